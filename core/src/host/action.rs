@@ -1,0 +1,57 @@
+//! What the core asks of its host.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+use core::ops::Range;
+
+use super::{ConnectionId, Event};
+
+/// Something that the host must do.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// [`Broker::output`](crate::Broker::output) was empty and is not any more. Write until it is
+    /// empty again; the core does not ask twice.
+    Write(ConnectionId),
+    /// Stop reading from the socket, so that TCP holds the peer back.
+    PauseReading(ConnectionId),
+    /// Read from the socket again.
+    ResumeReading(ConnectionId),
+    /// Close the socket. The core has forgotten the connection.
+    Close(ConnectionId),
+    /// Judge a login, and answer with [`Input::PasswordChecked`](crate::Input::PasswordChecked).
+    #[non_exhaustive]
+    CheckPassword {
+        /// Who is logging in.
+        connection: ConnectionId,
+        /// The name that the client gave.
+        user: String,
+        /// The password that the client gave.
+        password: Secret,
+        /// Where the password lies in all the bytes received on this connection, so that a
+        /// recording can blank it.
+        password_bytes: Range<u64>,
+    },
+    /// Something worth a line in the log.
+    Log(Event),
+    /// The shutdown is complete and the process may exit.
+    Stopped,
+}
+
+/// Bytes that must stay out of logs. `Debug` hides them.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(pub(crate) Vec<u8>);
+
+impl Secret {
+    /// The bytes themselves.
+    pub fn expose(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}

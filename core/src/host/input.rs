@@ -1,0 +1,27 @@
+//! What a host tells the core.
+
+use core::net::SocketAddr;
+
+/// Names one connection. The host picks the number and never uses it twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId(pub u64);
+
+/// Something that happened outside the core. Inputs about a closed connection are ignored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Input<'a> {
+    /// A client connected.
+    Opened { connection: ConnectionId, peer: SocketAddr },
+    /// Bytes arrived, cut anywhere. The core takes all of them, even while it has reading paused.
+    Received { connection: ConnectionId, bytes: &'a [u8] },
+    /// The host wrote the first `count` bytes of [`Broker::output`](crate::Broker::output).
+    Written { connection: ConnectionId, count: usize },
+    /// The peer hung up or the socket failed. No [`Action::Close`](crate::Action::Close) follows.
+    Lost { connection: ConnectionId },
+    /// The answer to [`Action::CheckPassword`](crate::Action::CheckPassword).
+    PasswordChecked { connection: ConnectionId, valid: bool },
+    /// [`Broker::deadline`](crate::Broker::deadline) has passed. An early or late tick is harmless.
+    Tick,
+    /// Close every connection, then answer [`Action::Stopped`](crate::Action::Stopped).
+    Shutdown,
+}

@@ -1,0 +1,26 @@
+//! What the core holds at one moment.
+
+/// The sizes of the core's tables. Once every connection is closed and all that clients declared
+/// is deleted, they equal those of a new broker.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Connections in any state.
+    pub connections: usize,
+    /// Exchanges in all vhosts, the built-in ones included.
+    pub exchanges: usize,
+    /// Queues in all vhosts.
+    pub queues: usize,
+    /// Bindings in all vhosts, those of the default exchange aside.
+    pub bindings: usize,
+    /// Consumers of all queues.
+    pub consumers: usize,
+    /// Messages waiting for a consumer.
+    pub ready_messages: u64,
+    /// Messages delivered and not yet acknowledged.
+    pub unacked_messages: u64,
+    /// Timers that are set.
+    pub timers: usize,
+    /// Memory held by messages, whole or half received, and by connections' buffers.
+    pub memory_bytes: usize,
+}

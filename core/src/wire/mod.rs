@@ -1,0 +1,22 @@
+//! AMQP 0-9-1 on the wire, in both directions.
+//!
+//! Decoding borrows from the input and never allocates. Encoding appends to a `Vec<u8>`.
+//! The simulator, the fuzzers and the load generator share this module with the broker; it is
+//! not part of the stable interface.
+
+mod field;
+mod frame;
+mod method;
+mod properties;
+mod table;
+
+pub(crate) use field::Reader;
+pub use field::{DecodeError, LongBytes};
+pub use frame::{
+    FRAME_END, FRAME_OVERHEAD_BYTES, Frame, FrameError, FrameKind, PROTOCOL_HEADER, write_content,
+    write_frame, write_heartbeat,
+};
+pub(crate) use frame::{FRAME_HEADER_BYTES, write_frame_header};
+pub use method::*;
+pub use properties::{ContentHeader, Properties};
+pub use table::{Array, MAX_TABLE_DEPTH, OwnedArray, OwnedTable, Table, Value};
