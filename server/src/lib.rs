@@ -1,0 +1,8 @@
+//! Leveret on real sockets: the host around [`leveret_core`], and its command line.
+//!
+//! This crate moves bytes and decides nothing about AMQP.
+
+mod cli;
+
+#[doc(hidden)]
+pub use cli::main;

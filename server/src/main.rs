@@ -1,0 +1,5 @@
+//! The `leveret` program.
+
+fn main() -> std::process::ExitCode {
+    leveret::main()
+}
