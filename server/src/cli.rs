@@ -4,6 +4,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::bench;
+
 /// An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged.
 ///
 /// With no command, it serves.
@@ -15,7 +17,10 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {}
+enum Command {
+    /// Measure any AMQP 0-9-1 broker, checking every message
+    Bench(bench::Args),
+}
 
 /// Runs the `leveret` program on this process's arguments.
 pub fn main() -> ExitCode {
@@ -30,6 +35,7 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
+        Some(Command::Bench(args)) => bench::run(&args),
         None => Ok(()),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! This crate moves bytes and decides nothing about AMQP.
 
+mod bench;
 mod cli;
 
 #[doc(hidden)]

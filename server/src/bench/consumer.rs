@@ -1,0 +1,133 @@
+//! A connection that consumes, shows each body to the ledger, and acknowledges it.
+
+use anyhow::{Context, Result, bail, ensure};
+use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume, BasicQos, Method};
+
+use super::args::Args;
+use super::ledger::{Ledger, Subscription};
+use super::link::{CHANNEL, Incoming, Link};
+
+pub(super) struct Consumer {
+    pub link: Link,
+    /// A subscription's consumer tag is its index here.
+    subscriptions: Vec<Subscription>,
+    /// How many `basic.consume` and `basic.cancel` are still to be answered.
+    pub unanswered: usize,
+    expecting: Expecting,
+    /// The start of a body that spans frames.
+    partial: Vec<u8>,
+    acks: Option<Acks>,
+}
+
+#[derive(Clone, Copy)]
+enum Expecting {
+    Method,
+    Header { subscription: usize, tag: u64 },
+    Body { subscription: usize, tag: u64, body_bytes: u64 },
+}
+
+struct Acks {
+    every: u16,
+    owed: u16,
+    last_tag: u64,
+}
+
+impl Acks {
+    #[inline]
+    fn owe(&mut self, tag: u64, out: &mut Vec<u8>) {
+        self.owed += 1;
+        self.last_tag = tag;
+        if self.owed == self.every {
+            self.pay(out);
+        }
+    }
+
+    #[inline]
+    fn pay(&mut self, out: &mut Vec<u8>) {
+        if self.owed > 0 {
+            BasicAck { delivery_tag: self.last_tag, multiple: self.owed > 1 }.write(out, CHANNEL);
+            self.owed = 0;
+        }
+    }
+}
+
+impl Consumer {
+    /// The subscriptions wait in the link's output, so nothing is delivered before the run starts.
+    pub fn new(mut link: Link, args: &Args, index: u32, queues: &[String]) -> Result<Self> {
+        if let Some(prefetch_count) = args.prefetch {
+            link.send(BasicQos { prefetch_count, ..Default::default() });
+            link.expect("basic.qos-ok")?;
+        }
+        let mut subscriptions = Vec::new();
+        for (queue, _) in args.share(index, args.consumers) {
+            link.send(BasicConsume {
+                queue: &queues[queue as usize],
+                consumer_tag: &subscriptions.len().to_string(),
+                no_ack: args.prefetch.is_none(),
+                ..Default::default()
+            });
+            subscriptions.push(Subscription::new(queue));
+        }
+        Ok(Self {
+            link,
+            unanswered: subscriptions.len(),
+            subscriptions,
+            expecting: Expecting::Method,
+            partial: Vec::new(),
+            acks: args.prefetch.map(|_| Acks { every: args.ack_every, owed: 0, last_tag: 0 }),
+        })
+    }
+
+    /// Sends the last ack and cancels. A late duplicate would come before the answers.
+    pub fn cancel(&mut self) {
+        if let Some(acks) = &mut self.acks {
+            acks.pay(&mut self.link.output);
+        }
+        for index in 0..self.subscriptions.len() {
+            self.link.send(BasicCancel { consumer_tag: &index.to_string(), no_wait: false });
+            self.unanswered += 1;
+        }
+    }
+
+    pub fn receive(&mut self, ledger: &mut Ledger) -> Result<()> {
+        self.link.receive(|incoming, out| {
+            match (self.expecting, incoming) {
+                (Expecting::Method, Incoming::Method(Method::BasicDeliver(deliver))) => {
+                    let index = deliver.consumer_tag.parse().ok();
+                    let subscription = index
+                        .filter(|&index| index < self.subscriptions.len())
+                        .context("the broker delivered to a consumer tag that was never used")?;
+                    self.expecting = Expecting::Header { subscription, tag: deliver.delivery_tag };
+                }
+                (Expecting::Header { subscription, tag }, Incoming::Header { body_bytes }) => {
+                    ensure!(body_bytes > 0, "a message arrived without its body");
+                    self.expecting = Expecting::Body { subscription, tag, body_bytes };
+                }
+                (Expecting::Body { subscription, tag, body_bytes }, Incoming::Body(mut body)) => {
+                    if body.len() as u64 != body_bytes || !self.partial.is_empty() {
+                        self.partial.extend_from_slice(body);
+                        body = &self.partial;
+                        if (body.len() as u64) < body_bytes {
+                            return Ok(());
+                        }
+                    }
+                    ledger.record(&mut self.subscriptions[subscription], body)?;
+                    self.partial.clear();
+                    self.expecting = Expecting::Method;
+                    if let Some(acks) = &mut self.acks {
+                        acks.owe(tag, out);
+                    }
+                }
+                (
+                    Expecting::Method,
+                    Incoming::Method(Method::BasicConsumeOk(_) | Method::BasicCancelOk(_)),
+                ) if self.unanswered > 0 => self.unanswered -= 1,
+                (_, Incoming::Method(Method::BasicCancel(_))) => {
+                    bail!("the broker cancelled a consumer, as it does when a queue is deleted")
+                }
+                (_, other) => return Err(other.unexpected()),
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! The judge of deliveries: each message once, in order and intact.
+
+use anyhow::{Result, bail, ensure};
+
+use super::body::Stamp;
+use super::sequence_set::SequenceSet;
+
+/// All that has arrived, through any consumer.
+pub(super) struct Ledger {
+    /// By queue, then by producer.
+    seen: Vec<Vec<SequenceSet>>,
+    pub messages: u64,
+    pub body_bytes: u64,
+}
+
+/// One consumer's view of one queue. Order holds only here: consumers of one queue race.
+pub(super) struct Subscription {
+    queue: u32,
+    /// By producer: one more than the last sequence number.
+    next: Vec<u64>,
+}
+
+impl Subscription {
+    pub fn new(queue: u32) -> Self {
+        Self { queue, next: Vec::new() }
+    }
+}
+
+impl Ledger {
+    pub fn new(queues: u32) -> Self {
+        Self { seen: vec![Vec::new(); queues as usize], messages: 0, body_bytes: 0 }
+    }
+
+    #[inline]
+    pub fn record(&mut self, subscription: &mut Subscription, body: &[u8]) -> Result<()> {
+        let queue = subscription.queue;
+        let Some(stamp) = Stamp::read(queue, body) else {
+            let size = body.len();
+            bail!("a body of {size} bytes from queue {queue} is damaged, or was not sent there");
+        };
+        let seen = slot(&mut self.seen[queue as usize], stamp.producer);
+        ensure!(seen.insert(stamp.sequence), "{} arrived twice", describe(stamp));
+        let next = slot(&mut subscription.next, stamp.producer);
+        ensure!(stamp.sequence >= *next, "{} arrived after number {}", describe(stamp), *next - 1);
+        *next = stamp.sequence + 1;
+        self.messages += 1;
+        self.body_bytes += body.len() as u64;
+        Ok(())
+    }
+
+    /// Fails if a message is missing while a later one has arrived.
+    pub fn check_for_gaps(&self) -> Result<()> {
+        for (queue, producers) in (0..).zip(&self.seen) {
+            for (producer, seen) in (0..).zip(producers) {
+                if let Some(sequence) = seen.gap() {
+                    bail!("{} never arrived", describe(Stamp { queue, producer, sequence }));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Grows `slots` on demand, since a drain is not told how many producers there were.
+#[inline]
+fn slot<T: Default>(slots: &mut Vec<T>, producer: u32) -> &mut T {
+    let index = producer as usize;
+    if index >= slots.len() {
+        slots.resize_with(index + 1, T::default);
+    }
+    &mut slots[index]
+}
+
+fn describe(Stamp { queue, producer, sequence }: Stamp) -> String {
+    format!("message {sequence} from producer {producer} of queue {queue}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Judges deliveries from one queue, given as (consumer, producer, sequence).
+    fn judge(deliveries: &[(usize, u32, u64)]) -> Result<u64, String> {
+        let mut ledger = Ledger::new(1);
+        let mut consumers = [Subscription::new(0), Subscription::new(0)];
+        let recorded = deliveries.iter().try_for_each(|&(consumer, producer, sequence)| {
+            let mut body = [0; 20];
+            Stamp { queue: 0, producer, sequence }.write(&mut body);
+            ledger.record(&mut consumers[consumer], &body)
+        });
+        recorded.and_then(|()| ledger.check_for_gaps()).map_err(|error| error.to_string())?;
+        Ok(ledger.messages)
+    }
+
+    #[test]
+    fn consumers_and_producers_may_overtake_each_other() {
+        assert_eq!(judge(&[(0, 1, 0), (0, 0, 1), (1, 0, 0), (1, 0, 2), (1, 1, 1)]), Ok(5));
+    }
+
+    #[test]
+    fn a_duplicate_is_noticed_across_consumers() {
+        let error = judge(&[(0, 0, 0), (1, 0, 0)]).unwrap_err();
+        assert_eq!(error, "message 0 from producer 0 of queue 0 arrived twice");
+    }
+
+    #[test]
+    fn a_swap_is_noticed() {
+        let error = judge(&[(0, 0, 1), (0, 0, 0)]).unwrap_err();
+        assert_eq!(error, "message 0 from producer 0 of queue 0 arrived after number 1");
+    }
+
+    #[test]
+    fn a_loss_is_noticed() {
+        let error = judge(&[(0, 1, 0), (0, 1, 2)]).unwrap_err();
+        assert_eq!(error, "message 1 from producer 1 of queue 0 never arrived");
+    }
+
+    #[test]
+    fn a_foreign_body_is_noticed() {
+        let error = Ledger::new(1).record(&mut Subscription::new(0), &[0; 16]).unwrap_err();
+        assert!(error.to_string().contains("damaged"), "{error}");
+    }
+}

@@ -1,0 +1,245 @@
+//! A client connection with one channel. It blocks during set-up, and not under load.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use leveret_core::wire::{
+    ChannelFlowOk, ChannelOpen, ConnectionClose, ConnectionOpen, ConnectionStartOk,
+    ConnectionTuneOk, ContentHeader, Frame, FrameKind, LongBytes, Method, OwnedTable,
+    PROTOCOL_HEADER, Value,
+};
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+
+use super::url::Url;
+
+pub(super) const CHANNEL: u16 = 1;
+const FRAME_MAX_RANGE: (u32, u32) = (4096, 128 << 10);
+/// Room for a large read behind the start of the largest frame.
+const INPUT_BYTES: usize = 512 << 10;
+
+/// A frame that the link does not deal with by itself.
+pub(super) enum Incoming<'a> {
+    Method(Method<'a>),
+    Header { body_bytes: u64 },
+    Body(&'a [u8]),
+}
+
+impl Incoming<'_> {
+    #[cold]
+    pub fn unexpected(&self) -> anyhow::Error {
+        match self {
+            Self::Method(method) => anyhow!("the broker sent an unexpected {}", method.name()),
+            _ => anyhow!("the broker sent content that no method announced"),
+        }
+    }
+}
+
+pub(super) struct Link {
+    socket: TcpStream,
+    input: Box<[u8]>,
+    input_len: usize,
+    /// Frames to send. `flush` empties it once all are written.
+    pub output: Vec<u8>,
+    written: usize,
+    /// Whether the socket may have bytes, or room. Only `WouldBlock` clears these.
+    pub readable: bool,
+    pub writable: bool,
+    pub frame_max: usize,
+    /// Why the broker has asked not to be published to, if it has.
+    pub blocked: Option<String>,
+}
+
+impl Link {
+    pub fn open(url: &Url, timeout: Duration) -> Result<Self> {
+        let address = &url.address;
+        let socket =
+            connect(address, timeout).with_context(|| format!("cannot connect to {address}"))?;
+        let mut link = Self {
+            socket,
+            input: vec![0; INPUT_BYTES].into(),
+            input_len: 0,
+            output: PROTOCOL_HEADER.to_vec(),
+            written: 0,
+            readable: true,
+            writable: true,
+            frame_max: FRAME_MAX_RANGE.1 as usize,
+            blocked: None,
+        };
+        link.log_in(url).with_context(|| format!("cannot log in to {address} with AMQP 0-9-1"))?;
+        Ok(link)
+    }
+
+    fn log_in(&mut self, url: &Url) -> Result<()> {
+        self.expect("connection.start")?;
+        let capabilities =
+            ["authentication_failure_close", "connection.blocked", "consumer_cancel_notify"]
+                .iter()
+                .fold(OwnedTable::new(), |table, name| table.with(name, Value::Bool(true)));
+        let properties = OwnedTable::new()
+            .with("product", Value::text("leveret bench"))
+            .with("capabilities", Value::Table(capabilities.view()));
+        ConnectionStartOk {
+            client_properties: properties.view(),
+            mechanism: "PLAIN",
+            response: LongBytes(format!("\0{}\0{}", url.user, url.password).as_bytes()),
+            locale: "en_US",
+        }
+        .write(&mut self.output, 0);
+
+        let offered = self.reply(|method| match method {
+            Method::ConnectionTune(tune) => Some(tune.frame_max),
+            _ => None,
+        })?;
+        let (least, most) = FRAME_MAX_RANGE;
+        let frame_max = if offered == 0 { most } else { offered.clamp(least, most) };
+        self.frame_max = frame_max as usize;
+        ConnectionTuneOk { channel_max: CHANNEL, frame_max, heartbeat: 0 }
+            .write(&mut self.output, 0);
+        ConnectionOpen { vhost: &url.vhost, ..Default::default() }.write(&mut self.output, 0);
+        self.expect("connection.open-ok")?;
+        self.send(ChannelOpen::default());
+        self.expect("channel.open-ok")
+    }
+
+    pub fn send<'a>(&mut self, method: impl Into<Method<'a>>) {
+        method.into().write(&mut self.output, CHANNEL);
+    }
+
+    /// Sends the output, and waits for a method from which `pick` takes a value.
+    pub fn reply<T>(&mut self, pick: impl Fn(&Method<'_>) -> Option<T>) -> Result<T> {
+        let mut reply = None;
+        loop {
+            self.flush()?;
+            self.receive(|incoming, _| {
+                if let Incoming::Method(method) = &incoming
+                    && let Some(value) = pick(method)
+                {
+                    reply = Some(value);
+                    return Ok(());
+                }
+                Err(incoming.unexpected())
+            })?;
+            if let Some(value) = reply {
+                return Ok(value);
+            }
+            ensure!(self.readable, "the broker did not answer within --timeout");
+        }
+    }
+
+    pub fn expect(&mut self, name: &str) -> Result<()> {
+        self.reply(|method| (method.name() == name).then_some(()))
+    }
+
+    /// Stops blocking. From here on the owner sets `readable` and `writable` from mio's events.
+    pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+        self.socket.set_nonblocking(true)?;
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        registry.register(&mut SourceFd(&self.socket.as_raw_fd()), token, interest)
+    }
+
+    /// Closes the connection. The broker has seen all that was sent before when this returns.
+    pub fn close(mut self) -> Result<()> {
+        self.socket.set_nonblocking(false)?;
+        (self.readable, self.writable) = (true, true);
+        ConnectionClose { code: 200, ..Default::default() }.write(&mut self.output, 0);
+        // A blocked connection is not read, so no answer would come.
+        if self.blocked.is_some() { Ok(()) } else { self.expect("connection.close-ok") }
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        while self.writable && !self.output.is_empty() {
+            match self.socket.write(&self.output[self.written..]) {
+                Ok(count) => self.written += count,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => {
+                    // The broker's own explanation, if it left one, is the better message.
+                    self.readable = true;
+                    self.receive(|_, _| Ok(()))?;
+                    return Err(error).context("lost the connection to the broker");
+                }
+            }
+            if self.written == self.output.len() {
+                self.output.clear();
+                self.written = 0;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads once, and gives each whole frame to `handle`, with the output for its answer.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        mut handle: impl FnMut(Incoming<'_>, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        if !self.readable {
+            return Ok(());
+        }
+        match self.socket.read(&mut self.input[self.input_len..]) {
+            Ok(0) => bail!("the broker closed the connection without a reason"),
+            Ok(count) => self.input_len += count,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error).context("lost the connection to the broker"),
+        }
+        let mut rest = &self.input[..self.input_len];
+        while let Some(frame) = Frame::parse(rest, self.frame_max).context(MALFORMED)? {
+            rest = &rest[frame.size_bytes()..];
+            let incoming = match frame.kind {
+                FrameKind::Heartbeat => continue,
+                FrameKind::Body => Incoming::Body(frame.payload),
+                FrameKind::Header => {
+                    let header = ContentHeader::decode(frame.payload).context(MALFORMED)?;
+                    Incoming::Header { body_bytes: header.body_bytes }
+                }
+                FrameKind::Method => match Method::decode(frame.payload).context(MALFORMED)? {
+                    Method::ConnectionClose(close) => return Err(refusal(close.code, close.text)),
+                    Method::ChannelClose(close) => return Err(refusal(close.code, close.text)),
+                    Method::ConnectionBlocked(blocked) => {
+                        self.blocked = Some(blocked.reason.to_owned());
+                        continue;
+                    }
+                    Method::ConnectionUnblocked(_) => {
+                        self.blocked = None;
+                        continue;
+                    }
+                    Method::ChannelFlow(flow) => {
+                        self.blocked = (!flow.active).then(|| "channel.flow".to_owned());
+                        ChannelFlowOk { active: flow.active }.write(&mut self.output, CHANNEL);
+                        continue;
+                    }
+                    method => Incoming::Method(method),
+                },
+            };
+            handle(incoming, &mut self.output)?;
+        }
+        let used = self.input_len - rest.len();
+        self.input.copy_within(used..self.input_len, 0);
+        self.input_len -= used;
+        Ok(())
+    }
+}
+
+const MALFORMED: &str = "the broker sent bytes that are not AMQP 0-9-1";
+
+#[cold]
+fn refusal(code: u16, text: &[u8]) -> anyhow::Error {
+    anyhow!("the broker said {code} {:?}", String::from_utf8_lossy(text))
+}
+
+fn connect(address: &str, timeout: Duration) -> io::Result<TcpStream> {
+    let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
+    for address in address.to_socket_addrs()? {
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+    }
+    let socket = outcome?;
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(timeout))?;
+    socket.set_write_timeout(Some(timeout))?;
+    Ok(socket)
+}
