@@ -1,14 +1,70 @@
-//! An AMQP 0-9-1 broker as a pure state machine.
+//! An AMQP 0-9-1 broker as a pure state machine: no clock, no thread, no I/O.
+//!
+//! A *host* owns the sockets and the time. It tells the [`Broker`] what happens as [`Input`]s,
+//! carries out the [`Action`]s that come back, and wakes it at its [deadline](Broker::deadline).
+//! This host has one client, who says hello and then nothing more:
+//!
+//! ```
+//! use leveret_core::{Action, Broker, Config, ConnectionId, Input, Now};
+//!
+//! let mut broker = Broker::new(Config::default(), [7; 32]);
+//! let mut now = Now::default();
+//! let connection = ConnectionId(1);
+//! let mut socket = Vec::new();
+//!
+//! broker.handle(now, Input::Opened { connection, peer: "127.0.0.1:40000".parse()? });
+//! broker.handle(now, Input::Received { connection, bytes: b"AMQP\x00\x00\x09\x01" });
+//! 'serve: loop {
+//!     while let Some(action) = broker.poll_action() {
+//!         match action {
+//!             Action::Write(connection) => {
+//!                 let before = socket.len();
+//!                 broker.output(connection).for_each(|slice| socket.extend_from_slice(slice));
+//!                 broker.handle(now, Input::Written { connection, count: socket.len() - before });
+//!             }
+//!             Action::Log(event) => println!("{event}"),
+//!             Action::Close(_) => break 'serve,
+//!             _ => {}
+//!         }
+//!     }
+//!     // A real host waits for its sockets here, until the deadline at most.
+//!     now.monotonic_ms = broker.deadline().expect("the handshake has a timer");
+//!     broker.handle(now, Input::Tick);
+//! }
+//!
+//! assert_eq!(socket[7..11], [0, 10, 0, 10], "the broker sent connection.start");
+//! assert_eq!(now.monotonic_ms, 10_000, "and gave up after ten seconds, without waiting for them");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #![no_std]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
+#[cfg(test)]
+extern crate std;
 
+mod broker;
+mod connection;
+mod exception;
+mod hash;
 mod host;
+#[cfg(not(feature = "marks"))]
+mod marks;
+#[cfg(feature = "marks")]
+#[doc(hidden)]
+pub mod marks;
+mod memory;
+mod message;
+mod queue;
+mod routing;
+#[cfg(test)]
+mod testing;
 mod time;
+mod vhost;
 #[doc(hidden)]
 pub mod wire;
 
+pub use broker::Broker;
 pub use host::{Action, CloseReason, Config, ConnectionId, Event, Input, Secret, Usage};
 pub use time::Now;

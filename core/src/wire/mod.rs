@@ -9,8 +9,9 @@ mod frame;
 mod method;
 mod properties;
 mod table;
+#[cfg(test)]
+mod tests;
 
-pub(crate) use field::Reader;
 pub use field::{DecodeError, LongBytes};
 pub use frame::{
     FRAME_END, FRAME_OVERHEAD_BYTES, Frame, FrameError, FrameKind, PROTOCOL_HEADER, write_content,

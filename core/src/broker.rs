@@ -1,0 +1,165 @@
+//! The public face of the core. It dispatches inputs and pumps queues, and holds no rules.
+
+use core::mem;
+
+use crate::connection::{Connection, ConnectionKey, Connections, Context, Stop};
+use crate::host::{Action, Config, ConnectionId, Input, Usage};
+use crate::marks::Mark;
+use crate::time::Now;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Serving,
+    Stopping,
+    Stopped,
+}
+
+/// A whole AMQP broker, waiting for a host to tell it what happens.
+///
+/// The same configuration, seed and inputs give the same output and actions, byte for byte.
+#[derive(Debug)]
+pub struct Broker {
+    connections: Connections,
+    cx: Context,
+    stage: Stage,
+    /// How many more messages the current input may move.
+    budget: usize,
+}
+
+impl Broker {
+    /// A broker with no clients. `seed` is its only source of randomness.
+    pub fn new(config: Config, seed: [u8; 32]) -> Self {
+        let cx = Context::new(config, seed);
+        Self { connections: Connections::default(), cx, stage: Stage::Serving, budget: 0 }
+    }
+
+    /// Applies one input. Afterwards, drain [`poll_action`](Self::poll_action).
+    pub fn handle(&mut self, now: Now, input: Input<'_>) {
+        self.cx.now = now;
+        self.budget = self.cx.config.slice_messages;
+        self.dispatch(input);
+        self.connections.pump(&mut self.budget, &mut self.cx);
+        self.connections.report(&mut self.cx);
+        if self.stage == Stage::Stopping && self.connections.is_empty() {
+            self.stage = Stage::Stopped;
+            self.cx.actions.push_back(Action::Stopped);
+        }
+    }
+
+    /// The next thing for the host to do.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.cx.actions.pop_front()
+    }
+
+    /// What waits to be written to a connection, as slices for a vectored write. None is empty.
+    pub fn output(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
+        self.connections.get(connection).into_iter().flat_map(Connection::output)
+    }
+
+    /// When the core next needs an [`Input::Tick`], in monotonic milliseconds. While work is left
+    /// over from an earlier input, that time has already come.
+    pub fn deadline(&self) -> Option<u64> {
+        if self.cx.vhosts.has_work() {
+            return Some(self.cx.now.monotonic_ms);
+        }
+        self.connections.deadline_ms()
+    }
+
+    /// The sizes of the core's tables. This walks every exchange and queue.
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        self.connections.count(&mut usage);
+        self.cx.vhosts.count(&mut usage);
+        usage.consumers = self.cx.consumers.len();
+        usage.memory_bytes = self.cx.meter.used_bytes();
+        usage
+    }
+
+    fn dispatch(&mut self, input: Input) {
+        let Self { connections, cx, .. } = self;
+        match input {
+            Input::Opened { connection, peer } => {
+                let connection = connections.open(connection, peer, cx);
+                if self.stage != Stage::Serving {
+                    connection.shut_down(cx);
+                }
+            }
+            Input::Received { connection, bytes } => {
+                let Some(key) = connections.key(connection) else { return };
+                self.receive(key, bytes);
+            }
+            Input::Written { connection, count } => {
+                let Some(key) = connections.key(connection) else { return };
+                connections.touch(key).handle_written(count, cx);
+                self.resume(key);
+            }
+            Input::Lost { connection } => {
+                let Some(key) = connections.key(connection) else { return };
+                connections.lose(key, cx);
+            }
+            Input::PasswordChecked { connection, valid } => {
+                let Some(key) = connections.key(connection) else { return };
+                connections.touch(key).handle_password(valid, cx);
+                self.resume(key);
+            }
+            Input::Tick => connections.handle_timers(cx),
+            Input::Shutdown if self.stage == Stage::Serving => {
+                self.stage = Stage::Stopping;
+                for key in connections.keys() {
+                    self.connections.touch(key).shut_down(&mut self.cx);
+                    self.resume(key);
+                }
+            }
+            Input::Shutdown => {}
+        }
+    }
+
+    /// Handles frames where they lie. Only a frame that is cut in two, or held back, is copied.
+    fn receive(&mut self, key: ConnectionKey, mut bytes: &[u8]) {
+        self.connections.touch(key).note_traffic(&self.cx);
+        while !bytes.is_empty() {
+            let connection = self.connections.touch(key);
+            let partial = connection.inbox.bytes();
+            if connection.stalled {
+                return connection.inbox.extend(bytes);
+            } else if partial.is_empty() {
+                let rest = self.feed(key, bytes);
+                return self.connections.touch(key).inbox.extend(rest);
+            }
+            Mark::FrameReassembled.hit();
+            let missing_bytes = connection.bytes_wanted(partial) - partial.len();
+            let (piece, rest) = bytes.split_at(missing_bytes.min(bytes.len()));
+            connection.inbox.extend(piece);
+            self.feed_inbox(key);
+            bytes = rest;
+        }
+    }
+
+    /// Tries again with a connection whose input was held back.
+    fn resume(&mut self, key: ConnectionKey) {
+        if self.connections.touch(key).stalled {
+            self.feed_inbox(key);
+        }
+    }
+
+    fn feed_inbox(&mut self, key: ConnectionKey) {
+        let mut inbox = mem::take(&mut self.connections.touch(key).inbox);
+        let rest_bytes = self.feed(key, inbox.bytes()).len();
+        inbox.consume(inbox.bytes().len() - rest_bytes);
+        self.connections.touch(key).inbox = inbox;
+    }
+
+    /// Alternates between a connection's frames and the deliveries that they cause. Returns the
+    /// bytes that it could not use.
+    fn feed<'a>(&mut self, key: ConnectionKey, mut bytes: &'a [u8]) -> &'a [u8] {
+        loop {
+            self.connections.pump(&mut self.budget, &mut self.cx);
+            let connection = self.connections.touch(key);
+            let stop = connection.handle_frames(&mut bytes, &mut self.cx);
+            connection.stalled = stop == Stop::Stalled;
+            if stop != Stop::Pump {
+                return bytes;
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The part of the broker that all connections share.
+
+use alloc::collections::VecDeque;
+use alloc::string::String;
+
+use rand::{Rng, RngExt, SeedableRng};
+use rand_chacha::ChaCha12Rng;
+use slotmap::SlotMap;
+
+use super::consumer::Consumer;
+use crate::hash::HashSeed;
+use crate::host::{Action, Config, Event};
+use crate::memory::Meter;
+use crate::message::Draft;
+use crate::queue::ConsumerId;
+use crate::time::Now;
+use crate::vhost::{Route, Vhosts};
+
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub config: Config,
+    pub now: Now,
+    pub vhosts: Vhosts,
+    pub consumers: SlotMap<ConsumerId, Consumer>,
+    pub actions: VecDeque<Action>,
+    pub meter: Meter,
+    rng: ChaCha12Rng,
+    /// Scratch space, so that a publish allocates nothing.
+    pub(super) route: Route,
+    pub(super) spare_draft: Option<Draft>,
+}
+
+impl Context {
+    pub fn new(config: Config, seed: [u8; 32]) -> Self {
+        let mut rng = ChaCha12Rng::from_seed(seed);
+        let meter = Meter::default();
+        Self {
+            vhosts: Vhosts::new(&config, HashSeed::with_seed(rng.next_u64()), meter.clone()),
+            config,
+            now: Now::default(),
+            consumers: SlotMap::with_key(),
+            actions: VecDeque::new(),
+            meter,
+            rng,
+            route: Route::default(),
+            spare_draft: None,
+        }
+    }
+
+    pub fn log(&mut self, event: Event) {
+        self.actions.push_back(Action::Log(event));
+    }
+
+    /// `prefix` and 22 random letters and digits.
+    pub(super) fn unique_name(&mut self, prefix: &str) -> String {
+        let letters = (&mut self.rng).sample_iter(rand::distr::Alphanumeric).map(char::from);
+        prefix.chars().chain(letters.take(22)).collect()
+    }
+}

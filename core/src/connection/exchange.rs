@@ -1,0 +1,75 @@
+//! Class `exchange`.
+
+use super::channel::Call;
+use super::queue::strip_line_breaks;
+use crate::exception::{Result, raise};
+use crate::routing::{ExchangeKind, Rule};
+use crate::vhost::{Destination, ExchangeDefinition, ExchangeId};
+use crate::wire::*;
+
+/// The default exchange takes publishes and nothing else.
+fn not_default(name: &str) -> Result<&str> {
+    if name.is_empty() {
+        raise!(AccessRefused, "operation not permitted on the default exchange");
+    }
+    Ok(name)
+}
+
+impl Call<'_> {
+    pub(super) fn find_exchange(&self, name: &str) -> Result<Option<ExchangeId>> {
+        let name = strip_line_breaks(name);
+        Ok(self.cx.vhosts.find_exchange(self.link.vhost, not_default(&name)?.as_bytes()))
+    }
+
+    pub(super) fn exchange_named(&self, name: &str) -> Result<ExchangeId> {
+        let name = strip_line_breaks(name);
+        self.cx.vhosts.exchange_named(self.link.vhost, not_default(&name)?.as_bytes())
+    }
+
+    pub(super) fn declare_exchange(&mut self, declare: ExchangeDeclare) -> Result {
+        if declare.passive {
+            self.exchange_named(declare.exchange)?;
+        } else {
+            let Some(kind) = ExchangeKind::named(declare.kind) else {
+                raise!(PreconditionFailed, "unknown exchange type '{}'", declare.kind);
+            };
+            let definition = ExchangeDefinition {
+                name: not_default(&strip_line_breaks(declare.exchange))?.into(),
+                kind,
+                durable: declare.durable,
+                auto_delete: declare.auto_delete,
+                internal: declare.internal,
+                arguments: declare.arguments.to_owned(),
+            };
+            self.cx.vhosts.declare_exchange(self.link.vhost, definition)?;
+        }
+        self.reply_unless(declare.no_wait, ExchangeDeclareOk {});
+        Ok(())
+    }
+
+    pub(super) fn delete_exchange(&mut self, delete: ExchangeDelete) -> Result {
+        let name = strip_line_breaks(delete.exchange);
+        self.cx.vhosts.delete_exchange(self.link.vhost, not_default(&name)?, delete.if_unused)?;
+        self.reply_unless(delete.no_wait, ExchangeDeleteOk {});
+        Ok(())
+    }
+
+    pub(super) fn bind_exchange(&mut self, bind: ExchangeBind) -> Result {
+        not_default(bind.destination)?;
+        let source = self.exchange_named(bind.source)?;
+        let destination = Destination::Exchange(self.exchange_named(bind.destination)?);
+        self.cx.vhosts.bind(source, destination, &Rule::new(bind.routing_key, bind.arguments))?;
+        self.reply_unless(bind.no_wait, ExchangeBindOk {});
+        Ok(())
+    }
+
+    pub(super) fn unbind_exchange(&mut self, unbind: ExchangeUnbind) -> Result {
+        let ends = (self.find_exchange(unbind.source)?, self.find_exchange(unbind.destination)?);
+        if let (Some(source), Some(destination)) = ends {
+            let rule = Rule::new(unbind.routing_key, unbind.arguments);
+            self.cx.vhosts.unbind(source, Destination::Exchange(destination), &rule);
+        }
+        self.reply_unless(unbind.no_wait, ExchangeUnbindOk {});
+        Ok(())
+    }
+}

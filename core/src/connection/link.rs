@@ -1,0 +1,88 @@
+//! What every channel of a connection needs of it: who the client is, and the way to it.
+
+use alloc::boxed::Box;
+use core::net::SocketAddr;
+
+use super::ConnectionKey;
+use super::consumer::WaitingRoom;
+use super::output::Output;
+use crate::host::ConnectionId;
+use crate::message::Message;
+use crate::vhost::VhostId;
+use crate::wire::{Method, Table, Value};
+
+/// The largest frame before tuning, which is all that a stranger can make the broker hold.
+const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
+
+/// The extensions that the client says it understands.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Capabilities {
+    pub authentication_failure_close: bool,
+    pub consumer_cancel_notify: bool,
+}
+
+impl Capabilities {
+    pub fn of(client_properties: Table) -> Self {
+        let Some(Value::Table(table)) = client_properties.get("capabilities") else {
+            return Self::default();
+        };
+        let has = |name: &str| table.get(name) == Some(Value::Bool(true));
+        Self {
+            authentication_failure_close: has("authentication_failure_close"),
+            consumer_cancel_notify: has("consumer_cancel_notify"),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Link {
+    pub key: ConnectionKey,
+    pub id: ConnectionId,
+    pub peer: SocketAddr,
+    pub user: Box<str>,
+    pub vhost: VhostId,
+    pub capabilities: Capabilities,
+    pub frame_max_bytes: usize,
+    pub channel_max: u16,
+    pub output: Output,
+    /// An upper bound on how much of `output` is deliveries.
+    pub delivery_bytes: usize,
+    /// How many deliveries the connection has had.
+    pub deliveries: u64,
+    /// Consumers that wait for `output` to drain.
+    pub waiting: WaitingRoom,
+}
+
+impl Link {
+    pub fn new(key: ConnectionKey, id: ConnectionId, peer: SocketAddr) -> Self {
+        Self {
+            key,
+            id,
+            peer,
+            user: Box::default(),
+            vhost: VhostId::default(),
+            capabilities: Capabilities::default(),
+            frame_max_bytes: UNTUNED_FRAME_MAX_BYTES,
+            channel_max: 0,
+            output: Output::default(),
+            delivery_bytes: 0,
+            deliveries: 0,
+            waiting: WaitingRoom::default(),
+        }
+    }
+
+    pub fn send<'a>(&mut self, channel: u16, method: impl Into<Method<'a>>) {
+        method.into().write(self.output.frames(), channel);
+    }
+
+    #[inline]
+    pub fn send_content(&mut self, channel: u16, message: Message) {
+        self.output.content(channel, message, self.frame_max_bytes);
+    }
+
+    /// The unwritten output that the client asked for, which only not reading it can limit.
+    #[inline]
+    pub fn reply_bytes(&self) -> usize {
+        self.output.len() - self.delivery_bytes
+    }
+}

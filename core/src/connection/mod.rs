@@ -1,0 +1,226 @@
+//! One client's connection, from its first byte to its last.
+
+mod basic;
+mod channel;
+mod confirm;
+mod consumer;
+mod context;
+mod exchange;
+mod frames;
+mod handshake;
+mod heartbeat;
+mod inbox;
+mod link;
+mod output;
+mod publish;
+mod queue;
+mod sasl;
+mod table;
+mod tx;
+mod unacked;
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::mem;
+use core::net::SocketAddr;
+
+use crate::exception::{Exception, ReplyCode};
+use crate::host::{Action, CloseReason, ConnectionId, Event};
+use crate::marks::Mark;
+use crate::memory::Charge;
+use crate::time::Alarm;
+use crate::wire::{self, ConnectionClose, MethodId};
+use channel::Channel;
+pub(crate) use context::Context;
+pub(crate) use frames::Stop;
+use heartbeat::Heartbeat;
+use inbox::Inbox;
+use link::Link;
+use sasl::Mechanism;
+pub(crate) use table::Connections;
+
+slotmap::new_key_type! { pub(crate) struct ConnectionKey; }
+
+#[derive(Debug, Clone, Copy)]
+enum Phase {
+    AwaitHeader,
+    AwaitStartOk,
+    AwaitPassword(Mechanism),
+    AwaitTuneOk,
+    AwaitOpen,
+    Open,
+    /// The broker has sent `connection.close`.
+    AwaitCloseOk,
+    /// Input is discarded, and the socket closes once the output is written.
+    Draining,
+    /// The socket closes now.
+    Dead,
+}
+
+impl Phase {
+    fn has_ended(self) -> bool {
+        matches!(self, Self::AwaitCloseOk | Self::Draining | Self::Dead)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Connection {
+    link: Link,
+    phase: Phase,
+    /// When the handshake or the close has taken too long.
+    phase_deadline_ms: u64,
+    channels: BTreeMap<u16, Box<Channel>>,
+    /// The channels that have confirms to send.
+    confirming: Vec<u16>,
+    heartbeat: Heartbeat,
+    pub inbox: Inbox,
+    /// How much input has been cut into frames.
+    parsed_bytes: u64,
+    /// Whether the next frame must wait for something other than more bytes.
+    pub stalled: bool,
+    host: HostView,
+    alarm: Alarm,
+    buffers: Charge,
+}
+
+/// What the host has been told about a connection.
+#[derive(Debug, Default)]
+struct HostView {
+    writing: bool,
+    paused: bool,
+}
+
+impl Connection {
+    fn new(key: ConnectionKey, id: ConnectionId, peer: SocketAddr, cx: &Context) -> Self {
+        Self {
+            link: Link::new(key, id, peer),
+            phase: Phase::AwaitHeader,
+            phase_deadline_ms: cx.now.monotonic_ms.saturating_add(cx.config.handshake_timeout_ms),
+            channels: BTreeMap::new(),
+            confirming: Vec::new(),
+            heartbeat: Heartbeat::default(),
+            inbox: Inbox::default(),
+            parsed_bytes: 0,
+            stalled: false,
+            host: HostView::default(),
+            alarm: Alarm::default(),
+            buffers: cx.meter.charge(0),
+        }
+    }
+
+    pub fn output(&self) -> impl Iterator<Item = &[u8]> {
+        self.link.output.slices()
+    }
+
+    pub fn note_traffic(&mut self, cx: &Context) {
+        self.heartbeat.heard(cx.now.monotonic_ms);
+    }
+
+    pub fn handle_written(&mut self, count: usize, cx: &mut Context) {
+        let link = &mut self.link;
+        link.output.advance(count);
+        link.delivery_bytes = link.delivery_bytes.min(link.output.len());
+        self.host.writing &= !link.output.is_empty();
+        self.heartbeat.spoke(cx.now.monotonic_ms);
+        if link.output.len() <= cx.config.output_high_water_bytes / 2 {
+            link.waiting.wake_all(cx);
+        }
+    }
+
+    fn handle_timer(&mut self, cx: &mut Context) {
+        let now_ms = cx.now.monotonic_ms;
+        if self.host.paused {
+            // The broker is not listening, so silence proves nothing.
+            self.heartbeat.heard(now_ms);
+        }
+        if !matches!(self.phase, Phase::Open) && now_ms >= self.phase_deadline_ms {
+            if self.phase.has_ended() { Mark::CloseTimedOut } else { Mark::HandshakeTimedOut }
+                .hit();
+            self.end(CloseReason::HandshakeTimeout, Phase::Dead, cx);
+        } else if self.heartbeat.peer_is_silent(now_ms) {
+            Mark::HeartbeatsMissed.hit();
+            self.end(CloseReason::MissedHeartbeats, Phase::Dead, cx);
+        } else if self.heartbeat.must_speak(now_ms) {
+            self.heartbeat.spoke(now_ms);
+            if self.link.output.is_empty() {
+                wire::write_heartbeat(self.link.output.frames());
+            }
+        }
+    }
+
+    fn deadline_ms(&self) -> Option<u64> {
+        let phase = (!matches!(self.phase, Phase::Open)).then_some(self.phase_deadline_ms);
+        phase.into_iter().chain(self.heartbeat.deadline_ms()).min()
+    }
+
+    pub fn shut_down(&mut self, cx: &mut Context) {
+        let exception = ReplyCode::ConnectionForced
+            .because("broker forced connection closure with reason 'shutdown'");
+        match self.phase {
+            Phase::AwaitHeader => self.end(CloseReason::Exception(exception.text), Phase::Dead, cx),
+            _ => self.fail(exception, MethodId::default(), cx),
+        }
+    }
+
+    /// Raises a connection exception, unless the connection is closing already.
+    fn fail(&mut self, exception: Exception, cause: MethodId, cx: &mut Context) {
+        if !self.phase.has_ended() {
+            self.send_confirms();
+            self.send_close(&exception, cause);
+            self.end(CloseReason::Exception(exception.text), Phase::AwaitCloseOk, cx);
+        }
+    }
+
+    fn send_close(&mut self, exception: &Exception, MethodId { class, method }: MethodId) {
+        let (code, text) = (exception.code as u16, exception.short_text());
+        self.link.send(0, ConnectionClose { code, text, class, method });
+    }
+
+    /// Moves to a closing phase. The first such move releases all that the connection holds, and
+    /// its reason is the one that is logged.
+    fn end(&mut self, reason: CloseReason, next: Phase, cx: &mut Context) {
+        if mem::replace(&mut self.phase, next).has_ended() {
+            return;
+        }
+        self.phase_deadline_ms = cx.now.monotonic_ms.saturating_add(cx.config.close_timeout_ms);
+        self.heartbeat = Heartbeat::default();
+        self.confirming.clear();
+        for mut channel in mem::take(&mut self.channels).into_values() {
+            channel.release(&mut self.link, cx);
+        }
+        cx.vhosts.delete_queues_of(self.link.id);
+        cx.log(Event::ConnectionClosed { connection: self.link.id, peer: self.link.peer, reason });
+    }
+
+    fn send_confirms(&mut self) {
+        for number in self.confirming.drain(..) {
+            if let Some(channel) = self.channels.get_mut(&number) {
+                channel.send_confirms(&mut self.link);
+            }
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        match self.phase {
+            Phase::Draining => self.link.output.is_empty(),
+            phase => matches!(phase, Phase::Dead),
+        }
+    }
+
+    /// Tells the host what has changed since it was last told.
+    fn report(&mut self, cx: &mut Context) {
+        self.send_confirms();
+        self.buffers.set(self.link.output.memory_bytes() + self.inbox.memory_bytes());
+        let id = self.link.id;
+        if !self.link.output.is_empty() && !mem::replace(&mut self.host.writing, true) {
+            cx.actions.push_back(Action::Write(id));
+        }
+        let pause = self.stalled && !self.inbox.is_empty();
+        if mem::replace(&mut self.host.paused, pause) != pause {
+            self.heartbeat.heard(cx.now.monotonic_ms);
+            let action = if pause { Action::PauseReading(id) } else { Action::ResumeReading(id) };
+            cx.actions.push_back(action);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Class `basic`, on the sending side: a message arrives frame by frame and is routed.
+
+use alloc::string::String;
+
+use super::channel::{Call, Mode};
+use super::link::Link;
+use crate::exception::{ReplyCode, Result, raise};
+use crate::message::{Draft, Message};
+use crate::wire::*;
+
+const NO_ROUTE: u16 = 312;
+
+/// A publish whose content has not all arrived.
+#[derive(Debug)]
+pub(super) struct Assembly {
+    draft: Draft,
+    mandatory: bool,
+    /// The body still to come, once the header has told.
+    missing_bytes: Option<usize>,
+}
+
+impl Call<'_> {
+    #[inline]
+    pub(super) fn publish(&mut self, publish: BasicPublish) -> Result {
+        if publish.immediate {
+            raise!(NotImplemented, "immediate=true");
+        }
+        let mut draft = self.cx.spare_draft.take().unwrap_or_else(|| Draft::new(&self.cx.meter));
+        draft.start(publish.exchange, publish.routing_key);
+        self.channel.assembly =
+            Some(Assembly { draft, mandatory: publish.mandatory, missing_bytes: None });
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn handle_content(&mut self, frame: Frame) -> Result {
+        let assembly = self.channel.assembly.as_mut().expect("a publish is under way");
+        let missing_bytes = match (assembly.missing_bytes, frame.kind) {
+            (None, FrameKind::Header) => {
+                let max_bytes = self.cx.config.max_message_bytes;
+                accept_header(frame.payload, &mut assembly.draft, self.link, max_bytes)?
+            }
+            (Some(missing_bytes), FrameKind::Body) => {
+                let Some(rest_bytes) = missing_bytes.checked_sub(frame.payload.len()) else {
+                    raise!(FrameError, "the body is longer than its content header says");
+                };
+                assembly.draft.extend_body(frame.payload);
+                rest_bytes
+            }
+            (None, _) => raise!(
+                UnexpectedFrame,
+                "expected content header for class 60, got non content header frame instead"
+            ),
+            (Some(_), _) => {
+                raise!(UnexpectedFrame, "expected content body, got non content body frame instead")
+            }
+        };
+        assembly.missing_bytes = Some(missing_bytes);
+        match self.channel.assembly.take_if(|_| missing_bytes == 0) {
+            Some(Assembly { draft, mandatory, .. }) => self.route(draft, mandatory),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn route(&mut self, mut draft: Draft, mandatory: bool) -> Result {
+        let cx = &mut *self.cx;
+        cx.vhosts.route(self.link.vhost, draft.view(), &mut cx.route)?;
+        let queues = cx.route.queues();
+        match &mut self.channel.mode {
+            Mode::Transaction(transaction) => {
+                transaction.publish(draft, queues, mandatory);
+                return Ok(());
+            }
+            Mode::Confirm(confirms) => confirms.record(),
+            Mode::Plain => {}
+        }
+        if mandatory && queues.is_empty() {
+            send_return(self.link, self.channel.number, draft.view());
+        }
+        cx.vhosts.enqueue(&mut draft, queues);
+        cx.spare_draft = draft.recycle(cx.config.page_bytes);
+        Ok(())
+    }
+}
+
+/// Checks a content header and adds it to `draft`. Returns the size of the body.
+#[inline]
+fn accept_header(
+    payload: &[u8],
+    draft: &mut Draft,
+    link: &Link,
+    max_bytes: usize,
+) -> Result<usize> {
+    let malformed =
+        |error| ReplyCode::FrameError.because(format_args!("cannot decode properties: {error}"));
+    let header = ContentHeader::decode(payload).map_err(malformed)?;
+    if header.class != ContentHeader::BASIC_CLASS {
+        let class = header.class;
+        raise!(
+            UnexpectedFrame,
+            "expected content header for class 60, got one for class {class} instead"
+        );
+    }
+    let properties = Properties::decode(header.properties).map_err(malformed)?;
+    if header.body_bytes > max_bytes as u64 {
+        let size = header.body_bytes;
+        raise!(
+            PreconditionFailed,
+            "message size {size} is larger than configured max size {max_bytes}"
+        );
+    }
+    if let Some(claimed) = properties.user_id
+        && claimed != link.user.as_bytes()
+    {
+        let (claimed, user) = (String::from_utf8_lossy(claimed), &link.user);
+        raise!(
+            PreconditionFailed,
+            "user_id property set to '{claimed}' but authenticated user was '{user}'"
+        );
+    }
+    draft.describe(&properties, header.properties, header.body_bytes as usize);
+    Ok(header.body_bytes as usize)
+}
+
+pub(super) fn send_return(link: &mut Link, channel: u16, message: Message) {
+    let (exchange, routing_key) = (message.exchange(), message.routing_key());
+    link.send(channel, BasicReturn { code: NO_ROUTE, text: b"NO_ROUTE", exchange, routing_key });
+    link.send_content(channel, message);
+}

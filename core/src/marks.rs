@@ -1,0 +1,72 @@
+//! Names for rare branches, so that the simulator can tell which of them its seeds reach.
+//!
+//! Without the `marks` feature a mark compiles to nothing. Marks are written and never read by
+//! the core, so they cannot change what it does.
+
+macro_rules! marks {
+    ($($name:ident,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Mark {
+            $($name,)*
+        }
+
+        #[cfg(feature = "marks")]
+        pub const ALL: &[Mark] = &[$(Mark::$name,)*];
+
+        #[cfg(feature = "marks")]
+        impl Mark {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                }
+            }
+        }
+    };
+}
+
+marks! {
+    AutoDeleteCascade,
+    ChannelClosesCrossed,
+    CloseTimedOut,
+    ConnectionClosesCrossed,
+    ConsumerOrphaned,
+    ConsumerParked,
+    ExchangeCycle,
+    FrameReassembled,
+    HandshakeTimedOut,
+    HeartbeatsMissed,
+    MessageShared,
+    PumpSliceEnded,
+    PurgeAroundUnacked,
+    RepliesUnread,
+    RollbackRestoredAcks,
+    SettledAfterQueueDeleted,
+}
+
+#[cfg(feature = "marks")]
+mod flags {
+    use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    use super::{ALL, Mark};
+
+    static REACHED: [AtomicBool; ALL.len()] = [const { AtomicBool::new(false) }; ALL.len()];
+
+    impl Mark {
+        /// Whether any broker in this process has passed the mark.
+        pub fn reached(self) -> bool {
+            REACHED[self as usize].load(Relaxed)
+        }
+
+        pub(crate) fn hit(self) {
+            if !self.reached() {
+                REACHED[self as usize].store(true, Relaxed);
+            }
+        }
+    }
+}
+
+#[cfg(not(feature = "marks"))]
+impl Mark {
+    #[inline(always)]
+    pub(crate) fn hit(self) {}
+}

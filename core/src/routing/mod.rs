@@ -1,0 +1,165 @@
+//! One exchange's bindings, and a matcher for each type of exchange.
+//!
+//! A destination is any small ordered value: routing knows nothing of queues.
+
+mod direct;
+mod headers;
+mod targets;
+#[cfg(test)]
+mod tests;
+mod topic;
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::vec::Vec;
+
+use crate::exception::Result;
+use crate::hash::HashSeed;
+use crate::message::Message;
+use crate::wire::{OwnedTable, Table};
+use direct::Direct;
+use headers::Headers;
+use topic::Topic;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ExchangeKind {
+    Direct,
+    Fanout,
+    Topic,
+    Headers,
+}
+
+impl ExchangeKind {
+    const ALL: [Self; 4] = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+            Self::Headers => "headers",
+        }
+    }
+}
+
+/// What a binding asks of a message. With its two ends, this is the binding's identity.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rule {
+    pub key: Box<[u8]>,
+    /// Sorted by name, so that the order in which a client wrote them does not matter.
+    pub arguments: OwnedTable,
+}
+
+impl Rule {
+    pub fn new(key: &[u8], arguments: Table) -> Self {
+        let mut entries: Vec<_> = arguments.iter().collect();
+        entries.sort_by_key(|&(name, _)| name);
+        Self { key: key.into(), arguments: entries.into_iter().collect() }
+    }
+}
+
+/// The bindings that leave one exchange.
+#[derive(Debug)]
+pub(crate) struct Router<D> {
+    rules: BTreeMap<D, BTreeSet<Rule>>,
+    index: Index<D>,
+}
+
+#[derive(Debug)]
+enum Index<D> {
+    Direct(Direct<D>),
+    Fanout,
+    Topic(Topic<D>),
+    Headers,
+}
+
+impl<D: Ord + Copy> Router<D> {
+    pub fn new(kind: ExchangeKind, seed: &HashSeed) -> Self {
+        let index = match kind {
+            ExchangeKind::Direct => Index::Direct(Direct::new(seed)),
+            ExchangeKind::Fanout => Index::Fanout,
+            ExchangeKind::Topic => Index::Topic(Topic::new(seed)),
+            ExchangeKind::Headers => Index::Headers,
+        };
+        Self { rules: BTreeMap::new(), index }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty()
+    }
+
+    pub fn leads_to(&self, destination: D) -> bool {
+        self.rules.contains_key(&destination)
+    }
+
+    pub fn destinations(&self) -> impl Iterator<Item = D> {
+        self.rules.keys().copied()
+    }
+
+    pub fn bindings(&self) -> impl Iterator<Item = (D, &Rule)> {
+        self.rules.iter().flat_map(|(&to, rules)| rules.iter().map(move |rule| (to, rule)))
+    }
+
+    /// Adds a binding, and says whether it is new.
+    pub fn bind(&mut self, destination: D, rule: &Rule) -> Result<bool> {
+        if let Index::Headers = self.index {
+            headers::check(rule.arguments.view())?;
+        }
+        if !self.rules.entry(destination).or_default().insert(rule.clone()) {
+            return Ok(false);
+        }
+        match &mut self.index {
+            Index::Direct(direct) => direct.insert(&rule.key, destination),
+            Index::Topic(topic) => topic.insert(&rule.key, destination),
+            Index::Fanout | Index::Headers => {}
+        }
+        Ok(true)
+    }
+
+    /// Removes a binding, and says whether it was there.
+    pub fn unbind(&mut self, destination: D, rule: &Rule) -> bool {
+        let Some(rules) = self.rules.get_mut(&destination) else { return false };
+        if !rules.remove(rule) {
+            return false;
+        }
+        if rules.is_empty() {
+            self.rules.remove(&destination);
+        }
+        self.unindex(destination, rule);
+        true
+    }
+
+    pub fn unbind_all(&mut self, destination: D) {
+        for rule in self.rules.remove(&destination).unwrap_or_default() {
+            self.unindex(destination, &rule);
+        }
+    }
+
+    fn unindex(&mut self, destination: D, rule: &Rule) {
+        match &mut self.index {
+            Index::Direct(direct) => direct.remove(&rule.key, destination),
+            Index::Topic(topic) => topic.remove(&rule.key, destination),
+            Index::Fanout | Index::Headers => {}
+        }
+    }
+
+    /// Appends the destinations of `message` under `key`. One may appear more than once.
+    #[inline]
+    pub fn route(&mut self, key: &[u8], message: Message, found: &mut Vec<D>) {
+        match &mut self.index {
+            Index::Direct(direct) => direct.route(key, found),
+            Index::Fanout => found.extend(self.rules.keys()),
+            Index::Topic(topic) => topic.route(key, found),
+            Index::Headers => {
+                let headers = Headers::new(message.properties().headers.unwrap_or_default());
+                let matches = |rule: &Rule| headers.satisfy(rule.arguments.view());
+                let matching = self.rules.iter().filter(|(_, rules)| rules.iter().any(matches));
+                found.extend(matching.map(|(destination, _)| destination));
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Each matcher against a naive one, through binds and unbinds.
+
+use alloc::string::String;
+use alloc::{format, vec};
+
+use proptest::collection::{btree_map, vec as vec_of};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::*;
+use crate::memory::Meter;
+use crate::message::Draft;
+use crate::testing::seeded;
+use crate::wire::{Properties, Value};
+
+type Fields = BTreeMap<&'static str, Option<i8>>;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Binding {
+    destination: u8,
+    key: String,
+    mode: &'static str,
+    fields: Fields,
+}
+
+fn key() -> impl Strategy<Value = String> {
+    vec_of(select(vec!["a", "b", "", "*", "#"]), 0..5).prop_map(|words| words.join("."))
+}
+
+fn fields() -> impl Strategy<Value = Fields> {
+    btree_map(select(vec!["a", "b", "x-c"]), prop::option::of(0..2i8), 0..3)
+}
+
+fn binding() -> impl Strategy<Value = Binding> {
+    let mode = select(vec!["all", "any", "all-with-x", "any-with-x"]);
+    (0..4u8, key(), mode, fields()).prop_map(|(destination, key, mode, fields)| Binding {
+        destination,
+        key,
+        mode,
+        fields,
+    })
+}
+
+fn table(fields: &Fields, width: fn(i8) -> Value<'static>) -> OwnedTable {
+    fields.iter().map(|(name, value)| (name, value.map_or(Value::Void, width))).collect()
+}
+
+fn rule(binding: &Binding) -> Rule {
+    let arguments = table(&binding.fields, Value::I8).with("x-match", Value::text(binding.mode));
+    Rule::new(binding.key.as_bytes(), arguments.view())
+}
+
+fn route(router: &mut Router<u8>, key: &str, headers: &Fields) -> BTreeSet<u8> {
+    let headers = table(headers, |n| Value::I64(n.into()));
+    let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
+    let mut draft = Draft::new(&Meter::default());
+    draft.start(b"", key.as_bytes());
+    draft.describe(&properties, &properties.encode(), 0);
+    let mut found = Vec::new();
+    router.route(key.as_bytes(), draft.view(), &mut found);
+    found.into_iter().collect()
+}
+
+fn topic_matches(pattern: &[&str], key: &[&str]) -> bool {
+    match (pattern, key) {
+        ([], []) => true,
+        (["#", rest @ ..], _) => (0..=key.len()).any(|skip| topic_matches(rest, &key[skip..])),
+        ([wanted, rest @ ..], [word, tail @ ..]) => {
+            (*wanted == "*" || wanted == word) && topic_matches(rest, tail)
+        }
+        _ => false,
+    }
+}
+
+fn naive_matches(kind: ExchangeKind, binding: &Binding, key: &str, headers: &Fields) -> bool {
+    fn words(key: &str) -> Vec<&str> {
+        if key.is_empty() { vec![] } else { key.split('.').collect() }
+    }
+    match kind {
+        ExchangeKind::Direct => binding.key == key,
+        ExchangeKind::Fanout => true,
+        ExchangeKind::Topic => topic_matches(&words(&binding.key), &words(key)),
+        ExchangeKind::Headers => {
+            let results: Vec<bool> = (binding.fields.iter())
+                .filter(|(name, _)| binding.mode.ends_with("-x") || !name.starts_with("x-"))
+                .map(|(name, want)| headers.get(name).is_some_and(|v| want.is_none() || v == want))
+                .collect();
+            if binding.mode.starts_with("any") {
+                results.contains(&true)
+            } else {
+                !results.contains(&false)
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn every_matcher_agrees_with_a_naive_one(
+        kind in select(vec![
+            ExchangeKind::Direct, ExchangeKind::Fanout, ExchangeKind::Topic, ExchangeKind::Headers,
+        ]),
+        bindings in vec_of((binding(), any::<bool>()), 0..10),
+        messages in vec_of((key(), fields()), 1..8),
+    ) {
+        let mut router = Router::new(kind, &HashSeed::with_seed(1));
+        let mut bound = BTreeSet::new();
+        for (binding, _) in &bindings {
+            let added = router.bind(binding.destination, &rule(binding)).unwrap();
+            prop_assert_eq!(added, bound.insert(binding));
+        }
+        for (binding, _) in bindings.iter().filter(|(_, unbind)| *unbind) {
+            prop_assert_eq!(router.unbind(binding.destination, &rule(binding)), bound.remove(binding));
+        }
+        for (key, headers) in &messages {
+            let expected = bound.iter().filter(|binding| naive_matches(kind, binding, key, headers));
+            let expected: BTreeSet<_> = expected.map(|binding| binding.destination).collect();
+            prop_assert_eq!(route(&mut router, key, headers), expected);
+        }
+    }
+}
+
+/// A backtracking matcher would not finish this before the sun does.
+#[test]
+fn a_pattern_full_of_hashes_is_matched_without_backtracking() {
+    let mut router = Router::new(ExchangeKind::Topic, &HashSeed::with_seed(1));
+    let pattern = format!("{}b", "#.a.".repeat(60));
+    router.bind(1, &Rule::new(pattern.as_bytes(), Table::default())).unwrap();
+    let words = "a.".repeat(126);
+    assert!(route(&mut router, &format!("{words}c"), &Fields::new()).is_empty());
+    assert!(route(&mut router, &format!("{words}b"), &Fields::new()).contains(&1));
+}

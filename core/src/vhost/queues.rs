@@ -1,0 +1,154 @@
+//! Declaring, finding and deleting queues.
+
+use super::equivalence::{same_arguments, same_field};
+use super::{Destination, HostedQueue, QueueId, Resource, VhostId, Vhosts};
+use crate::exception::{Exception, ReplyCode, Result, raise};
+use crate::hash;
+use crate::host::ConnectionId;
+use crate::queue::{ConsumerId, Queue, QueueDefinition};
+
+/// The arguments that a redeclaration must repeat. Any other is kept and ignored.
+const SIGNIFICANT_ARGUMENTS: &[&str] = &[
+    "x-expires",
+    "x-message-ttl",
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-max-priority",
+    "x-overflow",
+    "x-single-active-consumer",
+];
+
+impl Vhosts {
+    pub fn queue(&self, id: QueueId) -> &Queue {
+        &self.queues[id].queue
+    }
+
+    fn queue_resource(&self, id: QueueId) -> Resource<'_> {
+        let hosted = &self.queues[id];
+        self.resource(hosted.vhost, "queue", &hosted.queue.definition.name)
+    }
+
+    /// The queue called `name`, if there is one, unless it belongs to another connection.
+    pub fn find_queue(
+        &self,
+        vhost: VhostId,
+        name: &str,
+        user: ConnectionId,
+    ) -> Result<Option<QueueId>> {
+        let found = self.vhosts[vhost].queues.get(name.as_bytes()).copied();
+        match found {
+            Some(id) if self.queue(id).definition.owner.is_some_and(|owner| owner != user) => {
+                Err(self.locked(id))
+            }
+            _ => Ok(found),
+        }
+    }
+
+    pub fn queue_named(&self, vhost: VhostId, name: &str, user: ConnectionId) -> Result<QueueId> {
+        let Some(id) = self.find_queue(vhost, name, user)? else {
+            raise!(NotFound, "no {}", self.resource(vhost, "queue", name));
+        };
+        Ok(id)
+    }
+
+    fn locked(&self, id: QueueId) -> Exception {
+        ReplyCode::ResourceLocked.because(format_args!(
+            "cannot obtain exclusive access to locked {}. It could be originally declared on \
+             another connection or the exclusive property value does not match that of the \
+             original declaration.",
+            self.queue_resource(id)
+        ))
+    }
+
+    pub fn declare_queue(&mut self, vhost: VhostId, new: QueueDefinition) -> Result<QueueId> {
+        let Some(&id) = self.vhosts[vhost].queues.get(new.name.as_bytes()) else {
+            return Ok(self.add_queue(vhost, new));
+        };
+        let old = &self.queue(id).definition;
+        if new.owner != old.owner {
+            return Err(self.locked(id));
+        }
+        let it = self.queue_resource(id);
+        // An exclusive queue ends with its connection, so its durability means nothing.
+        if old.owner.is_none() {
+            same_field(it, "durable", new.durable, old.durable)?;
+        }
+        same_field(it, "auto_delete", new.auto_delete, old.auto_delete)?;
+        same_arguments(it, SIGNIFICANT_ARGUMENTS, new.arguments.view(), old.arguments.view())?;
+        Ok(id)
+    }
+
+    fn add_queue(&mut self, vhost: VhostId, definition: QueueDefinition) -> QueueId {
+        let (name, owner) = (definition.name.as_bytes().into(), definition.owner);
+        let id = self.queues.insert(HostedQueue { vhost, queue: Queue::new(definition) });
+        self.vhosts[vhost].queues.insert(name, id);
+        if let Some(owner) = owner {
+            self.exclusive_queues.insert(owner, id);
+        }
+        id
+    }
+
+    /// Deletes a queue, and says how many ready messages went with it.
+    pub fn delete_queue(&mut self, id: QueueId, if_unused: bool, if_empty: bool) -> Result<u64> {
+        let ready = self.queue(id).ready_messages();
+        if if_empty && ready > 0 {
+            raise!(PreconditionFailed, "{} not empty", self.queue_resource(id));
+        }
+        if if_unused && self.queue(id).consumer_count() > 0 {
+            raise!(PreconditionFailed, "{} in use", self.queue_resource(id));
+        }
+        self.remove_queue(id);
+        Ok(ready)
+    }
+
+    pub fn delete_queues_of(&mut self, owner: ConnectionId) {
+        while let Some(id) = self.exclusive_queues.first(owner) {
+            self.remove_queue(id);
+        }
+    }
+
+    fn remove_queue(&mut self, id: QueueId) {
+        let HostedQueue { vhost, queue } = self.queues.remove(id).expect("the queue exists");
+        let names = &mut self.vhosts[vhost].queues;
+        names.remove(queue.definition.name.as_bytes());
+        hash::shrink(names);
+        if let Some(owner) = queue.definition.owner {
+            self.exclusive_queues.remove(owner, id);
+        }
+        self.orphans.extend(queue.consumers());
+        let abandoned = self.unbind_all(Destination::Queue(id));
+        self.remove_exchanges(abandoned);
+    }
+
+    pub fn purge(&mut self, id: QueueId) -> u64 {
+        self.queues[id].queue.purge()
+    }
+
+    pub fn check_consumer(&self, id: QueueId, exclusive: bool) -> Result {
+        if !self.queue(id).admits_consumer(exclusive) {
+            raise!(AccessRefused, "{} in exclusive use", self.queue_resource(id));
+        }
+        Ok(())
+    }
+
+    pub fn add_consumer(&mut self, id: QueueId, consumer: ConsumerId, exclusive: bool) {
+        self.change(id, |queue| queue.add_consumer(consumer, exclusive));
+    }
+
+    /// Removes a consumer, and an auto-delete queue with its last one. The queue may be gone.
+    pub fn remove_consumer(&mut self, id: QueueId, consumer: ConsumerId) {
+        let abandoned = self.change(id, |queue| {
+            queue.remove_consumer(consumer);
+            queue.definition.auto_delete && queue.consumer_count() == 0
+        });
+        if abandoned == Some(true) {
+            self.remove_queue(id);
+        }
+    }
+
+    pub fn pop_orphan(&mut self) -> Option<ConsumerId> {
+        self.orphans.pop()
+    }
+}
