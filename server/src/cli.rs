@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::bench;
+use crate::{bench, serve};
 
 /// An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged.
 ///
@@ -14,6 +14,8 @@ use crate::bench;
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Args,
 }
 
 #[derive(Debug, Subcommand)]
@@ -36,6 +38,6 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Some(Command::Bench(args)) => bench::run(&args),
-        None => Ok(()),
+        None => serve::run(cli.serve),
     }
 }

@@ -4,6 +4,9 @@
 
 mod bench;
 mod cli;
+mod host;
+mod password;
+mod serve;
 
 #[doc(hidden)]
 pub use cli::main;

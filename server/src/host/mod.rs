@@ -1,0 +1,195 @@
+//! The event loop that drives the core from real sockets.
+//!
+//! Each turn polls, accepts, reads once from every ready socket, rings the core's timers, and
+//! writes once to every socket that has output. Each step is bounded, and what is left over waits
+//! for the next turn, so no connection can starve another.
+
+mod acceptor;
+mod clock;
+mod listener;
+mod socket;
+mod sockets;
+mod stopper;
+
+use std::io;
+use std::time::Duration;
+
+use leveret_core::{Action, Broker, Config, ConnectionId, Input};
+use mio::{Events, Poll, Token};
+use tracing::{info, warn};
+
+use self::acceptor::Acceptor;
+use self::clock::Clock;
+pub(crate) use self::listener::{Endpoint, Listener};
+use self::socket::Received;
+use self::sockets::Sockets;
+pub(crate) use self::stopper::Stopper;
+use crate::password;
+
+/// The most that one socket may hand the core in a turn.
+const READ_BYTES: usize = 128 * 1024;
+const EVENTS_PER_TURN: usize = 1024;
+const ACCEPTS_PER_TURN: usize = 64;
+
+// Every other token is the id of a connection.
+const WAKER: Token = Token(usize::MAX);
+const LISTENERS: Token = Token(usize::MAX - 1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Serving,
+    /// The core is closing its connections.
+    Stopping,
+    /// The core is done, and the last sockets linger.
+    Stopped,
+}
+
+/// A broker and its sockets. It stays on the thread that made it.
+pub(crate) struct Host {
+    broker: Broker,
+    clock: Clock,
+    poll: Poll,
+    acceptor: Acceptor,
+    sockets: Sockets,
+    stopper: Stopper,
+    phase: Phase,
+}
+
+impl Host {
+    /// A host that refuses new clients while it has `max_connections` sockets.
+    pub fn new(
+        config: Config,
+        listeners: Vec<Listener>,
+        max_connections: usize,
+    ) -> io::Result<Self> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed)?;
+        let poll = Poll::new()?;
+        Ok(Self {
+            broker: Broker::new(config, seed),
+            clock: Clock::start(),
+            acceptor: Acceptor::new(listeners, poll.registry(), LISTENERS)?,
+            sockets: Sockets::new(max_connections),
+            stopper: Stopper::new(poll.registry(), WAKER)?,
+            poll,
+            phase: Phase::Serving,
+        })
+    }
+
+    pub fn stopper(&self) -> Stopper {
+        self.stopper.clone()
+    }
+
+    /// Serves until a [`Stopper`] is used and every connection has closed.
+    pub fn run(mut self) -> io::Result<()> {
+        let mut events = Events::with_capacity(EVENTS_PER_TURN);
+        let mut buffer = vec![0; READ_BYTES];
+        while self.phase != Phase::Stopped || !self.sockets.is_empty() {
+            match self.poll.poll(&mut events, self.timeout()) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                result => result?,
+            }
+            self.turn(&events, &mut buffer);
+        }
+        Ok(())
+    }
+
+    /// How long the loop may sleep. Readiness is reported once, so not at all while any is unused.
+    fn timeout(&self) -> Option<Duration> {
+        if self.sockets.ready(0).is_some() {
+            return Some(Duration::ZERO);
+        }
+        let deadlines = [self.broker.deadline(), self.acceptor.deadline(), self.sockets.deadline()];
+        let deadline_ms = deadlines.into_iter().flatten().min()?;
+        Some(Duration::from_millis(deadline_ms.saturating_sub(self.clock.monotonic_ms())))
+    }
+
+    fn turn(&mut self, events: &Events, buffer: &mut [u8]) {
+        for event in events {
+            match event.token() {
+                WAKER => self.stop_if_asked(),
+                LISTENERS => self.acceptor.wake(),
+                _ => self.sockets.note(event),
+            }
+        }
+        self.accept();
+        self.for_each_ready(|host, connection| host.read(connection, buffer));
+        // Timers come after reads, so that a stall of this process is not blamed on a client whose
+        // heartbeat is waiting in its socket.
+        let now_ms = self.clock.monotonic_ms();
+        if self.broker.deadline().is_some_and(|deadline_ms| deadline_ms <= now_ms) {
+            self.tell(Input::Tick);
+        }
+        self.for_each_ready(Self::write);
+        self.sockets.end_turn(now_ms);
+    }
+
+    /// Visits each ready socket once, those that become ready on the way included.
+    fn for_each_ready(&mut self, mut visit: impl FnMut(&mut Self, ConnectionId)) {
+        let mut index = 0;
+        while let Some(connection) = self.sockets.ready(index) {
+            visit(self, connection);
+            index += 1;
+        }
+    }
+
+    fn stop_if_asked(&mut self) {
+        if self.phase == Phase::Serving && self.stopper.is_asked() {
+            self.phase = Phase::Stopping;
+            self.acceptor.close();
+            self.tell(Input::Shutdown);
+        }
+    }
+
+    fn accept(&mut self) {
+        for _ in 0..ACCEPTS_PER_TURN {
+            let Some((stream, peer)) = self.acceptor.accept(self.clock.monotonic_ms()) else {
+                return;
+            };
+            match self.sockets.admit(stream, self.poll.registry()) {
+                Ok(connection) => self.tell(Input::Opened { connection, peer }),
+                Err(refusal) => warn!("connection {peer} refused: {refusal}"),
+            }
+        }
+    }
+
+    fn read(&mut self, connection: ConnectionId, buffer: &mut [u8]) {
+        match self.sockets.read(connection, buffer) {
+            Received::Nothing => {}
+            Received::Bytes(bytes) => self.tell(Input::Received { connection, bytes }),
+            Received::End => self.tell(Input::Lost { connection }),
+        }
+    }
+
+    fn write(&mut self, connection: ConnectionId) {
+        let count = self.sockets.write(connection, self.broker.output(connection));
+        if count > 0 {
+            self.tell(Input::Written { connection, count });
+            if self.broker.output(connection).next().is_none() {
+                self.sockets.set_has_output(connection, false);
+            }
+        }
+    }
+
+    /// Gives the core an input, and does all that it asks in return.
+    fn tell(&mut self, input: Input<'_>) {
+        let now = self.clock.now();
+        self.broker.handle(now, input);
+        while let Some(action) = self.broker.poll_action() {
+            match action {
+                Action::Write(connection) => self.sockets.set_has_output(connection, true),
+                Action::PauseReading(connection) => self.sockets.set_paused(connection, true),
+                Action::ResumeReading(connection) => self.sockets.set_paused(connection, false),
+                Action::Close(connection) => self.sockets.close(connection, now.monotonic_ms),
+                Action::CheckPassword { connection, user, password, .. } => {
+                    let valid = password::is_valid(&user, password.expose());
+                    self.broker.handle(now, Input::PasswordChecked { connection, valid });
+                }
+                Action::Log(event) if event.is_warning() => warn!("{event}"),
+                Action::Log(event) => info!("{event}"),
+                Action::Stopped => self.phase = Phase::Stopped,
+                unknown => unreachable!("the host does not know how to do {unknown:?}"),
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! One client's socket, and what is known of its readiness.
+//!
+//! mio reports a change once, so a socket counts as readable or writable until it says
+//! `WouldBlock`. It owns no buffer: input goes straight to the core, and output stays there.
+
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::net::Shutdown;
+use std::time::Duration;
+
+use mio::event::Event;
+use mio::net::TcpStream;
+use socket2::{SockRef, TcpKeepalive};
+
+/// The most that one socket is offered in a turn. It is more than a turn reads, because a message
+/// is larger going out than coming in, and a consumer should keep up with a publisher.
+const WRITE_BYTES: usize = 512 * 1024;
+const WRITE_SLICES: usize = 128;
+
+/// Finds a dead peer within two minutes, even if it turned heartbeats off.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(60))
+    .with_interval(Duration::from_secs(10))
+    .with_retries(6);
+
+pub(super) enum Received<'a> {
+    Nothing,
+    Bytes(&'a [u8]),
+    /// The peer has gone, and all that it sent has been read.
+    End,
+}
+
+pub(super) struct Socket {
+    stream: TcpStream,
+    readable: bool,
+    writable: bool,
+    /// The peer will send no more. What it did send is bounded by the kernel's buffer, so it is
+    /// read even while paused: that loses no message and still frees the connection.
+    hung_up: bool,
+    /// The core has closed the connection.
+    lingering: bool,
+    /// The core wants no input for now.
+    pub paused: bool,
+    /// The core has bytes for the peer.
+    pub has_output: bool,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
+        // Writes are batched by the turn already.
+        stream.set_nodelay(true)?;
+        SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+        Ok(Self {
+            stream,
+            readable: false,
+            writable: false,
+            hung_up: false,
+            lingering: false,
+            paused: false,
+            has_output: false,
+        })
+    }
+
+    pub fn note(&mut self, event: &Event) {
+        self.readable |= event.is_readable();
+        self.writable |= event.is_writable();
+        self.hung_up |= event.is_read_closed() || event.is_error();
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.should_read() || self.should_write()
+    }
+
+    fn should_read(&self) -> bool {
+        self.hung_up || self.readable && (self.lingering || !self.paused)
+    }
+
+    fn should_write(&self) -> bool {
+        self.writable && self.has_output && !self.lingering
+    }
+
+    /// Reads until `buffer` is full or the socket is empty.
+    ///
+    /// The end comes in a call of its own, so the answers to the last bytes are written first.
+    pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> Received<'a> {
+        let mut filled = 0;
+        while self.should_read() && filled < buffer.len() {
+            match self.stream.read(&mut buffer[filled..]) {
+                Ok(count @ 1..) => filled += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock && !self.hung_up => {
+                    self.readable = false;
+                }
+                Ok(0) | Err(_) if filled == 0 => return Received::End,
+                Ok(0) | Err(_) => {
+                    self.hung_up = true;
+                    break;
+                }
+            }
+        }
+        if filled == 0 || self.lingering {
+            Received::Nothing
+        } else {
+            Received::Bytes(&buffer[..filled])
+        }
+    }
+
+    /// Makes at most one write from the start of `output`, and returns how many bytes it took.
+    pub fn write<'a>(&mut self, output: impl Iterator<Item = &'a [u8]>) -> usize {
+        if !self.should_write() {
+            return 0;
+        }
+        let mut slices = [IoSlice::new(&[]); WRITE_SLICES];
+        let used = gather(output, &mut slices);
+        if used == 0 {
+            self.has_output = false;
+            return 0;
+        }
+        self.stream.write_vectored(&slices[..used]).unwrap_or_else(|error| {
+            match error.kind() {
+                ErrorKind::Interrupted => {}
+                ErrorKind::WouldBlock => self.writable = false,
+                // Reading reports the loss, after whatever the peer sent before it went.
+                _ => (self.writable, self.hung_up) = (false, true),
+            }
+            0
+        })
+    }
+
+    /// Ends the output, and from now on discards the input.
+    ///
+    /// Closing a socket with unread input makes the kernel send a reset and drop what it has not
+    /// yet sent, which is often the very frame that says why the connection is closing.
+    pub fn linger(&mut self) {
+        self.lingering = true;
+        self.hung_up |= self.stream.shutdown(Shutdown::Write).is_err();
+    }
+
+    pub fn is_lingering(&self) -> bool {
+        self.lingering
+    }
+}
+
+/// Fills `slices` with up to [`WRITE_BYTES`] of `output`, and returns how many it used.
+fn gather<'a>(output: impl Iterator<Item = &'a [u8]>, slices: &mut [IoSlice<'a>]) -> usize {
+    let mut room_bytes = WRITE_BYTES;
+    let mut used = 0;
+    for (slot, bytes) in slices.iter_mut().zip(output) {
+        *slot = IoSlice::new(&bytes[..bytes.len().min(room_bytes)]);
+        room_bytes -= slot.len();
+        used += 1;
+        if room_bytes == 0 {
+            break;
+        }
+    }
+    used
+}

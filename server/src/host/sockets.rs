@@ -1,0 +1,146 @@
+//! Every client's socket, and the list of those with work to do. An idle socket is never visited.
+
+use std::collections::{HashMap, VecDeque};
+use std::{io, mem};
+
+use leveret_core::ConnectionId;
+use mio::event::Event;
+use mio::net::TcpStream;
+use mio::{Interest, Registry, Token};
+
+use super::socket::{Received, Socket};
+
+/// How long a peer has to read its last bytes and hang up, once the core has closed its connection.
+const LINGER_MS: u64 = 2_000;
+
+/// Why a new client was turned away.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Refusal {
+    #[error("the limit on open files allows only {0} connections; raise it with `ulimit -n`")]
+    Full(usize),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+struct Entry {
+    socket: Socket,
+    /// Whether `Sockets::ready` has this socket.
+    listed: bool,
+}
+
+/// Calls about a socket that has gone do nothing.
+pub(super) struct Sockets {
+    entries: HashMap<ConnectionId, Entry>,
+    max_connections: usize,
+    next_token: usize,
+    /// Between turns, exactly the sockets that have work.
+    ready: Vec<ConnectionId>,
+    /// When each lingering socket is dropped, earliest first.
+    lingering: VecDeque<(u64, ConnectionId)>,
+}
+
+impl Sockets {
+    pub fn new(max_connections: usize) -> Self {
+        Self {
+            entries: HashMap::new(),
+            max_connections,
+            next_token: 0,
+            ready: Vec::new(),
+            lingering: VecDeque::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn admit(
+        &mut self,
+        mut stream: TcpStream,
+        registry: &Registry,
+    ) -> Result<ConnectionId, Refusal> {
+        if self.entries.len() >= self.max_connections {
+            return Err(Refusal::Full(self.max_connections));
+        }
+        let token = Token(self.next_token);
+        self.next_token += 1;
+        registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
+        self.entries.insert(id_of(token), Entry { socket: Socket::new(stream)?, listed: false });
+        Ok(id_of(token))
+    }
+
+    pub fn note(&mut self, event: &Event) {
+        self.update(id_of(event.token()), |socket| socket.note(event));
+    }
+
+    pub fn set_paused(&mut self, id: ConnectionId, paused: bool) {
+        self.update(id, |socket| socket.paused = paused);
+    }
+
+    pub fn set_has_output(&mut self, id: ConnectionId, has_output: bool) {
+        self.update(id, |socket| socket.has_output = has_output);
+    }
+
+    /// Lets the socket linger until its peer hangs up or [`LINGER_MS`] pass.
+    pub fn close(&mut self, id: ConnectionId, now_ms: u64) {
+        self.update(id, Socket::linger);
+        self.lingering.push_back((now_ms + LINGER_MS, id));
+    }
+
+    fn update(&mut self, id: ConnectionId, change: impl FnOnce(&mut Socket)) {
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        change(&mut entry.socket);
+        if entry.socket.has_work() && !mem::replace(&mut entry.listed, true) {
+            self.ready.push(id);
+        }
+    }
+
+    /// A socket that may have work. Within a turn the list only grows.
+    pub fn ready(&self, index: usize) -> Option<ConnectionId> {
+        self.ready.get(index).copied()
+    }
+
+    /// What the core should hear from the socket. At its end the socket is dropped.
+    pub fn read<'a>(&mut self, id: ConnectionId, buffer: &'a mut [u8]) -> Received<'a> {
+        let Some(entry) = self.entries.get_mut(&id) else { return Received::Nothing };
+        let received = entry.socket.read(buffer);
+        if matches!(received, Received::End) {
+            let core_has_closed = entry.socket.is_lingering();
+            self.entries.remove(&id);
+            if core_has_closed {
+                return Received::Nothing;
+            }
+        }
+        received
+    }
+
+    /// Returns how many bytes of `output` the socket took.
+    pub fn write<'a>(&mut self, id: ConnectionId, output: impl Iterator<Item = &'a [u8]>) -> usize {
+        self.entries.get_mut(&id).map_or(0, |entry| entry.socket.write(output))
+    }
+
+    /// When [`end_turn`](Self::end_turn) next has a socket to drop.
+    pub fn deadline(&self) -> Option<u64> {
+        self.lingering.front().map(|&(deadline_ms, _)| deadline_ms)
+    }
+
+    /// Drops the sockets that have lingered long enough, and unlists those with no work left.
+    pub fn end_turn(&mut self, now_ms: u64) {
+        while let Some((_, id)) = self
+            .lingering
+            .pop_front_if(|(due_ms, id)| *due_ms <= now_ms || !self.entries.contains_key(id))
+        {
+            self.entries.remove(&id);
+        }
+        self.ready.retain(|id| {
+            self.entries.get_mut(id).is_some_and(|entry| {
+                entry.listed = entry.socket.has_work();
+                entry.listed
+            })
+        });
+    }
+}
+
+fn id_of(token: Token) -> ConnectionId {
+    ConnectionId(token.0 as u64)
+}

@@ -1,0 +1,122 @@
+//! The `leveret` binary as a child process.
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Instant;
+use std::{fs, thread};
+
+use super::PATIENCE;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_leveret");
+const ANY_PORT: [&str; 3] = ["--in-memory", "--listen", "127.0.0.1:0"];
+
+pub fn leveret(args: &[&str]) -> Command {
+    let mut command = Command::new(BINARY);
+    command.args(args);
+    command
+}
+
+/// A broker that is killed when dropped. Its log is read only while a test waits for a line.
+pub struct Server {
+    child: Child,
+    log: Receiver<String>,
+    pub addresses: Vec<SocketAddr>,
+}
+
+impl Server {
+    pub fn start() -> Self {
+        Self::with_args(&[])
+    }
+
+    pub fn with_args(args: &[&str]) -> Self {
+        Self::spawn(leveret(&ANY_PORT).args(args))
+    }
+
+    /// Starts a broker under the limits that a shell's `ulimit` sets with these options.
+    pub fn with_ulimit(options: &str) -> Self {
+        let script = format!("ulimit {options} && exec \"$@\"");
+        Self::spawn(Command::new("sh").args(["-c", &script, "sh", BINARY]).args(ANY_PORT))
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let (sender, log) = mpsc::sync_channel(0);
+        thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        let mut server = Self { child, log, addresses: Vec::new() };
+        for line in server.log_until("Server startup complete") {
+            if let Some((_, address)) = line.split_once("listening on ") {
+                server.addresses.push(address.parse().unwrap());
+            }
+        }
+        server
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.addresses[0]
+    }
+
+    /// The unread lines of the log, up to and including the first that contains `text`.
+    pub fn log_until(&self, text: &str) -> Vec<String> {
+        let mut lines: Vec<String> = Vec::new();
+        while !lines.last().is_some_and(|line| line.contains(text)) {
+            match self.log.recv_timeout(PATIENCE) {
+                Ok(line) => lines.push(line),
+                Err(error) => panic!("no {text:?} in the log ({error}): {lines:#?}"),
+            }
+        }
+        lines
+    }
+
+    /// The next line of the log that contains `text`.
+    pub fn log_line(&self, text: &str) -> String {
+        self.log_until(text).pop().unwrap()
+    }
+
+    /// Sends a signal such as `TERM`.
+    pub fn signal(&self, name: &str) {
+        let script = format!("kill -s {name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+    }
+
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        self.log_line("stopped");
+        self.child.wait().unwrap()
+    }
+
+    /// Returns once the loop is seen blocked in the kernel, as one that spins never is.
+    pub fn wait_until_asleep(&self) {
+        self.wait_until("the loop sleeps", || {
+            fs::read_to_string(self.proc("status")).unwrap().contains("State:\tS")
+        });
+    }
+
+    pub fn open_descriptors(&self) -> usize {
+        fs::read_dir(self.proc("fd")).unwrap().count()
+    }
+
+    pub fn wait_for_descriptors(&self, count: usize) {
+        self.wait_until("descriptors are released", || self.open_descriptors() == count);
+    }
+
+    fn proc(&self, file: &str) -> String {
+        format!("/proc/{}/{file}", self.child.id())
+    }
+
+    fn wait_until(&self, what: &str, holds: impl Fn() -> bool) {
+        let start = Instant::now();
+        while !holds() {
+            assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+            thread::yield_now();
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+}
