@@ -140,6 +140,17 @@ fn reading_resumes_with_no_new_bytes() {
 }
 
 #[test]
+fn hang_up_while_paused_is_noticed_and_loses_nothing() {
+    let server = Server::start();
+    let Paused { mut client, mut witness, count } = Paused::new(&server);
+    client.publish("marks", b"last words");
+    client.flush();
+    client.stream().shutdown(Shutdown::Write).unwrap();
+    server.log_line(&format!("{} closed", client.name()));
+    assert_eq!(witness.declare("marks"), count + 1);
+}
+
+#[test]
 fn reset_while_paused_is_noticed() {
     let server = Server::start();
     let Paused { client, .. } = Paused::new(&server);

@@ -95,7 +95,9 @@ impl Broker {
             }
             Input::Lost { connection } => {
                 let Some(key) = connections.key(connection) else { return };
-                connections.lose(key, cx);
+                connections.touch(key).hung_up = true;
+                self.resume(key);
+                self.connections.lose(key, &mut self.cx);
             }
             Input::PasswordChecked { connection, valid } => {
                 let Some(key) = connections.key(connection) else { return };

@@ -50,7 +50,10 @@ impl Connection {
                     *input = &[];
                     return Stop::Starved;
                 }
-                Phase::Open if self.link.reply_bytes() > cx.config.unread_replies_bytes => {
+                Phase::Open
+                    if self.link.reply_bytes() > cx.config.unread_replies_bytes
+                        && !self.hung_up =>
+                {
                     Mark::RepliesUnread.hit();
                     return Stop::Stalled;
                 }

@@ -79,6 +79,8 @@ pub(crate) struct Connection {
     parsed_bytes: u64,
     /// Whether the next frame must wait for something other than more bytes.
     pub stalled: bool,
+    /// The peer has gone, so its last frames cannot wait for it to read its replies.
+    pub hung_up: bool,
     host: HostView,
     alarm: Alarm,
     buffers: Charge,
@@ -103,6 +105,7 @@ impl Connection {
             inbox: Inbox::default(),
             parsed_bytes: 0,
             stalled: false,
+            hung_up: false,
             host: HostView::default(),
             alarm: Alarm::default(),
             buffers: cx.meter.charge(0),
