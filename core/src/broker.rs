@@ -33,6 +33,12 @@ impl Broker {
         Self { connections: Connections::default(), cx, stage: Stage::Serving, budget: 0 }
     }
 
+    /// From now on, report the order of work as [`Action::Witness`].
+    #[doc(hidden)]
+    pub fn call_witnesses(&mut self) {
+        self.cx.witnesses.wanted = true;
+    }
+
     /// Applies one input. Afterwards, drain [`poll_action`](Self::poll_action).
     pub fn handle(&mut self, now: Now, input: Input<'_>) {
         self.cx.now = now;

@@ -66,5 +66,7 @@ mod vhost;
 pub mod wire;
 
 pub use broker::Broker;
+#[doc(hidden)]
+pub use host::Witness;
 pub use host::{Action, CloseReason, Config, ConnectionId, Event, Input, Secret, Usage};
 pub use time::Now;

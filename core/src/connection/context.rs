@@ -9,12 +9,27 @@ use slotmap::SlotMap;
 
 use super::consumer::Consumer;
 use crate::hash::HashSeed;
-use crate::host::{Action, Config, Event};
+use crate::host::{Action, Config, Event, Witness};
 use crate::memory::Meter;
 use crate::message::Draft;
 use crate::queue::ConsumerId;
 use crate::time::Now;
 use crate::vhost::{Route, Vhosts};
+
+/// Whether the host wants [`Witness`]es.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Witnesses {
+    pub wanted: bool,
+}
+
+impl Witnesses {
+    #[inline(always)]
+    pub fn tell(self, actions: &mut VecDeque<Action>, witness: impl FnOnce() -> Witness) {
+        if self.wanted {
+            actions.push_back(Action::Witness(witness()));
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -23,6 +38,7 @@ pub(crate) struct Context {
     pub vhosts: Vhosts,
     pub consumers: SlotMap<ConsumerId, Consumer>,
     pub actions: VecDeque<Action>,
+    pub witnesses: Witnesses,
     pub meter: Meter,
     rng: ChaCha12Rng,
     /// Scratch space, so that a publish allocates nothing.
@@ -40,6 +56,7 @@ impl Context {
             now: Now::default(),
             consumers: SlotMap::with_key(),
             actions: VecDeque::new(),
+            witnesses: Witnesses::default(),
             meter,
             rng,
             route: Route::default(),

@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use super::channel::{Call, Channel, Fate};
 use super::{Connection, Context, Phase};
 use crate::exception::{Exception, ReplyCode, Result, raise};
-use crate::host::Event;
+use crate::host::{Event, Witness};
 use crate::marks::Mark;
 use crate::wire::*;
 
@@ -64,6 +64,7 @@ impl Connection {
                 Ok(Some(frame)) => frame,
                 Ok(None) => return Stop::Starved,
                 Err(error) => {
+                    cx.witnesses.tell(&mut cx.actions, || Witness::Frame(self.link.id));
                     self.fail(ReplyCode::FrameError.because(error), MethodId::default(), cx);
                     self.phase = Phase::Draining;
                     continue;
@@ -77,6 +78,7 @@ impl Connection {
                 }
                 self.send_confirms();
             }
+            cx.witnesses.tell(&mut cx.actions, || Witness::Frame(self.link.id));
             let mut cause = MethodId::default();
             if let Err(exception) = self.handle_frame(frame, &mut cause, cx) {
                 self.raise(frame.channel, exception, cause, cx);

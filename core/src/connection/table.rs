@@ -1,14 +1,15 @@
 //! All connections, their timers, and the way from a queue to its consumers.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 
 use slotmap::{SecondaryMap, SlotMap};
 
 use super::consumer::Consumer;
+use super::context::Witnesses;
 use super::{Connection, ConnectionKey, Context, Phase};
-use crate::host::{Action, CloseReason, Config, ConnectionId, Usage};
+use crate::host::{Action, CloseReason, Config, ConnectionId, Usage, Witness};
 use crate::marks::Mark;
 use crate::queue::{ConsumerId, Delivery, Handover, Outlets};
 use crate::time::Timers;
@@ -63,7 +64,11 @@ impl Connections {
     }
 
     pub fn lose(&mut self, key: ConnectionKey, cx: &mut Context) {
-        self.slots[key].end(CloseReason::Lost, Phase::Dead, cx);
+        let connection = &mut self.slots[key];
+        cx.witnesses.tell(&mut cx.actions, || {
+            Witness::Unwritten(connection.link.id, connection.output().collect::<Vec<_>>().concat())
+        });
+        connection.end(CloseReason::Lost, Phase::Dead, cx);
         self.remove(key);
     }
 
@@ -90,8 +95,13 @@ impl Connections {
         while let Some(id) = cx.vhosts.pop_orphan() {
             self.cancel_orphan(id, cx);
         }
-        let mut outlets =
-            Recipients { connections: self, consumers: &mut cx.consumers, config: &cx.config };
+        let mut outlets = Recipients {
+            connections: self,
+            consumers: &mut cx.consumers,
+            config: &cx.config,
+            witnesses: cx.witnesses,
+            actions: &mut cx.actions,
+        };
         cx.vhosts.pump(&mut outlets, budget);
     }
 
@@ -132,6 +142,8 @@ struct Recipients<'a> {
     connections: &'a mut Connections,
     consumers: &'a mut SlotMap<ConsumerId, Consumer>,
     config: &'a Config,
+    witnesses: Witnesses,
+    actions: &'a mut VecDeque<Action>,
 }
 
 impl Outlets for Recipients<'_> {
@@ -148,6 +160,7 @@ impl Outlets for Recipients<'_> {
         let consumer = &mut self.consumers[id];
         let Connection { link, channels, .. } = self.connections.touch(consumer.connection);
         let channel = channels.get_mut(&consumer.channel).expect(HAS_CHANNEL);
+        self.witnesses.tell(self.actions, || Witness::Delivery(link.id));
         consumer.deliver(id, delivery, channel, link)
     }
 }

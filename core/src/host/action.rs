@@ -37,6 +37,21 @@ pub enum Action {
     Log(Event),
     /// The shutdown is complete and the process may exit.
     Stopped,
+    /// Only the simulator asks for these.
+    #[doc(hidden)]
+    Witness(Witness),
+}
+
+/// The order of the core's work within one input, which the simulator's model follows.
+#[doc(hidden)]
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Witness {
+    /// The connection's next frame takes effect now, or turns out not to be a frame.
+    Frame(ConnectionId),
+    /// A queue hands a message to a consumer on the connection now.
+    Delivery(ConnectionId),
+    /// The connection is lost with this output unwritten.
+    Unwritten(ConnectionId, Vec<u8>),
 }
 
 /// Bytes that must stay out of logs. `Debug` hides them.

@@ -6,7 +6,7 @@ mod event;
 mod input;
 mod usage;
 
-pub use action::{Action, Secret};
+pub use action::{Action, Secret, Witness};
 pub use config::Config;
 pub use event::{CloseReason, Event};
 pub use input::{ConnectionId, Input};

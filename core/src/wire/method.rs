@@ -1,8 +1,10 @@
 //! Every method, declared once. The table at the bottom yields the types, decoder and encoder.
 
 use alloc::vec::Vec;
+use core::fmt;
 
 use super::field::{DecodeError, Field, LongBytes, Reader};
+use super::show::Show;
 use super::{FrameKind, Table, write_frame};
 
 /// A method's class and index, as a close reports them.
@@ -73,6 +75,20 @@ macro_rules! methods {
                 match self {
                     $(Self::$method(method) => method.write(out, channel),)*
                 }
+            }
+        }
+
+        /// The name, and the fields that are not empty, zero or false.
+        impl fmt::Display for Method<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self.name())?;
+                match self {
+                    $(Self::$method($method { $($field,)* $($($bit,)+ $($late,)*)? }) => {
+                        $($field.show(stringify!($field), f)?;)*
+                        $($($bit.show(stringify!($bit), f)?;)+ $($late.show(stringify!($late), f)?;)*)?
+                    })*
+                }
+                Ok(())
             }
         }
 

@@ -8,6 +8,7 @@ mod field;
 mod frame;
 mod method;
 mod properties;
+mod show;
 mod table;
 #[cfg(test)]
 mod tests;
