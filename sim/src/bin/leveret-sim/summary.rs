@@ -1,0 +1,73 @@
+//! What a campaign found, for people and as JSON.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Summary {
+    /// The version of the JSON form.
+    pub format: u32,
+    pub commit: &'static str,
+    pub first_seed: u64,
+    pub seeds: u64,
+    pub jobs: usize,
+    pub inputs: u64,
+    pub real_seconds: f64,
+    pub simulated_seconds: f64,
+    /// `None` in a build without marks.
+    pub marks_reached: Option<Vec<&'static str>>,
+    pub marks_unreached: Option<Vec<&'static str>>,
+    pub failures: Vec<Failure>,
+}
+
+/// All the seeds that fail for one cause. The fields after `count` are about the lowest.
+#[derive(Serialize)]
+pub struct Failure {
+    pub cause: String,
+    pub count: usize,
+    pub seed: u64,
+    pub violation: String,
+    pub steps: usize,
+    pub file: PathBuf,
+    pub repeat: String,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Failure { count, seed, violation, steps, file, repeat, .. } in &self.failures {
+            writeln!(f, "{violation}\n  seeds:  {count}, the first {seed}")?;
+            writeln!(
+                f,
+                "  shrunk: {steps} steps, in {}\n  repeat: {repeat}\n",
+                crate::quote(file)
+            )?;
+        }
+        let Self {
+            commit, first_seed, seeds, jobs, inputs, real_seconds, simulated_seconds, ..
+        } = *self;
+        let (seed_rate, input_rate) = (seeds as f64 / real_seconds, inputs as f64 / real_seconds);
+        writeln!(f, "commit:    {commit}")?;
+        writeln!(f, "seeds:     {seeds} from {first_seed}, {seed_rate:.0} a second")?;
+        writeln!(
+            f,
+            "inputs:    {inputs}, {input_rate:.0} a second, {:.0} on each of {jobs} threads",
+            input_rate / jobs as f64
+        )?;
+        writeln!(f, "time:      {simulated_seconds:.0} s simulated in {real_seconds:.1} s")?;
+        for (label, marks) in
+            [("reached:  ", &self.marks_reached), ("unreached:", &self.marks_unreached)]
+        {
+            match marks.as_deref() {
+                None => writeln!(f, "{label} unknown; `cargo sim` builds the marks in")?,
+                Some([]) => writeln!(f, "{label} none")?,
+                Some(marks) => writeln!(f, "{label} {}", marks.join(", "))?,
+            }
+        }
+        match self.failures.iter().map(|failure| failure.count).sum::<usize>() {
+            0 => writeln!(f, "passed"),
+            failed => writeln!(f, "FAILED: {failed} seeds, for {} causes", self.failures.len()),
+        }
+    }
+}

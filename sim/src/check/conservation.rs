@@ -1,0 +1,118 @@
+//! Each message is waiting, delivered or accounted for: never invented, altered, lost, or
+//! delivered again without saying so.
+
+use leveret_core::Usage;
+use leveret_core::wire::Method;
+
+use super::{Delivery, Output, Seen};
+use crate::model::{Model, Owed, Queue, Request, State};
+use crate::violation::{Verdict, broken};
+
+const NAME: &str = "conservation";
+
+pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+    match *seen {
+        Seen::Delivery(delivery) => check_delivery(model, delivery),
+        Seen::Answer { request, answer: Some((_, answer)) } => check_count(model, request, answer),
+        Seen::Output(&Output { conn, heard, accounted: false, .. })
+            if matches!(heard.method(), Some(Method::BasicDeliver(_))) =>
+        {
+            let who = model.recording.label(conn, heard.channel);
+            broken!(NAME, "Each delivery comes from a queue", "{who} got one too many")
+        }
+        Seen::Rest(usage) => check_totals(model, usage),
+        _ => Ok(()),
+    }
+}
+
+fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
+    let what = || delivery.describe(model);
+    let Some(position) = delivery.position else {
+        broken!(NAME, "No message is invented", "{}, which nobody published", what());
+    };
+    let copy = model.queues[delivery.handover.queue].copy(position);
+    let message = &model.messages[copy.message];
+    let parts = [
+        ("exchange", message.publish.exchange == delivery.exchange),
+        ("routing key", message.publish.routing_key == delivery.routing_key),
+        ("properties", message.content.properties == delivery.content.properties),
+        ("body", message.content.body == delivery.content.body),
+    ];
+    if let Some((part, _)) = parts.iter().find(|(_, same)| !same) {
+        broken!(NAME, "A message arrives as it was sent", "{} with its {part} changed", what());
+    }
+    match copy.state {
+        State::Ready => {}
+        State::Unacked(holder) => {
+            let holder = model.label(holder);
+            broken!(
+                NAME,
+                "A message is with one client at a time",
+                "{} while {holder} has it",
+                what()
+            );
+        }
+        State::Gone(fate) => {
+            broken!(NAME, "A message that is gone stays gone", "{} after it was {fate}", what());
+        }
+    }
+    if delivery.redelivered != (copy.deliveries > 0) {
+        let (flag, number) = (delivery.redelivered, copy.deliveries + 1);
+        broken!(
+            NAME,
+            "Every delivery but the first is marked redelivered",
+            "{} as delivery {number} with redelivered={flag}",
+            what()
+        );
+    }
+    Ok(())
+}
+
+fn check_count(model: &Model<'_>, request: &Request<'_>, answer: &Method<'_>) -> Verdict {
+    let told = match answer {
+        Method::QueueDeclareOk(ok) => ok.message_count,
+        Method::QueuePurgeOk(ok) => ok.message_count,
+        Method::QueueDeleteOk(ok) => ok.message_count,
+        Method::BasicGetOk(ok) => ok.message_count.saturating_add(1),
+        _ => 0,
+    };
+    let ready = match &request.owed {
+        Owed::Reply(reply) => reply.messages,
+        // A message from an empty queue is better explained as a delivery.
+        Owed::Get { queue, .. } => Some(model.queues[*queue].ready_count()).filter(|&n| n > 0),
+        _ => None,
+    };
+    if let Some(ready) = ready.filter(|&ready| ready != told as usize) {
+        let (who, name) = (model.recording.label(request.conn, request.channel), answer.name());
+        broken!(
+            NAME,
+            "A reply counts the messages that are waiting",
+            "{name} told {who} of {told} when there were {ready}"
+        );
+    }
+    Ok(())
+}
+
+fn check_totals(model: &Model<'_>, usage: &Usage) -> Verdict {
+    let total =
+        |count: fn(&Queue<'_>) -> usize| model.live_queues().map(count).sum::<usize>() as u64;
+    let (ready, unacked) =
+        (total(|queue| queue.ready_count()), total(|queue| queue.unacked_count()));
+    let (has_ready, has_unacked) = (usage.ready_messages, usage.unacked_messages);
+    if (has_ready, has_unacked) != (ready, unacked) {
+        let promise = match (has_ready + has_unacked).cmp(&(ready + unacked)) {
+            std::cmp::Ordering::Less => "No message is lost",
+            std::cmp::Ordering::Equal => "A message waits unless a client has it",
+            std::cmp::Ordering::Greater => {
+                "The queues hold only what was sent there and not settled"
+            }
+        };
+        broken!(
+            NAME,
+            promise,
+            "the broker has {has_ready} waiting and {has_unacked} unacknowledged, \
+             where there should be {ready} and {unacked}"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! The checkers, one to a file. Each sees every observation together with the model, and objects
+//! to what breaks its own promises.
+
+mod backpressure;
+mod confirms;
+mod conservation;
+mod consumers;
+mod isolation;
+mod judge;
+mod leaks;
+mod liveness;
+mod order;
+mod prefetch;
+mod protocol;
+mod replies;
+mod routing;
+#[cfg(test)]
+mod tests;
+mod timeouts;
+mod transactions;
+
+use leveret_core::Usage;
+use leveret_core::wire::Method;
+
+use crate::history::{Content, Heard};
+use crate::model::{ChannelId, Handover, MessageId, Model, Request};
+use crate::recording::Conn;
+use crate::violation::Verdict;
+pub(crate) use judge::judge;
+
+/// The first to object gives the verdict, so those that explain a fault best come first.
+fn checkers() -> Vec<Box<dyn Checker>> {
+    vec![
+        Box::new(protocol::Protocol::default()),
+        Box::new(isolation::check),
+        Box::new(replies::Replies::default()),
+        Box::new(consumers::Consumers::default()),
+        Box::new(transactions::check),
+        Box::new(routing::Routing::default()),
+        Box::new(conservation::check),
+        Box::new(order::check),
+        Box::new(prefetch::check),
+        Box::new(confirms::Confirms::default()),
+        Box::new(backpressure::Backpressure::default()),
+        Box::new(timeouts::Timeouts::default()),
+        Box::new(liveness::check),
+        Box::new(leaks::check),
+    ]
+}
+
+trait Checker {
+    fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict;
+}
+
+impl<F: Fn(&Model<'_>, &Seen<'_, '_>) -> Verdict> Checker for F {
+    fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+        self(model, seen)
+    }
+}
+
+/// An observation. The model is as it was at that point in the broker's own order of work.
+enum Seen<'s, 'a> {
+    /// A request that is owed an answer, with the broker's next answer on its channel. There is
+    /// none if the connection ended first.
+    Answer {
+        request: &'s Request<'a>,
+        answer: Option<(u16, &'s Method<'a>)>,
+    },
+    /// A message leaves a queue. The model has not followed it yet.
+    Delivery(&'s Delivery<'s, 'a>),
+    /// A delivery names a consumer that does not exist.
+    StrayDelivery {
+        conn: Conn,
+        channel: u16,
+        tag: &'a str,
+    },
+    /// The broker has put something out. The model may be some frames ahead of it.
+    Output(&'s Output<'s, 'a>),
+    /// The broker gives up a connection that has broken no rule.
+    Dropped(Conn),
+    Rest(&'s Usage),
+    Emptied {
+        usage: &'s Usage,
+        fresh: &'s Usage,
+    },
+    End {
+        stopped: bool,
+    },
+}
+
+struct Delivery<'s, 'a> {
+    handover: Handover,
+    redelivered: bool,
+    exchange: &'a [u8],
+    routing_key: &'a [u8],
+    content: &'s Content<'a>,
+    /// The published message that has this one's id, and the position of its copy in the queue.
+    message: Option<MessageId>,
+    position: Option<usize>,
+}
+
+impl Delivery<'_, '_> {
+    /// The start of a sentence about it.
+    fn describe(&self, model: &Model<'_>) -> String {
+        let (receiver, queue) = (model.label(self.handover.channel), self.handover.queue);
+        format!("{receiver} got {} from queue {:?}", self.content.name(), model.queues[queue].name)
+    }
+}
+
+struct Output<'s, 'a> {
+    conn: Conn,
+    /// The opening of the channel that the client, reading in order, takes this to belong to.
+    channel: Option<ChannelId>,
+    heard: &'s Heard<'a>,
+    /// Whether this was seen before, as an answer or a delivery.
+    accounted: bool,
+}
+
+/// The entry at `index`, made if need be. The model's ids are dense.
+fn entry<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+    if index >= table.len() {
+        table.resize_with(index + 1, T::default);
+    }
+    &mut table[index]
+}
+
+/// The channels that neither side has closed.
+fn open_channels<'m>(model: &'m Model<'_>) -> impl Iterator<Item = ChannelId> + 'm {
+    let channels = model.present().flat_map(|(_, connection)| connection.channels.values());
+    channels.copied().filter(|&id| !model.channels[id].closed)
+}
+
+/// Whether a method answers a request, as opposed to coming unasked.
+fn is_answer(method: &Method<'_>) -> bool {
+    !matches!(
+        method,
+        Method::BasicDeliver(_)
+            | Method::BasicReturn(_)
+            | Method::BasicAck(_)
+            | Method::BasicNack(_)
+            | Method::BasicCancel(_)
+            | Method::ConnectionBlocked(_)
+            | Method::ConnectionUnblocked(_)
+    )
+}

@@ -1,0 +1,15 @@
+//! A queue delivers its oldest waiting message, and a requeued one keeps its place.
+
+use super::Seen;
+use crate::model::Model;
+use crate::violation::{Verdict, broken};
+
+pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+    let Seen::Delivery(delivery) = seen else { return Ok(()) };
+    let queue = &model.queues[delivery.handover.queue];
+    if let Some(head) = queue.head().filter(|&head| Some(head) != delivery.position) {
+        let (what, first) = (delivery.describe(model), &model.messages[queue.copy(head).message]);
+        broken!("order", "A queue delivers in order", "{what} ahead of {}", first.content.name());
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! All output is legal AMQP, read in order as a client reads it.
+
+use leveret_core::wire::Method;
+
+use super::{Checker, Output, Seen, entry};
+use crate::history::Said;
+use crate::model::Model;
+use crate::violation::{Verdict, broken};
+
+const NAME: &str = "protocol";
+
+#[derive(Default)]
+pub(super) struct Protocol {
+    /// For each connection, whether the broker has sent a close or a close-ok.
+    closed: Vec<bool>,
+    channels: Vec<ChannelView>,
+}
+
+#[derive(Default)]
+struct ChannelView {
+    closed: bool,
+    last_tag: u64,
+}
+
+impl Checker for Protocol {
+    fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+        let &Seen::Output(&Output { conn, channel, heard, .. }) = seen else { return Ok(()) };
+        let who = || model.recording.label(conn, heard.channel);
+        let (size, limit) = (heard.largest_frame_bytes, model.connections[conn].frame_max_bytes);
+        if size > limit {
+            broken!(
+                NAME,
+                "No frame exceeds frame_max",
+                "{} got {size} bytes against {limit}",
+                who()
+            );
+        }
+        let (name, for_connection) = match &heard.said {
+            Said::Nonsense(cause) => {
+                broken!(NAME, "Output is well formed", "for {} {cause}", who())
+            }
+            Said::Heartbeat => ("a heartbeat", true),
+            Said::Method(method, _) => (method.name(), method.id().class == 10),
+        };
+        if for_connection != (heard.channel == 0) {
+            broken!(NAME, "Channel 0 is the connection's alone", "{} got {name}", who());
+        }
+        let closed = entry(&mut self.closed, conn);
+        match heard.method() {
+            Some(Method::ConnectionCloseOk(_)) => *closed = true,
+            _ if *closed => {
+                broken!(NAME, "Nothing follows a connection's close", "{} got {name}", who())
+            }
+            Some(Method::ConnectionClose(_)) => *closed = true,
+            _ if for_connection => {}
+            method => {
+                let view = channel.map(|id| entry(&mut self.channels, id));
+                let last_word = matches!(method, Some(Method::ChannelCloseOk(_)));
+                let Some(view) = view.filter(|view| !view.closed || last_word) else {
+                    broken!(NAME, "Only an open channel is spoken on", "{} got {name}", who());
+                };
+                view.closed = last_word || matches!(method, Some(Method::ChannelClose(_)));
+                let tag = match method {
+                    Some(Method::BasicDeliver(deliver)) => deliver.delivery_tag,
+                    Some(Method::BasicGetOk(got)) => got.delivery_tag,
+                    _ => return Ok(()),
+                };
+                view.last_tag += 1;
+                if tag != view.last_tag {
+                    let due = view.last_tag;
+                    broken!(NAME, "Delivery tags count up from 1", "{} got {tag} for {due}", who());
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! The generator's only source of choices.
+
+/// Turns bytes into choices. Once the bytes run out, every choice is the first or plainest.
+pub(super) struct Dice<'a> {
+    bytes: &'a [u8],
+}
+
+impl<'a> Dice<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// A number under `bound`, which is at most 65,536. A small choice takes one byte, so that
+    /// a fuzzer changes one choice by changing one byte.
+    pub fn below(&mut self, bound: usize) -> usize {
+        let mut byte = || self.bytes.split_off_first().copied().map_or(0, usize::from);
+        if bound <= 128 { (byte() * bound) >> 8 } else { ((byte() << 8 | byte()) * bound) >> 16 }
+    }
+
+    pub fn one_in(&mut self, n: usize) -> bool {
+        self.below(n) == n - 1
+    }
+
+    pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+        items[self.below(items.len())].clone()
+    }
+
+    /// One of `items`, one time in `n`.
+    pub fn maybe<T: Clone>(&mut self, n: usize, items: &[T]) -> Option<T> {
+        self.one_in(n).then(|| self.pick(items))
+    }
+
+    /// An index into `weights`, which are not all zero.
+    pub fn weighted(&mut self, weights: &[usize]) -> usize {
+        let mut left = self.below(weights.iter().sum());
+        let chosen = weights
+            .iter()
+            .position(|&weight| left.checked_sub(weight).inspect(|&rest| left = rest).is_none());
+        chosen.expect("a draw is under the sum of the weights")
+    }
+
+    /// How often something optional happens in one scenario: never, seldom or often.
+    pub fn rate(&mut self) -> Rate {
+        Rate(self.pick(&[None, None, Some(12), Some(4), Some(2)]))
+    }
+
+    /// Like `rate`, for what spoils a scenario if it is frequent.
+    pub fn low_rate(&mut self) -> Rate {
+        Rate(self.pick(&[None, None, Some(40), Some(12)]))
+    }
+
+    pub fn at(&mut self, rate: Rate) -> bool {
+        rate.0.is_some_and(|n| self.one_in(n))
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Rate(Option<usize>);

@@ -1,0 +1,171 @@
+//! Makes scenarios from seeds and from a fuzzer's bytes.
+//!
+//! Each scenario first draws a profile: which moves it uses and how often, how many clients and
+//! names there are, and the broker's limits. Leaving most things out of each one lets the rest go
+//! deep. Names come from small pools, so that clients collide.
+
+mod dice;
+mod faults;
+mod topology;
+mod traffic;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::scenario::{ClientId, Op, Scenario, Settings, Step};
+use dice::{Dice, Rate};
+
+/// Keeps a fuzzer's longest inputs quick.
+const MAX_STEPS: usize = 2000;
+
+/// Something that a generator can do. It adds any number of steps.
+type Move = fn(&mut Generator<'_>);
+
+/// Each move with its usual weight, and whether every scenario has it.
+const MOVES: &[(Move, usize, bool)] = &[
+    (traffic::publish, 16, true),
+    (traffic::consume, 5, true),
+    (traffic::get, 5, false),
+    (traffic::ack, 6, false),
+    (traffic::refuse, 6, false),
+    (traffic::cancel, 3, false),
+    (traffic::qos, 4, false),
+    (traffic::recover, 1, false),
+    (traffic::select_confirms, 2, false),
+    (traffic::transact, 5, false),
+    (traffic::formality, 1, false),
+    (topology::declare_queue, 4, true),
+    (topology::declare_exchange, 2, false),
+    (topology::bind, 5, false),
+    (topology::unbind, 2, false),
+    (topology::purge, 2, false),
+    (topology::delete_queue, 2, false),
+    (topology::delete_exchange, 1, false),
+    (faults::close_channel, 2, false),
+    (faults::reconnect, 2, false),
+    (faults::link, 2, false),
+    (faults::stall, 1, false),
+    (faults::cut, 1, false),
+    (faults::clock, 2, false),
+    (faults::blunder, 1, false),
+];
+
+impl Scenario {
+    /// The scenario of a seed. A seed keeps its meaning only within one commit.
+    pub fn from_seed(seed: u64) -> Self {
+        Self::from_bytes(&Self::bytes_of_seed(seed))
+    }
+
+    /// A scenario from any bytes. More bytes give more steps.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Generator::new(Dice::new(bytes)).run()
+    }
+
+    /// The bytes from which [`Scenario::from_bytes`] makes the scenario of `seed`, to start a
+    /// fuzzer's corpus.
+    pub fn bytes_of_seed(seed: u64) -> Vec<u8> {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut bytes = vec![0; [500, 1000, 2000, 2000, 3000, 8000][rng.next_u32() as usize % 6]];
+        rng.fill_bytes(&mut bytes);
+        bytes
+    }
+}
+
+/// A client and one of its channels.
+type Actor = (ClientId, u16);
+
+struct Generator<'a> {
+    dice: Dice<'a>,
+    steps: Vec<Step>,
+    clients: usize,
+    channels: usize,
+    /// How often a step does not wait for the network to fall quiet.
+    hurry: Rate,
+    no_wait: Rate,
+    /// How often a request is one that the broker should refuse.
+    mistakes: Rate,
+    topology: topology::Plan,
+    traffic: traffic::Plan,
+}
+
+impl<'a> Generator<'a> {
+    fn new(mut dice: Dice<'a>) -> Self {
+        Self {
+            steps: Vec::new(),
+            clients: if dice.one_in(50) { 300 } else { dice.pick(&[1, 2, 2, 3, 3, 4, 8]) },
+            channels: dice.pick(&[1, 1, 2, 3]),
+            hurry: dice.rate(),
+            no_wait: dice.rate(),
+            mistakes: dice.low_rate(),
+            topology: topology::Plan::draw(&mut dice),
+            traffic: traffic::Plan::draw(&mut dice),
+            dice,
+        }
+    }
+
+    fn run(mut self) -> Scenario {
+        let settings = self.settings();
+        let weights: Vec<_> = (MOVES.iter())
+            .map(|&(_, weight, always)| {
+                weight * self.dice.pick(if always { &[1, 1, 2] } else { &[0, 0, 1, 1, 3][..] })
+            })
+            .collect();
+        topology::prepare(&mut self);
+        while !self.dice.is_spent() && self.steps.len() < MAX_STEPS {
+            MOVES[self.dice.weighted(&weights)].0(&mut self);
+        }
+        faults::finish(&mut self, settings.seed);
+        Scenario { settings, steps: self.steps }
+    }
+
+    fn settings(&mut self) -> Settings {
+        let dice = &mut self.dice;
+        Settings {
+            seed: dice.below(256) as u32,
+            password_delay_ms: dice.pick(&[0, 0, 1, 20]),
+            channel_max: dice.maybe(12, &[2, 3]),
+            frame_max_bytes: dice.maybe(3, &[4096, 5000]),
+            max_message_bytes: dice.maybe(8, &[64, 4096]),
+            max_consumers_per_channel: dice.maybe(10, &[1, 2]),
+            handshake_timeout_ms: dice.maybe(8, &[50, 500]),
+            close_timeout_ms: dice.maybe(4, &[10, 200]),
+            output_high_water_bytes: dice.maybe(2, &[1, 100, 1000]),
+            unread_replies_bytes: dice.maybe(3, &[1, 50, 500]),
+            page_bytes: dice.maybe(2, &[1, 64, 200, 1000]),
+            slice_messages: dice.maybe(2, &[1, 2, 7]),
+        }
+    }
+
+    fn actor(&mut self) -> Actor {
+        let client = ClientId(self.dice.below(self.clients) as u16);
+        (client, 1 + self.dice.below(self.channels) as u16)
+    }
+
+    /// One of the last few of `actors` as a rule, since the step makes most sense for them.
+    fn likely(&mut self, actors: impl Fn(&Self) -> &[Actor]) -> Actor {
+        let count = actors(self).len();
+        if count == 0 || self.dice.one_in(8) {
+            return self.actor();
+        }
+        let back = self.dice.below(count.min(4));
+        actors(self)[count - 1 - back]
+    }
+
+    fn no_wait(&mut self) -> bool {
+        self.dice.at(self.no_wait)
+    }
+
+    fn mistake(&mut self) -> bool {
+        self.dice.at(self.mistakes)
+    }
+
+    fn add(&mut self, (client, channel): Actor, op: impl Into<Op>) {
+        let hurried = self.dice.at(self.hurry);
+        self.steps.push(Step { hurried, ..Step::new(client, channel, op) });
+    }
+
+    fn add_for_anyone(&mut self, op: impl Into<Op>) {
+        let actor = self.actor();
+        self.add(actor, op);
+    }
+}

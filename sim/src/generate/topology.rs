@@ -1,0 +1,244 @@
+//! Moves that declare, bind and delete.
+
+use super::{Actor, Dice, Generator, Rate};
+use crate::scenario::op::*;
+use crate::scenario::{Table, Value};
+
+const KINDS: [&str; 4] = ["direct", "fanout", "topic", "headers"];
+const BUILT_IN: [&str; 5] = ["amq.direct", "amq.fanout", "amq.topic", "amq.headers", "amq.match"];
+
+/// The queues and exchanges that a scenario's clients mostly agree on.
+pub(super) struct Plan {
+    queues: Vec<DeclareQueue>,
+    exchanges: Vec<DeclareExchange>,
+    /// The bindings made so far, so that unbinding and publishing can hit them.
+    bindings: Vec<Binding>,
+    server_named: Rate,
+    chained: Rate,
+}
+
+#[derive(Clone)]
+struct Binding {
+    source: String,
+    destination: String,
+    to_exchange: bool,
+    key: String,
+    args: Table,
+}
+
+impl Plan {
+    pub fn draw(dice: &mut Dice<'_>) -> Self {
+        let (exclusive, auto_delete) = (dice.low_rate(), dice.rate());
+        let queues = (1..=dice.pick(&[1, 1, 2, 3, 5])).map(|number| DeclareQueue {
+            queue: format!("q{number}"),
+            durable: dice.one_in(2),
+            exclusive: dice.at(exclusive),
+            auto_delete: dice.at(auto_delete),
+            ..Default::default()
+        });
+        let queues = queues.collect();
+        let exchanges = (1..=dice.pick(&[1, 1, 2, 4])).map(|number| DeclareExchange {
+            exchange: format!("x{number}"),
+            kind: Some(dice.pick(&KINDS).into()),
+            durable: dice.one_in(2),
+            auto_delete: dice.at(auto_delete),
+            internal: number > 1 && dice.one_in(6),
+            ..Default::default()
+        });
+        Self {
+            queues,
+            exchanges: exchanges.collect(),
+            bindings: Vec::new(),
+            server_named: dice.low_rate(),
+            chained: dice.rate(),
+        }
+    }
+}
+
+/// Declares most of the plan, so that the first moves have something to work on.
+pub(super) fn prepare(g: &mut Generator<'_>) {
+    let queues = g.topology.queues.iter().cloned().map(Op::from);
+    let exchanges = g.topology.exchanges.iter().cloned().map(Op::from);
+    for declare in queues.chain(exchanges).collect::<Vec<_>>() {
+        g.add_for_anyone(declare);
+    }
+    for _ in 0..g.dice.below(5) {
+        bind(g);
+    }
+}
+
+pub(super) fn queue_name(g: &mut Generator<'_>) -> String {
+    if g.mistake() {
+        g.dice.pick(&["missing", "", "amq.q"]).into()
+    } else if g.dice.at(g.topology.server_named) {
+        g.dice.pick(&[LAST_GENERATED, ""]).into()
+    } else {
+        g.dice.pick(&g.topology.queues).queue
+    }
+}
+
+fn exchange_name(g: &mut Generator<'_>) -> String {
+    if g.mistake() {
+        g.dice.pick(&["missing", "", "amq.x"]).into()
+    } else if g.dice.one_in(8) {
+        g.dice.pick(&BUILT_IN).into()
+    } else {
+        g.dice.pick(&g.topology.exchanges).exchange
+    }
+}
+
+/// An exchange and a routing key that are likely to reach a queue.
+pub(super) fn route(g: &mut Generator<'_>) -> (String, String) {
+    if g.topology.bindings.is_empty() || g.dice.one_in(2) {
+        return (String::new(), queue_name(g));
+    }
+    if g.dice.one_in(3) {
+        return (exchange_name(g), key(&mut g.dice, &["a", "b", "a", "b", "", "*"]));
+    }
+    let binding = g.dice.pick(&g.topology.bindings);
+    let key = binding.key.replace('*', "a").replace('#', g.dice.pick(&["b", "a.b"]));
+    (binding.source, key)
+}
+
+fn key(dice: &mut Dice<'_>, words: &[&str]) -> String {
+    let words: Vec<_> = (0..dice.pick(&[1, 1, 2, 2, 3, 0])).map(|_| dice.pick(words)).collect();
+    words.join(".")
+}
+
+/// Headers for a message or a binding, from few enough keys and values that they often match.
+pub(super) fn headers(dice: &mut Dice<'_>) -> Table {
+    let nested = Value::Table(Table(vec![("n".into(), Value::Int(1))]));
+    let values = [
+        Value::Int(1),
+        Value::Int(1),
+        Value::Byte(1),
+        Value::Int(2),
+        Value::Text("1".into()),
+        Value::Void,
+        nested,
+    ];
+    let entries = ["h", "i", "x-j"].map(|key| Some((key.into(), dice.maybe(2, &values)?)));
+    Table(entries.into_iter().flatten().collect())
+}
+
+pub(super) fn declare_queue(g: &mut Generator<'_>) {
+    let mut declare = g.dice.pick(&g.topology.queues);
+    declare.no_wait = g.no_wait();
+    declare.passive = g.dice.one_in(4);
+    if g.dice.at(g.topology.server_named) {
+        declare.queue.clear();
+        declare.exclusive = g.dice.one_in(2);
+    } else if g.mistake() {
+        match g.dice.below(4) {
+            0 => declare.durable ^= true,
+            1 => declare.exclusive ^= true,
+            2 => declare.auto_delete ^= true,
+            _ => declare.queue = "amq.q".into(),
+        }
+    }
+    g.add_for_anyone(declare);
+}
+
+pub(super) fn declare_exchange(g: &mut Generator<'_>) {
+    let mut declare = g.dice.pick(&g.topology.exchanges);
+    declare.no_wait = g.no_wait();
+    declare.passive = g.dice.one_in(4);
+    if g.mistake() {
+        match g.dice.below(6) {
+            0 => declare.durable ^= true,
+            1 => declare.internal ^= true,
+            2 => declare.auto_delete ^= true,
+            3 => declare.kind = Some(g.dice.pick(&KINDS).into()),
+            4 => declare.kind = Some("unknown".into()),
+            _ => declare.exchange = g.dice.pick(&["", "amq.x", "amq.direct"]).into(),
+        }
+    }
+    g.add_for_anyone(declare);
+}
+
+fn new_binding(g: &mut Generator<'_>) -> Binding {
+    let source = exchange_name(g);
+    let planned = g.topology.exchanges.iter().find(|declare| declare.exchange == source);
+    let by_headers = planned.map_or(BUILT_IN[3..].contains(&source.as_str()), |declare| {
+        declare.kind.as_deref() == Some("headers")
+    });
+    let mut args = Table::default();
+    if by_headers || g.dice.one_in(10) {
+        args = headers(&mut g.dice);
+        let modes = ["all", "any", "all-with-x", "any-with-x"];
+        let mode = if g.mistake() { Some("some") } else { g.dice.maybe(2, &modes) };
+        args.0.extend(mode.map(|mode| ("x-match".into(), Value::Text(mode.into()))));
+    }
+    let to_exchange = g.dice.at(g.topology.chained);
+    let destination = if to_exchange { exchange_name(g) } else { queue_name(g) };
+    let key = key(&mut g.dice, &["a", "b", "a", "*", "#", "#", ""]);
+    Binding { source, destination, to_exchange, key, args }
+}
+
+/// A binding made before, or one that differs from it in one way.
+fn old_binding(g: &mut Generator<'_>) -> Binding {
+    let new = new_binding(g);
+    if g.topology.bindings.is_empty() {
+        return new;
+    }
+    let old = g.dice.pick(&g.topology.bindings);
+    match g.dice.below(8) {
+        0 => Binding { key: new.key, ..old },
+        1 => Binding { args: headers(&mut g.dice), ..old },
+        2 => Binding { destination: new.destination, to_exchange: new.to_exchange, ..old },
+        _ => old,
+    }
+}
+
+pub(super) fn bind(g: &mut Generator<'_>) {
+    let binding = if g.dice.one_in(3) { old_binding(g) } else { new_binding(g) };
+    g.topology.bindings.push(binding.clone());
+    let Binding { source, destination, to_exchange, key, args } = binding;
+    let no_wait = g.no_wait();
+    if to_exchange {
+        g.add_for_anyone(BindExchange { source, destination, key, no_wait, args });
+    } else {
+        g.add_for_anyone(BindQueue { queue: destination, exchange: source, key, no_wait, args });
+    }
+}
+
+pub(super) fn unbind(g: &mut Generator<'_>) {
+    let Binding { source, destination, to_exchange, key, args } = old_binding(g);
+    let no_wait = g.no_wait();
+    if to_exchange {
+        g.add_for_anyone(UnbindExchange { source, destination, key, no_wait, args });
+    } else {
+        g.add_for_anyone(UnbindQueue { queue: destination, exchange: source, key, args });
+    }
+}
+
+pub(super) fn purge(g: &mut Generator<'_>) {
+    let purge = Purge { queue: queue_name(g), no_wait: g.no_wait() };
+    g.add_for_anyone(purge);
+}
+
+/// Declares `queue` as planned, if it is in the plan.
+pub(super) fn redeclare(g: &mut Generator<'_>, actor: Actor, queue: &str) {
+    if let Some(declare) = g.topology.queues.iter().find(|declare| declare.queue == queue) {
+        g.add(actor, declare.clone());
+    }
+}
+
+pub(super) fn delete_queue(g: &mut Generator<'_>) {
+    let (actor, queue) = (g.actor(), queue_name(g));
+    let (if_unused, if_empty, no_wait) = (g.dice.one_in(4), g.dice.one_in(4), g.no_wait());
+    g.add(actor, DeleteQueue { queue: queue.clone(), if_unused, if_empty, no_wait });
+    // A namesake at once, while deliveries from the old queue are still out.
+    if !g.dice.one_in(3) {
+        redeclare(g, actor, &queue);
+    }
+}
+
+pub(super) fn delete_exchange(g: &mut Generator<'_>) {
+    let (exchange, if_unused, no_wait) = (exchange_name(g), g.dice.one_in(3), g.no_wait());
+    let planned = g.topology.exchanges.iter().find(|declare| declare.exchange == exchange).cloned();
+    g.add_for_anyone(DeleteExchange { exchange, if_unused, no_wait });
+    if let Some(declare) = planned.filter(|_| !g.dice.one_in(3)) {
+        g.add_for_anyone(declare);
+    }
+}

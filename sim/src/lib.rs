@@ -1,0 +1,37 @@
+//! Leveret's deterministic simulator: virtual clients, network and clock around the real core.
+//!
+//! ```text
+//! seed ──────────┐
+//! fuzzer bytes ──┼─▶ Scenario ─▶ world ─▶ recording ─▶ model and checkers
+//! scenario text ─┘      ▲                                    │
+//!                       └────────────── shrink ◀─────────────┘
+//! ```
+//!
+//! ```
+//! use leveret_sim::{Scenario, run};
+//!
+//! let outcome = run(&Scenario::from_seed(7));
+//! assert_eq!(outcome.violation, None);
+//! assert_eq!(outcome.digest(), run(&Scenario::from_seed(7)).digest());
+//! ```
+//!
+//! `docs/simulation.md` is the manual.
+
+#![forbid(unsafe_code)]
+
+mod check;
+mod generate;
+mod history;
+mod model;
+mod recording;
+mod report;
+mod run;
+mod scenario;
+mod shrink;
+mod violation;
+mod world;
+
+pub use run::{Outcome, run};
+pub use scenario::{ParseError, Scenario};
+pub use shrink::shrink;
+pub use violation::Violation;

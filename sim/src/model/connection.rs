@@ -1,0 +1,297 @@
+//! A connection: its frames, its handshake and its end.
+
+use std::collections::BTreeMap;
+
+use leveret_core::wire::*;
+
+use super::code::*;
+use super::{ChannelId, Model, Owed, Peek, Refusal, Request, Ruling, reply, require};
+use crate::recording::Conn;
+
+const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Header,
+    StartOk,
+    Password,
+    TuneOk,
+    Vhost,
+    Open,
+    /// The broker has raised an exception and awaits the answer.
+    Refused,
+    /// Nothing more is read, and the socket closes when the output is written.
+    Finished,
+    Gone,
+}
+
+#[derive(Debug)]
+pub(crate) struct Connection<'a> {
+    pub phase: Phase,
+    /// When the handshake began, or once it is over, when the closing did.
+    pub since_ms: u64,
+    /// When the broker last had bytes from the client, or began to listen again.
+    pub heard_ms: u64,
+    pub heartbeat_ms: u64,
+    pub frame_max_bytes: usize,
+    /// Whether the client has stopped reading, how often that has changed, and when it last did.
+    pub stalled: bool,
+    pub stalls: usize,
+    pub stall_ms: u64,
+    /// Whether the broker has stopped reading.
+    pub paused: bool,
+    pub wants_cancels: bool,
+    pub(super) user: &'a [u8],
+    pub(super) vhost: &'a str,
+    pub channels: BTreeMap<u16, ChannelId>,
+    wants_login_refusal: bool,
+    channel_max: u16,
+    sent: &'a [u8],
+    fed: usize,
+    taken: usize,
+}
+
+impl<'a> Connection<'a> {
+    fn next_frame(&self) -> Result<Option<Frame<'a>>, FrameError> {
+        Frame::parse(&self.sent[self.taken..self.fed], self.frame_max_bytes)
+    }
+
+    /// Whether the broker has a whole frame that it should act on.
+    pub fn has_frame(&self) -> bool {
+        (Phase::StartOk..Phase::Finished).contains(&self.phase) && self.next_frame() != Ok(None)
+    }
+
+    pub fn vhost(&self) -> &'a str {
+        self.vhost
+    }
+}
+
+impl<'a> Model<'a> {
+    pub fn open(&mut self, conn: Conn) {
+        self.present.push(conn);
+        self.connections.push(Connection {
+            phase: Phase::Header,
+            since_ms: self.now_ms,
+            heard_ms: self.now_ms,
+            heartbeat_ms: 0,
+            frame_max_bytes: UNTUNED_FRAME_MAX_BYTES,
+            stalled: false,
+            stalls: 0,
+            stall_ms: 0,
+            paused: false,
+            wants_cancels: false,
+            user: b"",
+            vhost: "",
+            channels: BTreeMap::new(),
+            wants_login_refusal: false,
+            channel_max: 0,
+            sent: &self.recording.streams[conn].sent,
+            fed: 0,
+            taken: 0,
+        });
+    }
+
+    pub fn stall(&mut self, conn: Conn, stalled: bool) {
+        let connection = &mut self.connections[conn];
+        connection.stalls += usize::from(connection.stalled != stalled);
+        (connection.stalled, connection.stall_ms) = (stalled, self.now_ms);
+    }
+
+    /// Notes that bytes have reached the broker. The protocol header is answered at once.
+    pub fn feed(&mut self, conn: Conn, end: usize) -> Option<Request<'a>> {
+        let connection = &mut self.connections[conn];
+        (connection.fed, connection.heard_ms) = (end, self.now_ms);
+        (connection.phase == Phase::Header && end >= PROTOCOL_HEADER.len()).then(|| {
+            let connection = &mut self.connections[conn];
+            (connection.phase, connection.taken) = (Phase::StartOk, PROTOCOL_HEADER.len());
+            self.rule(conn, 0, "the protocol header", reply("connection.start"))
+        })
+    }
+
+    pub fn check_password(&mut self, conn: Conn, valid: bool) -> Option<Request<'a>> {
+        let connection = &mut self.connections[conn];
+        if connection.phase != Phase::Password {
+            return None;
+        }
+        let mut local_only = self.recording.config.loopback_users.iter();
+        let barred = self.recording.streams[conn].remote
+            && local_only.any(|name| name.as_bytes() == connection.user);
+        let ruling = if valid && !barred {
+            connection.phase = Phase::TuneOk;
+            reply("connection.tune")
+        } else if connection.wants_login_refusal {
+            Err(Refusal(ACCESS_REFUSED, "the login is wrong"))
+        } else {
+            self.end(conn, Phase::Finished);
+            Ok(Owed::Nothing)
+        };
+        Some(self.rule(conn, 0, "the login", ruling))
+    }
+
+    /// Closes a connection because the broker is shutting down.
+    pub fn force_close(&mut self, conn: Conn) -> Request<'a> {
+        self.rule(conn, 0, "the shutdown", Err(Refusal(CONNECTION_FORCED, "the broker stops")))
+    }
+
+    /// Applies the connection's next frame, which [`Connection::has_frame`] says is there.
+    pub fn take_frame(&mut self, conn: Conn, peek: Peek<'_, 'a>) -> Request<'a> {
+        let connection = &mut self.connections[conn];
+        let phase = connection.phase;
+        let Ok(Some(frame)) = connection.next_frame() else {
+            let ruling = require(phase == Phase::Refused, FRAME_ERROR, "the bytes are no frame");
+            let request = self.rule(conn, 0, "a bad frame", ruling.map(|()| Owed::Nothing));
+            self.end(conn, Phase::Finished);
+            return request;
+        };
+        connection.taken += frame.size_bytes();
+        let method = (frame.kind == FrameKind::Method).then(|| Method::decode(frame.payload));
+        let decoded = method.and_then(Result::ok);
+        let ruling = match (phase, frame.kind, frame.channel) {
+            (Phase::Refused, FrameKind::Method, 0) => self.hear_last_word(conn, frame),
+            (Phase::Refused, ..) | (_, FrameKind::Heartbeat, 0) => Ok(Owed::Nothing),
+            (_, FrameKind::Method, 0) => readable(decoded).and_then(|it| self.converse(conn, it)),
+            (Phase::Open, FrameKind::Method | FrameKind::Header | FrameKind::Body, 1..) => {
+                match self.connections[conn].channels.get(&frame.channel) {
+                    Some(&channel) => self.use_channel(channel, frame, decoded, peek),
+                    None => self.open_channel(conn, frame, decoded),
+                }
+            }
+            _ => Err(Refusal(UNEXPECTED_FRAME, "such a frame cannot come on that channel now")),
+        };
+        let (name, blame) = match (decoded, frame.kind) {
+            (Some(method), _) => (method.name(), method.id()),
+            (None, FrameKind::Header | FrameKind::Body) => ("content", BasicPublish::ID),
+            (None, _) => ("a frame", MethodId::default()),
+        };
+        // For a frame out of place, RabbitMQ blames now one method and now another.
+        let clear = matches!(ruling, Err(Refusal(..500 | NOT_IMPLEMENTED, _)));
+        Request { blame: clear.then_some(blame), ..self.rule(conn, frame.channel, name, ruling) }
+    }
+
+    /// Carries out any exception in `ruling`.
+    fn rule(
+        &mut self,
+        conn: Conn,
+        channel: u16,
+        name: &'static str,
+        ruling: Ruling<Owed<'a>>,
+    ) -> Request<'a> {
+        let owed =
+            ruling.unwrap_or_else(|refusal| match self.connections[conn].channels.get(&channel) {
+                Some(&id) if (400..500).contains(&refusal.0) => {
+                    self.close_channel(id);
+                    Owed::Exception { channel, refusal }
+                }
+                _ => {
+                    self.end(conn, Phase::Refused);
+                    Owed::Exception { channel: 0, refusal }
+                }
+            });
+        Request { conn, channel, name, blame: None, owed }
+    }
+
+    /// Moves on to a closing phase. The first such move releases all that the connection holds.
+    pub fn end(&mut self, conn: Conn, phase: Phase) {
+        self.present.retain(|&other| other != conn || phase != Phase::Gone);
+        let connection = &mut self.connections[conn];
+        if std::mem::replace(&mut connection.phase, phase) > Phase::Open {
+            return;
+        }
+        connection.since_ms = self.now_ms;
+        for channel in std::mem::take(&mut connection.channels).into_values() {
+            self.close_channel(channel);
+        }
+        for id in 0..self.queues.len() {
+            if self.queues[id].owner == Some(conn) {
+                self.remove_queue(id);
+            }
+        }
+    }
+
+    fn hear_last_word(&mut self, conn: Conn, frame: Frame<'a>) -> Ruling<Owed<'a>> {
+        let id = MethodId::of_payload(frame.payload);
+        if [ConnectionClose::ID, ConnectionCloseOk::ID].contains(&id) {
+            self.end(conn, Phase::Finished);
+        }
+        if id == ConnectionClose::ID { reply("connection.close-ok") } else { Ok(Owed::Nothing) }
+    }
+
+    fn converse(&mut self, conn: Conn, method: Method<'a>) -> Ruling<Owed<'a>> {
+        let (connection, config) = (&mut self.connections[conn], &self.recording.config);
+        match (connection.phase, method) {
+            (_, Method::ConnectionClose(_)) => {
+                self.end(conn, Phase::Finished);
+                reply("connection.close-ok")
+            }
+            (Phase::StartOk, Method::ConnectionStartOk(start)) => {
+                let has = |name| match start.client_properties.get("capabilities") {
+                    Some(Value::Table(table)) => table.get(name) == Some(Value::Bool(true)),
+                    _ => false,
+                };
+                connection.wants_cancels = has("consumer_cancel_notify");
+                connection.wants_login_refusal = has("authentication_failure_close");
+                connection.user = login_name(start).unwrap_or_default();
+                connection.phase = Phase::Password;
+                Ok(Owed::Nothing)
+            }
+            (Phase::TuneOk, Method::ConnectionTuneOk(tune)) => {
+                let frame_max =
+                    if tune.frame_max == 0 { config.frame_max_bytes } else { tune.frame_max };
+                let agreed = (4096..=config.frame_max_bytes).contains(&frame_max)
+                    && tune.channel_max <= config.channel_max;
+                require(agreed, NOT_ALLOWED, "the tuning is outside the offer")?;
+                connection.channel_max =
+                    if tune.channel_max == 0 { config.channel_max } else { tune.channel_max };
+                connection.frame_max_bytes = frame_max as usize;
+                connection.heartbeat_ms = u64::from(tune.heartbeat) * 1000;
+                (connection.phase, connection.heard_ms) = (Phase::Vhost, self.now_ms);
+                Ok(Owed::Nothing)
+            }
+            (Phase::Vhost, Method::ConnectionOpen(open)) => {
+                require(
+                    self.vhosts.contains_key(open.vhost),
+                    NOT_ALLOWED,
+                    "there is no such vhost",
+                )?;
+                (connection.phase, connection.vhost) = (Phase::Open, open.vhost);
+                reply("connection.open-ok")
+            }
+            (Phase::Open, Method::ConnectionUpdateSecret(_)) => {
+                reply("connection.update-secret-ok")
+            }
+            (Phase::Open, _) => Err(Refusal(CHANNEL_ERROR, "it does not belong on channel 0")),
+            _ => Err(Refusal(COMMAND_INVALID, "the handshake has no place for it")),
+        }
+    }
+
+    fn open_channel(
+        &mut self,
+        conn: Conn,
+        frame: Frame<'a>,
+        method: Option<Method<'a>>,
+    ) -> Ruling<Owed<'a>> {
+        let connection = &mut self.connections[conn];
+        require(frame.channel <= connection.channel_max, NOT_ALLOWED, "the number is too high")?;
+        require(frame.kind == FrameKind::Method, UNEXPECTED_FRAME, "no publish is under way")?;
+        match readable(method)? {
+            Method::ChannelOpen(_) => {
+                connection.channels.insert(frame.channel, self.channels.len());
+                self.channels.push(super::Channel::new(conn, frame.channel));
+                reply("channel.open-ok")
+            }
+            Method::ChannelCloseOk(_) => Ok(Owed::Nothing),
+            _ => Err(Refusal(CHANNEL_ERROR, "the channel is not open")),
+        }
+    }
+}
+
+pub(super) fn readable(method: Option<Method<'_>>) -> Ruling<Method<'_>> {
+    method.ok_or(Refusal(FRAME_ERROR, "the method cannot be decoded"))
+}
+
+fn login_name<'a>(start: ConnectionStartOk<'a>) -> Option<&'a [u8]> {
+    if start.mechanism == "PLAIN" {
+        return start.response.0.split(|&byte| byte == 0).nth(1);
+    }
+    Table::parse(start.response.0).ok()?.get("LOGIN")?.as_str().map(str::as_bytes)
+}

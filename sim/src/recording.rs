@@ -1,0 +1,121 @@
+//! What crossed the boundary of the core in one run, as bytes and events.
+
+use std::hash::{Hash, Hasher};
+use std::mem::discriminant;
+
+use leveret_core::{Config, Usage};
+use xxhash_rust::xxh64::Xxh64;
+
+use crate::scenario::{ClientId, Step};
+
+/// A connection's position in the order of opening, and its id for the core.
+pub(crate) type Conn = usize;
+
+#[derive(Debug, Default)]
+pub(crate) struct Recording {
+    pub config: Config,
+    /// The steps taken: the scenario's, then those of the audit.
+    pub steps: Vec<Step>,
+    pub streams: Vec<Streams>,
+    pub events: Vec<Event>,
+    /// How many inputs the core handled.
+    pub inputs: u64,
+}
+
+/// All the bytes of one connection.
+#[derive(Debug)]
+pub(crate) struct Streams {
+    pub client: ClientId,
+    pub remote: bool,
+    /// What the client wrote. The broker may not have received all of it.
+    pub sent: Vec<u8>,
+    /// What the broker put out. The client may not have received all of it.
+    pub output: Vec<u8>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Event {
+    pub at_ms: u64,
+    pub what: What,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum What {
+    /// The step with this index began.
+    Step(usize),
+    Opened(Conn),
+    /// The core has been given `sent` up to this offset.
+    Fed(Conn, usize),
+    PasswordChecked(Conn, bool),
+    /// The socket failed or the client hung up, and the core was told.
+    Lost(Conn),
+    /// Whether the client has stopped reading.
+    Stalled(Conn, bool),
+    Tick,
+    Shutdown,
+
+    /// The core took the connection's next frame.
+    Took(Conn),
+    /// The core gave a message to a consumer on the connection.
+    Dealt(Conn),
+    /// `output` has grown to this offset.
+    Output(Conn, usize),
+    /// The core has done with a lost connection, whose `output` ends at this offset.
+    Forgotten(Conn, usize),
+    /// Whether the core has stopped reading.
+    Paused(Conn, bool),
+    /// The core released all that the connection held. The socket may stay open a little longer.
+    Ended(Conn),
+    Closed(Conn),
+    Log(Box<leveret_core::Event>),
+    Stopped,
+
+    /// Nothing is in flight and no timer is due, so the broker has done all that it is going to.
+    Rest(Box<Usage>),
+    /// Every connection is closed and everything deleted. The second is a new broker's usage.
+    Emptied(Box<[Usage; 2]>),
+    /// The run is over.
+    End,
+}
+
+impl What {
+    /// Whether this is the core's doing, and so belongs to the input before it.
+    pub fn is_effect(&self) -> bool {
+        use What::*;
+        matches!(
+            self,
+            Took(_)
+                | Dealt(_)
+                | Output(..)
+                | Forgotten(..)
+                | Paused(..)
+                | Ended(_)
+                | Closed(_)
+                | Log(_)
+                | Stopped
+        )
+    }
+}
+
+impl Recording {
+    /// A hash of every byte and action that the core produced, and of when.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = Xxh64::new(0);
+        for Event { at_ms, what } in &self.events {
+            (at_ms, discriminant(what)).hash(&mut hasher);
+            match what {
+                What::Took(conn) | What::Dealt(conn) | What::Closed(conn) => conn.hash(&mut hasher),
+                What::Output(conn, end) => (conn, end).hash(&mut hasher),
+                What::Paused(conn, paused) => (conn, paused).hash(&mut hasher),
+                What::Log(line) => line.to_string().hash(&mut hasher),
+                _ => {}
+            }
+        }
+        self.streams.iter().for_each(|streams| streams.output.hash(&mut hasher));
+        hasher.finish()
+    }
+
+    pub fn duration_ms(&self) -> u64 {
+        self.events.last().map_or(0, |event| event.at_ms)
+    }
+}

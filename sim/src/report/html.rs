@@ -1,0 +1,88 @@
+//! A run as one page: a lane for each client and one for the broker, with time running down.
+
+use std::collections::BTreeSet;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::timeline::{self, Kind, Row};
+use crate::Outcome;
+use crate::scenario::ClientId;
+
+/// A longer run shows its last rows, which lead to the violation.
+const MAX_ROWS: usize = 20_000;
+
+pub(crate) fn html(outcome: &Outcome, title: &str) -> String {
+    let all = timeline::rows(outcome);
+    let first = all.len().saturating_sub(MAX_ROWS);
+    let clients: BTreeSet<_> = all[first..].iter().filter_map(|row| row.client).collect();
+    let clients: Vec<_> = clients.into_iter().collect();
+    let concerned = outcome.violation.as_ref().and_then(|violation| violation.message.as_ref());
+    let concerns = |row: &Row| concerned.is_some_and(|message| row.messages.contains(message));
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            meta charset="utf-8";
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            title { (title) }
+            style { (PreEscaped(include_str!("page.css"))) }
+            body style={ "--lanes:" (clients.len() + 1) } {
+                header {
+                    h1 { (title) }
+                    @if let Some(violation) = &outcome.violation {
+                        p .verdict.failed { (violation) " " a href="#violation" { "Show" } }
+                    } @else {
+                        p .verdict { "All checks hold." }
+                    }
+                    @if let Some(message) = concerned {
+                        h2 { "The history of " (message) }
+                        ol #history {
+                            @for (index, row) in all.iter().enumerate().filter(|(_, row)| concerns(row)) {
+                                li { a href={ "#r" (index) } { (row.at_ms) " ms" } " " (summary(row)) }
+                            }
+                        }
+                    }
+                    @if first > 0 { p { "The first " (first) " rows are left out." } }
+                }
+                main {
+                    .row.names {
+                        span .time { "ms" }
+                        b { "broker" }
+                        @for client in &clients { b { (client) } }
+                    }
+                    @for (index, row) in all.iter().enumerate().skip(first) {
+                        (draw(index, row, &clients, concerns(row)))
+                    }
+                }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn summary(row: &Row) -> String {
+    let verb = match row.kind {
+        Kind::Request => "sends",
+        Kind::Output => "gets",
+        _ => "-",
+    };
+    let client = row.client.map_or_else(String::new, |client| client.to_string());
+    format!("{client} {verb} {}", row.text)
+}
+
+fn draw(index: usize, row: &Row, clients: &[ClientId], concerned: bool) -> Markup {
+    let lane =
+        row.client.and_then(|client| clients.binary_search(&client).ok()).map_or(0, |at| at + 1);
+    let class = format!("{:?}", row.kind).to_lowercase();
+    let id = if row.kind == Kind::Violation { "violation".into() } else { format!("r{index}") };
+    let is_arrow = matches!(row.kind, Kind::Request | Kind::Output);
+    html! {
+        div #(id) .row.(class).concerned[concerned] style={ "--lane:" (lane) } {
+            span .time { (row.at_ms) }
+            i {}
+            span .text {
+                @if is_arrow && row.channel > 0 { small { (row.channel) } " " }
+                (row.text)
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! A scenario: settings and a list of steps, as plain data.
+//!
+//! A step means something whatever came before it. Clients connect and open channels when they
+//! first need them, and name deliveries by position. So any step can be removed, which is what
+//! lets a scenario shrink and a fuzzer mutate it.
+
+pub(crate) mod op;
+mod text;
+mod value;
+
+use std::fmt;
+
+use leveret_core::Config;
+
+pub(crate) use op::{Op, Scope};
+pub use text::ParseError;
+use value::record;
+pub(crate) use value::{AnyField, Fields, Table, Value};
+
+/// The vhosts of every simulated broker.
+pub(crate) const VHOSTS: [&str; 2] = ["/", "other"];
+
+/// All that decides a run. `Display` gives the text form, and `str::parse` reads it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Scenario {
+    pub(crate) settings: Settings,
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Scenario {
+    /// How many steps there are, faults included.
+    pub fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Step {
+    /// Unused by a step of the world's.
+    pub client: ClientId,
+    /// Used only by a step of a channel's.
+    pub channel: u16,
+    pub op: Op,
+    /// The next step starts at once. Otherwise the network falls quiet first.
+    pub hurried: bool,
+}
+
+impl Step {
+    pub fn new(client: ClientId, channel: u16, op: impl Into<Op>) -> Self {
+        let op = op.into();
+        let (client, channel) = match op.scope() {
+            Scope::World => (ClientId(0), 0),
+            Scope::Client => (client, 0),
+            Scope::Channel => (client, channel),
+        };
+        Self { client, channel, op, hurried: false }
+    }
+}
+
+/// A client, named `a` to `z` and then `aa` to `zz`. It has one connection at a time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ClientId(pub u16);
+
+impl ClientId {
+    /// The client that drains and deletes everything at the end of a run.
+    pub const AUDITOR: Self = Self(26 * 27);
+
+    fn of_name(name: &str) -> Option<Self> {
+        let letter = |byte: u8| byte.is_ascii_lowercase().then(|| u16::from(byte - b'a'));
+        match *name.as_bytes() {
+            [only] => letter(only),
+            [first, second] => Some((letter(first)? + 1) * 26 + letter(second)?),
+            _ => None,
+        }
+        .map(Self)
+    }
+}
+
+impl fmt::Display for ClientId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let letter = |index: u16| char::from(b'a' + index as u8);
+        match (self.0 / 26, self.0 % 26) {
+            _ if *self == Self::AUDITOR => f.write_str("auditor"),
+            (0, only) => write!(f, "{}", letter(only)),
+            (first, second) => write!(f, "{}{}", letter(first - 1), letter(second)),
+        }
+    }
+}
+
+/// Declares the settings, of which `$limit`s go to the field of [`Config`] with the same name.
+macro_rules! settings {
+    ($($limit:ident: $kind:ty = $range:expr,)*) => {
+        record! {
+            /// The broker's seed and limits, and how its host behaves.
+            Settings { seed: u32, password_delay_ms: u16, $($limit: Option<$kind>,)* }
+        }
+
+        impl Settings {
+            pub fn config(&self) -> Config {
+                let mut config = Config::default();
+                config.vhosts = VHOSTS.map(String::from).into();
+                $(if let Some(limit) = self.$limit {
+                    config.$limit = limit as _;
+                })*
+                config
+            }
+
+            /// Refuses limits that no broker can run with.
+            pub fn validate(&self) -> Result<(), String> {
+                $(if self.$limit.is_some_and(|limit| !$range.contains(&limit)) {
+                    let name = stringify!($limit).replace('_', "-");
+                    return Err(format!("{name} from {} to {}", $range.start(), $range.end()));
+                })*
+                Ok(())
+            }
+        }
+    };
+}
+
+settings! {
+    channel_max: u16 = 1..=u16::MAX,
+    frame_max_bytes: u32 = 4096..=1 << 30,
+    max_message_bytes: u32 = 1..=1 << 30,
+    max_consumers_per_channel: u32 = 1..=u32::MAX,
+    handshake_timeout_ms: u32 = 10..=u32::MAX,
+    close_timeout_ms: u32 = 10..=u32::MAX,
+    output_high_water_bytes: u32 = 1..=u32::MAX,
+    unread_replies_bytes: u32 = 1..=u32::MAX,
+    page_bytes: u32 = 1..=1 << 30,
+    slice_messages: u32 = 1..=u32::MAX,
+}

@@ -1,0 +1,162 @@
+//! Every kind of step, declared once. The table yields the types and all that the parser, the
+//! printer and the shrinker need, so a new step or field is one line here and its meaning in
+//! `world`.
+
+use super::value::{AnyField, Fields, Table, Value, choice, record};
+
+/// Who takes a step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    World,
+    Client,
+    Channel,
+}
+
+/// As a queue name or a routing key: the last name that the broker made up for a queue.
+pub(crate) const LAST_GENERATED: &str = "@";
+
+choice! {
+    /// What a consumer does with each delivery.
+    Reaction {
+        "hold" Hold,
+        "ack" Ack,
+        "reject" Reject,
+        "requeue-once" RequeueOnce,
+    }
+}
+
+choice! {
+    /// Well-formed frames that break the protocol.
+    Blunder {
+        "stray-header" StrayHeader,
+        "stray-body" StrayBody,
+        "no-content" NoContent,
+        "long-body" LongBody,
+        "heartbeat" Heartbeat,
+        "open-twice" OpenTwice,
+        "unopened" Unopened,
+        "server-method" ServerMethod,
+        "truncated" Truncated,
+    }
+}
+
+macro_rules! ops {
+    ($($(#[$doc:meta])* $scope:ident $word:literal $op:ident { $($fields:tt)* })*) => {
+        $(record! { $(#[$doc])* $op { $($fields)* } })*
+
+        /// What a step does.
+        #[derive(Debug, Clone, PartialEq, Eq)]
+        pub(crate) enum Op { $($op($op),)* }
+
+        impl Op {
+            /// One of each kind, with default fields.
+            pub fn all() -> Vec<Self> {
+                vec![$($op::default().into()),*]
+            }
+
+            pub fn word(&self) -> &'static str {
+                match self { $(Self::$op(_) => $word,)* }
+            }
+
+            pub fn scope(&self) -> Scope {
+                match self { $(Self::$op(_) => Scope::$scope,)* }
+            }
+        }
+
+        impl Fields for Op {
+            fn fields(&mut self) -> Vec<(&'static str, &mut dyn AnyField)> {
+                match self { $(Self::$op(op) => op.fields(),)* }
+            }
+        }
+
+        $(impl From<$op> for Op {
+            fn from(op: $op) -> Self {
+                Self::$op(op)
+            }
+        })*
+    };
+}
+
+ops! {
+    World "wait" Wait { ms: u32 }
+    /// The broker's process stands still while the clocks run on.
+    World "pause" Pause { ms: u32 }
+    World "wall-jump" WallJump { ms: i32 }
+    /// From now on each timer rings this late.
+    World "late-timers" LateTimers { ms: u16 }
+    World "shutdown" Shutdown {}
+
+    /// Opens a connection, closing the one before. Later connections use the same fields.
+    Client "connect" Connect {
+        vhost: Option<String>, user: Option<String>, heartbeat: u16, frame_max: Option<u32>,
+        channel_max: Option<u16>, amqplain: bool, wrong_password: bool, remote: bool,
+        no_capabilities: bool,
+        /// Sends the handshake and what follows without waiting for answers.
+        eager: bool,
+    }
+    Client "close" Close {}
+    Client "update-secret" UpdateSecret {}
+    /// Sets the latency, and the most bytes in one read and in one write of the broker's.
+    Client "link" Link { delay: u16, read: Option<u16>, write: Option<u16> }
+    /// The client reads nothing for a while.
+    Client "stall" Stall { ms: u32 }
+    /// The socket is reset once this many more bytes have reached the broker.
+    Client "reset" Reset { after: u16 }
+    /// The client is gone, and the broker is not told.
+    Client "vanish" Vanish {}
+    Client "raw" Raw { bytes: Vec<u8> }
+
+    Channel "channel.close" CloseChannel {}
+    Channel "channel.flow" Flow { off: bool }
+    Channel "access.request" Access {}
+    Channel "exchange.declare" DeclareExchange {
+        exchange: String, kind: Option<String>, passive: bool, durable: bool, auto_delete: bool,
+        internal: bool, no_wait: bool, args: Table,
+    }
+    Channel "exchange.delete" DeleteExchange { exchange: String, if_unused: bool, no_wait: bool }
+    Channel "exchange.bind" BindExchange {
+        source: String, destination: String, key: String, no_wait: bool, args: Table,
+    }
+    Channel "exchange.unbind" UnbindExchange {
+        source: String, destination: String, key: String, no_wait: bool, args: Table,
+    }
+    Channel "queue.declare" DeclareQueue {
+        queue: String, passive: bool, durable: bool, exclusive: bool, auto_delete: bool,
+        no_wait: bool, args: Table,
+    }
+    Channel "queue.bind" BindQueue {
+        queue: String, exchange: String, key: String, no_wait: bool, args: Table,
+    }
+    Channel "queue.unbind" UnbindQueue { queue: String, exchange: String, key: String, args: Table }
+    Channel "queue.purge" Purge { queue: String, no_wait: bool }
+    Channel "queue.delete" DeleteQueue {
+        queue: String, if_unused: bool, if_empty: bool, no_wait: bool,
+    }
+    Channel "qos" Qos { count: u16, size: u32, global: bool }
+    Channel "consume" Consume {
+        queue: String, tag: String, no_ack: bool, exclusive: bool, no_wait: bool, args: Table,
+        then: Reaction,
+    }
+    /// Cancels the `nth` of the channel's consumers.
+    Channel "cancel" Cancel { nth: u8, no_wait: bool }
+    Channel "publish" Publish {
+        exchange: String, key: String, count: Option<u16>, size: u32, mandatory: bool,
+        immediate: bool, persistent: bool, priority: Option<u8>, expiration: Option<String>,
+        user_id: Option<String>, reply_to: Option<String>, headers: Option<Table>,
+        /// The most body bytes in one frame.
+        chunk: Option<u16>,
+        /// Keeps the last frame back until the channel is next used.
+        unfinished: bool,
+    }
+    Channel "get" Get { queue: String, no_ack: bool }
+    /// Settles the `nth` outstanding delivery, or else sends `tag` whatever it names.
+    Channel "ack" Ack { nth: u8, tag: Option<u32>, multiple: bool }
+    Channel "nack" Nack { nth: u8, tag: Option<u32>, multiple: bool, requeue: bool }
+    Channel "reject" Reject { nth: u8, tag: Option<u32>, requeue: bool }
+    Channel "recover" Recover { no_requeue: bool, no_wait: bool }
+    Channel "confirm.select" SelectConfirms { no_wait: bool }
+    Channel "tx.select" SelectTx {}
+    Channel "tx.commit" Commit {}
+    Channel "tx.rollback" Rollback {}
+    Channel "blunder" Misstep { kind: Blunder }
+}

@@ -1,0 +1,309 @@
+//! The text form of a scenario, which `docs/simulation.md` describes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::value::{MAX_NAME_BYTES, is_bare};
+use super::{ClientId, Fields, Op, Scenario, Scope, Step, Table, Value};
+
+const MAGIC: &str = "leveret-scenario";
+const VERSION: &str = "1";
+/// Deeper than the broker accepts, so that a scenario can exceed its limit.
+const MAX_DEPTH: usize = 64;
+/// The most body bytes that one step may publish.
+const MAX_PUBLISH_BYTES: u64 = 1 << 28;
+
+/// A mistake in a scenario's text.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct ParseError {
+    line: usize,
+    problem: String,
+}
+
+impl FromStr for Scenario {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let mut lines = (1..).zip(text.lines().map(|rest| Line { rest: rest.trim_start() }));
+        let (line, mut first) =
+            lines.find(|(_, line)| !line.is_over()).unwrap_or((1, Line { rest: "" }));
+        first.header().map_err(|problem| ParseError { line, problem })?;
+        let mut scenario = Self::default();
+        for (line, mut text) in lines.filter(|(_, line)| !line.is_over()) {
+            text.add_to(&mut scenario).map_err(|problem| ParseError { line, problem })?;
+        }
+        Ok(scenario)
+    }
+}
+
+/// What is left of a line. It never starts with a space.
+struct Line<'a> {
+    rest: &'a str,
+}
+
+impl<'a> Line<'a> {
+    fn is_over(&self) -> bool {
+        self.rest.is_empty() || self.rest.starts_with('#')
+    }
+
+    fn expected(&self, what: &str) -> String {
+        match self.rest.split_whitespace().next() {
+            Some(found) => format!("expected {what}, found {found:?}"),
+            None => format!("expected {what}, found the end of the line"),
+        }
+    }
+
+    fn finish(&self) -> Result<(), String> {
+        if self.is_over() { Ok(()) } else { Err(self.expected("the end of the line")) }
+    }
+
+    fn eat(&mut self, sign: char) -> bool {
+        self.rest.strip_prefix(sign).inspect(|rest| self.rest = rest.trim_start()).is_some()
+    }
+
+    fn word(&mut self, what: &str) -> Result<&'a str, String> {
+        let end = self.rest.find(|c| !is_bare(c)).unwrap_or(self.rest.len());
+        if end == 0 {
+            return Err(self.expected(what));
+        }
+        let (word, rest) = self.rest.split_at(end);
+        self.rest = rest.trim_start();
+        Ok(word)
+    }
+
+    fn header(&mut self) -> Result<(), String> {
+        let wrong = self.expected(&format!("`{MAGIC} {VERSION}`"));
+        if self.word(MAGIC) != Ok(MAGIC) {
+            return Err(wrong);
+        }
+        match self.word("a format version")? {
+            VERSION => self.finish(),
+            other => Err(format!("expected format version {VERSION}, found {other:?}")),
+        }
+    }
+
+    fn add_to(&mut self, scenario: &mut Scenario) -> Result<(), String> {
+        let first = self.word("a step")?;
+        if first == "set" {
+            self.fields("set", &mut scenario.settings)?;
+            scenario.settings.validate().map_err(|range| format!("expected {range}"))?;
+            return self.finish();
+        }
+        let (name, digits) = first.split_at(first.find(char::is_numeric).unwrap_or(first.len()));
+        let (scope, client, channel) = match (ClientId::of_name(name), digits.parse()) {
+            (None, _) => (Scope::World, ClientId(0), 0),
+            (Some(client), _) if digits.is_empty() => (Scope::Client, client, 0),
+            (Some(client), Ok(channel @ 1..)) => (Scope::Channel, client, channel),
+            _ => return Err(format!("expected a channel from 1 to 65535, found {digits:?}")),
+        };
+        let word = if scope == Scope::World { first } else { self.word("a step")? };
+        let mut op = find_op(word, scope)?;
+        self.fields(word, &mut op)?;
+        if let Op::Publish(publish) = &op
+            && u64::from(publish.size) * u64::from(publish.count.unwrap_or(1)) > MAX_PUBLISH_BYTES
+        {
+            return Err(format!("expected size times count of at most {MAX_PUBLISH_BYTES}"));
+        }
+        scenario.steps.push(Step { client, channel, op, hurried: self.eat('&') });
+        self.finish()
+    }
+
+    fn fields(&mut self, owner: &str, target: &mut impl Fields) -> Result<(), String> {
+        let mut fields = target.fields();
+        let names: Vec<_> = fields.iter().map(|(name, _)| name.replace('_', "-")).collect();
+        while !self.is_over() && !self.rest.starts_with('&') {
+            let name = self.word("the name of a field")?;
+            let Some(index) = names.iter().position(|known| known == name) else {
+                let known = if names.is_empty() { "it has none" } else { &names.join(", ") };
+                return Err(format!("expected a field of {owner} ({known}), found {name:?}"));
+            };
+            let value = if self.eat('=') { self.value(0)? } else { Value::Bool(true) };
+            (fields[index].1.set(Some(&value)))
+                .map_err(|expected| format!("expected {name} to be {expected}, found {value}"))?;
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, depth: usize) -> Result<Value, String> {
+        if depth > MAX_DEPTH {
+            Err(format!("expected at most {MAX_DEPTH} levels of nesting"))
+        } else if self.eat('[') {
+            self.items(']', |line| line.value(depth + 1)).map(Value::List)
+        } else if self.eat('{') {
+            self.items('}', |line| line.entry(depth + 1)).map(Table).map(Value::Table)
+        } else if self.rest.starts_with('"') {
+            self.quoted().map(Value::Text)
+        } else {
+            self.word("a value").map(Value::of_word)
+        }
+    }
+
+    fn items<T>(
+        &mut self,
+        end: char,
+        item: impl Fn(&mut Self) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        let mut items = Vec::new();
+        while !self.eat(end) {
+            if self.rest.is_empty() {
+                return Err(self.expected(&format!("`{end}`")));
+            }
+            items.push(item(self)?);
+            self.eat(',');
+        }
+        Ok(items)
+    }
+
+    fn entry(&mut self, depth: usize) -> Result<(String, Value), String> {
+        let key =
+            if self.rest.starts_with('"') { self.quoted()? } else { self.word("a key")?.into() };
+        if key.len() > MAX_NAME_BYTES {
+            return Err(format!("expected a key of at most {MAX_NAME_BYTES} bytes"));
+        }
+        if !self.eat('=') {
+            return Err(self.expected("`=`"));
+        }
+        Ok((key, self.value(depth)?))
+    }
+
+    fn quoted(&mut self) -> Result<String, String> {
+        let mut text = String::new();
+        let mut chars = self.rest[1..].chars();
+        loop {
+            match chars.next().ok_or("expected a closing quote, found the end of the line")? {
+                '"' => break,
+                '\\' => text.push(
+                    unescape(&mut chars)
+                        .ok_or(r#"expected \", \\ or \u{hex} after a backslash"#)?,
+                ),
+                c => text.push(c),
+            }
+        }
+        self.rest = chars.as_str().trim_start();
+        Ok(text)
+    }
+}
+
+fn unescape(chars: &mut std::str::Chars<'_>) -> Option<char> {
+    match chars.next()? {
+        c @ ('"' | '\\') => Some(c),
+        'u' => {
+            let (hex, rest) = chars.as_str().strip_prefix('{')?.split_once('}')?;
+            *chars = rest.chars();
+            char::from_u32(u32::from_str_radix(hex, 16).ok()?)
+        }
+        _ => None,
+    }
+}
+
+fn find_op(word: &str, scope: Scope) -> Result<Op, String> {
+    let ops = Op::all();
+    match ops.iter().find(|op| op.word() == word) {
+        Some(op) if op.scope() == scope => Ok(op.clone()),
+        Some(op) => Err(match op.scope() {
+            Scope::World => format!("expected nothing before {word}"),
+            Scope::Client => format!("expected a client before {word}, as in `a {word}`"),
+            Scope::Channel => {
+                format!("expected a client and a channel before {word}, as in `a1 {word}`")
+            }
+        }),
+        None => {
+            let words: Vec<_> = ops.iter().filter(|op| op.scope() == scope).map(Op::word).collect();
+            let others = if scope == Scope::World { "a client such as a or a1, set, " } else { "" };
+            Err(format!("expected one of {others}{}; found {word:?}", words.join(", ")))
+        }
+    }
+}
+
+fn write_fields(f: &mut fmt::Formatter<'_>, source: &impl Fields) -> fmt::Result {
+    for (name, field) in source.clone().fields() {
+        let name = name.replace('_', "-");
+        match field.get() {
+            None => {}
+            Some(Value::Bool(true)) => write!(f, " {name}")?,
+            Some(value) => write!(f, " {name}={value}")?,
+        }
+    }
+    Ok(())
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.op.scope() {
+            Scope::World => {}
+            Scope::Client => write!(f, "{} ", self.client)?,
+            Scope::Channel => write!(f, "{}{} ", self.client, self.channel)?,
+        }
+        f.write_str(self.op.word())?;
+        write_fields(f, &self.op)?;
+        f.write_str(if self.hurried { " &" } else { "" })
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{MAGIC} {VERSION}")?;
+        if self.settings != Default::default() {
+            f.write_str("set")?;
+            write_fields(f, &self.settings)?;
+            writeln!(f)?;
+        }
+        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(line: &str) -> String {
+        format!("{MAGIC} 1\n\n{line}").parse::<Scenario>().unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_file_as_an_editor_saves_it_reads_like_a_clean_one() {
+        let clean = "leveret-scenario 1\na1 publish key=# headers={a=1, b=\"x y\"} &\nwait ms=5\n";
+        let typed = "\u{feff}# note\r\n\r\n leveret-scenario\t1\r\n\
+                     \ta1  publish headers = { a=1 b=\"x y\", } key=#&  # why\r\nwait ms=5";
+        assert_eq!(typed.parse::<Scenario>().unwrap().to_string(), clean);
+    }
+
+    #[test]
+    fn text_that_looks_like_something_else_stays_text() {
+        let text = "leveret-scenario 1\nzz9 publish key=\"7\" headers={\"1\"=\"void\", \"\"=\"é\\u{a}\"}\n";
+        assert_eq!(text.parse::<Scenario>().unwrap().to_string(), text);
+    }
+
+    #[test]
+    fn a_mistake_gets_its_line_and_what_was_expected() {
+        for (line, expected) in [
+            ("a1 get quue=q", "a field of get (queue, no-ack), found \"quue\""),
+            ("a1 qos count=70000", "count to be a number from 0 to 65535, found 70000"),
+            ("a1 consume then=nap", "then to be one of hold, ack, reject, requeue-once, found nap"),
+            ("a get", "a client and a channel before get, as in `a1 get`"),
+            ("a1 close", "a client before close, as in `a close`"),
+            ("a0 get", "a channel from 1 to 65535, found \"0\""),
+            ("a1", "a step, found the end of the line"),
+            ("a1 get queue=\"q", "a closing quote, found the end of the line"),
+            ("a1 publish headers={a=1", "`}`, found the end of the line"),
+            ("a1 publish headers={a}", "`=`, found \"}\""),
+            ("a1 get & now", "the end of the line, found \"now\""),
+            ("set page-bytes=0", "page-bytes from 1 to 1073741824"),
+            ("a1 publish size=99999999 count=9", "size times count of at most 268435456"),
+        ] {
+            assert_eq!(problem(line), format!("line 3: expected {expected}"));
+        }
+        assert!(problem("a1 pubish").ends_with("tx.rollback, blunder; found \"pubish\""));
+        assert!(problem(&format!("a1 get queue={}", "[".repeat(9999))).contains("nesting"));
+    }
+
+    #[test]
+    fn a_file_of_another_kind_or_version_is_refused() {
+        let problem = |text: &str| text.parse::<Scenario>().unwrap_err().to_string();
+        assert_eq!(problem("leveret-scenario 2"), "line 1: expected format version 1, found \"2\"");
+        assert_eq!(problem("a1 get"), "line 1: expected `leveret-scenario 1`, found \"a1\"");
+        assert!(problem("").starts_with("line 1: expected `leveret-scenario 1`"));
+    }
+}

@@ -1,0 +1,57 @@
+//! The steps that end a run: one more client drains every queue and deletes all that was declared.
+
+use std::collections::BTreeSet;
+
+use leveret_core::wire::Method;
+
+use crate::history::History;
+use crate::recording::Recording;
+use crate::scenario::op::*;
+use crate::scenario::{ClientId, Step, VHOSTS};
+
+pub(super) fn steps(recording: &Recording) -> Vec<Step> {
+    let mut vhosts = BTreeSet::from([VHOSTS[0]]);
+    let mut queues = BTreeSet::new();
+    let mut exchanges = BTreeSet::new();
+    let mut unbinds = Vec::new();
+    let built_in = |name: &str| name.is_empty() || name.starts_with("amq.");
+    for step in &recording.steps {
+        match &step.op {
+            Op::Connect(op) => {
+                vhosts.extend(VHOSTS.iter().find(|&&v| op.vhost.as_deref() == Some(v)))
+            }
+            Op::DeclareQueue(op) => drop(queues.insert(op.queue.as_str())),
+            Op::DeclareExchange(op) if !built_in(&op.exchange) => {
+                exchanges.insert(&op.exchange);
+            }
+            // Every other binding goes with one of its ends.
+            Op::BindExchange(op) if built_in(&op.source) && built_in(&op.destination) => {
+                let BindExchange { source, destination, key, args, .. } = op.clone();
+                unbinds.push(UnbindExchange { source, destination, key, args, no_wait: false });
+            }
+            _ => {}
+        }
+    }
+    // The broker names these, and the client that asked may never have heard the answer.
+    if queues.remove("") {
+        let heard = History::of(recording).heard.concat();
+        queues.extend(heard.iter().filter_map(|heard| match heard.method() {
+            Some(Method::QueueDeclareOk(ok)) => Some(ok.queue),
+            _ => None,
+        }));
+    }
+    let mut ops: Vec<Op> = Vec::new();
+    for vhost in vhosts {
+        ops.push(Connect { vhost: Some(vhost.into()), ..Default::default() }.into());
+        for &queue in &queues {
+            ops.push(Consume { queue: queue.into(), no_ack: true, ..Default::default() }.into());
+            ops.push(DeleteQueue { queue: queue.into(), ..Default::default() }.into());
+        }
+        for &exchange in &exchanges {
+            ops.push(DeleteExchange { exchange: exchange.clone(), ..Default::default() }.into());
+        }
+        ops.extend(unbinds.iter().cloned().map(Op::from));
+    }
+    ops.push(Close {}.into());
+    ops.into_iter().map(|op| Step::new(ClientId::AUDITOR, 1, op)).collect()
+}

@@ -1,0 +1,325 @@
+//! Plays a scenario against the real core: virtual clients, network and clock.
+//!
+//! Nothing here is random and nothing here judges. The same scenario gives the same recording.
+
+mod agenda;
+mod audit;
+mod channel;
+mod encode;
+mod host;
+mod session;
+mod socket;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use leveret_core::wire::write_heartbeat;
+
+use crate::recording::{Conn, Recording, What};
+use crate::scenario::op::{Close, Connect, Link};
+use crate::scenario::{ClientId, Op, Scenario, Step};
+use crate::violation::Verdict;
+use agenda::Job;
+use channel::Names;
+use host::Host;
+use session::Session;
+
+/// The longest that a step waits for the network to fall quiet.
+const SETTLE_LIMIT_MS: u64 = 300_000;
+
+/// Fills `recording`, which keeps what happened so far if the core panics or never rests.
+pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
+    let host = Host::new(&scenario.settings, recording);
+    let fresh = host.broker.usage();
+    let mut world =
+        World { host, clients: BTreeMap::new(), sessions: Vec::new(), names: Names::default() };
+    let shutdown = scenario.steps.iter().position(|step| matches!(step.op, Op::Shutdown(_)));
+    for step in &scenario.steps[..shutdown.map_or(scenario.steps.len(), |last| last + 1)] {
+        world.take(step.clone())?;
+    }
+    if shutdown.is_some() {
+        world.wait(world.host.recording.config.close_timeout_ms)?;
+        world.settle()?;
+    } else {
+        world.heal()?;
+        world.disconnect_all()?;
+        for step in audit::steps(world.host.recording) {
+            world.take(step)?;
+        }
+        world.host.record(What::Emptied(Box::new([world.host.broker.usage(), fresh])));
+    }
+    world.host.record(What::End);
+    Ok(())
+}
+
+struct World<'a> {
+    host: Host<'a>,
+    clients: BTreeMap<ClientId, Client>,
+    /// The client's end of each connection.
+    sessions: Vec<Session>,
+    names: Names,
+}
+
+#[derive(Debug, Default)]
+struct Client {
+    options: Connect,
+    link: Link,
+    conn: Option<Conn>,
+    /// The indexes of steps that wait for a handshake or a close to finish.
+    backlog: VecDeque<usize>,
+}
+
+impl World<'_> {
+    fn take(&mut self, step: Step) -> Verdict {
+        let (index, client, hurried) = (self.host.recording.steps.len(), step.client, step.hurried);
+        self.host.recording.steps.push(step);
+        self.host.record(What::Step(index));
+        match &self.host.recording.steps[index].op {
+            Op::Wait(wait) => self.wait(wait.ms.into())?,
+            Op::Pause(pause) => {
+                self.host.agenda.advance_to(self.host.now_ms() + u64::from(pause.ms))
+            }
+            Op::WallJump(jump) => {
+                let now = &mut self.host.agenda.now;
+                now.wall_ms = now.wall_ms.saturating_add_signed(jump.ms.into());
+            }
+            Op::LateTimers(late) => self.host.timer_lateness_ms = late.ms.into(),
+            Op::Shutdown(_) => {
+                self.clients.clear();
+                self.host.shut_down()?;
+            }
+            Op::Link(link) => {
+                let client = self.clients.entry(client).or_default();
+                client.link = link.clone();
+                if let Some(conn) = client.conn {
+                    self.host.sockets[conn].link = link.clone();
+                }
+            }
+            Op::Stall(stall) => {
+                let (ms, conn) = (u64::from(stall.ms), self.connect(client)?);
+                self.host.stall(conn, Some(self.host.now_ms() + ms));
+                self.host.agenda.add(ms, Job::EndStall(conn));
+            }
+            Op::Reset(reset) => {
+                let (after, conn) = (usize::from(reset.after), self.connect(client)?);
+                let socket = &mut self.host.sockets[conn];
+                socket.reset_at = Some(socket.fed + after);
+                self.host.schedule_read(conn);
+            }
+            Op::Vanish(_) => {
+                let conn = self.connect(client)?;
+                self.host.sockets[conn].half_open = true;
+                self.host.stall(conn, Some(u64::MAX));
+                self.abandon(conn)?;
+            }
+            _ => {
+                self.clients.entry(client).or_default().backlog.push_back(index);
+                self.work(client)?;
+            }
+        }
+        if hurried { Ok(()) } else { self.settle() }
+    }
+
+    /// The client's connection, opened now if there is none.
+    fn connect(&mut self, id: ClientId) -> Verdict<Conn> {
+        let client = self.clients.entry(id).or_default();
+        if let Some(conn) = client.conn {
+            return Ok(conn);
+        }
+        let conn = self.host.open(id, client.options.remote, client.link.clone())?;
+        client.conn = Some(conn);
+        let Recording { config, streams, .. } = &mut *self.host.recording;
+        let offer = (config.channel_max, config.frame_max_bytes);
+        let session = Session::new(client.options.clone(), offer, &mut streams[conn].sent);
+        if session.heartbeat_ms() > 0 {
+            self.host.agenda.add(session.heartbeat_ms(), Job::SendHeartbeat(conn));
+        }
+        self.sessions.push(session);
+        self.transmit(conn, 0);
+        Ok(conn)
+    }
+
+    /// Takes the client's waiting steps until one must wait longer.
+    fn work(&mut self, id: ClientId) -> Verdict {
+        while let Some(client) = self.clients.get_mut(&id)
+            && let Some(&index) = client.backlog.front()
+        {
+            let Recording { steps, streams, .. } = &mut *self.host.recording;
+            let Some(conn) = client.conn else {
+                match &steps[index].op {
+                    Op::Close(_) => {
+                        client.backlog.pop_front();
+                        continue;
+                    }
+                    Op::Connect(options) => {
+                        client.options = options.clone();
+                        client.backlog.pop_front();
+                    }
+                    _ => {}
+                }
+                self.connect(id)?;
+                continue;
+            };
+            let (session, out) = (&mut self.sessions[conn], &mut streams[conn].sent);
+            let before = out.len();
+            if let Op::Connect(_) = steps[index].op {
+                session.close(out);
+            }
+            let done = session.perform(&steps[index], &mut self.names, out);
+            client.backlog.pop_front_if(|_| done);
+            self.transmit(conn, before);
+            if !done {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts on the wire whatever the client has written beyond the offset `before`.
+    fn transmit(&mut self, conn: Conn, before: usize) {
+        let end = self.host.recording.streams[conn].sent.len();
+        if end > before {
+            self.host.agenda.add(self.host.sockets[conn].delay_ms(), Job::ReachBroker(conn, end));
+        }
+    }
+
+    /// The client gives up a connection, and goes on with its steps on a new one.
+    fn abandon(&mut self, conn: Conn) -> Verdict {
+        let id = self.host.recording.streams[conn].client;
+        let refused = self.sessions[conn].is_greeting();
+        self.sessions[conn].end();
+        if let Some(client) = self.clients.get_mut(&id).filter(|client| client.conn == Some(conn)) {
+            client.conn = None;
+            // Otherwise a client that can never log in would try for ever.
+            let steps = &self.host.recording.steps;
+            client
+                .backlog
+                .pop_front_if(|index| refused && !matches!(steps[*index].op, Op::Connect(_)));
+        }
+        self.work(id)
+    }
+
+    fn reach_client(&mut self, conn: Conn, end: usize) -> Verdict {
+        if self.sessions[conn].has_ended() {
+            return Ok(());
+        }
+        let streams = &mut self.host.recording.streams[conn];
+        let (client, before) = (streams.client, streams.sent.len());
+        self.sessions[conn].receive(&streams.output[..end], &mut self.names, &mut streams.sent);
+        self.transmit(conn, before);
+        if self.sessions[conn].has_ended() {
+            self.host.agenda.add(self.host.sockets[conn].delay_ms(), Job::HangUp(conn));
+            return self.abandon(conn);
+        }
+        self.work(client)
+    }
+
+    fn perform(&mut self, job: Job) -> Verdict {
+        match job {
+            Job::ReachBroker(conn, end) => {
+                let socket = &mut self.host.sockets[conn];
+                socket.arrived = socket.arrived.max(end);
+                self.host.schedule_read(conn);
+            }
+            Job::HangUp(conn) => {
+                let socket = &mut self.host.sockets[conn];
+                socket.arrived = self.host.recording.streams[conn].sent.len();
+                socket.hung_up = true;
+                self.host.schedule_read(conn);
+            }
+            Job::ReachClient(conn, end) => self.reach_client(conn, end)?,
+            Job::Disconnect(conn) => self.abandon(conn)?,
+            Job::Read(conn) => self.host.read(conn)?,
+            Job::Write(conn) => self.host.write(conn)?,
+            Job::AnswerPassword(conn, valid) => self.host.answer_password(conn, valid)?,
+            Job::Tick => self.host.tick()?,
+            Job::EndStall(conn) => {
+                let until_ms = self.host.sockets[conn].stalled_until_ms;
+                if until_ms.is_some_and(|until_ms| until_ms <= self.host.now_ms()) {
+                    self.host.stall(conn, None);
+                }
+            }
+            Job::SendHeartbeat(conn) if self.sessions[conn].has_ended() => {}
+            Job::SendHeartbeat(conn) => {
+                self.host.agenda.add(self.sessions[conn].heartbeat_ms(), job);
+                let sent = &mut self.host.recording.streams[conn].sent;
+                let before = sent.len();
+                if self.sessions[conn].is_open() {
+                    write_heartbeat(sent);
+                }
+                self.transmit(conn, before);
+            }
+        }
+        Ok(())
+    }
+
+    /// Does all that is due now.
+    fn catch_up(&mut self) -> Verdict {
+        while let Some(job) = self.host.agenda.pop_due() {
+            self.perform(job)?;
+        }
+        Ok(())
+    }
+
+    /// Moves the clock to the next job or timer, but not beyond `limit_ms`, and does what is due.
+    fn advance(&mut self, limit_ms: u64) -> Verdict {
+        let lateness_ms = self.host.timer_lateness_ms;
+        let timer_ms = self.host.broker.deadline().map(|at_ms| at_ms.saturating_add(lateness_ms));
+        let next_ms = [timer_ms, self.host.agenda.next_ms()].into_iter().flatten();
+        let now_ms = next_ms.fold(limit_ms, u64::min).max(self.host.now_ms());
+        self.host.agenda.advance_to(now_ms);
+        self.host.watch_deadline();
+        self.catch_up()
+    }
+
+    fn wait(&mut self, ms: u64) -> Verdict {
+        let until_ms = self.host.now_ms() + ms;
+        self.catch_up()?;
+        while self.host.now_ms() < until_ms {
+            self.advance(until_ms)?;
+        }
+        Ok(())
+    }
+
+    /// Runs until nothing is in flight.
+    fn settle(&mut self) -> Verdict {
+        let limit_ms = self.host.now_ms() + SETTLE_LIMIT_MS;
+        self.host.watch_deadline();
+        self.catch_up()?;
+        while !self.host.agenda.is_quiet() && self.host.now_ms() < limit_ms {
+            self.advance(limit_ms)?;
+        }
+        if self.host.agenda.is_quiet() {
+            self.host.record(What::Rest(Box::new(self.host.broker.usage())));
+        }
+        Ok(())
+    }
+
+    /// Ends every fault. TCP keepalive finds the half-open sockets.
+    fn heal(&mut self) -> Verdict {
+        (self.host.password_delay_ms, self.host.timer_lateness_ms) = (0, 0);
+        self.clients.values_mut().for_each(|client| client.link = Link::default());
+        for conn in 0..self.sessions.len() {
+            let socket = &mut self.host.sockets[conn];
+            (socket.link, socket.reset_at) = (Link::default(), None);
+            if socket.half_open {
+                self.host.lose(conn)?;
+            } else if socket.stalled_until_ms.is_some() {
+                self.host.stall(conn, None);
+            }
+        }
+        self.settle()
+    }
+
+    fn disconnect_all(&mut self) -> Verdict {
+        self.clients.values_mut().for_each(|client| client.backlog.clear());
+        let connected = self.clients.iter().filter(|(_, client)| client.conn.is_some());
+        for id in connected.map(|(&id, _)| id).collect::<Vec<_>>() {
+            self.take(Step { hurried: true, ..Step::new(id, 0, Close {}) })?;
+        }
+        self.settle()?;
+        // A client that has sent part of a frame cannot say goodbye.
+        self.clients.clear();
+        (0..self.sessions.len()).try_for_each(|conn| self.host.lose(conn))?;
+        self.settle()
+    }
+}

@@ -1,0 +1,75 @@
+//! The binary, as a user runs it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use leveret_sim::{Scenario, run};
+
+/// The exit status, the output and the errors.
+fn sim(arguments: &[&str]) -> (i32, String, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_leveret-sim")).args(arguments).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+fn scratch(name: &str, contents: impl AsRef<[u8]>) -> String {
+    let path: PathBuf = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    fs::write(&path, contents).unwrap();
+    path.into_os_string().into_string().unwrap()
+}
+
+#[test]
+fn a_seed_its_text_and_its_bytes_give_this_process_s_digest() {
+    let digest = format!("digest {:016x}\n", run(&Scenario::from_seed(5)).digest());
+    let text = scratch("5.scenario", sim(&["show", "--seed", "5"]).1);
+    let bytes = scratch("5.bytes", Scenario::bytes_of_seed(5));
+    for arguments in [&["run", "--seed", "5"][..], &["run", &text], &["run", "--bytes", &bytes]] {
+        let (status, out, _) = sim(arguments);
+        assert!(status == 0 && out.starts_with("passed: ") && out.ends_with(&digest), "{out}");
+    }
+}
+
+#[test]
+fn trace_and_page_show_the_frames_and_keep_names_as_text() {
+    let queue = "\"<script>\\u{1b}[2J\"";
+    let steps =
+        format!("a1 queue.declare queue={queue}\na1 publish key={queue}\nb1 get queue={queue}");
+    let file = scratch("odd.scenario", format!("leveret-scenario 1\n{steps}"));
+    let page = scratch("odd.html", "");
+    let (status, trace, _) = sim(&["run", &file, "--trace", "--html", &page]);
+    assert_eq!(status, 0);
+    assert!(trace.contains(
+        "b1 <- basic.get-ok delivery_tag=1 routing_key=\"<script>\\u{1b}[2J\" [m1, 0 bytes]"
+    ));
+    let page = fs::read_to_string(page).unwrap();
+    assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
+    assert!(!trace.contains('\u{1b}') && !page.contains('\u{1b}'));
+}
+
+#[test]
+fn a_campaign_reports_as_json() {
+    let (status, out, _) = sim(&["campaign", "--seeds", "10..30", "--json"]);
+    let summary: serde_json::Value = serde_json::from_str(&out).unwrap();
+    let inputs: u64 = (10..30).map(|seed| run(&Scenario::from_seed(seed)).inputs()).sum();
+    assert_eq!(status, 0);
+    for (field, value) in [("format", 1), ("first_seed", 10), ("seeds", 20), ("inputs", inputs)] {
+        assert_eq!(summary[field], value, "{field}");
+    }
+    assert!(summary["marks_reached"].as_array().unwrap().contains(&"FrameReassembled".into()));
+    assert_eq!(summary["failures"], serde_json::json!([]));
+}
+
+#[test]
+fn mistakes_exit_with_2_and_name_the_cause() {
+    let wrong = scratch("wrong.scenario", "leveret-scenario 1\na1 get quue=q\n");
+    for (arguments, cause) in [
+        (&["run", &wrong][..], "wrong.scenario\": line 2: expected a field of get"),
+        (&["run", "no-such-file"], "cannot read \"no-such-file\""),
+        (&["shrink", "--seed", "1"], "nothing to shrink"),
+        (&["campaign", "--seeds", "5..5"], "expected A..B with A below B"),
+    ] {
+        let (status, _, errors) = sim(arguments);
+        assert!(status == 2 && errors.contains(cause), "{errors}");
+    }
+}

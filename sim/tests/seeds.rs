@@ -1,0 +1,67 @@
+//! Fixed seeds and kept scenarios against the real core.
+
+use std::fs;
+
+use leveret_core::marks;
+use leveret_sim::{Scenario, run};
+use proptest::prelude::*;
+
+const SEEDS: u64 = 1500;
+
+#[test]
+fn fixed_seeds_pass_and_reach_every_mark() {
+    for seed in 0..SEEDS {
+        if let Some(violation) = run(&Scenario::from_seed(seed)).violation {
+            panic!("{violation}\nrepeat: cargo sim run --seed {seed}");
+        }
+    }
+    let unreached: Vec<_> = marks::ALL.iter().filter(|mark| !mark.reached()).collect();
+    assert!(unreached.is_empty(), "no seed reaches {unreached:?}; teach the generator to");
+}
+
+#[test]
+fn a_seed_run_twice_gives_the_same_output() {
+    let mut digests = Vec::new();
+    for seed in 0..40 {
+        let [first, second] = [seed; 2].map(|seed| run(&Scenario::from_seed(seed)));
+        assert_eq!((first.digest(), first.trace()), (second.digest(), second.trace()));
+        assert!(!digests.contains(&first.digest()), "seed {seed} repeats another's digest");
+        digests.push(first.digest());
+    }
+}
+
+#[test]
+fn a_scenario_is_the_same_after_printing_and_parsing() {
+    for scenario in (0..200).map(Scenario::from_seed) {
+        assert_eq!(scenario.to_string().parse(), Ok(scenario));
+    }
+}
+
+#[test]
+fn kept_scenarios_pass() {
+    let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap();
+    let paths: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
+    assert!(!paths.is_empty());
+    for path in paths {
+        let text = fs::read_to_string(&path).unwrap();
+        let scenario = text.parse().unwrap_or_else(|error| panic!("{path:?}: {error}"));
+        assert_eq!(run(&scenario).violation, None, "{path:?}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 100,
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// A fuzzer's bytes are short and full of extremes, unlike a seed's.
+    #[test]
+    fn any_bytes_make_a_scenario_that_passes(
+        bytes in prop::collection::vec(prop_oneof![Just(0), Just(255), any::<u8>()], 0..600),
+    ) {
+        prop_assert_eq!(run(&Scenario::from_bytes(&bytes)).violation, None);
+    }
+}
