@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume, BasicQos, Method};
 
 use super::args::Args;
+use super::envelope::Envelope;
 use super::ledger::{Ledger, Subscription};
 use super::link::{CHANNEL, Incoming, Link};
 
@@ -14,6 +15,7 @@ pub(super) struct Consumer {
     /// How many `basic.consume` and `basic.cancel` are still to be answered.
     pub unanswered: usize,
     expecting: Expecting,
+    envelope: Envelope,
     /// The start of a body that spans frames.
     partial: Vec<u8>,
     acks: Option<Acks>,
@@ -73,6 +75,7 @@ impl Consumer {
             unanswered: subscriptions.len(),
             subscriptions,
             expecting: Expecting::Method,
+            envelope: Envelope::default(),
             partial: Vec::new(),
             acks: args.prefetch.map(|_| Acks { every: args.ack_every, owed: 0, last_tag: 0 }),
         })
@@ -90,16 +93,19 @@ impl Consumer {
     }
 
     pub fn receive(&mut self, ledger: &mut Ledger) -> Result<()> {
-        self.link.receive(|incoming, out| {
+        self.link.receive(|incoming, input, out| {
             match (self.expecting, incoming) {
                 (Expecting::Method, Incoming::Method(Method::BasicDeliver(deliver))) => {
                     let index = deliver.consumer_tag.parse().ok();
                     let subscription = index
                         .filter(|&index| index < self.subscriptions.len())
                         .context("the broker delivered to a consumer tag that was never used")?;
+                    self.envelope.begin(&deliver);
                     self.expecting = Expecting::Header { subscription, tag: deliver.delivery_tag };
                 }
-                (Expecting::Header { subscription, tag }, Incoming::Header { body_bytes }) => {
+                (Expecting::Header { subscription, tag }, Incoming::Header(header)) => {
+                    let body_bytes = header.body_bytes;
+                    self.envelope.finish(&header);
                     ensure!(body_bytes > 0, "a message arrived without its body");
                     self.expecting = Expecting::Body { subscription, tag, body_bytes };
                 }
@@ -111,12 +117,17 @@ impl Consumer {
                             return Ok(());
                         }
                     }
-                    ledger.record(&mut self.subscriptions[subscription], body)?;
+                    let subscription = &mut self.subscriptions[subscription];
+                    let mut delivery = Some((tag, body));
+                    while let Some((tag, body)) = delivery {
+                        ledger.record(subscription, body)?;
+                        if let Some(acks) = &mut self.acks {
+                            acks.owe(tag, out);
+                        }
+                        delivery = self.envelope.open(input);
+                    }
                     self.partial.clear();
                     self.expecting = Expecting::Method;
-                    if let Some(acks) = &mut self.acks {
-                        acks.owe(tag, out);
-                    }
                 }
                 (
                     Expecting::Method,

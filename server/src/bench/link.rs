@@ -24,7 +24,7 @@ const INPUT_BYTES: usize = 512 << 10;
 /// A frame that the link does not deal with by itself.
 pub(super) enum Incoming<'a> {
     Method(Method<'a>),
-    Header { body_bytes: u64 },
+    Header(ContentHeader<'a>),
     Body(&'a [u8]),
 }
 
@@ -114,7 +114,7 @@ impl Link {
         let mut reply = None;
         loop {
             self.flush()?;
-            self.receive(|incoming, _| {
+            self.receive(|incoming, _, _| {
                 if let Incoming::Method(method) = &incoming
                     && let Some(value) = pick(method)
                 {
@@ -159,7 +159,7 @@ impl Link {
                 Err(error) => {
                     // The broker's own explanation, if it left one, is the better message.
                     self.readable = true;
-                    self.receive(|_, _| Ok(()))?;
+                    self.receive(|_, _, _| Ok(()))?;
                     return Err(error).context("lost the connection to the broker");
                 }
             }
@@ -171,11 +171,12 @@ impl Link {
         Ok(())
     }
 
-    /// Reads once, and gives each whole frame to `handle`, with the output for its answer.
+    /// Reads once, and gives each whole frame to `handle`. That also gets the input behind the
+    /// frame, from which it may take more whole frames, and the output.
     #[inline]
     pub fn receive(
         &mut self,
-        mut handle: impl FnMut(Incoming<'_>, &mut Vec<u8>) -> Result<()>,
+        mut handle: impl FnMut(Incoming<'_>, &mut &[u8], &mut Vec<u8>) -> Result<()>,
     ) -> Result<()> {
         if !self.readable {
             return Ok(());
@@ -194,8 +195,7 @@ impl Link {
                 FrameKind::Heartbeat => continue,
                 FrameKind::Body => Incoming::Body(frame.payload),
                 FrameKind::Header => {
-                    let header = ContentHeader::decode(frame.payload).context(MALFORMED)?;
-                    Incoming::Header { body_bytes: header.body_bytes }
+                    Incoming::Header(ContentHeader::decode(frame.payload).context(MALFORMED)?)
                 }
                 FrameKind::Method => match Method::decode(frame.payload).context(MALFORMED)? {
                     Method::ConnectionClose(close) => return Err(refusal(close.code, close.text)),
@@ -216,7 +216,7 @@ impl Link {
                     method => Incoming::Method(method),
                 },
             };
-            handle(incoming, &mut self.output)?;
+            handle(incoming, &mut rest, &mut self.output)?;
         }
         let used = self.input_len - rest.len();
         self.input.copy_within(used..self.input_len, 0);

@@ -6,6 +6,7 @@
 mod args;
 mod body;
 mod consumer;
+mod envelope;
 mod ledger;
 mod link;
 mod load;

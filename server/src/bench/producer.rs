@@ -121,7 +121,7 @@ impl Producer {
     }
 
     pub fn receive(&mut self) -> Result<()> {
-        self.link.receive(|incoming, _| match incoming {
+        self.link.receive(|incoming, _, _| match incoming {
             Incoming::Method(Method::BasicAck(ack)) if self.window.is_some() => {
                 let tag = ack.delivery_tag;
                 ensure!(

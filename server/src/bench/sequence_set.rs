@@ -26,6 +26,10 @@ impl SequenceSet {
     pub fn insert(&mut self, number: u64) -> bool {
         match number.checked_sub(self.first_missing) {
             None => return false,
+            Some(0) if self.ahead.is_empty() => {
+                self.first_missing += 1;
+                self.len += 1;
+            }
             Some(0) => self.insert_through(number),
             Some(distance) => {
                 let at = distance as usize;
