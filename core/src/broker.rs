@@ -3,7 +3,7 @@
 use core::mem;
 
 use crate::connection::{Connection, ConnectionKey, Connections, Context, Stop};
-use crate::host::{Action, Config, ConnectionId, Input, Usage};
+use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage};
 use crate::marks::Mark;
 use crate::time::Now;
 
@@ -24,13 +24,20 @@ pub struct Broker {
     stage: Stage,
     /// How many more messages the current input may move.
     budget: usize,
+    last_action: Option<Action>,
 }
 
 impl Broker {
     /// A broker with no clients. `seed` is its only source of randomness.
     pub fn new(config: Config, seed: [u8; 32]) -> Self {
         let cx = Context::new(config, seed);
-        Self { connections: Connections::default(), cx, stage: Stage::Serving, budget: 0 }
+        Self {
+            connections: Connections::default(),
+            cx,
+            stage: Stage::Serving,
+            budget: 0,
+            last_action: None,
+        }
     }
 
     /// From now on, report the order of work as [`Action::Witness`].
@@ -41,20 +48,62 @@ impl Broker {
 
     /// Applies one input. Afterwards, drain [`poll_action`](Self::poll_action).
     pub fn handle(&mut self, now: Now, input: Input<'_>) {
+        if self.stage == Stage::Stopped {
+            return;
+        }
         self.cx.now = now;
         self.budget = self.cx.config.slice_messages;
-        self.dispatch(input);
-        self.connections.pump(&mut self.budget, &mut self.cx);
-        self.connections.report(&mut self.cx);
-        if self.stage == Stage::Stopping && self.connections.is_empty() {
+        let outcome = self.dispatch(input).and_then(|()| self.settle());
+        if let Some(last) = outcome.map_or_else(
+            |failure| Some(Action::Failed(failure)),
+            |is_done| is_done.then_some(Action::Stopped),
+        ) {
             self.stage = Stage::Stopped;
-            self.cx.actions.push_back(Action::Stopped);
+            self.last_action = Some(last);
         }
+    }
+
+    /// Does all that an input has made possible. Says whether the broker has stopped.
+    fn settle(&mut self) -> Result<bool, Failure> {
+        let now_ms = self.cx.now.monotonic_ms;
+        loop {
+            self.connections.pump(&mut self.budget, &mut self.cx);
+            self.connections.review_gate(&mut self.cx);
+            self.connections.report(&mut self.cx);
+            let is_over = self.is_over();
+            if is_over {
+                self.cx.vhosts.stop()?;
+            }
+            let publishers_wait = self.cx.publishers_wait_for_memory();
+            let has_arrived = self.cx.vhosts.maintain(publishers_wait, now_ms);
+            let mut stalled = mem::take(&mut self.connections.failed);
+            stalled.extend(self.cx.admitted());
+            if has_arrived {
+                stalled.extend(mem::take(&mut self.cx.awaiting_disk));
+            } else if stalled.is_empty() && is_over == self.is_over() {
+                return if is_over { self.cx.vhosts.stop() } else { Ok(false) };
+            }
+            self.resume_all(stalled);
+        }
+    }
+
+    /// Whether all that is left to do is to record the stop.
+    fn is_over(&self) -> bool {
+        let is_inspection =
+            self.cx.config.storage.as_ref().is_some_and(|it| it.mode != StartMode::Serve);
+        let is_inspected =
+            self.cx.vhosts.store().is_some_and(|it| it.is_running() || it.is_stopping());
+        (self.stage == Stage::Stopping || (is_inspection && is_inspected))
+            && self.connections.is_empty()
     }
 
     /// The next thing for the host to do.
     pub fn poll_action(&mut self) -> Option<Action> {
-        self.cx.actions.pop_front()
+        self.cx
+            .vhosts
+            .poll_action()
+            .or_else(|| self.cx.actions.pop_front())
+            .or_else(|| self.last_action.take())
     }
 
     /// What waits to be written to a connection, as slices for a vectored write. None is empty.
@@ -65,10 +114,12 @@ impl Broker {
     /// When the core next needs an [`Input::Tick`], in monotonic milliseconds. While work is left
     /// over from an earlier input, that time has already come.
     pub fn deadline(&self) -> Option<u64> {
-        if self.cx.vhosts.has_work() {
+        if self.stage == Stage::Stopped {
+            return None;
+        } else if self.cx.vhosts.has_work() {
             return Some(self.cx.now.monotonic_ms);
         }
-        self.connections.deadline_ms()
+        self.connections.deadline_ms(&self.cx).into_iter().chain(self.cx.vhosts.deadline_ms()).min()
     }
 
     /// The sizes of the core's tables. This walks every exchange and queue.
@@ -81,7 +132,7 @@ impl Broker {
         usage
     }
 
-    fn dispatch(&mut self, input: Input) {
+    fn dispatch(&mut self, input: Input) -> Result<(), Failure> {
         let Self { connections, cx, .. } = self;
         match input {
             Input::Opened { connection, peer } => {
@@ -91,24 +142,29 @@ impl Broker {
                 }
             }
             Input::Received { connection, bytes } => {
-                let Some(key) = connections.key(connection) else { return };
+                let Some(key) = connections.key(connection) else { return Ok(()) };
                 self.receive(key, bytes);
             }
             Input::Written { connection, count } => {
-                let Some(key) = connections.key(connection) else { return };
+                let Some(key) = connections.key(connection) else { return Ok(()) };
                 connections.touch(key).handle_written(count, cx);
                 self.resume(key);
             }
             Input::Lost { connection } => {
-                let Some(key) = connections.key(connection) else { return };
+                let Some(key) = connections.key(connection) else { return Ok(()) };
                 connections.touch(key).hung_up = true;
                 self.resume(key);
                 self.connections.lose(key, &mut self.cx);
             }
             Input::PasswordChecked { connection, valid } => {
-                let Some(key) = connections.key(connection) else { return };
+                let Some(key) = connections.key(connection) else { return Ok(()) };
                 connections.touch(key).handle_password(valid, cx);
                 self.resume(key);
+            }
+            Input::Disk { id, reply } => {
+                cx.vhosts.handle_disk(id, reply, cx.now.monotonic_ms)?;
+                let waiting = mem::take(&mut cx.awaiting_disk);
+                self.resume_all(waiting);
             }
             Input::Tick => connections.handle_timers(cx),
             Input::Shutdown if self.stage == Stage::Serving => {
@@ -120,6 +176,7 @@ impl Broker {
             }
             Input::Shutdown => {}
         }
+        Ok(())
     }
 
     /// Handles frames where they lie. Only a frame that is cut in two, or held back, is copied.
@@ -147,6 +204,14 @@ impl Broker {
     fn resume(&mut self, key: ConnectionKey) {
         if self.connections.touch(key).stalled {
             self.feed_inbox(key);
+        }
+    }
+
+    fn resume_all(&mut self, keys: impl IntoIterator<Item = ConnectionKey>) {
+        for key in keys {
+            if self.connections.contains(key) {
+                self.resume(key);
+            }
         }
     }
 

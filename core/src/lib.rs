@@ -44,6 +44,7 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+mod blob;
 mod broker;
 mod connection;
 mod exception;
@@ -58,6 +59,7 @@ mod memory;
 mod message;
 mod queue;
 mod routing;
+mod store;
 #[cfg(test)]
 mod testing;
 mod time;
@@ -66,7 +68,5 @@ mod vhost;
 pub mod wire;
 
 pub use broker::Broker;
-#[doc(hidden)]
-pub use host::Witness;
-pub use host::{Action, CloseReason, Config, ConnectionId, Event, Input, Secret, Usage};
+pub use host::*;
 pub use time::Now;

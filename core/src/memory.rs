@@ -3,15 +3,28 @@
 use alloc::rc::Rc;
 use core::cell::Cell;
 
-/// The sum of all live charges.
+/// The sum of some live charges.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Meter(Rc<Cell<usize>>);
+pub(crate) struct Meter(Rc<Tally>);
+
+#[derive(Debug, Default)]
+struct Tally {
+    bytes: Cell<usize>,
+    whole: Option<Meter>,
+}
 
 impl Meter {
-    pub fn used_bytes(&self) -> usize {
-        self.0.get()
+    /// A meter whose charges count on this one too.
+    pub fn part(&self) -> Self {
+        Self(Rc::new(Tally { bytes: Cell::new(0), whole: Some(self.clone()) }))
     }
 
+    #[inline]
+    pub fn used_bytes(&self) -> usize {
+        self.0.bytes.get()
+    }
+
+    #[inline]
     pub fn charge(&self, bytes: usize) -> Charge {
         let mut charge = Charge { meter: self.clone(), bytes: 0 };
         charge.set(bytes);
@@ -30,12 +43,17 @@ pub(crate) struct Charge {
 impl Charge {
     #[inline]
     pub fn set(&mut self, bytes: usize) {
-        self.meter.0.update(|used| used - self.bytes + bytes);
+        let mut next = (bytes != self.bytes).then_some(&self.meter);
+        while let Some(Meter(tally)) = next {
+            tally.bytes.update(|used| used - self.bytes + bytes);
+            next = tally.whole.as_ref();
+        }
         self.bytes = bytes;
     }
 }
 
 impl Drop for Charge {
+    #[inline]
     fn drop(&mut self) {
         self.set(0);
     }

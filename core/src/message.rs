@@ -5,13 +5,11 @@
 //! exchange | routing key | properties, as they came | body
 //! ```
 
-use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::mem;
 
-use bytes::Bytes;
-
-use crate::memory::{Charge, Meter};
+use crate::blob::Blob;
+use crate::memory::Meter;
 use crate::wire::Properties;
 
 const PREFIX_BYTES: usize = 8;
@@ -20,13 +18,31 @@ const PREFIX_BYTES: usize = 8;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Message<'a> {
     record: &'a [u8],
-    shared: Option<&'a SharedMessage>,
+    shared: Option<&'a Blob>,
 }
 
 impl<'a> Message<'a> {
     #[inline]
     pub fn new(record: &'a [u8]) -> Self {
         Self { record, shared: None }
+    }
+
+    /// The message that fills `blob`.
+    #[inline]
+    pub fn in_blob(blob: &'a Blob) -> Self {
+        Self { record: blob.bytes(), shared: Some(blob) }
+    }
+
+    /// Whether bytes from a disk can be viewed as a message.
+    pub fn is_well_formed(self) -> bool {
+        self.record.len() >= PREFIX_BYTES
+            && self.body_start() <= self.record.len()
+            && Properties::decode(self.raw_properties()).is_ok()
+    }
+
+    #[inline]
+    pub fn is_persistent(self) -> bool {
+        self.record[0] != 0
     }
 
     #[inline]
@@ -36,7 +52,7 @@ impl<'a> Message<'a> {
 
     /// The allocation that holds this message alone, if it can be kept instead of a copy.
     #[inline]
-    pub fn shared(self) -> Option<&'a SharedMessage> {
+    pub fn shared(self) -> Option<&'a Blob> {
         self.shared
     }
 
@@ -81,40 +97,13 @@ impl<'a> Message<'a> {
     }
 }
 
-/// A message in an allocation of its own, which queues and sockets hold without copying.
-#[derive(Debug, Clone)]
-pub(crate) struct SharedMessage(Rc<Allocation>);
-
-#[derive(Debug)]
-struct Allocation {
-    record: Bytes,
-    _charge: Charge,
-}
-
-impl SharedMessage {
-    pub fn new(record: Bytes, meter: &Meter) -> Self {
-        let _charge = meter.charge(record.len() + size_of::<Allocation>());
-        Self(Rc::new(Allocation { record, _charge }))
-    }
-
-    #[inline]
-    pub fn view(&self) -> Message<'_> {
-        Message { record: &self.0.record, shared: Some(self) }
-    }
-}
-
 /// A message being put together: first its route, then its properties, then its body.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Draft {
     record: Vec<u8>,
-    charge: Charge,
 }
 
 impl Draft {
-    pub fn new(meter: &Meter) -> Self {
-        Self { record: Vec::new(), charge: meter.charge(0) }
-    }
-
     /// Starts a new message in the old one's buffer.
     #[inline]
     pub fn start(&mut self, exchange: &[u8], routing_key: &[u8]) {
@@ -134,7 +123,6 @@ impl Draft {
         self.record[4..PREFIX_BYTES].copy_from_slice(&length.to_le_bytes());
         self.record.reserve_exact(raw.len() + body_bytes);
         self.record.extend_from_slice(raw);
-        self.charge.set(self.record.capacity());
     }
 
     #[inline]
@@ -147,16 +135,13 @@ impl Draft {
         Message::new(&self.record)
     }
 
-    /// Keeps a buffer of up to `limit_bytes` for the next message, off the books.
     #[inline]
-    pub fn recycle(mut self, limit_bytes: usize) -> Option<Self> {
-        self.charge.set(0);
-        (self.record.capacity() <= limit_bytes).then_some(self)
+    pub fn memory_bytes(&self) -> usize {
+        self.record.capacity()
     }
 
     /// Moves the message out, leaving the draft without a buffer.
-    pub fn share(&mut self, meter: &Meter) -> SharedMessage {
-        self.charge.set(0);
-        SharedMessage::new(mem::take(&mut self.record).into_boxed_slice().into(), meter)
+    pub fn share(&mut self, meter: &Meter) -> Blob {
+        Blob::from_vec(mem::take(&mut self.record), meter)
     }
 }

@@ -9,6 +9,7 @@ use super::consumer::{Consumer, Prefetch};
 use super::queue::wire_count;
 use super::unacked::{Unacked, UnackedTags};
 use crate::exception::{Result, raise};
+use crate::marks::Mark;
 use crate::queue::{Delivery, Handover, Outcome};
 use crate::wire::*;
 
@@ -61,8 +62,25 @@ impl Call<'_> {
         self.reply_unless(no_wait, BasicCancelOk { consumer_tag });
     }
 
+    /// Whether the message for `get` is on disk. It is then asked for.
+    pub(super) fn must_read_for(&mut self, get: BasicGet) -> bool {
+        let must_read =
+            self.queue_named(get.queue).is_ok_and(|queue| self.cx.vhosts.must_read_head(queue));
+        if must_read {
+            Mark::GetWaitedForRead.hit();
+        }
+        must_read
+    }
+
     pub(super) fn get(&mut self, get: BasicGet) -> Result {
         let queue = self.queue_named(get.queue)?;
+        if !get.no_ack && self.cx.unacked.holds_back(self.channel.unacked.len()) {
+            raise!(
+                PreconditionFailed,
+                "unacknowledged messages have filled their share of the memory limit {}",
+                self.cx.config.memory_limit_bytes
+            );
+        }
         let ready = self.cx.vhosts.queue(queue).ready_messages();
         let Self { channel, link, cx } = self;
         let found = cx.vhosts.get(queue, |Delivery { position, message, redelivered }| {
@@ -78,6 +96,9 @@ impl Call<'_> {
             link.send_content(channel.number, message);
             if get.no_ack { Handover::Final } else { Handover::AwaitsAck }
         });
+        if found && !get.no_ack {
+            self.cx.unacked.add();
+        }
         self.reply_unless(found, BasicGetEmpty::default());
         Ok(())
     }
@@ -118,6 +139,9 @@ impl Channel {
         if !self.prefetch.is_full() {
             self.waiting.wake_all(cx);
         }
+        if let Some(mut waiting) = cx.unacked.take_relieved() {
+            waiting.wake_all(cx);
+        }
     }
 }
 
@@ -126,10 +150,11 @@ impl Unacked {
     #[inline]
     pub(super) fn settle(self, outcome: Outcome, shared: &mut Prefetch, cx: &mut Context) {
         cx.vhosts.settle(self.queue, self.position, outcome);
+        cx.unacked.remove();
         let Some(id) = self.consumer else { return };
         shared.unacked -= 1;
         if let Some(consumer) = cx.consumers.get_mut(id) {
-            if consumer.prefetch.is_full() {
+            if consumer.prefetch.is_full() || cx.unacked.lets_go(id, consumer) {
                 cx.vhosts.wake(self.queue, id);
             }
             consumer.prefetch.unacked -= 1;

@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 use core::mem;
 
 use super::Context;
@@ -15,6 +16,7 @@ use super::unacked::UnackedTags;
 use crate::exception::{Exception, Result, raise};
 use crate::marks::Mark;
 use crate::queue::{ConsumerId, Outcome};
+use crate::store::Ticket;
 use crate::wire::*;
 
 /// How a channel answers for its publishes.
@@ -32,6 +34,8 @@ pub(super) struct Channel {
     /// The broker has sent `channel.close`, and discards frames until the answer.
     closing: bool,
     pub mode: Mode,
+    /// The frame of a reply that waits for a sync.
+    pub held_reply: Option<(Ticket, Vec<u8>)>,
     pub assembly: Option<Assembly>,
     pub unacked: UnackedTags,
     pub consumers: BTreeMap<Box<str>, ConsumerId>,
@@ -56,6 +60,24 @@ impl Channel {
         Self { number, ..Self::default() }
     }
 
+    pub fn takes_methods(&self) -> bool {
+        !self.closing && self.assembly.is_none()
+    }
+
+    #[inline]
+    pub fn owes_replies(&self) -> bool {
+        self.held_reply.is_some() || matches!(&self.mode, Mode::Confirm(it) if !it.is_empty())
+    }
+
+    pub fn send_due_replies(&mut self, synced: Ticket, link: &mut Link) {
+        if let Mode::Confirm(confirms) = &mut self.mode {
+            confirms.send(synced, self.number, link);
+        }
+        if let Some((_, frame)) = self.held_reply.take_if(|(ticket, _)| *ticket <= synced) {
+            link.output.frames().extend(frame);
+        }
+    }
+
     /// Raises a channel exception.
     pub fn fail(
         &mut self,
@@ -64,7 +86,7 @@ impl Channel {
         link: &mut Link,
         cx: &mut Context,
     ) {
-        self.send_confirms(link);
+        self.send_due_replies(cx.vhosts.synced(), link);
         let (code, text) = (exception.code as u16, exception.short_text());
         link.send(
             self.number,
@@ -83,7 +105,7 @@ impl Channel {
             transaction.roll_back(&mut self.unacked);
         }
         self.settle(UnackedTags::ALL, Outcome::Requeue, cx);
-        self.assembly = None;
+        (self.assembly, self.held_reply) = (None, None);
     }
 
     /// Ends a consumer, if there is one with this tag. Its deliveries stay unacked.
@@ -92,6 +114,7 @@ impl Channel {
         let consumer = cx.consumers.remove(id).expect("a channel's consumers exist");
         self.waiting.leave(id, &consumer);
         link.waiting.leave(id, &consumer);
+        cx.unacked.waiting.leave(id, &consumer);
         cx.vhosts.remove_consumer(consumer.queue, id);
     }
 }
@@ -111,6 +134,23 @@ impl Call<'_> {
     pub fn reply_unless<'m>(&mut self, no_wait: bool, method: impl Into<Method<'m>>) {
         if !no_wait {
             self.reply(method);
+        }
+    }
+
+    /// Replies once `ticket` is good.
+    pub fn reply_after<'m>(&mut self, ticket: Ticket, method: impl Into<Method<'m>>) {
+        if ticket <= self.cx.vhosts.synced() {
+            return self.reply(method);
+        }
+        let mut frame = Vec::new();
+        method.into().write(&mut frame, self.channel.number);
+        self.channel.held_reply = Some((ticket, frame));
+    }
+
+    /// Replies about topology, once all that the reply could vouch for is on disk.
+    pub fn vouch_unless<'m>(&mut self, no_wait: bool, method: impl Into<Method<'m>>) {
+        if !no_wait {
+            self.reply_after(self.cx.vhosts.topology_ticket(), method);
         }
     }
 

@@ -1,36 +1,48 @@
 //! Class `confirm`: publisher confirms, in order and coalesced.
 
-use super::channel::{Call, Channel, Mode};
+use alloc::collections::VecDeque;
+
+use super::channel::{Call, Mode};
 use super::link::Link;
 use crate::exception::{Result, raise};
+use crate::store::Ticket;
 use crate::wire::{BasicAck, ConfirmSelect, ConfirmSelectOk};
+
+/// Consecutive publishes that are answered together.
+#[derive(Debug, Clone, Copy)]
+struct Run {
+    last: u64,
+    ticket: Ticket,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Confirms {
-    published: u64,
-    confirmed: u64,
+    answered: u64,
+    pending: VecDeque<Run>,
 }
 
 impl Confirms {
     #[inline]
-    pub fn record(&mut self) {
-        self.published += 1;
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
     }
-}
 
-impl Channel {
+    /// Notes a publish, which may be answered once `ticket` is good.
     #[inline]
-    pub(super) fn has_confirms(&self) -> bool {
-        matches!(&self.mode, Mode::Confirm(confirms) if confirms.published > confirms.confirmed)
+    pub fn record(&mut self, ticket: Ticket) {
+        match self.pending.back_mut() {
+            Some(run) if ticket <= run.ticket => run.last += 1,
+            run => {
+                let last = run.map_or(self.answered, |run| run.last) + 1;
+                self.pending.push_back(Run { last, ticket });
+            }
+        }
     }
 
-    pub(super) fn send_confirms(&mut self, link: &mut Link) {
-        if let Mode::Confirm(Confirms { published, confirmed }) = &mut self.mode
-            && published > confirmed
-        {
-            let multiple = *published > *confirmed + 1;
-            link.send(self.number, BasicAck { delivery_tag: *published, multiple });
-            *confirmed = *published;
+    pub fn send(&mut self, synced: Ticket, channel: u16, link: &mut Link) {
+        while let Some(Run { last, .. }) = self.pending.pop_front_if(|run| run.ticket <= synced) {
+            link.send(channel, BasicAck { delivery_tag: last, multiple: last > self.answered + 1 });
+            self.answered = last;
         }
     }
 }

@@ -1,5 +1,5 @@
-//! A consumer, and the three things that can hold it back: its own prefetch, its channel's, and
-//! its connection's unwritten output.
+//! A consumer, and what can hold it back: its own prefetch, its channel's, its connection's
+//! unwritten output, and the broker's memory.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
@@ -10,6 +10,8 @@ use super::link::Link;
 use super::unacked::Unacked;
 use super::{ConnectionKey, Context};
 use crate::host::Config;
+use crate::marks::Mark;
+use crate::memory::{Charge, Meter};
 use crate::queue::{ConsumerId, Delivery, Handover};
 use crate::vhost::QueueId;
 use crate::wire::BasicDeliver;
@@ -48,14 +50,19 @@ impl Consumer {
         id: ConsumerId,
         channel: &mut Channel,
         link: &mut Link,
-        config: &Config,
+        unacked: &mut UnackedShare,
+        high_water_bytes: usize,
     ) -> bool {
         if self.prefetch.is_full() {
             false
         } else if !self.no_ack && channel.prefetch.is_full() {
             channel.waiting.enter(id, self);
             false
-        } else if link.output.len() > config.output_high_water_bytes {
+        } else if unacked.holds_back(self.prefetch.unacked) {
+            Mark::UnackedShareReached.hit();
+            unacked.waiting.enter(id, self);
+            false
+        } else if link.output.len() > high_water_bytes {
             link.waiting.enter(id, self);
             false
         } else {
@@ -101,8 +108,9 @@ impl WaitingRoom {
         self.0.insert((consumer.served_at, id));
     }
 
-    pub fn leave(&mut self, id: ConsumerId, consumer: &Consumer) {
-        self.0.remove(&(consumer.served_at, id));
+    /// Says whether the consumer was waiting here.
+    pub fn leave(&mut self, id: ConsumerId, consumer: &Consumer) -> bool {
+        self.0.remove(&(consumer.served_at, id))
     }
 
     #[inline]
@@ -112,5 +120,57 @@ impl WaitingRoom {
                 cx.vhosts.wake(cx.consumers[id].queue, id);
             }
         }
+    }
+}
+
+/// The memory that unacked deliveries take, which no paging can free. It gets a quarter of the
+/// limit; beyond that only consumers with few of them are served.
+#[derive(Debug)]
+pub(super) struct UnackedShare {
+    count: usize,
+    max_count: usize,
+    charge: Charge,
+    pub waiting: WaitingRoom,
+}
+
+impl UnackedShare {
+    /// An entry in a channel's map, whose nodes are half empty.
+    const ENTRY_BYTES: usize = 2 * size_of::<(u64, Unacked)>();
+    const FEW: u64 = 16;
+
+    pub fn new(config: &Config, meter: &Meter) -> Self {
+        let max_count = config.memory_limit_bytes / 4 / Self::ENTRY_BYTES;
+        Self { count: 0, max_count, charge: meter.charge(0), waiting: WaitingRoom::default() }
+    }
+
+    /// Whether a receiver that has `held` unacked deliveries may get no more.
+    #[inline]
+    pub fn holds_back(&self, held: u64) -> bool {
+        self.count >= self.max_count && held >= Self::FEW
+    }
+
+    #[inline]
+    pub fn add(&mut self) {
+        self.count += 1;
+        self.charge.set(self.count * Self::ENTRY_BYTES);
+    }
+
+    #[inline]
+    pub fn remove(&mut self) {
+        self.count -= 1;
+        self.charge.set(self.count * Self::ENTRY_BYTES);
+    }
+
+    /// Whether a consumer that is about to settle one delivery need wait here no longer.
+    #[inline]
+    pub fn lets_go(&mut self, id: ConsumerId, consumer: &Consumer) -> bool {
+        consumer.prefetch.unacked == Self::FEW && self.waiting.leave(id, consumer)
+    }
+
+    /// The waiting consumers, once there is room for them.
+    #[inline]
+    pub fn take_relieved(&mut self) -> Option<WaitingRoom> {
+        (self.count < self.max_count && !self.waiting.0.is_empty())
+            .then(|| mem::take(&mut self.waiting))
     }
 }

@@ -1,18 +1,21 @@
 //! The part of the broker that all connections share.
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::string::String;
 
 use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 use slotmap::SlotMap;
 
-use super::consumer::Consumer;
+use super::ConnectionKey;
+use super::consumer::{Consumer, UnackedShare};
+use super::gate::Gate;
 use crate::hash::HashSeed;
 use crate::host::{Action, Config, Event, Witness};
 use crate::memory::Meter;
 use crate::message::Draft;
 use crate::queue::ConsumerId;
+use crate::store::Salt;
 use crate::time::Now;
 use crate::vhost::{Route, Vhosts};
 
@@ -40,10 +43,16 @@ pub(crate) struct Context {
     pub actions: VecDeque<Action>,
     pub witnesses: Witnesses,
     pub meter: Meter,
+    /// The part of the memory that half-received messages and open transactions take.
+    pub(super) reserved: Meter,
+    pub(super) unacked: UnackedShare,
+    pub gate: Gate,
+    /// Connections that the next answer from the disk may let go on.
+    pub awaiting_disk: BTreeSet<ConnectionKey>,
     rng: ChaCha12Rng,
     /// Scratch space, so that a publish allocates nothing.
     pub(super) route: Route,
-    pub(super) spare_draft: Option<Draft>,
+    pub(super) spare_draft: Draft,
 }
 
 impl Context {
@@ -51,7 +60,16 @@ impl Context {
         let mut rng = ChaCha12Rng::from_seed(seed);
         let meter = Meter::default();
         Self {
-            vhosts: Vhosts::new(&config, HashSeed::with_seed(rng.next_u64()), meter.clone()),
+            vhosts: Vhosts::new(
+                &config,
+                HashSeed::with_seed(rng.next_u64()),
+                Salt(rng.next_u64()),
+                meter.clone(),
+            ),
+            reserved: meter.part(),
+            unacked: UnackedShare::new(&config, &meter),
+            gate: Gate::default(),
+            awaiting_disk: BTreeSet::new(),
             config,
             now: Now::default(),
             consumers: SlotMap::with_key(),
@@ -60,7 +78,7 @@ impl Context {
             meter,
             rng,
             route: Route::default(),
-            spare_draft: None,
+            spare_draft: Draft::default(),
         }
     }
 

@@ -43,14 +43,14 @@ impl Call<'_> {
             };
             self.cx.vhosts.declare_exchange(self.link.vhost, definition)?;
         }
-        self.reply_unless(declare.no_wait, ExchangeDeclareOk {});
+        self.vouch_unless(declare.no_wait, ExchangeDeclareOk {});
         Ok(())
     }
 
     pub(super) fn delete_exchange(&mut self, delete: ExchangeDelete) -> Result {
         let name = strip_line_breaks(delete.exchange);
         self.cx.vhosts.delete_exchange(self.link.vhost, not_default(&name)?, delete.if_unused)?;
-        self.reply_unless(delete.no_wait, ExchangeDeleteOk {});
+        self.vouch_unless(delete.no_wait, ExchangeDeleteOk {});
         Ok(())
     }
 
@@ -59,7 +59,7 @@ impl Call<'_> {
         let source = self.exchange_named(bind.source)?;
         let destination = Destination::Exchange(self.exchange_named(bind.destination)?);
         self.cx.vhosts.bind(source, destination, &Rule::new(bind.routing_key, bind.arguments))?;
-        self.reply_unless(bind.no_wait, ExchangeBindOk {});
+        self.vouch_unless(bind.no_wait, ExchangeBindOk {});
         Ok(())
     }
 
@@ -69,7 +69,7 @@ impl Call<'_> {
             let rule = Rule::new(unbind.routing_key, unbind.arguments);
             self.cx.vhosts.unbind(source, Destination::Exchange(destination), &rule);
         }
-        self.reply_unless(unbind.no_wait, ExchangeUnbindOk {});
+        self.vouch_unless(unbind.no_wait, ExchangeUnbindOk {});
         Ok(())
     }
 }

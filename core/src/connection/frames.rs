@@ -55,6 +55,7 @@ impl Connection {
                         && !self.hung_up =>
                 {
                     Mark::RepliesUnread.hit();
+                    cx.gate.leave(self.link.key);
                     return Stop::Stalled;
                 }
                 _ => {}
@@ -76,7 +77,10 @@ impl Connection {
                 if cx.vhosts.has_work() && !is_first {
                     return Stop::Pump;
                 }
-                self.send_confirms();
+                self.send_due_replies(cx);
+            }
+            if self.must_wait(frame, cx) {
+                return Stop::Stalled;
             }
             cx.witnesses.tell(&mut cx.actions, || Witness::Frame(self.link.id));
             let mut cause = MethodId::default();
@@ -132,10 +136,10 @@ impl Connection {
         let Some(channel) = self.channels.get_mut(&frame.channel) else {
             return self.open_channel(frame, cause);
         };
-        let was_confirming = channel.has_confirms();
+        let was_owing = channel.owes_replies();
         let fate = Call { channel, link: &mut self.link, cx }.handle_frame(frame, cause)?;
-        if !was_confirming && channel.has_confirms() {
-            self.confirming.push(frame.channel);
+        if !was_owing && channel.owes_replies() {
+            self.owing.push(frame.channel);
         }
         if fate == Fate::Closed {
             self.channels.remove(&frame.channel);

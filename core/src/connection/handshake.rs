@@ -22,6 +22,7 @@ const CAPABILITIES: &[&str] = &[
     "consumer_cancel_notify",
     "authentication_failure_close",
     "per_consumer_qos",
+    "connection.blocked",
 ];
 
 /// Clients pick their behaviour by `product` and `version`, so those say RabbitMQ.

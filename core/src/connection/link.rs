@@ -7,6 +7,7 @@ use super::ConnectionKey;
 use super::consumer::WaitingRoom;
 use super::output::Output;
 use crate::host::ConnectionId;
+use crate::memory::Meter;
 use crate::message::Message;
 use crate::vhost::VhostId;
 use crate::wire::{Method, Table, Value};
@@ -19,6 +20,7 @@ const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
 pub(super) struct Capabilities {
     pub authentication_failure_close: bool,
     pub consumer_cancel_notify: bool,
+    pub connection_blocked: bool,
 }
 
 impl Capabilities {
@@ -30,6 +32,7 @@ impl Capabilities {
         Self {
             authentication_failure_close: has("authentication_failure_close"),
             consumer_cancel_notify: has("consumer_cancel_notify"),
+            connection_blocked: has("connection.blocked"),
         }
     }
 }
@@ -51,10 +54,13 @@ pub(super) struct Link {
     pub deliveries: u64,
     /// Consumers that wait for `output` to drain.
     pub waiting: WaitingRoom,
+    /// The memory of its half-received messages and open transactions, and when that last grew.
+    pub reserved: Meter,
+    pub reserved_ms: u64,
 }
 
 impl Link {
-    pub fn new(key: ConnectionKey, id: ConnectionId, peer: SocketAddr) -> Self {
+    pub fn new(key: ConnectionKey, id: ConnectionId, peer: SocketAddr, reserved: Meter) -> Self {
         Self {
             key,
             id,
@@ -68,6 +74,8 @@ impl Link {
             delivery_bytes: 0,
             deliveries: 0,
             waiting: WaitingRoom::default(),
+            reserved,
+            reserved_ms: 0,
         }
     }
 

@@ -7,6 +7,7 @@ mod consumer;
 mod context;
 mod exchange;
 mod frames;
+mod gate;
 mod handshake;
 mod heartbeat;
 mod inbox;
@@ -18,6 +19,7 @@ mod sasl;
 mod table;
 mod tx;
 mod unacked;
+mod waits;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -71,8 +73,8 @@ pub(crate) struct Connection {
     /// When the handshake or the close has taken too long.
     phase_deadline_ms: u64,
     channels: BTreeMap<u16, Box<Channel>>,
-    /// The channels that have confirms to send.
-    confirming: Vec<u16>,
+    /// The channels that owe confirms or a held reply.
+    owing: Vec<u16>,
     heartbeat: Heartbeat,
     pub inbox: Inbox,
     /// How much input has been cut into frames.
@@ -81,6 +83,9 @@ pub(crate) struct Connection {
     pub stalled: bool,
     /// The peer has gone, so its last frames cannot wait for it to read its replies.
     pub hung_up: bool,
+    /// It is stalled at the gate for publishers, and has been sent `connection.blocked`.
+    waits_for_room: bool,
+    is_told_blocked: bool,
     host: HostView,
     alarm: Alarm,
     buffers: Charge,
@@ -96,16 +101,18 @@ struct HostView {
 impl Connection {
     fn new(key: ConnectionKey, id: ConnectionId, peer: SocketAddr, cx: &Context) -> Self {
         Self {
-            link: Link::new(key, id, peer),
+            link: Link::new(key, id, peer, cx.reserved.part()),
             phase: Phase::AwaitHeader,
             phase_deadline_ms: cx.now.monotonic_ms.saturating_add(cx.config.handshake_timeout_ms),
             channels: BTreeMap::new(),
-            confirming: Vec::new(),
+            owing: Vec::new(),
             heartbeat: Heartbeat::default(),
             inbox: Inbox::default(),
             parsed_bytes: 0,
             stalled: false,
             hung_up: false,
+            waits_for_room: false,
+            is_told_blocked: false,
             host: HostView::default(),
             alarm: Alarm::default(),
             buffers: cx.meter.charge(0),
@@ -169,7 +176,7 @@ impl Connection {
     /// Raises a connection exception, unless the connection is closing already.
     fn fail(&mut self, exception: Exception, cause: MethodId, cx: &mut Context) {
         if !self.phase.has_ended() {
-            self.send_confirms();
+            self.send_due_replies(cx);
             self.send_close(&exception, cause);
             self.end(CloseReason::Exception(exception.text), Phase::AwaitCloseOk, cx);
         }
@@ -188,7 +195,10 @@ impl Connection {
         }
         self.phase_deadline_ms = cx.now.monotonic_ms.saturating_add(cx.config.close_timeout_ms);
         self.heartbeat = Heartbeat::default();
-        self.confirming.clear();
+        self.owing.clear();
+        cx.gate.leave(self.link.key);
+        cx.awaiting_disk.remove(&self.link.key);
+        self.waits_for_room = false;
         for mut channel in mem::take(&mut self.channels).into_values() {
             channel.release(&mut self.link, cx);
         }
@@ -196,11 +206,17 @@ impl Connection {
         cx.log(Event::ConnectionClosed { connection: self.link.id, peer: self.link.peer, reason });
     }
 
-    fn send_confirms(&mut self) {
-        for number in self.confirming.drain(..) {
-            if let Some(channel) = self.channels.get_mut(&number) {
-                channel.send_confirms(&mut self.link);
-            }
+    /// Sends the confirms and replies whose syncs are done.
+    fn send_due_replies(&mut self, cx: &mut Context) {
+        let synced = cx.vhosts.synced();
+        self.owing.retain(|number| {
+            self.channels.get_mut(number).is_some_and(|channel| {
+                channel.send_due_replies(synced, &mut self.link);
+                channel.owes_replies()
+            })
+        });
+        if !self.owing.is_empty() {
+            cx.awaiting_disk.insert(self.link.key);
         }
     }
 
@@ -213,7 +229,7 @@ impl Connection {
 
     /// Tells the host what has changed since it was last told.
     fn report(&mut self, cx: &mut Context) {
-        self.send_confirms();
+        self.send_due_replies(cx);
         self.buffers.set(self.link.output.memory_bytes() + self.inbox.memory_bytes());
         let id = self.link.id;
         if !self.link.output.is_empty() && !mem::replace(&mut self.host.writing, true) {

@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use core::mem;
 use core::ops::Range;
 
-use crate::message::{Message, SharedMessage};
+use crate::blob::Blob;
+use crate::message::Message;
 use crate::wire::{
     self, ContentHeader, FRAME_END, FRAME_OVERHEAD_BYTES, FrameKind, write_frame_header,
 };
@@ -14,14 +15,14 @@ use crate::wire::{
 enum Segment {
     Owned(Vec<u8>),
     /// Part of the record of a large message, which goes to the socket without a copy.
-    Shared(SharedMessage, Range<usize>),
+    Shared(Blob, Range<usize>),
 }
 
 impl Segment {
     fn bytes(&self) -> &[u8] {
         match self {
             Self::Owned(bytes) => bytes,
-            Self::Shared(message, range) => &message.view().record()[range.clone()],
+            Self::Shared(blob, range) => &blob.bytes()[range.clone()],
         }
     }
 }

@@ -1,11 +1,15 @@
 //! Class `basic`, on the sending side: a message arrives frame by frame and is routed.
 
 use alloc::string::String;
+use core::mem;
 
 use super::channel::{Call, Mode};
 use super::link::Link;
 use crate::exception::{ReplyCode, Result, raise};
+use crate::host::Config;
+use crate::memory::Charge;
 use crate::message::{Draft, Message};
+use crate::store::Ticket;
 use crate::wire::*;
 
 const NO_ROUTE: u16 = 312;
@@ -17,6 +21,7 @@ pub(super) struct Assembly {
     mandatory: bool,
     /// The body still to come, once the header has told.
     missing_bytes: Option<usize>,
+    reservation: Charge,
 }
 
 impl Call<'_> {
@@ -25,10 +30,18 @@ impl Call<'_> {
         if publish.immediate {
             raise!(NotImplemented, "immediate=true");
         }
-        let mut draft = self.cx.spare_draft.take().unwrap_or_else(|| Draft::new(&self.cx.meter));
+        let mut draft = match self.channel.mode {
+            // A transaction keeps its drafts, so each should be no larger than its message.
+            Mode::Transaction(_) => Draft::default(),
+            _ => mem::take(&mut self.cx.spare_draft),
+        };
         draft.start(publish.exchange, publish.routing_key);
-        self.channel.assembly =
-            Some(Assembly { draft, mandatory: publish.mandatory, missing_bytes: None });
+        self.channel.assembly = Some(Assembly {
+            draft,
+            mandatory: publish.mandatory,
+            missing_bytes: None,
+            reservation: self.link.reserved.charge(0),
+        });
         Ok(())
     }
 
@@ -37,8 +50,10 @@ impl Call<'_> {
         let assembly = self.channel.assembly.as_mut().expect("a publish is under way");
         let missing_bytes = match (assembly.missing_bytes, frame.kind) {
             (None, FrameKind::Header) => {
-                let max_bytes = self.cx.config.max_message_bytes;
-                accept_header(frame.payload, &mut assembly.draft, self.link, max_bytes)?
+                let body_bytes =
+                    accept_header(frame.payload, &mut assembly.draft, self.link, &self.cx.config)?;
+                assembly.reservation.set(frame.payload.len() + body_bytes);
+                body_bytes
             }
             (Some(missing_bytes), FrameKind::Body) => {
                 let Some(rest_bytes) = missing_bytes.checked_sub(frame.payload.len()) else {
@@ -56,42 +71,60 @@ impl Call<'_> {
             }
         };
         assembly.missing_bytes = Some(missing_bytes);
+        self.link.reserved_ms = self.cx.now.monotonic_ms;
         match self.channel.assembly.take_if(|_| missing_bytes == 0) {
-            Some(Assembly { draft, mandatory, .. }) => self.route(draft, mandatory),
+            Some(assembly) => self.route(assembly),
             None => Ok(()),
         }
     }
 
     #[inline]
-    fn route(&mut self, mut draft: Draft, mandatory: bool) -> Result {
+    fn route(&mut self, Assembly { mut draft, mandatory, reservation, .. }: Assembly) -> Result {
         let cx = &mut *self.cx;
         cx.vhosts.route(self.link.vhost, draft.view(), &mut cx.route)?;
         let queues = cx.route.queues();
-        match &mut self.channel.mode {
-            Mode::Transaction(transaction) => {
-                transaction.publish(draft, queues, mandatory);
-                return Ok(());
-            }
-            Mode::Confirm(confirms) => confirms.record(),
-            Mode::Plain => {}
+        if let Mode::Transaction(transaction) = &mut self.channel.mode {
+            transaction.publish(draft, queues, mandatory, reservation);
+            return Ok(());
         }
         if mandatory && queues.is_empty() {
             send_return(self.link, self.channel.number, draft.view());
         }
-        cx.vhosts.enqueue(&mut draft, queues);
-        cx.spare_draft = draft.recycle(cx.config.page_bytes);
+        let is_journalled = cx.vhosts.enqueue(&mut draft, queues);
+        if let Mode::Confirm(confirms) = &mut self.channel.mode {
+            confirms.record(if is_journalled { cx.vhosts.ticket() } else { Ticket::default() });
+        }
+        if draft.memory_bytes() <= cx.config.page_bytes {
+            cx.spare_draft = draft;
+        }
         Ok(())
     }
 }
 
+/// Refuses a message that no amount of waiting would make room for.
+#[inline]
+pub(super) fn check_size(header: ContentHeader, link: &Link, config: &Config) -> Result {
+    let (size, max_size) = (header.body_bytes, config.max_message_bytes);
+    if size > max_size as u64 {
+        raise!(
+            PreconditionFailed,
+            "message size {size} is larger than configured max size {max_size}"
+        );
+    }
+    let (held, limit) = (link.reserved.used_bytes(), config.memory_limit_bytes);
+    if held + size as usize > limit / 2 {
+        raise!(
+            PreconditionFailed,
+            "message size {size}, with {held} bytes of unfinished messages and transactions on \
+             this connection, is more than half of the memory limit {limit}"
+        );
+    }
+    Ok(())
+}
+
 /// Checks a content header and adds it to `draft`. Returns the size of the body.
 #[inline]
-fn accept_header(
-    payload: &[u8],
-    draft: &mut Draft,
-    link: &Link,
-    max_bytes: usize,
-) -> Result<usize> {
+fn accept_header(payload: &[u8], draft: &mut Draft, link: &Link, config: &Config) -> Result<usize> {
     let malformed =
         |error| ReplyCode::FrameError.because(format_args!("cannot decode properties: {error}"));
     let header = ContentHeader::decode(payload).map_err(malformed)?;
@@ -103,13 +136,7 @@ fn accept_header(
         );
     }
     let properties = Properties::decode(header.properties).map_err(malformed)?;
-    if header.body_bytes > max_bytes as u64 {
-        let size = header.body_bytes;
-        raise!(
-            PreconditionFailed,
-            "message size {size} is larger than configured max size {max_bytes}"
-        );
-    }
+    check_size(header, link, config)?;
     if let Some(claimed) = properties.user_id
         && claimed != link.user.as_bytes()
     {

@@ -61,7 +61,7 @@ impl Call<'_> {
         let name = queue.definition.name.clone();
         let message_count = wire_count(queue.ready_messages());
         let consumer_count = wire_count(queue.consumer_count());
-        self.reply_unless(
+        self.vouch_unless(
             declare.no_wait,
             QueueDeclareOk { queue: &name, message_count, consumer_count },
         );
@@ -83,7 +83,7 @@ impl Call<'_> {
         let source = self.exchange_named(bind.exchange)?;
         let queue = self.queue_named(bind.queue)?;
         self.cx.vhosts.bind(source, Destination::Queue(queue), &rule)?;
-        self.reply_unless(bind.no_wait, QueueBindOk {});
+        self.vouch_unless(bind.no_wait, QueueBindOk {});
         Ok(())
     }
 
@@ -93,14 +93,14 @@ impl Call<'_> {
         if let (Some(source), Some(queue)) = ends {
             self.cx.vhosts.unbind(source, Destination::Queue(queue), &rule);
         }
-        self.reply(QueueUnbindOk {});
+        self.vouch_unless(false, QueueUnbindOk {});
         Ok(())
     }
 
     pub(super) fn purge_queue(&mut self, purge: QueuePurge) -> Result {
         let id = self.queue_named(purge.queue)?;
         let message_count = wire_count(self.cx.vhosts.purge(id));
-        self.reply_unless(purge.no_wait, QueuePurgeOk { message_count });
+        self.vouch_unless(purge.no_wait, QueuePurgeOk { message_count });
         Ok(())
     }
 
@@ -109,7 +109,7 @@ impl Call<'_> {
             Some(id) => self.cx.vhosts.delete_queue(id, delete.if_unused, delete.if_empty)?,
             None => 0,
         };
-        self.reply_unless(delete.no_wait, QueueDeleteOk { message_count: wire_count(count) });
+        self.vouch_unless(delete.no_wait, QueueDeleteOk { message_count: wire_count(count) });
         Ok(())
     }
 }

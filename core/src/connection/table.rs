@@ -1,19 +1,23 @@
 //! All connections, their timers, and the way from a queue to its consumers.
 
 use alloc::collections::{BTreeMap, VecDeque};
+use alloc::string::ToString;
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 
 use slotmap::{SecondaryMap, SlotMap};
 
-use super::consumer::Consumer;
+use super::consumer::{Consumer, UnackedShare};
 use super::context::Witnesses;
+use super::gate::PATIENCE_MS;
 use super::{Connection, ConnectionKey, Context, Phase};
-use crate::host::{Action, CloseReason, Config, ConnectionId, Usage, Witness};
+use crate::exception::ReplyCode;
+use crate::host::{Action, CloseReason, Config, ConnectionId, Shortage, Usage, Witness};
 use crate::marks::Mark;
+use crate::memory::Meter;
 use crate::queue::{ConsumerId, Delivery, Handover, Outlets};
 use crate::time::Timers;
-use crate::wire::BasicCancel;
+use crate::wire::{BasicCancel, ConnectionBlocked, MethodId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Connections {
@@ -23,6 +27,8 @@ pub(crate) struct Connections {
     /// The connections that the current input has changed, as a list and as a set.
     touched: Vec<ConnectionKey>,
     is_touched: SecondaryMap<ConnectionKey, ()>,
+    /// Connections that the broker has closed, and that may have been stalled.
+    pub failed: Vec<ConnectionKey>,
 }
 
 impl Connections {
@@ -37,6 +43,10 @@ impl Connections {
 
     pub fn key(&self, id: ConnectionId) -> Option<ConnectionKey> {
         self.keys.get(&id).copied()
+    }
+
+    pub fn contains(&self, key: ConnectionKey) -> bool {
+        self.slots.contains_key(key)
     }
 
     pub fn keys(&self) -> Vec<ConnectionKey> {
@@ -79,8 +89,8 @@ impl Connections {
         connection.link.id
     }
 
-    pub fn deadline_ms(&self) -> Option<u64> {
-        self.timers.next_ms()
+    pub fn deadline_ms(&self, cx: &Context) -> Option<u64> {
+        self.timers.next_ms().into_iter().chain(cx.gate.review_ms).min()
     }
 
     pub fn handle_timers(&mut self, cx: &mut Context) {
@@ -99,6 +109,8 @@ impl Connections {
             connections: self,
             consumers: &mut cx.consumers,
             config: &cx.config,
+            meter: &cx.meter,
+            unacked: &mut cx.unacked,
             witnesses: cx.witnesses,
             actions: &mut cx.actions,
         };
@@ -113,6 +125,53 @@ impl Connections {
         channels.get_mut(&number).expect(HAS_CHANNEL).cancel(&tag, link, cx);
         if link.capabilities.consumer_cancel_notify {
             link.send(number, BasicCancel { consumer_tag: &tag, no_wait: true });
+        }
+    }
+
+    /// Tells the publishers that wait, and the log, what they wait for.
+    pub fn review_gate(&mut self, cx: &mut Context) {
+        let mut worst = None;
+        let mut is_silent = false;
+        for (key, size_bytes) in cx.gate.waiting() {
+            let Some(shortage) = cx.shortage(size_bytes) else {
+                is_silent = true;
+                continue;
+            };
+            worst = Some(shortage);
+            let connection = &self.slots[key];
+            if connection.link.capabilities.connection_blocked && !connection.is_told_blocked {
+                let connection = self.touch(key);
+                connection.is_told_blocked = true;
+                connection.link.send(0, ConnectionBlocked { reason: &shortage.to_string() });
+            }
+        }
+        cx.announce(worst);
+        if let (Some(Shortage::Disk), Some(store)) = (worst, cx.vhosts.store_mut()) {
+            store.watch_space();
+        }
+        let is_hoarded = worst == Some(Shortage::Memory)
+            && cx.reserved.used_bytes() > cx.config.memory_limit_bytes / 4;
+        let now_ms = cx.now.monotonic_ms;
+        if cx.gate.review_ms.take_if(|review_ms| *review_ms <= now_ms).is_some() && is_hoarded {
+            self.close_hoarders(cx);
+        }
+        cx.gate.review_ms =
+            (is_silent || is_hoarded).then(|| cx.gate.review_ms.unwrap_or(now_ms + PATIENCE_MS));
+    }
+
+    /// Frees memory that paging cannot: messages and transactions that their clients do not finish.
+    fn close_hoarders(&mut self, cx: &mut Context) {
+        let timeout_ms = cx.config.reservation_timeout_ms;
+        for key in self.keys() {
+            let link = &self.slots[key].link;
+            if link.reserved.used_bytes() > 0
+                && cx.now.monotonic_ms - link.reserved_ms >= timeout_ms
+            {
+                Mark::ReservationTimedOut.hit();
+                let exception = ReplyCode::ResourceError.because(format_args!("a message or transaction was left unfinished for {timeout_ms} ms at the memory limit"));
+                self.touch(key).fail(exception, MethodId::default(), cx);
+                self.failed.push(key);
+            }
         }
     }
 
@@ -142,6 +201,8 @@ struct Recipients<'a> {
     connections: &'a mut Connections,
     consumers: &'a mut SlotMap<ConsumerId, Consumer>,
     config: &'a Config,
+    meter: &'a Meter,
+    unacked: &'a mut UnackedShare,
     witnesses: Witnesses,
     actions: &'a mut VecDeque<Action>,
 }
@@ -152,15 +213,24 @@ impl Outlets for Recipients<'_> {
         let consumer = &mut self.consumers[id];
         let Connection { link, channels, .. } = &mut self.connections.slots[consumer.connection];
         let channel = channels.get_mut(&consumer.channel).expect(HAS_CHANNEL);
-        consumer.has_room(id, channel, link, self.config)
+        // Beyond the memory limit, thousands of clients that do not read get one message each.
+        let is_short = self.meter.used_bytes() > self.config.memory_limit_bytes;
+        let high_water_bytes = if is_short { 0 } else { self.config.output_high_water_bytes };
+        consumer.has_room(id, channel, link, self.unacked, high_water_bytes)
     }
 
     #[inline]
     fn deliver(&mut self, id: ConsumerId, delivery: Delivery) -> Handover {
         let consumer = &mut self.consumers[id];
-        let Connection { link, channels, .. } = self.connections.touch(consumer.connection);
+        let Connection { link, channels, buffers, inbox, .. } =
+            self.connections.touch(consumer.connection);
         let channel = channels.get_mut(&consumer.channel).expect(HAS_CHANNEL);
         self.witnesses.tell(self.actions, || Witness::Delivery(link.id));
-        consumer.deliver(id, delivery, channel, link)
+        let handover = consumer.deliver(id, delivery, channel, link);
+        buffers.set(link.output.memory_bytes() + inbox.memory_bytes());
+        if handover == Handover::AwaitsAck {
+            self.unacked.add();
+        }
+        handover
     }
 }

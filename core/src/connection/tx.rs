@@ -9,6 +9,7 @@ use super::publish::send_return;
 use super::unacked::{Unacked, UnackedTags};
 use crate::exception::{Result, raise};
 use crate::marks::Mark;
+use crate::memory::Charge;
 use crate::message::Draft;
 use crate::queue::Outcome;
 use crate::vhost::QueueId;
@@ -20,6 +21,7 @@ struct Routed {
     draft: Draft,
     queues: Box<[QueueId]>,
     mandatory: bool,
+    _reservation: Charge,
 }
 
 #[derive(Debug, Default)]
@@ -29,8 +31,20 @@ pub(super) struct Transaction {
 }
 
 impl Transaction {
-    pub fn publish(&mut self, draft: Draft, queues: &[QueueId], mandatory: bool) {
-        self.publishes.push(Routed { draft, queues: queues.into(), mandatory });
+    pub fn publish(
+        &mut self,
+        draft: Draft,
+        queues: &[QueueId],
+        mandatory: bool,
+        mut reservation: Charge,
+    ) {
+        reservation.set(draft.memory_bytes() + size_of_val(queues) + 2 * size_of::<Routed>());
+        self.publishes.push(Routed {
+            draft,
+            queues: queues.into(),
+            mandatory,
+            _reservation: reservation,
+        });
     }
 
     pub fn settle(&mut self, entries: impl Iterator<Item = (u64, Unacked)>, outcome: Outcome) {
@@ -67,7 +81,7 @@ impl Call<'_> {
 
     pub(super) fn commit(&mut self) -> Result {
         let Transaction { publishes, settlements } = self.take_transaction()?;
-        for Routed { mut draft, queues, mandatory } in publishes {
+        for Routed { mut draft, queues, mandatory, .. } in publishes {
             if mandatory && queues.is_empty() {
                 send_return(self.link, self.channel.number, draft.view());
             }
@@ -77,7 +91,8 @@ impl Call<'_> {
             entry.settle(outcome, &mut self.channel.prefetch, self.cx);
         }
         self.channel.wake_consumers(self.cx);
-        self.reply(TxCommitOk {});
+        let ticket = self.cx.vhosts.ticket();
+        self.reply_after(ticket, TxCommitOk {});
         Ok(())
     }
 

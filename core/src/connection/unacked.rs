@@ -25,6 +25,10 @@ pub(super) struct UnackedTags {
 impl UnackedTags {
     pub const ALL: RangeInclusive<u64> = 0..=u64::MAX;
 
+    pub fn len(&self) -> u64 {
+        self.entries.len() as u64
+    }
+
     /// The next delivery tag. With an entry, it must be settled.
     #[inline]
     pub fn issue(&mut self, entry: Option<Unacked>) -> u64 {

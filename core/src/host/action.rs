@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::ops::Range;
 
-use super::{ConnectionId, Event};
+use super::{ConnectionId, DiskRequest, Event, Failure, RequestId};
 
 /// Something that the host must do.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,6 +33,13 @@ pub enum Action {
         /// recording can blank it.
         password_bytes: Range<u64>,
     },
+    /// Carry out a request in the data directory, and answer with
+    /// [`Input::Disk`](crate::Input::Disk).
+    Disk { id: RequestId, request: DiskRequest },
+    /// Recovery is complete and clients can be served. It comes once, and only with storage.
+    Ready,
+    /// The broker cannot go on without risk to data. It ignores all further input; exit.
+    Failed(Failure),
     /// Something worth a line in the log.
     Log(Event),
     /// The shutdown is complete and the process may exit.

@@ -40,6 +40,61 @@ pub struct Config {
     pub page_bytes: usize,
     /// How many messages the core moves for one input before it lets other clients in.
     pub slice_messages: usize,
+    /// The memory for messages and buffers. Beyond it publishers wait. No message or open
+    /// transaction may take more than half.
+    pub memory_limit_bytes: usize,
+    /// How long a client may sit on half-sent messages or open transactions while others wait
+    /// for the memory that they take.
+    pub reservation_timeout_ms: u64,
+    /// How to use the disk, or `None` to keep everything in memory.
+    pub storage: Option<StorageConfig>,
+}
+
+/// What a broker does with its data directory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StartMode {
+    /// Recover, refusing any corruption, and serve clients.
+    Serve,
+    /// Read everything, change nothing, log each damage, and stop.
+    Check,
+    /// As `Check`, but then store all that is intact and drop the rest. The host should copy
+    /// each file that [`Event::Corruption`](crate::Event::Corruption) names before it goes on.
+    Repair,
+}
+
+/// How a broker uses its data directory. Start from [`StorageConfig::default`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StorageConfig {
+    /// What to do at the start.
+    pub mode: StartMode,
+    /// Publishers are blocked rather than let free space fall below this.
+    pub free_limit_bytes: u64,
+    /// A journal of this size is replaced by a checkpoint, which bounds the time of a restart.
+    pub journal_bytes: u64,
+    /// The size at which a file of pages is closed.
+    pub page_file_bytes: u64,
+    /// How much memory may grow before the middles of queues go to disk.
+    pub page_out_bytes: usize,
+    /// How long a change that no client waits for, such as an ack, may stay unwritten.
+    pub flush_delay_ms: u64,
+    /// How soon after a change a checkpoint gives disk space back.
+    pub checkpoint_delay_ms: u64,
+}
+
+impl Default for StorageConfig {
+    fn default() -> Self {
+        Self {
+            mode: StartMode::Serve,
+            free_limit_bytes: 64 * MIB as u64,
+            journal_bytes: 64 * MIB as u64,
+            page_file_bytes: 64 * MIB as u64,
+            page_out_bytes: 8 * MIB,
+            flush_delay_ms: 25,
+            checkpoint_delay_ms: 5_000,
+        }
+    }
 }
 
 impl Default for Config {
@@ -59,6 +114,9 @@ impl Default for Config {
             unread_replies_bytes: 8 * MIB,
             page_bytes: 64 * KIB,
             slice_messages: 16_384,
+            memory_limit_bytes: 1024 * MIB,
+            reservation_timeout_ms: 60_000,
+            storage: None,
         }
     }
 }

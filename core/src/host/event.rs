@@ -4,7 +4,7 @@ use alloc::string::String;
 use core::fmt;
 use core::net::SocketAddr;
 
-use super::ConnectionId;
+use super::{ConnectionId, FileName};
 
 /// Something that an operator may want to know. `Display` gives one line, with the peer's text
 /// escaped.
@@ -20,6 +20,75 @@ pub enum Event {
     /// The broker closed a channel for an error.
     #[non_exhaustive]
     ChannelClosed { connection: ConnectionId, peer: SocketAddr, channel: u16, text: String },
+    /// The data directory has been read.
+    #[non_exhaustive]
+    Recovered { queues: usize, messages: u64, clean: bool },
+    /// The journal ended in a write that a crash cut short. Nothing in it was confirmed.
+    #[non_exhaustive]
+    TornTail { file: FileName, offset: u64 },
+    /// Stored bytes are not as they were written.
+    Corruption(Damage),
+    /// Corruption cost a queue some messages.
+    #[non_exhaustive]
+    MessagesLost { vhost: String, queue: String, count: u64 },
+    /// Publishers are blocked.
+    Blocked(Shortage),
+    /// No publisher is blocked any more.
+    Unblocked,
+}
+
+/// A place where the data directory is corrupt.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The file that is damaged or missing.
+    pub file: FileName,
+    /// Where the damage starts, or the checksummed unit that holds it.
+    pub offset: u64,
+    /// What is wrong.
+    pub cause: &'static str,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "corruption in {} at offset {}: {}", self.file, self.offset, self.cause)
+    }
+}
+
+/// Why a broker gave up.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    /// Recovery found corruption, and changed nothing.
+    #[error("{0}")]
+    Corrupt(Damage),
+    /// A later release wrote the directory. Nothing was changed.
+    #[error("{file} has format {version}, which is newer than this release can read")]
+    #[non_exhaustive]
+    NewerFormat { file: FileName, version: u32 },
+    /// The disk refused a request.
+    #[error("could not {request}: {cause}")]
+    #[non_exhaustive]
+    Disk { request: String, cause: String },
+}
+
+/// What blocked publishers wait for. `Display` gives the reason in `connection.blocked`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shortage {
+    /// The memory limit is reached.
+    Memory,
+    /// Free disk space is at its limit.
+    Disk,
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Memory => "low on memory",
+            Self::Disk => "low on disk",
+        })
+    }
 }
 
 /// Why a connection ended.
@@ -48,6 +117,8 @@ impl Event {
         !matches!(
             self,
             Self::ConnectionOpened { .. }
+                | Self::Recovered { .. }
+                | Self::Unblocked
                 | Self::ConnectionClosed { reason: CloseReason::Requested, .. }
         )
     }
@@ -65,6 +136,22 @@ impl fmt::Display for Event {
             Self::ChannelClosed { peer, channel, text, .. } => {
                 write!(f, "channel {channel} of connection {peer} closed: {text:?}")
             }
+            Self::Recovered { queues, messages, clean } => {
+                let after = if *clean { "a clean stop" } else { "a crash" };
+                write!(f, "recovered {messages} messages in {queues} queues after {after}")
+            }
+            Self::TornTail { file, offset } => {
+                write!(
+                    f,
+                    "cut a torn tail from {file} at offset {offset}; none of it was confirmed"
+                )
+            }
+            Self::Corruption(damage) => damage.fmt(f),
+            Self::MessagesLost { vhost, queue, count } => {
+                write!(f, "queue {queue:?} in vhost {vhost:?} lost {count} messages to corruption")
+            }
+            Self::Blocked(shortage) => write!(f, "publishers are blocked: {shortage}"),
+            Self::Unblocked => f.write_str("publishers are unblocked"),
         }
     }
 }

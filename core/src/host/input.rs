@@ -2,6 +2,8 @@
 
 use core::net::SocketAddr;
 
+use super::{DiskReply, RequestId};
+
 /// Names one connection. The host picks the number and never uses it twice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub u64);
@@ -20,6 +22,8 @@ pub enum Input<'a> {
     Lost { connection: ConnectionId },
     /// The answer to [`Action::CheckPassword`](crate::Action::CheckPassword).
     PasswordChecked { connection: ConnectionId, valid: bool },
+    /// The answer to [`Action::Disk`](crate::Action::Disk).
+    Disk { id: RequestId, reply: DiskReply },
     /// [`Broker::deadline`](crate::Broker::deadline) has passed. An early or late tick is harmless.
     Tick,
     /// Close every connection, then answer [`Action::Stopped`](crate::Action::Stopped).

@@ -2,19 +2,28 @@
 
 mod backlog;
 mod consumers;
+mod content;
+mod env;
 mod page;
+mod paging;
+mod slots;
+mod stored;
 
 use alloc::boxed::Box;
 
 use crate::host::ConnectionId;
 use crate::marks::Mark;
-use crate::memory::Meter;
 use crate::message::Message;
+use crate::store::StoredId;
 use crate::wire::OwnedTable;
 use backlog::Backlog;
 pub(crate) use backlog::{Delivery, Position};
 pub(crate) use consumers::ConsumerId;
 use consumers::Consumers;
+use content::NEVER;
+pub(crate) use env::{Env, PageKey};
+pub(crate) use paging::{Arrival, Pressure};
+use slots::Weight;
 
 /// A queue as it was declared.
 #[derive(Debug, Clone)]
@@ -61,16 +70,24 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub fn new(definition: QueueDefinition) -> Self {
-        Self { definition, backlog: Backlog::default(), consumers: Consumers::default() }
+    pub fn new(definition: QueueDefinition, stored_id: Option<StoredId>) -> Self {
+        let mut backlog = Backlog::default();
+        backlog.stored_id = stored_id;
+        Self { definition, backlog, consumers: Consumers::default() }
+    }
+
+    /// Set if the queue survives a restart.
+    #[inline]
+    pub fn stored_id(&self) -> Option<StoredId> {
+        self.backlog.stored_id
     }
 
     pub fn ready_messages(&self) -> u64 {
-        self.backlog.ready()
+        self.backlog.ready.count
     }
 
     pub fn unacked_messages(&self) -> u64 {
-        self.backlog.unacked()
+        self.backlog.taken
     }
 
     pub fn consumer_count(&self) -> usize {
@@ -99,56 +116,71 @@ impl Queue {
     }
 
     #[inline]
-    pub fn admit(&mut self, message: Message, page_bytes: usize, meter: &Meter) {
-        self.backlog.push(message, page_bytes, meter);
+    pub fn admit(&mut self, message: Message, env: &mut Env) {
+        self.backlog.push(0, message, NEVER, env);
     }
 
     #[inline]
-    pub fn settle(&mut self, position: Position, outcome: Outcome) {
+    pub fn settle(&mut self, position: Position, outcome: Outcome, env: &mut Env) {
         match outcome {
-            Outcome::Ack | Outcome::Reject => self.backlog.settle(position),
-            Outcome::Requeue => self.backlog.requeue(position),
+            Outcome::Ack | Outcome::Reject => self.backlog.settle(position, env),
+            Outcome::Requeue => {
+                self.backlog.count_return(position, env);
+                self.backlog.put_back(position);
+            }
         }
     }
 
-    pub fn purge(&mut self) -> u64 {
-        self.backlog.purge()
+    pub fn purge(&mut self, env: &mut Env) -> u64 {
+        self.backlog.purge(env)
     }
 
     /// Whether [`pump`](Self::pump) has anything to do.
     #[inline]
     pub fn is_runnable(&self) -> bool {
-        self.backlog.ready() > 0 && self.consumers.front().is_some()
+        self.consumers.front().is_some() && self.backlog.has_head_at_hand()
     }
 
     /// Delivers at most `limit` messages, and says how many.
-    pub fn pump(&mut self, outlets: &mut impl Outlets, limit: usize) -> usize {
+    pub fn pump(&mut self, outlets: &mut impl Outlets, limit: usize, env: &mut Env) -> usize {
         let mut delivered = 0;
         while delivered < limit
-            && self.backlog.ready() > 0
+            && self.backlog.ready.count > 0
             && let Some(consumer) = self.consumers.front()
         {
-            if outlets.has_room(consumer) {
-                self.hand_over(|delivery| outlets.deliver(consumer, delivery));
+            if !outlets.has_room(consumer) {
+                Mark::ConsumerParked.hit();
+                self.consumers.park_front();
+            } else if self.hand_over(|delivery| outlets.deliver(consumer, delivery), env) {
                 self.consumers.rotate();
                 delivered += 1;
             } else {
-                Mark::ConsumerParked.hit();
-                self.consumers.park_front();
+                break;
             }
         }
+        self.backlog.read_ahead(env);
         delivered
     }
 
-    /// Gives the next message to `receive`, and says whether there was one.
+    /// Whether the next message must be read before it can be handed over. The read is asked for.
+    pub fn must_read_head(&mut self, env: &mut Env) -> bool {
+        let head = self.backlog.head().filter(|&head| self.backlog.delivery(head).is_none());
+        head.inspect(|&head| self.backlog.want(head, env)).is_some()
+    }
+
+    /// Gives the next message to `receive`, and says whether one was at hand.
     #[inline]
-    pub fn hand_over(&mut self, receive: impl FnOnce(Delivery) -> Handover) -> bool {
-        let Some(delivery) = self.backlog.head() else { return false };
-        let position = delivery.position;
+    pub fn hand_over(&mut self, receive: impl FnOnce(Delivery) -> Handover, env: &mut Env) -> bool {
+        let Some(position) = self.backlog.head() else { return false };
+        let Some(delivery) = self.backlog.delivery(position) else {
+            self.backlog.want(position, env);
+            return false;
+        };
+        let weight = Weight::of(delivery.message);
         let handover = receive(delivery);
-        self.backlog.take_head();
+        self.backlog.take(position, weight);
         if handover == Handover::Final {
-            self.backlog.settle(position);
+            self.backlog.settle(position, env);
         }
         true
     }

@@ -1,173 +1,247 @@
-//! A run of consecutive messages of one queue, and the state of each.
+//! A run of consecutive messages of one queue. They are in memory, on disk, or both.
 
 use alloc::vec::Vec;
 
+use super::content::{Builder, Content, Deadline, NEVER};
+use super::slots::{Slots, State, Tally, Weight};
+use crate::blob::{Blob, Extent};
 use crate::marks::Mark;
 use crate::memory::{Charge, Meter};
-use crate::message::{Message, SharedMessage};
+use crate::message::Message;
+use crate::store::{Store, StoredId, StoredPage, Var};
+use crate::wire::LongBytes;
 
-/// Bounds every scan within a page, and the memory that one unacked message can pin.
+/// Bounds every scan within a page.
 const MAX_MESSAGES: usize = 1024;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum State {
-    Ready,
-    Unacked,
-    Gone,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct Slot {
-    state: State,
-    /// How often the message has come back from a consumer.
-    returns: u16,
-}
-
-const FRESH: Slot = Slot { state: State::Ready, returns: 0 };
-
-#[derive(Debug)]
-enum Content {
-    /// Small messages end to end, so that queueing one allocates nothing.
-    Packed {
-        records: Vec<u8>,
-        ends: Vec<u32>,
-    },
-    Shared(SharedMessage),
-}
+/// What a page costs in the maps of its queue, roughly.
+const INDEX_BYTES: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Page {
-    content: Content,
-    len: usize,
-    /// The states of the first messages. Those behind them are [`FRESH`] and cost nothing.
-    slots: Vec<Slot>,
-    /// The first ready message, or `len` if there is none.
-    head: usize,
-    ready: usize,
-    unacked: usize,
+    pub slots: Slots,
+    content: Option<Content>,
+    /// Where the messages are on disk, if they are.
+    extent: Option<Extent>,
+    is_single: bool,
+    /// A read has been asked for.
+    is_wanted: bool,
+    /// It comes from a checkpoint, so its transient messages are void.
+    is_inherited: bool,
+    /// Its messages may have been delivered before a crash.
+    pub is_suspect: bool,
+    /// How many messages the content holds, settled ones included.
+    held: u16,
+    /// No deadline in the page is earlier.
+    pub earliest: Deadline,
     charge: Charge,
 }
 
 impl Page {
-    pub fn new(message: Message, meter: &Meter) -> Self {
+    pub fn new(message: Message, deadline: Deadline, meter: &Meter) -> Self {
         let content = match message.shared() {
-            Some(shared) => Content::Shared(shared.clone()),
-            None => Content::Packed { records: Vec::new(), ends: Vec::new() },
+            Some(blob) => Content::Single(blob.clone()),
+            None => Content::Open(Builder::default()),
         };
-        let charge = meter.charge(0);
-        let mut page =
-            Self { content, len: 0, slots: Vec::new(), head: 0, ready: 0, unacked: 0, charge };
-        page.push(message);
+        let mut page = Self {
+            slots: Slots::default(),
+            content: Some(content),
+            extent: None,
+            is_single: message.shared().is_some(),
+            is_wanted: false,
+            is_inherited: false,
+            is_suspect: false,
+            held: 0,
+            earliest: NEVER,
+            charge: meter.charge(0),
+        };
+        page.push(0, message, deadline);
         page
     }
 
+    /// Whether `message` can follow after `gap` empty places.
     #[inline]
-    pub fn accepts(&self, message: Message, page_bytes: usize) -> bool {
-        let Content::Packed { records, .. } = &self.content else { return false };
-        message.shared().is_none()
-            && self.len < MAX_MESSAGES
-            && records.len() + message.record().len() <= page_bytes
+    pub fn accepts(&self, gap: u64, message: Message, page_bytes: usize) -> bool {
+        let held_bytes = self.content.as_ref().and_then(Content::packed_bytes);
+        held_bytes.is_some_and(|bytes| bytes + message.record().len() <= page_bytes)
+            && message.shared().is_none()
+            && gap < (MAX_MESSAGES - self.slots.len()) as u64
+            && !(self.is_inherited || self.is_suspect)
     }
 
     #[inline]
-    pub fn push(&mut self, message: Message) {
-        if let Content::Packed { records, ends } = &mut self.content {
-            records.extend_from_slice(message.record());
-            ends.push(u32::try_from(records.len()).expect("a page is under 4 GiB"));
+    pub fn push(&mut self, gap: u64, message: Message, deadline: Deadline) {
+        if let Some(packed @ Content::Packed(_)) = &mut self.content {
+            Mark::PageReopened.hit();
+            *packed = Content::Open(packed.rebuild(self.slots.len(), |_| true));
+            self.extent = None;
         }
-        self.len += 1;
-        self.ready += 1;
+        if let Some(Content::Open(builder)) = &mut self.content {
+            for _ in 0..gap {
+                builder.push(&[], NEVER);
+                self.slots.push_gone();
+            }
+            builder.push(message.record(), deadline);
+        }
+        self.slots.push(Weight::of(message));
+        self.held += 1;
+        self.earliest = self.earliest.min(deadline);
         self.recharge();
     }
 
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
+    #[inline]
     pub fn has_ready(&self) -> bool {
-        self.ready > 0
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.ready + self.unacked == 0
-    }
-
-    /// The index of the first ready message, and how often it has come back.
-    #[inline]
-    pub fn head(&self) -> (usize, u16) {
-        (self.head, self.slots.get(self.head).unwrap_or(&FRESH).returns)
+        self.slots.ready().count > 0
     }
 
     #[inline]
-    pub fn message(&self, index: usize) -> Message<'_> {
-        match &self.content {
-            Content::Packed { records, ends } => {
-                let start = index.checked_sub(1).map_or(0, |before| ends[before]);
-                Message::new(&records[start as usize..ends[index] as usize])
-            }
-            Content::Shared(shared) => shared.view(),
-        }
+    pub fn is_resident(&self) -> bool {
+        self.content.is_some()
     }
 
-    /// Makes the first ready message unacked.
+    /// Whether more messages are likely to join, so that writing it now would be wasteful.
+    pub fn is_filling(&self, page_bytes: usize) -> bool {
+        let held_bytes = self.content.as_ref().and_then(Content::packed_bytes);
+        held_bytes.is_some_and(|bytes| bytes < page_bytes / 2)
+            && self.slots.len() < MAX_MESSAGES / 2
+    }
+
+    pub fn extent(&self) -> Option<Extent> {
+        self.extent
+    }
+
+    /// A message that is not gone, if the page is resident.
     #[inline]
-    pub fn take_head(&mut self) {
-        if self.head == self.slots.len() {
-            self.slots.resize(self.len, FRESH);
-            self.recharge();
-        }
-        self.slots[self.head].state = State::Unacked;
-        self.ready -= 1;
-        self.unacked += 1;
-        let later = &self.slots[self.head..];
-        self.head +=
-            later.iter().position(|slot| slot.state == State::Ready).unwrap_or(later.len());
-    }
-
-    /// Forgets an unacked message.
-    #[inline]
-    pub fn settle(&mut self, index: usize) {
-        self.leave_unacked(index).state = State::Gone;
-    }
-
-    /// Makes an unacked message ready again, in its old place.
-    #[inline]
-    pub fn requeue(&mut self, index: usize) {
-        let slot = self.leave_unacked(index);
-        *slot = Slot { state: State::Ready, returns: slot.returns.saturating_add(1) };
-        self.ready += 1;
-        self.head = self.head.min(index);
-    }
-
-    /// Forgets every ready message.
-    pub fn purge(&mut self) {
-        if self.unacked > 0 {
-            Mark::PurgeAroundUnacked.hit();
-            self.slots.resize(self.len, FRESH);
-            for slot in self.slots.iter_mut().filter(|slot| slot.state == State::Ready) {
-                slot.state = State::Gone;
-            }
-            self.recharge();
-        }
-        self.ready = 0;
-        self.head = self.len;
+    pub fn message(&self, index: usize) -> Option<Message<'_>> {
+        let content = self.content.as_ref()?;
+        Some(content.get(index, self.slots.len()).expect("content is checked when it is read"))
     }
 
     #[inline]
-    fn leave_unacked(&mut self, index: usize) -> &mut Slot {
-        let slot = &mut self.slots[index];
-        assert_eq!(slot.state, State::Unacked, "a delivery is settled once");
-        self.unacked -= 1;
-        slot
-    }
-
-    #[inline]
-    fn recharge(&mut self) {
-        let content_bytes = match &self.content {
-            Content::Packed { records, ends } => records.capacity() + ends.capacity() * 4,
-            Content::Shared(_) => 0,
-        };
+    pub fn recharge(&mut self) {
+        let content_bytes = self.content.as_ref().map_or(0, Content::own_bytes);
         self.charge
-            .set(size_of::<Self>() + self.slots.capacity() * size_of::<Slot>() + content_bytes);
+            .set(size_of::<Self>() + INDEX_BYTES + self.slots.memory_bytes() + content_bytes);
+    }
+
+    /// The extent to read, if the messages are not in memory and nobody has asked for them yet.
+    pub fn want(&mut self) -> Option<Extent> {
+        let extent = self.extent.filter(|_| !self.is_resident() && !self.is_wanted)?;
+        self.is_wanted = true;
+        Some(extent)
+    }
+
+    #[inline]
+    pub fn is_wanted(&self) -> bool {
+        self.is_wanted
+    }
+
+    /// Notes that a read has ended, and says whether the page had asked for it.
+    pub fn end_want(&mut self) -> bool {
+        core::mem::take(&mut self.is_wanted)
+    }
+
+    /// Takes what was read from the page's extent, unless it is malformed.
+    pub fn load(&mut self, blob: Blob) -> bool {
+        let content = if self.is_single { Content::Single(blob) } else { Content::Packed(blob) };
+        let len = self.slots.len();
+        let is_sound = |index| {
+            self.slots.state(index) == State::Gone
+                || content.get(index, len).is_some_and(Message::is_well_formed)
+        };
+        if !(0..len).all(is_sound) {
+            return false;
+        }
+        if self.is_inherited {
+            self.slots.recount(|index| {
+                content.get(index, len).map(Weight::of).filter(|it| it.is_persistent)
+            });
+        }
+        self.content = Some(content);
+        self.recharge();
+        true
+    }
+
+    /// Drops the settled messages once they are most of the page.
+    pub fn thin(&mut self, meter: &Meter) {
+        if let Some(content) = &mut self.content
+            && !self.is_single
+            && self.slots.live() * 2 <= self.held.into()
+        {
+            Mark::PageThinned.hit();
+            let is_live = |index| self.slots.state(index) != State::Gone;
+            *content = Content::Packed(content.rebuild(self.slots.len(), is_live).pack(meter));
+            (self.held, self.extent) = (self.slots.live() as u16, None);
+            self.recharge();
+        }
+    }
+
+    /// Makes sure that resident messages have a place on disk, in a file that will stay.
+    pub fn store(&mut self, store: &mut Store, is_durable: bool, meter: &Meter) {
+        if self.extent.is_some_and(|extent| store.keeps(extent)) {
+            return;
+        }
+        self.thin(meter);
+        if let Some(content) = &mut self.content {
+            let is_durable = is_durable && self.slots.persistent().count > 0;
+            self.extent = Some(store.write(content.blob(meter), is_durable));
+            self.recharge();
+        }
+    }
+
+    /// Drops messages that have been [stored](Self::store) from memory.
+    pub fn evict(&mut self) {
+        assert!(self.extent.is_some(), "a page is stored before it is evicted");
+        self.content = None;
+    }
+
+    /// An estimate of how much of the extent is still needed.
+    pub fn live_bytes(&self, extent: Extent) -> u32 {
+        let held = u64::from(self.held);
+        (u64::from(extent.len) * held.min(self.slots.live() as u64) / held) as u32
+    }
+
+    /// The record of a stored page. `slots` is the buffer that it borrows.
+    pub fn to_record<'a>(
+        &self,
+        queue: StoredId,
+        first: u64,
+        slots: &'a mut Vec<u8>,
+    ) -> StoredPage<'a> {
+        *slots = self.slots.encode();
+        let Tally { count, bytes } = self.slots.persistent();
+        StoredPage {
+            queue,
+            first: Var(first),
+            len: self.slots.len() as u16,
+            extent: self.extent.expect("a page is stored before it is recorded"),
+            single: self.is_single,
+            suspect: self.is_suspect,
+            count: count as u16,
+            body_bytes: Var(bytes),
+            deadline_ms: Var(self.earliest.wrapping_add(1)),
+            slots: LongBytes(slots),
+        }
+    }
+
+    pub fn from_record(record: StoredPage, meter: &Meter) -> Option<Self> {
+        let max_len = if record.single { 1 } else { MAX_MESSAGES };
+        if usize::from(record.len) > max_len || record.body_bytes.0 > record.extent.len.into() {
+            return None;
+        }
+        let persistent = Tally { count: record.count.into(), bytes: record.body_bytes.0 };
+        let mut page = Self {
+            slots: Slots::decode(record.slots.0, record.len.into(), persistent)?,
+            content: None,
+            extent: Some(record.extent),
+            is_single: record.single,
+            is_wanted: false,
+            is_inherited: true,
+            is_suspect: record.suspect,
+            held: record.len,
+            earliest: record.deadline_ms.0.wrapping_sub(1),
+            charge: meter.charge(0),
+        };
+        page.recharge();
+        Some(page)
     }
 }

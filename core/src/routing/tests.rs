@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
-use crate::memory::Meter;
+
 use crate::message::Draft;
 use crate::testing::seeded;
 use crate::wire::{Properties, Value};
@@ -53,7 +53,7 @@ fn rule(binding: &Binding) -> Rule {
 fn route(router: &mut Router<u8>, key: &str, headers: &Fields) -> BTreeSet<u8> {
     let headers = table(headers, |n| Value::I64(n.into()));
     let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
-    let mut draft = Draft::new(&Meter::default());
+    let mut draft = Draft::default();
     draft.start(b"", key.as_bytes());
     draft.describe(&properties, &properties.encode(), 0);
     let mut found = Vec::new();

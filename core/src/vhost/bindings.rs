@@ -3,15 +3,21 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use super::exchanges::Exchange;
+use super::records::journal;
 use super::{Destination, ExchangeId, Vhosts};
 use crate::exception::Result;
 use crate::routing::Rule;
+use crate::store::Record;
 
 impl Vhosts {
     pub fn bind(&mut self, source: ExchangeId, destination: Destination, rule: &Rule) -> Result {
         if self.exchanges[source].router.bind(destination, rule)? {
             self.sources.insert(destination, source);
+            journal!(
+                self,
+                self.stored_binding(source, destination, rule)
+                    .map(|binding| Record::Bind { binding })
+            );
         }
         Ok(())
     }
@@ -24,7 +30,12 @@ impl Vhosts {
         if !exchange.router.leads_to(destination) {
             self.sources.remove(destination, source);
         }
-        if is_abandoned(exchange) {
+        journal!(
+            self,
+            self.stored_binding(source, destination, rule)
+                .map(|binding| Record::Unbind { binding })
+        );
+        if self.is_abandoned(source) {
             self.remove_exchanges(vec![source]);
         }
     }
@@ -34,17 +45,17 @@ impl Vhosts {
         let mut abandoned = Vec::new();
         while let Some(source) = self.sources.first(destination) {
             self.sources.remove(destination, source);
-            let exchange = &mut self.exchanges[source];
-            exchange.router.unbind_all(destination);
-            if is_abandoned(exchange) {
+            self.exchanges[source].router.unbind_all(destination);
+            if self.is_abandoned(source) {
                 abandoned.push(source);
             }
         }
         abandoned
     }
-}
 
-/// Asked only after an unbind: an auto-delete exchange that never had a binding stays.
-fn is_abandoned(exchange: &Exchange) -> bool {
-    exchange.definition.auto_delete && exchange.router.is_empty()
+    /// Asked only after an unbind: an auto-delete exchange that never had a binding stays.
+    fn is_abandoned(&self, id: ExchangeId) -> bool {
+        let exchange = &self.exchanges[id];
+        exchange.definition.auto_delete && exchange.router.is_empty() && !self.is_replaying
+    }
 }

@@ -6,11 +6,13 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use super::equivalence::{same_arguments, same_field};
+use super::records::journal;
 use super::{Destination, ExchangeId, VhostId, Vhosts};
 use crate::exception::{Result, raise};
 use crate::hash;
 use crate::marks::Mark;
 use crate::routing::{ExchangeKind, Router};
+use crate::store::Record;
 use crate::wire::OwnedTable;
 
 const BUILT_IN: [(&str, ExchangeKind); 5] = [
@@ -80,7 +82,8 @@ impl Vhosts {
                     new.name
                 );
             }
-            self.add_exchange(vhost, new);
+            let id = self.add_exchange(vhost, new);
+            journal!(self, self.exchange_record(id));
             return Ok(());
         };
         let old = &self.exchanges[id].definition;
@@ -117,6 +120,11 @@ impl Vhosts {
     pub(super) fn remove_exchanges(&mut self, mut doomed: Vec<ExchangeId>) {
         while let Some(id) = doomed.pop() {
             let exchange = self.exchanges.remove(id).expect("an exchange is doomed once");
+            if exchange.definition.durable {
+                let (vhost, name) =
+                    (&*self.vhosts[exchange.vhost].name, &*exchange.definition.name);
+                self.env.record_topology(Record::DeleteExchange { vhost, name });
+            }
             let names = &mut self.vhosts[exchange.vhost].exchanges;
             names.remove(exchange.definition.name.as_bytes());
             hash::shrink(names);

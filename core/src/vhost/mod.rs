@@ -3,25 +3,32 @@
 mod bindings;
 mod equivalence;
 mod exchanges;
+mod pager;
 mod publish;
 mod queues;
+mod records;
+mod replay;
 mod schedule;
+mod storage;
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::fmt;
 
 use slotmap::SlotMap;
 
 use crate::hash::{HashMap, HashSeed};
-use crate::host::{Config, ConnectionId, Usage};
+use crate::host::{Config, ConnectionId, Event, Usage};
 use crate::memory::Meter;
-use crate::queue::{ConsumerId, Queue};
+use crate::queue::{ConsumerId, Env, Queue};
+use crate::store::{Recovery, Salt, StoredId};
 use exchanges::Exchange;
 pub(crate) use exchanges::ExchangeDefinition;
+use pager::Pager;
 pub(crate) use publish::Route;
 use schedule::RunQueue;
+use storage::Recovering;
 
 slotmap::new_key_type! {
     pub(crate) struct VhostId;
@@ -61,13 +68,20 @@ pub(crate) struct Vhosts {
     runnable: RunQueue,
     /// Consumers of deleted queues, whose clients are yet to be told.
     orphans: Vec<ConsumerId>,
-    page_bytes: usize,
+    events: VecDeque<Event>,
+    env: Env,
+    pager: Pager,
+    recovering: Option<Box<Recovering>>,
+    /// A replay deletes nothing of its own accord: what was auto-deleted has a record.
+    is_replaying: bool,
+    /// Whether any queue has changed since the last chores.
+    is_changed: bool,
+    next_stored_id: StoredId,
     seed: HashSeed,
-    meter: Meter,
 }
 
 impl Vhosts {
-    pub fn new(config: &Config, seed: HashSeed, meter: Meter) -> Self {
+    pub fn new(config: &Config, seed: HashSeed, salt: Salt, meter: Meter) -> Self {
         let mut vhosts = Self {
             vhosts: SlotMap::with_key(),
             exchanges: SlotMap::with_key(),
@@ -76,9 +90,20 @@ impl Vhosts {
             exclusive_queues: Pairs(BTreeSet::new()),
             runnable: RunQueue::default(),
             orphans: Vec::new(),
-            page_bytes: config.page_bytes,
+            events: VecDeque::new(),
+            pager: Pager::new(config, &meter),
+            env: Env {
+                store: None,
+                meter,
+                page_bytes: config.page_bytes,
+                memory_limit_bytes: config.memory_limit_bytes,
+                wanted: Vec::new(),
+            },
+            recovering: config.storage.clone().map(|it| Recovering::new(Recovery::new(it, salt))),
+            is_replaying: false,
+            is_changed: false,
+            next_stored_id: StoredId::default(),
             seed,
-            meter,
         };
         for name in &config.vhosts {
             vhosts.add_vhost(name);

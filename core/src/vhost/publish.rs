@@ -2,6 +2,7 @@
 
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
+use core::mem;
 
 use super::{Destination, ExchangeId, QueueId, VhostId, Vhosts};
 use crate::exception::{Result, raise};
@@ -62,23 +63,34 @@ impl Vhosts {
         route.queues.dedup();
     }
 
-    /// Puts a message into each of `queues` that still exists.
+    /// Puts a message into each of `queues` that still exists. Says whether it was journalled.
     #[inline]
-    pub fn enqueue(&mut self, draft: &mut Draft, queues: &[QueueId]) {
-        let (page_bytes, meter) = (self.page_bytes, self.meter.clone());
+    pub fn enqueue(&mut self, draft: &mut Draft, queues: &[QueueId]) -> bool {
+        let page_bytes = self.env.page_bytes;
         let size_bytes = draft.view().record().len();
         let many_copies = size_bytes * queues.len() > MAX_COPIED_PAGES * page_bytes;
-        let shared;
+        let blob;
         let message =
             if size_bytes > page_bytes / 2 || (many_copies && size_bytes >= MIN_SHARED_BYTES) {
                 Mark::MessageShared.hit();
-                shared = draft.share(&meter);
-                shared.view()
+                blob = draft.share(&self.env.meter);
+                Message::in_blob(&blob)
             } else {
                 draft.view()
             };
+        let mut is_journalled = false;
         for &id in queues {
-            self.change(id, |queue| queue.admit(message, page_bytes, &meter));
+            self.change(id, |queue, env| {
+                if let Some(store) = &mut env.store
+                    && message.is_persistent()
+                    && queue.stored_id().is_some()
+                    && !mem::replace(&mut is_journalled, true)
+                {
+                    store.journal.append_message(message);
+                }
+                queue.admit(message, env);
+            });
         }
+        is_journalled
     }
 }

@@ -1,11 +1,13 @@
 //! Declaring, finding and deleting queues.
 
 use super::equivalence::{same_arguments, same_field};
+use super::records::journal;
 use super::{Destination, HostedQueue, QueueId, Resource, VhostId, Vhosts};
 use crate::exception::{Exception, ReplyCode, Result, raise};
 use crate::hash;
 use crate::host::ConnectionId;
 use crate::queue::{ConsumerId, Queue, QueueDefinition};
+use crate::store::{Record, StoredId};
 
 /// The arguments that a redeclaration must repeat. Any other is kept and ignored.
 const SIGNIFICANT_ARGUMENTS: &[&str] = &[
@@ -64,7 +66,12 @@ impl Vhosts {
 
     pub fn declare_queue(&mut self, vhost: VhostId, new: QueueDefinition) -> Result<QueueId> {
         let Some(&id) = self.vhosts[vhost].queues.get(new.name.as_bytes()) else {
-            return Ok(self.add_queue(vhost, new));
+            let is_stored = new.durable && new.owner.is_none() && self.env.store.is_some();
+            let stored_id = is_stored.then_some(self.next_stored_id);
+            self.next_stored_id.0 += u64::from(is_stored);
+            let id = self.add_queue(vhost, new, stored_id);
+            journal!(self, self.queue_record(id));
+            return Ok(id);
         };
         let old = &self.queue(id).definition;
         if new.owner != old.owner {
@@ -80,9 +87,15 @@ impl Vhosts {
         Ok(id)
     }
 
-    fn add_queue(&mut self, vhost: VhostId, definition: QueueDefinition) -> QueueId {
+    pub(super) fn add_queue(
+        &mut self,
+        vhost: VhostId,
+        definition: QueueDefinition,
+        stored_id: Option<StoredId>,
+    ) -> QueueId {
         let (name, owner) = (definition.name.as_bytes().into(), definition.owner);
-        let id = self.queues.insert(HostedQueue { vhost, queue: Queue::new(definition) });
+        let id =
+            self.queues.insert(HostedQueue { vhost, queue: Queue::new(definition, stored_id) });
         self.vhosts[vhost].queues.insert(name, id);
         if let Some(owner) = owner {
             self.exclusive_queues.insert(owner, id);
@@ -109,7 +122,7 @@ impl Vhosts {
         }
     }
 
-    fn remove_queue(&mut self, id: QueueId) {
+    pub(super) fn remove_queue(&mut self, id: QueueId) {
         let HostedQueue { vhost, queue } = self.queues.remove(id).expect("the queue exists");
         let names = &mut self.vhosts[vhost].queues;
         names.remove(queue.definition.name.as_bytes());
@@ -117,13 +130,17 @@ impl Vhosts {
         if let Some(owner) = queue.definition.owner {
             self.exclusive_queues.remove(owner, id);
         }
+        if let Some(id) = queue.stored_id() {
+            self.env.record_topology(Record::DeleteQueue { id });
+        }
+        self.is_changed = true;
         self.orphans.extend(queue.consumers());
         let abandoned = self.unbind_all(Destination::Queue(id));
         self.remove_exchanges(abandoned);
     }
 
     pub fn purge(&mut self, id: QueueId) -> u64 {
-        self.queues[id].queue.purge()
+        self.change(id, Queue::purge).expect("the queue exists")
     }
 
     pub fn check_consumer(&self, id: QueueId, exclusive: bool) -> Result {
@@ -134,12 +151,12 @@ impl Vhosts {
     }
 
     pub fn add_consumer(&mut self, id: QueueId, consumer: ConsumerId, exclusive: bool) {
-        self.change(id, |queue| queue.add_consumer(consumer, exclusive));
+        self.change(id, |queue, _| queue.add_consumer(consumer, exclusive));
     }
 
     /// Removes a consumer, and an auto-delete queue with its last one. The queue may be gone.
     pub fn remove_consumer(&mut self, id: QueueId, consumer: ConsumerId) {
-        let abandoned = self.change(id, |queue| {
+        let abandoned = self.change(id, |queue, _| {
             queue.remove_consumer(consumer);
             queue.definition.auto_delete && queue.consumer_count() == 0
         });

@@ -6,7 +6,7 @@ use slotmap::SecondaryMap;
 
 use super::{QueueId, Vhosts};
 use crate::marks::Mark;
-use crate::queue::{ConsumerId, Delivery, Handover, Outcome, Outlets, Position, Queue};
+use crate::queue::{ConsumerId, Delivery, Env, Handover, Outcome, Outlets, Position, Queue};
 
 /// How many messages one queue delivers before the next has its turn.
 const QUANTUM_MESSAGES: usize = 256;
@@ -38,9 +38,19 @@ impl Vhosts {
     /// Changes a queue, if it still exists, and schedules it if it now has work. Every change
     /// goes through here, so none can forget a wake-up.
     #[inline]
-    pub(super) fn change<T>(&mut self, id: QueueId, f: impl FnOnce(&mut Queue) -> T) -> Option<T> {
+    pub(super) fn change<T>(
+        &mut self,
+        id: QueueId,
+        f: impl FnOnce(&mut Queue, &mut Env) -> T,
+    ) -> Option<T> {
         let queue = &mut self.queues.get_mut(id)?.queue;
-        let result = f(queue);
+        let result = f(queue, &mut self.env);
+        self.is_changed = true;
+        if !self.env.wanted.is_empty() {
+            for (key, extent) in self.env.wanted.drain(..) {
+                self.pager.want(extent, [(id, key)]);
+            }
+        }
         if queue.is_runnable() {
             self.runnable.push(id);
         }
@@ -49,18 +59,23 @@ impl Vhosts {
 
     #[inline]
     pub fn settle(&mut self, id: QueueId, position: Position, outcome: Outcome) {
-        if self.change(id, |queue| queue.settle(position, outcome)).is_none() {
+        if self.change(id, |queue, env| queue.settle(position, outcome, env)).is_none() {
             Mark::SettledAfterQueueDeleted.hit();
         }
     }
 
     pub fn wake(&mut self, id: QueueId, consumer: ConsumerId) {
-        self.change(id, |queue| queue.wake(consumer));
+        self.change(id, |queue, _| queue.wake(consumer));
+    }
+
+    /// Whether a [`get`](Self::get) must wait for a read, which is then asked for.
+    pub fn must_read_head(&mut self, id: QueueId) -> bool {
+        self.change(id, Queue::must_read_head) == Some(true)
     }
 
     /// Gives the next message to `receive`, and says whether there was one.
     pub fn get(&mut self, id: QueueId, receive: impl FnOnce(Delivery) -> Handover) -> bool {
-        self.change(id, |queue| queue.hand_over(receive)) == Some(true)
+        self.change(id, |queue, env| queue.hand_over(receive, env)) == Some(true)
     }
 
     #[inline]
@@ -74,7 +89,7 @@ impl Vhosts {
             && let Some(id) = self.runnable.pop()
         {
             let limit = QUANTUM_MESSAGES.min(*budget);
-            *budget -= self.change(id, |queue| queue.pump(outlets, limit)).unwrap_or(0);
+            *budget -= self.change(id, |queue, env| queue.pump(outlets, limit, env)).unwrap_or(0);
         }
         if !self.runnable.order.is_empty() {
             Mark::PumpSliceEnded.hit();

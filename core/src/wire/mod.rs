@@ -14,6 +14,7 @@ mod table;
 mod tests;
 
 pub use field::{DecodeError, LongBytes};
+pub(crate) use field::{Field, Reader};
 pub use frame::{
     FRAME_END, FRAME_OVERHEAD_BYTES, Frame, FrameError, FrameKind, PROTOCOL_HEADER, write_content,
     write_frame, write_heartbeat,

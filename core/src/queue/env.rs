@@ -1,0 +1,43 @@
+//! What a queue needs of the world around it.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use crate::blob::Extent;
+use crate::memory::Meter;
+use crate::store::{Record, Store};
+
+/// Names a page within its queue: the position of its first message.
+pub(crate) type PageKey = u64;
+
+#[derive(Debug)]
+pub(crate) struct Env {
+    /// `None` without a disk, and during a replay, which must not be journalled again.
+    pub store: Option<Box<Store>>,
+    pub meter: Meter,
+    pub page_bytes: usize,
+    pub memory_limit_bytes: usize,
+    /// The pages that the queue being changed wants read.
+    pub wanted: Vec<(PageKey, Extent)>,
+}
+
+impl Env {
+    #[inline]
+    pub fn record(&mut self, record: Record) {
+        if let Some(store) = &mut self.store {
+            store.journal.append(record);
+        }
+    }
+
+    pub fn record_topology(&mut self, record: Record) {
+        if let Some(store) = &mut self.store {
+            store.journal.append_topology(record);
+        }
+    }
+
+    /// Whether memory is so short that only what is needed this moment should stay in it.
+    pub fn is_tight(&self) -> bool {
+        let leaving_bytes = self.store.as_deref().map_or(0, Store::unwritten_bytes);
+        self.meter.used_bytes().saturating_sub(leaving_bytes) > self.memory_limit_bytes / 2
+    }
+}

@@ -1,0 +1,130 @@
+//! Which of a queue's pages are in memory: reading ahead, and writing out the middle.
+
+use alloc::vec::Vec;
+
+use super::backlog::{Backlog, Position};
+use super::env::{Env, PageKey};
+use super::{Queue, page::Page};
+use crate::blob::{Blob, Extent};
+use crate::marks::Mark;
+
+/// How many pages from the head on are kept in memory for consumers, if they are of normal size.
+const WINDOW_PAGES: usize = 8;
+
+/// How hard to push pages out of memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pressure {
+    /// Keep the two ends.
+    Gentle,
+    /// Keep only what is about to be delivered.
+    Hard,
+}
+
+/// What came of a read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Arrival {
+    Fine,
+    /// The page is unreadable, and so many messages are gone.
+    Lost(u64),
+}
+
+impl Backlog {
+    /// Asks for the page of `position`, unless it is in memory or on its way.
+    pub(super) fn want(&mut self, position: Position, env: &mut Env) {
+        let key = self.page(position).0;
+        let page = self.pages.get_mut(&key).expect("the page exists");
+        env.wanted.extend(page.want().map(|extent| (key, extent)));
+    }
+
+    /// Whether there is a ready message, and it is not on its way from the disk.
+    #[inline]
+    pub(super) fn has_head_at_hand(&self) -> bool {
+        self.ready_pages.first().is_some_and(|key| !self.pages[key].is_wanted())
+    }
+
+    /// The pages that consumers will need next.
+    fn window(&self, page_bytes: usize) -> impl Iterator<Item = PageKey> {
+        let mut room_bytes = WINDOW_PAGES * page_bytes;
+        self.ready_pages.iter().copied().take(WINDOW_PAGES).take_while(move |key| {
+            let had_room = room_bytes > 0;
+            let size_bytes = self.pages[key].extent().map_or(0, |extent| extent.len as usize);
+            room_bytes = room_bytes.saturating_sub(size_bytes);
+            had_room
+        })
+    }
+
+    pub(super) fn read_ahead(&mut self, env: &mut Env) {
+        if self.resident_pages.len() < self.pages.len() && !env.is_tight() {
+            for key in self.window(env.page_bytes).collect::<Vec<_>>() {
+                self.want(Position(key), env);
+            }
+        }
+    }
+
+    fn page_out(&mut self, key: PageKey, env: &mut Env) {
+        let page = self.pages.get_mut(&key).expect("a resident page exists");
+        let Some(store) = &mut env.store else { return page.thin(&env.meter) };
+        page.store(store, self.stored_id.is_some(), &env.meter);
+        page.evict();
+        self.resident_pages.remove(&key);
+    }
+}
+
+impl Queue {
+    /// Moves pages to the disk. Without one, it drops the settled messages that pages still hold.
+    pub fn page_out(&mut self, pressure: Pressure, env: &mut Env) {
+        let window = match pressure {
+            Pressure::Gentle if self.consumer_count() > 0 => WINDOW_PAGES,
+            Pressure::Gentle => 1,
+            Pressure::Hard => self.is_runnable().into(),
+        };
+        let backlog = &mut self.backlog;
+        let window: Vec<_> = backlog.window(env.page_bytes).take(window).collect();
+        let is_tail = |key: &PageKey| {
+            let page = &backlog.pages[key];
+            page.is_filling(env.page_bytes) && backlog.is_tail(key + page.slots.len() as u64)
+        };
+        let stays = |key| window.contains(key) || (pressure == Pressure::Gentle && is_tail(key));
+        let leaving: Vec<_> =
+            backlog.resident_pages.iter().filter(|key| !stays(*key)).copied().collect();
+        for key in leaving {
+            backlog.page_out(key, env);
+        }
+    }
+
+    /// Each page that is on disk.
+    pub fn extents(&self) -> impl Iterator<Item = (PageKey, Extent)> {
+        self.backlog.pages.iter().filter_map(|(&key, page)| Some((key, page.extent()?)))
+    }
+
+    pub fn has_page_at(&self, key: PageKey, extent: Extent) -> bool {
+        self.backlog.pages.get(&key).is_some_and(|page| page.extent() == Some(extent))
+    }
+
+    /// Takes the result of reading a page's extent. The page moves if its file is being emptied,
+    /// and stays in memory only if it was wanted there.
+    pub fn page_arrived(&mut self, key: PageKey, blob: Option<Blob>, env: &mut Env) -> Arrival {
+        let backlog = &mut self.backlog;
+        let was_ready = backlog.ready.count;
+        let (stays, is_sound) = backlog.change_page(key, |page: &mut Page| {
+            let stays = page.end_want() || page.is_resident();
+            let is_sound = page.is_resident() || blob.is_some_and(|blob| page.load(blob));
+            if !is_sound {
+                page.slots.purge();
+            }
+            (stays, is_sound)
+        });
+        if !is_sound {
+            Mark::PageLost.hit();
+            return Arrival::Lost(was_ready - backlog.ready.count);
+        }
+        if let Some(page) = backlog.pages.get_mut(&key) {
+            backlog.resident_pages.insert(key);
+            match &mut env.store {
+                Some(store) if stays => page.store(store, false, &env.meter),
+                _ => backlog.page_out(key, env),
+            }
+        }
+        Arrival::Fine
+    }
+}

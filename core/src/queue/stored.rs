@@ -1,0 +1,99 @@
+//! A queue's messages into a checkpoint, and back out of a checkpoint and a journal.
+//!
+//! The replaying methods say whether the record made sense, and change nothing if it did not.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use super::Queue;
+use super::backlog::{LANE_SHIFT, Position};
+use super::content::Deadline;
+use super::env::Env;
+use super::page::Page;
+use super::slots::Weight;
+use crate::message::Message;
+use crate::store::{Record, Snapshot, StoredEntry, StoredPage};
+
+/// No lane comes near its end, so a position beyond this is nonsense.
+const MAX_SERIAL: u64 = 1 << (LANE_SHIFT - 1);
+
+impl Queue {
+    /// Writes out each page with a persistent message, and records where they all are.
+    pub fn snapshot(&mut self, snapshot: &mut Snapshot, env: &mut Env) {
+        let store = env.store.as_mut().expect("only a store takes snapshots");
+        let mut slots = Vec::new();
+        for (&key, page) in &mut self.backlog.pages {
+            if let Some(id) = self.backlog.stored_id.filter(|_| page.slots.persistent().count > 0) {
+                page.store(store, true, &env.meter);
+                snapshot.push(Record::Page { page: page.to_record(id, key, &mut slots) });
+            }
+            if let Some(extent) = page.extent() {
+                snapshot.keep(extent, page.live_bytes(extent));
+            }
+        }
+    }
+
+    fn is_unused(&mut self, position: u64) -> bool {
+        position % (1 << LANE_SHIFT) < MAX_SERIAL && position >= *self.backlog.tail(position)
+    }
+
+    pub fn replay_page(&mut self, record: StoredPage, env: &Env) -> bool {
+        let key = record.first.0;
+        let Some(page) = Page::from_record(record, &env.meter).filter(|_| self.is_unused(key))
+        else {
+            return false;
+        };
+        *self.backlog.tail(key) = key + page.slots.len() as u64;
+        self.backlog.ready += page.slots.ready();
+        self.backlog.ready_pages.insert(key);
+        self.backlog.pages.insert(key, Box::new(page));
+        true
+    }
+
+    pub fn replay_enqueue(
+        &mut self,
+        position: u64,
+        message: Message,
+        deadline: Deadline,
+        env: &Env,
+    ) -> bool {
+        let is_unused = self.is_unused(position);
+        if is_unused {
+            self.backlog.push_at(position, message, deadline, env);
+        }
+        is_unused
+    }
+
+    /// Takes the message that a record is about, as its consumer once did.
+    pub fn replay_take(&mut self, entry: StoredEntry) -> Option<Position> {
+        let position = Position(entry.position.0);
+        let weight =
+            Weight { body_bytes: entry.body_bytes.0.try_into().ok()?, is_persistent: true };
+        let (key, page) = self.backlog.pages.range(..=position.0).next_back()?;
+        let index = (position.0 - key).try_into().ok()?;
+        if !page.slots.may_take(index, weight)
+            || page.message(index).is_some_and(|it| Weight::of(it).tally() != weight.tally())
+        {
+            return None;
+        }
+        self.backlog.take(position, weight);
+        Some(position)
+    }
+
+    pub fn replay_settle(&mut self, position: Position, env: &mut Env) {
+        self.backlog.settle(position, env);
+    }
+
+    /// Makes a taken message ready again. `returned` says that a consumer gave it back.
+    pub fn replay_put_back(&mut self, position: Position, returned: bool, env: &mut Env) {
+        if returned {
+            self.backlog.count_return(position, env);
+        }
+        self.backlog.put_back(position);
+    }
+
+    /// Deliveries do not wait for the disk, so after a crash any message may have been out.
+    pub fn note_crash(&mut self) {
+        self.backlog.pages.values_mut().for_each(|page| page.is_suspect = true);
+    }
+}

@@ -1,0 +1,176 @@
+//! When to take a checkpoint, and the order of the steps that make it safe.
+//!
+//! 1. Create the next journal, and make it and its name durable.
+//! 2. At one instant: snapshot the broker, write its unwritten pages, and switch journals.
+//! 3. Sync the pages, write and sync the snapshot as a draft, and make all names durable.
+//! 4. Rename the draft, and make that durable. From here recovery starts at the new checkpoint.
+//! 5. Delete what only the old checkpoint needed.
+
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+use core::mem;
+
+use super::disk::Step;
+use super::format;
+use super::{Milestone, Snapshot, Store, Ticket};
+use crate::host::DiskRequest::{Create, Delete, Rename, Sync, SyncDirectory, Write};
+use crate::host::{FileKind, FileName};
+use crate::marks::Mark;
+
+/// A large checkpoint is taken less often: the journal may grow to this multiple of its size.
+const JOURNAL_PER_CHECKPOINT: u64 = 4;
+/// A journal under this share of the full size is not worth a checkpoint of its own.
+const SMALL_JOURNAL_DIVISOR: u64 = 64;
+/// A checkpoint waits a millisecond longer for each so many bytes of the last one.
+const CHECKPOINT_BYTES_PER_MS: u64 = 1024;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Idle,
+    Preparing(u64),
+    AwaitSnapshot(u64),
+    Installing(Ticket),
+    /// The old journal may go once its last batch, with this ticket, is out of the way.
+    Installed(Ticket),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Checkpoints {
+    stage: Stage,
+    /// The checkpoint and the journals that recovery would read, or is about to.
+    chain: Vec<FileName>,
+    obsolete: Vec<FileName>,
+    last_size_bytes: u64,
+    /// The durable pages written since the last snapshot. A replay would hold them in memory.
+    pub paged_bytes: u64,
+    /// When a checkpoint is due although the journal is not full.
+    due_ms: Option<u64>,
+    /// There is no journal to continue: the directory is new, or under repair.
+    pub is_first: bool,
+}
+
+impl Checkpoints {
+    pub fn new(chain: Vec<FileName>, is_first: bool) -> Self {
+        // Restarts that never fill a journal must not add up to one that is slow to replay.
+        let due_ms = (is_first || chain.len() > 2).then_some(0);
+        Self { chain, is_first, due_ms, ..Self::default() }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.stage == Stage::Idle
+    }
+
+    pub fn deadline_ms(&self) -> Option<u64> {
+        self.due_ms.filter(|_| self.is_idle())
+    }
+
+    pub fn reached(&mut self, milestone: Milestone) {
+        self.stage = match (self.stage, milestone) {
+            (Stage::Preparing(number), Milestone::JournalCreated) => Stage::AwaitSnapshot(number),
+            (Stage::Installing(ticket), Milestone::Installed) => Stage::Installed(ticket),
+            unexpected => unreachable!("{unexpected:?}"),
+        };
+    }
+}
+
+impl Store {
+    /// Whether there is `times` as much to replay as calls for a checkpoint.
+    #[inline]
+    pub(super) fn replay_exceeds(&self, times: u64) -> bool {
+        let floor_bytes = self.checkpoints.last_size_bytes * JOURNAL_PER_CHECKPOINT;
+        let limit = |bytes: u64| bytes.max(floor_bytes).saturating_mul(times);
+        self.journal.file_bytes() > limit(self.config.journal_bytes)
+            || self.checkpoints.paged_bytes > limit(self.config.page_out_bytes as u64)
+    }
+
+    /// Notes that queues have changed, so that a checkpoint may find space to give back.
+    pub fn note_change(&mut self, now_ms: u64) {
+        let small_bytes = self.config.journal_bytes / SMALL_JOURNAL_DIVISOR;
+        if !self.page_files.is_empty() || self.journal.file_bytes() > small_bytes {
+            let extra_ms = self.checkpoints.last_size_bytes / CHECKPOINT_BYTES_PER_MS;
+            self.checkpoints
+                .due_ms
+                .get_or_insert(now_ms + self.config.checkpoint_delay_ms + extra_ms);
+        }
+    }
+
+    pub(super) fn advance_checkpoint(&mut self, now_ms: u64, may_start: bool) {
+        if let Stage::Installed(ticket) = self.checkpoints.stage
+            && ticket <= self.journal.synced()
+        {
+            let obsolete = mem::take(&mut self.checkpoints.obsolete);
+            self.delete(obsolete);
+            (self.checkpoints.stage, self.checkpoints.is_first) = (Stage::Idle, false);
+        }
+        let is_due = self.checkpoints.due_ms.is_some_and(|due_ms| due_ms <= now_ms);
+        if may_start && self.checkpoints.is_idle() && (is_due || self.replay_exceeds(1)) {
+            let number = self.numbers.next();
+            let file = FileKind::Journal.file(number);
+            let parts = [format::header(file, self.salt)].into();
+            self.bulk.push(Step::new([Create(file)]));
+            self.bulk.push(Step::new([Write { file, offset: 0, parts }, Sync(file)]));
+            self.bulk.push(Step::new([SyncDirectory]).reaching(Milestone::JournalCreated));
+            self.checkpoints.stage = Stage::Preparing(number);
+        }
+    }
+
+    pub(super) fn delete(&mut self, files: Vec<FileName>) {
+        if !files.is_empty() {
+            let requests: Vec<_> = files.into_iter().map(Delete).collect();
+            self.bulk.push(Step::new(requests).reaching(Milestone::Deleted));
+        }
+    }
+
+    /// An empty snapshot, when it is time for one. Fill it and [`install`](Self::install) it
+    /// before anything else changes.
+    pub fn start_snapshot(&self) -> Option<Snapshot> {
+        match self.checkpoints.stage {
+            Stage::AwaitSnapshot(number) if !self.is_stopping() => {
+                Some(Snapshot::new(number, self.salt))
+            }
+            _ => None,
+        }
+    }
+
+    /// Starts writing a checkpoint. Returns the files of pages that should be emptied.
+    pub fn install(&mut self, snapshot: Snapshot, now_ms: u64) -> BTreeSet<u64> {
+        let image = snapshot.finish();
+        let (number, parts) = (image.number, image.parts);
+        let mut last_batch = Ticket::default();
+        if self.checkpoints.is_first {
+            self.journal.start_in(number);
+        } else {
+            Mark::CheckpointTaken.hit();
+            last_batch = self.journal.continue_in(number);
+        }
+
+        self.page_files.send(&mut self.bulk);
+        let copy_bytes = self.config.page_file_bytes.min(self.space.free_bytes() / 2);
+        let verdict = self.page_files.judge(&image.live, copy_bytes);
+        for file in verdict.to_sync {
+            self.bulk.push(Step::new([Sync(file)]));
+        }
+        let (file, installed) = (FileKind::Draft.file(number), FileKind::Checkpoint.file(number));
+        let _charge = Some(self.meter.charge(image.size_bytes as usize));
+        self.bulk.push(Step::new([Create(file)]));
+        self.bulk
+            .push(Step { _charge, ..Step::new([Write { file, offset: 0, parts }, Sync(file)]) });
+        self.bulk.push(Step::new([SyncDirectory]));
+        self.bulk.push(Step::new([Rename { from: file, to: installed }]));
+        self.bulk.push(Step::new([SyncDirectory]).reaching(Milestone::Installed));
+        self.space.note_written(image.size_bytes);
+
+        let chain = [installed, FileKind::Journal.file(number)].into();
+        let checkpoints = &mut self.checkpoints;
+        checkpoints.obsolete = mem::replace(&mut checkpoints.chain, chain);
+        checkpoints.obsolete.extend(verdict.to_delete);
+        checkpoints.stage = Stage::Installing(last_batch);
+        (checkpoints.last_size_bytes, checkpoints.paged_bytes) = (image.size_bytes, 0);
+        checkpoints.due_ms = None;
+        if verdict.is_untidy {
+            self.note_change(now_ms);
+        }
+        verdict.to_compact
+    }
+}

@@ -1,0 +1,167 @@
+//! The journal: one log for all vhosts, with one sync for everything that is waiting.
+//!
+//! A batch is written only after the one before it is synced. So a valid batch proves that all
+//! before it was once whole, which is how recovery tells corruption from a torn tail.
+
+use core::mem;
+
+use super::disk::{Pipeline, Step};
+use super::format::{BATCH_HEADER_BYTES, Batch, HEADER_BYTES, Place};
+use super::record::{Record, Var};
+use crate::host::{DiskRequest, FileKind};
+use crate::marks::Mark;
+use crate::memory::{Charge, Meter};
+use crate::message::Message;
+
+/// How long the journal is idle before an empty batch vouches for the last real one.
+const SEAL_DELAY_MS: u64 = 100;
+
+/// A claim on one batch, which is good once that batch is synced. The default is always good.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+#[derive(Debug)]
+pub(crate) struct Journal {
+    /// Where the next batch goes.
+    place: Place,
+    filling: Batch,
+    charge: Charge,
+    /// The ticket of `filling`.
+    ticket: Ticket,
+    synced: Ticket,
+    /// The last ticket that a client waits for.
+    awaited: Ticket,
+    /// The last ticket with a change of topology.
+    topology: Ticket,
+    /// When to write `filling`, or a seal if it is empty.
+    flush_ms: Option<u64>,
+    is_sealed: bool,
+    /// What has been written since [`take_written_bytes`](Self::take_written_bytes).
+    written_bytes: u64,
+    pub(super) pipeline: Pipeline<Ticket>,
+    meter: Meter,
+}
+
+impl Journal {
+    pub(super) fn new(place: Place, meter: &Meter) -> Self {
+        Self {
+            place,
+            filling: Batch::default(),
+            charge: meter.charge(0),
+            ticket: Ticket(1),
+            synced: Ticket(0),
+            awaited: Ticket(0),
+            topology: Ticket(0),
+            flush_ms: None,
+            is_sealed: true,
+            written_bytes: 0,
+            pipeline: Pipeline::new(),
+            meter: meter.clone(),
+        }
+    }
+
+    #[inline]
+    pub fn append(&mut self, record: Record) {
+        self.filling.push(record);
+        self.charge.set(self.filling.memory_bytes());
+    }
+
+    #[inline]
+    pub fn append_message(&mut self, message: Message) {
+        self.filling.push_message(message);
+    }
+
+    /// Appends a change that every later reply about topology must wait for.
+    pub fn append_topology(&mut self, record: Record) {
+        self.append(record);
+        self.topology = self.ticket();
+    }
+
+    /// A ticket for all that has been appended, which is now written without delay.
+    #[inline]
+    pub fn ticket(&mut self) -> Ticket {
+        self.awaited = if self.filling.len() > 0 { self.ticket } else { Ticket(self.ticket.0 - 1) };
+        self.awaited
+    }
+
+    pub fn topology_ticket(&self) -> Ticket {
+        self.topology
+    }
+
+    #[inline]
+    pub fn synced(&self) -> Ticket {
+        self.synced
+    }
+
+    pub(super) fn set_synced(&mut self, ticket: Ticket) {
+        self.synced = ticket;
+    }
+
+    #[inline]
+    pub(super) fn unwritten_bytes(&self) -> usize {
+        self.filling.len()
+    }
+
+    /// The size that the current file has reached or is about to.
+    #[inline]
+    pub(super) fn file_bytes(&self) -> u64 {
+        self.place.offset + self.filling.len() as u64
+    }
+
+    pub(super) fn take_written_bytes(&mut self) -> u64 {
+        mem::take(&mut self.written_bytes)
+    }
+
+    /// Whether all that was appended is synced and sealed.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.filling.len() == 0 && self.is_sealed && self.pipeline.is_idle()
+    }
+
+    pub(super) fn deadline_ms(&self) -> Option<u64> {
+        if self.pipeline.is_idle() { self.flush_ms } else { self.pipeline.deadline_ms() }
+    }
+
+    /// Cuts the next batch if it is due and the last one is synced. `hurry` makes it due.
+    pub(super) fn flush(&mut self, now_ms: u64, delay_ms: u64, hurry: bool) {
+        let is_empty = self.filling.len() == 0;
+        if is_empty && self.is_sealed {
+            return;
+        }
+        let by_ms = now_ms + if is_empty { SEAL_DELAY_MS } else { delay_ms };
+        let flush_ms = *self.flush_ms.insert(self.flush_ms.map_or(by_ms, |ms| ms.min(by_ms)));
+        if self.pipeline.is_idle() && (hurry || self.awaited == self.ticket || flush_ms <= now_ms) {
+            if is_empty {
+                Mark::JournalSealed.hit();
+            }
+            self.cut();
+        }
+    }
+
+    /// Ends the current file, and returns the ticket of its last batch.
+    pub(super) fn continue_in(&mut self, number: u64) -> Ticket {
+        self.append(Record::Continue { journal: Var(number) });
+        let last = self.ticket;
+        self.cut();
+        self.start_in(number);
+        last
+    }
+
+    pub(super) fn start_in(&mut self, number: u64) {
+        (self.place.file, self.place.offset) =
+            (FileKind::Journal.file(number), HEADER_BYTES as u64);
+    }
+
+    fn cut(&mut self) {
+        let batch = mem::take(&mut self.filling);
+        let Place { file, offset, .. } = self.place;
+        let size_bytes = (BATCH_HEADER_BYTES + batch.len()) as u64;
+        (self.is_sealed, self.flush_ms) = (batch.len() == 0, None);
+        let _charge = Some(mem::replace(&mut self.charge, self.meter.charge(0)));
+        let (parts, _blobs) = batch.seal(self.place);
+        let step = Step::new([DiskRequest::Write { file, offset, parts }, DiskRequest::Sync(file)]);
+        self.pipeline.push(Step { _blobs, _charge, ..step.reaching(self.ticket) });
+        self.place.offset += size_bytes;
+        self.written_bytes += size_bytes;
+        self.ticket.0 += 1;
+    }
+}

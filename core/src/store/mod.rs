@@ -1,0 +1,296 @@
+//! Storage: records and blobs in, disk requests out. `docs/storage.md` has the promises and the
+//! formats.
+
+mod checkpoint;
+mod disk;
+mod format;
+mod journal;
+mod page_files;
+mod record;
+mod recovery;
+mod scan;
+mod snapshot;
+mod space;
+
+use alloc::string::ToString;
+
+use crate::blob::{Blob, Extent};
+use crate::host::{
+    Action, Damage, DiskReply, DiskRequest, Failure, FileKind, RequestId, StartMode, StorageConfig,
+};
+use crate::marks::Mark;
+use crate::memory::Meter;
+use checkpoint::Checkpoints;
+use disk::{Disk, Pipeline};
+pub(crate) use format::Salt;
+pub(crate) use journal::{Journal, Ticket};
+use page_files::PageFiles;
+pub(crate) use record::{Record, StoredBinding, StoredEntry, StoredId, StoredPage, Var};
+pub(crate) use recovery::{Recovery, Replay};
+pub(crate) use snapshot::Snapshot;
+use space::Space;
+
+/// Everything but the journal goes through one pipeline, whose order makes a checkpoint safe.
+type Bulk = Pipeline<Milestone>;
+
+#[derive(Debug, Clone, Copy)]
+enum Milestone {
+    PagesWritten(Extent),
+    JournalCreated,
+    Installed,
+    Deleted,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Asker {
+    Journal,
+    Bulk,
+    Space,
+    Read(Extent),
+}
+
+/// All kinds of file draw from one sequence.
+#[derive(Debug)]
+struct FileNumbers(u64);
+
+impl FileNumbers {
+    fn next(&mut self) -> u64 {
+        self.0 += 1;
+        self.0
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Life {
+    /// Recovery is done, and pages may be read, but nothing is written.
+    Inspecting,
+    /// Waiting for a journal to write to.
+    Founding,
+    /// Waiting for the start to be on record. Without it, a crash would pass for the clean stop.
+    Starting(Ticket),
+    Running,
+    Stopping,
+    /// Only checking, or not yet started: there is nothing to record.
+    Leaving,
+}
+
+/// Why the disk cannot take another message now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hindrance {
+    /// It is catching up.
+    Busy,
+    Full,
+}
+
+/// The result of [`Store::read`].
+pub(crate) type Loaded = (Extent, Result<Blob, Damage>);
+
+#[derive(Debug)]
+pub(crate) struct Store {
+    pub journal: Journal,
+    page_files: PageFiles,
+    checkpoints: Checkpoints,
+    bulk: Bulk,
+    space: Space,
+    disk: Disk<Asker>,
+    numbers: FileNumbers,
+    life: Life,
+    config: StorageConfig,
+    salt: Salt,
+    meter: Meter,
+}
+
+impl Store {
+    pub fn is_running(&self) -> bool {
+        self.life == Life::Running
+    }
+
+    /// Whether pages are being verified, after which [`end_inspection`](Self::end_inspection)
+    /// must follow.
+    pub fn is_inspecting(&self) -> bool {
+        self.life == Life::Inspecting
+    }
+
+    pub fn end_inspection(&mut self) {
+        self.life =
+            if self.config.mode == StartMode::Check { Life::Leaving } else { Life::Founding };
+    }
+
+    /// Records a clean stop. Nothing may change afterwards.
+    pub fn stop(&mut self) {
+        self.life = match self.life {
+            Life::Starting(_) | Life::Running => {
+                self.journal.append(Record::Stopped {});
+                Life::Stopping
+            }
+            Life::Stopping => Life::Stopping,
+            _ => Life::Leaving,
+        };
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        matches!(self.life, Life::Stopping | Life::Leaving)
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.disk.is_idle()
+            && (self.life == Life::Leaving
+                || (self.life == Life::Stopping && self.journal.is_at_rest()))
+    }
+
+    /// A full disk keeps the stop from being recorded, and waiting might take for ever.
+    pub fn failure_to_stop(&self) -> Option<Failure> {
+        (self.life == Life::Stopping && self.journal.pipeline.is_stuck()).then(|| Failure::Disk {
+            request: "record a clean stop".to_string(),
+            cause: "no space left on the device".to_string(),
+        })
+    }
+
+    /// Whether a message of `size_bytes` must wait. What is in memory may still need the disk.
+    #[inline]
+    pub fn hindrance(&self, size_bytes: usize) -> Option<Hindrance> {
+        let needed_bytes = (self.meter.used_bytes() + 2 * size_bytes) as u64;
+        let backlog_bytes = self.journal.unwritten_bytes() + self.page_files.unwritten_bytes() / 2;
+        if self.journal.pipeline.is_stuck() || self.bulk.is_stuck() {
+            Some(Hindrance::Full)
+        } else if self.space.free_bytes()
+            < self.config.free_limit_bytes.saturating_add(needed_bytes)
+        {
+            Some(if self.space.is_measuring() { Hindrance::Busy } else { Hindrance::Full })
+        } else if backlog_bytes > self.config.page_out_bytes || self.replay_exceeds(2) {
+            Some(Hindrance::Busy)
+        } else {
+            None
+        }
+    }
+
+    /// Whether so many pages wait to be written that no more should be moved.
+    pub fn is_behind(&self) -> bool {
+        self.page_files.unwritten_bytes() > self.config.page_out_bytes
+    }
+
+    /// Keeps an eye on free space, for a publisher who waits for it.
+    pub fn watch_space(&mut self) {
+        self.space.watch();
+    }
+
+    /// The memory that writes under way will free, at most.
+    pub fn unwritten_bytes(&self) -> usize {
+        self.page_files.unwritten_bytes()
+    }
+
+    /// Whether the file of `extent` is here to stay.
+    pub fn keeps(&self, extent: Extent) -> bool {
+        self.page_files.keeps(extent)
+    }
+
+    /// Gives `blob` a place on disk. It may be dropped at once: reads find it while it is written.
+    pub fn write(&mut self, blob: &Blob, is_durable: bool) -> Extent {
+        if let Some(extent) = blob.written().filter(|&extent| self.keeps(extent)) {
+            Mark::BlobWrittenOnce.hit();
+            return extent;
+        }
+        let size_bytes = blob.bytes().len() as u64;
+        self.space.note_written(size_bytes);
+        self.checkpoints.paged_bytes += if is_durable { size_bytes } else { 0 };
+        self.page_files.append(blob, &mut self.numbers, &mut self.bulk)
+    }
+
+    /// The blob at `extent` if it is still in memory. Otherwise [`handle_reply`](Self::handle_reply)
+    /// brings it.
+    pub fn read(&mut self, extent: Extent) -> Option<Blob> {
+        if let Some(blob) = self.page_files.unwritten(extent) {
+            Mark::ReadBeforeWritten.hit();
+            return Some(blob.clone());
+        }
+        let (file, offset) = (FileKind::Pages.file(extent.file), extent.offset);
+        self.disk
+            .ask(Asker::Read(extent), DiskRequest::Read { file, offset, len: extent.len as usize });
+        None
+    }
+
+    pub fn handle_reply(
+        &mut self,
+        id: RequestId,
+        reply: DiskReply,
+        now_ms: u64,
+    ) -> Result<Option<Loaded>, Failure> {
+        match (self.disk.answered(id, &reply)?, reply) {
+            (Asker::Journal, reply) => {
+                if let Some(ticket) = self.journal.pipeline.handle_reply(&reply, now_ms) {
+                    self.journal.set_synced(ticket);
+                }
+            }
+            (Asker::Bulk, reply) => match self.bulk.handle_reply(&reply, now_ms) {
+                Some(Milestone::PagesWritten(last)) => self.page_files.written_up_to(last),
+                Some(Milestone::Deleted) => self.space.note_freed(),
+                Some(milestone) => self.checkpoints.reached(milestone),
+                None => {}
+            },
+            (Asker::Space, DiskReply::FreeBytes(bytes)) => self.space.set_measured(bytes),
+            (Asker::Read(extent), DiskReply::Data(bytes)) => {
+                if bytes.len() != extent.len as usize || crc32fast::hash(&bytes) != extent.checksum
+                {
+                    return Ok(Some((extent, Err(damage(extent, "a page fails its checksum")))));
+                }
+                let blob = Blob::new(bytes, &self.meter);
+                blob.set_written(extent);
+                return Ok(Some((extent, Ok(blob))));
+            }
+            (asker, reply) => panic!("the host answered {asker:?} with {reply:?}"),
+        }
+        Ok(None)
+    }
+
+    /// Starts whatever is due. Call it at the end of each input, when no change is half made.
+    pub fn run(&mut self, now_ms: u64) {
+        if matches!(self.life, Life::Inspecting | Life::Leaving) {
+            return;
+        }
+        let is_stopping = self.life == Life::Stopping;
+        self.advance_checkpoint(now_ms, !is_stopping);
+        match self.life {
+            Life::Founding if !self.checkpoints.is_first => {
+                self.journal.append(Record::Started {});
+                self.life = Life::Starting(self.journal.ticket());
+            }
+            Life::Starting(ticket) if ticket <= self.journal.synced() => {
+                self.life = Life::Running;
+                if self.config.mode == StartMode::Serve {
+                    self.disk.actions.push_back(Action::Ready);
+                }
+            }
+            _ => {}
+        }
+        let is_large = self.journal.unwritten_bytes() > self.config.page_out_bytes / 8;
+        self.journal.flush(now_ms, self.config.flush_delay_ms, is_large || is_stopping);
+        self.journal.pipeline.run(&mut self.disk, Asker::Journal, now_ms);
+        if is_stopping {
+            return;
+        }
+        self.page_files.send(&mut self.bulk);
+        self.bulk.run(&mut self.disk, Asker::Bulk, now_ms);
+        self.space.note_written(self.journal.take_written_bytes());
+        if self.space.start_measuring(now_ms, self.config.free_limit_bytes) {
+            self.disk.ask(Asker::Space, DiskRequest::MeasureSpace);
+        }
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.disk.actions.pop_front()
+    }
+
+    pub fn deadline_ms(&self) -> Option<u64> {
+        let others =
+            [self.bulk.deadline_ms(), self.checkpoints.deadline_ms(), self.space.deadline_ms()];
+        match self.life {
+            Life::Inspecting | Life::Leaving => None,
+            Life::Stopping => self.journal.deadline_ms(),
+            _ => others.into_iter().chain([self.journal.deadline_ms()]).flatten().min(),
+        }
+    }
+}
+
+pub(crate) fn damage(extent: Extent, cause: &'static str) -> Damage {
+    Damage { file: FileKind::Pages.file(extent.file), offset: extent.offset, cause }
+}

@@ -1,0 +1,157 @@
+//! The files that hold pages: appending to the newest, and judging which are worth keeping.
+
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::vec::Vec;
+use core::mem;
+
+use super::disk::Step;
+use super::format::{self, HEADER_BYTES, Salt};
+use super::{Bulk, FileNumbers, Milestone};
+use crate::blob::{Blob, Extent};
+use crate::host::{DiskRequest, FileKind, FileName};
+
+/// A file under this share of the full size is merged into the open one.
+const SMALL_FILE_DIVISOR: u64 = 16;
+
+#[derive(Debug, Default)]
+struct PageFile {
+    size_bytes: u64,
+    is_synced: bool,
+    /// The last checkpoint found it not worth its space. One that is being drained is gone by
+    /// the next, so only a file that is found so twice is copied.
+    is_wasteful: bool,
+    /// Its pages are moving out, and no new reference to it may arise.
+    is_retiring: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct PageFiles {
+    files: BTreeMap<u64, PageFile>,
+    open: Option<u64>,
+    /// Blobs that have an extent and may not be on disk yet. Reads are served from here.
+    unwritten: BTreeMap<Extent, Blob>,
+    unwritten_bytes: usize,
+    /// Those of `unwritten` that have not been handed to the pipeline, in order.
+    unsent: Vec<Extent>,
+    full_bytes: u64,
+    salt: Salt,
+}
+
+/// What a checkpoint means for the files.
+#[derive(Debug, Default)]
+pub(super) struct Verdict {
+    pub to_sync: Vec<FileName>,
+    pub to_delete: Vec<FileName>,
+    pub to_compact: BTreeSet<u64>,
+    /// Another checkpoint would free more space.
+    pub is_untidy: bool,
+}
+
+impl PageFiles {
+    pub fn new(sizes: impl Iterator<Item = (u64, u64)>, full_bytes: u64, salt: Salt) -> Self {
+        let file = |size_bytes| PageFile { size_bytes, is_synced: true, ..PageFile::default() };
+        Self {
+            files: sizes.map(|(number, size_bytes)| (number, file(size_bytes))).collect(),
+            open: None,
+            unwritten: BTreeMap::new(),
+            unwritten_bytes: 0,
+            unsent: Vec::new(),
+            full_bytes,
+            salt,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    #[inline]
+    pub fn unwritten_bytes(&self) -> usize {
+        self.unwritten_bytes
+    }
+
+    pub fn unwritten(&self, extent: Extent) -> Option<&Blob> {
+        self.unwritten.get(&extent)
+    }
+
+    pub fn keeps(&self, extent: Extent) -> bool {
+        self.files.get(&extent.file).is_some_and(|file| !file.is_retiring)
+    }
+
+    pub fn append(&mut self, blob: &Blob, numbers: &mut FileNumbers, bulk: &mut Bulk) -> Extent {
+        let number = match self.open {
+            Some(number) if self.files[&number].size_bytes < self.full_bytes => number,
+            _ => self.open_file(numbers.next(), bulk),
+        };
+        let file = self.files.get_mut(&number).expect("the open file exists");
+        let len = u32::try_from(blob.bytes().len()).expect("a blob is under 4 GiB");
+        let checksum = crc32fast::hash(blob.bytes());
+        let extent = Extent { file: number, offset: file.size_bytes, len, checksum };
+        file.size_bytes += u64::from(len);
+        file.is_synced = false;
+        blob.set_written(extent);
+        self.unwritten.insert(extent, blob.clone());
+        self.unwritten_bytes += blob.bytes().len();
+        self.unsent.push(extent);
+        extent
+    }
+
+    fn open_file(&mut self, number: u64, bulk: &mut Bulk) -> u64 {
+        self.send(bulk);
+        let file = FileKind::Pages.file(number);
+        let parts = [format::header(file, self.salt)].into();
+        bulk.push(Step::new([DiskRequest::Create(file)]));
+        bulk.push(Step::new([DiskRequest::Write { file, offset: 0, parts }]));
+        self.files
+            .insert(number, PageFile { size_bytes: HEADER_BYTES as u64, ..PageFile::default() });
+        *self.open.insert(number)
+    }
+
+    /// Hands what has been appended to the pipeline, as one write.
+    pub fn send(&mut self, bulk: &mut Bulk) {
+        let unsent = mem::take(&mut self.unsent);
+        let (Some(first), Some(&last)) = (unsent.first(), unsent.last()) else { return };
+        let parts = unsent.iter().map(|extent| self.unwritten[extent].bytes().clone()).collect();
+        let (file, offset) = (FileKind::Pages.file(first.file), first.offset);
+        let write = Step::new([DiskRequest::Write { file, offset, parts }]);
+        bulk.push(write.reaching(Milestone::PagesWritten(last)));
+    }
+
+    pub fn written_up_to(&mut self, last: Extent) {
+        for (extent, _) in self.unwritten.extract_if(..=last, |_, _| true) {
+            self.unwritten_bytes -= extent.len as usize;
+        }
+    }
+
+    /// Judges each file by `live`, the bytes in it that queues still need. Compaction may copy
+    /// `copy_bytes` at most.
+    pub fn judge(&mut self, live: &BTreeMap<u64, u64>, mut copy_bytes: u64) -> Verdict {
+        let mut verdict = Verdict::default();
+        let has_several = live.len() > 1;
+        self.files.retain(|&number, file| {
+            let name = FileKind::Pages.file(number);
+            let Some(&live_bytes) = live.get(&number) else {
+                verdict.to_delete.push(name);
+                return false;
+            };
+            if !mem::replace(&mut file.is_synced, true) {
+                verdict.to_sync.push(name);
+            }
+            let is_small = file.size_bytes < self.full_bytes / SMALL_FILE_DIVISOR;
+            let is_wasteful = match is_small {
+                true => has_several && self.open != Some(number),
+                false => live_bytes * 2 < file.size_bytes - HEADER_BYTES as u64,
+            };
+            let was_wasteful = mem::replace(&mut file.is_wasteful, is_wasteful);
+            if was_wasteful && is_wasteful && live_bytes <= copy_bytes {
+                copy_bytes -= live_bytes;
+                file.is_retiring = true;
+                verdict.to_compact.insert(number);
+            }
+            verdict.is_untidy |= is_wasteful && (!was_wasteful || file.is_retiring);
+            true
+        });
+        self.open = self.open.filter(|it| self.files.get(it).is_some_and(|file| !file.is_retiring));
+        verdict
+    }
+}

@@ -1,0 +1,185 @@
+//! What journals and checkpoints are made of. A checkpoint is the shortest run of records that
+//! rebuilds the broker, so one replay serves both.
+
+use alloc::vec::Vec;
+
+use crate::blob::Extent;
+use crate::message::Message;
+use crate::wire::{DecodeError, Field, LongBytes, Reader, Table};
+
+/// A number in as few bytes as it needs, seven bits to a byte, lowest first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Var(pub u64);
+
+impl Field<'_> for Var {
+    #[inline]
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let mut value = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte: u8 = reader.read()?;
+            value |= u64::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                return Ok(Self(value));
+            }
+        }
+        Err(DecodeError::TrailingBytes)
+    }
+
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        let mut rest = self.0;
+        while rest >= 0x80 {
+            out.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        out.push(rest as u8);
+    }
+}
+
+impl Field<'_> for bool {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        Ok(reader.read::<u8>()? != 0)
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.push((*self).into());
+    }
+}
+
+/// Declares a struct that is stored as its fields in order.
+macro_rules! stored_struct {
+    ($name:ident $(<$life:lifetime>)? { $($field:ident),* }) => {
+        impl<'a> Field<'a> for $name $(<$life>)? {
+            #[inline]
+            fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+                Ok(Self { $($field: reader.read()?),* })
+            }
+
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                $(self.$field.encode(out);)*
+            }
+        }
+    };
+}
+
+stored_struct!(Extent { file, offset, len, checksum });
+
+/// Names a durable queue on disk. It is never used twice, so an old ack cannot hit a namesake.
+pub(crate) type StoredId = Var;
+
+/// One message in one queue.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct StoredEntry {
+    pub queue: StoredId,
+    pub position: Var,
+    /// Lets a replay keep a queue's size right without reading the message.
+    pub body_bytes: Var,
+}
+stored_struct!(StoredEntry { queue, position, body_bytes });
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct StoredBinding<'a> {
+    pub vhost: &'a str,
+    pub source: &'a str,
+    pub to_queue: bool,
+    pub destination: &'a str,
+    pub key: &'a [u8],
+    pub arguments: Table<'a>,
+}
+stored_struct!(StoredBinding<'a> { vhost, source, to_queue, destination, key, arguments });
+
+/// All that a restart knows of a page until a consumer needs it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct StoredPage<'a> {
+    pub queue: StoredId,
+    pub first: Var,
+    pub len: u16,
+    pub extent: Extent,
+    /// The extent is one message, not a packed run.
+    pub single: bool,
+    /// Its messages may have been delivered before a crash.
+    pub suspect: bool,
+    /// The persistent messages that are not settled, and the size of their bodies.
+    pub count: u16,
+    pub body_bytes: Var,
+    /// One more than the earliest deadline among them, or 0 for none.
+    pub deadline_ms: Var,
+    /// A [`Var`] for each of the first messages: 0 if it is settled, else 1 + its returns.
+    pub slots: LongBytes<'a>,
+}
+stored_struct!(StoredPage<'a> {
+    queue, first, len, extent, single, suspect, count, body_bytes, deadline_ms, slots
+});
+
+macro_rules! records {
+    ($($(#[$doc:meta])* $tag:literal $name:ident { $($field:ident: $kind:ty),* })*) => {
+        #[derive(Debug, Clone, Copy)]
+        pub(crate) enum Record<'a> {
+            $($(#[$doc])* $name { $($field: $kind),* },)*
+        }
+
+        impl<'a> Field<'a> for Record<'a> {
+            #[inline]
+            fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+                match reader.read()? {
+                    $($tag => Ok(Self::$name { $($field: reader.read()?),* }),)*
+                    other => Err(DecodeError::UnknownFieldType(other)),
+                }
+            }
+
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                match self {
+                    $(Self::$name { $($field),* } => {
+                        out.push($tag);
+                        $($field.encode(out);)*
+                    })*
+                }
+            }
+        }
+    };
+}
+
+records! {
+    /// The last record of a file. The story goes on in this journal.
+    1 Continue { journal: Var }
+    /// Clients may be served from here on.
+    2 Started {}
+    /// All that happened before is on record.
+    3 Stopped {}
+    /// No queue has had this id or a later one.
+    4 NextQueueId { id: StoredId }
+
+    10 Exchange {
+        vhost: &'a str, name: &'a str, kind: &'a str, auto_delete: bool, internal: bool,
+        arguments: Table<'a>
+    }
+    11 DeleteExchange { vhost: &'a str, name: &'a str }
+    12 Queue { id: StoredId, vhost: &'a str, name: &'a str, auto_delete: bool, arguments: Table<'a> }
+    13 DeleteQueue { id: StoredId }
+    14 Bind { binding: StoredBinding<'a> }
+    15 Unbind { binding: StoredBinding<'a> }
+
+    /// The message for the `Enqueue` records that follow it.
+    20 Message { shared: bool, record: LongBytes<'a> }
+    /// One more than the deadline, or 0 for none.
+    21 Enqueue { queue: StoredId, position: Var, deadline_ms: Var }
+    22 Settle { entry: StoredEntry }
+    /// A consumer gave the message back.
+    23 Return { entry: StoredEntry }
+    /// The message is unacked, and survives the `Purge` that follows.
+    24 Spare { entry: StoredEntry }
+    25 Purge { queue: StoredId }
+    26 Page { page: StoredPage<'a> }
+}
+
+impl Record<'_> {
+    /// Encodes a [`Record::Message`] up to the message itself, which may then go without a copy.
+    #[inline]
+    pub(super) fn encode_message_prefix(message: Message, out: &mut Vec<u8>) {
+        Record::Message { shared: message.shared().is_some(), record: LongBytes(&[]) }.encode(out);
+        out.truncate(out.len() - size_of::<u32>());
+        u32::try_from(message.record().len()).expect("a message is under 4 GiB").encode(out);
+    }
+}

@@ -1,0 +1,67 @@
+//! An estimate of free disk space: the last measurement, less what was written since.
+
+const MEASURE_INTERVAL_MS: u64 = 1_000;
+
+#[derive(Debug, Default)]
+pub(super) struct Space {
+    measured_bytes: u64,
+    /// What was written since the last measurement was asked for, and before that but since the
+    /// last answer.
+    written_bytes: u64,
+    earlier_bytes: u64,
+    is_measuring: bool,
+    next_ms: u64,
+    /// The estimate is of use to someone, or may have changed.
+    is_wanted: bool,
+}
+
+impl Space {
+    pub fn new() -> Self {
+        Self { is_wanted: true, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn free_bytes(&self) -> u64 {
+        self.measured_bytes.saturating_sub(self.written_bytes + self.earlier_bytes)
+    }
+
+    /// Whether a measurement is under way that may well raise the estimate.
+    pub fn is_measuring(&self) -> bool {
+        self.is_measuring
+    }
+
+    pub fn note_written(&mut self, bytes: u64) {
+        self.written_bytes += bytes;
+        self.is_wanted |= bytes > 0;
+    }
+
+    /// Keeps the measurements coming, for a publisher who waits for space.
+    pub fn watch(&mut self) {
+        self.is_wanted = true;
+    }
+
+    /// Asks for a measurement at once, because files are gone.
+    pub fn note_freed(&mut self) {
+        (self.is_wanted, self.next_ms) = (true, 0);
+    }
+
+    pub fn deadline_ms(&self) -> Option<u64> {
+        (self.is_wanted && !self.is_measuring).then_some(self.next_ms)
+    }
+
+    /// Whether to measure now. Using up a quarter of the room above `limit_bytes` is a reason.
+    pub fn start_measuring(&mut self, now_ms: u64, limit_bytes: u64) -> bool {
+        let is_stale = self.written_bytes > self.measured_bytes.saturating_sub(limit_bytes) / 4;
+        if !self.deadline_ms().is_some_and(|next_ms| next_ms <= now_ms || is_stale) {
+            return false;
+        }
+        self.earlier_bytes = core::mem::take(&mut self.written_bytes);
+        (self.is_measuring, self.is_wanted) = (true, false);
+        self.next_ms = now_ms + MEASURE_INTERVAL_MS;
+        true
+    }
+
+    pub fn set_measured(&mut self, free_bytes: u64) {
+        (self.measured_bytes, self.earlier_bytes, self.is_measuring) = (free_bytes, 0, false);
+    }
+}

@@ -1,0 +1,92 @@
+//! Topology as records: into the journal as it changes, and all of it into a checkpoint.
+
+use alloc::vec::Vec;
+
+use super::{Destination, ExchangeId, QueueId, Vhosts};
+use crate::routing::Rule;
+use crate::store::{Record, Snapshot, StoredBinding};
+
+/// The record that `$make` builds from `$vhosts`, which it borrows, goes into their journal.
+macro_rules! journal {
+    ($vhosts:ident, $make:expr) => {
+        if let Some(mut store) = $vhosts.env.store.take() {
+            if let Some(record) = $make {
+                store.journal.append_topology(record);
+            }
+            $vhosts.env.store = Some(store);
+        }
+    };
+}
+pub(super) use journal;
+
+impl Vhosts {
+    pub(super) fn exchange_record(&self, id: ExchangeId) -> Option<Record<'_>> {
+        let exchange = &self.exchanges[id];
+        let it = &exchange.definition;
+        (it.durable && !it.name.starts_with("amq.")).then(|| Record::Exchange {
+            vhost: &self.vhosts[exchange.vhost].name,
+            name: &it.name,
+            kind: it.kind.name(),
+            auto_delete: it.auto_delete,
+            internal: it.internal,
+            arguments: it.arguments.view(),
+        })
+    }
+
+    pub(super) fn queue_record(&self, id: QueueId) -> Option<Record<'_>> {
+        let hosted = &self.queues[id];
+        let it = &hosted.queue.definition;
+        Some(Record::Queue {
+            id: hosted.queue.stored_id()?,
+            vhost: &self.vhosts[hosted.vhost].name,
+            name: &it.name,
+            auto_delete: it.auto_delete,
+            arguments: it.arguments.view(),
+        })
+    }
+
+    /// A binding is stored if both of its ends are.
+    pub(super) fn stored_binding<'a>(
+        &'a self,
+        source: ExchangeId,
+        destination: Destination,
+        rule: &'a Rule,
+    ) -> Option<StoredBinding<'a>> {
+        let (to_queue, destination, is_stored) = match destination {
+            Destination::Queue(id) => {
+                let queue = self.queue(id);
+                (true, &queue.definition.name, queue.stored_id().is_some())
+            }
+            Destination::Exchange(id) => {
+                let definition = &self.exchanges[id].definition;
+                (false, &definition.name, definition.durable)
+            }
+        };
+        let source = &self.exchanges[source];
+        (is_stored && source.definition.durable).then(|| StoredBinding {
+            vhost: &self.vhosts[source.vhost].name,
+            source: &source.definition.name,
+            to_queue,
+            destination,
+            key: &rule.key,
+            arguments: rule.arguments.view(),
+        })
+    }
+
+    pub(super) fn fill_snapshot(&mut self, snapshot: &mut Snapshot) {
+        snapshot.push(Record::NextQueueId { id: self.next_stored_id });
+        let exchanges = self.exchanges.keys().filter_map(|id| self.exchange_record(id));
+        let queues = self.queues.keys().filter_map(|id| self.queue_record(id));
+        exchanges.chain(queues).for_each(|record| snapshot.push(record));
+        for (source, exchange) in &self.exchanges {
+            for (destination, rule) in exchange.router.bindings() {
+                if let Some(binding) = self.stored_binding(source, destination, rule) {
+                    snapshot.push(Record::Bind { binding });
+                }
+            }
+        }
+        for id in self.queues.keys().collect::<Vec<_>>() {
+            self.queues[id].queue.snapshot(snapshot, &mut self.env);
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Rebuilding vhosts from records.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use alloc::{format, vec};
+use core::mem;
+
+use bytes::Bytes;
+
+use super::{Destination, ExchangeDefinition, ExchangeId, QueueId, Vhosts};
+use crate::blob::Blob;
+use crate::message::Message;
+use crate::queue::{Position, QueueDefinition};
+use crate::routing::{ExchangeKind, Rule};
+use crate::store::{Record, Replay, StoredBinding, StoredEntry, StoredId, Var};
+use crate::wire::Table;
+
+#[derive(Debug)]
+enum Current {
+    /// A view of the batch, to be copied into pages.
+    Small(Bytes),
+    Shared(Blob),
+}
+
+/// What a replay must remember from one record to the next.
+#[derive(Debug, Default)]
+pub(super) struct ReplayState {
+    /// `None` for a queue that has been deleted.
+    queues: BTreeMap<StoredId, Option<QueueId>>,
+    message: Option<Current>,
+    spared: Vec<(QueueId, Position)>,
+    has_gap: bool,
+}
+
+pub(super) struct Replayer<'a> {
+    pub vhosts: &'a mut Vhosts,
+    pub state: &'a mut ReplayState,
+}
+
+impl Replay for Replayer<'_> {
+    fn apply(&mut self, record: Record, batch: &Bytes) -> bool {
+        let made_sense = self.try_apply(record, batch).is_some();
+        if !matches!(record, Record::Spare { .. }) {
+            self.release_spared();
+        }
+        made_sense
+    }
+
+    fn note_crash(&mut self) {
+        self.release_spared();
+        self.vhosts.queues.values_mut().for_each(|hosted| hosted.queue.note_crash());
+    }
+
+    fn note_gap(&mut self) {
+        (self.state.has_gap, self.state.message) = (true, None);
+    }
+}
+
+impl Replayer<'_> {
+    fn try_apply(&mut self, record: Record, batch: &Bytes) -> Option<()> {
+        let vhosts = &mut *self.vhosts;
+        match record {
+            Record::NextQueueId { id } => vhosts.next_stored_id = vhosts.next_stored_id.max(id),
+            Record::Exchange { vhost, name, kind, auto_delete, internal, arguments } => {
+                let (kind, arguments) = (ExchangeKind::named(kind)?, arguments.to_owned());
+                let definition = ExchangeDefinition {
+                    name: name.into(),
+                    kind,
+                    durable: true,
+                    auto_delete,
+                    internal,
+                    arguments,
+                };
+                let vhost = vhosts.add_vhost(vhost);
+                vhosts.declare_exchange(vhost, definition).ok()?;
+            }
+            Record::DeleteExchange { vhost, name } => {
+                let id = vhosts.find_exchange(vhosts.find_vhost(vhost)?, name.as_bytes())?;
+                vhosts.remove_exchanges(vec![id]);
+            }
+            Record::Queue { id, vhost, name, auto_delete, arguments } => {
+                self.add_queue(id, vhost, name, auto_delete, arguments)?;
+            }
+            Record::DeleteQueue { id } => vhosts.remove_queue(self.state.queues.insert(id, None)??),
+            Record::Bind { binding } => {
+                let (source, destination, rule) = self.resolve(binding)?;
+                self.vhosts.bind(source, destination, &rule).ok()?;
+            }
+            Record::Unbind { binding } => {
+                let (source, destination, rule) = self.resolve(binding)?;
+                self.vhosts.unbind(source, destination, &rule);
+            }
+            Record::Message { shared, record } => {
+                self.state.message = None;
+                let message = Message::new(record.0);
+                (message.is_well_formed() && message.is_persistent()).then_some(())?;
+                self.state.message = Some(match shared {
+                    true => Current::Shared(Blob::from_vec(record.0.to_vec(), &vhosts.env.meter)),
+                    false => Current::Small(batch.slice_ref(record.0)),
+                });
+            }
+            Record::Enqueue { queue, position, deadline_ms } => {
+                let id = self.queue(queue)?;
+                let message = match self.state.message.as_ref()? {
+                    Current::Small(record) => Message::new(record),
+                    Current::Shared(blob) => Message::in_blob(blob),
+                };
+                let (queue, env) = (&mut self.vhosts.queues[id].queue, &self.vhosts.env);
+                queue
+                    .replay_enqueue(position.0, message, deadline_ms.0.wrapping_sub(1), env)
+                    .then_some(())?;
+            }
+            Record::Settle { entry } => {
+                let (id, position) = self.take(entry)?;
+                self.vhosts.queues[id].queue.replay_settle(position, &mut self.vhosts.env);
+            }
+            Record::Return { entry } => {
+                let (id, position) = self.take(entry)?;
+                self.vhosts.queues[id].queue.replay_put_back(position, true, &mut self.vhosts.env);
+            }
+            Record::Spare { entry } => {
+                let spared = self.take(entry)?;
+                self.state.spared.push(spared);
+            }
+            Record::Purge { queue } => {
+                let id = self.queue(queue)?;
+                self.vhosts.queues[id].queue.purge(&mut self.vhosts.env);
+            }
+            Record::Page { page } => {
+                let id = self.queue(page.queue)?;
+                self.vhosts.queues[id].queue.replay_page(page, &self.vhosts.env).then_some(())?;
+            }
+            Record::Continue { .. } | Record::Started {} | Record::Stopped {} => return None,
+        }
+        Some(())
+    }
+
+    fn add_queue(
+        &mut self,
+        stored_id: StoredId,
+        vhost: &str,
+        name: &str,
+        auto_delete: bool,
+        arguments: Table,
+    ) -> Option<QueueId> {
+        let vhost = self.vhosts.add_vhost(vhost);
+        let next_id = Var(stored_id.0.checked_add(1).filter(|&id| id < 1 << 62)?);
+        if self.vhosts.vhosts[vhost].queues.contains_key(name.as_bytes())
+            || self.state.queues.contains_key(&stored_id)
+        {
+            return None;
+        }
+        let arguments = arguments.to_owned();
+        let definition = QueueDefinition {
+            name: name.into(),
+            durable: true,
+            auto_delete,
+            owner: None,
+            arguments,
+        };
+        let id = self.vhosts.add_queue(vhost, definition, Some(stored_id));
+        self.vhosts.next_stored_id = self.vhosts.next_stored_id.max(next_id);
+        self.state.queues.insert(stored_id, Some(id));
+        Some(id)
+    }
+
+    /// If damage has swallowed a queue's declaration, its messages get a queue of their own.
+    fn queue(&mut self, id: StoredId) -> Option<QueueId> {
+        match self.state.queues.get(&id) {
+            Some(&known) => known,
+            None if self.state.has_gap => self.add_queue(
+                id,
+                "/",
+                &format!("leveret.recovered.{}", id.0),
+                false,
+                Table::default(),
+            ),
+            None => None,
+        }
+    }
+
+    fn take(&mut self, entry: StoredEntry) -> Option<(QueueId, Position)> {
+        let id = (*self.state.queues.get(&entry.queue)?)?;
+        Some((id, self.vhosts.queues[id].queue.replay_take(entry)?))
+    }
+
+    fn release_spared(&mut self) {
+        for (id, position) in mem::take(&mut self.state.spared) {
+            if let Some(hosted) = self.vhosts.queues.get_mut(id) {
+                hosted.queue.replay_put_back(position, false, &mut self.vhosts.env);
+            }
+        }
+    }
+
+    fn resolve(&mut self, binding: StoredBinding) -> Option<(ExchangeId, Destination, Rule)> {
+        let vhosts = &mut *self.vhosts;
+        let (vhost, name) = (vhosts.add_vhost(binding.vhost), binding.destination.as_bytes());
+        let destination = match binding.to_queue {
+            true => Destination::Queue(*vhosts.vhosts[vhost].queues.get(name)?),
+            false => Destination::Exchange(vhosts.find_exchange(vhost, name)?),
+        };
+        let source = vhosts.find_exchange(vhost, binding.source.as_bytes())?;
+        Some((source, destination, Rule::new(binding.key, binding.arguments)))
+    }
+}
