@@ -72,10 +72,8 @@ impl<'a> History<'a> {
 }
 
 impl Recording {
-    /// A channel as a scenario names it, such as `a1`. Channel 0 is the client itself.
     pub fn label(&self, conn: Conn, channel: u16) -> String {
-        let client = self.streams[conn].client;
-        if channel == 0 { client.to_string() } else { format!("{client}{channel}") }
+        self.streams[conn].client.label(channel)
     }
 }
 

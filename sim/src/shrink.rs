@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::Violation;
-use crate::scenario::{Fields, Op, Scenario, Scope, Step, Value};
+use crate::scenario::op::Wait;
+use crate::scenario::{ClientId, Fields, Op, Scenario, Scope, Step, Value};
 
 /// The smallest scenario found that breaks the same promise as `scenario`, with its violation, or
 /// `None` if `scenario` passes.
@@ -19,12 +20,16 @@ fn shrink_while(best: Scenario, fails: impl Fn(&Scenario) -> bool) -> Scenario {
     let mut search = Search { best, fails };
     loop {
         let before = search.best.clone();
-        search.remove_runs();
+        search.replace_runs(&[]);
         search.merge_actors();
         search.simplify_fields();
         search.merge_names();
         if search.best == before {
             search.remove_pairs();
+            // Some steps are needed only for the time that they take.
+            for ms in [20_000, 1000] {
+                search.replace_runs(&[Step::new(ClientId(0), 0, Wait { ms })]);
+            }
         }
         if search.best == before {
             return before;
@@ -51,14 +56,16 @@ impl<F: Fn(&Scenario) -> bool> Search<F> {
         kept
     }
 
-    /// Removes runs of steps, from half the scenario down to one step, last first.
-    fn remove_runs(&mut self) {
+    /// Replaces runs of steps with something shorter, longest and last first.
+    fn replace_runs(&mut self, with: &[Step]) {
         let mut length = self.best.steps.len();
-        while length > 0 {
+        while length > with.len() {
             let mut end = self.best.steps.len();
-            while end > 0 {
+            while end > with.len() {
                 let start = end.saturating_sub(length);
-                self.attempt(|scenario| drop(scenario.steps.drain(start..end)));
+                self.attempt(|scenario| {
+                    drop(scenario.steps.splice(start..end, with.iter().cloned()))
+                });
                 end = start;
             }
             length /= 2;
@@ -120,6 +127,10 @@ impl<F: Fn(&Scenario) -> bool> Search<F> {
     /// Resets each field of `part` to its default, or else makes its value smaller.
     fn simplify<T: Fields>(&mut self, part: impl Fn(&mut Scenario) -> &mut T) {
         for index in 0..part(&mut self.best).fields().len() {
+            // An empty queue name stands for the last one declared, which is no easier to read.
+            if part(&mut self.best).fields()[index].0 == "queue" {
+                continue;
+            }
             while let Some(value) = part(&mut self.best).fields()[index].1.get() {
                 let smaller = value.smaller();
                 let mut candidates = [None].into_iter().chain(smaller.iter().map(Some));
@@ -186,16 +197,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn steps_that_only_pass_time_become_a_wait() {
+        let text = format!("leveret-scenario 1\na link delay=10\n{}", "a1 qos\n".repeat(30));
+        let fails = |scenario: &Scenario| crate::run(scenario).simulated_ms() >= 600;
+        let smallest = shrink_while(text.parse().unwrap(), fails);
+        assert_eq!(smallest.to_string(), "leveret-scenario 1\nwait ms=600\n");
+    }
+
+    #[test]
     fn only_what_the_failure_needs_is_left() {
         let fails = |scenario: &Scenario| {
             let mut ops = scenario.steps.iter().map(|step| &step.op);
             ops.any(|op| matches!(op, Op::Publish(publish) if publish.size > 40))
-                && ops.any(|op| matches!(op, Op::Consume(_)))
+                && ops.any(|op| matches!(op, Op::Qos(_)))
         };
         let large = (0..).map(Scenario::from_seed).find(|s| s.step_count() > 200 && fails(s));
         assert_eq!(
             shrink_while(large.unwrap(), fails).to_string(),
-            "leveret-scenario 1\na1 publish size=41\na1 consume\n"
+            "leveret-scenario 1\na1 publish size=41\na1 qos\n"
         );
     }
 }

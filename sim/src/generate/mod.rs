@@ -81,6 +81,8 @@ struct Generator<'a> {
     channels: usize,
     /// How often a step does not wait for the network to fall quiet.
     hurry: Rate,
+    /// Turns `hurry` round, so that long runs of steps are in flight together.
+    rushed: bool,
     no_wait: Rate,
     /// How often a request is one that the broker should refuse.
     mistakes: Rate,
@@ -95,6 +97,7 @@ impl<'a> Generator<'a> {
             clients: if dice.one_in(50) { 300 } else { dice.pick(&[1, 2, 2, 3, 3, 4, 8]) },
             channels: dice.pick(&[1, 1, 2, 3]),
             hurry: dice.rate(),
+            rushed: dice.one_in(5),
             no_wait: dice.rate(),
             mistakes: dice.low_rate(),
             topology: topology::Plan::draw(&mut dice),
@@ -160,7 +163,7 @@ impl<'a> Generator<'a> {
     }
 
     fn add(&mut self, (client, channel): Actor, op: impl Into<Op>) {
-        let hurried = self.dice.at(self.hurry);
+        let hurried = self.dice.at(self.hurry) != self.rushed;
         self.steps.push(Step { hurried, ..Step::new(client, channel, op) });
     }
 

@@ -125,6 +125,10 @@ pub(super) fn declare_queue(g: &mut Generator<'_>) {
     let mut declare = g.dice.pick(&g.topology.queues);
     declare.no_wait = g.no_wait();
     declare.passive = g.dice.one_in(4);
+    if g.dice.one_in(8) {
+        // The broker ignores it, so it makes no declaration inequivalent.
+        declare.args.0.push(("x-queue-mode".into(), Value::Text("lazy".into())));
+    }
     if g.dice.at(g.topology.server_named) {
         declare.queue.clear();
         declare.exclusive = g.dice.one_in(2);

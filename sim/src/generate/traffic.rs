@@ -64,6 +64,7 @@ pub(super) fn publish(g: &mut Generator<'_>) {
     publish.persistent = dice.at(plan.persistent);
     publish.unfinished = dice.at(plan.unfinished);
     publish.headers = dice.at(plan.headers).then(|| topology::headers(dice));
+    publish.reply_to = dice.maybe(16, &["q1"]).map(String::from);
     if g.mistake() {
         publish.immediate = g.dice.one_in(8);
         publish.user_id = g.dice.maybe(2, &["guest", "other"]).map(String::from);

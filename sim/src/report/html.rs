@@ -65,8 +65,7 @@ fn summary(row: &Row) -> String {
         Kind::Output => "gets",
         _ => "-",
     };
-    let client = row.client.map_or_else(String::new, |client| client.to_string());
-    format!("{client} {verb} {}", row.text)
+    format!("{} {verb} {}", row.who(), row.text)
 }
 
 fn draw(index: usize, row: &Row, clients: &[ClientId], concerned: bool) -> Markup {
@@ -80,7 +79,7 @@ fn draw(index: usize, row: &Row, clients: &[ClientId], concerned: bool) -> Marku
             span .time { (row.at_ms) }
             i {}
             span .text {
-                @if is_arrow && row.channel > 0 { small { (row.channel) } " " }
+                @if is_arrow { small { (row.who()) } " " }
                 (row.text)
             }
         }

@@ -12,10 +12,7 @@ use timeline::Kind;
 pub(crate) fn trace(outcome: &Outcome) -> String {
     let mut text = String::new();
     for row in timeline::rows(outcome) {
-        let who = row.client.map_or_else(String::new, |client| match row.channel {
-            0 => client.to_string(),
-            channel => format!("{client}{channel}"),
-        });
+        let who = row.who();
         let sign = match row.kind {
             Kind::Step => "#",
             Kind::Request => "->",
@@ -28,4 +25,30 @@ pub(crate) fn trace(outcome: &Outcome) -> String {
             .expect("a string takes any text");
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Violation;
+    use crate::recording::What;
+
+    #[test]
+    fn a_failed_run_is_shown_up_to_its_violation_with_the_history_of_its_message() {
+        let text = "leveret-scenario 1\na1 queue.declare queue=q\na1 publish key=q count=2\n\
+                    b1 get queue=q\nb1 reject requeue\nb1 consume queue=q\nb1 tx.select";
+        let mut outcome = crate::run(&text.parse().unwrap());
+        let mut violation = Violation::new("order", "A promise".into(), "it broke".into());
+        let mut events = outcome.recording.events.iter();
+        violation.event = events.position(|event| matches!(event.what, What::Dealt(_))).unwrap();
+        violation.message = Some("m1".into());
+        outcome.violation = Some(*violation);
+
+        let trace = outcome.trace();
+        assert!(trace.ends_with("!! A promise, but it broke. [order]\n"));
+        assert!(trace.contains("redelivered") && !trace.contains("tx.select"));
+        let page = outcome.html("a run");
+        let history = page.split_once("<ol").unwrap().1.split_once("</ol>").unwrap().0;
+        let methods = history.split("basic.").skip(1).map(|rest| rest.split_once(' ').unwrap().0);
+        assert_eq!(methods.collect::<Vec<_>>(), ["publish", "get-ok", "reject", "deliver"]);
+    }
 }

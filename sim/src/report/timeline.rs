@@ -33,6 +33,12 @@ pub(super) struct Row {
     pub messages: Vec<String>,
 }
 
+impl Row {
+    pub fn who(&self) -> String {
+        self.client.map_or_else(String::new, |client| client.label(self.channel))
+    }
+}
+
 /// The rows of a run, up to the end of the input in which it went wrong.
 pub(super) fn rows(outcome: &Outcome) -> Vec<Row> {
     let history = History::of(&outcome.recording);

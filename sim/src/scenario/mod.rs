@@ -65,6 +65,11 @@ impl ClientId {
     /// The client that drains and deletes everything at the end of a run.
     pub const AUDITOR: Self = Self(26 * 27);
 
+    /// A channel as a scenario names it, such as `a1`. Channel 0 is the client itself.
+    pub fn label(self, channel: u16) -> String {
+        if channel == 0 { self.to_string() } else { format!("{self}{channel}") }
+    }
+
     fn of_name(name: &str) -> Option<Self> {
         let letter = |byte: u8| byte.is_ascii_lowercase().then(|| u16::from(byte - b'a'));
         match *name.as_bytes() {

@@ -13,8 +13,10 @@ use crate::scenario::op::Link;
 use crate::scenario::{ClientId, Settings};
 use crate::violation::{Verdict, broken};
 
-/// How many ticks in a row may find work left over and yet put nothing out.
-const MAX_IDLE_TICKS: u32 = 20_000;
+/// How long ticks in a row may find work left over and yet put nothing out: for this many ticks,
+/// and beyond that until their slices add up to this many messages.
+const MAX_IDLE_TICKS: usize = 20;
+const MAX_IDLE_MESSAGES: usize = 200_000;
 /// A run that goes beyond either of these is taken never to end.
 const MAX_EVENTS: usize = 4_000_000;
 const MAX_OUTPUT_BYTES: usize = 1 << 30;
@@ -29,7 +31,7 @@ pub(super) struct Host<'a> {
     /// The connections with unwritten output.
     writing: Vec<Conn>,
     tick_scheduled: bool,
-    idle_ticks: u32,
+    idle_ticks: usize,
     output_bytes: usize,
 }
 
@@ -206,7 +208,8 @@ impl<'a> Host<'a> {
         writing.retain(|&conn| !self.sockets[conn].gone && self.record_output(conn));
         self.writing = writing;
         self.watch_deadline();
-        if self.idle_ticks > MAX_IDLE_TICKS {
+        let idle_messages = self.idle_ticks * self.recording.config.slice_messages;
+        if self.idle_ticks > MAX_IDLE_TICKS && idle_messages > MAX_IDLE_MESSAGES {
             broken!(
                 "liveness",
                 "The broker does not spin",

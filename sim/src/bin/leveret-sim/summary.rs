@@ -40,7 +40,7 @@ impl fmt::Display for Summary {
             writeln!(f, "{violation}\n  seeds:  {count}, the first {seed}")?;
             writeln!(
                 f,
-                "  shrunk: {steps} steps, in {}\n  repeat: {repeat}\n",
+                "  saved:  {steps} steps, in {}\n  repeat: {repeat}\n",
                 crate::quote(file)
             )?;
         }
