@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{bench, serve};
+use crate::{bench, inspect, serve};
 
 /// An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged.
 ///
@@ -20,6 +20,10 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Verify the data directory of a stopped broker, changing nothing
+    Check(inspect::Args),
+    /// Save all that is intact in a damaged data directory, and list what was lost
+    Repair(inspect::Args),
     /// Measure any AMQP 0-9-1 broker, checking every message
     Bench(bench::Args),
 }
@@ -37,6 +41,8 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
+        Some(Command::Check(args)) => inspect::check(&args),
+        Some(Command::Repair(args)) => inspect::repair(&args),
         Some(Command::Bench(args)) => bench::run(&args),
         None => serve::run(cli.serve),
     }

@@ -1,21 +1,22 @@
 //! Serving as a process of its own: flags, the log, signals and the limit on open files.
 
+use std::sync::Arc;
 use std::{io, thread};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use bytesize::ByteSize;
-use leveret_core::Config;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::signal_name;
-use tracing::{info, warn};
+use tracing::info;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 
-use crate::host::{Endpoint, Host, Stopper};
+use crate::disk::{self, DataDirectory};
+use crate::host::{Endpoint, Halt, Host, Stopper};
+use crate::settings::Settings;
 
 const AMQP_PORT: u16 = 5672;
-const LARGEST_MESSAGE_LIMIT: ByteSize = ByteSize::gib(1);
-/// Descriptors that clients cannot have, so that the broker can still open its own files.
+/// Descriptors that clients cannot have, besides those of the disk threads.
 const RESERVED_DESCRIPTORS: u64 = 256;
 /// How far the log's reader may fall behind before lines are dropped.
 const LOG_BACKLOG_LINES: usize = 16_384;
@@ -27,30 +28,16 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR:PORT")]
     listen: Vec<Endpoint>,
 
-    /// Keep everything in memory, durable queues and persistent messages included
-    #[arg(long)]
-    in_memory: bool,
-
-    /// The largest message body, such as 65536, 500kB or 16MiB; at most 1GiB [default: 128MiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_message_size)]
-    max_message_size: Option<usize>,
-}
-
-fn parse_message_size(text: &str) -> Result<usize, String> {
-    match text.trim().parse::<ByteSize>() {
-        Ok(size) if (ByteSize(1)..=LARGEST_MESSAGE_LIMIT).contains(&size) => Ok(size.0 as usize),
-        Ok(_) => Err(format!("the size must be from 1 byte to {LARGEST_MESSAGE_LIMIT}")),
-        Err(_) => Err("give a size such as 65536, 500kB or 16MiB".into()),
-    }
+    #[command(flatten)]
+    settings: Settings,
 }
 
 /// Serves until SIGTERM or SIGINT.
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let mut config = Config::default();
-    if let Some(max_message_bytes) = args.max_message_size {
-        config.max_message_bytes = max_message_bytes;
-    }
-    let max_connections = raise_connection_limit()?;
+    let config = args.settings.config();
+    let directory = args.settings.data_dir().map(DataDirectory::create).transpose()?.map(Arc::new);
+    let disk_descriptors = if directory.is_some() { disk::MAX_DESCRIPTORS } else { 0 };
+    let max_connections = raise_connection_limit(disk_descriptors)?;
 
     let default = args.listen.is_empty().then(|| Endpoint::loopback(AMQP_PORT));
     let mut listeners = Vec::new();
@@ -59,26 +46,34 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let _flush_on_exit = start_log();
-    info!("Leveret {}, for up to {max_connections} connections", env!("CARGO_PKG_VERSION"));
-    if !args.in_memory {
-        warn!("this version has no storage: a restart loses even durable queues");
+    info!(
+        "Leveret {}, for up to {max_connections} connections, with a memory limit of {}",
+        env!("CARGO_PKG_VERSION"),
+        ByteSize(config.memory_limit_bytes as u64)
+    );
+    match &directory {
+        Some(directory) => info!("data directory {directory}"),
+        None => info!("running in memory: a restart loses even durable queues"),
     }
     for listener in &listeners {
         info!("listening on {}", listener.address);
     }
-    let host = Host::new(config, listeners, max_connections).context("cannot start")?;
+    let host = Host::new(config, directory.as_ref(), listeners, max_connections).context("cannot start")?;
     stop_on_signals(host.stopper()).context("cannot handle signals")?;
-    info!("Server startup complete");
-    host.run().context("cannot poll the sockets")?;
+    host.run().map_err(|halt| match (halt, &directory) {
+        (Halt::Core(failure), Some(directory)) => directory.explain(&failure),
+        (halt, _) => halt.into(),
+    })?;
     info!("stopped");
     Ok(())
 }
 
 /// Raises the limit on open files as far as is allowed, and returns the clients' share of it.
-fn raise_connection_limit() -> anyhow::Result<usize> {
+fn raise_connection_limit(disk_descriptors: u64) -> anyhow::Result<usize> {
     let limit =
         rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
-    let share = limit - RESERVED_DESCRIPTORS.min(limit / 4);
+    let share = (limit - RESERVED_DESCRIPTORS.min(limit / 4)).saturating_sub(disk_descriptors);
+    ensure!(share > 0, "a limit of {limit} open files is too low; raise it with `ulimit -n`");
     Ok(share.try_into().unwrap_or(usize::MAX))
 }
 
@@ -99,31 +94,4 @@ fn stop_on_signals(stopper: Stopper) -> io::Result<()> {
         }
     })?;
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::parse_message_size;
-
-    #[test]
-    fn sizes_are_read_as_people_type_them() {
-        for (text, bytes) in [
-            ("65536", 65_536),
-            ("500kB", 500_000),
-            ("16MiB", 16 << 20),
-            (" 16 mib\r", 16 << 20),
-            ("16Mi", 16 << 20),
-            ("1.5M", 1_500_000),
-            ("1GiB", 1 << 30),
-        ] {
-            assert_eq!(parse_message_size(text), Ok(bytes), "{text:?}");
-        }
-    }
-
-    #[test]
-    fn impossible_sizes_are_refused() {
-        for text in ["", "0", "-1", "lots", "16 parsecs", "1025MiB", "99999999999999999999999EiB"] {
-            assert!(parse_message_size(text).is_err(), "{text:?}");
-        }
-    }
 }

@@ -1,29 +1,36 @@
-//! The event loop that drives the core from real sockets.
+//! The event loop that drives the core from real sockets and files.
 //!
-//! Each turn polls, accepts, reads once from every ready socket, rings the core's timers, and
-//! writes once to every socket that has output. Each step is bounded, and what is left over waits
-//! for the next turn, so no connection can starve another.
+//! Each turn polls, accepts, reads once from every ready socket, takes the disk's replies, rings
+//! the core's timers, and writes once to every socket that has output. Each step is bounded, and
+//! what is left over waits for the next turn, so no connection can starve another. A disk request
+//! goes to its thread the moment that the core makes it.
 
 mod acceptor;
 mod clock;
 mod listener;
+mod offline;
 mod socket;
 mod sockets;
 mod stopper;
+mod storage;
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use leveret_core::{Action, Broker, Config, ConnectionId, Input};
-use mio::{Events, Poll, Token};
+use leveret_core::{Action, Broker, Config, ConnectionId, Failure, Input};
+use mio::{Events, Poll, Token, Waker};
 use tracing::{info, warn};
 
 use self::acceptor::Acceptor;
 use self::clock::Clock;
 pub(crate) use self::listener::{Endpoint, Listener};
+pub(crate) use self::offline::run_offline;
 use self::socket::Received;
 use self::sockets::Sockets;
 pub(crate) use self::stopper::Stopper;
+use self::storage::Storage;
+use crate::disk::DataDirectory;
 use crate::password;
 
 /// The most that one socket may hand the core in a turn.
@@ -37,6 +44,8 @@ const LISTENERS: Token = Token(usize::MAX - 1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Phase {
+    /// The core is reading its directory, and clients wait in the listeners' backlogs.
+    Recovering,
     Serving,
     /// The core is closing its connections.
     Stopping,
@@ -44,7 +53,16 @@ enum Phase {
     Stopped,
 }
 
-/// A broker and its sockets. It stays on the thread that made it.
+/// Why a host gave up.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Halt {
+    #[error("cannot poll the sockets")]
+    Poll(#[from] io::Error),
+    #[error(transparent)]
+    Core(Failure),
+}
+
+/// A broker with its sockets and its disk. It stays on the thread that made it.
 pub(crate) struct Host {
     broker: Broker,
     clock: Clock,
@@ -52,27 +70,32 @@ pub(crate) struct Host {
     acceptor: Acceptor,
     sockets: Sockets,
     stopper: Stopper,
+    storage: Option<Storage>,
     phase: Phase,
+    failure: Option<Failure>,
 }
 
 impl Host {
-    /// A host that refuses new clients while it has `max_connections` sockets.
+    /// A host that refuses new clients while it has `max_connections` sockets. It has a `directory`
+    /// exactly if `config` has storage.
     pub fn new(
         config: Config,
+        directory: Option<&Arc<DataDirectory>>,
         listeners: Vec<Listener>,
         max_connections: usize,
     ) -> io::Result<Self> {
-        let mut seed = [0; 32];
-        getrandom::fill(&mut seed)?;
         let poll = Poll::new()?;
+        let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
         Ok(Self {
-            broker: Broker::new(config, seed),
+            broker: Broker::new(config, random_seed()?),
             clock: Clock::start(),
             acceptor: Acceptor::new(listeners, poll.registry(), LISTENERS)?,
             sockets: Sockets::new(max_connections),
-            stopper: Stopper::new(poll.registry(), WAKER)?,
+            stopper: Stopper::new(waker.clone()),
+            storage: directory.map(|directory| Storage::start(directory, waker)).transpose()?,
             poll,
-            phase: Phase::Serving,
+            phase: Phase::Recovering,
+            failure: None,
         })
     }
 
@@ -81,15 +104,22 @@ impl Host {
     }
 
     /// Serves until a [`Stopper`] is used and every connection has closed.
-    pub fn run(mut self) -> io::Result<()> {
+    pub fn run(mut self) -> Result<(), Halt> {
         let mut events = Events::with_capacity(EVENTS_PER_TURN);
         let mut buffer = vec![0; READ_BYTES];
+        if self.storage.is_none() {
+            self.start_serving();
+        }
+        self.act();
         while self.phase != Phase::Stopped || !self.sockets.is_empty() {
             match self.poll.poll(&mut events, self.timeout()) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result?,
             }
             self.turn(&events, &mut buffer);
+            if let Some(failure) = self.failure {
+                return Err(Halt::Core(failure));
+            }
         }
         Ok(())
     }
@@ -99,7 +129,8 @@ impl Host {
         if self.sockets.ready(0).is_some() {
             return Some(Duration::ZERO);
         }
-        let deadlines = [self.broker.deadline(), self.acceptor.deadline(), self.sockets.deadline()];
+        let accept_ms = self.acceptor.deadline().filter(|_| self.phase == Phase::Serving);
+        let deadlines = [self.broker.deadline(), accept_ms, self.sockets.deadline()];
         let deadline_ms = deadlines.into_iter().flatten().min()?;
         Some(Duration::from_millis(deadline_ms.saturating_sub(self.clock.monotonic_ms())))
     }
@@ -112,8 +143,12 @@ impl Host {
                 _ => self.sockets.note(event),
             }
         }
-        self.accept();
+        if self.phase == Phase::Serving {
+            self.accept();
+        }
         self.for_each_ready(|host, connection| host.read(connection, buffer));
+        // Replies come after reads, so that the batch which follows a sync takes all that has come.
+        self.hear_disk();
         // Timers come after reads, so that a stall of this process is not blamed on a client whose
         // heartbeat is waiting in its socket.
         let now_ms = self.clock.monotonic_ms();
@@ -133,8 +168,23 @@ impl Host {
         }
     }
 
+    fn start_serving(&mut self) {
+        if self.phase == Phase::Recovering {
+            self.phase = Phase::Serving;
+            info!("Server startup complete");
+        }
+    }
+
+    /// Takes only the replies that are there already, since each may lead to another.
+    fn hear_disk(&mut self) {
+        let Some(storage) = &self.storage else { return };
+        for (id, reply) in storage.replies.try_iter().collect::<Vec<_>>() {
+            self.tell(Input::Disk { id, reply });
+        }
+    }
+
     fn stop_if_asked(&mut self) {
-        if self.phase == Phase::Serving && self.stopper.is_asked() {
+        if matches!(self.phase, Phase::Recovering | Phase::Serving) && self.stopper.is_asked() {
             self.phase = Phase::Stopping;
             self.acceptor.close();
             self.tell(Input::Shutdown);
@@ -173,18 +223,27 @@ impl Host {
 
     /// Gives the core an input, and does all that it asks in return.
     fn tell(&mut self, input: Input<'_>) {
-        let now = self.clock.now();
-        self.broker.handle(now, input);
+        self.broker.handle(self.clock.now(), input);
+        self.act();
+    }
+
+    fn act(&mut self) {
         while let Some(action) = self.broker.poll_action() {
             match action {
                 Action::Write(connection) => self.sockets.set_has_output(connection, true),
                 Action::PauseReading(connection) => self.sockets.set_paused(connection, true),
                 Action::ResumeReading(connection) => self.sockets.set_paused(connection, false),
-                Action::Close(connection) => self.sockets.close(connection, now.monotonic_ms),
+                Action::Close(connection) => self.sockets.close(connection, self.clock.monotonic_ms()),
                 Action::CheckPassword { connection, user, password, .. } => {
                     let valid = password::is_valid(&user, password.expose());
-                    self.broker.handle(now, Input::PasswordChecked { connection, valid });
+                    self.broker.handle(self.clock.now(), Input::PasswordChecked { connection, valid });
                 }
+                Action::Disk { id, request } => {
+                    let storage = self.storage.as_ref().expect("only storage asks for a disk");
+                    storage.disk.ask(id, request);
+                }
+                Action::Ready => self.start_serving(),
+                Action::Failed(failure) => self.failure = Some(failure),
                 Action::Log(event) if event.is_warning() => warn!("{event}"),
                 Action::Log(event) => info!("{event}"),
                 Action::Stopped => self.phase = Phase::Stopped,
@@ -192,4 +251,10 @@ impl Host {
             }
         }
     }
+}
+
+fn random_seed() -> io::Result<[u8; 32]> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed)?;
+    Ok(seed)
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use mio::{Registry, Token, Waker};
+use mio::Waker;
 
 /// Asks a host to close its connections and return.
 #[derive(Clone)]
@@ -12,13 +12,12 @@ pub(crate) struct Stopper(Arc<Shared>);
 
 struct Shared {
     asked: AtomicBool,
-    waker: Waker,
+    waker: Arc<Waker>,
 }
 
 impl Stopper {
-    pub(super) fn new(registry: &Registry, token: Token) -> io::Result<Self> {
-        let waker = Waker::new(registry, token)?;
-        Ok(Self(Arc::new(Shared { asked: AtomicBool::new(false), waker })))
+    pub(super) fn new(waker: Arc<Waker>) -> Self {
+        Self(Arc::new(Shared { asked: AtomicBool::new(false), waker }))
     }
 
     /// Returns at once. Asking twice is harmless.

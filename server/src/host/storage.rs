@@ -1,0 +1,29 @@
+//! The disk threads as the loop sees them.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+
+use leveret_core::{DiskReply, RequestId};
+use mio::Waker;
+
+use crate::disk::{DataDirectory, Disk};
+
+pub(super) struct Storage {
+    pub disk: Disk,
+    /// The waker rings after each.
+    pub replies: Receiver<(RequestId, DiskReply)>,
+}
+
+impl Storage {
+    pub fn start(directory: &Arc<DataDirectory>, waker: Arc<Waker>) -> io::Result<Self> {
+        let (sender, replies) = mpsc::channel();
+        let disk = Disk::start(directory, move |id, reply| {
+            // A loop that has failed no longer listens.
+            if sender.send((id, reply)).is_ok() {
+                waker.wake().expect("the waker is open for as long as it is held");
+            }
+        })?;
+        Ok(Self { disk, replies })
+    }
+}
