@@ -4,21 +4,14 @@ use std::net::TcpListener;
 
 use leveret_core::wire::{ConnectionClose, Method};
 
-use crate::harness::{Client, Server, leveret};
-
-/// Runs a command that must fail, and returns what it said.
-fn failure(args: &[&str]) -> String {
-    let output = leveret(args).output().unwrap();
-    assert!(!output.status.success());
-    String::from_utf8(output.stderr).unwrap()
-}
+use crate::harness::{Client, Server, failure, leveret};
 
 #[test]
 fn version_and_help_go_to_standard_output() {
     let stdout = |flag| String::from_utf8(leveret(&[flag]).output().unwrap().stdout).unwrap();
     assert_eq!(stdout("--version"), format!("leveret {}\n", env!("CARGO_PKG_VERSION")));
     let help = stdout("--help");
-    for flag in ["--listen", "--in-memory", "--max-message-size"] {
+    for flag in ["--listen", "--data-dir", "--in-memory", "--memory-limit", "--max-message-size"] {
         assert!(help.contains(flag), "{help}");
     }
 }
@@ -38,6 +31,9 @@ fn port_in_use_is_one_line_that_says_what_to_do() {
 fn bad_values_are_answered_with_an_example() {
     assert!(failure(&["--listen", "5672"]).contains("such as 127.0.0.1:5672"));
     assert!(failure(&["--max-message-size", "big"]).contains("such as 65536"));
+    assert!(failure(&["--disk-free-limit", "10%"]).contains("such as 65536"));
+    assert!(failure(&["--memory-limit", "256"]).contains("give 32.0 MiB or more"));
+    assert!(failure(&["--in-memory", "--data-dir", "d"]).contains("cannot be used with"));
 }
 
 #[test]

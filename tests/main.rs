@@ -1,8 +1,11 @@
-//! The real binary on real sockets: what the simulator cannot see.
+//! The real binary on real sockets and files: what the simulator cannot see.
 
 mod command_line;
+mod damage;
 mod descriptors;
-mod harness;
+mod fixture;
+pub mod harness;
 mod patterns;
 mod readiness;
+mod restart;
 mod shutdown;

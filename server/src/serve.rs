@@ -34,7 +34,7 @@ pub(crate) struct Args {
 
 /// Serves until SIGTERM or SIGINT.
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let config = args.settings.config();
+    let config = args.settings.config()?;
     let directory = args.settings.data_dir().map(DataDirectory::create).transpose()?.map(Arc::new);
     let disk_descriptors = if directory.is_some() { disk::MAX_DESCRIPTORS } else { 0 };
     let max_connections = raise_connection_limit(disk_descriptors)?;
@@ -58,7 +58,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     for listener in &listeners {
         info!("listening on {}", listener.address);
     }
-    let host = Host::new(config, directory.as_ref(), listeners, max_connections).context("cannot start")?;
+    let host = Host::new(config, directory.as_ref(), listeners, max_connections)
+        .context("cannot start")?;
     stop_on_signals(host.stopper()).context("cannot handle signals")?;
     host.run().map_err(|halt| match (halt, &directory) {
         (Halt::Core(failure), Some(directory)) => directory.explain(&failure),

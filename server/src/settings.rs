@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use bytesize::ByteSize;
 use leveret_core::{Config, StorageConfig};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
@@ -44,9 +45,14 @@ impl Settings {
         (!self.in_memory).then_some(&self.data_dir)
     }
 
-    pub fn config(&self) -> Config {
+    pub fn config(&self) -> anyhow::Result<Config> {
         let mut config = Config::default();
-        config.memory_limit_bytes = self.memory_limit.unwrap_or_else(default_memory_limit);
+        config.memory_limit_bytes = match self.memory_limit {
+            Some(bytes) => bytes,
+            None => {
+                default_memory_limit().context("cannot size the memory; give --memory-limit")?
+            }
+        };
         if let Some(max_message_bytes) = self.max_message_size {
             config.max_message_bytes = max_message_bytes;
         }
@@ -58,18 +64,18 @@ impl Settings {
                 storage.free_limit_bytes = limit.0;
             }
         }
-        config
+        Ok(config)
     }
 }
 
-fn default_memory_limit() -> usize {
-    let (mut system, pid) = (System::new(), Pid::from_u32(std::process::id()));
+fn default_memory_limit() -> Result<usize, sysinfo::Error> {
+    let (mut system, pid) = (System::new()?, Pid::from_u32(std::process::id()));
     system.refresh_memory();
     let nothing_more = ProcessRefreshKind::nothing().without_tasks();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing_more);
     let cgroup = system.process(pid).and_then(|process| process.cgroup_limits());
     let allowed_bytes = cgroup.map_or(system.total_memory(), |limits| limits.total_memory);
-    saturate(ByteSize(allowed_bytes / 100 * DEFAULT_MEMORY_PERCENT).max(SMALLEST_MEMORY_LIMIT))
+    Ok(saturate(ByteSize(allowed_bytes / 100 * DEFAULT_MEMORY_PERCENT).max(SMALLEST_MEMORY_LIMIT)))
 }
 
 /// No process can use more, and the core may add to a limit without overflow.

@@ -1,6 +1,6 @@
 //! A blocking AMQP client on one channel, which reads only when it is told to.
 
-use std::io::{BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
 use leveret_core::wire::*;
@@ -36,12 +36,21 @@ impl Client {
         client
     }
 
+    /// As [`open`](Self::open), with confirms on and a durable queue declared.
+    pub fn confirming(address: SocketAddr, queue: &str) -> Self {
+        let mut client = Self::open(address);
+        client.call(QueueDeclare { queue, durable: true, ..Default::default() });
+        client.call(ConfirmSelect::default());
+        client
+    }
+
     /// Sends the credentials, and leaves the answer unread.
     pub fn log_in(&mut self, user: &str, password: &str) {
         self.unsent.extend(PROTOCOL_HEADER);
         assert_eq!(self.method().name(), "connection.start");
-        let capabilities =
-            OwnedTable::new().with("authentication_failure_close", Value::Bool(true));
+        let capabilities = OwnedTable::new()
+            .with("authentication_failure_close", Value::Bool(true))
+            .with("connection.blocked", Value::Bool(true));
         let properties = OwnedTable::new().with("capabilities", Value::Table(capabilities.view()));
         self.send(ConnectionStartOk {
             client_properties: properties.view(),
@@ -76,15 +85,43 @@ impl Client {
 
     /// Publishes to a queue, as mandatory.
     pub fn publish(&mut self, queue: &str, body: &[u8]) {
-        let routing_key = queue.as_bytes();
-        self.send(BasicPublish { routing_key, mandatory: true, ..Default::default() });
-        let properties = Properties::default().encode();
-        write_content(&mut self.unsent, CHANNEL, &properties, body, FRAME_MAX as usize);
+        self.publish_with("", queue, body, Properties::default());
+    }
+
+    pub fn publish_persistent(&mut self, queue: &str, body: &[u8]) {
+        self.publish_with(
+            "",
+            queue,
+            body,
+            Properties { delivery_mode: Some(2), ..Default::default() },
+        );
+    }
+
+    pub fn publish_with(&mut self, exchange: &str, key: &str, body: &[u8], properties: Properties) {
+        let (exchange, routing_key) = (exchange.as_bytes(), key.as_bytes());
+        self.send(BasicPublish { exchange, routing_key, mandatory: true, ..Default::default() });
+        write_content(&mut self.unsent, CHANNEL, &properties.encode(), body, FRAME_MAX as usize);
+    }
+
+    /// Reads confirms up to that of the channel's `count`th message.
+    pub fn await_confirms(&mut self, count: u64) {
+        while self.confirm().unwrap() < count {}
+    }
+
+    /// The tag of the next confirm, or the error that ended the connection.
+    pub fn confirm(&mut self) -> io::Result<u64> {
+        match Method::decode(self.try_frame()?.payload).unwrap() {
+            Method::BasicAck(ack) => Ok(ack.delivery_tag),
+            other => panic!("expected a confirm, got {other:?}"),
+        }
     }
 
     pub fn flush(&mut self) {
-        self.reader.get_mut().write_all(&self.unsent).unwrap();
-        self.unsent.clear();
+        self.try_flush().unwrap();
+    }
+
+    fn try_flush(&mut self) -> io::Result<()> {
+        self.reader.get_mut().write_all(&std::mem::take(&mut self.unsent))
     }
 
     /// Sends a method and returns its `-ok`.
@@ -104,21 +141,47 @@ impl Client {
         }
     }
 
+    /// How many messages are ready in a queue that must exist.
+    pub fn depth(&mut self, queue: &str) -> u64 {
+        match self.call(QueueDeclare { queue, passive: true, ..Default::default() }) {
+            Method::QueueDeclareOk(reply) => reply.message_count.into(),
+            _ => unreachable!(),
+        }
+    }
+
+    /// Consumes all that is ready in a queue.
+    pub fn drain(&mut self, queue: &str) -> Vec<Vec<u8>> {
+        let depth = self.depth(queue);
+        self.call(BasicConsume {
+            queue,
+            consumer_tag: "drain",
+            no_ack: true,
+            ..Default::default()
+        });
+        let bodies = (0..depth).map(|_| self.message("basic.deliver")).collect();
+        self.call(BasicCancel { consumer_tag: "drain", no_wait: false });
+        bodies
+    }
+
     pub fn consume(&mut self, queue: &str, no_ack: bool) {
         self.call(BasicConsume { queue, no_ack, ..Default::default() });
     }
 
     /// Flushes, and reads one frame.
     pub fn frame(&mut self) -> Frame<'_> {
-        self.flush();
+        self.try_frame().unwrap()
+    }
+
+    fn try_frame(&mut self) -> io::Result<Frame<'_>> {
+        self.try_flush()?;
         let mut header = [0; 7];
-        self.reader.read_exact(&mut header).unwrap();
+        self.reader.read_exact(&mut header)?;
         let payload_bytes = u32::from_be_bytes(*header.last_chunk().unwrap()) as usize;
         self.frame.clear();
         self.frame.extend(header);
         self.frame.resize(payload_bytes + FRAME_OVERHEAD_BYTES, 0);
-        self.reader.read_exact(&mut self.frame[header.len()..]).unwrap();
-        Frame::parse(&self.frame, FRAME_MAX as usize).unwrap().unwrap()
+        self.reader.read_exact(&mut self.frame[header.len()..])?;
+        Ok(Frame::parse(&self.frame, FRAME_MAX as usize).unwrap().unwrap())
     }
 
     fn payload(&mut self, kind: FrameKind) -> &[u8] {
@@ -134,6 +197,11 @@ impl Client {
     /// Reads a method of this name with its content, and returns the body.
     pub fn message(&mut self, name: &str) -> Vec<u8> {
         assert_eq!(self.method().name(), name);
+        self.content()
+    }
+
+    /// Reads the content that follows a method, and returns the body.
+    pub fn content(&mut self) -> Vec<u8> {
         let size = ContentHeader::decode(self.payload(FrameKind::Header)).unwrap().body_bytes;
         let mut body = Vec::new();
         while (body.len() as u64) < size {

@@ -1,12 +1,14 @@
-//! A broker process, and a client that shows every byte.
+//! A broker process, its data directory, and a client that shows every byte.
 
 mod client;
+mod data;
 mod server;
 
 use std::time::Duration;
 
 pub use client::Client;
-pub use server::{Server, leveret};
+pub use data::{Data, body};
+pub use server::{BINARY, Server, failure, leveret, wait_until};
 
 /// How long a test waits for anything before it fails instead of hanging.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -4,18 +4,34 @@ use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use super::PATIENCE;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_leveret");
+pub const BINARY: &str = env!("CARGO_BIN_EXE_leveret");
 const ANY_PORT: [&str; 3] = ["--in-memory", "--listen", "127.0.0.1:0"];
 
 pub fn leveret(args: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
     command.args(args);
     command
+}
+
+/// Runs a command that must fail, and returns what it said.
+pub fn failure(args: &[&str]) -> String {
+    let output = leveret(args).output().unwrap();
+    assert_eq!(output.status.code().map(|code| code > 0), Some(true), "{output:?}");
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+/// Polls for something that nothing announces.
+pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(1));
+    }
 }
 
 /// A broker that is killed when dropped. Its log is read only while a test waits for a line.
@@ -54,6 +70,10 @@ impl Server {
         server
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.addresses[0]
     }
@@ -86,9 +106,25 @@ impl Server {
         self.child.wait().unwrap()
     }
 
+    /// Stops the broker cleanly. Its clients should be gone, or it waits for them.
+    pub fn stop(mut self) {
+        self.signal("TERM");
+        assert!(self.wait_for_exit().success());
+    }
+
+    /// Kills the broker as `kill -9` does.
+    pub fn crash(self) {}
+
+    /// The most memory that has been resident.
+    pub fn peak_memory_bytes(&self) -> u64 {
+        let status = fs::read_to_string(self.proc("status")).unwrap();
+        let kib = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        kib.parse::<u64>().unwrap() * 1024
+    }
+
     /// Returns once the loop is seen blocked in the kernel, as one that spins never is.
     pub fn wait_until_asleep(&self) {
-        self.wait_until("the loop sleeps", || {
+        wait_until("the loop sleeps", || {
             fs::read_to_string(self.proc("status")).unwrap().contains("State:\tS")
         });
     }
@@ -97,20 +133,18 @@ impl Server {
         fs::read_dir(self.proc("fd")).unwrap().count()
     }
 
+    pub fn deleted_files_held_open(&self) -> usize {
+        let descriptors = fs::read_dir(self.proc("fd")).unwrap();
+        let targets = descriptors.filter_map(|entry| fs::read_link(entry.unwrap().path()).ok());
+        targets.filter(|target| target.to_string_lossy().ends_with("(deleted)")).count()
+    }
+
     pub fn wait_for_descriptors(&self, count: usize) {
-        self.wait_until("descriptors are released", || self.open_descriptors() == count);
+        wait_until("descriptors are released", || self.open_descriptors() == count);
     }
 
     fn proc(&self, file: &str) -> String {
         format!("/proc/{}/{file}", self.child.id())
-    }
-
-    fn wait_until(&self, what: &str, holds: impl Fn() -> bool) {
-        let start = Instant::now();
-        while !holds() {
-            assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-            thread::yield_now();
-        }
     }
 }
 

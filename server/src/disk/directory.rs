@@ -1,10 +1,10 @@
 //! A data directory that this process alone is using.
 
+use std::fmt;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
-use std::fmt;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use leveret_core::{Failure, FileName};

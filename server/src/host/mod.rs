@@ -233,10 +233,13 @@ impl Host {
                 Action::Write(connection) => self.sockets.set_has_output(connection, true),
                 Action::PauseReading(connection) => self.sockets.set_paused(connection, true),
                 Action::ResumeReading(connection) => self.sockets.set_paused(connection, false),
-                Action::Close(connection) => self.sockets.close(connection, self.clock.monotonic_ms()),
+                Action::Close(connection) => {
+                    self.sockets.close(connection, self.clock.monotonic_ms())
+                }
                 Action::CheckPassword { connection, user, password, .. } => {
                     let valid = password::is_valid(&user, password.expose());
-                    self.broker.handle(self.clock.now(), Input::PasswordChecked { connection, valid });
+                    self.broker
+                        .handle(self.clock.now(), Input::PasswordChecked { connection, valid });
                 }
                 Action::Disk { id, request } => {
                     let storage = self.storage.as_ref().expect("only storage asks for a disk");
