@@ -56,11 +56,18 @@ impl Replay for Replayer<'_> {
     }
 }
 
+/// No broker declares this many queues, and counting on from a larger id could overflow.
+fn plausible(id: StoredId) -> Option<StoredId> {
+    (id.0 < 1 << 62).then_some(id)
+}
+
 impl Replayer<'_> {
     fn try_apply(&mut self, record: Record, batch: &Bytes) -> Option<()> {
         let vhosts = &mut *self.vhosts;
         match record {
-            Record::NextQueueId { id } => vhosts.next_stored_id = vhosts.next_stored_id.max(id),
+            Record::NextQueueId { id } => {
+                vhosts.next_stored_id = vhosts.next_stored_id.max(plausible(id)?);
+            }
             Record::Exchange { vhost, name, kind, auto_delete, internal, arguments } => {
                 let (kind, arguments) = (ExchangeKind::named(kind)?, arguments.to_owned());
                 let definition = ExchangeDefinition {
@@ -144,7 +151,7 @@ impl Replayer<'_> {
         arguments: Table,
     ) -> Option<QueueId> {
         let vhost = self.vhosts.add_vhost(vhost);
-        let next_id = Var(stored_id.0.checked_add(1).filter(|&id| id < 1 << 62)?);
+        let next_id = plausible(Var(stored_id.0.checked_add(1)?))?;
         if self.vhosts.vhosts[vhost].queues.contains_key(name.as_bytes())
             || self.state.queues.contains_key(&stored_id)
         {
