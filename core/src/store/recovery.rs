@@ -142,6 +142,12 @@ impl Recovery {
         target: &mut impl Replay,
     ) -> Result<(), Failure> {
         self.sizes = files.into_iter().collect();
+        // New files get higher numbers, and the host lists none past the range of a name. Not even
+        // a repair may trade the old files for such.
+        if let Some(&file) = self.sizes.keys().find(|file| file.number >= 1 << 62) {
+            let cause = "its number is too high for a broker's file, so move it away";
+            return Err(Failure::Corrupt(Damage { file, offset: 0, cause }));
+        }
         if let Some(&newest) = self.sizes.keys().rfind(|file| file.kind == Checkpoint) {
             self.open(newest);
         } else if let Some(journal) = self.used_journal_after(0) {
