@@ -52,6 +52,8 @@ impl Broker {
             return;
         }
         self.cx.now = now;
+        self.cx.vhosts.set_time(now);
+        self.cx.vhosts.wake_queues();
         self.budget = self.cx.config.slice_messages;
         let outcome = self.dispatch(input).and_then(|()| self.settle());
         if let Some(last) = outcome.map_or_else(
@@ -67,6 +69,7 @@ impl Broker {
     fn settle(&mut self) -> Result<bool, Failure> {
         let now_ms = self.cx.now.monotonic_ms;
         loop {
+            self.cx.vhosts.wake_queues();
             self.connections.pump(&mut self.budget, &mut self.cx);
             self.connections.review_gate(&mut self.cx);
             self.connections.report(&mut self.cx);
@@ -95,6 +98,7 @@ impl Broker {
             self.cx.vhosts.store().is_some_and(|it| it.is_running() || it.is_stopping());
         (self.stage == Stage::Stopping || (is_inspection && is_inspected))
             && self.connections.is_empty()
+            && !self.cx.vhosts.has_dead_letters()
     }
 
     /// The next thing for the host to do.
@@ -116,7 +120,7 @@ impl Broker {
     pub fn deadline(&self) -> Option<u64> {
         if self.stage == Stage::Stopped {
             return None;
-        } else if self.cx.vhosts.has_work() {
+        } else if self.cx.vhosts.has_work() || self.cx.wants_tick {
             return Some(self.cx.now.monotonic_ms);
         }
         self.connections.deadline_ms(&self.cx).into_iter().chain(self.cx.vhosts.deadline_ms()).min()
@@ -166,7 +170,12 @@ impl Broker {
                 let waiting = mem::take(&mut cx.awaiting_disk);
                 self.resume_all(waiting);
             }
-            Input::Tick => connections.handle_timers(cx),
+            Input::Tick => {
+                cx.wants_tick = false;
+                connections.handle_timers(cx);
+                let waiting = mem::take(&mut cx.awaiting_disk);
+                self.resume_all(waiting);
+            }
             Input::Shutdown if self.stage == Stage::Serving => {
                 self.stage = Stage::Stopping;
                 for key in connections.keys() {

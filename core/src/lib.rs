@@ -44,6 +44,7 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+mod arguments;
 mod blob;
 mod broker;
 mod connection;

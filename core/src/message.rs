@@ -1,18 +1,35 @@
 //! The stored message: one run of bytes, the same in a queue's page and on disk.
 //!
 //! ```text
-//! persistent u8 | priority u8 | exchange length u8 | key length u8 | properties length u32
+//! flags u8 | priority u8 | exchange length u8 | key length u8 | properties length u32
 //! exchange | routing key | properties, as they came | body
 //! ```
 
 use alloc::vec::Vec;
 use core::mem;
 
+use crate::arguments::MAX_DURATION_MS;
 use crate::blob::Blob;
+use crate::exception::{Result, raise};
 use crate::memory::Meter;
-use crate::wire::Properties;
+use crate::wire::{Array, Properties, Value};
 
 const PREFIX_BYTES: usize = 8;
+
+/// The flags say which properties matter, so that most messages' are never decoded again.
+const PERSISTENT: u8 = 1;
+const HAS_EXPIRATION: u8 = 2;
+const HAS_MORE_KEYS: u8 = 4;
+
+/// Headers that list further routing keys. Consumers see the first and not the second.
+pub(crate) const CC_HEADER: &str = "CC";
+pub(crate) const BCC_HEADER: &str = "BCC";
+pub(crate) const DELAY_HEADER: &str = "x-delay";
+
+/// The milliseconds that an `expiration` property stands for, if it is valid.
+pub(crate) fn parse_expiration(text: &[u8]) -> Option<u64> {
+    str::from_utf8(text).ok()?.parse().ok().filter(|&ms| ms <= MAX_DURATION_MS as u64)
+}
 
 /// A view of a message, wherever it lies.
 #[derive(Debug, Clone, Copy)]
@@ -42,7 +59,49 @@ impl<'a> Message<'a> {
 
     #[inline]
     pub fn is_persistent(self) -> bool {
-        self.record[0] != 0
+        self.record[0] & PERSISTENT != 0
+    }
+
+    #[inline]
+    pub fn priority(self) -> u8 {
+        self.record[1]
+    }
+
+    #[inline]
+    pub fn expiration_ms(self) -> Option<u64> {
+        if self.record[0] & HAS_EXPIRATION == 0 {
+            return None;
+        }
+        parse_expiration(self.properties().expiration?)
+    }
+
+    /// How long a delayed exchange holds the message. Clients write the header in many types.
+    pub fn delay_ms(self) -> u64 {
+        let delay_ms = self.header(DELAY_HEADER).and_then(|value| match value {
+            Value::F32(number) => Some(number as i64),
+            Value::F64(number) => Some(number as i64),
+            value => value.as_integer().or_else(|| value.as_str()?.parse().ok()),
+        });
+        delay_ms.unwrap_or(0).clamp(0, MAX_DURATION_MS).unsigned_abs()
+    }
+
+    pub fn header(self, name: impl AsRef<[u8]>) -> Option<Value<'a>> {
+        self.properties().headers?.get(name)
+    }
+
+    /// The routing keys that a header lists. Items of other types are ignored.
+    pub fn header_keys(self, name: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let keys =
+            if let Some(Value::Array(keys)) = self.header(name) { keys } else { Array::default() };
+        keys.iter().filter_map(|key| if let Value::String(key) = key { Some(key) } else { None })
+    }
+
+    #[inline]
+    pub fn each_routing_key(self, mut f: impl FnMut(&'a [u8])) {
+        f(self.routing_key());
+        if self.record[0] & HAS_MORE_KEYS != 0 {
+            self.header_keys(CC_HEADER).chain(self.header_keys(BCC_HEADER)).for_each(f);
+        }
     }
 
     #[inline]
@@ -98,12 +157,20 @@ impl<'a> Message<'a> {
 }
 
 /// A message being put together: first its route, then its properties, then its body.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Draft {
     record: Vec<u8>,
 }
 
 impl Draft {
+    pub fn of(exchange: &[u8], routing_key: &[u8], properties: &Properties, body: &[u8]) -> Self {
+        let mut draft = Self::default();
+        draft.start(exchange, routing_key);
+        draft.describe(properties, &properties.encode(), body.len());
+        draft.extend_body(body);
+        draft
+    }
+
     /// Starts a new message in the old one's buffer.
     #[inline]
     pub fn start(&mut self, exchange: &[u8], routing_key: &[u8]) {
@@ -118,7 +185,15 @@ impl Draft {
     #[inline]
     pub fn describe(&mut self, properties: &Properties, raw: &[u8], body_bytes: usize) {
         let length = u32::try_from(raw.len()).expect("properties fit a frame");
-        self.record[0] = u8::from(properties.delivery_mode == Some(Properties::PERSISTENT));
+        let has_more_keys = properties.headers.is_some_and(|headers| {
+            headers
+                .iter()
+                .any(|(name, _)| name == CC_HEADER.as_bytes() || name == BCC_HEADER.as_bytes())
+        });
+        let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
+        self.record[0] = flag(properties.delivery_mode == Some(Properties::PERSISTENT), PERSISTENT)
+            | flag(properties.expiration.is_some(), HAS_EXPIRATION)
+            | flag(has_more_keys, HAS_MORE_KEYS);
         self.record[1] = properties.priority.unwrap_or(0);
         self.record[4..PREFIX_BYTES].copy_from_slice(&length.to_le_bytes());
         self.record.reserve_exact(raw.len() + body_bytes);
@@ -128,6 +203,45 @@ impl Draft {
     #[inline]
     pub fn extend_body(&mut self, part: &[u8]) {
         self.record.extend_from_slice(part);
+    }
+
+    /// Has the message stored whatever its delivery mode, which stays as it is.
+    pub fn make_persistent(&mut self) {
+        self.record[0] |= PERSISTENT;
+    }
+
+    /// Refuses routing headers that are not arrays.
+    #[inline]
+    pub fn check_routing_headers(&self) -> Result {
+        for name in
+            [CC_HEADER, BCC_HEADER].into_iter().filter(|_| self.record[0] & HAS_MORE_KEYS != 0)
+        {
+            if let Some(value) =
+                self.view().header(name).filter(|it| !matches!(it, Value::Array(_)))
+            {
+                raise!(
+                    PreconditionFailed,
+                    "invalid message: header '{name}' must be an array, got {}",
+                    value.type_name()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the `BCC` header, once the message is routed.
+    #[inline]
+    pub fn hide_blind_copies(&mut self) {
+        let message = self.view();
+        if self.record[0] & HAS_MORE_KEYS != 0 && message.header(BCC_HEADER).is_some() {
+            let properties = message.properties();
+            let headers = properties.headers.unwrap_or_default().replacing(BCC_HEADER, None);
+            let raw = Properties { headers: Some(headers.view()), ..properties }.encode();
+            let (old, length) =
+                (message.properties_start()..message.body_start(), raw.len() as u32);
+            self.record.splice(old, raw);
+            self.record[4..PREFIX_BYTES].copy_from_slice(&length.to_le_bytes());
+        }
     }
 
     #[inline]

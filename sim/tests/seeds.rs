@@ -28,6 +28,19 @@ const OUT_OF_REACH: &[&str] = &[
     "SweptHard",
     "TornTail",
     "UnackedShareReached",
+    "AckTimedOut",
+    "ActiveConsumerHandedOver",
+    "AlternateExchangeUsed",
+    "BackOffEnded",
+    "DeadLetterCycleBroken",
+    "DeadLetterPostponed",
+    "DeadLetterWaitedForRead",
+    "DeadLettersDeferred",
+    "DelayEnded",
+    "DeliveryLimitReached",
+    "PublishRefused",
+    "QueueExpired",
+    "ReplyQueueOpened",
 ];
 
 #[test]

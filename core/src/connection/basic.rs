@@ -6,11 +6,15 @@ use core::ops::RangeInclusive;
 use super::Context;
 use super::channel::{Call, Channel, Mode};
 use super::consumer::{Consumer, Prefetch};
+use super::link::Link;
 use super::queue::wire_count;
+use super::reply_to::PSEUDO_QUEUE;
 use super::unacked::{Unacked, UnackedTags};
+use crate::arguments::Arguments;
 use crate::exception::{Result, raise};
 use crate::marks::Mark;
-use crate::queue::{Delivery, Handover, Outcome};
+use crate::queue::{Delivery, Handover, Outcome, QueueType, Return, Terms};
+use crate::vhost::QueueId;
 use crate::wire::*;
 
 impl Call<'_> {
@@ -20,10 +24,11 @@ impl Call<'_> {
         }
         if qos.global {
             self.channel.prefetch.limit = qos.prefetch_count;
-            self.channel.wake_consumers(self.cx);
         } else {
-            self.channel.consumer_prefetch = qos.prefetch_count;
+            // As in RabbitMQ, this also lifts the shared limit.
+            (self.channel.consumer_prefetch, self.channel.prefetch.limit) = (qos.prefetch_count, 0);
         }
+        self.channel.wake_consumers(self.cx);
         self.reply(BasicQosOk {});
         Ok(())
     }
@@ -36,8 +41,11 @@ impl Call<'_> {
         if self.channel.consumers.len() >= limit {
             raise!(NotAllowed, "reached maximum ({limit}) of consumers per channel");
         }
-        let queue = self.queue_named(consume.queue)?;
-        self.cx.vhosts.check_consumer(queue, consume.exclusive)?;
+        let (queue, terms, timeout_ms) = if consume.queue == PSEUDO_QUEUE {
+            (self.open_reply_queue(consume)?, Terms { exclusive: true, priority: 0 }, None)
+        } else {
+            self.agree_terms(consume)?
+        };
         let tag: Box<str> = match consume.consumer_tag {
             "" => self.cx.unique_name("amq.ctag-").into(),
             tag => tag.into(),
@@ -50,11 +58,35 @@ impl Call<'_> {
             queue,
             no_ack: consume.no_ack,
             prefetch: Prefetch { limit: self.channel.consumer_prefetch, unacked: 0 },
+            timeout_ms,
             served_at: 0,
         });
         self.channel.consumers.insert(tag, id);
-        self.cx.vhosts.add_consumer(queue, id, consume.exclusive);
+        self.cx.vhosts.add_consumer(queue, id, terms);
         Ok(())
+    }
+
+    /// The queue for a new consumer, what it asks of that queue, and its ack timeout.
+    fn agree_terms(&self, consume: BasicConsume) -> Result<(QueueId, Terms, Option<u64>)> {
+        let id = self.queue_named(consume.queue)?;
+        let subject = &self.cx.vhosts.queue_resource(id);
+        let arguments = Arguments { table: consume.arguments, subject };
+        if arguments.has("x-stream-offset") {
+            return Err(arguments.invalid("x-stream-offset", "streams are not implemented"));
+        }
+        let priority = arguments.integer("x-priority", i64::MIN..=i64::MAX)?.unwrap_or(0);
+        let timeout_ms = self.ack_timeout_ms(id, arguments.duration_ms("x-consumer-timeout", 0)?);
+        if self.cx.vhosts.queue(id).kind() == QueueType::Quorum && self.channel.prefetch.limit > 0 {
+            raise!(NotImplemented, "{subject} does not support global qos");
+        }
+        self.cx.vhosts.check_consumer(id, consume.exclusive)?;
+        Ok((id, Terms { exclusive: consume.exclusive, priority }, timeout_ms))
+    }
+
+    /// The consumer's timeout, or else the queue's, or else the broker's. Zero turns it off.
+    fn ack_timeout_ms(&self, queue: QueueId, own_ms: Option<u64>) -> Option<u64> {
+        let queue_ms = self.cx.vhosts.queue(queue).consumer_timeout_ms();
+        own_ms.or(queue_ms).or(self.cx.config.consumer_timeout_ms).filter(|&ms| ms > 0)
     }
 
     pub(super) fn cancel(&mut self, BasicCancel { consumer_tag, no_wait }: BasicCancel) {
@@ -62,12 +94,13 @@ impl Call<'_> {
         self.reply_unless(no_wait, BasicCancelOk { consumer_tag });
     }
 
-    /// Whether the message for `get` is on disk. It is then asked for.
+    /// Whether the message for `get` is on disk, or behind others that must be dropped first.
     pub(super) fn must_read_for(&mut self, get: BasicGet) -> bool {
         let must_read =
-            self.queue_named(get.queue).is_ok_and(|queue| self.cx.vhosts.must_read_head(queue));
+            self.queue_named(get.queue).is_ok_and(|queue| !self.cx.vhosts.prepare_get(queue));
         if must_read {
             Mark::GetWaitedForRead.hit();
+            self.cx.wants_tick |= self.cx.vhosts.has_work();
         }
         must_read
     }
@@ -82,8 +115,11 @@ impl Call<'_> {
             );
         }
         let ready = self.cx.vhosts.queue(queue).ready_messages();
+        let (timeout_ms, now_ms) =
+            (self.ack_timeout_ms(queue, None).filter(|_| !get.no_ack), self.cx.now.monotonic_ms);
         let Self { channel, link, cx } = self;
-        let found = cx.vhosts.get(queue, |Delivery { position, message, redelivered }| {
+        let found = cx.vhosts.get(queue, |delivery| {
+            let Delivery { position, message, redelivered, .. } = delivery;
             let unacked = Unacked { queue, position, consumer: None };
             let get_ok = BasicGetOk {
                 delivery_tag: channel.unacked.issue((!get.no_ack).then_some(unacked)),
@@ -93,7 +129,8 @@ impl Call<'_> {
                 message_count: wire_count(ready - 1),
             };
             link.send(channel.number, get_ok);
-            link.send_content(channel.number, message);
+            link.send_delivered(channel.number, delivery);
+            channel.watch_ack(get_ok.delivery_tag, timeout_ms, now_ms, link);
             if get.no_ack { Handover::Final } else { Handover::AwaitsAck }
         });
         if found && !get.no_ack {
@@ -120,12 +157,27 @@ impl Call<'_> {
         if !requeue {
             raise!(NotImplemented, "requeue=false");
         }
-        self.channel.settle(UnackedTags::ALL, Outcome::Requeue, self.cx);
+        self.channel.settle(UnackedTags::ALL, Outcome::Requeue(Return::Abandoned), self.cx);
         Ok(())
     }
 }
 
 impl Channel {
+    #[inline]
+    pub(super) fn watch_ack(
+        &mut self,
+        tag: u64,
+        timeout_ms: Option<u64>,
+        now_ms: u64,
+        link: &mut Link,
+    ) {
+        if let Some(timeout_ms) = timeout_ms {
+            let deadline_ms = self.unacked.timeouts.start(tag, timeout_ms, now_ms);
+            link.ack_check_ms =
+                Some(link.ack_check_ms.map_or(deadline_ms, |ms| ms.min(deadline_ms)));
+        }
+    }
+
     #[inline]
     pub(super) fn settle(&mut self, tags: RangeInclusive<u64>, outcome: Outcome, cx: &mut Context) {
         for (_, entry) in self.unacked.take(tags) {

@@ -15,8 +15,9 @@ use super::tx::Transaction;
 use super::unacked::UnackedTags;
 use crate::exception::{Exception, Result, raise};
 use crate::marks::Mark;
-use crate::queue::{ConsumerId, Outcome};
+use crate::queue::{ConsumerId, Outcome, Return};
 use crate::store::Ticket;
+use crate::vhost::QueueId;
 use crate::wire::*;
 
 /// How a channel answers for its publishes.
@@ -47,6 +48,8 @@ pub(super) struct Channel {
     pub waiting: WaitingRoom,
     /// What an empty queue name stands for.
     pub last_queue: Option<Box<str>>,
+    /// The queue behind this channel's direct reply-to consumer.
+    pub reply_queue: Option<QueueId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,7 +107,7 @@ impl Channel {
         if let Mode::Transaction(transaction) = mem::take(&mut self.mode) {
             transaction.roll_back(&mut self.unacked);
         }
-        self.settle(UnackedTags::ALL, Outcome::Requeue, cx);
+        self.settle(UnackedTags::ALL, Outcome::Requeue(Return::Abandoned), cx);
         (self.assembly, self.held_reply) = (None, None);
     }
 
@@ -115,6 +118,7 @@ impl Channel {
         self.waiting.leave(id, &consumer);
         link.waiting.leave(id, &consumer);
         cx.unacked.waiting.leave(id, &consumer);
+        self.reply_queue.take_if(|queue| *queue == consumer.queue);
         cx.vhosts.remove_consumer(consumer.queue, id);
     }
 }
@@ -192,7 +196,7 @@ impl Call<'_> {
     }
 
     fn handle_method(&mut self, method: Method) -> Result {
-        let refusal = |requeue| if requeue { Outcome::Requeue } else { Outcome::Reject };
+        let refusal = |requeue, how| if requeue { Outcome::Requeue(how) } else { Outcome::Reject };
         match method {
             Method::ChannelOpen(_) => raise!(ChannelError, "second 'channel.open' seen"),
             Method::ChannelFlow(ChannelFlow { active: false }) => {
@@ -219,10 +223,14 @@ impl Call<'_> {
             Method::BasicCancelOk(_) => {}
             Method::BasicGet(it) => self.get(it)?,
             Method::BasicReject(it) => {
-                self.acknowledge(it.delivery_tag, false, refusal(it.requeue))?
+                self.acknowledge(it.delivery_tag, false, refusal(it.requeue, Return::Rejected))?
             }
             Method::BasicNack(it) => {
-                self.acknowledge(it.delivery_tag, it.multiple, refusal(it.requeue))?;
+                self.acknowledge(
+                    it.delivery_tag,
+                    it.multiple,
+                    refusal(it.requeue, Return::Nacked),
+                )?;
             }
             Method::BasicRecoverAsync(it) => self.recover(it.requeue)?,
             Method::BasicRecover(it) => {

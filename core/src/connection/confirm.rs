@@ -6,13 +6,14 @@ use super::channel::{Call, Mode};
 use super::link::Link;
 use crate::exception::{Result, raise};
 use crate::store::Ticket;
-use crate::wire::{BasicAck, ConfirmSelect, ConfirmSelectOk};
+use crate::wire::{BasicAck, BasicNack, ConfirmSelect, ConfirmSelectOk};
 
 /// Consecutive publishes that are answered together.
 #[derive(Debug, Clone, Copy)]
 struct Run {
     last: u64,
     ticket: Ticket,
+    is_accepted: bool,
 }
 
 #[derive(Debug, Default)]
@@ -29,19 +30,25 @@ impl Confirms {
 
     /// Notes a publish, which may be answered once `ticket` is good.
     #[inline]
-    pub fn record(&mut self, ticket: Ticket) {
+    pub fn record(&mut self, ticket: Ticket, is_accepted: bool) {
         match self.pending.back_mut() {
-            Some(run) if ticket <= run.ticket => run.last += 1,
+            Some(run) if ticket <= run.ticket && is_accepted == run.is_accepted => run.last += 1,
             run => {
                 let last = run.map_or(self.answered, |run| run.last) + 1;
-                self.pending.push_back(Run { last, ticket });
+                self.pending.push_back(Run { last, ticket, is_accepted });
             }
         }
     }
 
     pub fn send(&mut self, synced: Ticket, channel: u16, link: &mut Link) {
-        while let Some(Run { last, .. }) = self.pending.pop_front_if(|run| run.ticket <= synced) {
-            link.send(channel, BasicAck { delivery_tag: last, multiple: last > self.answered + 1 });
+        while let Some(Run { last, is_accepted, .. }) =
+            self.pending.pop_front_if(|run| run.ticket <= synced)
+        {
+            let (delivery_tag, multiple) = (last, last > self.answered + 1);
+            match is_accepted {
+                true => link.send(channel, BasicAck { delivery_tag, multiple }),
+                false => link.send(channel, BasicNack { delivery_tag, multiple, requeue: false }),
+            }
             self.answered = last;
         }
     }

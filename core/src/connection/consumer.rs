@@ -38,6 +38,7 @@ pub(crate) struct Consumer {
     pub(super) queue: QueueId,
     pub(super) no_ack: bool,
     pub(super) prefetch: Prefetch,
+    pub(super) timeout_ms: Option<u64>,
     /// The connection's count of deliveries when this consumer had its last.
     pub(super) served_at: u64,
 }
@@ -77,21 +78,23 @@ impl Consumer {
         delivery: Delivery,
         channel: &mut Channel,
         link: &mut Link,
+        now_ms: u64,
     ) -> Handover {
-        let Delivery { position, message, redelivered } = delivery;
+        let Delivery { position, message, redelivered, .. } = delivery;
         let unacked = Unacked { queue: self.queue, position, consumer: Some(id) };
         let delivery_tag = channel.unacked.issue((!self.no_ack).then_some(unacked));
         let (exchange, routing_key) = (message.exchange(), message.routing_key());
         let before_bytes = link.output.len();
         BasicDeliver { consumer_tag: &self.tag, delivery_tag, redelivered, exchange, routing_key }
             .write(link.output.frames(), self.channel);
-        link.send_content(self.channel, message);
+        link.send_delivered(self.channel, delivery);
         link.delivery_bytes += link.output.len() - before_bytes;
         link.deliveries += 1;
         self.served_at = link.deliveries;
         if self.no_ack {
             return Handover::Final;
         }
+        channel.watch_ack(delivery_tag, self.timeout_ms, now_ms, link);
         self.prefetch.unacked += 1;
         channel.prefetch.unacked += 1;
         Handover::AwaitsAck

@@ -47,8 +47,10 @@ pub(crate) struct Context {
     pub(super) reserved: Meter,
     pub(super) unacked: UnackedShare,
     pub gate: Gate,
-    /// Connections that the next answer from the disk may let go on.
+    /// Connections that the next answer from the disk, or the next slice of work, may let go on.
     pub awaiting_disk: BTreeSet<ConnectionKey>,
+    /// One of them waits for work that needs no disk.
+    pub wants_tick: bool,
     rng: ChaCha12Rng,
     /// Scratch space, so that a publish allocates nothing.
     pub(super) route: Route,
@@ -70,6 +72,7 @@ impl Context {
             unacked: UnackedShare::new(&config, &meter),
             gate: Gate::default(),
             awaiting_disk: BTreeSet::new(),
+            wants_tick: false,
             config,
             now: Now::default(),
             consumers: SlotMap::with_key(),

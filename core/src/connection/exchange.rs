@@ -3,7 +3,7 @@
 use super::channel::Call;
 use super::queue::strip_line_breaks;
 use crate::exception::{Result, raise};
-use crate::routing::{ExchangeKind, Rule};
+use crate::routing::Rule;
 use crate::vhost::{Destination, ExchangeDefinition, ExchangeId};
 use crate::wire::*;
 
@@ -30,12 +30,9 @@ impl Call<'_> {
         if declare.passive {
             self.exchange_named(declare.exchange)?;
         } else {
-            let Some(kind) = ExchangeKind::named(declare.kind) else {
-                raise!(PreconditionFailed, "unknown exchange type '{}'", declare.kind);
-            };
             let definition = ExchangeDefinition {
                 name: not_default(&strip_line_breaks(declare.exchange))?.into(),
-                kind,
+                kind: declare.kind.into(),
                 durable: declare.durable,
                 auto_delete: declare.auto_delete,
                 internal: declare.internal,

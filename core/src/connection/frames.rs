@@ -71,6 +71,9 @@ impl Connection {
                     continue;
                 }
             };
+            if cx.vhosts.has_urgent_work() && !is_first {
+                return Stop::Pump;
+            }
             if frame.kind == FrameKind::Method
                 && !STREAMING.contains(&MethodId::of_payload(frame.payload))
             {
@@ -168,7 +171,13 @@ impl Connection {
     }
 
     #[cold]
-    fn raise(&mut self, number: u16, exception: Exception, cause: MethodId, cx: &mut Context) {
+    pub(super) fn raise(
+        &mut self,
+        number: u16,
+        exception: Exception,
+        cause: MethodId,
+        cx: &mut Context,
+    ) {
         match self.channels.get_mut(&number) {
             Some(channel) if exception.spares_connection() => {
                 channel.fail(&exception, cause, &mut self.link, cx);

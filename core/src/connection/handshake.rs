@@ -23,6 +23,8 @@ const CAPABILITIES: &[&str] = &[
     "authentication_failure_close",
     "per_consumer_qos",
     "connection.blocked",
+    "consumer_priorities",
+    "direct_reply_to",
 ];
 
 /// Clients pick their behaviour by `product` and `version`, so those say RabbitMQ.

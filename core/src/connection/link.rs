@@ -9,8 +9,9 @@ use super::output::Output;
 use crate::host::ConnectionId;
 use crate::memory::Meter;
 use crate::message::Message;
+use crate::queue::Delivery;
 use crate::vhost::VhostId;
-use crate::wire::{Method, Table, Value};
+use crate::wire::{Method, Properties, Table, Value};
 
 /// The largest frame before tuning, which is all that a stranger can make the broker hold.
 const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
@@ -57,6 +58,8 @@ pub(super) struct Link {
     /// The memory of its half-received messages and open transactions, and when that last grew.
     pub reserved: Meter,
     pub reserved_ms: u64,
+    /// No unacked delivery is overdue before this time.
+    pub ack_check_ms: Option<u64>,
 }
 
 impl Link {
@@ -76,6 +79,7 @@ impl Link {
             waiting: WaitingRoom::default(),
             reserved,
             reserved_ms: 0,
+            ack_check_ms: None,
         }
     }
 
@@ -85,7 +89,22 @@ impl Link {
 
     #[inline]
     pub fn send_content(&mut self, channel: u16, message: Message) {
-        self.output.content(channel, message, self.frame_max_bytes);
+        self.output.content(channel, message, message.raw_properties(), self.frame_max_bytes);
+    }
+
+    /// Sends the content of a delivery, with its count if it has one.
+    #[inline]
+    pub fn send_delivered(&mut self, channel: u16, Delivery { message, count, .. }: Delivery) {
+        if count == 0 {
+            return self.send_content(channel, message);
+        }
+        let properties = message.properties();
+        let headers = properties
+            .headers
+            .unwrap_or_default()
+            .replacing("x-delivery-count", Some(Value::I64(count.into())));
+        let properties = Properties { headers: Some(headers.view()), ..properties }.encode();
+        self.output.content(channel, message, &properties, self.frame_max_bytes);
     }
 
     /// The unwritten output that the client asked for, which only not reading it can limit.

@@ -1,5 +1,6 @@
 //! One client's connection, from its first byte to its last.
 
+mod ack_timeout;
 mod basic;
 mod channel;
 mod confirm;
@@ -15,6 +16,7 @@ mod link;
 mod output;
 mod publish;
 mod queue;
+mod reply_to;
 mod sasl;
 mod table;
 mod tx;
@@ -41,6 +43,8 @@ use inbox::Inbox;
 use link::Link;
 use sasl::Mechanism;
 pub(crate) use table::Connections;
+
+const PAUSED_ACK_GRACE_MS: u64 = 1_000;
 
 slotmap::new_key_type! { pub(crate) struct ConnectionKey; }
 
@@ -159,9 +163,35 @@ impl Connection {
         }
     }
 
+    /// Closes the channels with an overdue ack. Says whether there were any.
+    fn handle_ack_timer(&mut self, cx: &mut Context) -> bool {
+        let now_ms = cx.now.monotonic_ms;
+        if self.link.ack_check_ms.is_none_or(|check_ms| check_ms > now_ms) {
+            return false;
+        }
+        if self.host.paused {
+            // The acks may well be among what the broker is not reading.
+            self.link.ack_check_ms = Some(now_ms + PAUSED_ACK_GRACE_MS);
+            return false;
+        }
+        let overdue = |channel: &Channel| {
+            Some((channel.number, channel.unacked.timeouts.overdue(channel.number, now_ms)?))
+        };
+        let overdue: Vec<_> =
+            self.channels.values().filter_map(|channel| overdue(channel)).collect();
+        let has_closed = !overdue.is_empty();
+        for (number, exception) in overdue {
+            Mark::AckTimedOut.hit();
+            self.raise(number, exception, MethodId::default(), cx);
+        }
+        self.link.ack_check_ms =
+            self.channels.values().filter_map(|it| it.unacked.timeouts.deadline_ms()).min();
+        has_closed
+    }
+
     fn deadline_ms(&self) -> Option<u64> {
         let phase = (!matches!(self.phase, Phase::Open)).then_some(self.phase_deadline_ms);
-        phase.into_iter().chain(self.heartbeat.deadline_ms()).min()
+        phase.into_iter().chain(self.heartbeat.deadline_ms()).chain(self.link.ack_check_ms).min()
     }
 
     pub fn shut_down(&mut self, cx: &mut Context) {

@@ -67,8 +67,8 @@ impl Output {
 
     /// Appends a message's header and body frames.
     #[inline]
-    pub fn content(&mut self, channel: u16, message: Message, frame_max: usize) {
-        let (properties, body) = (message.raw_properties(), message.body());
+    pub fn content(&mut self, channel: u16, message: Message, properties: &[u8], frame_max: usize) {
+        let body = message.body();
         let Some(shared) = message.shared() else {
             return wire::write_content(self.frames(), channel, properties, body, frame_max);
         };

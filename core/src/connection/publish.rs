@@ -5,10 +5,12 @@ use core::mem;
 
 use super::channel::{Call, Mode};
 use super::link::Link;
+use super::reply_to::PSEUDO_QUEUE;
+use crate::arguments::MAX_DURATION_MS;
 use crate::exception::{ReplyCode, Result, raise};
 use crate::host::Config;
 use crate::memory::Charge;
-use crate::message::{Draft, Message};
+use crate::message::{Draft, Message, parse_expiration};
 use crate::store::Ticket;
 use crate::wire::*;
 
@@ -50,8 +52,15 @@ impl Call<'_> {
         let assembly = self.channel.assembly.as_mut().expect("a publish is under way");
         let missing_bytes = match (assembly.missing_bytes, frame.kind) {
             (None, FrameKind::Header) => {
-                let body_bytes =
-                    accept_header(frame.payload, &mut assembly.draft, self.link, &self.cx.config)?;
+                let reply_address =
+                    self.channel.reply_queue.map(|id| &*self.cx.vhosts.queue(id).definition.name);
+                let body_bytes = accept_header(
+                    frame.payload,
+                    &mut assembly.draft,
+                    reply_address,
+                    self.link,
+                    &self.cx.config,
+                )?;
                 assembly.reservation.set(frame.payload.len() + body_bytes);
                 body_bytes
             }
@@ -82,7 +91,8 @@ impl Call<'_> {
     fn route(&mut self, Assembly { mut draft, mandatory, reservation, .. }: Assembly) -> Result {
         let cx = &mut *self.cx;
         cx.vhosts.route(self.link.vhost, draft.view(), &mut cx.route)?;
-        let queues = cx.route.queues();
+        draft.hide_blind_copies();
+        let queues = &cx.route.queues;
         if let Mode::Transaction(transaction) = &mut self.channel.mode {
             transaction.publish(draft, queues, mandatory, reservation);
             return Ok(());
@@ -90,9 +100,10 @@ impl Call<'_> {
         if mandatory && queues.is_empty() {
             send_return(self.link, self.channel.number, draft.view());
         }
-        let is_journalled = cx.vhosts.enqueue(&mut draft, queues);
+        let receipt = cx.vhosts.enqueue(&mut draft, queues);
         if let Mode::Confirm(confirms) = &mut self.channel.mode {
-            confirms.record(if is_journalled { cx.vhosts.ticket() } else { Ticket::default() });
+            let ticket = if receipt.is_journalled { cx.vhosts.ticket() } else { Ticket::default() };
+            confirms.record(ticket, receipt.refusals == 0);
         }
         if draft.memory_bytes() <= cx.config.page_bytes {
             cx.spare_draft = draft;
@@ -124,7 +135,13 @@ pub(super) fn check_size(header: ContentHeader, link: &Link, config: &Config) ->
 
 /// Checks a content header and adds it to `draft`. Returns the size of the body.
 #[inline]
-fn accept_header(payload: &[u8], draft: &mut Draft, link: &Link, config: &Config) -> Result<usize> {
+fn accept_header(
+    payload: &[u8],
+    draft: &mut Draft,
+    reply_address: Option<&str>,
+    link: &Link,
+    config: &Config,
+) -> Result<usize> {
     let malformed =
         |error| ReplyCode::FrameError.because(format_args!("cannot decode properties: {error}"));
     let header = ContentHeader::decode(payload).map_err(malformed)?;
@@ -146,7 +163,23 @@ fn accept_header(payload: &[u8], draft: &mut Draft, link: &Link, config: &Config
             "user_id property set to '{claimed}' but authenticated user was '{user}'"
         );
     }
-    draft.describe(&properties, header.properties, header.body_bytes as usize);
+    if let Some(text) = properties.expiration.filter(|text| parse_expiration(text).is_none()) {
+        raise!(
+            PreconditionFailed,
+            "invalid expiration '{}': expected milliseconds from 0 to {MAX_DURATION_MS}",
+            text.escape_ascii()
+        );
+    }
+    if properties.reply_to == Some(PSEUDO_QUEUE.as_bytes()) {
+        let Some(address) = reply_address else {
+            raise!(PreconditionFailed, "fast reply consumer does not exist")
+        };
+        let properties = Properties { reply_to: Some(address.as_bytes()), ..properties };
+        draft.describe(&properties, &properties.encode(), header.body_bytes as usize);
+    } else {
+        draft.describe(&properties, header.properties, header.body_bytes as usize);
+    }
+    draft.check_routing_headers()?;
     Ok(header.body_bytes as usize)
 }
 

@@ -4,10 +4,11 @@ use alloc::borrow::Cow;
 use alloc::boxed::Box;
 
 use super::channel::Call;
+use super::reply_to::PSEUDO_QUEUE;
 use crate::exception::{Result, raise};
 use crate::queue::QueueDefinition;
 use crate::routing::Rule;
-use crate::vhost::{Destination, QueueId};
+use crate::vhost::{Destination, QueueId, REPLY_PREFIX};
 use crate::wire::*;
 
 /// Names read from a file often keep their line ending, and RabbitMQ forgives that.
@@ -40,6 +41,9 @@ impl Call<'_> {
 
     pub(super) fn declare_queue(&mut self, declare: QueueDeclare) -> Result {
         let name = strip_line_breaks(declare.queue);
+        if name == PSEUDO_QUEUE || name.starts_with(REPLY_PREFIX) {
+            return self.declare_reply_queue(&name, declare.no_wait);
+        }
         let id = if declare.passive {
             self.cx.vhosts.queue_named(self.link.vhost, &name, self.link.id)?
         } else {
@@ -57,6 +61,7 @@ impl Call<'_> {
             };
             self.cx.vhosts.declare_queue(self.link.vhost, definition)?
         };
+        self.cx.vhosts.renew_lease(id);
         let queue = self.cx.vhosts.queue(id);
         let name = queue.definition.name.clone();
         let message_count = wire_count(queue.ready_messages());

@@ -27,7 +27,7 @@ pub(crate) struct Connections {
     /// The connections that the current input has changed, as a list and as a set.
     touched: Vec<ConnectionKey>,
     is_touched: SecondaryMap<ConnectionKey, ()>,
-    /// Connections that the broker has closed, and that may have been stalled.
+    /// Connections on which the broker has closed something, and that may have been stalled.
     pub failed: Vec<ConnectionKey>,
 }
 
@@ -97,6 +97,9 @@ impl Connections {
         while let Some(key) = self.timers.due(cx.now.monotonic_ms) {
             self.timers.clear(key, &mut self.slots[key].alarm);
             self.touch(key).handle_timer(cx);
+            if self.slots[key].handle_ack_timer(cx) {
+                self.failed.push(key);
+            }
         }
     }
 
@@ -110,6 +113,7 @@ impl Connections {
             consumers: &mut cx.consumers,
             config: &cx.config,
             meter: &cx.meter,
+            now_ms: cx.now.monotonic_ms,
             unacked: &mut cx.unacked,
             witnesses: cx.witnesses,
             actions: &mut cx.actions,
@@ -202,6 +206,7 @@ struct Recipients<'a> {
     consumers: &'a mut SlotMap<ConsumerId, Consumer>,
     config: &'a Config,
     meter: &'a Meter,
+    now_ms: u64,
     unacked: &'a mut UnackedShare,
     witnesses: Witnesses,
     actions: &'a mut VecDeque<Action>,
@@ -226,7 +231,7 @@ impl Outlets for Recipients<'_> {
             self.connections.touch(consumer.connection);
         let channel = channels.get_mut(&consumer.channel).expect(HAS_CHANNEL);
         self.witnesses.tell(self.actions, || Witness::Delivery(link.id));
-        let handover = consumer.deliver(id, delivery, channel, link);
+        let handover = consumer.deliver(id, delivery, channel, link, self.now_ms);
         buffers.set(link.output.memory_bytes() + inbox.memory_bytes());
         if handover == Handover::AwaitsAck {
             self.unacked.add();

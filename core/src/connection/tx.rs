@@ -81,16 +81,20 @@ impl Call<'_> {
 
     pub(super) fn commit(&mut self) -> Result {
         let Transaction { publishes, settlements } = self.take_transaction()?;
+        let mut refusals = 0;
         for Routed { mut draft, queues, mandatory, .. } in publishes {
             if mandatory && queues.is_empty() {
                 send_return(self.link, self.channel.number, draft.view());
             }
-            self.cx.vhosts.enqueue(&mut draft, &queues);
+            refusals += self.cx.vhosts.enqueue(&mut draft, &queues).refusals;
         }
         for (_, entry, outcome) in settlements {
             entry.settle(outcome, &mut self.channel.prefetch, self.cx);
         }
         self.channel.wake_consumers(self.cx);
+        if refusals > 0 {
+            raise!(PreconditionFailed, "partial tx completion");
+        }
         let ticket = self.cx.vhosts.ticket();
         self.reply_after(ticket, TxCommitOk {});
         Ok(())

@@ -3,6 +3,7 @@
 use alloc::collections::BTreeMap;
 use core::ops::RangeInclusive;
 
+use super::ack_timeout::AckTimeouts;
 use crate::exception::{Result, raise};
 use crate::queue::{ConsumerId, Position};
 use crate::vhost::QueueId;
@@ -20,6 +21,7 @@ pub(super) struct Unacked {
 pub(super) struct UnackedTags {
     last_tag: u64,
     entries: BTreeMap<u64, Unacked>,
+    pub timeouts: AckTimeouts,
 }
 
 impl UnackedTags {
@@ -53,7 +55,7 @@ impl UnackedTags {
 
     #[inline]
     pub fn take(&mut self, tags: RangeInclusive<u64>) -> impl Iterator<Item = (u64, Unacked)> {
-        self.entries.extract_if(tags, |_, _| true)
+        self.entries.extract_if(tags, |_, _| true).inspect(|&(tag, _)| self.timeouts.stop(tag))
     }
 
     pub fn put_back(&mut self, tag: u64, entry: Unacked) {

@@ -46,6 +46,9 @@ pub struct Config {
     /// How long a client may sit on half-sent messages or open transactions while others wait
     /// for the memory that they take.
     pub reservation_timeout_ms: u64,
+    /// A channel is closed when a delivery stays unacknowledged for this long, unless its queue
+    /// or consumer has a timeout of its own.
+    pub consumer_timeout_ms: Option<u64>,
     /// How to use the disk, or `None` to keep everything in memory.
     pub storage: Option<StorageConfig>,
 }
@@ -116,6 +119,7 @@ impl Default for Config {
             slice_messages: 16_384,
             memory_limit_bytes: 1024 * MIB,
             reservation_timeout_ms: 60_000,
+            consumer_timeout_ms: None,
             storage: None,
         }
     }

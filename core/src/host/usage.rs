@@ -17,8 +17,10 @@ pub struct Usage {
     pub consumers: usize,
     /// Messages waiting for a consumer.
     pub ready_messages: u64,
-    /// Messages delivered and not yet acknowledged.
+    /// Messages delivered and not yet acknowledged, in back-off, or about to be dead-lettered.
     pub unacked_messages: u64,
+    /// Messages that wait in delayed exchanges.
+    pub delayed_messages: u64,
     /// Timers that are set.
     pub timers: usize,
     /// Memory held by messages, whole or half received, and by connections' buffers.

@@ -9,7 +9,7 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use core::mem;
 
-use super::content::Deadline;
+use super::content::{Deadline, NEVER};
 use super::env::{Env, PageKey};
 use super::page::Page;
 use super::slots::{Tally, Weight};
@@ -30,6 +30,8 @@ pub(crate) struct Delivery<'a> {
     pub position: Position,
     pub message: Message<'a>,
     pub redelivered: bool,
+    /// The `x-delivery-count` to add, unless it is 0.
+    pub count: u16,
 }
 
 #[derive(Debug, Default)]
@@ -45,6 +47,8 @@ pub(super) struct Backlog {
     tails: Vec<u64>,
     pub ready: Tally,
     pub taken: u64,
+    /// Whether any message has had a deadline.
+    pub has_deadlines: bool,
 }
 
 impl Backlog {
@@ -66,13 +70,20 @@ impl Backlog {
 
     /// Adds a message, whose own record is in the journal already if it needs one.
     #[inline]
-    pub fn push(&mut self, lane: u8, message: Message, deadline: Deadline, env: &mut Env) {
+    pub fn push(
+        &mut self,
+        lane: u8,
+        message: Message,
+        deadline: Deadline,
+        env: &mut Env,
+    ) -> Position {
         let position = *self.tail(u64::from(lane) << LANE_SHIFT);
         if let Some(queue) = self.stored_id.filter(|_| message.is_persistent()) {
             let deadline_ms = Var(deadline.wrapping_add(1));
             env.record(Record::Enqueue { queue, position: Var(position), deadline_ms });
         }
         self.push_at(position, message, deadline, env);
+        Position(position)
     }
 
     /// `position` lies beyond the tail of its lane only in a replay, where transient messages
@@ -80,6 +91,7 @@ impl Backlog {
     #[inline]
     pub fn push_at(&mut self, position: u64, message: Message, deadline: Deadline, env: &Env) {
         *self.tail(position) = position + 1;
+        self.has_deadlines |= deadline != NEVER;
         self.ready += Weight::of(message).tally();
         if let Some((&key, page)) = self.pages.range_mut(..position).next_back()
             && let gap = position - key - page.slots.len() as u64
@@ -103,13 +115,45 @@ impl Backlog {
         Some(Position(key + self.pages[key].slots.head() as u64))
     }
 
+    /// The first ready message in the pages from `key` on.
+    pub fn head_from(&self, key: PageKey) -> Option<Position> {
+        let key = self.ready_pages.range(key..).next()?;
+        Some(Position(key + self.pages[key].slots.head() as u64))
+    }
+
+    /// The deadline of a message or, while it is on disk, a time no later.
+    #[inline]
+    pub fn deadline(&self, position: Position) -> Deadline {
+        if !self.has_deadlines {
+            return NEVER;
+        }
+        let (key, page) = self.page(position);
+        page.deadline((position.0 - key) as usize)
+    }
+
+    /// The weight of a message that is in memory. Any other is asked for.
+    pub fn fetch(&mut self, position: Position, env: &mut Env) -> Option<Weight> {
+        let weight = self.delivery(position).map(|delivery| Weight::of(delivery.message));
+        if weight.is_none() {
+            self.want(position, env);
+        }
+        weight
+    }
+
+    /// The journal's name for a taken message, if it is stored.
+    pub fn stored_entry(&self, position: Position) -> Option<StoredEntry> {
+        let (key, page) = self.page(position);
+        self.entry(position, page.slots.weight((position.0 - key) as usize))
+    }
+
     /// A ready or taken message, if it is in memory.
     #[inline]
     pub fn delivery(&self, position: Position) -> Option<Delivery<'_>> {
         let (key, page) = self.page(position);
         let index = (position.0 - key) as usize;
-        let redelivered = page.is_suspect || page.slots.returns(index) > 0;
-        Some(Delivery { position, message: page.message(index)?, redelivered })
+        let count = page.slots.returns(index);
+        let redelivered = page.is_suspect || count > 0;
+        Some(Delivery { position, message: page.message(index)?, redelivered, count })
     }
 
     #[inline]
@@ -138,14 +182,16 @@ impl Backlog {
         }
     }
 
-    /// Notes that a consumer gave a taken message back.
+    /// Notes that a consumer gave a taken message back, and says how often that has happened.
     #[inline]
-    pub fn count_return(&mut self, position: Position, env: &mut Env) {
+    pub fn count_return(&mut self, position: Position, env: &mut Env) -> u16 {
         let (key, page) = page_mut(&mut self.pages, position);
-        let weight = page.slots.count_return((position.0 - key) as usize);
+        let index = (position.0 - key) as usize;
+        let (weight, returns) = (page.slots.count_return(index), page.slots.returns(index));
         if let Some(entry) = self.entry(position, weight) {
             env.record(Record::Return { entry });
         }
+        returns
     }
 
     /// Makes a taken message ready again.

@@ -1,54 +1,87 @@
 //! Whose turn it is among one queue's consumers.
 
 use alloc::collections::BTreeMap;
+use core::cmp::Reverse;
 
 slotmap::new_key_type! {
     /// A consumer, somewhere. The queue knows no more about it.
     pub(crate) struct ConsumerId;
 }
 
+/// What a consumer asks of its queue.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Terms {
+    pub exclusive: bool,
+    pub priority: i64,
+}
+
+/// Higher priorities first, and then in turn.
+type Place = (Reverse<i64>, u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Seat {
+    InLine(Place),
+    Parked(i64),
+    /// Waiting to become the single active consumer.
+    Standby(Place),
+}
+
 /// Round robin over the consumers that may have room. One found without room is parked until its
 /// channel wakes it, so a delivery never walks past the busy ones.
 #[derive(Debug, Default)]
 pub(super) struct Consumers {
-    /// Each consumer's place in `line`, unless it is parked.
-    turns: BTreeMap<ConsumerId, Option<u64>>,
-    line: BTreeMap<u64, ConsumerId>,
+    seats: BTreeMap<ConsumerId, Seat>,
+    line: BTreeMap<Place, ConsumerId>,
+    standby: BTreeMap<Place, ConsumerId>,
     next_turn: u64,
     exclusive: bool,
 }
 
 impl Consumers {
+    #[inline]
     pub fn len(&self) -> usize {
-        self.turns.len()
+        self.seats.len()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ConsumerId> {
-        self.turns.keys().copied()
+        self.seats.keys().copied()
     }
 
     pub fn admits(&self, exclusive: bool) -> bool {
-        self.turns.is_empty() || !(exclusive || self.exclusive)
+        self.seats.is_empty() || !(exclusive || self.exclusive)
     }
 
-    pub fn add(&mut self, id: ConsumerId, exclusive: bool) {
-        self.exclusive = exclusive;
-        self.turns.insert(id, None);
-        self.wake(id);
+    pub fn add(&mut self, id: ConsumerId, terms: Terms, is_single_active: bool) {
+        self.exclusive = terms.exclusive;
+        if is_single_active && !self.seats.is_empty() {
+            let place = self.last_place(terms.priority);
+            self.seats.insert(id, Seat::Standby(place));
+            self.standby.insert(place, id);
+        } else {
+            self.line_up(id, terms.priority);
+        }
     }
 
     pub fn remove(&mut self, id: ConsumerId) {
-        if let Some(Some(turn)) = self.turns.remove(&id) {
-            self.line.remove(&turn);
+        match self.seats.remove(&id) {
+            Some(Seat::Standby(place)) => {
+                self.standby.remove(&place);
+                return;
+            }
+            Some(Seat::InLine(place)) => drop(self.line.remove(&place)),
+            Some(Seat::Parked(_)) => {}
+            None => return,
+        }
+        if let Some(((Reverse(priority), _), successor)) = self.standby.pop_first() {
+            crate::marks::Mark::ActiveConsumerHandedOver.hit();
+            self.line_up(successor, priority);
         }
     }
 
     /// Puts a parked consumer at the back of the line.
     pub fn wake(&mut self, id: ConsumerId) {
-        if let Some(turn @ None) = self.turns.get_mut(&id) {
-            *turn = Some(self.next_turn);
-            self.line.insert(self.next_turn, id);
-            self.next_turn += 1;
+        if let Some(&Seat::Parked(priority)) = self.seats.get(&id) {
+            self.line_up(id, priority);
         }
     }
 
@@ -57,17 +90,28 @@ impl Consumers {
         self.line.first_key_value().map(|(_, &id)| id)
     }
 
-    pub fn park_front(&mut self) -> ConsumerId {
-        let (_, id) = self.line.pop_first().expect("a consumer is in line");
-        self.turns.insert(id, None);
-        id
+    pub fn park_front(&mut self) {
+        let ((Reverse(priority), _), id) = self.line.pop_first().expect("a consumer is in line");
+        self.seats.insert(id, Seat::Parked(priority));
     }
 
     #[inline]
     pub fn rotate(&mut self) {
-        if self.line.len() > 1 {
-            let id = self.park_front();
-            self.wake(id);
+        if self.line.len() > 1
+            && let Some(((Reverse(priority), _), id)) = self.line.pop_first()
+        {
+            self.line_up(id, priority);
         }
+    }
+
+    fn line_up(&mut self, id: ConsumerId, priority: i64) {
+        let place = self.last_place(priority);
+        self.seats.insert(id, Seat::InLine(place));
+        self.line.insert(place, id);
+    }
+
+    fn last_place(&mut self, priority: i64) -> Place {
+        self.next_turn += 1;
+        (Reverse(priority), self.next_turn)
     }
 }

@@ -14,6 +14,8 @@ pub(crate) type PageKey = u64;
 pub(crate) struct Env {
     /// `None` without a disk, and during a replay, which must not be journalled again.
     pub store: Option<Box<Store>>,
+    /// Milliseconds since the Unix epoch, by a clock that never jumps.
+    pub now_ms: u64,
     pub meter: Meter,
     pub page_bytes: usize,
     pub memory_limit_bytes: usize,
@@ -33,6 +35,10 @@ impl Env {
         if let Some(store) = &mut self.store {
             store.journal.append_topology(record);
         }
+    }
+
+    pub fn is_disk_behind(&self) -> bool {
+        self.store.as_deref().is_some_and(Store::is_behind)
     }
 
     /// Whether memory is so short that only what is needed this moment should stay in it.

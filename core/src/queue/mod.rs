@@ -3,25 +3,36 @@
 mod backlog;
 mod consumers;
 mod content;
+mod dead_letter;
+mod delay;
 mod env;
+mod flow;
+mod lease;
+mod limit;
+mod options;
 mod page;
 mod paging;
+mod retry;
 mod slots;
 mod stored;
 
 use alloc::boxed::Box;
+use core::mem;
 
 use crate::host::ConnectionId;
 use crate::marks::Mark;
 use crate::message::Message;
-use crate::store::StoredId;
+use crate::store::{Record, StoredId, Var};
 use crate::wire::OwnedTable;
 use backlog::Backlog;
 pub(crate) use backlog::{Delivery, Position};
-pub(crate) use consumers::ConsumerId;
 use consumers::Consumers;
-use content::NEVER;
+pub(crate) use consumers::{ConsumerId, Terms};
+pub(crate) use content::NEVER;
+pub(crate) use dead_letter::{DeadLetters, Reason};
 pub(crate) use env::{Env, PageKey};
+use limit::Overflow;
+pub(crate) use options::{Features, QueueType, SIGNIFICANT_ARGUMENTS};
 pub(crate) use paging::{Arrival, Pressure};
 use slots::Weight;
 
@@ -59,7 +70,24 @@ pub(crate) enum Handover {
 pub(crate) enum Outcome {
     Ack,
     Reject,
-    Requeue,
+    Requeue(Return),
+}
+
+/// How a message came back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Return {
+    Rejected,
+    Nacked,
+    /// Its channel closed or asked to recover.
+    Abandoned,
+}
+
+/// What a queue does with a new message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Admission {
+    Accept,
+    Refuse,
+    RefuseAndDeadLetter,
 }
 
 #[derive(Debug)]
@@ -67,19 +95,66 @@ pub(crate) struct Queue {
     pub definition: QueueDefinition,
     backlog: Backlog,
     consumers: Consumers,
+    features: Option<Box<Features>>,
 }
 
 impl Queue {
-    pub fn new(definition: QueueDefinition, stored_id: Option<StoredId>) -> Self {
+    pub fn new(
+        definition: QueueDefinition,
+        features: Option<Box<Features>>,
+        stored_id: Option<StoredId>,
+    ) -> Self {
         let mut backlog = Backlog::default();
         backlog.stored_id = stored_id;
-        Self { definition, backlog, consumers: Consumers::default() }
+        Self { definition, backlog, consumers: Consumers::default(), features }
+    }
+
+    #[inline]
+    fn feature<'a, T>(&'a self, pick: impl FnOnce(&'a Features) -> Option<T>) -> Option<T> {
+        self.features.as_deref().and_then(pick)
+    }
+
+    fn feature_mut<'a, T>(
+        &'a mut self,
+        pick: impl FnOnce(&'a mut Features) -> Option<T>,
+    ) -> Option<T> {
+        self.features.as_deref_mut().and_then(pick)
     }
 
     /// Set if the queue survives a restart.
     #[inline]
     pub fn stored_id(&self) -> Option<StoredId> {
         self.backlog.stored_id
+    }
+
+    #[inline]
+    pub fn kind(&self) -> QueueType {
+        self.features.as_deref().map(Features::kind).unwrap_or_default()
+    }
+
+    /// Whether this is the hidden queue of a delayed exchange, whose name it bears.
+    #[inline]
+    pub fn is_delay_queue(&self) -> bool {
+        self.feature(|it| it.schedule.as_ref()).is_some()
+    }
+
+    /// Whether transient messages are stored too.
+    #[inline]
+    pub fn stores_all(&self) -> bool {
+        self.stored_id().is_some() && (self.kind() == QueueType::Quorum || self.is_delay_queue())
+    }
+
+    #[inline]
+    pub fn has_length_limit(&self) -> bool {
+        self.feature(|it| it.limit.as_ref()).is_some()
+    }
+
+    pub fn republishes(&self) -> bool {
+        self.feature(|it| it.dead_letters.as_ref()).is_some()
+    }
+
+    pub fn consumer_timeout_ms(&self) -> Option<u64> {
+        self.feature(|it| it.consumer_timeout_ms)
     }
 
     pub fn ready_messages(&self) -> u64 {
@@ -90,6 +165,12 @@ impl Queue {
         self.backlog.taken
     }
 
+    /// The messages that wait for a consumer, now or after their back-off.
+    pub fn waiting_messages(&self) -> u64 {
+        self.ready_messages()
+            + self.feature(|it| it.retry.as_ref()).map_or(0, |it| it.waiting.len() as u64)
+    }
+
     pub fn consumer_count(&self) -> usize {
         self.consumers.len()
     }
@@ -98,16 +179,25 @@ impl Queue {
         self.consumers.ids()
     }
 
+    fn is_single_active(&self) -> bool {
+        self.features.as_ref().is_some_and(|it| it.single_active_consumer)
+    }
+
     pub fn admits_consumer(&self, exclusive: bool) -> bool {
-        self.consumers.admits(exclusive)
+        self.consumers.admits(exclusive) && !(exclusive && self.is_single_active())
     }
 
-    pub fn add_consumer(&mut self, id: ConsumerId, exclusive: bool) {
-        self.consumers.add(id, exclusive);
+    pub fn add_consumer(&mut self, id: ConsumerId, mut terms: Terms) {
+        // Only a quorum queue chooses its single active consumer by priority.
+        if self.is_single_active() && self.kind() == QueueType::Classic {
+            terms.priority = 0;
+        }
+        self.consumers.add(id, terms, self.is_single_active());
     }
 
-    pub fn remove_consumer(&mut self, id: ConsumerId) {
+    pub fn remove_consumer(&mut self, id: ConsumerId, env: &mut Env) {
         self.consumers.remove(id);
+        self.renew_lease(env);
     }
 
     /// Notes that a consumer which had no room may have some now.
@@ -115,73 +205,89 @@ impl Queue {
         self.consumers.wake(id);
     }
 
+    pub fn renew_lease(&mut self, env: &mut Env) {
+        if let Some(lease) = self.feature_mut(|it| it.lease.as_mut()) {
+            lease.renew(env.now_ms);
+        }
+    }
+
+    /// When the queue is deleted, unless it is used before.
+    pub fn lease_ends_ms(&self) -> Option<u64> {
+        self.feature(|it| Some(it.lease.as_ref()?.ends_ms)).filter(|_| self.consumers.len() == 0)
+    }
+
     #[inline]
-    pub fn admit(&mut self, message: Message, env: &mut Env) {
-        self.backlog.push(0, message, NEVER, env);
+    pub fn admission(&self, message: Message) -> Admission {
+        let Some(limit) = self.feature(|it| it.limit.as_ref()) else { return Admission::Accept };
+        if !limit.refuses(self.backlog.ready, Weight::of(message).tally(), self.kind()) {
+            return Admission::Accept;
+        }
+        Mark::PublishRefused.hit();
+        match limit.overflow {
+            Overflow::RejectPublishAndDeadLetter if self.republishes() => {
+                Admission::RefuseAndDeadLetter
+            }
+            _ => Admission::Refuse,
+        }
+    }
+
+    /// Takes a message in, to keep or to dead-letter.
+    #[inline]
+    pub fn admit(&mut self, message: Message, admission: Admission, env: &mut Env) {
+        let after = |ms: Option<u64>| ms.map_or(NEVER, |ms| env.now_ms + ms);
+        let mut deadline = after(message.expiration_ms());
+        let Some(features) = &mut self.features else {
+            self.backlog.push(0, message, deadline, env);
+            return;
+        };
+        deadline = match features.schedule {
+            Some(_) => after(Some(message.delay_ms())),
+            None => deadline.min(after(features.message_ttl_ms)),
+        };
+        let position = self.backlog.push(features.lane(message.priority()), message, deadline, env);
+        if let Some(schedule) = &mut features.schedule {
+            schedule.note(self.backlog.page(position).0, deadline);
+        }
+        if admission == Admission::RefuseAndDeadLetter {
+            self.backlog.take(position, Weight::of(message));
+            self.discard(position, Reason::MaxLength, env);
+        }
     }
 
     #[inline]
     pub fn settle(&mut self, position: Position, outcome: Outcome, env: &mut Env) {
         match outcome {
-            Outcome::Ack | Outcome::Reject => self.backlog.settle(position, env),
-            Outcome::Requeue => {
-                self.backlog.count_return(position, env);
-                self.backlog.put_back(position);
-            }
+            Outcome::Ack => self.backlog.settle(position, env),
+            Outcome::Reject => self.discard(position, Reason::Rejected, env),
+            Outcome::Requeue(how) => self.requeue(position, how, env),
         }
     }
 
-    pub fn purge(&mut self, env: &mut Env) -> u64 {
-        self.backlog.purge(env)
-    }
-
-    /// Whether [`pump`](Self::pump) has anything to do.
     #[inline]
-    pub fn is_runnable(&self) -> bool {
-        self.consumers.front().is_some() && self.backlog.has_head_at_hand()
-    }
-
-    /// Delivers at most `limit` messages, and says how many.
-    pub fn pump(&mut self, outlets: &mut impl Outlets, limit: usize, env: &mut Env) -> usize {
-        let mut delivered = 0;
-        while delivered < limit
-            && self.backlog.ready.count > 0
-            && let Some(consumer) = self.consumers.front()
+    fn requeue(&mut self, position: Position, how: Return, env: &mut Env) {
+        let returns = self.backlog.count_return(position, env);
+        if self.feature(|it| it.delivery_limit).is_some_and(|limit| u64::from(returns) > limit) {
+            Mark::DeliveryLimitReached.hit();
+            self.discard(position, Reason::DeliveryLimit, env);
+        } else if let Some(retry) = self.features.as_mut().and_then(|it| it.retry.as_mut())
+            && let Some(delay_ms) = retry.delay_ms(how, returns)
         {
-            if !outlets.has_room(consumer) {
-                Mark::ConsumerParked.hit();
-                self.consumers.park_front();
-            } else if self.hand_over(|delivery| outlets.deliver(consumer, delivery), env) {
-                self.consumers.rotate();
-                delivered += 1;
-            } else {
-                break;
+            let until_ms = env.now_ms + delay_ms;
+            retry.waiting.insert((until_ms, position));
+            if let Some(entry) = self.backlog.stored_entry(position) {
+                env.record(Record::BackOff { entry, until_ms: Var(until_ms) });
             }
+        } else {
+            self.backlog.put_back(position);
         }
-        self.backlog.read_ahead(env);
-        delivered
     }
 
-    /// Whether the next message must be read before it can be handed over. The read is asked for.
-    pub fn must_read_head(&mut self, env: &mut Env) -> bool {
-        let head = self.backlog.head().filter(|&head| self.backlog.delivery(head).is_none());
-        head.inspect(|&head| self.backlog.want(head, env)).is_some()
-    }
-
-    /// Gives the next message to `receive`, and says whether one was at hand.
-    #[inline]
-    pub fn hand_over(&mut self, receive: impl FnOnce(Delivery) -> Handover, env: &mut Env) -> bool {
-        let Some(position) = self.backlog.head() else { return false };
-        let Some(delivery) = self.backlog.delivery(position) else {
-            self.backlog.want(position, env);
-            return false;
-        };
-        let weight = Weight::of(delivery.message);
-        let handover = receive(delivery);
-        self.backlog.take(position, weight);
-        if handover == Handover::Final {
-            self.backlog.settle(position, env);
+    /// Forgets the [waiting](Self::waiting_messages) messages, and says how many they were.
+    pub fn purge(&mut self, env: &mut Env) -> u64 {
+        let in_back_off = self.feature_mut(|it| Some(mem::take(&mut it.retry.as_mut()?.waiting)));
+        for (_, position) in in_back_off.unwrap_or_default() {
+            self.backlog.put_back(position);
         }
-        true
+        self.backlog.purge(env)
     }
 }

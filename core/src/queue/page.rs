@@ -33,6 +33,9 @@ pub(super) struct Page {
     held: u16,
     /// No deadline in the page is earlier.
     pub earliest: Deadline,
+    /// The index and deadline of the head when the page left memory, which saves a read to find
+    /// that it is not due.
+    evicted_head: (u16, Deadline),
     charge: Charge,
 }
 
@@ -52,6 +55,7 @@ impl Page {
             is_suspect: false,
             held: 0,
             earliest: NEVER,
+            evicted_head: (0, 0),
             charge: meter.charge(0),
         };
         page.push(0, message, deadline);
@@ -114,6 +118,17 @@ impl Page {
     pub fn message(&self, index: usize) -> Option<Message<'_>> {
         let content = self.content.as_ref()?;
         Some(content.get(index, self.slots.len()).expect("content is checked when it is read"))
+    }
+
+    /// The deadline of a message or, if that would take a read, a time no later.
+    #[inline]
+    pub fn deadline(&self, index: usize) -> Deadline {
+        match (&self.content, self.evicted_head) {
+            _ if self.earliest == NEVER || self.is_single => self.earliest,
+            (Some(content), _) => content.deadline(index, self.slots.len()),
+            (None, (head, deadline)) if usize::from(head) == index => deadline.max(self.earliest),
+            (None, _) => self.earliest,
+        }
     }
 
     #[inline]
@@ -191,6 +206,7 @@ impl Page {
     /// Drops messages that have been [stored](Self::store) from memory.
     pub fn evict(&mut self) {
         assert!(self.extent.is_some(), "a page is stored before it is evicted");
+        self.evicted_head = (self.slots.head() as u16, self.deadline(self.slots.head()));
         self.content = None;
     }
 
@@ -239,6 +255,7 @@ impl Page {
             is_suspect: record.suspect,
             held: record.len,
             earliest: record.deadline_ms.0.wrapping_sub(1),
+            evicted_head: (0, 0),
             charge: meter.charge(0),
         };
         page.recharge();

@@ -11,6 +11,9 @@ use crate::marks::Mark;
 /// How many pages from the head on are kept in memory for consumers, if they are of normal size.
 const WINDOW_PAGES: usize = 8;
 
+/// Delayed messages that are due within this time stay in memory if there is room.
+const DUE_SOON_MS: u64 = 10_000;
+
 /// How hard to push pages out of memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Pressure {
@@ -76,15 +79,27 @@ impl Queue {
         let window = match pressure {
             Pressure::Gentle if self.consumer_count() > 0 => WINDOW_PAGES,
             Pressure::Gentle => 1,
-            Pressure::Hard => self.is_runnable().into(),
+            Pressure::Hard => (self.next_work_ms() <= env.now_ms).into(),
+        };
+        let mut window: Vec<_> = self.backlog.window(env.page_bytes).take(window).collect();
+        let features = self.features.as_deref();
+        let dead_letter = features.and_then(|it| it.dead_letters.as_ref()?.next());
+        window.extend(dead_letter.map(|(position, _)| self.backlog.page(position).0));
+        let soon_ms = env.now_ms + if pressure == Pressure::Gentle { DUE_SOON_MS } else { 0 };
+        let due_ms = |key: &PageKey| features.and_then(|it| it.schedule.as_ref()?.bound(*key));
+        let first_due = features.and_then(|it| it.schedule.as_ref()?.first());
+        let is_due = |key: &PageKey| {
+            due_ms(key).is_some_and(|due_ms| due_ms <= soon_ms)
+                && (pressure == Pressure::Gentle || first_due == Some(*key))
         };
         let backlog = &mut self.backlog;
-        let window: Vec<_> = backlog.window(env.page_bytes).take(window).collect();
         let is_tail = |key: &PageKey| {
             let page = &backlog.pages[key];
             page.is_filling(env.page_bytes) && backlog.is_tail(key + page.slots.len() as u64)
         };
-        let stays = |key| window.contains(key) || (pressure == Pressure::Gentle && is_tail(key));
+        let stays = |key| {
+            window.contains(key) || is_due(key) || (pressure == Pressure::Gentle && is_tail(key))
+        };
         let leaving: Vec<_> =
             backlog.resident_pages.iter().filter(|key| !stays(*key)).copied().collect();
         for key in leaving {
@@ -116,7 +131,8 @@ impl Queue {
         });
         if !is_sound {
             Mark::PageLost.hit();
-            return Arrival::Lost(was_ready - backlog.ready.count);
+            let lost_ready = was_ready - backlog.ready.count;
+            return Arrival::Lost(lost_ready + self.forget_dead_letters_in(key, env));
         }
         if let Some(page) = backlog.pages.get_mut(&key) {
             backlog.resident_pages.insert(key);
@@ -126,5 +142,22 @@ impl Queue {
             }
         }
         Arrival::Fine
+    }
+
+    /// Gives up on the dead letters in an unreadable page, and says how many they were.
+    fn forget_dead_letters_in(&mut self, key: PageKey, env: &mut Env) -> u64 {
+        let Some(dead_letters) = self.features.as_mut().and_then(|it| it.dead_letters.as_mut())
+        else {
+            return 0;
+        };
+        let before = dead_letters.pending.len();
+        dead_letters.pending.retain(|&(position, _)| {
+            let is_lost = self.backlog.page(position).0 == key;
+            if is_lost {
+                self.backlog.settle(position, env);
+            }
+            !is_lost
+        });
+        (before - dead_letters.pending.len()) as u64
     }
 }

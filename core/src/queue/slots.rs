@@ -129,6 +129,11 @@ impl Slots {
         self.touched.get(index).map_or(0, |slot| slot.returns)
     }
 
+    /// The weight of a taken message.
+    pub fn weight(&self, index: usize) -> Weight {
+        self.touched[index].weight()
+    }
+
     /// The indices and weights of the taken messages.
     pub fn taken(&self) -> impl Iterator<Item = (usize, Weight)> {
         let slots = self.touched.iter().enumerate();

@@ -7,12 +7,12 @@ use alloc::vec::Vec;
 
 use super::Queue;
 use super::backlog::{LANE_SHIFT, Position};
-use super::content::Deadline;
+use super::content::{Deadline, NEVER};
 use super::env::Env;
 use super::page::Page;
 use super::slots::Weight;
 use crate::message::Message;
-use crate::store::{Record, Snapshot, StoredEntry, StoredPage};
+use crate::store::{Record, Snapshot, StoredEntry, StoredPage, Var};
 
 /// No lane comes near its end, so a position beyond this is nonsense.
 const MAX_SERIAL: u64 = 1 << (LANE_SHIFT - 1);
@@ -33,6 +33,35 @@ impl Queue {
         }
     }
 
+    /// Records the messages that are in back-off. They follow their pages.
+    pub fn snapshot_back_offs(&self, snapshot: &mut Snapshot) {
+        for &(until_ms, position) in
+            self.feature(|it| it.retry.as_ref()).iter().flat_map(|it| &it.waiting)
+        {
+            if let Some(entry) = self.backlog.stored_entry(position) {
+                snapshot.push(Record::BackOff { entry, until_ms: Var(until_ms) });
+            }
+        }
+    }
+
+    /// Puts a message back into the back-off that a restart interrupted, if it is still there.
+    pub fn replay_back_off(&mut self, entry: StoredEntry, until_ms: u64) {
+        if self.feature(|it| it.retry.as_ref()).is_some()
+            && let Some(position) = self.replay_take(entry)
+            && let Some(retry) = self.feature_mut(|it| it.retry.as_mut())
+        {
+            retry.waiting.insert((until_ms, position));
+        }
+    }
+
+    /// Starts the clocks of a queue that has been recovered.
+    pub fn finish_replay(&mut self, env: &mut Env) {
+        self.renew_lease(env);
+        if let Some(schedule) = self.features.as_mut().and_then(|it| it.schedule.as_mut()) {
+            self.backlog.pages.iter().for_each(|(&key, page)| schedule.note(key, page.earliest));
+        }
+    }
+
     fn is_unused(&mut self, position: u64) -> bool {
         position % (1 << LANE_SHIFT) < MAX_SERIAL && position >= *self.backlog.tail(position)
     }
@@ -45,6 +74,7 @@ impl Queue {
         };
         *self.backlog.tail(key) = key + page.slots.len() as u64;
         self.backlog.ready += page.slots.ready();
+        self.backlog.has_deadlines |= page.earliest != NEVER;
         self.backlog.ready_pages.insert(key);
         self.backlog.pages.insert(key, Box::new(page));
         true

@@ -2,6 +2,7 @@
 //!
 //! A destination is any small ordered value: routing knows nothing of queues.
 
+mod consistent_hash;
 mod direct;
 mod headers;
 mod targets;
@@ -17,6 +18,8 @@ use crate::exception::Result;
 use crate::hash::HashSeed;
 use crate::message::Message;
 use crate::wire::{OwnedTable, Table};
+use consistent_hash::ConsistentHash;
+pub(crate) use consistent_hash::HashInput;
 use direct::Direct;
 use headers::Headers;
 use topic::Topic;
@@ -27,10 +30,12 @@ pub(crate) enum ExchangeKind {
     Fanout,
     Topic,
     Headers,
+    ConsistentHash,
 }
 
 impl ExchangeKind {
-    const ALL: [Self; 4] = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers];
+    pub const ALL: [Self; 5] =
+        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash];
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
@@ -42,6 +47,7 @@ impl ExchangeKind {
             Self::Fanout => "fanout",
             Self::Topic => "topic",
             Self::Headers => "headers",
+            Self::ConsistentHash => "x-consistent-hash",
         }
     }
 }
@@ -75,15 +81,17 @@ enum Index<D> {
     Fanout,
     Topic(Topic<D>),
     Headers,
+    ConsistentHash(ConsistentHash<D>),
 }
 
 impl<D: Ord + Copy> Router<D> {
-    pub fn new(kind: ExchangeKind, seed: &HashSeed) -> Self {
+    pub fn new(kind: ExchangeKind, input: HashInput, seed: &HashSeed) -> Self {
         let index = match kind {
             ExchangeKind::Direct => Index::Direct(Direct::new(seed)),
             ExchangeKind::Fanout => Index::Fanout,
             ExchangeKind::Topic => Index::Topic(Topic::new(seed)),
             ExchangeKind::Headers => Index::Headers,
+            ExchangeKind::ConsistentHash => Index::ConsistentHash(ConsistentHash::new(input)),
         };
         Self { rules: BTreeMap::new(), index }
     }
@@ -104,10 +112,14 @@ impl<D: Ord + Copy> Router<D> {
         self.rules.iter().flat_map(|(&to, rules)| rules.iter().map(move |rule| (to, rule)))
     }
 
-    /// Adds a binding, and says whether it is new.
-    pub fn bind(&mut self, destination: D, rule: &Rule) -> Result<bool> {
-        if let Index::Headers = self.index {
-            headers::check(rule.arguments.view())?;
+    /// Adds a binding to the destination called `name`, and says whether it is new.
+    pub fn bind(&mut self, destination: D, name: &str, rule: &Rule) -> Result<bool> {
+        match &mut self.index {
+            Index::Headers => headers::check(rule.arguments.view())?,
+            Index::ConsistentHash(hash) => {
+                hash.insert(destination, name, consistent_hash::weight(&rule.key)?)
+            }
+            _ => {}
         }
         if !self.rules.entry(destination).or_default().insert(rule.clone()) {
             return Ok(false);
@@ -115,7 +127,7 @@ impl<D: Ord + Copy> Router<D> {
         match &mut self.index {
             Index::Direct(direct) => direct.insert(&rule.key, destination),
             Index::Topic(topic) => topic.insert(&rule.key, destination),
-            Index::Fanout | Index::Headers => {}
+            Index::Fanout | Index::Headers | Index::ConsistentHash(_) => {}
         }
         Ok(true)
     }
@@ -143,17 +155,21 @@ impl<D: Ord + Copy> Router<D> {
         match &mut self.index {
             Index::Direct(direct) => direct.remove(&rule.key, destination),
             Index::Topic(topic) => topic.remove(&rule.key, destination),
+            Index::ConsistentHash(hash) => {
+                hash.reweigh(destination, self.rules.get(&destination).into_iter().flatten())
+            }
             Index::Fanout | Index::Headers => {}
         }
     }
 
-    /// Appends the destinations of `message` under `key`. One may appear more than once.
+    /// Appends the destinations of `message`. One may appear more than once.
     #[inline]
-    pub fn route(&mut self, key: &[u8], message: Message, found: &mut Vec<D>) {
+    pub fn route(&mut self, message: Message, found: &mut Vec<D>) {
         match &mut self.index {
-            Index::Direct(direct) => direct.route(key, found),
+            Index::Direct(direct) => message.each_routing_key(|key| direct.route(key, found)),
             Index::Fanout => found.extend(self.rules.keys()),
-            Index::Topic(topic) => topic.route(key, found),
+            Index::Topic(topic) => message.each_routing_key(|key| topic.route(key, found)),
+            Index::ConsistentHash(hash) => found.extend(hash.route(message)),
             Index::Headers => {
                 let headers = Headers::new(message.properties().headers.unwrap_or_default());
                 let matches = |rule: &Rule| headers.satisfy(rule.arguments.view());

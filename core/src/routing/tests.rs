@@ -57,7 +57,7 @@ fn route(router: &mut Router<u8>, key: &str, headers: &Fields) -> BTreeSet<u8> {
     draft.start(b"", key.as_bytes());
     draft.describe(&properties, &properties.encode(), 0);
     let mut found = Vec::new();
-    router.route(key.as_bytes(), draft.view(), &mut found);
+    router.route(draft.view(), &mut found);
     found.into_iter().collect()
 }
 
@@ -79,6 +79,7 @@ fn naive_matches(kind: ExchangeKind, binding: &Binding, key: &str, headers: &Fie
     match kind {
         ExchangeKind::Direct => binding.key == key,
         ExchangeKind::Fanout => true,
+        ExchangeKind::ConsistentHash => unreachable!("it has a test of its own"),
         ExchangeKind::Topic => topic_matches(&words(&binding.key), &words(key)),
         ExchangeKind::Headers => {
             let results: Vec<bool> = (binding.fields.iter())
@@ -105,10 +106,10 @@ proptest! {
         bindings in vec_of((binding(), any::<bool>()), 0..10),
         messages in vec_of((key(), fields()), 1..8),
     ) {
-        let mut router = Router::new(kind, &HashSeed::with_seed(1));
+        let mut router = Router::new(kind, HashInput::default(), &HashSeed::with_seed(1));
         let mut bound = BTreeSet::new();
         for (binding, _) in &bindings {
-            let added = router.bind(binding.destination, &rule(binding)).unwrap();
+            let added = router.bind(binding.destination, "", &rule(binding)).unwrap();
             prop_assert_eq!(added, bound.insert(binding));
         }
         for (binding, _) in bindings.iter().filter(|(_, unbind)| *unbind) {
@@ -125,10 +126,33 @@ proptest! {
 /// A backtracking matcher would not finish this before the sun does.
 #[test]
 fn a_pattern_full_of_hashes_is_matched_without_backtracking() {
-    let mut router = Router::new(ExchangeKind::Topic, &HashSeed::with_seed(1));
+    let mut router =
+        Router::new(ExchangeKind::Topic, HashInput::default(), &HashSeed::with_seed(1));
     let pattern = format!("{}b", "#.a.".repeat(60));
-    router.bind(1, &Rule::new(pattern.as_bytes(), Table::default())).unwrap();
+    router.bind(1, "", &Rule::new(pattern.as_bytes(), Table::default())).unwrap();
     let words = "a.".repeat(126);
     assert!(route(&mut router, &format!("{words}c"), &Fields::new()).is_empty());
     assert!(route(&mut router, &format!("{words}b"), &Fields::new()).contains(&1));
+}
+
+#[test]
+fn consistent_hashing_follows_weights_and_moves_only_what_it_must() {
+    let mut router =
+        Router::new(ExchangeKind::ConsistentHash, HashInput::default(), &HashSeed::with_seed(1));
+    let weight = |key: &str| Rule::new(key.as_bytes(), Table::default());
+    for (destination, key) in [(0, "1"), (1, "3"), (2, "6")] {
+        router.bind(destination, &format!("q{destination}"), &weight(key)).unwrap();
+    }
+    let choose = |router: &mut Router<u8>| -> Vec<u8> {
+        (0..10_000).flat_map(|n| route(router, &format!("key-{n}"), &Fields::new())).collect()
+    };
+    let before = choose(&mut router);
+    for (destination, expected) in [(0, 1000), (1, 3000), (2, 6000)] {
+        let share = before.iter().filter(|&&chosen| chosen == destination).count();
+        assert!(share.abs_diff(expected) < 200, "{destination} got {share}");
+    }
+    router.unbind(1, &weight("3"));
+    for (before, after) in before.into_iter().zip(choose(&mut router)) {
+        assert!(if before == 1 { after != 1 } else { after == before });
+    }
 }

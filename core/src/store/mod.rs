@@ -105,6 +105,11 @@ impl Store {
         self.life == Life::Running
     }
 
+    #[inline]
+    pub fn is_serving(&self) -> bool {
+        self.is_running() && self.config.mode == StartMode::Serve
+    }
+
     /// Whether pages are being verified, after which [`end_inspection`](Self::end_inspection)
     /// must follow.
     pub fn is_inspecting(&self) -> bool {
@@ -150,23 +155,31 @@ impl Store {
     #[inline]
     pub fn hindrance(&self, size_bytes: usize) -> Option<Hindrance> {
         let needed_bytes = (self.meter.used_bytes() + 2 * size_bytes) as u64;
-        let backlog_bytes = self.journal.unwritten_bytes() + self.page_files.unwritten_bytes() / 2;
-        if self.journal.pipeline.is_stuck() || self.bulk.is_stuck() {
+
+        if self.is_stuck() {
             Some(Hindrance::Full)
         } else if self.space.free_bytes()
             < self.config.free_limit_bytes.saturating_add(needed_bytes)
         {
             Some(if self.space.is_measuring() { Hindrance::Busy } else { Hindrance::Full })
-        } else if backlog_bytes > self.config.page_out_bytes || self.replay_exceeds(2) {
+        } else if self.is_behind() {
             Some(Hindrance::Busy)
         } else {
             None
         }
     }
 
-    /// Whether so many pages wait to be written that no more should be moved.
+    /// Whether a write has met a full disk, and has not got through since.
+    #[inline]
+    pub fn is_stuck(&self) -> bool {
+        self.journal.pipeline.is_stuck() || self.bulk.is_stuck()
+    }
+
+    /// Whether so much waits for the disk that no more should be added.
+    #[inline]
     pub fn is_behind(&self) -> bool {
-        self.page_files.unwritten_bytes() > self.config.page_out_bytes
+        let backlog_bytes = self.journal.unwritten_bytes() + self.page_files.unwritten_bytes() / 2;
+        backlog_bytes > self.config.page_out_bytes || (self.is_running() && self.replay_exceeds(2))
     }
 
     /// Keeps an eye on free space, for a publisher who waits for it.

@@ -160,6 +160,8 @@ records! {
     13 DeleteQueue { id: StoredId }
     14 Bind { binding: StoredBinding<'a> }
     15 Unbind { binding: StoredBinding<'a> }
+    /// The queue in which the messages of a delayed exchange wait.
+    16 DelayQueue { id: StoredId, vhost: &'a str, exchange: &'a str }
 
     /// The message for the `Enqueue` records that follow it.
     20 Message { shared: bool, record: LongBytes<'a> }
@@ -172,6 +174,8 @@ records! {
     24 Spare { entry: StoredEntry }
     25 Purge { queue: StoredId }
     26 Page { page: StoredPage<'a> }
+    /// The message is in back-off, unless a later record is about it.
+    27 BackOff { entry: StoredEntry, until_ms: Var }
 }
 
 impl Record<'_> {

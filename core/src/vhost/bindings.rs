@@ -11,7 +11,11 @@ use crate::store::Record;
 
 impl Vhosts {
     pub fn bind(&mut self, source: ExchangeId, destination: Destination, rule: &Rule) -> Result {
-        if self.exchanges[source].router.bind(destination, rule)? {
+        let name = match destination {
+            Destination::Queue(id) => self.queue(id).definition.name.clone(),
+            Destination::Exchange(id) => self.exchanges[id].definition.name.clone(),
+        };
+        if self.exchanges[source].router.bind(destination, &name, rule)? {
             self.sources.insert(destination, source);
             journal!(
                 self,

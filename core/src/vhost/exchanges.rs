@@ -7,12 +7,14 @@ use alloc::vec::Vec;
 
 use super::equivalence::{same_arguments, same_field};
 use super::records::journal;
-use super::{Destination, ExchangeId, VhostId, Vhosts};
+use super::{Destination, ExchangeId, QueueId, VhostId, Vhosts};
+use crate::arguments::Arguments;
 use crate::exception::{Result, raise};
 use crate::hash;
 use crate::marks::Mark;
-use crate::routing::{ExchangeKind, Router};
-use crate::store::Record;
+use crate::queue::{Features, Queue, QueueDefinition};
+use crate::routing::{ExchangeKind, HashInput, Router};
+use crate::store::{Record, StoredId};
 use crate::wire::OwnedTable;
 
 const BUILT_IN: [(&str, ExchangeKind); 5] = [
@@ -24,13 +26,16 @@ const BUILT_IN: [(&str, ExchangeKind); 5] = [
 ];
 
 /// The arguments that a redeclaration must repeat. Any other is kept and ignored.
-const SIGNIFICANT_ARGUMENTS: &[&str] = &["alternate-exchange"];
+const SIGNIFICANT_ARGUMENTS: &[&str] = &["alternate-exchange", "x-delayed-type"];
+
+const DELAYED_TYPE: &str = "x-delayed-message";
 
 /// An exchange as it was declared.
 #[derive(Debug, Clone)]
 pub(crate) struct ExchangeDefinition {
     pub name: Box<str>,
-    pub kind: ExchangeKind,
+    /// The name of its type.
+    pub kind: Box<str>,
     pub durable: bool,
     pub auto_delete: bool,
     pub internal: bool,
@@ -42,6 +47,16 @@ pub(super) struct Exchange {
     pub vhost: VhostId,
     pub definition: ExchangeDefinition,
     pub router: Router<Destination>,
+    /// Where a message goes that no binding matches.
+    pub alternate: Option<Box<[u8]>>,
+    /// Where messages with a delay wait, in an exchange of the delayed type.
+    pub delay_queue: Option<QueueId>,
+}
+
+impl ExchangeDefinition {
+    pub(super) fn is_delayed(&self) -> bool {
+        *self.kind == *DELAYED_TYPE
+    }
 }
 
 impl Vhosts {
@@ -49,13 +64,15 @@ impl Vhosts {
         for (name, kind) in BUILT_IN {
             let definition = ExchangeDefinition {
                 name: name.into(),
-                kind,
+                kind: kind.name().into(),
                 durable: true,
                 auto_delete: false,
                 internal: false,
                 arguments: OwnedTable::new(),
             };
-            self.add_exchange(vhost, definition);
+            let exchange =
+                self.build_exchange(vhost, definition).expect("a built-in exchange is valid");
+            self.add_exchange(exchange);
         }
     }
 
@@ -73,7 +90,33 @@ impl Vhosts {
         Ok(id)
     }
 
-    pub fn declare_exchange(&mut self, vhost: VhostId, new: ExchangeDefinition) -> Result {
+    /// Checks the type and the arguments.
+    pub(super) fn build_exchange(
+        &self,
+        vhost: VhostId,
+        definition: ExchangeDefinition,
+    ) -> Result<Exchange> {
+        let subject = &self.resource(vhost, "exchange", &definition.name);
+        let arguments = Arguments { table: definition.arguments.view(), subject };
+        let kind = if definition.is_delayed() {
+            let kinds = ExchangeKind::ALL.map(|kind| (kind.name(), kind));
+            let missing = || arguments.invalid("x-delayed-type", "a delayed exchange needs it");
+            arguments.choice("x-delayed-type", &kinds)?.ok_or_else(missing)?
+        } else if let Some(kind) = ExchangeKind::named(&definition.kind) {
+            kind
+        } else {
+            raise!(PreconditionFailed, "unknown exchange type '{}'", definition.kind);
+        };
+        let is_hashing = kind == ExchangeKind::ConsistentHash;
+        let input = if is_hashing { HashInput::parse(arguments)? } else { HashInput::default() };
+        let alternate = arguments.short_string("alternate-exchange")?.map(Box::from);
+        let router = Router::new(kind, input, &self.seed);
+        Ok(Exchange { vhost, definition, router, alternate, delay_queue: None })
+    }
+
+    pub fn declare_exchange(&mut self, vhost: VhostId, definition: ExchangeDefinition) -> Result {
+        let exchange = self.build_exchange(vhost, definition)?;
+        let new = &exchange.definition;
         let Some(id) = self.find_exchange(vhost, new.name.as_bytes()) else {
             if new.name.starts_with("amq.") {
                 raise!(
@@ -82,25 +125,52 @@ impl Vhosts {
                     new.name
                 );
             }
-            let id = self.add_exchange(vhost, new);
+            let id = self.add_exchange(exchange);
             journal!(self, self.exchange_record(id));
+            self.ensure_delay_queue(id);
             return Ok(());
         };
         let old = &self.exchanges[id].definition;
         let it = self.resource(vhost, "exchange", &old.name);
-        same_field(it, "type", new.kind.name(), old.kind.name())?;
+        same_field(it, "type", &new.kind, &old.kind)?;
         same_field(it, "durable", new.durable, old.durable)?;
         same_field(it, "auto_delete", new.auto_delete, old.auto_delete)?;
         same_field(it, "internal", new.internal, old.internal)?;
         same_arguments(it, SIGNIFICANT_ARGUMENTS, new.arguments.view(), old.arguments.view())
     }
 
-    fn add_exchange(&mut self, vhost: VhostId, definition: ExchangeDefinition) -> ExchangeId {
-        let name = definition.name.as_bytes().into();
-        let router = Router::new(definition.kind, &self.seed);
-        let id = self.exchanges.insert(Exchange { vhost, definition, router });
+    pub(super) fn add_exchange(&mut self, exchange: Exchange) -> ExchangeId {
+        let (vhost, name) = (exchange.vhost, exchange.definition.name.as_bytes().into());
+        let id = self.exchanges.insert(exchange);
         self.vhosts[vhost].exchanges.insert(name, id);
         id
+    }
+
+    pub(super) fn ensure_delay_queue(&mut self, id: ExchangeId) {
+        let Exchange { definition, delay_queue, .. } = &self.exchanges[id];
+        if definition.is_delayed() && delay_queue.is_none() {
+            let stored_id = self.new_stored_id(definition.durable);
+            let queue = self.add_delay_queue(id, stored_id);
+            journal!(self, self.queue_record(queue));
+        }
+    }
+
+    pub(super) fn add_delay_queue(
+        &mut self,
+        id: ExchangeId,
+        stored_id: Option<StoredId>,
+    ) -> QueueId {
+        let Exchange { vhost, definition, .. } = &self.exchanges[id];
+        let definition = QueueDefinition {
+            name: definition.name.clone(),
+            durable: definition.durable,
+            auto_delete: false,
+            owner: None,
+            arguments: OwnedTable::new(),
+        };
+        let queue = self
+            .add_queue(*vhost, Queue::new(definition, Some(Features::of_delay_queue()), stored_id));
+        *self.exchanges[id].delay_queue.insert(queue)
     }
 
     pub fn delete_exchange(&mut self, vhost: VhostId, name: &str, if_unused: bool) -> Result {
@@ -128,6 +198,9 @@ impl Vhosts {
             let names = &mut self.vhosts[exchange.vhost].exchanges;
             names.remove(exchange.definition.name.as_bytes());
             hash::shrink(names);
+            if let Some(queue) = exchange.delay_queue.filter(|_| !self.is_replaying) {
+                self.remove_queue(queue);
+            }
             for destination in exchange.router.destinations() {
                 self.sources.remove(destination, id);
             }

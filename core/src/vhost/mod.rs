@@ -1,6 +1,7 @@
 //! Every vhost's exchanges, queues and bindings, and the paths between them.
 
 mod bindings;
+mod death;
 mod equivalence;
 mod exchanges;
 mod pager;
@@ -8,6 +9,7 @@ mod publish;
 mod queues;
 mod records;
 mod replay;
+mod republish;
 mod schedule;
 mod storage;
 
@@ -23,10 +25,12 @@ use crate::host::{Config, ConnectionId, Event, Usage};
 use crate::memory::Meter;
 use crate::queue::{ConsumerId, Env, Queue};
 use crate::store::{Recovery, Salt, StoredId};
+use crate::time::{Alarm, Now};
 use exchanges::Exchange;
 pub(crate) use exchanges::ExchangeDefinition;
 use pager::Pager;
 pub(crate) use publish::Route;
+pub(crate) use queues::REPLY_PREFIX;
 use schedule::RunQueue;
 use storage::Recovering;
 
@@ -55,6 +59,7 @@ struct Vhost {
 struct HostedQueue {
     vhost: VhostId,
     queue: Queue,
+    alarm: Alarm,
 }
 
 #[derive(Debug)]
@@ -69,6 +74,10 @@ pub(crate) struct Vhosts {
     /// Consumers of deleted queues, whose clients are yet to be told.
     orphans: Vec<ConsumerId>,
     events: VecDeque<Event>,
+    /// The time of the first input.
+    started: Option<Now>,
+    /// Scratch space for republishing.
+    route: Route,
     env: Env,
     pager: Pager,
     recovering: Option<Box<Recovering>>,
@@ -92,8 +101,11 @@ impl Vhosts {
             orphans: Vec::new(),
             events: VecDeque::new(),
             pager: Pager::new(config, &meter),
+            started: None,
+            route: Route::default(),
             env: Env {
                 store: None,
+                now_ms: 0,
                 meter,
                 page_bytes: config.page_bytes,
                 memory_limit_bytes: config.memory_limit_bytes,
@@ -129,9 +141,14 @@ impl Vhosts {
 
     pub fn count(&self, usage: &mut Usage) {
         usage.exchanges = self.exchanges.len();
-        usage.queues = self.queues.len();
+        usage.timers += self.runnable.timers.len();
         usage.bindings = self.exchanges.values().map(|it| it.router.bindings().count()).sum();
         for HostedQueue { queue, .. } in self.queues.values() {
+            if queue.is_delay_queue() {
+                usage.delayed_messages += queue.ready_messages() + queue.unacked_messages();
+                continue;
+            }
+            usage.queues += 1;
             usage.ready_messages += queue.ready_messages();
             usage.unacked_messages += queue.unacked_messages();
         }

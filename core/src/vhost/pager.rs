@@ -61,7 +61,12 @@ impl Pager {
         }
     }
 
-    pub fn want(&mut self, extent: Extent, readers: impl IntoIterator<Item = (QueueId, PageKey)>) {
+    /// Takes over the reads that a queue has asked for.
+    pub fn file(&mut self, id: QueueId, wanted: &mut Vec<(PageKey, Extent)>) {
+        wanted.drain(..).for_each(|(key, extent)| self.want(extent, [(id, key)]));
+    }
+
+    fn want(&mut self, extent: Extent, readers: impl IntoIterator<Item = (QueueId, PageKey)>) {
         let entry = self.readers.entry(extent).or_insert_with(|| {
             self.unread.push_back(extent);
             Vec::new()

@@ -1,33 +1,27 @@
 //! Declaring, finding and deleting queues.
 
+use alloc::boxed::Box;
+
 use super::equivalence::{same_arguments, same_field};
 use super::records::journal;
 use super::{Destination, HostedQueue, QueueId, Resource, VhostId, Vhosts};
+use crate::arguments::Arguments;
 use crate::exception::{Exception, ReplyCode, Result, raise};
 use crate::hash;
 use crate::host::ConnectionId;
-use crate::queue::{ConsumerId, Queue, QueueDefinition};
+use crate::queue::{ConsumerId, Features, Queue, QueueDefinition, SIGNIFICANT_ARGUMENTS, Terms};
 use crate::store::{Record, StoredId};
+use crate::time::Alarm;
 
-/// The arguments that a redeclaration must repeat. Any other is kept and ignored.
-const SIGNIFICANT_ARGUMENTS: &[&str] = &[
-    "x-expires",
-    "x-message-ttl",
-    "x-dead-letter-exchange",
-    "x-dead-letter-routing-key",
-    "x-max-length",
-    "x-max-length-bytes",
-    "x-max-priority",
-    "x-overflow",
-    "x-single-active-consumer",
-];
+/// The start of the names of the queues behind direct reply-to. Clients can only publish to them.
+pub(crate) const REPLY_PREFIX: &str = "amq.rabbitmq.reply-to.";
 
 impl Vhosts {
     pub fn queue(&self, id: QueueId) -> &Queue {
         &self.queues[id].queue
     }
 
-    fn queue_resource(&self, id: QueueId) -> Resource<'_> {
+    pub fn queue_resource(&self, id: QueueId) -> Resource<'_> {
         let hosted = &self.queues[id];
         self.resource(hosted.vhost, "queue", &hosted.queue.definition.name)
     }
@@ -39,7 +33,11 @@ impl Vhosts {
         name: &str,
         user: ConnectionId,
     ) -> Result<Option<QueueId>> {
-        let found = self.vhosts[vhost].queues.get(name.as_bytes()).copied();
+        let found = self.vhosts[vhost]
+            .queues
+            .get(name.as_bytes())
+            .copied()
+            .filter(|_| !name.starts_with(REPLY_PREFIX));
         match found {
             Some(id) if self.queue(id).definition.owner.is_some_and(|owner| owner != user) => {
                 Err(self.locked(id))
@@ -55,6 +53,13 @@ impl Vhosts {
         Ok(id)
     }
 
+    pub fn check_reply_queue(&self, vhost: VhostId, name: &str) -> Result {
+        if !self.vhosts[vhost].queues.contains_key(name.as_bytes()) {
+            raise!(NotFound, "no {}", self.resource(vhost, "queue", name));
+        }
+        Ok(())
+    }
+
     fn locked(&self, id: QueueId) -> Exception {
         ReplyCode::ResourceLocked.because(format_args!(
             "cannot obtain exclusive access to locked {}. It could be originally declared on \
@@ -64,12 +69,20 @@ impl Vhosts {
         ))
     }
 
+    pub(super) fn parse_features(
+        &self,
+        vhost: VhostId,
+        definition: &QueueDefinition,
+    ) -> Result<Option<Box<Features>>> {
+        let subject = &self.resource(vhost, "queue", &definition.name);
+        Features::parse(definition, Arguments { table: definition.arguments.view(), subject })
+    }
+
     pub fn declare_queue(&mut self, vhost: VhostId, new: QueueDefinition) -> Result<QueueId> {
+        let features = self.parse_features(vhost, &new)?;
         let Some(&id) = self.vhosts[vhost].queues.get(new.name.as_bytes()) else {
-            let is_stored = new.durable && new.owner.is_none() && self.env.store.is_some();
-            let stored_id = is_stored.then_some(self.next_stored_id);
-            self.next_stored_id.0 += u64::from(is_stored);
-            let id = self.add_queue(vhost, new, stored_id);
+            let stored_id = self.new_stored_id(new.durable && new.owner.is_none());
+            let id = self.add_queue(vhost, Queue::new(new, features, stored_id));
             journal!(self, self.queue_record(id));
             return Ok(id);
         };
@@ -83,29 +96,40 @@ impl Vhosts {
             same_field(it, "durable", new.durable, old.durable)?;
         }
         same_field(it, "auto_delete", new.auto_delete, old.auto_delete)?;
+        same_field(
+            it,
+            "x-queue-type",
+            features.map(|it| it.kind()).unwrap_or_default().name(),
+            self.queue(id).kind().name(),
+        )?;
         same_arguments(it, SIGNIFICANT_ARGUMENTS, new.arguments.view(), old.arguments.view())?;
         Ok(id)
     }
 
-    pub(super) fn add_queue(
-        &mut self,
-        vhost: VhostId,
-        definition: QueueDefinition,
-        stored_id: Option<StoredId>,
-    ) -> QueueId {
-        let (name, owner) = (definition.name.as_bytes().into(), definition.owner);
-        let id =
-            self.queues.insert(HostedQueue { vhost, queue: Queue::new(definition, stored_id) });
-        self.vhosts[vhost].queues.insert(name, id);
+    pub(super) fn new_stored_id(&mut self, is_durable: bool) -> Option<StoredId> {
+        let id = self.next_stored_id;
+        (is_durable && self.env.store.is_some()).then(|| self.next_stored_id.0 += 1).map(|()| id)
+    }
+
+    pub(super) fn add_queue(&mut self, vhost: VhostId, queue: Queue) -> QueueId {
+        let name = (!queue.is_delay_queue()).then(|| queue.definition.name.as_bytes().into());
+        let owner = queue.definition.owner;
+        let id = self.queues.insert(HostedQueue { vhost, queue, alarm: Alarm::default() });
+        self.vhosts[vhost].queues.extend(name.map(|name| (name, id)));
         if let Some(owner) = owner {
             self.exclusive_queues.insert(owner, id);
         }
         id
     }
 
+    /// Notes that a client has shown interest in a queue.
+    pub fn renew_lease(&mut self, id: QueueId) {
+        self.change(id, Queue::renew_lease);
+    }
+
     /// Deletes a queue, and says how many ready messages went with it.
     pub fn delete_queue(&mut self, id: QueueId, if_unused: bool, if_empty: bool) -> Result<u64> {
-        let ready = self.queue(id).ready_messages();
+        let ready = self.queue(id).waiting_messages();
         if if_empty && ready > 0 {
             raise!(PreconditionFailed, "{} not empty", self.queue_resource(id));
         }
@@ -123,10 +147,14 @@ impl Vhosts {
     }
 
     pub(super) fn remove_queue(&mut self, id: QueueId) {
-        let HostedQueue { vhost, queue } = self.queues.remove(id).expect("the queue exists");
-        let names = &mut self.vhosts[vhost].queues;
-        names.remove(queue.definition.name.as_bytes());
-        hash::shrink(names);
+        let HostedQueue { vhost, queue, mut alarm } =
+            self.queues.remove(id).expect("the queue exists");
+        self.runnable.timers.clear(id, &mut alarm);
+        if !queue.is_delay_queue() {
+            let names = &mut self.vhosts[vhost].queues;
+            names.remove(queue.definition.name.as_bytes());
+            hash::shrink(names);
+        }
         if let Some(owner) = queue.definition.owner {
             self.exclusive_queues.remove(owner, id);
         }
@@ -150,14 +178,14 @@ impl Vhosts {
         Ok(())
     }
 
-    pub fn add_consumer(&mut self, id: QueueId, consumer: ConsumerId, exclusive: bool) {
-        self.change(id, |queue, _| queue.add_consumer(consumer, exclusive));
+    pub fn add_consumer(&mut self, id: QueueId, consumer: ConsumerId, terms: Terms) {
+        self.change(id, |queue, _| queue.add_consumer(consumer, terms));
     }
 
     /// Removes a consumer, and an auto-delete queue with its last one. The queue may be gone.
     pub fn remove_consumer(&mut self, id: QueueId, consumer: ConsumerId) {
-        let abandoned = self.change(id, |queue, _| {
-            queue.remove_consumer(consumer);
+        let abandoned = self.change(id, |queue, env| {
+            queue.remove_consumer(consumer, env);
             queue.definition.auto_delete && queue.consumer_count() == 0
         });
         if abandoned == Some(true) {

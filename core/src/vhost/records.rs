@@ -26,7 +26,7 @@ impl Vhosts {
         (it.durable && !it.name.starts_with("amq.")).then(|| Record::Exchange {
             vhost: &self.vhosts[exchange.vhost].name,
             name: &it.name,
-            kind: it.kind.name(),
+            kind: &it.kind,
             auto_delete: it.auto_delete,
             internal: it.internal,
             arguments: it.arguments.view(),
@@ -36,12 +36,17 @@ impl Vhosts {
     pub(super) fn queue_record(&self, id: QueueId) -> Option<Record<'_>> {
         let hosted = &self.queues[id];
         let it = &hosted.queue.definition;
-        Some(Record::Queue {
-            id: hosted.queue.stored_id()?,
-            vhost: &self.vhosts[hosted.vhost].name,
-            name: &it.name,
-            auto_delete: it.auto_delete,
-            arguments: it.arguments.view(),
+        let (id, vhost, name) =
+            (hosted.queue.stored_id()?, &*self.vhosts[hosted.vhost].name, &*it.name);
+        Some(match hosted.queue.is_delay_queue() {
+            true => Record::DelayQueue { id, vhost, exchange: name },
+            false => Record::Queue {
+                id,
+                vhost,
+                name,
+                auto_delete: it.auto_delete,
+                arguments: it.arguments.view(),
+            },
         })
     }
 
@@ -87,6 +92,7 @@ impl Vhosts {
         }
         for id in self.queues.keys().collect::<Vec<_>>() {
             self.queues[id].queue.snapshot(snapshot, &mut self.env);
+            self.queues[id].queue.snapshot_back_offs(snapshot);
         }
     }
 }

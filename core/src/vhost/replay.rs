@@ -10,8 +10,8 @@ use bytes::Bytes;
 use super::{Destination, ExchangeDefinition, ExchangeId, QueueId, Vhosts};
 use crate::blob::Blob;
 use crate::message::Message;
-use crate::queue::{Position, QueueDefinition};
-use crate::routing::{ExchangeKind, Rule};
+use crate::queue::{Position, Queue, QueueDefinition};
+use crate::routing::Rule;
 use crate::store::{Record, Replay, StoredBinding, StoredEntry, StoredId, Var};
 use crate::wire::Table;
 
@@ -29,7 +29,27 @@ pub(super) struct ReplayState {
     queues: BTreeMap<StoredId, Option<QueueId>>,
     message: Option<Current>,
     spared: Vec<(QueueId, Position)>,
+    back_offs: BTreeMap<(StoredId, Var), (StoredEntry, u64)>,
     has_gap: bool,
+}
+
+impl ReplayState {
+    /// Applies what had to wait for the last record, and starts the queues' clocks.
+    pub fn finish(self, vhosts: &mut Vhosts) {
+        for (entry, until_ms) in self.back_offs.into_values() {
+            if let Some(&Some(id)) = self.queues.get(&entry.queue) {
+                vhosts.queues[id].queue.replay_back_off(entry, until_ms);
+            }
+        }
+        for id in vhosts.exchanges.keys().collect::<Vec<_>>() {
+            // Only damage can part a delayed exchange from its queue.
+            vhosts.exchanges[id].delay_queue.take_if(|queue| !vhosts.queues.contains_key(*queue));
+            vhosts.ensure_delay_queue(id);
+        }
+        for id in vhosts.queues.keys().collect::<Vec<_>>() {
+            vhosts.change(id, Queue::finish_replay);
+        }
+    }
 }
 
 pub(super) struct Replayer<'a> {
@@ -69,7 +89,7 @@ impl Replayer<'_> {
                 vhosts.next_stored_id = vhosts.next_stored_id.max(plausible(id)?);
             }
             Record::Exchange { vhost, name, kind, auto_delete, internal, arguments } => {
-                let (kind, arguments) = (ExchangeKind::named(kind)?, arguments.to_owned());
+                let (kind, arguments) = (kind.into(), arguments.to_owned());
                 let definition = ExchangeDefinition {
                     name: name.into(),
                     kind,
@@ -79,7 +99,8 @@ impl Replayer<'_> {
                     arguments,
                 };
                 let vhost = vhosts.add_vhost(vhost);
-                vhosts.declare_exchange(vhost, definition).ok()?;
+                vhosts.find_exchange(vhost, name.as_bytes()).is_none().then_some(())?;
+                vhosts.add_exchange(vhosts.build_exchange(vhost, definition).ok()?);
             }
             Record::DeleteExchange { vhost, name } => {
                 let id = vhosts.find_exchange(vhosts.find_vhost(vhost)?, name.as_bytes())?;
@@ -87,6 +108,16 @@ impl Replayer<'_> {
             }
             Record::Queue { id, vhost, name, auto_delete, arguments } => {
                 self.add_queue(id, vhost, name, auto_delete, arguments)?;
+            }
+            Record::DelayQueue { id, vhost, exchange } => {
+                let exchange =
+                    vhosts.find_exchange(vhosts.find_vhost(vhost)?, exchange.as_bytes())?;
+                vhosts.exchanges[exchange].delay_queue.is_none().then_some(())?;
+                self.claim(id)?;
+                self.state.queues.insert(id, Some(self.vhosts.add_delay_queue(exchange, Some(id))));
+            }
+            Record::BackOff { entry, until_ms } => {
+                self.state.back_offs.insert((entry.queue, entry.position), (entry, until_ms.0));
             }
             Record::DeleteQueue { id } => vhosts.remove_queue(self.state.queues.insert(id, None)??),
             Record::Bind { binding } => {
@@ -118,10 +149,12 @@ impl Replayer<'_> {
                     .then_some(())?;
             }
             Record::Settle { entry } => {
+                self.state.back_offs.remove(&(entry.queue, entry.position));
                 let (id, position) = self.take(entry)?;
                 self.vhosts.queues[id].queue.replay_settle(position, &mut self.vhosts.env);
             }
             Record::Return { entry } => {
+                self.state.back_offs.remove(&(entry.queue, entry.position));
                 let (id, position) = self.take(entry)?;
                 self.vhosts.queues[id].queue.replay_put_back(position, true, &mut self.vhosts.env);
             }
@@ -151,12 +184,7 @@ impl Replayer<'_> {
         arguments: Table,
     ) -> Option<QueueId> {
         let vhost = self.vhosts.add_vhost(vhost);
-        let next_id = plausible(Var(stored_id.0.checked_add(1)?))?;
-        if self.vhosts.vhosts[vhost].queues.contains_key(name.as_bytes())
-            || self.state.queues.contains_key(&stored_id)
-        {
-            return None;
-        }
+        self.vhosts.vhosts[vhost].queues.get(name.as_bytes()).is_none().then_some(())?;
         let arguments = arguments.to_owned();
         let definition = QueueDefinition {
             name: name.into(),
@@ -165,10 +193,18 @@ impl Replayer<'_> {
             owner: None,
             arguments,
         };
-        let id = self.vhosts.add_queue(vhost, definition, Some(stored_id));
-        self.vhosts.next_stored_id = self.vhosts.next_stored_id.max(next_id);
+        let features = self.vhosts.parse_features(vhost, &definition).ok()?;
+        self.claim(stored_id)?;
+        let id = self.vhosts.add_queue(vhost, Queue::new(definition, features, Some(stored_id)));
         self.state.queues.insert(stored_id, Some(id));
         Some(id)
+    }
+
+    /// Notes that a new queue has this id, unless an earlier one had.
+    fn claim(&mut self, id: StoredId) -> Option<()> {
+        let next_id = plausible(Var(id.0.checked_add(1)?))?;
+        let is_new = !self.state.queues.contains_key(&id);
+        is_new.then(|| self.vhosts.next_stored_id = self.vhosts.next_stored_id.max(next_id))
     }
 
     /// If damage has swallowed a queue's declaration, its messages get a queue of their own.

@@ -1,21 +1,29 @@
-//! Which queues have deliveries to make, and every change that can give them some.
+//! Which queues have work to do, now or later, and every change that can give them some.
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeSet, VecDeque};
+use core::mem;
 
 use slotmap::SecondaryMap;
 
 use super::{QueueId, Vhosts};
 use crate::marks::Mark;
-use crate::queue::{ConsumerId, Delivery, Env, Handover, Outcome, Outlets, Position, Queue};
+use crate::queue::{ConsumerId, Delivery, Env, Handover, NEVER, Outcome, Outlets, Position, Queue};
+use crate::time::{Now, Timers};
 
-/// How many messages one queue delivers before the next has its turn.
+/// How many messages one queue moves before the next has its turn.
 const QUANTUM_MESSAGES: usize = 256;
 
-/// Queues in the order in which they became runnable, each at most once.
 #[derive(Debug, Default)]
 pub(super) struct RunQueue {
+    /// Queues in the order in which they became runnable, each at most once.
     order: VecDeque<QueueId>,
     members: SecondaryMap<QueueId, ()>,
+    /// A queue with a length limit has grown. What it does with the next publish depends on
+    /// whether it has been pumped.
+    pub is_urgent: bool,
+    /// Queues with messages to republish, while the disk is behind.
+    deferred: BTreeSet<QueueId>,
+    pub timers: Timers<QueueId>,
 }
 
 impl RunQueue {
@@ -35,26 +43,53 @@ impl RunQueue {
 }
 
 impl Vhosts {
-    /// Changes a queue, if it still exists, and schedules it if it now has work. Every change
-    /// goes through here, so none can forget a wake-up.
+    /// Changes a queue, if it still exists, and schedules its next work. Every change goes
+    /// through here, so none can forget a wake-up or a timer.
     #[inline]
     pub(super) fn change<T>(
         &mut self,
         id: QueueId,
         f: impl FnOnce(&mut Queue, &mut Env) -> T,
     ) -> Option<T> {
-        let queue = &mut self.queues.get_mut(id)?.queue;
-        let result = f(queue, &mut self.env);
+        let hosted = self.queues.get_mut(id)?;
+        let result = f(&mut hosted.queue, &mut self.env);
         self.is_changed = true;
         if !self.env.wanted.is_empty() {
-            for (key, extent) in self.env.wanted.drain(..) {
-                self.pager.want(extent, [(id, key)]);
-            }
+            self.pager.file(id, &mut self.env.wanted);
         }
-        if queue.is_runnable() {
-            self.runnable.push(id);
+        match hosted.queue.next_work_ms() {
+            NEVER => {}
+            work_ms if work_ms <= self.env.now_ms => self.runnable.push(id),
+            work_ms => self.runnable.timers.ring_by(id, &mut hosted.alarm, work_ms),
         }
         Some(result)
+    }
+
+    /// Sets the queues' clock: the wall time at the start, advanced by monotonic time. So a
+    /// deadline keeps its meaning across a restart, and a jump of the wall clock expires nothing.
+    #[inline]
+    pub fn set_time(&mut self, now: Now) {
+        let start = *self.started.get_or_insert(now);
+        self.env.now_ms =
+            start.wall_ms.saturating_add(now.monotonic_ms - start.monotonic_ms).min(NEVER / 2);
+    }
+
+    pub(super) fn next_timer_ms(&self) -> Option<u64> {
+        let (start, work_ms) = (self.started?, self.runnable.timers.next_ms()?);
+        Some(start.monotonic_ms.saturating_add(work_ms.saturating_sub(start.wall_ms)))
+    }
+
+    /// Makes the queues runnable whose time has come, or that waited for the disk to catch up.
+    pub fn wake_queues(&mut self) {
+        while let Some(id) = self.runnable.timers.due(self.env.now_ms) {
+            self.runnable.timers.clear(id, &mut self.queues[id].alarm);
+            self.change(id, |_, _| ());
+        }
+        if !self.runnable.deferred.is_empty() && !self.env.is_disk_behind() {
+            for id in mem::take(&mut self.runnable.deferred) {
+                self.change(id, |_, _| ());
+            }
+        }
     }
 
     #[inline]
@@ -68,31 +103,66 @@ impl Vhosts {
         self.change(id, |queue, _| queue.wake(consumer));
     }
 
-    /// Whether a [`get`](Self::get) must wait for a read, which is then asked for.
-    pub fn must_read_head(&mut self, id: QueueId) -> bool {
-        self.change(id, Queue::must_read_head) == Some(true)
+    /// Whether a [`get`](Self::get) can be answered now. If not, what it waits for is under way.
+    pub fn prepare_get(&mut self, id: QueueId) -> bool {
+        self.change(id, |queue, env| queue.prepare_get(&mut { QUANTUM_MESSAGES }, env))
+            != Some(false)
     }
 
     /// Gives the next message to `receive`, and says whether there was one.
     pub fn get(&mut self, id: QueueId, receive: impl FnOnce(Delivery) -> Handover) -> bool {
-        self.change(id, |queue, env| queue.hand_over(receive, env)) == Some(true)
+        self.change(id, |queue, env| queue.get(receive, env)) == Some(true)
+    }
+
+    /// Before recovery is complete, and after the stop is on record, queues stand still.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        (!self.runnable.order.is_empty() || !self.orphans.is_empty()) && self.is_ready()
     }
 
     #[inline]
-    pub fn has_work(&self) -> bool {
-        !self.runnable.order.is_empty() || !self.orphans.is_empty()
+    pub fn has_urgent_work(&self) -> bool {
+        self.runnable.is_urgent
     }
 
-    /// Lets runnable queues deliver in turn, until they are done or `budget` messages are spent.
+    /// Lets runnable queues work in turn, until they are done or `budget` messages are spent.
     pub fn pump(&mut self, outlets: &mut impl Outlets, budget: &mut usize) {
+        self.runnable.is_urgent = false;
         while *budget > 0
+            && self.is_ready()
             && let Some(id) = self.runnable.pop()
         {
-            let limit = QUANTUM_MESSAGES.min(*budget);
-            *budget -= self.change(id, |queue, env| queue.pump(outlets, limit, env)).unwrap_or(0);
+            let quantum = QUANTUM_MESSAGES.min(*budget);
+            *budget -= self.take_turn(id, outlets, quantum).clamp(1, quantum);
         }
-        if !self.runnable.order.is_empty() {
+        if *budget == 0 && !self.runnable.order.is_empty() {
             Mark::PumpSliceEnded.hit();
         }
+    }
+
+    /// Returns how many messages the queue moved.
+    fn take_turn(&mut self, id: QueueId, outlets: &mut impl Outlets, quantum: usize) -> usize {
+        let Some(hosted) = self.queues.get_mut(id) else { return 0 };
+        let (mut own, mut republished) = (quantum, quantum);
+        if hosted.queue.lease_ends_ms().is_some_and(|ends_ms| ends_ms <= self.env.now_ms) {
+            Mark::QueueExpired.hit();
+            self.remove_queue(id);
+            return 0;
+        }
+        hosted.queue.pump(outlets, &mut own, &mut self.env);
+        if hosted.queue.republishes() {
+            // The reads that this queue wants must be filed under its id before others change.
+            self.pager.file(id, &mut self.env.wanted);
+            self.republish(id, &mut republished);
+        }
+        let moved = quantum - own.min(republished);
+        if moved == 0 && self.env.is_disk_behind() && self.queue(id).republishes() {
+            Mark::DeadLettersDeferred.hit();
+            self.pager.file(id, &mut self.env.wanted);
+            self.runnable.deferred.insert(id);
+        } else {
+            self.change(id, |_, _| ());
+        }
+        moved
     }
 }

@@ -32,7 +32,7 @@ impl Vhosts {
 
     /// Whether clients may be let in.
     pub fn is_ready(&self) -> bool {
-        self.recovering.is_none() && self.store().is_none_or(Store::is_running)
+        self.recovering.is_none() && self.store().is_none_or(Store::is_serving)
     }
 
     /// A ticket for every change so far.
@@ -73,22 +73,24 @@ impl Vhosts {
         );
         self.is_replaying = false;
         if result.is_ok() && it.recovery.is_done() {
-            self.end_recovery(it.recovery);
+            self.end_recovery(*it);
         } else {
             self.recovering = Some(it);
         }
         result
     }
 
-    fn end_recovery(&mut self, recovery: Recovery) {
+    fn end_recovery(&mut self, Recovering { recovery, replay }: Recovering) {
         let mut usage = Usage::default();
         self.count(&mut usage);
-        let (queues, messages, clean) = (usage.queues, usage.ready_messages, recovery.is_clean());
+        let (queues, messages, clean) =
+            (usage.queues, usage.ready_messages + usage.delayed_messages, recovery.is_clean());
         let is_new = recovery.is_new();
         let store = self.env.store.insert(Box::new(recovery.finish(&self.env.meter)));
         if store.is_inspecting() {
             self.start_tour(|_| true);
         }
+        replay.finish(self);
         if !is_new {
             self.events.push_back(Event::Recovered { queues, messages, clean });
         }
@@ -134,8 +136,8 @@ impl Vhosts {
     }
 
     pub fn deadline_ms(&self) -> Option<u64> {
-        let pager = self.pager.deadline_ms().filter(|_| self.is_ready());
-        pager.into_iter().chain(self.store().and_then(Store::deadline_ms)).min()
+        let own = [self.pager.deadline_ms(), self.next_timer_ms()].into_iter().flatten();
+        own.filter(|_| self.is_ready()).chain(self.store().and_then(Store::deadline_ms)).min()
     }
 
     /// Events come first: a host that repairs must hear of damage before any file goes.
@@ -145,6 +147,12 @@ impl Vhosts {
             Some(it) => it.recovery.poll_action(),
             None => self.store_mut()?.poll_action(),
         })
+    }
+
+    /// Whether a rejected message is still on its way out, and would come back after a restart.
+    pub fn has_dead_letters(&self) -> bool {
+        self.store().is_some_and(|it| it.is_serving() && !it.is_stuck())
+            && self.queues.values().any(|it| it.queue.has_dead_letters())
     }
 
     /// Starts or continues a clean stop, and says whether it is complete.

@@ -192,6 +192,14 @@ impl<'a> Table<'a> {
         self.iter().find(|(name, _)| *name == key.as_ref()).map(|(_, value)| value)
     }
 
+    /// A copy in which `key` has this value, or none.
+    pub fn replacing(self, key: &str, value: Option<Value>) -> OwnedTable {
+        let others = self.iter().filter(|(name, _)| *name != key.as_bytes());
+        let mut table: OwnedTable = others.collect();
+        value.into_iter().for_each(|value| table.push(key, value));
+        table
+    }
+
     pub fn to_owned(self) -> OwnedTable {
         OwnedTable(self.0.to_vec())
     }

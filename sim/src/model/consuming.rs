@@ -73,6 +73,7 @@ impl<'a> Model<'a> {
             channel.shared_prefetch = qos.prefetch_count;
         } else {
             channel.consumer_prefetch = qos.prefetch_count;
+            channel.shared_prefetch = 0;
         }
         reply("basic.qos-ok")
     }

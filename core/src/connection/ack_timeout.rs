@@ -1,0 +1,43 @@
+//! The deadlines of a channel's unacked deliveries, for consumers that have a timeout.
+
+use alloc::collections::{BTreeMap, BTreeSet};
+
+use crate::exception::{Exception, ReplyCode};
+
+#[derive(Debug, Default)]
+pub(super) struct AckTimeouts {
+    /// The deadline and the timeout of each delivery tag.
+    by_tag: BTreeMap<u64, (u64, u64)>,
+    by_deadline: BTreeSet<(u64, u64)>,
+}
+
+impl AckTimeouts {
+    /// Starts the clock for a delivery, and returns its deadline.
+    pub fn start(&mut self, tag: u64, timeout_ms: u64, now_ms: u64) -> u64 {
+        let deadline_ms = now_ms.saturating_add(timeout_ms);
+        self.by_tag.insert(tag, (deadline_ms, timeout_ms));
+        self.by_deadline.insert((deadline_ms, tag));
+        deadline_ms
+    }
+
+    #[inline]
+    pub fn stop(&mut self, tag: u64) {
+        if let Some((deadline_ms, _)) = self.by_tag.remove(&tag) {
+            self.by_deadline.remove(&(deadline_ms, tag));
+        }
+    }
+
+    pub fn deadline_ms(&self) -> Option<u64> {
+        self.by_deadline.first().map(|&(deadline_ms, _)| deadline_ms)
+    }
+
+    /// The exception for `channel`, if a delivery is overdue.
+    pub fn overdue(&self, channel: u16, now_ms: u64) -> Option<Exception> {
+        let (_, tag) =
+            self.by_deadline.first().filter(|(deadline_ms, _)| *deadline_ms <= now_ms)?;
+        Some(ReplyCode::PreconditionFailed.because(format_args!(
+            "delivery acknowledgement on channel {channel} timed out. Timeout value used: {} ms",
+            self.by_tag[tag].1
+        )))
+    }
+}

@@ -1,0 +1,42 @@
+//! Direct reply-to. Behind the pseudo-queue stands a real one that clients cannot name, and that
+//! goes with its consumer.
+
+use super::channel::Call;
+use crate::exception::{Result, raise};
+use crate::marks::Mark;
+use crate::queue::QueueDefinition;
+use crate::vhost::{QueueId, REPLY_PREFIX};
+use crate::wire::{BasicConsume, OwnedTable, QueueDeclareOk};
+
+pub(super) const PSEUDO_QUEUE: &str = "amq.rabbitmq.reply-to";
+
+impl Call<'_> {
+    /// Makes the queue for a consumer of the pseudo-queue.
+    pub(super) fn open_reply_queue(&mut self, consume: BasicConsume) -> Result<QueueId> {
+        if self.channel.reply_queue.is_some() {
+            raise!(PreconditionFailed, "reply consumer already set");
+        } else if !consume.no_ack {
+            raise!(PreconditionFailed, "reply consumer cannot acknowledge");
+        }
+        let definition = QueueDefinition {
+            name: self.cx.unique_name(REPLY_PREFIX).into(),
+            durable: false,
+            auto_delete: true,
+            owner: None,
+            arguments: OwnedTable::new(),
+        };
+        let id = self.cx.vhosts.declare_queue(self.link.vhost, definition)?;
+        Mark::ReplyQueueOpened.hit();
+        Ok(*self.channel.reply_queue.insert(id))
+    }
+
+    /// Answers a declare of the pseudo-queue or of a reply address, which is how a server asks
+    /// whether its client is still there.
+    pub(super) fn declare_reply_queue(&mut self, queue: &str, no_wait: bool) -> Result {
+        if queue != PSEUDO_QUEUE {
+            self.cx.vhosts.check_reply_queue(self.link.vhost, queue)?;
+        }
+        self.reply_unless(no_wait, QueueDeclareOk { queue, message_count: 0, consumer_count: 1 });
+        Ok(())
+    }
+}

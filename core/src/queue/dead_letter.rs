@@ -1,0 +1,58 @@
+//! `x-dead-letter-*`: the messages that wait to be republished elsewhere.
+//!
+//! They stay in their queue, taken, until the copy is made. Copy and removal then share a batch of
+//! the journal, so no crash can fall between them.
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+
+use super::Position;
+use crate::arguments::Arguments;
+use crate::exception::Result;
+
+/// Why a message leaves its queue for an exchange.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Rejected,
+    Expired,
+    MaxLength,
+    DeliveryLimit,
+    /// It has waited out its delay. This is no death, and leaves no `x-death`.
+    Due,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct DeadLetters {
+    pub exchange: Box<[u8]>,
+    pub routing_key: Option<Box<[u8]>>,
+    /// A message that no queue takes is kept and tried again.
+    pub at_least_once: bool,
+    pub(super) pending: VecDeque<(Position, Reason)>,
+    /// When to try again, after no queue took the first of `pending`.
+    pub(super) resume_ms: Option<u64>,
+}
+
+impl DeadLetters {
+    pub(super) fn parse(arguments: Arguments) -> Result<Option<Self>> {
+        const KEY: &str = "x-dead-letter-routing-key";
+        let exchange = arguments.short_string("x-dead-letter-exchange")?;
+        let routing_key = arguments.short_string(KEY)?.map(Box::from);
+        let strategies = [("at-most-once", false), ("at-least-once", true)];
+        let at_least_once =
+            arguments.choice("x-dead-letter-strategy", &strategies)?.unwrap_or(false);
+        if exchange.is_none() && routing_key.is_some() {
+            return Err(arguments.invalid(KEY, "it needs an x-dead-letter-exchange"));
+        }
+        Ok(exchange.map(|it| Self {
+            exchange: it.into(),
+            routing_key,
+            at_least_once,
+            ..Self::default()
+        }))
+    }
+
+    /// The message to republish next.
+    pub(super) fn next(&self) -> Option<(Position, Reason)> {
+        self.pending.front().copied().filter(|_| self.resume_ms.is_none())
+    }
+}

@@ -1,0 +1,153 @@
+//! What a queue's arguments ask for, checked once when it is declared.
+
+use alloc::boxed::Box;
+
+use super::QueueDefinition;
+use super::dead_letter::DeadLetters;
+use super::delay::Schedule;
+use super::lease::Lease;
+use super::limit::LengthLimit;
+use super::retry::Retry;
+use crate::arguments::Arguments;
+use crate::exception::{Result, raise};
+
+/// The arguments that a redeclaration must repeat, besides the type. Any other is kept and ignored.
+pub(crate) const SIGNIFICANT_ARGUMENTS: &[&str] = &[
+    "x-expires",
+    "x-message-ttl",
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-dead-letter-strategy",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-max-priority",
+    "x-overflow",
+    "x-single-active-consumer",
+    "x-delivery-limit",
+    "x-delayed-retry-type",
+    "x-delayed-retry-min",
+    "x-delayed-retry-max",
+    "x-delayed-retry-multiplier",
+];
+
+const STREAM_ARGUMENTS: &[&str] =
+    &["x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes"];
+const CLASSIC_ARGUMENTS: &[&str] = &["x-max-priority", "x-queue-mode", "x-queue-version"];
+
+const QUORUM_DELIVERY_LIMIT: i64 = 20;
+/// A quorum queue has two priorities, and this is the highest that counts as normal.
+const QUORUM_NORMAL_PRIORITY: u8 = 4;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum QueueType {
+    #[default]
+    Classic,
+    Quorum,
+}
+
+impl QueueType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Quorum => "quorum",
+        }
+    }
+}
+
+/// The features of a queue, with their state. A queue without arguments has none of this.
+#[derive(Debug, Default)]
+pub(crate) struct Features {
+    pub(super) kind: QueueType,
+    pub(super) message_ttl_ms: Option<u64>,
+    pub(super) max_priority: u8,
+    pub(super) single_active_consumer: bool,
+    pub(super) consumer_timeout_ms: Option<u64>,
+    /// How often a message may come back from consumers.
+    pub(super) delivery_limit: Option<u64>,
+    pub(super) limit: Option<LengthLimit>,
+    pub(super) lease: Option<Lease>,
+    pub(super) retry: Option<Retry>,
+    pub(super) dead_letters: Option<DeadLetters>,
+    pub(super) schedule: Option<Schedule>,
+}
+
+impl Features {
+    pub fn parse(definition: &QueueDefinition, arguments: Arguments) -> Result<Option<Box<Self>>> {
+        if arguments.table.is_empty() {
+            return Ok(None);
+        }
+        let kind = parse_type(definition, arguments)?;
+        arguments.choice("x-queue-mode", &[("default", ()), ("lazy", ())])?;
+        let default_limit = (kind == QueueType::Quorum).then_some(QUORUM_DELIVERY_LIMIT);
+        let delivery_limit = arguments.integer("x-delivery-limit", -1..=(u16::MAX - 1).into())?;
+        Ok(Some(Box::new(Self {
+            kind,
+            message_ttl_ms: arguments.duration_ms("x-message-ttl", 0)?,
+            max_priority: arguments.integer("x-max-priority", 0..=255)?.unwrap_or(0) as u8,
+            single_active_consumer: arguments.flag("x-single-active-consumer")?,
+            consumer_timeout_ms: arguments.duration_ms("x-consumer-timeout", 0)?,
+            delivery_limit: delivery_limit
+                .or(default_limit)
+                .and_then(|limit| limit.try_into().ok()),
+            limit: LengthLimit::parse(arguments)?,
+            lease: Lease::parse(arguments)?,
+            retry: Retry::parse(arguments)?,
+            dead_letters: DeadLetters::parse(arguments)?,
+            schedule: None,
+        })))
+    }
+
+    /// The features of the hidden queue in which a delayed exchange's messages wait.
+    pub fn of_delay_queue() -> Box<Self> {
+        let (schedule, dead_letters) = (Some(Schedule::default()), Some(DeadLetters::default()));
+        Box::new(Self { schedule, dead_letters, ..Self::default() })
+    }
+
+    pub fn kind(&self) -> QueueType {
+        self.kind
+    }
+
+    /// The lane for a message of this priority. Lane 0 goes first.
+    pub(super) fn lane(&self, priority: u8) -> u8 {
+        match self.kind {
+            QueueType::Classic => self.max_priority.saturating_sub(priority),
+            QueueType::Quorum => (priority <= QUORUM_NORMAL_PRIORITY).into(),
+        }
+    }
+
+    /// Whether redeliveries carry `x-delivery-count`.
+    pub(super) fn shows_count(&self) -> bool {
+        self.kind == QueueType::Quorum || self.delivery_limit.is_some() || self.retry.is_some()
+    }
+}
+
+fn parse_type(definition: &QueueDefinition, arguments: Arguments) -> Result<QueueType> {
+    const NAME: &str = "x-queue-type";
+    if arguments.table.get(NAME).and_then(|value| value.as_str()) == Some("stream") {
+        return Err(arguments.invalid(NAME, "'stream' is not implemented; use classic or quorum"));
+    }
+    let choices = [QueueType::Classic, QueueType::Quorum].map(|kind| (kind.name(), kind));
+    let kind = arguments.choice(NAME, &choices)?.unwrap_or_default();
+    let is_quorum = kind == QueueType::Quorum;
+    let mut foreign =
+        STREAM_ARGUMENTS.iter().chain(if is_quorum { CLASSIC_ARGUMENTS } else { &[] });
+    if let Some(name) = foreign.find(|name| arguments.has(name)) {
+        return Err(
+            arguments.invalid(name, format_args!("a {} queue does not take it", kind.name()))
+        );
+    }
+    let properties = [
+        (definition.auto_delete, "auto-delete"),
+        (definition.owner.is_some(), "exclusive-owner"),
+        (!definition.durable, "non-durable"),
+        (definition.name.starts_with("amq.gen-"), "server-named"),
+    ];
+    if let Some((_, property)) = properties.iter().find(|(is_set, _)| *is_set && is_quorum) {
+        raise!(
+            PreconditionFailed,
+            "invalid property '{property}' for {} of type quorum",
+            arguments.subject
+        );
+    }
+    Ok(kind)
+}
