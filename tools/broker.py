@@ -1,0 +1,69 @@
+"""The release build of Leveret as a child process, for the measuring tools."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Self
+
+LEVERET = Path(__file__).resolve().parent.parent / "target/release/leveret"
+
+Report = dict[str, float]
+
+
+def bench(address: str, workload: list[str]) -> Report:
+    command = [str(LEVERET), "bench", "--json", "--url", f"amqp://{address}", *workload]
+    result = subprocess.run(command, stdout=subprocess.PIPE)
+    if result.returncode:
+        sys.exit(result.returncode)  # It has already said why.
+    report: Report = json.loads(result.stdout)
+    return report
+
+
+class Broker:
+    """Serves on a free loopback port, with its data under `directory`."""
+
+    def __init__(self, directory: str, *options: str) -> None:
+        if not LEVERET.exists():
+            sys.exit(f"error: {LEVERET} is missing; run cargo build --release")
+        start = time.monotonic()
+        command = [str(LEVERET), "--listen", "127.0.0.1:0", *options]
+        self.process = subprocess.Popen(command, cwd=directory, stderr=subprocess.PIPE, text=True)
+        assert self.process.stderr
+        log = ""
+        for line in self.process.stderr:
+            log += line
+            if "listening on " in line:
+                self.address = line.split()[-1]
+            if "Server startup complete" in line:
+                self.start_seconds = time.monotonic() - start
+                threading.Thread(target=self.process.stderr.read, daemon=True).start()
+                return
+        sys.exit(f"{log}error: Leveret did not start")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self) -> None:
+        self.process.terminate()
+        if self.process.wait():
+            sys.exit("error: Leveret did not stop cleanly")
+
+    def resident_mib(self) -> float:
+        return self._status_mib("VmRSS:")
+
+    def peak_mib(self) -> float:
+        return self._status_mib("VmHWM:")
+
+    def _status_mib(self, field: str) -> float:
+        words = Path(f"/proc/{self.process.pid}/status").read_text().split()
+        return int(words[words.index(field) + 1]) / 1024
