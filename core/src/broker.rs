@@ -165,6 +165,14 @@ impl Broker {
                 connections.touch(key).handle_password(valid, cx);
                 self.resume(key);
             }
+            Input::Identified { .. } => {}
+            Input::Manage { id, .. } => {
+                let refusal = crate::manage::Refusal {
+                    kind: crate::manage::RefusalKind::Unavailable,
+                    reason: "management is not available".into(),
+                };
+                cx.actions.push_back(Action::Answer { id, answer: Err(refusal).into() });
+            }
             Input::Disk { id, reply } => {
                 cx.vhosts.handle_disk(id, reply, cx.now.monotonic_ms)?;
                 let waiting = mem::take(&mut cx.awaiting_disk);

@@ -4,9 +4,12 @@
 
 mod bench;
 mod cli;
+#[expect(dead_code)]
+mod control;
 mod disk;
 mod host;
 mod inspect;
+#[expect(dead_code)]
 mod password;
 mod serve;
 mod settings;

@@ -99,6 +99,12 @@ impl Connection {
             user: user.into(),
             password: Secret(password.into()),
             password_bytes: start..start + password.len() as u64,
+            hash: cx
+                .config
+                .users
+                .iter()
+                .find(|it| it.name == user)
+                .and_then(|it| it.password.clone()),
         });
         self.link.user = user.into();
         self.phase = Phase::AwaitPassword(mechanism);

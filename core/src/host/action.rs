@@ -1,10 +1,12 @@
 //! What the core asks of its host.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 use core::ops::Range;
 
+use super::manage::{Answer, PasswordHash, Refusal};
 use super::{ConnectionId, DiskRequest, Event, Failure, RequestId};
 
 /// Something that the host must do.
@@ -32,10 +34,16 @@ pub enum Action {
         /// Where the password lies in all the bytes received on this connection, so that a
         /// recording can blank it.
         password_bytes: Range<u64>,
+        /// What to check it against. Without one the login fails, but the host should take as long
+        /// to say so, lest the time reveal that the user does not exist.
+        #[doc(hidden)]
+        hash: Option<PasswordHash>,
     },
     /// Carry out a request in the data directory, and answer with
     /// [`Input::Disk`](crate::Input::Disk).
     Disk { id: RequestId, request: DiskRequest },
+    #[doc(hidden)]
+    Answer { id: RequestId, answer: Box<Result<Answer, Refusal>> },
     /// Recovery is complete and clients can be served. It comes once, and only with storage.
     Ready,
     /// The broker cannot go on without risk to data. It ignores all further input; exit.
@@ -62,13 +70,19 @@ pub enum Witness {
 }
 
 /// Bytes that must stay out of logs. `Debug` hides them.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secret(pub(crate) Vec<u8>);
 
 impl Secret {
     /// The bytes themselves.
     pub fn expose(&self) -> &[u8] {
         &self.0
+    }
+}
+
+impl From<Vec<u8>> for Secret {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(bytes)
     }
 }
 

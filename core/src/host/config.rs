@@ -4,6 +4,14 @@ use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 
+use super::manage::{ChaosConfig, PasswordHash, UserSpec};
+
+/// Four bytes of salt, and the SHA-256 of those and `guest`.
+const GUEST_HASH: [u8; 36] = [
+    108, 118, 114, 116, 36, 242, 40, 60, 236, 1, 193, 234, 27, 90, 220, 154, 11, 134, 188, 208, 17,
+    115, 139, 19, 230, 136, 253, 70, 243, 52, 172, 200, 196, 64, 0, 53,
+];
+
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
@@ -11,8 +19,12 @@ const MIB: usize = 1024 * KIB;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Config {
-    /// The vhosts that exist from the start.
+    /// The vhosts that a new broker starts with. A data directory remembers its own.
     pub vhosts: Vec<String>,
+    /// The users that a new broker starts with, who may do anything in those vhosts. The default
+    /// is the administrator `guest`, with the password `guest`.
+    #[doc(hidden)]
+    pub users: Vec<UserSpec>,
     /// Users who may log in only from a loopback address.
     pub loopback_users: Vec<String>,
     /// The RabbitMQ version that the handshake reports. Some clients choose behaviour by it.
@@ -51,6 +63,11 @@ pub struct Config {
     pub consumer_timeout_ms: Option<u64>,
     /// How to use the disk, or `None` to keep everything in memory.
     pub storage: Option<StorageConfig>,
+    /// Whether management requests may move the clock, reset the broker and inject faults.
+    #[doc(hidden)]
+    pub test_controls: bool,
+    #[doc(hidden)]
+    pub chaos: Option<ChaosConfig>,
 }
 
 /// What a broker does with its data directory.
@@ -104,6 +121,14 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             vhosts: vec!["/".into()],
+            users: vec![UserSpec {
+                name: "guest".into(),
+                password: Some(PasswordHash {
+                    algorithm: "rabbit_password_hashing_sha256".into(),
+                    bytes: GUEST_HASH.to_vec().into(),
+                }),
+                tags: vec!["administrator".into()],
+            }],
             loopback_users: vec!["guest".into()],
             reported_version: "4.2.5".into(),
             channel_max: 2047,
@@ -121,6 +146,8 @@ impl Default for Config {
             reservation_timeout_ms: 60_000,
             consumer_timeout_ms: None,
             storage: None,
+            test_controls: false,
+            chaos: None,
         }
     }
 }

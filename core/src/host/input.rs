@@ -1,7 +1,9 @@
 //! What a host tells the core.
 
+use alloc::boxed::Box;
 use core::net::SocketAddr;
 
+use super::manage::{Actor, Request};
 use super::{DiskReply, RequestId};
 
 /// Names one connection. The host picks the number and never uses it twice.
@@ -22,6 +24,13 @@ pub enum Input<'a> {
     Lost { connection: ConnectionId },
     /// The answer to [`Action::CheckPassword`](crate::Action::CheckPassword).
     PasswordChecked { connection: ConnectionId, valid: bool },
+    /// The connection has completed a TLS handshake with a verified client certificate that names
+    /// this user, who may then log in with `EXTERNAL`. It must come before any bytes.
+    Identified { connection: ConnectionId, user: &'a str },
+    /// A management request, which gets one [`Action::Answer`](crate::Action::Answer) with this
+    /// `id`, unless the broker stops first.
+    #[doc(hidden)]
+    Manage { id: RequestId, actor: Actor, request: Box<Request> },
     /// The answer to [`Action::Disk`](crate::Action::Disk).
     Disk { id: RequestId, reply: DiskReply },
     /// [`Broker::deadline`](crate::Broker::deadline) has passed. An early or late tick is harmless.

@@ -2,9 +2,14 @@
 
 mod action;
 mod config;
+mod definition;
+mod diagnosis;
 mod disk;
 mod event;
+mod fault;
 mod input;
+mod report;
+mod request;
 mod usage;
 
 pub use action::{Action, Secret, Witness};
@@ -13,3 +18,13 @@ pub use disk::{DiskReply, DiskRequest, FileKind, FileName, RequestId};
 pub use event::{CloseReason, Damage, Event, Failure, Shortage};
 pub use input::{ConnectionId, Input};
 pub use usage::Usage;
+
+/// Management: what the HTTP API is made of. It grows with that API and is not a stable interface.
+#[doc(hidden)]
+pub mod manage {
+    pub use super::definition::*;
+    pub use super::diagnosis::*;
+    pub use super::fault::*;
+    pub use super::report::*;
+    pub use super::request::*;
+}

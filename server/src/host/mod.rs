@@ -30,6 +30,7 @@ use self::socket::Received;
 use self::sockets::Sockets;
 pub(crate) use self::stopper::Stopper;
 use self::storage::Storage;
+use crate::control::{Control, Desk};
 use crate::disk::DataDirectory;
 use crate::password;
 
@@ -71,6 +72,7 @@ pub(crate) struct Host {
     sockets: Sockets,
     stopper: Stopper,
     storage: Option<Storage>,
+    desk: Desk,
     phase: Phase,
     failure: Option<Failure>,
 }
@@ -92,6 +94,7 @@ impl Host {
             acceptor: Acceptor::new(listeners, poll.registry(), LISTENERS)?,
             sockets: Sockets::new(max_connections),
             stopper: Stopper::new(waker.clone()),
+            desk: Desk::new(waker.clone()),
             storage: directory.map(|directory| Storage::start(directory, waker)).transpose()?,
             poll,
             phase: Phase::Recovering,
@@ -101,6 +104,11 @@ impl Host {
 
     pub fn stopper(&self) -> Stopper {
         self.stopper.clone()
+    }
+
+    #[expect(dead_code)]
+    pub fn control(&self) -> Control {
+        self.desk.control()
     }
 
     /// Serves until a [`Stopper`] is used and every connection has closed.
@@ -145,6 +153,7 @@ impl Host {
         }
         if self.phase == Phase::Serving {
             self.accept();
+            self.desk.take().into_iter().for_each(|request| self.tell(request));
         }
         self.for_each_ready(|host, connection| host.read(connection, buffer));
         // Replies come after reads, so that the batch which follows a sync takes all that has come.
@@ -236,8 +245,8 @@ impl Host {
                 Action::Close(connection) => {
                     self.sockets.close(connection, self.clock.monotonic_ms())
                 }
-                Action::CheckPassword { connection, user, password, .. } => {
-                    let valid = password::is_valid(&user, password.expose());
+                Action::CheckPassword { connection, password, hash, .. } => {
+                    let valid = password::is_valid(hash.as_ref(), password.expose());
                     self.broker
                         .handle(self.clock.now(), Input::PasswordChecked { connection, valid });
                 }
@@ -245,6 +254,7 @@ impl Host {
                     let storage = self.storage.as_ref().expect("only storage asks for a disk");
                     storage.disk.ask(id, request);
                 }
+                Action::Answer { id, answer } => self.desk.answer(id, *answer),
                 Action::Ready => self.start_serving(),
                 Action::Failed(failure) => self.failure = Some(failure),
                 Action::Log(event) if event.is_warning() => warn!("{event}"),

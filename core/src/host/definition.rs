@@ -1,0 +1,209 @@
+//! What an operator defines, as plain data.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::Secret;
+use crate::wire::OwnedTable;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Definition {
+    Setting(Setting),
+    Exchange(ExchangeSpec),
+    Queue(QueueSpec),
+    Binding(BindingSpec),
+}
+
+/// A definition that AMQP clients cannot make. Putting one replaces that with the same key.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Setting {
+    Vhost(VhostSpec),
+    User(UserSpec),
+    Permission(PermissionSpec),
+    TopicPermission(TopicPermissionSpec),
+    Limit(LimitSpec),
+    Policy(PolicySpec),
+    Parameter(ParameterSpec),
+}
+
+/// Names one [`Setting`].
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SettingKey {
+    Vhost { name: String },
+    User { name: String },
+    Permission { user: String, vhost: String },
+    TopicPermission { user: String, vhost: String, exchange: String },
+    Limit { kind: LimitKind, owner: String },
+    Policy { vhost: String, is_operator: bool, name: String },
+    Parameter { vhost: String, component: String, name: String },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct VhostSpec {
+    pub name: String,
+    pub description: String,
+    pub tags: Vec<String>,
+    /// `classic` or `quorum`: the type of a durable queue that is declared without one.
+    pub default_queue_type: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct UserSpec {
+    pub name: String,
+    /// `None` for a user who can log in only with a certificate.
+    pub password: Option<PasswordHash>,
+    pub tags: Vec<String>,
+}
+
+/// A password as the host hashed it. The core stores it and hands it back, and never looks inside.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PasswordHash {
+    /// Such as `rabbit_password_hashing_sha256`.
+    pub algorithm: String,
+    pub bytes: Secret,
+}
+
+/// Regular expressions over the names of exchanges and queues. An empty one allows nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PermissionSpec {
+    pub user: String,
+    pub vhost: String,
+    pub configure: String,
+    pub write: String,
+    pub read: String,
+}
+
+/// Regular expressions over the routing keys of one topic exchange. `{username}` and `{vhost}`
+/// stand for those names.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TopicPermissionSpec {
+    pub user: String,
+    pub vhost: String,
+    pub exchange: String,
+    pub write: String,
+    pub read: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LimitKind {
+    VhostConnections,
+    VhostQueues,
+    UserConnections,
+    UserChannels,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LimitSpec {
+    pub kind: LimitKind,
+    /// The name of the vhost or of the user.
+    pub owner: String,
+    /// A negative value is no limit.
+    pub value: i64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PolicySpec {
+    pub vhost: String,
+    pub name: String,
+    pub is_operator: bool,
+    pub pattern: String,
+    /// `all`, `queues`, `exchanges`, `classic_queues`, `quorum_queues` or `streams`.
+    pub apply_to: String,
+    pub priority: i64,
+    /// Keys such as `max-length`. Those that mean nothing here are kept and ignored.
+    pub definition: OwnedTable,
+}
+
+/// A value that is kept for others to read. A global one has an empty vhost and component.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ParameterSpec {
+    pub vhost: String,
+    pub component: String,
+    pub name: String,
+    /// Opaque to the core, and hidden from `Debug` because parameters often hold passwords.
+    pub value: Secret,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ExchangeSpec {
+    pub vhost: String,
+    pub name: String,
+    pub kind: String,
+    pub durable: bool,
+    pub auto_delete: bool,
+    pub internal: bool,
+    pub arguments: OwnedTable,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct QueueSpec {
+    pub vhost: String,
+    pub name: String,
+    pub durable: bool,
+    pub auto_delete: bool,
+    pub arguments: OwnedTable,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct BindingSpec {
+    pub vhost: String,
+    pub source: String,
+    pub destination: String,
+    pub to_queue: bool,
+    pub routing_key: Vec<u8>,
+    pub arguments: OwnedTable,
+}
+
+impl Setting {
+    pub fn key(&self) -> SettingKey {
+        match self.clone() {
+            Self::Vhost(VhostSpec { name, .. }) => SettingKey::Vhost { name },
+            Self::User(UserSpec { name, .. }) => SettingKey::User { name },
+            Self::Permission(PermissionSpec { user, vhost, .. }) => {
+                SettingKey::Permission { user, vhost }
+            }
+            Self::TopicPermission(TopicPermissionSpec { user, vhost, exchange, .. }) => {
+                SettingKey::TopicPermission { user, vhost, exchange }
+            }
+            Self::Limit(LimitSpec { kind, owner, .. }) => SettingKey::Limit { kind, owner },
+            Self::Policy(PolicySpec { vhost, is_operator, name, .. }) => {
+                SettingKey::Policy { vhost, is_operator, name }
+            }
+            Self::Parameter(ParameterSpec { vhost, component, name, .. }) => {
+                SettingKey::Parameter { vhost, component, name }
+            }
+        }
+    }
+}
+
+impl SettingKey {
+    /// The vhost that the setting belongs to, and goes with.
+    pub fn vhost(&self) -> Option<&str> {
+        match self {
+            Self::Vhost { name: vhost }
+            | Self::Permission { vhost, .. }
+            | Self::TopicPermission { vhost, .. }
+            | Self::Policy { vhost, .. }
+            | Self::Limit {
+                kind: LimitKind::VhostConnections | LimitKind::VhostQueues,
+                owner: vhost,
+            } => Some(vhost),
+            Self::Parameter { vhost, .. } => Some(vhost.as_str()).filter(|vhost| !vhost.is_empty()),
+            Self::User { .. } | Self::Limit { .. } => None,
+        }
+    }
+
+    /// The user that the setting belongs to, and goes with.
+    pub fn user(&self) -> Option<&str> {
+        match self {
+            Self::User { name: user }
+            | Self::Permission { user, .. }
+            | Self::TopicPermission { user, .. }
+            | Self::Limit {
+                kind: LimitKind::UserConnections | LimitKind::UserChannels,
+                owner: user,
+            } => Some(user),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Faults that a broker commits on purpose, to test its clients.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+/// Something that production does to clients, and that AMQP allows of a correct broker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// The connection is cut at a publish, which is lost.
+    DropBeforePublish,
+    /// The connection is cut after a publish has been queued, before its confirm.
+    DropBeforeConfirm,
+    /// The connection is cut right after a confirm.
+    DropAfterConfirm,
+    /// The connection is cut at an ack, which is lost, so the message is delivered again.
+    Redeliver,
+    /// A publish is refused with `basic.nack`.
+    Nack,
+    /// A confirm comes late.
+    DelayConfirm,
+    /// A publisher is blocked for a while.
+    Block,
+    /// A consumer is cancelled by the broker.
+    CancelConsumer,
+    /// The broker loses all that it has not synced, and recovers. It needs storage.
+    Crash,
+}
+
+impl Fault {
+    pub const ALL: [Self; 9] = [
+        Self::DropBeforePublish,
+        Self::DropBeforeConfirm,
+        Self::DropAfterConfirm,
+        Self::Redeliver,
+        Self::Nack,
+        Self::DelayConfirm,
+        Self::Block,
+        Self::CancelConsumer,
+        Self::Crash,
+    ];
+
+    /// As users type it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DropBeforePublish => "drop-before-publish",
+            Self::DropBeforeConfirm => "drop-before-confirm",
+            Self::DropAfterConfirm => "drop-after-confirm",
+            Self::Redeliver => "redeliver",
+            Self::Nack => "nack",
+            Self::DelayConfirm => "delay-confirm",
+            Self::Block => "block",
+            Self::CancelConsumer => "cancel-consumer",
+            Self::Crash => "crash",
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Which faults strike by themselves. The seed picks the events: the nth publish to a queue, the
+/// nth ack from it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ChaosConfig {
+    pub seed: u64,
+    /// Each fault strikes at one in this many of the events that it can strike at.
+    pub one_in: Vec<(Fault, u32)>,
+}

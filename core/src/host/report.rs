@@ -1,0 +1,176 @@
+//! What management requests show. Counts are exact at the moment of asking; counters run from the
+//! broker's start, and the host derives rates from them.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::net::SocketAddr;
+
+use super::definition::{ExchangeSpec, QueueSpec};
+use super::{ConnectionId, Shortage};
+use crate::wire::OwnedTable;
+
+/// What has happened to messages in one queue, or in all.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Traffic {
+    pub enqueued: u64,
+    /// To consumers that acknowledge, and to those that do not.
+    pub delivered: u64,
+    pub delivered_no_ack: u64,
+    /// By `basic.get`.
+    pub got: u64,
+    pub got_no_ack: u64,
+    pub redelivered: u64,
+    pub acked: u64,
+    /// Rejected, expired, or over a limit; dead-lettered if the queue has such a route.
+    pub discarded: u64,
+}
+
+/// What has happened at the broker's doors.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub connections_opened: u64,
+    pub channels_opened: u64,
+    pub published: u64,
+    /// Those published in confirm mode.
+    pub confirmed: u64,
+    pub unroutable_returned: u64,
+    pub unroutable_dropped: u64,
+    /// How long publishers have been blocked, in all.
+    pub blocked_ms: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Overview {
+    /// Each vhost that the actor may see.
+    pub vhosts: Vec<VhostReport>,
+    pub totals: Totals,
+    /// Of all vhosts, deleted queues included. Zero unless the actor may see them all.
+    pub traffic: Traffic,
+    pub memory_bytes: usize,
+    pub memory_limit_bytes: usize,
+    /// `None` without storage.
+    pub disk_free_bytes: Option<u64>,
+    pub disk_free_limit_bytes: Option<u64>,
+    /// What is at its limit, whether or not a publisher is waiting for it.
+    pub shortage: Option<Shortage>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct VhostReport {
+    pub name: String,
+    pub connections: usize,
+    pub channels: usize,
+    pub exchanges: usize,
+    pub queues: usize,
+    pub consumers: usize,
+    pub ready_messages: u64,
+    pub unacked_messages: u64,
+    pub delayed_messages: u64,
+    /// Of the queues that exist now.
+    pub traffic: Traffic,
+}
+
+/// The policies that apply to an exchange or a queue.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PolicyReport {
+    pub policy: Option<String>,
+    pub operator_policy: Option<String>,
+    pub effective_definition: OwnedTable,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ExchangeReport {
+    pub spec: ExchangeSpec,
+    pub policies: PolicyReport,
+    /// Messages that reached it. Not counted for the default exchange.
+    pub published: u64,
+    pub delayed_messages: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct QueueReport {
+    pub spec: QueueSpec,
+    /// `classic` or `quorum`.
+    pub kind: &'static str,
+    /// The connection of an exclusive queue.
+    pub owner: Option<ConnectionId>,
+    pub policies: PolicyReport,
+    pub delivery_limit: Option<u64>,
+    pub consumers: usize,
+    pub ready_messages: u64,
+    pub ready_bytes: u64,
+    /// Those in back-off are among them.
+    pub unacked_messages: u64,
+    pub back_off_messages: u64,
+    pub traffic: Traffic,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ConnectionReport {
+    /// The host knows the rest by this: the local address, and what TLS is in use.
+    pub id: ConnectionId,
+    pub peer: SocketAddr,
+    pub user: String,
+    pub vhost: String,
+    pub mechanism: &'static str,
+    pub client_properties: OwnedTable,
+    /// Milliseconds since the Unix epoch.
+    pub connected_at_ms: u64,
+    pub is_blocked: bool,
+    pub channel_max: u16,
+    pub frame_max_bytes: usize,
+    pub heartbeat_s: u16,
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
+    pub unsent_bytes: usize,
+    pub channels: Vec<ChannelReport>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ChannelReport {
+    pub number: u16,
+    pub confirms: bool,
+    pub transactional: bool,
+    pub consumers: usize,
+    pub consumer_prefetch: u16,
+    pub shared_prefetch: u16,
+    pub unacked_messages: u64,
+    pub unconfirmed_messages: u64,
+    pub published: u64,
+    pub delivered: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ConsumerReport {
+    pub connection: ConnectionId,
+    pub peer: SocketAddr,
+    pub user: String,
+    pub channel: u16,
+    pub vhost: String,
+    pub queue: String,
+    pub tag: String,
+    pub no_ack: bool,
+    pub exclusive: bool,
+    pub priority: i64,
+    /// False while it waits to become the single active consumer.
+    pub is_active: bool,
+    pub prefetch: u16,
+    pub unacked_messages: u64,
+    pub timeout_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct MessageReport {
+    pub exchange: Vec<u8>,
+    pub routing_key: Vec<u8>,
+    /// For [`Properties::decode`](crate::wire::Properties::decode).
+    pub properties: Vec<u8>,
+    /// Cut to the size that was asked for.
+    pub body: Vec<u8>,
+    pub body_bytes: usize,
+    pub redelivered: bool,
+    /// How many ready messages are behind it.
+    pub remaining: u64,
+    /// For a delayed message, how long until it is released.
+    pub due_in_ms: Option<u64>,
+}

@@ -1,0 +1,202 @@
+//! Management requests and their answers.
+//!
+//! The host proves who is asking; the core decides what that user may do, by RabbitMQ's rules:
+//!
+//! | tag | may |
+//! | --- | --- |
+//! | `management` | see the vhosts in which the user has permissions, use their exchanges and queues as far as those allow, and see and close the user's own connections |
+//! | `policymaker` | also see and change policies and parameters in those vhosts |
+//! | `monitoring` | also see every vhost, exchange, queue and connection |
+//! | `administrator` | all of that, and all other settings, whole definitions and others' connections |
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::ConnectionId;
+use super::definition::{BindingSpec, Definition, Setting, SettingKey, UserSpec};
+use super::diagnosis::{Diagnosis, Incident, RouteReport};
+use super::fault::Fault;
+use super::report::*;
+use crate::wire::OwnedTable;
+
+/// Who asks.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Actor {
+    /// The host itself, which may do anything.
+    Host,
+    /// A user whose password the host has checked.
+    User(String),
+}
+
+/// Narrows a listing. What the actor may not see is left out, but a vhost that is named must exist
+/// and be visible.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Scope {
+    pub vhost: Option<String>,
+    /// Only the exchange or queue of this name; for bindings, those with it at either end; for
+    /// consumers, those of that queue.
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SettingKind {
+    Vhost,
+    User,
+    Permission,
+    TopicPermission,
+    Limit,
+    Policy,
+    Parameter,
+}
+
+/// Each says which [`Answer`] it gets. One that changes something is answered once that is synced.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Request {
+    /// [`Answer::User`]: the actor's own account. To check a password, ask as the claimed user; an
+    /// unknown one is [`RefusalKind::NotFound`].
+    WhoAmI,
+    /// [`Answer::Overview`].
+    Overview,
+    /// [`Answer::Settings`], in the order of their keys.
+    Settings { kind: SettingKind, vhost: Option<String> },
+    /// [`Answer::Exchanges`], the default exchange included.
+    Exchanges(Scope),
+    /// [`Answer::Queues`]. A long list is gathered in slices, between which traffic goes on.
+    Queues(Scope),
+    /// [`Answer::Bindings`], those of the default exchange included.
+    Bindings(Scope),
+    /// [`Answer::Connections`], with their channels.
+    Connections(Scope),
+    /// [`Answer::Consumers`].
+    Consumers(Scope),
+    /// [`Answer::Definitions`]: all but exclusive queues, built-in exchanges and default bindings.
+    Export { vhost: Option<String> },
+    /// [`Answer::Diagnosis`]: why a queue's messages are or are not moving.
+    Diagnose { vhost: String, queue: String },
+    /// [`Answer::Route`]: where a message would go. Nothing is published.
+    Trace { vhost: String, exchange: String, routing_key: Vec<u8>, headers: OwnedTable },
+    /// [`Answer::Incidents`], newest first.
+    Incidents { vhost: Option<String> },
+
+    /// [`Answer::Put`].
+    Put(Definition),
+    /// [`Answer::Imported`]: all or nothing, in any order.
+    Import(Vec<Definition>),
+    /// [`Answer::Done`]. A vhost or a user takes its connections and its settings along.
+    DeleteSetting(SettingKey),
+    /// [`Answer::Done`].
+    DeleteExchange { vhost: String, name: String, if_unused: bool },
+    /// [`Answer::Count`].
+    DeleteQueue { vhost: String, name: String, if_unused: bool, if_empty: bool },
+    /// [`Answer::Done`].
+    Unbind(BindingSpec),
+    /// [`Answer::Count`].
+    Purge { vhost: String, queue: String },
+    /// [`Answer::Done`].
+    CloseConnection { connection: ConnectionId, reason: String },
+
+    /// [`Answer::Published`]. `properties` is as [`Properties::encode`](crate::wire::Properties::encode) gives it.
+    Publish {
+        vhost: String,
+        exchange: String,
+        routing_key: Vec<u8>,
+        properties: Vec<u8>,
+        body: Vec<u8>,
+    },
+    /// [`Answer::Messages`]: takes messages as a consumer would, and then settles them.
+    Get { vhost: String, queue: String, count: usize, then: Settlement, max_body_bytes: usize },
+    /// [`Answer::Messages`]: shows ready messages from the `skip`th on, and changes nothing.
+    Browse { vhost: String, queue: String, skip: u64, count: usize, max_body_bytes: usize },
+    /// [`Answer::Messages`]: as `Browse`, for those that wait in a delayed exchange.
+    BrowseDelayed {
+        vhost: String,
+        exchange: String,
+        skip: u64,
+        count: usize,
+        max_body_bytes: usize,
+    },
+    /// [`Answer::Count`]: moves up to `count` of the messages that are ready now. It stops early at
+    /// a message that the target does not take, which stays where it is.
+    Move { vhost: String, queue: String, to: MoveTarget, count: u64 },
+
+    /// Refused unless the broker has [test controls](crate::Config::test_controls).
+    Test(TestControl),
+}
+
+/// What only a test may ask.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum TestControl {
+    /// [`Answer::Done`], once all that falls due on the way has happened, in order. It moves the clock
+    /// of TTLs, delays, retries and queue expiry, and not that of heartbeats.
+    AdvanceClock { by_ms: u64 },
+    /// [`Answer::Done`]: closes every connection and goes back to what a new broker has, plus these.
+    Reset { definitions: Vec<Definition> },
+    /// [`Answer::Count`]: the queue's ready messages, as soon as there are `depth` or the time is up.
+    AwaitDepth { vhost: String, queue: String, depth: u64, timeout_ms: u64 },
+    /// [`Answer::Count`] of what was struck. A fault that needs a publish or a delivery waits for the
+    /// next one, and counts as one.
+    Inject { fault: Fault, queue: Option<String> },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Settlement {
+    Ack,
+    Reject,
+    Requeue,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum MoveTarget {
+    /// Another queue of the same vhost.
+    Queue(String),
+    /// For each dead letter, the queue in which it last died.
+    Origin,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Answer {
+    Done,
+    Count(u64),
+    Put {
+        created: bool,
+    },
+    /// The reasons why some definitions were left out: they exist already, with other properties.
+    Imported {
+        skipped: Vec<String>,
+    },
+    Published {
+        routed: bool,
+        accepted: bool,
+    },
+    User(UserSpec),
+    Overview(Overview),
+    Settings(Vec<Setting>),
+    Exchanges(Vec<ExchangeReport>),
+    Queues(Vec<QueueReport>),
+    Bindings(Vec<BindingSpec>),
+    Connections(Vec<ConnectionReport>),
+    Consumers(Vec<ConsumerReport>),
+    Definitions(Vec<Definition>),
+    Diagnosis(Diagnosis),
+    Route(RouteReport),
+    Incidents(Vec<Incident>),
+    /// Fewer than were asked for, if their bodies together would be too large to hold.
+    Messages(Vec<MessageReport>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refusal {
+    pub kind: RefusalKind,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RefusalKind {
+    /// The actor lacks a tag or a permission.
+    Denied,
+    NotFound,
+    Invalid,
+    /// The broker is starting or stopping, or short of memory or disk.
+    Unavailable,
+}

@@ -1,0 +1,99 @@
+//! Putting management requests to the core from other threads.
+
+use std::collections::HashMap;
+use std::sync::{Arc, mpsc};
+
+use leveret_core::manage::{Actor, Answer, Refusal, RefusalKind, Request};
+use leveret_core::{Input, RequestId};
+use mio::Waker;
+
+pub(crate) type Outcome = Result<Answer, Refusal>;
+
+/// A way to the core of one host, for any thread.
+#[derive(Clone)]
+pub(crate) struct Control {
+    orders: mpsc::Sender<Order>,
+    waker: Arc<Waker>,
+}
+
+impl Control {
+    /// Returns at once. `then` is called exactly once, usually on the loop's thread, so it must
+    /// only pass the outcome on.
+    pub fn ask(&self, actor: Actor, request: Request, then: impl FnOnce(Outcome) + Send + 'static) {
+        let order = Order { actor, request: request.into(), reply: Reply(Some(Box::new(then))) };
+        if self.orders.send(order).is_ok() {
+            self.waker.wake().expect("the loop's waker is open for as long as a control is");
+        }
+    }
+
+    /// Waits for the outcome.
+    pub fn call(&self, actor: Actor, request: Request) -> Outcome {
+        let (sender, receiver) = mpsc::channel();
+        self.ask(actor, request, move |outcome| drop(sender.send(outcome)));
+        receiver.recv().expect("every request has an outcome")
+    }
+}
+
+struct Order {
+    actor: Actor,
+    request: Box<Request>,
+    reply: Reply,
+}
+
+/// Dropped unused, it says that the broker has stopped.
+struct Reply(Option<Box<dyn FnOnce(Outcome) + Send>>);
+
+impl Reply {
+    fn send(&mut self, outcome: impl FnOnce() -> Outcome) {
+        if let Some(then) = self.0.take() {
+            then(outcome());
+        }
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        self.send(|| {
+            Err(Refusal { kind: RefusalKind::Unavailable, reason: "the broker has stopped".into() })
+        });
+    }
+}
+
+/// The loop's end of every [`Control`].
+pub(crate) struct Desk {
+    orders: mpsc::Receiver<Order>,
+    control: Control,
+    unanswered: HashMap<RequestId, Reply>,
+    next_id: u64,
+}
+
+impl Desk {
+    pub fn new(waker: Arc<Waker>) -> Self {
+        let (sender, orders) = mpsc::channel();
+        Self {
+            orders,
+            control: Control { orders: sender, waker },
+            unanswered: HashMap::new(),
+            next_id: 0,
+        }
+    }
+
+    pub fn control(&self) -> Control {
+        self.control.clone()
+    }
+
+    /// The requests that have come, as inputs for the core.
+    pub fn take(&mut self) -> Vec<Input<'static>> {
+        let inputs = self.orders.try_iter().map(|Order { actor, request, reply }| {
+            self.next_id += 1;
+            let id = RequestId(self.next_id);
+            self.unanswered.insert(id, reply);
+            Input::Manage { id, actor, request }
+        });
+        inputs.collect()
+    }
+
+    pub fn answer(&mut self, id: RequestId, outcome: Outcome) {
+        self.unanswered.remove(&id).expect("the core answers each request once").send(|| outcome);
+    }
+}
