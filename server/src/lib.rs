@@ -13,6 +13,8 @@ mod inspect;
 mod password;
 mod serve;
 mod settings;
+#[allow(dead_code)]
+mod vitals;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -1,0 +1,172 @@
+//! What the host knows about itself and the core does not, for other threads to read.
+//!
+//! The loop writes here when a connection opens or closes and a disk thread after a sync, never for
+//! a message.
+
+use std::collections::HashMap;
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use leveret_core::ConnectionId;
+
+/// The upper bounds of the histogram's buckets.
+const SYNC_BOUNDS_US: [u64; 14] = [
+    100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000,
+    1_000_000, 5_000_000,
+];
+
+#[derive(Debug)]
+pub(crate) struct Vitals {
+    started: Instant,
+    pub listeners: Vec<Listening>,
+    /// `None` for a broker that runs in memory.
+    pub data_dir: Option<PathBuf>,
+    /// The most AMQP connections that the limit on open files allows.
+    pub max_connections: usize,
+    links: Mutex<HashMap<ConnectionId, Link>>,
+    syncs: Mutex<Histogram>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Listening {
+    pub protocol: Protocol,
+    pub address: SocketAddr,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Amqp,
+    Amqps,
+    Http,
+    Https,
+}
+
+impl Protocol {
+    pub fn scheme(self) -> &'static str {
+        match self {
+            Self::Amqp => "amqp",
+            Self::Amqps => "amqps",
+            Self::Http => "http",
+            Self::Https => "https",
+        }
+    }
+}
+
+/// The host's end of one AMQP connection.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Link {
+    pub local: SocketAddr,
+    pub tls: Option<Box<TlsDetails>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct TlsDetails {
+    /// `tlsv1.2` or `tlsv1.3`.
+    pub protocol: &'static str,
+    /// Such as `TLS13_AES_256_GCM_SHA384`.
+    pub cipher: &'static str,
+    /// Of the client's certificate, as RFC 4514 writes names.
+    pub peer_subject: Option<String>,
+    pub peer_issuer: Option<String>,
+}
+
+/// How long syncs of files have taken.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Histogram {
+    within_bound: [u64; SYNC_BOUNDS_US.len()],
+    pub count: u64,
+    pub sum: Duration,
+}
+
+impl Histogram {
+    /// Each bound, rising, with the count of all that took no longer.
+    pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
+        SYNC_BOUNDS_US.map(Duration::from_micros).into_iter().zip(self.within_bound)
+    }
+
+    fn add(&mut self, took: Duration) {
+        self.count += 1;
+        self.sum += took;
+        for (count, bound_us) in self.within_bound.iter_mut().zip(SYNC_BOUNDS_US) {
+            *count += u64::from(took <= Duration::from_micros(bound_us));
+        }
+    }
+}
+
+impl Vitals {
+    pub fn new(
+        listeners: Vec<Listening>,
+        data_dir: Option<PathBuf>,
+        max_connections: usize,
+    ) -> Self {
+        Self {
+            started: Instant::now(),
+            listeners,
+            data_dir,
+            max_connections,
+            links: Mutex::default(),
+            syncs: Mutex::default(),
+        }
+    }
+
+    pub fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn link(&self, connection: ConnectionId) -> Option<Link> {
+        lock(&self.links).get(&connection).cloned()
+    }
+
+    pub fn connections(&self) -> usize {
+        lock(&self.links).len()
+    }
+
+    /// Of the whole process. This lists them, so it takes as long as there are many.
+    pub fn descriptors_used(&self) -> Option<usize> {
+        // The listing has a descriptor of its own.
+        fs::read_dir("/dev/fd").ok().map(|entries| entries.count().saturating_sub(1))
+    }
+
+    pub fn descriptor_limit(&self) -> Option<u64> {
+        rlimit::Resource::NOFILE.get_soft().ok()
+    }
+
+    pub fn syncs(&self) -> Histogram {
+        lock(&self.syncs).clone()
+    }
+
+    pub fn note_opened(&self, connection: ConnectionId, link: Link) {
+        lock(&self.links).insert(connection, link);
+    }
+
+    pub fn note_closed(&self, connection: ConnectionId) {
+        lock(&self.links).remove(&connection);
+    }
+
+    pub fn note_sync(&self, took: Duration) {
+        lock(&self.syncs).add(took);
+    }
+}
+
+/// No update here can be left half done, so a panic elsewhere spoils nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buckets_count_all_that_took_no_longer() {
+        let mut histogram = Histogram::default();
+        for us in [100, 101, 9_000_000] {
+            histogram.add(Duration::from_micros(us));
+        }
+        let counts: Vec<u64> = histogram.buckets().map(|(_, count)| count).collect();
+        assert_eq!((counts[0], counts[1], counts[13], histogram.count), (1, 2, 2, 3));
+    }
+}
