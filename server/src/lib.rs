@@ -4,6 +4,9 @@
 
 mod bench;
 mod cli;
+#[cfg(feature = "http")]
+#[allow(dead_code)]
+mod console;
 #[expect(dead_code)]
 mod control;
 mod disk;
