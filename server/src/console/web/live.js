@@ -1,0 +1,112 @@
+// Keeps the view of the current address on screen and up to date, for as long as a login lasts.
+
+import { ApiError } from "./api.js";
+import { h } from "./dom.js";
+import { reason } from "./format.js";
+import { here } from "./location.js";
+import { Page } from "./page.js";
+import { render } from "./routes.js";
+import { Shell } from "./shell.js";
+import { heading } from "./widgets.js";
+
+/** @import { User } from "./types.js" */
+
+const PERIOD_MS = 2000;
+/** A view that is costly to read rests this many times as long as the reading took. */
+const REST_FACTOR = 5;
+const LONGEST_PERIOD_MS = 10_000;
+/** With no answer for this long, what is on screen no longer counts as live. */
+const PATIENCE_MS = 4000;
+
+export class Live {
+  #page;
+  #actions;
+  #listening = new AbortController();
+  #isPaused = false;
+  /** Counts refreshes, so that one which a newer has overtaken shows nothing. */
+  #turn = 0;
+  #timer = 0;
+
+  /**
+   * @param {User} user
+   * @param {{ logOut: () => void, expire: () => void }} actions
+   */
+  constructor(user, actions) {
+    this.#page = new Page(user);
+    this.#actions = actions;
+    this.shell = new Shell(user.name, {
+      logOut: actions.logOut,
+      pause: (isPaused) => {
+        this.#isPaused = isPaused;
+        this.#refresh();
+      },
+    });
+    const { signal } = this.#listening;
+    addEventListener("hashchange", () => this.#enter(), { signal });
+    addEventListener("querychange", () => this.#refresh(), { signal });
+    addEventListener("datachange", () => this.#reload(), { signal });
+    document.addEventListener("visibilitychange", () => this.#tick(), { signal });
+    this.#enter();
+  }
+
+  stop() {
+    this.#listening.abort();
+    this.#turn++;
+    clearTimeout(this.#timer);
+  }
+
+  #enter() {
+    this.#page = new Page(this.#page.user);
+    this.shell.enter(this.#page);
+    this.#refresh();
+  }
+
+  #reload() {
+    this.#page.forget();
+    this.#refresh();
+  }
+
+  #tick() {
+    if (!document.hidden && !this.#isPaused) this.#refresh();
+  }
+
+  async #refresh() {
+    const [turn, page, started] = [++this.#turn, this.#page, performance.now()];
+    const warn = () => this.shell.showOutage(page, "The broker is not answering.");
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(warn, PATIENCE_MS);
+    const [overview, view] = await Promise.allSettled([
+      page.get("overview?columns=leveret"),
+      render(page, here().parts),
+    ]);
+    if (turn !== this.#turn) return;
+    clearTimeout(this.#timer);
+
+    const errors = [overview, view]
+      .map((result) => result.status === "rejected" && result.reason)
+      .filter((error) => error instanceof ApiError);
+    if (errors.some((error) => error.isLoginFailure)) return this.#actions.expire();
+    const outage = errors.find((error) => error.isOutage);
+    if (outage) {
+      this.shell.showOutage(page, outage.message);
+      this.#timer = setTimeout(() => this.#refresh(), PERIOD_MS);
+      return;
+    }
+    const content = view.status === "fulfilled" ? view.value : failure(view.reason);
+    this.shell.show(page, content, this.#isPaused);
+    if (overview.status === "fulfilled") this.shell.showBlocked(overview.value.leveret);
+    const rest = Math.max(PERIOD_MS, REST_FACTOR * (performance.now() - started));
+    this.#timer = setTimeout(() => this.#tick(), Math.min(rest, LONGEST_PERIOD_MS));
+  }
+}
+
+/** @param {unknown} error */
+function failure(error) {
+  const status = error instanceof ApiError ? error.status : 0;
+  if (status === 404) {
+    const text = "It does not exist. It may have been deleted or closed.";
+    return [heading("Not found"), h("p", { class: "note", role: "alert" }, text)];
+  }
+  const title = status === 401 || status === 403 ? "Not allowed" : "This cannot be shown";
+  return [heading(title), h("p", { class: "note bad", role: "alert" }, reason(error))];
+}

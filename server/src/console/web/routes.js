@@ -1,0 +1,102 @@
+// Which view each address shows, and the menu.
+
+import { h } from "./dom.js";
+import { bindingList } from "./views/bindings.js";
+import { channelDetail, channelList } from "./views/channels.js";
+import { connectionDetail, connectionList } from "./views/connections.js";
+import { consumerList } from "./views/consumers.js";
+import { definitions } from "./views/definitions.js";
+import { delayedMessages, exchangeDetail } from "./views/exchange.js";
+import { exchangeList } from "./views/exchanges.js";
+import { incidentList } from "./views/incidents.js";
+import { overview } from "./views/overview.js";
+import { permissionList, topicPermissionList } from "./views/permissions.js";
+import { operatorPolicyDetail, policyDetail, policyList } from "./views/policies.js";
+import { queueDetail, queueMessages } from "./views/queue.js";
+import { queueList } from "./views/queues.js";
+import { tracer } from "./views/trace.js";
+import { userDetail, userList } from "./views/users.js";
+import { vhostDetail, vhostList } from "./views/vhosts.js";
+import { heading } from "./widgets.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Page } from "./page.js" */
+
+/** @typedef {(page: Page, ...names: string[]) => Promise<Child>} View */
+
+/**
+ * Each `*` is a name, which the view gets as an argument.
+ * @type {[string, View][]}
+ */
+const ROUTES = [
+  ["", overview],
+  ["queues", queueList],
+  ["queues/*/*", queueDetail],
+  ["queues/*/*/messages", queueMessages],
+  ["exchanges", exchangeList],
+  ["exchanges/*/*", exchangeDetail],
+  ["exchanges/*/*/delayed", delayedMessages],
+  ["bindings", bindingList],
+  ["routes", tracer],
+  ["incidents", incidentList],
+  ["connections", connectionList],
+  ["connections/*", connectionDetail],
+  ["channels", channelList],
+  ["channels/*", channelDetail],
+  ["consumers", consumerList],
+  ["vhosts", vhostList],
+  ["vhosts/*", vhostDetail],
+  ["users", userList],
+  ["users/*", userDetail],
+  ["permissions", permissionList],
+  ["permissions/topic", topicPermissionList],
+  ["policies", policyList],
+  ["policies/*/*", policyDetail],
+  ["policies/*/*/operator", operatorPolicyDetail],
+  ["definitions", definitions],
+];
+
+/**
+ * Groups of entries: the first part of the address, the label, and the tag that a user needs.
+ * @type {[string, string, string?][][]}
+ */
+export const MENU = [
+  [
+    ["", "Overview"],
+    ["routes", "Routes"],
+    ["incidents", "Incidents"],
+  ],
+  [
+    ["queues", "Queues"],
+    ["exchanges", "Exchanges"],
+    ["bindings", "Bindings"],
+  ],
+  [
+    ["connections", "Connections"],
+    ["channels", "Channels"],
+    ["consumers", "Consumers"],
+  ],
+  [
+    ["vhosts", "Vhosts"],
+    ["policies", "Policies", "policymaker"],
+    ["users", "Users", "administrator"],
+    ["permissions", "Permissions", "administrator"],
+    ["definitions", "Definitions", "administrator"],
+  ],
+];
+
+/**
+ * @param {Page} page
+ * @param {string[]} parts
+ * @returns {Promise<Child>}
+ */
+export async function render(page, parts) {
+  for (const [route, view] of ROUTES) {
+    const pattern = route ? route.split("/") : [];
+    if (pattern.length !== parts.length) continue;
+    if (pattern.every((word, index) => word === "*" || word === parts[index])) {
+      return view(page, ...parts.filter((_, index) => pattern[index] === "*"));
+    }
+  }
+  return [heading("No such page"), h("p", {}, "The console has nothing at this address.")];
+}

@@ -1,0 +1,202 @@
+// What the console reads of the HTTP API's answers. This file is checked, and not served.
+
+export type Table = Record<string, unknown>;
+
+export interface Rate {
+  rate: number;
+}
+
+export interface MessageStats {
+  publish_details?: Rate;
+  publish_in_details?: Rate;
+  deliver_get_details?: Rate;
+  ack_details?: Rate;
+}
+
+export interface Sample {
+  at: number;
+  publish: number;
+  deliver: number;
+  ack: number;
+  ready: number;
+  unacked: number;
+}
+
+export interface Overview {
+  object_totals: Record<"connections" | "channels" | "exchanges" | "queues" | "consumers", number>;
+  queue_totals: { messages_ready?: number; messages_unacknowledged?: number };
+  leveret: {
+    version: string;
+    uptime_ms: number;
+    memory_bytes: number;
+    memory_limit_bytes: number;
+    disk_free_bytes: number | null;
+    disk_free_limit_bytes: number | null;
+    blocked: { resource: "memory" | "disk"; reason: string } | null;
+    history: Sample[];
+  };
+}
+
+/** What exchanges and queues have in common. */
+export interface Resource {
+  vhost: string;
+  name: string;
+  type: string;
+  durable: boolean;
+  auto_delete: boolean;
+  arguments: Table;
+  policy?: string | null;
+  operator_policy?: string | null;
+  effective_policy_definition?: Table;
+  message_stats?: MessageStats;
+}
+
+export interface Exchange extends Resource {
+  internal: boolean;
+  messages_delayed?: number;
+}
+
+export interface Queue extends Resource {
+  exclusive: boolean;
+  consumers: number;
+  messages: number;
+  messages_ready: number;
+  messages_unacknowledged: number;
+  messages_in_back_off?: number;
+  message_bytes_ready?: number;
+  consumer_details?: Consumer[];
+}
+
+export interface Binding {
+  vhost: string;
+  source: string;
+  destination: string;
+  destination_type: "queue" | "exchange";
+  routing_key: string;
+  arguments: Table;
+  properties_key: string;
+}
+
+export interface Connection {
+  name: string;
+  vhost: string;
+  user: string;
+  state: string;
+  ssl: boolean;
+  ssl_protocol?: string | null;
+  auth_mechanism: string;
+  channels: number;
+  channel_max: number;
+  frame_max: number;
+  timeout: number;
+  connected_at: number;
+  recv_oct: number;
+  send_oct: number;
+  client_properties: Table;
+}
+
+export interface Channel {
+  name: string;
+  number: number;
+  vhost: string;
+  user: string;
+  confirm: boolean;
+  transactional: boolean;
+  consumer_count: number;
+  prefetch_count: number;
+  messages_unacknowledged: number;
+  messages_unconfirmed: number;
+  connection_details: { name: string };
+  message_stats?: MessageStats;
+  consumer_details?: Consumer[];
+}
+
+export interface Consumer {
+  consumer_tag: string;
+  queue: { vhost: string; name: string };
+  channel_details: { name: string; user: string };
+  ack_required: boolean;
+  exclusive: boolean;
+  active: boolean;
+  prefetch_count: number;
+}
+
+export interface Vhost {
+  name: string;
+  description?: string;
+  tags?: string[];
+  default_queue_type?: string;
+  messages_ready?: number;
+  messages_unacknowledged?: number;
+}
+
+export interface User {
+  name: string;
+  tags: string[];
+  password_hash?: string;
+  hashing_algorithm?: string;
+}
+
+/** One with an `exchange` is a topic permission, and has no `configure`. */
+export interface Permission {
+  user: string;
+  vhost: string;
+  exchange?: string;
+  configure?: string;
+  write: string;
+  read: string;
+}
+
+export interface Policy {
+  vhost: string;
+  name: string;
+  pattern: string;
+  "apply-to": string;
+  priority: number;
+  definition: Table;
+}
+
+export interface Message {
+  exchange: string;
+  routing_key: string;
+  redelivered: boolean;
+  message_count: number;
+  properties: Table & { headers?: Table };
+  payload: string;
+  payload_bytes: number;
+  due_in_ms?: number;
+}
+
+export interface Client {
+  connection: string | null;
+  peer: string;
+  user: string;
+  name: string;
+  channel: number;
+}
+
+export interface Diagnosis {
+  code: string;
+  sentence: string;
+  oldest_unacked: { age_ms: number; consumer_tag: string | null; client: Client } | null;
+}
+
+export interface Trace {
+  queues: string[];
+  bindings: Binding[];
+  alternates: { exchange: string; alternate: string }[];
+  delayed_in: string | null;
+}
+
+export type Incident = { at: number; count: number; vhost: string; client: Client } & (
+  | { kind: "unroutable"; exchange: string; routing_key: string; returned: boolean }
+  | { kind: "channel_error"; code: number; text: string }
+);
+
+export interface Paged<T> {
+  items: T[];
+  page: number;
+  page_count: number;
+  filtered_count: number;
+  total_count: number;
+}

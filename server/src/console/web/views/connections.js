@@ -1,0 +1,141 @@
+// Connections.
+
+import { path, send } from "../api.js";
+import { ask } from "../dialog.js";
+import { h } from "../dom.js";
+import { text } from "../fields.js";
+import { bytes, count, field, moment } from "../format.js";
+import { go, href } from "../location.js";
+import { octets } from "../session.js";
+import { list, table } from "../table.js";
+import { badge, button, card, entries, facts, heading, link, muted } from "../widgets.js";
+import { name, quoted, section, tiles } from "../widgets.js";
+import { CHANNEL_COLUMNS } from "./channels.js";
+
+/** @import { Page } from "../page.js" */
+/** @import { Column } from "../table.js" */
+/** @import { Channel, Connection } from "../types.js" */
+
+const FIELDS =
+  "name,vhost,user,state,ssl,channels,connected_at,recv_oct,send_oct," +
+  "client_properties.connection_name,client_properties.product";
+
+/**
+ * What the program calls itself, if anything.
+ * @param {Connection} connection
+ */
+function givenName({ client_properties }) {
+  const given = client_properties?.connection_name;
+  return given ? field(given) : undefined;
+}
+
+/** @param {Connection} connection */
+const state = ({ state }) => badge(state, state === "running" ? "good" : "bad");
+
+/** @type {Column<Connection>[]} */
+const COLUMNS = [
+  {
+    label: "Connection",
+    sort: "name",
+    cell: (connection) => [
+      link(["connections", connection.name], givenName(connection)),
+      connection.ssl && [" ", badge("TLS")],
+      givenName(connection) && h("div", {}, muted(connection.name)),
+    ],
+  },
+  { label: "User", sort: "user", cell: ({ user }) => name(user) },
+  { label: "State", sort: "state", cell: state },
+  { label: "Channels", sort: "channels", style: "number minor", cell: (c) => count(c.channels) },
+  { label: "Received", sort: "recv_oct", style: "number minor", cell: (c) => bytes(c.recv_oct) },
+  { label: "Sent", sort: "send_oct", style: "number minor", cell: (c) => bytes(c.send_oct) },
+  {
+    label: "Since",
+    sort: "connected_at",
+    style: "number minor",
+    cell: ({ connected_at }) => moment(connected_at),
+  },
+];
+
+/** @param {Page} page */
+export async function connectionList(page) {
+  /** @type {Connection[]} */
+  const connections = await page.get(`connections?columns=${FIELDS}`);
+  return [
+    heading("Connections"),
+    await list(
+      page,
+      {
+        noun: "connections",
+        columns: COLUMNS,
+        vhost: ({ vhost }) => vhost,
+        words: (c) => [c.name, c.user, c.state, givenName(c), field(c.client_properties?.product)],
+      },
+      connections,
+    ),
+  ];
+}
+
+/**
+ * @param {Page} page
+ * @param {string} id
+ */
+export async function connectionDetail(page, id) {
+  /** @type {[Connection, Channel[]]} */
+  const [connection, channels] = await Promise.all([
+    page.get(path("connections", id)),
+    page.get(path("connections", id, "channels")),
+  ]);
+  return [
+    heading(
+      givenName(connection) ?? id,
+      button("Close connection", () => close(connection), "danger"),
+      ["Connection to ", link(["vhosts", connection.vhost])],
+    ),
+    tiles([
+      ["Channels", count(connection.channels)],
+      ["Received", bytes(connection.recv_oct)],
+      ["Sent", bytes(connection.send_oct)],
+    ]),
+    section(
+      "Channels",
+      table(CHANNEL_COLUMNS, channels, "No channel is open.", href(["channels"], { q: id })),
+    ),
+    section(
+      "Details",
+      card(
+        facts([
+          ["State", state(connection)],
+          ["Addresses", id],
+          ["User", [name(connection.user), muted(` by ${connection.auth_mechanism}`)]],
+          ["Since", moment(connection.connected_at)],
+          ["TLS", connection.ssl ? (connection.ssl_protocol ?? "yes") : "no"],
+          ["Heartbeat", connection.timeout ? `${connection.timeout} s` : "off"],
+          ["Largest frame", bytes(connection.frame_max)],
+          ["Most channels", count(connection.channel_max)],
+          ["Client", entries(connection.client_properties)],
+        ]),
+      ),
+    ),
+  ];
+}
+
+/** @param {Connection} connection */
+function close(connection) {
+  const reason = text("Reason, which the client is told", { value: "Closed from the console" });
+  ask({
+    title: "Close this connection?",
+    text: [
+      quoted(givenName(connection) ?? connection.name),
+      " loses its exclusive queues, and the messages that it has not acknowledged are requeued.",
+    ],
+    fields: [reason],
+    verb: "Close connection",
+    destroys: true,
+    async run() {
+      const headers = { "X-Reason": octets(reason.value()) };
+      await send("DELETE", path("connections", connection.name), undefined, headers);
+      go(["connections"]);
+      return "The connection is closed.";
+    },
+  });
+}

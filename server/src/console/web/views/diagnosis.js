@@ -1,0 +1,46 @@
+// The broker's answer to why a queue's messages are or are not moving.
+
+import { h } from "../dom.js";
+import { duration } from "../format.js";
+import { badge, clientLink, code } from "../widgets.js";
+
+/** @import { Diagnosis } from "../types.js" */
+
+/** @type {Record<string, [label: string, tone: string] | undefined>} */
+const VERDICTS = {
+  empty: ["Empty", ""],
+  flowing: ["Flowing", "good"],
+  no_consumers: ["No consumers", "warn"],
+  prefetch_full: ["Prefetch full", "warn"],
+  consumer_not_reading: ["Consumer not reading", "bad"],
+  single_active_consumer: ["Single active consumer", "warn"],
+  back_off: ["In back-off", "warn"],
+  unacked: ["Waiting for acks", ""],
+  memory: ["Short of memory", "bad"],
+};
+
+/** @param {Diagnosis} diagnosis */
+const judge = ({ code }) => VERDICTS[code] ?? [code, "warn"];
+
+/** @param {Diagnosis} diagnosis */
+export const verdict = (diagnosis) => badge(...judge(diagnosis));
+
+/** @param {Diagnosis} diagnosis */
+export function diagnosisNote(diagnosis) {
+  const [label, tone] = judge(diagnosis);
+  const oldest = diagnosis.oldest_unacked;
+  return h(
+    "section",
+    { class: `note ${tone}`, "aria-label": "Diagnosis" },
+    h("h2", {}, label),
+    h("p", {}, diagnosis.sentence),
+    oldest &&
+      h(
+        "p",
+        {},
+        `Oldest unacked: ${duration(oldest.age_ms)}, held by `,
+        clientLink(oldest.client),
+        oldest.consumer_tag !== null && [" as ", code(oldest.consumer_tag)],
+      ),
+  );
+}

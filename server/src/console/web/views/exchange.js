@@ -1,0 +1,101 @@
+// One exchange: its bindings, its delayed messages, and what can be done to it.
+
+import { exchangeId, path, request } from "../api.js";
+import { ask } from "../dialog.js";
+import { h } from "../dom.js";
+import { count, plural, rate } from "../format.js";
+import { go, href } from "../location.js";
+import { button, card, empty, exchangeLabel, facts, heading, link } from "../widgets.js";
+import { quoted, section, settings, tabs, tiles } from "../widgets.js";
+import { addBinding, bindingTable } from "./bindings.js";
+import { DELAYED, exchangeFeatures } from "./exchanges.js";
+import { browse } from "./messages.js";
+import { publish } from "./publish.js";
+
+/** @import { Page } from "../page.js" */
+/** @import { Binding, Exchange } from "../types.js" */
+
+/**
+ * @param {Page} page
+ * @param {string} vhost
+ * @param {string} id
+ */
+export async function exchangeDetail(page, vhost, id) {
+  const target = path("exchanges", vhost, id);
+  if (id === exchangeId("")) {
+    const text = "It sends each message to the queue whose name is the routing key.";
+    return [exchangeHeading(await page.get(target)), empty(text)];
+  }
+  /** @type {[Exchange, Binding[], Binding[]]} */
+  const [exchange, outgoing, incoming] = await Promise.all([
+    page.get(target),
+    page.get(`${target}/bindings/source`),
+    page.get(`${target}/bindings/destination`),
+  ]);
+  const all = href(["bindings"], { vhost, q: id });
+  const bind = button("Add binding", () => addBinding([vhost], { vhost, source: id }));
+  return [
+    exchangeHeading(exchange),
+    tiles([
+      ["In", rate(exchange.message_stats?.publish_in_details)],
+      ["Bindings", count(outgoing.length)],
+      exchange.type === DELAYED && ["Delayed", count(exchange.messages_delayed)],
+    ]),
+    section("Bindings", bindingTable(outgoing, "From", all), bind),
+    incoming.length > 0 && section("Fed by", bindingTable(incoming, "To", all)),
+    section(
+      "Settings",
+      card(
+        facts([["Type", [`${exchange.type} `, exchangeFeatures(exchange)]], ...settings(exchange)]),
+      ),
+    ),
+  ];
+}
+
+/**
+ * @param {Page} page
+ * @param {string} vhost
+ * @param {string} id
+ */
+export async function delayedMessages(page, vhost, id) {
+  const target = path("exchanges", vhost, id);
+  return [
+    exchangeHeading(await page.get(target)),
+    await browse(page, { vhost, target: `${target}/delayed`, none: "No messages are delayed." }),
+  ];
+}
+
+/** @param {Exchange} exchange */
+function exchangeHeading(exchange) {
+  const { vhost, name } = exchange;
+  const trace = href(["routes"], { vhost, exchange: exchangeId(name) });
+  const actions = [
+    !exchange.internal && button("Publish", () => publish(vhost, name)),
+    h("a", { class: "button", href: trace }, "Trace a route"),
+    !exchangeId(name).startsWith("amq.") && button("Delete", () => remove(exchange), "danger"),
+  ];
+  return [
+    heading(exchangeLabel(name), actions, ["Exchange in ", link(["vhosts", vhost])]),
+    exchange.type === DELAYED &&
+      tabs([
+        ["Status", ["exchanges", vhost, name]],
+        [`Delayed (${count(exchange.messages_delayed)})`, ["exchanges", vhost, name, "delayed"]],
+      ]),
+  ];
+}
+
+/** @param {Exchange} exchange */
+function remove({ vhost, name, messages_delayed }) {
+  const delayed = messages_delayed ? ` and ${plural(messages_delayed, "delayed message")}` : "";
+  ask({
+    title: "Delete this exchange?",
+    text: [quoted(name), ` goes for good, with its bindings${delayed}.`],
+    verb: "Delete",
+    destroys: true,
+    async run() {
+      await request("DELETE", path("exchanges", vhost, name));
+      go(["exchanges"]);
+      return "The exchange is deleted.";
+    },
+  });
+}

@@ -1,0 +1,171 @@
+// Policies and operator policies.
+
+import { create, path, request, scoped } from "../api.js";
+import { ask } from "../dialog.js";
+import { check, choice, integer, pairs, text } from "../fields.js";
+import { go } from "../location.js";
+import { list, table } from "../table.js";
+import { badge, button, card, code, entries, facts, heading, link } from "../widgets.js";
+import { quoted, section } from "../widgets.js";
+import { QUEUE_KEYS } from "./queues.js";
+
+/** @import { Page } from "../page.js" */
+/** @import { Column } from "../table.js" */
+/** @import { Policy, Resource } from "../types.js" */
+
+/** @typedef {Policy & { isOperator: boolean }} AnyPolicy */
+
+const TARGETS = ["queues", "exchanges", "all", "classic_queues", "quorum_queues"];
+
+/** @param {boolean} isOperator */
+const listOf = (isOperator) => (isOperator ? "operator-policies" : "policies");
+
+/** @param {{ vhost: string, name: string, isOperator: boolean }} policy */
+const address = ({ vhost, name, isOperator }) =>
+  ["policies", vhost, name].concat(isOperator ? ["operator"] : []);
+
+/** @type {Column<AnyPolicy>[]} */
+const COLUMNS = [
+  {
+    label: "Name",
+    sort: "name",
+    cell: (policy) => [
+      link(address(policy), policy.name),
+      " ",
+      policy.isOperator && badge("operator"),
+    ],
+  },
+  { label: "Pattern", sort: "pattern", cell: ({ pattern }) => code(pattern) },
+  { label: "Applies to", sort: "apply-to", style: "minor", cell: (policy) => policy["apply-to"] },
+  { label: "Definition", style: "minor", cell: ({ definition }) => entries(definition) },
+  { label: "Priority", sort: "priority", style: "number", cell: ({ priority }) => priority },
+];
+
+/** @param {Page} page */
+export async function policyList(page) {
+  const kinds = [false, true].map(async (isOperator) => {
+    /** @type {Policy[]} */
+    const policies = await page.get(scoped(listOf(isOperator), page.vhost));
+    return policies.map((policy) => ({ ...policy, isOperator }));
+  });
+  const [vhosts, ...policies] = await Promise.all([page.vhosts(), ...kinds]);
+  const add = button("Add policy", () => edit(page, vhosts), "primary");
+  return [
+    heading("Policies", add),
+    await list(
+      page,
+      {
+        noun: "policies",
+        columns: COLUMNS,
+        vhost: ({ vhost }) => vhost,
+        words: ({ name, pattern, definition }) => [name, pattern, JSON.stringify(definition)],
+      },
+      policies.flat(),
+    ),
+  ];
+}
+
+/** @type {import("../routes.js").View} */
+export const policyDetail = (page, vhost, name) => detail(page, vhost, name, false);
+
+/** @type {import("../routes.js").View} */
+export const operatorPolicyDetail = (page, vhost, name) => detail(page, vhost, name, true);
+
+/**
+ * @param {Page} page
+ * @param {string} vhost
+ * @param {string} name
+ * @param {boolean} isOperator
+ */
+async function detail(page, vhost, name, isOperator) {
+  const field = isOperator ? "operator_policy" : "policy";
+  const governed = ["exchanges", "queues"].map(async (kind) => {
+    /** @type {Resource[]} */
+    const all = await page.get(`${path(kind, vhost)}?columns=name,${field}`);
+    return all.filter((one) => one[field] === name).map((one) => [kind, vhost, one.name]);
+  });
+  const [found, ...addresses] = await Promise.all([
+    page.get(path(listOf(isOperator), vhost, name)),
+    ...governed,
+  ]);
+  /** @type {AnyPolicy} */
+  const policy = { ...found, isOperator };
+  const actions = (!isOperator || page.may("administrator")) && [
+    button("Change", () => edit(page, [vhost], policy)),
+    button("Delete", () => remove(policy), "danger"),
+  ];
+  /** @type {Column<string[]>[]} */
+  const columns = [
+    { label: "Name", cell: (parts) => link(parts) },
+    { label: "Kind", cell: ([kind]) => kind.slice(0, -1) },
+  ];
+  const rule = facts([
+    ["Pattern", code(policy.pattern)],
+    ["Applies to", policy["apply-to"]],
+    ["Priority", policy.priority],
+    ["Definition", entries(policy.definition)],
+  ]);
+  return [
+    heading(name, actions, [
+      isOperator ? "Operator policy in " : "Policy in ",
+      link(["vhosts", vhost]),
+    ]),
+    section("Rule", card(rule)),
+    section(
+      "In force on",
+      table(columns, addresses.flat(), "Nothing matches, or a policy of higher priority wins."),
+    ),
+  ];
+}
+
+/**
+ * @param {Page} page
+ * @param {string[]} vhosts
+ * @param {AnyPolicy} [old]
+ */
+function edit(page, vhosts, old) {
+  const name = text("Name", { required: true, value: old?.name });
+  const vhost = choice("Vhost", vhosts, page.vhost);
+  const pattern = text("Pattern", { value: old?.pattern, placeholder: "^orders\\." });
+  const targets = [...new Set(TARGETS.concat(old?.["apply-to"] ?? []))];
+  const applyTo = choice("Applies to", targets, old?.["apply-to"]);
+  const priority = integer("Priority", { required: true, value: old?.priority ?? 0 });
+  const operator = check("Operator policy: caps what others may set", old?.isOperator);
+  const keys = /** @type {const} */ ({ ...QUEUE_KEYS, "alternate-exchange": "text" });
+  const definition = pairs("Definition", keys, old?.definition ?? { "": "" });
+  const identity = old ? [] : [name, vhost, page.may("administrator") && operator];
+  ask({
+    title: old ? "Change this policy" : "Add a policy",
+    text: "It takes effect at once. A lower length limit drops the messages that exceed it.",
+    fields: [...identity, pattern, applyTo, priority, definition],
+    verb: old ? "Save" : "Add policy",
+    async run() {
+      const key = old ?? { vhost: vhost.value(), name: name.value(), isOperator: operator.value() };
+      const body = {
+        pattern: pattern.value(),
+        "apply-to": applyTo.value(),
+        priority: priority.value(),
+        definition: definition.value(),
+      };
+      if (old) await request("PUT", path(listOf(old.isOperator), old.vhost, old.name), body);
+      else await create(listOf(key.isOperator), { vhost: key.vhost, name: key.name }, body);
+      go(address(key));
+      return "The policy is saved.";
+    },
+  });
+}
+
+/** @param {AnyPolicy} policy */
+function remove({ vhost, name, isOperator }) {
+  ask({
+    title: "Delete this policy?",
+    text: [quoted(name), " stops applying at once."],
+    verb: "Delete",
+    destroys: true,
+    async run() {
+      await request("DELETE", path(listOf(isOperator), vhost, name));
+      go(["policies"]);
+      return "The policy is deleted.";
+    },
+  });
+}

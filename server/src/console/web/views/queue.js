@@ -1,0 +1,189 @@
+// One queue: its state, its messages, and what can be done to it.
+
+import { path, request } from "../api.js";
+import { trafficCharts } from "../chart.js";
+import { ask } from "../dialog.js";
+import { integer, text } from "../fields.js";
+import { bytes, count, plural } from "../format.js";
+import { go, href, setQuery } from "../location.js";
+import { button, card, facts, heading, link, quoted } from "../widgets.js";
+import { section, settings, tabs, tiles } from "../widgets.js";
+import { addBinding, bindingTable } from "./bindings.js";
+import { consumerTable } from "./consumers.js";
+import { diagnosisNote } from "./diagnosis.js";
+import { browse, deaths } from "./messages.js";
+import { publish } from "./publish.js";
+import { queueFeatures } from "./queues.js";
+
+/** @import { Page } from "../page.js" */
+/** @import { Binding, Diagnosis, Queue } from "../types.js" */
+
+const MOST_SAMPLES = 300;
+
+/**
+ * @param {Page} page
+ * @param {string} vhost
+ * @param {string} name
+ */
+export async function queueDetail(page, vhost, name) {
+  const target = path("queues", vhost, name);
+  /** @type {[Queue, Diagnosis, Binding[]]} */
+  const [queue, diagnosis, bindings] = await Promise.all([
+    page.get(target),
+    page.get(`${target}/diagnosis`),
+    page.get(`${target}/bindings`),
+  ]);
+  const stats = queue.message_stats;
+  page.samples = page.samples.slice(1 - MOST_SAMPLES).concat({
+    at: Date.now(),
+    publish: stats?.publish_details?.rate ?? 0,
+    deliver: stats?.deliver_get_details?.rate ?? 0,
+    ack: stats?.ack_details?.rate ?? 0,
+    ready: queue.messages_ready,
+    unacked: queue.messages_unacknowledged,
+  });
+  const bind = () => addBinding([vhost], { vhost, destination: name, destination_type: "queue" });
+  const among = (/** @type {string} */ list) => href([list], { vhost, q: name });
+  return [
+    queueHeading(queue),
+    diagnosisNote(diagnosis),
+    tiles([
+      ["Ready", count(queue.messages_ready)],
+      ["Unacked", count(queue.messages_unacknowledged)],
+      !!queue.messages_in_back_off && ["In back-off", count(queue.messages_in_back_off)],
+      ["Size of ready", bytes(queue.message_bytes_ready ?? 0)],
+      ["Consumers", count(queue.consumers)],
+    ]),
+    section("Since you opened this page", trafficCharts(page.samples)),
+    section("Consumers", consumerTable(queue.consumer_details, "Queue", among("consumers"))),
+    section(
+      "Bindings",
+      bindingTable(bindings, "To", among("bindings")),
+      button("Add binding", bind),
+    ),
+    section(
+      "Settings",
+      card(facts([["Type", [`${queue.type} `, queueFeatures(queue)]], ...settings(queue)])),
+    ),
+  ];
+}
+
+/**
+ * @param {Page} page
+ * @param {string} vhost
+ * @param {string} name
+ */
+export async function queueMessages(page, vhost, name) {
+  const target = path("queues", vhost, name);
+  /** @type {Queue} */
+  const queue = await page.get(target);
+  const unacked = queue.messages_unacknowledged;
+  return [
+    queueHeading(queue),
+    await browse(page, {
+      vhost,
+      target: `${target}/messages`,
+      none: `No messages are ready.${unacked ? ` The ${count(unacked)} unacked cannot be shown.` : ""}`,
+      actions: (messages) =>
+        messages.some((message) => deaths(message).length) &&
+        button("Send back", () => revive(queue), "primary"),
+    }),
+  ];
+}
+
+/** @param {Queue} queue */
+function queueHeading(queue) {
+  const { vhost, name } = queue;
+  const actions = [
+    button("Publish", () => publish(vhost, "", name)),
+    button("Move", () => move(queue)),
+    button("Purge", () => purge(queue), "danger"),
+    button("Delete", () => remove(queue), "danger"),
+  ];
+  return [
+    heading(name, actions, ["Queue in ", link(["vhosts", vhost])]),
+    tabs([
+      ["Status", ["queues", vhost, name]],
+      [`Messages (${count(queue.messages_ready)})`, ["queues", vhost, name, "messages"]],
+    ]),
+  ];
+}
+
+const howMany = () => integer("How many", { min: 1, placeholder: "all that are ready" });
+
+/**
+ * @param {Queue} queue
+ * @param {"move" | "revive"} action
+ * @param {{ count: number | undefined, to?: string }} body
+ * @param {string} verb
+ */
+async function transfer({ vhost, name }, action, body, verb) {
+  const { moved } = await request("POST", path("queues", vhost, name, action), body);
+  const { messages_ready: left } = await request("GET", path("queues", vhost, name));
+  setQuery({ skip: 0 });
+  const done = `${verb} ${plural(moved, "message")}.`;
+  if (moved === body.count || !left) return done;
+  return `${done} ${count(left)} remain: they came later, or the first of them was not taken.`;
+}
+
+/** @param {Queue} queue */
+function move(queue) {
+  const [to, limit] = [text("To queue", { required: true }), howMany()];
+  ask({
+    title: "Move messages",
+    text: ["Takes messages from the front of ", quoted(queue.name), " to another queue."],
+    fields: [to, limit],
+    verb: "Move",
+    run: () => transfer(queue, "move", { to: to.value(), count: limit.value() }, "Moved"),
+  });
+}
+
+/** @param {Queue} queue */
+function revive(queue) {
+  const limit = howMany();
+  ask({
+    title: "Send dead letters back",
+    text: [
+      "From the front of ",
+      quoted(queue.name),
+      ", each goes to the queue where it last died.",
+    ],
+    fields: [limit],
+    verb: "Send back",
+    run: () => transfer(queue, "revive", { count: limit.value() }, "Sent back"),
+  });
+}
+
+/** @param {Queue} queue */
+function purge({ vhost, name, messages_ready }) {
+  ask({
+    title: "Purge this queue?",
+    text: [
+      "All that is ready in ",
+      quoted(name),
+      ` is lost: now ${plural(messages_ready, "message")}.`,
+    ],
+    verb: "Purge",
+    destroys: true,
+    async run() {
+      await request("DELETE", path("queues", vhost, name, "contents"));
+      return "The queue is purged.";
+    },
+  });
+}
+
+/** @param {Queue} queue */
+function remove({ vhost, name, messages, consumers }) {
+  const loss = `${plural(messages, "message")} and ${plural(consumers, "consumer")}`;
+  ask({
+    title: "Delete this queue?",
+    text: [quoted(name), ` goes for good, with its bindings, ${loss}.`],
+    verb: "Delete",
+    destroys: true,
+    async run() {
+      await request("DELETE", path("queues", vhost, name));
+      go(["queues"]);
+      return "The queue is deleted.";
+    },
+  });
+}

@@ -1,0 +1,143 @@
+// The list of queues. The broker searches, sorts and pages it, because it can be very long.
+
+import { ApiError, path, request, scoped } from "../api.js";
+import { ask } from "../dialog.js";
+import { check, choice, pairs, text } from "../fields.js";
+import { count, rate } from "../format.js";
+import { go } from "../location.js";
+import { listQuery, PAGE_SIZE, pagedList } from "../table.js";
+import { badge, badges, button, heading, link } from "../widgets.js";
+
+/** @import { Page } from "../page.js" */
+/** @import { List } from "../table.js" */
+/** @import { Paged, Queue } from "../types.js" */
+
+/** What a policy can set. With `x-` before it, each is also an argument. */
+export const QUEUE_KEYS = /** @type {const} */ ({
+  "message-ttl": "number",
+  expires: "number",
+  "max-length": "number",
+  "max-length-bytes": "number",
+  overflow: "text",
+  "dead-letter-exchange": "text",
+  "dead-letter-routing-key": "text",
+  "delivery-limit": "number",
+  "consumer-timeout": "number",
+});
+
+const ARGUMENTS = /** @type {const} */ ({
+  ...Object.fromEntries(Object.entries(QUEUE_KEYS).map(([key, type]) => [`x-${key}`, type])),
+  "x-max-priority": "number",
+  "x-delayed-retry-min": "number",
+  "x-delayed-retry-max": "number",
+  "x-delayed-retry-multiplier": "number",
+  "x-single-active-consumer": "JSON",
+});
+
+/** @param {Queue} queue */
+export function queueFeatures(queue) {
+  const has = (/** @type {string} */ key) =>
+    `x-${key}` in queue.arguments || key in (queue.effective_policy_definition ?? {});
+  return badges([
+    queue.type !== "classic" && queue.type,
+    queue.durable && "durable",
+    queue.exclusive && "exclusive",
+    queue.auto_delete && "auto-delete",
+    has("message-ttl") && "TTL",
+    (has("max-length") || has("max-length-bytes")) && "limit",
+    has("dead-letter-exchange") && "DLX",
+    has("max-priority") && "priority",
+  ]);
+}
+
+/** @type {List<Queue>} */
+const LIST = {
+  noun: "queues",
+  vhost: ({ vhost }) => vhost,
+  columns: [
+    { label: "Name", sort: "name", cell: ({ vhost, name }) => link(["queues", vhost, name]) },
+    { label: "Features", style: "minor", cell: queueFeatures },
+    {
+      label: "Ready",
+      sort: "messages_ready",
+      style: "number",
+      cell: (queue) => count(queue.messages_ready),
+    },
+    {
+      label: "Unacked",
+      sort: "messages_unacknowledged",
+      style: "number minor",
+      cell: (queue) => count(queue.messages_unacknowledged),
+    },
+    {
+      label: "Consumers",
+      sort: "consumers",
+      style: "number",
+      cell: ({ consumers, messages_ready }) =>
+        messages_ready && !consumers ? badge("none", "warn") : count(consumers),
+    },
+    {
+      label: "In",
+      sort: "message_stats.publish_details.rate",
+      style: "number minor",
+      cell: (queue) => rate(queue.message_stats?.publish_details),
+    },
+    {
+      label: "Out",
+      sort: "message_stats.deliver_get_details.rate",
+      style: "number minor",
+      cell: (queue) => rate(queue.message_stats?.deliver_get_details),
+    },
+  ],
+};
+
+/** @param {Page} page */
+export async function queueList(page) {
+  const { search, sort, reverse, number } = listQuery(page);
+  const query = new URLSearchParams({
+    page_size: String(PAGE_SIZE),
+    ...(search && { name: search }),
+    ...(sort && { sort, sort_reverse: String(reverse) }),
+  });
+  /** @returns {Promise<Paged<Queue>>} */
+  const read = (/** @type {number} */ number) =>
+    page.get(`${scoped("queues", page.vhost)}?${query}&page=${number}`);
+  const paged = await read(number).catch((error) => {
+    // The list has become shorter.
+    if (error instanceof ApiError && error.status === 400 && number > 1) return read(1);
+    throw error;
+  });
+  const vhosts = await page.vhosts();
+  const add = button("Add queue", () => addQueue(vhosts, page.vhost), "primary");
+  return [heading("Queues", add), await pagedList(page, LIST, paged)];
+}
+
+/**
+ * @param {string[]} vhosts
+ * @param {string} chosen
+ */
+function addQueue(vhosts, chosen) {
+  const name = text("Name", { required: true });
+  const vhost = choice("Vhost", vhosts, chosen);
+  const type = choice("Type", ["default", "classic", "quorum"]);
+  const durable = check("Durable: survives a restart", true);
+  const autoDelete = check("Auto-delete: goes with its last consumer");
+  const table = pairs("Arguments", ARGUMENTS);
+  ask({
+    title: "Add a queue",
+    fields: [name, vhost, type, durable, autoDelete, table],
+    verb: "Add queue",
+    async run() {
+      await request("PUT", path("queues", vhost.value(), name.value()), {
+        durable: durable.value(),
+        auto_delete: autoDelete.value(),
+        arguments: {
+          ...(type.value() !== "default" && { "x-queue-type": type.value() }),
+          ...table.value(),
+        },
+      });
+      go(["queues", vhost.value(), name.value()]);
+      return "The queue is declared.";
+    },
+  });
+}

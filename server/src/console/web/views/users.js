@@ -1,0 +1,128 @@
+// Users.
+
+import { create, path, request } from "../api.js";
+import { ask } from "../dialog.js";
+import { check, text } from "../fields.js";
+import { go } from "../location.js";
+import { logIn } from "../session.js";
+import { list } from "../table.js";
+import { badges, button, card, facts, heading, link, muted, quoted, section } from "../widgets.js";
+import { limitSection } from "./limits.js";
+import { permissionSection } from "./permissions.js";
+
+/** @import { Page } from "../page.js" */
+/** @import { Column } from "../table.js" */
+/** @import { User } from "../types.js" */
+
+const TAGS = new Map([
+  ["management", "may use this console in their own vhosts"],
+  ["policymaker", "may also change policies there"],
+  ["monitoring", "may also see all vhosts and connections"],
+  ["administrator", "may do everything"],
+]);
+
+/** @param {User} user */
+const tagsOf = ({ tags }) => (tags.length ? badges(tags) : muted("none"));
+
+/** @param {User} user */
+const passwordOf = ({ password_hash }) => (password_hash ? "set" : muted("none"));
+
+/** @type {Column<User>[]} */
+const COLUMNS = [
+  { label: "Name", sort: "name", cell: ({ name }) => link(["users", name]) },
+  { label: "Tags", sort: "tags", cell: tagsOf },
+  { label: "Password", style: "minor", cell: passwordOf },
+];
+
+/** @param {Page} page */
+export async function userList(page) {
+  /** @type {User[]} */
+  const users = await page.get("users");
+  const add = button("Add user", () => edit(page), "primary");
+  return [
+    heading("Users", add),
+    await list(
+      page,
+      { noun: "users", columns: COLUMNS, words: ({ name, tags }) => [name, tags] },
+      users,
+    ),
+  ];
+}
+
+/**
+ * @param {Page} page
+ * @param {string} name
+ */
+export async function userDetail(page, name) {
+  /** @type {User} */
+  const user = await page.get(path("users", name));
+  const actions = [
+    button("Change", () => edit(page, user)),
+    button("Delete", () => remove(page, user), "danger"),
+  ];
+  const account = facts([
+    ["Tags", tagsOf(user)],
+    ["Password", passwordOf(user)],
+  ]);
+  return [
+    heading(name, actions, "User"),
+    section("Account", card(account)),
+    await Promise.all([permissionSection(page, "user", name), limitSection(page, "user", name)]),
+  ];
+}
+
+/**
+ * @param {Page} page
+ * @param {User} [old]
+ */
+function edit(page, old) {
+  const name = text("Name", { required: true });
+  const password = text("Password", {
+    type: "password",
+    autocomplete: "new-password",
+    placeholder: old ? "unchanged" : "none: certificates only",
+  });
+  const tags = [...new Set([...TAGS.keys(), ...(old?.tags ?? [])])];
+  const boxes = tags.map((tag) =>
+    check(TAGS.has(tag) ? `${tag}: ${TAGS.get(tag)}` : tag, old?.tags.includes(tag)),
+  );
+  ask({
+    title: old ? "Change this user" : "Add a user",
+    fields: [!old && name, password, ...boxes],
+    verb: old ? "Save" : "Add user",
+    async run() {
+      const body = {
+        tags: tags.filter((_, index) => boxes[index].value()),
+        ...(password.value()
+          ? { password: password.value() }
+          : { password_hash: old?.password_hash ?? "", hashing_algorithm: old?.hashing_algorithm }),
+      };
+      if (old) await request("PUT", path("users", old.name), body);
+      else await create("users", { name: name.value() }, body);
+      if (old?.name === page.user.name && password.value()) logIn(old.name, password.value());
+      go(["users", old?.name ?? name.value()]);
+      return "The user is saved.";
+    },
+  });
+}
+
+/**
+ * @param {Page} page
+ * @param {User} user
+ */
+function remove(page, { name }) {
+  ask({
+    title: "Delete this user?",
+    text: [
+      [quoted(name), " loses all permissions and connections."],
+      name === page.user.name && " This is your own account.",
+    ],
+    verb: "Delete",
+    destroys: true,
+    async run() {
+      await request("DELETE", path("users", name));
+      go(["users"]);
+      return "The user is deleted.";
+    },
+  });
+}

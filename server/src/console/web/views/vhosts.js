@@ -1,0 +1,146 @@
+// Vhosts.
+
+import { create, path, request } from "../api.js";
+import { ask } from "../dialog.js";
+import { h } from "../dom.js";
+import { choice, text } from "../fields.js";
+import { count, plural } from "../format.js";
+import { go, href } from "../location.js";
+import { list } from "../table.js";
+import { badges, button, card, facts, heading, link, muted, name } from "../widgets.js";
+import { quoted, section, tiles } from "../widgets.js";
+import { limitSection } from "./limits.js";
+import { permissionSection } from "./permissions.js";
+
+/** @import { Page } from "../page.js" */
+/** @import { Column } from "../table.js" */
+/** @import { Vhost } from "../types.js" */
+
+/** @type {Column<Vhost>[]} */
+const COLUMNS = [
+  {
+    label: "Name",
+    sort: "name",
+    cell: ({ name, tags = [] }) => [link(["vhosts", name]), " ", badges(tags)],
+  },
+  { label: "Description", style: "minor", cell: ({ description = "" }) => name(description) },
+  {
+    label: "Ready",
+    sort: "messages_ready",
+    style: "number",
+    cell: (vhost) => count(vhost.messages_ready),
+  },
+  {
+    label: "Unacked",
+    sort: "messages_unacknowledged",
+    style: "number",
+    cell: (vhost) => count(vhost.messages_unacknowledged),
+  },
+];
+
+/** @param {Page} page */
+export async function vhostList(page) {
+  /** @type {Vhost[]} */
+  const vhosts = await page.get("vhosts");
+  return [
+    heading("Vhosts", page.may("administrator") && button("Add vhost", () => edit(), "primary")),
+    await list(
+      page,
+      {
+        noun: "vhosts",
+        columns: COLUMNS,
+        words: ({ name, description, tags }) => [name, description, tags],
+      },
+      vhosts,
+    ),
+  ];
+}
+
+/**
+ * @param {Page} page
+ * @param {string} id
+ */
+export async function vhostDetail(page, id) {
+  const isAdministrator = page.may("administrator");
+  // Only an administrator may ask for one vhost, but all may list their own.
+  /** @type {Vhost[]} */
+  const vhosts = await page.get("vhosts");
+  const vhost = vhosts.find(({ name }) => name === id);
+  if (!vhost) throw new Error("There is no such vhost, or you have no access to it.");
+  const actions = isAdministrator && [
+    button("Change", () => edit(vhost)),
+    button("Delete", () => remove(vhost), "danger"),
+  ];
+  const lists = ["Queues", "Exchanges", "Routes", "Connections", "Incidents"].map((label) =>
+    h("a", { href: href([label.toLowerCase()], { vhost: id }) }, label),
+  );
+  return [
+    heading(id, actions, "Vhost"),
+    tiles([
+      ["Ready", count(vhost.messages_ready)],
+      ["Unacked", count(vhost.messages_unacknowledged)],
+    ]),
+    section(
+      "Settings",
+      card(
+        facts([
+          ["Contents", h("div", { class: "actions" }, lists)],
+          ["Description", vhost.description ? name(vhost.description) : muted("none")],
+          ["Tags", vhost.tags?.length ? badges(vhost.tags) : muted("none")],
+          ["Default queue type", queueType(vhost)],
+        ]),
+      ),
+    ),
+    isAdministrator &&
+      (await Promise.all([permissionSection(page, "vhost", id), limitSection(page, "vhost", id)])),
+  ];
+}
+
+/** @param {Vhost} [vhost] */
+const queueType = (vhost) => (vhost?.default_queue_type === "quorum" ? "quorum" : "classic");
+
+/** @param {Vhost} [old] */
+function edit(old) {
+  const name = text("Name", { required: true });
+  const description = text("Description", { value: old?.description });
+  const tags = text("Tags, with commas between", { value: old?.tags?.join(", ") });
+  const type = choice("Default queue type", ["classic", "quorum"], queueType(old));
+  ask({
+    title: old ? "Change this vhost" : "Add a vhost",
+    fields: [!old && name, description, tags, type],
+    verb: old ? "Save" : "Add vhost",
+    async run() {
+      const body = {
+        description: description.value(),
+        tags: tags.value(),
+        default_queue_type: type.value(),
+      };
+      if (old) await request("PUT", path("vhosts", old.name), body);
+      else await create("vhosts", { name: name.value() }, body);
+      go(["vhosts", old?.name ?? name.value()]);
+      return "The vhost is saved.";
+    },
+  });
+}
+
+/** @param {Vhost} vhost */
+function remove({ name, messages_ready = 0, messages_unacknowledged = 0 }) {
+  const messages = plural(messages_ready + messages_unacknowledged, "message");
+  const proof = text("Type its name to confirm", { required: true });
+  ask({
+    title: "Delete this vhost?",
+    text: [
+      quoted(name),
+      ` goes for good, with all its queues, exchanges, policies and ${messages}.`,
+    ],
+    fields: [proof],
+    verb: "Delete",
+    destroys: true,
+    async run() {
+      if (proof.value() !== name) throw new Error("That is not its name.");
+      await request("DELETE", path("vhosts", name));
+      go(["vhosts"]);
+      return "The vhost is deleted.";
+    },
+  });
+}
