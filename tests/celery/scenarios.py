@@ -145,11 +145,12 @@ class Scenarios(unittest.TestCase):
         for name in early:
             work.delay(name)
         self.ledger.wait("done", early)
+        work.delay(queued[0], gated=True)
+        self.ledger.wait("waiting", queued[:1])
         for name in delayed:
             work.apply_async([name, True], countdown=8)
-        for name in queued:
+        for name in queued[1:]:
             work.delay(name, gated=True)
-        self.ledger.wait("waiting", queued[:1])
 
         self.broker.stop()
         with ThreadPoolExecutor() as pool:
