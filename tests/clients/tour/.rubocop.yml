@@ -1,0 +1,3 @@
+AllCops:
+  TargetRubyVersion: 3.1
+  SuggestExtensions: false
