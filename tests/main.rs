@@ -8,4 +8,5 @@ pub mod harness;
 mod patterns;
 mod readiness;
 mod restart;
+mod shovel;
 mod shutdown;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{bench, inspect, serve};
+use crate::{bench, inspect, serve, shovel};
 
 /// An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged.
 ///
@@ -26,6 +26,8 @@ enum Command {
     Repair(inspect::Args),
     /// Measure any AMQP 0-9-1 broker, checking every message
     Bench(bench::Args),
+    /// Move messages from one AMQP 0-9-1 broker to another, losing none
+    Shovel(shovel::Args),
 }
 
 /// Runs the `leveret` program on this process's arguments.
@@ -44,6 +46,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Some(Command::Check(args)) => inspect::check(&args),
         Some(Command::Repair(args)) => inspect::repair(&args),
         Some(Command::Bench(args)) => bench::run(&args),
+        Some(Command::Shovel(args)) => shovel::run(&args),
         None => serve::run(cli.serve),
     }
 }

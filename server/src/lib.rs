@@ -4,6 +4,7 @@
 
 mod bench;
 mod cli;
+mod client;
 #[cfg(feature = "http")]
 #[allow(dead_code)]
 mod console;
@@ -16,6 +17,7 @@ mod inspect;
 mod password;
 mod serve;
 mod settings;
+mod shovel;
 #[allow(dead_code)]
 mod vitals;
 

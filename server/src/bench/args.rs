@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use clap::value_parser;
 
 use super::body::STAMP_BYTES;
+use crate::client::seconds;
 
 const MAX_SIZE_BYTES: i64 = 1 << 30;
-const MAX_SECONDS: f64 = 1e7;
 const DEFAULT_BACKLOG_MESSAGES: u64 = 50_000;
 const DEFAULT_BACKLOG_BYTES: u64 = 16 << 20;
 
@@ -134,12 +134,6 @@ impl Args {
         let queues = self.queues;
         (index..count.max(queues)).step_by(count as usize).map(move |n| (n % queues, n / queues))
     }
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|seconds| (0.001..=MAX_SECONDS).contains(seconds));
-    let expected = || format!("expected a number of seconds from 0.001 to {MAX_SECONDS}");
-    seconds.map(Duration::from_secs_f64).ok_or_else(expected)
 }
 
 fn name(text: &str) -> Result<String, &'static str> {

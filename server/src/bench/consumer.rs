@@ -6,7 +6,7 @@ use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume, BasicQos, Method};
 use super::args::Args;
 use super::envelope::Envelope;
 use super::ledger::{Ledger, Subscription};
-use super::link::{CHANNEL, Incoming, Link};
+use crate::client::{CHANNEL, Incoming, Link};
 
 pub(super) struct Consumer {
     pub link: Link,

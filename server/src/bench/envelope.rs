@@ -4,7 +4,7 @@
 
 use leveret_core::wire::{BasicDeliver, ContentHeader, FRAME_END, FrameKind};
 
-use super::link::CHANNEL;
+use crate::client::CHANNEL;
 
 /// The frame's header, the method's id and the length of the consumer tag.
 const BYTES_BEFORE_CONSUMER_TAG: usize = 7 + 4 + 1;

@@ -1,7 +1,6 @@
 //! The loop that drives all producers and consumers, and the clock around it.
 
 use std::io::ErrorKind;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow, ensure};
@@ -11,9 +10,9 @@ use mio::{Events, Poll, Token};
 use super::args::{Args, Mode};
 use super::consumer::Consumer;
 use super::ledger::Ledger;
-use super::link::Link;
 use super::producer::Producer;
 use super::report::Report;
+use crate::client::{Interrupt, Link};
 
 /// How late the loop may notice a deadline while the broker is silent.
 const TICK: Duration = Duration::from_millis(50);
@@ -81,14 +80,14 @@ impl Load {
         Ok(load)
     }
 
-    pub fn run(mut self, args: &Args, interrupted: &AtomicBool) -> Result<Report> {
+    pub fn run(mut self, args: &Args, interrupt: &Interrupt) -> Result<Report> {
         let answered = |progress: Progress| (progress.unanswered > 0).then_some(0);
         if args.mode() == Mode::Flow {
-            self.drive(args, interrupted, answered)?;
+            self.drive(args, interrupt, answered)?;
         }
 
         let (started, cpu) = (Instant::now(), ProcessTime::now());
-        let blocked = self.drive(args, interrupted, |progress| {
+        let blocked = self.drive(args, interrupt, |progress| {
             let publishing = match args.messages {
                 _ if args.mode() == Mode::Drain => false,
                 Some(messages) => progress.offered < messages,
@@ -104,7 +103,7 @@ impl Load {
         let (elapsed, cpu) = (started.elapsed(), cpu.elapsed());
 
         self.consumers.iter_mut().for_each(Consumer::cancel);
-        self.drive(args, interrupted, answered)?;
+        self.drive(args, interrupt, answered)?;
         self.ledger.check_for_gaps()?;
         let Progress { offered, received, .. } = self.progress();
         ensure!(received <= offered, "{received} messages arrived, but {offered} were expected");
@@ -123,13 +122,13 @@ impl Load {
     fn drive(
         &mut self,
         args: &Args,
-        interrupted: &AtomicBool,
+        interrupt: &Interrupt,
         room: impl Fn(Progress) -> Option<u64>,
     ) -> Result<Duration> {
         let mut blocked = Duration::ZERO;
         let (mut last_progress, mut progressed_at) = (self.progress(), Instant::now());
         loop {
-            ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
+            ensure!(!interrupt.has_come(), "interrupted");
             let (progress, now) = (self.progress(), Instant::now());
             let Some(room) = room(progress) else { return Ok(blocked) };
             if progress != last_progress {
@@ -177,8 +176,7 @@ impl Load {
                 None => &mut self.producers[index].link,
                 Some(index) => &mut self.consumers[index].link,
             };
-            link.readable |= event.is_readable() || event.is_error();
-            link.writable |= event.is_writable();
+            link.notice(event);
         }
         Ok(())
     }

@@ -8,40 +8,33 @@ mod body;
 mod consumer;
 mod envelope;
 mod ledger;
-mod link;
 mod load;
 mod producer;
 mod queues;
 mod report;
 mod sequence_set;
-mod url;
 
 use std::io::{Write, stdout};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, ensure};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 
+use crate::client::{Interrupt, Remote};
 pub use args::Args;
 use args::Mode;
-use link::Link;
 use load::Load;
 use queues::Queues;
 use report::Report;
-use url::Url;
 
 /// Runs the workload that `args` describe, and prints its report.
 pub fn run(args: &Args) -> Result<()> {
     args.check()?;
-    let url = Url::parse(&args.url).context("--url is not amqp://USER:PASSWORD@HOST:PORT/VHOST")?;
-    let connect = || Link::open(&url, args.timeout);
-    let interrupted = catch_first_interrupt()?;
+    let remote = Remote::new(&args.url, "LEVERET_PASSWORD", "leveret bench").context("--url")?;
+    let connect = || remote.connect(args.timeout);
+    let interrupt = Interrupt::catch()?;
 
     let mut queues = Queues::new(args);
     let measured = connect().and_then(|link| queues.declare(link, args)).and_then(|waiting| {
-        Load::new(args, queues.names(), waiting, connect)?.run(args, &interrupted)
+        Load::new(args, queues.names(), waiting, connect)?.run(args, &interrupt)
     });
     let keep = match args.mode() {
         Mode::Flow => false,
@@ -56,16 +49,6 @@ pub fn run(args: &Args) -> Result<()> {
     let surplus = deleted?;
     ensure!(surplus == 0, "every message had arrived, yet the queues still held {surplus} more");
     print(&report, args.json)
-}
-
-/// The first Ctrl-C sets the flag, which leaves time to delete the queues. The second one kills.
-fn catch_first_interrupt() -> Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, Arc::clone(&interrupted))?;
-        flag::register(signal, Arc::clone(&interrupted))?;
-    }
-    Ok(interrupted)
 }
 
 fn print(report: &Report, json: bool) -> Result<()> {

@@ -7,8 +7,8 @@ use leveret_core::wire::{
 
 use super::args::Args;
 use super::body::Stamp;
-use super::link::{CHANNEL, Incoming, Link};
 use super::sequence_set::SequenceSet;
+use crate::client::{CHANNEL, Incoming, Link};
 
 /// The bytes of one write: enough to hide the system call, and few enough to stay in cache.
 const BATCH_BYTES: usize = 256 << 10;

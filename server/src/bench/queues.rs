@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use leveret_core::wire::{Method, OwnedTable, QueueDeclare, QueueDelete, Value};
 
 use super::args::{Args, Mode};
-use super::link::Link;
+use crate::client::Link;
 
 pub(super) struct Queues {
     prefix: String,

@@ -1,28 +1,30 @@
 //! A client connection with one channel. It blocks during set-up, and not under load.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use leveret_core::wire::{
     ChannelFlowOk, ChannelOpen, ConnectionClose, ConnectionOpen, ConnectionStartOk,
     ConnectionTuneOk, ContentHeader, Frame, FrameKind, LongBytes, Method, OwnedTable,
-    PROTOCOL_HEADER, Value,
+    PROTOCOL_HEADER, QueueDeclare, Value,
 };
+use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
+use super::stream::Stream;
 use super::url::Url;
 
-pub(super) const CHANNEL: u16 = 1;
+pub(crate) const CHANNEL: u16 = 1;
 const FRAME_MAX_RANGE: (u32, u32) = (4096, 128 << 10);
 /// Room for a large read behind the start of the largest frame.
 const INPUT_BYTES: usize = 512 << 10;
+/// So few requests and replies fit in any socket's buffers, so neither side waits for the other.
+const PIPELINED_CALLS: usize = 128;
 
 /// A frame that the link does not deal with by itself.
-pub(super) enum Incoming<'a> {
+pub(crate) enum Incoming<'a> {
     Method(Method<'a>),
     Header(ContentHeader<'a>),
     Body(&'a [u8]),
@@ -38,8 +40,8 @@ impl Incoming<'_> {
     }
 }
 
-pub(super) struct Link {
-    socket: TcpStream,
+pub(crate) struct Link {
+    stream: Stream,
     input: Box<[u8]>,
     input_len: usize,
     /// Frames to send. `flush` empties it once all are written.
@@ -47,45 +49,45 @@ pub(super) struct Link {
     written: usize,
     /// Whether the socket may have bytes, or room. Only `WouldBlock` clears these.
     pub readable: bool,
-    pub writable: bool,
+    writable: bool,
     pub frame_max: usize,
     /// Why the broker has asked not to be published to, if it has.
     pub blocked: Option<String>,
 }
 
 impl Link {
-    pub fn open(url: &Url, timeout: Duration) -> Result<Self> {
-        let address = &url.address;
-        let socket =
-            connect(address, timeout).with_context(|| format!("cannot connect to {address}"))?;
-        let mut link = Self {
-            socket,
+    pub(super) fn new(stream: Stream) -> Self {
+        Self {
+            stream,
             input: vec![0; INPUT_BYTES].into(),
             input_len: 0,
-            output: PROTOCOL_HEADER.to_vec(),
+            output: Vec::new(),
             written: 0,
             readable: true,
             writable: true,
             frame_max: FRAME_MAX_RANGE.1 as usize,
             blocked: None,
-        };
-        link.log_in(url).with_context(|| format!("cannot log in to {address} with AMQP 0-9-1"))?;
-        Ok(link)
+        }
     }
 
-    fn log_in(&mut self, url: &Url) -> Result<()> {
+    pub(super) fn log_in(&mut self, url: &Url, product: &str) -> Result<()> {
+        self.output.extend(PROTOCOL_HEADER);
         self.expect("connection.start")?;
         let capabilities =
             ["authentication_failure_close", "connection.blocked", "consumer_cancel_notify"]
                 .iter()
                 .fold(OwnedTable::new(), |table, name| table.with(name, Value::Bool(true)));
         let properties = OwnedTable::new()
-            .with("product", Value::text("leveret bench"))
+            .with("product", Value::text(product))
             .with("capabilities", Value::Table(capabilities.view()));
+        let (mechanism, response) = match &url.password {
+            Some(password) if !url.external => ("PLAIN", format!("\0{}\0{password}", url.user)),
+            _ => ("EXTERNAL", String::new()),
+        };
         ConnectionStartOk {
             client_properties: properties.view(),
-            mechanism: "PLAIN",
-            response: LongBytes(format!("\0{}\0{}", url.user, url.password).as_bytes()),
+            mechanism,
+            response: LongBytes(response.as_bytes()),
             locale: "en_US",
         }
         .write(&mut self.output, 0);
@@ -109,63 +111,102 @@ impl Link {
         method.into().write(&mut self.output, CHANNEL);
     }
 
-    /// Sends the output, and waits for a method from which `pick` takes a value.
-    pub fn reply<T>(&mut self, pick: impl Fn(&Method<'_>) -> Option<T>) -> Result<T> {
-        let mut reply = None;
-        loop {
+    /// Sends the output, and waits for `count` methods from which `pick` takes a value.
+    fn replies<T>(
+        &mut self,
+        count: usize,
+        pick: impl Fn(&Method<'_>) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let mut replies = Vec::new();
+        while replies.len() < count {
+            ensure!(self.readable, "the broker did not answer within --timeout");
             self.flush()?;
             self.receive(|incoming, _, _| {
-                if let Incoming::Method(method) = &incoming
-                    && let Some(value) = pick(method)
-                {
-                    reply = Some(value);
-                    return Ok(());
-                }
-                Err(incoming.unexpected())
+                let reply = if let Incoming::Method(it) = &incoming { pick(it) } else { None };
+                replies.push(reply.ok_or_else(|| incoming.unexpected())?);
+                Ok(())
             })?;
-            if let Some(value) = reply {
-                return Ok(value);
-            }
-            ensure!(self.readable, "the broker did not answer within --timeout");
         }
+        Ok(replies)
+    }
+
+    pub fn reply<T>(&mut self, pick: impl Fn(&Method<'_>) -> Option<T>) -> Result<T> {
+        Ok(self.replies(1, pick)?.remove(0))
     }
 
     pub fn expect(&mut self, name: &str) -> Result<()> {
         self.reply(|method| (method.name() == name).then_some(()))
     }
 
-    /// Stops blocking. From here on the owner sets `readable` and `writable` from mio's events.
+    /// How many messages are ready in each of `queues`, which must exist.
+    pub fn depths(&mut self, queues: &[String]) -> Result<Vec<u64>> {
+        let mut depths = Vec::new();
+        for some in queues.chunks(PIPELINED_CALLS) {
+            for queue in some {
+                self.send(QueueDeclare { queue, passive: true, ..Default::default() });
+            }
+            depths.extend(self.replies(some.len(), |method| match method {
+                Method::QueueDeclareOk(ok) => Some(u64::from(ok.message_count)),
+                _ => None,
+            })?);
+        }
+        Ok(depths)
+    }
+
+    /// Stops blocking. From here on the owner passes mio's events to [`notice`](Self::notice).
     pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
-        self.socket.set_nonblocking(true)?;
+        self.stream.socket.set_nonblocking(true)?;
         let interest = Interest::READABLE | Interest::WRITABLE;
-        registry.register(&mut SourceFd(&self.socket.as_raw_fd()), token, interest)
+        registry.register(&mut SourceFd(&self.stream.socket.as_raw_fd()), token, interest)
+    }
+
+    pub fn notice(&mut self, event: &Event) {
+        self.readable |= event.is_readable() || event.is_error();
+        self.writable |= event.is_writable();
     }
 
     /// Closes the connection. The broker has seen all that was sent before when this returns.
     pub fn close(mut self) -> Result<()> {
-        self.socket.set_nonblocking(false)?;
+        // A blocked connection is not read, so no answer would come.
+        if self.blocked.is_some() {
+            return Ok(());
+        }
+        self.stream.socket.set_nonblocking(false)?;
         (self.readable, self.writable) = (true, true);
         ConnectionClose { code: 200, ..Default::default() }.write(&mut self.output, 0);
-        // A blocked connection is not read, so no answer would come.
-        if self.blocked.is_some() { Ok(()) } else { self.expect("connection.close-ok") }
+        self.flush()?;
+        let mut is_closed = false;
+        while !is_closed {
+            ensure!(self.readable, "the broker did not answer within --timeout");
+            self.receive(|incoming, _, _| {
+                is_closed |= matches!(incoming, Incoming::Method(Method::ConnectionCloseOk(_)));
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     pub fn flush(&mut self) -> Result<()> {
         while self.writable && !self.output.is_empty() {
-            match self.socket.write(&self.output[self.written..]) {
-                Ok(count) => self.written += count,
+            let outcome = match &self.output[self.written..] {
+                [] => self.stream.flush().map(|()| {
+                    self.output.clear();
+                    self.written = 0;
+                }),
+                rest => self.stream.write(rest).map(|count| self.written += count),
+            };
+            match outcome {
+                Ok(()) => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => {
                     // The broker's own explanation, if it left one, is the better message.
                     self.readable = true;
-                    self.receive(|_, _, _| Ok(()))?;
+                    while self.readable {
+                        self.receive(|_, _, _| Ok(()))?;
+                    }
                     return Err(error).context("lost the connection to the broker");
                 }
-            }
-            if self.written == self.output.len() {
-                self.output.clear();
-                self.written = 0;
             }
         }
         Ok(())
@@ -181,7 +222,7 @@ impl Link {
         if !self.readable {
             return Ok(());
         }
-        match self.socket.read(&mut self.input[self.input_len..]) {
+        match self.stream.read(&mut self.input[self.input_len..]) {
             Ok(0) => bail!("the broker closed the connection without a reason"),
             Ok(count) => self.input_len += count,
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
@@ -230,16 +271,4 @@ const MALFORMED: &str = "the broker sent bytes that are not AMQP 0-9-1";
 #[cold]
 fn refusal(code: u16, text: &[u8]) -> anyhow::Error {
     anyhow!("the broker said {code} {:?}", String::from_utf8_lossy(text))
-}
-
-fn connect(address: &str, timeout: Duration) -> io::Result<TcpStream> {
-    let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
-    for address in address.to_socket_addrs()? {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
-    }
-    let socket = outcome?;
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(timeout))?;
-    socket.set_write_timeout(Some(timeout))?;
-    Ok(socket)
 }
