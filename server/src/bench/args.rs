@@ -6,37 +6,59 @@ use anyhow::{Result, ensure};
 use clap::value_parser;
 
 use super::body::STAMP_BYTES;
+use super::routing::Exchange;
+use super::share::Share;
 use crate::client::seconds;
 
 const MAX_SIZE_BYTES: i64 = 1 << 30;
+const MAX_COUNT: i64 = 10_000_000;
 const DEFAULT_BACKLOG_MESSAGES: u64 = 50_000;
 const DEFAULT_BACKLOG_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("phase").args(["fill", "drain"]))]
 pub struct Args {
-    /// The broker, such as amqp://guest:guest@localhost:5672/
+    /// The broker, such as amqp://guest:guest@localhost:5672/. The password may instead be in
+    /// LEVERET_PASSWORD. For TLS: amqps://USER@HOST/VHOST?cacertfile=ca.pem
     #[arg(long)]
     pub(super) url: String,
 
     /// Publishing connections
     #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "drain")]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_COUNT))]
     pub(super) producers: u32,
 
     /// Consuming connections
     #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "fill")]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_COUNT))]
     pub(super) consumers: u32,
+
+    /// Put each consumer on the connection of a producer, as far as there are any
+    #[arg(long, conflicts_with = "phase")]
+    share_connections: bool,
 
     /// Queues, shared out among the producers and among the consumers
     #[arg(long, value_name = "N", default_value_t = 1)]
-    #[arg(value_parser = value_parser!(u32).range(1..=10_000_000))]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_COUNT))]
     pub(super) queues: u32,
 
     /// The queues' x-queue-type, such as classic or quorum
     #[arg(long, value_name = "TYPE", conflicts_with = "drain")]
     pub(super) queue_type: Option<String>,
+
+    /// Publish through an exchange of this type [default: the default exchange]
+    #[arg(long, value_name = "TYPE", conflicts_with = "phase")]
+    pub(super) exchange: Option<Exchange>,
+
+    /// Bindings, shared out among the queues; those of a topic have wildcards [default: --queues]
+    #[arg(long, value_name = "N", requires = "exchange")]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_COUNT))]
+    bindings: Option<u32>,
+
+    /// Routing keys for a topic exchange, each matching one binding [default: --bindings]
+    #[arg(long, value_name = "N", requires = "exchange")]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_COUNT))]
+    keys: Option<u32>,
 
     /// The size of a body, 16 or more
     #[arg(long, value_name = "BYTES", default_value_t = 16, conflicts_with = "drain")]
@@ -51,6 +73,11 @@ pub struct Args {
     /// Publish this many messages in all; with --drain, the number that must be there
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub(super) messages: Option<u64>,
+
+    /// Offer this many messages a second in all, and measure latency [default: as many as it takes]
+    #[arg(long, value_name = "N", conflicts_with = "drain")]
+    #[arg(value_parser = value_parser!(u64).range(1..=1_000_000_000))]
+    pub(super) rate: Option<u64>,
 
     /// Mark the messages persistent
     #[arg(long, conflicts_with = "drain")]
@@ -67,8 +94,8 @@ pub struct Args {
 
     /// Send one ack for every N deliveries
     #[arg(long, value_name = "N", default_value_t = 1, requires = "prefetch")]
-    #[arg(value_parser = value_parser!(u16).range(1..))]
-    pub(super) ack_every: u16,
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub(super) ack_every: u32,
 
     /// The most messages published and not yet received [default: 50000, or 16 MiB if that is less]
     #[arg(long, value_name = "N", conflicts_with = "phase")]
@@ -104,9 +131,15 @@ impl Args {
     pub(super) fn check(&self) -> Result<()> {
         let (every, prefetch) = (self.ack_every, self.prefetch.unwrap_or(0));
         ensure!(
-            prefetch == 0 || every <= prefetch,
+            prefetch == 0 || every <= prefetch.into(),
             "--ack-every {every} is more than --prefetch {prefetch}, so no ack would ever be due"
         );
+        let (queues, bindings, keys) = (self.queues, self.bindings(), self.keys());
+        ensure!(bindings >= queues, "--bindings {bindings} leaves some of {queues} queues unbound");
+        ensure!(keys >= bindings, "--keys {keys} leaves some of {bindings} bindings unused");
+        ensure!(bindings == queues || !self.is_fanout(), "a fanout has one binding for each queue");
+        let is_topic = self.exchange == Some(Exchange::Topic);
+        ensure!(keys == bindings || is_topic, "--keys needs --exchange topic");
         Ok(())
     }
 
@@ -120,7 +153,7 @@ impl Args {
 
     pub(super) fn backlog(&self) -> u64 {
         let by_size = DEFAULT_BACKLOG_BYTES / u64::from(self.size);
-        self.backlog.unwrap_or(by_size.clamp(2, DEFAULT_BACKLOG_MESSAGES))
+        self.backlog.unwrap_or((by_size.min(DEFAULT_BACKLOG_MESSAGES) / self.copies()).max(2))
     }
 
     /// A fill always has confirms: nothing else tells it that a message is in its queue.
@@ -128,11 +161,45 @@ impl Args {
         self.confirm.or(self.fill.is_some().then_some(u64::MAX))
     }
 
-    /// The queues of producer or consumer `index` out of `count`, each with this client's rank
-    /// among those that share it. Every client gets a queue, and every queue a client.
-    pub(super) fn share(&self, index: u32, count: u32) -> impl Iterator<Item = (u32, u32)> + use<> {
-        let queues = self.queues;
-        (index..count.max(queues)).step_by(count as usize).map(move |n| (n % queues, n / queues))
+    /// How many messages to publish, unless the clock decides. At a fixed rate it does not, since
+    /// that would drop the very messages that a stall has made late.
+    pub(super) fn total(&self) -> Option<u64> {
+        let by_rate = |rate: u64| (rate as f64 * self.duration.as_secs_f64()).ceil() as u64;
+        self.messages.or(self.rate.map(by_rate))
+    }
+
+    pub(super) fn bindings(&self) -> u32 {
+        self.bindings.unwrap_or(self.queues)
+    }
+
+    pub(super) fn keys(&self) -> u32 {
+        self.keys.unwrap_or(self.bindings())
+    }
+
+    fn is_fanout(&self) -> bool {
+        self.exchange == Some(Exchange::Fanout)
+    }
+
+    /// How many queues each message enters.
+    pub(super) fn copies(&self) -> u64 {
+        if self.is_fanout() { self.queues.into() } else { 1 }
+    }
+
+    /// To a producer, all the queues of a fanout are one.
+    pub(super) fn producer_share(&self) -> Share {
+        Share { clients: self.producers, queues: if self.is_fanout() { 1 } else { self.queues } }
+    }
+
+    /// For each connection, which producer and which consumer it carries.
+    pub(super) fn roles(&self) -> impl Iterator<Item = (Option<u32>, Option<u32>)> {
+        let unless = |mode, count| if self.mode() == mode { 0 } else { count };
+        let producers = unless(Mode::Drain, self.producers);
+        let consumers = unless(Mode::Fill, self.consumers);
+        let first_consumer = if self.share_connections { 0 } else { producers };
+        (0..producers.max(first_consumer + consumers)).map(move |index| {
+            let consumer = index.checked_sub(first_consumer).filter(|&it| it < consumers);
+            ((index < producers).then_some(index), consumer)
+        })
     }
 }
 

@@ -8,6 +8,7 @@
 //! | 16.. | a repeating pseudo-random pattern, from an offset that the hash picks |
 
 use std::array;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 pub(super) const STAMP_BYTES: usize = 16;
@@ -27,16 +28,20 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    /// Turns `body`, of `STAMP_BYTES` or more, into this message's.
+    /// Appends `part` of this message's body. Only the first part may be inside the stamp, and it
+    /// must hold all of it.
     #[inline]
-    pub fn write(self, body: &mut [u8]) {
-        let hash = self.hash(body.len());
-        let (stamp, filler) = body.split_at_mut(STAMP_BYTES);
-        stamp[..4].copy_from_slice(&self.producer.to_le_bytes());
-        stamp[4..12].copy_from_slice(&self.sequence.to_le_bytes());
-        stamp[12..].copy_from_slice(&hash.to_le_bytes());
-        for part in filler.chunks_mut(PERIOD_BYTES) {
-            part.copy_from_slice(pattern(hash, part.len()));
+    pub fn write(self, size_bytes: usize, mut part: Range<usize>, out: &mut Vec<u8>) {
+        let hash = self.hash(size_bytes);
+        if part.start == 0 {
+            let stamp = u128::from(hash) << 96 | u128::from(self.sequence) << 32;
+            out.extend_from_slice(&(stamp | u128::from(self.producer)).to_le_bytes());
+            part.start = STAMP_BYTES;
+        }
+        while !part.is_empty() {
+            let rest = &pattern(hash, PERIOD_BYTES)[(part.start - STAMP_BYTES) % PERIOD_BYTES..];
+            out.extend_from_slice(&rest[..rest.len().min(part.len())]);
+            part.start += rest.len();
         }
     }
 
@@ -79,8 +84,9 @@ mod tests {
     const STAMP: Stamp = Stamp { queue: 3, producer: 2, sequence: 1 << 40 };
 
     fn body(stamp: Stamp, size_bytes: usize) -> Vec<u8> {
-        let mut body = vec![0; size_bytes];
-        stamp.write(&mut body);
+        let (mut body, cut) = (Vec::new(), size_bytes.min(1_000));
+        stamp.write(size_bytes, 0..cut, &mut body);
+        stamp.write(size_bytes, cut..size_bytes, &mut body);
         body
     }
 

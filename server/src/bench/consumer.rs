@@ -1,4 +1,4 @@
-//! A connection that consumes, shows each body to the ledger, and acknowledges it.
+//! Consuming: showing each body to the ledger, and acknowledging it.
 
 use anyhow::{Context, Result, bail, ensure};
 use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume, BasicQos, Method};
@@ -6,10 +6,11 @@ use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume, BasicQos, Method};
 use super::args::Args;
 use super::envelope::Envelope;
 use super::ledger::{Ledger, Subscription};
+use super::share::Share;
+use super::topology::Topology;
 use crate::client::{CHANNEL, Incoming, Link};
 
 pub(super) struct Consumer {
-    pub link: Link,
     /// A subscription's consumer tag is its index here.
     subscriptions: Vec<Subscription>,
     /// How many `basic.consume` and `basic.cancel` are still to be answered.
@@ -29,8 +30,8 @@ enum Expecting {
 }
 
 struct Acks {
-    every: u16,
-    owed: u16,
+    every: u32,
+    owed: u32,
     last_tag: u64,
 }
 
@@ -55,23 +56,22 @@ impl Acks {
 
 impl Consumer {
     /// The subscriptions wait in the link's output, so nothing is delivered before the run starts.
-    pub fn new(mut link: Link, args: &Args, index: u32, queues: &[String]) -> Result<Self> {
+    pub fn new(link: &mut Link, args: &Args, index: u32, topology: &Topology) -> Result<Self> {
         if let Some(prefetch_count) = args.prefetch {
             link.send(BasicQos { prefetch_count, ..Default::default() });
             link.expect("basic.qos-ok")?;
         }
         let mut subscriptions = Vec::new();
-        for (queue, _) in args.share(index, args.consumers) {
+        for (queue, _) in (Share { clients: args.consumers, queues: args.queues }).of(index) {
             link.send(BasicConsume {
-                queue: &queues[queue as usize],
+                queue: &topology.queues[queue as usize],
                 consumer_tag: &subscriptions.len().to_string(),
                 no_ack: args.prefetch.is_none(),
                 ..Default::default()
             });
-            subscriptions.push(Subscription::new(queue));
+            subscriptions.push(Subscription::new(queue, queue % args.producer_share().queues));
         }
         Ok(Self {
-            link,
             unanswered: subscriptions.len(),
             subscriptions,
             expecting: Expecting::Method,
@@ -82,63 +82,69 @@ impl Consumer {
     }
 
     /// Sends the last ack and cancels. A late duplicate would come before the answers.
-    pub fn cancel(&mut self) {
+    pub fn cancel(&mut self, link: &mut Link) {
         if let Some(acks) = &mut self.acks {
-            acks.pay(&mut self.link.output);
+            acks.pay(&mut link.output);
         }
         for index in 0..self.subscriptions.len() {
-            self.link.send(BasicCancel { consumer_tag: &index.to_string(), no_wait: false });
+            link.send(BasicCancel { consumer_tag: &index.to_string(), no_wait: false });
             self.unanswered += 1;
         }
     }
 
-    pub fn receive(&mut self, ledger: &mut Ledger) -> Result<()> {
-        self.link.receive(|incoming, input, out| {
-            match (self.expecting, incoming) {
-                (Expecting::Method, Incoming::Method(Method::BasicDeliver(deliver))) => {
-                    let index = deliver.consumer_tag.parse().ok();
-                    let subscription = index
-                        .filter(|&index| index < self.subscriptions.len())
-                        .context("the broker delivered to a consumer tag that was never used")?;
-                    self.envelope.begin(&deliver);
-                    self.expecting = Expecting::Header { subscription, tag: deliver.delivery_tag };
-                }
-                (Expecting::Header { subscription, tag }, Incoming::Header(header)) => {
-                    let body_bytes = header.body_bytes;
-                    self.envelope.finish(&header);
-                    ensure!(body_bytes > 0, "a message arrived without its body");
-                    self.expecting = Expecting::Body { subscription, tag, body_bytes };
-                }
-                (Expecting::Body { subscription, tag, body_bytes }, Incoming::Body(mut body)) => {
-                    if body.len() as u64 != body_bytes || !self.partial.is_empty() {
-                        self.partial.extend_from_slice(body);
-                        body = &self.partial;
-                        if (body.len() as u64) < body_bytes {
-                            return Ok(());
-                        }
-                    }
-                    let subscription = &mut self.subscriptions[subscription];
-                    let mut delivery = Some((tag, body));
-                    while let Some((tag, body)) = delivery {
-                        ledger.record(subscription, body)?;
-                        if let Some(acks) = &mut self.acks {
-                            acks.owe(tag, out);
-                        }
-                        delivery = self.envelope.open(input);
-                    }
-                    self.partial.clear();
-                    self.expecting = Expecting::Method;
-                }
-                (
-                    Expecting::Method,
-                    Incoming::Method(Method::BasicConsumeOk(_) | Method::BasicCancelOk(_)),
-                ) if self.unanswered > 0 => self.unanswered -= 1,
-                (_, Incoming::Method(Method::BasicCancel(_))) => {
-                    bail!("the broker cancelled a consumer, as it does when a queue is deleted")
-                }
-                (_, other) => return Err(other.unexpected()),
+    /// Takes one frame, and from `input` the whole deliveries behind it that are like the last.
+    #[inline]
+    pub fn take(
+        &mut self,
+        incoming: Incoming<'_>,
+        input: &mut &[u8],
+        out: &mut Vec<u8>,
+        ledger: &mut Ledger,
+    ) -> Result<()> {
+        match (self.expecting, incoming) {
+            (Expecting::Method, Incoming::Method(Method::BasicDeliver(deliver))) => {
+                let index = deliver.consumer_tag.parse().ok();
+                let subscription = index
+                    .filter(|&index| index < self.subscriptions.len())
+                    .context("the broker delivered to a consumer tag that was never used")?;
+                self.envelope.begin(&deliver);
+                self.expecting = Expecting::Header { subscription, tag: deliver.delivery_tag };
             }
-            Ok(())
-        })
+            (Expecting::Header { subscription, tag }, Incoming::Header(header)) => {
+                let body_bytes = header.body_bytes;
+                self.envelope.finish(&header);
+                ensure!(body_bytes > 0, "a message arrived without its body");
+                self.expecting = Expecting::Body { subscription, tag, body_bytes };
+            }
+            (Expecting::Body { subscription, tag, body_bytes }, Incoming::Body(mut body)) => {
+                if body.len() as u64 != body_bytes || !self.partial.is_empty() {
+                    self.partial.extend_from_slice(body);
+                    body = &self.partial;
+                    if (body.len() as u64) < body_bytes {
+                        return Ok(());
+                    }
+                }
+                let subscription = &mut self.subscriptions[subscription];
+                let mut delivery = Some((tag, body));
+                while let Some((tag, body)) = delivery {
+                    ledger.record(subscription, body)?;
+                    if let Some(acks) = &mut self.acks {
+                        acks.owe(tag, out);
+                    }
+                    delivery = self.envelope.open(input);
+                }
+                self.partial.clear();
+                self.expecting = Expecting::Method;
+            }
+            (
+                Expecting::Method,
+                Incoming::Method(Method::BasicConsumeOk(_) | Method::BasicCancelOk(_)),
+            ) if self.unanswered > 0 => self.unanswered -= 1,
+            (_, Incoming::Method(Method::BasicCancel(_))) => {
+                bail!("the broker cancelled a consumer, as it does when a queue is deleted")
+            }
+            (_, other) => return Err(other.unexpected()),
+        }
+        Ok(())
     }
 }

@@ -1,8 +1,11 @@
 //! The judge of deliveries: each message once, in order and intact.
 
+use std::time::Instant;
+
 use anyhow::{Result, bail, ensure};
 
 use super::body::Stamp;
+use super::schedule::Schedule;
 use super::sequence_set::SequenceSet;
 
 /// All that has arrived, through any consumer.
@@ -11,33 +14,41 @@ pub(super) struct Ledger {
     seen: Vec<Vec<SequenceSet>>,
     pub messages: u64,
     pub body_bytes: u64,
+    /// When each message was due, at a fixed rate.
+    pub schedule: Option<Schedule>,
 }
 
 /// One consumer's view of one queue. Order holds only here: consumers of one queue race.
 pub(super) struct Subscription {
     queue: u32,
+    /// The queue that its bodies are stamped for. A fanout sends those of queue 0 to all.
+    stamped_for: u32,
     /// By producer: one more than the last sequence number.
     next: Vec<u64>,
 }
 
 impl Subscription {
-    pub fn new(queue: u32) -> Self {
-        Self { queue, next: Vec::new() }
+    pub fn new(queue: u32, stamped_for: u32) -> Self {
+        Self { queue, stamped_for, next: Vec::new() }
     }
 }
 
 impl Ledger {
     pub fn new(queues: u32) -> Self {
-        Self { seen: vec![Vec::new(); queues as usize], messages: 0, body_bytes: 0 }
+        Self { seen: vec![Vec::new(); queues as usize], messages: 0, body_bytes: 0, schedule: None }
     }
 
     #[inline]
     pub fn record(&mut self, subscription: &mut Subscription, body: &[u8]) -> Result<()> {
         let queue = subscription.queue;
-        let Some(stamp) = Stamp::read(queue, body) else {
+        let Some(stamp) = Stamp::read(subscription.stamped_for, body) else {
             let size = body.len();
             bail!("a body of {size} bytes from queue {queue} is damaged, or was not sent there");
         };
+        if let Some(schedule) = &mut self.schedule {
+            schedule.note_delivery(stamp, Instant::now());
+        }
+        let stamp = Stamp { queue, ..stamp };
         let seen = slot(&mut self.seen[queue as usize], stamp.producer);
         ensure!(seen.insert(stamp.sequence), "{} arrived twice", describe(stamp));
         let next = slot(&mut subscription.next, stamp.producer);
@@ -82,10 +93,10 @@ mod tests {
     /// Judges deliveries from one queue, given as (consumer, producer, sequence).
     fn judge(deliveries: &[(usize, u32, u64)]) -> Result<u64, String> {
         let mut ledger = Ledger::new(1);
-        let mut consumers = [Subscription::new(0), Subscription::new(0)];
+        let mut consumers = [Subscription::new(0, 0), Subscription::new(0, 0)];
         let recorded = deliveries.iter().try_for_each(|&(consumer, producer, sequence)| {
-            let mut body = [0; 20];
-            Stamp { queue: 0, producer, sequence }.write(&mut body);
+            let mut body = Vec::new();
+            Stamp { queue: 0, producer, sequence }.write(20, 0..20, &mut body);
             ledger.record(&mut consumers[consumer], &body)
         });
         recorded.and_then(|()| ledger.check_for_gaps()).map_err(|error| error.to_string())?;
@@ -117,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_foreign_body_is_noticed() {
-        let error = Ledger::new(1).record(&mut Subscription::new(0), &[0; 16]).unwrap_err();
+        let error = Ledger::new(1).record(&mut Subscription::new(0, 0), &[0; 16]).unwrap_err();
         assert!(error.to_string().contains("damaged"), "{error}");
     }
 }

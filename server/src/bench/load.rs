@@ -1,33 +1,42 @@
 //! The loop that drives all producers and consumers, and the clock around it.
 
 use std::io::ErrorKind;
-use std::time::{Duration, Instant};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Error, Result, anyhow, ensure};
 use cpu_time::ProcessTime;
+use indicatif::{ProgressBar, ProgressStyle};
 use mio::{Events, Poll, Token};
 
 use super::args::{Args, Mode};
+use super::client::Client;
 use super::consumer::Consumer;
 use super::ledger::Ledger;
 use super::producer::Producer;
-use super::report::Report;
+use super::report::{Latency, Report};
+use super::schedule::Schedule;
+use super::topology::Topology;
 use crate::client::{Interrupt, Link};
 
 /// How late the loop may notice a deadline while the broker is silent.
 const TICK: Duration = Duration::from_millis(50);
+/// How much too long a poll with a timeout, and a sleep, may take. The rest is spent awake.
+const POLL_SLACK: Duration = Duration::from_micros(1_300);
+const SLEEP_SLACK: Duration = Duration::from_micros(300);
 
-pub(super) struct Load {
+pub(super) struct Load<'a> {
+    args: &'a Args,
     poll: Poll,
     events: Events,
-    /// A link's token is its index among the producers followed by the consumers.
-    producers: Vec<Producer>,
-    consumers: Vec<Consumer>,
+    /// A client's token is its index.
+    clients: Vec<Client>,
     /// Who gets the first chance at room in the backlog, so that all have their turn.
-    next_producer: usize,
+    next_client: usize,
     ledger: Ledger,
     /// The messages that were in the queues at the start.
     waiting: u64,
+    bar: ProgressBar,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -35,93 +44,121 @@ struct Progress {
     /// Published, or found in the queues.
     offered: u64,
     confirmed: u64,
-    received: u64,
+    deliveries: u64,
     unanswered: usize,
+    is_blocked: bool,
 }
 
 impl Progress {
-    /// Published messages that have not reached the end of their way.
+    /// Messages that have reached the end of their way.
+    fn arrived(&self, args: &Args) -> u64 {
+        if args.mode() == Mode::Fill { self.confirmed } else { self.deliveries / args.copies() }
+    }
+
     fn backlog(&self, args: &Args) -> u64 {
-        let arrived = if args.mode() == Mode::Fill { self.confirmed } else { self.received };
-        self.offered.saturating_sub(arrived)
+        self.offered.saturating_sub(self.arrived(args))
     }
 
     fn unconfirmed(&self, args: &Args) -> u64 {
         args.confirm_window().map_or(0, |_| self.offered - self.confirmed)
     }
+
+    fn is_at_rest(&self, args: &Args) -> bool {
+        self.backlog(args) == 0 && self.unconfirmed(args) == 0
+    }
 }
 
-impl Load {
+impl<'a> Load<'a> {
     pub fn new(
-        args: &Args,
-        queues: &[String],
+        args: &'a Args,
+        topology: &Topology,
         waiting: u64,
         connect: impl Fn() -> Result<Link>,
     ) -> Result<Self> {
-        let unless = |mode, count| 0..if args.mode() == mode { 0 } else { count };
-        let producers: Vec<_> = unless(Mode::Drain, args.producers)
-            .map(|index| Producer::new(connect()?, args, index, queues))
-            .collect::<Result<_>>()?;
-        let consumers: Vec<_> = unless(Mode::Fill, args.consumers)
-            .map(|index| Consumer::new(connect()?, args, index, queues))
-            .collect::<Result<_>>()?;
-        let load = Self {
-            poll: Poll::new()?,
-            events: Events::with_capacity(producers.len() + consumers.len()),
-            producers,
-            consumers,
-            next_producer: 0,
+        let (poll, mut clients) = (Poll::new()?, Vec::new());
+        for (producer, consumer) in args.roles() {
+            let mut link = connect()?;
+            let producer = producer.map(|it| Producer::new(&mut link, args, it, topology));
+            let producer = producer.transpose()?;
+            let consumer = consumer.map(|it| Consumer::new(&mut link, args, it, topology));
+            let consumer = consumer.transpose()?;
+            link.register(poll.registry(), Token(clients.len()))?;
+            clients.push(Client { link, producer, consumer });
+        }
+        Ok(Self {
+            args,
+            poll,
+            events: Events::with_capacity(clients.len()),
+            clients,
+            next_client: 0,
             ledger: Ledger::new(args.queues),
             waiting,
-        };
-        for (index, link) in load.links().enumerate() {
-            link.register(load.poll.registry(), Token(index))?;
-        }
-        Ok(load)
+            bar: ProgressBar::hidden(),
+        })
     }
 
-    pub fn run(mut self, args: &Args, interrupt: &Interrupt) -> Result<Report> {
+    pub fn run(mut self, interrupt: &Interrupt) -> Result<Report> {
+        let args = self.args;
         let answered = |progress: Progress| (progress.unanswered > 0).then_some(0);
         if args.mode() == Mode::Flow {
-            self.drive(args, interrupt, answered)?;
+            self.drive(interrupt, answered)?;
         }
 
-        let (started, cpu) = (Instant::now(), ProcessTime::now());
-        let blocked = self.drive(args, interrupt, |progress| {
-            let publishing = match args.messages {
+        let template = "{elapsed:>4} {human_pos:>14} messages {per_sec:>16}";
+        let style = ProgressStyle::with_template(template).expect("a valid template");
+        self.bar = ProgressBar::no_length().with_style(style);
+        let (start_time, started, cpu) = (SystemTime::now(), Instant::now(), ProcessTime::now());
+        self.ledger.schedule =
+            args.rate.map(|it| Schedule::new(it, args.producer_share(), started));
+        let blocked = self.drive(interrupt, |progress| {
+            let publishing = match args.total() {
                 _ if args.mode() == Mode::Drain => false,
                 Some(messages) => progress.offered < messages,
                 None => started.elapsed() < args.duration,
             };
-            let backlog = progress.backlog(args);
             if publishing {
-                Some(args.backlog() - backlog)
+                Some(args.backlog() - progress.backlog(args))
             } else {
-                (backlog > 0 || progress.unconfirmed(args) > 0).then_some(0)
+                (!progress.is_at_rest(args)).then_some(0)
             }
         })?;
-        let (elapsed, cpu) = (started.elapsed(), cpu.elapsed());
+        let (seconds, cpu) = (started.elapsed().as_secs_f64(), cpu.elapsed());
+        let schedule = self.ledger.schedule.take();
+        self.bar = ProgressBar::hidden();
 
-        self.consumers.iter_mut().for_each(Consumer::cancel);
-        self.drive(args, interrupt, answered)?;
+        for Client { link, consumer, .. } in &mut self.clients {
+            consumer.iter_mut().for_each(|consumer| consumer.cancel(link));
+        }
+        self.drive(interrupt, answered)?;
         self.ledger.check_for_gaps()?;
-        let Progress { offered, received, .. } = self.progress();
-        ensure!(received <= offered, "{received} messages arrived, but {offered} were expected");
-        self.producers.into_iter().try_for_each(|producer| producer.link.close())?;
-        self.consumers.into_iter().try_for_each(|consumer| consumer.link.close())?;
+        let Progress { offered, deliveries, .. } = self.progress();
+        let expected = offered * args.copies();
+        ensure!(deliveries <= expected, "{deliveries} messages arrived, not {expected}");
+        self.clients.into_iter().try_for_each(|client| client.link.close())?;
 
         let body_bytes = match args.mode() {
             Mode::Fill => offered * u64::from(args.size),
             Mode::Flow | Mode::Drain => self.ledger.body_bytes,
         };
-        Ok(Report::new(offered, body_bytes, elapsed, cpu, blocked))
+        Ok(Report {
+            version: Report::VERSION,
+            messages: offered,
+            deliveries,
+            start_unix_seconds: start_time.duration_since(SystemTime::UNIX_EPOCH)?.as_secs_f64(),
+            seconds,
+            messages_per_second: offered as f64 / seconds,
+            body_bytes_per_second: body_bytes as f64 / seconds,
+            blocked_seconds: blocked.as_secs_f64(),
+            generator_cpu_seconds: cpu.as_secs_f64(),
+            delivery_latency_seconds: schedule.as_ref().and_then(|it| Latency::of(&it.deliveries)),
+            confirm_latency_seconds: schedule.as_ref().and_then(|it| Latency::of(&it.confirms)),
+        })
     }
 
     /// Moves bytes until `room` returns `None` instead of how many messages may be published.
     /// Returns for how long a producer was blocked.
     fn drive(
         &mut self,
-        args: &Args,
         interrupt: &Interrupt,
         room: impl Fn(Progress) -> Option<u64>,
     ) -> Result<Duration> {
@@ -133,91 +170,90 @@ impl Load {
             let Some(room) = room(progress) else { return Ok(blocked) };
             if progress != last_progress {
                 (last_progress, progressed_at) = (progress, now);
-            } else if now - progressed_at > args.timeout {
-                return Err(self.explain_stall(args));
+                self.bar.set_position(progress.arrived(self.args));
+            } else if now - progressed_at > self.args.timeout {
+                return Err(self.explain_stall());
             }
-            let was_blocked = self.block_reason().is_some();
             let published = self.send(room)?;
-            self.wait(published)?;
-            self.receive()?;
-            if was_blocked {
+            let is_busy = published || self.clients.iter().any(|client| client.link.readable);
+            self.wait(if is_busy { Duration::ZERO } else { self.pause(progress, now) })?;
+            self.clients.iter_mut().try_for_each(|client| client.receive(&mut self.ledger))?;
+            if progress.is_blocked {
                 blocked += now.elapsed();
             }
         }
     }
 
-    /// Writes acks, then at most one batch for each producer. Returns whether any published.
+    /// Writes acks, and at most one batch for each producer. Returns whether any published.
     fn send(&mut self, mut room: u64) -> Result<bool> {
-        self.consumers.iter_mut().try_for_each(|consumer| consumer.link.flush())?;
-        let (first, mut published) = (self.next_producer, false);
-        for index in (first..self.producers.len()).chain(0..first) {
-            let producer = &mut self.producers[index];
-            producer.link.flush()?;
-            let count = producer.publish(room);
+        let (first, mut published) = (self.next_client, false);
+        for index in (first..self.clients.len()).chain(0..first) {
+            let Client { link, producer, .. } = &mut self.clients[index];
+            link.flush()?;
+            let Some(producer) = producer else { continue };
+            let count = producer.publish(link, room, self.ledger.schedule.as_ref());
             if count > 0 {
-                producer.link.flush()?;
+                link.flush()?;
                 room -= count;
                 published = true;
-                self.next_producer = index + 1;
+                self.next_client = index + 1;
             }
         }
         Ok(published)
     }
 
-    fn wait(&mut self, published: bool) -> Result<()> {
-        let busy = published || self.links().any(|link| link.readable);
-        match self.poll.poll(&mut self.events, Some(if busy { Duration::ZERO } else { TICK })) {
+    /// How long a poll may take without making a message late. With nothing on its way, this sleeps
+    /// instead, since a sleep is more exact.
+    fn pause(&self, progress: Progress, now: Instant) -> Duration {
+        let Some(schedule) = &self.ledger.schedule else { return TICK };
+        let due = schedule.next_due(now);
+        let left = due.saturating_duration_since(Instant::now());
+        if left > POLL_SLACK {
+            return TICK.min(left - POLL_SLACK);
+        } else if left > SLEEP_SLACK && progress.is_at_rest(self.args) {
+            thread::sleep(left - SLEEP_SLACK);
+        } else {
+            thread::yield_now();
+        }
+        Duration::ZERO
+    }
+
+    fn wait(&mut self, timeout: Duration) -> Result<()> {
+        match self.poll.poll(&mut self.events, Some(timeout)) {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
             outcome => outcome?,
         }
-        for event in &self.events {
-            let Token(index) = event.token();
-            let link = match index.checked_sub(self.producers.len()) {
-                None => &mut self.producers[index].link,
-                Some(index) => &mut self.consumers[index].link,
-            };
-            link.notice(event);
-        }
+        self.events.iter().for_each(|event| self.clients[event.token().0].link.notice(event));
         Ok(())
     }
 
-    fn receive(&mut self) -> Result<()> {
-        self.producers.iter_mut().try_for_each(Producer::receive)?;
-        self.consumers.iter_mut().try_for_each(|consumer| consumer.receive(&mut self.ledger))
-    }
-
-    fn links(&self) -> impl Iterator<Item = &Link> {
-        let producers = self.producers.iter().map(|producer| &producer.link);
-        producers.chain(self.consumers.iter().map(|consumer| &consumer.link))
-    }
-
-    fn block_reason(&self) -> Option<&str> {
-        self.producers.iter().find_map(|producer| producer.link.blocked.as_deref())
-    }
-
     fn progress(&self) -> Progress {
-        Progress {
-            offered: self.waiting + self.producers.iter().map(|it| it.published).sum::<u64>(),
-            confirmed: self.producers.iter().map(Producer::confirmed).sum(),
-            received: self.ledger.messages,
-            unanswered: self.consumers.iter().map(|consumer| consumer.unanswered).sum(),
+        let (offered, deliveries) = (self.waiting, self.ledger.messages);
+        let mut all = Progress { offered, deliveries, ..Default::default() };
+        for Client { link, producer, consumer } in &self.clients {
+            all.offered += producer.as_ref().map_or(0, |it| it.published);
+            all.confirmed += producer.as_ref().map_or(0, Producer::confirmed);
+            all.unanswered += consumer.as_ref().map_or(0, |it| it.unanswered);
+            all.is_blocked |= link.blocked.is_some();
         }
+        all
     }
 
-    fn explain_stall(&self, args: &Args) -> Error {
-        let progress = self.progress();
-        let Progress { offered, received, .. } = progress;
-        let cause = if let Some(reason) = self.block_reason() {
-            anyhow!("the broker is blocking publishers: {reason:?}")
-        } else if let Err(gap) = self.ledger.check_for_gaps() {
-            gap
-        } else if progress.unanswered > 0 {
-            anyhow!("the broker has not answered a consumer")
-        } else if let unconfirmed @ 1.. = progress.unconfirmed(args) {
-            anyhow!("{unconfirmed} of {offered} messages are not confirmed")
-        } else {
-            anyhow!("only {received} of {offered} messages have arrived")
-        };
+    fn explain_stall(&self) -> Error {
+        let (args, progress) = (self.args, self.progress());
+        let Progress { offered, .. } = progress;
+        let cause =
+            if let Some(reason) = self.clients.iter().find_map(|it| it.link.blocked.as_ref()) {
+                anyhow!("the broker is blocking publishers: {reason:?}")
+            } else if let Err(gap) = self.ledger.check_for_gaps() {
+                gap
+            } else if progress.unanswered > 0 {
+                anyhow!("the broker has not answered a consumer")
+            } else if let unconfirmed @ 1.. = progress.unconfirmed(args) {
+                anyhow!("{unconfirmed} of {offered} messages are not confirmed")
+            } else {
+                anyhow!("only {} of {offered} messages have arrived", progress.arrived(args))
+            };
         cause.context(format!("no progress for {:?} (see --timeout)", args.timeout))
     }
 }

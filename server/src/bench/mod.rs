@@ -5,25 +5,28 @@
 
 mod args;
 mod body;
+mod client;
 mod consumer;
 mod envelope;
 mod ledger;
 mod load;
 mod producer;
-mod queues;
 mod report;
+mod routing;
+mod schedule;
 mod sequence_set;
+mod share;
+mod topology;
 
 use std::io::{Write, stdout};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::client::{Interrupt, Remote};
 pub use args::Args;
 use args::Mode;
 use load::Load;
-use queues::Queues;
-use report::Report;
+use topology::Topology;
 
 /// Runs the workload that `args` describe, and prints its report.
 pub fn run(args: &Args) -> Result<()> {
@@ -31,31 +34,32 @@ pub fn run(args: &Args) -> Result<()> {
     let remote = Remote::new(&args.url, "LEVERET_PASSWORD", "leveret bench").context("--url")?;
     let connect = || remote.connect(args.timeout);
     let interrupt = Interrupt::catch()?;
+    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
 
-    let mut queues = Queues::new(args);
-    let measured = connect().and_then(|link| queues.declare(link, args)).and_then(|waiting| {
-        Load::new(args, queues.names(), waiting, connect)?.run(args, &interrupt)
+    let mut topology = Topology::new(args);
+    let measured = connect().and_then(|link| topology.declare(link, args)).and_then(|waiting| {
+        let report = Load::new(args, &topology, waiting, connect)?.run(&interrupt)?;
+        if args.mode() != Mode::Fill {
+            topology.check_empty(connect()?)?;
+        }
+        Ok(report)
     });
     let keep = match args.mode() {
         Mode::Flow => false,
         Mode::Fill => measured.is_ok(),
         Mode::Drain => measured.is_err(),
     };
-    let deleted = if keep { Ok(0) } else { queues.delete(connect) };
+    let deleted = if keep { Ok(()) } else { topology.delete(connect) };
     if let (Err(_), Err(error)) = (&measured, &deleted) {
         eprintln!("warning: {error:#}");
     }
     let report = measured?;
-    let surplus = deleted?;
-    ensure!(surplus == 0, "every message had arrived, yet the queues still held {surplus} more");
-    print(&report, args.json)
-}
+    deleted?;
 
-fn print(report: &Report, json: bool) -> Result<()> {
-    let text = if json { serde_json::to_string(report)? } else { report.to_string() };
+    let text = if args.json { serde_json::to_string(&report)? } else { report.to_string() };
     writeln!(stdout(), "{text}").context("cannot print the report")?;
-    if report.generator_is_saturated() {
-        eprintln!("warning: the generator's core was nearly full, so the broker may be faster");
+    if let Some(warning) = report.warning(args.rate) {
+        eprintln!("warning: {warning}");
     }
     Ok(())
 }

@@ -1,23 +1,29 @@
-//! A connection that publishes in batches and keeps track of its confirms.
+//! Publishing in batches, and keeping track of confirms.
 
-use anyhow::{Result, bail, ensure};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
 use leveret_core::wire::{
-    BasicPublish, ConfirmSelect, FRAME_OVERHEAD_BYTES, Method, Properties, write_content,
+    BasicAck, BasicPublish, ConfirmSelect, ContentHeader, FRAME_OVERHEAD_BYTES, FrameKind,
+    Properties, write_frame,
 };
 
 use super::args::Args;
 use super::body::Stamp;
+use super::routing::{Address, addresses};
+use super::schedule::Schedule;
 use super::sequence_set::SequenceSet;
-use crate::client::{CHANNEL, Incoming, Link};
+use super::topology::Topology;
+use crate::client::{CHANNEL, Link};
 
 /// The bytes of one write: enough to hide the system call, and few enough to stay in cache.
 const BATCH_BYTES: usize = 256 << 10;
 
 pub(super) struct Producer {
-    pub link: Link,
+    index: u32,
     routes: Vec<Route>,
     next_route: usize,
-    content: Content,
+    size_bytes: usize,
     /// The most messages in one write.
     batch: u64,
     quota: u64,
@@ -28,67 +34,57 @@ pub(super) struct Producer {
 
 /// One of a producer's queues.
 struct Route {
-    /// The encoded `basic.publish`.
-    method: Vec<u8>,
+    /// The encoded `basic.publish` and content header of each address that leads there.
+    heads: Vec<Vec<u8>>,
+    next_head: usize,
     next: Stamp,
 }
 
-/// The frames that follow a `basic.publish`. They are encoded once, and only the body is rewritten.
-struct Content {
-    frames: Vec<u8>,
-    body: Vec<u8>,
-    properties: Vec<u8>,
-    frame_max: usize,
-}
-
-impl Content {
-    fn new(args: &Args, frame_max: usize) -> Self {
-        let delivery_mode = args.persistent.then_some(Properties::PERSISTENT);
-        let properties = Properties { delivery_mode, ..Default::default() }.encode();
-        let (mut frames, body) = (Vec::new(), vec![0; args.size as usize]);
-        write_content(&mut frames, CHANNEL, &properties, &body, frame_max);
-        Self { frames, body, properties, frame_max }
-    }
-
-    #[inline]
-    fn write(&mut self, stamp: Stamp, out: &mut Vec<u8>) {
-        if self.body.len() + FRAME_OVERHEAD_BYTES <= self.frame_max {
-            out.extend_from_slice(&self.frames);
-            let frame_end = out.len() - 1;
-            stamp.write(&mut out[frame_end - self.body.len()..frame_end]);
-        } else {
-            stamp.write(&mut self.body);
-            write_content(out, CHANNEL, &self.properties, &self.body, self.frame_max);
-        }
-    }
+/// The index at `cursor`, which then moves on in a circle of `len`.
+#[inline]
+fn turn(cursor: &mut usize, len: usize) -> usize {
+    std::mem::replace(cursor, if *cursor + 1 == len { 0 } else { *cursor + 1 })
 }
 
 impl Producer {
-    pub fn new(mut link: Link, args: &Args, index: u32, queues: &[String]) -> Result<Self> {
+    pub fn new(link: &mut Link, args: &Args, index: u32, topology: &Topology) -> Result<Self> {
         let window = args.confirm_window();
         if window.is_some() {
             link.send(ConfirmSelect::default());
             link.expect("confirm.select-ok")?;
         }
-        let route = |(queue, producer): (u32, u32)| {
-            let (mut method, routing_key) = (Vec::new(), queues[queue as usize].as_bytes());
-            BasicPublish { routing_key, ..Default::default() }.write(&mut method, CHANNEL);
-            Route { method, next: Stamp { queue, producer, sequence: 0 } }
+        let head = |Address { key, table }: &Address| {
+            let (exchange, routing_key) = (topology.exchange.as_bytes(), key.as_bytes());
+            let properties = Properties {
+                delivery_mode: args.persistent.then_some(Properties::PERSISTENT),
+                headers: table.as_ref().map(|it| it.view()),
+                ..Default::default()
+            };
+            let mut frames = Vec::new();
+            BasicPublish { exchange, routing_key, ..Default::default() }
+                .write(&mut frames, CHANNEL);
+            ContentHeader::basic(args.size.into(), &properties.encode())
+                .write(&mut frames, CHANNEL);
+            frames
         };
-        let routes: Vec<_> = args.share(index, args.producers).map(route).collect();
-        let content = Content::new(args, link.frame_max);
-        let producers = u64::from(args.producers);
-        let by_size = BATCH_BYTES / (routes[0].method.len() + content.frames.len());
+        let route = |(queue, producer): (u32, u32)| {
+            let addresses = addresses(args, queue, &topology.queues[queue as usize]);
+            let heads = addresses.iter().map(head).collect();
+            Route { heads, next_head: 0, next: Stamp { queue, producer, sequence: 0 } }
+        };
+        let routes: Vec<_> = args.producer_share().of(index).map(route).collect();
+        let (producers, size_bytes) = (u64::from(args.producers), args.size as usize);
+        let by_size = BATCH_BYTES / (routes[0].heads[0].len() + FRAME_OVERHEAD_BYTES + size_bytes);
         // Every producer can have one batch with the broker and another on its way.
         let batch = (by_size as u64).min(args.backlog() / (2 * producers)).max(1);
         let part = |all: u64| all / producers + u64::from(u64::from(index) < all % producers);
         Ok(Self {
-            link,
+            index,
             routes,
             next_route: 0,
-            content,
+            size_bytes,
             batch,
-            quota: args.messages.map_or(u64::MAX, part),
+            quota: args.total().map_or(u64::MAX, part),
             window,
             confirmed: SequenceSet::default(),
             published: 0,
@@ -99,47 +95,51 @@ impl Producer {
         self.confirmed.len()
     }
 
-    /// Publishes one batch, if the broker, the confirm window and `room` allow. Returns its size.
-    pub fn publish(&mut self, room: u64) -> u64 {
+    /// Publishes one batch, if the broker, the confirm window, the schedule and `room` allow.
+    /// Returns its size.
+    pub fn publish(&mut self, link: &mut Link, room: u64, schedule: Option<&Schedule>) -> u64 {
         let open = self.window.map_or(u64::MAX, |all| all - (self.published - self.confirmed()));
-        let count = self.batch.min(open).min(self.quota - self.published);
-        if count > room || !self.link.output.is_empty() || self.link.blocked.is_some() {
+        let due = schedule.map_or(u64::MAX, |it| it.count_due(self.index, Instant::now()));
+        let count = self.batch.min(open).min(self.quota.min(due) - self.published);
+        if count > room || !link.output.is_empty() || link.blocked.is_some() {
             return 0;
         }
+        let frame_bytes = link.frame_max - FRAME_OVERHEAD_BYTES;
         for _ in 0..count {
-            if self.next_route == self.routes.len() {
-                self.next_route = 0;
+            let index = turn(&mut self.next_route, self.routes.len());
+            let Route { heads, next_head, next } = &mut self.routes[index];
+            link.output.extend_from_slice(&heads[turn(next_head, heads.len())]);
+            let mut start = 0;
+            while start < self.size_bytes {
+                let part = start..self.size_bytes.min(start + frame_bytes);
+                start = part.end;
+                write_frame(&mut link.output, FrameKind::Body, CHANNEL, |out| {
+                    next.write(self.size_bytes, part, out)
+                });
             }
-            let route = &mut self.routes[self.next_route];
-            self.link.output.extend_from_slice(&route.method);
-            self.content.write(route.next, &mut self.link.output);
-            route.next.sequence += 1;
-            self.next_route += 1;
+            next.sequence += 1;
         }
         self.published += count;
         count
     }
 
-    pub fn receive(&mut self) -> Result<()> {
-        self.link.receive(|incoming, _, _| match incoming {
-            Incoming::Method(Method::BasicAck(ack)) if self.window.is_some() => {
-                let tag = ack.delivery_tag;
-                ensure!(
-                    (1..=self.published).contains(&tag),
-                    "the broker confirmed publish {tag}, which was never sent"
-                );
-                if ack.multiple {
-                    self.confirmed.insert_through(tag - 1);
-                } else {
-                    let is_new = self.confirmed.insert(tag - 1);
-                    ensure!(is_new, "the broker confirmed publish {tag} twice");
-                }
-                Ok(())
+    pub fn confirm(&mut self, ack: BasicAck, mut schedule: Option<&mut Schedule>) -> Result<()> {
+        let tag = ack.delivery_tag;
+        ensure!(
+            self.window.is_some() && (1..=self.published).contains(&tag),
+            "the broker confirmed publish {tag}, which was never sent or asked for no confirm"
+        );
+        let mut note = |number| {
+            if let Some(schedule) = &mut schedule {
+                schedule.note_confirm(self.index, number, Instant::now());
             }
-            Incoming::Method(Method::BasicNack(nack)) => {
-                bail!("the broker refused publish {} with basic.nack", nack.delivery_tag)
-            }
-            other => Err(other.unexpected()),
-        })
+        };
+        if ack.multiple {
+            self.confirmed.insert_through(tag - 1, note);
+        } else {
+            ensure!(self.confirmed.insert(tag - 1), "the broker confirmed publish {tag} twice");
+            note(tag - 1);
+        }
+        Ok(())
     }
 }

@@ -30,7 +30,7 @@ impl SequenceSet {
                 self.first_missing += 1;
                 self.len += 1;
             }
-            Some(0) => self.insert_through(number),
+            Some(0) => self.insert_through(number, drop),
             Some(distance) => {
                 let at = distance as usize;
                 self.ahead.resize(self.ahead.len().max(at + 1), false);
@@ -43,11 +43,14 @@ impl SequenceSet {
         true
     }
 
-    /// Inserts `last` and every number below it.
+    /// Inserts `last` and every number below it, and shows `on_new` those that were missing.
     #[inline]
-    pub fn insert_through(&mut self, last: u64) {
+    pub fn insert_through(&mut self, last: u64, mut on_new: impl FnMut(u64)) {
         while self.first_missing <= last || self.ahead.front() == Some(&true) {
-            self.len += u64::from(self.ahead.pop_front() != Some(true));
+            if self.ahead.pop_front() != Some(true) {
+                on_new(self.first_missing);
+                self.len += 1;
+            }
             self.first_missing += 1;
         }
     }
@@ -72,8 +75,9 @@ mod tests {
             let (mut set, mut model) = (SequenceSet::default(), BTreeSet::new());
             for (number, through) in steps {
                 if through {
-                    set.insert_through(number);
-                    model.extend(0..=number);
+                    let mut new = Vec::new();
+                    set.insert_through(number, |it| new.push(it));
+                    prop_assert_eq!(new, (0..=number).filter(|&it| model.insert(it)).collect::<Vec<_>>());
                 } else {
                     prop_assert_eq!(set.insert(number), model.insert(number));
                 }
