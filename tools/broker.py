@@ -13,13 +13,23 @@ LEVERET = Path(__file__).resolve().parent.parent / "target/release/leveret"
 Report = dict[str, float]
 
 
+def parse_report(text: bytes) -> Report:
+    """Gives the fields of a nested object names such as `delivery_latency_seconds.p99`."""
+    report: Report = {}
+    for name, value in json.loads(text).items():
+        if isinstance(value, dict):
+            report |= {f"{name}.{part}": number for part, number in value.items()}
+        elif value is not None:
+            report[name] = value
+    return report
+
+
 def bench(address: str, workload: list[str]) -> Report:
     command = [str(LEVERET), "bench", "--json", "--url", f"amqp://{address}", *workload]
     result = subprocess.run(command, stdout=subprocess.PIPE)
     if result.returncode:
         sys.exit(result.returncode)  # It has already said why.
-    report: Report = json.loads(result.stdout)
-    return report
+    return parse_report(result.stdout)
 
 
 class Broker:
@@ -28,6 +38,7 @@ class Broker:
     def __init__(self, directory: str, *options: str) -> None:
         if not LEVERET.exists():
             sys.exit(f"error: {LEVERET} is missing; run cargo build --release")
+        self.directory = Path(directory)
         start = time.monotonic()
         command = [str(LEVERET), "--listen", "127.0.0.1:0", *options]
         self.process = subprocess.Popen(command, cwd=directory, stderr=subprocess.PIPE, text=True)

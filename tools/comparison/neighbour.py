@@ -1,0 +1,117 @@
+"""A light client's latency while another client makes Leveret do something big."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from statistics import median
+
+from amqp import Client, message
+from broker import Broker, Report, bench
+
+from .rig import Rig
+from .tables import Row, spread, verdict
+
+COLUMNS = ["a light client's ms, while another", "99th percentile", "highest", "target", ""]
+MESSAGES = 1_000_000
+TARGET_MS = 5
+QUEUE = "heavy"
+
+# Prepares, yields when the light client should start, does the deed, yields, and checks it.
+Scene = Callable[[Broker, Client], Iterator[None]]
+
+
+def fill(client: Client, frames: bytes) -> None:
+    client.declare(QUEUE)
+    client.socket.sendall(frames)
+    assert client.declare(QUEUE) >= MESSAGES
+
+
+def idle(_broker: Broker, _client: Client) -> Iterator[None]:
+    yield
+    yield
+
+
+def purge(_: Broker, client: Client) -> Iterator[None]:
+    fill(client, message(QUEUE) * MESSAGES)
+    yield
+    client.purge(QUEUE)
+    yield
+    assert client.declare(QUEUE) == 0
+
+
+def expire(_: Broker, client: Client) -> Iterator[None]:
+    """Messages expire only at the head, so one that lasts holds back all the others."""
+    fill(client, message(QUEUE) + message(QUEUE, expiration_ms=1) * MESSAGES)
+    yield
+    client.take(QUEUE)
+    yield
+    assert client.declare(QUEUE) == 0
+
+
+def requeue(broker: Broker, client: Client) -> Iterator[None]:
+    fill(client, message(QUEUE) * MESSAGES)
+    with closing(Client(broker.address)) as consumer:
+        consumer.consume(QUEUE)
+        consumer.skip_deliveries(MESSAGES)
+        yield
+    yield
+    assert client.declare(QUEUE) == MESSAGES
+
+
+def compact(broker: Broker, client: Client) -> Iterator[None]:
+    """Two thirds of each file die, and a steady stream brings the checkpoints that notice it."""
+    persistent = "--persistent --size 1024 --confirm 100"
+    bench(broker.address, f"--fill old --queues 3 --messages 150000 {persistent}".split())
+    oldest = min(broker.directory.glob("*/*.pages"))
+    yield
+    client.purge("bench-old-0")
+    client.purge("bench-old-1")
+    bench(broker.address, f"--fill new --duration 1.5 {persistent}".split())
+    yield
+    assert not oldest.exists(), "no compaction took place"
+
+
+def watch(rig: Rig, scene: Scene, seconds: int) -> Report:
+    with (
+        rig.new_leveret() as broker,
+        closing(Client(broker.address)) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        steps = scene(broker, client)
+        next(steps)
+        light = pool.submit(bench, broker.address, ["--rate", "1000", "--duration", str(seconds)])
+        time.sleep(0.3)
+        start = time.time()
+        next(steps)
+        report = light.result()
+        assert report["start_unix_seconds"] < start, "the light client came too late"
+        next(steps, None)
+        return report
+
+
+def beside(title: str, scene: Scene, seconds: int = 1) -> Callable[[Rig], Iterator[Row]]:
+    def measure(rig: Rig) -> Iterator[Row]:
+        [reports] = rig.repeat(lambda: watch(rig, scene, seconds))
+        p99, highest = (
+            [1e3 * it[f"delivery_latency_seconds.{name}"] for it in reports]
+            for name in ("p99", "max")
+        )
+        yield [
+            title,
+            spread(p99),
+            spread(highest),
+            str(TARGET_MS),
+            verdict(median(p99) < TARGET_MS),
+        ]
+
+    return measure
+
+
+MEASURES = {
+    "beside-idle": beside("does nothing", idle),
+    "beside-purge": beside("purges a million messages", purge),
+    "beside-expiry": beside("has a million expire at once", expire),
+    "beside-requeue": beside("disconnects with a million unacked", requeue),
+    "beside-compaction": beside("causes checkpoints and compaction", compact, seconds=2),
+}
