@@ -44,6 +44,7 @@ impl Broker {
     #[doc(hidden)]
     pub fn call_witnesses(&mut self) {
         self.cx.witnesses.wanted = true;
+        self.cx.vhosts.call_witnesses();
     }
 
     /// Applies one input. Afterwards, drain [`poll_action`](Self::poll_action).
@@ -68,6 +69,7 @@ impl Broker {
     /// Does all that an input has made possible. Says whether the broker has stopped.
     fn settle(&mut self) -> Result<bool, Failure> {
         let now_ms = self.cx.now.monotonic_ms;
+        self.cx.witness_journal();
         loop {
             self.cx.vhosts.wake_queues();
             self.connections.pump(&mut self.budget, &mut self.cx);
@@ -79,6 +81,7 @@ impl Broker {
             }
             let publishers_wait = self.cx.publishers_wait_for_memory();
             let has_arrived = self.cx.vhosts.maintain(publishers_wait, now_ms);
+            self.cx.witness_journal();
             let mut stalled = mem::take(&mut self.connections.failed);
             stalled.extend(self.cx.admitted());
             if has_arrived {

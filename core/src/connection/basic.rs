@@ -98,6 +98,7 @@ impl Call<'_> {
     pub(super) fn must_read_for(&mut self, get: BasicGet) -> bool {
         let must_read =
             self.queue_named(get.queue).is_ok_and(|queue| !self.cx.vhosts.prepare_get(queue));
+        self.cx.vhosts.testify(&mut self.cx.actions);
         if must_read {
             Mark::GetWaitedForRead.hit();
             self.cx.wants_tick |= self.cx.vhosts.has_work();

@@ -23,6 +23,7 @@ use crate::vhost::{Route, Vhosts};
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Witnesses {
     pub wanted: bool,
+    journal_end: Option<(u64, u64)>,
 }
 
 impl Witnesses {
@@ -58,6 +59,17 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// Tells where the journal ends, if that is news.
+    #[inline]
+    pub fn witness_journal(&mut self) {
+        if self.witnesses.wanted
+            && let Some(end) = self.vhosts.store().map(|store| store.journal.end())
+            && self.witnesses.journal_end.replace(end) != Some(end)
+        {
+            self.actions.push_back(Action::Witness(Witness::JournalEnd(end.0, end.1)));
+        }
+    }
+
     pub fn new(config: Config, seed: [u8; 32]) -> Self {
         let mut rng = ChaCha12Rng::from_seed(seed);
         let meter = Meter::default();

@@ -91,6 +91,7 @@ impl Call<'_> {
     fn route(&mut self, Assembly { mut draft, mandatory, reservation, .. }: Assembly) -> Result {
         let cx = &mut *self.cx;
         cx.vhosts.route(self.link.vhost, draft.view(), &mut cx.route)?;
+        cx.vhosts.testify(&mut cx.actions);
         draft.hide_blind_copies();
         let queues = &cx.route.queues;
         if let Mode::Transaction(transaction) = &mut self.channel.mode {

@@ -3,6 +3,7 @@
 
 use super::channel::Call;
 use crate::exception::{Result, raise};
+use crate::host::Witness;
 use crate::marks::Mark;
 use crate::queue::QueueDefinition;
 use crate::vhost::{QueueId, REPLY_PREFIX};
@@ -25,6 +26,10 @@ impl Call<'_> {
             owner: None,
             arguments: OwnedTable::new(),
         };
+        self.cx.witnesses.tell(&mut self.cx.actions, || Witness::Choice {
+            chooser: PSEUDO_QUEUE.into(),
+            name: (*definition.name).into(),
+        });
         let id = self.cx.vhosts.declare_queue(self.link.vhost, definition)?;
         Mark::ReplyQueueOpened.hit();
         Ok(*self.channel.reply_queue.insert(id))

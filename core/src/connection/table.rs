@@ -15,7 +15,7 @@ use crate::exception::ReplyCode;
 use crate::host::{Action, CloseReason, Config, ConnectionId, Shortage, Usage, Witness};
 use crate::marks::Mark;
 use crate::memory::Meter;
-use crate::queue::{ConsumerId, Delivery, Handover, Outlets};
+use crate::queue::{ConsumerId, Delivery, Env, Handover, Outlets};
 use crate::time::Timers;
 use crate::wire::{BasicCancel, ConnectionBlocked, MethodId};
 
@@ -119,6 +119,7 @@ impl Connections {
             actions: &mut cx.actions,
         };
         cx.vhosts.pump(&mut outlets, budget);
+        cx.vhosts.testify(&mut cx.actions);
     }
 
     fn cancel_orphan(&mut self, id: ConsumerId, cx: &mut Context) {
@@ -213,6 +214,11 @@ struct Recipients<'a> {
 }
 
 impl Outlets for Recipients<'_> {
+    #[inline]
+    fn hear(&mut self, env: &mut Env) {
+        env.testify(self.actions);
+    }
+
     #[inline]
     fn has_room(&mut self, id: ConsumerId) -> bool {
         let consumer = &mut self.consumers[id];

@@ -67,6 +67,32 @@ pub enum Witness {
     Delivery(ConnectionId),
     /// The connection is lost with this output unwritten.
     Unwritten(ConnectionId, Vec<u8>),
+    /// The file number and offset at which the journal ends: first as it was recovered, and then
+    /// each time that it has taken in all changes so far.
+    JournalEnd(u64, u64),
+    /// A queue, or the one in which a delayed exchange's messages wait, does something now.
+    Deed { vhost: String, queue: String, is_delay_queue: bool, deed: Deed },
+    /// For the last frame or deed, an exchange hashed to the destination of this name, or the
+    /// pseudo-queue of direct reply-to made up this address.
+    Choice { chooser: String, name: String },
+}
+
+/// What a queue does in its own time. Which message it concerns is for the model to say.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deed {
+    /// It prepares for a `basic.get`, which may yet have to wait.
+    Poll,
+    /// It drops an expired message.
+    Expire,
+    /// It drops a message to get within its length limit.
+    Trim,
+    /// A message's back-off ends.
+    Retry,
+    /// It routes a dead letter or a message that is due.
+    Republish,
+    /// It has gone unused, and deletes itself.
+    Lapse,
 }
 
 /// Bytes that must stay out of logs. `Debug` hides them.

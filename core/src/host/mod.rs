@@ -12,7 +12,7 @@ mod report;
 mod request;
 mod usage;
 
-pub use action::{Action, Secret, Witness};
+pub use action::{Action, Deed, Secret, Witness};
 pub use config::{Config, StartMode, StorageConfig};
 pub use disk::{DiskReply, DiskRequest, FileKind, FileName, RequestId};
 pub use event::{CloseReason, Damage, Event, Failure, Shortage};

@@ -1,9 +1,12 @@
 //! What a queue needs of the world around it.
 
 use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use crate::blob::Extent;
+use crate::host::{Action, Witness};
 use crate::memory::Meter;
 use crate::store::{Record, Store};
 
@@ -21,9 +24,26 @@ pub(crate) struct Env {
     pub memory_limit_bytes: usize,
     /// The pages that the queue being changed wants read.
     pub wanted: Vec<(PageKey, Extent)>,
+    /// Set if the host wants witnesses.
+    pub testimony: Option<Box<Testimony>>,
+}
+
+/// The witnesses of queues and exchanges, until they can take their place among the actions.
+#[derive(Debug, Default)]
+pub(crate) struct Testimony {
+    /// The vhost of the queue that is at work.
+    pub vhost: String,
+    pub witnesses: Vec<Witness>,
 }
 
 impl Env {
+    #[inline]
+    pub fn testify(&mut self, actions: &mut VecDeque<Action>) {
+        if let Some(testimony) = &mut self.testimony {
+            actions.extend(testimony.witnesses.drain(..).map(Action::Witness));
+        }
+    }
+
     #[inline]
     pub fn record(&mut self, record: Record) {
         if let Some(store) = &mut self.store {

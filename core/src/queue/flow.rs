@@ -5,6 +5,7 @@ use super::content::NEVER;
 use super::dead_letter::{DeadLetters, Reason};
 use super::slots::Weight;
 use super::{Delivery, Env, Handover, Outlets, Queue};
+use crate::host::Deed;
 use crate::marks::Mark;
 use crate::message::Message;
 
@@ -30,6 +31,7 @@ impl Queue {
 
     /// Clears the way for a `basic.get`. Says whether the next message, if any, can go now.
     pub fn prepare_get(&mut self, budget: &mut usize, env: &mut Env) -> bool {
+        self.witness(Deed::Poll, env);
         self.renew_lease(env);
         self.release_due(budget, env);
         self.overflow(budget, env)
@@ -45,6 +47,7 @@ impl Queue {
             let is_done = if self.backlog.deadline(head) < env.now_ms {
                 self.drop_ready(head, Reason::Expired, env)
             } else if outlets.has_room(consumer) {
+                outlets.hear(env);
                 let is_done = self.hand_over(head, |it| outlets.deliver(consumer, it), env);
                 if is_done {
                     self.consumers.rotate();
@@ -138,11 +141,11 @@ impl Queue {
 
     /// Ends back-offs and delays whose time has come.
     fn release_due(&mut self, budget: &mut usize, env: &mut Env) {
-        let Some(features) = &mut self.features else { return };
         while *budget > 0
-            && let Some(position) = features.retry.as_mut().and_then(|it| it.pop_due(env.now_ms))
+            && let Some(position) = self.feature_mut(|it| it.retry.as_mut()?.pop_due(env.now_ms))
         {
             Mark::BackOffEnded.hit();
+            self.witness(Deed::Retry, env);
             self.backlog.put_back(position);
             *budget -= 1;
         }
@@ -164,6 +167,7 @@ impl Queue {
     fn drop_ready(&mut self, position: Position, reason: Reason, env: &mut Env) -> bool {
         let weight = self.backlog.fetch(position, env).filter(|_| !self.is_congested(env));
         let Some(weight) = weight else { return false };
+        self.witness(if reason == Reason::Expired { Deed::Expire } else { Deed::Trim }, env);
         self.backlog.take(position, weight);
         self.discard(position, reason, env);
         self.backlog.read_ahead(env);

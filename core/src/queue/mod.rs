@@ -19,7 +19,7 @@ mod stored;
 use alloc::boxed::Box;
 use core::mem;
 
-use crate::host::ConnectionId;
+use crate::host::{ConnectionId, Deed, Witness};
 use crate::marks::Mark;
 use crate::message::Message;
 use crate::store::{Record, StoredId, Var};
@@ -54,6 +54,9 @@ pub(crate) trait Outlets {
     fn has_room(&mut self, consumer: ConsumerId) -> bool;
 
     fn deliver(&mut self, consumer: ConsumerId, delivery: Delivery) -> Handover;
+
+    /// Passes on the witnesses so far, so that they come before that of a delivery.
+    fn hear(&mut self, env: &mut Env);
 }
 
 /// What a receiver owes for a message.
@@ -119,6 +122,15 @@ impl Queue {
         pick: impl FnOnce(&'a mut Features) -> Option<T>,
     ) -> Option<T> {
         self.features.as_deref_mut().and_then(pick)
+    }
+
+    #[inline]
+    pub fn witness(&self, deed: Deed, env: &mut Env) {
+        if let Some(testimony) = &mut env.testimony {
+            let (vhost, queue) = (testimony.vhost.clone(), (*self.definition.name).into());
+            let is_delay_queue = self.is_delay_queue();
+            testimony.witnesses.push(Witness::Deed { vhost, queue, is_delay_queue, deed });
+        }
     }
 
     /// Set if the queue survives a restart.

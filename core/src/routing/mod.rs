@@ -100,6 +100,10 @@ impl<D: Ord + Copy> Router<D> {
         self.rules.is_empty()
     }
 
+    pub fn is_hashing(&self) -> bool {
+        matches!(self.index, Index::ConsistentHash(_))
+    }
+
     pub fn leads_to(&self, destination: D) -> bool {
         self.rules.contains_key(&destination)
     }

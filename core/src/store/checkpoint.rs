@@ -139,7 +139,7 @@ impl Store {
         let (number, parts) = (image.number, image.parts);
         let mut last_batch = Ticket::default();
         if self.checkpoints.is_first {
-            self.journal.start_in(number);
+            self.journal.found_in(number);
         } else {
             Mark::CheckpointTaken.hit();
             last_batch = self.journal.continue_in(number);

@@ -80,8 +80,14 @@ impl Journal {
     /// A ticket for all that has been appended, which is now written without delay.
     #[inline]
     pub fn ticket(&mut self) -> Ticket {
-        self.awaited = if self.filling.len() > 0 { self.ticket } else { Ticket(self.ticket.0 - 1) };
+        let last = if self.filling.len() > 0 { self.ticket } else { Ticket(self.ticket.0 - 1) };
+        self.awaited = self.awaited.max(last);
         self.awaited
+    }
+
+    /// The file number and offset of the next batch.
+    pub fn end(&self) -> (u64, u64) {
+        (self.place.file.number, self.place.offset)
     }
 
     pub fn topology_ticket(&self) -> Ticket {
@@ -146,7 +152,15 @@ impl Journal {
         last
     }
 
-    pub(super) fn start_in(&mut self, number: u64) {
+    /// Begins the first journal. Its checkpoint holds all that has been appended so far, and the
+    /// tickets for that become good with the first batch, which follows the checkpoint.
+    pub(super) fn found_in(&mut self, number: u64) {
+        self.filling = Batch::default();
+        self.charge.set(0);
+        self.start_in(number);
+    }
+
+    fn start_in(&mut self, number: u64) {
         (self.place.file, self.place.offset) =
             (FileKind::Journal.file(number), HEADER_BYTES as u64);
     }

@@ -98,6 +98,8 @@ pub(crate) struct Store {
     config: StorageConfig,
     salt: Salt,
     meter: Meter,
+    /// The part of the memory that reads have filled.
+    loaded: Meter,
 }
 
 impl Store {
@@ -192,6 +194,11 @@ impl Store {
         self.page_files.unwritten_bytes()
     }
 
+    /// Whether anything that was read is still in memory.
+    pub fn has_loaded(&self) -> bool {
+        self.loaded.used_bytes() > 0
+    }
+
     /// Whether the file of `extent` is here to stay.
     pub fn keeps(&self, extent: Extent) -> bool {
         self.page_files.keeps(extent)
@@ -246,7 +253,7 @@ impl Store {
                 {
                     return Ok(Some((extent, Err(damage(extent, "a page fails its checksum")))));
                 }
-                let blob = Blob::new(bytes, &self.meter);
+                let blob = Blob::new(bytes, &self.loaded);
                 blob.set_written(extent);
                 return Ok(Some((extent, Ok(blob))));
             }
@@ -276,7 +283,10 @@ impl Store {
             _ => {}
         }
         let is_large = self.journal.unwritten_bytes() > self.config.page_out_bytes / 8;
-        self.journal.flush(now_ms, self.config.flush_delay_ms, is_large || is_stopping);
+        // Until the first checkpoint is installed, recovery could not find a journal.
+        if !self.checkpoints.is_first {
+            self.journal.flush(now_ms, self.config.flush_delay_ms, is_large || is_stopping);
+        }
         self.journal.pipeline.run(&mut self.disk, Asker::Journal, now_ms);
         if is_stopping {
             return;

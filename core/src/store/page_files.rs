@@ -148,7 +148,8 @@ impl PageFiles {
                 file.is_retiring = true;
                 verdict.to_compact.insert(number);
             }
-            verdict.is_untidy |= is_wasteful && (!was_wasteful || file.is_retiring);
+            // Moving the pages out is a change, and so brings the checkpoint that deletes the file.
+            verdict.is_untidy |= is_wasteful && !was_wasteful;
             true
         });
         self.open = self.open.filter(|it| self.files.get(it).is_some_and(|file| !file.is_retiring));

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::checkpoint::Checkpoints;
 use super::disk::{Disk, Pipeline, Step};
-use super::format::{HEADER_BYTES, Header, Place, Salt};
+use super::format::{BATCH_HEADER_BYTES, HEADER_BYTES, Header, Place, Salt};
 use super::page_files::PageFiles;
 use super::scan::{Found, Scan};
 use super::space::Space;
@@ -46,6 +46,8 @@ pub(crate) struct Recovery {
     chain: Vec<FileName>,
     /// The files of pages that the checkpoint names.
     page_files: BTreeSet<u64>,
+    /// The last batch of any journal, and where it lies.
+    last_batch: Option<(FileName, u64, Bytes)>,
     /// Where the last journal ends.
     end: Option<Place>,
     salt: Salt,
@@ -66,6 +68,7 @@ impl Recovery {
             scan: None,
             chain: Vec::new(),
             page_files: BTreeSet::new(),
+            last_batch: None,
             end: None,
             salt,
             is_clean: true,
@@ -126,7 +129,10 @@ impl Recovery {
                         target,
                     )?;
                 }
-                Found::Batch { offset, records } => self.apply(file, offset, &records, target)?,
+                Found::Batch { offset, bytes } => {
+                    self.apply(file, offset, &bytes.slice(BATCH_HEADER_BYTES..), target)?;
+                    self.last_batch = (file.kind == JournalFile).then_some((file, offset, bytes));
+                }
                 Found::End(offset) => self.end_file(offset, target)?,
             }
         }
@@ -277,9 +283,8 @@ impl Recovery {
     }
 
     pub fn finish(self, meter: &Meter) -> Store {
-        let Self { config, disk, sizes, chain, page_files, end, salt, .. } = self;
+        let Self { config, disk, sizes, chain, page_files, last_batch, end, salt, .. } = self;
         let is_serving = config.mode == StartMode::Serve;
-        let end = end.filter(|_| is_serving);
         let is_needed = |file: &FileName| match file.kind {
             Pages => page_files.contains(&file.number),
             _ => chain.contains(file),
@@ -288,14 +293,15 @@ impl Recovery {
         let page_sizes = sizes.iter().filter(|(file, _)| file.kind == Pages && is_needed(file));
         let page_sizes = page_sizes.map(|(file, &size_bytes)| (file.number, size_bytes));
 
-        // After a kill, what was read may be in the page cache alone. It becomes durable before
-        // anything is built on it.
         let mut journal = Journal::new(
             end.unwrap_or(Place { salt, file: JournalFile.file(0), offset: 0 }),
             meter,
         );
-        for &file in chain.iter().filter(|file| file.kind == JournalFile) {
-            journal.pipeline.push(Step::new([DiskRequest::Sync(file)]));
+        // The last batch may be in the page cache alone, and must be durable before anything is
+        // built on it. If its sync failed, the kernel has marked it clean, so it is written again.
+        if let Some((file, offset, bytes)) = last_batch.filter(|_| is_serving) {
+            let write = DiskRequest::Write { file, offset, parts: [bytes].into() };
+            journal.pipeline.push(Step::new([write, DiskRequest::Sync(file)]));
         }
         let mut bulk = Pipeline::new();
         bulk.push(Step::new([DiskRequest::SyncDirectory]));
@@ -304,13 +310,14 @@ impl Recovery {
             journal,
             page_files: PageFiles::new(page_sizes, config.page_file_bytes, salt),
             numbers: FileNumbers(sizes.keys().map(|file| file.number).max().unwrap_or(0)),
-            checkpoints: Checkpoints::new(chain, end.is_none()),
+            checkpoints: Checkpoints::new(chain, end.is_none() || !is_serving),
             bulk,
             space: Space::new(),
             disk: disk.hand_over(),
             life: if is_serving { Life::Founding } else { Life::Inspecting },
             config,
             salt,
+            loaded: meter.part(),
             meter: meter.clone(),
         };
         store.delete(leftovers);

@@ -16,7 +16,8 @@ pub(super) enum Found {
     Header(Header),
     Batch {
         offset: u64,
-        records: Bytes,
+        /// Its header, then its records.
+        bytes: Bytes,
     },
     /// The bytes from this offset are no batch, yet a later batch was written.
     Gap(u64),
@@ -71,10 +72,10 @@ impl Scan {
                     if let Some(read) = self.read(size_bytes) {
                         return read;
                     }
-                    let records = self.window.slice(BATCH_HEADER_BYTES..size_bytes as usize);
-                    if crc32fast::hash(&records) == header.checksum {
+                    let bytes = self.window.slice(..size_bytes as usize);
+                    if crc32fast::hash(&bytes[BATCH_HEADER_BYTES..]) == header.checksum {
                         self.advance(size_bytes as usize);
-                        return Found::Batch { offset, records };
+                        return Found::Batch { offset, bytes };
                     }
                 }
             }

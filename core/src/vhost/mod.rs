@@ -12,6 +12,7 @@ mod replay;
 mod republish;
 mod schedule;
 mod storage;
+mod testimony;
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeSet, VecDeque};
@@ -110,6 +111,7 @@ impl Vhosts {
                 page_bytes: config.page_bytes,
                 memory_limit_bytes: config.memory_limit_bytes,
                 wanted: Vec::new(),
+                testimony: None,
             },
             recovering: config.storage.clone().map(|it| Recovering::new(Recovery::new(it, salt))),
             is_replaying: false,

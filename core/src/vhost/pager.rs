@@ -10,7 +10,7 @@ use crate::host::{Config, Damage, Event};
 use crate::marks::Mark;
 use crate::memory::{Charge, Meter};
 use crate::queue::{Arrival, PageKey, Pressure};
-use crate::store;
+use crate::store::{self, Store};
 
 /// A tour keeps this many reads going.
 const TOUR_READS: usize = 4;
@@ -119,6 +119,7 @@ impl Vhosts {
                 self.queues.get(id).is_some_and(|it| it.queue.has_page_at(key, extent))
             });
             // Reads may go beyond the limit, so that consumers can drain what blocks publishers.
+            // One waits only for what may yet free memory: another read, a sweep, or a client.
             let room_bytes =
                 self.env.memory_limit_bytes.saturating_add(self.env.memory_limit_bytes / 4);
             let size_bytes = extent.len as usize;
@@ -127,7 +128,7 @@ impl Vhosts {
             } else if self.env.meter.used_bytes() + size_bytes > room_bytes
                 && (self.pager.reading_bytes > 0
                     || self.pager.may_relieve
-                    || size_bytes > self.env.page_bytes * 2)
+                    || (size_bytes > self.env.page_bytes * 2 && store.has_loaded()))
                 && size_bytes <= room_bytes / 2
             {
                 Mark::ReadWaitedForMemory.hit();
@@ -192,9 +193,11 @@ impl Vhosts {
     }
 
     fn sweep(&mut self, pressure: Pressure) {
+        let unwritten_bytes = self.store().map(Store::unwritten_bytes);
         for hosted in self.queues.values_mut() {
             hosted.queue.page_out(pressure, &mut self.env);
         }
-        self.is_changed = true;
+        // A checkpoint's own memory can cause a sweep, which must not call for the next one.
+        self.is_changed |= self.store().map(Store::unwritten_bytes) != unwritten_bytes;
     }
 }

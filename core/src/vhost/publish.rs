@@ -106,6 +106,7 @@ impl Vhosts {
         }
         let before = found.len();
         exchange.router.route(message, found);
+        self.witness_choice(id, &found[before..]);
         let exchange = &self.exchanges[id];
         let Some(alternate) = exchange.alternate.as_deref().filter(|_| found.len() == before)
         else {

@@ -3,6 +3,7 @@
 use core::mem;
 
 use super::{Destination, QueueId, Vhosts, death};
+use crate::host::Deed;
 use crate::marks::Mark;
 use crate::message::{DELAY_HEADER, Draft, Message};
 use crate::queue::Reason;
@@ -26,6 +27,7 @@ impl Vhosts {
                 true => death::dead_letter(message, &name, reason, target, self.env.now_ms / 1000),
                 false => without_delay(message),
             };
+            hosted.queue.witness(Deed::Republish, &mut self.env);
             let exchange = if is_death { draft.view().exchange() } else { name.as_bytes() };
             route.clear();
             route.pending.extend(self.find_exchange(vhost, exchange).map(Destination::Exchange));

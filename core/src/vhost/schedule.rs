@@ -6,6 +6,7 @@ use core::mem;
 use slotmap::SecondaryMap;
 
 use super::{QueueId, Vhosts};
+use crate::host::Deed;
 use crate::marks::Mark;
 use crate::queue::{ConsumerId, Delivery, Env, Handover, NEVER, Outcome, Outlets, Position, Queue};
 use crate::time::{Now, Timers};
@@ -105,6 +106,7 @@ impl Vhosts {
 
     /// Whether a [`get`](Self::get) can be answered now. If not, what it waits for is under way.
     pub fn prepare_get(&mut self, id: QueueId) -> bool {
+        self.witness_turn(id);
         self.change(id, |queue, env| queue.prepare_get(&mut { QUANTUM_MESSAGES }, env))
             != Some(false)
     }
@@ -142,10 +144,12 @@ impl Vhosts {
 
     /// Returns how many messages the queue moved.
     fn take_turn(&mut self, id: QueueId, outlets: &mut impl Outlets, quantum: usize) -> usize {
+        self.witness_turn(id);
         let Some(hosted) = self.queues.get_mut(id) else { return 0 };
         let (mut own, mut republished) = (quantum, quantum);
         if hosted.queue.lease_ends_ms().is_some_and(|ends_ms| ends_ms <= self.env.now_ms) {
             Mark::QueueExpired.hit();
+            hosted.queue.witness(Deed::Lapse, &mut self.env);
             self.remove_queue(id);
             return 0;
         }
