@@ -1,4 +1,4 @@
-//! Leveret's deterministic simulator: virtual clients, network and clock around the real core.
+//! Leveret's deterministic simulator: virtual clients, network, disk and clock around the real core.
 //!
 //! ```text
 //! seed ──────────┐

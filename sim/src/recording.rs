@@ -3,13 +3,16 @@
 use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
 
-use leveret_core::{Config, Usage};
+use leveret_core::{Config, DiskRequest, Failure, StartMode, Usage};
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::scenario::{ClientId, Step};
 
 /// A connection's position in the order of opening, and its id for the core.
 pub(crate) type Conn = usize;
+
+/// A journal's file number and an offset in it.
+pub(crate) type JournalEnd = (u64, u64);
 
 #[derive(Debug, Default)]
 pub(crate) struct Recording {
@@ -39,6 +42,33 @@ pub(crate) struct Event {
     pub what: What,
 }
 
+/// A request that the disk has carried out, or failed to.
+#[derive(Debug, Clone)]
+pub(crate) struct Request {
+    pub request: DiskRequest,
+    pub error: Option<String>,
+    /// What a read should have returned, if it returned something else.
+    pub misread: Option<Vec<u8>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Death {
+    Exit,
+    Kill,
+    PowerCut,
+}
+
+/// What the host can measure.
+#[derive(Debug, Clone)]
+pub(crate) struct Gauges {
+    /// The output that waits for all sockets.
+    pub unwritten_bytes: usize,
+    pub disk_used_bytes: u64,
+    pub disk_free_bytes: u64,
+    /// The broker has had time to give disk space back.
+    pub is_tidy: bool,
+}
+
 #[derive(Debug, Clone)]
 pub(crate) enum What {
     /// The step with this index began.
@@ -54,6 +84,17 @@ pub(crate) enum What {
     Tick,
     Shutdown,
 
+    /// A broker with storage starts.
+    Booted(StartMode),
+    Disk(Box<Request>),
+    /// The medium did this wrong, and did not say so.
+    Harm(String),
+    /// The process is gone, and its connections with it.
+    Died(Death),
+    /// Damage has cost more than the model can follow. With what the damaged batches should hold,
+    /// if only journals are damaged, and not at their end.
+    Ruined(Option<Vec<u8>>),
+
     /// The core took the connection's next frame.
     Took(Conn),
     /// The core gave a message to a consumer on the connection.
@@ -68,8 +109,13 @@ pub(crate) enum What {
     Ended(Conn),
     Closed(Conn),
     Log(Box<leveret_core::Event>),
+    /// Where the journal ends: first as it was recovered, and then after each batch.
+    Journal(JournalEnd),
+    Ready,
+    Failed(Box<Failure>),
     Stopped,
 
+    Gauged(Box<Gauges>),
     /// Nothing is in flight and no timer is due, so the broker has done all that it is going to.
     Rest(Box<Usage>),
     /// Every connection is closed and everything deleted. The second is a new broker's usage.
@@ -92,6 +138,9 @@ impl What {
                 | Ended(_)
                 | Closed(_)
                 | Log(_)
+                | Journal(_)
+                | Ready
+                | Failed(_)
                 | Stopped
         )
     }
@@ -108,6 +157,12 @@ impl Recording {
                 What::Output(conn, end) => (conn, end).hash(&mut hasher),
                 What::Paused(conn, paused) => (conn, paused).hash(&mut hasher),
                 What::Log(line) => line.to_string().hash(&mut hasher),
+                What::Disk(done) => {
+                    done.request.file().hash(&mut hasher);
+                    if let DiskRequest::Write { offset, parts, .. } = &done.request {
+                        (offset, parts).hash(&mut hasher);
+                    }
+                }
                 _ => {}
             }
         }

@@ -10,7 +10,7 @@ pub(super) struct Backpressure {
     unread: Vec<(usize, usize)>,
 }
 
-impl Checker for Backpressure {
+impl Checker<'_> for Backpressure {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         let Seen::Delivery(delivery) = seen else { return Ok(()) };
         let conn = model.channels[delivery.handover.channel].conn;

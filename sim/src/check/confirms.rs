@@ -41,7 +41,7 @@ impl Outcomes {
     }
 }
 
-impl Checker for Confirms {
+impl Checker<'_> for Confirms {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Output(&Output { channel: Some(id), heard, .. }) => {

@@ -56,7 +56,7 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
             broken!(NAME, "A message that is gone stays gone", "{} after it was {fate}", what());
         }
     }
-    if delivery.redelivered != (copy.deliveries > 0) {
+    if delivery.redelivered != (copy.deliveries > 0) && !(delivery.redelivered && copy.is_suspect) {
         let (flag, number) = (delivery.redelivered, copy.deliveries + 1);
         broken!(
             NAME,

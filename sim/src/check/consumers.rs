@@ -14,7 +14,7 @@ pub(super) struct Consumers {
     told: Vec<bool>,
 }
 
-impl Checker for Consumers {
+impl Checker<'_> for Consumers {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::StrayDelivery { conn, channel, tag } => {

@@ -2,17 +2,18 @@
 //! answers, and shows the checkers what happened.
 //!
 //! The order comes from the core's witnesses, which say only "took a frame" and "made a delivery",
-//! and on which connection. They are hints that spare a search: if they were wrong, the bytes that
+//! and on which connection, and "the journal ends here". They are hints that spare a search: if they were wrong, the bytes that
 //! clients got would not fit the model.
 
 use std::collections::BTreeMap;
 
 use leveret_core::wire::{BasicDeliver, BasicGetOk, Method};
+use leveret_core::{Event, StartMode};
 
 use super::{Checker, Delivery, Output, Seen, checkers, is_answer};
 use crate::history::{Content, Heard, History, Said};
-use crate::model::{ChannelId, Handover, Model, Owed, Phase, Request, code};
-use crate::recording::{Conn, What};
+use crate::model::{ChannelId, Handover, Model, Owed, Phase, Request, code, waits_for_sync};
+use crate::recording::{Conn, JournalEnd, What};
 use crate::violation::{Verdict, broken};
 
 /// The first violation in `history`.
@@ -21,10 +22,19 @@ pub(crate) fn judge(history: &History<'_>) -> Verdict {
         model: Model::new(history.recording),
         checkers: checkers(),
         tapes: history.heard.iter().map(|heard| Tape::new(heard)).collect(),
-        stopped: false,
+        life: Life::default(),
+        is_ruined: false,
     };
+    for event in history.events.iter() {
+        if let What::Output(conn, end) = event.what {
+            judge.tapes[conn].living_end = end;
+        }
+    }
     for (index, event) in history.events.iter().enumerate() {
         judge.model.now_ms = event.at_ms;
+        let next = history.events.get(index + 1).map(|next| &next.what);
+        judge.model.cites_memory_limit = matches!(next, Some(What::Log(log))
+            if matches!(&**log, Event::ChannelClosed { text, .. } if text.contains("memory limit")));
         judge.follow(&event.what).map_err(|mut violation| {
             violation.event = index;
             violation
@@ -39,6 +49,8 @@ struct Tape<'h, 'a> {
     accounted: Vec<bool>,
     /// How many utterances the broker had put out by the current event.
     shown: usize,
+    /// Where the output ends, but for what the broker said once the connection was lost.
+    living_end: usize,
     /// No answer and no delivery before these is still to be paired.
     next_answer: usize,
     next_delivery: usize,
@@ -53,6 +65,7 @@ impl<'h, 'a> Tape<'h, 'a> {
             heard,
             accounted: vec![false; heard.len()],
             shown: 0,
+            living_end: 0,
             next_answer: 0,
             next_delivery: 0,
             openings: BTreeMap::new(),
@@ -93,20 +106,41 @@ impl<'h, 'a> Tape<'h, 'a> {
     }
 }
 
-struct Judge<'h, 'a> {
-    model: Model<'a>,
-    checkers: Vec<Box<dyn Checker>>,
-    tapes: Vec<Tape<'h, 'a>>,
-    stopped: bool,
+/// What the judge knows of the current broker.
+#[derive(Default)]
+struct Life<'h> {
+    mode: Option<StartMode>,
+    has_recovered: bool,
+    /// What it logged about its recovery.
+    summary: Option<&'h Event>,
+    /// What its last read should have returned, if it returned something else.
+    misread: &'h [u8],
+    has_stopped: bool,
+    has_failed: bool,
 }
 
-impl<'a> Judge<'_, 'a> {
+struct Judge<'h, 'a> {
+    model: Model<'a>,
+    checkers: Vec<Box<dyn Checker<'a> + 'a>>,
+    tapes: Vec<Tape<'h, 'a>>,
+    life: Life<'h>,
+    is_ruined: bool,
+}
+
+impl<'h, 'a> Judge<'h, 'a> {
     fn show(&mut self, seen: Seen<'_, 'a>) -> Verdict {
         self.checkers.iter_mut().try_for_each(|checker| checker.check(&self.model, &seen))
     }
 
-    fn follow(&mut self, what: &What) -> Verdict {
+    fn follow(&mut self, what: &'h What) -> Verdict {
         match *what {
+            What::Opened(_) | What::Fed(..) | What::Took(_) | What::Dealt(_) => {}
+            What::Output(..) | What::Tick | What::Rest(_) => {}
+            _ => self.follow_process(what)?,
+        }
+        match *what {
+            What::Output(conn, end) if self.is_ruined => return self.salvage(conn, end),
+            _ if self.is_ruined => {}
             What::Opened(conn) => self.model.open(conn),
             What::Fed(conn, end) => {
                 return self.model.feed(conn, end).map_or(Ok(()), |request| self.answer(&request));
@@ -136,15 +170,77 @@ impl<'a> Judge<'_, 'a> {
                 self.model.end(conn, Phase::Gone);
             }
             What::Shutdown => self.model.shutting_down = true,
-            What::Stopped => self.stopped = true,
+            What::Lost(conn) => self.model.hang_up(conn),
+            What::Died(_) => {
+                self.model.die(self.life.has_stopped && self.life.mode != Some(StartMode::Repair));
+            }
+            What::Gauged(ref gauges) if gauges.is_tidy => return self.show(Seen::Tidied(gauges)),
             What::Rest(ref usage) => return self.show(Seen::Rest(usage)),
             What::Emptied(ref usages) => {
                 return self.show(Seen::Emptied { usage: &usages[0], fresh: &usages[1] });
             }
-            What::End => return self.show(Seen::End { stopped: self.stopped }),
-            What::Step(_) | What::Lost(_) | What::Tick | What::Log(_) => {}
+            What::End => {
+                return self
+                    .show(Seen::End { stopped: self.life.has_stopped || self.life.has_failed });
+            }
+            _ => {}
         }
         Ok(())
+    }
+
+    /// Follows what befalls the process and its disk, even once the model has been given up.
+    fn follow_process(&mut self, what: &'h What) -> Verdict {
+        self.show(Seen::Event(what))?;
+        let life = &mut self.life;
+        match what {
+            What::Booted(mode) => *life = Life { mode: Some(*mode), ..Life::default() },
+            What::Stopped => life.has_stopped = true,
+            What::Failed(_) => life.has_failed = true,
+            What::Ruined(_) => self.is_ruined = true,
+            _ if life.mode == Some(StartMode::Check) => {}
+            What::Disk(done) => life.misread = done.misread.as_deref().unwrap_or_default(),
+            What::Journal(end) if !std::mem::replace(&mut life.has_recovered, true) => {
+                return self.recover(*end);
+            }
+            _ if self.is_ruined => {}
+            What::Journal(end) => self.model.cut(*end),
+            What::Log(event) => match &**event {
+                Event::Recovered { .. } => life.summary = Some(event),
+                Event::MessagesLost { vhost, queue, count, .. } => {
+                    let page = life.misread;
+                    if let Some(queue) = self.model.find_live_queue(vhost, queue) {
+                        self.show(Seen::Loss { queue, page, count: *count })?;
+                        self.model.lose(queue, page);
+                    }
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn recover(&mut self, end: JournalEnd) -> Verdict {
+        match self.model.image_at(end).cloned() {
+            Some(image) if self.is_ruined => self.show(Seen::Salvaging(&image)),
+            None if self.is_ruined => Ok(()),
+            Some(image) => {
+                self.show(Seen::Recovering(&image))?;
+                self.model.restore(end, image.clone());
+                self.show(Seen::Recovered { image: &image, log: self.life.summary })
+            }
+            None => broken!("durability", "Only what was written is recovered", "{end:?} was not"),
+        }
+    }
+
+    fn salvage(&mut self, conn: Conn, end: usize) -> Verdict {
+        let tape = &mut self.tapes[conn];
+        let (all, first) = (tape.heard, tape.shown);
+        tape.shown = all.partition_point(|heard| heard.end <= end);
+        all[first..tape.shown].iter().try_for_each(|heard| match &heard.said {
+            Said::Method(Method::BasicDeliver(_), content) => self.show(Seen::Salvaged(content)),
+            _ => Ok(()),
+        })
     }
 
     /// The broker ends a connection that the model has found no fault with.
@@ -153,8 +249,15 @@ impl<'a> Judge<'_, 'a> {
             // An exception for no reason is better reported as what it is.
             let tape = &self.tapes[conn];
             let next = tape.find_answer(0).and_then(|index| tape.heard[index].method());
-            if !matches!(next, Some(Method::ConnectionClose(_))) {
-                self.show(Seen::Dropped(conn))?;
+            match next {
+                Some(Method::ConnectionClose(close))
+                    if close.code == code::RESOURCE_ERROR && self.model.is_hoarding(conn) =>
+                {
+                    let request = self.model.evict(conn);
+                    return self.answer(&request);
+                }
+                Some(Method::ConnectionClose(_)) => {}
+                _ => self.show(Seen::Dropped(conn))?,
             }
         } else if self.model.connections[conn].phase > Phase::Header {
             let request = self.model.force_close(conn);
@@ -185,10 +288,21 @@ impl<'a> Judge<'_, 'a> {
         }
         let tape = &mut self.tapes[request.conn];
         let all = tape.heard;
-        // A shutdown may overtake an answer.
-        let overtaken = |index: &usize| {
-            matches!(all[*index].method(), Some(Method::ConnectionClose(close))
-                if close.code == code::CONNECTION_FORCED && !self.model.shutting_down)
+        let has_storage = self.model.recording.config.storage.is_some();
+        let held = match &request.owed {
+            Owed::Reply(reply) if has_storage && waits_for_sync(reply.method) => Some(reply.method),
+            _ => None,
+        };
+        // A shutdown may overtake any answer, and the connection's end one that waits for a sync.
+        let overtaken = |&index: &usize| match all[index].method() {
+            Some(Method::ConnectionClose(close)) => {
+                held.is_some() || close.code == code::CONNECTION_FORCED && !self.model.shutting_down
+            }
+            other => {
+                all[index].end > tape.living_end
+                    && held.is_some()
+                    && held != other.map(Method::name)
+            }
         };
         let Some(index) = tape.find_answer(request.channel).filter(|index| !overtaken(index))
         else {

@@ -2,9 +2,13 @@
 //! to what breaks its own promises.
 
 mod backpressure;
+mod blocking;
+mod bounds;
 mod confirms;
 mod conservation;
 mod consumers;
+mod durability;
+mod integrity;
 mod isolation;
 mod judge;
 mod leaks;
@@ -14,23 +18,29 @@ mod prefetch;
 mod protocol;
 mod replies;
 mod routing;
+mod salvage;
+#[cfg(test)]
+mod storage_tests;
 #[cfg(test)]
 mod tests;
 mod timeouts;
 mod transactions;
 
-use leveret_core::Usage;
 use leveret_core::wire::Method;
+use leveret_core::{Event, Usage};
 
 use crate::history::{Content, Heard};
-use crate::model::{ChannelId, Handover, MessageId, Model, Request};
-use crate::recording::Conn;
+use crate::model::{ChannelId, Handover, Image, MessageId, Model, QueueId, Request};
+use crate::recording::{Conn, Gauges, What};
 use crate::violation::Verdict;
 pub(crate) use judge::judge;
 
 /// The first to object gives the verdict, so those that explain a fault best come first.
-fn checkers() -> Vec<Box<dyn Checker>> {
+fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
     vec![
+        Box::new(integrity::Integrity::default()),
+        Box::new(durability::Durability::default()),
+        Box::new(salvage::Salvage::default()),
         Box::new(protocol::Protocol::default()),
         Box::new(isolation::check),
         Box::new(replies::Replies::default()),
@@ -43,16 +53,18 @@ fn checkers() -> Vec<Box<dyn Checker>> {
         Box::new(confirms::Confirms::default()),
         Box::new(backpressure::Backpressure::default()),
         Box::new(timeouts::Timeouts::default()),
+        Box::new(blocking::Blocking::default()),
         Box::new(liveness::check),
+        Box::new(bounds::Bounds::default()),
         Box::new(leaks::check),
     ]
 }
 
-trait Checker {
-    fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict;
+trait Checker<'a> {
+    fn check(&mut self, model: &Model<'a>, seen: &Seen<'_, 'a>) -> Verdict;
 }
 
-impl<F: Fn(&Model<'_>, &Seen<'_, '_>) -> Verdict> Checker for F {
+impl<F: Fn(&Model<'_>, &Seen<'_, '_>) -> Verdict> Checker<'_> for F {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         self(model, seen)
     }
@@ -78,6 +90,28 @@ enum Seen<'s, 'a> {
     Output(&'s Output<'s, 'a>),
     /// The broker gives up a connection that has broken no rule.
     Dropped(Conn),
+    /// A step, or something that befalls the process or its disk.
+    Event(&'s What),
+    /// A broker has read its disk, and the model is about to go back to this moment.
+    Recovering(&'s Image<'a>),
+    /// The model has gone back. `log` is what the broker says that it found.
+    Recovered {
+        image: &'s Image<'a>,
+        log: Option<&'s Event>,
+    },
+    /// The broker says that corruption cost a queue `count` messages. `page` is what it should
+    /// have read. The model has not followed yet.
+    Loss {
+        queue: QueueId,
+        page: &'s [u8],
+        count: u64,
+    },
+    /// The model has stopped following, and a repair has read the journal as far as this moment.
+    Salvaging(&'s Image<'a>),
+    /// A delivery after the model has stopped following.
+    Salvaged(&'s Content<'a>),
+    /// The broker has had time to give disk space back.
+    Tidied(&'s Gauges),
     Rest(&'s Usage),
     Emptied {
         usage: &'s Usage,

@@ -22,7 +22,7 @@ struct ChannelView {
     last_tag: u64,
 }
 
-impl Checker for Protocol {
+impl Checker<'_> for Protocol {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         let &Seen::Output(&Output { conn, channel, heard, .. }) = seen else { return Ok(()) };
         let who = || model.recording.label(conn, heard.channel);

@@ -15,7 +15,7 @@ pub(super) struct Replies {
     awaited: Vec<usize>,
 }
 
-impl Checker for Replies {
+impl Checker<'_> for Replies {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Answer { request, answer } => {

@@ -16,7 +16,7 @@ pub(super) struct Routing {
     returned: Vec<usize>,
 }
 
-impl Checker for Routing {
+impl Checker<'_> for Routing {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Delivery(delivery)

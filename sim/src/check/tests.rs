@@ -8,7 +8,7 @@ use super::judge;
 use crate::history::{Content, Heard, History, Said};
 use crate::recording::{Recording, What};
 
-fn record(steps: &str) -> Recording {
+pub(super) fn record(steps: &str) -> Recording {
     let text = format!("leveret-scenario 1\n{}", steps.replace("; ", "\n"));
     let outcome = crate::run(&text.parse().unwrap());
     assert_eq!(outcome.violation, None);
@@ -16,7 +16,7 @@ fn record(steps: &str) -> Recording {
 }
 
 #[track_caller]
-fn assert_caught(steps: &str, cause: &str, doctor: impl FnOnce(&mut History<'_>)) {
+pub(super) fn assert_caught(steps: &str, cause: &str, doctor: impl FnOnce(&mut History<'_>)) {
     let recording = record(steps);
     let mut history = History::of(&recording);
     doctor(&mut history);
@@ -38,26 +38,26 @@ impl<'a> History<'a> {
         &mut self.heard[conn][index]
     }
 
-    fn parts(&mut self, name: &str, nth: usize) -> (&mut Method<'a>, &mut Content<'a>) {
+    pub(super) fn parts(&mut self, name: &str, nth: usize) -> (&mut Method<'a>, &mut Content<'a>) {
         let Said::Method(method, content) = &mut self.utterance(name, nth).said else { panic!() };
         (method, content)
     }
 
-    fn replace(&mut self, name: &str, nth: usize, method: impl Into<Method<'a>>) {
+    pub(super) fn replace(&mut self, name: &str, nth: usize, method: impl Into<Method<'a>>) {
         *self.parts(name, nth).0 = method.into();
     }
 
-    fn deliver(&mut self, nth: usize) -> &mut BasicDeliver<'a> {
+    pub(super) fn deliver(&mut self, nth: usize) -> &mut BasicDeliver<'a> {
         let (Method::BasicDeliver(deliver), _) = self.parts("basic.deliver", nth) else { panic!() };
         deliver
     }
 
     /// Makes one delivery carry the message of another.
-    fn copy_content(&mut self, from: usize, to: usize) {
+    pub(super) fn copy_content(&mut self, from: usize, to: usize) {
         *self.parts("basic.deliver", to).1 = self.parts("basic.deliver", from).1.clone();
     }
 
-    fn remove(&mut self, name: &str) {
+    pub(super) fn remove(&mut self, name: &str) {
         let (conn, index) = self.find(name, 0);
         self.heard[conn].remove(index);
     }
@@ -67,7 +67,7 @@ impl<'a> History<'a> {
         self.heard[conn].insert(index, again);
     }
 
-    fn edit_usage(&mut self, edit: impl Fn(&mut Usage)) {
+    pub(super) fn edit_usage(&mut self, edit: impl Fn(&mut Usage)) {
         for event in self.events.to_mut() {
             if let What::Rest(usage) = &mut event.what {
                 edit(usage);

@@ -27,7 +27,7 @@ fn window_ms(model: &Model<'_>, connection: &Connection<'_>) -> (u64, u64) {
     (silent_ms(2), silent_ms(3))
 }
 
-impl Checker for Timeouts {
+impl Checker<'_> for Timeouts {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Output(output) => *entry(&mut self.spoke_ms, output.conn) = model.now_ms,

@@ -6,6 +6,7 @@
 
 mod dice;
 mod faults;
+mod storage;
 mod topology;
 mod traffic;
 
@@ -48,6 +49,18 @@ const MOVES: &[(Move, usize, bool)] = &[
     (faults::cut, 1, false),
     (faults::clock, 2, false),
     (faults::blunder, 1, false),
+    (storage::flood, 1, false),
+];
+
+/// The moves of a scenario with storage, besides those.
+const STORAGE_MOVES: &[(Move, usize, bool)] = &[
+    (storage::crash, 2, true),
+    (storage::restart, 1, false),
+    (storage::latency, 1, true),
+    (storage::space, 1, false),
+    (storage::damage, 1, false),
+    (traffic::select_confirms, 3, true),
+    (faults::clock, 2, true),
 ];
 
 impl Scenario {
@@ -77,6 +90,7 @@ type Actor = (ClientId, u16);
 struct Generator<'a> {
     dice: Dice<'a>,
     steps: Vec<Step>,
+    has_storage: bool,
     clients: usize,
     channels: usize,
     /// How often a step does not wait for the network to fall quiet.
@@ -92,30 +106,33 @@ struct Generator<'a> {
 
 impl<'a> Generator<'a> {
     fn new(mut dice: Dice<'a>) -> Self {
+        let has_storage = !dice.one_in(3);
         Self {
             steps: Vec::new(),
+            has_storage,
             clients: if dice.one_in(50) { 300 } else { dice.pick(&[1, 2, 2, 3, 3, 4, 8]) },
             channels: dice.pick(&[1, 1, 2, 3]),
             hurry: dice.rate(),
             rushed: dice.one_in(5),
             no_wait: dice.rate(),
             mistakes: dice.low_rate(),
-            topology: topology::Plan::draw(&mut dice),
-            traffic: traffic::Plan::draw(&mut dice),
+            topology: topology::Plan::draw(&mut dice, has_storage),
+            traffic: traffic::Plan::draw(&mut dice, has_storage),
             dice,
         }
     }
 
     fn run(mut self) -> Scenario {
         let settings = self.settings();
-        let weights: Vec<_> = (MOVES.iter())
+        let moves = [MOVES, if self.has_storage { STORAGE_MOVES } else { &[] }].concat();
+        let weights: Vec<_> = (moves.iter())
             .map(|&(_, weight, always)| {
                 weight * self.dice.pick(if always { &[1, 1, 2] } else { &[0, 0, 1, 1, 3][..] })
             })
             .collect();
         topology::prepare(&mut self);
         while !self.dice.is_spent() && self.steps.len() < MAX_STEPS {
-            MOVES[self.dice.weighted(&weights)].0(&mut self);
+            moves[self.dice.weighted(&weights)].0(&mut self);
         }
         faults::finish(&mut self, settings.seed);
         Scenario { settings, steps: self.steps }
@@ -123,7 +140,7 @@ impl<'a> Generator<'a> {
 
     fn settings(&mut self) -> Settings {
         let dice = &mut self.dice;
-        Settings {
+        let mut settings = Settings {
             seed: dice.below(256) as u32,
             password_delay_ms: dice.pick(&[0, 0, 1, 20]),
             channel_max: dice.maybe(12, &[2, 3]),
@@ -136,7 +153,10 @@ impl<'a> Generator<'a> {
             unread_replies_bytes: dice.maybe(3, &[1, 50, 500]),
             page_bytes: dice.maybe(2, &[1, 64, 200, 1000]),
             slice_messages: dice.maybe(2, &[1, 2, 7]),
-        }
+            ..Settings::default()
+        };
+        storage::draw_limits(dice, self.has_storage, &mut settings);
+        settings
     }
 
     fn actor(&mut self) -> Actor {

@@ -27,11 +27,11 @@ struct Binding {
 }
 
 impl Plan {
-    pub fn draw(dice: &mut Dice<'_>) -> Self {
+    pub fn draw(dice: &mut Dice<'_>, has_storage: bool) -> Self {
         let (exclusive, auto_delete) = (dice.low_rate(), dice.rate());
         let queues = (1..=dice.pick(&[1, 1, 2, 3, 5])).map(|number| DeclareQueue {
             queue: format!("q{number}"),
-            durable: dice.one_in(2),
+            durable: dice.one_in(2) || has_storage && dice.one_in(2),
             exclusive: dice.at(exclusive),
             auto_delete: dice.at(auto_delete),
             ..Default::default()
@@ -40,7 +40,7 @@ impl Plan {
         let exchanges = (1..=dice.pick(&[1, 1, 2, 4])).map(|number| DeclareExchange {
             exchange: format!("x{number}"),
             kind: Some(dice.pick(&KINDS).into()),
-            durable: dice.one_in(2),
+            durable: dice.one_in(2) || has_storage && dice.one_in(2),
             auto_delete: dice.at(auto_delete),
             internal: number > 1 && dice.one_in(6),
             ..Default::default()
@@ -225,6 +225,17 @@ pub(super) fn purge(g: &mut Generator<'_>) {
 pub(super) fn redeclare(g: &mut Generator<'_>, actor: Actor, queue: &str) {
     if let Some(declare) = g.topology.queues.iter().find(|declare| declare.queue == queue) {
         g.add(actor, declare.clone());
+    }
+}
+
+/// Declares again most of what a restart takes away.
+pub(super) fn redeclare_transient(g: &mut Generator<'_>) {
+    let queues = g.topology.queues.iter().filter(|it| !it.durable).cloned().map(Op::from);
+    let exchanges = g.topology.exchanges.iter().filter(|it| !it.durable).cloned().map(Op::from);
+    for declare in queues.chain(exchanges).collect::<Vec<_>>() {
+        if !g.dice.one_in(4) {
+            g.add_for_anyone(declare);
+        }
     }
 }
 

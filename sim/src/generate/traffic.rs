@@ -8,7 +8,9 @@ pub(super) struct Plan {
     bursts: Rate,
     large: Rate,
     mandatory: Rate,
-    persistent: Rate,
+    /// How often a message is not of the usual kind, which is persistent if there is storage.
+    unusual: Rate,
+    has_storage: bool,
     headers: Rate,
     unfinished: Rate,
     no_ack: Rate,
@@ -24,12 +26,13 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn draw(dice: &mut Dice<'_>) -> Self {
+    pub fn draw(dice: &mut Dice<'_>, has_storage: bool) -> Self {
         Self {
             bursts: dice.rate(),
             large: dice.low_rate(),
             mandatory: dice.rate(),
-            persistent: dice.rate(),
+            unusual: dice.rate(),
+            has_storage,
             headers: dice.rate(),
             unfinished: dice.low_rate(),
             no_ack: dice.rate(),
@@ -61,7 +64,7 @@ pub(super) fn publish(g: &mut Generator<'_>) {
         publish.count = dice.at(plan.bursts).then(|| dice.pick(&[2, 3, 5, 20]));
     }
     publish.mandatory = dice.at(plan.mandatory);
-    publish.persistent = dice.at(plan.persistent);
+    publish.persistent = dice.at(plan.unusual) != plan.has_storage;
     publish.unfinished = dice.at(plan.unfinished);
     publish.headers = dice.at(plan.headers).then(|| topology::headers(dice));
     publish.reply_to = dice.maybe(16, &["q1"]).map(String::from);

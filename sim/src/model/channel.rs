@@ -112,7 +112,8 @@ impl<'a> Model<'a> {
             Method::BasicCancel(it) => self.cancel(id, it),
             Method::BasicCancelOk(_) => Ok(Owed::Nothing),
             Method::BasicGet(it) => {
-                Ok(Owed::Get { queue: self.existing_queue(id, it.queue)?, no_ack: it.no_ack })
+                let queue = self.existing_queue(id, it.queue)?;
+                self.admit_get(id, it.no_ack).map(|()| Owed::Get { queue, no_ack: it.no_ack })
             }
             Method::BasicAck(it) => {
                 self.acknowledge(id, it.delivery_tag, it.multiple, Outcome::Ack)

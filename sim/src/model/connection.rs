@@ -41,6 +41,9 @@ pub(crate) struct Connection<'a> {
     /// Whether the broker has stopped reading.
     pub paused: bool,
     pub wants_cancels: bool,
+    pub wants_blocked: bool,
+    /// When the broker last took a content frame.
+    pub(super) content_ms: u64,
     pub(super) user: &'a [u8],
     pub(super) vhost: &'a str,
     pub channels: BTreeMap<u16, ChannelId>,
@@ -59,6 +62,22 @@ impl<'a> Connection<'a> {
     /// Whether the broker has a whole frame that it should act on.
     pub fn has_frame(&self) -> bool {
         (Phase::StartOk..Phase::Finished).contains(&self.phase) && self.next_frame() != Ok(None)
+    }
+
+    /// If the next frame is a content header: where it is, and the size of its message.
+    pub fn next_content(&self) -> Option<(usize, usize)> {
+        let frame = self.next_frame().ok()?.filter(|frame| frame.kind == FrameKind::Header)?;
+        let body_bytes = ContentHeader::decode(frame.payload).ok()?.body_bytes as usize;
+        Some((self.taken, frame.payload.len().saturating_add(body_bytes)))
+    }
+
+    pub fn is_at_get(&self) -> bool {
+        matches!(self.next_frame(), Ok(Some(frame)) if MethodId::of_payload(frame.payload) == BasicGet::ID)
+    }
+
+    /// The most input that the broker may be holding.
+    pub fn buffer_bytes(&self) -> usize {
+        if self.fed > self.taken { self.fed } else { 0 }
     }
 
     pub fn vhost(&self) -> &'a str {
@@ -80,6 +99,8 @@ impl<'a> Model<'a> {
             stall_ms: 0,
             paused: false,
             wants_cancels: false,
+            wants_blocked: false,
+            content_ms: 0,
             user: b"",
             vhost: "",
             channels: BTreeMap::new(),
@@ -131,6 +152,17 @@ impl<'a> Model<'a> {
     /// Closes a connection because the broker is shutting down.
     pub fn force_close(&mut self, conn: Conn) -> Request<'a> {
         self.rule(conn, 0, "the shutdown", Err(Refusal(CONNECTION_FORCED, "the broker stops")))
+    }
+
+    /// Closes a connection for sitting on memory that others wait for.
+    pub fn evict(&mut self, conn: Conn) -> Request<'a> {
+        self.rule(conn, 0, "the memory limit", Err(Refusal(RESOURCE_ERROR, "it hoards memory")))
+    }
+
+    /// Notes that the broker is about to take all that a lost connection has sent.
+    pub fn hang_up(&mut self, conn: Conn) {
+        let Connection { fed, taken, .. } = self.connections[conn];
+        self.last_words_bytes += 2 * (fed - taken) * self.live_queues().count();
     }
 
     /// Applies the connection's next frame, which [`Connection::has_frame`] says is there.
@@ -229,6 +261,7 @@ impl<'a> Model<'a> {
                     _ => false,
                 };
                 connection.wants_cancels = has("consumer_cancel_notify");
+                connection.wants_blocked = has("connection.blocked");
                 connection.wants_login_refusal = has("authentication_failure_close");
                 connection.user = login_name(start).unwrap_or_default();
                 connection.phase = Phase::Password;

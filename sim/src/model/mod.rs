@@ -9,8 +9,10 @@
 mod channel;
 mod connection;
 mod consuming;
+mod limits;
 mod publishing;
 mod queue;
+mod restart;
 mod routing;
 mod topology;
 
@@ -19,12 +21,13 @@ use std::collections::BTreeMap;
 
 use leveret_core::wire::{Method, MethodId};
 
-use crate::recording::{Conn, Recording};
+use crate::recording::{Conn, JournalEnd, Recording};
 pub(crate) use channel::{Channel, Mode};
 pub(crate) use connection::{Connection, Phase};
 pub(crate) use consuming::{Consumer, Handover};
 pub(crate) use publishing::{Message, Stage};
 pub(crate) use queue::{Queue, State};
+pub(crate) use restart::Image;
 use topology::Vhost;
 
 pub(crate) type ChannelId = usize;
@@ -43,6 +46,7 @@ pub(crate) mod code {
     pub const COMMAND_INVALID: u16 = 503;
     pub const CHANNEL_ERROR: u16 = 504;
     pub const UNEXPECTED_FRAME: u16 = 505;
+    pub const RESOURCE_ERROR: u16 = 506;
     pub const NOT_ALLOWED: u16 = 530;
     pub const NOT_IMPLEMENTED: u16 = 540;
 }
@@ -97,6 +101,11 @@ fn reply<'a>(method: &'static str) -> Ruling<Owed<'a>> {
     Reply::of(method).unless(false)
 }
 
+/// Whether a reply of this name vouches for what is on disk.
+pub(crate) fn waits_for_sync(reply: &str) -> bool {
+    reply.starts_with("exchange.") || reply.starts_with("queue.") || reply == "tx.commit-ok"
+}
+
 /// Something that a client did, or that befell it, with the answer that it is owed.
 #[derive(Debug, Clone)]
 pub(crate) struct Request<'a> {
@@ -117,6 +126,10 @@ pub(crate) struct Model<'a> {
     pub recording: &'a Recording,
     pub now_ms: u64,
     pub shutting_down: bool,
+    /// The log says that the memory limit refuses the frame in hand.
+    pub cites_memory_limit: bool,
+    /// The most memory that lost connections' last frames may take. No limit holds those back.
+    pub last_words_bytes: usize,
     pub connections: Vec<Connection<'a>>,
     pub channels: Vec<Channel<'a>>,
     pub consumers: Vec<Consumer<'a>>,
@@ -124,12 +137,17 @@ pub(crate) struct Model<'a> {
     pub messages: Vec<Message<'a>>,
     vhosts: BTreeMap<&'a str, Vhost<'a>>,
     present: Vec<Conn>,
+    /// The moments that a restart may go back to, oldest first.
+    cuts: Vec<(JournalEnd, Image<'a>)>,
 }
 
 impl<'a> Model<'a> {
     pub fn new(recording: &'a Recording) -> Self {
-        Self {
+        let mut model = Self {
             recording,
+            cites_memory_limit: false,
+            last_words_bytes: 0,
+            cuts: Vec::new(),
             now_ms: 0,
             shutting_down: false,
             connections: Vec::new(),
@@ -139,7 +157,9 @@ impl<'a> Model<'a> {
             messages: Vec::new(),
             present: Vec::new(),
             vhosts: recording.config.vhosts.iter().map(|name| (&**name, Vhost::new())).collect(),
-        }
+        };
+        model.cut((0, 0));
+        model
     }
 
     /// A channel as a scenario names it.

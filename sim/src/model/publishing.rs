@@ -19,8 +19,21 @@ pub(crate) struct Message<'a> {
     pub publish: BasicPublish<'a>,
     pub content: Content<'a>,
     pub stage: Stage,
+    pub persistent: bool,
     /// Where the bindings sent it when it was published.
-    queues: Vec<QueueId>,
+    pub(super) queues: Vec<QueueId>,
+}
+
+impl Message<'_> {
+    pub fn size_bytes(&self) -> usize {
+        let BasicPublish { exchange, routing_key, .. } = self.publish;
+        exchange.len() + routing_key.len() + self.content.properties.len() + self.content.body.len()
+    }
+
+    /// Whether it is among some bytes from the disk. Its id makes its properties unique.
+    pub fn lies_in(&self, bytes: &[u8]) -> bool {
+        bytes.windows(self.content.properties.len()).any(|it| it == self.content.properties)
+    }
 }
 
 /// A publish whose content has not all come.
@@ -30,6 +43,13 @@ pub(super) struct Draft<'a> {
     /// The size of the body and the headers, once the content header has come.
     header: Option<(u64, Table<'a>)>,
     content: Content<'a>,
+}
+
+impl Draft<'_> {
+    /// The size that it will have, once the content header has told.
+    pub fn size_bytes(&self) -> Option<usize> {
+        self.header.map(|(body_bytes, _)| body_bytes as usize + self.content.properties.len())
+    }
 }
 
 impl<'a> Model<'a> {
@@ -71,6 +91,7 @@ impl<'a> Model<'a> {
             }
             _ => return Err(Refusal(UNEXPECTED_FRAME, "the content of a publish must come first")),
         };
+        self.connections[self.channels[id].conn].content_ms = self.now_ms;
         let received = draft.content.body.len() as u64;
         require(received <= size, FRAME_ERROR, "the body is longer than its header says")?;
         if received < size {
@@ -92,6 +113,7 @@ impl<'a> Model<'a> {
         let properties = Properties::decode(header.properties).map_err(malformed)?;
         let fits = header.body_bytes <= self.recording.config.max_message_bytes as u64;
         require(fits, PRECONDITION_FAILED, "the message is too large")?;
+        self.admit_message(id, header.body_bytes as usize)?;
         let user = self.connections[self.channels[id].conn].user;
         let honest = properties.user_id.is_none_or(|claimed| claimed == user);
         require(honest, PRECONDITION_FAILED, "the user-id is not the publisher's")?;
@@ -104,7 +126,9 @@ impl<'a> Model<'a> {
         let vhost = self.connections[self.channels[id].conn].vhost;
         let queues = self.vhosts[vhost].route(publish.exchange, publish.routing_key, headers)?;
         let message = self.messages.len();
-        self.messages.push(Message { vhost, publish, content, stage: Stage::Uncommitted, queues });
+        let mode = Properties::decode(content.properties).ok().and_then(|it| it.delivery_mode);
+        let (stage, persistent) = (Stage::Uncommitted, mode == Some(Properties::PERSISTENT));
+        self.messages.push(Message { vhost, publish, content, stage, persistent, queues });
         let channel = &mut self.channels[id];
         match channel.mode {
             Mode::Plain => self.enqueue(id, message),

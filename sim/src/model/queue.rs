@@ -8,6 +8,9 @@ use leveret_core::wire::Table;
 use super::{ChannelId, ConsumerId, MessageId};
 use crate::recording::Conn;
 
+/// How the model's name for a queue starts if the broker's name never reached a client.
+pub(super) const UNHEARD_NAME: &str = "amq.gen-(a new name";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
     Ready,
@@ -16,12 +19,20 @@ pub(crate) enum State {
     Gone(&'static str),
 }
 
+impl State {
+    pub const PURGED: Self = Self::Gone("purged");
+}
+
 /// One message in one queue.
 #[derive(Debug)]
 pub(crate) struct Copy {
     pub message: MessageId,
     pub state: State,
     pub deliveries: u32,
+    /// It has been through a crash, so the broker cannot know whether it was delivered.
+    pub is_suspect: bool,
+    /// Once it is gone, how many copies had left the queue before it.
+    pub(super) exit: Option<usize>,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +50,7 @@ pub(crate) struct Queue<'a> {
     copies: Vec<Copy>,
     ready: BTreeSet<usize>,
     unacked: usize,
+    exits: usize,
 }
 
 impl<'a> Queue<'a> {
@@ -67,9 +79,39 @@ impl<'a> Queue<'a> {
         self.unacked
     }
 
+    pub fn waiting(&self) -> impl Iterator<Item = &Copy> {
+        self.ready.iter().map(|&position| &self.copies[position])
+    }
+
+    /// Whether any client can have heard the queue's name.
+    pub fn has_known_name(&self) -> bool {
+        !self.name.starts_with(UNHEARD_NAME)
+    }
+
+    /// How many copies have entered, and how many have left for good.
+    pub(super) fn progress(&self) -> (usize, usize) {
+        (self.copies.len(), self.exits)
+    }
+
+    pub(super) fn suspect_all(&mut self) {
+        self.copies.iter_mut().for_each(|copy| copy.is_suspect = true);
+    }
+
+    /// Makes a copy wait again after a restart, even if it had left.
+    pub(super) fn revive(&mut self, position: usize) {
+        (self.copies[position].state, self.copies[position].exit) = (State::Ready, None);
+        self.ready.insert(position);
+    }
+
     pub(super) fn push(&mut self, message: MessageId) {
         self.ready.insert(self.copies.len());
-        self.copies.push(Copy { message, state: State::Ready, deliveries: 0 });
+        self.copies.push(Copy {
+            message,
+            state: State::Ready,
+            deliveries: 0,
+            is_suspect: false,
+            exit: None,
+        });
     }
 
     pub(super) fn deliver(&mut self, position: usize, state: State) {
@@ -87,13 +129,16 @@ impl<'a> Queue<'a> {
         match state {
             State::Ready => drop(self.ready.insert(position)),
             State::Unacked(_) => self.unacked += 1,
-            State::Gone(_) => {}
+            State::Gone(_) => {
+                self.copies[position].exit = Some(self.exits);
+                self.exits += 1;
+            }
         }
     }
 
     pub(super) fn purge(&mut self) {
         while let Some(position) = self.head() {
-            self.set_state(position, State::Gone("purged"));
+            self.set_state(position, State::PURGED);
         }
     }
 }

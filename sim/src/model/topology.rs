@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use leveret_core::wire::*;
 
 use super::code::*;
+use super::queue::UNHEARD_NAME;
 use super::routing::{KINDS, MATCH_MODES, equal};
 use super::{ChannelId, Model, Owed, Peek, Queue, QueueId, Refusal, Reply, Ruling, reply, require};
 
@@ -16,11 +17,11 @@ const NO_QUEUE: Refusal = Refusal(NOT_FOUND, "there is no such queue");
 const DIFFERS: &str = "it differs from the first declaration";
 const RESERVED: &str = "names that start with amq. are the broker's";
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Exchange<'a> {
     pub kind: &'a str,
     pub internal: bool,
-    durable: bool,
+    pub durable: bool,
     auto_delete: bool,
     arguments: Table<'a>,
 }
@@ -48,7 +49,7 @@ impl<'a> Binding<'a> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Vhost<'a> {
     pub exchanges: BTreeMap<Name<'a>, Exchange<'a>>,
     pub queues: BTreeMap<Name<'a>, QueueId>,
@@ -262,7 +263,7 @@ impl<'a> Model<'a> {
                 {
                     ok.queue.into()
                 }
-                _ => format!("amq.gen-(a new name, the run's queue {})", self.queues.len()).into(),
+                _ => format!("{UNHEARD_NAME}, the run's queue {})", self.queues.len()).into(),
             };
         }
         let queue = match self.find_queue(id, &name)? {

@@ -1,4 +1,4 @@
-//! A run as one page: a lane for each client and one for the broker, with time running down.
+//! A run as one page: a lane for the broker, its disk and each client, with time running down.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,6 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::timeline::{self, Kind, Row};
 use crate::Outcome;
-use crate::scenario::ClientId;
 
 /// A longer run shows its last rows, which lead to the violation.
 const MAX_ROWS: usize = 20_000;
@@ -16,6 +15,11 @@ pub(crate) fn html(outcome: &Outcome, title: &str) -> String {
     let first = all.len().saturating_sub(MAX_ROWS);
     let clients: BTreeSet<_> = all[first..].iter().filter_map(|row| row.client).collect();
     let clients: Vec<_> = clients.into_iter().collect();
+    let first_client_lane = 1 + usize::from(outcome.recording.config.storage.is_some());
+    let lane = |row: &Row| match row.client.and_then(|client| clients.binary_search(&client).ok()) {
+        Some(at) => first_client_lane + at,
+        None => row.is_on_disk().into(),
+    };
     let concerned = outcome.violation.as_ref().and_then(|violation| violation.message.as_ref());
     let concerns = |row: &Row| concerned.is_some_and(|message| row.messages.contains(message));
     let page = html! {
@@ -25,7 +29,7 @@ pub(crate) fn html(outcome: &Outcome, title: &str) -> String {
             meta name="viewport" content="width=device-width, initial-scale=1";
             title { (title) }
             style { (PreEscaped(include_str!("page.css"))) }
-            body style={ "--lanes:" (clients.len() + 1) } {
+            body style={ "--lanes:" (clients.len() + first_client_lane) } {
                 header {
                     h1 { (title) }
                     @if let Some(violation) = &outcome.violation {
@@ -47,10 +51,11 @@ pub(crate) fn html(outcome: &Outcome, title: &str) -> String {
                     .row.names {
                         span .time { "ms" }
                         b { "broker" }
+                        @if first_client_lane > 1 { b { "disk" } }
                         @for client in &clients { b { (client) } }
                     }
                     @for (index, row) in all.iter().enumerate().skip(first) {
-                        (draw(index, row, &clients, concerns(row)))
+                        (draw(index, row, lane(row), concerns(row)))
                     }
                 }
             }
@@ -68,10 +73,9 @@ fn summary(row: &Row) -> String {
     format!("{} {verb} {}", row.who(), row.text)
 }
 
-fn draw(index: usize, row: &Row, clients: &[ClientId], concerned: bool) -> Markup {
-    let lane =
-        row.client.and_then(|client| clients.binary_search(&client).ok()).map_or(0, |at| at + 1);
-    let class = format!("{:?}", row.kind).to_lowercase();
+fn draw(index: usize, row: &Row, lane: usize, concerned: bool) -> Markup {
+    let kind = if row.kind == Kind::DiskFault { Kind::Fault } else { row.kind };
+    let class = format!("{kind:?}").to_lowercase();
     let id = if row.kind == Kind::Violation { "violation".into() } else { format!("r{index}") };
     let is_arrow = matches!(row.kind, Kind::Request | Kind::Output);
     html! {

@@ -17,7 +17,8 @@ pub(crate) fn trace(outcome: &Outcome) -> String {
             Kind::Step => "#",
             Kind::Request => "->",
             Kind::Output => "<-",
-            Kind::Fault => "!",
+            Kind::Disk => "=",
+            Kind::Fault | Kind::DiskFault => "!",
             Kind::Note => ".",
             Kind::Violation => "!!",
         };

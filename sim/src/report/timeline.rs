@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use leveret_core::StartMode;
 use leveret_core::wire::*;
 
 use crate::Outcome;
 use crate::history::{Content, Heard, History, Said};
-use crate::recording::{Conn, Recording, What};
+use crate::recording::{Conn, Death, Recording, What};
 use crate::scenario::{ClientId, Op, Scope};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,6 +17,9 @@ pub(super) enum Kind {
     Request,
     /// A frame, at the moment when the broker puts it out.
     Output,
+    /// A request, at the moment when the disk does it.
+    Disk,
+    DiskFault,
     Fault,
     Note,
     Violation,
@@ -34,8 +38,13 @@ pub(super) struct Row {
 }
 
 impl Row {
+    pub fn is_on_disk(&self) -> bool {
+        matches!(self.kind, Kind::Disk | Kind::DiskFault)
+    }
+
     pub fn who(&self) -> String {
-        self.client.map_or_else(String::new, |client| client.label(self.channel))
+        let other = || if self.is_on_disk() { "disk" } else { "" }.into();
+        self.client.map_or_else(other, |client| client.label(self.channel))
     }
 }
 
@@ -141,7 +150,33 @@ impl Timeline<'_, '_> {
             What::PasswordChecked(conn, false) => (Kind::Note, Some(conn), "the password is wrong"),
             What::Tick => (Kind::Note, None, "timer"),
             What::Stopped => (Kind::Note, None, "the broker has stopped"),
-            What::Log(ref event) if event.is_warning() => {
+            What::Booted(StartMode::Serve) => (Kind::Note, None, "a broker starts"),
+            What::Booted(StartMode::Check) => (Kind::Note, None, "a check starts"),
+            What::Booted(_) => (Kind::Note, None, "a repair starts"),
+            What::Ready => (Kind::Note, None, "the broker is ready"),
+            What::Died(Death::Kill) => (Kind::Fault, None, "the process is killed"),
+            What::Died(Death::PowerCut) => (Kind::Fault, None, "the power fails"),
+            What::Ruined(_) => {
+                (Kind::Note, None, "the damage is beyond the model; the audit begins")
+            }
+            What::Failed(ref failure) => {
+                self.push(Kind::Fault, None, format!("the broker gives up: {failure}"));
+                return;
+            }
+            What::Harm(ref harm) => (Kind::DiskFault, None, &**harm),
+            What::Disk(ref done) => {
+                match (&done.request, &done.error) {
+                    (request, Some(error)) => {
+                        self.push(Kind::DiskFault, None, format!("{request}: {error}"))
+                    }
+                    (request, None) => self.push(Kind::Disk, None, request.to_string()),
+                };
+                return;
+            }
+            What::Log(ref event)
+                if event.is_warning()
+                    || matches!(**event, leveret_core::Event::Recovered { .. }) =>
+            {
                 self.push(Kind::Note, None, format!("log: {event}"));
                 return;
             }
@@ -161,6 +196,12 @@ impl Timeline<'_, '_> {
                 | Op::Stall(_)
                 | Op::Reset(_)
                 | Op::Vanish(_)
+                | Op::Kill(_)
+                | Op::Crash(_)
+                | Op::DiskLatency(_)
+                | Op::DiskSpace(_)
+                | Op::DiskError(_)
+                | Op::Damage(_)
                 | Op::Raw(_)
                 | Op::Misstep(_)
         );

@@ -10,7 +10,7 @@ mod value;
 
 use std::fmt;
 
-use leveret_core::Config;
+use leveret_core::{Config, StorageConfig};
 
 pub(crate) use op::{Op, Scope};
 pub use text::ParseError;
@@ -55,6 +55,10 @@ impl Step {
         };
         Self { client, channel, op, hurried: false }
     }
+
+    pub fn only_waits(&self) -> bool {
+        matches!(self.op, Op::Wait(_))
+    }
 }
 
 /// A client, named `a` to `z` and then `aa` to `zz`. It has one connection at a time.
@@ -92,12 +96,16 @@ impl fmt::Display for ClientId {
     }
 }
 
-/// Declares the settings, of which `$limit`s go to the field of [`Config`] with the same name.
+/// Declares the settings, of which `$limit`s go to the field of [`Config`] with the same name,
+/// and `$stored`s to that of [`StorageConfig`].
 macro_rules! settings {
-    ($($limit:ident: $kind:ty = $range:expr,)*) => {
+    ($($limit:ident: $kind:ty = $range:expr,)* ; $($stored:ident = $least:literal..,)*) => {
         record! {
             /// The broker's seed and limits, and how its host behaves.
-            Settings { seed: u32, password_delay_ms: u16, $($limit: Option<$kind>,)* }
+            Settings {
+                seed: u32, password_delay_ms: u16, $($limit: Option<$kind>,)*
+                storage: bool, $($stored: Option<u32>,)*
+            }
         }
 
         impl Settings {
@@ -107,6 +115,11 @@ macro_rules! settings {
                 $(if let Some(limit) = self.$limit {
                     config.$limit = limit as _;
                 })*
+                let mut storage = StorageConfig::default();
+                $(if let Some(limit) = self.$stored {
+                    storage.$stored = limit as _;
+                })*
+                config.storage = self.storage.then_some(storage);
                 config
             }
 
@@ -115,6 +128,10 @@ macro_rules! settings {
                 $(if self.$limit.is_some_and(|limit| !$range.contains(&limit)) {
                     let name = stringify!($limit).replace('_', "-");
                     return Err(format!("{name} from {} to {}", $range.start(), $range.end()));
+                })*
+                $(if self.$stored.is_some_and(|limit| !($least..).contains(&limit)) {
+                    let name = stringify!($stored).replace('_', "-");
+                    return Err(format!("{name} of {} or more", $least));
                 })*
                 Ok(())
             }
@@ -133,4 +150,13 @@ settings! {
     unread_replies_bytes: u32 = 1..=u32::MAX,
     page_bytes: u32 = 1..=1 << 30,
     slice_messages: u32 = 1..=u32::MAX,
+    memory_limit_bytes: u32 = 10_000..=u32::MAX,
+    reservation_timeout_ms: u32 = 10..=u32::MAX,
+    ;
+    free_limit_bytes = 0..,
+    journal_bytes = 100..,
+    page_file_bytes = 1..,
+    page_out_bytes = 1..,
+    flush_delay_ms = 0..,
+    checkpoint_delay_ms = 1..,
 }

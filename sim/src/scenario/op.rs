@@ -40,6 +40,24 @@ choice! {
     }
 }
 
+choice! {
+    /// What an operator runs on the data directory before the next start.
+    Inspection {
+        "nothing" Nothing,
+        "check" Check,
+        "repair" Repair,
+    }
+}
+
+choice! {
+    /// What a medium does wrong without saying so.
+    Harm {
+        "flip" Flip,
+        "lost-write" LostWrite,
+        "misdirected-write" MisdirectedWrite,
+    }
+}
+
 macro_rules! ops {
     ($($(#[$doc:meta])* $scope:ident $word:literal $op:ident { $($fields:tt)* })*) => {
         $(record! { $(#[$doc])* $op { $($fields)* } })*
@@ -85,6 +103,20 @@ ops! {
     /// From now on each timer rings this late.
     World "late-timers" LateTimers { ms: u16 }
     World "shutdown" Shutdown {}
+
+    /// A clean stop, and a new start.
+    World "restart" Restart { then: Inspection }
+    /// The process dies now, or once the disk has done `after` more requests.
+    World "kill" Kill { after: u16, then: Inspection }
+    /// The same with a power cut. `luck` decides what is left of all that was not synced.
+    World "crash" Crash { after: u16, luck: u8, then: Inspection }
+    World "disk-latency" DiskLatency { ms: u16 }
+    /// Another program takes all the space but `free` bytes, or gives it back.
+    World "disk-space" DiskSpace { free: Option<u32> }
+    /// Once the disk has done `after` more requests, the next fails.
+    World "disk-error" DiskError { after: u16, full: bool }
+    /// Spoils the `nth` file, or the `nth` write from now. `at` picks the offset.
+    World "damage" Damage { kind: Harm, nth: u8, at: u32 }
 
     /// Opens a connection, closing the one before. Later connections use the same fields.
     Client "connect" Connect {

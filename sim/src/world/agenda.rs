@@ -23,6 +23,8 @@ pub(super) enum Job {
     Read(Conn),
     Write(Conn),
     AnswerPassword(Conn, bool),
+    /// The disk does the request with this number.
+    Disk(u64),
     /// The core has work left over.
     Tick,
     EndStall(Conn),

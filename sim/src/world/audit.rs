@@ -9,7 +9,7 @@ use crate::recording::Recording;
 use crate::scenario::op::*;
 use crate::scenario::{ClientId, Step, VHOSTS};
 
-pub(super) fn steps(recording: &Recording) -> Vec<Step> {
+pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
     let mut vhosts = BTreeSet::from([VHOSTS[0]]);
     let mut queues = BTreeSet::new();
     let mut exchanges = BTreeSet::new();
@@ -40,11 +40,18 @@ pub(super) fn steps(recording: &Recording) -> Vec<Step> {
             _ => None,
         }));
     }
+    // A repair makes one of these for each queue whose declaration is lost.
+    let declares = recording.steps.iter().filter(|step| matches!(step.op, Op::DeclareQueue(_)));
+    let ids = if is_ruined { 0..declares.count() + 1 } else { 0..0 };
+    let recovered: Vec<_> = ids.map(|id| format!("leveret.recovered.{id}")).collect();
+    queues.extend(recovered.iter().map(String::as_str));
     let mut ops: Vec<Op> = Vec::new();
     for vhost in vhosts {
         ops.push(Connect { vhost: Some(vhost.into()), ..Default::default() }.into());
         for &queue in &queues {
             ops.push(Consume { queue: queue.into(), no_ack: true, ..Default::default() }.into());
+            // A read that waits for memory is tried again on a timer.
+            ops.extend(recording.config.storage.as_ref().map(|_| Wait { ms: 1000 }.into()));
             ops.push(DeleteQueue { queue: queue.into(), ..Default::default() }.into());
         }
         for &exchange in &exchanges {

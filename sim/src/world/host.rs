@@ -3,9 +3,10 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use leveret_core::{Action, Broker, ConnectionId, Input, Witness};
+use leveret_core::{Action, Broker, ConnectionId, Input, StartMode, Witness};
 
 use super::agenda::{Agenda, Job};
+use super::life::Machine;
 use super::session::PASSWORD;
 use super::socket::Socket;
 use crate::recording::{Conn, Event, Recording, Streams, What};
@@ -23,6 +24,7 @@ const MAX_OUTPUT_BYTES: usize = 1 << 30;
 
 pub(super) struct Host<'a> {
     pub broker: Broker,
+    pub machine: Machine,
     pub agenda: Agenda,
     pub sockets: Vec<Socket>,
     pub recording: &'a mut Recording,
@@ -46,12 +48,10 @@ fn conn(id: ConnectionId) -> Conn {
 impl<'a> Host<'a> {
     pub fn new(settings: &Settings, recording: &'a mut Recording) -> Self {
         recording.config = settings.config();
-        let mut seed = [0; 32];
-        seed[..4].copy_from_slice(&settings.seed.to_le_bytes());
-        let mut broker = Broker::new(recording.config.clone(), seed);
-        broker.call_witnesses();
+        let mut machine = Machine::new(settings.seed);
         Self {
-            broker,
+            broker: machine.start(recording, StartMode::Serve),
+            machine,
             agenda: Agenda::new(),
             sockets: Vec::new(),
             recording,
@@ -168,6 +168,15 @@ impl<'a> Host<'a> {
         self.agenda.add(self.sockets[conn].delay_ms(), Job::Disconnect(conn));
     }
 
+    /// Closes every socket, as the end of the process does.
+    pub fn forget_all(&mut self) {
+        for conn in 0..self.sockets.len() {
+            if !self.sockets[conn].gone {
+                self.forget(conn);
+            }
+        }
+    }
+
     pub fn answer_password(&mut self, conn: Conn, valid: bool) -> Verdict {
         let input = Input::PasswordChecked { connection: id(conn), valid };
         self.handle(What::PasswordChecked(conn, valid), input)
@@ -180,6 +189,7 @@ impl<'a> Host<'a> {
     }
 
     pub fn shut_down(&mut self) -> Verdict {
+        self.machine.is_stopping = true;
         self.handle(What::Shutdown, Input::Shutdown)
     }
 
@@ -199,7 +209,7 @@ impl<'a> Host<'a> {
     }
 
     /// Does what the core asks after an input.
-    fn follow_up(&mut self) -> Verdict {
+    pub fn follow_up(&mut self) -> Verdict {
         self.recording.inputs += 1;
         while let Some(action) = self.broker.poll_action() {
             self.act(action);
@@ -223,10 +233,10 @@ impl<'a> Host<'a> {
                 "the run went past {MAX_EVENTS} events or {MAX_OUTPUT_BYTES} bytes of output"
             );
         }
-        Ok(())
+        self.replace_dead_broker()
     }
 
-    fn act(&mut self, action: Action) {
+    pub fn act(&mut self, action: Action) {
         match action {
             Action::Witness(Witness::Frame(id)) => self.record(What::Took(conn(id))),
             Action::Witness(Witness::Delivery(id)) => self.record(What::Dealt(conn(id))),
@@ -237,6 +247,10 @@ impl<'a> Host<'a> {
                 let end = output.len();
                 self.record(What::Forgotten(conn, end));
             }
+            Action::Witness(Witness::JournalEnd(file, offset)) => {
+                self.record(What::Journal((file, offset)));
+            }
+            Action::Witness(_) => {}
             Action::Write(id) if self.writing.contains(&conn(id)) => {}
             Action::Write(id) => self.writing.push(conn(id)),
             Action::PauseReading(id) => self.pause(conn(id), true),
@@ -249,14 +263,11 @@ impl<'a> Host<'a> {
                 let answer = Job::AnswerPassword(conn(connection), password.expose() == PASSWORD);
                 self.agenda.add(self.password_delay_ms, answer);
             }
-            Action::Log(event) => {
-                if let leveret_core::Event::ConnectionClosed { connection, .. } = event {
-                    self.record(What::Ended(conn(connection)));
-                }
+            Action::Log(event @ leveret_core::Event::ConnectionClosed { connection, .. }) => {
+                self.record(What::Ended(conn(connection)));
                 self.record(What::Log(Box::new(event)));
             }
-            Action::Stopped => self.record(What::Stopped),
-            other => unreachable!("the simulator's host does not know {other:?}"),
+            other => self.act_on_process(other),
         }
     }
 
@@ -278,7 +289,7 @@ impl<'a> Host<'a> {
         }
         let end = output.len();
         if end > known_end {
-            self.idle_ticks = 0;
+            (self.idle_ticks, self.machine.lonely_requests) = (0, 0);
             self.output_bytes += end - known_end;
             self.record(What::Output(conn, end));
             self.schedule_write(conn);

@@ -1,30 +1,38 @@
-//! Plays a scenario against the real core: virtual clients, network and clock.
+//! Plays a scenario against the real core: virtual clients, network, disk and clock.
 //!
-//! Nothing here is random and nothing here judges. The same scenario gives the same recording.
+//! Nothing here judges, and the only dice are the disk's, which the scenario seeds.
+//! The same scenario gives the same recording.
 
 mod agenda;
 mod audit;
 mod channel;
+mod disk;
 mod encode;
+mod file;
 mod host;
+mod life;
 mod session;
 mod socket;
 
 use std::collections::{BTreeMap, VecDeque};
 
+use leveret_core::StartMode;
 use leveret_core::wire::write_heartbeat;
 
 use crate::recording::{Conn, Recording, What};
 use crate::scenario::op::{Close, Connect, Link};
 use crate::scenario::{ClientId, Op, Scenario, Step};
-use crate::violation::Verdict;
+use crate::violation::{Verdict, broken};
 use agenda::Job;
 use channel::Names;
+pub(crate) use disk::NO_SUCH_FILE;
 use host::Host;
 use session::Session;
 
 /// The longest that a step waits for the network to fall quiet.
 const SETTLE_LIMIT_MS: u64 = 300_000;
+/// How many checkpoints a broker may need to give disk space back.
+const TIDYING_CHECKPOINTS: u64 = 12;
 
 /// Fills `recording`, which keeps what happened so far if the core panics or never rests.
 pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
@@ -32,19 +40,28 @@ pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
     let fresh = host.broker.usage();
     let mut world =
         World { host, clients: BTreeMap::new(), sessions: Vec::new(), names: Names::default() };
-    let shutdown = scenario.steps.iter().position(|step| matches!(step.op, Op::Shutdown(_)));
-    for step in &scenario.steps[..shutdown.map_or(scenario.steps.len(), |last| last + 1)] {
+    if scenario.settings.storage {
+        world.host.record(What::Booted(StartMode::Serve));
+        world.host.follow_up()?;
+        world.catch_up()?;
+    }
+    for step in &scenario.steps {
+        if world.host.machine.is_last || world.host.machine.is_ruined {
+            break;
+        }
         world.take(step.clone())?;
     }
-    if shutdown.is_some() {
+    if world.host.machine.is_last {
         world.wait(world.host.recording.config.close_timeout_ms)?;
         world.settle()?;
     } else {
         world.heal()?;
         world.disconnect_all()?;
-        for step in audit::steps(world.host.recording) {
+        world.let_tidy()?;
+        for step in audit::steps(world.host.recording, world.host.machine.is_ruined) {
             world.take(step)?;
         }
+        world.let_tidy()?;
         world.host.record(What::Emptied(Box::new([world.host.broker.usage(), fresh])));
     }
     world.host.record(What::End);
@@ -85,7 +102,22 @@ impl World<'_> {
             Op::LateTimers(late) => self.host.timer_lateness_ms = late.ms.into(),
             Op::Shutdown(_) => {
                 self.clients.clear();
+                self.host.machine.heal();
+                self.host.machine.is_last = true;
                 self.host.shut_down()?;
+            }
+            op @ (Op::Restart(_)
+            | Op::Kill(_)
+            | Op::Crash(_)
+            | Op::DiskLatency(_)
+            | Op::DiskSpace(_)
+            | Op::DiskError(_)
+            | Op::Damage(_)) => {
+                self.host.take_storage_step(op.clone())?;
+                let limit_ms = self.host.now_ms() + self.host.recording.config.close_timeout_ms;
+                while !hurried && self.host.machine.is_stopping && self.host.now_ms() < limit_ms {
+                    self.advance(limit_ms)?;
+                }
             }
             Op::Link(link) => {
                 let client = self.clients.entry(client).or_default();
@@ -142,6 +174,7 @@ impl World<'_> {
     fn work(&mut self, id: ClientId) -> Verdict {
         while let Some(client) = self.clients.get_mut(&id)
             && let Some(&index) = client.backlog.front()
+            && (id == ClientId::AUDITOR || !self.host.machine.is_ruined)
         {
             let Recording { steps, streams, .. } = &mut *self.host.recording;
             let Some(conn) = client.conn else {
@@ -231,6 +264,7 @@ impl World<'_> {
             Job::Read(conn) => self.host.read(conn)?,
             Job::Write(conn) => self.host.write(conn)?,
             Job::AnswerPassword(conn, valid) => self.host.answer_password(conn, valid)?,
+            Job::Disk(number) => self.host.use_disk(number)?,
             Job::Tick => self.host.tick()?,
             Job::EndStall(conn) => {
                 let until_ms = self.host.sockets[conn].stalled_until_ms;
@@ -288,15 +322,30 @@ impl World<'_> {
         while !self.host.agenda.is_quiet() && self.host.now_ms() < limit_ms {
             self.advance(limit_ms)?;
         }
-        if self.host.agenda.is_quiet() {
+        if self.host.agenda.is_quiet() && self.host.machine.is_steady(self.host.now_ms()) {
+            self.host.gauge(false);
             self.host.record(What::Rest(Box::new(self.host.broker.usage())));
         }
+        Ok(())
+    }
+
+    /// Gives a broker with storage the time to start, to write everything and to clean up.
+    fn let_tidy(&mut self) -> Verdict {
+        let Some(storage) = &self.host.recording.config.storage else { return Ok(()) };
+        let round_ms = storage.checkpoint_delay_ms + storage.flush_delay_ms + 1000;
+        self.wait(TIDYING_CHECKPOINTS * round_ms)?;
+        self.settle()?;
+        if !self.host.machine.is_ready || self.host.machine.is_stopping {
+            broken!("liveness", "A broker starts once its disk is sound", "this one has not");
+        }
+        self.host.gauge(true);
         Ok(())
     }
 
     /// Ends every fault. TCP keepalive finds the half-open sockets.
     fn heal(&mut self) -> Verdict {
         (self.host.password_delay_ms, self.host.timer_lateness_ms) = (0, 0);
+        self.host.machine.heal();
         self.clients.values_mut().for_each(|client| client.link = Link::default());
         for conn in 0..self.sessions.len() {
             let socket = &mut self.host.sockets[conn];

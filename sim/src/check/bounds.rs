@@ -1,0 +1,71 @@
+//! Memory stays near its limit whatever the backlog, and disk space comes back.
+
+use super::{Checker, Seen};
+use crate::model::Model;
+use crate::recording::{Gauges, What};
+use crate::violation::{Verdict, broken};
+
+const NAME: &str = "bounds";
+
+/// What the index may take for a message, at worst. With tiny pages each has a page to itself.
+const INDEX_BYTES: usize = 320;
+/// What a stored message takes beyond its properties and body.
+const STORED_OVERHEAD_BYTES: usize = 128;
+/// Room for the headers of files, and for the topology of any scenario.
+const FIXED_DISK_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Bounds {
+    unwritten_bytes: usize,
+}
+
+impl Checker<'_> for Bounds {
+    fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+        match *seen {
+            Seen::Event(What::Gauged(gauges)) => self.unwritten_bytes = gauges.unwritten_bytes,
+            Seen::Tidied(gauges) => return check_disk(model, gauges),
+            Seen::Rest(usage) => {
+                // A host may hand over any amount at once, and replies have a limit of their own.
+                // Buffers grow by doubling.
+                let inputs = model.present().map(|(_, connection)| connection.buffer_bytes());
+                let buffer_bytes = 2 * (inputs.sum::<usize>() + self.unwritten_bytes);
+                let index_bytes =
+                    (usage.ready_messages + usage.unacked_messages) as usize * INDEX_BYTES;
+                let (used, limit) = (usage.memory_bytes, model.recording.config.memory_limit_bytes);
+                // The last message let in may be copied to every queue.
+                let copy_bytes = 2 * usage.queues * model.recording.config.page_bytes;
+                let slack_bytes = buffer_bytes + index_bytes + copy_bytes + model.last_words_bytes;
+                if used > limit + limit / 2 + slack_bytes {
+                    broken!(
+                        NAME,
+                        "Memory stays within half as much again as its limit",
+                        "{used} bytes are in use, against a limit of {limit}"
+                    );
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// A file is kept while half of it is thought to be live, and a page counts by its messages.
+fn check_disk(model: &Model<'_>, gauges: &Gauges) -> Verdict {
+    let config = &model.recording.config;
+    let Some(storage) = &config.storage else { return Ok(()) };
+    let sizes = || model.messages.iter().map(|it| it.size_bytes() + STORED_OVERHEAD_BYTES);
+    let neighbour_bytes = sizes().max().unwrap_or(0).min(config.page_bytes);
+    let waiting = model.live_queues().flat_map(|queue| queue.waiting());
+    let live_bytes: usize = waiting
+        .map(|copy| {
+            model.messages[copy.message].size_bytes() + STORED_OVERHEAD_BYTES + neighbour_bytes
+        })
+        .sum();
+    let slack_bytes = storage.journal_bytes + storage.page_file_bytes / 8;
+    let (used, allowed) =
+        (gauges.disk_used_bytes, (3 * live_bytes + FIXED_DISK_BYTES) as u64 + slack_bytes);
+    if used > allowed {
+        broken!(NAME, "Disk space comes back", "{used} bytes are in use where {allowed} should do");
+    }
+    Ok(())
+}

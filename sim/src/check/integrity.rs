@@ -1,0 +1,111 @@
+//! The broker gives up, or speaks of corruption, only with cause. What it refuses or only checks,
+//! it leaves alone, and what corruption costs, it reports exactly.
+
+use leveret_core::{DiskRequest, Event, Failure, StartMode};
+
+use super::{Checker, Seen};
+use crate::model::Model;
+use crate::recording::{Death, What};
+use crate::violation::{Verdict, broken};
+use crate::world::NO_SUCH_FILE;
+
+const NAME: &str = "integrity";
+
+#[derive(Default)]
+pub(super) struct Integrity {
+    is_damaged: bool,
+    /// The last start was refused.
+    is_refused: bool,
+    /// A repair has finished, and the medium has done no harm since.
+    is_repaired: bool,
+    life: Life,
+}
+
+/// What one broker has been through.
+#[derive(Default)]
+struct Life {
+    mode: Option<StartMode>,
+    has_met_error: bool,
+    has_written: bool,
+    has_reported: bool,
+}
+
+impl Checker<'_> for Integrity {
+    fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+        match *seen {
+            Seen::Event(what) => return self.follow(what),
+            Seen::Loss { queue, page, count } => {
+                let touched = model.waiting_in(queue, page).len();
+                if touched as u64 != count {
+                    broken!(
+                        NAME,
+                        "Corruption costs only the messages that it touches, and says how many",
+                        "{:?} is said to have lost {count} for a page that held {touched}",
+                        model.queues[queue].name
+                    );
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Integrity {
+    fn follow(&mut self, what: &What) -> Verdict {
+        let life = &mut self.life;
+        match what {
+            What::Booted(mode) => *life = Life { mode: Some(*mode), ..Life::default() },
+            What::Harm(_) => (self.is_damaged, self.is_repaired) = (true, false),
+            What::Died(Death::PowerCut) => self.is_refused = false,
+            What::Disk(done) => {
+                use DiskRequest::{Create, Delete, Rename, Write};
+                let request = &done.request;
+                life.has_met_error |= done.error.is_some();
+                life.has_written |=
+                    matches!(request, Create(_) | Write { .. } | Rename { .. } | Delete(_));
+                if done.error.as_deref() == Some(NO_SUCH_FILE) {
+                    broken!(NAME, "The broker uses only files that exist", "it tried to {request}");
+                } else if life.has_written && life.mode == Some(StartMode::Check) {
+                    broken!(NAME, "A check changes nothing", "it asked to {request}");
+                }
+            }
+            What::Log(event)
+                if matches!(**event, Event::Corruption(_) | Event::MessagesLost { .. }) =>
+            {
+                life.has_reported = true;
+                return self.require_damage(event);
+            }
+            What::Failed(failure) => match &**failure {
+                Failure::Disk { .. } if life.has_met_error => {}
+                Failure::Corrupt(_) if life.has_written => {
+                    broken!(NAME, "A refused directory is left as it was", "it was written to");
+                }
+                Failure::Corrupt(damage) => {
+                    self.is_refused = true;
+                    return self.require_damage(damage);
+                }
+                _ => broken!(NAME, "The broker gives up only with cause", "it said: {failure}"),
+            },
+            What::Stopped if life.mode != Some(StartMode::Serve) => {
+                if self.is_refused && !life.has_reported {
+                    broken!(NAME, "A check or a repair finds what a start refused", "one did not");
+                }
+                self.is_repaired |= life.mode == Some(StartMode::Repair) && life.has_reported;
+                self.is_refused &= life.mode == Some(StartMode::Check);
+            }
+            What::Ready => self.is_refused = false,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn require_damage(&self, report: &dyn std::fmt::Display) -> Verdict {
+        if !self.is_damaged {
+            broken!(NAME, "Only damage is called corruption", "with none done: {report}");
+        } else if self.is_repaired {
+            broken!(NAME, "A repair leaves no corruption behind", "after one: {report}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,218 @@
+//! The checkers of storage and memory are shown able to fail, as the others are in `tests.rs`.
+
+use leveret_core::wire::*;
+use leveret_core::{DiskRequest, Event, Failure, StartMode};
+
+use super::tests::{assert_caught, record};
+use crate::history::History;
+use crate::recording::{JournalEnd, What};
+
+const QUEUE: &str = "set storage; a1 queue.declare queue=q durable";
+const PUBLISH: &str = "a1 publish key=q persistent size=8";
+
+impl History<'_> {
+    fn edit(&mut self, edit: impl FnMut(&mut What)) {
+        self.events.to_mut().iter_mut().map(|event| &mut event.what).for_each(edit);
+    }
+
+    fn drop_events(&mut self, doomed: impl Fn(&What) -> bool) {
+        self.events.to_mut().retain(|event| !doomed(&event.what));
+    }
+
+    /// Has the second broker recover the journal as it was `batches` earlier.
+    fn lose_batches(&mut self, batches: usize) {
+        let (mut ends, mut is_dead) = (Vec::<JournalEnd>::new(), false);
+        self.edit(|what| match what {
+            What::Died(_) => is_dead = true,
+            What::Journal(end) if is_dead => {
+                if !ends.is_empty() {
+                    *end = std::mem::take(&mut ends).into_iter().nth_back(batches).unwrap();
+                }
+            }
+            What::Journal(end) => ends.push(*end),
+            _ => {}
+        });
+    }
+
+    fn edit_log(&mut self, edit: impl Fn(&mut Event)) {
+        self.edit(|what| {
+            if let What::Log(event) = what {
+                edit(event);
+            }
+        });
+    }
+}
+
+#[test]
+fn durability_objects_to_a_recovery_that_goes_back_on_a_promise() {
+    let get = "a1 get queue=q no-ack";
+    let cases = [
+        (format!("a1 confirm.select; {PUBLISH}; crash"), 1, "A confirmed message survives a crash"),
+        (
+            format!("a1 tx.select; {PUBLISH}; a1 tx.commit; crash"),
+            1,
+            "A committed transaction survives a crash",
+        ),
+        (
+            "a1 queue.bind queue=q exchange=amq.topic; crash".into(),
+            1,
+            "The topology after a restart matches the replies sent",
+        ),
+        (
+            format!("{PUBLISH}; wait ms=30; a1 queue.purge queue=q; crash"),
+            1,
+            "The topology after a restart matches the replies sent",
+        ),
+        (
+            format!("{PUBLISH}; wait ms=30; {get}; wait ms=30; crash"),
+            1,
+            "A change is on disk within the flush delay",
+        ),
+        (
+            format!("{PUBLISH}; wait ms=30; {get}; restart"),
+            2,
+            "A clean stop loses nothing and brings nothing back",
+        ),
+    ];
+    for (steps, batches, promise) in cases {
+        let cause = format!("durability: {promise}");
+        assert_caught(&format!("{QUEUE}; {steps}"), &cause, |h| h.lose_batches(batches));
+    }
+}
+
+#[test]
+fn durability_objects_to_half_a_transaction() {
+    let steps = format!("{QUEUE}; a1 tx.select; {PUBLISH} count=2; a1 tx.commit; crash");
+    let cause = "durability: A crash keeps all of a change or a transaction, or none";
+    assert_caught(&steps, cause, |h| {
+        h.edit_log(|event| {
+            if let Event::Recovered { messages, .. } = event {
+                *messages -= 1;
+            }
+        });
+    });
+}
+
+#[test]
+fn order_and_marks_of_redelivery_are_checked_across_a_restart() {
+    let steps = |end| format!("{QUEUE}; {PUBLISH} count=2; a1 get queue=q; wait ms=30; {end}");
+    let cause = "conservation: Every delivery but the first is marked redelivered";
+    assert_caught(&steps("crash"), cause, |h| h.deliver(0).redelivered = false);
+    assert_caught(&steps("restart"), cause, |h| h.deliver(1).redelivered = true);
+    assert_caught(&steps("crash"), "order: A queue delivers in order", |h| h.copy_content(1, 0));
+}
+
+/// A sealed batch with `m1` in it is damaged. The checkpoint is file 1 and the journal file 0.
+const REFUSED: &str = "a1 publish key=q persistent size=200; wait ms=30; \
+                       a1 publish key=q persistent; wait ms=200; damage at=250; crash";
+
+#[test]
+fn integrity_objects_to_false_alarms_and_to_meddling() {
+    let steps = format!("{QUEUE}; {REFUSED}");
+    assert_caught(&steps, "integrity: Only damage is called corruption", |h| {
+        h.drop_events(|what| matches!(what, What::Harm(_)));
+    });
+    assert_caught(&steps, "integrity: A check or a repair finds what a start refused", |h| {
+        h.drop_events(|what| matches!(what, What::Log(_)));
+    });
+    assert_caught(&steps, "integrity: A check changes nothing", |h| {
+        h.edit(|what| {
+            if let What::Booted(mode @ StartMode::Repair) = what {
+                *mode = StartMode::Check;
+            }
+        });
+    });
+    assert_caught(&steps, "integrity: A refused directory is left as it was", |h| {
+        h.edit(|what| {
+            if let What::Disk(done) = what
+                && let DiskRequest::Read { file, .. } = done.request
+            {
+                done.request = DiskRequest::Delete(file);
+            }
+        });
+    });
+    let steps = format!("{QUEUE}; disk-error; a1 queue.delete queue=q");
+    assert_caught(&steps, "integrity: The broker gives up only with cause", |h| {
+        h.drop_events(|what| matches!(what, What::Disk(done) if done.error.is_some()));
+    });
+}
+
+#[test]
+fn integrity_objects_to_a_loss_beyond_the_damage() {
+    let steps = format!(
+        "{QUEUE}; set page-bytes=100 journal-bytes=200; {PUBLISH} count=9; wait ms=6000; restart; \
+         damage nth=1 at=70"
+    );
+    let cause = "integrity: Corruption costs only the messages that it touches, and says how many";
+    assert_caught(&steps, cause, |h| {
+        h.edit_log(|event| {
+            if let Event::MessagesLost { count, .. } = event {
+                *count += 1;
+            }
+        });
+    });
+}
+
+#[test]
+fn salvage_objects_to_damage_delivered_and_to_a_careless_repair() {
+    let steps = format!("{QUEUE}; {REFUSED}");
+    assert_caught(&steps, "salvage: Damage is never delivered", |h| {
+        h.parts("basic.deliver", 0).1.body.to_mut().push(0);
+    });
+    assert_caught(&steps, "salvage: A repair saves all that is intact", |h| {
+        h.remove("basic.deliver")
+    });
+}
+
+/// The checkers excuse damage at the very end of the journal, so they cannot see a missing seal.
+#[test]
+fn damage_to_the_last_message_is_refused_once_the_journal_has_been_idle() {
+    let is_refused = |idle_ms| {
+        let steps = format!(
+            "{QUEUE}; a1 confirm.select; a1 publish key=q persistent size=200; wait ms={idle_ms}; \
+             damage at=250; crash"
+        );
+        let mut events = record(&steps).events.into_iter();
+        events.any(|it| matches!(it.what, What::Failed(it) if matches!(*it, Failure::Corrupt(_))))
+    };
+    assert_eq!([99, 100].map(is_refused), [false, true]);
+}
+
+#[test]
+fn bounds_objects_to_memory_and_disk_that_are_not_given_back() {
+    let steps = format!("{QUEUE}; set memory-limit-bytes=10000 page-bytes=500; {PUBLISH}");
+    assert_caught(&steps, "bounds: Memory stays within half as much again as its limit", |h| {
+        h.edit_usage(|usage| usage.memory_bytes += 20_000);
+    });
+    let steps = format!("{QUEUE}; set journal-bytes=1000 page-file-bytes=1000; {PUBLISH}");
+    assert_caught(&steps, "bounds: Disk space comes back", |h| {
+        h.edit(|what| {
+            if let What::Gauged(gauges) = what {
+                gauges.disk_used_bytes += 10_000;
+            }
+        });
+    });
+}
+
+#[test]
+fn blocking_objects_to_silent_and_needless_waits() {
+    let steps = format!(
+        "{QUEUE}; disk-space free=1000; wait ms=1500; {PUBLISH}; wait ms=1500; {PUBLISH}; \
+         wait ms=3000; disk-space; wait ms=1500"
+    );
+    assert_caught(&steps, "blocking: A publisher that must wait is told", |h| {
+        h.remove("connection.blocked");
+    });
+    assert_caught(&steps, "blocking: A publisher that may go on is told", |h| {
+        h.remove("connection.unblocked");
+    });
+    let cause = "blocking: Blocked and unblocked take turns, for a client that asked for them";
+    assert_caught(&steps, cause, |h| h.replace("connection.blocked", 0, ConnectionUnblocked {}));
+    assert_caught(&steps, "blocking: A publisher waits only for memory or disk", |h| {
+        h.edit(|what| {
+            if let What::Gauged(gauges) = what {
+                gauges.disk_free_bytes = u64::MAX;
+            }
+        });
+    });
+}

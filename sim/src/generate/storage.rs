@@ -1,0 +1,94 @@
+//! Moves that spoil the disk, end the broker and fill its memory, and the limits that they meet.
+
+use super::{Dice, Generator, topology};
+use crate::scenario::Settings;
+use crate::scenario::op::*;
+
+/// Draws the limits of memory and storage into `settings`.
+pub(super) fn draw_limits(dice: &mut Dice<'_>, storage: bool, settings: &mut Settings) {
+    settings.memory_limit_bytes =
+        dice.maybe(if storage { 2 } else { 6 }, &[10_000, 30_000, 100_000]);
+    settings.reservation_timeout_ms = dice.maybe(2, &[100, 3000]);
+    if settings.memory_limit_bytes.is_some() {
+        settings.page_bytes.get_or_insert(500);
+    }
+    settings.storage = storage;
+    if storage {
+        settings.free_limit_bytes = Some(dice.pick(&[0, 2000, 20_000]));
+        settings.journal_bytes = Some(dice.pick(&[100, 1000, 1000, 10_000, 1 << 20]));
+        settings.page_file_bytes = Some(dice.pick(&[1, 500, 4000, 4000, 100_000]));
+        settings.page_out_bytes = Some(dice.pick(&[1, 500, 4000, 100_000]));
+        settings.flush_delay_ms = dice.maybe(2, &[0, 3, 400]);
+        settings.checkpoint_delay_ms = dice.maybe(2, &[1, 50, 500]);
+    }
+}
+
+fn inspection(dice: &mut Dice<'_>) -> Inspection {
+    dice.maybe(6, &[Inspection::Check, Inspection::Check, Inspection::Repair]).unwrap_or_default()
+}
+
+/// A number of disk requests: none, a few, or enough to reach deep into a checkpoint.
+fn fuse(dice: &mut Dice<'_>) -> u16 {
+    let bound = dice.pick(&[1, 4, 12, 40]);
+    dice.below(bound) as u16
+}
+
+fn power_cut(dice: &mut Dice<'_>, after: u16) -> Crash {
+    let luck = if dice.one_in(4) { 0 } else { dice.below(128) as u8 };
+    Crash { after, luck, then: inspection(dice) }
+}
+
+/// Ends the broker, and sometimes the next one while it starts.
+pub(super) fn crash(g: &mut Generator<'_>) {
+    let (after, hurried) = (fuse(&mut g.dice), g.dice.one_in(2));
+    let first: Op = match g.dice.below(6) {
+        0 | 1 => Kill { after, then: inspection(&mut g.dice) }.into(),
+        2 => DiskError { after, full: g.dice.one_in(3) }.into(),
+        _ => power_cut(&mut g.dice, after).into(),
+    };
+    if g.dice.one_in(2) {
+        let later = after + 1 + fuse(&mut g.dice);
+        let second = power_cut(&mut g.dice, later);
+        g.add_for_anyone(second);
+    }
+    if let Some(last) = g.steps.last_mut() {
+        last.hurried |= hurried;
+    }
+    g.add_for_anyone(first);
+    topology::redeclare_transient(g);
+}
+
+pub(super) fn restart(g: &mut Generator<'_>) {
+    let then = inspection(&mut g.dice);
+    g.add_for_anyone(Restart { then });
+    topology::redeclare_transient(g);
+}
+
+pub(super) fn latency(g: &mut Generator<'_>) {
+    let ms = g.dice.pick(&[0, 1, 3, 3, 20]);
+    g.add_for_anyone(DiskLatency { ms });
+}
+
+pub(super) fn space(g: &mut Generator<'_>) {
+    let free = g.dice.maybe(2, &[0, 30, 500, 3000, 25_000, 60_000]);
+    g.add_for_anyone(DiskSpace { free });
+}
+
+/// Strikes once in a scenario, since much damage ends what the model can follow.
+pub(super) fn damage(g: &mut Generator<'_>) {
+    if g.dice.one_in(3) && !g.steps.iter().any(|step| matches!(step.op, Op::Damage(_))) {
+        let (kind, nth) = (g.dice.pick(Harm::ALL), g.dice.below(8) as u8);
+        let at = g.dice.below(1 << 16) as u32;
+        g.add_for_anyone(Damage { kind, nth, at });
+    }
+}
+
+/// Publishes enough to meet a small memory limit.
+pub(super) fn flood(g: &mut Generator<'_>) {
+    let (exchange, key) = topology::route(g);
+    let (count, size) = g.dice.pick(&[(60, 1), (30, 300), (12, 3000), (4, 14_000)]);
+    let persistent = g.dice.one_in(2);
+    let publish =
+        Publish { exchange, key, count: Some(count), size, persistent, ..Default::default() };
+    g.add_for_anyone(publish);
+}

@@ -1,0 +1,252 @@
+//! The virtual data directory.
+//!
+//! The fault model: requests on one file happen in order, and others in any order. A kill keeps
+//! all that was done. A power cut keeps what was synced; each other write is kept, dropped or
+//! torn, and each other create, rename and delete is kept or dropped on its own. A full disk cuts
+//! a write short. Any request may fail, and a failed sync loses its writes for good while reads go
+//! on showing them. The medium may flip a bit, lose a write, or put it in the wrong place.
+
+use std::collections::BTreeMap;
+
+use leveret_core::{DiskReply, DiskRequest, FileKind, FileName};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::file::File;
+use crate::scenario::op::{Damage, DiskError, Harm};
+
+/// The free space of a disk that no step has limited.
+const PLENTY_BYTES: u64 = 1 << 40;
+
+/// An index into [`Disk::files`].
+type Inode = usize;
+
+/// A fault that strikes once `after` chances have gone by.
+#[derive(Debug)]
+pub(super) struct Fuse<T> {
+    after: u16,
+    fault: T,
+}
+
+impl<T> Fuse<T> {
+    pub fn new(after: u16, fault: T) -> Self {
+        Self { after, fault }
+    }
+
+    /// Gives each fuse a chance, and takes out the first that strikes.
+    pub fn burn(fuses: &mut Vec<Self>) -> Option<T> {
+        let struck = fuses.iter().position(|fuse| fuse.after == 0).map(|at| fuses.remove(at));
+        fuses.iter_mut().for_each(|fuse| fuse.after = fuse.after.saturating_sub(1));
+        struck.map(|fuse| fuse.fault)
+    }
+}
+
+/// What came of a request.
+pub(super) struct Performed {
+    pub reply: DiskReply,
+    /// What the medium did wrong, without saying so.
+    pub harm: Option<String>,
+    /// What a read should have returned, if it returned something else.
+    pub misread: Option<Vec<u8>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Disk {
+    pub latency_ms: u16,
+    files: Vec<File>,
+    names: BTreeMap<FileName, Inode>,
+    durable_names: BTreeMap<FileName, Inode>,
+    /// The changes of name since the last directory sync: a name that goes, and one that comes.
+    unsynced_names: Vec<(Option<FileName>, Option<(FileName, Inode)>)>,
+    capacity_bytes: u64,
+    errors: Vec<Fuse<DiskError>>,
+    bad_writes: Vec<Fuse<Damage>>,
+    /// When the last request on each file is due.
+    busy_until_ms: BTreeMap<FileName, u64>,
+    rng: ChaCha8Rng,
+}
+
+impl Disk {
+    pub fn new(seed: u32) -> Self {
+        Self {
+            latency_ms: 0,
+            files: Vec::new(),
+            names: BTreeMap::new(),
+            durable_names: BTreeMap::new(),
+            unsynced_names: Vec::new(),
+            capacity_bytes: PLENTY_BYTES,
+            errors: Vec::new(),
+            bad_writes: Vec::new(),
+            busy_until_ms: BTreeMap::new(),
+            rng: ChaCha8Rng::seed_from_u64(seed.into()),
+        }
+    }
+
+    fn named(&self) -> impl DoubleEndedIterator<Item = (FileName, &File)> {
+        self.names.iter().map(|(&name, &inode)| (name, &self.files[inode]))
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.named().map(|(_, file)| file.len() as u64).sum()
+    }
+
+    pub fn free_bytes(&self) -> u64 {
+        self.capacity_bytes.saturating_sub(self.used_bytes())
+    }
+
+    /// Has another program take all the space but this much, or with `None` give it back.
+    pub fn leave_free(&mut self, bytes: Option<u32>) {
+        self.capacity_bytes = bytes.map_or(PLENTY_BYTES, |it| self.used_bytes() + u64::from(it));
+    }
+
+    pub fn arm(&mut self, error: DiskError) {
+        self.errors.push(Fuse::new(error.after, error));
+    }
+
+    /// Flips a bit now and says where, or waits for a write to spoil.
+    pub fn damage(&mut self, damage: Damage) -> Option<String> {
+        if damage.kind != Harm::Flip {
+            self.bad_writes.push(Fuse::new(damage.nth.into(), damage));
+            return None;
+        }
+        let (name, &inode) = self.names.iter().cycle().nth(damage.nth.into())?;
+        let file = &mut self.files[inode];
+        let offset = (damage.at as usize).checked_rem(file.len())?;
+        file.scar(offset, &[file.read(offset..offset + 1)[0] ^ 1 << (damage.at % 7)]);
+        Some(format!("a bit of {name} flips at offset {offset}"))
+    }
+
+    /// Ends every fault that is still to come. Damage that is done stays.
+    pub fn heal(&mut self) {
+        (self.latency_ms, self.capacity_bytes) = (0, PLENTY_BYTES);
+        self.errors.clear();
+        self.bad_writes.clear();
+    }
+
+    pub fn is_scarred(&self) -> bool {
+        self.named().any(|(_, file)| file.is_scarred())
+    }
+
+    /// Whether the last journal in use ends in damage. No broker can tell that from a torn tail.
+    pub fn has_scarred_tail(&self) -> bool {
+        let mut journals = self.named().rev().filter(|(name, _)| name.kind() == FileKind::Journal);
+        let decisive = journals.find(|(_, file)| file.is_used() || file.has_scarred_tail());
+        decisive.is_some_and(|(_, file)| file.has_scarred_tail())
+    }
+
+    /// What the damaged batches should hold, unless something other than a journal is damaged.
+    pub fn scarred_batches(&self) -> Option<Vec<u8>> {
+        let scarred = || self.named().filter(|(_, file)| file.is_scarred());
+        (scarred().all(|(name, _)| name.kind() == FileKind::Journal))
+            .then(|| scarred().flat_map(|(_, it)| it.scarred_writes()).flatten().copied().collect())
+    }
+
+    /// How long a request takes. One in eight is slow, so that many others overtake it.
+    pub fn delay_ms(&mut self, request: &DiskRequest, now_ms: u64) -> u64 {
+        let slowness = if self.rng.random_ratio(1, 8) { 10 } else { 1 };
+        let due_ms = now_ms + self.rng.random_range(0..=u64::from(self.latency_ms)) * slowness;
+        let Some(file) = request.file() else { return due_ms - now_ms };
+        let busy_until_ms = self.busy_until_ms.entry(file).or_default();
+        *busy_until_ms = due_ms.max(*busy_until_ms);
+        *busy_until_ms - now_ms
+    }
+
+    pub fn perform(&mut self, request: &DiskRequest) -> Performed {
+        let mut done = Performed { reply: DiskReply::Done, harm: None, misread: None };
+        let inode = request.file().and_then(|name| self.names.get(&name).copied());
+        if let Some(error) = Fuse::burn(&mut self.errors) {
+            match (request, inode) {
+                (DiskRequest::Sync(_), Some(inode)) => self.files[inode].fail_sync(),
+                (DiskRequest::Write { offset, parts, .. }, Some(inode)) => {
+                    let bytes = parts.concat();
+                    let kept = self.rng.random_range(0..=bytes.len());
+                    self.files[inode].write(*offset as usize, &bytes[..kept]);
+                }
+                _ => {}
+            }
+            let failed = DiskReply::Failed("input/output error".into());
+            done.reply = if error.full { DiskReply::Full } else { failed };
+            return done;
+        }
+        match (request, inode) {
+            (DiskRequest::List, _) => {
+                let sizes = self.named().rev().map(|(name, file)| (name, file.len() as u64));
+                done.reply = DiskReply::Files(sizes.collect());
+            }
+            (DiskRequest::MeasureSpace, _) => done.reply = DiskReply::FreeBytes(self.free_bytes()),
+            (DiskRequest::SyncDirectory, _) => {
+                self.unsynced_names.clear();
+                self.durable_names.clone_from(&self.names);
+            }
+            (DiskRequest::Create(_), _) if self.free_bytes() == 0 => done.reply = DiskReply::Full,
+            (&DiskRequest::Create(name), _) => {
+                self.files.push(File::default());
+                self.rename(None, Some((name, self.files.len() - 1)));
+            }
+            (_, None) => done.reply = DiskReply::Failed(NO_SUCH_FILE.into()),
+            (DiskRequest::Write { file, offset, parts }, Some(inode)) => {
+                return self.write(*file, inode, *offset as usize, &parts.concat());
+            }
+            (DiskRequest::Sync(_), Some(inode)) => self.files[inode].sync(),
+            (&DiskRequest::Read { offset, len, .. }, Some(inode)) => {
+                let (file, range) = (&self.files[inode], offset as usize..offset as usize + len);
+                done.misread = file.misread(range.clone()).map(<[u8]>::to_vec);
+                done.reply = DiskReply::Data(file.read(range).into());
+            }
+            (&DiskRequest::Rename { from, to }, Some(inode)) => {
+                self.rename(Some(from), Some((to, inode)));
+            }
+            (&DiskRequest::Delete(name), _) => self.rename(Some(name), None),
+            (other, _) => unreachable!("the virtual disk does not know {other:?}"),
+        }
+        done
+    }
+
+    fn write(&mut self, name: FileName, inode: Inode, offset: usize, bytes: &[u8]) -> Performed {
+        let room_bytes = self.free_bytes() as usize;
+        let file = &mut self.files[inode];
+        let fitting = bytes.len().min((file.len() + room_bytes).saturating_sub(offset));
+        let bad = Fuse::burn(&mut self.bad_writes)
+            .map(|damage| (damage, file.read(offset..offset + fitting)));
+        file.write(offset, &bytes[..fitting]);
+        let harm = bad.map(|(damage, mut before)| {
+            before.resize(fitting, 0);
+            file.scar(offset, &before);
+            if damage.kind == Harm::LostWrite {
+                return format!("the write to {name} at offset {offset} is lost");
+            }
+            let wrong = damage.at as usize % file.len().max(1);
+            file.scar(wrong, &bytes[..fitting]);
+            format!("the write to {name} at offset {offset} lands at {wrong}")
+        });
+        let reply = if fitting < bytes.len() { DiskReply::Full } else { DiskReply::Done };
+        Performed { reply, harm, misread: None }
+    }
+
+    fn rename(&mut self, from: Option<FileName>, to: Option<(FileName, Inode)>) {
+        from.map(|name| self.names.remove(&name));
+        self.names.extend(to);
+        self.unsynced_names.push((from, to));
+    }
+
+    /// Notes that the process is gone, and its requests with it.
+    pub fn forget_requests(&mut self) {
+        self.busy_until_ms.clear();
+    }
+
+    /// With a `luck` of 0, all that was not synced is lost. Any other decides what stays.
+    pub fn cut_power(&mut self, luck: u8) {
+        let mut rng = (luck > 0).then(|| ChaCha8Rng::seed_from_u64(luck.into()));
+        for (from, to) in std::mem::take(&mut self.unsynced_names) {
+            if rng.as_mut().is_some_and(|rng| rng.random()) {
+                from.map(|name| self.durable_names.remove(&name));
+                self.durable_names.extend(to);
+            }
+        }
+        self.names.clone_from(&self.durable_names);
+        self.names.values().for_each(|&inode| self.files[inode].cut_power(rng.as_mut()));
+    }
+}
+
+/// The one failure that is the core's own doing.
+pub(crate) const NO_SUCH_FILE: &str = "no such file";

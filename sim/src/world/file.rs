@@ -1,0 +1,175 @@
+//! One virtual file: what the page cache shows, what the medium holds, and where the medium lies.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rand::{Rng, RngExt};
+use rand_chacha::ChaCha8Rng;
+
+#[derive(Debug, Default)]
+pub(super) struct File {
+    cached: Vec<u8>,
+    durable: Vec<u8>,
+    /// The writes that the next sync will carry to the medium.
+    dirty: Vec<Range<usize>>,
+    /// The writes that a sync has carried there.
+    synced: Vec<Range<usize>>,
+    /// The bytes that read back wrong. The two copies above stay as they should have been.
+    scars: BTreeMap<usize, u8>,
+}
+
+impl File {
+    pub fn len(&self) -> usize {
+        self.cached.len()
+    }
+
+    fn clamp(&self, range: Range<usize>) -> Range<usize> {
+        range.start.min(self.len())..range.end.min(self.len())
+    }
+
+    pub fn read(&self, range: Range<usize>) -> Vec<u8> {
+        let range = self.clamp(range);
+        let mut bytes = self.cached[range.clone()].to_vec();
+        self.scars.range(range.clone()).for_each(|(at, &byte)| bytes[at - range.start] = byte);
+        bytes
+    }
+
+    /// What a read should have returned, if it returns something else.
+    pub fn misread(&self, range: Range<usize>) -> Option<&[u8]> {
+        self.scars.range(range.clone()).next().map(|_| &self.cached[self.clamp(range)])
+    }
+
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
+        let range = offset..offset + bytes.len();
+        if !range.is_empty() {
+            self.cached.resize(self.len().max(range.end), 0);
+            self.cached[range.clone()].copy_from_slice(bytes);
+            self.scars.extract_if(range.clone(), |_, _| true).for_each(drop);
+            self.dirty.push(range);
+        }
+    }
+
+    /// Makes the medium return `bytes` from `offset` on, as far as the file goes.
+    pub fn scar(&mut self, offset: usize, bytes: &[u8]) {
+        for (at, &byte) in (offset..self.len()).zip(bytes) {
+            match byte == self.cached[at] {
+                true => self.scars.remove(&at),
+                false => self.scars.insert(at, byte),
+            };
+        }
+    }
+
+    pub fn is_scarred(&self) -> bool {
+        !self.scars.is_empty()
+    }
+
+    /// What the writes that are damaged should hold.
+    pub fn scarred_writes(&self) -> impl Iterator<Item = &[u8]> {
+        self.synced.iter().chain(&self.dirty).filter_map(|write| self.misread(write.clone()))
+    }
+
+    /// Whether there is damage that no sound and synced write lies beyond.
+    pub fn has_scarred_tail(&self) -> bool {
+        let sound = self.synced.iter().filter(|&write| self.misread(write.clone()).is_none());
+        self.scars.range(sound.map(|write| write.end).max().unwrap_or(0)..).next().is_some()
+    }
+
+    /// Whether anything but a first write has been synced.
+    pub fn is_used(&self) -> bool {
+        self.synced.iter().any(|write| write.start > 0)
+    }
+
+    fn persist(&mut self, range: Range<usize>) {
+        self.durable.resize(self.durable.len().max(range.end), 0);
+        self.durable[range.clone()].copy_from_slice(&self.cached[range]);
+    }
+
+    pub fn sync(&mut self) {
+        for write in std::mem::take(&mut self.dirty) {
+            self.persist(write.clone());
+            self.synced.push(write);
+        }
+    }
+
+    /// As Linux does: the cache keeps showing the writes, and no later sync stores them.
+    pub fn fail_sync(&mut self) {
+        self.dirty.clear();
+    }
+
+    /// Keeps parts of the unsynced writes, or without `luck`, none.
+    pub fn cut_power(&mut self, luck: Option<&mut ChaCha8Rng>) {
+        let (dirty, synced_bytes) = (std::mem::take(&mut self.dirty), self.durable.len());
+        if let Some(rng) = luck {
+            for write in dirty {
+                match rng.random_range(0..4) {
+                    0 => {}
+                    1 => self.persist(write),
+                    _ => self.tear(write, synced_bytes, rng),
+                }
+            }
+        }
+        self.cached.clone_from(&self.durable);
+        self.scars.split_off(&self.cached.len());
+    }
+
+    /// Cuts a write in three. Each piece is kept, dropped, or where the file grew, left as zeros
+    /// or as noise.
+    fn tear(&mut self, write: Range<usize>, synced_bytes: usize, rng: &mut ChaCha8Rng) {
+        let mut cuts = [0, 1].map(|_| rng.random_range(write.clone()));
+        cuts.sort_unstable();
+        for piece in [write.start..cuts[0], cuts[0]..cuts[1], cuts[1]..write.end] {
+            let grown = piece.start.max(synced_bytes)..piece.end.max(synced_bytes);
+            match rng.random_range(0..5) {
+                0 | 1 => self.persist(piece),
+                2 => {}
+                fate => {
+                    self.durable.resize(self.durable.len().max(grown.end), 0);
+                    if fate == 4 {
+                        rng.fill_bytes(&mut self.durable[grown]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use rand::SeedableRng;
+
+    use super::*;
+
+    fn half_synced() -> File {
+        let mut file = File::default();
+        file.write(0, b"safe");
+        file.sync();
+        file.write(4, b"risky");
+        file
+    }
+
+    #[test]
+    fn a_power_cut_keeps_what_was_synced_and_does_anything_to_the_rest() {
+        let after_cut = |seed| {
+            let mut file = half_synced();
+            file.cut_power(Some(&mut ChaCha8Rng::seed_from_u64(seed)));
+            file.read(0..99)
+        };
+        let outcomes: BTreeSet<_> = (0..500).map(after_cut).collect();
+        assert!(outcomes.iter().all(|bytes| bytes.starts_with(b"safe")));
+        for outcome in [&b"safe"[..], b"saferisky", b"saferi", b"safe\0\0sky"] {
+            assert!(outcomes.contains(outcome), "{outcome:?}");
+        }
+    }
+
+    #[test]
+    fn a_sync_after_a_failed_one_saves_nothing() {
+        let mut file = half_synced();
+        file.fail_sync();
+        file.sync();
+        assert_eq!(file.read(0..99), b"saferisky");
+        file.cut_power(None);
+        assert_eq!(file.read(0..99), b"safe");
+    }
+}
