@@ -297,6 +297,10 @@ impl Recovery {
             end.unwrap_or(Place { salt, file: JournalFile.file(0), offset: 0 }),
             meter,
         );
+        // After a kill, the name of the checkpoint that leads here may not be durable yet.
+        if is_serving && end.is_some() {
+            journal.pipeline.push(Step::new([DiskRequest::SyncDirectory]));
+        }
         // The last batch may be in the page cache alone, and must be durable before anything is
         // built on it. If its sync failed, the kernel has marked it clean, so it is written again.
         if let Some((file, offset, bytes)) = last_batch.filter(|_| is_serving) {

@@ -127,7 +127,7 @@ impl Vhosts {
                 self.pager.readers.remove(&extent);
             } else if self.env.meter.used_bytes() + size_bytes > room_bytes
                 && (self.pager.reading_bytes > 0
-                    || self.pager.may_relieve
+                    || (self.pager.may_relieve && store.is_running())
                     || (size_bytes > self.env.page_bytes * 2 && store.has_loaded()))
                 && size_bytes <= room_bytes / 2
             {
