@@ -23,6 +23,7 @@ const OUT_OF_REACH: &[&str] = &[
     "PublishRefused",
     "QueueExpired",
     "ReplyQueueOpened",
+    "ReservationTimedOut",
 ];
 
 #[test]

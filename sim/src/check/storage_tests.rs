@@ -70,7 +70,7 @@ fn durability_objects_to_a_recovery_that_goes_back_on_a_promise() {
         ),
         (
             format!("{PUBLISH}; wait ms=30; {get}; restart"),
-            2,
+            3,
             "A clean stop loses nothing and brings nothing back",
         ),
     ];

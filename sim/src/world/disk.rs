@@ -20,6 +20,8 @@ const PLENTY_BYTES: u64 = 1 << 40;
 
 /// An index into [`Disk::files`].
 type Inode = usize;
+/// A name that goes, and one that comes.
+type NameChange = (Option<FileName>, Option<(FileName, Inode)>);
 
 /// A fault that strikes once `after` chances have gone by.
 #[derive(Debug)]
@@ -56,8 +58,8 @@ pub(super) struct Disk {
     files: Vec<File>,
     names: BTreeMap<FileName, Inode>,
     durable_names: BTreeMap<FileName, Inode>,
-    /// The changes of name since the last directory sync: a name that goes, and one that comes.
-    unsynced_names: Vec<(Option<FileName>, Option<(FileName, Inode)>)>,
+    /// The changes since the last directory sync.
+    unsynced_names: Vec<NameChange>,
     capacity_bytes: u64,
     errors: Vec<Fuse<DiskError>>,
     bad_writes: Vec<Fuse<Damage>>,
