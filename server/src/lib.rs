@@ -10,10 +10,13 @@ mod client;
 mod console;
 #[expect(dead_code)]
 mod control;
+#[allow(dead_code)]
+mod definitions;
 mod disk;
 mod host;
+#[allow(dead_code, unused_imports)]
+mod http;
 mod inspect;
-#[expect(dead_code)]
 mod password;
 mod serve;
 mod settings;

@@ -1,0 +1,84 @@
+//! Exchanges.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, Query};
+use axum::http::StatusCode;
+use leveret_core::manage::{Definition, ExchangeReport, Request};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Api;
+use super::body::JsonBody;
+use super::caller::Caller;
+use super::error::{Error, JsonResult, Result};
+use super::list::{Columns, View, object};
+use super::queues::{Conditions, MaybeVhost, in_vhost, only};
+use super::rates::Subject;
+use crate::definitions::loose::Short;
+use crate::definitions::read;
+use crate::definitions::table::to_json;
+
+/// The name of an exchange in a path, where that of the default exchange cannot be empty.
+#[derive(Deserialize)]
+#[serde(from = "Short")]
+pub(super) struct ExchangeName(pub String);
+
+impl From<Short> for ExchangeName {
+    fn from(Short(name): Short) -> Self {
+        Self(if name == "amq.default" { String::new() } else { name })
+    }
+}
+
+pub(super) type ExchangePath = Path<(String, ExchangeName)>;
+
+pub(super) async fn list(caller: Caller, vhost: MaybeVhost, view: View) -> Result {
+    let exchanges = caller.ask(Request::Exchanges(in_vhost(vhost))).await?;
+    view.list(exchanges, renderer(&caller.api))
+}
+
+pub(super) async fn get(
+    caller: Caller,
+    Path((vhost, name)): ExchangePath,
+    view: View,
+) -> JsonResult {
+    let found: Vec<ExchangeReport> = caller.ask(Request::Exchanges(only(&vhost, &name.0))).await?;
+    let exchange = found.first().ok_or_else(|| Error::no_such("exchange", &name.0, &vhost))?;
+    view.one(renderer(&caller.api)(exchange, &view.columns))
+}
+
+fn renderer(api: &Arc<Api>) -> impl Fn(&ExchangeReport, &Columns) -> Value + use<> {
+    let rates = api.samples.objects();
+    move |ExchangeReport { spec, policies, published, delayed_messages }, columns| {
+        let subject = Subject::Exchange(&spec.vhost, &spec.name);
+        object!(columns, {
+            "vhost": spec.vhost,
+            "name": spec.name,
+            "type": spec.kind,
+            "durable": spec.durable,
+            "auto_delete": spec.auto_delete,
+            "internal": spec.internal,
+            "arguments": to_json(spec.arguments.view()),
+            "policy": policies.policy,
+            "effective_policy_definition": to_json(policies.effective_definition.view()),
+            "messages_delayed": delayed_messages,
+            "message_stats": rates.stats(subject, &[("publish_in", *published)]),
+        })
+    }
+}
+
+pub(super) async fn put(
+    caller: Caller,
+    Path((vhost, name)): ExchangePath,
+    JsonBody(exchange): JsonBody<read::Exchange>,
+) -> Result<StatusCode> {
+    caller.change(Request::Put(Definition::Exchange(exchange.spec(vhost, Short(name.0))))).await
+}
+
+pub(super) async fn delete(
+    caller: Caller,
+    Path((vhost, name)): ExchangePath,
+    Query(Conditions { if_unused, .. }): Query<Conditions>,
+) -> Result<StatusCode> {
+    caller.change(Request::DeleteExchange { vhost, name: name.0, if_unused }).await
+}

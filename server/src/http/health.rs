@@ -1,0 +1,71 @@
+//! Health checks: 200 if all is well, and 503 with the reason if not.
+
+use std::collections::BTreeSet;
+
+use axum::Json;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use leveret_core::manage::{Answer, Overview, Request, Scope};
+use serde_json::{Value, json};
+
+use super::caller::Caller;
+use super::error::Result;
+use super::{node, overview};
+
+fn verdict(failure: Option<String>, mut details: Value) -> Result {
+    details["status"] = if failure.is_some() { "failed" } else { "ok" }.into();
+    let Some(reason) = failure else { return Ok(Json(details).into_response()) };
+    details["reason"] = reason.into();
+    Ok((StatusCode::SERVICE_UNAVAILABLE, Json(details)).into_response())
+}
+
+/// The core has just answered the login, which it does only while it serves.
+pub(super) async fn serving() -> Result {
+    verdict(None, json!({}))
+}
+
+pub(super) async fn vhost_is_alive(caller: Caller, Path(vhost): Path<String>) -> Result {
+    let default_exchange = Scope { vhost: Some(vhost), name: Some(String::new()) };
+    caller.ask::<Answer>(Request::Exchanges(default_exchange)).await?;
+    serving().await
+}
+
+pub(super) async fn alarms(caller: Caller) -> Result {
+    let Some(shortage) = caller.ask::<Overview>(Request::Overview).await?.shortage else {
+        return serving().await;
+    };
+    let alarm = json!({"node": caller.api.node.name, "resource": overview::resource(shortage)});
+    verdict(Some(format!("publishers are blocked: {shortage}")), json!({"alarms": [alarm]}))
+}
+
+pub(super) async fn below_connection_limit(caller: Caller) -> Result {
+    let vitals = &caller.api.node.vitals;
+    let is_full = vitals.connections() >= vitals.max_connections;
+    verdict(is_full.then(|| "the limit on connections is reached".into()), json!({}))
+}
+
+pub(super) async fn port_listener(caller: Caller, Path(port): Path<u16>) -> Result {
+    let listeners = &caller.api.node.vitals.listeners;
+    let ports: BTreeSet<_> = listeners.iter().map(|listener| listener.address.port()).collect();
+    if ports.contains(&port) {
+        return verdict(None, json!({"port": port}));
+    }
+    verdict(Some("No active listener".into()), json!({"missing": port, "ports": ports}))
+}
+
+pub(super) async fn protocol_listener(caller: Caller, Path(wanted): Path<String>) -> Result {
+    let listeners = &caller.api.node.vitals.listeners;
+    let active: BTreeSet<_> = listeners.iter().map(|it| node::protocol_name(it.protocol)).collect();
+    let wanted = wanted.to_lowercase();
+    let is_active = |name: &str| match name {
+        "amqp091" | "amqp0-9-1" | "amqp-0-9-1" => active.contains("amqp"),
+        "amqps" | "amqp+tls" | "amqp/tls" => active.contains("amqp/ssl"),
+        name => active.contains(name),
+    };
+    let missing: Vec<_> = wanted.split(',').filter(|name| !is_active(name)).collect();
+    if missing.is_empty() {
+        return verdict(None, json!({"protocols": active}));
+    }
+    verdict(Some("No active listener".into()), json!({"missing": missing, "protocols": active}))
+}

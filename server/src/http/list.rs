@@ -1,0 +1,240 @@
+//! Filtering, sorting, paging and `columns`, for every list.
+//!
+//! An item becomes JSON only as it is sent, and only in the fields that are wanted, so a long list
+//! takes little memory and lets other requests in between its chunks.
+
+use std::cmp::Ordering;
+use std::convert::Infallible;
+use std::iter;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{FromRequestParts, Query};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use axum::response::IntoResponse;
+use futures_util::stream;
+use regex_lite::{Regex, RegexBuilder};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::error::{Error, JsonResult, Result};
+
+const DEFAULT_PAGE_SIZE: usize = 100;
+const MAX_PAGE_SIZE: usize = 500;
+const MAX_COLUMNS: usize = 100;
+const MAX_REGEX_BYTES: usize = 16 * 1024;
+const ITEMS_PER_CHUNK: usize = 64;
+
+/// Like `json!({..})`, but computes only the fields that are wanted.
+macro_rules! object {
+    ($columns:expr, {$($key:literal: $value:expr,)*}) => {{
+        let mut object = serde_json::Map::new();
+        $(if $columns.wants($key) {
+            object.insert($key.into(), serde_json::json!($value));
+        })*
+        serde_json::Value::Object(object)
+    }};
+}
+pub(super) use object;
+
+/// Dotted paths to the fields that are wanted. With none, all are.
+#[derive(Default)]
+pub(super) struct Columns(Vec<Vec<String>>);
+
+impl Columns {
+    fn parse(text: &str) -> Self {
+        let paths = text.split(',').map(str::trim).filter(|path| !path.is_empty());
+        Self(paths.map(|path| path.split('.').map(str::to_owned).collect()).collect())
+    }
+
+    pub fn wants(&self, field: &str) -> bool {
+        self.0.is_empty() || self.0.iter().any(|path| path[0] == field)
+    }
+
+    fn select(&self, mut item: Value) -> Value {
+        if !self.0.is_empty() {
+            keep(&mut item, &self.0.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        }
+        item
+    }
+}
+
+fn keep(value: &mut Value, paths: &[&[String]]) {
+    match value {
+        _ if paths.iter().any(|path| path.is_empty()) => {}
+        Value::Array(items) => items.iter_mut().for_each(|item| keep(item, paths)),
+        Value::Object(fields) => fields.retain(|key, value| {
+            let below: Vec<_> =
+                paths.iter().filter(|it| it[0] == *key).map(|it| &it[1..]).collect();
+            keep(value, &below);
+            !below.is_empty()
+        }),
+        _ => {}
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parameters {
+    columns: String,
+    sort: String,
+    sort_reverse: String,
+    name: String,
+    use_regex: String,
+    page: Option<usize>,
+    page_size: Option<usize>,
+}
+
+enum Filter {
+    Contains(String),
+    Matches(Regex),
+}
+
+impl Filter {
+    fn admits(&self, name: &str) -> bool {
+        match self {
+            Self::Contains(text) => name.to_lowercase().contains(text),
+            Self::Matches(regex) => regex.is_match(name),
+        }
+    }
+}
+
+/// How the query string says to present a list or an object.
+pub(super) struct View {
+    pub columns: Columns,
+    filter: Option<Filter>,
+    sort: Columns,
+    is_reversed: bool,
+    page: Option<usize>,
+    page_size: usize,
+}
+
+impl<S: Sync> FromRequestParts<S> for View {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let Query(query) = Query::<Parameters>::try_from_uri(&parts.uri).map_err(Error::invalid)?;
+        let page_size = query.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
+        if query.page == Some(0) || !(1..=MAX_PAGE_SIZE).contains(&page_size) {
+            let reason = format!("page starts at 1, and page_size is from 1 to {MAX_PAGE_SIZE}");
+            return Err(Error::invalid(reason));
+        }
+        let (columns, sort) = (Columns::parse(&query.columns), Columns::parse(&query.sort));
+        if columns.0.len() > MAX_COLUMNS {
+            return Err(Error::invalid(format!("there may be {MAX_COLUMNS} columns at most")));
+        }
+        let filter = if query.name.is_empty() {
+            None
+        } else if query.use_regex == "true" {
+            let mut builder = RegexBuilder::new(&query.name);
+            let regex = builder.case_insensitive(true).size_limit(MAX_REGEX_BYTES).build();
+            Some(Filter::Matches(regex.map_err(|it| Error::invalid(format!("name: {it}")))?))
+        } else {
+            Some(Filter::Contains(query.name.to_lowercase()))
+        };
+        let is_reversed = query.sort_reverse == "true";
+        Ok(Self { columns, filter, sort, is_reversed, page: query.page, page_size })
+    }
+}
+
+impl View {
+    pub fn one(&self, item: Value) -> JsonResult {
+        Ok(Json(self.columns.select(item)))
+    }
+
+    /// For lists that are short.
+    pub fn values(self, items: impl IntoIterator<Item = Value>) -> Result {
+        self.list(items.into_iter().collect(), |item, _| item.clone())
+    }
+
+    /// `render` may leave out the fields that its columns do not want.
+    pub fn list<T: Send + 'static>(
+        self,
+        mut items: Vec<T>,
+        render: impl Fn(&T, &Columns) -> Value + Send + 'static,
+    ) -> Result {
+        let total_count = items.len();
+        if let Some(filter) = &self.filter {
+            let name = Columns::parse("name");
+            items.retain(|it| filter.admits(render(it, &name)["name"].as_str().unwrap_or("")));
+        }
+        if let Some(path) = self.sort.0.first() {
+            items.sort_by_cached_key(|item| {
+                let item = render(item, &self.sort);
+                SortKey::of(path.iter().fold(&item, |value, key| &value[key]))
+            });
+        }
+        if self.is_reversed {
+            items.reverse();
+        }
+        let (open, close) = match self.page {
+            Some(page) => (cut_page(&mut items, page, self.page_size, total_count)?, "]}"),
+            None => ("[".into(), "]"),
+        };
+        let mut items = items.into_iter().enumerate();
+        let chunks = iter::from_fn(move || {
+            let mut chunk = Vec::new();
+            for (index, item) in items.by_ref().take(ITEMS_PER_CHUNK) {
+                chunk.extend((index > 0).then_some(b','));
+                let item = self.columns.select(render(&item, &self.columns));
+                serde_json::to_writer(&mut chunk, &item).expect("a vector takes any JSON");
+            }
+            (!chunk.is_empty()).then_some(chunk)
+        });
+        let chunks = iter::once(open.into()).chain(chunks).chain([close.into()]);
+        let body = Body::from_stream(stream::iter(chunks.map(Ok::<_, Infallible>)));
+        Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+    }
+}
+
+/// Keeps one page of `items`, and returns the JSON that comes before them.
+fn cut_page<T>(items: &mut Vec<T>, page: usize, size: usize, total_count: usize) -> Result<String> {
+    let filtered_count = items.len();
+    let page_count = filtered_count.div_ceil(size);
+    if page > page_count.max(1) {
+        return Err(Error::invalid(format!("page {page} is out of range: there are {page_count}")));
+    }
+    items.drain(..(page - 1) * size);
+    items.truncate(size);
+    items.shrink_to_fit();
+    let counts = json!({
+        "page": page, "page_count": page_count, "page_size": size,
+        "item_count": items.len(), "filtered_count": filtered_count, "total_count": total_count,
+    });
+    Ok(counts.to_string().replace('}', ",\"items\":["))
+}
+
+/// What is missing comes first, then numbers, then text.
+struct SortKey(f64, String);
+
+impl SortKey {
+    fn of(value: &Value) -> Self {
+        match value {
+            Value::Null => Self(f64::NEG_INFINITY, String::new()),
+            Value::Number(number) => Self(number.as_f64().unwrap_or_default(), String::new()),
+            Value::String(text) => Self(f64::INFINITY, text.clone()),
+            other => Self(f64::INFINITY, other.to_string()),
+        }
+    }
+}
+
+impl Ord for SortKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.total_cmp(&other.0).then_with(|| self.1.cmp(&other.1))
+    }
+}
+
+impl PartialOrd for SortKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for SortKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for SortKey {}

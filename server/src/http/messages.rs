@@ -1,0 +1,291 @@
+//! Publishing, getting, browsing and moving messages.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, Query};
+use axum::http::StatusCode;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_core::manage::{Answer, MessageReport, MoveTarget, Request, Settlement};
+use leveret_core::wire::{OwnedTable, Properties};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
+
+use super::body::{self, JsonBody};
+use super::caller::Caller;
+use super::error::{Error, JsonResult, Result};
+use super::exchanges::ExchangePath;
+use crate::definitions::loose::{self, Short};
+use crate::definitions::table;
+
+/// The most messages in one answer.
+const MAX_COUNT: usize = 10_000;
+
+type QueuePath = Path<(String, String)>;
+
+/// For an optional field with `deserialize_with`.
+fn some<'de, D: Deserializer<'de>, T: std::str::FromStr>(
+    from: D,
+) -> std::result::Result<Option<T>, D::Error> {
+    let value = Value::deserialize(from)?;
+    (!value.is_null()).then(|| loose::scalar(value).map_err(serde::de::Error::custom)).transpose()
+}
+
+#[derive(Deserialize)]
+struct Publish {
+    routing_key: Short,
+    #[serde(default, deserialize_with = "loose::object")]
+    properties: GivenProperties,
+    payload: String,
+    #[serde(default)]
+    payload_encoding: Encoding,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    /// Text, wherever the bytes are UTF-8.
+    #[default]
+    #[serde(alias = "string")]
+    Auto,
+    Base64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GivenProperties {
+    content_type: Option<Short>,
+    content_encoding: Option<Short>,
+    #[serde(deserialize_with = "table::deserialize")]
+    headers: OwnedTable,
+    #[serde(deserialize_with = "some")]
+    delivery_mode: Option<u8>,
+    #[serde(deserialize_with = "some")]
+    priority: Option<u8>,
+    correlation_id: Option<Short>,
+    reply_to: Option<Short>,
+    expiration: Option<Short>,
+    message_id: Option<Short>,
+    #[serde(deserialize_with = "some")]
+    timestamp: Option<u64>,
+    r#type: Option<Short>,
+    user_id: Option<Short>,
+    app_id: Option<Short>,
+    cluster_id: Option<Short>,
+}
+
+impl GivenProperties {
+    fn encode(&self) -> Vec<u8> {
+        fn bytes(text: &Option<Short>) -> Option<&[u8]> {
+            text.as_ref().map(|text| text.0.as_bytes())
+        }
+        let properties = Properties {
+            content_type: bytes(&self.content_type),
+            content_encoding: bytes(&self.content_encoding),
+            headers: Some(self.headers.view()).filter(|headers| !headers.is_empty()),
+            delivery_mode: self.delivery_mode,
+            priority: self.priority,
+            correlation_id: bytes(&self.correlation_id),
+            reply_to: bytes(&self.reply_to),
+            expiration: bytes(&self.expiration),
+            message_id: bytes(&self.message_id),
+            timestamp: self.timestamp,
+            kind: bytes(&self.r#type),
+            user_id: bytes(&self.user_id),
+            app_id: bytes(&self.app_id),
+            cluster_id: bytes(&self.cluster_id),
+        };
+        properties.encode()
+    }
+}
+
+pub(super) async fn publish(
+    caller: Caller,
+    Path((vhost, exchange)): ExchangePath,
+    json: Body,
+) -> JsonResult {
+    let limit = caller.api.max_message_bytes.div_ceil(3) * 4 + body::SMALL_BYTES;
+    let (json, _permit) = body::read_large(&caller.api, json, limit).await?;
+    let Publish { routing_key, properties, payload, payload_encoding } = body::parse(&json)?;
+    drop(json);
+    let mut body = payload.into_bytes();
+    if payload_encoding == Encoding::Base64 {
+        body.retain(|byte| !byte.is_ascii_whitespace());
+        let decoded = BASE64_STANDARD.decode(body);
+        body =
+            decoded.map_err(|error| Error::invalid(format!("payload is not base64: {error}")))?;
+    }
+    let (routing_key, properties) = (routing_key.0.into_bytes(), properties.encode());
+    let request = Request::Publish { vhost, exchange: exchange.0, routing_key, properties, body };
+    match caller.ask(request).await? {
+        Answer::Published { routed, accepted: true } => Ok(Json(json!({"routed": routed}))),
+        _ => Err(Error::new(StatusCode::BAD_REQUEST, "a queue is full and refused the message")),
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Get {
+    #[serde(deserialize_with = "loose::scalar")]
+    count: usize,
+    ackmode: AckMode,
+    #[serde(default)]
+    encoding: Encoding,
+    #[serde(default, deserialize_with = "some")]
+    truncate: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum AckMode {
+    AckRequeueTrue,
+    AckRequeueFalse,
+    RejectRequeueTrue,
+    RejectRequeueFalse,
+}
+
+pub(super) async fn get(
+    caller: Caller,
+    Path((vhost, queue)): QueuePath,
+    JsonBody(get): JsonBody<Get>,
+) -> Result<Json<Vec<Value>>> {
+    let then = match get.ackmode {
+        AckMode::AckRequeueFalse => Settlement::Ack,
+        AckMode::RejectRequeueFalse => Settlement::Reject,
+        AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => Settlement::Requeue,
+    };
+    let (count, max_body_bytes) = (get.count.min(MAX_COUNT), get.truncate.unwrap_or(usize::MAX));
+    show(&caller, Request::Get { vhost, queue, count, then, max_body_bytes }, get.encoding).await
+}
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub(super) struct Browse {
+    skip: u64,
+    count: usize,
+    truncate: usize,
+    encoding: Encoding,
+}
+
+impl Default for Browse {
+    fn default() -> Self {
+        Self { skip: 0, count: 20, truncate: 50_000, encoding: Encoding::Auto }
+    }
+}
+
+pub(super) async fn browse(
+    caller: Caller,
+    Path((vhost, queue)): QueuePath,
+    Query(Browse { skip, count, truncate: max_body_bytes, encoding }): Query<Browse>,
+) -> Result<Json<Vec<Value>>> {
+    let count = count.min(MAX_COUNT);
+    show(&caller, Request::Browse { vhost, queue, skip, count, max_body_bytes }, encoding).await
+}
+
+pub(super) async fn browse_delayed(
+    caller: Caller,
+    Path((vhost, exchange)): ExchangePath,
+    Query(Browse { skip, count, truncate: max_body_bytes, encoding }): Query<Browse>,
+) -> Result<Json<Vec<Value>>> {
+    let (exchange, count) = (exchange.0, count.min(MAX_COUNT));
+    let request = Request::BrowseDelayed { vhost, exchange, skip, count, max_body_bytes };
+    show(&caller, request, encoding).await
+}
+
+async fn show(caller: &Caller, request: Request, encoding: Encoding) -> Result<Json<Vec<Value>>> {
+    let messages: Vec<MessageReport> = caller.ask(request).await?;
+    Ok(Json(messages.into_iter().map(|message| render(&message, encoding)).collect()))
+}
+
+fn render(message: &MessageReport, encoding: Encoding) -> Value {
+    let (payload, payload_encoding) = match as_text(message).filter(|_| encoding == Encoding::Auto)
+    {
+        Some(text) => (text.to_owned(), "string"),
+        None => (BASE64_STANDARD.encode(&message.body), "base64"),
+    };
+    let mut answer = json!({
+        "exchange": String::from_utf8_lossy(&message.exchange),
+        "routing_key": String::from_utf8_lossy(&message.routing_key),
+        "redelivered": message.redelivered, "message_count": message.remaining,
+        "properties": render_properties(&message.properties),
+        "payload_bytes": message.body_bytes, "payload_encoding": payload_encoding,
+    });
+    answer["payload"] = payload.into();
+    if let Some(due_in_ms) = message.due_in_ms {
+        answer["due_in_ms"] = due_in_ms.into();
+    }
+    answer
+}
+
+/// A text that was cut in the middle of a character is still a text.
+fn as_text(message: &MessageReport) -> Option<&str> {
+    let is_cut = message.body.len() < message.body_bytes;
+    match str::from_utf8(&message.body) {
+        Err(error) if is_cut && error.error_len().is_none() => {
+            str::from_utf8(&message.body[..error.valid_up_to()]).ok()
+        }
+        text => text.ok(),
+    }
+}
+
+fn render_properties(encoded: &[u8]) -> Value {
+    let properties = Properties::decode(encoded).unwrap_or_default();
+    let text = |bytes: Option<&[u8]>| bytes.map(|it| String::from_utf8_lossy(it).into());
+    let fields: [(&str, Option<Value>); 14] = [
+        ("content_type", text(properties.content_type)),
+        ("content_encoding", text(properties.content_encoding)),
+        ("headers", properties.headers.map(table::to_json)),
+        ("delivery_mode", properties.delivery_mode.map(Into::into)),
+        ("priority", properties.priority.map(Into::into)),
+        ("correlation_id", text(properties.correlation_id)),
+        ("reply_to", text(properties.reply_to)),
+        ("expiration", text(properties.expiration)),
+        ("message_id", text(properties.message_id)),
+        ("timestamp", properties.timestamp.map(Into::into)),
+        ("type", text(properties.kind)),
+        ("user_id", text(properties.user_id)),
+        ("app_id", text(properties.app_id)),
+        ("cluster_id", text(properties.cluster_id)),
+    ];
+    let present: Map<_, _> =
+        fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
+    if present.is_empty() { json!([]) } else { present.into() }
+}
+
+/// A misspelt `count` must not move everything.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Move {
+    to: Option<String>,
+    #[serde(default, deserialize_with = "some")]
+    count: Option<u64>,
+}
+
+pub(super) async fn move_to_queue(
+    caller: Caller,
+    Path(from): QueuePath,
+    JsonBody(Move { to, count }): JsonBody<Move>,
+) -> JsonResult {
+    let to = to.ok_or_else(|| Error::invalid("missing field `to`"))?;
+    transfer(&caller, from, MoveTarget::Queue(to), count).await
+}
+
+pub(super) async fn revive(
+    caller: Caller,
+    Path(from): QueuePath,
+    JsonBody(Move { to, count }): JsonBody<Move>,
+) -> JsonResult {
+    if to.is_some() {
+        return Err(Error::invalid("a dead letter goes back to where it died; `to` is for move"));
+    }
+    transfer(&caller, from, MoveTarget::Origin, count).await
+}
+
+async fn transfer(
+    caller: &Caller,
+    (vhost, queue): (String, String),
+    to: MoveTarget,
+    count: Option<u64>,
+) -> JsonResult {
+    let count = count.unwrap_or(u64::MAX);
+    let moved: u64 = caller.ask(Request::Move { vhost, queue, to, count }).await?;
+    Ok(Json(json!({"moved": moved})))
+}

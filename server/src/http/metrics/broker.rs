@@ -1,0 +1,106 @@
+//! The metrics of the broker as a whole.
+
+use leveret_core::Shortage;
+use leveret_core::manage::{Overview, Traffic, VhostReport};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::text::Page;
+use crate::http::rates;
+use crate::vitals::{Histogram, Vitals};
+
+pub(super) fn write(page: &mut Page, overview: &Overview, vitals: &Vitals) {
+    objects(page, overview);
+    messages(page, overview);
+    resources(page, overview, vitals);
+    let (uptime_s, blocked_s) =
+        (vitals.uptime().as_secs_f64(), overview.totals.blocked_ms as f64 / 1000.0);
+    page.single("rabbitmq_erlang_uptime_seconds", "Time since the start.", &[], uptime_s);
+    page.single("leveret_blocked_seconds_total", "Time with publishers blocked.", &[], blocked_s);
+    syncs(page, &vitals.syncs());
+}
+
+fn objects(page: &mut Page, overview: &Overview) {
+    let sum = |of: fn(&VhostReport) -> usize| overview.vhosts.iter().map(of).sum::<usize>() as u64;
+    let [connections_opened, connections_closed, channels_opened, channels_closed] =
+        rates::churn(overview).map(|(_, count)| count);
+    let delayed = overview.vhosts.iter().map(|vhost| vhost.delayed_messages).sum();
+    #[rustfmt::skip]
+    let metrics = [
+        ("rabbitmq_connections", "Open connections.", sum(|it| it.connections)),
+        ("rabbitmq_connections_opened_total", "Connections opened.", connections_opened),
+        ("rabbitmq_connections_closed_total", "Connections closed.", connections_closed),
+        ("rabbitmq_channels", "Open channels.", sum(|it| it.channels)),
+        ("rabbitmq_channels_opened_total", "Channels opened.", channels_opened),
+        ("rabbitmq_channels_closed_total", "Channels closed.", channels_closed),
+        ("rabbitmq_consumers", "Consumers.", sum(|it| it.consumers)),
+        ("rabbitmq_queues", "Queues.", sum(|it| it.queues)),
+        ("leveret_delayed_messages", "Messages that wait in delayed exchanges.", delayed),
+    ];
+    metrics.into_iter().for_each(|(name, help, value)| page.single(name, help, &[], value));
+}
+
+fn messages(page: &mut Page, Overview { totals, traffic, .. }: &Overview) {
+    let Traffic { delivered, delivered_no_ack, got, got_no_ack, .. } = *traffic;
+    #[rustfmt::skip]
+    let metrics = [
+        ("received", "Messages from publishers.", totals.published),
+        ("received_confirm", "Messages from publishers that want confirms.", totals.confirmed),
+        ("routed", "Messages put in queues, once for each queue.", traffic.enqueued),
+        ("unroutable_dropped", "Messages that reached no queue and were dropped.", totals.unroutable_dropped),
+        ("unroutable_returned", "Messages that reached no queue and were returned.", totals.unroutable_returned),
+        ("delivered", "Messages handed to clients.", delivered + delivered_no_ack + got + got_no_ack),
+        ("delivered_consume_manual_ack", "Deliveries to consumers that acknowledge.", delivered),
+        ("delivered_consume_auto_ack", "Deliveries to consumers that do not acknowledge.", delivered_no_ack),
+        ("delivered_get_manual_ack", "Messages fetched to be acknowledged.", got),
+        ("delivered_get_auto_ack", "Messages fetched with no acknowledgement.", got_no_ack),
+        ("redelivered", "Messages handed out again.", traffic.redelivered),
+        ("acknowledged", "Messages that clients acknowledged.", traffic.acked),
+    ];
+    for (what, help, value) in metrics {
+        let name = format!("rabbitmq_global_messages_{what}_total");
+        page.single(&name, help, &[("protocol", "amqp091")], value);
+    }
+    let help = "Messages rejected, expired or over a limit, whether dead-lettered or not.";
+    page.single("leveret_messages_discarded_total", help, &[], traffic.discarded);
+}
+
+/// A figure that this broker lacks, such as free space without a disk, is left out.
+fn resources(page: &mut Page, overview: &Overview, vitals: &Vitals) {
+    let alarm = |shortage| Some(u64::from(overview.shortage == Some(shortage)));
+    let size = |count: usize| Some(count as u64);
+    let is_full = vitals.connections() >= vitals.max_connections;
+    #[rustfmt::skip]
+    let metrics = [
+        ("rabbitmq_process_resident_memory_bytes", "Memory of the process.", resident_bytes()),
+        ("leveret_memory_used_bytes", "Memory that counts against the limit.", size(overview.memory_bytes)),
+        ("rabbitmq_resident_memory_limit_bytes", "The memory limit.", size(overview.memory_limit_bytes)),
+        ("rabbitmq_disk_space_available_bytes", "Free disk space.", overview.disk_free_bytes),
+        ("rabbitmq_disk_space_available_limit_bytes", "Disk space to keep free.", overview.disk_free_limit_bytes),
+        ("rabbitmq_process_open_fds", "Open file descriptors.", vitals.descriptors_used().and_then(size)),
+        ("rabbitmq_process_max_fds", "The limit on file descriptors.", vitals.descriptor_limit()),
+        ("rabbitmq_alarms_memory_used_watermark", "1 while memory is at its limit.", alarm(Shortage::Memory)),
+        ("rabbitmq_alarms_free_disk_space_watermark", "1 while the disk is at its limit.", alarm(Shortage::Disk)),
+        ("rabbitmq_alarms_file_descriptor_limit", "1 while new clients are refused.", Some(is_full.into())),
+    ];
+    for (name, help, value) in metrics {
+        value.into_iter().for_each(|value| page.single(name, help, &[], value));
+    }
+}
+
+fn resident_bytes() -> Option<u64> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory);
+    system.process(pid).map(|process| process.memory())
+}
+
+fn syncs(page: &mut Page, syncs: &Histogram) {
+    let name = "leveret_sync_duration_seconds";
+    page.typed_family(name, "histogram", "How long syncs of files took.");
+    let bounded = syncs.buckets().map(|(bound, count)| (bound.as_secs_f64().to_string(), count));
+    for (bound, count) in bounded.chain([("+Inf".into(), syncs.count)]) {
+        page.sample(&format!("{name}_bucket"), &[("le", &bound)], count);
+    }
+    page.sample(&format!("{name}_sum"), &[], syncs.sum.as_secs_f64());
+    page.sample(&format!("{name}_count"), &[], syncs.count);
+}

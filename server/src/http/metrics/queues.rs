@@ -1,0 +1,72 @@
+//! The metrics of queues, one by one or added up.
+
+use leveret_core::manage::{Overview, QueueReport};
+
+use super::text::Page;
+
+struct Metric {
+    /// The `family` that asks for it at `/metrics/detailed`.
+    group: &'static str,
+    name: &'static str,
+    help: &'static str,
+    value: fn(&QueueReport) -> u64,
+}
+
+const fn metric(
+    group: &'static str,
+    name: &'static str,
+    help: &'static str,
+    value: fn(&QueueReport) -> u64,
+) -> Metric {
+    Metric { group, name, help, value }
+}
+
+const COARSE: &str = "queue_coarse_metrics";
+const DELIVERY: &str = "queue_delivery_metrics";
+
+#[rustfmt::skip]
+const METRICS: [Metric; 11] = [
+    metric(COARSE, "messages_ready", "Messages that wait for a consumer.", |it| it.ready_messages),
+    metric(COARSE, "messages_unacked", "Messages not yet acknowledged.", |it| it.unacked_messages),
+    metric(COARSE, "messages", "Ready and unacknowledged messages.", |it| it.ready_messages + it.unacked_messages),
+    metric("queue_consumer_count", "consumers", "Consumers.", |it| it.consumers as u64),
+    metric("queue_exchange_metrics", "messages_published_total", "Messages put in.", |it| it.traffic.enqueued),
+    metric(DELIVERY, "messages_delivered_ack_total", "Deliveries to be acknowledged.", |it| it.traffic.delivered),
+    metric(DELIVERY, "messages_delivered_total", "Deliveries with no acknowledgement.", |it| it.traffic.delivered_no_ack),
+    metric(DELIVERY, "get_ack_total", "Messages fetched to be acknowledged.", |it| it.traffic.got),
+    metric(DELIVERY, "get_total", "Messages fetched with no acknowledgement.", |it| it.traffic.got_no_ack),
+    metric(DELIVERY, "messages_redelivered_total", "Messages handed out again.", |it| it.traffic.redelivered),
+    metric(DELIVERY, "messages_acked_total", "Messages acknowledged.", |it| it.traffic.acked),
+];
+
+/// The overview does not add this one up.
+const READY_BYTES: Metric =
+    metric("queue_metrics", "messages_ready_bytes", "Size of ready bodies.", |it| it.ready_bytes);
+
+pub(super) fn write_totals(page: &mut Page, overview: &Overview) {
+    let mut total = QueueReport { traffic: overview.traffic, ..QueueReport::default() };
+    for vhost in &overview.vhosts {
+        total.ready_messages += vhost.ready_messages;
+        total.unacked_messages += vhost.unacked_messages;
+        total.consumers += vhost.consumers;
+    }
+    for Metric { name, help, value, .. } in &METRICS {
+        page.single(&format!("rabbitmq_queue_{name}"), help, &[], value(&total));
+    }
+}
+
+pub(super) fn write_each(
+    page: &mut Page,
+    prefix: &str,
+    queues: &[QueueReport],
+    wants_group: impl Fn(&str) -> bool,
+) {
+    for metric in METRICS.iter().chain([&READY_BYTES]).filter(|it| wants_group(it.group)) {
+        let name = format!("{prefix}_queue_{}", metric.name);
+        page.family(&name, metric.help);
+        for queue in queues {
+            let labels = [("vhost", &*queue.spec.vhost), ("queue", &queue.spec.name)];
+            page.sample(&name, &labels, (metric.value)(queue));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The broker at a glance, as far as the caller may see it.
+
+use axum::extract::Query;
+use leveret_core::Shortage;
+use leveret_core::manage::{Overview, Request, VhostReport};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::caller::Caller;
+use super::error::JsonResult;
+use super::list::{Columns, View};
+use super::node::{self, Node};
+use super::rates::{self, Figure, Rates, Subject};
+use crate::vitals::Protocol;
+
+const EXCHANGE_TYPES: [(&str, &str); 6] = [
+    ("direct", "Routes by the whole routing key"),
+    ("fanout", "Routes to every binding"),
+    ("headers", "Routes by headers"),
+    ("topic", "Routes by patterns over the words of the routing key"),
+    ("x-consistent-hash", "Spreads routing keys over its bindings"),
+    ("x-delayed-message", "Holds each message for its x-delay"),
+];
+
+#[derive(Deserialize)]
+pub(super) struct Parameters {
+    #[serde(default)]
+    history: u64,
+}
+
+pub(super) async fn get(caller: Caller, Query(query): Query<Parameters>, view: View) -> JsonResult {
+    let overview: Overview = caller.ask(Request::Overview).await?;
+    let cluster_name = node::cluster_name(&caller.api).await?;
+    let (node, samples) = (&caller.api.node, &caller.api.samples);
+    let (vhosts, rates) = (&overview.vhosts[..], samples.totals());
+    let count = |of: fn(&VhostReport) -> usize| vhosts.iter().map(of).sum::<usize>();
+    let exchange_types = EXCHANGE_TYPES
+        .map(|(name, text)| json!({"name": name, "description": text, "enabled": true}));
+    let version = env!("CARGO_PKG_VERSION");
+    let mut answer = json!({
+        "product_name": "Leveret", "product_version": version,
+        "rabbitmq_version": node.rabbitmq_version, "management_version": node.rabbitmq_version,
+        "cluster_name": cluster_name, "node": node.name,
+        "rates_mode": "basic", "disable_stats": false, "default_queue_type": "classic",
+        "is_op_policy_updating_enabled": true, "exchange_types": exchange_types,
+        "message_stats": sum(vhosts, &rates, |it| rates::traffic(&it.traffic)),
+        "queue_totals":
+            sum(vhosts, &rates, |it| rates::depth(it.ready_messages, it.unacked_messages)),
+        "object_totals": {
+            "connections": count(|it| it.connections), "channels": count(|it| it.channels),
+            "exchanges": count(|it| it.exchanges), "queues": count(|it| it.queues),
+            "consumers": count(|it| it.consumers),
+        },
+    });
+    answer["leveret"] = json!({
+        "version": version, "uptime_ms": node.vitals.uptime().as_millis() as u64,
+        "memory_bytes": overview.memory_bytes, "memory_limit_bytes": overview.memory_limit_bytes,
+        "disk_free_bytes": overview.disk_free_bytes,
+        "disk_free_limit_bytes": overview.disk_free_limit_bytes,
+        "blocked": overview.shortage.map(|shortage| {
+            json!({"resource": resource(shortage), "reason": shortage.to_string()})
+        }),
+        "history": samples.history().last(query.history, (!caller.is_monitor()).then_some(vhosts)),
+    });
+    if caller.is_monitor() {
+        answer["message_stats"] = rates.stats(Subject::Broker, &rates::broker(&overview));
+        answer["churn_rates"] = rates.stats(Subject::Broker, &rates::churn(&overview));
+        answer["listeners"] = listeners(node);
+    }
+    view.one(answer)
+}
+
+pub(super) fn resource(shortage: Shortage) -> &'static str {
+    if shortage == Shortage::Memory { "memory" } else { "disk" }
+}
+
+/// Each figure and its rate, added up over `vhosts`.
+fn sum<const N: usize>(
+    vhosts: &[VhostReport],
+    rates: &Rates,
+    figures: fn(&VhostReport) -> [Figure; N],
+) -> Value {
+    let mut totals = figures(&VhostReport::default());
+    for vhost in vhosts {
+        totals.iter_mut().zip(figures(vhost)).for_each(|(total, (_, count))| total.1 += count);
+    }
+    let mut stats = json!({});
+    rates::add(&mut stats, &Columns::default(), &totals, |name| {
+        vhosts.iter().fold(0.0, |sum, vhost| sum + rates.of(Subject::Vhost(&vhost.name), name))
+    });
+    stats
+}
+
+fn listeners(node: &Node) -> Value {
+    let listeners = node.vitals.listeners.iter().map(|listener| {
+        json!({
+            "node": node.name, "protocol": node::protocol_name(listener.protocol),
+            "ip_address": listener.address.ip(), "port": listener.address.port(),
+            "tls": matches!(listener.protocol, Protocol::Amqps | Protocol::Https),
+        })
+    });
+    listeners.collect()
+}

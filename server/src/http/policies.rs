@@ -1,0 +1,57 @@
+//! Policies and operator policies.
+
+use axum::extract::{Extension, Path};
+use axum::http::StatusCode;
+use leveret_core::manage::{Setting, SettingKey, SettingKind};
+
+use super::body::JsonBody;
+use super::caller::Caller;
+use super::error::{Error, JsonResult, Result};
+use super::list::View;
+use super::queues::MaybeVhost;
+use crate::definitions::{read, write};
+
+/// Which of the two kinds a route is about.
+#[derive(Clone, Copy)]
+pub(super) struct Kind {
+    pub is_operator: bool,
+}
+
+pub(super) async fn list(
+    caller: Caller,
+    Extension(Kind { is_operator }): Extension<Kind>,
+    vhost: MaybeVhost,
+    view: View,
+) -> Result {
+    let mut policies = caller.settings(SettingKind::Policy, vhost.map(|Path(it)| it)).await?;
+    policies.retain(|it| matches!(it, Setting::Policy(it) if it.is_operator == is_operator));
+    view.list(policies, |policy, _| write::setting(policy))
+}
+
+pub(super) async fn get(
+    caller: Caller,
+    Extension(Kind { is_operator }): Extension<Kind>,
+    Path((vhost, name)): Path<(String, String)>,
+    view: View,
+) -> JsonResult {
+    let missing = Error::no_such("policy", &name, &vhost);
+    let key = SettingKey::Policy { vhost, is_operator, name };
+    view.one(write::setting(&caller.setting(SettingKind::Policy, key).await?.ok_or(missing)?))
+}
+
+pub(super) async fn put(
+    caller: Caller,
+    Extension(Kind { is_operator }): Extension<Kind>,
+    Path((vhost, name)): Path<(String, String)>,
+    JsonBody(policy): JsonBody<read::Policy>,
+) -> Result<StatusCode> {
+    caller.put(policy.setting(vhost, name, is_operator)).await
+}
+
+pub(super) async fn delete(
+    caller: Caller,
+    Extension(Kind { is_operator }): Extension<Kind>,
+    Path((vhost, name)): Path<(String, String)>,
+) -> Result<StatusCode> {
+    caller.delete(SettingKey::Policy { vhost, is_operator, name }).await
+}

@@ -1,0 +1,138 @@
+//! Every route.
+
+use std::sync::Arc;
+
+use axum::routing::{delete, get, post, put};
+use axum::{Extension, Router, middleware};
+use leveret_core::manage::SettingKind;
+
+use super::{
+    Api, bindings, caller, connections, definitions, diagnosis, exchanges, health, limits,
+    messages, metrics, node, overview, parameters, permissions, policies, queues, test_controls,
+    users, vhosts,
+};
+use crate::definitions::Limited;
+
+#[rustfmt::skip]
+pub(super) fn router(api: &Arc<Api>) -> Router {
+    let plain = Extension(SettingKind::Permission);
+    let topic = Extension(SettingKind::TopicPermission);
+    let policy = Extension(policies::Kind { is_operator: false });
+    let operator = Extension(policies::Kind { is_operator: true });
+    let (of_vhost, of_user) = (Extension(Limited::Vhost), Extension(Limited::User));
+    let one_policy = || get(policies::get).put(policies::put).delete(policies::delete);
+    let one_parameter = || get(parameters::get).put(parameters::put).delete(parameters::delete);
+    let one_limit = || put(limits::put).delete(limits::delete);
+
+    Router::new()
+        .route("/api/overview", get(overview::get))
+        .route("/api/whoami", get(users::whoami))
+        .route("/api/version", get(node::version))
+        .route("/api/cluster-name", get(node::get_cluster_name).put(node::put_cluster_name))
+        .route("/api/nodes", get(node::list))
+        .route("/api/nodes/{node}", get(node::get))
+        .route("/api/feature-flags", get(node::feature_flags))
+
+        .route("/api/aliveness-test/{vhost}", get(health::vhost_is_alive))
+        .route("/api/healthchecks/node", get(health::serving))
+        .route("/api/health/checks/alarms", get(health::alarms))
+        .route("/api/health/checks/local-alarms", get(health::alarms))
+        .route("/api/health/checks/virtual-hosts", get(health::serving))
+        .route("/api/health/checks/is-in-service", get(health::serving))
+        .route("/api/health/checks/node-is-quorum-critical", get(health::serving))
+        .route("/api/health/checks/ready-to-serve-clients", get(health::below_connection_limit))
+        .route("/api/health/checks/below-node-connection-limit", get(health::below_connection_limit))
+        .route("/api/health/checks/port-listener/{port}", get(health::port_listener))
+        .route("/api/health/checks/protocol-listener/{protocol}", get(health::protocol_listener))
+
+        .route("/api/connections", get(connections::list))
+        .route("/api/connections/{connection}", get(connections::get).delete(connections::close))
+        .route("/api/connections/{connection}/channels", get(connections::channels_of_one))
+        .route("/api/connections/username/{user}", get(connections::list_of_user).delete(connections::close_of_user))
+        .route("/api/channels", get(connections::channels))
+        .route("/api/channels/{channel}", get(connections::channel))
+        .route("/api/consumers", get(connections::consumers))
+        .route("/api/consumers/{vhost}", get(connections::consumers))
+
+        .route("/api/exchanges", get(exchanges::list))
+        .route("/api/exchanges/{vhost}", get(exchanges::list))
+        .route("/api/exchanges/{vhost}/{exchange}", get(exchanges::get).put(exchanges::put).delete(exchanges::delete))
+        .route("/api/exchanges/{vhost}/{exchange}/bindings/source", get(bindings::from_exchange))
+        .route("/api/exchanges/{vhost}/{exchange}/bindings/destination", get(bindings::to_exchange))
+        .route("/api/exchanges/{vhost}/{exchange}/publish", post(messages::publish))
+        .route("/api/exchanges/{vhost}/{exchange}/delayed", get(messages::browse_delayed))
+        .route("/api/exchanges/{vhost}/{exchange}/trace", post(diagnosis::trace))
+
+        .route("/api/queues", get(queues::list))
+        .route("/api/queues/detailed", get(queues::list))
+        .route("/api/queues/{vhost}", get(queues::list))
+        .route("/api/queues/{vhost}/{queue}", get(queues::get).put(queues::put).delete(queues::delete))
+        .route("/api/queues/{vhost}/{queue}/bindings", get(bindings::to_queue))
+        .route("/api/queues/{vhost}/{queue}/contents", delete(queues::purge))
+        .route("/api/queues/{vhost}/{queue}/get", post(messages::get))
+        .route("/api/queues/{vhost}/{queue}/messages", get(messages::browse))
+        .route("/api/queues/{vhost}/{queue}/move", post(messages::move_to_queue))
+        .route("/api/queues/{vhost}/{queue}/revive", post(messages::revive))
+        .route("/api/queues/{vhost}/{queue}/diagnosis", get(diagnosis::queue))
+        .route("/api/incidents", get(diagnosis::incidents))
+        .route("/api/incidents/{vhost}", get(diagnosis::incidents))
+
+        .route("/api/bindings", get(bindings::list))
+        .route("/api/bindings/{vhost}", get(bindings::list))
+        .route("/api/bindings/{vhost}/e/{source}/{kind}/{destination}", get(bindings::between).post(bindings::post))
+        .route("/api/bindings/{vhost}/e/{source}/{kind}/{destination}/{key}", get(bindings::get).delete(bindings::delete))
+
+        .route("/api/vhosts", get(vhosts::list))
+        .route("/api/vhosts/{vhost}", get(vhosts::get).put(vhosts::put).delete(vhosts::delete))
+        .route("/api/vhosts/{vhost}/connections", get(connections::list))
+        .route("/api/vhosts/{vhost}/channels", get(connections::channels))
+        .route("/api/vhosts/{vhost}/permissions", get(permissions::list).layer(plain))
+        .route("/api/vhosts/{vhost}/topic-permissions", get(permissions::list).layer(topic))
+
+        .route("/api/users", get(users::list))
+        .route("/api/users/without-permissions", get(users::without_permissions))
+        .route("/api/users/bulk-delete", post(users::bulk_delete))
+        .route("/api/users/{user}", get(users::get).put(users::put).delete(users::delete))
+        .route("/api/users/{user}/permissions", get(permissions::of_user).layer(plain))
+        .route("/api/users/{user}/topic-permissions", get(permissions::of_user).layer(topic))
+
+        .route("/api/permissions", get(permissions::list).layer(plain))
+        .route("/api/permissions/{vhost}/{user}", get(permissions::get).put(permissions::put).delete(permissions::delete).layer(plain))
+        .route("/api/topic-permissions", get(permissions::list).layer(topic))
+        .route("/api/topic-permissions/{vhost}/{user}", get(permissions::get_topics).put(permissions::put_topic).delete(permissions::delete).layer(topic))
+        .route("/api/topic-permissions/{vhost}/{user}/{exchange}", delete(permissions::delete_topic))
+
+        .route("/api/vhost-limits", get(limits::list).layer(of_vhost))
+        .route("/api/vhost-limits/{vhost}", get(limits::list).layer(of_vhost))
+        .route("/api/vhost-limits/{vhost}/{limit}", one_limit().layer(of_vhost))
+        .route("/api/user-limits", get(limits::list).layer(of_user))
+        .route("/api/user-limits/{user}", get(limits::list).layer(of_user))
+        .route("/api/user-limits/{user}/{limit}", one_limit().layer(of_user))
+
+        .route("/api/policies", get(policies::list).layer(policy))
+        .route("/api/policies/{vhost}", get(policies::list).layer(policy))
+        .route("/api/policies/{vhost}/{name}", one_policy().layer(policy))
+        .route("/api/operator-policies", get(policies::list).layer(operator))
+        .route("/api/operator-policies/{vhost}", get(policies::list).layer(operator))
+        .route("/api/operator-policies/{vhost}/{name}", one_policy().layer(operator))
+
+        .route("/api/parameters", get(parameters::list))
+        .route("/api/parameters/{component}", get(parameters::list))
+        .route("/api/parameters/{component}/{vhost}", get(parameters::list))
+        .route("/api/parameters/{component}/{vhost}/{name}", one_parameter())
+        .route("/api/global-parameters", get(parameters::list_global))
+        .route("/api/global-parameters/{name}", one_parameter())
+
+        .route("/api/definitions", get(definitions::export).post(definitions::import))
+        .route("/api/definitions/{vhost}", get(definitions::export).post(definitions::import))
+
+        .route("/api/test/clock", post(test_controls::clock))
+        .route("/api/test/reset", post(test_controls::reset))
+        .route("/api/test/wait", post(test_controls::wait))
+        .route("/api/test/fault", post(test_controls::fault))
+
+        .route("/metrics", get(metrics::aggregated))
+        .route("/metrics/per-object", get(metrics::per_object))
+        .route("/metrics/detailed", get(metrics::detailed))
+        .route_layer(middleware::from_fn_with_state(api.clone(), caller::log_in))
+}

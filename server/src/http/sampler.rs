@@ -1,0 +1,110 @@
+//! Asks the core for its counters at intervals, so that rates are there when someone wants them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use leveret_core::manage::*;
+use tokio::sync::watch;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+
+use super::Api;
+use super::error::Result;
+use super::history::{self, History};
+use super::rates::{self, Figure, Rates, Subject};
+
+const OBJECTS_PERIOD: Duration = Duration::from_secs(5);
+/// The period grows with the number of objects, which keeps sampling a small share of the work.
+const PERIOD_PER_OBJECT: Duration = Duration::from_micros(500);
+
+#[derive(Default)]
+pub(super) struct Samples {
+    totals: watch::Sender<Arc<Rates>>,
+    objects: watch::Sender<Arc<Rates>>,
+    history: watch::Sender<History>,
+}
+
+impl Samples {
+    /// Of the broker and its vhosts.
+    pub fn totals(&self) -> Arc<Rates> {
+        self.totals.borrow().clone()
+    }
+
+    /// Of queues, exchanges, connections and channels.
+    pub fn objects(&self) -> Arc<Rates> {
+        self.objects.borrow().clone()
+    }
+
+    pub fn history(&self) -> watch::Ref<'_, History> {
+        self.history.borrow()
+    }
+}
+
+/// A sample that fails, because the broker is starting or stopping, is simply not taken.
+pub(super) fn spawn(api: &Arc<Api>) {
+    let (for_totals, for_objects) = (api.clone(), api.clone());
+    tokio::spawn(async move {
+        let mut ticks = interval(history::PERIOD);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            sample_totals(&for_totals).await.ok();
+        }
+    });
+    tokio::spawn(async move {
+        loop {
+            let count = sample_objects(&for_objects).await.unwrap_or(0);
+            sleep(OBJECTS_PERIOD + PERIOD_PER_OBJECT.mul_f64(count as f64)).await;
+        }
+    });
+}
+
+fn about<'a>(
+    subject: Subject<'a>,
+    figures: impl IntoIterator<Item = Figure>,
+) -> impl Iterator<Item = (Subject<'a>, Figure)> {
+    figures.into_iter().map(move |figure| (subject, figure))
+}
+
+async fn sample_totals(api: &Api) -> Result<()> {
+    let overview: Overview = api.core.ask(Actor::Host, Request::Overview).await?;
+    let of_broker = rates::broker(&overview).into_iter().chain(rates::churn(&overview));
+    let of_vhosts = overview.vhosts.iter().flat_map(|vhost| {
+        let depth = rates::depth(vhost.ready_messages, vhost.unacked_messages);
+        about(Subject::Vhost(&vhost.name), rates::traffic(&vhost.traffic).into_iter().chain(depth))
+    });
+    let figures = about(Subject::Broker, of_broker).chain(of_vhosts);
+    let rates = api.samples.totals().next(Instant::now(), figures);
+    let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+    api.samples.history.send_modify(|history| history.record(at_ms, &overview, &rates));
+    api.samples.totals.send_replace(rates.into());
+    Ok(())
+}
+
+/// Returns how many objects there are.
+async fn sample_objects(api: &Api) -> Result<usize> {
+    let (core, all) = (&api.core, Scope::default);
+    let queues: Vec<QueueReport> = core.ask(Actor::Host, Request::Queues(all())).await?;
+    let exchanges: Vec<ExchangeReport> = core.ask(Actor::Host, Request::Exchanges(all())).await?;
+    let connections: Vec<ConnectionReport> =
+        core.ask(Actor::Host, Request::Connections(all())).await?;
+
+    let of_queues = queues.iter().flat_map(|queue| {
+        let depth = rates::depth(queue.ready_messages, queue.unacked_messages);
+        let figures = rates::traffic(&queue.traffic).into_iter().chain(depth);
+        about(Subject::Queue(&queue.spec.vhost, &queue.spec.name), figures)
+    });
+    let of_exchanges = exchanges.iter().map(|ExchangeReport { spec, published, .. }| {
+        (Subject::Exchange(&spec.vhost, &spec.name), ("publish_in", *published))
+    });
+    let of_connections = connections.iter().flat_map(|connection| {
+        let of_channels = connection.channels.iter().flat_map(|channel| {
+            about(Subject::Channel(connection.id, channel.number), rates::channel(channel))
+        });
+        about(Subject::Connection(connection.id), rates::octets(connection)).chain(of_channels)
+    });
+    let figures = of_queues.chain(of_exchanges).chain(of_connections);
+    api.samples.objects.send_replace(api.samples.objects().next(Instant::now(), figures).into());
+
+    let channels: usize = connections.iter().map(|connection| connection.channels.len()).sum();
+    Ok(queues.len() + exchanges.len() + connections.len() + channels)
+}
