@@ -2,6 +2,8 @@
 
 use core::mem;
 
+use crate::admin::{Admin, Desk};
+use crate::chaos::Seam;
 use crate::connection::{Connection, ConnectionKey, Connections, Context, Stop};
 use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage};
 use crate::marks::Mark;
@@ -22,6 +24,8 @@ pub struct Broker {
     connections: Connections,
     cx: Context,
     stage: Stage,
+    admin: Admin,
+    seam: Seam,
     /// How many more messages the current input may move.
     budget: usize,
     last_action: Option<Action>,
@@ -35,6 +39,8 @@ impl Broker {
             connections: Connections::default(),
             cx,
             stage: Stage::Serving,
+            admin: Admin::default(),
+            seam: Seam::default(),
             budget: 0,
             last_action: None,
         }
@@ -73,6 +79,13 @@ impl Broker {
         loop {
             self.cx.vhosts.wake_queues();
             self.connections.pump(&mut self.budget, &mut self.cx);
+            if !self.admin.is_idle() {
+                self.admin.run(&mut Desk { connections: &mut self.connections, cx: &mut self.cx });
+                self.connections.pump(&mut self.budget, &mut self.cx);
+            }
+            if self.cx.chaos.as_mut().is_some_and(|it| mem::take(&mut it.wants_crash)) {
+                self.crash();
+            }
             self.connections.review_gate(&mut self.cx);
             self.connections.report(&mut self.cx);
             let is_over = self.is_over();
@@ -93,6 +106,18 @@ impl Broker {
         }
     }
 
+    /// Loses what a power cut may, and recovers.
+    #[cold]
+    fn crash(&mut self) {
+        let Self { connections, cx, .. } = self;
+        for key in connections.keys() {
+            connections.touch(key).cut(cx);
+        }
+        self.admin.abort("the broker has crashed on purpose", &mut Desk { connections, cx });
+        cx.restart_vhosts();
+        self.seam.crash();
+    }
+
     /// Whether all that is left to do is to record the stop.
     fn is_over(&self) -> bool {
         let is_inspection =
@@ -106,9 +131,8 @@ impl Broker {
 
     /// The next thing for the host to do.
     pub fn poll_action(&mut self) -> Option<Action> {
-        self.cx
-            .vhosts
-            .poll_action()
+        self.seam
+            .pass(|| self.cx.vhosts.poll_action())
             .or_else(|| self.cx.actions.pop_front())
             .or_else(|| self.last_action.take())
     }
@@ -126,7 +150,14 @@ impl Broker {
         } else if self.cx.vhosts.has_work() || self.cx.wants_tick {
             return Some(self.cx.now.monotonic_ms);
         }
-        self.connections.deadline_ms(&self.cx).into_iter().chain(self.cx.vhosts.deadline_ms()).min()
+        [
+            self.connections.deadline_ms(&self.cx),
+            self.cx.vhosts.deadline_ms(),
+            self.admin.deadline_ms(&self.cx),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// The sizes of the core's tables. This walks every exchange and queue.
@@ -168,14 +199,12 @@ impl Broker {
                 connections.touch(key).handle_password(valid, cx);
                 self.resume(key);
             }
-            Input::Identified { .. } => {}
-            Input::Manage { id, .. } => {
-                let refusal = crate::manage::Refusal {
-                    kind: crate::manage::RefusalKind::Unavailable,
-                    reason: "management is not available".into(),
-                };
-                cx.actions.push_back(Action::Answer { id, answer: Err(refusal).into() });
+            Input::Identified { connection, user } => {
+                let Some(key) = connections.key(connection) else { return Ok(()) };
+                connections.touch(key).certify(user);
             }
+            Input::Manage { id, actor, request } => self.admin.submit(id, actor, request, cx),
+            Input::Disk { .. } if !self.seam.admit_reply() => {}
             Input::Disk { id, reply } => {
                 cx.vhosts.handle_disk(id, reply, cx.now.monotonic_ms)?;
                 let waiting = mem::take(&mut cx.awaiting_disk);
@@ -183,12 +212,14 @@ impl Broker {
             }
             Input::Tick => {
                 cx.wants_tick = false;
+                self.admin.tick();
                 connections.handle_timers(cx);
                 let waiting = mem::take(&mut cx.awaiting_disk);
                 self.resume_all(waiting);
             }
             Input::Shutdown if self.stage == Stage::Serving => {
                 self.stage = Stage::Stopping;
+                self.admin.close(&mut Desk { connections, cx });
                 for key in connections.keys() {
                     self.connections.touch(key).shut_down(&mut self.cx);
                     self.resume(key);

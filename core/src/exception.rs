@@ -61,6 +61,11 @@ impl Exception {
         (400..500).contains(&(self.code as u16))
     }
 
+    /// The text without the name of the code.
+    pub fn cause(&self) -> &str {
+        &self.text[self.code.name().len() + " - ".len()..]
+    }
+
     /// The text, cut to fit a short string.
     pub fn short_text(&self) -> &[u8] {
         &self.text.as_bytes()[..self.text.floor_char_boundary(u8::MAX.into())]

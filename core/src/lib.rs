@@ -44,9 +44,12 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+mod access;
+mod admin;
 mod arguments;
 mod blob;
 mod broker;
+mod chaos;
 mod connection;
 mod exception;
 mod hash;

@@ -25,6 +25,7 @@ macro_rules! marks {
 }
 
 marks! {
+    AccessRefused,
     AckTimedOut,
     ActiveConsumerHandedOver,
     AlternateExchangeUsed,

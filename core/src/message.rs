@@ -27,8 +27,19 @@ pub(crate) const BCC_HEADER: &str = "BCC";
 pub(crate) const DELAY_HEADER: &str = "x-delay";
 
 /// The milliseconds that an `expiration` property stands for, if it is valid.
-pub(crate) fn parse_expiration(text: &[u8]) -> Option<u64> {
+fn parse_expiration(text: &[u8]) -> Option<u64> {
     str::from_utf8(text).ok()?.parse().ok().filter(|&ms| ms <= MAX_DURATION_MS as u64)
+}
+
+pub(crate) fn check_expiration(text: &[u8]) -> Result {
+    if parse_expiration(text).is_none() {
+        raise!(
+            PreconditionFailed,
+            "invalid expiration '{}': expected milliseconds from 0 to {MAX_DURATION_MS}",
+            text.escape_ascii()
+        );
+    }
+    Ok(())
 }
 
 /// A view of a message, wherever it lies.
@@ -169,6 +180,10 @@ impl Draft {
         draft.describe(properties, &properties.encode(), body.len());
         draft.extend_body(body);
         draft
+    }
+
+    pub fn copy_of(message: Message) -> Self {
+        Self { record: message.record.into() }
     }
 
     /// Starts a new message in the old one's buffer.

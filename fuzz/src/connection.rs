@@ -57,8 +57,10 @@ pub fn check(input: &[u8]) {
     let output = host.received.clone();
     let is_refusal = output == PROTOCOL_HEADER && !has(LOGGED_IN);
     let answers = if is_refusal { Vec::new() } else { legality::methods(&output) };
-    let Usage { connections, consumers, unacked_messages, timers, .. } = host.usage();
-    assert_eq!((connections, consumers, unacked_messages, timers), (0, 0, 0, 0), "all is let go");
+    let Usage { connections, consumers, unacked_messages, .. } = host.usage();
+    assert_eq!((connections, consumers), (0, 0), "all is let go");
+    // Dead letters and delayed retries count as unacked.
+    assert!(unacked_messages == 0 || bytes.windows(4).any(|it| it == b"x-de"), "all is requeued");
 
     // What the client declared rightly outlives it, and holds the only memory that may remain.
     let frames = legality::frames(bytes.strip_prefix(PROTOCOL_HEADER).unwrap_or(&bytes));
@@ -67,11 +69,10 @@ pub fn check(input: &[u8]) {
     host.log_in();
     host.delete_queues(queues);
     host.hang_up();
-    if host.usage().queues == 0 && !has(STORAGE) {
-        assert_eq!(
-            (host.usage().ready_messages, host.usage().memory_bytes),
-            (0, fresh.memory_bytes)
-        );
+    let usage = host.usage();
+    if usage.queues == 0 && usage.delayed_messages == 0 {
+        assert_eq!((usage.ready_messages, usage.unacked_messages, usage.timers), (0, 0, 0));
+        assert!(has(STORAGE) || usage.memory_bytes == fresh.memory_bytes, "memory is given back");
     }
     host.stop();
 }

@@ -10,6 +10,7 @@ const SEEDS: u64 = 1500;
 
 /// Marks in parts of the core that the generator does not switch on.
 const OUT_OF_REACH: &[&str] = &[
+    "AccessRefused",
     "AckTimedOut",
     "ActiveConsumerHandedOver",
     "AlternateExchangeUsed",

@@ -10,6 +10,7 @@ use super::link::Link;
 use super::queue::wire_count;
 use super::reply_to::PSEUDO_QUEUE;
 use super::unacked::{Unacked, UnackedTags};
+use crate::access::Right;
 use crate::arguments::Arguments;
 use crate::exception::{Result, raise};
 use crate::marks::Mark;
@@ -57,6 +58,7 @@ impl Call<'_> {
             tag: tag.clone(),
             queue,
             no_ack: consume.no_ack,
+            terms,
             prefetch: Prefetch { limit: self.channel.consumer_prefetch, unacked: 0 },
             timeout_ms,
             served_at: 0,
@@ -68,7 +70,7 @@ impl Call<'_> {
 
     /// The queue for a new consumer, what it asks of that queue, and its ack timeout.
     fn agree_terms(&self, consume: BasicConsume) -> Result<(QueueId, Terms, Option<u64>)> {
-        let id = self.queue_named(consume.queue)?;
+        let id = self.queue_named(consume.queue, Right::Read)?;
         let subject = &self.cx.vhosts.queue_resource(id);
         let arguments = Arguments { table: consume.arguments, subject };
         if arguments.has("x-stream-offset") {
@@ -96,8 +98,9 @@ impl Call<'_> {
 
     /// Whether the message for `get` is on disk, or behind others that must be dropped first.
     pub(super) fn must_read_for(&mut self, get: BasicGet) -> bool {
-        let must_read =
-            self.queue_named(get.queue).is_ok_and(|queue| !self.cx.vhosts.prepare_get(queue));
+        let must_read = self
+            .queue_named(get.queue, Right::Read)
+            .is_ok_and(|queue| !self.cx.vhosts.prepare_get(queue));
         self.cx.vhosts.testify(&mut self.cx.actions);
         if must_read {
             Mark::GetWaitedForRead.hit();
@@ -107,7 +110,7 @@ impl Call<'_> {
     }
 
     pub(super) fn get(&mut self, get: BasicGet) -> Result {
-        let queue = self.queue_named(get.queue)?;
+        let queue = self.queue_named(get.queue, Right::Read)?;
         if !get.no_ack && self.cx.unacked.holds_back(self.channel.unacked.len()) {
             raise!(
                 PreconditionFailed,
@@ -121,7 +124,7 @@ impl Call<'_> {
         let Self { channel, link, cx } = self;
         let found = cx.vhosts.get(queue, |delivery| {
             let Delivery { position, message, redelivered, .. } = delivery;
-            let unacked = Unacked { queue, position, consumer: None };
+            let unacked = Unacked { queue, position, consumer: None, since_ms: now_ms };
             let get_ok = BasicGetOk {
                 delivery_tag: channel.unacked.issue((!get.no_ack).then_some(unacked)),
                 redelivered,
@@ -145,6 +148,9 @@ impl Call<'_> {
     #[inline]
     pub(super) fn acknowledge(&mut self, tag: u64, multiple: bool, outcome: Outcome) -> Result {
         let tags = self.channel.unacked.covered(tag, multiple)?;
+        if self.cx.chaos.is_some() && outcome == Outcome::Ack && self.strike_ack(tag) {
+            return Ok(());
+        }
         match &mut self.channel.mode {
             Mode::Transaction(transaction) => {
                 transaction.settle(self.channel.unacked.take(tags), outcome)

@@ -38,6 +38,7 @@ pub(super) struct Channel {
     /// The frame of a reply that waits for a sync.
     pub held_reply: Option<(Ticket, Vec<u8>)>,
     pub assembly: Option<Assembly>,
+    pub published: u64,
     pub unacked: UnackedTags,
     pub consumers: BTreeMap<Box<str>, ConsumerId>,
     /// The prefetch that each new consumer gets for itself.

@@ -28,6 +28,10 @@ impl Confirms {
         self.pending.is_empty()
     }
 
+    pub fn unanswered(&self) -> u64 {
+        self.pending.back().map_or(0, |run| run.last - self.answered)
+    }
+
     /// Notes a publish, which may be answered once `ticket` is good.
     #[inline]
     pub fn record(&mut self, ticket: Ticket, is_accepted: bool) {

@@ -12,7 +12,7 @@ use super::{ConnectionKey, Context};
 use crate::host::Config;
 use crate::marks::Mark;
 use crate::memory::{Charge, Meter};
-use crate::queue::{ConsumerId, Delivery, Handover};
+use crate::queue::{ConsumerId, Delivery, Handover, Terms};
 use crate::vhost::QueueId;
 use crate::wire::BasicDeliver;
 
@@ -37,13 +37,42 @@ pub(crate) struct Consumer {
     pub(super) tag: Box<str>,
     pub(super) queue: QueueId,
     pub(super) no_ack: bool,
+    pub(super) terms: Terms,
     pub(super) prefetch: Prefetch,
     pub(super) timeout_ms: Option<u64>,
     /// The connection's count of deliveries when this consumer had its last.
     pub(super) served_at: u64,
 }
 
+/// Why a consumer can take no delivery.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Holdup {
+    Output,
+    Memory,
+    SharedPrefetch,
+    OwnPrefetch,
+}
+
 impl Consumer {
+    #[inline]
+    pub(super) fn holdup(
+        &self,
+        channel: &Channel,
+        link: &Link,
+        unacked: &UnackedShare,
+        high_water_bytes: usize,
+    ) -> Option<Holdup> {
+        if self.prefetch.is_full() {
+            Some(Holdup::OwnPrefetch)
+        } else if !self.no_ack && channel.prefetch.is_full() {
+            Some(Holdup::SharedPrefetch)
+        } else if unacked.holds_back(self.prefetch.unacked) {
+            Some(Holdup::Memory)
+        } else {
+            (link.output.len() > high_water_bytes).then_some(Holdup::Output)
+        }
+    }
+
     /// Whether a delivery fits. If not, the consumer waits where the room will come from.
     #[inline]
     pub(super) fn has_room(
@@ -54,21 +83,17 @@ impl Consumer {
         unacked: &mut UnackedShare,
         high_water_bytes: usize,
     ) -> bool {
-        if self.prefetch.is_full() {
-            false
-        } else if !self.no_ack && channel.prefetch.is_full() {
-            channel.waiting.enter(id, self);
-            false
-        } else if unacked.holds_back(self.prefetch.unacked) {
-            Mark::UnackedShareReached.hit();
-            unacked.waiting.enter(id, self);
-            false
-        } else if link.output.len() > high_water_bytes {
-            link.waiting.enter(id, self);
-            false
-        } else {
-            true
+        match self.holdup(channel, link, unacked, high_water_bytes) {
+            None => return true,
+            Some(Holdup::OwnPrefetch) => {}
+            Some(Holdup::SharedPrefetch) => channel.waiting.enter(id, self),
+            Some(Holdup::Memory) => {
+                Mark::UnackedShareReached.hit();
+                unacked.waiting.enter(id, self);
+            }
+            Some(Holdup::Output) => link.waiting.enter(id, self),
         }
+        false
     }
 
     #[inline]
@@ -81,7 +106,7 @@ impl Consumer {
         now_ms: u64,
     ) -> Handover {
         let Delivery { position, message, redelivered, .. } = delivery;
-        let unacked = Unacked { queue: self.queue, position, consumer: Some(id) };
+        let unacked = Unacked { queue: self.queue, position, consumer: Some(id), since_ms: now_ms };
         let delivery_tag = channel.unacked.issue((!self.no_ack).then_some(unacked));
         let (exchange, routing_key) = (message.exchange(), message.routing_key());
         let before_bytes = link.output.len();

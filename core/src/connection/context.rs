@@ -1,5 +1,6 @@
 //! The part of the broker that all connections share.
 
+use alloc::boxed::Box;
 use alloc::collections::{BTreeSet, VecDeque};
 use alloc::string::String;
 
@@ -10,7 +11,11 @@ use slotmap::SlotMap;
 use super::ConnectionKey;
 use super::consumer::{Consumer, UnackedShare};
 use super::gate::Gate;
+use super::incidents::Incidents;
+use super::login::Census;
+use crate::chaos::Chaos;
 use crate::hash::HashSeed;
+use crate::host::manage::Totals;
 use crate::host::{Action, Config, Event, Witness};
 use crate::memory::Meter;
 use crate::message::Draft;
@@ -48,6 +53,10 @@ pub(crate) struct Context {
     pub(super) reserved: Meter,
     pub(super) unacked: UnackedShare,
     pub gate: Gate,
+    pub(super) census: Census,
+    pub totals: Totals,
+    pub incidents: Incidents,
+    pub chaos: Option<Box<Chaos>>,
     /// Connections that the next answer from the disk, or the next slice of work, may let go on.
     pub awaiting_disk: BTreeSet<ConnectionKey>,
     /// One of them waits for work that needs no disk.
@@ -74,15 +83,14 @@ impl Context {
         let mut rng = ChaCha12Rng::from_seed(seed);
         let meter = Meter::default();
         Self {
-            vhosts: Vhosts::new(
-                &config,
-                HashSeed::with_seed(rng.next_u64()),
-                Salt(rng.next_u64()),
-                meter.clone(),
-            ),
+            vhosts: new_vhosts(&config, &mut rng, &meter),
             reserved: meter.part(),
             unacked: UnackedShare::new(&config, &meter),
             gate: Gate::default(),
+            census: Census::default(),
+            totals: Totals::default(),
+            incidents: Incidents::default(),
+            chaos: Chaos::new(&config),
             awaiting_disk: BTreeSet::new(),
             wants_tick: false,
             config,
@@ -97,6 +105,14 @@ impl Context {
         }
     }
 
+    /// Forgets all that the disk does not hold, and starts to recover. No connection may be open.
+    pub fn restart_vhosts(&mut self) {
+        let clock = self.vhosts.clock;
+        self.vhosts = new_vhosts(&self.config, &mut self.rng, &self.meter);
+        self.vhosts.clock = clock;
+        self.vhosts.set_time(self.now);
+    }
+
     pub fn log(&mut self, event: Event) {
         self.actions.push_back(Action::Log(event));
     }
@@ -106,4 +122,8 @@ impl Context {
         let letters = (&mut self.rng).sample_iter(rand::distr::Alphanumeric).map(char::from);
         prefix.chars().chain(letters.take(22)).collect()
     }
+}
+
+fn new_vhosts(config: &Config, rng: &mut ChaCha12Rng, meter: &Meter) -> Vhosts {
+    Vhosts::new(config, HashSeed::with_seed(rng.next_u64()), Salt(rng.next_u64()), meter.clone())
 }

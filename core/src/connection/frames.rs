@@ -5,6 +5,7 @@ use alloc::boxed::Box;
 use super::channel::{Call, Channel, Fate};
 use super::{Connection, Context, Phase};
 use crate::exception::{Exception, ReplyCode, Result, raise};
+use crate::host::manage::LimitKind;
 use crate::host::{Event, Witness};
 use crate::marks::Mark;
 use crate::wire::*;
@@ -36,6 +37,11 @@ impl Connection {
     pub fn handle_frames(&mut self, input: &mut &[u8], cx: &mut Context) -> Stop {
         let mut is_first = true;
         loop {
+            if let Some(strike) = self.link.strike
+                && self.endure(strike, cx)
+            {
+                return Stop::Stalled;
+            }
             match self.phase {
                 Phase::AwaitHeader => {
                     let Some((header, rest)) = input.split_first_chunk() else {
@@ -45,7 +51,7 @@ impl Connection {
                     self.greet(header, cx);
                     continue;
                 }
-                Phase::AwaitPassword(_) => return Stop::Stalled,
+                Phase::AwaitPassword => return Stop::Stalled,
                 Phase::Draining | Phase::Dead => {
                     *input = &[];
                     return Stop::Starved;
@@ -137,7 +143,7 @@ impl Connection {
         cx: &mut Context,
     ) -> Result {
         let Some(channel) = self.channels.get_mut(&frame.channel) else {
-            return self.open_channel(frame, cause);
+            return self.open_channel(frame, cause, cx);
         };
         let was_owing = channel.owes_replies();
         let fate = Call { channel, link: &mut self.link, cx }.handle_frame(frame, cause)?;
@@ -146,11 +152,12 @@ impl Connection {
         }
         if fate == Fate::Closed {
             self.channels.remove(&frame.channel);
+            cx.census.remove(LimitKind::UserChannels, &self.link.login, 1);
         }
         Ok(())
     }
 
-    fn open_channel(&mut self, frame: Frame, cause: &mut MethodId) -> Result {
+    fn open_channel(&mut self, frame: Frame, cause: &mut MethodId, cx: &mut Context) -> Result {
         let (number, limit) = (frame.channel, self.link.channel_max);
         if number > limit {
             raise!(NotAllowed, "channel {number} is above the negotiated channel_max ({limit})");
@@ -160,6 +167,18 @@ impl Connection {
         }
         match decode(frame.payload, cause)? {
             Method::ChannelOpen(_) => {
+                let login = &self.link.login;
+                if let Some(limit) =
+                    cx.census.reached_limit(LimitKind::UserChannels, login, &cx.vhosts.settings)
+                {
+                    raise!(
+                        NotAllowed,
+                        "number of channels opened for user '{}' has reached the maximum allowed user limit of ({limit})",
+                        login.user
+                    );
+                }
+                cx.census.add(LimitKind::UserChannels, login);
+                cx.totals.channels_opened += 1;
                 self.channels.insert(number, Box::new(Channel::new(number)));
                 self.link.send(number, ChannelOpenOk::default());
             }
@@ -181,7 +200,8 @@ impl Connection {
         match self.channels.get_mut(&number) {
             Some(channel) if exception.spares_connection() => {
                 channel.fail(&exception, cause, &mut self.link, cx);
-                let (connection, peer, text) = (self.link.id, self.link.peer, exception.text);
+                cx.incidents.note_error((&self.link.login, number, cx.now.wall_ms), &exception);
+                let (connection, peer, text) = (self.link.id, self.link.login.peer, exception.text);
                 cx.log(Event::ChannelClosed { connection, peer, channel: number, text });
             }
             _ => self.fail(exception, cause, cx),

@@ -29,6 +29,9 @@ pub(crate) struct Gate {
     pub(super) review_ms: Option<u64>,
     /// What the log was last told.
     announced: Option<Shortage>,
+    /// Since when publishers have been blocked, and for how long they were before that.
+    blocked_since_ms: u64,
+    blocked_ms: u64,
     /// Turns the order in which publishers are let through, so that none is always last.
     rotation: usize,
 }
@@ -80,6 +83,21 @@ impl Context {
         }
     }
 
+    /// What is at its limit, whether or not a publisher is waiting for it.
+    pub fn current_shortage(&self) -> Option<Shortage> {
+        self.gate.announced.or(match self.obstacle(0, false) {
+            Some(Obstacle::Memory) if self.vhosts.store().is_none() => Some(Shortage::Memory),
+            Some(Obstacle::Disk(Hindrance::Full)) => Some(Shortage::Disk),
+            _ => None,
+        })
+    }
+
+    /// How long publishers have been blocked, in all.
+    pub fn blocked_ms(&self) -> u64 {
+        self.gate.blocked_ms
+            + self.gate.announced.map_or(0, |_| self.now.monotonic_ms - self.gate.blocked_since_ms)
+    }
+
     pub fn publishers_wait_for_memory(&self) -> bool {
         self.gate.waiting().any(|(_, size)| self.obstacle(size, true) == Some(Obstacle::Memory))
     }
@@ -103,6 +121,8 @@ impl Context {
     /// Logs that publishers are blocked, or no longer are, if that is news.
     pub(super) fn announce(&mut self, shortage: Option<Shortage>) {
         if self.gate.announced != shortage && (shortage.is_some() || self.gate.is_empty()) {
+            (self.gate.blocked_ms, self.gate.blocked_since_ms) =
+                (self.blocked_ms(), self.now.monotonic_ms);
             self.gate.announced = shortage;
             self.log(shortage.map_or(Event::Unblocked, Event::Blocked));
         }

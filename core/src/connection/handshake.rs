@@ -1,13 +1,15 @@
 //! Class `connection`: from the protocol header to an open vhost.
 
 use alloc::format;
+use alloc::rc::Rc;
 use alloc::string::String;
 
 use super::heartbeat::Heartbeat;
 use super::link::Capabilities;
-use super::sasl::{MECHANISMS, Mechanism};
+use super::sasl::Mechanism;
 use super::{Connection, Context, Phase};
 use crate::exception::{ReplyCode, Result, raise};
+use crate::host::manage::LimitKind;
 use crate::host::{Action, CloseReason, Config, Event, Secret};
 use crate::wire::*;
 
@@ -40,6 +42,12 @@ fn server_properties(config: &Config) -> OwnedTable {
 }
 
 impl Connection {
+    pub fn certify(&mut self, user: &str) {
+        if matches!(self.phase, Phase::AwaitHeader) {
+            Rc::make_mut(&mut self.link.login).certified_user = Some(user.into());
+        }
+    }
+
     pub(super) fn greet(&mut self, header: &[u8; 8], cx: &mut Context) {
         if header != PROTOCOL_HEADER && header != PROTOCOL_HEADER_0_9 {
             self.link.output.frames().extend_from_slice(PROTOCOL_HEADER);
@@ -50,7 +58,9 @@ impl Connection {
             version_major: 0,
             version_minor: 9,
             server_properties: properties.view(),
-            mechanisms: LongBytes(MECHANISMS.as_bytes()),
+            mechanisms: LongBytes(
+                Mechanism::offer(self.link.login.certified_user.is_some()).as_bytes(),
+            ),
             locales: LongBytes(b"en_US"),
         };
         self.link.send(0, start);
@@ -89,6 +99,21 @@ impl Connection {
         let Some(mechanism) = Mechanism::named(start_ok.mechanism) else {
             raise!(CommandInvalid, "unknown authentication mechanism '{}'", start_ok.mechanism);
         };
+        let login = Rc::make_mut(&mut self.link.login);
+        (login.mechanism, login.client_properties) =
+            (mechanism, start_ok.client_properties.to_owned());
+        if mechanism == Mechanism::External {
+            login.user = login.certified_user.clone().unwrap_or_default();
+            match (&login.certified_user, cx.vhosts.settings.user(&login.user)) {
+                (None, _) => self.refuse("EXTERNAL needs a verified client certificate".into(), cx),
+                (Some(user), None) => {
+                    let cause = format!("the certificate names the unknown user '{user}'");
+                    self.refuse(cause, cx)
+                }
+                _ => self.welcome(cx),
+            }
+            return Ok(());
+        }
         let Some((user, password)) = mechanism.credentials(start_ok.response.0) else {
             raise!(SyntaxError, "the {} response is malformed", mechanism.name());
         };
@@ -99,41 +124,42 @@ impl Connection {
             user: user.into(),
             password: Secret(password.into()),
             password_bytes: start..start + password.len() as u64,
-            hash: cx
-                .config
-                .users
-                .iter()
-                .find(|it| it.name == user)
-                .and_then(|it| it.password.clone()),
+            hash: cx.vhosts.settings.user(user).and_then(|it| it.password.clone()),
         });
-        self.link.user = user.into();
-        self.phase = Phase::AwaitPassword(mechanism);
+        login.user = user.into();
+        self.phase = Phase::AwaitPassword;
         Ok(())
     }
 
     pub fn handle_password(&mut self, valid: bool, cx: &mut Context) {
-        let Phase::AwaitPassword(mechanism) = self.phase else { return };
-        let user = &*self.link.user;
-        let is_remote = !self.link.peer.ip().to_canonical().is_loopback();
-        if !valid {
-            self.refuse(mechanism, format!("wrong name or password for user '{user}'"), cx);
-        } else if is_remote && cx.config.loopback_users.iter().any(|name| name == user) {
-            self.refuse(mechanism, format!("user '{user}' can only connect via localhost"), cx);
-        } else {
-            let Config { channel_max, frame_max_bytes: frame_max, heartbeat_s, .. } = cx.config;
-            self.link.send(0, ConnectionTune { channel_max, frame_max, heartbeat: heartbeat_s });
-            self.phase = Phase::AwaitTuneOk;
+        match (self.phase, valid) {
+            (Phase::AwaitPassword, true) => self.welcome(cx),
+            (Phase::AwaitPassword, false) => self
+                .refuse(format!("wrong name or password for user '{}'", self.link.login.user), cx),
+            _ => {}
         }
     }
 
+    /// Goes on with a client that has proved who it is.
+    fn welcome(&mut self, cx: &mut Context) {
+        let user = &*self.link.login.user;
+        let is_remote = !self.link.login.peer.ip().to_canonical().is_loopback();
+        if is_remote && cx.config.loopback_users.iter().any(|name| name == user) {
+            return self.refuse(format!("user '{user}' can only connect via localhost"), cx);
+        }
+        let Config { channel_max, frame_max_bytes: frame_max, heartbeat_s, .. } = cx.config;
+        self.link.send(0, ConnectionTune { channel_max, frame_max, heartbeat: heartbeat_s });
+        self.phase = Phase::AwaitTuneOk;
+    }
+
     /// The cause goes to the log alone, so that a refusal reveals nothing about the user.
-    fn refuse(&mut self, mechanism: Mechanism, cause: String, cx: &mut Context) {
+    fn refuse(&mut self, cause: String, cx: &mut Context) {
         let mut next = Phase::Draining;
         if self.link.capabilities.authentication_failure_close {
             let refusal = ReplyCode::AccessRefused.because(format_args!(
                 "Login was refused using authentication mechanism {}. \
                  For details see the broker logfile.",
-                mechanism.name()
+                self.link.login.mechanism.name()
             ));
             self.send_close(&refusal, MethodId::default());
             next = Phase::AwaitCloseOk;
@@ -161,13 +187,36 @@ impl Connection {
         let Some(vhost) = cx.vhosts.find_vhost(open.vhost) else {
             raise!(NotAllowed, "vhost {} not found", open.vhost);
         };
-        self.link.vhost = vhost;
+        Rc::make_mut(&mut self.link.login).vhost = open.vhost.into();
+        let (login, settings) = (&self.link.login, &mut cx.vhosts.settings);
+        let (user, name) = (&*login.user, open.vhost);
+        if !settings.admits(user, name) {
+            raise!(NotAllowed, "access to vhost '{name}' refused for user '{user}'");
+        } else if let Some(limit) =
+            cx.census.reached_limit(LimitKind::VhostConnections, login, settings)
+        {
+            raise!(
+                NotAllowed,
+                "access to vhost '{name}' refused for user '{user}': connection limit ({limit}) is reached"
+            );
+        } else if let Some(limit) =
+            cx.census.reached_limit(LimitKind::UserConnections, login, settings)
+        {
+            raise!(
+                NotAllowed,
+                "connection refused for user '{user}': user connection limit ({limit}) is reached"
+            );
+        }
+        cx.census.add(LimitKind::VhostConnections, login);
+        cx.census.add(LimitKind::UserConnections, login);
+        cx.totals.connections_opened += 1;
+        (self.link.vhost, self.link.grant) = (vhost, settings.grant(user, name));
         self.link.send(0, ConnectionOpenOk::default());
         self.phase = Phase::Open;
         cx.log(Event::ConnectionOpened {
             connection: self.link.id,
-            peer: self.link.peer,
-            user: (*self.link.user).into(),
+            peer: self.link.login.peer,
+            user: (*self.link.login.user).into(),
             vhost: open.vhost.into(),
         });
         Ok(())

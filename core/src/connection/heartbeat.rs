@@ -13,6 +13,10 @@ impl Heartbeat {
         Self { interval_ms: u64::from(interval_s) * 1000, heard_ms: now_ms, spoke_ms: now_ms }
     }
 
+    pub fn interval_s(&self) -> u16 {
+        (self.interval_ms / 1000) as u16
+    }
+
     pub fn heard(&mut self, now_ms: u64) {
         self.heard_ms = now_ms;
     }

@@ -1,11 +1,13 @@
 //! What every channel of a connection needs of it: who the client is, and the way to it.
 
-use alloc::boxed::Box;
-use core::net::SocketAddr;
+use alloc::rc::Rc;
 
 use super::ConnectionKey;
 use super::consumer::WaitingRoom;
+use super::faults::Strike;
+use super::login::Login;
 use super::output::Output;
+use crate::access::Grant;
 use crate::host::ConnectionId;
 use crate::memory::Meter;
 use crate::message::Message;
@@ -42,8 +44,9 @@ impl Capabilities {
 pub(super) struct Link {
     pub key: ConnectionKey,
     pub id: ConnectionId,
-    pub peer: SocketAddr,
-    pub user: Box<str>,
+    pub login: Rc<Login>,
+    /// What the user may do in the vhost. It is replaced when permissions change.
+    pub grant: Rc<Grant>,
     pub vhost: VhostId,
     pub capabilities: Capabilities,
     pub frame_max_bytes: usize,
@@ -60,15 +63,16 @@ pub(super) struct Link {
     pub reserved_ms: u64,
     /// No unacked delivery is overdue before this time.
     pub ack_check_ms: Option<u64>,
+    pub strike: Option<Strike>,
 }
 
 impl Link {
-    pub fn new(key: ConnectionKey, id: ConnectionId, peer: SocketAddr, reserved: Meter) -> Self {
+    pub fn new(key: ConnectionKey, id: ConnectionId, login: Login, reserved: Meter) -> Self {
         Self {
             key,
             id,
-            peer,
-            user: Box::default(),
+            login: Rc::new(login),
+            grant: Rc::default(),
             vhost: VhostId::default(),
             capabilities: Capabilities::default(),
             frame_max_bytes: UNTUNED_FRAME_MAX_BYTES,
@@ -80,6 +84,7 @@ impl Link {
             reserved,
             reserved_ms: 0,
             ack_check_ms: None,
+            strike: None,
         }
     }
 

@@ -6,17 +6,22 @@ mod channel;
 mod confirm;
 mod consumer;
 mod context;
+mod diagnosis;
 mod exchange;
+mod faults;
 mod frames;
 mod gate;
 mod handshake;
 mod heartbeat;
 mod inbox;
+mod incidents;
 mod link;
+mod login;
 mod output;
 mod publish;
 mod queue;
 mod reply_to;
+mod reports;
 mod sasl;
 mod table;
 mod tx;
@@ -30,6 +35,7 @@ use core::mem;
 use core::net::SocketAddr;
 
 use crate::exception::{Exception, ReplyCode};
+use crate::host::manage::LimitKind;
 use crate::host::{Action, CloseReason, ConnectionId, Event};
 use crate::marks::Mark;
 use crate::memory::Charge;
@@ -37,11 +43,13 @@ use crate::time::Alarm;
 use crate::wire::{self, ConnectionClose, MethodId};
 use channel::Channel;
 pub(crate) use context::Context;
+pub(crate) use exchange::not_default;
+use faults::Strike;
 pub(crate) use frames::Stop;
 use heartbeat::Heartbeat;
 use inbox::Inbox;
 use link::Link;
-use sasl::Mechanism;
+use login::Login;
 pub(crate) use table::Connections;
 
 const PAUSED_ACK_GRACE_MS: u64 = 1_000;
@@ -52,7 +60,7 @@ slotmap::new_key_type! { pub(crate) struct ConnectionKey; }
 enum Phase {
     AwaitHeader,
     AwaitStartOk,
-    AwaitPassword(Mechanism),
+    AwaitPassword,
     AwaitTuneOk,
     AwaitOpen,
     Open,
@@ -83,6 +91,7 @@ pub(crate) struct Connection {
     pub inbox: Inbox,
     /// How much input has been cut into frames.
     parsed_bytes: u64,
+    sent_bytes: u64,
     /// Whether the next frame must wait for something other than more bytes.
     pub stalled: bool,
     /// The peer has gone, so its last frames cannot wait for it to read its replies.
@@ -105,7 +114,7 @@ struct HostView {
 impl Connection {
     fn new(key: ConnectionKey, id: ConnectionId, peer: SocketAddr, cx: &Context) -> Self {
         Self {
-            link: Link::new(key, id, peer, cx.reserved.part()),
+            link: Link::new(key, id, Login::new(peer, cx.now.wall_ms), cx.reserved.part()),
             phase: Phase::AwaitHeader,
             phase_deadline_ms: cx.now.monotonic_ms.saturating_add(cx.config.handshake_timeout_ms),
             channels: BTreeMap::new(),
@@ -113,6 +122,7 @@ impl Connection {
             heartbeat: Heartbeat::default(),
             inbox: Inbox::default(),
             parsed_bytes: 0,
+            sent_bytes: 0,
             stalled: false,
             hung_up: false,
             waits_for_room: false,
@@ -134,6 +144,7 @@ impl Connection {
     pub fn handle_written(&mut self, count: usize, cx: &mut Context) {
         let link = &mut self.link;
         link.output.advance(count);
+        self.sent_bytes += count as u64;
         link.delivery_bytes = link.delivery_bytes.min(link.output.len());
         self.host.writing &= !link.output.is_empty();
         self.heartbeat.spoke(cx.now.monotonic_ms);
@@ -191,12 +202,19 @@ impl Connection {
 
     fn deadline_ms(&self) -> Option<u64> {
         let phase = (!matches!(self.phase, Phase::Open)).then_some(self.phase_deadline_ms);
-        phase.into_iter().chain(self.heartbeat.deadline_ms()).chain(self.link.ack_check_ms).min()
+        let strike = self.link.strike.and_then(Strike::deadline_ms);
+        [phase, self.heartbeat.deadline_ms(), self.link.ack_check_ms, strike]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn shut_down(&mut self, cx: &mut Context) {
-        let exception = ReplyCode::ConnectionForced
-            .because("broker forced connection closure with reason 'shutdown'");
+        self.force_close("broker forced connection closure with reason 'shutdown'", cx);
+    }
+
+    fn force_close(&mut self, reason: &str, cx: &mut Context) {
+        let exception = ReplyCode::ConnectionForced.because(reason);
         match self.phase {
             Phase::AwaitHeader => self.end(CloseReason::Exception(exception.text), Phase::Dead, cx),
             _ => self.fail(exception, MethodId::default(), cx),
@@ -220,9 +238,16 @@ impl Connection {
     /// Moves to a closing phase. The first such move releases all that the connection holds, and
     /// its reason is the one that is logged.
     fn end(&mut self, reason: CloseReason, next: Phase, cx: &mut Context) {
-        if mem::replace(&mut self.phase, next).has_ended() {
-            return;
+        match mem::replace(&mut self.phase, next) {
+            phase if phase.has_ended() => return,
+            Phase::Open => {
+                cx.census.remove(LimitKind::VhostConnections, &self.link.login, 1);
+                cx.census.remove(LimitKind::UserConnections, &self.link.login, 1);
+                cx.census.remove(LimitKind::UserChannels, &self.link.login, self.channels.len());
+            }
+            _ => {}
         }
+        self.link.strike = None;
         self.phase_deadline_ms = cx.now.monotonic_ms.saturating_add(cx.config.close_timeout_ms);
         self.heartbeat = Heartbeat::default();
         self.owing.clear();
@@ -233,11 +258,18 @@ impl Connection {
             channel.release(&mut self.link, cx);
         }
         cx.vhosts.delete_queues_of(self.link.id);
-        cx.log(Event::ConnectionClosed { connection: self.link.id, peer: self.link.peer, reason });
+        cx.log(Event::ConnectionClosed {
+            connection: self.link.id,
+            peer: self.link.login.peer,
+            reason,
+        });
     }
 
     /// Sends the confirms and replies whose syncs are done.
     fn send_due_replies(&mut self, cx: &mut Context) {
+        if matches!(self.link.strike, Some(Strike::HoldReplies { .. })) {
+            return;
+        }
         let synced = cx.vhosts.synced();
         self.owing.retain(|number| {
             self.channels.get_mut(number).is_some_and(|channel| {

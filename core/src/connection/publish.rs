@@ -1,16 +1,15 @@
 //! Class `basic`, on the sending side: a message arrives frame by frame and is routed.
 
-use alloc::string::String;
 use core::mem;
 
 use super::channel::{Call, Mode};
 use super::link::Link;
 use super::reply_to::PSEUDO_QUEUE;
-use crate::arguments::MAX_DURATION_MS;
+
 use crate::exception::{ReplyCode, Result, raise};
 use crate::host::Config;
 use crate::memory::Charge;
-use crate::message::{Draft, Message, parse_expiration};
+use crate::message::{Draft, Message, check_expiration};
 use crate::store::Ticket;
 use crate::wire::*;
 
@@ -89,10 +88,28 @@ impl Call<'_> {
 
     #[inline]
     fn route(&mut self, Assembly { mut draft, mandatory, reservation, .. }: Assembly) -> Result {
-        let cx = &mut *self.cx;
-        cx.vhosts.route(self.link.vhost, draft.view(), &mut cx.route)?;
+        let (cx, link, message) = (&mut *self.cx, &*self.link, draft.view());
+        link.grant.publish(message, || cx.vhosts.is_topic(link.vhost, message.exchange()))?;
+        cx.vhosts.route(link.vhost, message, &mut cx.route)?;
         cx.vhosts.testify(&mut cx.actions);
+        self.channel.published += 1;
+        cx.totals.published += 1;
+        if cx.route.queues.is_empty() {
+            *if mandatory {
+                &mut cx.totals.unroutable_returned
+            } else {
+                &mut cx.totals.unroutable_dropped
+            } += 1;
+            cx.incidents.note_unroutable(
+                (&link.login, self.channel.number, cx.now.wall_ms),
+                message,
+                mandatory,
+            );
+        } else if cx.chaos.is_some() && self.strike_publish() {
+            return Ok(());
+        }
         draft.hide_blind_copies();
+        let cx = &mut *self.cx;
         let queues = &cx.route.queues;
         if let Mode::Transaction(transaction) = &mut self.channel.mode {
             transaction.publish(draft, queues, mandatory, reservation);
@@ -105,6 +122,7 @@ impl Call<'_> {
         if let Mode::Confirm(confirms) = &mut self.channel.mode {
             let ticket = if receipt.is_journalled { cx.vhosts.ticket() } else { Ticket::default() };
             confirms.record(ticket, receipt.refusals == 0);
+            cx.totals.confirmed += 1;
         }
         if draft.memory_bytes() <= cx.config.page_bytes {
             cx.spare_draft = draft;
@@ -155,22 +173,8 @@ fn accept_header(
     }
     let properties = Properties::decode(header.properties).map_err(malformed)?;
     check_size(header, link, config)?;
-    if let Some(claimed) = properties.user_id
-        && claimed != link.user.as_bytes()
-    {
-        let (claimed, user) = (String::from_utf8_lossy(claimed), &link.user);
-        raise!(
-            PreconditionFailed,
-            "user_id property set to '{claimed}' but authenticated user was '{user}'"
-        );
-    }
-    if let Some(text) = properties.expiration.filter(|text| parse_expiration(text).is_none()) {
-        raise!(
-            PreconditionFailed,
-            "invalid expiration '{}': expected milliseconds from 0 to {MAX_DURATION_MS}",
-            text.escape_ascii()
-        );
-    }
+    properties.user_id.map_or(Ok(()), |claimed| link.grant.user_id(claimed))?;
+    properties.expiration.map_or(Ok(()), check_expiration)?;
     if properties.reply_to == Some(PSEUDO_QUEUE.as_bytes()) {
         let Some(address) = reply_address else {
             raise!(PreconditionFailed, "fast reply consumer does not exist")

@@ -5,6 +5,7 @@ use alloc::boxed::Box;
 
 use super::channel::Call;
 use super::reply_to::PSEUDO_QUEUE;
+use crate::access::Right;
 use crate::exception::{Result, raise};
 use crate::queue::QueueDefinition;
 use crate::routing::Rule;
@@ -31,12 +32,17 @@ impl Call<'_> {
         }
     }
 
-    fn find_queue(&self, name: &str) -> Result<Option<QueueId>> {
-        self.cx.vhosts.find_queue(self.link.vhost, &self.queue_name(name)?, self.link.id)
+    /// The right is checked first, so that a refusal does not tell what exists.
+    fn find_queue(&self, name: &str, right: Right) -> Result<Option<QueueId>> {
+        let name = self.queue_name(name)?;
+        self.link.grant.queue(right, &name)?;
+        self.cx.vhosts.find_queue(self.link.vhost, &name, Some(self.link.id))
     }
 
-    pub(super) fn queue_named(&self, name: &str) -> Result<QueueId> {
-        self.cx.vhosts.queue_named(self.link.vhost, &self.queue_name(name)?, self.link.id)
+    pub(super) fn queue_named(&self, name: &str, right: Right) -> Result<QueueId> {
+        let name = self.queue_name(name)?;
+        self.link.grant.queue(right, &name)?;
+        self.cx.vhosts.queue_named(self.link.vhost, &name, Some(self.link.id))
     }
 
     pub(super) fn declare_queue(&mut self, declare: QueueDeclare) -> Result {
@@ -45,13 +51,17 @@ impl Call<'_> {
             return self.declare_reply_queue(&name, declare.no_wait);
         }
         let id = if declare.passive {
-            self.cx.vhosts.queue_named(self.link.vhost, &name, self.link.id)?
+            self.cx.vhosts.queue_named(self.link.vhost, &name, Some(self.link.id))?
         } else {
             if name.starts_with("amq.") {
                 raise!(AccessRefused, "queue name '{name}' contains reserved prefix 'amq.*'");
             }
             let name: Box<str> =
                 if name.is_empty() { self.cx.unique_name("amq.gen-").into() } else { name.into() };
+            self.link.grant.queue(Right::Configure, &name)?;
+            if self.cx.vhosts.peek_queue(self.link.vhost, &name).is_none() {
+                self.link.grant.new_queue(&name, declare.arguments)?;
+            }
             let definition = QueueDefinition {
                 name,
                 durable: declare.durable,
@@ -74,27 +84,36 @@ impl Call<'_> {
         Ok(())
     }
 
-    /// With neither a queue name nor a key, the key is the name of the last declared queue.
-    fn binding_rule(&self, queue: &str, key: &[u8], arguments: Table) -> Result<Rule> {
+    /// The rule of a binding that the user may make or remove. With neither a queue name nor a key,
+    /// the key is the name of the last declared queue.
+    fn binding_rule(
+        &self,
+        exchange: &str,
+        queue: &str,
+        key: &[u8],
+        arguments: Table,
+    ) -> Result<Rule> {
         let name = self.queue_name(queue)?;
-        Ok(Rule::new(
-            if queue.is_empty() && key.is_empty() { name.as_bytes() } else { key },
-            arguments,
-        ))
+        let key = if queue.is_empty() && key.is_empty() { name.as_bytes() } else { key };
+        self.check_binding(exchange, true, &name, key)?;
+        Ok(Rule::new(key, arguments))
     }
 
     pub(super) fn bind_queue(&mut self, bind: QueueBind) -> Result {
-        let rule = self.binding_rule(bind.queue, bind.routing_key, bind.arguments)?;
+        let rule =
+            self.binding_rule(bind.exchange, bind.queue, bind.routing_key, bind.arguments)?;
         let source = self.exchange_named(bind.exchange)?;
-        let queue = self.queue_named(bind.queue)?;
+        let queue = self.queue_named(bind.queue, Right::Write)?;
         self.cx.vhosts.bind(source, Destination::Queue(queue), &rule)?;
         self.vouch_unless(bind.no_wait, QueueBindOk {});
         Ok(())
     }
 
     pub(super) fn unbind_queue(&mut self, unbind: QueueUnbind) -> Result {
-        let rule = self.binding_rule(unbind.queue, unbind.routing_key, unbind.arguments)?;
-        let ends = (self.find_exchange(unbind.exchange)?, self.find_queue(unbind.queue)?);
+        let rule =
+            self.binding_rule(unbind.exchange, unbind.queue, unbind.routing_key, unbind.arguments)?;
+        let ends =
+            (self.find_exchange(unbind.exchange)?, self.find_queue(unbind.queue, Right::Write)?);
         if let (Some(source), Some(queue)) = ends {
             self.cx.vhosts.unbind(source, Destination::Queue(queue), &rule);
         }
@@ -103,14 +122,14 @@ impl Call<'_> {
     }
 
     pub(super) fn purge_queue(&mut self, purge: QueuePurge) -> Result {
-        let id = self.queue_named(purge.queue)?;
+        let id = self.queue_named(purge.queue, Right::Read)?;
         let message_count = wire_count(self.cx.vhosts.purge(id));
         self.vouch_unless(purge.no_wait, QueuePurgeOk { message_count });
         Ok(())
     }
 
     pub(super) fn delete_queue(&mut self, delete: QueueDelete) -> Result {
-        let count = match self.find_queue(delete.queue)? {
+        let count = match self.find_queue(delete.queue, Right::Configure)? {
             Some(id) => self.cx.vhosts.delete_queue(id, delete.if_unused, delete.if_empty)?,
             None => 0,
         };

@@ -2,23 +2,30 @@
 
 use crate::wire::{Table, Value};
 
-pub(super) const MECHANISMS: &str = "AMQPLAIN PLAIN";
-
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mechanism {
     Plain,
     AmqPlain,
+    /// By the client's certificate.
+    External,
 }
 
 impl Mechanism {
+    pub fn offer(is_certified: bool) -> &'static str {
+        if is_certified { "AMQPLAIN PLAIN EXTERNAL" } else { "AMQPLAIN PLAIN" }
+    }
+
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Plain, Self::AmqPlain].into_iter().find(|mechanism| mechanism.name() == name)
+        [Self::Plain, Self::AmqPlain, Self::External]
+            .into_iter()
+            .find(|mechanism| mechanism.name() == name)
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Plain => "PLAIN",
             Self::AmqPlain => "AMQPLAIN",
+            Self::External => "EXTERNAL",
         }
     }
 
@@ -30,6 +37,7 @@ impl Mechanism {
                 let _authorization_identity = parts.next();
                 Some((str::from_utf8(parts.next()?).ok()?, parts.next()?))
             }
+            Self::External => None,
             Self::AmqPlain => {
                 let table = Table::parse(response).ok()?;
                 let Value::String(password) = table.get("PASSWORD")? else { return None };

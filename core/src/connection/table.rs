@@ -57,6 +57,37 @@ impl Connections {
         self.key(id).map(|key| &self.slots[key])
     }
 
+    /// The connection, if it has opened a vhost and is not closing.
+    pub fn open_one(&self, key: ConnectionKey) -> Option<&Connection> {
+        self.slots.get(key).filter(|it| it.is_open())
+    }
+
+    /// Closes connections for an operator, whether or not their handshakes are complete.
+    pub fn close_where(
+        &mut self,
+        is_chosen: impl Fn(&Connection) -> bool,
+        reason: &str,
+        cx: &mut Context,
+    ) {
+        for key in self.keys() {
+            if is_chosen(&self.slots[key]) {
+                self.close(key, reason, cx);
+            }
+        }
+    }
+
+    pub fn close(&mut self, key: ConnectionKey, reason: &str, cx: &mut Context) {
+        self.touch(key).force_close(reason, cx);
+        self.failed.push(key);
+    }
+
+    /// Makes a change of permissions hold from each connection's next frame on.
+    pub fn renew_grants(&mut self, cx: &mut Context) {
+        for Connection { link, .. } in self.slots.values_mut().filter(|it| it.is_open()) {
+            link.grant = cx.vhosts.settings.grant(&link.login.user, &link.login.vhost);
+        }
+    }
+
     /// A connection to change. The next [`report`](Self::report) looks at it.
     #[inline]
     pub fn touch(&mut self, key: ConnectionKey) -> &mut Connection {
@@ -97,7 +128,7 @@ impl Connections {
         while let Some(key) = self.timers.due(cx.now.monotonic_ms) {
             self.timers.clear(key, &mut self.slots[key].alarm);
             self.touch(key).handle_timer(cx);
-            if self.slots[key].handle_ack_timer(cx) {
+            if self.slots[key].handle_ack_timer(cx) || self.slots[key].link.strike.is_some() {
                 self.failed.push(key);
             }
         }
@@ -106,7 +137,10 @@ impl Connections {
     /// Cancels the consumers of deleted queues, then delivers at most `budget` messages.
     pub fn pump(&mut self, budget: &mut usize, cx: &mut Context) {
         while let Some(id) = cx.vhosts.pop_orphan() {
-            self.cancel_orphan(id, cx);
+            if cx.consumers.contains_key(id) {
+                Mark::ConsumerOrphaned.hit();
+                self.cancel(id, cx);
+            }
         }
         let mut outlets = Recipients {
             connections: self,
@@ -122,9 +156,9 @@ impl Connections {
         cx.vhosts.testify(&mut cx.actions);
     }
 
-    fn cancel_orphan(&mut self, id: ConsumerId, cx: &mut Context) {
-        let Some(consumer) = cx.consumers.get(id) else { return };
-        Mark::ConsumerOrphaned.hit();
+    /// Cancels a consumer that has not asked for it.
+    pub fn cancel(&mut self, id: ConsumerId, cx: &mut Context) {
+        let consumer = &cx.consumers[id];
         let (number, tag) = (consumer.channel, consumer.tag.clone());
         let Connection { link, channels, .. } = self.touch(consumer.connection);
         channels.get_mut(&number).expect(HAS_CHANNEL).cancel(&tag, link, cx);

@@ -15,6 +15,7 @@ pub(super) struct Unacked {
     pub position: Position,
     /// `None` for a `basic.get`, which no prefetch counts.
     pub consumer: Option<ConsumerId>,
+    pub since_ms: u64,
 }
 
 #[derive(Debug, Default)]
@@ -29,6 +30,19 @@ impl UnackedTags {
 
     pub fn len(&self) -> u64 {
         self.entries.len() as u64
+    }
+
+    /// How many deliveries there have been.
+    pub fn issued(&self) -> u64 {
+        self.last_tag
+    }
+
+    pub fn get(&self, tag: u64) -> Option<Unacked> {
+        self.entries.get(&tag).copied()
+    }
+
+    pub fn oldest_from(&self, queue: QueueId) -> Option<Unacked> {
+        self.entries.values().find(|it| it.queue == queue).copied()
     }
 
     /// The next delivery tag. With an entry, it must be settled.

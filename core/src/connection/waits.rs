@@ -16,7 +16,7 @@ impl Connection {
             FrameKind::Body | FrameKind::Heartbeat => return false,
         };
         let waits = match self.phase {
-            Phase::AwaitOpen => !cx.vhosts.is_ready(),
+            Phase::AwaitStartOk => !cx.vhosts.is_ready(),
             Phase::Open => {
                 (!self.owing.is_empty() && self.is_behind_replies(frame.channel, method))
                     || (method == BasicGet::ID && self.must_read_first(frame, cx))

@@ -39,6 +39,12 @@ pub struct Config {
     pub max_message_bytes: usize,
     /// The most consumers on one channel.
     pub max_consumers_per_channel: usize,
+    /// The most queues, in all vhosts together.
+    pub max_queues: usize,
+    /// The most exchanges, in all vhosts together.
+    pub max_exchanges: usize,
+    /// The most bindings, in all vhosts together.
+    pub max_bindings: usize,
     /// How long a client has from connecting to opening a vhost.
     pub handshake_timeout_ms: u64,
     /// How long a closing connection has to answer and to read its last bytes.
@@ -136,6 +142,9 @@ impl Default for Config {
             heartbeat_s: 60,
             max_message_bytes: 128 * MIB,
             max_consumers_per_channel: 65_536,
+            max_queues: 1_000_000,
+            max_exchanges: 1_000_000,
+            max_bindings: 10_000_000,
             handshake_timeout_ms: 10_000,
             close_timeout_ms: 5_000,
             output_high_water_bytes: 256 * KIB,

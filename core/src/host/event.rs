@@ -4,6 +4,7 @@ use alloc::string::String;
 use core::fmt;
 use core::net::SocketAddr;
 
+use super::fault::Fault;
 use super::{ConnectionId, FileName};
 
 /// Something that an operator may want to know. `Display` gives one line, with the peer's text
@@ -31,6 +32,15 @@ pub enum Event {
     /// Corruption cost a queue some messages.
     #[non_exhaustive]
     MessagesLost { vhost: String, queue: String, count: u64 },
+    /// Corruption cost every user, so the broker has those of a new one again.
+    UsersLost,
+    /// One of the vhosts or users that a new broker should start with is invalid.
+    #[non_exhaustive]
+    SettingIgnored { cause: String },
+    /// The broker committed a fault on purpose, at the `nth` publish to or ack from `queue`, or on
+    /// request if that is 0.
+    #[doc(hidden)]
+    Fault { fault: Fault, queue: String, nth: u64 },
     /// Publishers are blocked.
     Blocked(Shortage),
     /// No publisher is blocked any more.
@@ -109,6 +119,8 @@ pub enum CloseReason {
     LoginRefused(String),
     /// The broker raised a connection exception with this reply text.
     Exception(String),
+    /// The broker cut it on purpose, to test the client.
+    Chaos,
 }
 
 impl Event {
@@ -150,6 +162,24 @@ impl fmt::Display for Event {
             Self::MessagesLost { vhost, queue, count } => {
                 write!(f, "queue {queue:?} in vhost {vhost:?} lost {count} messages to corruption")
             }
+            Self::UsersLost => {
+                f.write_str("all users were lost to corruption; the default user is back")
+            }
+            Self::SettingIgnored { cause } => {
+                write!(f, "a default vhost or user was left out: {cause:?}")
+            }
+            Self::Fault { fault, queue, nth: 0 } if queue.is_empty() => {
+                write!(f, "chaos: {fault}, on request")
+            }
+            Self::Fault { fault, queue, nth: 0 } => {
+                write!(f, "chaos: {fault} at queue {queue:?}, on request")
+            }
+            Self::Fault { fault, queue, nth } if fault.strikes_acks() => {
+                write!(f, "chaos: {fault} at ack {nth} from queue {queue:?}")
+            }
+            Self::Fault { fault, queue, nth } => {
+                write!(f, "chaos: {fault} at publish {nth} to queue {queue:?}")
+            }
             Self::Blocked(shortage) => write!(f, "publishers are blocked: {shortage}"),
             Self::Unblocked => f.write_str("publishers are unblocked"),
         }
@@ -166,6 +196,7 @@ impl fmt::Display for CloseReason {
             Self::MissedHeartbeats => f.write_str("missed heartbeats from the client"),
             Self::LoginRefused(cause) => write!(f, "login refused: {cause:?}"),
             Self::Exception(text) => write!(f, "{text:?}"),
+            Self::Chaos => f.write_str("cut by chaos"),
         }
     }
 }

@@ -39,6 +39,15 @@ impl Fault {
         Self::Crash,
     ];
 
+    /// The others strike at publishes.
+    pub(crate) fn strikes_acks(self) -> bool {
+        matches!(self, Self::Redeliver | Self::CancelConsumer)
+    }
+
+    pub(crate) fn needs_confirms(self) -> bool {
+        matches!(self, Self::DropAfterConfirm | Self::Nack | Self::DelayConfirm)
+    }
+
     /// As users type it.
     pub fn name(self) -> &'static str {
         match self {

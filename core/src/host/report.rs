@@ -174,3 +174,16 @@ pub struct MessageReport {
     /// For a delayed message, how long until it is released.
     pub due_in_ms: Option<u64>,
 }
+
+impl core::ops::AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.enqueued += other.enqueued;
+        self.delivered += other.delivered;
+        self.delivered_no_ack += other.delivered_no_ack;
+        self.got += other.got;
+        self.got_no_ack += other.got_no_ack;
+        self.redelivered += other.redelivered;
+        self.acked += other.acked;
+        self.discarded += other.discarded;
+    }
+}

@@ -115,8 +115,8 @@ pub enum Request {
         count: usize,
         max_body_bytes: usize,
     },
-    /// [`Answer::Count`]: moves up to `count` of the messages that are ready now. It stops early at
-    /// a message that the target does not take, which stays where it is.
+    /// [`Answer::Count`]: moves up to `count` of the messages that are ready now. A message that its
+    /// target does not take stays where it is; with one target for all, the move ends there.
     Move { vhost: String, queue: String, to: MoveTarget, count: u64 },
 
     /// Refused unless the broker has [test controls](crate::Config::test_controls).

@@ -43,8 +43,12 @@ impl Consumers {
         self.seats.len()
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = ConsumerId> {
+    pub fn ids(&self) -> impl Iterator<Item = ConsumerId> + Clone {
         self.seats.keys().copied()
+    }
+
+    pub fn is_standby(&self, id: ConsumerId) -> bool {
+        matches!(self.seats.get(&id), Some(Seat::Standby(_)))
     }
 
     pub fn admits(&self, exclusive: bool) -> bool {

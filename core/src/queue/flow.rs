@@ -48,11 +48,16 @@ impl Queue {
                 self.drop_ready(head, Reason::Expired, env)
             } else if outlets.has_room(consumer) {
                 outlets.hear(env);
-                let is_done = self.hand_over(head, |it| outlets.deliver(consumer, it), env);
-                if is_done {
-                    self.consumers.rotate();
+                let Some(handover) = self.hand_over(head, |it| outlets.deliver(consumer, it), env)
+                else {
+                    break;
+                };
+                match handover {
+                    Handover::Final => self.traffic.delivered_no_ack += 1,
+                    Handover::AwaitsAck => self.traffic.delivered += 1,
                 }
-                is_done
+                self.consumers.rotate();
+                true
             } else {
                 Mark::ConsumerParked.hit();
                 self.consumers.park_front();
@@ -70,7 +75,12 @@ impl Queue {
 
     /// Gives the next message to `receive`, and says whether there was one.
     pub fn get(&mut self, receive: impl FnOnce(Delivery) -> Handover, env: &mut Env) -> bool {
-        self.backlog.head().is_some_and(|head| self.hand_over(head, receive, env))
+        match self.backlog.head().and_then(|head| self.hand_over(head, receive, env)) {
+            Some(Handover::Final) => self.traffic.got_no_ack += 1,
+            Some(Handover::AwaitsAck) => self.traffic.got += 1,
+            None => return false,
+        }
+        true
     }
 
     #[inline]
@@ -79,11 +89,12 @@ impl Queue {
         position: Position,
         receive: impl FnOnce(Delivery) -> Handover,
         env: &mut Env,
-    ) -> bool {
+    ) -> Option<Handover> {
         let Some(mut delivery) = self.backlog.delivery(position) else {
             self.backlog.want(position, env);
-            return false;
+            return None;
         };
+        self.traffic.redelivered += u64::from(delivery.redelivered);
         if !self.features.as_ref().is_some_and(|it| it.shows_count()) {
             delivery.count = 0;
         }
@@ -93,7 +104,7 @@ impl Queue {
         if handover == Handover::Final {
             self.backlog.settle(position, env);
         }
-        true
+        Some(handover)
     }
 
     fn must_drop_head(&self) -> bool {
@@ -176,6 +187,7 @@ impl Queue {
 
     /// Sets a taken message aside for dead-lettering, or forgets it if the queue has no such route.
     pub(super) fn discard(&mut self, position: Position, reason: Reason, env: &mut Env) {
+        self.traffic.discarded += 1;
         match self.feature_mut(|it| it.dead_letters.as_mut()) {
             Some(dead_letters) => dead_letters.pending.push_back((position, reason)),
             None => self.backlog.settle(position, env),
@@ -251,7 +263,7 @@ impl Queue {
         let others = [
             self.lease_ends_ms(),
             self.dead_letters().and_then(|it| it.resume_ms),
-            self.feature(|it| it.retry.as_ref()?.deadline_ms()),
+            self.back_off_ends_ms(),
             self.feature(|it| it.schedule.as_ref()?.deadline_ms(&self.backlog)),
         ];
         expiries.chain(others.into_iter().flatten()).min().unwrap_or(NEVER)

@@ -16,6 +16,14 @@ impl Lease {
         Ok(duration_ms.map(|duration_ms| Self { duration_ms, ends_ms: u64::MAX }))
     }
 
+    /// Goes on where `old` stood if it is as long, and starts afresh if not.
+    pub fn succeed(&mut self, old: Option<Self>, now_ms: u64) {
+        match old {
+            Some(old) if old.duration_ms == self.duration_ms => *self = old,
+            _ => self.renew(now_ms),
+        }
+    }
+
     pub fn renew(&mut self, now_ms: u64) {
         self.ends_ms = now_ms.saturating_add(self.duration_ms);
     }

@@ -34,7 +34,7 @@ impl LengthLimit {
         Ok(count.or(bytes).map(|_| Self { max, overflow, is_trimming: false }))
     }
 
-    fn is_exceeded_by(&self, tally: Tally) -> bool {
+    pub fn is_exceeded_by(&self, tally: Tally) -> bool {
         tally.count > self.max.count || tally.bytes > self.max.bytes
     }
 

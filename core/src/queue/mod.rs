@@ -1,6 +1,7 @@
 //! One queue: its messages and its consumers. It knows no connection and no exchange.
 
 mod backlog;
+mod browse;
 mod consumers;
 mod content;
 mod dead_letter;
@@ -12,6 +13,7 @@ mod limit;
 mod options;
 mod page;
 mod paging;
+mod reconfigure;
 mod retry;
 mod slots;
 mod stored;
@@ -19,6 +21,7 @@ mod stored;
 use alloc::boxed::Box;
 use core::mem;
 
+use crate::host::manage::Traffic;
 use crate::host::{ConnectionId, Deed, Witness};
 use crate::marks::Mark;
 use crate::message::Message;
@@ -26,6 +29,7 @@ use crate::store::{Record, StoredId, Var};
 use crate::wire::OwnedTable;
 use backlog::Backlog;
 pub(crate) use backlog::{Delivery, Position};
+pub(crate) use browse::{Browsed, Cursor};
 use consumers::Consumers;
 pub(crate) use consumers::{ConsumerId, Terms};
 pub(crate) use content::NEVER;
@@ -37,7 +41,7 @@ pub(crate) use paging::{Arrival, Pressure};
 use slots::Weight;
 
 /// A queue as it was declared.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct QueueDefinition {
     pub name: Box<str>,
     pub durable: bool,
@@ -96,6 +100,7 @@ pub(crate) enum Admission {
 #[derive(Debug)]
 pub(crate) struct Queue {
     pub definition: QueueDefinition,
+    pub traffic: Traffic,
     backlog: Backlog,
     consumers: Consumers,
     features: Option<Box<Features>>,
@@ -109,7 +114,13 @@ impl Queue {
     ) -> Self {
         let mut backlog = Backlog::default();
         backlog.stored_id = stored_id;
-        Self { definition, backlog, consumers: Consumers::default(), features }
+        Self {
+            definition,
+            traffic: Traffic::default(),
+            backlog,
+            consumers: Consumers::default(),
+            features,
+        }
     }
 
     #[inline]
@@ -173,6 +184,24 @@ impl Queue {
         self.backlog.ready.count
     }
 
+    pub fn ready_bytes(&self) -> u64 {
+        self.backlog.ready.bytes
+    }
+
+    pub fn delivery_limit(&self) -> Option<u64> {
+        self.feature(|it| it.delivery_limit)
+    }
+
+    /// When the first message comes out of back-off.
+    pub fn back_off_ends_ms(&self) -> Option<u64> {
+        self.feature(|it| it.retry.as_ref()?.deadline_ms())
+    }
+
+    /// Whether the consumer waits to become the single active one.
+    pub fn is_standby(&self, id: ConsumerId) -> bool {
+        self.consumers.is_standby(id)
+    }
+
     pub fn unacked_messages(&self) -> u64 {
         self.backlog.taken
     }
@@ -187,7 +216,7 @@ impl Queue {
         self.consumers.len()
     }
 
-    pub fn consumers(&self) -> impl Iterator<Item = ConsumerId> {
+    pub fn consumers(&self) -> impl Iterator<Item = ConsumerId> + Clone {
         self.consumers.ids()
     }
 
@@ -243,9 +272,17 @@ impl Queue {
         }
     }
 
+    /// Whether the queue would take a message without dropping another.
+    pub fn has_room_for(&self, message: Message) -> bool {
+        let mut ready = self.backlog.ready;
+        ready += Weight::of(message).tally();
+        self.feature(|it| it.limit.as_ref()).is_none_or(|limit| !limit.is_exceeded_by(ready))
+    }
+
     /// Takes a message in, to keep or to dead-letter.
     #[inline]
     pub fn admit(&mut self, message: Message, admission: Admission, env: &mut Env) {
+        self.traffic.enqueued += u64::from(admission == Admission::Accept);
         let after = |ms: Option<u64>| ms.map_or(NEVER, |ms| env.now_ms + ms);
         let mut deadline = after(message.expiration_ms());
         let Some(features) = &mut self.features else {
@@ -269,7 +306,10 @@ impl Queue {
     #[inline]
     pub fn settle(&mut self, position: Position, outcome: Outcome, env: &mut Env) {
         match outcome {
-            Outcome::Ack => self.backlog.settle(position, env),
+            Outcome::Ack => {
+                self.traffic.acked += 1;
+                self.backlog.settle(position, env);
+            }
             Outcome::Reject => self.discard(position, Reason::Rejected, env),
             Outcome::Requeue(how) => self.requeue(position, how, env),
         }
@@ -278,7 +318,7 @@ impl Queue {
     #[inline]
     fn requeue(&mut self, position: Position, how: Return, env: &mut Env) {
         let returns = self.backlog.count_return(position, env);
-        if self.feature(|it| it.delivery_limit).is_some_and(|limit| u64::from(returns) > limit) {
+        if self.delivery_limit().is_some_and(|limit| u64::from(returns) > limit) {
             Mark::DeliveryLimitReached.hit();
             self.discard(position, Reason::DeliveryLimit, env);
         } else if let Some(retry) = self.features.as_mut().and_then(|it| it.retry.as_mut())

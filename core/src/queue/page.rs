@@ -102,6 +102,11 @@ impl Page {
         self.content.is_some()
     }
 
+    /// Whether some of its ready slots may turn out to be void.
+    pub fn is_uncounted(&self) -> bool {
+        self.is_inherited && !self.is_resident()
+    }
+
     /// Whether more messages are likely to join, so that writing it now would be wasteful.
     pub fn is_filling(&self, page_bytes: usize) -> bool {
         let held_bytes = self.content.as_ref().and_then(Content::packed_bytes);

@@ -108,6 +108,18 @@ impl<D: Ord + Copy> Router<D> {
         self.rules.contains_key(&destination)
     }
 
+    pub fn is_topic(&self) -> bool {
+        matches!(self.index, Index::Topic(_))
+    }
+
+    pub fn rules_to(&self, destination: D) -> impl Iterator<Item = &Rule> {
+        self.rules.get(&destination).into_iter().flatten()
+    }
+
+    pub fn has(&self, destination: D, rule: &Rule) -> bool {
+        self.rules.get(&destination).is_some_and(|rules| rules.contains(rule))
+    }
+
     pub fn destinations(&self) -> impl Iterator<Item = D> {
         self.rules.keys().copied()
     }
@@ -149,10 +161,11 @@ impl<D: Ord + Copy> Router<D> {
         true
     }
 
-    pub fn unbind_all(&mut self, destination: D) {
-        for rule in self.rules.remove(&destination).unwrap_or_default() {
-            self.unindex(destination, &rule);
-        }
+    /// Says how many bindings it removed.
+    pub fn unbind_all(&mut self, destination: D) -> usize {
+        let rules = self.rules.remove(&destination).unwrap_or_default();
+        rules.iter().for_each(|rule| self.unindex(destination, rule));
+        rules.len()
     }
 
     fn unindex(&mut self, destination: D, rule: &Rule) {
@@ -164,6 +177,21 @@ impl<D: Ord + Copy> Router<D> {
             }
             Index::Fanout | Index::Headers => {}
         }
+    }
+
+    /// Whether this binding is among those that took `message` to a destination which
+    /// [`route`](Self::route) has found.
+    pub fn explains(&self, rule: &Rule, message: Message, seed: &HashSeed) -> bool {
+        let kind = match self.index {
+            Index::Direct(_) => ExchangeKind::Direct,
+            Index::Topic(_) => ExchangeKind::Topic,
+            Index::Headers => ExchangeKind::Headers,
+            Index::Fanout | Index::ConsistentHash(_) => return true,
+        };
+        let (mut alone, mut found) = (Router::new(kind, HashInput::default(), seed), Vec::new());
+        alone.bind((), "", rule).expect("it is bound already");
+        alone.route(message, &mut found);
+        !found.is_empty()
     }
 
     /// Appends the destinations of `message`. One may appear more than once.

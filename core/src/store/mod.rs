@@ -184,6 +184,10 @@ impl Store {
         backlog_bytes > self.config.page_out_bytes || (self.is_running() && self.replay_exceeds(2))
     }
 
+    pub fn free_bytes(&self) -> u64 {
+        self.space.free_bytes()
+    }
+
     /// Keeps an eye on free space, for a publisher who waits for it.
     pub fn watch_space(&mut self) {
         self.space.watch();

@@ -162,6 +162,9 @@ records! {
     15 Unbind { binding: StoredBinding<'a> }
     /// The queue in which the messages of a delayed exchange wait.
     16 DelayQueue { id: StoredId, vhost: &'a str, exchange: &'a str }
+    /// A vhost, user, permission, limit, policy or parameter.
+    17 Setting { fields: Table<'a> }
+    18 DeleteSetting { fields: Table<'a> }
 
     /// The message for the `Enqueue` records that follow it.
     20 Message { shared: bool, record: LongBytes<'a> }

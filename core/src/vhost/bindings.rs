@@ -10,12 +10,23 @@ use crate::routing::Rule;
 use crate::store::Record;
 
 impl Vhosts {
-    pub fn bind(&mut self, source: ExchangeId, destination: Destination, rule: &Rule) -> Result {
+    /// Says whether the binding is new.
+    pub fn bind(
+        &mut self,
+        source: ExchangeId,
+        destination: Destination,
+        rule: &Rule,
+    ) -> Result<bool> {
         let name = match destination {
             Destination::Queue(id) => self.queue(id).definition.name.clone(),
             Destination::Exchange(id) => self.exchanges[id].definition.name.clone(),
         };
-        if self.exchanges[source].router.bind(destination, &name, rule)? {
+        if !self.exchanges[source].router.has(destination, rule) {
+            self.check_room("bindings", self.binding_count, self.max.bindings)?;
+        }
+        let is_new = self.exchanges[source].router.bind(destination, &name, rule)?;
+        if is_new {
+            self.binding_count += 1;
             self.sources.insert(destination, source);
             journal!(
                 self,
@@ -23,7 +34,7 @@ impl Vhosts {
                     .map(|binding| Record::Bind { binding })
             );
         }
-        Ok(())
+        Ok(is_new)
     }
 
     pub fn unbind(&mut self, source: ExchangeId, destination: Destination, rule: &Rule) {
@@ -31,6 +42,7 @@ impl Vhosts {
         if !exchange.router.unbind(destination, rule) {
             return;
         }
+        self.binding_count -= 1;
         if !exchange.router.leads_to(destination) {
             self.sources.remove(destination, source);
         }
@@ -49,7 +61,7 @@ impl Vhosts {
         let mut abandoned = Vec::new();
         while let Some(source) = self.sources.first(destination) {
             self.sources.remove(destination, source);
-            self.exchanges[source].router.unbind_all(destination);
+            self.binding_count -= self.exchanges[source].router.unbind_all(destination);
             if self.is_abandoned(source) {
                 abandoned.push(source);
             }

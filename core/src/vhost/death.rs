@@ -101,3 +101,15 @@ pub(super) fn is_cycle(message: Message, queue: &str) -> bool {
         .take_while(|entry| entry.get("reason") != Some(REJECTED))
         .any(|entry| entry.get("queue") == Some(Value::text(queue)))
 }
+
+/// The queue in which a dead letter last died, and the message as it came to that queue.
+pub(crate) fn origin(message: Message<'_>) -> Option<(&str, Draft)> {
+    let properties = message.properties();
+    let last = deaths(properties.headers?).next()?;
+    let Value::Array(keys) = last.get("routing-keys")? else { return None };
+    let [exchange, key] = [last.get("exchange"), keys.iter().next()].map(|value| match value {
+        Some(Value::String(text)) if text.len() <= u8::MAX.into() => Some(text),
+        _ => None,
+    });
+    Some((last.get("queue")?.as_str()?, Draft::of(exchange?, key?, &properties, message.body())))
+}

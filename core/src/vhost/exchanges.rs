@@ -6,6 +6,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use super::equivalence::{same_arguments, same_field};
+use super::policies::ALTERNATE_EXCHANGE;
 use super::records::journal;
 use super::{Destination, ExchangeId, QueueId, VhostId, Vhosts};
 use crate::arguments::Arguments;
@@ -26,9 +27,13 @@ const BUILT_IN: [(&str, ExchangeKind); 5] = [
 ];
 
 /// The arguments that a redeclaration must repeat. Any other is kept and ignored.
-const SIGNIFICANT_ARGUMENTS: &[&str] = &["alternate-exchange", "x-delayed-type"];
+const SIGNIFICANT_ARGUMENTS: &[&str] = &[ALTERNATE_EXCHANGE, "x-delayed-type"];
 
 const DELAYED_TYPE: &str = "x-delayed-message";
+
+pub(crate) fn is_exchange_type(name: &str) -> bool {
+    name == DELAYED_TYPE || ExchangeKind::named(name).is_some()
+}
 
 /// An exchange as it was declared.
 #[derive(Debug, Clone)]
@@ -51,6 +56,8 @@ pub(super) struct Exchange {
     pub alternate: Option<Box<[u8]>>,
     /// Where messages with a delay wait, in an exchange of the delayed type.
     pub delay_queue: Option<QueueId>,
+    /// How many messages have reached it.
+    pub published: u64,
 }
 
 impl ExchangeDefinition {
@@ -90,6 +97,11 @@ impl Vhosts {
         Ok(id)
     }
 
+    /// Whether topic permissions apply to the exchange of this name.
+    pub fn is_topic(&self, vhost: VhostId, name: &[u8]) -> bool {
+        self.find_exchange(vhost, name).is_some_and(|id| self.exchanges[id].router.is_topic())
+    }
+
     /// Checks the type and the arguments.
     pub(super) fn build_exchange(
         &self,
@@ -109,9 +121,10 @@ impl Vhosts {
         };
         let is_hashing = kind == ExchangeKind::ConsistentHash;
         let input = if is_hashing { HashInput::parse(arguments)? } else { HashInput::default() };
-        let alternate = arguments.short_string("alternate-exchange")?.map(Box::from);
+        arguments.short_string(ALTERNATE_EXCHANGE)?;
+        let alternate = self.alternate_of(vhost, &definition);
         let router = Router::new(kind, input, &self.seed);
-        Ok(Exchange { vhost, definition, router, alternate, delay_queue: None })
+        Ok(Exchange { vhost, definition, router, alternate, delay_queue: None, published: 0 })
     }
 
     pub fn declare_exchange(&mut self, vhost: VhostId, definition: ExchangeDefinition) -> Result {
@@ -125,6 +138,7 @@ impl Vhosts {
                     new.name
                 );
             }
+            self.check_room("exchanges", self.exchanges.len(), self.max.exchanges)?;
             let id = self.add_exchange(exchange);
             journal!(self, self.exchange_record(id));
             self.ensure_delay_queue(id);
@@ -201,6 +215,7 @@ impl Vhosts {
             if let Some(queue) = exchange.delay_queue.filter(|_| !self.is_replaying) {
                 self.remove_queue(queue);
             }
+            self.binding_count -= exchange.router.bindings().count();
             for destination in exchange.router.destinations() {
                 self.sources.remove(destination, id);
             }

@@ -5,31 +5,40 @@ mod death;
 mod equivalence;
 mod exchanges;
 mod pager;
+mod policies;
 mod publish;
 mod queues;
 mod records;
 mod replay;
+mod reports;
 mod republish;
 mod schedule;
+mod settings;
 mod storage;
 mod testimony;
+mod trace;
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::fmt;
 
 use slotmap::SlotMap;
 
+use crate::access::{Settings, first_settings};
+use crate::exception::{Result, raise};
 use crate::hash::{HashMap, HashSeed};
+use crate::host::manage::{Setting, Traffic};
 use crate::host::{Config, ConnectionId, Event, Usage};
 use crate::memory::Meter;
 use crate::queue::{ConsumerId, Env, Queue};
 use crate::store::{Recovery, Salt, StoredId};
-use crate::time::{Alarm, Now};
+use crate::time::{Alarm, Clock};
+pub(crate) use death::origin;
 use exchanges::Exchange;
-pub(crate) use exchanges::ExchangeDefinition;
+pub(crate) use exchanges::{ExchangeDefinition, is_exchange_type};
 use pager::Pager;
+use policies::Policies;
 pub(crate) use publish::Route;
 pub(crate) use queues::REPLY_PREFIX;
 use schedule::RunQueue;
@@ -54,6 +63,9 @@ struct Vhost {
     name: Box<str>,
     exchanges: HashMap<Box<[u8]>, ExchangeId>,
     queues: HashMap<Box<[u8]>, QueueId>,
+    /// How many of `queues` are behind direct reply-to.
+    reply_queues: usize,
+    policies: Policies,
 }
 
 #[derive(Debug)]
@@ -63,20 +75,33 @@ struct HostedQueue {
     alarm: Alarm,
 }
 
+/// How much topology there may be, in all vhosts together.
+#[derive(Debug)]
+struct Maxima {
+    queues: usize,
+    exchanges: usize,
+    bindings: usize,
+}
+
 #[derive(Debug)]
 pub(crate) struct Vhosts {
+    pub settings: Settings,
+    names: BTreeMap<Box<str>, VhostId>,
     vhosts: SlotMap<VhostId, Vhost>,
     exchanges: SlotMap<ExchangeId, Exchange>,
     queues: SlotMap<QueueId, HostedQueue>,
     /// The exchanges that are bound to each destination.
     sources: Pairs<Destination, ExchangeId>,
     exclusive_queues: Pairs<ConnectionId, QueueId>,
+    binding_count: usize,
+    max: Maxima,
+    /// The traffic of queues that are gone.
+    past_traffic: Traffic,
     runnable: RunQueue,
     /// Consumers of deleted queues, whose clients are yet to be told.
     orphans: Vec<ConsumerId>,
     events: VecDeque<Event>,
-    /// The time of the first input.
-    started: Option<Now>,
+    pub clock: Clock,
     /// Scratch space for republishing.
     route: Route,
     env: Env,
@@ -92,7 +117,39 @@ pub(crate) struct Vhosts {
 
 impl Vhosts {
     pub fn new(config: &Config, seed: HashSeed, salt: Salt, meter: Meter) -> Self {
-        let mut vhosts = Self {
+        let mut vhosts = Self::empty(config, seed, meter);
+        match config.storage.clone() {
+            Some(storage) => {
+                vhosts.recovering =
+                    Some(Recovering::new(Recovery::new(storage, salt), first_settings(config)))
+            }
+            None => vhosts.found(first_settings(config)),
+        }
+        vhosts
+    }
+
+    /// Puts the settings that a new broker starts with.
+    pub fn found(&mut self, settings: Vec<Setting>) {
+        for setting in settings {
+            if self.settings.get(&setting.key()).is_none()
+                && let Err(cause) = self.put_setting(setting)
+            {
+                self.events.push_back(Event::SettingIgnored { cause });
+            }
+        }
+    }
+
+    fn empty(config: &Config, seed: HashSeed, meter: Meter) -> Self {
+        Self {
+            settings: Settings::default(),
+            names: BTreeMap::new(),
+            binding_count: 0,
+            max: Maxima {
+                queues: config.max_queues,
+                exchanges: config.max_exchanges,
+                bindings: config.max_bindings,
+            },
+            past_traffic: Traffic::default(),
             vhosts: SlotMap::with_key(),
             exchanges: SlotMap::with_key(),
             queues: SlotMap::with_key(),
@@ -102,7 +159,7 @@ impl Vhosts {
             orphans: Vec::new(),
             events: VecDeque::new(),
             pager: Pager::new(config, &meter),
-            started: None,
+            clock: Clock::default(),
             route: Route::default(),
             env: Env {
                 store: None,
@@ -113,38 +170,57 @@ impl Vhosts {
                 wanted: Vec::new(),
                 testimony: None,
             },
-            recovering: config.storage.clone().map(|it| Recovering::new(Recovery::new(it, salt))),
+            recovering: None,
             is_replaying: false,
             is_changed: false,
             next_stored_id: StoredId::default(),
             seed,
-        };
-        for name in &config.vhosts {
-            vhosts.add_vhost(name);
         }
-        vhosts
-    }
-
-    fn add_vhost(&mut self, name: &str) -> VhostId {
-        self.find_vhost(name).unwrap_or_else(|| {
-            let id = self.vhosts.insert(Vhost {
-                name: name.into(),
-                exchanges: HashMap::with_hasher(self.seed.clone()),
-                queues: HashMap::with_hasher(self.seed.clone()),
-            });
-            self.add_built_in_exchanges(id);
-            id
-        })
     }
 
     pub fn find_vhost(&self, name: &str) -> Option<VhostId> {
-        self.vhosts.iter().find(|(_, vhost)| *vhost.name == *name).map(|(id, _)| id)
+        self.names.get(name).copied()
+    }
+
+    pub fn vhost_name(&self, id: VhostId) -> &str {
+        &self.vhosts[id].name
+    }
+
+    /// In the order of their names.
+    pub fn vhosts(&self) -> impl Iterator<Item = (&str, VhostId)> {
+        self.names.iter().map(|(name, &id)| (&**name, id))
+    }
+
+    /// In an order that no hash decides.
+    pub fn exchanges_in(&self, vhost: VhostId) -> Vec<ExchangeId> {
+        let mut ids: Vec<_> = self.vhosts[vhost].exchanges.values().copied().collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// Those that clients can name, in an order that no hash decides.
+    pub fn queues_in(&self, vhost: VhostId) -> Vec<QueueId> {
+        let Vhost { queues, reply_queues, .. } = &self.vhosts[vhost];
+        let named = queues
+            .iter()
+            .filter(|(name, _)| *reply_queues == 0 || !name.starts_with(REPLY_PREFIX.as_bytes()));
+        let mut ids: Vec<_> = named.map(|(_, &id)| id).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// Refuses one more of something, unless a replay brings it.
+    fn check_room(&self, what: &str, count: usize, max: usize) -> Result {
+        if count >= max && !self.is_replaying {
+            raise!(PreconditionFailed, "the broker's limit of {max} {what} is reached");
+        }
+        Ok(())
     }
 
     pub fn count(&self, usage: &mut Usage) {
         usage.exchanges = self.exchanges.len();
         usage.timers += self.runnable.timers.len();
-        usage.bindings = self.exchanges.values().map(|it| it.router.bindings().count()).sum();
+        usage.bindings = self.binding_count;
         for HostedQueue { queue, .. } in self.queues.values() {
             if queue.is_delay_queue() {
                 usage.delayed_messages += queue.ready_messages() + queue.unacked_messages();
@@ -189,6 +265,10 @@ impl<K: Ord + Copy, V: Ord + Copy> Pairs<K, V> {
     }
 
     fn first(&self, key: K) -> Option<V> {
-        self.0.range((key, None)..).next().filter(|pair| pair.0 == key).and_then(|pair| pair.1)
+        self.all(key).next()
+    }
+
+    fn all(&self, key: K) -> impl Iterator<Item = V> {
+        self.0.range((key, None)..).take_while(move |pair| pair.0 == key).filter_map(|pair| pair.1)
     }
 }

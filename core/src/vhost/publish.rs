@@ -100,6 +100,7 @@ impl Vhosts {
         found: &mut Vec<Destination>,
     ) -> bool {
         let exchange = &mut self.exchanges[id];
+        exchange.published += 1;
         if let Some(queue) = exchange.delay_queue.filter(|_| message.delay_ms() > 0) {
             found.push(Destination::Queue(queue));
             return false;

@@ -4,14 +4,18 @@ use alloc::boxed::Box;
 
 use super::equivalence::{same_arguments, same_field};
 use super::records::journal;
-use super::{Destination, HostedQueue, QueueId, Resource, VhostId, Vhosts};
+use super::{Destination, HostedQueue, QueueId, Resource, Vhost, VhostId, Vhosts};
 use crate::arguments::Arguments;
 use crate::exception::{Exception, ReplyCode, Result, raise};
 use crate::hash;
 use crate::host::ConnectionId;
-use crate::queue::{ConsumerId, Features, Queue, QueueDefinition, SIGNIFICANT_ARGUMENTS, Terms};
+use crate::host::manage::LimitKind;
+use crate::queue::{
+    ConsumerId, Features, Queue, QueueDefinition, QueueType, SIGNIFICANT_ARGUMENTS, Terms,
+};
 use crate::store::{Record, StoredId};
 use crate::time::Alarm;
+use crate::wire::Value;
 
 /// The start of the names of the queues behind direct reply-to. Clients can only publish to them.
 pub(crate) const REPLY_PREFIX: &str = "amq.rabbitmq.reply-to.";
@@ -26,27 +30,43 @@ impl Vhosts {
         self.resource(hosted.vhost, "queue", &hosted.queue.definition.name)
     }
 
+    /// The queue called `name`, whoever owns it.
+    pub fn peek_queue(&self, vhost: VhostId, name: &str) -> Option<QueueId> {
+        self.vhosts[vhost]
+            .queues
+            .get(name.as_bytes())
+            .copied()
+            .filter(|_| !name.starts_with(REPLY_PREFIX))
+    }
+
+    pub fn has_queue(&self, id: QueueId) -> bool {
+        self.queues.contains_key(id)
+    }
+
     /// The queue called `name`, if there is one, unless it belongs to another connection.
     pub fn find_queue(
         &self,
         vhost: VhostId,
         name: &str,
-        user: ConnectionId,
+        user: Option<ConnectionId>,
     ) -> Result<Option<QueueId>> {
-        let found = self.vhosts[vhost]
-            .queues
-            .get(name.as_bytes())
-            .copied()
-            .filter(|_| !name.starts_with(REPLY_PREFIX));
+        let found = self.peek_queue(vhost, name);
         match found {
-            Some(id) if self.queue(id).definition.owner.is_some_and(|owner| owner != user) => {
+            Some(id)
+                if self.queue(id).definition.owner.is_some_and(|owner| Some(owner) != user) =>
+            {
                 Err(self.locked(id))
             }
             _ => Ok(found),
         }
     }
 
-    pub fn queue_named(&self, vhost: VhostId, name: &str, user: ConnectionId) -> Result<QueueId> {
+    pub fn queue_named(
+        &self,
+        vhost: VhostId,
+        name: &str,
+        user: Option<ConnectionId>,
+    ) -> Result<QueueId> {
         let Some(id) = self.find_queue(vhost, name, user)? else {
             raise!(NotFound, "no {}", self.resource(vhost, "queue", name));
         };
@@ -78,9 +98,17 @@ impl Vhosts {
         Features::parse(definition, Arguments { table: definition.arguments.view(), subject })
     }
 
-    pub fn declare_queue(&mut self, vhost: VhostId, new: QueueDefinition) -> Result<QueueId> {
+    pub fn declare_queue(&mut self, vhost: VhostId, mut new: QueueDefinition) -> Result<QueueId> {
+        let existing = self.vhosts[vhost].queues.get(new.name.as_bytes()).copied();
+        if self.defaults_to_quorum(vhost, &new)
+            && existing.is_none_or(|id| self.queue(id).kind() == QueueType::Quorum)
+        {
+            new.arguments.push("x-queue-type", Value::text("quorum"));
+        }
         let features = self.parse_features(vhost, &new)?;
-        let Some(&id) = self.vhosts[vhost].queues.get(new.name.as_bytes()) else {
+        let Some(id) = existing else {
+            self.check_queue_limits(vhost, &new.name)?;
+            let features = self.under_policies(vhost, &new, features);
             let stored_id = self.new_stored_id(new.durable && new.owner.is_none());
             let id = self.add_queue(vhost, Queue::new(new, features, stored_id));
             journal!(self, self.queue_record(id));
@@ -106,6 +134,33 @@ impl Vhosts {
         Ok(id)
     }
 
+    /// The vhost's default type is only for queues that could be of it.
+    fn defaults_to_quorum(&self, vhost: VhostId, new: &QueueDefinition) -> bool {
+        new.durable
+            && !new.auto_delete
+            && new.owner.is_none()
+            && !new.name.starts_with("amq.")
+            && new.arguments.view().get("x-queue-type").is_none()
+            && self
+                .settings
+                .vhost(self.vhost_name(vhost))
+                .is_some_and(|it| it.default_queue_type.as_deref() == Some("quorum"))
+    }
+
+    fn check_queue_limits(&self, vhost: VhostId, queue: &str) -> Result {
+        let Vhost { name, queues, reply_queues, .. } = &self.vhosts[vhost];
+        if let Some(limit) =
+            self.settings.reached_limit(LimitKind::VhostQueues, name, queues.len() - reply_queues)
+            && !queue.starts_with(REPLY_PREFIX)
+        {
+            raise!(
+                PreconditionFailed,
+                "cannot declare queue '{queue}': queue limit in vhost '{name}' ({limit}) is reached"
+            );
+        }
+        self.check_room("queues", self.queues.len(), self.max.queues)
+    }
+
     pub(super) fn new_stored_id(&mut self, is_durable: bool) -> Option<StoredId> {
         let id = self.next_stored_id;
         (is_durable && self.env.store.is_some()).then(|| self.next_stored_id.0 += 1).map(|()| id)
@@ -114,6 +169,8 @@ impl Vhosts {
     pub(super) fn add_queue(&mut self, vhost: VhostId, queue: Queue) -> QueueId {
         let name = (!queue.is_delay_queue()).then(|| queue.definition.name.as_bytes().into());
         let owner = queue.definition.owner;
+        self.vhosts[vhost].reply_queues +=
+            usize::from(queue.definition.name.starts_with(REPLY_PREFIX));
         let id = self.queues.insert(HostedQueue { vhost, queue, alarm: Alarm::default() });
         self.vhosts[vhost].queues.extend(name.map(|name| (name, id)));
         if let Some(owner) = owner {
@@ -151,6 +208,9 @@ impl Vhosts {
             self.queues.remove(id).expect("the queue exists");
         self.runnable.timers.clear(id, &mut alarm);
         if !queue.is_delay_queue() {
+            self.past_traffic += queue.traffic;
+            self.vhosts[vhost].reply_queues -=
+                usize::from(queue.definition.name.starts_with(REPLY_PREFIX));
             let names = &mut self.vhosts[vhost].queues;
             names.remove(queue.definition.name.as_bytes());
             hash::shrink(names);

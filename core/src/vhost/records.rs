@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use super::{Destination, ExchangeId, QueueId, Vhosts};
+use crate::access::encode_setting;
 use crate::routing::Rule;
 use crate::store::{Record, Snapshot, StoredBinding};
 
@@ -80,6 +81,9 @@ impl Vhosts {
 
     pub(super) fn fill_snapshot(&mut self, snapshot: &mut Snapshot) {
         snapshot.push(Record::NextQueueId { id: self.next_stored_id });
+        for (_, setting) in self.settings.iter() {
+            snapshot.push(Record::Setting { fields: encode_setting(setting).view() });
+        }
         let exchanges = self.exchanges.keys().filter_map(|id| self.exchange_record(id));
         let queues = self.queues.keys().filter_map(|id| self.queue_record(id));
         exchanges.chain(queues).for_each(|record| snapshot.push(record));

@@ -8,6 +8,7 @@ use core::mem;
 use bytes::Bytes;
 
 use super::{Destination, ExchangeDefinition, ExchangeId, QueueId, Vhosts};
+use crate::access::decode_setting;
 use crate::blob::Blob;
 use crate::message::Message;
 use crate::queue::{Position, Queue, QueueDefinition};
@@ -30,7 +31,7 @@ pub(super) struct ReplayState {
     message: Option<Current>,
     spared: Vec<(QueueId, Position)>,
     back_offs: BTreeMap<(StoredId, Var), (StoredEntry, u64)>,
-    has_gap: bool,
+    pub has_gap: bool,
 }
 
 impl ReplayState {
@@ -98,7 +99,7 @@ impl Replayer<'_> {
                     internal,
                     arguments,
                 };
-                let vhost = vhosts.add_vhost(vhost);
+                let vhost = vhosts.ensure_vhost(vhost)?;
                 vhosts.find_exchange(vhost, name.as_bytes()).is_none().then_some(())?;
                 vhosts.add_exchange(vhosts.build_exchange(vhost, definition).ok()?);
             }
@@ -115,6 +116,14 @@ impl Replayer<'_> {
                 vhosts.exchanges[exchange].delay_queue.is_none().then_some(())?;
                 self.claim(id)?;
                 self.state.queues.insert(id, Some(self.vhosts.add_delay_queue(exchange, Some(id))));
+            }
+            Record::Setting { fields } => drop(vhosts.put_setting(decode_setting(fields)?).ok()?),
+            Record::DeleteSetting { fields } => {
+                vhosts.delete_setting(&decode_setting(fields)?.key()).then_some(())?;
+                // After damage, a vhost may take queues along whose deletion was lost.
+                for queue in self.state.queues.values_mut() {
+                    queue.take_if(|id| !vhosts.queues.contains_key(*id));
+                }
             }
             Record::BackOff { entry, until_ms } => {
                 self.state.back_offs.insert((entry.queue, entry.position), (entry, until_ms.0));
@@ -183,7 +192,7 @@ impl Replayer<'_> {
         auto_delete: bool,
         arguments: Table,
     ) -> Option<QueueId> {
-        let vhost = self.vhosts.add_vhost(vhost);
+        let vhost = self.vhosts.ensure_vhost(vhost)?;
         self.vhosts.vhosts[vhost].queues.get(name.as_bytes()).is_none().then_some(())?;
         let arguments = arguments.to_owned();
         let definition = QueueDefinition {
@@ -194,6 +203,7 @@ impl Replayer<'_> {
             arguments,
         };
         let features = self.vhosts.parse_features(vhost, &definition).ok()?;
+        let features = self.vhosts.under_policies(vhost, &definition, features);
         self.claim(stored_id)?;
         let id = self.vhosts.add_queue(vhost, Queue::new(definition, features, Some(stored_id)));
         self.state.queues.insert(stored_id, Some(id));
@@ -237,7 +247,7 @@ impl Replayer<'_> {
 
     fn resolve(&mut self, binding: StoredBinding) -> Option<(ExchangeId, Destination, Rule)> {
         let vhosts = &mut *self.vhosts;
-        let (vhost, name) = (vhosts.add_vhost(binding.vhost), binding.destination.as_bytes());
+        let (vhost, name) = (vhosts.ensure_vhost(binding.vhost)?, binding.destination.as_bytes());
         let destination = match binding.to_queue {
             true => Destination::Queue(*vhosts.vhosts[vhost].queues.get(name)?),
             false => Destination::Exchange(vhosts.find_exchange(vhost, name)?),

@@ -8,7 +8,9 @@ use slotmap::SecondaryMap;
 use super::{QueueId, Vhosts};
 use crate::host::Deed;
 use crate::marks::Mark;
-use crate::queue::{ConsumerId, Delivery, Env, Handover, NEVER, Outcome, Outlets, Position, Queue};
+use crate::queue::{
+    Browsed, ConsumerId, Cursor, Delivery, Env, Handover, NEVER, Outcome, Outlets, Position, Queue,
+};
 use crate::time::{Now, Timers};
 
 /// How many messages one queue moves before the next has its turn.
@@ -66,18 +68,39 @@ impl Vhosts {
         Some(result)
     }
 
-    /// Sets the queues' clock: the wall time at the start, advanced by monotonic time. So a
-    /// deadline keeps its meaning across a restart, and a jump of the wall clock expires nothing.
     #[inline]
     pub fn set_time(&mut self, now: Now) {
-        let start = *self.started.get_or_insert(now);
-        self.env.now_ms =
-            start.wall_ms.saturating_add(now.monotonic_ms - start.monotonic_ms).min(NEVER / 2);
+        self.env.now_ms = self.clock.read_ms(now).min(NEVER / 2);
+    }
+
+    /// The time by the clock of queues.
+    pub fn now_ms(&self) -> u64 {
+        self.env.now_ms
+    }
+
+    pub fn is_disk_behind(&self) -> bool {
+        self.env.is_disk_behind()
     }
 
     pub(super) fn next_timer_ms(&self) -> Option<u64> {
-        let (start, work_ms) = (self.started?, self.runnable.timers.next_ms()?);
-        Some(start.monotonic_ms.saturating_add(work_ms.saturating_sub(start.wall_ms)))
+        self.clock.monotonic_ms(self.runnable.timers.next_ms()?)
+    }
+
+    /// Moves the queues' clock on by `limit_ms`, or only to their next deadline. Returns how far, or
+    /// `None` while what is due already has not all happened.
+    pub fn skip_ahead(&mut self, limit_ms: u64) -> Option<u64> {
+        if self.has_work() || !self.pager.is_idle() || !self.runnable.deferred.is_empty() {
+            return None;
+        }
+        let step_ms = self
+            .runnable
+            .timers
+            .next_ms()
+            .map_or(limit_ms, |ms| ms.saturating_sub(self.env.now_ms).min(limit_ms));
+        self.clock.skew_ms += step_ms;
+        self.env.now_ms += step_ms;
+        self.wake_queues();
+        Some(step_ms)
     }
 
     /// Makes the queues runnable whose time has come, or that waited for the disk to catch up.
@@ -102,6 +125,21 @@ impl Vhosts {
 
     pub fn wake(&mut self, id: QueueId, consumer: ConsumerId) {
         self.change(id, |queue, _| queue.wake(consumer));
+    }
+
+    /// Shows `look` the ready message at a cursor, and moves the cursor on.
+    pub fn browse<T>(
+        &mut self,
+        id: QueueId,
+        cursor: &mut Cursor,
+        look: impl FnOnce(Delivery, Option<u64>) -> T,
+    ) -> Browsed<T> {
+        self.change(id, |queue, env| queue.browse(cursor, look, env)).unwrap_or(Browsed::End)
+    }
+
+    /// Removes a message that [`browse`](Self::browse) has just shown.
+    pub fn withdraw(&mut self, id: QueueId, position: Position) {
+        self.change(id, |queue, env| queue.withdraw(position, env));
     }
 
     /// Whether a [`get`](Self::get) can be answered now. If not, what it waits for is under way.

@@ -1,9 +1,11 @@
 //! The vhosts' side of storage: recovering at the start, and the chores at the end of each input.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 
 use super::Vhosts;
 use super::replay::{ReplayState, Replayer};
+use crate::host::manage::Setting;
 use crate::host::{Action, DiskReply, Event, Failure, RequestId, Usage};
 use crate::marks::Mark;
 use crate::store::{Recovery, Store, Ticket};
@@ -12,11 +14,13 @@ use crate::store::{Recovery, Store, Ticket};
 pub(super) struct Recovering {
     recovery: Recovery,
     replay: ReplayState,
+    /// For a directory that turns out to have no users.
+    first_settings: Vec<Setting>,
 }
 
 impl Recovering {
-    pub fn new(recovery: Recovery) -> Box<Self> {
-        Box::new(Self { recovery, replay: ReplayState::default() })
+    pub fn new(recovery: Recovery, first_settings: Vec<Setting>) -> Box<Self> {
+        Box::new(Self { recovery, replay: ReplayState::default(), first_settings })
     }
 }
 
@@ -80,12 +84,18 @@ impl Vhosts {
         result
     }
 
-    fn end_recovery(&mut self, Recovering { recovery, replay }: Recovering) {
+    fn end_recovery(&mut self, Recovering { recovery, replay, first_settings }: Recovering) {
         let mut usage = Usage::default();
         self.count(&mut usage);
         let (queues, messages, clean) =
             (usage.queues, usage.ready_messages + usage.delayed_messages, recovery.is_clean());
         let is_new = recovery.is_new();
+        let has_users = self.settings.iter().any(|(_, it)| matches!(it, Setting::User(_)));
+        // Either way a first checkpoint follows, and records them.
+        if is_new || (replay.has_gap && !has_users) {
+            self.events.extend((!is_new).then_some(Event::UsersLost));
+            self.found(first_settings);
+        }
         let store = self.env.store.insert(Box::new(recovery.finish(&self.env.meter)));
         if store.is_inspecting() {
             self.start_tour(|_| true);

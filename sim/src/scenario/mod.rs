@@ -112,6 +112,8 @@ macro_rules! settings {
             pub fn config(&self) -> Config {
                 let mut config = Config::default();
                 config.vhosts = VHOSTS.map(String::from).into();
+                let guest = config.users[0].clone();
+                config.users.push(leveret_core::manage::UserSpec { name: "other".into(), ..guest });
                 $(if let Some(limit) = self.$limit {
                     config.$limit = limit as _;
                 })*

@@ -1,0 +1,197 @@
+//! What operators have set: vhosts, users, permissions, limits, policies and parameters.
+
+mod grant;
+mod pattern;
+mod stored;
+
+use alloc::collections::BTreeMap;
+use alloc::format;
+use alloc::rc::Rc;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use crate::host::Config;
+use crate::host::manage::*;
+use crate::wire::Table;
+use grant::Patterns;
+pub(crate) use grant::{Grant, Right};
+pub(crate) use pattern::Pattern;
+pub(crate) use stored::{decode_setting, encode_setting};
+
+const MAX_SETTINGS: usize = 1_000_000;
+const MAX_SETTING_BYTES: usize = 1 << 20;
+const CHECKED: &str = "a setting is checked before it is put";
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Settings {
+    /// In this order, each comes after the vhost and the user that it belongs to.
+    all: BTreeMap<SettingKey, Setting>,
+    /// By user and vhost, compiled on first use.
+    grants: BTreeMap<(String, String), Rc<Grant>>,
+}
+
+impl Settings {
+    pub fn get(&self, key: &SettingKey) -> Option<&Setting> {
+        self.all.get(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&SettingKey, &Setting)> {
+        self.all.iter()
+    }
+
+    pub fn user(&self, name: &str) -> Option<&UserSpec> {
+        let Setting::User(user) = self.get(&SettingKey::User { name: name.into() })? else {
+            return None;
+        };
+        Some(user)
+    }
+
+    pub fn vhost(&self, name: &str) -> Option<&VhostSpec> {
+        let Setting::Vhost(vhost) = self.get(&SettingKey::Vhost { name: name.into() })? else {
+            return None;
+        };
+        Some(vhost)
+    }
+
+    /// The limit, if there is one and `count` has reached it.
+    pub fn reached_limit(&self, kind: LimitKind, owner: &str, count: usize) -> Option<usize> {
+        let Setting::Limit(limit) = self.get(&SettingKey::Limit { kind, owner: owner.into() })?
+        else {
+            return None;
+        };
+        usize::try_from(limit.value).ok().filter(|&limit| count >= limit)
+    }
+
+    /// Whether the user may enter the vhost.
+    pub fn admits(&self, user: &str, vhost: &str) -> bool {
+        self.all.contains_key(&SettingKey::Permission { user: user.into(), vhost: vhost.into() })
+    }
+
+    pub fn grant(&mut self, user: &str, vhost: &str) -> Rc<Grant> {
+        let pair = (user.into(), vhost.into());
+        if let Some(grant) = self.grants.get(&pair) {
+            return grant.clone();
+        }
+        let may_impersonate =
+            self.user(user).is_some_and(|it| it.tags.iter().any(|tag| tag == "impersonator"));
+        let mut grant =
+            Grant { user: user.into(), vhost: vhost.into(), may_impersonate, ..Grant::default() };
+        let (user, vhost) = pair.clone();
+        if let Some(Setting::Permission(it)) =
+            self.get(&SettingKey::Permission { user: user.clone(), vhost: vhost.clone() })
+        {
+            grant.names = Patterns::of_permission(it).expect(CHECKED);
+        }
+        for (_, setting) in
+            self.all.range(SettingKey::TopicPermission { user, vhost, exchange: String::new() }..)
+        {
+            match setting {
+                Setting::TopicPermission(it) if (&it.user, &it.vhost) == (&pair.0, &pair.1) => {
+                    grant.topics.insert(
+                        it.exchange.as_bytes().into(),
+                        Patterns::of_topic(it).expect(CHECKED),
+                    );
+                }
+                _ => break,
+            }
+        }
+        self.grants.entry(pair).or_insert(Rc::new(grant)).clone()
+    }
+
+    /// Says what is wrong with a setting, apart from a policy's contents.
+    pub fn check(&self, setting: &Setting) -> Result<(), String> {
+        let key = setting.key();
+        let name = match &key {
+            SettingKey::Vhost { name }
+            | SettingKey::User { name }
+            | SettingKey::Policy { name, .. }
+            | SettingKey::Parameter { name, .. } => Some(name),
+            _ => None,
+        };
+        if name.is_some_and(|name| !(1..=255).contains(&name.len())) {
+            return Err("a name must have from 1 to 255 bytes".into());
+        } else if self.all.len() >= MAX_SETTINGS && self.get(&key).is_none() {
+            return Err(format!("there are {MAX_SETTINGS} settings already"));
+        }
+        let fields = encode_setting(setting);
+        if fields.view().as_bytes().len() > MAX_SETTING_BYTES {
+            return Err(format!("a setting may take at most {MAX_SETTING_BYTES} bytes"));
+        }
+        Table::parse(fields.view().as_bytes()).map_err(|error| format!("{error}"))?;
+        if let Some(vhost) = key
+            .vhost()
+            .filter(|name| !matches!(setting, Setting::Vhost(_)) && self.vhost(name).is_none())
+        {
+            return Err(format!("there is no vhost '{vhost}'"));
+        }
+        if let Some(user) = key
+            .user()
+            .filter(|name| !matches!(setting, Setting::User(_)) && self.user(name).is_none())
+        {
+            return Err(format!("there is no user '{user}'"));
+        }
+        match setting {
+            Setting::Vhost(VhostSpec { default_queue_type: Some(kind), .. })
+                if kind != "classic" && kind != "quorum" =>
+            {
+                Err(format!("the default queue type must be classic or quorum, not '{kind}'"))
+            }
+            Setting::Permission(it) => Patterns::of_permission(it).map(drop),
+            Setting::TopicPermission(it) => Patterns::of_topic(it).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the setting that it replaces.
+    pub fn put(&mut self, setting: Setting) -> Option<Setting> {
+        let key = setting.key();
+        self.forget_grants(&key);
+        self.all.insert(key, setting)
+    }
+
+    /// A vhost or a user takes its settings along.
+    pub fn remove(&mut self, key: &SettingKey) -> Option<Setting> {
+        let removed = self.all.remove(key)?;
+        self.forget_grants(key);
+        match key {
+            SettingKey::Vhost { name } => {
+                self.all.retain(|key, _| key.vhost() != Some(name));
+                self.grants.retain(|(_, vhost), _| vhost != name);
+            }
+            SettingKey::User { name } => self.all.retain(|key, _| key.user() != Some(name)),
+            _ => {}
+        }
+        Some(removed)
+    }
+
+    fn forget_grants(&mut self, key: &SettingKey) {
+        if let Some(changed) = key.user() {
+            self.grants.retain(|(user, _), _| user != changed);
+        }
+    }
+}
+
+/// A permission for everything in one vhost.
+pub(crate) fn full_permission(user: &str, vhost: &str) -> Setting {
+    let [configure, write, read] = [".*"; 3].map(String::from);
+    Setting::Permission(PermissionSpec {
+        user: user.into(),
+        vhost: vhost.into(),
+        configure,
+        write,
+        read,
+    })
+}
+
+/// What a new broker starts with.
+pub(crate) fn first_settings(config: &Config) -> Vec<Setting> {
+    let vhosts = config
+        .vhosts
+        .iter()
+        .map(|name| Setting::Vhost(VhostSpec { name: name.clone(), ..VhostSpec::default() }));
+    let permissions = config
+        .users
+        .iter()
+        .flat_map(|user| config.vhosts.iter().map(|vhost| full_permission(&user.name, vhost)));
+    vhosts.chain(config.users.iter().cloned().map(Setting::User)).chain(permissions).collect()
+}

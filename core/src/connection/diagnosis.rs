@@ -1,0 +1,140 @@
+//! Why a queue's messages are or are not moving, in a sentence.
+
+use alloc::format;
+use alloc::string::String;
+
+use super::consumer::{Consumer, Holdup};
+use super::{Connections, Context};
+use crate::host::manage::{Client, Diagnosis, Holder};
+use crate::vhost::QueueId;
+
+impl Connections {
+    pub fn diagnose(&self, id: QueueId, cx: &Context) -> Diagnosis {
+        let queue = cx.vhosts.queue(id);
+        let (ready, in_back_off) =
+            (queue.ready_messages(), queue.waiting_messages() - queue.ready_messages());
+        let oldest_unacked = self.oldest_unacked(id, cx);
+        let oldest =
+            oldest_unacked.as_ref().map_or(String::new(), |Holder { client, age_ms, .. }| {
+                format!(
+                    " The oldest unacknowledged message has been with {} for {}.",
+                    describe(client),
+                    span(*age_ms)
+                )
+            });
+        let (code, sentence) = if ready > 0 {
+            let (code, cause) = self.explain_wait(id, cx);
+            (code, format!("{} ready, {cause}.{oldest}", messages_are(ready)))
+        } else if let Some(ends_ms) = queue.back_off_ends_ms() {
+            let wait = span(ends_ms.saturating_sub(cx.vhosts.now_ms()));
+            (
+                "back_off",
+                format!(
+                    "{} in back-off after a requeue, and the next returns in {wait}.{oldest}",
+                    messages_are(in_back_off)
+                ),
+            )
+        } else if oldest_unacked.is_some() {
+            (
+                "unacked",
+                format!(
+                    "{} delivered and not yet acknowledged.{oldest}",
+                    messages_are(queue.unacked_messages())
+                ),
+            )
+        } else if queue.has_dead_letters() || queue.unacked_messages() > 0 {
+            (
+                "unacked",
+                format!(
+                    "{} on the way out, in an open transaction or to a dead-letter exchange that has not taken them yet.",
+                    messages_are(queue.unacked_messages())
+                ),
+            )
+        } else {
+            ("empty", "The queue is empty.".into())
+        };
+        Diagnosis { code, sentence, oldest_unacked }
+    }
+
+    /// What keeps ready messages from the consumers.
+    fn explain_wait(&self, id: QueueId, cx: &Context) -> (&'static str, String) {
+        let queue = cx.vhosts.queue(id);
+        let active =
+            queue.consumers().filter(|&id| !queue.is_standby(id)).map(|id| &cx.consumers[id]);
+        let standby = queue.consumer_count() - active.clone().count();
+        // A consumer with room explains most, and one at its prefetch least.
+        let Some((holdup, client)) =
+            active.map(|it| self.holdup(it, cx)).min_by_key(|(holdup, _)| *holdup)
+        else {
+            return ("no_consumers", "but the queue has no consumers".into());
+        };
+        let client = describe(&client);
+        let (code, state) = match holdup {
+            None => return ("flowing", "and consumers are taking them".into()),
+            Some(Holdup::Output) => ("consumer_not_reading", "is not reading its socket"),
+            Some(Holdup::Memory) => (
+                "memory",
+                "gets no more until unacknowledged messages take less of the broker's memory",
+            ),
+            Some(Holdup::SharedPrefetch | Holdup::OwnPrefetch) => {
+                ("prefetch_full", "is at its prefetch limit")
+            }
+        };
+        match (standby, code) {
+            (1.., _) => (
+                "single_active_consumer",
+                format!(
+                    "but the single active consumer, {client}, {state}, with {standby} more standing by"
+                ),
+            ),
+            (_, "prefetch_full") => (code, "but every consumer is at its prefetch limit".into()),
+            _ => (code, format!("but the consumer at {client} {state}")),
+        }
+    }
+
+    fn holdup(&self, consumer: &Consumer, cx: &Context) -> (Option<Holdup>, Client) {
+        let connection =
+            self.open_one(consumer.connection).expect("a consumer ends with its connection");
+        let (link, channel) = (&connection.link, &connection.channels[&consumer.channel]);
+        (
+            consumer.holdup(channel, link, &cx.unacked, cx.config.output_high_water_bytes),
+            link.login.client(consumer.channel),
+        )
+    }
+
+    fn oldest_unacked(&self, id: QueueId, cx: &Context) -> Option<Holder> {
+        let channels = self
+            .open_ones()
+            .flat_map(|(_, it)| it.channels.values().map(move |channel| (&it.link, channel)));
+        let firsts = channels.filter_map(|(link, channel)| {
+            Some((link, channel.number, channel.unacked.oldest_from(id)?))
+        });
+        let (link, channel, entry) = firsts.min_by_key(|(.., entry)| entry.since_ms)?;
+        Some(Holder {
+            client: link.login.client(channel),
+            consumer_tag: entry
+                .consumer
+                .and_then(|id| cx.consumers.get(id))
+                .map(|it| (*it.tag).into()),
+            age_ms: cx.now.monotonic_ms - entry.since_ms,
+        })
+    }
+}
+
+fn messages_are(count: u64) -> String {
+    if count == 1 { "1 message is".into() } else { format!("{count} messages are") }
+}
+
+fn describe(Client { peer, user, name, channel }: &Client) -> String {
+    let name = if name.is_empty() { String::new() } else { format!("'{name}', ") };
+    format!("{peer} ({name}user '{user}', channel {channel})")
+}
+
+fn span(ms: u64) -> String {
+    match ms {
+        ..2_000 => format!("{ms} ms"),
+        2_000..120_000 => format!("{} s", ms / 1_000),
+        120_000..7_200_000 => format!("{} min", ms / 60_000),
+        _ => format!("{} h", ms / 3_600_000),
+    }
+}

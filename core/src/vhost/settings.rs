@@ -1,0 +1,171 @@
+//! Changing settings, and what follows for vhosts, queues and exchanges.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::policies::{self, ALTERNATE_EXCHANGE, Policies, Policy, Target};
+use super::{ExchangeDefinition, REPLY_PREFIX, Vhost, VhostId, Vhosts};
+use crate::access::encode_setting;
+use crate::arguments::Arguments;
+use crate::hash::HashMap;
+use crate::host::Config;
+use crate::host::manage::{PolicySpec, Setting, SettingKey, VhostSpec};
+use crate::memory::Meter;
+use crate::queue::{Features, Queue, QueueDefinition};
+use crate::store::Record;
+use crate::wire::Value;
+
+impl Vhosts {
+    /// Says whether the setting is new.
+    pub fn put_setting(&mut self, setting: Setting) -> Result<bool, String> {
+        self.settings.check(&setting)?;
+        match self.settings.get(&setting.key()) {
+            // Only a policy is costly to put again. Others may hold secrets, on which nothing may depend.
+            Some(old @ Setting::Policy(_)) if *old == setting => return Ok(false),
+            old => match &setting {
+                Setting::Vhost(spec) if old.is_none() => self.add_vhost(&spec.name),
+                Setting::Policy(spec) => {
+                    if old.is_none() {
+                        self.vhosts[self.names[&*spec.vhost]].policies.check_room()?;
+                    }
+                    self.replace_policy(spec, Some(Policy::new(spec)?));
+                }
+                _ => {}
+            },
+        }
+        self.env.record_topology(Record::Setting { fields: encode_setting(&setting).view() });
+        Ok(self.settings.put(setting).is_none())
+    }
+
+    /// Says whether there was such a setting. A vhost must have no connections left.
+    pub fn delete_setting(&mut self, key: &SettingKey) -> bool {
+        let Some(setting) = self.settings.remove(key) else { return false };
+        match &setting {
+            Setting::Vhost(spec) => self.remove_vhost(&spec.name),
+            Setting::Policy(spec) => self.replace_policy(spec, None),
+            _ => {}
+        }
+        self.env.record_topology(Record::DeleteSetting { fields: encode_setting(&setting).view() });
+        true
+    }
+
+    /// The vhost of this name, made anew if damage has swallowed its record.
+    pub(super) fn ensure_vhost(&mut self, name: &str) -> Option<VhostId> {
+        if !self.names.contains_key(name) {
+            self.put_setting(Setting::Vhost(VhostSpec {
+                name: name.into(),
+                ..VhostSpec::default()
+            }))
+            .ok()?;
+        }
+        self.find_vhost(name)
+    }
+
+    pub(super) fn add_vhost(&mut self, name: &str) {
+        let id = self.vhosts.insert(Vhost {
+            name: name.into(),
+            exchanges: HashMap::with_hasher(self.seed.clone()),
+            queues: HashMap::with_hasher(self.seed.clone()),
+            reply_queues: 0,
+            policies: Policies::default(),
+        });
+        self.names.insert(name.into(), id);
+        self.add_built_in_exchanges(id);
+    }
+
+    fn remove_vhost(&mut self, name: &str) {
+        let vhost = self.names.remove(name).expect("a vhost's setting has a vhost");
+        for id in self.exchanges_in(vhost) {
+            if self.exchanges.contains_key(id) {
+                self.remove_exchanges([id].into());
+            }
+        }
+        let queues = self.queues.iter().filter(|(_, it)| it.vhost == vhost).map(|(id, _)| id);
+        for id in queues.collect::<Vec<_>>() {
+            self.remove_queue(id);
+        }
+        self.vhosts.remove(vhost);
+    }
+
+    fn replace_policy(&mut self, spec: &PolicySpec, new: Option<Policy>) {
+        let vhost = self.names[&*spec.vhost];
+        let policies = &mut self.vhosts[vhost].policies;
+        let patterns: Vec<_> =
+            policies.remove(spec).iter().chain(&new).map(|it| it.pattern.clone()).collect();
+        new.into_iter().for_each(|new| policies.insert(new));
+        let is_concerned = |name: &str| patterns.iter().any(|it| it.matches(name.as_bytes()));
+        for id in self.exchanges_in(vhost) {
+            self.exchanges[id].alternate = self.alternate_of(vhost, &self.exchanges[id].definition);
+        }
+        for id in self.queues_in(vhost) {
+            let definition = &self.queue(id).definition;
+            if is_concerned(&definition.name) {
+                let own =
+                    self.parse_features(vhost, definition).expect("they were checked at declare");
+                let features = self.under_policies(vhost, definition, own);
+                self.change(id, |queue, env| queue.reconfigure(features, env));
+            }
+        }
+    }
+
+    /// A queue's features with its policies applied. Policies that contradict its `own` are ignored.
+    pub(super) fn under_policies(
+        &self,
+        vhost: VhostId,
+        definition: &QueueDefinition,
+        own: Option<Box<Features>>,
+    ) -> Option<Box<Features>> {
+        let target = Target::Queue(own.as_deref().map(Features::kind).unwrap_or_default());
+        let applied =
+            self.vhosts[vhost].policies.applied(target, &definition.name).effective_definition;
+        if applied.view().is_empty() || definition.name.starts_with(REPLY_PREFIX) {
+            return own;
+        }
+        let mut table = policies::overlay(definition.arguments.view(), applied.view());
+        if table.view().get("x-dead-letter-exchange").is_none() {
+            table = table.view().replacing("x-dead-letter-routing-key", None);
+        }
+        Features::parse(definition, Arguments { table: table.view(), subject: &"" }).unwrap_or(own)
+    }
+
+    pub(super) fn alternate_of(
+        &self,
+        vhost: VhostId,
+        definition: &ExchangeDefinition,
+    ) -> Option<Box<[u8]>> {
+        let applied = self.vhosts[vhost].policies.applied(Target::Exchange, &definition.name);
+        [&definition.arguments, &applied.effective_definition].iter().find_map(|table| {
+            let Value::String(name) = table.view().get(ALTERNATE_EXCHANGE)? else { return None };
+            Some(name.into())
+        })
+    }
+
+    /// A copy of the settings, exchanges and queues, without messages, bindings or a disk, on
+    /// which changes can be tried.
+    pub fn outline(&self, config: &Config) -> Self {
+        let mut copy = Self::empty(config, self.seed.clone(), Meter::default());
+        (copy.settings, copy.binding_count) = (self.settings.clone(), self.binding_count);
+        for (name, &original) in &self.names {
+            copy.add_vhost(name);
+            let vhost = copy.names[name];
+            copy.vhosts[vhost].policies = self.vhosts[original].policies.clone();
+            for definition in
+                self.exchanges_in(original).into_iter().map(|id| &self.exchanges[id].definition)
+            {
+                if !definition.name.starts_with("amq.") {
+                    copy.add_exchange(
+                        copy.build_exchange(vhost, definition.clone()).expect("it was valid"),
+                    );
+                }
+            }
+            for definition in
+                self.queues_in(original).into_iter().map(|id| &self.queue(id).definition)
+            {
+                let features = copy.parse_features(vhost, definition).expect("they were valid");
+                copy.add_queue(vhost, Queue::new(definition.clone(), features, None));
+            }
+        }
+        copy
+    }
+}
