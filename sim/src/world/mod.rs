@@ -37,7 +37,10 @@ const TIDYING_CHECKPOINTS: u64 = 12;
 /// Fills `recording`, which keeps what happened so far if the core panics or never rests.
 pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
     let host = Host::new(&scenario.settings, recording);
-    let fresh = host.broker.usage();
+    // With storage, a broker has its vhosts only once it has recovered.
+    let mut in_memory = scenario.settings.config();
+    in_memory.storage = None;
+    let fresh = leveret_core::Broker::new(in_memory, [0; 32]).usage();
     let mut world =
         World { host, clients: BTreeMap::new(), sessions: Vec::new(), names: Names::default() };
     if scenario.settings.storage {
