@@ -1,8 +1,10 @@
 //! The real binary on real sockets and files: what the simulator cannot see.
 
 mod command_line;
+mod configuration;
 mod damage;
 mod descriptors;
+mod embedded;
 mod fixture;
 pub mod harness;
 mod patterns;
@@ -10,3 +12,4 @@ mod readiness;
 mod restart;
 mod shovel;
 mod shutdown;
+mod tls;

@@ -36,7 +36,7 @@ fn restart_gets_the_same_port() {
     let mut first = Server::start();
     stop_with_a_client(&mut first, "TERM");
     let address = first.address().to_string();
-    let second = Server::spawn(&mut leveret(&["--in-memory", "--listen", &address]));
+    let second = Server::spawn(&mut leveret(&["--in-memory", "--no-http", "--listen", &address]));
     assert_eq!(Client::open(second.address()).declare("q"), 0);
 }
 

@@ -41,7 +41,9 @@ class Broker:
         self.directory = Path(directory)
         start = time.monotonic()
         command = [str(LEVERET), "--listen", "127.0.0.1:0", *options]
-        self.process = subprocess.Popen(command, cwd=directory, stderr=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, cwd=directory, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
         assert self.process.stderr
         log = ""
         for line in self.process.stderr:

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{bench, inspect, serve, shovel};
+use crate::{bench, inspect, serve, settings, shovel};
 
 /// An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged.
 ///
@@ -15,11 +15,13 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    serve: serve::Args,
+    serve: settings::Args,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Check the settings, and print those in effect with where each comes from
+    Config(settings::Args),
     /// Verify the data directory of a stopped broker, changing nothing
     Check(inspect::Args),
     /// Save all that is intact in a damaged data directory, and list what was lost
@@ -43,10 +45,11 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
+        Some(Command::Config(args)) => settings::show(&args),
         Some(Command::Check(args)) => inspect::check(&args),
         Some(Command::Repair(args)) => inspect::repair(&args),
         Some(Command::Bench(args)) => bench::run(&args),
         Some(Command::Shovel(args)) => shovel::run(&args),
-        None => serve::run(cli.serve),
+        None => serve::run(&cli.serve),
     }
 }

@@ -84,13 +84,22 @@ impl Desk {
 
     /// The requests that have come, as inputs for the core.
     pub fn take(&mut self) -> Vec<Input<'static>> {
-        let inputs = self.orders.try_iter().map(|Order { actor, request, reply }| {
-            self.next_id += 1;
-            let id = RequestId(self.next_id);
-            self.unanswered.insert(id, reply);
-            Input::Manage { id, actor, request }
-        });
-        inputs.collect()
+        let orders: Vec<Order> = self.orders.try_iter().collect();
+        orders.into_iter().map(|order| self.file(order)).collect()
+    }
+
+    /// A request of the host's own, which jumps the queue, and where its outcome will arrive.
+    pub fn own(&mut self, request: Request) -> (Input<'static>, mpsc::Receiver<Outcome>) {
+        let (sender, receiver) = mpsc::channel();
+        let reply = Reply(Some(Box::new(move |outcome| drop(sender.send(outcome)))));
+        (self.file(Order { actor: Actor::Host, request: request.into(), reply }), receiver)
+    }
+
+    fn file(&mut self, Order { actor, request, reply }: Order) -> Input<'static> {
+        self.next_id += 1;
+        let id = RequestId(self.next_id);
+        self.unanswered.insert(id, reply);
+        Input::Manage { id, actor, request }
     }
 
     pub fn answer(&mut self, id: RequestId, outcome: Outcome) {

@@ -1,28 +1,60 @@
-//! Leveret on real sockets and files: the host around [`leveret_core`], and its command line.
+//! An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged, here as a library for tests.
 //!
-//! This crate moves bytes and decides nothing about AMQP.
+//! ```
+//! let broker = leveret::Broker::start()?;
+//! let url = broker.url(); // Give this to any AMQP client.
+//! drop(broker);
+//! # assert!(url.starts_with("amqp://guest:guest@127.0.0.1:"));
+//! # Ok::<(), leveret::Error>(())
+//! ```
+//!
+//! | feature | adds |
+//! | --- | --- |
+//! | `http` | the HTTP API, the console and files of definitions |
+//! | `tls` | TLS listeners, which only the program offers |
+//! | `cli` | the `leveret` program, with both of those |
+//!
+//! All are on by default. For [`Broker`] alone, depend on this crate with
+//! `default-features = false`.
+//!
+//! This crate moves bytes between sockets, files and [`leveret_core`], which decides all about AMQP.
 
+#![warn(missing_docs)]
+// The build with every feature finds what is really unused.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+#[cfg(feature = "cli")]
 mod bench;
+#[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "cli")]
 mod client;
 #[cfg(feature = "http")]
 #[allow(dead_code)]
 mod console;
-#[expect(dead_code)]
 mod control;
-#[allow(dead_code)]
+#[cfg(feature = "http")]
 mod definitions;
 mod disk;
+mod embedded;
 mod host;
-#[allow(dead_code, unused_imports)]
+#[cfg(feature = "http")]
 mod http;
+#[cfg(feature = "cli")]
 mod inspect;
+mod node;
 mod password;
+#[cfg(feature = "cli")]
 mod serve;
+#[cfg(feature = "cli")]
 mod settings;
+#[cfg(feature = "cli")]
 mod shovel;
-#[allow(dead_code)]
+#[cfg(feature = "tls")]
+mod tls;
 mod vitals;
 
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
+pub use embedded::{Broker, Builder, Error};

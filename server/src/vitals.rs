@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -36,6 +36,18 @@ pub(crate) struct Listening {
     pub address: SocketAddr,
 }
 
+impl Listening {
+    /// How a client on this machine gets here.
+    pub fn url(&self) -> String {
+        let ip = match self.address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        format!("{}://{}", self.protocol.scheme(), SocketAddr::new(ip, self.address.port()))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Protocol {
     Amqp,
@@ -45,6 +57,10 @@ pub(crate) enum Protocol {
 }
 
 impl Protocol {
+    pub fn is_http(self) -> bool {
+        matches!(self, Self::Http | Self::Https)
+    }
+
     pub fn scheme(self) -> &'static str {
         match self {
             Self::Amqp => "amqp",
@@ -130,6 +146,7 @@ impl Vitals {
         fs::read_dir("/dev/fd").ok().map(|entries| entries.count().saturating_sub(1))
     }
 
+    #[cfg(feature = "http")]
     pub fn descriptor_limit(&self) -> Option<u64> {
         rlimit::Resource::NOFILE.get_soft().ok()
     }

@@ -1,11 +1,13 @@
 //! A broker process, its data directory, and a client that shows every byte.
 
+mod authority;
 mod client;
 mod data;
 mod server;
 
 use std::time::Duration;
 
+pub use authority::{Authority, Identity};
 pub use client::Client;
 pub use data::{Data, body};
 pub use server::{BINARY, Server, failure, leveret, wait_until};

@@ -39,6 +39,10 @@ pub struct Server {
     child: Child,
     log: Receiver<String>,
     pub addresses: Vec<SocketAddr>,
+    /// The line on standard output.
+    pub ready: serde_json::Value,
+    /// The log up to that line.
+    pub start_log: String,
 }
 
 impl Server {
@@ -53,21 +57,37 @@ impl Server {
     /// Starts a broker under the limits that a shell's `ulimit` sets with these options.
     pub fn with_ulimit(options: &str) -> Self {
         let script = format!("ulimit {options} && exec \"$@\"");
-        Self::spawn(Command::new("sh").args(["-c", &script, "sh", BINARY]).args(ANY_PORT))
+        Self::spawn(
+            Command::new("sh").args(["-c", &script, "sh", BINARY]).args(ANY_PORT).arg("--no-http"),
+        )
     }
 
     pub fn spawn(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let mut output = BufReader::new(child.stdout.take().unwrap()).lines();
         let lines = BufReader::new(child.stderr.take().unwrap()).lines();
         let (sender, log) = mpsc::sync_channel(0);
         thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        let mut server = Self { child, log, addresses: Vec::new() };
-        for line in server.log_until("Server startup complete") {
-            if let Some((_, address)) = line.split_once("listening on ") {
-                server.addresses.push(address.parse().unwrap());
-            }
+        let (addresses, ready, start_log) = Default::default();
+        let mut server = Self { child, log, addresses, ready, start_log };
+        server.start_log = server.log_until("Server startup complete").join("\n");
+        for (_, address) in server.start_log.lines().filter_map(|it| it.split_once("listening on "))
+        {
+            server.addresses.push(address.trim_end_matches(['"', '}']).parse().unwrap());
         }
+        server.ready = serde_json::from_str(&output.next().unwrap().unwrap()).unwrap();
         server
+    }
+
+    /// The first listener for `amqp`, `amqps`, `http` or `https`.
+    pub fn address_for(&self, scheme: &str) -> SocketAddr {
+        let url = self.ready[format!("{scheme}_url")].as_str().unwrap();
+        url.split_once("://").unwrap().1.parse().unwrap()
+    }
+
+    pub fn http_address(&self) -> SocketAddr {
+        self.address_for("http")
     }
 
     pub fn id(&self) -> u32 {

@@ -48,6 +48,10 @@ impl DataDirectory {
         }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(super) fn path_of(&self, file: FileName) -> PathBuf {
         self.path.join(file.to_string())
     }

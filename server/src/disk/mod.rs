@@ -15,45 +15,60 @@
 mod directory;
 mod files;
 
+use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::{io, thread};
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use leveret_core::{DiskReply, DiskRequest, FileKind, RequestId};
 
 pub(crate) use self::directory::DataDirectory;
 use self::files::Files;
+use crate::vitals::Vitals;
 
 /// The most descriptors that the threads have open at once. Each may list the directory.
 pub(crate) const MAX_DESCRIPTORS: u64 = 3 * (files::MAX_OPEN.get() as u64 + 1);
 
 type Job = (RequestId, DiskRequest);
 
-/// The threads. They end once this is dropped and their work is done.
+/// The threads. Dropping this waits until their work is done, which releases the directory.
 pub(crate) struct Disk {
     journal: Sender<Job>,
     reader: Sender<Job>,
     bulk: Sender<Job>,
+    // Last, because the threads end only when the senders have gone.
+    _threads: Threads,
+}
+
+struct Threads(Vec<JoinHandle<()>>);
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        // A thread that panicked has said so itself.
+        self.0.drain(..).for_each(|thread| _ = thread.join());
+    }
 }
 
 impl Disk {
     /// The threads call `answer` once for each request.
     pub fn start(
         directory: &Arc<DataDirectory>,
+        vitals: Option<&Arc<Vitals>>,
         answer: impl Fn(RequestId, DiskReply) + Clone + Send + 'static,
     ) -> io::Result<Self> {
-        let spawn = |name: &str, deleter: Option<Sender<Job>>| {
+        let mut threads = Threads(Vec::new());
+        let mut spawn = |name: &str, deleter: Option<Sender<Job>>| {
             let (sender, jobs) = mpsc::channel();
-            let (files, answer) = (Files::new(directory.clone()), answer.clone());
-            let thread = thread::Builder::new().name(name.into());
-            thread.spawn(move || work(jobs, files, deleter, answer)).map(|_| sender)
+            let (files, vitals) = (Files::new(directory.clone()), vitals.cloned());
+            let (thread, answer) = (thread::Builder::new().name(name.into()), answer.clone());
+            threads.0.push(thread.spawn(move || work(jobs, files, deleter, vitals, answer))?);
+            io::Result::Ok(sender)
         };
         let bulk = spawn("bulk", None)?;
-        Ok(Self {
-            journal: spawn("journal", Some(bulk.clone()))?,
-            reader: spawn("reader", Some(bulk.clone()))?,
-            bulk,
-        })
+        let journal = spawn("journal", Some(bulk.clone()))?;
+        let reader = spawn("reader", Some(bulk.clone()))?;
+        Ok(Self { journal, reader, bulk, _threads: threads })
     }
 
     /// Returns at once. The core bounds how much is asked.
@@ -76,6 +91,7 @@ fn work(
     jobs: Receiver<Job>,
     mut files: Files,
     deleter: Option<Sender<Job>>,
+    vitals: Option<Arc<Vitals>>,
     answer: impl Fn(RequestId, DiskReply),
 ) {
     for (id, request) in jobs {
@@ -83,7 +99,12 @@ fn work(
             files.close(*file);
             send(deleter, (id, request));
         } else {
-            answer(id, files.carry_out(request));
+            let sync_start = matches!(request, DiskRequest::Sync(_)).then(Instant::now);
+            let reply = files.carry_out(request);
+            if let (Some(vitals), Some(start)) = (&vitals, sync_start) {
+                vitals.note_sync(start.elapsed());
+            }
+            answer(id, reply);
         }
     }
 }
@@ -103,7 +124,8 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let directory = Arc::new(DataDirectory::open(scratch.path()).unwrap());
         let (sender, answers) = mpsc::channel();
-        let disk = Disk::start(&directory, move |id, it| sender.send((id, it)).unwrap()).unwrap();
+        let disk =
+            Disk::start(&directory, None, move |id, it| sender.send((id, it)).unwrap()).unwrap();
         let mut last = BTreeMap::new();
         for group in groups {
             assert!(last.values().all(|reply| *reply == DiskReply::Done), "{last:?}");

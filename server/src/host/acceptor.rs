@@ -9,6 +9,7 @@ use mio::{Interest, Registry, Token};
 use tracing::warn;
 
 use super::Listener;
+use crate::vitals::Protocol;
 
 /// How long to wait after `accept` fails. Nothing announces that a descriptor has come free.
 const RETRY_MS: u64 = 100;
@@ -43,16 +44,16 @@ impl Acceptor {
         self.due_ms
     }
 
-    pub fn accept(&mut self, now_ms: u64) -> Option<(TcpStream, SocketAddr)> {
+    pub fn accept(&mut self, now_ms: u64) -> Option<(TcpStream, SocketAddr, Protocol)> {
         self.due_ms.take_if(|due_ms| *due_ms <= now_ms)?;
         for _ in 0..self.listeners.len() {
             self.listeners.rotate_left(1);
             let listener = &self.listeners[0];
             match listener.socket.accept() {
-                Ok(accepted) => {
+                Ok((stream, peer)) => {
                     self.failing = false;
                     self.due_ms = Some(now_ms);
-                    return Some(accepted);
+                    return Some((stream, peer, listener.protocol));
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 // That client gave up, but more may wait behind it.

@@ -8,6 +8,8 @@ use std::str::FromStr;
 use mio::net::TcpListener;
 use socket2::{Domain, Socket, Type};
 
+use crate::vitals::Protocol;
+
 /// Room for a whole fleet reconnecting at once. The kernel lowers it to `somaxconn`.
 const BACKLOG: i32 = 65_535;
 
@@ -16,18 +18,27 @@ const BACKLOG: i32 = 65_535;
 pub(crate) struct Endpoint(BTreeSet<SocketAddr>);
 
 impl Endpoint {
+    /// A port of 127.0.0.1 that the system picks.
+    pub fn free() -> Self {
+        Self([(Ipv4Addr::LOCALHOST, 0).into()].into())
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> + use<> {
+        self.0.clone().into_iter()
+    }
+
     pub fn loopback(port: u16) -> Self {
         Self([(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()].into())
     }
 
     /// Binds every address. Once one is bound, IPv6 addresses that the machine lacks are skipped.
-    pub fn bind(&self) -> Result<Vec<Listener>, BindError> {
+    pub fn bind(&self, protocol: Protocol) -> Result<Vec<Listener>, BindError> {
         let mut listeners = Vec::new();
         for &address in &self.0 {
-            match Listener::bind(address) {
+            match Listener::bind(address, protocol) {
                 Ok(listener) => listeners.push(listener),
                 Err(cause) if address.is_ipv6() && !listeners.is_empty() && is_absent(&cause) => {}
-                Err(cause) => return Err(BindError { address, cause }),
+                Err(cause) => return Err(BindError { address, protocol, cause }),
             }
         }
         Ok(listeners)
@@ -53,20 +64,27 @@ impl FromStr for Endpoint {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot listen on {address}: {}", explain(.cause))]
+#[error("cannot listen on {address}: {}", explain(.cause, *.protocol))]
 pub(crate) struct BindError {
     address: SocketAddr,
+    protocol: Protocol,
     cause: io::Error,
 }
 
-fn explain(cause: &io::Error) -> String {
+fn explain(cause: &io::Error, protocol: Protocol) -> String {
     let problem = match cause.kind() {
         io::ErrorKind::AddrInUse => "the port is in use; stop the program that has it, or",
         io::ErrorKind::PermissionDenied => "permission denied; grant the right to this port, or",
         _ if is_absent(cause) => "this machine has no such address;",
         _ => return cause.to_string(),
     };
-    format!("{problem} choose another with --listen ADDR:PORT")
+    let flag = match protocol {
+        Protocol::Amqp => "--listen",
+        Protocol::Amqps => "--tls-listen",
+        Protocol::Http => "--http-listen",
+        Protocol::Https => "--https-listen",
+    };
+    format!("{problem} choose another with {flag} ADDR:PORT")
 }
 
 /// A socket on which clients can already connect.
@@ -74,10 +92,11 @@ pub(crate) struct Listener {
     pub(super) socket: TcpListener,
     /// With the real port, if port 0 was asked for.
     pub address: SocketAddr,
+    pub protocol: Protocol,
 }
 
 impl Listener {
-    fn bind(address: SocketAddr) -> io::Result<Self> {
+    fn bind(address: SocketAddr, protocol: Protocol) -> io::Result<Self> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         // A restart must not wait for the last run's connections to leave TIME_WAIT.
         socket.set_reuse_address(true)?;
@@ -89,6 +108,11 @@ impl Listener {
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         let socket = TcpListener::from_std(socket.into());
-        Ok(Self { address: socket.local_addr()?, socket })
+        Ok(Self { address: socket.local_addr()?, protocol, socket })
+    }
+
+    /// It stays non-blocking.
+    pub fn into_std(self) -> std::net::TcpListener {
+        self.socket.into()
     }
 }

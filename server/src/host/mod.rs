@@ -13,12 +13,15 @@ mod socket;
 mod sockets;
 mod stopper;
 mod storage;
+mod stream;
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use leveret_core::manage::Request;
 use leveret_core::{Action, Broker, Config, ConnectionId, Failure, Input};
+use mio::net::TcpStream;
 use mio::{Events, Poll, Token, Waker};
 use tracing::{info, warn};
 
@@ -30,9 +33,11 @@ use self::socket::Received;
 use self::sockets::Sockets;
 pub(crate) use self::stopper::Stopper;
 use self::storage::Storage;
-use crate::control::{Control, Desk};
+use self::stream::Stream;
+use crate::control::{Control, Desk, Outcome};
 use crate::disk::DataDirectory;
 use crate::password;
+use crate::vitals::{Protocol, Vitals};
 
 /// The most that one socket may hand the core in a turn.
 const READ_BYTES: usize = 128 * 1024;
@@ -47,6 +52,8 @@ const LISTENERS: Token = Token(usize::MAX - 1);
 enum Phase {
     /// The core is reading its directory, and clients wait in the listeners' backlogs.
     Recovering,
+    /// The core answers the host's own requests, and clients still wait.
+    Recovered,
     Serving,
     /// The core is closing its connections.
     Stopping,
@@ -63,12 +70,25 @@ pub(crate) enum Halt {
     Core(Failure),
 }
 
+/// What a host is made of.
+pub(crate) struct Parts {
+    pub config: Config,
+    /// Given exactly if `config` has storage.
+    pub directory: Option<Arc<DataDirectory>>,
+    pub listeners: Vec<Listener>,
+    pub vitals: Arc<Vitals>,
+    #[cfg(feature = "tls")]
+    pub tls: Option<Arc<crate::tls::Tls>>,
+}
+
 /// A broker with its sockets and its disk. It stays on the thread that made it.
 pub(crate) struct Host {
     broker: Broker,
     clock: Clock,
     poll: Poll,
     acceptor: Acceptor,
+    #[cfg(feature = "tls")]
+    tls: Option<Arc<crate::tls::Tls>>,
     sockets: Sockets,
     stopper: Stopper,
     storage: Option<Storage>,
@@ -78,26 +98,22 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    /// A host that refuses new clients while it has `max_connections` sockets. It has a `directory`
-    /// exactly if `config` has storage.
-    pub fn new(
-        config: Config,
-        directory: Option<&Arc<DataDirectory>>,
-        listeners: Vec<Listener>,
-        max_connections: usize,
-    ) -> io::Result<Self> {
+    pub fn new(parts: Parts) -> io::Result<Self> {
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
+        let storage = parts.directory.map(|it| Storage::start(&it, &parts.vitals, waker.clone()));
         Ok(Self {
-            broker: Broker::new(config, random_seed()?),
+            broker: Broker::new(parts.config, random_seed()?),
             clock: Clock::start(),
-            acceptor: Acceptor::new(listeners, poll.registry(), LISTENERS)?,
-            sockets: Sockets::new(max_connections),
+            acceptor: Acceptor::new(parts.listeners, poll.registry(), LISTENERS)?,
+            #[cfg(feature = "tls")]
+            tls: parts.tls,
+            sockets: Sockets::new(parts.vitals),
             stopper: Stopper::new(waker.clone()),
-            desk: Desk::new(waker.clone()),
-            storage: directory.map(|directory| Storage::start(directory, waker)).transpose()?,
+            desk: Desk::new(waker),
+            phase: if storage.is_some() { Phase::Recovering } else { Phase::Recovered },
+            storage: storage.transpose()?,
             poll,
-            phase: Phase::Recovering,
             failure: None,
         })
     }
@@ -106,30 +122,55 @@ impl Host {
         self.stopper.clone()
     }
 
-    #[expect(dead_code)]
     pub fn control(&self) -> Control {
         self.desk.control()
     }
 
-    /// Serves until a [`Stopper`] is used and every connection has closed.
-    pub fn run(mut self) -> Result<(), Halt> {
+    pub fn is_stopping(&self) -> bool {
+        matches!(self.phase, Phase::Stopping | Phase::Stopped)
+    }
+
+    /// Runs until the core has read its directory.
+    pub fn recover(&mut self) -> Result<(), Halt> {
+        self.act();
+        self.run_until(|host| host.phase != Phase::Recovering)
+    }
+
+    /// Runs until the core has answered, or until the host is told to stop.
+    pub fn call(&mut self, request: Request) -> Result<Option<Outcome>, Halt> {
+        if self.is_stopping() {
+            return Ok(None);
+        }
+        let (input, receiver) = self.desk.own(request);
+        self.tell(input);
+        let mut outcome = None;
+        self.run_until(|host| {
+            outcome = receiver.try_recv().ok();
+            outcome.is_some() || host.is_stopping()
+        })?;
+        Ok(outcome)
+    }
+
+    /// Lets clients in, and runs until a [`Stopper`] is used and every connection has closed.
+    pub fn serve(&mut self) -> Result<(), Halt> {
+        if self.phase == Phase::Recovered {
+            self.phase = Phase::Serving;
+            self.take_requests();
+        }
+        self.run_until(|host| host.phase == Phase::Stopped && host.sockets.is_empty())
+    }
+
+    fn run_until(&mut self, mut is_done: impl FnMut(&Self) -> bool) -> Result<(), Halt> {
         let mut events = Events::with_capacity(EVENTS_PER_TURN);
         let mut buffer = vec![0; READ_BYTES];
-        if self.storage.is_none() {
-            self.start_serving();
-        }
-        self.act();
-        while self.phase != Phase::Stopped || !self.sockets.is_empty() {
+        while self.failure.is_none() && !is_done(self) {
             match self.poll.poll(&mut events, self.timeout()) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result?,
             }
             self.turn(&events, &mut buffer);
-            if let Some(failure) = self.failure {
-                return Err(Halt::Core(failure));
-            }
         }
-        Ok(())
+        self.failure.take().map_or(Ok(()), |failure| Err(Halt::Core(failure)))
     }
 
     /// How long the loop may sleep. Readiness is reported once, so not at all while any is unused.
@@ -153,7 +194,7 @@ impl Host {
         }
         if self.phase == Phase::Serving {
             self.accept();
-            self.desk.take().into_iter().for_each(|request| self.tell(request));
+            self.take_requests();
         }
         self.for_each_ready(|host, connection| host.read(connection, buffer));
         // Replies come after reads, so that the batch which follows a sync takes all that has come.
@@ -165,6 +206,12 @@ impl Host {
             self.tell(Input::Tick);
         }
         self.for_each_ready(Self::write);
+        if self.is_stopping() && self.stopper.is_urgent() {
+            self.sockets
+                .drop_all()
+                .into_iter()
+                .for_each(|connection| self.tell(Input::Lost { connection }));
+        }
         self.sockets.end_turn(now_ms);
     }
 
@@ -177,11 +224,8 @@ impl Host {
         }
     }
 
-    fn start_serving(&mut self) {
-        if self.phase == Phase::Recovering {
-            self.phase = Phase::Serving;
-            info!("Server startup complete");
-        }
+    fn take_requests(&mut self) {
+        self.desk.take().into_iter().for_each(|request| self.tell(request));
     }
 
     /// Takes only the replies that are there already, since each may lead to another.
@@ -193,7 +237,7 @@ impl Host {
     }
 
     fn stop_if_asked(&mut self) {
-        if matches!(self.phase, Phase::Recovering | Phase::Serving) && self.stopper.is_asked() {
+        if !self.is_stopping() && self.stopper.is_asked() {
             self.phase = Phase::Stopping;
             self.acceptor.close();
             self.tell(Input::Shutdown);
@@ -202,18 +246,36 @@ impl Host {
 
     fn accept(&mut self) {
         for _ in 0..ACCEPTS_PER_TURN {
-            let Some((stream, peer)) = self.acceptor.accept(self.clock.monotonic_ms()) else {
+            let Some((tcp, peer, protocol)) = self.acceptor.accept(self.clock.monotonic_ms())
+            else {
                 return;
             };
-            match self.sockets.admit(stream, self.poll.registry()) {
+            let stream = self.wrap(tcp, protocol).map_err(Into::into);
+            match stream.and_then(|stream| self.sockets.admit(stream, self.poll.registry())) {
                 Ok(connection) => self.tell(Input::Opened { connection, peer }),
                 Err(refusal) => warn!("connection {peer} refused: {refusal}"),
             }
         }
     }
 
+    fn wrap(&self, tcp: TcpStream, protocol: Protocol) -> io::Result<Stream> {
+        match protocol {
+            #[cfg(feature = "tls")]
+            Protocol::Amqps => {
+                let tls = self.tls.as_ref().expect("a TLS listener comes with certificates");
+                Ok(Stream { tcp, tls: Some(tls.begin_session().map_err(io::Error::other)?.into()) })
+            }
+            _ => Ok(Stream::plain(tcp)),
+        }
+    }
+
     fn read(&mut self, connection: ConnectionId, buffer: &mut [u8]) {
-        match self.sockets.read(connection, buffer) {
+        let received = self.sockets.read(connection, buffer);
+        #[cfg(feature = "tls")]
+        if let Some(user) = self.sockets.take_identity(connection) {
+            self.tell(Input::Identified { connection, user: &user });
+        }
+        match received {
             Received::Nothing => {}
             Received::Bytes(bytes) => self.tell(Input::Received { connection, bytes }),
             Received::End => self.tell(Input::Lost { connection }),
@@ -255,7 +317,8 @@ impl Host {
                     storage.disk.ask(id, request);
                 }
                 Action::Answer { id, answer } => self.desk.answer(id, *answer),
-                Action::Ready => self.start_serving(),
+                Action::Ready if self.phase == Phase::Recovering => self.phase = Phase::Recovered,
+                Action::Ready => {}
                 Action::Failed(failure) => self.failure = Some(failure),
                 Action::Log(event) if event.is_warning() => warn!("{event}"),
                 Action::Log(event) => info!("{event}"),

@@ -18,7 +18,7 @@ pub(crate) fn run_offline(
     config.storage.insert(StorageConfig::default()).mode = mode;
     let mut broker = Broker::new(config, super::random_seed()?);
     let (sender, replies) = mpsc::channel();
-    let disk = Disk::start(directory, move |id, reply| _ = sender.send((id, reply)))?;
+    let disk = Disk::start(directory, None, move |id, reply| _ = sender.send((id, reply)))?;
     let clock = Clock::start();
     let mut log = Vec::new();
     loop {

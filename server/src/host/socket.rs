@@ -3,13 +3,13 @@
 //! mio reports a change once, so a socket counts as readable or writable until it says
 //! `WouldBlock`. It owns no buffer: input goes straight to the core, and output stays there.
 
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
-use std::net::Shutdown;
+use std::io::{self, ErrorKind, IoSlice};
 use std::time::Duration;
 
 use mio::event::Event;
-use mio::net::TcpStream;
 use socket2::{SockRef, TcpKeepalive};
+
+use super::stream::Stream;
 
 /// The most that one socket is offered in a turn. It is more than a turn reads, because a message
 /// is larger going out than coming in, and a consumer should keep up with a publisher.
@@ -30,7 +30,7 @@ pub(super) enum Received<'a> {
 }
 
 pub(super) struct Socket {
-    stream: TcpStream,
+    pub stream: Stream,
     readable: bool,
     writable: bool,
     /// The peer will send no more. What it did send is bounded by the kernel's buffer, so it is
@@ -45,10 +45,10 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream) -> io::Result<Self> {
+    pub fn new(stream: Stream) -> io::Result<Self> {
         // Writes are batched by the turn already.
-        stream.set_nodelay(true)?;
-        SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+        stream.tcp.set_nodelay(true)?;
+        SockRef::from(&stream.tcp).set_tcp_keepalive(&KEEPALIVE)?;
         Ok(Self {
             stream,
             readable: false,
@@ -75,7 +75,7 @@ impl Socket {
     }
 
     fn should_write(&self) -> bool {
-        self.writable && self.has_output && !self.lingering
+        self.writable && (self.has_output && !self.lingering || self.stream.needs_flush())
     }
 
     /// Reads until `buffer` is full or the socket is empty.
@@ -104,25 +104,33 @@ impl Socket {
         }
     }
 
-    /// Makes at most one write from the start of `output`, and returns how many bytes it took.
+    /// Writes from the start of `output`, and returns how many bytes it took.
     pub fn write<'a>(&mut self, output: impl Iterator<Item = &'a [u8]>) -> usize {
         if !self.should_write() {
+            return 0;
+        } else if self.lingering {
+            self.attempt(Stream::finish);
             return 0;
         }
         let mut slices = [IoSlice::new(&[]); WRITE_SLICES];
         let used = gather(output, &mut slices);
-        if used == 0 {
-            self.has_output = false;
-            return 0;
+        self.has_output = used > 0;
+        let count = if used > 0 { self.attempt(|it| it.write(&slices[..used])) } else { 0 };
+        if self.writable {
+            self.attempt(Stream::flush);
         }
-        self.stream.write_vectored(&slices[..used]).unwrap_or_else(|error| {
+        count
+    }
+
+    fn attempt<T: Default>(&mut self, write: impl FnOnce(&mut Stream) -> io::Result<T>) -> T {
+        write(&mut self.stream).unwrap_or_else(|error| {
             match error.kind() {
                 ErrorKind::Interrupted => {}
                 ErrorKind::WouldBlock => self.writable = false,
                 // Reading reports the loss, after whatever the peer sent before it went.
                 _ => (self.writable, self.hung_up) = (false, true),
             }
-            0
+            T::default()
         })
     }
 
@@ -132,7 +140,7 @@ impl Socket {
     /// yet sent, which is often the very frame that says why the connection is closing.
     pub fn linger(&mut self) {
         self.lingering = true;
-        self.hung_up |= self.stream.shutdown(Shutdown::Write).is_err();
+        self.attempt(Stream::finish);
     }
 
     pub fn is_lingering(&self) -> bool {

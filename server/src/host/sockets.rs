@@ -1,14 +1,16 @@
 //! Every client's socket, and the list of those with work to do. An idle socket is never visited.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::{io, mem};
 
 use leveret_core::ConnectionId;
 use mio::event::Event;
-use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
 use super::socket::{Received, Socket};
+use super::stream::Stream;
+use crate::vitals::{Link, Vitals};
 
 /// How long a peer has to read its last bytes and hang up, once the core has closed its connection.
 const LINGER_MS: u64 = 2_000;
@@ -31,7 +33,7 @@ struct Entry {
 /// Calls about a socket that has gone do nothing.
 pub(super) struct Sockets {
     entries: HashMap<ConnectionId, Entry>,
-    max_connections: usize,
+    vitals: Arc<Vitals>,
     next_token: usize,
     /// Between turns, exactly the sockets that have work.
     ready: Vec<ConnectionId>,
@@ -40,10 +42,10 @@ pub(super) struct Sockets {
 }
 
 impl Sockets {
-    pub fn new(max_connections: usize) -> Self {
+    pub fn new(vitals: Arc<Vitals>) -> Self {
         Self {
             entries: HashMap::new(),
-            max_connections,
+            vitals,
             next_token: 0,
             ready: Vec::new(),
             lingering: VecDeque::new(),
@@ -56,16 +58,18 @@ impl Sockets {
 
     pub fn admit(
         &mut self,
-        mut stream: TcpStream,
+        mut stream: Stream,
         registry: &Registry,
     ) -> Result<ConnectionId, Refusal> {
-        if self.entries.len() >= self.max_connections {
-            return Err(Refusal::Full(self.max_connections));
+        if self.entries.len() >= self.vitals.max_connections {
+            return Err(Refusal::Full(self.vitals.max_connections));
         }
         let token = Token(self.next_token);
         self.next_token += 1;
-        registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
+        let link = Link { local: stream.tcp.local_addr()?, tls: None };
+        registry.register(&mut stream.tcp, token, Interest::READABLE | Interest::WRITABLE)?;
         self.entries.insert(id_of(token), Entry { socket: Socket::new(stream)?, listed: false });
+        self.vitals.note_opened(id_of(token), link);
         Ok(id_of(token))
     }
 
@@ -106,12 +110,34 @@ impl Sockets {
         let received = entry.socket.read(buffer);
         if matches!(received, Received::End) {
             let core_has_closed = entry.socket.is_lingering();
-            self.entries.remove(&id);
+            self.remove(id);
             if core_has_closed {
                 return Received::Nothing;
             }
         }
         received
+    }
+
+    /// The user that the client's certificate names, once, when its TLS handshake is complete.
+    #[cfg(feature = "tls")]
+    pub fn take_identity(&mut self, id: ConnectionId) -> Option<String> {
+        let handshake = self.entries.get_mut(&id)?.socket.stream.take_handshake()?;
+        let link = Link { tls: Some(handshake.details.into()), ..self.vitals.link(id)? };
+        self.vitals.note_opened(id, link);
+        handshake.user
+    }
+
+    /// Hangs up on every client.
+    pub fn drop_all(&mut self) -> Vec<ConnectionId> {
+        let ids: Vec<_> = self.entries.keys().copied().collect();
+        ids.iter().for_each(|&id| self.remove(id));
+        ids
+    }
+
+    fn remove(&mut self, id: ConnectionId) {
+        if self.entries.remove(&id).is_some() {
+            self.vitals.note_closed(id);
+        }
     }
 
     /// Returns how many bytes of `output` the socket took.
@@ -130,7 +156,7 @@ impl Sockets {
             .lingering
             .pop_front_if(|(due_ms, id)| *due_ms <= now_ms || !self.entries.contains_key(id))
         {
-            self.entries.remove(&id);
+            self.remove(id);
         }
         self.ready.retain(|id| {
             self.entries.get_mut(id).is_some_and(|entry| {

@@ -1,6 +1,5 @@
 //! Stopping the loop from another thread.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,18 +11,29 @@ pub(crate) struct Stopper(Arc<Shared>);
 
 struct Shared {
     asked: AtomicBool,
+    urgent: AtomicBool,
     waker: Arc<Waker>,
 }
 
 impl Stopper {
     pub(super) fn new(waker: Arc<Waker>) -> Self {
-        Self(Arc::new(Shared { asked: AtomicBool::new(false), waker }))
+        Self(Arc::new(Shared { asked: false.into(), urgent: false.into(), waker }))
     }
 
     /// Returns at once. Asking twice is harmless.
-    pub fn stop(&self) -> io::Result<()> {
+    pub fn stop(&self) {
         self.0.asked.store(true, Ordering::Release);
-        self.0.waker.wake()
+        self.0.waker.wake().expect("the loop's waker is open for as long as a stopper is");
+    }
+
+    /// As [`stop`](Self::stop), but the host waits for no client to answer.
+    pub fn hang_up(&self) {
+        self.0.urgent.store(true, Ordering::Release);
+        self.stop();
+    }
+
+    pub(super) fn is_urgent(&self) -> bool {
+        self.0.urgent.load(Ordering::Acquire)
     }
 
     pub(super) fn is_asked(&self) -> bool {

@@ -8,6 +8,7 @@ use leveret_core::{DiskReply, RequestId};
 use mio::Waker;
 
 use crate::disk::{DataDirectory, Disk};
+use crate::vitals::Vitals;
 
 pub(super) struct Storage {
     pub disk: Disk,
@@ -16,9 +17,13 @@ pub(super) struct Storage {
 }
 
 impl Storage {
-    pub fn start(directory: &Arc<DataDirectory>, waker: Arc<Waker>) -> io::Result<Self> {
+    pub fn start(
+        directory: &Arc<DataDirectory>,
+        vitals: &Arc<Vitals>,
+        waker: Arc<Waker>,
+    ) -> io::Result<Self> {
         let (sender, replies) = mpsc::channel();
-        let disk = Disk::start(directory, move |id, reply| {
+        let disk = Disk::start(directory, Some(vitals), move |id, reply| {
             // A loop that has failed no longer listens.
             if sender.send((id, reply)).is_ok() {
                 waker.wake().expect("the waker is open for as long as it is held");

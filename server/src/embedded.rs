@@ -1,0 +1,214 @@
+//! A broker inside the calling process, for tests.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{fmt, panic};
+
+use anyhow::{Context, anyhow};
+use leveret_core::manage::{Actor, Answer, Definition, Request, TestControl};
+use leveret_core::{Config, StorageConfig};
+use tracing::error;
+
+use crate::control::Control;
+use crate::host::{Endpoint, Stopper};
+use crate::node::{Node, Plan};
+use crate::vitals::{Protocol, Vitals};
+
+/// A broker on a free port of 127.0.0.1, with the user `guest` and the vhost `/`.
+///
+/// It runs on threads of its own, so it suits blocking and async tests alike, and it logs through
+/// [`tracing`]. Dropping it hangs up on its clients, stores what is durable, and returns once its
+/// threads, descriptors and data directory are all released.
+pub struct Broker {
+    running: Running,
+    thread: Option<JoinHandle<()>>,
+    definitions: Vec<Definition>,
+}
+
+struct Running {
+    stopper: Stopper,
+    control: Control,
+    vitals: Arc<Vitals>,
+}
+
+/// Options for a [`Broker`].
+///
+/// ```
+/// # let directory = tempfile::tempdir()?;
+/// let broker = leveret::Broker::builder().data_dir(directory.path()).start()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Builder {
+    data_dir: Option<PathBuf>,
+    #[cfg(feature = "http")]
+    http: bool,
+    #[cfg(feature = "http")]
+    definitions: Option<PathBuf>,
+}
+
+/// Why a [`Broker`] could not do what was asked. `Display` gives the whole cause.
+#[derive(thiserror::Error)]
+#[error("{0:#}")]
+pub struct Error(anyhow::Error);
+
+impl Builder {
+    /// Stores durable queues in this directory, which is made if it is missing. A later broker on
+    /// the same directory finds them again. Without this, nothing touches the disk.
+    pub fn data_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.data_dir = Some(path.into());
+        self
+    }
+
+    /// Also serves the HTTP API, with its test controls, and the console. Needs the feature `http`.
+    #[cfg(feature = "http")]
+    pub fn http(mut self) -> Self {
+        self.http = true;
+        self
+    }
+
+    /// Imports this file of definitions, as RabbitMQ exports them. Needs the feature `http`.
+    #[cfg(feature = "http")]
+    pub fn definitions(mut self, path: impl Into<PathBuf>) -> Self {
+        self.definitions = Some(path.into());
+        self
+    }
+
+    /// Returns once the broker is ready for clients.
+    pub fn start(self) -> Result<Broker, Error> {
+        self.plan().and_then(Broker::spawn).map_err(Error)
+    }
+
+    fn plan(self) -> anyhow::Result<Plan> {
+        let mut config = Config::default();
+        config.test_controls = true;
+        config.storage = self.data_dir.is_some().then(StorageConfig::default);
+        let mut plan = Plan::new(config, vec![(Protocol::Amqp, Endpoint::free())]);
+        plan.data_dir = self.data_dir;
+        #[cfg(feature = "http")]
+        {
+            plan.endpoints.extend(self.http.then(|| (Protocol::Http, Endpoint::free())));
+            plan.definitions =
+                self.definitions.as_deref().map(crate::definitions::load).transpose()?;
+        }
+        Ok(plan)
+    }
+}
+
+impl Broker {
+    /// Starts a broker that keeps everything in memory.
+    pub fn start() -> Result<Self, Error> {
+        Self::builder().start()
+    }
+
+    /// The way to a broker with options.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// What to give a client, such as `amqp://guest:guest@127.0.0.1:40123/%2f`.
+    pub fn url(&self) -> String {
+        format!("amqp://guest:guest@{}/%2f", self.address())
+    }
+
+    /// Where it accepts AMQP clients.
+    pub fn address(&self) -> SocketAddr {
+        self.running.vitals.listeners[0].address
+    }
+
+    /// Such as `http://127.0.0.1:40124`, if [`Builder::http`] was used.
+    #[cfg(feature = "http")]
+    pub fn http_url(&self) -> Option<String> {
+        self.running.vitals.listeners.get(1).map(|listening| listening.url())
+    }
+
+    /// Moves the clock of TTLs, delays, retries and queue expiry, and not that of heartbeats.
+    /// Returns once all that fell due on the way has happened.
+    pub fn advance_clock(&self, by: Duration) -> Result<(), Error> {
+        self.ask(TestControl::AdvanceClock { by_ms: whole_ms(by) }).map(drop)
+    }
+
+    /// Closes every connection, and goes back to what a new broker has, definitions included.
+    pub fn reset(&self) -> Result<(), Error> {
+        self.ask(TestControl::Reset { definitions: self.definitions.clone() }).map(drop)
+    }
+
+    /// Blocks until `queue` in the vhost `/` has exactly `depth` ready messages, and fails if that
+    /// takes longer than `timeout`.
+    pub fn wait_for_depth(&self, queue: &str, depth: u64, timeout: Duration) -> Result<(), Error> {
+        let (vhost, timeout_ms) = ("/".into(), whole_ms(timeout));
+        match self.ask(TestControl::AwaitDepth { vhost, queue: queue.into(), depth, timeout_ms })? {
+            Answer::Count(found) if found != depth => Err(Error(anyhow!(
+                "after {timeout:?}, queue {queue:?} has {found} ready messages and not {depth}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn ask(&self, control: TestControl) -> Result<Answer, Error> {
+        let outcome = self.running.control.call(Actor::Host, Request::Test(control));
+        outcome.map_err(|refusal| Error(refusal.into()))
+    }
+
+    /// The core cannot move between threads, so the new thread builds it and reports back.
+    fn spawn(plan: Plan) -> anyhow::Result<Self> {
+        let definitions = plan.definitions();
+        let (sender, started) = mpsc::channel();
+        let thread =
+            thread::Builder::new().name("leveret".into()).spawn(move || {
+                match Node::open(plan).and_then(|mut node| node.prepare().map(|_| node)) {
+                    Ok(node) => {
+                        let (stopper, control) = (node.stopper(), node.control());
+                        _ = sender.send(Ok(Running {
+                            stopper,
+                            control,
+                            vitals: node.vitals.clone(),
+                        }));
+                        node.run().unwrap_or_else(|error| error!("{error:#}"));
+                    }
+                    Err(error) => _ = sender.send(Err(error)),
+                }
+            });
+        let thread = thread.context("cannot start a thread")?;
+        match started.recv().context("the broker panicked").flatten() {
+            Ok(running) => Ok(Self { running, thread: Some(thread), definitions }),
+            Err(error) => {
+                _ = thread.join();
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.running.stopper.hang_up();
+        // A test must not pass over a panic in its broker.
+        if let Some(Err(cause)) = self.thread.take().map(JoinHandle::join)
+            && !thread::panicking()
+        {
+            panic::resume_unwind(cause);
+        }
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Broker").field("address", &self.address()).finish_non_exhaustive()
+    }
+}
+
+/// This is what `unwrap` shows.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+fn whole_ms(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}

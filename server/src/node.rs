@@ -1,0 +1,176 @@
+//! One broker with all that surrounds it, whether in a process of its own or embedded in a test.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use leveret_core::Config;
+use leveret_core::manage::{Definition, Request};
+
+use crate::control::{Control, Outcome};
+use crate::disk::DataDirectory;
+use crate::host::{Endpoint, Halt, Host, Parts, Stopper};
+use crate::vitals::{Listening, Protocol, Vitals};
+#[cfg(feature = "http")]
+use {
+    crate::{definitions, http},
+    leveret_core::manage::Answer,
+    tracing::{info, warn},
+};
+
+/// What to start.
+pub(crate) struct Plan {
+    pub config: Config,
+    pub endpoints: Vec<(Protocol, Endpoint)>,
+    /// Given exactly if `config` has storage.
+    pub data_dir: Option<PathBuf>,
+    /// AMQP clients beyond this many are refused.
+    pub max_connections: usize,
+    /// Given if any endpoint needs it.
+    #[cfg(feature = "tls")]
+    pub tls: Option<Arc<crate::tls::Tls>>,
+    #[cfg(feature = "http")]
+    pub definitions: Option<definitions::Parsed>,
+}
+
+impl Plan {
+    pub fn new(config: Config, endpoints: Vec<(Protocol, Endpoint)>) -> Self {
+        Self {
+            config,
+            endpoints,
+            data_dir: None,
+            max_connections: usize::MAX,
+            #[cfg(feature = "tls")]
+            tls: None,
+            #[cfg(feature = "http")]
+            definitions: None,
+        }
+    }
+
+    /// What a reset goes back to.
+    pub fn definitions(&self) -> Vec<Definition> {
+        #[cfg(feature = "http")]
+        if let Some(parsed) = &self.definitions {
+            return parsed.definitions.clone();
+        }
+        Vec::new()
+    }
+}
+
+/// Dropping it ends all its threads and closes all its descriptors.
+pub(crate) struct Node {
+    // First, so that requests over HTTP have their answers before that thread is joined.
+    host: Host,
+    #[cfg(feature = "http")]
+    _http: Option<http::Server>,
+    #[cfg(feature = "http")]
+    definitions: Option<definitions::Parsed>,
+    directory: Option<Arc<DataDirectory>>,
+    pub vitals: Arc<Vitals>,
+}
+
+impl Node {
+    /// Takes the ports and the directory. Clients can connect, and wait until [`run`](Self::run).
+    pub fn open(plan: Plan) -> anyhow::Result<Self> {
+        let mut listeners = Vec::new();
+        for (protocol, endpoint) in &plan.endpoints {
+            listeners.extend(endpoint.bind(*protocol)?);
+        }
+        let directory =
+            plan.data_dir.as_deref().map(DataDirectory::create).transpose()?.map(Arc::new);
+        let vitals = Arc::new(Vitals::new(
+            listeners
+                .iter()
+                .map(|it| Listening { protocol: it.protocol, address: it.address })
+                .collect(),
+            directory.as_ref().map(|directory| directory.path().into()),
+            plan.max_connections,
+        ));
+        let host = Host::new(Parts {
+            config: plan.config.clone(),
+            directory: directory.clone(),
+            listeners: listeners.extract_if(.., |it| !it.protocol.is_http()).collect(),
+            vitals: vitals.clone(),
+            #[cfg(feature = "tls")]
+            tls: plan.tls.clone(),
+        })
+        .context("cannot start")?;
+        Ok(Self {
+            #[cfg(feature = "http")]
+            _http: (!listeners.is_empty())
+                .then(|| {
+                    http::start(http_options(&plan, listeners), host.control(), vitals.clone())
+                })
+                .transpose()
+                .context("cannot start HTTP")?,
+            #[cfg(feature = "http")]
+            definitions: plan.definitions,
+            host,
+            directory,
+            vitals,
+        })
+    }
+
+    pub fn stopper(&self) -> Stopper {
+        self.host.stopper()
+    }
+
+    pub fn control(&self) -> Control {
+        self.host.control()
+    }
+
+    /// Recovers the data and imports the definitions. Says `false` if it was stopped on the way.
+    pub fn prepare(&mut self) -> anyhow::Result<bool> {
+        self.host.recover().map_err(|halt| self.explain(halt))?;
+        #[cfg(feature = "http")]
+        self.import()?;
+        Ok(!self.host.is_stopping())
+    }
+
+    #[cfg(feature = "http")]
+    fn import(&mut self) -> anyhow::Result<()> {
+        let Some(parsed) = self.definitions.take() else { return Ok(()) };
+        let (count, mut left_out) = (parsed.definitions.len(), parsed.skipped);
+        let Some(outcome) = self.call(Request::Import(parsed.definitions))? else { return Ok(()) };
+        if let Answer::Imported { skipped } = outcome.context("cannot import the definitions")? {
+            info!("imported {} definitions", count.saturating_sub(skipped.len()));
+            left_out.extend(skipped);
+        }
+        left_out.iter().for_each(|reason| warn!("skipped a definition: {reason:?}"));
+        Ok(())
+    }
+
+    /// Asks the core before any client is served. `None` means that it was stopped first.
+    pub fn call(&mut self, request: Request) -> anyhow::Result<Option<Outcome>> {
+        self.host.call(request).map_err(|halt| self.explain(halt))
+    }
+
+    /// Serves until a [`Stopper`] is used and every connection has closed.
+    pub fn run(mut self) -> anyhow::Result<()> {
+        self.host.serve().map_err(|halt| self.explain(halt))
+    }
+
+    fn explain(&self, halt: Halt) -> anyhow::Error {
+        match (halt, &self.directory) {
+            (Halt::Core(failure), Some(directory)) => directory.explain(&failure),
+            (halt, _) => halt.into(),
+        }
+    }
+}
+
+#[cfg(feature = "http")]
+fn http_options(plan: &Plan, listeners: Vec<crate::host::Listener>) -> http::Options {
+    let listeners = listeners.into_iter().map(|listener| http::Listener {
+        #[cfg(feature = "tls")]
+        tls: (plan.tls.as_ref())
+            .filter(|_| listener.protocol == Protocol::Https)
+            .map(|tls| tls.for_https()),
+        socket: listener.into_std(),
+    });
+    http::Options {
+        listeners: listeners.collect(),
+        loopback_users: plan.config.loopback_users.clone(),
+        max_message_bytes: plan.config.max_message_bytes,
+        definitions: plan.definitions(),
+    }
+}

@@ -1,0 +1,70 @@
+//! What a starting broker tells people in its log, and programs on standard output.
+
+use std::io::{self, Write};
+
+use bytesize::ByteSize;
+use leveret_core::Config;
+use leveret_core::manage::{Answer, Request, Setting, SettingKind};
+use serde_json::json;
+use tracing::{info, warn};
+
+use crate::node::Node;
+use crate::vitals::{Listening, Protocol, Vitals};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub(super) fn start(config: &Config, vitals: &Vitals) {
+    info!(
+        "Leveret {VERSION}, for up to {} connections, with a memory limit of {}",
+        vitals.max_connections,
+        ByteSize(config.memory_limit_bytes as u64)
+    );
+    match &vitals.data_dir {
+        Some(path) => info!("data directory {path:?}"),
+        None => info!("running in memory: a restart loses even durable queues"),
+    }
+    for Listening { protocol, address } in &vitals.listeners {
+        match protocol {
+            Protocol::Amqp => info!("listening on {address}"),
+            Protocol::Amqps => info!("listening for TLS on {address}"),
+            _ => info!("console and API at {}://{address}", protocol.scheme()),
+        }
+    }
+    if config.test_controls {
+        warn!("test controls are on: any administrator can move the clock or wipe this broker");
+    }
+}
+
+/// Warns if other machines can connect, but nobody can log in from them.
+pub(super) fn lack_of_users(config: &Config, node: &mut Node) -> anyhow::Result<()> {
+    if node.vitals.listeners.iter().all(|it| it.address.ip().is_loopback()) {
+        return Ok(());
+    }
+    let request = Request::Settings { kind: SettingKind::User, vhost: None };
+    let Some(Ok(Answer::Settings(users))) = node.call(request)? else { return Ok(()) };
+    let is_local =
+        |user| matches!(user, Setting::User(it) if config.loopback_users.contains(&it.name));
+    if users.into_iter().all(is_local) {
+        warn!(
+            "the only user is guest, who can log in only from this machine. Add another with \
+             `leveret users add NAME` and `leveret permissions set NAME`, start a new broker with \
+             LEVERET_DEFAULT_USER and LEVERET_DEFAULT_PASSWORD, or let guest in from anywhere with \
+             --allow-remote-guest"
+        );
+    }
+    Ok(())
+}
+
+/// The one line of standard output: a JSON object with the first listener of each protocol.
+pub(super) fn ready(vitals: &Vitals) {
+    let mut line = json!({"ready": true, "version": VERSION, "pid": std::process::id()});
+    for listening in vitals.listeners.iter().rev() {
+        let scheme = listening.protocol.scheme();
+        line[format!("{scheme}_url")] = listening.url().into();
+        line[format!("{scheme}_port")] = listening.address.port().into();
+    }
+    // That nobody listens is no reason to stop.
+    _ = writeln!(io::stdout(), "{line}");
+    // Container tooling waits for RabbitMQ's words.
+    info!("Server startup complete");
+}

@@ -1,0 +1,59 @@
+//! Serving as a process of its own: the log, signals and the limit on open files.
+
+mod announce;
+mod log;
+mod signals;
+
+use anyhow::{Context, ensure};
+use tracing::{error, info, warn};
+
+use crate::node::{Node, Plan};
+use crate::settings::{Args, LogFormat};
+use crate::{disk, http};
+
+/// Descriptors that clients cannot have, besides those of the disk threads and of HTTP.
+const RESERVED_DESCRIPTORS: u64 = 256;
+
+/// Serves until SIGTERM or SIGINT.
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let resolved = args.resolve()?;
+    let settings = &resolved.settings;
+    let _flush_on_exit = log::start(settings.log_format, settings.log_level);
+    resolved.warnings.iter().for_each(|warning| warn!("{warning}"));
+    settings.plan().and_then(serve).inspect_err(|error| {
+        // Whoever collects JSON would drop the plain line that follows.
+        if matches!(settings.log_format, LogFormat::Json) {
+            error!("{error:#}");
+        }
+    })
+}
+
+fn serve(mut plan: Plan) -> anyhow::Result<()> {
+    plan.max_connections = raise_connection_limit(&plan)?;
+    let (config, tls) = (plan.config.clone(), plan.tls.clone());
+    let mut node = Node::open(plan)?;
+    announce::start(&config, &node.vitals);
+    signals::handle(node.stopper(), tls).context("cannot handle signals")?;
+    if node.prepare()? {
+        announce::lack_of_users(&config, &mut node)?;
+        announce::ready(&node.vitals);
+    }
+    node.run()?;
+    info!("stopped");
+    Ok(())
+}
+
+/// Raises the limit on open files as far as is allowed, and returns the clients' share of it.
+fn raise_connection_limit(plan: &Plan) -> anyhow::Result<usize> {
+    let limit =
+        rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+    let mut others = RESERVED_DESCRIPTORS.min(limit / 4);
+    if plan.data_dir.is_some() {
+        others += disk::MAX_DESCRIPTORS;
+    }
+    if plan.endpoints.iter().any(|(protocol, _)| protocol.is_http()) {
+        others += (http::MAX_CONNECTIONS as u64).min(limit / 4);
+    }
+    ensure!(limit > others, "a limit of {limit} open files is too low; raise it with `ulimit -n`");
+    Ok((limit - others).try_into().unwrap_or(usize::MAX))
+}

@@ -1,0 +1,177 @@
+//! Every setting, declared once as a flag. Its key in the file and its variable follow from that.
+
+mod file;
+mod plan;
+mod show;
+mod sources;
+mod values;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Parser, ValueEnum, value_parser};
+
+pub(crate) use self::show::show;
+pub(crate) use self::sources::Args;
+use crate::host::Endpoint;
+use crate::tls::NameField;
+
+pub(crate) const DEFAULT_DATA_DIR: &str = "./leveret-data";
+
+const LISTENERS: &str = "Listeners";
+const STORAGE: &str = "Storage and memory";
+const ACCESS: &str = "Users and definitions";
+const TLS: &str = "TLS";
+const PROTOCOL: &str = "Protocol";
+const LOG: &str = "Log";
+const TESTING: &str = "Testing and recording";
+
+#[derive(Parser)]
+pub(crate) struct Settings {
+    /// Where to accept AMQP clients; port 0 picks a free one [default: 127.0.0.1:5672 and
+    /// [::1]:5672, unless --tls-listen is given]
+    #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
+    listen: Vec<Endpoint>,
+
+    /// Where to accept AMQP clients over TLS, usually on port 5671
+    #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
+    tls_listen: Vec<Endpoint>,
+
+    /// Where to serve the API, metrics and console [default: port 15672 of loopback, or a free port
+    /// if AMQP has only free ports; none if --https-listen is given]
+    #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
+    http_listen: Vec<Endpoint>,
+
+    /// Where to serve the same over TLS, usually on port 15671
+    #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
+    https_listen: Vec<Endpoint>,
+
+    /// Serve no API, metrics or console
+    #[arg(long, help_heading = LISTENERS, conflicts_with_all = ["http_listen", "https_listen"])]
+    no_http: bool,
+
+    /// Where to store durable queues and backlogs; made if it is missing
+    #[arg(long, help_heading = STORAGE, value_name = "DIR", default_value = DEFAULT_DATA_DIR)]
+    data_dir: PathBuf,
+
+    /// Use no disk: a restart loses everything, durable queues and persistent messages included
+    #[arg(long, help_heading = STORAGE, conflicts_with_all = ["data_dir", "disk_free_limit"])]
+    in_memory: bool,
+
+    /// The memory for messages and buffers; at least 32MiB. Resident memory stays within 1.5 times
+    /// this, and no message may take over half [default: 40% of what the machine or cgroup allows]
+    #[arg(long, help_heading = STORAGE, value_name = "SIZE", value_parser = values::memory_limit)]
+    memory_limit: Option<usize>,
+
+    /// Block publishers rather than let free disk space fall below this
+    #[arg(long, help_heading = STORAGE, value_name = "SIZE", value_parser = values::size)]
+    #[arg(default_value = "64MiB")]
+    disk_free_limit: ByteSize,
+
+    /// The administrator that a new data directory starts with
+    #[arg(long, help_heading = ACCESS, value_name = "NAME", value_parser = values::name)]
+    #[arg(default_value = "guest")]
+    default_user: String,
+
+    /// That user's password. Others can see flags, so prefer the file or the variable
+    #[arg(long, help_heading = ACCESS, value_name = "PASSWORD", default_value = "guest")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    default_password: String,
+
+    /// The vhost that a new data directory starts with
+    #[arg(long, help_heading = ACCESS, value_name = "NAME", value_parser = values::name)]
+    #[arg(default_value = "/")]
+    default_vhost: String,
+
+    /// Let the user `guest` log in from other machines, or from outside a container
+    #[arg(long, help_heading = ACCESS)]
+    allow_remote_guest: bool,
+
+    /// Definitions in RabbitMQ's JSON, imported at each start before any client is served
+    #[arg(long, help_heading = ACCESS, value_name = "FILE")]
+    definitions: Option<PathBuf>,
+
+    /// The broker's certificate and then its intermediates, in PEM; read again on SIGHUP
+    #[arg(long, help_heading = TLS, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, in PEM and not encrypted
+    #[arg(long, help_heading = TLS, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+
+    /// Ask AMQP clients for a certificate signed by an authority in this PEM file, and offer those
+    /// who have one the EXTERNAL login
+    #[arg(long, help_heading = TLS, value_name = "FILE")]
+    tls_client_ca: Option<PathBuf>,
+
+    /// Refuse AMQP clients that show no certificate
+    #[arg(long, help_heading = TLS)]
+    tls_require_client_cert: bool,
+
+    /// The part of a client's certificate that names its user
+    #[arg(long, help_heading = TLS, value_name = "FIELD", value_parser = values::name_field())]
+    #[arg(default_value = "common-name")]
+    tls_user_from: NameField,
+
+    /// The largest message body, such as 65536, 500kB or 16MiB; at most 1GiB
+    #[arg(long, help_heading = PROTOCOL, value_name = "SIZE", value_parser = values::message_size)]
+    #[arg(default_value = "128MiB")]
+    max_message_size: usize,
+
+    /// The heartbeat interval proposed to clients, who have the last word; 0 proposes none
+    #[arg(long, help_heading = PROTOCOL, value_name = "TIME", value_parser = values::heartbeat)]
+    #[arg(default_value = "60s")]
+    heartbeat: u16,
+
+    /// The most channels on one connection
+    #[arg(long, help_heading = PROTOCOL, value_name = "COUNT", default_value = "2047")]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    channel_max: u16,
+
+    /// The largest frame offered to clients, from 8KiB to 16MiB
+    #[arg(long, help_heading = PROTOCOL, value_name = "SIZE", value_parser = values::frame_size)]
+    #[arg(default_value = "128KiB")]
+    frame_max: u32,
+
+    /// How long a client has from connecting to opening a vhost
+    #[arg(long, help_heading = PROTOCOL, value_name = "TIME", value_parser = values::timeout)]
+    #[arg(default_value = "10s")]
+    handshake_timeout: Duration,
+
+    /// Close a channel that leaves a delivery unacknowledged for this long [default: never]
+    #[arg(long, help_heading = PROTOCOL, value_name = "TIME", value_parser = values::timeout)]
+    consumer_timeout: Option<Duration>,
+
+    /// The RabbitMQ version to report, since some clients choose their behaviour by it
+    #[arg(long, help_heading = PROTOCOL, value_name = "VERSION", value_parser = values::name)]
+    #[arg(default_value = "4.2.5")]
+    reported_version: String,
+
+    /// How to write the log on standard error
+    #[arg(long, help_heading = LOG, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+
+    /// The least that is worth a line
+    #[arg(long, help_heading = LOG, value_name = "LEVEL", default_value = "info")]
+    pub log_level: LogLevel,
+
+    /// Let administrators move the clock, reset the broker and inject faults; loopback only
+    #[arg(long, help_heading = TESTING)]
+    test_controls: bool,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub(crate) enum LogLevel {
+    Info,
+    #[value(alias = "warning")]
+    Warn,
+    Error,
+}

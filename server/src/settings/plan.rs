@@ -1,0 +1,160 @@
+//! From settings to the plan of a broker, refusing those that make no sense together.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use bytesize::ByteSize;
+use leveret_core::{Config, StorageConfig};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::Settings;
+use super::values::{SMALLEST_MEMORY_LIMIT, saturate};
+use crate::host::Endpoint;
+use crate::node::Plan;
+use crate::tls::{self, Tls};
+use crate::vitals::Protocol;
+use crate::{definitions, password};
+
+const AMQP_PORT: u16 = 5672;
+const HTTP_PORT: u16 = 15672;
+/// Resident memory may reach 1.5 times the limit, and the page cache needs room as well.
+const DEFAULT_MEMORY_PERCENT: u64 = 40;
+/// Pages go to disk before they take more than the memory limit divided by this.
+const PAGE_OUT_DIVISOR: usize = 8;
+
+impl Settings {
+    /// Reads the certificates and the definitions, and changes nothing.
+    pub fn plan(&self) -> anyhow::Result<Plan> {
+        let mut plan = Plan::new(self.config()?, self.endpoints());
+        if self.test_controls {
+            let mut addresses = plan.endpoints.iter().flat_map(|(_, it)| it.addresses());
+            if let Some(address) = addresses.find(|it| !it.ip().is_loopback()) {
+                bail!("--test-controls can wipe the broker, so it cannot listen on {address}");
+            }
+        }
+        plan.data_dir = (!self.in_memory).then(|| self.data_dir.clone());
+        plan.tls = self.tls()?.map(Arc::new);
+        plan.definitions = self.definitions.as_deref().map(definitions::load).transpose()?;
+        Ok(plan)
+    }
+
+    pub(super) fn endpoints(&self) -> Vec<(Protocol, Endpoint)> {
+        let mut endpoints = Vec::new();
+        for (protocol, given) in [
+            (Protocol::Amqp, &self.listen),
+            (Protocol::Amqps, &self.tls_listen),
+            (Protocol::Http, &self.http_listen),
+            (Protocol::Https, &self.https_listen),
+        ] {
+            endpoints.extend(given.iter().map(|endpoint| (protocol, endpoint.clone())));
+        }
+        if self.listen.is_empty() && self.tls_listen.is_empty() {
+            endpoints.insert(0, (Protocol::Amqp, Endpoint::loopback(AMQP_PORT)));
+        }
+        if self.http_listen.is_empty() && self.https_listen.is_empty() && !self.no_http {
+            // Who asks for a free port wants to run beside other brokers.
+            let is_free = endpoints.iter().flat_map(|it| it.1.addresses()).all(|it| it.port() == 0);
+            let endpoint = if is_free { Endpoint::free() } else { Endpoint::loopback(HTTP_PORT) };
+            endpoints.push((Protocol::Http, endpoint));
+        }
+        endpoints
+    }
+
+    fn config(&self) -> anyhow::Result<Config> {
+        let mut config = Config::default();
+        config.vhosts = vec![self.default_vhost.clone()];
+        config.users[0].name = self.default_user.clone();
+        config.users[0].password = Some(password::hash(self.default_password.as_bytes()));
+        if self.allow_remote_guest {
+            config.loopback_users.clear();
+        }
+        config.reported_version = self.reported_version.clone();
+        config.channel_max = self.channel_max;
+        config.frame_max_bytes = self.frame_max;
+        config.heartbeat_s = self.heartbeat;
+        config.max_message_bytes = self.max_message_size;
+        config.handshake_timeout_ms = self.handshake_timeout.as_millis() as u64;
+        config.consumer_timeout_ms = self.consumer_timeout.map(|time| time.as_millis() as u64);
+        config.memory_limit_bytes = self.memory_limit.map_or_else(default_memory_limit, Ok)?;
+        config.test_controls = self.test_controls;
+        if !self.in_memory {
+            let storage = config.storage.insert(StorageConfig::default());
+            storage.page_out_bytes =
+                storage.page_out_bytes.min(config.memory_limit_bytes / PAGE_OUT_DIVISOR);
+            storage.free_limit_bytes = self.disk_free_limit.0;
+        }
+        Ok(config)
+    }
+
+    fn tls(&self) -> anyhow::Result<Option<Tls>> {
+        if self.tls_listen.is_empty() && self.https_listen.is_empty() {
+            ensure!(
+                self.tls_cert.is_none() && self.tls_key.is_none() && self.tls_client_ca.is_none(),
+                "certificates are given, but no listener uses them; add --tls-listen or --https-listen"
+            );
+        }
+        ensure!(
+            self.tls_client_ca.is_some() || !self.tls_require_client_cert,
+            "--tls-require-client-cert needs --tls-client-ca, to judge the certificates by"
+        );
+        match (self.tls_cert.clone(), self.tls_key.clone()) {
+            (Some(cert), Some(key)) => Ok(Some(Tls::load(tls::Options {
+                cert,
+                key,
+                client_ca: self.tls_client_ca.clone(),
+                require_client_cert: self.tls_require_client_cert,
+                user_from: self.tls_user_from,
+            })?)),
+            _ if self.tls_listen.is_empty() && self.https_listen.is_empty() => Ok(None),
+            _ => bail!("a TLS listener needs both --tls-cert and --tls-key"),
+        }
+    }
+}
+
+pub(super) fn default_memory_limit() -> anyhow::Result<usize> {
+    let mut system = System::new().context("cannot size the memory; give --memory-limit")?;
+    let pid = Pid::from_u32(std::process::id());
+    system.refresh_memory();
+    let nothing_more = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing_more);
+    let cgroup = system.process(pid).and_then(|process| process.cgroup_limits());
+    let allowed_bytes = cgroup.map_or(system.total_memory(), |limits| limits.total_memory);
+    let share = ByteSize::mib((allowed_bytes / 100 * DEFAULT_MEMORY_PERCENT) >> 20);
+    Ok(saturate(share.max(SMALLEST_MEMORY_LIMIT)))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    fn settings(flags: &str) -> Settings {
+        Settings::parse_from(format!("leveret {flags}").split_whitespace())
+    }
+
+    #[test]
+    fn defaults_are_those_of_the_core() {
+        let mut config = settings("--memory-limit 1GiB").config().unwrap();
+        assert_eq!(config.storage.take(), Some(StorageConfig::default()));
+        assert!(password::is_valid(config.users[0].password.as_ref(), b"guest"));
+        config.users[0].password = Config::default().users.remove(0).password;
+        assert_eq!(config, Config::default());
+    }
+
+    #[test]
+    fn default_listeners_yield_to_what_is_given() {
+        for (flags, expected) in [
+            ("", "amqp 5672, http 15672"),
+            ("--listen 127.0.0.1:0", "amqp 0, http 0"),
+            ("--listen 127.0.0.1:0,127.0.0.1:7", "amqp 0, amqp 7, http 15672"),
+            ("--tls-listen 127.0.0.1:7 --https-listen 127.0.0.1:8", "amqps 7, https 8"),
+            ("--no-http", "amqp 5672"),
+        ] {
+            let endpoints = settings(flags).endpoints().into_iter().map(|(protocol, endpoint)| {
+                format!("{} {}", protocol.scheme(), endpoint.addresses().next().unwrap().port())
+            });
+            assert_eq!(endpoints.collect::<Vec<_>>().join(", "), expected);
+        }
+    }
+}

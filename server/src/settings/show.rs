@@ -1,0 +1,61 @@
+//! `leveret config`: the settings in effect, as a file that would give the same.
+
+use std::io::{self, Write};
+
+use clap::{Arg, CommandFactory};
+use toml::Value;
+
+use super::plan::default_memory_limit;
+use super::sources::{Resolved, rivals};
+use super::{Args, Settings};
+use crate::vitals::Protocol;
+
+/// Refuses what the broker would, short of binding its ports and opening its data.
+pub(crate) fn show(args: &Args) -> anyhow::Result<()> {
+    let resolved = args.resolve()?;
+    resolved.settings.plan()?;
+    for warning in &resolved.warnings {
+        eprintln!("warning: {warning}");
+    }
+    let command = Settings::command();
+    let mut out = io::stdout().lock();
+    for arg in command.get_arguments() {
+        let key = arg.get_id().as_str();
+        let origin = resolved.origins.get(key);
+        let is_overruled = origin.is_none()
+            && rivals(&command, key).any(|rival| {
+                resolved.matches.try_get_one::<bool>(rival).is_ok_and(|it| it == Some(&true))
+            });
+        let origin = origin.map_or("the default".into(), ToString::to_string);
+        match value(&resolved, arg)? {
+            Some(_) if key == "default_password" => writeln!(out, "# {key} is from {origin}"),
+            Some(value) if !is_overruled => {
+                writeln!(out, "{:<44} # {origin}", format!("{key} = {value}"))
+            }
+            _ => writeln!(out, "# {key} is not set"),
+        }?;
+    }
+    Ok(())
+}
+
+fn value(resolved: &Resolved, arg: &Arg) -> anyhow::Result<Option<Value>> {
+    let key = arg.get_id().as_str();
+    if !arg.get_action().takes_values() {
+        return Ok(Some(resolved.matches.get_flag(key).into()));
+    }
+    let addresses = |protocol| {
+        let endpoints = resolved.settings.endpoints().into_iter().filter(|it| it.0 == protocol);
+        endpoints.flat_map(|(_, it)| it.addresses().map(|it| it.to_string())).collect()
+    };
+    let mut texts: Vec<String> = match (resolved.matches.get_raw(key), key) {
+        (Some(given), _) => given.map(|text| text.to_string_lossy().into()).collect(),
+        (None, "listen") => addresses(Protocol::Amqp),
+        (None, "http_listen") => addresses(Protocol::Http),
+        (None, "memory_limit") => vec![format!("{}MiB", default_memory_limit()? >> 20)],
+        (None, _) => Vec::new(),
+    };
+    Ok(match arg.get_value_delimiter() {
+        Some(_) if !texts.is_empty() => Some(texts.into()),
+        _ => texts.pop().map(Value::from),
+    })
+}

@@ -1,0 +1,97 @@
+//! TLS on one non-blocking socket.
+//!
+//! rustls buffers in both directions, which a poll cannot see. So a read says `WouldBlock` only when
+//! both it and the socket are empty, and its unsent records count as output.
+
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::sync::Arc;
+
+use mio::net::TcpStream;
+use rustls::{ProtocolVersion, ServerConfig, ServerConnection};
+use tracing::warn;
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+
+use super::NameField;
+use crate::vitals::TlsDetails;
+
+/// What a completed handshake established.
+pub(crate) struct Handshake {
+    pub details: TlsDetails,
+    /// From a verified certificate.
+    pub user: Option<String>,
+}
+
+pub(crate) struct Session {
+    connection: ServerConnection,
+    /// Until the handshake has been reported.
+    user_from: Option<NameField>,
+    has_failed: bool,
+}
+
+impl Session {
+    pub(super) fn new(
+        config: Arc<ServerConfig>,
+        user_from: NameField,
+    ) -> Result<Self, rustls::Error> {
+        let connection = ServerConnection::new(config)?;
+        Ok(Self { connection, user_from: Some(user_from), has_failed: false })
+    }
+
+    pub fn read(&mut self, stream: &mut TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.connection.reader().read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock && !self.has_failed => {}
+                Err(_) => return Ok(0),
+                result => return result,
+            }
+            self.connection.read_tls(stream)?;
+            if let Err(error) = self.connection.process_new_packets() {
+                self.has_failed = true;
+                let peer = stream.peer_addr().map_or("?".into(), |peer| peer.to_string());
+                warn!("connection {peer} failed in TLS: {error}");
+                // The alert is a courtesy, and gets one try.
+                _ = self.flush(stream);
+            }
+        }
+    }
+
+    /// Takes plaintext only once all that it took before has gone, so it holds 64 KiB at most.
+    pub fn write(&mut self, stream: &mut TcpStream, slices: &[IoSlice]) -> io::Result<usize> {
+        self.flush(stream)?;
+        self.connection.writer().write_vectored(slices)
+    }
+
+    pub fn flush(&mut self, stream: &mut TcpStream) -> io::Result<()> {
+        while self.connection.wants_write() {
+            self.connection.write_tls(stream)?;
+        }
+        Ok(())
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.connection.wants_write()
+    }
+
+    pub fn close(&mut self) {
+        self.connection.send_close_notify();
+    }
+
+    /// Gives something once, as soon as the handshake is complete.
+    pub fn take_handshake(&mut self) -> Option<Handshake> {
+        let user_from = self.user_from.take_if(|_| !self.connection.is_handshaking())?;
+        let first = self.connection.peer_certificates().and_then(<[_]>::first);
+        let certificate = first.and_then(|der| Certificate::from_der(der).ok());
+        let signed = certificate.as_ref().map(Certificate::tbs_certificate);
+        let details = TlsDetails {
+            protocol: match self.connection.protocol_version()? {
+                ProtocolVersion::TLSv1_2 => "tlsv1.2",
+                _ => "tlsv1.3",
+            },
+            cipher: self.connection.negotiated_cipher_suite()?.suite().as_str()?,
+            peer_subject: signed.map(|it| it.subject().to_string()),
+            peer_issuer: signed.map(|it| it.issuer().to_string()),
+        };
+        Some(Handshake { details, user: certificate.and_then(|it| user_from.of(&it)) })
+    }
+}

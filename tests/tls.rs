@@ -1,0 +1,151 @@
+//! TLS, through the `lapin` client and through rustls itself.
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+
+use lapin::options::{BasicGetOptions, BasicPublishOptions};
+use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
+use lapin::{BasicProperties, Connection, ConnectionProperties};
+use leveret_core::wire::PROTOCOL_HEADER;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+
+use crate::harness::{Authority, Client, Identity, PATIENCE, Server, body, failure};
+
+fn serve(authority: &Authority, more: &[&str]) -> Server {
+    let (cert, key) = (authority.path("cert.pem"), authority.path("key.pem"));
+    let listen = ["--tls-listen", "127.0.0.1:0", "--https-listen", "127.0.0.1:0"];
+    Server::with_args(&[&listen, &["--tls-cert", &cert, "--tls-key", &key], more].concat())
+}
+
+async fn connect(
+    server: &Server,
+    trusted: &Authority,
+    identity: Option<Identity>,
+    query: &str,
+) -> lapin::Result<Connection> {
+    let identity =
+        identity.map(|it| OwnedIdentity::PKCS8 { pem: it.cert.into(), key: it.key.into() });
+    let config = OwnedTLSConfig { identity, cert_chain: Some(trusted.pem()) };
+    let url = format!("amqps://localhost:{}/%2f{query}", server.address_for("amqps").port());
+    let runtime = lapin::runtime::default_runtime()?;
+    Connection::connect_with_config(&url, ConnectionProperties::default(), config, runtime).await
+}
+
+async fn round_trip(connection: &Connection, body: &[u8]) {
+    let channel = connection.create_channel().await.unwrap();
+    channel.queue_declare("q".into(), Default::default(), Default::default()).await.unwrap();
+    let (options, properties) = (BasicPublishOptions::default(), BasicProperties::default());
+    channel.basic_publish("".into(), "q".into(), options, body, properties).await.unwrap();
+    let got = channel.basic_get("q".into(), BasicGetOptions { no_ack: true }).await.unwrap();
+    assert!(got.unwrap().data == body);
+}
+
+/// Sends `request`, and reads up to a proper end of the TLS stream.
+fn exchange(
+    server: &Server,
+    scheme: &str,
+    trusted: &Authority,
+    request: &[u8],
+) -> io::Result<Vec<u8>> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(trusted.pem().as_bytes()).unwrap()).unwrap();
+    #[expect(deprecated, reason = "the broker uses ring too")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let config = config.unwrap().with_root_certificates(roots).with_no_client_auth();
+    let session = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
+    let socket = TcpStream::connect(server.address_for(scheme))?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    let (mut stream, mut answer) = (StreamOwned::new(session, socket), Vec::new());
+    stream.write_all(request)?;
+    stream.read_to_end(&mut answer).map(|_| answer)
+}
+
+const GET: &[u8] = b"GET /api/whoami HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
+
+#[tokio::test]
+async fn messages_larger_than_every_buffer_pass_whole() {
+    let authority = Authority::named("ca");
+    let server = serve(&authority, &[]);
+    let connection = connect(&server, &authority, None, "").await.unwrap();
+    for size in [16, 16_384, 200_000, 12_000_000] {
+        round_trip(&connection, &body(1, size)).await;
+    }
+    connection.close(200, "done".into()).await.unwrap();
+    server.log_line("asked to close");
+}
+
+#[test]
+fn last_words_come_before_a_proper_close() {
+    let authority = Authority::named("ca");
+    let server = serve(&authority, &[]);
+    assert_eq!(exchange(&server, "amqps", &authority, GET).unwrap(), PROTOCOL_HEADER);
+    assert!(exchange(&server, "https", &authority, GET).unwrap().starts_with(b"HTTP/1.1 401"));
+}
+
+#[test]
+fn clients_without_tls_or_without_a_word_are_dropped() {
+    let server = serve(&Authority::named("ca"), &["--handshake-timeout", "200ms"]);
+    let idle = server.open_descriptors();
+    let plain = Client::connect(server.address_for("amqps"));
+    plain.stream().write_all(PROTOCOL_HEADER).unwrap();
+    server.log_line("failed in TLS");
+    let silent = Client::connect(server.address_for("amqps"));
+    assert!(server.log_line(&format!("{} closed", silent.name())).contains("timed out"));
+    drop(silent);
+    server.wait_for_descriptors(idle);
+}
+
+#[tokio::test]
+async fn required_certificate_must_come_from_the_authority() {
+    let authority = Authority::named("ca");
+    let flags = ["--tls-client-ca", &authority.path("ca.pem"), "--tls-require-client-cert"];
+    let server = serve(&authority, &flags);
+    for identity in [None, Some(Authority::named("other").issue("guest"))] {
+        assert!(connect(&server, &authority, identity, "").await.is_err());
+        server.log_line("failed in TLS");
+    }
+    connect(&server, &authority, Some(authority.issue("anyone")), "").await.unwrap();
+}
+
+#[tokio::test]
+async fn sighup_changes_certificates_and_keeps_connections() {
+    let (old, new) = (Authority::named("old"), Authority::named("new"));
+    let server = serve(&old, &[]);
+    let connection = connect(&server, &old, None, "").await.unwrap();
+    let trusts = |it| ["amqps", "https"].map(|scheme| exchange(&server, scheme, it, GET).is_ok());
+
+    fs::copy(new.path("cert.pem"), old.path("cert.pem")).unwrap();
+    server.signal("HUP");
+    assert!(server.log_line("SIGHUP").contains("is not that of the first certificate"));
+    assert_eq!((trusts(&old), trusts(&new)), ([true; 2], [false; 2]));
+
+    // As an editor on Windows would save it.
+    let key = fs::read_to_string(new.path("key.pem")).unwrap().replace('\n', "\r\n");
+    fs::write(old.path("key.pem"), format!("\u{feff}{key}")).unwrap();
+    server.signal("HUP");
+    assert!(server.log_line("SIGHUP").contains("reloaded"));
+    assert_eq!((trusts(&old), trusts(&new)), ([false; 2], [true; 2]));
+    round_trip(&connection, b"still here").await;
+}
+
+#[test]
+fn unusable_files_are_named() {
+    let authority = Authority::named("ca");
+    for (cert, key, expected) in [
+        ("missing.pem", "key.pem", "missing.pem\": No such file"),
+        ("key.pem", "key.pem", "key.pem\" holds no certificate"),
+        ("cert.pem", "ca.pem", "ca.pem\" holds no private key"),
+    ] {
+        let files = ["--tls-cert", &authority.path(cert), "--tls-key", &authority.path(key)];
+        let error = failure(&[&["config", "--tls-listen", "127.0.0.1:0"][..], &files].concat());
+        assert!(error.contains(expected), "{error}");
+    }
+    assert!(failure(&["config", "--tls-listen", "127.0.0.1:0"]).contains("needs both"));
+    assert!(failure(&["config", "--tls-cert", "cert.pem"]).contains("no listener uses them"));
+}
