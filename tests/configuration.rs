@@ -169,3 +169,54 @@ fn test_controls_are_announced_and_stay_on_loopback() {
         assert_contains(&error, &["cannot listen on 0.0.0.0:0"]);
     }
 }
+
+#[test]
+fn definitions_are_there_for_the_first_client_or_stop_the_start() {
+    let setup = Setup::new(&format!("{SERVE}definitions = 'definitions.json'"));
+    let define = |vhost: &str| {
+        let text =
+            format!(r#"{{"queues": [{{"vhost": "{vhost}", "name": "q", "durable": true}}]}}"#);
+        fs::write(setup.0.path().join("definitions.json"), text).unwrap();
+    };
+    define("/");
+    let server = Server::spawn(&mut setup.command(&[], &[]));
+    assert_eq!(Client::open(server.address()).depth("q"), 0);
+    define("absent");
+    let output = setup.command(&[], &[]).output().unwrap();
+    assert!(!output.status.success() && output.stdout.is_empty());
+    assert_contains(&String::from_utf8_lossy(&output.stderr), &["cannot import", "absent"]);
+}
+
+#[test]
+fn chaos_is_logged_and_summed_up() {
+    let server = Server::with_args(&["--chaos", "5", "--chaos-faults", "nack=1"]);
+    assert_contains(&server.start_log, &["seed 5", "nack=1"]);
+    let mut client = Client::confirming(server.address(), "q");
+    client.publish("q", b"");
+    assert_eq!(client.method().name(), "basic.nack");
+    server.log_line("chaos: nack at publish 1 to queue \"q\"");
+    drop(client);
+    server.signal("TERM");
+    server.log_line("chaos summary for seed 5: 1 faults, nack 1");
+}
+
+#[test]
+fn systemd_hears_when_the_broker_is_ready() {
+    let setup = Setup::new(SERVE);
+    let path = setup.0.path().join("notify");
+    let socket = std::os::unix::net::UnixDatagram::bind(&path).unwrap();
+    socket.set_read_timeout(Some(crate::harness::PATIENCE)).unwrap();
+    let _server = Server::spawn(setup.command(&[], &[]).env("NOTIFY_SOCKET", path));
+    let mut message = [0; 7];
+    socket.recv(&mut message).unwrap();
+    assert_eq!(&message, b"READY=1");
+}
+
+#[test]
+fn packaged_file_is_valid_and_names_every_key_for_production() {
+    let packaged = include_str!("../packaging/leveret.toml");
+    let shown = Setup::new(packaged).show(&[], &[]).unwrap();
+    let keys = shown.lines().map(|line| line.trim_start_matches("# ").split_once(' ').unwrap().0);
+    let missing: Vec<_> = keys.filter(|key| !packaged.contains(&format!("{key} = "))).collect();
+    assert_eq!(missing, ["test_controls", "chaos", "chaos_faults"]);
+}

@@ -1,8 +1,13 @@
 //! The broker as a library.
 
-use leveret::Broker;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs};
 
-use crate::harness::{Client, Data};
+use leveret::Broker;
+use leveret_core::wire::QueueDeclare;
+
+use crate::harness::{Client, Data, PATIENCE, wait_until};
 
 #[test]
 fn brokers_side_by_side_share_nothing() {
@@ -42,4 +47,44 @@ fn directory_of_the_program_opens() {
     let data = Data::with_messages(5, 100);
     let broker = Broker::builder().data_dir(data.name()).start().unwrap();
     assert_eq!(Client::open(broker.address()).depth("q"), 5);
+}
+
+#[test]
+fn reset_goes_back_to_the_definitions() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, r#"{"queues": [{"vhost": "/", "name": "defined", "durable": true}]}"#)
+        .unwrap();
+    let broker = Broker::builder().definitions(file.path()).start().unwrap();
+    let mut client = Client::open(broker.address());
+    client.publish("defined", b"");
+    client.declare("declared");
+    broker.wait_for_depth("defined", 1, PATIENCE).unwrap();
+    broker.reset().unwrap();
+    let error = broker.wait_for_depth("defined", 1, Duration::ZERO).unwrap_err();
+    assert!(error.to_string().contains("has 0 ready messages and not 1"), "{error}");
+    let mut client = Client::open(broker.address());
+    client.send(QueueDeclare { queue: "declared", passive: true, ..Default::default() });
+    assert_eq!(client.close_code(), 404);
+}
+
+#[test]
+fn drop_leaves_no_thread_and_no_descriptor() {
+    let mut alone = Command::new(env::current_exe().unwrap());
+    let output = alone.args(["--ignored", "--exact", "embedded::count_alone"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+}
+
+#[test]
+#[ignore = "it counts for the whole process, so another test gives it one of its own"]
+fn count_alone() {
+    let counts =
+        || ["/proc/self/task", "/proc/self/fd"].map(|it| fs::read_dir(it).unwrap().count());
+    let (directory, before) = (tempfile::tempdir().unwrap(), counts());
+    let broker = Broker::builder().data_dir(directory.path()).http().start().unwrap();
+    let http = broker.http_url().unwrap().strip_prefix("http://").unwrap().parse().unwrap();
+    let clients = [Client::confirming(broker.address(), "q"), Client::connect(http)];
+    drop(broker);
+    assert_eq!(counts()[1], before[1] + clients.len());
+    // The kernel lists a thread for a moment after it has been joined.
+    wait_until("the threads have gone", || counts()[0] == before[0]);
 }

@@ -5,10 +5,13 @@ mod configuration;
 mod damage;
 mod descriptors;
 mod embedded;
+#[path = "../examples/rust/orders.rs"]
+mod example;
 mod fixture;
 pub mod harness;
 mod patterns;
 mod readiness;
+mod recording;
 mod restart;
 mod shovel;
 mod shutdown;

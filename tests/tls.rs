@@ -149,3 +149,17 @@ fn unusable_files_are_named() {
     assert!(failure(&["config", "--tls-listen", "127.0.0.1:0"]).contains("needs both"));
     assert!(failure(&["config", "--tls-cert", "cert.pem"]).contains("no listener uses them"));
 }
+
+#[tokio::test]
+async fn external_logs_in_the_user_that_the_certificate_names() {
+    let authority = Authority::named("ca");
+    let server =
+        serve(&authority, &["--tls-client-ca", &authority.path("ca.pem"), "--default-user=app"]);
+    let external = "?auth_mechanism=external";
+    for identity in [None, Some(authority.issue("stranger"))] {
+        assert!(connect(&server, &authority, identity, external).await.is_err());
+    }
+    let connection = connect(&server, &authority, Some(authority.issue("app")), external).await;
+    round_trip(&connection.unwrap(), b"no password").await;
+    server.log_line("opened: user \"app\"");
+}

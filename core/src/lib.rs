@@ -62,6 +62,9 @@ pub mod marks;
 mod memory;
 mod message;
 mod queue;
+#[cfg(feature = "recording")]
+#[doc(hidden)]
+pub mod recording;
 mod routing;
 mod store;
 #[cfg(test)]

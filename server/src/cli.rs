@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{bench, inspect, serve, settings, shovel};
+use crate::{bench, inspect, manual, serve, settings, shovel};
 
 /// An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged.
 ///
@@ -30,6 +30,9 @@ enum Command {
     Bench(bench::Args),
     /// Move messages from one AMQP 0-9-1 broker to another, losing none
     Shovel(shovel::Args),
+    /// Write man pages
+    #[command(hide = true)]
+    Manual(manual::Args),
 }
 
 /// Runs the `leveret` program on this process's arguments.
@@ -50,6 +53,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Some(Command::Repair(args)) => inspect::repair(&args),
         Some(Command::Bench(args)) => bench::run(&args),
         Some(Command::Shovel(args)) => shovel::run(&args),
+        Some(Command::Manual(args)) => manual::write(&args, Cli::command()),
         None => serve::run(&cli.serve),
     }
 }

@@ -12,6 +12,7 @@ use leveret_core::manage::{Actor, Answer, Definition, Request, TestControl};
 use leveret_core::{Config, StorageConfig};
 use tracing::error;
 
+use crate::chaos;
 use crate::control::Control;
 use crate::host::{Endpoint, Stopper};
 use crate::node::{Node, Plan};
@@ -45,6 +46,7 @@ struct Running {
 #[must_use]
 pub struct Builder {
     data_dir: Option<PathBuf>,
+    chaos_seed: Option<u64>,
     #[cfg(feature = "http")]
     http: bool,
     #[cfg(feature = "http")]
@@ -61,6 +63,12 @@ impl Builder {
     /// the same directory finds them again. Without this, nothing touches the disk.
     pub fn data_dir(mut self, path: impl Into<PathBuf>) -> Self {
         self.data_dir = Some(path.into());
+        self
+    }
+
+    /// Cuts connections, redelivers, refuses publishes and more, as `leveret --chaos SEED` does.
+    pub fn chaos(mut self, seed: u64) -> Self {
+        self.chaos_seed = Some(seed);
         self
     }
 
@@ -87,6 +95,8 @@ impl Builder {
         let mut config = Config::default();
         config.test_controls = true;
         config.storage = self.data_dir.is_some().then(StorageConfig::default);
+        let chaos = self.chaos_seed.map(|seed| chaos::config(seed, &[], self.data_dir.is_some()));
+        config.chaos = chaos.transpose()?;
         let mut plan = Plan::new(config, vec![(Protocol::Amqp, Endpoint::free())]);
         plan.data_dir = self.data_dir;
         #[cfg(feature = "http")]

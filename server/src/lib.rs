@@ -25,6 +25,7 @@
 
 #[cfg(feature = "cli")]
 mod bench;
+mod chaos;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "cli")]
@@ -42,6 +43,8 @@ mod host;
 mod http;
 #[cfg(feature = "cli")]
 mod inspect;
+#[cfg(feature = "cli")]
+mod manual;
 mod node;
 mod password;
 #[cfg(feature = "cli")]

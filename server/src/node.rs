@@ -9,7 +9,7 @@ use leveret_core::manage::{Definition, Request};
 
 use crate::control::{Control, Outcome};
 use crate::disk::DataDirectory;
-use crate::host::{Endpoint, Halt, Host, Parts, Stopper};
+use crate::host::{Endpoint, Halt, Host, Parts, Stopper, TapeOptions};
 use crate::vitals::{Listening, Protocol, Vitals};
 #[cfg(feature = "http")]
 use {
@@ -26,6 +26,8 @@ pub(crate) struct Plan {
     pub data_dir: Option<PathBuf>,
     /// AMQP clients beyond this many are refused.
     pub max_connections: usize,
+    /// Where to record.
+    pub tape: Option<TapeOptions>,
     /// Given if any endpoint needs it.
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<crate::tls::Tls>>,
@@ -40,6 +42,7 @@ impl Plan {
             endpoints,
             data_dir: None,
             max_connections: usize::MAX,
+            tape: None,
             #[cfg(feature = "tls")]
             tls: None,
             #[cfg(feature = "http")]
@@ -91,6 +94,7 @@ impl Node {
             directory: directory.clone(),
             listeners: listeners.extract_if(.., |it| !it.protocol.is_http()).collect(),
             vitals: vitals.clone(),
+            tape: plan.tape.clone(),
             #[cfg(feature = "tls")]
             tls: plan.tls.clone(),
         })

@@ -3,7 +3,7 @@
 //! The loop writes here when a connection opens or closes and a disk thread after a sync, never for
 //! a message.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
@@ -11,6 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use leveret_core::ConnectionId;
+use leveret_core::manage::Fault;
 
 /// The upper bounds of the histogram's buckets.
 const SYNC_BOUNDS_US: [u64; 14] = [
@@ -28,6 +29,7 @@ pub(crate) struct Vitals {
     pub max_connections: usize,
     links: Mutex<HashMap<ConnectionId, Link>>,
     syncs: Mutex<Histogram>,
+    faults: Mutex<BTreeMap<Fault, u64>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -125,6 +127,7 @@ impl Vitals {
             max_connections,
             links: Mutex::default(),
             syncs: Mutex::default(),
+            faults: Mutex::default(),
         }
     }
 
@@ -153,6 +156,15 @@ impl Vitals {
 
     pub fn syncs(&self) -> Histogram {
         lock(&self.syncs).clone()
+    }
+
+    /// How often each fault has been committed on purpose.
+    pub fn faults(&self) -> BTreeMap<Fault, u64> {
+        lock(&self.faults).clone()
+    }
+
+    pub fn note_fault(&self, fault: Fault) {
+        *lock(&self.faults).entry(fault).or_default() += 1;
     }
 
     pub fn note_opened(&self, connection: ConnectionId, link: Link) {

@@ -24,6 +24,7 @@ mod generate;
 mod history;
 mod model;
 mod recording;
+mod replay;
 mod report;
 mod run;
 mod scenario;
@@ -31,6 +32,7 @@ mod shrink;
 mod violation;
 mod world;
 
+pub use replay::{Replay, ReplayError, replay};
 pub use run::{Outcome, run};
 pub use scenario::{ParseError, Scenario};
 pub use shrink::shrink;

@@ -120,6 +120,8 @@ pub(crate) enum What {
     Rest(Box<Usage>),
     /// Every connection is closed and everything deleted. The second is a new broker's usage.
     Emptied(Box<[Usage; 2]>),
+    /// Something in a replay that is only for the reader.
+    Remark(String),
     /// The run is over.
     End,
 }

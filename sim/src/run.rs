@@ -31,6 +31,11 @@ pub fn run(scenario: &Scenario) -> Outcome {
 }
 
 impl Outcome {
+    /// For a run that the model cannot follow.
+    pub(crate) fn unjudged(recording: Recording, violation: Option<Violation>) -> Self {
+        Self { violation, recording }
+    }
+
     /// A hash of every byte and action that the core produced.
     pub fn digest(&self) -> u64 {
         self.recording.digest()
@@ -63,7 +68,7 @@ thread_local! {
 }
 
 /// Turns a panic in `work` into a violation, without printing it. Other panics are left alone.
-fn contain(work: impl FnOnce() -> Verdict) -> Verdict {
+pub(crate) fn contain(work: impl FnOnce() -> Verdict) -> Verdict {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let previous = panic::take_hook();

@@ -9,18 +9,20 @@ mod acceptor;
 mod clock;
 mod listener;
 mod offline;
+mod recorded;
 mod socket;
 mod sockets;
 mod stopper;
 mod storage;
 mod stream;
+mod tape;
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use leveret_core::manage::Request;
-use leveret_core::{Action, Broker, Config, ConnectionId, Failure, Input};
+use leveret_core::{Action, Config, ConnectionId, Event, Failure, Input};
 use mio::net::TcpStream;
 use mio::{Events, Poll, Token, Waker};
 use tracing::{info, warn};
@@ -29,11 +31,13 @@ use self::acceptor::Acceptor;
 use self::clock::Clock;
 pub(crate) use self::listener::{Endpoint, Listener};
 pub(crate) use self::offline::run_offline;
+use self::recorded::RecordedBroker;
 use self::socket::Received;
 use self::sockets::Sockets;
 pub(crate) use self::stopper::Stopper;
 use self::storage::Storage;
 use self::stream::Stream;
+pub(crate) use self::tape::TapeOptions;
 use crate::control::{Control, Desk, Outcome};
 use crate::disk::DataDirectory;
 use crate::password;
@@ -77,13 +81,14 @@ pub(crate) struct Parts {
     pub directory: Option<Arc<DataDirectory>>,
     pub listeners: Vec<Listener>,
     pub vitals: Arc<Vitals>,
+    pub tape: Option<TapeOptions>,
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<crate::tls::Tls>>,
 }
 
 /// A broker with its sockets and its disk. It stays on the thread that made it.
 pub(crate) struct Host {
-    broker: Broker,
+    broker: RecordedBroker,
     clock: Clock,
     poll: Poll,
     acceptor: Acceptor,
@@ -93,6 +98,7 @@ pub(crate) struct Host {
     stopper: Stopper,
     storage: Option<Storage>,
     desk: Desk,
+    vitals: Arc<Vitals>,
     phase: Phase,
     failure: Option<Failure>,
 }
@@ -103,12 +109,13 @@ impl Host {
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
         let storage = parts.directory.map(|it| Storage::start(&it, &parts.vitals, waker.clone()));
         Ok(Self {
-            broker: Broker::new(parts.config, random_seed()?),
+            broker: RecordedBroker::new(parts.config, random_seed()?, parts.tape.as_ref())?,
             clock: Clock::start(),
             acceptor: Acceptor::new(parts.listeners, poll.registry(), LISTENERS)?,
             #[cfg(feature = "tls")]
             tls: parts.tls,
-            sockets: Sockets::new(parts.vitals),
+            sockets: Sockets::new(parts.vitals.clone()),
+            vitals: parts.vitals,
             stopper: Stopper::new(waker.clone()),
             desk: Desk::new(waker),
             phase: if storage.is_some() { Phase::Recovering } else { Phase::Recovered },
@@ -213,6 +220,7 @@ impl Host {
                 .for_each(|connection| self.tell(Input::Lost { connection }));
         }
         self.sockets.end_turn(now_ms);
+        self.broker.end_turn();
     }
 
     /// Visits each ready socket once, those that become ready on the way included.
@@ -299,6 +307,8 @@ impl Host {
     }
 
     fn act(&mut self) {
+        // A recording needs every action of one input to come before the next input.
+        let mut verdicts = Vec::new();
         while let Some(action) = self.broker.poll_action() {
             match action {
                 Action::Write(connection) => self.sockets.set_has_output(connection, true),
@@ -309,8 +319,7 @@ impl Host {
                 }
                 Action::CheckPassword { connection, password, hash, .. } => {
                     let valid = password::is_valid(hash.as_ref(), password.expose());
-                    self.broker
-                        .handle(self.clock.now(), Input::PasswordChecked { connection, valid });
+                    verdicts.push(Input::PasswordChecked { connection, valid });
                 }
                 Action::Disk { id, request } => {
                     let storage = self.storage.as_ref().expect("only storage asks for a disk");
@@ -320,12 +329,19 @@ impl Host {
                 Action::Ready if self.phase == Phase::Recovering => self.phase = Phase::Recovered,
                 Action::Ready => {}
                 Action::Failed(failure) => self.failure = Some(failure),
-                Action::Log(event) if event.is_warning() => warn!("{event}"),
-                Action::Log(event) => info!("{event}"),
+                Action::Log(event) => self.log(&event),
                 Action::Stopped => self.phase = Phase::Stopped,
                 unknown => unreachable!("the host does not know how to do {unknown:?}"),
             }
         }
+        verdicts.into_iter().for_each(|verdict| self.tell(verdict));
+    }
+
+    fn log(&self, event: &Event) {
+        if let Event::Fault { fault, .. } = event {
+            self.vitals.note_fault(*fault);
+        }
+        if event.is_warning() { warn!("{event}") } else { info!("{event}") }
     }
 }
 

@@ -30,6 +30,10 @@ pub(super) fn start(config: &Config, vitals: &Vitals) {
             _ => info!("console and API at {}://{address}", protocol.scheme()),
         }
     }
+    if let Some(chaos) = &config.chaos {
+        let rates: Vec<_> = chaos.one_in.iter().map(|(fault, n)| format!("{fault}={n}")).collect();
+        warn!("chaos is on, with seed {} and the faults {}", chaos.seed, rates.join(","));
+    }
     if config.test_controls {
         warn!("test controls are on: any administrator can move the clock or wipe this broker");
     }
@@ -55,6 +59,13 @@ pub(super) fn lack_of_users(config: &Config, node: &mut Node) -> anyhow::Result<
     Ok(())
 }
 
+pub(super) fn chaos_summary(config: &Config, vitals: &Vitals) {
+    let Some(chaos) = &config.chaos else { return };
+    let faults = vitals.faults();
+    let counts: String = faults.iter().map(|(fault, count)| format!(", {fault} {count}")).collect();
+    warn!("chaos summary for seed {}: {} faults{counts}", chaos.seed, faults.values().sum::<u64>());
+}
+
 /// The one line of standard output: a JSON object with the first listener of each protocol.
 pub(super) fn ready(vitals: &Vitals) {
     let mut line = json!({"ready": true, "version": VERSION, "pid": std::process::id()});
@@ -65,6 +76,9 @@ pub(super) fn ready(vitals: &Vitals) {
     }
     // That nobody listens is no reason to stop.
     _ = writeln!(io::stdout(), "{line}");
+    if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+        warn!("cannot tell systemd that the broker is ready: {error}");
+    }
     // Container tooling waits for RabbitMQ's words.
     info!("Server startup complete");
 }

@@ -38,7 +38,10 @@ fn serve(mut plan: Plan) -> anyhow::Result<()> {
         announce::lack_of_users(&config, &mut node)?;
         announce::ready(&node.vitals);
     }
-    node.run()?;
+    let vitals = node.vitals.clone();
+    let result = node.run();
+    announce::chaos_summary(&config, &vitals);
+    result?;
     info!("stopped");
     Ok(())
 }

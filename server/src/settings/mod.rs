@@ -15,6 +15,7 @@ use clap::{Parser, ValueEnum, value_parser};
 
 pub(crate) use self::show::show;
 pub(crate) use self::sources::Args;
+use crate::chaos;
 use crate::host::Endpoint;
 use crate::tls::NameField;
 
@@ -160,6 +161,25 @@ pub(crate) struct Settings {
     /// Let administrators move the clock, reset the broker and inject faults; loopback only
     #[arg(long, help_heading = TESTING)]
     test_controls: bool,
+
+    /// Commit faults on purpose, to test clients. The same seed and clients give the same faults
+    #[arg(long, help_heading = TESTING, value_name = "SEED")]
+    chaos: Option<u64>,
+
+    /// Only these faults, each at one in N of its chances, as in redeliver=10,nack [default: all,
+    /// at one in 100, and crash at one in 1000]
+    #[arg(long, help_heading = TESTING, value_name = "KIND[=N]", value_delimiter = ',')]
+    #[arg(value_parser = chaos::rate)]
+    chaos_faults: Vec<chaos::Rate>,
+
+    /// Record every input, message bodies included, for `leveret-sim replay`
+    #[arg(long, help_heading = TESTING, value_name = "FILE")]
+    record: Option<PathBuf>,
+
+    /// End the recording at this size, and go on serving
+    #[arg(long, help_heading = TESTING, value_name = "SIZE", value_parser = values::record_limit)]
+    #[arg(default_value = "1GiB")]
+    record_limit: u64,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]

@@ -9,11 +9,11 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::Settings;
 use super::values::{SMALLEST_MEMORY_LIMIT, saturate};
-use crate::host::Endpoint;
+use crate::host::{Endpoint, TapeOptions};
 use crate::node::Plan;
 use crate::tls::{self, Tls};
 use crate::vitals::Protocol;
-use crate::{definitions, password};
+use crate::{chaos, definitions, password};
 
 const AMQP_PORT: u16 = 5672;
 const HTTP_PORT: u16 = 15672;
@@ -33,6 +33,8 @@ impl Settings {
             }
         }
         plan.data_dir = (!self.in_memory).then(|| self.data_dir.clone());
+        plan.tape =
+            self.record.clone().map(|path| TapeOptions { path, limit_bytes: self.record_limit });
         plan.tls = self.tls()?.map(Arc::new);
         plan.definitions = self.definitions.as_deref().map(definitions::load).transpose()?;
         Ok(plan)
@@ -77,6 +79,12 @@ impl Settings {
         config.consumer_timeout_ms = self.consumer_timeout.map(|time| time.as_millis() as u64);
         config.memory_limit_bytes = self.memory_limit.map_or_else(default_memory_limit, Ok)?;
         config.test_controls = self.test_controls;
+        match self.chaos {
+            Some(seed) => {
+                config.chaos = Some(chaos::config(seed, &self.chaos_faults, !self.in_memory)?)
+            }
+            None => ensure!(self.chaos_faults.is_empty(), "--chaos-faults needs --chaos SEED"),
+        }
         if !self.in_memory {
             let storage = config.storage.insert(StorageConfig::default());
             storage.page_out_bytes =

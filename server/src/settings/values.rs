@@ -28,11 +28,19 @@ pub(super) fn saturate(size: ByteSize) -> usize {
     size.0.min(usize::MAX as u64 / 4) as usize
 }
 
-pub(super) fn memory_limit(text: &str) -> Result<usize, String> {
+fn size_from(text: &str, least: ByteSize) -> Result<ByteSize, String> {
     match size(text)? {
-        size if size >= SMALLEST_MEMORY_LIMIT => Ok(saturate(size)),
-        size => Err(format!("{size} is too little; give {SMALLEST_MEMORY_LIMIT} or more")),
+        size if size >= least => Ok(size),
+        size => Err(format!("{size} is too little; give {least} or more")),
     }
+}
+
+pub(super) fn memory_limit(text: &str) -> Result<usize, String> {
+    size_from(text, SMALLEST_MEMORY_LIMIT).map(saturate)
+}
+
+pub(super) fn record_limit(text: &str) -> Result<u64, String> {
+    size_from(text, ByteSize::kib(64)).map(|size| size.0)
 }
 
 pub(super) fn message_size(text: &str) -> Result<usize, String> {

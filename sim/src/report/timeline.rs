@@ -148,6 +148,7 @@ impl Timeline<'_, '_> {
             What::Paused(conn, true) => (Kind::Note, Some(conn), "the broker stops reading"),
             What::Paused(conn, false) => (Kind::Note, Some(conn), "the broker reads again"),
             What::PasswordChecked(conn, false) => (Kind::Note, Some(conn), "the password is wrong"),
+            What::Remark(ref text) => (Kind::Note, None, &**text),
             What::Tick => (Kind::Note, None, "timer"),
             What::Stopped => (Kind::Note, None, "the broker has stopped"),
             What::Booted(StartMode::Serve) => (Kind::Note, None, "a broker starts"),

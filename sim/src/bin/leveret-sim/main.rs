@@ -1,6 +1,7 @@
 //! The simulator's command line.
 
 mod campaign;
+mod replay;
 mod summary;
 
 use std::fs;
@@ -35,6 +36,8 @@ enum Command {
     },
     /// Run many seeds on all cores, and shrink one failure of each kind
     Campaign(campaign::Options),
+    /// Run a real broker's recording again, and verify that the core does the same
+    Replay(replay::Options),
     /// Print the smallest scenario that fails in the same way
     Shrink {
         #[command(flatten)]
@@ -157,6 +160,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<bool> {
             }
             Ok(summary.failures.is_empty())
         }
+        Command::Replay(options) => replay::run(options, out),
         Command::Shrink { source } => {
             let (small, violation) = shrink(&source.load()?)
                 .context("the scenario passes, so there is nothing to shrink")?;

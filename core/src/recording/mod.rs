@@ -1,0 +1,204 @@
+//! A broker's inputs as bytes, from which another can be driven to the same outputs.
+//!
+//! ```text
+//! file    magic 16 | version u32 | block of the Header | blocks of Entries
+//! block   length u32 | its checksum u32 | payload's checksum u32 | payload
+//! ```
+//!
+//! Both sides must drain the core's actions after each input, and show each to their [`Digest`].
+
+mod codec;
+mod digest;
+mod passwords;
+#[cfg(test)]
+mod tests;
+mod vocabulary;
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::{fmt, mem};
+
+use self::codec::{Codec, Reader};
+pub use self::digest::Digest;
+use self::passwords::Passwords;
+use crate::{Action, Broker, Config, Input, Now};
+
+pub const MAGIC: &[u8; 16] = b"LEVERET-RECORDED";
+pub const VERSION: u32 = 1;
+pub const PREAMBLE_BYTES: usize = MAGIC.len() + 4;
+pub const BLOCK_HEAD_BYTES: usize = 12;
+/// The release, and a checksum of this crate's source. Only the same build is sure to agree.
+pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("LEVERET_CORE_SOURCE"));
+
+/// What a broker began with.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Header {
+    pub build: String,
+    pub seed: [u8; 32],
+    pub config: Config,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Entry<'a> {
+    Input {
+        now: Now,
+        input: Input<'a>,
+    },
+    /// Of all that the core has put out so far.
+    Digest(u64),
+    End(Ending),
+}
+
+/// Why a recording ends. One that does not say was cut off with its process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Stopped,
+    Panic,
+    SizeLimit,
+    SlowDisk,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it is not a recording of Leveret's")]
+    Foreign,
+    #[error("it has format {0}, and this build reads only format {VERSION}")]
+    Version(u32),
+    #[error("a checksum is wrong, so it is damaged")]
+    Checksum,
+    #[error("it holds something that this build does not know")]
+    Malformed,
+}
+
+/// Turns inputs into the payloads of blocks. The first payload is the header's.
+#[derive(Debug)]
+pub struct Recorder {
+    payload: Vec<u8>,
+    digest: Digest,
+    passwords: Passwords,
+}
+
+impl Recorder {
+    /// Also returns the payload of the first block.
+    pub fn new(config: &Config, seed: [u8; 32]) -> (Self, Vec<u8>) {
+        let mut header = Vec::new();
+        Header { build: BUILD.into(), seed, config: config.clone() }.put(&mut header);
+        let passwords = Passwords::new(config.frame_max_bytes as usize);
+        (Self { payload: Vec::new(), digest: Digest::default(), passwords }, header)
+    }
+
+    /// Call this before `broker` handles the input, which may be the one that makes it panic.
+    pub fn note_input(&mut self, broker: &Broker, now: Now, input: &Input) {
+        self.digest.note_input(broker, input);
+        Entry::Input { now, input: input.clone() }.put(&mut self.payload);
+        match *input {
+            Input::Received { connection, bytes } => {
+                let start = self.payload.len() - bytes.len();
+                self.passwords.blank(connection, &mut self.payload[start..]);
+            }
+            Input::Opened { connection, .. } => self.passwords.watch(connection),
+            Input::Lost { connection } => self.passwords.forget(connection),
+            _ => {}
+        }
+    }
+
+    pub fn note_action(&mut self, action: &Action) {
+        self.digest.note_action(action);
+        if let Action::Close(connection) = *action {
+            self.passwords.forget(connection);
+        }
+    }
+
+    pub fn pending_bytes(&self) -> usize {
+        self.payload.len()
+    }
+
+    pub fn digest(&self) -> u64 {
+        self.digest.value()
+    }
+
+    /// The next payload, once the actions are drained. The one after it will be built in `spare`.
+    pub fn take(&mut self, mut spare: Vec<u8>) -> Vec<u8> {
+        Entry::Digest(self.digest()).put(&mut self.payload);
+        spare.clear();
+        mem::replace(&mut self.payload, spare)
+    }
+
+    /// The inputs since the last payload, with no digest, since a panic may have cut one short.
+    pub fn into_rest(self) -> Vec<u8> {
+        self.payload
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stopped => "the broker stopped",
+            Self::Panic => "the broker panicked",
+            Self::SizeLimit => "it reached its size limit",
+            Self::SlowDisk => "its disk could not keep up",
+        })
+    }
+}
+
+impl Ending {
+    /// The last payload.
+    pub fn payload(self) -> Vec<u8> {
+        let mut payload = Vec::new();
+        Entry::End(self).put(&mut payload);
+        payload
+    }
+}
+
+pub fn preamble() -> Vec<u8> {
+    [&MAGIC[..], &VERSION.to_le_bytes()].concat()
+}
+
+pub fn check_preamble(bytes: &[u8]) -> Result<(), Unreadable> {
+    let version = bytes.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok());
+    match version.map(u32::from_le_bytes) {
+        Some(VERSION) => Ok(()),
+        Some(other) => Err(Unreadable::Version(other)),
+        None => Err(Unreadable::Foreign),
+    }
+}
+
+/// What comes before a payload. The length has a checksum of its own, so that damage to it cannot
+/// pass for a file that was cut short.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BlockHead(pub [u8; BLOCK_HEAD_BYTES]);
+
+impl BlockHead {
+    pub fn of(payload: &[u8]) -> Self {
+        let len = u32::try_from(payload.len()).expect("no input comes near 4 GiB").to_le_bytes();
+        let words =
+            [len, crc32fast::hash(&len).to_le_bytes(), crc32fast::hash(payload).to_le_bytes()];
+        Self(words.as_flattened().try_into().expect("three words"))
+    }
+
+    pub fn payload_bytes(self) -> Result<u32, Unreadable> {
+        let [len, checksum, _] = *self.0.as_chunks().0 else { unreachable!("three words") };
+        let is_sound = crc32fast::hash(&len) == u32::from_le_bytes(checksum);
+        is_sound.then_some(u32::from_le_bytes(len)).ok_or(Unreadable::Checksum)
+    }
+
+    pub fn check(self, payload: &[u8]) -> Result<(), Unreadable> {
+        (self == Self::of(payload)).then_some(()).ok_or(Unreadable::Checksum)
+    }
+}
+
+impl Header {
+    pub fn parse(payload: &[u8]) -> Result<Self, Unreadable> {
+        Self::get(&mut Reader(payload)).ok_or(Unreadable::Malformed)
+    }
+}
+
+impl<'a> Entry<'a> {
+    pub fn parse_all(payload: &'a [u8]) -> Result<Vec<Self>, Unreadable> {
+        let (mut reader, mut entries) = (Reader(payload), Vec::new());
+        while !reader.0.is_empty() {
+            entries.push(Self::get(&mut reader).ok_or(Unreadable::Malformed)?);
+        }
+        Ok(entries)
+    }
+}

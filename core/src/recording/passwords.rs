@@ -1,0 +1,180 @@
+//! Blanks passwords in the bytes of clients as they pass, however those are cut.
+//!
+//! Where a password starts follows from the bytes before it, so nothing is held back, and a login
+//! that the core refuses to read is blanked like any other. The core never looks at a password, so
+//! a replay goes the same way without it.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use crate::ConnectionId;
+use crate::wire::{FRAME_HEADER_BYTES, FRAME_OVERHEAD_BYTES, PROTOCOL_HEADER};
+
+const BLANK: u8 = b'*';
+/// The start of a frame with a method on channel 0.
+const CONNECTION_METHOD: [u8; 3] = [1, 0, 0];
+
+#[derive(Debug)]
+pub(super) struct Passwords {
+    streams: BTreeMap<ConnectionId, Stream>,
+    max_frame_bytes: usize,
+}
+
+#[derive(Debug, Default)]
+struct Stream {
+    stage: Stage,
+    /// What has come of the protocol header, of a frame's header, or of a frame on channel 0.
+    seen: Vec<u8>,
+    /// What is left of any other frame.
+    skip_bytes: usize,
+}
+
+#[derive(Debug, Default, PartialEq)]
+enum Stage {
+    #[default]
+    Greeting,
+    Frames,
+    /// The core reads no more of this stream, which may be HTTP with a password of its own.
+    Foreign,
+}
+
+impl Passwords {
+    pub fn new(max_frame_bytes: usize) -> Self {
+        // Before tuning, a client may send this much whatever the configuration.
+        Self { streams: BTreeMap::new(), max_frame_bytes: max_frame_bytes.max(8192) }
+    }
+
+    pub fn watch(&mut self, connection: ConnectionId) {
+        self.streams.insert(connection, Stream::default());
+    }
+
+    pub fn forget(&mut self, connection: ConnectionId) {
+        self.streams.remove(&connection);
+    }
+
+    pub fn blank(&mut self, connection: ConnectionId, mut bytes: &mut [u8]) {
+        let Some(stream) = self.streams.get_mut(&connection) else { return bytes.fill(BLANK) };
+        while !bytes.is_empty() {
+            let used = stream.step(bytes, self.max_frame_bytes);
+            bytes = &mut bytes[used..];
+        }
+    }
+}
+
+impl Stream {
+    /// Deals with the start of `bytes`, and returns how much that was.
+    fn step(&mut self, bytes: &mut [u8], max_frame_bytes: usize) -> usize {
+        if self.skip_bytes > 0 {
+            let skipped = self.skip_bytes.min(bytes.len());
+            self.skip_bytes -= skipped;
+            return skipped;
+        }
+        match self.stage {
+            Stage::Foreign => {
+                bytes.fill(BLANK);
+                bytes.len()
+            }
+            Stage::Greeting => {
+                let used = self.gather(bytes, PROTOCOL_HEADER.len());
+                if self.seen.len() == PROTOCOL_HEADER.len() {
+                    let is_amqp = matches!(
+                        self.seen[..],
+                        [b'A', b'M', b'Q', b'P', 0, 0, 9, 1] | [b'A', b'M', b'Q', b'P', 1, 1, 0, 9]
+                    );
+                    self.stage = if is_amqp { Stage::Frames } else { Stage::Foreign };
+                    self.seen.clear();
+                }
+                used
+            }
+            Stage::Frames => self.step_in_frame(bytes, max_frame_bytes),
+        }
+    }
+
+    fn step_in_frame(&mut self, bytes: &mut [u8], max_frame_bytes: usize) -> usize {
+        // Nearly always, a header comes in one piece and is not of interest.
+        if self.seen.is_empty()
+            && !bytes.starts_with(&CONNECTION_METHOD)
+            && let Some(size_bytes) = frame_bytes(bytes)
+        {
+            self.skip_bytes = size_bytes;
+            return 0;
+        }
+        let Some(size_bytes) = frame_bytes(&self.seen) else {
+            return self.gather(bytes, FRAME_HEADER_BYTES);
+        };
+        if !self.seen.starts_with(&CONNECTION_METHOD) {
+            self.skip_bytes = size_bytes - self.seen.len();
+            self.seen.clear();
+            return 0;
+        } else if size_bytes > max_frame_bytes + FRAME_OVERHEAD_BYTES {
+            // The core refuses it by its size alone.
+            self.stage = Stage::Foreign;
+            return 0;
+        }
+        let offset = self.seen.len();
+        let used = self.gather(bytes, size_bytes);
+        if let Some(secret) = secret_in(&self.seen) {
+            let end = secret.end.min(size_bytes - 1);
+            let within = |at: usize| at.saturating_sub(offset).min(used);
+            bytes[within(secret.start.min(end))..within(end)].fill(BLANK);
+        }
+        if self.seen.len() == size_bytes {
+            self.seen = Vec::new();
+        }
+        used
+    }
+
+    fn gather(&mut self, bytes: &[u8], wanted_bytes: usize) -> usize {
+        let used = (wanted_bytes - self.seen.len()).min(bytes.len());
+        self.seen.extend_from_slice(&bytes[..used]);
+        used
+    }
+}
+
+fn frame_bytes(frame: &[u8]) -> Option<usize> {
+    let payload = long_string(frame, CONNECTION_METHOD.len())?;
+    Some(payload.end.saturating_add(1))
+}
+
+/// Where the bytes lie whose length is at `at`. They need not have come yet.
+fn long_string(bytes: &[u8], at: usize) -> Option<Range<usize>> {
+    let len = u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?);
+    Some(at + 4..(at + 4).saturating_add(len as usize))
+}
+
+/// Where the secret lies in a frame on channel 0, as soon as enough has come to tell.
+fn secret_in(frame: &[u8]) -> Option<Range<usize>> {
+    const START_OK: [u8; 4] = [0, 10, 0, 11];
+    const SECURE_OK: [u8; 4] = [0, 10, 0, 21];
+    const UPDATE_SECRET: [u8; 4] = [0, 10, 0, 70];
+    const AMQPLAIN_KEY: &[u8] = b"\x08PASSWORD";
+
+    let first_field = long_string(frame, FRAME_HEADER_BYTES + 4)?;
+    match *frame[FRAME_HEADER_BYTES..].first_chunk()? {
+        SECURE_OK | UPDATE_SECRET => return Some(first_field),
+        START_OK => {}
+        _ => return None,
+    }
+    let mechanism =
+        first_field.end + 1..first_field.end + 1 + usize::from(*frame.get(first_field.end)?);
+    let response = long_string(frame, mechanism.end)?;
+    let so_far = &frame[response.start..response.end.min(frame.len())];
+    match &frame[mechanism] {
+        b"PLAIN" => {
+            let (second_nul, _) =
+                so_far.iter().enumerate().filter(|(_, byte)| **byte == 0).nth(1)?;
+            Some(response.start + second_nul + 1..response.end)
+        }
+        b"AMQPLAIN" => {
+            let key = so_far.windows(AMQPLAIN_KEY.len()).position(|it| it == AMQPLAIN_KEY)?;
+            let value = response.start + key + AMQPLAIN_KEY.len();
+            match *frame.get(value)? {
+                b'S' => long_string(frame, value + 1),
+                _ => Some(value + 1..response.end),
+            }
+        }
+        b"EXTERNAL" => None,
+        _ => Some(response),
+    }
+}

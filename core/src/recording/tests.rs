@@ -1,0 +1,122 @@
+use alloc::boxed::Box;
+use alloc::vec;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::manage::*;
+use crate::wire::*;
+use crate::{ConnectionId, DiskReply, FileName, RequestId};
+
+const CONNECTION: ConnectionId = ConnectionId(300);
+
+/// What a client sends, with `secret` wherever a password may stand.
+fn logins(secret: &str) -> Vec<Vec<u8>> {
+    let stream = |mechanism, response: &[u8]| {
+        let mut bytes = PROTOCOL_HEADER.to_vec();
+        let properties = OwnedTable::new().with("product", Value::text("a\0b\0c"));
+        let (client_properties, response) = (properties.view(), LongBytes(response));
+        write_heartbeat(&mut bytes);
+        let start_ok = ConnectionStartOk { client_properties, mechanism, response, locale: "en" };
+        Method::from(start_ok).write(&mut bytes, 0);
+        Method::from(QueueDeclare { queue: "stays", ..Default::default() }).write(&mut bytes, 1);
+        let secret = LongBytes(secret.as_bytes());
+        Method::from(ConnectionUpdateSecret { secret, reason: b"old" }).write(&mut bytes, 0);
+        bytes
+    };
+    let table =
+        OwnedTable::new().with("PASSWORD", Value::text(secret)).with("LOGIN", Value::text("me"));
+    vec![
+        stream("PLAIN", &[b"\0me\0", secret.as_bytes()].concat()),
+        stream("AMQPLAIN", table.view().as_bytes()),
+        stream("RABBIT-CR-DEMO", secret.as_bytes()),
+        [b"GET / HT", secret.as_bytes()].concat(),
+    ]
+}
+
+fn blanked(mut bytes: Vec<u8>, piece_bytes: usize) -> Vec<u8> {
+    let mut passwords = Passwords::new(4096);
+    passwords.watch(CONNECTION);
+    bytes.chunks_mut(piece_bytes).for_each(|piece| passwords.blank(CONNECTION, piece));
+    bytes
+}
+
+#[test]
+fn passwords_and_nothing_else_are_blanked_however_the_bytes_are_cut() {
+    for (sent, expected) in logins("sword\0fish").into_iter().zip(logins("**********")) {
+        for piece_bytes in 1..=sent.len() {
+            assert_eq!(blanked(sent.clone(), piece_bytes), expected, "in pieces of {piece_bytes}");
+        }
+    }
+}
+
+fn inputs() -> Vec<Input<'static>> {
+    let policy = PolicySpec {
+        name: "Очередь".into(),
+        priority: -3,
+        definition: OwnedTable::new().with("max-length", Value::Bool(true)),
+        ..Default::default()
+    };
+    let request = Box::new(Request::Import(vec![Definition::Setting(Setting::Policy(policy))]));
+    let files = vec![(FileName::parse("00000007.journal").unwrap(), u64::MAX)];
+    vec![
+        Input::Opened { connection: CONNECTION, peer: "[fe80::1%2]:9".parse().unwrap() },
+        Input::Identified { connection: CONNECTION, user: "me" },
+        Input::Received { connection: CONNECTION, bytes: PROTOCOL_HEADER },
+        Input::Manage { id: RequestId(1), actor: Actor::User("me".into()), request },
+        Input::Disk { id: RequestId(2), reply: DiskReply::Files(files) },
+        Input::Tick,
+    ]
+}
+
+fn payloads() -> [Vec<u8>; 2] {
+    let broker = Broker::new(Config::default(), [1; 32]);
+    let (mut recorder, header) = Recorder::new(&Config::default(), [1; 32]);
+    inputs().iter().for_each(|input| recorder.note_input(&broker, Now::default(), input));
+    [header, recorder.into_rest()]
+}
+
+#[test]
+fn what_is_recorded_reads_back() {
+    let [header, entries] = payloads();
+    let expected = Header { build: BUILD.into(), seed: [1; 32], config: Config::default() };
+    assert_eq!(Header::parse(&header), Ok(expected));
+    let expected = inputs().into_iter().map(|input| Entry::Input { now: Now::default(), input });
+    assert_eq!(Entry::parse_all(&entries), Ok(expected.collect()));
+}
+
+#[test]
+fn every_flipped_bit_of_a_block_is_noticed() {
+    let head = BlockHead::of(b"payload");
+    assert_eq!((head.payload_bytes(), head.check(b"payload")), (Ok(7), Ok(())));
+    assert_eq!(head.check(b"paylaod"), Err(Unreadable::Checksum));
+    for bit in 0..8 * BLOCK_HEAD_BYTES {
+        let mut head = head;
+        head.0[bit / 8] ^= 1 << (bit % 8);
+        assert_eq!(head.payload_bytes().is_err(), bit < 64);
+        assert!(head.check(b"payload").is_err());
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn blanking_damaged_logins_does_not_depend_on_the_cuts(
+        login in 0..3_usize, at: prop::sample::Index, byte: u8, piece_bytes in 1..20_usize,
+    ) {
+        let mut sent = logins("swordfish").remove(login);
+        *at.get_mut(&mut sent) = byte;
+        prop_assert_eq!(blanked(sent.clone(), piece_bytes), blanked(sent, usize::MAX));
+    }
+
+    #[test]
+    fn payloads_cut_short_never_read_as_the_whole(at: prop::sample::Index) {
+        let [header, entries] = payloads();
+        prop_assert!(Header::parse(&header[..at.index(header.len())]).is_err());
+        prop_assert_ne!(Entry::parse_all(&entries[..at.index(entries.len())]), Entry::parse_all(&entries));
+    }
+}

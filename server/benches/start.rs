@@ -1,0 +1,102 @@
+//! The time from starting a broker to a client's `connection.open-ok`.
+//!
+//! `cargo bench --bench start` times the embedded broker and the program. `-- PORT COMMAND…` times
+//! any command that makes a broker listen on that loopback port, once.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use leveret::Broker;
+use leveret_core::wire::*;
+
+const ROUNDS: usize = 200;
+
+fn main() {
+    let args: Vec<String> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    if let [port, program, args @ ..] = &args[..] {
+        return time_command(port.parse().unwrap(), Command::new(program).args(args));
+    }
+    let scratch = tempfile::tempdir().unwrap();
+    let directory = |kind, round| scratch.path().join(format!("{kind}-{round}"));
+    report("embedded, in memory", |_| time_embedded(Broker::builder()));
+    report("embedded, new directory", |round| {
+        time_embedded(Broker::builder().data_dir(directory("embedded", round)))
+    });
+    report("program, in memory", |_| time_program(&["--in-memory"]));
+    report("program, new directory", |round| {
+        time_program(&["--data-dir", directory("program", round).to_str().unwrap()])
+    });
+}
+
+fn report(name: &str, time: impl FnMut(usize) -> Duration) {
+    let mut times: Vec<_> = (0..ROUNDS).map(time).collect();
+    times.sort();
+    println!(
+        "{name:24} median {:.2?}, 99th percentile {:.2?}",
+        times[ROUNDS / 2],
+        times[ROUNDS * 99 / 100]
+    );
+}
+
+fn time_embedded(builder: leveret::Builder) -> Duration {
+    let start = Instant::now();
+    let broker = builder.start().unwrap();
+    shake_hands(TcpStream::connect(broker.address()).unwrap());
+    start.elapsed()
+}
+
+fn time_program(flags: &[&str]) -> Duration {
+    let start = Instant::now();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_leveret"));
+    command.args(["--listen", "127.0.0.1:0"]).args(flags);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let ready: serde_json::Value = serde_json::from_str(&line).unwrap();
+    let port = ready["amqp_port"].as_u64().unwrap() as u16;
+    shake_hands(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap());
+    let time = start.elapsed();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    time
+}
+
+fn time_command(port: u16, command: &mut Command) {
+    let (start, address) = (Instant::now(), SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    let mut child = command.spawn().unwrap();
+    loop {
+        match TcpStream::connect(address) {
+            Ok(stream) => break shake_hands(stream),
+            Err(_) => thread::sleep(Duration::from_millis(5)),
+        }
+        assert!(start.elapsed().as_secs() < 120, "nothing listens on {address}");
+    }
+    println!("{:.2?}", start.elapsed());
+    child.wait().unwrap();
+}
+
+fn shake_hands(mut stream: TcpStream) {
+    let mut call = |request: &[u8], expected: &str| {
+        stream.write_all(request).unwrap();
+        let (mut answer, mut buffer) = (Vec::new(), [0; 4096]);
+        loop {
+            let count = stream.read(&mut buffer).unwrap();
+            assert!(count > 0, "the broker hung up");
+            answer.extend(&buffer[..count]);
+            if let Some(frame) = Frame::parse(&answer, usize::MAX).unwrap() {
+                return assert_eq!(Method::decode(frame.payload).unwrap().name(), expected);
+            }
+        }
+    };
+    let (mut login, mut open) = (Vec::new(), Vec::new());
+    let response = LongBytes(b"\0guest\0guest");
+    ConnectionStartOk { mechanism: "PLAIN", response, locale: "en_US", ..Default::default() }
+        .write(&mut login, 0);
+    ConnectionTuneOk { channel_max: 1, frame_max: 131_072, heartbeat: 0 }.write(&mut open, 0);
+    ConnectionOpen { vhost: "/", ..Default::default() }.write(&mut open, 0);
+    call(PROTOCOL_HEADER, "connection.start");
+    call(&login, "connection.tune");
+    call(&open, "connection.open-ok");
+}

@@ -1,0 +1,88 @@
+//! The core, with all that goes in and comes out passing a recorder if there is one.
+
+use std::{io, thread};
+
+use leveret_core::recording::{Ending, Recorder};
+use leveret_core::{Action, Broker, Config, ConnectionId, Input, Now};
+use tracing::info;
+
+use super::tape::{Tape, TapeOptions};
+
+/// A turn that brings more than this is written in several blocks.
+const BLOCK_BYTES: usize = 1 << 20;
+
+pub(super) struct RecordedBroker {
+    broker: Broker,
+    /// Gone once the recording has ended.
+    recorder: Option<Recorder>,
+    /// Kept even then, since dropping it waits for the disk.
+    tape: Option<Tape>,
+}
+
+impl RecordedBroker {
+    pub fn new(config: Config, seed: [u8; 32], tape: Option<&TapeOptions>) -> io::Result<Self> {
+        let mut tape = tape.map(Tape::create).transpose()?;
+        let recorder = tape.as_mut().map(|tape| {
+            let (recorder, header) = Recorder::new(&config, seed);
+            tape.append(header);
+            recorder
+        });
+        Ok(Self { broker: Broker::new(config, seed), recorder, tape })
+    }
+
+    /// The actions of the last input must have been drained.
+    pub fn handle(&mut self, now: Now, input: Input<'_>) {
+        self.write_beyond(BLOCK_BYTES);
+        if let Some(recorder) = &mut self.recorder {
+            recorder.note_input(&self.broker, now, &input);
+        }
+        self.broker.handle(now, input);
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        let action = self.broker.poll_action()?;
+        if let Some(recorder) = &mut self.recorder {
+            recorder.note_action(&action);
+        }
+        Some(action)
+    }
+
+    pub fn output(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
+        self.broker.output(connection)
+    }
+
+    pub fn deadline(&self) -> Option<u64> {
+        self.broker.deadline()
+    }
+
+    /// Hands the turn's inputs to the writer.
+    pub fn end_turn(&mut self) {
+        self.write_beyond(0);
+    }
+
+    fn write_beyond(&mut self, bytes: usize) {
+        if let (Some(recorder), Some(tape)) = (&mut self.recorder, &mut self.tape)
+            && recorder.pending_bytes() > bytes
+        {
+            tape.append(recorder.take(tape.spare()));
+            self.recorder.take_if(|_| tape.has_ended());
+        }
+    }
+}
+
+impl Drop for RecordedBroker {
+    fn drop(&mut self) {
+        let (Some(mut recorder), Some(tape)) = (self.recorder.take(), &mut self.tape) else {
+            return;
+        };
+        if thread::panicking() {
+            tape.append(recorder.into_rest());
+            return tape.end(Ending::Panic);
+        }
+        tape.append(recorder.take(Vec::new()));
+        if !tape.has_ended() {
+            info!("the recording is complete, with digest {:016x}", recorder.digest());
+        }
+        tape.end(Ending::Stopped);
+    }
+}

@@ -1,0 +1,54 @@
+//! A recording's blocks, read one at a time.
+
+use std::io::{self, Read};
+
+use leveret_core::recording::{self, BLOCK_HEAD_BYTES, BlockHead, PREAMBLE_BYTES, Unreadable};
+
+/// Why a file cannot be replayed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReplayError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("at offset {offset}: {cause}")]
+    Unreadable { offset: u64, cause: Unreadable },
+    #[error("it ends before its first block does")]
+    Empty,
+}
+
+pub(super) struct Blocks<R> {
+    file: R,
+    /// Where the latest block starts.
+    offset: u64,
+    read_bytes: u64,
+}
+
+impl<R: Read> Blocks<R> {
+    pub fn open(file: R) -> Result<Self, ReplayError> {
+        let mut blocks = Self { file, offset: 0, read_bytes: 0 };
+        let preamble = blocks.read(PREAMBLE_BYTES as u64)?.unwrap_or_default();
+        recording::check_preamble(&preamble).map_err(|it| blocks.blame(it))?;
+        Ok(blocks)
+    }
+
+    /// The next payload. A block that the file's end cuts short is no damage, and is left out.
+    pub fn next(&mut self) -> Result<Option<Vec<u8>>, ReplayError> {
+        self.offset = self.read_bytes;
+        let Some(head) = self.read(BLOCK_HEAD_BYTES as u64)? else { return Ok(None) };
+        let head = BlockHead(head.try_into().expect("that many were read"));
+        let len = head.payload_bytes().map_err(|it| self.blame(it))?;
+        let Some(payload) = self.read(len.into())? else { return Ok(None) };
+        head.check(&payload).map_err(|it| self.blame(it))?;
+        Ok(Some(payload))
+    }
+
+    pub fn blame(&self, cause: Unreadable) -> ReplayError {
+        ReplayError::Unreadable { offset: self.offset, cause }
+    }
+
+    fn read(&mut self, len: u64) -> io::Result<Option<Vec<u8>>> {
+        let mut bytes = Vec::new();
+        self.read_bytes += self.file.by_ref().take(len).read_to_end(&mut bytes)? as u64;
+        Ok(Some(bytes).filter(|bytes| bytes.len() as u64 == len))
+    }
+}

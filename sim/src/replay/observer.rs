@@ -1,0 +1,143 @@
+//! Notes a replay as the simulator notes its own runs, so that the same reports can show it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use leveret_core::{
+    Action, Broker, Config, ConnectionId, DiskReply, DiskRequest, Input, Now, RequestId, Witness,
+};
+
+use crate::recording::{Conn, Event, Recording, Request, Streams, What};
+use crate::scenario::ClientId;
+
+/// A management request may carry a whole message or file of definitions.
+const MAX_REQUEST_CHARS: usize = 200;
+
+pub(super) struct Observer {
+    recording: Recording,
+    at_ms: u64,
+    conns: BTreeMap<ConnectionId, Conn>,
+    /// For each connection, how much of its output the socket has taken.
+    written: Vec<usize>,
+    /// The connections with unwritten output.
+    writing: BTreeSet<ConnectionId>,
+    at_disk: BTreeMap<RequestId, DiskRequest>,
+}
+
+impl Observer {
+    pub fn new(config: Config) -> Self {
+        Self {
+            recording: Recording { config, ..Recording::default() },
+            at_ms: 0,
+            conns: BTreeMap::new(),
+            written: Vec::new(),
+            writing: BTreeSet::new(),
+            at_disk: BTreeMap::new(),
+        }
+    }
+
+    pub fn into_recording(self) -> Recording {
+        self.recording
+    }
+
+    pub fn note_input(&mut self, now: Now, input: &Input) {
+        self.at_ms = now.monotonic_ms;
+        let what = self.describe_input(input);
+        self.record(what);
+    }
+
+    pub fn note_action(&mut self, action: Action) {
+        let what = self.describe_action(action);
+        self.record(what);
+    }
+
+    /// Copies new output as soon as it exists, however much later it is written.
+    pub fn note_output(&mut self, broker: &Broker) {
+        for id in self.writing.clone() {
+            let conn = self.conns[&id];
+            let output = &mut self.recording.streams[conn].output;
+            let known_end = output.len();
+            output.extend(broker.output(id).flatten().skip(known_end - self.written[conn]));
+            let end = output.len();
+            self.record((end > known_end).then_some(What::Output(conn, end)));
+            if broker.output(id).next().is_none() {
+                self.writing.remove(&id);
+            }
+        }
+    }
+
+    fn record(&mut self, what: Option<What>) {
+        self.recording.events.extend(what.map(|what| Event { at_ms: self.at_ms, what }));
+    }
+
+    fn conn(&self, id: ConnectionId) -> Option<Conn> {
+        self.conns.get(&id).copied()
+    }
+
+    fn describe_input(&mut self, input: &Input) -> Option<What> {
+        Some(match *input {
+            Input::Opened { connection, peer } => {
+                let conn = self.written.len();
+                // Beyond the last name, they start again.
+                let client = ClientId((conn % usize::from(ClientId::AUDITOR.0)) as u16);
+                let (remote, sent, output) = (!peer.ip().is_loopback(), Vec::new(), Vec::new());
+                self.recording.streams.push(Streams { client, remote, sent, output });
+                self.written.push(0);
+                self.conns.insert(connection, conn);
+                self.record(Some(What::Remark(format!("{client} is {peer}"))));
+                What::Opened(conn)
+            }
+            Input::Received { connection, bytes } => {
+                let conn = self.conn(connection)?;
+                self.recording.streams[conn].sent.extend(bytes);
+                What::Fed(conn, self.recording.streams[conn].sent.len())
+            }
+            Input::Written { connection, count } => {
+                let conn = self.conn(connection)?;
+                self.written[conn] += count;
+                return None;
+            }
+            Input::Lost { connection } => What::Lost(self.conn(connection)?),
+            Input::PasswordChecked { connection, valid } => {
+                What::PasswordChecked(self.conn(connection)?, valid)
+            }
+            Input::Manage { ref actor, ref request, .. } => {
+                let request = format!("{request:?}");
+                What::Remark(format!("{actor:?} asks: {request:.MAX_REQUEST_CHARS$}"))
+            }
+            Input::Disk { id, ref reply } => {
+                let error = match reply {
+                    DiskReply::Full => Some("the disk is full".into()),
+                    DiskReply::Failed(cause) => Some(cause.escape_debug().to_string()),
+                    _ => None,
+                };
+                let request = self.at_disk.remove(&id)?;
+                What::Disk(Box::new(Request { request, error, misread: None }))
+            }
+            Input::Tick => What::Tick,
+            Input::Shutdown => What::Shutdown,
+            _ => return None,
+        })
+    }
+
+    fn describe_action(&mut self, action: Action) -> Option<What> {
+        Some(match action {
+            Action::Witness(Witness::Frame(id)) => What::Took(self.conn(id)?),
+            Action::Write(id) => {
+                self.writing.insert(id);
+                return None;
+            }
+            Action::Disk { id, request } => {
+                self.at_disk.insert(id, request);
+                return None;
+            }
+            Action::PauseReading(id) => What::Paused(self.conn(id)?, true),
+            Action::ResumeReading(id) => What::Paused(self.conn(id)?, false),
+            Action::Close(id) => What::Closed(self.conn(id)?),
+            Action::Log(event) => What::Log(event.into()),
+            Action::Ready => What::Ready,
+            Action::Failed(failure) => What::Failed(failure.into()),
+            Action::Stopped => What::Stopped,
+            _ => return None,
+        })
+    }
+}

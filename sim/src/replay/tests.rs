@@ -1,0 +1,104 @@
+use leveret_core::recording::{self, BlockHead, Recorder, Unreadable};
+use leveret_core::wire::PROTOCOL_HEADER;
+use leveret_core::{Config, ConnectionId, DiskReply, RequestId, StorageConfig};
+
+use super::*;
+
+/// The file of a broker that greets a client. `claim` changes what its header says. With `last`, which
+/// is recorded and never handled, it has storage.
+fn file(claim: impl FnOnce(&mut Config), last: Option<Input>) -> Vec<u8> {
+    let mut config = Config::default();
+    config.storage = last.is_some().then(StorageConfig::default);
+    let mut broker = Broker::new(config.clone(), [3; 32]);
+    claim(&mut config);
+    let (mut recorder, header) = Recorder::new(&config, [3; 32]);
+    let (connection, now) = (ConnectionId(9), Now { monotonic_ms: 5, wall_ms: 1 << 40 });
+    let mut payloads = vec![header];
+    std::iter::from_fn(|| broker.poll_action()).for_each(|it| recorder.note_action(&it));
+    for input in [
+        Input::Opened { connection, peer: "127.0.0.1:7".parse().unwrap() },
+        Input::Received { connection, bytes: PROTOCOL_HEADER },
+        Input::Written { connection, count: 40 },
+    ] {
+        recorder.note_input(&broker, now, &input);
+        broker.handle(now, input);
+        std::iter::from_fn(|| broker.poll_action()).for_each(|it| recorder.note_action(&it));
+        payloads.push(recorder.take(Vec::new()));
+    }
+    last.iter().for_each(|input| recorder.note_input(&broker, now, input));
+    payloads.extend([recorder.into_rest(), Ending::Stopped.payload()]);
+    let blocks = payloads.iter().map(|it| [&BlockHead::of(it).0[..], it].concat());
+    [recording::preamble()].into_iter().chain(blocks).flatten().collect()
+}
+
+#[test]
+fn replay_agrees_with_or_without_a_trace() {
+    let file = file(|_| {}, None);
+    let [plain, traced] = [false, true].map(|keep_trace| replay(&file[..], keep_trace).unwrap());
+    assert_eq!((&traced.outcome.violation, traced.ending), (&None, Some(Ending::Stopped)));
+    assert_eq!((plain.digest, plain.outcome.inputs()), (traced.digest, 3));
+    assert!(traced.outcome.trace().contains("a <- connection.start"));
+}
+
+#[test]
+fn other_output_is_noticed_at_its_input() {
+    let file = file(|config| config.reported_version = "a longer one".into(), None);
+    let violation = replay(&file[..], false).unwrap().outcome.violation.unwrap();
+    assert_eq!(violation.detail, "it differed between inputs 2 and 3");
+}
+
+#[test]
+fn panic_comes_again_with_the_trace_that_led_to_it() {
+    let unasked = Input::Disk { id: RequestId(999), reply: DiskReply::Done };
+    let outcome = replay(&file(|_| {}, Some(unasked))[..], true).unwrap().outcome;
+    assert_eq!(outcome.violation.as_ref().unwrap().checker, "panic");
+    assert!(outcome.trace().contains("connection.start"));
+}
+
+#[test]
+fn file_cut_anywhere_replays_as_far_as_it_goes() {
+    let file = file(|_| {}, None);
+    let mut inputs = 0;
+    for len in 0..file.len() {
+        let Ok(replay) = replay(&file[..len], false) else {
+            assert_eq!(inputs, 0, "cut at {len}");
+            continue;
+        };
+        inputs = replay.outcome.inputs();
+        assert_eq!((replay.outcome.violation, replay.ending), (None, None));
+    }
+    assert_eq!(inputs, 3);
+}
+
+#[test]
+fn damage_anywhere_is_an_error_that_says_where() {
+    let sound = file(|_| {}, None);
+    for at in 0..sound.len() {
+        let mut file = sound.clone();
+        file[at] ^= 2;
+        let Err(ReplayError::Unreadable { offset, cause }) = replay(&file[..], false) else {
+            panic!("damage at {at} went unnoticed");
+        };
+        let expected = match at {
+            ..16 => Unreadable::Foreign,
+            16..20 => Unreadable::Version(1 ^ (2 << (8 * (at - 16)))),
+            _ => Unreadable::Checksum,
+        };
+        assert!(offset <= at as u64 && cause == expected, "at {at}: {offset}, {cause}");
+    }
+}
+
+/// Its digests belong to the build that made it, so only its inputs are judged.
+#[test]
+fn first_format_still_reads() {
+    let mut blocks = Blocks::open(&include_bytes!("../../recordings/format-1.rec")[..]).unwrap();
+    let header = Header::parse(&blocks.next().unwrap().unwrap()).unwrap();
+    assert_eq!((header.config.heartbeat_s, header.config.chaos.unwrap().seed), (17, 42));
+    let mut text = String::new();
+    while let Some(payload) = blocks.next().unwrap() {
+        text += &format!("{:?}", Entry::parse_all(&payload).unwrap());
+    }
+    for part in ["Opened", "Received", "Written", "FreeBytes", "Import", "\"fixture\"", "Stopped"] {
+        assert!(text.contains(part), "no {part} in {text}");
+    }
+}
