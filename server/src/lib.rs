@@ -31,7 +31,6 @@ mod cli;
 #[cfg(feature = "cli")]
 mod client;
 #[cfg(feature = "http")]
-#[allow(dead_code)]
 mod console;
 mod control;
 #[cfg(feature = "http")]

@@ -95,7 +95,7 @@ pub(crate) fn start(options: Options, control: Control, vitals: Arc<Vitals>) -> 
             initial_definitions: options.definitions,
         });
         runtime.block_on(async {
-            transport::spawn(doors, routes::router(&api));
+            transport::spawn(doors, routes::router(&api).merge(crate::console::router()));
             sampler::spawn(&api);
             stopped.await.ok();
         });
