@@ -1,10 +1,21 @@
 //! The headers exchange: a binding's arguments against a message's headers.
+//!
+//! A binding is filed under the fingerprints of arguments without which it cannot match: one for
+//! `all`, and each for `any`. Only the bindings filed under a message's own headers are tried.
 
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
+use core::hash::BuildHasher;
 
+use super::Rule;
 use crate::exception::{Result, raise};
-use crate::wire::{Table, Value};
+use crate::hash::HashSeed;
+use crate::wire::{OwnedTable, Table, Value};
 
+/// Where the bindings are filed that ask for nothing.
+const UNCONDITIONAL: u64 = 0;
+/// A fingerprint with this many bindings is as bad a choice as any.
+const CROWDED: usize = 16;
 const MODE_KEY: &[u8] = b"x-match";
 
 #[derive(Debug, Clone, Copy)]
@@ -26,6 +37,14 @@ impl Mode {
         };
         Some(Self { any, with_x })
     }
+
+    /// The mode of a binding, and the arguments that take part in matching.
+    fn conditions(arguments: Table<'_>) -> (Self, impl Iterator<Item = (&[u8], Value<'_>)>) {
+        let mode = Self::of(arguments).expect("the mode is checked at bind");
+        let counts =
+            move |name: &[u8]| name != MODE_KEY && (mode.with_x || !name.starts_with(b"x-"));
+        (mode, arguments.iter().filter(move |&(name, _)| counts(name)))
+    }
 }
 
 /// Refuses the arguments of a binding that could not be matched.
@@ -39,26 +58,100 @@ pub(super) fn check(arguments: Table) -> Result {
     Ok(())
 }
 
-/// A message's headers, sorted once so that each argument of each binding is a binary search.
-pub(super) struct Headers<'a>(Vec<(&'a [u8], Value<'a>)>);
+#[derive(Debug)]
+pub(super) struct Headers<D> {
+    numbers: BTreeMap<(D, Rule), u64>,
+    bindings: BTreeMap<u64, (D, OwnedTable)>,
+    next_number: u64,
+    /// Fingerprints, each with the number of a binding.
+    filed: BTreeSet<(u64, u64)>,
+    candidates: Vec<u64>,
+    seed: HashSeed,
+}
 
-impl<'a> Headers<'a> {
-    pub fn new(table: Table<'a>) -> Self {
+impl<D: Ord + Copy> Headers<D> {
+    pub fn new(seed: &HashSeed) -> Self {
+        Self {
+            numbers: BTreeMap::new(),
+            bindings: BTreeMap::new(),
+            next_number: 0,
+            filed: BTreeSet::new(),
+            candidates: Vec::new(),
+            seed: seed.clone(),
+        }
+    }
+
+    pub fn insert(&mut self, rule: &Rule, destination: D) {
+        let number = self.next_number;
+        self.next_number += 1;
+        let (mode, conditions) = Mode::conditions(rule.arguments.view());
+        let prints = conditions.map(|(name, value)| fingerprint(&self.seed, name, value));
+        if mode.any {
+            self.filed.extend(prints.map(|print| (print, number)));
+        } else {
+            let rarest =
+                prints.min_by_key(|&print| filed(&self.filed, print).take(CROWDED).count());
+            self.filed.insert((rarest.unwrap_or(UNCONDITIONAL), number));
+        }
+        self.numbers.insert((destination, rule.clone()), number);
+        self.bindings.insert(number, (destination, rule.arguments.clone()));
+    }
+
+    pub fn remove(&mut self, rule: &Rule, destination: D) {
+        let number = self.numbers.remove(&(destination, rule.clone())).expect("it is bound");
+        self.bindings.remove(&number);
+        self.filed.remove(&(UNCONDITIONAL, number));
+        for (name, value) in rule.arguments.view().iter() {
+            self.filed.remove(&(fingerprint(&self.seed, name, value), number));
+        }
+    }
+
+    pub fn route(&mut self, table: Table, found: &mut Vec<D>) {
+        let fields = Fields::new(table);
+        let offered =
+            fields.0.iter().flat_map(|&(name, value)| [(name, value), (name, Value::Void)]);
+        let prints = offered.map(|(name, value)| fingerprint(&self.seed, name, value));
+        self.candidates.clear();
+        for print in prints.chain([UNCONDITIONAL]) {
+            self.candidates.extend(filed(&self.filed, print));
+        }
+        self.candidates.sort_unstable();
+        self.candidates.dedup();
+        for (destination, arguments) in self.candidates.iter().map(|it| &self.bindings[it]) {
+            found.extend(fields.satisfy(arguments.view()).then_some(*destination));
+        }
+    }
+}
+
+fn filed(all: &BTreeSet<(u64, u64)>, print: u64) -> impl Iterator<Item = u64> {
+    all.range((print, 0)..).take_while(move |it| it.0 == print).map(|it| it.1)
+}
+
+/// Equal for values that are the [`same`]. Rare types count as the bare name, as a void does.
+fn fingerprint(seed: &HashSeed, name: &[u8], value: Value) -> u64 {
+    match value {
+        Value::String(bytes) | Value::Bytes(bytes) => seed.hash_one((name, bytes)),
+        _ => seed.hash_one((name, value.as_integer())),
+    }
+}
+
+/// A message's headers, sorted once so that each argument of each binding is a binary search.
+struct Fields<'a>(Vec<(&'a [u8], Value<'a>)>);
+
+impl<'a> Fields<'a> {
+    fn new(table: Table<'a>) -> Self {
         let mut entries: Vec<_> = table.iter().collect();
         entries.sort_by_key(|&(name, _)| name);
         entries.dedup_by_key(|&mut (name, _)| name);
         Self(entries)
     }
 
-    pub fn satisfy(&self, arguments: Table) -> bool {
-        let mode = Mode::of(arguments).expect("the mode is checked at bind");
-        let mut matches = arguments
-            .iter()
-            .filter(|&(name, _)| name != MODE_KEY && (mode.with_x || !name.starts_with(b"x-")))
-            .map(|(name, wanted)| {
-                let found = self.0.binary_search_by_key(&name, |&(name, _)| name);
-                found.is_ok_and(|at| wanted == Value::Void || same(wanted, self.0[at].1))
-            });
+    fn satisfy(&self, arguments: Table) -> bool {
+        let (mode, conditions) = Mode::conditions(arguments);
+        let mut matches = conditions.map(|(name, wanted)| {
+            let found = self.0.binary_search_by_key(&name, |&(name, _)| name);
+            found.is_ok_and(|at| wanted == Value::Void || same(wanted, self.0[at].1))
+        });
         if mode.any { matches.any(|matched| matched) } else { matches.all(|matched| matched) }
     }
 }

@@ -80,7 +80,7 @@ enum Index<D> {
     Direct(Direct<D>),
     Fanout,
     Topic(Topic<D>),
-    Headers,
+    Headers(Headers<D>),
     ConsistentHash(ConsistentHash<D>),
 }
 
@@ -90,7 +90,7 @@ impl<D: Ord + Copy> Router<D> {
             ExchangeKind::Direct => Index::Direct(Direct::new(seed)),
             ExchangeKind::Fanout => Index::Fanout,
             ExchangeKind::Topic => Index::Topic(Topic::new(seed)),
-            ExchangeKind::Headers => Index::Headers,
+            ExchangeKind::Headers => Index::Headers(Headers::new(seed)),
             ExchangeKind::ConsistentHash => Index::ConsistentHash(ConsistentHash::new(input)),
         };
         Self { rules: BTreeMap::new(), index }
@@ -131,7 +131,7 @@ impl<D: Ord + Copy> Router<D> {
     /// Adds a binding to the destination called `name`, and says whether it is new.
     pub fn bind(&mut self, destination: D, name: &str, rule: &Rule) -> Result<bool> {
         match &mut self.index {
-            Index::Headers => headers::check(rule.arguments.view())?,
+            Index::Headers(_) => headers::check(rule.arguments.view())?,
             Index::ConsistentHash(hash) => {
                 hash.insert(destination, name, consistent_hash::weight(&rule.key)?)
             }
@@ -143,7 +143,8 @@ impl<D: Ord + Copy> Router<D> {
         match &mut self.index {
             Index::Direct(direct) => direct.insert(&rule.key, destination),
             Index::Topic(topic) => topic.insert(&rule.key, destination),
-            Index::Fanout | Index::Headers | Index::ConsistentHash(_) => {}
+            Index::Headers(headers) => headers.insert(rule, destination),
+            Index::Fanout | Index::ConsistentHash(_) => {}
         }
         Ok(true)
     }
@@ -175,7 +176,8 @@ impl<D: Ord + Copy> Router<D> {
             Index::ConsistentHash(hash) => {
                 hash.reweigh(destination, self.rules.get(&destination).into_iter().flatten())
             }
-            Index::Fanout | Index::Headers => {}
+            Index::Headers(headers) => headers.remove(rule, destination),
+            Index::Fanout => {}
         }
     }
 
@@ -185,7 +187,7 @@ impl<D: Ord + Copy> Router<D> {
         let kind = match self.index {
             Index::Direct(_) => ExchangeKind::Direct,
             Index::Topic(_) => ExchangeKind::Topic,
-            Index::Headers => ExchangeKind::Headers,
+            Index::Headers(_) => ExchangeKind::Headers,
             Index::Fanout | Index::ConsistentHash(_) => return true,
         };
         let (mut alone, mut found) = (Router::new(kind, HashInput::default(), seed), Vec::new());
@@ -202,11 +204,8 @@ impl<D: Ord + Copy> Router<D> {
             Index::Fanout => found.extend(self.rules.keys()),
             Index::Topic(topic) => message.each_routing_key(|key| topic.route(key, found)),
             Index::ConsistentHash(hash) => found.extend(hash.route(message)),
-            Index::Headers => {
-                let headers = Headers::new(message.properties().headers.unwrap_or_default());
-                let matches = |rule: &Rule| headers.satisfy(rule.arguments.view());
-                let matching = self.rules.iter().filter(|(_, rules)| rules.iter().any(matches));
-                found.extend(matching.map(|(destination, _)| destination));
+            Index::Headers(headers) => {
+                headers.route(message.properties().headers.unwrap_or_default(), found)
             }
         }
     }
