@@ -160,7 +160,7 @@ impl Get {
             Settlement::Requeue => Outcome::Requeue(Return::Abandoned),
         };
         for position in self.held.drain(..) {
-            desk.cx.vhosts.settle(self.queue, position, outcome);
+            desk.cx.vhosts.settle(self.queue, position, 1, outcome);
         }
     }
 }

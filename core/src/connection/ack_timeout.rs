@@ -1,6 +1,7 @@
 //! The deadlines of a channel's unacked deliveries, for consumers that have a timeout.
 
 use alloc::collections::{BTreeMap, BTreeSet};
+use core::ops::RangeInclusive;
 
 use crate::exception::{Exception, ReplyCode};
 
@@ -21,9 +22,11 @@ impl AckTimeouts {
     }
 
     #[inline]
-    pub fn stop(&mut self, tag: u64) {
-        if let Some((deadline_ms, _)) = self.by_tag.remove(&tag) {
-            self.by_deadline.remove(&(deadline_ms, tag));
+    pub fn stop(&mut self, tags: RangeInclusive<u64>) {
+        if !self.by_tag.is_empty() {
+            for (tag, (deadline_ms, _)) in self.by_tag.extract_if(tags, |_, _| true) {
+                self.by_deadline.remove(&(deadline_ms, tag));
+            }
         }
     }
 

@@ -124,7 +124,7 @@ impl Call<'_> {
         let Self { channel, link, cx } = self;
         let found = cx.vhosts.get(queue, |delivery| {
             let Delivery { position, message, redelivered, .. } = delivery;
-            let unacked = Unacked { queue, position, consumer: None, since_ms: now_ms };
+            let unacked = Unacked { queue, position, count: 1, consumer: None, since_ms: now_ms };
             let get_ok = BasicGetOk {
                 delivery_tag: channel.unacked.issue((!get.no_ack).then_some(unacked)),
                 redelivered,
@@ -205,18 +205,18 @@ impl Channel {
 }
 
 impl Unacked {
-    /// Tells the queue, and gives the delivery's room back to its consumer and its channel.
+    /// Tells the queue, and gives the deliveries' room back to their consumer and their channel.
     #[inline]
     pub(super) fn settle(self, outcome: Outcome, shared: &mut Prefetch, cx: &mut Context) {
-        cx.vhosts.settle(self.queue, self.position, outcome);
-        cx.unacked.remove();
+        cx.vhosts.settle(self.queue, self.position, self.count, outcome);
+        cx.unacked.remove(self.count);
         let Some(id) = self.consumer else { return };
-        shared.unacked -= 1;
+        shared.unacked -= self.count;
         if let Some(consumer) = cx.consumers.get_mut(id) {
-            if consumer.prefetch.is_full() || cx.unacked.lets_go(id, consumer) {
+            if consumer.prefetch.is_full() || cx.unacked.lets_go(id, consumer, self.count) {
                 cx.vhosts.wake(self.queue, id);
             }
-            consumer.prefetch.unacked -= 1;
+            consumer.prefetch.unacked -= self.count;
         }
     }
 }

@@ -106,7 +106,8 @@ impl Consumer {
         now_ms: u64,
     ) -> Handover {
         let Delivery { position, message, redelivered, .. } = delivery;
-        let unacked = Unacked { queue: self.queue, position, consumer: Some(id), since_ms: now_ms };
+        let unacked =
+            Unacked { queue: self.queue, position, count: 1, consumer: Some(id), since_ms: now_ms };
         let delivery_tag = channel.unacked.issue((!self.no_ack).then_some(unacked));
         let (exchange, routing_key) = (message.exchange(), message.routing_key());
         let before_bytes = link.output.len();
@@ -162,7 +163,7 @@ pub(super) struct UnackedShare {
 }
 
 impl UnackedShare {
-    /// An entry in a channel's map, whose nodes are half empty.
+    /// At worst, a run of its own in a channel's map, whose nodes are half empty.
     const ENTRY_BYTES: usize = 2 * size_of::<(u64, Unacked)>();
     const FEW: u64 = 16;
 
@@ -184,15 +185,16 @@ impl UnackedShare {
     }
 
     #[inline]
-    pub fn remove(&mut self) {
-        self.count -= 1;
+    pub fn remove(&mut self, count: u64) {
+        self.count -= count as usize;
         self.charge.set(self.count * Self::ENTRY_BYTES);
     }
 
-    /// Whether a consumer that is about to settle one delivery need wait here no longer.
+    /// Whether a consumer that is about to settle `count` deliveries need wait here no longer.
     #[inline]
-    pub fn lets_go(&mut self, id: ConsumerId, consumer: &Consumer) -> bool {
-        consumer.prefetch.unacked == Self::FEW && self.waiting.leave(id, consumer)
+    pub fn lets_go(&mut self, id: ConsumerId, consumer: &Consumer, count: u64) -> bool {
+        (Self::FEW..Self::FEW + count).contains(&consumer.prefetch.unacked)
+            && self.waiting.leave(id, consumer)
     }
 
     /// The waiting consumers, once there is room for them.

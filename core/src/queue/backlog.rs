@@ -8,7 +8,9 @@ use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use core::mem;
+use core::ops::Range;
 
+use super::Handover;
 use super::content::{Deadline, NEVER};
 use super::env::{Env, PageKey};
 use super::page::Page;
@@ -93,7 +95,11 @@ impl Backlog {
         *self.tail(position) = position + 1;
         self.has_deadlines |= deadline != NEVER;
         self.ready += Weight::of(message).tally();
-        if let Some((&key, page)) = self.pages.range_mut(..position).next_back()
+        let before = match self.pages.last_entry() {
+            Some(last) if *last.key() < position => Some((*last.key(), last.into_mut())),
+            _ => self.pages.range_mut(..position).next_back().map(|(&key, page)| (key, page)),
+        };
+        if let Some((key, page)) = before
             && let gap = position - key - page.slots.len() as u64
             && page.accepts(gap, message, env.page_bytes)
         {
@@ -150,10 +156,41 @@ impl Backlog {
     #[inline]
     pub fn delivery(&self, position: Position) -> Option<Delivery<'_>> {
         let (key, page) = self.page(position);
-        let index = (position.0 - key) as usize;
-        let count = page.slots.returns(index);
-        let redelivered = page.is_suspect || count > 0;
-        Some(Delivery { position, message: page.message(index)?, redelivered, count })
+        delivery(page, position, (position.0 - key) as usize)
+    }
+
+    /// Gives the first ready message to `receive`. If that is not in memory, asks for it instead.
+    #[inline]
+    pub fn hand_over(
+        &mut self,
+        receive: impl FnOnce(Delivery) -> Handover,
+        env: &mut Env,
+    ) -> Option<Handover> {
+        let key = *self.ready_pages.first()?;
+        let page = self.pages.get_mut(&key).expect("a ready page exists");
+        let index = page.slots.head();
+        let position = Position(key + index as u64);
+        let Some(delivery) = delivery(page, position, index) else {
+            self.want(position, env);
+            return None;
+        };
+        let weight = Weight::of(delivery.message);
+        let handover = receive(delivery);
+        page.slots.take(index, weight);
+        page.recharge();
+        self.ready -= weight.tally();
+        if !page.has_ready() {
+            self.ready_pages.pop_first();
+        }
+        if handover == Handover::AwaitsAck {
+            self.taken += 1;
+        } else {
+            settle(page, key, index, self.stored_id, env);
+            if page.slots.live() == 0 {
+                self.remove_page(key);
+            }
+        }
+        Some(handover)
     }
 
     #[inline]
@@ -171,15 +208,38 @@ impl Backlog {
     /// Forgets a taken message.
     #[inline]
     pub fn settle(&mut self, position: Position, env: &mut Env) {
-        let (key, page) = page_mut(&mut self.pages, position);
-        let weight = page.slots.settle((position.0 - key) as usize);
-        if page.slots.live() == 0 {
-            self.remove_page(key);
+        self.settle_run(position, 1, env);
+    }
+
+    /// Forgets `count` consecutive taken messages.
+    #[inline]
+    pub fn settle_run(&mut self, first: Position, count: u64, env: &mut Env) {
+        let mut rest = first.0..first.0 + count;
+        while !rest.is_empty() {
+            let (key, page, indices) = split_run(&mut self.pages, &mut rest);
+            indices.for_each(|index| settle(page, key, index, self.stored_id, env));
+            if page.slots.live() == 0 {
+                self.remove_page(key);
+            }
         }
-        self.taken -= 1;
-        if let Some(entry) = self.entry(position, weight) {
-            env.record(Record::Settle { entry });
+        self.taken -= count;
+    }
+
+    /// Makes `count` consecutive messages that a consumer gave back ready again.
+    pub fn return_run(&mut self, first: Position, count: u64, env: &mut Env) {
+        let mut rest = first.0..first.0 + count;
+        while !rest.is_empty() {
+            let (key, page, indices) = split_run(&mut self.pages, &mut rest);
+            self.ready_pages.insert(key);
+            for index in indices {
+                let weight = page.slots.count_return(index);
+                if let Some(entry) = entry(self.stored_id, Position(key + index as u64), weight) {
+                    env.record(Record::Return { entry });
+                }
+                self.ready += page.slots.put_back(index).tally();
+            }
         }
+        self.taken -= count;
     }
 
     /// Notes that a consumer gave a taken message back, and says how often that has happened.
@@ -241,8 +301,10 @@ impl Backlog {
 
     #[inline]
     pub fn page(&self, position: Position) -> (PageKey, &Page) {
-        let (&key, page) = self.pages.range(..=position.0).next_back().expect(KEEPS_PAGE);
-        (key, page)
+        first_if_holding(&self.pages, position).unwrap_or_else(|| {
+            let (&key, page) = self.pages.range(..=position.0).next_back().expect(KEEPS_PAGE);
+            (key, page)
+        })
     }
 
     fn remove_page(&mut self, key: PageKey) {
@@ -252,19 +314,64 @@ impl Backlog {
 
     #[inline]
     fn entry(&self, position: Position, weight: Weight) -> Option<StoredEntry> {
-        let queue = self.stored_id.filter(|_| weight.is_persistent)?;
-        Some(StoredEntry {
-            queue,
-            position: Var(position.0),
-            body_bytes: Var(weight.body_bytes.into()),
-        })
+        entry(self.stored_id, position, weight)
     }
+}
+
+#[inline]
+fn entry(queue: Option<StoredId>, position: Position, weight: Weight) -> Option<StoredEntry> {
+    let queue = queue.filter(|_| weight.is_persistent)?;
+    Some(StoredEntry {
+        queue,
+        position: Var(position.0),
+        body_bytes: Var(weight.body_bytes.into()),
+    })
+}
+
+#[inline]
+fn delivery(page: &Page, position: Position, index: usize) -> Option<Delivery<'_>> {
+    let count = page.slots.returns(index);
+    let redelivered = page.is_suspect || count > 0;
+    Some(Delivery { position, message: page.message(index)?, redelivered, count })
+}
+
+#[inline]
+fn settle(page: &mut Page, key: PageKey, index: usize, queue: Option<StoredId>, env: &mut Env) {
+    if let Some(entry) = entry(queue, Position(key + index as u64), page.slots.settle(index)) {
+        env.record(Record::Settle { entry });
+    }
+}
+
+/// Takes the positions that lie in one page off the front of `run`, as indices into that page.
+#[inline]
+fn split_run<'a>(
+    pages: &'a mut BTreeMap<PageKey, Box<Page>>,
+    run: &mut Range<u64>,
+) -> (PageKey, &'a mut Page, Range<usize>) {
+    let (key, page) = page_mut(pages, Position(run.start));
+    let indices = (run.start - key) as usize..page.slots.len().min((run.end - key) as usize);
+    assert!(!indices.is_empty(), "{KEEPS_PAGE}");
+    run.start += indices.len() as u64;
+    (key, page, indices)
+}
+
+/// The first page, if it holds `position`. It mostly does, and is found without a search.
+#[inline]
+fn first_if_holding(
+    pages: &BTreeMap<PageKey, Box<Page>>,
+    position: Position,
+) -> Option<(PageKey, &Page)> {
+    let (&key, page) = pages.first_key_value()?;
+    (position.0 < key + page.slots.len() as u64).then_some((key, page))
 }
 
 const KEEPS_PAGE: &str = "a message keeps its page until it is settled";
 
 #[inline]
 fn page_mut(pages: &mut BTreeMap<PageKey, Box<Page>>, position: Position) -> (PageKey, &mut Page) {
+    if let Some((key, _)) = first_if_holding(pages, position) {
+        return (key, pages.first_entry().expect(KEEPS_PAGE).into_mut());
+    }
     let (&key, page) = pages.range_mut(..=position.0).next_back().expect(KEEPS_PAGE);
     (key, page)
 }

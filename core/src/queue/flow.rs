@@ -3,7 +3,6 @@
 use super::backlog::{LANE_SHIFT, Position};
 use super::content::NEVER;
 use super::dead_letter::{DeadLetters, Reason};
-use super::slots::Weight;
 use super::{Delivery, Env, Handover, Outlets, Queue};
 use crate::host::Deed;
 use crate::marks::Mark;
@@ -42,14 +41,16 @@ impl Queue {
     fn deliver(&mut self, outlets: &mut impl Outlets, budget: &mut usize, env: &mut Env) {
         while *budget > 0
             && let Some(consumer) = self.consumers.front()
-            && let Some(head) = self.backlog.head()
+            && self.backlog.ready.count > 0
         {
-            let is_done = if self.backlog.deadline(head) < env.now_ms {
+            let is_done = if self.backlog.has_deadlines
+                && let Some(head) = self.backlog.head()
+                && self.backlog.deadline(head) < env.now_ms
+            {
                 self.drop_ready(head, Reason::Expired, env)
             } else if outlets.has_room(consumer) {
                 outlets.hear(env);
-                let Some(handover) = self.hand_over(head, |it| outlets.deliver(consumer, it), env)
-                else {
+                let Some(handover) = self.hand_over(|it| outlets.deliver(consumer, it), env) else {
                     break;
                 };
                 match handover {
@@ -75,7 +76,7 @@ impl Queue {
 
     /// Gives the next message to `receive`, and says whether there was one.
     pub fn get(&mut self, receive: impl FnOnce(Delivery) -> Handover, env: &mut Env) -> bool {
-        match self.backlog.head().and_then(|head| self.hand_over(head, receive, env)) {
+        match self.hand_over(receive, env) {
             Some(Handover::Final) => self.traffic.got_no_ack += 1,
             Some(Handover::AwaitsAck) => self.traffic.got += 1,
             None => return false,
@@ -86,25 +87,15 @@ impl Queue {
     #[inline]
     fn hand_over(
         &mut self,
-        position: Position,
         receive: impl FnOnce(Delivery) -> Handover,
         env: &mut Env,
     ) -> Option<Handover> {
-        let Some(mut delivery) = self.backlog.delivery(position) else {
-            self.backlog.want(position, env);
-            return None;
+        let shows_count = self.features.as_ref().is_some_and(|it| it.shows_count());
+        let receive = |delivery: Delivery| {
+            self.traffic.redelivered += u64::from(delivery.redelivered);
+            receive(Delivery { count: if shows_count { delivery.count } else { 0 }, ..delivery })
         };
-        self.traffic.redelivered += u64::from(delivery.redelivered);
-        if !self.features.as_ref().is_some_and(|it| it.shows_count()) {
-            delivery.count = 0;
-        }
-        let weight = Weight::of(delivery.message);
-        let handover = receive(delivery);
-        self.backlog.take(position, weight);
-        if handover == Handover::Final {
-            self.backlog.settle(position, env);
-        }
-        Some(handover)
+        self.backlog.hand_over(receive, env)
     }
 
     fn must_drop_head(&self) -> bool {

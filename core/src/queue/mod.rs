@@ -68,7 +68,7 @@ pub(crate) trait Outlets {
 pub(crate) enum Handover {
     /// Nothing: it does not acknowledge.
     Final,
-    /// One call of [`Queue::settle`].
+    /// Its settlement through [`Queue::settle`].
     AwaitsAck,
 }
 
@@ -304,14 +304,21 @@ impl Queue {
     }
 
     #[inline]
-    pub fn settle(&mut self, position: Position, outcome: Outcome, env: &mut Env) {
+    pub fn settle(&mut self, first: Position, count: u64, outcome: Outcome, env: &mut Env) {
+        let each = (first.0..first.0 + count).map(Position);
         match outcome {
             Outcome::Ack => {
-                self.traffic.acked += 1;
-                self.backlog.settle(position, env);
+                self.traffic.acked += count;
+                self.backlog.settle_run(first, count, env);
             }
-            Outcome::Reject => self.discard(position, Reason::Rejected, env),
-            Outcome::Requeue(how) => self.requeue(position, how, env),
+            Outcome::Reject => each.for_each(|it| self.discard(it, Reason::Rejected, env)),
+            Outcome::Requeue(_)
+                if self.delivery_limit().is_none()
+                    && self.feature(|it| it.retry.as_ref()).is_none() =>
+            {
+                self.backlog.return_run(first, count, env)
+            }
+            Outcome::Requeue(how) => each.for_each(|it| self.requeue(it, how, env)),
         }
     }
 

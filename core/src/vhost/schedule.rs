@@ -60,6 +60,10 @@ impl Vhosts {
         if !self.env.wanted.is_empty() {
             self.pager.file(id, &mut self.env.wanted);
         }
+        // A queue that is runnable comes through here again at the end of its turn.
+        if self.runnable.members.contains_key(id) {
+            return Some(result);
+        }
         match hosted.queue.next_work_ms() {
             NEVER => {}
             work_ms if work_ms <= self.env.now_ms => self.runnable.push(id),
@@ -116,9 +120,10 @@ impl Vhosts {
         }
     }
 
+    /// Ends the deliveries of `count` consecutive messages.
     #[inline]
-    pub fn settle(&mut self, id: QueueId, position: Position, outcome: Outcome) {
-        if self.change(id, |queue, env| queue.settle(position, outcome, env)).is_none() {
+    pub fn settle(&mut self, id: QueueId, first: Position, count: u64, outcome: Outcome) {
+        if self.change(id, |queue, env| queue.settle(first, count, outcome, env)).is_none() {
             Mark::SettledAfterQueueDeleted.hit();
         }
     }
