@@ -171,15 +171,25 @@ impl Call<'_> {
         if frame.kind != FrameKind::Method {
             raise!(UnexpectedFrame, "expected method frame, got non method frame instead");
         }
-        match decode(frame.payload, cause)? {
-            Method::BasicPublish(it) => self.publish(it)?,
-            Method::BasicAck(it) => self.acknowledge(it.delivery_tag, it.multiple, Outcome::Ack)?,
-            Method::ChannelClose(_) => {
-                self.channel.release(self.link, self.cx);
-                self.reply(ChannelCloseOk {});
-                return Ok(Fate::Closed);
+        // The two methods that come in floods are decoded without the detour through `Method`.
+        *cause = MethodId::of_payload(frame.payload);
+        if *cause == BasicPublish::ID
+            && let Ok(it) = BasicPublish::decode(frame.payload)
+        {
+            self.publish(it)?;
+        } else if *cause == BasicAck::ID
+            && let Ok(it) = BasicAck::decode(frame.payload)
+        {
+            self.acknowledge(it.delivery_tag, it.multiple, Outcome::Ack)?;
+        } else {
+            match decode(frame.payload, cause)? {
+                Method::ChannelClose(_) => {
+                    self.channel.release(self.link, self.cx);
+                    self.reply(ChannelCloseOk {});
+                    return Ok(Fate::Closed);
+                }
+                method => self.handle_method(method)?,
             }
-            method => self.handle_method(method)?,
         }
         Ok(Fate::Lives)
     }

@@ -150,7 +150,7 @@ impl Default for Config {
             output_high_water_bytes: 256 * KIB,
             unread_replies_bytes: 8 * MIB,
             page_bytes: 64 * KIB,
-            slice_messages: 16_384,
+            slice_messages: 4_096,
             memory_limit_bytes: 1024 * MIB,
             reservation_timeout_ms: 60_000,
             consumer_timeout_ms: None,

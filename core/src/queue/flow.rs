@@ -170,9 +170,12 @@ impl Queue {
         let weight = self.backlog.fetch(position, env).filter(|_| !self.is_congested(env));
         let Some(weight) = weight else { return false };
         self.witness(if reason == Reason::Expired { Deed::Expire } else { Deed::Trim }, env);
+        let ready_pages = self.backlog.ready_pages.len();
         self.backlog.take(position, weight);
         self.discard(position, reason, env);
-        self.backlog.read_ahead(env);
+        if self.backlog.ready_pages.len() < ready_pages {
+            self.backlog.read_ahead(env);
+        }
         true
     }
 

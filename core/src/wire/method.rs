@@ -40,21 +40,11 @@ macro_rules! methods {
             /// Decodes the payload of a method frame.
             #[inline]
             pub fn decode(payload: &'a [u8]) -> Result<Self, DecodeError> {
-                let mut reader = Reader::new(payload);
-                let id = MethodId::decode(&mut reader)?;
-                let method = match (id.class, id.method) {
-                    $(($class, $index) => {
-                        $(let $field = reader.read()?;)*
-                        $(
-                            let octet: u8 = reader.read()?;
-                            let [$($bit),+] = core::array::from_fn(|n| octet >> n & 1 == 1);
-                            $(let $late = reader.read()?;)*
-                        )?
-                        Self::$method($method { $($field,)* $($($bit,)+ $($late,)*)? })
-                    })*
-                    (class, method) => return Err(DecodeError::UnknownMethod(class, method)),
-                };
-                reader.finish().map(|()| method)
+                let id = MethodId::decode(&mut Reader::new(payload))?;
+                match (id.class, id.method) {
+                    $(($class, $index) => $method::decode(payload).map(Self::$method),)*
+                    (class, method) => Err(DecodeError::UnknownMethod(class, method)),
+                }
             }
 
             pub fn id(&self) -> MethodId {
@@ -102,6 +92,21 @@ macro_rules! methods {
 
             impl $(<$life>)? $method $(<$life>)? {
                 pub const ID: MethodId = MethodId { class: $class, method: $index };
+
+                /// Decodes a payload that starts with this method's id.
+                #[inline]
+                pub(crate) fn decode(payload: &$($life)? [u8]) -> Result<Self, DecodeError> {
+                    let mut reader = Reader::new(payload);
+                    MethodId::decode(&mut reader)?;
+                    $(let $field = reader.read()?;)*
+                    $(
+                        let octet: u8 = reader.read()?;
+                        let [$($bit),+] = core::array::from_fn(|n| octet >> n & 1 == 1);
+                        $(let $late = reader.read()?;)*
+                    )?
+                    reader.finish()?;
+                    Ok(Self { $($field,)* $($($bit,)+ $($late,)*)? })
+                }
 
                 /// Appends the whole frame.
                 #[inline]
