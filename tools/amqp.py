@@ -31,6 +31,7 @@ class Client:
     def __init__(self, address: str) -> None:
         host, port = address.split(":")
         self.socket = socket.create_connection((host, int(port)))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.sendall(b"AMQP\0\0\x09\x01")
         self.read_frame()
         login = NO_TABLE + short("PLAIN") + b"\0\0\0\x0c\0guest\0guest" + short("en_US")
