@@ -1,12 +1,13 @@
 //! `leveret shovel` between two brokers.
 
+use std::fs;
 use std::process::{Command, Stdio};
 
 use leveret_core::wire::{
     BasicGet, Method, OwnedArray, OwnedTable, Properties, QueueDeclare, QueueDelete, Value,
 };
 
-use crate::harness::{Client, Server, body, leveret, wait_until};
+use crate::harness::{Authority, Client, Server, body, leveret, wait_until};
 
 struct Ends {
     from: Client,
@@ -92,6 +93,36 @@ fn properties_are_kept_and_a_cc_header_makes_no_copy() {
     assert_eq!(ends.to.depth("bystander"), 0);
     ends.to.call(BasicGet { queue: "q", no_ack: true, ..Default::default() });
     assert!(ends.to.frame().payload.ends_with(&properties.encode()));
+}
+
+#[test]
+fn over_tls_the_target_is_verified_and_a_certificate_logs_in() {
+    let (mut ends, authority) = (Ends::with(&["q"]), Authority::named("ca"));
+    let [ca, cert, key, my_cert, my_key] =
+        ["ca.pem", "cert.pem", "key.pem", "me.pem", "me.key"].map(|it| authority.path(it));
+    let me = authority.issue("guest");
+    // As an editor on Windows would save it.
+    fs::write(&my_cert, format!("\u{feff}{}", me.cert.replace('\n', "\r\n"))).unwrap();
+    fs::write(&my_key, me.key).unwrap();
+    let identity = ["--tls-cert", &cert, "--tls-key", &key, "--tls-client-ca", &ca];
+    let target = Server::with_args(&[&["--tls-listen", "127.0.0.1:0"], &identity[..]].concat());
+    Client::open(target.address()).declare("q");
+    let sent = [16, 3_000_000, 20_000].map(|size| body(7, size));
+    ends.fill("q", &sent);
+
+    let trusting = |ca: &str| {
+        let (from, to) = (ends.servers[0].address(), target.address_for("amqps"));
+        let login = format!("certfile={my_cert}&keyfile={my_key}&auth_mechanism=external");
+        let (from, to) =
+            (format!("amqp://{from}"), format!("amqps://{to}?cacertfile={ca}&{login}"));
+        leveret(&["shovel", "--from", &from, "--to", &to, "--queue", "q"])
+    };
+    let stranger = Authority::named("other");
+    let error = error_of(&mut trusting(&stranger.path("ca.pem")));
+    assert!(error.contains("TLS handshake"), "{error}");
+    let output = trusting(&ca).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert!(Client::open(target.address()).drain("q") == sent);
 }
 
 #[test]
