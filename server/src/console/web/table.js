@@ -16,7 +16,7 @@ import { empty, name } from "./widgets.js";
  * @property {string} label
  * @property {(item: T) => Child} cell
  * @property {string} [sort] the field to sort by, which may be dotted
- * @property {string} [style] "number", "buttons", and "minor" for what a phone leaves out
+ * @property {string} [style] "number", "prose", "buttons", and "minor" for what phones leave out
  */
 
 /**
@@ -24,6 +24,7 @@ import { empty, name } from "./widgets.js";
  * @typedef {object} List
  * @property {string} noun in the plural
  * @property {Column<T>[]} columns
+ * @property {string} [order] as in the address; by default, that of the first column
  * @property {(item: T) => string} [vhost] gives the list a column and a filter for vhosts
  */
 
@@ -35,9 +36,10 @@ let typingTimer = 0;
 /**
  * What the address asks of a list.
  * @param {Page} page
+ * @param {List<never>} spec
  */
-export function listQuery({ query }) {
-  const { q = "", sort = "" } = query;
+export function listQuery({ query }, { columns, order }) {
+  const { q = "", sort = order ?? columns[0].sort ?? "" } = query;
   const number = Math.max(1, Number.parseInt(query.page) || 1);
   return { search: q, sort: sort.replace(/^-/, ""), reverse: sort.startsWith("-"), number };
 }
@@ -89,7 +91,7 @@ export function table(columns, items, none, all) {
  * @param {T[]} all
  */
 export function list(page, spec, all) {
-  const { search, sort, reverse, number } = listQuery(page);
+  const { search, sort, reverse, number } = listQuery(page, spec);
   const [needle, vhost] = [search.toLowerCase(), page.vhost];
   const visible = all.filter((item) => !vhost || !spec.vhost || spec.vhost(item) === vhost);
   const found = visible.filter((item) =>
@@ -128,13 +130,24 @@ function compare(a, b) {
  * @param {List<T>} spec
  * @param {Paged<T>} paged
  */
-export async function pagedList(page, { noun, columns, vhost }, paged) {
+export async function pagedList(page, spec, paged) {
+  const { noun, columns, vhost } = spec;
   const vhosts = vhost ? await page.vhosts() : [];
-  const { search, sort, reverse } = listQuery(page);
+  const { search, sort, reverse } = listQuery(page, spec);
   const shown = [...columns];
   if (vhost && vhosts.length > 1 && !page.vhost) {
     const cell = (/** @type {T} */ item) => name(vhost(item));
-    shown.splice(1, 0, { label: "Vhost", sort: "vhost", style: "minor", cell });
+    // A phone has no room for the column, and shows the vhost in the first one.
+    const both = (/** @type {T} */ item) => [
+      columns[0].cell(item),
+      h("div", { class: "aside" }, "in ", cell(item)),
+    ];
+    shown.splice(
+      0,
+      1,
+      { ...columns[0], cell: both },
+      { label: "Vhost", sort: "vhost", style: "minor", cell },
+    );
   }
 
   /** @param {Column<T>} column */

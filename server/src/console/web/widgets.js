@@ -41,10 +41,15 @@ export const exchangeLink = (vhost, exchange) =>
   link(["exchanges", vhost, exchangeId(exchange)], exchangeLabel(exchange));
 
 /** @param {Client} client */
-export function clientLink(client) {
+export function connectionLink(client) {
   const label = client.name || client.peer;
+  return client.connection ? link(["connections", client.connection], label) : name(label);
+}
+
+/** @param {Client} client */
+export function clientLink(client) {
   return [
-    client.connection ? link(["connections", client.connection], label) : name(label),
+    connectionLink(client),
     " ",
     muted([
       "(",

@@ -1,6 +1,6 @@
 // Export and import of definitions. A file passes through as it is, and only the broker reads it.
 
-import { request, scoped, send } from "../api.js";
+import { ApiError, request, scoped, send } from "../api.js";
 import { ask, toast } from "../dialog.js";
 import { download, h } from "../dom.js";
 import { plural, reason } from "../format.js";
@@ -68,7 +68,11 @@ function load(page, target) {
     fields: [{ node: h("label", { class: "field" }, "File", input) }],
     verb: "Import",
     async run() {
-      const { skipped = [] } = (await request("POST", target, input.files?.[0])) ?? {};
+      const answer = await request("POST", target, input.files?.[0]).catch((error) => {
+        const isInvalid = error instanceof ApiError && error.status === 400;
+        throw isInvalid ? new Error(`Nothing was imported: ${error.message}`) : error;
+      });
+      const skipped = answer?.skipped ?? [];
       leftOut.set(page, skipped);
       const but = skipped.length ? `, except for ${plural(skipped.length, "item")}` : "";
       return `The definitions are imported${but}.`;

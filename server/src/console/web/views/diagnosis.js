@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { duration } from "../format.js";
-import { badge, clientLink, code } from "../widgets.js";
+import { badge, code, connectionLink } from "../widgets.js";
 
 /** @import { Diagnosis } from "../types.js" */
 
@@ -37,9 +37,9 @@ export function diagnosisNote(diagnosis) {
     oldest &&
       h(
         "p",
-        {},
+        { class: "muted" },
         `Oldest unacked: ${duration(oldest.age_ms)}, held by `,
-        clientLink(oldest.client),
+        connectionLink(oldest.client),
         oldest.consumer_tag !== null && [" as ", code(oldest.consumer_tag)],
       ),
   );

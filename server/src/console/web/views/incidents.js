@@ -31,6 +31,7 @@ const COLUMNS = [
   {
     label: "What happened",
     sort: "kind",
+    style: "prose",
     cell: (incident) => [
       describe(incident),
       h("div", {}, muted("By "), clientLink(incident.client)),
@@ -49,6 +50,7 @@ export async function incidentList(page) {
       page,
       {
         noun: "incidents",
+        order: "-at",
         columns: COLUMNS,
         vhost: ({ vhost }) => vhost,
         words: ({ client, ...incident }) => [

@@ -21,7 +21,7 @@ const COLUMNS = [
   { label: "Queue", cell: ({ vhost, name }) => link(["queues", vhost, name]) },
   { label: "Messages", style: "number", cell: ({ messages }) => count(messages) },
   { label: "State", cell: ({ diagnosis }) => diagnosis && verdict(diagnosis) },
-  { label: "Why", style: "minor", cell: ({ diagnosis }) => diagnosis?.sentence },
+  { label: "Why", style: "prose minor", cell: ({ diagnosis }) => diagnosis?.sentence },
 ];
 
 /** @param {Page} page */

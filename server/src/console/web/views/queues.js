@@ -93,11 +93,12 @@ const LIST = {
 
 /** @param {Page} page */
 export async function queueList(page) {
-  const { search, sort, reverse, number } = listQuery(page);
+  const { search, sort, reverse, number } = listQuery(page, LIST);
   const query = new URLSearchParams({
     page_size: String(PAGE_SIZE),
     ...(search && { name: search }),
-    ...(sort && { sort, sort_reverse: String(reverse) }),
+    sort,
+    sort_reverse: String(reverse),
   });
   /** @returns {Promise<Paged<Queue>>} */
   const read = (/** @type {number} */ number) =>

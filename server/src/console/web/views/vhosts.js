@@ -71,8 +71,11 @@ export async function vhostDetail(page, id) {
     button("Change", () => edit(vhost)),
     button("Delete", () => remove(vhost), "danger"),
   ];
-  const lists = ["Queues", "Exchanges", "Routes", "Connections", "Incidents"].map((label) =>
-    h("a", { href: href([label.toLowerCase()], { vhost: id }) }, label),
+  const lists = ["Queues", "Exchanges", "Routes", "Connections", "Incidents"].map(
+    (label, index) => [
+      index > 0 && ", ",
+      h("a", { href: href([label.toLowerCase()], { vhost: id }) }, label),
+    ],
   );
   return [
     heading(id, actions, "Vhost"),
@@ -84,7 +87,7 @@ export async function vhostDetail(page, id) {
       "Settings",
       card(
         facts([
-          ["Contents", h("div", { class: "actions" }, lists)],
+          ["Contents", lists],
           ["Description", vhost.description ? name(vhost.description) : muted("none")],
           ["Tags", vhost.tags?.length ? badges(vhost.tags) : muted("none")],
           ["Default queue type", queueType(vhost)],
