@@ -1,0 +1,97 @@
+// A small shop's topology and traffic, with something to see on every page.
+
+import { odd, path, send } from "./harness.js";
+
+/** The pages that exist in a new broker. */
+export const LISTS = [
+  ...["", "routes", "incidents", "queues", "exchanges", "bindings", "connections", "channels"],
+  ...["consumers", "vhosts", "policies", "users", "permissions", "permissions/topic"],
+  ...["definitions", "vhosts/%2F", "users/guest", "exchanges/%2F/amq.default"],
+];
+
+const order = (id) => JSON.stringify({ id, items: [{ sku: "tea-250", count: 2 }], total: 18.5 });
+
+/** Returns the addresses of the pages that it adds, and a function that sends a burst of orders. */
+export async function buildShop(broker, { withOddNames }) {
+  const shop = await broker.channel({ name: "storefront" });
+  await shop.assertExchange("orders", "topic", { alternateExchange: "unrouted" });
+  await shop.assertExchange("unrouted", "fanout");
+  await shop.assertExchange("failed", "fanout");
+  await shop.assertExchange("reminders", "x-delayed-message", {
+    arguments: { "x-delayed-type": "direct" },
+  });
+  for (const [queue, exchange, key, options] of [
+    ["shipping", "orders", "*.paid"],
+    ["analytics", "orders", "eu.#"],
+    ["invoices", "orders", "eu.paid", { deadLetterExchange: "failed" }],
+    ["refunds", "orders", "*.refunded", { arguments: { "x-queue-type": "quorum" } }],
+    ["invoices.dead", "failed", ""],
+    ["orders.unrouted", "unrouted", ""],
+    ["emails", "reminders", "email"],
+  ]) {
+    await shop.assertQueue(queue, options);
+    await shop.bindQueue(queue, exchange, key);
+  }
+  const policy = {
+    pattern: "^analytics",
+    "apply-to": "queues",
+    definition: { "max-length": 100_000 },
+  };
+  await broker.api("PUT", "policies/%2F/bounded", policy);
+  await broker.api("PUT", "users/billing", { password: "secret", tags: "management" });
+  await broker.grant("billing", "/", { configure: "", read: "^invoices" });
+  const topics = { exchange: "orders", write: "^eu\\.", read: ".*" };
+  await broker.api("PUT", "topic-permissions/%2F/billing", topics);
+
+  let id = 1000;
+  const options = { persistent: true, contentType: "application/json", headers: { region: "eu" } };
+  const burst = (length, key = "eu.paid") =>
+    send(
+      shop,
+      "orders",
+      key,
+      Array.from({ length }, () => order(id++)),
+      options,
+    );
+  await burst(30);
+  for (let i = 0; i < 2; i++) shop.reject(await shop.get("invoices"), false);
+  await send(shop, "", "invoices.dead", [
+    Buffer.from("89504e470d0a1a0a0000000d4948445200000100", "hex"),
+  ]);
+  await send(shop, "reminders", "email", ["Your basket misses you."], {
+    headers: { "x-delay": 3_600_000 },
+  });
+  await send(shop, "amq.direct", "sms", ["lost", "lost"]);
+
+  const warehouse = await broker.channel({ name: "warehouse" });
+  await warehouse.prefetch(50);
+  await warehouse.consume("shipping", (message) => warehouse.ack(message), {
+    consumerTag: "packer",
+  });
+  const billing = await broker.channel({ name: "billing" });
+  await billing.prefetch(10);
+  await billing.consume("invoices", () => {}, { consumerTag: "invoicer" });
+  await (await broker.channel({ name: "reports" })).checkQueue("reports").catch(() => {});
+
+  const { name } = (await broker.get("connections")).find(
+    ({ client_properties }) => client_properties.connection_name === "billing",
+  );
+  const pages = [
+    ...["queues/%2F/invoices", "queues/%2F/invoices.dead/messages", "queues/%2F/refunds/messages"],
+    ...["exchanges/%2F/orders", "exchanges/%2F/reminders/delayed", "policies/%2F/bounded"],
+    ...["routes?exchange=orders&key=eu.paid", "routes?exchange=orders&key=us.new"],
+    ...[path("connections", name), path("channels", `${name} (1)`), "users/billing"],
+  ];
+  if (withOddNames) {
+    const vhost = await broker.addVhost(odd("vhost"));
+    const [queue, exchange] = ["q".repeat(150), odd("exchange")];
+    const channel = await broker.channel({ vhost, name: odd("client") });
+    await channel.assertExchange(exchange, "direct");
+    await channel.assertQueue(queue, { messageTtl: 3_600_000, deadLetterExchange: exchange });
+    await channel.bindQueue(queue, exchange, odd("key"));
+    await send(channel, exchange, odd("key"), ["x".repeat(2000)]);
+    pages.push(path("queues", vhost, queue), path("queues", vhost, queue, "messages"));
+    pages.push(path("exchanges", vhost, exchange), `routes?vhost=${path(vhost)}`);
+  }
+  return { pages, burst };
+}

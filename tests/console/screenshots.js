@@ -1,0 +1,54 @@
+// node screenshots.js DIR: every page, empty and busy, wide and narrow, light and dark.
+// node screenshots.js --readme: docs/images/console.png, after two minutes of traffic.
+
+import { setTimeout } from "node:timers/promises";
+import { Broker, launchBrowser, Visitor } from "./harness.js";
+import { buildShop, LISTS } from "./scene.js";
+
+const SIZES = { wide: { width: 1280, height: 800 }, narrow: { width: 375, height: 700 } };
+
+async function traffic({ burst }, seconds) {
+  for (let tick = 0; tick < 4 * seconds; tick++) {
+    await burst(Math.round(14 + 8 * Math.sin(tick / 35) + 3 * Math.sin(tick / 9)));
+    await burst(6, "us.paid");
+    await burst(Math.round(5 + 5 * Math.cos(tick / 50)), "eu.new");
+    await setTimeout(250);
+  }
+}
+
+async function shoot(ui, prefix, addresses) {
+  for (const [index, address] of addresses.entries()) {
+    await ui.visit(address);
+    const name = `${String(index).padStart(2, "0")}-${address.split(/\W/)[0] || "overview"}`;
+    for (const [size, viewport] of Object.entries(SIZES)) {
+      await ui.page.setViewportSize(viewport);
+      for (const colorScheme of ["light", "dark"]) {
+        await ui.page.emulateMedia({ colorScheme });
+        await ui.page.screenshot({
+          path: `${prefix}-${size}-${colorScheme}-${name}.png`,
+          fullPage: true,
+        });
+      }
+    }
+  }
+}
+
+const [, , target] = process.argv;
+if (!target) throw new Error("name a directory, or --readme");
+const [browser, broker] = await Promise.all([launchBrowser(), Broker.start()]);
+try {
+  const ui = await Visitor.open(browser, broker, { viewport: SIZES.wide });
+  await ui.logIn();
+  if (target === "--readme") {
+    await traffic(await buildShop(broker, { withOddNames: false }), 120);
+    await ui.visit("");
+    await ui.page.screenshot({ path: `${import.meta.dirname}/../../docs/images/console.png` });
+  } else {
+    await shoot(ui, `${target}/empty`, LISTS);
+    const shop = await buildShop(broker, { withOddNames: true });
+    await traffic(shop, 15);
+    await shoot(ui, `${target}/busy`, [...LISTS, ...shop.pages]);
+  }
+} finally {
+  await Promise.all([browser.close(), broker.stop()]);
+}
