@@ -9,6 +9,7 @@ mod embedded;
 mod example;
 mod fixture;
 pub mod harness;
+mod http;
 mod patterns;
 mod readiness;
 mod recording;

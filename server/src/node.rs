@@ -175,6 +175,7 @@ fn http_options(plan: &Plan, listeners: Vec<crate::host::Listener>) -> http::Opt
         listeners: listeners.collect(),
         loopback_users: plan.config.loopback_users.clone(),
         max_message_bytes: plan.config.max_message_bytes,
+        reported_version: plan.config.reported_version.clone(),
         definitions: plan.definitions(),
     }
 }

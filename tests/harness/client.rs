@@ -61,9 +61,13 @@ impl Client {
         self.flush();
     }
 
-    pub fn tune_and_open(&mut self, heartbeat: u16) {
+    pub fn tune(&mut self, heartbeat: u16) {
         assert_eq!(self.method().name(), "connection.tune");
         self.send(ConnectionTuneOk { channel_max: CHANNEL, frame_max: FRAME_MAX, heartbeat });
+    }
+
+    pub fn tune_and_open(&mut self, heartbeat: u16) {
+        self.tune(heartbeat);
         self.call(ConnectionOpen { vhost: "/", ..Default::default() });
         self.call(ChannelOpen::default());
     }

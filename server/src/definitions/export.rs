@@ -11,19 +11,19 @@ const OF_BROKER: [&str; 5] =
     ["users", "vhosts", "permissions", "topic_permissions", "global_parameters"];
 const OF_VHOST: [&str; 5] = ["parameters", "policies", "exchanges", "queues", "bindings"];
 
-/// One object to a line, so that two exports can be compared with `diff`. The export of one vhost
+/// Sorted, one object to a line, so that two exports can be compared with `diff`. The export of one vhost
 /// does not name it, and so can be imported into any.
 pub(crate) fn export(definitions: &[Definition], is_one_vhost: bool, version: &str) -> String {
     let names = OF_BROKER.iter().filter(|_| !is_one_vhost).chain(&OF_VHOST);
-    let mut lists: BTreeMap<&str, String> = names.clone().map(|&it| (it, String::new())).collect();
+    let mut lists: BTreeMap<_, Vec<String>> = names.clone().map(|&it| (it, Vec::new())).collect();
     for (list, mut entry) in entries(definitions) {
         let Some(lines) = lists.get_mut(list) else { continue };
         if is_one_vhost && let Some(entry) = entry.as_object_mut() {
             entry.remove("vhost");
         }
-        *lines += if lines.is_empty() { "\n    " } else { ",\n    " };
-        *lines += &entry.to_string();
+        lines.push(format!("\n    {entry}"));
     }
+    lists.values_mut().for_each(|lines| lines.sort_unstable());
     let mut text = format!(
         "{{\n  \"leveret_version\": {0},\n  \"rabbit_version\": {1},\n  \"rabbitmq_version\": {1}",
         json!(env!("CARGO_PKG_VERSION")),
@@ -31,7 +31,7 @@ pub(crate) fn export(definitions: &[Definition], is_one_vhost: bool, version: &s
     );
     for name in names {
         let end = if lists[name].is_empty() { "]" } else { "\n  ]" };
-        text.extend([",\n  \"", name, "\": [", &lists[name], end]);
+        text.extend([",\n  \"", name, "\": [", &lists[name].join(","), end]);
     }
     text + "\n}\n"
 }

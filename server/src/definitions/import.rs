@@ -1,19 +1,15 @@
-//! Reads a file that RabbitMQ, LavinMQ or Leveret exported, and leaves out what Leveret lacks.
+//! Reads a file that RabbitMQ, LavinMQ or Leveret exported. Which exchanges and queues can
+//! be made is for the core to say.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use leveret_core::manage::*;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::loose::Short;
+use super::loose::{self, Short};
 use super::{Limited, OPERATOR_POLICY, Parsed, VHOST_LIMITS, read};
-
-const BUILT_IN_EXCHANGES: [&str; 6] =
-    ["", "amq.direct", "amq.fanout", "amq.headers", "amq.match", "amq.topic"];
-/// The types whose names start with `x-` come from plugins, and Leveret has only these.
-const PLUGIN_EXCHANGE_TYPES: [&str; 2] = ["x-consistent-hash", "x-delayed-message"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object with lists of users, queues and so on")]
@@ -69,7 +65,7 @@ struct Binding {
 /// With `into`, all that belongs to a vhost goes into that one, and the rest is left out.
 pub(crate) fn parse(bytes: &[u8], into: Option<&str>) -> Result<Parsed, String> {
     let mut file: File = serde_json::from_str(&decode(bytes)?).map_err(|it| it.to_string())?;
-    let mut import = Import { into, parsed: Parsed::default(), left_out: HashSet::new() };
+    let mut import = Import { into, parsed: Parsed::default() };
     import.broker_wide(&mut file)?;
     for Named { vhost, name, fields } in file.parameters {
         let what = format!("parameter {:?}", name.0);
@@ -81,13 +77,16 @@ pub(crate) fn parse(bytes: &[u8], into: Option<&str>) -> Result<Parsed, String> 
         import.setting(fields.setting(vhost, name.0, false));
     }
     for Named { vhost, name, fields } in file.exchanges {
-        import.exchange(fields.spec(import.vhost(vhost, "an exchange")?, name));
+        let spec = fields.spec(import.vhost(vhost, "an exchange")?, name);
+        import.add(Definition::Exchange(spec));
     }
     for Named { vhost, name, fields } in file.queues {
-        import.queue(fields.spec(import.vhost(vhost, "a queue")?, name));
+        let spec = fields.spec(import.vhost(vhost, "a queue")?, name);
+        import.add(Definition::Queue(spec));
     }
     for Binding { vhost, ends, fields } in file.bindings {
-        import.binding(fields.spec(import.vhost(vhost, "a binding")?, ends));
+        let spec = fields.spec(import.vhost(vhost, "a binding")?, ends);
+        import.add(Definition::Binding(spec));
     }
     for (name, value) in file.others {
         if value.get(0).is_some() {
@@ -119,8 +118,6 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
 struct Import<'a> {
     into: Option<&'a str>,
     parsed: Parsed,
-    /// The vhost, whether it is a queue, and the name. Their bindings must go too.
-    left_out: HashSet<(String, bool, String)>,
 }
 
 impl Import<'_> {
@@ -130,8 +127,12 @@ impl Import<'_> {
         })
     }
 
+    fn add(&mut self, definition: Definition) {
+        self.parsed.definitions.push(definition);
+    }
+
     fn setting(&mut self, setting: Setting) {
-        self.parsed.definitions.push(Definition::Setting(setting));
+        self.add(Definition::Setting(setting));
     }
 
     fn skip(&mut self, sentence: String) {
@@ -196,7 +197,7 @@ impl Import<'_> {
     }
 
     fn limits(&mut self, of: Limited, owner: &str, limits: &read::Limits) -> Result<(), String> {
-        for (name, &value) in limits {
+        for (name, &read::Limit(value)) in limits {
             let kind = of.kind(name).map_err(|cause| format!("limits of {owner:?}: {cause}"))?;
             self.setting(Setting::Limit(LimitSpec { kind, owner: owner.into(), value }));
         }
@@ -207,11 +208,12 @@ impl Import<'_> {
         let Component { component, value } = entry;
         match &*component {
             VHOST_LIMITS => {
-                let limits = super::loose::object(value).map_err(|it| it.to_string())?;
+                let limits = loose::object(value).map_err(|it| it.to_string())?;
                 self.limits(Limited::Vhost, &vhost, &limits)?;
             }
             OPERATOR_POLICY => {
-                let policy = read::Policy::deserialize(value).map_err(|it| it.to_string())?;
+                let policy = loose::object::<_, Value>(value).and_then(read::Policy::deserialize);
+                let policy = policy.map_err(|it| it.to_string())?;
                 self.setting(policy.setting(vhost, name, true));
             }
             _ => {
@@ -225,52 +227,5 @@ impl Import<'_> {
             }
         }
         Ok(())
-    }
-
-    fn exchange(&mut self, spec: ExchangeSpec) {
-        let delayed_type = spec.arguments.view().get("x-delayed-type").and_then(|it| it.as_str());
-        let lacking = [Some(&*spec.kind), delayed_type]
-            .into_iter()
-            .flatten()
-            .find(|kind| kind.starts_with("x-") && !PLUGIN_EXCHANGE_TYPES.contains(kind));
-        let reason = match lacking {
-            _ if BUILT_IN_EXCHANGES.contains(&&*spec.name) => return,
-            _ if spec.name.starts_with("amq.") => "names that start with amq. are reserved".into(),
-            Some(kind) => format!("Leveret has no exchanges of type {kind:?}"),
-            None => return self.parsed.definitions.push(Definition::Exchange(spec)),
-        };
-        self.skip(format!("exchange {:?} in vhost {:?}: {reason}", spec.name, spec.vhost));
-        self.left_out.insert((spec.vhost, false, spec.name));
-    }
-
-    fn queue(&mut self, spec: QueueSpec) {
-        let kind = spec.arguments.view().get("x-queue-type").and_then(|it| it.as_str());
-        let reason = match kind {
-            _ if spec.name.starts_with("amq.") => "names that start with amq. are reserved",
-            Some("stream") => "Leveret has no streams",
-            Some("mqtt" | "mqtt_qos0" | "rabbit_mqtt_qos0_queue") => "Leveret has no MQTT",
-            _ => return self.parsed.definitions.push(Definition::Queue(spec)),
-        };
-        self.skip(format!("queue {:?} in vhost {:?}: {reason}", spec.name, spec.vhost));
-        self.left_out.insert((spec.vhost, true, spec.name));
-    }
-
-    fn binding(&mut self, spec: BindingSpec) {
-        let BindingSpec { vhost, source, destination, to_queue, .. } = &spec;
-        // Exports omit exchanges such as amq.rabbitmq.trace, but not their bindings.
-        let is_absent = |is_queue: bool, name: &String| {
-            self.left_out.contains(&(vhost.clone(), is_queue, name.clone()))
-                || (name.starts_with("amq.") && !BUILT_IN_EXCHANGES.contains(&&**name))
-        };
-        if source.is_empty() {
-            // LavinMQ exports the default exchange's bindings, which every queue has anyway.
-        } else if is_absent(false, source) || is_absent(*to_queue, destination) {
-            self.skip(format!(
-                "the binding from {source:?} to {destination:?} in vhost {vhost:?}: \
-                 one of the two is left out"
-            ));
-        } else {
-            self.parsed.definitions.push(Definition::Binding(spec));
-        }
     }
 }

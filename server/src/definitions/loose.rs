@@ -19,16 +19,27 @@ pub(crate) fn scalar<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<T
     parsed.map_err(|_| Error::custom(format!("expected {expected}, not {value}")))
 }
 
-/// An object. Erlang writes an empty one as `[]`.
+/// The same, or `null`.
+pub(crate) fn optional<'de, D: Deserializer<'de>, T: FromStr>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    let value = Value::deserialize(from)?;
+    (!value.is_null()).then(|| scalar(value).map_err(Error::custom)).transpose()
+}
+
+/// An object. Erlang may write one as a list of pairs, and so an empty one as `[]`.
 pub(crate) fn object<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
     from: D,
 ) -> Result<T, D::Error> {
-    match Value::deserialize(from)? {
-        Value::Null => Ok(T::default()),
-        Value::Array(items) if items.is_empty() => Ok(T::default()),
-        object @ Value::Object(_) => T::deserialize(object).map_err(Error::custom),
-        _ => Err(Error::custom("expected an object")),
-    }
+    let object = match Value::deserialize(from)? {
+        Value::Null => return Ok(T::default()),
+        Value::Object(object) => object,
+        other => Vec::<(String, Value)>::deserialize(other)
+            .map_err(|_| Error::custom("expected an object"))?
+            .into_iter()
+            .collect(),
+    };
+    T::deserialize(Value::Object(object)).map_err(Error::custom)
 }
 
 /// A list of words, or one string of them with commas between.

@@ -5,8 +5,6 @@ mod import;
 pub(crate) mod loose;
 pub(crate) mod read;
 pub(crate) mod table;
-#[cfg(test)]
-mod tests;
 pub(crate) mod write;
 
 use std::fs;

@@ -12,7 +12,11 @@ use super::loose::{self, Short};
 use super::table;
 use crate::password;
 
-pub(super) type Limits = BTreeMap<String, i64>;
+pub(super) type Limits = BTreeMap<String, Limit>;
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Limit(#[serde(deserialize_with = "loose::scalar")] pub i64);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -56,7 +56,10 @@ fn digest(binding: &BindingSpec) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(&digest[..DIGEST_BYTES])
 }
 
-fn show(view: View, bindings: Vec<BindingSpec>) -> Result {
+fn show(view: View, mut bindings: Vec<BindingSpec>) -> Result {
+    bindings.sort_by(|a, b| {
+        (&a.vhost, &a.source, &a.destination).cmp(&(&b.vhost, &b.source, &b.destination))
+    });
     view.list(bindings, |binding, _| render(binding))
 }
 

@@ -97,19 +97,26 @@ impl Caller {
     }
 
     pub async fn delete(&self, key: SettingKey) -> Result<StatusCode> {
-        self.change(Request::DeleteSetting(key)).await
+        let missing = match &key {
+            SettingKey::Vhost { name } => Error::no("vhost", name),
+            SettingKey::User { name } => Error::no("user", name),
+            SettingKey::Policy { vhost, name, .. } => Error::no_such("policy", name, vhost),
+            SettingKey::Parameter { name, .. } => Error::no("parameter", name),
+            SettingKey::Limit { owner, .. } => Error::no("such limit for", owner),
+            SettingKey::Permission { user, vhost }
+            | SettingKey::TopicPermission { user, vhost, .. } => {
+                Error::no_such("such permission for user", user, vhost)
+            }
+        };
+        let outcome = self.change(Request::DeleteSetting(key)).await;
+        outcome.map_err(|error| if error.status == missing.status { missing } else { error })
     }
 
     pub async fn settings(&self, kind: SettingKind, vhost: Option<String>) -> Result<Vec<Setting>> {
         self.ask(Request::Settings { kind, vhost }).await
     }
 
-    pub async fn setting(&self, kind: SettingKind, key: SettingKey) -> Result<Option<Setting>> {
-        let settings = self.settings(kind, key.vhost().map(str::to_owned)).await?;
-        Ok(settings.into_iter().find(|setting| setting.key() == key))
-    }
-
-    fn has_tag(&self, tags: &[&str]) -> bool {
+    pub fn has_tag(&self, tags: &[&str]) -> bool {
         self.tags.iter().any(|tag| tags.contains(&&**tag))
     }
 
@@ -117,7 +124,7 @@ impl Caller {
         self.has_tag(&["monitoring", "administrator"])
     }
 
-    /// For what the host knows by itself, so that the core is never asked.
+    /// For what the host knows by itself, or to refuse before any work is done.
     pub fn must_be_monitor(&self) -> Result<()> {
         if self.is_monitor() { Ok(()) } else { Err(Error::denied("Not monitor user")) }
     }

@@ -33,7 +33,10 @@ impl From<Short> for ExchangeName {
 pub(super) type ExchangePath = Path<(String, ExchangeName)>;
 
 pub(super) async fn list(caller: Caller, vhost: MaybeVhost, view: View) -> Result {
-    let exchanges = caller.ask(Request::Exchanges(in_vhost(vhost))).await?;
+    let mut exchanges: Vec<ExchangeReport> =
+        caller.ask(Request::Exchanges(in_vhost(vhost))).await?;
+    exchanges
+        .sort_unstable_by(|a, b| (&a.spec.vhost, &a.spec.name).cmp(&(&b.spec.vhost, &b.spec.name)));
     view.list(exchanges, renderer(&caller.api))
 }
 

@@ -18,6 +18,9 @@ pub(super) async fn list(
     owner: Option<Path<String>>,
     view: View,
 ) -> Result {
+    if of == Limited::User {
+        caller.must_be_administrator()?;
+    }
     let owner = owner.map(|Path(owner)| owner);
     let (field, vhost) =
         if of == Limited::Vhost { ("vhost", owner.clone()) } else { ("user", None) };

@@ -3,11 +3,10 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query};
-use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::manage::{Answer, MessageReport, MoveTarget, Request, Settlement};
 use leveret_core::wire::{OwnedTable, Properties};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::body::{self, JsonBody};
@@ -17,18 +16,7 @@ use super::exchanges::ExchangePath;
 use crate::definitions::loose::{self, Short};
 use crate::definitions::table;
 
-/// The most messages in one answer.
-const MAX_COUNT: usize = 10_000;
-
 type QueuePath = Path<(String, String)>;
-
-/// For an optional field with `deserialize_with`.
-fn some<'de, D: Deserializer<'de>, T: std::str::FromStr>(
-    from: D,
-) -> std::result::Result<Option<T>, D::Error> {
-    let value = Value::deserialize(from)?;
-    (!value.is_null()).then(|| loose::scalar(value).map_err(serde::de::Error::custom)).transpose()
-}
 
 #[derive(Deserialize)]
 struct Publish {
@@ -57,15 +45,15 @@ struct GivenProperties {
     content_encoding: Option<Short>,
     #[serde(deserialize_with = "table::deserialize")]
     headers: OwnedTable,
-    #[serde(deserialize_with = "some")]
+    #[serde(deserialize_with = "loose::optional")]
     delivery_mode: Option<u8>,
-    #[serde(deserialize_with = "some")]
+    #[serde(deserialize_with = "loose::optional")]
     priority: Option<u8>,
     correlation_id: Option<Short>,
     reply_to: Option<Short>,
     expiration: Option<Short>,
     message_id: Option<Short>,
-    #[serde(deserialize_with = "some")]
+    #[serde(deserialize_with = "loose::optional")]
     timestamp: Option<u64>,
     r#type: Option<Short>,
     user_id: Option<Short>,
@@ -118,7 +106,7 @@ pub(super) async fn publish(
     let request = Request::Publish { vhost, exchange: exchange.0, routing_key, properties, body };
     match caller.ask(request).await? {
         Answer::Published { routed, accepted: true } => Ok(Json(json!({"routed": routed}))),
-        _ => Err(Error::new(StatusCode::BAD_REQUEST, "a queue is full and refused the message")),
+        _ => Err(Error::invalid("a queue is full and refused the message")),
     }
 }
 
@@ -129,7 +117,7 @@ pub(super) struct Get {
     ackmode: AckMode,
     #[serde(default)]
     encoding: Encoding,
-    #[serde(default, deserialize_with = "some")]
+    #[serde(default, deserialize_with = "loose::optional")]
     truncate: Option<usize>,
 }
 
@@ -152,7 +140,7 @@ pub(super) async fn get(
         AckMode::RejectRequeueFalse => Settlement::Reject,
         AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => Settlement::Requeue,
     };
-    let (count, max_body_bytes) = (get.count.min(MAX_COUNT), get.truncate.unwrap_or(usize::MAX));
+    let (count, max_body_bytes) = (get.count, get.truncate.unwrap_or(usize::MAX));
     show(&caller, Request::Get { vhost, queue, count, then, max_body_bytes }, get.encoding).await
 }
 
@@ -176,7 +164,6 @@ pub(super) async fn browse(
     Path((vhost, queue)): QueuePath,
     Query(Browse { skip, count, truncate: max_body_bytes, encoding }): Query<Browse>,
 ) -> Result<Json<Vec<Value>>> {
-    let count = count.min(MAX_COUNT);
     show(&caller, Request::Browse { vhost, queue, skip, count, max_body_bytes }, encoding).await
 }
 
@@ -185,7 +172,7 @@ pub(super) async fn browse_delayed(
     Path((vhost, exchange)): ExchangePath,
     Query(Browse { skip, count, truncate: max_body_bytes, encoding }): Query<Browse>,
 ) -> Result<Json<Vec<Value>>> {
-    let (exchange, count) = (exchange.0, count.min(MAX_COUNT));
+    let exchange = exchange.0;
     let request = Request::BrowseDelayed { vhost, exchange, skip, count, max_body_bytes };
     show(&caller, request, encoding).await
 }
@@ -255,7 +242,7 @@ fn render_properties(encoded: &[u8]) -> Value {
 #[serde(deny_unknown_fields)]
 pub(super) struct Move {
     to: Option<String>,
-    #[serde(default, deserialize_with = "some")]
+    #[serde(default, deserialize_with = "loose::optional")]
     count: Option<u64>,
 }
 

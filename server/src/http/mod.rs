@@ -51,6 +51,8 @@ pub(crate) struct Options {
     pub loopback_users: Vec<String>,
     /// Bounds the body of a request to publish.
     pub max_message_bytes: usize,
+    /// The version of RabbitMQ that the broker says it is.
+    pub reported_version: String,
     /// What the test control `reset` goes back to.
     pub definitions: Vec<Definition>,
 }
@@ -87,7 +89,7 @@ pub(crate) fn start(options: Options, control: Control, vitals: Arc<Vitals>) -> 
     let thread = thread::Builder::new().name("http".into()).spawn(move || {
         let api = Arc::new(Api {
             core: Core::new(control),
-            node: Node::new(vitals),
+            node: Node::new(vitals, options.reported_version),
             samples: Samples::default(),
             large_bodies: Semaphore::new(body::LARGE_AT_ONCE),
             loopback_users: options.loopback_users,

@@ -9,7 +9,7 @@ use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use leveret_core::manage::{Actor, Overview, Request, Setting, SettingKind};
-use leveret_core::{Config, ConnectionId, Shortage};
+use leveret_core::{ConnectionId, Shortage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -41,9 +41,8 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub fn new(vitals: Arc<Vitals>) -> Self {
+    pub fn new(vitals: Arc<Vitals>, rabbitmq_version: String) -> Self {
         let host = sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into());
-        let rabbitmq_version = Config::default().reported_version;
         Self { name: format!("leveret@{host}"), rabbitmq_version, vitals }
     }
 

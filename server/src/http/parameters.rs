@@ -26,6 +26,14 @@ impl Place {
     }
 }
 
+/// The core leaves out what the caller may not see, where RabbitMQ's clients expect a refusal.
+async fn visible(caller: &Caller, vhost: Option<String>) -> Result<Vec<Setting>> {
+    if vhost.is_some() && !caller.has_tag(&["policymaker", "administrator"]) {
+        return Err(Error::denied("Not policymaker user"));
+    }
+    caller.settings(SettingKind::Parameter, vhost).await
+}
+
 fn show(view: View, mut all: Vec<Setting>, keep: impl Fn(&ParameterSpec) -> bool) -> Result {
     all.retain(|it| matches!(it, Setting::Parameter(it) if keep(it)));
     view.list(all, |parameter, _| write::setting(parameter))
@@ -34,19 +42,25 @@ fn show(view: View, mut all: Vec<Setting>, keep: impl Fn(&ParameterSpec) -> bool
 pub(super) async fn list(caller: Caller, Path(place): Path<Place>, view: View) -> Result {
     let Place { component, vhost, .. } = place;
     let vhost = Some(vhost).filter(|vhost| !vhost.is_empty());
-    let all = caller.settings(SettingKind::Parameter, vhost).await?;
+    let all = visible(&caller, vhost).await?;
     show(view, all, |it| {
         !it.vhost.is_empty() && (component.is_empty() || it.component == component)
     })
 }
 
 pub(super) async fn list_global(caller: Caller, view: View) -> Result {
-    show(view, caller.settings(SettingKind::Parameter, None).await?, |it| it.vhost.is_empty())
+    caller.must_be_administrator()?;
+    show(view, visible(&caller, None).await?, |it| it.vhost.is_empty())
 }
 
 pub(super) async fn get(caller: Caller, Path(place): Path<Place>, view: View) -> JsonResult {
     let missing = Error::no("parameter", &place.name);
-    let parameter = caller.setting(SettingKind::Parameter, place.key()).await?;
+    let key = place.key();
+    if key.vhost().is_none() {
+        caller.must_be_administrator()?;
+    }
+    let all = visible(&caller, key.vhost().map(str::to_owned)).await?;
+    let parameter = all.into_iter().find(|parameter| parameter.key() == key);
     view.one(write::setting(&parameter.ok_or(missing)?))
 }
 

@@ -35,8 +35,9 @@ pub(super) async fn get(
     view: View,
 ) -> JsonResult {
     let missing = Error::no_such("policy", &name, &vhost);
+    let policies = caller.settings(SettingKind::Policy, Some(vhost.clone())).await?;
     let key = SettingKey::Policy { vhost, is_operator, name };
-    view.one(write::setting(&caller.setting(SettingKind::Policy, key).await?.ok_or(missing)?))
+    view.one(write::setting(policies.iter().find(|policy| policy.key() == key).ok_or(missing)?))
 }
 
 pub(super) async fn put(

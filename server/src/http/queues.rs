@@ -30,7 +30,9 @@ pub(super) fn only(vhost: &str, name: &str) -> Scope {
 }
 
 pub(super) async fn list(caller: Caller, vhost: MaybeVhost, view: View) -> Result {
-    let queues = caller.ask(Request::Queues(in_vhost(vhost))).await?;
+    let mut queues: Vec<QueueReport> = caller.ask(Request::Queues(in_vhost(vhost))).await?;
+    queues
+        .sort_unstable_by(|a, b| (&a.spec.vhost, &a.spec.name).cmp(&(&b.spec.vhost, &b.spec.name)));
     view.list(queues, renderer(&caller.api))
 }
 

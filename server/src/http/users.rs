@@ -76,6 +76,7 @@ pub(super) async fn bulk_delete(
     caller: Caller,
     JsonBody(Names { mut users }): JsonBody<Names>,
 ) -> Result<StatusCode> {
+    caller.must_be_administrator()?;
     // A caller who is among them can delete no one afterwards.
     users.sort_by_key(|name| *name == caller.name);
     for name in users {

@@ -42,19 +42,12 @@ pub(super) async fn get(caller: Caller, Path(name): Path<String>, view: View) ->
     view.one(vhost.ok_or_else(|| Error::no("vhost", &name))?)
 }
 
-/// As in RabbitMQ, whoever creates a vhost may do anything in it.
 pub(super) async fn put(
     caller: Caller,
     Path(name): Path<String>,
     JsonBody(vhost): JsonBody<read::Vhost>,
 ) -> Result<StatusCode> {
-    let status = caller.put(Setting::Vhost(vhost.spec(name.clone()))).await?;
-    if status == StatusCode::CREATED {
-        let [configure, write, read] = [".*"; 3].map(String::from);
-        let all = PermissionSpec { user: caller.name.clone(), vhost: name, configure, write, read };
-        caller.put(Setting::Permission(all)).await?;
-    }
-    Ok(status)
+    caller.put(Setting::Vhost(vhost.spec(name))).await
 }
 
 pub(super) async fn delete(caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {

@@ -1,0 +1,127 @@
+//! The HTTP API and access control. `tests/management` drives the same API with a real client.
+
+mod amqp_rights;
+mod bad_requests;
+mod definitions;
+mod lists;
+mod messages;
+mod route_rights;
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_core::wire::{ChannelOpen, ConnectionOpen};
+use serde_json::{Value, json};
+
+use crate::harness::{Client, PATIENCE, Server};
+
+/// An HTTP/1.0 client, which sends exactly what it is given.
+#[derive(Clone)]
+struct Api {
+    address: SocketAddr,
+    headers: String,
+}
+
+#[derive(Debug)]
+struct Reply {
+    status: u16,
+    head: String,
+    body: String,
+}
+
+impl Api {
+    fn guest(server: &Server) -> Self {
+        Self::user(server, "guest", "guest")
+    }
+
+    fn user(server: &Server, name: &str, password: &str) -> Self {
+        let pair = BASE64_STANDARD.encode(format!("{name}:{password}"));
+        Self::no_one(server).with(&format!("Authorization: Basic {pair}"))
+    }
+
+    fn no_one(server: &Server) -> Self {
+        Self { address: server.http_address(), headers: "Host: broker:15672\r\n".into() }
+    }
+
+    fn with(&self, header: &str) -> Self {
+        Self { address: self.address, headers: format!("{}{header}\r\n", self.headers) }
+    }
+
+    /// Sends the head of a request such as `GET /api/queues`.
+    fn start(&self, request: &str, body_bytes: usize) -> TcpStream {
+        let mut stream = TcpStream::connect(self.address).unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let head =
+            format!("{request} HTTP/1.0\r\n{}Content-Length: {body_bytes}\r\n\r\n", self.headers);
+        stream.write_all(head.as_bytes()).unwrap();
+        stream
+    }
+
+    fn send(&self, request: &str, body: impl AsRef<[u8]>) -> Reply {
+        let mut stream = self.start(request, body.as_ref().len());
+        // A refusal need not wait for the body.
+        stream.write_all(body.as_ref()).ok();
+        Reply::read(stream)
+    }
+
+    /// For a request that must succeed.
+    #[track_caller]
+    fn call(&self, request: &str, body: Value) -> Value {
+        let reply = self.send(request, body.to_string());
+        assert!(reply.status < 300, "{request}: {reply:?}");
+        reply.json()
+    }
+
+    #[track_caller]
+    fn get(&self, path: &str) -> Value {
+        self.call(&format!("GET /api/{path}"), json!({}))
+    }
+
+    #[track_caller]
+    fn put(&self, path: &str, body: Value) {
+        self.call(&format!("PUT /api/{path}"), body);
+    }
+
+    #[track_caller]
+    fn post(&self, path: &str, body: Value) -> Value {
+        self.call(&format!("POST /api/{path}"), body)
+    }
+}
+
+impl Reply {
+    fn read(mut stream: TcpStream) -> Self {
+        let mut bytes = Vec::new();
+        // A body that the broker left unread makes it reset the connection, after the answer.
+        let outcome = stream.read_to_end(&mut bytes);
+        let text = String::from_utf8(bytes).unwrap();
+        let (head, body) = text.split_once("\r\n\r\n").unwrap_or_else(|| panic!("{outcome:?}"));
+        Self { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.into() }
+    }
+
+    fn json(&self) -> Value {
+        if self.body.is_empty() { Value::Null } else { serde_json::from_str(&self.body).unwrap() }
+    }
+
+    #[track_caller]
+    fn assert_error(&self, status: u16, reason: &str) {
+        assert_eq!(self.status, status, "{self:?}");
+        assert!(self.json()["reason"].as_str().unwrap().contains(reason), "{self:?}");
+    }
+}
+
+/// One field of each item of a list.
+fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+/// A client with an open channel.
+fn connect(server: &Server, user: &str, password: &str, vhost: &str) -> Client {
+    let mut client = Client::connect(server.address());
+    client.log_in(user, password);
+    client.tune(0);
+    client.call(ConnectionOpen { vhost, ..Default::default() });
+    client.call(ChannelOpen::default());
+    client
+}
