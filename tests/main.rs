@@ -3,10 +3,12 @@
 mod command_line;
 mod configuration;
 mod damage;
+mod delayed_backlog;
 mod descriptors;
 mod embedded;
 #[path = "../examples/rust/orders.rs"]
 mod example;
+mod extensions;
 mod fixture;
 pub mod harness;
 mod http;
