@@ -12,6 +12,7 @@ mod extensions;
 mod fixture;
 pub mod harness;
 mod http;
+mod manage;
 mod patterns;
 mod readiness;
 mod recording;

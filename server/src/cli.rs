@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{bench, inspect, manual, serve, settings, shovel};
+use crate::{bench, ctl, inspect, manual, serve, settings, shovel};
 
 /// An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged.
 ///
@@ -20,6 +20,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Manage(ctl::Command),
     /// Check the settings, and print those in effect with where each comes from
     Config(settings::Args),
     /// Verify the data directory of a stopped broker, changing nothing
@@ -38,7 +40,7 @@ enum Command {
 /// Runs the `leveret` program on this process's arguments.
 pub fn main() -> ExitCode {
     match run(Cli::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -46,14 +48,16 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli) -> anyhow::Result<()> {
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Some(Command::Config(args)) => settings::show(&args),
+        Some(Command::Manage(command)) => return Ok(command.run(Cli::command)),
         Some(Command::Check(args)) => inspect::check(&args),
         Some(Command::Repair(args)) => inspect::repair(&args),
         Some(Command::Bench(args)) => bench::run(&args),
         Some(Command::Shovel(args)) => shovel::run(&args),
         Some(Command::Manual(args)) => manual::write(&args, Cli::command()),
         None => serve::run(&cli.serve),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -33,6 +33,8 @@ mod client;
 #[cfg(feature = "http")]
 mod console;
 mod control;
+#[cfg(feature = "cli")]
+mod ctl;
 #[cfg(feature = "http")]
 mod definitions;
 mod disk;

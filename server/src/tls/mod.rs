@@ -70,7 +70,7 @@ impl ResolvesServerCert for Tls {
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum exchange, but is far lighter to build")]
-fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 
@@ -117,7 +117,7 @@ fn client_verifier(path: &Path, is_required: bool) -> anyhow::Result<Arc<dyn Cli
     Ok(if is_required { builder } else { builder.allow_unauthenticated() }.build()?)
 }
 
-fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+pub(crate) fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let certificates: Result<Vec<_>, _> =
         CertificateDer::pem_slice_iter(&pem_text(path)?).collect();
     let certificates = certificates.map_err(|_| anyhow!("the PEM in {path:?} is malformed"))?;

@@ -1,0 +1,162 @@
+//! Requests to the HTTP API, and what its refusals mean.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::prelude::*;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use ureq::Agent;
+use ureq::http::{Method, Request, StatusCode, Uri};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+use super::failure::Exit;
+use crate::tls;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+/// Only connecting is timed, since a move, an import or a wait takes as long as it takes.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A place under `/api`.
+#[derive(Debug, Clone)]
+pub(super) struct Route {
+    segments: Vec<String>,
+    query: Vec<String>,
+}
+
+pub(super) fn route(segments: &[&str]) -> Route {
+    Route { segments: segments.iter().map(|&it| it.into()).collect(), query: Vec::new() }
+}
+
+impl Route {
+    pub fn and(mut self, segment: &str) -> Self {
+        self.segments.push(segment.into());
+        self
+    }
+
+    pub fn with(mut self, key: &str, value: impl Display) -> Self {
+        self.query.push(format!("{key}={}", utf8_percent_encode(&value.to_string(), ESCAPED)));
+        self
+    }
+
+    fn encode(&self) -> Result<String> {
+        // An empty segment would turn the route into another one.
+        ensure!(!self.segments.contains(&String::new()), "a name cannot be empty");
+        let path = self.segments.iter().map(|it| format!("/{}", utf8_percent_encode(it, ESCAPED)));
+        let mark = if self.query.is_empty() { "" } else { "?" };
+        Ok(format!("/api{}{mark}{}", path.collect::<String>(), self.query.join("&")))
+    }
+}
+
+/// Not `Debug`, because it holds a password.
+pub(super) struct Api {
+    agent: Agent,
+    url: String,
+    user: String,
+    authorization: String,
+}
+
+impl Api {
+    pub fn new(url: &str, ca_file: Option<&Path>, user: &str, password: &str) -> Result<Self> {
+        let url = url.trim().trim_end_matches('/');
+        ensure!(!url.contains('@'), "the API's URL cannot hold a login; give --user");
+        let scheme = url.parse::<Uri>().ok().and_then(|uri| uri.scheme_str().map(String::from));
+        ensure!(
+            matches!(scheme.as_deref(), Some("http" | "https")),
+            "'{url}' is not the URL of an HTTP API, such as http://localhost:15672"
+        );
+        let mut config = Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None)
+            .timeout_connect(Some(CONNECT_TIMEOUT));
+        if scheme.as_deref() == Some("https") {
+            config = config.tls_config(tls_config(ca_file)?);
+        }
+        Ok(Self {
+            agent: config.build().new_agent(),
+            url: url.into(),
+            user: user.into(),
+            authorization: format!("Basic {}", BASE64_STANDARD.encode([user, password].join(":"))),
+        })
+    }
+
+    pub fn get(&self, route: Route) -> Result<Value> {
+        self.send(Method::GET, route, Vec::new())
+    }
+
+    pub fn put(&self, route: Route, body: Value) -> Result<()> {
+        self.send(Method::PUT, route, body.to_string().into()).map(drop)
+    }
+
+    pub fn post(&self, route: Route, body: Value) -> Result<Value> {
+        self.send(Method::POST, route, body.to_string().into())
+    }
+
+    pub fn delete(&self, route: Route) -> Result<()> {
+        self.send(Method::DELETE, route, Vec::new()).map(drop)
+    }
+
+    pub fn send(&self, method: Method, route: Route, body: Vec<u8>) -> Result<Value> {
+        self.exchange(Request::builder().method(method), route, body)
+    }
+
+    pub fn delete_because(&self, route: Route, reason: &str) -> Result<()> {
+        let request =
+            Request::builder().method(Method::DELETE).header("x-reason", reason.as_bytes());
+        self.exchange(request, route, Vec::new()).map(drop)
+    }
+
+    /// An answer without a body is `null`.
+    fn exchange(
+        &self,
+        request: ureq::http::request::Builder,
+        route: Route,
+        body: Vec<u8>,
+    ) -> Result<Value> {
+        let request = request
+            .uri(format!("{}{}", self.url, route.encode()?))
+            .header("authorization", &self.authorization)
+            .header("content-type", "application/json")
+            .body(body)?;
+        let silent = |error| {
+            Exit::Unavailable.because(format!("no answer from the API at {}: {error}", self.url))
+        };
+        let (head, body) = self.agent.run(request).map_err(silent)?.into_parts();
+        let bytes = body.into_with_config().read_to_vec().map_err(silent)?;
+        let answer =
+            if bytes.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&bytes) };
+        if !head.status.is_success() {
+            return Err(self.refusal(head.status, &answer.unwrap_or_default(), &route));
+        }
+        answer.with_context(|| format!("the answer from {} is not the API's JSON", self.url))
+    }
+
+    fn refusal(&self, status: StatusCode, answer: &Value, route: &Route) -> anyhow::Error {
+        let reason = answer["reason"].as_str().map_or_else(|| status.to_string(), String::from);
+        match status.as_u16() {
+            401 | 403 => Exit::Denied.because(format!("refused as user '{}': {reason}", self.user)),
+            404 if reason.ends_with("Not Found") => {
+                Exit::NotFound.because(format!("not found: {}", route.segments.join(" > ")))
+            }
+            404 => Exit::NotFound.because(reason),
+            503 => Exit::Unavailable.because(reason),
+            _ => anyhow!(reason),
+        }
+    }
+}
+
+fn tls_config(ca_file: Option<&Path>) -> Result<TlsConfig> {
+    let roots = match ca_file {
+        Some(path) => tls::certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    };
+    ensure!(!roots.is_empty(), "there is no certificate to trust; give a PEM file as --ca-file");
+    let roots: Vec<_> = roots.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
+    Ok(TlsConfig::builder()
+        .root_certs(RootCerts::new_with_certs(&roots))
+        .unversioned_rustls_crypto_provider(tls::provider())
+        .build())
+}

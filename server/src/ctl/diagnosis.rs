@@ -1,0 +1,114 @@
+//! `leveret diagnose`, `trace` and `incidents`
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::failure::Exit;
+use super::input::{self, Pair};
+use super::text::{cell, items, labelled, table_of};
+use super::{Run, Session};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Diagnose {
+    queue: String,
+}
+
+impl Run for Diagnose {
+    fn run(self, session: &Session) -> Result<()> {
+        let diagnosis = session.api.get(session.object("queues", &self.queue).and("diagnosis"))?;
+        session.show(&diagnosis, |it| {
+            let oldest = &it["oldest_unacked"];
+            let holder = oldest["age_ms"].as_u64().map(|ms| {
+                labelled([
+                    (
+                        "oldest unacked",
+                        humantime::format_duration(Duration::from_millis(ms)).to_string(),
+                    ),
+                    ("held by", client(&oldest["client"])),
+                    ("consumer", cell(&oldest["consumer_tag"])),
+                ])
+            });
+            format!("{}\n{}", cell(&it["sentence"]), holder.unwrap_or_default())
+        })
+    }
+}
+
+/// Such as `app@10.0.0.7:51234 channel 1 (billing)`.
+fn client(client: &Value) -> String {
+    let [user, peer, channel, name] =
+        ["user", "peer", "channel", "name"].map(|it| cell(&client[it]));
+    let name = if client["name"] == "" { String::new() } else { format!(" ({name})") };
+    format!("{user}@{peer} channel {channel}{name}")
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Trace {
+    /// '' is the default exchange
+    exchange: String,
+    #[arg(default_value = "", hide_default_value = true)]
+    routing_key: String,
+    /// A header of the message; may be repeated
+    #[arg(long = "header", short = 'H', value_name = "KEY=VALUE", value_parser = input::pair)]
+    headers: Vec<Pair>,
+}
+
+impl Run for Trace {
+    fn run(self, session: &Session) -> Result<()> {
+        let message =
+            json!({"routing_key": self.routing_key, "headers": input::object(self.headers)});
+        let route = session.object("exchanges", &self.exchange).and("trace");
+        let trace = session.api.post(route, message)?;
+        session.show(&trace, describe_route)?;
+        if items(&trace["queues"]).is_empty() {
+            return Err(Exit::Unmet.because("no queue would get the message"));
+        }
+        Ok(())
+    }
+}
+
+fn describe_route(trace: &Value) -> String {
+    let alternates = items(&trace["alternates"]).iter().map(|it| {
+        ("no match", format!("{} -> alternate {}", cell(&it["exchange"]), cell(&it["alternate"])))
+    });
+    let bindings = items(&trace["bindings"]).iter().map(|it| {
+        let [from, kind, to, key, arguments] =
+            ["source", "destination_type", "destination", "routing_key", "arguments"]
+                .map(|key| cell(&it[key]));
+        ("binding", format!("{from} -> {kind} {to}, by {key} {arguments}"))
+    });
+    let queues = items(&trace["queues"]).iter().map(|it| ("queue", cell(it)));
+    let delay = [("delayed in", cell(&trace["delayed_in"]))];
+    labelled(delay.into_iter().chain(alternates).chain(bindings).chain(queues))
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Incidents {}
+
+impl Run for Incidents {
+    fn run(self, session: &Session) -> Result<()> {
+        session.show(&session.api.get(session.all("incidents"))?, |incidents| {
+            let rows: Vec<_> = items(incidents).iter().map(incident_row).collect();
+            table_of(&rows, &["time", "vhost", "count", "client", "incident"])
+        })
+    }
+}
+
+fn incident_row(incident: &Value) -> Value {
+    let at = UNIX_EPOCH + Duration::from_millis(incident["at"].as_u64().unwrap_or(0));
+    let [exchange, key, code, text] =
+        ["exchange", "routing_key", "code", "text"].map(|it| cell(&incident[it]));
+    let fate = if incident["returned"] == true { "returned" } else { "dropped" };
+    let what = match incident["kind"].as_str() {
+        Some("unroutable") => format!("unroutable and {fate}: key {key} at exchange {exchange}"),
+        _ => format!("{code} {text}"),
+    };
+    json!({
+        "time": humantime::format_rfc3339_seconds(at).to_string(),
+        "vhost": incident["vhost"],
+        "count": incident["count"],
+        "client": client(&incident["client"]),
+        "incident": what,
+    })
+}

@@ -1,0 +1,44 @@
+//! The failures that a script can tell apart by exit status.
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use super::text::printable;
+
+/// Any other error exits with 1, and clap exits with 2 for a bad command line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Exit {
+    /// No broker answered, or it is starting, stopping or short of resources.
+    Unavailable = 3,
+    Denied = 4,
+    NotFound = 5,
+    /// The broker did as asked, but the outcome is not the one hoped for.
+    Unmet = 6,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Failure {
+    exit: Exit,
+    message: String,
+}
+
+impl Exit {
+    pub fn because(self, message: impl Into<String>) -> anyhow::Error {
+        Failure { exit: self, message: message.into() }.into()
+    }
+
+    pub fn of(error: &anyhow::Error) -> Option<Self> {
+        error.downcast_ref::<Failure>().map(|failure| failure.exit)
+    }
+}
+
+pub(super) fn exit_code(result: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // A reader such as `head` has seen enough.
+    if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {}", printable(&format!("{error:#}")));
+    Exit::of(&error).map_or(ExitCode::FAILURE, |exit| ExitCode::from(exit as u8))
+}

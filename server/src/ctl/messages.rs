@@ -1,0 +1,205 @@
+//! `leveret publish`, `consume` and `peek`
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use base64::prelude::*;
+use serde_json::{Value, json};
+
+use super::api::Route;
+use super::failure::Exit;
+use super::input::{self, Pair};
+use super::text::{self, cell, items, labelled, printable};
+use super::{Run, Session};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Publish {
+    /// Without --exchange, the name of a queue
+    routing_key: String,
+    /// The body [default: standard input]
+    body: Option<OsString>,
+    /// The exchange to publish to
+    #[arg(long, short, value_name = "NAME", default_value = "", hide_default_value = true)]
+    exchange: String,
+    /// A header, such as x-delay=5000; may be repeated
+    #[arg(long = "header", short = 'H', value_name = "KEY=VALUE", value_parser = input::pair)]
+    headers: Vec<Pair>,
+    /// A property, such as content_type=text/plain or priority=5; may be repeated
+    #[arg(long = "property", short = 'P', value_name = "KEY=VALUE", value_parser = property)]
+    properties: Vec<Pair>,
+    /// Do not make it persistent
+    #[arg(long)]
+    transient: bool,
+    /// Publish each line of standard input as a message
+    #[arg(long, conflicts_with = "body")]
+    lines: bool,
+}
+
+/// Each property has one type, so `message_id=7` is a string.
+fn property(text: &str) -> Result<Pair, String> {
+    const STRINGS: &str = "app_id content_encoding content_type correlation_id expiration message_id reply_to type user_id";
+    let (key, value) = text.split_once('=').ok_or("give KEY=VALUE")?;
+    let value = match key {
+        "priority" => value.parse::<u8>().or(Err("give a priority from 0 to 255"))?.into(),
+        "timestamp" => value.parse::<u64>().or(Err("give the seconds since 1970"))?.into(),
+        _ if STRINGS.split(' ').any(|it| it == key) => value.into(),
+        _ => return Err(format!("the properties are: priority timestamp {STRINGS}")),
+    };
+    Ok((key.into(), value))
+}
+
+impl Run for Publish {
+    fn run(self, session: &Session) -> Result<()> {
+        let mut properties = input::object(self.properties);
+        properties["delivery_mode"] = if self.transient { 1 } else { 2 }.into();
+        if !self.headers.is_empty() {
+            properties["headers"] = input::object(self.headers);
+        }
+        let publish = |body: &[u8]| {
+            let message = json!({
+                "routing_key": self.routing_key,
+                "properties": properties,
+                "payload": BASE64_STANDARD.encode(body),
+                "payload_encoding": "base64",
+            });
+            let route = session.object("exchanges", &self.exchange).and("publish");
+            if session.api.post(route, message)?["routed"] != true {
+                return Err(Exit::Unmet.because("no queue took the message"));
+            }
+            Ok(())
+        };
+        match self.body {
+            Some(body) => publish(&body.into_vec()),
+            None if self.lines => (1..).zip(io::stdin().lock().split(b'\n')).try_for_each(|it| {
+                let (number, line): (u64, _) = (it.0, it.1?);
+                let mut body = line.strip_suffix(b"\r").unwrap_or(&line);
+                if number == 1 {
+                    body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+                }
+                publish(body).with_context(|| format!("stopped at line {number}"))
+            }),
+            None => publish(&input::read(Path::new("-"))?),
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Consume {
+    queue: String,
+    /// How many to take
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 1)]
+    count: u64,
+    /// Go on until the queue is empty, or with --wait until interrupted
+    #[arg(long, conflicts_with = "count")]
+    all: bool,
+    /// Wait for messages when the queue is empty
+    #[arg(long)]
+    wait: bool,
+    /// Put no newline after a body
+    #[arg(long, conflicts_with = "json")]
+    no_newline: bool,
+}
+
+impl Run for Consume {
+    fn run(self, session: &Session) -> Result<()> {
+        let mut taken = 0;
+        while self.all || taken < self.count {
+            // The API acks as it answers, so one at a time is all that an interruption can lose.
+            let request = json!({"count": 1, "ackmode": "ack_requeue_false", "encoding": "auto"});
+            let answer =
+                session.api.post(session.object("queues", &self.queue).and("get"), request)?;
+            match items(&answer).first() {
+                Some(message) => {
+                    self.print(message, session)
+                        .map_err(|error| anyhow!("took a message but cannot print it: {error}"))?;
+                    taken += 1;
+                }
+                None if self.wait => thread::sleep(POLL_INTERVAL),
+                None if self.all => break,
+                None => {
+                    let count = self.count;
+                    return Err(Exit::Unmet.because(format!("empty after {taken} of {count}")));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Consume {
+    fn print(&self, message: &Value, session: &Session) -> Result<()> {
+        let (mut out, payload) = (io::stdout(), message["payload"].as_str().unwrap_or_default());
+        let mut bytes = match message["payload_encoding"] == "base64" {
+            _ if session.wants_json => text::json(message, false).into_bytes(),
+            // RabbitMQ breaks it into lines.
+            true => BASE64_STANDARD.decode(payload.replace(['\r', '\n'], ""))?,
+            false => payload.into(),
+        };
+        if out.is_terminal() && !session.wants_json {
+            bytes = printable(&String::from_utf8_lossy(&bytes)).into_bytes();
+        }
+        if !(self.no_newline || session.wants_json) {
+            bytes.push(b'\n');
+        }
+        out.write_all(&bytes)?;
+        Ok(out.flush()?)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Peek {
+    queue: String,
+    #[command(flatten)]
+    window: Window,
+}
+
+impl Run for Peek {
+    fn run(self, session: &Session) -> Result<()> {
+        self.window.show(session, session.object("queues", &self.queue).and("messages"))
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Window {
+    /// How many to show
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 10)]
+    count: u64,
+    /// How many to pass over first
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    skip: u64,
+    /// Cut each body to this size
+    #[arg(long, value_name = "BYTES", default_value_t = 50_000)]
+    truncate: u64,
+}
+
+impl Window {
+    pub(super) fn show(self, session: &Session, messages: Route) -> Result<()> {
+        let Self { count, skip, truncate } = self;
+        let route = messages.with("skip", skip).with("count", count).with("truncate", truncate);
+        session.show(&session.api.get(route)?, |messages| {
+            let each = (skip..).zip(items(messages)).map(|(index, it)| describe(index + 1, it));
+            each.collect::<Vec<_>>().join("\n")
+        })
+    }
+}
+
+fn describe(place: u64, message: &Value) -> String {
+    let due = message["due_in_ms"].as_u64().map(Duration::from_millis);
+    let mut facts = vec![
+        ("message", place.to_string()),
+        ("due in", due.map(|it| humantime::format_duration(it).to_string()).unwrap_or_default()),
+    ];
+    facts.extend(["exchange", "routing_key", "redelivered"].map(|key| (key, cell(&message[key]))));
+    let properties = message["properties"].as_object().into_iter().flatten();
+    facts.extend(properties.map(|(key, value)| (key.as_str(), cell(value))));
+    let body = if message["payload_encoding"] == "base64" { "body, base64" } else { "body" };
+    facts.extend([("bytes", cell(&message["payload_bytes"])), (body, cell(&message["payload"]))]);
+    labelled(facts)
+}

@@ -1,0 +1,140 @@
+//! The subcommands that manage a running broker, through its HTTP API.
+
+mod api;
+mod bindings;
+mod connections;
+mod definitions;
+mod diagnosis;
+mod exchanges;
+mod failure;
+mod input;
+mod limits;
+mod messages;
+mod permissions;
+mod policies;
+mod queues;
+mod session;
+mod status;
+mod test_controls;
+mod text;
+mod users;
+mod vhosts;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+use session::{Options, Session};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Show a running broker's version, totals, rates and resources
+    Status(Call<status::Status>),
+    /// List, declare, purge and delete queues, and move their messages
+    Queues(Call<Verbs<queues::Verb>>),
+    /// List, declare and delete exchanges, and show delayed messages
+    Exchanges(Call<Verbs<exchanges::Verb>>),
+    /// List, add and delete bindings
+    Bindings(Call<Verbs<bindings::Verb>>),
+    /// List and close connections
+    Connections(Call<Verbs<connections::Verb>>),
+    /// List channels
+    Channels(Call<Verbs<connections::ChannelVerb>>),
+    /// List consumers
+    Consumers(Call<Verbs<connections::ConsumerVerb>>),
+    /// List, add, change and delete users
+    Users(Call<Verbs<users::Verb>>),
+    /// List, add and delete vhosts
+    Vhosts(Call<Verbs<vhosts::Verb>>),
+    /// List, set and delete what users may do in vhosts
+    Permissions(Call<Verbs<permissions::Verb>>),
+    /// List, set and delete policies
+    Policies(Call<Verbs<policies::Verb>>),
+    /// List, set and delete the limits of vhosts and users
+    Limits(Call<Verbs<limits::Verb>>),
+    /// Export or import topology, users and policies, in RabbitMQ's format
+    Definitions(Call<Verbs<definitions::Verb>>),
+    /// Publish a message
+    Publish(Call<messages::Publish>),
+    /// Take messages out of a queue and print their bodies
+    Consume(Call<messages::Consume>),
+    /// Show a queue's messages, changing nothing
+    Peek(Call<messages::Peek>),
+    /// Say why a queue's messages are or are not moving
+    Diagnose(Call<diagnosis::Diagnose>),
+    /// Show where a message would go, publishing nothing
+    Trace(Call<diagnosis::Trace>),
+    /// List recent unroutable publishes and channel errors
+    Incidents(Call<diagnosis::Incidents>),
+    /// Steer a broker that was started with --test-controls
+    Test(Call<Verbs<test_controls::Verb>>),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    /// Runs the command and reports any failure. `program` describes the whole command line.
+    pub fn run(self, program: fn() -> clap::Command) -> ExitCode {
+        failure::exit_code(match self {
+            Self::Status(call) => call.run(),
+            Self::Queues(call) => call.run(),
+            Self::Exchanges(call) => call.run(),
+            Self::Bindings(call) => call.run(),
+            Self::Connections(call) => call.run(),
+            Self::Channels(call) => call.run(),
+            Self::Consumers(call) => call.run(),
+            Self::Users(call) => call.run(),
+            Self::Vhosts(call) => call.run(),
+            Self::Permissions(call) => call.run(),
+            Self::Policies(call) => call.run(),
+            Self::Limits(call) => call.run(),
+            Self::Definitions(call) => call.run(),
+            Self::Publish(call) => call.run(),
+            Self::Consume(call) => call.run(),
+            Self::Peek(call) => call.run(),
+            Self::Diagnose(call) => call.run(),
+            Self::Trace(call) => call.run(),
+            Self::Incidents(call) => call.run(),
+            Self::Test(call) => call.run(),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut program(), "leveret", &mut script);
+                io::stdout().write_all(&script).map_err(Into::into)
+            }
+        })
+    }
+}
+
+/// Something to do with a broker.
+pub(crate) trait Run {
+    fn run(self, session: &Session) -> Result<()>;
+}
+
+// A subcommand's own arguments, with those that they all take. Clap would show a doc comment.
+#[derive(Debug, Args)]
+pub(crate) struct Call<T: Args> {
+    #[command(flatten)]
+    task: T,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl<T: Args + Run> Call<T> {
+    fn run(self) -> Result<()> {
+        self.task.run(&Session::open(self.options)?)
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Verbs<T: Subcommand> {
+    #[command(subcommand)]
+    verb: T,
+}
+
+impl<T: Subcommand + Run> Run for Verbs<T> {
+    fn run(self, session: &Session) -> Result<()> {
+        self.verb.run(session)
+    }
+}

@@ -1,0 +1,327 @@
+//! The subcommands that manage a running broker, against the real binary.
+
+use std::fs;
+use std::io::Write;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Output, Stdio};
+
+use leveret_core::wire::*;
+use serde_json::{Value, json};
+
+use crate::harness::{Authority, Client, Server, leveret};
+
+/// An operator at a shell. Lines are split at spaces, so `a  b` has an empty word in the middle.
+struct Shell {
+    server: Server,
+}
+
+impl Shell {
+    fn new() -> Self {
+        Self { server: Server::with_args(&["--test-controls"]) }
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = leveret(&line.split(' ').collect::<Vec<_>>());
+        let ready = &self.server.ready;
+        let url = ready["http_url"].as_str().or(ready["https_url"].as_str()).unwrap();
+        command.env_clear().env("LEVERET_API_URL", url);
+        command
+    }
+
+    fn feed(&self, line: &str, input: &[u8]) -> Output {
+        let mut command = self.command(line);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        child.wait_with_output().unwrap()
+    }
+
+    #[track_caller]
+    fn pipe(&self, line: &str, input: &[u8]) -> Vec<u8> {
+        let output = self.feed(line, input);
+        assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
+        output.stdout
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str) -> String {
+        String::from_utf8(self.pipe(line, b"")).unwrap()
+    }
+
+    /// Runs changes, which must succeed in silence.
+    #[track_caller]
+    fn run_all(&self, lines: &[&str]) {
+        for line in lines {
+            assert_eq!(self.run(line), "", "{line}");
+        }
+    }
+
+    #[track_caller]
+    fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{line} --json"))).unwrap()
+    }
+
+    /// The lines of the output after the first, with single spaces.
+    #[track_caller]
+    fn rows(&self, line: &str) -> Vec<String> {
+        let squeeze = |row: &str| row.split_whitespace().collect::<Vec<_>>().join(" ");
+        self.run(line).lines().skip(1).map(squeeze).collect()
+    }
+
+    #[track_caller]
+    fn fails(&self, line: &str, status: i32, says: &str) {
+        let output = self.feed(line, b"");
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(status) && said.contains(says), "{line}: {output:?}");
+    }
+
+    fn status_as(&self, user: &str, password: &str) -> Option<i32> {
+        let mut command = self.command(&format!("status -u {user}"));
+        command.env("LEVERET_API_PASSWORD", password).output().unwrap().status.code()
+    }
+}
+
+#[test]
+fn queues_are_declared_listed_purged_and_deleted() {
+    let shell = Shell::new();
+    shell.run_all(&["queues declare 注文 x-max-length=5", "queues declare a --transient"]);
+    shell.pipe("publish 注文 --lines", b"1\n2\n");
+    assert_eq!(
+        shell.run("queues list --columns name,messages,durable --sort messages"),
+        "NAME  MESSAGES  DURABLE\n注文         2  true\na            0  false\n"
+    );
+    assert_eq!(shell.rows("queues list"), ["/ a classic false 0 0 0", "/ 注文 classic true 2 0 0"]);
+    assert_eq!(shell.json("queues list --columns name")[0], json!({"name": "a"}));
+    assert!(shell.run("queues show 注文").contains("x-max-length=5"));
+    let status = shell.rows("status --check");
+    assert!(status.contains(&"messages 2 ready, 0 unacked".into()), "{status:?}");
+
+    shell.fails("queues declare 注文", 1, "inequivalent arg 'x-max-length'");
+    shell.fails("queues delete 注文 --if-empty", 1, "not empty");
+    shell.run_all(&["queues purge 注文", "queues delete 注文 --if-empty"]);
+    shell.fails("queues show 注文", 5, "注文");
+}
+
+#[test]
+fn odd_names_reach_their_queues_and_do_not_steer_the_terminal() {
+    let shell = Shell::new();
+    for name in ["a/b", "%2F", "..", "?x=1#y", "a+b", "\u{1b}[2J", "\u{202e}exe"] {
+        shell.run_all(&[&format!("queues declare {name}"), &format!("publish {name} {name}")]);
+        assert_eq!(shell.json("queues list")[0]["name"], name);
+        for line in ["queues list", "queues list --json", &format!("peek {name}")] {
+            assert!(!shell.run(line).contains(['\u{1b}', '\u{202e}']), "{line}");
+        }
+        shell.run_all(&[&format!("queues delete {name}")]);
+    }
+    shell.fails("queues purge ", 1, "a name cannot be empty");
+}
+
+#[test]
+fn messages_come_out_as_they_went_in() {
+    let shell = Shell::new();
+    let binary: Vec<u8> = (0..=255).cycle().take(200_000).collect();
+    shell.run_all(&["queues declare q", "publish q first -H n=5 -P message_id=7 -P priority=3"]);
+    shell.pipe("publish q", &binary);
+    shell.pipe("publish q --lines", "\u{feff}a\r\n\r\nü".as_bytes());
+
+    let properties =
+        json!({"delivery_mode": 2, "headers": {"n": 5}, "message_id": "7", "priority": 3});
+    assert_eq!(shell.json("peek q")[0]["properties"], properties);
+    assert_eq!(shell.rows("peek q --skip 4").last().unwrap(), "body ü");
+    assert_eq!(shell.json("consume q")["redelivered"], false);
+    assert!(shell.pipe("consume q --no-newline", b"") == binary);
+    assert_eq!(shell.run("consume q --all"), "a\n\nü\n");
+    shell.fails("consume q", 6, "empty after 0 of 1");
+    shell.fails("publish nowhere x", 6, "no queue took");
+    shell.fails("publish q x -P colour=red", 2, "content_type");
+
+    let waiting = shell.command("consume q --wait").stdout(Stdio::piped()).spawn().unwrap();
+    shell.run("publish q late");
+    assert_eq!(waiting.wait_with_output().unwrap().stdout, b"late\n");
+}
+
+#[test]
+fn trace_follows_the_bindings_that_are_added_and_deleted() {
+    let shell = Shell::new();
+    shell.run_all(&[
+        "exchanges declare shop topic alternate-exchange=amq.fanout",
+        "exchanges declare inner headers --internal",
+        "queues declare q",
+        "bindings add shop inner eu.* --to-exchange",
+        "bindings add inner q -a size=1",
+        "bindings add inner q -a size=2",
+    ]);
+    assert!(shell.rows("exchanges list").contains(&"/ inner headers true 0".into()));
+    assert!(shell.rows("bindings list").contains(&"/ shop eu.* exchange inner".into()));
+    assert_eq!(
+        shell.run("trace shop eu.new -H size=2"),
+        "binding  shop -> exchange inner, by eu.*\nbinding  inner -> queue q, by \"\" size=2\nqueue    q\n"
+    );
+    assert_eq!(shell.json("trace  q")["queues"], json!(["q"]));
+
+    shell.run("bindings delete inner q -a size=2");
+    shell.fails("bindings delete inner q -a size=2", 5, "no binding");
+    shell.fails("trace shop eu.new -H size=2", 6, "no queue would");
+    shell.run("trace shop eu.new -H size=1");
+    shell.run_all(&["bindings delete shop inner eu.* --to-exchange", "bindings add amq.fanout q"]);
+    assert!(shell.run("trace shop eu.new").starts_with("no match  shop -> alternate amq.fanout\n"));
+    shell.run("exchanges delete shop --if-unused");
+    shell.fails("trace shop eu.new", 5, "shop");
+}
+
+#[test]
+fn clock_releases_delays_and_dead_letters_go_back() {
+    let shell = Shell::new();
+    shell.run_all(&[
+        "exchanges declare later x-delayed-message x-delayed-type=fanout",
+        "queues declare work x-dead-letter-exchange= x-dead-letter-routing-key=dead",
+        "queues declare dead",
+        "bindings add later work",
+        "publish -e later key one -H x-delay=3600000 -P expiration=3600000",
+    ]);
+    assert!(shell.run("exchanges delayed later").contains("due in"));
+    shell.fails("test wait work 1 --timeout 1ms", 6, "still 0");
+    shell.run_all(&["test advance 1h", "test wait work 1", "test advance 1h", "test wait dead 1"]);
+
+    assert_eq!(shell.run("queues revive dead"), "moved 1\n");
+    shell.run("publish work two");
+    assert_eq!(shell.run("queues move work dead -n 1"), "moved 1\n");
+    assert_eq!(shell.run("consume dead --all") + &shell.run("consume work --all"), "one\ntwo\n");
+    shell.run("test reset");
+    assert_eq!(shell.json("queues list"), json!([]));
+}
+
+#[test]
+fn a_stuck_client_is_found_and_closed() {
+    let shell = Shell::new();
+    let mut client = Client::open(shell.server.address());
+    client.declare("q");
+    shell.pipe("publish q --lines", b"1\n2\n");
+    assert_eq!(shell.json("diagnose q")["code"], "no_consumers");
+    client.publish("typo", b"lost");
+    client.message("basic.return");
+    assert!(
+        shell.rows("incidents")[0].ends_with("unroutable and returned: key typo at exchange \"\"")
+    );
+
+    client.call(BasicQos { prefetch_count: 1, ..Default::default() });
+    client.consume("q", false);
+    client.message("basic.deliver");
+    let peer = client.stream().local_addr().unwrap();
+    assert!(shell.rows("diagnose q").contains(&format!("held by guest@{peer} channel 1")));
+    let name = format!("{peer} -> {}", shell.server.address());
+    assert_eq!(shell.rows("connections list -p /"), [format!("/ {name} guest running 1")]);
+    assert_eq!(shell.rows("channels list -p /"), [format!("/ {name} (1) guest 1 1 1")]);
+    assert!(shell.rows("consumers list")[0].ends_with(&format!("{name} (1) 1 true")));
+
+    assert!(shell.command("connections close --reason über").arg(name).status().unwrap().success());
+    let Method::ConnectionClose(close) = client.method() else { panic!("it is still open") };
+    assert_eq!(close.text, "CONNECTION_FORCED - über".as_bytes());
+    let mut other = Client::open(shell.server.address());
+    shell.run("connections close --of-user guest");
+    assert_eq!(other.close_code(), 320);
+}
+
+#[test]
+fn an_injected_fault_strikes() {
+    let shell = Shell::new();
+    let mut client = Client::confirming(shell.server.address(), "q");
+    assert_eq!(shell.run("test fault nack"), "struck 1\n");
+    client.publish("q", b"refused");
+    assert_eq!(client.method().name(), "basic.nack");
+    shell.fails("test fault gremlins", 2, "cancel-consumer");
+    Shell { server: Server::start() }.fails("test reset", 4, "test");
+}
+
+#[test]
+fn users_log_in_with_passwords_that_were_never_arguments() {
+    let shell = Shell::new();
+    shell.pipe("users add zoë management", "\u{feff}pä:ss word\r\n".as_bytes());
+    assert_eq!(shell.status_as("zoë", "pä:ss word"), Some(0));
+    shell.fails("users add zoë", 1, "exists");
+    shell.fails("users add other", 1, "password is empty");
+
+    shell.run("users set-tags zoë monitoring,policymaker");
+    assert_eq!(shell.status_as("zoë", "pä:ss word"), Some(0));
+    shell.pipe("users set-password zoë", b"second");
+    assert_eq!(shell.status_as("zoë", "pä:ss word"), Some(4));
+    shell.pipe("status -u zoë --password-file -", b"second\n");
+    assert_eq!(shell.rows("users list"), ["guest administrator", "zoë monitoring,policymaker"]);
+
+    shell.run_all(&["users delete zoë", "users add zoë administrator --no-password"]);
+    assert_eq!([shell.status_as("zoë", "second"), shell.status_as("zoë", "")], [Some(4); 2]);
+}
+
+#[test]
+fn settings_are_listed_exported_imported_and_deleted() {
+    const SETTINGS: [(&str, &str, &str); 6] = [
+        ("permissions list -p v", "v app ^app .* \"\"", "permissions delete -p v app"),
+        ("permissions list-topic", "v app amq.topic a b", "permissions delete-topic -p v app"),
+        ("policies list", "v cap ^q all -1 max-length=5", "policies delete -p v cap"),
+        (
+            "policies list --operator",
+            "v cap . queues 0 expires=9",
+            "policies delete -p v cap --operator",
+        ),
+        ("limits list", "v max-queues=7", "limits delete -p v max-queues"),
+        ("limits list --users", "app max-channels=3", "limits delete max-channels --of-user app"),
+    ];
+    let (old, new) = (Shell::new(), Shell::new());
+    old.run_all(&[
+        "vhosts add v --default-queue-type quorum --description ours",
+        "users add app --no-password",
+        "permissions set -p v app ^app .* ",
+        "permissions set-topic -p v app amq.topic a b",
+        "policies set -p v cap ^q max-length=5 --priority -1",
+        "policies set -p v cap . expires=9 --operator",
+        "limits set -p v max-queues 7",
+        "limits set max-channels 3 --of-user app",
+        "queues declare clash",
+    ]);
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("export.json");
+    assert!(old.command("definitions export").arg(&file).status().unwrap().success());
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+
+    new.run("queues declare clash x-max-length=1");
+    let report = new.pipe("definitions import -", &fs::read(file).unwrap());
+    assert!(report.starts_with(b"skipped: "), "{}", report.escape_ascii());
+    assert!(new.rows("vhosts list").contains(&"v quorum 0 ours".into()));
+    for (list, row, delete) in SETTINGS {
+        assert!(new.rows(list).contains(&row.into()), "{list}: {:?}", new.rows(list));
+        new.run(delete);
+        assert!(!new.rows(list).contains(&row.into()), "{delete}");
+    }
+    new.run("vhosts delete v");
+    new.fails("queues list -p v", 5, "v");
+}
+
+#[test]
+fn a_broker_that_cannot_be_reached_is_explained() {
+    let shell = Shell::new();
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    shell.fails(&format!("status --api http://{closed}"), 3, &closed.to_string());
+    shell.fails(&format!("status --api http://{}", shell.server.address()), 3, "no answer");
+    shell.fails(&format!("status --api amqp://{closed}"), 1, "such as http://");
+    shell.fails(&format!("status --api http://me:secret@{closed}"), 1, "give --user");
+}
+
+#[test]
+fn https_needs_a_trusted_certificate() {
+    let (ours, other) = (Authority::named("ours"), Authority::named("other"));
+    let (cert, key) = (ours.path("cert.pem"), ours.path("key.pem"));
+    let args = ["--https-listen", "127.0.0.1:0", "--tls-cert", &cert, "--tls-key", &key];
+    let shell = Shell { server: Server::with_args(&args) };
+    for (authority, status) in [(ours, 0), (other, 3)] {
+        let output =
+            shell.command("status --ca-file").arg(authority.path("ca.pem")).output().unwrap();
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
+    }
+}
+
+#[test]
+fn completions_know_the_subcommands() {
+    let script = leveret(&["completions", "bash"]).output().unwrap().stdout;
+    assert!(String::from_utf8(script).unwrap().contains("set-password"));
+}
