@@ -15,6 +15,7 @@ import (
 type session struct {
 	connection *amqp.Connection
 	channel    *amqp.Channel
+	confirms   <-chan amqp.Confirmation
 	inbox      <-chan amqp.Delivery
 }
 
@@ -44,13 +45,16 @@ func connect() session {
 	}
 	channel := must(connection.Channel())
 	check(channel.Confirm(false))
+	// Not deferred confirms: version 1.5 registers one after it has sent, and can miss a quick ack.
+	confirms := channel.NotifyPublish(make(chan amqp.Confirmation, 1))
 	check(channel.Qos(10, 0, false))
 	check(channel.ExchangeDeclare("go", amqp.ExchangeTopic, true, false, false, false, nil))
 	own := must(channel.QueueDeclare("", false, true, true, false, nil)).Name
 	check(channel.QueueBind(own, "news.#", "go", false, nil))
 	arguments := amqp.Table{"x-dead-letter-exchange": "go", "x-dead-letter-routing-key": "news.dead"}
 	must(channel.QueueDeclare("go.work", true, false, false, false, arguments))
-	return session{connection, channel, must(channel.Consume(own, "", false, false, false, false, nil))}
+	inbox := must(channel.Consume(own, "", false, false, false, false, nil))
+	return session{connection, channel, confirms, inbox}
 }
 
 func (s session) contentSurvives() {
@@ -85,9 +89,8 @@ func (s session) errorClosesOneChannel() {
 }
 
 func (s session) publish(exchange, key string, message amqp.Publishing) {
-	confirm, err := s.channel.PublishWithDeferredConfirmWithContext(
-		context.Background(), exchange, key, true, false, message)
-	expect(true, must(confirm, err).Wait())
+	check(s.channel.PublishWithContext(context.Background(), exchange, key, true, false, message))
+	expect(true, (<-s.confirms).Ack)
 }
 
 func (s session) get() amqp.Delivery {
