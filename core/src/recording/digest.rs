@@ -6,7 +6,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::{Action, Broker, DiskRequest, Input};
 
-/// Covers every byte written to a client or a file, and every other action, in order.
+/// Covers every byte written to a client or a file, and every other action, in order. Of a
+/// management answer it covers the refusal, or only that there was none.
 #[derive(Clone, Default)]
 pub struct Digest(Xxh3Default);
 
@@ -41,6 +42,8 @@ impl Digest {
                 self.numbers(file.number, *offset);
                 parts.iter().for_each(|part| self.0.update(part));
             }
+            // Spelling out a list of 100,000 queues would stall the broker.
+            Action::Answer { id, answer } if answer.is_ok() => self.numbers(4, id.0),
             Action::Witness(_) => {}
             rare => write!(self, "{rare:?}").expect("a hash takes any text"),
         }

@@ -46,17 +46,21 @@ pub(super) fn lack_of_users(config: &Config, node: &mut Node) -> anyhow::Result<
     }
     let request = Request::Settings { kind: SettingKind::User, vhost: None };
     let Some(Ok(Answer::Settings(users))) = node.call(request)? else { return Ok(()) };
-    let is_local =
-        |user| matches!(user, Setting::User(it) if config.loopback_users.contains(&it.name));
-    if users.into_iter().all(is_local) {
+    if are_all_local(&users, config) {
         warn!(
             "the only user is guest, who can log in only from this machine. Add another with \
-             `leveret users add NAME` and `leveret permissions set NAME`, start a new broker with \
-             LEVERET_DEFAULT_USER and LEVERET_DEFAULT_PASSWORD, or let guest in from anywhere with \
-             --allow-remote-guest"
+             `leveret users add NAME` and `leveret permissions set NAME '.*' '.*' '.*'`, start a \
+             new broker with LEVERET_DEFAULT_USER and LEVERET_DEFAULT_PASSWORD, or let guest in \
+             from anywhere with --allow-remote-guest"
         );
     }
     Ok(())
+}
+
+fn are_all_local(users: &[Setting], config: &Config) -> bool {
+    users
+        .iter()
+        .all(|it| matches!(it, Setting::User(it) if config.loopback_users.contains(&it.name)))
 }
 
 pub(super) fn chaos_summary(config: &Config, vitals: &Vitals) {
@@ -81,4 +85,21 @@ pub(super) fn ready(vitals: &Vitals) {
     }
     // Container tooling waits for RabbitMQ's words.
     info!("Server startup complete");
+}
+
+#[cfg(test)]
+mod tests {
+    use leveret_core::manage::UserSpec;
+
+    use super::*;
+
+    #[test]
+    fn hint_is_for_a_broker_whose_only_user_is_a_local_guest() {
+        let user = |name: &str| Setting::User(UserSpec { name: name.into(), ..Default::default() });
+        let mut config = Config::default();
+        assert!(are_all_local(&[user("guest")], &config));
+        assert!(!are_all_local(&[user("app"), user("guest")], &config));
+        config.loopback_users.clear();
+        assert!(!are_all_local(&[user("guest")], &config));
+    }
 }
