@@ -11,7 +11,7 @@ use crate::host::Shortage;
 use crate::host::manage::{Answer, MessageReport, Settlement};
 use crate::message::{Draft, check_expiration};
 use crate::queue::{Browsed, Cursor, Delivery, Handover, Outcome, Position, Return};
-use crate::vhost::{QueueId, Route};
+use crate::vhost::{GetWait, QueueId, Route};
 use crate::wire::{OwnedTable, Properties};
 
 /// An answer takes no further message once it has this many, or this many bytes.
@@ -169,10 +169,15 @@ impl Job for Get {
     fn step(&mut self, desk: &mut Desk) -> Result {
         let vhosts = &mut desk.cx.vhosts;
         while !self.bundle.is_full() && vhosts.has_queue(self.queue) {
-            if !vhosts.prepare_get(self.queue) {
-                return Ok(Step::Wait(None));
+            match vhosts.prepare_get(self.queue) {
+                Some(GetWait::Tick) => return Ok(Step::Yield),
+                Some(GetWait::Disk) => return Ok(Step::Wait(None)),
+                None => {}
             }
             let ready = vhosts.queue(self.queue).ready_messages();
+            if ready > 0 {
+                vhosts.witness_take(self.queue);
+            }
             let is_found = vhosts.get(self.queue, |delivery| {
                 self.held.push(delivery.position);
                 self.bundle.add(delivery, ready - 1, None);

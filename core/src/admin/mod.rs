@@ -20,7 +20,7 @@ use core::mem;
 use crate::connection::{Connections, Context};
 use crate::exception::{Exception, ReplyCode};
 use crate::host::manage::{Actor, Answer, Refusal, RefusalKind, Request};
-use crate::host::{Action, RequestId};
+use crate::host::{Action, RequestId, Witness};
 use crate::store::Ticket;
 
 /// How many requests may be unanswered at once.
@@ -121,10 +121,14 @@ impl Admin {
             for Running { id, job, has_yielded, .. } in mem::take(&mut self.running) {
                 match has_yielded {
                     true => self.running.push(Running { id, job, deadline_ms: None, has_yielded }),
-                    false => self.follow(id, Ok(Step::Start(job)), desk),
+                    false => {
+                        desk.cx.witness(Witness::Request(id));
+                        self.follow(id, Ok(Step::Start(job)), desk);
+                    }
                 }
             }
             while let Some((id, actor, request)) = self.inbox.pop_front() {
+                desk.cx.witness(Witness::Request(id));
                 self.follow(id, desk.dispatch(actor, *request), desk);
             }
         }
@@ -135,6 +139,9 @@ impl Admin {
     }
 
     fn follow(&mut self, id: RequestId, step: Result, desk: &mut Desk) {
+        if !matches!(step, Ok(Step::Start(_))) {
+            desk.cx.witness(Witness::RequestEnd);
+        }
         match step {
             Err(refusal) => answer(id, Err(refusal), desk.cx),
             Ok(Step::Done(it)) => answer(id, Ok(it), desk.cx),
@@ -165,8 +172,9 @@ impl Admin {
     pub fn close(&mut self, desk: &mut Desk) {
         self.is_closed = true;
         for Running { id, mut job, .. } in mem::take(&mut self.running) {
+            desk.cx.witness(Witness::Request(id));
             job.abort(desk);
-            answer(id, Err(unavailable(STOPPING)), desk.cx);
+            self.follow(id, Err(unavailable(STOPPING)), desk);
         }
         for (id, ..) in self.inbox.drain(..) {
             answer(id, Err(unavailable(STOPPING)), desk.cx);

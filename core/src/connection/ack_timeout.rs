@@ -30,6 +30,16 @@ impl AckTimeouts {
         }
     }
 
+    /// Ignores deadlines while their acks wait for a commit, or heeds them again after a rollback.
+    pub fn suspend(&mut self, tags: RangeInclusive<u64>, is_suspended: bool) {
+        for (&tag, &(deadline_ms, _)) in self.by_tag.range(tags) {
+            match is_suspended {
+                true => self.by_deadline.remove(&(deadline_ms, tag)),
+                false => self.by_deadline.insert((deadline_ms, tag)),
+            };
+        }
+    }
+
     pub fn deadline_ms(&self) -> Option<u64> {
         self.by_deadline.first().map(|&(deadline_ms, _)| deadline_ms)
     }

@@ -15,7 +15,7 @@ use crate::arguments::Arguments;
 use crate::exception::{Result, raise};
 use crate::marks::Mark;
 use crate::queue::{Delivery, Handover, Outcome, QueueType, Return, Terms};
-use crate::vhost::QueueId;
+use crate::vhost::{GetWait, QueueId};
 use crate::wire::*;
 
 impl Call<'_> {
@@ -98,15 +98,14 @@ impl Call<'_> {
 
     /// Whether the message for `get` is on disk, or behind others that must be dropped first.
     pub(super) fn must_read_for(&mut self, get: BasicGet) -> bool {
-        let must_read = self
-            .queue_named(get.queue, Right::Read)
-            .is_ok_and(|queue| !self.cx.vhosts.prepare_get(queue));
+        let queue = self.queue_named(get.queue, Right::Read).ok();
+        let wait = queue.and_then(|queue| self.cx.vhosts.prepare_get(queue));
         self.cx.vhosts.testify(&mut self.cx.actions);
-        if must_read {
+        if wait.is_some() {
             Mark::GetWaitedForRead.hit();
-            self.cx.wants_tick |= self.cx.vhosts.has_work();
+            self.cx.wants_tick |= wait == Some(GetWait::Tick);
         }
-        must_read
+        wait.is_some()
     }
 
     pub(super) fn get(&mut self, get: BasicGet) -> Result {
@@ -153,7 +152,7 @@ impl Call<'_> {
         }
         match &mut self.channel.mode {
             Mode::Transaction(transaction) => {
-                transaction.settle(self.channel.unacked.take(tags), outcome)
+                transaction.settle(self.channel.unacked.lend(tags), outcome)
             }
             _ => self.channel.settle(tags, outcome, self.cx),
         }

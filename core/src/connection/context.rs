@@ -68,6 +68,12 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// Tells of something, after all that queues have had to tell.
+    pub fn witness(&mut self, witness: Witness) {
+        self.vhosts.testify(&mut self.actions);
+        self.witnesses.tell(&mut self.actions, || witness);
+    }
+
     /// Tells where the journal ends, if that is news.
     #[inline]
     pub fn witness_journal(&mut self) {

@@ -88,7 +88,8 @@ impl Call<'_> {
             }
             refusals += self.cx.vhosts.enqueue(&mut draft, &queues).refusals;
         }
-        for (_, entry, outcome) in settlements {
+        for (tag, entry, outcome) in settlements {
+            self.channel.unacked.timeouts.stop(tag + 1 - entry.count..=tag);
             entry.settle(outcome, &mut self.channel.prefetch, self.cx);
         }
         self.channel.wake_consumers(self.cx);
@@ -102,6 +103,8 @@ impl Call<'_> {
 
     pub(super) fn roll_back(&mut self) -> Result {
         self.take_transaction()?.roll_back(&mut self.channel.unacked);
+        let deadlines = [self.link.ack_check_ms, self.channel.unacked.timeouts.deadline_ms()];
+        self.link.ack_check_ms = deadlines.into_iter().flatten().min();
         self.reply(TxRollbackOk {});
         Ok(())
     }

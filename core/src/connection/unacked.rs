@@ -117,13 +117,27 @@ impl UnackedTags {
     /// Removes the deliveries with these tags. Gives each run of them with its last tag.
     #[inline]
     pub fn take(&mut self, tags: RangeInclusive<u64>) -> impl Iterator<Item = (u64, Unacked)> {
+        self.remove(tags, AckTimeouts::stop)
+    }
+
+    /// As [`take`](Self::take), for a transaction, which may yet put them back.
+    pub fn lend(&mut self, tags: RangeInclusive<u64>) -> impl Iterator<Item = (u64, Unacked)> {
+        self.remove(tags, |timeouts, tags| timeouts.suspend(tags, true))
+    }
+
+    #[inline]
+    fn remove(
+        &mut self,
+        tags: RangeInclusive<u64>,
+        halt: impl Fn(&mut AckTimeouts, RangeInclusive<u64>),
+    ) -> impl Iterator<Item = (u64, Unacked)> {
         self.close_newest();
         let (mut from, to) = tags.into_inner();
         iter::from_fn(move || {
             let (last, run) = (from <= to).then(|| self.take_run(from, to))??;
             from = last + 1;
             self.len -= run.count;
-            self.timeouts.stop(last + 1 - run.count..=last);
+            halt(&mut self.timeouts, last + 1 - run.count..=last);
             Some((last, run))
         })
     }
@@ -151,6 +165,7 @@ impl UnackedTags {
     }
 
     pub fn put_back(&mut self, last_tag: u64, run: Unacked) {
+        self.timeouts.suspend(last_tag + 1 - run.count..=last_tag, false);
         self.len += run.count;
         self.runs.insert(last_tag, run);
     }

@@ -73,8 +73,12 @@ pub enum Witness {
     /// A queue, or the one in which a delayed exchange's messages wait, does something now.
     Deed { vhost: String, queue: String, is_delay_queue: bool, deed: Deed },
     /// For the last frame or deed, an exchange hashed to the destination of this name, or the
-    /// pseudo-queue of direct reply-to made up this address.
+    /// pseudo-queue of direct reply-to made up this address, or with no chooser, a queue got it.
     Choice { chooser: String, name: String },
+    /// A management request is begun or continued.
+    Request(RequestId),
+    /// That request has done all that it will. Its answer may yet wait for a sync.
+    RequestEnd,
 }
 
 /// What a queue does in its own time. Which message it concerns is for the model to say.
@@ -93,6 +97,10 @@ pub enum Deed {
     Republish,
     /// It has gone unused, and deletes itself.
     Lapse,
+    /// It hands its first message to a management request.
+    Take,
+    /// It shows a management request the ready message that has so many ahead of it.
+    Show(u64),
 }
 
 /// Bytes that must stay out of logs. `Debug` hides them.

@@ -265,6 +265,14 @@ impl Backlog {
         self.taken -= 1;
     }
 
+    /// Ends a back-off or calls off a death, which unlike a delivery are on record.
+    pub fn revive(&mut self, position: Position, env: &mut Env) {
+        if let Some(entry) = self.stored_entry(position) {
+            env.record(Record::Revive { entry });
+        }
+        self.put_back(position);
+    }
+
     /// Forgets the ready messages, and says how many they were.
     pub fn purge(&mut self, env: &mut Env) -> u64 {
         let count = self.ready.count;

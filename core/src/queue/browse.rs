@@ -3,6 +3,7 @@
 use super::backlog::{Backlog, Position};
 use super::slots::State;
 use super::{Delivery, Env, Queue};
+use crate::host::Deed;
 
 /// A place among the ready messages, which keeps its meaning while the queue changes.
 #[derive(Debug, Clone, Copy, Default)]
@@ -42,6 +43,16 @@ impl Cursor {
     }
 }
 
+impl Backlog {
+    fn ready_before(&self, position: Position) -> u64 {
+        let (key, page) = self.page(position);
+        let near =
+            (0..(position.0 - key) as usize).filter(|&at| page.slots.state(at) == State::Ready);
+        let earlier = self.ready_pages.range(..key).map(|key| self.pages[key].slots.ready().count);
+        earlier.sum::<u64>() + near.count() as u64
+    }
+}
+
 #[derive(Debug)]
 pub(crate) enum Browsed<T> {
     Found(T),
@@ -63,6 +74,9 @@ impl Queue {
             self.backlog.want(position, env);
             return Browsed::Reading;
         };
+        if env.testimony.is_some() {
+            self.witness(Deed::Show(self.backlog.ready_before(position)), env);
+        }
         cursor.from += 1;
         let due_in_ms = self
             .is_delay_queue()

@@ -21,6 +21,20 @@ pub(crate) enum Reason {
     Due,
 }
 
+impl Reason {
+    /// In the order of their numbers on disk.
+    const DEATHS: [Self; 4] = [Self::Rejected, Self::Expired, Self::MaxLength, Self::DeliveryLimit];
+
+    /// A message that is due needs no record, since it stays due.
+    pub(super) fn stored(self) -> Option<u8> {
+        Self::DEATHS.iter().position(|&it| it == self).map(|number| number as u8)
+    }
+
+    pub fn of_stored(number: u8) -> Option<Self> {
+        Self::DEATHS.get(usize::from(number)).copied()
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct DeadLetters {
     pub exchange: Box<[u8]>,

@@ -7,6 +7,7 @@ use super::{Delivery, Env, Handover, Outlets, Queue};
 use crate::host::Deed;
 use crate::marks::Mark;
 use crate::message::Message;
+use crate::store::Record;
 
 /// While the disk is behind, no more than this many messages are set aside for dead-lettering.
 const MAX_CONGESTED_DEAD_LETTERS: usize = 256;
@@ -148,7 +149,7 @@ impl Queue {
         {
             Mark::BackOffEnded.hit();
             self.witness(Deed::Retry, env);
-            self.backlog.put_back(position);
+            self.backlog.revive(position, env);
             *budget -= 1;
         }
         while *budget > 0
@@ -182,9 +183,12 @@ impl Queue {
     /// Sets a taken message aside for dead-lettering, or forgets it if the queue has no such route.
     pub(super) fn discard(&mut self, position: Position, reason: Reason, env: &mut Env) {
         self.traffic.discarded += 1;
-        match self.feature_mut(|it| it.dead_letters.as_mut()) {
-            Some(dead_letters) => dead_letters.pending.push_back((position, reason)),
-            None => self.backlog.settle(position, env),
+        let Some(dead_letters) = self.feature_mut(|it| it.dead_letters.as_mut()) else {
+            return self.backlog.settle(position, env);
+        };
+        dead_letters.pending.push_back((position, reason));
+        if let Some((entry, reason)) = self.backlog.stored_entry(position).zip(reason.stored()) {
+            env.record(Record::Death { entry, reason });
         }
     }
 

@@ -16,7 +16,7 @@ impl Queue {
                     if reason == Reason::Rejected {
                         self.backlog.count_return(position, env);
                     }
-                    self.backlog.put_back(position);
+                    self.backlog.revive(position, env);
                 }
             }
         }
@@ -25,7 +25,7 @@ impl Queue {
             (old, _) => old
                 .into_iter()
                 .flat_map(|it| it.waiting)
-                .for_each(|(_, position)| self.backlog.put_back(position)),
+                .for_each(|(_, position)| self.backlog.revive(position, env)),
         }
         if let Some(limit) = new.as_mut().and_then(|it| it.limit.as_mut()) {
             limit.is_trimming = limit.must_drop_head(self.backlog.ready);

@@ -5,12 +5,12 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use super::Queue;
 use super::backlog::{LANE_SHIFT, Position};
 use super::content::{Deadline, NEVER};
 use super::env::Env;
 use super::page::Page;
 use super::slots::Weight;
+use super::{Queue, Reason};
 use crate::message::Message;
 use crate::store::{Record, Snapshot, StoredEntry, StoredPage, Var};
 
@@ -33,8 +33,15 @@ impl Queue {
         }
     }
 
-    /// Records the messages that are in back-off. They follow their pages.
-    pub fn snapshot_back_offs(&self, snapshot: &mut Snapshot) {
+    /// Records the messages that are dead or in back-off. They follow their pages.
+    pub fn snapshot_set_aside(&self, snapshot: &mut Snapshot) {
+        let dead_letters = self.feature(|it| it.dead_letters.as_ref());
+        for &(position, reason) in dead_letters.iter().flat_map(|it| &it.pending) {
+            if let Some((entry, reason)) = self.backlog.stored_entry(position).zip(reason.stored())
+            {
+                snapshot.push(Record::Death { entry, reason });
+            }
+        }
         for &(until_ms, position) in
             self.feature(|it| it.retry.as_ref()).iter().flat_map(|it| &it.waiting)
         {
@@ -51,6 +58,16 @@ impl Queue {
             && let Some(retry) = self.feature_mut(|it| it.retry.as_mut())
         {
             retry.waiting.insert((until_ms, position));
+        }
+    }
+
+    /// Sets a message aside again whose dead-lettering a restart interrupted.
+    pub fn replay_death(&mut self, entry: StoredEntry, reason: Reason) {
+        if self.republishes()
+            && let Some(position) = self.replay_take(entry)
+            && let Some(dead_letters) = self.feature_mut(|it| it.dead_letters.as_mut())
+        {
+            dead_letters.pending.push_back((position, reason));
         }
     }
 

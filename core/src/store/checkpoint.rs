@@ -146,8 +146,7 @@ impl Store {
         }
 
         self.page_files.send(&mut self.bulk);
-        let copy_bytes = self.config.page_file_bytes.min(self.space.free_bytes() / 2);
-        let verdict = self.page_files.judge(&image.live, copy_bytes);
+        let verdict = self.page_files.judge(&image.live, self.space.free_bytes() / 2);
         for file in verdict.to_sync {
             self.bulk.push(Step::new([Sync(file)]));
         }

@@ -59,11 +59,11 @@ pub(super) fn read_header(file: FileName, bytes: &[u8]) -> Header {
         header(file, salt).starts_with(copy).then_some(salt)
     };
     let version = Reader::new(&first[8..]).read().unwrap_or(0);
+    // Damage can put any number where one copy has its version.
+    let is_agreed = first.starts_with(magic(file.kind)) && first[..12] == second[..12];
     match (salt_of(first), salt_of(second)) {
         (Some(salt), Some(_)) => Header::Intact(salt),
-        (None, None) if first.starts_with(magic(file.kind)) && version > VERSION => {
-            Header::Newer(version)
-        }
+        (None, None) if is_agreed && version > VERSION => Header::Newer(version),
         (first, second) => Header::Damaged(first.or(second)),
     }
 }

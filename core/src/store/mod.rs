@@ -35,6 +35,7 @@ type Bulk = Pipeline<Milestone>;
 
 #[derive(Debug, Clone, Copy)]
 enum Milestone {
+    NamesSynced,
     PagesWritten(Extent),
     JournalCreated,
     Installed,
@@ -91,6 +92,8 @@ pub(crate) struct Store {
     page_files: PageFiles,
     checkpoints: Checkpoints,
     bulk: Bulk,
+    /// Nothing is built on the files that recovery found until their names are durable.
+    are_names_synced: bool,
     space: Space,
     disk: Disk<Asker>,
     numbers: FileNumbers,
@@ -247,6 +250,7 @@ impl Store {
             }
             (Asker::Bulk, reply) => match self.bulk.handle_reply(&reply, now_ms) {
                 Some(Milestone::PagesWritten(last)) => self.page_files.written_up_to(last),
+                Some(Milestone::NamesSynced) => self.are_names_synced = true,
                 Some(Milestone::Deleted) => self.space.note_freed(),
                 Some(milestone) => self.checkpoints.reached(milestone),
                 None => {}
@@ -272,6 +276,9 @@ impl Store {
             return;
         }
         let is_stopping = self.life == Life::Stopping;
+        if !self.are_names_synced {
+            return self.bulk.run(&mut self.disk, Asker::Bulk, now_ms);
+        }
         self.advance_checkpoint(now_ms, !is_stopping);
         match self.life {
             Life::Founding if !self.checkpoints.is_first => {
@@ -311,6 +318,7 @@ impl Store {
         let others =
             [self.bulk.deadline_ms(), self.checkpoints.deadline_ms(), self.space.deadline_ms()];
         match self.life {
+            _ if !self.are_names_synced => None,
             Life::Inspecting | Life::Leaving => None,
             Life::Stopping => self.journal.deadline_ms(),
             _ => others.into_iter().chain([self.journal.deadline_ms()]).flatten().min(),

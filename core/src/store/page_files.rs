@@ -123,10 +123,10 @@ impl PageFiles {
         }
     }
 
-    /// Judges each file by `live`, the bytes in it that queues still need. Compaction may copy
-    /// `copy_bytes` at most.
-    pub fn judge(&mut self, live: &BTreeMap<u64, u64>, mut copy_bytes: u64) -> Verdict {
-        let mut verdict = Verdict::default();
+    /// Judges each file by `live`, the bytes in it that queues still need. Compaction copies
+    /// one file, or several that fill no more than one, and never more than `room_bytes`.
+    pub fn judge(&mut self, live: &BTreeMap<u64, u64>, room_bytes: u64) -> Verdict {
+        let (mut verdict, mut copied_bytes) = (Verdict::default(), 0);
         let has_several = live.len() > 1;
         self.files.retain(|&number, file| {
             let name = FileKind::Pages.file(number);
@@ -143,8 +143,10 @@ impl PageFiles {
                 false => live_bytes * 2 < file.size_bytes - HEADER_BYTES as u64,
             };
             let was_wasteful = mem::replace(&mut file.is_wasteful, is_wasteful);
-            if was_wasteful && is_wasteful && live_bytes <= copy_bytes {
-                copy_bytes -= live_bytes;
+            let limit_bytes =
+                room_bytes.min(if copied_bytes == 0 { u64::MAX } else { self.full_bytes });
+            if was_wasteful && is_wasteful && copied_bytes + live_bytes <= limit_bytes {
+                copied_bytes += live_bytes;
                 file.is_retiring = true;
                 verdict.to_compact.insert(number);
             }

@@ -179,6 +179,10 @@ records! {
     26 Page { page: StoredPage<'a> }
     /// The message is in back-off, unless a later record is about it.
     27 BackOff { entry: StoredEntry, until_ms: Var }
+    /// The message waits to be dead-lettered, unless a later record is about it.
+    28 Death { entry: StoredEntry, reason: u8 }
+    /// The message is ready again, after a `BackOff` or a `Death`.
+    29 Revive { entry: StoredEntry }
 }
 
 impl Record<'_> {

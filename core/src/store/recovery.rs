@@ -13,7 +13,7 @@ use super::format::{BATCH_HEADER_BYTES, HEADER_BYTES, Header, Place, Salt};
 use super::page_files::PageFiles;
 use super::scan::{Found, Scan};
 use super::space::Space;
-use super::{FileNumbers, Journal, Life, Record, Store, damage};
+use super::{FileNumbers, Journal, Life, Milestone, Record, Store, damage};
 use crate::blob::Extent;
 use crate::host::FileKind::{Checkpoint, Journal as JournalFile, Pages};
 use crate::host::{
@@ -297,10 +297,6 @@ impl Recovery {
             end.unwrap_or(Place { salt, file: JournalFile.file(0), offset: 0 }),
             meter,
         );
-        // After a kill, the name of the checkpoint that leads here may not be durable yet.
-        if is_serving && end.is_some() {
-            journal.pipeline.push(Step::new([DiskRequest::SyncDirectory]));
-        }
         // The last batch may be in the page cache alone, and must be durable before anything is
         // built on it. If its sync failed, the kernel has marked it clean, so it is written again.
         if let Some((file, offset, bytes)) = last_batch.filter(|_| is_serving) {
@@ -308,7 +304,8 @@ impl Recovery {
             journal.pipeline.push(Step::new([write, DiskRequest::Sync(file)]));
         }
         let mut bulk = Pipeline::new();
-        bulk.push(Step::new([DiskRequest::SyncDirectory]));
+        // After a kill, the name of the checkpoint that was read may not be durable yet.
+        bulk.push(Step::new([DiskRequest::SyncDirectory]).reaching(Milestone::NamesSynced));
 
         let mut store = Store {
             journal,
@@ -316,6 +313,7 @@ impl Recovery {
             numbers: FileNumbers(sizes.keys().map(|file| file.number).max().unwrap_or(0)),
             checkpoints: Checkpoints::new(chain, end.is_none() || !is_serving),
             bulk,
+            are_names_synced: false,
             space: Space::new(),
             disk: disk.hand_over(),
             life: if is_serving { Life::Founding } else { Life::Inspecting },

@@ -41,6 +41,7 @@ use pager::Pager;
 use policies::Policies;
 pub(crate) use publish::Route;
 pub(crate) use queues::REPLY_PREFIX;
+pub(crate) use schedule::GetWait;
 use schedule::RunQueue;
 use storage::Recovering;
 

@@ -96,7 +96,7 @@ impl Vhosts {
         }
         for id in self.queues.keys().collect::<Vec<_>>() {
             self.queues[id].queue.snapshot(snapshot, &mut self.env);
-            self.queues[id].queue.snapshot_back_offs(snapshot);
+            self.queues[id].queue.snapshot_set_aside(snapshot);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Rebuilding vhosts from records.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use alloc::{format, vec};
 use core::mem;
@@ -11,7 +11,7 @@ use super::{Destination, ExchangeDefinition, ExchangeId, QueueId, Vhosts};
 use crate::access::decode_setting;
 use crate::blob::Blob;
 use crate::message::Message;
-use crate::queue::{Position, Queue, QueueDefinition};
+use crate::queue::{Position, Queue, QueueDefinition, Reason};
 use crate::routing::Rule;
 use crate::store::{Record, Replay, StoredBinding, StoredEntry, StoredId, Var};
 use crate::wire::Table;
@@ -31,6 +31,9 @@ pub(super) struct ReplayState {
     message: Option<Current>,
     spared: Vec<(QueueId, Position)>,
     back_offs: BTreeMap<(StoredId, Var), (StoredEntry, u64)>,
+    /// Each with its place in the order of dying.
+    deaths: BTreeMap<(StoredId, Var), (u64, StoredEntry, Reason)>,
+    death_count: u64,
     pub has_gap: bool,
 }
 
@@ -42,12 +45,24 @@ impl ReplayState {
                 vhosts.queues[id].queue.replay_back_off(entry, until_ms);
             }
         }
+        let mut deaths: Vec<_> = self.deaths.into_values().collect();
+        deaths.sort_unstable_by_key(|&(place, ..)| place);
+        for (_, entry, reason) in deaths {
+            if let Some(&Some(id)) = self.queues.get(&entry.queue) {
+                vhosts.queues[id].queue.replay_death(entry, reason);
+            }
+        }
         for id in vhosts.exchanges.keys().collect::<Vec<_>>() {
             // Only damage can part a delayed exchange from its queue.
             vhosts.exchanges[id].delay_queue.take_if(|queue| !vhosts.queues.contains_key(*queue));
             vhosts.ensure_delay_queue(id);
         }
+        let owned: BTreeSet<_> =
+            vhosts.exchanges.values().filter_map(|it| it.delay_queue).collect();
         for id in vhosts.queues.keys().collect::<Vec<_>>() {
+            if vhosts.queue(id).is_delay_queue() && !owned.contains(&id) {
+                vhosts.remove_queue(id);
+            }
             vhosts.change(id, Queue::finish_replay);
         }
     }
@@ -125,6 +140,15 @@ impl Replayer<'_> {
                     queue.take_if(|id| !vhosts.queues.contains_key(*id));
                 }
             }
+            Record::Death { entry, reason } => {
+                self.state.death_count += 1;
+                let death = (self.state.death_count, entry, Reason::of_stored(reason)?);
+                self.state.deaths.insert((entry.queue, entry.position), death);
+            }
+            Record::Revive { entry } => {
+                self.state.deaths.remove(&(entry.queue, entry.position));
+                self.state.back_offs.remove(&(entry.queue, entry.position));
+            }
             Record::BackOff { entry, until_ms } => {
                 self.state.back_offs.insert((entry.queue, entry.position), (entry, until_ms.0));
             }
@@ -158,6 +182,7 @@ impl Replayer<'_> {
                     .then_some(())?;
             }
             Record::Settle { entry } => {
+                self.state.deaths.remove(&(entry.queue, entry.position));
                 self.state.back_offs.remove(&(entry.queue, entry.position));
                 let (id, position) = self.take(entry)?;
                 self.vhosts.queues[id].queue.replay_settle(position, &mut self.vhosts.env);

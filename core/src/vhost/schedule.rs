@@ -16,6 +16,15 @@ use crate::time::{Now, Timers};
 /// How many messages one queue moves before the next has its turn.
 const QUANTUM_MESSAGES: usize = 256;
 
+/// What keeps a get from being answered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GetWait {
+    /// More messages must be dropped first than one turn allows.
+    Tick,
+    /// A read or a write, which is under way.
+    Disk,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct RunQueue {
     /// Queues in the order in which they became runnable, each at most once.
@@ -139,6 +148,7 @@ impl Vhosts {
         cursor: &mut Cursor,
         look: impl FnOnce(Delivery, Option<u64>) -> T,
     ) -> Browsed<T> {
+        self.witness_turn(id);
         self.change(id, |queue, env| queue.browse(cursor, look, env)).unwrap_or(Browsed::End)
     }
 
@@ -147,11 +157,12 @@ impl Vhosts {
         self.change(id, |queue, env| queue.withdraw(position, env));
     }
 
-    /// Whether a [`get`](Self::get) can be answered now. If not, what it waits for is under way.
-    pub fn prepare_get(&mut self, id: QueueId) -> bool {
+    /// Clears the way for a [`get`](Self::get), and says what that must still wait for.
+    pub fn prepare_get(&mut self, id: QueueId) -> Option<GetWait> {
         self.witness_turn(id);
-        self.change(id, |queue, env| queue.prepare_get(&mut { QUANTUM_MESSAGES }, env))
-            != Some(false)
+        let mut budget = QUANTUM_MESSAGES;
+        let is_ready = self.change(id, |queue, env| queue.prepare_get(&mut budget, env))?;
+        (!is_ready).then_some(if budget == 0 { GetWait::Tick } else { GetWait::Disk })
     }
 
     /// Gives the next message to `receive`, and says whether there was one.
@@ -178,14 +189,15 @@ impl Vhosts {
             && let Some(id) = self.runnable.pop()
         {
             let quantum = QUANTUM_MESSAGES.min(*budget);
-            *budget -= self.take_turn(id, outlets, quantum).clamp(1, quantum);
+            *budget -= self.take_turn(id, outlets, quantum).min(quantum);
         }
         if *budget == 0 && !self.runnable.order.is_empty() {
             Mark::PumpSliceEnded.hit();
         }
     }
 
-    /// Returns how many messages the queue moved.
+    /// Returns its cost in messages. A turn that only finds the disk behind is free, or a get that
+    /// waits on that queue could use up every slice.
     fn take_turn(&mut self, id: QueueId, outlets: &mut impl Outlets, quantum: usize) -> usize {
         self.witness_turn(id);
         let Some(hosted) = self.queues.get_mut(id) else { return 0 };
@@ -194,7 +206,7 @@ impl Vhosts {
             Mark::QueueExpired.hit();
             hosted.queue.witness(Deed::Lapse, &mut self.env);
             self.remove_queue(id);
-            return 0;
+            return 1;
         }
         hosted.queue.pump(outlets, &mut own, &mut self.env);
         if hosted.queue.republishes() {
@@ -207,9 +219,9 @@ impl Vhosts {
             Mark::DeadLettersDeferred.hit();
             self.pager.file(id, &mut self.env.wanted);
             self.runnable.deferred.insert(id);
-        } else {
-            self.change(id, |_, _| ());
+            return 0;
         }
-        moved
+        self.change(id, |_, _| ());
+        moved.max(1)
     }
 }

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 
 use super::{Destination, ExchangeId, QueueId, Vhosts};
-use crate::host::{Action, Witness};
+use crate::host::{Action, Deed, Witness};
 
 impl Vhosts {
     pub fn call_witnesses(&mut self) {
@@ -25,6 +25,10 @@ impl Vhosts {
         {
             testimony.vhost.replace_range(.., &self.vhosts[hosted.vhost].name);
         }
+    }
+
+    pub fn witness_take(&mut self, id: QueueId) {
+        self.queues[id].queue.witness(Deed::Take, &mut self.env);
     }
 
     /// Tells where an exchange has sent a message, if it chooses by a hash.
