@@ -35,7 +35,7 @@ pub(crate) enum Said<'a> {
 /// Empty for a method that carries none.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Content<'a> {
-    pub properties: &'a [u8],
+    pub properties: Cow<'a, [u8]>,
     pub body: Cow<'a, [u8]>,
 }
 
@@ -49,8 +49,8 @@ impl<'a> Content<'a> {
     }
 
     /// The `message-id`, by which the simulator tells messages apart.
-    pub fn id(&self) -> Option<&'a [u8]> {
-        Properties::decode(self.properties).ok()?.message_id
+    pub fn id(&self) -> Option<&[u8]> {
+        Properties::decode(&self.properties).ok()?.message_id
     }
 
     pub fn name(&self) -> String {
@@ -132,7 +132,7 @@ impl<'a> Frames<'a> {
         let mut content = Content::default();
         if let Method::BasicDeliver(_) | Method::BasicGetOk(_) | Method::BasicReturn(_) = method {
             let header = ContentHeader::decode(self.content_frame(FrameKind::Header)?)?;
-            content.properties = header.properties;
+            content.properties = header.properties.into();
             while (content.body.len() as u64) < header.body_bytes {
                 content.extend(self.content_frame(FrameKind::Body)?);
             }

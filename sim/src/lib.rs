@@ -32,6 +32,7 @@ mod shrink;
 mod violation;
 mod world;
 
+pub use model::Hazard;
 pub use replay::{Replay, ReplayError, replay};
 pub use run::{Outcome, run};
 pub use scenario::{ParseError, Scenario};

@@ -3,7 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
 
-use leveret_core::{Config, DiskRequest, Failure, StartMode, Usage};
+use leveret_core::manage::{self, Actor, Answer, Refusal};
+use leveret_core::{Config, Deed, DiskRequest, Failure, StartMode, Usage};
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::scenario::{ClientId, Step};
@@ -20,6 +21,8 @@ pub(crate) struct Recording {
     /// The steps taken: the scenario's, then those of the audit.
     pub steps: Vec<Step>,
     pub streams: Vec<Streams>,
+    /// The management requests. An index is also the id for the core.
+    pub requests: Vec<(Actor, manage::Request)>,
     pub events: Vec<Event>,
     /// How many inputs the core handled.
     pub inputs: u64,
@@ -49,6 +52,15 @@ pub(crate) struct Request {
     pub error: Option<String>,
     /// What a read should have returned, if it returned something else.
     pub misread: Option<Vec<u8>>,
+}
+
+/// Something that a queue did in its own time.
+#[derive(Debug, Clone)]
+pub(crate) struct QueueDeed {
+    pub vhost: String,
+    pub queue: String,
+    pub is_delay_queue: bool,
+    pub deed: Deed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,9 +93,13 @@ pub(crate) enum What {
     Lost(Conn),
     /// Whether the client has stopped reading.
     Stalled(Conn, bool),
+    /// The management request with this index was made.
+    Asked(usize),
     Tick,
     Shutdown,
 
+    /// A broker starts with the wall clock this far ahead of the monotonic one.
+    ClockSet(u64),
     /// A broker with storage starts.
     Booted(StartMode),
     Disk(Box<Request>),
@@ -99,6 +115,14 @@ pub(crate) enum What {
     Took(Conn),
     /// The core gave a message to a consumer on the connection.
     Dealt(Conn),
+    Did(Box<QueueDeed>),
+    /// For the last frame or deed, the first of these chose the name that is the second.
+    Chose(Box<(String, String)>),
+    /// The core begins or continues a management request.
+    Attended(usize),
+    /// That request has done all that it will, though its answer may wait for a sync.
+    Concluded,
+    Answered(usize, Box<Result<Answer, Refusal>>),
     /// `output` has grown to this offset.
     Output(Conn, usize),
     /// The core has done with a lost connection, whose `output` ends at this offset.
@@ -134,6 +158,11 @@ impl What {
             self,
             Took(_)
                 | Dealt(_)
+                | Did(_)
+                | Chose(_)
+                | Attended(_)
+                | Concluded
+                | Answered(..)
                 | Output(..)
                 | Forgotten(..)
                 | Paused(..)
@@ -159,6 +188,7 @@ impl Recording {
                 What::Output(conn, end) => (conn, end).hash(&mut hasher),
                 What::Paused(conn, paused) => (conn, paused).hash(&mut hasher),
                 What::Log(line) => line.to_string().hash(&mut hasher),
+                What::Answered(id, answer) => (id, format!("{answer:?}")).hash(&mut hasher),
                 What::Disk(done) => {
                     done.request.file().hash(&mut hasher);
                     if let DiskRequest::Write { offset, parts, .. } = &done.request {

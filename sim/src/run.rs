@@ -5,9 +5,10 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 use crate::history::History;
+use crate::model::Hazards;
 use crate::recording::Recording;
 use crate::violation::Verdict;
-use crate::{Scenario, Violation, check, report, world};
+use crate::{Hazard, Scenario, Violation, check, report, world};
 
 /// What came of a run.
 #[derive(Debug)]
@@ -16,6 +17,7 @@ pub struct Outcome {
     /// The first promise that was broken, if any was.
     pub violation: Option<Violation>,
     pub(crate) recording: Recording,
+    hazards: Hazards,
 }
 
 /// Plays a scenario against the real core under every checker. A panic becomes a violation.
@@ -26,14 +28,15 @@ pub fn run(scenario: &Scenario) -> Outcome {
         violation
     });
     // What went wrong before a panic or a livelock is likely its cause.
-    let judged = contain(|| check::judge(&History::of(&recording)));
-    Outcome { violation: judged.and(played).err().map(|violation| *violation), recording }
+    let mut hazards = Hazards::default();
+    let judged = contain(|| check::judge(&History::of(&recording)).map(|met| hazards = met));
+    Outcome { violation: judged.and(played).err().map(|violation| *violation), recording, hazards }
 }
 
 impl Outcome {
     /// For a run that the model cannot follow.
     pub(crate) fn unjudged(recording: Recording, violation: Option<Violation>) -> Self {
-        Self { violation, recording }
+        Self { violation, recording, hazards: Hazards::default() }
     }
 
     /// A hash of every byte and action that the core produced.
@@ -44,6 +47,11 @@ impl Outcome {
     /// How many inputs the core handled.
     pub fn inputs(&self) -> u64 {
         self.recording.inputs
+    }
+
+    /// Whether a run that passed was in this situation.
+    pub fn has_met(&self, hazard: Hazard) -> bool {
+        self.hazards.has(hazard)
     }
 
     /// How much virtual time passed.

@@ -1,17 +1,28 @@
 //! Makes a failing scenario as small as it can while it still fails the same way.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use crate::Violation;
 use crate::scenario::op::Wait;
 use crate::scenario::{ClientId, Fields, Op, Scenario, Scope, Step, Value};
 
+/// The search stops after runs with this many core inputs in all, since a livelock makes each long.
+const MAX_INPUTS: u64 = 20_000_000;
+
 /// The smallest scenario found that breaks the same promise as `scenario`, with its violation, or
 /// `None` if `scenario` passes.
 pub fn shrink(scenario: &Scenario) -> Option<(Scenario, Violation)> {
     let cause = crate::run(scenario).violation?.cause();
-    let fails =
-        |smaller: &Scenario| crate::run(smaller).violation.is_some_and(|v| v.cause() == cause);
+    let spent = Cell::new(0);
+    let fails = |smaller: &Scenario| {
+        if spent.get() > MAX_INPUTS {
+            return false;
+        }
+        let outcome = crate::run(smaller);
+        spent.update(|inputs| inputs + outcome.inputs());
+        outcome.violation.is_some_and(|it| it.cause() == cause)
+    };
     let smallest = shrink_while(scenario.clone(), fails);
     crate::run(&smallest).violation.map(|violation| (smallest, violation))
 }

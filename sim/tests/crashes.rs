@@ -46,11 +46,22 @@ const COMPACTION: &str = "
     b1 consume queue=r then=ack
     wait ms=300";
 
+/// Messages that the broker itself takes from one queue to another.
+const ONWARD: &str = "
+    a1 queue.declare queue=d durable args={x-dead-letter-exchange=x, x-message-ttl=60, x-delayed-retry-min=20}
+    a1 confirm.select
+    a1 publish key=d persistent count=3 size=150
+    admin.get queue=d count=1 then=reject
+    b1 get queue=d
+    b1 nack requeue
+    wait ms=80
+    admin.move queue=q to=r count=2";
+
 /// Runs each scenario with `faults(n)` in front, for each `n` at which the first fault strikes.
 /// `sign` is what the trace then shows. Returns all the traces.
 fn sweep(sign: &str, faults: impl Fn(u16) -> String) -> String {
     let mut traces = String::new();
-    for steps in [CONFIRMS, TRANSACTIONS, COMPACTION] {
+    for steps in [CONFIRMS, TRANSACTIONS, COMPACTION, ONWARD] {
         for request in 1.. {
             let faults = faults(request);
             let text = format!(

@@ -3,42 +3,26 @@
 use std::fs;
 
 use leveret_core::marks;
-use leveret_sim::{Scenario, run};
+use leveret_sim::{Hazard, Scenario, run};
 use proptest::prelude::*;
 
 const SEEDS: u64 = 1500;
 
-/// Marks in parts of the core that the generator does not switch on.
-const OUT_OF_REACH: &[&str] = &[
-    "AccessRefused",
-    "AckTimedOut",
-    "ActiveConsumerHandedOver",
-    "AlternateExchangeUsed",
-    "BackOffEnded",
-    "DeadLetterCycleBroken",
-    "DeadLetterPostponed",
-    "DeadLetterWaitedForRead",
-    "DeadLettersDeferred",
-    "DelayEnded",
-    "DeliveryLimitReached",
-    "PublishRefused",
-    "QueueExpired",
-    "ReplyQueueOpened",
-    "ReservationTimedOut",
-];
-
 #[test]
-fn fixed_seeds_pass_and_reach_every_mark() {
+fn fixed_seeds_pass_and_reach_every_mark_and_hazard() {
+    let mut unmet = Hazard::ALL.to_vec();
     for seed in 0..SEEDS {
-        if let Some(violation) = run(&Scenario::from_seed(seed)).violation {
+        let outcome = run(&Scenario::from_seed(seed));
+        unmet.retain(|&hazard| !outcome.has_met(hazard));
+        if let Some(violation) = outcome.violation {
             panic!("{violation}\nrepeat: cargo sim run --seed {seed}");
         }
     }
-    let unreached: Vec<_> = marks::ALL
-        .iter()
-        .filter(|mark| !mark.reached() && !OUT_OF_REACH.contains(&mark.name()))
-        .collect();
-    assert!(unreached.is_empty(), "no seed reaches {unreached:?}; teach the generator to");
+    let unreached: Vec<_> = marks::ALL.iter().filter(|mark| !mark.reached()).collect();
+    assert!(
+        unreached.is_empty() && unmet.is_empty(),
+        "no seed reaches {unreached:?} or {unmet:?}; teach the generator to"
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Memory stays near its limit whatever the backlog, and disk space comes back.
 
 use super::{Checker, Seen};
-use crate::model::Model;
+use crate::model::{Hazard, Model, Queue};
 use crate::recording::{Gauges, What};
 use crate::violation::{Verdict, broken};
 
@@ -29,8 +29,9 @@ impl Checker<'_> for Bounds {
                 // Buffers grow by doubling.
                 let inputs = model.present().map(|(_, connection)| connection.buffer_bytes());
                 let buffer_bytes = 2 * (inputs.sum::<usize>() + self.unwritten_bytes);
-                let index_bytes =
-                    (usage.ready_messages + usage.unacked_messages) as usize * INDEX_BYTES;
+                let messages =
+                    usage.ready_messages + usage.unacked_messages + usage.delayed_messages;
+                let index_bytes = messages as usize * INDEX_BYTES;
                 let (used, limit) = (usage.memory_bytes, model.recording.config.memory_limit_bytes);
                 // The last message let in may be copied to every queue.
                 let copy_bytes = 2 * usage.queues * model.recording.config.page_bytes;
@@ -55,7 +56,7 @@ fn check_disk(model: &Model<'_>, gauges: &Gauges) -> Verdict {
     let Some(storage) = &config.storage else { return Ok(()) };
     let sizes = || model.messages.iter().map(|it| it.size_bytes() + STORED_OVERHEAD_BYTES);
     let neighbour_bytes = sizes().max().unwrap_or(0).min(config.page_bytes);
-    let waiting = model.live_queues().flat_map(|queue| queue.waiting());
+    let waiting = model.all_queues().flat_map(Queue::copies).filter(|copy| !copy.state.is_gone());
     let live_bytes: usize = waiting
         .map(|copy| {
             model.messages[copy.message].size_bytes() + STORED_OVERHEAD_BYTES + neighbour_bytes
@@ -64,6 +65,9 @@ fn check_disk(model: &Model<'_>, gauges: &Gauges) -> Verdict {
     let slack_bytes = storage.journal_bytes + storage.page_file_bytes / 8;
     let (used, allowed) =
         (gauges.disk_used_bytes, (3 * live_bytes + FIXED_DISK_BYTES) as u64 + slack_bytes);
+    let stored_bytes: usize =
+        model.messages.iter().filter(|it| it.is_stored).map(|it| it.size_bytes()).sum();
+    model.hazards.note(Hazard::Churn, stored_bytes as u64 > allowed);
     if used > allowed {
         broken!(NAME, "Disk space comes back", "{used} bytes are in use where {allowed} should do");
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use leveret_core::wire::Method;
 
-use super::{Checker, Output, Seen, entry, open_channels};
-use crate::model::{Mode, Model};
+use super::{Checker, Output, Seen, about, entry, open_channels};
+use crate::model::{Hazard, MessageId, Mode, Model};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "confirms";
@@ -46,17 +46,9 @@ impl Checker<'_> for Confirms {
         match *seen {
             Seen::Output(&Output { channel: Some(id), heard, .. }) => {
                 let who = || model.label(id);
-                let (tag, multiple) = match heard.method() {
-                    Some(Method::BasicAck(ack)) => (ack.delivery_tag, ack.multiple),
-                    Some(Method::BasicNack(nack)) => {
-                        let tag = nack.delivery_tag;
-                        broken!(
-                            NAME,
-                            "Only a refused message is nacked",
-                            "{} had {tag} nacked",
-                            who()
-                        );
-                    }
+                let (tag, multiple, is_nack) = match heard.method() {
+                    Some(Method::BasicAck(ack)) => (ack.delivery_tag, ack.multiple, false),
+                    Some(Method::BasicNack(nack)) => (nack.delivery_tag, nack.multiple, true),
                     _ => return Ok(()),
                 };
                 let channel = &model.channels[id];
@@ -68,12 +60,33 @@ impl Checker<'_> for Confirms {
                         who()
                     );
                 }
-                if !entry(&mut self.channels, id).add(tag, multiple) {
+                let outcomes = entry(&mut self.channels, id);
+                let first = if multiple { outcomes.through + 1 } else { tag };
+                let covered: Vec<_> =
+                    (first..=tag).filter(|it| !outcomes.beyond.contains(it)).collect();
+                if !outcomes.add(tag, multiple) {
                     broken!(
                         NAME,
                         "A publish has one outcome",
                         "{} had {tag} confirmed again",
                         who()
+                    );
+                }
+                let is_refused = |&message: &MessageId| model.messages[message].refusals > 0;
+                let next = channel.to_confirm.get(tag as usize);
+                model
+                    .hazards
+                    .note(Hazard::NackBehindPendingAck, !is_nack && next.is_some_and(is_refused));
+                let mut messages =
+                    covered.into_iter().map(|it| channel.to_confirm[it as usize - 1]);
+                if let Some(message) = messages.find(|it| is_refused(it) != is_nack) {
+                    let promise =
+                        (NAME, "A message is nacked if a queue refuses it, and only then");
+                    return about(
+                        promise,
+                        model,
+                        message,
+                        if is_nack { "was nacked" } else { "was acked" },
                     );
                 }
             }

@@ -30,16 +30,18 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
     let Some(position) = delivery.position else {
         broken!(NAME, "No message is invented", "{}, which nobody published", what());
     };
-    let copy = model.queues[delivery.handover.queue].copy(position);
+    let queue = &model.queues[delivery.handover.queue];
+    let (copy, content) = (queue.copy(position), delivery.content);
     let message = &model.messages[copy.message];
+    let count = if queue.arguments.shows_delivery_count() { copy.returns } else { 0 };
     let parts = [
-        ("exchange", message.publish.exchange == delivery.exchange),
-        ("routing key", message.publish.routing_key == delivery.routing_key),
-        ("properties", message.content.properties == delivery.content.properties),
-        ("body", message.content.body == delivery.content.body),
+        ("exchange", message.exchange == delivery.exchange),
+        ("routing key", message.key == delivery.routing_key),
+        ("body", message.content.body == content.body),
     ];
-    if let Some((part, _)) = parts.iter().find(|(_, same)| !same) {
-        broken!(NAME, "A message arrives as it was sent", "{} with its {part} changed", what());
+    let changed = parts.iter().find(|(_, same)| !same).map(|(part, _)| part.to_string());
+    if let Some(part) = changed.or_else(|| message.difference(&content.properties, count)) {
+        broken!(NAME, "A message arrives as it was sent", "{} with its {part} wrong", what());
     }
     match copy.state {
         State::Ready => {}
@@ -51,6 +53,16 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
                 "{} while {holder} has it",
                 what()
             );
+        }
+        State::Held => broken!(
+            NAME,
+            "A message is with one client at a time",
+            "{} while an operator has it",
+            what()
+        ),
+        State::Resting(_) => broken!(NAME, "A message in back-off is not delivered", "{}", what()),
+        State::Dying(reason) => {
+            broken!(NAME, "A dead message is not delivered", "{}, dead as {reason}", what());
         }
         State::Gone(fate) => {
             broken!(NAME, "A message that is gone stays gone", "{} after it was {fate}", what());
@@ -96,8 +108,19 @@ fn check_count(model: &Model<'_>, request: &Request<'_>, answer: &Method<'_>) ->
 fn check_totals(model: &Model<'_>, usage: &Usage) -> Verdict {
     let total =
         |count: fn(&Queue<'_>) -> usize| model.live_queues().map(count).sum::<usize>() as u64;
-    let (ready, unacked) =
-        (total(|queue| queue.ready_count()), total(|queue| queue.unacked_count()));
+    let (ready, unacked) = (
+        total(|queue| queue.ready_count()),
+        total(|queue| queue.live_count() - queue.ready_count()),
+    );
+    let delayed = model.all_queues().filter(|it| it.is_delay_queue).map(Queue::live_count).sum();
+    if usage.delayed_messages as usize != delayed {
+        let has = usage.delayed_messages;
+        broken!(
+            NAME,
+            "Delayed messages are counted",
+            "the broker has {has} where there are {delayed}"
+        );
+    }
     let (has_ready, has_unacked) = (usage.ready_messages, usage.unacked_messages);
     if (has_ready, has_unacked) != (ready, unacked) {
         let promise = match (has_ready + has_unacked).cmp(&(ready + unacked)) {

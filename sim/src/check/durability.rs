@@ -3,15 +3,15 @@
 //! The model goes back to a moment between two frames, so a transaction is whole or absent in it.
 //! A broker that kept part of one has the wrong number of messages, or delivers the wrong ones.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use leveret_core::Event;
 use leveret_core::wire::Method;
 
-use super::{Checker, Output, Seen, entry};
-use crate::model::{Image, MessageId, Model, QueueId, State, waits_for_sync};
+use super::{Checker, Output, Seen, about, entry};
+use crate::model::{Image, MessageId, Model, QueueId, State, vouches};
 use crate::recording::{Conn, What};
-use crate::violation::{Verdict, Violation, broken};
+use crate::violation::{Verdict, broken};
 
 const NAME: &str = "durability";
 
@@ -21,6 +21,7 @@ enum Promise {
     /// It covers the topology and purges. The others cover everything.
     Reply,
     Commit,
+    Management,
     Stop,
     /// What a broker has recovered, it has also served.
     Start,
@@ -32,6 +33,7 @@ impl Promise {
         match self {
             Self::Reply => "The topology after a restart matches the replies sent",
             Self::Commit => "A committed transaction survives a crash",
+            Self::Management => "What an operator was told is done survives a crash",
             Self::Stop => "A clean stop loses nothing and brings nothing back",
             Self::Start => "What was recovered stays recovered",
             Self::Age => "A change is on disk within the flush delay",
@@ -57,10 +59,11 @@ impl<'a> Checker<'a> for Durability<'a> {
     fn check(&mut self, model: &Model<'a>, seen: &Seen<'_, 'a>) -> Verdict {
         let Some(storage) = &model.recording.config.storage else { return Ok(()) };
         match *seen {
-            Seen::Answer { request, answer: Some((channel, answer)) }
-                if waits_for_sync(answer.name()) =>
-            {
+            Seen::Answer { request, answer: Some((channel, answer)) } if vouches(answer) => {
                 self.unsent.entry((request.conn, channel)).or_default().push_back(model.image());
+            }
+            Seen::Told { promised: Some(image), answer: Ok(_), .. } => {
+                self.give(Promise::Management, image.clone())
             }
             Seen::Output(output) => self.hear(model, output),
             Seen::Rest(_) => {
@@ -80,7 +83,7 @@ impl<'a> Checker<'a> for Durability<'a> {
             }
             Seen::Recovering(image) => return self.check_promises(model, image),
             Seen::Recovered { image, log: Some(Event::Recovered { queues, messages, .. }) } => {
-                let due = (model.live_queues().count(), model.survivors(image).count() as u64);
+                let due = (model.live_queues().count(), model.survivors(image).len() as u64);
                 if (*queues, *messages) != due {
                     broken!(
                         NAME,
@@ -112,10 +115,11 @@ impl<'a> Durability<'a> {
                 let first = if ack.multiple { *confirmed } else { last.saturating_sub(1) };
                 *confirmed = last;
                 let messages = model.channels[channel].to_confirm.get(first..last);
-                let stored = messages.into_iter().flatten().rfind(|&&id| model.is_journalled(id));
+                let stored =
+                    messages.into_iter().flatten().rfind(|&&id| model.messages[id].is_stored);
                 self.last_confirmed = self.last_confirmed.max(stored.copied());
             }
-            (Some(method), _) if waits_for_sync(method.name()) => {
+            (Some(method), _) if vouches(method) => {
                 let unsent = self.unsent.get_mut(&(output.conn, output.heard.channel));
                 if let Some(image) = unsent.and_then(VecDeque::pop_front) {
                     let is_commit = matches!(method, Method::TxCommitOk(_));
@@ -128,30 +132,33 @@ impl<'a> Durability<'a> {
 
     fn check_promises(&mut self, model: &Model<'a>, found: &Image<'a>) -> Verdict {
         if let Some(lost) = self.last_confirmed.filter(|&id| id >= found.messages) {
-            return Err(about(model, lost, "A confirmed message survives a crash", "is gone"));
+            return about((NAME, "A confirmed message survives a crash"), model, lost, "is gone");
         }
-        let has: BTreeSet<_> = model.survivors(found).collect();
+        let has = model.survivors(found);
         for (&promise, promised) in self.given.iter_mut().filter(|(_, it)| it.cuts > found.cuts) {
             if !found.has_topology_of(promised) {
-                broken!(NAME, promise.words(), "an exchange, a queue or a binding differs");
+                broken!(
+                    NAME,
+                    promise.words(),
+                    "a setting, an exchange, a queue or a binding differs"
+                );
             }
-            let due: BTreeSet<_> = model.survivors(promised).collect();
+            let due = model.survivors(promised);
             let copy = |&(queue, position): &(QueueId, usize)| model.queues[queue].copy(position);
-            let is_covered = |it: &_| promise != Promise::Reply || copy(it).state == State::PURGED;
-            if let Some(lost) = due.difference(&has).find(|_| promise != Promise::Reply) {
-                return Err(about(model, copy(lost).message, promise.words(), "is gone"));
-            } else if let Some(back) = has.difference(&due).find(|&it| is_covered(it)) {
-                return Err(about(model, copy(back).message, promise.words(), "is back"));
+            let fate = |key| match (due.get(key), has.get(key)) {
+                (None, _) if copy(key).state == State::PURGED => Some("is back"),
+                (due, has) if due == has || promise == Promise::Reply => None,
+                (None, _) => Some("is back"),
+                (_, None) => Some("is gone"),
+                _ => Some("has lost a return, a back-off or a death"),
+            };
+            if let Some((key, fate)) =
+                due.keys().chain(has.keys()).find_map(|it| Some((it, fate(it)?)))
+            {
+                return about((NAME, promise.words()), model, copy(key).message, fate);
             }
             *promised = found.clone();
         }
         Ok(())
     }
-}
-
-fn about(model: &Model<'_>, message: MessageId, promise: &str, fate: &str) -> Box<Violation> {
-    let name = model.messages[message].content.name();
-    let mut violation = Violation::new(NAME, promise.into(), format!("{name} {fate}"));
-    violation.message = Some(name);
-    violation
 }

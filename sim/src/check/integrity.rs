@@ -34,16 +34,13 @@ impl Checker<'_> for Integrity {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Event(what) => return self.follow(what),
-            Seen::Loss { queue, page, count } => {
-                let touched = model.waiting_in(queue, page).len();
-                if touched as u64 != count {
-                    broken!(
-                        NAME,
-                        "Corruption costs only the messages that it touches, and says how many",
-                        "{:?} is said to have lost {count} for a page that held {touched}",
-                        model.queues[queue].name
-                    );
-                }
+            Seen::Loss { queue, touched, count } if touched as u64 != count => {
+                broken!(
+                    NAME,
+                    "Corruption costs only the messages that it touches, and says how many",
+                    "{:?} is said to have lost {count} for a page that held {touched}",
+                    model.queues[queue].name
+                );
             }
             _ => {}
         }

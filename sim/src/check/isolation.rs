@@ -1,9 +1,9 @@
-//! Vhosts keep their messages, and exclusive queues and consumers keep others out.
+//! Vhosts keep their messages, and permissions, exclusive queues and consumers keep others out.
 
 use leveret_core::wire::Method;
 
 use super::Seen;
-use crate::model::{Model, Owed, Refusal, code};
+use crate::model::{Model, NOT_PERMITTED, Owed, Refusal, code};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "isolation";
@@ -21,14 +21,19 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         }
         Seen::Answer { request, answer: Some((_, answer)) } => {
             if let Owed::Exception { refusal: Refusal(code, rule), .. } = request.owed
-                && (code == code::RESOURCE_LOCKED
+                && (rule == NOT_PERMITTED
+                    || code == code::RESOURCE_LOCKED
                     || code == code::ACCESS_REFUSED && request.name == "basic.consume")
                 && !matches!(answer, Method::ChannelClose(_) | Method::ConnectionClose(_))
             {
                 let who = model.recording.label(request.conn, request.channel);
                 broken!(
                     NAME,
-                    "What is exclusive keeps others out",
+                    if rule == NOT_PERMITTED {
+                        "A user does only what is permitted"
+                    } else {
+                        "What is exclusive keeps others out"
+                    },
                     "{who} got {} for {}, though {rule}",
                     answer.name(),
                     request.name

@@ -1,109 +1,54 @@
 //! Walks a history in the broker's order of work, keeps the model in step, pairs requests with
 //! answers, and shows the checkers what happened.
 //!
-//! The order comes from the core's witnesses, which say only "took a frame" and "made a delivery",
-//! and on which connection, and "the journal ends here". They are hints that spare a search: if they were wrong, the bytes that
-//! clients got would not fit the model.
+//! The order comes from the core's witnesses, which say only that it took a frame, made a
+//! delivery, had a queue do a deed or cut a batch, and never for which message. They are hints
+//! that spare a search: if they were wrong, the bytes that clients got would not fit the model.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use leveret_core::manage::RefusalKind;
 use leveret_core::wire::{BasicDeliver, BasicGetOk, Method};
 use leveret_core::{Event, StartMode};
 
-use super::{Checker, Delivery, Output, Seen, checkers, is_answer};
+use super::tape::Tape;
+use super::{Checker, Delivery, Output, Seen, checkers};
 use crate::history::{Content, Heard, History, Said};
-use crate::model::{ChannelId, Handover, Model, Owed, Phase, Request, code, waits_for_sync};
-use crate::recording::{Conn, JournalEnd, What};
+use crate::model::{Handover, Hazards, Image, Model, Owed, Phase, Request, code, vouches};
+use crate::recording::{Conn, JournalEnd, QueueDeed, What};
 use crate::violation::{Verdict, broken};
 
-/// The first violation in `history`.
-pub(crate) fn judge(history: &History<'_>) -> Verdict {
+/// The first violation in `history`, or else the hazards that it has come through.
+pub(crate) fn judge(history: &History<'_>) -> Verdict<Hazards> {
     let mut judge = Judge {
         model: Model::new(history.recording),
         checkers: checkers(),
         tapes: history.heard.iter().map(|heard| Tape::new(heard)).collect(),
         life: Life::default(),
+        turned_away: BTreeSet::new(),
+        promised: BTreeMap::new(),
         is_ruined: false,
+        is_adrift: false,
     };
     for event in history.events.iter() {
-        if let What::Output(conn, end) = event.what {
-            judge.tapes[conn].living_end = end;
+        match &event.what {
+            &What::Output(conn, end) => judge.tapes[conn].living_end = end,
+            What::Answered(index, answer) if matches!(&**answer, Err(it) if it.kind == RefusalKind::Unavailable) =>
+            {
+                judge.turned_away.insert(*index);
+            }
+            _ => {}
         }
     }
     for (index, event) in history.events.iter().enumerate() {
         judge.model.now_ms = event.at_ms;
-        let next = history.events.get(index + 1).map(|next| &next.what);
-        judge.model.cites_memory_limit = matches!(next, Some(What::Log(log))
-            if matches!(&**log, Event::ChannelClosed { text, .. } if text.contains("memory limit")));
+        judge.look_ahead(history.events[index + 1..].iter().map(|next| &next.what));
         judge.follow(&event.what).map_err(|mut violation| {
             violation.event = index;
             violation
         })?;
     }
-    Ok(())
-}
-
-/// One connection's whole output, and how far the judge has come in it.
-struct Tape<'h, 'a> {
-    heard: &'h [Heard<'a>],
-    accounted: Vec<bool>,
-    /// How many utterances the broker had put out by the current event.
-    shown: usize,
-    /// Where the output ends, but for what the broker said once the connection was lost.
-    living_end: usize,
-    /// No answer and no delivery before these is still to be paired.
-    next_answer: usize,
-    next_delivery: usize,
-    /// The channel that each `channel.open-ok` opens, by its position.
-    openings: BTreeMap<usize, ChannelId>,
-    channels: BTreeMap<u16, ChannelId>,
-}
-
-impl<'h, 'a> Tape<'h, 'a> {
-    fn new(heard: &'h [Heard<'a>]) -> Self {
-        Self {
-            heard,
-            accounted: vec![false; heard.len()],
-            shown: 0,
-            living_end: 0,
-            next_answer: 0,
-            next_delivery: 0,
-            openings: BTreeMap::new(),
-            channels: BTreeMap::new(),
-        }
-    }
-
-    fn is_open_answer(&self, index: usize) -> bool {
-        !self.accounted[index] && self.heard[index].method().is_some_and(is_answer)
-    }
-
-    /// The next answer on `channel`, or a connection exception if that comes first.
-    fn find_answer(&self, channel: u16) -> Option<usize> {
-        (self.next_answer..self.heard.len()).find(|&index| {
-            let heard = &self.heard[index];
-            self.is_open_answer(index)
-                && (heard.channel == channel
-                    || matches!(heard.method(), Some(Method::ConnectionClose(_))))
-        })
-    }
-
-    fn account_for(&mut self, index: usize) {
-        self.accounted[index] = true;
-        while self.next_answer < self.heard.len() && !self.is_open_answer(self.next_answer) {
-            self.next_answer += 1;
-        }
-    }
-
-    fn take_delivery(&mut self) -> Option<(u16, BasicDeliver<'a>, &'h Content<'a>)> {
-        while let Some(heard) = self.heard.get(self.next_delivery) {
-            self.next_delivery += 1;
-            if let Said::Method(Method::BasicDeliver(deliver), content) = &heard.said {
-                self.accounted[self.next_delivery - 1] = true;
-                return Some((heard.channel, *deliver, content));
-            }
-        }
-        None
-    }
+    Ok(judge.model.hazards)
 }
 
 /// What the judge knows of the current broker.
@@ -124,7 +69,14 @@ struct Judge<'h, 'a> {
     checkers: Vec<Box<dyn Checker<'a> + 'a>>,
     tapes: Vec<Tape<'h, 'a>>,
     life: Life<'h>,
+    /// The management requests that find the broker unavailable, sooner or later.
+    turned_away: BTreeSet<usize>,
+    /// The moments that their answers will vouch for.
+    promised: BTreeMap<usize, Image<'a>>,
+    /// The model has stopped following.
     is_ruined: bool,
+    /// It did so while clients went on publishing, so it does not even know the messages.
+    is_adrift: bool,
 }
 
 impl<'h, 'a> Judge<'h, 'a> {
@@ -132,13 +84,29 @@ impl<'h, 'a> Judge<'h, 'a> {
         self.checkers.iter_mut().try_for_each(|checker| checker.check(&self.model, &seen))
     }
 
+    /// Tells the model what the broker is about to say of the event in hand, where it has a choice.
+    fn look_ahead(&mut self, later: impl Iterator<Item = &'h What>) {
+        self.model.choices.clear();
+        self.model.cites_memory_limit = false;
+        for what in later {
+            if let What::Chose(choice) = what {
+                self.model.choices.push((**choice).clone());
+                continue;
+            }
+            self.model.cites_memory_limit = matches!(what, What::Log(log)
+                if matches!(&**log, Event::ChannelClosed { text, .. } if text.contains("memory limit")));
+            break;
+        }
+    }
+
     fn follow(&mut self, what: &'h What) -> Verdict {
         match *what {
-            What::Opened(_) | What::Fed(..) | What::Took(_) | What::Dealt(_) => {}
+            What::Opened(_) | What::Fed(..) | What::Took(_) | What::Dealt(_) | What::Did(_) => {}
             What::Output(..) | What::Tick | What::Rest(_) => {}
             _ => self.follow_process(what)?,
         }
         match *what {
+            _ if self.is_adrift => {}
             What::Output(conn, end) if self.is_ruined => return self.salvage(conn, end),
             _ if self.is_ruined => {}
             What::Opened(conn) => self.model.open(conn),
@@ -151,11 +119,35 @@ impl<'h, 'a> Judge<'h, 'a> {
             }
             What::Took(conn) => return self.take_frame(conn),
             What::Dealt(conn) => return self.deal(conn),
+            What::Did(ref deed) => return self.follow_deed(deed),
+            What::Attended(index) => {
+                self.model.attend(index, self.turned_away.contains(&index));
+                return self.show_draws();
+            }
+            What::Concluded => return self.conclude(),
+            What::Answered(index, ref answer) => {
+                let (errand, promised) =
+                    (self.model.errands.remove(&index), self.promised.remove(&index));
+                return self.show(Seen::Told {
+                    errand: errand.as_ref(),
+                    answer,
+                    promised: promised.as_ref(),
+                });
+            }
+            What::ClockSet(offset_ms) => self.model.clock_offset_ms = offset_ms,
+            What::Log(ref log) => {
+                if let Event::ChannelClosed { connection, channel, .. } = **log
+                    && let Some(request) = self.model.time_out(connection.0 as Conn, channel)
+                {
+                    return self.answer(&request);
+                }
+            }
             What::Output(conn, end) => return self.put_out(conn, end),
             What::Stalled(conn, stalled) => self.model.stall(conn, stalled),
             What::Paused(conn, paused) => {
                 let connection = &mut self.model.connections[conn];
                 (connection.paused, connection.heard_ms) = (paused, self.model.now_ms);
+                connection.resumed_ms = (!paused).then_some(self.model.now_ms);
             }
             What::Ended(conn) if self.model.connections[conn].phase > Phase::Open => {}
             What::Ended(conn) => return self.end(conn),
@@ -175,6 +167,7 @@ impl<'h, 'a> Judge<'h, 'a> {
                 self.model.die(self.life.has_stopped && self.life.mode != Some(StartMode::Repair));
             }
             What::Gauged(ref gauges) if gauges.is_tidy => return self.show(Seen::Tidied(gauges)),
+            What::Rest(_) if self.life.has_stopped || self.life.has_failed => {}
             What::Rest(ref usage) => return self.show(Seen::Rest(usage)),
             What::Emptied(ref usages) => {
                 return self.show(Seen::Emptied { usage: &usages[0], fresh: &usages[1] });
@@ -208,16 +201,52 @@ impl<'h, 'a> Judge<'h, 'a> {
                 Event::Recovered { .. } => life.summary = Some(event),
                 Event::MessagesLost { vhost, queue, count, .. } => {
                     let page = life.misread;
-                    if let Some(queue) = self.model.find_live_queue(vhost, queue) {
-                        self.show(Seen::Loss { queue, page, count: *count })?;
-                        self.model.lose(queue, page);
-                    }
+                    return self.lose(vhost, queue, page, *count);
                 }
                 _ => {}
             },
             _ => {}
         }
         Ok(())
+    }
+
+    fn lose(&mut self, vhost: &str, name: &str, page: &[u8], count: u64) -> Verdict {
+        let find = |is_delay| self.model.find_live_queue(vhost, name, is_delay);
+        let Some(queue) = find(false).or(find(true)) else { return Ok(()) };
+        match self.model.lying_in(queue, page) {
+            Some(positions) => {
+                self.show(Seen::Loss { queue, touched: positions.len(), count })?;
+                self.model.lose(queue, &positions);
+            }
+            None => (self.is_ruined, self.is_adrift) = (true, true),
+        }
+        Ok(())
+    }
+
+    fn follow_deed(
+        &mut self,
+        &QueueDeed { ref vhost, ref queue, is_delay_queue, deed }: &QueueDeed,
+    ) -> Verdict {
+        let Some(id) = self.model.find_live_queue(vhost, queue, is_delay_queue) else {
+            broken!("leaks", "A deleted queue does nothing", "{queue:?} did this: {deed:?}");
+        };
+        self.show(Seen::Deed { queue: id, deed })?;
+        self.model.follow_deed(id, deed);
+        self.show_draws()
+    }
+
+    fn conclude(&mut self) -> Verdict {
+        let (model, index) = (&self.model, self.model.errand);
+        let errand = &model.errands[&index];
+        let is_durable = errand.is_durable;
+        self.checkers.iter_mut().try_for_each(|it| it.check(model, &Seen::Concluded(errand)))?;
+        self.model.conclude();
+        self.promised.extend(is_durable.then(|| (index, self.model.image())));
+        Ok(())
+    }
+
+    fn show_draws(&mut self) -> Verdict {
+        std::mem::take(&mut self.model.draws).iter().try_for_each(|it| self.show(Seen::Draw(it)))
     }
 
     fn recover(&mut self, end: JournalEnd) -> Verdict {
@@ -243,9 +272,13 @@ impl<'h, 'a> Judge<'h, 'a> {
         })
     }
 
+    fn is_forced(&self, conn: Conn) -> bool {
+        self.model.shutting_down || self.model.connections[conn].is_doomed
+    }
+
     /// The broker ends a connection that the model has found no fault with.
     fn end(&mut self, conn: Conn) -> Verdict {
-        if !self.model.shutting_down {
+        if !self.is_forced(conn) {
             // An exception for no reason is better reported as what it is.
             let tape = &self.tapes[conn];
             let next = tape.find_answer(0).and_then(|index| tape.heard[index].method());
@@ -279,6 +312,7 @@ impl<'h, 'a> Judge<'h, 'a> {
         let tape = &self.tapes[conn];
         let peek = |channel| tape.heard[tape.find_answer(channel)?].method().copied();
         let request = self.model.take_frame(conn, &peek);
+        self.show_draws()?;
         self.answer(&request)
     }
 
@@ -286,28 +320,35 @@ impl<'h, 'a> Judge<'h, 'a> {
         if matches!(request.owed, Owed::Nothing) {
             return Ok(());
         }
+        let is_forced = self.is_forced(request.conn);
         let tape = &mut self.tapes[request.conn];
         let all = tape.heard;
         let has_storage = self.model.recording.config.storage.is_some();
         let held = match &request.owed {
-            Owed::Reply(reply) if has_storage && waits_for_sync(reply.method) => Some(reply.method),
+            Owed::Reply(reply) if has_storage && reply.waits_for_sync() => Some(reply.method),
             _ => None,
         };
         // A shutdown may overtake any answer, and the connection's end one that waits for a sync.
         let overtaken = |&index: &usize| match all[index].method() {
             Some(Method::ConnectionClose(close)) => {
-                held.is_some() || close.code == code::CONNECTION_FORCED && !self.model.shutting_down
+                held.is_some() || close.code == code::CONNECTION_FORCED && !is_forced
             }
             other => {
                 all[index].end > tape.living_end
                     && held.is_some()
-                    && held != other.map(Method::name)
+                    && held != other.filter(|it| vouches(it)).map(Method::name)
             }
         };
         let Some(index) = tape.find_answer(request.channel).filter(|index| !overtaken(index))
         else {
             return self.show(Seen::Answer { request, answer: None });
         };
+        // So may the end of its channel for a late ack, which blames no method.
+        if held.is_some()
+            && matches!(all[index].method(), Some(Method::ChannelClose(it)) if it.class == 0)
+        {
+            return Ok(());
+        }
         tape.account_for(index);
         let Heard { channel, said: Said::Method(method, content), .. } = &all[index] else {
             unreachable!("an answer is a method");

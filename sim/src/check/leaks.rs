@@ -23,8 +23,6 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
                 broken!(NAME, promise, "it has {has} where there are {due}");
             }
         }
-        // The auditor cannot delete a queue whose name was lost with its reply.
-        Seen::Emptied { .. } if model.live_queues().any(|queue| !queue.has_known_name()) => {}
         Seen::Emptied { usage, fresh } if usage != fresh => {
             broken!(NAME, "An emptied broker holds no more than a new one", "it has {usage:?}");
         }

@@ -3,9 +3,7 @@
 //! Faults excuse only the connection that they hit. The run ends with every fault healed and every
 //! queue consumed, so this also shows that everything drains.
 
-use leveret_core::Config;
-
-use super::Seen;
+use super::{Seen, about, reads_may_wait};
 use crate::model::{Model, Phase};
 use crate::violation::{Verdict, broken};
 
@@ -14,9 +12,7 @@ const NAME: &str = "liveness";
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     match seen {
         Seen::Rest(usage) => {
-            let config = &model.recording.config;
-            let reads_may_wait =
-                config.storage.is_some() && usage.memory_bytes > config.memory_limit_bytes / 2;
+            let reads_may_wait = reads_may_wait(model, usage);
             check_connections(model, reads_may_wait)?;
             if reads_may_wait { Ok(()) } else { check_queues(model) }
         }
@@ -28,10 +24,8 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
 }
 
 fn check_connections(model: &Model<'_>, reads_may_wait: bool) -> Verdict {
-    let config = &model.recording.config;
     // `blocking` judges the publishers that wait.
-    let publishers_may_wait = config.storage.is_some()
-        || config.memory_limit_bytes < Config::default().memory_limit_bytes;
+    let publishers_may_wait = model.may_block();
     for (conn, connection) in model.present().filter(|(_, connection)| !connection.stalled) {
         let who = || model.recording.label(conn, 0);
         let may_wait = publishers_may_wait && connection.next_content().is_some()
@@ -49,22 +43,16 @@ fn check_connections(model: &Model<'_>, reads_may_wait: bool) -> Verdict {
 fn check_queues(model: &Model<'_>) -> Verdict {
     for queue in model.live_queues() {
         let Some(head) = queue.head() else { continue };
-        for &id in &queue.consumers {
+        for &id in model.active_consumers(queue) {
             let channel = model.consumers[id].channel;
             if !model.connections[model.channels[channel].conn].stalled
                 && model.full_prefetch(id).is_none()
                 && !model.may_hold_back(model.consumers[id].unacked)
             {
-                let name = model.messages[queue.copy(head).message].content.name();
-                let detail = format!(
-                    "{name} stays in {:?} while {} waits",
-                    queue.name,
-                    model.label(channel)
-                );
-                let promise = "A waiting message goes to a consumer with room".into();
-                let mut violation = crate::Violation::new(NAME, promise, detail);
-                violation.message = Some(name);
-                return Err(violation);
+                let promise = (NAME, "A waiting message goes to a consumer with room");
+                let fate =
+                    format!("stays in {:?} while {} waits", queue.name, model.label(channel));
+                return about(promise, model, queue.copy(head).message, fate);
             }
         }
     }

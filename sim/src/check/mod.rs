@@ -1,6 +1,7 @@
 //! The checkers, one to a file. Each sees every observation together with the model, and objects
 //! to what breaks its own promises.
 
+mod ack_timeouts;
 mod backpressure;
 mod blocking;
 mod bounds;
@@ -8,31 +9,46 @@ mod confirms;
 mod conservation;
 mod consumers;
 mod durability;
+mod expiry;
+#[cfg(test)]
+mod extension_tests;
+mod hashing;
 mod integrity;
 mod isolation;
 mod judge;
 mod leaks;
 mod liveness;
+mod management;
+#[cfg(test)]
+mod management_tests;
 mod order;
+mod overflow;
+mod precedence;
 mod prefetch;
 mod protocol;
 mod replies;
+mod republishing;
+mod retries;
 mod routing;
 mod salvage;
 #[cfg(test)]
 mod storage_tests;
+mod tape;
 #[cfg(test)]
 mod tests;
 mod timeouts;
 mod transactions;
 
+use std::fmt::Display;
+
+use leveret_core::manage::{Answer, Refusal};
 use leveret_core::wire::Method;
-use leveret_core::{Event, Usage};
+use leveret_core::{Deed, Event, Usage};
 
 use crate::history::{Content, Heard};
-use crate::model::{ChannelId, Handover, Image, MessageId, Model, QueueId, Request};
+use crate::model::{ChannelId, Draw, Errand, Handover, Image, MessageId, Model, QueueId, Request};
 use crate::recording::{Conn, Gauges, What};
-use crate::violation::Verdict;
+use crate::violation::{Verdict, Violation};
 pub(crate) use judge::judge;
 
 /// The first to object gives the verdict, so those that explain a fault best come first.
@@ -43,13 +59,21 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(salvage::Salvage::default()),
         Box::new(protocol::Protocol::default()),
         Box::new(isolation::check),
+        Box::new(management::Management::default()),
         Box::new(replies::Replies::default()),
         Box::new(consumers::Consumers::default()),
         Box::new(transactions::check),
         Box::new(routing::Routing::default()),
+        Box::new(hashing::Hashing::default()),
+        Box::new(expiry::check),
+        Box::new(overflow::check),
+        Box::new(retries::check),
+        Box::new(republishing::check),
+        Box::new(ack_timeouts::check),
         Box::new(conservation::check),
         Box::new(order::check),
         Box::new(prefetch::check),
+        Box::new(precedence::check),
         Box::new(confirms::Confirms::default()),
         Box::new(backpressure::Backpressure::default()),
         Box::new(timeouts::Timeouts::default()),
@@ -86,6 +110,22 @@ enum Seen<'s, 'a> {
         channel: u16,
         tag: &'a str,
     },
+    /// A queue does something in its own time. The model has not followed it yet.
+    Deed {
+        queue: QueueId,
+        deed: Deed,
+    },
+    /// A message has passed an exchange that hashes.
+    Draw(&'s Draw),
+    /// A management request has done its work. A get has not settled its messages yet.
+    Concluded(&'s Errand<'a>),
+    /// It has its answer. One that a shutdown turns away was never begun. With `promised`, it
+    /// vouches for that moment.
+    Told {
+        errand: Option<&'s Errand<'a>>,
+        answer: &'s Result<Answer, Refusal>,
+        promised: Option<&'s Image<'a>>,
+    },
     /// The broker has put something out. The model may be some frames ahead of it.
     Output(&'s Output<'s, 'a>),
     /// The broker gives up a connection that has broken no rule.
@@ -99,11 +139,11 @@ enum Seen<'s, 'a> {
         image: &'s Image<'a>,
         log: Option<&'s Event>,
     },
-    /// The broker says that corruption cost a queue `count` messages. `page` is what it should
-    /// have read. The model has not followed yet.
+    /// The broker says that corruption cost a queue `count` messages. The page that it
+    /// misread held `touched` of them.
     Loss {
         queue: QueueId,
-        page: &'s [u8],
+        touched: usize,
         count: u64,
     },
     /// The model has stopped following, and a repair has read the journal as far as this moment.
@@ -156,6 +196,25 @@ fn entry<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
         table.resize_with(index + 1, T::default);
     }
     &mut table[index]
+}
+
+/// Whether memory is so short that a queue may be waiting to read its messages.
+fn reads_may_wait(model: &Model<'_>, usage: &Usage) -> bool {
+    let config = &model.recording.config;
+    config.storage.is_some() && usage.memory_bytes > config.memory_limit_bytes / 2
+}
+
+/// A violation that concerns one message, so that a page can show its history.
+fn about(
+    (checker, promise): (&'static str, &str),
+    model: &Model<'_>,
+    message: MessageId,
+    fate: impl Display,
+) -> Verdict {
+    let name = model.messages[message].content.name();
+    let mut violation = Violation::new(checker, promise.into(), format!("{name} {fate}"));
+    violation.message = Some(name);
+    Err(violation)
 }
 
 /// The channels that neither side has closed.

@@ -35,15 +35,11 @@ impl Checker<'_> for Routing {
                 match &heard.said {
                     Said::Method(Method::BasicReturn(it), content) => {
                         *returned += 1;
-                        let fits =
-                            due.map(|message| &model.messages[message]).is_some_and(|message| {
-                                (
-                                    message.publish.exchange,
-                                    message.publish.routing_key,
-                                    &message.content,
-                                    312,
-                                ) == (it.exchange, it.routing_key, content, it.code)
-                            });
+                        let fits = due.map(|id| &model.messages[id]).is_some_and(|message| {
+                            (message.exchange, message.key, &message.content.body, 312)
+                                == (it.exchange, it.routing_key, &content.body, it.code)
+                                && message.difference(&content.properties, 0).is_none()
+                        });
                         if !fits {
                             broken!(
                                 NAME,

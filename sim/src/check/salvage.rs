@@ -3,7 +3,10 @@
 
 use std::collections::BTreeSet;
 
+use leveret_core::wire::Properties;
+
 use super::{Checker, Seen};
+use crate::history::Content;
 use crate::model::{MessageId, Model};
 use crate::recording::What;
 use crate::violation::{Verdict, broken};
@@ -22,26 +25,32 @@ impl Checker<'_> for Salvage {
         match *seen {
             Seen::Event(What::Ruined(batches)) => self.batches.clone_from(batches),
             Seen::Salvaging(image) => {
-                let Some(batches) = &self.batches else { return Ok(()) };
-                let known =
-                    model.survivors(image).filter(|&(id, _)| model.queues[id].has_known_name());
-                let intact: BTreeSet<_> = known
-                    .map(|(queue, position)| model.queues[queue].copy(position).message)
+                // A damaged batch may have made or removed the vhost, or a policy that drops messages.
+                let batches = self.batches.as_ref().filter(|_| model.recording.requests.is_empty());
+                let Some(batches) = batches else { return Ok(()) };
+                // Where the broker drops messages of its own accord, only the model could tell.
+                let intact: BTreeSet<_> = (model.survivors(image).into_keys())
+                    .map(|(id, position)| (&model.queues[id], model.queues[id].copy(position)))
+                    .filter(|(queue, _)| queue.arguments.is_empty())
+                    .filter(|(_, copy)| copy.deadline_ms.is_none())
+                    .map(|(_, copy)| copy.message)
                     .filter(|&id| !model.messages[id].lies_in(batches))
                     .collect();
                 // A crash during a repair may leave less for the next.
                 self.owed.get_or_insert_with(|| intact.clone()).retain(|id| intact.contains(id));
             }
             Seen::Salvaged(content) => {
-                let Some(id) = model.messages.iter().position(|it| it.content == *content) else {
+                if !is_sound(model, content) {
                     let name = content.name();
                     broken!(
                         NAME,
                         "Damage is never delivered",
                         "nobody published {name} as it came"
                     );
-                };
-                self.owed.as_mut().map(|owed| owed.remove(&id));
+                }
+                if let Some(owed) = &mut self.owed {
+                    owed.retain(|&id| Some(model.messages[id].id) != content.id());
+                }
             }
             Seen::Event(What::Emptied(_)) => {
                 if let Some(&id) = self.owed.iter().flatten().next() {
@@ -53,4 +62,16 @@ impl Checker<'_> for Salvage {
         }
         Ok(())
     }
+}
+
+/// Whether a client published this, but for the headers that the broker may have added since.
+fn is_sound(model: &Model<'_>, content: &Content<'_>) -> bool {
+    let headers = Properties::decode(&content.properties).ok().and_then(|it| it.headers);
+    let is_marked = ["x-death", "x-delay", "x-delivery-count"]
+        .iter()
+        .any(|it| headers.unwrap_or_default().get(it).is_some());
+    model.messages.iter().any(|it| {
+        (Some(it.id), &it.content.body) == (content.id(), &content.body)
+            && (is_marked || it.difference(&content.properties, 0).is_none())
+    })
 }

@@ -11,25 +11,23 @@ const QUEUE: &str = "set storage; a1 queue.declare queue=q durable";
 const PUBLISH: &str = "a1 publish key=q persistent size=8";
 
 impl History<'_> {
-    fn edit(&mut self, edit: impl FnMut(&mut What)) {
+    pub(super) fn edit(&mut self, edit: impl FnMut(&mut What)) {
         self.events.to_mut().iter_mut().map(|event| &mut event.what).for_each(edit);
     }
 
-    fn drop_events(&mut self, doomed: impl Fn(&What) -> bool) {
+    pub(super) fn drop_events(&mut self, doomed: impl Fn(&What) -> bool) {
         self.events.to_mut().retain(|event| !doomed(&event.what));
     }
 
     /// Has the second broker recover the journal as it was `batches` earlier.
-    fn lose_batches(&mut self, batches: usize) {
+    pub(super) fn lose_batches(&mut self, batches: usize) {
         let (mut ends, mut is_dead) = (Vec::<JournalEnd>::new(), false);
         self.edit(|what| match what {
             What::Died(_) => is_dead = true,
-            What::Journal(end) if is_dead => {
-                if !ends.is_empty() {
-                    *end = std::mem::take(&mut ends).into_iter().nth_back(batches).unwrap();
-                }
+            What::Journal(end) if !is_dead => ends.push(*end),
+            What::Journal(end) if !ends.is_empty() => {
+                *end = std::mem::take(&mut ends).into_iter().nth_back(batches).unwrap();
             }
-            What::Journal(end) => ends.push(*end),
             _ => {}
         });
     }

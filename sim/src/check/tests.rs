@@ -75,7 +75,7 @@ impl<'a> History<'a> {
         }
     }
 
-    fn position(&self, wanted: impl Fn(&What) -> bool) -> usize {
+    pub(super) fn position(&self, wanted: impl Fn(&What) -> bool) -> usize {
         self.events.iter().position(|event| wanted(&event.what)).expect("the run has such an event")
     }
 
@@ -147,7 +147,7 @@ fn transactions_objects_to_a_rolled_back_message() {
     let steps = "a1 queue.declare queue=q; a1 tx.select; a1 publish key=q; a1 tx.rollback; \
                  a1 publish key=q; a1 tx.commit; a1 consume queue=q";
     assert_caught(steps, "transactions: Only committed messages are seen", |h| {
-        h.parts("basic.deliver", 0).1.properties = b"\x00\x80\x02m1";
+        h.parts("basic.deliver", 0).1.properties = b"\x00\x80\x02m1".into();
     });
 }
 
@@ -168,7 +168,7 @@ fn routing_objects_to_a_misrouted_message_and_a_missing_return() {
 #[test]
 fn conservation_objects_to_invented_altered_repeated_and_lost_messages() {
     assert_caught(TWO, "conservation: No message is invented", |h| {
-        h.parts("basic.deliver", 0).1.properties = b"\x00\x80\x02m9";
+        h.parts("basic.deliver", 0).1.properties = b"\x00\x80\x02m9".into();
     });
     assert_caught(TWO, "conservation: A message arrives as it was sent", |h| {
         h.parts("basic.deliver", 0).1.body.to_mut()[0] ^= 1;

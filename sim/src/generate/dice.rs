@@ -53,10 +53,19 @@ impl<'a> Dice<'a> {
         Rate(self.pick(&[None, None, Some(40), Some(12)]))
     }
 
+    /// Like `rate`, for what needs to be frequent to meet others of its kind.
+    pub fn high_rate(&mut self) -> Rate {
+        Rate(self.pick(&[None, None, Some(3), Some(2), Some(1)]))
+    }
+
     pub fn at(&mut self, rate: Rate) -> bool {
         rate.0.is_some_and(|n| self.one_in(n))
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Rate(Option<usize>);
+
+impl Rate {
+    pub const ALWAYS: Self = Self(Some(1));
+}

@@ -5,7 +5,9 @@
 //! deep. Names come from small pools, so that clients collide.
 
 mod dice;
+mod extensions;
 mod faults;
+mod operators;
 mod storage;
 mod topology;
 mod traffic;
@@ -50,17 +52,31 @@ const MOVES: &[(Move, usize, bool)] = &[
     (faults::clock, 2, false),
     (faults::blunder, 1, false),
     (storage::flood, 1, false),
+    (storage::hoard, 1, false),
 ];
 
 /// The moves of a scenario with storage, besides those.
 const STORAGE_MOVES: &[(Move, usize, bool)] = &[
     (storage::crash, 2, true),
+    (storage::crash_in_checkpoint, 1, false),
     (storage::restart, 1, false),
     (storage::latency, 1, true),
     (storage::space, 1, false),
     (storage::damage, 1, false),
     (traffic::select_confirms, 3, true),
     (faults::clock, 2, true),
+];
+
+/// The moves of a scenario with extensions, besides those.
+const EXTENSION_MOVES: &[(Move, usize, bool)] =
+    &[(extensions::wait, 5, true), (extensions::fail, 4, false), (extensions::call, 2, false)];
+
+/// The moves of a scenario with operators, besides those.
+const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
+    (operators::permit, 4, false),
+    (operators::expel, 1, false),
+    (operators::set_policy, 4, false),
+    (operators::handle_messages, 6, true),
 ];
 
 impl Scenario {
@@ -91,6 +107,7 @@ struct Generator<'a> {
     dice: Dice<'a>,
     steps: Vec<Step>,
     has_storage: bool,
+    has_extensions: bool,
     clients: usize,
     channels: usize,
     /// How often a step does not wait for the network to fall quiet.
@@ -100,23 +117,28 @@ struct Generator<'a> {
     no_wait: Rate,
     /// How often a request is one that the broker should refuse.
     mistakes: Rate,
+    extensions: extensions::Plan,
     topology: topology::Plan,
     traffic: traffic::Plan,
 }
 
 impl<'a> Generator<'a> {
     fn new(mut dice: Dice<'a>) -> Self {
-        let has_storage = !dice.one_in(3);
+        let (has_storage, has_extensions) = (!dice.one_in(3), !dice.one_in(3));
+        let extensions =
+            if has_extensions { extensions::Plan::draw(&mut dice) } else { Default::default() };
         Self {
             steps: Vec::new(),
             has_storage,
+            has_extensions,
+            extensions,
             clients: if dice.one_in(50) { 300 } else { dice.pick(&[1, 2, 2, 3, 3, 4, 8]) },
             channels: dice.pick(&[1, 1, 2, 3]),
             hurry: dice.rate(),
             rushed: dice.one_in(5),
             no_wait: dice.rate(),
             mistakes: dice.low_rate(),
-            topology: topology::Plan::draw(&mut dice, has_storage),
+            topology: topology::Plan::draw(&mut dice, has_storage, extensions),
             traffic: traffic::Plan::draw(&mut dice, has_storage),
             dice,
         }
@@ -124,12 +146,23 @@ impl<'a> Generator<'a> {
 
     fn run(mut self) -> Scenario {
         let settings = self.settings();
-        let moves = [MOVES, if self.has_storage { STORAGE_MOVES } else { &[] }].concat();
+        let has_operators = self.dice.one_in(3);
+        let sets = [
+            (has_operators, OPERATOR_MOVES),
+            (true, MOVES),
+            (self.has_storage, STORAGE_MOVES),
+            (self.has_extensions, EXTENSION_MOVES),
+        ];
+        let moves: Vec<_> =
+            sets.iter().filter(|set| set.0).flat_map(|set| set.1).copied().collect();
         let weights: Vec<_> = (moves.iter())
             .map(|&(_, weight, always)| {
                 weight * self.dice.pick(if always { &[1, 1, 2] } else { &[0, 0, 1, 1, 3][..] })
             })
             .collect();
+        if has_operators {
+            operators::prepare(&mut self);
+        }
         topology::prepare(&mut self);
         while !self.dice.is_spent() && self.steps.len() < MAX_STEPS {
             moves[self.dice.weighted(&weights)].0(&mut self);
@@ -153,6 +186,7 @@ impl<'a> Generator<'a> {
             unread_replies_bytes: dice.maybe(3, &[1, 50, 500]),
             page_bytes: dice.maybe(2, &[1, 64, 200, 1000]),
             slice_messages: dice.maybe(2, &[1, 2, 7]),
+            consumer_timeout_ms: self.extensions.broker_timeout_ms(dice),
             ..Settings::default()
         };
         storage::draw_limits(dice, self.has_storage, &mut settings);

@@ -1,8 +1,8 @@
 //! Moves that spoil the disk, end the broker and fill its memory, and the limits that they meet.
 
-use super::{Dice, Generator, topology};
-use crate::scenario::Settings;
+use super::{Dice, Generator, extensions, topology};
 use crate::scenario::op::*;
+use crate::scenario::{ClientId, Settings};
 
 /// Draws the limits of memory and storage into `settings`.
 pub(super) fn draw_limits(dice: &mut Dice<'_>, storage: bool, settings: &mut Settings) {
@@ -35,14 +35,14 @@ fn fuse(dice: &mut Dice<'_>) -> u16 {
 
 fn power_cut(dice: &mut Dice<'_>, after: u16) -> Crash {
     let luck = if dice.one_in(4) { 0 } else { dice.below(128) as u8 };
-    Crash { after, luck, then: inspection(dice) }
+    Crash { after, from_rename: false, luck, then: inspection(dice) }
 }
 
 /// Ends the broker, and sometimes the next one while it starts.
 pub(super) fn crash(g: &mut Generator<'_>) {
     let (after, hurried) = (fuse(&mut g.dice), g.dice.one_in(2));
     let first: Op = match g.dice.below(6) {
-        0 | 1 => Kill { after, then: inspection(&mut g.dice) }.into(),
+        0 | 1 => Kill { after, from_rename: false, then: inspection(&mut g.dice) }.into(),
         2 => DiskError { after, full: g.dice.one_in(3) }.into(),
         _ => power_cut(&mut g.dice, after).into(),
     };
@@ -56,6 +56,17 @@ pub(super) fn crash(g: &mut Generator<'_>) {
     }
     g.add_for_anyone(first);
     topology::redeclare_transient(g);
+}
+
+/// Ends the broker as it installs a checkpoint, and cuts the power early in the next one's life.
+pub(super) fn crash_in_checkpoint(g: &mut Generator<'_>) {
+    let mut after = g.dice.pick(&[1, 1, 1, 2, 3]);
+    if g.dice.one_in(2) {
+        g.add_for_anyone(Kill { after, from_rename: true, ..Default::default() });
+        after += 4 + g.dice.below(10) as u16;
+    }
+    let crash = Crash { from_rename: true, ..power_cut(&mut g.dice, after) };
+    g.add_for_anyone(crash);
 }
 
 pub(super) fn restart(g: &mut Generator<'_>) {
@@ -88,7 +99,22 @@ pub(super) fn flood(g: &mut Generator<'_>) {
     let (exchange, key) = topology::route(g);
     let (count, size) = g.dice.pick(&[(60, 1), (30, 300), (12, 3000), (4, 14_000)]);
     let persistent = g.dice.one_in(2);
-    let publish =
+    let mut publish =
         Publish { exchange, key, count: Some(count), size, persistent, ..Default::default() };
+    extensions::extend_publish(g, &mut publish);
     g.add_for_anyone(publish);
+}
+
+/// Has clients sit on unfinished messages until others must wait for the memory.
+pub(super) fn hoard(g: &mut Generator<'_>) {
+    if !g.dice.one_in(4) {
+        return;
+    }
+    let size = g.dice.pick(&[4000, 4000, 13_000]);
+    for client in 0..3 {
+        let (exchange, key) = topology::route(g);
+        let publish = Publish { exchange, key, size, unfinished: true, ..Default::default() };
+        g.add((ClientId(client), 1), publish);
+    }
+    g.add_for_anyone(Wait { ms: 5000 });
 }

@@ -1,6 +1,6 @@
 //! Moves that declare, bind and delete.
 
-use super::{Actor, Dice, Generator, Rate};
+use super::{Actor, Dice, Generator, Rate, extensions};
 use crate::scenario::op::*;
 use crate::scenario::{Table, Value};
 
@@ -27,7 +27,7 @@ struct Binding {
 }
 
 impl Plan {
-    pub fn draw(dice: &mut Dice<'_>, has_storage: bool) -> Self {
+    pub fn draw(dice: &mut Dice<'_>, has_storage: bool, extensions: extensions::Plan) -> Self {
         let (exclusive, auto_delete) = (dice.low_rate(), dice.rate());
         let queues = (1..=dice.pick(&[1, 1, 2, 3, 5])).map(|number| DeclareQueue {
             queue: format!("q{number}"),
@@ -36,7 +36,9 @@ impl Plan {
             auto_delete: dice.at(auto_delete),
             ..Default::default()
         });
-        let queues = queues.collect();
+        let mut queues: Vec<_> = queues.collect();
+        let count = queues.len();
+        queues.iter_mut().for_each(|it| extensions.extend_queue(dice, it, count));
         let exchanges = (1..=dice.pick(&[1, 1, 2, 4])).map(|number| DeclareExchange {
             exchange: format!("x{number}"),
             kind: Some(dice.pick(&KINDS).into()),
@@ -45,9 +47,11 @@ impl Plan {
             internal: number > 1 && dice.one_in(6),
             ..Default::default()
         });
+        let mut exchanges: Vec<_> = exchanges.collect();
+        exchanges.iter_mut().for_each(|it| extensions.extend_exchange(dice, it));
         Self {
             queues,
-            exchanges: exchanges.collect(),
+            exchanges,
             bindings: Vec::new(),
             server_named: dice.low_rate(),
             chained: dice.rate(),
@@ -73,8 +77,12 @@ pub(super) fn queue_name(g: &mut Generator<'_>) -> String {
     } else if g.dice.at(g.topology.server_named) {
         g.dice.pick(&[LAST_GENERATED, ""]).into()
     } else {
-        g.dice.pick(&g.topology.queues).queue
+        planned_queue(g)
     }
+}
+
+pub(super) fn planned_queue(g: &mut Generator<'_>) -> String {
+    g.dice.pick(&g.topology.queues).queue
 }
 
 fn exchange_name(g: &mut Generator<'_>) -> String {
@@ -125,7 +133,7 @@ pub(super) fn declare_queue(g: &mut Generator<'_>) {
     let mut declare = g.dice.pick(&g.topology.queues);
     declare.no_wait = g.no_wait();
     declare.passive = g.dice.one_in(4);
-    if g.dice.one_in(8) {
+    if g.dice.one_in(8) && !declare.args.has("x-queue-type", "quorum") {
         // The broker ignores it, so it makes no declaration inequivalent.
         declare.args.0.push(("x-queue-mode".into(), Value::Text("lazy".into())));
     }
@@ -133,7 +141,8 @@ pub(super) fn declare_queue(g: &mut Generator<'_>) {
         declare.queue.clear();
         declare.exclusive = g.dice.one_in(2);
     } else if g.mistake() {
-        match g.dice.below(4) {
+        match g.dice.below(if g.has_extensions { 12 } else { 4 }) {
+            4.. => extensions::spoil(&mut g.dice, &mut declare.args, extensions::OF_QUEUES),
             0 => declare.durable ^= true,
             1 => declare.exclusive ^= true,
             2 => declare.auto_delete ^= true,
@@ -148,7 +157,8 @@ pub(super) fn declare_exchange(g: &mut Generator<'_>) {
     declare.no_wait = g.no_wait();
     declare.passive = g.dice.one_in(4);
     if g.mistake() {
-        match g.dice.below(6) {
+        match g.dice.below(if g.has_extensions { 10 } else { 6 }) {
+            6.. => extensions::spoil(&mut g.dice, &mut declare.args, extensions::OF_EXCHANGES),
             0 => declare.durable ^= true,
             1 => declare.internal ^= true,
             2 => declare.auto_delete ^= true,
@@ -163,9 +173,13 @@ pub(super) fn declare_exchange(g: &mut Generator<'_>) {
 fn new_binding(g: &mut Generator<'_>) -> Binding {
     let source = exchange_name(g);
     let planned = g.topology.exchanges.iter().find(|declare| declare.exchange == source);
-    let by_headers = planned.map_or(BUILT_IN[3..].contains(&source.as_str()), |declare| {
-        declare.kind.as_deref() == Some("headers")
-    });
+    let routes_as = |kind| {
+        planned.is_some_and(|it| {
+            it.kind.as_deref() == Some(kind) || it.args.has("x-delayed-type", kind)
+        })
+    };
+    let by_headers = routes_as("headers") || BUILT_IN[3..].contains(&source.as_str());
+    let by_hash = routes_as("x-consistent-hash");
     let mut args = Table::default();
     if by_headers || g.dice.one_in(10) {
         args = headers(&mut g.dice);
@@ -175,7 +189,10 @@ fn new_binding(g: &mut Generator<'_>) -> Binding {
     }
     let to_exchange = g.dice.at(g.topology.chained);
     let destination = if to_exchange { exchange_name(g) } else { queue_name(g) };
-    let key = key(&mut g.dice, &["a", "b", "a", "*", "#", "#", ""]);
+    let key = match by_hash && !g.mistake() {
+        true => g.dice.pick(&["1", "1", "2", "10"]).into(),
+        false => key(&mut g.dice, &["a", "b", "a", "*", "#", "#", ""]),
+    };
     Binding { source, destination, to_exchange, key, args }
 }
 

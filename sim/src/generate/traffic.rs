@@ -1,6 +1,6 @@
 //! Moves that publish, consume and settle.
 
-use super::{Actor, Dice, Generator, Rate, topology};
+use super::{Actor, Dice, Generator, Rate, extensions, topology};
 use crate::scenario::op::*;
 
 /// What a scenario's messages and consumers are like.
@@ -72,6 +72,7 @@ pub(super) fn publish(g: &mut Generator<'_>) {
         publish.immediate = g.dice.one_in(8);
         publish.user_id = g.dice.maybe(2, &["guest", "other"]).map(String::from);
     }
+    extensions::extend_publish(g, &mut publish);
     g.add(actor, publish);
 }
 
@@ -85,7 +86,7 @@ pub(super) fn consume(g: &mut Generator<'_>) {
         set_qos(g, actor);
     }
     let Generator { dice, traffic: plan, .. } = g;
-    let consume = Consume {
+    let mut consume = Consume {
         queue,
         tag: if dice.at(plan.named_tags) { dice.pick(&["c", "c", "d", "e"]) } else { "" }.into(),
         no_ack: dice.at(plan.no_ack),
@@ -95,6 +96,7 @@ pub(super) fn consume(g: &mut Generator<'_>) {
         ..Default::default()
     };
     plan.receivers.push(actor);
+    extensions::extend_consume(g, &mut consume);
     g.add(actor, consume);
 }
 
@@ -132,6 +134,14 @@ pub(super) fn refuse(g: &mut Generator<'_>) {
 pub(super) fn cancel(g: &mut Generator<'_>) {
     let (actor, nth, no_wait) = (receiver(g), g.dice.below(3) as u8, g.no_wait());
     g.add(actor, Cancel { nth, no_wait });
+    // A namesake at once, while the old consumer's deliveries are still out.
+    let last = g
+        .steps
+        .iter()
+        .rfind(|it| (it.client, it.channel) == actor && matches!(it.op, Op::Consume(_)));
+    if let Some(again) = last.map(|it| it.op.clone()).filter(|_| g.dice.one_in(3)) {
+        g.add(actor, again);
+    }
 }
 
 fn set_qos(g: &mut Generator<'_>, actor: Actor) {

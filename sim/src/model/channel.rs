@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 
 use leveret_core::wire::*;
 
+use super::access::Right;
 use super::code::*;
 use super::connection::readable;
 use super::consuming::{Outcome, Unacked};
 use super::publishing::Draft;
 use super::{
-    ChannelId, ConsumerId, MessageId, Model, Owed, Peek, Refusal, Reply, Ruling, Stage, reply,
-    require,
+    ChannelId, ConsumerId, Hazard, MessageId, Model, Owed, Peek, Refusal, Reply, Ruling, Stage,
+    reply, require,
 };
 use crate::recording::Conn;
 
@@ -82,7 +83,8 @@ impl<'a> Model<'a> {
     }
 
     fn call(&mut self, id: ChannelId, method: Method<'a>, peek: Peek<'_, 'a>) -> Ruling<Owed<'a>> {
-        let refusal = |requeue| if requeue { Outcome::Requeue } else { Outcome::Reject };
+        let refusal =
+            |requeue, how| if requeue { Outcome::Requeue(Some(how)) } else { Outcome::Reject };
         match method {
             Method::ChannelOpen(_) => Err(Refusal(CHANNEL_ERROR, "the channel is open already")),
             Method::ChannelClose(_) => {
@@ -100,7 +102,7 @@ impl<'a> Model<'a> {
             Method::ExchangeDelete(it) => self.delete_exchange(id, it),
             Method::ExchangeBind(it) => self.bind_exchange(id, it),
             Method::ExchangeUnbind(it) => self.unbind_exchange(id, it),
-            Method::QueueDeclare(it) => self.declare_queue(id, it, peek),
+            Method::QueueDeclare(it) => self.declare_queue(id, it),
             Method::QueueBind(it) => self.bind_queue(id, it),
             Method::QueueUnbind(it) => self.unbind_queue(id, it),
             Method::QueuePurge(it) => self.purge_queue(id, it),
@@ -112,17 +114,18 @@ impl<'a> Model<'a> {
             Method::BasicCancel(it) => self.cancel(id, it),
             Method::BasicCancelOk(_) => Ok(Owed::Nothing),
             Method::BasicGet(it) => {
-                let queue = self.existing_queue(id, it.queue)?;
+                let queue = self.existing_queue(id, it.queue, Right::Read)?;
+                self.use_queue(queue);
                 self.admit_get(id, it.no_ack).map(|()| Owed::Get { queue, no_ack: it.no_ack })
             }
             Method::BasicAck(it) => {
                 self.acknowledge(id, it.delivery_tag, it.multiple, Outcome::Ack)
             }
             Method::BasicReject(it) => {
-                self.acknowledge(id, it.delivery_tag, false, refusal(it.requeue))
+                self.acknowledge(id, it.delivery_tag, false, refusal(it.requeue, "failed"))
             }
             Method::BasicNack(it) => {
-                self.acknowledge(id, it.delivery_tag, it.multiple, refusal(it.requeue))
+                self.acknowledge(id, it.delivery_tag, it.multiple, refusal(it.requeue, "returned"))
             }
             Method::BasicRecover(it) => self.recover(id, it.requeue, false),
             Method::BasicRecoverAsync(it) => self.recover(id, it.requeue, true),
@@ -134,7 +137,7 @@ impl<'a> Model<'a> {
             Method::TxSelect(_) => self.select(id, Mode::Transaction).and(reply("tx.select-ok")),
             Method::TxCommit(_) => {
                 self.require_transaction(id)?;
-                self.commit(id);
+                self.commit(id)?;
                 reply("tx.commit-ok")
             }
             Method::TxRollback(_) => {
@@ -159,13 +162,16 @@ impl<'a> Model<'a> {
         require(selected, PRECONDITION_FAILED, "the channel is not transactional")
     }
 
-    fn commit(&mut self, id: ChannelId) {
+    /// A queue that refuses a message does not keep the rest from taking effect.
+    fn commit(&mut self, id: ChannelId) -> Ruling<()> {
+        let mut refusals = 0;
         for message in std::mem::take(&mut self.channels[id].uncommitted_publishes) {
-            self.enqueue(id, message);
+            refusals += self.send_on(id, message);
         }
         for (_, unacked, outcome) in std::mem::take(&mut self.channels[id].uncommitted_acks) {
             self.settle(id, unacked, outcome);
         }
+        require(refusals == 0, PRECONDITION_FAILED, "a full queue refuses part of a transaction")
     }
 
     fn roll_back(&mut self, id: ChannelId) {
@@ -178,7 +184,10 @@ impl<'a> Model<'a> {
     }
 
     pub(super) fn close_channel(&mut self, id: ChannelId) {
-        self.channels[id].closed = true;
+        let channel = &mut self.channels[id];
+        channel.closed = true;
+        let has_both = !channel.consumers.is_empty() && !channel.uncommitted_acks.is_empty();
+        self.hazards.note(Hazard::TwoWaysToRequeue, has_both);
         while let Some((_, &consumer)) = self.channels[id].consumers.first_key_value() {
             self.remove_consumer(consumer);
         }

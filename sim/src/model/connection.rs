@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use leveret_core::wire::*;
 
 use super::code::*;
-use super::{ChannelId, Model, Owed, Peek, Refusal, Request, Ruling, reply, require};
+use super::{
+    ChannelId, Hazard, Model, NOT_PERMITTED, Owed, Peek, Refusal, Request, Ruling, reply, require,
+};
 use crate::recording::Conn;
 
 const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
@@ -40,6 +42,10 @@ pub(crate) struct Connection<'a> {
     pub stall_ms: u64,
     /// Whether the broker has stopped reading.
     pub paused: bool,
+    /// When it last began to read again.
+    pub resumed_ms: Option<u64>,
+    /// An operator has done something that must close it.
+    pub is_doomed: bool,
     pub wants_cancels: bool,
     pub wants_blocked: bool,
     /// When the broker last took a content frame.
@@ -98,6 +104,8 @@ impl<'a> Model<'a> {
             stalls: 0,
             stall_ms: 0,
             paused: false,
+            resumed_ms: None,
+            is_doomed: false,
             wants_cancels: false,
             wants_blocked: false,
             content_ms: 0,
@@ -149,9 +157,9 @@ impl<'a> Model<'a> {
         Some(self.rule(conn, 0, "the login", ruling))
     }
 
-    /// Closes a connection because the broker is shutting down.
+    /// Closes a connection for a shutdown or an operator.
     pub fn force_close(&mut self, conn: Conn) -> Request<'a> {
-        self.rule(conn, 0, "the shutdown", Err(Refusal(CONNECTION_FORCED, "the broker stops")))
+        self.rule(conn, 0, "a forced close", Err(Refusal(CONNECTION_FORCED, "it is told to")))
     }
 
     /// Closes a connection for sitting on memory that others wait for.
@@ -159,10 +167,20 @@ impl<'a> Model<'a> {
         self.rule(conn, 0, "the memory limit", Err(Refusal(RESOURCE_ERROR, "it hoards memory")))
     }
 
+    /// Closes a channel if one of its deliveries has waited too long for its ack.
+    pub fn time_out(&mut self, conn: Conn, channel: u16) -> Option<Request<'a>> {
+        let &id = self.connections[conn].channels.get(&channel)?;
+        let refusal = Refusal(PRECONDITION_FAILED, "a delivery waits too long for its ack");
+        (self.ack_deadline_ms(id)? <= self.now_ms)
+            .then(|| self.rule(conn, channel, "a late ack", Err(refusal)))
+    }
+
     /// Notes that the broker is about to take all that a lost connection has sent.
     pub fn hang_up(&mut self, conn: Conn) {
-        let Connection { fed, taken, .. } = self.connections[conn];
-        self.last_words_bytes += 2 * (fed - taken) * self.live_queues().count();
+        let Connection { fed, taken, paused, .. } = self.connections[conn];
+        let is_blocked = paused && self.connections[conn].next_content().is_some();
+        self.hazards.note(Hazard::BlockedConnectionDies, is_blocked);
+        self.last_words_bytes += 2 * (fed - taken) * self.all_queues().count();
     }
 
     /// Applies the connection's next frame, which [`Connection::has_frame`] says is there.
@@ -235,6 +253,10 @@ impl<'a> Model<'a> {
         }
         for id in 0..self.queues.len() {
             if self.queues[id].owner == Some(conn) {
+                let client = |conn: Conn| self.recording.streams[conn].client;
+                let has_heir =
+                    self.present.iter().any(|&it| it > conn && client(it) == client(conn));
+                self.hazards.note(Hazard::ConnectionNamesake, has_heir && !self.queues[id].deleted);
                 self.remove_queue(id);
             }
         }
@@ -285,6 +307,11 @@ impl<'a> Model<'a> {
                     self.vhosts.contains_key(open.vhost),
                     NOT_ALLOWED,
                     "there is no such vhost",
+                )?;
+                require(
+                    self.access.admits(connection.user, open.vhost),
+                    NOT_ALLOWED,
+                    NOT_PERMITTED,
                 )?;
                 (connection.phase, connection.vhost) = (Phase::Open, open.vhost);
                 reply("connection.open-ok")

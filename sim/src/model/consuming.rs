@@ -2,9 +2,10 @@
 
 use leveret_core::wire::*;
 
+use super::access::Right;
 use super::code::*;
+use super::{Arguments, Hazard, REPLY_TO, reply, require};
 use super::{ChannelId, ConsumerId, Mode, Model, Owed, Peek, QueueId, Reply, Ruling, State};
-use super::{reply, require};
 
 #[derive(Debug)]
 pub(crate) struct Consumer<'a> {
@@ -13,6 +14,8 @@ pub(crate) struct Consumer<'a> {
     pub queue: QueueId,
     pub no_ack: bool,
     pub exclusive: bool,
+    pub priority: i64,
+    pub timeout_ms: Option<u64>,
     pub prefetch: u16,
     pub unacked: usize,
 }
@@ -32,13 +35,16 @@ pub(super) struct Unacked {
     queue: QueueId,
     position: usize,
     consumer: Option<ConsumerId>,
+    /// When it has waited too long for its ack.
+    deadline_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Outcome {
     Ack,
     Reject,
-    Requeue,
+    /// With the retry type that it counts as, if a client asked for it.
+    Requeue(Option<&'static str>),
 }
 
 impl<'a> Model<'a> {
@@ -52,14 +58,46 @@ impl<'a> Model<'a> {
             .map(|(limit, _)| limit)
     }
 
+    /// The consumers that a queue may deliver to.
+    pub fn active_consumers<'q>(&self, queue: &'q super::Queue<'_>) -> &'q [ConsumerId] {
+        let all = queue.consumers.len();
+        &queue.consumers[..if queue.arguments.is_single_active() { all.min(1) } else { all }]
+    }
+
+    /// When the first of a channel's deliveries has waited too long for its ack.
+    pub fn ack_deadline_ms(&self, id: ChannelId) -> Option<u64> {
+        self.channels[id].unacked.values().filter_map(|it| it.deadline_ms).min()
+    }
+
+    /// A consumer's own timeout comes first, then its queue's, then the broker's. Zero is none.
+    fn ack_timeout_ms(&self, queue: QueueId, own: Arguments<'_>) -> Option<u64> {
+        let mut named = [own, self.queues[queue].arguments].into_iter();
+        let named_ms = named.find_map(|it| it.number("x-consumer-timeout"));
+        named_ms.or(self.recording.config.consumer_timeout_ms).filter(|&ms| ms != 0)
+    }
+
     /// Follows a delivery that the checkers have accepted.
     pub fn deliver(&mut self, handover: Handover, position: usize, tag: u64) {
         let Handover { queue, channel, consumer, no_ack } = handover;
+        let copy = self.queues[queue].copy(position);
+        let is_counted = self.queues[queue].arguments.shows_delivery_count();
+        self.hazards.note(Hazard::CountAcrossRestart, is_counted && copy.has_inherited_returns);
+        if let [.., a, b] = &self.messages[copy.message].deaths[..] {
+            let differ = (&a.queue, a.reason) != (&b.queue, b.reason);
+            self.hazards.note(Hazard::DeathsInOneSecond, differ && a.time_s == b.time_s);
+        }
         if no_ack {
             return self.queues[queue].deliver(position, State::Gone("delivered with no-ack"));
         }
         self.queues[queue].deliver(position, State::Unacked(channel));
-        self.channels[channel].unacked.insert(tag, Unacked { queue, position, consumer });
+        let timeout_ms = match consumer {
+            Some(consumer) => self.consumers[consumer].timeout_ms,
+            None => self.ack_timeout_ms(queue, Arguments::default()),
+        };
+        let deadline_ms = timeout_ms.map(|ms| self.now_ms + ms);
+        self.channels[channel]
+            .unacked
+            .insert(tag, Unacked { queue, position, consumer, deadline_ms });
         if let Some(consumer) = consumer {
             self.consumers[consumer].unacked += 1;
             self.channels[channel].shared_unacked += 1;
@@ -68,6 +106,12 @@ impl<'a> Model<'a> {
 
     pub(super) fn set_prefetch(&mut self, id: ChannelId, qos: BasicQos) -> Ruling<Owed<'a>> {
         require(qos.prefetch_size == 0, NOT_IMPLEMENTED, "a prefetch cannot be in bytes")?;
+        let is_starved = |&it: &ConsumerId| {
+            self.full_prefetch(it).is_some()
+                && self.queues[self.consumers[it].queue].head().is_some()
+        };
+        let starved: Vec<_> =
+            self.channels[id].consumers.values().copied().filter(is_starved).collect();
         let channel = &mut self.channels[id];
         if qos.global {
             channel.shared_prefetch = qos.prefetch_count;
@@ -75,6 +119,8 @@ impl<'a> Model<'a> {
             channel.consumer_prefetch = qos.prefetch_count;
             channel.shared_prefetch = 0;
         }
+        let is_raised = starved.into_iter().any(|it| self.full_prefetch(it).is_none());
+        self.hazards.note(Hazard::PrefetchRaised, is_raised);
         reply("basic.qos-ok")
     }
 
@@ -95,25 +141,43 @@ impl<'a> Model<'a> {
         require(!channel.consumers.contains_key(tag), NOT_ALLOWED, "the tag is in use")?;
         let has_room = channel.consumers.len() < self.recording.config.max_consumers_per_channel;
         require(has_room, NOT_ALLOWED, "the channel has all the consumers that it may")?;
-        let queue = self.existing_queue(id, consume.queue)?;
         let BasicConsume { no_ack, exclusive, .. } = consume;
-        let mut others = self.queues[queue].consumers.iter();
-        let shares = others.all(|&other| !exclusive && !self.consumers[other].exclusive);
-        require(shares, ACCESS_REFUSED, "an exclusive consumer has no company")?;
-
-        let (consumer, prefetch) = (self.consumers.len(), channel.consumer_prefetch);
+        let (queue, arguments) = match consume.queue {
+            REPLY_TO => (self.open_reply_queue(id, no_ack)?, Arguments::default()),
+            _ => self.admit_consumer(id, consume)?,
+        };
+        let (consumer, prefetch) = (self.consumers.len(), self.channels[id].consumer_prefetch);
         self.consumers.push(Consumer {
             channel: id,
             tag,
             queue,
             no_ack,
             exclusive,
+            priority: arguments.integer("x-priority").unwrap_or(0),
+            timeout_ms: self.ack_timeout_ms(queue, arguments),
             prefetch,
             unacked: 0,
         });
         self.channels[id].consumers.insert(tag, consumer);
         self.queues[queue].consumers.push(consumer);
         Reply { subject: Some(tag.into()), ..Reply::of("basic.consume-ok") }.unless(consume.no_wait)
+    }
+
+    fn admit_consumer(
+        &self,
+        id: ChannelId,
+        consume: BasicConsume<'a>,
+    ) -> Ruling<(QueueId, Arguments<'a>)> {
+        let queue_id = self.existing_queue(id, consume.queue, Right::Read)?;
+        let (queue, arguments) =
+            (&self.queues[queue_id], Arguments::of_consumer(consume.arguments)?);
+        let fits = !queue.arguments.is_quorum() || self.channels[id].shared_prefetch == 0;
+        require(fits, NOT_IMPLEMENTED, "a quorum queue knows no shared prefetch")?;
+        let is_alone = queue.consumers.is_empty() && !queue.arguments.is_single_active();
+        let shares = (is_alone || !consume.exclusive)
+            && queue.consumers.iter().all(|&other| !self.consumers[other].exclusive);
+        require(shares, ACCESS_REFUSED, "an exclusive consumer has no company")?;
+        Ok((queue_id, arguments))
     }
 
     pub(super) fn cancel(&mut self, id: ChannelId, cancel: BasicCancel<'a>) -> Ruling<Owed<'a>> {
@@ -127,8 +191,18 @@ impl<'a> Model<'a> {
     pub(super) fn remove_consumer(&mut self, id: ConsumerId) {
         let Consumer { channel, tag, queue: queue_id, .. } = self.consumers[id];
         self.channels[channel].consumers.remove(tag);
-        let queue = &mut self.queues[queue_id];
+        let (clock_ms, queue) = (self.clock_ms(), &mut self.queues[queue_id]);
+        let was_active = queue.arguments.is_single_active() && queue.consumers.first() == Some(&id);
         queue.consumers.retain(|&other| other != id);
+        queue.used_ms = clock_ms;
+        if was_active && !queue.consumers.is_empty() {
+            self.hazards.note(Hazard::HandoverWithBacklog, queue.head().is_some());
+            // Only a quorum queue chooses the successor by priority.
+            let priority = |&at: &usize| self.consumers[queue.consumers[at]].priority;
+            let best = (0..queue.consumers.len()).rev().max_by_key(priority);
+            let successor = best.filter(|_| queue.arguments.is_quorum()).unwrap_or(0);
+            queue.consumers[..=successor].rotate_right(1);
+        }
         if queue.auto_delete && queue.consumers.is_empty() {
             self.remove_queue(queue_id);
         }
@@ -170,20 +244,30 @@ impl<'a> Model<'a> {
 
     pub(super) fn requeue_all(&mut self, id: ChannelId) {
         for unacked in std::mem::take(&mut self.channels[id].unacked).into_values() {
-            self.settle(id, unacked, Outcome::Requeue);
+            self.settle(id, unacked, Outcome::Requeue(None));
         }
     }
 
     pub(super) fn settle(&mut self, id: ChannelId, unacked: Unacked, outcome: Outcome) {
-        if let Some(consumer) = unacked.consumer {
+        let Unacked { queue, position, consumer, .. } = unacked;
+        if let Some(consumer) = consumer {
             self.consumers[consumer].unacked -= 1;
-            self.channels[id].shared_unacked -= 1;
+            let channel = &mut self.channels[id];
+            channel.shared_unacked -= 1;
+            let holder = channel.consumers.get(self.consumers[consumer].tag);
+            let is_rejected = matches!(outcome, Outcome::Reject | Outcome::Requeue(Some(_)));
+            let is_cancelled = holder.is_none() && !self.queues[queue].deleted;
+            self.hazards.note(Hazard::RejectAfterCancel, is_rejected && is_cancelled);
+            self.hazards.note(Hazard::ConsumerNamesake, holder.is_some_and(|&it| it != consumer));
         }
-        let state = match outcome {
-            Outcome::Ack => State::Gone("acknowledged"),
-            Outcome::Reject => State::Gone("rejected"),
-            Outcome::Requeue => State::Ready,
-        };
-        self.queues[unacked.queue].set_state(unacked.position, state);
+        let current =
+            self.find_live_queue(self.queues[queue].vhost, &self.queues[queue].name, false);
+        self.hazards.note(Hazard::QueueNamesake, current.is_some_and(|it| it != queue));
+        let (clock_ms, queue) = (self.clock_ms(), &mut self.queues[queue]);
+        match outcome {
+            Outcome::Ack => queue.set_state(position, State::Gone("acknowledged")),
+            Outcome::Reject => queue.discard(position, "rejected"),
+            Outcome::Requeue(how) => queue.give_back(position, how, clock_ms),
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! The memory limit. The model does not count bytes as the core does, so it says when the broker
 //! must refuse and when it may, and in between follows what the broker's log says it did.
 
+use leveret_core::Config;
+
 use super::code::*;
 use super::{ChannelId, Model, Ruling, require};
 use crate::recording::Conn;
@@ -43,6 +45,12 @@ impl Model<'_> {
             && !no_ack
             && self.may_hold_back(self.channels[id].unacked.len());
         require(!is_refused, PRECONDITION_FAILED, "unacked messages fill their share of memory")
+    }
+
+    /// Whether the broker has limits that a scenario can reach, at which publishers wait.
+    pub fn may_block(&self) -> bool {
+        let config = &self.recording.config;
+        config.storage.is_some() || config.memory_limit_bytes < Config::default().memory_limit_bytes
     }
 
     /// Whether a connection has sat on unfinished messages for as long as it may.

@@ -6,28 +6,46 @@
 //! copy of each message through its queue. Nothing is ever removed from its tables, so an id
 //! stays valid and a checker can ask what became of something.
 
+mod access;
+mod arguments;
 mod channel;
 mod connection;
 mod consuming;
+mod deeds;
+mod errands;
+mod hazards;
 mod limits;
+mod message;
 mod publishing;
 mod queue;
+mod reply_to;
 mod restart;
 mod routing;
 mod topology;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use leveret_core::wire::{Method, MethodId};
 
 use crate::recording::{Conn, JournalEnd, Recording};
+use access::Access;
+pub(crate) use access::NOT_PERMITTED;
+pub(crate) use arguments::Arguments;
 pub(crate) use channel::{Channel, Mode};
 pub(crate) use connection::{Connection, Phase};
 pub(crate) use consuming::{Consumer, Handover};
-pub(crate) use publishing::{Message, Stage};
-pub(crate) use queue::{Queue, State};
+pub(crate) use errands::{Due, Errand};
+pub use hazards::Hazard;
+pub(crate) use hazards::Hazards;
+pub(crate) use message::{Message, Stage};
+pub(crate) use queue::{Change, Queue, State};
+pub(crate) use reply_to::REPLY_TO;
 pub(crate) use restart::Image;
+use restart::Vhosts;
+pub(crate) use routing::Draw;
 use topology::Vhost;
 
 pub(crate) type ChannelId = usize;
@@ -92,6 +110,11 @@ impl<'a> Reply<'a> {
         Self { method, subject: None, messages: None, consumers: None }
     }
 
+    /// Whether it will [vouch](vouches) for what is on disk.
+    pub fn waits_for_sync(&self) -> bool {
+        waits_for_sync(self.method, self.subject.as_deref().unwrap_or_default())
+    }
+
     fn unless(self, no_wait: bool) -> Ruling<Owed<'a>> {
         Ok(if no_wait { Owed::Nothing } else { Owed::Reply(self) })
     }
@@ -101,9 +124,15 @@ fn reply<'a>(method: &'static str) -> Ruling<Owed<'a>> {
     Reply::of(method).unless(false)
 }
 
-/// Whether a reply of this name vouches for what is on disk.
-pub(crate) fn waits_for_sync(reply: &str) -> bool {
-    reply.starts_with("exchange.") || reply.starts_with("queue.") || reply == "tx.commit-ok"
+/// A reply address is no part of the topology.
+fn waits_for_sync(reply: &str, subject: &str) -> bool {
+    (reply.starts_with("exchange.") || reply.starts_with("queue.") || reply == "tx.commit-ok")
+        && !subject.starts_with(REPLY_TO)
+}
+
+/// Whether a reply vouches for what is on disk.
+pub(crate) fn vouches(reply: &Method<'_>) -> bool {
+    waits_for_sync(reply.name(), if let Method::QueueDeclareOk(ok) = reply { ok.queue } else { "" })
 }
 
 /// Something that a client did, or that befell it, with the answer that it is owed.
@@ -117,14 +146,22 @@ pub(crate) struct Request<'a> {
     pub owed: Owed<'a>,
 }
 
-/// Shows the broker's next answer on a channel. Where the broker has a choice, such as the name
-/// of a server-named queue, the model looks and follows.
+/// Shows the broker's next answer on a channel. Where the broker has a choice, such as a
+/// consumer tag, the model looks and follows.
 pub(crate) type Peek<'p, 'a> = &'p dyn Fn(u16) -> Option<Method<'a>>;
 
 #[derive(Debug)]
 pub(crate) struct Model<'a> {
     pub recording: &'a Recording,
     pub now_ms: u64,
+    /// What the queues' clock has beyond `now_ms`. It is set from the wall clock at each start.
+    pub clock_offset_ms: u64,
+    /// When the broker last recovered, on the queues' clock.
+    pub started_ms: u64,
+    /// What the broker chose, and for whom, in the frame or the deed in hand.
+    pub choices: Vec<(String, String)>,
+    pub draws: Vec<Draw>,
+    pub hazards: Hazards,
     pub shutting_down: bool,
     /// The log says that the memory limit refuses the frame in hand.
     pub cites_memory_limit: bool,
@@ -135,7 +172,13 @@ pub(crate) struct Model<'a> {
     pub consumers: Vec<Consumer<'a>>,
     pub queues: Vec<Queue<'a>>,
     pub messages: Vec<Message<'a>>,
-    vhosts: BTreeMap<&'a str, Vhost<'a>>,
+    /// The management requests that have been begun and not answered, and the one in hand.
+    pub errands: BTreeMap<usize, Errand<'a>>,
+    pub errand: usize,
+    access: Rc<Access<'a>>,
+    vhosts: Vhosts<'a>,
+    /// The durable part of `vhosts`, for images to share until it changes.
+    durable_vhosts: OnceCell<Rc<Vhosts<'a>>>,
     present: Vec<Conn>,
     /// The moments that a restart may go back to, oldest first.
     cuts: Vec<(JournalEnd, Image<'a>)>,
@@ -148,7 +191,13 @@ impl<'a> Model<'a> {
             cites_memory_limit: false,
             last_words_bytes: 0,
             cuts: Vec::new(),
+            durable_vhosts: OnceCell::new(),
             now_ms: 0,
+            clock_offset_ms: 0,
+            started_ms: 0,
+            choices: Vec::new(),
+            draws: Vec::new(),
+            hazards: Hazards::default(),
             shutting_down: false,
             connections: Vec::new(),
             channels: Vec::new(),
@@ -156,10 +205,22 @@ impl<'a> Model<'a> {
             queues: Vec::new(),
             messages: Vec::new(),
             present: Vec::new(),
+            errands: BTreeMap::new(),
+            errand: 0,
+            access: Access::new(&recording.config).into(),
             vhosts: recording.config.vhosts.iter().map(|name| (&**name, Vhost::new())).collect(),
         };
         model.cut((0, 0));
         model
+    }
+
+    /// The time by which messages expire, in milliseconds since the Unix epoch.
+    pub fn clock_ms(&self) -> u64 {
+        self.now_ms + self.clock_offset_ms
+    }
+
+    fn choice(&self, chooser: &str) -> Option<&str> {
+        self.choices.iter().find(|it| it.0 == chooser).map(|it| &*it.1)
     }
 
     /// A channel as a scenario names it.
@@ -174,6 +235,25 @@ impl<'a> Model<'a> {
 
     pub fn live_queues(&self) -> impl Iterator<Item = &Queue<'a>> {
         self.vhosts.values().flat_map(|vhost| vhost.queues.values()).map(|&id| &self.queues[id])
+    }
+
+    /// The live queues, and those in which delayed messages wait.
+    pub fn all_queues(&self) -> impl Iterator<Item = &Queue<'a>> {
+        self.vhosts.values().flat_map(Vhost::all_queues).map(|id| &self.queues[id])
+    }
+
+    pub fn find_live_queue(&self, vhost: &str, name: &str, is_delay: bool) -> Option<QueueId> {
+        let vhost = self.vhosts.get(vhost)?;
+        if is_delay {
+            vhost.exchanges.get(name)?.delay_queue
+        } else {
+            vhost.queues.get(name).copied()
+        }
+    }
+
+    pub fn is_live(&self, id: QueueId) -> bool {
+        let Queue { vhost, name, is_delay_queue, .. } = &self.queues[id];
+        self.find_live_queue(vhost, name, *is_delay_queue) == Some(id)
     }
 
     /// The numbers of exchanges and of bindings, the default exchanges aside.

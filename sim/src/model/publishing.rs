@@ -2,46 +2,22 @@
 
 use leveret_core::wire::*;
 
+use super::access::Right;
+use super::arguments::TEN_YEARS_MS;
 use super::code::*;
-use super::{ChannelId, MessageId, Mode, Model, Owed, QueueId, Refusal, Ruling, require};
+use super::queue::Copy;
+use super::{
+    ChannelId, Message, MessageId, Mode, Model, Owed, QueueId, REPLY_TO, Refusal, Ruling, Stage,
+    State, require,
+};
 use crate::history::Content;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stage {
-    Uncommitted,
-    RolledBack,
-    Published,
-}
-
-#[derive(Debug)]
-pub(crate) struct Message<'a> {
-    pub vhost: &'a str,
-    pub publish: BasicPublish<'a>,
-    pub content: Content<'a>,
-    pub stage: Stage,
-    pub persistent: bool,
-    /// Where the bindings sent it when it was published.
-    pub(super) queues: Vec<QueueId>,
-}
-
-impl Message<'_> {
-    pub fn size_bytes(&self) -> usize {
-        let BasicPublish { exchange, routing_key, .. } = self.publish;
-        exchange.len() + routing_key.len() + self.content.properties.len() + self.content.body.len()
-    }
-
-    /// Whether it is among some bytes from the disk. Its id makes its properties unique.
-    pub fn lies_in(&self, bytes: &[u8]) -> bool {
-        bytes.windows(self.content.properties.len()).any(|it| it == self.content.properties)
-    }
-}
 
 /// A publish whose content has not all come.
 #[derive(Debug)]
 pub(super) struct Draft<'a> {
     publish: BasicPublish<'a>,
-    /// The size of the body and the headers, once the content header has come.
-    header: Option<(u64, Table<'a>)>,
+    /// The size of the body and the properties as sent, once the content header has come.
+    header: Option<(u64, &'a [u8])>,
     content: Content<'a>,
 }
 
@@ -52,6 +28,10 @@ impl Draft<'_> {
     }
 }
 
+fn expiration_ms(text: &[u8]) -> Option<u64> {
+    str::from_utf8(text).ok()?.parse().ok().filter(|&ms| ms <= TEN_YEARS_MS as u64)
+}
+
 impl<'a> Model<'a> {
     /// The message that `content` claims to be, and the position of its copy in `queue`.
     pub fn identify(
@@ -59,15 +39,11 @@ impl<'a> Model<'a> {
         content: &Content<'_>,
         queue: QueueId,
     ) -> (Option<MessageId>, Option<usize>) {
-        let queue = &self.queues[queue];
-        if let Some(head) = queue.head()
-            && self.messages[queue.copy(head).message].content.properties == content.properties
-        {
-            return (Some(queue.copy(head).message), Some(head));
-        }
-        let id = content.id();
-        let message = self.messages.iter().rposition(|message| message.content.id() == id);
-        (message, message.and_then(|message| queue.position_of(message)))
+        let (queue, id) = (&self.queues[queue], content.id().unwrap_or_default());
+        let is_it = |&position: &usize| self.messages[queue.copy(position).message].id == id;
+        let position = queue.head().into_iter().chain((0..queue.copies().len()).rev()).find(is_it);
+        let message = position.map(|position| queue.copy(position).message);
+        (message.or_else(|| self.messages.iter().rposition(|it| it.id == id)), position)
     }
 
     pub(super) fn start_publish(
@@ -83,7 +59,7 @@ impl<'a> Model<'a> {
 
     pub(super) fn add_content(&mut self, id: ChannelId, frame: Frame<'a>) -> Ruling<()> {
         let mut draft = self.channels[id].draft.take().expect("a publish is under way");
-        let (size, headers) = match (draft.header, frame.kind) {
+        let header @ (size, sent) = match (draft.header, frame.kind) {
             (None, FrameKind::Header) => self.read_header(id, frame, &mut draft.content)?,
             (Some(header), FrameKind::Body) => {
                 draft.content.extend(frame.payload);
@@ -95,10 +71,10 @@ impl<'a> Model<'a> {
         let received = draft.content.body.len() as u64;
         require(received <= size, FRAME_ERROR, "the body is longer than its header says")?;
         if received < size {
-            self.channels[id].draft = Some(Draft { header: Some((size, headers)), ..draft });
+            self.channels[id].draft = Some(Draft { header: Some(header), ..draft });
             return Ok(());
         }
-        self.publish(id, draft, headers)
+        self.publish(id, draft, sent)
     }
 
     fn read_header(
@@ -106,7 +82,7 @@ impl<'a> Model<'a> {
         id: ChannelId,
         frame: Frame<'a>,
         content: &mut Content<'a>,
-    ) -> Ruling<(u64, Table<'a>)> {
+    ) -> Ruling<(u64, &'a [u8])> {
         let malformed = |_| Refusal(FRAME_ERROR, "the content header cannot be decoded");
         let header = ContentHeader::decode(frame.payload).map_err(malformed)?;
         require(header.class == 60, UNEXPECTED_FRAME, "the header is of another class")?;
@@ -117,38 +93,100 @@ impl<'a> Model<'a> {
         let user = self.connections[self.channels[id].conn].user;
         let honest = properties.user_id.is_none_or(|claimed| claimed == user);
         require(honest, PRECONDITION_FAILED, "the user-id is not the publisher's")?;
-        content.properties = header.properties;
-        Ok((header.body_bytes, properties.headers.unwrap_or_default()))
+        let is_timely = properties.expiration.is_none_or(|text| expiration_ms(text).is_some());
+        require(is_timely, PRECONDITION_FAILED, "the expiration is no time")?;
+        let mut lists = ["CC", "BCC"].into_iter().filter_map(|name| properties.headers?.get(name));
+        let are_lists = lists.all(|value| matches!(value, Value::Array(_)));
+        require(are_lists, PRECONDITION_FAILED, "CC or BCC is no array")?;
+
+        content.properties = header.properties.into();
+        if properties.reply_to == Some(REPLY_TO.as_bytes()) {
+            let absent = Refusal(PRECONDITION_FAILED, "the channel consumes no direct replies");
+            let reply_to = Some(self.reply_queue(id).ok_or(absent)?.name.as_bytes());
+            content.properties = Properties { reply_to, ..properties }.encode().into();
+        }
+        Ok((header.body_bytes, header.properties))
     }
 
-    fn publish(&mut self, id: ChannelId, draft: Draft<'a>, headers: Table<'a>) -> Ruling<()> {
-        let Draft { publish, content, .. } = draft;
-        let vhost = self.connections[self.channels[id].conn].vhost;
-        let queues = self.vhosts[vhost].route(publish.exchange, publish.routing_key, headers)?;
-        let message = self.messages.len();
-        let mode = Properties::decode(content.properties).ok().and_then(|it| it.delivery_mode);
-        let (stage, persistent) = (Stage::Uncommitted, mode == Some(Properties::PERSISTENT));
-        self.messages.push(Message { vhost, publish, content, stage, persistent, queues });
-        let channel = &mut self.channels[id];
-        match channel.mode {
-            Mode::Plain => self.enqueue(id, message),
-            Mode::Confirm => {
-                channel.to_confirm.push(message);
-                self.enqueue(id, message);
-            }
-            Mode::Transaction => channel.uncommitted_publishes.push(message),
+    fn publish(&mut self, channel: ChannelId, draft: Draft<'a>, sent: &'a [u8]) -> Ruling<()> {
+        let BasicPublish { exchange, routing_key: key, mandatory, .. } = draft.publish;
+        let vhost = self.connections[self.channels[channel].conn].vhost;
+        let mut message =
+            Message { mandatory, ..Message::new(vhost, exchange, key, sent, draft.content) };
+        self.agent(channel).may_route(Right::Write, exchange, &message.keys())?;
+        self.vhosts[vhost].admit_publish(exchange)?;
+        message.queues = self.route(exchange, &message);
+        if message.headers().get("BCC").is_some() {
+            message.edit_headers(|name| name == b"BCC", Table::default());
         }
+        let (message, _) = (self.messages.len(), self.messages.push(message));
+        match self.channels[channel].mode {
+            Mode::Plain => {}
+            Mode::Confirm => self.channels[channel].to_confirm.push(message),
+            Mode::Transaction => {
+                self.channels[channel].uncommitted_publishes.push(message);
+                return Ok(());
+            }
+        }
+        self.send_on(channel, message);
         Ok(())
     }
 
-    pub(super) fn enqueue(&mut self, channel: ChannelId, id: MessageId) {
-        let message = &mut self.messages[id];
-        message.stage = Stage::Published;
-        if message.queues.is_empty() && message.publish.mandatory {
+    /// Puts a client's message into its queues or sends it back. Says how many queues refused it.
+    pub(super) fn send_on(&mut self, channel: ChannelId, id: MessageId) -> usize {
+        if self.messages[id].queues.is_empty() && self.messages[id].mandatory {
             self.channels[channel].to_return.push(id);
         }
-        for &queue in &message.queues {
-            self.queues[queue].push(id);
+        self.enqueue(id)
+    }
+
+    /// Says how many queues refused it.
+    pub(super) fn enqueue(&mut self, id: MessageId) -> usize {
+        let (clock_ms, message) = (self.clock_ms(), &self.messages[id]);
+        let (properties, body_bytes) = (message.properties(), message.content.body.len());
+        let (mut is_stored, mut refusals) = (false, 0);
+        for &target in &message.queues {
+            let queue = &self.queues[target];
+            if !self.is_live(target) {
+                continue;
+            }
+            let (arguments, is_refused) = (queue.arguments, queue.refuses(body_bytes));
+            refusals += usize::from(is_refused);
+            if is_refused && arguments.overflow() == "reject-publish" {
+                continue;
+            }
+            let (wait_ms, rank) = if queue.is_delay_queue {
+                (Some(message.delay_ms()), clock_ms + message.delay_ms())
+            } else {
+                let own_ms = properties.expiration.and_then(expiration_ms);
+                let ttl_ms = own_ms.into_iter().chain(arguments.number("x-message-ttl")).min();
+                (ttl_ms, 255 - arguments.level(properties.priority.unwrap_or(0)))
+            };
+            let is_persistent = properties.delivery_mode == Some(Properties::PERSISTENT)
+                || message.must_persist
+                || arguments.is_quorum()
+                || queue.is_delay_queue;
+            is_stored |= is_persistent && self.is_stored(target) && !is_refused;
+            let position = self.queues[target].push(Copy {
+                message: id,
+                state: State::Ready,
+                deliveries: 0,
+                returns: 0,
+                has_inherited_returns: false,
+                entered_ms: clock_ms,
+                deadline_ms: wait_ms.map(|ms| clock_ms + ms),
+                is_suspect: false,
+                is_persistent,
+                rank,
+                body_bytes,
+            });
+            if is_refused {
+                self.queues[target].discard(position, "maxlen");
+            }
         }
+        let message = &mut self.messages[id];
+        (message.stage, message.is_stored, message.refusals) =
+            (Stage::Published, is_stored, refusals);
+        refusals
     }
 }

@@ -1,26 +1,31 @@
 //! A queue, and what has become of every copy that ever entered it.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
-use leveret_core::wire::Table;
-
-use super::{ChannelId, ConsumerId, MessageId};
+use super::{Arguments, ChannelId, ConsumerId, MessageId};
 use crate::recording::Conn;
-
-/// How the model's name for a queue starts if the broker's name never reached a client.
-pub(super) const UNHEARD_NAME: &str = "amq.gen-(a new name";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
     Ready,
     Unacked(ChannelId),
+    /// An operator's get has it.
+    Held,
+    /// In back-off until this time on the queues' clock.
+    Resting(u64),
+    /// It waits to be dead-lettered, for this reason.
+    Dying(&'static str),
     /// It has left the queue for good. The words finish the sentence "it was".
     Gone(&'static str),
 }
 
 impl State {
     pub const PURGED: Self = Self::Gone("purged");
+
+    pub fn is_gone(self) -> bool {
+        matches!(self, Self::Gone(_))
+    }
 }
 
 /// One message in one queue.
@@ -29,10 +34,27 @@ pub(crate) struct Copy {
     pub message: MessageId,
     pub state: State,
     pub deliveries: u32,
+    /// How often a client has given it back.
+    pub returns: u64,
+    pub(super) has_inherited_returns: bool,
+    /// When it entered, and when it expires or falls due, on the queues' clock.
+    pub entered_ms: u64,
+    pub deadline_ms: Option<u64>,
     /// It has been through a crash, so the broker cannot know whether it was delivered.
     pub is_suspect: bool,
-    /// Once it is gone, how many copies had left the queue before it.
-    pub(super) exit: Option<usize>,
+    /// It survives a restart if its queue does.
+    pub(super) is_persistent: bool,
+    /// Lower ranks leave first, and equal ones in order of arrival.
+    pub(super) rank: u64,
+    pub(super) body_bytes: usize,
+}
+
+/// What a copy was at one moment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Change {
+    pub position: usize,
+    pub state: State,
+    pub returns: u64,
 }
 
 #[derive(Debug, Default)]
@@ -41,16 +63,28 @@ pub(crate) struct Queue<'a> {
     pub name: Cow<'a, str>,
     /// The connection that has it exclusively.
     pub owner: Option<Conn>,
+    /// In order of arrival, except that a single active consumer is first.
     pub consumers: Vec<ConsumerId>,
+    pub arguments: Arguments<'a>,
+    /// The messages of the delayed exchange of this name wait here.
+    pub is_delay_queue: bool,
+    /// When it was declared, and when it was last used, on the queues' clock.
+    pub declared_ms: u64,
+    pub used_ms: u64,
+    /// When it last found no taker for a dead letter that it must not drop.
+    pub postponed_ms: Option<u64>,
     pub(super) durable: bool,
     pub(super) auto_delete: bool,
-    pub(super) arguments: Table<'a>,
     pub(super) deleted: bool,
     /// In order of arrival. An index into this is a position.
     copies: Vec<Copy>,
-    ready: BTreeSet<usize>,
-    unacked: usize,
-    exits: usize,
+    log: Vec<Change>,
+    /// Ranks and positions, and before them the end of the back-off.
+    ready: BTreeSet<(u64, usize)>,
+    resting: BTreeSet<(u64, u64, usize)>,
+    dying: VecDeque<usize>,
+    ready_bytes: usize,
+    live: usize,
 }
 
 impl<'a> Queue<'a> {
@@ -62,56 +96,123 @@ impl<'a> Queue<'a> {
         &self.copies[position]
     }
 
-    /// The position of the copy that must be delivered next.
-    pub fn head(&self) -> Option<usize> {
-        self.ready.first().copied()
+    /// Every copy that has ever entered.
+    pub fn copies(&self) -> &[Copy] {
+        &self.copies
     }
 
-    pub fn position_of(&self, message: MessageId) -> Option<usize> {
-        self.copies.iter().rposition(|copy| copy.message == message)
+    /// The position of the copy that must leave next.
+    pub fn head(&self) -> Option<usize> {
+        self.ready.first().map(|&(_, position)| position)
+    }
+
+    /// The positions of the ready copies, in the order of leaving.
+    pub fn ready(&self) -> impl Iterator<Item = usize> {
+        self.ready.iter().map(|&(_, position)| position)
+    }
+
+    pub fn ready_bytes(&self) -> usize {
+        self.ready_bytes
+    }
+
+    /// The first copy that has expired by `clock_ms` with none of its priority ahead of it.
+    pub fn expired_head(&self, clock_ms: u64) -> Option<usize> {
+        let next_rank = |&&(rank, _): &&(u64, usize)| self.ready.range((rank + 1, 0)..).next();
+        let mut heads = std::iter::successors(self.ready.first(), next_rank).map(|it| it.1);
+        heads.find(|&head| self.copies[head].deadline_ms.is_some_and(|ms| ms <= clock_ms))
+    }
+
+    /// The first copy whose back-off is over by `clock_ms`.
+    pub fn rested(&self, clock_ms: u64) -> Option<usize> {
+        self.resting.first().filter(|it| it.0 <= clock_ms).map(|it| it.2)
+    }
+
+    /// The copy that the broker must publish next: a dead letter, or a delayed one that is due.
+    pub fn outgoing(&self, clock_ms: u64) -> Option<usize> {
+        match self.is_delay_queue {
+            true => self.head().filter(|&head| self.copies[head].deadline_ms <= Some(clock_ms)),
+            false => self.dying.front().copied(),
+        }
+    }
+
+    /// When it is to be deleted, unless it is used before.
+    pub fn lapses_ms(&self) -> Option<u64> {
+        let idle_ms = self.arguments.number("x-expires").filter(|_| self.consumers.is_empty())?;
+        Some(self.used_ms + idle_ms)
+    }
+
+    pub fn must_trim(&self) -> bool {
+        self.arguments.is_too_much(self.ready.len(), self.ready_bytes)
+            && self.arguments.overflow() == "drop-head"
+    }
+
+    /// A quorum queue refuses only once it is over its limit.
+    pub(super) fn refuses(&self, body_bytes: usize) -> bool {
+        let (one, bytes) = if self.arguments.is_quorum() { (0, 0) } else { (1, body_bytes) };
+        self.arguments.is_too_much(self.ready.len() + one, self.ready_bytes + bytes)
+            && self.arguments.overflow() != "drop-head"
     }
 
     pub fn ready_count(&self) -> usize {
         self.ready.len()
     }
 
-    pub fn unacked_count(&self) -> usize {
-        self.unacked
+    /// The copies that wait for a consumer, now or after their back-off.
+    pub fn waiting_count(&self) -> usize {
+        self.ready.len() + self.resting.len()
     }
 
-    pub fn waiting(&self) -> impl Iterator<Item = &Copy> {
-        self.ready.iter().map(|&position| &self.copies[position])
+    /// The copies that are not gone.
+    pub fn live_count(&self) -> usize {
+        self.live
     }
 
-    /// Whether any client can have heard the queue's name.
-    pub fn has_known_name(&self) -> bool {
-        !self.name.starts_with(UNHEARD_NAME)
+    /// A moment in the queue's life, for [`as_of`](Self::as_of).
+    pub(super) fn moment(&self) -> usize {
+        self.log.len()
     }
 
-    /// How many copies have entered, and how many have left for good.
-    pub(super) fn progress(&self) -> (usize, usize) {
-        (self.copies.len(), self.exits)
+    /// What a restart from `moment` finds, in the order in which it came about.
+    pub(super) fn as_of(&self, moment: usize) -> Vec<Change> {
+        let mut is_seen = vec![false; self.copies.len()];
+        let latest = (self.log[..moment].iter().rev())
+            .filter(|it| !std::mem::replace(&mut is_seen[it.position], true))
+            .filter(|it| !it.state.is_gone() && self.copies[it.position].is_persistent);
+        let mut found: Vec<_> = latest.copied().collect();
+        for change in
+            found.iter_mut().filter(|it| matches!(it.state, State::Unacked(_) | State::Held))
+        {
+            change.state = State::Ready;
+        }
+        found.reverse();
+        found
+    }
+
+    /// Drops every copy but `survivors`, which are as they were even if they had left.
+    pub(super) fn restart(&mut self, survivors: &[Change], clock_ms: u64) {
+        for position in 0..self.copies.len() {
+            if !self.copies[position].state.is_gone() {
+                self.set_state(position, State::Gone("dropped by a restart"));
+            }
+        }
+        for &Change { position, state, returns } in survivors {
+            let copy = &mut self.copies[position];
+            (copy.returns, copy.has_inherited_returns) = (returns, returns > 0);
+            self.set_state(position, state);
+        }
+        (self.used_ms, self.postponed_ms) = (clock_ms, None);
     }
 
     pub(super) fn suspect_all(&mut self) {
         self.copies.iter_mut().for_each(|copy| copy.is_suspect = true);
     }
 
-    /// Makes a copy wait again after a restart, even if it had left.
-    pub(super) fn revive(&mut self, position: usize) {
-        (self.copies[position].state, self.copies[position].exit) = (State::Ready, None);
-        self.ready.insert(position);
-    }
-
-    pub(super) fn push(&mut self, message: MessageId) {
-        self.ready.insert(self.copies.len());
-        self.copies.push(Copy {
-            message,
-            state: State::Ready,
-            deliveries: 0,
-            is_suspect: false,
-            exit: None,
-        });
+    /// Adds a copy, and gives its position.
+    pub(super) fn push(&mut self, copy: Copy) -> usize {
+        let (position, state) = (self.copies.len(), copy.state);
+        self.copies.push(Copy { state: State::Gone("not yet there"), ..copy });
+        self.set_state(position, state);
+        position
     }
 
     pub(super) fn deliver(&mut self, position: usize, state: State) {
@@ -119,25 +220,78 @@ impl<'a> Queue<'a> {
         self.set_state(position, state);
     }
 
+    /// A client gives a copy back. `how` is the retry type that this counts as, if any.
+    pub(super) fn give_back(&mut self, position: usize, how: Option<&str>, clock_ms: u64) {
+        self.copies[position].returns += 1;
+        let returns = self.copies[position].returns;
+        if self.arguments.delivery_limit().is_some_and(|limit| returns > limit) {
+            return self.discard(position, "delivery_limit");
+        }
+        let back_off_ms = how.and_then(|how| self.arguments.back_off_ms(how, returns));
+        let state = back_off_ms.map_or(State::Ready, |ms| State::Resting(clock_ms + ms));
+        self.set_state(position, state);
+    }
+
+    /// `reason` is the word that `x-death` has for it.
+    pub(super) fn discard(&mut self, position: usize, reason: &'static str) {
+        let state = match reason {
+            _ if self.arguments.has("x-dead-letter-exchange") => State::Dying(reason),
+            "maxlen" => State::Gone("dropped for the length limit"),
+            "delivery_limit" => State::Gone("returned too often"),
+            _ => State::Gone(reason),
+        };
+        self.set_state(position, state);
+    }
+
     /// Every change of a copy's state comes through here.
     pub(super) fn set_state(&mut self, position: usize, state: State) {
+        let Copy { rank, body_bytes, returns, .. } = self.copies[position];
         match std::mem::replace(&mut self.copies[position].state, state) {
-            State::Ready => drop(self.ready.remove(&position)),
-            State::Unacked(_) => self.unacked -= 1,
-            State::Gone(_) => unreachable!("a copy that is gone stays gone"),
+            State::Ready => {
+                self.ready.remove(&(rank, position));
+                self.ready_bytes -= body_bytes;
+            }
+            State::Resting(until_ms) => drop(self.resting.remove(&(until_ms, rank, position))),
+            State::Dying(_) => {
+                let place = self.dying.iter().position(|&other| other == position);
+                self.dying.remove(place.expect("a dying copy is in line"));
+            }
+            State::Unacked(_) | State::Held => {}
+            State::Gone(_) => self.live += 1,
         }
         match state {
-            State::Ready => drop(self.ready.insert(position)),
-            State::Unacked(_) => self.unacked += 1,
-            State::Gone(_) => {
-                self.copies[position].exit = Some(self.exits);
-                self.exits += 1;
+            State::Ready => {
+                self.ready.insert((rank, position));
+                self.ready_bytes += body_bytes;
             }
+            State::Resting(until_ms) => drop(self.resting.insert((until_ms, rank, position))),
+            State::Dying(_) => self.dying.push_back(position),
+            State::Unacked(_) | State::Held => {}
+            State::Gone(_) => self.live -= 1,
+        }
+        self.log.push(Change { position, state, returns });
+    }
+
+    /// Copies that wait for a feature which is gone become ready again.
+    pub(super) fn reconfigure(&mut self, arguments: Arguments<'a>, clock_ms: u64) {
+        if arguments.number("x-expires") != self.arguments.number("x-expires") {
+            self.used_ms = clock_ms;
+        }
+        self.arguments = arguments;
+        while let Some(position) = self.rested(u64::MAX).filter(|_| !arguments.retries()) {
+            self.set_state(position, State::Ready);
+        }
+        while let Some(&position) =
+            self.dying.front().filter(|_| !arguments.has("x-dead-letter-exchange"))
+        {
+            let copy = &mut self.copies[position];
+            copy.returns += u64::from(copy.state == State::Dying("rejected"));
+            self.set_state(position, State::Ready);
         }
     }
 
     pub(super) fn purge(&mut self) {
-        while let Some(position) = self.head() {
+        while let Some(position) = self.head().or(self.rested(u64::MAX)) {
             self.set_state(position, State::PURGED);
         }
     }

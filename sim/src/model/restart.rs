@@ -4,14 +4,15 @@
 //! all that is not durable. The model keeps an [`Image`] of each moment at which the core cut a
 //! batch, and goes back to the one that the core says it has reached. Whether that one is late
 //! enough is for `check/durability.rs` to say.
-//!
-//! Nothing here knows why a copy left its queue, so a new way to leave needs no change.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::topology::{Target, Vhost};
-use super::{MessageId, Model, Phase, QueueId, State};
+use super::{Access, Change, Hazard, Model, Phase, QueueId, State};
 use crate::recording::JournalEnd;
+
+pub(super) type Vhosts<'a> = BTreeMap<&'a str, Vhost<'a>>;
 
 /// The durable part of the model at one moment.
 #[derive(Debug, Clone)]
@@ -20,18 +21,21 @@ pub(crate) struct Image<'a> {
     pub cuts: usize,
     /// How many messages had been published.
     pub messages: usize,
-    vhosts: BTreeMap<&'a str, Vhost<'a>>,
-    /// For each stored queue, how many copies had entered it and how many had left.
-    queues: BTreeMap<QueueId, (usize, usize)>,
+    vhosts: Rc<Vhosts<'a>>,
+    access: Rc<Access<'a>>,
+    /// Each stored queue, and the moment in its life.
+    queues: Vec<(QueueId, usize)>,
 }
 
 impl Image<'_> {
     pub fn has_topology_of(&self, other: &Self) -> bool {
-        self.vhosts.values().zip(other.vhosts.values()).all(|(a, b)| {
-            (&a.exchanges, &a.queues, a.bindings.len())
-                == (&b.exchanges, &b.queues, b.bindings.len())
-                && a.bindings.iter().all(|binding| b.bindings.contains(binding))
-        })
+        self.access == other.access
+            && self.vhosts.keys().eq(other.vhosts.keys())
+            && self.vhosts.values().zip(other.vhosts.values()).all(|(a, b)| {
+                (&a.exchanges, &a.queues, a.bindings.len())
+                    == (&b.exchanges, &b.queues, b.bindings.len())
+                    && a.bindings.iter().all(|binding| b.bindings.contains(binding))
+            })
     }
 }
 
@@ -41,13 +45,7 @@ impl<'a> Model<'a> {
         queue.durable && queue.owner.is_none() && self.recording.config.storage.is_some()
     }
 
-    /// Whether a message was written to the journal when it was published.
-    pub fn is_journalled(&self, message: MessageId) -> bool {
-        let message = &self.messages[message];
-        message.persistent && message.queues.iter().any(|&queue| self.is_stored(queue))
-    }
-
-    pub fn image(&self) -> Image<'a> {
+    fn durable_topology(&self) -> Vhosts<'a> {
         let mut vhosts = self.vhosts.clone();
         for Vhost { exchanges, queues, bindings } in vhosts.values_mut() {
             exchanges.retain(|_, exchange| exchange.durable);
@@ -60,23 +58,28 @@ impl<'a> Model<'a> {
                     }
             });
         }
-        let stored = vhosts.values().flat_map(|vhost| vhost.queues.values());
-        let queues = stored.map(|&id| (id, self.queues[id].progress())).collect();
-        Image { cuts: self.cuts.len(), messages: self.messages.len(), vhosts, queues }
+        vhosts
     }
 
-    /// The copies that a restart from `image` would find, as queues and positions, in order.
-    pub fn survivors<'m>(
-        &'m self,
-        image: &'m Image<'_>,
-    ) -> impl Iterator<Item = (QueueId, usize)> + 'm {
-        image.queues.iter().flat_map(move |(&id, &(entered, left))| {
-            let survives = move |&position: &usize| {
-                let copy = self.queues[id].copy(position);
-                self.messages[copy.message].persistent && copy.exit.is_none_or(|nth| nth >= left)
-            };
-            (0..entered).filter(survives).map(move |position| (id, position))
-        })
+    pub fn image(&self) -> Image<'a> {
+        let vhosts = self.durable_vhosts.get_or_init(|| self.durable_topology().into()).clone();
+        let stored = vhosts.values().flat_map(Vhost::all_queues);
+        let queues = stored.map(|id| (id, self.queues[id].moment())).collect();
+        Image {
+            cuts: self.cuts.len(),
+            messages: self.messages.len(),
+            vhosts,
+            access: self.access.clone(),
+            queues,
+        }
+    }
+
+    /// The copies that a restart from `image` would find, by queue and position.
+    pub fn survivors(&self, image: &Image<'_>) -> BTreeMap<(QueueId, usize), Change> {
+        let of_queue = |&(id, moment): &(QueueId, usize)| {
+            self.queues[id].as_of(moment).into_iter().map(move |it| ((id, it.position), it))
+        };
+        image.queues.iter().flat_map(of_queue).collect()
     }
 
     /// Notes that all changes so far lie in the journal before `end`.
@@ -93,10 +96,18 @@ impl<'a> Model<'a> {
 
     /// The process is gone. Unless it stopped cleanly, deliveries may have left no trace.
     pub fn die(&mut self, is_clean: bool) {
+        let has_exclusive_binding = self.vhosts.values().any(|vhost| {
+            vhost.bindings.iter().filter(|it| vhost.exchanges[&it.source].durable).any(|it| {
+                matches!(it.target, Target::Queue(id)
+                    if self.queues[id].durable && self.queues[id].owner.is_some())
+            })
+        });
+        self.hazards.note(Hazard::ExclusiveBindingAtRestart, has_exclusive_binding);
         for conn in self.present.clone() {
             self.end(conn, Phase::Gone);
         }
         self.shutting_down = false;
+        self.errands.clear();
         if !is_clean {
             self.queues.iter_mut().for_each(|queue| queue.suspect_all());
         }
@@ -104,39 +115,41 @@ impl<'a> Model<'a> {
 
     /// Goes back to `image`, which the journal up to `end` holds.
     pub fn restore(&mut self, end: JournalEnd, image: Image<'a>) {
-        let mut survivors = self.survivors(&image).collect::<Vec<_>>().into_iter().peekable();
+        let clock_ms = self.clock_ms();
         for (id, queue) in self.queues.iter_mut().enumerate() {
-            queue.deleted = !image.queues.contains_key(&id);
-            for position in 0..queue.progress().0 {
-                if survivors.next_if_eq(&(id, position)).is_some() {
-                    queue.revive(position);
-                } else if queue.copy(position).exit.is_none() {
-                    queue.set_state(position, State::Gone("dropped by a restart"));
-                }
-            }
+            let moment = image.queues.iter().find(|it| it.0 == id).map(|it| it.1);
+            let survivors = moment.map(|moment| queue.as_of(moment)).unwrap_or_default();
+            let old = queue.copies().partition_point(|copy| copy.entered_ms < self.started_ms);
+            let is_acked = |at| queue.copy(at).state == State::Gone("acknowledged");
+            let are_all_acked = old > 0 && (0..old).all(is_acked);
+            self.hazards
+                .note(Hazard::AcksOlderThanMessages, are_all_acked && !survivors.is_empty());
+            queue.deleted = moment.is_none();
+            queue.restart(&survivors, clock_ms);
         }
+        self.started_ms = clock_ms;
         self.vhosts.clone_from(&image.vhosts);
+        self.access = image.access.clone();
+        self.apply_all_policies();
+        self.durable_vhosts.take();
         self.cuts.truncate(image.cuts);
         self.cuts.push((end, image));
     }
 
-    /// The waiting copies of a queue that lie in `page`, which are bytes from the disk.
-    pub fn waiting_in(&self, queue: QueueId, page: &[u8]) -> Vec<usize> {
-        let queue = &self.queues[queue];
-        let lies_in_page = |&position: &usize| {
-            let copy = queue.copy(position);
-            copy.state == State::Ready && self.messages[copy.message].lies_in(page)
-        };
-        (0..queue.progress().0).filter(lies_in_page).collect()
+    /// The copies that a queue loses with `page`, which are bytes from the disk. Those that are
+    /// unacked or in back-off go when they are next read. `None` if two copies share an id.
+    pub fn lying_in(&self, queue: QueueId, page: &[u8]) -> Option<Vec<usize>> {
+        let copies = self.queues[queue].copies().iter().enumerate();
+        let mut found: Vec<_> =
+            copies.filter(|(_, copy)| self.messages[copy.message].lies_in(page)).collect();
+        let ids = found.iter().map(|(_, copy)| self.messages[copy.message].id);
+        let is_clear = ids.collect::<std::collections::BTreeSet<_>>().len() == found.len();
+        found.retain(|(_, copy)| matches!(copy.state, State::Ready | State::Dying(_)));
+        is_clear.then(|| found.into_iter().map(|(position, _)| position).collect())
     }
 
-    pub fn find_live_queue(&self, vhost: &str, name: &str) -> Option<QueueId> {
-        self.vhosts.get(vhost)?.queues.get(name).copied()
-    }
-
-    /// Corruption takes the waiting copies that lie in `page`.
-    pub fn lose(&mut self, queue: QueueId, page: &[u8]) {
-        for position in self.waiting_in(queue, page) {
+    pub fn lose(&mut self, queue: QueueId, positions: &[usize]) {
+        for &position in positions {
             self.queues[queue].set_state(position, State::Gone("lost to corruption"));
         }
     }

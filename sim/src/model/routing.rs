@@ -3,42 +3,115 @@
 use leveret_core::wire::{Table, Value};
 
 use super::code::*;
-use super::topology::{Binding, Target, Vhost};
-use super::{QueueId, Refusal, Ruling, require};
+use super::topology::{Binding, Exchange, Target, Vhost};
+use super::{Message, Model, QueueId, Refusal, Ruling, require};
 
-pub(super) const KINDS: [&str; 4] = ["direct", "fanout", "topic", "headers"];
+pub(super) const HASHING: &str = "x-consistent-hash";
+pub(super) const KINDS: [&str; 5] = ["direct", "fanout", "topic", "headers", HASHING];
 pub(super) const MATCH_MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
 
+/// A message's passage through an exchange that hashes. The model cannot predict the outcome, so
+/// it follows the broker and leaves this for a checker.
+#[derive(Debug, Clone)]
+pub(crate) struct Draw {
+    pub exchange: String,
+    /// What is hashed, in words.
+    pub value: String,
+    /// The name and weight of each binding's destination.
+    pub candidates: Vec<(String, u32)>,
+    pub winner: Option<String>,
+}
+
+/// What a binding key means to an exchange that hashes.
+pub(super) fn weight(key: &[u8]) -> Option<u32> {
+    str::from_utf8(key).ok()?.parse().ok().filter(|&weight| weight > 0)
+}
+
 impl Vhost<'_> {
-    pub(super) fn route(
-        &self,
-        exchange: &[u8],
-        key: &[u8],
-        headers: Table<'_>,
-    ) -> Ruling<Vec<QueueId>> {
+    pub(super) fn admit_publish(&self, exchange: &[u8]) -> Ruling<()> {
         if exchange.is_empty() {
-            let queue = str::from_utf8(key).ok().and_then(|name| self.queues.get(name));
-            return Ok(queue.copied().into_iter().collect());
+            return Ok(());
         }
-        let found =
-            str::from_utf8(exchange).ok().and_then(|name| self.exchanges.get_key_value(name));
-        let (name, first) = found.ok_or(Refusal(NOT_FOUND, "there is no such exchange"))?;
-        require(!first.internal, ACCESS_REFUSED, "the exchange is internal")?;
-        let (mut reached, mut queues) = (vec![name], Vec::new());
+        let found = str::from_utf8(exchange).ok().and_then(|name| self.exchanges.get(name));
+        let found = found.ok_or(Refusal(NOT_FOUND, "there is no such exchange"))?;
+        require(!found.internal, ACCESS_REFUSED, "the exchange is internal")
+    }
+}
+
+impl<'a> Model<'a> {
+    pub(super) fn route(&mut self, first: &[u8], message: &Message<'_>) -> Vec<QueueId> {
+        let (vhost, headers) = (&self.vhosts[message.vhost], message.headers());
+        let keys = message.keys();
+        let (mut reached, mut queues) = (Vec::from_iter(str::from_utf8(first)), Vec::new());
         let mut visited = 0;
-        while let Some(&source) = reached.get(visited) {
+        while let Some(&name) = reached.get(visited) {
             visited += 1;
-            let kind = self.exchanges[source].kind;
-            let own = self.bindings.iter().filter(|binding| binding.source == *source);
-            for binding in own.filter(|binding| matches(kind, binding, key, headers)) {
+            if name.is_empty() {
+                let names = keys.iter().filter_map(|key| str::from_utf8(key).ok());
+                queues.extend(names.filter_map(|name| vhost.queues.get(name)));
+            }
+            let Some(exchange) = vhost.exchanges.get(name) else { continue };
+            if let Some(queue) = exchange.delay_queue.filter(|_| message.delay_ms() > 0) {
+                queues.push(queue);
+                continue;
+            }
+            let mut bindings: Vec<_> =
+                vhost.bindings.iter().filter(|it| it.source == name).collect();
+            if exchange.routes_as == HASHING {
+                let draw = self.draw(name, exchange, &bindings, message);
+                bindings.retain(|it| Some(self.name_of(&it.target)) == draw.winner.as_deref());
+                self.draws.push(draw);
+            } else {
+                let kind = exchange.routes_as;
+                bindings.retain(|it| keys.iter().any(|key| matches(kind, it, key, headers)));
+            }
+            let governed =
+                self.access.govern(exchange.arguments, message.vhost, &["exchanges"], name);
+            let alternate = governed.text("alternate-exchange");
+            let mut onward = Vec::from_iter(alternate.filter(|_| bindings.is_empty()));
+            for binding in bindings {
                 match &binding.target {
-                    Target::Queue(queue) if !queues.contains(queue) => queues.push(*queue),
-                    Target::Exchange(next) if !reached.contains(&next) => reached.push(next),
-                    _ => {}
+                    Target::Queue(queue) => queues.push(*queue),
+                    Target::Exchange(next) => onward.push(next),
+                }
+            }
+            for next in onward {
+                if !reached.contains(&next) {
+                    reached.push(next);
                 }
             }
         }
-        Ok(queues)
+        queues.sort_unstable();
+        queues.dedup();
+        queues
+    }
+
+    fn name_of<'t>(&'t self, target: &'t Target<'a>) -> &'t str {
+        match target {
+            Target::Queue(id) => &self.queues[*id].name,
+            Target::Exchange(name) => name,
+        }
+    }
+
+    fn draw(
+        &self,
+        name: &str,
+        exchange: &Exchange<'_>,
+        bindings: &[&Binding<'a>],
+        message: &Message<'_>,
+    ) -> Draw {
+        let (arguments, properties) = (exchange.arguments, message.properties());
+        let value = match (arguments.text("hash-header"), arguments.text("hash-property")) {
+            (Some(header), _) => format!("the header {:?}", message.headers().get(header)),
+            (_, Some("message_id")) => format!("the id {}", message.id.escape_ascii()),
+            (_, Some("timestamp")) => format!("the timestamp {:?}", properties.timestamp),
+            (_, Some(_)) => format!("the correlation {:?}", properties.correlation_id),
+            (None, None) => format!("the key \"{}\"", message.key.escape_ascii()),
+        };
+        let candidates = (bindings.iter())
+            .map(|it| (self.name_of(&it.target).into(), weight(&it.key).unwrap_or_default()))
+            .collect();
+        Draw { exchange: name.into(), value, candidates, winner: self.choice(name).map(Into::into) }
     }
 }
 

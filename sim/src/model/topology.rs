@@ -5,10 +5,15 @@ use std::collections::BTreeMap;
 
 use leveret_core::wire::*;
 
+use super::access::Right;
+use super::arguments::DELAYING;
 use super::code::*;
-use super::queue::UNHEARD_NAME;
-use super::routing::{KINDS, MATCH_MODES, equal};
-use super::{ChannelId, Model, Owed, Peek, Queue, QueueId, Refusal, Reply, Ruling, reply, require};
+use super::reply_to::is_address;
+use super::routing::{HASHING, MATCH_MODES, weight};
+use super::{
+    Arguments, ChannelId, Hazard, Model, Owed, Queue, QueueId, REPLY_TO, Refusal, Reply, Ruling,
+    State, reply, require,
+};
 
 type Name<'a> = Cow<'a, str>;
 
@@ -17,13 +22,16 @@ const NO_QUEUE: Refusal = Refusal(NOT_FOUND, "there is no such queue");
 const DIFFERS: &str = "it differs from the first declaration";
 const RESERVED: &str = "names that start with amq. are the broker's";
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Exchange<'a> {
-    pub kind: &'a str,
+    kind: &'a str,
+    /// Its kind, unless it is one that delays.
+    pub routes_as: &'a str,
+    pub delay_queue: Option<QueueId>,
     pub internal: bool,
     pub durable: bool,
     auto_delete: bool,
-    arguments: Table<'a>,
+    pub arguments: Arguments<'a>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -66,13 +74,14 @@ impl<'a> Vhost<'a> {
             ("amq.match", "headers"),
         ];
         let exchanges = built_in.map(|(name, kind)| {
-            let arguments = Table::default();
-            (
-                name.into(),
-                Exchange { kind, internal: false, durable: true, auto_delete: false, arguments },
-            )
+            (name.into(), Exchange { kind, routes_as: kind, durable: true, ..Exchange::default() })
         });
         Self { exchanges: exchanges.into(), queues: BTreeMap::new(), bindings: Vec::new() }
+    }
+
+    /// Its queues, and those in which delayed messages wait.
+    pub fn all_queues(&self) -> impl Iterator<Item = QueueId> {
+        self.queues.values().copied().chain(self.exchanges.values().filter_map(|it| it.delay_queue))
     }
 
     fn require_exchange(&self, name: &str) -> Ruling<Exchange<'a>> {
@@ -85,7 +94,10 @@ impl<'a> Vhost<'a> {
 
     fn bind(&mut self, binding: Binding<'a>) -> Ruling<()> {
         let mode = binding.arguments.iter().find(|(name, _)| *name == b"x-match");
-        let usable = self.require_exchange(&binding.source)?.kind != "headers"
+        let kind = self.require_exchange(&binding.source)?.routes_as;
+        let has_weight = kind != HASHING || weight(&binding.key).is_some();
+        require(has_weight, PRECONDITION_FAILED, "the binding key is no weight")?;
+        let usable = kind != "headers"
             || mode.is_none_or(|(_, mode)| MATCH_MODES.map(Value::text).contains(mode));
         require(usable, PRECONDITION_FAILED, "the x-match is unknown")?;
         if !self.bindings.contains(&binding) {
@@ -127,33 +139,14 @@ fn exchange_name(name: &str) -> Ruling<Name<'_>> {
         .map(|()| name)
 }
 
-/// Whether two declarations agree on the arguments that the broker acts on.
-fn agree(a: Table<'_>, b: Table<'_>, names: &[&str]) -> bool {
-    names.iter().all(|name| match (a.get(name), b.get(name)) {
-        (Some(a), Some(b)) => equal(a, b),
-        (a, b) => a == b,
-    })
-}
-
-const QUEUE_ARGUMENTS: &[&str] = &[
-    "x-dead-letter-exchange",
-    "x-dead-letter-routing-key",
-    "x-expires",
-    "x-max-length",
-    "x-max-length-bytes",
-    "x-max-priority",
-    "x-message-ttl",
-    "x-overflow",
-    "x-single-active-consumer",
-];
-
 impl<'a> Model<'a> {
-    fn vhost_name(&self, id: ChannelId) -> &'a str {
+    pub(super) fn vhost_name(&self, id: ChannelId) -> &'a str {
         self.connections[self.channels[id].conn].vhost
     }
 
     fn vhost(&mut self, name: &str) -> &mut Vhost<'a> {
-        self.vhosts.get_mut(name).expect("vhosts stay")
+        self.durable_vhosts.take();
+        self.vhosts.get_mut(name).expect("a vhost outlives its connections and queues")
     }
 
     fn vhost_of(&mut self, id: ChannelId) -> &mut Vhost<'a> {
@@ -165,23 +158,36 @@ impl<'a> Model<'a> {
         id: ChannelId,
         it: ExchangeDeclare<'a>,
     ) -> Ruling<Owed<'a>> {
-        let ExchangeDeclare { kind, passive, durable, auto_delete, internal, arguments, .. } = it;
-        require(passive || KINDS.contains(&kind), PRECONDITION_FAILED, "the type is unknown")?;
-        let (name, vhost) = (exchange_name(it.exchange)?, self.vhost_of(id));
-        match vhost.exchanges.get(&name) {
-            None if passive => return Err(NO_EXCHANGE),
-            None => {
-                require(!name.starts_with("amq."), ACCESS_REFUSED, RESERVED)?;
-                vhost
-                    .exchanges
-                    .insert(name, Exchange { kind, internal, durable, auto_delete, arguments });
-            }
-            Some(old) => {
-                let same = (old.kind, old.durable, old.auto_delete, old.internal)
-                    == (kind, durable, auto_delete, internal)
-                    && agree(old.arguments, arguments, &["alternate-exchange"]);
-                require(passive || same, PRECONDITION_FAILED, DIFFERS)?;
-            }
+        let ExchangeDeclare { kind, durable, auto_delete, internal, .. } = it;
+        let (name, vhost) = (exchange_name(it.exchange)?, self.vhost_name(id));
+        let old = self.vhosts[vhost].require_exchange(&name);
+        if it.passive {
+            return old.and(Reply::of("exchange.declare-ok").unless(it.no_wait));
+        }
+        self.agent(id).may_declare(&name, old.is_err(), it.arguments, "alternate-exchange")?;
+        let (arguments, routes_as) = Arguments::of_exchange(kind, it.arguments)?;
+        if let Ok(old) = old {
+            let same = (old.kind, old.durable, old.auto_delete, old.internal)
+                == (kind, durable, auto_delete, internal)
+                && old.arguments.define_same_exchange(arguments);
+            require(same, PRECONDITION_FAILED, DIFFERS)?;
+        } else {
+            require(!name.starts_with("amq."), ACCESS_REFUSED, RESERVED)?;
+            let delay_queue = (kind == DELAYING).then(|| {
+                let mut queue = Queue::new(vhost, name.clone());
+                (queue.durable, queue.is_delay_queue) = (durable, true);
+                self.add_queue(queue)
+            });
+            let exchange = Exchange {
+                kind,
+                routes_as,
+                delay_queue,
+                internal,
+                durable,
+                auto_delete,
+                arguments,
+            };
+            self.vhost(vhost).exchanges.insert(name, exchange);
         }
         Reply::of("exchange.declare-ok").unless(it.no_wait)
     }
@@ -191,7 +197,9 @@ impl<'a> Model<'a> {
         id: ChannelId,
         it: ExchangeDelete<'a>,
     ) -> Ruling<Owed<'a>> {
-        let (name, vhost) = (exchange_name(it.exchange)?, self.vhost_of(id));
+        let name = exchange_name(it.exchange)?;
+        self.agent(id).may(Right::Configure, &*name)?;
+        let vhost = self.vhost_of(id);
         require(!name.starts_with("amq."), ACCESS_REFUSED, RESERVED)?;
         require(!(it.if_unused && vhost.is_source(&name)), PRECONDITION_FAILED, "it is in use")?;
         vhost.remove_exchange(name);
@@ -204,6 +212,7 @@ impl<'a> Model<'a> {
         it: ExchangeBind<'a>,
     ) -> Ruling<Owed<'a>> {
         let (source, destination) = (exchange_name(it.source)?, exchange_name(it.destination)?);
+        self.agent(id).may_bind(&source, &destination, it.routing_key)?;
         let vhost = self.vhost_of(id);
         vhost.require_exchange(&destination)?;
         vhost.bind(Binding::new(
@@ -221,6 +230,7 @@ impl<'a> Model<'a> {
         it: ExchangeUnbind<'a>,
     ) -> Ruling<Owed<'a>> {
         let (source, destination) = (exchange_name(it.source)?, exchange_name(it.destination)?);
+        self.agent(id).may_bind(&source, &destination, it.routing_key)?;
         let doomed =
             Binding::new(source, Target::Exchange(destination), it.routing_key, it.arguments);
         self.vhost_of(id).unbind(&|binding| *binding == doomed);
@@ -238,63 +248,99 @@ impl<'a> Model<'a> {
 
     fn find_queue(&self, id: ChannelId, name: &str) -> Ruling<Option<QueueId>> {
         let found = self.vhosts[self.vhost_name(id)].queues.get(name).copied();
+        let found = found.filter(|_| !is_address(name));
         let owner = found.and_then(|queue| self.queues[queue].owner);
         let free = owner.is_none_or(|owner| owner == self.channels[id].conn);
         require(free, RESOURCE_LOCKED, "the queue is another connection's").map(|()| found)
     }
 
-    pub(super) fn existing_queue(&self, id: ChannelId, name: &'a str) -> Ruling<QueueId> {
-        self.find_queue(id, &self.queue_name(id, name)?)?.ok_or(NO_QUEUE)
+    /// The right comes first, so that a refusal does not tell what exists.
+    fn permitted_queue(
+        &self,
+        id: ChannelId,
+        name: &'a str,
+        right: Right,
+    ) -> Ruling<Option<QueueId>> {
+        let name = self.queue_name(id, name)?;
+        self.agent(id).may(right, &*name)?;
+        self.find_queue(id, &name)
+    }
+
+    pub(super) fn existing_queue(
+        &self,
+        id: ChannelId,
+        name: &'a str,
+        right: Right,
+    ) -> Ruling<QueueId> {
+        self.permitted_queue(id, name, right)?.ok_or(NO_QUEUE)
     }
 
     pub(super) fn declare_queue(
         &mut self,
         id: ChannelId,
         it: QueueDeclare<'a>,
-        peek: Peek<'_, 'a>,
     ) -> Ruling<Owed<'a>> {
         let mut name = clean(it.queue);
+        if name == REPLY_TO || is_address(&name) {
+            return self.declare_reply_queue(id, &name, it.no_wait);
+        }
         require(it.passive || !name.starts_with("amq."), ACCESS_REFUSED, RESERVED)?;
         if name.is_empty() && !it.passive {
-            name = match peek(self.channels[id].number) {
-                Some(Method::QueueDeclareOk(ok))
-                    if ok.queue.starts_with("amq.gen-")
-                        && self.queues.iter().all(|queue| queue.name != ok.queue) =>
-                {
-                    ok.queue.into()
-                }
-                _ => format!("{UNHEARD_NAME}, the run's queue {})", self.queues.len()).into(),
-            };
+            let is_new = |name: &&str| self.queues.iter().all(|queue| queue.name != *name);
+            let chosen = self.choice("").filter(|name| name.starts_with("amq.gen-")).filter(is_new);
+            name = chosen.unwrap_or("amq.gen-(a new name)").to_owned().into();
+        }
+        let mut arguments = Arguments::default();
+        if !it.passive {
+            let is_new = self.find_live_queue(self.vhost_name(id), &name, false).is_none();
+            self.agent(id).may_declare(&name, is_new, it.arguments, "x-dead-letter-exchange")?;
+            arguments = Arguments::of_queue(it)?;
         }
         let queue = match self.find_queue(id, &name)? {
             None if it.passive => return Err(NO_QUEUE),
-            None => self.add_queue(id, name.clone(), it),
+            None => {
+                let mut queue = Queue::new(self.vhost_name(id), name.clone());
+                (queue.durable, queue.auto_delete) = (it.durable, it.auto_delete);
+                queue.owner = it.exclusive.then_some(self.channels[id].conn);
+                queue.arguments = arguments;
+                self.add_queue(queue)
+            }
             Some(queue) if it.passive => queue,
             Some(queue) => {
                 let old = &self.queues[queue];
                 require(old.owner.is_some() == it.exclusive, RESOURCE_LOCKED, DIFFERS)?;
                 let same = (it.exclusive || old.durable == it.durable)
                     && old.auto_delete == it.auto_delete
-                    && agree(old.arguments, it.arguments, QUEUE_ARGUMENTS);
+                    && old.arguments.define_same_queue(arguments);
                 require(same, PRECONDITION_FAILED, DIFFERS).map(|()| queue)?
             }
         };
         self.channels[id].last_queue = Some(name.clone());
+        self.use_queue(queue);
         let queue = &self.queues[queue];
         let (messages, consumers) = (Some(queue.ready_count()), Some(queue.consumers.len()));
         Reply { method: "queue.declare-ok", subject: Some(name), messages, consumers }
             .unless(it.no_wait)
     }
 
-    fn add_queue(&mut self, id: ChannelId, name: Name<'a>, it: QueueDeclare<'a>) -> QueueId {
-        let (queue_id, mut queue) =
-            (self.queues.len(), Queue::new(self.vhost_name(id), name.clone()));
-        (queue.durable, queue.auto_delete, queue.arguments) =
-            (it.durable, it.auto_delete, it.arguments);
-        queue.owner = it.exclusive.then_some(self.channels[id].conn);
+    pub(super) fn add_queue(&mut self, mut queue: Queue<'a>) -> QueueId {
+        let id = self.queues.len();
+        (queue.declared_ms, queue.used_ms) = (self.clock_ms(), self.clock_ms());
+        if !queue.is_delay_queue {
+            self.vhost(queue.vhost).queues.insert(queue.name.clone(), id);
+        }
         self.queues.push(queue);
-        self.vhost_of(id).queues.insert(name, queue_id);
-        queue_id
+        self.apply_policies(id);
+        id
+    }
+
+    /// Notes a use that puts off `x-expires`.
+    pub(super) fn use_queue(&mut self, id: QueueId) {
+        let (clock_ms, queue) = (self.clock_ms(), &mut self.queues[id]);
+        let first_end_ms = queue.arguments.number("x-expires").map(|ms| queue.declared_ms + ms);
+        let is_outlived = first_end_ms.is_some_and(|ms| ms < clock_ms);
+        self.hazards.note(Hazard::LeaseRenewed, is_outlived && queue.used_ms > queue.declared_ms);
+        queue.used_ms = clock_ms;
     }
 
     /// With neither a queue nor a key named, the key is the last declared queue's name.
@@ -306,8 +352,9 @@ impl<'a> Model<'a> {
     pub(super) fn bind_queue(&mut self, id: ChannelId, it: QueueBind<'a>) -> Ruling<Owed<'a>> {
         let key = self.binding_key(id, it.queue, it.routing_key)?;
         let source = exchange_name(it.exchange)?;
+        self.agent(id).may_bind(&source, &self.queue_name(id, it.queue)?, &key)?;
         self.vhost_of(id).require_exchange(&source)?;
-        let target = Target::Queue(self.existing_queue(id, it.queue)?);
+        let target = Target::Queue(self.existing_queue(id, it.queue, Right::Write)?);
         self.vhost_of(id).bind(Binding::new(source, target, &key, it.arguments))?;
         Reply::of("queue.bind-ok").unless(it.no_wait)
     }
@@ -315,7 +362,8 @@ impl<'a> Model<'a> {
     pub(super) fn unbind_queue(&mut self, id: ChannelId, it: QueueUnbind<'a>) -> Ruling<Owed<'a>> {
         let key = self.binding_key(id, it.queue, it.routing_key)?;
         let source = exchange_name(it.exchange)?;
-        if let Some(queue) = self.find_queue(id, &self.queue_name(id, it.queue)?)? {
+        self.agent(id).may_bind(&source, &self.queue_name(id, it.queue)?, &key)?;
+        if let Some(queue) = self.permitted_queue(id, it.queue, Right::Write)? {
             let doomed = Binding::new(source, Target::Queue(queue), &key, it.arguments);
             self.vhost_of(id).unbind(&|binding| *binding == doomed);
         }
@@ -323,16 +371,19 @@ impl<'a> Model<'a> {
     }
 
     pub(super) fn purge_queue(&mut self, id: ChannelId, it: QueuePurge<'a>) -> Ruling<Owed<'a>> {
-        let queue = self.existing_queue(id, it.queue)?;
-        let messages = Some(self.queues[queue].ready_count());
+        let queue = self.existing_queue(id, it.queue, Right::Read)?;
+        let messages = Some(self.queues[queue].waiting_count());
+        let mut copies = self.queues[queue].copies().iter();
+        let has_requeued = copies.any(|copy| copy.state == State::Ready && copy.returns > 0);
+        self.hazards.note(Hazard::PurgeOfRequeued, has_requeued);
         self.queues[queue].purge();
         Reply { messages, ..Reply::of("queue.purge-ok") }.unless(it.no_wait)
     }
 
     pub(super) fn delete_queue(&mut self, id: ChannelId, it: QueueDelete<'a>) -> Ruling<Owed<'a>> {
         let mut messages = 0;
-        if let Some(queue) = self.find_queue(id, &self.queue_name(id, it.queue)?)? {
-            messages = self.queues[queue].ready_count();
+        if let Some(queue) = self.permitted_queue(id, it.queue, Right::Configure)? {
+            messages = self.queues[queue].waiting_count();
             let used = !self.queues[queue].consumers.is_empty();
             require(!(it.if_unused && used), PRECONDITION_FAILED, "it is in use")?;
             require(!it.if_empty || messages == 0, PRECONDITION_FAILED, "it is not empty")?;

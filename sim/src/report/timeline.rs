@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use leveret_core::StartMode;
+use leveret_core::manage::Answer;
 use leveret_core::wire::*;
+use leveret_core::{Deed, StartMode};
 
 use crate::Outcome;
 use crate::history::{Content, Heard, History, Said};
@@ -164,6 +165,30 @@ impl Timeline<'_, '_> {
                 self.push(Kind::Fault, None, format!("the broker gives up: {failure}"));
                 return;
             }
+            What::Did(ref it) => {
+                let words = match it.deed {
+                    Deed::Poll => return,
+                    Deed::Take => "hands a message to an operator",
+                    Deed::Show(_) => "shows a message to an operator",
+                    Deed::Expire => "lets a message expire",
+                    Deed::Trim => "drops a message for its length limit",
+                    Deed::Retry => "ends a back-off",
+                    Deed::Republish if it.is_delay_queue => "releases a delayed message",
+                    Deed::Republish => "routes a dead letter",
+                    Deed::Lapse => "has gone unused, and is deleted",
+                };
+                self.push(Kind::Note, None, format!("{:?} {words}", it.queue));
+                return;
+            }
+            What::Answered(_, ref answer) => {
+                let text = match &**answer {
+                    Ok(Answer::Messages(all)) => format!("{} messages", all.len()),
+                    Ok(Answer::Queues(all)) => format!("{} queues", all.len()),
+                    other => format!("{other:?}"),
+                };
+                self.push(Kind::Note, None, format!("an operator is told: {text}"));
+                return;
+            }
             What::Harm(ref harm) => (Kind::DiskFault, None, &**harm),
             What::Disk(ref done) => {
                 match (&done.request, &done.error) {
@@ -239,7 +264,8 @@ impl Timeline<'_, '_> {
             (FrameKind::Header, Some(row))
                 if let Ok(header) = ContentHeader::decode(frame.payload) =>
             {
-                let name = Content { properties: header.properties, ..Content::default() }.name();
+                let name =
+                    Content { properties: header.properties.into(), ..Content::default() }.name();
                 self.rows[row].text += &format!(" [{name}, {} bytes]", header.body_bytes);
                 return self.rows[row].messages.push(name);
             }

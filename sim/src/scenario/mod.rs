@@ -56,6 +56,10 @@ impl Step {
         Self { client, channel, op, hurried: false }
     }
 
+    pub fn manages(&self) -> bool {
+        self.op.word().starts_with("admin.")
+    }
+
     pub fn only_waits(&self) -> bool {
         matches!(self.op, Op::Wait(_))
     }
@@ -104,7 +108,7 @@ macro_rules! settings {
             /// The broker's seed and limits, and how its host behaves.
             Settings {
                 seed: u32, password_delay_ms: u16, $($limit: Option<$kind>,)*
-                storage: bool, $($stored: Option<u32>,)*
+                consumer_timeout_ms: Option<u32>, storage: bool, $($stored: Option<u32>,)*
             }
         }
 
@@ -117,6 +121,7 @@ macro_rules! settings {
                 $(if let Some(limit) = self.$limit {
                     config.$limit = limit as _;
                 })*
+                config.consumer_timeout_ms = self.consumer_timeout_ms.map(u64::from);
                 let mut storage = StorageConfig::default();
                 $(if let Some(limit) = self.$stored {
                     storage.$stored = limit as _;

@@ -14,6 +14,8 @@ pub(crate) enum Scope {
 
 /// As a queue name or a routing key: the last name that the broker made up for a queue.
 pub(crate) const LAST_GENERATED: &str = "@";
+/// In the same places: the last `reply-to` that came with a message.
+pub(crate) const LAST_REPLY_TO: &str = "@reply";
 
 choice! {
     /// What a consumer does with each delivery.
@@ -22,6 +24,7 @@ choice! {
         "ack" Ack,
         "reject" Reject,
         "requeue-once" RequeueOnce,
+        "requeue" Requeue,
     }
 }
 
@@ -55,6 +58,15 @@ choice! {
         "flip" Flip,
         "lost-write" LostWrite,
         "misdirected-write" MisdirectedWrite,
+    }
+}
+
+choice! {
+    /// What an operator does with the messages that a get brings.
+    Settling {
+        "requeue" Requeue,
+        "ack" Ack,
+        "reject" Reject,
     }
 }
 
@@ -106,10 +118,11 @@ ops! {
 
     /// A clean stop, and a new start.
     World "restart" Restart { then: Inspection }
-    /// The process dies now, or once the disk has done `after` more requests.
-    World "kill" Kill { after: u16, then: Inspection }
+    /// The process dies now, or once the disk has done `after` more requests. With
+    /// `from_rename`, the count begins with the request that installs the next checkpoint.
+    World "kill" Kill { after: u16, from_rename: bool, then: Inspection }
     /// The same with a power cut. `luck` decides what is left of all that was not synced.
-    World "crash" Crash { after: u16, luck: u8, then: Inspection }
+    World "crash" Crash { after: u16, from_rename: bool, luck: u8, then: Inspection }
     World "disk-latency" DiskLatency { ms: u16 }
     /// Another program takes all the space but `free` bytes, or gives it back.
     World "disk-space" DiskSpace { free: Option<u32> }
@@ -117,6 +130,38 @@ ops! {
     World "disk-error" DiskError { after: u16, full: bool }
     /// Spoils the `nth` file, or the `nth` write from now. `at` picks the offset.
     World "damage" Damage { kind: Harm, nth: u8, at: u32 }
+
+    // Management requests. They come from the host unless they are `by` a user.
+    World "admin.user" PutUser { by: Option<String>, user: String, tag: String, remove: bool }
+    World "admin.vhost" PutVhost { by: Option<String>, vhost: Option<String>, remove: bool }
+    /// With an `exchange`, a topic permission.
+    World "admin.permit" Permit {
+        by: Option<String>, vhost: Option<String>, user: String, exchange: Option<String>,
+        configure: String, write: String, read: String, remove: bool,
+    }
+    World "admin.policy" PutPolicy {
+        by: Option<String>, vhost: Option<String>, name: String, pattern: String,
+        apply_to: Option<String>, priority: u8, operator: bool, args: Table, remove: bool,
+    }
+    World "admin.queues" ListQueues { by: Option<String> }
+    World "admin.purge" AdminPurge { by: Option<String>, vhost: Option<String>, queue: String }
+    World "admin.delete" AdminDelete { by: Option<String>, vhost: Option<String>, queue: String }
+    World "admin.publish" AdminPublish {
+        by: Option<String>, vhost: Option<String>, exchange: String, key: String, size: u16,
+        persistent: bool,
+    }
+    World "admin.get" AdminGet {
+        by: Option<String>, vhost: Option<String>, queue: String, count: u8, then: Settling,
+    }
+    World "admin.browse" Browse {
+        by: Option<String>, vhost: Option<String>, queue: String, skip: u8, count: u8,
+    }
+    /// Without `to`, dead letters go back to where they died.
+    World "admin.move" Move {
+        by: Option<String>, vhost: Option<String>, queue: String, to: Option<String>, count: u8,
+    }
+    /// Has the broker close the client's connection.
+    Client "admin.close" AdminClose { by: Option<String> }
 
     /// Opens a connection, closing the one before. Later connections use the same fields.
     Client "connect" Connect {

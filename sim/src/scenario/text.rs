@@ -281,7 +281,10 @@ mod tests {
         for (line, expected) in [
             ("a1 get quue=q", "a field of get (queue, no-ack), found \"quue\""),
             ("a1 qos count=70000", "count to be a number from 0 to 65535, found 70000"),
-            ("a1 consume then=nap", "then to be one of hold, ack, reject, requeue-once, found nap"),
+            (
+                "a1 consume then=nap",
+                "then to be one of hold, ack, reject, requeue-once, requeue, found nap",
+            ),
             ("a get", "a client and a channel before get, as in `a1 get`"),
             ("a1 close", "a client before close, as in `a close`"),
             ("a0 get", "a channel from 1 to 65535, found \"0\""),

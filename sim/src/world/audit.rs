@@ -2,10 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leveret_core::wire::Method;
-
-use crate::history::History;
-use crate::recording::Recording;
+use crate::recording::{Recording, What};
 use crate::scenario::op::*;
 use crate::scenario::{ClientId, Step, VHOSTS};
 
@@ -34,9 +31,8 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
     }
     // The broker names these, and the client that asked may never have heard the answer.
     if queues.remove("") {
-        let heard = History::of(recording).heard.concat();
-        queues.extend(heard.iter().filter_map(|heard| match heard.method() {
-            Some(Method::QueueDeclareOk(ok)) => Some(ok.queue),
+        queues.extend(recording.events.iter().filter_map(|event| match &event.what {
+            What::Chose(choice) if choice.0.is_empty() => Some(&*choice.1),
             _ => None,
         }));
     }
@@ -46,6 +42,15 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
     let recovered: Vec<_> = ids.map(|id| format!("leveret.recovered.{id}")).collect();
     queues.extend(recovered.iter().map(String::as_str));
     let mut ops: Vec<Op> = Vec::new();
+    if recording.steps.iter().any(Step::manages) {
+        ops.push(PutUser { user: "guest".into(), ..Default::default() }.into());
+        for name in VHOSTS {
+            let (vhost, user) = (Some(name.to_owned()), "guest".into());
+            let [configure, write, read] = [".*"; 3].map(String::from);
+            ops.push(PutVhost { vhost: vhost.clone(), ..Default::default() }.into());
+            ops.push(Permit { vhost, user, configure, write, read, ..Default::default() }.into());
+        }
+    }
     for vhost in vhosts {
         ops.push(Connect { vhost: Some(vhost.into()), ..Default::default() }.into());
         for &queue in &queues {

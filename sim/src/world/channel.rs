@@ -6,27 +6,40 @@ use leveret_core::wire::*;
 
 use super::encode;
 use crate::scenario::Op;
-use crate::scenario::op::{Consume, LAST_GENERATED, Reaction};
+use crate::scenario::op::{Consume, LAST_GENERATED, LAST_REPLY_TO, Reaction};
 
-/// A consumer stops requeueing after this many, so that a run ends whatever the broker does.
-const MAX_AUTOMATIC_REQUEUES: u32 = 200;
+/// A channel's consumers ack once they have refused this many, so that every run ends.
+const MAX_AUTOMATIC_REFUSALS: u32 = 100;
 
 /// Names that all clients share.
 #[derive(Debug, Default)]
 pub(super) struct Names {
     /// The last queue name that a client has heard the broker make up.
     generated: Option<String>,
+    reply_to: Option<String>,
     published: u64,
 }
 
 impl Names {
     pub fn resolve<'a>(&'a self, name: &'a str) -> &'a str {
-        self.generated.as_ref().filter(|_| name == LAST_GENERATED).map_or(name, String::as_str)
+        match name {
+            LAST_GENERATED => self.generated.as_deref().unwrap_or(name),
+            LAST_REPLY_TO => self.reply_to.as_deref().unwrap_or(name),
+            _ => name,
+        }
+    }
+
+    pub fn learn_reply_to(&mut self, header: &[u8]) {
+        let address =
+            || Properties::decode(ContentHeader::decode(header).ok()?.properties).ok()?.reply_to;
+        if let Some(address) = address() {
+            self.reply_to = Some(String::from_utf8_lossy(address).into());
+        }
     }
 
     fn learn(&mut self, method: Method<'_>) {
         if let Method::QueueDeclareOk(QueueDeclareOk { queue, .. }) = method
-            && queue.starts_with("amq.")
+            && queue.starts_with("amq.gen-")
         {
             self.generated = Some(queue.into());
         }
@@ -71,7 +84,7 @@ pub(super) struct Channel {
     outstanding: Vec<u64>,
     /// The tags settled in the open transaction, if the channel is transactional.
     uncommitted: Option<Vec<u64>>,
-    automatic_requeues: u32,
+    automatic_refusals: u32,
 }
 
 impl Channel {
@@ -200,11 +213,11 @@ impl Channel {
         if let Some(tags) = &mut self.uncommitted {
             tags.push(delivery_tag);
         }
-        let requeue = then == Reaction::RequeueOnce
-            && !deliver.redelivered
-            && self.automatic_requeues < MAX_AUTOMATIC_REQUEUES;
-        self.automatic_requeues += u32::from(requeue);
-        if requeue || then == Reaction::Reject {
+        let requeue =
+            then == Reaction::Requeue || then == Reaction::RequeueOnce && !deliver.redelivered;
+        if (requeue || then == Reaction::Reject) && self.automatic_refusals < MAX_AUTOMATIC_REFUSALS
+        {
+            self.automatic_refusals += 1;
             context.send(BasicReject { delivery_tag, requeue });
         } else {
             context.send(BasicAck { delivery_tag, multiple: false });

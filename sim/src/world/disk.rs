@@ -162,7 +162,7 @@ impl Disk {
                 (DiskRequest::Write { offset, parts, .. }, Some(inode)) => {
                     let bytes = parts.concat();
                     let kept = self.rng.random_range(0..=bytes.len());
-                    self.files[inode].write(*offset as usize, &bytes[..kept]);
+                    self.files[inode].write_part(*offset as usize, &bytes, kept);
                 }
                 _ => {}
             }
@@ -210,7 +210,7 @@ impl Disk {
         let fitting = bytes.len().min((file.len() + room_bytes).saturating_sub(offset));
         let bad = Fuse::burn(&mut self.bad_writes)
             .map(|damage| (damage, file.read(offset..offset + fitting)));
-        file.write(offset, &bytes[..fitting]);
+        file.write_part(offset, bytes, fitting);
         let harm = bad.map(|(damage, mut before)| {
             before.resize(fitting, 0);
             file.scar(offset, &before);

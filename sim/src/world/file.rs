@@ -14,6 +14,8 @@ pub(super) struct File {
     dirty: Vec<Range<usize>>,
     /// The writes that a sync has carried there.
     synced: Vec<Range<usize>>,
+    /// The writes that an error cut short.
+    stubs: Vec<Range<usize>>,
     /// The bytes that read back wrong. The two copies above stay as they should have been.
     scars: BTreeMap<usize, u8>,
 }
@@ -49,6 +51,12 @@ impl File {
         }
     }
 
+    /// Writes only the first `kept` bytes.
+    pub fn write_part(&mut self, offset: usize, bytes: &[u8], kept: usize) {
+        self.write(offset, &bytes[..kept]);
+        self.stubs.extend((kept < bytes.len()).then_some(offset..offset + kept));
+    }
+
     /// Makes the medium return `bytes` from `offset` on, as far as the file goes.
     pub fn scar(&mut self, offset: usize, bytes: &[u8]) {
         for (at, &byte) in (offset..self.len()).zip(bytes) {
@@ -70,7 +78,8 @@ impl File {
 
     /// Whether there is damage that no sound and synced write lies beyond.
     pub fn has_scarred_tail(&self) -> bool {
-        let sound = self.synced.iter().filter(|&write| self.misread(write.clone()).is_none());
+        let whole = self.synced.iter().filter(|write| !self.stubs.contains(write));
+        let sound = whole.filter(|&write| self.misread(write.clone()).is_none());
         self.scars.range(sound.map(|write| write.end).max().unwrap_or(0)..).next().is_some()
     }
 

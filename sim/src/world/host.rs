@@ -3,13 +3,13 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use leveret_core::{Action, Broker, ConnectionId, Input, StartMode, Witness};
+use leveret_core::{Action, Broker, ConnectionId, Deed, Input, StartMode, Witness};
 
 use super::agenda::{Agenda, Job};
 use super::life::Machine;
 use super::session::PASSWORD;
 use super::socket::Socket;
-use crate::recording::{Conn, Event, Recording, Streams, What};
+use crate::recording::{Conn, Event, QueueDeed, Recording, Streams, What};
 use crate::scenario::op::Link;
 use crate::scenario::{ClientId, Settings};
 use crate::violation::{Verdict, broken};
@@ -202,7 +202,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    fn handle(&mut self, what: What, input: Input<'_>) -> Verdict {
+    pub fn handle(&mut self, what: What, input: Input<'_>) -> Verdict {
         self.record(what);
         self.broker.handle(self.agenda.now, input);
         self.follow_up()
@@ -250,7 +250,16 @@ impl<'a> Host<'a> {
             Action::Witness(Witness::JournalEnd(file, offset)) => {
                 self.record(What::Journal((file, offset)));
             }
-            Action::Witness(_) => {}
+            Action::Witness(Witness::Deed { vhost, queue, is_delay_queue, deed }) => {
+                self.idle_ticks *= usize::from(deed == Deed::Poll);
+                self.record(What::Did(Box::new(QueueDeed { vhost, queue, is_delay_queue, deed })));
+            }
+            Action::Witness(Witness::Choice { chooser, name }) => {
+                self.record(What::Chose(Box::new((chooser, name))));
+            }
+            Action::Witness(Witness::Request(id)) => self.record(What::Attended(id.0 as usize)),
+            Action::Witness(Witness::RequestEnd) => self.record(What::Concluded),
+            Action::Answer { id, answer } => self.record(What::Answered(id.0 as usize, answer)),
             Action::Write(id) if self.writing.contains(&conn(id)) => {}
             Action::Write(id) => self.writing.push(conn(id)),
             Action::PauseReading(id) => self.pause(conn(id), true),
@@ -259,8 +268,11 @@ impl<'a> Host<'a> {
                 self.record(What::Closed(conn(id)));
                 self.forget(conn(id));
             }
-            Action::CheckPassword { connection, password, .. } => {
-                let answer = Job::AnswerPassword(conn(connection), password.expose() == PASSWORD);
+            Action::CheckPassword { connection, password, hash, .. } => {
+                let answer = Job::AnswerPassword(
+                    conn(connection),
+                    hash.is_some() && password.expose() == PASSWORD,
+                );
                 self.agenda.add(self.password_delay_ms, answer);
             }
             Action::Log(event @ leveret_core::Event::ConnectionClosed { connection, .. }) => {

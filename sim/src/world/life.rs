@@ -52,6 +52,8 @@ pub(super) struct Machine {
     /// When the disk last said that it was full.
     full_ms: Option<u64>,
     deaths: Vec<Fuse<(Ending, Inspection)>>,
+    /// Those that do not burn before the next rename.
+    dormant_deaths: Vec<Fuse<(Ending, Inspection)>>,
     /// The broker has ended within the current input.
     ending: Option<Ending>,
     inspection: Inspection,
@@ -73,6 +75,7 @@ impl Machine {
             lonely_requests: 0,
             full_ms: None,
             deaths: Vec::new(),
+            dormant_deaths: Vec::new(),
             ending: None,
             inspection: Inspection::Nothing,
             has_lost_messages: false,
@@ -100,16 +103,19 @@ impl Machine {
     pub fn heal(&mut self) {
         self.disk.heal();
         self.deaths.clear();
+        self.dormant_deaths.clear();
     }
 }
 
 impl Host<'_> {
     /// Takes a step that concerns the disk or the process. Without storage it does nothing.
     pub fn take_storage_step(&mut self, op: Op) -> Verdict {
-        let (ending, after, then) = match op {
+        let (ending, after, from_rename, then) = match op {
             _ if self.recording.config.storage.is_none() => return Ok(()),
-            Op::Crash(it) => (Ending::PowerCut { luck: it.luck }, it.after, it.then),
-            Op::Kill(it) => (Ending::Kill, it.after, it.then),
+            Op::Crash(it) => {
+                (Ending::PowerCut { luck: it.luck }, it.after, it.from_rename, it.then)
+            }
+            Op::Kill(it) => (Ending::Kill, it.after, it.from_rename, it.then),
             Op::Restart(it) => {
                 self.machine.inspection = it.then;
                 return self.shut_down();
@@ -129,7 +135,9 @@ impl Host<'_> {
             }
         };
         if let Some(earlier) = after.checked_sub(1) {
-            self.machine.deaths.push(Fuse::new(earlier, (ending, then)));
+            let Machine { deaths, dormant_deaths, .. } = &mut self.machine;
+            if from_rename { dormant_deaths } else { deaths }
+                .push(Fuse::new(earlier, (ending, then)));
             return Ok(());
         }
         (self.machine.ending, self.machine.inspection) = (Some(ending), then);
@@ -178,6 +186,9 @@ impl Host<'_> {
     /// Says whether the broker was given the answer.
     fn answer_request(&mut self, number: u64) -> bool {
         let Some((id, request)) = self.machine.requests.remove(&number) else { return false };
+        if matches!(request, DiskRequest::Rename { .. }) {
+            self.machine.deaths.append(&mut self.machine.dormant_deaths);
+        }
         let done = self.machine.disk.perform(&request);
         let error = match &done.reply {
             DiskReply::Full => {
@@ -252,6 +263,14 @@ impl Host<'_> {
     fn boot(&mut self, mode: StartMode) {
         self.broker = self.machine.start(self.recording, mode);
         self.record(What::Booted(mode));
+        self.set_clock();
+    }
+
+    /// Gives a new broker its first input, from which it takes the time of day.
+    pub fn set_clock(&mut self) {
+        let now = self.agenda.now;
+        self.record(What::ClockSet(now.wall_ms - now.monotonic_ms));
+        self.broker.handle(now, Input::Tick);
     }
 
     /// Runs a check or a repair, with no clients and no latency. The operator makes room for it.

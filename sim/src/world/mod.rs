@@ -11,6 +11,7 @@ mod encode;
 mod file;
 mod host;
 mod life;
+mod operator;
 mod session;
 mod socket;
 
@@ -45,9 +46,10 @@ pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
         World { host, clients: BTreeMap::new(), sessions: Vec::new(), names: Names::default() };
     if scenario.settings.storage {
         world.host.record(What::Booted(StartMode::Serve));
-        world.host.follow_up()?;
-        world.catch_up()?;
     }
+    world.host.set_clock();
+    world.host.follow_up()?;
+    world.catch_up()?;
     for step in &scenario.steps {
         if world.host.machine.is_last || world.host.machine.is_ruined {
             break;
@@ -100,7 +102,8 @@ impl World<'_> {
             }
             Op::WallJump(jump) => {
                 let now = &mut self.host.agenda.now;
-                now.wall_ms = now.wall_ms.saturating_add_signed(jump.ms.into());
+                now.wall_ms =
+                    now.wall_ms.saturating_add_signed(jump.ms.into()).max(now.monotonic_ms);
             }
             Op::LateTimers(late) => self.host.timer_lateness_ms = late.ms.into(),
             Op::Shutdown(_) => {
@@ -121,6 +124,10 @@ impl World<'_> {
                 while !hurried && self.host.machine.is_stopping && self.host.now_ms() < limit_ms {
                     self.advance(limit_ms)?;
                 }
+            }
+            op if self.host.recording.steps[index].manages() => {
+                let conn = self.clients.get(&client).and_then(|it| it.conn);
+                self.host.manage(op.clone(), conn, &mut self.names)?;
             }
             Op::Link(link) => {
                 let client = self.clients.entry(client).or_default();

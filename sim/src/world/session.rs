@@ -135,6 +135,8 @@ impl Session {
                 && let Ok(method) = Method::decode(frame.payload)
             {
                 self.hear(method, &mut Context { number: frame.channel, names, out });
+            } else if frame.kind == FrameKind::Header {
+                names.learn_reply_to(frame.payload);
             }
         }
     }

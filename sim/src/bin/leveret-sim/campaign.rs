@@ -12,7 +12,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use leveret_sim::{Scenario, shrink};
+use leveret_sim::{Hazard, Scenario, shrink};
 
 use crate::summary::{Failure, Summary};
 use crate::{COMMIT, annotate, repeat_command, write_file};
@@ -62,6 +62,8 @@ struct Tally {
     seeds: u64,
     inputs: u64,
     simulated_ms: u64,
+    /// How many seeds have met each of [`Hazard::ALL`].
+    hazards: [u64; Hazard::ALL.len()],
     /// The seeds that fail, by cause.
     failed: BTreeMap<String, Vec<u64>>,
     /// The seed that each worker has in hand, and since when.
@@ -84,6 +86,9 @@ impl Board {
             tally.seeds += 1;
             tally.inputs += outcome.inputs();
             tally.simulated_ms += outcome.simulated_ms();
+            for (count, &hazard) in tally.hazards.iter_mut().zip(Hazard::ALL) {
+                *count += u64::from(outcome.has_met(hazard));
+            }
             if let Some(violation) = &outcome.violation {
                 tally.failed.entry(violation.cause()).or_default().push(seed);
                 self.stop.fetch_or(fail_fast, Relaxed);
@@ -154,6 +159,7 @@ pub fn run(options: &Options) -> Result<Summary> {
         simulated_seconds: tally.simulated_ms as f64 / 1000.0,
         marks_reached,
         marks_unreached,
+        hazards: Hazard::ALL.iter().map(|it| format!("{it:?}")).zip(tally.hazards).collect(),
         failures: failures?,
     })
 }

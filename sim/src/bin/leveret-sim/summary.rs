@@ -1,5 +1,6 @@
 //! What a campaign found, for people and as JSON.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -19,6 +20,8 @@ pub struct Summary {
     /// `None` in a build without marks.
     pub marks_reached: Option<Vec<&'static str>>,
     pub marks_unreached: Option<Vec<&'static str>>,
+    /// How many seeds met each situation in which brokers have gone wrong.
+    pub hazards: BTreeMap<String, u64>,
     pub failures: Vec<Failure>,
 }
 
@@ -65,6 +68,9 @@ impl fmt::Display for Summary {
                 Some(marks) => writeln!(f, "{label} {}", marks.join(", "))?,
             }
         }
+        let hazards: Vec<_> =
+            self.hazards.iter().map(|(name, seeds)| format!("{name} {seeds}")).collect();
+        writeln!(f, "hazards:   {}", hazards.join(", "))?;
         match self.failures.iter().map(|failure| failure.count).sum::<usize>() {
             0 => writeln!(f, "passed"),
             failed => writeln!(f, "FAILED: {failed} seeds, for {} causes", self.failures.len()),

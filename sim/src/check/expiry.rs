@@ -1,0 +1,57 @@
+//! Messages and unused queues go when their time is up, and not before.
+
+use leveret_core::Deed;
+
+use super::{Seen, about, reads_may_wait};
+use crate::model::Model;
+use crate::violation::{Verdict, broken};
+
+const NAME: &str = "expiry";
+
+pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+    let clock_ms = model.clock_ms();
+    match *seen {
+        Seen::Deed { queue, deed } => {
+            let (queue, name) = (&model.queues[queue], &model.queues[queue].name);
+            if deed == Deed::Expire && queue.expired_head(clock_ms).is_none() {
+                broken!(
+                    NAME,
+                    "A message expires only when its time is up",
+                    "one in {name:?} was early"
+                );
+            } else if deed == Deed::Lapse && queue.lapses_ms().is_none_or(|ms| clock_ms < ms) {
+                broken!(NAME, "A queue lapses only after going unused", "{name:?} went early");
+            }
+        }
+        Seen::Delivery(delivery) => {
+            let copy = delivery.position.map(|at| model.queues[delivery.handover.queue].copy(at));
+            if let Some(deadline_ms) =
+                copy.and_then(|it| it.deadline_ms).filter(|&ms| ms < clock_ms)
+            {
+                let (what, late_ms) = (delivery.describe(model), clock_ms - deadline_ms);
+                broken!(NAME, "An expired message is not delivered", "{what} {late_ms} ms late");
+            }
+        }
+        Seen::Rest(usage) => {
+            for queue in model.live_queues() {
+                let name = &queue.name;
+                if queue.lapses_ms().is_some_and(|ms| ms <= clock_ms) {
+                    broken!(NAME, "An unused queue lapses on time", "{name:?} is still there");
+                }
+                if let Some(head) = queue.expired_head(clock_ms)
+                    && !reads_may_wait(model, usage)
+                {
+                    let promise = (NAME, "A message at the head expires on time");
+                    return about(
+                        promise,
+                        model,
+                        queue.copy(head).message,
+                        format!("stays in {name:?}"),
+                    );
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! The checks of access and management are shown able to fail, as the others are in `tests.rs`.
+
+use leveret_core::manage::*;
+use leveret_core::wire::QueuePurgeOk;
+
+use super::tests::assert_caught;
+use crate::history::History;
+use crate::recording::What;
+
+const TWO: &str = "a1 queue.declare queue=q durable; a1 publish key=q count=2 size=4";
+
+impl History<'_> {
+    fn edit_answers(&mut self, edit: impl Fn(&mut Result<Answer, Refusal>)) {
+        self.edit(|what| {
+            if let What::Answered(_, answer) = what {
+                edit(answer);
+            }
+        });
+    }
+}
+
+#[test]
+fn a_user_who_gets_past_a_permission_is_caught() {
+    let revoke = format!("{TWO}; admin.permit user=guest configure=.* write=.* read=^r");
+    let cause = "isolation: A user does only what is permitted";
+    assert_caught(&format!("{revoke}; a1 queue.purge queue=q"), cause, |h| {
+        h.replace("channel.close", 0, QueuePurgeOk::default());
+    });
+    let cause = "management: A user does only what is permitted";
+    assert_caught(&format!("{revoke}; admin.purge by=guest queue=q"), cause, |h| {
+        h.edit_answers(|answer| *answer = answer.clone().or(Ok(Answer::Count(2))));
+    });
+    let cause = "management: A connection ends with its user or vhost, or when told to";
+    assert_caught("a1 qos; admin.user user=guest remove", cause, |h| {
+        h.drop_events(|what| matches!(what, What::Ended(_)));
+    });
+}
+
+#[test]
+fn management_objects_to_wrong_and_missing_answers() {
+    let cause = "management: A listing has exact counts, and only what the user may see";
+    assert_caught(&format!("{TWO}; admin.queues"), cause, |h| {
+        h.edit_answers(|answer| {
+            if let Ok(Answer::Queues(reports)) = answer {
+                reports[0].ready_bytes += 1;
+            }
+        });
+    });
+    let steps = format!("{TWO}; admin.browse queue=q count=5");
+    assert_caught(&steps, "management: An operator sees messages as they are", |h| {
+        h.edit_answers(|answer| {
+            if let Ok(Answer::Messages(reports)) = answer {
+                reports.reverse();
+            }
+        });
+    });
+    assert_caught(&steps, "management: An operator gets as many messages as asked for", |h| {
+        h.drop_events(|what| matches!(what, What::Did(_)));
+    });
+    assert_caught(&steps, "management: A request is answered", |h| {
+        h.drop_events(|what| matches!(what, What::Answered(..)));
+    });
+}
+
+#[test]
+fn durability_objects_to_a_lost_setting() {
+    let cause = "durability: What an operator was told is done survives a crash";
+    assert_caught("set storage; admin.policy name=p; crash", cause, |h| h.lose_batches(1));
+}

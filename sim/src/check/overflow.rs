@@ -1,0 +1,33 @@
+//! A queue drops from its head just as far as its length limit demands.
+//!
+//! A queue that refuses instead is judged by its nacks, in `confirms.rs`.
+
+use leveret_core::Deed;
+
+use super::{Seen, reads_may_wait};
+use crate::model::Model;
+use crate::violation::{Verdict, broken};
+
+const NAME: &str = "overflow";
+
+pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+    let too_long = match *seen {
+        Seen::Deed { queue, deed: Deed::Trim } if !model.queues[queue].must_trim() => {
+            let name = &model.queues[queue].name;
+            broken!(NAME, "Only a queue over its limit drops a message", "{name:?} dropped one");
+        }
+        // A consumer that is ready is served first, so that a limit of zero still feeds it.
+        Seen::Delivery(delivery) if delivery.handover.consumer.is_none() => {
+            Some(&model.queues[delivery.handover.queue]).filter(|queue| queue.must_trim())
+        }
+        Seen::Rest(usage) if !reads_may_wait(model, usage) => {
+            model.live_queues().find(|queue| queue.must_trim())
+        }
+        _ => None,
+    };
+    if let Some(queue) = too_long {
+        let (name, count) = (&queue.name, queue.ready_count());
+        broken!(NAME, "A queue keeps to its length limit", "{name:?} holds {count} messages");
+    }
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! Dead letters are routed at once, and delayed messages when they are due.
+//!
+//! The model makes the copies, so their order and headers are judged when they are delivered.
+
+use leveret_core::Deed;
+
+use super::{Seen, about, reads_may_wait};
+use crate::model::Model;
+use crate::violation::{Verdict, broken};
+
+const NAME: &str = "republishing";
+
+/// How long a dead letter that must arrive, and found no taker, may wait for its next try.
+const RETRY_MS: u64 = 1_000;
+
+pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+    let clock_ms = model.clock_ms();
+    match *seen {
+        Seen::Deed { queue, deed: Deed::Republish }
+            if model.queues[queue].outgoing(clock_ms).is_none() =>
+        {
+            let name = &model.queues[queue].name;
+            broken!(
+                NAME,
+                "Only what is dead or due is republished",
+                "{name:?} sent something else"
+            );
+        }
+        Seen::Rest(usage) if !reads_may_wait(model, usage) => {
+            model.all_queues().try_for_each(|queue| {
+                let may_wait = queue.postponed_ms.is_some_and(|ms| clock_ms < ms + RETRY_MS);
+                let Some(due) = queue.outgoing(clock_ms).filter(|_| !may_wait) else {
+                    return Ok(());
+                };
+                let fate = format!("stays in {:?}", queue.name);
+                about(
+                    (NAME, "What is dead or due is republished"),
+                    model,
+                    queue.copy(due).message,
+                    fate,
+                )
+            })
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,135 @@
+//! Moves that manage the broker while clients use it.
+
+use super::{Dice, Generator, topology, traffic};
+use crate::scenario::op::*;
+use crate::scenario::{ClientId, Op, Table, VHOSTS, Value};
+
+/// The user whose rights come and go. `guest` keeps all of them, and keeps the traffic going.
+const USER: &str = "other";
+const TAGS: [&str; 5] = ["management", "management", "policymaker", "monitoring", "administrator"];
+const PATTERNS: [&str; 8] =
+    ["", "^q", "^q1$", "1", "^x|^amq", "^q2$|^x1$|default", "^(?!amq\\.).*", "^(?!q1).*"];
+
+/// Logs some clients in as [`USER`], or in the other vhost.
+pub(super) fn prepare(g: &mut Generator<'_>) {
+    put_user(g);
+    for client in 1..g.clients.min(8) {
+        let user = g.dice.one_in(2).then(|| USER.into());
+        let vhost = g.dice.maybe(6, &VHOSTS[1..]).map(String::from);
+        g.add((ClientId(client as u16), 0), Connect { user, vhost, ..Default::default() });
+    }
+}
+
+fn by(dice: &mut Dice<'_>) -> Option<String> {
+    dice.maybe(2, &[USER, USER, "guest"]).map(String::from)
+}
+
+fn vhost(dice: &mut Dice<'_>) -> Option<String> {
+    dice.maybe(6, &[VHOSTS[1], VHOSTS[1], "missing"]).map(String::from)
+}
+
+fn put_user(g: &mut Generator<'_>) {
+    let tag = if g.dice.one_in(8) { "" } else { g.dice.pick(&TAGS) }.into();
+    g.add_for_anyone(PutUser { user: USER.into(), tag, ..Default::default() });
+}
+
+pub(super) fn permit(g: &mut Generator<'_>) {
+    let dice = &mut g.dice;
+    let exchange = dice.maybe(4, &["x1", "amq.topic"]).map(String::from);
+    let patterns: &[_] = if exchange.is_some() { &["", "^a", "b$"] } else { &PATTERNS };
+    let [configure, write, read] = [(); 3].map(|()| dice.maybe(3, patterns).unwrap_or(".*").into());
+    let (by, vhost, remove) = (by(dice), vhost(dice), dice.one_in(10));
+    g.add_for_anyone(Permit {
+        by,
+        vhost,
+        user: USER.into(),
+        exchange,
+        configure,
+        write,
+        read,
+        remove,
+    });
+}
+
+/// Closes a connection, or deletes the user or the other vhost and makes them anew.
+pub(super) fn expel(g: &mut Generator<'_>) {
+    let (actor, by, other) = (traffic::receiver(g), by(&mut g.dice), Some(VHOSTS[1].to_owned()));
+    let vhost = match g.dice.below(4) {
+        0 => {
+            g.add(actor, PutUser { by, user: USER.into(), remove: true, ..Default::default() });
+            put_user(g);
+            None
+        }
+        1 => {
+            g.add(actor, PutVhost { by: by.clone(), vhost: other.clone(), remove: true });
+            g.add(actor, PutVhost { by, vhost: other.clone(), remove: false });
+            other
+        }
+        _ => return g.add(actor, AdminClose { by }),
+    };
+    let [configure, write, read] = [".*"; 3].map(String::from);
+    g.add(actor, Permit { vhost, user: USER.into(), configure, write, read, ..Default::default() });
+}
+
+pub(super) fn set_policy(g: &mut Generator<'_>) {
+    let dice = &mut g.dice;
+    let numbers = |values: &[i64]| values.iter().copied().map(Value::Int).collect::<Vec<_>>();
+    let words =
+        |values: &[&str]| values.iter().map(|&it| Value::Text(it.into())).collect::<Vec<_>>();
+    let keys = [
+        ("message-ttl", numbers(&[0, 20, 500])),
+        ("expires", numbers(&[500, 20_000, 20_000, 0])),
+        ("max-length", numbers(&[0, 1, 5])),
+        ("max-length-bytes", numbers(&[64, 5000])),
+        ("overflow", words(&["drop-head", "reject-publish", "reject-publish-dlx"])),
+        ("dead-letter-exchange", words(&["", "x1", "missing"])),
+        ("dead-letter-routing-key", words(&["q1", "q2", "a"])),
+        ("dead-letter-strategy", words(&["at-least-once"])),
+        ("delivery-limit", numbers(&[-1, 0, 2])),
+        ("delayed-retry-min", numbers(&[1])),
+        ("consumer-timeout", numbers(&[0, 500])),
+        ("alternate-exchange", words(&["x1", "amq.fanout"])),
+    ];
+    let chosen =
+        keys.iter().filter_map(|(key, values)| Some((key.to_string(), dice.maybe(3, values)?)));
+    let args = Table(chosen.collect());
+    let policy = PutPolicy {
+        by: by(dice),
+        vhost: vhost(dice),
+        name: dice.pick(&["p", "p", "r"]).into(),
+        pattern: dice.pick(&["", "^q", "1", "^q2$"]).into(),
+        apply_to: dice
+            .maybe(3, &["queues", "exchanges", "quorum_queues", "classic_queues"])
+            .map(String::from),
+        priority: dice.pick(&[0, 0, 1]),
+        operator: dice.one_in(4),
+        args,
+        remove: dice.one_in(3),
+    };
+    g.add_for_anyone(policy);
+}
+
+pub(super) fn handle_messages(g: &mut Generator<'_>) {
+    let [queue, other] = [(); 2].map(|()| topology::planned_queue(g));
+    let (exchange, key) = topology::route(g);
+    let dice = &mut g.dice;
+    let (by, vhost, count) = (by(dice), vhost(dice), dice.pick(&[1, 2, 5, 100]));
+    let op: Op = match dice.below(16) {
+        0 => AdminPurge { by, vhost, queue }.into(),
+        1 => AdminDelete { by, vhost, queue }.into(),
+        2..4 => ListQueues { by }.into(),
+        4..6 => AdminPublish {
+            by,
+            vhost,
+            exchange,
+            key,
+            size: dice.pick(&[0, 16, 300]),
+            persistent: !dice.one_in(4),
+        }
+        .into(),
+        6..9 => AdminGet { by, vhost, queue, count, then: dice.pick(Settling::ALL) }.into(),
+        9..12 => Browse { by, vhost, queue, skip: dice.pick(&[0, 0, 1, 4]), count }.into(),
+        _ => Move { by, vhost, queue, to: (!dice.one_in(3)).then_some(other), count }.into(),
+    };
+    g.add_for_anyone(op);
+}

@@ -1,0 +1,240 @@
+//! What the arguments of a declaration may be, and what those of a queue mean.
+
+use leveret_core::wire::{QueueDeclare, Table, Value};
+
+use super::code::*;
+use super::routing::{HASHING, KINDS, equal};
+use super::{Ruling, require};
+
+pub(super) const DELAYING: &str = "x-delayed-message";
+pub(super) const TEN_YEARS_MS: i64 = 10 * 365 * 24 * 3600 * 1000;
+
+const WRONG: &str = "an argument has a value that it may not";
+const CLASH: &str = "the arguments do not go together";
+
+#[derive(Clone, Copy)]
+enum Allowed {
+    Between(i64, i64),
+    Words(&'static [&'static str]),
+    Name,
+    Flag,
+    Nothing,
+}
+
+use Allowed::*;
+
+const DURATION: Allowed = Between(0, TEN_YEARS_MS);
+const POSITIVE_DURATION: Allowed = Between(1, TEN_YEARS_MS);
+
+/// A redeclaration must repeat these.
+const DEFINING: &[(&str, Allowed)] = &[
+    ("x-dead-letter-exchange", Name),
+    ("x-dead-letter-routing-key", Name),
+    ("x-dead-letter-strategy", Words(&["at-most-once", "at-least-once"])),
+    ("x-delayed-retry-max", POSITIVE_DURATION),
+    ("x-delayed-retry-min", POSITIVE_DURATION),
+    ("x-delayed-retry-multiplier", Between(1, i64::MAX)),
+    ("x-delayed-retry-type", Words(&["all", "failed", "returned", "disabled"])),
+    ("x-delivery-limit", Between(-1, 65_534)),
+    ("x-expires", POSITIVE_DURATION),
+    ("x-max-length", Between(0, i64::MAX)),
+    ("x-max-length-bytes", Between(0, i64::MAX)),
+    ("x-max-priority", Between(0, 255)),
+    ("x-message-ttl", DURATION),
+    ("x-overflow", Words(&["drop-head", "reject-publish", "reject-publish-dlx"])),
+    ("x-single-active-consumer", Flag),
+];
+const INCIDENTAL: &[(&str, Allowed)] = &[
+    ("x-consumer-timeout", DURATION),
+    ("x-max-age", Nothing),
+    ("x-queue-mode", Words(&["default", "lazy"])),
+    ("x-queue-type", Words(&["classic", "quorum"])),
+    ("x-stream-filter-size-bytes", Nothing),
+    ("x-stream-max-segment-size-bytes", Nothing),
+];
+const OF_CONSUMERS: &[(&str, Allowed)] = &[
+    ("x-consumer-timeout", DURATION),
+    ("x-priority", Between(i64::MIN, i64::MAX)),
+    ("x-stream-offset", Nothing),
+];
+const OF_EXCHANGES: &[(&str, Allowed)] = &[("alternate-exchange", Name)];
+const OF_DELAYING: &[(&str, Allowed)] = &[("x-delayed-type", Words(&KINDS))];
+const OF_HASHING: &[(&str, Allowed)] = &[
+    ("hash-header", Name),
+    ("hash-property", Words(&["message_id", "correlation_id", "timestamp"])),
+];
+
+/// Arguments that have been found in order.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Arguments<'a> {
+    own: Table<'a>,
+    /// The definitions of the operator policy and of the policy that apply.
+    policies: [Table<'a>; 2],
+}
+
+impl<'a> Arguments<'a> {
+    fn of(own: Table<'a>) -> Self {
+        Self { own, ..Self::default() }
+    }
+
+    pub(super) fn under(self, policies: [Table<'a>; 2]) -> Self {
+        Self { policies, ..self }
+    }
+
+    /// The lowest of several limits holds, where -1 is none. Otherwise the first value does.
+    fn get(self, name: &str) -> Option<Value<'a>> {
+        let key = name.strip_prefix("x-").unwrap_or(name);
+        let by_policy = self.policies.into_iter().filter_map(|it| it.get(key));
+        let mut values = self.own.get(name).into_iter().chain(by_policy);
+        match key {
+            "message-ttl" | "expires" | "max-length" | "max-length-bytes" | "delivery-limit" => {
+                values.min_by_key(|it| it.as_integer().map(i64::cast_unsigned))
+            }
+            _ => values.next(),
+        }
+    }
+
+    pub(super) fn of_policy(definition: Table<'a>) -> Ruling<Self> {
+        Self::default().under([definition; 2]).check(DEFINING)
+    }
+
+    fn check(self, rules: &[(&str, Allowed)]) -> Ruling<Self> {
+        let is_allowed = |&(name, allowed): &(&str, Allowed)| match (self.get(name), allowed) {
+            (None, _) | (Some(Value::Bool(_)), Flag) => true,
+            (Some(Value::String(text)), Name) => text.len() < 256,
+            (Some(it), Words(words)) => it.as_str().is_some_and(|word| words.contains(&word)),
+            (Some(it), Between(min, max)) => it.as_integer().is_some_and(|n| min <= n && n <= max),
+            _ => false,
+        };
+        require(rules.iter().all(is_allowed), PRECONDITION_FAILED, WRONG).map(|()| self)
+    }
+
+    pub(super) fn of_queue(declare: QueueDeclare<'a>) -> Ruling<Self> {
+        let it = Self::of(declare.arguments).check(DEFINING)?.check(INCIDENTAL)?;
+        let has_any = |names: &[&str]| names.iter().any(|name| it.has(name));
+        let is_lasting = declare.durable && !declare.exclusive && !declare.auto_delete;
+        let may_be_quorum = is_lasting
+            && !declare.queue.is_empty()
+            && !has_any(&["x-max-priority", "x-queue-mode", "x-queue-version"]);
+        let retry = ["x-delayed-retry-type", "x-delayed-retry-max", "x-delayed-retry-multiplier"];
+        let retry_fits = match it.number("x-delayed-retry-min") {
+            _ if it.text("x-delayed-retry-type") == Some("disabled") => true,
+            Some(min) => it.number("x-delayed-retry-max").is_none_or(|max| min <= max),
+            None => !has_any(&retry),
+        };
+        let fits = retry_fits
+            && (may_be_quorum || !it.is_quorum())
+            && (it.has("x-dead-letter-exchange") || !it.has("x-dead-letter-routing-key"));
+        require(fits, PRECONDITION_FAILED, CLASH).map(|()| it)
+    }
+
+    pub(super) fn of_consumer(table: Table<'a>) -> Ruling<Self> {
+        Self::of(table).check(OF_CONSUMERS)
+    }
+
+    /// Also gives the type by which the exchange routes.
+    pub(super) fn of_exchange(mut kind: &'a str, table: Table<'a>) -> Ruling<(Self, &'a str)> {
+        let it = Self::of(table).check(OF_EXCHANGES)?;
+        if kind == DELAYING {
+            kind = it.check(OF_DELAYING)?.text("x-delayed-type").unwrap_or_default();
+        }
+        require(KINDS.contains(&kind), PRECONDITION_FAILED, "the type is unknown")?;
+        if kind == HASHING {
+            let has_both = it.check(OF_HASHING)?.has("hash-header") && it.has("hash-property");
+            require(!has_both, PRECONDITION_FAILED, CLASH)?;
+        }
+        Ok((it, kind))
+    }
+
+    fn agree_on(self, other: Self, name: &str) -> bool {
+        match (self.own.get(name), other.own.get(name)) {
+            (Some(a), Some(b)) => equal(a, b),
+            (a, b) => a == b,
+        }
+    }
+
+    pub(super) fn define_same_queue(self, other: Self) -> bool {
+        self.is_quorum() == other.is_quorum()
+            && DEFINING.iter().all(|(name, _)| self.agree_on(other, name))
+    }
+
+    pub(super) fn define_same_exchange(self, other: Self) -> bool {
+        self.agree_on(other, "alternate-exchange") && self.agree_on(other, "x-delayed-type")
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.own.is_empty() && self.policies.iter().all(|it| it.is_empty())
+    }
+
+    pub fn has(self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub fn text(self, name: &str) -> Option<&'a str> {
+        self.get(name)?.as_str()
+    }
+
+    pub fn integer(self, name: &str) -> Option<i64> {
+        self.get(name)?.as_integer()
+    }
+
+    /// A negative integer is none.
+    pub fn number(self, name: &str) -> Option<u64> {
+        self.integer(name)?.try_into().ok()
+    }
+
+    pub fn is_quorum(self) -> bool {
+        self.text("x-queue-type") == Some("quorum")
+    }
+
+    pub fn is_single_active(self) -> bool {
+        self.get("x-single-active-consumer") == Some(Value::Bool(true))
+    }
+
+    pub fn overflow(self) -> &'a str {
+        self.text("x-overflow").unwrap_or("drop-head")
+    }
+
+    pub fn is_too_much(self, messages: usize, body_bytes: usize) -> bool {
+        self.number("x-max-length").is_some_and(|max| messages as u64 > max)
+            || self.number("x-max-length-bytes").is_some_and(|max| body_bytes as u64 > max)
+    }
+
+    /// Of two messages, that with the higher level is delivered first.
+    pub(super) fn level(self, priority: u8) -> u64 {
+        match self.is_quorum() {
+            true => (priority >= 5).into(),
+            false => self.number("x-max-priority").unwrap_or(0).min(priority.into()),
+        }
+    }
+
+    pub fn delivery_limit(self) -> Option<u64> {
+        match self.has("x-delivery-limit") {
+            true => self.number("x-delivery-limit"),
+            false => self.is_quorum().then_some(20),
+        }
+    }
+
+    pub(super) fn retries(self) -> bool {
+        self.has("x-delayed-retry-min") && self.text("x-delayed-retry-type") != Some("disabled")
+    }
+
+    pub fn shows_delivery_count(self) -> bool {
+        self.is_quorum() || self.delivery_limit().is_some() || self.retries()
+    }
+
+    /// The back-off after a message's `nth` return, which the retry types call `how`.
+    pub(super) fn back_off_ms(self, how: &str, nth: u64) -> Option<u64> {
+        let kind = self.text("x-delayed-retry-type");
+        if !self.retries() || kind.is_some_and(|kind| kind != "all" && kind != how) {
+            return None;
+        }
+        let (min, max) = (self.number("x-delayed-retry-min")?, self.number("x-delayed-retry-max"));
+        let grown = match self.number("x-delayed-retry-multiplier") {
+            Some(factor) => (1..nth).fold(min, |ms, _| ms.saturating_mul(factor)),
+            None if kind.is_some() && max.is_none() => min,
+            None => min * nth,
+        };
+        Some(grown.min(max.unwrap_or(TEN_YEARS_MS as u64)))
+    }
+}

@@ -1,0 +1,75 @@
+//! Situations in which shipped brokers have gone wrong. The model notes those that a run meets,
+//! so that a test can hold the seeds to all of them.
+
+use std::cell::Cell;
+
+macro_rules! hazards {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// A situation in which some broker has had a bug.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Hazard { $($(#[$doc])* $name,)* }
+
+        impl Hazard {
+            /// Every one.
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+        }
+    };
+}
+
+hazards! {
+    /// A message that has a dead-letter route expired before the broker had recovered.
+    ExpiredWhileDown,
+    /// A restart finds a queue with messages that came after an earlier restart found all of its
+    /// old ones acknowledged.
+    AcksOlderThanMessages,
+    /// A message is delivered with a count that a restart has kept.
+    CountAcrossRestart,
+    /// The broker dies while a durable, exclusive queue is bound to a durable exchange.
+    ExclusiveBindingAtRestart,
+    /// A publish is refused while an earlier one on its channel waits for its confirm.
+    NackBehindPendingAck,
+    /// A channel ends with deliveries that have two reasons to go back: their consumer's end,
+    /// and an open transaction's.
+    TwoWaysToRequeue,
+    /// A delivery is rejected after its consumer was cancelled.
+    RejectAfterCancel,
+    /// A purge finds a message that was requeued.
+    PurgeOfRequeued,
+    /// A message expires that is due sooner than the delivered one that was ahead of it.
+    NewHeadExpiresSooner,
+    /// A queue is used after it would have lapsed, had no earlier use renewed it.
+    LeaseRenewed,
+    /// A dead letter would go round in some of its destinations and not in others.
+    CycleForSomeDestinations,
+    /// A dead letter is delivered that died in two ways within one second.
+    DeathsInOneSecond,
+    /// A change of prefetch gives room to a consumer that messages wait for.
+    PrefetchRaised,
+    /// A single active consumer leaves waiting messages to its successor.
+    HandoverWithBacklog,
+    /// A delivery is settled after its queue has given way to a namesake.
+    QueueNamesake,
+    /// A delivery is settled after its consumer has given way to a namesake.
+    ConsumerNamesake,
+    /// A connection with an exclusive queue ends after its client has opened another.
+    ConnectionNamesake,
+    /// Memory and disk are measured after more was published than a journal holds, and is gone.
+    Churn,
+    /// A publisher's connection is lost while it is blocked.
+    BlockedConnectionDies,
+}
+
+/// Those that a run has met. A checker may note one too.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Hazards(Cell<u32>);
+
+impl Hazards {
+    pub fn note(&self, hazard: Hazard, is_met: bool) {
+        self.0.update(|met| met | u32::from(is_met) << hazard as u32);
+    }
+
+    pub fn has(&self, hazard: Hazard) -> bool {
+        self.0.get() & 1 << hazard as u32 != 0
+    }
+}
