@@ -38,7 +38,7 @@ class Bar:
 
 def chart(bars: list[Bar]) -> str:
     """An SVG of ratios to RabbitMQ on a logarithmic axis, each with a mark at its target."""
-    left, width, step, top = 330, 390, 26, 40
+    left, width, step, top = 360, 390, 26, 40
     bottom = top + step * len(bars)
     decades = math.ceil(math.log10(max(2, *(max(bar.ratio, bar.target) for bar in bars))))
 
