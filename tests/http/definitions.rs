@@ -37,6 +37,24 @@ fn an_export_of_rabbitmq_loads_at_the_start_and_its_passwords_work() {
     assert_eq!(contents(export), contents(fixture("leveret-0.1").parse().unwrap()));
 }
 
+/// It leaves out internal exchanges, but not their bindings.
+#[test]
+fn an_export_by_rabbitmqctl_imports_once_its_internal_exchange_is_declared() {
+    let server = Server::start();
+    let (guest, file) = (Api::guest(&server), fixture("rabbitmqctl-4.2"));
+    guest.send("POST /api/definitions", &file).assert_error(400, "no exchange 'sorter'");
+    guest.put("vhosts/shop", json!({}));
+    guest.put(
+        "exchanges/shop/sorter",
+        json!({"type": "headers", "durable": true, "internal": true}),
+    );
+    guest.post("definitions", file.parse().unwrap());
+    // It also writes an object in a parameter as pairs, and a parameter is kept as it comes.
+    let expected =
+        fixture("leveret-0.1").replace(r#"{"team":"payments"}"#, r#"[["team","payments"]]"#);
+    assert_eq!(contents(guest.get("definitions")), contents(expected.parse().unwrap()));
+}
+
 #[test]
 fn our_export_imports_unchanged_however_an_editor_saved_it() {
     let text = fixture("leveret-0.1");
