@@ -61,6 +61,9 @@ impl Integrity {
                 life.has_met_error |= done.error.is_some();
                 life.has_written |=
                     matches!(request, Create(_) | Write { .. } | Rename { .. } | Delete(_));
+                // A repair has done its work once its checkpoint is in place, even if it is killed then.
+                let is_installed = matches!(request, Rename { .. }) && done.error.is_none();
+                self.is_refused &= !(is_installed && life.mode == Some(StartMode::Repair));
                 if done.error.as_deref() == Some(NO_SUCH_FILE) {
                     broken!(NAME, "The broker uses only files that exist", "it tried to {request}");
                 } else if life.has_written && life.mode == Some(StartMode::Check) {
