@@ -1,10 +1,12 @@
-//! Writes each target's seeds into `corpus/`, where `cargo fuzz run` looks for them.
+//! Writes each target's seeds into `corpus/`, where `fuzz/run` looks for them.
 
 use std::path::Path;
 use std::{fs, io};
 
 use leveret_fuzz::TARGETS;
 use leveret_sim::Scenario;
+// This is built with the targets, and so needs the runtime of their instrumentation.
+use libfuzzer_sys as _;
 
 fn main() -> io::Result<()> {
     write("scenario", (0..100).map(Scenario::bytes_of_seed).collect())?;
