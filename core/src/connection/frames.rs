@@ -114,7 +114,7 @@ impl Connection {
             }
             (_, FrameKind::Heartbeat, 0) => Ok(()),
             (_, FrameKind::Method, 0) => {
-                self.handle_connection_method(decode(frame.payload, cause)?, frame.payload, cx)
+                self.handle_connection_method(decode(frame.payload, cause)?, cx)
             }
             (Phase::Open, FrameKind::Method | FrameKind::Header | FrameKind::Body, 1..) => {
                 self.handle_channel_frame(frame, cause, cx)

@@ -67,19 +67,14 @@ impl Connection {
         self.phase = Phase::AwaitStartOk;
     }
 
-    /// Handles a method on channel 0. `payload` is its encoding.
-    pub(super) fn handle_connection_method(
-        &mut self,
-        method: Method,
-        payload: &[u8],
-        cx: &mut Context,
-    ) -> Result {
+    /// Handles a method on channel 0.
+    pub(super) fn handle_connection_method(&mut self, method: Method, cx: &mut Context) -> Result {
         match (self.phase, method) {
             (_, Method::ConnectionClose(_)) => {
                 self.link.send(0, ConnectionCloseOk {});
                 self.end(CloseReason::Requested, Phase::Draining, cx);
             }
-            (Phase::AwaitStartOk, Method::ConnectionStartOk(it)) => self.log_in(it, payload, cx)?,
+            (Phase::AwaitStartOk, Method::ConnectionStartOk(it)) => self.log_in(it, cx)?,
             (Phase::AwaitTuneOk, Method::ConnectionTuneOk(it)) => self.tune(it, cx)?,
             (Phase::AwaitOpen, Method::ConnectionOpen(it)) => self.open(it, cx)?,
             (Phase::Open, Method::ConnectionUpdateSecret(_)) => {
@@ -94,7 +89,7 @@ impl Connection {
         Ok(())
     }
 
-    fn log_in(&mut self, start_ok: ConnectionStartOk, payload: &[u8], cx: &mut Context) -> Result {
+    fn log_in(&mut self, start_ok: ConnectionStartOk, cx: &mut Context) -> Result {
         self.link.capabilities = Capabilities::of(start_ok.client_properties);
         let Some(mechanism) = Mechanism::named(start_ok.mechanism) else {
             raise!(CommandInvalid, "unknown authentication mechanism '{}'", start_ok.mechanism);
@@ -117,13 +112,11 @@ impl Connection {
         let Some((user, password)) = mechanism.credentials(start_ok.response.0) else {
             raise!(SyntaxError, "the {} response is malformed", mechanism.name());
         };
-        let in_frame = FRAME_HEADER_BYTES + (password.as_ptr().addr() - payload.as_ptr().addr());
-        let start = self.parsed_bytes + in_frame as u64;
         cx.actions.push_back(Action::CheckPassword {
             connection: self.link.id,
             user: user.into(),
             password: Secret(password.into()),
-            password_bytes: start..start + password.len() as u64,
+
             hash: cx.vhosts.settings.user(user).and_then(|it| it.password.clone()),
         });
         login.user = user.into();

@@ -4,7 +4,6 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
-use core::ops::Range;
 
 use super::manage::{Answer, PasswordHash, Refusal};
 use super::{ConnectionId, DiskRequest, Event, Failure, RequestId};
@@ -31,9 +30,6 @@ pub enum Action {
         user: String,
         /// The password that the client gave.
         password: Secret,
-        /// Where the password lies in all the bytes received on this connection, so that a
-        /// recording can blank it.
-        password_bytes: Range<u64>,
         /// What to check it against. Without one the login fails, but the host should take as long
         /// to say so, lest the time reveal that the user does not exist.
         #[doc(hidden)]
