@@ -51,13 +51,16 @@ impl Pattern {
     #[inline]
     pub fn matches(&self, name: &[u8]) -> bool {
         let Self::AnyOf(branches) = self else { return true };
-        branches
-            .iter()
-            .any(|it| it.wanted.is_match(name) && !it.unwanted.iter().any(|it| it.is_match(name)))
+        branches.iter().any(|it| it.wanted.is_match(name) && !it.excludes(name))
     }
 }
 
 impl Branch {
+    /// A routing key may be any bytes, and one that is not text could slip past an expression.
+    fn excludes(&self, name: &[u8]) -> bool {
+        self.unwanted.iter().any(|it| it.is_match(name) || str::from_utf8(name).is_err())
+    }
+
     fn new(text: &str) -> Result<Self, String> {
         let mut unwanted = Vec::new();
         let Some(mut rest) = text.strip_prefix('^') else {
@@ -66,7 +69,7 @@ impl Branch {
         while rest.starts_with(NOT_AHEAD)
             && let Some((end, _)) = outermost(rest).next()
         {
-            unwanted.push(compile(&format!("^(?:{})", &rest[NOT_AHEAD.len()..end]))?);
+            unwanted.push(compile(&format!("^(?s:{})", &rest[NOT_AHEAD.len()..end]))?);
             rest = &rest[end + 1..];
         }
         // A quantifier would have applied to the look-ahead, and must not pass for one of `^`.

@@ -28,7 +28,7 @@ impl Desk<'_> {
     }
 }
 
-/// Each comes after what it needs, and limits after what they might refuse.
+/// Each comes after what it needs, and limits after the queues that they would refuse.
 fn rank(definition: &Definition) -> u8 {
     match definition {
         Definition::Setting(Setting::Vhost(_)) => 0,
@@ -73,7 +73,27 @@ struct Import<'a> {
 type Skip = Option<String>;
 
 impl<'a> Import<'a> {
-    fn run(vhosts: &'a mut Vhosts, rights: &Rights, all: &'a [Definition]) -> Result<Vec<String>> {
+    /// A vhost's limit on queues binds clients. It must not keep a broker from loading its definitions.
+    fn run(vhosts: &mut Vhosts, rights: &Rights, all: &[Definition]) -> Result<Vec<String>> {
+        let keys: Vec<_> = vhosts
+            .vhosts()
+            .map(|(name, _)| SettingKey::Limit { kind: LimitKind::VhostQueues, owner: name.into() })
+            .collect();
+        let lifted: Vec<_> = keys.iter().filter_map(|key| vhosts.settings.remove(key)).collect();
+        let outcome = Import::apply(vhosts, rights, all);
+        for limit in lifted {
+            if vhosts.settings.get(&limit.key()).is_none() {
+                vhosts.settings.put(limit);
+            }
+        }
+        outcome
+    }
+
+    fn apply(
+        vhosts: &'a mut Vhosts,
+        rights: &Rights,
+        all: &'a [Definition],
+    ) -> Result<Vec<String>> {
         let mut import = Self { vhosts, grant: Grant::unlimited(), absent: BTreeSet::new() };
         let mut skipped = Vec::new();
         for definition in all {

@@ -11,6 +11,7 @@ use super::rights::Rights;
 use super::{Desk, Job, Result, SLICE, Step};
 use crate::host::manage::*;
 use crate::vhost::{Destination, ExchangeId, QueueId, VhostId};
+use crate::wire::Value;
 
 /// Shows each of the things that existed at the start, unless it has gone by its turn.
 #[derive(Debug)]
@@ -175,7 +176,7 @@ impl Desk<'_> {
             .iter()
             .filter(|(key, _)| vhost.is_none() || key.vhost() == vhost.as_deref());
         let settings = settings.map(|(_, it)| Definition::Setting(it.clone())).collect();
-        list(Answer::Definitions, settings, self.destinations(&scope, None), |desk, to, found| {
+        list(importable, settings, self.destinations(&scope, None), |desk, to, found| {
             let vhosts = &desk.cx.vhosts;
             match to {
                 Destination::Exchange(id) => {
@@ -185,8 +186,18 @@ impl Desk<'_> {
                     );
                 }
                 Destination::Queue(id) => match vhosts.queue_report(id) {
-                    Some(QueueReport { spec, owner: None, .. }) => {
-                        found.push(Definition::Queue(spec))
+                    Some(QueueReport { mut spec, kind, owner: None, .. }) => {
+                        // Left unsaid, the type would be the vhost's default after an import.
+                        let default = vhosts
+                            .settings
+                            .vhost(&spec.vhost)
+                            .and_then(|it| it.default_queue_type.as_deref());
+                        if default.is_some_and(|it| it != kind)
+                            && spec.arguments.view().get("x-queue-type").is_none()
+                        {
+                            spec.arguments.push("x-queue-type", Value::text(kind));
+                        }
+                        found.push(Definition::Queue(spec));
                     }
                     _ => return,
                 },
@@ -194,4 +205,22 @@ impl Desk<'_> {
             found.extend(vhosts.bindings_to(to).into_iter().map(Definition::Binding));
         })
     }
+}
+
+/// Leaves out the bindings from exchanges that were declared after the export began.
+fn importable(mut found: Vec<Definition>) -> Answer {
+    let mut sources = BTreeSet::new();
+    for definition in &found {
+        if let Definition::Exchange(it) = definition {
+            sources.insert((it.vhost.clone(), it.name.clone()));
+        }
+    }
+    found.retain(|definition| match definition {
+        Definition::Binding(it) => {
+            it.source.starts_with("amq.")
+                || sources.contains(&(it.vhost.clone(), it.source.clone()))
+        }
+        _ => true,
+    });
+    Answer::Definitions(found)
 }

@@ -8,6 +8,8 @@ mod messages;
 mod rights;
 mod settings;
 mod test_controls;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use alloc::boxed::Box;
@@ -128,6 +130,8 @@ impl Admin {
                 }
             }
             while let Some((id, actor, request)) = self.inbox.pop_front() {
+                // This request may bring about what a job waits for.
+                desk.cx.wants_tick |= !self.running.is_empty();
                 desk.cx.witness(Witness::Request(id));
                 self.follow(id, desk.dispatch(actor, *request), desk);
             }
