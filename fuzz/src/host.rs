@@ -3,7 +3,10 @@
 use std::collections::VecDeque;
 use std::net::Ipv4Addr;
 
-use leveret_core::{Action, Broker, Config, ConnectionId, Event, Failure, Input, Now, Usage};
+use leveret_core::manage::*;
+use leveret_core::{
+    Action, Broker, Config, ConnectionId, Event, Failure, Input, Now, RequestId, Usage,
+};
 
 use crate::disk::{self, Directory};
 
@@ -45,6 +48,19 @@ impl Host {
         host.handle(Input::Tick);
         host.wait_until("the start", |host| host.is_ready || host.end.is_some());
         host
+    }
+
+    /// Gives `guest` the vhost `/`, as an operator would after damage to the settings.
+    pub fn readmit_guest(&mut self) {
+        let (user, vhost) = (String::from("guest"), String::from("/"));
+        let [configure, write, read] = [".*"; 3].map(String::from);
+        let settings = [
+            Setting::Vhost(VhostSpec { name: vhost.clone(), ..VhostSpec::default() }),
+            Setting::User(UserSpec { name: user.clone(), ..UserSpec::default() }),
+            Setting::Permission(PermissionSpec { user, vhost, configure, write, read }),
+        ];
+        let request = Request::Import(settings.map(Definition::Setting).into()).into();
+        self.handle(Input::Manage { id: RequestId(0), actor: Actor::Host, request });
     }
 
     pub fn connect(&mut self) {

@@ -84,6 +84,7 @@ fn is_sound(host: &Host) -> bool {
 
 /// Adds to the queues, empties them and stops.
 fn drain(mut host: Host) -> Host {
+    host.readmit_guest();
     host.log_in();
     let new = QueueDeclare { queue: "declared later", durable: true, ..Default::default() };
     host.play(Script::of(new).publish("amq.fanout", b"c", persistent(), b"routed"));
