@@ -3,10 +3,11 @@
 use core::mem;
 
 use crate::admin::{Admin, Desk};
-use crate::chaos::Seam;
+
 use crate::connection::{Connection, ConnectionKey, Connections, Context, Stop};
 use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage};
 use crate::marks::Mark;
+use crate::seam::Seam;
 use crate::time::Now;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,7 +19,8 @@ enum Stage {
 
 /// A whole AMQP broker, waiting for a host to tell it what happens.
 ///
-/// The same configuration, seed and inputs give the same output and actions, byte for byte.
+/// The same configuration, seed and inputs give the same output and actions, byte for byte. A
+/// broker stays on the thread that made it.
 #[derive(Debug)]
 pub struct Broker {
     connections: Connections,
@@ -34,7 +36,7 @@ pub struct Broker {
 impl Broker {
     /// A broker with no clients. `seed` is its only source of randomness.
     pub fn new(config: Config, seed: [u8; 32]) -> Self {
-        let cx = Context::new(config, seed);
+        let cx = Context::new(config.clamped(), seed);
         Self {
             connections: Connections::default(),
             cx,
@@ -54,6 +56,12 @@ impl Broker {
     }
 
     /// Applies one input. Afterwards, drain [`poll_action`](Self::poll_action).
+    ///
+    /// # Panics
+    ///
+    /// Nothing that a client sends or a disk holds causes a panic. A mistake of the host's may:
+    /// an id opened twice, more written than there was, a reply to no request, or monotonic time
+    /// that goes back.
     pub fn handle(&mut self, now: Now, input: Input<'_>) {
         if self.stage == Stage::Stopped {
             return;

@@ -5,13 +5,12 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::mem;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::host::Config;
 use crate::host::manage::{ChaosConfig, Fault};
-use crate::host::{Action, Config};
 
 /// How many injected faults may wait for their event.
 pub(crate) const MAX_ARMED: usize = 1024;
@@ -38,6 +37,12 @@ impl Chaos {
         })
     }
 
+    /// Starts again, so that the same steps meet the same faults as on a new broker.
+    pub fn reset(&mut self) {
+        self.counts = Default::default();
+        self.armed.clear();
+    }
+
     /// Counts an ack or a publish. Returns the fault that strikes it, among those that `can_strike`,
     /// with the count, or with 0 if it was injected.
     pub fn draw(
@@ -49,15 +54,18 @@ impl Chaos {
         let can_strike = |fault: Fault| fault.strikes_acks() == is_ack && can_strike(fault);
         // The broker names some queues at random, so those count as one.
         let pool = if queue.starts_with("amq.") { "amq." } else { queue };
-        let nth = *self.counts[usize::from(is_ack)]
-            .entry(pool.into())
-            .and_modify(|nth| *nth += 1)
-            .or_insert(1);
+        let nth = (!self.config.one_in.is_empty()).then(|| {
+            *self.counts[usize::from(is_ack)]
+                .entry(pool.into())
+                .and_modify(|nth| *nth += 1)
+                .or_insert(1)
+        });
         if let Some(index) = self.armed.iter().position(|(fault, name)| {
             can_strike(*fault) && name.as_deref().is_none_or(|it| it == queue)
         }) {
             return Some((self.armed.remove(index).0, 0));
         }
+        let nth = nth?;
         let words = [self.config.seed, crc32fast::hash(pool.as_bytes()).into(), nth, 0]
             .map(u64::to_le_bytes);
         let mut rng = ChaCha8Rng::from_seed(words.as_flattened().try_into().expect("32 bytes"));
@@ -71,42 +79,5 @@ impl Chaos {
                     })
             };
         draws.find(strikes).map(|(fault, _)| (fault, nth))
-    }
-}
-
-/// Hides a crash from the host. The disk finishes what the old store had asked of it, unheard,
-/// before the new one asks for anything.
-#[derive(Debug, Default)]
-pub(crate) struct Seam {
-    in_flight: usize,
-    is_stale: bool,
-    was_ready: bool,
-}
-
-impl Seam {
-    pub fn crash(&mut self) {
-        self.is_stale = self.in_flight > 0;
-    }
-
-    /// The next of the store's actions that the host should see.
-    pub fn pass(&mut self, mut poll: impl FnMut() -> Option<Action>) -> Option<Action> {
-        while !self.is_stale {
-            match poll()? {
-                Action::Ready if mem::replace(&mut self.was_ready, true) => {}
-                action => {
-                    self.in_flight += usize::from(matches!(action, Action::Disk { .. }));
-                    return Some(action);
-                }
-            }
-        }
-        None
-    }
-
-    /// Notes a reply from the disk, and says whether it is for the current store.
-    pub fn admit_reply(&mut self) -> bool {
-        self.in_flight -= 1;
-        let is_stale = self.is_stale;
-        self.is_stale &= self.in_flight > 0;
-        !is_stale
     }
 }

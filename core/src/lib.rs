@@ -66,6 +66,7 @@ mod queue;
 #[doc(hidden)]
 pub mod recording;
 mod routing;
+mod seam;
 mod store;
 #[cfg(test)]
 mod testing;
@@ -75,5 +76,7 @@ mod vhost;
 pub mod wire;
 
 pub use broker::Broker;
+/// The buffer of disk requests and replies, from version 1 of the `bytes` crate.
+pub use bytes::Bytes;
 pub use host::*;
 pub use time::Now;

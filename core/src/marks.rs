@@ -43,6 +43,7 @@ marks! {
     DeadLetterPostponed,
     DeadLetterWaitedForRead,
     DeadLettersDeferred,
+    DeadLettersHeld,
     DelayEnded,
     DeliveryLimitReached,
     DiskFull,

@@ -33,6 +33,7 @@ fn carry_out(directory: &mut Directory, request: &DiskRequest) -> Option<DiskRep
             bytes.resize(bytes.len().max(range.end), 0);
             bytes[range].copy_from_slice(&data);
         }
+        DiskRequest::Truncate { file, len } => directory.get_mut(&file)?.truncate(len as usize),
         DiskRequest::Rename { from, to } => {
             let bytes = directory.remove(&from)?;
             directory.insert(to, bytes);

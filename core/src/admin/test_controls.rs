@@ -50,7 +50,7 @@ impl Desk<'_> {
             self.remove_setting(&key);
         }
         self.cx.vhosts.found(first_settings(&self.cx.config));
-        self.cx.chaos.iter_mut().for_each(|it| it.armed.clear());
+        self.cx.chaos.iter_mut().for_each(|it| it.reset());
         self.import(&Rights::HOST, definitions)?;
         Ok(Step::Durable(Answer::Done))
     }

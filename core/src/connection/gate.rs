@@ -57,6 +57,34 @@ impl Gate {
     }
 }
 
+/// Lets a light publisher by while the disk catches up with heavy ones.
+#[derive(Debug, Default)]
+pub(super) struct Leeway {
+    /// The gate's rotation, which moves on whenever the disk has caught up.
+    rotation: usize,
+    used_bytes: usize,
+}
+
+impl Leeway {
+    /// Each connection may add this fraction of the backlog at which the disk counts as behind.
+    const DIVISOR: usize = 512;
+
+    /// Whether a message goes on, given what is in its way.
+    #[inline]
+    pub fn lets_by(&mut self, obstacle: Option<Obstacle>, size_bytes: usize, cx: &Context) -> bool {
+        if obstacle.is_none() || self.rotation != cx.gate.rotation {
+            *self = Self { rotation: cx.gate.rotation, used_bytes: 0 };
+        }
+        let (Some(Obstacle::Disk(Hindrance::Behind)), Some(storage)) =
+            (obstacle, &cx.config.storage)
+        else {
+            return obstacle.is_none();
+        };
+        self.used_bytes = self.used_bytes.saturating_add(size_bytes);
+        self.used_bytes <= storage.page_out_bytes / Self::DIVISOR
+    }
+}
+
 impl Context {
     /// What keeps a message of this size from being taken in.
     #[inline]

@@ -99,6 +99,7 @@ pub(crate) struct Connection {
     /// It is stalled at the gate for publishers, and has been sent `connection.blocked`.
     waits_for_room: bool,
     is_told_blocked: bool,
+    leeway: gate::Leeway,
     host: HostView,
     alarm: Alarm,
     buffers: Charge,
@@ -127,6 +128,7 @@ impl Connection {
             hung_up: false,
             waits_for_room: false,
             is_told_blocked: false,
+            leeway: gate::Leeway::default(),
             host: HostView::default(),
             alarm: Alarm::default(),
             buffers: cx.meter.charge(0),

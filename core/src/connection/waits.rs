@@ -58,7 +58,8 @@ impl Connection {
         let Ok(header) = ContentHeader::decode(frame.payload) else { return false };
         let size_bytes = header.body_bytes.min(u32::MAX.into()) as usize + frame.payload.len();
         let has_waited = self.waits_for_room;
-        self.waits_for_room = cx.obstacle(size_bytes, has_waited).is_some()
+        let obstacle = cx.obstacle(size_bytes, has_waited);
+        self.waits_for_room = !self.leeway.lets_by(obstacle, size_bytes, cx)
             && !self.hung_up
             && super::publish::check_size(header, &self.link, &cx.config).is_ok()
             && self.channels.get(&frame.channel).is_some_and(|channel| channel.assembly.is_some());

@@ -15,7 +15,8 @@ const GUEST_HASH: [u8; 36] = [
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
-/// How a broker behaves. Start from [`Config::default`] and change fields.
+/// How a broker behaves. Start from [`Config::default`] and change fields. A value beyond its
+/// stated bound counts as that bound.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Config {
@@ -50,13 +51,17 @@ pub struct Config {
     /// How long a closing connection has to answer and to read its last bytes.
     pub close_timeout_ms: u64,
     /// A connection with this much unwritten output gets no more deliveries.
+    #[doc(hidden)]
     pub output_high_water_bytes: usize,
     /// A connection with this much unwritten output besides deliveries is not read from.
+    #[doc(hidden)]
     pub unread_replies_bytes: usize,
     /// A queue starts a new page of messages once the last holds this much. A message of half
     /// this size is shared between queues instead of copied.
+    #[doc(hidden)]
     pub page_bytes: usize,
     /// How many messages the core moves for one input before it lets other clients in.
+    #[doc(hidden)]
     pub slice_messages: usize,
     /// The memory for messages and buffers. Beyond it publishers wait. No message or open
     /// transaction may take more than half.
@@ -74,6 +79,18 @@ pub struct Config {
     pub test_controls: bool,
     #[doc(hidden)]
     pub chaos: Option<ChaosConfig>,
+}
+
+impl Config {
+    pub(crate) fn clamped(self) -> Self {
+        Self {
+            frame_max_bytes: self.frame_max_bytes.max(4096),
+            max_message_bytes: self.max_message_bytes.min(1024 * MIB),
+            page_bytes: self.page_bytes.max(1),
+            slice_messages: self.slice_messages.max(1),
+            ..self
+        }
+    }
 }
 
 /// What a broker does with its data directory.
@@ -98,14 +115,19 @@ pub struct StorageConfig {
     /// Publishers are blocked rather than let free space fall below this.
     pub free_limit_bytes: u64,
     /// A journal of this size is replaced by a checkpoint, which bounds the time of a restart.
+    #[doc(hidden)]
     pub journal_bytes: u64,
     /// The size at which a file of pages is closed.
+    #[doc(hidden)]
     pub page_file_bytes: u64,
     /// How much memory may grow before the middles of queues go to disk.
+    #[doc(hidden)]
     pub page_out_bytes: usize,
     /// How long a change that no client waits for, such as an ack, may stay unwritten.
+    #[doc(hidden)]
     pub flush_delay_ms: u64,
     /// How soon after a change a checkpoint gives disk space back.
+    #[doc(hidden)]
     pub checkpoint_delay_ms: u64,
 }
 

@@ -83,6 +83,8 @@ pub enum DiskRequest {
     Create(FileName),
     /// Write all of `parts`, end to end, from `offset`. After a failure any of it may be written.
     Write { file: FileName, offset: u64, parts: Vec<Bytes> },
+    /// Cut the file off after `len` bytes.
+    Truncate { file: FileName, len: u64 },
     /// Make the file's contents and size survive a power cut, as `fdatasync` does.
     Sync(FileName),
     /// Answer with [`DiskReply::Data`], which is shorter than `len` only at the end of the file.
@@ -102,6 +104,7 @@ impl DiskRequest {
             Self::List | Self::MeasureSpace | Self::SyncDirectory => None,
             Self::Create(file)
             | Self::Write { file, .. }
+            | Self::Truncate { file, .. }
             | Self::Sync(file)
             | Self::Read { file, .. }
             | Self::Rename { from: file, .. }
@@ -120,6 +123,7 @@ impl fmt::Display for DiskRequest {
                 let len: usize = parts.iter().map(Bytes::len).sum();
                 write!(f, "write {len} bytes to {file} at offset {offset}")
             }
+            Self::Truncate { file, len } => write!(f, "truncate {file} to {len} bytes"),
             Self::Sync(file) => write!(f, "sync {file}"),
             Self::Read { file, offset, len } => {
                 write!(f, "read {len} bytes of {file} at offset {offset}")

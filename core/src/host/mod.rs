@@ -11,13 +11,15 @@ mod input;
 mod report;
 mod request;
 mod usage;
+mod witness;
 
-pub use action::{Action, Deed, Secret, Witness};
+pub use action::{Action, Secret};
 pub use config::{Config, StartMode, StorageConfig};
 pub use disk::{DiskReply, DiskRequest, FileKind, FileName, RequestId};
 pub use event::{CloseReason, Damage, Event, Failure, Shortage};
 pub use input::{ConnectionId, Input};
 pub use usage::Usage;
+pub use witness::{Deed, Witness};
 
 /// Management: what the HTTP API is made of. It grows with that API and is not a stable interface.
 #[doc(hidden)]

@@ -42,7 +42,7 @@ pub(crate) struct DeadLetters {
     /// A message that no queue takes is kept and tried again.
     pub at_least_once: bool,
     pub(super) pending: VecDeque<(Position, Reason)>,
-    /// When to try again, after no queue took the first of `pending`.
+    /// When to try again, after the first of `pending` found no taker or was held back.
     pub(super) resume_ms: Option<u64>,
 }
 

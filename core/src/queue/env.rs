@@ -44,6 +44,16 @@ impl Env {
         }
     }
 
+    /// How many witnesses there are so far, for [`recant`](Self::recant).
+    pub fn testified(&self) -> usize {
+        self.testimony.as_ref().map_or(0, |it| it.witnesses.len())
+    }
+
+    /// Takes back the later witnesses, of work that was only tried.
+    pub fn recant(&mut self, testified: usize) {
+        self.testimony.iter_mut().for_each(|it| it.witnesses.truncate(testified));
+    }
+
     #[inline]
     pub fn record(&mut self, record: Record) {
         if let Some(store) = &mut self.store {
@@ -59,6 +69,13 @@ impl Env {
 
     pub fn is_disk_behind(&self) -> bool {
         self.store.as_deref().is_some_and(Store::is_behind)
+    }
+
+    /// Whether memory is well beyond its limit, with no disk to page out to.
+    pub fn is_overfull(&self) -> bool {
+        let limit_bytes = self.memory_limit_bytes;
+        self.store.is_none()
+            && self.meter.used_bytes() > limit_bytes.saturating_add(limit_bytes / 4)
     }
 
     /// Whether memory is so short that only what is needed this moment should stay in it.

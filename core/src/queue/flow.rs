@@ -11,6 +11,9 @@ use crate::store::Record;
 
 /// While the disk is behind, no more than this many messages are set aside for dead-lettering.
 const MAX_CONGESTED_DEAD_LETTERS: usize = 256;
+/// What dropping a message counts for in a budget. No full socket ever ends a run of drops, so
+/// only short slices keep them from stalling other clients.
+const DROP_COST: usize = 4;
 /// How long an at-least-once dead letter that no queue took waits for the next try.
 const DEAD_LETTER_RETRY_MS: u64 = 1_000;
 
@@ -109,7 +112,7 @@ impl Queue {
             && *budget > 0
             && self.backlog.head().is_some_and(|head| self.drop_ready(head, Reason::MaxLength, env))
         {
-            *budget -= 1;
+            *budget = budget.saturating_sub(DROP_COST);
         }
         let is_trimming = self.must_drop_head();
         if let Some(limit) = self.feature_mut(|it| it.limit.as_mut()) {
@@ -124,7 +127,7 @@ impl Queue {
             if *budget == 0 || !self.drop_ready(head, Reason::Expired, env) {
                 return false;
             }
-            *budget -= 1;
+            *budget = budget.saturating_sub(DROP_COST);
         }
         true
     }
@@ -218,6 +221,13 @@ impl Queue {
             Mark::DeadLetterWaitedForRead.hit();
         }
         Some((self.backlog.delivery(position)?.message, reason, dead_letters))
+    }
+
+    /// Stops republishing, or goes on with it.
+    pub fn hold_dead_letters(&mut self, is_held: bool) {
+        if let Some(dead_letters) = self.feature_mut(|it| it.dead_letters.as_mut()) {
+            dead_letters.resume_ms = is_held.then_some(NEVER);
+        }
     }
 
     /// Forgets the message that [`next_dead_letter`](Self::next_dead_letter) gave, or keeps it

@@ -14,9 +14,8 @@ use crate::exception::{Result, raise};
 use crate::message::Message;
 
 /// What is hashed.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) enum HashInput {
-    #[default]
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum HashInput {
     RoutingKey,
     Header(Box<[u8]>),
     MessageId,

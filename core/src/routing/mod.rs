@@ -14,12 +14,12 @@ use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
+use crate::arguments::Arguments;
 use crate::exception::Result;
 use crate::hash::HashSeed;
 use crate::message::Message;
 use crate::wire::{OwnedTable, Table};
-use consistent_hash::ConsistentHash;
-pub(crate) use consistent_hash::HashInput;
+use consistent_hash::{ConsistentHash, HashInput};
 use direct::Direct;
 use headers::Headers;
 use topic::Topic;
@@ -85,15 +85,18 @@ enum Index<D> {
 }
 
 impl<D: Ord + Copy> Router<D> {
-    pub fn new(kind: ExchangeKind, input: HashInput, seed: &HashSeed) -> Self {
+    /// `arguments` are those of the exchange.
+    pub fn new(kind: ExchangeKind, arguments: Arguments, seed: &HashSeed) -> Result<Self> {
         let index = match kind {
             ExchangeKind::Direct => Index::Direct(Direct::new(seed)),
             ExchangeKind::Fanout => Index::Fanout,
             ExchangeKind::Topic => Index::Topic(Topic::new(seed)),
             ExchangeKind::Headers => Index::Headers(Headers::new(seed)),
-            ExchangeKind::ConsistentHash => Index::ConsistentHash(ConsistentHash::new(input)),
+            ExchangeKind::ConsistentHash => {
+                Index::ConsistentHash(ConsistentHash::new(HashInput::parse(arguments)?))
+            }
         };
-        Self { rules: BTreeMap::new(), index }
+        Ok(Self { rules: BTreeMap::new(), index })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -184,13 +187,13 @@ impl<D: Ord + Copy> Router<D> {
     /// Whether this binding is among those that took `message` to a destination which
     /// [`route`](Self::route) has found.
     pub fn explains(&self, rule: &Rule, message: Message, seed: &HashSeed) -> bool {
-        let kind = match self.index {
-            Index::Direct(_) => ExchangeKind::Direct,
-            Index::Topic(_) => ExchangeKind::Topic,
-            Index::Headers(_) => ExchangeKind::Headers,
+        let index = match self.index {
+            Index::Direct(_) => Index::Direct(Direct::new(seed)),
+            Index::Topic(_) => Index::Topic(Topic::new(seed)),
+            Index::Headers(_) => Index::Headers(Headers::new(seed)),
             Index::Fanout | Index::ConsistentHash(_) => return true,
         };
-        let (mut alone, mut found) = (Router::new(kind, HashInput::default(), seed), Vec::new());
+        let (mut alone, mut found) = (Router { rules: BTreeMap::new(), index }, Vec::new());
         alone.bind((), "", rule).expect("it is bound already");
         alone.route(message, &mut found);
         !found.is_empty()
@@ -200,13 +203,36 @@ impl<D: Ord + Copy> Router<D> {
     #[inline]
     pub fn route(&mut self, message: Message, found: &mut Vec<D>) {
         match &mut self.index {
-            Index::Direct(direct) => message.each_routing_key(|key| direct.route(key, found)),
+            Index::Direct(direct) => {
+                by_each_key(message, found, |key, found| direct.route(key, found))
+            }
             Index::Fanout => found.extend(self.rules.keys()),
-            Index::Topic(topic) => message.each_routing_key(|key| topic.route(key, found)),
+            Index::Topic(topic) => {
+                by_each_key(message, found, |key, found| topic.route(key, found))
+            }
             Index::ConsistentHash(hash) => found.extend(hash.route(message)),
             Index::Headers(headers) => {
                 headers.route(message.properties().headers.unwrap_or_default(), found)
             }
         }
     }
+}
+
+/// Routes by every key of a message. Repeats are dropped whenever the matches have doubled, or a
+/// long `CC` list would take memory for each key times each binding.
+#[inline]
+fn by_each_key<D: Ord>(
+    message: Message,
+    found: &mut Vec<D>,
+    mut route: impl FnMut(&[u8], &mut Vec<D>),
+) {
+    let (start, mut room) = (found.len(), 1024);
+    message.each_routing_key(|key| {
+        if found.len() - start > room {
+            let distinct: BTreeSet<_> = found.drain(start..).collect();
+            room = room.max(2 * distinct.len());
+            found.extend(distinct);
+        }
+        route(key, found);
+    });
 }

@@ -50,6 +50,11 @@ fn rule(binding: &Binding) -> Rule {
     Rule::new(binding.key.as_bytes(), arguments.view())
 }
 
+fn router_of(kind: ExchangeKind) -> Router<u8> {
+    let arguments = Arguments { table: Table::default(), subject: &"" };
+    Router::new(kind, arguments, &HashSeed::with_seed(1)).unwrap()
+}
+
 fn route(router: &mut Router<u8>, key: &str, headers: &Fields) -> BTreeSet<u8> {
     let headers = table(headers, |n| Value::I64(n.into()));
     let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
@@ -106,7 +111,7 @@ proptest! {
         bindings in vec_of((binding(), any::<bool>()), 0..10),
         messages in vec_of((key(), fields()), 1..8),
     ) {
-        let mut router = Router::new(kind, HashInput::default(), &HashSeed::with_seed(1));
+        let mut router = router_of(kind);
         let mut bound = BTreeSet::new();
         for (binding, _) in &bindings {
             let added = router.bind(binding.destination, "", &rule(binding)).unwrap();
@@ -126,8 +131,7 @@ proptest! {
 /// A backtracking matcher would not finish this before the sun does.
 #[test]
 fn a_pattern_full_of_hashes_is_matched_without_backtracking() {
-    let mut router =
-        Router::new(ExchangeKind::Topic, HashInput::default(), &HashSeed::with_seed(1));
+    let mut router = router_of(ExchangeKind::Topic);
     let pattern = format!("{}b", "#.a.".repeat(60));
     router.bind(1, "", &Rule::new(pattern.as_bytes(), Table::default())).unwrap();
     let words = "a.".repeat(126);
@@ -137,8 +141,7 @@ fn a_pattern_full_of_hashes_is_matched_without_backtracking() {
 
 #[test]
 fn consistent_hashing_follows_weights_and_moves_only_what_it_must() {
-    let mut router =
-        Router::new(ExchangeKind::ConsistentHash, HashInput::default(), &HashSeed::with_seed(1));
+    let mut router = router_of(ExchangeKind::ConsistentHash);
     let weight = |key: &str| Rule::new(key.as_bytes(), Table::default());
     for (destination, key) in [(0, "1"), (1, "3"), (2, "6")] {
         router.bind(destination, &format!("q{destination}"), &weight(key)).unwrap();
@@ -155,4 +158,19 @@ fn consistent_hashing_follows_weights_and_moves_only_what_it_must() {
     for (before, after) in before.into_iter().zip(choose(&mut router)) {
         assert!(if before == 1 { after != 1 } else { after == before });
     }
+}
+
+#[test]
+fn many_keys_that_match_the_same_bindings_take_no_more_room_than_a_few() {
+    let mut router = router_of(ExchangeKind::Topic);
+    for destination in 0..=u8::MAX {
+        router.bind(destination, "", &Rule::new(b"#", Table::default())).unwrap();
+    }
+    let keys: crate::wire::OwnedArray = (0..1000).map(|_| Value::text("")).collect();
+    let headers = OwnedTable::default().with("CC", Value::Array(keys.view()));
+    let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
+    let mut found = Vec::new();
+    router.route(Draft::of(b"x", b"key", &properties, b"").view(), &mut found);
+    assert!(found.capacity() <= 4096, "{}", found.capacity());
+    assert_eq!(found.into_iter().collect::<BTreeSet<_>>().len(), 256);
 }

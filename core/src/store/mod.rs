@@ -79,7 +79,9 @@ enum Life {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hindrance {
     /// It is catching up.
-    Busy,
+    Behind,
+    /// It may be full, and is being measured.
+    Measuring,
     Full,
 }
 
@@ -166,9 +168,9 @@ impl Store {
         } else if self.space.free_bytes()
             < self.config.free_limit_bytes.saturating_add(needed_bytes)
         {
-            Some(if self.space.is_measuring() { Hindrance::Busy } else { Hindrance::Full })
+            Some(if self.space.is_measuring() { Hindrance::Measuring } else { Hindrance::Full })
         } else if self.is_behind() {
-            Some(Hindrance::Busy)
+            Some(Hindrance::Behind)
         } else {
             None
         }

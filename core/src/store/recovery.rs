@@ -303,6 +303,14 @@ impl Recovery {
             let write = DiskRequest::Write { file, offset, parts: [bytes].into() };
             journal.pipeline.push(Step::new([write, DiskRequest::Sync(file)]));
         }
+        // A torn tail goes before anything is written over it. Two torn writes could otherwise add
+        // up to the batch that this recovery has done without.
+        if let Some(Place { file, offset, .. }) =
+            end.filter(|end| is_serving && end.offset < sizes[&end.file])
+        {
+            let truncate = DiskRequest::Truncate { file, len: offset };
+            journal.pipeline.push(Step::new([truncate, DiskRequest::Sync(file)]));
+        }
         let mut bulk = Pipeline::new();
         // After a kill, the name of the checkpoint that was read may not be durable yet.
         bulk.push(Step::new([DiskRequest::SyncDirectory]).reaching(Milestone::NamesSynced));

@@ -14,7 +14,7 @@ use crate::exception::{Result, raise};
 use crate::hash;
 use crate::marks::Mark;
 use crate::queue::{Features, Queue, QueueDefinition};
-use crate::routing::{ExchangeKind, HashInput, Router};
+use crate::routing::{ExchangeKind, Router};
 use crate::store::{Record, StoredId};
 use crate::wire::OwnedTable;
 
@@ -119,11 +119,10 @@ impl Vhosts {
         } else {
             raise!(PreconditionFailed, "unknown exchange type '{}'", definition.kind);
         };
-        let is_hashing = kind == ExchangeKind::ConsistentHash;
-        let input = if is_hashing { HashInput::parse(arguments)? } else { HashInput::default() };
+        let router = Router::new(kind, arguments, &self.seed)?;
         arguments.short_string(ALTERNATE_EXCHANGE)?;
         let alternate = self.alternate_of(vhost, &definition);
-        let router = Router::new(kind, input, &self.seed);
+
         Ok(Exchange { vhost, definition, router, alternate, delay_queue: None, published: 0 })
     }
 

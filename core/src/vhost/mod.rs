@@ -4,6 +4,7 @@ mod bindings;
 mod death;
 mod equivalence;
 mod exchanges;
+mod holds;
 mod pager;
 mod policies;
 mod publish;
@@ -99,6 +100,7 @@ pub(crate) struct Vhosts {
     /// The traffic of queues that are gone.
     past_traffic: Traffic,
     runnable: RunQueue,
+    holds: holds::Holds,
     /// Consumers of deleted queues, whose clients are yet to be told.
     orphans: Vec<ConsumerId>,
     events: VecDeque<Event>,
@@ -157,6 +159,7 @@ impl Vhosts {
             sources: Pairs(BTreeSet::new()),
             exclusive_queues: Pairs(BTreeSet::new()),
             runnable: RunQueue::default(),
+            holds: holds::Holds::default(),
             orphans: Vec::new(),
             events: VecDeque::new(),
             pager: Pager::new(config, &meter),

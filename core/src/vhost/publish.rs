@@ -37,6 +37,8 @@ pub(crate) struct Receipt {
     pub is_journalled: bool,
     /// How many queues were full.
     pub refusals: usize,
+    /// How many of those did not dead-letter it either.
+    pub drops: usize,
 }
 
 impl Vhosts {
@@ -156,6 +158,7 @@ impl Vhosts {
                 let admission = queue.admission(message);
                 receipt.refusals += usize::from(admission != Admission::Accept);
                 if admission == Admission::Refuse {
+                    receipt.drops += 1;
                     return false;
                 }
                 if let Some(store) = &mut env.store

@@ -27,6 +27,7 @@ impl Vhosts {
                 true => death::dead_letter(message, &name, reason, target, self.env.now_ms / 1000),
                 false => without_delay(message),
             };
+            let testified = self.env.testified();
             hosted.queue.witness(Deed::Republish, &mut self.env);
             let exchange = if is_death { draft.view().exchange() } else { name.as_bytes() };
             route.clear();
@@ -43,10 +44,14 @@ impl Vhosts {
                 }
                 !is_cycle
             });
+            if self.hold(id, &route.queues) {
+                self.env.recant(testified);
+                break;
+            }
             // The cost of a copy is counted, so that large messages make for short slices.
             *budget = budget.saturating_sub(1 + draft.memory_bytes() / self.env.page_bytes * 16);
-            let refusals = self.enqueue(&mut draft, &route.queues).refusals;
-            let is_taken = was_routed && (refusals == 0 || refusals < route.queues.len());
+            let drops = self.enqueue(&mut draft, &route.queues).drops;
+            let is_taken = was_routed && (drops == 0 || drops < route.queues.len());
             self.change(id, |queue, env| queue.finish_dead_letter(is_taken || !at_least_once, env));
         }
         self.route = route;

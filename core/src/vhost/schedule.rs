@@ -116,8 +116,9 @@ impl Vhosts {
         Some(step_ms)
     }
 
-    /// Makes the queues runnable whose time has come, or that waited for the disk to catch up.
+    /// Makes the queues runnable whose time has come, or that waited for disk or memory.
     pub fn wake_queues(&mut self) {
+        self.end_holds();
         while let Some(id) = self.runnable.timers.due(self.env.now_ms) {
             self.runnable.timers.clear(id, &mut self.queues[id].alarm);
             self.change(id, |_, _| ());

@@ -14,7 +14,7 @@ use crate::host::manage::{PolicySpec, Setting, SettingKey, VhostSpec};
 use crate::memory::Meter;
 use crate::queue::{Features, Queue, QueueDefinition};
 use crate::store::Record;
-use crate::wire::Value;
+use crate::wire::{OwnedTable, Table, Value};
 
 impl Vhosts {
     /// Says whether the setting is new.
@@ -109,7 +109,8 @@ impl Vhosts {
         }
     }
 
-    /// A queue's features with its policies applied. Policies that contradict its `own` are ignored.
+    /// A queue's features with its policies applied. Where their back-off contradicts its `own`,
+    /// that part of them is left out.
     pub(super) fn under_policies(
         &self,
         vhost: VhostId,
@@ -122,11 +123,17 @@ impl Vhosts {
         if applied.view().is_empty() || definition.name.starts_with(REPLY_PREFIX) {
             return own;
         }
-        let mut table = policies::overlay(definition.arguments.view(), applied.view());
-        if table.view().get("x-dead-letter-exchange").is_none() {
-            table = table.view().replacing("x-dead-letter-routing-key", None);
-        }
-        Features::parse(definition, Arguments { table: table.view(), subject: &"" }).unwrap_or(own)
+        let parse = |applied: Table| {
+            let mut table = policies::overlay(definition.arguments.view(), applied);
+            if table.view().get("x-dead-letter-exchange").is_none() {
+                table = table.view().replacing("x-dead-letter-routing-key", None);
+            }
+            Features::parse(definition, Arguments { table: table.view(), subject: &"" })
+        };
+        let others = applied.view().iter().filter(|(key, _)| !key.starts_with(b"delayed-retry-"));
+        parse(applied.view())
+            .or_else(|_| parse(others.collect::<OwnedTable>().view()))
+            .unwrap_or(own)
     }
 
     pub(super) fn alternate_of(

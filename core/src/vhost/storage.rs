@@ -146,7 +146,8 @@ impl Vhosts {
     }
 
     pub fn deadline_ms(&self) -> Option<u64> {
-        let own = [self.pager.deadline_ms(), self.next_timer_ms()].into_iter().flatten();
+        let holds_ms = self.ended_holds().next().map(|_| 0);
+        let own = [self.pager.deadline_ms(), self.next_timer_ms(), holds_ms].into_iter().flatten();
         own.filter(|_| self.is_ready()).chain(self.store().and_then(Store::deadline_ms)).min()
     }
 

@@ -76,6 +76,11 @@ impl Files {
                 write_all_at(&open.file, offset, parts)?;
                 self.is_full = false;
             }
+            DiskRequest::Truncate { file, len } => {
+                let open = self.get(file, Access::Write)?;
+                open.has_unsynced_writes = true;
+                open.file.set_len(len)?;
+            }
             DiskRequest::Sync(file) => {
                 let open = self.get(file, Access::Write)?;
                 open.file.sync_data()?;

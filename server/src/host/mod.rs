@@ -1,6 +1,6 @@
 //! The event loop that drives the core from real sockets and files.
 //!
-//! Each turn polls, accepts, reads once from every ready socket, takes the disk's replies, rings
+//! Each turn polls, accepts, reads from every ready socket, takes the disk's replies, rings
 //! the core's timers, and writes once to every socket that has output. Each step is bounded, and
 //! what is left over waits for the next turn, so no connection can starve another. A disk request
 //! goes to its thread the moment that the core makes it.
@@ -43,8 +43,10 @@ use crate::disk::DataDirectory;
 use crate::password;
 use crate::vitals::{Protocol, Vitals};
 
-/// The most that one socket may hand the core in a turn.
+/// The most that one socket may hand the core at a time.
 const READ_BYTES: usize = 128 * 1024;
+/// How much input is worth one write. A write costs as much as routing ten small messages.
+const READ_BYTES_PER_WRITE: usize = 1024;
 const EVENTS_PER_TURN: usize = 1024;
 const ACCEPTS_PER_TURN: usize = 64;
 
@@ -203,7 +205,7 @@ impl Host {
             self.accept();
             self.take_requests();
         }
-        self.for_each_ready(|host, connection| host.read(connection, buffer));
+        self.read_all(buffer);
         // Replies come after reads, so that the batch which follows a sync takes all that has come.
         self.hear_disk();
         // Timers come after reads, so that a stall of this process is not blamed on a client whose
@@ -221,6 +223,21 @@ impl Host {
         }
         self.sockets.end_turn(now_ms);
         self.broker.end_turn();
+    }
+
+    /// Reads once from each ready socket, and again while full reads are shared out among so many
+    /// sockets that their writes would be tiny.
+    fn read_all(&mut self, buffer: &mut [u8]) {
+        let mut total_bytes = 0;
+        loop {
+            let before_bytes = total_bytes;
+            self.for_each_ready(|host, connection| total_bytes += host.read(connection, buffer));
+            if total_bytes - before_bytes < READ_BYTES
+                || total_bytes >= self.sockets.ready_count() * READ_BYTES_PER_WRITE
+            {
+                return;
+            }
+        }
     }
 
     /// Visits each ready socket once, those that become ready on the way included.
@@ -277,7 +294,8 @@ impl Host {
         }
     }
 
-    fn read(&mut self, connection: ConnectionId, buffer: &mut [u8]) {
+    /// Returns how many bytes the core was given.
+    fn read(&mut self, connection: ConnectionId, buffer: &mut [u8]) -> usize {
         let received = self.sockets.read(connection, buffer);
         #[cfg(feature = "tls")]
         if let Some(user) = self.sockets.take_identity(connection) {
@@ -285,9 +303,13 @@ impl Host {
         }
         match received {
             Received::Nothing => {}
-            Received::Bytes(bytes) => self.tell(Input::Received { connection, bytes }),
+            Received::Bytes(bytes) => {
+                self.tell(Input::Received { connection, bytes });
+                return bytes.len();
+            }
             Received::End => self.tell(Input::Lost { connection }),
         }
+        0
     }
 
     fn write(&mut self, connection: ConnectionId) {

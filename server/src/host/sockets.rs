@@ -104,6 +104,10 @@ impl Sockets {
         self.ready.get(index).copied()
     }
 
+    pub fn ready_count(&self) -> usize {
+        self.ready.len()
+    }
+
     /// What the core should hear from the socket. At its end the socket is dropped.
     pub fn read<'a>(&mut self, id: ConnectionId, buffer: &'a mut [u8]) -> Received<'a> {
         let Some(entry) = self.entries.get_mut(&id) else { return Received::Nothing };

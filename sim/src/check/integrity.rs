@@ -56,11 +56,13 @@ impl Integrity {
             What::Harm(_) => (self.is_damaged, self.is_repaired) = (true, false),
             What::Died(Death::PowerCut) => self.is_refused = false,
             What::Disk(done) => {
-                use DiskRequest::{Create, Delete, Rename, Write};
+                use DiskRequest::{Create, Delete, Rename, Truncate, Write};
                 let request = &done.request;
                 life.has_met_error |= done.error.is_some();
-                life.has_written |=
-                    matches!(request, Create(_) | Write { .. } | Rename { .. } | Delete(_));
+                life.has_written |= matches!(
+                    request,
+                    Create(_) | Write { .. } | Truncate { .. } | Rename { .. } | Delete(_)
+                );
                 // A repair has done its work once its checkpoint is in place, even if it is killed then.
                 let is_installed = matches!(request, Rename { .. }) && done.error.is_none();
                 self.is_refused &= !(is_installed && life.mode == Some(StartMode::Repair));

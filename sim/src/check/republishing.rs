@@ -2,7 +2,7 @@
 //!
 //! The model makes the copies, so their order and headers are judged when they are delivered.
 
-use leveret_core::Deed;
+use leveret_core::{Deed, Usage};
 
 use super::{Seen, about, reads_may_wait};
 use crate::model::Model;
@@ -26,7 +26,7 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
                 "{name:?} sent something else"
             );
         }
-        Seen::Rest(usage) if !reads_may_wait(model, usage) => {
+        Seen::Rest(usage) if !reads_may_wait(model, usage) && !may_be_held(model, usage) => {
             model.all_queues().try_for_each(|queue| {
                 let may_wait = queue.postponed_ms.is_some_and(|ms| clock_ms < ms + RETRY_MS);
                 let Some(due) = queue.outgoing(clock_ms).filter(|_| !may_wait) else {
@@ -43,4 +43,12 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         }
         _ => Ok(()),
     }
+}
+
+/// Without a disk, copies wait for memory, as long as a consumer could free some.
+fn may_be_held(model: &Model<'_>, usage: &Usage) -> bool {
+    let config = &model.recording.config;
+    config.storage.is_none()
+        && usage.memory_bytes > config.memory_limit_bytes + config.memory_limit_bytes / 4
+        && model.all_queues().filter(|queue| queue.live_count() > 0).count() > 1
 }

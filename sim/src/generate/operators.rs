@@ -86,13 +86,18 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
         ("dead-letter-routing-key", words(&["q1", "q2", "a"])),
         ("dead-letter-strategy", words(&["at-least-once"])),
         ("delivery-limit", numbers(&[-1, 0, 2])),
-        ("delayed-retry-min", numbers(&[1])),
+        ("delayed-retry-min", numbers(&[1, 1, 300])),
         ("consumer-timeout", numbers(&[0, 500])),
         ("alternate-exchange", words(&["x1", "amq.fanout"])),
     ];
     let chosen =
         keys.iter().filter_map(|(key, values)| Some((key.to_string(), dice.maybe(3, values)?)));
-    let args = Table(chosen.collect());
+    let mut args = Table(chosen.collect());
+    if args.0.iter().any(|(key, _)| key == "delayed-retry-min") || dice.one_in(16) {
+        args.0.extend(
+            dice.maybe(2, &[1, 300]).map(|ms| ("delayed-retry-max".into(), Value::Int(ms))),
+        );
+    }
     let policy = PutPolicy {
         by: by(dice),
         vhost: vhost(dice),

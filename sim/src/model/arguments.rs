@@ -70,6 +70,8 @@ pub(crate) struct Arguments<'a> {
     own: Table<'a>,
     /// The definitions of the operator policy and of the policy that apply.
     policies: [Table<'a>; 2],
+    /// Their back-off does not fit, and counts for nothing.
+    has_retry_clash: bool,
 }
 
 impl<'a> Arguments<'a> {
@@ -78,13 +80,15 @@ impl<'a> Arguments<'a> {
     }
 
     pub(super) fn under(self, policies: [Table<'a>; 2]) -> Self {
-        Self { policies, ..self }
+        let it = Self { policies, has_retry_clash: false, ..self };
+        Self { has_retry_clash: !it.retry_fits(), ..it }
     }
 
     /// The lowest of several limits holds, where -1 is none. Otherwise the first value does.
     fn get(self, name: &str) -> Option<Value<'a>> {
         let key = name.strip_prefix("x-").unwrap_or(name);
-        let by_policy = self.policies.into_iter().filter_map(|it| it.get(key));
+        let counts = !(self.has_retry_clash && key.starts_with("delayed-retry-"));
+        let by_policy = self.policies.into_iter().filter(|_| counts).filter_map(|it| it.get(key));
         let mut values = self.own.get(name).into_iter().chain(by_policy);
         match key {
             "message-ttl" | "expires" | "max-length" | "max-length-bytes" | "delivery-limit" => {
@@ -95,7 +99,17 @@ impl<'a> Arguments<'a> {
     }
 
     pub(super) fn of_policy(definition: Table<'a>) -> Ruling<Self> {
-        Self::default().under([definition; 2]).check(DEFINING)
+        let it = Self { policies: [definition; 2], ..Self::default() }.check(DEFINING)?;
+        require(it.retry_fits(), PRECONDITION_FAILED, CLASH).map(|()| it)
+    }
+
+    fn retry_fits(self) -> bool {
+        let others = ["x-delayed-retry-type", "x-delayed-retry-max", "x-delayed-retry-multiplier"];
+        match self.number("x-delayed-retry-min") {
+            _ if self.text("x-delayed-retry-type") == Some("disabled") => true,
+            Some(min) => self.number("x-delayed-retry-max").is_none_or(|max| min <= max),
+            None => !others.iter().any(|name| self.has(name)),
+        }
     }
 
     fn check(self, rules: &[(&str, Allowed)]) -> Ruling<Self> {
@@ -116,13 +130,7 @@ impl<'a> Arguments<'a> {
         let may_be_quorum = is_lasting
             && !declare.queue.is_empty()
             && !has_any(&["x-max-priority", "x-queue-mode", "x-queue-version"]);
-        let retry = ["x-delayed-retry-type", "x-delayed-retry-max", "x-delayed-retry-multiplier"];
-        let retry_fits = match it.number("x-delayed-retry-min") {
-            _ if it.text("x-delayed-retry-type") == Some("disabled") => true,
-            Some(min) => it.number("x-delayed-retry-max").is_none_or(|max| min <= max),
-            None => !has_any(&retry),
-        };
-        let fits = retry_fits
+        let fits = it.retry_fits()
             && (may_be_quorum || !it.is_quorum())
             && (it.has("x-dead-letter-exchange") || !it.has("x-dead-letter-routing-key"));
         require(fits, PRECONDITION_FAILED, CLASH).map(|()| it)

@@ -65,7 +65,9 @@ impl Model<'_> {
         let mut is_taken = !reached.is_empty();
         if open > 0 {
             self.messages.push(message);
-            is_taken = self.enqueue(self.messages.len() - 1) < open;
+            let copy = self.messages.len() - 1;
+            self.enqueue(copy);
+            is_taken = self.messages[copy].drops < open;
         }
         let queue = &mut self.queues[id];
         queue.postponed_ms = (must_arrive && !is_taken).then_some(clock_ms);

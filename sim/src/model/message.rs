@@ -31,6 +31,8 @@ pub(crate) struct Message<'a> {
     /// Whether any queue has stored it, and how many have refused it.
     pub is_stored: bool,
     pub refusals: usize,
+    /// How many of those did not dead-letter it either.
+    pub(super) drops: usize,
     /// Oldest first.
     pub deaths: Vec<Death<'a>>,
     /// Where the bindings sent it when it was published.
@@ -89,6 +91,7 @@ impl<'a> Message<'a> {
             must_persist: false,
             is_stored: false,
             refusals: 0,
+            drops: 0,
             deaths: Vec::new(),
             queues: Vec::new(),
         }
@@ -164,6 +167,7 @@ impl<'a> Message<'a> {
             must_persist: false,
             is_stored: false,
             refusals: 0,
+            drops: 0,
             ..self.clone()
         }
     }

@@ -144,7 +144,7 @@ impl<'a> Model<'a> {
     pub(super) fn enqueue(&mut self, id: MessageId) -> usize {
         let (clock_ms, message) = (self.clock_ms(), &self.messages[id]);
         let (properties, body_bytes) = (message.properties(), message.content.body.len());
-        let (mut is_stored, mut refusals) = (false, 0);
+        let (mut is_stored, mut refusals, mut drops) = (false, 0, 0);
         for &target in &message.queues {
             let queue = &self.queues[target];
             if !self.is_live(target) {
@@ -152,6 +152,9 @@ impl<'a> Model<'a> {
             }
             let (arguments, is_refused) = (queue.arguments, queue.refuses(body_bytes));
             refusals += usize::from(is_refused);
+            let passes_on = arguments.overflow() == "reject-publish-dlx"
+                && arguments.has("x-dead-letter-exchange");
+            drops += usize::from(is_refused && !passes_on);
             if is_refused && arguments.overflow() == "reject-publish" {
                 continue;
             }
@@ -187,6 +190,7 @@ impl<'a> Model<'a> {
         let message = &mut self.messages[id];
         (message.stage, message.is_stored, message.refusals) =
             (Stage::Published, is_stored, refusals);
+        message.drops = drops;
         refusals
     }
 }

@@ -120,7 +120,8 @@ fn matches(kind: &str, binding: &Binding<'_>, key: &[u8], headers: Table<'_>) ->
         "direct" => *binding.key == *key,
         "fanout" => true,
         "topic" => topic_matches(&words(&binding.key), &words(key)),
-        _ => headers_match(&binding.arguments, headers),
+        "headers" => headers_match(&binding.arguments, headers),
+        other => unreachable!("the model has no matcher for {other}"),
     }
 }
 

@@ -189,6 +189,9 @@ impl Disk {
             (DiskRequest::Write { file, offset, parts }, Some(inode)) => {
                 return self.write(*file, inode, *offset as usize, &parts.concat());
             }
+            (&DiskRequest::Truncate { len, .. }, Some(inode)) => {
+                self.files[inode].truncate(len as usize)
+            }
             (DiskRequest::Sync(_), Some(inode)) => self.files[inode].sync(),
             (&DiskRequest::Read { offset, len, .. }, Some(inode)) => {
                 let (file, range) = (&self.files[inode], offset as usize..offset as usize + len);

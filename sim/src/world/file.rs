@@ -12,6 +12,8 @@ pub(super) struct File {
     durable: Vec<u8>,
     /// The writes that the next sync will carry to the medium.
     dirty: Vec<Range<usize>>,
+    /// The length that the next sync will cut the medium's copy to.
+    cut: Option<usize>,
     /// The writes that a sync has carried there.
     synced: Vec<Range<usize>>,
     /// The writes that an error cut short.
@@ -57,6 +59,15 @@ impl File {
         self.stubs.extend((kept < bytes.len()).then_some(offset..offset + kept));
     }
 
+    pub fn truncate(&mut self, len: usize) {
+        self.cached.truncate(len);
+        self.scars.split_off(&len);
+        for writes in [&mut self.dirty, &mut self.synced, &mut self.stubs] {
+            writes.retain(|write| write.end <= len);
+        }
+        self.cut = Some(len);
+    }
+
     /// Makes the medium return `bytes` from `offset` on, as far as the file goes.
     pub fn scar(&mut self, offset: usize, bytes: &[u8]) {
         for (at, &byte) in (offset..self.len()).zip(bytes) {
@@ -94,6 +105,7 @@ impl File {
     }
 
     pub fn sync(&mut self) {
+        self.durable.truncate(self.cut.take().unwrap_or(usize::MAX));
         for write in std::mem::take(&mut self.dirty) {
             self.persist(write.clone());
             self.synced.push(write);
@@ -102,11 +114,14 @@ impl File {
 
     /// As Linux does: the cache keeps showing the writes, and no later sync stores them.
     pub fn fail_sync(&mut self) {
+        self.cut = None;
         self.dirty.clear();
     }
 
     /// Keeps parts of the unsynced writes, or without `luck`, none.
-    pub fn cut_power(&mut self, luck: Option<&mut ChaCha8Rng>) {
+    pub fn cut_power(&mut self, mut luck: Option<&mut ChaCha8Rng>) {
+        let cut = self.cut.take().filter(|_| luck.as_mut().is_some_and(|rng| rng.random()));
+        self.durable.truncate(cut.unwrap_or(usize::MAX));
         let (dirty, synced_bytes) = (std::mem::take(&mut self.dirty), self.durable.len());
         if let Some(rng) = luck {
             for write in dirty {

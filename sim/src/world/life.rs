@@ -131,6 +131,10 @@ impl Host<'_> {
                     }
                     _ => unreachable!("{op:?} does not concern storage"),
                 }
+                // A broker that is still starting may have yet to read that tail.
+                if !self.machine.is_ready && self.machine.disk.has_scarred_tail() {
+                    self.give_up_model();
+                }
                 return Ok(());
             }
         };

@@ -13,6 +13,10 @@ use anyhow::{Context, Result};
 use clap::{Args, Parser};
 use leveret_sim::{Scenario, Violation, run, shrink};
 
+/// A run allocates so much that the system's allocator would take a fifth of its time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The commit that this was built from. A seed means the same only there.
 const COMMIT: &str =
     git_version::git_version!(args = ["--always", "--dirty"], fallback = "unknown");

@@ -1,0 +1,52 @@
+//! What the core tells the simulator, and nobody else.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::{ConnectionId, RequestId};
+
+/// The order of the core's work within one input, which the simulator's model follows.
+#[doc(hidden)]
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Witness {
+    /// The connection's next frame takes effect now, or turns out not to be a frame.
+    Frame(ConnectionId),
+    /// A queue hands a message to a consumer on the connection now.
+    Delivery(ConnectionId),
+    /// The connection is lost with this output unwritten.
+    Unwritten(ConnectionId, Vec<u8>),
+    /// The file number and offset at which the journal ends: first as it was recovered, and then
+    /// each time that it has taken in all changes so far.
+    JournalEnd(u64, u64),
+    /// A queue, or the one in which a delayed exchange's messages wait, does something now.
+    Deed { vhost: String, queue: String, is_delay_queue: bool, deed: Deed },
+    /// For the last frame or deed, an exchange hashed to the destination of this name, or the
+    /// pseudo-queue of direct reply-to made up this address, or with no chooser, a queue got it.
+    Choice { chooser: String, name: String },
+    /// A management request is begun or continued.
+    Request(RequestId),
+    /// That request has done all that it will. Its answer may yet wait for a sync.
+    RequestEnd,
+}
+
+/// What a queue does in its own time. Which message it concerns is for the model to say.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deed {
+    /// It prepares for a `basic.get`, which may yet have to wait.
+    Poll,
+    /// It drops an expired message.
+    Expire,
+    /// It drops a message to get within its length limit.
+    Trim,
+    /// A message's back-off ends.
+    Retry,
+    /// It routes a dead letter or a message that is due.
+    Republish,
+    /// It has gone unused, and deletes itself.
+    Lapse,
+    /// It hands its first message to a management request.
+    Take,
+    /// It shows a management request the ready message that has so many ahead of it.
+    Show(u64),
+}
