@@ -11,12 +11,20 @@ fn default_rate(fault: Fault) -> Rate {
     (fault, if fault == Fault::Crash { 1_000 } else { 100 })
 }
 
+pub(crate) fn fault(name: &str) -> Result<Fault, String> {
+    Fault::ALL.into_iter().find(|fault| fault.name() == name).ok_or_else(|| {
+        format!(
+            "'{}' is not a fault; the faults are {}",
+            name.escape_debug(),
+            Fault::ALL.map(Fault::name).join(", ")
+        )
+    })
+}
+
 /// Reads `KIND` or `KIND=N`.
 pub(crate) fn rate(text: &str) -> Result<Rate, String> {
     let (name, one_in) = text.split_once('=').map_or((text, None), |(name, n)| (name, Some(n)));
-    let fault = Fault::ALL.into_iter().find(|fault| fault.name() == name.trim());
-    let fault = fault
-        .ok_or_else(|| format!("the faults are {}", Fault::ALL.map(Fault::name).join(", ")))?;
+    let fault = fault(name.trim())?;
     match one_in.map(|text| text.trim().parse()) {
         None => Ok(default_rate(fault)),
         Some(Ok(one_in @ 1..)) => Ok((fault, one_in)),

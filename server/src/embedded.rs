@@ -10,7 +10,6 @@ use std::{fmt, panic};
 use anyhow::{Context, anyhow};
 use leveret_core::manage::{Actor, Answer, Definition, Request, TestControl};
 use leveret_core::{Config, StorageConfig};
-use tracing::error;
 
 use crate::chaos;
 use crate::control::Control;
@@ -22,7 +21,8 @@ use crate::vitals::{Protocol, Vitals};
 ///
 /// It runs on threads of its own, so it suits blocking and async tests alike, and it logs through
 /// [`tracing`]. Dropping it hangs up on its clients, stores what is durable, and returns once its
-/// threads, descriptors and data directory are all released.
+/// threads, descriptors and data directory are all released. If the broker has failed, as it
+/// does when its disk fails, the drop panics with the cause.
 pub struct Broker {
     running: Running,
     thread: Option<JoinHandle<()>>,
@@ -178,7 +178,7 @@ impl Broker {
                             control,
                             vitals: node.vitals.clone(),
                         }));
-                        node.run().unwrap_or_else(|error| error!("{error:#}"));
+                        node.run().unwrap_or_else(|error| panic!("the broker failed: {error:#}"));
                     }
                     Err(error) => _ = sender.send(Err(error)),
                 }
@@ -197,7 +197,7 @@ impl Broker {
 impl Drop for Broker {
     fn drop(&mut self) {
         self.running.stopper.hang_up();
-        // A test must not pass over a panic in its broker.
+        // A test must not pass over a failure of its broker.
         if let Some(Err(cause)) = self.thread.take().map(JoinHandle::join)
             && !thread::panicking()
         {

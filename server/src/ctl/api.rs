@@ -149,10 +149,7 @@ impl Api {
 }
 
 fn tls_config(ca_file: Option<&Path>) -> Result<TlsConfig> {
-    let roots = match ca_file {
-        Some(path) => tls::certificates(path)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    };
+    let roots = tls::authorities(ca_file)?;
     ensure!(!roots.is_empty(), "there is no certificate to trust; give a PEM file as --ca-file");
     let roots: Vec<_> = roots.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
     Ok(TlsConfig::builder()

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use leveret_core::manage::{Fault, Request, TestControl};
+use leveret_core::manage::{Request, TestControl};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -62,10 +62,7 @@ pub(super) struct Inject {
 
 pub(super) async fn fault(caller: Caller, JsonBody(inject): JsonBody<Inject>) -> JsonResult {
     let Inject { fault: name, queue } = inject;
-    let fault = Fault::ALL.into_iter().find(|fault| fault.name() == name).ok_or_else(|| {
-        let known = Fault::ALL.map(Fault::name).join(", ");
-        Error::invalid(format!("'{name}' is not a fault; use one of {known}"))
-    })?;
+    let fault = crate::chaos::fault(&name).map_err(Error::invalid)?;
     let struck: u64 = caller.ask(Request::Test(TestControl::Inject { fault, queue })).await?;
     Ok(Json(json!({"struck": struck})))
 }

@@ -17,7 +17,7 @@ const RESERVED_DESCRIPTORS: u64 = 256;
 
 /// Serves until SIGTERM or SIGINT.
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    heap::keep_a_reserve();
+    heap::tune();
     let resolved = args.resolve()?;
     let settings = &resolved.settings;
     let _flush_on_exit = log::start(settings.log_format, settings.log_level);

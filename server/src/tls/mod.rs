@@ -87,20 +87,14 @@ fn server_config(
 fn read(options: &Options) -> anyhow::Result<Arc<ServerConfig>> {
     let Options { cert, key, .. } = options;
     let chain = certificates(cert)?;
-    let private = PrivateKeyDer::from_pem_slice(&pem_text(key)?).map_err(|error| match error {
-        pem::Error::NoItemsFound => {
-            anyhow!("{key:?} holds no private key in PEM, or only an encrypted one")
-        }
-        // The error would quote the key.
-        _ => anyhow!("the PEM in {key:?} is malformed"),
-    })?;
-    let certified =
-        CertifiedKey::from_der(chain, private, &provider()).map_err(|error| match error {
+    let certified = CertifiedKey::from_der(chain, private_key(key)?, &provider()).map_err(
+        |error| match error {
             rustls::Error::InconsistentKeys(_) => {
                 anyhow!("the key in {key:?} is not that of the first certificate in {cert:?}")
             }
             error => anyhow!("cannot use {cert:?} with the key in {key:?}: {error}"),
-        })?;
+        },
+    )?;
     let clients = match &options.client_ca {
         Some(path) => client_verifier(path, options.require_client_cert)?,
         None => WebPkiClientVerifier::no_client_auth(),
@@ -123,6 +117,22 @@ pub(crate) fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'st
     let certificates = certificates.map_err(|_| anyhow!("the PEM in {path:?} is malformed"))?;
     ensure!(!certificates.is_empty(), "{path:?} holds no certificate in PEM");
     Ok(certificates)
+}
+
+pub(crate) fn private_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(&pem_text(path)?).map_err(|error| match error {
+        pem::Error::NoItemsFound => {
+            anyhow!("{path:?} holds no private key in PEM, or only an encrypted one")
+        }
+        // The error would quote the key.
+        _ => anyhow!("the PEM in {path:?} is malformed"),
+    })
+}
+
+/// Whom a client trusts: the authorities in a file, or else those of the system.
+#[cfg(feature = "cli")]
+pub(crate) fn authorities(file: Option<&Path>) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    file.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)
 }
 
 /// Behind a byte-order mark the parser would miss the first section.

@@ -21,16 +21,18 @@ export const QUEUE_KEYS = /** @type {const} */ ({
   overflow: "text",
   "dead-letter-exchange": "text",
   "dead-letter-routing-key": "text",
+  "dead-letter-strategy": "text",
   "delivery-limit": "number",
   "consumer-timeout": "number",
+  "delayed-retry-type": "text",
+  "delayed-retry-min": "number",
+  "delayed-retry-max": "number",
+  "delayed-retry-multiplier": "number",
 });
 
 const ARGUMENTS = /** @type {const} */ ({
   ...Object.fromEntries(Object.entries(QUEUE_KEYS).map(([key, type]) => [`x-${key}`, type])),
   "x-max-priority": "number",
-  "x-delayed-retry-min": "number",
-  "x-delayed-retry-max": "number",
-  "x-delayed-retry-multiplier": "number",
   "x-single-active-consumer": "JSON",
 });
 
