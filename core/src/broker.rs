@@ -10,6 +10,9 @@ use crate::marks::Mark;
 use crate::seam::Seam;
 use crate::time::Now;
 
+/// The disk's replies come in bursts, and a whole slice for each would keep clients waiting.
+const REPLIES_PER_SLICE: usize = 16;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Serving,
@@ -69,7 +72,8 @@ impl Broker {
         self.cx.now = now;
         self.cx.vhosts.set_time(now);
         self.cx.vhosts.wake_queues();
-        self.budget = self.cx.config.slice_messages;
+        let share = if matches!(input, Input::Disk { .. }) { REPLIES_PER_SLICE } else { 1 };
+        self.budget = self.cx.config.slice_messages.div_ceil(share);
         let outcome = self.dispatch(input).and_then(|()| self.settle());
         if let Some(last) = outcome.map_or_else(
             |failure| Some(Action::Failed(failure)),
