@@ -137,6 +137,10 @@ impl WaitingRoom {
         self.0.insert((consumer.served_at, id));
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Says whether the consumer was waiting here.
     pub fn leave(&mut self, id: ConsumerId, consumer: &Consumer) -> bool {
         self.0.remove(&(consumer.served_at, id))

@@ -58,6 +58,8 @@ pub(super) struct Link {
     pub deliveries: u64,
     /// Consumers that wait for `output` to drain.
     pub waiting: WaitingRoom,
+    /// How many of them it woke when it last did.
+    pub woken: usize,
     /// The memory of its half-received messages and open transactions, and when that last grew.
     pub reserved: Meter,
     pub reserved_ms: u64,
@@ -81,6 +83,7 @@ impl Link {
             delivery_bytes: 0,
             deliveries: 0,
             waiting: WaitingRoom::default(),
+            woken: 0,
             reserved,
             reserved_ms: 0,
             ack_check_ms: None,

@@ -151,6 +151,7 @@ impl Connection {
         self.host.writing &= !link.output.is_empty();
         self.heartbeat.spoke(cx.now.monotonic_ms);
         if link.output.len() <= cx.config.output_high_water_bytes / 2 {
+            link.woken = link.waiting.len();
             link.waiting.wake_all(cx);
         }
     }

@@ -234,6 +234,10 @@ impl Connections {
     }
 }
 
+/// Beyond the memory limit, thousands of clients that do not read get one message each. But each
+/// write wakes all of a connection's consumers, so one with many gets this much for each other one.
+const SHORT_BYTES_PER_CONSUMER: usize = 128;
+
 const HAS_CHANNEL: &str = "a consumer ends with its channel";
 
 struct Recipients<'a> {
@@ -258,9 +262,11 @@ impl Outlets for Recipients<'_> {
         let consumer = &mut self.consumers[id];
         let Connection { link, channels, .. } = &mut self.connections.slots[consumer.connection];
         let channel = channels.get_mut(&consumer.channel).expect(HAS_CHANNEL);
-        // Beyond the memory limit, thousands of clients that do not read get one message each.
-        let is_short = self.meter.used_bytes() > self.config.memory_limit_bytes;
-        let high_water_bytes = if is_short { 0 } else { self.config.output_high_water_bytes };
+        let mut high_water_bytes = self.config.output_high_water_bytes;
+        if self.meter.used_bytes() > self.config.memory_limit_bytes {
+            high_water_bytes =
+                high_water_bytes.min(link.woken.saturating_sub(1) * SHORT_BYTES_PER_CONSUMER);
+        }
         consumer.has_room(id, channel, link, self.unacked, high_water_bytes)
     }
 

@@ -1,7 +1,8 @@
 //! One client's socket, and what is known of its readiness.
 //!
 //! mio reports a change once, so a socket counts as readable or writable until it says
-//! `WouldBlock`. It owns no buffer: input goes straight to the core, and output stays there.
+//! `WouldBlock` or runs dry. It owns no buffer: input goes straight to the core, and output stays
+//! there.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::time::Duration;
@@ -85,7 +86,11 @@ impl Socket {
         let mut filled = 0;
         while self.should_read() && filled < buffer.len() {
             match self.stream.read(&mut buffer[filled..]) {
-                Ok(count @ 1..) => filled += count,
+                Ok(count @ 1..) => {
+                    filled += count;
+                    // Without TLS, a short read has emptied the socket, and no call need confirm it.
+                    self.readable &= filled == buffer.len() || !self.stream.is_plain();
+                }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock && !self.hung_up => {
                     self.readable = false;

@@ -15,6 +15,13 @@ pub(super) struct Stream {
 }
 
 impl Stream {
+    pub fn is_plain(&self) -> bool {
+        #[cfg(feature = "tls")]
+        return self.tls.is_none();
+        #[cfg(not(feature = "tls"))]
+        true
+    }
+
     pub fn plain(tcp: TcpStream) -> Self {
         Self {
             tcp,
