@@ -6,11 +6,12 @@ use anyhow::Context;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// An existing directory, which gets a page for each command
+    /// The directory that gets a page for each command
     directory: PathBuf,
 }
 
 pub(crate) fn write(Args { directory }: &Args, program: clap::Command) -> anyhow::Result<()> {
-    clap_mangen::generate_to(program, directory)
+    std::fs::create_dir_all(directory)
+        .and_then(|()| clap_mangen::generate_to(program, directory))
         .with_context(|| format!("cannot write man pages in {directory:?}"))
 }

@@ -27,7 +27,7 @@ impl Queue {
         if !is_trimming || self.overflow(budget, env) {
             self.deliver(outlets, budget, env);
         }
-        if *budget > 0 && self.overflow(budget, env) {
+        if *budget > 0 && self.overflow(budget, env) && !self.is_held() {
             self.expire(budget, env);
         }
     }
@@ -157,6 +157,7 @@ impl Queue {
         }
         while *budget > 0
             && !self.is_congested(env)
+            && !self.is_held()
             && let Some(schedule) = self.features.as_mut().and_then(|it| it.schedule.as_mut())
             && let Some(due) = schedule.pop_due(&mut self.backlog, *budget, env)
         {
@@ -203,6 +204,12 @@ impl Queue {
     fn is_congested(&self, env: &Env) -> bool {
         self.dead_letters().is_some_and(|it| it.pending.len() >= MAX_CONGESTED_DEAD_LETTERS)
             && env.is_disk_behind()
+    }
+
+    /// While its dead letters are held back, a queue adds to them only to serve a consumer or to keep
+    /// its length, since the list of them takes memory too.
+    fn is_held(&self) -> bool {
+        self.dead_letters().is_some_and(|it| it.resume_ms == Some(NEVER))
     }
 
     pub fn has_dead_letters(&self) -> bool {
@@ -265,14 +272,16 @@ impl Queue {
             return 0;
         }
         // Expiry comes after overflow, and stops at the first head that it must wait for.
-        let is_waiting = self.must_drop_head() || !self.lane_heads().all(is_at_hand);
+        let is_waiting =
+            self.must_drop_head() || self.is_held() || !self.lane_heads().all(is_at_hand);
         let expiries =
             self.lane_heads().filter(|_| !is_waiting).map(|head| self.backlog.deadline(head));
         let others = [
             self.lease_ends_ms(),
             self.dead_letters().and_then(|it| it.resume_ms),
             self.back_off_ends_ms(),
-            self.feature(|it| it.schedule.as_ref()?.deadline_ms(&self.backlog)),
+            self.feature(|it| it.schedule.as_ref()?.deadline_ms(&self.backlog))
+                .filter(|_| !self.is_held()),
         ];
         expiries.chain(others.into_iter().flatten()).min().unwrap_or(NEVER)
     }

@@ -2,7 +2,7 @@
 
 use leveret_core::Deed;
 
-use super::{Seen, about, reads_may_wait};
+use super::{Seen, about, may_be_held, reads_may_wait};
 use crate::model::Model;
 use crate::violation::{Verdict, broken};
 
@@ -40,6 +40,7 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
                 }
                 if let Some(head) = queue.expired_head(clock_ms)
                     && !reads_may_wait(model, usage)
+                    && !may_be_held(model, usage)
                 {
                     let promise = (NAME, "A message at the head expires on time");
                     return about(

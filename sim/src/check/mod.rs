@@ -204,6 +204,14 @@ fn reads_may_wait(model: &Model<'_>, usage: &Usage) -> bool {
     config.storage.is_some() && usage.memory_bytes > config.memory_limit_bytes / 2
 }
 
+/// Without a disk, copies wait for memory, as long as a consumer could free some.
+fn may_be_held(model: &Model<'_>, usage: &Usage) -> bool {
+    let config = &model.recording.config;
+    config.storage.is_none()
+        && usage.memory_bytes > config.memory_limit_bytes + config.memory_limit_bytes / 4
+        && model.all_queues().filter(|queue| queue.live_count() > 0).count() > 1
+}
+
 /// A violation that concerns one message, so that a page can show its history.
 fn about(
     (checker, promise): (&'static str, &str),

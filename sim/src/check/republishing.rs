@@ -2,9 +2,9 @@
 //!
 //! The model makes the copies, so their order and headers are judged when they are delivered.
 
-use leveret_core::{Deed, Usage};
+use leveret_core::Deed;
 
-use super::{Seen, about, reads_may_wait};
+use super::{Seen, about, may_be_held, reads_may_wait};
 use crate::model::Model;
 use crate::violation::{Verdict, broken};
 
@@ -43,12 +43,4 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         }
         _ => Ok(()),
     }
-}
-
-/// Without a disk, copies wait for memory, as long as a consumer could free some.
-fn may_be_held(model: &Model<'_>, usage: &Usage) -> bool {
-    let config = &model.recording.config;
-    config.storage.is_none()
-        && usage.memory_bytes > config.memory_limit_bytes + config.memory_limit_bytes / 4
-        && model.all_queues().filter(|queue| queue.live_count() > 0).count() > 1
 }
