@@ -17,11 +17,9 @@ use leveret_sim::{Hazard, Scenario, shrink};
 use crate::summary::{Failure, Summary};
 use crate::{COMMIT, annotate, repeat_command, write_file};
 
-/// A seed that takes this long is stuck inside the core, where nothing can interrupt it.
-const HANG: Duration = Duration::from_secs(30);
 const HANG_CAUSE: &str = "hang: The core returns from every input";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(group = clap::ArgGroup::new("extent").required(true).multiple(true))]
 pub struct Options {
     /// The seeds from A up to, but not including, B
@@ -33,6 +31,15 @@ pub struct Options {
     /// Stop at the first failure
     #[arg(long)]
     fail_fast: bool,
+    /// Save each failing scenario as it is
+    #[arg(long)]
+    no_shrink: bool,
+    /// Take a seed that runs this long to be stuck in the core
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, default_value = "30s")]
+    patience: Duration,
+    /// Sum up all that the core produced, to compare two builds
+    #[arg(long)]
+    digest: bool,
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZero<usize>>,
@@ -62,10 +69,11 @@ struct Tally {
     seeds: u64,
     inputs: u64,
     simulated_ms: u64,
+    digest: u64,
     /// How many seeds have met each of [`Hazard::ALL`].
     hazards: [u64; Hazard::ALL.len()],
-    /// The seeds that fail, by cause.
-    failed: BTreeMap<String, Vec<u64>>,
+    /// The seeds that fail, by cause, each with what went wrong.
+    failed: BTreeMap<String, Vec<(u64, String)>>,
     /// The seed that each worker has in hand, and since when.
     running: BTreeMap<usize, (u64, Instant)>,
 }
@@ -75,14 +83,16 @@ impl Board {
         self.tally.lock().expect("nothing panics with the tally in hand")
     }
 
-    fn work(&self, worker: usize, seeds: &Range<u64>, fail_fast: bool) {
+    fn work(&self, worker: usize, seeds: &Range<u64>, options: &Options) {
         while !self.stop.load(Relaxed)
             && let Some(seed) = seeds.start.checked_add(self.claimed.fetch_add(1, Relaxed))
             && seed < seeds.end
         {
             self.tally().running.insert(worker, (seed, Instant::now()));
             let outcome = leveret_sim::run(&Scenario::from_seed(seed));
+            let digest = if options.digest { outcome.digest() } else { 0 };
             let mut tally = self.tally();
+            tally.digest ^= digest;
             tally.seeds += 1;
             tally.inputs += outcome.inputs();
             tally.simulated_ms += outcome.simulated_ms();
@@ -90,19 +100,25 @@ impl Board {
                 *count += u64::from(outcome.has_met(hazard));
             }
             if let Some(violation) = &outcome.violation {
-                tally.failed.entry(violation.cause()).or_default().push(seed);
-                self.stop.fetch_or(fail_fast, Relaxed);
+                tally
+                    .failed
+                    .entry(violation.cause())
+                    .or_default()
+                    .push((seed, violation.to_string()));
+                self.stop.fetch_or(options.fail_fast, Relaxed);
             }
         }
         self.tally().running.remove(&worker);
     }
 
     /// Writes off the workers that are stuck, and says how many they are.
-    fn collect_hangs(&self) -> usize {
+    fn collect_hangs(&self, patience: Duration) -> usize {
         let Tally { running, failed, seeds, .. } = &mut *self.tally();
-        let stuck = running.extract_if(.., |_, (_, since)| since.elapsed() > HANG);
-        let stuck =
-            stuck.map(|(_, (seed, _))| failed.entry(HANG_CAUSE.into()).or_default().push(seed));
+        let stuck = running.extract_if(.., |_, (_, since)| since.elapsed() > patience);
+        let text = || format!("The core returns from every input, but one took over {patience:?}.");
+        let stuck = stuck.map(|(_, (seed, _))| {
+            failed.entry(HANG_CAUSE.into()).or_default().push((seed, text()))
+        });
         let count = stuck.count();
         *seeds += count as u64;
         count
@@ -116,10 +132,10 @@ pub fn run(options: &Options) -> Result<Summary> {
     let (finished, finishes) = mpsc::channel();
     for worker in 0..jobs {
         let (board, seeds, finished) = (board.clone(), seeds.clone(), finished.clone());
-        let fail_fast = options.fail_fast;
+        let options = options.clone();
         // Never joined, since one that is stuck would never return.
         thread::spawn(move || {
-            board.work(worker, &seeds, fail_fast);
+            board.work(worker, &seeds, &options);
             finished.send(())
         });
     }
@@ -129,7 +145,7 @@ pub fn run(options: &Options) -> Result<Summary> {
     let mut working = jobs;
     while working > 0 {
         let ended = usize::from(finishes.recv_timeout(Duration::from_millis(100)).is_ok());
-        let stuck = board.collect_hangs();
+        let stuck = board.collect_hangs(options.patience);
         working = working.saturating_sub(ended + stuck);
         let time_used = options.duration.map_or(0.0, |all| started.elapsed().div_duration_f64(all));
         board.stop.fetch_or(time_used >= 1.0 || stuck > 0 && options.fail_fast, Relaxed);
@@ -157,6 +173,7 @@ pub fn run(options: &Options) -> Result<Summary> {
         inputs: tally.inputs,
         real_seconds,
         simulated_seconds: tally.simulated_ms as f64 / 1000.0,
+        digest: options.digest.then(|| format!("{:016x}", tally.digest)),
         marks_reached,
         marks_unreached,
         hazards: Hazard::ALL.iter().map(|it| format!("{it:?}")).zip(tally.hazards).collect(),
@@ -176,11 +193,10 @@ fn marks_where(_: bool) -> Option<Vec<&'static str>> {
 }
 
 /// Shrinks the lowest of the seeds that fail for one cause, and writes it out.
-fn report(cause: String, seeds: &[u64], options: &Options) -> Result<Failure> {
-    let seed = *seeds.iter().min().expect("a cause has a seed");
+fn report(cause: String, seeds: &[(u64, String)], options: &Options) -> Result<Failure> {
+    let (seed, violation) = seeds.iter().min().expect("a cause has a seed").clone();
     let scenario = Scenario::from_seed(seed);
-    let (steps, text, violation) = if cause == HANG_CAUSE {
-        let violation = format!("The core returns from every input, but one took over {HANG:?}.");
+    let (steps, text, violation) = if cause == HANG_CAUSE || options.no_shrink {
         (scenario.step_count(), scenario.to_string(), violation)
     } else {
         let (small, violation) =

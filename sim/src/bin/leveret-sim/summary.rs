@@ -17,6 +17,8 @@ pub struct Summary {
     pub inputs: u64,
     pub real_seconds: f64,
     pub simulated_seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
     /// `None` in a build without marks.
     pub marks_reached: Option<Vec<&'static str>>,
     pub marks_unreached: Option<Vec<&'static str>>,
@@ -59,6 +61,7 @@ impl fmt::Display for Summary {
             input_rate / jobs as f64
         )?;
         writeln!(f, "time:      {simulated_seconds:.0} s simulated in {real_seconds:.1} s")?;
+        self.digest.iter().try_for_each(|digest| writeln!(f, "digest:    {digest}"))?;
         for (label, marks) in
             [("reached:  ", &self.marks_reached), ("unreached:", &self.marks_unreached)]
         {
