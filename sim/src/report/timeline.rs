@@ -9,7 +9,7 @@ use leveret_core::{Deed, StartMode};
 use crate::Outcome;
 use crate::history::{Content, Heard, History, Said};
 use crate::recording::{Conn, Death, Recording, What};
-use crate::scenario::{ClientId, Op, Scope};
+use crate::scenario::{ClientId, Nature, Scope};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -213,26 +213,11 @@ impl Timeline<'_, '_> {
 
     fn add_step(&mut self, index: usize) {
         let step = &self.recording.steps[index];
-        let is_fault = matches!(
-            step.op,
-            Op::Pause(_)
-                | Op::WallJump(_)
-                | Op::LateTimers(_)
-                | Op::Link(_)
-                | Op::Stall(_)
-                | Op::Reset(_)
-                | Op::Vanish(_)
-                | Op::Kill(_)
-                | Op::Crash(_)
-                | Op::DiskLatency(_)
-                | Op::DiskSpace(_)
-                | Op::DiskError(_)
-                | Op::Damage(_)
-                | Op::Raw(_)
-                | Op::Misstep(_)
-        );
-        let row =
-            self.push(if is_fault { Kind::Fault } else { Kind::Step }, None, step.to_string());
+        let kind = match step.op.nature() {
+            Nature::Plain => Kind::Step,
+            Nature::Fault => Kind::Fault,
+        };
+        let row = self.push(kind, None, step.to_string());
         row.client = (step.op.scope() != Scope::World).then_some(step.client);
         row.channel = step.channel;
     }

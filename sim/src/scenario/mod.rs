@@ -12,7 +12,7 @@ use std::fmt;
 
 use leveret_core::{Config, StorageConfig};
 
-pub(crate) use op::{Op, Scope};
+pub(crate) use op::{Nature, Op, Scope};
 pub use text::ParseError;
 use value::record;
 pub(crate) use value::{AnyField, Fields, Table, Value};

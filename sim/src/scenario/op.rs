@@ -12,6 +12,13 @@ pub(crate) enum Scope {
     Channel,
 }
 
+/// Whether a step is something that goes wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Nature {
+    Plain,
+    Fault,
+}
+
 /// As a queue name or a routing key: the last name that the broker made up for a queue.
 pub(crate) const LAST_GENERATED: &str = "@";
 /// In the same places: the last `reply-to` that came with a message.
@@ -71,7 +78,7 @@ choice! {
 }
 
 macro_rules! ops {
-    ($($(#[$doc:meta])* $scope:ident $word:literal $op:ident { $($fields:tt)* })*) => {
+    ($($(#[$doc:meta])* $scope:ident $nature:ident $word:literal $op:ident { $($fields:tt)* })*) => {
         $(record! { $(#[$doc])* $op { $($fields)* } })*
 
         /// What a step does.
@@ -86,6 +93,10 @@ macro_rules! ops {
 
             pub fn word(&self) -> &'static str {
                 match self { $(Self::$op(_) => $word,)* }
+            }
+
+            pub fn nature(&self) -> Nature {
+                match self { $(Self::$op(_) => Nature::$nature,)* }
             }
 
             pub fn scope(&self) -> Scope {
@@ -108,115 +119,115 @@ macro_rules! ops {
 }
 
 ops! {
-    World "wait" Wait { ms: u32 }
+    World Plain "wait" Wait { ms: u32 }
     /// The broker's process stands still while the clocks run on.
-    World "pause" Pause { ms: u32 }
-    World "wall-jump" WallJump { ms: i32 }
+    World Fault "pause" Pause { ms: u32 }
+    World Fault "wall-jump" WallJump { ms: i32 }
     /// From now on each timer rings this late.
-    World "late-timers" LateTimers { ms: u16 }
-    World "shutdown" Shutdown {}
+    World Fault "late-timers" LateTimers { ms: u16 }
+    World Plain "shutdown" Shutdown {}
 
     /// A clean stop, and a new start.
-    World "restart" Restart { then: Inspection }
+    World Plain "restart" Restart { then: Inspection }
     /// The process dies now, or once the disk has done `after` more requests. With
     /// `from_rename`, the count begins with the request that installs the next checkpoint.
-    World "kill" Kill { after: u16, from_rename: bool, then: Inspection }
+    World Fault "kill" Kill { after: u16, from_rename: bool, then: Inspection }
     /// The same with a power cut. `luck` decides what is left of all that was not synced.
-    World "crash" Crash { after: u16, from_rename: bool, luck: u8, then: Inspection }
-    World "disk-latency" DiskLatency { ms: u16 }
+    World Fault "crash" Crash { after: u16, from_rename: bool, luck: u8, then: Inspection }
+    World Fault "disk-latency" DiskLatency { ms: u16 }
     /// Another program takes all the space but `free` bytes, or gives it back.
-    World "disk-space" DiskSpace { free: Option<u32> }
+    World Fault "disk-space" DiskSpace { free: Option<u32> }
     /// Once the disk has done `after` more requests, the next fails.
-    World "disk-error" DiskError { after: u16, full: bool }
+    World Fault "disk-error" DiskError { after: u16, full: bool }
     /// Spoils the `nth` file, or the `nth` write from now. `at` picks the offset.
-    World "damage" Damage { kind: Harm, nth: u8, at: u32 }
+    World Fault "damage" Damage { kind: Harm, nth: u8, at: u32 }
 
     // Management requests. They come from the host unless they are `by` a user.
-    World "admin.user" PutUser { by: Option<String>, user: String, tag: String, remove: bool }
-    World "admin.vhost" PutVhost { by: Option<String>, vhost: Option<String>, remove: bool }
+    World Plain "admin.user" PutUser { by: Option<String>, user: String, tag: String, remove: bool }
+    World Plain "admin.vhost" PutVhost { by: Option<String>, vhost: Option<String>, remove: bool }
     /// With an `exchange`, a topic permission.
-    World "admin.permit" Permit {
+    World Plain "admin.permit" Permit {
         by: Option<String>, vhost: Option<String>, user: String, exchange: Option<String>,
         configure: String, write: String, read: String, remove: bool,
     }
-    World "admin.policy" PutPolicy {
+    World Plain "admin.policy" PutPolicy {
         by: Option<String>, vhost: Option<String>, name: String, pattern: String,
         apply_to: Option<String>, priority: u8, operator: bool, args: Table, remove: bool,
     }
-    World "admin.queues" ListQueues { by: Option<String> }
-    World "admin.purge" AdminPurge { by: Option<String>, vhost: Option<String>, queue: String }
-    World "admin.delete" AdminDelete { by: Option<String>, vhost: Option<String>, queue: String }
-    World "admin.publish" AdminPublish {
+    World Plain "admin.queues" ListQueues { by: Option<String> }
+    World Plain "admin.purge" AdminPurge { by: Option<String>, vhost: Option<String>, queue: String }
+    World Plain "admin.delete" AdminDelete { by: Option<String>, vhost: Option<String>, queue: String }
+    World Plain "admin.publish" AdminPublish {
         by: Option<String>, vhost: Option<String>, exchange: String, key: String, size: u16,
         persistent: bool,
     }
-    World "admin.get" AdminGet {
+    World Plain "admin.get" AdminGet {
         by: Option<String>, vhost: Option<String>, queue: String, count: u8, then: Settling,
     }
-    World "admin.browse" Browse {
+    World Plain "admin.browse" Browse {
         by: Option<String>, vhost: Option<String>, queue: String, skip: u8, count: u8,
     }
     /// Without `to`, dead letters go back to where they died.
-    World "admin.move" Move {
+    World Plain "admin.move" Move {
         by: Option<String>, vhost: Option<String>, queue: String, to: Option<String>, count: u8,
     }
     /// Has the broker close the client's connection.
-    Client "admin.close" AdminClose { by: Option<String> }
+    Client Plain "admin.close" AdminClose { by: Option<String> }
 
     /// Opens a connection, closing the one before. Later connections use the same fields.
-    Client "connect" Connect {
+    Client Plain "connect" Connect {
         vhost: Option<String>, user: Option<String>, heartbeat: u16, frame_max: Option<u32>,
         channel_max: Option<u16>, amqplain: bool, wrong_password: bool, remote: bool,
         no_capabilities: bool,
         /// Sends the handshake and what follows without waiting for answers.
         eager: bool,
     }
-    Client "close" Close {}
-    Client "update-secret" UpdateSecret {}
+    Client Plain "close" Close {}
+    Client Plain "update-secret" UpdateSecret {}
     /// Sets the latency, and the most bytes in one read and in one write of the broker's.
-    Client "link" Link { delay: u16, read: Option<u16>, write: Option<u16> }
+    Client Fault "link" Link { delay: u16, read: Option<u16>, write: Option<u16> }
     /// The client reads nothing for a while.
-    Client "stall" Stall { ms: u32 }
+    Client Fault "stall" Stall { ms: u32 }
     /// The socket is reset once this many more bytes have reached the broker.
-    Client "reset" Reset { after: u16 }
+    Client Fault "reset" Reset { after: u16 }
     /// The client is gone, and the broker is not told.
-    Client "vanish" Vanish {}
-    Client "raw" Raw { bytes: Vec<u8> }
+    Client Fault "vanish" Vanish {}
+    Client Fault "raw" Raw { bytes: Vec<u8> }
 
-    Channel "channel.close" CloseChannel {}
-    Channel "channel.flow" Flow { off: bool }
-    Channel "access.request" Access {}
-    Channel "exchange.declare" DeclareExchange {
+    Channel Plain "channel.close" CloseChannel {}
+    Channel Plain "channel.flow" Flow { off: bool }
+    Channel Plain "access.request" Access {}
+    Channel Plain "exchange.declare" DeclareExchange {
         exchange: String, kind: Option<String>, passive: bool, durable: bool, auto_delete: bool,
         internal: bool, no_wait: bool, args: Table,
     }
-    Channel "exchange.delete" DeleteExchange { exchange: String, if_unused: bool, no_wait: bool }
-    Channel "exchange.bind" BindExchange {
+    Channel Plain "exchange.delete" DeleteExchange { exchange: String, if_unused: bool, no_wait: bool }
+    Channel Plain "exchange.bind" BindExchange {
         source: String, destination: String, key: String, no_wait: bool, args: Table,
     }
-    Channel "exchange.unbind" UnbindExchange {
+    Channel Plain "exchange.unbind" UnbindExchange {
         source: String, destination: String, key: String, no_wait: bool, args: Table,
     }
-    Channel "queue.declare" DeclareQueue {
+    Channel Plain "queue.declare" DeclareQueue {
         queue: String, passive: bool, durable: bool, exclusive: bool, auto_delete: bool,
         no_wait: bool, args: Table,
     }
-    Channel "queue.bind" BindQueue {
+    Channel Plain "queue.bind" BindQueue {
         queue: String, exchange: String, key: String, no_wait: bool, args: Table,
     }
-    Channel "queue.unbind" UnbindQueue { queue: String, exchange: String, key: String, args: Table }
-    Channel "queue.purge" Purge { queue: String, no_wait: bool }
-    Channel "queue.delete" DeleteQueue {
+    Channel Plain "queue.unbind" UnbindQueue { queue: String, exchange: String, key: String, args: Table }
+    Channel Plain "queue.purge" Purge { queue: String, no_wait: bool }
+    Channel Plain "queue.delete" DeleteQueue {
         queue: String, if_unused: bool, if_empty: bool, no_wait: bool,
     }
-    Channel "qos" Qos { count: u16, size: u32, global: bool }
-    Channel "consume" Consume {
+    Channel Plain "qos" Qos { count: u16, size: u32, global: bool }
+    Channel Plain "consume" Consume {
         queue: String, tag: String, no_ack: bool, exclusive: bool, no_wait: bool, args: Table,
         then: Reaction,
     }
     /// Cancels the `nth` of the channel's consumers.
-    Channel "cancel" Cancel { nth: u8, no_wait: bool }
-    Channel "publish" Publish {
+    Channel Plain "cancel" Cancel { nth: u8, no_wait: bool }
+    Channel Plain "publish" Publish {
         exchange: String, key: String, count: Option<u16>, size: u32, mandatory: bool,
         immediate: bool, persistent: bool, priority: Option<u8>, expiration: Option<String>,
         user_id: Option<String>, reply_to: Option<String>, headers: Option<Table>,
@@ -225,15 +236,15 @@ ops! {
         /// Keeps the last frame back until the channel is next used.
         unfinished: bool,
     }
-    Channel "get" Get { queue: String, no_ack: bool }
+    Channel Plain "get" Get { queue: String, no_ack: bool }
     /// Settles the `nth` outstanding delivery, or else sends `tag` whatever it names.
-    Channel "ack" Ack { nth: u8, tag: Option<u32>, multiple: bool }
-    Channel "nack" Nack { nth: u8, tag: Option<u32>, multiple: bool, requeue: bool }
-    Channel "reject" Reject { nth: u8, tag: Option<u32>, requeue: bool }
-    Channel "recover" Recover { no_requeue: bool, no_wait: bool }
-    Channel "confirm.select" SelectConfirms { no_wait: bool }
-    Channel "tx.select" SelectTx {}
-    Channel "tx.commit" Commit {}
-    Channel "tx.rollback" Rollback {}
-    Channel "blunder" Misstep { kind: Blunder }
+    Channel Plain "ack" Ack { nth: u8, tag: Option<u32>, multiple: bool }
+    Channel Plain "nack" Nack { nth: u8, tag: Option<u32>, multiple: bool, requeue: bool }
+    Channel Plain "reject" Reject { nth: u8, tag: Option<u32>, requeue: bool }
+    Channel Plain "recover" Recover { no_requeue: bool, no_wait: bool }
+    Channel Plain "confirm.select" SelectConfirms { no_wait: bool }
+    Channel Plain "tx.select" SelectTx {}
+    Channel Plain "tx.commit" Commit {}
+    Channel Plain "tx.rollback" Rollback {}
+    Channel Fault "blunder" Misstep { kind: Blunder }
 }
