@@ -5,7 +5,7 @@ use core::mem;
 use crate::admin::{Admin, Desk};
 
 use crate::connection::{Connection, ConnectionKey, Connections, Context, Stop};
-use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage};
+use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage, Witness};
 use crate::marks::Mark;
 use crate::seam::Seam;
 use crate::time::Now;
@@ -122,6 +122,7 @@ impl Broker {
     #[cold]
     fn crash(&mut self) {
         let Self { connections, cx, .. } = self;
+        cx.witness(Witness::Crash);
         for key in connections.keys() {
             connections.touch(key).cut(cx);
         }

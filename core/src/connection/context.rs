@@ -117,6 +117,10 @@ impl Context {
         self.vhosts = new_vhosts(&self.config, &mut self.rng, &self.meter);
         self.vhosts.clock = clock;
         self.vhosts.set_time(self.now);
+        if self.witnesses.wanted {
+            self.witnesses.journal_end = None;
+            self.vhosts.call_witnesses();
+        }
     }
 
     pub fn log(&mut self, event: Event) {

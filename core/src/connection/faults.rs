@@ -119,6 +119,7 @@ impl Connection {
 
     /// Closes the socket without a word.
     pub fn cut(&mut self, cx: &mut Context) {
+        self.witness_unwritten(cx);
         self.end(CloseReason::Chaos, Phase::Dead, cx);
     }
 }

@@ -36,7 +36,7 @@ use core::net::SocketAddr;
 
 use crate::exception::{Exception, ReplyCode};
 use crate::host::manage::LimitKind;
-use crate::host::{Action, CloseReason, ConnectionId, Event};
+use crate::host::{Action, CloseReason, ConnectionId, Event, Witness};
 use crate::marks::Mark;
 use crate::memory::Charge;
 use crate::time::Alarm;
@@ -137,6 +137,12 @@ impl Connection {
 
     pub fn output(&self) -> impl Iterator<Item = &[u8]> {
         self.link.output.slices()
+    }
+
+    fn witness_unwritten(&self, cx: &mut Context) {
+        cx.witnesses.tell(&mut cx.actions, || {
+            Witness::Unwritten(self.link.id, self.output().collect::<Vec<_>>().concat())
+        });
     }
 
     pub fn note_traffic(&mut self, cx: &Context) {

@@ -106,9 +106,7 @@ impl Connections {
 
     pub fn lose(&mut self, key: ConnectionKey, cx: &mut Context) {
         let connection = &mut self.slots[key];
-        cx.witnesses.tell(&mut cx.actions, || {
-            Witness::Unwritten(connection.link.id, connection.output().collect::<Vec<_>>().concat())
-        });
+        connection.witness_unwritten(cx);
         connection.end(CloseReason::Lost, Phase::Dead, cx);
         self.remove(key);
     }

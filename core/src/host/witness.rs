@@ -13,7 +13,7 @@ pub enum Witness {
     Frame(ConnectionId),
     /// A queue hands a message to a consumer on the connection now.
     Delivery(ConnectionId),
-    /// The connection is lost with this output unwritten.
+    /// The connection is lost or cut with this output unwritten.
     Unwritten(ConnectionId, Vec<u8>),
     /// The file number and offset at which the journal ends: first as it was recovered, and then
     /// each time that it has taken in all changes so far.
@@ -27,6 +27,10 @@ pub enum Witness {
     Request(RequestId),
     /// That request has done all that it will. Its answer may yet wait for a sync.
     RequestEnd,
+    /// A test moves the clock of queues on by this many milliseconds.
+    Skip(u64),
+    /// The broker crashes on purpose now, and begins to recover.
+    Crash,
 }
 
 /// What a queue does in its own time. Which message it concerns is for the model to say.

@@ -110,6 +110,7 @@ impl Vhosts {
             .timers
             .next_ms()
             .map_or(limit_ms, |ms| ms.saturating_sub(self.env.now_ms).min(limit_ms));
+        self.witness_skip(step_ms);
         self.clock.skew_ms += step_ms;
         self.env.now_ms += step_ms;
         self.wake_queues();

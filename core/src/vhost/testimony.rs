@@ -31,6 +31,12 @@ impl Vhosts {
         self.queues[id].queue.witness(Deed::Take, &mut self.env);
     }
 
+    pub(super) fn witness_skip(&mut self, step_ms: u64) {
+        if let Some(testimony) = &mut self.env.testimony {
+            testimony.witnesses.push(Witness::Skip(step_ms));
+        }
+    }
+
     /// Tells where an exchange has sent a message, if it chooses by a hash.
     #[inline]
     pub(super) fn witness_choice(&mut self, id: ExchangeId, found: &[Destination]) {
