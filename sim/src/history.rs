@@ -77,7 +77,11 @@ impl Recording {
     }
 }
 
+/// The header that turns away a client of another protocol is no utterance.
 fn decode(output: &[u8]) -> Vec<Heard<'_>> {
+    if output == PROTOCOL_HEADER {
+        return Vec::new();
+    }
     let mut heard = Vec::with_capacity(output.len().min(4096) / 32);
     let mut frames = Frames { rest: output, largest_bytes: 0, channel: 0 };
     while !frames.rest.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
+use std::net::SocketAddr;
 
 use leveret_core::manage::{self, Actor, Answer, Refusal};
 use leveret_core::{Config, Deed, DiskRequest, Failure, StartMode, Usage};
@@ -32,7 +33,9 @@ pub(crate) struct Recording {
 #[derive(Debug)]
 pub(crate) struct Streams {
     pub client: ClientId,
-    pub remote: bool,
+    pub peer: SocketAddr,
+    /// The user whom its certificate names.
+    pub certified: Option<String>,
     /// What the client wrote. The broker may not have received all of it.
     pub sent: Vec<u8>,
     /// What the broker put out. The client may not have received all of it.
@@ -75,6 +78,8 @@ pub(crate) enum Death {
 pub(crate) struct Gauges {
     /// The output that waits for all sockets.
     pub unwritten_bytes: usize,
+    /// Each connection whose client does not read, and how much has been written to it.
+    pub stalled: Vec<(Conn, usize)>,
     pub disk_used_bytes: u64,
     pub disk_free_bytes: u64,
     /// The broker has had time to give disk space back.
@@ -100,11 +105,19 @@ pub(crate) enum What {
 
     /// A broker starts with the wall clock this far ahead of the monotonic one.
     ClockSet(u64),
+    /// From now on the wall clock is this far ahead of it.
+    WallJumped(u64),
+    /// What `leveret --record` would have written of a broker that has ended.
+    Recorded(Vec<u8>),
     /// A broker with storage starts.
     Booted(StartMode),
     Disk(Box<Request>),
+    /// The disk has told the broker of this much free space.
+    Measured(u64),
     /// The medium did this wrong, and did not say so.
     Harm(String),
+    /// The broker crashes on purpose, and recovers within its process.
+    Crashed,
     /// The process is gone, and its connections with it.
     Died(Death),
     /// Damage has cost more than the model can follow. With what the damaged batches should hold,
@@ -122,10 +135,12 @@ pub(crate) enum What {
     Attended(usize),
     /// That request has done all that it will, though its answer may wait for a sync.
     Concluded,
+    /// For that request, the clock of queues moves on by so much.
+    Skipped(u64),
     Answered(usize, Box<Result<Answer, Refusal>>),
     /// `output` has grown to this offset.
     Output(Conn, usize),
-    /// The core has done with a lost connection, whose `output` ends at this offset.
+    /// The core has done with a lost or cut connection, whose `output` ends at this offset.
     Forgotten(Conn, usize),
     /// Whether the core has stopped reading.
     Paused(Conn, bool),
@@ -162,6 +177,8 @@ impl What {
                 | Chose(_)
                 | Attended(_)
                 | Concluded
+                | Skipped(_)
+                | Crashed
                 | Answered(..)
                 | Output(..)
                 | Forgotten(..)
@@ -178,6 +195,11 @@ impl What {
 }
 
 impl Recording {
+    /// Whether an operator has asked for any change.
+    pub fn is_managed(&self) -> bool {
+        self.steps.iter().any(|step| step.manages() && !step.only_looks())
+    }
+
     /// A hash of every byte and action that the core produced, and of when.
     pub fn digest(&self) -> u64 {
         let mut hasher = Xxh64::new(0);

@@ -90,9 +90,9 @@ pub(crate) fn contain(work: impl FnOnce() -> Verdict) -> Verdict {
             });
         }));
     });
-    CAUGHT.set(Some(Ok(())));
+    let outer = CAUGHT.replace(Some(Ok(())));
     let result = panic::catch_unwind(AssertUnwindSafe(work));
-    match (result, CAUGHT.take()) {
+    match (result, CAUGHT.replace(outer)) {
         (Ok(verdict), _) | (Err(_), Some(verdict @ Err(_))) => verdict,
         (Err(payload), _) => panic::resume_unwind(payload),
     }

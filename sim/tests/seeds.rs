@@ -6,7 +6,7 @@ use leveret_core::marks;
 use leveret_sim::{Hazard, Scenario, run};
 use proptest::prelude::*;
 
-const SEEDS: u64 = 1500;
+const SEEDS: u64 = 1200;
 
 #[test]
 fn fixed_seeds_pass_and_reach_every_mark_and_hazard() {

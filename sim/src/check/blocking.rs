@@ -1,7 +1,7 @@
 //! A publisher waits only while memory or disk is short, and is told when it starts and stops.
 
 use leveret_core::Usage;
-use leveret_core::wire::Method;
+use leveret_core::wire::{FRAME_OVERHEAD_BYTES, Method};
 
 use super::{Checker, Seen, entry};
 use crate::model::{Model, Phase};
@@ -102,7 +102,10 @@ impl Blocking {
             );
         }
         let since_ms = *publisher.since_ms.get_or_insert(now_ms);
-        if is_overdue(since_ms) && connection.wants_blocked && !publisher.is_told {
+        // Each heartbeat may then make it wait for its unread replies, and begin this wait anew.
+        let is_jostled =
+            connection.heartbeat_ms > 0 && config.unread_replies_bytes < FRAME_OVERHEAD_BYTES;
+        if is_overdue(since_ms) && connection.wants_blocked && !publisher.is_told && !is_jostled {
             broken!(NAME, "A publisher that must wait is told", "{} was not", who());
         }
         Ok(())

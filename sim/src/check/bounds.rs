@@ -13,6 +13,11 @@ const INDEX_BYTES: usize = 320;
 const STORED_OVERHEAD_BYTES: usize = 128;
 /// Room for the headers of files, and for the topology of any scenario.
 const FIXED_DISK_BYTES: usize = 4096;
+/// For a setting in the checkpoint, and for the journal, which may grow to a multiple of that.
+const SETTING_BYTES: usize = 512;
+
+/// How long the broker may take to page out all that it can.
+const SWEEP_MS: u64 = 100;
 
 #[derive(Default)]
 pub(super) struct Bounds {
@@ -43,11 +48,36 @@ impl Checker<'_> for Bounds {
                         "{used} bytes are in use, against a limit of {limit}"
                     );
                 }
+                if model.recording.config.storage.is_none() {
+                    return check_counted(model, used);
+                } else if model.short_since_ms().is_some_and(|ms| ms + SWEEP_MS < model.now_ms) {
+                    return check_paged_out(model, used, buffer_bytes + index_bytes);
+                }
             }
             _ => {}
         }
         Ok(())
     }
+}
+
+/// Queues may share their bodies, so the fullest says how much there is at least.
+fn check_counted(model: &Model<'_>, used: usize) -> Verdict {
+    let least = model.all_queues().map(Queue::ready_bytes).max().unwrap_or(0);
+    if used < least {
+        broken!(NAME, "All memory is counted", "{used} bytes are, and there are {least} or more");
+    }
+    Ok(())
+}
+
+/// Half the limit is left for the pages that are about to be delivered.
+fn check_paged_out(model: &Model<'_>, used: usize, fixed_bytes: usize) -> Verdict {
+    let reserved_bytes: usize = model.present().map(|it| model.reserved_bytes(it.0)).sum();
+    let allowed = fixed_bytes + reserved_bytes + model.recording.config.memory_limit_bytes / 2;
+    if used > allowed {
+        let promise = "Messages go to the disk when publishers wait for memory";
+        broken!(NAME, promise, "{used} bytes are in use where {allowed} should do");
+    }
+    Ok(())
 }
 
 /// A file is kept while half of it is thought to be live, and a page counts by its messages.
@@ -63,8 +93,9 @@ fn check_disk(model: &Model<'_>, gauges: &Gauges) -> Verdict {
         })
         .sum();
     let slack_bytes = storage.journal_bytes + storage.page_file_bytes / 8;
+    let fixed_bytes = FIXED_DISK_BYTES + SETTING_BYTES * model.count_added_settings();
     let (used, allowed) =
-        (gauges.disk_used_bytes, (3 * live_bytes + FIXED_DISK_BYTES) as u64 + slack_bytes);
+        (gauges.disk_used_bytes, (3 * live_bytes + fixed_bytes) as u64 + slack_bytes);
     let stored_bytes: usize =
         model.messages.iter().filter(|it| it.is_stored).map(|it| it.size_bytes()).sum();
     model.hazards.note(Hazard::Churn, stored_bytes as u64 > allowed);

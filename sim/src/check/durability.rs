@@ -77,7 +77,7 @@ impl<'a> Checker<'a> for Durability<'a> {
                 self.give(Promise::Start, model.image());
             }
             Seen::Event(What::Stopped) if self.is_ready => self.give(Promise::Stop, model.image()),
-            Seen::Event(What::Died(_)) => {
+            Seen::Event(What::Died(_) | What::Crashed) => {
                 self.is_ready = false;
                 self.young.clear();
             }

@@ -160,6 +160,21 @@ fn hashing_objects_to_no_destination_and_to_a_value_that_moves() {
 }
 
 #[test]
+fn hashing_objects_to_values_that_all_go_one_way() {
+    let steps = "a1 exchange.declare exchange=x kind=x-consistent-hash args={hash-property=message_id}; \
+                 a1 exchange.bind source=x destination=amq.direct key=1; \
+                 a1 exchange.bind source=x destination=amq.topic key=1; \
+                 a1 publish exchange=x count=100";
+    assert_caught(steps, "hashing: Values spread in proportion to the weights", |h| {
+        h.edit(|what| {
+            if let What::Chose(choice) = what {
+                choice.1 = "amq.topic".into();
+            }
+        });
+    });
+}
+
+#[test]
 fn a_hazard_is_met_only_by_a_run_that_has_it() {
     let has_met = |last_step| {
         let steps = format!(

@@ -5,16 +5,15 @@
 //! delivery, had a queue do a deed or cut a batch, and never for which message. They are hints
 //! that spare a search: if they were wrong, the bytes that clients got would not fit the model.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use leveret_core::manage::RefusalKind;
 use leveret_core::wire::{BasicDeliver, BasicGetOk, Method};
 use leveret_core::{Event, StartMode};
 
 use super::tape::Tape;
 use super::{Checker, Delivery, Output, Seen, checkers};
 use crate::history::{Content, Heard, History, Said};
-use crate::model::{Handover, Hazards, Image, Model, Owed, Phase, Request, code, vouches};
+use crate::model::{Handover, Hazards, Image, Model, Owed, Phase, Request, Strike, code, vouches};
 use crate::recording::{Conn, JournalEnd, QueueDeed, What};
 use crate::violation::{Verdict, broken};
 
@@ -25,7 +24,6 @@ pub(crate) fn judge(history: &History<'_>) -> Verdict<Hazards> {
         checkers: checkers(),
         tapes: history.heard.iter().map(|heard| Tape::new(heard)).collect(),
         life: Life::default(),
-        turned_away: BTreeSet::new(),
         promised: BTreeMap::new(),
         is_ruined: false,
         is_adrift: false,
@@ -33,10 +31,7 @@ pub(crate) fn judge(history: &History<'_>) -> Verdict<Hazards> {
     for event in history.events.iter() {
         match &event.what {
             &What::Output(conn, end) => judge.tapes[conn].living_end = end,
-            What::Answered(index, answer) if matches!(&**answer, Err(it) if it.kind == RefusalKind::Unavailable) =>
-            {
-                judge.turned_away.insert(*index);
-            }
+            What::Answered(index, answer) => drop(judge.model.answers.insert(*index, answer)),
             _ => {}
         }
     }
@@ -69,9 +64,7 @@ struct Judge<'h, 'a> {
     checkers: Vec<Box<dyn Checker<'a> + 'a>>,
     tapes: Vec<Tape<'h, 'a>>,
     life: Life<'h>,
-    /// The management requests that find the broker unavailable, sooner or later.
-    turned_away: BTreeSet<usize>,
-    /// The moments that their answers will vouch for.
+    /// The moments that the answers to management requests will vouch for.
     promised: BTreeMap<usize, Image<'a>>,
     /// The model has stopped following.
     is_ruined: bool,
@@ -87,7 +80,7 @@ impl<'h, 'a> Judge<'h, 'a> {
     /// Tells the model what the broker is about to say of the event in hand, where it has a choice.
     fn look_ahead(&mut self, later: impl Iterator<Item = &'h What>) {
         self.model.choices.clear();
-        self.model.cites_memory_limit = false;
+        (self.model.cites_memory_limit, self.model.fault) = (false, None);
         for what in later {
             if let What::Chose(choice) = what {
                 self.model.choices.push((**choice).clone());
@@ -95,6 +88,11 @@ impl<'h, 'a> Judge<'h, 'a> {
             }
             self.model.cites_memory_limit = matches!(what, What::Log(log)
                 if matches!(&**log, Event::ChannelClosed { text, .. } if text.contains("memory limit")));
+            if let What::Log(log) = what
+                && let Event::Fault { fault, queue, nth } = &**log
+            {
+                self.model.fault = Some((*fault, queue.clone(), *nth));
+            }
             break;
         }
     }
@@ -113,15 +111,15 @@ impl<'h, 'a> Judge<'h, 'a> {
             What::Fed(conn, end) => {
                 return self.model.feed(conn, end).map_or(Ok(()), |request| self.answer(&request));
             }
-            What::PasswordChecked(conn, valid) => {
-                let request = self.model.check_password(conn, valid);
+            What::PasswordChecked(conn, _) => {
+                let request = self.model.check_password(conn);
                 return request.map_or(Ok(()), |request| self.answer(&request));
             }
             What::Took(conn) => return self.take_frame(conn),
             What::Dealt(conn) => return self.deal(conn),
             What::Did(ref deed) => return self.follow_deed(deed),
             What::Attended(index) => {
-                self.model.attend(index, self.turned_away.contains(&index));
+                self.model.attend(index);
                 return self.show_draws();
             }
             What::Concluded => return self.conclude(),
@@ -134,14 +132,12 @@ impl<'h, 'a> Judge<'h, 'a> {
                     promised: promised.as_ref(),
                 });
             }
-            What::ClockSet(offset_ms) => self.model.clock_offset_ms = offset_ms,
-            What::Log(ref log) => {
-                if let Event::ChannelClosed { connection, channel, .. } = **log
-                    && let Some(request) = self.model.time_out(connection.0 as Conn, channel)
-                {
-                    return self.answer(&request);
-                }
+            What::ClockSet(offset_ms) => {
+                (self.model.clock_offset_ms, self.model.wall_offset_ms) = (offset_ms, offset_ms);
             }
+            What::WallJumped(offset_ms) => self.model.wall_offset_ms = offset_ms,
+            What::Skipped(ms) => self.model.skip(ms),
+            What::Log(ref event) => return self.follow_log(event),
             What::Output(conn, end) => return self.put_out(conn, end),
             What::Stalled(conn, stalled) => self.model.stall(conn, stalled),
             What::Paused(conn, paused) => {
@@ -158,6 +154,7 @@ impl<'h, 'a> Judge<'h, 'a> {
                 self.model.end(conn, Phase::Gone);
             }
             What::Forgotten(conn, end) => {
+                self.show(Seen::Forgotten(conn))?;
                 self.put_out(conn, end)?;
                 self.model.end(conn, Phase::Gone);
             }
@@ -166,8 +163,10 @@ impl<'h, 'a> Judge<'h, 'a> {
             What::Died(_) => {
                 self.model.die(self.life.has_stopped && self.life.mode != Some(StartMode::Repair));
             }
+            What::Crashed => self.model.crash(),
             What::Gauged(ref gauges) if gauges.is_tidy => return self.show(Seen::Tidied(gauges)),
             What::Rest(_) if self.life.has_stopped || self.life.has_failed => {}
+            What::Rest(_) if self.model.is_held_up() => {}
             What::Rest(ref usage) => return self.show(Seen::Rest(usage)),
             What::Emptied(ref usages) => {
                 return self.show(Seen::Emptied { usage: &usages[0], fresh: &usages[1] });
@@ -187,6 +186,7 @@ impl<'h, 'a> Judge<'h, 'a> {
         let life = &mut self.life;
         match what {
             What::Booted(mode) => *life = Life { mode: Some(*mode), ..Life::default() },
+            What::Crashed => *life = Life { mode: life.mode, ..Life::default() },
             What::Stopped => life.has_stopped = true,
             What::Failed(_) => life.has_failed = true,
             What::Ruined(_) => self.is_ruined = true,
@@ -205,6 +205,21 @@ impl<'h, 'a> Judge<'h, 'a> {
                 }
                 _ => {}
             },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn follow_log(&mut self, event: &Event) -> Verdict {
+        self.show(Seen::Logged(event))?;
+        match *event {
+            Event::Blocked(shortage) => self.model.note_shortage(Some(shortage)),
+            Event::Unblocked => self.model.note_shortage(None),
+            Event::ChannelClosed { connection, channel, ref text, .. } => {
+                let request = self.model.time_out(connection.0 as Conn, channel);
+                self.model.note_error(connection.0 as Conn, channel, text);
+                return request.map_or(Ok(()), |request| self.answer(&request));
+            }
             _ => {}
         }
         Ok(())
@@ -286,10 +301,12 @@ impl<'h, 'a> Judge<'h, 'a> {
                 Some(Method::ConnectionClose(close))
                     if close.code == code::RESOURCE_ERROR && self.model.is_hoarding(conn) =>
                 {
+                    self.show(Seen::Evicted(conn))?;
                     let request = self.model.evict(conn);
                     return self.answer(&request);
                 }
                 Some(Method::ConnectionClose(_)) => {}
+                _ if self.model.connections[conn].strike.is_some_and(Strike::cuts) => {}
                 _ => self.show(Seen::Dropped(conn))?,
             }
         } else if self.model.connections[conn].phase > Phase::Header {
@@ -309,10 +326,19 @@ impl<'h, 'a> Judge<'h, 'a> {
                 "it took one too many from {client}"
             );
         }
+        self.show(Seen::Frame(conn))?;
         let tape = &self.tapes[conn];
         let peek = |channel| tape.heard[tape.find_answer(channel)?].method().copied();
+        let content = self.model.connections[conn].next_content();
         let request = self.model.take_frame(conn, &peek);
+        let channel = self.model.connections[conn].channels.get(&request.channel);
+        if let Some((_, size_bytes)) =
+            content.filter(|_| channel.is_some_and(|&id| !self.model.channels[id].closed))
+        {
+            self.show(Seen::Admitted { conn, size_bytes })?;
+        }
         self.show_draws()?;
+        self.model.chance.take().map_or(Ok(()), |chance| self.show(Seen::Chance(&chance)))?;
         self.answer(&request)
     }
 
@@ -417,7 +443,7 @@ impl<'h, 'a> Judge<'h, 'a> {
             violation
         })?;
         let position = position.expect("the checkers refuse a message that is not in the queue");
-        self.model.deliver(handover, position, delivery_tag);
+        self.model.deliver(handover, position, delivery_tag, redelivered);
         Ok(())
     }
 

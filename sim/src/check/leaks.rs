@@ -18,6 +18,9 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
                 ("bindings", usage.bindings, bindings),
                 ("consumers", usage.consumers, consumers),
             ];
+            if usage.timers > model.present().count() + model.all_queues().count() {
+                broken!(NAME, "A timer has a connection or a queue", "{} are set", usage.timers);
+            }
             if let Some((table, has, due)) = tables.iter().find(|(_, has, due)| has != due) {
                 let promise = format!("The broker keeps exactly the {table} that exist");
                 broken!(NAME, promise, "it has {has} where there are {due}");

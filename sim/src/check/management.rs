@@ -26,13 +26,23 @@ impl Checker<'_> for Management {
             Seen::Event(&What::Answered(index, _)) if !self.unanswered.remove(&index) => {
                 broken!(NAME, "A request is answered once", "number {index} was again");
             }
-            Seen::Rest(usage) if !self.unanswered.is_empty() && !reads_may_wait(model, usage) => {
-                broken!(NAME, "A request is answered", "numbers {:?} wait", self.unanswered);
+            Seen::Rest(usage) if !reads_may_wait(model, usage) => {
+                // `controls` judges those that are meant to wait.
+                let is_control =
+                    |&index: &usize| matches!(model.recording.requests[index].1, Request::Test(_));
+                let may_wait = |index| is_control(index) && model.errands.contains_key(index);
+                if let Some(index) = self.unanswered.iter().find(|it| !may_wait(it)) {
+                    broken!(NAME, "A request is answered", "number {index} waits");
+                }
             }
+            Seen::Deed { deed: Deed::Show(_), .. }
+                if model.errands.get(&model.errand).is_some_and(|it| it.is_blurred) => {}
+            Seen::Concluded(Errand { is_blurred: true, .. })
+            | Seen::Told { errand: Some(Errand { is_blurred: true, .. }), .. } => {}
             Seen::Deed { queue, deed: deed @ (Deed::Take | Deed::Show(_)) } => {
                 let errand = model.errands.get(&model.errand).filter(|it| it.queue == Some(queue));
                 let nth = if let Deed::Show(nth) = deed { nth as usize } else { 0 };
-                let Some((errand, position)) = errand.zip(model.queues[queue].ready().nth(nth))
+                let Some((errand, position)) = errand.zip(model.queues[queue].nth_ready(nth))
                 else {
                     let name = &model.queues[queue].name;
                     broken!(
@@ -41,7 +51,7 @@ impl Checker<'_> for Management {
                         "{name:?} gave more"
                     );
                 };
-                if errand.seen.iter().any(|it| it.0 == position)
+                if errand.seen.iter().any(|it| it.position == position)
                     || !errand.has_waited && nth != next_nth(errand)
                 {
                     broken!(
@@ -62,7 +72,9 @@ impl Checker<'_> for Management {
 /// Where among the ready messages an errand goes on, if nothing else has changed them.
 fn next_nth(errand: &Errand<'_>) -> usize {
     match (errand.request, &errand.due) {
-        (Request::Browse { skip, .. }, _) => *skip as usize + errand.seen.len(),
+        (Request::Browse { skip, .. } | Request::BrowseDelayed { skip, .. }, _) => {
+            *skip as usize + errand.seen.len()
+        }
         (_, Ok(Due::Answer(Answer::Count(moved)))) => errand.seen.len() - *moved as usize,
         _ => 0,
     }
@@ -82,13 +94,19 @@ fn check_work(model: &Model<'_>, errand: &Errand<'_>) -> Verdict {
         return Ok(());
     };
     let (seen, left) = (errand.seen.len(), model.queues[queue].ready_count());
+    let is_plain = !errand.has_waited && model.recording.config.storage.is_none();
     let due = match *errand.request {
         Request::Get { count, .. } => count.min(seen + left),
-        Request::Browse { count, skip, .. } if !errand.has_waited => {
+        Request::Browse { count, skip, .. } | Request::BrowseDelayed { count, skip, .. }
+            if !errand.has_waited =>
+        {
             count.min(errand.ready.saturating_sub(skip as usize))
         }
         Request::Move { count, .. } => match errand.due {
             Ok(Due::Answer(Answer::Count(moved))) if moved > count => count as usize,
+            Ok(Due::Answer(Answer::Count(moved))) if moved < count && is_plain => {
+                errand.ready.min(seen.max(1))
+            }
             _ => seen.min(errand.ready),
         },
         _ => seen,
@@ -110,33 +128,19 @@ fn check_answer(
     let (promise, fits) = match (due, answer) {
         (Err(RefusalKind::Denied), Ok(_)) => ("A user does only what is permitted", false),
         (Err(due), Err(refusal)) => ("A refusal is of the right kind", *due == refusal.kind),
+        (Ok(Due::View(_) | Due::Diagnosis(_) | Due::Route), Ok(_)) => return Ok(()),
         (Ok(Due::Answer(due)), Ok(answer)) => ("An answer tells what was done", due == answer),
-        (Ok(Due::Queues(due)), Ok(Answer::Queues(reports))) => {
-            let is_listed = |it: &QueueReport| {
-                let counts = [
-                    it.consumers as u64,
-                    it.ready_messages,
-                    it.ready_bytes,
-                    it.unacked_messages,
-                    it.back_off_messages,
-                ];
-                due.contains(&(it.spec.vhost.clone(), it.spec.name.clone(), counts))
-            };
-            (
-                "A listing has exact counts, and only what the user may see",
-                reports.len() == due.len() && reports.iter().all(is_listed),
-            )
+        (Ok(Due::Skipped(names)), Ok(Answer::Imported { skipped })) => {
+            let is_named = |(name, text): (&String, &String)| text.contains(&format!("'{name}'"));
+            let fits = names.len() == skipped.len() && names.iter().zip(skipped).all(is_named);
+            ("An import names what it leaves out", fits)
         }
         (Ok(Due::Messages), Ok(Answer::Messages(reports))) => {
-            let seen = errand.map_or(&[][..], |it| &it.seen);
-            let are_same = seen.iter().zip(reports).all(|(&(_, id, was_out), it)| {
-                let message = &model.messages[id];
-                (message.exchange, message.key, &*message.content.body)
-                    == (&*it.exchange, &*it.routing_key, &*it.body)
-                    && message.difference(&it.properties, 0).is_none()
-                    && (it.redelivered || !was_out)
+            let fits = errand.is_some_and(|errand| {
+                errand.seen.len() == reports.len()
+                    && reports.iter().enumerate().all(|(nth, it)| is_shown(model, errand, nth, it))
             });
-            ("An operator sees messages as they are", are_same && seen.len() == reports.len())
+            ("An operator sees messages as they are", fits)
         }
         _ => ("A request is refused if it must be, and only then", false),
     };
@@ -144,4 +148,24 @@ fn check_answer(
         broken!(NAME, promise, "{answer:?} came for {due:?}");
     }
     Ok(())
+}
+
+fn is_shown(model: &Model<'_>, errand: &Errand<'_>, nth: usize, it: &MessageReport) -> bool {
+    let (passed, max_body_bytes) = match *errand.request {
+        Request::Browse { skip, max_body_bytes, .. }
+        | Request::BrowseDelayed { skip, max_body_bytes, .. } => {
+            (skip as usize + nth, max_body_bytes)
+        }
+        Request::Get { max_body_bytes, .. } => (0, max_body_bytes),
+        _ => return false,
+    };
+    let seen = &errand.seen[nth];
+    let message = &model.messages[seen.message];
+    let body = &message.content.body;
+    (message.exchange, message.key, &body[..body.len().min(max_body_bytes)])
+        == (&*it.exchange, &*it.routing_key, &*it.body)
+        && (body.len(), seen.ready.saturating_sub(passed + 1) as u64, seen.due_in_ms)
+            == (it.body_bytes, it.remaining, it.due_in_ms)
+        && message.difference(&it.properties, 0).is_none()
+        && (seen.was_out..=seen.may_have_been_out).contains(&it.redelivered)
 }

@@ -1,7 +1,7 @@
 //! The checks of access and management are shown able to fail, as the others are in `tests.rs`.
 
 use leveret_core::manage::*;
-use leveret_core::wire::QueuePurgeOk;
+use leveret_core::wire::{QueueDeclareOk, QueuePurgeOk};
 
 use super::tests::assert_caught;
 use crate::history::History;
@@ -10,7 +10,7 @@ use crate::recording::What;
 const TWO: &str = "a1 queue.declare queue=q durable; a1 publish key=q count=2 size=4";
 
 impl History<'_> {
-    fn edit_answers(&mut self, edit: impl Fn(&mut Result<Answer, Refusal>)) {
+    pub(super) fn edit_answers(&mut self, edit: impl Fn(&mut Result<Answer, Refusal>)) {
         self.edit(|what| {
             if let What::Answered(_, answer) = what {
                 edit(answer);
@@ -37,12 +37,20 @@ fn a_user_who_gets_past_a_permission_is_caught() {
 }
 
 #[test]
+fn a_client_that_gets_past_a_limit_is_caught() {
+    let cause = "replies: A channel is closed with 406 if an operator's limit is reached";
+    assert_caught("admin.limit of=queues owner=/; a1 queue.declare queue=q", cause, |h| {
+        h.replace("channel.close", 0, QueueDeclareOk::default());
+    });
+}
+
+#[test]
 fn management_objects_to_wrong_and_missing_answers() {
-    let cause = "management: A listing has exact counts, and only what the user may see";
-    assert_caught(&format!("{TWO}; admin.queues"), cause, |h| {
+    let steps = "admin.draft; admin.queue queue=amq.q; admin.queue queue=q; admin.import";
+    assert_caught(steps, "management: An import names what it leaves out", |h| {
         h.edit_answers(|answer| {
-            if let Ok(Answer::Queues(reports)) = answer {
-                reports[0].ready_bytes += 1;
+            if let Ok(Answer::Imported { skipped }) = answer {
+                skipped.clear();
             }
         });
     });

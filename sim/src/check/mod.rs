@@ -5,19 +5,28 @@ mod ack_timeouts;
 mod backpressure;
 mod blocking;
 mod bounds;
+mod chaos;
 mod confirms;
 mod conservation;
 mod consumers;
+#[cfg(test)]
+mod control_tests;
+mod controls;
+mod diagnosis;
 mod durability;
 mod expiry;
 #[cfg(test)]
 mod extension_tests;
+mod greeting;
 mod hashing;
+mod headroom;
+mod hoarding;
 mod integrity;
 mod isolation;
 mod judge;
 mod leaks;
 mod liveness;
+mod logging;
 mod management;
 #[cfg(test)]
 mod management_tests;
@@ -26,7 +35,11 @@ mod overflow;
 mod precedence;
 mod prefetch;
 mod protocol;
+mod replay;
 mod replies;
+#[cfg(test)]
+mod report_tests;
+mod reports;
 mod republishing;
 mod retries;
 mod routing;
@@ -46,7 +59,9 @@ use leveret_core::wire::Method;
 use leveret_core::{Deed, Event, Usage};
 
 use crate::history::{Content, Heard};
-use crate::model::{ChannelId, Draw, Errand, Handover, Image, MessageId, Model, QueueId, Request};
+use crate::model::{
+    Chance, ChannelId, Draw, Errand, Handover, Image, MessageId, Model, QueueId, Request,
+};
 use crate::recording::{Conn, Gauges, What};
 use crate::violation::{Verdict, Violation};
 pub(crate) use judge::judge;
@@ -60,7 +75,12 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(protocol::Protocol::default()),
         Box::new(isolation::check),
         Box::new(management::Management::default()),
+        Box::new(reports::Reports::default()),
+        Box::new(diagnosis::check),
+        Box::new(controls::check),
+        Box::new(chaos::Chaos::default()),
         Box::new(replies::Replies::default()),
+        Box::new(greeting::check),
         Box::new(consumers::Consumers::default()),
         Box::new(transactions::check),
         Box::new(routing::Routing::default()),
@@ -78,9 +98,13 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(backpressure::Backpressure::default()),
         Box::new(timeouts::Timeouts::default()),
         Box::new(blocking::Blocking::default()),
+        Box::new(headroom::Headroom::default()),
+        Box::new(hoarding::Hoarding::default()),
         Box::new(liveness::check),
         Box::new(bounds::Bounds::default()),
         Box::new(leaks::check),
+        Box::new(logging::Logging::default()),
+        Box::new(replay::check),
     ]
 }
 
@@ -117,6 +141,8 @@ enum Seen<'s, 'a> {
     },
     /// A message has passed an exchange that hashes.
     Draw(&'s Draw),
+    /// A publish or an ack has given chaos a chance.
+    Chance(&'s Chance),
     /// A management request has done its work. A get has not settled its messages yet.
     Concluded(&'s Errand<'a>),
     /// It has its answer. One that a shutdown turns away was never begun. With `promised`, it
@@ -128,6 +154,19 @@ enum Seen<'s, 'a> {
     },
     /// The broker has put something out. The model may be some frames ahead of it.
     Output(&'s Output<'s, 'a>),
+    /// The broker takes a connection's next frame. The model has not followed it yet.
+    Frame(Conn),
+    /// That frame was a content header, and the broker has let its message in.
+    Admitted {
+        conn: Conn,
+        size_bytes: usize,
+    },
+    /// The broker closes a connection for sitting on memory. The model has not followed it yet.
+    Evicted(Conn),
+    /// The broker forgets a connection, with whatever is unwritten.
+    Forgotten(Conn),
+    /// The log has this. The model has followed the end of a connection, if it is about that.
+    Logged(&'s Event),
     /// The broker gives up a connection that has broken no rule.
     Dropped(Conn),
     /// A step, or something that befalls the process or its disk.

@@ -3,7 +3,7 @@
 use leveret_core::wire::{Method, MethodId};
 
 use super::{Checker, Output, Seen, entry, is_answer};
-use crate::model::{Model, Owed, Phase, Refusal, Request};
+use crate::model::{Model, Owed, Phase, Refusal, Request, code};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "replies";
@@ -59,6 +59,19 @@ fn exception<'a>(method: &Method<'a>) -> Option<(u16, &'a [u8], MethodId)> {
     Some((code, text, MethodId { class, method }))
 }
 
+/// Clients search for these.
+fn name_of(code: u16) -> &'static str {
+    match code {
+        code::CONNECTION_FORCED => "CONNECTION_FORCED - ",
+        code::ACCESS_REFUSED => "ACCESS_REFUSED - ",
+        code::NOT_FOUND => "NOT_FOUND - ",
+        code::RESOURCE_LOCKED => "RESOURCE_LOCKED - ",
+        code::PRECONDITION_FAILED => "PRECONDITION_FAILED - ",
+        code::NOT_ALLOWED => "NOT_ALLOWED - ",
+        _ => "",
+    }
+}
+
 fn describe(method: &Method<'_>) -> String {
     match exception(method) {
         Some((code, text, _)) => {
@@ -88,6 +101,9 @@ fn compare(model: &Model<'_>, request: &Request<'_>, channel: u16, answer: &Meth
                 let scope = if closes == 0 { "connection" } else { "channel" };
                 broken!(NAME, format!("A {scope} is closed with {code} if {rule}"), "{}", got());
             };
+            if !raised.is_some_and(|(_, text, _)| text.starts_with(name_of(code).as_bytes())) {
+                broken!(NAME, "An exception's text starts with its code's name", "{}", got());
+            }
             if request.blame.is_some_and(|method| method != blamed) {
                 broken!(NAME, "An exception names its cause", "{}, blaming {blamed:?}", got());
             }

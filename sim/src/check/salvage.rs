@@ -26,7 +26,7 @@ impl Checker<'_> for Salvage {
             Seen::Event(What::Ruined(batches)) => self.batches.clone_from(batches),
             Seen::Salvaging(image) => {
                 // A damaged batch may have made or removed the vhost, or a policy that drops messages.
-                let batches = self.batches.as_ref().filter(|_| model.recording.requests.is_empty());
+                let batches = self.batches.as_ref().filter(|_| !model.recording.is_managed());
                 let Some(batches) = batches else { return Ok(()) };
                 // Where the broker drops messages of its own accord, only the model could tell.
                 let intact: BTreeSet<_> = (model.survivors(image).into_keys())

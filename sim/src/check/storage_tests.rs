@@ -1,8 +1,9 @@
 //! The checkers of storage and memory are shown able to fail, as the others are in `tests.rs`.
 
 use leveret_core::wire::*;
-use leveret_core::{DiskRequest, Event, Failure, StartMode};
+use leveret_core::{DiskRequest, Event, Failure, Shortage, StartMode};
 
+use super::judge;
 use super::tests::{assert_caught, record};
 use crate::history::History;
 use crate::recording::{JournalEnd, What};
@@ -111,7 +112,7 @@ fn integrity_objects_to_false_alarms_and_to_meddling() {
         h.drop_events(|what| matches!(what, What::Harm(_)));
     });
     assert_caught(&steps, "integrity: A check or a repair finds what a start refused", |h| {
-        h.drop_events(|what| matches!(what, What::Log(_)));
+        h.drop_events(|what| matches!(what, What::Log(it) if matches!(**it, Event::Corruption(_))));
     });
     assert_caught(&steps, "integrity: A check changes nothing", |h| {
         h.edit(|what| {
@@ -213,4 +214,56 @@ fn blocking_objects_to_silent_and_needless_waits() {
             }
         });
     });
+}
+
+#[test]
+fn bounds_objects_to_memory_that_is_not_counted_or_not_paged_out() {
+    let steps = "a1 queue.declare queue=q; a1 publish key=q size=100";
+    assert_caught(steps, "bounds: All memory is counted", |h| {
+        h.edit_usage(|it| it.memory_bytes = 99)
+    });
+    let steps = format!("{QUEUE}; set memory-limit-bytes=10000; wait ms=200");
+    assert_caught(&steps, "bounds: Messages go to the disk when publishers wait for memory", |h| {
+        let wait = h.position(|what| matches!(what, What::Step(1)));
+        h.events.to_mut()[wait].what = What::Log(Event::Blocked(Shortage::Memory).into());
+        h.edit_usage(|usage| usage.memory_bytes = 9000);
+    });
+}
+
+#[test]
+fn headroom_objects_to_a_message_that_the_disk_has_no_room_for() {
+    let cause = "headroom: Publishers wait rather than use the last of the disk";
+    assert_caught(&format!("{QUEUE}; {PUBLISH}"), cause, |h| {
+        h.edit(|what| {
+            if let What::Measured(bytes) = what {
+                *bytes = 0;
+            }
+        });
+    });
+}
+
+#[test]
+fn hoarding_objects_to_needless_and_missing_evictions() {
+    let hoard = ["a", "b", "c"].map(|it| format!("{it}1 publish size=4000 unfinished")).join("; ");
+    let steps =
+        format!("set memory-limit-bytes=10000 reservation-timeout-ms=100; {hoard}; wait ms=3000");
+    assert_caught(&steps, "hoarding: A client is closed only for memory that others need", |h| {
+        h.drop_events(|what| matches!(what, What::Log(it) if matches!(**it, Event::Blocked(_))));
+        h.drop_events(|what| matches!(what, What::Rest(_)));
+    });
+    let mut recording = record(&steps.replace("ms=100", "ms=60000"));
+    recording.config.reservation_timeout_ms = 100;
+    let violation = judge(&History::of(&recording)).unwrap_err();
+    assert_eq!(violation.cause(), "hoarding: Those who sit on memory that others need are closed");
+}
+
+#[test]
+fn backpressure_objects_to_a_client_that_is_not_heard_for_a_few_replies() {
+    let mut recording = record("set unread-replies-bytes=1; a1 qos; a stall ms=50; a1 qos; a1 qos");
+    recording.config.unread_replies_bytes = 100;
+    let violation = judge(&History::of(&recording)).unwrap_err();
+    assert_eq!(
+        violation.cause(),
+        "backpressure: Only unread replies keep a client from being heard"
+    );
 }

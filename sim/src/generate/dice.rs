@@ -68,4 +68,5 @@ pub(super) struct Rate(Option<usize>);
 
 impl Rate {
     pub const ALWAYS: Self = Self(Some(1));
+    pub const OFTEN: Self = Self(Some(3));
 }

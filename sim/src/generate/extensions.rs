@@ -3,7 +3,7 @@
 use super::{Actor, Dice, Generator, Rate, topology, traffic};
 use crate::model::REPLY_TO;
 use crate::scenario::op::*;
-use crate::scenario::{Table, Value};
+use crate::scenario::{NARROW, Table, Value};
 
 /// Short against the steps that pass time, so that these run out within a scenario.
 const TIMES_MS: [i64; 6] = [1, 5, 20, 50, 500, 3000];
@@ -76,7 +76,8 @@ impl Plan {
     pub fn extend_queue(self, dice: &mut Dice<'_>, declare: &mut DeclareQueue, queues: usize) {
         let args = &mut declare.args;
         let number = |dice: &mut Dice<'_>, rate, choices: &[i64]| {
-            dice.at(rate).then(|| Value::Int(dice.pick(choices)))
+            let n = dice.at(rate).then(|| dice.pick(choices))?;
+            dice.maybe(2, &NARROW).and_then(|kind| Value::narrow(kind, n)).or(Some(Value::Int(n)))
         };
         args.put("x-message-ttl", number(dice, self.ttl, &[0, 5, 20, 50, 500, 3000]));
         args.put("x-expires", number(dice, self.lease, &[20, 500, 3000, 20_000]));
@@ -212,7 +213,8 @@ pub(super) const OF_QUEUES: &[&str] = &[
 /// Sets one of `names` to a value that is likely to be invalid, or to differ from the last.
 pub(super) fn spoil(dice: &mut Dice<'_>, args: &mut Table, names: &[&str]) {
     let numbers = [-2, 0, 1, 256, 1 << 40].map(Value::Int);
-    let others = [text("stream"), text("quorum"), text("all"), Value::Bool(true), Value::Byte(5)];
+    let others =
+        [text("stream"), text("quorum"), text("all"), Value::Bool(true), Value::Narrow("i8", 5)];
     args.put(dice.pick(names), dice.pick(&[numbers, others].concat()));
 }
 
@@ -231,6 +233,42 @@ pub(super) fn fail(g: &mut Generator<'_>) {
         true => g.add(actor, Nack { requeue, ..Default::default() }),
         false => g.add(actor, Reject { requeue, ..Default::default() }),
     }
+}
+
+/// Hashes enough messages to show how they spread. Once in a scenario, since they are many.
+pub(super) fn scatter(g: &mut Generator<'_>) {
+    const EXCHANGE: &str = "scatter";
+    let is_done = |op: &Op| matches!(op, Op::DeclareExchange(it) if it.exchange == EXCHANGE);
+    if !g.dice.at(g.extensions.hashing) || g.steps.iter().any(|it| is_done(&it.op)) {
+        return;
+    }
+    let (actor, exchange) = (g.actor(), String::from(EXCHANGE));
+    let (kind, args) = (
+        Some("x-consistent-hash".into()),
+        Table(vec![("hash-property".into(), text("message_id"))]),
+    );
+    g.add(actor, DeclareExchange { exchange: exchange.clone(), kind, args, ..Default::default() });
+    // Exchanges with no bindings, as a rule, so that the messages cost little.
+    for (destination, weights) in [("amq.direct", ["1", "2"]), ("amq.match", ["1", "9"])] {
+        let (source, destination, key) =
+            (exchange.clone(), destination.into(), g.dice.pick(&weights).into());
+        g.add(actor, BindExchange { source, destination, key, ..Default::default() });
+    }
+    g.add(actor, Publish { exchange, count: Some(300), ..Default::default() });
+}
+
+/// Lets many small messages die into a queue, where each is several times as large.
+pub(super) fn avalanche(g: &mut Generator<'_>) {
+    if !g.is_cramped {
+        return;
+    }
+    let (actor, queue, target) = (g.actor(), String::from("slope"), topology::planned_queue(g));
+    let mut args = Table::default();
+    args.put("x-dead-letter-exchange", text(""));
+    args.put("x-dead-letter-routing-key", text(&target));
+    g.add(actor, DeclareQueue { queue: queue.clone(), args, ..Default::default() });
+    let expiration = Some(g.dice.pick(&["0", "20"]).into());
+    g.add(actor, Publish { key: queue, count: Some(50), expiration, ..Default::default() });
 }
 
 /// One part of a call by direct reply-to: a request, a question after the caller, or a reply.

@@ -24,12 +24,26 @@ pub(super) fn reconnect(g: &mut Generator<'_>) {
         amqplain: dice.one_in(4),
         no_capabilities: dice.one_in(6),
         eager: dice.one_in(3),
+        greeting: dice.maybe(8, &[Greeting::Older]).unwrap_or_default(),
+        name: dice.maybe(3, &["worker"]).map(String::from),
+        certified: dice.maybe(5, &["guest", "other"]).map(String::from),
         ..Default::default()
     };
-    if !g.mistake() {
+    if connect.certified.is_some() && dice.one_in(2) {
+        connect.mechanism = Some("EXTERNAL".into());
+    }
+    if !g.mistake() && !g.dice.one_in(8) {
         return g.add(actor, connect);
     }
-    match g.dice.below(4) {
+    match g.dice.below(9) {
+        4 => connect.greeting = Greeting::Http,
+        5 => connect.garbled = true,
+        6 => connect.mechanism = Some(g.dice.pick(&["EXTERNAL", "GSSAPI"]).into()),
+        7 => {
+            (connect.certified, connect.mechanism) =
+                (Some("nobody".into()), Some("EXTERNAL".into()))
+        }
+        8 => connect.user = Some("nobody".into()),
         0 => connect.wrong_password = true,
         1 => connect.remote = true,
         2 => connect.vhost = Some("missing".into()),

@@ -4,9 +4,12 @@
 //! names there are, and the broker's limits. Leaving most things out of each one lets the rest go
 //! deep. Names come from small pools, so that clients collide.
 
+mod controls;
+mod definitions;
 mod dice;
 mod extensions;
 mod faults;
+mod onlookers;
 mod operators;
 mod storage;
 mod topology;
@@ -68,8 +71,13 @@ const STORAGE_MOVES: &[(Move, usize, bool)] = &[
 ];
 
 /// The moves of a scenario with extensions, besides those.
-const EXTENSION_MOVES: &[(Move, usize, bool)] =
-    &[(extensions::wait, 5, true), (extensions::fail, 4, false), (extensions::call, 2, false)];
+const EXTENSION_MOVES: &[(Move, usize, bool)] = &[
+    (extensions::wait, 5, true),
+    (extensions::fail, 4, false),
+    (extensions::call, 2, false),
+    (extensions::scatter, 1, false),
+    (extensions::avalanche, 2, true),
+];
 
 /// The moves of a scenario with operators, besides those.
 const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
@@ -77,6 +85,21 @@ const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
     (operators::expel, 1, false),
     (operators::set_policy, 4, false),
     (operators::handle_messages, 6, true),
+    (operators::limit, 2, false),
+    (operators::annotate, 2, false),
+    (definitions::define, 5, false),
+    (definitions::import, 2, false),
+];
+
+/// The moves of a scenario in which someone watches the broker, besides those.
+const ONLOOKER_MOVES: &[(Move, usize, bool)] =
+    &[(onlookers::look, 6, true), (onlookers::diagnose, 3, false), (onlookers::trace, 3, false)];
+
+/// The moves of a scenario with test controls, besides those.
+const CONTROL_MOVES: &[(Move, usize, bool)] = &[
+    (controls::advance, 3, false),
+    (controls::await_depth, 2, false),
+    (controls::inject, 3, false),
 ];
 
 impl Scenario {
@@ -108,6 +131,9 @@ struct Generator<'a> {
     steps: Vec<Step>,
     has_storage: bool,
     has_extensions: bool,
+    has_operators: bool,
+    /// It has no disk, and little memory.
+    is_cramped: bool,
     clients: usize,
     channels: usize,
     /// How often a step does not wait for the network to fall quiet.
@@ -131,6 +157,8 @@ impl<'a> Generator<'a> {
             steps: Vec::new(),
             has_storage,
             has_extensions,
+            is_cramped: false,
+            has_operators: dice.one_in(3),
             extensions,
             clients: if dice.one_in(50) { 300 } else { dice.pick(&[1, 2, 2, 3, 3, 4, 8]) },
             channels: dice.pick(&[1, 1, 2, 3]),
@@ -145,10 +173,13 @@ impl<'a> Generator<'a> {
     }
 
     fn run(mut self) -> Scenario {
-        let settings = self.settings();
-        let has_operators = self.dice.one_in(3);
+        let mut settings = self.settings();
+        self.is_cramped = !settings.storage && settings.memory_limit_bytes.is_some();
+        let has_operators = self.has_operators;
         let sets = [
             (has_operators, OPERATOR_MOVES),
+            (has_operators || self.dice.one_in(3), ONLOOKER_MOVES),
+            (settings.test_controls, CONTROL_MOVES),
             (true, MOVES),
             (self.has_storage, STORAGE_MOVES),
             (self.has_extensions, EXTENSION_MOVES),
@@ -167,6 +198,7 @@ impl<'a> Generator<'a> {
         while !self.dice.is_spent() && self.steps.len() < MAX_STEPS {
             moves[self.dice.weighted(&weights)].0(&mut self);
         }
+        controls::spare_damaged_brokers(&mut self, &mut settings);
         faults::finish(&mut self, settings.seed);
         Scenario { settings, steps: self.steps }
     }
@@ -187,8 +219,16 @@ impl<'a> Generator<'a> {
             page_bytes: dice.maybe(2, &[1, 64, 200, 1000]),
             slice_messages: dice.maybe(2, &[1, 2, 7]),
             consumer_timeout_ms: self.extensions.broker_timeout_ms(dice),
+            record: dice.one_in(16),
             ..Settings::default()
         };
+        // An import is rehearsed without the bindings and delay queues that count against these.
+        if !self.has_operators && dice.one_in(12) {
+            settings.max_queues = dice.maybe(2, &[1, 2, 4]);
+            settings.max_exchanges = dice.maybe(2, &[11, 12]);
+            settings.max_bindings = dice.maybe(2, &[1, 3]);
+        }
+        controls::draw_settings(dice, &mut settings);
         storage::draw_limits(dice, self.has_storage, &mut settings);
         settings
     }

@@ -1,14 +1,27 @@
 //! Moves that manage the broker while clients use it.
 
 use super::{Dice, Generator, topology, traffic};
+use crate::model::{BROKEN, ESCAPED, NESTED};
 use crate::scenario::op::*;
 use crate::scenario::{ClientId, Op, Table, VHOSTS, Value};
 
 /// The user whose rights come and go. `guest` keeps all of them, and keeps the traffic going.
 const USER: &str = "other";
-const TAGS: [&str; 5] = ["management", "management", "policymaker", "monitoring", "administrator"];
-const PATTERNS: [&str; 8] =
-    ["", "^q", "^q1$", "1", "^x|^amq", "^q2$|^x1$|default", "^(?!amq\\.).*", "^(?!q1).*"];
+const TAGS: [&str; 6] =
+    ["impersonator", "management", "management", "policymaker", "monitoring", "administrator"];
+const PATTERNS: [&str; 11] = [
+    "",
+    "^q",
+    "^q1$",
+    "1",
+    "^x|^amq",
+    "^q2$|^x1$|default",
+    "^(?!amq\\.).*",
+    "^(?!q1).*",
+    NESTED,
+    ESCAPED,
+    BROKEN,
+];
 
 /// Logs some clients in as [`USER`], or in the other vhost.
 pub(super) fn prepare(g: &mut Generator<'_>) {
@@ -20,11 +33,16 @@ pub(super) fn prepare(g: &mut Generator<'_>) {
     }
 }
 
-fn by(dice: &mut Dice<'_>) -> Option<String> {
+pub(super) fn by(dice: &mut Dice<'_>) -> Option<String> {
     dice.maybe(2, &[USER, USER, "guest"]).map(String::from)
 }
 
-fn vhost(dice: &mut Dice<'_>) -> Option<String> {
+/// For requests that are of more interest when they are granted.
+pub(super) fn seldom_by(g: &mut Generator<'_>) -> Option<String> {
+    g.dice.maybe(6, &[USER, "guest"]).map(String::from)
+}
+
+pub(super) fn vhost(dice: &mut Dice<'_>) -> Option<String> {
     dice.maybe(6, &[VHOSTS[1], VHOSTS[1], "missing"]).map(String::from)
 }
 
@@ -36,7 +54,11 @@ fn put_user(g: &mut Generator<'_>) {
 pub(super) fn permit(g: &mut Generator<'_>) {
     let dice = &mut g.dice;
     let exchange = dice.maybe(4, &["x1", "amq.topic"]).map(String::from);
-    let patterns: &[_] = if exchange.is_some() { &["", "^a", "b$"] } else { &PATTERNS };
+    let patterns: &[_] = if exchange.is_some() {
+        &["", "^a", "b$", "^{username}|^a", "^b|{vhost}", BROKEN]
+    } else {
+        &PATTERNS
+    };
     let [configure, write, read] = [(); 3].map(|()| dice.maybe(3, patterns).unwrap_or(".*").into());
     let (by, vhost, remove) = (by(dice), vhost(dice), dice.one_in(10));
     g.add_for_anyone(Permit {
@@ -61,14 +83,55 @@ pub(super) fn expel(g: &mut Generator<'_>) {
             None
         }
         1 => {
-            g.add(actor, PutVhost { by: by.clone(), vhost: other.clone(), remove: true });
-            g.add(actor, PutVhost { by, vhost: other.clone(), remove: false });
+            g.add(
+                actor,
+                PutVhost {
+                    by: by.clone(),
+                    vhost: other.clone(),
+                    remove: true,
+                    ..Default::default()
+                },
+            );
+            g.add(actor, PutVhost { by, vhost: other.clone(), ..Default::default() });
             other
         }
         _ => return g.add(actor, AdminClose { by }),
     };
     let [configure, write, read] = [".*"; 3].map(String::from);
     g.add(actor, Permit { vhost, user: USER.into(), configure, write, read, ..Default::default() });
+}
+
+pub(super) fn limit(g: &mut Generator<'_>) {
+    let (by, of) = (seldom_by(g), g.dice.pick(Counted::ALL));
+    let owners = match of {
+        Counted::Connections | Counted::Queues => [VHOSTS[0], VHOSTS[0], VHOSTS[1], "missing"],
+        Counted::UserConnections | Counted::UserChannels => [USER, USER, "guest", "missing"],
+    };
+    let (owner, value) = (g.dice.pick(&owners).into(), g.dice.pick(&[-1, 0, 1, 2, 3, 4, 6]));
+    let remove = g.dice.one_in(4);
+    g.add_for_anyone(PutLimit { by, of, owner, value, remove });
+}
+
+/// Sets a parameter, a vhost's default queue type, or the user's tag.
+pub(super) fn annotate(g: &mut Generator<'_>) {
+    let dice = &mut g.dice;
+    let (by, vhost) = (by(dice), vhost(dice));
+    let op: Op = match dice.below(5) {
+        0 => return put_user(g),
+        1 | 2 => {
+            let vhost = if dice.one_in(3) { Some(String::new()) } else { vhost };
+            let (name, value) =
+                (dice.pick(&["n", "n", "o", ""]).into(), dice.pick(&["1", "2"]).into());
+            PutParameter { by, vhost, name, value, remove: dice.one_in(4) }.into()
+        }
+        _ => {
+            let kinds = [Some("quorum"), Some("quorum"), Some("classic"), Some("stream"), None];
+            let (vhost, queue_type) =
+                (vhost.filter(|it| it != "missing"), dice.pick(&kinds).map(String::from));
+            PutVhost { by, vhost, queue_type, remove: false }.into()
+        }
+    };
+    g.add_for_anyone(op);
 }
 
 pub(super) fn set_policy(g: &mut Generator<'_>) {
@@ -102,9 +165,12 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
         by: by(dice),
         vhost: vhost(dice),
         name: dice.pick(&["p", "p", "r"]).into(),
-        pattern: dice.pick(&["", "^q", "1", "^q2$"]).into(),
+        pattern: dice.pick(&["", "^q", "1", "^q2$", "", "^q", "1", NESTED, ESCAPED, BROKEN]).into(),
         apply_to: dice
-            .maybe(3, &["queues", "exchanges", "quorum_queues", "classic_queues"])
+            .maybe(
+                3,
+                &["queues", "exchanges", "quorum_queues", "classic_queues", "streams", "pipes"],
+            )
             .map(String::from),
         priority: dice.pick(&[0, 0, 1]),
         operator: dice.one_in(4),
@@ -119,10 +185,17 @@ pub(super) fn handle_messages(g: &mut Generator<'_>) {
     let (exchange, key) = topology::route(g);
     let dice = &mut g.dice;
     let (by, vhost, count) = (by(dice), vhost(dice), dice.pick(&[1, 2, 5, 100]));
+    let max_body = dice.maybe(4, &[0, 10]);
     let op: Op = match dice.below(16) {
         0 => AdminPurge { by, vhost, queue }.into(),
-        1 => AdminDelete { by, vhost, queue }.into(),
-        2..4 => ListQueues { by }.into(),
+        1 => {
+            let (if_unused, if_empty) = (dice.one_in(3), dice.one_in(3));
+            AdminDelete { by, vhost, queue, if_unused, if_empty }.into()
+        }
+        2..4 => {
+            let (queue, skip) = (dice.pick(&["x1", "x1", "x2"]).into(), dice.pick(&[0, 0, 1]));
+            Browse { by, vhost, queue, skip, count, max_body, delayed: true }.into()
+        }
         4..6 => AdminPublish {
             by,
             vhost,
@@ -132,8 +205,19 @@ pub(super) fn handle_messages(g: &mut Generator<'_>) {
             persistent: !dice.one_in(4),
         }
         .into(),
-        6..9 => AdminGet { by, vhost, queue, count, then: dice.pick(Settling::ALL) }.into(),
-        9..12 => Browse { by, vhost, queue, skip: dice.pick(&[0, 0, 1, 4]), count }.into(),
+        6..9 => {
+            AdminGet { by, vhost, queue, count, max_body, then: dice.pick(Settling::ALL) }.into()
+        }
+        9..12 => Browse {
+            by,
+            vhost,
+            queue,
+            skip: dice.pick(&[0, 0, 1, 4]),
+            count,
+            max_body,
+            delayed: false,
+        }
+        .into(),
         _ => Move { by, vhost, queue, to: (!dice.one_in(3)).then_some(other), count }.into(),
     };
     g.add_for_anyone(op);

@@ -7,7 +7,7 @@ use crate::scenario::{ClientId, Settings};
 /// Draws the limits of memory and storage into `settings`.
 pub(super) fn draw_limits(dice: &mut Dice<'_>, storage: bool, settings: &mut Settings) {
     settings.memory_limit_bytes =
-        dice.maybe(if storage { 2 } else { 6 }, &[10_000, 30_000, 100_000]);
+        dice.maybe(if storage { 2 } else { 4 }, &[10_000, 30_000, 100_000]);
     settings.reservation_timeout_ms = dice.maybe(2, &[100, 3000]);
     if settings.memory_limit_bytes.is_some() {
         settings.page_bytes.get_or_insert(500);

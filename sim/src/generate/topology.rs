@@ -2,7 +2,7 @@
 
 use super::{Actor, Dice, Generator, Rate, extensions};
 use crate::scenario::op::*;
-use crate::scenario::{Table, Value};
+use crate::scenario::{NARROW, Table, Value};
 
 const KINDS: [&str; 4] = ["direct", "fanout", "topic", "headers"];
 const BUILT_IN: [&str; 5] = ["amq.direct", "amq.fanout", "amq.topic", "amq.headers", "amq.match"];
@@ -119,7 +119,7 @@ pub(super) fn headers(dice: &mut Dice<'_>) -> Table {
     let values = [
         Value::Int(1),
         Value::Int(1),
-        Value::Byte(1),
+        Value::Narrow(dice.pick(&NARROW), 1),
         Value::Int(2),
         Value::Text("1".into()),
         Value::Void,
@@ -146,7 +146,7 @@ pub(super) fn declare_queue(g: &mut Generator<'_>) {
             0 => declare.durable ^= true,
             1 => declare.exclusive ^= true,
             2 => declare.auto_delete ^= true,
-            _ => declare.queue = "amq.q".into(),
+            _ => declare.queue = g.dice.pick(&["amq.q", "amq.q", "q1\n"]).into(),
         }
     }
     g.add_for_anyone(declare);
@@ -164,7 +164,7 @@ pub(super) fn declare_exchange(g: &mut Generator<'_>) {
             2 => declare.auto_delete ^= true,
             3 => declare.kind = Some(g.dice.pick(&KINDS).into()),
             4 => declare.kind = Some("unknown".into()),
-            _ => declare.exchange = g.dice.pick(&["", "amq.x", "amq.direct"]).into(),
+            _ => declare.exchange = g.dice.pick(&["", "amq.x", "amq.direct", "x1\r"]).into(),
         }
     }
     g.add_for_anyone(declare);

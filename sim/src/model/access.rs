@@ -1,10 +1,14 @@
-//! Users, permissions and policies, with patterns matched by hand.
+//! Users, permissions, limits and policies, and what they allow.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use leveret_core::Config;
 use leveret_core::manage::*;
 use leveret_core::wire::Table;
 
-use super::code::ACCESS_REFUSED;
+use super::code::{ACCESS_REFUSED, NOT_ALLOWED, PRECONDITION_FAILED};
+use super::patterns::{allows, matches};
 use super::{Arguments, ChannelId, Model, Ruling, require};
 
 /// The rule that every refusal for lack of a permission cites.
@@ -17,101 +21,135 @@ pub(super) enum Right {
     Read,
 }
 
-/// Knows `.*`, `^(?!prefix).*`, and alternatives of plain text with `^` and `$`.
-fn matches(pattern: &str, name: &[u8]) -> bool {
-    let (pattern, name) = (pattern.replace('\\', ""), String::from_utf8_lossy(name));
-    if let Some(prefix) = pattern.strip_prefix("^(?!").and_then(|it| it.strip_suffix(").*")) {
-        return !name.starts_with(prefix);
-    }
-    pattern.split('|').any(|part| part == ".*" || format!("^{name}$").contains(part))
-}
-
-fn allows(pattern: &str, name: &[u8]) -> bool {
-    !pattern.is_empty() && matches(pattern, name)
-}
-
 /// What has been set by the configuration, and then by operators.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Access<'a> {
-    /// Each user with the tags.
-    pub users: Vec<(&'a str, &'a [String])>,
-    /// A user, a vhost, and a pattern for each [`Right`].
-    permissions: Vec<(&'a str, &'a str, [&'a str; 3])>,
-    topics: Vec<&'a TopicPermissionSpec>,
+    /// Those that the broker has made for itself are owned.
+    settings: BTreeMap<SettingKey, Cow<'a, Setting>>,
+    /// The strongest first.
     policies: Vec<&'a PolicySpec>,
 }
 
+/// The user and the vhost that a setting goes with.
+pub(super) fn owners(key: &SettingKey) -> (Option<&str>, Option<&str>) {
+    use LimitKind::{UserChannels, UserConnections};
+    match key {
+        SettingKey::User { name }
+        | SettingKey::Limit { kind: UserConnections | UserChannels, owner: name } => {
+            (Some(name), None)
+        }
+        SettingKey::Permission { user, vhost }
+        | SettingKey::TopicPermission { user, vhost, .. } => (Some(user), Some(vhost)),
+        SettingKey::Parameter { vhost, .. } if vhost.is_empty() => (None, None),
+        SettingKey::Vhost { name: vhost }
+        | SettingKey::Limit { owner: vhost, .. }
+        | SettingKey::Policy { vhost, .. }
+        | SettingKey::Parameter { vhost, .. } => (None, Some(vhost)),
+    }
+}
+
+/// Finds the first setting that fits a pattern.
+macro_rules! find {
+    ($access:expr, $kind:ident($it:ident) if $fits:expr) => {
+        $access.settings.values().find_map(|setting| match &**setting {
+            Setting::$kind($it) if $fits => Some($it),
+            _ => None,
+        })
+    };
+}
+
 impl<'a> Access<'a> {
-    pub fn new(config: &'a Config) -> Self {
-        let users: Vec<_> = config.users.iter().map(|it| (&*it.name, &*it.tags)).collect();
-        let all = |&(user, _): &(&'a str, _)| {
-            config.vhosts.iter().map(move |it| (user, &**it, [".*"; 3]))
-        };
-        let permissions = users.iter().flat_map(all).collect();
-        Self { users, permissions, topics: Vec::new(), policies: Vec::new() }
+    pub fn new(config: &Config) -> Self {
+        let mut access = Self { settings: BTreeMap::new(), policies: Vec::new() };
+        for name in &config.vhosts {
+            access.add(Setting::Vhost(VhostSpec { name: name.clone(), ..Default::default() }));
+            config.users.iter().for_each(|user| access.permit_all(&user.name, name));
+        }
+        config.users.iter().for_each(|user| access.add(Setting::User(user.clone())));
+        access
     }
 
-    /// An administrator has every tag.
-    pub fn has_tag(&self, user: &str, tag: &str) -> bool {
-        let tags = self.users.iter().filter(|it| it.0 == user).flat_map(|it| it.1);
-        tags.into_iter().any(|it| it == tag || it == "administrator")
+    fn add(&mut self, setting: Setting) {
+        self.settings.insert(setting.key(), Cow::Owned(setting));
+    }
+
+    /// In the order of their keys.
+    pub fn settings(&self) -> impl Iterator<Item = (&SettingKey, &Setting)> {
+        self.settings.iter().map(|(key, setting)| (key, &**setting))
+    }
+
+    pub fn user(&self, name: &[u8]) -> Option<&UserSpec> {
+        find!(self, User(it) if it.name.as_bytes() == name)
+    }
+
+    pub fn has_tag(&self, user: &[u8], tag: &str) -> bool {
+        self.user(user).is_some_and(|user| user.tags.iter().any(|it| it == tag))
+    }
+
+    fn permission(&self, user: &[u8], vhost: &str) -> Option<&PermissionSpec> {
+        find!(self, Permission(it) if (it.user.as_bytes(), &*it.vhost) == (user, vhost))
     }
 
     pub fn admits(&self, user: &[u8], vhost: &str) -> bool {
-        self.permissions.iter().any(|it| (it.0.as_bytes(), it.1) == (user, vhost))
+        self.permission(user, vhost).is_some()
     }
 
-    pub fn permit(&mut self, user: &'a str, vhost: &'a str, patterns: [&'a str; 3]) {
-        self.permissions.push((user, vhost, patterns));
-        self.permissions.sort_unstable();
+    pub fn default_queue_type(&self, vhost: &str) -> Option<&str> {
+        find!(self, Vhost(it) if it.name == vhost)?.default_queue_type.as_deref()
     }
 
-    /// Says whether it is new. A vhost is not kept here.
+    /// Refuses one more of something if its owner has a limit and `count` has reached it.
+    pub fn limit(&self, kind: LimitKind, owner: &[u8], count: impl Fn() -> usize) -> Ruling<()> {
+        let limit = find!(self, Limit(it) if (it.kind, it.owner.as_bytes()) == (kind, owner));
+        let code = if kind == LimitKind::VhostQueues { PRECONDITION_FAILED } else { NOT_ALLOWED };
+        let has_room = limit.is_none_or(|it| it.value < 0 || (count() as i64) < it.value);
+        require(has_room, code, "an operator's limit is reached")
+    }
+
+    pub fn permit_all(&mut self, user: &str, vhost: &str) {
+        let [user, vhost, configure, write, read] =
+            [user, vhost, ".*", ".*", ".*"].map(String::from);
+        self.add(Setting::Permission(PermissionSpec { user, vhost, configure, write, read }));
+    }
+
+    /// Says whether it is new.
     pub fn put(&mut self, setting: &'a Setting) -> bool {
         let is_new = !self.remove(&setting.key());
-        match setting {
-            Setting::User(it) => self.users.push((&it.name, &it.tags)),
-            Setting::Permission(it) => self.permit(
-                &it.user,
-                &it.vhost,
-                [&it.configure, &it.write, &it.read].map(String::as_str),
-            ),
-            Setting::TopicPermission(it) => self.topics.push(it),
-            Setting::Policy(it) => self.policies.push(it),
-            _ => {}
+        self.settings.insert(setting.key(), Cow::Borrowed(setting));
+        if let Setting::Policy(policy) = setting {
+            self.policies.push(policy);
+            self.policies.sort_by_key(|&it| (-it.priority, &it.name, &it.vhost, it.is_operator));
         }
-        self.users.sort_unstable();
-        self.topics.sort_by_key(|&it| (&it.user, &it.vhost, &it.exchange));
-        self.policies.sort_by_key(|&it| (-it.priority, &it.name, &it.vhost, it.is_operator));
         is_new
     }
 
     /// Says whether it was there.
     pub fn remove(&mut self, key: &SettingKey) -> bool {
-        let count =
-            |it: &Self| it.users.len() + it.permissions.len() + it.topics.len() + it.policies.len();
-        let before = count(self);
-        match key {
-            SettingKey::User { name } => self.users.retain(|it| it.0 != name),
-            SettingKey::Permission { user, vhost } => {
-                self.permissions.retain(|it| (it.0, it.1) != (user, vhost))
-            }
-            _ => {
-                self.topics.retain(|&it| Setting::TopicPermission(it.clone()).key() != *key);
-                self.policies.retain(|&it| Setting::Policy(it.clone()).key() != *key);
-            }
-        }
-        count(self) < before
+        self.policies.retain(|&it| Setting::Policy(it.clone()).key() != *key);
+        self.settings.remove(key).is_some()
     }
 
     /// Removes all that belongs to a user or a vhost.
     pub fn disown(&mut self, user: Option<&str>, vhost: Option<&str>) {
-        self.permissions.retain(|it| Some(it.0) != user && Some(it.1) != vhost);
-        self.topics.retain(|it| Some(&*it.user) != user && Some(&*it.vhost) != vhost);
+        self.settings.retain(|key, _| {
+            let owners = owners(key);
+            (user.is_none() || owners.0 != user) && (vhost.is_none() || owners.1 != vhost)
+        });
         self.policies.retain(|it| Some(&*it.vhost) != vhost);
     }
 
-    /// Lays the policies that apply over some arguments. `kinds` are the words for their subject.
+    /// The operator policy and the policy that apply. `kinds` are the words for their subject.
+    pub fn policies(&self, vhost: &str, kinds: &[&str], name: &str) -> [Option<&'a PolicySpec>; 2] {
+        [true, false].map(|is_operator| {
+            self.policies.iter().copied().find(|it| {
+                (&*it.vhost, it.is_operator) == (vhost, is_operator)
+                    && (it.apply_to == "all" || kinds.contains(&&*it.apply_to))
+                    && matches(&it.pattern, name.as_bytes())
+            })
+        })
+    }
+
+    /// Lays those over some arguments.
     pub fn govern(
         &self,
         arguments: Arguments<'a>,
@@ -119,16 +157,13 @@ impl<'a> Access<'a> {
         kinds: &[&str],
         name: &str,
     ) -> Arguments<'a> {
-        arguments.under([true, false].map(|is_operator| {
-            let found = self.policies.iter().find(|it| {
-                (&*it.vhost, it.is_operator) == (vhost, is_operator)
-                    && (it.apply_to == "all" || kinds.contains(&&*it.apply_to))
-                    && matches(&it.pattern, name.as_bytes())
-            });
-            found.map_or(Table::default(), |&it| it.definition.view())
-        }))
+        let found = self.policies(vhost, kinds, name);
+        arguments.under(found.map(|it| it.map_or(Table::default(), |it| it.definition.view())))
     }
 }
+
+/// The user and the vhost of an [`Agent`].
+pub(super) type Seat<'a> = (Option<&'a [u8]>, &'a str);
 
 /// Someone at work in one vhost.
 #[derive(Clone, Copy)]
@@ -144,10 +179,11 @@ impl Agent<'_, '_> {
     pub fn may(self, right: Right, name: impl AsRef<[u8]>) -> Ruling<()> {
         let Some(user) = self.user else { return Ok(()) };
         let name = if name.as_ref().is_empty() { b"amq.default" } else { name.as_ref() };
-        let mut all = self.model.access.permissions.iter();
-        let found = all.find(|it| (it.0.as_bytes(), it.1) == (user, self.vhost));
+        let found = self.model.access.permission(user, self.vhost);
         require(
-            found.is_some_and(|it| allows(it.2[right as usize], name)),
+            found.is_some_and(|it| {
+                allows([&it.configure, &it.write, &it.read][right as usize], name)
+            }),
             ACCESS_REFUSED,
             NOT_PERMITTED,
         )
@@ -157,15 +193,17 @@ impl Agent<'_, '_> {
     pub fn may_route(self, right: Right, exchange: &[u8], keys: &[&[u8]]) -> Ruling<()> {
         self.may(right, exchange)?;
         let (access, exchanges) = (&self.model.access, &self.model.vhosts[self.vhost].exchanges);
-        let found = access.topics.iter().find(|it| {
+        let found = find!(access, TopicPermission(it) if {
             (Some(it.user.as_bytes()), &*it.vhost, it.exchange.as_bytes())
                 == (self.user, self.vhost, exchange)
                 && exchanges.get(&*it.exchange).is_some_and(|it| it.routes_as == "topic")
         });
-        let pattern =
-            found.map(|it| if matches!(right, Right::Write) { &it.write } else { &it.read });
+        let pattern = found.map(|it| {
+            let pattern = if matches!(right, Right::Write) { &it.write } else { &it.read };
+            pattern.replace("{username}", &it.user).replace("{vhost}", &it.vhost)
+        });
         require(
-            pattern.is_none_or(|it| keys.iter().all(|key| allows(it, key))),
+            pattern.is_none_or(|it| keys.iter().all(|key| allows(&it, key))),
             ACCESS_REFUSED,
             NOT_PERMITTED,
         )
@@ -194,18 +232,25 @@ impl Agent<'_, '_> {
 }
 
 impl<'a> Model<'a> {
-    pub(super) fn agent(&self, id: ChannelId) -> Agent<'_, 'a> {
+    pub(super) fn seat(&self, id: ChannelId) -> Seat<'a> {
         let connection = &self.connections[self.channels[id].conn];
-        Agent { model: self, user: Some(connection.user), vhost: connection.vhost }
+        (Some(connection.user), connection.vhost)
+    }
+
+    pub(super) fn agent_in(&self, (user, vhost): Seat<'a>) -> Agent<'_, 'a> {
+        Agent { model: self, user, vhost }
+    }
+
+    pub(super) fn agent(&self, id: ChannelId) -> Agent<'_, 'a> {
+        self.agent_in(self.seat(id))
     }
 
     /// Brings a queue under the policies as they are now.
     pub(super) fn apply_policies(&mut self, id: super::QueueId) {
         let (clock_ms, queue) = (self.clock_ms(), &mut self.queues[id]);
         if !queue.is_delay_queue && !super::reply_to::is_address(&queue.name) {
-            let kind = if queue.arguments.is_quorum() { "quorum_queues" } else { "classic_queues" };
-            let arguments =
-                self.access.govern(queue.arguments, queue.vhost, &["queues", kind], &queue.name);
+            let kinds = queue.arguments.policy_targets();
+            let arguments = self.access.govern(queue.arguments, queue.vhost, &kinds, &queue.name);
             queue.reconfigure(arguments, clock_ms);
         }
     }

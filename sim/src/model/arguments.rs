@@ -1,6 +1,8 @@
 //! What the arguments of a declaration may be, and what those of a queue mean.
 
-use leveret_core::wire::{QueueDeclare, Table, Value};
+use std::collections::BTreeSet;
+
+use leveret_core::wire::{OwnedTable, QueueDeclare, Table, Value};
 
 use super::code::*;
 use super::routing::{HASHING, KINDS, equal};
@@ -11,6 +13,20 @@ pub(super) const TEN_YEARS_MS: i64 = 10 * 365 * 24 * 3600 * 1000;
 
 const WRONG: &str = "an argument has a value that it may not";
 const CLASH: &str = "the arguments do not go together";
+
+/// The number in an integer of any width.
+pub(super) fn integer(value: Value<'_>) -> Option<i64> {
+    match value {
+        Value::I8(n) => Some(n.into()),
+        Value::U8(n) => Some(n.into()),
+        Value::I16(n) => Some(n.into()),
+        Value::U16(n) => Some(n.into()),
+        Value::I32(n) => Some(n.into()),
+        Value::U32(n) => Some(n.into()),
+        Value::I64(n) => Some(n),
+        _ => None,
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Allowed {
@@ -72,6 +88,8 @@ pub(crate) struct Arguments<'a> {
     policies: [Table<'a>; 2],
     /// Their back-off does not fit, and counts for nothing.
     has_retry_clash: bool,
+    /// It names no type, and its vhost has made it a quorum queue.
+    is_quorum_by_default: bool,
 }
 
 impl<'a> Arguments<'a> {
@@ -92,7 +110,7 @@ impl<'a> Arguments<'a> {
         let mut values = self.own.get(name).into_iter().chain(by_policy);
         match key {
             "message-ttl" | "expires" | "max-length" | "max-length-bytes" | "delivery-limit" => {
-                values.min_by_key(|it| it.as_integer().map(i64::cast_unsigned))
+                values.min_by_key(|it| integer(*it).map(i64::cast_unsigned))
             }
             _ => values.next(),
         }
@@ -117,16 +135,18 @@ impl<'a> Arguments<'a> {
             (None, _) | (Some(Value::Bool(_)), Flag) => true,
             (Some(Value::String(text)), Name) => text.len() < 256,
             (Some(it), Words(words)) => it.as_str().is_some_and(|word| words.contains(&word)),
-            (Some(it), Between(min, max)) => it.as_integer().is_some_and(|n| min <= n && n <= max),
+            (Some(it), Between(min, max)) => integer(it).is_some_and(|n| min <= n && n <= max),
             _ => false,
         };
         require(rules.iter().all(is_allowed), PRECONDITION_FAILED, WRONG).map(|()| self)
     }
 
-    pub(super) fn of_queue(declare: QueueDeclare<'a>) -> Ruling<Self> {
-        let it = Self::of(declare.arguments).check(DEFINING)?.check(INCIDENTAL)?;
-        let has_any = |names: &[&str]| names.iter().any(|name| it.has(name));
+    pub(super) fn of_queue(declare: QueueDeclare<'a>, prefers_quorum: bool) -> Ruling<Self> {
         let is_lasting = declare.durable && !declare.exclusive && !declare.auto_delete;
+        let mut it = Self::of(declare.arguments).check(DEFINING)?.check(INCIDENTAL)?;
+        it.is_quorum_by_default =
+            prefers_quorum && is_lasting && !declare.queue.is_empty() && !it.has("x-queue-type");
+        let has_any = |names: &[&str]| names.iter().any(|name| it.has(name));
         let may_be_quorum = is_lasting
             && !declare.queue.is_empty()
             && !has_any(&["x-max-priority", "x-queue-mode", "x-queue-version"]);
@@ -183,7 +203,7 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn integer(self, name: &str) -> Option<i64> {
-        self.get(name)?.as_integer()
+        integer(self.get(name)?)
     }
 
     /// A negative integer is none.
@@ -192,7 +212,27 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn is_quorum(self) -> bool {
-        self.text("x-queue-type") == Some("quorum")
+        self.is_quorum_by_default || self.text("x-queue-type") == Some("quorum")
+    }
+
+    /// The words by which a policy applies to such a queue.
+    pub(super) fn policy_targets(self) -> [&'static str; 2] {
+        ["queues", if self.is_quorum() { "quorum_queues" } else { "classic_queues" }]
+    }
+
+    /// Those of the declaration, as management shows them.
+    pub(super) fn declared(self) -> OwnedTable {
+        let default =
+            self.is_quorum_by_default.then(|| (&b"x-queue-type"[..], Value::text("quorum")));
+        self.own.iter().chain(default).collect()
+    }
+
+    /// What an operator policy and a policy say together.
+    pub(super) fn merge(policies: [Table<'a>; 2]) -> OwnedTable {
+        let it = Self { policies, ..Self::default() };
+        let keys =
+            policies.iter().flat_map(|it| it.iter()).filter_map(|it| str::from_utf8(it.0).ok());
+        BTreeSet::from_iter(keys).into_iter().filter_map(|key| Some((key, it.get(key)?))).collect()
     }
 
     pub fn is_single_active(self) -> bool {

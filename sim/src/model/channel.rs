@@ -35,14 +35,18 @@ pub(crate) struct Channel<'a> {
     pub to_confirm: Vec<MessageId>,
     /// The messages that must come back, in order.
     pub to_return: Vec<MessageId>,
-    /// The consumers whose queue was deleted under them.
+    /// The consumers that were cancelled under them.
     pub orphans: Vec<ConsumerId>,
     pub consumers: BTreeMap<&'a str, ConsumerId>,
     /// The prefetch that the consumers share, and their deliveries that count against it.
     pub shared_prefetch: u16,
     pub shared_unacked: usize,
     pub(super) consumer_prefetch: u16,
-    pub(super) unacked: BTreeMap<u64, Unacked>,
+    /// How many messages have come and gone, and the code of the exception that closed it.
+    pub(super) published: u64,
+    pub(super) delivered: u64,
+    pub(super) refused_with: u16,
+    pub unacked: BTreeMap<u64, Unacked>,
     pub(super) uncommitted_publishes: Vec<MessageId>,
     pub(super) uncommitted_acks: Vec<(u64, Unacked, Outcome)>,
     pub(super) draft: Option<Draft<'a>>,

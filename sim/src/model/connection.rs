@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use leveret_core::manage::LimitKind;
 use leveret_core::wire::*;
 
 use super::code::*;
 use super::{
-    ChannelId, Hazard, Model, NOT_PERMITTED, Owed, Peek, Refusal, Request, Ruling, reply, require,
+    ChannelId, Hazard, Model, NOT_PERMITTED, Owed, Peek, Refusal, Request, Ruling, Strike, reply,
+    require,
 };
 use crate::recording::Conn;
 
+const KNOWN_HEADERS: [&[u8; 8]; 2] = [PROTOCOL_HEADER, b"AMQP\x01\x01\x00\x09"];
 const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +49,10 @@ pub(crate) struct Connection<'a> {
     pub resumed_ms: Option<u64>,
     /// An operator has done something that must close it.
     pub is_doomed: bool,
+    pub strike: Option<Strike>,
+    /// Its first bytes are not AMQP's.
+    pub is_foreign: bool,
+    pub has_hung_up: bool,
     pub wants_cancels: bool,
     pub wants_blocked: bool,
     /// When the broker last took a content frame.
@@ -53,11 +60,16 @@ pub(crate) struct Connection<'a> {
     pub(super) user: &'a [u8],
     pub(super) vhost: &'a str,
     pub channels: BTreeMap<u16, ChannelId>,
-    wants_login_refusal: bool,
-    channel_max: u16,
+    pub(super) wants_login_refusal: bool,
+    /// Whether its login names a user and has the right password.
+    pub(super) is_genuine: bool,
+    pub(super) mechanism: &'static str,
+    pub(super) properties: Table<'a>,
+    pub(super) opened_wall_ms: u64,
+    pub(super) channel_max: u16,
     sent: &'a [u8],
     fed: usize,
-    taken: usize,
+    pub(super) taken: usize,
 }
 
 impl<'a> Connection<'a> {
@@ -86,6 +98,10 @@ impl<'a> Connection<'a> {
         if self.fed > self.taken { self.fed } else { 0 }
     }
 
+    pub fn user_name(&self) -> String {
+        String::from_utf8_lossy(self.user).into()
+    }
+
     pub fn vhost(&self) -> &'a str {
         self.vhost
     }
@@ -106,6 +122,13 @@ impl<'a> Model<'a> {
             paused: false,
             resumed_ms: None,
             is_doomed: false,
+            strike: None,
+            is_foreign: false,
+            has_hung_up: false,
+            is_genuine: false,
+            mechanism: "",
+            properties: Table::default(),
+            opened_wall_ms: self.now_ms + self.wall_offset_ms,
             wants_cancels: false,
             wants_blocked: false,
             content_ms: 0,
@@ -133,28 +156,13 @@ impl<'a> Model<'a> {
         (connection.phase == Phase::Header && end >= PROTOCOL_HEADER.len()).then(|| {
             let connection = &mut self.connections[conn];
             (connection.phase, connection.taken) = (Phase::StartOk, PROTOCOL_HEADER.len());
+            if !KNOWN_HEADERS.iter().any(|it| connection.sent.starts_with(*it)) {
+                connection.is_foreign = true;
+                self.end(conn, Phase::Finished);
+                return self.rule(conn, 0, "another protocol", Ok(Owed::Nothing));
+            }
             self.rule(conn, 0, "the protocol header", reply("connection.start"))
         })
-    }
-
-    pub fn check_password(&mut self, conn: Conn, valid: bool) -> Option<Request<'a>> {
-        let connection = &mut self.connections[conn];
-        if connection.phase != Phase::Password {
-            return None;
-        }
-        let mut local_only = self.recording.config.loopback_users.iter();
-        let barred = self.recording.streams[conn].remote
-            && local_only.any(|name| name.as_bytes() == connection.user);
-        let ruling = if valid && !barred {
-            connection.phase = Phase::TuneOk;
-            reply("connection.tune")
-        } else if connection.wants_login_refusal {
-            Err(Refusal(ACCESS_REFUSED, "the login is wrong"))
-        } else {
-            self.end(conn, Phase::Finished);
-            Ok(Owed::Nothing)
-        };
-        Some(self.rule(conn, 0, "the login", ruling))
     }
 
     /// Closes a connection for a shutdown or an operator.
@@ -177,6 +185,7 @@ impl<'a> Model<'a> {
 
     /// Notes that the broker is about to take all that a lost connection has sent.
     pub fn hang_up(&mut self, conn: Conn) {
+        self.connections[conn].has_hung_up = true;
         let Connection { fed, taken, paused, .. } = self.connections[conn];
         let is_blocked = paused && self.connections[conn].next_content().is_some();
         self.hazards.note(Hazard::BlockedConnectionDies, is_blocked);
@@ -214,12 +223,13 @@ impl<'a> Model<'a> {
             (None, _) => ("a frame", MethodId::default()),
         };
         // For a frame out of place, RabbitMQ blames now one method and now another.
-        let clear = matches!(ruling, Err(Refusal(..500 | NOT_IMPLEMENTED, _)));
+        let clear =
+            matches!(ruling, Err(Refusal(..500 | NOT_IMPLEMENTED, _))) && phase != Phase::StartOk;
         Request { blame: clear.then_some(blame), ..self.rule(conn, frame.channel, name, ruling) }
     }
 
     /// Carries out any exception in `ruling`.
-    fn rule(
+    pub(super) fn rule(
         &mut self,
         conn: Conn,
         channel: u16,
@@ -229,6 +239,7 @@ impl<'a> Model<'a> {
         let owed =
             ruling.unwrap_or_else(|refusal| match self.connections[conn].channels.get(&channel) {
                 Some(&id) if (400..500).contains(&refusal.0) => {
+                    self.channels[id].refused_with = refusal.0;
                     self.close_channel(id);
                     Owed::Exception { channel, refusal }
                 }
@@ -277,18 +288,7 @@ impl<'a> Model<'a> {
                 self.end(conn, Phase::Finished);
                 reply("connection.close-ok")
             }
-            (Phase::StartOk, Method::ConnectionStartOk(start)) => {
-                let has = |name| match start.client_properties.get("capabilities") {
-                    Some(Value::Table(table)) => table.get(name) == Some(Value::Bool(true)),
-                    _ => false,
-                };
-                connection.wants_cancels = has("consumer_cancel_notify");
-                connection.wants_blocked = has("connection.blocked");
-                connection.wants_login_refusal = has("authentication_failure_close");
-                connection.user = login_name(start).unwrap_or_default();
-                connection.phase = Phase::Password;
-                Ok(Owed::Nothing)
-            }
+            (Phase::StartOk, Method::ConnectionStartOk(start)) => self.log_in(conn, start),
             (Phase::TuneOk, Method::ConnectionTuneOk(tune)) => {
                 let frame_max =
                     if tune.frame_max == 0 { config.frame_max_bytes } else { tune.frame_max };
@@ -313,6 +313,13 @@ impl<'a> Model<'a> {
                     NOT_ALLOWED,
                     NOT_PERMITTED,
                 )?;
+                let user = connection.user;
+                let count = || self.open_connections().filter(|it| it.vhost == open.vhost).count();
+                self.access.limit(LimitKind::VhostConnections, open.vhost.as_bytes(), count)?;
+                let count = || self.open_connections().filter(|it| it.user == user).count();
+                self.access.limit(LimitKind::UserConnections, user, count)?;
+                self.ledger.totals.connections_opened += 1;
+                let connection = &mut self.connections[conn];
                 (connection.phase, connection.vhost) = (Phase::Open, open.vhost);
                 reply("connection.open-ok")
             }
@@ -330,12 +337,16 @@ impl<'a> Model<'a> {
         frame: Frame<'a>,
         method: Option<Method<'a>>,
     ) -> Ruling<Owed<'a>> {
-        let connection = &mut self.connections[conn];
+        let connection = &self.connections[conn];
         require(frame.channel <= connection.channel_max, NOT_ALLOWED, "the number is too high")?;
         require(frame.kind == FrameKind::Method, UNEXPECTED_FRAME, "no publish is under way")?;
         match readable(method)? {
             Method::ChannelOpen(_) => {
-                connection.channels.insert(frame.channel, self.channels.len());
+                let own = || self.open_connections().filter(|it| it.user == connection.user);
+                let count = || own().map(|it| it.channels.len()).sum();
+                self.access.limit(LimitKind::UserChannels, connection.user, count)?;
+                self.ledger.totals.channels_opened += 1;
+                self.connections[conn].channels.insert(frame.channel, self.channels.len());
                 self.channels.push(super::Channel::new(conn, frame.channel));
                 reply("channel.open-ok")
             }
@@ -347,11 +358,4 @@ impl<'a> Model<'a> {
 
 pub(super) fn readable(method: Option<Method<'_>>) -> Ruling<Method<'_>> {
     method.ok_or(Refusal(FRAME_ERROR, "the method cannot be decoded"))
-}
-
-fn login_name<'a>(start: ConnectionStartOk<'a>) -> Option<&'a [u8]> {
-    if start.mechanism == "PLAIN" {
-        return start.response.0.split(|&byte| byte == 0).nth(1);
-    }
-    Table::parse(start.response.0).ok()?.get("LOGIN")?.as_str().map(str::as_bytes)
 }

@@ -1,5 +1,6 @@
 //! Consumers, deliveries and their settlement.
 
+use leveret_core::manage::Traffic;
 use leveret_core::wire::*;
 
 use super::access::Right;
@@ -31,10 +32,11 @@ pub(crate) struct Handover {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Unacked {
-    queue: QueueId,
+pub(crate) struct Unacked {
+    pub queue: QueueId,
     position: usize,
-    consumer: Option<ConsumerId>,
+    pub consumer: Option<ConsumerId>,
+    pub since_ms: u64,
     /// When it has waited too long for its ack.
     deadline_ms: Option<u64>,
 }
@@ -58,6 +60,10 @@ impl<'a> Model<'a> {
             .map(|(limit, _)| limit)
     }
 
+    pub fn is_consuming(&self, id: ConsumerId) -> bool {
+        self.queues[self.consumers[id].queue].consumers.contains(&id)
+    }
+
     /// The consumers that a queue may deliver to.
     pub fn active_consumers<'q>(&self, queue: &'q super::Queue<'_>) -> &'q [ConsumerId] {
         let all = queue.consumers.len();
@@ -77,7 +83,7 @@ impl<'a> Model<'a> {
     }
 
     /// Follows a delivery that the checkers have accepted.
-    pub fn deliver(&mut self, handover: Handover, position: usize, tag: u64) {
+    pub fn deliver(&mut self, handover: Handover, position: usize, tag: u64, redelivered: bool) {
         let Handover { queue, channel, consumer, no_ack } = handover;
         let copy = self.queues[queue].copy(position);
         let is_counted = self.queues[queue].arguments.shows_delivery_count();
@@ -86,10 +92,21 @@ impl<'a> Model<'a> {
             let differ = (&a.queue, a.reason) != (&b.queue, b.reason);
             self.hazards.note(Hazard::DeathsInOneSecond, differ && a.time_s == b.time_s);
         }
-        if no_ack {
-            return self.queues[queue].deliver(position, State::Gone("delivered with no-ack"));
+        self.channels[channel].delivered += 1;
+        if redelivered {
+            self.queues[queue].count(|it| &mut it.redelivered);
         }
-        self.queues[queue].deliver(position, State::Unacked(channel));
+        let counter: fn(&mut Traffic) -> &mut u64 = match (consumer, no_ack) {
+            (Some(_), false) => |it| &mut it.delivered,
+            (Some(_), true) => |it| &mut it.delivered_no_ack,
+            (None, false) => |it| &mut it.got,
+            (None, true) => |it| &mut it.got_no_ack,
+        };
+        if no_ack {
+            let state = State::Gone("delivered with no-ack");
+            return self.queues[queue].deliver(position, state, counter);
+        }
+        self.queues[queue].deliver(position, State::Unacked(channel), counter);
         let timeout_ms = match consumer {
             Some(consumer) => self.consumers[consumer].timeout_ms,
             None => self.ack_timeout_ms(queue, Arguments::default()),
@@ -97,7 +114,7 @@ impl<'a> Model<'a> {
         let deadline_ms = timeout_ms.map(|ms| self.now_ms + ms);
         self.channels[channel]
             .unacked
-            .insert(tag, Unacked { queue, position, consumer, deadline_ms });
+            .insert(tag, Unacked { queue, position, consumer, since_ms: self.now_ms, deadline_ms });
         if let Some(consumer) = consumer {
             self.consumers[consumer].unacked += 1;
             self.channels[channel].shared_unacked += 1;
@@ -219,6 +236,13 @@ impl<'a> Model<'a> {
         let everything = multiple && tag == 0;
         let known = everything || channel.unacked.contains_key(&tag);
         require(known, PRECONDITION_FAILED, "no such delivery is outstanding")?;
+        if let (Outcome::Ack, Some(&Unacked { queue, consumer, .. })) =
+            (outcome, channel.unacked.get(&tag))
+            && self.tempt_ack(id, queue, consumer)
+        {
+            return Ok(Owed::Nothing);
+        }
+        let channel = &mut self.channels[id];
         let tags = if multiple { 0 } else { tag }..=if everything { u64::MAX } else { tag };
         let covered: Vec<_> = channel.unacked.extract_if(tags, |_, _| true).collect();
         for (tag, unacked) in covered {
@@ -265,7 +289,7 @@ impl<'a> Model<'a> {
         self.hazards.note(Hazard::QueueNamesake, current.is_some_and(|it| it != queue));
         let (clock_ms, queue) = (self.clock_ms(), &mut self.queues[queue]);
         match outcome {
-            Outcome::Ack => queue.set_state(position, State::Gone("acknowledged")),
+            Outcome::Ack => queue.acknowledge(position),
             Outcome::Reject => queue.discard(position, "rejected"),
             Outcome::Requeue(how) => queue.give_back(position, how, clock_ms),
         }

@@ -12,8 +12,9 @@ impl Model<'_> {
         match deed {
             Deed::Poll => self.queues[id].used_ms = clock_ms,
             Deed::Take => self.see(id, queue.head().expect(ACCEPTED)),
+            Deed::Show(_) if self.errands[&self.errand].is_blurred => {}
             Deed::Show(nth) => {
-                let position = queue.ready().nth(nth as usize).expect(ACCEPTED);
+                let position = queue.nth_ready(nth as usize).expect(ACCEPTED);
                 self.see(id, position);
             }
             Deed::Lapse => self.remove_queue(id),

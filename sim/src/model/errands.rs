@@ -4,11 +4,10 @@ use leveret_core::manage::RefusalKind::{Denied, Invalid, NotFound, Unavailable};
 use leveret_core::manage::*;
 
 use super::access::{Agent, Right};
-use super::reply_to::is_address;
-use super::{Arguments, Message, MessageId, Model, Phase, QueueId, State, Vhost, code};
+use super::{Message, MessageId, Model, Phase, Queue, QueueId, State, code};
 use crate::history::Content;
 
-type Decision<T> = Result<T, RefusalKind>;
+pub(super) type Decision<T> = Result<T, RefusalKind>;
 
 impl From<super::Refusal> for RefusalKind {
     fn from(refusal: super::Refusal) -> Self {
@@ -20,16 +19,32 @@ impl From<super::Refusal> for RefusalKind {
     }
 }
 
-/// What a listing says of a queue: its vhost and name, then its consumers, ready messages and
-/// bytes, other messages, and those of them in back-off.
-pub(crate) type Census = (String, String, [u64; 5]);
-
 #[derive(Debug, PartialEq)]
 pub(crate) enum Due {
     Answer(Answer),
-    Queues(Vec<Census>),
+    /// A report, in any order, and less what the model does not know.
+    View(Box<Answer>),
+    /// The names of what an import leaves out.
+    Skipped(Vec<String>),
+    /// Why this queue's messages do or do not move.
+    Diagnosis(QueueId),
+    /// Where the request's message would go.
+    Route,
     /// As many as the errand has seen.
     Messages,
+}
+
+/// A ready copy that an errand has taken or looked at.
+#[derive(Debug)]
+pub(crate) struct Sighting {
+    pub position: usize,
+    pub message: MessageId,
+    pub was_out: bool,
+    /// Whether it may have been out, for all that the broker knows.
+    pub may_have_been_out: bool,
+    /// How many were ready at the time.
+    pub ready: usize,
+    pub due_in_ms: Option<u64>,
 }
 
 /// A request that the core has begun.
@@ -40,27 +55,42 @@ pub(crate) struct Errand<'a> {
     /// The queue that it reads, and the one that it moves messages to.
     pub queue: Option<QueueId>,
     target: Option<QueueId>,
-    /// The positions that it has seen, each with its message and whether that had been out before.
-    pub seen: Vec<(usize, MessageId, bool)>,
+    pub seen: Vec<Sighting>,
+    /// When it was begun and last attended to, and how far it has moved the clock.
+    pub began_ms: u64,
+    pub attended_ms: u64,
+    pub skipped_ms: u64,
     /// How many messages were ready when it began.
     pub ready: usize,
     /// It has waited, so that its queue may have changed under it.
     pub has_waited: bool,
+    /// It has browsed delayed messages while some were due, which may be on their way out.
+    pub is_blurred: bool,
     /// Whether its answer vouches for the disk.
     pub is_durable: bool,
 }
 
-fn need(condition: bool, otherwise: RefusalKind) -> Decision<()> {
+/// A crash on purpose also ends requests that have done their work.
+fn is_refused_outright(refusal: &Refusal) -> bool {
+    refusal.kind == Unavailable && !refusal.reason.contains("crashed")
+}
+
+pub(super) fn need(condition: bool, otherwise: RefusalKind) -> Decision<()> {
     if condition { Ok(()) } else { Err(otherwise) }
 }
 
 impl<'a> Model<'a> {
-    /// Begins or continues a request. `is_turned_away` says that the broker will call itself
-    /// unavailable, which only a publish or a shutdown excuses.
-    pub fn attend(&mut self, index: usize, is_turned_away: bool) {
+    /// Begins or continues a request. Only a publish or a shutdown excuses a broker that is going to
+    /// call itself unavailable.
+    pub fn attend(&mut self, index: usize) {
+        let is_turned_away =
+            matches!(self.answers.get(&index), Some(Err(it)) if is_refused_outright(it));
+        let clock_ms = self.clock_ms();
+        let has_due = |it: &Queue<'_>| it.is_delay_queue && it.outgoing(clock_ms).is_some();
         self.errand = index;
         if let Some(errand) = self.errands.get_mut(&index) {
-            errand.has_waited = true;
+            (errand.has_waited, errand.attended_ms) = (true, self.now_ms);
+            errand.is_blurred |= errand.queue.is_some_and(|id| has_due(&self.queues[id]));
             if is_turned_away && self.shutting_down {
                 errand.due = Err(Unavailable);
             }
@@ -74,37 +104,50 @@ impl<'a> Model<'a> {
             queue: None,
             target: None,
             seen: Vec::new(),
+            began_ms: self.now_ms,
+            attended_ms: self.now_ms,
+            skipped_ms: 0,
             ready: 0,
             has_waited: false,
-            is_durable: !matches!(
+            is_blurred: false,
+            is_durable: matches!(
                 request,
-                Request::Queues(_)
-                    | Request::Browse { .. }
-                    | Request::CloseConnection { .. }
-                    | Request::Get { then: Settlement::Requeue, .. }
+                Request::Put(_)
+                    | Request::Import(_)
+                    | Request::DeleteSetting(_)
+                    | Request::DeleteExchange { .. }
+                    | Request::DeleteQueue { .. }
+                    | Request::Unbind(_)
+                    | Request::Purge { .. }
+                    | Request::Move { .. }
+                    | Request::Get { then: Settlement::Ack | Settlement::Reject, .. }
+                    | Request::Test(TestControl::Reset { .. })
             ),
         };
         errand.due = self.begin(user, &mut errand, is_turned_away);
         errand.ready = errand.queue.map_or(0, |id| self.queues[id].ready_count());
+        errand.is_blurred = errand.queue.is_some_and(|id| has_due(&self.queues[id]));
         self.errands.insert(index, errand);
     }
 
-    fn is_tagged(&self, user: Option<&str>, tag: &str) -> bool {
-        user.is_none_or(|user| self.access.has_tag(user, tag))
+    /// The host and an administrator have every tag.
+    pub(super) fn is_tagged(&self, user: Option<&str>, tag: &str) -> bool {
+        let has = |user: &str, tag| self.access.has_tag(user.as_bytes(), tag);
+        user.is_none_or(|user| has(user, tag) || has(user, "administrator"))
     }
 
-    fn is_admitted(&self, user: Option<&str>, vhost: &str) -> bool {
+    pub(super) fn is_admitted(&self, user: Option<&str>, vhost: &str) -> bool {
         user.is_none_or(|user| self.access.admits(user.as_bytes(), vhost))
     }
 
-    fn enter(&self, user: Option<&'a str>, vhost: &'a str) -> Decision<Agent<'_, 'a>> {
+    pub(super) fn enter(&self, user: Option<&'a str>, vhost: &'a str) -> Decision<Agent<'_, 'a>> {
         need(self.vhosts.contains_key(vhost), NotFound)?;
         need(self.is_admitted(user, vhost), Denied)?;
         Ok(Agent { model: self, user: user.map(str::as_bytes), vhost })
     }
 
     /// A queue that no connection has to itself.
-    fn shared_queue(&self, vhost: &str, name: &str) -> Decision<QueueId> {
+    pub(super) fn shared_queue(&self, vhost: &str, name: &str) -> Decision<QueueId> {
         let id = self.find_live_queue(vhost, name, false).ok_or(NotFound)?;
         need(self.queues[id].owner.is_none(), Invalid).map(|()| id)
     }
@@ -125,16 +168,26 @@ impl<'a> Model<'a> {
         errand: &mut Errand<'a>,
         is_turned_away: bool,
     ) -> Decision<Due> {
+        if *errand.request == Request::WhoAmI {
+            let found = user.and_then(|name| self.access.user(name.as_bytes()));
+            return Ok(Due::Answer(Answer::User(found.ok_or(NotFound)?.clone())));
+        }
         need(
             ["management", "policymaker", "monitoring"].iter().any(|it| self.is_tagged(user, it)),
             Denied,
         )?;
         let request = errand.request;
         Ok(Due::Answer(match request {
-            Request::Queues(_) => return Ok(Due::Queues(self.census(user))),
-            Request::Put(Definition::Setting(setting)) => {
-                Answer::Put { created: self.put_setting(user, setting)? }
+            Request::Put(definition) => Answer::Put { created: self.define(user, definition)? },
+            Request::Import(definitions) => {
+                need(self.is_tagged(user, "administrator"), Denied)?;
+                return self.import(user, definitions).map(Due::Skipped);
             }
+            Request::Unbind(spec) => self.undo_binding(user, spec).map(|()| Answer::Done)?,
+            Request::DeleteExchange { vhost, name, if_unused } => {
+                self.undo_exchange(user, vhost, name, *if_unused).map(|()| Answer::Done)?
+            }
+            Request::Test(control) => self.begin_control(user, control)?,
             Request::DeleteSetting(key) => self.delete_setting(user, key).map(|()| Answer::Done)?,
             Request::Purge { vhost, queue } => {
                 let id = self.readable_queue(user, vhost, queue)?;
@@ -142,11 +195,10 @@ impl<'a> Model<'a> {
                 self.queues[id].purge();
                 Answer::Count(count as u64)
             }
-            Request::DeleteQueue { vhost, name, .. } => {
+            Request::DeleteQueue { vhost, name, if_unused, if_empty } => {
                 self.enter(user, vhost)?.may(Right::Configure, name)?;
                 let id = self.find_live_queue(vhost, name, false).ok_or(NotFound)?;
-                self.remove_queue(id);
-                Answer::Count(self.queues[id].waiting_count() as u64)
+                Answer::Count(self.drop_queue(id, *if_unused, *if_empty)? as u64)
             }
             Request::CloseConnection { connection, .. } => {
                 let conn = connection.0 as usize;
@@ -170,6 +222,8 @@ impl<'a> Model<'a> {
                     Message::new(vhost, exchange.as_bytes(), routing_key, properties, content);
                 message.queues = self.route(exchange.as_bytes(), &message);
                 let (id, routed) = (self.messages.len(), !message.queues.is_empty());
+                self.ledger.totals.published += 1;
+                self.ledger.totals.unroutable_returned += u64::from(!routed);
                 self.messages.push(message);
                 let accepted = self.enqueue(id) == 0;
                 errand.is_durable = self.messages[id].is_stored;
@@ -177,6 +231,11 @@ impl<'a> Model<'a> {
             }
             Request::Get { vhost, queue, .. } | Request::Browse { vhost, queue, .. } => {
                 errand.queue = Some(self.readable_queue(user, vhost, queue)?);
+                return Ok(Due::Messages);
+            }
+            Request::BrowseDelayed { vhost, exchange, .. } => {
+                self.enter(user, vhost)?.may(Right::Read, exchange)?;
+                errand.queue = self.vhosts[&**vhost].require_exchange(exchange)?.delay_queue;
                 return Ok(Due::Messages);
             }
             Request::Move { vhost, queue, to, .. } => {
@@ -189,93 +248,40 @@ impl<'a> Model<'a> {
                 errand.queue = Some(source);
                 Answer::Count(0)
             }
-            other => unreachable!("no step makes the request {other:?}"),
+            view => return self.view(user, view),
         }))
-    }
-
-    fn census(&self, user: Option<&str>) -> Vec<Census> {
-        let sees = |vhost| self.is_tagged(user, "monitoring") || self.is_admitted(user, vhost);
-        let visible = self.live_queues().filter(|it| sees(it.vhost) && !is_address(&it.name));
-        visible
-            .map(|it| {
-                let ready = it.ready_count();
-                let counts = [
-                    it.consumers.len(),
-                    ready,
-                    it.ready_bytes(),
-                    it.live_count() - ready,
-                    it.waiting_count() - ready,
-                ];
-                (it.vhost.into(), it.name.to_string(), counts.map(|count| count as u64))
-            })
-            .collect()
-    }
-
-    fn may_change(&self, user: Option<&str>, key: &SettingKey) -> Decision<()> {
-        let is_administrator = self.is_tagged(user, "administrator");
-        let SettingKey::Policy { vhost, is_operator: false, .. } = key else {
-            return need(is_administrator, Denied);
-        };
-        need(self.is_tagged(user, "policymaker"), Denied)?;
-        need(self.vhosts.contains_key(&**vhost), NotFound)?;
-        need(is_administrator || self.is_admitted(user, vhost), Denied)
-    }
-
-    /// Says whether it is new.
-    fn put_setting(&mut self, user: Option<&'a str>, setting: &'a Setting) -> Decision<bool> {
-        let key = setting.key();
-        self.may_change(user, &key)?;
-        match setting {
-            Setting::Vhost(it) if self.vhosts.contains_key(&*it.name) => return Ok(false),
-            Setting::Vhost(it) => {
-                need(!it.name.is_empty(), Invalid)?;
-                self.durable_vhosts.take();
-                self.vhosts.insert(&it.name, Vhost::new());
-                user.into_iter()
-                    .for_each(|user| self.access_mut().permit(user, &it.name, [".*"; 3]));
-                return Ok(true);
-            }
-            Setting::User(it) => need(!it.name.is_empty(), Invalid)?,
-            Setting::Policy(it) => need(
-                !it.name.is_empty() && Arguments::of_policy(it.definition.view()).is_ok(),
-                Invalid,
-            )?,
-            _ => need(self.access.users.iter().any(|it| Some(it.0) == key.user()), Invalid)?,
-        }
-        need(key.vhost().is_none_or(|it| self.vhosts.contains_key(it)), Invalid)?;
-        let is_new = self.access_mut().put(setting);
-        self.apply_all_policies();
-        Ok(is_new)
-    }
-
-    fn delete_setting(&mut self, user: Option<&str>, key: &SettingKey) -> Decision<()> {
-        self.may_change(user, key)?;
-        let (user, vhost) = match key {
-            SettingKey::Vhost { name } => (None, Some(&**name)),
-            SettingKey::User { name } => (Some(&**name), None),
-            _ => (None, None),
-        };
-        need(
-            self.access_mut().remove(key) || vhost.is_some_and(|it| self.vhosts.contains_key(it)),
-            NotFound,
-        )?;
-        self.access_mut().disown(user, vhost);
-        for it in self.connections.iter_mut().filter(|it| it.phase <= Phase::Open) {
-            it.is_doomed |= Some(it.user) == user.map(str::as_bytes) || Some(it.vhost) == vhost;
-        }
-        if vhost.is_none() {
-            self.apply_all_policies();
-        }
-        Ok(())
     }
 
     /// The errand in hand has taken or looked at a ready copy.
     pub(super) fn see(&mut self, id: QueueId, position: usize) {
+        let (clock_ms, queue) = (self.clock_ms(), &self.queues[id]);
         let errand = self.errands.get_mut(&self.errand).expect("the checkers want an errand");
-        let copy = self.queues[id].copy(position);
-        errand.seen.push((position, copy.message, copy.returns > 0));
+        let copy = queue.copy(position);
+        let due_ms = copy.deadline_ms.filter(|_| queue.is_delay_queue);
+        errand.seen.push(Sighting {
+            position,
+            message: copy.message,
+            was_out: copy.returns > 0,
+            may_have_been_out: copy.deliveries > 0 || copy.is_suspect,
+            ready: queue.ready_count(),
+            due_in_ms: due_ms.map(|ms| ms.saturating_sub(clock_ms)),
+        });
         match errand.request {
-            Request::Get { .. } => self.queues[id].deliver(position, State::Held),
+            Request::Get { .. } => {
+                // After a crash, only the broker can say.
+                let nth = errand.seen.len() - 1;
+                let is_redelivered = match self.answers.get(&self.errand) {
+                    Some(Ok(Answer::Messages(told))) => {
+                        told.get(nth).is_some_and(|it| it.redelivered)
+                    }
+                    _ => {
+                        self.ledger.has_missed_redeliveries |= copy.is_suspect;
+                        copy.deliveries > 0
+                    }
+                };
+                self.queues[id].traffic.redelivered += u64::from(is_redelivered);
+                self.queues[id].deliver(position, State::Held, |it| &mut it.got);
+            }
             Request::Move { .. } => {
                 let target = errand.target;
                 let is_moved = self.transfer(id, position, target);
@@ -324,32 +330,19 @@ impl<'a> Model<'a> {
         match (request, errand.queue) {
             (Request::Get { then, .. }, Some(id)) => {
                 let (queue, is_aborted) = (&mut self.queues[id], errand.due.is_err());
-                for &(position, ..) in &errand.seen {
+                for &Sighting { position, .. } in &errand.seen {
                     match then {
-                        Settlement::Ack if !is_aborted => {
-                            queue.set_state(position, State::Gone("acknowledged"))
-                        }
+                        Settlement::Ack if !is_aborted => queue.acknowledge(position),
                         Settlement::Reject if !is_aborted => queue.discard(position, "rejected"),
                         _ => queue.give_back(position, None, clock_ms),
                     }
                 }
             }
             (Request::DeleteSetting(SettingKey::Vhost { name }), _) if errand.due.is_ok() => {
-                let queues: Vec<_> = self.vhosts[&**name].queues.values().copied().collect();
-                queues.into_iter().for_each(|id| self.remove_queue(id));
-                self.durable_vhosts.take();
-                self.vhosts.remove(&**name);
+                self.remove_vhost(name)
             }
+            (Request::Test(control), _) if errand.due.is_ok() => self.conclude_control(control),
             _ => {}
         }
-    }
-
-    fn access_mut(&mut self) -> &mut super::Access<'a> {
-        std::rc::Rc::make_mut(&mut self.access)
-    }
-
-    pub(super) fn apply_all_policies(&mut self) {
-        let live: Vec<_> = self.vhosts.values().flat_map(Vhost::all_queues).collect();
-        live.into_iter().for_each(|id| self.apply_policies(id));
     }
 }

@@ -1,7 +1,7 @@
 //! The memory limit. The model does not count bytes as the core does, so it says when the broker
 //! must refuse and when it may, and in between follows what the broker's log says it did.
 
-use leveret_core::Config;
+use leveret_core::{Config, Shortage};
 
 use super::code::*;
 use super::{ChannelId, Model, Ruling, require};
@@ -15,14 +15,18 @@ const FEW_DELIVERIES: usize = 16;
 
 impl Model<'_> {
     /// The most memory that a connection's unfinished messages and transactions may take.
-    fn reserved_bytes(&self, conn: Conn) -> usize {
+    pub fn reserved_bytes(&self, conn: Conn) -> usize {
+        self.unfinished(conn).map(|size_bytes| 2 * size_bytes + MESSAGE_OVERHEAD_BYTES).sum()
+    }
+
+    /// The size of each of those messages.
+    pub fn unfinished(&self, conn: Conn) -> impl Iterator<Item = usize> {
         let channels = self.connections[conn].channels.values().map(|&id| &self.channels[id]);
-        let sizes = channels.flat_map(|channel| {
+        channels.flat_map(|channel| {
             let uncommitted = channel.uncommitted_publishes.iter();
             let draft = channel.draft.as_ref().and_then(|draft| draft.size_bytes());
             uncommitted.map(|&id| self.messages[id].size_bytes()).chain(draft)
-        });
-        sizes.map(|size_bytes| 2 * size_bytes + MESSAGE_OVERHEAD_BYTES).sum()
+        })
     }
 
     pub(super) fn admit_message(&self, id: ChannelId, body_bytes: usize) -> Ruling<()> {
@@ -51,6 +55,16 @@ impl Model<'_> {
     pub fn may_block(&self) -> bool {
         let config = &self.recording.config;
         config.storage.is_some() || config.memory_limit_bytes < Config::default().memory_limit_bytes
+    }
+
+    /// Whether the broker has no disk, and a memory limit at which dead letters wait.
+    pub fn may_hold_dead_letters(&self) -> bool {
+        self.may_block() && self.recording.config.storage.is_none()
+    }
+
+    /// Since when publishers have waited for memory.
+    pub fn short_since_ms(&self) -> Option<u64> {
+        self.shortage.filter(|it| it.0 == Shortage::Memory).map(|it| it.1)
     }
 
     /// Whether a connection has sat on unfinished messages for as long as it may.

@@ -9,25 +9,36 @@
 mod access;
 mod arguments;
 mod channel;
+mod chaos;
 mod connection;
 mod consuming;
+mod controls;
 mod deeds;
+mod definitions;
 mod errands;
 mod hazards;
+mod ledger;
 mod limits;
+mod login;
 mod message;
+mod patterns;
 mod publishing;
 mod queue;
 mod reply_to;
 mod restart;
 mod routing;
+mod settings;
 mod topology;
+mod tracing;
+mod views;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use leveret_core::Shortage;
+use leveret_core::manage::{self, Answer, Fault};
 use leveret_core::wire::{Method, MethodId};
 
 use crate::recording::{Conn, JournalEnd, Recording};
@@ -35,12 +46,15 @@ use access::Access;
 pub(crate) use access::NOT_PERMITTED;
 pub(crate) use arguments::Arguments;
 pub(crate) use channel::{Channel, Mode};
+pub(crate) use chaos::{Chance, HOLD_MS, Strike};
 pub(crate) use connection::{Connection, Phase};
 pub(crate) use consuming::{Consumer, Handover};
 pub(crate) use errands::{Due, Errand};
 pub use hazards::Hazard;
 pub(crate) use hazards::Hazards;
+use ledger::Ledger;
 pub(crate) use message::{Message, Stage};
+pub(crate) use patterns::{BROKEN, ESCAPED, NESTED};
 pub(crate) use queue::{Change, Queue, State};
 pub(crate) use reply_to::REPLY_TO;
 pub(crate) use restart::Image;
@@ -61,6 +75,7 @@ pub(crate) mod code {
     pub const RESOURCE_LOCKED: u16 = 405;
     pub const PRECONDITION_FAILED: u16 = 406;
     pub const FRAME_ERROR: u16 = 501;
+    pub const SYNTAX_ERROR: u16 = 502;
     pub const COMMAND_INVALID: u16 = 503;
     pub const CHANNEL_ERROR: u16 = 504;
     pub const UNEXPECTED_FRAME: u16 = 505;
@@ -156,13 +171,21 @@ pub(crate) struct Model<'a> {
     pub now_ms: u64,
     /// What the queues' clock has beyond `now_ms`. It is set from the wall clock at each start.
     pub clock_offset_ms: u64,
+    /// What the wall clock has beyond `now_ms`.
+    pub wall_offset_ms: u64,
     /// When the broker last recovered, on the queues' clock.
     pub started_ms: u64,
     /// What the broker chose, and for whom, in the frame or the deed in hand.
     pub choices: Vec<(String, String)>,
     pub draws: Vec<Draw>,
+    /// The fault that the log says strikes the frame in hand: at which queue, and at which count.
+    pub fault: Option<(Fault, String, u64)>,
+    /// The chance that the frame in hand gave chaos.
+    pub chance: Option<Chance>,
     pub hazards: Hazards,
     pub shutting_down: bool,
+    /// What the log says that publishers wait for, and since when.
+    pub shortage: Option<(Shortage, u64)>,
     /// The log says that the memory limit refuses the frame in hand.
     pub cites_memory_limit: bool,
     /// The most memory that lost connections' last frames may take. No limit holds those back.
@@ -175,6 +198,11 @@ pub(crate) struct Model<'a> {
     /// The management requests that have been begun and not answered, and the one in hand.
     pub errands: BTreeMap<usize, Errand<'a>>,
     pub errand: usize,
+    /// The answers that requests get, sooner or later.
+    pub answers: BTreeMap<usize, &'a Result<Answer, manage::Refusal>>,
+    /// A vhost's limit on queues does not bind an import.
+    is_importing: bool,
+    ledger: Ledger<'a>,
     access: Rc<Access<'a>>,
     vhosts: Vhosts<'a>,
     /// The durable part of `vhosts`, for images to share until it changes.
@@ -194,11 +222,17 @@ impl<'a> Model<'a> {
             durable_vhosts: OnceCell::new(),
             now_ms: 0,
             clock_offset_ms: 0,
+            wall_offset_ms: 0,
+            is_importing: false,
+            fault: None,
+            chance: None,
+            ledger: Ledger::default(),
             started_ms: 0,
             choices: Vec::new(),
             draws: Vec::new(),
             hazards: Hazards::default(),
             shutting_down: false,
+            shortage: None,
             connections: Vec::new(),
             channels: Vec::new(),
             consumers: Vec::new(),
@@ -207,6 +241,7 @@ impl<'a> Model<'a> {
             present: Vec::new(),
             errands: BTreeMap::new(),
             errand: 0,
+            answers: BTreeMap::new(),
             access: Access::new(&recording.config).into(),
             vhosts: recording.config.vhosts.iter().map(|name| (&**name, Vhost::new())).collect(),
         };
@@ -231,6 +266,11 @@ impl<'a> Model<'a> {
     /// The connections whose sockets are open.
     pub fn present(&self) -> impl Iterator<Item = (Conn, &Connection<'a>)> {
         self.present.iter().map(|&conn| (conn, &self.connections[conn]))
+    }
+
+    /// Those that have opened a vhost and are not closing.
+    pub fn open_connections(&self) -> impl Iterator<Item = &Connection<'a>> {
+        self.present().map(|it| it.1).filter(|it| it.phase == Phase::Open)
     }
 
     pub fn live_queues(&self) -> impl Iterator<Item = &Queue<'a>> {

@@ -1,5 +1,6 @@
 //! A message, from its first frame into its queues.
 
+use leveret_core::manage::{Fault, IncidentKind};
 use leveret_core::wire::*;
 
 use super::access::Right;
@@ -91,7 +92,9 @@ impl<'a> Model<'a> {
         require(fits, PRECONDITION_FAILED, "the message is too large")?;
         self.admit_message(id, header.body_bytes as usize)?;
         let user = self.connections[self.channels[id].conn].user;
-        let honest = properties.user_id.is_none_or(|claimed| claimed == user);
+        let honest = properties
+            .user_id
+            .is_none_or(|claimed| claimed == user || self.access.has_tag(user, "impersonator"));
         require(honest, PRECONDITION_FAILED, "the user-id is not the publisher's")?;
         let is_timely = properties.expiration.is_none_or(|text| expiration_ms(text).is_some());
         require(is_timely, PRECONDITION_FAILED, "the expiration is no time")?;
@@ -119,10 +122,21 @@ impl<'a> Model<'a> {
         if message.headers().get("BCC").is_some() {
             message.edit_headers(|name| name == b"BCC", Table::default());
         }
+        self.count_publish(channel, &message);
+        let fault = self.tempt_publish(channel, &message.queues);
         let (message, _) = (self.messages.len(), self.messages.push(message));
         match self.channels[channel].mode {
+            _ if fault == Some(Fault::DropBeforePublish) => return Ok(()),
             Mode::Plain => {}
-            Mode::Confirm => self.channels[channel].to_confirm.push(message),
+            Mode::Confirm if fault == Some(Fault::Nack) => {
+                self.channels[channel].to_confirm.push(message);
+                self.messages[message].refusals = 1;
+                return Ok(());
+            }
+            Mode::Confirm => {
+                self.channels[channel].to_confirm.push(message);
+                self.ledger.totals.confirmed += 1;
+            }
             Mode::Transaction => {
                 self.channels[channel].uncommitted_publishes.push(message);
                 return Ok(());
@@ -130,6 +144,21 @@ impl<'a> Model<'a> {
         }
         self.send_on(channel, message);
         Ok(())
+    }
+
+    fn count_publish(&mut self, channel: ChannelId, message: &Message<'_>) {
+        let (totals, returned) = (&mut self.ledger.totals, message.mandatory);
+        self.channels[channel].published += 1;
+        totals.published += 1;
+        if message.queues.is_empty() {
+            totals.unroutable_returned += u64::from(returned);
+            totals.unroutable_dropped += u64::from(!returned);
+            let (exchange, routing_key) = (message.exchange.into(), message.key.into());
+            self.note_incident(
+                channel,
+                IncidentKind::Unroutable { exchange, routing_key, returned },
+            );
+        }
     }
 
     /// Puts a client's message into its queues or sends it back. Says how many queues refused it.
@@ -155,7 +184,7 @@ impl<'a> Model<'a> {
             let passes_on = arguments.overflow() == "reject-publish-dlx"
                 && arguments.has("x-dead-letter-exchange");
             drops += usize::from(is_refused && !passes_on);
-            if is_refused && arguments.overflow() == "reject-publish" {
+            if is_refused && !passes_on {
                 continue;
             }
             let (wait_ms, rank) = if queue.is_delay_queue {
@@ -185,6 +214,8 @@ impl<'a> Model<'a> {
             });
             if is_refused {
                 self.queues[target].discard(position, "maxlen");
+            } else {
+                self.queues[target].count(|it| &mut it.enqueued);
             }
         }
         let message = &mut self.messages[id];

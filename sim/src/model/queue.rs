@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 
-use super::{Arguments, ChannelId, ConsumerId, MessageId};
+use leveret_core::manage::Traffic;
+
+use super::reply_to::is_address;
+use super::{Arguments, ChannelId, ConsumerId, MessageId, REPLY_TO};
 use crate::recording::Conn;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,6 +76,8 @@ pub(crate) struct Queue<'a> {
     pub used_ms: u64,
     /// When it last found no taker for a dead letter that it must not drop.
     pub postponed_ms: Option<u64>,
+    /// What has happened in it since the broker started.
+    pub(super) traffic: Traffic,
     pub(super) durable: bool,
     pub(super) auto_delete: bool,
     pub(super) deleted: bool,
@@ -92,6 +97,23 @@ impl<'a> Queue<'a> {
         Self { vhost, name, ..Self::default() }
     }
 
+    /// The same queue without its messages and consumers.
+    pub(super) fn outline(&self) -> Self {
+        let Self { owner, arguments, is_delay_queue, durable, auto_delete, .. } = *self;
+        let blank = Self::new(self.vhost, self.name.clone());
+        Self { owner, arguments, is_delay_queue, durable, auto_delete, ..blank }
+    }
+
+    /// The name that operators know it by.
+    pub fn title(&self) -> &str {
+        if is_address(&self.name) { REPLY_TO } else { &self.name }
+    }
+
+    /// Counts traffic, unless the queue is gone.
+    pub(super) fn count(&mut self, counter: fn(&mut Traffic) -> &mut u64) {
+        *counter(&mut self.traffic) += u64::from(!self.deleted);
+    }
+
     pub fn copy(&self, position: usize) -> &Copy {
         &self.copies[position]
     }
@@ -106,9 +128,14 @@ impl<'a> Queue<'a> {
         self.ready.first().map(|&(_, position)| position)
     }
 
-    /// The positions of the ready copies, in the order of leaving.
-    pub fn ready(&self) -> impl Iterator<Item = usize> {
-        self.ready.iter().map(|&(_, position)| position)
+    /// The position of the `nth` ready copy in the order of leaving, or if delayed, of arrival.
+    pub fn nth_ready(&self, nth: usize) -> Option<usize> {
+        match self.is_delay_queue {
+            true => {
+                (0..self.copies.len()).filter(|&at| self.copies[at].state == State::Ready).nth(nth)
+            }
+            false => self.ready.iter().nth(nth).map(|&(_, position)| position),
+        }
     }
 
     pub fn ready_bytes(&self) -> usize {
@@ -201,6 +228,7 @@ impl<'a> Queue<'a> {
             self.set_state(position, state);
         }
         (self.used_ms, self.postponed_ms) = (clock_ms, None);
+        self.traffic = Traffic::default();
     }
 
     pub(super) fn suspect_all(&mut self) {
@@ -215,7 +243,18 @@ impl<'a> Queue<'a> {
         position
     }
 
-    pub(super) fn deliver(&mut self, position: usize, state: State) {
+    pub(super) fn acknowledge(&mut self, position: usize) {
+        self.count(|it| &mut it.acked);
+        self.set_state(position, State::Gone("acknowledged"));
+    }
+
+    pub(super) fn deliver(
+        &mut self,
+        position: usize,
+        state: State,
+        counter: fn(&mut Traffic) -> &mut u64,
+    ) {
+        self.count(counter);
         self.copies[position].deliveries += 1;
         self.set_state(position, state);
     }
@@ -234,6 +273,7 @@ impl<'a> Queue<'a> {
 
     /// `reason` is the word that `x-death` has for it.
     pub(super) fn discard(&mut self, position: usize, reason: &'static str) {
+        self.count(|it| &mut it.discarded);
         let state = match reason {
             _ if self.arguments.has("x-dead-letter-exchange") => State::Dying(reason),
             "maxlen" => State::Gone("dropped for the length limit"),

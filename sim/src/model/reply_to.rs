@@ -20,6 +20,7 @@ impl<'a> Model<'a> {
         require(no_ack, PRECONDITION_FAILED, "direct replies are not acknowledged")?;
         let is_first = self.reply_queue(id).is_none();
         require(is_first, PRECONDITION_FAILED, "the channel consumes direct replies already")?;
+        self.require_room_for_queue()?;
         let is_new = |name: &&str| self.queues.iter().all(|queue| queue.name != *name);
         let address = self.choice(REPLY_TO).filter(|name| is_address(name)).filter(is_new);
         let name = address.map_or_else(|| format!("{REPLY_TO}.(a new address)"), String::from);

@@ -8,8 +8,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use leveret_core::manage::{Fault, RefusalKind, Request, TestControl};
+
 use super::topology::{Target, Vhost};
-use super::{Access, Change, Hazard, Model, Phase, QueueId, State};
+use super::{Access, Change, Hazard, Model, Phase, QueueId, State, Strike};
 use crate::recording::JournalEnd;
 
 pub(super) type Vhosts<'a> = BTreeMap<&'a str, Vhost<'a>>;
@@ -103,11 +105,32 @@ impl<'a> Model<'a> {
             })
         });
         self.hazards.note(Hazard::ExclusiveBindingAtRestart, has_exclusive_binding);
+        self.drop_everyone(is_clean);
+        (self.shutting_down, self.shortage) = (false, None);
+        self.errands.clear();
+        self.ledger = Default::default();
+    }
+
+    /// The broker crashes on purpose. Of the requests under way, only those for a crash outlive it.
+    pub fn crash(&mut self) {
+        let strike = Strike { fault: Fault::Crash, at_ms: self.now_ms, message: 0 };
+        self.present.iter().for_each(|&conn| self.connections[conn].strike = Some(strike));
+        self.drop_everyone(false);
+        self.ledger.passages.clear();
+        for errand in self.errands.values_mut() {
+            if !matches!(
+                errand.request,
+                Request::Test(TestControl::Inject { fault: Fault::Crash, .. })
+            ) {
+                errand.due = Err(RefusalKind::Unavailable);
+            }
+        }
+    }
+
+    fn drop_everyone(&mut self, is_clean: bool) {
         for conn in self.present.clone() {
             self.end(conn, Phase::Gone);
         }
-        self.shutting_down = false;
-        self.errands.clear();
         if !is_clean {
             self.queues.iter_mut().for_each(|queue| queue.suspect_all());
         }

@@ -2,6 +2,7 @@
 
 use leveret_core::wire::{Table, Value};
 
+use super::arguments::integer;
 use super::code::*;
 use super::topology::{Binding, Exchange, Target, Vhost};
 use super::{Message, Model, QueueId, Refusal, Ruling, require};
@@ -39,7 +40,7 @@ impl Vhost<'_> {
 }
 
 impl<'a> Model<'a> {
-    pub(super) fn route(&mut self, first: &[u8], message: &Message<'_>) -> Vec<QueueId> {
+    pub(super) fn route(&mut self, first: &[u8], message: &Message<'a>) -> Vec<QueueId> {
         let (vhost, headers) = (&self.vhosts[message.vhost], message.headers());
         let keys = message.keys();
         let (mut reached, mut queues) = (Vec::from_iter(str::from_utf8(first)), Vec::new());
@@ -50,7 +51,8 @@ impl<'a> Model<'a> {
                 let names = keys.iter().filter_map(|key| str::from_utf8(key).ok());
                 queues.extend(names.filter_map(|name| vhost.queues.get(name)));
             }
-            let Some(exchange) = vhost.exchanges.get(name) else { continue };
+            let Some((key, exchange)) = vhost.exchanges.get_key_value(name) else { continue };
+            *self.ledger.passages.entry((message.vhost, key.clone())).or_default() += 1;
             if let Some(queue) = exchange.delay_queue.filter(|_| message.delay_ms() > 0) {
                 queues.push(queue);
                 continue;
@@ -86,7 +88,7 @@ impl<'a> Model<'a> {
         queues
     }
 
-    fn name_of<'t>(&'t self, target: &'t Target<'a>) -> &'t str {
+    pub(super) fn name_of<'t>(&'t self, target: &'t Target<'a>) -> &'t str {
         match target {
             Target::Queue(id) => &self.queues[*id].name,
             Target::Exchange(name) => name,
@@ -115,7 +117,7 @@ impl<'a> Model<'a> {
     }
 }
 
-fn matches(kind: &str, binding: &Binding<'_>, key: &[u8], headers: Table<'_>) -> bool {
+pub(super) fn matches(kind: &str, binding: &Binding<'_>, key: &[u8], headers: Table<'_>) -> bool {
     match kind {
         "direct" => *binding.key == *key,
         "fanout" => true,
@@ -154,5 +156,5 @@ fn headers_match(arguments: &[(&[u8], Value<'_>)], headers: Table<'_>) -> bool {
 
 /// Equality, whatever the widths of integers.
 pub(super) fn equal(a: Value<'_>, b: Value<'_>) -> bool {
-    a == b || a.as_integer().is_some() && a.as_integer() == b.as_integer()
+    a == b || integer(a).is_some() && integer(a) == integer(b)
 }

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use leveret_core::manage::LimitKind;
 use leveret_core::wire::*;
 
-use super::access::Right;
+use super::access::{Right, Seat};
 use super::arguments::DELAYING;
 use super::code::*;
 use super::reply_to::is_address;
@@ -14,23 +15,25 @@ use super::{
     Arguments, ChannelId, Hazard, Model, Owed, Queue, QueueId, REPLY_TO, Refusal, Reply, Ruling,
     State, reply, require,
 };
+use crate::recording::Conn;
 
-type Name<'a> = Cow<'a, str>;
+pub(super) type Name<'a> = Cow<'a, str>;
 
 const NO_EXCHANGE: Refusal = Refusal(NOT_FOUND, "there is no such exchange");
 const NO_QUEUE: Refusal = Refusal(NOT_FOUND, "there is no such queue");
+const NO_ROOM: &str = "the broker has all of them that it may";
 const DIFFERS: &str = "it differs from the first declaration";
-const RESERVED: &str = "names that start with amq. are the broker's";
+pub(super) const RESERVED: &str = "names that start with amq. are the broker's";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Exchange<'a> {
-    kind: &'a str,
+    pub kind: &'a str,
     /// Its kind, unless it is one that delays.
     pub routes_as: &'a str,
     pub delay_queue: Option<QueueId>,
     pub internal: bool,
     pub durable: bool,
-    auto_delete: bool,
+    pub auto_delete: bool,
     pub arguments: Arguments<'a>,
 }
 
@@ -50,7 +53,7 @@ pub(super) struct Binding<'a> {
 }
 
 impl<'a> Binding<'a> {
-    fn new(source: Name<'a>, target: Target<'a>, key: &[u8], arguments: Table<'a>) -> Self {
+    pub fn new(source: Name<'a>, target: Target<'a>, key: &[u8], arguments: Table<'a>) -> Self {
         let mut arguments: Vec<_> = arguments.iter().collect();
         arguments.sort_by_key(|&(name, _)| name);
         Self { source, target, key: key.into(), arguments }
@@ -84,7 +87,7 @@ impl<'a> Vhost<'a> {
         self.queues.values().copied().chain(self.exchanges.values().filter_map(|it| it.delay_queue))
     }
 
-    fn require_exchange(&self, name: &str) -> Ruling<Exchange<'a>> {
+    pub fn require_exchange(&self, name: &str) -> Ruling<Exchange<'a>> {
         self.exchanges.get(name).copied().ok_or(NO_EXCHANGE)
     }
 
@@ -92,7 +95,8 @@ impl<'a> Vhost<'a> {
         self.bindings.iter().any(|binding| binding.source == name)
     }
 
-    fn bind(&mut self, binding: Binding<'a>) -> Ruling<()> {
+    /// Says whether it is new.
+    fn bind(&mut self, binding: Binding<'a>, has_room: bool) -> Ruling<bool> {
         let mode = binding.arguments.iter().find(|(name, _)| *name == b"x-match");
         let kind = self.require_exchange(&binding.source)?.routes_as;
         let has_weight = kind != HASHING || weight(&binding.key).is_some();
@@ -100,14 +104,14 @@ impl<'a> Vhost<'a> {
         let usable = kind != "headers"
             || mode.is_none_or(|(_, mode)| MATCH_MODES.map(Value::text).contains(mode));
         require(usable, PRECONDITION_FAILED, "the x-match is unknown")?;
-        if !self.bindings.contains(&binding) {
-            self.bindings.push(binding);
-        }
-        Ok(())
+        let is_new = !self.bindings.contains(&binding);
+        require(has_room || !is_new, PRECONDITION_FAILED, NO_ROOM)?;
+        self.bindings.extend(is_new.then_some(binding));
+        Ok(is_new)
     }
 
     /// Removes bindings, and with them each auto-delete exchange that loses its last.
-    fn unbind(&mut self, doomed: &dyn Fn(&Binding<'a>) -> bool) {
+    pub fn unbind(&mut self, doomed: &dyn Fn(&Binding<'a>) -> bool) {
         let removed: Vec<_> = self.bindings.extract_if(.., |binding| doomed(binding)).collect();
         for Binding { source, .. } in removed {
             if self.exchanges.get(&source).is_some_and(|it| it.auto_delete)
@@ -133,7 +137,7 @@ fn clean(name: &str) -> Name<'_> {
     }
 }
 
-fn exchange_name(name: &str) -> Ruling<Name<'_>> {
+pub(super) fn exchange_name(name: &str) -> Ruling<Name<'_>> {
     let name = clean(name);
     require(!name.is_empty(), ACCESS_REFUSED, "the default exchange cannot be touched")
         .map(|()| name)
@@ -144,7 +148,7 @@ impl<'a> Model<'a> {
         self.connections[self.channels[id].conn].vhost
     }
 
-    fn vhost(&mut self, name: &str) -> &mut Vhost<'a> {
+    pub(super) fn vhost(&mut self, name: &str) -> &mut Vhost<'a> {
         self.durable_vhosts.take();
         self.vhosts.get_mut(name).expect("a vhost outlives its connections and queues")
     }
@@ -158,13 +162,20 @@ impl<'a> Model<'a> {
         id: ChannelId,
         it: ExchangeDeclare<'a>,
     ) -> Ruling<Owed<'a>> {
-        let ExchangeDeclare { kind, durable, auto_delete, internal, .. } = it;
-        let (name, vhost) = (exchange_name(it.exchange)?, self.vhost_name(id));
-        let old = self.vhosts[vhost].require_exchange(&name);
         if it.passive {
-            return old.and(Reply::of("exchange.declare-ok").unless(it.no_wait));
+            self.vhosts[self.vhost_name(id)].require_exchange(&exchange_name(it.exchange)?)?;
+        } else {
+            self.put_exchange(self.seat(id), it)?;
         }
-        self.agent(id).may_declare(&name, old.is_err(), it.arguments, "alternate-exchange")?;
+        Reply::of("exchange.declare-ok").unless(it.no_wait)
+    }
+
+    /// Says whether it is new.
+    pub(super) fn put_exchange(&mut self, seat: Seat<'a>, it: ExchangeDeclare<'a>) -> Ruling<bool> {
+        let ExchangeDeclare { kind, durable, auto_delete, internal, .. } = it;
+        let (name, vhost) = (exchange_name(it.exchange)?, seat.1);
+        let old = self.vhosts[vhost].require_exchange(&name);
+        self.agent_in(seat).may_declare(&name, old.is_err(), it.arguments, "alternate-exchange")?;
         let (arguments, routes_as) = Arguments::of_exchange(kind, it.arguments)?;
         if let Ok(old) = old {
             let same = (old.kind, old.durable, old.auto_delete, old.internal)
@@ -173,6 +184,9 @@ impl<'a> Model<'a> {
             require(same, PRECONDITION_FAILED, DIFFERS)?;
         } else {
             require(!name.starts_with("amq."), ACCESS_REFUSED, RESERVED)?;
+            let has_room = self.count_routes().0 < self.recording.config.max_exchanges;
+            require(has_room, PRECONDITION_FAILED, NO_ROOM)?;
+            self.ledger.passages.remove(&(vhost, name.clone()));
             let delay_queue = (kind == DELAYING).then(|| {
                 let mut queue = Queue::new(vhost, name.clone());
                 (queue.durable, queue.is_delay_queue) = (durable, true);
@@ -189,7 +203,7 @@ impl<'a> Model<'a> {
             };
             self.vhost(vhost).exchanges.insert(name, exchange);
         }
-        Reply::of("exchange.declare-ok").unless(it.no_wait)
+        Ok(old.is_err())
     }
 
     pub(super) fn delete_exchange(
@@ -199,11 +213,27 @@ impl<'a> Model<'a> {
     ) -> Ruling<Owed<'a>> {
         let name = exchange_name(it.exchange)?;
         self.agent(id).may(Right::Configure, &*name)?;
-        let vhost = self.vhost_of(id);
-        require(!name.starts_with("amq."), ACCESS_REFUSED, RESERVED)?;
-        require(!(it.if_unused && vhost.is_source(&name)), PRECONDITION_FAILED, "it is in use")?;
-        vhost.remove_exchange(name);
+        self.drop_exchange(self.vhost_name(id), name, it.if_unused)?;
         Reply::of("exchange.delete-ok").unless(it.no_wait)
+    }
+
+    pub(super) fn drop_exchange(
+        &mut self,
+        vhost: &str,
+        name: Name<'a>,
+        if_unused: bool,
+    ) -> Ruling<()> {
+        let vhost = self.vhost(vhost);
+        require(!name.starts_with("amq."), ACCESS_REFUSED, RESERVED)?;
+        require(!(if_unused && vhost.is_source(&name)), PRECONDITION_FAILED, "it is in use")?;
+        vhost.remove_exchange(name);
+        Ok(())
+    }
+
+    /// Says whether it is new.
+    pub(super) fn bind(&mut self, vhost: &str, binding: Binding<'a>) -> Ruling<bool> {
+        let has_room = self.count_routes().1 < self.recording.config.max_bindings;
+        self.vhost(vhost).bind(binding, has_room)
     }
 
     pub(super) fn bind_exchange(
@@ -213,14 +243,9 @@ impl<'a> Model<'a> {
     ) -> Ruling<Owed<'a>> {
         let (source, destination) = (exchange_name(it.source)?, exchange_name(it.destination)?);
         self.agent(id).may_bind(&source, &destination, it.routing_key)?;
-        let vhost = self.vhost_of(id);
-        vhost.require_exchange(&destination)?;
-        vhost.bind(Binding::new(
-            source,
-            Target::Exchange(destination),
-            it.routing_key,
-            it.arguments,
-        ))?;
+        self.vhost_of(id).require_exchange(&destination)?;
+        let target = Target::Exchange(destination);
+        self.bind(self.vhost_name(id), Binding::new(source, target, it.routing_key, it.arguments))?;
         Reply::of("exchange.bind-ok").unless(it.no_wait)
     }
 
@@ -247,10 +272,15 @@ impl<'a> Model<'a> {
     }
 
     fn find_queue(&self, id: ChannelId, name: &str) -> Ruling<Option<QueueId>> {
-        let found = self.vhosts[self.vhost_name(id)].queues.get(name).copied();
+        self.queue_for(Some(self.channels[id].conn), self.vhost_name(id), name)
+    }
+
+    /// An operator has no connection.
+    fn queue_for(&self, conn: Option<Conn>, vhost: &str, name: &str) -> Ruling<Option<QueueId>> {
+        let found = self.vhosts[vhost].queues.get(name).copied();
         let found = found.filter(|_| !is_address(name));
         let owner = found.and_then(|queue| self.queues[queue].owner);
-        let free = owner.is_none_or(|owner| owner == self.channels[id].conn);
+        let free = owner.is_none_or(|owner| Some(owner) == conn);
         require(free, RESOURCE_LOCKED, "the queue is another connection's").map(|()| found)
     }
 
@@ -290,29 +320,10 @@ impl<'a> Model<'a> {
             let chosen = self.choice("").filter(|name| name.starts_with("amq.gen-")).filter(is_new);
             name = chosen.unwrap_or("amq.gen-(a new name)").to_owned().into();
         }
-        let mut arguments = Arguments::default();
-        if !it.passive {
-            let is_new = self.find_live_queue(self.vhost_name(id), &name, false).is_none();
-            self.agent(id).may_declare(&name, is_new, it.arguments, "x-dead-letter-exchange")?;
-            arguments = Arguments::of_queue(it)?;
-        }
-        let queue = match self.find_queue(id, &name)? {
-            None if it.passive => return Err(NO_QUEUE),
-            None => {
-                let mut queue = Queue::new(self.vhost_name(id), name.clone());
-                (queue.durable, queue.auto_delete) = (it.durable, it.auto_delete);
-                queue.owner = it.exclusive.then_some(self.channels[id].conn);
-                queue.arguments = arguments;
-                self.add_queue(queue)
-            }
-            Some(queue) if it.passive => queue,
-            Some(queue) => {
-                let old = &self.queues[queue];
-                require(old.owner.is_some() == it.exclusive, RESOURCE_LOCKED, DIFFERS)?;
-                let same = (it.exclusive || old.durable == it.durable)
-                    && old.auto_delete == it.auto_delete
-                    && old.arguments.define_same_queue(arguments);
-                require(same, PRECONDITION_FAILED, DIFFERS).map(|()| queue)?
+        let queue = match it.passive {
+            true => self.find_queue(id, &name)?.ok_or(NO_QUEUE)?,
+            false => {
+                self.put_queue(self.seat(id), Some(self.channels[id].conn), name.clone(), it)?
             }
         };
         self.channels[id].last_queue = Some(name.clone());
@@ -321,6 +332,54 @@ impl<'a> Model<'a> {
         let (messages, consumers) = (Some(queue.ready_count()), Some(queue.consumers.len()));
         Reply { method: "queue.declare-ok", subject: Some(name), messages, consumers }
             .unless(it.no_wait)
+    }
+
+    /// Makes a queue, or finds that it is the same as before.
+    pub(super) fn put_queue(
+        &mut self,
+        seat @ (_, vhost): Seat<'a>,
+        conn: Option<Conn>,
+        name: Name<'a>,
+        it: QueueDeclare<'a>,
+    ) -> Ruling<QueueId> {
+        let old = self.find_live_queue(vhost, &name, false);
+        self.agent_in(seat).may_declare(
+            &name,
+            old.is_none(),
+            it.arguments,
+            "x-dead-letter-exchange",
+        )?;
+        let prefers_quorum = self.access.default_queue_type(vhost) == Some("quorum")
+            && old.is_none_or(|id| self.queues[id].arguments.is_quorum());
+        let arguments = Arguments::of_queue(it, prefers_quorum)?;
+        let Some(id) = self.queue_for(conn, vhost, &name)? else {
+            if !self.is_importing {
+                let count = || self.named_queues(vhost).count();
+                self.access.limit(LimitKind::VhostQueues, vhost.as_bytes(), count)?;
+            }
+            self.require_room_for_queue()?;
+            let mut queue = Queue::new(vhost, name);
+            (queue.durable, queue.auto_delete) = (it.durable, it.auto_delete);
+            (queue.owner, queue.arguments) = (conn.filter(|_| it.exclusive), arguments);
+            return Ok(self.add_queue(queue));
+        };
+        let old = &self.queues[id];
+        require(old.owner.is_some() == it.exclusive, RESOURCE_LOCKED, DIFFERS)?;
+        let same = (it.exclusive || old.durable == it.durable)
+            && old.auto_delete == it.auto_delete
+            && old.arguments.define_same_queue(arguments);
+        require(same, PRECONDITION_FAILED, DIFFERS).map(|()| id)
+    }
+
+    pub(super) fn require_room_for_queue(&self) -> Ruling<()> {
+        let has_room = self.all_queues().count() < self.recording.config.max_queues;
+        require(has_room, PRECONDITION_FAILED, NO_ROOM)
+    }
+
+    /// A vhost's queues, but for reply addresses.
+    pub(super) fn named_queues(&self, vhost: &str) -> impl Iterator<Item = &Queue<'a>> {
+        let all = self.vhosts[vhost].queues.values().map(|&id| &self.queues[id]);
+        all.filter(|it| !is_address(&it.name))
     }
 
     pub(super) fn add_queue(&mut self, mut queue: Queue<'a>) -> QueueId {
@@ -355,7 +414,7 @@ impl<'a> Model<'a> {
         self.agent(id).may_bind(&source, &self.queue_name(id, it.queue)?, &key)?;
         self.vhost_of(id).require_exchange(&source)?;
         let target = Target::Queue(self.existing_queue(id, it.queue, Right::Write)?);
-        self.vhost_of(id).bind(Binding::new(source, target, &key, it.arguments))?;
+        self.bind(self.vhost_name(id), Binding::new(source, target, &key, it.arguments))?;
         Reply::of("queue.bind-ok").unless(it.no_wait)
     }
 
@@ -383,13 +442,24 @@ impl<'a> Model<'a> {
     pub(super) fn delete_queue(&mut self, id: ChannelId, it: QueueDelete<'a>) -> Ruling<Owed<'a>> {
         let mut messages = 0;
         if let Some(queue) = self.permitted_queue(id, it.queue, Right::Configure)? {
-            messages = self.queues[queue].waiting_count();
-            let used = !self.queues[queue].consumers.is_empty();
-            require(!(it.if_unused && used), PRECONDITION_FAILED, "it is in use")?;
-            require(!it.if_empty || messages == 0, PRECONDITION_FAILED, "it is not empty")?;
-            self.remove_queue(queue);
+            messages = self.drop_queue(queue, it.if_unused, it.if_empty)?;
         }
         Reply { messages: Some(messages), ..Reply::of("queue.delete-ok") }.unless(it.no_wait)
+    }
+
+    /// Says how many messages waited in it.
+    pub(super) fn drop_queue(
+        &mut self,
+        id: QueueId,
+        if_unused: bool,
+        if_empty: bool,
+    ) -> Ruling<usize> {
+        let (messages, used) =
+            (self.queues[id].waiting_count(), !self.queues[id].consumers.is_empty());
+        require(!(if_unused && used), PRECONDITION_FAILED, "it is in use")?;
+        require(!if_empty || messages == 0, PRECONDITION_FAILED, "it is not empty")?;
+        self.remove_queue(id);
+        Ok(messages)
     }
 
     pub(super) fn remove_queue(&mut self, id: QueueId) {

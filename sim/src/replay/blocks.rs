@@ -16,7 +16,7 @@ pub enum ReplayError {
     Empty,
 }
 
-pub(super) struct Blocks<R> {
+pub(crate) struct Blocks<R> {
     file: R,
     /// Where the latest block starts.
     offset: u64,

@@ -10,7 +10,7 @@ use std::io::Read;
 use leveret_core::recording::{Digest, Ending, Entry, Header};
 use leveret_core::{Broker, Input, Now};
 
-use self::blocks::Blocks;
+pub(crate) use self::blocks::Blocks;
 pub use self::blocks::ReplayError;
 use self::observer::Observer;
 use crate::Outcome;

@@ -79,8 +79,8 @@ impl Observer {
                 let conn = self.written.len();
                 // Beyond the last name, they start again.
                 let client = ClientId((conn % usize::from(ClientId::AUDITOR.0)) as u16);
-                let (remote, sent, output) = (!peer.ip().is_loopback(), Vec::new(), Vec::new());
-                self.recording.streams.push(Streams { client, remote, sent, output });
+                let (certified, sent, output) = (None, Vec::new(), Vec::new());
+                self.recording.streams.push(Streams { client, peer, certified, sent, output });
                 self.written.push(0);
                 self.conns.insert(connection, conn);
                 self.record(Some(What::Remark(format!("{client} is {peer}"))));

@@ -158,6 +158,7 @@ impl Timeline<'_, '_> {
             What::Ready => (Kind::Note, None, "the broker is ready"),
             What::Died(Death::Kill) => (Kind::Fault, None, "the process is killed"),
             What::Died(Death::PowerCut) => (Kind::Fault, None, "the power fails"),
+            What::Crashed => (Kind::Fault, None, "the broker crashes on purpose"),
             What::Ruined(_) => {
                 (Kind::Note, None, "the damage is beyond the model; the audit begins")
             }
@@ -197,6 +198,10 @@ impl Timeline<'_, '_> {
                     }
                     (request, None) => self.push(Kind::Disk, None, request.to_string()),
                 };
+                return;
+            }
+            What::Skipped(ms @ 1..) => {
+                self.push(Kind::Note, None, format!("the clock of queues skips {ms} ms"));
                 return;
             }
             What::Log(ref event)

@@ -10,12 +10,13 @@ mod value;
 
 use std::fmt;
 
+use leveret_core::manage::ChaosConfig;
 use leveret_core::{Config, StorageConfig};
 
 pub(crate) use op::{Nature, Op, Scope};
 pub use text::ParseError;
-use value::record;
-pub(crate) use value::{AnyField, Fields, Table, Value};
+pub(crate) use value::{AnyField, Fields, NARROW, Table, Value};
+use value::{Field, record};
 
 /// The vhosts of every simulated broker.
 pub(crate) const VHOSTS: [&str; 2] = ["/", "other"];
@@ -58,6 +59,11 @@ impl Step {
 
     pub fn manages(&self) -> bool {
         self.op.word().starts_with("admin.")
+    }
+
+    /// Whether it is a management request that changes nothing.
+    pub fn only_looks(&self) -> bool {
+        matches!(self.op, Op::Look(_) | Op::ListQueues(_) | Op::Trace(_) | Op::Browse(_))
     }
 
     pub fn only_waits(&self) -> bool {
@@ -109,6 +115,9 @@ macro_rules! settings {
             Settings {
                 seed: u32, password_delay_ms: u16, $($limit: Option<$kind>,)*
                 consumer_timeout_ms: Option<u32>, storage: bool, $($stored: Option<u32>,)*
+                record: bool, test_controls: bool,
+                /// Each fault with a number: it strikes at one in so many chances.
+                chaos: Table,
             }
         }
 
@@ -122,6 +131,8 @@ macro_rules! settings {
                     config.$limit = limit as _;
                 })*
                 config.consumer_timeout_ms = self.consumer_timeout_ms.map(u64::from);
+                config.test_controls = self.test_controls;
+                config.chaos = self.chaos_config().ok().filter(|it| !it.one_in.is_empty());
                 let mut storage = StorageConfig::default();
                 $(if let Some(limit) = self.$stored {
                     storage.$stored = limit as _;
@@ -140,7 +151,7 @@ macro_rules! settings {
                     let name = stringify!($stored).replace('_', "-");
                     return Err(format!("{name} of {} or more", $least));
                 })*
-                Ok(())
+                self.chaos_config().map(drop)
             }
         }
     };
@@ -151,6 +162,9 @@ settings! {
     frame_max_bytes: u32 = 4096..=1 << 30,
     max_message_bytes: u32 = 1..=1 << 30,
     max_consumers_per_channel: u32 = 1..=u32::MAX,
+    max_queues: u32 = 0..=u32::MAX,
+    max_exchanges: u32 = 0..=u32::MAX,
+    max_bindings: u32 = 0..=u32::MAX,
     handshake_timeout_ms: u32 = 10..=u32::MAX,
     close_timeout_ms: u32 = 10..=u32::MAX,
     output_high_water_bytes: u32 = 1..=u32::MAX,
@@ -166,4 +180,14 @@ settings! {
     page_out_bytes = 1..,
     flush_delay_ms = 0..,
     checkpoint_delay_ms = 1..,
+}
+
+impl Settings {
+    fn chaos_config(&self) -> Result<ChaosConfig, String> {
+        let one_in = self.chaos.0.iter().map(|(name, one_in)| {
+            let fault = op::Mischief::from_value(&Value::Text(name.clone()))?;
+            Ok((fault.into(), u32::from_value(one_in)?))
+        });
+        Ok(ChaosConfig { seed: self.seed.into(), one_in: one_in.collect::<Result<_, String>>()? })
+    }
 }

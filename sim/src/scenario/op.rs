@@ -2,6 +2,8 @@
 //! printer and the shrinker need, so a new step or field is one line here and its meaning in
 //! `world`.
 
+use leveret_core::manage::Fault;
+
 use super::value::{AnyField, Fields, Table, Value, choice, record};
 
 /// Who takes a step.
@@ -77,6 +79,69 @@ choice! {
     }
 }
 
+choice! {
+    /// What an operator asks to see.
+    View {
+        "overview" Overview,
+        "exchanges" Exchanges,
+        "queues" Queues,
+        "bindings" Bindings,
+        "connections" Connections,
+        "consumers" Consumers,
+        "incidents" Incidents,
+        "diagnosis" Diagnosis,
+        "export" Export,
+        "self" Oneself,
+        "vhosts" Vhosts,
+        "users" Users,
+        "permissions" Permissions,
+        "topic-permissions" TopicPermissions,
+        "limits" Limits,
+        "policies" Policies,
+        "parameters" Parameters,
+    }
+}
+
+choice! {
+    /// What a limit counts.
+    Counted {
+        "connections" Connections,
+        "queues" Queues,
+        "user-connections" UserConnections,
+        "user-channels" UserChannels,
+    }
+}
+
+choice! {
+    /// What a client sends first.
+    Greeting {
+        "0-9-1" Current,
+        "0-9" Older,
+        "http" Http,
+    }
+}
+
+choice! {
+    /// A fault that the broker commits on purpose.
+    Mischief {
+        "drop-before-publish" DropBeforePublish,
+        "drop-before-confirm" DropBeforeConfirm,
+        "drop-after-confirm" DropAfterConfirm,
+        "redeliver" Redeliver,
+        "nack" Nack,
+        "delay-confirm" DelayConfirm,
+        "block" Block,
+        "cancel-consumer" CancelConsumer,
+        "crash" Crash,
+    }
+}
+
+impl From<Mischief> for Fault {
+    fn from(mischief: Mischief) -> Self {
+        Self::ALL[mischief as usize]
+    }
+}
+
 macro_rules! ops {
     ($($(#[$doc:meta])* $scope:ident $nature:ident $word:literal $op:ident { $($fields:tt)* })*) => {
         $(record! { $(#[$doc])* $op { $($fields)* } })*
@@ -144,7 +209,9 @@ ops! {
 
     // Management requests. They come from the host unless they are `by` a user.
     World Plain "admin.user" PutUser { by: Option<String>, user: String, tag: String, remove: bool }
-    World Plain "admin.vhost" PutVhost { by: Option<String>, vhost: Option<String>, remove: bool }
+    World Plain "admin.vhost" PutVhost {
+        by: Option<String>, vhost: Option<String>, queue_type: Option<String>, remove: bool,
+    }
     /// With an `exchange`, a topic permission.
     World Plain "admin.permit" Permit {
         by: Option<String>, vhost: Option<String>, user: String, exchange: Option<String>,
@@ -154,18 +221,61 @@ ops! {
         by: Option<String>, vhost: Option<String>, name: String, pattern: String,
         apply_to: Option<String>, priority: u8, operator: bool, args: Table, remove: bool,
     }
+    /// The `owner` is a vhost or a user.
+    World Plain "admin.limit" PutLimit {
+        by: Option<String>, of: Counted, owner: String, value: i32, remove: bool,
+    }
+    /// With an empty `vhost`, a global one.
+    World Plain "admin.parameter" PutParameter {
+        by: Option<String>, vhost: Option<String>, name: String, value: String, remove: bool,
+    }
+    World Plain "admin.exchange" PutExchange {
+        by: Option<String>, vhost: Option<String>, exchange: String, kind: Option<String>,
+        durable: bool, auto_delete: bool, internal: bool, args: Table, remove: bool,
+        if_unused: bool,
+    }
+    World Plain "admin.queue" PutQueue {
+        by: Option<String>, vhost: Option<String>, queue: String, durable: bool, auto_delete: bool,
+        args: Table,
+    }
+    World Plain "admin.bind" PutBinding {
+        by: Option<String>, vhost: Option<String>, source: String, destination: String,
+        to_exchange: bool, key: String, args: Table, remove: bool,
+    }
+    /// What later steps would put is kept for the next import or reset instead.
+    World Plain "admin.draft" Draft {}
+    /// Imports the draft, and with `export` the last export too. With `reset`, it starts afresh.
+    World Plain "admin.import" Import { by: Option<String>, export: bool, reset: bool }
+    /// Without a `vhost` or a `name`, of all.
+    World Plain "admin.view" Look {
+        by: Option<String>, what: View, vhost: Option<String>, name: Option<String>,
+    }
     World Plain "admin.queues" ListQueues { by: Option<String> }
+    World Plain "admin.trace" Trace {
+        by: Option<String>, vhost: Option<String>, exchange: String, key: String, headers: Table,
+    }
+    /// Moves the clock of queues on.
+    World Plain "admin.advance" Advance { by: Option<String>, ms: u32 }
+    World Plain "admin.await" AwaitDepth {
+        by: Option<String>, vhost: Option<String>, queue: String, depth: u8, ms: u32,
+    }
+    World Fault "admin.inject" Inject { by: Option<String>, fault: Mischief, queue: Option<String> }
     World Plain "admin.purge" AdminPurge { by: Option<String>, vhost: Option<String>, queue: String }
-    World Plain "admin.delete" AdminDelete { by: Option<String>, vhost: Option<String>, queue: String }
+    World Plain "admin.delete" AdminDelete {
+        by: Option<String>, vhost: Option<String>, queue: String, if_unused: bool, if_empty: bool,
+    }
     World Plain "admin.publish" AdminPublish {
         by: Option<String>, vhost: Option<String>, exchange: String, key: String, size: u16,
         persistent: bool,
     }
     World Plain "admin.get" AdminGet {
         by: Option<String>, vhost: Option<String>, queue: String, count: u8, then: Settling,
+        max_body: Option<u16>,
     }
+    /// With `delayed`, the `queue` is a delayed exchange.
     World Plain "admin.browse" Browse {
         by: Option<String>, vhost: Option<String>, queue: String, skip: u8, count: u8,
+        max_body: Option<u16>, delayed: bool,
     }
     /// Without `to`, dead letters go back to where they died.
     World Plain "admin.move" Move {
@@ -178,7 +288,11 @@ ops! {
     Client Plain "connect" Connect {
         vhost: Option<String>, user: Option<String>, heartbeat: u16, frame_max: Option<u32>,
         channel_max: Option<u16>, amqplain: bool, wrong_password: bool, remote: bool,
-        no_capabilities: bool,
+        no_capabilities: bool, greeting: Greeting, name: Option<String>,
+        /// The user whom its certificate names, and a mechanism other than the plain ones.
+        certified: Option<String>, mechanism: Option<String>,
+        /// Sends a login that its mechanism cannot read.
+        garbled: bool,
         /// Sends the handshake and what follows without waiting for answers.
         eager: bool,
     }

@@ -7,6 +7,20 @@ use leveret_core::wire::{self, OwnedArray, OwnedTable};
 /// The longest name or key that AMQP can carry.
 pub(crate) const MAX_NAME_BYTES: usize = 255;
 
+pub(crate) const NARROW: [&str; 6] = ["i8", "u8", "i16", "u16", "i32", "u32"];
+
+/// `None` if the type cannot hold it.
+fn narrow(kind: &str, n: i64) -> Option<wire::Value<'static>> {
+    match kind {
+        "i8" => n.try_into().ok().map(wire::Value::I8),
+        "u8" => n.try_into().ok().map(wire::Value::U8),
+        "i16" => n.try_into().ok().map(wire::Value::I16),
+        "u16" => n.try_into().ok().map(wire::Value::U16),
+        "i32" => n.try_into().ok().map(wire::Value::I32),
+        _ => n.try_into().ok().map(wire::Value::U32),
+    }
+}
+
 /// Anything that can follow `name=`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Value {
@@ -14,8 +28,8 @@ pub(crate) enum Value {
     Bool(bool),
     /// An integer that travels in 64 bits.
     Int(i64),
-    /// An integer that travels in 8 bits, spelled `7i8`.
-    Byte(i8),
+    /// An integer that travels as one of the [`NARROW`] types, spelled `7i8`.
+    Narrow(&'static str, i64),
     Text(String),
     List(Vec<Value>),
     Table(Table),
@@ -53,16 +67,20 @@ impl Encoded<'_> {
 }
 
 impl Value {
+    pub fn narrow(kind: &'static str, n: i64) -> Option<Self> {
+        narrow(kind, n).map(|_| Self::Narrow(kind, n))
+    }
+
     /// What a word without quotes means.
     pub fn of_word(word: &str) -> Self {
         let integer = |digits: &str| digits.parse().ok().filter(|n: &i64| n.to_string() == digits);
-        let byte = word.strip_suffix("i8").and_then(integer).and_then(|n| n.try_into().ok());
-        match (word, integer(word), byte) {
+        let typed = |kind| Self::narrow(kind, word.strip_suffix(kind).and_then(integer)?);
+        match (word, integer(word), NARROW.into_iter().find_map(typed)) {
             ("void", ..) => Self::Void,
             ("true", ..) => Self::Bool(true),
             ("false", ..) => Self::Bool(false),
             (_, Some(n), _) => Self::Int(n),
-            (_, _, Some(n)) => Self::Byte(n),
+            (_, _, Some(narrow)) => narrow,
             _ => Self::Text(word.into()),
         }
     }
@@ -72,7 +90,7 @@ impl Value {
             Self::Void => wire::Value::Void,
             Self::Bool(value) => wire::Value::Bool(*value),
             Self::Int(value) => wire::Value::I64(*value),
-            Self::Byte(value) => wire::Value::I8(*value),
+            Self::Narrow(kind, n) => narrow(kind, *n).expect("it fitted when it was made"),
             Self::Text(text) => wire::Value::text(text),
             Self::List(items) => {
                 let items: Vec<_> = items.iter().map(Self::encode).collect();
@@ -129,7 +147,7 @@ impl fmt::Display for Value {
             Self::Void => f.write_str("void"),
             Self::Bool(value) => value.fmt(f),
             Self::Int(value) => value.fmt(f),
-            Self::Byte(value) => write!(f, "{value}i8"),
+            Self::Narrow(kind, n) => write!(f, "{n}{kind}"),
             Self::Text(text) => write_text(f, text),
             Self::List(items) => {
                 f.write_str("[")?;

@@ -12,11 +12,28 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
     let mut exchanges = BTreeSet::new();
     let mut unbinds = Vec::new();
     let built_in = |name: &str| name.is_empty() || name.starts_with("amq.");
+    let known =
+        |vhost: &Option<String>| VHOSTS.into_iter().find(|&it| vhost.as_deref() == Some(it));
+    let mut limits = Vec::new();
     for step in &recording.steps {
         match &step.op {
-            Op::Connect(op) => {
-                vhosts.extend(VHOSTS.iter().find(|&&v| op.vhost.as_deref() == Some(v)))
+            Op::PutQueue(op) => {
+                vhosts.extend(known(&op.vhost));
+                queues.insert(&*op.queue);
             }
+            Op::PutExchange(op) if !built_in(&op.exchange) => {
+                vhosts.extend(known(&op.vhost));
+                exchanges.insert(&op.exchange);
+            }
+            Op::PutBinding(op)
+                if op.to_exchange && built_in(&op.source) && built_in(&op.destination) =>
+            {
+                vhosts.extend(known(&op.vhost));
+                let PutBinding { source, destination, key, args, .. } = op.clone();
+                unbinds.push(UnbindExchange { source, destination, key, args, no_wait: false });
+            }
+            Op::PutLimit(op) => limits.push(PutLimit { by: None, remove: true, ..op.clone() }),
+            Op::Connect(op) => vhosts.extend(known(&op.vhost)),
             Op::DeclareQueue(op) => drop(queues.insert(op.queue.as_str())),
             Op::DeclareExchange(op) if !built_in(&op.exchange) => {
                 exchanges.insert(&op.exchange);
@@ -37,12 +54,15 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
         }));
     }
     // A repair makes one of these for each queue whose declaration is lost.
-    let declares = recording.steps.iter().filter(|step| matches!(step.op, Op::DeclareQueue(_)));
+    let declares = recording
+        .steps
+        .iter()
+        .filter(|step| matches!(step.op, Op::DeclareQueue(_) | Op::PutQueue(_) | Op::Import(_)));
     let ids = if is_ruined { 0..declares.count() + 1 } else { 0..0 };
     let recovered: Vec<_> = ids.map(|id| format!("leveret.recovered.{id}")).collect();
     queues.extend(recovered.iter().map(String::as_str));
-    let mut ops: Vec<Op> = Vec::new();
-    if recording.steps.iter().any(Step::manages) {
+    let mut ops: Vec<_> = limits.into_iter().map(Op::from).collect();
+    if recording.is_managed() {
         ops.push(PutUser { user: "guest".into(), ..Default::default() }.into());
         for name in VHOSTS {
             let (vhost, user) = (Some(name.to_owned()), "guest".into());

@@ -3,14 +3,15 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use leveret_core::{Action, Broker, ConnectionId, Deed, Input, StartMode, Witness};
+use leveret_core::{Action, ConnectionId, Deed, Input, StartMode, Witness};
 
 use super::agenda::{Agenda, Job};
 use super::life::Machine;
+use super::recorded::Core;
 use super::session::PASSWORD;
 use super::socket::Socket;
 use crate::recording::{Conn, Event, QueueDeed, Recording, Streams, What};
-use crate::scenario::op::Link;
+use crate::scenario::op::{Connect, Link};
 use crate::scenario::{ClientId, Settings};
 use crate::violation::{Verdict, broken};
 
@@ -23,7 +24,7 @@ const MAX_EVENTS: usize = 4_000_000;
 const MAX_OUTPUT_BYTES: usize = 1 << 30;
 
 pub(super) struct Host<'a> {
-    pub broker: Broker,
+    pub broker: Core,
     pub machine: Machine,
     pub agenda: Agenda,
     pub sockets: Vec<Socket>,
@@ -48,7 +49,7 @@ fn conn(id: ConnectionId) -> Conn {
 impl<'a> Host<'a> {
     pub fn new(settings: &Settings, recording: &'a mut Recording) -> Self {
         recording.config = settings.config();
-        let mut machine = Machine::new(settings.seed);
+        let mut machine = Machine::new(settings);
         Self {
             broker: machine.start(recording, StartMode::Serve),
             machine,
@@ -72,14 +73,20 @@ impl<'a> Host<'a> {
         self.recording.events.push(Event { at_ms: self.now_ms(), what });
     }
 
-    pub fn open(&mut self, client: ClientId, remote: bool, link: Link) -> Verdict<Conn> {
+    pub fn open(&mut self, client: ClientId, options: &Connect, link: Link) -> Verdict<Conn> {
         let conn = self.sockets.len();
         self.sockets.push(Socket { link, ..Socket::default() });
         let (sent, output) = (Vec::with_capacity(1024), Vec::with_capacity(1024));
-        self.recording.streams.push(Streams { client, remote, sent, output });
-        let address = if remote { Ipv4Addr::new(192, 0, 2, 1) } else { Ipv4Addr::LOCALHOST };
+        let address =
+            if options.remote { Ipv4Addr::new(192, 0, 2, 1) } else { Ipv4Addr::LOCALHOST };
         let peer = SocketAddr::from((address, (conn as u16).wrapping_add(10_000)));
-        self.handle(What::Opened(conn), Input::Opened { connection: id(conn), peer })?;
+        let (connection, certified) = (id(conn), options.certified.clone());
+        self.recording.streams.push(Streams { client, peer, certified, sent, output });
+        self.handle(What::Opened(conn), Input::Opened { connection, peer })?;
+        if let Some(user) = &options.certified {
+            self.broker.handle(self.agenda.now, Input::Identified { connection, user });
+            self.follow_up()?;
+        }
         Ok(conn)
     }
 
@@ -259,6 +266,8 @@ impl<'a> Host<'a> {
             }
             Action::Witness(Witness::Request(id)) => self.record(What::Attended(id.0 as usize)),
             Action::Witness(Witness::RequestEnd) => self.record(What::Concluded),
+            Action::Witness(Witness::Skip(ms)) => self.record(What::Skipped(ms)),
+            Action::Witness(Witness::Crash) => self.record(What::Crashed),
             Action::Answer { id, answer } => self.record(What::Answered(id.0 as usize, answer)),
             Action::Write(id) if self.writing.contains(&conn(id)) => {}
             Action::Write(id) => self.writing.push(conn(id)),

@@ -5,16 +5,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use leveret_core::{
-    Action, Broker, DiskReply, DiskRequest, Event, Failure, Input, RequestId, StartMode,
-};
+use leveret_core::{Action, DiskReply, DiskRequest, Event, Failure, Input, RequestId, StartMode};
 
 use super::agenda::Job;
 use super::disk::{Disk, Fuse};
 use super::host::Host;
+use super::recorded::Core;
 use crate::recording::{Death, Gauges, Recording, Request, What};
-use crate::scenario::Op;
 use crate::scenario::op::Inspection;
+use crate::scenario::{Op, Settings};
 use crate::violation::{Verdict, broken};
 
 /// How long the core leaves a full disk alone.
@@ -43,6 +42,7 @@ pub(super) struct Machine {
     /// The run ends with this broker.
     pub is_last: bool,
     seed: u32,
+    is_recorded: bool,
     starts: u32,
     /// The requests that the disk has not done yet, by a number that no later broker reuses.
     requests: BTreeMap<u64, (RequestId, DiskRequest)>,
@@ -61,7 +61,7 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub fn new(seed: u32) -> Self {
+    pub fn new(&Settings { seed, record, .. }: &Settings) -> Self {
         Self {
             disk: Disk::new(seed),
             is_ready: true,
@@ -69,6 +69,7 @@ impl Machine {
             is_ruined: false,
             is_last: false,
             seed,
+            is_recorded: record,
             starts: 0,
             requests: BTreeMap::new(),
             asked: 0,
@@ -83,16 +84,14 @@ impl Machine {
     }
 
     /// A broker with a seed that no earlier one had.
-    pub fn start(&mut self, recording: &Recording, mode: StartMode) -> Broker {
+    pub fn start(&mut self, recording: &Recording, mode: StartMode) -> Core {
         let (mut config, mut seed) = (recording.config.clone(), [0; 32]);
         config.storage.iter_mut().for_each(|storage| storage.mode = mode);
         seed[..4].copy_from_slice(&self.seed.to_le_bytes());
         seed[4..8].copy_from_slice(&self.starts.to_le_bytes());
         self.starts += 1;
         (self.is_ready, self.is_stopping) = (config.storage.is_none(), false);
-        let mut broker = Broker::new(config, seed);
-        broker.call_witnesses();
-        broker
+        Core::new(config, seed, self.is_recorded)
     }
 
     /// Whether the broker is up, and has nothing to try again.
@@ -203,6 +202,9 @@ impl Host<'_> {
             _ => None,
         };
         self.record(What::Disk(Box::new(Request { request, error, misread: done.misread })));
+        if let DiskReply::FreeBytes(bytes) = done.reply {
+            self.record(What::Measured(bytes));
+        }
         done.harm.into_iter().for_each(|harm| self.record(What::Harm(harm)));
         if let Some((ending, then)) = Fuse::burn(&mut self.machine.deaths) {
             (self.machine.ending, self.machine.inspection) = (Some(ending), then);
@@ -235,6 +237,7 @@ impl Host<'_> {
     }
 
     fn bury(&mut self, ending: Ending) {
+        self.end_recording();
         self.forget_all();
         self.machine.requests.clear();
         self.machine.disk.forget_requests();
@@ -252,6 +255,10 @@ impl Host<'_> {
         if is_beyond_model {
             self.give_up_model();
         }
+    }
+
+    pub fn end_recording(&mut self) {
+        self.broker.take_file().into_iter().for_each(|file| self.record(What::Recorded(file)));
     }
 
     fn give_up_model(&mut self) {
@@ -316,7 +323,13 @@ impl Host<'_> {
         let streams = self.recording.streams.iter();
         let unwritten = (self.sockets.iter().zip(streams).filter(|(socket, _)| !socket.gone))
             .map(|(socket, streams)| streams.output.len() - socket.written);
+        let stalled = self
+            .sockets
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.stalled_until_ms.is_some() && !it.gone);
         self.record(What::Gauged(Box::new(Gauges {
+            stalled: stalled.map(|(conn, it)| (conn, it.written)).collect(),
             unwritten_bytes: unwritten.sum(),
             disk_used_bytes: self.machine.disk.used_bytes(),
             disk_free_bytes: self.machine.disk.free_bytes(),

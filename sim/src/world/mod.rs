@@ -12,6 +12,7 @@ mod file;
 mod host;
 mod life;
 mod operator;
+mod recorded;
 mod session;
 mod socket;
 
@@ -28,6 +29,8 @@ use agenda::Job;
 use channel::Names;
 pub(crate) use disk::NO_SUCH_FILE;
 use host::Host;
+use operator::Draft;
+pub(crate) use session::PASSWORD;
 use session::Session;
 
 /// The longest that a step waits for the network to fall quiet.
@@ -42,8 +45,8 @@ pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
     let mut in_memory = scenario.settings.config();
     in_memory.storage = None;
     let fresh = leveret_core::Broker::new(in_memory, [0; 32]).usage();
-    let mut world =
-        World { host, clients: BTreeMap::new(), sessions: Vec::new(), names: Names::default() };
+    let (clients, names) = (BTreeMap::new(), Names::default());
+    let mut world = World { host, clients, sessions: Vec::new(), names, draft: None };
     if scenario.settings.storage {
         world.host.record(What::Booted(StartMode::Serve));
     }
@@ -69,6 +72,7 @@ pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
         world.let_tidy()?;
         world.host.record(What::Emptied(Box::new([world.host.broker.usage(), fresh])));
     }
+    world.host.end_recording();
     world.host.record(What::End);
     Ok(())
 }
@@ -79,6 +83,7 @@ struct World<'a> {
     /// The client's end of each connection.
     sessions: Vec<Session>,
     names: Names,
+    draft: Draft,
 }
 
 #[derive(Debug, Default)]
@@ -104,6 +109,8 @@ impl World<'_> {
                 let now = &mut self.host.agenda.now;
                 now.wall_ms =
                     now.wall_ms.saturating_add_signed(jump.ms.into()).max(now.monotonic_ms);
+                let offset_ms = now.wall_ms - now.monotonic_ms;
+                self.host.record(What::WallJumped(offset_ms));
             }
             Op::LateTimers(late) => self.host.timer_lateness_ms = late.ms.into(),
             Op::Shutdown(_) => {
@@ -127,7 +134,7 @@ impl World<'_> {
             }
             op if self.host.recording.steps[index].manages() => {
                 let conn = self.clients.get(&client).and_then(|it| it.conn);
-                self.host.manage(op.clone(), conn, &mut self.names)?;
+                self.host.manage(op.clone(), conn, &mut self.names, &mut self.draft)?;
             }
             Op::Link(link) => {
                 let client = self.clients.entry(client).or_default();
@@ -167,7 +174,7 @@ impl World<'_> {
         if let Some(conn) = client.conn {
             return Ok(conn);
         }
-        let conn = self.host.open(id, client.options.remote, client.link.clone())?;
+        let conn = self.host.open(id, &client.options, client.link.clone())?;
         client.conn = Some(conn);
         let Recording { config, streams, .. } = &mut *self.host.recording;
         let offer = (config.channel_max, config.frame_max_bytes);
@@ -356,6 +363,7 @@ impl World<'_> {
     fn heal(&mut self) -> Verdict {
         (self.host.password_delay_ms, self.host.timer_lateness_ms) = (0, 0);
         self.host.machine.heal();
+        self.draft = None;
         self.clients.values_mut().for_each(|client| client.link = Link::default());
         for conn in 0..self.sessions.len() {
             let socket = &mut self.host.sockets[conn];

@@ -7,23 +7,59 @@ use leveret_core::{ConnectionId, Input, RequestId};
 use super::channel::Names;
 use super::host::Host;
 use crate::recording::{Conn, What};
-use crate::scenario::op::Settling;
+use crate::scenario::op::{Counted, Look, Settling, View};
 use crate::scenario::{Fields, Op, VHOSTS, Value};
 use crate::violation::Verdict;
 
+/// The definitions that wait for an import, once a step has begun to gather them.
+pub(super) type Draft = Option<Vec<Definition>>;
+
 impl Host<'_> {
     /// `conn` is the connection of the step's client, if it has one.
-    pub fn manage(&mut self, mut op: Op, conn: Option<Conn>, names: &mut Names) -> Verdict {
+    pub fn manage(
+        &mut self,
+        mut op: Op,
+        conn: Option<Conn>,
+        names: &mut Names,
+        draft: &mut Draft,
+    ) -> Verdict {
         let mut text = |wanted| match op.fields().iter().find(|it| it.0 == wanted)?.1.get()? {
             Value::Text(text) => Some(text),
             _ => None,
         };
         let actor = text("by").map_or(Actor::Host, Actor::User);
         let vhost = text("vhost").unwrap_or(VHOSTS[0].into());
-        let (index, request) = (self.recording.requests.len(), request(op, vhost, conn, names));
+        let request = match op {
+            Op::Draft(_) => {
+                draft.get_or_insert_default();
+                return Ok(());
+            }
+            Op::Import(it) => {
+                let mut definitions = draft.take().unwrap_or_default();
+                definitions.extend(it.export.then(|| self.last_export()).into_iter().flatten());
+                match it.reset {
+                    true => Request::Test(TestControl::Reset { definitions }),
+                    false => Request::Import(definitions),
+                }
+            }
+            op => request(op, vhost, conn, names),
+        };
+        if let (Request::Put(definition), Some(draft)) = (&request, draft) {
+            draft.push(definition.clone());
+            return Ok(());
+        }
+        let index = self.recording.requests.len();
         self.recording.requests.push((actor.clone(), request.clone()));
         let input = Input::Manage { id: RequestId(index as u64), actor, request: request.into() };
         self.handle(What::Asked(index), input)
+    }
+
+    fn last_export(&self) -> Vec<Definition> {
+        let export = self.recording.events.iter().rev().find_map(|event| match &event.what {
+            What::Answered(_, answer) if let Ok(Answer::Definitions(all)) = &**answer => Some(all),
+            _ => None,
+        });
+        export.cloned().unwrap_or_default()
     }
 }
 
@@ -35,8 +71,34 @@ fn set(setting: Setting, remove: bool) -> Request {
     }
 }
 
+fn look(Look { what, vhost, name, .. }: Look) -> Request {
+    let kind = match what {
+        View::Overview => return Request::Overview,
+        View::Exchanges => return Request::Exchanges(Scope { vhost, name }),
+        View::Queues => return Request::Queues(Scope { vhost, name }),
+        View::Bindings => return Request::Bindings(Scope { vhost, name }),
+        View::Connections => return Request::Connections(Scope { vhost, name }),
+        View::Consumers => return Request::Consumers(Scope { vhost, name }),
+        View::Incidents => return Request::Incidents { vhost },
+        View::Export => return Request::Export { vhost },
+        View::Oneself => return Request::WhoAmI,
+        View::Diagnosis => {
+            let (vhost, queue) = (vhost.unwrap_or(VHOSTS[0].into()), name.unwrap_or_default());
+            return Request::Diagnose { vhost, queue };
+        }
+        View::Vhosts => SettingKind::Vhost,
+        View::Users => SettingKind::User,
+        View::Permissions => SettingKind::Permission,
+        View::TopicPermissions => SettingKind::TopicPermission,
+        View::Limits => SettingKind::Limit,
+        View::Policies => SettingKind::Policy,
+        View::Parameters => SettingKind::Parameter,
+    };
+    Request::Settings { kind, vhost }
+}
+
 fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Request {
-    let max_body_bytes = usize::MAX;
+    let body_limit = |bytes: Option<u16>| bytes.map_or(usize::MAX, usize::from);
     match op {
         Op::PutUser(it) => {
             let password =
@@ -44,7 +106,13 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
             set(Setting::User(UserSpec { name: it.user, password, tags: vec![it.tag] }), it.remove)
         }
         Op::PutVhost(it) => {
-            set(Setting::Vhost(VhostSpec { name: vhost, ..Default::default() }), it.remove)
+            let default_queue_type = it.queue_type;
+            let (description, tags) = match &default_queue_type {
+                Some(kind) => (format!("for {kind} queues"), vec![kind.clone()]),
+                None => Default::default(),
+            };
+            let spec = VhostSpec { name: vhost, description, tags, default_queue_type };
+            set(Setting::Vhost(spec), it.remove)
         }
         Op::Permit(it) => {
             let (user, configure, write, read) = (it.user, it.configure, it.write, it.read);
@@ -72,10 +140,69 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
             };
             set(Setting::Policy(policy), it.remove)
         }
+        Op::PutLimit(it) => {
+            let kind = match it.of {
+                Counted::Connections => LimitKind::VhostConnections,
+                Counted::Queues => LimitKind::VhostQueues,
+                Counted::UserConnections => LimitKind::UserConnections,
+                Counted::UserChannels => LimitKind::UserChannels,
+            };
+            let spec = LimitSpec { kind, owner: it.owner, value: it.value.into() };
+            set(Setting::Limit(spec), it.remove)
+        }
+        Op::PutParameter(it) => {
+            let component = if vhost.is_empty() { "" } else { "notes" }.into();
+            let (name, value) = (it.name, it.value.into_bytes().into());
+            set(Setting::Parameter(ParameterSpec { vhost, component, name, value }), it.remove)
+        }
+        Op::PutExchange(it) if it.remove => {
+            Request::DeleteExchange { vhost, name: it.exchange, if_unused: it.if_unused }
+        }
+        Op::PutExchange(it) => Request::Put(Definition::Exchange(ExchangeSpec {
+            vhost,
+            name: it.exchange,
+            kind: it.kind.unwrap_or("direct".into()),
+            durable: it.durable,
+            auto_delete: it.auto_delete,
+            internal: it.internal,
+            arguments: it.args.encode(),
+        })),
+        Op::PutQueue(it) => Request::Put(Definition::Queue(QueueSpec {
+            vhost,
+            name: it.queue,
+            durable: it.durable,
+            auto_delete: it.auto_delete,
+            arguments: it.args.encode(),
+        })),
+        Op::PutBinding(it) => {
+            let spec = BindingSpec {
+                vhost,
+                source: it.source,
+                destination: it.destination,
+                to_queue: !it.to_exchange,
+                routing_key: it.key.into(),
+                arguments: it.args.encode(),
+            };
+            if it.remove { Request::Unbind(spec) } else { Request::Put(Definition::Binding(spec)) }
+        }
+        Op::Look(it) => look(it),
+        Op::Trace(it) => {
+            let (routing_key, headers) = (it.key.into(), it.headers.encode());
+            Request::Trace { vhost, exchange: it.exchange, routing_key, headers }
+        }
+        Op::Advance(it) => Request::Test(TestControl::AdvanceClock { by_ms: it.ms.into() }),
+        Op::AwaitDepth(it) => {
+            let (depth, timeout_ms) = (it.depth.into(), it.ms.into());
+            Request::Test(TestControl::AwaitDepth { vhost, queue: it.queue, depth, timeout_ms })
+        }
+        Op::Inject(it) => {
+            Request::Test(TestControl::Inject { fault: it.fault.into(), queue: it.queue })
+        }
         Op::ListQueues(_) => Request::Queues(Scope::default()),
         Op::AdminPurge(it) => Request::Purge { vhost, queue: it.queue },
         Op::AdminDelete(it) => {
-            Request::DeleteQueue { vhost, name: it.queue, if_unused: false, if_empty: false }
+            let (if_unused, if_empty) = (it.if_unused, it.if_empty);
+            Request::DeleteQueue { vhost, name: it.queue, if_unused, if_empty }
         }
         Op::AdminPublish(it) => {
             let id = format!("m{}", names.next_message());
@@ -96,11 +223,18 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
                 Settling::Ack => Settlement::Ack,
                 Settling::Reject => Settlement::Reject,
             };
+            let max_body_bytes = body_limit(it.max_body);
             Request::Get { vhost, queue: it.queue, count: it.count.into(), then, max_body_bytes }
         }
         Op::Browse(it) => {
             let (skip, count) = (it.skip.into(), it.count.into());
-            Request::Browse { vhost, queue: it.queue, skip, count, max_body_bytes }
+            let (queue, max_body_bytes) = (it.queue, body_limit(it.max_body));
+            match it.delayed {
+                true => {
+                    Request::BrowseDelayed { vhost, exchange: queue, skip, count, max_body_bytes }
+                }
+                false => Request::Browse { vhost, queue, skip, count, max_body_bytes },
+            }
         }
         Op::Move(it) => {
             let to = it.to.map_or(MoveTarget::Origin, MoveTarget::Queue);

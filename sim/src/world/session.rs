@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use leveret_core::wire::*;
 
 use super::channel::{Channel, Context, Names};
-use crate::scenario::op::Connect;
+use crate::scenario::op::{Connect, Greeting};
 use crate::scenario::{Op, Step};
 
 /// Every user's password.
-pub(super) const PASSWORD: &[u8] = b"secret";
+pub(crate) const PASSWORD: &[u8] = b"secret";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -40,7 +40,11 @@ impl Session {
         };
         let phase = if options.eager { Phase::Open } else { Phase::Greeting };
         let session = Self { options, phase, tuning, channels: BTreeMap::new(), read: 0 };
-        out.extend_from_slice(PROTOCOL_HEADER);
+        out.extend_from_slice(match session.options.greeting {
+            Greeting::Current => PROTOCOL_HEADER,
+            Greeting::Older => b"AMQP\x01\x01\x00\x09",
+            Greeting::Http => b"GET / HTTP/1.1\r\n",
+        });
         if session.options.eager {
             session.log_in(out);
             session.tune(out);
@@ -84,7 +88,16 @@ impl Session {
                 .map(|name| (name, Value::Bool(!self.options.no_capabilities)))
                 .into_iter()
                 .collect();
-        let properties = OwnedTable::new().with("capabilities", Value::Table(capabilities.view()));
+        let mut properties =
+            OwnedTable::new().with("capabilities", Value::Table(capabilities.view()));
+        if let Some(name) = &self.options.name {
+            properties.push("connection_name", Value::text(name));
+        }
+        let (mechanism, response) = match &self.options.mechanism {
+            Some(other) => (&**other, Vec::new()),
+            None if self.options.garbled => (mechanism, b"?".into()),
+            None => (mechanism, response),
+        };
         let (client_properties, response) = (properties.view(), LongBytes(&response));
         ConnectionStartOk { client_properties, mechanism, response, locale: "en_US" }.write(out, 0);
     }

@@ -1,0 +1,84 @@
+//! A diagnosis names a true cause, and whoever has held a message longest.
+
+use leveret_core::manage::{Answer, Diagnosis, Holder};
+
+use super::{Seen, open_channels};
+use crate::model::{ConsumerId, Due, Errand, Model, Queue, QueueId};
+use crate::violation::{Verdict, broken};
+
+const NAME: &str = "diagnosis";
+
+pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+    let Seen::Told {
+        errand: Some(Errand { due: Ok(Due::Diagnosis(id)), .. }),
+        answer: Ok(answer),
+        ..
+    } = *seen
+    else {
+        return Ok(());
+    };
+    let (queue, holders) = (&model.queues[*id], oldest_holders(model, *id));
+    let (codes, count) = causes(model, queue);
+    let is_true = |it: &Diagnosis| {
+        codes.contains(&it.code)
+            && (count == 0 || it.sentence.starts_with(&format!("{count} message")))
+    };
+    let Some(told) =
+        (if let Answer::Diagnosis(it) = answer { Some(it) } else { None }).filter(|it| is_true(it))
+    else {
+        broken!(NAME, "A diagnosis is true", "{answer:?} came for {count} messages and {codes:?}");
+    };
+    let is_named =
+        |it: &Holder| holders.contains(it) && told.sentence.contains(&it.client.peer.to_string());
+    if !told.oldest_unacked.as_ref().map_or(holders.is_empty(), is_named) {
+        broken!(NAME, "A diagnosis names the oldest holder", "{told:?} came for {holders:?}");
+    }
+    Ok(())
+}
+
+/// The codes that may be true, and the number of messages that they are about.
+fn causes(model: &Model<'_>, queue: &Queue<'_>) -> (Vec<&'static str>, usize) {
+    let (ready, active) = (queue.ready_count(), model.active_consumers(queue));
+    match (ready, queue.waiting_count(), queue.live_count()) {
+        (_, _, 0) => return (vec!["empty"], 0),
+        (_, 0, live) => return (vec!["unacked"], live),
+        (0, resting, _) => return (vec!["back_off"], resting),
+        _ if active.is_empty() => return (vec!["no_consumers"], ready),
+        _ => {}
+    }
+    let with_room: Vec<_> =
+        active.iter().copied().filter(|&id| model.full_prefetch(id).is_none()).collect();
+    let may_be_buried = |&id: &ConsumerId| {
+        let conn = model.channels[model.consumers[id].channel].conn;
+        model.recording.streams[conn].output.len() > model.recording.config.output_high_water_bytes
+    };
+    let may_hoard = |&id: &ConsumerId| model.may_hold_back(model.consumers[id].unacked);
+    let holdups = [
+        ("prefetch_full", with_room.is_empty()),
+        ("consumer_not_reading", with_room.iter().any(may_be_buried)),
+        ("memory", with_room.iter().any(may_hoard)),
+    ];
+    let has_standby = active.len() < queue.consumers.len();
+    let codes = holdups
+        .iter()
+        .filter(|it| it.1)
+        .map(|it| if has_standby { "single_active_consumer" } else { it.0 });
+    (codes.chain(with_room.first().map(|_| "flowing")).collect(), ready)
+}
+
+/// Several, if they got their messages at the same time.
+fn oldest_holders(model: &Model<'_>, queue: QueueId) -> Vec<Holder> {
+    let firsts = open_channels(model).filter_map(|id| {
+        let first = model.channels[id].unacked.values().find(|it| it.queue == queue)?;
+        let consumer = first.consumer.filter(|&id| model.is_consuming(id));
+        Some(Holder {
+            client: model.client(id),
+            consumer_tag: consumer.map(|id| model.consumers[id].tag.into()),
+            age_ms: model.now_ms - first.since_ms,
+        })
+    });
+    let mut all: Vec<_> = firsts.collect();
+    let oldest_ms = all.iter().map(|it| it.age_ms).max();
+    all.retain(|it| Some(it.age_ms) == oldest_ms);
+    all
+}

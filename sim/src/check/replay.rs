@@ -1,0 +1,63 @@
+//! What `leveret --record` writes replays to the same output, and holds all that clients sent but
+//! their passwords.
+
+use std::collections::BTreeMap;
+
+use leveret_core::Input;
+use leveret_core::recording::{Ending, Entry};
+
+use super::Seen;
+use crate::model::Model;
+use crate::recording::{Conn, What};
+use crate::replay::{Blocks, replay};
+use crate::scenario::Op;
+use crate::violation::{Verdict, broken};
+use crate::world::PASSWORD;
+
+const NAME: &str = "replay";
+
+pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+    let Seen::Event(What::Recorded(file)) = seen else { return Ok(()) };
+    match replay(&file[..], false).map(|it| (it.outcome.violation, it.ending)) {
+        Ok((None, Some(Ending::Stopped))) => {}
+        other => broken!(NAME, "A recording replays to its end", "it came to {other:?}"),
+    }
+    // After raw bytes, a password may lie within what looks like another frame.
+    let steps = &model.recording.steps;
+    let is_raw = |client| steps.iter().any(|it| it.client == client && matches!(it.op, Op::Raw(_)));
+    for (conn, recorded) in received(file) {
+        let streams = &model.recording.streams[conn];
+        if !blanked(&streams.sent).starts_with(&recorded) && !is_raw(streams.client) {
+            let who = streams.client;
+            broken!(NAME, "A recording blanks passwords and nothing else", "not so for {who}");
+        }
+    }
+    Ok(())
+}
+
+fn received(file: &[u8]) -> BTreeMap<Conn, Vec<u8>> {
+    const REPLAYED: &str = "it has been replayed";
+    let (mut blocks, mut streams) = (Blocks::open(file).expect(REPLAYED), BTreeMap::new());
+    for payload in std::iter::from_fn(|| blocks.next().expect(REPLAYED)).skip(1) {
+        for entry in Entry::parse_all(&payload).expect(REPLAYED) {
+            if let Entry::Input { input: Input::Received { connection, bytes }, .. } = entry {
+                streams.entry(connection.0 as Conn).or_insert_with(Vec::new).extend(bytes);
+            }
+        }
+    }
+    streams
+}
+
+/// Of another protocol, all but the first eight bytes may be a password.
+fn blanked(sent: &[u8]) -> Vec<u8> {
+    let mut due = sent.to_vec();
+    if !sent.starts_with(b"AMQP") {
+        due[8..].fill(b'*');
+    }
+    for at in 0..sent.len() {
+        if let Some(word) = [PASSWORD, b"wrong"].iter().find(|it| sent[at..].starts_with(it)) {
+            due[at..at + word.len()].fill(b'*');
+        }
+    }
+    due
+}

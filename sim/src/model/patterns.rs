@@ -1,0 +1,31 @@
+//! Operators' regular expressions, matched by hand.
+
+/// Two that need the core to find where a look-ahead ends, and one that is no expression.
+pub(crate) const NESTED: &str = r"^(?!(q1|[)|]))..|^amq";
+pub(crate) const ESCAPED: &str = r"^(?![]x(]|\[\))(?!q2$).|1$";
+pub(crate) const BROKEN: &str = "^(?!q";
+
+/// Knows those, `.*`, `^(?!prefix).*`, and alternatives of plain text with `^` and `$`.
+pub(super) fn matches(pattern: &str, name: &[u8]) -> bool {
+    let name = String::from_utf8_lossy(name);
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
+    match pattern {
+        ".*" => return true,
+        NESTED => return name.len() >= 2 && !starts(&["q1", ")", "|"]),
+        ESCAPED => {
+            let is_barred = starts(&["]", "x", "(", "[)"]) || name == "q2" || name.is_empty();
+            return !is_barred || name.ends_with('1');
+        }
+        _ => {}
+    }
+    let pattern = pattern.replace('\\', "");
+    if let Some(prefix) = pattern.strip_prefix("^(?!").and_then(|it| it.strip_suffix(").*")) {
+        return !name.starts_with(prefix);
+    }
+    pattern.split('|').any(|part| format!("^{name}$").contains(part))
+}
+
+/// In a permission, the empty expression allows nothing.
+pub(super) fn allows(pattern: &str, name: &[u8]) -> bool {
+    !pattern.is_empty() && matches(pattern, name)
+}

@@ -1,0 +1,69 @@
+//! Where a message would go, and by which bindings.
+
+use leveret_core::manage::RouteReport;
+use leveret_core::wire::{Properties, Table};
+
+use super::routing::{HASHING, matches};
+use super::topology::Target;
+use super::{Message, Model};
+use crate::history::Content;
+
+impl Model<'_> {
+    /// A delay is noted, and taken to be over. An exchange that hashes does as `told` says, if that
+    /// names one of its destinations.
+    pub fn trace(
+        &self,
+        (vhost, first): (&str, &str),
+        key: &[u8],
+        headers: Table<'_>,
+        told: &RouteReport,
+    ) -> RouteReport {
+        let properties = Properties { headers: Some(headers), ..Default::default() }.encode();
+        let content = Content { properties: properties.into(), ..Default::default() };
+        let message = Message::new(vhost, first.as_bytes(), key, &[], content);
+        let (keys, mut report) = (message.keys(), RouteReport::default());
+        let (mut reached, mut visited, mut delays) = (vec![first], 0, Vec::new());
+        while let Some(&name) = reached.get(visited) {
+            visited += 1;
+            for &key in keys.iter().filter(|_| name.is_empty()) {
+                let queue = self.named_queues(vhost).find(|it| it.name.as_bytes() == key);
+                report.bindings.extend(queue.map(|it| it.default_binding()));
+            }
+            let Some(exchange) = self.vhosts[vhost].exchanges.get(name) else { continue };
+            if exchange.delay_queue.is_some() && message.delay_ms() > 0 {
+                delays.push(name.to_owned());
+            }
+            let all = self.vhosts[vhost].bindings.iter();
+            let mut found: Vec<_> = all.filter(|it| it.source == name).collect();
+            if exchange.routes_as == HASHING {
+                let chosen = found.iter().find(|it| told.bindings.contains(&self.spec(vhost, it)));
+                let winner = chosen.or(found.first()).map(|it| &it.target);
+                found.retain(|it| Some(&it.target) == winner);
+            } else {
+                found.retain(|it| {
+                    keys.iter().any(|key| matches(exchange.routes_as, it, key, headers))
+                });
+            }
+            let governed = self.access.govern(exchange.arguments, vhost, &["exchanges"], name);
+            let alternate = governed.text("alternate-exchange").filter(|_| found.is_empty());
+            report.alternates.extend(alternate.map(|to| (name.into(), to.into())));
+            report.bindings.extend(found.iter().map(|it| self.spec(vhost, it)));
+            let onward = found.iter().filter_map(|it| match &it.target {
+                Target::Exchange(next) => Some(&**next),
+                Target::Queue(_) => None,
+            });
+            for next in onward.chain(alternate) {
+                if !reached.contains(&next) {
+                    reached.push(next);
+                }
+            }
+        }
+        report.delayed_in =
+            told.delayed_in.clone().filter(|it| delays.contains(it)).or(delays.pop());
+        let to_queues = report.bindings.iter().filter(|it| it.to_queue);
+        report.queues = to_queues.map(|it| it.destination.clone()).collect();
+        report.queues.sort();
+        report.queues.dedup();
+        report
+    }
+}
