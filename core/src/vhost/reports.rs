@@ -31,7 +31,7 @@ impl Vhosts {
         for HostedQueue { vhost, queue, .. } in self.queues.values() {
             let report = &mut reports[*vhost];
             if queue.is_delay_queue() {
-                report.delayed_messages += queue.ready_messages();
+                report.delayed_messages += queue.ready_messages() + queue.unacked_messages();
                 continue;
             }
             report.consumers += queue.consumer_count();
@@ -50,6 +50,7 @@ impl Vhosts {
     pub fn exchange_report(&self, id: ExchangeId) -> Option<ExchangeReport> {
         let exchange = self.exchanges.get(id)?;
         let (vhost, it) = (&self.vhosts[exchange.vhost], &exchange.definition);
+        let delayed = exchange.delay_queue.map(|id| self.queue(id));
         Some(ExchangeReport {
             spec: ExchangeSpec {
                 vhost: (*vhost.name).into(),
@@ -62,7 +63,7 @@ impl Vhosts {
             },
             policies: vhost.policies.applied(Target::Exchange, &it.name),
             published: exchange.published,
-            delayed_messages: exchange.delay_queue.map_or(0, |id| self.queue(id).ready_messages()),
+            delayed_messages: delayed.map_or(0, |it| it.ready_messages() + it.unacked_messages()),
         })
     }
 
