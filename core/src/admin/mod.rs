@@ -145,6 +145,8 @@ impl Admin {
     fn follow(&mut self, id: RequestId, step: Result, desk: &mut Desk) {
         if !matches!(step, Ok(Step::Start(_))) {
             desk.cx.witness(Witness::RequestEnd);
+            // This may have brought about what a job waits for that has had its turn.
+            desk.cx.wants_tick |= !self.running.is_empty();
         }
         match step {
             Err(refusal) => answer(id, Err(refusal), desk.cx),
