@@ -5,7 +5,7 @@
 //! ```
 
 use leveret_core::wire::*;
-use leveret_core::{Config, Event, Failure, FileKind, StartMode, StorageConfig};
+use leveret_core::{Config, Event, Failure, FileKind, FileName, StartMode, StorageConfig};
 
 use crate::archive;
 use crate::client::Script;
@@ -27,7 +27,7 @@ pub fn check(input: &[u8]) {
     }
     let drain = |host| {
         let drained = drain(host);
-        if !may_exhaust_a_counter(packed) {
+        if !may_exhaust_a_counter(packed) && !drained.directory.keys().any(|&it| is_too_high(it)) {
             let restarted = start(StartMode::Serve, &drained.directory);
             assert_eq!(restarted.end, None, "a broker starts from what it wrote");
         }
@@ -73,9 +73,14 @@ fn start(mode: StartMode, directory: &Directory) -> Host {
 
 fn is_beyond_repair(failure: &Failure) -> bool {
     match failure {
-        Failure::Corrupt(damage) => archive::number(damage.file) >= 1 << 62,
+        Failure::Corrupt(damage) => is_too_high(damage.file),
         _ => matches!(failure, Failure::NewerFormat { .. }),
     }
+}
+
+/// Only a forged directory, or a broker that counts on from one, has such a number.
+fn is_too_high(file: FileName) -> bool {
+    archive::number(file) >= 1 << 62
 }
 
 fn is_sound(host: &Host) -> bool {
