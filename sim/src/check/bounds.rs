@@ -11,8 +11,8 @@ const NAME: &str = "bounds";
 const INDEX_BYTES: usize = 320;
 /// What a stored message takes beyond its properties and body.
 const STORED_OVERHEAD_BYTES: usize = 128;
-/// Room for the headers of files, and for the topology of any scenario.
-const FIXED_DISK_BYTES: usize = 4096;
+/// Room for the headers of files, for a checkpoint of a new broker, and for a journal four times that.
+const FIXED_DISK_BYTES: usize = 6144;
 /// For a setting in the checkpoint, and for the journal, which may grow to a multiple of that.
 const SETTING_BYTES: usize = 512;
 
@@ -22,12 +22,16 @@ const SWEEP_MS: u64 = 100;
 #[derive(Default)]
 pub(super) struct Bounds {
     unwritten_bytes: usize,
+    /// How many messages have entered queues, and since when it has been so many.
+    copies: usize,
+    copies_ms: u64,
 }
 
 impl Checker<'_> for Bounds {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Event(What::Gauged(gauges)) => self.unwritten_bytes = gauges.unwritten_bytes,
+
             Seen::Tidied(gauges) => return check_disk(model, gauges),
             Seen::Rest(usage) => {
                 // A host may hand over any amount at once, and replies have a limit of their own.
@@ -48,9 +52,16 @@ impl Checker<'_> for Bounds {
                         "{used} bytes are in use, against a limit of {limit}"
                     );
                 }
+                let copies = model.queues.iter().map(|queue| queue.copies().len()).sum();
+                if std::mem::replace(&mut self.copies, copies) != copies {
+                    self.copies_ms = model.now_ms;
+                }
                 if model.recording.config.storage.is_none() {
                     return check_counted(model, used);
-                } else if model.short_since_ms().is_some_and(|ms| ms + SWEEP_MS < model.now_ms) {
+                } else if model
+                    .short_since_ms()
+                    .is_some_and(|ms| ms.max(self.copies_ms) + SWEEP_MS < model.now_ms)
+                {
                     return check_paged_out(model, used, buffer_bytes + index_bytes);
                 }
             }
