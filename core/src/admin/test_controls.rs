@@ -103,7 +103,11 @@ impl Job for Advance {
                 Some(_) if self.left_ms == 0 && !vhosts.has_work() => {
                     return Ok(Step::Done(Answer::Done));
                 }
-                Some(step_ms) => self.left_ms -= step_ms,
+                Some(step_ms) => {
+                    self.left_ms -= step_ms;
+                    // What falls due may be what a job waits for that has had its turn.
+                    desk.cx.wants_tick = true;
+                }
             }
         }
         Ok(Step::Yield)

@@ -107,8 +107,9 @@ impl Vhosts {
         let mut has_arrived = false;
         self.pager.is_starved = false;
         while let Some(store) = self.env.store.as_mut().filter(|store| !store.is_stopping()) {
+            // An inspection writes nothing, so its disk would never catch up.
             if self.pager.readers.len() < TOUR_READS
-                && !store.is_behind()
+                && (!store.is_behind() || store.is_inspecting())
                 && let Some((extent, readers)) = self.pager.tour.pop_first()
             {
                 self.pager.want(extent, readers);
