@@ -5,7 +5,7 @@
 //! ```
 
 use leveret_core::wire::*;
-use leveret_core::{Config, Event, Failure, FileKind, FileName, StartMode, StorageConfig};
+use leveret_core::{Config, Event, Failure, FileKind, StartMode, StorageConfig};
 
 use crate::archive;
 use crate::client::Script;
@@ -18,6 +18,8 @@ const QUEUES: [&str; 6] =
     ["a", "b", "c", "leveret.recovered.0", "leveret.recovered.1", "leveret.recovered.2"];
 const PAGE_BYTES: usize = 128;
 const CHECKPOINT_DELAY_MS: u64 = 1000;
+/// A broker refuses files from this number up.
+const FILE_NUMBER_LIMIT: u64 = 1 << 62;
 
 pub fn check(input: &[u8]) {
     let Some((options, packed)) = input.split_first() else { return };
@@ -25,9 +27,14 @@ pub fn check(input: &[u8]) {
     if options % 2 == 1 {
         archive::reseal(&mut directory);
     }
+    // A broker that counts on from a number forged to just below the limit refuses its own files.
+    let last_numbers = FILE_NUMBER_LIMIT - 1000..FILE_NUMBER_LIMIT;
+    if directory.keys().any(|&file| last_numbers.contains(&archive::number(file))) {
+        return drop(start(StartMode::Serve, &directory));
+    }
     let drain = |host| {
         let drained = drain(host);
-        if !may_exhaust_a_counter(packed) && !drained.directory.keys().any(|&it| is_too_high(it)) {
+        if !may_exhaust_a_counter(packed) {
             let restarted = start(StartMode::Serve, &drained.directory);
             assert_eq!(restarted.end, None, "a broker starts from what it wrote");
         }
@@ -73,14 +80,9 @@ fn start(mode: StartMode, directory: &Directory) -> Host {
 
 fn is_beyond_repair(failure: &Failure) -> bool {
     match failure {
-        Failure::Corrupt(damage) => is_too_high(damage.file),
+        Failure::Corrupt(damage) => archive::number(damage.file) >= FILE_NUMBER_LIMIT,
         _ => matches!(failure, Failure::NewerFormat { .. }),
     }
-}
-
-/// Only a forged directory, or a broker that counts on from one, has such a number.
-fn is_too_high(file: FileName) -> bool {
-    archive::number(file) >= 1 << 62
 }
 
 fn is_sound(host: &Host) -> bool {

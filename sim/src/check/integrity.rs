@@ -1,7 +1,7 @@
 //! The broker gives up, or speaks of corruption, only with cause. What it refuses or only checks,
 //! it leaves alone, and what corruption costs, it reports exactly.
 
-use leveret_core::{DiskRequest, Event, Failure, StartMode};
+use leveret_core::{DiskRequest, Event, Failure, FileName, StartMode};
 
 use super::{Checker, Seen};
 use crate::model::Model;
@@ -28,6 +28,8 @@ struct Life {
     has_met_error: bool,
     has_written: bool,
     has_reported: bool,
+    /// It has truncated this file, and not synced it since.
+    unsynced_cut: Option<FileName>,
 }
 
 impl Checker<'_> for Integrity {
@@ -56,7 +58,7 @@ impl Integrity {
             What::Harm(_) => (self.is_damaged, self.is_repaired) = (true, false),
             What::Died(Death::PowerCut) => self.is_refused = false,
             What::Disk(done) => {
-                use DiskRequest::{Create, Delete, Rename, Truncate, Write};
+                use DiskRequest::{Create, Delete, Rename, Sync, Truncate, Write};
                 let request = &done.request;
                 life.has_met_error |= done.error.is_some();
                 life.has_written |= matches!(
@@ -66,6 +68,21 @@ impl Integrity {
                 // A repair has done its work once its checkpoint is in place, even if it is killed then.
                 let is_installed = matches!(request, Rename { .. }) && done.error.is_none();
                 self.is_refused &= !(is_installed && life.mode == Some(StartMode::Repair));
+                // The harm of this needs two torn writes that fit together, which is too rare to wait for.
+                match *request {
+                    Truncate { file, .. } => life.unsynced_cut = Some(file),
+                    Sync(file) => _ = life.unsynced_cut.take_if(|cut| *cut == file),
+                    Write { file, .. }
+                        if life.unsynced_cut == Some(file) && !life.has_met_error =>
+                    {
+                        broken!(
+                            NAME,
+                            "A torn tail is gone for good before it is written over",
+                            "it asked to {request}"
+                        );
+                    }
+                    _ => {}
+                }
                 if done.error.as_deref() == Some(NO_SUCH_FILE) {
                     broken!(NAME, "The broker uses only files that exist", "it tried to {request}");
                 } else if life.has_written && life.mode == Some(StartMode::Check) {
