@@ -1,4 +1,4 @@
-//! Requests that the simulator does not generate: imports, exports and test controls.
+//! Corners of imports, exports and test controls that the simulator does not reach.
 
 use alloc::format;
 use alloc::vec;
@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use super::SLICE;
 use crate::access::Pattern;
 use crate::host::manage::*;
+use crate::wire::Value;
 use crate::{Action, Broker, Config, Input, Now, RequestId};
 
 fn broker() -> Broker {
@@ -115,6 +116,26 @@ fn a_limit_on_queues_does_not_refuse_an_import_and_outlives_it() {
         ask(broker, Request::Settings { kind: SettingKind::Limit, vhost: None }),
         Answer::Settings(vec![limit])
     );
+}
+
+#[test]
+fn an_import_near_the_limit_on_queues_counts_those_of_delayed_exchanges() {
+    let broker = &mut Broker::new(Config { max_queues: 2, ..Config::default() }, [0; 32]);
+    let exchange = ExchangeSpec {
+        vhost: "/".into(),
+        name: "later".into(),
+        kind: "x-delayed-message".into(),
+        arguments: [(&b"x-delayed-type"[..], Value::String(b"fanout"))].into_iter().collect(),
+        ..ExchangeSpec::default()
+    };
+    ask(broker, Request::Put(Definition::Exchange(exchange)));
+    submit(broker, 0, Request::Import(vec![queue("a"), queue("b")]));
+    let refusal = core::iter::from_fn(|| broker.poll_action()).find_map(|action| match action {
+        Action::Answer { answer, .. } => answer.err(),
+        _ => None,
+    });
+    assert!(format!("{refusal:?}").contains("limit of 2 queues"), "{refusal:?}");
+    assert_eq!(ask(broker, Request::Queues(Scope::default())), Answer::Queues(vec![]));
 }
 
 #[test]

@@ -96,6 +96,8 @@ pub(crate) struct Vhosts {
     sources: Pairs<Destination, ExchangeId>,
     exclusive_queues: Pairs<ConnectionId, QueueId>,
     binding_count: usize,
+    /// In an outline, the queues that it leaves out, which count towards the limit all the same.
+    omitted_queues: usize,
     max: Maxima,
     /// The traffic of queues that are gone.
     past_traffic: Traffic,
@@ -147,6 +149,7 @@ impl Vhosts {
             settings: Settings::default(),
             names: BTreeMap::new(),
             binding_count: 0,
+            omitted_queues: 0,
             max: Maxima {
                 queues: config.max_queues,
                 exchanges: config.max_exchanges,

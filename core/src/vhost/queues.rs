@@ -158,7 +158,7 @@ impl Vhosts {
                 "cannot declare queue '{queue}': queue limit in vhost '{name}' ({limit}) is reached"
             );
         }
-        self.check_room("queues", self.queues.len(), self.max.queues)
+        self.check_room("queues", self.queues.len() + self.omitted_queues, self.max.queues)
     }
 
     pub(super) fn new_stored_id(&mut self, is_durable: bool) -> Option<StoredId> {

@@ -173,6 +173,7 @@ impl Vhosts {
                 copy.add_queue(vhost, Queue::new(definition.clone(), features, None));
             }
         }
+        copy.omitted_queues = self.queues.len() - copy.queues.len();
         copy
     }
 }
