@@ -1,5 +1,5 @@
-//! A consumer that does not read is not buried in deliveries, and those do not count against
-//! it as unread replies.
+//! A client that does not read is buried in neither deliveries nor replies, and deliveries do not
+//! count against it as unread replies.
 
 use std::ops::Range;
 
@@ -12,11 +12,18 @@ use crate::violation::{Verdict, broken};
 
 #[derive(Default)]
 pub(super) struct Backpressure {
-    /// For each connection: the number of its last stall, and the content delivered during it.
-    unread: Vec<(usize, usize)>,
+    unread: Vec<Unread>,
     /// For each connection: where its output ends, and where in it lies all but deliveries.
     replies: Vec<(usize, Vec<Range<usize>>)>,
     stalled: Vec<(Conn, usize)>,
+}
+
+/// What was put out for a connection during its last stall.
+#[derive(Default)]
+struct Unread {
+    stall: usize,
+    content_bytes: usize,
+    reply_bytes: usize,
 }
 
 impl Checker<'_> for Backpressure {
@@ -26,10 +33,14 @@ impl Checker<'_> for Backpressure {
             Seen::Output(&Output { conn, heard, .. }) => {
                 let (end, replies) = entry(&mut self.replies, conn);
                 let range = std::mem::replace(end, heard.end)..heard.end;
-                replies.extend(
-                    (!matches!(heard.method(), Some(Method::BasicDeliver(_)))).then_some(range),
-                );
+                if !matches!(heard.method(), Some(Method::BasicDeliver(_))) {
+                    replies.push(range.clone());
+                    self.unread(model, conn)
+                        .into_iter()
+                        .for_each(|it| it.reply_bytes += range.len());
+                }
             }
+            Seen::Frame(conn) => return self.check_frame(model, conn),
             Seen::Event(What::Gauged(gauges)) => self.stalled.clone_from(&gauges.stalled),
             Seen::Rest(_) => {
                 let mut stalled = std::mem::take(&mut self.stalled).into_iter();
@@ -43,6 +54,27 @@ impl Checker<'_> for Backpressure {
 }
 
 impl Backpressure {
+    /// Nothing, unless the client is stalled.
+    fn unread(&mut self, model: &Model<'_>, conn: Conn) -> Option<&mut Unread> {
+        let (connection, unread) = (&model.connections[conn], entry(&mut self.unread, conn));
+        if unread.stall != connection.stalls {
+            *unread = Unread { stall: connection.stalls, ..Unread::default() };
+        }
+        connection.stalled.then_some(unread)
+    }
+
+    fn check_frame(&mut self, model: &Model<'_>, conn: Conn) -> Verdict {
+        let (connection, limit) =
+            (&model.connections[conn], model.recording.config.unread_replies_bytes);
+        let bytes = self.unread(model, conn).map_or(0, |it| it.reply_bytes);
+        if bytes > limit && connection.phase == Phase::Open && !connection.has_hung_up {
+            let (promise, who) =
+                ("Unread replies keep a client from being heard", model.recording.label(conn, 0));
+            broken!("backpressure", promise, "{who} is heard with {bytes} bytes of them");
+        }
+        Ok(())
+    }
+
     fn check_pause(&mut self, model: &Model<'_>, conn: Conn, written: usize) -> Verdict {
         let connection = &model.connections[conn];
         let may_wait = connection.next_content().is_some()
@@ -67,14 +99,8 @@ impl Backpressure {
 
     fn check_delivery(&mut self, model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
         let conn = model.channels[delivery.handover.channel].conn;
-        let connection = &model.connections[conn];
-        if !connection.stalled || delivery.handover.consumer.is_none() {
-            return Ok(());
-        }
-        let (stall, bytes) = entry(&mut self.unread, conn);
-        if std::mem::replace(stall, connection.stalls) != connection.stalls {
-            *bytes = 0;
-        }
+        let unread = delivery.handover.consumer.and_then(|_| self.unread(model, conn));
+        let Some(Unread { content_bytes: bytes, .. }) = unread else { return Ok(()) };
         let limit = model.recording.config.output_high_water_bytes;
         if *bytes > limit {
             broken!(

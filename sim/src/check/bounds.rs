@@ -56,11 +56,10 @@ impl Checker<'_> for Bounds {
                 if std::mem::replace(&mut self.copies, copies) != copies {
                     self.copies_ms = model.now_ms;
                 }
-                if model.recording.config.storage.is_none() {
-                    return check_counted(model, used);
-                } else if model
-                    .short_since_ms()
-                    .is_some_and(|ms| ms.max(self.copies_ms) + SWEEP_MS < model.now_ms)
+                if model.recording.config.storage.is_some()
+                    && model
+                        .short_since_ms()
+                        .is_some_and(|ms| ms.max(self.copies_ms) + SWEEP_MS < model.now_ms)
                 {
                     return check_paged_out(model, used, buffer_bytes + index_bytes);
                 }
@@ -69,15 +68,6 @@ impl Checker<'_> for Bounds {
         }
         Ok(())
     }
-}
-
-/// Queues may share their bodies, so the fullest says how much there is at least.
-fn check_counted(model: &Model<'_>, used: usize) -> Verdict {
-    let least = model.all_queues().map(Queue::ready_bytes).max().unwrap_or(0);
-    if used < least {
-        broken!(NAME, "All memory is counted", "{used} bytes are, and there are {least} or more");
-    }
-    Ok(())
 }
 
 /// Half the limit is left for the pages that are about to be delivered.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use leveret_core::wire::Method;
 
 use super::{Checker, Output, Seen, about, entry, open_channels};
-use crate::model::{Hazard, MessageId, Mode, Model};
+use crate::model::{ChannelId, Hazard, MessageId, Mode, Model};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "confirms";
@@ -20,6 +20,8 @@ pub(super) struct Confirms {
 struct Outcomes {
     through: u64,
     beyond: BTreeSet<u64>,
+    /// An exception has closed the channel, and what was pending has no outcome.
+    is_void: bool,
 }
 
 impl Outcomes {
@@ -44,11 +46,29 @@ impl Outcomes {
 impl Checker<'_> for Confirms {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
+            Seen::Output(&Output { conn, channel: None, heard, .. }) => {
+                let mut channels =
+                    (0..model.channels.len()).filter(|&id| model.channels[id].conn == conn);
+                match heard.method() {
+                    Some(Method::ConnectionClose(_)) => {
+                        channels.for_each(|id| entry(&mut self.channels, id).is_void = true)
+                    }
+                    Some(Method::ConnectionCloseOk(_)) => {
+                        channels.try_for_each(|id| self.check_close(model, id))?
+                    }
+                    _ => {}
+                }
+            }
             Seen::Output(&Output { channel: Some(id), heard, .. }) => {
                 let who = || model.label(id);
                 let (tag, multiple, is_nack) = match heard.method() {
                     Some(Method::BasicAck(ack)) => (ack.delivery_tag, ack.multiple, false),
                     Some(Method::BasicNack(nack)) => (nack.delivery_tag, nack.multiple, true),
+                    Some(Method::ChannelClose(_)) => {
+                        entry(&mut self.channels, id).is_void = true;
+                        return Ok(());
+                    }
+                    Some(Method::ChannelCloseOk(_)) => return self.check_close(model, id),
                     _ => return Ok(()),
                 };
                 let channel = &model.channels[id];
@@ -106,5 +126,17 @@ impl Checker<'_> for Confirms {
             _ => {}
         }
         Ok(())
+    }
+}
+
+impl Confirms {
+    fn check_close(&mut self, model: &Model<'_>, id: ChannelId) -> Verdict {
+        let (outcomes, channel) = (entry(&mut self.channels, id), &model.channels[id]);
+        match channel.to_confirm.get(outcomes.through as usize) {
+            Some(&message) if !outcomes.is_void && !model.connections[channel.conn].has_hung_up => {
+                about((NAME, "A client's close overtakes no confirm"), model, message, "has none")
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -150,7 +150,7 @@ fn hashing_objects_to_no_destination_and_to_a_value_that_moves() {
     let cause = "hashing: A hashed message goes to one of the destinations";
     assert_caught(steps, cause, |h| h.drop_events(|what| matches!(what, What::Chose(_))));
     let mut names = ["q", "r"].into_iter();
-    assert_caught(steps, "hashing: A value keeps its destination while their bindings stay", |h| {
+    assert_caught(steps, "hashing: A value goes to the destination that the formula names", |h| {
         h.edit(|what| {
             if let What::Chose(choice) = what {
                 choice.1 = names.next().unwrap().into();
@@ -160,17 +160,13 @@ fn hashing_objects_to_no_destination_and_to_a_value_that_moves() {
 }
 
 #[test]
-fn hashing_objects_to_values_that_all_go_one_way() {
-    let steps = "a1 exchange.declare exchange=x kind=x-consistent-hash args={hash-property=message_id}; \
-                 a1 exchange.bind source=x destination=amq.direct key=1; \
-                 a1 exchange.bind source=x destination=amq.topic key=1; \
-                 a1 publish exchange=x count=100";
-    assert_caught(steps, "hashing: Values spread in proportion to the weights", |h| {
-        h.edit(|what| {
-            if let What::Chose(choice) = what {
-                choice.1 = "amq.topic".into();
-            }
-        });
+fn fairness_objects_to_a_consumer_that_is_passed_over() {
+    let steps = format!(
+        "{}; a1 consume queue=q tag=c; a1 consume queue=q tag=d; a1 publish key=q count=2",
+        queue("")
+    );
+    assert_caught(&steps, "fairness: Consumers with room take turns", |h| {
+        h.deliver(1).consumer_tag = "c"
     });
 }
 

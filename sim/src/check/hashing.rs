@@ -1,74 +1,44 @@
-//! A consistent-hash exchange sends each message to one destination, and a value moves only when
-//! a binding that it concerns has changed. Many values spread by the weights.
+//! A consistent-hash exchange sends each message to the destination that its formula names, so that
+//! a value keeps its queue from one release to the next.
 
-use std::collections::BTreeMap;
-
-use super::{Checker, Seen};
+use super::Seen;
 use crate::model::{Draw, Model};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "hashing";
 
-#[derive(Default)]
-pub(super) struct Hashing {
-    /// The last draw for each exchange and value.
-    last: BTreeMap<(String, String), Draw>,
-    /// For each set of candidates, where each value went.
-    spreads: BTreeMap<Vec<(String, u32)>, BTreeMap<String, String>>,
-}
-
-/// Fewer values than this say little about a spread.
-const MANY: usize = 100;
-/// A fair hash strays by this many standard deviations once in 500 million times.
-const DEVIATIONS: f64 = 6.0;
+/// The core works with 20 bits after the point.
+const ROUNDING: f64 = 1e-5;
 
 /// Of several bindings to one destination, the heaviest counts.
 fn weight(candidates: &[(String, u32)], destination: &str) -> Option<u32> {
     candidates.iter().filter(|(name, _)| name == destination).map(|it| it.1).max()
 }
 
-impl Checker<'_> for Hashing {
-    fn check(&mut self, _: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
-        if let Seen::End { .. } = seen {
-            return self.spreads.iter().try_for_each(|(all, winners)| check_spread(all, winners));
-        }
-        let &Seen::Draw(draw @ Draw { exchange, value, candidates, winner }) = seen else {
-            return Ok(());
-        };
-        if !winner.as_ref().map_or(candidates.is_empty(), |it| weight(candidates, it).is_some()) {
-            let promise = "A hashed message goes to one of the destinations";
-            broken!(NAME, promise, "{exchange:?} chose {winner:?} among {candidates:?}");
-        }
-        if let Some(winner) = winner.clone().filter(|_| candidates.len() > 1) {
-            self.spreads.entry(candidates.clone()).or_default().insert(value.clone(), winner);
-        }
-        if let Some(last) = self.last.insert((exchange.clone(), value.clone()), draw.clone())
-            && let Some((old, new)) = last.winner.as_ref().zip(winner.as_ref())
-            && old != new
-            && [old, new].iter().all(|it| weight(&last.candidates, it) == weight(candidates, it))
-        {
-            let promise = "A value keeps its destination while their bindings stay";
-            broken!(NAME, promise, "{exchange:?} moved {value} from {old:?} to {new:?}");
-        }
-        Ok(())
+/// The destination that arrives first wins. This is the core's formula, in floating point.
+fn arrival(name: &str, weight: u32, value: &str) -> f64 {
+    let [name, value] = [name, value].map(|it| u64::from(crc32fast::hash(it.as_bytes())));
+    let mut bits = name << 32 | value;
+    for (shift, factor) in [(30, 0xBF58_476D_1CE4_E5B9), (27, 0x94D0_49BB_1331_11EB), (31, 1)] {
+        bits = (bits ^ bits >> shift).wrapping_mul(factor);
     }
+    (64.0 - ((bits | 1) as f64).log2()) / f64::from(weight)
 }
 
-fn check_spread(candidates: &[(String, u32)], winners: &BTreeMap<String, String>) -> Verdict {
-    let weights: BTreeMap<_, _> = candidates
-        .iter()
-        .filter_map(|(it, _)| Some((it, f64::from(weight(candidates, it)?))))
-        .collect();
-    let (all, total) = (winners.len() as f64, weights.values().sum::<f64>());
-    for (name, weight) in weights.into_iter().filter(|_| winners.len() >= MANY) {
-        let (share, won) = (weight / total, winners.values().filter(|it| *it == name).count());
-        // The half allows for a share so small that its spread is lopsided.
-        if (won as f64 - all * share).abs()
-            > DEVIATIONS * ((all * share * (1.0 - share)).sqrt() + 0.5)
-        {
-            let promise = "Values spread in proportion to the weights";
-            broken!(NAME, promise, "{name:?} got {won} of {all} among {candidates:?}");
-        }
+pub(super) fn check(_: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+    let &Seen::Draw(Draw { exchange, value, candidates, winner }) = seen else {
+        return Ok(());
+    };
+    if !winner.as_ref().map_or(candidates.is_empty(), |it| weight(candidates, it).is_some()) {
+        let promise = "A hashed message goes to one of the destinations";
+        broken!(NAME, promise, "{exchange:?} chose {winner:?} among {candidates:?}");
+    }
+    let time = |name: &str| arrival(name, weight(candidates, name).unwrap_or_default(), value);
+    if let Some(winner) = winner
+        && let Some((first, _)) = candidates.iter().find(|it| time(&it.0) + ROUNDING < time(winner))
+    {
+        let promise = "A value goes to the destination that the formula names";
+        broken!(NAME, promise, "{exchange:?} sent {value:?} to {winner:?}, not to {first:?}");
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ mod durability;
 mod expiry;
 #[cfg(test)]
 mod extension_tests;
+mod fairness;
 mod greeting;
 mod hashing;
 mod headroom;
@@ -30,6 +31,7 @@ mod logging;
 mod management;
 #[cfg(test)]
 mod management_tests;
+mod metering;
 mod order;
 mod overflow;
 mod precedence;
@@ -46,6 +48,7 @@ mod routing;
 mod salvage;
 #[cfg(test)]
 mod storage_tests;
+mod syncs;
 mod tape;
 #[cfg(test)]
 mod tests;
@@ -84,7 +87,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(consumers::Consumers::default()),
         Box::new(transactions::check),
         Box::new(routing::Routing::default()),
-        Box::new(hashing::Hashing::default()),
+        Box::new(hashing::check),
         Box::new(expiry::check),
         Box::new(overflow::check),
         Box::new(retries::check),
@@ -94,7 +97,9 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(order::check),
         Box::new(prefetch::check),
         Box::new(precedence::check),
+        Box::new(fairness::Fairness::default()),
         Box::new(confirms::Confirms::default()),
+        Box::new(syncs::Syncs::default()),
         Box::new(backpressure::Backpressure::default()),
         Box::new(timeouts::Timeouts::default()),
         Box::new(blocking::Blocking::default()),
@@ -102,6 +107,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(hoarding::Hoarding::default()),
         Box::new(liveness::check),
         Box::new(bounds::Bounds::default()),
+        Box::new(metering::Metering::default()),
         Box::new(leaks::check),
         Box::new(logging::Logging::default()),
         Box::new(replay::check),

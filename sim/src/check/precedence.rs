@@ -27,7 +27,7 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
 }
 
 /// The model does not follow the limits on output and memory, so those must be out of reach.
-fn has_room(model: &Model<'_>, id: ConsumerId) -> bool {
+pub(super) fn has_room(model: &Model<'_>, id: ConsumerId) -> bool {
     let (consumer, recording) = (&model.consumers[id], model.recording);
     let output = &recording.streams[model.channels[consumer.channel].conn].output;
     output.len() < recording.config.output_high_water_bytes

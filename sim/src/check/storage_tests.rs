@@ -217,11 +217,27 @@ fn blocking_objects_to_silent_and_needless_waits() {
 }
 
 #[test]
-fn bounds_objects_to_memory_that_is_not_counted_or_not_paged_out() {
+fn metering_objects_to_memory_that_is_not_counted() {
     let steps = "a1 queue.declare queue=q; a1 publish key=q size=100";
-    assert_caught(steps, "bounds: All memory is counted", |h| {
+    let cause = "metering: All memory is counted";
+    assert_caught(steps, cause, |h| h.edit_usage(|it| it.memory_bytes = 99));
+    assert_caught("a1 publish size=100 unfinished", cause, |h| {
         h.edit_usage(|it| it.memory_bytes = 99)
     });
+}
+
+#[test]
+fn syncs_objects_to_a_confirm_of_what_is_only_written() {
+    let steps = format!("{QUEUE}; a1 confirm.select; {PUBLISH}");
+    assert_caught(&steps, "syncs: A confirm follows the sync of its message", |h| {
+        h.drop_events(
+            |what| matches!(what, What::Disk(it) if matches!(it.request, DiskRequest::Sync(_))),
+        );
+    });
+}
+
+#[test]
+fn bounds_objects_to_memory_that_is_not_paged_out() {
     let steps = format!("{QUEUE}; set memory-limit-bytes=10000; wait ms=200");
     assert_caught(&steps, "bounds: Messages go to the disk when publishers wait for memory", |h| {
         let wait = h.position(|what| matches!(what, What::Step(1)));
@@ -266,4 +282,12 @@ fn backpressure_objects_to_a_client_that_is_not_heard_for_a_few_replies() {
         violation.cause(),
         "backpressure: Only unread replies keep a client from being heard"
     );
+}
+
+#[test]
+fn backpressure_objects_to_a_client_that_is_heard_behind_unread_replies() {
+    let mut recording = record("a1 qos; a stall ms=50; a1 qos; wait ms=1; a1 qos");
+    recording.config.unread_replies_bytes = 1;
+    let violation = judge(&History::of(&recording)).unwrap_err();
+    assert_eq!(violation.cause(), "backpressure: Unread replies keep a client from being heard");
 }

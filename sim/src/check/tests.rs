@@ -205,6 +205,11 @@ fn confirms_objects_to_any_number_of_outcomes_but_one() {
     let steps = "a1 confirm.select; a1 publish";
     assert_caught(steps, "confirms: Every publish is confirmed", |h| h.remove("basic.ack"));
     assert_caught(steps, "confirms: A publish has one outcome", |h| h.repeat("basic.ack"));
+    for close in ["a1 channel.close", "a close"] {
+        let (steps, cause) =
+            (format!("{steps} &; {close}"), "confirms: A client's close overtakes no confirm");
+        assert_caught(&steps, cause, |h| h.remove("basic.ack"));
+    }
     assert_caught(steps, "confirms: Only what was published is confirmed", |h| {
         h.replace("basic.ack", 0, BasicAck { delivery_tag: 2, multiple: true });
     });

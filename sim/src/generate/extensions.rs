@@ -1,7 +1,7 @@
 //! Arguments and headers that switch on RabbitMQ's extensions, and the moves that only they need.
 
 use super::{Actor, Dice, Generator, Rate, topology, traffic};
-use crate::model::REPLY_TO;
+use crate::model::{REPLY_TO, TEN_YEARS_MS};
 use crate::scenario::op::*;
 use crate::scenario::{NARROW, Table, Value};
 
@@ -161,13 +161,18 @@ pub(super) fn extend_publish(g: &mut Generator<'_>, publish: &mut Publish) {
         publish.headers.get_or_insert_default().put(g.dice.pick(&["CC", "BCC"]), keys);
     }
     if g.dice.at(plan.delay) && !g.dice.one_in(4) {
-        let odd = g.dice.maybe(6, &[Value::Int(0), Value::Int(-5), text("20"), text("soon")]);
+        let [single, double] = ["f32", "f64"].map(|kind| Value::Narrow(kind, 20));
+        let odd = [Value::Int(0), Value::Int(-5), text("20"), text("soon"), single, double];
+        let odd = g.dice.maybe(4, &odd);
         let delay = odd.unwrap_or_else(|| time(&mut g.dice));
         publish.headers.get_or_insert_default().put("x-delay", delay);
     }
     if g.dice.at(plan.ttl) && g.dice.one_in(2) {
-        let choices: &[_] =
-            if g.mistake() { &["-1", "soon", ""] } else { &["0", "1", "5", "50", "500"] };
+        let choices: &[_] = if g.mistake() {
+            &["-1", "soon", "", "315360000000", "315360000001"]
+        } else {
+            &["0", "1", "5", "50", "500"]
+        };
         publish.expiration = Some(g.dice.pick(choices).into());
     }
     publish.priority = g.dice.at(plan.priority).then(|| g.dice.pick(&[0, 1, 2, 4, 5, 9, 255]));
@@ -212,10 +217,17 @@ pub(super) const OF_QUEUES: &[&str] = &[
 
 /// Sets one of `names` to a value that is likely to be invalid, or to differ from the last.
 pub(super) fn spoil(dice: &mut Dice<'_>, args: &mut Table, names: &[&str]) {
-    let numbers = [-2, 0, 1, 256, 1 << 40].map(Value::Int);
-    let others =
-        [text("stream"), text("quorum"), text("all"), Value::Bool(true), Value::Narrow("i8", 5)];
-    args.put(dice.pick(names), dice.pick(&[numbers, others].concat()));
+    let numbers =
+        [-2, -1, 0, 1, 255, 256, 65_534, 65_535, TEN_YEARS_MS, TEN_YEARS_MS + 1].map(Value::Int);
+    let others = [
+        text("stream"),
+        text("quorum"),
+        text("all"),
+        Value::Bool(true),
+        Value::Narrow("i8", 5),
+        Value::Narrow("f64", 5),
+    ];
+    args.put(dice.pick(names), dice.pick(&[&numbers[..], &others].concat()));
 }
 
 /// Lets some deadlines pass, and not others.
@@ -235,7 +247,7 @@ pub(super) fn fail(g: &mut Generator<'_>) {
     }
 }
 
-/// Hashes enough messages to show how they spread. Once in a scenario, since they are many.
+/// Hashes enough messages to show a small change in the formula. Once in a scenario, since they are many.
 pub(super) fn scatter(g: &mut Generator<'_>) {
     const EXCHANGE: &str = "scatter";
     let is_done = |op: &Op| matches!(op, Op::DeclareExchange(it) if it.exchange == EXCHANGE);
@@ -254,7 +266,7 @@ pub(super) fn scatter(g: &mut Generator<'_>) {
             (exchange.clone(), destination.into(), g.dice.pick(&weights).into());
         g.add(actor, BindExchange { source, destination, key, ..Default::default() });
     }
-    g.add(actor, Publish { exchange, count: Some(300), ..Default::default() });
+    g.add(actor, Publish { exchange, count: Some(100), ..Default::default() });
 }
 
 /// Lets many small messages die into a queue, where each is several times as large.

@@ -88,9 +88,16 @@ pub(super) fn space(g: &mut Generator<'_>) {
 /// Strikes once in a scenario, since much damage ends what the model can follow.
 pub(super) fn damage(g: &mut Generator<'_>) {
     if g.dice.one_in(3) && !g.steps.iter().any(|step| matches!(step.op, Op::Damage(_))) {
-        let (kind, nth) = (g.dice.pick(Harm::ALL), g.dice.below(8) as u8);
-        let at = g.dice.below(1 << 16) as u32;
+        let (kind, nth) =
+            (g.dice.pick(&[&[Harm::Flip], Harm::ALL].concat()), g.dice.below(8) as u8);
+        // A file's header is a small target.
+        let bound = g.dice.pick(&[1 << 16, 1 << 16, 1 << 16, 64]);
+        let at = g.dice.below(bound) as u32;
         g.add_for_anyone(Damage { kind, nth, at });
+        // Otherwise a checkpoint often replaces the file before anything reads it.
+        if kind == Harm::Flip && g.dice.one_in(3) {
+            crash(g);
+        }
     }
 }
 

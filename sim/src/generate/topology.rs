@@ -2,7 +2,7 @@
 
 use super::{Actor, Dice, Generator, Rate, extensions};
 use crate::scenario::op::*;
-use crate::scenario::{NARROW, Table, Value};
+use crate::scenario::{NARROW, ODD, Table, Value};
 
 const KINDS: [&str; 4] = ["direct", "fanout", "topic", "headers"];
 const BUILT_IN: [&str; 5] = ["amq.direct", "amq.fanout", "amq.topic", "amq.headers", "amq.match"];
@@ -73,7 +73,8 @@ pub(super) fn prepare(g: &mut Generator<'_>) {
 
 pub(super) fn queue_name(g: &mut Generator<'_>) -> String {
     if g.mistake() {
-        g.dice.pick(&["missing", "", "amq.q"]).into()
+        // The longest name makes an exception's text too long for its frame.
+        g.dice.pick(&["missing", "", "amq.q", &"€".repeat(85)]).into()
     } else if g.dice.at(g.topology.server_named) {
         g.dice.pick(&[LAST_GENERATED, ""]).into()
     } else {
@@ -115,11 +116,13 @@ fn key(dice: &mut Dice<'_>, words: &[&str]) -> String {
 
 /// Headers for a message or a binding, from few enough keys and values that they often match.
 pub(super) fn headers(dice: &mut Dice<'_>) -> Table {
+    let odd = dice.pick(&ODD);
     let nested = Value::Table(Table(vec![("n".into(), Value::Int(1))]));
     let values = [
         Value::Int(1),
         Value::Int(1),
         Value::Narrow(dice.pick(&NARROW), 1),
+        Value::Narrow(dice.pick(&[odd, "f32", "f64"]), dice.pick(&[1, 1, 2])),
         Value::Int(2),
         Value::Text("1".into()),
         Value::Void,

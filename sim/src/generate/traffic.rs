@@ -68,6 +68,7 @@ pub(super) fn publish(g: &mut Generator<'_>) {
     publish.unfinished = dice.at(plan.unfinished);
     publish.headers = dice.at(plan.headers).then(|| topology::headers(dice));
     publish.reply_to = dice.maybe(16, &["q1"]).map(String::from);
+    publish.described = dice.one_in(4);
     if g.mistake() {
         publish.immediate = g.dice.one_in(8);
         publish.user_id = g.dice.maybe(2, &["guest", "other"]).map(String::from);
@@ -133,14 +134,18 @@ pub(super) fn refuse(g: &mut Generator<'_>) {
 
 pub(super) fn cancel(g: &mut Generator<'_>) {
     let (actor, nth, no_wait) = (receiver(g), g.dice.below(3) as u8, g.no_wait());
+    let mut earlier = g.steps.iter().rev().filter(|it| (it.client, it.channel) == actor);
+    let last =
+        earlier.find_map(|it| if let Op::Consume(it) = &it.op { Some(it.clone()) } else { None });
+    let Some(namesake) = last.filter(|_| g.dice.one_in(2)) else {
+        return g.add(actor, Cancel { nth, no_wait });
+    };
+    // A namesake at once, while one of the old consumer's deliveries is still out.
+    g.add(actor, Publish { key: namesake.queue.clone(), ..Default::default() });
     g.add(actor, Cancel { nth, no_wait });
-    // A namesake at once, while the old consumer's deliveries are still out.
-    let last = g
-        .steps
-        .iter()
-        .rfind(|it| (it.client, it.channel) == actor && matches!(it.op, Op::Consume(_)));
-    if let Some(again) = last.map(|it| it.op.clone()).filter(|_| g.dice.one_in(3)) {
-        g.add(actor, again);
+    g.add(actor, namesake);
+    if g.dice.one_in(2) {
+        g.add(actor, Ack::default());
     }
 }
 

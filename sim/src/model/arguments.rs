@@ -9,7 +9,7 @@ use super::routing::{HASHING, KINDS, equal};
 use super::{Ruling, require};
 
 pub(super) const DELAYING: &str = "x-delayed-message";
-pub(super) const TEN_YEARS_MS: i64 = 10 * 365 * 24 * 3600 * 1000;
+pub(crate) const TEN_YEARS_MS: i64 = 10 * 365 * 24 * 3600 * 1000;
 
 const WRONG: &str = "an argument has a value that it may not";
 const CLASH: &str = "the arguments do not go together";

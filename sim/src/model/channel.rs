@@ -189,7 +189,7 @@ impl<'a> Model<'a> {
 
     pub(super) fn close_channel(&mut self, id: ChannelId) {
         let channel = &mut self.channels[id];
-        channel.closed = true;
+        (channel.closed, channel.draft) = (true, None);
         let has_both = !channel.consumers.is_empty() && !channel.uncommitted_acks.is_empty();
         self.hazards.note(Hazard::TwoWaysToRequeue, has_both);
         while let Some((_, &consumer)) = self.channels[id].consumers.first_key_value() {

@@ -93,6 +93,11 @@ impl<'a> Connection<'a> {
         matches!(self.next_frame(), Ok(Some(frame)) if MethodId::of_payload(frame.payload) == BasicGet::ID)
     }
 
+    /// The input that the broker has been given and has not acted on.
+    pub fn waiting_bytes(&self) -> usize {
+        self.fed - self.taken
+    }
+
     /// The most input that the broker may be holding.
     pub fn buffer_bytes(&self) -> usize {
         if self.fed > self.taken { self.fed } else { 0 }

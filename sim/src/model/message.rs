@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use leveret_core::wire::{OwnedArray, OwnedTable, Properties, Table, Value};
 
 use super::arguments::{TEN_YEARS_MS, integer};
+use super::routing::float;
 use super::{Queue, QueueId};
 use crate::history::Content;
 
@@ -124,7 +125,9 @@ impl<'a> Message<'a> {
     /// How long a delayed exchange holds it.
     pub(super) fn delay_ms(&self) -> u64 {
         let value = self.headers().get("x-delay");
-        let ms = value.and_then(|it| integer(it).or_else(|| it.as_str()?.parse().ok()));
+        let ms = value.and_then(|it| {
+            integer(it).or(float(it).map(|ms| ms as i64)).or_else(|| it.as_str()?.parse().ok())
+        });
         ms.map_or(0, |ms| ms.clamp(0, TEN_YEARS_MS) as u64)
     }
 

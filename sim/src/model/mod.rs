@@ -44,7 +44,7 @@ use leveret_core::wire::{Method, MethodId};
 use crate::recording::{Conn, JournalEnd, Recording};
 use access::Access;
 pub(crate) use access::NOT_PERMITTED;
-pub(crate) use arguments::Arguments;
+pub(crate) use arguments::{Arguments, TEN_YEARS_MS};
 pub(crate) use channel::{Channel, Mode};
 pub(crate) use chaos::{Chance, HOLD_MS, Strike};
 pub(crate) use connection::{Connection, Phase};

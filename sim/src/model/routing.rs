@@ -11,12 +11,12 @@ pub(super) const HASHING: &str = "x-consistent-hash";
 pub(super) const KINDS: [&str; 5] = ["direct", "fanout", "topic", "headers", HASHING];
 pub(super) const MATCH_MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
 
-/// A message's passage through an exchange that hashes. The model cannot predict the outcome, so
-/// it follows the broker and leaves this for a checker.
+/// A message's passage through an exchange that hashes. The model follows the broker's
+/// choice, and leaves this for a checker.
 #[derive(Debug, Clone)]
 pub(crate) struct Draw {
     pub exchange: String,
-    /// What is hashed, in words.
+    /// What is hashed.
     pub value: String,
     /// The name and weight of each binding's destination.
     pub candidates: Vec<(String, u32)>,
@@ -103,13 +103,15 @@ impl<'a> Model<'a> {
         message: &Message<'_>,
     ) -> Draw {
         let (arguments, properties) = (exchange.arguments, message.properties());
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let value = match (arguments.text("hash-header"), arguments.text("hash-property")) {
-            (Some(header), _) => format!("the header {:?}", message.headers().get(header)),
-            (_, Some("message_id")) => format!("the id {}", message.id.escape_ascii()),
-            (_, Some("timestamp")) => format!("the timestamp {:?}", properties.timestamp),
-            (_, Some(_)) => format!("the correlation {:?}", properties.correlation_id),
-            (None, None) => format!("the key \"{}\"", message.key.escape_ascii()),
+            (Some(header), _) => message.headers().get(header).map(|it| it.to_string()),
+            (_, Some("message_id")) => properties.message_id.map(text),
+            (_, Some("timestamp")) => properties.timestamp.map(|it| it.to_string()),
+            (_, Some(_)) => properties.correlation_id.map(text),
+            (None, None) => Some(text(message.key)),
         };
+        let value = value.unwrap_or_default();
         let candidates = (bindings.iter())
             .map(|it| (self.name_of(&it.target).into(), weight(&it.key).unwrap_or_default()))
             .collect();
@@ -154,7 +156,18 @@ fn headers_match(arguments: &[(&[u8], Value<'_>)], headers: Table<'_>) -> bool {
     if mode.starts_with("all") { results.all(|hit| hit) } else { results.any(|hit| hit) }
 }
 
-/// Equality, whatever the widths of integers.
+/// The number in a float of either width.
+pub(super) fn float(value: Value<'_>) -> Option<f64> {
+    match value {
+        Value::F32(n) => Some(n.into()),
+        Value::F64(n) => Some(n),
+        _ => None,
+    }
+}
+
+/// Equality, whatever the widths of numbers.
 pub(super) fn equal(a: Value<'_>, b: Value<'_>) -> bool {
-    a == b || integer(a).is_some() && integer(a) == integer(b)
+    a == b
+        || integer(a).is_some() && integer(a) == integer(b)
+        || float(a).is_some() && float(a) == float(b)
 }

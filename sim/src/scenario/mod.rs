@@ -15,7 +15,7 @@ use leveret_core::{Config, StorageConfig};
 
 pub(crate) use op::{Nature, Op, Scope};
 pub use text::ParseError;
-pub(crate) use value::{AnyField, Fields, NARROW, Table, Value};
+pub(crate) use value::{AnyField, Fields, NARROW, ODD, Table, Value};
 use value::{Field, record};
 
 /// The vhosts of every simulated broker.

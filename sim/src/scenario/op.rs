@@ -49,6 +49,12 @@ choice! {
         "unopened" Unopened,
         "server-method" ServerMethod,
         "truncated" Truncated,
+        "wrong-class" WrongClass,
+        "bad-properties" BadProperties,
+        "channel-zero" ChannelZero,
+        "connection-method" ConnectionMethod,
+        "unknown-method" UnknownMethod,
+        "not-text" NotText,
     }
 }
 
@@ -62,11 +68,13 @@ choice! {
 }
 
 choice! {
-    /// What a medium does wrong without saying so.
+    /// What a medium, or a careless copy, does wrong without saying so.
     Harm {
         "flip" Flip,
         "lost-write" LostWrite,
         "misdirected-write" MisdirectedWrite,
+        "lost-file" LostFile,
+        "cut-short" CutShort,
     }
 }
 
@@ -345,6 +353,8 @@ ops! {
         exchange: String, key: String, count: Option<u16>, size: u32, mandatory: bool,
         immediate: bool, persistent: bool, priority: Option<u8>, expiration: Option<String>,
         user_id: Option<String>, reply_to: Option<String>, headers: Option<Table>,
+        /// Sets all the properties that the broker only carries or hashes.
+        described: bool,
         /// The most body bytes in one frame.
         chunk: Option<u16>,
         /// Keeps the last frame back until the channel is next used.

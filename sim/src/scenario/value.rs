@@ -8,6 +8,8 @@ use leveret_core::wire::{self, OwnedArray, OwnedTable};
 pub(crate) const MAX_NAME_BYTES: usize = 255;
 
 pub(crate) const NARROW: [&str; 6] = ["i8", "u8", "i16", "u16", "i32", "u32"];
+/// The types other than integers that a whole number can travel as.
+pub(crate) const ODD: [&str; 4] = ["f32", "f64", "decimal", "timestamp"];
 
 /// `None` if the type cannot hold it.
 fn narrow(kind: &str, n: i64) -> Option<wire::Value<'static>> {
@@ -17,7 +19,11 @@ fn narrow(kind: &str, n: i64) -> Option<wire::Value<'static>> {
         "i16" => n.try_into().ok().map(wire::Value::I16),
         "u16" => n.try_into().ok().map(wire::Value::U16),
         "i32" => n.try_into().ok().map(wire::Value::I32),
-        _ => n.try_into().ok().map(wire::Value::U32),
+        "u32" => n.try_into().ok().map(wire::Value::U32),
+        "f32" => i16::try_from(n).ok().map(|n| wire::Value::F32(n.into())),
+        "f64" => i32::try_from(n).ok().map(|n| wire::Value::F64(n.into())),
+        "decimal" => n.try_into().ok().map(|digits| wire::Value::Decimal { scale: 0, digits }),
+        _ => n.try_into().ok().map(wire::Value::Timestamp),
     }
 }
 
@@ -28,7 +34,7 @@ pub(crate) enum Value {
     Bool(bool),
     /// An integer that travels in 64 bits.
     Int(i64),
-    /// An integer that travels as one of the [`NARROW`] types, spelled `7i8`.
+    /// An integer that travels as one of the [`NARROW`] or [`ODD`] types, spelled `7i8`.
     Narrow(&'static str, i64),
     Text(String),
     List(Vec<Value>),
@@ -75,7 +81,7 @@ impl Value {
     pub fn of_word(word: &str) -> Self {
         let integer = |digits: &str| digits.parse().ok().filter(|n: &i64| n.to_string() == digits);
         let typed = |kind| Self::narrow(kind, word.strip_suffix(kind).and_then(integer)?);
-        match (word, integer(word), NARROW.into_iter().find_map(typed)) {
+        match (word, integer(word), NARROW.into_iter().chain(ODD).find_map(typed)) {
             ("void", ..) => Self::Void,
             ("true", ..) => Self::Bool(true),
             ("false", ..) => Self::Bool(false),

@@ -5,6 +5,7 @@
 //! torn, and each other create, rename and delete is kept or dropped on its own. A full disk cuts
 //! a write short. Any request may fail, and a failed sync loses its writes for good while reads go
 //! on showing them. The medium may flip a bit, lose a write, or put it in the wrong place.
+//! While no broker runs, a file may go missing or lose its end.
 
 use std::collections::BTreeMap;
 
@@ -63,6 +64,9 @@ pub(super) struct Disk {
     capacity_bytes: u64,
     errors: Vec<Fuse<DiskError>>,
     bad_writes: Vec<Fuse<Damage>>,
+    /// What befalls a whole file once the broker has ended, and whether that has happened.
+    mishap: Option<Damage>,
+    is_maimed: bool,
     /// When the last request on each file is due.
     busy_until_ms: BTreeMap<FileName, u64>,
     rng: ChaCha8Rng,
@@ -79,6 +83,8 @@ impl Disk {
             capacity_bytes: PLENTY_BYTES,
             errors: Vec::new(),
             bad_writes: Vec::new(),
+            mishap: None,
+            is_maimed: false,
             busy_until_ms: BTreeMap::new(),
             rng: ChaCha8Rng::seed_from_u64(seed.into()),
         }
@@ -105,12 +111,38 @@ impl Disk {
         self.errors.push(Fuse::new(error.after, error));
     }
 
-    /// Flips a bit now and says where, or waits for a write to spoil.
+    /// Flips a bit now and says where, or waits for a write to spoil or for the broker to end.
     pub fn damage(&mut self, damage: Damage) -> Option<String> {
-        if damage.kind != Harm::Flip {
-            self.bad_writes.push(Fuse::new(damage.nth.into(), damage));
-            return None;
+        match damage.kind {
+            Harm::Flip => return self.flip(damage),
+            Harm::LostFile | Harm::CutShort => self.mishap = Some(damage),
+            Harm::LostWrite | Harm::MisdirectedWrite => {
+                self.bad_writes.push(Fuse::new(damage.nth.into(), damage))
+            }
         }
+        None
+    }
+
+    /// Does what has waited for the broker to end. A journal cut short is only a torn tail.
+    pub fn maim(&mut self) -> Option<String> {
+        let Damage { kind, nth, at } = self.mishap.take()?;
+        let is_fit = |name: &FileName| kind == Harm::LostFile || name.kind() != FileKind::Journal;
+        let (&name, &inode) =
+            self.names.iter().filter(|it| is_fit(it.0)).cycle().nth(nth.into())?;
+        self.is_maimed = true;
+        if kind == Harm::LostFile {
+            self.rename(Some(name), None);
+            self.sync_directory();
+            return Some(format!("{name} goes missing"));
+        }
+        let file = &mut self.files[inode];
+        let len = at as usize % file.len().max(1);
+        file.truncate(len);
+        file.sync();
+        Some(format!("{name} is cut to {len} bytes"))
+    }
+
+    fn flip(&mut self, damage: Damage) -> Option<String> {
         let (name, &inode) = self.names.iter().cycle().nth(damage.nth.into())?;
         let file = &mut self.files[inode];
         let offset = (damage.at as usize).checked_rem(file.len())?;
@@ -123,10 +155,20 @@ impl Disk {
         (self.latency_ms, self.capacity_bytes) = (0, PLENTY_BYTES);
         self.errors.clear();
         self.bad_writes.clear();
+        self.mishap = None;
     }
 
     pub fn is_scarred(&self) -> bool {
-        self.named().any(|(_, file)| file.is_scarred())
+        self.is_maimed || self.named().any(|(_, file)| file.is_scarred())
+    }
+
+    /// Whether a lost file has left a directory that no broker can tell from a new one.
+    pub fn seems_new(&self) -> bool {
+        self.is_maimed
+            && self.named().all(|(name, file)| match name.kind() {
+                FileKind::Journal => !file.is_used(),
+                kind => kind == FileKind::Draft,
+            })
     }
 
     /// Whether the last journal in use ends in damage. No broker can tell that from a torn tail.
@@ -139,7 +181,7 @@ impl Disk {
     /// What the damaged batches should hold, unless something other than a journal is damaged.
     pub fn scarred_batches(&self) -> Option<Vec<u8>> {
         let scarred = || self.named().filter(|(_, file)| file.is_scarred());
-        (scarred().all(|(name, _)| name.kind() == FileKind::Journal))
+        (!self.is_maimed && scarred().all(|(name, _)| name.kind() == FileKind::Journal))
             .then(|| scarred().flat_map(|(_, it)| it.scarred_writes()).flatten().copied().collect())
     }
 
@@ -176,10 +218,7 @@ impl Disk {
                 done.reply = DiskReply::Files(sizes.collect());
             }
             (DiskRequest::MeasureSpace, _) => done.reply = DiskReply::FreeBytes(self.free_bytes()),
-            (DiskRequest::SyncDirectory, _) => {
-                self.unsynced_names.clear();
-                self.durable_names.clone_from(&self.names);
-            }
+            (DiskRequest::SyncDirectory, _) => self.sync_directory(),
             (DiskRequest::Create(_), _) if self.free_bytes() == 0 => done.reply = DiskReply::Full,
             (&DiskRequest::Create(name), _) => {
                 self.files.push(File::default());
@@ -226,6 +265,11 @@ impl Disk {
         });
         let reply = if fitting < bytes.len() { DiskReply::Full } else { DiskReply::Done };
         Performed { reply, harm, misread: None }
+    }
+
+    fn sync_directory(&mut self) {
+        self.unsynced_names.clear();
+        self.durable_names.clone_from(&self.names);
     }
 
     fn rename(&mut self, from: Option<FileName>, to: Option<(FileName, Inode)>) {

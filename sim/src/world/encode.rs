@@ -90,8 +90,17 @@ pub(super) fn publish(op: &Publish, frame_max: usize, context: &mut Context<'_>)
     let chunk = op.chunk.map_or(usize::MAX, usize::from).clamp(1, frame_max - FRAME_OVERHEAD_BYTES);
     let mut last_frame = out.len();
     for _ in 0..op.count.unwrap_or(1) {
-        let id = format!("m{}", names.next_message());
+        let serial = names.next_message();
+        let id = format!("m{serial}");
+        let text = |text: &'static str| op.described.then_some(text.as_bytes());
         let properties = Properties {
+            content_type: text("text/plain"),
+            content_encoding: text("utf-8"),
+            kind: text("job"),
+            app_id: text("sim"),
+            cluster_id: text(""),
+            correlation_id: op.described.then(|| &id.as_bytes()[1..]),
+            timestamp: op.described.then_some(serial),
             message_id: Some(id.as_bytes()),
             headers: headers.as_ref().map(OwnedTable::view),
             delivery_mode: op.persistent.then_some(Properties::PERSISTENT),
@@ -99,7 +108,6 @@ pub(super) fn publish(op: &Publish, frame_max: usize, context: &mut Context<'_>)
             expiration: op.expiration.as_deref().map(str::as_bytes),
             user_id: op.user_id.as_deref().map(str::as_bytes),
             reply_to: op.reply_to.as_deref().map(str::as_bytes),
-            ..Default::default()
         };
         let (exchange, routing_key) = (op.exchange.as_bytes(), names.resolve(&op.key).as_bytes());
         let (mandatory, immediate) = (op.mandatory, op.immediate);
@@ -135,5 +143,18 @@ fn blunder(kind: Blunder, context: &mut Context<'_>) {
         Blunder::Unopened => BasicQos::default().write(context.out, number ^ 0x400),
         Blunder::ServerMethod => context.send(BasicQosOk {}),
         Blunder::Truncated => raw(context.out, FrameKind::Method, &[0, 50, 0, 10, 0]),
+        Blunder::WrongClass => {
+            context.send(BasicPublish::default());
+            ContentHeader { class: 50, ..header }.write(context.out, number);
+        }
+        Blunder::BadProperties => {
+            context.send(BasicPublish::default());
+            ContentHeader::basic(1, &[0x80, 0]).write(context.out, number);
+        }
+        Blunder::ChannelZero => BasicQos::default().write(context.out, 0),
+        Blunder::ConnectionMethod => context.send(ConnectionTuneOk::default()),
+        Blunder::UnknownMethod => raw(context.out, FrameKind::Method, &[0, 50, 0, 99]),
+        // A purge of the queue whose name is the byte 255.
+        Blunder::NotText => raw(context.out, FrameKind::Method, &[0, 50, 0, 30, 0, 0, 1, 255, 0]),
     }
 }

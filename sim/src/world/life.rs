@@ -252,7 +252,8 @@ impl Host<'_> {
             }
         };
         self.record(What::Died(death));
-        if is_beyond_model {
+        self.machine.disk.maim().into_iter().for_each(|harm| self.record(What::Harm(harm)));
+        if is_beyond_model || self.machine.disk.seems_new() {
             self.give_up_model();
         }
     }

@@ -1,0 +1,59 @@
+//! A confirm follows the sync that covers its message, whether or not a crash comes to prove it.
+
+use leveret_core::wire::Method;
+use leveret_core::{DiskRequest, FileKind, FileName};
+
+use super::{Checker, Output, Seen, about};
+use crate::model::Model;
+use crate::recording::{JournalEnd, What};
+use crate::violation::Verdict;
+
+#[derive(Default)]
+pub(super) struct Syncs {
+    written: JournalEnd,
+    synced: JournalEnd,
+}
+
+impl Checker<'_> for Syncs {
+    fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+        match *seen {
+            Seen::Event(What::Disk(done)) if done.error.is_none() => match &done.request {
+                // The header of the next journal is written while this one is still in use.
+                DiskRequest::Write { file, offset: offset @ 1.., parts }
+                    if file.kind() == FileKind::Journal =>
+                {
+                    let size_bytes: usize = parts.iter().map(|part| part.len()).sum();
+                    self.written = (number(*file), offset + size_bytes as u64);
+                }
+                DiskRequest::Sync(file)
+                    if (file.kind(), number(*file)) == (FileKind::Journal, self.written.0) =>
+                {
+                    self.synced = self.written;
+                }
+                _ => {}
+            },
+            Seen::Output(&Output { channel: Some(channel), heard, .. }) => {
+                let Some(Method::BasicAck(ack)) = heard.method() else { return Ok(()) };
+                let confirmed = model.channels[channel].to_confirm.get(..ack.delivery_tag as usize);
+                let safe = model.image_at(self.synced).map_or(0, |image| image.messages);
+                let mut recent =
+                    confirmed.into_iter().flatten().rev().take_while(|&&id| id >= safe);
+                if let Some(&id) = recent.find(|&&id| model.messages[id].is_stored) {
+                    return about(
+                        ("syncs", "A confirm follows the sync of its message"),
+                        model,
+                        id,
+                        "was confirmed before",
+                    );
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// A file's name begins with its number.
+fn number(file: FileName) -> u64 {
+    file.to_string().split('.').next().and_then(|it| it.parse().ok()).expect("a number")
+}
