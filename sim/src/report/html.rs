@@ -35,7 +35,7 @@ pub(crate) fn html(outcome: &Outcome, title: &str) -> String {
                     @if let Some(violation) = &outcome.violation {
                         p .verdict.failed { (violation) " " a href="#violation" { "Show" } }
                     } @else {
-                        p .verdict { "All checks hold." }
+                        p .verdict { "No violation was found." }
                     }
                     @if let Some(message) = concerned {
                         h2 { "The history of " (message) }
