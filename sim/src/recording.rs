@@ -73,6 +73,15 @@ pub(crate) enum Death {
     PowerCut,
 }
 
+/// The messages that damage has missed, by the bytes in which they lie.
+#[derive(Debug, Clone)]
+pub(crate) enum Spared {
+    /// Only journals are damaged, in batches that should hold this.
+    AllBut(Vec<u8>),
+    /// A checkpoint or a whole journal is damaged. The last journal is sound, and holds this.
+    Only(Vec<u8>),
+}
+
 /// What the host can measure.
 #[derive(Debug, Clone)]
 pub(crate) struct Gauges {
@@ -120,9 +129,8 @@ pub(crate) enum What {
     Crashed,
     /// The process is gone, and its connections with it.
     Died(Death),
-    /// Damage has cost more than the model can follow. With what the damaged batches should hold,
-    /// if only journals are damaged, and not at their end.
-    Ruined(Option<Vec<u8>>),
+    /// Damage has cost more than the model can follow. With what a repair must save, if that is known.
+    Ruined(Option<Spared>),
 
     /// The core took the connection's next frame.
     Took(Conn),

@@ -1,14 +1,23 @@
-//! No message is let in while the broker has reason to know that the disk is at its limit.
+//! No message is let in while the broker has reason to know that the disk is at its limit, or
+//! while checkpoints are so far behind that a restart would be slow.
+
+use leveret_core::{DiskRequest, FileKind, FileName};
 
 use super::{Checker, Seen};
 use crate::model::Model;
 use crate::recording::What;
 use crate::violation::{Verdict, broken};
 
+/// A journal may grow to this many times the last checkpoint before another is due.
+const JOURNAL_PER_CHECKPOINT: u64 = 4;
+
 #[derive(Default)]
 pub(super) struct Headroom {
     /// The last measurement.
     free_bytes: u64,
+    /// The journal that the running broker has made last, and how much is written to it.
+    journal: Option<(FileName, u64)>,
+    largest_checkpoint_bytes: u64,
 }
 
 impl Checker<'_> for Headroom {
@@ -16,9 +25,11 @@ impl Checker<'_> for Headroom {
         let Some(storage) = &model.recording.config.storage else { return Ok(()) };
         match *seen {
             Seen::Event(&What::Measured(bytes)) => self.free_bytes = bytes,
+            Seen::Event(What::Died(_)) => self.journal = None,
+            Seen::Event(What::Disk(done)) => self.follow(&done.request),
+            Seen::Admitted { conn, .. } if model.connections[conn].has_hung_up => {}
             Seen::Admitted { conn, size_bytes }
-                if self.free_bytes < storage.free_limit_bytes + size_bytes as u64
-                    && !model.connections[conn].has_hung_up =>
+                if self.free_bytes < storage.free_limit_bytes + size_bytes as u64 =>
             {
                 broken!(
                     "headroom",
@@ -28,8 +39,36 @@ impl Checker<'_> for Headroom {
                     self.free_bytes
                 );
             }
+            Seen::Admitted { .. } => {
+                let limit = storage
+                    .journal_bytes
+                    .max(JOURNAL_PER_CHECKPOINT * self.largest_checkpoint_bytes);
+                if let Some((file, bytes)) = self.journal.filter(|it| it.1 > 2 * limit) {
+                    let promise = "Publishers wait while a journal is twice its limit";
+                    broken!("headroom", promise, "{file} has {bytes} bytes, against {limit}");
+                }
+            }
             _ => {}
         }
         Ok(())
+    }
+}
+
+impl Headroom {
+    fn follow(&mut self, request: &DiskRequest) {
+        match request {
+            &DiskRequest::Create(file) if file.kind() == FileKind::Journal => {
+                self.journal = Some((file, 0))
+            }
+            DiskRequest::Write { file, offset, parts } => {
+                let end = offset + parts.iter().map(|part| part.len() as u64).sum::<u64>();
+                if file.kind() == FileKind::Draft {
+                    self.largest_checkpoint_bytes = self.largest_checkpoint_bytes.max(end);
+                } else if let Some(journal) = self.journal.as_mut().filter(|it| it.0 == *file) {
+                    journal.1 = end;
+                }
+            }
+            _ => {}
+        }
     }
 }

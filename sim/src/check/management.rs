@@ -22,6 +22,9 @@ impl Checker<'_> for Management {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Event(&What::Asked(index)) => drop(self.unanswered.insert(index)),
+            Seen::Event(What::Stopped) if !self.unanswered.is_empty() => {
+                broken!(NAME, "A stop leaves no request unanswered", "{:?} wait", self.unanswered);
+            }
             Seen::Event(What::Died(_)) => self.unanswered.clear(),
             Seen::Event(&What::Answered(index, _)) if !self.unanswered.remove(&index) => {
                 broken!(NAME, "A request is answered once", "number {index} was again");

@@ -45,6 +45,14 @@ fn a_client_that_gets_past_a_limit_is_caught() {
 }
 
 #[test]
+fn management_objects_to_a_wait_that_a_stop_forgets() {
+    let steps = "set storage test-controls; a1 queue.declare queue=q; admin.await queue=q depth=1 ms=60000; restart";
+    assert_caught(steps, "management: A stop leaves no request unanswered", |h| {
+        h.drop_events(|what| matches!(what, What::Answered(..) | What::Concluded));
+    });
+}
+
+#[test]
 fn management_objects_to_wrong_and_missing_answers() {
     let steps = "admin.draft; admin.queue queue=amq.q; admin.queue queue=q; admin.import";
     assert_caught(steps, "management: An import names what it leaves out", |h| {

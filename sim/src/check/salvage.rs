@@ -1,5 +1,5 @@
 //! What still holds after damage that the model cannot follow: the auditor gets only sound
-//! messages, and a repair of journals saves every message that the damage missed.
+//! messages, and a repair saves every message that the damage missed.
 
 use std::collections::BTreeSet;
 
@@ -8,33 +8,35 @@ use leveret_core::wire::Properties;
 use super::{Checker, Seen};
 use crate::history::Content;
 use crate::model::{MessageId, Model};
-use crate::recording::What;
+use crate::recording::{Spared, What};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "salvage";
 
 #[derive(Default)]
 pub(super) struct Salvage {
-    /// What the damaged batches should hold, if they are all the damage that there is.
-    batches: Option<Vec<u8>>,
+    spared: Option<Spared>,
     owed: Option<BTreeSet<MessageId>>,
 }
 
 impl Checker<'_> for Salvage {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
-            Seen::Event(What::Ruined(batches)) => self.batches.clone_from(batches),
+            Seen::Event(What::Ruined(spared)) => self.spared.clone_from(spared),
             Seen::Salvaging(image) => {
                 // A damaged batch may have made or removed the vhost, or a policy that drops messages.
-                let batches = self.batches.as_ref().filter(|_| !model.recording.is_managed());
-                let Some(batches) = batches else { return Ok(()) };
+                let spared = self.spared.as_ref().filter(|_| !model.recording.is_managed());
+                let Some(spared) = spared else { return Ok(()) };
                 // Where the broker drops messages of its own accord, only the model could tell.
                 let intact: BTreeSet<_> = (model.survivors(image).into_keys())
                     .map(|(id, position)| (&model.queues[id], model.queues[id].copy(position)))
                     .filter(|(queue, _)| queue.arguments.is_empty())
                     .filter(|(_, copy)| copy.deadline_ms.is_none())
                     .map(|(_, copy)| copy.message)
-                    .filter(|&id| !model.messages[id].lies_in(batches))
+                    .filter(|&id| match spared {
+                        Spared::AllBut(bytes) => !model.messages[id].lies_in(bytes),
+                        Spared::Only(bytes) => model.messages[id].lies_in(bytes),
+                    })
                     .collect();
                 // A crash during a repair may leave less for the next.
                 self.owed.get_or_insert_with(|| intact.clone()).retain(|id| intact.contains(id));

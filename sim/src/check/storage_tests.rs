@@ -161,6 +161,11 @@ fn salvage_objects_to_damage_delivered_and_to_a_careless_repair() {
     assert_caught(&steps, "salvage: A repair saves all that is intact", |h| {
         h.remove("basic.deliver")
     });
+    let steps =
+        format!("{QUEUE}; a1 publish key=q persistent; damage kind=cut-short at=40; restart");
+    assert_caught(&steps, "salvage: A repair saves all that is intact", |h| {
+        h.remove("basic.deliver")
+    });
 }
 
 /// The checkers excuse damage at the very end of the journal, so they cannot see a missing seal.
@@ -256,6 +261,15 @@ fn headroom_objects_to_a_message_that_the_disk_has_no_room_for() {
             }
         });
     });
+}
+
+#[test]
+fn headroom_objects_to_a_journal_that_outgrows_its_checkpoints() {
+    let publish = "a1 publish key=q persistent size=20000; wait ms=300";
+    let mut recording = record(&format!("{QUEUE}; {publish}; {publish}"));
+    recording.config.storage.as_mut().unwrap().journal_bytes = 100;
+    let violation = judge(&History::of(&recording)).unwrap_err();
+    assert_eq!(violation.cause(), "headroom: Publishers wait while a journal is twice its limit");
 }
 
 #[test]

@@ -81,7 +81,10 @@ impl Plan {
         };
         args.put("x-message-ttl", number(dice, self.ttl, &[0, 5, 20, 50, 500, 3000]));
         args.put("x-expires", number(dice, self.lease, &[20, 500, 3000, 20_000]));
-        args.put("x-delivery-limit", number(dice, self.delivery_limit, &[-1, 0, 1, 2, 5]));
+        args.put(
+            "x-delivery-limit",
+            number(dice, self.delivery_limit, &[-1, 0, 0, 1, 1, 2, 2, 5, 5, 65_534, 65_535]),
+        );
         args.put("x-consumer-timeout", number(dice, self.ack_timeout, &[0, 20, 500]));
         args.put(
             "x-single-active-consumer",

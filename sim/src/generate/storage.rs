@@ -70,6 +70,9 @@ pub(super) fn crash_in_checkpoint(g: &mut Generator<'_>) {
 }
 
 pub(super) fn restart(g: &mut Generator<'_>) {
+    if let Some(last) = g.steps.last_mut() {
+        last.hurried |= g.dice.one_in(2);
+    }
     let then = inspection(&mut g.dice);
     g.add_for_anyone(Restart { then });
     topology::redeclare_transient(g);
@@ -95,7 +98,7 @@ pub(super) fn damage(g: &mut Generator<'_>) {
         let at = g.dice.below(bound) as u32;
         g.add_for_anyone(Damage { kind, nth, at });
         // Otherwise a checkpoint often replaces the file before anything reads it.
-        if kind == Harm::Flip && g.dice.one_in(3) {
+        if !matches!(kind, Harm::LostWrite | Harm::MisdirectedWrite) && g.dice.one_in(2) {
             crash(g);
         }
     }

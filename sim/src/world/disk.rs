@@ -14,6 +14,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::file::File;
+use crate::recording::Spared;
 use crate::scenario::op::{Damage, DiskError, Harm};
 
 /// The free space of a disk that no step has limited.
@@ -64,9 +65,10 @@ pub(super) struct Disk {
     capacity_bytes: u64,
     errors: Vec<Fuse<DiskError>>,
     bad_writes: Vec<Fuse<Damage>>,
-    /// What befalls a whole file once the broker has ended, and whether that has happened.
+    /// What befalls a whole file once the broker has ended.
     mishap: Option<Damage>,
-    is_maimed: bool,
+    /// The files that it has befallen.
+    maimed: Vec<FileKind>,
     /// When the last request on each file is due.
     busy_until_ms: BTreeMap<FileName, u64>,
     rng: ChaCha8Rng,
@@ -84,7 +86,7 @@ impl Disk {
             errors: Vec::new(),
             bad_writes: Vec::new(),
             mishap: None,
-            is_maimed: false,
+            maimed: Vec::new(),
             busy_until_ms: BTreeMap::new(),
             rng: ChaCha8Rng::seed_from_u64(seed.into()),
         }
@@ -129,7 +131,7 @@ impl Disk {
         let is_fit = |name: &FileName| kind == Harm::LostFile || name.kind() != FileKind::Journal;
         let (&name, &inode) =
             self.names.iter().filter(|it| is_fit(it.0)).cycle().nth(nth.into())?;
-        self.is_maimed = true;
+        self.maimed.push(name.kind());
         if kind == Harm::LostFile {
             self.rename(Some(name), None);
             self.sync_directory();
@@ -159,12 +161,12 @@ impl Disk {
     }
 
     pub fn is_scarred(&self) -> bool {
-        self.is_maimed || self.named().any(|(_, file)| file.is_scarred())
+        !self.maimed.is_empty() || self.named().any(|(_, file)| file.is_scarred())
     }
 
     /// Whether a lost file has left a directory that no broker can tell from a new one.
     pub fn seems_new(&self) -> bool {
-        self.is_maimed
+        !self.maimed.is_empty()
             && self.named().all(|(name, file)| match name.kind() {
                 FileKind::Journal => !file.is_used(),
                 kind => kind == FileKind::Draft,
@@ -178,11 +180,19 @@ impl Disk {
         decisive.is_some_and(|(_, file)| file.has_scarred_tail())
     }
 
-    /// What the damaged batches should hold, unless something other than a journal is damaged.
-    pub fn scarred_batches(&self) -> Option<Vec<u8>> {
+    /// Which messages the damage has missed, as far as the files show that.
+    pub fn spared(&self) -> Option<Spared> {
         let scarred = || self.named().filter(|(_, file)| file.is_scarred());
-        (!self.is_maimed && scarred().all(|(name, _)| name.kind() == FileKind::Journal))
-            .then(|| scarred().flat_map(|(_, it)| it.scarred_writes()).flatten().copied().collect())
+        let mut damaged = scarred().map(|(name, _)| name.kind()).chain(self.maimed.iter().copied());
+        if self.maimed.is_empty() && scarred().all(|(name, _)| name.kind() == FileKind::Journal) {
+            let batches = scarred().flat_map(|(_, file)| file.scarred_writes());
+            return Some(Spared::AllBut(batches.flatten().copied().collect()));
+        }
+        let (_, last) = self
+            .named()
+            .rfind(|(name, file)| name.kind() == FileKind::Journal && file.is_used())?;
+        (!last.is_scarred() && damaged.all(|kind| kind != FileKind::Pages))
+            .then(|| Spared::Only(last.read(0..last.len())))
     }
 
     /// How long a request takes. One in eight is slow, so that many others overtake it.

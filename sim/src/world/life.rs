@@ -267,8 +267,8 @@ impl Host<'_> {
         if !std::mem::replace(&mut machine.is_ruined, true) {
             machine.disk.heal();
             let is_limited = !machine.has_lost_messages && !machine.disk.has_scarred_tail();
-            let batches = machine.disk.scarred_batches().filter(|_| is_limited);
-            self.record(What::Ruined(batches));
+            let spared = machine.disk.spared().filter(|_| is_limited);
+            self.record(What::Ruined(spared));
         }
     }
 
