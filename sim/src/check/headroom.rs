@@ -13,8 +13,11 @@ const JOURNAL_PER_CHECKPOINT: u64 = 4;
 
 #[derive(Default)]
 pub(super) struct Headroom {
-    /// The last measurement.
+    /// The last measurement, less what has gone to the journal since the next rest.
     free_bytes: u64,
+    /// Nothing that the broker asked for before that measurement is still to be written.
+    has_rested: bool,
+    has_failed_write: bool,
     /// The journal that the running broker has made last, and how much is written to it.
     journal: Option<(FileName, u64)>,
     largest_checkpoint_bytes: u64,
@@ -24,9 +27,12 @@ impl Checker<'_> for Headroom {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         let Some(storage) = &model.recording.config.storage else { return Ok(()) };
         match *seen {
-            Seen::Event(&What::Measured(bytes)) => self.free_bytes = bytes,
-            Seen::Event(What::Died(_)) => self.journal = None,
-            Seen::Event(What::Disk(done)) => self.follow(&done.request),
+            Seen::Event(&What::Measured(bytes)) => {
+                (self.free_bytes, self.has_rested) = (bytes, false)
+            }
+            Seen::Rest(_) => self.has_rested |= !self.has_failed_write,
+            Seen::Event(What::Died(_)) => (self.journal, self.has_rested) = (None, false),
+            Seen::Event(What::Disk(done)) => self.follow(&done.request, done.error.is_some()),
             Seen::Admitted { conn, .. } if model.connections[conn].has_hung_up => {}
             Seen::Admitted { conn, size_bytes }
                 if self.free_bytes < storage.free_limit_bytes + size_bytes as u64 =>
@@ -55,7 +61,7 @@ impl Checker<'_> for Headroom {
 }
 
 impl Headroom {
-    fn follow(&mut self, request: &DiskRequest) {
+    fn follow(&mut self, request: &DiskRequest, has_failed: bool) {
         match request {
             &DiskRequest::Create(file) if file.kind() == FileKind::Journal => {
                 self.journal = Some((file, 0))
@@ -65,7 +71,13 @@ impl Headroom {
                 if file.kind() == FileKind::Draft {
                     self.largest_checkpoint_bytes = self.largest_checkpoint_bytes.max(end);
                 } else if let Some(journal) = self.journal.as_mut().filter(|it| it.0 == *file) {
+                    if self.has_rested {
+                        self.free_bytes = self
+                            .free_bytes
+                            .saturating_sub(end.saturating_sub(journal.1.max(*offset)));
+                    }
                     journal.1 = end;
+                    self.has_failed_write = has_failed;
                 }
             }
             _ => {}

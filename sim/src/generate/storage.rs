@@ -98,8 +98,10 @@ pub(super) fn damage(g: &mut Generator<'_>) {
         let at = g.dice.below(bound) as u32;
         g.add_for_anyone(Damage { kind, nth, at });
         // Otherwise a checkpoint often replaces the file before anything reads it.
-        if !matches!(kind, Harm::LostWrite | Harm::MisdirectedWrite) && g.dice.one_in(2) {
+        if matches!(kind, Harm::Flip | Harm::LostFile | Harm::CutShort) && g.dice.one_in(2) {
             crash(g);
+        } else if kind == Harm::BadPage {
+            flood(g);
         }
     }
 }

@@ -75,6 +75,7 @@ choice! {
         "misdirected-write" MisdirectedWrite,
         "lost-file" LostFile,
         "cut-short" CutShort,
+        "bad-page" BadPage,
     }
 }
 

@@ -8,6 +8,7 @@
 //! While no broker runs, a file may go missing or lose its end.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use leveret_core::{DiskReply, DiskRequest, FileKind, FileName};
 use rand::{RngExt, SeedableRng};
@@ -65,6 +66,7 @@ pub(super) struct Disk {
     capacity_bytes: u64,
     errors: Vec<Fuse<DiskError>>,
     bad_writes: Vec<Fuse<Damage>>,
+    bad_pages: Vec<Fuse<Damage>>,
     /// What befalls a whole file once the broker has ended.
     mishap: Option<Damage>,
     /// The files that it has befallen.
@@ -85,6 +87,7 @@ impl Disk {
             capacity_bytes: PLENTY_BYTES,
             errors: Vec::new(),
             bad_writes: Vec::new(),
+            bad_pages: Vec::new(),
             mishap: None,
             maimed: Vec::new(),
             busy_until_ms: BTreeMap::new(),
@@ -113,10 +116,14 @@ impl Disk {
         self.errors.push(Fuse::new(error.after, error));
     }
 
-    /// Flips a bit now and says where, or waits for a write to spoil or for the broker to end.
+    /// Flips a bit now and says where, or waits for a write, a read or the broker's end.
     pub fn damage(&mut self, damage: Damage) -> Option<String> {
         match damage.kind {
-            Harm::Flip => return self.flip(damage),
+            Harm::Flip => {
+                let (&name, &inode) = self.names.iter().cycle().nth(damage.nth.into())?;
+                return self.flip(name, inode, 0..usize::MAX, damage.at);
+            }
+            Harm::BadPage => self.bad_pages.push(Fuse::new(damage.nth.into(), damage)),
             Harm::LostFile | Harm::CutShort => self.mishap = Some(damage),
             Harm::LostWrite | Harm::MisdirectedWrite => {
                 self.bad_writes.push(Fuse::new(damage.nth.into(), damage))
@@ -144,11 +151,17 @@ impl Disk {
         Some(format!("{name} is cut to {len} bytes"))
     }
 
-    fn flip(&mut self, damage: Damage) -> Option<String> {
-        let (name, &inode) = self.names.iter().cycle().nth(damage.nth.into())?;
+    fn flip(
+        &mut self,
+        name: FileName,
+        inode: Inode,
+        within: Range<usize>,
+        at: u32,
+    ) -> Option<String> {
         let file = &mut self.files[inode];
-        let offset = (damage.at as usize).checked_rem(file.len())?;
-        file.scar(offset, &[file.read(offset..offset + 1)[0] ^ 1 << (damage.at % 7)]);
+        let len = within.end.min(file.len()).saturating_sub(within.start);
+        let offset = within.start + (at as usize).checked_rem(len)?;
+        file.scar(offset, &[file.read(offset..offset + 1)[0] ^ 1 << (at % 7)]);
         Some(format!("a bit of {name} flips at offset {offset}"))
     }
 
@@ -157,6 +170,7 @@ impl Disk {
         (self.latency_ms, self.capacity_bytes) = (0, PLENTY_BYTES);
         self.errors.clear();
         self.bad_writes.clear();
+        self.bad_pages.clear();
         self.mishap = None;
     }
 
@@ -242,10 +256,8 @@ impl Disk {
                 self.files[inode].truncate(len as usize)
             }
             (DiskRequest::Sync(_), Some(inode)) => self.files[inode].sync(),
-            (&DiskRequest::Read { offset, len, .. }, Some(inode)) => {
-                let (file, range) = (&self.files[inode], offset as usize..offset as usize + len);
-                done.misread = file.misread(range.clone()).map(<[u8]>::to_vec);
-                done.reply = DiskReply::Data(file.read(range).into());
+            (&DiskRequest::Read { file, offset, len }, Some(inode)) => {
+                return self.read(file, inode, offset as usize..offset as usize + len);
             }
             (&DiskRequest::Rename { from, to }, Some(inode)) => {
                 self.rename(Some(from), Some((to, inode)));
@@ -254,6 +266,16 @@ impl Disk {
             (other, _) => unreachable!("the virtual disk does not know {other:?}"),
         }
         done
+    }
+
+    fn read(&mut self, name: FileName, inode: Inode, range: Range<usize>) -> Performed {
+        let harm = (name.kind() == FileKind::Pages)
+            .then(|| Fuse::burn(&mut self.bad_pages))
+            .flatten()
+            .and_then(|damage| self.flip(name, inode, range.clone(), damage.at));
+        let file = &self.files[inode];
+        let misread = file.misread(range.clone()).map(<[u8]>::to_vec);
+        Performed { reply: DiskReply::Data(file.read(range).into()), harm, misread }
     }
 
     fn write(&mut self, name: FileName, inode: Inode, offset: usize, bytes: &[u8]) -> Performed {
