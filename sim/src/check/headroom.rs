@@ -1,57 +1,63 @@
-//! No message is let in while the broker has reason to know that the disk is at its limit, or
-//! while checkpoints are so far behind that a restart would be slow.
+//! The broker knows how much of the disk is free, and lets no message in while that is at its limit.
 
-use leveret_core::{DiskRequest, FileKind, FileName};
+use leveret_core::manage::Answer;
+use leveret_core::{DiskRequest, FileKind};
 
 use super::{Checker, Seen};
 use crate::model::Model;
-use crate::recording::What;
+use crate::recording::{Request, What};
 use crate::violation::{Verdict, broken};
 
-/// A journal may grow to this many times the last checkpoint before another is due.
-const JOURNAL_PER_CHECKPOINT: u64 = 4;
+const NAME: &str = "headroom";
+
+/// How long the broker may take to measure the disk again.
+const GRACE_MS: u64 = 2_100;
 
 #[derive(Default)]
 pub(super) struct Headroom {
-    /// The last measurement, less what has gone to the journal since the next rest.
-    free_bytes: u64,
+    measured_bytes: u64,
     /// Nothing that the broker asked for before that measurement is still to be written.
     has_rested: bool,
     has_failed_write: bool,
-    /// The journal that the running broker has made last, and how much is written to it.
-    journal: Option<(FileName, u64)>,
-    largest_checkpoint_bytes: u64,
+    /// What has gone to the journal since that rest, and when it began to.
+    spent_bytes: u64,
+    spent_since_ms: Option<u64>,
 }
 
 impl Checker<'_> for Headroom {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         let Some(storage) = &model.recording.config.storage else { return Ok(()) };
+        let free_bytes = self.measured_bytes.saturating_sub(self.spent_bytes);
         match *seen {
-            Seen::Event(&What::Measured(bytes)) => {
-                (self.free_bytes, self.has_rested) = (bytes, false)
+            Seen::Event(&What::Measured(measured_bytes)) => {
+                let has_failed_write = self.has_failed_write;
+                *self = Self { measured_bytes, has_failed_write, ..Self::default() };
             }
-            Seen::Rest(_) => self.has_rested |= !self.has_failed_write,
-            Seen::Event(What::Died(_)) => (self.journal, self.has_rested) = (None, false),
-            Seen::Event(What::Disk(done)) => self.follow(&done.request, done.error.is_some()),
+            Seen::Event(What::Died(_)) => *self = Self::default(),
+            Seen::Event(What::Disk(done)) => self.follow(done, model.now_ms),
+            Seen::Rest(_) => {
+                self.has_rested |= !self.has_failed_write;
+                if let Some(ms) = self.spent_since_ms.filter(|ms| ms + GRACE_MS < model.now_ms) {
+                    broken!(NAME, "A disk that is written to is measured", "not since {ms} ms");
+                }
+            }
             Seen::Admitted { conn, .. } if model.connections[conn].has_hung_up => {}
             Seen::Admitted { conn, size_bytes }
-                if self.free_bytes < storage.free_limit_bytes + size_bytes as u64 =>
+                if free_bytes < storage.free_limit_bytes + size_bytes as u64 =>
             {
                 broken!(
-                    "headroom",
+                    NAME,
                     "Publishers wait rather than use the last of the disk",
-                    "{} sent {size_bytes} bytes with {} free",
-                    model.recording.label(conn, 0),
-                    self.free_bytes
+                    "{} sent {size_bytes} bytes with {free_bytes} free",
+                    model.recording.label(conn, 0)
                 );
             }
-            Seen::Admitted { .. } => {
-                let limit = storage
-                    .journal_bytes
-                    .max(JOURNAL_PER_CHECKPOINT * self.largest_checkpoint_bytes);
-                if let Some((file, bytes)) = self.journal.filter(|it| it.1 > 2 * limit) {
-                    let promise = "Publishers wait while a journal is twice its limit";
-                    broken!("headroom", promise, "{file} has {bytes} bytes, against {limit}");
+            Seen::Told { answer: Ok(Answer::Overview(told)), .. } => {
+                // No run writes this much between two measurements.
+                let plausible = free_bytes.saturating_sub(1 << 30)..=free_bytes;
+                if let Some(bytes) = told.disk_free_bytes.filter(|it| !plausible.contains(it)) {
+                    let promise = "Reported free space is what was measured, less what was written";
+                    broken!(NAME, promise, "it is {bytes} bytes, against {free_bytes}");
                 }
             }
             _ => {}
@@ -61,26 +67,16 @@ impl Checker<'_> for Headroom {
 }
 
 impl Headroom {
-    fn follow(&mut self, request: &DiskRequest, has_failed: bool) {
-        match request {
-            &DiskRequest::Create(file) if file.kind() == FileKind::Journal => {
-                self.journal = Some((file, 0))
-            }
-            DiskRequest::Write { file, offset, parts } => {
-                let end = offset + parts.iter().map(|part| part.len() as u64).sum::<u64>();
-                if file.kind() == FileKind::Draft {
-                    self.largest_checkpoint_bytes = self.largest_checkpoint_bytes.max(end);
-                } else if let Some(journal) = self.journal.as_mut().filter(|it| it.0 == *file) {
-                    if self.has_rested {
-                        self.free_bytes = self
-                            .free_bytes
-                            .saturating_sub(end.saturating_sub(journal.1.max(*offset)));
-                    }
-                    journal.1 = end;
-                    self.has_failed_write = has_failed;
-                }
-            }
-            _ => {}
+    fn follow(&mut self, done: &Request, now_ms: u64) {
+        let DiskRequest::Write { file, offset, parts } = &done.request else { return };
+        // A journal's header is not counted.
+        if file.kind() != FileKind::Journal || *offset == 0 {
+            return;
+        }
+        self.has_failed_write = done.error.is_some();
+        if self.has_rested && !self.has_failed_write {
+            self.spent_bytes += parts.iter().map(|part| part.len() as u64).sum::<u64>();
+            self.spent_since_ms.get_or_insert(now_ms);
         }
     }
 }

@@ -6,6 +6,7 @@ mod backpressure;
 mod blocking;
 mod bounds;
 mod chaos;
+mod checkpoints;
 mod confirms;
 mod conservation;
 mod consumers;
@@ -104,6 +105,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(timeouts::Timeouts::default()),
         Box::new(blocking::Blocking::default()),
         Box::new(headroom::Headroom::default()),
+        Box::new(checkpoints::Checkpoints::default()),
         Box::new(hoarding::Hoarding::default()),
         Box::new(liveness::check),
         Box::new(bounds::Bounds::default()),

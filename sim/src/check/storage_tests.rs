@@ -264,12 +264,36 @@ fn headroom_objects_to_a_message_that_the_disk_has_no_room_for() {
 }
 
 #[test]
-fn headroom_objects_to_a_journal_that_outgrows_its_checkpoints() {
+fn headroom_objects_to_a_stale_measurement_and_to_a_wrong_report_of_it() {
+    let steps = format!("{QUEUE}; wait ms=3000; {PUBLISH}; wait ms=3000; admin.view what=overview");
+    assert_caught(&steps, "headroom: A disk that is written to is measured", |h| {
+        let first = h.events.iter().position(|it| matches!(it.what, What::Measured(_))).unwrap();
+        let mut index = 0..;
+        h.events
+            .to_mut()
+            .retain(|it| index.next() == Some(first) || !matches!(it.what, What::Measured(_)));
+    });
+    let cause = "headroom: Reported free space is what was measured, less what was written";
+    assert_caught(&steps, cause, |h| {
+        h.edit(|what| {
+            if let What::Measured(bytes) = what {
+                *bytes /= 2;
+            }
+        });
+    });
+}
+
+#[test]
+fn checkpoints_object_to_a_journal_that_outgrows_them() {
     let publish = "a1 publish key=q persistent size=20000; wait ms=300";
     let mut recording = record(&format!("{QUEUE}; {publish}; {publish}"));
-    recording.config.storage.as_mut().unwrap().journal_bytes = 100;
+    let storage = recording.config.storage.as_mut().unwrap();
+    (storage.journal_bytes, storage.page_out_bytes) = (100, 1);
     let violation = judge(&History::of(&recording)).unwrap_err();
-    assert_eq!(violation.cause(), "headroom: Publishers wait while a journal is twice its limit");
+    assert_eq!(
+        violation.cause(),
+        "checkpoints: Publishers wait while a journal is twice its limit"
+    );
 }
 
 #[test]
