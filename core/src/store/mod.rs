@@ -287,7 +287,7 @@ impl Store {
                 self.journal.append(Record::Started {});
                 self.life = Life::Starting(self.journal.ticket());
             }
-            Life::Starting(ticket) if ticket <= self.journal.synced() => {
+            Life::Starting(ticket) if ticket <= self.journal.synced() && self.space.is_known() => {
                 self.life = Life::Running;
                 if self.config.mode == StartMode::Serve {
                     self.disk.actions.push_back(Action::Ready);

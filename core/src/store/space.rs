@@ -10,6 +10,7 @@ pub(super) struct Space {
     written_bytes: u64,
     earlier_bytes: u64,
     is_measuring: bool,
+    is_known: bool,
     next_ms: u64,
     /// The estimate is of use to someone, or may have changed.
     is_wanted: bool,
@@ -23,6 +24,11 @@ impl Space {
     #[inline]
     pub fn free_bytes(&self) -> u64 {
         self.measured_bytes.saturating_sub(self.written_bytes + self.earlier_bytes)
+    }
+
+    /// Whether there has been a measurement. Until then the disk looks full.
+    pub fn is_known(&self) -> bool {
+        self.is_known
     }
 
     /// Whether a measurement is under way that may well raise the estimate.
@@ -63,5 +69,6 @@ impl Space {
 
     pub fn set_measured(&mut self, free_bytes: u64) {
         (self.measured_bytes, self.earlier_bytes, self.is_measuring) = (free_bytes, 0, false);
+        self.is_known = true;
     }
 }

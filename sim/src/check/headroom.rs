@@ -33,7 +33,9 @@ impl Checker<'_> for Headroom {
                 let has_failed_write = self.has_failed_write;
                 *self = Self { measured_bytes, has_failed_write, ..Self::default() };
             }
-            Seen::Event(What::Died(_)) => *self = Self::default(),
+            Seen::Event(What::Died(_)) => {
+                *self = Self { measured_bytes: self.measured_bytes, ..Self::default() }
+            }
             Seen::Event(What::Disk(done)) => self.follow(done, model.now_ms),
             Seen::Rest(_) => {
                 self.has_rested |= !self.has_failed_write;
