@@ -29,6 +29,8 @@ pub(super) struct Page {
     is_inherited: bool,
     /// Its messages may have been delivered before a crash.
     pub is_suspect: bool,
+    /// Its last read failed. It stays for the messages that are taken, until they are settled.
+    pub is_damaged: bool,
     /// How many messages the content holds, settled ones included.
     held: u16,
     /// No deadline in the page is earlier.
@@ -53,6 +55,7 @@ impl Page {
             is_wanted: false,
             is_inherited: false,
             is_suspect: false,
+            is_damaged: false,
             held: 0,
             earliest: NEVER,
             evicted_head: (0, 0),
@@ -258,6 +261,7 @@ impl Page {
             is_wanted: false,
             is_inherited: true,
             is_suspect: record.suspect,
+            is_damaged: false,
             held: record.len,
             earliest: record.deadline_ms.0.wrapping_sub(1),
             evicted_head: (0, 0),

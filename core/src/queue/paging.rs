@@ -107,9 +107,10 @@ impl Queue {
         }
     }
 
-    /// Each page that is on disk.
+    /// Each page that is on disk, and not known to be damaged there.
     pub fn extents(&self) -> impl Iterator<Item = (PageKey, Extent)> {
-        self.backlog.pages.iter().filter_map(|(&key, page)| Some((key, page.extent()?)))
+        let pages = self.backlog.pages.iter().filter(|(_, page)| !page.is_damaged);
+        pages.filter_map(|(&key, page)| Some((key, page.extent()?)))
     }
 
     pub fn has_page_at(&self, key: PageKey, extent: Extent) -> bool {
@@ -124,6 +125,7 @@ impl Queue {
         let (stays, is_sound) = backlog.change_page(key, |page: &mut Page| {
             let stays = page.end_want() || page.is_resident();
             let is_sound = page.is_resident() || blob.is_some_and(|blob| page.load(blob));
+            page.is_damaged = !is_sound;
             if !is_sound {
                 page.slots.purge();
             }

@@ -81,6 +81,15 @@ impl Vhosts {
         Some(result)
     }
 
+    /// Like [`change`](Self::change), for a question that is asked again at each answer of the
+    /// disk. If asking called for a checkpoint, one checkpoint would bring the next.
+    fn consult<T>(&mut self, id: QueueId, f: impl FnOnce(&mut Queue, &mut Env) -> T) -> Option<T> {
+        let was_changed = self.is_changed;
+        let result = self.change(id, f);
+        self.is_changed = was_changed;
+        result
+    }
+
     #[inline]
     pub fn set_time(&mut self, now: Now) {
         self.env.now_ms = self.clock.read_ms(now).min(NEVER / 2);
@@ -151,7 +160,7 @@ impl Vhosts {
         look: impl FnOnce(Delivery, Option<u64>) -> T,
     ) -> Browsed<T> {
         self.witness_turn(id);
-        self.change(id, |queue, env| queue.browse(cursor, look, env)).unwrap_or(Browsed::End)
+        self.consult(id, |queue, env| queue.browse(cursor, look, env)).unwrap_or(Browsed::End)
     }
 
     /// Removes a message that [`browse`](Self::browse) has just shown.
@@ -163,7 +172,8 @@ impl Vhosts {
     pub fn prepare_get(&mut self, id: QueueId) -> Option<GetWait> {
         self.witness_turn(id);
         let mut budget = QUANTUM_MESSAGES;
-        let is_ready = self.change(id, |queue, env| queue.prepare_get(&mut budget, env))?;
+        let is_ready = self.consult(id, |queue, env| queue.prepare_get(&mut budget, env))?;
+        self.is_changed |= budget < QUANTUM_MESSAGES;
         (!is_ready).then_some(if budget == 0 { GetWait::Tick } else { GetWait::Disk })
     }
 

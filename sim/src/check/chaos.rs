@@ -41,7 +41,9 @@ impl Checker<'_> for Chaos {
             Seen::Event(What::Died(_)) => *self = Self::default(),
             Seen::Concluded(Errand { request: Request::Test(control), due: Ok(_), .. }) => {
                 match control {
-                    TestControl::Reset { .. } => *self = Self::default(),
+                    TestControl::Reset { .. } => {
+                        *self = Self { owes_crash: self.owes_crash, ..Self::default() };
+                    }
                     TestControl::Inject { fault, queue }
                         if !matches!(fault, Fault::CancelConsumer | Fault::Crash) =>
                     {
