@@ -202,10 +202,14 @@ impl Disk {
             let batches = scarred().flat_map(|(_, file)| file.scarred_writes());
             return Some(Spared::AllBut(batches.flatten().copied().collect()));
         }
-        let (_, last) = self
+        let (journal, last) = self
             .named()
             .rfind(|(name, file)| name.kind() == FileKind::Journal && file.is_used())?;
-        (!last.is_scarred() && damaged.all(|kind| kind != FileKind::Pages))
+        // Names sort by number. What a checkpoint has replaced only waits to be deleted.
+        let is_replaced = self.named().any(|(name, _)| {
+            name.kind() == FileKind::Checkpoint && name.to_string() > journal.to_string()
+        });
+        (!is_replaced && !last.is_scarred() && damaged.all(|kind| kind != FileKind::Pages))
             .then(|| Spared::Only(last.read(0..last.len())))
     }
 
