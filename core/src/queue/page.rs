@@ -29,7 +29,7 @@ pub(super) struct Page {
     is_inherited: bool,
     /// Its messages may have been delivered before a crash.
     pub is_suspect: bool,
-    /// Its last read failed. It stays for the messages that are taken, until they are settled.
+    /// Its last read failed. It stays for the messages that are unacked, until they are settled.
     pub is_damaged: bool,
     /// How many messages the content holds, settled ones included.
     held: u16,

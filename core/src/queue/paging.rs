@@ -134,7 +134,7 @@ impl Queue {
         if !is_sound {
             Mark::PageLost.hit();
             let lost_ready = was_ready - backlog.ready.count;
-            return Arrival::Lost(lost_ready + self.forget_dead_letters_in(key, env));
+            return Arrival::Lost(lost_ready + self.forget_set_aside_in(key, env));
         }
         if let Some(page) = backlog.pages.get_mut(&key) {
             backlog.resident_pages.insert(key);
@@ -146,20 +146,25 @@ impl Queue {
         Arrival::Fine
     }
 
-    /// Gives up on the dead letters in an unreadable page, and says how many they were.
-    fn forget_dead_letters_in(&mut self, key: PageKey, env: &mut Env) -> u64 {
-        let Some(dead_letters) = self.features.as_mut().and_then(|it| it.dead_letters.as_mut())
-        else {
-            return 0;
-        };
-        let before = dead_letters.pending.len();
-        dead_letters.pending.retain(|&(position, _)| {
+    /// Gives up on the messages of an unreadable page that are dead or in back-off, and says how
+    /// many they were.
+    fn forget_set_aside_in(&mut self, key: PageKey, env: &mut Env) -> u64 {
+        let Some(features) = &mut self.features else { return 0 };
+        let mut count = 0;
+        let mut stays = |position| {
             let is_lost = self.backlog.page(position).0 == key;
             if is_lost {
                 self.backlog.settle(position, env);
+                count += 1;
             }
             !is_lost
-        });
-        (before - dead_letters.pending.len()) as u64
+        };
+        if let Some(dead_letters) = &mut features.dead_letters {
+            dead_letters.pending.retain(|&(position, _)| stays(position));
+        }
+        if let Some(retry) = &mut features.retry {
+            retry.waiting.retain(|&(_, position)| stays(position));
+        }
+        count
     }
 }

@@ -45,7 +45,8 @@ impl Checker<'_> for Bounds {
                 // The last message let in may be copied to every queue.
                 let copy_bytes = 2 * usage.queues * model.recording.config.page_bytes;
                 let slack_bytes = buffer_bytes + index_bytes + copy_bytes + model.last_words_bytes;
-                if used > limit + limit / 2 + slack_bytes {
+                let allowed = limit + limit / 2 + slack_bytes;
+                if used > allowed && used > allowed + ring_bytes(model) {
                     broken!(
                         NAME,
                         "Memory stays within half as much again as its limit",
@@ -68,6 +69,22 @@ impl Checker<'_> for Bounds {
         }
         Ok(())
     }
+}
+
+/// Without a disk, queues that dead-letter in a ring do not wait for each other, so messages there
+/// may grow by their headers. Only a queue that republishes can be part of one.
+fn ring_bytes(model: &Model<'_>) -> usize {
+    if model.recording.config.storage.is_some() {
+        return 0;
+    }
+    (model.all_queues())
+        .filter(|queue| queue.is_delay_queue || queue.arguments.has("x-dead-letter-exchange"))
+        .flat_map(Queue::copies)
+        .filter(|copy| !copy.state.is_gone())
+        .map(|copy| &model.messages[copy.message])
+        .filter(|message| !message.deaths.is_empty())
+        .map(|message| message.content.properties.len())
+        .sum()
 }
 
 /// Half the limit is left for the pages that are about to be delivered.

@@ -26,7 +26,6 @@ pub(super) struct Integrity {
 struct Life {
     mode: Option<StartMode>,
     has_met_error: bool,
-    has_met_harm: bool,
     has_written: bool,
     has_reported: bool,
     /// It has truncated this file, and not synced it since.
@@ -56,9 +55,7 @@ impl Integrity {
         let life = &mut self.life;
         match what {
             What::Booted(mode) => *life = Life { mode: Some(*mode), ..Life::default() },
-            What::Harm(_) => {
-                (self.is_damaged, self.is_repaired, life.has_met_harm) = (true, false, true);
-            }
+            What::Harm(_) => (self.is_damaged, self.is_repaired) = (true, false),
             What::Died(Death::PowerCut) => self.is_refused = false,
             What::Disk(done) => {
                 use DiskRequest::{Create, Delete, Rename, Sync, Truncate, Write};
@@ -113,8 +110,7 @@ impl Integrity {
                 if self.is_refused && !life.has_reported {
                     broken!(NAME, "A check or a repair finds what a start refused", "one did not");
                 }
-                self.is_repaired |=
-                    life.mode == Some(StartMode::Repair) && life.has_reported && !life.has_met_harm;
+                self.is_repaired |= life.mode == Some(StartMode::Repair) && life.has_reported;
                 self.is_refused &= life.mode == Some(StartMode::Check);
             }
             What::Ready => self.is_refused = false,

@@ -160,14 +160,16 @@ impl<'a> Model<'a> {
     }
 
     /// The copies that a queue loses with `page`, which are bytes from the disk. Those that are
-    /// unacked or in back-off go when they are next read. `None` if two copies share an id.
+    /// unacked go when they are next read. `None` if two copies share an id.
     pub fn lying_in(&self, queue: QueueId, page: &[u8]) -> Option<Vec<usize>> {
         let copies = self.queues[queue].copies().iter().enumerate();
         let mut found: Vec<_> =
             copies.filter(|(_, copy)| self.messages[copy.message].lies_in(page)).collect();
         let ids = found.iter().map(|(_, copy)| self.messages[copy.message].id);
         let is_clear = ids.collect::<std::collections::BTreeSet<_>>().len() == found.len();
-        found.retain(|(_, copy)| matches!(copy.state, State::Ready | State::Dying(_)));
+        found.retain(|(_, copy)| {
+            matches!(copy.state, State::Ready | State::Resting(_) | State::Dying(_))
+        });
         is_clear.then(|| found.into_iter().map(|(position, _)| position).collect())
     }
 
