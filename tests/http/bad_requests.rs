@@ -90,19 +90,19 @@ fn requests_that_stall_do_not_hold_up_others() {
 #[test]
 fn a_page_of_another_site_changes_nothing() {
     let server = Server::start();
-    let guest = Api::guest(&server);
+    let guest = Api::guest(&server).with_host("localhost:15672");
     for (header, status) in [
         ("Sec-Fetch-Site: cross-site", 403),
         ("Sec-Fetch-Site: same-site", 403),
-        ("Origin: http://broker:8080", 403),
+        ("Origin: http://localhost:8080", 403),
         ("Origin: null", 403),
         ("Sec-Fetch-Site: same-origin", 201),
-        ("Origin: https://broker:15672", 201),
+        ("Origin: https://localhost:15672", 201),
     ] {
         let reply = guest.with(header).send(&format!("PUT /api/queues/%2F/{}", header.len()), "");
         assert_eq!(reply.status, status, "{header}");
     }
-    assert_eq!(column(&guest.get("queues"), "name"), json!(["27", "28"]));
+    assert_eq!(column(&guest.get("queues"), "name"), json!(["27", "31"]));
 }
 
 #[test]

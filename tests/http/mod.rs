@@ -18,48 +18,62 @@ use crate::harness::{Client, PATIENCE, Server};
 
 /// An HTTP/1.0 client, which sends exactly what it is given.
 #[derive(Clone)]
-struct Api {
+pub struct Api {
     address: SocketAddr,
+    host: String,
     headers: String,
 }
 
 #[derive(Debug)]
-struct Reply {
-    status: u16,
-    head: String,
-    body: String,
+pub struct Reply {
+    pub status: u16,
+    /// In lower case.
+    pub head: String,
+    pub body: String,
 }
 
 impl Api {
-    fn guest(server: &Server) -> Self {
+    pub fn guest(server: &Server) -> Self {
         Self::user(server, "guest", "guest")
     }
 
-    fn user(server: &Server, name: &str, password: &str) -> Self {
+    pub fn user(server: &Server, name: &str, password: &str) -> Self {
         let pair = BASE64_STANDARD.encode(format!("{name}:{password}"));
         Self::no_one(server).with(&format!("Authorization: Basic {pair}"))
     }
 
-    fn no_one(server: &Server) -> Self {
-        Self { address: server.http_address(), headers: "Host: broker:15672\r\n".into() }
+    pub fn no_one(server: &Server) -> Self {
+        Self::at(server.http_address())
     }
 
-    fn with(&self, header: &str) -> Self {
-        Self { address: self.address, headers: format!("{}{header}\r\n", self.headers) }
+    /// For a broker that is no [`Server`]. It has no login.
+    pub fn at(address: SocketAddr) -> Self {
+        Self { address, host: address.to_string(), headers: String::new() }
+    }
+
+    /// Sends this as `Host`, in place of the address.
+    pub fn with_host(&self, host: &str) -> Self {
+        Self { host: host.into(), ..self.clone() }
+    }
+
+    pub fn with(&self, header: &str) -> Self {
+        Self { headers: format!("{}{header}\r\n", self.headers), ..self.clone() }
     }
 
     /// Sends the head of a request such as `GET /api/queues`.
-    fn start(&self, request: &str, body_bytes: usize) -> TcpStream {
+    pub fn start(&self, request: &str, body_bytes: usize) -> TcpStream {
         let mut stream = TcpStream::connect(self.address).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let head =
-            format!("{request} HTTP/1.0\r\n{}Content-Length: {body_bytes}\r\n\r\n", self.headers);
+        let Self { host, headers, .. } = self;
+        let head = format!(
+            "{request} HTTP/1.0\r\nHost: {host}\r\n{headers}Content-Length: {body_bytes}\r\n\r\n"
+        );
         stream.write_all(head.as_bytes()).unwrap();
         stream
     }
 
-    fn send(&self, request: &str, body: impl AsRef<[u8]>) -> Reply {
+    pub fn send(&self, request: &str, body: impl AsRef<[u8]>) -> Reply {
         let mut stream = self.start(request, body.as_ref().len());
         // A refusal need not wait for the body.
         stream.write_all(body.as_ref()).ok();
@@ -68,30 +82,30 @@ impl Api {
 
     /// For a request that must succeed.
     #[track_caller]
-    fn call(&self, request: &str, body: Value) -> Value {
+    pub fn call(&self, request: &str, body: Value) -> Value {
         let reply = self.send(request, body.to_string());
         assert!(reply.status < 300, "{request}: {reply:?}");
         reply.json()
     }
 
     #[track_caller]
-    fn get(&self, path: &str) -> Value {
+    pub fn get(&self, path: &str) -> Value {
         self.call(&format!("GET /api/{path}"), json!({}))
     }
 
     #[track_caller]
-    fn put(&self, path: &str, body: Value) {
+    pub fn put(&self, path: &str, body: Value) {
         self.call(&format!("PUT /api/{path}"), body);
     }
 
     #[track_caller]
-    fn post(&self, path: &str, body: Value) -> Value {
+    pub fn post(&self, path: &str, body: Value) -> Value {
         self.call(&format!("POST /api/{path}"), body)
     }
 }
 
 impl Reply {
-    fn read(mut stream: TcpStream) -> Self {
+    pub fn read(mut stream: TcpStream) -> Self {
         let mut bytes = Vec::new();
         // A body that the broker left unread makes it reset the connection, after the answer.
         let outcome = stream.read_to_end(&mut bytes);
@@ -100,24 +114,24 @@ impl Reply {
         Self { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.into() }
     }
 
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         if self.body.is_empty() { Value::Null } else { serde_json::from_str(&self.body).unwrap() }
     }
 
     #[track_caller]
-    fn assert_error(&self, status: u16, reason: &str) {
+    pub fn assert_error(&self, status: u16, reason: &str) {
         assert_eq!(self.status, status, "{self:?}");
         assert!(self.json()["reason"].as_str().unwrap().contains(reason), "{self:?}");
     }
 }
 
 /// One field of each item of a list.
-fn column(list: &Value, field: &str) -> Value {
+pub fn column(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 
 /// A client with an open channel.
-fn connect(server: &Server, user: &str, password: &str, vhost: &str) -> Client {
+pub fn connect(server: &Server, user: &str, password: &str, vhost: &str) -> Client {
     let mut client = Client::connect(server.address());
     client.log_in(user, password);
     client.tune(0);
