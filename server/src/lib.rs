@@ -44,6 +44,8 @@ mod host;
 mod http;
 #[cfg(feature = "cli")]
 mod inspect;
+#[cfg(feature = "http")]
+mod json;
 #[cfg(feature = "cli")]
 mod manual;
 mod node;
