@@ -50,6 +50,7 @@ mod arguments;
 mod blob;
 mod broker;
 mod chaos;
+mod clock;
 mod connection;
 mod exception;
 mod hash;

@@ -2,40 +2,16 @@
 
 use alloc::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 /// The time of an input.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Now {
-    /// Milliseconds from any fixed start. It never goes back.
+    /// Milliseconds from any fixed start. It never goes back, and should go on while the machine
+    /// is suspended.
     pub monotonic_ms: u64,
     /// Milliseconds since the Unix epoch. It may jump either way.
     pub wall_ms: u64,
-}
-
-/// The time of queues: the wall time at the start, advanced by monotonic time. So a deadline keeps
-/// its meaning across a restart, and a jump of the wall clock expires nothing.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Clock {
-    start: Option<Now>,
-    /// How far tests have moved it on.
-    pub skew_ms: u64,
-}
-
-impl Clock {
-    #[inline]
-    pub fn read_ms(&mut self, now: Now) -> u64 {
-        let start = *self.start.get_or_insert(now);
-        start.wall_ms.saturating_add(now.monotonic_ms - start.monotonic_ms + self.skew_ms)
-    }
-
-    /// The monotonic time at which the clock will read `reading_ms`.
-    pub fn monotonic_ms(&self, reading_ms: u64) -> Option<u64> {
-        let start = self.start?;
-        Some(
-            start.monotonic_ms.saturating_add(
-                reading_ms.saturating_sub(start.wall_ms.saturating_add(self.skew_ms)),
-            ),
-        )
-    }
 }
 
 /// When one object's timer rings. The object keeps this, so that it can move or clear the timer.

@@ -156,6 +156,8 @@ pub(crate) enum What {
     Ended(Conn),
     Closed(Conn),
     Log(Box<leveret_core::Event>),
+    /// Having recovered, the core reads this on the clock of queues.
+    ClockResumed(u64),
     /// Where the journal ends: first as it was recovered, and then after each batch.
     Journal(JournalEnd),
     Ready,
@@ -194,6 +196,7 @@ impl What {
                 | Ended(_)
                 | Closed(_)
                 | Log(_)
+                | ClockResumed(_)
                 | Journal(_)
                 | Ready
                 | Failed(_)

@@ -98,7 +98,7 @@ impl Settings {
         self.grants.entry(pair).or_insert(Rc::new(grant)).clone()
     }
 
-    /// Says what is wrong with a setting, apart from a policy's contents.
+    /// The rules that a request must meet, apart from a policy's contents. What is stored is exempt.
     pub fn check(&self, setting: &Setting) -> Result<(), String> {
         let key = setting.key();
         let name = match &key {
@@ -118,6 +118,20 @@ impl Settings {
             return Err(format!("a setting may take at most {MAX_SETTING_BYTES} bytes"));
         }
         Table::parse(fields.view().as_bytes()).map_err(|error| format!("{error}"))?;
+        match setting {
+            Setting::Vhost(VhostSpec { default_queue_type: Some(kind), .. })
+                if kind != "classic" && kind != "quorum" =>
+            {
+                Err(format!("the default queue type must be classic or quorum, not '{kind}'"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Says why a setting could not take effect. Stored settings come through here too, so it may
+    /// never refuse what it once accepted.
+    pub fn check_usable(&self, setting: &Setting) -> Result<(), String> {
+        let key = setting.key();
         if let Some(vhost) = key
             .vhost()
             .filter(|name| !matches!(setting, Setting::Vhost(_)) && self.vhost(name).is_none())
@@ -131,11 +145,6 @@ impl Settings {
             return Err(format!("there is no user '{user}'"));
         }
         match setting {
-            Setting::Vhost(VhostSpec { default_queue_type: Some(kind), .. })
-                if kind != "classic" && kind != "quorum" =>
-            {
-                Err(format!("the default queue type must be classic or quorum, not '{kind}'"))
-            }
             Setting::Permission(it) => Patterns::of_permission(it).map(drop),
             Setting::TopicPermission(it) => Patterns::of_topic(it).map(drop),
             _ => Ok(()),

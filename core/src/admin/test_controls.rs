@@ -23,7 +23,7 @@ impl Desk<'_> {
         }
         match control {
             TestControl::AdvanceClock { by_ms }
-                if self.cx.vhosts.clock.skew_ms.saturating_add(by_ms) > MAX_SKEW_MS =>
+                if self.cx.vhosts.clock.skipped_ms().saturating_add(by_ms) > MAX_SKEW_MS =>
             {
                 Err(invalid("the clock can be advanced by 100 years in all"))
             }

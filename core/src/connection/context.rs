@@ -79,8 +79,11 @@ impl Context {
     pub fn witness_journal(&mut self) {
         if self.witnesses.wanted
             && let Some(end) = self.vhosts.store().map(|store| store.journal.end())
-            && self.witnesses.journal_end.replace(end) != Some(end)
+            && let last = self.witnesses.journal_end.replace(end)
+            && last != Some(end)
         {
+            let clock = last.is_none().then(|| Witness::Clock(self.vhosts.now_ms()));
+            self.actions.extend(clock.map(Action::Witness));
             self.actions.push_back(Action::Witness(Witness::JournalEnd(end.0, end.1)));
         }
     }

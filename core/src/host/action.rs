@@ -5,6 +5,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::manage::{Answer, PasswordHash, Refusal};
 use super::{ConnectionId, DiskRequest, Event, Failure, RequestId, Witness};
 
@@ -57,8 +59,8 @@ pub enum Action {
 }
 
 /// Bytes that must stay out of logs. `Debug` hides them.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Secret(pub(crate) Vec<u8>);
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secret(#[serde(with = "serde_bytes")] pub(crate) Vec<u8>);
 
 impl Secret {
     /// The bytes themselves.

@@ -4,6 +4,8 @@ use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 
+use serde::{Deserialize, Serialize};
+
 use super::manage::{ChaosConfig, PasswordHash, UserSpec};
 
 /// Four bytes of salt, and the SHA-256 of those and `guest`.
@@ -17,8 +19,9 @@ const MIB: usize = 1024 * KIB;
 
 /// How a broker behaves. Start from [`Config::default`] and change fields. A value beyond its
 /// stated bound counts as that bound.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[serde(default)]
 pub struct Config {
     /// The vhosts that a new broker starts with. A data directory remembers its own.
     pub vhosts: Vec<String>,
@@ -94,7 +97,7 @@ impl Config {
 }
 
 /// What a broker does with its data directory.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum StartMode {
     /// Recover, refusing any corruption, and serve clients.
@@ -107,8 +110,9 @@ pub enum StartMode {
 }
 
 /// How a broker uses its data directory. Start from [`StorageConfig::default`].
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[serde(default)]
 pub struct StorageConfig {
     /// What to do at the start.
     pub mode: StartMode,

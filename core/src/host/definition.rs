@@ -3,10 +3,12 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use serde::{Deserialize, Serialize};
+
 use super::Secret;
 use crate::wire::OwnedTable;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Definition {
     Setting(Setting),
     Exchange(ExchangeSpec),
@@ -15,7 +17,7 @@ pub enum Definition {
 }
 
 /// A definition that AMQP clients cannot make. Putting one replaces that with the same key.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Setting {
     Vhost(VhostSpec),
     User(UserSpec),
@@ -27,7 +29,7 @@ pub enum Setting {
 }
 
 /// Names one [`Setting`].
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum SettingKey {
     Vhost { name: String },
     User { name: String },
@@ -38,7 +40,8 @@ pub enum SettingKey {
     Parameter { vhost: String, component: String, name: String },
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct VhostSpec {
     pub name: String,
     pub description: String,
@@ -47,7 +50,8 @@ pub struct VhostSpec {
     pub default_queue_type: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct UserSpec {
     pub name: String,
     /// `None` for a user who can log in only with a certificate.
@@ -56,7 +60,7 @@ pub struct UserSpec {
 }
 
 /// A password as the host hashed it. The core stores it and hands it back, and never looks inside.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PasswordHash {
     /// Such as `rabbit_password_hashing_sha256`.
     pub algorithm: String,
@@ -64,7 +68,8 @@ pub struct PasswordHash {
 }
 
 /// Regular expressions over the names of exchanges and queues. An empty one allows nothing.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PermissionSpec {
     pub user: String,
     pub vhost: String,
@@ -75,7 +80,8 @@ pub struct PermissionSpec {
 
 /// Regular expressions over the routing keys of one topic exchange. `{username}` and `{vhost}`
 /// stand for those names.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct TopicPermissionSpec {
     pub user: String,
     pub vhost: String,
@@ -84,7 +90,7 @@ pub struct TopicPermissionSpec {
     pub read: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum LimitKind {
     VhostConnections,
     VhostQueues,
@@ -92,7 +98,7 @@ pub enum LimitKind {
     UserChannels,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LimitSpec {
     pub kind: LimitKind,
     /// The name of the vhost or of the user.
@@ -101,7 +107,8 @@ pub struct LimitSpec {
     pub value: i64,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PolicySpec {
     pub vhost: String,
     pub name: String,
@@ -115,7 +122,8 @@ pub struct PolicySpec {
 }
 
 /// A value that is kept for others to read. A global one has an empty vhost and component.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ParameterSpec {
     pub vhost: String,
     pub component: String,
@@ -124,7 +132,8 @@ pub struct ParameterSpec {
     pub value: Secret,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ExchangeSpec {
     pub vhost: String,
     pub name: String,
@@ -135,7 +144,8 @@ pub struct ExchangeSpec {
     pub arguments: OwnedTable,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct QueueSpec {
     pub vhost: String,
     pub name: String,
@@ -144,12 +154,14 @@ pub struct QueueSpec {
     pub arguments: OwnedTable,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct BindingSpec {
     pub vhost: String,
     pub source: String,
     pub destination: String,
     pub to_queue: bool,
+    #[serde(with = "serde_bytes")]
     pub routing_key: Vec<u8>,
     pub arguments: OwnedTable,
 }

@@ -1,8 +1,10 @@
 //! What the core asks of a disk, and what it hears back.
 
 use alloc::string::String;
+
 use alloc::vec::Vec;
 use core::fmt;
+use serde::{Deserialize, Serialize};
 
 use bytes::Bytes;
 
@@ -65,8 +67,21 @@ impl fmt::Display for FileName {
     }
 }
 
+impl Serialize for FileName {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for FileName {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::parse(<&str>::deserialize(from)?)
+            .ok_or_else(|| serde::de::Error::custom("not the name of a data file"))
+    }
+}
+
 /// Pairs an [`Input::Disk`](crate::Input::Disk) with its [`Action::Disk`](crate::Action::Disk).
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RequestId(pub u64);
 
 /// One operation in the data directory. Operations on one file must happen in the order asked;
@@ -136,7 +151,7 @@ impl fmt::Display for DiskRequest {
 }
 
 /// The result of a [`DiskRequest`].
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DiskReply {
     /// It worked.

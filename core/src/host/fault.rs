@@ -1,10 +1,12 @@
 //! Faults that a broker commits on purpose, to test its clients.
 
 use alloc::vec::Vec;
+
 use core::fmt;
+use serde::{Deserialize, Serialize};
 
 /// Something that production does to clients, and that AMQP allows of a correct broker.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fault {
     /// The connection is cut at a publish, which is lost.
     DropBeforePublish,
@@ -72,7 +74,8 @@ impl fmt::Display for Fault {
 
 /// Which faults strike by themselves. The seed picks the events: the nth publish to a queue, the
 /// nth ack from it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ChaosConfig {
     pub seed: u64,
     /// Each fault strikes at one in this many of the events that it can strike at.

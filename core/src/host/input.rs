@@ -3,21 +3,31 @@
 use alloc::boxed::Box;
 use core::net::SocketAddr;
 
+use serde::{Deserialize, Serialize};
+
 use super::manage::{Actor, Request};
 use super::{DiskReply, RequestId};
 
 /// Names one connection. The host picks the number and never uses it twice.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ConnectionId(pub u64);
 
 /// Something that happened outside the core. Inputs about a closed connection are ignored.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Input<'a> {
     /// A client connected.
-    Opened { connection: ConnectionId, peer: SocketAddr },
+    Opened {
+        connection: ConnectionId,
+        #[serde(with = "address")]
+        peer: SocketAddr,
+    },
     /// Bytes arrived, cut anywhere. The core takes all of them, even while it has reading paused.
-    Received { connection: ConnectionId, bytes: &'a [u8] },
+    Received {
+        connection: ConnectionId,
+        #[serde(with = "serde_bytes")]
+        bytes: &'a [u8],
+    },
     /// The host wrote the first `count` bytes of [`Broker::output`](crate::Broker::output).
     Written { connection: ConnectionId, count: usize },
     /// The peer hung up or the socket failed. No [`Action::Close`](crate::Action::Close) follows.
@@ -37,4 +47,20 @@ pub enum Input<'a> {
     Tick,
     /// Close every connection, then answer [`Action::Stopped`](crate::Action::Stopped).
     Shutdown,
+}
+
+/// An address as text, since serde's own form leaves out the zone of an IPv6 address.
+mod address {
+    use core::net::SocketAddr;
+
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(address: &SocketAddr, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(address)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SocketAddr, D::Error> {
+        <&str>::deserialize(from)?.parse().map_err(D::Error::custom)
+    }
 }

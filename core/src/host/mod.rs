@@ -1,4 +1,7 @@
 //! The vocabulary that the core and its host share. It is all plain data.
+//!
+//! Recordings hold inputs by the names of their fields and variants. So those names stay, and a new
+//! field has a default for the recordings that lack it.
 
 mod action;
 mod config;

@@ -12,6 +12,8 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use serde::{Deserialize, Serialize};
+
 use super::ConnectionId;
 use super::definition::{BindingSpec, Definition, Setting, SettingKey, UserSpec};
 use super::diagnosis::{Diagnosis, Incident, RouteReport};
@@ -20,7 +22,7 @@ use super::report::*;
 use crate::wire::OwnedTable;
 
 /// Who asks.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Actor {
     /// The host itself, which may do anything.
     Host,
@@ -30,7 +32,8 @@ pub enum Actor {
 
 /// Narrows a listing. What the actor may not see is left out, but a vhost that is named must exist
 /// and be visible.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Scope {
     pub vhost: Option<String>,
     /// Only the exchange or queue of this name; for bindings, those with it at either end; for
@@ -38,7 +41,7 @@ pub struct Scope {
     pub name: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SettingKind {
     Vhost,
     User,
@@ -50,7 +53,7 @@ pub enum SettingKind {
 }
 
 /// Each says which [`Answer`] it gets. One that changes something is answered once that is synced.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     /// [`Answer::User`]: the actor's own account. To check a password, ask as the claimed user; an
     /// unknown one is [`RefusalKind::NotFound`].
@@ -74,7 +77,13 @@ pub enum Request {
     /// [`Answer::Diagnosis`]: why a queue's messages are or are not moving.
     Diagnose { vhost: String, queue: String },
     /// [`Answer::Route`]: where a message would go. Nothing is published.
-    Trace { vhost: String, exchange: String, routing_key: Vec<u8>, headers: OwnedTable },
+    Trace {
+        vhost: String,
+        exchange: String,
+        #[serde(with = "serde_bytes")]
+        routing_key: Vec<u8>,
+        headers: OwnedTable,
+    },
     /// [`Answer::Incidents`], newest first.
     Incidents { vhost: Option<String> },
 
@@ -99,8 +108,11 @@ pub enum Request {
     Publish {
         vhost: String,
         exchange: String,
+        #[serde(with = "serde_bytes")]
         routing_key: Vec<u8>,
+        #[serde(with = "serde_bytes")]
         properties: Vec<u8>,
+        #[serde(with = "serde_bytes")]
         body: Vec<u8>,
     },
     /// [`Answer::Messages`]: takes messages as a consumer would, and then settles them.
@@ -124,7 +136,7 @@ pub enum Request {
 }
 
 /// What only a test may ask.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TestControl {
     /// [`Answer::Done`], once all that falls due on the way has happened, in order. It moves the clock
     /// of TTLs, delays, retries and queue expiry, and not that of heartbeats.
@@ -138,14 +150,14 @@ pub enum TestControl {
     Inject { fault: Fault, queue: Option<String> },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Settlement {
     Ack,
     Reject,
     Requeue,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MoveTarget {
     /// Another queue of the same vhost.
     Queue(String),

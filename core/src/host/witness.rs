@@ -18,6 +18,8 @@ pub enum Witness {
     /// The file number and offset at which the journal ends: first as it was recovered, and then
     /// each time that it has taken in all changes so far.
     JournalEnd(u64, u64),
+    /// Recovery is complete, and the clock of queues goes on from this time.
+    Clock(u64),
     /// A queue, or the one in which a delayed exchange's messages wait, does something now.
     Deed { vhost: String, queue: String, is_delay_queue: bool, deed: Deed },
     /// For the last frame or deed, an exchange hashed to the destination of this name, or the

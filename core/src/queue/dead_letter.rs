@@ -48,15 +48,11 @@ pub(crate) struct DeadLetters {
 
 impl DeadLetters {
     pub(super) fn parse(arguments: Arguments) -> Result<Option<Self>> {
-        const KEY: &str = "x-dead-letter-routing-key";
         let exchange = arguments.short_string("x-dead-letter-exchange")?;
-        let routing_key = arguments.short_string(KEY)?.map(Box::from);
+        let routing_key = arguments.short_string("x-dead-letter-routing-key")?.map(Box::from);
         let strategies = [("at-most-once", false), ("at-least-once", true)];
         let at_least_once =
             arguments.choice("x-dead-letter-strategy", &strategies)?.unwrap_or(false);
-        if exchange.is_none() && routing_key.is_some() {
-            return Err(arguments.invalid(KEY, "it needs an x-dead-letter-exchange"));
-        }
         Ok(exchange.map(|it| Self {
             exchange: it.into(),
             routing_key,

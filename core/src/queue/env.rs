@@ -17,7 +17,7 @@ pub(crate) type PageKey = u64;
 pub(crate) struct Env {
     /// `None` without a disk, and during a replay, which must not be journalled again.
     pub store: Option<Box<Store>>,
-    /// Milliseconds since the Unix epoch, by a clock that never jumps.
+    /// The time by the [clock of queues](crate::clock).
     pub now_ms: u64,
     pub meter: Meter,
     pub page_bytes: usize,

@@ -36,7 +36,7 @@ pub(crate) use content::NEVER;
 pub(crate) use dead_letter::{DeadLetters, Reason};
 pub(crate) use env::{Env, PageKey};
 use limit::Overflow;
-pub(crate) use options::{Features, QueueType, SIGNIFICANT_ARGUMENTS};
+pub(crate) use options::{Features, QueueType, SIGNIFICANT_ARGUMENTS, check_declaration};
 pub(crate) use paging::{Arrival, Pressure};
 use slots::Weight;
 

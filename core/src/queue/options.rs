@@ -1,4 +1,4 @@
-//! What a queue's arguments ask for, checked once when it is declared.
+//! What a queue's arguments ask for, and what a new queue may ask for.
 
 use alloc::boxed::Box;
 
@@ -72,12 +72,13 @@ pub(crate) struct Features {
 }
 
 impl Features {
-    pub fn parse(definition: &QueueDefinition, arguments: Arguments) -> Result<Option<Box<Self>>> {
+    /// What the arguments mean. Stored queues come through here too, so it may never refuse what it
+    /// once accepted. Stricter rules go into [`check_declaration`].
+    pub fn parse(arguments: Arguments) -> Result<Option<Box<Self>>> {
         if arguments.table.is_empty() {
             return Ok(None);
         }
-        let kind = parse_type(definition, arguments)?;
-        arguments.choice("x-queue-mode", &[("default", ()), ("lazy", ())])?;
+        let kind = parse_type(arguments)?;
         let default_limit = (kind == QueueType::Quorum).then_some(QUORUM_DELIVERY_LIMIT);
         let delivery_limit = arguments.integer("x-delivery-limit", -1..=(u16::MAX - 1).into())?;
         Ok(Some(Box::new(Self {
@@ -121,13 +122,19 @@ impl Features {
     }
 }
 
-fn parse_type(definition: &QueueDefinition, arguments: Arguments) -> Result<QueueType> {
+fn parse_type(arguments: Arguments) -> Result<QueueType> {
     const NAME: &str = "x-queue-type";
     if arguments.table.get(NAME).and_then(|value| value.as_str()) == Some("stream") {
         return Err(arguments.invalid(NAME, "'stream' is not implemented; use classic or quorum"));
     }
     let choices = [QueueType::Classic, QueueType::Quorum].map(|kind| (kind.name(), kind));
-    let kind = arguments.choice(NAME, &choices)?.unwrap_or_default();
+    Ok(arguments.choice(NAME, &choices)?.unwrap_or_default())
+}
+
+/// The rules that a request must meet, beyond having a meaning. What is stored is exempt.
+pub(crate) fn check_declaration(definition: &QueueDefinition, arguments: Arguments) -> Result {
+    const KEY: &str = "x-dead-letter-routing-key";
+    let kind = parse_type(arguments)?;
     let is_quorum = kind == QueueType::Quorum;
     let mut foreign =
         STREAM_ARGUMENTS.iter().chain(if is_quorum { CLASSIC_ARGUMENTS } else { &[] });
@@ -149,5 +156,9 @@ fn parse_type(definition: &QueueDefinition, arguments: Arguments) -> Result<Queu
             arguments.subject
         );
     }
-    Ok(kind)
+    arguments.choice("x-queue-mode", &[("default", ()), ("lazy", ())])?;
+    if arguments.short_string(KEY)?.is_some() && !arguments.has("x-dead-letter-exchange") {
+        return Err(arguments.invalid(KEY, "it needs an x-dead-letter-exchange"));
+    }
+    Ok(())
 }

@@ -5,43 +5,48 @@
 //! block   length u32 | its checksum u32 | payload's checksum u32 | payload
 //! ```
 //!
+//! A payload is CBOR that names its fields. A reader skips those that it does not know and gives a
+//! default to those that are missing, so a new setting or request needs no new version.
+//!
 //! Both sides must drain the core's actions after each input, and show each to their [`Digest`].
 
-mod codec;
 mod digest;
+mod format_1;
 mod passwords;
 #[cfg(test)]
 mod tests;
-mod vocabulary;
 
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::{fmt, mem};
 
-use self::codec::{Codec, Reader};
+use serde::{Deserialize, Serialize};
+
 pub use self::digest::Digest;
 use self::passwords::Passwords;
 use crate::{Action, Broker, Config, Input, Now};
 
 pub const MAGIC: &[u8; 16] = b"LEVERET-RECORDED";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const PREAMBLE_BYTES: usize = MAGIC.len() + 4;
 pub const BLOCK_HEAD_BYTES: usize = 12;
 /// The release, and a checksum of this crate's source. Only the same build is sure to agree.
 pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("LEVERET_CORE_SOURCE"));
 
 /// What a broker began with.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     pub build: String,
+    #[serde(with = "serde_bytes")]
     pub seed: [u8; 32],
     pub config: Config,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry<'a> {
     Input {
         now: Now,
+        #[serde(borrow)]
         input: Input<'a>,
     },
     /// Of all that the core has put out so far.
@@ -50,7 +55,7 @@ pub enum Entry<'a> {
 }
 
 /// Why a recording ends. One that does not say was cut off with its process.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     Stopped,
     Panic,
@@ -62,7 +67,7 @@ pub enum Ending {
 pub enum Unreadable {
     #[error("it is not a recording of Leveret's")]
     Foreign,
-    #[error("it has format {0}, and this build reads only format {VERSION}")]
+    #[error("it has format {0}, and this build reads only formats 1 to {VERSION}")]
     Version(u32),
     #[error("a checksum is wrong, so it is damaged")]
     Checksum,
@@ -82,7 +87,7 @@ impl Recorder {
     /// Also returns the payload of the first block.
     pub fn new(config: &Config, seed: [u8; 32]) -> (Self, Vec<u8>) {
         let mut header = Vec::new();
-        Header { build: BUILD.into(), seed, config: config.clone() }.put(&mut header);
+        encode(&Header { build: BUILD.into(), seed, config: config.clone() }, &mut header);
         let passwords = Passwords::new(config.frame_max_bytes as usize);
         (Self { payload: Vec::new(), digest: Digest::default(), passwords }, header)
     }
@@ -90,9 +95,10 @@ impl Recorder {
     /// Call this before `broker` handles the input, which may be the one that makes it panic.
     pub fn note_input(&mut self, broker: &Broker, now: Now, input: &Input) {
         self.digest.note_input(broker, input);
-        Entry::Input { now, input: input.clone() }.put(&mut self.payload);
+        encode(&Entry::Input { now, input: input.clone() }, &mut self.payload);
         match *input {
             Input::Received { connection, bytes } => {
+                // The bytes are the last field of the entry.
                 let start = self.payload.len() - bytes.len();
                 self.passwords.blank(connection, &mut self.payload[start..]);
             }
@@ -119,7 +125,7 @@ impl Recorder {
 
     /// The next payload, once the actions are drained. The one after it will be built in `spare`.
     pub fn take(&mut self, mut spare: Vec<u8>) -> Vec<u8> {
-        Entry::Digest(self.digest()).put(&mut self.payload);
+        encode(&Entry::Digest(self.digest()), &mut self.payload);
         spare.clear();
         mem::replace(&mut self.payload, spare)
     }
@@ -145,7 +151,7 @@ impl Ending {
     /// The last payload.
     pub fn payload(self) -> Vec<u8> {
         let mut payload = Vec::new();
-        Entry::End(self).put(&mut payload);
+        encode(&Entry::End(self), &mut payload);
         payload
     }
 }
@@ -154,12 +160,32 @@ pub fn preamble() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
 }
 
-pub fn check_preamble(bytes: &[u8]) -> Result<(), Unreadable> {
-    let version = bytes.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok());
-    match version.map(u32::from_le_bytes) {
-        Some(VERSION) => Ok(()),
-        Some(other) => Err(Unreadable::Version(other)),
-        None => Err(Unreadable::Foreign),
+fn encode(value: &impl Serialize, payload: &mut Vec<u8>) {
+    value
+        .serialize(&mut minicbor_serde::Serializer::new(payload))
+        .expect("a vector takes anything");
+}
+
+/// The format of a file, which its preamble gives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Format(u32);
+
+impl Format {
+    pub fn of_preamble(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let version = bytes.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok());
+        match version.map(u32::from_le_bytes) {
+            Some(version @ 1..=VERSION) => Ok(Self(version)),
+            Some(other) => Err(Unreadable::Version(other)),
+            None => Err(Unreadable::Foreign),
+        }
+    }
+
+    /// A payload of this format in the current one.
+    pub fn upgrade(self, payload: Vec<u8>, is_header: bool) -> Result<Vec<u8>, Unreadable> {
+        match self.0 {
+            1 => format_1::upgrade(&payload, is_header).ok_or(Unreadable::Malformed),
+            _ => Ok(payload),
+        }
     }
 }
 
@@ -189,15 +215,15 @@ impl BlockHead {
 
 impl Header {
     pub fn parse(payload: &[u8]) -> Result<Self, Unreadable> {
-        Self::get(&mut Reader(payload)).ok_or(Unreadable::Malformed)
+        minicbor_serde::from_slice(payload).map_err(|_| Unreadable::Malformed)
     }
 }
 
 impl<'a> Entry<'a> {
     pub fn parse_all(payload: &'a [u8]) -> Result<Vec<Self>, Unreadable> {
-        let (mut reader, mut entries) = (Reader(payload), Vec::new());
-        while !reader.0.is_empty() {
-            entries.push(Self::get(&mut reader).ok_or(Unreadable::Malformed)?);
+        let (mut reader, mut entries) = (minicbor_serde::Deserializer::new(payload), Vec::new());
+        while reader.decoder().position() < payload.len() {
+            entries.push(Self::deserialize(&mut reader).map_err(|_| Unreadable::Malformed)?);
         }
         Ok(entries)
     }

@@ -86,6 +86,28 @@ fn what_is_recorded_reads_back() {
 }
 
 #[test]
+fn fields_may_be_added_and_missing() {
+    #[derive(Serialize)]
+    struct OtherHeader {
+        build: &'static str,
+        seed: serde_bytes::ByteArray<32>,
+        config: OtherConfig,
+    }
+    #[derive(Serialize)]
+    struct OtherConfig {
+        added: Vec<(&'static str, Option<i64>)>,
+        heartbeat_s: u16,
+    }
+    let config = OtherConfig { added: vec![("a", Some(-1)), ("b", None)], heartbeat_s: 7 };
+    let mut payload = Vec::new();
+    encode(&OtherHeader { build: "9.0", seed: [1; 32].into(), config }, &mut payload);
+    assert_eq!(
+        Header::parse(&payload).unwrap().config,
+        Config { heartbeat_s: 7, ..Config::default() }
+    );
+}
+
+#[test]
 fn every_flipped_bit_of_a_block_is_noticed() {
     let head = BlockHead::of(b"payload");
     assert_eq!((head.payload_bytes(), head.check(b"payload")), (Ok(7), Ok(())));

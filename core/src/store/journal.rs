@@ -104,7 +104,7 @@ impl Journal {
     }
 
     #[inline]
-    pub(super) fn unwritten_bytes(&self) -> usize {
+    pub fn unwritten_bytes(&self) -> usize {
         self.filling.len()
     }
 

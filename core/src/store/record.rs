@@ -150,6 +150,8 @@ records! {
     3 Stopped {}
     /// No queue has had this id or a later one.
     4 NextQueueId { id: StoredId }
+    /// The clock of queues, by which all deadlines are given, and the wall clock at one moment.
+    5 Clock { queue_ms: Var, wall_ms: Var }
 
     10 Exchange {
         vhost: &'a str, name: &'a str, kind: &'a str, auto_delete: bool, internal: bool,

@@ -102,7 +102,8 @@ impl Vhosts {
         self.find_exchange(vhost, name).is_some_and(|id| self.exchanges[id].router.is_topic())
     }
 
-    /// Checks the type and the arguments.
+    /// Reads the type and the arguments. Stored exchanges come through here too, so it may never
+    /// refuse what it once accepted.
     pub(super) fn build_exchange(
         &self,
         vhost: VhostId,
@@ -120,7 +121,6 @@ impl Vhosts {
             raise!(PreconditionFailed, "unknown exchange type '{}'", definition.kind);
         };
         let router = Router::new(kind, arguments, &self.seed)?;
-        arguments.short_string(ALTERNATE_EXCHANGE)?;
         let alternate = self.alternate_of(vhost, &definition);
 
         Ok(Exchange { vhost, definition, router, alternate, delay_queue: None, published: 0 })
@@ -129,6 +129,8 @@ impl Vhosts {
     pub fn declare_exchange(&mut self, vhost: VhostId, definition: ExchangeDefinition) -> Result {
         let exchange = self.build_exchange(vhost, definition)?;
         let new = &exchange.definition;
+        let subject = &self.resource(vhost, "exchange", &new.name);
+        Arguments { table: new.arguments.view(), subject }.short_string(ALTERNATE_EXCHANGE)?;
         let Some(id) = self.find_exchange(vhost, new.name.as_bytes()) else {
             if new.name.starts_with("amq.") {
                 raise!(

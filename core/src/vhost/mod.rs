@@ -27,6 +27,7 @@ use core::fmt;
 use slotmap::SlotMap;
 
 use crate::access::{Settings, first_settings};
+use crate::clock::Clock;
 use crate::exception::{Result, raise};
 use crate::hash::{HashMap, HashSeed};
 use crate::host::manage::{Setting, Traffic};
@@ -34,7 +35,7 @@ use crate::host::{Config, ConnectionId, Event, Usage};
 use crate::memory::Meter;
 use crate::queue::{ConsumerId, Env, Queue};
 use crate::store::{Recovery, Salt, StoredId};
-use crate::time::{Alarm, Clock};
+use crate::time::Alarm;
 pub(crate) use death::origin;
 use exchanges::Exchange;
 pub(crate) use exchanges::{ExchangeDefinition, is_exchange_type};

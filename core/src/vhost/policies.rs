@@ -8,7 +8,7 @@ use core::cmp::Reverse;
 use crate::access::Pattern;
 use crate::arguments::Arguments;
 use crate::host::manage::{PolicyReport, PolicySpec};
-use crate::queue::{Features, QueueDefinition, QueueType};
+use crate::queue::{Features, QueueType};
 use crate::wire::{OwnedTable, Table, Value};
 
 const MAX_POLICIES_PER_VHOST: usize = 10_000;
@@ -44,27 +44,26 @@ pub(super) struct Policy {
     pub pattern: Pattern,
 }
 
+/// The rules that a request must meet. What is stored is exempt.
+pub(super) fn check(spec: &PolicySpec) -> Result<(), String> {
+    if !TARGETS.contains(&&*spec.apply_to) {
+        return Err(format!(
+            "apply-to must be one of {}, not '{}'",
+            TARGETS.join(", "),
+            spec.apply_to
+        ));
+    }
+    let (table, subject) = (spec.definition.view(), &format!("policy '{}'", spec.name));
+    let arguments = overlay(Table::default(), table);
+    Arguments { table, subject }
+        .short_string(ALTERNATE_EXCHANGE)
+        .and_then(|_| Features::parse(Arguments { table: arguments.view(), subject }))
+        .map(drop)
+        .map_err(|it| it.cause().to_string())
+}
+
 impl Policy {
     pub fn new(spec: &PolicySpec) -> Result<Self, String> {
-        if !TARGETS.contains(&&*spec.apply_to) {
-            return Err(format!(
-                "apply-to must be one of {}, not '{}'",
-                TARGETS.join(", "),
-                spec.apply_to
-            ));
-        }
-        let (table, subject) = (spec.definition.view(), &format!("policy '{}'", spec.name));
-        Arguments { table, subject }
-            .short_string(ALTERNATE_EXCHANGE)
-            .map_err(|it| it.cause().to_string())?;
-        // The queue may bring the exchange for a policy's routing key.
-        let arguments =
-            overlay(Table::default(), table).with("x-dead-letter-exchange", Value::text(""));
-        Features::parse(
-            &QueueDefinition::default(),
-            Arguments { table: arguments.view(), subject },
-        )
-        .map_err(|it| it.cause().to_string())?;
         Ok(Self { pattern: Pattern::new(&spec.pattern)?, spec: spec.clone() })
     }
 

@@ -12,6 +12,7 @@ use crate::host::ConnectionId;
 use crate::host::manage::LimitKind;
 use crate::queue::{
     ConsumerId, Features, Queue, QueueDefinition, QueueType, SIGNIFICANT_ARGUMENTS, Terms,
+    check_declaration,
 };
 use crate::store::{Record, StoredId};
 use crate::time::Alarm;
@@ -95,7 +96,7 @@ impl Vhosts {
         definition: &QueueDefinition,
     ) -> Result<Option<Box<Features>>> {
         let subject = &self.resource(vhost, "queue", &definition.name);
-        Features::parse(definition, Arguments { table: definition.arguments.view(), subject })
+        Features::parse(Arguments { table: definition.arguments.view(), subject })
     }
 
     pub fn declare_queue(&mut self, vhost: VhostId, mut new: QueueDefinition) -> Result<QueueId> {
@@ -105,6 +106,8 @@ impl Vhosts {
         {
             new.arguments.push("x-queue-type", Value::text("quorum"));
         }
+        let subject = &self.resource(vhost, "queue", &new.name);
+        check_declaration(&new, Arguments { table: new.arguments.view(), subject })?;
         let features = self.parse_features(vhost, &new)?;
         let Some(id) = existing else {
             self.check_queue_limits(vhost, &new.name)?;

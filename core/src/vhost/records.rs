@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::{Destination, ExchangeId, QueueId, Vhosts};
 use crate::access::encode_setting;
 use crate::routing::Rule;
-use crate::store::{Record, Snapshot, StoredBinding};
+use crate::store::{Record, Snapshot, StoredBinding, Var};
 
 /// The record that `$make` builds from `$vhosts`, which it borrows, goes into their journal.
 macro_rules! journal {
@@ -21,6 +21,22 @@ macro_rules! journal {
 pub(super) use journal;
 
 impl Vhosts {
+    fn clock_record(&mut self) -> Record<'static> {
+        let reading = self.clock.take_reading();
+        Record::Clock { queue_ms: Var(reading.queue_ms), wall_ms: Var(reading.wall_ms) }
+    }
+
+    /// It goes into the batch of the deadlines that depend on it.
+    #[inline]
+    pub(super) fn record_clock(&mut self, is_last_chance: bool) {
+        if let Some(store) = self.store().filter(|it| !it.is_inspecting() && !it.is_stopping())
+            && self.clock.is_stale(is_last_chance || store.journal.unwritten_bytes() > 0)
+        {
+            let record = self.clock_record();
+            self.env.record(record);
+        }
+    }
+
     pub(super) fn exchange_record(&self, id: ExchangeId) -> Option<Record<'_>> {
         let exchange = &self.exchanges[id];
         let it = &exchange.definition;
@@ -80,6 +96,7 @@ impl Vhosts {
     }
 
     pub(super) fn fill_snapshot(&mut self, snapshot: &mut Snapshot) {
+        snapshot.push(self.clock_record());
         snapshot.push(Record::NextQueueId { id: self.next_stored_id });
         for (_, setting) in self.settings.iter() {
             snapshot.push(Record::Setting { fields: encode_setting(setting).view() });

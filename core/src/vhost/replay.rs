@@ -10,6 +10,7 @@ use bytes::Bytes;
 use super::{Destination, ExchangeDefinition, ExchangeId, QueueId, Vhosts};
 use crate::access::decode_setting;
 use crate::blob::Blob;
+use crate::clock::Reading;
 use crate::message::Message;
 use crate::queue::{Position, Queue, QueueDefinition, Reason};
 use crate::routing::Rule;
@@ -34,12 +35,15 @@ pub(super) struct ReplayState {
     /// Each with its place in the order of dying.
     deaths: BTreeMap<(StoredId, Var), (u64, StoredEntry, Reason)>,
     death_count: u64,
+    clock: Option<Reading>,
     pub has_gap: bool,
 }
 
 impl ReplayState {
     /// Applies what had to wait for the last record, and starts the queues' clocks.
     pub fn finish(self, vhosts: &mut Vhosts) {
+        vhosts.clock.resume(self.clock);
+        vhosts.read_clock();
         for (entry, until_ms) in self.back_offs.into_values() {
             if let Some(&Some(id)) = self.queues.get(&entry.queue) {
                 vhosts.queues[id].queue.replay_back_off(entry, until_ms);
@@ -104,6 +108,9 @@ impl Replayer<'_> {
             Record::NextQueueId { id } => {
                 vhosts.next_stored_id = vhosts.next_stored_id.max(plausible(id)?);
             }
+            Record::Clock { queue_ms, wall_ms } => {
+                self.state.clock = Some(Reading { queue_ms: queue_ms.0, wall_ms: wall_ms.0 });
+            }
             Record::Exchange { vhost, name, kind, auto_delete, internal, arguments } => {
                 let (kind, arguments) = (kind.into(), arguments.to_owned());
                 let definition = ExchangeDefinition {
@@ -132,7 +139,7 @@ impl Replayer<'_> {
                 self.claim(id)?;
                 self.state.queues.insert(id, Some(self.vhosts.add_delay_queue(exchange, Some(id))));
             }
-            Record::Setting { fields } => drop(vhosts.put_setting(decode_setting(fields)?).ok()?),
+            Record::Setting { fields } => drop(vhosts.apply_setting(decode_setting(fields)?).ok()?),
             Record::DeleteSetting { fields } => {
                 vhosts.delete_setting(&decode_setting(fields)?.key()).then_some(())?;
                 // After damage, a vhost may take queues along whose deletion was lost.

@@ -24,7 +24,9 @@ impl Vhosts {
             };
             let (at_least_once, is_death) = (target.at_least_once, reason != Reason::Due);
             let mut draft = match is_death {
-                true => death::dead_letter(message, &name, reason, target, self.env.now_ms / 1000),
+                true => {
+                    death::dead_letter(message, &name, reason, target, self.clock.timestamp_s())
+                }
                 false => without_delay(message),
             };
             let testified = self.env.testified();

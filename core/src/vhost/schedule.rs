@@ -92,7 +92,13 @@ impl Vhosts {
 
     #[inline]
     pub fn set_time(&mut self, now: Now) {
-        self.env.now_ms = self.clock.read_ms(now).min(NEVER / 2);
+        self.clock.set(now);
+        self.read_clock();
+    }
+
+    #[inline]
+    pub(super) fn read_clock(&mut self) {
+        self.env.now_ms = self.clock.now_ms().min(NEVER / 2);
     }
 
     /// The time by the clock of queues.
@@ -105,7 +111,7 @@ impl Vhosts {
     }
 
     pub(super) fn next_timer_ms(&self) -> Option<u64> {
-        self.clock.monotonic_ms(self.runnable.timers.next_ms()?)
+        Some(self.clock.wake_ms(self.runnable.timers.next_ms()?))
     }
 
     /// Moves the queues' clock on by `limit_ms`, or only to their next deadline. Returns how far, or
@@ -120,8 +126,8 @@ impl Vhosts {
             .next_ms()
             .map_or(limit_ms, |ms| ms.saturating_sub(self.env.now_ms).min(limit_ms));
         self.witness_skip(step_ms);
-        self.clock.skew_ms += step_ms;
-        self.env.now_ms += step_ms;
+        self.clock.skip(step_ms);
+        self.read_clock();
         self.wake_queues();
         Some(step_ms)
     }

@@ -17,20 +17,30 @@ use crate::store::Record;
 use crate::wire::{OwnedTable, Table, Value};
 
 impl Vhosts {
-    /// Says whether the setting is new.
+    /// Puts a setting that a request brings. Says whether it is new.
     pub fn put_setting(&mut self, setting: Setting) -> Result<bool, String> {
         self.settings.check(&setting)?;
+        if let Setting::Policy(spec) = &setting {
+            policies::check(spec)?;
+            if let Some(vhost) = self.find_vhost(&spec.vhost)
+                && self.settings.get(&setting.key()).is_none()
+            {
+                self.vhosts[vhost].policies.check_room()?;
+            }
+        }
+        self.apply_setting(setting)
+    }
+
+    /// Puts a setting without the checks on requests, which may have been looser when it was
+    /// stored. Says whether it is new.
+    pub(super) fn apply_setting(&mut self, setting: Setting) -> Result<bool, String> {
+        self.settings.check_usable(&setting)?;
         match self.settings.get(&setting.key()) {
             // Only a policy is costly to put again. Others may hold secrets, on which nothing may depend.
             Some(old @ Setting::Policy(_)) if *old == setting => return Ok(false),
             old => match &setting {
                 Setting::Vhost(spec) if old.is_none() => self.add_vhost(&spec.name),
-                Setting::Policy(spec) => {
-                    if old.is_none() {
-                        self.vhosts[self.names[&*spec.vhost]].policies.check_room()?;
-                    }
-                    self.replace_policy(spec, Some(Policy::new(spec)?));
-                }
+                Setting::Policy(spec) => self.replace_policy(spec, Some(Policy::new(spec)?)),
                 _ => {}
             },
         }
@@ -53,7 +63,7 @@ impl Vhosts {
     /// The vhost of this name, made anew if damage has swallowed its record.
     pub(super) fn ensure_vhost(&mut self, name: &str) -> Option<VhostId> {
         if !self.names.contains_key(name) {
-            self.put_setting(Setting::Vhost(VhostSpec {
+            self.apply_setting(Setting::Vhost(VhostSpec {
                 name: name.into(),
                 ..VhostSpec::default()
             }))
@@ -124,11 +134,8 @@ impl Vhosts {
             return own;
         }
         let parse = |applied: Table| {
-            let mut table = policies::overlay(definition.arguments.view(), applied);
-            if table.view().get("x-dead-letter-exchange").is_none() {
-                table = table.view().replacing("x-dead-letter-routing-key", None);
-            }
-            Features::parse(definition, Arguments { table: table.view(), subject: &"" })
+            let table = policies::overlay(definition.arguments.view(), applied);
+            Features::parse(Arguments { table: table.view(), subject: &"" })
         };
         let others = applied.view().iter().filter(|(key, _)| !key.starts_with(b"delayed-retry-"));
         parse(applied.view())

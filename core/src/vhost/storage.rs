@@ -115,6 +115,7 @@ impl Vhosts {
         if self.recovering.is_some() {
             return false;
         }
+        self.record_clock(false);
         if self.is_changed {
             self.pager.note_change();
         }
@@ -168,6 +169,7 @@ impl Vhosts {
 
     /// Starts or continues a clean stop, and says whether it is complete.
     pub fn stop(&mut self) -> Result<bool, Failure> {
+        self.record_clock(true);
         let Some(store) = &mut self.env.store else { return Ok(true) };
         store.stop();
         store.failure_to_stop().map_or(Ok(store.has_stopped()), Err)

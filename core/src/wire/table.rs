@@ -252,6 +252,19 @@ impl fmt::Debug for Array<'_> {
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OwnedTable(Vec<u8>);
 
+impl serde::Serialize for OwnedTable {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for OwnedTable {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let bytes = <&[u8]>::deserialize(from)?;
+        Table::parse(bytes).map(Table::to_owned).map_err(serde::de::Error::custom)
+    }
+}
+
 impl OwnedTable {
     pub fn new() -> Self {
         Self::default()

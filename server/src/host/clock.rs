@@ -1,26 +1,37 @@
 //! The time, as the core wants it.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use leveret_core::Now;
+use rustix::time::{ClockId, clock_gettime};
+
+/// TTLs and delays go on while the machine is suspended, which Linux's `CLOCK_MONOTONIC` does not.
+#[cfg(target_os = "linux")]
+const ELAPSED: ClockId = ClockId::Boottime;
+#[cfg(not(target_os = "linux"))]
+const ELAPSED: ClockId = ClockId::Monotonic;
 
 pub(super) struct Clock {
-    start: Instant,
+    start: Duration,
 }
 
 impl Clock {
     pub fn start() -> Self {
-        Self { start: Instant::now() }
+        Self { start: elapsed() }
     }
 
     pub fn monotonic_ms(&self) -> u64 {
-        whole_ms(self.start.elapsed())
+        whole_ms(elapsed().saturating_sub(self.start))
     }
 
     pub fn now(&self) -> Now {
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Now { monotonic_ms: self.monotonic_ms(), wall_ms: whole_ms(wall) }
     }
+}
+
+fn elapsed() -> Duration {
+    clock_gettime(ELAPSED).try_into().expect("this clock is never negative")
 }
 
 fn whole_ms(duration: Duration) -> u64 {

@@ -132,10 +132,8 @@ impl<'h, 'a> Judge<'h, 'a> {
                     promised: promised.as_ref(),
                 });
             }
-            What::ClockSet(offset_ms) => {
-                (self.model.clock_offset_ms, self.model.wall_offset_ms) = (offset_ms, offset_ms);
-            }
-            What::WallJumped(offset_ms) => self.model.wall_offset_ms = offset_ms,
+            What::ClockSet(offset_ms) => self.model.start_clocks(offset_ms),
+            What::WallJumped(offset_ms) => self.model.set_wall_clock(offset_ms),
             What::Skipped(ms) => self.model.skip(ms),
             What::Log(ref event) => return self.follow_log(event),
             What::Output(conn, end) => return self.put_out(conn, end),
@@ -191,6 +189,7 @@ impl<'h, 'a> Judge<'h, 'a> {
             What::Failed(_) => life.has_failed = true,
             What::Ruined(_) => self.is_ruined = true,
             _ if life.mode == Some(StartMode::Check) => {}
+            What::ClockResumed(clock_ms) => self.model.resume_clock(*clock_ms),
             What::Disk(done) => life.misread = done.misread.as_deref().unwrap_or_default(),
             What::Journal(end) if !std::mem::replace(&mut life.has_recovered, true) => {
                 return self.recover(*end);

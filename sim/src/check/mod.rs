@@ -7,6 +7,7 @@ mod blocking;
 mod bounds;
 mod chaos;
 mod checkpoints;
+mod clock;
 mod confirms;
 mod conservation;
 mod consumers;
@@ -75,6 +76,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
     vec![
         Box::new(integrity::Integrity::default()),
         Box::new(durability::Durability::default()),
+        Box::new(clock::Clock::default()),
         Box::new(salvage::Salvage::default()),
         Box::new(protocol::Protocol::default()),
         Box::new(isolation::check),

@@ -79,7 +79,8 @@ pub(super) fn cut(g: &mut Generator<'_>) {
 pub(super) fn clock(g: &mut Generator<'_>) {
     let ms = g.dice.pick(&[1, 10, 60, 600, 2500, 12_000]);
     let op: Op = match g.dice.below(6) {
-        0 => Pause { ms }.into(),
+        // The long one is a suspend of the machine.
+        0 => Pause { ms: g.dice.maybe(8, &[3_600_000]).unwrap_or(ms) }.into(),
         1 => WallJump { ms: g.dice.pick(&[-3_600_000, -500, 500, 3_600_000]) }.into(),
         2 => LateTimers { ms: g.dice.pick(&[0, 3, 700]) }.into(),
         _ => Wait { ms }.into(),

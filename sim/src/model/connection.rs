@@ -133,7 +133,7 @@ impl<'a> Model<'a> {
             is_genuine: false,
             mechanism: "",
             properties: Table::default(),
-            opened_wall_ms: self.now_ms + self.wall_offset_ms,
+            opened_wall_ms: self.wall_ms(),
             wants_cancels: false,
             wants_blocked: false,
             content_ms: 0,

@@ -36,7 +36,8 @@ impl<'a> Model<'a> {
 
     /// The errand in hand moves the clock of queues on.
     pub fn skip(&mut self, ms: u64) {
-        self.clock_offset_ms += ms;
+        self.clocks.queue_offset_ms += ms as i64;
+        self.clocks.skipped_ms += ms;
         self.errands.entry(self.errand).and_modify(|errand| errand.skipped_ms += ms);
     }
 

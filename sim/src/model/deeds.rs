@@ -49,7 +49,7 @@ impl Model<'_> {
         let old = &self.messages[queue.copy(position).message];
         let (mut message, exchange, fate) = match queue.copy(position).state {
             State::Dying(reason) => {
-                let letter = old.dead_letter(queue, reason, clock_ms / 1000);
+                let letter = old.dead_letter(queue, reason, self.timestamp_s());
                 let exchange = letter.exchange.to_vec();
                 (letter, exchange, "dead-lettered")
             }

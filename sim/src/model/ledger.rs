@@ -42,7 +42,7 @@ impl Model<'_> {
 
     /// One that repeats the last of its kind is only counted.
     pub(super) fn note_incident(&mut self, id: ChannelId, kind: IncidentKind) {
-        let (conn, at_ms) = (self.channels[id].conn, self.now_ms + self.wall_offset_ms);
+        let (conn, at_ms) = (self.channels[id].conn, self.wall_ms());
         let (vhost, client) = (self.vhost_name(id).into(), self.client(id));
         let (all, sort) = (&mut self.ledger.incidents, discriminant(&kind));
         let is_kin = |it: &(Conn, Incident)| discriminant(&it.1.kind) == sort;

@@ -10,6 +10,7 @@ mod access;
 mod arguments;
 mod channel;
 mod chaos;
+mod clocks;
 mod connection;
 mod consuming;
 mod controls;
@@ -47,6 +48,7 @@ pub(crate) use access::NOT_PERMITTED;
 pub(crate) use arguments::{Arguments, TEN_YEARS_MS};
 pub(crate) use channel::{Channel, Mode};
 pub(crate) use chaos::{Chance, HOLD_MS, Strike};
+use clocks::Clocks;
 pub(crate) use connection::{Connection, Phase};
 pub(crate) use consuming::{Consumer, Handover};
 pub(crate) use errands::{Due, Errand};
@@ -169,10 +171,7 @@ pub(crate) type Peek<'p, 'a> = &'p dyn Fn(u16) -> Option<Method<'a>>;
 pub(crate) struct Model<'a> {
     pub recording: &'a Recording,
     pub now_ms: u64,
-    /// What the queues' clock has beyond `now_ms`. It is set from the wall clock at each start.
-    pub clock_offset_ms: u64,
-    /// What the wall clock has beyond `now_ms`.
-    pub wall_offset_ms: u64,
+    pub clocks: Clocks,
     /// When the broker last recovered, on the queues' clock.
     pub started_ms: u64,
     /// What the broker chose, and for whom, in the frame or the deed in hand.
@@ -221,8 +220,7 @@ impl<'a> Model<'a> {
             cuts: Vec::new(),
             durable_vhosts: OnceCell::new(),
             now_ms: 0,
-            clock_offset_ms: 0,
-            wall_offset_ms: 0,
+            clocks: Clocks::default(),
             is_importing: false,
             fault: None,
             chance: None,
@@ -247,11 +245,6 @@ impl<'a> Model<'a> {
         };
         model.cut((0, 0));
         model
-    }
-
-    /// The time by which messages expire, in milliseconds since the Unix epoch.
-    pub fn clock_ms(&self) -> u64 {
-        self.now_ms + self.clock_offset_ms
     }
 
     fn choice(&self, chooser: &str) -> Option<&str> {

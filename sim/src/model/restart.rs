@@ -11,7 +11,7 @@ use std::rc::Rc;
 use leveret_core::manage::{Fault, RefusalKind, Request, TestControl};
 
 use super::topology::{Target, Vhost};
-use super::{Access, Change, Hazard, Model, Phase, QueueId, State, Strike};
+use super::{Access, Change, Clocks, Hazard, Model, Phase, QueueId, State, Strike};
 use crate::recording::JournalEnd;
 
 pub(super) type Vhosts<'a> = BTreeMap<&'a str, Vhost<'a>>;
@@ -23,6 +23,7 @@ pub(crate) struct Image<'a> {
     pub cuts: usize,
     /// How many messages had been published.
     pub messages: usize,
+    pub clocks: Clocks,
     vhosts: Rc<Vhosts<'a>>,
     access: Rc<Access<'a>>,
     /// Each stored queue, and the moment in its life.
@@ -70,6 +71,7 @@ impl<'a> Model<'a> {
         Image {
             cuts: self.cuts.len(),
             messages: self.messages.len(),
+            clocks: self.clocks,
             vhosts,
             access: self.access.clone(),
             queues,

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use leveret_core::recording::{self, BLOCK_HEAD_BYTES, BlockHead, PREAMBLE_BYTES, Unreadable};
+use leveret_core::recording::{BLOCK_HEAD_BYTES, BlockHead, Format, PREAMBLE_BYTES, Unreadable};
 
 /// Why a file cannot be replayed.
 #[derive(Debug, thiserror::Error)]
@@ -18,20 +18,23 @@ pub enum ReplayError {
 
 pub(crate) struct Blocks<R> {
     file: R,
+    format: Format,
     /// Where the latest block starts.
     offset: u64,
     read_bytes: u64,
 }
 
 impl<R: Read> Blocks<R> {
-    pub fn open(file: R) -> Result<Self, ReplayError> {
-        let mut blocks = Self { file, offset: 0, read_bytes: 0 };
-        let preamble = blocks.read(PREAMBLE_BYTES as u64)?.unwrap_or_default();
-        recording::check_preamble(&preamble).map_err(|it| blocks.blame(it))?;
-        Ok(blocks)
+    pub fn open(mut file: R) -> Result<Self, ReplayError> {
+        let mut preamble = Vec::new();
+        let read_bytes =
+            file.by_ref().take(PREAMBLE_BYTES as u64).read_to_end(&mut preamble)? as u64;
+        let format = Format::of_preamble(&preamble)
+            .map_err(|cause| ReplayError::Unreadable { offset: 0, cause })?;
+        Ok(Self { file, format, offset: 0, read_bytes })
     }
 
-    /// The next payload. A block that the file's end cuts short is no damage, and is left out.
+    /// The next payload, in the current format. A block that the file's end cuts short is no damage, and is left out.
     pub fn next(&mut self) -> Result<Option<Vec<u8>>, ReplayError> {
         self.offset = self.read_bytes;
         let Some(head) = self.read(BLOCK_HEAD_BYTES as u64)? else { return Ok(None) };
@@ -39,7 +42,8 @@ impl<R: Read> Blocks<R> {
         let len = head.payload_bytes().map_err(|it| self.blame(it))?;
         let Some(payload) = self.read(len.into())? else { return Ok(None) };
         head.check(&payload).map_err(|it| self.blame(it))?;
-        Ok(Some(payload))
+        let is_header = self.offset == PREAMBLE_BYTES as u64;
+        self.format.upgrade(payload, is_header).map(Some).map_err(|it| self.blame(it))
     }
 
     pub fn blame(&self, cause: Unreadable) -> ReplayError {

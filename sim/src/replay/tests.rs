@@ -81,24 +81,34 @@ fn damage_anywhere_is_an_error_that_says_where() {
         };
         let expected = match at {
             ..16 => Unreadable::Foreign,
-            16..20 => Unreadable::Version(1 ^ (2 << (8 * (at - 16)))),
+            16..20 => Unreadable::Version(recording::VERSION ^ (2 << (8 * (at - 16)))),
             _ => Unreadable::Checksum,
         };
         assert!(offset <= at as u64 && cause == expected, "at {at}: {offset}, {cause}");
     }
 }
 
-/// Its digests belong to the build that made it, so only its inputs are judged.
-#[test]
-fn first_format_still_reads() {
-    let mut blocks = Blocks::open(&include_bytes!("../../recordings/format-1.rec")[..]).unwrap();
+/// The header and the entries of a file, as text.
+fn contents(file: &[u8]) -> (Header, String) {
+    let mut blocks = Blocks::open(file).unwrap();
     let header = Header::parse(&blocks.next().unwrap().unwrap()).unwrap();
-    assert_eq!((header.config.heartbeat_s, header.config.chaos.unwrap().seed), (17, 42));
     let mut text = String::new();
     while let Some(payload) = blocks.next().unwrap() {
         text += &format!("{:?}", Entry::parse_all(&payload).unwrap());
     }
-    for part in ["Opened", "Received", "Written", "FreeBytes", "Import", "\"fixture\"", "Stopped"] {
-        assert!(text.contains(part), "no {part} in {text}");
+    (header, text)
+}
+
+/// Their digests belong to the builds that made them, so only their inputs are judged.
+#[test]
+fn every_released_format_reads() {
+    let files: [&[u8]; 1] = [include_bytes!("../../recordings/format-1.rec")];
+    for (header, text) in files.map(contents) {
+        assert_eq!((header.config.heartbeat_s, header.config.chaos.unwrap().seed), (17, 42));
+        for part in
+            ["Opened", "Received", "Written", "FreeBytes", "Import", "\"fixture\"", "Stopped"]
+        {
+            assert!(text.contains(part), "no {part} in {text}");
+        }
     }
 }

@@ -266,6 +266,7 @@ impl<'a> Host<'a> {
             }
             Action::Witness(Witness::Request(id)) => self.record(What::Attended(id.0 as usize)),
             Action::Witness(Witness::RequestEnd) => self.record(What::Concluded),
+            Action::Witness(Witness::Clock(ms)) => self.record(What::ClockResumed(ms)),
             Action::Witness(Witness::Skip(ms)) => self.record(What::Skipped(ms)),
             Action::Witness(Witness::Crash) => self.record(What::Crashed),
             Action::Answer { id, answer } => self.record(What::Answered(id.0 as usize, answer)),
