@@ -1,8 +1,36 @@
 //! Damaged directories: refusal, `leveret check` and `leveret repair`.
 
-use std::fs;
+mod checkpoints;
+mod pages;
 
-use crate::harness::{Client, Data, body, failure, wait_until};
+use std::fs;
+use std::os::unix::fs::FileExt;
+
+use serde_json::json;
+
+use crate::harness::{Client, Data, Server, body, failure};
+use crate::http::{Api, connect};
+
+/// A directory of format 1 whose only user is `ops`. Its queues hold [`backlog`], in a page each.
+const BACKLOG: &str = "format-1-backlog";
+
+fn backlog() -> Vec<Vec<u8>> {
+    (0..3).flat_map(|queue| (0..40).map(move |number| body(queue * 100 + number, 16))).collect()
+}
+
+fn drain_backlog(client: &mut Client) -> Vec<Vec<u8>> {
+    ["q0", "q1", "q2"].into_iter().flat_map(|queue| client.drain(queue)).collect()
+}
+
+fn as_ops(server: &Server) -> Client {
+    connect(server, "ops", "secret", "/")
+}
+
+fn is_refused(server: &Server, user: &str, password: &str) -> bool {
+    let mut client = Client::connect(server.address());
+    client.log_in(user, password);
+    client.method().name() == "connection.close"
+}
 
 /// The name and bytes of a file with this extension that holds message `number`, and where.
 fn locate(data: &Data, extension: &str, number: u64) -> Option<(String, Vec<u8>, usize)> {
@@ -16,9 +44,9 @@ fn locate(data: &Data, extension: &str, number: u64) -> Option<(String, Vec<u8>,
 
 /// Flips a bit of message `number`, and returns the name of the file.
 fn flip_bit(data: &Data, extension: &str, number: u64) -> String {
-    let (name, mut bytes, offset) = locate(data, extension, number).unwrap();
-    bytes[offset] ^= 1;
-    fs::write(data.path.join(&name), bytes).unwrap();
+    let (name, bytes, offset) = locate(data, extension, number).unwrap();
+    let file = fs::File::options().write(true).open(data.path.join(&name)).unwrap();
+    file.write_all_at(&[bytes[offset] ^ 1], offset as u64).unwrap();
     name
 }
 
@@ -33,9 +61,7 @@ fn all_but(lost: u64, count: u64, size: usize) -> Vec<Vec<u8>> {
 
 fn with_a_damaged_page() -> (Data, String) {
     let data = Data::with_messages(100, 200_000);
-    let server = data.serve();
-    wait_until("a checkpoint replaces the journal", || locate(&data, ".journal", 20).is_none());
-    server.stop();
+    data.take_checkpoint();
     let file = flip_bit(&data, ".pages", 20);
     (data, file)
 }
@@ -64,9 +90,35 @@ fn flipped_bit_in_the_journal_is_refused_until_it_is_repaired() {
 
     let report = data.run("repair");
     assert!(report.contains(&file) && report.contains("before-repair-1"), "{report}");
+    assert!(report.contains(r#"queue "q" in vhost "/" lost 1 message"#), "{report}");
     assert!(data.run("check").contains("is sound"));
     assert_eq!(contents(&data), all_but(4, 10, 100));
     assert_eq!(data.files("before-repair-1"), damaged);
+}
+
+#[test]
+fn flipped_bit_in_the_journal_revives_no_deleted_user() {
+    let data = Data::default();
+    let server = data.serve();
+    let api = Api::guest(&server);
+    api.put("users/dismissed", json!({"password": "old", "tags": ""}));
+    assert_eq!(api.send("DELETE /api/users/dismissed", "").status, 204);
+    server.stop();
+    data.edit(".journal", |bytes| {
+        let deletion = bytes.windows(9).rposition(|it| it == b"dismissed").unwrap();
+        bytes[deletion] ^= 1;
+    });
+    data.run("repair");
+    assert!(is_refused(&data.serve(), "dismissed", "old"));
+}
+
+#[test]
+fn wider_damage_to_the_journal_is_reported_as_unknown_records() {
+    let data = Data::with_messages(10, 100);
+    let at = locate(&data, ".journal", 4).unwrap().2;
+    data.edit(".journal", |bytes| bytes[at..at + 50].fill(0));
+    assert!(data.run("repair").contains("if they changed users, permissions or topology"));
+    assert_eq!(contents(&data), all_but(4, 10, 100));
 }
 
 #[test]
@@ -110,12 +162,12 @@ fn newer_format_is_refused_untouched() {
     let data = Data::with_messages(1, 100);
     for (name, mut bytes) in data.files("") {
         // The last byte of the version, in each copy of the header.
-        (bytes[11], bytes[43]) = (2, 2);
+        (bytes[11], bytes[43]) = (3, 3);
         fs::write(data.path.join(name), bytes).unwrap();
     }
     let before = data.files("");
     for error in [failure(&data.serve_args()), data.fail("check"), data.fail("repair")] {
-        assert!(error.contains("format 2") && error.contains("Nothing was changed"), "{error}");
+        assert!(error.contains("format 3") && error.contains("Nothing was changed"), "{error}");
     }
     assert_eq!(data.files(""), before);
     assert_eq!(fs::read_dir(&data.path).unwrap().count(), before.len());

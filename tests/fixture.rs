@@ -1,12 +1,18 @@
-//! A data directory of format 1, which every later release must read.
+//! Data directories of every released format, which every later release must read.
 //!
 //! To write the fixture of a format that has not been released yet:
-//! `WRITE_FIXTURE=tests/fixtures/format-1 cargo test --test binary fixture::written`
+//! `WRITE_FIXTURE=tests/fixtures/format-2 cargo test --test binary fixture::written`
 
+use std::collections::VecDeque;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::{env, fs};
 
 use leveret_core::wire::*;
+use leveret_core::{
+    Action, Broker, Config, DiskReply, DiskRequest, FileName, Input, Now, StorageConfig,
+};
 
 use crate::harness::{Client, Data, body, wait_until};
 
@@ -62,13 +68,83 @@ fn verify(data: &Data) {
 
 #[test]
 fn format_1_is_read() {
-    let data = Data::default();
-    fs::create_dir(&data.path).unwrap();
-    for entry in fs::read_dir(Path::new(ROOT).join("tests/fixtures/format-1")).unwrap() {
-        let entry = entry.unwrap();
-        fs::copy(entry.path(), data.path.join(entry.file_name())).unwrap();
+    verify(&Data::of_fixture("format-1"));
+}
+
+#[test]
+fn format_2_is_read() {
+    verify(&Data::of_fixture("format-2"));
+}
+
+#[test]
+fn upgrade_keeps_the_old_pages_beside_new_files() {
+    let data = Data::of_fixture("format-1");
+    let server = data.serve();
+    assert!(server.start_log.contains("from format 1 to 2"), "{}", server.start_log);
+    server.stop();
+    for (name, bytes) in data.files("") {
+        assert_eq!(bytes[11], if name == "00000003.pages" { 1 } else { 2 }, "{name}");
     }
     verify(&data);
+}
+
+#[test]
+fn upgrade_may_be_killed_at_any_request() {
+    for requests in 1.. {
+        let data = Data::of_fixture("format-1");
+        let is_ready = start_for(&data.path, requests);
+        // From here on the broker counts as started, and a kill marks its messages redelivered.
+        let journal = data.file(".journal");
+        if !journal.ends_with("00000002.journal") && fs::metadata(journal).unwrap().len() > 64 {
+            assert!(requests > 15, "the upgrade took only {requests} requests");
+            return assert!(data.run("check").contains("found 6 messages in 2 queues"));
+        }
+        assert!(!is_ready);
+        verify(&data);
+    }
+}
+
+/// Starts a core on the directory, and abandons it after so many of its disk requests. Says whether
+/// it became ready.
+fn start_for(directory: &Path, requests: usize) -> bool {
+    let mut config = Config::default();
+    config.storage = Some(StorageConfig::default());
+    let (mut broker, mut actions) = (Broker::new(config, [1; 32]), VecDeque::new());
+    for _ in 0..requests {
+        actions.extend(std::iter::from_fn(|| broker.poll_action()));
+        actions.retain(|action| !matches!(action, Action::Log(_)));
+        let Some(Action::Disk { id, request }) = actions.pop_front() else { return true };
+        let now = Now { monotonic_ms: 0, wall_ms: 1 << 40 };
+        broker.handle(now, Input::Disk { id, reply: carry_out(directory, request) });
+    }
+    false
+}
+
+fn carry_out(directory: &Path, request: DiskRequest) -> DiskReply {
+    let path = |file: FileName| directory.join(file.to_string());
+    match request {
+        DiskRequest::List => {
+            let entries = fs::read_dir(directory).unwrap().map(Result::unwrap);
+            let name = |it: &fs::DirEntry| FileName::parse(it.file_name().to_str()?);
+            let files = entries.filter_map(|it| Some((name(&it)?, it.metadata().ok()?.len())));
+            return DiskReply::Files(files.collect());
+        }
+        DiskRequest::MeasureSpace => return DiskReply::FreeBytes(1 << 40),
+        DiskRequest::Read { file, offset, len } => {
+            let bytes = fs::read(path(file)).unwrap();
+            return DiskReply::Data(bytes[offset as usize..][..len].to_vec().into());
+        }
+        DiskRequest::Create(file) => drop(File::create(path(file)).unwrap()),
+        DiskRequest::Write { file, offset, parts } => {
+            let file = File::options().write(true).open(path(file)).unwrap();
+            file.write_all_at(&parts.concat(), offset).unwrap();
+        }
+        DiskRequest::Rename { from, to } => fs::rename(path(from), path(to)).unwrap(),
+        DiskRequest::Delete(file) => fs::remove_file(path(file)).unwrap(),
+        DiskRequest::Sync(_) | DiskRequest::SyncDirectory => {}
+        other => panic!("an upgrade has no need to {other}"),
+    }
+    DiskReply::Done
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What a data directory keeps across stops and kills, and what it lets go.
 
+mod directory;
+
 use std::os::unix::fs::PermissionsExt;
 use std::sync::mpsc::{self, Sender};
 use std::{fs, thread};

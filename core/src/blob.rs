@@ -3,6 +3,7 @@
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::cell::Cell;
+use core::ops::Range;
 
 use bytes::Bytes;
 
@@ -16,6 +17,22 @@ pub(crate) struct Extent {
     pub offset: u64,
     pub len: u32,
     pub checksum: u32,
+    /// The size of the index that lies on each side of it, or 0 for none.
+    pub index_len: u16,
+}
+
+impl Extent {
+    /// Where the blob and its indexes lie.
+    pub fn span(self) -> Range<u64> {
+        let index_len = u64::from(self.index_len);
+        let end = self.offset.saturating_add(u64::from(self.len) + index_len);
+        self.offset.saturating_sub(index_len)..end
+    }
+
+    /// The size of the blob and its indexes.
+    pub fn stored_bytes(self) -> u64 {
+        u64::from(self.len) + 2 * u64::from(self.index_len)
+    }
 }
 
 /// A large message, or a page of small ones. Its memory counts once, until the last holder lets go.

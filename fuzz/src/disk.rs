@@ -19,7 +19,7 @@ fn carry_out(directory: &mut Directory, request: &DiskRequest) -> Option<DiskRep
             return Some(DiskReply::Files(sizes.filter(is_listed).collect()));
         }
         DiskRequest::MeasureSpace => return Some(DiskReply::FreeBytes(1 << 40)),
-        DiskRequest::Read { file, offset, len } => {
+        DiskRequest::Read { file, offset, len } | DiskRequest::Reread { file, offset, len } => {
             // A real host sizes its buffer by the request, so that must be modest.
             let mut buffer = Vec::with_capacity(len);
             let rest = directory.get(&file)?.get(offset as usize..).unwrap_or_default();
@@ -39,7 +39,7 @@ fn carry_out(directory: &mut Directory, request: &DiskRequest) -> Option<DiskRep
             directory.insert(to, bytes);
         }
         DiskRequest::Delete(file) => _ = directory.remove(&file)?,
-        DiskRequest::Sync(file) => _ = directory.get(&file)?,
+        DiskRequest::Sync(file) | DiskRequest::SetAside(file) => _ = directory.get(&file)?,
         DiskRequest::SyncDirectory => {}
         _ => panic!("this disk does not know how to {request}"),
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use leveret_core::{Event, StartMode};
 
-use crate::disk::DataDirectory;
+use crate::disk::{DataDirectory, Purpose};
 use crate::host::run_offline;
 use crate::settings::DEFAULT_DATA_DIR;
 
@@ -20,7 +20,7 @@ pub(crate) struct Args {
 
 /// Reads everything and changes nothing. Damage is an error.
 pub(crate) fn check(args: &Args) -> anyhow::Result<()> {
-    let directory = open(args)?;
+    let directory = open(args, Purpose::Read)?;
     let findings = run_offline(&directory, StartMode::Check)?;
     print(&findings)?;
     ensure!(
@@ -33,7 +33,7 @@ pub(crate) fn check(args: &Args) -> anyhow::Result<()> {
 
 /// Stores all that is intact in new files, and keeps the old ones in a subdirectory.
 pub(crate) fn repair(args: &Args) -> anyhow::Result<()> {
-    let directory = open(args)?;
+    let directory = open(args, Purpose::Write)?;
     let mut out = io::stdout();
     if !is_damaged(&run_offline(&directory, StartMode::Check)?) {
         return Ok(writeln!(out, "{directory} is sound; nothing was changed")?);
@@ -47,8 +47,8 @@ pub(crate) fn repair(args: &Args) -> anyhow::Result<()> {
 }
 
 /// To the core an empty directory is a new one, but here it is more likely the wrong one.
-fn open(args: &Args) -> anyhow::Result<Arc<DataDirectory>> {
-    let directory = DataDirectory::open(&args.data_dir)?;
+fn open(args: &Args, purpose: Purpose) -> anyhow::Result<Arc<DataDirectory>> {
+    let directory = DataDirectory::open(&args.data_dir, purpose)?;
     let files = directory.list().with_context(|| format!("cannot list {directory}"))?;
     ensure!(!files.is_empty(), "{directory} holds no Leveret data; name another with --data-dir");
     Ok(Arc::new(directory))

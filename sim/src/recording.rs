@@ -53,7 +53,10 @@ pub(crate) struct Event {
 pub(crate) struct Request {
     pub request: DiskRequest,
     pub error: Option<String>,
-    /// What a read should have returned, if it returned something else.
+    /// A read brought other bytes than were written.
+    pub is_wrong: bool,
+    /// After a read of a damaged page, the messages in it that the damage touches, as they were
+    /// written. After any other request, all such so far, since an unacked one is lost only later.
     pub misread: Option<Vec<u8>>,
 }
 

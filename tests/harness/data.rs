@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Client, Server, failure, leveret};
+use super::{Client, Server, failure, leveret, wait_until};
 
 /// A body of `size` bytes that no other `number` has.
 pub fn body(number: u64, size: usize) -> Vec<u8> {
@@ -31,6 +31,43 @@ impl Data {
     pub fn within(place: &Path) -> Self {
         let parent = tempfile::tempdir_in(place).unwrap();
         Self { path: parent.path().join("the data"), _parent: parent }
+    }
+
+    /// A copy of a directory in `tests/fixtures`.
+    pub fn of_fixture(name: &str) -> Self {
+        Self::copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures").join(name))
+    }
+
+    pub fn copy_of(path: &Path) -> Self {
+        let data = Self::default();
+        fs::create_dir(&data.path).unwrap();
+        for entry in fs::read_dir(path).unwrap().map(Result::unwrap) {
+            fs::write(data.path.join(entry.file_name()), fs::read(entry.path()).unwrap()).unwrap();
+        }
+        data
+    }
+
+    /// The newest file whose name ends so.
+    pub fn file(&self, extension: &str) -> PathBuf {
+        let paths = fs::read_dir(&self.path).unwrap().map(|entry| entry.unwrap().path());
+        paths.filter(|path| path.to_str().unwrap().ends_with(extension)).max().unwrap()
+    }
+
+    /// Changes that [`file`](Self::file).
+    pub fn edit(&self, extension: &str, change: impl FnOnce(&mut Vec<u8>)) {
+        let path = self.file(extension);
+        let mut bytes = fs::read(&path).unwrap();
+        change(&mut bytes);
+        fs::write(path, bytes).unwrap();
+    }
+
+    /// Runs a broker until it has replaced the checkpoint, which it does at once if that has no mirror.
+    pub fn take_checkpoint(&self) {
+        let old = [self.file(".checkpoint"), self.file(".journal")];
+        fs::remove_file(self.file(".mirror")).unwrap();
+        let server = self.serve();
+        wait_until("there is a new checkpoint", || old.iter().all(|path| !path.exists()));
+        server.stop();
     }
 
     pub fn name(&self) -> &str {

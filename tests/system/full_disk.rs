@@ -23,10 +23,15 @@ struct SmallDisk {
 
 impl SmallDisk {
     fn new() -> Self {
+        Self::of_size("64m")
+    }
+
+    fn of_size(size: &str) -> Self {
         let mount_point = tempfile::tempdir().unwrap();
-        let script = r#"mount -t tmpfs -o size=64m tmpfs "$0" && echo && read -r _"#;
+        let script = r#"mount -t tmpfs -o size="$1" tmpfs "$0" && echo && read -r _"#;
         let mut command = Command::new("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(mount_point.path());
+        command.arg(size);
         let mut holder = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         holder.stdout.take().unwrap().read_exact(&mut [0]).expect("the tmpfs is mounted");
         let root = format!("/proc/{}/root{}", holder.id(), mount_point.path().display());
@@ -86,6 +91,16 @@ fn limit_blocks_publishers_until_consumers_make_room() {
     assert_eq!(publisher.method().name(), "connection.unblocked");
     publisher.await_confirms(confirmed + 1);
     server.log_line("publishers are unblocked");
+}
+
+/// So do ramfs and some FUSE and network file systems.
+#[test]
+fn file_system_that_reports_no_blocks_holds_no_publisher() {
+    let disk = SmallDisk::of_size("0");
+    let server = disk.serve();
+    let mut publisher = Client::confirming(server.address(), "q");
+    publisher.publish_persistent("q", &body(0, SIZE));
+    publisher.await_confirms(1);
 }
 
 #[test]

@@ -5,4 +5,5 @@
 mod full_disk;
 #[path = "../harness/mod.rs"]
 pub mod harness;
+mod read_errors;
 mod syncs;

@@ -20,10 +20,13 @@ pub enum FileKind {
     Checkpoint,
     /// A checkpoint that is still being written.
     Draft,
+    /// A second copy of a checkpoint, for a repair.
+    Mirror,
 }
 
 impl FileKind {
-    const ALL: [Self; 4] = [Self::Journal, Self::Pages, Self::Checkpoint, Self::Draft];
+    const ALL: [Self; 5] =
+        [Self::Journal, Self::Pages, Self::Checkpoint, Self::Draft, Self::Mirror];
 
     fn extension(self) -> &'static str {
         match self {
@@ -31,6 +34,7 @@ impl FileKind {
             Self::Pages => "pages",
             Self::Checkpoint => "checkpoint",
             Self::Draft => "draft",
+            Self::Mirror => "mirror",
         }
     }
 
@@ -102,8 +106,14 @@ pub enum DiskRequest {
     Truncate { file: FileName, len: u64 },
     /// Make the file's contents and size survive a power cut, as `fdatasync` does.
     Sync(FileName),
-    /// Answer with [`DiskReply::Data`], which is shorter than `len` only at the end of the file.
+    /// Answer with [`DiskReply::Data`], which is shorter than `len` only at the end of the file,
+    /// or with [`DiskReply::Unreadable`].
     Read { file: FileName, offset: u64, len: usize },
+    /// As `Read`, after one went wrong. The bytes should come from the medium and not from a cache.
+    Reread { file: FileName, offset: u64, len: usize },
+    /// Keep this damaged file for a person to look at, under a name that [`FileName::parse`] does
+    /// not accept. The file itself stays in use. It may be asked for more than once.
+    SetAside(FileName),
     /// Rename atomically.
     Rename { from: FileName, to: FileName },
     /// Remove a file.
@@ -122,6 +132,8 @@ impl DiskRequest {
             | Self::Truncate { file, .. }
             | Self::Sync(file)
             | Self::Read { file, .. }
+            | Self::Reread { file, .. }
+            | Self::SetAside(file)
             | Self::Rename { from: file, .. }
             | Self::Delete(file) => Some(file),
         }
@@ -143,6 +155,10 @@ impl fmt::Display for DiskRequest {
             Self::Read { file, offset, len } => {
                 write!(f, "read {len} bytes of {file} at offset {offset}")
             }
+            Self::Reread { file, offset, len } => {
+                write!(f, "read {len} bytes of {file} at offset {offset} again")
+            }
+            Self::SetAside(file) => write!(f, "set {file} aside"),
             Self::Rename { from, to } => write!(f, "rename {from} to {to}"),
             Self::Delete(file) => write!(f, "delete {file}"),
             Self::SyncDirectory => f.write_str("sync the directory"),
@@ -166,4 +182,7 @@ pub enum DiskReply {
     Full,
     /// It failed for this other reason. The broker stops.
     Failed(String),
+    /// As `Data`, but the medium could not deliver some of the bytes, which are zeros here. The
+    /// core tries again, and then treats them as damaged.
+    Unreadable(Bytes),
 }

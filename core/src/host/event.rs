@@ -32,8 +32,20 @@ pub enum Event {
     /// Corruption cost a queue some messages.
     #[non_exhaustive]
     MessagesLost { vhost: String, queue: String, count: u64 },
-    /// Corruption cost every user, so the broker has those of a new one again.
+    /// Corruption cost every user, so nobody can log in.
     UsersLost,
+    /// Records from this offset on are damaged beyond repair, so what they said is unknown.
+    #[non_exhaustive]
+    RecordsLost { file: FileName, offset: u64 },
+    /// The newest checkpoint is damaged, so recovery starts from this older one.
+    #[non_exhaustive]
+    OlderCheckpointUsed { file: FileName },
+    /// A read of a page went wrong, and a later one did not.
+    #[non_exhaustive]
+    ReadRecovered { file: FileName, offset: u64 },
+    /// The data directory has an older format, and is being given the current one.
+    #[non_exhaustive]
+    Upgrading { from: u32, to: u32 },
     /// One of the vhosts or users that a new broker should start with is invalid.
     #[non_exhaustive]
     SettingIgnored { cause: String },
@@ -130,6 +142,7 @@ impl Event {
             self,
             Self::ConnectionOpened { .. }
                 | Self::Recovered { .. }
+                | Self::Upgrading { .. }
                 | Self::Unblocked
                 | Self::ConnectionClosed { reason: CloseReason::Requested, .. }
         )
@@ -162,9 +175,29 @@ impl fmt::Display for Event {
             Self::MessagesLost { vhost, queue, count } => {
                 write!(f, "queue {queue:?} in vhost {vhost:?} lost {count} messages to corruption")
             }
-            Self::UsersLost => {
-                f.write_str("all users were lost to corruption; the default user is back")
+            Self::UsersLost => f.write_str(
+                "all users were lost to corruption, so nobody can log in; \
+                 start the broker with --definitions to add some",
+            ),
+            Self::RecordsLost { file, offset } => write!(
+                f,
+                "records of {file} at offset {offset} are lost, with any messages in them; \
+                 if they changed users, permissions or topology, that change is undone, \
+                 so review those"
+            ),
+            Self::OlderCheckpointUsed { file } => {
+                write!(f, "the newest checkpoint is not whole, so {file} is used instead")
             }
+            Self::ReadRecovered { file, offset } => write!(
+                f,
+                "a read of {file} at offset {offset} went wrong, and a later one did not; \
+                 nothing is lost, but check the disk"
+            ),
+            Self::Upgrading { from, to } => write!(
+                f,
+                "upgrading the data directory from format {from} to {to}, \
+                 which earlier releases cannot read"
+            ),
             Self::SettingIgnored { cause } => {
                 write!(f, "a default vhost or user was left out: {cause:?}")
             }

@@ -35,7 +35,13 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    /// An empty `record` holds the place of a message that is gone.
+    pub fn of_empty_places(len: usize, deadline: Deadline) -> Self {
+        let mut builder = Self::default();
+        (0..len).for_each(|_| builder.push(&[], deadline));
+        builder
+    }
+
+    /// An empty `record` holds the place of a message that is gone or damaged.
     #[inline]
     pub fn push(&mut self, record: &[u8], deadline: Deadline) {
         if deadline != NEVER {

@@ -3,12 +3,13 @@
 use alloc::vec::Vec;
 
 use super::content::{Builder, Content, Deadline, NEVER};
+use super::page_index;
 use super::slots::{Slots, State, Tally, Weight};
 use crate::blob::{Blob, Extent};
 use crate::marks::Mark;
 use crate::memory::{Charge, Meter};
 use crate::message::Message;
-use crate::store::{Store, StoredId, StoredPage, Var};
+use crate::store::{BadRead, Store, StoredId, StoredPage, Var};
 use crate::wire::LongBytes;
 
 /// Bounds every scan within a page.
@@ -29,8 +30,8 @@ pub(super) struct Page {
     is_inherited: bool,
     /// Its messages may have been delivered before a crash.
     pub is_suspect: bool,
-    /// Its last read failed. It stays for the messages that are unacked, until they are settled.
-    pub is_damaged: bool,
+    /// Damage has emptied the places of messages that were not gone when it was last read.
+    has_empty_places: bool,
     /// How many messages the content holds, settled ones included.
     held: u16,
     /// No deadline in the page is earlier.
@@ -55,7 +56,7 @@ impl Page {
             is_wanted: false,
             is_inherited: false,
             is_suspect: false,
-            is_damaged: false,
+            has_empty_places: false,
             held: 0,
             earliest: NEVER,
             evicted_head: (0, 0),
@@ -72,7 +73,7 @@ impl Page {
         held_bytes.is_some_and(|bytes| bytes + message.record().len() <= page_bytes)
             && message.shared().is_none()
             && gap < (MAX_MESSAGES - self.slots.len()) as u64
-            && !(self.is_inherited || self.is_suspect)
+            && !(self.is_inherited || self.is_suspect || self.has_empty_places)
     }
 
     #[inline]
@@ -121,11 +122,16 @@ impl Page {
         self.extent
     }
 
-    /// A message that is not gone, if the page is resident.
+    pub fn has_empty_places(&self) -> bool {
+        self.has_empty_places
+    }
+
+    /// A message that is not gone, if the page is resident and damage has spared the message.
     #[inline]
     pub fn message(&self, index: usize) -> Option<Message<'_>> {
-        let content = self.content.as_ref()?;
-        Some(content.get(index, self.slots.len()).expect("content is checked when it is read"))
+        let message = self.content.as_ref()?.get(index, self.slots.len());
+        Some(message.expect("content is checked when it is read"))
+            .filter(|it| !it.record().is_empty())
     }
 
     /// The deadline of a message or, if that would take a read, a time no later.
@@ -163,25 +169,53 @@ impl Page {
         core::mem::take(&mut self.is_wanted)
     }
 
-    /// Takes what was read from the page's extent, unless it is malformed.
+    /// Takes what was read from the page's extent, and says whether it is well formed. The ready
+    /// messages that it lacks are gone.
     pub fn load(&mut self, blob: Blob) -> bool {
-        let content = if self.is_single { Content::Single(blob) } else { Content::Packed(blob) };
-        let len = self.slots.len();
-        let is_sound = |index| {
-            self.slots.state(index) == State::Gone
-                || content.get(index, len).is_some_and(Message::is_well_formed)
-        };
-        if !(0..len).all(is_sound) {
-            return false;
+        self.adopt(if self.is_single { Content::Single(blob) } else { Content::Packed(blob) })
+    }
+
+    /// As [`load`](Self::load), with what is intact of a damaged extent. The page must then be
+    /// stored anew.
+    pub fn salvage(&mut self, read: &BadRead, meter: &Meter) -> bool {
+        if let Some(blob) = &read.intact {
+            return self.load(blob.clone());
         }
-        if self.is_inherited {
+        let builder = match self.is_single {
+            true => Builder::of_empty_places(1, self.earliest),
+            false => {
+                Mark::PageSalvaged.hit();
+                page_index::salvage(read, self.slots.len(), self.earliest, meter)
+            }
+        };
+        (self.is_single, self.extent) = (false, None);
+        self.adopt(Content::Open(builder))
+    }
+
+    fn adopt(&mut self, mut content: Content) -> bool {
+        let len = self.slots.len();
+        self.has_empty_places = false;
+        let mut live = (0..len).filter(|&index| self.slots.state(index) != State::Gone);
+        let is_well_formed = live.all(|index| {
+            content.get(index, len).is_some_and(|message| {
+                let is_empty = message.record().is_empty() && !self.is_single;
+                self.has_empty_places |= is_empty;
+                is_empty || message.is_well_formed()
+            })
+        });
+        if !is_well_formed {
+            content = Content::Open(Builder::of_empty_places(len, self.earliest));
+            (self.is_single, self.extent, self.has_empty_places) = (false, None, true);
+        }
+        if self.is_inherited || self.has_empty_places {
             self.slots.recount(|index| {
-                content.get(index, len).map(Weight::of).filter(|it| it.is_persistent)
+                let message = content.get(index, len).filter(|it| !it.record().is_empty())?;
+                Some(Weight::of(message)).filter(|it| it.is_persistent || !self.is_inherited)
             });
         }
         self.content = Some(content);
         self.recharge();
-        true
+        is_well_formed
     }
 
     /// Drops the settled messages once they are most of the page.
@@ -206,7 +240,8 @@ impl Page {
         self.thin(meter);
         if let Some(content) = &mut self.content {
             let is_durable = is_durable && self.slots.persistent().count > 0;
-            self.extent = Some(store.write(content.blob(meter), is_durable));
+            let index = page_index::build(content, self.slots.len());
+            self.extent = Some(store.write(content.blob(meter), index, is_durable));
             self.recharge();
         }
     }
@@ -219,9 +254,9 @@ impl Page {
     }
 
     /// An estimate of how much of the extent is still needed.
-    pub fn live_bytes(&self, extent: Extent) -> u32 {
+    pub fn live_bytes(&self, extent: Extent) -> u64 {
         let held = u64::from(self.held);
-        (u64::from(extent.len) * held.min(self.slots.live() as u64) / held) as u32
+        extent.stored_bytes() * held.min(self.slots.live() as u64) / held
     }
 
     /// The record of a stored page. `slots` is the buffer that it borrows.
@@ -249,7 +284,11 @@ impl Page {
 
     pub fn from_record(record: StoredPage, meter: &Meter) -> Option<Self> {
         let max_len = if record.single { 1 } else { MAX_MESSAGES };
-        if usize::from(record.len) > max_len || record.body_bytes.0 > record.extent.len.into() {
+        let Extent { offset, index_len, .. } = record.extent;
+        if usize::from(record.len) > max_len
+            || record.body_bytes.0 > u64::from(record.count) * u64::from(u32::MAX)
+            || offset < index_len.into()
+        {
             return None;
         }
         let persistent = Tally { count: record.count.into(), bytes: record.body_bytes.0 };
@@ -261,7 +300,7 @@ impl Page {
             is_wanted: false,
             is_inherited: true,
             is_suspect: record.suspect,
-            is_damaged: false,
+            has_empty_places: false,
             held: record.len,
             earliest: record.deadline_ms.0.wrapping_sub(1),
             evicted_head: (0, 0),

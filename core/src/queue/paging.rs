@@ -5,8 +5,8 @@ use alloc::vec::Vec;
 use super::backlog::{Backlog, Position};
 use super::env::{Env, PageKey};
 use super::{Queue, page::Page};
-use crate::blob::{Blob, Extent};
-use crate::marks::Mark;
+use crate::blob::Extent;
+use crate::store::PageRead;
 
 /// How many pages from the head on are kept in memory for consumers, if they are of normal size.
 const WINDOW_PAGES: usize = 8;
@@ -25,17 +25,22 @@ pub(crate) enum Pressure {
 
 /// What came of a read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Arrival {
-    Fine,
-    /// The page is unreadable, and so many messages are gone.
-    Lost(u64),
+pub(crate) struct Arrival {
+    /// How many messages are gone because of damage.
+    pub lost: u64,
+    /// Whether the bytes that passed their checksums made sense.
+    pub is_well_formed: bool,
 }
 
 impl Backlog {
-    /// Asks for the page of `position`, unless it is in memory or on its way.
+    /// Asks for the page of `position`, whose message is not in memory, unless it is on its way.
     pub(super) fn want(&mut self, position: Position, env: &mut Env) {
         let key = self.page(position).0;
         let page = self.pages.get_mut(&key).expect("the page exists");
+        // The message was damaged while it was unacked. Reading its page again counts the loss.
+        if page.has_empty_places() && self.resident_pages.remove(&key) {
+            page.evict();
+        }
         env.wanted.extend(page.want().map(|extent| (key, extent)));
     }
 
@@ -59,7 +64,9 @@ impl Backlog {
     pub(super) fn read_ahead(&mut self, env: &mut Env) {
         if self.resident_pages.len() < self.pages.len() && !env.is_tight() {
             for key in self.window(env.page_bytes).collect::<Vec<_>>() {
-                self.want(Position(key), env);
+                if !self.resident_pages.contains(&key) {
+                    self.want(Position(key), env);
+                }
             }
         }
     }
@@ -107,35 +114,36 @@ impl Queue {
         }
     }
 
-    /// Each page that is on disk, and not known to be damaged there.
+    /// Each page that is on disk.
     pub fn extents(&self) -> impl Iterator<Item = (PageKey, Extent)> {
-        let pages = self.backlog.pages.iter().filter(|(_, page)| !page.is_damaged);
-        pages.filter_map(|(&key, page)| Some((key, page.extent()?)))
+        self.backlog.pages.iter().filter_map(|(&key, page)| Some((key, page.extent()?)))
     }
 
     pub fn has_page_at(&self, key: PageKey, extent: Extent) -> bool {
         self.backlog.pages.get(&key).is_some_and(|page| page.extent() == Some(extent))
     }
 
-    /// Takes the result of reading a page's extent. The page moves if its file is being emptied,
-    /// and stays in memory only if it was wanted there.
-    pub fn page_arrived(&mut self, key: PageKey, blob: Option<Blob>, env: &mut Env) -> Arrival {
-        let backlog = &mut self.backlog;
-        let was_ready = backlog.ready.count;
-        let (stays, is_sound) = backlog.change_page(key, |page: &mut Page| {
-            let stays = page.end_want() || page.is_resident();
-            let is_sound = page.is_resident() || blob.is_some_and(|blob| page.load(blob));
-            page.is_damaged = !is_sound;
-            if !is_sound {
-                page.slots.purge();
-            }
-            (stays, is_sound)
-        });
-        if !is_sound {
-            Mark::PageLost.hit();
-            let lost_ready = was_ready - backlog.ready.count;
-            return Arrival::Lost(lost_ready + self.forget_set_aside_in(key, env));
+    /// Takes the result of reading a page's extent. The page moves if that is damaged or its file is
+    /// being emptied, and stays in memory only if it was wanted there.
+    pub fn page_arrived(&mut self, key: PageKey, read: &PageRead, env: &mut Env) -> Arrival {
+        let was_ready = self.backlog.ready.count;
+        let (stays, is_well_formed, has_empty_places) =
+            self.backlog.change_page(key, |page: &mut Page| {
+                let stays = page.end_want() || page.is_resident();
+                let is_well_formed = match read {
+                    _ if page.is_resident() => true,
+                    PageRead::Sound(blob) => page.load(blob.clone()),
+                    PageRead::Bad(read) => page.salvage(read, &env.meter),
+                };
+                (stays, is_well_formed, page.has_empty_places())
+            });
+        let mut lost = 0;
+        if has_empty_places {
+            let lost_ready = was_ready.saturating_sub(self.backlog.ready.count);
+            let lost_set_aside = self.forget_set_aside_in(key, env);
+            lost = self.note_damaged(lost_ready + lost_set_aside);
         }
+        let backlog = &mut self.backlog;
         if let Some(page) = backlog.pages.get_mut(&key) {
             backlog.resident_pages.insert(key);
             match &mut env.store {
@@ -143,28 +151,6 @@ impl Queue {
                 _ => backlog.page_out(key, env),
             }
         }
-        Arrival::Fine
-    }
-
-    /// Gives up on the messages of an unreadable page that are dead or in back-off, and says how
-    /// many they were.
-    fn forget_set_aside_in(&mut self, key: PageKey, env: &mut Env) -> u64 {
-        let Some(features) = &mut self.features else { return 0 };
-        let mut count = 0;
-        let mut stays = |position| {
-            let is_lost = self.backlog.page(position).0 == key;
-            if is_lost {
-                self.backlog.settle(position, env);
-                count += 1;
-            }
-            !is_lost
-        };
-        if let Some(dead_letters) = &mut features.dead_letters {
-            dead_letters.pending.retain(|&(position, _)| stays(position));
-        }
-        if let Some(retry) = &mut features.retry {
-            retry.waiting.retain(|&(_, position)| stays(position));
-        }
-        count
+        Arrival { lost, is_well_formed }
     }
 }

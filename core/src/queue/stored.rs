@@ -25,7 +25,7 @@ impl Queue {
         for (&key, page) in &mut self.backlog.pages {
             if let Some(id) = self.backlog.stored_id.filter(|_| page.slots.persistent().count > 0) {
                 page.store(store, true, &env.meter);
-                snapshot.push(Record::Page { page: page.to_record(id, key, &mut slots) });
+                snapshot.push(Record::of_page(page.to_record(id, key, &mut slots)));
             }
             if let Some(extent) = page.extent() {
                 snapshot.keep(extent, page.live_bytes(extent));

@@ -2,9 +2,13 @@
 //!
 //! 1. Create the next journal, and make it and its name durable.
 //! 2. At one instant: snapshot the broker, write its unwritten pages, and switch journals.
-//! 3. Sync the pages, write and sync the snapshot as a draft, and make all names durable.
+//! 3. Sync the pages, write and sync the snapshot as a draft and as its mirror, and make all names
+//!    durable.
 //! 4. Rename the draft, and make that durable. From here recovery starts at the new checkpoint.
 //! 5. Delete what only the old checkpoint needed.
+//!
+//! The first checkpoint creates its draft before all that. So a journal with neither a draft nor a
+//! checkpoint shows that a checkpoint is missing.
 
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
@@ -12,9 +16,9 @@ use core::mem;
 
 use super::disk::Step;
 use super::format;
-use super::{Milestone, Snapshot, Store, Ticket};
+use super::{Milestone, Record, Snapshot, Store, Ticket};
 use crate::host::DiskRequest::{Create, Delete, Rename, Sync, SyncDirectory, Write};
-use crate::host::{FileKind, FileName};
+use crate::host::{FileKind, FileName, StartMode};
 use crate::marks::Mark;
 
 /// A large checkpoint is taken less often: the journal may grow to this multiple of its size.
@@ -38,7 +42,7 @@ enum Stage {
 #[derive(Debug, Default)]
 pub(super) struct Checkpoints {
     stage: Stage,
-    /// The checkpoint and the journals that recovery would read, or is about to.
+    /// The files, but for pages, that the next checkpoint replaces.
     chain: Vec<FileName>,
     obsolete: Vec<FileName>,
     last_size_bytes: u64,
@@ -46,15 +50,22 @@ pub(super) struct Checkpoints {
     pub paged_bytes: u64,
     /// When a checkpoint is due although the journal is not full.
     due_ms: Option<u64>,
-    /// There is no journal to continue: the directory is new, or under repair.
+    /// There is no journal to continue: the directory is new, under repair, or of an older format.
     pub is_first: bool,
 }
 
 impl Checkpoints {
     pub fn new(chain: Vec<FileName>, is_first: bool) -> Self {
+        let count = |kind| chain.iter().filter(|file| file.kind == kind).count();
         // Restarts that never fill a journal must not add up to one that is slow to replay.
-        let due_ms = (is_first || chain.len() > 2).then_some(0);
+        let is_due = is_first || count(FileKind::Journal) > 1 || count(FileKind::Mirror) == 0;
+        let due_ms = is_due.then_some(0);
         Self { chain, is_first, due_ms, ..Self::default() }
+    }
+
+    /// Makes the next one due now.
+    pub fn hurry(&mut self) {
+        self.due_ms = Some(0);
     }
 
     pub fn is_idle(&self) -> bool {
@@ -88,14 +99,20 @@ impl Store {
     pub fn note_change(&mut self, now_ms: u64) {
         let small_bytes = self.config.journal_bytes / SMALL_JOURNAL_DIVISOR;
         if !self.page_files.is_empty() || self.journal.file_bytes() > small_bytes {
-            let extra_ms = self.checkpoints.last_size_bytes / CHECKPOINT_BYTES_PER_MS;
-            self.checkpoints
-                .due_ms
-                .get_or_insert(now_ms + self.config.checkpoint_delay_ms + extra_ms);
+            self.plan_checkpoint(now_ms);
         }
     }
 
+    fn plan_checkpoint(&mut self, now_ms: u64) {
+        let extra_ms = self.checkpoints.last_size_bytes / CHECKPOINT_BYTES_PER_MS;
+        self.checkpoints.due_ms.get_or_insert(now_ms + self.config.checkpoint_delay_ms + extra_ms);
+    }
+
     pub(super) fn advance_checkpoint(&mut self, now_ms: u64, may_start: bool) {
+        // Only a checkpoint is stored twice, and damage must not undo a revoked login.
+        if self.journal.take_topology_change() {
+            self.plan_checkpoint(now_ms);
+        }
         if let Stage::Installed(ticket) = self.checkpoints.stage
             && ticket <= self.journal.synced()
         {
@@ -108,6 +125,10 @@ impl Store {
             let number = self.numbers.next();
             let file = FileKind::Journal.file(number);
             let parts = [format::header(file, self.salt)].into();
+            if self.checkpoints.is_first {
+                self.bulk.push(Step::new([Create(FileKind::Draft.file(number))]));
+                self.bulk.push(Step::new([SyncDirectory]));
+            }
             self.bulk.push(Step::new([Create(file)]));
             self.bulk.push(Step::new([Write { file, offset: 0, parts }, Sync(file)]));
             self.bulk.push(Step::new([SyncDirectory]).reaching(Milestone::JournalCreated));
@@ -134,7 +155,12 @@ impl Store {
     }
 
     /// Starts writing a checkpoint. Returns the files of pages that should be emptied.
-    pub fn install(&mut self, snapshot: Snapshot, now_ms: u64) -> BTreeSet<u64> {
+    pub fn install(&mut self, mut snapshot: Snapshot, now_ms: u64) -> BTreeSet<u64> {
+        // No client has been served yet, and the pages say what an earlier crash has left in doubt.
+        if self.checkpoints.is_first && self.config.mode == StartMode::Serve {
+            snapshot.push(Record::Stopped {});
+        }
+        self.journal.take_topology_change();
         let image = snapshot.finish();
         let (number, parts) = (image.number, image.parts);
         let mut last_batch = Ticket::default();
@@ -152,15 +178,18 @@ impl Store {
         }
         let (file, installed) = (FileKind::Draft.file(number), FileKind::Checkpoint.file(number));
         let _charge = Some(self.meter.charge(image.size_bytes as usize));
-        self.bulk.push(Step::new([Create(file)]));
-        self.bulk
-            .push(Step { _charge, ..Step::new([Write { file, offset: 0, parts }, Sync(file)]) });
+        let mirror = FileKind::Mirror.file(number);
+        let write = |file| [Write { file, offset: 0, parts: parts.clone() }, Sync(file)];
+        // The first checkpoint's draft exists already.
+        let new = [mirror].into_iter().chain((!self.checkpoints.is_first).then_some(file));
+        self.bulk.push(Step::new(new.map(Create).collect::<Vec<_>>()));
+        self.bulk.push(Step { _charge, ..Step::new([write(file), write(mirror)].concat()) });
         self.bulk.push(Step::new([SyncDirectory]));
         self.bulk.push(Step::new([Rename { from: file, to: installed }]));
         self.bulk.push(Step::new([SyncDirectory]).reaching(Milestone::Installed));
-        self.space.note_written(image.size_bytes);
+        self.space.note_written(2 * image.size_bytes);
 
-        let chain = [installed, FileKind::Journal.file(number)].into();
+        let chain = [installed, mirror, FileKind::Journal.file(number)].into();
         let checkpoints = &mut self.checkpoints;
         checkpoints.obsolete = mem::replace(&mut checkpoints.chain, chain);
         checkpoints.obsolete.extend(verdict.to_delete);

@@ -12,6 +12,12 @@ use crate::memory::Charge;
 /// How long a full disk is left alone before the next try.
 const RETRY_DELAY_MS: u64 = 1_000;
 
+/// How long to wait before the next read of the same bytes, after so many have failed. `None` means
+/// that the error lasts.
+pub(crate) fn reread_delay_ms(failures: usize) -> Option<u64> {
+    [0, 200, 800, 2_000].get(failures - 1).copied()
+}
+
 /// The requests that are with the host, each with a `T` that says who asked.
 #[derive(Debug)]
 pub(super) struct Disk<T> {
@@ -42,20 +48,28 @@ impl<T> Disk<T> {
         self.actions.push_back(Action::Disk { id, request });
     }
 
-    /// Who asked, unless the reply is fatal.
+    /// Who asked and for what, unless the reply is fatal.
     ///
     /// After a failed sync the kernel may have dropped the data and marked it clean, so that a
     /// second sync would succeed and prove nothing. Only recovery can tell what is stored.
-    pub fn answered(&mut self, id: RequestId, reply: &DiskReply) -> Result<T, Failure> {
+    pub fn answered(
+        &mut self,
+        id: RequestId,
+        reply: &DiskReply,
+    ) -> Result<(T, DiskRequest), Failure> {
         let (asker, request) = self.pending.remove(&id).expect("the host answers a request once");
         let may_retry = matches!(
             request,
-            DiskRequest::Create(_) | DiskRequest::Write { .. } | DiskRequest::Rename { .. }
+            DiskRequest::Create(_)
+                | DiskRequest::Write { .. }
+                | DiskRequest::Rename { .. }
+                | DiskRequest::Delete(_)
+                | DiskRequest::SetAside(_)
         );
         let cause: String = match reply {
             DiskReply::Failed(cause) => cause.clone(),
             DiskReply::Full if !may_retry => "no space left on the device".into(),
-            _ => return Ok(asker),
+            _ => return Ok((asker, request)),
         };
         Err(Failure::Disk { request: request.to_string(), cause })
     }
@@ -81,7 +95,8 @@ impl<M> Step<M> {
     }
 }
 
-/// Steps that run strictly one after another. One that meets a full disk is repeated whole.
+/// Steps that run strictly one after another. One that meets a full disk is repeated, but for
+/// the deletes that it has done.
 #[derive(Debug)]
 pub(super) struct Pipeline<M> {
     steps: VecDeque<Step<M>>,
@@ -126,11 +141,18 @@ impl<M> Pipeline<M> {
         }
     }
 
-    pub fn handle_reply(&mut self, reply: &DiskReply, now_ms: u64) -> Option<M> {
+    pub fn handle_reply(
+        &mut self,
+        request: &DiskRequest,
+        reply: &DiskReply,
+        now_ms: u64,
+    ) -> Option<M> {
         self.unanswered -= 1;
         if *reply == DiskReply::Full {
             Mark::DiskFull.hit();
             (self.retry_ms, self.is_stuck) = (Some(now_ms + RETRY_DELAY_MS), true);
+        } else if let DiskRequest::Delete(_) = request {
+            self.steps.front_mut()?.requests.retain(|it| it != request);
         }
         if self.unanswered > 0 || self.retry_ms.is_some() {
             return None;

@@ -33,6 +33,8 @@ pub(crate) struct Journal {
     awaited: Ticket,
     /// The last ticket with a change of topology.
     topology: Ticket,
+    /// Topology has changed since [`take_topology_change`](Self::take_topology_change).
+    has_topology_change: bool,
     /// When to write `filling`, or a seal if it is empty.
     flush_ms: Option<u64>,
     is_sealed: bool,
@@ -52,6 +54,7 @@ impl Journal {
             synced: Ticket(0),
             awaited: Ticket(0),
             topology: Ticket(0),
+            has_topology_change: false,
             flush_ms: None,
             is_sealed: true,
             written_bytes: 0,
@@ -74,7 +77,11 @@ impl Journal {
     /// Appends a change that every later reply about topology must wait for.
     pub fn append_topology(&mut self, record: Record) {
         self.append(record);
-        self.topology = self.ticket();
+        (self.topology, self.has_topology_change) = (self.ticket(), true);
+    }
+
+    pub(super) fn take_topology_change(&mut self) -> bool {
+        mem::take(&mut self.has_topology_change)
     }
 
     /// A ticket for all that has been appended, which is now written without delay.

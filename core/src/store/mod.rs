@@ -2,10 +2,13 @@
 //! formats.
 
 mod checkpoint;
+mod checkpoint_search;
 mod disk;
 mod format;
 mod journal;
+mod mend;
 mod page_files;
+mod page_read;
 mod record;
 mod recovery;
 mod scan;
@@ -13,6 +16,7 @@ mod snapshot;
 mod space;
 
 use alloc::string::ToString;
+use alloc::vec::Vec;
 
 use crate::blob::{Blob, Extent};
 use crate::host::{
@@ -21,10 +25,13 @@ use crate::host::{
 use crate::marks::Mark;
 use crate::memory::Meter;
 use checkpoint::Checkpoints;
-use disk::{Disk, Pipeline};
+pub(crate) use disk::reread_delay_ms;
+use disk::{Disk, Pipeline, Step};
 pub(crate) use format::Salt;
 pub(crate) use journal::{Journal, Ticket};
+pub(crate) use mend::Mended;
 use page_files::PageFiles;
+pub(crate) use page_read::{BadRead, PageRead};
 pub(crate) use record::{Record, StoredBinding, StoredEntry, StoredId, StoredPage, Var};
 pub(crate) use recovery::{Recovery, Replay};
 pub(crate) use snapshot::Snapshot;
@@ -47,7 +54,7 @@ enum Asker {
     Journal,
     Bulk,
     Space,
-    Read(Extent),
+    Read { extent: Extent, has_index: bool },
 }
 
 /// All kinds of file draw from one sequence.
@@ -84,9 +91,6 @@ pub(crate) enum Hindrance {
     Measuring,
     Full,
 }
-
-/// The result of [`Store::read`].
-pub(crate) type Loaded = (Extent, Result<Blob, Damage>);
 
 #[derive(Debug)]
 pub(crate) struct Store {
@@ -208,34 +212,57 @@ impl Store {
         self.loaded.used_bytes() > 0
     }
 
-    /// Whether the file of `extent` is here to stay.
+    /// Whether `extent` is sound as far as is known, and its file is here to stay.
     pub fn keeps(&self, extent: Extent) -> bool {
         self.page_files.keeps(extent)
     }
 
-    /// Gives `blob` a place on disk. It may be dropped at once: reads find it while it is written.
-    pub fn write(&mut self, blob: &Blob, is_durable: bool) -> Extent {
+    /// Gives `blob` a place on disk, with its `index` unless that is empty. It may be dropped at
+    /// once: reads find it while it is written.
+    pub fn write(&mut self, blob: &Blob, index: Vec<u8>, is_durable: bool) -> Extent {
         if let Some(extent) = blob.written().filter(|&extent| self.keeps(extent)) {
             Mark::BlobWrittenOnce.hit();
             return extent;
         }
-        let size_bytes = blob.bytes().len() as u64;
-        self.space.note_written(size_bytes);
-        self.checkpoints.paged_bytes += if is_durable { size_bytes } else { 0 };
-        self.page_files.append(blob, &mut self.numbers, &mut self.bulk)
+        let extent = self.page_files.append(blob, index, &mut self.numbers, &mut self.bulk);
+        self.space.note_written(extent.stored_bytes());
+        self.checkpoints.paged_bytes += if is_durable { extent.len.into() } else { 0 };
+        extent
     }
 
-    /// The blob at `extent` if it is still in memory. Otherwise [`handle_reply`](Self::handle_reply)
-    /// brings it.
-    pub fn read(&mut self, extent: Extent) -> Option<Blob> {
+    /// The page at `extent`, if that takes no request to the disk. Otherwise
+    /// [`handle_reply`](Self::handle_reply) brings it. `is_retry` follows a read that went wrong.
+    pub fn read(&mut self, extent: Extent, is_retry: bool) -> Option<PageRead> {
         if let Some(blob) = self.page_files.unwritten(extent) {
             Mark::ReadBeforeWritten.hit();
-            return Some(blob.clone());
+            return Some(PageRead::Sound(blob.clone()));
         }
-        let (file, offset) = (FileKind::Pages.file(extent.file), extent.offset);
-        self.disk
-            .ask(Asker::Read(extent), DiskRequest::Read { file, offset, len: extent.len as usize });
+        let has_index = is_retry || self.is_inspecting();
+        let span = if has_index { extent } else { Extent { index_len: 0, ..extent } }.span();
+        let end = span.end.min(self.page_files.size_bytes(extent.file));
+        if end <= span.start {
+            return Some(PageRead::of(extent, Default::default(), has_index, false, &self.loaded));
+        }
+        let (file, offset) = (FileKind::Pages.file(extent.file), span.start);
+        let len = (end - offset) as usize;
+        let request = match is_retry {
+            true => DiskRequest::Reread { file, offset, len },
+            false => DiskRequest::Read { file, offset, len },
+        };
+        self.disk.ask(Asker::Read { extent, has_index }, request);
         None
+    }
+
+    /// Notes lasting damage, and has its file kept for a person to look at. A repair's host keeps
+    /// all files anyway.
+    pub fn set_aside(&mut self, extent: Extent) {
+        self.page_files.note_damage(extent);
+        // A file that no queue needs any more may be gone.
+        if self.config.mode == StartMode::Serve && self.page_files.size_bytes(extent.file) > 0 {
+            self.bulk.push(Step::new([DiskRequest::SetAside(FileKind::Pages.file(extent.file))]));
+            // Until then a restart would go back to the damaged page, and count its losses again.
+            self.checkpoints.hurry();
+        }
     }
 
     pub fn handle_reply(
@@ -243,14 +270,16 @@ impl Store {
         id: RequestId,
         reply: DiskReply,
         now_ms: u64,
-    ) -> Result<Option<Loaded>, Failure> {
-        match (self.disk.answered(id, &reply)?, reply) {
+    ) -> Result<Option<(Extent, PageRead)>, Failure> {
+        let (asker, request) = self.disk.answered(id, &reply)?;
+        let is_unreadable = matches!(reply, DiskReply::Unreadable(_));
+        match (asker, reply) {
             (Asker::Journal, reply) => {
-                if let Some(ticket) = self.journal.pipeline.handle_reply(&reply, now_ms) {
+                if let Some(ticket) = self.journal.pipeline.handle_reply(&request, &reply, now_ms) {
                     self.journal.set_synced(ticket);
                 }
             }
-            (Asker::Bulk, reply) => match self.bulk.handle_reply(&reply, now_ms) {
+            (Asker::Bulk, reply) => match self.bulk.handle_reply(&request, &reply, now_ms) {
                 Some(Milestone::PagesWritten(last)) => self.page_files.written_up_to(last),
                 Some(Milestone::NamesSynced) => self.are_names_synced = true,
                 Some(Milestone::Deleted) => self.space.note_freed(),
@@ -258,14 +287,12 @@ impl Store {
                 None => {}
             },
             (Asker::Space, DiskReply::FreeBytes(bytes)) => self.space.set_measured(bytes),
-            (Asker::Read(extent), DiskReply::Data(bytes)) => {
-                if bytes.len() != extent.len as usize || crc32fast::hash(&bytes) != extent.checksum
-                {
-                    return Ok(Some((extent, Err(damage(extent, "a page fails its checksum")))));
-                }
-                let blob = Blob::new(bytes, &self.loaded);
-                blob.set_written(extent);
-                return Ok(Some((extent, Ok(blob))));
+            (
+                Asker::Read { extent, has_index },
+                DiskReply::Data(bytes) | DiskReply::Unreadable(bytes),
+            ) => {
+                let read = PageRead::of(extent, bytes, has_index, is_unreadable, &self.loaded);
+                return Ok(Some((extent, read)));
             }
             (asker, reply) => panic!("the host answered {asker:?} with {reply:?}"),
         }

@@ -4,8 +4,11 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use core::mem;
 
+use bytes::Bytes;
+
 use super::disk::Step;
 use super::format::{self, HEADER_BYTES, Salt};
+use super::page_read::seal_index;
 use super::{Bulk, FileNumbers, Milestone};
 use crate::blob::{Blob, Extent};
 use crate::host::{DiskRequest, FileKind, FileName};
@@ -22,6 +25,8 @@ struct PageFile {
     is_wasteful: bool,
     /// Its pages are moving out, and no new reference to it may arise.
     is_retiring: bool,
+    /// The offsets of the pages that are known to be damaged.
+    damaged: BTreeSet<u64>,
 }
 
 #[derive(Debug)]
@@ -31,8 +36,8 @@ pub(super) struct PageFiles {
     /// Blobs that have an extent and may not be on disk yet. Reads are served from here.
     unwritten: BTreeMap<Extent, Blob>,
     unwritten_bytes: usize,
-    /// Those of `unwritten` that have not been handed to the pipeline, in order.
-    unsent: Vec<Extent>,
+    /// Those of `unwritten` that have not been handed to the pipeline, in order, with their indexes.
+    unsent: Vec<(Extent, Bytes)>,
     full_bytes: u64,
     salt: Salt,
 }
@@ -75,10 +80,31 @@ impl PageFiles {
     }
 
     pub fn keeps(&self, extent: Extent) -> bool {
-        self.files.get(&extent.file).is_some_and(|file| !file.is_retiring)
+        let file = self.files.get(&extent.file);
+        file.is_some_and(|file| !file.is_retiring && !file.damaged.contains(&extent.offset))
     }
 
-    pub fn append(&mut self, blob: &Blob, numbers: &mut FileNumbers, bulk: &mut Bulk) -> Extent {
+    /// 0 for a file that is missing.
+    pub fn size_bytes(&self, number: u64) -> u64 {
+        self.files.get(&number).map_or(0, |file| file.size_bytes)
+    }
+
+    /// Keeps new references to a damaged extent from arising.
+    pub fn note_damage(&mut self, extent: Extent) {
+        if let Some(file) = self.files.get_mut(&extent.file) {
+            file.damaged.insert(extent.offset);
+        }
+        // The file is set aside as it is now, and its medium is in doubt.
+        self.open.take_if(|open| *open == extent.file);
+    }
+
+    pub fn append(
+        &mut self,
+        blob: &Blob,
+        index: Vec<u8>,
+        numbers: &mut FileNumbers,
+        bulk: &mut Bulk,
+    ) -> Extent {
         let number = match self.open {
             Some(number) if self.files[&number].size_bytes < self.full_bytes => number,
             _ => self.open_file(numbers.next(), bulk),
@@ -86,13 +112,16 @@ impl PageFiles {
         let file = self.files.get_mut(&number).expect("the open file exists");
         let len = u32::try_from(blob.bytes().len()).expect("a blob is under 4 GiB");
         let checksum = crc32fast::hash(blob.bytes());
-        let extent = Extent { file: number, offset: file.size_bytes, len, checksum };
-        file.size_bytes += u64::from(len);
+        let index = seal_index(index, checksum);
+        let index_len = u16::try_from(index.len()).expect("a page has few enough messages");
+        let offset = file.size_bytes + u64::from(index_len);
+        let extent = Extent { file: number, offset, len, checksum, index_len };
+        file.size_bytes += extent.stored_bytes();
         file.is_synced = false;
         blob.set_written(extent);
         self.unwritten.insert(extent, blob.clone());
         self.unwritten_bytes += blob.bytes().len();
-        self.unsent.push(extent);
+        self.unsent.push((extent, index));
         extent
     }
 
@@ -110,9 +139,15 @@ impl PageFiles {
     /// Hands what has been appended to the pipeline, as one write.
     pub fn send(&mut self, bulk: &mut Bulk) {
         let unsent = mem::take(&mut self.unsent);
-        let (Some(first), Some(&last)) = (unsent.first(), unsent.last()) else { return };
-        let parts = unsent.iter().map(|extent| self.unwritten[extent].bytes().clone()).collect();
-        let (file, offset) = (FileKind::Pages.file(first.file), first.offset);
+        let (Some(&(first, _)), Some(&(last, _))) = (unsent.first(), unsent.last()) else { return };
+        let parts = unsent
+            .into_iter()
+            .flat_map(|(extent, index)| {
+                [index.clone(), self.unwritten[&extent].bytes().clone(), index]
+            })
+            .filter(|part| !part.is_empty())
+            .collect();
+        let (file, offset) = (FileKind::Pages.file(first.file), first.span().start);
         let write = Step::new([DiskRequest::Write { file, offset, parts }]);
         bulk.push(write.reaching(Milestone::PagesWritten(last)));
     }

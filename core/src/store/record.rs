@@ -63,7 +63,20 @@ macro_rules! stored_struct {
     };
 }
 
-stored_struct!(Extent { file, offset, len, checksum });
+/// Its `index_len` is in [`Record::IndexedPage`].
+impl Field<'_> for Extent {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let (file, offset) = (reader.read()?, reader.read()?);
+        Ok(Self { file, offset, len: reader.read()?, checksum: reader.read()?, index_len: 0 })
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.file.encode(out);
+        self.offset.encode(out);
+        self.len.encode(out);
+        self.checksum.encode(out);
+    }
+}
 
 /// Names a durable queue on disk. It is never used twice, so an old ack cannot hit a namesake.
 pub(crate) type StoredId = Var;
@@ -185,9 +198,31 @@ records! {
     28 Death { entry: StoredEntry, reason: u8 }
     /// The message is ready again, after a `BackOff` or a `Death`.
     29 Revive { entry: StoredEntry }
+
+    // Format 2 added those below.
+    /// A `Page` with an index of this size on each side.
+    30 IndexedPage { page: StoredPage<'a>, index_len: u16 }
 }
 
-impl Record<'_> {
+impl<'a> Record<'a> {
+    pub fn of_page(page: StoredPage<'a>) -> Self {
+        match page.extent.index_len {
+            0 => Self::Page { page },
+            index_len => Self::IndexedPage { page, index_len },
+        }
+    }
+
+    /// The page that a record of either kind describes.
+    pub fn page(self) -> Option<StoredPage<'a>> {
+        match self {
+            Self::Page { page } => Some(page),
+            Self::IndexedPage { page, index_len } => {
+                Some(StoredPage { extent: Extent { index_len, ..page.extent }, ..page })
+            }
+            _ => None,
+        }
+    }
+
     /// Encodes a [`Record::Message`] up to the message itself, which may then go without a copy.
     #[inline]
     pub(super) fn encode_message_prefix(message: Message, out: &mut Vec<u8>) {

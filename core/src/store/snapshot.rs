@@ -21,7 +21,7 @@ pub(crate) struct Snapshot {
     batch: Batch,
     parts: Vec<Bytes>,
     /// The bytes that queues need of each extent. Queues may share one.
-    live: BTreeMap<(u64, u64), u32>,
+    live: BTreeMap<(u64, u64), u64>,
 }
 
 /// A finished [`Snapshot`].
@@ -52,7 +52,7 @@ impl Snapshot {
     }
 
     /// Notes that a queue, durable or not, still needs `live_bytes` of an extent.
-    pub fn keep(&mut self, extent: Extent, live_bytes: u32) {
+    pub fn keep(&mut self, extent: Extent, live_bytes: u64) {
         self.live.insert((extent.file, extent.offset), live_bytes);
     }
 
@@ -68,7 +68,7 @@ impl Snapshot {
         self.cut();
         let mut live = BTreeMap::new();
         for ((file, _), live_bytes) in self.live {
-            *live.entry(file).or_default() += u64::from(live_bytes);
+            *live.entry(file).or_default() += live_bytes;
         }
         Image { number, parts: self.parts, size_bytes: self.place.offset, live }
     }

@@ -13,6 +13,7 @@ mod records;
 mod replay;
 mod reports;
 mod republish;
+mod rereads;
 mod schedule;
 mod settings;
 mod storage;

@@ -4,13 +4,16 @@
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 
-use super::{QueueId, Vhosts};
-use crate::blob::{Blob, Extent};
-use crate::host::{Config, Damage, Event};
+use slotmap::SlotMap;
+
+use super::rereads::Rereads;
+use super::{HostedQueue, QueueId, Vhosts};
+use crate::blob::Extent;
+use crate::host::{Config, Event, FileKind};
 use crate::marks::Mark;
 use crate::memory::{Charge, Meter};
 use crate::queue::{Arrival, PageKey, Pressure};
-use crate::store::{self, Store};
+use crate::store::{self, PageRead, Store};
 
 /// A tour keeps this many reads going.
 const TOUR_READS: usize = 4;
@@ -25,6 +28,7 @@ pub(super) struct Pager {
     readers: BTreeMap<Extent, Readers>,
     /// The extents among them whose reads have not begun, for lack of memory.
     unread: VecDeque<Extent>,
+    pub rereads: Rereads,
     /// The buffers of the reads that have begun.
     reading: Charge,
     reading_bytes: usize,
@@ -46,6 +50,7 @@ impl Pager {
         Self {
             readers: BTreeMap::new(),
             unread: VecDeque::new(),
+            rereads: Rereads::default(),
             reading: meter.charge(0),
             reading_bytes: 0,
             tour: BTreeMap::new(),
@@ -86,6 +91,18 @@ impl Pager {
         ((self.publishers_wait || self.is_starved) && self.may_relieve).then_some(self.relief_ms)
     }
 
+    /// Once no page refers to an extent, its file may be gone.
+    fn is_needed(&self, extent: Extent, queues: &SlotMap<QueueId, HostedQueue>) -> bool {
+        self.readers[&extent]
+            .iter()
+            .any(|&(id, key)| queues.get(id).is_some_and(|it| it.queue.has_page_at(key, extent)))
+    }
+
+    fn forget(&mut self, extent: Extent) {
+        self.readers.remove(&extent);
+        self.rereads.forget(extent);
+    }
+
     fn set_reading(&mut self, bytes: usize) {
         self.reading_bytes = bytes;
         self.reading.set(bytes);
@@ -103,29 +120,29 @@ impl Vhosts {
     }
 
     /// Begins the reads that memory allows. Returns whether a page has arrived already.
-    pub(super) fn start_reads(&mut self) -> bool {
+    pub(super) fn start_reads(&mut self, now_ms: u64) -> bool {
         let mut has_arrived = false;
         self.pager.is_starved = false;
+        while let Some(extent) = self.pager.rereads.pop_due(now_ms) {
+            self.pager.unread.push_front(extent);
+        }
         while let Some(store) = self.env.store.as_mut().filter(|store| !store.is_stopping()) {
             // An inspection writes nothing, so its disk would never catch up.
-            if self.pager.readers.len() < TOUR_READS
+            if self.pager.readers.len() < TOUR_READS + self.pager.rereads.waiting_count()
                 && (!store.is_behind() || store.is_inspecting())
                 && let Some((extent, readers)) = self.pager.tour.pop_first()
             {
                 self.pager.want(extent, readers);
             }
             let Some(&extent) = self.pager.unread.front() else { break };
-            // Once no page refers to an extent, its file may be gone.
-            let is_needed = self.pager.readers[&extent].iter().any(|&(id, key)| {
-                self.queues.get(id).is_some_and(|it| it.queue.has_page_at(key, extent))
-            });
+            let is_needed = self.pager.is_needed(extent, &self.queues);
             // Reads may go beyond the limit, so that consumers can drain what blocks publishers.
             // One waits only for what may yet free memory: another read, a sweep, or a client.
             let room_bytes =
                 self.env.memory_limit_bytes.saturating_add(self.env.memory_limit_bytes / 4);
             let size_bytes = extent.len as usize;
             if !is_needed {
-                self.pager.readers.remove(&extent);
+                self.pager.forget(extent);
             } else if self.env.meter.used_bytes() + size_bytes > room_bytes
                 && (self.pager.reading_bytes > 0
                     || (self.pager.may_relieve && store.is_running())
@@ -135,8 +152,8 @@ impl Vhosts {
                 Mark::ReadWaitedForMemory.hit();
                 self.pager.is_starved = true;
                 break;
-            } else if let Some(blob) = store.read(extent) {
-                self.deliver_page(extent, Ok(blob));
+            } else if let Some(read) = store.read(extent, self.pager.rereads.has_failed(extent)) {
+                self.deliver_page(extent, &read);
                 has_arrived = true;
             } else {
                 self.pager.set_reading(self.pager.reading_bytes + size_bytes);
@@ -146,28 +163,53 @@ impl Vhosts {
         has_arrived
     }
 
-    pub(super) fn finish_read(&mut self, extent: Extent, result: Result<Blob, Damage>) {
+    pub(super) fn finish_read(&mut self, extent: Extent, read: &PageRead, now_ms: u64) {
         self.pager.set_reading(self.pager.reading_bytes - extent.len as usize);
-        self.deliver_page(extent, result);
+        match read {
+            PageRead::Bad(_) if !self.pager.is_needed(extent, &self.queues) => {
+                self.pager.forget(extent);
+            }
+            PageRead::Bad(bad) if self.pager.rereads.plan(extent, bad, now_ms) => {}
+            _ => self.deliver_page(extent, read),
+        }
     }
 
-    fn deliver_page(&mut self, extent: Extent, result: Result<Blob, Damage>) {
-        let mut is_reported = result.is_err();
-        let blob = result.map_err(|damage| self.events.push_back(Event::Corruption(damage))).ok();
+    fn deliver_page(&mut self, extent: Extent, read: &PageRead) {
+        let had_failed = self.pager.rereads.forget(extent);
+        let mut is_reported = matches!(read, PageRead::Bad(_));
+        if let PageRead::Bad(bad) = read {
+            self.report_damage(extent, bad.cause);
+        } else if had_failed {
+            Mark::PageReadAgain.hit();
+            let (file, offset) = (FileKind::Pages.file(extent.file), extent.offset);
+            self.events.push_back(Event::ReadRecovered { file, offset });
+        }
         for (id, key) in self.pager.readers.remove(&extent).unwrap_or_default() {
             let arrival = self.change(id, |queue, env| {
-                queue.has_page_at(key, extent).then(|| queue.page_arrived(key, blob.clone(), env))
+                queue.has_page_at(key, extent).then(|| queue.page_arrived(key, read, env))
             });
-            if let Some(Some(Arrival::Lost(count))) = arrival {
-                if !core::mem::replace(&mut is_reported, true) {
-                    self.events
-                        .push_back(Event::Corruption(store::damage(extent, "a page is malformed")));
-                }
-                let hosted = &self.queues[id];
-                let vhost = (*self.vhosts[hosted.vhost].name).into();
-                let queue = (*hosted.queue.definition.name).into();
-                self.events.push_back(Event::MessagesLost { vhost, queue, count });
+            let Some(Arrival { lost, is_well_formed }) = arrival.flatten() else { continue };
+            if !is_well_formed && !core::mem::replace(&mut is_reported, true) {
+                self.report_damage(extent, "a page is malformed");
             }
+            self.report_loss(id, lost);
+        }
+    }
+
+    fn report_damage(&mut self, extent: Extent, cause: &'static str) {
+        self.events.push_back(Event::Corruption(store::damage(extent, cause)));
+        if let Some(store) = &mut self.env.store {
+            store.set_aside(extent);
+        }
+    }
+
+    /// Logs that damage has cost a queue `count` messages, unless that is none.
+    pub(super) fn report_loss(&mut self, id: QueueId, count: u64) {
+        if count > 0 {
+            let hosted = &self.queues[id];
+            let vhost = (*self.vhosts[hosted.vhost].name).into();
+            let queue = (*hosted.queue.definition.name).into();
+            self.events.push_back(Event::MessagesLost { vhost, queue, count });
         }
     }
 

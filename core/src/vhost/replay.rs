@@ -30,6 +30,9 @@ pub(super) struct ReplayState {
     /// `None` for a queue that has been deleted.
     queues: BTreeMap<StoredId, Option<QueueId>>,
     message: Option<Current>,
+    /// Whether damage has touched `message`, and the copies of all such messages.
+    is_message_damaged: bool,
+    damaged: Vec<StoredEntry>,
     spared: Vec<(QueueId, Position)>,
     back_offs: BTreeMap<(StoredId, Var), (StoredEntry, u64)>,
     /// Each with its place in the order of dying.
@@ -44,6 +47,12 @@ impl ReplayState {
     pub fn finish(self, vhosts: &mut Vhosts) {
         vhosts.clock.resume(self.clock);
         vhosts.read_clock();
+        for entry in self.damaged {
+            if let Some(&Some(id)) = self.queues.get(&entry.queue) {
+                let count = vhosts.queues[id].queue.replay_damaged(entry, &mut vhosts.env);
+                vhosts.report_loss(id, count);
+            }
+        }
         for (entry, until_ms) in self.back_offs.into_values() {
             if let Some(&Some(id)) = self.queues.get(&entry.queue) {
                 vhosts.queues[id].queue.replay_back_off(entry, until_ms);
@@ -65,6 +74,7 @@ impl ReplayState {
             vhosts.exchanges.values().filter_map(|it| it.delay_queue).collect();
         for id in vhosts.queues.keys().collect::<Vec<_>>() {
             if vhosts.queue(id).is_delay_queue() && !owned.contains(&id) {
+                vhosts.report_loss(id, vhosts.queue(id).ready_messages());
                 vhosts.remove_queue(id);
             }
             vhosts.change(id, Queue::finish_replay);
@@ -93,6 +103,10 @@ impl Replay for Replayer<'_> {
 
     fn note_gap(&mut self) {
         (self.state.has_gap, self.state.message) = (true, None);
+    }
+
+    fn note_damaged_message(&mut self) {
+        self.state.is_message_damaged = true;
     }
 }
 
@@ -169,7 +183,7 @@ impl Replayer<'_> {
                 self.vhosts.unbind(source, destination, &rule);
             }
             Record::Message { shared, record } => {
-                self.state.message = None;
+                (self.state.message, self.state.is_message_damaged) = (None, false);
                 let message = Message::new(record.0);
                 (message.is_well_formed() && message.is_persistent()).then_some(())?;
                 self.state.message = Some(match shared {
@@ -183,6 +197,10 @@ impl Replayer<'_> {
                     Current::Small(record) => Message::new(record),
                     Current::Shared(blob) => Message::in_blob(blob),
                 };
+                if self.state.is_message_damaged {
+                    let body_bytes = Var(message.body().len() as u64);
+                    self.state.damaged.push(StoredEntry { queue, position, body_bytes });
+                }
                 let (queue, env) = (&mut self.vhosts.queues[id].queue, &self.vhosts.env);
                 queue
                     .replay_enqueue(position.0, message, deadline_ms.0.wrapping_sub(1), env)
@@ -207,7 +225,8 @@ impl Replayer<'_> {
                 let id = self.queue(queue)?;
                 self.vhosts.queues[id].queue.purge(&mut self.vhosts.env);
             }
-            Record::Page { page } => {
+            Record::Page { .. } | Record::IndexedPage { .. } => {
+                let page = record.page()?;
                 let id = self.queue(page.queue)?;
                 self.vhosts.queues[id].queue.replay_page(page, &self.vhosts.env).then_some(())?;
             }

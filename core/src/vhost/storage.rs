@@ -14,7 +14,7 @@ use crate::store::{Recovery, Store, Ticket};
 pub(super) struct Recovering {
     recovery: Recovery,
     replay: ReplayState,
-    /// For a directory that turns out to have no users.
+    /// For a directory that turns out to be new.
     first_settings: Vec<Setting>,
 }
 
@@ -63,8 +63,8 @@ impl Vhosts {
         now_ms: u64,
     ) -> Result<(), Failure> {
         if let Some(store) = &mut self.env.store {
-            if let Some((extent, result)) = store.handle_reply(id, reply, now_ms)? {
-                self.finish_read(extent, result);
+            if let Some((extent, read)) = store.handle_reply(id, reply, now_ms)? {
+                self.finish_read(extent, &read, now_ms);
             }
             return Ok(());
         }
@@ -73,6 +73,7 @@ impl Vhosts {
         let result = it.recovery.handle_reply(
             id,
             reply,
+            now_ms,
             &mut Replayer { vhosts: self, state: &mut it.replay },
         );
         self.is_replaying = false;
@@ -84,17 +85,22 @@ impl Vhosts {
         result
     }
 
-    fn end_recovery(&mut self, Recovering { recovery, replay, first_settings }: Recovering) {
+    fn end_recovery(&mut self, Recovering { mut recovery, replay, first_settings }: Recovering) {
+        // The log names the damage before what it has cost.
+        while let Some(Action::Log(event)) = recovery.poll_action() {
+            self.events.push_back(event);
+        }
         let mut usage = Usage::default();
         self.count(&mut usage);
         let (queues, messages, clean) =
             (usage.queues, usage.ready_messages + usage.delayed_messages, recovery.is_clean());
         let is_new = recovery.is_new();
         let has_users = self.settings.iter().any(|(_, it)| matches!(it, Setting::User(_)));
-        // Either way a first checkpoint follows, and records them.
-        if is_new || (replay.has_gap && !has_users) {
-            self.events.extend((!is_new).then_some(Event::UsersLost));
+        if is_new {
+            // The first checkpoint records them.
             self.found(first_settings);
+        } else if replay.has_gap && !has_users {
+            self.events.push_back(Event::UsersLost);
         }
         let store = self.env.store.insert(Box::new(recovery.finish(&self.env.meter)));
         if store.is_inspecting() {
@@ -112,7 +118,8 @@ impl Vhosts {
     ///
     /// Returns whether something has happened that a connection may be waiting for.
     pub fn maintain(&mut self, publishers_wait: bool, now_ms: u64) -> bool {
-        if self.recovering.is_some() {
+        if let Some(it) = &mut self.recovering {
+            it.recovery.run(now_ms);
             return false;
         }
         self.record_clock(false);
@@ -131,7 +138,7 @@ impl Vhosts {
             }
         }
         let is_changed = core::mem::take(&mut self.is_changed);
-        let mut has_arrived = self.start_reads();
+        let mut has_arrived = self.start_reads(now_ms);
         if let Some(store) = &mut self.env.store {
             if is_changed {
                 store.note_change(now_ms);
@@ -149,7 +156,13 @@ impl Vhosts {
     pub fn deadline_ms(&self) -> Option<u64> {
         let holds_ms = self.ended_holds().next().map(|_| 0);
         let own = [self.pager.deadline_ms(), self.next_timer_ms(), holds_ms].into_iter().flatten();
-        own.filter(|_| self.is_ready()).chain(self.store().and_then(Store::deadline_ms)).min()
+        let reads_on = self.store().is_some_and(|store| !store.is_stopping());
+        let storage = [
+            self.recovering.as_ref().and_then(|it| it.recovery.deadline_ms()),
+            self.store().and_then(Store::deadline_ms),
+            self.pager.rereads.deadline_ms().filter(|_| reads_on),
+        ];
+        own.filter(|_| self.is_ready()).chain(storage.into_iter().flatten()).min()
     }
 
     /// Events come first: a host that repairs must hear of damage before any file goes.

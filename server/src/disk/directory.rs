@@ -1,21 +1,37 @@
 //! A data directory that this process alone is using.
 
 use std::fmt;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail};
 use leveret_core::{Failure, FileName};
+use rustix::io::Errno;
+
+use super::aside;
+use super::folder::Folder;
+use super::lock::{Lock, Purpose};
 
 const PRIVATE: u32 = 0o700;
+/// The free space of a file system that does not tell. Any signed 64-bit number can hold it.
+const UNKNOWN_FREE_BYTES: u64 = 1 << 62;
 
-/// The lock is on the directory itself, so taking it writes nothing and a crash leaves none behind.
+/// All work goes through the handle that is locked, so a broker keeps to its own files when the
+/// directory is moved and another takes its path.
 #[derive(Debug)]
 pub(crate) struct DataDirectory {
+    /// Where it was when it was opened.
     path: PathBuf,
-    handle: File,
+    pub(super) folder: Folder,
+    pub(super) lock: Lock,
+}
+
+impl Drop for DataDirectory {
+    fn drop(&mut self) {
+        self.lock.remove_file(&self.folder);
+    }
 }
 
 impl DataDirectory {
@@ -27,17 +43,20 @@ impl DataDirectory {
                  choose another with --data-dir, or do without with --in-memory"
             )
         })?;
-        Self::open(path)
+        Self::open(path, Purpose::Write)
     }
 
-    pub fn open(path: &Path) -> anyhow::Result<Self> {
+    pub fn open(path: &Path, purpose: Purpose) -> anyhow::Result<Self> {
         let path = path::absolute(path)?;
-        let context = || format!("cannot open the data directory {path:?}");
-        let is_directory = fs::metadata(&path).with_context(context)?.is_dir();
-        ensure!(is_directory, "{path:?} is not a directory; name one with --data-dir");
-        let handle = File::open(&path).with_context(context)?;
-        match handle.try_lock() {
-            Ok(()) => Ok(Self { path, handle }),
+        let folder = match Folder::at(&path) {
+            Ok(folder) => folder,
+            Err(error) if error.kind() == ErrorKind::NotADirectory => {
+                bail!("{path:?} is not a directory; name one with --data-dir")
+            }
+            Err(error) => bail!("cannot open the data directory {path:?}: {error}"),
+        };
+        match Lock::take(&folder, purpose) {
+            Ok(lock) => Ok(Self { path, folder, lock }),
             Err(TryLockError::WouldBlock) => bail!(
                 "the data directory {path:?} is in use by another process; \
                  stop that one, or choose another directory with --data-dir"
@@ -52,43 +71,31 @@ impl DataDirectory {
         &self.path
     }
 
-    pub(super) fn path_of(&self, file: FileName) -> PathBuf {
-        self.path.join(file.to_string())
-    }
-
     /// The core's files, with their sizes.
     pub fn list(&self) -> io::Result<Vec<(FileName, u64)>> {
         let mut files = Vec::new();
-        for entry in fs::read_dir(&self.path)? {
-            if let Some(file) = entry?.file_name().to_str().and_then(FileName::parse) {
-                files.push((file, fs::metadata(self.path_of(file))?.len()));
+        for name in self.folder.names()? {
+            if let Some(file) = FileName::parse(&name) {
+                files.push((file, self.folder.size_bytes(&name)?));
             }
         }
         Ok(files)
     }
 
-    /// The space that an ordinary user may still take.
+    /// The space that an ordinary user may still take. Where that is unknown, publishers wait only
+    /// once a write has found the disk full.
     pub(super) fn free_bytes(&self) -> io::Result<u64> {
-        let stats = rustix::fs::fstatvfs(&self.handle)?;
-        Ok(stats.f_bavail.saturating_mul(stats.f_frsize))
-    }
-
-    pub(super) fn sync(&self) -> io::Result<()> {
-        self.handle.sync_all()
-    }
-
-    /// Links every file into a new subdirectory, which it returns. That takes no space, and keeps
-    /// the files as they are as long as they are only deleted and never written.
-    pub fn keep_aside(&self) -> io::Result<PathBuf> {
-        let mut candidates = (1..).map(|number| self.path.join(format!("before-repair-{number}")));
-        let aside = candidates.find(|path| !path.exists()).expect("numbers do not run out");
-        DirBuilder::new().mode(PRIVATE).create(&aside)?;
-        for (file, _) in self.list()? {
-            fs::hard_link(self.path_of(file), aside.join(file.to_string()))?;
+        match rustix::fs::fstatvfs(self.folder.handle()) {
+            Ok(stats) if stats.f_blocks > 0 => Ok(stats.f_bavail.saturating_mul(stats.f_frsize)),
+            Ok(_) | Err(Errno::NOSYS) => Ok(UNKNOWN_FREE_BYTES),
+            Err(error) => Err(error.into()),
         }
-        File::open(&aside)?.sync_all()?;
-        self.sync()?;
-        Ok(aside)
+    }
+
+    /// Keeps every file as it is in a new subdirectory, which it returns.
+    pub fn keep_aside(&self) -> io::Result<PathBuf> {
+        let files: Vec<_> = self.list()?.into_iter().map(|(file, _)| file).collect();
+        Ok(self.path.join(aside::keep_all(&self.folder, &files)?))
     }
 
     /// What went wrong here, and what to do about it.

@@ -1,19 +1,20 @@
 //! One thread's system calls, and the few files that it keeps open.
 
-use std::fs::{self, File};
+use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice};
 use std::num::NonZeroUsize;
-use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use leveret_core::{DiskReply, DiskRequest, FileName};
 use lru::LruCache;
-use rustix::buffer::spare_capacity;
-use rustix::io::{pread, pwritev, retry_on_intr};
+use rustix::fs::OFlags;
+use rustix::io::{pwritev, retry_on_intr};
 use tracing::warn;
 
-use super::DataDirectory;
+use super::read::{drop_cache, read_at};
+use super::{DataDirectory, aside};
 
 pub(super) const MAX_OPEN: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
@@ -34,11 +35,13 @@ pub(super) struct Files {
     open: LruCache<(FileName, Access), OpenFile>,
     /// A full disk has been logged, and nothing written since.
     is_full: bool,
+    /// The damaged files that have been kept.
+    kept: HashSet<FileName>,
 }
 
 impl Files {
     pub fn new(directory: Arc<DataDirectory>) -> Self {
-        Self { directory, open: LruCache::new(MAX_OPEN), is_full: false }
+        Self { directory, open: LruCache::new(MAX_OPEN), is_full: false, kept: HashSet::new() }
     }
 
     /// Takes the request, so that its buffers are free by the time the core hears that they are.
@@ -61,14 +64,15 @@ impl Files {
             DiskRequest::MeasureSpace => {
                 return self.directory.free_bytes().map(DiskReply::FreeBytes);
             }
-            DiskRequest::Read { file, offset, len } => {
-                let open = self.get(file, Access::Read)?;
-                return read_at(&open.file, offset, len).map(DiskReply::Data);
+            DiskRequest::Read { file, offset, len } => return self.read(file, offset, len),
+            DiskRequest::Reread { file, offset, len } => {
+                drop_cache(&self.get(file, Access::Read)?.file);
+                return self.read(file, offset, len);
             }
+            DiskRequest::SetAside(file) => self.set_aside(file)?,
             DiskRequest::Create(file) => {
-                let mut options = File::options();
-                options.write(true).create(true).truncate(true).mode(0o600);
-                options.open(self.directory.path_of(file))?;
+                self.close(file);
+                self.directory.folder.create(&file.to_string())?;
             }
             DiskRequest::Write { file, offset, ref parts } => {
                 let open = self.get(file, Access::Write)?;
@@ -87,18 +91,42 @@ impl Files {
                 open.has_unsynced_writes = false;
             }
             DiskRequest::Rename { from, to } => {
-                fs::rename(self.directory.path_of(from), self.directory.path_of(to))?;
+                self.directory.folder.rename(&from.to_string(), &to.to_string())?;
                 self.close(from);
                 self.close(to);
             }
             DiskRequest::Delete(file) => {
                 self.close(file);
-                fs::remove_file(self.directory.path_of(file))?;
+                self.directory.folder.remove(&file.to_string())?;
             }
-            DiskRequest::SyncDirectory => self.directory.sync()?,
+            DiskRequest::SyncDirectory => self.directory.folder.sync()?,
             _ => return Err(ErrorKind::Unsupported.into()),
         }
         Ok(DiskReply::Done)
+    }
+
+    fn read(&mut self, file: FileName, offset: u64, len: usize) -> io::Result<DiskReply> {
+        let read = read_at(&self.get(file, Access::Read)?.file, offset, len)?;
+        if !read.has_bad_blocks {
+            return Ok(DiskReply::Data(read.bytes));
+        }
+        // A device that is gone fails every read. That must stop the broker, not cost its messages.
+        match self.directory.lock.probe_device() {
+            Err(error) if !is_full(&error) && error.kind() != ErrorKind::PermissionDenied => {
+                Err(io::Error::other(format!("the disk fails reads and writes alike: {error}")))
+            }
+            _ => Ok(DiskReply::Unreadable(read.bytes)),
+        }
+    }
+
+    fn set_aside(&mut self, file: FileName) -> io::Result<()> {
+        if !self.kept.contains(&file)
+            && let Some(name) = aside::keep_one(&self.directory.folder, file)?
+        {
+            warn!("kept the damaged file as {name} in {}; delete it when done", self.directory);
+        }
+        self.kept.insert(file);
+        Ok(())
     }
 
     pub fn close(&mut self, file: FileName) {
@@ -111,8 +139,8 @@ impl Files {
             self.close_oldest()?;
         }
         self.open.try_get_or_insert_mut((name, access), || {
-            let path = self.directory.path_of(name);
-            let file = File::options().read(true).write(access == Access::Write).open(path)?;
+            let flags = if access == Access::Write { OFlags::RDWR } else { OFlags::RDONLY };
+            let file = self.directory.folder.open(&name.to_string(), flags)?;
             Ok(OpenFile { file, has_unsynced_writes: false })
         })
     }
@@ -133,19 +161,6 @@ impl Files {
 
 fn is_full(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
-}
-
-/// Reads `len` bytes, or up to the end of the file.
-fn read_at(file: &File, offset: u64, len: usize) -> io::Result<Bytes> {
-    let mut bytes = Vec::with_capacity(len);
-    while bytes.len() < len {
-        let offset = offset + bytes.len() as u64;
-        if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), offset))? == 0 {
-            break;
-        }
-    }
-    bytes.truncate(len);
-    Ok(bytes.into_boxed_slice().into())
 }
 
 fn write_all_at(file: &File, mut offset: u64, parts: &[Bytes]) -> io::Result<()> {

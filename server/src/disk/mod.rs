@@ -12,8 +12,12 @@
 //! A delete visits the thread that reads the file, so that it overtakes no read and leaves no
 //! descriptor holding the space. It then goes on to `bulk`, because freeing a large file is slow.
 
+mod aside;
 mod directory;
 mod files;
+mod folder;
+mod lock;
+mod read;
 
 use std::io;
 use std::sync::Arc;
@@ -25,10 +29,12 @@ use leveret_core::{DiskReply, DiskRequest, FileKind, RequestId};
 
 pub(crate) use self::directory::DataDirectory;
 use self::files::Files;
+pub(crate) use self::lock::Purpose;
 use crate::vitals::Vitals;
 
-/// The most descriptors that the threads have open at once. Each may list the directory.
-pub(crate) const MAX_DESCRIPTORS: u64 = 3 * (files::MAX_OPEN.get() as u64 + 1);
+/// The most descriptors that the threads have open at once. Each may list the directory, and one
+/// may copy a file. The last is the lock.
+pub(crate) const MAX_DESCRIPTORS: u64 = 3 * (files::MAX_OPEN.get() as u64 + 1) + 2;
 
 type Job = (RequestId, DiskRequest);
 
@@ -75,7 +81,10 @@ impl Disk {
     pub fn ask(&self, id: RequestId, request: DiskRequest) {
         let thread = match (&request, request.file().map(|file| file.kind())) {
             (_, Some(FileKind::Journal)) => &self.journal,
-            (DiskRequest::Read { .. } | DiskRequest::Delete(_), Some(FileKind::Pages))
+            (
+                DiskRequest::Read { .. } | DiskRequest::Reread { .. } | DiskRequest::Delete(_),
+                Some(FileKind::Pages),
+            )
             | (DiskRequest::MeasureSpace, _) => &self.reader,
             _ => &self.bulk,
         };
@@ -122,7 +131,7 @@ mod tests {
     /// Asks for each group of requests at once, and returns the replies to the last.
     fn replies<const N: usize>(groups: [Vec<DiskRequest>; N]) -> Vec<DiskReply> {
         let scratch = tempfile::tempdir().unwrap();
-        let directory = Arc::new(DataDirectory::open(scratch.path()).unwrap());
+        let directory = Arc::new(DataDirectory::open(scratch.path(), Purpose::Write).unwrap());
         let (sender, answers) = mpsc::channel();
         let disk =
             Disk::start(&directory, None, move |id, it| sender.send((id, it)).unwrap()).unwrap();

@@ -15,6 +15,8 @@ pub(crate) fn run_offline(
     mode: StartMode,
 ) -> anyhow::Result<Vec<Event>> {
     let mut config = Config::default();
+    // Neither a check nor a repair may make a login.
+    config.users.clear();
     config.storage.insert(StorageConfig::default()).mode = mode;
     let mut broker = Broker::new(config, super::random_seed()?);
     let (sender, replies) = mpsc::channel();

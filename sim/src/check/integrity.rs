@@ -1,11 +1,13 @@
 //! The broker gives up, or speaks of corruption, only with cause. What it refuses or only checks,
 //! it leaves alone, and what corruption costs, it reports exactly.
 
-use leveret_core::{DiskRequest, Event, Failure, FileName, StartMode};
+use std::collections::BTreeSet;
+
+use leveret_core::{DiskRequest, Event, Failure, FileKind, FileName, StartMode};
 
 use super::{Checker, Seen};
 use crate::model::Model;
-use crate::recording::{Death, What};
+use crate::recording::{Death, Request, What};
 use crate::violation::{Verdict, broken};
 use crate::world::NO_SUCH_FILE;
 
@@ -26,6 +28,12 @@ pub(super) struct Integrity {
 struct Life {
     mode: Option<StartMode>,
     has_met_error: bool,
+    /// Among those errors is one that no second try can make good.
+    has_met_fatal_error: bool,
+    /// The files of which a read has failed, or brought wrong bytes.
+    misread_files: BTreeSet<FileName>,
+    /// The damaged files of pages that it has yet to set aside.
+    to_set_aside: BTreeSet<FileName>,
     has_written: bool,
     has_reported: bool,
     /// It has truncated this file, and not synced it since.
@@ -50,6 +58,38 @@ impl Checker<'_> for Integrity {
     }
 }
 
+impl Life {
+    fn follow_damage(&mut self, done: &Request) -> Verdict {
+        use DiskRequest::{Create, Delete, Read, Rename, Reread, SetAside, Write};
+        let request = &done.request;
+        let is_full = done.error.as_deref() == Some("no space left");
+        let may_retry = match request {
+            Read { .. } | Reread { .. } => !is_full,
+            // A clean stop does not wait for room in the journal.
+            Write { file, .. } => is_full && file.kind() != FileKind::Journal,
+            Create(_) | Rename { .. } | Delete(_) | SetAside(_) => is_full,
+            _ => false,
+        };
+        self.has_met_fatal_error |= done.error.is_some() && !may_retry;
+        match *request {
+            Read { file, .. } | Reread { file, .. } if done.is_wrong || done.error.is_some() => {
+                self.misread_files.insert(file);
+            }
+            Reread { file, .. } | SetAside(file)
+                if file.kind() == FileKind::Pages && !self.misread_files.contains(&file) =>
+            {
+                broken!(NAME, "A sound page is not treated as damaged", "it asked to {request}");
+            }
+            SetAside(file) if done.error.is_none() => _ = self.to_set_aside.remove(&file),
+            Delete(file) if self.to_set_aside.contains(&file) => {
+                broken!(NAME, "A damaged file is set aside before it goes", "{file} was not");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
 impl Integrity {
     fn follow(&mut self, what: &What) -> Verdict {
         let life = &mut self.life;
@@ -58,12 +98,18 @@ impl Integrity {
             What::Harm(_) => (self.is_damaged, self.is_repaired) = (true, false),
             What::Died(Death::PowerCut) => self.is_refused = false,
             What::Disk(done) => {
-                use DiskRequest::{Create, Delete, Rename, Sync, Truncate, Write};
+                use DiskRequest::{Create, Delete, Rename, SetAside, Sync, Truncate, Write};
                 let request = &done.request;
                 life.has_met_error |= done.error.is_some();
+                life.follow_damage(done)?;
                 life.has_written |= matches!(
                     request,
-                    Create(_) | Write { .. } | Truncate { .. } | Rename { .. } | Delete(_)
+                    Create(_)
+                        | Write { .. }
+                        | Truncate { .. }
+                        | Rename { .. }
+                        | Delete(_)
+                        | SetAside(_)
                 );
                 // A repair has done its work once its checkpoint is in place, even if it is killed then.
                 let is_installed = matches!(request, Rename { .. }) && done.error.is_none();
@@ -93,10 +139,15 @@ impl Integrity {
                 if matches!(**event, Event::Corruption(_) | Event::MessagesLost { .. }) =>
             {
                 life.has_reported = true;
+                if let Event::Corruption(damage) = &**event
+                    && life.mode == Some(StartMode::Serve)
+                {
+                    life.to_set_aside.insert(damage.file);
+                }
                 return self.require_damage(event);
             }
             What::Failed(failure) => match &**failure {
-                Failure::Disk { .. } if life.has_met_error => {}
+                Failure::Disk { .. } if life.has_met_fatal_error => {}
                 Failure::Corrupt(_) if life.has_written => {
                     broken!(NAME, "A refused directory is left as it was", "it was written to");
                 }

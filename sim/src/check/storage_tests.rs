@@ -112,7 +112,7 @@ fn integrity_objects_to_false_alarms_and_to_meddling() {
         h.drop_events(|what| matches!(what, What::Harm(_)));
     });
     assert_caught(&steps, "integrity: A check or a repair finds what a start refused", |h| {
-        h.drop_events(|what| matches!(what, What::Log(it) if matches!(**it, Event::Corruption(_))));
+        h.drop_events(|what| matches!(what, What::Log(it) if it.is_warning()));
     });
     assert_caught(&steps, "integrity: A check changes nothing", |h| {
         h.edit(|what| {
@@ -140,7 +140,7 @@ fn integrity_objects_to_false_alarms_and_to_meddling() {
 fn integrity_objects_to_a_loss_beyond_the_damage() {
     let steps = format!(
         "{QUEUE}; set page-bytes=100 journal-bytes=200; {PUBLISH} count=9; wait ms=6000; restart; \
-         damage nth=1 at=70"
+         damage nth=1 at=100"
     );
     let cause = "integrity: Corruption costs only the messages that it touches, and says how many";
     assert_caught(&steps, cause, |h| {
@@ -153,16 +153,44 @@ fn integrity_objects_to_a_loss_beyond_the_damage() {
 }
 
 #[test]
+fn integrity_objects_to_a_sound_page_set_aside_and_to_a_damaged_one_deleted() {
+    let steps = format!(
+        "{QUEUE}; set page-bytes=100; {PUBLISH} count=9; wait ms=6000; restart; damage nth=1 at=100"
+    );
+    assert_caught(&steps, "integrity: A sound page is not treated as damaged", |h| {
+        h.edit(|what| {
+            if let What::Disk(done) = what {
+                done.is_wrong = false;
+            }
+        });
+    });
+    assert_caught(&steps, "integrity: A damaged file is set aside before it goes", |h| {
+        h.drop_events(
+            |what| matches!(what, What::Disk(it) if matches!(it.request, DiskRequest::SetAside(_))),
+        );
+    });
+}
+
+/// The model goes on through such a repair, so every checker judges what comes after it.
+#[test]
+fn repair_of_a_checkpoint_is_held_to_every_promise() {
+    for kind in ["flip", "unreadable", "cut-short", "lost-file"] {
+        let nth = if kind == "cut-short" { 0 } else { 1 };
+        let steps = format!("{QUEUE}; {PUBLISH}; damage kind={kind} nth={nth} at=140; restart");
+        let recording = record(&steps);
+        let has = |is: fn(&What) -> bool| recording.events.iter().any(|it| is(&it.what));
+        assert!(has(|it| matches!(it, What::Booted(StartMode::Repair))), "{kind}");
+        assert!(!has(|it| matches!(it, What::Ruined(_))), "{kind}");
+        judge(&History::of(&recording)).unwrap();
+    }
+}
+
+#[test]
 fn salvage_objects_to_damage_delivered_and_to_a_careless_repair() {
     let steps = format!("{QUEUE}; {REFUSED}");
     assert_caught(&steps, "salvage: Damage is never delivered", |h| {
         h.parts("basic.deliver", 0).1.body.to_mut().push(0);
     });
-    assert_caught(&steps, "salvage: A repair saves all that is intact", |h| {
-        h.remove("basic.deliver")
-    });
-    let steps =
-        format!("{QUEUE}; a1 publish key=q persistent; damage kind=cut-short at=40; restart");
     assert_caught(&steps, "salvage: A repair saves all that is intact", |h| {
         h.remove("basic.deliver")
     });
@@ -201,7 +229,7 @@ fn bounds_objects_to_memory_and_disk_that_are_not_given_back() {
 #[test]
 fn blocking_objects_to_silent_and_needless_waits() {
     let steps = format!(
-        "{QUEUE}; disk-space free=1000; wait ms=1500; {PUBLISH}; wait ms=1500; {PUBLISH}; \
+        "{QUEUE}; set checkpoint-delay-ms=60000; disk-space free=1000; wait ms=1500; {PUBLISH}; wait ms=1500; {PUBLISH}; \
          wait ms=3000; disk-space; wait ms=1500"
     );
     assert_caught(&steps, "blocking: A publisher that must wait is told", |h| {
@@ -235,6 +263,17 @@ fn metering_objects_to_memory_that_is_not_counted() {
 fn syncs_objects_to_a_confirm_of_what_is_only_written() {
     let steps = format!("{QUEUE}; a1 confirm.select; {PUBLISH}");
     assert_caught(&steps, "syncs: A confirm follows the sync of its message", |h| {
+        let publish = h.position(|what| matches!(what, What::Step(2)));
+        let is_sync = |what: &What| matches!(what, What::Disk(it) if matches!(it.request, DiskRequest::Sync(_)));
+        let sync = h.events[publish..].iter().position(|it| is_sync(&it.what)).unwrap();
+        h.events.to_mut().remove(publish + sync);
+    });
+}
+
+#[test]
+fn syncs_objects_to_a_batch_that_is_cut_before_the_last_is_synced() {
+    let steps = format!("{QUEUE}; {PUBLISH}; wait ms=30");
+    assert_caught(&steps, "syncs: One sync serves all that came during the last", |h| {
         h.drop_events(
             |what| matches!(what, What::Disk(it) if matches!(it.request, DiskRequest::Sync(_))),
         );

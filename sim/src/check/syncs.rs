@@ -1,4 +1,5 @@
 //! A confirm follows the sync that covers its message, whether or not a crash comes to prove it.
+//! While one batch of the journal is unsynced, the next keeps filling.
 
 use leveret_core::wire::Method;
 use leveret_core::{DiskRequest, FileKind, FileName};
@@ -6,17 +7,34 @@ use leveret_core::{DiskRequest, FileKind, FileName};
 use super::{Checker, Output, Seen, about};
 use crate::model::Model;
 use crate::recording::{JournalEnd, What};
-use crate::violation::Verdict;
+use crate::violation::{Verdict, broken};
+
+/// Where the first batch of a journal begins.
+const HEADER_BYTES: u64 = 64;
 
 #[derive(Default)]
 pub(super) struct Syncs {
     written: JournalEnd,
     synced: JournalEnd,
+    /// Where the journal ends, and whether that is after a batch which this broker has cut.
+    end: Option<(JournalEnd, bool)>,
 }
 
 impl Checker<'_> for Syncs {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
+            Seen::Event(What::Booted(_) | What::Crashed) => self.end = None,
+            Seen::Event(&What::Journal(end)) => {
+                let is_cut = self.end.is_some() && end.1 > HEADER_BYTES;
+                // A checkpoint ends its journal whenever it is ready.
+                if let Some((last, true)) = self.end.replace((end, is_cut))
+                    && last.0 == end.0
+                    && self.synced < last
+                {
+                    let promise = "One sync serves all that came during the last";
+                    broken!("syncs", promise, "a batch was cut while {last:?} was unsynced");
+                }
+            }
             Seen::Event(What::Disk(done)) if done.error.is_none() => match &done.request {
                 // The header of the next journal is written while this one is still in use.
                 DiskRequest::Write { file, offset: offset @ 1.., parts }

@@ -96,11 +96,14 @@ pub(super) fn damage(g: &mut Generator<'_>) {
         // A file's header is a small target.
         let bound = g.dice.pick(&[1 << 16, 1 << 16, 1 << 16, 64]);
         let at = g.dice.below(bound) as u32;
-        g.add_for_anyone(Damage { kind, nth, at });
+        let mirror = g.dice.one_in(8);
+        g.add_for_anyone(Damage { kind, nth, at, mirror });
         // Otherwise a checkpoint often replaces the file before anything reads it.
-        if matches!(kind, Harm::Flip | Harm::LostFile | Harm::CutShort) && g.dice.one_in(2) {
+        let strikes_page = matches!(kind, Harm::BadPage | Harm::UnreadablePage);
+        let strikes_write = matches!(kind, Harm::LostWrite | Harm::MisdirectedWrite);
+        if !strikes_page && !strikes_write && g.dice.one_in(2) {
             crash(g);
-        } else if kind == Harm::BadPage {
+        } else if strikes_page || kind == Harm::Misread {
             flood(g);
         }
     }

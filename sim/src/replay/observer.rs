@@ -107,11 +107,12 @@ impl Observer {
             Input::Disk { id, ref reply } => {
                 let error = match reply {
                     DiskReply::Full => Some("the disk is full".into()),
+                    DiskReply::Unreadable(_) => Some("input/output error".into()),
                     DiskReply::Failed(cause) => Some(cause.escape_debug().to_string()),
                     _ => None,
                 };
                 let request = self.at_disk.remove(&id)?;
-                What::Disk(Box::new(Request { request, error, misread: None }))
+                What::Disk(Box::new(Request { request, error, is_wrong: false, misread: None }))
             }
             Input::Tick => What::Tick,
             Input::Shutdown => What::Shutdown,

@@ -76,6 +76,9 @@ choice! {
         "lost-file" LostFile,
         "cut-short" CutShort,
         "bad-page" BadPage,
+        "unreadable" Unreadable,
+        "unreadable-page" UnreadablePage,
+        "misread" Misread,
     }
 }
 
@@ -213,8 +216,9 @@ ops! {
     World Fault "disk-space" DiskSpace { free: Option<u32> }
     /// Once the disk has done `after` more requests, the next fails.
     World Fault "disk-error" DiskError { after: u16, full: bool }
-    /// Spoils the `nth` file, or the `nth` write from now. `at` picks the offset.
-    World Fault "damage" Damage { kind: Harm, nth: u8, at: u32 }
+    /// Spoils the `nth` file, or the `nth` write from now. `at` picks the offset. Mirrors of
+    /// checkpoints count only with `mirror`, and then nothing else does.
+    World Fault "damage" Damage { kind: Harm, nth: u8, at: u32, mirror: bool }
 
     // Management requests. They come from the host unless they are `by` a user.
     World Plain "admin.user" PutUser { by: Option<String>, user: String, tag: String, remove: bool }
@@ -304,6 +308,8 @@ ops! {
         garbled: bool,
         /// Sends the handshake and what follows without waiting for answers.
         eager: bool,
+        /// Says that it is Leveret's shovel.
+        shovel: bool,
     }
     Client Plain "close" Close {}
     Client Plain "update-secret" UpdateSecret {}
@@ -360,6 +366,8 @@ ops! {
         chunk: Option<u16>,
         /// Keeps the last frame back until the channel is next used.
         unfinished: bool,
+        /// Adds the headers of the last message that any client has received, as a retry does.
+        republish: bool,
     }
     Channel Plain "get" Get { queue: String, no_ack: bool }
     /// Settles the `nth` outstanding delivery, or else sends `tag` whatever it names.

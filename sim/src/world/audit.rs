@@ -71,12 +71,16 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
             ops.push(Permit { vhost, user, configure, write, read, ..Default::default() }.into());
         }
     }
+    // A read that waits for memory is tried again on a timer, and so is one that the disk fails.
+    let has_bad_sector = recording.steps.iter().any(|step| {
+        matches!(step.op, Op::Damage(Damage { kind: Harm::Unreadable | Harm::UnreadablePage, .. }))
+    });
+    let read_ms = if has_bad_sector { 10_000 } else { 1000 };
     for vhost in vhosts {
         ops.push(Connect { vhost: Some(vhost.into()), ..Default::default() }.into());
         for &queue in &queues {
             ops.push(Consume { queue: queue.into(), no_ack: true, ..Default::default() }.into());
-            // A read that waits for memory is tried again on a timer.
-            ops.extend(recording.config.storage.as_ref().map(|_| Wait { ms: 1000 }.into()));
+            ops.extend(recording.config.storage.as_ref().map(|_| Wait { ms: read_ms }.into()));
             ops.push(DeleteQueue { queue: queue.into(), ..Default::default() }.into());
         }
         for &exchange in &exchanges {

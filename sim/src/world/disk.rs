@@ -4,8 +4,11 @@
 //! all that was done. A power cut keeps what was synced; each other write is kept, dropped or
 //! torn, and each other create, rename and delete is kept or dropped on its own. A full disk cuts
 //! a write short. Any request may fail, and a failed sync loses its writes for good while reads go
-//! on showing them. The medium may flip a bit, lose a write, or put it in the wrong place.
+//! on showing them. The medium may flip a bit, lose a write, or put it in the wrong place. Some
+//! bytes may fail every read, and a single read may bring a flipped bit.
 //! While no broker runs, a file may go missing or lose its end.
+
+mod pages;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -20,6 +23,9 @@ use crate::scenario::op::{Damage, DiskError, Harm};
 
 /// The free space of a disk that no step has limited.
 const PLENTY_BYTES: u64 = 1 << 40;
+
+/// How many bytes in a row become unreadable. Files are small here, and so are their sectors.
+const SECTOR_BYTES: usize = 24;
 
 /// An index into [`Disk::files`].
 type Inode = usize;
@@ -51,8 +57,16 @@ pub(super) struct Performed {
     pub reply: DiskReply,
     /// What the medium did wrong, without saying so.
     pub harm: Option<String>,
-    /// What a read should have returned, if it returned something else.
+    /// A read brought other bytes than were written.
+    pub is_wrong: bool,
+    /// See [`Request::misread`](crate::recording::Request::misread).
     pub misread: Option<Vec<u8>>,
+}
+
+impl Performed {
+    fn of(reply: DiskReply) -> Self {
+        Self { reply, harm: None, is_wrong: false, misread: None }
+    }
 }
 
 #[derive(Debug)]
@@ -66,7 +80,11 @@ pub(super) struct Disk {
     capacity_bytes: u64,
     errors: Vec<Fuse<DiskError>>,
     bad_writes: Vec<Fuse<Damage>>,
+    bad_mirror_writes: Vec<Fuse<Damage>>,
     bad_pages: Vec<Fuse<Damage>>,
+    misreads: Vec<Fuse<Damage>>,
+    /// The messages that damage to pages has touched, as far as those have been read.
+    spoiled: Vec<u8>,
     /// What befalls a whole file once the broker has ended.
     mishap: Option<Damage>,
     /// The files that it has befallen.
@@ -87,7 +105,10 @@ impl Disk {
             capacity_bytes: PLENTY_BYTES,
             errors: Vec::new(),
             bad_writes: Vec::new(),
+            bad_mirror_writes: Vec::new(),
             bad_pages: Vec::new(),
+            misreads: Vec::new(),
+            spoiled: Vec::new(),
             mishap: None,
             maimed: Vec::new(),
             busy_until_ms: BTreeMap::new(),
@@ -116,28 +137,43 @@ impl Disk {
         self.errors.push(Fuse::new(error.after, error));
     }
 
-    /// Flips a bit now and says where, or waits for a write, a read or the broker's end.
+    /// Spoils a file now and says where, or waits for a write, a read or the broker's end.
     pub fn damage(&mut self, damage: Damage) -> Option<String> {
+        let fuse = Fuse::new(damage.nth.into(), damage.clone());
         match damage.kind {
-            Harm::Flip => {
-                let (&name, &inode) = self.names.iter().cycle().nth(damage.nth.into())?;
-                return self.flip(name, inode, 0..usize::MAX, damage.at);
+            Harm::Flip | Harm::Unreadable => {
+                let (name, inode) = self.pick(&damage, |_| true)?;
+                return self.spoil(name, inode, 0..usize::MAX, &damage);
             }
-            Harm::BadPage => self.bad_pages.push(Fuse::new(damage.nth.into(), damage)),
+            Harm::BadPage | Harm::UnreadablePage => self.bad_pages.push(fuse),
+            Harm::Misread => self.misreads.push(fuse),
             Harm::LostFile | Harm::CutShort => self.mishap = Some(damage),
-            Harm::LostWrite | Harm::MisdirectedWrite => {
-                self.bad_writes.push(Fuse::new(damage.nth.into(), damage))
+            Harm::LostWrite | Harm::MisdirectedWrite if damage.mirror => {
+                self.bad_mirror_writes.push(fuse)
             }
+            Harm::LostWrite | Harm::MisdirectedWrite => self.bad_writes.push(fuse),
         }
         None
     }
 
-    /// Does what has waited for the broker to end. A journal cut short is only a torn tail.
+    fn pick(
+        &self,
+        damage: &Damage,
+        is_fit: impl Fn(FileKind) -> bool,
+    ) -> Option<(FileName, Inode)> {
+        let counts = |kind| is_fit(kind) && (kind == FileKind::Mirror) == damage.mirror;
+        let files = self.names.iter().filter(|(name, _)| counts(name.kind()));
+        files.cycle().nth(damage.nth.into()).map(|(&name, &inode)| (name, inode))
+    }
+
+    /// Does what has waited for the broker to end. A journal cut short is only a torn tail, and
+    /// before the first checkpoint there is nothing to lose.
     pub fn maim(&mut self) -> Option<String> {
-        let Damage { kind, nth, at } = self.mishap.take()?;
-        let is_fit = |name: &FileName| kind == Harm::LostFile || name.kind() != FileKind::Journal;
-        let (&name, &inode) =
-            self.names.iter().filter(|it| is_fit(it.0)).cycle().nth(nth.into())?;
+        let damage = self.mishap.take()?;
+        let Damage { kind, at, .. } = damage;
+        self.named().find(|(name, _)| name.kind() == FileKind::Checkpoint)?;
+        let (name, inode) =
+            self.pick(&damage, |file| kind == Harm::LostFile || file != FileKind::Journal)?;
         self.maimed.push(name.kind());
         if kind == Harm::LostFile {
             self.rename(Some(name), None);
@@ -151,16 +187,20 @@ impl Disk {
         Some(format!("{name} is cut to {len} bytes"))
     }
 
-    fn flip(
+    fn spoil(
         &mut self,
         name: FileName,
         inode: Inode,
         within: Range<usize>,
-        at: u32,
+        &Damage { kind, at, .. }: &Damage,
     ) -> Option<String> {
         let file = &mut self.files[inode];
         let len = within.end.min(file.len()).saturating_sub(within.start);
         let offset = within.start + (at as usize).checked_rem(len)?;
+        if matches!(kind, Harm::Unreadable | Harm::UnreadablePage) {
+            file.make_unreadable(offset..offset + SECTOR_BYTES);
+            return Some(format!("{name} becomes unreadable at offset {offset}"));
+        }
         file.scar(offset, &[file.read(offset..offset + 1)[0] ^ 1 << (at % 7)]);
         Some(format!("a bit of {name} flips at offset {offset}"))
     }
@@ -170,7 +210,9 @@ impl Disk {
         (self.latency_ms, self.capacity_bytes) = (0, PLENTY_BYTES);
         self.errors.clear();
         self.bad_writes.clear();
+        self.bad_mirror_writes.clear();
         self.bad_pages.clear();
+        self.misreads.clear();
         self.mishap = None;
     }
 
@@ -178,13 +220,11 @@ impl Disk {
         !self.maimed.is_empty() || self.named().any(|(_, file)| file.is_scarred())
     }
 
-    /// Whether a lost file has left a directory that no broker can tell from a new one.
-    pub fn seems_new(&self) -> bool {
-        !self.maimed.is_empty()
-            && self.named().all(|(name, file)| match name.kind() {
-                FileKind::Journal => !file.is_used(),
-                kind => kind == FileKind::Draft,
-            })
+    /// Whether just one file is damaged, which is a checkpoint or its mirror. That must cost nothing.
+    pub fn has_only_lost_a_copy(&self) -> bool {
+        let scarred = self.named().filter(|(_, file)| file.is_scarred());
+        let kinds: Vec<_> = scarred.map(|it| it.0.kind()).chain(self.maimed.clone()).collect();
+        matches!(kinds[..], [FileKind::Checkpoint | FileKind::Draft | FileKind::Mirror])
     }
 
     /// Whether the last journal in use ends in damage. No broker can tell that from a torn tail.
@@ -224,7 +264,17 @@ impl Disk {
     }
 
     pub fn perform(&mut self, request: &DiskRequest) -> Performed {
-        let mut done = Performed { reply: DiskReply::Done, harm: None, misread: None };
+        let mut done = self.attempt(request);
+        let touched = done.misread.get_or_insert_with(|| self.spoiled.clone());
+        if matches!(request, DiskRequest::Reread { .. }) && !self.spoiled.ends_with(touched) {
+            self.spoiled.extend(&*touched);
+        }
+        done
+    }
+
+    fn attempt(&mut self, request: &DiskRequest) -> Performed {
+        use DiskRequest::{Read, Reread};
+        let mut done = Performed::of(DiskReply::Done);
         let inode = request.file().and_then(|name| self.names.get(&name).copied());
         if let Some(error) = Fuse::burn(&mut self.errors) {
             match (request, inode) {
@@ -233,6 +283,12 @@ impl Disk {
                     let bytes = parts.concat();
                     let kept = self.rng.random_range(0..=bytes.len());
                     self.files[inode].write_part(*offset as usize, &bytes, kept);
+                }
+                (&Read { offset, len, .. } | &Reread { offset, len, .. }, Some(inode))
+                    if !error.full =>
+                {
+                    let due = self.files[inode].written(offset as usize..offset as usize + len);
+                    return Performed::of(DiskReply::Unreadable(vec![0; due.len()].into()));
                 }
                 _ => {}
             }
@@ -254,13 +310,18 @@ impl Disk {
             }
             (_, None) => done.reply = DiskReply::Failed(NO_SUCH_FILE.into()),
             (DiskRequest::Write { file, offset, parts }, Some(inode)) => {
+                let starts = parts.iter().scan(*offset as usize, |at, part| {
+                    Some(std::mem::replace(at, *at + part.len()))
+                });
+                self.files[inode].part_starts.extend(starts);
                 return self.write(*file, inode, *offset as usize, &parts.concat());
             }
             (&DiskRequest::Truncate { len, .. }, Some(inode)) => {
                 self.files[inode].truncate(len as usize)
             }
             (DiskRequest::Sync(_), Some(inode)) => self.files[inode].sync(),
-            (&DiskRequest::Read { file, offset, len }, Some(inode)) => {
+            (DiskRequest::SetAside(_), _) => {}
+            (&Read { file, offset, len } | &Reread { file, offset, len }, Some(inode)) => {
                 return self.read(file, inode, offset as usize..offset as usize + len);
             }
             (&DiskRequest::Rename { from, to }, Some(inode)) => {
@@ -273,21 +334,32 @@ impl Disk {
     }
 
     fn read(&mut self, name: FileName, inode: Inode, range: Range<usize>) -> Performed {
-        let harm = (name.kind() == FileKind::Pages)
-            .then(|| Fuse::burn(&mut self.bad_pages))
-            .flatten()
-            .and_then(|damage| self.flip(name, inode, range.clone(), damage.at));
+        let is_page = name.kind() == FileKind::Pages;
+        let harm = (is_page.then(|| Fuse::burn(&mut self.bad_pages)).flatten())
+            .and_then(|damage| self.spoil(name, inode, range.clone(), &damage));
         let file = &self.files[inode];
-        let misread = file.misread(range.clone()).map(<[u8]>::to_vec);
-        Performed { reply: DiskReply::Data(file.read(range).into()), harm, misread }
+        let mut bytes = file.read(range.clone());
+        let misread = (is_page && bytes != file.written(range.clone()))
+            .then(|| pages::touched_messages(file, range.clone()));
+        if let Some(Damage { at, .. }) = Fuse::burn(&mut self.misreads)
+            && let Some(index) = (at as usize).checked_rem(bytes.len())
+        {
+            bytes[index] ^= 1 << (at % 7);
+        }
+        let may_be_cut_short = is_page && self.maimed.contains(&FileKind::Pages);
+        let is_wrong = may_be_cut_short || bytes != file.written(range.clone());
+        let reply = if file.is_unreadable(range) { DiskReply::Unreadable } else { DiskReply::Data };
+        Performed { reply: reply(bytes.into()), harm, is_wrong, misread }
     }
 
     fn write(&mut self, name: FileName, inode: Inode, offset: usize, bytes: &[u8]) -> Performed {
         let room_bytes = self.free_bytes() as usize;
         let file = &mut self.files[inode];
         let fitting = bytes.len().min((file.len() + room_bytes).saturating_sub(offset));
-        let bad = Fuse::burn(&mut self.bad_writes)
-            .map(|damage| (damage, file.read(offset..offset + fitting)));
+        let is_mirror = name.kind() == FileKind::Mirror;
+        let bad =
+            Fuse::burn(if is_mirror { &mut self.bad_mirror_writes } else { &mut self.bad_writes })
+                .map(|damage| (damage, file.read(offset..offset + fitting)));
         file.write_part(offset, bytes, fitting);
         let harm = bad.map(|(damage, mut before)| {
             before.resize(fitting, 0);
@@ -300,7 +372,7 @@ impl Disk {
             format!("the write to {name} at offset {offset} lands at {wrong}")
         });
         let reply = if fitting < bytes.len() { DiskReply::Full } else { DiskReply::Done };
-        Performed { reply, harm, misread: None }
+        Performed { harm, ..Performed::of(reply) }
     }
 
     fn sync_directory(&mut self) {

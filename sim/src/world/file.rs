@@ -1,6 +1,6 @@
 //! One virtual file: what the page cache shows, what the medium holds, and where the medium lies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rand::{Rng, RngExt};
@@ -20,6 +20,10 @@ pub(super) struct File {
     stubs: Vec<Range<usize>>,
     /// The bytes that read back wrong. The two copies above stay as they should have been.
     scars: BTreeMap<usize, u8>,
+    /// Those among them that fail a read, and are zeros in what it brings.
+    unreadable: BTreeSet<usize>,
+    /// Where each part of a write began.
+    pub part_starts: BTreeSet<usize>,
 }
 
 impl File {
@@ -41,6 +45,23 @@ impl File {
     /// What a read should have returned, if it returns something else.
     pub fn misread(&self, range: Range<usize>) -> Option<&[u8]> {
         self.scars.range(range.clone()).next().map(|_| &self.cached[self.clamp(range)])
+    }
+
+    /// What `range` should hold.
+    pub fn written(&self, range: Range<usize>) -> &[u8] {
+        &self.cached[self.clamp(range)]
+    }
+
+    pub fn is_unreadable(&self, range: Range<usize>) -> bool {
+        self.unreadable.range(range).any(|at| self.scars.contains_key(at))
+    }
+
+    /// Makes every read of `range` fail, until it is written again.
+    pub fn make_unreadable(&mut self, range: Range<usize>) {
+        for at in self.clamp(range) {
+            self.scars.insert(at, 0);
+            self.unreadable.insert(at);
+        }
     }
 
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
@@ -159,8 +180,6 @@ impl File {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use rand::SeedableRng;
 
     use super::*;

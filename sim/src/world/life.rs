@@ -18,6 +18,8 @@ use crate::violation::{Verdict, broken};
 
 /// How long the core leaves a full disk alone.
 const RETRY_MS: u64 = 1_000;
+/// The longest that the core waits before it repeats a read that has failed.
+const REREAD_MS: u64 = 2_000;
 /// A broker that asks the disk for more than this while it puts nothing out is taken never to stop.
 const MAX_LONELY_REQUESTS: usize = 20_000;
 /// An inspection that takes more inputs than this is taken never to end.
@@ -49,8 +51,8 @@ pub(super) struct Machine {
     asked: u64,
     /// How many requests the disk has done since the broker last put something out.
     pub lonely_requests: usize,
-    /// When the disk last said that it was full.
-    full_ms: Option<u64>,
+    /// Until when the broker may wait to repeat a request that has failed.
+    retry_ms: Option<u64>,
     deaths: Vec<Fuse<(Ending, Inspection)>>,
     /// Those that do not burn before the next rename.
     dormant_deaths: Vec<Fuse<(Ending, Inspection)>>,
@@ -74,7 +76,7 @@ impl Machine {
             requests: BTreeMap::new(),
             asked: 0,
             lonely_requests: 0,
-            full_ms: None,
+            retry_ms: None,
             deaths: Vec::new(),
             dormant_deaths: Vec::new(),
             ending: None,
@@ -96,7 +98,7 @@ impl Machine {
 
     /// Whether the broker is up, and has nothing to try again.
     pub fn is_steady(&self, now_ms: u64) -> bool {
-        self.is_ready && self.full_ms.is_none_or(|full_ms| now_ms > full_ms + RETRY_MS)
+        self.is_ready && self.retry_ms.is_none_or(|retry_ms| now_ms > retry_ms)
     }
 
     pub fn heal(&mut self) {
@@ -195,13 +197,18 @@ impl Host<'_> {
         let done = self.machine.disk.perform(&request);
         let error = match &done.reply {
             DiskReply::Full => {
-                self.machine.full_ms = Some(self.now_ms());
+                self.machine.retry_ms = self.machine.retry_ms.max(Some(self.now_ms() + RETRY_MS));
                 Some("no space left".into())
+            }
+            DiskReply::Unreadable(_) => {
+                self.machine.retry_ms = Some(self.now_ms() + REREAD_MS);
+                Some("input/output error".into())
             }
             DiskReply::Failed(cause) => Some(cause.clone()),
             _ => None,
         };
-        self.record(What::Disk(Box::new(Request { request, error, misread: done.misread })));
+        let (is_wrong, misread) = (done.is_wrong, done.misread);
+        self.record(What::Disk(Box::new(Request { request, error, is_wrong, misread })));
         if let DiskReply::FreeBytes(bytes) = done.reply {
             self.record(What::Measured(bytes));
         }
@@ -228,7 +235,8 @@ impl Host<'_> {
             Inspection::Repair => &[StartMode::Repair],
         };
         let is_scarred = self.machine.disk.is_scarred();
-        if is_refused || (is_scarred && modes.contains(&StartMode::Repair)) {
+        let is_repaired = is_refused || (is_scarred && modes.contains(&StartMode::Repair));
+        if is_repaired && !self.machine.disk.has_only_lost_a_copy() {
             self.give_up_model();
         }
         modes.iter().try_for_each(|&mode| self.inspect(mode))?;
@@ -253,7 +261,7 @@ impl Host<'_> {
         };
         self.record(What::Died(death));
         self.machine.disk.maim().into_iter().for_each(|harm| self.record(What::Harm(harm)));
-        if is_beyond_model || self.machine.disk.seems_new() {
+        if is_beyond_model {
             self.give_up_model();
         }
     }

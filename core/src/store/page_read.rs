@@ -1,0 +1,102 @@
+//! A page as it lies in its file, and what a read of it shows.
+//!
+//! ```text
+//! index | checksum u32 | page | index | checksum u32
+//! ```
+//!
+//! The index lets each message be verified alone. It is read only after the page has failed its own
+//! checksum, and it lies on both sides, so that damage in one place leaves a copy. A page of one
+//! large message has none, and neither has a page of format 1.
+
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::mend::{Mended, mend};
+use crate::blob::{Blob, Extent};
+use crate::memory::Meter;
+
+/// Enough for any one byte of a full page. See [`mend`] for what that risks.
+const MAX_GUESSES: usize = 1 << 25;
+
+#[derive(Debug)]
+pub(crate) enum PageRead {
+    Sound(Blob),
+    Bad(BadRead),
+}
+
+/// What is left of a page.
+#[derive(Debug)]
+pub(crate) struct BadRead {
+    pub cause: &'static str,
+    /// The page as it was read. It is short if the file is.
+    pub bytes: Bytes,
+    /// The page, if only its index is damaged.
+    pub intact: Option<Blob>,
+    /// A copy of the index that is intact.
+    pub index: Option<Bytes>,
+    /// The disk said that it could not read some of it.
+    pub is_unreadable: bool,
+    extent: Extent,
+}
+
+/// The checksum covers that of the page, so an index fits no other page.
+fn index_checksum(index: &[u8], page_checksum: u32) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new_with_initial(page_checksum);
+    hasher.update(index);
+    hasher.finalize().to_be_bytes()
+}
+
+/// What is written on each side of a page.
+pub(super) fn seal_index(mut index: Vec<u8>, page_checksum: u32) -> Bytes {
+    if !index.is_empty() {
+        index.extend(index_checksum(&index, page_checksum));
+    }
+    index.into()
+}
+
+fn unseal_index(sealed: Bytes, page_checksum: u32) -> Option<Bytes> {
+    let (index, checksum) = sealed.split_last_chunk()?;
+    (index_checksum(index, page_checksum) == *checksum).then(|| sealed.slice_ref(index))
+}
+
+impl PageRead {
+    /// Judges `bytes`, which are the page and, if `has_index`, what lies on both sides of it.
+    pub(super) fn of(
+        extent: Extent,
+        mut bytes: Bytes,
+        has_index: bool,
+        is_unreadable: bool,
+        meter: &Meter,
+    ) -> Self {
+        let index_len = if has_index { extent.index_len.into() } else { 0 };
+        let [before, page, after] = [index_len, extent.len as usize, index_len]
+            .map(|len| bytes.split_to(len.min(bytes.len())));
+        let is_short = page.len() < extent.len as usize || after.len() < index_len;
+        let is_intact =
+            page.len() == extent.len as usize && crc32fast::hash(&page) == extent.checksum;
+        let intact = is_intact.then(|| Blob::new(page.clone(), meter));
+        intact.iter().for_each(|blob| blob.set_written(extent));
+        let [before, after] = [before, after].map(|it| unseal_index(it, extent.checksum));
+        let cause = match intact {
+            Some(blob) if index_len == 0 || (before.is_some() && after.is_some()) => {
+                return Self::Sound(blob);
+            }
+            _ if is_unreadable => "the disk cannot read a page",
+            _ if is_short => "a page lies beyond the end of the file",
+            Some(_) => "a copy of a page's index fails its checksum",
+            None => "a page fails its checksum",
+        };
+        let index = before.or(after);
+        Self::Bad(BadRead { cause, bytes: page, intact, index, extent, is_unreadable })
+    }
+}
+
+impl BadRead {
+    /// For a page that never had an index: the one wrong byte that explains the damage.
+    pub fn mend(&self) -> Option<Mended> {
+        let Extent { len, index_len, checksum, .. } = self.extent;
+        let may_guess = index_len == 0 && !self.is_unreadable && self.bytes.len() == len as usize;
+        may_guess.then(|| mend(&self.bytes, checksum, MAX_GUESSES))?
+    }
+}
