@@ -1,5 +1,6 @@
 //! The real binary on real sockets and files: what the simulator cannot see.
 
+mod access;
 mod command_line;
 mod configuration;
 mod damage;

@@ -76,6 +76,8 @@ mod vhost;
 #[doc(hidden)]
 pub mod wire;
 
+#[doc(hidden)]
+pub use access::{Pattern, TooManySteps};
 pub use broker::Broker;
 /// The buffer of disk requests and replies, from version 1 of the `bytes` crate.
 pub use bytes::Bytes;

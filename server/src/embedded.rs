@@ -80,6 +80,9 @@ impl Builder {
     }
 
     /// Imports this file of definitions, as RabbitMQ exports them. Needs the feature `http`.
+    ///
+    /// If the file has users, they are the only ones: [`Broker::url`] then works only if `guest`
+    /// is among them.
     #[cfg(feature = "http")]
     pub fn definitions(mut self, path: impl Into<PathBuf>) -> Self {
         self.definitions = Some(path.into());
@@ -104,6 +107,9 @@ impl Builder {
             plan.endpoints.extend(self.http.then(|| (Protocol::Http, Endpoint::free())));
             plan.definitions =
                 self.definitions.as_deref().map(crate::definitions::load).transpose()?;
+            if plan.definitions.as_ref().is_some_and(|it| it.has_users()) {
+                plan.config.users.clear();
+            }
         }
         Ok(plan)
     }

@@ -13,8 +13,9 @@ use crate::host::{Endpoint, Halt, Host, Parts, Stopper, TapeOptions};
 use crate::vitals::{Listening, Protocol, Vitals};
 #[cfg(feature = "http")]
 use {
-    crate::{definitions, http},
-    leveret_core::manage::Answer,
+    crate::definitions::{self, last_import},
+    crate::http,
+    leveret_core::manage::{Answer, Setting, VhostSpec},
     tracing::{info, warn},
 };
 
@@ -33,10 +34,19 @@ pub(crate) struct Plan {
     pub tls: Option<Arc<crate::tls::Tls>>,
     #[cfg(feature = "http")]
     pub definitions: Option<definitions::Parsed>,
+    /// The first user's, to be saved before the broker starts.
+    #[cfg(feature = "cli")]
+    pub generated_password: Option<crate::settings::GeneratedPassword>,
 }
 
 impl Plan {
     pub fn new(config: Config, endpoints: Vec<(Protocol, Endpoint)>) -> Self {
+        #[cfg(feature = "http")]
+        let config = {
+            let mut config = config;
+            config.settings.push(last_import::empty_record());
+            config
+        };
         Self {
             config,
             endpoints,
@@ -47,14 +57,20 @@ impl Plan {
             tls: None,
             #[cfg(feature = "http")]
             definitions: None,
+            #[cfg(feature = "cli")]
+            generated_password: None,
         }
     }
 
     /// What a reset goes back to.
     pub fn definitions(&self) -> Vec<Definition> {
         #[cfg(feature = "http")]
-        if let Some(parsed) = &self.definitions {
-            return parsed.definitions.clone();
+        if let Some(parsed) = self.definitions.as_ref().filter(|_| self.config.test_controls) {
+            let vhosts = self.config.vhosts.iter().cloned();
+            let vhosts =
+                vhosts.map(|name| Setting::Vhost(VhostSpec { name, ..Default::default() }));
+            let first = vhosts.chain(self.config.settings.clone()).map(Definition::Setting);
+            return parsed.clone().prepare_start(&first.collect::<Vec<_>>()).0;
         }
         Vec::new()
     }
@@ -134,13 +150,19 @@ impl Node {
     #[cfg(feature = "http")]
     fn import(&mut self) -> anyhow::Result<()> {
         let Some(parsed) = self.definitions.take() else { return Ok(()) };
-        let (count, mut left_out) = (parsed.definitions.len(), parsed.skipped);
-        let Some(outcome) = self.call(Request::Import(parsed.definitions))? else { return Ok(()) };
-        if let Answer::Imported { skipped } = outcome.context("cannot import the definitions")? {
-            info!("imported {} definitions", count.saturating_sub(skipped.len()));
-            left_out.extend(skipped);
-        }
-        left_out.iter().for_each(|reason| warn!("skipped a definition: {reason:?}"));
+        let Some(Ok(Answer::Definitions(existing))) = self.call(Request::Export { vhost: None })?
+        else {
+            anyhow::ensure!(self.host.is_stopping(), "cannot read the broker's definitions");
+            return Ok(());
+        };
+        let (all, mut report) = parsed.prepare_start(&existing);
+        drop(existing);
+        let Some(outcome) = self.call(Request::Import(all))? else { return Ok(()) };
+        let imported = report.complete(outcome.context("cannot import the definitions")?);
+        info!("imported {}", definitions::summary(imported));
+        // The core's sentences hold names as they are.
+        report.skipped.sentences().iter().for_each(|it| warn!("skipped a definition: {it:?}"));
+        report.notes.sentences().iter().for_each(|it| warn!("definitions: {it}"));
         Ok(())
     }
 

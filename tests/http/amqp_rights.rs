@@ -114,6 +114,7 @@ fn no_operation_reaches_a_vhost_without_a_login_to_it() {
     let guest = Api::guest(&server);
     prepare(&guest);
     permit(&guest, "%2F", |_| ".*".into());
+    guest.put("permissions/v/guest", json!({"configure": "", "write": ".*", "read": ""}));
     let message = json!({"routing_key": "q", "payload": "kept"});
     guest.post("exchanges/v/amq.default/publish", message);
     let state =

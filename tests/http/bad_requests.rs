@@ -48,7 +48,7 @@ fn each_mistake_is_named_and_changes_nothing() {
         ("PUT /api/users/ann", r#"{"password": 1234, "tags": ""}"#, 400, "must be a string"),
         ("PUT /api/users/ann", r#"{"password_hash": "AAAA", "tags": ""}"#, 400, "SHA-256"),
         ("PUT /api/permissions/%2F/ann", r#"{"configure": "", "write": "", "read": ""}"#, 400, "ann"),
-        ("PUT /api/permissions/%2F/guest", r#"{"configure": "a(?=b)", "write": "", "read": ""}"#, 400, "look-around"),
+        ("PUT /api/permissions/%2F/guest", r#"{"configure": "a(?=b", "write": "", "read": ""}"#, 400, "regular expression"),
         ("PUT /api/vhost-limits/%2F/max-channels", r#"{"value": 1}"#, 400, "max-queues"),
         ("PUT /api/policies/%2F/n", r#"{"pattern": "", "definition": {"message-ttl": -1}}"#, 400, "message-ttl"),
         ("POST /api/queues/%2F/q/get", r#"{"count": 1}"#, 400, "ackmode"),

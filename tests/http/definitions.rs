@@ -39,11 +39,12 @@ fn an_export_of_rabbitmq_loads_at_the_start_and_its_passwords_work() {
 
 /// It leaves out internal exchanges, but not their bindings.
 #[test]
-fn an_export_by_rabbitmqctl_imports_once_its_internal_exchange_is_declared() {
+fn an_export_by_rabbitmqctl_is_whole_once_its_internal_exchange_is_declared() {
     let server = Server::start();
     let (guest, file) = (Api::guest(&server), fixture("rabbitmqctl-4.2"));
-    guest.send("POST /api/definitions", &file).assert_error(400, "no exchange 'sorter'");
-    guest.put("vhosts/shop", json!({}));
+    let skipped = guest.post("definitions", file.parse().unwrap())["skipped"].to_string();
+    assert_eq!(skipped.matches(r#"lacks the exchange \"sorter\""#).count(), 2, "{skipped}");
+    assert_eq!(guest.get("queues/shop/orders")["durable"], true);
     guest.put(
         "exchanges/shop/sorter",
         json!({"type": "headers", "durable": true, "internal": true}),
@@ -71,8 +72,7 @@ fn the_forms_of_older_rabbitmq_and_of_lavinmq_import_with_a_report() {
     let guest = Api::guest(&server);
     let report = guest.post("definitions", fixture("other-forms").parse().unwrap());
     let skipped = report["skipped"].as_array().unwrap();
-    let expected =
-        ["\"md5\"", "\"bcrypt\"", "\"shovel\"", "\"quues\"", "x-random", "'dice' was left out"];
+    let expected = ["\"bcrypt\"", "\"shovel\"", "\"quues\"", "x-random", "'dice' was left out"];
     assert_eq!(skipped.len(), expected.len(), "{skipped:#?}");
     for (sentence, word) in skipped.iter().zip(expected) {
         assert!(sentence.as_str().unwrap().contains(word), "{sentence} lacks {word}");
@@ -80,7 +80,7 @@ fn the_forms_of_older_rabbitmq_and_of_lavinmq_import_with_a_report() {
 
     let whoami = Api::user(&server, "sha512", "long").get("whoami");
     assert_eq!(whoami["tags"], json!(["management", "policymaker"]));
-    Api::user(&server, "md5", "").send("GET /api/whoami", "").assert_error(401, "Login failed");
+    Api::user(&server, "bcrypt", "").send("GET /api/whoami", "").assert_error(401, "Login failed");
     assert_eq!(guest.get("exchanges/old/later")["type"], "x-delayed-message");
     assert_eq!(column(&guest.get("queues/old"), "type"), json!(["classic", "quorum"]));
     assert_eq!(guest.get("vhosts/old")["description"], "only in the metadata");

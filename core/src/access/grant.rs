@@ -2,9 +2,10 @@
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
+use alloc::format;
 use alloc::string::String;
 
-use super::pattern::{self, Pattern};
+use super::pattern::{self, Pattern, TooManySteps};
 use crate::exception::{Result, raise};
 use crate::host::manage::{PermissionSpec, TopicPermissionSpec};
 use crate::marks::Mark;
@@ -24,15 +25,18 @@ pub(super) struct Patterns([Pattern; 3]);
 
 impl Patterns {
     pub fn of_permission(it: &PermissionSpec) -> Result<Self, String> {
-        let [configure, write, read] =
-            [&it.configure, &it.write, &it.read].map(|it| Pattern::of_permission(it));
+        let [configure, write, read] = [&it.configure, &it.write, &it.read]
+            .map(|text| Pattern::of_permission(it.syntax, text));
         Ok(Self([configure?, write?, read?]))
     }
 
     pub fn of_topic(it: &TopicPermissionSpec) -> Result<Self, String> {
         let [write, read] = [&it.write, &it.read].map(|text| {
-            let text = text.replace("{username}", &pattern::escape(&it.user));
-            Pattern::of_permission(&text.replace("{vhost}", &pattern::escape(&it.vhost)))
+            let text = text.replace("{username}", &pattern::escape(it.syntax, &it.user));
+            Pattern::of_permission(
+                it.syntax,
+                &text.replace("{vhost}", &pattern::escape(it.syntax, &it.vhost)),
+            )
         });
         Ok(Self([Pattern::NOTHING, write?, read?]))
     }
@@ -57,27 +61,24 @@ pub(crate) struct Grant {
 
 impl Grant {
     pub fn unlimited() -> Self {
-        Self {
-            names: Patterns([const { Pattern::Everything }; 3]),
-            may_impersonate: true,
-            ..Self::default()
-        }
+        Self { names: Patterns([Pattern::EVERYTHING; 3]), may_impersonate: true, ..Self::default() }
     }
 
     pub fn queue(&self, right: Right, name: &str) -> Result {
-        match self.names.0[right as usize].matches(name.as_bytes()) {
-            true => Ok(()),
-            false => self.refuse(right, format_args!("queue '{name}'")),
+        match self.names.0[right as usize].try_matches(name.as_bytes()) {
+            Ok(true) => Ok(()),
+            other => self.refuse(right, format_args!("queue '{name}'"), other.err()),
         }
     }
 
     #[inline]
     pub fn exchange(&self, right: Right, name: impl AsRef<[u8]>) -> Result {
         let name = if name.as_ref().is_empty() { b"amq.default" } else { name.as_ref() };
-        match self.names.0[right as usize].matches(name) {
-            true => Ok(()),
-            false => {
-                self.refuse(right, format_args!("exchange '{}'", String::from_utf8_lossy(name)))
+        match self.names.0[right as usize].try_matches(name) {
+            Ok(true) => Ok(()),
+            other => {
+                let name = String::from_utf8_lossy(name);
+                self.refuse(right, format_args!("exchange '{name}'"), other.err())
             }
         }
     }
@@ -150,21 +151,29 @@ impl Grant {
     }
 
     fn topic(&self, keys: &Patterns, right: Right, exchange: &[u8], key: &[u8]) -> Result {
-        if keys.0[right as usize].matches(key) {
+        let outcome = keys.0[right as usize].try_matches(key);
+        if outcome == Ok(true) {
             return Ok(());
         }
         let (key, exchange) = (String::from_utf8_lossy(key), String::from_utf8_lossy(exchange));
-        self.refuse(right, format_args!("topic '{key}' in exchange '{exchange}'"))
+        self.refuse(right, format_args!("topic '{key}' in exchange '{exchange}'"), outcome.err())
     }
 
     #[cold]
-    fn refuse(&self, right: Right, what: core::fmt::Arguments) -> Result {
+    fn refuse(
+        &self,
+        right: Right,
+        what: core::fmt::Arguments,
+        cause: Option<TooManySteps>,
+    ) -> Result {
         Mark::AccessRefused.hit();
         let right = ["configure", "write", "read"][right as usize];
         let Self { user, vhost, .. } = self;
+        // The cause comes first, since a long text is cut short.
+        let cause = cause.map(|it| format!("{it}: ")).unwrap_or_default();
         raise!(
             AccessRefused,
-            "{right} access to {what} in vhost '{vhost}' refused for user '{user}'"
+            "{cause}{right} access to {what} in vhost '{vhost}' refused for user '{user}'"
         )
     }
 }

@@ -15,7 +15,7 @@ use crate::host::manage::*;
 use crate::wire::Table;
 use grant::Patterns;
 pub(crate) use grant::{Grant, Right};
-pub(crate) use pattern::Pattern;
+pub use pattern::{Pattern, TooManySteps};
 pub(crate) use stored::{decode_setting, encode_setting};
 
 const MAX_SETTINGS: usize = 1_000_000;
@@ -189,6 +189,7 @@ pub(crate) fn full_permission(user: &str, vhost: &str) -> Setting {
         configure,
         write,
         read,
+        syntax: PatternSyntax::Pcre,
     })
 }
 
@@ -202,5 +203,6 @@ pub(crate) fn first_settings(config: &Config) -> Vec<Setting> {
         .users
         .iter()
         .flat_map(|user| config.vhosts.iter().map(|vhost| full_permission(&user.name, vhost)));
-    vhosts.chain(config.users.iter().cloned().map(Setting::User)).chain(permissions).collect()
+    let users = config.users.iter().cloned().map(Setting::User);
+    vhosts.chain(users).chain(permissions).chain(config.settings.iter().cloned()).collect()
 }

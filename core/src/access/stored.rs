@@ -52,7 +52,6 @@ macro_rules! stored {
 
 stored! {
     String: |it| Value::text(it), |value| value.as_str().map(String::from);
-    bool: |it| Value::Bool(*it), |Value::Bool(it)| Some(it);
     i64: |it| Value::I64(*it), |Value::I64(it)| Some(it);
     Secret: |it| Value::Bytes(it.expose()), |Value::Bytes(it)| Some(it.to_vec().into());
     // As bytes, so that a table nested as deep as is allowed still fits inside another.
@@ -64,6 +63,30 @@ stored! {
         |value| LIMIT_KINDS.into_iter().find(|it| value.as_str() == Some(it.0)).map(|it| it.1);
     PasswordHash: |it| Value::Table(fields!(it: algorithm, bytes).view()),
         |Value::Table(it)| Some(from_fields!(it => PasswordHash: algorithm, bytes));
+}
+
+/// A switch that is newer than a record is off in it.
+impl Stored for bool {
+    fn push_to(&self, table: &mut OwnedTable, name: &str) {
+        table.push(name, Value::Bool(*self));
+    }
+
+    fn from_value(value: Option<Value>) -> Option<Self> {
+        if let Value::Bool(it) = value.unwrap_or(Value::Bool(false)) { Some(it) } else { None }
+    }
+}
+
+impl Stored for PatternSyntax {
+    fn push_to(&self, table: &mut OwnedTable, name: &str) {
+        match self {
+            Self::Pcre => table.push(name, Value::text("pcre")),
+            Self::Rust => {}
+        }
+    }
+
+    fn from_value(value: Option<Value>) -> Option<Self> {
+        value.map_or(Some(Self::unsaid()), |it| (it.as_str() == Some("pcre")).then_some(Self::Pcre))
+    }
 }
 
 impl<T: Stored> Stored for Option<T> {
@@ -94,11 +117,11 @@ macro_rules! settings {
 }
 
 settings! {
-    "vhost" Vhost(VhostSpec: name, description, tags, default_queue_type)
+    "vhost" Vhost(VhostSpec: name, description, tags, default_queue_type, is_protected, tracing, lavinmq_rules)
     "user" User(UserSpec: name, password, tags)
-    "permission" Permission(PermissionSpec: user, vhost, configure, write, read)
-    "topic-permission" TopicPermission(TopicPermissionSpec: user, vhost, exchange, write, read)
+    "permission" Permission(PermissionSpec: user, vhost, configure, write, read, syntax)
+    "topic-permission" TopicPermission(TopicPermissionSpec: user, vhost, exchange, write, read, syntax)
     "limit" Limit(LimitSpec: kind, owner, value)
-    "policy" Policy(PolicySpec: vhost, name, is_operator, pattern, apply_to, priority, definition)
+    "policy" Policy(PolicySpec: vhost, name, is_operator, pattern, syntax, apply_to, priority, definition)
     "parameter" Parameter(ParameterSpec: vhost, component, name, value)
 }

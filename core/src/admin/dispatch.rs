@@ -25,6 +25,10 @@ impl Desk<'_> {
             Request::WhoAmI => unreachable!("it needs no tag, and was answered above"),
             Request::Overview => Ok(Step::Done(Answer::Overview(self.overview(rights)))),
             Request::Settings { kind, vhost } => self.list_settings(rights, kind, vhost.as_deref()),
+            Request::Setting(key) => self.get_setting(rights, &key),
+            Request::Authorize { vhost, need } => {
+                rights.authorize(&vhost, &need, vhosts).map(|()| Step::Done(Answer::Done))
+            }
             Request::Exchanges(scope) => self.list_exchanges(rights, &scope),
             Request::Queues(scope) => self.list_queues(rights, &scope),
             Request::Bindings(scope) => self.list_bindings(rights, &scope),
@@ -34,7 +38,8 @@ impl Desk<'_> {
             Request::Diagnose { vhost, queue } => {
                 let vhost = rights.visit(&vhost, vhosts)?;
                 let id = self.any_queue(vhost, &queue)?;
-                Ok(Step::Done(Answer::Diagnosis(self.connections.diagnose(id, self.cx))))
+                let may_see = |user: &str| rights.sees_connections_of(user);
+                Ok(Step::Done(Answer::Diagnosis(self.connections.diagnose(id, &may_see, self.cx))))
             }
             Request::Trace { vhost, exchange, routing_key, headers } => {
                 self.trace(rights, &vhost, &exchange, &routing_key, &headers)
@@ -43,7 +48,9 @@ impl Desk<'_> {
                 let scope = rights.scope(vhost.as_deref(), vhosts)?;
                 let is_wanted =
                     |name: &str| vhosts.find_vhost(name).is_some_and(|id| scope.contains(&id));
-                Ok(Step::Done(Answer::Incidents(self.cx.incidents.report(is_wanted))))
+                let mut found = self.cx.incidents.report(is_wanted);
+                found.retain(|it| rights.sees_connections_of(&it.client.user));
+                Ok(Step::Done(Answer::Incidents(found)))
             }
 
             Request::Put(definition) => {
@@ -66,9 +73,9 @@ impl Desk<'_> {
             }
             Request::Import(definitions) => {
                 rights.need_administrator()?;
-                let skipped = self.import(rights, definitions)?;
-                Ok(Step::Durable(Answer::Imported { skipped }))
+                self.import(definitions).map(Step::Durable)
             }
+            Request::Replace { key, old, new } => self.replace_setting(rights, &key, old, new),
             Request::DeleteSetting(key) => self.delete_setting(rights, &key),
             Request::DeleteExchange { vhost, name, if_unused } => {
                 let (vhost, grant) = rights.enter(&vhost, vhosts)?;

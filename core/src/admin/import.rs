@@ -6,27 +6,25 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::rights::Rights;
-use super::{Desk, Result, definitions, invalid, settings};
+use super::{Desk, Result, definitions, invalid};
 use crate::access::Grant;
 use crate::host::manage::*;
 use crate::vhost::{VhostId, Vhosts, is_exchange_type};
 use crate::wire::Value;
 
 impl Desk<'_> {
-    /// Returns what was left out, and why.
-    pub(super) fn import(
-        &mut self,
-        rights: &Rights,
-        mut definitions: Vec<Definition>,
-    ) -> Result<Vec<String>> {
-        definitions.sort_by_key(rank);
-        Import::run(&mut self.cx.vhosts.outline(&self.cx.config), rights, &definitions)?;
-        let skipped = Import::run(&mut self.cx.vhosts, rights, &definitions);
+    pub(super) fn import(&mut self, definitions: Vec<Definition>) -> Result<Answer> {
+        let mut all: Vec<_> = definitions.iter().enumerate().collect();
+        all.sort_by_key(|(_, definition)| rank(definition));
+        Import::run(&mut self.cx.vhosts.outline(&self.cx.config), &all)?;
+        let answer = Import::run(&mut self.cx.vhosts, &all);
         self.connections.renew_grants(self.cx);
-        skipped
+        answer
     }
 }
+
+/// A definition with its position in the request.
+type Numbered<'a> = (usize, &'a Definition);
 
 /// Each comes after what it needs, and limits after the queues that they would refuse.
 fn rank(definition: &Definition) -> u8 {
@@ -74,13 +72,13 @@ type Skip = Option<String>;
 
 impl<'a> Import<'a> {
     /// A vhost's limit on queues binds clients. It must not keep a broker from loading its definitions.
-    fn run(vhosts: &mut Vhosts, rights: &Rights, all: &[Definition]) -> Result<Vec<String>> {
+    fn run(vhosts: &mut Vhosts, all: &[Numbered]) -> Result<Answer> {
         let keys: Vec<_> = vhosts
             .vhosts()
             .map(|(name, _)| SettingKey::Limit { kind: LimitKind::VhostQueues, owner: name.into() })
             .collect();
         let lifted: Vec<_> = keys.iter().filter_map(|key| vhosts.settings.remove(key)).collect();
-        let outcome = Import::apply(vhosts, rights, all);
+        let outcome = Import::apply(vhosts, all);
         for limit in lifted {
             if vhosts.settings.get(&limit.key()).is_none() {
                 vhosts.settings.put(limit);
@@ -89,17 +87,13 @@ impl<'a> Import<'a> {
         outcome
     }
 
-    fn apply(
-        vhosts: &'a mut Vhosts,
-        rights: &Rights,
-        all: &'a [Definition],
-    ) -> Result<Vec<String>> {
+    fn apply(vhosts: &'a mut Vhosts, all: &[Numbered<'a>]) -> Result<Answer> {
         let mut import = Self { vhosts, grant: Grant::unlimited(), absent: BTreeSet::new() };
-        let mut skipped = Vec::new();
-        for definition in all {
+        let (mut skipped, mut left_out) = (Vec::new(), Vec::new());
+        for &(position, definition) in all {
             let outcome = match definition {
                 Definition::Setting(it) => {
-                    settings::put(import.vhosts, rights, it.clone()).map(|_| None)
+                    import.vhosts.put_setting(it.clone()).map(|_| None).map_err(invalid)
                 }
                 Definition::Exchange(it) => import.exchange(it),
                 Definition::Queue(it) => import.queue(it),
@@ -107,9 +101,10 @@ impl<'a> Import<'a> {
             };
             let skip = outcome
                 .map_err(|refusal| invalid(format_args!("{}: {refusal}", describe(definition))))?;
+            left_out.extend(skip.is_some().then_some(position));
             skipped.extend(skip.map(|cause| format!("{}: {cause}", describe(definition))));
         }
-        Ok(skipped)
+        Ok(Answer::Imported { skipped, left_out })
     }
 
     fn vhost(&self, name: &str) -> Result<VhostId> {

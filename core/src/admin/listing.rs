@@ -134,8 +134,7 @@ impl Desk<'_> {
     pub(super) fn list_connections(&self, rights: &Rights, scope: &Scope) -> Result {
         self.resolve(rights, scope)?;
         let is_wanted = |(user, vhost)| {
-            (rights.is_monitor || rights.is(user))
-                && scope.vhost.as_deref().is_none_or(|it| it == vhost)
+            rights.sees_connections_of(user) && scope.vhost.as_deref().is_none_or(|it| it == vhost)
         };
         let keys = self
             .connections

@@ -208,6 +208,10 @@ fn invalid(reason: impl Display) -> Refusal {
     refusal(RefusalKind::Invalid, reason)
 }
 
+fn conflict(reason: impl Display) -> Refusal {
+    refusal(RefusalKind::Conflict, reason)
+}
+
 fn unavailable(reason: impl Display) -> Refusal {
     refusal(RefusalKind::Unavailable, reason)
 }

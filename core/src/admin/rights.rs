@@ -5,8 +5,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::{Result, denied, not_found};
-use crate::access::Grant;
-use crate::host::manage::Actor;
+use crate::access::{Grant, Right};
+use crate::host::manage::{Actor, Need};
 use crate::vhost::{VhostId, Vhosts};
 
 #[derive(Debug)]
@@ -15,7 +15,7 @@ pub(super) struct Rights {
     pub user: Option<String>,
     is_administrator: bool,
     is_policymaker: bool,
-    pub is_monitor: bool,
+    is_monitor: bool,
 }
 
 impl Rights {
@@ -50,6 +50,10 @@ impl Rights {
 
     pub fn is(&self, user: &str) -> bool {
         self.user.as_deref() == Some(user)
+    }
+
+    pub fn sees_connections_of(&self, user: &str) -> bool {
+        self.is_monitor || self.is(user)
     }
 
     fn is_admitted(&self, vhost: &str, vhosts: &Vhosts) -> bool {
@@ -95,5 +99,18 @@ impl Rights {
             None => Rc::new(Grant::unlimited()),
         };
         Ok((id, grant))
+    }
+
+    pub fn authorize(&self, vhost: &str, need: &Need, vhosts: &mut Vhosts) -> Result<()> {
+        let (right, is_queue, name) = match need {
+            Need::Policymaker => return self.need_policymaker(vhost, vhosts),
+            Need::ConfigureQueue(name) => (Right::Configure, true, name),
+            Need::ReadQueue(name) => (Right::Read, true, name),
+            Need::WriteQueue(name) => (Right::Write, true, name),
+            Need::ConfigureExchange(name) => (Right::Configure, false, name),
+            Need::WriteExchange(name) => (Right::Write, false, name),
+        };
+        let (_, grant) = self.enter(vhost, vhosts)?;
+        Ok(if is_queue { grant.queue(right, name) } else { grant.exchange(right, name) }?)
     }
 }

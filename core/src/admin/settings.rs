@@ -1,9 +1,10 @@
 //! Who may see and change which settings, and what a change does to connections.
 
 use alloc::format;
+use alloc::vec::Vec;
 
 use super::rights::Rights;
-use super::{Desk, Result, Step, invalid, not_found};
+use super::{Desk, Result, Step, conflict, invalid, not_found};
 use crate::access::full_permission;
 use crate::host::manage::*;
 use crate::vhost::Vhosts;
@@ -40,7 +41,7 @@ fn may_see(rights: &Rights, key: &SettingKey, vhosts: &Vhosts) -> bool {
 }
 
 /// Says whether the setting is new. Whoever makes a vhost may do anything in it.
-pub(super) fn put(vhosts: &mut Vhosts, rights: &Rights, setting: Setting) -> Result<bool> {
+fn put(vhosts: &mut Vhosts, rights: &Rights, setting: Setting) -> Result<bool> {
     let permission = match (&setting, &rights.user) {
         (Setting::Vhost(vhost), Some(user)) => Some(full_permission(user, &vhost.name)),
         _ => None,
@@ -75,6 +76,38 @@ impl Desk<'_> {
         Ok(Step::Done(Answer::Settings(found.collect())))
     }
 
+    pub(super) fn get_setting(&self, rights: &Rights, key: &SettingKey) -> Result {
+        check_change(rights, key, &self.cx.vhosts)?;
+        let found = self.cx.vhosts.settings.get(key).cloned();
+        Ok(Step::Done(Answer::Settings(found.into_iter().collect())))
+    }
+
+    pub(super) fn replace_setting(
+        &mut self,
+        rights: &Rights,
+        key: &SettingKey,
+        old: Option<Setting>,
+        new: Vec<Setting>,
+    ) -> Result {
+        let vhosts = &mut self.cx.vhosts;
+        check_change(rights, key, vhosts)?;
+        new.iter().try_for_each(|it| check_change(rights, &it.key(), vhosts))?;
+        if vhosts.settings.get(key) != old.as_ref() {
+            return Err(conflict(format_args!("{key} has changed since it was read")));
+        } else if new.is_empty() {
+            return self.delete_setting(rights, key);
+        } else if new.len() > 1 {
+            let outline = &mut vhosts.outline(&self.cx.config);
+            new.iter().try_for_each(|it| put(outline, rights, it.clone()).map(drop))?;
+        }
+        let concerns_users = new.iter().any(|it| it.key().user().is_some());
+        new.into_iter().try_for_each(|it| put(vhosts, rights, it).map(drop))?;
+        if concerns_users {
+            self.connections.renew_grants(self.cx);
+        }
+        Ok(Step::Durable(Answer::Put { created: old.is_none() }))
+    }
+
     pub(super) fn put_setting(&mut self, rights: &Rights, setting: Setting) -> Result<bool> {
         let key = setting.key();
         check_change(rights, &key, &self.cx.vhosts)?;
@@ -87,8 +120,12 @@ impl Desk<'_> {
 
     pub(super) fn delete_setting(&mut self, rights: &Rights, key: &SettingKey) -> Result {
         check_change(rights, key, &self.cx.vhosts)?;
-        if self.cx.vhosts.settings.get(key).is_none() {
-            return Err(not_found("Object Not Found"));
+        let setting =
+            self.cx.vhosts.settings.get(key).ok_or_else(|| not_found("Object Not Found"))?;
+        if let Setting::Vhost(VhostSpec { name, is_protected: true, .. }) = setting {
+            return Err(conflict(format_args!(
+                "Refusing to delete virtual host '{name}' because it is protected from deletion"
+            )));
         }
         self.remove_setting(key);
         Ok(Step::Durable(Answer::Done))

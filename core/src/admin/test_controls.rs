@@ -51,7 +51,7 @@ impl Desk<'_> {
         }
         self.cx.vhosts.found(first_settings(&self.cx.config));
         self.cx.chaos.iter_mut().for_each(|it| it.reset());
-        self.import(&Rights::HOST, definitions)?;
+        self.import(definitions)?;
         Ok(Step::Durable(Answer::Done))
     }
 

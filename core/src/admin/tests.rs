@@ -5,10 +5,11 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use super::SLICE;
-use crate::access::Pattern;
 use crate::host::manage::*;
 use crate::wire::Value;
 use crate::{Action, Broker, Config, Input, Now, RequestId};
+
+const ALL_IMPORTED: Answer = Answer::Imported { skipped: Vec::new(), left_out: Vec::new() };
 
 fn broker() -> Broker {
     Broker::new(Config { test_controls: true, ..Config::default() }, [0; 32])
@@ -54,7 +55,7 @@ fn queue(name: &str) -> Definition {
 fn restore(export: Answer) -> Vec<QueueReport> {
     let Answer::Definitions(definitions) = export else { panic!("{export:?}") };
     let mut copy = broker();
-    assert_eq!(ask(&mut copy, Request::Import(definitions)), Answer::Imported { skipped: vec![] });
+    assert_eq!(ask(&mut copy, Request::Import(definitions)), ALL_IMPORTED);
     let Answer::Queues(queues) = ask(&mut copy, Request::Queues(Scope::default())) else {
         panic!()
     };
@@ -108,10 +109,7 @@ fn a_limit_on_queues_does_not_refuse_an_import_and_outlives_it() {
     let limit =
         Setting::Limit(LimitSpec { kind: LimitKind::VhostQueues, owner: "/".into(), value: 0 });
     ask(broker, Request::Put(Definition::Setting(limit.clone())));
-    assert_eq!(
-        ask(broker, Request::Import(vec![queue("q")])),
-        Answer::Imported { skipped: vec![] }
-    );
+    assert_eq!(ask(broker, Request::Import(vec![queue("q")])), ALL_IMPORTED);
     assert_eq!(
         ask(broker, Request::Settings { kind: SettingKind::Limit, vhost: None }),
         Answer::Settings(vec![limit])
@@ -151,13 +149,4 @@ fn a_wait_ends_at_once_when_another_request_brings_its_depth() {
     assert_eq!(answers(broker), []);
     submit(broker, 1, Request::Put(queue("q")));
     assert_eq!(answers(broker), [Answer::Count(0), Answer::Put { created: true }]);
-}
-
-#[test]
-fn no_bytes_slip_past_a_negative_look_ahead() {
-    let pattern = Pattern::new(r"^(?!.*\.secret$).*").unwrap();
-    assert!(pattern.matches("é.public".as_bytes()));
-    for key in [&b"a.secret"[..], b"\xff.secret", b"\n.secret"] {
-        assert!(!pattern.matches(key), "{key:?}");
-    }
 }

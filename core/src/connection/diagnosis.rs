@@ -8,8 +8,11 @@ use super::{Connections, Context};
 use crate::host::manage::{Client, Diagnosis, Holder};
 use crate::vhost::QueueId;
 
+type MaySee<'a> = &'a dyn Fn(&str) -> bool;
+
 impl Connections {
-    pub fn diagnose(&self, id: QueueId, cx: &Context) -> Diagnosis {
+    /// Names a client only if `may_see` accepts its user.
+    pub fn diagnose(&self, id: QueueId, may_see: MaySee, cx: &Context) -> Diagnosis {
         let queue = cx.vhosts.queue(id);
         let (ready, in_back_off) =
             (queue.ready_messages(), queue.waiting_messages() - queue.ready_messages());
@@ -18,12 +21,12 @@ impl Connections {
             oldest_unacked.as_ref().map_or(String::new(), |Holder { client, age_ms, .. }| {
                 format!(
                     " The oldest unacknowledged message has been with {} for {}.",
-                    describe(client),
+                    describe(client, may_see),
                     span(*age_ms)
                 )
             });
         let (code, sentence) = if ready > 0 {
-            let (code, cause) = self.explain_wait(id, cx);
+            let (code, cause) = self.explain_wait(id, may_see, cx);
             (code, format!("{} ready, {cause}.{oldest}", messages_are(ready)))
         } else if let Some(ends_ms) = queue.back_off_ends_ms() {
             let wait = span(ends_ms.saturating_sub(cx.vhosts.now_ms()));
@@ -53,11 +56,12 @@ impl Connections {
         } else {
             ("empty", "The queue is empty.".into())
         };
+        let oldest_unacked = oldest_unacked.filter(|it| may_see(&it.client.user));
         Diagnosis { code, sentence, oldest_unacked }
     }
 
     /// What keeps ready messages from the consumers.
-    fn explain_wait(&self, id: QueueId, cx: &Context) -> (&'static str, String) {
+    fn explain_wait(&self, id: QueueId, may_see: MaySee, cx: &Context) -> (&'static str, String) {
         let queue = cx.vhosts.queue(id);
         let active =
             queue.consumers().filter(|&id| !queue.is_standby(id)).map(|id| &cx.consumers[id]);
@@ -68,7 +72,7 @@ impl Connections {
         else {
             return ("no_consumers", "but the queue has no consumers".into());
         };
-        let client = describe(&client);
+        let client = describe(&client, may_see);
         let (code, state) = match holdup {
             None => return ("flowing", "and consumers are taking them".into()),
             Some(Holdup::Output) => ("consumer_not_reading", "is not reading its socket"),
@@ -125,7 +129,10 @@ fn messages_are(count: u64) -> String {
     if count == 1 { "1 message is".into() } else { format!("{count} messages are") }
 }
 
-fn describe(Client { peer, user, name, channel }: &Client) -> String {
+fn describe(Client { peer, user, name, channel }: &Client, may_see: MaySee) -> String {
+    if !may_see(user) {
+        return "another user's connection".into();
+    }
     let name = if name.is_empty() { String::new() } else { format!("'{name}', ") };
     format!("{peer} ({name}user '{user}', channel {channel})")
 }

@@ -44,7 +44,7 @@ fn server_properties(config: &Config) -> OwnedTable {
 impl Connection {
     pub fn certify(&mut self, user: &str) {
         if matches!(self.phase, Phase::AwaitHeader) {
-            Rc::make_mut(&mut self.link.login).certified_user = Some(user.into());
+            Rc::make_mut(&mut self.link.login).certify(user);
         }
     }
 
@@ -59,7 +59,7 @@ impl Connection {
             version_minor: 9,
             server_properties: properties.view(),
             mechanisms: LongBytes(
-                Mechanism::offer(self.link.login.certified_user.is_some()).as_bytes(),
+                Mechanism::offer(!self.link.login.certified_names.is_empty()).as_bytes(),
             ),
             locales: LongBytes(b"en_US"),
         };
@@ -98,8 +98,9 @@ impl Connection {
         (login.mechanism, login.client_properties) =
             (mechanism, start_ok.client_properties.to_owned());
         if mechanism == Mechanism::External {
-            login.user = login.certified_user.clone().unwrap_or_default();
-            match (&login.certified_user, cx.vhosts.settings.user(&login.user)) {
+            let certified = login.certified_user(&cx.vhosts.settings);
+            login.user = certified.clone().unwrap_or_default();
+            match (certified, cx.vhosts.settings.user(&login.user)) {
                 (None, _) => self.refuse("EXTERNAL needs a verified client certificate".into(), cx),
                 (Some(user), None) => {
                     let cause = format!("the certificate names the unknown user '{user}'");

@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::net::SocketAddr;
 
 use super::sasl::Mechanism;
@@ -10,13 +11,15 @@ use crate::access::Settings;
 use crate::host::manage::{Client, LimitKind};
 use crate::wire::OwnedTable;
 
+const MAX_CERTIFIED_NAMES: usize = 4;
+
 /// The handshake fills this in. An incident keeps it after the connection has gone.
 #[derive(Debug, Clone)]
 pub(super) struct Login {
     pub peer: SocketAddr,
     pub connected_at_ms: u64,
-    /// The user that the client's certificate names.
-    pub certified_user: Option<Box<str>>,
+    /// The spellings of the name in the client's certificate, the best first.
+    pub certified_names: Vec<Box<str>>,
     pub mechanism: Mechanism,
     pub client_properties: OwnedTable,
     pub user: Box<str>,
@@ -28,12 +31,24 @@ impl Login {
         Self {
             peer,
             connected_at_ms,
-            certified_user: None,
+            certified_names: Vec::new(),
             mechanism: Mechanism::Plain,
             client_properties: OwnedTable::new(),
             user: Box::default(),
             vhost: Box::default(),
         }
+    }
+
+    pub fn certify(&mut self, name: &str) {
+        if self.certified_names.len() < MAX_CERTIFIED_NAMES {
+            self.certified_names.push(name.into());
+        }
+    }
+
+    /// The first spelling that is a user, or else the first.
+    pub fn certified_user(&self, settings: &Settings) -> Option<Box<str>> {
+        let names = &self.certified_names;
+        names.iter().find(|name| settings.user(name).is_some()).or(names.first()).cloned()
     }
 
     pub fn client(&self, channel: u16) -> Client {

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::manage::{ChaosConfig, PasswordHash, UserSpec};
+use super::manage::{ChaosConfig, PasswordHash, Setting, UserSpec};
 
 /// Four bytes of salt, and the SHA-256 of those and `guest`.
 const GUEST_HASH: [u8; 36] = [
@@ -29,6 +29,9 @@ pub struct Config {
     /// is the administrator `guest`, with the password `guest`.
     #[doc(hidden)]
     pub users: Vec<UserSpec>,
+    /// Other settings that a new broker starts with.
+    #[doc(hidden)]
+    pub settings: Vec<Setting>,
     /// Users who may log in only from a loopback address.
     pub loopback_users: Vec<String>,
     /// The RabbitMQ version that the handshake reports. Some clients choose behaviour by it.
@@ -161,6 +164,7 @@ impl Default for Config {
                 }),
                 tags: vec!["administrator".into()],
             }],
+            settings: Vec::new(),
             loopback_users: vec!["guest".into()],
             reported_version: "4.2.5".into(),
             channel_max: 2047,

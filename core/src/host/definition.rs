@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +49,12 @@ pub struct VhostSpec {
     pub tags: Vec<String>,
     /// `classic` or `quorum`: the type of a durable queue that is declared without one.
     pub default_queue_type: Option<String>,
+    /// It cannot be deleted.
+    pub is_protected: bool,
+    /// Kept for tools that set it. Nothing is traced.
+    pub tracing: bool,
+    /// Where LavinMQ and RabbitMQ differ, it behaves as LavinMQ does.
+    pub lavinmq_rules: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +74,23 @@ pub struct PasswordHash {
     pub bytes: Secret,
 }
 
+/// How the regular expressions of a setting are read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PatternSyntax {
+    /// As RabbitMQ does.
+    #[default]
+    Pcre,
+    /// As Rust's `regex` crate does, and version 0.1 did.
+    Rust,
+}
+
+impl PatternSyntax {
+    /// That of a setting which was stored or recorded without one.
+    pub(crate) fn unsaid() -> Self {
+        Self::Rust
+    }
+}
+
 /// Regular expressions over the names of exchanges and queues. An empty one allows nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -76,6 +100,8 @@ pub struct PermissionSpec {
     pub configure: String,
     pub write: String,
     pub read: String,
+    #[serde(default = "PatternSyntax::unsaid")]
+    pub syntax: PatternSyntax,
 }
 
 /// Regular expressions over the routing keys of one topic exchange. `{username}` and `{vhost}`
@@ -88,6 +114,8 @@ pub struct TopicPermissionSpec {
     pub exchange: String,
     pub write: String,
     pub read: String,
+    #[serde(default = "PatternSyntax::unsaid")]
+    pub syntax: PatternSyntax,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -114,6 +142,8 @@ pub struct PolicySpec {
     pub name: String,
     pub is_operator: bool,
     pub pattern: String,
+    #[serde(default = "PatternSyntax::unsaid")]
+    pub syntax: PatternSyntax,
     /// `all`, `queues`, `exchanges`, `classic_queues`, `quorum_queues` or `streams`.
     pub apply_to: String,
     pub priority: i64,
@@ -121,7 +151,8 @@ pub struct PolicySpec {
     pub definition: OwnedTable,
 }
 
-/// A value that is kept for others to read. A global one has an empty vhost and component.
+/// A value that is kept for others to read. A global one has an empty vhost and component, and one
+/// that the host keeps for itself has only an empty vhost.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ParameterSpec {
@@ -216,6 +247,24 @@ impl SettingKey {
                 owner: user,
             } => Some(user),
             _ => None,
+        }
+    }
+}
+
+impl fmt::Display for SettingKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Vhost { name } => write!(f, "vhost {name:?}"),
+            Self::User { name } => write!(f, "user {name:?}"),
+            Self::Permission { user, vhost } => {
+                write!(f, "the permission of {user:?} in vhost {vhost:?}")
+            }
+            Self::TopicPermission { user, vhost, exchange } => {
+                write!(f, "the topic permission of {user:?} for {exchange:?} in vhost {vhost:?}")
+            }
+            Self::Limit { owner, .. } => write!(f, "a limit of {owner:?}"),
+            Self::Policy { vhost, name, .. } => write!(f, "policy {name:?} in vhost {vhost:?}"),
+            Self::Parameter { name, .. } => write!(f, "parameter {name:?}"),
         }
     }
 }

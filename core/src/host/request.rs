@@ -62,6 +62,11 @@ pub enum Request {
     Overview,
     /// [`Answer::Settings`], in the order of their keys.
     Settings { kind: SettingKind, vhost: Option<String> },
+    /// [`Answer::Settings`], with this one or none, for whoever may change it.
+    Setting(SettingKey),
+    /// [`Answer::Done`] if the actor has this permission, whether or not the object exists. It lets
+    /// a host refuse before it reads a body.
+    Authorize { vhost: String, need: Need },
     /// [`Answer::Exchanges`], the default exchange included.
     Exchanges(Scope),
     /// [`Answer::Queues`]. A long list is gathered in slices, between which traffic goes on.
@@ -89,6 +94,9 @@ pub enum Request {
 
     /// [`Answer::Put`].
     Put(Definition),
+    /// [`Answer::Put`], which tells of `key`: puts all of `new` or none. With none in `new` it is
+    /// `DeleteSetting`. It is a [`RefusalKind::Conflict`] unless the setting `key` is still `old`.
+    Replace { key: SettingKey, old: Option<Setting>, new: Vec<Setting> },
     /// [`Answer::Imported`]: all or nothing, in any order.
     Import(Vec<Definition>),
     /// [`Answer::Done`]. A vhost or a user takes its connections and its settings along.
@@ -135,6 +143,18 @@ pub enum Request {
     Test(TestControl),
 }
 
+/// A permission, on the queue or the exchange of this name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Need {
+    ConfigureQueue(String),
+    ReadQueue(String),
+    WriteQueue(String),
+    ConfigureExchange(String),
+    WriteExchange(String),
+    /// To change the vhost's policies and parameters.
+    Policymaker,
+}
+
 /// What only a test may ask.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TestControl {
@@ -172,9 +192,11 @@ pub enum Answer {
     Put {
         created: bool,
     },
-    /// The reasons why some definitions were left out: they exist already, with other properties.
     Imported {
+        /// What was left out, and why.
         skipped: Vec<String>,
+        /// The positions in the request of the definitions that were left out whole.
+        left_out: Vec<usize>,
     },
     Published {
         routed: bool,
@@ -209,6 +231,8 @@ pub enum RefusalKind {
     Denied,
     NotFound,
     Invalid,
+    /// The setting is not as the request expects, or is protected.
+    Conflict,
     /// The broker is starting or stopping, or short of memory or disk.
     Unavailable,
 }

@@ -139,6 +139,7 @@ impl Vhosts {
                     new.name
                 );
             }
+            self.check_name_steps(vhost, false, &new.name)?;
             self.check_room("exchanges", self.exchanges.len(), self.max.exchanges)?;
             let id = self.add_exchange(exchange);
             journal!(self, self.exchange_record(id));

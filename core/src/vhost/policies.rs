@@ -64,7 +64,7 @@ pub(super) fn check(spec: &PolicySpec) -> Result<(), String> {
 
 impl Policy {
     pub fn new(spec: &PolicySpec) -> Result<Self, String> {
-        Ok(Self { pattern: Pattern::new(&spec.pattern)?, spec: spec.clone() })
+        Ok(Self { pattern: Pattern::of_policy(spec)?, spec: spec.clone() })
     }
 
     fn applies_to(&self, target: Target, name: &str) -> bool {
@@ -94,6 +94,10 @@ impl Policies {
             true => Ok(()),
             false => Err(format!("a vhost may have at most {MAX_POLICIES_PER_VHOST} policies")),
         }
+    }
+
+    pub fn patterns(&self) -> impl Iterator<Item = (&PolicySpec, &Pattern)> {
+        self.0.iter().map(|it| (&it.spec, &it.pattern))
     }
 
     pub fn insert(&mut self, policy: Policy) {

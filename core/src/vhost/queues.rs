@@ -111,6 +111,7 @@ impl Vhosts {
         let features = self.parse_features(vhost, &new)?;
         let Some(id) = existing else {
             self.check_queue_limits(vhost, &new.name)?;
+            self.check_name_steps(vhost, true, &new.name)?;
             let features = self.under_policies(vhost, &new, features);
             let stored_id = self.new_stored_id(new.durable && new.owner.is_none());
             let id = self.add_queue(vhost, Queue::new(new, features, stored_id));

@@ -1,13 +1,15 @@
 //! Changing settings, and what follows for vhosts, queues and exchanges.
 
 use alloc::boxed::Box;
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::policies::{self, ALTERNATE_EXCHANGE, Policies, Policy, Target};
 use super::{ExchangeDefinition, REPLY_PREFIX, Vhost, VhostId, Vhosts};
-use crate::access::encode_setting;
+use crate::access::{Pattern, encode_setting};
 use crate::arguments::Arguments;
+use crate::exception::{self, ReplyCode};
 use crate::hash::HashMap;
 use crate::host::Config;
 use crate::host::manage::{PolicySpec, Setting, SettingKey, VhostSpec};
@@ -15,6 +17,19 @@ use crate::memory::Meter;
 use crate::queue::{Features, Queue, QueueDefinition};
 use crate::store::Record;
 use crate::wire::{OwnedTable, Table, Value};
+
+fn try_match(
+    spec: &PolicySpec,
+    pattern: &Pattern,
+    is_queue: bool,
+    name: &str,
+) -> Result<(), String> {
+    if spec.apply_to != "all" && is_queue == (spec.apply_to == "exchanges") {
+        return Ok(());
+    }
+    let refuse = |cause| format!("{cause}: that of policy '{}', for the name '{name}'", spec.name);
+    pattern.try_matches(name.as_bytes()).map(drop).map_err(refuse)
+}
 
 impl Vhosts {
     /// Puts a setting that a request brings. Says whether it is new.
@@ -27,8 +42,35 @@ impl Vhosts {
             {
                 self.vhosts[vhost].policies.check_room()?;
             }
+            self.check_policy_steps(spec)?;
         }
         self.apply_setting(setting)
+    }
+
+    /// Refuses a policy of which it could not be told whether it applies to something that exists.
+    fn check_policy_steps(&self, spec: &PolicySpec) -> Result<(), String> {
+        let Some(vhost) = self.find_vhost(&spec.vhost) else { return Ok(()) };
+        let pattern = Pattern::of_policy(spec)?;
+        let queues =
+            self.queues_in(vhost).into_iter().map(|id| (true, &self.queue(id).definition.name));
+        let exchanges = self.exchanges_in(vhost).into_iter();
+        let exchanges = exchanges.map(|id| (false, &self.exchanges[id].definition.name));
+        queues
+            .chain(exchanges)
+            .try_for_each(|(is_queue, name)| try_match(spec, &pattern, is_queue, name))
+    }
+
+    /// Refuses a new queue or exchange for which it could not be told which policy applies.
+    pub(super) fn check_name_steps(
+        &self,
+        vhost: VhostId,
+        is_queue: bool,
+        name: &str,
+    ) -> exception::Result {
+        let mut policies = self.vhosts[vhost].policies.patterns();
+        let outcome =
+            policies.try_for_each(|(spec, pattern)| try_match(spec, pattern, is_queue, name));
+        outcome.map_err(|cause| ReplyCode::PreconditionFailed.because(format_args!("{cause}")))
     }
 
     /// Puts a setting without the checks on requests, which may have been looser when it was
@@ -36,7 +78,7 @@ impl Vhosts {
     pub(super) fn apply_setting(&mut self, setting: Setting) -> Result<bool, String> {
         self.settings.check_usable(&setting)?;
         match self.settings.get(&setting.key()) {
-            // Only a policy is costly to put again. Others may hold secrets, on which nothing may depend.
+            // Only a policy is costly to put again.
             Some(old @ Setting::Policy(_)) if *old == setting => return Ok(false),
             old => match &setting {
                 Setting::Vhost(spec) if old.is_none() => self.add_vhost(&spec.name),

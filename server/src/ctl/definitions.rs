@@ -6,11 +6,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::Value;
 use ureq::http::Method;
 
 use super::text::{self, cell, items};
 use super::{Run, Session, input};
+use crate::definitions::summary;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Verb {
@@ -20,7 +21,7 @@ pub(crate) enum Verb {
         #[arg(default_value = "-")]
         file: PathBuf,
     },
-    /// Add all definitions in a file or none, and list what was left out
+    /// Add all definitions in a file or none, and say what was imported and what was left out
     Import {
         /// An export from Leveret, RabbitMQ or LavinMQ; - is standard input
         file: PathBuf,
@@ -42,12 +43,25 @@ impl Run for Verb {
                     .with_context(|| format!("cannot write {}", file.display()))
             }
             Self::Import { file } => {
+                let route = route.with("report", true);
                 let answer = session.api.send(Method::POST, route, input::read(&file)?)?;
-                session.show(&json!({"skipped": items(&answer["skipped"])}), |report| {
-                    let skipped = items(&report["skipped"]).iter();
-                    skipped.map(|why| format!("skipped: {}\n", cell(why))).collect()
-                })
+                session.show(&answer, describe)
             }
         }
     }
+}
+
+/// RabbitMQ answers with no report.
+fn describe(report: &Value) -> String {
+    let imported = report["imported"].as_object().map(|counts| {
+        let counts = counts.iter().map(|(kind, count)| (&**kind, count.as_u64().unwrap_or(0)));
+        format!("imported {}\n", cell(&summary(counts).into()))
+    });
+    let lines =
+        [("skipped", "skipped"), ("notes", "note")].into_iter().flat_map(|(list, label)| {
+            items(&report[list])
+                .iter()
+                .map(move |sentence| format!("{label}: {}\n", cell(sentence)))
+        });
+    lines.chain(imported).collect()
 }

@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use leveret_core::manage::{Definition, Setting};
 use serde_json::{Value, json};
 
-use super::{Limited, OPERATOR_POLICY, VHOST_LIMITS, write};
+use super::lists::{OF_BROKER, OF_VHOST};
+use super::{Limited, OPERATOR_POLICY, VHOST_LIMITS, exact, last_import, write};
 
-const OF_BROKER: [&str; 5] =
-    ["users", "vhosts", "permissions", "topic_permissions", "global_parameters"];
-const OF_VHOST: [&str; 5] = ["parameters", "policies", "exchanges", "queues", "bindings"];
+/// A file without this number is from version 0.1, whose patterns are in Rust's syntax.
+const FORMAT: u32 = 2;
 
 /// Sorted, one object to a line, so that two exports can be compared with `diff`. The export of one vhost
 /// does not name it, and so can be imported into any.
 pub(crate) fn export(definitions: &[Definition], is_one_vhost: bool, version: &str) -> String {
-    let names = OF_BROKER.iter().filter(|_| !is_one_vhost).chain(&OF_VHOST);
-    let mut lists: BTreeMap<_, Vec<String>> = names.clone().map(|&it| (it, Vec::new())).collect();
+    let names = OF_BROKER.iter().filter(|_| !is_one_vhost).chain(&OF_VHOST).map(|list| list.name);
+    let mut lists: BTreeMap<_, Vec<String>> = names.clone().map(|it| (it, Vec::new())).collect();
     for (list, mut entry) in entries(definitions) {
         let Some(lines) = lists.get_mut(list) else { continue };
         if is_one_vhost && let Some(entry) = entry.as_object_mut() {
@@ -25,15 +25,35 @@ pub(crate) fn export(definitions: &[Definition], is_one_vhost: bool, version: &s
     }
     lists.values_mut().for_each(|lines| lines.sort_unstable());
     let mut text = format!(
-        "{{\n  \"leveret_version\": {0},\n  \"rabbit_version\": {1},\n  \"rabbitmq_version\": {1}",
+        "{{\n  \"leveret_version\": {0},\n  \"leveret_format\": {FORMAT},\
+         \n  \"rabbit_version\": {1},\n  \"rabbitmq_version\": {1}",
         json!(env!("CARGO_PKG_VERSION")),
         json!(version),
     );
+    let format = if is_one_vhost { "single_virtual_host" } else { "cluster" };
+    text += &format!(",\n  \"rabbitmq_definition_format\": \"{format}\"");
+    if is_one_vhost && let Some(switches) = definitions.iter().find_map(switches) {
+        text += &format!(",\n  \"metadata\": {switches}");
+    }
     for name in names {
         let end = if lists[name].is_empty() { "]" } else { "\n  ]" };
         text.extend([",\n  \"", name, "\": [", &lists[name].join(","), end]);
     }
     text + "\n}\n"
+}
+
+/// What the export of one vhost says of the vhost itself.
+fn switches(definition: &Definition) -> Option<Value> {
+    let Definition::Setting(Setting::Vhost(it)) = definition else { return None };
+    (it.is_protected || it.lavinmq_rules).then(
+        || json!({"protected_from_deletion": it.is_protected, "lavinmq_rules": it.lavinmq_rules}),
+    )
+}
+
+/// The entries of the list `parameters`, which has operator policies and the limits of vhosts too.
+pub(crate) fn parameters(settings: Vec<Setting>) -> Vec<Value> {
+    let all: Vec<_> = settings.into_iter().map(Definition::Setting).collect();
+    entries(&all).filter(|(list, _)| *list == "parameters").map(|(_, entry)| entry).collect()
 }
 
 /// Each entry, with the name of its list.
@@ -50,9 +70,16 @@ fn entries(definitions: &[Definition]) -> impl Iterator<Item = (&'static str, Va
     });
     let others = definitions.iter().filter_map(move |definition| match definition {
         Definition::Setting(setting) => setting_entry(setting, &user_limits),
-        Definition::Exchange(spec) => Some(("exchanges", write::exchange(spec))),
-        Definition::Queue(spec) => Some(("queues", write::queue(spec))),
-        Definition::Binding(spec) => Some(("bindings", write::binding(spec))),
+        Definition::Exchange(it) => {
+            Some(("exchanges", exact::with_arguments(write::exchange(it), it.arguments.view())))
+        }
+        Definition::Queue(it) => {
+            Some(("queues", exact::with_arguments(write::queue(it), it.arguments.view())))
+        }
+        Definition::Binding(it) => {
+            let entry = exact::with_routing_key(write::binding(it), &it.routing_key);
+            Some(("bindings", exact::with_arguments(entry, it.arguments.view())))
+        }
     });
     vhost_limits.chain(others)
 }
@@ -82,6 +109,7 @@ fn setting_entry(
             "parameters"
         }
         Setting::Policy(_) => "policies",
+        Setting::Parameter(parameter) if last_import::is_record(parameter) => return None,
         Setting::Parameter(parameter) if parameter.vhost.is_empty() => "global_parameters",
         Setting::Parameter(_) => "parameters",
     };

@@ -1,49 +1,33 @@
 //! Reads a file that RabbitMQ, LavinMQ or Leveret exported. Which exchanges and queues can
 //! be made is for the core to say.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use leveret_core::manage::*;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::file::{self, Entry, File};
+use super::lists::{self, List, quote};
 use super::loose::{self, Short};
-use super::{Limited, OPERATOR_POLICY, Parsed, VHOST_LIMITS, read};
+use super::password_hash::HashError;
+use super::{Limited, OPERATOR_POLICY, Parsed, VHOST_LIMITS, exact, lavinmq, read, syntax};
 
-#[derive(Default, Deserialize)]
-#[serde(default, expecting = "an object with lists of users, queues and so on")]
-struct File {
-    vhosts: Vec<Named<read::Vhost>>,
-    users: Vec<Named<read::User>>,
-    permissions: Vec<Granted<read::Permission>>,
-    topic_permissions: Vec<Granted<read::TopicPermission>>,
-    parameters: Vec<Named<Component>>,
-    global_parameters: Vec<Named<read::Parameter>>,
-    policies: Vec<Named<read::Policy>>,
-    exchanges: Vec<Named<read::Exchange>>,
-    queues: Vec<Named<read::Queue>>,
-    bindings: Vec<Binding>,
-    #[serde(flatten)]
-    others: BTreeMap<String, Value>,
-}
+const MAX_ENTRIES: usize = 1_000_000;
+/// How many of an entry's unknown keys are named.
+const MAX_NAMED_KEYS: usize = 8;
+const VERSION_KEYS: [&str; 4] =
+    ["rabbit_version", "rabbitmq_version", "lavinmq_version", "leveret_version"];
 
 #[derive(Deserialize)]
-#[serde(expecting = "an object with a name")]
-struct Named<T> {
-    vhost: Option<String>,
+struct Named {
     name: Short,
-    #[serde(flatten)]
-    fields: T,
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "an object with a user and a vhost")]
-struct Granted<T> {
+struct Granted {
     vhost: String,
     user: String,
-    #[serde(flatten)]
-    fields: T,
 }
 
 #[derive(Deserialize)]
@@ -52,79 +36,94 @@ struct Component {
     value: Value,
 }
 
-#[derive(Deserialize)]
-#[serde(expecting = "an object with a source and a destination")]
-struct Binding {
-    vhost: Option<String>,
-    #[serde(flatten)]
-    ends: read::Ends,
-    #[serde(flatten)]
-    fields: read::Binding,
-}
-
-/// With `into`, all that belongs to a vhost goes into that one, and the rest is left out.
+/// With `into`, the file is the export of one vhost, and goes into that one.
 pub(crate) fn parse(bytes: &[u8], into: Option<&str>) -> Result<Parsed, String> {
-    let mut file: File = serde_json::from_str(&decode(bytes)?).map_err(|it| it.to_string())?;
-    let mut import = Import { into, parsed: Parsed::default() };
-    import.broker_wide(&mut file)?;
-    for Named { vhost, name, fields } in file.parameters {
-        let what = format!("parameter {:?}", name.0);
-        let vhost = import.vhost(vhost, &what)?;
-        import.parameter(vhost, name.0, fields).map_err(|cause| format!("{what}: {cause}"))?;
-    }
-    for Named { vhost, name, fields } in file.policies {
-        let vhost = import.vhost(vhost, "a policy")?;
-        import.setting(fields.setting(vhost, name.0, false));
-    }
-    for Named { vhost, name, fields } in file.exchanges {
-        let spec = fields.spec(import.vhost(vhost, "an exchange")?, name);
-        import.add(Definition::Exchange(spec));
-    }
-    for Named { vhost, name, fields } in file.queues {
-        let spec = fields.spec(import.vhost(vhost, "a queue")?, name);
-        import.add(Definition::Queue(spec));
-    }
-    for Binding { vhost, ends, fields } in file.bindings {
-        let spec = fields.spec(import.vhost(vhost, "a binding")?, ends);
-        import.add(Definition::Binding(spec));
-    }
-    for (name, value) in file.others {
-        if value.get(0).is_some() {
-            import.skip(format!("the list {name:?} is not one that Leveret knows"));
-        }
-    }
-    Ok(import.parsed)
-}
-
-/// UTF-8 with or without a byte-order mark, or the UTF-16 that PowerShell's `>` writes.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units = units.as_chunks().0.iter().copied().map(unit);
-        let text: Result<String, _> = char::decode_utf16(units).collect();
-        text.map(Cow::Owned).map_err(|_| "the text is not valid UTF-16".to_owned())
+    let text = file::decode(bytes)?;
+    let file = File::parse(&text)?;
+    let is_export = VERSION_KEYS.iter().any(|key| file.get(key).is_some());
+    let is_from_lavinmq = file.get("lavinmq_version").is_some();
+    let mut import = Import {
+        file: &file,
+        into,
+        named_vhost: None,
+        entries: 0,
+        parsed: Parsed { is_export, is_from_lavinmq, ..Parsed::default() },
     };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
-                let line = rest[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-                format!("line {line} is not UTF-8; save the file in that encoding")
-            })
-        }
+    match into {
+        Some(vhost) => import.one_vhost(vhost)?,
+        None => import.broker_wide()?,
     }
+    import.each(&lists::PARAMETERS, Import::parameter)?;
+    import.each(&lists::POLICIES, Import::policy)?;
+    import.each(&lists::EXCHANGES, Import::exchange)?;
+    import.each(&lists::QUEUES, Import::queue)?;
+    import.each(&lists::BINDINGS, Import::binding)?;
+    import.finish()
 }
 
 struct Import<'a> {
+    file: &'a File<'a>,
     into: Option<&'a str>,
+    /// In an import into one vhost, the vhost that the entries name.
+    named_vhost: Option<String>,
+    entries: usize,
     parsed: Parsed,
 }
 
+type Outcome = Result<(), String>;
+
+fn whole_broker(vhost: &str) -> String {
+    format!(
+        "these are the definitions of a whole broker, which cannot go into the vhost {vhost:?}; \
+         import them with no vhost chosen, or export one vhost"
+    )
+}
+
 impl Import<'_> {
-    fn vhost(&self, named: Option<String>, what: &str) -> Result<String, String> {
-        self.into.map(str::to_owned).or(named).ok_or_else(|| {
-            format!("{what} has no vhost; import the export of one vhost into a named vhost")
-        })
+    fn each(&mut self, list: &List, add: fn(&mut Self, &mut Entry) -> Outcome) -> Outcome {
+        let (file, texts) = (self.file, self.file.list(list.name)?);
+        self.entries += texts.len();
+        if self.entries > MAX_ENTRIES {
+            return Err(format!("there are more than {MAX_ENTRIES} definitions"));
+        }
+        for text in texts {
+            let refuse =
+                |what: String, cause| format!("line {}: {what}: {cause}", file.line_of(text));
+            let mut entry =
+                Entry::parse(text).map_err(|cause| refuse(list.describe(&Value::Null), cause))?;
+            let what = || list.describe(&entry.value);
+            self.report_unknown_keys(list, &entry.value, what);
+            if let Some(key) = entry.repeated.first() {
+                self.skip(format!("{}: {} is given twice; the first counts", what(), quote(key)));
+            }
+            add(self, &mut entry).map_err(|cause| refuse(list.describe(&entry.value), cause))?;
+        }
+        Ok(())
+    }
+
+    fn report_unknown_keys(&mut self, list: &List, object: &Value, what: impl Fn() -> String) {
+        for (key, meant) in list.unknown_keys(object).take(MAX_NAMED_KEYS) {
+            let hint = meant.map(|it| format!("; did you mean {it:?}?")).unwrap_or_default();
+            self.skip(format!("{}: the key {} is not known{hint}", what(), quote(key)));
+        }
+    }
+
+    fn vhost_of(&mut self, entry: &Entry) -> Result<String, String> {
+        let named = match &entry.value["vhost"] {
+            Value::Null => None,
+            Value::String(name) => Some(name),
+            _ => return Err("its vhost must be a string".into()),
+        };
+        match (self.into, named) {
+            (Some(into), Some(name)) if self.named_vhost.get_or_insert(name.clone()) != name => {
+                Err(whole_broker(into))
+            }
+            (Some(into), _) => Ok(into.into()),
+            (None, Some(name)) => Ok(name.clone()),
+            (None, None) => {
+                Err("it has no vhost; import the export of one vhost into a named vhost".into())
+            }
+        }
     }
 
     fn add(&mut self, definition: Definition) {
@@ -139,43 +138,53 @@ impl Import<'_> {
         self.parsed.skipped.push(sentence);
     }
 
-    fn broker_wide(&mut self, file: &mut File) -> Result<(), String> {
-        if self.into.is_some() {
-            let lists = [
-                ("vhosts", file.vhosts.len()),
-                ("users", file.users.len()),
-                ("permissions", file.permissions.len()),
-                ("topic_permissions", file.topic_permissions.len()),
-                ("global_parameters", file.global_parameters.len()),
-            ];
-            for (list, _) in lists.into_iter().filter(|&(_, length)| length > 0) {
-                self.skip(format!("the list {list:?} is no part of an import into one vhost"));
-            }
-            return Ok(());
+    fn one_vhost(&mut self, vhost: &str) -> Outcome {
+        let format = self.file.get("rabbitmq_definition_format");
+        let mut is_whole = format.is_some_and(|it| it.get() == r#""cluster""#);
+        for list in lists::OF_BROKER {
+            is_whole |= !self.file.list(list.name)?.is_empty();
         }
-        for Named { name, fields, .. } in file.vhosts.drain(..) {
-            self.add_vhost(name.0, fields)?;
+        if is_whole {
+            return Err(whole_broker(vhost));
         }
-        for Named { name, fields, .. } in file.users.drain(..) {
-            self.user(name.0, fields)?;
-        }
-        for Granted { vhost, user, fields } in file.permissions.drain(..) {
-            self.setting(fields.setting(vhost, user));
-        }
-        for Granted { vhost, user, fields } in file.topic_permissions.drain(..) {
-            self.setting(fields.setting(vhost, user));
-        }
-        for Named { name, fields, .. } in file.global_parameters.drain(..) {
-            // That one identifies the cluster that wrote the file.
-            if name.0 != "internal_cluster_id" {
-                self.setting(fields.setting(String::new(), String::new(), name.0));
-            }
+        // Such an export may turn the vhost's switches on, and leaves the rest of it alone.
+        let metadata = self.file.get("metadata").and_then(|it| Entry::parse(it).ok());
+        if let Some(metadata) = metadata {
+            let switches = metadata.read::<read::Vhost>()?.switches().only_on();
+            self.parsed.switches.insert(vhost.into(), switches);
         }
         Ok(())
     }
 
-    fn add_vhost(&mut self, name: String, vhost: read::Vhost) -> Result<(), String> {
+    fn broker_wide(&mut self) -> Outcome {
+        self.each(&lists::VHOSTS, Self::vhost)?;
+        self.each(&lists::USERS, Self::user)?;
+        self.each(&lists::PERMISSIONS, |import, entry| {
+            let Granted { vhost, user } = entry.read()?;
+            import.setting(entry.read::<read::Permission>()?.setting(vhost, user));
+            Ok(())
+        })?;
+        self.each(&lists::TOPIC_PERMISSIONS, |import, entry| {
+            let Granted { vhost, user } = entry.read()?;
+            import.setting(entry.read::<read::TopicPermission>()?.setting(vhost, user));
+            Ok(())
+        })?;
+        self.each(&lists::GLOBAL_PARAMETERS, |import, entry| {
+            let (Named { name }, parameter): (_, read::Parameter) = (entry.read()?, entry.read()?);
+            // That one identifies the cluster that wrote the file.
+            if name.0 != "internal_cluster_id" {
+                import.setting(parameter.setting(String::new(), String::new(), name.0));
+            }
+            Ok(())
+        })
+    }
+
+    fn vhost(&mut self, entry: &mut Entry) -> Outcome {
+        let (Named { name: Short(name) }, vhost): (_, read::Vhost) = (entry.read()?, entry.read()?);
+        let what = || format!("the metadata of vhost {name:?}");
+        self.report_unknown_keys(&lists::METADATA, &entry.value["metadata"], what);
         self.limits(Limited::Vhost, &name, &vhost.limits)?;
+        self.parsed.switches.insert(name.clone(), vhost.switches());
         let mut spec = vhost.spec(name);
         if spec.default_queue_type.take_if(|kind| kind == "stream").is_some() {
             let name = &spec.name;
@@ -185,35 +194,52 @@ impl Import<'_> {
         Ok(())
     }
 
-    fn user(&mut self, name: String, user: read::User) -> Result<(), String> {
-        self.limits(Limited::User, &name, &user.limits)?;
-        let password = user.password().unwrap_or_else(|cause| {
-            self.skip(format!("the password of user {name:?}: {cause}; set a new one"));
-            None
-        });
+    fn user(&mut self, entry: &mut Entry) -> Outcome {
+        let (Named { name: Short(name) }, user): (_, read::User) = (entry.read()?, entry.read()?);
+        // To pass over it would erase the user's password.
+        let mut unknown = lists::USERS.unknown_keys(&entry.value);
+        if let Some((key, Some(meant))) = unknown.find(|it| it.1.is_some_and(read::is_password_key))
+        {
+            return Err(format!("the key {} is not known; did you mean {meant:?}?", quote(key)));
+        }
+        let password = match user.password() {
+            Ok(password) => password,
+            Err(HashError::Malformed(cause)) => return Err(cause),
+            Err(HashError::Unsupported(cause)) => {
+                self.skip(format!("the password of user {name:?}: {cause}; set a new one"));
+                self.parsed.unreadable_passwords.insert(name.clone());
+                None
+            }
+        };
+        if let Some(text) = user.plain_password() {
+            self.parsed.plain_passwords.insert(name.clone(), text.as_bytes().to_vec().into());
+        }
+        let more = user.limits(&name)?.into_iter().chain(user.permissions(&name));
+        more.for_each(|setting| self.setting(setting));
         let tags = user.tags.unwrap_or_default();
         self.setting(Setting::User(UserSpec { name, password, tags }));
         Ok(())
     }
 
-    fn limits(&mut self, of: Limited, owner: &str, limits: &read::Limits) -> Result<(), String> {
-        for (name, &read::Limit(value)) in limits {
-            let kind = of.kind(name).map_err(|cause| format!("limits of {owner:?}: {cause}"))?;
-            self.setting(Setting::Limit(LimitSpec { kind, owner: owner.into(), value }));
-        }
+    fn limits(&mut self, of: Limited, owner: &str, limits: &read::Limits) -> Outcome {
+        read::limits(of, owner, limits)?.into_iter().for_each(|limit| self.setting(limit));
         Ok(())
     }
 
-    fn parameter(&mut self, vhost: String, name: String, entry: Component) -> Result<(), String> {
-        let Component { component, value } = entry;
+    fn parameter(&mut self, entry: &mut Entry) -> Outcome {
+        let (vhost, Named { name: Short(name) }) = (self.vhost_of(entry)?, entry.read()?);
+        let Component { component, value } = entry.read()?;
         match &*component {
+            _ if vhost.is_empty() => return Err("its vhost is empty".into()),
             VHOST_LIMITS => {
                 let limits = loose::object(value).map_err(|it| it.to_string())?;
                 self.limits(Limited::Vhost, &vhost, &limits)?;
             }
             OPERATOR_POLICY => {
-                let policy = loose::object::<_, Value>(value).and_then(read::Policy::deserialize);
-                let policy = policy.map_err(|it| it.to_string())?;
+                let value: Value = loose::object(value).map_err(|it| it.to_string())?;
+                let what = || format!("operator policy {name:?} in vhost {vhost:?}");
+                self.report_unknown_keys(&lists::POLICIES, &value, what);
+                let policy = read::Policy::deserialize(value).map_err(|it| it.to_string())?;
                 self.setting(policy.setting(vhost, name, true));
             }
             _ => {
@@ -228,4 +254,104 @@ impl Import<'_> {
         }
         Ok(())
     }
+
+    fn policy(&mut self, entry: &mut Entry) -> Outcome {
+        let (vhost, Named { name }) = (self.vhost_of(entry)?, entry.read()?);
+        self.setting(entry.read::<read::Policy>()?.setting(vhost, name.0, false));
+        Ok(())
+    }
+
+    fn exchange(&mut self, entry: &mut Entry) -> Outcome {
+        if self.parsed.is_from_lavinmq && entry.value["type"].is_null() {
+            return Err("it has no type; export from a LavinMQ that is running".into());
+        }
+        default_to_durable(entry);
+        let arguments = exact::take_arguments(&mut entry.value)?;
+        let (vhost, Named { name }) = (self.vhost_of(entry)?, entry.read()?);
+        let spec = entry.read::<read::Exchange>()?.spec(vhost, name);
+        if !spec.name.is_empty() {
+            let arguments = arguments.unwrap_or(spec.arguments);
+            self.add(Definition::Exchange(ExchangeSpec { arguments, ..spec }));
+        }
+        Ok(())
+    }
+
+    fn queue(&mut self, entry: &mut Entry) -> Outcome {
+        default_to_durable(entry);
+        let arguments = exact::take_arguments(&mut entry.value)?;
+        let (vhost, Named { name }) = (self.vhost_of(entry)?, entry.read()?);
+        let spec = entry.read::<read::Queue>()?.spec(vhost, name);
+        let arguments = arguments.unwrap_or(spec.arguments);
+        self.add(Definition::Queue(QueueSpec { arguments, ..spec }));
+        Ok(())
+    }
+
+    fn binding(&mut self, entry: &mut Entry) -> Outcome {
+        let arguments = exact::take_arguments(&mut entry.value)?;
+        let routing_key = exact::take_routing_key(&mut entry.value)?;
+        let spec = entry.read::<read::Binding>()?.spec(self.vhost_of(entry)?, entry.read()?);
+        // The default exchange has its bindings already.
+        if !spec.source.is_empty() {
+            let arguments = arguments.unwrap_or(spec.arguments);
+            let routing_key = routing_key.unwrap_or(spec.routing_key);
+            self.add(Definition::Binding(BindingSpec { arguments, routing_key, ..spec }));
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Parsed, String> {
+        let Self { file, into, mut parsed, .. } = self;
+        let names = || lists::OF_BROKER.into_iter().chain(lists::OF_VHOST).map(|list| list.name);
+        // The export of an empty vhost has its lists, with nothing in them.
+        let has_lists = names().any(|name| file.get(name).is_some());
+        if self.entries == 0 && !(parsed.is_export && has_lists) {
+            return Err(no_definitions(file));
+        }
+        for (key, value) in &file.fields {
+            let is_known = names().chain(["metadata", "limits"]).any(|it| it == key);
+            let inside = value.get().strip_prefix(['[', '{']).map(str::trim_start);
+            if !is_known && inside.is_some_and(|it| it.len() > 1) {
+                let hint = lists::meant(key, names()).map(|it| format!("; did you mean {it:?}?"));
+                let (key, hint) = (quote(key), hint.unwrap_or_default());
+                parsed.skipped.push(format!("the list {key} is not one that Leveret knows{hint}"));
+            }
+        }
+        for key in &file.repeated {
+            parsed.skipped.push(format!("{} is given twice; the first counts", quote(key)));
+        }
+        keep_last_of_each_setting(&mut parsed.definitions);
+        if parsed.is_from_lavinmq {
+            lavinmq::translate(&mut parsed, into);
+        } else if file.get("leveret_version").is_some() && file.get("leveret_format").is_none() {
+            parsed.definitions.iter_mut().for_each(syntax::mark_as_rust);
+        }
+        Ok(parsed)
+    }
+}
+
+/// So it is in RabbitMQ, though a PUT without it declares something transient.
+fn default_to_durable(entry: &mut Entry) {
+    if entry.value["durable"].is_null() {
+        entry.value["durable"] = true.into();
+    }
+}
+
+/// An export by `rabbitmqctl` has a vhost's limits in two places.
+fn keep_last_of_each_setting(definitions: &mut Vec<Definition>) {
+    let mut seen = BTreeSet::new();
+    definitions.reverse();
+    definitions.retain(|it| !matches!(it, Definition::Setting(it) if !seen.insert(it.key())));
+    definitions.reverse();
+}
+
+fn no_definitions(file: &File) -> String {
+    let found = match (file.get("error"), file.fields.first()) {
+        (Some(error), _) => {
+            let error = quote(error.get().trim_matches('"'));
+            format!("; this is a broker's answer with the error {error}, so export again")
+        }
+        (None, Some((key, _))) => format!(", and the first key is {}", quote(key)),
+        (None, None) => String::new(),
+    };
+    format!("there are no definitions: no list such as \"queues\" has an entry{found}")
 }

@@ -10,7 +10,13 @@ use serde_json::Value;
 /// A boolean or a number, in quotes or not.
 pub(crate) fn scalar<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<T, D::Error> {
     let value = Value::deserialize(from)?;
-    let parsed = value.as_str().map_or_else(|| value.to_string().parse(), str::parse);
+    // Some languages write every number with a point, and one beyond the range means "all".
+    let whole = value.as_f64().filter(|it| value.is_f64() && it.fract() == 0.0);
+    let parsed = match (whole, value.as_str()) {
+        (Some(number), _) => (number as i64).to_string().parse(),
+        (_, Some(text)) => text.parse(),
+        _ => value.to_string().parse(),
+    };
     let expected = match type_name::<T>() {
         "bool" => "true or false",
         "i64" => "a whole number",

@@ -1,31 +1,75 @@
 //! Definitions as JSON, in RabbitMQ's form: whole files, and the single objects of the HTTP API.
 
+mod exact;
+mod existing;
 mod export;
+mod file;
 mod import;
+pub(crate) mod last_import;
+mod lavinmq;
+mod lists;
 pub(crate) mod loose;
+mod password_hash;
 pub(crate) mod read;
+mod report;
+pub(crate) mod syntax;
 pub(crate) mod table;
 pub(crate) mod write;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use anyhow::Context;
-use leveret_core::manage::{Definition, LimitKind};
+use leveret_core::Secret;
+use leveret_core::manage::{Definition, LimitKind, Setting};
 
-pub(crate) use self::export::export;
+pub(crate) use self::export::{export, parameters};
 pub(crate) use self::import::parse;
+use self::report::Remarks;
+pub(crate) use self::report::{Report, summary};
 
 /// RabbitMQ keeps these two kinds of setting among its parameters.
 pub(crate) const VHOST_LIMITS: &str = "vhost-limits";
 pub(crate) const OPERATOR_POLICY: &str = "operator_policy";
 
 /// What a file of definitions holds.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Parsed {
-    pub definitions: Vec<Definition>,
+    definitions: Vec<Definition>,
     /// A sentence for each thing that Leveret cannot take.
-    pub skipped: Vec<String>,
+    skipped: Remarks,
+    /// A sentence for each thing that it takes in another form, or with another effect.
+    notes: Remarks,
+    /// Whether a broker wrote it.
+    is_export: bool,
+    is_from_lavinmq: bool,
+    /// By vhost.
+    switches: BTreeMap<String, read::Switches>,
+    /// By user. Their hashes have a new salt each time that the file is read.
+    plain_passwords: BTreeMap<String, Secret>,
+    /// The users whose hash is of a kind that Leveret lacks.
+    unreadable_passwords: BTreeSet<String>,
+}
+
+impl Parsed {
+    pub fn has_users(&self) -> bool {
+        self.definitions.iter().any(|it| matches!(it, Definition::Setting(Setting::User(_))))
+    }
+
+    /// What to import into a broker whose export is `existing`, and the report to complete with
+    /// its answer.
+    pub fn prepare(mut self, existing: &[Definition]) -> (Vec<Definition>, Report) {
+        existing::adapt(&mut self, existing);
+        let report = Report::new(&self.definitions, self.skipped, self.notes);
+        (self.definitions, report)
+    }
+
+    /// The same for a start, which imports only the settings that have changed in the file.
+    pub fn prepare_start(mut self, existing: &[Definition]) -> (Vec<Definition>, Report) {
+        last_import::keep_changes(&mut self, existing);
+        self.prepare(existing)
+    }
 }
 
 pub(crate) fn load(path: &Path) -> anyhow::Result<Parsed> {

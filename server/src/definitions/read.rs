@@ -3,22 +3,29 @@
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::manage::*;
 use leveret_core::wire::{self, OwnedTable};
 use serde::Deserialize;
 
 use super::loose::{self, Short};
-use super::table;
+use super::password_hash::{self, HashError};
+use super::{Limited, table};
 use crate::password;
 
-pub(super) type Limits = BTreeMap<String, Limit>;
+pub(crate) type Limits = BTreeMap<String, Limit>;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Limit(#[serde(deserialize_with = "loose::scalar")] pub i64);
+pub(crate) struct Limit(#[serde(deserialize_with = "loose::scalar")] pub i64);
 
-#[derive(Default, Deserialize)]
+pub(crate) fn limits(of: Limited, owner: &str, limits: &Limits) -> Result<Vec<Setting>, String> {
+    let settings = limits.iter().map(|(name, &Limit(value))| {
+        Ok(Setting::Limit(LimitSpec { kind: of.kind(name)?, owner: owner.into(), value }))
+    });
+    settings.collect()
+}
+
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Vhost {
     description: Option<String>,
@@ -26,6 +33,12 @@ pub(crate) struct Vhost {
     tags: Option<Vec<String>>,
     #[serde(alias = "defaultqueuetype")]
     default_queue_type: Option<String>,
+    #[serde(deserialize_with = "loose::optional")]
+    protected_from_deletion: Option<bool>,
+    #[serde(deserialize_with = "loose::optional")]
+    tracing: Option<bool>,
+    #[serde(deserialize_with = "loose::optional")]
+    lavinmq_rules: Option<bool>,
     /// Exports have the same fields in here, and some versions have them only here.
     #[serde(deserialize_with = "loose::object")]
     metadata: Option<Box<Vhost>>,
@@ -33,7 +46,25 @@ pub(crate) struct Vhost {
     pub(super) limits: Limits,
 }
 
+/// The fields of a vhost that stay as they are unless they are given.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Switches {
+    pub is_protected: Option<bool>,
+    pub tracing: Option<bool>,
+    pub lavinmq_rules: Option<bool>,
+}
+
 impl Vhost {
+    pub fn switches(&self) -> Switches {
+        let inner = self.metadata.as_ref().map(|it| it.switches()).unwrap_or_default();
+        Switches {
+            is_protected: self.protected_from_deletion.or(inner.is_protected),
+            tracing: self.tracing.or(inner.tracing),
+            lavinmq_rules: self.lavinmq_rules.or(inner.lavinmq_rules),
+        }
+    }
+
+    /// With every switch off.
     pub fn spec(self, name: String) -> VhostSpec {
         let metadata = self.metadata.unwrap_or_default();
         let queue_type = self.default_queue_type.or(metadata.default_queue_type);
@@ -42,7 +73,23 @@ impl Vhost {
             description: self.description.or(metadata.description).unwrap_or_default(),
             tags: self.tags.or(metadata.tags).unwrap_or_default(),
             default_queue_type: queue_type.filter(|it| !matches!(&**it, "" | "undefined")),
+            ..VhostSpec::default()
         }
+    }
+}
+
+impl Switches {
+    pub(super) fn only_on(self) -> Self {
+        let [is_protected, tracing, lavinmq_rules] =
+            [self.is_protected, self.tracing, self.lavinmq_rules].map(|it| it.filter(|&on| on));
+        Self { is_protected, tracing, lavinmq_rules }
+    }
+
+    /// Gives `spec` these switches, and for the others those of `old`.
+    pub fn set(self, spec: &mut VhostSpec, old: Option<&VhostSpec>) {
+        spec.is_protected = self.is_protected.unwrap_or(old.is_some_and(|it| it.is_protected));
+        spec.tracing = self.tracing.unwrap_or(old.is_some_and(|it| it.tracing));
+        spec.lavinmq_rules = self.lavinmq_rules.unwrap_or(old.is_some_and(|it| it.lavinmq_rules));
     }
 }
 
@@ -57,40 +104,74 @@ pub(crate) struct User {
     #[serde(deserialize_with = "loose::tags")]
     pub tags: Option<Vec<String>>,
     #[serde(deserialize_with = "loose::object")]
-    pub(super) limits: Limits,
+    limits: Limits,
+    /// By vhost.
+    #[serde(deserialize_with = "loose::object")]
+    permissions: BTreeMap<String, Permission>,
+}
+
+pub(super) fn is_password_key(key: &str) -> bool {
+    key.starts_with("password")
 }
 
 impl User {
-    pub fn password(&self) -> Result<Option<PasswordHash>, String> {
-        let Some(hash) = &self.password_hash else {
-            return Ok(self.password.as_ref().map(|text| password::hash(text.as_bytes())));
-        };
-        if self.password.is_some() {
-            return Err("it has both a password and a password_hash".into());
+    pub fn password(&self) -> Result<Option<PasswordHash>, HashError> {
+        match (&self.password, &self.password_hash) {
+            (Some(_), Some(_)) => {
+                Err(HashError::Malformed("it has both a password and a password_hash".into()))
+            }
+            (_, Some(hash)) => {
+                password_hash::parse(hash, self.hashing_algorithm.as_deref()).map(Some)
+            }
+            (text, None) => Ok(text.as_ref().map(|text| password::hash(text.as_bytes()))),
         }
-        let bytes = BASE64_STANDARD.decode(hash).unwrap_or_default();
-        let named = self.hashing_algorithm.as_deref().unwrap_or_default().to_lowercase();
-        let is = |digest| named.is_empty() || named.ends_with(digest);
-        let algorithm = match bytes.len() {
-            36 if is("sha256") => password::SHA256,
-            68 if is("sha512") => password::SHA512,
-            _ => return Err("its password_hash is not a salted SHA-256 or SHA-512 hash".into()),
-        };
-        Ok(Some(PasswordHash { algorithm: algorithm.into(), bytes: bytes.into() }))
+    }
+
+    pub(super) fn plain_password(&self) -> Option<&str> {
+        self.password.as_deref()
+    }
+
+    pub fn limits(&self, name: &str) -> Result<Vec<Setting>, String> {
+        limits(Limited::User, name, &self.limits)
+    }
+
+    pub fn permissions(&self, name: &str) -> Vec<Setting> {
+        let all = self.permissions.clone().into_iter();
+        all.map(|(vhost, permission)| permission.setting(vhost, name.into())).collect()
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Syntax {
+    #[default]
+    Pcre,
+    Rust,
+}
+
+impl From<Syntax> for PatternSyntax {
+    fn from(syntax: Syntax) -> Self {
+        match syntax {
+            Syntax::Pcre => Self::Pcre,
+            Syntax::Rust => Self::Rust,
+        }
+    }
+}
+
+#[derive(Clone, Deserialize)]
 pub(crate) struct Permission {
     configure: String,
     write: String,
     read: String,
+    #[serde(default)]
+    pattern_syntax: Syntax,
 }
 
 impl Permission {
     pub fn setting(self, vhost: String, user: String) -> Setting {
-        let Self { configure, write, read } = self;
-        Setting::Permission(PermissionSpec { user, vhost, configure, write, read })
+        let Self { configure, write, read, pattern_syntax } = self;
+        let syntax = pattern_syntax.into();
+        Setting::Permission(PermissionSpec { user, vhost, configure, write, read, syntax })
     }
 }
 
@@ -99,33 +180,44 @@ pub(crate) struct TopicPermission {
     exchange: String,
     write: String,
     read: String,
+    #[serde(default)]
+    pattern_syntax: Syntax,
 }
 
 impl TopicPermission {
     pub fn setting(self, vhost: String, user: String) -> Setting {
-        let Self { exchange, write, read } = self;
-        Setting::TopicPermission(TopicPermissionSpec { user, vhost, exchange, write, read })
+        let Self { exchange, write, read, pattern_syntax } = self;
+        let syntax = pattern_syntax.into();
+        Setting::TopicPermission(TopicPermissionSpec { user, vhost, exchange, write, read, syntax })
     }
 }
 
 #[derive(Deserialize)]
 pub(crate) struct Policy {
     pattern: String,
+    #[serde(default)]
+    pattern_syntax: Syntax,
     #[serde(rename = "apply-to")]
     apply_to: Option<String>,
-    #[serde(default, deserialize_with = "loose::scalar")]
-    priority: i64,
+    #[serde(default, deserialize_with = "loose::optional")]
+    priority: Option<i64>,
     #[serde(deserialize_with = "table::deserialize")]
     definition: OwnedTable,
 }
 
 impl Policy {
     pub fn setting(self, vhost: String, name: String, is_operator: bool) -> Setting {
-        let Self { pattern, apply_to, priority, definition } = self;
-        let apply_to =
-            apply_to.unwrap_or_else(|| if is_operator { "queues" } else { "all" }.into());
-        let spec = PolicySpec { vhost, name, is_operator, pattern, apply_to, priority, definition };
-        Setting::Policy(spec)
+        let Self { pattern, pattern_syntax, apply_to, priority, definition } = self;
+        Setting::Policy(PolicySpec {
+            vhost,
+            name,
+            is_operator,
+            pattern,
+            syntax: pattern_syntax.into(),
+            apply_to: apply_to.unwrap_or_else(|| "all".into()),
+            priority: priority.unwrap_or(0),
+            definition,
+        })
     }
 }
 
@@ -187,7 +279,11 @@ pub(crate) struct Queue {
 impl Queue {
     pub fn spec(self, vhost: String, name: Short) -> QueueSpec {
         let Self { kind, durable, auto_delete, mut arguments } = self;
-        if let Some(kind) = kind
+        // Some versions of RabbitMQ write that for a queue that was declared without a type.
+        if arguments.view().get("x-queue-type") == Some(wire::Value::text("undefined")) {
+            arguments = arguments.view().replacing("x-queue-type", None);
+        }
+        if let Some(kind) = kind.filter(|it| !matches!(&**it, "" | "undefined"))
             && arguments.view().get("x-queue-type").is_none()
         {
             let kind = kind.trim_start_matches("rabbit_").trim_end_matches("_queue");

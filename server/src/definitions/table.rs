@@ -1,5 +1,7 @@
 //! AMQP field tables to and from JSON.
 
+use std::collections::BTreeMap;
+
 use leveret_core::wire::{self, MAX_TABLE_DEPTH, OwnedArray, OwnedTable, Table};
 use serde::Deserializer;
 use serde::de::Error;
@@ -55,6 +57,18 @@ impl<'a> Field<'a> {
             Self::Table(table) => wire::Value::Table(table.view()),
         }
     }
+}
+
+/// The keys that only one of two tables has, or that have other values. Integers are equal across
+/// widths.
+pub(super) fn differences<'a>(a: Table<'a>, b: Table<'a>) -> Vec<&'a [u8]> {
+    let [a, b] = [a, b].map(|table| {
+        let widened =
+            table.iter().map(|(key, it)| (key, it.as_integer().map_or(it, wire::Value::I64)));
+        widened.collect::<BTreeMap<_, _>>()
+    });
+    let keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
+    keys.filter(|key| a.get(*key) != b.get(*key)).copied().collect()
 }
 
 /// Bytes that are not UTF-8 become U+FFFD. Of a key that repeats, the first value counts.

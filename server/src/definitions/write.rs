@@ -6,23 +6,41 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::manage::*;
 use serde_json::{Value, json};
 
-use super::Limited;
 use super::table::to_json;
+use super::{Limited, syntax};
 use crate::password;
 
 /// A limit is `null` here, for RabbitMQ shows those of one owner together: see [`limits`].
 pub(crate) fn setting(setting: &Setting) -> Value {
-    match setting {
-        Setting::Vhost(VhostSpec { name, description, tags, default_queue_type }) => {
-            let queue_type = default_queue_type.as_deref().unwrap_or("classic");
-            json!({
-                "name": name, "description": description, "tags": tags,
-                "default_queue_type": queue_type,
-                "metadata": {
-                    "description": description, "tags": tags, "default_queue_type": queue_type,
-                },
-            })
+    let mut object = fields(setting);
+    if syntax::needs_rust(setting) {
+        object["pattern_syntax"] = "rust".into();
+    }
+    object
+}
+
+/// A switch that is off is left out.
+fn vhost(spec: &VhostSpec) -> Value {
+    let queue_type = spec.default_queue_type.as_deref().unwrap_or("classic");
+    let mut object = json!({
+        "description": spec.description, "tags": spec.tags, "default_queue_type": queue_type,
+    });
+    object["metadata"] = object.clone();
+    object["name"] = spec.name.clone().into();
+    if spec.is_protected {
+        object["metadata"]["protected_from_deletion"] = true.into();
+    }
+    for (key, is_on) in [("tracing", spec.tracing), ("lavinmq_rules", spec.lavinmq_rules)] {
+        if is_on {
+            object[key] = true.into();
         }
+    }
+    object
+}
+
+fn fields(setting: &Setting) -> Value {
+    match setting {
+        Setting::Vhost(spec) => vhost(spec),
         Setting::User(UserSpec { name, password, tags }) => {
             let (algorithm, hash) = password
                 .as_ref()
@@ -32,10 +50,17 @@ pub(crate) fn setting(setting: &Setting) -> Value {
                 "password_hash": BASE64_STANDARD.encode(hash), "hashing_algorithm": algorithm,
             })
         }
-        Setting::Permission(PermissionSpec { user, vhost, configure, write, read }) => json!({
+        Setting::Permission(PermissionSpec { user, vhost, configure, write, read, .. }) => json!({
             "user": user, "vhost": vhost, "configure": configure, "write": write, "read": read,
         }),
-        Setting::TopicPermission(TopicPermissionSpec { user, vhost, exchange, write, read }) => {
+        Setting::TopicPermission(TopicPermissionSpec {
+            user,
+            vhost,
+            exchange,
+            write,
+            read,
+            ..
+        }) => {
             json!({
                 "user": user, "vhost": vhost, "exchange": exchange, "write": write, "read": read,
             })

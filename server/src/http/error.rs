@@ -3,8 +3,10 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use leveret_core::TooManySteps;
 use leveret_core::manage::{Refusal, RefusalKind};
 use serde_json::{Value, json};
+use tracing::warn;
 
 pub(super) type Result<T = Response> = std::result::Result<T, Error>;
 pub(super) type JsonResult = Result<Json<Value>>;
@@ -49,8 +51,12 @@ impl From<Refusal> for Error {
             RefusalKind::Denied => StatusCode::UNAUTHORIZED,
             RefusalKind::NotFound => StatusCode::NOT_FOUND,
             RefusalKind::Invalid => StatusCode::BAD_REQUEST,
+            RefusalKind::Conflict => StatusCode::PRECONDITION_FAILED,
             RefusalKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
+        if refusal.reason.contains(&TooManySteps.to_string()) {
+            warn!("an HTTP request is refused: {:?}", refusal.reason);
+        }
         Self::new(status, refusal.reason)
     }
 }

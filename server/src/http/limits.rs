@@ -10,6 +10,7 @@ use super::body::JsonBody;
 use super::caller::Caller;
 use super::error::{Error, Result};
 use super::list::View;
+use super::users;
 use crate::definitions::{Limited, loose, write};
 
 pub(super) async fn list(
@@ -22,11 +23,22 @@ pub(super) async fn list(
         caller.must_be_administrator()?;
     }
     let owner = owner.map(|Path(owner)| owner);
+    if let (Limited::User, Some(name)) = (of, &owner) {
+        users::find(&caller, name).await?;
+    }
     let (field, vhost) =
         if of == Limited::Vhost { ("vhost", owner.clone()) } else { ("user", None) };
     let mut limits = write::limits(of, &caller.settings(SettingKind::Limit, vhost).await?);
     limits.retain(|name, _| owner.as_ref().is_none_or(|owner| owner == name));
     view.values(limits.into_iter().map(|(owner, value)| json!({field: owner, "value": value})))
+}
+
+async fn check_owner(caller: &Caller, of: Limited, name: &str) -> Result<()> {
+    caller.must_be_administrator()?;
+    match of {
+        Limited::User => users::find(caller, name).await.map(drop),
+        Limited::Vhost => caller.settings(SettingKind::Vhost, Some(name.into())).await.map(drop),
+    }
 }
 
 #[derive(Deserialize)]
@@ -42,6 +54,9 @@ pub(super) async fn put(
     JsonBody(Limit { value }): JsonBody<Limit>,
 ) -> Result<StatusCode> {
     let kind = of.kind(&name).map_err(Error::invalid)?;
+    if of == Limited::Vhost {
+        check_owner(&caller, of, &owner).await?;
+    }
     caller.put(Setting::Limit(LimitSpec { kind, owner, value })).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -53,6 +68,7 @@ pub(super) async fn delete(
     Path((owner, name)): Path<(String, String)>,
 ) -> Result<StatusCode> {
     let kind = of.kind(&name).map_err(Error::invalid)?;
+    check_owner(&caller, of, &owner).await?;
     match caller.delete(SettingKey::Limit { kind, owner }).await {
         Err(error) if error.status == StatusCode::NOT_FOUND => Ok(StatusCode::NO_CONTENT),
         outcome => outcome,

@@ -6,6 +6,7 @@
 mod bindings;
 mod body;
 mod caller;
+mod conditions;
 mod connections;
 mod definitions;
 mod diagnosis;

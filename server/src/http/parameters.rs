@@ -4,12 +4,13 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use leveret_core::manage::{ParameterSpec, Setting, SettingKey, SettingKind};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::body::JsonBody;
 use super::caller::Caller;
 use super::error::{Error, JsonResult, Result};
 use super::list::View;
-use crate::definitions::{OPERATOR_POLICY, VHOST_LIMITS, read, write};
+use crate::definitions::{self, Limited, OPERATOR_POLICY, VHOST_LIMITS, loose, read, write};
 
 /// The parts that a route lacks are empty, as those of a global parameter are.
 #[derive(Default, Deserialize)]
@@ -21,8 +22,12 @@ pub(super) struct Place {
 }
 
 impl Place {
-    fn key(self) -> SettingKey {
-        SettingKey::Parameter { vhost: self.vhost, component: self.component, name: self.name }
+    /// A component without a vhost would name what the broker keeps for itself.
+    fn checked(self) -> Result<Self> {
+        match self.vhost.is_empty() && !self.component.is_empty() {
+            true => Err(Error::no("vhost", "")),
+            false => Ok(self),
+        }
     }
 }
 
@@ -34,48 +39,90 @@ async fn visible(caller: &Caller, vhost: Option<String>) -> Result<Vec<Setting>>
     caller.settings(SettingKind::Parameter, vhost).await
 }
 
-fn show(view: View, mut all: Vec<Setting>, keep: impl Fn(&ParameterSpec) -> bool) -> Result {
-    all.retain(|it| matches!(it, Setting::Parameter(it) if keep(it)));
-    view.list(all, |parameter, _| write::setting(parameter))
+/// Those of vhosts. RabbitMQ keeps operator policies and the limits of vhosts among them.
+async fn of_vhosts(caller: &Caller, place: &Place) -> Result<Vec<Value>> {
+    let vhost = Some(place.vhost.clone()).filter(|vhost| !vhost.is_empty());
+    let mut settings = visible(caller, vhost.clone()).await?;
+    if caller.has_tag(&["policymaker", "administrator"]) {
+        settings.extend(caller.settings(SettingKind::Policy, vhost.clone()).await?);
+        settings.extend(caller.settings(SettingKind::Limit, vhost).await?);
+    }
+    let mut all = definitions::parameters(settings);
+    all.retain(|it| place.component.is_empty() || it["component"] == place.component);
+    Ok(all)
+}
+
+async fn global(caller: &Caller) -> Result<Vec<Value>> {
+    caller.must_be_administrator()?;
+    let is_global = |it: &ParameterSpec| it.vhost.is_empty() && it.component.is_empty();
+    let all = visible(caller, None).await?;
+    let all = all.iter().filter(|it| matches!(it, Setting::Parameter(it) if is_global(it)));
+    Ok(all.map(write::setting).collect())
 }
 
 pub(super) async fn list(caller: Caller, Path(place): Path<Place>, view: View) -> Result {
-    let Place { component, vhost, .. } = place;
-    let vhost = Some(vhost).filter(|vhost| !vhost.is_empty());
-    let all = visible(&caller, vhost).await?;
-    show(view, all, |it| {
-        !it.vhost.is_empty() && (component.is_empty() || it.component == component)
-    })
+    view.values(of_vhosts(&caller, &place).await?)
 }
 
 pub(super) async fn list_global(caller: Caller, view: View) -> Result {
-    caller.must_be_administrator()?;
-    show(view, visible(&caller, None).await?, |it| it.vhost.is_empty())
+    view.values(global(&caller).await?)
 }
 
 pub(super) async fn get(caller: Caller, Path(place): Path<Place>, view: View) -> JsonResult {
-    let missing = Error::no("parameter", &place.name);
-    let key = place.key();
-    if key.vhost().is_none() {
-        caller.must_be_administrator()?;
-    }
-    let all = visible(&caller, key.vhost().map(str::to_owned)).await?;
-    let parameter = all.into_iter().find(|parameter| parameter.key() == key);
-    view.one(write::setting(&parameter.ok_or(missing)?))
+    let place = place.checked()?;
+    let all = match place.vhost.is_empty() {
+        true => global(&caller).await?,
+        false => of_vhosts(&caller, &place).await?,
+    };
+    let found = all.into_iter().find(|it| it["name"] == place.name);
+    view.one(found.ok_or_else(|| Error::no("parameter", &place.name))?)
 }
 
 pub(super) async fn put(
     caller: Caller,
-    Path(Place { component, vhost, name }): Path<Place>,
+    Path(place): Path<Place>,
     JsonBody(parameter): JsonBody<read::Parameter>,
 ) -> Result<StatusCode> {
+    let Place { component, vhost, name } = place.checked()?;
     match &*component {
-        VHOST_LIMITS => Err(Error::invalid("set limits at /api/vhost-limits")),
-        OPERATOR_POLICY => Err(Error::invalid("set operator policies at /api/operator-policies")),
+        VHOST_LIMITS => {
+            let limits = loose::object(parameter.value).map_err(Error::invalid)?;
+            let limits = read::limits(Limited::Vhost, &vhost, &limits).map_err(Error::invalid)?;
+            replace_limits(&caller, vhost, limits).await
+        }
+        OPERATOR_POLICY => {
+            caller.settings(SettingKind::Vhost, Some(vhost.clone())).await?;
+            let policy = read::Policy::deserialize(parameter.value).map_err(Error::invalid)?;
+            caller.put(policy.setting(vhost, name, true)).await
+        }
         _ => caller.put(parameter.setting(vhost, component, name)).await,
     }
 }
 
 pub(super) async fn delete(caller: Caller, Path(place): Path<Place>) -> Result<StatusCode> {
-    caller.delete(place.key()).await
+    let Place { component, vhost, name } = place.checked()?;
+    match &*component {
+        VHOST_LIMITS => match replace_limits(&caller, vhost, Vec::new()).await? {
+            StatusCode::CREATED => Err(Error::no("parameter", &name)),
+            status => Ok(status),
+        },
+        OPERATOR_POLICY => {
+            caller.delete(SettingKey::Policy { vhost, is_operator: true, name }).await
+        }
+        _ => caller.delete(SettingKey::Parameter { vhost, component, name }).await,
+    }
+}
+
+/// The status is 201 if the vhost had none.
+async fn replace_limits(caller: &Caller, vhost: String, new: Vec<Setting>) -> Result<StatusCode> {
+    caller.must_be_administrator()?;
+    let old = caller.settings(SettingKind::Limit, Some(vhost)).await?;
+    let kept: Vec<_> = new.iter().map(Setting::key).collect();
+    for limit in new {
+        caller.put(limit).await?;
+    }
+    for key in old.iter().map(Setting::key).filter(|key| !kept.contains(key)) {
+        caller.delete(key).await?;
+    }
+    Ok(if old.is_empty() { StatusCode::CREATED } else { StatusCode::NO_CONTENT })
 }

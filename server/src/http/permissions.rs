@@ -3,21 +3,23 @@
 use axum::extract::{Extension, Path};
 use axum::http::StatusCode;
 use leveret_core::manage::{Setting, SettingKey, SettingKind};
+use serde::Deserialize;
 
 use super::body::JsonBody;
 use super::caller::Caller;
-use super::error::{Error, JsonResult, Result};
+use super::conditions::{self, Conditions, Etags};
+use super::error::{Error, Result};
 use super::list::View;
 use super::queues::MaybeVhost;
 use super::users;
-use crate::definitions::{read, write};
+use crate::definitions::read;
 
 /// Which of the two kinds a route is about.
 type Kind = Extension<SettingKind>;
 type VhostAndUser = Path<(String, String)>;
 
-fn show(view: View, settings: Vec<Setting>) -> Result {
-    view.list(settings, |setting, _| write::setting(setting))
+fn show(view: View, etags: Etags, settings: Vec<Setting>) -> Result {
+    view.list(settings, move |setting, _| etags.render(setting))
 }
 
 async fn find(
@@ -43,46 +45,85 @@ async fn find_some(
     Ok(settings)
 }
 
-pub(super) async fn list(caller: Caller, kind: Kind, vhost: MaybeVhost, view: View) -> Result {
-    show(view, caller.settings(*kind, vhost.map(|Path(vhost)| vhost)).await?)
+pub(super) async fn list(
+    caller: Caller,
+    kind: Kind,
+    vhost: MaybeVhost,
+    etags: Etags,
+    view: View,
+) -> Result {
+    show(view, etags, caller.settings(*kind, vhost.map(|Path(vhost)| vhost)).await?)
 }
 
-pub(super) async fn of_user(caller: Caller, kind: Kind, user: Path<String>, view: View) -> Result {
+pub(super) async fn of_user(
+    caller: Caller,
+    kind: Kind,
+    user: Path<String>,
+    etags: Etags,
+    view: View,
+) -> Result {
     users::find(&caller, &user).await?;
-    show(view, find(&caller, *kind, None, &user).await?)
+    show(view, etags, find(&caller, *kind, None, &user).await?)
 }
 
-pub(super) async fn get(caller: Caller, Path(path): VhostAndUser, view: View) -> JsonResult {
-    view.one(write::setting(&find_some(&caller, SettingKind::Permission, path).await?[0]))
+pub(super) async fn get(
+    caller: Caller,
+    Path(path): VhostAndUser,
+    etags: Etags,
+    view: View,
+) -> Result {
+    let permission = &find_some(&caller, SettingKind::Permission, path).await?[0];
+    conditions::show_one(view, permission, etags.render(permission))
 }
 
-pub(super) async fn get_topics(caller: Caller, Path(path): VhostAndUser, view: View) -> Result {
-    show(view, find_some(&caller, SettingKind::TopicPermission, path).await?)
+/// As in RabbitMQ, an exchange at the end of the path counts only for a DELETE.
+#[derive(Deserialize)]
+pub(super) struct TopicPath {
+    vhost: String,
+    user: String,
+}
+
+pub(super) async fn get_topics(
+    caller: Caller,
+    Path(TopicPath { vhost, user }): Path<TopicPath>,
+    etags: Etags,
+    view: View,
+) -> Result {
+    show(view, etags, find_some(&caller, SettingKind::TopicPermission, (vhost, user)).await?)
 }
 
 pub(super) async fn put(
     caller: Caller,
     Path((vhost, user)): VhostAndUser,
+    conditions: Conditions,
     JsonBody(permission): JsonBody<read::Permission>,
 ) -> Result<StatusCode> {
-    caller.put(permission.setting(vhost, user)).await.map_err(Error::missing_is_invalid)
+    conditions
+        .put(&caller, permission.setting(vhost, user))
+        .await
+        .map_err(Error::missing_is_invalid)
 }
 
 pub(super) async fn put_topic(
     caller: Caller,
-    Path((vhost, user)): VhostAndUser,
+    Path(TopicPath { vhost, user }): Path<TopicPath>,
+    conditions: Conditions,
     JsonBody(permission): JsonBody<read::TopicPermission>,
 ) -> Result<StatusCode> {
-    caller.put(permission.setting(vhost, user)).await.map_err(Error::missing_is_invalid)
+    conditions
+        .put(&caller, permission.setting(vhost, user))
+        .await
+        .map_err(Error::missing_is_invalid)
 }
 
 pub(super) async fn delete(
     caller: Caller,
     kind: Kind,
     Path(path): VhostAndUser,
+    conditions: Conditions,
 ) -> Result<StatusCode> {
     for setting in find_some(&caller, *kind, path).await? {
-        caller.delete(setting.key()).await?;
+        conditions.delete(&caller, setting.key()).await?;
     }
     Ok(StatusCode::NO_CONTENT)
 }
@@ -90,6 +131,7 @@ pub(super) async fn delete(
 pub(super) async fn delete_topic(
     caller: Caller,
     Path((vhost, user, exchange)): Path<(String, String, String)>,
+    conditions: Conditions,
 ) -> Result<StatusCode> {
-    caller.delete(SettingKey::TopicPermission { user, vhost, exchange }).await
+    conditions.delete(&caller, SettingKey::TopicPermission { user, vhost, exchange }).await
 }

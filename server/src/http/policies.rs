@@ -2,14 +2,15 @@
 
 use axum::extract::{Extension, Path};
 use axum::http::StatusCode;
-use leveret_core::manage::{Setting, SettingKey, SettingKind};
+use leveret_core::manage::{Answer, Need, Request, Setting, SettingKey, SettingKind};
 
 use super::body::JsonBody;
 use super::caller::Caller;
-use super::error::{Error, JsonResult, Result};
+use super::conditions::{self, Conditions, Etags};
+use super::error::{Error, Result};
 use super::list::View;
 use super::queues::MaybeVhost;
-use crate::definitions::{read, write};
+use crate::definitions::read;
 
 /// Which of the two kinds a route is about.
 #[derive(Clone, Copy)]
@@ -21,38 +22,46 @@ pub(super) async fn list(
     caller: Caller,
     Extension(Kind { is_operator }): Extension<Kind>,
     vhost: MaybeVhost,
+    etags: Etags,
     view: View,
 ) -> Result {
     let mut policies = caller.settings(SettingKind::Policy, vhost.map(|Path(it)| it)).await?;
     policies.retain(|it| matches!(it, Setting::Policy(it) if it.is_operator == is_operator));
-    view.list(policies, |policy, _| write::setting(policy))
+    view.list(policies, move |policy, _| etags.render(policy))
 }
 
 pub(super) async fn get(
     caller: Caller,
     Extension(Kind { is_operator }): Extension<Kind>,
     Path((vhost, name)): Path<(String, String)>,
+    etags: Etags,
     view: View,
-) -> JsonResult {
+) -> Result {
     let missing = Error::no_such("policy", &name, &vhost);
     let policies = caller.settings(SettingKind::Policy, Some(vhost.clone())).await?;
     let key = SettingKey::Policy { vhost, is_operator, name };
-    view.one(write::setting(policies.iter().find(|policy| policy.key() == key).ok_or(missing)?))
+    let policy = policies.iter().find(|policy| policy.key() == key).ok_or(missing)?;
+    conditions::show_one(view, policy, etags.render(policy))
 }
 
 pub(super) async fn put(
     caller: Caller,
     Extension(Kind { is_operator }): Extension<Kind>,
     Path((vhost, name)): Path<(String, String)>,
+    conditions: Conditions,
     JsonBody(policy): JsonBody<read::Policy>,
 ) -> Result<StatusCode> {
-    caller.put(policy.setting(vhost, name, is_operator)).await
+    caller
+        .ask::<Answer>(Request::Authorize { vhost: vhost.clone(), need: Need::Policymaker })
+        .await?;
+    conditions.put(&caller, policy.setting(vhost, name, is_operator)).await
 }
 
 pub(super) async fn delete(
     caller: Caller,
     Extension(Kind { is_operator }): Extension<Kind>,
     Path((vhost, name)): Path<(String, String)>,
+    conditions: Conditions,
 ) -> Result<StatusCode> {
-    caller.delete(SettingKey::Policy { vhost, is_operator, name }).await
+    conditions.delete(&caller, SettingKey::Policy { vhost, is_operator, name }).await
 }

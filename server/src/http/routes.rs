@@ -84,6 +84,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
 
         .route("/api/vhosts", get(vhosts::list))
         .route("/api/vhosts/{vhost}", get(vhosts::get).put(vhosts::put).delete(vhosts::delete))
+        .route("/api/vhosts/{vhost}/deletion/protection", post(vhosts::protect).delete(vhosts::protect))
         .route("/api/vhosts/{vhost}/connections", get(connections::list))
         .route("/api/vhosts/{vhost}/channels", get(connections::channels))
         .route("/api/vhosts/{vhost}/permissions", get(permissions::list).layer(plain))
@@ -100,7 +101,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/permissions/{vhost}/{user}", get(permissions::get).put(permissions::put).delete(permissions::delete).layer(plain))
         .route("/api/topic-permissions", get(permissions::list).layer(topic))
         .route("/api/topic-permissions/{vhost}/{user}", get(permissions::get_topics).put(permissions::put_topic).delete(permissions::delete).layer(topic))
-        .route("/api/topic-permissions/{vhost}/{user}/{exchange}", delete(permissions::delete_topic))
+        .route("/api/topic-permissions/{vhost}/{user}/{exchange}", get(permissions::get_topics).put(permissions::put_topic).delete(permissions::delete_topic))
 
         .route("/api/vhost-limits", get(limits::list).layer(of_vhost))
         .route("/api/vhost-limits/{vhost}", get(limits::list).layer(of_vhost))

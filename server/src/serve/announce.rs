@@ -30,6 +30,9 @@ pub(super) fn start(config: &Config, vitals: &Vitals) {
             _ => info!("console and API at {}://{address}", protocol.scheme()),
         }
     }
+    for user in config.users.iter().filter(|it| it.password.is_none()) {
+        warn!("the user {:?} has no password; set default_password to give it one", user.name);
+    }
     if let Some(chaos) = &config.chaos {
         let rates: Vec<_> = chaos.one_in.iter().map(|(fault, n)| format!("{fault}={n}")).collect();
         warn!("chaos is on, with seed {} and the faults {}", chaos.seed, rates.join(","));
@@ -46,7 +49,9 @@ pub(super) fn lack_of_users(config: &Config, node: &mut Node) -> anyhow::Result<
     }
     let request = Request::Settings { kind: SettingKind::User, vhost: None };
     let Some(Ok(Answer::Settings(users))) = node.call(request)? else { return Ok(()) };
-    if are_all_local(&users, config) {
+    if users.is_empty() {
+        warn!("there is no user; start with --definitions, and a file that has a new one");
+    } else if are_all_local(&users, config) {
         warn!(
             "the only user is guest, who can log in only from this machine. Add another with \
              `leveret users add NAME` and `leveret permissions set NAME '.*' '.*' '.*'`, start a \

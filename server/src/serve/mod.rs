@@ -33,8 +33,14 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 fn serve(mut plan: Plan) -> anyhow::Result<()> {
     plan.max_connections = raise_connection_limit(&plan)?;
     let (config, tls) = (plan.config.clone(), plan.tls.clone());
+    let generated_password = plan.generated_password.take();
     let mut node = Node::open(plan)?;
     announce::start(&config, &node.vitals);
+    if let Some(password) = generated_password {
+        let (user, path) = (&password.user, &password.path);
+        password.save().with_context(|| format!("cannot write the first password to {path:?}"))?;
+        info!("the first user is {user:?}, with a random password that is in {path:?}");
+    }
     signals::handle(node.stopper(), tls).context("cannot handle signals")?;
     if node.prepare()? {
         announce::lack_of_users(&config, &mut node)?;

@@ -1,6 +1,7 @@
 //! Every setting, declared once as a flag. Its key in the file and its variable follow from that.
 
 mod file;
+mod first_user;
 mod plan;
 mod show;
 mod sources;
@@ -13,6 +14,7 @@ use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, ValueEnum, value_parser};
 
+pub(crate) use self::first_user::GeneratedPassword;
 pub(crate) use self::show::show;
 pub(crate) use self::sources::Args;
 use crate::chaos;
@@ -71,15 +73,21 @@ pub(crate) struct Settings {
     #[arg(default_value = "64MiB")]
     disk_free_limit: ByteSize,
 
-    /// The administrator that a new data directory starts with
+    /// The administrator that a new data directory starts with [default: guest; admin with
+    /// --default-password-file; none if --definitions has users]
     #[arg(long, help_heading = ACCESS, value_name = "NAME", value_parser = values::name)]
-    #[arg(default_value = "guest")]
-    default_user: String,
+    default_user: Option<String>,
 
-    /// That user's password. Others can see flags, so prefer the file or the variable
-    #[arg(long, help_heading = ACCESS, value_name = "PASSWORD", default_value = "guest")]
+    /// That user's password. Others can see flags, so prefer a file or the variable [default: guest,
+    /// for the user guest only]
+    #[arg(long, help_heading = ACCESS, value_name = "PASSWORD")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
-    default_password: String,
+    default_password: Option<String>,
+
+    /// Without --default-password, a file that holds it. If the file is missing, a random password
+    /// is written there, for the owner alone to read
+    #[arg(long, help_heading = ACCESS, value_name = "FILE")]
+    default_password_file: Option<PathBuf>,
 
     /// The vhost that a new data directory starts with
     #[arg(long, help_heading = ACCESS, value_name = "NAME", value_parser = values::name)]
@@ -90,7 +98,8 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = ACCESS)]
     allow_remote_guest: bool,
 
-    /// Definitions in RabbitMQ's JSON, imported at each start before any client is served
+    /// Definitions in RabbitMQ's JSON, imported before any client is served. A later start takes
+    /// only those users, permissions and other settings that have changed in the file
     #[arg(long, help_heading = ACCESS, value_name = "FILE")]
     definitions: Option<PathBuf>,
 

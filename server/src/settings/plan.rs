@@ -13,7 +13,7 @@ use crate::host::{Endpoint, TapeOptions};
 use crate::node::Plan;
 use crate::tls::{self, Tls};
 use crate::vitals::Protocol;
-use crate::{chaos, definitions, password};
+use crate::{chaos, definitions};
 
 const AMQP_PORT: u16 = 5672;
 const HTTP_PORT: u16 = 15672;
@@ -37,6 +37,12 @@ impl Settings {
             self.record.clone().map(|path| TapeOptions { path, limit_bytes: self.record_limit });
         plan.tls = self.tls()?.map(Arc::new);
         plan.definitions = self.definitions.as_deref().map(definitions::load).transpose()?;
+        plan.config.users.clear();
+        let has_users = plan.definitions.as_ref().is_some_and(|it| it.has_users());
+        if let Some(first) = self.first_user(has_users)? {
+            plan.config.users.push(first.spec);
+            plan.generated_password = first.generated;
+        }
         Ok(plan)
     }
 
@@ -65,8 +71,6 @@ impl Settings {
     fn config(&self) -> anyhow::Result<Config> {
         let mut config = Config::default();
         config.vhosts = vec![self.default_vhost.clone()];
-        config.users[0].name = self.default_user.clone();
-        config.users[0].password = Some(password::hash(self.default_password.as_bytes()));
         if self.allow_remote_guest {
             config.loopback_users.clear();
         }
@@ -145,8 +149,7 @@ mod tests {
     fn defaults_are_those_of_the_core() {
         let mut config = settings("--memory-limit 1GiB").config().unwrap();
         assert_eq!(config.storage.take(), Some(StorageConfig::default()));
-        assert!(password::is_valid(config.users[0].password.as_ref(), b"guest"));
-        config.users[0].password = Config::default().users.remove(0).password;
+        assert!(crate::password::is_valid(config.users[0].password.as_ref(), b"guest"));
         assert_eq!(config, Config::default());
     }
 

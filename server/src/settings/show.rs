@@ -13,7 +13,7 @@ use crate::vitals::Protocol;
 /// Refuses what the broker would, short of binding its ports and opening its data.
 pub(crate) fn show(args: &Args) -> anyhow::Result<()> {
     let resolved = args.resolve()?;
-    resolved.settings.plan()?;
+    let first_user = resolved.settings.plan()?.config.users.pop();
     for warning in &resolved.warnings {
         eprintln!("warning: {warning}");
     }
@@ -27,7 +27,11 @@ pub(crate) fn show(args: &Args) -> anyhow::Result<()> {
                 resolved.matches.try_get_one::<bool>(rival).is_ok_and(|it| it == Some(&true))
             });
         let origin = origin.map_or("the default".into(), ToString::to_string);
-        match value(&resolved, arg)? {
+        let value = match (key, &first_user) {
+            ("default_user", Some(user)) => Some(user.name.clone().into()),
+            _ => value(&resolved, arg)?,
+        };
+        match value {
             Some(_) if key == "default_password" => writeln!(out, "# {key} is from {origin}"),
             Some(value) if !is_overruled => {
                 writeln!(out, "{:<44} # {origin}", format!("{key} = {value}"))

@@ -1,4 +1,5 @@
-//! A diagnosis names a true cause, and whoever has held a message longest.
+//! A diagnosis names a true cause, and whoever has held a message longest, if the asker may
+//! see that connection.
 
 use leveret_core::manage::{Answer, Diagnosis, Holder};
 
@@ -10,7 +11,7 @@ const NAME: &str = "diagnosis";
 
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let Seen::Told {
-        errand: Some(Errand { due: Ok(Due::Diagnosis(id)), .. }),
+        errand: Some(Errand { due: Ok(Due::Diagnosis(id, only_user)), .. }),
         answer: Ok(answer),
         ..
     } = *seen
@@ -28,9 +29,20 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     else {
         broken!(NAME, "A diagnosis is true", "{answer:?} came for {count} messages and {codes:?}");
     };
+    let may_see = |user: &str| only_user.as_ref().is_none_or(|it| it == user);
+    let mut users = told.sentence.split("user '").skip(1).filter_map(|it| it.split_once('\''));
+    let holder = told.oldest_unacked.as_ref().map(|it| &*it.client.user);
+    if !users.all(|it| may_see(it.0)) || !holder.is_none_or(may_see) {
+        broken!(
+            NAME,
+            "A diagnosis names only those who may be seen",
+            "{told:?} came for {only_user:?}"
+        );
+    }
+    let may_be_unnamed = holders.is_empty() || holders.iter().any(|it| !may_see(&it.client.user));
     let is_named =
         |it: &Holder| holders.contains(it) && told.sentence.contains(&it.client.peer.to_string());
-    if !told.oldest_unacked.as_ref().map_or(holders.is_empty(), is_named) {
+    if !told.oldest_unacked.as_ref().map_or(may_be_unnamed, is_named) {
         broken!(NAME, "A diagnosis names the oldest holder", "{told:?} came for {holders:?}");
     }
     Ok(())

@@ -131,11 +131,15 @@ fn check_answer(
     let (promise, fits) = match (due, answer) {
         (Err(RefusalKind::Denied), Ok(_)) => ("A user does only what is permitted", false),
         (Err(due), Err(refusal)) => ("A refusal is of the right kind", *due == refusal.kind),
-        (Ok(Due::View(_) | Due::Diagnosis(_) | Due::Route), Ok(_)) => return Ok(()),
+        (Ok(Due::View(_) | Due::Diagnosis(..) | Due::Route), Ok(_)) => return Ok(()),
         (Ok(Due::Answer(due)), Ok(answer)) => ("An answer tells what was done", due == answer),
-        (Ok(Due::Skipped(names)), Ok(Answer::Imported { skipped })) => {
-            let is_named = |(name, text): (&String, &String)| text.contains(&format!("'{name}'"));
-            let fits = names.len() == skipped.len() && names.iter().zip(skipped).all(is_named);
+        (Ok(Due::Skipped(names)), Ok(Answer::Imported { skipped, left_out })) => {
+            let is_named = |((_, name), text): (&(usize, String), &String)| {
+                text.contains(&format!("'{name}'"))
+            };
+            let fits = names.len() == skipped.len()
+                && names.iter().zip(skipped).all(is_named)
+                && names.iter().map(|it| &it.0).eq(left_out);
             ("An import names what it leaves out", fits)
         }
         (Ok(Due::Messages), Ok(Answer::Messages(reports))) => {

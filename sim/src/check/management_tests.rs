@@ -57,7 +57,7 @@ fn management_objects_to_wrong_and_missing_answers() {
     let steps = "admin.draft; admin.queue queue=amq.q; admin.queue queue=q; admin.import";
     assert_caught(steps, "management: An import names what it leaves out", |h| {
         h.edit_answers(|answer| {
-            if let Ok(Answer::Imported { skipped }) = answer {
+            if let Ok(Answer::Imported { skipped, .. }) = answer {
                 skipped.clear();
             }
         });
@@ -82,4 +82,29 @@ fn management_objects_to_wrong_and_missing_answers() {
 fn durability_objects_to_a_lost_setting() {
     let cause = "durability: What an operator was told is done survives a crash";
     assert_caught("set storage; admin.policy name=p; crash", cause, |h| h.lose_batches(1));
+}
+
+#[test]
+fn a_save_over_another_change_and_the_deletion_of_a_protected_vhost_are_caught() {
+    let cause = "management: A request is refused if it must be, and only then";
+    let stale = "admin.view what=export; admin.user user=ann tag=management; admin.draft; \
+                 admin.user user=ann tag=administrator; admin.import save";
+    for steps in [stale, "admin.vhost protected; admin.vhost remove"] {
+        assert_caught(steps, cause, |h| h.edit_answers(|it| *it = it.clone().or(Ok(Answer::Done))));
+    }
+}
+
+#[test]
+fn a_diagnosis_that_names_another_users_connection_is_caught() {
+    let steps = format!(
+        "{TWO}; a1 get queue=q; admin.user user=ann tag=management; admin.permit user=ann; \
+         admin.view by=ann what=diagnosis name=q"
+    );
+    assert_caught(&steps, "diagnosis: A diagnosis names only those who may be seen", |h| {
+        h.edit_answers(|answer| {
+            if let Ok(Answer::Diagnosis(it)) = answer {
+                it.sentence += " It is with (user 'guest', channel 1).";
+            }
+        });
+    });
 }

@@ -73,6 +73,9 @@ pub(super) fn define(g: &mut Generator<'_>) {
 
 /// Imports new definitions, or old ones that something may have happened to since their export.
 pub(super) fn import(g: &mut Generator<'_>) {
+    if g.dice.one_in(4) {
+        return save(g);
+    }
     let export = g.dice.one_in(2);
     if export {
         let vhost = operators::vhost(&mut g.dice);
@@ -98,5 +101,22 @@ pub(super) fn import(g: &mut Generator<'_>) {
     }
     g.mistakes = usual;
     let (by, reset) = (operators::seldom_by(g), g.dice.one_in(8));
-    g.add_for_anyone(Import { by, export, reset });
+    g.add_for_anyone(Import { by, export, reset, save: false });
+}
+
+/// Saves settings as a console does, after others may have changed them. With none to save, it
+/// deletes the other vhost.
+fn save(g: &mut Generator<'_>) {
+    let settings: [Move; 3] = [operators::permit, operators::set_policy, operators::annotate];
+    let edit = g.dice.pick(&settings);
+    g.add_for_anyone(Look { what: View::Export, ..Default::default() });
+    for _ in 0..g.dice.below(3) {
+        edit(g);
+    }
+    g.add_for_anyone(Draft {});
+    for _ in 0..g.dice.pick(&[0, 1, 1, 1, 2, 3]) {
+        edit(g);
+    }
+    let by = operators::by(&mut g.dice);
+    g.add_for_anyone(Import { by, save: true, ..Default::default() });
 }

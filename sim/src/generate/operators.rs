@@ -1,6 +1,7 @@
 //! Moves that manage the broker while clients use it.
 
 use super::{Dice, Generator, topology, traffic};
+use crate::model::patterns::BEHIND;
 use crate::model::{BROKEN, ESCAPED, NESTED};
 use crate::scenario::op::*;
 use crate::scenario::{ClientId, Op, Table, VHOSTS, Value};
@@ -9,7 +10,7 @@ use crate::scenario::{ClientId, Op, Table, VHOSTS, Value};
 const USER: &str = "other";
 const TAGS: [&str; 6] =
     ["impersonator", "management", "management", "policymaker", "monitoring", "administrator"];
-const PATTERNS: [&str; 11] = [
+const PATTERNS: [&str; 12] = [
     "",
     "^q",
     "^q1$",
@@ -20,6 +21,7 @@ const PATTERNS: [&str; 11] = [
     "^(?!q1).*",
     NESTED,
     ESCAPED,
+    BEHIND,
     BROKEN,
 ];
 
@@ -112,7 +114,7 @@ pub(super) fn limit(g: &mut Generator<'_>) {
     g.add_for_anyone(PutLimit { by, of, owner, value, remove });
 }
 
-/// Sets a parameter, a vhost's default queue type, or the user's tag.
+/// Sets a parameter, a vhost's default queue type and protection, or the user's tag.
 pub(super) fn annotate(g: &mut Generator<'_>) {
     let dice = &mut g.dice;
     let (by, vhost) = (by(dice), vhost(dice));
@@ -128,7 +130,7 @@ pub(super) fn annotate(g: &mut Generator<'_>) {
             let kinds = [Some("quorum"), Some("quorum"), Some("classic"), Some("stream"), None];
             let (vhost, queue_type) =
                 (vhost.filter(|it| it != "missing"), dice.pick(&kinds).map(String::from));
-            PutVhost { by, vhost, queue_type, remove: false }.into()
+            PutVhost { by, vhost, queue_type, remove: false, protected: dice.one_in(3) }.into()
         }
     };
     g.add_for_anyone(op);
@@ -165,7 +167,9 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
         by: by(dice),
         vhost: vhost(dice),
         name: dice.pick(&["p", "p", "r"]).into(),
-        pattern: dice.pick(&["", "^q", "1", "^q2$", "", "^q", "1", NESTED, ESCAPED, BROKEN]).into(),
+        pattern: dice
+            .pick(&["", "^q", "1", "^q2$", "", "^q", "1", NESTED, ESCAPED, BEHIND, BROKEN])
+            .into(),
         apply_to: dice
             .maybe(
                 3,

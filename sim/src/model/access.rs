@@ -66,6 +66,7 @@ impl<'a> Access<'a> {
             config.users.iter().for_each(|user| access.permit_all(&user.name, name));
         }
         config.users.iter().for_each(|user| access.add(Setting::User(user.clone())));
+        config.settings.iter().for_each(|setting| access.add(setting.clone()));
         access
     }
 
@@ -76,6 +77,10 @@ impl<'a> Access<'a> {
     /// In the order of their keys.
     pub fn settings(&self) -> impl Iterator<Item = (&SettingKey, &Setting)> {
         self.settings.iter().map(|(key, setting)| (key, &**setting))
+    }
+
+    pub fn get(&self, key: &SettingKey) -> Option<&Setting> {
+        self.settings.get(key).map(|it| &**it)
     }
 
     pub fn user(&self, name: &[u8]) -> Option<&UserSpec> {
@@ -109,7 +114,14 @@ impl<'a> Access<'a> {
     pub fn permit_all(&mut self, user: &str, vhost: &str) {
         let [user, vhost, configure, write, read] =
             [user, vhost, ".*", ".*", ".*"].map(String::from);
-        self.add(Setting::Permission(PermissionSpec { user, vhost, configure, write, read }));
+        self.add(Setting::Permission(PermissionSpec {
+            user,
+            vhost,
+            configure,
+            write,
+            read,
+            ..Default::default()
+        }));
     }
 
     /// Says whether it is new.

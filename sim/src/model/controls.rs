@@ -62,7 +62,7 @@ impl<'a> Model<'a> {
                 self.vhosts = config.vhosts.iter().map(|name| (&**name, Vhost::new())).collect();
                 self.access = Access::new(config).into();
                 self.durable_vhosts.take();
-                self.import(None, definitions).map(|_| Answer::Done)
+                self.import(definitions).map(|_| Answer::Done)
             }
             _ => return,
         };

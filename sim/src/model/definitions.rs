@@ -116,33 +116,32 @@ impl<'a> Model<'a> {
         Ok(self.drop_exchange(vhost, name.into(), if_unused)?)
     }
 
-    /// Takes all of them or none. Gives the names of those that it leaves out.
-    pub(super) fn import(
-        &mut self,
-        user: Option<&str>,
-        all: &'a [Definition],
-    ) -> Decision<Vec<String>> {
-        let mut rehearsal = Self::new(self.recording);
-        (rehearsal.vhosts, rehearsal.access) = (self.vhosts.clone(), self.access.clone());
-        rehearsal.queues = self.queues.iter().map(Queue::outline).collect();
-        rehearsal.import_in_turn(user, all).map_err(|_| Invalid)?;
-        let skipped = self.import_in_turn(user, all);
+    /// A copy without messages, on which changes can be tried.
+    pub(super) fn rehearsal(&self) -> Self {
+        let mut copy = Self::new(self.recording);
+        (copy.vhosts, copy.access) = (self.vhosts.clone(), self.access.clone());
+        copy.queues = self.queues.iter().map(Queue::outline).collect();
+        copy
+    }
+
+    /// Takes all of them or none. Gives the positions and names of those that it leaves out.
+    pub(super) fn import(&mut self, all: &'a [Definition]) -> Decision<Vec<(usize, String)>> {
+        self.rehearsal().import_in_turn(all).map_err(|_| Invalid)?;
+        let skipped = self.import_in_turn(all);
         self.is_importing = false;
         skipped
     }
 
-    fn import_in_turn(
-        &mut self,
-        user: Option<&str>,
-        all: &'a [Definition],
-    ) -> Decision<Vec<String>> {
+    fn import_in_turn(&mut self, all: &'a [Definition]) -> Decision<Vec<(usize, String)>> {
         self.is_importing = true;
-        let (mut all, mut absent, mut skipped) = (Vec::from_iter(all), Vec::new(), Vec::new());
-        all.sort_by_key(|it| stage(it));
-        for definition in all {
+        let mut all = Vec::from_iter(all.iter().enumerate());
+        let (mut absent, mut skipped) = (Vec::new(), Vec::new());
+        all.sort_by_key(|it| stage(it.1));
+        for (position, definition) in all {
             let (vhost, name) = match definition {
                 Definition::Setting(setting) => {
-                    self.put_setting(user, setting)?;
+                    // The importer gets no permission that the definitions do not give.
+                    self.put_setting(None, setting)?;
                     continue;
                 }
                 Definition::Exchange(it) => (&it.vhost, &it.name),
@@ -151,7 +150,7 @@ impl<'a> Model<'a> {
             };
             need(self.vhosts.contains_key(&**vhost), Invalid)?;
             if !self.import_one(definition, &mut absent)? {
-                skipped.push(name.clone());
+                skipped.push((position, name.clone()));
             }
         }
         Ok(skipped)

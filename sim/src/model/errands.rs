@@ -24,10 +24,11 @@ pub(crate) enum Due {
     Answer(Answer),
     /// A report, in any order, and less what the model does not know.
     View(Box<Answer>),
-    /// The names of what an import leaves out.
-    Skipped(Vec<String>),
-    /// Why this queue's messages do or do not move.
-    Diagnosis(QueueId),
+    /// The positions and names of what an import leaves out.
+    Skipped(Vec<(usize, String)>),
+    /// Why this queue's messages do or do not move, told to someone who may see only the
+    /// connections of this user, or all.
+    Diagnosis(QueueId, Option<String>),
     /// Where the request's message would go.
     Route,
     /// As many as the errand has seen.
@@ -113,6 +114,7 @@ impl<'a> Model<'a> {
             is_durable: matches!(
                 request,
                 Request::Put(_)
+                    | Request::Replace { .. }
                     | Request::Import(_)
                     | Request::DeleteSetting(_)
                     | Request::DeleteExchange { .. }
@@ -144,6 +146,16 @@ impl<'a> Model<'a> {
         need(self.vhosts.contains_key(vhost), NotFound)?;
         need(self.is_admitted(user, vhost), Denied)?;
         Ok(Agent { model: self, user: user.map(str::as_bytes), vhost })
+    }
+
+    fn authorize(&self, user: Option<&'a str>, vhost: &'a str, need: &Need) -> Decision<()> {
+        let (right, name) = match need {
+            Need::Policymaker => return self.may_make_policies(user, vhost),
+            Need::ConfigureQueue(name) | Need::ConfigureExchange(name) => (Right::Configure, name),
+            Need::WriteQueue(name) | Need::WriteExchange(name) => (Right::Write, name),
+            Need::ReadQueue(name) => (Right::Read, name),
+        };
+        Ok(self.enter(user, vhost)?.may(right, name)?)
     }
 
     /// A queue that no connection has to itself.
@@ -181,7 +193,17 @@ impl<'a> Model<'a> {
             Request::Put(definition) => Answer::Put { created: self.define(user, definition)? },
             Request::Import(definitions) => {
                 need(self.is_tagged(user, "administrator"), Denied)?;
-                return self.import(user, definitions).map(Due::Skipped);
+                return self.import(definitions).map(Due::Skipped);
+            }
+            Request::Replace { key, old, new } => {
+                self.replace_setting(user, key, old.as_ref(), new)?
+            }
+            Request::Setting(key) => {
+                self.may_change(user, key)?;
+                Answer::Settings(self.access.get(key).cloned().into_iter().collect())
+            }
+            Request::Authorize { vhost, need } => {
+                self.authorize(user, vhost, need).map(|()| Answer::Done)?
             }
             Request::Unbind(spec) => self.undo_binding(user, spec).map(|()| Answer::Done)?,
             Request::DeleteExchange { vhost, name, if_unused } => {
@@ -339,6 +361,11 @@ impl<'a> Model<'a> {
                 }
             }
             (Request::DeleteSetting(SettingKey::Vhost { name }), _) if errand.due.is_ok() => {
+                self.remove_vhost(name)
+            }
+            (Request::Replace { key: SettingKey::Vhost { name }, new, .. }, _)
+                if new.is_empty() && errand.due.is_ok() =>
+            {
                 self.remove_vhost(name)
             }
             (Request::Test(control), _) if errand.due.is_ok() => self.conclude_control(control),

@@ -22,7 +22,7 @@ mod ledger;
 mod limits;
 mod login;
 mod message;
-mod patterns;
+pub(crate) mod patterns;
 mod publishing;
 mod queue;
 mod reply_to;

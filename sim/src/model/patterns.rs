@@ -4,6 +4,8 @@
 pub(crate) const NESTED: &str = r"^(?!(q1|[)|]))..|^amq";
 pub(crate) const ESCAPED: &str = r"^(?![]x(]|\[\))(?!q2$).|1$";
 pub(crate) const BROKEN: &str = "^(?!q";
+/// One that only PCRE reads.
+pub(crate) const BEHIND: &str = r"^[\w-.]+(?<!\Q1\E)$";
 
 /// Knows those, `.*`, `^(?!prefix).*`, and alternatives of plain text with `^` and `$`.
 pub(super) fn matches(pattern: &str, name: &[u8]) -> bool {
@@ -12,6 +14,11 @@ pub(super) fn matches(pattern: &str, name: &[u8]) -> bool {
     match pattern {
         ".*" => return true,
         NESTED => return name.len() >= 2 && !starts(&["q1", ")", "|"]),
+        BEHIND => {
+            let name = name.strip_suffix('\n').unwrap_or(&name);
+            let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-.".contains(it);
+            return !name.is_empty() && name.chars().all(is_allowed) && !name.ends_with('1');
+        }
         ESCAPED => {
             let is_barred = starts(&["]", "x", "(", "[)"]) || name == "q2" || name.is_empty();
             return !is_barred || name.ends_with('1');

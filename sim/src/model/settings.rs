@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use leveret_core::manage::RefusalKind::{Denied, Invalid, NotFound};
-use leveret_core::manage::{Setting, SettingKey};
+use leveret_core::manage::RefusalKind::{Conflict, Denied, Invalid, NotFound};
+use leveret_core::manage::{Answer, Setting, SettingKey};
 
 use super::access::owners;
 use super::errands::{Decision, need};
@@ -35,17 +35,20 @@ fn is_valid(setting: &Setting) -> bool {
 
 impl<'a> Model<'a> {
     pub(super) fn may_change(&self, user: Option<&str>, key: &SettingKey) -> Decision<()> {
-        let is_administrator = self.is_tagged(user, "administrator");
         let (
             SettingKey::Policy { is_operator: false, .. } | SettingKey::Parameter { .. },
             Some(vhost),
         ) = (key, owners(key).1)
         else {
-            return need(is_administrator, Denied);
+            return need(self.is_tagged(user, "administrator"), Denied);
         };
+        self.may_make_policies(user, vhost)
+    }
+
+    pub(super) fn may_make_policies(&self, user: Option<&str>, vhost: &str) -> Decision<()> {
         need(self.is_tagged(user, "policymaker"), Denied)?;
         need(self.vhosts.contains_key(vhost), NotFound)?;
-        need(is_administrator || self.is_admitted(user, vhost), Denied)
+        need(self.is_tagged(user, "administrator") || self.is_admitted(user, vhost), Denied)
     }
 
     /// Says whether it is new. Whoever makes a vhost may do anything in it.
@@ -74,8 +77,32 @@ impl<'a> Model<'a> {
         Ok(is_new)
     }
 
+    /// Puts all of `new` or none, or with none deletes `key`, if that is still `old`.
+    pub(super) fn replace_setting(
+        &mut self,
+        user: Option<&str>,
+        key: &SettingKey,
+        old: Option<&Setting>,
+        new: &'a [Setting],
+    ) -> Decision<Answer> {
+        self.may_change(user, key)?;
+        new.iter().try_for_each(|it| self.may_change(user, &it.key()))?;
+        need(self.access.get(key) == old, Conflict)?;
+        if new.is_empty() {
+            return self.delete_setting(user, key).map(|()| Answer::Done);
+        }
+        for model in [&mut self.rehearsal(), self] {
+            new.iter().try_for_each(|it| model.put_setting(user, it).map(drop))?;
+        }
+        Ok(Answer::Put { created: old.is_none() })
+    }
+
     pub(super) fn delete_setting(&mut self, user: Option<&str>, key: &SettingKey) -> Decision<()> {
         self.may_change(user, key)?;
+        need(
+            !matches!(self.access.get(key), Some(Setting::Vhost(it)) if it.is_protected),
+            Conflict,
+        )?;
         let (user, vhost) = match key {
             SettingKey::Vhost { .. } | SettingKey::User { .. } => owners(key),
             _ => (None, None),

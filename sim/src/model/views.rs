@@ -66,6 +66,7 @@ impl<'a> Model<'a> {
 
     pub(super) fn view(&self, user: Option<&str>, request: &Request) -> Decision<Due> {
         let is_administrator = self.is_tagged(user, "administrator");
+        let only_user = user.filter(|_| !self.is_tagged(user, "monitoring"));
         let answer = match request {
             Request::Overview => Answer::Overview(self.overview(&self.visit(user, None)?)),
             Request::Settings { kind, vhost } => {
@@ -92,12 +93,14 @@ impl<'a> Model<'a> {
             Request::Incidents { vhost } => {
                 let vhosts = self.visit(user, vhost.as_deref())?;
                 let all = self.ledger.incidents.iter().map(|it| it.1.clone());
+                let all = all.filter(|it| only_user.is_none_or(|name| name == it.client.user));
                 Answer::Incidents(all.filter(|it| vhosts.contains(&&*it.vhost)).collect())
             }
             Request::Diagnose { vhost, queue } => {
                 self.visit(user, Some(vhost))?;
                 return Ok(Due::Diagnosis(
                     self.find_live_queue(vhost, queue, false).ok_or(NotFound)?,
+                    only_user.map(String::from),
                 ));
             }
             Request::Trace { vhost, exchange, .. } => {

@@ -224,6 +224,7 @@ ops! {
     World Plain "admin.user" PutUser { by: Option<String>, user: String, tag: String, remove: bool }
     World Plain "admin.vhost" PutVhost {
         by: Option<String>, vhost: Option<String>, queue_type: Option<String>, remove: bool,
+        protected: bool,
     }
     /// With an `exchange`, a topic permission.
     World Plain "admin.permit" Permit {
@@ -258,7 +259,8 @@ ops! {
     /// What later steps would put is kept for the next import or reset instead.
     World Plain "admin.draft" Draft {}
     /// Imports the draft, and with `export` the last export too. With `reset`, it starts afresh.
-    World Plain "admin.import" Import { by: Option<String>, export: bool, reset: bool }
+    /// With `save`, it puts the draft's settings if the first is still as in the last export.
+    World Plain "admin.import" Import { by: Option<String>, export: bool, reset: bool, save: bool }
     /// Without a `vhost` or a `name`, of all.
     World Plain "admin.view" Look {
         by: Option<String>, what: View, vhost: Option<String>, name: Option<String>,

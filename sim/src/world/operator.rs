@@ -34,6 +34,7 @@ impl Host<'_> {
                 draft.get_or_insert_default();
                 return Ok(());
             }
+            Op::Import(it) if it.save => save(draft.take().unwrap_or_default(), self.last_export()),
             Op::Import(it) => {
                 let mut definitions = draft.take().unwrap_or_default();
                 definitions.extend(it.export.then(|| self.last_export()).into_iter().flatten());
@@ -61,6 +62,17 @@ impl Host<'_> {
         });
         export.cloned().unwrap_or_default()
     }
+}
+
+/// What a console sends that shows `export` and has the settings in `draft` to save.
+fn save(draft: Vec<Definition>, export: Vec<Definition>) -> Request {
+    let settings = |all: Vec<Definition>| {
+        all.into_iter()
+            .filter_map(|it| if let Definition::Setting(it) = it { Some(it) } else { None })
+    };
+    let new: Vec<_> = settings(draft).collect();
+    let key = new.first().map_or(SettingKey::Vhost { name: VHOSTS[1].into() }, Setting::key);
+    Request::Replace { old: settings(export).find(|it| it.key() == key), key, new }
 }
 
 fn set(setting: Setting, remove: bool) -> Request {
@@ -111,11 +123,19 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
                 Some(kind) => (format!("for {kind} queues"), vec![kind.clone()]),
                 None => Default::default(),
             };
-            let spec = VhostSpec { name: vhost, description, tags, default_queue_type };
+            let spec = VhostSpec {
+                name: vhost,
+                description,
+                tags,
+                default_queue_type,
+                is_protected: it.protected,
+                ..Default::default()
+            };
             set(Setting::Vhost(spec), it.remove)
         }
         Op::Permit(it) => {
             let (user, configure, write, read) = (it.user, it.configure, it.write, it.read);
+            let syntax = PatternSyntax::Pcre;
             let setting = match it.exchange {
                 Some(exchange) => Setting::TopicPermission(TopicPermissionSpec {
                     user,
@@ -123,8 +143,16 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
                     exchange,
                     write,
                     read,
+                    syntax,
                 }),
-                None => Setting::Permission(PermissionSpec { user, vhost, configure, write, read }),
+                None => Setting::Permission(PermissionSpec {
+                    user,
+                    vhost,
+                    configure,
+                    write,
+                    read,
+                    syntax,
+                }),
             };
             set(setting, it.remove)
         }
@@ -134,6 +162,7 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
                 name: it.name,
                 is_operator: it.operator,
                 pattern: it.pattern,
+                syntax: PatternSyntax::Pcre,
                 apply_to: it.apply_to.unwrap_or("all".into()),
                 priority: it.priority.into(),
                 definition: it.args.encode(),

@@ -1,0 +1,190 @@
+//! Gives LavinMQ's definitions the effect that they have there.
+//!
+//! What ordinary arguments and policies can say is rewritten as those. For the rest each vhost gets
+//! `lavinmq_rules`, and what differs even then is named.
+
+mod policies;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use leveret_core::Pattern;
+use leveret_core::manage::*;
+use leveret_core::wire::{OwnedTable, Value};
+
+use super::Parsed;
+use super::report::Remarks;
+
+const QUEUE_TYPE: &str = "x-queue-type";
+const STREAM_ARGUMENTS: [&str; 3] =
+    ["x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes"];
+/// LavinMQ ignores these.
+const IGNORED_ARGUMENTS: [&str; 2] = ["x-dead-letter-strategy", "x-delayed-retry-min"];
+
+pub(super) fn translate(parsed: &mut Parsed, into: Option<&str>) {
+    let mut vhosts: BTreeSet<String> = into.map(String::from).into_iter().collect();
+    let Parsed { definitions, skipped, notes, switches, .. } = parsed;
+    definitions.retain_mut(|definition| {
+        match definition {
+            Definition::Queue(it) if it.arguments.view().get(QUEUE_TYPE) == text("mqtt") => {
+                let QueueSpec { name, vhost, .. } = it;
+                skipped.push(format!("queue {name:?} in vhost {vhost:?}: Leveret has no MQTT"));
+                return false;
+            }
+            Definition::Queue(it) => {
+                vhosts.insert(it.vhost.clone());
+                queue(it, notes);
+            }
+            Definition::Exchange(it) => {
+                vhosts.insert(it.vhost.clone());
+                exchange(it, notes);
+            }
+            Definition::Setting(Setting::Vhost(it)) => drop(vhosts.insert(it.name.clone())),
+            Definition::Setting(Setting::User(it)) => it.tags.iter_mut().for_each(tag),
+            Definition::Setting(Setting::Permission(it)) => permission(it, notes),
+            Definition::Setting(Setting::Policy(it)) => policies::translate(it, skipped, notes),
+            _ => {}
+        }
+        true
+    });
+    policies::break_ties(definitions, notes);
+    drop_weightless_bindings(definitions, skipped);
+    for vhost in vhosts {
+        notes.push(format!(
+            "vhost {vhost:?} follows LavinMQ's rules, since the file is from LavinMQ: its setting \
+             lavinmq_rules is on"
+        ));
+        switches.entry(vhost).or_default().lavinmq_rules = Some(true);
+    }
+}
+
+fn text(text: &str) -> Option<Value<'_>> {
+    Some(Value::text(text))
+}
+
+fn replace(table: &mut OwnedTable, key: &str, value: Option<Value>) {
+    *table = table.view().replacing(key, value);
+}
+
+fn tag(tag: &mut String) {
+    *tag = tag.to_lowercase().replace("policy_maker", "policymaker");
+}
+
+/// LavinMQ matches the default exchange by its empty name, and Leveret as `amq.default`.
+fn permission(it: &mut PermissionSpec, notes: &mut Remarks) {
+    let (Ok(pattern), false) = (Pattern::new(&it.write), matches!(&*it.write, "" | "^$")) else {
+        return;
+    };
+    it.write = match (pattern.matches(b""), pattern.matches(b"amq.default")) {
+        (true, false) => format!(r"^amq\.default$|{}", it.write),
+        (false, true) => format!(r"^(?!amq\.default$).*?(?:{})", it.write),
+        _ => return,
+    };
+    let PermissionSpec { user, vhost, write, .. } = it;
+    notes.push(format!(
+        "permission of {user:?} in vhost {vhost:?}: write is now {write:?}, since the default \
+         exchange is called amq.default here"
+    ));
+}
+
+fn queue(it: &mut QueueSpec, notes: &mut Remarks) {
+    let original = it.arguments.clone();
+    let get = |key: &str| original.view().get(key);
+    let what = format!("queue {:?} in vhost {:?}", it.name, it.vhost);
+    let mut note = |sentence: &str| notes.push(format!("{what}: {sentence}"));
+    let kind = get(QUEUE_TYPE).map(|it| it.as_str().unwrap_or_default());
+    if kind == Some("stream") {
+        return;
+    }
+    match kind {
+        None | Some("classic") => {}
+        Some("quorum") if get("x-max-priority").is_some() => {}
+        Some("quorum") => note("as a quorum queue, it delivers priorities above 4 first"),
+        Some(kind) => {
+            replace(&mut it.arguments, QUEUE_TYPE, text("classic"));
+            note(&format!(
+                "it is a classic queue, since there is no type {kind:?}; a client that declares it \
+                 must leave {QUEUE_TYPE} out"
+            ));
+        }
+    }
+    let is_one_of = |key: &str, allowed: &[&str]| {
+        get(key).is_none_or(|value| value.as_str().is_some_and(|it| allowed.contains(&it)))
+    };
+    let overflows = ["drop-head", "reject-publish", "reject-publish-dlx"];
+    let invalid = [("x-overflow", &overflows[..]), ("x-queue-mode", &["default", "lazy"])];
+    let invalid = invalid.into_iter().filter(|(key, allowed)| !is_one_of(key, allowed));
+    let foreign = STREAM_ARGUMENTS.into_iter().filter(|key| get(key).is_some());
+    for key in foreign.chain(invalid.map(|(key, _)| key)) {
+        replace(&mut it.arguments, key, None);
+        note(&format!(
+            "{key} is left out, since LavinMQ ignores it and Leveret refuses it; a client that \
+             declares the queue must leave it out too"
+        ));
+    }
+    if get("x-dead-letter-exchange").is_some()
+        && (get("x-max-length").is_some() || get("x-max-length-bytes").is_some())
+    {
+        note(
+            "a message is dropped if it comes back here by a loop of length limits and TTLs alone",
+        );
+    }
+    if get("x-overflow") == text("reject-publish-dlx") {
+        note("when full it refuses new messages, where LavinMQ drops the oldest");
+    }
+    for key in IGNORED_ARGUMENTS.into_iter().filter(|key| get(key).is_some()) {
+        note(&format!("{key} takes effect, where LavinMQ ignores it"));
+    }
+    if get("x-message-deduplication") == Some(Value::Bool(true)) {
+        note("it keeps duplicates, since Leveret has no x-message-deduplication");
+    }
+}
+
+fn exchange(it: &mut ExchangeSpec, notes: &mut Remarks) {
+    let original = it.arguments.clone();
+    let get = |key: &str| original.view().get(key);
+    let what = format!("exchange {:?} in vhost {:?}", it.name, it.vhost);
+    let mut note = |sentence: &str| notes.push(format!("{what}: {sentence}"));
+    if get("x-delayed-exchange") == Some(Value::Bool(true)) && it.kind != "x-delayed-message" {
+        replace(&mut it.arguments, "x-delayed-exchange", None);
+        replace(&mut it.arguments, "x-delayed-type", text(&it.kind));
+        it.kind = "x-delayed-message".into();
+    }
+    if it.kind == "x-delayed-message" {
+        note("a client must declare it with the type x-delayed-message and an x-delayed-type");
+    }
+    if routes_by_hash(it) {
+        if let Some(header @ Value::String(_)) = get("x-hash-on") {
+            replace(&mut it.arguments, "hash-property", None);
+            replace(&mut it.arguments, "hash-header", Some(header));
+        }
+        note("each value still goes to one queue, but not to the same one as in LavinMQ");
+    }
+    if get("x-message-deduplication") == Some(Value::Bool(true)) {
+        note("it routes duplicates, since Leveret has no x-message-deduplication");
+    }
+}
+
+fn routes_by_hash(it: &ExchangeSpec) -> bool {
+    it.kind == "x-consistent-hash"
+        || it.arguments.view().get("x-delayed-type") == text("x-consistent-hash")
+}
+
+/// LavinMQ takes a weight of 0, and routes nothing by it.
+fn drop_weightless_bindings(definitions: &mut Vec<Definition>, skipped: &mut Remarks) {
+    let mut hashing = BTreeMap::<String, BTreeSet<String>>::new();
+    definitions.retain(|definition| match definition {
+        Definition::Exchange(it) if routes_by_hash(it) => {
+            hashing.entry(it.vhost.clone()).or_default().insert(it.name.clone());
+            true
+        }
+        Definition::Binding(BindingSpec { vhost, source, destination, routing_key, .. })
+            if routing_key == b"0" && hashing.get(vhost).is_some_and(|it| it.contains(source)) =>
+        {
+            skipped.push(format!(
+                "binding from {source:?} to {destination:?} in vhost {vhost:?}: its weight is 0"
+            ));
+            false
+        }
+        _ => true,
+    });
+}
