@@ -42,10 +42,15 @@ impl Call<'_> {
         if self.channel.consumers.len() >= limit {
             raise!(NotAllowed, "reached maximum ({limit}) of consumers per channel");
         }
-        let (queue, terms, timeout_ms) = if consume.queue == PSEUDO_QUEUE {
-            (self.open_reply_queue(consume)?, Terms { exclusive: true, priority: 0 }, None)
-        } else {
-            self.agree_terms(consume)?
+        let (queue, priority, timeout_ms) = match consume.queue {
+            PSEUDO_QUEUE => (self.open_reply_queue(consume)?, 0, None),
+            _ => self.admit_consumer(consume)?,
+        };
+        self.cx.consumers_started += 1;
+        let terms = Terms {
+            exclusive: consume.exclusive || consume.queue == PSEUDO_QUEUE,
+            priority,
+            serial: self.cx.consumers_started,
         };
         let tag: Box<str> = match consume.consumer_tag {
             "" => self.cx.unique_name("amq.ctag-").into(),
@@ -59,17 +64,19 @@ impl Call<'_> {
             queue,
             no_ack: consume.no_ack,
             terms,
+            can_be_outranked: self.cx.vhosts.queue(queue).replaces_active_consumer(),
             prefetch: Prefetch { limit: self.channel.consumer_prefetch, unacked: 0 },
             timeout_ms,
             served_at: 0,
         });
         self.channel.consumers.insert(tag, id);
         self.cx.vhosts.add_consumer(queue, id, terms);
+        self.cx.replace_active_consumer(queue);
         Ok(())
     }
 
-    /// The queue for a new consumer, what it asks of that queue, and its ack timeout.
-    fn agree_terms(&self, consume: BasicConsume) -> Result<(QueueId, Terms, Option<u64>)> {
+    /// The queue for a new consumer, its priority, and its ack timeout.
+    fn admit_consumer(&self, consume: BasicConsume) -> Result<(QueueId, i64, Option<u64>)> {
         let id = self.queue_named(consume.queue, Right::Read)?;
         let subject = &self.cx.vhosts.queue_resource(id);
         let arguments = Arguments { table: consume.arguments, subject };
@@ -82,7 +89,7 @@ impl Call<'_> {
             raise!(NotImplemented, "{subject} does not support global qos");
         }
         self.cx.vhosts.check_consumer(id, consume.exclusive)?;
-        Ok((id, Terms { exclusive: consume.exclusive, priority }, timeout_ms))
+        Ok((id, priority, timeout_ms))
     }
 
     /// The consumer's timeout, or else the queue's, or else the broker's. Zero turns it off.
@@ -216,6 +223,9 @@ impl Unacked {
                 cx.vhosts.wake(self.queue, id);
             }
             consumer.prefetch.unacked -= self.count;
+            if consumer.can_be_outranked && cx.vhosts.has_queue(self.queue) {
+                cx.replace_active_consumer(self.queue);
+            }
         }
     }
 }

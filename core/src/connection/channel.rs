@@ -35,7 +35,7 @@ pub(super) struct Channel {
     /// The broker has sent `channel.close`, and discards frames until the answer.
     closing: bool,
     pub mode: Mode,
-    /// The frame of a reply that waits for a sync.
+    /// The frame of a reply that waits for a sync, and of any cancels that follow it.
     pub held_reply: Option<(Ticket, Vec<u8>)>,
     pub assembly: Option<Assembly>,
     pub published: u64,
@@ -121,6 +121,20 @@ impl Channel {
         cx.unacked.waiting.leave(id, &consumer);
         self.reply_queue.take_if(|queue| *queue == consumer.queue);
         cx.vhosts.remove_consumer(consumer.queue, id);
+    }
+
+    /// Ends a consumer that has not asked for it, and tells a client that understands. The cancel
+    /// does not overtake a held reply, which may be the `delete-ok` of the consumer's queue.
+    pub fn dismiss(&mut self, id: ConsumerId, link: &mut Link, cx: &mut Context) {
+        let tag = cx.consumers[id].tag.clone();
+        self.cancel(&tag, link, cx);
+        if link.capabilities.consumer_cancel_notify {
+            let out = match &mut self.held_reply {
+                Some((_, frames)) => frames,
+                None => link.output.frames(),
+            };
+            BasicCancel { consumer_tag: &tag, no_wait: true }.write(out, self.number);
+        }
     }
 }
 
@@ -208,6 +222,11 @@ impl Call<'_> {
 
     fn handle_method(&mut self, method: Method) -> Result {
         let refusal = |requeue, how| if requeue { Outcome::Requeue(how) } else { Outcome::Reject };
+        if let Method::ExchangeDeclare(ExchangeDeclare { passive: true, .. })
+        | Method::QueueDeclare(QueueDeclare { passive: true, .. }) = method
+        {
+            self.link.check_admission(self.cx)?;
+        }
         match method {
             Method::ChannelOpen(_) => raise!(ChannelError, "second 'channel.open' seen"),
             Method::ChannelFlow(ChannelFlow { active: false }) => {

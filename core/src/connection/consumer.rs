@@ -38,6 +38,8 @@ pub(crate) struct Consumer {
     pub(super) queue: QueueId,
     pub(super) no_ack: bool,
     pub(super) terms: Terms,
+    /// Its queue has a single active consumer, which one of higher priority replaces.
+    pub(super) can_be_outranked: bool,
     pub(super) prefetch: Prefetch,
     pub(super) timeout_ms: Option<u64>,
     /// The connection's count of deliveries when this consumer had its last.
@@ -64,7 +66,8 @@ impl Consumer {
     ) -> Option<Holdup> {
         if self.prefetch.is_full() {
             Some(Holdup::OwnPrefetch)
-        } else if !self.no_ack && channel.prefetch.is_full() {
+        } else if channel.prefetch.is_full() && channel.reply_queue != Some(self.queue) {
+            // As in RabbitMQ, this holds back even a consumer whose deliveries do not count.
             Some(Holdup::SharedPrefetch)
         } else if unacked.holds_back(self.prefetch.unacked) {
             Some(Holdup::Memory)
@@ -124,6 +127,19 @@ impl Consumer {
         self.prefetch.unacked += 1;
         channel.prefetch.unacked += 1;
         Handover::AwaitsAck
+    }
+}
+
+impl Context {
+    /// Lets a single active consumer that is outranked, and holds nothing, make way and stand by.
+    pub(super) fn replace_active_consumer(&mut self, queue: QueueId) {
+        // It may itself outrank its successor, if the one that it made way for has gone.
+        while let Some(id) = self.vhosts.queue(queue).outranked_consumer()
+            && self.consumers[id].prefetch.unacked == 0
+        {
+            self.vhosts.remove_consumer(queue, id);
+            self.vhosts.add_consumer(queue, id, self.consumers[id].terms);
+        }
     }
 }
 

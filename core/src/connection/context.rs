@@ -46,6 +46,8 @@ pub(crate) struct Context {
     pub now: Now,
     pub vhosts: Vhosts,
     pub consumers: SlotMap<ConsumerId, Consumer>,
+    /// How many there have been.
+    pub(super) consumers_started: u64,
     pub actions: VecDeque<Action>,
     pub witnesses: Witnesses,
     pub meter: Meter,
@@ -105,6 +107,7 @@ impl Context {
             config,
             now: Now::default(),
             consumers: SlotMap::with_key(),
+            consumers_started: 0,
             actions: VecDeque::new(),
             witnesses: Witnesses::default(),
             meter,
@@ -134,6 +137,10 @@ impl Context {
     pub(super) fn unique_name(&mut self, prefix: &str) -> String {
         let letters = (&mut self.rng).sample_iter(rand::distr::Alphanumeric).map(char::from);
         prefix.chars().chain(letters.take(22)).collect()
+    }
+
+    pub(super) fn random_bytes(&mut self) -> [u8; 16] {
+        self.rng.random()
     }
 }
 

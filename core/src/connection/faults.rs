@@ -4,7 +4,7 @@ use super::channel::{Call, Mode};
 use super::{Connection, Context, Phase};
 use crate::host::manage::Fault;
 use crate::host::{CloseReason, Event};
-use crate::wire::{BasicCancel, ConnectionBlocked, ConnectionUnblocked};
+use crate::wire::{ConnectionBlocked, ConnectionUnblocked};
 
 /// How long a publisher is blocked, or a confirm is late.
 const HOLD_MS: u64 = 250;
@@ -74,20 +74,17 @@ impl Call<'_> {
         let Some(queue) = vhosts.queue_name(entry.queue) else { return false };
         let consumer = entry
             .consumer
-            .and_then(|id| consumers.get(id))
+            .filter(|&id| consumers.contains_key(id))
             .filter(|_| self.link.capabilities.consumer_cancel_notify);
         let Some((fault, nth)) =
             chaos.draw(true, queue, |fault| fault == Fault::Redeliver || consumer.is_some())
         else {
             return false;
         };
-        let (queue, consumer_tag) = (queue.into(), consumer.map(|it| it.tag.clone()));
+        let queue = queue.into();
         self.cx.log(Event::Fault { fault, queue, nth });
-        match consumer_tag.filter(|_| fault == Fault::CancelConsumer) {
-            Some(tag) => {
-                self.channel.cancel(&tag, self.link, self.cx);
-                self.reply(BasicCancel { consumer_tag: &tag, no_wait: true });
-            }
+        match consumer.filter(|_| fault == Fault::CancelConsumer) {
+            Some(id) => self.channel.dismiss(id, self.link, self.cx),
             None => self.link.strike = Some(Strike::Cut),
         }
         fault == Fault::Redeliver

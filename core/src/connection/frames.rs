@@ -24,6 +24,9 @@ pub(crate) enum Stop {
 /// Methods that come in floods, and whose effect does not depend on when queues deliver.
 const STREAMING: [MethodId; 2] = [BasicPublish::ID, BasicAck::ID];
 
+/// Each is answered, so without a limit a client that does not read could fill memory.
+const MAX_LATE_CLOSES: u8 = 8;
+
 impl Connection {
     /// How many bytes would let the connection say more about input that starts with `partial`.
     pub fn bytes_wanted(&self, partial: &[u8]) -> usize {
@@ -106,9 +109,9 @@ impl Connection {
     #[inline]
     fn handle_frame(&mut self, frame: Frame, cause: &mut MethodId, cx: &mut Context) -> Result {
         match (self.phase, frame.kind, frame.channel) {
-            (Phase::AwaitCloseOk, kind, channel) => {
+            (Phase::Closing, kind, channel) => {
                 if (kind, channel) == (FrameKind::Method, 0) {
-                    self.await_close_ok(MethodId::of_payload(frame.payload));
+                    self.handle_while_closing(MethodId::of_payload(frame.payload));
                 }
                 Ok(())
             }
@@ -125,11 +128,14 @@ impl Connection {
         }
     }
 
-    fn await_close_ok(&mut self, method: MethodId) {
+    fn handle_while_closing(&mut self, method: MethodId) {
         if method == ConnectionClose::ID {
             Mark::ConnectionClosesCrossed.hit();
             self.link.send(0, ConnectionCloseOk {});
-            self.phase = Phase::Draining;
+            self.late_closes += 1;
+            if self.late_closes == MAX_LATE_CLOSES {
+                self.phase = Phase::Draining;
+            }
         } else if method == ConnectionCloseOk::ID {
             self.phase = Phase::Draining;
         }
@@ -159,13 +165,17 @@ impl Connection {
 
     fn open_channel(&mut self, frame: Frame, cause: &mut MethodId, cx: &mut Context) -> Result {
         let (number, limit) = (frame.channel, self.link.channel_max);
-        if number > limit {
-            raise!(NotAllowed, "channel {number} is above the negotiated channel_max ({limit})");
-        }
         if frame.kind != FrameKind::Method {
             raise!(UnexpectedFrame, "expected method frame, got non method frame instead");
         }
         match decode(frame.payload, cause)? {
+            Method::ChannelOpen(_) if self.channels.len() >= limit.into() => {
+                *cause = MethodId::default();
+                raise!(
+                    NotAllowed,
+                    "number of channels opened ({limit}) has reached the negotiated channel_max ({limit})"
+                );
+            }
             Method::ChannelOpen(_) => {
                 let login = &self.link.login;
                 if let Some(limit) =

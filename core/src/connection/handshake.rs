@@ -72,7 +72,7 @@ impl Connection {
         match (self.phase, method) {
             (_, Method::ConnectionClose(_)) => {
                 self.link.send(0, ConnectionCloseOk {});
-                self.end(CloseReason::Requested, Phase::Draining, cx);
+                self.end(CloseReason::Requested, Phase::Closing, cx);
             }
             (Phase::AwaitStartOk, Method::ConnectionStartOk(it)) => self.log_in(it, cx)?,
             (Phase::AwaitTuneOk, Method::ConnectionTuneOk(it)) => self.tune(it, cx)?,
@@ -156,7 +156,7 @@ impl Connection {
                 self.link.login.mechanism.name()
             ));
             self.send_close(&refusal, MethodId::default());
-            next = Phase::AwaitCloseOk;
+            next = Phase::Closing;
         }
         self.end(CloseReason::LoginRefused(cause), next, cx);
     }

@@ -18,12 +18,17 @@ use crate::wire::{Method, Properties, Table, Value};
 /// The largest frame before tuning, which is all that a stranger can make the broker hold.
 const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
 
+pub(super) const SHOVEL_CAPABILITY: &str = "leveret.shovel";
+
 /// The extensions that the client says it understands.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Capabilities {
     pub authentication_failure_close: bool,
     pub consumer_cancel_notify: bool,
     pub connection_blocked: bool,
+    /// The client moves messages between brokers. No queue drops a message to take one of its
+    /// publishes: it gets a nack instead, and leaves that message at the source.
+    pub shovel: bool,
 }
 
 impl Capabilities {
@@ -36,6 +41,7 @@ impl Capabilities {
             authentication_failure_close: has("authentication_failure_close"),
             consumer_cancel_notify: has("consumer_cancel_notify"),
             connection_blocked: has("connection.blocked"),
+            shovel: has(SHOVEL_CAPABILITY),
         }
     }
 }

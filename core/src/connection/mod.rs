@@ -22,6 +22,7 @@ mod publish;
 mod queue;
 mod reply_to;
 mod reports;
+mod revocation;
 mod sasl;
 mod table;
 mod tx;
@@ -64,8 +65,9 @@ enum Phase {
     AwaitTuneOk,
     AwaitOpen,
     Open,
-    /// The broker has sent `connection.close`.
-    AwaitCloseOk,
+    /// The broker has sent `connection.close`, or answered the client's. The client is left to close
+    /// the socket, since some take an early end of the stream for an error.
+    Closing,
     /// Input is discarded, and the socket closes once the output is written.
     Draining,
     /// The socket closes now.
@@ -74,7 +76,7 @@ enum Phase {
 
 impl Phase {
     fn has_ended(self) -> bool {
-        matches!(self, Self::AwaitCloseOk | Self::Draining | Self::Dead)
+        matches!(self, Self::Closing | Self::Draining | Self::Dead)
     }
 }
 
@@ -84,6 +86,8 @@ pub(crate) struct Connection {
     phase: Phase,
     /// When the handshake or the close has taken too long.
     phase_deadline_ms: u64,
+    /// How many closes have come while it was closing already.
+    late_closes: u8,
     channels: BTreeMap<u16, Box<Channel>>,
     /// The channels that owe confirms or a held reply.
     owing: Vec<u16>,
@@ -118,6 +122,7 @@ impl Connection {
             link: Link::new(key, id, Login::new(peer, cx.now.wall_ms), cx.reserved.part()),
             phase: Phase::AwaitHeader,
             phase_deadline_ms: cx.now.monotonic_ms.saturating_add(cx.config.handshake_timeout_ms),
+            late_closes: 0,
             channels: BTreeMap::new(),
             owing: Vec::new(),
             heartbeat: Heartbeat::default(),
@@ -235,7 +240,7 @@ impl Connection {
         if !self.phase.has_ended() {
             self.send_due_replies(cx);
             self.send_close(&exception, cause);
-            self.end(CloseReason::Exception(exception.text), Phase::AwaitCloseOk, cx);
+            self.end(CloseReason::Exception(exception.text), Phase::Closing, cx);
         }
     }
 

@@ -108,11 +108,18 @@ impl Call<'_> {
         } else if cx.chaos.is_some() && self.strike_publish() {
             return Ok(());
         }
-        draft.hide_blind_copies();
         let cx = &mut *self.cx;
         let queues = &cx.route.queues;
         if let Mode::Transaction(transaction) = &mut self.channel.mode {
             transaction.publish(draft, queues, mandatory, reservation);
+            return Ok(());
+        }
+        draft.hide_blind_copies();
+        if let Mode::Confirm(confirms) = &mut self.channel.mode
+            && self.link.capabilities.shovel
+            && !queues.iter().all(|&id| cx.vhosts.queue(id).has_room_for(draft.view()))
+        {
+            confirms.record(Ticket::default(), false);
             return Ok(());
         }
         if mandatory && queues.is_empty() {

@@ -1,6 +1,11 @@
 //! Direct reply-to. Behind the pseudo-queue stands a real one that clients cannot name, and that
 //! goes with its consumer.
 
+use alloc::format;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use super::channel::Call;
 use crate::exception::{Result, raise};
 use crate::host::Witness;
@@ -19,8 +24,11 @@ impl Call<'_> {
         } else if !consume.no_ack {
             raise!(PreconditionFailed, "reply consumer cannot acknowledge");
         }
+        self.link.check_admission(self.cx)?;
+        // Clients recognise an address by the shape that RabbitMQ gives it.
+        let [first, second] = [(); 2].map(|()| STANDARD.encode(self.cx.random_bytes()));
         let definition = QueueDefinition {
-            name: self.cx.unique_name(REPLY_PREFIX).into(),
+            name: format!("{REPLY_PREFIX}{first}.{second}").into(),
             durable: false,
             auto_delete: true,
             owner: None,

@@ -17,7 +17,7 @@ use crate::marks::Mark;
 use crate::memory::Meter;
 use crate::queue::{ConsumerId, Delivery, Env, Handover, Outlets};
 use crate::time::Timers;
-use crate::wire::{BasicCancel, ConnectionBlocked, MethodId};
+use crate::wire::{ConnectionBlocked, MethodId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Connections {
@@ -81,10 +81,12 @@ impl Connections {
         self.failed.push(key);
     }
 
-    /// Makes a change of permissions hold from each connection's next frame on.
+    /// Makes a change of permissions hold for each connection's next frame and next delivery.
     pub fn renew_grants(&mut self, cx: &mut Context) {
-        for Connection { link, .. } in self.slots.values_mut().filter(|it| it.is_open()) {
-            link.grant = cx.vhosts.settings.grant(&link.login.user, &link.login.vhost);
+        for key in self.keys() {
+            if self.slots[key].is_open() && self.touch(key).renew_grant(cx) {
+                self.failed.push(key);
+            }
         }
     }
 
@@ -157,12 +159,8 @@ impl Connections {
     /// Cancels a consumer that has not asked for it.
     pub fn cancel(&mut self, id: ConsumerId, cx: &mut Context) {
         let consumer = &cx.consumers[id];
-        let (number, tag) = (consumer.channel, consumer.tag.clone());
         let Connection { link, channels, .. } = self.touch(consumer.connection);
-        channels.get_mut(&number).expect(HAS_CHANNEL).cancel(&tag, link, cx);
-        if link.capabilities.consumer_cancel_notify {
-            link.send(number, BasicCancel { consumer_tag: &tag, no_wait: true });
-        }
+        channels.get_mut(&consumer.channel).expect(HAS_CHANNEL).dismiss(id, link, cx);
     }
 
     /// Tells the publishers that wait, and the log, what they wait for.

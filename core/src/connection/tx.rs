@@ -79,10 +79,21 @@ impl Call<'_> {
         }
     }
 
+    /// The user may have lost the right to a publish since it was routed.
+    fn check_publishes(&self) -> Result {
+        let Mode::Transaction(transaction) = &self.channel.mode else { return Ok(()) };
+        transaction.publishes.iter().map(|it| it.draft.view()).try_for_each(|message| {
+            let is_topic = || self.cx.vhosts.is_topic(self.link.vhost, message.exchange());
+            self.link.grant.publish(message, is_topic)
+        })
+    }
+
     pub(super) fn commit(&mut self) -> Result {
+        self.check_publishes()?;
         let Transaction { publishes, settlements } = self.take_transaction()?;
         let mut refusals = 0;
         for Routed { mut draft, queues, mandatory, .. } in publishes {
+            draft.hide_blind_copies();
             if mandatory && queues.is_empty() {
                 send_return(self.link, self.channel.number, draft.view());
             }

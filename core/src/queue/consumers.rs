@@ -3,6 +3,8 @@
 use alloc::collections::BTreeMap;
 use core::cmp::Reverse;
 
+use super::{Queue, QueueType};
+
 slotmap::new_key_type! {
     /// A consumer, somewhere. The queue knows no more about it.
     pub(crate) struct ConsumerId;
@@ -13,6 +15,8 @@ slotmap::new_key_type! {
 pub(crate) struct Terms {
     pub exclusive: bool,
     pub priority: i64,
+    /// Of those that stand by with the same priority, the one with the lowest becomes active.
+    pub serial: u64,
 }
 
 /// Higher priorities first, and then in turn.
@@ -24,6 +28,8 @@ enum Seat {
     Parked(i64),
     /// Waiting to become the single active consumer.
     Standby(Place),
+    /// The single active consumer, which gets no more because one of higher priority has come.
+    Outranked,
 }
 
 /// Round robin over the consumers that may have room. One found without room is parked until its
@@ -33,6 +39,8 @@ pub(super) struct Consumers {
     seats: BTreeMap<ConsumerId, Seat>,
     line: BTreeMap<Place, ConsumerId>,
     standby: BTreeMap<Place, ConsumerId>,
+    /// The single active consumer, on a queue that has one.
+    active: Option<ConsumerId>,
     next_turn: u64,
     exclusive: bool,
 }
@@ -57,12 +65,18 @@ impl Consumers {
 
     pub fn add(&mut self, id: ConsumerId, terms: Terms, is_single_active: bool) {
         self.exclusive = terms.exclusive;
-        if is_single_active && !self.seats.is_empty() {
-            let place = self.last_place(terms.priority);
-            self.seats.insert(id, Seat::Standby(place));
-            self.standby.insert(place, id);
-        } else {
-            self.line_up(id, terms.priority);
+        let Some(active) = self.active else {
+            self.active = is_single_active.then_some(id);
+            return self.line_up(id, terms.priority);
+        };
+        let place = (Reverse(terms.priority), terms.serial);
+        self.seats.insert(id, Seat::Standby(place));
+        self.standby.insert(place, id);
+        if let Seat::InLine((Reverse(priority), _)) | Seat::Parked(priority) = self.seats[&active]
+            && priority < terms.priority
+        {
+            self.line.clear();
+            self.seats.insert(active, Seat::Outranked);
         }
     }
 
@@ -73,9 +87,10 @@ impl Consumers {
                 return;
             }
             Some(Seat::InLine(place)) => drop(self.line.remove(&place)),
-            Some(Seat::Parked(_)) => {}
+            Some(Seat::Parked(_) | Seat::Outranked) => {}
             None => return,
         }
+        self.active = self.standby.values().next().copied();
         if let Some(((Reverse(priority), _), successor)) = self.standby.pop_first() {
             crate::marks::Mark::ActiveConsumerHandedOver.hit();
             self.line_up(successor, priority);
@@ -117,5 +132,17 @@ impl Consumers {
     fn last_place(&mut self, priority: i64) -> Place {
         self.next_turn += 1;
         (Reverse(priority), self.next_turn)
+    }
+}
+
+impl Queue {
+    /// Whether its single active consumer makes way for one of higher priority.
+    pub fn replaces_active_consumer(&self) -> bool {
+        self.is_single_active() && self.kind() == QueueType::Quorum
+    }
+
+    /// The single active consumer, if it is to be replaced once it has settled its deliveries.
+    pub fn outranked_consumer(&self) -> Option<ConsumerId> {
+        self.consumers.active.filter(|id| self.consumers.seats[id] == Seat::Outranked)
     }
 }

@@ -1,4 +1,4 @@
-//! Deliveries go to consumers that exist, and a consumer hears when its queue is deleted.
+//! Deliveries go to consumers that exist, and a consumer hears when the broker ends it.
 
 use leveret_core::wire::Method;
 
@@ -12,6 +12,8 @@ const NAME: &str = "consumers";
 pub(super) struct Consumers {
     /// For each consumer, whether it has been told of its queue's end.
     told: Vec<bool>,
+    /// For each channel, how many `queue.delete-ok` it has had.
+    deletes: Vec<usize>,
 }
 
 impl Checker<'_> for Consumers {
@@ -35,6 +37,8 @@ impl Checker<'_> for Consumers {
                 }
             }
             Seen::Output(&Output { conn, channel: Some(channel), heard, .. }) => {
+                let deletes = entry(&mut self.deletes, channel);
+                *deletes += usize::from(matches!(heard.method(), Some(Method::QueueDeleteOk(_))));
                 let Some(Method::BasicCancel(cancel)) = heard.method() else { return Ok(()) };
                 let orphan = model.channels[channel].orphans.iter().find(|&&id| {
                     model.consumers[id].tag == cancel.consumer_tag && !*entry(&mut self.told, id)
@@ -49,6 +53,10 @@ impl Checker<'_> for Consumers {
                     );
                 };
                 self.told[id] = true;
+                if self.deletes[channel] < model.consumers[id].cancel_follows_deletes {
+                    let who = model.label(channel);
+                    broken!(NAME, "A cancel follows its queue's delete-ok", "{who} got it first");
+                }
             }
             Seen::Rest(_) => {
                 for id in open_channels(model) {
@@ -68,5 +76,28 @@ impl Checker<'_> for Consumers {
             _ => {}
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use leveret_core::wire::{BasicCancel, QueueDeleteOk};
+
+    use crate::check::tests::assert_caught;
+
+    #[test]
+    fn objects_to_a_cancel_ahead_of_the_delete_ok() {
+        let steps = "a1 queue.declare queue=q; a1 consume queue=q tag=c; a1 queue.delete queue=q";
+        assert_caught(steps, "consumers: A cancel follows its queue's delete-ok", |h| {
+            h.replace("basic.cancel", 0, QueueDeleteOk { message_count: 0 });
+            h.replace("queue.delete-ok", 0, BasicCancel { consumer_tag: "c", no_wait: true });
+        });
+    }
+
+    #[test]
+    fn objects_to_a_consumer_that_is_not_told_of_a_lost_permission() {
+        let steps = "a1 queue.declare queue=q; a1 consume queue=q; admin.permit user=guest";
+        let cause = "consumers: A consumer hears of its queue's end";
+        assert_caught(steps, cause, |h| h.remove("basic.cancel"));
     }
 }

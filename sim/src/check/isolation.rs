@@ -2,11 +2,12 @@
 
 use leveret_core::wire::Method;
 
-use super::Seen;
+use super::{Seen, open_channels};
 use crate::model::{Model, NOT_PERMITTED, Owed, Refusal, code};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "isolation";
+const REVOKED: &str = "A consumer ends when its user may no longer read its queue";
 
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     match seen {
@@ -17,6 +18,16 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
             {
                 let (what, there) = (delivery.describe(model), model.messages[message].vhost);
                 broken!(NAME, "A message stays in its vhost", "{what} in {here:?}, not {there:?}");
+            }
+            if delivery.handover.consumer.is_some_and(|id| !model.is_permitted(id)) {
+                broken!(NAME, REVOKED, "{}", delivery.describe(model));
+            }
+        }
+        Seen::Rest(_) => {
+            for id in open_channels(model) {
+                if model.channels[id].consumers.values().any(|&it| !model.is_permitted(it)) {
+                    broken!(NAME, REVOKED, "one on {} goes on", model.label(id));
+                }
             }
         }
         Seen::Answer { request, answer: Some((_, answer)) } => {
@@ -43,4 +54,25 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         _ => {}
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use leveret_core::Event;
+
+    use crate::check::tests::assert_caught;
+    use crate::recording::What;
+
+    #[test]
+    fn objects_to_a_consumer_that_outlives_its_permission() {
+        let steps = "a connect no-capabilities; a1 queue.declare queue=q; a1 consume queue=q; \
+                     admin.permit user=guest";
+        assert_caught(steps, &format!("isolation: {}", super::REVOKED), |h| {
+            let closed = h.position(
+                |it| matches!(it, What::Log(log) if matches!(**log, Event::ChannelClosed { .. })),
+            );
+            let rest = h.events[closed..].iter().position(|it| matches!(it.what, What::Rest(_)));
+            h.events.to_mut().drain(closed..closed + rest.unwrap());
+        });
+    }
 }

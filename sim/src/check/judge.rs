@@ -120,6 +120,7 @@ impl<'h, 'a> Judge<'h, 'a> {
             What::Did(ref deed) => return self.follow_deed(deed),
             What::Attended(index) => {
                 self.model.attend(index);
+                self.model.cancel_forbidden_consumers();
                 return self.show_draws();
             }
             What::Concluded => return self.conclude(),
@@ -215,7 +216,7 @@ impl<'h, 'a> Judge<'h, 'a> {
             Event::Blocked(shortage) => self.model.note_shortage(Some(shortage)),
             Event::Unblocked => self.model.note_shortage(None),
             Event::ChannelClosed { connection, channel, ref text, .. } => {
-                let request = self.model.time_out(connection.0 as Conn, channel);
+                let request = self.model.close_unasked(connection.0 as Conn, channel);
                 self.model.note_error(connection.0 as Conn, channel, text);
                 return request.map_or(Ok(()), |request| self.answer(&request));
             }
@@ -368,7 +369,7 @@ impl<'h, 'a> Judge<'h, 'a> {
         else {
             return self.show(Seen::Answer { request, answer: None });
         };
-        // So may the end of its channel for a late ack, which blames no method.
+        // So may the end of its channel for a late ack or a lost permission, which blames no method.
         if held.is_some()
             && matches!(all[index].method(), Some(Method::ChannelClose(it)) if it.class == 0)
         {

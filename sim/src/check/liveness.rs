@@ -47,6 +47,7 @@ fn check_queues(model: &Model<'_>) -> Verdict {
             let channel = model.consumers[id].channel;
             if !model.connections[model.channels[channel].conn].stalled
                 && model.full_prefetch(id).is_none()
+                && !model.consumers[id].is_outranked
                 && !model.may_hold_back(model.consumers[id].unacked)
             {
                 let promise = (NAME, "A waiting message goes to a consumer with room");

@@ -11,6 +11,10 @@ const NAME: &str = "precedence";
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let Seen::Delivery(delivery) = seen else { return Ok(()) };
     let Some(id) = delivery.handover.consumer else { return Ok(()) };
+    if model.consumers[id].is_outranked {
+        let promise = "A single active consumer gets no more once it is outranked";
+        broken!(NAME, promise, "{}", delivery.describe(model));
+    }
     let active = model.active_consumers(&model.queues[delivery.handover.queue]);
     let is_better = |&&other: &&ConsumerId| {
         model.consumers[other].priority > model.consumers[id].priority && has_room(model, other)

@@ -11,8 +11,8 @@ use super::connection::readable;
 use super::consuming::{Outcome, Unacked};
 use super::publishing::Draft;
 use super::{
-    ChannelId, ConsumerId, Hazard, MessageId, Model, Owed, Peek, Refusal, Reply, Ruling, Stage,
-    reply, require,
+    ChannelId, ConsumerId, Hazard, MessageId, Model, NOT_PERMITTED, Owed, Peek, Refusal, Reply,
+    Ruling, Stage, reply, require,
 };
 use crate::recording::Conn;
 
@@ -37,6 +37,8 @@ pub(crate) struct Channel<'a> {
     pub to_return: Vec<MessageId>,
     /// The consumers that were cancelled under them.
     pub orphans: Vec<ConsumerId>,
+    /// How many `queue.delete-ok` it has been owed.
+    deletes: usize,
     pub consumers: BTreeMap<&'a str, ConsumerId>,
     /// The prefetch that the consumers share, and their deliveries that count against it.
     pub shared_prefetch: u16,
@@ -48,6 +50,8 @@ pub(crate) struct Channel<'a> {
     pub(super) refused_with: u16,
     pub unacked: BTreeMap<u64, Unacked>,
     pub(super) uncommitted_publishes: Vec<MessageId>,
+    /// The exchange and the keys of each.
+    pub(super) uncommitted_routes: Vec<(&'a [u8], Vec<Vec<u8>>)>,
     pub(super) uncommitted_acks: Vec<(u64, Unacked, Outcome)>,
     pub(super) draft: Option<Draft<'a>>,
     pub(super) last_queue: Option<Cow<'a, str>>,
@@ -89,6 +93,11 @@ impl<'a> Model<'a> {
     fn call(&mut self, id: ChannelId, method: Method<'a>, peek: Peek<'_, 'a>) -> Ruling<Owed<'a>> {
         let refusal =
             |requeue, how| if requeue { Outcome::Requeue(Some(how)) } else { Outcome::Reject };
+        if let Method::ExchangeDeclare(ExchangeDeclare { passive: true, .. })
+        | Method::QueueDeclare(QueueDeclare { passive: true, .. }) = method
+        {
+            self.require_admission(id)?;
+        }
         match method {
             Method::ChannelOpen(_) => Err(Refusal(CHANNEL_ERROR, "the channel is open already")),
             Method::ChannelClose(_) => {
@@ -110,7 +119,15 @@ impl<'a> Model<'a> {
             Method::QueueBind(it) => self.bind_queue(id, it),
             Method::QueueUnbind(it) => self.unbind_queue(id, it),
             Method::QueuePurge(it) => self.purge_queue(id, it),
-            Method::QueueDelete(it) => self.delete_queue(id, it),
+            Method::QueueDelete(it) => {
+                let earlier = self.channels[id].orphans.len();
+                let (owed, channel) = (self.delete_queue(id, it)?, &mut self.channels[id]);
+                channel.deletes += usize::from(!it.no_wait);
+                for &consumer in &channel.orphans[earlier..] {
+                    self.consumers[consumer].cancel_follows_deletes = channel.deletes;
+                }
+                Ok(owed)
+            }
 
             Method::BasicPublish(it) => self.start_publish(id, it),
             Method::BasicQos(it) => self.set_prefetch(id, it),
@@ -153,6 +170,13 @@ impl<'a> Model<'a> {
         }
     }
 
+    /// A user whose permission is deleted may do nothing in the vhost, not even what needs no right.
+    pub(super) fn require_admission(&self, id: ChannelId) -> Ruling<()> {
+        let connection = &self.connections[self.channels[id].conn];
+        let is_admitted = self.access.admits(connection.user, connection.vhost);
+        require(is_admitted, ACCESS_REFUSED, NOT_PERMITTED)
+    }
+
     fn select(&mut self, id: ChannelId, mode: Mode) -> Ruling<()> {
         let current = &mut self.channels[id].mode;
         let fits = [Mode::Plain, mode].contains(current);
@@ -168,6 +192,10 @@ impl<'a> Model<'a> {
 
     /// A queue that refuses a message does not keep the rest from taking effect.
     fn commit(&mut self, id: ChannelId) -> Ruling<()> {
+        for (exchange, keys) in std::mem::take(&mut self.channels[id].uncommitted_routes) {
+            let keys: Vec<_> = keys.iter().map(Vec::as_slice).collect();
+            self.agent(id).may_route(Right::Write, exchange, &keys)?;
+        }
         let mut refusals = 0;
         for message in std::mem::take(&mut self.channels[id].uncommitted_publishes) {
             refusals += self.send_on(id, message);
@@ -180,6 +208,7 @@ impl<'a> Model<'a> {
 
     fn roll_back(&mut self, id: ChannelId) {
         let channel = &mut self.channels[id];
+        channel.uncommitted_routes.clear();
         for message in channel.uncommitted_publishes.drain(..) {
             self.messages[message].stage = Stage::RolledBack;
         }

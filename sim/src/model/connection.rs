@@ -14,6 +14,8 @@ use crate::recording::Conn;
 
 const KNOWN_HEADERS: [&[u8; 8]; 2] = [PROTOCOL_HEADER, b"AMQP\x01\x01\x00\x09"];
 const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
+/// How many closes are answered on a connection that is closing already.
+const MAX_LATE_CLOSES: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
@@ -23,7 +25,7 @@ pub(crate) enum Phase {
     TuneOk,
     Vhost,
     Open,
-    /// The broker has raised an exception and awaits the answer.
+    /// The broker has raised an exception or answered a close, and waits for the client to go.
     Refused,
     /// Nothing more is read, and the socket closes when the output is written.
     Finished,
@@ -67,6 +69,7 @@ pub(crate) struct Connection<'a> {
     pub(super) properties: Table<'a>,
     pub(super) opened_wall_ms: u64,
     pub(super) channel_max: u16,
+    late_closes: usize,
     sent: &'a [u8],
     fed: usize,
     pub(super) taken: usize,
@@ -101,6 +104,11 @@ impl<'a> Connection<'a> {
     /// The most input that the broker may be holding.
     pub fn buffer_bytes(&self) -> usize {
         if self.fed > self.taken { self.fed } else { 0 }
+    }
+
+    pub(super) fn is_shovel(&self) -> bool {
+        matches!(self.properties.get("capabilities"), Some(Value::Table(it))
+            if it.get("leveret.shovel") == Some(Value::Bool(true)))
     }
 
     pub fn user_name(&self) -> String {
@@ -142,6 +150,7 @@ impl<'a> Model<'a> {
             channels: BTreeMap::new(),
             wants_login_refusal: false,
             channel_max: 0,
+            late_closes: 0,
             sent: &self.recording.streams[conn].sent,
             fed: 0,
             taken: 0,
@@ -180,9 +189,14 @@ impl<'a> Model<'a> {
         self.rule(conn, 0, "the memory limit", Err(Refusal(RESOURCE_ERROR, "it hoards memory")))
     }
 
-    /// Closes a channel if one of its deliveries has waited too long for its ack.
-    pub fn time_out(&mut self, conn: Conn, channel: u16) -> Option<Request<'a>> {
+    /// Closes a channel if it has a consumer that its user may no longer have, or a delivery that
+    /// has waited too long for its ack.
+    pub fn close_unasked(&mut self, conn: Conn, channel: u16) -> Option<Request<'a>> {
         let &id = self.connections[conn].channels.get(&channel)?;
+        if !self.forbidden_consumers(id).is_empty() {
+            let refusal = Refusal(ACCESS_REFUSED, NOT_PERMITTED);
+            return Some(self.rule(conn, channel, "a change of permissions", Err(refusal)));
+        }
         let refusal = Refusal(PRECONDITION_FAILED, "a delivery waits too long for its ack");
         (self.ack_deadline_ms(id)? <= self.now_ms)
             .then(|| self.rule(conn, channel, "a late ack", Err(refusal)))
@@ -280,7 +294,8 @@ impl<'a> Model<'a> {
 
     fn hear_last_word(&mut self, conn: Conn, frame: Frame<'a>) -> Ruling<Owed<'a>> {
         let id = MethodId::of_payload(frame.payload);
-        if [ConnectionClose::ID, ConnectionCloseOk::ID].contains(&id) {
+        self.connections[conn].late_closes += usize::from(id == ConnectionClose::ID);
+        if id == ConnectionCloseOk::ID || self.connections[conn].late_closes == MAX_LATE_CLOSES {
             self.end(conn, Phase::Finished);
         }
         if id == ConnectionClose::ID { reply("connection.close-ok") } else { Ok(Owed::Nothing) }
@@ -290,7 +305,7 @@ impl<'a> Model<'a> {
         let (connection, config) = (&mut self.connections[conn], &self.recording.config);
         match (connection.phase, method) {
             (_, Method::ConnectionClose(_)) => {
-                self.end(conn, Phase::Finished);
+                self.end(conn, Phase::Refused);
                 reply("connection.close-ok")
             }
             (Phase::StartOk, Method::ConnectionStartOk(start)) => self.log_in(conn, start),
@@ -343,10 +358,11 @@ impl<'a> Model<'a> {
         method: Option<Method<'a>>,
     ) -> Ruling<Owed<'a>> {
         let connection = &self.connections[conn];
-        require(frame.channel <= connection.channel_max, NOT_ALLOWED, "the number is too high")?;
         require(frame.kind == FrameKind::Method, UNEXPECTED_FRAME, "no publish is under way")?;
         match readable(method)? {
             Method::ChannelOpen(_) => {
+                let has_room = connection.channels.len() < connection.channel_max.into();
+                require(has_room, NOT_ALLOWED, "it has all the channels that were agreed")?;
                 let own = || self.open_connections().filter(|it| it.user == connection.user);
                 let count = || own().map(|it| it.channels.len()).sum();
                 self.access.limit(LimitKind::UserChannels, connection.user, count)?;

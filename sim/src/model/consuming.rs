@@ -5,7 +5,8 @@ use leveret_core::wire::*;
 
 use super::access::Right;
 use super::code::*;
-use super::{Arguments, Hazard, REPLY_TO, reply, require};
+use super::reply_to::is_address;
+use super::{Arguments, Hazard, Phase, REPLY_TO, reply, require};
 use super::{ChannelId, ConsumerId, Mode, Model, Owed, Peek, QueueId, Reply, Ruling, State};
 
 #[derive(Debug)]
@@ -19,6 +20,10 @@ pub(crate) struct Consumer<'a> {
     pub timeout_ms: Option<u64>,
     pub prefetch: u16,
     pub unacked: usize,
+    /// It is the single active consumer, and gets no more since one of higher priority has come.
+    pub is_outranked: bool,
+    /// How many `queue.delete-ok` must come on its channel before its cancel.
+    pub cancel_follows_deletes: usize,
 }
 
 /// Where a delivery comes from and goes to.
@@ -54,9 +59,10 @@ impl<'a> Model<'a> {
     pub fn full_prefetch(&self, id: ConsumerId) -> Option<u16> {
         let consumer = &self.consumers[id];
         let channel = &self.channels[consumer.channel];
+        let takes_replies = is_address(&self.queues[consumer.queue].name);
         [(consumer.prefetch, consumer.unacked), (channel.shared_prefetch, channel.shared_unacked)]
             .into_iter()
-            .find(|&(limit, unacked)| !consumer.no_ack && limit > 0 && unacked >= limit.into())
+            .find(|&(limit, unacked)| !takes_replies && limit > 0 && unacked >= limit.into())
             .map(|(limit, _)| limit)
     }
 
@@ -174,10 +180,63 @@ impl<'a> Model<'a> {
             timeout_ms: self.ack_timeout_ms(queue, arguments),
             prefetch,
             unacked: 0,
+            is_outranked: false,
+            cancel_follows_deletes: 0,
         });
         self.channels[id].consumers.insert(tag, consumer);
         self.queues[queue].consumers.push(consumer);
+        let (rules, active) = (self.queues[queue].arguments, self.queues[queue].consumers[0]);
+        if rules.is_single_active()
+            && rules.is_quorum()
+            && self.consumers[active].priority < self.consumers[consumer].priority
+        {
+            self.consumers[active].is_outranked = true;
+            self.make_way(active);
+        }
         Reply { subject: Some(tag.into()), ..Reply::of("basic.consume-ok") }.unless(consume.no_wait)
+    }
+
+    /// An outranked consumer that holds nothing stands by, and the best of all becomes active.
+    fn make_way(&mut self, id: ConsumerId) {
+        let Consumer { queue, is_outranked, unacked, .. } = self.consumers[id];
+        if is_outranked && unacked == 0 && self.is_consuming(id) {
+            self.consumers[id].is_outranked = false;
+            self.choose_active_consumer(queue);
+        }
+    }
+
+    /// The one that came first, but in a quorum queue the first of the highest priority.
+    fn choose_active_consumer(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        queue.consumers.sort_unstable();
+        let priority = |&at: &usize| self.consumers[queue.consumers[at]].priority;
+        let best = (0..queue.consumers.len()).rev().max_by_key(priority);
+        let chosen = best.filter(|_| queue.arguments.is_quorum()).unwrap_or(0);
+        queue.consumers[..=chosen].rotate_right(1);
+    }
+
+    /// Whether its user's present permissions cover it.
+    pub fn is_permitted(&self, id: ConsumerId) -> bool {
+        let Consumer { channel, queue, .. } = self.consumers[id];
+        match &*self.queues[queue].name {
+            name if is_address(name) => self.require_admission(channel).is_ok(),
+            name => self.agent(channel).may(Right::Read, name).is_ok(),
+        }
+    }
+
+    pub(super) fn forbidden_consumers(&self, id: ChannelId) -> Vec<ConsumerId> {
+        let consumers = self.channels[id].consumers.values().copied();
+        consumers.filter(|&it| !self.is_permitted(it)).collect()
+    }
+
+    /// Follows a change of permissions. A client that takes no cancels has its channel closed instead.
+    pub fn cancel_forbidden_consumers(&mut self) {
+        let connections = self.present().map(|it| it.1);
+        let told =
+            connections.filter(|it| it.phase == Phase::Open && it.wants_cancels && !it.is_doomed);
+        let channels = told.flat_map(|it| it.channels.values());
+        let forbidden: Vec<_> = channels.flat_map(|&id| self.forbidden_consumers(id)).collect();
+        forbidden.into_iter().for_each(|id| self.dismiss(id));
     }
 
     fn admit_consumer(
@@ -214,13 +273,8 @@ impl<'a> Model<'a> {
         queue.used_ms = clock_ms;
         if was_active && !queue.consumers.is_empty() {
             self.hazards.note(Hazard::HandoverWithBacklog, queue.head().is_some());
-            // Only a quorum queue chooses the successor by priority.
-            let priority = |&at: &usize| self.consumers[queue.consumers[at]].priority;
-            let best = (0..queue.consumers.len()).rev().max_by_key(priority);
-            let successor = best.filter(|_| queue.arguments.is_quorum()).unwrap_or(0);
-            queue.consumers[..=successor].rotate_right(1);
-        }
-        if queue.auto_delete && queue.consumers.is_empty() {
+            self.choose_active_consumer(queue_id);
+        } else if queue.auto_delete && queue.consumers.is_empty() {
             self.remove_queue(queue_id);
         }
     }
@@ -283,6 +337,7 @@ impl<'a> Model<'a> {
             let is_cancelled = holder.is_none() && !self.queues[queue].deleted;
             self.hazards.note(Hazard::RejectAfterCancel, is_rejected && is_cancelled);
             self.hazards.note(Hazard::ConsumerNamesake, holder.is_some_and(|&it| it != consumer));
+            self.make_way(consumer);
         }
         let current =
             self.find_live_queue(self.queues[queue].vhost, &self.queues[queue].name, false);

@@ -119,6 +119,10 @@ impl<'a> Model<'a> {
         self.agent(channel).may_route(Right::Write, exchange, &message.keys())?;
         self.vhosts[vhost].admit_publish(exchange)?;
         message.queues = self.route(exchange, &message);
+        if self.channels[channel].mode == Mode::Transaction {
+            let keys = message.keys().into_iter().map(Vec::from).collect();
+            self.channels[channel].uncommitted_routes.push((exchange, keys));
+        }
         if message.headers().get("BCC").is_some() {
             message.edit_headers(|name| name == b"BCC", Table::default());
         }
@@ -128,7 +132,9 @@ impl<'a> Model<'a> {
         match self.channels[channel].mode {
             _ if fault == Some(Fault::DropBeforePublish) => return Ok(()),
             Mode::Plain => {}
-            Mode::Confirm if fault == Some(Fault::Nack) => {
+            Mode::Confirm
+                if fault == Some(Fault::Nack) || self.stays_with_shovel(channel, message) =>
+            {
                 self.channels[channel].to_confirm.push(message);
                 self.messages[message].refusals = 1;
                 return Ok(());
@@ -144,6 +150,16 @@ impl<'a> Model<'a> {
         }
         self.send_on(channel, message);
         Ok(())
+    }
+
+    /// Whether a shovel has published it, and one of its queues has no room for it.
+    fn stays_with_shovel(&self, channel: ChannelId, id: MessageId) -> bool {
+        let message = &self.messages[id];
+        self.connections[self.channels[channel].conn].is_shovel()
+            && message.queues.iter().map(|&it| &self.queues[it]).any(|queue| {
+                let bytes = queue.ready_bytes() + message.content.body.len();
+                queue.arguments.is_too_much(queue.ready_count() + 1, bytes)
+            })
     }
 
     fn count_publish(&mut self, channel: ChannelId, message: &Message<'_>) {

@@ -10,6 +10,14 @@ pub(super) fn is_address(name: &str) -> bool {
     name.strip_prefix(REPLY_TO).is_some_and(|rest| rest.starts_with('.'))
 }
 
+/// Two parts in padded base64, which clients match on.
+fn has_usual_shape(address: &str) -> bool {
+    let parts: Vec<_> = address[REPLY_TO.len() + 1..].split('.').collect();
+    let is_digit = |it: char| it.is_ascii_alphanumeric() || "+/".contains(it);
+    let is_base64 = |it: &&str| it.len() % 4 == 0 && it.trim_end_matches('=').chars().all(is_digit);
+    parts.len() == 2 && parts.iter().all(is_base64)
+}
+
 impl<'a> Model<'a> {
     pub(super) fn reply_queue(&self, id: ChannelId) -> Option<&Queue<'a>> {
         let consumers = self.channels[id].consumers.values();
@@ -20,9 +28,11 @@ impl<'a> Model<'a> {
         require(no_ack, PRECONDITION_FAILED, "direct replies are not acknowledged")?;
         let is_first = self.reply_queue(id).is_none();
         require(is_first, PRECONDITION_FAILED, "the channel consumes direct replies already")?;
+        self.require_admission(id)?;
         self.require_room_for_queue()?;
         let is_new = |name: &&str| self.queues.iter().all(|queue| queue.name != *name);
-        let address = self.choice(REPLY_TO).filter(|name| is_address(name)).filter(is_new);
+        let address =
+            self.choice(REPLY_TO).filter(|it| is_address(it) && has_usual_shape(it)).filter(is_new);
         let name = address.map_or_else(|| format!("{REPLY_TO}.(a new address)"), String::from);
         let mut queue = Queue::new(self.vhost_name(id), name.into());
         queue.auto_delete = true;
