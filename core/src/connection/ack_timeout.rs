@@ -44,13 +44,30 @@ impl AckTimeouts {
         self.by_deadline.first().map(|&(deadline_ms, _)| deadline_ms)
     }
 
-    /// The exception for `channel`, if a delivery is overdue.
+    /// The exception for `channel`, if a delivery is overdue. NServiceBus matches its whole text.
     pub fn overdue(&self, channel: u16, now_ms: u64) -> Option<Exception> {
         let (_, tag) =
             self.by_deadline.first().filter(|(deadline_ms, _)| *deadline_ms <= now_ms)?;
         Some(ReplyCode::PreconditionFailed.because(format_args!(
-            "delivery acknowledgement on channel {channel} timed out. Timeout value used: {} ms",
+            "delivery acknowledgement on channel {channel} timed out. Timeout value used: {} ms. \
+             This timeout value can be configured, see consumers doc guide to learn more",
             self.by_tag[tag].1
         )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_exception_has_the_text_that_nservicebus_matches() {
+        let mut timeouts = AckTimeouts::default();
+        let deadline_ms = timeouts.start(1, 500, 0);
+        assert_eq!(
+            timeouts.overdue(3, deadline_ms).unwrap().text,
+            "PRECONDITION_FAILED - delivery acknowledgement on channel 3 timed out. Timeout value \
+             used: 500 ms. This timeout value can be configured, see consumers doc guide to learn more"
+        );
     }
 }
