@@ -20,6 +20,8 @@
 #![forbid(unsafe_code)]
 
 mod check;
+#[cfg(feature = "cli")]
+pub mod compare;
 mod generate;
 mod history;
 mod model;

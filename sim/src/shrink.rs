@@ -27,7 +27,7 @@ pub fn shrink(scenario: &Scenario) -> Option<(Scenario, Violation)> {
     crate::run(&smallest).violation.map(|violation| (smallest, violation))
 }
 
-fn shrink_while(best: Scenario, fails: impl Fn(&Scenario) -> bool) -> Scenario {
+pub(crate) fn shrink_while(best: Scenario, fails: impl Fn(&Scenario) -> bool) -> Scenario {
     let mut search = Search { best, fails };
     loop {
         let before = search.best.clone();

@@ -112,7 +112,8 @@ fn check_totals(model: &Model<'_>, usage: &Usage) -> Verdict {
         total(|queue| queue.ready_count()),
         total(|queue| queue.live_count() - queue.ready_count()),
     );
-    let delayed = model.all_queues().filter(|it| it.is_delay_queue).map(Queue::live_count).sum();
+    let delayed: usize =
+        model.all_queues().filter(|it| it.is_delay_queue).map(Queue::live_count).sum();
     if usage.delayed_messages as usize != delayed {
         let has = usage.delayed_messages;
         broken!(

@@ -24,6 +24,7 @@ pub(super) fn reconnect(g: &mut Generator<'_>) {
         amqplain: dice.one_in(4),
         no_capabilities: dice.one_in(6),
         eager: dice.one_in(3),
+        shovel: dice.one_in(4),
         greeting: dice.maybe(8, &[Greeting::Older]).unwrap_or_default(),
         name: dice.maybe(3, &["worker"]).map(String::from),
         certified: dice.maybe(5, &["guest", "other"]).map(String::from),

@@ -13,10 +13,11 @@ const MAX_AUTOMATIC_REFUSALS: u32 = 100;
 
 /// Names that all clients share.
 #[derive(Debug, Default)]
-pub(super) struct Names {
+pub(crate) struct Names {
     /// The last queue name that a client has heard the broker make up.
     generated: Option<String>,
     reply_to: Option<String>,
+    headers: OwnedTable,
     published: u64,
 }
 
@@ -29,12 +30,26 @@ impl Names {
         }
     }
 
-    pub fn learn_reply_to(&mut self, header: &[u8]) {
-        let address =
-            || Properties::decode(ContentHeader::decode(header).ok()?.properties).ok()?.reply_to;
-        if let Some(address) = address() {
+    /// Notes the content header of a message that a client has received.
+    pub fn learn_header(&mut self, header: &[u8]) {
+        let header = ContentHeader::decode(header);
+        let Ok(properties) = header.and_then(|it| Properties::decode(it.properties)) else {
+            return;
+        };
+        self.headers = properties.headers.unwrap_or_default().to_owned();
+        if let Some(address) = properties.reply_to {
             self.reply_to = Some(String::from_utf8_lossy(address).into());
         }
+    }
+
+    /// `own` headers, and the other ones of the last message received.
+    pub fn with_last_headers(&self, mut own: OwnedTable) -> OwnedTable {
+        for (key, value) in self.headers.view().iter() {
+            if own.view().get(key).is_none() {
+                own.push(key, value);
+            }
+        }
+        own
     }
 
     fn learn(&mut self, method: Method<'_>) {
@@ -51,7 +66,7 @@ impl Names {
     }
 }
 
-pub(super) struct Context<'a> {
+pub(crate) struct Context<'a> {
     pub number: u16,
     pub names: &'a mut Names,
     pub out: &'a mut Vec<u8>,
@@ -72,7 +87,7 @@ struct Consumer {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Channel {
+pub(crate) struct Channel {
     closing: bool,
     /// The last frame of an unfinished publish.
     kept_back: Vec<u8>,

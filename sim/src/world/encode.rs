@@ -86,7 +86,10 @@ pub(super) fn request(op: &Op, context: &mut Context<'_>) {
 /// Each message has a `message-id` and a body that no other in the run has.
 pub(super) fn publish(op: &Publish, frame_max: usize, context: &mut Context<'_>) -> Vec<u8> {
     let Context { number, names, out } = context;
-    let headers = op.headers.as_ref().map(|headers| headers.encode());
+    let mut headers = op.headers.as_ref().map(|headers| headers.encode());
+    if op.republish {
+        headers = Some(names.with_last_headers(headers.unwrap_or_default()));
+    }
     let chunk = op.chunk.map_or(usize::MAX, usize::from).clamp(1, frame_max - FRAME_OVERHEAD_BYTES);
     let mut last_frame = out.len();
     for _ in 0..op.count.unwrap_or(1) {

@@ -5,7 +5,7 @@
 
 mod agenda;
 mod audit;
-mod channel;
+pub(crate) mod channel;
 mod disk;
 mod encode;
 mod file;

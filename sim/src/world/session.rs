@@ -87,6 +87,7 @@ impl Session {
             ["consumer_cancel_notify", "authentication_failure_close", "connection.blocked"]
                 .map(|name| (name, Value::Bool(!self.options.no_capabilities)))
                 .into_iter()
+                .chain(self.options.shovel.then_some(("leveret.shovel", Value::Bool(true))))
                 .collect();
         let mut properties =
             OwnedTable::new().with("capabilities", Value::Table(capabilities.view()));
@@ -149,7 +150,7 @@ impl Session {
             {
                 self.hear(method, &mut Context { number: frame.channel, names, out });
             } else if frame.kind == FrameKind::Header {
-                names.learn_reply_to(frame.payload);
+                names.learn_header(frame.payload);
             }
         }
     }

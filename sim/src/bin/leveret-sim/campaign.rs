@@ -51,7 +51,7 @@ pub struct Options {
     pub json: bool,
 }
 
-fn parse_seeds(text: &str) -> Result<Range<u64>, &'static str> {
+pub fn parse_seeds(text: &str) -> Result<Range<u64>, &'static str> {
     let range = text.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?));
     range.filter(|range| !range.is_empty()).ok_or("expected A..B with A below B, such as 0..1000")
 }

@@ -1,6 +1,7 @@
 //! The simulator's command line.
 
 mod campaign;
+mod compare;
 mod replay;
 mod summary;
 
@@ -40,6 +41,8 @@ enum Command {
     },
     /// Run many seeds on all cores, and shrink one failure of each kind
     Campaign(campaign::Options),
+    /// Play scenarios against two real brokers, and shrink each difference in what clients see
+    Compare(compare::Options),
     /// Run a real broker's recording again, and verify that the core does the same
     Replay(replay::Options),
     /// Print the smallest scenario that fails in the same way
@@ -69,14 +72,9 @@ struct Source {
 
 impl Source {
     fn load(&self) -> Result<Scenario> {
-        let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {path:?}"));
         match (&self.file, &self.bytes) {
-            (Some(path), _) => {
-                let text = String::from_utf8(read(path)?)
-                    .with_context(|| format!("{path:?} is not UTF-8 text"))?;
-                text.parse().with_context(|| format!("{path:?}"))
-            }
-            (_, Some(path)) => Ok(Scenario::from_bytes(&read(path)?)),
+            (Some(path), _) => read_scenario(path),
+            (_, Some(path)) => Ok(Scenario::from_bytes(&read_file(path)?)),
             _ => Ok(Scenario::from_seed(self.seed.expect("clap requires one source"))),
         }
     }
@@ -111,6 +109,16 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("cannot read {path:?}"))
+}
+
+fn read_scenario(path: &Path) -> Result<Scenario> {
+    let text = String::from_utf8(read_file(path)?)
+        .with_context(|| format!("{path:?} is not UTF-8 text"))?;
+    text.parse().with_context(|| format!("{path:?}"))
 }
 
 fn write_file(path: &Path, contents: &str) -> Result<()> {
@@ -164,6 +172,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<bool> {
             }
             Ok(summary.failures.is_empty())
         }
+        Command::Compare(options) => compare::run(&options, out),
         Command::Replay(options) => replay::run(options, out),
         Command::Shrink { source } => {
             let (small, violation) = shrink(&source.load()?)

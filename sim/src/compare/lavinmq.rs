@@ -1,0 +1,77 @@
+//! Moving from LavinMQ: does the second broker drop a message that the first keeps?
+//!
+//! The two may differ in much else. So the scenario stops where they first do, and what counts is
+//! which messages clients can still get from then on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::lockstep::Lockstep;
+use super::observation::Line;
+use super::{Difference, Finding};
+use crate::scenario::{ClientId, Op, Step};
+
+/// Once the brokers have parted ways, each step waits this long for stragglers.
+const PATIENCE_WHEN_APART: Duration = Duration::from_millis(100);
+
+/// Whether the step makes something that an export holds.
+fn defines(step: &Step) -> bool {
+    match &step.op {
+        Op::DeclareQueue(it) => it.durable && !it.exclusive,
+        Op::DeclareExchange(it) => it.durable,
+        op => matches!(op, Op::BindQueue(_) | Op::BindExchange(_) | Op::PutPolicy(_)),
+    }
+}
+
+/// The scenario's first steps are taken on LavinMQ alone, and reach the other by export and import.
+pub(super) fn play(lockstep: &mut Lockstep<'_>) -> Result<Finding> {
+    let steps = &lockstep.scenario.steps;
+    let setup = &steps[..steps.iter().take_while(|it| defines(it)).count()];
+    let [old, new] = &mut lockstep.players;
+    setup.iter().try_for_each(|it| old.take(it))?;
+    let export = old.vhost.broker.demand("GET", &["definitions", &old.vhost.name], "")?;
+    let (status, answer) =
+        new.vhost.broker.request("POST", &["definitions", &new.vhost.name], &export)?;
+    if let Some(last) = setup.last().filter(|_| status >= 300) {
+        let refusal = Line::new("api", "import-refused").with_remark(answer.as_bytes());
+        return Ok(Finding::Different(Difference::new(setup, last, &[Vec::new(), vec![refusal]])));
+    }
+    new.queues = old.queues.clone();
+    let Some(mut difference) = lockstep.play(setup.len())? else { return Ok(Finding::Same) };
+
+    let mut copies = [Copies::default(), Copies::default()];
+    let mut step = Some(difference.step.clone());
+    lockstep.limit_patience(PATIENCE_WHEN_APART);
+    while let Some(taken) = step {
+        copies.iter_mut().zip(&lockstep.seen).for_each(|(it, lines)| it.count(&taken, lines));
+        step = lockstep.next_ending_step();
+        step.as_ref().map(|it| lockstep.take(it)).transpose()?;
+    }
+    let [kept, ours] = &copies;
+    let lost: Vec<_> = kept.0.keys().filter(|&id| kept.of(id) > ours.of(id)).collect();
+    if lost.is_empty() {
+        return Ok(Finding::NothingLost);
+    }
+    difference.lines[0].extend(lost.iter().map(|id| Line::new(&**id, "kept")));
+    Ok(Finding::Different(difference))
+}
+
+/// For each message, how often it has reached the scenario's clients and how often the auditor.
+#[derive(Default)]
+struct Copies(BTreeMap<String, [usize; 2]>);
+
+impl Copies {
+    fn count(&mut self, step: &Step, lines: &[Line]) {
+        for (id, _) in lines.iter().filter_map(|it| it.delivered.as_ref()) {
+            self.0.entry(id.clone()).or_default()[usize::from(step.client == ClientId::AUDITOR)] +=
+                1;
+        }
+    }
+
+    /// What a client gets and does not settle goes to the auditor next, or is dropped on its return.
+    fn of(&self, id: &str) -> usize {
+        self.0.get(id).map_or(0, |&[clients, auditor]| auditor.max(clients.min(1)))
+    }
+}
