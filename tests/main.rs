@@ -21,3 +21,4 @@ mod restart;
 mod shovel;
 mod shutdown;
 mod tls;
+mod upgrade;

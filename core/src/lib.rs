@@ -46,6 +46,7 @@ extern crate std;
 
 mod access;
 mod admin;
+mod annotations;
 mod arguments;
 mod blob;
 mod broker;
@@ -67,6 +68,7 @@ mod queue;
 #[doc(hidden)]
 pub mod recording;
 mod routing;
+mod rules;
 mod seam;
 mod store;
 #[cfg(test)]
@@ -83,3 +85,5 @@ pub use broker::Broker;
 pub use bytes::Bytes;
 pub use host::*;
 pub use time::Now;
+#[doc(hidden)]
+pub use vhost::remove_unknown_policy_keys;

@@ -2,29 +2,52 @@
 //!
 //! ```text
 //! flags u8 | priority u8 | exchange length u8 | key length u8 | properties length u32
-//! exchange | routing key | properties, as they came | body
+//! exchange | routing key | annotations, if flagged | properties, as they came | body
 //! ```
+//!
+//! The length of the properties includes the annotations.
 
 use alloc::vec::Vec;
 use core::mem;
 
+use crate::annotations::Annotations;
 use crate::arguments::MAX_DURATION_MS;
 use crate::blob::Blob;
 use crate::exception::{Result, raise};
 use crate::memory::Meter;
-use crate::wire::{Array, Properties, Value};
+use crate::wire::{Array, Properties, Table, Value};
 
 const PREFIX_BYTES: usize = 8;
+const WELL_FORMED: &str = "a message is checked when it is read from the disk";
 
 /// The flags say which properties matter, so that most messages' are never decoded again.
 const PERSISTENT: u8 = 1;
 const HAS_EXPIRATION: u8 = 2;
 const HAS_MORE_KEYS: u8 = 4;
+const HAS_ANNOTATIONS: u8 = 8;
+/// Its `x-death` header came from a client, and the broker has not written one since.
+const HAS_PUBLISHED_DEATHS: u8 = 16;
+const HAS_DEAD_LETTER_ROUTE: u8 = 32;
 
 /// Headers that list further routing keys. Consumers see the first and not the second.
 pub(crate) const CC_HEADER: &str = "CC";
 pub(crate) const BCC_HEADER: &str = "BCC";
 pub(crate) const DELAY_HEADER: &str = "x-delay";
+pub(crate) const DEATH_HEADER: &str = "x-death";
+/// The headers by which a message names its own dead-letter exchange and routing key.
+pub(crate) const DEAD_LETTER_HEADERS: [&str; 2] =
+    ["x-dead-letter-exchange", "x-dead-letter-routing-key"];
+
+#[inline]
+fn header_flags(headers: Table) -> u8 {
+    let is_among = |name: &[u8], all: [&str; 2]| all.iter().any(|it| it.as_bytes() == name);
+    headers.iter().fold(0, |flags, (name, _)| match name {
+        _ if is_among(name, [CC_HEADER, BCC_HEADER]) => flags | HAS_MORE_KEYS,
+        _ if name == DEATH_HEADER.as_bytes() => flags | HAS_PUBLISHED_DEATHS,
+        _ if is_among(name, DEAD_LETTER_HEADERS) => flags | HAS_DEAD_LETTER_ROUTE,
+        _ => flags,
+    })
+}
 
 /// The milliseconds that an `expiration` property stands for, if it is valid.
 fn parse_expiration(text: &[u8]) -> Option<u64> {
@@ -40,6 +63,24 @@ pub(crate) fn check_expiration(text: &[u8]) -> Result {
         );
     }
     Ok(())
+}
+
+/// Items of other types are ignored.
+fn keys_in(keys: Array<'_>) -> impl Iterator<Item = &[u8]> {
+    keys.iter().filter_map(|key| if let Value::String(key) = key { Some(key) } else { None })
+}
+
+/// What lies between the routing key and the body, and the flag that goes with it.
+fn join_properties(annotations: Annotations, properties: &[u8]) -> (Vec<u8>, u8) {
+    let table = annotations.to_table();
+    match table.view().as_bytes() {
+        [] => (properties.into(), 0),
+        entries => {
+            let length =
+                u32::try_from(entries.len()).expect("annotations fit a frame").to_le_bytes();
+            ([&length, entries, properties].concat(), HAS_ANNOTATIONS)
+        }
+    }
 }
 
 /// A view of a message, wherever it lies.
@@ -65,7 +106,9 @@ impl<'a> Message<'a> {
     pub fn is_well_formed(self) -> bool {
         self.record.len() >= PREFIX_BYTES
             && self.body_start() <= self.record.len()
-            && Properties::decode(self.raw_properties()).is_ok()
+            && self.split_properties().is_some_and(|(annotations, properties)| {
+                Table::parse(annotations).is_ok() && Properties::decode(properties).is_ok()
+            })
     }
 
     #[inline]
@@ -100,19 +143,56 @@ impl<'a> Message<'a> {
         self.properties().headers?.get(name)
     }
 
-    /// The routing keys that a header lists. Items of other types are ignored.
+    /// The routing keys that `CC` or `BCC` lists, unless a dead-letter routing key has replaced them.
     pub fn header_keys(self, name: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let keys =
-            if let Some(Value::Array(keys)) = self.header(name) { keys } else { Array::default() };
-        keys.iter().filter_map(|key| if let Value::String(key) = key { Some(key) } else { None })
+        let header = (self.record[0] & HAS_MORE_KEYS != 0).then(|| self.header(name)).flatten();
+        keys_in(if let Some(Value::Array(keys)) = header { keys } else { Array::default() })
     }
 
     #[inline]
     pub fn each_routing_key(self, mut f: impl FnMut(&'a [u8])) {
         f(self.routing_key());
-        if self.record[0] & HAS_MORE_KEYS != 0 {
-            self.header_keys(CC_HEADER).chain(self.header_keys(BCC_HEADER)).for_each(f);
+        if self.record[0] & (HAS_MORE_KEYS | HAS_ANNOTATIONS) != 0 {
+            let hidden = keys_in(self.annotations().blind_copies);
+            self.header_keys(CC_HEADER)
+                .chain(self.header_keys(BCC_HEADER))
+                .chain(hidden)
+                .for_each(f);
         }
+    }
+
+    pub fn has_published_deaths(self) -> bool {
+        self.record[0] & HAS_PUBLISHED_DEATHS != 0
+    }
+
+    /// Whether it has one of the [`DEAD_LETTER_HEADERS`].
+    #[inline]
+    pub fn has_dead_letter_route(self) -> bool {
+        self.record[0] & HAS_DEAD_LETTER_ROUTE != 0
+    }
+
+    pub fn annotations(self) -> Annotations<'a> {
+        let table = self.split_properties().and_then(|(it, _)| Table::parse(it).ok());
+        Annotations::read(table.expect(WELL_FORMED))
+    }
+
+    /// A copy with another route and other properties. An `x-death` header keeps its author, and
+    /// `CC` keys that were replaced stay so.
+    pub fn revised(
+        self,
+        exchange: &[u8],
+        routing_key: &[u8],
+        properties: &Properties,
+        annotations: Annotations,
+    ) -> Draft {
+        let mut draft = Draft::default();
+        draft.start(exchange, routing_key);
+        let (raw, flag) = join_properties(annotations, &properties.encode());
+        draft.describe(properties, &raw, self.body().len());
+        draft.record[0] &= self.record[0] | !(HAS_PUBLISHED_DEATHS | HAS_MORE_KEYS);
+        draft.record[0] |= flag;
+        draft.extend_body(self.body());
+        draft
     }
 
     #[inline]
@@ -138,7 +218,18 @@ impl<'a> Message<'a> {
 
     #[inline]
     pub fn raw_properties(self) -> &'a [u8] {
-        &self.record[self.properties_start()..self.body_start()]
+        self.split_properties().expect(WELL_FORMED).1
+    }
+
+    /// The entries of the annotations' table, and the properties.
+    #[inline]
+    fn split_properties(self) -> Option<(&'a [u8], &'a [u8])> {
+        let both = &self.record[self.properties_start()..self.body_start()];
+        if self.record[0] & HAS_ANNOTATIONS == 0 {
+            return Some((&[], both));
+        }
+        let (length, rest) = both.split_first_chunk()?;
+        rest.split_at_checked(u32::from_le_bytes(*length) as usize)
     }
 
     pub fn properties(self) -> Properties<'a> {
@@ -200,15 +291,10 @@ impl Draft {
     #[inline]
     pub fn describe(&mut self, properties: &Properties, raw: &[u8], body_bytes: usize) {
         let length = u32::try_from(raw.len()).expect("properties fit a frame");
-        let has_more_keys = properties.headers.is_some_and(|headers| {
-            headers
-                .iter()
-                .any(|(name, _)| name == CC_HEADER.as_bytes() || name == BCC_HEADER.as_bytes())
-        });
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
         self.record[0] = flag(properties.delivery_mode == Some(Properties::PERSISTENT), PERSISTENT)
             | flag(properties.expiration.is_some(), HAS_EXPIRATION)
-            | flag(has_more_keys, HAS_MORE_KEYS);
+            | properties.headers.map_or(0, header_flags);
         self.record[1] = properties.priority.unwrap_or(0);
         self.record[4..PREFIX_BYTES].copy_from_slice(&length.to_le_bytes());
         self.record.reserve_exact(raw.len() + body_bytes);
@@ -244,19 +330,54 @@ impl Draft {
         Ok(())
     }
 
-    /// Removes the `BCC` header, once the message is routed.
+    /// Takes the `BCC` header out of consumers' sight, once the message is routed.
     #[inline]
     pub fn hide_blind_copies(&mut self) {
         let message = self.view();
-        if self.record[0] & HAS_MORE_KEYS != 0 && message.header(BCC_HEADER).is_some() {
+        if self.record[0] & HAS_MORE_KEYS != 0
+            && let Some(Value::Array(blind_copies)) = message.header(BCC_HEADER)
+        {
             let properties = message.properties();
             let headers = properties.headers.unwrap_or_default().replacing(BCC_HEADER, None);
             let raw = Properties { headers: Some(headers.view()), ..properties }.encode();
-            let (old, length) =
-                (message.properties_start()..message.body_start(), raw.len() as u32);
-            self.record.splice(old, raw);
-            self.record[4..PREFIX_BYTES].copy_from_slice(&length.to_le_bytes());
+            self.replace_properties(join_properties(
+                Annotations { blind_copies, ..message.annotations() },
+                &raw,
+            ));
         }
+    }
+
+    pub fn set_publisher(&mut self, user: &str) {
+        let message = self.view();
+        let annotations = Annotations { publisher: Some(user), ..message.annotations() };
+        self.replace_properties(join_properties(annotations, message.raw_properties()));
+    }
+
+    /// Its `x-death` header stays, but none of those deaths can be part of a cycle any more.
+    pub fn forget_recent_deaths(&mut self) {
+        let message = self.view();
+        if message.annotations().recent_deaths > 0 {
+            let annotations = Annotations { recent_deaths: 0, ..message.annotations() };
+            self.replace_properties(join_properties(annotations, message.raw_properties()));
+        }
+    }
+
+    /// Its `CC` header stays, but no longer routes it.
+    pub fn ignore_copies(&mut self) {
+        self.record[0] &= !HAS_MORE_KEYS;
+    }
+
+    /// Notes that the broker has written its `x-death` header.
+    pub fn claim_deaths(&mut self) {
+        self.record[0] &= !HAS_PUBLISHED_DEATHS;
+    }
+
+    fn replace_properties(&mut self, (raw, flag): (Vec<u8>, u8)) {
+        let old = self.view().properties_start()..self.view().body_start();
+        self.record[0] = self.record[0] & !HAS_ANNOTATIONS | flag;
+        self.record[4..PREFIX_BYTES].copy_from_slice(&(raw.len() as u32).to_le_bytes());
+        self.record.reserve_exact(raw.len().saturating_sub(old.len()));
+        self.record.splice(old, raw);
     }
 
     #[inline]

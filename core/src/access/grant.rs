@@ -94,11 +94,13 @@ impl Grant {
 
     /// So does an alternate exchange.
     pub fn new_exchange(&self, name: &str, arguments: Table) -> Result {
-        let Some(Value::String(target)) = arguments.get("alternate-exchange") else {
-            return Ok(());
-        };
-        self.exchange(Right::Read, name)?;
-        self.exchange(Right::Write, target)
+        for key in ["alternate-exchange", "x-alternate-exchange"] {
+            if let Some(Value::String(target)) = arguments.get(key) {
+                self.exchange(Right::Read, name)?;
+                self.exchange(Right::Write, target)?;
+            }
+        }
+        Ok(())
     }
 
     /// For making or removing a binding. `is_topic` is asked about its source.

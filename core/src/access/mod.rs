@@ -16,7 +16,7 @@ use crate::wire::Table;
 use grant::Patterns;
 pub(crate) use grant::{Grant, Right};
 pub use pattern::{Pattern, TooManySteps};
-pub(crate) use stored::{decode_setting, encode_setting};
+pub(crate) use stored::{decode_setting, encode_setting, is_of_format_1};
 
 const MAX_SETTINGS: usize = 1_000_000;
 const MAX_SETTING_BYTES: usize = 1 << 20;

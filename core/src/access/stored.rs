@@ -15,6 +15,13 @@ const LIMIT_KINDS: [(&str, LimitKind); 4] = [
     ("user-channels", LimitKind::UserChannels),
 ];
 
+/// The field that gives the storage format in which a setting was written. Format 1 has none.
+const FORMAT: &str = "format";
+
+pub(crate) fn is_of_format_1(table: Table) -> bool {
+    table.get(FORMAT).is_none()
+}
+
 trait Stored: Sized {
     fn push_to(&self, table: &mut OwnedTable, name: &str);
     fn from_value(value: Option<Value>) -> Option<Self>;
@@ -103,7 +110,7 @@ macro_rules! settings {
     ($($tag:literal $variant:ident($spec:ident: $($field:ident),*))*) => {
         pub(crate) fn encode_setting(setting: &Setting) -> OwnedTable {
             match setting {
-                $(Setting::$variant(it) => fields!(it: $($field),*).with("setting", Value::text($tag)),)*
+                $(Setting::$variant(it) => fields!(it: $($field),*).with("setting", Value::text($tag)).with(FORMAT, Value::U8(2)),)*
             }
         }
 

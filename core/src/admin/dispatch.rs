@@ -49,7 +49,9 @@ impl Desk<'_> {
                 let is_wanted =
                     |name: &str| vhosts.find_vhost(name).is_some_and(|id| scope.contains(&id));
                 let mut found = self.cx.incidents.report(is_wanted);
-                found.retain(|it| rights.sees_connections_of(&it.client.user));
+                found.retain(|it| it.client.iter().all(|it| rights.sees_connections_of(&it.user)));
+                found.extend(vhosts.losses.report(is_wanted));
+                found.sort_by_key(|it| core::cmp::Reverse(it.at_ms));
                 Ok(Step::Done(Answer::Incidents(found)))
             }
 
@@ -97,9 +99,12 @@ impl Desk<'_> {
                 definitions::unbind(vhosts, vhost, &grant, &spec)?;
                 Ok(Step::Durable(Answer::Done))
             }
-            Request::Purge { vhost, queue } => {
+            Request::Purge { vhost, queue, count } => {
                 let id = self.readable_queue(rights, &vhost, &queue)?;
-                Ok(Step::Durable(Answer::Count(self.cx.vhosts.purge(id))))
+                Ok(match count {
+                    Some(count) => super::purge::first(id, count, &self.cx.vhosts),
+                    None => Step::Durable(Answer::Count(self.cx.vhosts.purge(id))),
+                })
             }
             Request::CloseConnection { connection, reason } => {
                 self.close_connection(rights, connection, &reason)
@@ -155,15 +160,20 @@ impl Desk<'_> {
         let mut reports = vhosts.vhost_reports();
         self.connections.count_into(&mut reports);
         let mut traffic = vhosts.past_traffic();
-        reports.values().for_each(|it| traffic += it.traffic);
+        let mut discards = vhosts.past_discards();
+        for report in reports.values() {
+            traffic += report.traffic;
+            discards += report.discards;
+        }
         let visible = vhosts.vhosts().filter(|(name, _)| rights.sees(name, vhosts));
         let visible: Vec<_> = visible.filter_map(|(_, id)| reports.remove(id)).collect();
-        let (totals, traffic) =
-            if reports.is_empty() { (cx.totals, traffic) } else { Default::default() };
+        let (totals, traffic, discards) =
+            if reports.is_empty() { (cx.totals, traffic, discards) } else { Default::default() };
         Overview {
             vhosts: visible,
             totals: Totals { blocked_ms: cx.blocked_ms(), ..totals },
             traffic,
+            discards,
             memory_bytes: cx.meter.used_bytes(),
             memory_limit_bytes: cx.config.memory_limit_bytes,
             disk_free_bytes: vhosts.store().map(|it| it.free_bytes()),

@@ -10,7 +10,7 @@ use super::{Desk, Job, Result, Step, invalid, unavailable};
 use crate::host::Shortage;
 use crate::host::manage::{Answer, MessageReport, Settlement};
 use crate::message::{Draft, check_expiration};
-use crate::queue::{Browsed, Cursor, Delivery, Handover, Outcome, Position, Return};
+use crate::queue::{Browsed, Cursor, Delivery, Found, Handover, Outcome, Position, Return};
 use crate::vhost::{GetWait, QueueId, Route};
 use crate::wire::{OwnedTable, Properties};
 
@@ -79,8 +79,17 @@ impl Desk<'_> {
         if let Some(shortage) = cx.current_shortage().or(is_too_much.then_some(Shortage::Memory)) {
             return Err(unavailable(format_args!("publishers are blocked: {shortage}")));
         }
+        cx.vhosts.accept_dead_letter_route(
+            vhost,
+            rights.user.as_deref().unwrap_or_default(),
+            &grant,
+            &mut draft,
+        )?;
         let mut route = Route::default();
         cx.vhosts.route(vhost, draft.view(), &mut route)?;
+        if route.queues.is_empty() {
+            cx.vhosts.note_unroutable_request(vhost, draft.view());
+        }
         draft.hide_blind_copies();
         let receipt = cx.vhosts.enqueue(&mut draft, &route.queues);
         let routed = !route.queues.is_empty();
@@ -109,12 +118,9 @@ impl Bundle {
         self.messages.len() >= self.count || self.size_bytes >= MAX_BYTES
     }
 
-    fn add(
-        &mut self,
-        Delivery { message, redelivered, .. }: Delivery,
-        remaining: u64,
-        due_in_ms: Option<u64>,
-    ) {
+    fn add(&mut self, found: Found, remaining: u64) {
+        let Found { delivery: Delivery { message, redelivered, .. }, due_in_ms, held_as, .. } =
+            found;
         let body = &message.body()[..message.body().len().min(self.max_body_bytes)];
         self.size_bytes += message.body_start() + body.len();
         self.messages.push(MessageReport {
@@ -126,6 +132,7 @@ impl Bundle {
             redelivered,
             remaining,
             due_in_ms,
+            held_as,
         });
     }
 
@@ -180,7 +187,10 @@ impl Job for Get {
             }
             let is_found = vhosts.get(self.queue, |delivery| {
                 self.held.push(delivery.position);
-                self.bundle.add(delivery, ready - 1, None);
+                self.bundle.add(
+                    Found { delivery, due_in_ms: None, held_as: None, is_expired: false },
+                    ready - 1,
+                );
                 Handover::AwaitsAck
             });
             if !is_found {
@@ -225,12 +235,10 @@ impl Job for Browse {
         while !self.bundle.is_full() && vhosts.has_queue(self.queue) {
             let remaining = vhosts
                 .queue(self.queue)
-                .ready_messages()
+                .browsable_messages()
                 .saturating_sub(self.passed)
                 .saturating_sub(1);
-            match vhosts.browse(self.queue, &mut self.cursor, |it, due_in_ms| {
-                self.bundle.add(it, remaining, due_in_ms)
-            }) {
+            match vhosts.browse(self.queue, &mut self.cursor, |it| self.bundle.add(it, remaining)) {
                 Browsed::Found(()) => self.passed += 1,
                 Browsed::Reading => return Ok(Step::Wait(None)),
                 Browsed::End => break,

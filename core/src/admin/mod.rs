@@ -5,6 +5,7 @@ mod dispatch;
 mod import;
 mod listing;
 mod messages;
+mod purge;
 mod rights;
 mod settings;
 mod test_controls;

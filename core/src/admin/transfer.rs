@@ -9,7 +9,7 @@ use crate::access::Right;
 use crate::host::Shortage;
 use crate::host::manage::{Answer, MoveTarget};
 use crate::message::Draft;
-use crate::queue::{Browsed, Cursor};
+use crate::queue::{Browsed, Cursor, Found};
 use crate::vhost::{QueueId, VhostId, origin};
 
 #[derive(Debug)]
@@ -46,7 +46,7 @@ impl Desk<'_> {
             MoveTarget::Queue(name) => Some(vhosts.queue_named(vhost, &name, None)?),
             MoveTarget::Origin => None,
         };
-        let unseen = vhosts.queue(source).ready_messages();
+        let unseen = vhosts.queue(source).browsable_messages();
         Ok(Step::Start(Box::new(Transfer {
             vhost,
             source,
@@ -70,15 +70,20 @@ impl Job for Transfer {
             } else if vhosts.is_disk_behind() {
                 return Ok(Step::Wait(None));
             }
-            let browsed = vhosts.browse(self.source, &mut self.cursor, |it, _| {
-                let copy = match self.target {
-                    Some(_) => Some((Box::default(), Draft::copy_of(it.message))),
-                    None => {
-                        origin(it.message).map(|(queue, draft)| (Box::<str>::from(queue), draft))
-                    }
-                };
-                (it.position, copy)
-            });
+            let browsed = vhosts.browse(
+                self.source,
+                &mut self.cursor,
+                |Found { delivery: it, is_expired, .. }| {
+                    let copy = match self.target {
+                        // It stays, and expires once those ahead of it have gone.
+                        _ if is_expired => None,
+                        Some(_) => Some((Box::default(), Draft::copy_of(it.message))),
+                        None => origin(it.message)
+                            .map(|(queue, draft)| (Box::<str>::from(queue), draft)),
+                    };
+                    (it.position, copy)
+                },
+            );
             let (position, copy) = match browsed {
                 Browsed::Found(found) => found,
                 Browsed::Reading => return Ok(Step::Wait(None)),
@@ -94,8 +99,9 @@ impl Job for Transfer {
             };
             match self.target.or_else(|| vhosts.peek_queue(self.vhost, &origin)).filter(takes) {
                 Some(target) => {
+                    draft.forget_recent_deaths();
                     vhosts.enqueue(&mut draft, &[target]);
-                    vhosts.withdraw(self.source, position);
+                    vhosts.withdraw(self.source, position, None);
                     self.moved += 1;
                 }
                 None if self.target.is_some() => break,

@@ -14,7 +14,7 @@ use crate::access::Right;
 use crate::arguments::Arguments;
 use crate::exception::{Result, raise};
 use crate::marks::Mark;
-use crate::queue::{Delivery, Handover, Outcome, QueueType, Return, Terms};
+use crate::queue::{Delivery, Handover, Outcome, QueueType, Terms};
 use crate::vhost::{GetWait, QueueId};
 use crate::wire::*;
 
@@ -170,7 +170,7 @@ impl Call<'_> {
         if !requeue {
             raise!(NotImplemented, "requeue=false");
         }
-        self.channel.settle(UnackedTags::ALL, Outcome::Requeue(Return::Abandoned), self.cx);
+        self.channel.settle(UnackedTags::ALL, self.link.abandonment(), self.cx);
         Ok(())
     }
 }

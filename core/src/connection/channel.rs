@@ -108,7 +108,7 @@ impl Channel {
         if let Mode::Transaction(transaction) = mem::take(&mut self.mode) {
             transaction.roll_back(&mut self.unacked);
         }
-        self.settle(UnackedTags::ALL, Outcome::Requeue(Return::Abandoned), cx);
+        self.settle(UnackedTags::ALL, link.abandonment(), cx);
         (self.assembly, self.held_reply) = (None, None);
     }
 

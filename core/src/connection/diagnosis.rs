@@ -5,7 +5,8 @@ use alloc::string::String;
 
 use super::consumer::{Consumer, Holdup};
 use super::{Connections, Context};
-use crate::host::manage::{Client, Diagnosis, Holder};
+use crate::host::manage::{Client, Diagnosis, Discard, Holder};
+use crate::queue::Queue;
 use crate::vhost::QueueId;
 
 type MaySee<'a> = &'a dyn Fn(&str) -> bool;
@@ -14,8 +15,8 @@ impl Connections {
     /// Names a client only if `may_see` accepts its user.
     pub fn diagnose(&self, id: QueueId, may_see: MaySee, cx: &Context) -> Diagnosis {
         let queue = cx.vhosts.queue(id);
-        let (ready, in_back_off) =
-            (queue.ready_messages(), queue.waiting_messages() - queue.ready_messages());
+        let (ready, in_back_off) = (queue.ready_messages(), queue.back_off_messages());
+        let held = explain_held(queue);
         let oldest_unacked = self.oldest_unacked(id, cx);
         let oldest =
             oldest_unacked.as_ref().map_or(String::new(), |Holder { client, age_ms, .. }| {
@@ -27,7 +28,10 @@ impl Connections {
             });
         let (code, sentence) = if ready > 0 {
             let (code, cause) = self.explain_wait(id, may_see, cx);
-            (code, format!("{} ready, {cause}.{oldest}", messages_are(ready)))
+            let held = held.map(|it| format!(" {it}")).unwrap_or_default();
+            (code, format!("{} ready, {cause}.{oldest}{held}", messages_are(ready)))
+        } else if let Some(held) = held {
+            ("dead_letters_held", format!("{held}{oldest}"))
         } else if let Some(ends_ms) = queue.back_off_ends_ms() {
             let wait = span(ends_ms.saturating_sub(cx.vhosts.now_ms()));
             (
@@ -49,7 +53,7 @@ impl Connections {
             (
                 "unacked",
                 format!(
-                    "{} on the way out, in an open transaction or to a dead-letter exchange that has not taken them yet.",
+                    "{} on the way out, in an open transaction or to a dead-letter exchange.",
                     messages_are(queue.unacked_messages())
                 ),
             )
@@ -123,6 +127,25 @@ impl Connections {
             age_ms: cx.now.monotonic_ms - entry.since_ms,
         })
     }
+}
+
+fn explain_held(queue: &Queue) -> Option<String> {
+    let count = Some(queue.held_messages()).filter(|&count| count > 0)?;
+    let last = queue.last_routing_failure().map_or(String::new(), |it| {
+        let [exchange, key] = [&it.exchange, &it.routing_key].map(|it| String::from_utf8_lossy(it));
+        let cause = match it.cause {
+            Discard::Cycle => "leads only to queues in which it has died before",
+            Discard::TargetFull => "leads to a queue that is full",
+            _ => "leads to no queue",
+        };
+        format!(
+            " The last one tried has the key '{key}' for the exchange '{exchange}', which {cause}."
+        )
+    });
+    Some(format!(
+        "{} held as dead letters that no queue has taken.{last} Mend the route, or move or purge them.",
+        messages_are(count)
+    ))
 }
 
 fn messages_are(count: u64) -> String {

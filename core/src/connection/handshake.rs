@@ -5,7 +5,7 @@ use alloc::rc::Rc;
 use alloc::string::String;
 
 use super::heartbeat::Heartbeat;
-use super::link::Capabilities;
+use super::link::{Capabilities, SHOVEL_CAPABILITY};
 use super::sasl::Mechanism;
 use super::{Connection, Context, Phase};
 use crate::exception::{ReplyCode, Result, raise};
@@ -27,6 +27,7 @@ const CAPABILITIES: &[&str] = &[
     "connection.blocked",
     "consumer_priorities",
     "direct_reply_to",
+    SHOVEL_CAPABILITY,
 ];
 
 /// Clients pick their behaviour by `product` and `version`, so those say RabbitMQ.

@@ -93,7 +93,7 @@ impl Incidents {
                 at_ms: it.at_ms,
                 count: it.count,
                 vhost: (*it.login.vhost).into(),
-                client: it.login.client(it.channel),
+                client: Some(it.login.client(it.channel)),
                 kind: it.kind.clone(),
             })
             .collect();

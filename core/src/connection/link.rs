@@ -11,7 +11,7 @@ use crate::access::Grant;
 use crate::host::ConnectionId;
 use crate::memory::Meter;
 use crate::message::Message;
-use crate::queue::Delivery;
+use crate::queue::{Delivery, Outcome, Return};
 use crate::vhost::VhostId;
 use crate::wire::{Method, Properties, Table, Value};
 
@@ -94,6 +94,15 @@ impl Link {
             reserved_ms: 0,
             ack_check_ms: None,
             strike: None,
+        }
+    }
+
+    /// What becomes of the deliveries that the client leaves unsettled.
+    pub fn abandonment(&self) -> Outcome {
+        if self.capabilities.shovel {
+            Outcome::Release
+        } else {
+            Outcome::Requeue(Return::Abandoned)
         }
     }
 

@@ -88,7 +88,14 @@ impl Call<'_> {
 
     #[inline]
     fn route(&mut self, Assembly { mut draft, mandatory, reservation, .. }: Assembly) -> Result {
-        let (cx, link, message) = (&mut *self.cx, &*self.link, draft.view());
+        let (cx, link) = (&mut *self.cx, &*self.link);
+        cx.vhosts.accept_dead_letter_route(
+            link.vhost,
+            &link.login.user,
+            &link.grant,
+            &mut draft,
+        )?;
+        let message = draft.view();
         link.grant.publish(message, || cx.vhosts.is_topic(link.vhost, message.exchange()))?;
         cx.vhosts.route(link.vhost, message, &mut cx.route)?;
         cx.vhosts.testify(&mut cx.actions);

@@ -5,11 +5,12 @@ use alloc::vec::Vec;
 use core::net::SocketAddr;
 
 use super::definition::BindingSpec;
+use super::discards::Discard;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Diagnosis {
     /// For programs: `empty`, `flowing`, `no_consumers`, `prefetch_full`, `consumer_not_reading`,
-    /// `single_active_consumer`, `back_off`, `unacked` or `memory`.
+    /// `single_active_consumer`, `back_off`, `dead_letters_held`, `unacked` or `memory`.
     pub code: &'static str,
     /// For people.
     pub sentence: String,
@@ -46,20 +47,40 @@ pub struct RouteReport {
     pub queues: Vec<String>,
 }
 
-/// Something that went wrong for a client.
+/// Something that went wrong for a client, or a loss of messages that nobody asked for.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Incident {
     /// When it last happened, in milliseconds since the Unix epoch.
     pub at_ms: u64,
-    /// How many times in a row.
+    /// How many times in a row, or how many messages.
     pub count: u64,
     pub vhost: String,
-    pub client: Client,
+    /// `None` if no AMQP client had a part in it.
+    pub client: Option<Client>,
     pub kind: IncidentKind,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum IncidentKind {
-    Unroutable { exchange: Vec<u8>, routing_key: Vec<u8>, returned: bool },
-    ChannelError { code: u16, text: String },
+    Unroutable {
+        exchange: Vec<u8>,
+        routing_key: Vec<u8>,
+        returned: bool,
+    },
+    ChannelError {
+        code: u16,
+        text: String,
+    },
+    /// A management request published a message that matched no queue.
+    UnroutableRequest {
+        exchange: Vec<u8>,
+        routing_key: Vec<u8>,
+    },
+    /// `route` is the exchange and the key by which a dead letter or a delayed message was sent.
+    Dropped {
+        queue: String,
+        is_delayed_exchange: bool,
+        reason: Discard,
+        route: Option<(Vec<u8>, Vec<u8>)>,
+    },
 }

@@ -7,6 +7,7 @@ mod action;
 mod config;
 mod definition;
 mod diagnosis;
+mod discards;
 mod disk;
 mod event;
 mod fault;
@@ -29,6 +30,7 @@ pub use witness::{Deed, Witness};
 pub mod manage {
     pub use super::definition::*;
     pub use super::diagnosis::*;
+    pub use super::discards::*;
     pub use super::fault::*;
     pub use super::report::*;
     pub use super::request::*;

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::net::SocketAddr;
 
 use super::definition::{ExchangeSpec, QueueSpec};
+use super::discards::Discards;
 use super::{ConnectionId, Shortage};
 use crate::wire::OwnedTable;
 
@@ -46,6 +47,8 @@ pub struct Overview {
     pub totals: Totals,
     /// Of all vhosts, deleted queues included. Zero unless the actor may see them all.
     pub traffic: Traffic,
+    /// Likewise, with those of delayed exchanges.
+    pub discards: Discards,
     pub memory_bytes: usize,
     pub memory_limit_bytes: usize,
     /// `None` without storage.
@@ -68,6 +71,8 @@ pub struct VhostReport {
     pub delayed_messages: u64,
     /// Of the queues that exist now.
     pub traffic: Traffic,
+    /// Likewise, with those of delayed exchanges.
+    pub discards: Discards,
 }
 
 /// The policies that apply to an exchange or a queue.
@@ -85,6 +90,8 @@ pub struct ExchangeReport {
     /// Messages that reached it. Not counted for the default exchange.
     pub published: u64,
     pub delayed_messages: u64,
+    /// Of delayed messages.
+    pub discards: Discards,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -99,10 +106,13 @@ pub struct QueueReport {
     pub consumers: usize,
     pub ready_messages: u64,
     pub ready_bytes: u64,
-    /// Those in back-off are among them.
+    /// Those in back-off and held dead letters are among them.
     pub unacked_messages: u64,
     pub back_off_messages: u64,
+    /// At-least-once dead letters that no queue has taken yet.
+    pub held_messages: u64,
     pub traffic: Traffic,
+    pub discards: Discards,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -169,10 +179,12 @@ pub struct MessageReport {
     pub body: Vec<u8>,
     pub body_bytes: usize,
     pub redelivered: bool,
-    /// How many ready messages are behind it.
+    /// How many more could be shown or got after it.
     pub remaining: u64,
     /// For a delayed message, how long until it is released.
     pub due_in_ms: Option<u64>,
+    /// For a held dead letter, why it died.
+    pub held_as: Option<super::discards::Discard>,
 }
 
 impl core::ops::AddAssign for Traffic {

@@ -107,8 +107,8 @@ pub enum Request {
     DeleteQueue { vhost: String, name: String, if_unused: bool, if_empty: bool },
     /// [`Answer::Done`].
     Unbind(BindingSpec),
-    /// [`Answer::Count`].
-    Purge { vhost: String, queue: String },
+    /// [`Answer::Count`]: removes all that waits, or only the first `count` that browsing shows.
+    Purge { vhost: String, queue: String, count: Option<u64> },
     /// [`Answer::Done`].
     CloseConnection { connection: ConnectionId, reason: String },
 
@@ -125,7 +125,8 @@ pub enum Request {
     },
     /// [`Answer::Messages`]: takes messages as a consumer would, and then settles them.
     Get { vhost: String, queue: String, count: usize, then: Settlement, max_body_bytes: usize },
-    /// [`Answer::Messages`]: shows ready messages from the `skip`th on, and changes nothing.
+    /// [`Answer::Messages`]: shows ready messages and then held dead letters, from the `skip`th on.
+    /// It changes nothing.
     Browse { vhost: String, queue: String, skip: u64, count: usize, max_body_bytes: usize },
     /// [`Answer::Messages`]: as `Browse`, for those that wait in a delayed exchange.
     BrowseDelayed {
@@ -135,8 +136,9 @@ pub enum Request {
         count: usize,
         max_body_bytes: usize,
     },
-    /// [`Answer::Count`]: moves up to `count` of the messages that are ready now. A message that its
-    /// target does not take stays where it is; with one target for all, the move ends there.
+    /// [`Answer::Count`]: moves up to `count` of the messages that browsing shows now, apart from
+    /// expired ones. A message that its target does not take stays where it is; with one target for
+    /// all, the move ends there.
     Move { vhost: String, queue: String, to: MoveTarget, count: u64 },
 
     /// Refused unless the broker has [test controls](crate::Config::test_controls).

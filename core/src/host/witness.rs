@@ -49,10 +49,13 @@ pub enum Deed {
     Retry,
     /// It routes a dead letter or a message that is due.
     Republish,
+    /// It tries again to route the held dead letter that has so many ahead of it.
+    RepublishHeld(u64),
     /// It has gone unused, and deletes itself.
     Lapse,
     /// It hands its first message to a management request.
     Take,
-    /// It shows a management request the ready message that has so many ahead of it.
+    /// It shows a management request the message that has so many ahead of it. Held dead letters
+    /// come after ready messages.
     Show(u64),
 }

@@ -46,7 +46,9 @@ pub(super) struct Backlog {
     /// The pages whose messages are in memory.
     pub resident_pages: BTreeSet<PageKey>,
     /// The next position of each lane that has been used.
-    tails: Vec<u64>,
+    pub tails: Vec<u64>,
+    /// The positions from which a shorter TTL has applied, in order.
+    pub ttl_changes: Box<[u64]>,
     pub ready: Tally,
     pub taken: u64,
     /// Whether any message has had a deadline.

@@ -5,6 +5,7 @@
 
 use super::env::{Env, PageKey};
 use super::{Position, Queue};
+use crate::host::manage::Discard;
 use crate::marks::Mark;
 use crate::store::StoredEntry;
 
@@ -14,6 +15,7 @@ impl Queue {
         if count > 0 {
             Mark::PageLost.hit();
         }
+        self.count_dropped(Discard::Damaged, count);
         count
     }
 
@@ -33,6 +35,7 @@ impl Queue {
         };
         if let Some(dead_letters) = &mut features.dead_letters {
             dead_letters.pending.retain(|&(position, _)| stays(position));
+            dead_letters.held.letters.retain(|&position, _| stays(position));
         }
         if let Some(retry) = &mut features.retry {
             retry.waiting.retain(|&(_, position)| stays(position));

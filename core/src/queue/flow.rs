@@ -1,21 +1,15 @@
 //! How messages leave a queue of its own accord: delivery, overflow and expiry, in that order.
 
-use super::backlog::{LANE_SHIFT, Position};
+use super::backlog::Position;
 use super::content::NEVER;
 use super::dead_letter::{DeadLetters, Reason};
 use super::{Delivery, Env, Handover, Outlets, Queue};
 use crate::host::Deed;
 use crate::marks::Mark;
-use crate::message::Message;
-use crate::store::Record;
 
-/// While the disk is behind, no more than this many messages are set aside for dead-lettering.
-const MAX_CONGESTED_DEAD_LETTERS: usize = 256;
 /// What dropping a message counts for in a budget. No full socket ever ends a run of drops, so
 /// only short slices keep them from stalling other clients.
 const DROP_COST: usize = 4;
-/// How long an at-least-once dead letter that no queue took waits for the next try.
-const DEAD_LETTER_RETRY_MS: u64 = 1_000;
 
 impl Queue {
     /// Does what is due, moving at most `budget` messages and counting them off.
@@ -27,7 +21,7 @@ impl Queue {
         if !is_trimming || self.overflow(budget, env) {
             self.deliver(outlets, budget, env);
         }
-        if *budget > 0 && self.overflow(budget, env) && !self.is_held() {
+        if *budget > 0 && self.overflow(budget, env) && !self.are_dead_letters_paused() {
             self.expire(budget, env);
         }
     }
@@ -49,7 +43,7 @@ impl Queue {
         {
             let is_done = if self.backlog.has_deadlines
                 && let Some(head) = self.backlog.head()
-                && self.backlog.deadline(head) < env.now_ms
+                && self.backlog.is_too_late_to_deliver(head, env.now_ms)
             {
                 self.drop_ready(head, Reason::Expired, env)
             } else if outlets.has_room(consumer) {
@@ -121,7 +115,7 @@ impl Queue {
         !is_trimming
     }
 
-    /// Drops expired messages from the head of each lane. Says whether none is left there.
+    /// Drops the expired messages that are next in line. Says whether none is left.
     fn expire(&mut self, budget: &mut usize, env: &mut Env) -> bool {
         while let Some(head) = self.expired_head(env.now_ms) {
             if *budget == 0 || !self.drop_ready(head, Reason::Expired, env) {
@@ -133,16 +127,13 @@ impl Queue {
     }
 
     fn expired_head(&self, now_ms: u64) -> Option<Position> {
-        self.lane_heads().find(|&head| self.backlog.deadline(head) <= now_ms)
+        self.expiry_heads().find(|&head| self.backlog.deadline(head) <= now_ms)
     }
 
-    /// The first ready message of each lane, in a queue whose messages can expire.
-    fn lane_heads(&self) -> impl Iterator<Item = Position> + use<'_> {
+    /// The messages that are looked at for expiry.
+    fn expiry_heads(&self) -> impl Iterator<Item = Position> + use<'_> {
         let can_expire = self.backlog.has_deadlines && !self.is_delay_queue();
-        let first = if can_expire { self.backlog.head() } else { None };
-        core::iter::successors(first, |head| {
-            self.backlog.head_from(((head.0 >> LANE_SHIFT) + 1).checked_mul(1 << LANE_SHIFT)?)
-        })
+        can_expire.then(|| self.backlog.expiry_heads()).into_iter().flatten()
     }
 
     /// Ends back-offs and delays whose time has come.
@@ -157,7 +148,7 @@ impl Queue {
         }
         while *budget > 0
             && !self.is_congested(env)
-            && !self.is_held()
+            && !self.are_dead_letters_paused()
             && let Some(schedule) = self.features.as_mut().and_then(|it| it.schedule.as_mut())
             && let Some(due) = schedule.pop_due(&mut self.backlog, *budget, env)
         {
@@ -184,72 +175,6 @@ impl Queue {
         true
     }
 
-    /// Sets a taken message aside for dead-lettering, or forgets it if the queue has no such route.
-    pub(super) fn discard(&mut self, position: Position, reason: Reason, env: &mut Env) {
-        self.traffic.discarded += 1;
-        let Some(dead_letters) = self.feature_mut(|it| it.dead_letters.as_mut()) else {
-            return self.backlog.settle(position, env);
-        };
-        dead_letters.pending.push_back((position, reason));
-        if let Some((entry, reason)) = self.backlog.stored_entry(position).zip(reason.stored()) {
-            env.record(Record::Death { entry, reason });
-        }
-    }
-
-    fn dead_letters(&self) -> Option<&DeadLetters> {
-        self.feature(|it| it.dead_letters.as_ref())
-    }
-
-    /// Whether the queue must wait for the disk to catch up before it discards more.
-    fn is_congested(&self, env: &Env) -> bool {
-        self.dead_letters().is_some_and(|it| it.pending.len() >= MAX_CONGESTED_DEAD_LETTERS)
-            && env.is_disk_behind()
-    }
-
-    /// While its dead letters are held back, a queue adds to them only to serve a consumer or to keep
-    /// its length, since the list of them takes memory too.
-    fn is_held(&self) -> bool {
-        self.dead_letters().is_some_and(|it| it.resume_ms == Some(NEVER))
-    }
-
-    pub fn has_dead_letters(&self) -> bool {
-        self.dead_letters().and_then(DeadLetters::next).is_some()
-    }
-
-    /// The next message to republish, unless it must be read first.
-    pub fn next_dead_letter(
-        &mut self,
-        env: &mut Env,
-    ) -> Option<(Message<'_>, Reason, &DeadLetters)> {
-        let dead_letters = self.features.as_mut()?.dead_letters.as_mut()?;
-        dead_letters.resume_ms.take_if(|resume_ms| *resume_ms <= env.now_ms);
-        let (position, reason) = dead_letters.next()?;
-        if self.backlog.fetch(position, env).is_none() {
-            Mark::DeadLetterWaitedForRead.hit();
-        }
-        Some((self.backlog.delivery(position)?.message, reason, dead_letters))
-    }
-
-    /// Stops republishing, or goes on with it.
-    pub fn hold_dead_letters(&mut self, is_held: bool) {
-        if let Some(dead_letters) = self.feature_mut(|it| it.dead_letters.as_mut()) {
-            dead_letters.resume_ms = is_held.then_some(NEVER);
-        }
-    }
-
-    /// Forgets the message that [`next_dead_letter`](Self::next_dead_letter) gave, or keeps it
-    /// for another try.
-    pub fn finish_dead_letter(&mut self, is_done: bool, env: &mut Env) {
-        let dead_letters = self.feature_mut(|it| it.dead_letters.as_mut()).expect("there is one");
-        if !is_done {
-            Mark::DeadLetterPostponed.hit();
-            dead_letters.resume_ms = Some(env.now_ms + DEAD_LETTER_RETRY_MS);
-        } else if let Some((position, _)) = dead_letters.pending.pop_front() {
-            dead_letters.pending.shrink_to(dead_letters.pending.len().next_power_of_two() * 4);
-            self.backlog.settle(position, env);
-        }
-    }
-
     /// Whether a consumer can be served now.
     #[inline]
     fn can_deliver(&self) -> bool {
@@ -272,16 +197,17 @@ impl Queue {
             return 0;
         }
         // Expiry comes after overflow, and stops at the first head that it must wait for.
-        let is_waiting =
-            self.must_drop_head() || self.is_held() || !self.lane_heads().all(is_at_hand);
+        let is_waiting = self.must_drop_head()
+            || self.are_dead_letters_paused()
+            || !self.expiry_heads().all(is_at_hand);
         let expiries =
-            self.lane_heads().filter(|_| !is_waiting).map(|head| self.backlog.deadline(head));
+            self.expiry_heads().filter(|_| !is_waiting).map(|head| self.backlog.deadline(head));
         let others = [
             self.lease_ends_ms(),
-            self.dead_letters().and_then(|it| it.resume_ms),
+            self.dead_letters().and_then(DeadLetters::deadline_ms),
             self.back_off_ends_ms(),
             self.feature(|it| it.schedule.as_ref()?.deadline_ms(&self.backlog))
-                .filter(|_| !self.is_held()),
+                .filter(|_| !self.are_dead_letters_paused()),
         ];
         expiries.chain(others.into_iter().flatten()).min().unwrap_or(NEVER)
     }

@@ -8,7 +8,9 @@ mod damage;
 mod dead_letter;
 mod delay;
 mod env;
+mod expiry;
 mod flow;
+mod held;
 mod lease;
 mod limit;
 mod options;
@@ -23,7 +25,7 @@ mod stored;
 use alloc::boxed::Box;
 use core::mem;
 
-use crate::host::manage::Traffic;
+use crate::host::manage::{Discard, Discards, Traffic};
 use crate::host::{ConnectionId, Deed, Witness};
 use crate::marks::Mark;
 use crate::message::Message;
@@ -31,12 +33,13 @@ use crate::store::{Record, StoredId, Var};
 use crate::wire::OwnedTable;
 use backlog::Backlog;
 pub(crate) use backlog::{Delivery, Position};
-pub(crate) use browse::{Browsed, Cursor};
+pub(crate) use browse::{Browsed, Cursor, Found};
 use consumers::Consumers;
 pub(crate) use consumers::{ConsumerId, Terms};
 pub(crate) use content::NEVER;
 pub(crate) use dead_letter::{DeadLetters, Reason};
 pub(crate) use env::{Env, PageKey};
+pub(crate) use held::RoutingFailure;
 use limit::Overflow;
 pub(crate) use options::{Features, QueueType, SIGNIFICANT_ARGUMENTS, check_declaration};
 pub(crate) use paging::{Arrival, Pressure};
@@ -80,6 +83,8 @@ pub(crate) enum Outcome {
     Ack,
     Reject,
     Requeue(Return),
+    /// It is ready again as if it had never been out, so no limit counts it.
+    Release,
 }
 
 /// How a message came back.
@@ -103,6 +108,8 @@ pub(crate) enum Admission {
 pub(crate) struct Queue {
     pub definition: QueueDefinition,
     pub traffic: Traffic,
+    /// `None` until there is one, which in most queues is never.
+    discards: Option<Box<Discards>>,
     backlog: Backlog,
     consumers: Consumers,
     features: Option<Box<Features>>,
@@ -119,6 +126,7 @@ impl Queue {
         Self {
             definition,
             traffic: Traffic::default(),
+            discards: None,
             backlog,
             consumers: Consumers::default(),
             features,
@@ -166,7 +174,7 @@ impl Queue {
     /// Whether transient messages are stored too.
     #[inline]
     pub fn stores_all(&self) -> bool {
-        self.stored_id().is_some() && (self.kind() == QueueType::Quorum || self.is_delay_queue())
+        self.stored_id().is_some() && self.features.as_ref().is_some_and(|it| it.stores_transient)
     }
 
     #[inline]
@@ -174,8 +182,28 @@ impl Queue {
         self.feature(|it| it.limit.as_ref()).is_some()
     }
 
-    pub fn republishes(&self) -> bool {
-        self.feature(|it| it.dead_letters.as_ref()).is_some()
+    pub fn discards(&self) -> Discards {
+        self.discards.as_deref().copied().unwrap_or_default()
+    }
+
+    pub fn count_dropped(&mut self, reason: Discard, count: u64) {
+        if count > 0 {
+            self.discards.get_or_insert_default().count_dropped(reason, count);
+        }
+    }
+
+    pub fn count_dead_lettered(&mut self, reason: Discard) {
+        self.discards.get_or_insert_default().count_dead_lettered(reason);
+    }
+
+    /// How many messages have been dropped, if the delivery limit is one that nobody has set.
+    #[inline]
+    pub fn dropped_by_default_limit(&self) -> u64 {
+        let is_default = self.features.as_ref().is_some_and(|it| it.has_default_delivery_limit);
+        self.discards
+            .as_ref()
+            .filter(|_| is_default)
+            .map_or(0, |it| it.dropped(Discard::DeliveryLimit))
     }
 
     pub fn consumer_timeout_ms(&self) -> Option<u64> {
@@ -208,10 +236,18 @@ impl Queue {
         self.backlog.taken
     }
 
-    /// The messages that wait for a consumer, now or after their back-off.
+    pub fn back_off_messages(&self) -> u64 {
+        self.feature(|it| it.retry.as_ref()).map_or(0, |it| it.waiting.len() as u64)
+    }
+
+    /// The messages that a purge removes: those that are ready, in back-off or held.
     pub fn waiting_messages(&self) -> u64 {
-        self.ready_messages()
-            + self.feature(|it| it.retry.as_ref()).map_or(0, |it| it.waiting.len() as u64)
+        self.ready_messages() + self.back_off_messages() + self.held_messages()
+    }
+
+    /// The messages that no client has, and that go with the queue.
+    pub fn undelivered_messages(&self) -> u64 {
+        self.waiting_messages() + self.dead_letters().map_or(0, |it| it.pending.len() as u64)
     }
 
     pub fn consumer_count(&self) -> usize {
@@ -267,7 +303,9 @@ impl Queue {
         }
         Mark::PublishRefused.hit();
         match limit.overflow {
-            Overflow::RejectPublishAndDeadLetter if self.republishes() => {
+            Overflow::RejectPublishAndDeadLetter
+                if self.dead_letters().is_some_and(|it| it.exchange.is_some()) =>
+            {
                 Admission::RefuseAndDeadLetter
             }
             _ => Admission::Refuse,
@@ -320,6 +358,7 @@ impl Queue {
             {
                 self.backlog.return_run(first, count, env)
             }
+            Outcome::Release => each.for_each(|it| self.backlog.put_back(it)),
             Outcome::Requeue(how) => each.for_each(|it| self.requeue(it, how, env)),
         }
     }
@@ -346,9 +385,13 @@ impl Queue {
     /// Forgets the [waiting](Self::waiting_messages) messages, and says how many they were.
     pub fn purge(&mut self, env: &mut Env) -> u64 {
         let in_back_off = self.feature_mut(|it| Some(mem::take(&mut it.retry.as_mut()?.waiting)));
-        for (_, position) in in_back_off.unwrap_or_default() {
+        let held = self.dead_letters_mut().map(|it| mem::take(&mut it.held.letters));
+        let in_back_off = in_back_off.into_iter().flatten().map(|(_, position)| position);
+        for position in in_back_off.chain(held.unwrap_or_default().into_keys()) {
             self.backlog.put_back(position);
         }
-        self.backlog.purge(env)
+        let count = self.backlog.purge(env);
+        self.count_dropped(Discard::Purged, count);
+        count
     }
 }

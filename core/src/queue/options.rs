@@ -8,8 +8,9 @@ use super::delay::Schedule;
 use super::lease::Lease;
 use super::limit::LengthLimit;
 use super::retry::Retry;
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, MAX_DURATION_MS};
 use crate::exception::{Result, raise};
+use crate::rules::Rules;
 
 /// The arguments that a redeclaration must repeat, besides the type. Any other is kept and ignored.
 pub(crate) const SIGNIFICANT_ARGUMENTS: &[&str] = &[
@@ -58,12 +59,15 @@ impl QueueType {
 #[derive(Debug, Default)]
 pub(crate) struct Features {
     pub(super) kind: QueueType,
+    /// A durable queue stores messages whatever their delivery mode.
+    pub(super) stores_transient: bool,
     pub(super) message_ttl_ms: Option<u64>,
     pub(super) max_priority: u8,
     pub(super) single_active_consumer: bool,
     pub(super) consumer_timeout_ms: Option<u64>,
     /// How often a message may come back from consumers.
     pub(super) delivery_limit: Option<u64>,
+    pub(super) has_default_delivery_limit: bool,
     pub(super) limit: Option<LengthLimit>,
     pub(super) lease: Option<Lease>,
     pub(super) retry: Option<Retry>,
@@ -74,26 +78,31 @@ pub(crate) struct Features {
 impl Features {
     /// What the arguments mean. Stored queues come through here too, so it may never refuse what it
     /// once accepted. Stricter rules go into [`check_declaration`].
-    pub fn parse(arguments: Arguments) -> Result<Option<Box<Self>>> {
-        if arguments.table.is_empty() {
+    pub fn parse(arguments: Arguments, rules: Rules) -> Result<Option<Box<Self>>> {
+        if arguments.table.is_empty() && rules == Rules::default() {
             return Ok(None);
         }
         let kind = parse_type(arguments)?;
-        let default_limit = (kind == QueueType::Quorum).then_some(QUORUM_DELIVERY_LIMIT);
-        let delivery_limit = arguments.integer("x-delivery-limit", -1..=(u16::MAX - 1).into())?;
+        let default_limit = (kind == QueueType::Quorum && rules.tells_queue_types_apart())
+            .then_some(QUORUM_DELIVERY_LIMIT);
+        let delivery_limit = arguments.integer("x-delivery-limit", i64::MIN..=i64::MAX)?;
         Ok(Some(Box::new(Self {
             kind,
+            stores_transient: kind == QueueType::Quorum || rules.stores_transient_messages(),
+            has_default_delivery_limit: delivery_limit.is_none() && default_limit.is_some(),
             message_ttl_ms: arguments.duration_ms("x-message-ttl", 0)?,
             max_priority: arguments.integer("x-max-priority", 0..=255)?.unwrap_or(0) as u8,
             single_active_consumer: arguments.flag("x-single-active-consumer")?,
-            consumer_timeout_ms: arguments.duration_ms("x-consumer-timeout", 0)?,
+            consumer_timeout_ms: arguments
+                .count("x-consumer-timeout", 0)?
+                .map(|ms| ms.min(MAX_DURATION_MS as u64)),
             delivery_limit: delivery_limit
                 .or(default_limit)
                 .and_then(|limit| limit.try_into().ok()),
             limit: LengthLimit::parse(arguments)?,
             lease: Lease::parse(arguments)?,
             retry: Retry::parse(arguments)?,
-            dead_letters: DeadLetters::parse(arguments)?,
+            dead_letters: DeadLetters::parse(arguments, rules)?,
             schedule: None,
         })))
     }
@@ -101,7 +110,7 @@ impl Features {
     /// The features of the hidden queue in which a delayed exchange's messages wait.
     pub fn of_delay_queue() -> Box<Self> {
         let (schedule, dead_letters) = (Some(Schedule::default()), Some(DeadLetters::default()));
-        Box::new(Self { schedule, dead_letters, ..Self::default() })
+        Box::new(Self { schedule, dead_letters, stores_transient: true, ..Self::default() })
     }
 
     pub fn kind(&self) -> QueueType {
@@ -110,9 +119,9 @@ impl Features {
 
     /// The lane for a message of this priority. Lane 0 goes first.
     pub(super) fn lane(&self, priority: u8) -> u8 {
-        match self.kind {
-            QueueType::Classic => self.max_priority.saturating_sub(priority),
-            QueueType::Quorum => (priority <= QUORUM_NORMAL_PRIORITY).into(),
+        match (self.kind, self.max_priority) {
+            (QueueType::Quorum, 0) => (priority <= QUORUM_NORMAL_PRIORITY).into(),
+            (_, max_priority) => max_priority.saturating_sub(priority),
         }
     }
 
@@ -132,10 +141,14 @@ fn parse_type(arguments: Arguments) -> Result<QueueType> {
 }
 
 /// The rules that a request must meet, beyond having a meaning. What is stored is exempt.
-pub(crate) fn check_declaration(definition: &QueueDefinition, arguments: Arguments) -> Result {
+pub(crate) fn check_declaration(
+    definition: &QueueDefinition,
+    arguments: Arguments,
+    rules: Rules,
+) -> Result {
     const KEY: &str = "x-dead-letter-routing-key";
     let kind = parse_type(arguments)?;
-    let is_quorum = kind == QueueType::Quorum;
+    let is_quorum = kind == QueueType::Quorum && rules.tells_queue_types_apart();
     let mut foreign =
         STREAM_ARGUMENTS.iter().chain(if is_quorum { CLASSIC_ARGUMENTS } else { &[] });
     if let Some(name) = foreign.find(|name| arguments.has(name)) {

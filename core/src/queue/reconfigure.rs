@@ -9,10 +9,17 @@ impl Queue {
     /// become ready again, so that none is lost.
     pub fn reconfigure(&mut self, mut new: Option<Box<Features>>, env: &mut Env) {
         let old = self.features.take().unwrap_or_default();
+        let ttl_ms =
+            |it: Option<&Features>| it.and_then(|it| it.message_ttl_ms).unwrap_or(u64::MAX);
+        if ttl_ms(new.as_deref()) < ttl_ms(Some(&old)) {
+            self.backlog.note_shorter_ttl();
+        }
         match (old.dead_letters, new.as_mut().and_then(|it| it.dead_letters.as_mut())) {
-            (Some(old), Some(new)) => new.pending = old.pending,
+            (Some(old), Some(new)) if new.exchange.is_some() || old.exchange.is_none() => {
+                (new.pending, new.held) = (old.pending, old.held);
+            }
             (old, _) => {
-                for (position, reason) in old.unwrap_or_default().pending {
+                for (position, reason, _) in old.unwrap_or_default().all() {
                     if reason == Reason::Rejected {
                         self.backlog.count_return(position, env);
                     }

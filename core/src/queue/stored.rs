@@ -33,11 +33,15 @@ impl Queue {
         }
     }
 
-    /// Records the messages that are dead or in back-off. They follow their pages.
+    /// Records changes of the TTL, and the messages that are dead or in back-off. They follow the pages.
     pub fn snapshot_set_aside(&self, snapshot: &mut Snapshot) {
-        let dead_letters = self.feature(|it| it.dead_letters.as_ref());
-        for &(position, reason) in dead_letters.iter().flat_map(|it| &it.pending) {
-            if let Some((entry, reason)) = self.backlog.stored_entry(position).zip(reason.stored())
+        let Some(queue) = self.stored_id() else { return };
+        for &position in &self.backlog.ttl_changes {
+            snapshot.push(Record::TtlChange { queue, position: Var(position) });
+        }
+        for (position, reason, is_held) in self.dead_letters().iter().flat_map(|it| it.all()) {
+            if let Some((entry, reason)) =
+                self.backlog.stored_entry(position).zip(reason.stored(is_held))
             {
                 snapshot.push(Record::Death { entry, reason });
             }
@@ -62,13 +66,22 @@ impl Queue {
     }
 
     /// Sets a message aside again whose dead-lettering a restart interrupted.
-    pub fn replay_death(&mut self, entry: StoredEntry, reason: Reason) {
+    pub fn replay_death(&mut self, entry: StoredEntry, (reason, is_held): (Reason, bool)) {
         if self.republishes()
             && let Some(position) = self.replay_take(entry)
             && let Some(dead_letters) = self.feature_mut(|it| it.dead_letters.as_mut())
         {
-            dead_letters.pending.push_back((position, reason));
+            match is_held {
+                true => _ = dead_letters.held.letters.insert(position, reason),
+                false => dead_letters.pending.push_back((position, reason)),
+            }
         }
+    }
+
+    /// Positions that only transient messages had will be used again, so it goes no further than the tail.
+    pub fn replay_ttl_change(&mut self, position: u64) {
+        let position = position.min(*self.backlog.tail(position));
+        self.backlog.add_ttl_change(position);
     }
 
     /// Starts the clocks of a queue that has been recovered.
@@ -125,6 +138,10 @@ impl Queue {
         }
         self.backlog.take(position, weight);
         Some(position)
+    }
+
+    pub fn replay_purge(&mut self, env: &mut Env) {
+        self.backlog.purge(env);
     }
 
     pub fn replay_settle(&mut self, position: Position, env: &mut Env) {

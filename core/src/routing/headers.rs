@@ -39,8 +39,15 @@ impl Mode {
     }
 
     /// The mode of a binding, and the arguments that take part in matching.
-    fn conditions(arguments: Table<'_>) -> (Self, impl Iterator<Item = (&[u8], Value<'_>)>) {
-        let mode = Self::of(arguments).expect("the mode is checked at bind");
+    fn conditions(
+        arguments: Table<'_>,
+        any_by_default: bool,
+    ) -> (Self, impl Iterator<Item = (&[u8], Value<'_>)>) {
+        let mut mode = Self::of(arguments).expect("the mode is checked at bind");
+        // A binding that asks for nothing matches everything, whatever the default.
+        mode.any |= any_by_default
+            && arguments.get(MODE_KEY).is_none()
+            && arguments.iter().any(|(name, _)| !name.starts_with(b"x-"));
         let counts =
             move |name: &[u8]| name != MODE_KEY && (mode.with_x || !name.starts_with(b"x-"));
         (mode, arguments.iter().filter(move |&(name, _)| counts(name)))
@@ -66,17 +73,20 @@ pub(super) struct Headers<D> {
     /// Fingerprints, each with the number of a binding.
     filed: BTreeSet<(u64, u64)>,
     candidates: Vec<u64>,
+    /// The mode of bindings that name none.
+    pub any_by_default: bool,
     seed: HashSeed,
 }
 
 impl<D: Ord + Copy> Headers<D> {
-    pub fn new(seed: &HashSeed) -> Self {
+    pub fn new(any_by_default: bool, seed: &HashSeed) -> Self {
         Self {
             numbers: BTreeMap::new(),
             bindings: BTreeMap::new(),
             next_number: 0,
             filed: BTreeSet::new(),
             candidates: Vec::new(),
+            any_by_default,
             seed: seed.clone(),
         }
     }
@@ -84,7 +94,7 @@ impl<D: Ord + Copy> Headers<D> {
     pub fn insert(&mut self, rule: &Rule, destination: D) {
         let number = self.next_number;
         self.next_number += 1;
-        let (mode, conditions) = Mode::conditions(rule.arguments.view());
+        let (mode, conditions) = Mode::conditions(rule.arguments.view(), self.any_by_default);
         let prints = conditions.map(|(name, value)| fingerprint(&self.seed, name, value));
         if mode.any {
             self.filed.extend(prints.map(|print| (print, number)));
@@ -118,7 +128,9 @@ impl<D: Ord + Copy> Headers<D> {
         self.candidates.sort_unstable();
         self.candidates.dedup();
         for (destination, arguments) in self.candidates.iter().map(|it| &self.bindings[it]) {
-            found.extend(fields.satisfy(arguments.view()).then_some(*destination));
+            found.extend(
+                fields.satisfy(arguments.view(), self.any_by_default).then_some(*destination),
+            );
         }
     }
 }
@@ -146,8 +158,8 @@ impl<'a> Fields<'a> {
         Self(entries)
     }
 
-    fn satisfy(&self, arguments: Table) -> bool {
-        let (mode, conditions) = Mode::conditions(arguments);
+    fn satisfy(&self, arguments: Table, any_by_default: bool) -> bool {
+        let (mode, conditions) = Mode::conditions(arguments, any_by_default);
         let mut matches = conditions.map(|(name, wanted)| {
             let found = self.0.binary_search_by_key(&name, |&(name, _)| name);
             found.is_ok_and(|at| wanted == Value::Void || same(wanted, self.0[at].1))

@@ -91,12 +91,21 @@ impl<D: Ord + Copy> Router<D> {
             ExchangeKind::Direct => Index::Direct(Direct::new(seed)),
             ExchangeKind::Fanout => Index::Fanout,
             ExchangeKind::Topic => Index::Topic(Topic::new(seed)),
-            ExchangeKind::Headers => Index::Headers(Headers::new(seed)),
+            ExchangeKind::Headers => Index::Headers(Headers::new(false, seed)),
             ExchangeKind::ConsistentHash => {
                 Index::ConsistentHash(ConsistentHash::new(HashInput::parse(arguments)?))
             }
         };
         Ok(Self { rules: BTreeMap::new(), index })
+    }
+
+    /// Sets the `x-match` of the bindings that name none, in a headers exchange.
+    pub fn match_any_by_default(&mut self, any: bool, seed: &HashSeed) {
+        if matches!(&self.index, Index::Headers(it) if it.any_by_default != any) {
+            let mut headers = Headers::new(any, seed);
+            self.bindings().for_each(|(destination, rule)| headers.insert(rule, destination));
+            self.index = Index::Headers(headers);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -187,10 +196,10 @@ impl<D: Ord + Copy> Router<D> {
     /// Whether this binding is among those that took `message` to a destination which
     /// [`route`](Self::route) has found.
     pub fn explains(&self, rule: &Rule, message: Message, seed: &HashSeed) -> bool {
-        let index = match self.index {
+        let index = match &self.index {
             Index::Direct(_) => Index::Direct(Direct::new(seed)),
             Index::Topic(_) => Index::Topic(Topic::new(seed)),
-            Index::Headers(_) => Index::Headers(Headers::new(seed)),
+            Index::Headers(it) => Index::Headers(Headers::new(it.any_by_default, seed)),
             Index::Fanout | Index::ConsistentHash(_) => return true,
         };
         let (mut alone, mut found) = (Router { rules: BTreeMap::new(), index }, Vec::new());

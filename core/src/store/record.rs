@@ -202,6 +202,8 @@ records! {
     // Format 2 added those below.
     /// A `Page` with an index of this size on each side.
     30 IndexedPage { page: StoredPage<'a>, index_len: u16 }
+    /// The messages from this position on have a shorter TTL than those before.
+    31 TtlChange { queue: StoredId, position: Var }
 }
 
 impl<'a> Record<'a> {

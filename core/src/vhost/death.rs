@@ -3,16 +3,29 @@
 use alloc::vec::Vec;
 use core::iter;
 
-use crate::message::{CC_HEADER, Draft, Message};
-use crate::queue::{DeadLetters, Reason};
+use crate::host::manage::Discard;
+use crate::message::{CC_HEADER, DEAD_LETTER_HEADERS, DEATH_HEADER, Draft, Message};
+use crate::rules::Rules;
 use crate::wire::{OwnedArray, OwnedTable, Properties, Table, Value};
 
-const HISTORY: &str = "x-death";
-const REJECTED: Value = Value::String(b"rejected");
+/// Where, why and when a message dies.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Death<'a> {
+    pub queue: &'a str,
+    pub reason: Discard,
+    pub time_s: u64,
+}
+
+/// Where a dead letter goes. Without a routing key it keeps all of its own.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct DeadLetterRoute<'a> {
+    pub exchange: &'a [u8],
+    pub routing_key: Option<&'a [u8]>,
+}
 
 /// One entry for each queue and reason, the latest death first.
-fn deaths(headers: Table<'_>) -> impl Iterator<Item = Table<'_>> + Clone {
-    let Some(Value::Array(entries)) = headers.get(HISTORY) else {
+fn deaths(message: Message<'_>) -> impl Iterator<Item = Table<'_>> + Clone {
+    let Some(Value::Array(entries)) = message.header(DEATH_HEADER) else {
         return None.into_iter().flatten();
     };
     let tables = entries
@@ -21,95 +34,112 @@ fn deaths(headers: Table<'_>) -> impl Iterator<Item = Table<'_>> + Clone {
     Some(tables).into_iter().flatten()
 }
 
-/// The copy of `message` that leaves `queue` for its dead-letter exchange.
-pub(super) fn dead_letter(
-    message: Message,
-    queue: &str,
-    reason: Reason,
-    target: &DeadLetters,
-    now_s: u64,
-) -> Draft {
-    let properties = message.properties();
-    let mut headers = properties.headers.unwrap_or_default().to_owned();
-    let (queue, exchange) = (Value::text(queue), Value::String(message.exchange()));
-    let reason = match reason {
-        Reason::Rejected => REJECTED,
-        Reason::Expired => Value::text("expired"),
-        Reason::MaxLength => Value::text("maxlen"),
-        Reason::DeliveryLimit => Value::text("delivery_limit"),
-        Reason::Due => unreachable!("a delayed message does not die"),
-    };
+impl Death<'_> {
+    fn is_told_by(self, entry: Table) -> bool {
+        entry.get("queue") == Some(Value::text(self.queue))
+            && entry.get("reason") == Some(Value::text(self.reason.name()))
+    }
 
-    let old = deaths(properties.headers.unwrap_or_default());
-    let is_same =
-        |entry: &Table| entry.get("queue") == Some(queue) && entry.get("reason") == Some(reason);
-    let entry = match old.clone().find(is_same) {
-        Some(entry) => {
-            let count = entry.get("count").and_then(|it| it.as_integer()).unwrap_or(1);
-            entry.replacing("count", Some(Value::I64(count.saturating_add(1))))
+    fn first_entry(self, message: Message) -> OwnedTable {
+        let keys = iter::once(message.routing_key()).chain(message.header_keys(CC_HEADER));
+        let keys: OwnedArray = keys.map(Value::String).collect();
+        let fields = [
+            ("count", Value::I64(1)),
+            ("reason", Value::text(self.reason.name())),
+            ("queue", Value::text(self.queue)),
+            ("time", Value::Timestamp(self.time_s)),
+            ("exchange", Value::String(message.exchange())),
+            ("routing-keys", Value::Array(keys.view())),
+        ];
+        let expiration = message.properties().expiration;
+        fields
+            .into_iter()
+            .chain(expiration.map(|it| ("original-expiration", Value::String(it))))
+            .collect()
+    }
+
+    /// The copy of `message` that goes to the dead-letter exchange.
+    pub fn letter(self, message: Message, route: DeadLetterRoute, rules: Rules) -> Draft {
+        let has_history = !message.has_published_deaths() || rules.continues_published_deaths();
+        let mut entries: Vec<_> = deaths(message).filter(|_| has_history).collect();
+        let is_first = entries.is_empty() || message.header("x-first-death-reason").is_none();
+        let mut annotations = message.annotations();
+        let earlier = entries.iter().position(|&it| self.is_told_by(it));
+        annotations.recent_deaths +=
+            usize::from(earlier.is_none_or(|at| at >= annotations.recent_deaths));
+        let entry = match earlier.map(|at| entries.remove(at)) {
+            Some(entry) => {
+                let count = entry.get("count").and_then(|it| it.as_integer()).unwrap_or(1);
+                entry.replacing("count", Some(Value::I64(count.saturating_add(1))))
+            }
+            None => self.first_entry(message),
+        };
+        let history: OwnedArray =
+            iter::once(entry.view()).chain(entries).map(Value::Table).collect();
+
+        let [reason, queue] = [self.reason.name(), self.queue].map(|it| Some(Value::text(it)));
+        let exchange = Some(Value::String(message.exchange()));
+        let mut changes = Vec::from([
+            (DEATH_HEADER, Some(Value::Array(history.view()))),
+            ("x-last-death-reason", reason),
+            ("x-last-death-queue", queue),
+            ("x-last-death-exchange", exchange),
+        ]);
+        if is_first {
+            changes.push(("x-first-death-reason", reason));
+            changes.push(("x-first-death-queue", queue));
+            changes.push(("x-first-death-exchange", exchange));
         }
-        None => {
-            let keys = iter::once(message.routing_key()).chain(message.header_keys(CC_HEADER));
-            let keys: OwnedArray = keys.map(Value::String).collect();
-            let fields = [
-                ("count", Value::I64(1)),
-                ("reason", reason),
-                ("queue", queue),
-                ("time", Value::Timestamp(now_s)),
-                ("exchange", exchange),
-                ("routing-keys", Value::Array(keys.view())),
-            ];
-            let expiration =
-                properties.expiration.map(|it| ("original-expiration", Value::String(it)));
-            fields.into_iter().chain(expiration).collect()
+        if route.routing_key.is_some() {
+            annotations.blind_copies = Default::default();
         }
-    };
-    let mut history = Vec::from([entry.view()]);
-    for older in old.filter(|it| !is_same(it)) {
-        history.push(older);
-    }
-    let history: OwnedArray = history.into_iter().map(Value::Table).collect();
+        // A message's own route is for its first death only.
+        if annotations.publisher.take().is_some() {
+            changes.extend(DEAD_LETTER_HEADERS.map(|name| (name, None)));
+        }
+        let properties = message.properties();
+        let old = properties.headers.unwrap_or_default().iter();
+        let kept = old.filter(|(name, _)| changes.iter().all(|it| it.0.as_bytes() != *name));
+        let changed = changes.iter().filter_map(|&(name, value)| Some((name.as_bytes(), value?)));
+        let headers: OwnedTable = kept.chain(changed).collect();
 
-    let mut changes = Vec::from([
-        (HISTORY, Some(Value::Array(history.view()))),
-        ("x-last-death-reason", Some(reason)),
-        ("x-last-death-queue", Some(queue)),
-        ("x-last-death-exchange", Some(exchange)),
-    ]);
-    if headers.view().get("x-first-death-reason").is_none() {
-        changes.push(("x-first-death-reason", Some(reason)));
-        changes.push(("x-first-death-queue", Some(queue)));
-        changes.push(("x-first-death-exchange", Some(exchange)));
+        let properties =
+            Properties { headers: Some(headers.view()), expiration: None, ..properties };
+        let key = route.routing_key.unwrap_or(message.routing_key());
+        let mut letter = message.revised(route.exchange, key, &properties, annotations);
+        letter.claim_deaths();
+        if route.routing_key.is_some() {
+            letter.ignore_copies();
+        }
+        letter
     }
-    if target.routing_key.is_some() {
-        changes.push((CC_HEADER, None));
-    }
-    let kept =
-        headers.view().iter().filter(|(name, _)| changes.iter().all(|it| it.0.as_bytes() != *name));
-    let changed = changes.iter().filter_map(|&(name, value)| Some((name.as_bytes(), value?)));
-    headers = kept.chain(changed).collect::<OwnedTable>();
-
-    let properties = Properties { headers: Some(headers.view()), expiration: None, ..properties };
-    let key = target.routing_key.as_deref().unwrap_or(message.routing_key());
-    Draft::of(&target.exchange, key, &properties, message.body())
 }
 
-/// Whether a dead letter has died in `queue` before, with no client's rejection since. It would go
+/// Whether a dead letter has died in `queue` before, with nothing done by a client since. It would go
 /// round for ever.
-pub(super) fn is_cycle(message: Message, queue: &str) -> bool {
-    deaths(message.properties().headers.unwrap_or_default())
-        .take_while(|entry| entry.get("reason") != Some(REJECTED))
+pub(super) fn is_cycle(letter: Message, queue: &str, rules: Rules) -> bool {
+    let is_by_client = |entry: &Table| {
+        let is = |reason: Discard| entry.get("reason") == Some(Value::text(reason.name()));
+        is(Discard::Rejected) || (is(Discard::DeliveryLimit) && rules.delivery_limit_breaks_cycle())
+    };
+    deaths(letter)
+        .take(letter.annotations().recent_deaths)
+        .take_while(|entry| !is_by_client(entry))
         .any(|entry| entry.get("queue") == Some(Value::text(queue)))
 }
 
 /// The queue in which a dead letter last died, and the message as it came to that queue.
 pub(crate) fn origin(message: Message<'_>) -> Option<(&str, Draft)> {
-    let properties = message.properties();
-    let last = deaths(properties.headers?).next()?;
+    let last = deaths(message).next()?;
     let Value::Array(keys) = last.get("routing-keys")? else { return None };
-    let [exchange, key] = [last.get("exchange"), keys.iter().next()].map(|value| match value {
+    let [exchange, key] = [last.get("exchange"), keys.iter().next()].map(short_string);
+    let draft = message.revised(exchange?, key?, &message.properties(), message.annotations());
+    Some((last.get("queue")?.as_str()?, draft))
+}
+
+pub(super) fn short_string(value: Option<Value<'_>>) -> Option<&[u8]> {
+    match value {
         Some(Value::String(text)) if text.len() <= u8::MAX.into() => Some(text),
         _ => None,
-    });
-    Some((last.get("queue")?.as_str()?, Draft::of(exchange?, key?, &properties, message.body())))
+    }
 }

@@ -6,7 +6,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use super::equivalence::{same_arguments, same_field};
-use super::policies::ALTERNATE_EXCHANGE;
+use super::policy_keys::ALTERNATE_EXCHANGE;
 use super::records::journal;
 use super::{Destination, ExchangeId, QueueId, VhostId, Vhosts};
 use crate::arguments::Arguments;
@@ -15,8 +15,9 @@ use crate::hash;
 use crate::marks::Mark;
 use crate::queue::{Features, Queue, QueueDefinition};
 use crate::routing::{ExchangeKind, Router};
+use crate::rules::Rules;
 use crate::store::{Record, StoredId};
-use crate::wire::OwnedTable;
+use crate::wire::{OwnedTable, Value};
 
 const BUILT_IN: [(&str, ExchangeKind); 5] = [
     ("amq.direct", ExchangeKind::Direct),
@@ -61,6 +62,12 @@ pub(super) struct Exchange {
 }
 
 impl ExchangeDefinition {
+    /// Whether it makes `any` the `x-match` of its bindings.
+    pub(super) fn matches_any(&self, rules: Rules) -> bool {
+        rules.reads_more_exchange_arguments()
+            && self.arguments.view().get("x-match") == Some(Value::text("any"))
+    }
+
     pub(super) fn is_delayed(&self) -> bool {
         *self.kind == *DELAYED_TYPE
     }
@@ -120,7 +127,8 @@ impl Vhosts {
         } else {
             raise!(PreconditionFailed, "unknown exchange type '{}'", definition.kind);
         };
-        let router = Router::new(kind, arguments, &self.seed)?;
+        let mut router = Router::new(kind, arguments, &self.seed)?;
+        router.match_any_by_default(definition.matches_any(self.rules(vhost)), &self.seed);
         let alternate = self.alternate_of(vhost, &definition);
 
         Ok(Exchange { vhost, definition, router, alternate, delay_queue: None, published: 0 })

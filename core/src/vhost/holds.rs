@@ -28,7 +28,7 @@ impl Vhosts {
         let Some(&target) = targets.iter().find(must_wait_for) else { return false };
         Mark::DeadLettersHeld.hit();
         self.holds.0.insert(id, target);
-        self.change(id, |queue, _| queue.hold_dead_letters(true));
+        self.change(id, |queue, _| queue.pause_dead_letters(true));
         true
     }
 
@@ -50,7 +50,7 @@ impl Vhosts {
         if !self.holds.0.is_empty() {
             for id in self.ended_holds().collect::<Vec<_>>() {
                 self.holds.0.remove(&id);
-                self.change(id, |queue, _| queue.hold_dead_letters(false));
+                self.change(id, |queue, _| queue.pause_dead_letters(false));
             }
         }
     }

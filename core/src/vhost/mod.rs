@@ -5,8 +5,11 @@ mod death;
 mod equivalence;
 mod exchanges;
 mod holds;
+mod losses;
+mod message_route;
 mod pager;
 mod policies;
+mod policy_keys;
 mod publish;
 mod queues;
 mod records;
@@ -31,10 +34,11 @@ use crate::access::{Settings, first_settings};
 use crate::clock::Clock;
 use crate::exception::{Result, raise};
 use crate::hash::{HashMap, HashSeed};
-use crate::host::manage::{Setting, Traffic};
+use crate::host::manage::{Discards, Setting, Traffic};
 use crate::host::{Config, ConnectionId, Event, Usage};
 use crate::memory::Meter;
 use crate::queue::{ConsumerId, Env, Queue};
+use crate::rules::Rules;
 use crate::store::{Recovery, Salt, StoredId};
 use crate::time::Alarm;
 pub(crate) use death::origin;
@@ -42,6 +46,7 @@ use exchanges::Exchange;
 pub(crate) use exchanges::{ExchangeDefinition, is_exchange_type};
 use pager::Pager;
 use policies::Policies;
+pub use policy_keys::remove_unknown_policy_keys;
 pub(crate) use publish::Route;
 pub(crate) use queues::REPLY_PREFIX;
 pub(crate) use schedule::GetWait;
@@ -70,6 +75,7 @@ struct Vhost {
     /// How many of `queues` are behind direct reply-to.
     reply_queues: usize,
     policies: Policies,
+    rules: Rules,
 }
 
 #[derive(Debug)]
@@ -103,6 +109,8 @@ pub(crate) struct Vhosts {
     max: Maxima,
     /// The traffic of queues that are gone.
     past_traffic: Traffic,
+    past_discards: Discards,
+    pub losses: losses::Losses,
     runnable: RunQueue,
     holds: holds::Holds,
     /// Consumers of deleted queues, whose clients are yet to be told.
@@ -158,6 +166,8 @@ impl Vhosts {
                 bindings: config.max_bindings,
             },
             past_traffic: Traffic::default(),
+            past_discards: Discards::default(),
+            losses: losses::Losses::default(),
             vhosts: SlotMap::with_key(),
             exchanges: SlotMap::with_key(),
             queues: SlotMap::with_key(),
@@ -193,6 +203,11 @@ impl Vhosts {
 
     pub fn vhost_name(&self, id: VhostId) -> &str {
         &self.vhosts[id].name
+    }
+
+    #[inline]
+    fn rules(&self, id: VhostId) -> Rules {
+        self.vhosts[id].rules
     }
 
     /// In the order of their names.

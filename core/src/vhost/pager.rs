@@ -9,6 +9,7 @@ use slotmap::SlotMap;
 use super::rereads::Rereads;
 use super::{HostedQueue, QueueId, Vhosts};
 use crate::blob::Extent;
+use crate::host::manage::Discard;
 use crate::host::{Config, Event, FileKind};
 use crate::marks::Mark;
 use crate::memory::{Charge, Meter};
@@ -210,6 +211,7 @@ impl Vhosts {
             let vhost = (*self.vhosts[hosted.vhost].name).into();
             let queue = (*hosted.queue.definition.name).into();
             self.events.push_back(Event::MessagesLost { vhost, queue, count });
+            self.note_loss(id, Discard::Damaged, count, None);
         }
     }
 

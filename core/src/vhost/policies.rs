@@ -5,32 +5,17 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
+use super::policy_keys::{self, ALL_QUEUE_TYPES, ALTERNATE_EXCHANGE, Effect, OVERFLOW};
 use crate::access::Pattern;
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, MAX_DURATION_MS};
 use crate::host::manage::{PolicyReport, PolicySpec};
 use crate::queue::{Features, QueueType};
+use crate::rules::Rules;
 use crate::wire::{OwnedTable, Table, Value};
 
 const MAX_POLICIES_PER_VHOST: usize = 10_000;
 const TARGETS: [&str; 6] =
     ["all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams"];
-
-/// The keys that stand for a queue argument, which is the key with `x-` before it. Of two limits
-/// the lower holds. For the others, an argument beats a policy.
-const LIMITS: [&str; 5] =
-    ["message-ttl", "expires", "max-length", "max-length-bytes", "delivery-limit"];
-const OTHERS: [&str; 9] = [
-    "overflow",
-    "dead-letter-exchange",
-    "dead-letter-routing-key",
-    "dead-letter-strategy",
-    "consumer-timeout",
-    "delayed-retry-type",
-    "delayed-retry-min",
-    "delayed-retry-max",
-    "delayed-retry-multiplier",
-];
-pub(super) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Target {
@@ -54,12 +39,26 @@ pub(super) fn check(spec: &PolicySpec) -> Result<(), String> {
         ));
     }
     let (table, subject) = (spec.definition.view(), &format!("policy '{}'", spec.name));
-    let arguments = overlay(Table::default(), table);
-    Arguments { table, subject }
-        .short_string(ALTERNATE_EXCHANGE)
-        .and_then(|_| Features::parse(Arguments { table: arguments.view(), subject }))
+    if let Some(sentence) = policy_keys::unknown_keys(table).next() {
+        return Err(sentence);
+    }
+    let (keys, arguments) = (Arguments { table, subject }, overlay(Table::default(), table, false));
+    keys.short_string(ALTERNATE_EXCHANGE)
+        .and_then(|_| keys.flag(ALL_QUEUE_TYPES))
+        .and_then(|_| {
+            Features::parse(Arguments { table: arguments.view(), subject }, Rules::default())
+        })
         .map(drop)
         .map_err(|it| it.cause().to_string())
+}
+
+pub(super) fn is_aimed_at(apply_to: &str, kind: QueueType) -> bool {
+    matches!(
+        (apply_to, kind),
+        ("all" | "queues", _)
+            | ("classic_queues", QueueType::Classic)
+            | ("quorum_queues", QueueType::Quorum)
+    )
 }
 
 impl Policy {
@@ -67,16 +66,22 @@ impl Policy {
         Ok(Self { pattern: Pattern::of_policy(spec)?, spec: spec.clone() })
     }
 
-    fn applies_to(&self, target: Target, name: &str) -> bool {
-        let is_of_kind = matches!(
-            (&*self.spec.apply_to, target),
-            ("all", _)
-                | ("exchanges", Target::Exchange)
-                | ("queues", Target::Queue(_))
-                | ("classic_queues", Target::Queue(QueueType::Classic))
-                | ("quorum_queues", Target::Queue(QueueType::Quorum))
-        );
-        is_of_kind && self.pattern.matches(name.as_bytes())
+    /// A queue skips a policy that has a key which its type lacks, so that the next one applies.
+    fn applies_to(&self, target: Target, name: &str, rules: Rules) -> bool {
+        let (apply_to, definition) = (&*self.spec.apply_to, self.spec.definition.view());
+        let fits = match target {
+            Target::Exchange => matches!(apply_to, "all" | "exchanges"),
+            Target::Queue(_) if !rules.tells_queue_types_apart() => {
+                is_aimed_at(apply_to, QueueType::Classic)
+                    || is_aimed_at(apply_to, QueueType::Quorum)
+            }
+            Target::Queue(kind) => {
+                is_aimed_at(apply_to, kind)
+                    && (policy_keys::is_for_all_types(definition)
+                        || !policy_keys::is_foreign(definition, kind))
+            }
+        };
+        fits && self.pattern.matches(name.as_bytes())
     }
 
     fn rank(&self) -> (Reverse<i64>, &str) {
@@ -112,25 +117,52 @@ impl Policies {
             .next()
     }
 
-    /// At most one policy and one operator policy apply.
-    pub fn applied(&self, target: Target, name: &str) -> PolicyReport {
+    pub fn applied(&self, target: Target, name: &str, rules: Rules) -> Applied<'_> {
         let [own, operator] = [false, true].map(|is_operator| {
             self.0
                 .iter()
-                .find(|it| it.spec.is_operator == is_operator && it.applies_to(target, name))
+                .find(|it| it.spec.is_operator == is_operator && it.applies_to(target, name, rules))
                 .map(|it| &it.spec)
         });
-        let [weak, strong] =
-            [own, operator].map(|it| it.map(|it| it.definition.view()).unwrap_or_default());
+        Applied { own, operator }
+    }
+}
+
+/// At most one policy and one operator policy apply.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Applied<'a> {
+    own: Option<&'a PolicySpec>,
+    operator: Option<&'a PolicySpec>,
+}
+
+impl<'a> Applied<'a> {
+    /// The operator's first.
+    fn definitions(self) -> [Table<'a>; 2] {
+        [self.operator, self.own].map(|it| it.map(|it| it.definition.view()).unwrap_or_default())
+    }
+
+    pub fn definition(self) -> OwnedTable {
+        let [strong, weak] = self.definitions();
         let strongest = strong.iter().map(|(key, value)| {
-            let is_limit = LIMITS.iter().any(|it| it.as_bytes() == key);
+            let is_limit = matches!(policy_keys::effect(key), Effect::Limit | Effect::Time);
             (key, weak.get(key).filter(|_| is_limit).map_or(value, |other| lower(value, other)))
         });
-        let rest = weak.iter().filter(|(key, _)| strong.get(key).is_none());
+        weak.iter().filter(|(key, _)| strong.get(key).is_none()).chain(strongest).collect()
+    }
+
+    /// Whether their `overflow` beats the argument of a queue.
+    pub fn decides_overflow(self, kind: QueueType, rules: Rules) -> bool {
+        let source = self.definitions().into_iter().find(|it| it.get(OVERFLOW).is_some());
+        rules.policy_decides_overflow()
+            || (kind == QueueType::Quorum
+                && source.is_some_and(|it| !policy_keys::is_for_all_types(it)))
+    }
+
+    pub fn report(self) -> PolicyReport {
         PolicyReport {
-            policy: own.map(|it| it.name.clone()),
-            operator_policy: operator.map(|it| it.name.clone()),
-            effective_definition: rest.chain(strongest).collect(),
+            policy: self.own.map(|it| it.name.clone()),
+            operator_policy: self.operator.map(|it| it.name.clone()),
+            effective_definition: self.definition(),
         }
     }
 }
@@ -141,18 +173,24 @@ fn lower<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {
 }
 
 /// A queue's arguments under a policy's definition.
-pub(super) fn overlay(arguments: Table, definition: Table) -> OwnedTable {
+pub(super) fn overlay(arguments: Table, definition: Table, decides_overflow: bool) -> OwnedTable {
     let mut merged = arguments.to_owned();
-    for key in LIMITS.iter().chain(&OTHERS) {
-        let Some(value) = definition.get(key) else { continue };
-        let name = format!("x-{key}");
-        match arguments.get(&name) {
-            None => merged.push(name, value),
-            Some(own) if LIMITS.contains(key) => {
-                merged = merged.view().replacing(&name, Some(lower(own, value)))
-            }
-            Some(_) => {}
+    for (key, _) in definition.iter() {
+        let (effect, name) = (policy_keys::effect(key), format!("x-{}", key.escape_ascii()));
+        let mut value = definition.get(key).expect("it is there");
+        // RabbitMQ limits the times in arguments, and not those in policies.
+        if effect == Effect::Time && value.as_integer() > Some(MAX_DURATION_MS) {
+            value = Value::I64(MAX_DURATION_MS);
         }
+        let value = match (effect, arguments.get(&name)) {
+            (Effect::Other, _) => continue,
+            (Effect::Limit | Effect::Time, Some(own)) => lower(own, value),
+            (Effect::Argument, Some(own)) if !(decides_overflow && key == OVERFLOW.as_bytes()) => {
+                own
+            }
+            _ => value,
+        };
+        merged = merged.view().replacing(&name, Some(value));
     }
     merged
 }

@@ -6,6 +6,7 @@ use core::mem;
 
 use super::{Destination, ExchangeId, QueueId, VhostId, Vhosts};
 use crate::exception::{Result, raise};
+use crate::host::manage::Discard;
 use crate::marks::Mark;
 use crate::message::{Draft, Message};
 use crate::queue::Admission;
@@ -37,8 +38,6 @@ pub(crate) struct Receipt {
     pub is_journalled: bool,
     /// How many queues were full.
     pub refusals: usize,
-    /// How many of those did not dead-letter it either.
-    pub drops: usize,
 }
 
 impl Vhosts {
@@ -71,21 +70,34 @@ impl Vhosts {
     ) {
         // Most messages pass one exchange, and that needs no set.
         let (mut first, mut later) = (None, BTreeSet::new());
-        while let Some(destination) = route.pending.pop() {
-            match destination {
-                Destination::Queue(id) => route.queues.push(id),
-                Destination::Exchange(id)
-                    if first.is_none() || (first != Some(id) && later.insert(id)) =>
-                {
-                    first.get_or_insert(id);
-                    by_name |= self.pass_exchange(id, message, &mut route.pending);
+        loop {
+            while let Some(destination) = route.pending.pop() {
+                match destination {
+                    Destination::Queue(id) => route.queues.push(id),
+                    Destination::Exchange(id)
+                        if first.is_none() || (first != Some(id) && later.insert(id)) =>
+                    {
+                        first.get_or_insert(id);
+                        by_name |= self.pass_exchange(id, message, &mut route.pending);
+                    }
+                    Destination::Exchange(_) => Mark::ExchangeCycle.hit(),
                 }
-                Destination::Exchange(_) => Mark::ExchangeCycle.hit(),
             }
-        }
-        if by_name {
-            let queues = &self.vhosts[vhost].queues;
-            message.each_routing_key(|key| route.queues.extend(queues.get(key)));
+            if by_name {
+                let queues = &self.vhosts[vhost].queues;
+                message.each_routing_key(|key| route.queues.extend(queues.get(key)));
+            }
+            if !route.queues.is_empty() || !self.rules(vhost).alternate_takes_dead_ends() {
+                break;
+            }
+            let was_by_name = by_name;
+            for &id in first.iter().chain(&later) {
+                by_name |= self.follow_alternate(id, &mut route.pending);
+            }
+            route.pending.retain(|it| matches!(it, Destination::Exchange(id) if first != Some(*id) && !later.contains(id)));
+            if route.pending.is_empty() && by_name == was_by_name {
+                break;
+            }
         }
         if route.queues.len() > 1 {
             route.queues.sort_unstable();
@@ -110,11 +122,13 @@ impl Vhosts {
         let before = found.len();
         exchange.router.route(message, found);
         self.witness_choice(id, &found[before..]);
+        found.len() == before && self.follow_alternate(id, found)
+    }
+
+    /// Appends an exchange's alternate, if it has one. Says whether that is the default exchange.
+    fn follow_alternate(&self, id: ExchangeId, found: &mut Vec<Destination>) -> bool {
         let exchange = &self.exchanges[id];
-        let Some(alternate) = exchange.alternate.as_deref().filter(|_| found.len() == before)
-        else {
-            return false;
-        };
+        let Some(alternate) = exchange.alternate.as_deref() else { return false };
         Mark::AlternateExchangeUsed.hit();
         found.extend(self.find_exchange(exchange.vhost, alternate).map(Destination::Exchange));
         alternate.is_empty()
@@ -158,7 +172,7 @@ impl Vhosts {
                 let admission = queue.admission(message);
                 receipt.refusals += usize::from(admission != Admission::Accept);
                 if admission == Admission::Refuse {
-                    receipt.drops += 1;
+                    queue.count_dropped(Discard::Refused, 1);
                     return false;
                 }
                 if let Some(store) = &mut env.store

@@ -9,11 +9,12 @@ use crate::arguments::Arguments;
 use crate::exception::{Exception, ReplyCode, Result, raise};
 use crate::hash;
 use crate::host::ConnectionId;
-use crate::host::manage::LimitKind;
+use crate::host::manage::{Discard, LimitKind};
 use crate::queue::{
     ConsumerId, Features, Queue, QueueDefinition, QueueType, SIGNIFICANT_ARGUMENTS, Terms,
     check_declaration,
 };
+use crate::rules::Rules;
 use crate::store::{Record, StoredId};
 use crate::time::Alarm;
 use crate::wire::Value;
@@ -96,7 +97,12 @@ impl Vhosts {
         definition: &QueueDefinition,
     ) -> Result<Option<Box<Features>>> {
         let subject = &self.resource(vhost, "queue", &definition.name);
-        Features::parse(Arguments { table: definition.arguments.view(), subject })
+        let rules = if definition.name.starts_with(REPLY_PREFIX) {
+            Rules::default()
+        } else {
+            self.rules(vhost)
+        };
+        Features::parse(Arguments { table: definition.arguments.view(), subject }, rules)
     }
 
     pub fn declare_queue(&mut self, vhost: VhostId, mut new: QueueDefinition) -> Result<QueueId> {
@@ -107,7 +113,11 @@ impl Vhosts {
             new.arguments.push("x-queue-type", Value::text("quorum"));
         }
         let subject = &self.resource(vhost, "queue", &new.name);
-        check_declaration(&new, Arguments { table: new.arguments.view(), subject })?;
+        check_declaration(
+            &new,
+            Arguments { table: new.arguments.view(), subject },
+            self.rules(vhost),
+        )?;
         let features = self.parse_features(vhost, &new)?;
         let Some(id) = existing else {
             self.check_queue_limits(vhost, &new.name)?;
@@ -208,6 +218,15 @@ impl Vhosts {
     }
 
     pub(super) fn remove_queue(&mut self, id: QueueId) {
+        self.remove_queue_as(id, Discard::QueueDeleted);
+    }
+
+    /// `reason` is what its messages are counted as.
+    pub(super) fn remove_queue_as(&mut self, id: QueueId, reason: Discard) {
+        if !self.is_replaying {
+            self.past_discards += self.queue(id).discards();
+            self.past_discards.count_dropped(reason, self.queue(id).undelivered_messages());
+        }
         let HostedQueue { vhost, queue, mut alarm } =
             self.queues.remove(id).expect("the queue exists");
         self.runnable.timers.clear(id, &mut alarm);

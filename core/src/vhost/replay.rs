@@ -8,9 +8,10 @@ use core::mem;
 use bytes::Bytes;
 
 use super::{Destination, ExchangeDefinition, ExchangeId, QueueId, Vhosts};
-use crate::access::decode_setting;
+use crate::access::{decode_setting, is_of_format_1};
 use crate::blob::Blob;
 use crate::clock::Reading;
+use crate::host::manage::Setting;
 use crate::message::Message;
 use crate::queue::{Position, Queue, QueueDefinition, Reason};
 use crate::routing::Rule;
@@ -35,8 +36,8 @@ pub(super) struct ReplayState {
     damaged: Vec<StoredEntry>,
     spared: Vec<(QueueId, Position)>,
     back_offs: BTreeMap<(StoredId, Var), (StoredEntry, u64)>,
-    /// Each with its place in the order of dying.
-    deaths: BTreeMap<(StoredId, Var), (u64, StoredEntry, Reason)>,
+    /// Each with its place in the order of dying, and whether it is held.
+    deaths: BTreeMap<(StoredId, Var), (u64, StoredEntry, (Reason, bool))>,
     death_count: u64,
     clock: Option<Reading>,
     pub has_gap: bool,
@@ -153,7 +154,15 @@ impl Replayer<'_> {
                 self.claim(id)?;
                 self.state.queues.insert(id, Some(self.vhosts.add_delay_queue(exchange, Some(id))));
             }
-            Record::Setting { fields } => drop(vhosts.apply_setting(decode_setting(fields)?).ok()?),
+            Record::Setting { fields } => {
+                let mut setting = decode_setting(fields)?;
+                if let Setting::Policy(spec) = &mut setting
+                    && is_of_format_1(fields)
+                {
+                    super::policy_keys::keep_for_all_types(spec);
+                }
+                vhosts.apply_setting(setting).ok()?;
+            }
             Record::DeleteSetting { fields } => {
                 vhosts.delete_setting(&decode_setting(fields)?.key()).then_some(())?;
                 // After damage, a vhost may take queues along whose deletion was lost.
@@ -223,7 +232,11 @@ impl Replayer<'_> {
             }
             Record::Purge { queue } => {
                 let id = self.queue(queue)?;
-                self.vhosts.queues[id].queue.purge(&mut self.vhosts.env);
+                self.vhosts.queues[id].queue.replay_purge(&mut self.vhosts.env);
+            }
+            Record::TtlChange { queue, position } => {
+                let id = self.queue(queue)?;
+                self.vhosts.queues[id].queue.replay_ttl_change(position.0);
             }
             Record::Page { .. } | Record::IndexedPage { .. } => {
                 let page = record.page()?;

@@ -30,6 +30,7 @@ impl Vhosts {
             .collect();
         for HostedQueue { vhost, queue, .. } in self.queues.values() {
             let report = &mut reports[*vhost];
+            report.discards += queue.discards();
             if queue.is_delay_queue() {
                 report.delayed_messages += queue.ready_messages() + queue.unacked_messages();
                 continue;
@@ -44,6 +45,10 @@ impl Vhosts {
 
     pub fn past_traffic(&self) -> Traffic {
         self.past_traffic
+    }
+
+    pub fn past_discards(&self) -> Discards {
+        self.past_discards
     }
 
     /// `None` if the exchange is gone.
@@ -61,9 +66,10 @@ impl Vhosts {
                 internal: it.internal,
                 arguments: it.arguments.clone(),
             },
-            policies: vhost.policies.applied(Target::Exchange, &it.name),
+            policies: vhost.policies.applied(Target::Exchange, &it.name, vhost.rules).report(),
             published: exchange.published,
             delayed_messages: delayed.map_or(0, |it| it.ready_messages() + it.unacked_messages()),
+            discards: delayed.map(|it| it.discards()).unwrap_or_default(),
         })
     }
 
@@ -85,14 +91,19 @@ impl Vhosts {
             },
             kind: queue.kind().name(),
             owner: it.owner,
-            policies: vhost.policies.applied(Target::Queue(queue.kind()), &it.name),
+            policies: vhost
+                .policies
+                .applied(Target::Queue(queue.kind()), &it.name, vhost.rules)
+                .report(),
             delivery_limit: queue.delivery_limit(),
             consumers: queue.consumer_count(),
             ready_messages: queue.ready_messages(),
             ready_bytes: queue.ready_bytes(),
             unacked_messages: queue.unacked_messages(),
-            back_off_messages: queue.waiting_messages() - queue.ready_messages(),
+            back_off_messages: queue.back_off_messages(),
+            held_messages: queue.held_messages(),
             traffic: queue.traffic,
+            discards: queue.discards(),
         })
     }
 

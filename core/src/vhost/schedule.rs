@@ -7,9 +7,11 @@ use slotmap::SecondaryMap;
 
 use super::{QueueId, Vhosts};
 use crate::host::Deed;
+use crate::host::manage::Discard;
 use crate::marks::Mark;
 use crate::queue::{
-    Browsed, ConsumerId, Cursor, Delivery, Env, Handover, NEVER, Outcome, Outlets, Position, Queue,
+    Browsed, ConsumerId, Cursor, Delivery, Env, Found, Handover, NEVER, Outcome, Outlets, Position,
+    Queue,
 };
 use crate::time::{Now, Timers};
 
@@ -149,8 +151,15 @@ impl Vhosts {
     /// Ends the deliveries of `count` consecutive messages.
     #[inline]
     pub fn settle(&mut self, id: QueueId, first: Position, count: u64, outcome: Outcome) {
-        if self.change(id, |queue, env| queue.settle(first, count, outcome, env)).is_none() {
-            Mark::SettledAfterQueueDeleted.hit();
+        let lost = self.change(id, |queue, env| {
+            let before = queue.dropped_by_default_limit();
+            queue.settle(first, count, outcome, env);
+            queue.dropped_by_default_limit() - before
+        });
+        match lost {
+            None => Mark::SettledAfterQueueDeleted.hit(),
+            Some(0) => {}
+            Some(count) => self.note_loss(id, Discard::DeliveryLimit, count, None),
         }
     }
 
@@ -158,20 +167,24 @@ impl Vhosts {
         self.change(id, |queue, _| queue.wake(consumer));
     }
 
-    /// Shows `look` the ready message at a cursor, and moves the cursor on.
+    /// Shows `look` the message at a cursor, and moves the cursor on.
     pub fn browse<T>(
         &mut self,
         id: QueueId,
         cursor: &mut Cursor,
-        look: impl FnOnce(Delivery, Option<u64>) -> T,
+        look: impl FnOnce(Found) -> T,
     ) -> Browsed<T> {
         self.witness_turn(id);
         self.consult(id, |queue, env| queue.browse(cursor, look, env)).unwrap_or(Browsed::End)
     }
 
-    /// Removes a message that [`browse`](Self::browse) has just shown.
-    pub fn withdraw(&mut self, id: QueueId, position: Position) {
-        self.change(id, |queue, env| queue.withdraw(position, env));
+    /// Removes a message that [`browse`](Self::browse) has just shown. Unless it has been copied
+    /// elsewhere, there is a `reason`.
+    pub fn withdraw(&mut self, id: QueueId, position: Position, reason: Option<Discard>) {
+        self.change(id, |queue, env| {
+            reason.into_iter().for_each(|it| queue.count_dropped(it, 1));
+            queue.withdraw(position, env);
+        });
     }
 
     /// Clears the way for a [`get`](Self::get), and says what that must still wait for.
@@ -223,7 +236,9 @@ impl Vhosts {
         if hosted.queue.lease_ends_ms().is_some_and(|ends_ms| ends_ms <= self.env.now_ms) {
             Mark::QueueExpired.hit();
             hosted.queue.witness(Deed::Lapse, &mut self.env);
-            self.remove_queue(id);
+            let count = hosted.queue.undelivered_messages();
+            self.note_loss(id, Discard::QueueExpired, count, None);
+            self.remove_queue_as(id, Discard::QueueExpired);
             return 1;
         }
         hosted.queue.pump(outlets, &mut own, &mut self.env);

@@ -5,7 +5,8 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::policies::{self, ALTERNATE_EXCHANGE, Policies, Policy, Target};
+use super::policies::{self, Policies, Policy, Target};
+use super::policy_keys::ALTERNATE_EXCHANGE;
 use super::{ExchangeDefinition, REPLY_PREFIX, Vhost, VhostId, Vhosts};
 use crate::access::{Pattern, encode_setting};
 use crate::arguments::Arguments;
@@ -15,8 +16,9 @@ use crate::host::Config;
 use crate::host::manage::{PolicySpec, Setting, SettingKey, VhostSpec};
 use crate::memory::Meter;
 use crate::queue::{Features, Queue, QueueDefinition};
+use crate::rules::Rules;
 use crate::store::Record;
-use crate::wire::{OwnedTable, Table, Value};
+use crate::wire::{OwnedTable, Table};
 
 fn try_match(
     spec: &PolicySpec,
@@ -81,7 +83,12 @@ impl Vhosts {
             // Only a policy is costly to put again.
             Some(old @ Setting::Policy(_)) if *old == setting => return Ok(false),
             old => match &setting {
-                Setting::Vhost(spec) if old.is_none() => self.add_vhost(&spec.name),
+                Setting::Vhost(spec) if old.is_none() => {
+                    self.add_vhost(&spec.name, Rules::of(spec.lavinmq_rules))
+                }
+                Setting::Vhost(spec) => {
+                    self.set_rules(self.names[&*spec.name], Rules::of(spec.lavinmq_rules))
+                }
                 Setting::Policy(spec) => self.replace_policy(spec, Some(Policy::new(spec)?)),
                 _ => {}
             },
@@ -114,13 +121,14 @@ impl Vhosts {
         self.find_vhost(name)
     }
 
-    pub(super) fn add_vhost(&mut self, name: &str) {
+    pub(super) fn add_vhost(&mut self, name: &str, rules: Rules) {
         let id = self.vhosts.insert(Vhost {
             name: name.into(),
             exchanges: HashMap::with_hasher(self.seed.clone()),
             queues: HashMap::with_hasher(self.seed.clone()),
             reply_queues: 0,
             policies: Policies::default(),
+            rules,
         });
         self.names.insert(name.into(), id);
         self.add_built_in_exchanges(id);
@@ -138,6 +146,7 @@ impl Vhosts {
             self.remove_queue(id);
         }
         self.vhosts.remove(vhost);
+        self.losses.forget(name);
     }
 
     fn replace_policy(&mut self, spec: &PolicySpec, new: Option<Policy>) {
@@ -146,9 +155,23 @@ impl Vhosts {
         let patterns: Vec<_> =
             policies.remove(spec).iter().chain(&new).map(|it| it.pattern.clone()).collect();
         new.into_iter().for_each(|new| policies.insert(new));
-        let is_concerned = |name: &str| patterns.iter().any(|it| it.matches(name.as_bytes()));
+        self.reconfigure(vhost, |name| patterns.iter().any(|it| it.matches(name.as_bytes())));
+    }
+
+    fn set_rules(&mut self, vhost: VhostId, rules: Rules) {
+        if core::mem::replace(&mut self.vhosts[vhost].rules, rules) != rules {
+            self.reconfigure(vhost, |_| true);
+        }
+    }
+
+    /// Brings exchanges, and the queues that a change concerns, under the vhost's policies and rules.
+    fn reconfigure(&mut self, vhost: VhostId, is_concerned: impl Fn(&str) -> bool) {
         for id in self.exchanges_in(vhost) {
-            self.exchanges[id].alternate = self.alternate_of(vhost, &self.exchanges[id].definition);
+            let definition = &self.exchanges[id].definition;
+            let (alternate, any) =
+                (self.alternate_of(vhost, definition), definition.matches_any(self.rules(vhost)));
+            self.exchanges[id].alternate = alternate;
+            self.exchanges[id].router.match_any_by_default(any, &self.seed);
         }
         for id in self.queues_in(vhost) {
             let definition = &self.queue(id).definition;
@@ -169,15 +192,18 @@ impl Vhosts {
         definition: &QueueDefinition,
         own: Option<Box<Features>>,
     ) -> Option<Box<Features>> {
-        let target = Target::Queue(own.as_deref().map(Features::kind).unwrap_or_default());
-        let applied =
-            self.vhosts[vhost].policies.applied(target, &definition.name).effective_definition;
+        let (kind, rules) =
+            (own.as_deref().map(Features::kind).unwrap_or_default(), self.rules(vhost));
+        let policies =
+            self.vhosts[vhost].policies.applied(Target::Queue(kind), &definition.name, rules);
+        let (applied, decides_overflow) =
+            (policies.definition(), policies.decides_overflow(kind, rules));
         if applied.view().is_empty() || definition.name.starts_with(REPLY_PREFIX) {
             return own;
         }
         let parse = |applied: Table| {
-            let table = policies::overlay(definition.arguments.view(), applied);
-            Features::parse(Arguments { table: table.view(), subject: &"" })
+            let table = policies::overlay(definition.arguments.view(), applied, decides_overflow);
+            Features::parse(Arguments { table: table.view(), subject: &"" }, rules)
         };
         let others = applied.view().iter().filter(|(key, _)| !key.starts_with(b"delayed-retry-"));
         parse(applied.view())
@@ -190,11 +216,15 @@ impl Vhosts {
         vhost: VhostId,
         definition: &ExchangeDefinition,
     ) -> Option<Box<[u8]>> {
-        let applied = self.vhosts[vhost].policies.applied(Target::Exchange, &definition.name);
-        [&definition.arguments, &applied.effective_definition].iter().find_map(|table| {
-            let Value::String(name) = table.view().get(ALTERNATE_EXCHANGE)? else { return None };
-            Some(name.into())
-        })
+        let (own, rules) = (definition.arguments.view(), self.rules(vhost));
+        let applied = self.vhosts[vhost]
+            .policies
+            .applied(Target::Exchange, &definition.name, rules)
+            .definition();
+        let alias =
+            own.get("x-alternate-exchange").filter(|_| rules.reads_more_exchange_arguments());
+        let all = [own.get(ALTERNATE_EXCHANGE), alias, applied.view().get(ALTERNATE_EXCHANGE)];
+        all.into_iter().find_map(super::death::short_string).map(Box::from)
     }
 
     /// A copy of the settings, exchanges and queues, without messages, bindings or a disk, on
@@ -203,7 +233,7 @@ impl Vhosts {
         let mut copy = Self::empty(config, self.seed.clone(), Meter::default());
         (copy.settings, copy.binding_count) = (self.settings.clone(), self.binding_count);
         for (name, &original) in &self.names {
-            copy.add_vhost(name);
+            copy.add_vhost(name, self.rules(original));
             let vhost = copy.names[name];
             copy.vhosts[vhost].policies = self.vhosts[original].policies.clone();
             for definition in

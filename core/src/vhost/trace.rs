@@ -4,7 +4,7 @@ use alloc::collections::{BTreeSet, VecDeque};
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Destination, REPLY_PREFIX, VhostId, Vhosts};
+use super::{Destination, ExchangeId, REPLY_PREFIX, VhostId, Vhosts};
 use crate::exception::Result;
 use crate::host::manage::RouteReport;
 use crate::message::Message;
@@ -19,7 +19,31 @@ impl Vhosts {
             pending
                 .push_back(Destination::Exchange(self.exchange_named(vhost, message.exchange())?));
         }
-        while let Some(destination) = pending.pop_front() {
+        let by_default_exchange = |vhosts: &Self| {
+            let mut found = Vec::new();
+            message.each_routing_key(|key| {
+                let queue = vhosts.vhosts[vhost].queues.get(key);
+                found.extend(queue.filter(|_| !key.starts_with(REPLY_PREFIX.as_bytes())).copied());
+            });
+            found
+        };
+        // Exchanges that had a match, whose alternates are used only if no queue is reached.
+        let mut in_reserve = Vec::new();
+        loop {
+            let Some(destination) = pending.pop_front() else {
+                let has_queue = seen.iter().any(|it| matches!(it, Destination::Queue(_)))
+                    || (by_name && !by_default_exchange(self).is_empty());
+                if has_queue
+                    || in_reserve.is_empty()
+                    || !self.rules(vhost).alternate_takes_dead_ends()
+                {
+                    break;
+                }
+                for id in in_reserve.drain(..) {
+                    by_name |= self.trace_alternate(id, &mut report, &mut pending);
+                }
+                continue;
+            };
             let (true, Destination::Exchange(id)) = (seen.insert(destination), destination) else {
                 continue;
             };
@@ -38,23 +62,16 @@ impl Vhosts {
                     .filter(|rule| exchange.router.explains(rule, message, &self.seed));
                 report.bindings.extend(rules.map(|rule| self.binding_spec(id, next, rule)));
             }
-            if let Some(alternate) = exchange.alternate.as_deref().filter(|_| found.is_empty()) {
-                report.alternates.push((name(), String::from_utf8_lossy(alternate).into()));
-                pending.extend(self.find_exchange(vhost, alternate).map(Destination::Exchange));
-                by_name |= alternate.is_empty();
+            match found.is_empty() {
+                true => by_name |= self.trace_alternate(id, &mut report, &mut pending),
+                false => in_reserve.push(id),
             }
             pending.extend(found);
         }
-        message.each_routing_key(|key| {
-            if let Some(&id) = self.vhosts[vhost]
-                .queues
-                .get(key)
-                .filter(|_| by_name && !key.starts_with(REPLY_PREFIX.as_bytes()))
-            {
-                seen.insert(Destination::Queue(id));
-                report.bindings.extend(self.default_binding(id));
-            }
-        });
+        for id in by_default_exchange(self).into_iter().filter(|_| by_name) {
+            seen.insert(Destination::Queue(id));
+            report.bindings.extend(self.default_binding(id));
+        }
         for destination in seen {
             if let Destination::Queue(id) = destination {
                 report.queues.push((*self.queue(id).definition.name).into());
@@ -62,5 +79,20 @@ impl Vhosts {
         }
         report.queues.sort();
         Ok(report)
+    }
+
+    /// Says whether the alternate is the default exchange.
+    fn trace_alternate(
+        &self,
+        id: ExchangeId,
+        report: &mut RouteReport,
+        pending: &mut VecDeque<Destination>,
+    ) -> bool {
+        let exchange = &self.exchanges[id];
+        let Some(alternate) = exchange.alternate.as_deref() else { return false };
+        let name = String::from(&*exchange.definition.name);
+        report.alternates.push((name, String::from_utf8_lossy(alternate).into()));
+        pending.extend(self.find_exchange(exchange.vhost, alternate).map(Destination::Exchange));
+        alternate.is_empty()
     }
 }

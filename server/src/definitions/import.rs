@@ -130,7 +130,15 @@ impl Import<'_> {
         self.parsed.definitions.push(definition);
     }
 
-    fn setting(&mut self, setting: Setting) {
+    fn setting(&mut self, mut setting: Setting) {
+        if let Setting::Policy(policy) = &mut setting {
+            for sentence in leveret_core::remove_unknown_policy_keys(policy) {
+                self.skip(format!(
+                    "policy {:?} in vhost {:?}: {sentence}",
+                    policy.name, policy.vhost
+                ));
+            }
+        }
         self.add(Definition::Setting(setting));
     }
 

@@ -92,11 +92,25 @@ pub(super) async fn incidents(caller: Caller, vhost: MaybeVhost, view: View) -> 
             IncidentKind::ChannelError { code, text } => {
                 json!({"kind": "channel_error", "code": code, "text": text})
             }
+            IncidentKind::UnroutableRequest { exchange, routing_key } => json!({
+                "kind": "unroutable", "returned": true, "protocol": "http",
+                "exchange": String::from_utf8_lossy(&exchange),
+                "routing_key": String::from_utf8_lossy(&routing_key),
+            }),
+            IncidentKind::Dropped { queue, is_delayed_exchange, reason, route } => {
+                let (exchange, routing_key) = route.unzip();
+                json!({
+                    "kind": "dropped", "reason": reason.name(),
+                    "queue": queue, "delayed": is_delayed_exchange,
+                    "exchange": exchange.as_deref().map(String::from_utf8_lossy),
+                    "routing_key": routing_key.as_deref().map(String::from_utf8_lossy),
+                })
+            }
         };
         answer["at"] = incident.at_ms.into();
         answer["count"] = incident.count.into();
         answer["vhost"] = incident.vhost.into();
-        answer["client"] = names.client(&incident.client);
+        answer["client"] = incident.client.map(|it| names.client(&it)).into();
         answer
     }))
 }

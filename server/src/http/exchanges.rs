@@ -52,7 +52,7 @@ pub(super) async fn get(
 
 fn renderer(api: &Arc<Api>) -> impl Fn(&ExchangeReport, &Columns) -> Value + use<> {
     let rates = api.samples.objects();
-    move |ExchangeReport { spec, policies, published, delayed_messages }, columns| {
+    move |ExchangeReport { spec, policies, published, delayed_messages, .. }, columns| {
         let subject = Subject::Exchange(&spec.vhost, &spec.name);
         object!(columns, {
             "vhost": spec.vhost,

@@ -115,5 +115,5 @@ pub(super) async fn purge(
     caller: Caller,
     Path((vhost, queue)): Path<(String, String)>,
 ) -> Result<StatusCode> {
-    caller.change(Request::Purge { vhost, queue }).await
+    caller.change(Request::Purge { vhost, queue, count: None }).await
 }

@@ -61,7 +61,8 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
             what()
         ),
         State::Resting(_) => broken!(NAME, "A message in back-off is not delivered", "{}", what()),
-        State::Dying(reason) => {
+        State::Dying(reason) | State::Unrouted(reason) => {
+            let reason = reason.name();
             broken!(NAME, "A dead message is not delivered", "{}, dead as {reason}", what());
         }
         State::Gone(fate) => {

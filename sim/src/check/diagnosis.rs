@@ -40,6 +40,10 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         );
     }
     let may_be_unnamed = holders.is_empty() || holders.iter().any(|it| !may_see(&it.client.user));
+    let names = |it: &&[u8]| told.sentence.contains(&format!("'{}'", String::from_utf8_lossy(it)));
+    if queue.unrouted().len() > 0 && queue.failed_route.is_some_and(|it| !it.iter().all(names)) {
+        broken!(NAME, "A diagnosis names the route of held dead letters", "{told:?} does not");
+    }
     let is_named =
         |it: &Holder| holders.contains(it) && told.sentence.contains(&it.client.peer.to_string());
     if !told.oldest_unacked.as_ref().map_or(may_be_unnamed, is_named) {
@@ -51,10 +55,11 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
 /// The codes that may be true, and the number of messages that they are about.
 fn causes(model: &Model<'_>, queue: &Queue<'_>) -> (Vec<&'static str>, usize) {
     let (ready, active) = (queue.ready_count(), model.active_consumers(queue));
-    match (ready, queue.waiting_count(), queue.live_count()) {
-        (_, _, 0) => return (vec!["empty"], 0),
-        (_, 0, live) => return (vec!["unacked"], live),
-        (0, resting, _) => return (vec!["back_off"], resting),
+    match (ready, queue.resting_count(), queue.unrouted().len(), queue.live_count()) {
+        (.., 0) => return (vec!["empty"], 0),
+        (0, 0, 0, live) => return (vec!["unacked"], live),
+        (0, resting, 0, _) => return (vec!["back_off"], resting),
+        (0, _, held, _) => return (vec!["dead_letters_held"], held),
         _ if active.is_empty() => return (vec!["no_consumers"], ready),
         _ => {}
     }

@@ -10,7 +10,7 @@ use crate::violation::{Verdict, broken};
 const NAME: &str = "greeting";
 
 /// Clients use a feature only if they find it here.
-const CAPABILITIES: [&str; 9] = [
+const CAPABILITIES: [&str; 10] = [
     "authentication_failure_close",
     "basic.nack",
     "connection.blocked",
@@ -18,6 +18,7 @@ const CAPABILITIES: [&str; 9] = [
     "consumer_priorities",
     "direct_reply_to",
     "exchange_exchange_bindings",
+    "leveret.shovel",
     "per_consumer_qos",
     "publisher_confirms",
 ];

@@ -231,7 +231,7 @@ impl<'h, 'a> Judge<'h, 'a> {
         match self.model.lying_in(queue, page) {
             Some(positions) => {
                 self.show(Seen::Loss { queue, touched: positions.len(), count })?;
-                self.model.lose(queue, &positions);
+                self.model.lose(queue, &positions, count as usize);
             }
             None => (self.is_ruined, self.is_adrift) = (true, true),
         }

@@ -45,8 +45,11 @@ impl Checker<'_> for Management {
             Seen::Deed { queue, deed: deed @ (Deed::Take | Deed::Show(_)) } => {
                 let errand = model.errands.get(&model.errand).filter(|it| it.queue == Some(queue));
                 let nth = if let Deed::Show(nth) = deed { nth as usize } else { 0 };
-                let Some((errand, position)) = errand.zip(model.queues[queue].nth_ready(nth))
-                else {
+                let Some((errand, position)) = errand.zip(if deed == Deed::Take {
+                    model.queues[queue].head()
+                } else {
+                    model.queues[queue].nth_shown(nth)
+                }) else {
                     let name = &model.queues[queue].name;
                     broken!(
                         NAME,
@@ -105,6 +108,10 @@ fn check_work(model: &Model<'_>, errand: &Errand<'_>) -> Verdict {
         {
             count.min(errand.ready.saturating_sub(skip as usize))
         }
+        Request::Purge { count: Some(count), .. } if !errand.has_waited => {
+            errand.ready.min(count as usize)
+        }
+        Request::Purge { count: Some(count), .. } => seen.min(count as usize),
         Request::Move { count, .. } => match errand.due {
             Ok(Due::Answer(Answer::Count(moved))) if moved > count => count as usize,
             Ok(Due::Answer(Answer::Count(moved))) if moved < count && is_plain => {
@@ -173,6 +180,7 @@ fn is_shown(model: &Model<'_>, errand: &Errand<'_>, nth: usize, it: &MessageRepo
         == (&*it.exchange, &*it.routing_key, &*it.body)
         && (body.len(), seen.ready.saturating_sub(passed + 1) as u64, seen.due_in_ms)
             == (it.body_bytes, it.remaining, it.due_in_ms)
+        && seen.held_as == it.held_as
         && message.difference(&it.properties, 0).is_none()
         && (seen.was_out..=seen.may_have_been_out).contains(&it.redelivered)
 }

@@ -12,12 +12,18 @@ const NAME: &str = "republishing";
 
 /// How long a dead letter that must arrive, and found no taker, may wait for its next try.
 const RETRY_MS: u64 = 1_000;
+/// How many of those may fail in that time before the rest wait for the next.
+const FAILURES: usize = 256;
 
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let clock_ms = model.clock_ms();
     match *seen {
-        Seen::Deed { queue, deed: Deed::Republish }
-            if model.queues[queue].outgoing(clock_ms).is_none() =>
+        Seen::Deed { queue, deed }
+            if match deed {
+                Deed::Republish => model.queues[queue].outgoing(clock_ms).is_none(),
+                Deed::RepublishHeld(nth) => model.queues[queue].unrouted().len() as u64 <= nth,
+                _ => false,
+            } =>
         {
             let name = &model.queues[queue].name;
             broken!(
@@ -28,8 +34,10 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         }
         Seen::Rest(usage) if !reads_may_wait(model, usage) && !may_be_held(model, usage) => {
             model.all_queues().try_for_each(|queue| {
-                let may_wait = queue.postponed_ms.is_some_and(|ms| clock_ms < ms + RETRY_MS);
-                let Some(due) = queue.outgoing(clock_ms).filter(|_| !may_wait) else {
+                let wait_ms = RETRY_MS * (1 + queue.copies().len() / FAILURES) as u64;
+                let overdue =
+                    queue.unrouted().find(|&it| queue.copy(it).tried_ms + wait_ms <= clock_ms);
+                let Some(due) = queue.outgoing(clock_ms).or(overdue) else {
                     return Ok(());
                 };
                 let fate = format!("stays in {:?}", queue.name);

@@ -25,6 +25,8 @@ pub(super) struct Plan {
     hashing: Rate,
     delay: Rate,
     copies: Rate,
+    history: Rate,
+    lavinmq: Rate,
 }
 
 fn text(word: &str) -> Value {
@@ -65,6 +67,8 @@ impl Plan {
             hashing: dice.rate(),
             delay: dice.high_rate(),
             copies: dice.rate(),
+            history: dice.rate(),
+            lavinmq: dice.rate(),
         }
     }
 
@@ -83,7 +87,7 @@ impl Plan {
         args.put("x-expires", number(dice, self.lease, &[20, 500, 3000, 20_000]));
         args.put(
             "x-delivery-limit",
-            number(dice, self.delivery_limit, &[-1, 0, 0, 1, 1, 2, 2, 5, 5, 65_534, 65_535]),
+            number(dice, self.delivery_limit, &[-1, 0, 0, 1, 1, 2, 2, 5, 5, 65_534, 100_000]),
         );
         args.put("x-consumer-timeout", number(dice, self.ack_timeout, &[0, 20, 500]));
         args.put(
@@ -93,7 +97,8 @@ impl Plan {
         if dice.at(self.quorum) {
             args.put("x-queue-type", text("quorum"));
             (declare.durable, declare.exclusive, declare.auto_delete) = (true, false, false);
-        } else {
+        }
+        if !args.has("x-queue-type", "quorum") || dice.at(self.lavinmq) {
             args.put("x-max-priority", number(dice, self.priority, &[0, 1, 3, 9, 255]));
         }
         if dice.at(self.length) {
@@ -132,9 +137,12 @@ impl Plan {
         let args = &mut declare.args;
         if dice.at(self.alternate) {
             args.put(
-                "alternate-exchange",
+                if dice.at(self.lavinmq) { "x-alternate-exchange" } else { "alternate-exchange" },
                 text(dice.pick(&["x1", "x2", "amq.fanout", "", "missing"])),
             );
+        }
+        if declare.kind.as_deref() == Some("headers") && dice.one_in(2) {
+            args.put("x-match", text("any"));
         }
         if dice.at(self.hashing) {
             declare.kind = Some("x-consistent-hash".into());
@@ -163,6 +171,16 @@ pub(super) fn extend_publish(g: &mut Generator<'_>, publish: &mut Publish) {
         let keys = if g.mistake() { text("q1") } else { Value::List(keys) };
         publish.headers.get_or_insert_default().put(g.dice.pick(&["CC", "BCC"]), keys);
     }
+    publish.republish = g.dice.at(plan.history);
+    if g.dice.at(plan.history) {
+        tell_deaths(g, publish.headers.get_or_insert_default());
+    }
+    if g.dice.at(plan.lavinmq) {
+        let (exchange, key) = topology::route(g);
+        let headers = publish.headers.get_or_insert_default();
+        headers.put("x-dead-letter-exchange", (!g.dice.one_in(3)).then_some(Value::Text(exchange)));
+        headers.put("x-dead-letter-routing-key", (!g.dice.one_in(3)).then_some(Value::Text(key)));
+    }
     if g.dice.at(plan.delay) && !g.dice.one_in(4) {
         let [single, double] = ["f32", "f64"].map(|kind| Value::Narrow(kind, 20));
         let odd = [Value::Int(0), Value::Int(-5), text("20"), text("soon"), single, double];
@@ -179,6 +197,21 @@ pub(super) fn extend_publish(g: &mut Generator<'_>, publish: &mut Publish) {
         publish.expiration = Some(g.dice.pick(choices).into());
     }
     publish.priority = g.dice.at(plan.priority).then(|| g.dice.pick(&[0, 1, 2, 4, 5, 9, 255]));
+}
+
+/// The headers of a dead letter that a client publishes again.
+fn tell_deaths(g: &mut Generator<'_>, headers: &mut Table) {
+    let entries = ["expired", g.dice.pick(&["rejected", "maxlen"])].map(|reason| {
+        let (queue, mut entry) = (Value::Text(topology::planned_queue(g)), Table::default());
+        entry.put("queue", queue.clone());
+        entry.put("reason", text(reason));
+        entry.put("count", Value::Int(3));
+        entry.put("exchange", text(""));
+        entry.put("routing-keys", Value::List(vec![queue]));
+        Value::Table(entry)
+    });
+    headers.put("x-death", Value::List(entries.into()));
+    headers.put("x-first-death-reason", g.dice.one_in(2).then(|| text("expired")));
 }
 
 pub(super) fn extend_consume(g: &mut Generator<'_>, consume: &mut Consume) {

@@ -28,6 +28,9 @@ const PATTERNS: [&str; 12] = [
 /// Logs some clients in as [`USER`], or in the other vhost.
 pub(super) fn prepare(g: &mut Generator<'_>) {
     put_user(g);
+    if g.dice.one_in(3) {
+        g.add_for_anyone(PutVhost { lavinmq: true, ..Default::default() });
+    }
     for client in 1..g.clients.min(8) {
         let user = g.dice.one_in(2).then(|| USER.into());
         let vhost = g.dice.maybe(6, &VHOSTS[1..]).map(String::from);
@@ -130,7 +133,15 @@ pub(super) fn annotate(g: &mut Generator<'_>) {
             let kinds = [Some("quorum"), Some("quorum"), Some("classic"), Some("stream"), None];
             let (vhost, queue_type) =
                 (vhost.filter(|it| it != "missing"), dice.pick(&kinds).map(String::from));
-            PutVhost { by, vhost, queue_type, remove: false, protected: dice.one_in(3) }.into()
+            PutVhost {
+                by,
+                vhost,
+                queue_type,
+                remove: false,
+                protected: dice.one_in(3),
+                lavinmq: dice.one_in(3),
+            }
+            .into()
         }
     };
     g.add_for_anyone(op);
@@ -142,7 +153,7 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
     let words =
         |values: &[&str]| values.iter().map(|&it| Value::Text(it.into())).collect::<Vec<_>>();
     let keys = [
-        ("message-ttl", numbers(&[0, 20, 500])),
+        ("message-ttl", numbers(&[0, 20, 20, 500, 500, i64::MAX])),
         ("expires", numbers(&[500, 20_000, 20_000, 0])),
         ("max-length", numbers(&[0, 1, 5])),
         ("max-length-bytes", numbers(&[64, 5000])),
@@ -150,7 +161,7 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
         ("dead-letter-exchange", words(&["", "x1", "missing"])),
         ("dead-letter-routing-key", words(&["q1", "q2", "a"])),
         ("dead-letter-strategy", words(&["at-least-once"])),
-        ("delivery-limit", numbers(&[-1, 0, 2])),
+        ("delivery-limit", numbers(&[-1, 0, 2, 100_000])),
         ("delayed-retry-min", numbers(&[1, 1, 300])),
         ("consumer-timeout", numbers(&[0, 500])),
         ("alternate-exchange", words(&["x1", "amq.fanout"])),
@@ -163,6 +174,17 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
             dice.maybe(2, &[1, 300]).map(|ms| ("delayed-retry-max".into(), Value::Int(ms))),
         );
     }
+    let rare = [
+        ("max-age", Value::Text("1D".into())),
+        ("queue-mode", Value::Text("lazy".into())),
+        ("ha-mode", Value::Text("all".into())),
+        ("mesage-ttl", Value::Int(5)),
+    ];
+    args.0.extend(dice.maybe(5, &rare).map(|(key, value)| (key.into(), value)));
+    args.0.extend(
+        dice.maybe(2, &[true, true, true, false])
+            .map(|it| ("all-queue-types".into(), Value::Bool(it))),
+    );
     let policy = PutPolicy {
         by: by(dice),
         vhost: vhost(dice),
@@ -191,7 +213,7 @@ pub(super) fn handle_messages(g: &mut Generator<'_>) {
     let (by, vhost, count) = (by(dice), vhost(dice), dice.pick(&[1, 2, 5, 100]));
     let max_body = dice.maybe(4, &[0, 10]);
     let op: Op = match dice.below(16) {
-        0 => AdminPurge { by, vhost, queue }.into(),
+        0 => AdminPurge { by, vhost, queue, count: (!dice.one_in(3)).then_some(count) }.into(),
         1 => {
             let (if_unused, if_empty) = (dice.one_in(3), dice.one_in(3));
             AdminDelete { by, vhost, queue, if_unused, if_empty }.into()

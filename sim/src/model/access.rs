@@ -103,6 +103,10 @@ impl<'a> Access<'a> {
         find!(self, Vhost(it) if it.name == vhost)?.default_queue_type.as_deref()
     }
 
+    pub fn is_lavinmq(&self, vhost: &str) -> bool {
+        find!(self, Vhost(it) if it.name == vhost).is_some_and(|it| it.lavinmq_rules)
+    }
+
     /// Refuses one more of something if its owner has a limit and `count` has reached it.
     pub fn limit(&self, kind: LimitKind, owner: &[u8], count: impl Fn() -> usize) -> Ruling<()> {
         let limit = find!(self, Limit(it) if (it.kind, it.owner.as_bytes()) == (kind, owner));
@@ -152,10 +156,20 @@ impl<'a> Access<'a> {
 
     /// The operator policy and the policy that apply. `kinds` are the words for their subject.
     pub fn policies(&self, vhost: &str, kinds: &[&str], name: &str) -> [Option<&'a PolicySpec>; 2] {
+        let is_typeless = self.is_lavinmq(vhost) && kinds.contains(&"queues");
+        let fits = |it: &PolicySpec| match &*it.apply_to {
+            "all" | "queues" | "classic_queues" | "quorum_queues" if is_typeless => true,
+            to => {
+                (to == "all" || kinds.contains(&to))
+                    && !kinds
+                        .iter()
+                        .any(|kind| super::arguments::is_skipped(it.definition.view(), kind))
+            }
+        };
         [true, false].map(|is_operator| {
             self.policies.iter().copied().find(|it| {
                 (&*it.vhost, it.is_operator) == (vhost, is_operator)
-                    && (it.apply_to == "all" || kinds.contains(&&*it.apply_to))
+                    && fits(it)
                     && matches(&it.pattern, name.as_bytes())
             })
         })
@@ -170,7 +184,10 @@ impl<'a> Access<'a> {
         name: &str,
     ) -> Arguments<'a> {
         let found = self.policies(vhost, kinds, name);
-        arguments.under(found.map(|it| it.map_or(Table::default(), |it| it.definition.view())))
+        arguments.under(
+            found.map(|it| it.map_or(Table::default(), |it| it.definition.view())),
+            self.is_lavinmq(vhost),
+        )
     }
 }
 
@@ -203,12 +220,23 @@ impl Agent<'_, '_> {
 
     /// For a publish or a binding: the exchange, and in a topic exchange the keys.
     pub fn may_route(self, right: Right, exchange: &[u8], keys: &[&[u8]]) -> Ruling<()> {
+        let found = str::from_utf8(exchange)
+            .ok()
+            .and_then(|it| self.model.vhosts[self.vhost].exchanges.get(it));
+        self.may_route_as_topic(
+            right,
+            exchange,
+            if found.is_some_and(|it| it.routes_as == "topic") { keys } else { &[] },
+        )
+    }
+
+    /// Likewise, whatever the type of the exchange.
+    pub fn may_route_as_topic(self, right: Right, exchange: &[u8], keys: &[&[u8]]) -> Ruling<()> {
         self.may(right, exchange)?;
-        let (access, exchanges) = (&self.model.access, &self.model.vhosts[self.vhost].exchanges);
+        let access = &self.model.access;
         let found = find!(access, TopicPermission(it) if {
             (Some(it.user.as_bytes()), &*it.vhost, it.exchange.as_bytes())
                 == (self.user, self.vhost, exchange)
-                && exchanges.get(&*it.exchange).is_some_and(|it| it.routes_as == "topic")
         });
         let pattern = found.map(|it| {
             let pattern = if matches!(right, Right::Write) { &it.write } else { &it.read };

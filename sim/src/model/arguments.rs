@@ -51,7 +51,7 @@ const DEFINING: &[(&str, Allowed)] = &[
     ("x-delayed-retry-min", POSITIVE_DURATION),
     ("x-delayed-retry-multiplier", Between(1, i64::MAX)),
     ("x-delayed-retry-type", Words(&["all", "failed", "returned", "disabled"])),
-    ("x-delivery-limit", Between(-1, 65_534)),
+    ("x-delivery-limit", Between(i64::MIN, i64::MAX)),
     ("x-expires", POSITIVE_DURATION),
     ("x-max-length", Between(0, i64::MAX)),
     ("x-max-length-bytes", Between(0, i64::MAX)),
@@ -61,7 +61,7 @@ const DEFINING: &[(&str, Allowed)] = &[
     ("x-single-active-consumer", Flag),
 ];
 const INCIDENTAL: &[(&str, Allowed)] = &[
-    ("x-consumer-timeout", DURATION),
+    ("x-consumer-timeout", Between(0, i64::MAX)),
     ("x-max-age", Nothing),
     ("x-queue-mode", Words(&["default", "lazy"])),
     ("x-queue-type", Words(&["classic", "quorum"])),
@@ -80,6 +80,38 @@ const OF_HASHING: &[(&str, Allowed)] = &[
     ("hash-property", Words(&["message_id", "correlation_id", "timestamp"])),
 ];
 
+/// A policy with this key is for both types of queue alike.
+const ALL_TYPES: &str = "all-queue-types";
+/// The keys of policies that stand for no argument, as far as scenarios use them.
+const OTHER_KEYS: [&str; 7] = [
+    ALL_TYPES,
+    "alternate-exchange",
+    "consumer-timeout",
+    "ha-mode",
+    "max-age",
+    "queue-mode",
+    "queue-version",
+];
+
+pub(super) fn is_policy_key(key: &[u8]) -> bool {
+    let is_argument = |name: &str| {
+        !matches!(name, "x-max-priority" | "x-single-active-consumer")
+            && name.as_bytes()[2..] == *key
+    };
+    OTHER_KEYS.iter().any(|it| it.as_bytes() == key) || DEFINING.iter().any(|it| is_argument(it.0))
+}
+
+/// Whether a policy that is aimed at this type of queue has a key that the type lacks.
+pub(super) fn is_skipped(definition: Table<'_>, target: &str) -> bool {
+    let lacking: &[_] = match target {
+        "classic_queues" => &["max-age", "delivery-limit", "dead-letter-strategy"],
+        "quorum_queues" => &["max-age", "queue-mode", "ha-mode"],
+        _ => &[],
+    };
+    definition.get(ALL_TYPES) != Some(Value::Bool(true))
+        && lacking.iter().any(|key| definition.get(key).is_some())
+}
+
 /// Arguments that have been found in order.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Arguments<'a> {
@@ -90,6 +122,8 @@ pub(crate) struct Arguments<'a> {
     has_retry_clash: bool,
     /// It names no type, and its vhost has made it a quorum queue.
     is_quorum_by_default: bool,
+    /// Its vhost follows LavinMQ's rules.
+    pub is_lavinmq: bool,
 }
 
 impl<'a> Arguments<'a> {
@@ -97,8 +131,8 @@ impl<'a> Arguments<'a> {
         Self { own, ..Self::default() }
     }
 
-    pub(super) fn under(self, policies: [Table<'a>; 2]) -> Self {
-        let it = Self { policies, has_retry_clash: false, ..self };
+    pub(super) fn under(self, policies: [Table<'a>; 2], is_lavinmq: bool) -> Self {
+        let it = Self { policies, is_lavinmq, has_retry_clash: false, ..self };
         Self { has_retry_clash: !it.retry_fits(), ..it }
     }
 
@@ -112,12 +146,31 @@ impl<'a> Arguments<'a> {
             "message-ttl" | "expires" | "max-length" | "max-length-bytes" | "delivery-limit" => {
                 values.min_by_key(|it| integer(*it).map(i64::cast_unsigned))
             }
+            "overflow" => {
+                let policy = self.policies.into_iter().find(|it| it.get(key).is_some());
+                let wins = |it: &Table<'_>| {
+                    self.is_lavinmq
+                        || self.is_quorum() && it.get(ALL_TYPES) != Some(Value::Bool(true))
+                };
+                policy.filter(wins).map_or(values.next(), |it| it.get(key))
+            }
             _ => values.next(),
         }
     }
 
     pub(super) fn of_policy(definition: Table<'a>) -> Ruling<Self> {
-        let it = Self { policies: [definition; 2], ..Self::default() }.check(DEFINING)?;
+        require(
+            definition.iter().all(|it| is_policy_key(it.0)),
+            PRECONDITION_FAILED,
+            "a key is unknown",
+        )?;
+        let is_time = |name| matches!(name, "x-expires" | "x-message-ttl");
+        let rules = DEFINING.iter().map(|&(name, allowed)| match allowed {
+            Between(min, _) if is_time(name) => (name, Between(min, i64::MAX)),
+            _ => (name, allowed),
+        });
+        let it = Self { policies: [definition; 2], ..Self::default() };
+        it.check(&Vec::from_iter(rules.chain([(ALL_TYPES, Flag)])))?;
         require(it.retry_fits(), PRECONDITION_FAILED, CLASH).map(|()| it)
     }
 
@@ -141,7 +194,11 @@ impl<'a> Arguments<'a> {
         require(rules.iter().all(is_allowed), PRECONDITION_FAILED, WRONG).map(|()| self)
     }
 
-    pub(super) fn of_queue(declare: QueueDeclare<'a>, prefers_quorum: bool) -> Ruling<Self> {
+    pub(super) fn of_queue(
+        declare: QueueDeclare<'a>,
+        prefers_quorum: bool,
+        is_lavinmq: bool,
+    ) -> Ruling<Self> {
         let is_lasting = declare.durable && !declare.exclusive && !declare.auto_delete;
         let mut it = Self::of(declare.arguments).check(DEFINING)?.check(INCIDENTAL)?;
         it.is_quorum_by_default =
@@ -151,7 +208,7 @@ impl<'a> Arguments<'a> {
             && !declare.queue.is_empty()
             && !has_any(&["x-max-priority", "x-queue-mode", "x-queue-version"]);
         let fits = it.retry_fits()
-            && (may_be_quorum || !it.is_quorum())
+            && (may_be_quorum || !it.is_quorum() || is_lavinmq)
             && (it.has("x-dead-letter-exchange") || !it.has("x-dead-letter-routing-key"));
         require(fits, PRECONDITION_FAILED, CLASH).map(|()| it)
     }
@@ -191,7 +248,7 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn is_empty(self) -> bool {
-        self.own.is_empty() && self.policies.iter().all(|it| it.is_empty())
+        !self.is_lavinmq && self.own.is_empty() && self.policies.iter().all(|it| it.is_empty())
     }
 
     pub fn has(self, name: &str) -> bool {
@@ -235,6 +292,30 @@ impl<'a> Arguments<'a> {
         BTreeSet::from_iter(keys).into_iter().filter_map(|key| Some((key, it.get(key)?))).collect()
     }
 
+    /// A policy may give more than an argument may.
+    pub fn time_ms(self, name: &str) -> Option<u64> {
+        self.number(name).map(|ms| ms.min(TEN_YEARS_MS as u64))
+    }
+
+    /// Whether what dies in the queue may have somewhere to go.
+    pub(super) fn may_dead_letter(self) -> bool {
+        self.is_lavinmq || self.has("x-dead-letter-exchange")
+    }
+
+    pub(super) fn alternate(self) -> Option<&'a str> {
+        let alias = self.own.get("x-alternate-exchange").filter(|_| self.is_lavinmq);
+        self.own
+            .get("alternate-exchange")
+            .or(alias)
+            .and_then(|it| it.as_str())
+            .or(self.text("alternate-exchange"))
+    }
+
+    /// The `x-match` of an exchange's bindings that name none.
+    pub(super) fn default_match(self) -> &'static str {
+        if self.is_lavinmq && self.text("x-match") == Some("any") { "any" } else { "all" }
+    }
+
     pub fn is_single_active(self) -> bool {
         self.get("x-single-active-consumer") == Some(Value::Bool(true))
     }
@@ -250,7 +331,7 @@ impl<'a> Arguments<'a> {
 
     /// Of two messages, that with the higher level is delivered first.
     pub(super) fn level(self, priority: u8) -> u64 {
-        match self.is_quorum() {
+        match self.is_quorum() && self.number("x-max-priority").unwrap_or(0) == 0 {
             true => (priority >= 5).into(),
             false => self.number("x-max-priority").unwrap_or(0).min(priority.into()),
         }
@@ -259,7 +340,7 @@ impl<'a> Arguments<'a> {
     pub fn delivery_limit(self) -> Option<u64> {
         match self.has("x-delivery-limit") {
             true => self.number("x-delivery-limit"),
-            false => self.is_quorum().then_some(20),
+            false => (self.is_quorum() && !self.is_lavinmq).then_some(20),
         }
     }
 

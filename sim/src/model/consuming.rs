@@ -1,5 +1,6 @@
 //! Consumers, deliveries and their settlement.
 
+use leveret_core::manage::Discard;
 use leveret_core::manage::Traffic;
 use leveret_core::wire::*;
 
@@ -52,6 +53,8 @@ pub(super) enum Outcome {
     Reject,
     /// With the retry type that it counts as, if a client asked for it.
     Requeue(Option<&'static str>),
+    /// A shovel leaves it unsettled.
+    Release,
 }
 
 impl<'a> Model<'a> {
@@ -321,8 +324,10 @@ impl<'a> Model<'a> {
     }
 
     pub(super) fn requeue_all(&mut self, id: ChannelId) {
+        let is_shovel = self.connections[self.channels[id].conn].is_shovel();
+        let outcome = if is_shovel { Outcome::Release } else { Outcome::Requeue(None) };
         for unacked in std::mem::take(&mut self.channels[id].unacked).into_values() {
-            self.settle(id, unacked, Outcome::Requeue(None));
+            self.settle(id, unacked, outcome);
         }
     }
 
@@ -342,11 +347,11 @@ impl<'a> Model<'a> {
         let current =
             self.find_live_queue(self.queues[queue].vhost, &self.queues[queue].name, false);
         self.hazards.note(Hazard::QueueNamesake, current.is_some_and(|it| it != queue));
-        let (clock_ms, queue) = (self.clock_ms(), &mut self.queues[queue]);
         match outcome {
-            Outcome::Ack => queue.acknowledge(position),
-            Outcome::Reject => queue.discard(position, "rejected"),
-            Outcome::Requeue(how) => queue.give_back(position, how, clock_ms),
+            Outcome::Ack => self.queues[queue].acknowledge(position),
+            Outcome::Reject => self.queues[queue].discard(position, Discard::Rejected),
+            Outcome::Release => self.queues[queue].release(position),
+            Outcome::Requeue(how) => self.give_back(queue, position, how),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What queues do in their own time. The core says when, and the model says to which message.
 
 use leveret_core::Deed;
+use leveret_core::manage::Discard;
 
 use super::{Hazard, Model, QueueId, State};
 
@@ -14,14 +15,21 @@ impl Model<'_> {
             Deed::Take => self.see(id, queue.head().expect(ACCEPTED)),
             Deed::Show(_) if self.errands[&self.errand].is_blurred => {}
             Deed::Show(nth) => {
-                let position = queue.nth_ready(nth as usize).expect(ACCEPTED);
+                let position = queue.nth_shown(nth as usize).expect(ACCEPTED);
                 self.see(id, position);
             }
-            Deed::Lapse => self.remove_queue(id),
+            Deed::Lapse => {
+                self.note_loss(id, Discard::QueueExpired, queue.undelivered_count(), None);
+                self.remove_queue_as(id, Discard::QueueExpired);
+            }
+            Deed::RepublishHeld(nth) => {
+                let position = queue.unrouted().nth(nth as usize).expect(ACCEPTED);
+                self.republish(id, position);
+            }
             Deed::Republish => self.republish(id, queue.outgoing(clock_ms).expect(ACCEPTED)),
             Deed::Trim => {
                 let head = queue.head().expect(ACCEPTED);
-                self.queues[id].discard(head, "maxlen");
+                self.queues[id].discard(head, Discard::MaxLength);
             }
             Deed::Retry => {
                 let rested = queue.rested(clock_ms).expect(ACCEPTED);
@@ -39,41 +47,8 @@ impl Model<'_> {
                 let was_down = queue.copy(head).entered_ms < self.started_ms
                     && deadline_ms <= Some(self.started_ms);
                 self.hazards.note(Hazard::ExpiredWhileDown, has_route && was_down);
-                self.queues[id].discard(head, "expired");
+                self.queues[id].discard(head, Discard::Expired);
             }
-        }
-    }
-
-    fn republish(&mut self, id: QueueId, position: usize) {
-        let (clock_ms, queue) = (self.clock_ms(), &self.queues[id]);
-        let old = &self.messages[queue.copy(position).message];
-        let (mut message, exchange, fate) = match queue.copy(position).state {
-            State::Dying(reason) => {
-                let letter = old.dead_letter(queue, reason, self.timestamp_s());
-                let exchange = letter.exchange.to_vec();
-                (letter, exchange, "dead-lettered")
-            }
-            _ => (old.released(), queue.name.as_bytes().to_vec(), "released"),
-        };
-        let must_arrive = queue.arguments.text("x-dead-letter-strategy") == Some("at-least-once");
-        let is_death = !queue.is_delay_queue;
-        let reached = self.route(&exchange, &message);
-        let is_open = |&to: &QueueId| !(is_death && message.haunts(&self.queues[to]));
-        message.queues = reached.iter().copied().filter(is_open).collect();
-        let open = message.queues.len();
-        self.hazards.note(Hazard::CycleForSomeDestinations, 0 < open && open < reached.len());
-
-        let mut is_taken = !reached.is_empty();
-        if open > 0 {
-            self.messages.push(message);
-            let copy = self.messages.len() - 1;
-            self.enqueue(copy);
-            is_taken = self.messages[copy].drops < open;
-        }
-        let queue = &mut self.queues[id];
-        queue.postponed_ms = (must_arrive && !is_taken).then_some(clock_ms);
-        if queue.postponed_ms.is_none() {
-            queue.set_state(position, State::Gone(fate));
         }
     }
 }

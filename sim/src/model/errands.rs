@@ -43,9 +43,10 @@ pub(crate) struct Sighting {
     pub was_out: bool,
     /// Whether it may have been out, for all that the broker knows.
     pub may_have_been_out: bool,
-    /// How many were ready at the time.
+    /// How many there were to take or to look at.
     pub ready: usize,
     pub due_in_ms: Option<u64>,
+    pub held_as: Option<Discard>,
 }
 
 /// A request that the core has begun.
@@ -61,7 +62,7 @@ pub(crate) struct Errand<'a> {
     pub began_ms: u64,
     pub attended_ms: u64,
     pub skipped_ms: u64,
-    /// How many messages were ready when it began.
+    /// How many messages there were to look at when it began.
     pub ready: usize,
     /// It has waited, so that its queue may have changed under it.
     pub has_waited: bool,
@@ -127,7 +128,7 @@ impl<'a> Model<'a> {
             ),
         };
         errand.due = self.begin(user, &mut errand, is_turned_away);
-        errand.ready = errand.queue.map_or(0, |id| self.queues[id].ready_count());
+        errand.ready = errand.queue.map_or(0, |id| self.queues[id].shown_count());
         errand.is_blurred = errand.queue.is_some_and(|id| has_due(&self.queues[id]));
         self.errands.insert(index, errand);
     }
@@ -211,7 +212,11 @@ impl<'a> Model<'a> {
             }
             Request::Test(control) => self.begin_control(user, control)?,
             Request::DeleteSetting(key) => self.delete_setting(user, key).map(|()| Answer::Done)?,
-            Request::Purge { vhost, queue } => {
+            Request::Purge { vhost, queue, count: Some(_) } => {
+                errand.queue = Some(self.readable_queue(user, vhost, queue)?);
+                Answer::Count(0)
+            }
+            Request::Purge { vhost, queue, count: None } => {
                 let id = self.readable_queue(user, vhost, queue)?;
                 let count = self.queues[id].waiting_count();
                 self.queues[id].purge();
@@ -244,6 +249,14 @@ impl<'a> Model<'a> {
                     Message::new(vhost, exchange.as_bytes(), routing_key, properties, content);
                 message.queues = self.route(exchange.as_bytes(), &message);
                 let (id, routed) = (self.messages.len(), !message.queues.is_empty());
+                if !routed {
+                    let (exchange, routing_key) = (message.exchange.into(), routing_key.clone());
+                    self.note_unseen(
+                        vhost,
+                        1,
+                        IncidentKind::UnroutableRequest { exchange, routing_key },
+                    );
+                }
                 self.ledger.totals.published += 1;
                 self.ledger.totals.unroutable_returned += u64::from(!routed);
                 self.messages.push(message);
@@ -285,7 +298,12 @@ impl<'a> Model<'a> {
             message: copy.message,
             was_out: copy.returns > 0,
             may_have_been_out: copy.deliveries > 0 || copy.is_suspect,
-            ready: queue.ready_count(),
+            ready: if matches!(errand.request, Request::Get { .. }) {
+                queue.ready_count()
+            } else {
+                queue.shown_count()
+            },
+            held_as: if let State::Unrouted(reason) = copy.state { Some(reason) } else { None },
             due_in_ms: due_ms.map(|ms| ms.saturating_sub(clock_ms)),
         });
         match errand.request {
@@ -304,9 +322,13 @@ impl<'a> Model<'a> {
                 self.queues[id].traffic.redelivered += u64::from(is_redelivered);
                 self.queues[id].deliver(position, State::Held, |it| &mut it.got);
             }
-            Request::Move { .. } => {
-                let target = errand.target;
-                let is_moved = self.transfer(id, position, target);
+            Request::Move { .. } | Request::Purge { .. } => {
+                let (target, is_purge) =
+                    (errand.target, matches!(errand.request, Request::Purge { .. }));
+                if is_purge {
+                    self.queues[id].drop(position, Discard::Purged);
+                }
+                let is_moved = is_purge || self.transfer(id, position, target);
                 if let Some(Errand { due: Ok(Due::Answer(Answer::Count(count))), .. }) =
                     self.errands.get_mut(&self.errand)
                 {
@@ -317,9 +339,12 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// Moves a copy, unless the target would have to refuse or drop something.
+    /// Moves a copy, unless it has expired or the target would have to refuse or drop something.
     fn transfer(&mut self, id: QueueId, position: usize, target: Option<QueueId>) -> bool {
         let copy = self.queues[id].copy(position);
+        if copy.state == State::Ready && copy.deadline_ms.is_some_and(|ms| ms <= self.clock_ms()) {
+            return false;
+        }
         let old = &self.messages[copy.message];
         let moved = match (target, old.homecoming()) {
             (Some(target), _) => {
@@ -339,7 +364,11 @@ impl<'a> Model<'a> {
                     .is_too_much(queue.ready_count() + 1, queue.ready_bytes() + copy.body_bytes)
         };
         let Some((target, message)) = moved.filter(has_room) else { return false };
-        self.messages.push(Message { queues: vec![target], ..message });
+        self.messages.push(Message {
+            queues: vec![target],
+            old_deaths: message.deaths.len(),
+            ..message
+        });
         self.enqueue(self.messages.len() - 1);
         self.queues[id].set_state(position, State::Gone("moved"));
         true
@@ -347,16 +376,18 @@ impl<'a> Model<'a> {
 
     /// Ends the errand in hand. The connections that it closes have ended by now.
     pub fn conclude(&mut self) {
-        let (clock_ms, errand) = (self.clock_ms(), &self.errands[&self.errand]);
+        let errand = &self.errands[&self.errand];
         let request = errand.request;
         match (request, errand.queue) {
             (Request::Get { then, .. }, Some(id)) => {
-                let (queue, is_aborted) = (&mut self.queues[id], errand.due.is_err());
-                for &Sighting { position, .. } in &errand.seen {
+                let is_aborted = errand.due.is_err();
+                for position in Vec::from_iter(errand.seen.iter().map(|it| it.position)) {
                     match then {
-                        Settlement::Ack if !is_aborted => queue.acknowledge(position),
-                        Settlement::Reject if !is_aborted => queue.discard(position, "rejected"),
-                        _ => queue.give_back(position, None, clock_ms),
+                        Settlement::Ack if !is_aborted => self.queues[id].acknowledge(position),
+                        Settlement::Reject if !is_aborted => {
+                            self.queues[id].discard(position, Discard::Rejected)
+                        }
+                        _ => self.give_back(id, position, None),
                     }
                 }
             }

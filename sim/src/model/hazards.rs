@@ -42,6 +42,8 @@ hazards! {
     LeaseRenewed,
     /// A dead letter would go round in some of its destinations and not in others.
     CycleForSomeDestinations,
+    /// A dead letter arrives while another of its queue is held.
+    DeadLetterPassesHeldOne,
     /// A dead letter is delivered that died in two ways within one second.
     DeathsInOneSecond,
     /// A change of prefetch gives room to a consumer that messages wait for.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 
 use leveret_core::Shortage;
-use leveret_core::manage::{Client, Incident, IncidentKind, Totals};
+use leveret_core::manage::{Client, Discard, Incident, IncidentKind, Totals};
 
 use super::topology::Name;
-use super::{ChannelId, Model};
+use super::{ChannelId, Model, QueueId};
 use crate::recording::Conn;
 
 /// How many incidents of each kind are kept.
@@ -22,11 +22,14 @@ pub(super) struct Ledger<'a> {
     pub passages: BTreeMap<(&'a str, Name<'a>), u64>,
     /// Oldest first.
     pub incidents: Vec<(Conn, Incident)>,
+    /// Those that concern no connection.
+    pub losses: Vec<Incident>,
 }
 
 impl Ledger<'_> {
     pub fn forget(&mut self, vhost: &str) {
         self.passages.retain(|it, _| it.0 != vhost);
+        self.losses.retain(|it| it.vhost != vhost);
         self.incidents.retain(|it| it.1.vhost != vhost);
     }
 }
@@ -43,7 +46,7 @@ impl Model<'_> {
     /// One that repeats the last of its kind is only counted.
     pub(super) fn note_incident(&mut self, id: ChannelId, kind: IncidentKind) {
         let (conn, at_ms) = (self.channels[id].conn, self.wall_ms());
-        let (vhost, client) = (self.vhost_name(id).into(), self.client(id));
+        let (vhost, client) = (self.vhost_name(id).into(), Some(self.client(id)));
         let (all, sort) = (&mut self.ledger.incidents, discriminant(&kind));
         let is_kin = |it: &(Conn, Incident)| discriminant(&it.1.kind) == sort;
         match all.iter_mut().rfind(|it| is_kin(it)) {
@@ -52,6 +55,37 @@ impl Model<'_> {
             }
             _ => all.push((conn, Incident { at_ms, count: 1, vhost, client, kind })),
         }
+        if all.iter().filter(|it| is_kin(it)).count() > KEPT {
+            all.remove(all.iter().position(is_kin).expect("there are many"));
+        }
+    }
+
+    pub(super) fn note_loss(
+        &mut self,
+        id: QueueId,
+        reason: Discard,
+        count: usize,
+        route: Option<(Vec<u8>, Vec<u8>)>,
+    ) {
+        let it = &self.queues[id];
+        let kind = IncidentKind::Dropped {
+            queue: it.name.to_string(),
+            is_delayed_exchange: it.is_delay_queue,
+            reason,
+            route,
+        };
+        if count > 0 {
+            self.note_unseen(it.vhost, count as u64, kind);
+        }
+    }
+
+    /// One that repeats any earlier one takes its count along.
+    pub(super) fn note_unseen(&mut self, vhost: &str, count: u64, kind: IncidentKind) {
+        let (at_ms, all, sort) = (self.wall_ms(), &mut self.ledger.losses, discriminant(&kind));
+        let same = all.extract_if(.., |it| it.vhost == vhost && it.kind == kind);
+        let count = count + same.map(|it| it.count).sum::<u64>();
+        all.push(Incident { at_ms, count, vhost: vhost.into(), client: None, kind });
+        let is_kin = |it: &Incident| discriminant(&it.kind) == sort;
         if all.iter().filter(|it| is_kin(it)).count() > KEPT {
             all.remove(all.iter().position(is_kin).expect("there are many"));
         }

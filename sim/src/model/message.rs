@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use leveret_core::manage::Discard;
 use leveret_core::wire::{OwnedArray, OwnedTable, Properties, Table, Value};
 
 use super::arguments::{TEN_YEARS_MS, integer};
@@ -32,10 +33,20 @@ pub(crate) struct Message<'a> {
     /// Whether any queue has stored it, and how many have refused it.
     pub is_stored: bool,
     pub refusals: usize,
-    /// How many of those did not dead-letter it either.
-    pub(super) drops: usize,
     /// Oldest first.
     pub deaths: Vec<Death<'a>>,
+    /// How many of them came before an operator last moved it.
+    pub(super) old_deaths: usize,
+    /// The entries of the `x-death` header that it was published with, as long as they count.
+    pub(super) published_deaths: Vec<Table<'a>>,
+    /// A dead-letter routing key has taken the place of all its keys.
+    pub(super) has_one_key: bool,
+    /// Its `BCC` keys, which no receiver sees.
+    pub(super) blind_copies: Vec<&'a [u8]>,
+    /// The dead-letter exchange and key that its headers name.
+    pub(super) named_route: [Option<&'a [u8]>; 2],
+    /// Who published it, if those are to be honoured. The inner `None` is the host.
+    pub(super) route_author: Option<Option<&'a [u8]>>,
     /// Where the bindings sent it when it was published.
     pub(super) queues: Vec<QueueId>,
 }
@@ -43,12 +54,21 @@ pub(crate) struct Message<'a> {
 #[derive(Debug, Clone)]
 pub(crate) struct Death<'a> {
     pub queue: String,
-    pub reason: &'static str,
+    pub reason: Discard,
     pub time_s: u64,
     exchange: &'a [u8],
     key: &'a [u8],
     keys: OwnedArray,
     expiration: Option<Vec<u8>>,
+}
+
+pub(super) const ROUTE_HEADERS: [&str; 2] = ["x-dead-letter-exchange", "x-dead-letter-routing-key"];
+
+impl Death<'_> {
+    fn is_told_by(&self, entry: Table<'_>) -> bool {
+        let text = |name| entry.get(name).and_then(|it| it.as_str());
+        (text("queue"), text("reason")) == (Some(&self.queue), Some(self.reason.name()))
+    }
 }
 
 /// The texts in the array that a header holds.
@@ -81,9 +101,24 @@ impl<'a> Message<'a> {
         sent: &'a [u8],
         content: Content<'a>,
     ) -> Self {
+        let sent = Properties::decode(sent).unwrap_or_default();
+        let headers = sent.headers.unwrap_or_default();
+        let published_deaths = match headers.get("x-death") {
+            Some(Value::Array(all)) => all
+                .iter()
+                .filter_map(|it| if let Value::Table(it) = it { Some(it) } else { None })
+                .collect(),
+            _ => Vec::new(),
+        };
         Self {
             vhost,
-            id: Properties::decode(sent).ok().and_then(|it| it.message_id).unwrap_or_default(),
+            id: sent.message_id.unwrap_or_default(),
+            old_deaths: 0,
+            has_one_key: false,
+            published_deaths,
+            blind_copies: listed(headers, "BCC"),
+            named_route: ROUTE_HEADERS.map(|name| headers.get(name)?.as_str().map(str::as_bytes)),
+            route_author: None,
             exchange,
             key,
             content,
@@ -92,7 +127,6 @@ impl<'a> Message<'a> {
             must_persist: false,
             is_stored: false,
             refusals: 0,
-            drops: 0,
             deaths: Vec::new(),
             queues: Vec::new(),
         }
@@ -100,7 +134,11 @@ impl<'a> Message<'a> {
 
     /// Its routing key, and those in `CC` and `BCC`.
     pub(super) fn keys(&self) -> Vec<&[u8]> {
-        [vec![self.key], listed(self.headers(), "CC"), listed(self.headers(), "BCC")].concat()
+        if self.has_one_key {
+            return vec![self.key];
+        }
+        let [copies, blind] = ["CC", "BCC"].map(|name| listed(self.headers(), name));
+        [&[self.key][..], &copies, &blind, &self.blind_copies].concat()
     }
 
     pub fn size_bytes(&self) -> usize {
@@ -146,7 +184,7 @@ impl<'a> Message<'a> {
         };
         let mut due = self.headers().to_owned();
         if count > 0 {
-            due.push("x-delivery-count", Value::I64(count as i64));
+            due = due.view().replacing("x-delivery-count", Some(Value::I64(count as i64)));
         }
         let (due, got) = (due.view(), got.headers.unwrap_or_default());
         let differs = |name: &&[u8]| {
@@ -170,14 +208,24 @@ impl<'a> Message<'a> {
             must_persist: false,
             is_stored: false,
             refusals: 0,
-            drops: 0,
             ..self.clone()
         }
     }
 
     /// The queue in which it last died, and itself addressed as when it first died so there.
     pub(super) fn homecoming(&self) -> Option<(&str, Self)> {
-        let last = self.deaths.last()?;
+        let last = self.deaths.last();
+        if let Some(entry) =
+            self.published_deaths.iter().find(|&&it| last.is_none_or(|last| last.is_told_by(it)))
+        {
+            let [queue, exchange] = ["queue", "exchange"].map(|name| entry.get(name)?.as_str());
+            let key = *listed(*entry, "routing-keys").first()?;
+            return Some((
+                queue?,
+                Self { exchange: exchange?.as_bytes(), key, ..self.successor() },
+            ));
+        }
+        let last = last?;
         let first =
             self.deaths.iter().find(|it| (&it.queue, it.reason) == (&last.queue, last.reason))?;
         Some((&last.queue, Self { exchange: first.exchange, key: first.key, ..self.successor() }))
@@ -191,10 +239,21 @@ impl<'a> Message<'a> {
         next
     }
 
-    /// What leaves `queue` for its dead-letter exchange.
-    pub(super) fn dead_letter(&self, queue: &Queue<'a>, reason: &'static str, time_s: u64) -> Self {
+    /// What leaves `queue` for a dead-letter exchange, under `new_key` if there is one.
+    pub(super) fn dead_letter(
+        &self,
+        queue: &Queue<'a>,
+        (exchange, new_key): (&'a [u8], Option<&'a [u8]>),
+        reason: Discard,
+        time_s: u64,
+    ) -> Self {
         let (mut next, properties) = (self.successor(), self.properties());
-        let keys = [self.key].into_iter().chain(listed(self.headers(), "CC"));
+        if self.deaths.is_empty() && !queue.arguments.is_lavinmq {
+            next.published_deaths.clear();
+        }
+        let keys = [self.key]
+            .into_iter()
+            .chain(listed(self.headers(), "CC").into_iter().filter(|_| !self.has_one_key));
         next.deaths.push(Death {
             queue: queue.name.to_string(),
             reason,
@@ -204,13 +263,15 @@ impl<'a> Message<'a> {
             keys: keys.map(Value::String).collect(),
             expiration: properties.expiration.map(Vec::from),
         });
-        let new_key = queue.arguments.text("x-dead-letter-routing-key");
-        next.exchange = queue.arguments.text("x-dead-letter-exchange").unwrap_or("").as_bytes();
-        next.key = new_key.map_or(self.key, str::as_bytes);
+        (next.exchange, next.key) = (exchange, new_key.unwrap_or(self.key));
+        next.has_one_key |= new_key.is_some();
+        let is_own_route = |name: &[u8]| {
+            self.route_author.is_some() && ROUTE_HEADERS.iter().any(|it| it.as_bytes() == name)
+        };
+        next.route_author = None;
         next.content.properties = Properties { expiration: None, ..properties }.encode().into();
         let history = next.history();
-        let unwanted =
-            |name: &[u8]| history.view().get(name).is_some() || name == b"CC" && new_key.is_some();
+        let unwanted = |name: &[u8]| history.view().get(name).is_some() || is_own_route(name);
         next.edit_headers(unwanted, history.view());
         next
     }
@@ -218,17 +279,24 @@ impl<'a> Message<'a> {
     /// The headers that tell of its deaths. `x-death` has the first of each kind, with their
     /// number, and the kind that came last stands first.
     fn history(&self) -> OwnedTable {
-        let mut entries = Vec::new();
+        let (mut entries, mut published) = (Vec::new(), self.published_deaths.clone());
         for (index, death) in self.deaths.iter().enumerate().rev() {
             let is_kin = |it: &&Death<'_>| (&it.queue, it.reason) == (&death.queue, death.reason);
             if self.deaths[index + 1..].iter().any(|later| is_kin(&later)) {
                 continue;
             }
+            let count = self.deaths.iter().filter(is_kin).count() as i64;
+            if let Some(at) = published.iter().position(|&it| death.is_told_by(it)) {
+                let entry = published.remove(at);
+                let count = count + entry.get("count").and_then(integer).unwrap_or(1);
+                entries.push(entry.replacing("count", Some(Value::I64(count))));
+                continue;
+            }
             let first = self.deaths.iter().find(is_kin).unwrap_or(death);
             let mut entry = OwnedTable::new()
                 .with("queue", Value::text(&first.queue))
-                .with("reason", Value::text(first.reason))
-                .with("count", Value::I64(self.deaths.iter().filter(is_kin).count() as i64))
+                .with("reason", Value::text(first.reason.name()))
+                .with("count", Value::I64(count))
                 .with("time", Value::Timestamp(first.time_s))
                 .with("exchange", Value::String(first.exchange))
                 .with("routing-keys", Value::Array(first.keys.view()));
@@ -237,20 +305,29 @@ impl<'a> Message<'a> {
             }
             entries.push(entry);
         }
-        let entries: OwnedArray = entries.iter().map(|it| Value::Table(it.view())).collect();
+        let entries: OwnedArray =
+            entries.iter().map(OwnedTable::view).chain(published).map(Value::Table).collect();
         let mut headers = OwnedTable::new().with("x-death", Value::Array(entries.view()));
-        for (which, death) in [("first", self.deaths.first()), ("last", self.deaths.last())] {
+        let has_first = !self.published_deaths.is_empty()
+            && self.headers().get("x-first-death-reason").is_some();
+        for (which, death) in [("first", self.deaths.first()), ("last", self.deaths.last())]
+            .into_iter()
+            .skip(has_first.into())
+        {
             let death = death.expect("a dead letter has died");
             headers.push(format!("x-{which}-death-queue"), Value::text(&death.queue));
-            headers.push(format!("x-{which}-death-reason"), Value::text(death.reason));
+            headers.push(format!("x-{which}-death-reason"), Value::text(death.reason.name()));
             headers.push(format!("x-{which}-death-exchange"), Value::String(death.exchange));
         }
         headers
     }
 
-    /// Whether it has died in `queue` since a client last rejected it.
-    pub(super) fn haunts(&self, queue: &Queue<'_>) -> bool {
-        let mut unprompted = self.deaths.iter().rev().take_while(|it| it.reason != "rejected");
+    /// Whether it has died in `queue` since a client or an operator last did something to it.
+    pub(super) fn haunts(&self, queue: &Queue<'_>, is_lavinmq: bool) -> bool {
+        let is_by_client =
+            |reason| reason == Discard::Rejected || is_lavinmq && reason == Discard::DeliveryLimit;
+        let mut unprompted =
+            self.deaths[self.old_deaths..].iter().rev().take_while(|it| !is_by_client(it.reason));
         !queue.is_delay_queue && unprompted.any(|death| death.queue == queue.name)
     }
 }

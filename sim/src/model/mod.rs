@@ -26,6 +26,7 @@ pub(crate) mod patterns;
 mod publishing;
 mod queue;
 mod reply_to;
+mod republishing;
 mod restart;
 mod routing;
 mod settings;

@@ -1,6 +1,6 @@
 //! A message, from its first frame into its queues.
 
-use leveret_core::manage::{Fault, IncidentKind};
+use leveret_core::manage::{Discard, Fault, IncidentKind};
 use leveret_core::wire::*;
 
 use super::access::Right;
@@ -116,6 +116,7 @@ impl<'a> Model<'a> {
         let vhost = self.connections[self.channels[channel].conn].vhost;
         let mut message =
             Message { mandatory, ..Message::new(vhost, exchange, key, sent, draft.content) };
+        self.accept_named_route(self.agent(channel).user, &mut message)?;
         self.agent(channel).may_route(Right::Write, exchange, &message.keys())?;
         self.vhosts[vhost].admit_publish(exchange)?;
         message.queues = self.route(exchange, &message);
@@ -189,7 +190,7 @@ impl<'a> Model<'a> {
     pub(super) fn enqueue(&mut self, id: MessageId) -> usize {
         let (clock_ms, message) = (self.clock_ms(), &self.messages[id]);
         let (properties, body_bytes) = (message.properties(), message.content.body.len());
-        let (mut is_stored, mut refusals, mut drops) = (false, 0, 0);
+        let (mut is_stored, mut refusals) = (false, 0);
         for &target in &message.queues {
             let queue = &self.queues[target];
             if !self.is_live(target) {
@@ -197,22 +198,20 @@ impl<'a> Model<'a> {
             }
             let (arguments, is_refused) = (queue.arguments, queue.refuses(body_bytes));
             refusals += usize::from(is_refused);
-            let passes_on = arguments.overflow() == "reject-publish-dlx"
-                && arguments.has("x-dead-letter-exchange");
-            drops += usize::from(is_refused && !passes_on);
-            if is_refused && !passes_on {
+            if queue.turns_away(body_bytes) {
+                self.queues[target].count_dropped(Discard::Refused, 1);
                 continue;
             }
             let (wait_ms, rank) = if queue.is_delay_queue {
                 (Some(message.delay_ms()), clock_ms + message.delay_ms())
             } else {
                 let own_ms = properties.expiration.and_then(expiration_ms);
-                let ttl_ms = own_ms.into_iter().chain(arguments.number("x-message-ttl")).min();
+                let ttl_ms = own_ms.into_iter().chain(arguments.time_ms("x-message-ttl")).min();
                 (ttl_ms, 255 - arguments.level(properties.priority.unwrap_or(0)))
             };
             let is_persistent = properties.delivery_mode == Some(Properties::PERSISTENT)
                 || message.must_persist
-                || arguments.is_quorum()
+                || (arguments.is_quorum() || arguments.is_lavinmq) && self.is_stored(target)
                 || queue.is_delay_queue;
             is_stored |= is_persistent && self.is_stored(target) && !is_refused;
             let position = self.queues[target].push(Copy {
@@ -223,13 +222,14 @@ impl<'a> Model<'a> {
                 has_inherited_returns: false,
                 entered_ms: clock_ms,
                 deadline_ms: wait_ms.map(|ms| clock_ms + ms),
+                tried_ms: 0,
                 is_suspect: false,
                 is_persistent,
                 rank,
                 body_bytes,
             });
             if is_refused {
-                self.queues[target].discard(position, "maxlen");
+                self.queues[target].discard(position, Discard::MaxLength);
             } else {
                 self.queues[target].count(|it| &mut it.enqueued);
             }
@@ -237,7 +237,6 @@ impl<'a> Model<'a> {
         let message = &mut self.messages[id];
         (message.stage, message.is_stored, message.refusals) =
             (Stage::Published, is_stored, refusals);
-        message.drops = drops;
         refusals
     }
 }

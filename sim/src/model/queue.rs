@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 
-use leveret_core::manage::Traffic;
+use leveret_core::manage::{Discard, Discards, Traffic};
 
 use super::reply_to::is_address;
 use super::{Arguments, ChannelId, ConsumerId, MessageId, REPLY_TO};
@@ -18,7 +18,9 @@ pub(crate) enum State {
     /// In back-off until this time on the queues' clock.
     Resting(u64),
     /// It waits to be dead-lettered, for this reason.
-    Dying(&'static str),
+    Dying(Discard),
+    /// It is a dead letter that must arrive, and has found no taker.
+    Unrouted(Discard),
     /// It has left the queue for good. The words finish the sentence "it was".
     Gone(&'static str),
 }
@@ -43,6 +45,8 @@ pub(crate) struct Copy {
     /// When it entered, and when it expires or falls due, on the queues' clock.
     pub entered_ms: u64,
     pub deadline_ms: Option<u64>,
+    /// When it last found no taker.
+    pub tried_ms: u64,
     /// It has been through a crash, so the broker cannot know whether it was delivered.
     pub is_suspect: bool,
     /// It survives a restart if its queue does.
@@ -60,6 +64,13 @@ pub(crate) struct Change {
     pub returns: u64,
 }
 
+/// A moment in a queue's life, by how long its lists were.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Moment {
+    changes: usize,
+    ttl_changes: usize,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Queue<'a> {
     pub vhost: &'a str,
@@ -74,10 +85,11 @@ pub(crate) struct Queue<'a> {
     /// When it was declared, and when it was last used, on the queues' clock.
     pub declared_ms: u64,
     pub used_ms: u64,
-    /// When it last found no taker for a dead letter that it must not drop.
-    pub postponed_ms: Option<u64>,
+    /// The exchange and the key by which a dead letter last found no taker.
+    pub failed_route: Option<[&'a [u8]; 2]>,
     /// What has happened in it since the broker started.
     pub(super) traffic: Traffic,
+    pub(super) discards: Discards,
     pub(super) durable: bool,
     pub(super) auto_delete: bool,
     pub(super) deleted: bool,
@@ -88,6 +100,9 @@ pub(crate) struct Queue<'a> {
     ready: BTreeSet<(u64, usize)>,
     resting: BTreeSet<(u64, u64, usize)>,
     dying: VecDeque<usize>,
+    unrouted: BTreeSet<(u64, usize)>,
+    /// The positions from which a shorter TTL has applied.
+    ttl_changes: Vec<usize>,
     ready_bytes: usize,
     live: usize,
 }
@@ -114,6 +129,10 @@ impl<'a> Queue<'a> {
         *counter(&mut self.traffic) += u64::from(!self.deleted);
     }
 
+    pub(super) fn count_dropped(&mut self, reason: Discard, count: usize) {
+        self.discards.count_dropped(reason, if self.deleted { 0 } else { count as u64 });
+    }
+
     pub fn copy(&self, position: usize) -> &Copy {
         &self.copies[position]
     }
@@ -138,15 +157,36 @@ impl<'a> Queue<'a> {
         }
     }
 
+    /// The positions of the held dead letters, in order.
+    pub fn unrouted(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.unrouted.iter().map(|&(_, position)| position)
+    }
+
+    /// Browsing shows the ready copies, and then the held dead letters.
+    pub fn nth_shown(&self, nth: usize) -> Option<usize> {
+        self.nth_ready(nth).or_else(|| self.unrouted().nth(nth - self.ready.len()))
+    }
+
+    pub fn shown_count(&self) -> usize {
+        self.ready.len() + self.unrouted.len()
+    }
+
     pub fn ready_bytes(&self) -> usize {
         self.ready_bytes
     }
 
-    /// The first copy that has expired by `clock_ms` with none of its priority ahead of it.
+    /// The first copy that has expired by `clock_ms` with none of its priority ahead of it, or else
+    /// with only such ahead of it as came before the TTL was shortened.
     pub fn expired_head(&self, clock_ms: u64) -> Option<usize> {
         let next_rank = |&&(rank, _): &&(u64, usize)| self.ready.range((rank + 1, 0)..).next();
-        let mut heads = std::iter::successors(self.ready.first(), next_rank).map(|it| it.1);
-        heads.find(|&head| self.copies[head].deadline_ms.is_some_and(|ms| ms <= clock_ms))
+        let heads = std::iter::successors(self.ready.first(), next_rank);
+        let later = heads.clone().flat_map(|&(rank, _)| {
+            let first_from =
+                move |&from: &usize| self.ready.range((rank, from)..(rank + 1, 0)).next();
+            self.ttl_changes.iter().filter_map(first_from)
+        });
+        let mut all = heads.chain(later).map(|it| it.1);
+        all.find(|&head| self.copies[head].deadline_ms.is_some_and(|ms| ms <= clock_ms))
     }
 
     /// The first copy whose back-off is over by `clock_ms`.
@@ -164,7 +204,7 @@ impl<'a> Queue<'a> {
 
     /// When it is to be deleted, unless it is used before.
     pub fn lapses_ms(&self) -> Option<u64> {
-        let idle_ms = self.arguments.number("x-expires").filter(|_| self.consumers.is_empty())?;
+        let idle_ms = self.arguments.time_ms("x-expires").filter(|_| self.consumers.is_empty())?;
         Some(self.used_ms + idle_ms)
     }
 
@@ -180,13 +220,29 @@ impl<'a> Queue<'a> {
             && self.arguments.overflow() != "drop-head"
     }
 
+    /// Whether it refuses a message and does not dead-letter it either.
+    pub(super) fn turns_away(&self, body_bytes: usize) -> bool {
+        let passes_on = self.arguments.overflow() == "reject-publish-dlx"
+            && self.arguments.has("x-dead-letter-exchange");
+        self.refuses(body_bytes) && !passes_on
+    }
+
     pub fn ready_count(&self) -> usize {
         self.ready.len()
     }
 
-    /// The copies that wait for a consumer, now or after their back-off.
+    pub fn resting_count(&self) -> usize {
+        self.resting.len()
+    }
+
+    /// The copies that a purge removes.
     pub fn waiting_count(&self) -> usize {
-        self.ready.len() + self.resting.len()
+        self.shown_count() + self.resting.len()
+    }
+
+    /// The copies that no client has.
+    pub(super) fn undelivered_count(&self) -> usize {
+        self.waiting_count() + self.dying.len()
     }
 
     /// The copies that are not gone.
@@ -195,14 +251,14 @@ impl<'a> Queue<'a> {
     }
 
     /// A moment in the queue's life, for [`as_of`](Self::as_of).
-    pub(super) fn moment(&self) -> usize {
-        self.log.len()
+    pub(super) fn moment(&self) -> Moment {
+        Moment { changes: self.log.len(), ttl_changes: self.ttl_changes.len() }
     }
 
     /// What a restart from `moment` finds, in the order in which it came about.
-    pub(super) fn as_of(&self, moment: usize) -> Vec<Change> {
+    pub(super) fn as_of(&self, moment: Moment) -> Vec<Change> {
         let mut is_seen = vec![false; self.copies.len()];
-        let latest = (self.log[..moment].iter().rev())
+        let latest = (self.log[..moment.changes].iter().rev())
             .filter(|it| !std::mem::replace(&mut is_seen[it.position], true))
             .filter(|it| !it.state.is_gone() && self.copies[it.position].is_persistent);
         let mut found: Vec<_> = latest.copied().collect();
@@ -215,8 +271,9 @@ impl<'a> Queue<'a> {
         found
     }
 
-    /// Drops every copy but `survivors`, which are as they were even if they had left.
-    pub(super) fn restart(&mut self, survivors: &[Change], clock_ms: u64) {
+    /// Drops every copy but `survivors`, which are as they were at `moment` even if they had left.
+    pub(super) fn restart(&mut self, moment: Moment, survivors: &[Change], clock_ms: u64) {
+        self.ttl_changes.truncate(moment.ttl_changes);
         for position in 0..self.copies.len() {
             if !self.copies[position].state.is_gone() {
                 self.set_state(position, State::Gone("dropped by a restart"));
@@ -227,8 +284,8 @@ impl<'a> Queue<'a> {
             (copy.returns, copy.has_inherited_returns) = (returns, returns > 0);
             self.set_state(position, state);
         }
-        (self.used_ms, self.postponed_ms) = (clock_ms, None);
-        self.traffic = Traffic::default();
+        (self.used_ms, self.failed_route) = (clock_ms, None);
+        (self.traffic, self.discards) = Default::default();
     }
 
     pub(super) fn suspect_all(&mut self) {
@@ -264,23 +321,41 @@ impl<'a> Queue<'a> {
         self.copies[position].returns += 1;
         let returns = self.copies[position].returns;
         if self.arguments.delivery_limit().is_some_and(|limit| returns > limit) {
-            return self.discard(position, "delivery_limit");
+            return self.discard(position, Discard::DeliveryLimit);
         }
         let back_off_ms = how.and_then(|how| self.arguments.back_off_ms(how, returns));
         let state = back_off_ms.map_or(State::Ready, |ms| State::Resting(clock_ms + ms));
         self.set_state(position, state);
     }
 
-    /// `reason` is the word that `x-death` has for it.
-    pub(super) fn discard(&mut self, position: usize, reason: &'static str) {
+    /// A shovel gives a copy back, which leaves no trace.
+    pub(super) fn release(&mut self, position: usize) {
+        self.copies[position].deliveries -= 1;
+        self.set_state(position, State::Ready);
+    }
+
+    pub(super) fn discard(&mut self, position: usize, reason: Discard) {
         self.count(|it| &mut it.discarded);
-        let state = match reason {
-            _ if self.arguments.has("x-dead-letter-exchange") => State::Dying(reason),
-            "maxlen" => State::Gone("dropped for the length limit"),
-            "delivery_limit" => State::Gone("returned too often"),
-            _ => State::Gone(reason),
+        match self.arguments.may_dead_letter() {
+            true => self.set_state(position, State::Dying(reason)),
+            false => self.drop(position, reason),
+        }
+    }
+
+    pub(super) fn drop(&mut self, position: usize, reason: Discard) {
+        self.count_dropped(reason, 1);
+        let fate = match reason {
+            Discard::MaxLength => "dropped for the length limit",
+            Discard::DeliveryLimit => "returned too often",
+            Discard::Purged => "purged among the first",
+            _ => reason.name(),
         };
-        self.set_state(position, state);
+        self.set_state(position, State::Gone(fate));
+    }
+
+    pub(super) fn hold(&mut self, position: usize, reason: Discard, clock_ms: u64) {
+        self.copies[position].tried_ms = clock_ms;
+        self.set_state(position, State::Unrouted(reason));
     }
 
     /// Every change of a copy's state comes through here.
@@ -296,6 +371,7 @@ impl<'a> Queue<'a> {
                 let place = self.dying.iter().position(|&other| other == position);
                 self.dying.remove(place.expect("a dying copy is in line"));
             }
+            State::Unrouted(_) => _ = self.unrouted.remove(&(rank, position)),
             State::Unacked(_) | State::Held => {}
             State::Gone(_) => self.live += 1,
         }
@@ -306,6 +382,7 @@ impl<'a> Queue<'a> {
             }
             State::Resting(until_ms) => drop(self.resting.insert((until_ms, rank, position))),
             State::Dying(_) => self.dying.push_back(position),
+            State::Unrouted(_) => _ = self.unrouted.insert((rank, position)),
             State::Unacked(_) | State::Held => {}
             State::Gone(_) => self.live -= 1,
         }
@@ -314,24 +391,35 @@ impl<'a> Queue<'a> {
 
     /// Copies that wait for a feature which is gone become ready again.
     pub(super) fn reconfigure(&mut self, arguments: Arguments<'a>, clock_ms: u64) {
-        if arguments.number("x-expires") != self.arguments.number("x-expires") {
+        let old = std::mem::replace(&mut self.arguments, arguments);
+        if arguments.time_ms("x-expires") != old.time_ms("x-expires") {
             self.used_ms = clock_ms;
         }
-        self.arguments = arguments;
+        let [old_ms, new_ms] =
+            [old, arguments].map(|it| it.time_ms("x-message-ttl").unwrap_or(u64::MAX));
+        if new_ms < old_ms {
+            self.ttl_changes.push(self.copies.len());
+        }
         while let Some(position) = self.rested(u64::MAX).filter(|_| !arguments.retries()) {
             self.set_state(position, State::Ready);
         }
-        while let Some(&position) =
-            self.dying.front().filter(|_| !arguments.has("x-dead-letter-exchange"))
-        {
-            let copy = &mut self.copies[position];
-            copy.returns += u64::from(copy.state == State::Dying("rejected"));
-            self.set_state(position, State::Ready);
+        let [had_exchange, has_exchange] =
+            [old, arguments].map(|it| it.has("x-dead-letter-exchange"));
+        if !arguments.may_dead_letter() || had_exchange && !has_exchange {
+            for position in Vec::from_iter(self.dying.iter().copied().chain(self.unrouted())) {
+                let copy = &mut self.copies[position];
+                copy.returns += u64::from(matches!(
+                    copy.state,
+                    State::Dying(Discard::Rejected) | State::Unrouted(Discard::Rejected)
+                ));
+                self.set_state(position, State::Ready);
+            }
         }
     }
 
     pub(super) fn purge(&mut self) {
-        while let Some(position) = self.head().or(self.rested(u64::MAX)) {
+        self.count_dropped(Discard::Purged, self.waiting_count());
+        while let Some(position) = self.nth_shown(0).or(self.rested(u64::MAX)) {
             self.set_state(position, State::PURGED);
         }
     }

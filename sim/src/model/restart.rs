@@ -8,8 +8,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use leveret_core::manage::{Fault, RefusalKind, Request, TestControl};
+use leveret_core::manage::{Discard, Fault, RefusalKind, Request, TestControl};
 
+use super::queue::Moment;
 use super::topology::{Target, Vhost};
 use super::{Access, Change, Clocks, Hazard, Model, Phase, QueueId, State, Strike};
 use crate::recording::JournalEnd;
@@ -27,7 +28,7 @@ pub(crate) struct Image<'a> {
     vhosts: Rc<Vhosts<'a>>,
     access: Rc<Access<'a>>,
     /// Each stored queue, and the moment in its life.
-    queues: Vec<(QueueId, usize)>,
+    queues: Vec<(QueueId, Moment)>,
 }
 
 impl Image<'_> {
@@ -80,7 +81,7 @@ impl<'a> Model<'a> {
 
     /// The copies that a restart from `image` would find, by queue and position.
     pub fn survivors(&self, image: &Image<'_>) -> BTreeMap<(QueueId, usize), Change> {
-        let of_queue = |&(id, moment): &(QueueId, usize)| {
+        let of_queue = |&(id, moment): &(QueueId, Moment)| {
             self.queues[id].as_of(moment).into_iter().map(move |it| ((id, it.position), it))
         };
         image.queues.iter().flat_map(of_queue).collect()
@@ -119,6 +120,7 @@ impl<'a> Model<'a> {
         self.present.iter().for_each(|&conn| self.connections[conn].strike = Some(strike));
         self.drop_everyone(false);
         self.ledger.passages.clear();
+        self.ledger.losses.clear();
         for errand in self.errands.values_mut() {
             if !matches!(
                 errand.request,
@@ -141,6 +143,9 @@ impl<'a> Model<'a> {
     /// Goes back to `image`, which the journal up to `end` holds.
     pub fn restore(&mut self, end: JournalEnd, image: Image<'a>) {
         let clock_ms = self.clock_ms();
+        self.vhosts.clone_from(&image.vhosts);
+        self.access = image.access.clone();
+        self.apply_all_policies();
         for (id, queue) in self.queues.iter_mut().enumerate() {
             let moment = image.queues.iter().find(|it| it.0 == id).map(|it| it.1);
             let survivors = moment.map(|moment| queue.as_of(moment)).unwrap_or_default();
@@ -150,12 +155,9 @@ impl<'a> Model<'a> {
             self.hazards
                 .note(Hazard::AcksOlderThanMessages, are_all_acked && !survivors.is_empty());
             queue.deleted = moment.is_none();
-            queue.restart(&survivors, clock_ms);
+            queue.restart(moment.unwrap_or_default(), &survivors, clock_ms);
         }
         self.started_ms = clock_ms;
-        self.vhosts.clone_from(&image.vhosts);
-        self.access = image.access.clone();
-        self.apply_all_policies();
         self.durable_vhosts.take();
         self.cuts.truncate(image.cuts);
         self.cuts.push((end, image));
@@ -170,12 +172,18 @@ impl<'a> Model<'a> {
         let ids = found.iter().map(|(_, copy)| self.messages[copy.message].id);
         let is_clear = ids.collect::<std::collections::BTreeSet<_>>().len() == found.len();
         found.retain(|(_, copy)| {
-            matches!(copy.state, State::Ready | State::Resting(_) | State::Dying(_))
+            matches!(
+                copy.state,
+                State::Ready | State::Resting(_) | State::Dying(_) | State::Unrouted(_)
+            )
         });
         is_clear.then(|| found.into_iter().map(|(position, _)| position).collect())
     }
 
-    pub fn lose(&mut self, queue: QueueId, positions: &[usize]) {
+    /// `count` is what the log says, which a checker has accepted.
+    pub fn lose(&mut self, queue: QueueId, positions: &[usize], count: usize) {
+        self.queues[queue].count_dropped(Discard::Damaged, count);
+        self.note_loss(queue, Discard::Damaged, count, None);
         for &position in positions {
             self.queues[queue].set_state(position, State::Gone("lost to corruption"));
         }

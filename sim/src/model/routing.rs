@@ -45,7 +45,10 @@ impl<'a> Model<'a> {
         let keys = message.keys();
         let (mut reached, mut queues) = (Vec::from_iter(str::from_utf8(first)), Vec::new());
         let mut visited = 0;
-        while let Some(&name) = reached.get(visited) {
+        let mut in_reserve = Vec::new();
+        while let Some(name) =
+            next_exchange(&mut reached, visited, &mut in_reserve, queues.is_empty())
+        {
             visited += 1;
             if name.is_empty() {
                 let names = keys.iter().filter_map(|key| str::from_utf8(key).ok());
@@ -57,6 +60,8 @@ impl<'a> Model<'a> {
                 queues.push(queue);
                 continue;
             }
+            let governed =
+                self.access.govern(exchange.arguments, message.vhost, &["exchanges"], name);
             let mut bindings: Vec<_> =
                 vhost.bindings.iter().filter(|it| it.source == name).collect();
             if exchange.routes_as == HASHING {
@@ -64,12 +69,11 @@ impl<'a> Model<'a> {
                 bindings.retain(|it| Some(self.name_of(&it.target)) == draw.winner.as_deref());
                 self.draws.push(draw);
             } else {
-                let kind = exchange.routes_as;
+                let kind = (exchange.routes_as, governed.default_match());
                 bindings.retain(|it| keys.iter().any(|key| matches(kind, it, key, headers)));
             }
-            let governed =
-                self.access.govern(exchange.arguments, message.vhost, &["exchanges"], name);
-            let alternate = governed.text("alternate-exchange");
+            let alternate = governed.alternate();
+            in_reserve.extend(alternate.filter(|_| governed.is_lavinmq));
             let mut onward = Vec::from_iter(alternate.filter(|_| bindings.is_empty()));
             for binding in bindings {
                 match &binding.target {
@@ -119,12 +123,36 @@ impl<'a> Model<'a> {
     }
 }
 
-pub(super) fn matches(kind: &str, binding: &Binding<'_>, key: &[u8], headers: Table<'_>) -> bool {
+/// The next of the `reached` exchanges. Once all are visited and no queue is found, the alternates
+/// that were kept in reserve join them.
+pub(super) fn next_exchange<'t>(
+    reached: &mut Vec<&'t str>,
+    visited: usize,
+    in_reserve: &mut Vec<&'t str>,
+    is_unrouted: bool,
+) -> Option<&'t str> {
+    if visited == reached.len() && is_unrouted {
+        for name in in_reserve.drain(..) {
+            if !reached.contains(&name) {
+                reached.push(name);
+            }
+        }
+    }
+    reached.get(visited).copied()
+}
+
+/// `mode` is the `x-match` of a binding that names none and asks for something.
+pub(super) fn matches(
+    (kind, mode): (&str, &str),
+    binding: &Binding<'_>,
+    key: &[u8],
+    headers: Table<'_>,
+) -> bool {
     match kind {
         "direct" => *binding.key == *key,
         "fanout" => true,
         "topic" => topic_matches(&words(&binding.key), &words(key)),
-        "headers" => headers_match(&binding.arguments, headers),
+        "headers" => headers_match(&binding.arguments, mode, headers),
         other => unreachable!("the model has no matcher for {other}"),
     }
 }
@@ -144,9 +172,11 @@ fn topic_matches(pattern: &[&[u8]], key: &[&[u8]]) -> bool {
     }
 }
 
-fn headers_match(arguments: &[(&[u8], Value<'_>)], headers: Table<'_>) -> bool {
+fn headers_match(arguments: &[(&[u8], Value<'_>)], default: &str, headers: Table<'_>) -> bool {
+    let asks = arguments.iter().any(|(name, _)| !name.starts_with(b"x-"));
     let mode = arguments.iter().find(|(name, _)| *name == b"x-match");
-    let mode = mode.and_then(|(_, mode)| mode.as_str()).unwrap_or("all");
+    let mode =
+        mode.and_then(|(_, mode)| mode.as_str()).unwrap_or(if asks { default } else { "all" });
     let mut results = (arguments.iter())
         .filter(|(name, _)| *name != b"x-match")
         .filter(|(name, _)| mode.ends_with("-with-x") || !name.starts_with(b"x-"))

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use leveret_core::manage::LimitKind;
+use leveret_core::manage::{Discard, LimitKind};
 use leveret_core::wire::*;
 
 use super::access::{Right, Seat};
@@ -175,7 +175,9 @@ impl<'a> Model<'a> {
         let ExchangeDeclare { kind, durable, auto_delete, internal, .. } = it;
         let (name, vhost) = (exchange_name(it.exchange)?, seat.1);
         let old = self.vhosts[vhost].require_exchange(&name);
-        self.agent_in(seat).may_declare(&name, old.is_err(), it.arguments, "alternate-exchange")?;
+        for key in ["alternate-exchange", "x-alternate-exchange"] {
+            self.agent_in(seat).may_declare(&name, old.is_err(), it.arguments, key)?;
+        }
         let (arguments, routes_as) = Arguments::of_exchange(kind, it.arguments)?;
         if let Ok(old) = old {
             let same = (old.kind, old.durable, old.auto_delete, old.internal)
@@ -351,7 +353,7 @@ impl<'a> Model<'a> {
         )?;
         let prefers_quorum = self.access.default_queue_type(vhost) == Some("quorum")
             && old.is_none_or(|id| self.queues[id].arguments.is_quorum());
-        let arguments = Arguments::of_queue(it, prefers_quorum)?;
+        let arguments = Arguments::of_queue(it, prefers_quorum, self.access.is_lavinmq(vhost))?;
         let Some(id) = self.queue_for(conn, vhost, &name)? else {
             if !self.is_importing {
                 let count = || self.named_queues(vhost).count();
@@ -463,7 +465,12 @@ impl<'a> Model<'a> {
     }
 
     pub(super) fn remove_queue(&mut self, id: QueueId) {
+        self.remove_queue_as(id, Discard::QueueDeleted);
+    }
+
+    pub(super) fn remove_queue_as(&mut self, id: QueueId, reason: Discard) {
         let queue = &mut self.queues[id];
+        queue.count_dropped(reason, queue.undelivered_count());
         if std::mem::replace(&mut queue.deleted, true) {
             return;
         }

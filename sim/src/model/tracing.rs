@@ -3,7 +3,7 @@
 use leveret_core::manage::RouteReport;
 use leveret_core::wire::{Properties, Table};
 
-use super::routing::{HASHING, matches};
+use super::routing::{HASHING, matches, next_exchange};
 use super::topology::Target;
 use super::{Message, Model};
 use crate::history::Content;
@@ -23,7 +23,16 @@ impl Model<'_> {
         let message = Message::new(vhost, first.as_bytes(), key, &[], content);
         let (keys, mut report) = (message.keys(), RouteReport::default());
         let (mut reached, mut visited, mut delays) = (vec![first], 0, Vec::new());
-        while let Some(&name) = reached.get(visited) {
+        let mut in_reserve: Vec<(&str, &str)> = Vec::new();
+        loop {
+            let is_unrouted = !report.bindings.iter().any(|it| it.to_queue);
+            let used = in_reserve.extract_if(.., |_| visited == reached.len() && is_unrouted);
+            let used: Vec<_> = used.collect();
+            report.alternates.extend(used.iter().map(|&(from, to)| (from.into(), to.into())));
+            let mut used = used.into_iter().map(|it| it.1).collect();
+            let Some(name) = next_exchange(&mut reached, visited, &mut used, is_unrouted) else {
+                break;
+            };
             visited += 1;
             for &key in keys.iter().filter(|_| name.is_empty()) {
                 let queue = self.named_queues(vhost).find(|it| it.name.as_bytes() == key);
@@ -33,6 +42,7 @@ impl Model<'_> {
             if exchange.delay_queue.is_some() && message.delay_ms() > 0 {
                 delays.push(name.to_owned());
             }
+            let governed = self.access.govern(exchange.arguments, vhost, &["exchanges"], name);
             let all = self.vhosts[vhost].bindings.iter();
             let mut found: Vec<_> = all.filter(|it| it.source == name).collect();
             if exchange.routes_as == HASHING {
@@ -41,11 +51,14 @@ impl Model<'_> {
                 found.retain(|it| Some(&it.target) == winner);
             } else {
                 found.retain(|it| {
-                    keys.iter().any(|key| matches(exchange.routes_as, it, key, headers))
+                    keys.iter().any(|key| {
+                        matches((exchange.routes_as, governed.default_match()), it, key, headers)
+                    })
                 });
             }
-            let governed = self.access.govern(exchange.arguments, vhost, &["exchanges"], name);
-            let alternate = governed.text("alternate-exchange").filter(|_| found.is_empty());
+            let alternate = governed.alternate().filter(|_| found.is_empty());
+            let spare = governed.alternate().filter(|_| governed.is_lavinmq && !found.is_empty());
+            in_reserve.extend(spare.map(|to| (name, to)));
             report.alternates.extend(alternate.map(|to| (name.into(), to.into())));
             report.bindings.extend(found.iter().map(|it| self.spec(vhost, it)));
             let onward = found.iter().filter_map(|it| match &it.target {

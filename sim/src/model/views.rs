@@ -39,6 +39,22 @@ fn sum<'q, 'a: 'q>(queues: impl Iterator<Item = &'q Queue<'a>>) -> Traffic {
     }
 }
 
+impl Model<'_> {
+    /// The messages of a deleted delayed exchange are counted here, since nothing else marks its end.
+    fn sum_discards(&self, is_wanted: impl Fn(&Queue<'_>, bool) -> bool) -> Discards {
+        let mut sum = Discards::default();
+        for (id, it) in
+            self.queues.iter().enumerate().filter(|&(id, it)| is_wanted(it, self.is_live(id)))
+        {
+            sum += it.discards;
+            if it.is_delay_queue && !it.deleted && !self.is_live(id) {
+                sum.count_dropped(Discard::QueueDeleted, it.live_count() as u64);
+            }
+        }
+        sum
+    }
+}
+
 impl Queue<'_> {
     pub(super) fn default_binding(&self) -> BindingSpec {
         BindingSpec {
@@ -93,7 +109,10 @@ impl<'a> Model<'a> {
             Request::Incidents { vhost } => {
                 let vhosts = self.visit(user, vhost.as_deref())?;
                 let all = self.ledger.incidents.iter().map(|it| it.1.clone());
-                let all = all.filter(|it| only_user.is_none_or(|name| name == it.client.user));
+                let all = all.filter(|it| {
+                    only_user.is_none_or(|name| it.client.iter().all(|it| it.user == name))
+                });
+                let all = all.chain(self.ledger.losses.iter().cloned());
                 Answer::Incidents(all.filter(|it| vhosts.contains(&&*it.vhost)).collect())
             }
             Request::Diagnose { vhost, queue } => {
@@ -194,6 +213,7 @@ impl<'a> Model<'a> {
             totals: Totals { blocked_ms: self.blocked_ms(), ..totals },
             shortage: self.shortage.map(|it| it.0),
             traffic: sum(self.queues.iter().filter(|it| sees_all && !it.is_delay_queue)),
+            discards: self.sum_discards(|_, _| sees_all),
             memory_limit_bytes: config.memory_limit_bytes,
             disk_free_limit_bytes: config.storage.as_ref().map(|it| it.free_limit_bytes),
             ..Default::default()
@@ -219,6 +239,7 @@ impl<'a> Model<'a> {
                 .map(|it| self.delayed_in(it))
                 .sum(),
             traffic: sum(queues()),
+            discards: self.sum_discards(|it, is_live| is_live && it.vhost == name),
         }
     }
 
@@ -253,6 +274,7 @@ impl<'a> Model<'a> {
             policies: self.policy_report(vhost, &["exchanges"], name),
             published: self.ledger.passages.get(&(vhost, name.clone())).copied().unwrap_or(0),
             delayed_messages: self.delayed_in(it),
+            discards: it.delay_queue.map(|id| self.queues[id].discards).unwrap_or_default(),
         });
         named.chain([ExchangeReport { spec, ..Default::default() }]).collect()
     }
@@ -274,8 +296,10 @@ impl<'a> Model<'a> {
             ready_messages: it.ready_count() as u64,
             ready_bytes: it.ready_bytes() as u64,
             unacked_messages: (it.live_count() - it.ready_count()) as u64,
-            back_off_messages: (it.waiting_count() - it.ready_count()) as u64,
+            back_off_messages: it.resting_count() as u64,
+            held_messages: it.unrouted().len() as u64,
             traffic: it.traffic,
+            discards: it.discards,
         }
     }
 

@@ -112,3 +112,13 @@ fn every_released_format_reads() {
         }
     }
 }
+
+#[test]
+fn requests_in_the_first_format_read() {
+    let (_, text) = contents(include_bytes!("../../recordings/format-1-requests.rec"));
+    let parts = "Put(Setting(Policy( größe TopicPermission( VhostQueues Parameter( Put(Exchange( Put(Binding( \
+                 Publish Get Export Purge Unbind DeleteExchange DeleteQueue DeleteSetting End(Stopped)";
+    for part in parts.split(' ') {
+        assert!(text.contains(part), "no {part} in {text}");
+    }
+}

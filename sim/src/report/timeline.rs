@@ -176,6 +176,7 @@ impl Timeline<'_, '_> {
                     Deed::Retry => "ends a back-off",
                     Deed::Republish if it.is_delay_queue => "releases a delayed message",
                     Deed::Republish => "routes a dead letter",
+                    Deed::RepublishHeld(_) => "tries a held dead letter again",
                     Deed::Lapse => "has gone unused, and is deleted",
                 };
                 self.push(Kind::Note, None, format!("{:?} {words}", it.queue));

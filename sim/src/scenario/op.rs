@@ -224,7 +224,7 @@ ops! {
     World Plain "admin.user" PutUser { by: Option<String>, user: String, tag: String, remove: bool }
     World Plain "admin.vhost" PutVhost {
         by: Option<String>, vhost: Option<String>, queue_type: Option<String>, remove: bool,
-        protected: bool,
+        protected: bool, lavinmq: bool,
     }
     /// With an `exchange`, a topic permission.
     World Plain "admin.permit" Permit {
@@ -275,7 +275,9 @@ ops! {
         by: Option<String>, vhost: Option<String>, queue: String, depth: u8, ms: u32,
     }
     World Fault "admin.inject" Inject { by: Option<String>, fault: Mischief, queue: Option<String> }
-    World Plain "admin.purge" AdminPurge { by: Option<String>, vhost: Option<String>, queue: String }
+    World Plain "admin.purge" AdminPurge {
+        by: Option<String>, vhost: Option<String>, queue: String, count: Option<u8>,
+    }
     World Plain "admin.delete" AdminDelete {
         by: Option<String>, vhost: Option<String>, queue: String, if_unused: bool, if_empty: bool,
     }

@@ -129,6 +129,7 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
                 tags,
                 default_queue_type,
                 is_protected: it.protected,
+                lavinmq_rules: it.lavinmq,
                 ..Default::default()
             };
             set(Setting::Vhost(spec), it.remove)
@@ -228,7 +229,9 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
             Request::Test(TestControl::Inject { fault: it.fault.into(), queue: it.queue })
         }
         Op::ListQueues(_) => Request::Queues(Scope::default()),
-        Op::AdminPurge(it) => Request::Purge { vhost, queue: it.queue },
+        Op::AdminPurge(it) => {
+            Request::Purge { vhost, queue: it.queue, count: it.count.map(u64::from) }
+        }
         Op::AdminDelete(it) => {
             let (if_unused, if_empty) = (it.if_unused, it.if_empty);
             Request::DeleteQueue { vhost, name: it.queue, if_unused, if_empty }

@@ -1,0 +1,48 @@
+//! What the broker stores with a message and shows to no client. Most messages have none of it.
+
+use crate::wire::{Array, OwnedTable, Table, Value};
+
+const BLIND_COPIES: &str = "bcc";
+const RECENT_DEATHS: &str = "deaths";
+const PUBLISHER: &str = "user";
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Annotations<'a> {
+    /// The keys of its `BCC` header, by which it is routed again when it dies or falls due.
+    pub blind_copies: Array<'a>,
+    /// How many of the first entries of `x-death` this broker has caused since the message was last
+    /// published or moved. Only those can make a cycle.
+    pub recent_deaths: usize,
+    /// Who published a message that names its own dead-letter route. Empty for the host.
+    pub publisher: Option<&'a str>,
+}
+
+impl<'a> Annotations<'a> {
+    pub fn read(table: Table<'a>) -> Self {
+        let recent_deaths =
+            table.get(RECENT_DEATHS).and_then(|it| it.as_integer()?.try_into().ok());
+        Self {
+            blind_copies: match table.get(BLIND_COPIES) {
+                Some(Value::Array(keys)) => keys,
+                _ => Array::default(),
+            },
+            recent_deaths: recent_deaths.unwrap_or(0),
+            publisher: table.get(PUBLISHER).and_then(|it| it.as_str()),
+        }
+    }
+
+    pub fn to_table(self) -> OwnedTable {
+        let entries = [
+            (
+                BLIND_COPIES,
+                self.blind_copies.iter().next().map(|_| Value::Array(self.blind_copies)),
+            ),
+            (
+                RECENT_DEATHS,
+                (self.recent_deaths > 0).then_some(Value::U32(self.recent_deaths as u32)),
+            ),
+            (PUBLISHER, self.publisher.map(Value::text)),
+        ];
+        entries.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}
