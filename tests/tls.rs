@@ -9,9 +9,13 @@ use lapin::options::{BasicGetOptions, BasicPublishOptions};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::{BasicProperties, Connection, ConnectionProperties};
 use leveret_core::wire::PROTOCOL_HEADER;
-use rustls::pki_types::CertificateDer;
+use rustls::client::WantsClientCert;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{
+    ClientConfig, ClientConnection, ConfigBuilder, HandshakeKind, RootCertStore, StreamOwned,
+    SupportedProtocolVersion,
+};
 
 use crate::harness::{Authority, Client, Identity, PATIENCE, Server, body, failure};
 
@@ -44,6 +48,29 @@ async fn round_trip(connection: &Connection, body: &[u8]) {
     assert!(got.unwrap().data == body);
 }
 
+fn trusting(
+    authority: &Authority,
+    versions: &[&'static SupportedProtocolVersion],
+) -> ConfigBuilder<ClientConfig, WantsClientCert> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(authority.pem().as_bytes()).unwrap()).unwrap();
+    #[expect(deprecated, reason = "the broker uses ring too")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = ClientConfig::builder_with_provider(provider).with_protocol_versions(versions);
+    config.unwrap().with_root_certificates(roots)
+}
+
+fn open(
+    server: &Server,
+    scheme: &str,
+    config: Arc<ClientConfig>,
+) -> io::Result<StreamOwned<ClientConnection, TcpStream>> {
+    let session = ClientConnection::new(config, "localhost".try_into().unwrap()).unwrap();
+    let socket = TcpStream::connect(server.address_for(scheme))?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    Ok(StreamOwned::new(session, socket))
+}
+
 /// Sends `request`, and reads up to a proper end of the TLS stream.
 fn exchange(
     server: &Server,
@@ -51,17 +78,8 @@ fn exchange(
     trusted: &Authority,
     request: &[u8],
 ) -> io::Result<Vec<u8>> {
-    let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(trusted.pem().as_bytes()).unwrap()).unwrap();
-    #[expect(deprecated, reason = "the broker uses ring too")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let config = config.unwrap().with_root_certificates(roots).with_no_client_auth();
-    let session = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
-    let socket = TcpStream::connect(server.address_for(scheme))?;
-    socket.set_read_timeout(Some(PATIENCE))?;
-    let (mut stream, mut answer) = (StreamOwned::new(session, socket), Vec::new());
+    let config = trusting(trusted, rustls::ALL_VERSIONS).with_no_client_auth();
+    let (mut stream, mut answer) = (open(server, scheme, config.into())?, Vec::new());
     stream.write_all(request)?;
     stream.read_to_end(&mut answer).map(|_| answer)
 }
@@ -111,6 +129,26 @@ async fn required_certificate_must_come_from_the_authority() {
         server.log_line("failed in TLS");
     }
     connect(&server, &authority, Some(authority.issue("anyone")), "").await.unwrap();
+}
+
+/// Resuming would skip the check of the certificate's dates.
+#[test]
+fn a_session_with_a_client_certificate_is_never_resumed() {
+    let authority = Authority::named("ca");
+    let server = serve(&authority, &["--tls-client-ca", &authority.path("ca.pem")]);
+    let Identity { cert, key } = authority.issue("guest");
+    for version in rustls::ALL_VERSIONS {
+        let chain = vec![CertificateDer::from_pem_slice(cert.as_bytes()).unwrap()];
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
+        let config = trusting(&authority, &[version]).with_client_auth_cert(chain, key);
+        let config = Arc::new(config.unwrap());
+        for _ in 0..2 {
+            let mut stream = open(&server, "amqps", config.clone()).unwrap();
+            stream.write_all(GET).unwrap();
+            stream.read_to_end(&mut Vec::new()).unwrap();
+            assert_eq!(stream.conn.handshake_kind(), Some(HandshakeKind::Full));
+        }
+    }
 }
 
 #[tokio::test]

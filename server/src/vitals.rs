@@ -86,7 +86,7 @@ pub(crate) struct TlsDetails {
     pub protocol: &'static str,
     /// Such as `TLS13_AES_256_GCM_SHA384`.
     pub cipher: &'static str,
-    /// Of the client's certificate, as RFC 4514 writes names.
+    /// Of the client's certificate, as RabbitMQ writes names.
     pub peer_subject: Option<String>,
     pub peer_issuer: Option<String>,
 }

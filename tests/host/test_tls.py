@@ -3,20 +3,23 @@
 import ssl
 import subprocess
 from pathlib import Path
+from typing import IO
 from urllib.parse import quote
 
 import pika
 import pytest
 
-from leveret import Broker
+from leveret import PROGRAM, Broker
+
+ANN = r"EMAILADDRESS=ann@shop.test,CN=ann,GIVENNAME=Ann,O=M\C3\BCller"
 
 
 @pytest.fixture(scope="module")
 def pki(tmp_path_factory: pytest.TempPathFactory) -> Path:
     directory = tmp_path_factory.mktemp("pki")
 
-    def make(name: str, subject: str, *more: str) -> None:
-        command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-utf8"]
+    def make(name: str, subject: str, *more: str, key: str = "rsa:2048") -> None:
+        command = ["openssl", "req", "-x509", "-newkey", key, "-noenc", "-utf8"]
         command += ["-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", subject, *more]
         subprocess.run(command, cwd=directory, check=True, capture_output=True)
 
@@ -25,12 +28,16 @@ def pki(tmp_path_factory: pytest.TempPathFactory) -> Path:
     make("broker", "/CN=broker", *leaf, "subjectAltName=DNS:localhost")
     names = "DNS:billing.test,email:billing@shop.test,URI:spiffe://shop.test/billing"
     make("client", "/O=Shop/CN=счета", *leaf, f"subjectAltName={names}")
+    subject = "/street=Main St 1/O=Müller/GN=Ann/CN=ann/emailAddress=ann@shop.test"
+    make("ann", subject, *leaf, f"subjectAltName={names}")
+    p521 = ["-pkeyopt", "ec_paramgen_curve:P-521"]
+    make("p521", "/CN=guest", *leaf, "subjectAltName=DNS:localhost", *p521, key="ec")
     return directory
 
 
-def serve(pki: Path, *flags: str) -> Broker:
+def serve(pki: Path, *flags: str, log: IO[str] | None = None) -> Broker:
     files = [f"--tls-cert={pki}/broker.pem", f"--tls-key={pki}/broker.key"]
-    return Broker("--in-memory", "--tls-listen=127.0.0.1:0", *files, *flags)
+    return Broker("--in-memory", "--tls-listen=127.0.0.1:0", *files, *flags, log=log)
 
 
 def connect(broker: Broker, context: ssl.SSLContext, **more: object) -> pika.BlockingConnection:
@@ -57,22 +64,26 @@ def test_messages_pass(pki: Path, version: ssl.TLSVersion) -> None:
 
 
 @pytest.mark.parametrize(
-    ("field", "user"),
+    ("field", "user", "holder"),
     [
-        ("common-name", "счета"),
-        ("subject", "CN=счета,O=Shop"),
-        ("dns", "billing.test"),
-        ("email", "billing@shop.test"),
-        ("uri", "spiffe://shop.test/billing"),
+        ("common-name", "счета", "client"),
+        ("subject", "CN=счета,O=Shop", "client"),
+        ("subject", f"{ANN},2.5.4.9=Main St 1", "ann"),
+        ("subject", f"{ANN},STREET=Main St 1", "ann"),
+        ("dns", "billing.test", "client"),
+        ("email", "billing@shop.test", "client"),
+        ("uri", "spiffe://shop.test/billing", "client"),
     ],
 )
-def test_certificate_logs_in_the_user_that_it_names(pki: Path, field: str, user: str) -> None:
+def test_certificate_logs_in_the_user_that_it_names(
+    pki: Path, field: str, user: str, holder: str
+) -> None:
     context = ssl.create_default_context(cafile=pki / "ca.pem")
     external = pika.credentials.ExternalCredentials()
     with serve(pki, f"--tls-client-ca={pki}/ca.pem", f"--tls-user-from={field}") as broker:
         with pytest.raises(pika.exceptions.AuthenticationError):  # It is not even offered.
             connect(broker, context, credentials=external)
-        context.load_cert_chain(pki / "client.pem", pki / "client.key")
+        context.load_cert_chain(pki / f"{holder}.pem", pki / f"{holder}.key")
         with pytest.raises(pika.exceptions.ProbableAuthenticationError):
             connect(broker, context, credentials=external)
 
@@ -82,3 +93,25 @@ def test_certificate_logs_in_the_user_that_it_names(pki: Path, field: str, user:
         with connect(broker, context, credentials=external):
             [listed] = broker.api("GET", "connections")
             assert (listed["user"], listed["auth_mechanism"]) == (user, "EXTERNAL")
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_log_names_a_clients_p521_key(pki: Path, tmp_path: Path, version: ssl.TLSVersion) -> None:
+    context = ssl.create_default_context(cafile=pki / "ca.pem")
+    context.maximum_version = version
+    context.load_cert_chain(pki / "p521.pem", pki / "p521.key")
+    with (
+        open(tmp_path / "log", "w") as log,
+        serve(pki, f"--tls-client-ca={pki}/ca.pem", log=log) as broker,
+        pytest.raises((ssl.SSLError, pika.exceptions.AMQPConnectionError)),
+    ):
+        connect(broker, context, credentials=pika.credentials.ExternalCredentials())
+    assert "P-521 keys are not supported" in (tmp_path / "log").read_text()
+
+
+@pytest.mark.parametrize(("own", "authority"), [("p521", "ca"), ("broker", "p521")])
+def test_p521_in_the_settings_is_named(pki: Path, own: str, authority: str) -> None:
+    files = [f"--tls-cert={own}.pem", f"--tls-key={own}.key", f"--tls-client-ca={authority}.pem"]
+    command = [PROGRAM, "config", "--tls-listen=127.0.0.1:0", *files]
+    result = subprocess.run(command, cwd=pki, capture_output=True, text=True, check=False)
+    assert result.returncode and "P-521 keys are not supported" in result.stderr

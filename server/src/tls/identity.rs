@@ -4,11 +4,13 @@ use x509_cert::Certificate;
 use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
 
+use super::subject;
+
 /// The last three are the first subject alternative name of that kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum NameField {
     CommonName,
-    /// The whole distinguished name, as RFC 4514 writes it.
+    /// The whole distinguished name.
     Subject,
     Dns,
     Email,
@@ -16,22 +18,28 @@ pub(crate) enum NameField {
 }
 
 impl NameField {
-    pub(super) fn of(self, certificate: &Certificate) -> Option<String> {
-        let certificate = certificate.tbs_certificate();
-        match self {
-            Self::CommonName => Some(certificate.subject().common_name().ok()??.value().into()),
-            Self::Subject => Some(certificate.subject().to_string()),
-            Self::Dns | Self::Email | Self::Uri => {
-                let (_, SubjectAltName(names)) = certificate.get_extension().ok()??;
-                names.iter().find_map(|name| match (self, name) {
-                    (Self::Dns, GeneralName::DnsName(name))
-                    | (Self::Email, GeneralName::Rfc822Name(name))
-                    | (Self::Uri, GeneralName::UniformResourceIdentifier(name)) => {
-                        Some(name.to_string())
-                    }
-                    _ => None,
-                })
+    /// The spellings of the user's name, RabbitMQ's first.
+    pub(super) fn of(self, certificate: &Certificate) -> Vec<String> {
+        let name = certificate.tbs_certificate().subject();
+        let mut spellings = match self {
+            Self::CommonName => {
+                let all = subject::common_names(name);
+                all.first().map(|first| vec![all.join(","), first.clone()]).unwrap_or_default()
             }
-        }
+            Self::Subject => subject::spellings(name).into(),
+            Self::Dns | Self::Email | Self::Uri => Vec::from_iter(self.alternative(certificate)),
+        };
+        spellings.dedup();
+        spellings
+    }
+
+    fn alternative(self, certificate: &Certificate) -> Option<String> {
+        let (_, SubjectAltName(names)) = certificate.tbs_certificate().get_extension().ok()??;
+        names.iter().find_map(|name| match (self, name) {
+            (Self::Dns, GeneralName::DnsName(name))
+            | (Self::Email, GeneralName::Rfc822Name(name))
+            | (Self::Uri, GeneralName::UniformResourceIdentifier(name)) => Some(name.to_string()),
+            _ => None,
+        })
     }
 }

@@ -1,19 +1,26 @@
 //! Certificates, and what rustls makes of them. They can be replaced while clients are connected.
 
+mod clients;
 mod identity;
 mod session;
+mod subject;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, anyhow, ensure};
+use rustls::ServerConfig;
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::danger::ClientCertVerifier;
-use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::server::{
+    ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier,
+};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{RootCertStore, ServerConfig};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
 
 pub(crate) use self::identity::NameField;
 pub(crate) use self::session::{Handshake, Session};
@@ -32,7 +39,13 @@ pub(crate) struct Options {
 pub(crate) struct Tls {
     options: Options,
     /// For AMQP. A session keeps the one that it began with.
-    current: RwLock<Arc<ServerConfig>>,
+    current: RwLock<Loaded>,
+}
+
+#[derive(Debug, Clone)]
+struct Loaded {
+    config: Arc<ServerConfig>,
+    expires_at: Option<SystemTime>,
 }
 
 impl Tls {
@@ -40,8 +53,7 @@ impl Tls {
         Ok(Self { current: RwLock::new(read(&options)?), options })
     }
 
-    /// Reads the files again, and changes nothing unless all of them are sound. Sessions cannot be
-    /// resumed across this, so an authority that was removed vouches for no new connection.
+    /// Reads the files again, and changes nothing unless all of them are sound.
     pub fn reload(&self) -> anyhow::Result<()> {
         let config = read(&self.options)?;
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = config;
@@ -49,7 +61,7 @@ impl Tls {
     }
 
     pub fn begin_session(&self) -> Result<Session, rustls::Error> {
-        Session::new(self.current(), self.options.user_from)
+        Session::new(self.current().config, self.options.user_from)
     }
 
     /// Follows reloads, and asks for no client certificate, which would make browsers prompt.
@@ -58,14 +70,20 @@ impl Tls {
         server_config(WebPkiClientVerifier::no_client_auth(), self.clone())
     }
 
-    fn current(&self) -> Arc<ServerConfig> {
+    /// The earliest expiry in the chain that is being served.
+    #[allow(dead_code)]
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        self.current().expires_at
+    }
+
+    fn current(&self) -> Loaded {
         self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
 impl ResolvesServerCert for Tls {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.current().cert_resolver.resolve(hello)
+        self.current().config.cert_resolver.resolve(hello)
     }
 }
 
@@ -81,12 +99,23 @@ fn server_config(
     let builder = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .expect("ring has ciphers for TLS 1.2 and 1.3");
-    Arc::new(builder.with_client_cert_verifier(clients).with_cert_resolver(certificate))
+    let asks_for_certificates = clients.offer_client_auth();
+    let mut config = builder.with_client_cert_verifier(clients).with_cert_resolver(certificate);
+    if asks_for_certificates {
+        // A resumed session keeps its certificate without a new check, even after that has expired.
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        config.send_tls13_tickets = 0;
+    }
+    Arc::new(config)
 }
 
-fn read(options: &Options) -> anyhow::Result<Arc<ServerConfig>> {
+fn read(options: &Options) -> anyhow::Result<Loaded> {
     let Options { cert, key, .. } = options;
     let chain = certificates(cert)?;
+    ensure!(!clients::has_p521_key(&chain[0]), "cannot use {cert:?}: {}", clients::UnsupportedKey);
+    let parsed = chain.iter().filter_map(|it| Certificate::from_der(it).ok());
+    let ends = parsed.map(|it| it.tbs_certificate().validity().not_after.to_unix_duration());
+    let expires_at = ends.min().map(|it| UNIX_EPOCH + it);
     let certified = CertifiedKey::from_der(chain, private_key(key)?, &provider()).map_err(
         |error| match error {
             rustls::Error::InconsistentKeys(_) => {
@@ -96,19 +125,11 @@ fn read(options: &Options) -> anyhow::Result<Arc<ServerConfig>> {
         },
     )?;
     let clients = match &options.client_ca {
-        Some(path) => client_verifier(path, options.require_client_cert)?,
+        Some(path) => clients::verifier(path, options.require_client_cert)?,
         None => WebPkiClientVerifier::no_client_auth(),
     };
-    Ok(server_config(clients, Arc::new(SingleCertAndKey::from(certified))))
-}
-
-fn client_verifier(path: &Path, is_required: bool) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
-    let mut roots = RootCertStore::empty();
-    for certificate in certificates(path)? {
-        roots.add(certificate).with_context(|| format!("cannot use an authority in {path:?}"))?;
-    }
-    let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
-    Ok(if is_required { builder } else { builder.allow_unauthenticated() }.build()?)
+    let config = server_config(clients, Arc::new(SingleCertAndKey::from(certified)));
+    Ok(Loaded { config, expires_at })
 }
 
 pub(crate) fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {

@@ -7,19 +7,19 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::sync::Arc;
 
 use mio::net::TcpStream;
-use rustls::{ProtocolVersion, ServerConfig, ServerConnection};
+use rustls::{CertificateError, ProtocolVersion, ServerConfig, ServerConnection};
 use tracing::warn;
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
-use super::NameField;
+use super::{NameField, subject};
 use crate::vitals::TlsDetails;
 
 /// What a completed handshake established.
 pub(crate) struct Handshake {
     pub details: TlsDetails,
-    /// From a verified certificate.
-    pub user: Option<String>,
+    /// The spellings of the name in a verified certificate, best first.
+    pub users: Vec<String>,
 }
 
 pub(crate) struct Session {
@@ -49,7 +49,12 @@ impl Session {
             if let Err(error) = self.connection.process_new_packets() {
                 self.has_failed = true;
                 let peer = stream.peer_addr().map_or("?".into(), |peer| peer.to_string());
-                warn!("connection {peer} failed in TLS: {error}");
+                match error {
+                    rustls::Error::InvalidCertificate(CertificateError::Other(cause)) => {
+                        warn!("connection {peer} failed in TLS: invalid peer certificate: {cause}");
+                    }
+                    error => warn!("connection {peer} failed in TLS: {error}"),
+                }
                 // The alert is a courtesy, and gets one try.
                 _ = self.flush(stream);
             }
@@ -89,9 +94,10 @@ impl Session {
                 _ => "tlsv1.3",
             },
             cipher: self.connection.negotiated_cipher_suite()?.suite().as_str()?,
-            peer_subject: signed.map(|it| it.subject().to_string()),
-            peer_issuer: signed.map(|it| it.issuer().to_string()),
+            peer_subject: signed.map(|it| subject::as_in_rabbitmq(it.subject())),
+            peer_issuer: signed.map(|it| subject::as_in_rabbitmq(it.issuer())),
         };
-        Some(Handshake { details, user: certificate.and_then(|it| user_from.of(&it)) })
+        let users = certificate.map(|it| user_from.of(&it)).unwrap_or_default();
+        Some(Handshake { details, users })
     }
 }
