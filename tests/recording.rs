@@ -47,6 +47,23 @@ fn restart_after_a_kill_keeps_the_recording_of_it() {
 }
 
 #[test]
+fn no_number_of_restarts_overwrites_the_first_crash() {
+    let (directory, path) = scratch();
+    for number in 0..8 {
+        let (server, words) = (Server::with_args(&["--record", &path]), format!("crash {number}"));
+        Client::open(server.address()).declare(&words);
+        wait_until("the recording catches up", || holds(&path, &words));
+        server.crash();
+    }
+    for _ in 0..3 {
+        Server::with_args(&["--record", &path]).stop();
+    }
+    assert!(holds(&format!("{path}.crash-1"), "crash 0"));
+    assert!(holds(&format!("{path}.crash-4"), "crash 7"));
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 6);
+}
+
+#[test]
 fn size_limit_ends_the_recording_and_not_the_broker() {
     let (_directory, path) = scratch();
     let server = Server::with_args(&["--record", &path, "--record-limit", "64KiB"]);

@@ -8,6 +8,9 @@
 mod acceptor;
 mod clock;
 mod listener;
+mod liveness;
+#[cfg(feature = "cli")]
+mod memory;
 mod offline;
 mod recorded;
 mod socket;
@@ -30,6 +33,8 @@ use tracing::{info, warn};
 use self::acceptor::Acceptor;
 use self::clock::Clock;
 pub(crate) use self::listener::{Endpoint, Listener};
+#[cfg(feature = "cli")]
+pub(crate) use self::memory::allowed_memory_bytes;
 pub(crate) use self::offline::run_offline;
 use self::recorded::RecordedBroker;
 use self::socket::Received;
@@ -298,7 +303,7 @@ impl Host {
     fn read(&mut self, connection: ConnectionId, buffer: &mut [u8]) -> usize {
         let received = self.sockets.read(connection, buffer);
         #[cfg(feature = "tls")]
-        if let Some(user) = self.sockets.take_identity(connection) {
+        for user in self.sockets.take_identity(connection).into_iter().flatten() {
             self.tell(Input::Identified { connection, user: &user });
         }
         match received {

@@ -17,6 +17,7 @@ pub(super) struct RecordedBroker {
     recorder: Option<Recorder>,
     /// Kept even then, since dropping it waits for the disk.
     tape: Option<Tape>,
+    has_failed: bool,
 }
 
 impl RecordedBroker {
@@ -27,7 +28,7 @@ impl RecordedBroker {
             tape.append(header);
             recorder
         });
-        Ok(Self { broker: Broker::new(config, seed), recorder, tape })
+        Ok(Self { broker: Broker::new(config, seed), recorder, tape, has_failed: false })
     }
 
     /// The actions of the last input must have been drained.
@@ -43,6 +44,7 @@ impl RecordedBroker {
         let action = self.broker.poll_action()?;
         if let Some(recorder) = &mut self.recorder {
             recorder.note_action(&action);
+            self.has_failed |= matches!(action, Action::Failed(_));
         }
         Some(action)
     }
@@ -83,6 +85,9 @@ impl Drop for RecordedBroker {
         if !tape.has_ended() {
             info!("the recording is complete, with digest {:016x}", recorder.digest());
         }
-        tape.end(Ending::Stopped);
+        // Without an ending it is kept as the recording of a crash.
+        if !self.has_failed {
+            tape.end(Ending::Stopped);
+        }
     }
 }

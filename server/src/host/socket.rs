@@ -5,23 +5,19 @@
 //! there.
 
 use std::io::{self, ErrorKind, IoSlice};
+use std::net::Shutdown;
 use std::time::Duration;
 
 use mio::event::Event;
-use socket2::{SockRef, TcpKeepalive};
+use socket2::SockRef;
 
+use super::liveness;
 use super::stream::Stream;
 
 /// The most that one socket is offered in a turn. It is more than a turn reads, because a message
 /// is larger going out than coming in, and a consumer should keep up with a publisher.
 const WRITE_BYTES: usize = 512 * 1024;
 const WRITE_SLICES: usize = 128;
-
-/// Finds a dead peer within two minutes, even if it turned heartbeats off.
-const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
-    .with_time(Duration::from_secs(60))
-    .with_interval(Duration::from_secs(10))
-    .with_retries(6);
 
 pub(super) enum Received<'a> {
     Nothing,
@@ -49,7 +45,7 @@ impl Socket {
     pub fn new(stream: Stream) -> io::Result<Self> {
         // Writes are batched by the turn already.
         stream.tcp.set_nodelay(true)?;
-        SockRef::from(&stream.tcp).set_tcp_keepalive(&KEEPALIVE)?;
+        liveness::configure(&stream.tcp)?;
         Ok(Self {
             stream,
             readable: false,
@@ -146,6 +142,13 @@ impl Socket {
     pub fn linger(&mut self) {
         self.lingering = true;
         self.attempt(Stream::finish);
+    }
+
+    /// Treats the peer as gone. What it sent before is still read, and the unsent is dropped.
+    pub fn abandon(&mut self) {
+        (self.writable, self.hung_up) = (false, true);
+        _ = SockRef::from(&self.stream.tcp).set_linger(Some(Duration::ZERO));
+        _ = self.stream.tcp.shutdown(Shutdown::Both);
     }
 
     pub fn is_lingering(&self) -> bool {

@@ -7,7 +7,9 @@ use std::{io, mem};
 use leveret_core::ConnectionId;
 use mio::event::Event;
 use mio::{Interest, Registry, Token};
+use tracing::warn;
 
+use super::liveness::{self, Peer};
 use super::socket::{Received, Socket};
 use super::stream::Stream;
 use crate::vitals::{Link, Vitals};
@@ -28,6 +30,8 @@ struct Entry {
     socket: Socket,
     /// Whether `Sockets::ready` has this socket.
     listed: bool,
+    /// Whether `Sockets::watched` has this socket.
+    watched: bool,
 }
 
 /// Calls about a socket that has gone do nothing.
@@ -39,6 +43,8 @@ pub(super) struct Sockets {
     ready: Vec<ConnectionId>,
     /// When each lingering socket is dropped, earliest first.
     lingering: VecDeque<(u64, ConnectionId)>,
+    /// When to ask about each socket that may have unacknowledged output, earliest first.
+    watched: VecDeque<(u64, ConnectionId)>,
 }
 
 impl Sockets {
@@ -49,6 +55,7 @@ impl Sockets {
             next_token: 0,
             ready: Vec::new(),
             lingering: VecDeque::new(),
+            watched: VecDeque::new(),
         }
     }
 
@@ -68,7 +75,8 @@ impl Sockets {
         self.next_token += 1;
         let link = Link { local: stream.tcp.local_addr()?, tls: None };
         registry.register(&mut stream.tcp, token, Interest::READABLE | Interest::WRITABLE)?;
-        self.entries.insert(id_of(token), Entry { socket: Socket::new(stream)?, listed: false });
+        let entry = Entry { socket: Socket::new(stream)?, listed: false, watched: false };
+        self.entries.insert(id_of(token), entry);
         self.vitals.note_opened(id_of(token), link);
         Ok(id_of(token))
     }
@@ -122,13 +130,13 @@ impl Sockets {
         received
     }
 
-    /// The user that the client's certificate names, once, when its TLS handshake is complete.
+    /// The names in the client's certificate, once, when its TLS handshake is complete.
     #[cfg(feature = "tls")]
-    pub fn take_identity(&mut self, id: ConnectionId) -> Option<String> {
+    pub fn take_identity(&mut self, id: ConnectionId) -> Option<Vec<String>> {
         let handshake = self.entries.get_mut(&id)?.socket.stream.take_handshake()?;
         let link = Link { tls: Some(handshake.details.into()), ..self.vitals.link(id)? };
         self.vitals.note_opened(id, link);
-        handshake.user
+        Some(handshake.users)
     }
 
     /// Hangs up on every client.
@@ -149,9 +157,9 @@ impl Sockets {
         self.entries.get_mut(&id).map_or(0, |entry| entry.socket.write(output))
     }
 
-    /// When [`end_turn`](Self::end_turn) next has a socket to drop.
+    /// When [`end_turn`](Self::end_turn) next has a socket to drop or to check.
     pub fn deadline(&self) -> Option<u64> {
-        self.lingering.front().map(|&(deadline_ms, _)| deadline_ms)
+        [&self.lingering, &self.watched].iter().filter_map(|it| Some(it.front()?.0)).min()
     }
 
     /// Drops the sockets that have lingered long enough, and unlists those with no work left.
@@ -162,12 +170,33 @@ impl Sockets {
         {
             self.remove(id);
         }
+        while let Some((_, id)) = self.watched.pop_front_if(|(due_ms, _)| *due_ms <= now_ms) {
+            self.check_peer(id, now_ms);
+        }
         self.ready.retain(|id| {
             self.entries.get_mut(id).is_some_and(|entry| {
+                if !mem::replace(&mut entry.watched, true) {
+                    self.watched.push_back((now_ms + liveness::CHECK_INTERVAL_MS, *id));
+                }
                 entry.listed = entry.socket.has_work();
                 entry.listed
             })
         });
+    }
+
+    fn check_peer(&mut self, id: ConnectionId, now_ms: u64) {
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        let tcp = &entry.socket.stream.tcp;
+        match liveness::check(tcp) {
+            Peer::OwesNothing => entry.watched = false,
+            Peer::Awaited => self.watched.push_back((now_ms + liveness::CHECK_INTERVAL_MS, id)),
+            Peer::Dead => {
+                if let Ok(peer) = tcp.peer_addr() {
+                    warn!("connection {peer} is dead: its machine has stopped answering");
+                }
+                self.update(id, Socket::abandon);
+            }
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,6 +14,7 @@ use std::time::Duration;
 use leveret_core::recording::{self, BLOCK_HEAD_BYTES, BlockHead, Ending, MAGIC, PREAMBLE_BYTES};
 use tracing::{info, warn};
 
+const KEPT_CRASHES: u32 = 4;
 /// How far the disk may fall behind.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 /// Buffers that go back to the loop, which saves it from faulting in new ones.
@@ -112,7 +113,7 @@ impl Drop for Tape {
     }
 }
 
-/// A broker that is restarted after a crash must not overwrite the recording of that crash.
+/// No number of restarts after a crash may overwrite the recording of that crash.
 fn make_way(path: &Path) -> io::Result<()> {
     let metadata = match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
@@ -124,9 +125,43 @@ fn make_way(path: &Path) -> io::Result<()> {
     }
     match &start[..] {
         [] if metadata.is_file() => fs::remove_file(path),
-        start if start == MAGIC => fs::rename(path, path.with_added_extension("previous")),
+        start if start == MAGIC => {
+            let previous = path.with_added_extension("previous");
+            if ends_in_a_crash(&previous)? {
+                let kept = place_for_crash(path);
+                fs::rename(&previous, &kept)?;
+                warn!("the recording of an earlier crash is kept in {kept:?}");
+            }
+            fs::rename(path, previous)
+        }
         _ => Err(io::Error::other("something that is not a recording is there; name another file")),
     }
+}
+
+/// A recording that reached a limit has nothing of a later crash in it.
+fn ends_in_a_crash(path: &Path) -> io::Result<bool> {
+    let file = match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        result => result?,
+    };
+    let file_bytes = file.metadata()?.len();
+    for ending in [Ending::Stopped, Ending::SizeLimit, Ending::SlowDisk] {
+        let payload = ending.payload();
+        let block = [&BlockHead::of(&payload).0[..], &payload].concat();
+        let Some(offset) = file_bytes.checked_sub(block.len() as u64) else { continue };
+        let mut tail = vec![0; block.len()];
+        file.read_exact_at(&mut tail, offset)?;
+        if tail == block {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The first crash of a series explains the rest, so only the last place is ever used again.
+fn place_for_crash(path: &Path) -> PathBuf {
+    let place = |number| path.with_added_extension(format!("crash-{number}"));
+    (1..KEPT_CRASHES).map(place).find(|it| !it.exists()).unwrap_or_else(|| place(KEPT_CRASHES))
 }
 
 fn write(
