@@ -1,10 +1,13 @@
 //! `leveret shovel` between two brokers.
 
-use std::fs;
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::process::{Command, Stdio};
+use std::{fs, thread};
 
 use leveret_core::wire::{
-    BasicGet, Method, OwnedArray, OwnedTable, Properties, QueueDeclare, QueueDelete, Value,
+    BasicGet, BasicReject, Method, OwnedArray, OwnedTable, Properties, QueueBind, QueueDeclare,
+    QueueDelete, Value,
 };
 
 use crate::harness::{Authority, Client, Server, body, leveret, wait_until};
@@ -13,6 +16,8 @@ struct Ends {
     from: Client,
     to: Client,
     servers: [Server; 2],
+    /// Where the shovel finds them.
+    addresses: [SocketAddr; 2],
 }
 
 impl Ends {
@@ -23,7 +28,24 @@ impl Ends {
             from.declare(queue);
             to.declare(queue);
         }
-        Self { from, to, servers }
+        Self { from, to, addresses: servers.each_ref().map(Server::address), servers }
+    }
+
+    /// Leveret's brokers, and then two that lack its extension for the shovel, as RabbitMQ does.
+    fn of_both_kinds(queues: &[&str]) -> [Self; 2] {
+        [Self::with(queues), Self::with(queues).without_extension()]
+    }
+
+    fn without_extension(self) -> Self {
+        Self { addresses: self.addresses.map(hide_extension), ..self }
+    }
+
+    /// Runs a command of `leveret` against the target's API.
+    fn at_target(&self, line: &str) -> String {
+        let api = format!("--api=http://{}", self.servers[1].http_address());
+        let output = leveret(&line.split(' ').collect::<Vec<_>>()).arg(api).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
     }
 
     fn fill(&mut self, queue: &str, bodies: &[Vec<u8>]) {
@@ -32,7 +54,7 @@ impl Ends {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let [from, to] = self.servers.each_ref().map(|it| format!("amqp://guest@{}", it.address()));
+        let [from, to] = self.addresses.map(|it| format!("amqp://guest@{it}?heartbeat=30"));
         let mut command = leveret(&["shovel", "--from", &from, "--to", &to]);
         command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("LEVERET_FROM_PASSWORD", "guest").env("LEVERET_TO_PASSWORD", "guest");
@@ -44,6 +66,42 @@ impl Ends {
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }
+}
+
+/// A relay that misspells the extension's name in each side's handshake.
+fn hide_extension(broker: SocketAddr) -> SocketAddr {
+    fn relay(mut from: TcpStream, mut to: TcpStream) -> io::Result<()> {
+        const NAME: &[u8] = b"\x0eleveret.shovel";
+        to.set_nodelay(true)?;
+        let mut buffer = vec![0; 1 << 16];
+        while let count @ 1.. = from.read(&mut buffer).unwrap_or(0) {
+            if let Some(at) = buffer[..count].windows(NAME.len()).position(|it| it == NAME) {
+                buffer[at + 1] = b'_';
+            }
+            to.write_all(&buffer[..count])?;
+        }
+        to.shutdown(Shutdown::Both)
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let server = TcpStream::connect(broker).unwrap();
+            let copies = (client.try_clone().unwrap(), server.try_clone().unwrap());
+            thread::spawn(move || relay(copies.0, copies.1));
+            thread::spawn(move || relay(server, client));
+        }
+    });
+    address
+}
+
+fn declare(client: &mut Client, queue: &str, arguments: &[(&str, Value)]) {
+    let table = arguments.iter().fold(OwnedTable::new(), |table, it| table.with(it.0, it.1));
+    client.call(QueueDeclare { queue, arguments: table.view(), ..Default::default() });
+}
+
+fn refusing_after(count: i32) -> [(&'static str, Value<'static>); 2] {
+    [("x-max-length", Value::I32(count)), ("x-overflow", Value::text("reject-publish"))]
 }
 
 fn error_of(command: &mut Command) -> String {
@@ -188,4 +246,149 @@ fn mistakes_are_named_before_anything_moves() {
     let error = error_of(&mut leveret(&["shovel", "--from", &url, "--to", &url, "--queue", "q"]));
     assert!(error.contains("into itself"), "{error}");
     assert_eq!(ends.from.depth("q"), 1);
+}
+
+#[test]
+fn failed_runs_use_up_no_delivery_limit_and_keep_the_order() {
+    for (limit, prefetch) in [(2, "1000"), (0, "7")] {
+        for mut ends in Ends::of_both_kinds(&[]) {
+            declare(&mut ends.from, "q", &[("x-delivery-limit", Value::I32(limit))]);
+            declare(&mut ends.to, "q", &refusing_after(5));
+            ends.fill("q", &bodies(100));
+            for _ in 0..3 {
+                let error = error_of(&mut ends.command(&["--queue", "q", "--prefetch", prefetch]));
+                assert!(error.contains("the rest is still at the source"), "{error}");
+                assert!(!error.contains("warning"), "{error}");
+            }
+            assert_eq!([ends.to.drain("q"), ends.from.drain("q")].concat(), bodies(100));
+        }
+    }
+}
+
+#[test]
+fn a_killed_shovel_uses_up_no_delivery_limit_at_leveret() {
+    let mut ends = Ends::with(&[]);
+    declare(&mut ends.from, "q", &[("x-delivery-limit", Value::I32(0))]);
+    ends.to.declare("q");
+    let mut shovel = ends.command(&["--queue", "q", "--follow"]).spawn().unwrap();
+    let consumers = |ends: &Ends| {
+        let passive = QueueDeclare { queue: "q", passive: true, ..Default::default() };
+        let mut client = Client::open(ends.addresses[0]);
+        let Method::QueueDeclareOk(ok) = client.call(passive) else { unreachable!() };
+        (ok.consumer_count, ok.message_count)
+    };
+    wait_until("the shovel consumes", || consumers(&ends) == (1, 0));
+    ends.servers[1].signal("STOP");
+    ends.fill("q", &bodies(50));
+    wait_until("it has taken all", || consumers(&ends) == (1, 0));
+    shovel.kill().unwrap();
+    shovel.wait().unwrap();
+    wait_until("it is gone", || consumers(&ends).0 == 0);
+    assert_eq!(ends.from.drain("q"), bodies(50));
+}
+
+#[test]
+fn an_auto_delete_queue_outlives_the_shovel() {
+    for mut ends in Ends::of_both_kinds(&["roomy"]) {
+        ends.from.call(QueueDeclare { queue: "q", auto_delete: true, ..Default::default() });
+        declare(&mut ends.to, "q", &refusing_after(5));
+        ends.fill("q", &bodies(50));
+        error_of(&mut ends.command(&["--queue", "q", "--prefetch", "20"]));
+        assert_eq!(ends.from.depth("q"), 45);
+        ends.shovel(&["--queue", "q", "--to-queue", "roomy"]);
+        assert_eq!(ends.from.depth("q"), 0);
+        assert_eq!([ends.to.drain("q"), ends.to.drain("roomy")].concat(), bodies(50));
+    }
+}
+
+/// The target gets 3 messages of its own, and must then have room for 7 more.
+fn assert_none_is_pushed_out(ends: &mut Ends, more: &[&str]) {
+    let own = vec![b"own".to_vec(); 3];
+    own.iter().for_each(|body| ends.to.publish("q", body));
+    assert_eq!(ends.to.depth("q"), 3);
+    ends.fill("q", &bodies(20));
+    let error = error_of(ends.command(&["--queue", "q"]).args(more));
+    assert!(error.contains("queue \"q\"") && error.contains("limit"), "{error}");
+    assert_eq!(ends.to.depth("q"), 10);
+    assert_eq!([ends.to.drain("q"), ends.from.drain("q")].concat(), [own, bodies(20)].concat());
+}
+
+#[test]
+fn a_length_limit_pushes_nothing_out_of_the_target() {
+    for mut ends in Ends::of_both_kinds(&[]) {
+        ends.from.declare("q");
+        let ttl = ("x-message-ttl", Value::I32(3_600_000));
+        declare(&mut ends.to, "q", &[ttl, ("x-max-length", Value::I32(10))]);
+        assert_none_is_pushed_out(&mut ends, &[]);
+    }
+}
+
+#[test]
+fn a_policys_length_limit_pushes_nothing_out_of_the_target() {
+    let [mut own, mut foreign] = Ends::of_both_kinds(&["q"]);
+    own.at_target("policies set cap q max-length-bytes=125");
+    assert_none_is_pushed_out(&mut own, &[]);
+    foreign.at_target("policies set cap q max-length=10");
+    let api = format!("http://{}", foreign.servers[1].http_address());
+    assert_none_is_pushed_out(&mut foreign, &["--to-api", &api]);
+
+    foreign.fill("q", &bodies(100));
+    let error = error_of(&mut foreign.command(&["--queue", "q"]));
+    assert!(error.contains("give --to-api"), "{error}");
+    assert_eq!(foreign.from.depth("q"), 89);
+}
+
+#[test]
+fn a_moved_message_is_dead_lettered_by_its_own_keys() {
+    let mut ends = Ends::with(&[]);
+    ends.from.declare("wait");
+    let everything = QueueBind { exchange: "amq.topic", routing_key: b"#", ..Default::default() };
+    ends.from.call(QueueBind { queue: "wait", ..everything });
+    declare(&mut ends.to, "wait", &[("x-dead-letter-exchange", Value::text("amq.topic"))]);
+    for queue in ["work", "audit"] {
+        ends.to.declare(queue);
+        ends.to.call(QueueBind { queue, routing_key: queue.as_bytes(), ..everything });
+    }
+    let keys = OwnedArray::from_iter([Value::text("audit")]);
+    let headers = OwnedTable::new().with("CC", Value::Array(keys.view()));
+    let properties = Properties { headers: Some(headers.view()), ..Default::default() };
+    ends.from.publish_with("amq.topic", "work", b"plain", Properties::default());
+    ends.from.publish_with("amq.topic", "work", b"copied", properties);
+    assert_eq!(ends.from.depth("wait"), 2);
+    ends.shovel(&["--queue", "wait"]);
+    assert_eq!(["wait", "work", "audit"].map(|it| ends.to.depth(it)), [2, 0, 0]);
+    assert!(!ends.at_target("exchanges list").contains("shovel"));
+    for delivery_tag in 1..=2 {
+        ends.to.call(BasicGet { queue: "wait", ..Default::default() });
+        ends.to.content();
+        ends.to.send(BasicReject { delivery_tag, requeue: false });
+    }
+    assert_eq!(ends.to.drain("work"), [&b"plain"[..], b"copied"]);
+    assert_eq!(ends.to.drain("audit"), [b"copied"]);
+}
+
+#[test]
+fn a_message_that_closes_the_channel_leaves_no_duplicates() {
+    for mut ends in Ends::of_both_kinds(&[]) {
+        for client in [&mut ends.from, &mut ends.to] {
+            client.call(QueueDeclare { queue: "q", durable: true, ..Default::default() });
+        }
+        let api = format!("--api=http://{}", ends.servers[0].http_address());
+        let as_source = |line: &[&str]| leveret(line).arg(&api).status().unwrap().success();
+        assert!(as_source(&["users", "set-tags", "guest", "administrator", "impersonator"]));
+        let mut publisher = Client::open(ends.servers[0].address());
+        for (number, body) in bodies(900).iter().enumerate() {
+            let user_id = (number == 500).then_some(&b"stranger"[..]);
+            let properties = Properties { user_id, delivery_mode: Some(2), ..Default::default() };
+            publisher.publish_with("", "q", body, properties);
+        }
+        assert_eq!(publisher.depth("q"), 900);
+        assert!(as_source(&["users", "set-tags", "guest", "administrator"]));
+        for _ in 0..3 {
+            let error = error_of(&mut ends.command(&["--queue", "q"]));
+            assert!(error.contains("queue \"q\"") && error.contains("impersonator"), "{error}");
+        }
+        assert_eq!(ends.to.depth("q"), 500);
+        assert!([ends.to.drain("q"), ends.from.drain("q")].concat() == bodies(900));
+    }
 }

@@ -14,7 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tasks import DIRECTORY, QUEUE, QUORUM, app, divide, flaky, work
+from kombu import Queue
+from tasks import DIRECTORY, QUEUE, QUORUM, app, divide, flaky, stubborn, work
 
 TIMEOUT_S = 60
 
@@ -46,7 +47,7 @@ class Ledger:
 
 
 class Scenarios(unittest.TestCase):
-    broker = None  # Set by `run`.
+    broker = shovel = None  # Set by `run`.
 
     @classmethod
     def setUpClass(cls):
@@ -100,6 +101,12 @@ class Scenarios(unittest.TestCase):
         with self.assertRaises(ConnectionError):
             hopeless.get(TIMEOUT_S)
 
+    def test_a_retry_that_waits_in_two_queues_runs_every_attempt(self):
+        """Three seconds are two binary digits, and each retry is published with its `x-death`."""
+        self.start_worker()
+        stubborn.delay()
+        self.ledger.wait("attempt", range(4))
+
     def test_delayed_tasks_beyond_the_prefetch_hold_up_nothing(self):
         self.start_worker()
         for n in range(10):
@@ -113,6 +120,24 @@ class Scenarios(unittest.TestCase):
             self.assertGreaterEqual(entry["at"], due)
             # A delay that the broker kept leaves its binary digits in the routing key.
             self.assertEqual(entry["key"] != QUEUE.routing_key, QUORUM, entry)
+
+    def test_delayed_tasks_run_after_a_shovel(self):
+        if not self.shovel:
+            self.skipTest("it needs --shovel")
+        self.start_worker()()  # A worker declares the queues that keep delays.
+        names = [f"moved-{n}" for n in range(5)]
+        for name in names:
+            work.apply_async([name], countdown=8)
+        waiting = "celery_delayed_3" if QUORUM else QUEUE.name
+        with app.connection() as connection:
+            Queue("elsewhere")(connection).declare()
+        url = os.environ["TEST_URL"]
+        for source, target in [(waiting, "elsewhere"), ("elsewhere", waiting)]:
+            command = [self.shovel, "shovel", f"--from={url}", f"--to={url}", "--json"]
+            report = subprocess.check_output([*command, "--queue", source, "--to-queue", target])
+            self.assertEqual(json.loads(report)["queues"][0]["moved"], len(names))
+        self.start_worker()
+        self.ledger.wait("done", names)
 
     def test_urgent_tasks_overtake(self):
         low, high = ([f"{kind}-{n}" for n in range(6)] for kind in ["low", "high"])

@@ -67,3 +67,10 @@ def flaky(self, failures):
     if self.request.retries < failures:
         raise self.retry(exc=ConnectionError("not yet"), countdown=1)
     return self.request.retries
+
+
+@app.task(bind=True, ignore_result=True, max_retries=3)
+def stubborn(self):
+    record("attempt", name=self.request.retries)
+    if self.request.retries < self.max_retries:
+        raise self.retry(countdown=3)

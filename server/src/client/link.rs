@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use leveret_core::wire::{
-    ChannelFlowOk, ChannelOpen, ConnectionClose, ConnectionOpen, ConnectionStartOk,
+    ChannelCloseOk, ChannelFlowOk, ChannelOpen, ConnectionClose, ConnectionOpen, ConnectionStartOk,
     ConnectionTuneOk, ContentHeader, Frame, FrameKind, LongBytes, Method, OwnedTable,
     PROTOCOL_HEADER, QueueDeclare, Value,
 };
@@ -13,6 +13,7 @@ use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
+use super::heartbeat::Heartbeat;
 use super::stream::Stream;
 use super::url::Url;
 
@@ -40,6 +41,16 @@ impl Incoming<'_> {
     }
 }
 
+/// The broker has closed the channel or the connection.
+#[derive(Debug, thiserror::Error)]
+#[error("the broker said {code} {text:?}")]
+pub(crate) struct Refusal {
+    pub code: u16,
+    pub text: String,
+    /// Only the channel is closed, so [`Link::reopen`] can go on.
+    pub is_channel_only: bool,
+}
+
 pub(crate) struct Link {
     stream: Stream,
     input: Box<[u8]>,
@@ -53,6 +64,10 @@ pub(crate) struct Link {
     pub frame_max: usize,
     /// Why the broker has asked not to be published to, if it has.
     pub blocked: Option<String>,
+    pub is_rabbitmq: bool,
+    /// Whether the broker has the capability that [`Remote`](super::Remote) asked for.
+    pub has_extension: bool,
+    heartbeat: Option<Heartbeat>,
 }
 
 impl Link {
@@ -67,15 +82,35 @@ impl Link {
             writable: true,
             frame_max: FRAME_MAX_RANGE.1 as usize,
             blocked: None,
+            is_rabbitmq: false,
+            has_extension: false,
+            heartbeat: None,
         }
     }
 
-    pub(super) fn log_in(&mut self, url: &Url, product: &str) -> Result<()> {
+    pub(super) fn log_in(
+        &mut self,
+        url: &Url,
+        product: &str,
+        extension: Option<&str>,
+    ) -> Result<()> {
         self.output.extend(PROTOCOL_HEADER);
-        self.expect("connection.start")?;
+        (self.is_rabbitmq, self.has_extension) = self.reply(|method| {
+            let Method::ConnectionStart(start) = method else { return None };
+            let server = start.server_properties;
+            // Leveret gives the same product's name, for the sake of clients that check it.
+            let is_rabbitmq = server.get("product") == Some(Value::text("RabbitMQ"))
+                && server.get("leveret_version").is_none();
+            let offers = |name| match server.get("capabilities") {
+                Some(Value::Table(table)) => table.get(name).or(server.get(name)).is_some(),
+                _ => false,
+            };
+            Some((is_rabbitmq, extension.is_some_and(offers)))
+        })?;
         let capabilities =
             ["authentication_failure_close", "connection.blocked", "consumer_cancel_notify"]
-                .iter()
+                .into_iter()
+                .chain(extension)
                 .fold(OwnedTable::new(), |table, name| table.with(name, Value::Bool(true)));
         let properties = OwnedTable::new()
             .with("product", Value::text(product))
@@ -97,14 +132,28 @@ impl Link {
             _ => None,
         })?;
         let (least, most) = FRAME_MAX_RANGE;
-        let frame_max = if offered == 0 { most } else { offered.clamp(least, most) };
+        let wanted = url.tuning.frame_max.unwrap_or(most);
+        let frame_max = if offered == 0 { wanted } else { offered.min(wanted) }.clamp(least, most);
         self.frame_max = frame_max as usize;
         ConnectionTuneOk { channel_max: CHANNEL, frame_max, heartbeat: 0 }
             .write(&mut self.output, 0);
         ConnectionOpen { vhost: &url.vhost, ..Default::default() }.write(&mut self.output, 0);
         self.expect("connection.open-ok")?;
+        self.heartbeat = url.tuning.heartbeat.map(Heartbeat::new);
+        self.reopen()
+    }
+
+    /// Opens the channel, which must be closed. From here on the link blocks.
+    pub fn reopen(&mut self) -> Result<()> {
+        self.block()?;
         self.send(ChannelOpen::default());
         self.expect("channel.open-ok")
+    }
+
+    /// Undoes [`register`](Self::register).
+    pub fn block(&mut self) -> io::Result<()> {
+        (self.readable, self.writable) = (true, true);
+        self.stream.socket.set_nonblocking(false)
     }
 
     pub fn send<'a>(&mut self, method: impl Into<Method<'a>>) {
@@ -171,8 +220,7 @@ impl Link {
         if self.blocked.is_some() {
             return Ok(());
         }
-        self.stream.socket.set_nonblocking(false)?;
-        (self.readable, self.writable) = (true, true);
+        self.block()?;
         ConnectionClose { code: 200, ..Default::default() }.write(&mut self.output, 0);
         self.flush()?;
         let mut is_closed = false;
@@ -187,6 +235,9 @@ impl Link {
     }
 
     pub fn flush(&mut self) -> Result<()> {
+        if let Some(heartbeat) = &mut self.heartbeat {
+            heartbeat.write_if_due(&mut self.output);
+        }
         while self.writable && !self.output.is_empty() {
             let outcome = match &self.output[self.written..] {
                 [] => self.stream.flush().map(|()| {
@@ -230,6 +281,7 @@ impl Link {
             Err(error) => return Err(error).context("lost the connection to the broker"),
         }
         let mut rest = &self.input[..self.input_len];
+        let mut outcome = Ok(());
         while let Some(frame) = Frame::parse(rest, self.frame_max).context(MALFORMED)? {
             rest = &rest[frame.size_bytes()..];
             let incoming = match frame.kind {
@@ -239,8 +291,12 @@ impl Link {
                     Incoming::Header(ContentHeader::decode(frame.payload).context(MALFORMED)?)
                 }
                 FrameKind::Method => match Method::decode(frame.payload).context(MALFORMED)? {
-                    Method::ConnectionClose(close) => return Err(refusal(close.code, close.text)),
-                    Method::ChannelClose(close) => return Err(refusal(close.code, close.text)),
+                    Method::ConnectionClose(it) => return Err(refusal(it.code, it.text, false)),
+                    Method::ChannelClose(it) => {
+                        ChannelCloseOk {}.write(&mut self.output, CHANNEL);
+                        outcome = Err(refusal(it.code, it.text, true));
+                        break;
+                    }
                     Method::ConnectionBlocked(blocked) => {
                         self.blocked = Some(blocked.reason.to_owned());
                         continue;
@@ -262,13 +318,13 @@ impl Link {
         let used = self.input_len - rest.len();
         self.input.copy_within(used..self.input_len, 0);
         self.input_len -= used;
-        Ok(())
+        outcome
     }
 }
 
 const MALFORMED: &str = "the broker sent bytes that are not AMQP 0-9-1";
 
 #[cold]
-fn refusal(code: u16, text: &[u8]) -> anyhow::Error {
-    anyhow!("the broker said {code} {:?}", String::from_utf8_lossy(text))
+fn refusal(code: u16, text: &[u8], is_channel_only: bool) -> anyhow::Error {
+    Refusal { code, text: String::from_utf8_lossy(text).into(), is_channel_only }.into()
 }

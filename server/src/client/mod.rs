@@ -1,5 +1,6 @@
 //! The client side of AMQP, for the commands that talk to any broker.
 
+mod heartbeat;
 mod interrupt;
 mod link;
 mod stream;
@@ -8,12 +9,13 @@ mod url;
 
 use std::env::{self, VarError};
 use std::io::{IsTerminal, stdin};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
 pub(crate) use interrupt::Interrupt;
-pub(crate) use link::{CHANNEL, Incoming, Link};
+pub(crate) use link::{CHANNEL, Incoming, Link, Refusal};
 use stream::Stream;
 use tls::Tls;
 use url::Url;
@@ -25,6 +27,7 @@ pub(crate) struct Remote {
     url: Url,
     tls: Option<Tls>,
     product: &'static str,
+    extension: Option<&'static str>,
 }
 
 impl Remote {
@@ -44,7 +47,26 @@ impl Remote {
                 }
             });
         }
-        Ok(Self { tls: url.tls.as_ref().map(Tls::new).transpose()?, url, product })
+        Ok(Self { tls: url.tls.as_ref().map(Tls::new).transpose()?, url, product, extension: None })
+    }
+
+    /// Asks the broker for one more capability. [`Link::has_extension`] says whether it has it.
+    pub fn with_extension(self, capability: &'static str) -> Self {
+        Self { extension: Some(capability), ..self }
+    }
+
+    pub fn vhost(&self) -> &str {
+        &self.url.vhost
+    }
+
+    /// The user and password, unless a certificate stands in for them.
+    pub fn login(&self) -> Option<(&str, &str)> {
+        Some((&self.url.user, self.url.password.as_ref()?))
+    }
+
+    /// The URL's `cacertfile`.
+    pub fn authorities(&self) -> Option<&Path> {
+        self.url.tls.as_ref()?.authorities.as_ref().map(Path::new)
     }
 
     /// Whether the two URLs spell the same vhost of the same broker.
@@ -55,10 +77,11 @@ impl Remote {
     /// Logs in, and opens a channel.
     pub fn connect(&self, timeout: Duration) -> Result<Link> {
         let address = &self.url.address;
-        let stream = Stream::connect(address, self.tls.as_ref(), timeout)
+        let connect_timeout = self.url.tuning.connect_timeout.unwrap_or(timeout);
+        let stream = Stream::connect(address, self.tls.as_ref(), connect_timeout, timeout)
             .with_context(|| format!("cannot connect to {address}"))?;
         let mut link = Link::new(stream);
-        link.log_in(&self.url, self.product)
+        link.log_in(&self.url, self.product, self.extension)
             .with_context(|| format!("cannot log in to {address} with AMQP 0-9-1"))?;
         Ok(link)
     }

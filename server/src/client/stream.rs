@@ -19,10 +19,15 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn connect(address: &str, tls: Option<&Tls>, timeout: Duration) -> io::Result<Self> {
+    pub fn connect(
+        address: &str,
+        tls: Option<&Tls>,
+        connect_timeout: Duration,
+        timeout: Duration,
+    ) -> io::Result<Self> {
         let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
         for address in address.to_socket_addrs()? {
-            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, connect_timeout));
         }
         let mut socket = outcome?;
         socket.set_nodelay(true)?;

@@ -4,8 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{
+    ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
 
 use super::url::TlsOptions;
 use crate::tls;
@@ -17,15 +21,20 @@ pub(super) struct Tls {
 
 impl Tls {
     pub fn new(options: &TlsOptions) -> Result<Self> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(tls::authorities(
-            options.authorities.as_ref().map(Path::new),
-        )?);
-        ensure!(!roots.is_empty(), "no certificate authority is known; add ?cacertfile=FILE");
         let builder = ClientConfig::builder_with_provider(tls::provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
-        let config = match &options.identity {
+            .with_safe_default_protocol_versions()?;
+        let builder = if options.verifies_server {
+            let mut roots = RootCertStore::empty();
+            let file = options.authorities.as_ref().map(Path::new);
+            roots.add_parsable_certificates(tls::authorities(file)?);
+            ensure!(!roots.is_empty(), "no certificate authority is known; add ?cacertfile=FILE");
+            builder.with_root_certificates(roots)
+        } else {
+            eprintln!("warning: with verify=verify_none, anyone can pose as the broker");
+            let verifier = AnyServer(tls::provider().signature_verification_algorithms);
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+        };
+        let mut config = match &options.identity {
             None => builder.with_no_client_auth(),
             Some((chain, key)) => {
                 let secret = tls::private_key(key.as_ref())?;
@@ -34,6 +43,7 @@ impl Tls {
                     .with_context(|| format!("cannot use {chain:?} with the key {key:?}"))?
             }
         };
+        config.enable_sni = options.sends_server_name;
         let name = &options.server_name;
         let server_name =
             name.clone().try_into().with_context(|| format!("{name:?} is not a host name"))?;
@@ -42,5 +52,44 @@ impl Tls {
 
     pub fn session(&self) -> Result<ClientConnection, rustls::Error> {
         ClientConnection::new(Arc::clone(&self.config), self.server_name.clone())
+    }
+}
+
+/// For `verify=verify_none`: the server need only hold the key of the certificate that it shows.
+#[derive(Debug)]
+struct AnyServer(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyServer {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
     }
 }

@@ -1,13 +1,16 @@
 //! `amqp://` and `amqps://` URLs, with RabbitMQ's names for the query's parameters.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
 use fluent_uri::Uri;
 use fluent_uri::pct_enc::{EStr, Encoder};
 
 const PORT: u16 = 5672;
 const TLS_PORT: u16 = 5671;
-const PARAMETERS: [&str; 5] =
-    ["cacertfile", "certfile", "keyfile", "server_name_indication", "auth_mechanism"];
+const PARAMETERS: &str = "auth_mechanism, cacertfile, certfile, channel_max, connection_timeout, \
+    depth, fail_if_no_peer_cert, frame_max, heartbeat, keyfile, password, server_name_indication, \
+    verify";
 
 /// Not `Debug`, because it holds a password.
 pub(super) struct Url {
@@ -18,15 +21,90 @@ pub(super) struct Url {
     /// The client certificate names the user.
     pub external: bool,
     pub vhost: String,
+    pub tuning: Tuning,
     pub tls: Option<TlsOptions>,
 }
 
+#[derive(Default)]
+pub(super) struct Tuning {
+    pub heartbeat: Option<Duration>,
+    pub connect_timeout: Option<Duration>,
+    pub frame_max: Option<u32>,
+}
+
 pub(super) struct TlsOptions {
+    /// The name that the server's certificate must have.
     pub server_name: String,
+    pub sends_server_name: bool,
+    pub verifies_server: bool,
     /// A file of certificates to trust instead of the system's.
     pub authorities: Option<String>,
     /// The files of the client's certificate and key.
     pub identity: Option<(String, String)>,
+}
+
+/// What follows the `?`.
+#[derive(Default)]
+struct Query {
+    tuning: Tuning,
+    external: bool,
+    authorities: Option<String>,
+    certificate: Option<String>,
+    key: Option<String>,
+    server_name: Option<String>,
+    skips_verification: bool,
+}
+
+impl Query {
+    fn set(&mut self, name: &str, value: String) -> Result<()> {
+        let number = || value.parse::<u32>().ok().with_context(|| format!("{name} is no number"));
+        // Zero stands for no limit.
+        let limit = || number().map(|it| Some(it).filter(|&it| it > 0));
+        match name {
+            "heartbeat" => {
+                self.tuning.heartbeat = limit()?.map(|it| Duration::from_secs(it.into()))
+            }
+            "connection_timeout" => {
+                self.tuning.connect_timeout = limit()?.map(|it| Duration::from_millis(it.into()));
+            }
+            "frame_max" => self.tuning.frame_max = limit()?,
+            "auth_mechanism" => match value.to_ascii_lowercase().as_str() {
+                "plain" | "amqplain" => {}
+                "external" => self.external = true,
+                _ => bail!("auth_mechanism must be plain, amqplain or external"),
+            },
+            "cacertfile" => self.authorities = Some(value),
+            "certfile" => self.certificate = Some(value),
+            "keyfile" => self.key = Some(value),
+            "server_name_indication" => self.server_name = Some(value),
+            "verify" => match value.as_str() {
+                "verify_peer" => self.skips_verification = false,
+                "verify_none" => self.skips_verification = true,
+                _ => bail!("verify must be verify_peer or verify_none"),
+            },
+            // There is one channel, and rustls bounds a chain's length by itself.
+            "channel_max" | "depth" => _ = number()?,
+            // The first is a server's option. The second unlocks a key, and reading an encrypted
+            // key fails with a message of its own.
+            "fail_if_no_peer_cert" | "password" => {}
+            _ => bail!("after ? it may only set {PARAMETERS}"),
+        }
+        Ok(())
+    }
+
+    fn tls_options(&mut self, host: &str) -> Result<TlsOptions> {
+        let (certificate, key) = (self.certificate.take(), self.key.take());
+        ensure!(certificate.is_some() == key.is_some(), "certfile and keyfile go together");
+        let sends_server_name = self.server_name.take_if(|it| it == "disable").is_none();
+        let host = || host.trim_matches(['[', ']']).to_owned();
+        Ok(TlsOptions {
+            server_name: self.server_name.take().unwrap_or_else(host),
+            sends_server_name,
+            verifies_server: !self.skips_verification,
+            authorities: self.authorities.take(),
+            identity: certificate.zip(key),
+        })
+    }
 }
 
 impl Url {
@@ -53,30 +131,18 @@ impl Url {
         let vhost = path.strip_prefix('/').filter(|it| !it.is_empty()).unwrap_or("/").to_owned();
         ensure!(vhost.len() <= u8::MAX.into(), "the vhost is longer than 255 bytes");
 
-        let mut values = [const { None }; PARAMETERS.len()];
-        for pair in uri.query().iter().flat_map(|query| query.split('&')) {
-            let known = pair.split_once('=').and_then(|(name, value)| {
-                Some((PARAMETERS.iter().position(|&it| it == name.as_str())?, value))
-            });
-            let (index, value) = known
-                .with_context(|| format!("after ? it may only set {}", PARAMETERS.join(", ")))?;
-            ensure!(is_secure, "{} needs amqps://", PARAMETERS[index]);
-            values[index] = Some(decode(value)?);
+        let mut query = Query::default();
+        for pair in uri.query().iter().flat_map(|it| it.split('&')).filter(|it| !it.is_empty()) {
+            let (name, value) = pair.split_once('=').context("after ? it needs NAME=VALUE")?;
+            query.set(name.as_str(), decode(value)?)?;
         }
-        let [authorities, certificate, key, server_name, mechanism] = values;
-        ensure!(certificate.is_some() == key.is_some(), "certfile and keyfile go together");
-        let external = match mechanism.map(|it| it.to_ascii_lowercase()).as_deref() {
-            None | Some("plain") => false,
-            Some("external") => true,
-            Some(_) => bail!("auth_mechanism must be plain or external"),
-        };
+        // Whoever names a certificate expects TLS, and must not send a password without it.
+        let names_certificate = query.authorities.is_some() || query.certificate.is_some();
+        ensure!(is_secure || !(names_certificate || query.external), "certificates need amqps://");
         let host = authority.host();
-        let tls = is_secure.then(|| TlsOptions {
-            server_name: server_name.unwrap_or_else(|| host.trim_matches(['[', ']']).to_owned()),
-            authorities,
-            identity: certificate.zip(key),
-        });
-        Ok(Self { address: format!("{host}:{port}"), user, password, external, vhost, tls })
+        let tls = is_secure.then(|| query.tls_options(host)).transpose()?;
+        let (address, Query { external, tuning, .. }) = (format!("{host}:{port}"), query);
+        Ok(Self { address, user, password, external, vhost, tuning, tls })
     }
 }
 
@@ -115,6 +181,20 @@ mod tests {
     }
 
     #[test]
+    fn all_of_rabbitmqs_parameters_are_taken() {
+        let query = "heartbeat=30&connection_timeout=1500&channel_max=8&frame_max=8192&depth=2&\
+            verify=verify_peer&fail_if_no_peer_cert=true&server_name_indication=disable&\
+            auth_mechanism=plain&auth_mechanism=amqplain&";
+        Url::parse(&format!("amqp://host?{query}")).unwrap();
+        let Url { tuning, tls, .. } = Url::parse(&format!("amqps://host/?{query}")).unwrap();
+        assert_eq!(tuning.heartbeat, Some(Duration::from_secs(30)));
+        assert_eq!(tuning.connect_timeout, Some(Duration::from_millis(1500)));
+        assert_eq!(tuning.frame_max, Some(8192));
+        let TlsOptions { server_name, sends_server_name, verifies_server, .. } = tls.unwrap();
+        assert_eq!((&*server_name, sends_server_name, verifies_server), ("host", false, true));
+    }
+
+    #[test]
     fn a_refusal_names_the_cause() {
         for (text, cause) in [
             ("localhost:5672", "amqp://"),
@@ -123,7 +203,9 @@ mod tests {
             ("amqp://host:70000", "port"),
             ("amqps://host?certfile=me.pem", "go together"),
             ("amqp://host/%ff", "UTF-8"),
-            ("amqp://host?heartbeat=1", "?"),
+            ("amqp://host?heartbeet=1", "heartbeat"),
+            ("amqp://host?heartbeat=soon", "no number"),
+            ("amqps://host?verify=yes", "verify_peer"),
         ] {
             let error = Url::parse(text).err().unwrap().to_string();
             assert!(error.contains(cause), "{text}: {error}");

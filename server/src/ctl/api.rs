@@ -21,12 +21,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A place under `/api`.
 #[derive(Debug, Clone)]
-pub(super) struct Route {
+pub(crate) struct Route {
     segments: Vec<String>,
     query: Vec<String>,
 }
 
-pub(super) fn route(segments: &[&str]) -> Route {
+pub(crate) fn route(segments: &[&str]) -> Route {
     Route { segments: segments.iter().map(|&it| it.into()).collect(), query: Vec::new() }
 }
 
@@ -51,15 +51,15 @@ impl Route {
 }
 
 /// Not `Debug`, because it holds a password.
-pub(super) struct Api {
+pub(crate) struct Api {
     agent: Agent,
     url: String,
     user: String,
-    authorization: String,
+    authorization: Option<String>,
 }
 
 impl Api {
-    pub fn new(url: &str, ca_file: Option<&Path>, user: &str, password: &str) -> Result<Self> {
+    pub fn new(url: &str, ca_file: Option<&Path>) -> Result<Self> {
         let url = url.trim().trim_end_matches('/');
         ensure!(!url.contains('@'), "the API's URL cannot hold a login; give --user");
         let scheme = url.parse::<Uri>().ok().and_then(|uri| uri.scheme_str().map(String::from));
@@ -78,9 +78,14 @@ impl Api {
         Ok(Self {
             agent: config.build().new_agent(),
             url: url.into(),
-            user: user.into(),
-            authorization: format!("Basic {}", BASE64_STANDARD.encode([user, password].join(":"))),
+            user: String::new(),
+            authorization: None,
         })
+    }
+
+    pub fn log_in(&mut self, user: &str, password: &str) {
+        let encoded = BASE64_STANDARD.encode([user, password].join(":"));
+        (self.user, self.authorization) = (user.into(), Some(format!("Basic {encoded}")));
     }
 
     pub fn get(&self, route: Route) -> Result<Value> {
@@ -89,6 +94,22 @@ impl Api {
 
     pub fn put(&self, route: Route, body: Value) -> Result<()> {
         self.send(Method::PUT, route, body.to_string().into()).map(drop)
+    }
+
+    /// Replaces what was read with `?etag=true`, unless someone has changed or deleted it since.
+    /// RabbitMQ gives no such tag, and always replaces.
+    pub fn replace(&self, route: Route, old: &Value, body: Value) -> Result<()> {
+        let mut request = Request::builder().method(Method::PUT);
+        if let Some(etag) = old["etag"].as_str() {
+            request = request.header("if-match", etag);
+        }
+        self.exchange(request, route, body.to_string().into()).map(drop)
+    }
+
+    /// Fails if it exists.
+    pub fn create(&self, route: Route, body: Value) -> Result<()> {
+        let request = Request::builder().method(Method::PUT).header("if-none-match", "*");
+        self.exchange(request, route, body.to_string().into()).map(drop)
     }
 
     pub fn post(&self, route: Route, body: Value) -> Result<Value> {
@@ -112,13 +133,15 @@ impl Api {
     /// An answer without a body is `null`.
     fn exchange(
         &self,
-        request: ureq::http::request::Builder,
+        mut request: ureq::http::request::Builder,
         route: Route,
         body: Vec<u8>,
     ) -> Result<Value> {
+        if let Some(authorization) = &self.authorization {
+            request = request.header("authorization", authorization);
+        }
         let request = request
             .uri(format!("{}{}", self.url, route.encode()?))
-            .header("authorization", &self.authorization)
             .header("content-type", "application/json")
             .body(body)?;
         let silent = |error| {

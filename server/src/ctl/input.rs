@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::*;
 use serde_json::Value;
 
 pub(super) type Pair = (String, Value);
@@ -34,6 +35,12 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
     Ok(bytes)
+}
+
+/// Decodes base64, which most tools break into lines.
+pub(super) fn base64(text: &[u8]) -> Result<Vec<u8>> {
+    let text: Vec<_> = text.iter().copied().filter(|it| !it.is_ascii_whitespace()).collect();
+    BASE64_STANDARD.decode(text).context("the body is not base64")
 }
 
 /// Without a byte-order mark or line end.

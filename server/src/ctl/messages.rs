@@ -1,23 +1,20 @@
-//! `leveret publish`, `consume` and `peek`
+//! `leveret publish` and `peek`
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, BufRead};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
-use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use base64::prelude::*;
 use serde_json::{Value, json};
 
 use super::api::Route;
 use super::failure::Exit;
 use super::input::{self, Pair};
-use super::text::{self, cell, items, labelled, printable};
+use super::text::{cell, items, labelled};
 use super::{Run, Session};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Publish {
@@ -40,6 +37,9 @@ pub(crate) struct Publish {
     /// Publish each line of standard input as a message
     #[arg(long, conflicts_with = "body")]
     lines: bool,
+    /// Decode the body from base64, which may have line breaks
+    #[arg(long)]
+    base64: bool,
 }
 
 /// Each property has one type, so `message_id=7` is a string.
@@ -63,6 +63,8 @@ impl Run for Publish {
             properties["headers"] = input::object(self.headers);
         }
         let publish = |body: &[u8]| {
+            let decoded = self.base64.then(|| input::base64(body)).transpose()?;
+            let body = decoded.as_deref().unwrap_or(body);
             let message = json!({
                 "routing_key": self.routing_key,
                 "properties": properties,
@@ -87,69 +89,6 @@ impl Run for Publish {
             }),
             None => publish(&input::read(Path::new("-"))?),
         }
-    }
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Consume {
-    queue: String,
-    /// How many to take
-    #[arg(long, short = 'n', value_name = "N", default_value_t = 1)]
-    count: u64,
-    /// Go on until the queue is empty, or with --wait until interrupted
-    #[arg(long, conflicts_with = "count")]
-    all: bool,
-    /// Wait for messages when the queue is empty
-    #[arg(long)]
-    wait: bool,
-    /// Put no newline after a body
-    #[arg(long, conflicts_with = "json")]
-    no_newline: bool,
-}
-
-impl Run for Consume {
-    fn run(self, session: &Session) -> Result<()> {
-        let mut taken = 0;
-        while self.all || taken < self.count {
-            // The API acks as it answers, so one at a time is all that an interruption can lose.
-            let request = json!({"count": 1, "ackmode": "ack_requeue_false", "encoding": "auto"});
-            let answer =
-                session.api.post(session.object("queues", &self.queue).and("get"), request)?;
-            match items(&answer).first() {
-                Some(message) => {
-                    self.print(message, session)
-                        .map_err(|error| anyhow!("took a message but cannot print it: {error}"))?;
-                    taken += 1;
-                }
-                None if self.wait => thread::sleep(POLL_INTERVAL),
-                None if self.all => break,
-                None => {
-                    let count = self.count;
-                    return Err(Exit::Unmet.because(format!("empty after {taken} of {count}")));
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Consume {
-    fn print(&self, message: &Value, session: &Session) -> Result<()> {
-        let (mut out, payload) = (io::stdout(), message["payload"].as_str().unwrap_or_default());
-        let mut bytes = match message["payload_encoding"] == "base64" {
-            _ if session.wants_json => text::json(message, false).into_bytes(),
-            // RabbitMQ breaks it into lines.
-            true => BASE64_STANDARD.decode(payload.replace(['\r', '\n'], ""))?,
-            false => payload.into(),
-        };
-        if out.is_terminal() && !session.wants_json {
-            bytes = printable(&String::from_utf8_lossy(&bytes)).into_bytes();
-        }
-        if !(self.no_newline || session.wants_json) {
-            bytes.push(b'\n');
-        }
-        out.write_all(&bytes)?;
-        Ok(out.flush()?)
     }
 }
 
@@ -182,15 +121,25 @@ pub(crate) struct Window {
 impl Window {
     pub(super) fn show(self, session: &Session, messages: Route) -> Result<()> {
         let Self { count, skip, truncate } = self;
-        let route = messages.with("skip", skip).with("count", count).with("truncate", truncate);
-        session.show(&session.api.get(route)?, |messages| {
-            let each = (skip..).zip(items(messages)).map(|(index, it)| describe(index + 1, it));
+        // One answer holds at most 10,000 messages or 16 MiB.
+        let mut found = Vec::new();
+        while let missing @ 1.. = count.saturating_sub(found.len() as u64) {
+            let route = messages.clone().with("skip", skip.saturating_add(found.len() as u64));
+            let page = session.api.get(route.with("count", missing).with("truncate", truncate))?;
+            if items(&page).is_empty() {
+                break;
+            }
+            found.extend_from_slice(items(&page));
+        }
+        session.show(&found.into(), |messages| {
+            let each =
+                (skip..).zip(items(messages)).map(|(index, it)| describe(index + 1, it, truncate));
             each.collect::<Vec<_>>().join("\n")
         })
     }
 }
 
-fn describe(place: u64, message: &Value) -> String {
+fn describe(place: u64, message: &Value, truncate: u64) -> String {
     let due = message["due_in_ms"].as_u64().map(Duration::from_millis);
     let mut facts = vec![
         ("message", place.to_string()),
@@ -200,6 +149,9 @@ fn describe(place: u64, message: &Value) -> String {
     let properties = message["properties"].as_object().into_iter().flatten();
     facts.extend(properties.map(|(key, value)| (key.as_str(), cell(value))));
     let body = if message["payload_encoding"] == "base64" { "body, base64" } else { "body" };
-    facts.extend([("bytes", cell(&message["payload_bytes"])), (body, cell(&message["payload"]))]);
+    let bytes = message["payload_bytes"].as_u64().unwrap_or(0);
+    let cut =
+        if bytes > truncate { format!(", cut to {truncate} by --truncate") } else { "".into() };
+    facts.extend([("bytes", format!("{bytes}{cut}")), (body, cell(&message["payload"]))]);
     labelled(facts)
 }

@@ -3,6 +3,7 @@
 mod api;
 mod bindings;
 mod connections;
+mod consume;
 mod definitions;
 mod diagnosis;
 mod exchanges;
@@ -10,6 +11,7 @@ mod failure;
 mod input;
 mod limits;
 mod messages;
+mod output;
 mod permissions;
 mod policies;
 mod queues;
@@ -26,6 +28,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
+pub(crate) use api::{Api, route};
 use session::{Options, Session};
 
 #[derive(Debug, Subcommand)]
@@ -46,7 +49,7 @@ pub(crate) enum Command {
     Consumers(Call<Verbs<connections::ConsumerVerb>>),
     /// List, add, change and delete users
     Users(Call<Verbs<users::Verb>>),
-    /// List, add and delete vhosts
+    /// List, add, protect and delete vhosts
     Vhosts(Call<Verbs<vhosts::Verb>>),
     /// List, set and delete what users may do in vhosts
     Permissions(Call<Verbs<permissions::Verb>>),
@@ -59,7 +62,7 @@ pub(crate) enum Command {
     /// Publish a message
     Publish(Call<messages::Publish>),
     /// Take messages out of a queue and print their bodies
-    Consume(Call<messages::Consume>),
+    Consume(Call<consume::Consume>),
     /// Show a queue's messages, changing nothing
     Peek(Call<messages::Peek>),
     /// Say why a queue's messages are or are not moving
@@ -110,6 +113,10 @@ impl Command {
 /// Something to do with a broker.
 pub(crate) trait Run {
     fn run(self, session: &Session) -> Result<()>;
+
+    fn needs_login(&self) -> bool {
+        true
+    }
 }
 
 // A subcommand's own arguments, with those that they all take. Clap would show a doc comment.
@@ -123,7 +130,8 @@ pub(crate) struct Call<T: Args> {
 
 impl<T: Args + Run> Call<T> {
     fn run(self) -> Result<()> {
-        self.task.run(&Session::open(self.options)?)
+        let session = Session::open(self.options, self.task.needs_login())?;
+        self.task.run(&session)
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::input::{self, Pair};
 use super::session::Listing;
-use super::text::{cell, labelled};
+use super::text::{self, cell};
 use super::{Run, Session};
 
 const COLUMNS: &str =
@@ -70,7 +70,14 @@ impl Batch {
             body["count"] = count.into();
         }
         let answer = session.api.post(session.object("queues", queue).and(how), body)?;
-        session.show(&answer, |it| format!("moved {}\n", cell(&it["moved"])))
+        session.show(&answer, |it| format!("moved {}\n", cell(&it["moved"])))?;
+        if self.count.is_none_or(|count| answer["moved"] != count) {
+            let left = &session.api.get(session.object("queues", queue))?["messages_ready"];
+            if left != 0 {
+                eprintln!("{left} remain: they came later, or no queue had room for them");
+            }
+        }
+        Ok(())
     }
 }
 
@@ -79,10 +86,7 @@ impl Run for Verb {
         let (api, queue) = (&session.api, |name: &str| session.object("queues", name));
         match self {
             Self::List(listing) => session.list(session.all("queues"), COLUMNS, listing),
-            Self::Show { name } => session.show(&api.get(queue(&name))?, |queue| {
-                let fields = queue.as_object().into_iter().flatten();
-                labelled(fields.map(|(key, value)| (key.as_str(), cell(value))))
-            }),
+            Self::Show { name } => session.show(&api.get(queue(&name))?, text::fields),
             Self::Declare { name, arguments, transient, auto_delete } => {
                 let arguments = input::object(arguments);
                 let body = json!({"durable": !transient, "auto_delete": auto_delete, "arguments": arguments});

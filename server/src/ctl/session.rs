@@ -82,9 +82,11 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(super) fn open(options: Options) -> Result<Self> {
-        let password = options.password()?;
-        let api = Api::new(&options.api, options.ca_file.as_deref(), &options.login, &password)?;
+    pub(super) fn open(options: Options, needs_login: bool) -> Result<Self> {
+        let mut api = Api::new(&options.api, options.ca_file.as_deref())?;
+        if needs_login {
+            api.log_in(&options.login, &options.password()?);
+        }
         Ok(Self { api, scope: options.vhost, wants_json: options.json })
     }
 

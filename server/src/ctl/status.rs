@@ -16,16 +16,29 @@ pub(crate) struct Status {
     /// Exit with status 6 if publishers are blocked
     #[arg(long)]
     check: bool,
+    /// Print nothing, and only check that clients are served. This needs no login
+    #[arg(long, conflicts_with = "check")]
+    ready: bool,
 }
 
 impl Run for Status {
     fn run(self, session: &Session) -> Result<()> {
+        if self.ready {
+            return session
+                .api
+                .get(route(&["health", "checks", "ready-to-serve-clients"]))
+                .map(drop);
+        }
         let overview = session.api.get(route(&["overview"]))?;
         session.show(&overview, describe)?;
         match field(&overview, "leveret.blocked.reason").as_str().filter(|_| self.check) {
             Some(reason) => Err(Exit::Unmet.because(format!("publishers are blocked: {reason}"))),
             None => Ok(()),
         }
+    }
+
+    fn needs_login(&self) -> bool {
+        !self.ready
     }
 }
 

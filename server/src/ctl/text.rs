@@ -77,6 +77,12 @@ pub(super) fn labelled<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -
     align(&known.map(|(label, text)| vec![printable(label), text]).collect::<Vec<_>>(), |_| false)
 }
 
+/// A line for each field of an object.
+pub(super) fn fields(object: &Value) -> String {
+    let fields = object.as_object().into_iter().flatten();
+    labelled(fields.map(|(key, value)| (key.as_str(), cell(value))))
+}
+
 fn align(rows: &[Vec<String>], is_numeric: impl Fn(usize) -> bool) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
     let columns = 0..rows.first().map_or(0, Vec::len);

@@ -40,7 +40,7 @@ impl Run for Verb {
         match self {
             Self::List(listing) => session.list(route(&["users"]), "name tags", listing),
             Self::Add { name, tags, no_password } => {
-                // The API would replace the user.
+                // Before the prompt, and because RabbitMQ would replace the user.
                 match api.get(user(&name)) {
                     Ok(_) => bail!("user '{name}' exists; use set-password or set-tags"),
                     Err(error) if Exit::of(&error) == Some(Exit::NotFound) => {}
@@ -50,18 +50,19 @@ impl Run for Verb {
                     true => json!({"tags": tags, "password_hash": ""}),
                     false => json!({"tags": tags, "password": input::new_password()?}),
                 };
-                api.put(user(&name), body)
+                api.create(user(&name), body)
             }
             Self::SetPassword { name } => {
-                let tags = &api.get(user(&name))?["tags"];
-                api.put(user(&name), json!({"tags": tags, "password": input::new_password()?}))
+                let old = api.get(user(&name).with("etag", true))?;
+                let body = json!({"tags": old["tags"], "password": input::new_password()?});
+                api.replace(user(&name), &old, body)
             }
             Self::SetTags { name, tags } => {
-                let old = api.get(user(&name))?;
+                let old = api.get(user(&name).with("etag", true))?;
                 let (hash, algorithm) = (&old["password_hash"], &old["hashing_algorithm"]);
                 let body =
                     json!({"tags": tags, "password_hash": hash, "hashing_algorithm": algorithm});
-                api.put(user(&name), body)
+                api.replace(user(&name), &old, body)
             }
             Self::Delete { name } => api.delete(user(&name)),
         }

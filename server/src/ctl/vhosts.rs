@@ -1,11 +1,11 @@
 //! `leveret vhosts`
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::api::route;
 use super::session::Listing;
-use super::{Run, Session};
+use super::{Run, Session, text};
 
 const COLUMNS: &str = "name default_queue_type messages description";
 
@@ -13,6 +13,8 @@ const COLUMNS: &str = "name default_queue_type messages description";
 pub(crate) enum Verb {
     /// List vhosts
     List(Listing),
+    /// Show all that is known about a vhost
+    Show { name: String },
     /// Add a vhost, or replace the description and queue type of one
     Add {
         name: String,
@@ -23,13 +25,37 @@ pub(crate) enum Verb {
         #[arg(long, value_name = "TYPE", value_parser = ["classic", "quorum"])]
         default_queue_type: Option<String>,
     },
+    /// Protect a vhost from deletion
+    Protect { name: String },
+    /// Let a vhost be deleted again
+    Unprotect { name: String },
+    /// Choose whose rules a vhost follows where RabbitMQ and LavinMQ differ
+    SetRules {
+        name: String,
+        #[arg(value_parser = ["rabbitmq", "lavinmq"])]
+        rules: String,
+    },
     /// Delete a vhost with all that is in it, and close its connections
     Delete { name: String },
 }
 
 impl Run for Verb {
     fn run(self, session: &Session) -> Result<()> {
+        let protection = |name: &str| route(&["vhosts", name, "deletion", "protection"]);
         match self {
+            Self::Show { name } => {
+                session.show(&session.api.get(route(&["vhosts", &name]))?, text::fields)
+            }
+            Self::Protect { name } => session.api.post(protection(&name), json!({})).map(drop),
+            Self::Unprotect { name } => session.api.delete(protection(&name)),
+            Self::SetRules { name, rules } => {
+                let old = session.api.get(route(&["vhosts", &name]).with("etag", true))?;
+                let kept =
+                    ["description", "tags", "default_queue_type"].map(|it| (it, old[it].clone()));
+                let mut body: Value = kept.into_iter().filter(|it| !it.1.is_null()).collect();
+                body["lavinmq_rules"] = (rules == "lavinmq").into();
+                session.api.replace(route(&["vhosts", &name]), &old, body)
+            }
             Self::List(listing) => session.list(route(&["vhosts"]), COLUMNS, listing),
             Self::Add { name, description, default_queue_type } => {
                 let fields =

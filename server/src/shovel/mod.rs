@@ -2,7 +2,16 @@
 //!
 //! A message is acknowledged at the source only after the target has confirmed it. So whatever
 //! fails, it is in one broker at least.
+//!
+//! A queue's own rules could still drop it. Leveret suspends the two that would, for a client that
+//! asks for [`EXTENSION`]. With other brokers, `put_back` keeps clear of the source's delivery limit
+//! and `room` of the target's length limit.
 
+mod declared;
+mod feed;
+mod precedents;
+mod put_back;
+mod room;
 mod source;
 mod target;
 mod transfer;
@@ -11,16 +20,25 @@ use std::collections::BTreeSet;
 use std::io::{Write, stdout};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::value_parser;
+use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use crate::client::{Interrupt, Remote, seconds};
+use crate::client::{Interrupt, Link, Remote, seconds};
+use crate::ctl::{Api, route};
+use declared::Declared;
+use feed::SourceQueue;
+use put_back::PutBack;
+use room::{Limits, Room};
 use source::Source;
 use target::Target;
-use transfer::Transfer;
+use transfer::{Conditions, Transfer};
 
 const PRODUCT: &str = "leveret shovel";
+/// With this capability, what the client leaves unacked does not count towards a delivery limit,
+/// and what it publishes to a full queue is refused.
+const EXTENSION: &str = "leveret.shovel";
 
 // Not `Debug` by derivation, because the URLs may hold passwords.
 #[derive(clap::Args)]
@@ -34,6 +52,11 @@ pub(crate) struct Args {
     /// amqps://USER@new/VHOST?cacertfile=ca.pem
     #[arg(long, value_name = "URL")]
     to: String,
+
+    /// The HTTP API of a target that is not Leveret, such as http://new:15672, from which to read
+    /// the length limits that policies set
+    #[arg(long, value_name = "URL")]
+    to_api: Option<String>,
 
     /// A queue to move, which must exist at both ends; may be repeated
     #[arg(long = "queue", value_name = "NAME", required = true, num_args = 1.., value_parser = name)]
@@ -77,6 +100,7 @@ fn name(text: &str) -> Result<String, &'static str> {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let from = Remote::new(&args.from, "LEVERET_FROM_PASSWORD", PRODUCT).context("--from")?;
     let to = Remote::new(&args.to, "LEVERET_TO_PASSWORD", PRODUCT).context("--to")?;
+    let (from, to) = (from.with_extension(EXTENSION), to.with_extension(EXTENSION));
     let mut named = BTreeSet::new();
     for queue in &args.queues {
         ensure!(named.insert(queue), "--queue {queue:?} is given twice");
@@ -88,12 +112,79 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         "that would move a queue into itself; give another --to, or --to-queue"
     );
 
-    let target = to.connect(args.timeout).and_then(|link| Target::new(link, destinations));
-    let target = target.context("the target")?;
-    let source = from.connect(args.timeout).and_then(|link| Source::new(link, args));
-    let (moved, outcome) =
-        Transfer::new(source.context("the source")?, target)?.run(args, &Interrupt::catch()?);
-    outcome.and(print(args, &moved))
+    let target = open_target(&to, &destinations, args).context("the target")?;
+    let interrupt = Interrupt::catch()?;
+    let (mut source, backlog) = open_source(&from, args).context("the source")?;
+    let progress = progress_bar(backlog);
+    let outcome = Transfer::new(&mut source, target, Vec::new())?.run(&Conditions {
+        timeout: args.timeout,
+        follows: args.follow,
+        waits_while_blocked: true,
+        interrupt: Some(&interrupt),
+        progress: &progress,
+    });
+    progress.finish_and_clear();
+    let moved = source.moved();
+    let result = match outcome {
+        Ok(outcome) => {
+            let put_back = PutBack { broker: &from, args, interrupt: &interrupt };
+            match (outcome.result, put_back.run(source, outcome.stranded).context("the source")) {
+                (Ok(()), closed) => closed,
+                (Err(error), Ok(())) => Err(error.context("the rest is still at the source")),
+                (Err(error), Err(also)) => Err(anyhow!("{error:#}; and then {also:#}")),
+            }
+        }
+        Err(error) => {
+            // If the source is only slow, the last acks still spare it duplicates.
+            _ = source.close();
+            Err(error)
+        }
+    };
+    result.and(print(args, &moved))
+}
+
+fn open_target(broker: &Remote, queues: &[String], args: &Args) -> Result<Target> {
+    let api = args.to_api.as_ref().map(|url| {
+        let (user, password) = broker.login().context("--to-api needs a password in --to")?;
+        let mut api = Api::new(url, broker.authorities())?;
+        api.log_in(user, password);
+        anyhow::Ok(api)
+    });
+    let api = api.transpose()?;
+    let mut link = broker.connect(args.timeout)?;
+    link.depths(queues).context("each queue must exist; import the definitions first")?;
+    Target::new(link, queues, |link: &mut Link, queue| {
+        Ok(match &api {
+            _ if link.has_extension => None,
+            Some(api) => {
+                // RabbitMQ's statistics, and the policy in them, are some seconds old.
+                let route = route(&["queues", broker.vhost(), queue]).with("disable_stats", true);
+                let listed = api.get(route);
+                Room::new(Limits::listed(&listed.context("--to-api")?))
+            }
+            None => Room::new(Limits::declared(&Declared::find(link, queue)?)),
+        })
+    })
+}
+
+/// Also returns how many messages there are to move, unless it follows.
+fn open_source(broker: &Remote, args: &Args) -> Result<(Source, Option<u64>)> {
+    let mut link = broker.connect(args.timeout)?;
+    let depths = link.depths(&args.queues)?;
+    let mut queues = Vec::new();
+    for (name, &depth) in args.queues.iter().zip(&depths) {
+        queues.push((SourceQueue::examine(&mut link, name)?, (!args.follow).then_some(depth)));
+    }
+    let backlog = (!args.follow).then(|| depths.iter().sum());
+    Ok((Source::start(link, queues, args.prefetch)?, backlog))
+}
+
+fn progress_bar(backlog: Option<u64>) -> ProgressBar {
+    let (bar, template) = match backlog {
+        Some(count) => (ProgressBar::new(count), "{wide_bar} {human_pos}/{human_len}, {eta} left"),
+        None => (ProgressBar::no_length(), "{human_pos} moved"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).expect("a valid template"))
 }
 
 fn print(args: &Args, moved: &[u64]) -> Result<()> {

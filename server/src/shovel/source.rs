@@ -1,46 +1,34 @@
-//! The end that consumes, and knows when each queue's backlog is over.
+//! The end that takes messages, and acknowledges them.
 
 use std::collections::VecDeque;
+use std::thread;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume, BasicQos, Method, QueueDeclare};
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use leveret_core::wire::{BasicGet, BasicQos, Method, QueueDeclare};
 
-use super::Args;
-use crate::client::{CHANNEL, Incoming, Link};
+use super::feed::{Feed, SourceQueue};
+use crate::client::{Incoming, Link};
 
 /// No broker takes a larger message, so a larger size is a fault and not a reason to allocate.
 const MAX_BODY_BYTES: u64 = 2 << 30;
-
-/// What it takes to acknowledge a delivery.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Receipt {
-    /// An index into the `--queue` flags, which is also the consumer tag.
-    pub queue: usize,
-    tag: u64,
-}
+/// RabbitMQ's channel keeps acks for a quorum queue while 32 earlier ones await the disk, and drops
+/// them if it closes first. No method waits for them, so the shovel leaves time for a sync.
+const QUORUM_ACK_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Delivery {
-    pub receipt: Receipt,
+    /// An index into the source's queues, which is also the consumer tag.
+    pub queue: usize,
+    pub tag: u64,
+    pub routing_key: Vec<u8>,
     pub properties: Vec<u8>,
     pub body: Vec<u8>,
 }
 
-struct Queue {
-    name: String,
-    /// How many more messages make up the backlog that was there at the start.
-    wanted: u64,
-    is_consumed: bool,
-    moved: u64,
-}
-
-impl Queue {
-    /// Returns whether an answer is to come.
-    fn cancel(&mut self, index: usize, out: &mut Vec<u8>) -> bool {
-        if self.is_consumed {
-            BasicCancel { consumer_tag: &index.to_string(), no_wait: false }.write(out, CHANNEL);
-        }
-        std::mem::take(&mut self.is_consumed)
+impl Delivery {
+    pub fn size_bytes(&self) -> usize {
+        self.properties.len() + self.body.len()
     }
 }
 
@@ -53,93 +41,147 @@ enum Expecting {
 
 pub(super) struct Source {
     pub link: Link,
-    queues: Vec<Queue>,
-    /// How many `basic.cancel` are still to be answered.
-    cancelling: usize,
-    /// The queues whose depth has been asked for.
-    probes: VecDeque<usize>,
+    feeds: Vec<Feed>,
+    /// The queue of each `basic.get` and `queue.declare` that awaits its answer.
+    asked: VecDeque<usize>,
     expecting: Expecting,
     delivery: Delivery,
-    /// The messages in all the queues at the start.
-    pub backlog: u64,
+    /// Set when the broker cancels a consumer. The other queues' messages can still be acked.
+    pub failure: Option<Error>,
 }
 
 impl Source {
-    pub fn new(mut link: Link, args: &Args) -> Result<Self> {
-        let depths = link.depths(&args.queues)?;
-        link.send(BasicQos { prefetch_count: args.prefetch, ..Default::default() });
+    /// Starts to take so many messages of each queue, or with `None` all that ever come.
+    pub fn start(
+        mut link: Link,
+        queues: Vec<(SourceQueue, Option<u64>)>,
+        prefetch: u16,
+    ) -> Result<Self> {
+        let most = queues.iter().map(|(_, wanted)| wanted.unwrap_or(u64::MAX)).max().unwrap_or(0);
+        let prefetch = u16::try_from(most).map_or(prefetch, |most| most.clamp(1, prefetch));
+        link.send(BasicQos { prefetch_count: prefetch, ..Default::default() });
         link.expect("basic.qos-ok")?;
-        let mut queues = Vec::new();
-        for (name, &depth) in args.queues.iter().zip(&depths) {
-            let wanted = if args.follow { u64::MAX } else { depth };
-            if wanted > 0 {
-                let consumer_tag = &queues.len().to_string();
-                link.send(BasicConsume { queue: name, consumer_tag, ..Default::default() });
-            }
-            queues.push(Queue { name: name.clone(), wanted, is_consumed: wanted > 0, moved: 0 });
-        }
+        let feeds = (queues.into_iter().enumerate())
+            .map(|(index, (queue, wanted))| Feed::start(queue, index, wanted, prefetch, &mut link))
+            .collect();
         Ok(Self {
             link,
-            queues,
-            cancelling: 0,
-            probes: VecDeque::new(),
+            feeds,
+            asked: VecDeque::new(),
             expecting: Expecting::Method,
             delivery: Delivery::default(),
-            backlog: depths.iter().sum(),
+            failure: None,
         })
     }
 
-    /// Whether no more deliveries will come.
+    pub fn queue(&self, index: usize) -> &SourceQueue {
+        &self.feeds[index].queue
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.feeds.iter().map(|it| it.queue.name.clone()).collect()
+    }
+
+    /// Whether no more deliveries or answers will come.
     pub fn is_over(&self) -> bool {
-        self.cancelling == 0
-            && matches!(self.expecting, Expecting::Method)
+        matches!(self.expecting, Expecting::Method)
+            && self.asked.is_empty()
             && self.unfinished().is_none()
     }
 
-    /// A queue that is still consumed from.
+    /// A queue from which more may come.
     pub fn unfinished(&self) -> Option<&str> {
-        self.queues.iter().find(|queue| queue.is_consumed).map(|queue| &*queue.name)
+        self.feeds.iter().find(|it| !it.is_over()).map(|it| &*it.queue.name)
     }
 
-    pub fn moved(&self) -> impl Iterator<Item = u64> {
-        self.queues.iter().map(|queue| queue.moved)
+    pub fn moved(&self) -> Vec<u64> {
+        self.feeds.iter().map(|it| it.moved).collect()
     }
 
-    /// Asks which queues are empty: expiry or another consumer may have had part of a backlog.
-    pub fn probe(&mut self) {
-        if self.probes.is_empty() {
-            for (index, it) in self.queues.iter().enumerate().filter(|(_, it)| it.is_consumed) {
-                let queue = &it.name;
-                self.link.send(QueueDeclare { queue, passive: true, ..Default::default() });
-                self.probes.push_back(index);
+    /// Takes no more than is on its way already. Returns whether that leaves any of the backlog.
+    pub fn stop(&mut self) -> bool {
+        let out = &mut self.link.output;
+        self.feeds.iter_mut().fold(false, |leaves_some, it| it.stop(out) | leaves_some)
+    }
+
+    /// Asks for more from the queues that have no consumer.
+    pub fn send_gets(&mut self) {
+        for (index, feed) in self.feeds.iter_mut().enumerate() {
+            for _ in 0..feed.begin_gets() {
+                self.link.send(BasicGet { queue: &feed.queue.name, ..Default::default() });
+                self.asked.push_back(index);
             }
         }
     }
 
-    pub fn acknowledge(&mut self, receipt: Receipt) {
-        self.link.send(BasicAck { delivery_tag: receipt.tag, multiple: false });
-        self.queues[receipt.queue].moved += 1;
+    /// Looks again at queues that were empty, and asks whether the others have become so.
+    pub fn tick(&mut self) {
+        for (index, feed) in self.feeds.iter_mut().enumerate() {
+            feed.tick();
+            if feed.needs_probe() && !self.asked.contains(&index) {
+                let queue = &feed.queue.name;
+                self.link.send(QueueDeclare { queue, passive: true, ..Default::default() });
+                self.asked.push_back(index);
+            }
+        }
     }
 
-    /// Reads once, and gives each whole message to `forward`.
-    pub fn receive(&mut self, mut forward: impl FnMut(&Delivery) -> Result<()>) -> Result<()> {
+    pub fn acknowledge(&mut self, delivery: &Delivery) {
+        self.feeds[delivery.queue].acknowledge(delivery.tag, &mut self.link.output);
+    }
+
+    /// Reads once, and gives each whole message to `take`.
+    pub fn receive(&mut self, mut take: impl FnMut(Delivery)) -> Result<()> {
         self.link.receive(|incoming, _, out| {
-            let count = self.queues.len();
+            let count = self.feeds.len();
             let index_of = |tag: &str| {
                 let index = tag.parse().ok().filter(|&index: &usize| index < count);
                 index.context("the broker named a consumer tag that was never used")
             };
+            let mut answered = || self.asked.pop_front().context("an answer came unasked");
+            let begin = |queue, tag, routing_key: &[u8]| {
+                let routing_key = routing_key.into();
+                (Delivery { queue, tag, routing_key, ..Default::default() }, Expecting::Header)
+            };
             match (self.expecting, incoming) {
-                (Expecting::Method, Incoming::Method(Method::BasicDeliver(deliver))) => {
-                    let queue = index_of(deliver.consumer_tag)?;
-                    self.delivery.receipt = Receipt { queue, tag: deliver.delivery_tag };
-                    self.expecting = Expecting::Header;
-                }
+                (Expecting::Method, Incoming::Method(method)) => match method {
+                    Method::BasicDeliver(it) => {
+                        (self.delivery, self.expecting) =
+                            begin(index_of(it.consumer_tag)?, it.delivery_tag, it.routing_key);
+                    }
+                    Method::BasicGetOk(it) => {
+                        let index = answered()?;
+                        // The count may be stale, so only `basic.get-empty` ends the asking.
+                        self.feeds[index].note_get(it.message_count.max(1).into());
+                        (self.delivery, self.expecting) =
+                            begin(index, it.delivery_tag, it.routing_key);
+                    }
+                    Method::BasicGetEmpty(_) => {
+                        let feed = &mut self.feeds[answered()?];
+                        feed.note_get(0);
+                        feed.note_depth(0, out);
+                    }
+                    Method::QueueDeclareOk(it) => {
+                        self.feeds[answered()?].note_depth(it.message_count.into(), out);
+                    }
+                    Method::BasicConsumeOk(_) => {}
+                    Method::BasicCancelOk(it) => {
+                        self.feeds[index_of(it.consumer_tag)?].note_cancelled(out);
+                    }
+                    Method::BasicCancel(it) => {
+                        let feed = &mut self.feeds[index_of(it.consumer_tag)?];
+                        feed.note_cancelled(out);
+                        let name = &feed.queue.name;
+                        self.failure.get_or_insert(anyhow!(
+                            "the broker cancelled the consumer of {name:?}; was the queue deleted?"
+                        ));
+                    }
+                    other => return Err(Incoming::Method(other).unexpected()),
+                },
                 (Expecting::Header, Incoming::Header(header)) => {
                     let body_bytes = header.body_bytes;
                     ensure!(body_bytes <= MAX_BODY_BYTES, "a message has {body_bytes} bytes");
-                    header.properties.clone_into(&mut self.delivery.properties);
-                    self.delivery.body.clear();
+                    self.delivery.properties = header.properties.into();
                     self.expecting = Expecting::Body { body_bytes };
                 }
                 (Expecting::Body { body_bytes }, Incoming::Body(part)) => {
@@ -147,37 +189,28 @@ impl Source {
                     let fits = self.delivery.body.len() as u64 <= body_bytes;
                     ensure!(fits, "a body is longer than its header said");
                 }
-                (Expecting::Method, Incoming::Method(Method::QueueDeclareOk(ok))) => {
-                    let index = self.probes.pop_front().context("an answer came unasked")?;
-                    if ok.message_count == 0 {
-                        self.cancelling += usize::from(self.queues[index].cancel(index, out));
-                    }
-                }
-                (Expecting::Method, Incoming::Method(Method::BasicCancelOk(_)))
-                    if self.cancelling > 0 =>
-                {
-                    self.cancelling -= 1;
-                }
-                (Expecting::Method, Incoming::Method(Method::BasicConsumeOk(_))) => {}
-                (Expecting::Method, Incoming::Method(Method::BasicCancel(cancel))) => {
-                    let name = &self.queues[index_of(cancel.consumer_tag)?].name;
-                    bail!("the broker cancelled the consumer of {name:?}; was the queue deleted?");
-                }
                 (_, other) => return Err(other.unexpected()),
             }
             if let Expecting::Body { body_bytes } = self.expecting
                 && self.delivery.body.len() as u64 == body_bytes
             {
                 self.expecting = Expecting::Method;
-                forward(&self.delivery)?;
-                let index = self.delivery.receipt.queue;
-                let queue = &mut self.queues[index];
-                queue.wanted = queue.wanted.saturating_sub(1);
-                if queue.wanted == 0 {
-                    self.cancelling += usize::from(queue.cancel(index, out));
-                }
+                self.feeds[self.delivery.queue].note_delivery(out);
+                take(std::mem::take(&mut self.delivery));
             }
             Ok(())
         })
+    }
+
+    /// Sends the last acks. The broker takes back every message that has none.
+    pub fn close(mut self) -> Result<()> {
+        self.feeds.iter_mut().for_each(|it| it.send_withheld_acks(&mut self.link.output));
+        let may_keep_acks = |it: &Feed| it.queue.may_count_returns && it.moved > 0;
+        if self.link.is_rabbitmq && self.feeds.iter().any(may_keep_acks) {
+            self.link.block()?;
+            self.link.flush()?;
+            thread::sleep(QUORUM_ACK_DELAY);
+        }
+        self.link.close()
     }
 }

@@ -1,119 +1,301 @@
 //! The end that publishes, and knows which messages have safely arrived.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::mem;
 
 use anyhow::{Context, Error, Result, anyhow};
 use leveret_core::wire::{
     BasicPublish, ConfirmSelect, ExchangeDeclare, ExchangeDelete, Method, Properties, QueueBind,
-    write_content,
+    QueueDeclare, write_content,
 };
 
-use super::source::{Delivery, Receipt};
-use crate::client::{CHANNEL, Incoming, Link};
+use super::precedents::Precedents;
+use super::room::Room;
+use super::source::Delivery;
+use crate::client::{CHANNEL, Incoming, Link, Refusal};
+
+struct Destination {
+    queue: String,
+    room: Option<Room>,
+    /// An exchange that leads to the queue whatever the routing keys.
+    exchange: String,
+    /// It is declared when a message first needs it.
+    has_exchange: bool,
+    /// Its confirms prove nothing any more. A return does not say which publish it is about, and a
+    /// confirm follows it all the same.
+    is_gone: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Channel {
+    Open,
+    Closed,
+    /// The connection is lost, or does not answer.
+    Lost,
+}
+
+/// A question about a destination's depth.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Look {
+    Asked(usize),
+    /// Nothing has been published since the answer.
+    Answered(usize),
+}
 
 pub(super) struct Target {
     pub link: Link,
-    /// The destination of each source queue.
-    queues: Vec<String>,
-    /// For each queue that needs one, an exchange that leads there whatever the routing keys.
-    funnels: BTreeMap<usize, String>,
+    channel: Channel,
+    destinations: Vec<Destination>,
+    /// For each source queue, an index into `destinations`.
+    routes: Vec<usize>,
+    precedents: Precedents,
+    uses_default_exchange: bool,
+    look: Option<Look>,
     published: u64,
-    unconfirmed: BTreeMap<u64, Receipt>,
-    /// Queues whose confirms prove nothing. A return does not say which publish it is about, and a
-    /// confirm follows it all the same.
-    returned: BTreeSet<Vec<u8>>,
-    /// Why a message did not arrive. The rest of those on their way are still worth waiting for.
-    pub refusal: Option<Error>,
+    unconfirmed: BTreeMap<u64, Delivery>,
+    /// What was published and has not arrived, as far as is known.
+    pub refused: Vec<Delivery>,
+    /// Why nothing more is published. Those on their way may still be worth waiting for.
+    pub failure: Option<Error>,
 }
 
 impl Target {
-    pub fn new(mut link: Link, queues: Vec<String>) -> Result<Self> {
-        link.depths(&queues).context("each queue must exist; import the definitions first")?;
+    /// `queues` has the destination of each source queue.
+    pub fn new(
+        mut link: Link,
+        queues: &[String],
+        mut room_in: impl FnMut(&mut Link, &str) -> Result<Option<Room>>,
+    ) -> Result<Self> {
+        let (mut destinations, mut routes) = (Vec::<Destination>::new(), Vec::new());
+        for queue in queues {
+            let known = destinations.iter().position(|it| it.queue == *queue);
+            routes.push(known.unwrap_or(destinations.len()));
+            if known.is_none() {
+                let (room, queue) = (room_in(&mut link, queue)?, queue.clone());
+                let exchange = format!("leveret.shovel.{:016x}", getrandom::u64()?);
+                destinations.push(Destination {
+                    queue,
+                    room,
+                    exchange,
+                    has_exchange: false,
+                    is_gone: false,
+                });
+            }
+        }
         link.send(ConfirmSelect::default());
         link.expect("confirm.select-ok")?;
         Ok(Self {
             link,
-            queues,
-            funnels: BTreeMap::new(),
+            channel: Channel::Open,
+            destinations,
+            routes,
+            precedents: Precedents::default(),
+            uses_default_exchange: false,
+            look: None,
             published: 0,
             unconfirmed: BTreeMap::new(),
-            returned: BTreeSet::new(),
-            refusal: None,
+            refused: Vec::new(),
+            failure: None,
         })
     }
 
-    pub fn unconfirmed(&self) -> usize {
-        self.unconfirmed.len()
+    pub fn owes_an_answer(&self) -> bool {
+        !self.unconfirmed.is_empty() || matches!(self.look, Some(Look::Asked(_)))
     }
 
-    pub fn publish(&mut self, delivery: &Delivery) -> Result<()> {
-        let Delivery { receipt, properties, body } = delivery;
-        let decoded = Properties::decode(properties).context("a message has bad properties")?;
+    pub fn is_open(&self) -> bool {
+        self.channel == Channel::Open
+    }
+
+    /// Whether the broker closed the channel over the first of [`refused`](Self::refused).
+    pub fn has_closed_channel(&self) -> bool {
+        self.channel == Channel::Closed
+    }
+
+    /// Publishes a message, or gives it back if it must wait.
+    pub fn offer(&mut self, delivery: Delivery) -> Option<Delivery> {
+        if self.failure.is_some() || matches!(self.look, Some(Look::Asked(_))) {
+            return Some(delivery);
+        }
+        // The target judges bad properties, and its refusal is handled like any other.
+        let decoded = Properties::decode(&delivery.properties).ok();
+        let properties = decoded.unwrap_or_default();
+        let (index, body_bytes) = (self.routes[delivery.queue], delivery.body.len() as u64);
+        let destination = &mut self.destinations[index];
         // The default exchange would send a copy to each queue that these headers name.
         let has_more_keys =
-            decoded.headers.is_some_and(|it| it.get("CC").is_some() || it.get("BCC").is_some());
-        let exchange = if has_more_keys { self.funnel(receipt.queue)? } else { String::new() };
+            properties.headers.is_some_and(|it| it.get("CC").is_some() || it.get("BCC").is_some());
+        let needs_exchange = has_more_keys || delivery.routing_key != destination.queue.as_bytes();
+        let is_way_known =
+            if needs_exchange { destination.has_exchange } else { self.uses_default_exchange };
+        let is_usual =
+            is_way_known && decoded.is_some() && self.precedents.cover(&delivery, &properties);
+        let lacks_room = destination.room.as_ref().filter(|room| !room.fits(body_bytes));
+        if (!is_usual || lacks_room.is_some()) && !self.unconfirmed.is_empty() {
+            return Some(delivery);
+        } else if let Some(room) = lacks_room {
+            if self.look == Some(Look::Answered(index)) {
+                self.failure = Some(anyhow!("queue {:?} {}", destination.queue, room.explain()));
+            } else {
+                self.ask_depth(index);
+            }
+            return Some(delivery);
+        }
+
+        if let Some(room) = &mut destination.room {
+            room.take(body_bytes, properties.expiration.is_some());
+        }
+        self.precedents.add(&delivery, &properties);
+        self.uses_default_exchange |= !needs_exchange;
+        let exchange = if needs_exchange { destination.exchange(&mut self.link) } else { "" };
         self.link.send(BasicPublish {
             exchange: exchange.as_bytes(),
-            routing_key: self.queues[receipt.queue].as_bytes(),
+            routing_key: &delivery.routing_key,
             mandatory: true,
             ..Default::default()
         });
-        write_content(&mut self.link.output, CHANNEL, properties, body, self.link.frame_max);
-        self.published += 1;
-        self.unconfirmed.insert(self.published, *receipt);
-        Ok(())
+        let Link { output, frame_max, .. } = &mut self.link;
+        write_content(output, CHANNEL, &delivery.properties, &delivery.body, *frame_max);
+        (self.published, self.look) = (self.published + 1, None);
+        self.unconfirmed.insert(self.published, delivery);
+        None
     }
 
-    fn funnel(&mut self, index: usize) -> Result<String> {
-        if let Some(name) = self.funnels.get(&index) {
-            return Ok(name.clone());
-        }
-        let name = format!("leveret.shovel.{:016x}", getrandom::u64()?);
-        let (exchange, queue, no_wait) = (&*name, &*self.queues[index], true);
-        let declare = ExchangeDeclare { exchange, kind: "fanout", no_wait, ..Default::default() };
-        self.link.send(ExchangeDeclare { auto_delete: true, ..declare });
-        self.link.send(QueueBind { queue, exchange, no_wait, ..Default::default() });
-        self.funnels.insert(index, name.clone());
-        Ok(name)
+    fn ask_depth(&mut self, index: usize) {
+        let queue = &self.destinations[index].queue;
+        self.link.send(QueueDeclare { queue, passive: true, ..Default::default() });
+        self.look = Some(Look::Asked(index));
     }
 
     /// Reads once, and gives `arrived` each message that is now the target's to keep.
-    pub fn receive(&mut self, mut arrived: impl FnMut(Receipt)) -> Result<()> {
+    pub fn receive(&mut self, mut arrived: impl FnMut(Delivery)) -> Result<()> {
         self.link.receive(|incoming, _, _| {
-            let (tag, multiple, is_taken) = match incoming {
-                Incoming::Method(Method::BasicAck(it)) => (it.delivery_tag, it.multiple, true),
-                Incoming::Method(Method::BasicNack(it)) => (it.delivery_tag, it.multiple, false),
-                Incoming::Method(Method::BasicReturn(it)) => {
-                    let queue = String::from_utf8_lossy(it.routing_key);
-                    self.refusal.get_or_insert_with(|| anyhow!("queue {queue:?} is gone"));
-                    self.returned.insert(it.routing_key.to_vec());
+            let (tag, multiple, is_taken) = match (incoming, self.look) {
+                (Incoming::Method(Method::BasicAck(it)), _) => (it.delivery_tag, it.multiple, true),
+                (Incoming::Method(Method::BasicNack(it)), _) => {
+                    (it.delivery_tag, it.multiple, false)
+                }
+                (Incoming::Method(Method::QueueDeclareOk(it)), Some(Look::Asked(index))) => {
+                    self.look = Some(Look::Answered(index));
+                    let look = self.destinations[index].look(it.message_count, it.consumer_count);
+                    self.failure = self.failure.take().or(look.err());
                     return Ok(());
                 }
-                Incoming::Header(_) | Incoming::Body(_) if !self.returned.is_empty() => {
+                (Incoming::Method(Method::BasicReturn(it)), _) => {
+                    let mut all = self.destinations.iter_mut();
+                    let found = all.find(|one| one.is_reached_by(it.exchange, it.routing_key));
+                    let destination = found.context("the broker returned a stranger's message")?;
+                    destination.is_gone = true;
+                    let queue = &destination.queue;
+                    self.failure
+                        .get_or_insert(anyhow!("queue {queue:?} is gone; declare it again"));
                     return Ok(());
                 }
-                other => return Err(other.unexpected()),
+                (Incoming::Header(_) | Incoming::Body(_), _) if self.failure.is_some() => {
+                    return Ok(());
+                }
+                (other, _) => return Err(other.unexpected()),
             };
             let tags = if multiple { 0 } else { tag }..=tag;
-            for (_, receipt) in self.unconfirmed.extract_if(tags, |_, _| true) {
-                let queue = &self.queues[receipt.queue];
-                if !is_taken {
-                    self.refusal.get_or_insert_with(|| {
-                        anyhow!("queue {queue:?} refused a message, as it does when it is full")
-                    });
-                } else if !self.returned.contains(queue.as_bytes()) {
-                    arrived(receipt);
+            for (_, delivery) in self.unconfirmed.extract_if(tags, |_, _| true) {
+                let Destination { queue, is_gone, .. } =
+                    &self.destinations[self.routes[delivery.queue]];
+                if is_taken && !is_gone {
+                    arrived(delivery);
+                    continue;
                 }
+                self.refused.push(delivery);
+                self.failure.get_or_insert_with(|| {
+                    anyhow!(
+                        "queue {queue:?} refused a message, as it does when it is full; consume \
+                         from it, or raise its limit"
+                    )
+                });
             }
             Ok(())
         })
     }
 
-    pub fn close(mut self) -> Result<()> {
-        for exchange in self.funnels.values() {
+    /// Notes that no more confirms will come.
+    pub fn give_up(&mut self, error: Error) {
+        let refusal = error.downcast_ref::<Refusal>().filter(|it| it.is_channel_only);
+        self.channel = if refusal.is_some() { Channel::Closed } else { Channel::Lost };
+        let first = self.unconfirmed.values().next();
+        let error = match (refusal, first) {
+            (Some(refusal), Some(first)) => {
+                let queue = &self.destinations[self.routes[first.queue]].queue;
+                anyhow!("queue {queue:?} cannot take a message: {refusal}; {}", cure(refusal))
+            }
+            (None, Some(_)) => {
+                let count = self.unconfirmed.len();
+                anyhow!("{error:#}; up to {count} unconfirmed messages may be in both brokers")
+            }
+            (_, None) => error,
+        };
+        self.failure.get_or_insert(error);
+        self.refused.splice(..0, mem::take(&mut self.unconfirmed).into_values());
+        self.look = None;
+    }
+
+    /// Deletes the exchanges, and if all have arrived, checks that the last pushed none out.
+    pub fn close(mut self, has_all_arrived: bool) -> Result<()> {
+        match self.channel {
+            _ if self.link.blocked.is_some() => return Ok(()),
+            Channel::Lost => return Ok(()),
+            Channel::Closed => self.link.reopen()?,
+            Channel::Open => self.link.block()?,
+        }
+        for Destination { exchange, .. } in self.destinations.iter().filter(|it| it.has_exchange) {
             self.link.send(ExchangeDelete { exchange, no_wait: true, ..Default::default() });
         }
-        self.link.close()
+        let mut outcome = Ok(());
+        for destination in self.destinations.iter_mut().filter(|_| has_all_arrived) {
+            if destination.room.as_ref().is_some_and(Room::is_unchecked) {
+                let queue = &destination.queue;
+                self.link.send(QueueDeclare { queue, passive: true, ..Default::default() });
+                let (depth, consumers) = self.link.reply(|method| match method {
+                    Method::QueueDeclareOk(it) => Some((it.message_count, it.consumer_count)),
+                    _ => None,
+                })?;
+                outcome = outcome.and(destination.look(depth, consumers));
+            }
+        }
+        outcome.and(self.link.close())
+    }
+}
+
+impl Destination {
+    fn exchange(&mut self, link: &mut Link) -> &str {
+        let (exchange, queue, no_wait) = (&*self.exchange, &*self.queue, true);
+        if !mem::replace(&mut self.has_exchange, true) {
+            link.send(ExchangeDeclare { exchange, kind: "fanout", no_wait, ..Default::default() });
+            link.send(QueueBind { queue, exchange, no_wait, ..Default::default() });
+        }
+        exchange
+    }
+
+    fn is_reached_by(&self, exchange: &[u8], routing_key: &[u8]) -> bool {
+        match exchange {
+            [] => self.queue.as_bytes() == routing_key,
+            _ => self.exchange.as_bytes() == exchange,
+        }
+    }
+
+    fn look(&mut self, depth: u32, consumers: u32) -> Result<()> {
+        let outcome = self.room.as_mut().map_or(Ok(()), |it| it.look(depth.into(), consumers));
+        outcome.map_err(|why| anyhow!("queue {:?} {why}", self.queue))
+    }
+}
+
+fn cure(refusal: &Refusal) -> &'static str {
+    if refusal.text.contains("user_id") {
+        "give the shovel's user there the tag \"impersonator\""
+    } else if refusal.code == 403 {
+        "let the shovel's user write to the queue and to amq.default, and configure, write and read \
+         the exchanges leveret.shovel.*"
+    } else if refusal.text.contains("size") {
+        "raise that broker's max_message_size"
+    } else {
+        "mend that, or take the message from the front of its queue"
     }
 }

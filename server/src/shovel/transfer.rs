@@ -1,133 +1,207 @@
 //! The loop between the two ends.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
+use anyhow::{Context, Error, Result, anyhow, bail};
+use indicatif::ProgressBar;
 use mio::{Events, Poll, Token};
 
-use super::Args;
-use super::source::Source;
+use super::source::{Delivery, Source};
 use super::target::Target;
 use crate::client::Interrupt;
 
 const SOURCE: Token = Token(0);
 const TARGET: Token = Token(1);
-/// How long both brokers are silent before the source is asked whether anything is left.
+/// How often a quiet source is asked whether anything is left.
 const TICK: Duration = Duration::from_millis(200);
+/// The source is not read while the unconfirmed messages are larger than this.
+const MAX_HELD_BYTES: usize = 64 << 20;
 
-pub(super) struct Transfer {
-    source: Source,
+pub(super) struct Conditions<'a> {
+    pub timeout: Duration,
+    /// A source with nothing to deliver is no failure.
+    pub follows: bool,
+    /// A target that blocks publishers is no failure.
+    pub waits_while_blocked: bool,
+    pub interrupt: Option<&'a Interrupt>,
+    pub progress: &'a ProgressBar,
+}
+
+/// How a transfer ended, with the source's channel still open.
+pub(super) struct Outcome {
+    pub result: Result<()>,
+    /// The messages that did not arrive, and that the source may count if they go back unacked.
+    pub stranded: Vec<Delivery>,
+    /// The target refused the first of them, and might take others.
+    pub is_first_at_fault: bool,
+}
+
+pub(super) struct Transfer<'a> {
+    source: &'a mut Source,
     target: Target,
+    /// Taken, and not yet published.
+    waiting: VecDeque<Delivery>,
+    held_bytes: usize,
+    is_stopping: bool,
     poll: Poll,
     events: Events,
 }
 
-impl Transfer {
-    pub fn new(source: Source, target: Target) -> io::Result<Self> {
+impl<'a> Transfer<'a> {
+    /// `taken` are messages of this source that go first.
+    pub fn new(source: &'a mut Source, target: Target, taken: Vec<Delivery>) -> io::Result<Self> {
         let poll = Poll::new()?;
         source.link.register(poll.registry(), SOURCE)?;
         target.link.register(poll.registry(), TARGET)?;
-        Ok(Self { source, target, poll, events: Events::with_capacity(2) })
+        Ok(Self {
+            source,
+            target,
+            held_bytes: taken.iter().map(Delivery::size_bytes).sum(),
+            waiting: taken.into(),
+            is_stopping: false,
+            poll,
+            events: Events::with_capacity(2),
+        })
     }
 
-    /// Returns how many messages of each queue were moved, and how it ended.
-    pub fn run(mut self, args: &Args, interrupt: &Interrupt) -> (Vec<u64>, Result<()>) {
-        let (bar, template) = if args.follow {
-            (ProgressBar::no_length(), "{human_pos} moved")
-        } else {
-            (
-                ProgressBar::new(self.source.backlog),
-                "{wide_bar} {human_pos}/{human_len}, {eta} left",
-            )
+    /// Fails if the source does, which has then taken back all that has no ack.
+    pub fn run(mut self, conditions: &Conditions) -> Result<Outcome> {
+        let pumped = self.pump(conditions);
+        let Self { source, mut target, waiting, .. } = self;
+        let mut stranded: Vec<_> = target.refused.drain(..).chain(waiting).collect();
+        let (failure, is_first_at_fault) = (target.failure.take(), target.has_closed_channel());
+        let closed = target.close(failure.is_none() && pumped.is_ok());
+        let is_cut_short = pumped.context("the source")?;
+        stranded.retain(|it| source.queue(it.queue).may_count_returns);
+        stranded.sort_by_key(|it| it.tag);
+        let result = match (failure.or(closed.err()), source.failure.take()) {
+            (Some(error), _) => Err(error.context("the target")),
+            (_, Some(error)) => Err(error.context("the source")),
+            _ if is_cut_short => Err(anyhow!("interrupted")),
+            _ => Ok(()),
         };
-        bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
-        let outcome = self.pump(args, interrupt, &bar);
-        bar.finish_and_clear();
-        let moved = self.source.moved().collect();
-        // Closing sends the last acks, and gives the source back all that has none.
-        let source_closed = self.source.link.close().context("the source");
-        let target_closed = self.target.close().context("the target");
-        (moved, outcome.and(source_closed).and(target_closed))
+        Ok(Outcome { result, stranded, is_first_at_fault })
     }
 
-    fn pump(&mut self, args: &Args, interrupt: &Interrupt, bar: &ProgressBar) -> Result<()> {
-        let mut progressed_at = Instant::now();
-        let mut source_failure = None;
+    /// Returns whether it stopped before the end of the backlog.
+    fn pump(&mut self, conditions: &Conditions) -> Result<bool> {
+        let (mut progressed_at, mut ticked_at) = (Instant::now(), Instant::now());
+        let mut is_cut_short = false;
         loop {
-            let is_stopping =
-                interrupt.has_come() || self.target.refusal.is_some() || source_failure.is_some();
-            if self.target.unconfirmed() == 0 && (is_stopping || self.source.is_over()) {
+            self.publish();
+            let has_failed = self.target.failure.is_some() || self.source.failure.is_some();
+            let is_interrupted = conditions.interrupt.is_some_and(Interrupt::has_come);
+            if (has_failed || is_interrupted) && !self.is_stopping {
+                (self.is_stopping, is_cut_short) = (true, self.source.stop());
+            }
+            if !self.target.owes_an_answer() && self.source.is_over() {
+                return Ok(is_cut_short);
+            }
+            // A slow target holds the source back, so large messages do not pile up here.
+            let is_taking = self.held_bytes < MAX_HELD_BYTES || self.target.failure.is_some();
+            if is_taking {
+                self.source.send_gets();
+            }
+            self.source.link.flush()?;
+            self.wait(is_taking)?;
+            let has_progressed =
+                self.hear_target(conditions) | (is_taking && self.hear_source()?);
+
+            let now = Instant::now();
+            let is_idle = !self.target.owes_an_answer() && self.waiting.is_empty();
+            let is_blocked = self.target.link.blocked.is_some() && conditions.waits_while_blocked;
+            let may_wait = is_blocked || (is_idle && conditions.follows);
+            if has_progressed || (may_wait && !self.is_stopping) {
+                progressed_at = now;
+            } else if now - progressed_at > conditions.timeout {
+                self.give_up_waiting(conditions.timeout)?;
+                progressed_at = now;
+            }
+            if now - ticked_at >= TICK && (!has_progressed || conditions.follows) {
+                self.source.tick();
+                ticked_at = now;
+            }
+        }
+    }
+
+    fn publish(&mut self) {
+        while let Some(delivery) = self.waiting.pop_front() {
+            if let Some(delivery) = self.target.offer(delivery) {
+                self.waiting.push_front(delivery);
                 break;
             }
-            self.target.link.flush().context("the target")?;
-            self.source.link.flush().context("the source")?;
-            // A slow target holds the source back, so large messages do not pile up here.
-            let is_taking = !is_stopping && self.target.link.output.is_empty();
-            let was_silent = self.wait(is_taking)?;
-
-            let (was_blocked, mut progress) = (self.target.link.blocked.is_some(), 0);
-            let arrived = self.target.receive(|receipt| {
-                self.source.acknowledge(receipt);
-                progress += 1;
-            });
-            bar.inc(progress);
-            arrived.context("the target")?;
-            if is_taking && self.target.refusal.is_none() {
-                let taken = self.source.receive(|delivery| {
-                    progress += 1;
-                    self.target.publish(delivery)
-                });
-                source_failure = taken.context("the source").err();
-            }
-
-            let blocked = self.target.link.blocked.as_ref();
-            if let Some(reason) = blocked.filter(|_| !was_blocked) {
-                bar.suspend(|| eprintln!("waiting: the target is blocking publishers: {reason:?}"));
-            }
-            let is_idle = self.target.unconfirmed() == 0;
-            if progress > 0 || (blocked.is_some() && !is_stopping) || (is_idle && args.follow) {
-                progressed_at = Instant::now();
-            } else if progressed_at.elapsed() > args.timeout {
-                return Err(source_failure.unwrap_or_else(|| self.explain_stall(args)));
-            } else if is_idle && was_silent {
-                self.source.probe();
-            }
         }
-        if let Some(error) = self.target.refusal.take() {
-            return Err(error.context("the target").context("the rest is still at the source"));
+        if self.target.is_open()
+            && let Err(error) = self.target.link.flush()
+        {
+            self.target.give_up(error);
         }
-        source_failure.map_or(Ok(()), Err)?;
-        ensure!(
-            args.follow || self.source.is_over(),
-            "interrupted; the rest is still at the source"
-        );
-        Ok(())
     }
 
-    /// Returns whether a whole tick passed in silence.
-    fn wait(&mut self, is_taking: bool) -> io::Result<bool> {
-        let is_busy = self.target.link.readable || (is_taking && self.source.link.readable);
+    fn wait(&mut self, is_taking: bool) -> io::Result<()> {
+        let is_busy = (self.target.is_open() && self.target.link.readable)
+            || (is_taking && self.source.link.readable);
         match self.poll.poll(&mut self.events, Some(if is_busy { Duration::ZERO } else { TICK })) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(false),
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
             outcome => outcome?,
         }
         for event in &self.events {
             let is_source = event.token() == SOURCE;
             (if is_source { &mut self.source.link } else { &mut self.target.link }).notice(event);
         }
-        Ok(!is_busy && self.events.is_empty())
+        Ok(())
     }
 
-    fn explain_stall(&self, args: &Args) -> Error {
-        let cause = match (self.target.unconfirmed(), self.source.unfinished()) {
-            (0, Some(queue)) => anyhow!(
-                "the source delivers nothing from {queue:?}; another consumer may be the active one"
-            ),
-            (0, None) => anyhow!("the source does not answer"),
-            (count, _) => anyhow!("the target has not confirmed {count} messages"),
+    /// Returns whether any message has arrived.
+    fn hear_target(&mut self, Conditions { progress, .. }: &Conditions) -> bool {
+        if !self.target.is_open() {
+            return false;
+        }
+        let (was_blocked, mut count) = (self.target.link.blocked.is_some(), 0);
+        let heard = self.target.receive(|delivery| {
+            self.source.acknowledge(&delivery);
+            self.held_bytes -= delivery.size_bytes();
+            count += 1;
+        });
+        progress.inc(count);
+        if let Err(error) = heard {
+            self.target.give_up(error);
+        } else if let Some(reason) = self.target.link.blocked.as_ref().filter(|_| !was_blocked) {
+            progress
+                .suspend(|| eprintln!("waiting: the broker is blocking publishers: {reason:?}"));
+        }
+        count > 0
+    }
+
+    /// Returns whether any message has come.
+    fn hear_source(&mut self) -> Result<bool> {
+        let before = self.waiting.len();
+        self.source.receive(|delivery| {
+            self.held_bytes += delivery.size_bytes();
+            self.waiting.push_back(delivery);
+        })?;
+        let has_any_come = self.waiting.len() > before;
+        if self.target.failure.is_some() {
+            self.waiting.retain(|it| self.source.queue(it.queue).may_count_returns);
+        }
+        Ok(has_any_come)
+    }
+
+    fn give_up_waiting(&mut self, timeout: Duration) -> Result<()> {
+        let stall = |cause: &str| -> Error {
+            anyhow!("no progress for {timeout:?} (see --timeout): {cause}")
         };
-        cause.context(format!("no progress for {:?} (see --timeout)", args.timeout))
+        if self.target.owes_an_answer() {
+            self.target.give_up(stall("it does not answer"));
+        } else if let Some(queue) = self.source.unfinished().filter(|_| !self.is_stopping) {
+            let cause =
+                format!("nothing comes from {queue:?}; another consumer may be the active one");
+            self.source.failure = Some(stall(&cause));
+        } else {
+            bail!(stall("it does not answer"));
+        }
+        Ok(())
     }
 }

@@ -1,0 +1,194 @@
+//! One queue at the source: how its messages are taken, and when that is over.
+
+use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume};
+
+use super::declared::Declared;
+use crate::client::{CHANNEL, Link};
+
+/// The most `basic.get` of one queue that await their answers.
+const PIPELINED_GETS: u64 = 256;
+
+/// What must be known of a queue before anything is taken from it.
+#[derive(Clone)]
+pub(super) struct SourceQueue {
+    pub name: String,
+    /// Cancelling its last consumer may delete it, so it is read with `basic.get`.
+    may_auto_delete: bool,
+    /// A message that goes back unacked may count towards a delivery limit.
+    pub may_count_returns: bool,
+}
+
+impl SourceQueue {
+    pub fn examine(link: &mut Link, name: &str) -> anyhow::Result<Self> {
+        let declared = Declared::find(link, name)?;
+        // A policy can give any other queue a limit, and AMQP does not show policies.
+        let has_no_limit = link.is_rabbitmq && declared.is_known_as_classic();
+        Ok(Self {
+            name: name.into(),
+            may_auto_delete: declared.auto_delete != Some(false),
+            may_count_returns: !link.has_extension && !has_no_limit,
+        })
+    }
+}
+
+enum State {
+    Consuming,
+    Cancelling,
+    /// `ready` is what the last answer said that the queue holds.
+    Getting {
+        unanswered: u64,
+        ready: u64,
+    },
+    Over,
+}
+
+pub(super) struct Feed {
+    pub queue: SourceQueue,
+    consumer_tag: String,
+    state: State,
+    /// How many messages to take in all, or `None` to wait for new ones.
+    wanted: Option<u64>,
+    taken: u64,
+    /// How many the broker may have delivered by now: the prefetch, and one for each ack.
+    credit: u64,
+    /// Acks that would make the broker deliver more than is wanted, until the consumer is gone.
+    withheld: Vec<u64>,
+    is_stopping: bool,
+    taken_at_last_probe: Option<u64>,
+    pub moved: u64,
+}
+
+impl Feed {
+    pub fn start(
+        queue: SourceQueue,
+        index: usize,
+        wanted: Option<u64>,
+        prefetch: u16,
+        link: &mut Link,
+    ) -> Self {
+        let consumer_tag = index.to_string();
+        let state = if wanted == Some(0) {
+            State::Over
+        } else if queue.may_auto_delete {
+            State::Getting { unanswered: 0, ready: 1 }
+        } else {
+            let (queue, consumer_tag) = (&*queue.name, &*consumer_tag);
+            link.send(BasicConsume { queue, consumer_tag, ..Default::default() });
+            State::Consuming
+        };
+        Self {
+            queue,
+            consumer_tag,
+            state,
+            wanted,
+            taken: 0,
+            credit: prefetch.into(),
+            withheld: Vec::new(),
+            is_stopping: false,
+            taken_at_last_probe: None,
+            moved: 0,
+        }
+    }
+
+    /// Whether no more deliveries will come.
+    pub fn is_over(&self) -> bool {
+        matches!(self.state, State::Over)
+    }
+
+    /// Whether the next tick should ask for the queue's depth.
+    pub fn needs_probe(&self) -> bool {
+        matches!(self.state, State::Consuming) && self.wanted.is_some()
+    }
+
+    /// Takes no more than is on its way already. Returns whether that leaves any of the backlog.
+    pub fn stop(&mut self, out: &mut Vec<u8>) -> bool {
+        let last = match self.state {
+            // RabbitMQ returns what is on its way to a cancelled consumer, and counts that.
+            State::Consuming if self.queue.may_count_returns => self.credit,
+            State::Consuming => self.taken,
+            State::Getting { unanswered, .. } => self.taken + unanswered,
+            State::Cancelling | State::Over => return false,
+        };
+        let leaves_some = self.wanted.is_some_and(|wanted| last < wanted);
+        self.wanted = Some(self.wanted.map_or(last, |wanted| wanted.min(last)));
+        self.is_stopping = true;
+        self.end_if_complete(out);
+        leaves_some
+    }
+
+    /// How many `basic.get` to send now.
+    pub fn begin_gets(&mut self) -> u64 {
+        let State::Getting { unanswered, ready } = &mut self.state else { return 0 };
+        let allowed = self.wanted.map_or(self.credit, |it| it.min(self.credit));
+        let most = allowed.saturating_sub(self.taken).min(*ready).min(PIPELINED_GETS);
+        let count = most.saturating_sub(*unanswered);
+        *unanswered += count;
+        count
+    }
+
+    /// Lets a queue that was empty be asked again.
+    pub fn tick(&mut self) {
+        if let State::Getting { ready, .. } = &mut self.state {
+            *ready = 1.max(*ready);
+        }
+    }
+
+    /// A `basic.get` was answered, and the queue holds `depth` more.
+    pub fn note_get(&mut self, depth: u64) {
+        if let State::Getting { unanswered, ready } = &mut self.state {
+            (*unanswered, *ready) = (*unanswered - 1, depth);
+        }
+    }
+
+    pub fn note_delivery(&mut self, out: &mut Vec<u8>) {
+        self.taken += 1;
+        self.end_if_complete(out);
+    }
+
+    /// Expiry or another consumer may have had part of the backlog.
+    pub fn note_depth(&mut self, depth: u64, out: &mut Vec<u8>) {
+        let is_quiet = self.taken_at_last_probe.replace(self.taken) == Some(self.taken);
+        if depth == 0 || (self.is_stopping && is_quiet) {
+            self.wanted = self.wanted.map(|_| self.taken);
+            self.end_if_complete(out);
+        }
+    }
+
+    /// The consumer is gone, by our wish or the broker's.
+    pub fn note_cancelled(&mut self, out: &mut Vec<u8>) {
+        self.state = State::Over;
+        self.send_withheld_acks(out);
+    }
+
+    pub fn acknowledge(&mut self, delivery_tag: u64, out: &mut Vec<u8>) {
+        self.moved += 1;
+        let has_consumer = matches!(self.state, State::Consuming | State::Cancelling);
+        if has_consumer && self.wanted.is_some_and(|wanted| self.credit >= wanted) {
+            self.withheld.push(delivery_tag);
+        } else {
+            BasicAck { delivery_tag, multiple: false }.write(out, CHANNEL);
+            self.credit += 1;
+        }
+    }
+
+    pub fn send_withheld_acks(&mut self, out: &mut Vec<u8>) {
+        for delivery_tag in self.withheld.drain(..) {
+            BasicAck { delivery_tag, multiple: false }.write(out, CHANNEL);
+        }
+    }
+
+    fn end_if_complete(&mut self, out: &mut Vec<u8>) {
+        if self.wanted.is_none_or(|wanted| self.taken < wanted) {
+            return;
+        }
+        match self.state {
+            State::Consuming => {
+                BasicCancel { consumer_tag: &self.consumer_tag, no_wait: false }
+                    .write(out, CHANNEL);
+                self.state = State::Cancelling;
+            }
+            State::Getting { unanswered: 0, .. } => self.state = State::Over,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Leaving messages at the source without using up their delivery limit.
+//!
+//! A message that goes back unacked counts as a failed delivery, and a few runs of the shovel would
+//! drop it. So it is published to its own queue again instead, and then acked. That puts it last,
+//! so the rest of the queue is moved behind it in the same way.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use leveret_core::wire::Properties;
+
+use super::Args;
+use super::feed::SourceQueue;
+use super::source::{Delivery, Source};
+use super::target::Target;
+use super::transfer::{Conditions, Outcome, Transfer};
+use crate::client::{Interrupt, Remote};
+
+pub(super) struct PutBack<'a> {
+    pub broker: &'a Remote,
+    pub args: &'a Args,
+    pub interrupt: &'a Interrupt,
+}
+
+impl PutBack<'_> {
+    /// Closes the source, and warns of whatever could not be left as it was.
+    pub fn run(&self, mut source: Source, stranded: Vec<Delivery>) -> Result<()> {
+        if stranded.is_empty() {
+            return source.close();
+        }
+        let indices: BTreeSet<_> = stranded.iter().map(|it| it.queue).collect();
+        let names: Vec<_> = indices.iter().map(|&it| source.queue(it).name.clone()).collect();
+        source.link.block()?;
+        let depths = source.link.depths(&names)?;
+        let queues: Vec<_> = indices.iter().map(|&it| source.queue(it).clone()).collect();
+        let returned = self.copy_and_close(source, stranded)?;
+        for ((index, queue), depth) in indices.iter().zip(queues).zip(depths) {
+            if depth == 0 {
+                continue;
+            }
+            let name = queue.name.clone();
+            // Taking a returned message again would count against it twice.
+            let why = match returned.contains(index) {
+                true => Some("some messages could not be published again".into()),
+                false => self.move_behind(queue, depth).err().map(|error| format!("{error:#}")),
+            };
+            if let Some(why) = why {
+                eprintln!("warning: the order in {name:?} may have changed: {why}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the queues to which some went back unacked after all.
+    fn copy_and_close(
+        &self,
+        mut source: Source,
+        mut stranded: Vec<Delivery>,
+    ) -> Result<BTreeSet<usize>> {
+        let mut returned = BTreeSet::new();
+        while !stranded.is_empty() {
+            let outcome = match self.own_queues(&source.names()) {
+                Ok(target) => self.transfer(&mut source, target, stranded, None)?,
+                Err(error) => Outcome { result: Err(error), stranded, is_first_at_fault: false },
+            };
+            stranded = outcome.stranded;
+            let (Some(first), Err(error)) = (stranded.first(), outcome.result) else { break };
+            // Without a reason to blame one user's messages, no other would fare better.
+            let culprit = user_id(first).filter(|_| outcome.is_first_at_fault).map(Vec::from);
+            let is_hopeless =
+                |it: &mut Delivery| culprit.is_none() || user_id(it) == culprit.as_deref();
+            let hopeless: Vec<_> =
+                stranded.extract_if(.., is_hopeless).map(|it| it.queue).collect();
+            eprintln!(
+                "warning: {} messages go back unacked, which counts if their queue has a delivery \
+                 limit, so mend the cause before the next run. The source would not take copies: {}",
+                hopeless.len(),
+                error.root_cause()
+            );
+            returned.extend(hopeless);
+        }
+        source.close().map(|()| returned)
+    }
+
+    /// Moves the first `count` messages of a queue to its end.
+    fn move_behind(&self, queue: SourceQueue, count: u64) -> Result<()> {
+        eprintln!("restoring the order of {count} messages in {:?} at the source", queue.name);
+        let target = self.own_queues(std::slice::from_ref(&queue.name))?;
+        let link = self.broker.connect(self.args.timeout)?;
+        let mut source = Source::start(link, vec![(queue, Some(count))], self.args.prefetch)?;
+        let outcome = self.transfer(&mut source, target, Vec::new(), Some(self.interrupt))?;
+        self.copy_and_close(source, outcome.stranded)?;
+        outcome.result
+    }
+
+    fn own_queues(&self, names: &[String]) -> Result<Target> {
+        let link = self.broker.connect(self.args.timeout).context("cannot connect again")?;
+        Target::new(link, names, |_, _| Ok(None))
+    }
+
+    fn transfer(
+        &self,
+        source: &mut Source,
+        target: Target,
+        taken: Vec<Delivery>,
+        interrupt: Option<&Interrupt>,
+    ) -> Result<Outcome> {
+        Transfer::new(source, target, taken)?.run(&Conditions {
+            timeout: self.args.timeout,
+            follows: false,
+            waits_while_blocked: false,
+            interrupt,
+            progress: &ProgressBar::hidden(),
+        })
+    }
+}
+
+fn user_id(delivery: &Delivery) -> Option<&[u8]> {
+    Properties::decode(&delivery.properties).ok()?.user_id
+}
