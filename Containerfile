@@ -11,10 +11,8 @@ USER 10001
 WORKDIR /var/lib/leveret
 VOLUME /var/lib/leveret
 ENV LEVERET_LISTEN=0.0.0.0:5672 LEVERET_HTTP_LISTEN=0.0.0.0:15672 LEVERET_DATA_DIR=/var/lib/leveret
+# No guest, whom a sidecar's clients could be. Without a password, one is generated into this file.
+ENV LEVERET_DEFAULT_PASSWORD_FILE=/var/lib/leveret/admin-password
 EXPOSE 5672 15672
-# It logs in as the default user, unless LEVERET_API_USER and LEVERET_API_PASSWORD name another.
-HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD \
-    LEVERET_API_USER="${LEVERET_API_USER:-${LEVERET_DEFAULT_USER:-${RABBITMQ_DEFAULT_USER:-guest}}}" \
-    LEVERET_API_PASSWORD="${LEVERET_API_PASSWORD:-${LEVERET_DEFAULT_PASSWORD:-${RABBITMQ_DEFAULT_PASS:-guest}}}" \
-    leveret status
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["leveret", "status", "--ready"]
 ENTRYPOINT ["leveret"]

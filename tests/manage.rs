@@ -1,9 +1,10 @@
 //! The subcommands that manage a running broker, against the real binary.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
 use leveret_core::wire::*;
@@ -139,6 +140,61 @@ fn messages_come_out_as_they_went_in() {
     let waiting = shell.command("consume q --wait").stdout(Stdio::piped()).spawn().unwrap();
     shell.run("publish q late");
     assert_eq!(waiting.wait_with_output().unwrap().stdout, b"late\n");
+}
+
+#[test]
+fn what_consume_cannot_print_stays_in_its_place() {
+    let shell = Shell::new();
+    shell.run("queues declare q x-delivery-limit=0");
+    shell.pipe("publish q --lines", b"1\n2\n3\n4\n");
+    let closed = || Stdio::from(io::pipe().unwrap().1);
+    let full = || Stdio::from(fs::File::create("/dev/full").unwrap());
+    for stdout in [closed(), full()] {
+        let output = shell.command("consume q --all").stdout(stdout).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains("stays"), "{output:?}");
+    }
+    // As `head -1` does.
+    let mut consumer = shell.command("consume q --all");
+    let mut consumer = consumer.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    consumer.stdout.take().unwrap().read_exact(&mut [0; 2]).unwrap();
+    assert_eq!(consumer.wait().unwrap().code(), Some(1));
+    assert_eq!(shell.run("consume q --all"), "2\n3\n4\n");
+}
+
+#[test]
+fn beside_a_consumer_what_cannot_be_printed_is_published_again() {
+    let shell = Shell::new();
+    let mut client = Client::open(shell.server.address());
+    client.declare("q");
+    client.call(BasicQos { prefetch_count: 1, ..Default::default() });
+    client.consume("q", false);
+    shell.pipe("publish q --lines", b"1\n2\n3\n");
+    let full = fs::File::create("/dev/full").unwrap();
+    let output = shell.command("consume q").stdout(full).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("back at the end"), "{output:?}");
+    assert_eq!(shell.run("consume q --all"), "3\n2\n");
+}
+
+#[test]
+fn peek_shows_more_than_one_answer_holds() {
+    let shell = Shell::new();
+    let mut client = Client::open(shell.server.address());
+    client.declare("q");
+    (0..10_050).for_each(|number| client.publish("q", number.to_string().as_bytes()));
+    assert_eq!(client.depth("q"), 10_050);
+    let shown = shell.json("peek q --skip 5 --count 100000");
+    let shown = shown.as_array().unwrap();
+    assert_eq!((shown.len(), &shown[10_044]["payload"]), (10_045, &json!("10049")));
+    assert!(shell.run("peek q --skip 100 -n 1 --truncate 2").contains("3, cut to 2"));
+}
+
+#[test]
+fn base64_may_have_line_breaks() {
+    let shell = Shell::new();
+    shell.run("queues declare q");
+    shell.pipe("publish q --base64", b"/wBh\r\nYg==\n");
+    assert_eq!(shell.pipe("consume q --no-newline", b""), b"\xff\0ab");
+    shell.fails("publish q --base64 ?", 1, "not base64");
 }
 
 #[test]
@@ -324,4 +380,67 @@ fn https_needs_a_trusted_certificate() {
 fn completions_know_the_subcommands() {
     let script = leveret(&["completions", "bash"]).output().unwrap().stdout;
     assert!(String::from_utf8(script).unwrap().contains("set-password"));
+}
+
+#[test]
+fn a_vhost_is_protected_and_given_lavinmqs_rules() {
+    let shell = Shell::new();
+    shell.run_all(&[
+        "vhosts add v --description kept",
+        "vhosts protect v",
+        "vhosts set-rules v lavinmq",
+    ]);
+    let shown = shell.rows("vhosts show v");
+    for row in ["description kept", "lavinmq_rules true", "protected_from_deletion true"] {
+        assert!(shown.contains(&row.into()), "{shown:?}");
+    }
+    shell.fails("vhosts delete v", 1, "protected");
+    shell.run_all(&["vhosts unprotect v", "vhosts delete v"]);
+}
+
+#[test]
+fn a_move_that_stops_early_says_how_many_remain() {
+    let shell = Shell::new();
+    shell.run_all(&["queues declare from", "queues declare to x-max-length=1"]);
+    shell.pipe("publish from --lines", b"1\n2\n3\n");
+    shell.fails("queues move from to", 0, "2 remain");
+}
+
+/// Starts a broker as the package or the image would, with `home` for /var/lib/leveret.
+fn packaged(home: &Path, is_image: bool) -> Shell {
+    let at_home = |text: &str| text.replace("/var/lib/leveret", home.to_str().unwrap());
+    let mut command = leveret(&["--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"]);
+    if is_image {
+        let file = at_home(include_str!("../Containerfile"));
+        let pairs =
+            file.lines().filter_map(|it| it.strip_prefix("ENV ")).flat_map(|it| it.split(' '));
+        command.envs(pairs.filter_map(|it| it.split_once('=')));
+    } else {
+        let file = home.join("leveret.toml");
+        fs::write(&file, at_home(include_str!("../packaging/leveret.toml"))).unwrap();
+        command.env("LEVERET_CONFIG", file);
+    }
+    Shell { server: Server::spawn(&mut command) }
+}
+
+#[test]
+fn the_package_and_the_image_make_no_guest() {
+    for is_image in [false, true] {
+        let home = tempfile::tempdir().unwrap();
+        let shell = packaged(home.path(), is_image);
+        let file = home.path().join("admin-password");
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(shell.status_as("guest", "guest"), Some(4));
+        assert_eq!(shell.status_as("admin", fs::read_to_string(&file).unwrap().trim()), Some(0));
+    }
+}
+
+#[test]
+fn an_upgraded_package_keeps_its_users() {
+    let home = tempfile::tempdir().unwrap();
+    let data = home.path().join("data");
+    Server::spawn(leveret(&["--listen", "127.0.0.1:0", "--data-dir"]).arg(data)).stop();
+    let shell = packaged(home.path(), false);
+    assert_eq!(shell.rows("users list"), ["guest administrator"]);
+    assert!(!home.path().join("admin-password").exists());
 }
