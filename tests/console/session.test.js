@@ -33,6 +33,28 @@ scenario(
 );
 
 scenario(
+  "a tab that was on another site during a logout is logged out too",
+  async (ui, broker, t) => {
+    const site = createServer((_, response) => response.end("another site")).listen(0, "127.0.0.1");
+    t.after(() => site.close());
+    await once(site, "listening");
+    const tab = await ui.page.context().newPage();
+    await tab.goto(`${broker.ready.http_url}/#/channels`);
+    await ui.see("There are no channels.", tab);
+    await tab.goto(`http://127.0.0.1:${site.address().port}`);
+    ui.errors = ui.errors.filter((error) => !error.startsWith("a request for"));
+
+    await ui.press("Log out", ui.page);
+    await ui.see("Log in");
+    await tab.goBack();
+    await ui.see("Log in", tab);
+    assert.equal(await tab.evaluate(() => sessionStorage.length), 0);
+    await ui.page.reload();
+    await ui.see("Log in");
+  },
+);
+
+scenario(
   "a user sees only their own vhosts, and is told what is refused",
   async (ui, broker) => {
     await broker.addVhost("theirs");

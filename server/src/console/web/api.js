@@ -1,5 +1,6 @@
 // Requests to the HTTP API.
 
+import { reload } from "./location.js";
 import { authorization } from "./session.js";
 
 const READ_TIMEOUT_MS = 30_000;
@@ -107,5 +108,28 @@ export async function create(list, key, body, alsoKey) {
   if (items.some((item) => fields.every(([name, value]) => item[name] === value))) {
     throw new Error("That exists already. Change it from its own row or page.");
   }
-  await send("PUT", path(list, ...Object.values(key)), body);
+  await send("PUT", path(list, ...Object.values(key)), body, { "If-None-Match": "*" });
+}
+
+/**
+ * The address under which settings come with the tag that `replace` needs.
+ * @param {string} target
+ */
+export const tagged = (target) => `${target}?etag=true`;
+
+/**
+ * Replaces a setting, unless someone has changed or deleted it since `old` was read.
+ * @param {string} target
+ * @param {{ etag?: string }} old as read from a `tagged` address
+ * @param {object} body
+ */
+export async function replace(target, old, body) {
+  await send("PUT", target, body, { "If-Match": String(old.etag) }).catch((error) => {
+    if (!(error instanceof ApiError) || error.status !== 412) throw error;
+    reload();
+    throw new Error(
+      "Someone else has changed or deleted this meanwhile, so nothing was saved. " +
+        "Cancel, and start again from what the page shows now.",
+    );
+  });
 }

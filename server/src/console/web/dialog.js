@@ -1,11 +1,13 @@
 // Every change goes through a dialog, which stays open with the reason if the broker refuses.
 
-import { h } from "./dom.js";
+import { h, patch } from "./dom.js";
 import { reason } from "./format.js";
 import { reload } from "./location.js";
 
 /** @import { Child } from "./dom.js" */
+/** @import { Loss } from "./loss.js" */
 
+const RECOUNT_MS = 2000;
 const TOAST_MS = 6000;
 let toastTimer = 0;
 
@@ -24,20 +26,47 @@ export function toast(text) {
  * @param {({ node: Node } | false)[]} [form.fields]
  * @param {string} form.verb the label of the button
  * @param {boolean} [form.destroys]
+ * @param {() => Promise<Loss>} [form.loss] reads what would go, whatever the page behind shows
  * @param {() => Promise<string>} form.run makes the change, and says what happened
  */
-export function ask({ title, text, fields = [], verb, destroys = false, run }) {
+export function ask({ title, text, fields = [], verb, destroys = false, loss, run }) {
+  const tally = h("div", { "aria-live": "polite" }, loss && h("p", {}, "Counting…"));
   const alert = h("p", { class: "note bad", role: "alert", hidden: true });
   const submit = h("button", { class: destroys ? "danger solid" : "primary" }, verb);
   const onclick = () => dialog.close();
   // A stray Enter must not destroy anything.
   const cancel = h("button", { type: "button", autofocus: destroys, onclick }, "Cancel");
 
+  let isRunning = false;
+  /**
+   * Until the first count is on screen: whether it finds that no message would go.
+   * @type {Promise<boolean> | undefined}
+   */
+  let counting;
+
+  /** @param {() => Promise<Loss>} read */
+  async function recount(read) {
+    const { messages, sentences } = await read().catch((error) => ({
+      messages: Infinity,
+      sentences: [`What would be lost cannot be counted. ${reason(error)}`],
+    }));
+    const lines = sentences.map((sentence) => sentence && h("p", {}, sentence));
+    patch(tally, lines);
+    tally.className = messages ? "note warn" : "";
+    const next = () => {
+      if (isRunning) setTimeout(next, RECOUNT_MS);
+      else if (dialog.open) recount(read);
+    };
+    setTimeout(next, RECOUNT_MS);
+    return messages === 0;
+  }
+
   /** @param {Event} event */
   async function onsubmit(event) {
     event.preventDefault();
-    if (submit.ariaDisabled) return;
-    submit.ariaDisabled = "true";
+    // Nobody agrees to a loss that has not been shown.
+    if ((counting && !(await counting)) || isRunning) return;
+    [isRunning, submit.ariaDisabled] = [true, "true"];
     try {
       toast(await run());
       dialog.close();
@@ -48,7 +77,7 @@ export function ask({ title, text, fields = [], verb, destroys = false, run }) {
       alert.hidden = false;
       alert.scrollIntoView({ block: "nearest" });
     }
-    submit.ariaDisabled = null;
+    [isRunning, submit.ariaDisabled] = [false, null];
   }
 
   /** @type {HTMLDialogElement} */
@@ -60,6 +89,7 @@ export function ask({ title, text, fields = [], verb, destroys = false, run }) {
       { onsubmit },
       h("h2", {}, title),
       text && h("p", {}, text),
+      tally,
       fields.map((field) => field && field.node),
       alert,
       h("footer", {}, cancel, submit),
@@ -67,6 +97,10 @@ export function ask({ title, text, fields = [], verb, destroys = false, run }) {
   );
   document.body.append(dialog);
   dialog.showModal();
+  if (loss) {
+    submit.ariaDisabled = "true";
+    counting = recount(loss).finally(() => ([counting, submit.ariaDisabled] = [undefined, null]));
+  }
 }
 
 // A dialog belongs to the view that opened it.

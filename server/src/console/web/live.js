@@ -6,6 +6,7 @@ import { reason } from "./format.js";
 import { here } from "./location.js";
 import { Page } from "./page.js";
 import { render } from "./routes.js";
+import { authorization } from "./session.js";
 import { Shell } from "./shell.js";
 import { heading } from "./widgets.js";
 
@@ -67,7 +68,8 @@ export class Live {
   }
 
   #tick() {
-    if (!document.hidden && !this.#isPaused) this.#refresh();
+    if (!authorization()) this.#actions.expire();
+    else if (!document.hidden && !this.#isPaused) this.#refresh();
   }
 
   async #refresh() {

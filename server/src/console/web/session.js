@@ -1,11 +1,19 @@
 // The login. It lasts as long as the tab, and passes to other tabs that open meanwhile. No cookie
 // holds it, so a request that another site causes does not carry it.
+//
+// A tab that is on another site keeps its session storage, and hears of no logout. So a login is
+// valid only with the random id that all tabs see in local storage, and a logout removes that.
 
 const KEY = "leveret-login";
 const tabs = new BroadcastChannel(KEY);
 
 /** The value of the Authorization header, or null. */
-export const authorization = () => sessionStorage.getItem(KEY);
+export function authorization() {
+  const [id, ...value] = sessionStorage.getItem(KEY)?.split(" ") ?? [];
+  if (id === localStorage.getItem(KEY)) return value.join(" ");
+  forget();
+  return null;
+}
 
 /**
  * UTF-8 with one character to a byte, as `btoa` and header values need it.
@@ -18,7 +26,9 @@ export const octets = (text) => String.fromCharCode(...new TextEncoder().encode(
  * @param {string} password
  */
 export function logIn(user, password) {
-  sessionStorage.setItem(KEY, `Basic ${btoa(octets(`${user}:${password}`))}`);
+  const id = localStorage.getItem(KEY) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  localStorage.setItem(KEY, id);
+  sessionStorage.setItem(KEY, `${id} Basic ${btoa(octets(`${user}:${password}`))}`);
 }
 
 /** Ends the login of this tab only. */
@@ -29,6 +39,7 @@ export function forget() {
 /** Ends the login of every tab. */
 export function logOut() {
   forget();
+  localStorage.removeItem(KEY);
   tabs.postMessage({ kind: "logout" });
 }
 
@@ -38,16 +49,17 @@ export function logOut() {
  */
 export function share(onChange) {
   tabs.onmessage = ({ data }) => {
-    const own = authorization();
-    if (data.kind === "ask" && own) {
-      tabs.postMessage({ kind: "login", authorization: own });
-    } else if (data.kind === "login" && !own) {
-      sessionStorage.setItem(KEY, data.authorization);
+    if (data.kind === "ask" && authorization()) {
+      tabs.postMessage({ kind: "login", stored: sessionStorage.getItem(KEY) });
+    } else if (data.kind === "login" && !authorization()) {
+      sessionStorage.setItem(KEY, data.stored);
       onChange();
-    } else if (data.kind === "logout" && own) {
+    } else if (data.kind === "logout") {
       forget();
       onChange();
     }
   };
+  // Back may restore the page as it was, with no script starting anew.
+  addEventListener("pageshow", ({ persisted }) => persisted && !authorization() && onChange());
   if (!authorization()) tabs.postMessage({ kind: "ask" });
 }

@@ -58,6 +58,7 @@ export interface Exchange extends Resource {
 
 export interface Queue extends Resource {
   exclusive: boolean;
+  owner_pid_details?: { name: string };
   consumers: number;
   messages: number;
   messages_ready: number;
@@ -114,23 +115,30 @@ export interface Channel {
 export interface Consumer {
   consumer_tag: string;
   queue: { vhost: string; name: string };
-  channel_details: { name: string; user: string };
+  channel_details: { name: string; user: string; connection_name: string };
   ack_required: boolean;
   exclusive: boolean;
   active: boolean;
   prefetch_count: number;
 }
 
-export interface Vhost {
+/** A setting has this when it is read with `?etag=true`. */
+interface Tagged {
+  etag?: string;
+}
+
+export interface Vhost extends Tagged {
   name: string;
   description?: string;
   tags?: string[];
   default_queue_type?: string;
+  protected_from_deletion?: boolean;
+  lavinmq_rules?: boolean;
   messages_ready?: number;
   messages_unacknowledged?: number;
 }
 
-export interface User {
+export interface User extends Tagged {
   name: string;
   tags: string[];
   password_hash?: string;
@@ -138,7 +146,7 @@ export interface User {
 }
 
 /** One with an `exchange` is a topic permission, and has no `configure`. */
-export interface Permission {
+export interface Permission extends Tagged {
   user: string;
   vhost: string;
   exchange?: string;
@@ -147,7 +155,7 @@ export interface Permission {
   read: string;
 }
 
-export interface Policy {
+export interface Policy extends Tagged {
   vhost: string;
   name: string;
   pattern: string;

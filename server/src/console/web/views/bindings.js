@@ -3,6 +3,7 @@
 import { path, request, scoped } from "../api.js";
 import { ask } from "../dialog.js";
 import { choice, pairs, text } from "../fields.js";
+import * as loss from "../loss.js";
 import { list, table } from "../table.js";
 import { badge, button, code, entries, exchangeLink, heading, link, quoted } from "../widgets.js";
 
@@ -109,12 +110,19 @@ export function addBinding(vhosts, given) {
 
 /** @param {Binding} binding */
 function unbind({ vhost, source, destination_type, destination, routing_key, properties_key }) {
+  /** @param {Binding} other */
+  const isThis = (other) =>
+    other.source === source &&
+    other.destination_type === destination_type &&
+    other.destination === destination &&
+    other.properties_key === properties_key;
   ask({
     title: "Remove this binding?",
     text: [
       [quoted(source), " no longer sends to ", quoted(destination)],
       [" by the key ", code(routing_key), "."],
     ],
+    loss: () => loss.ofUnbinding(vhost, isThis),
     verb: "Unbind",
     destroys: true,
     async run() {

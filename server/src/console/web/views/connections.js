@@ -6,6 +6,7 @@ import { h } from "../dom.js";
 import { text } from "../fields.js";
 import { bytes, count, field, moment } from "../format.js";
 import { go, href } from "../location.js";
+import * as loss from "../loss.js";
 import { octets } from "../session.js";
 import { list, table } from "../table.js";
 import { badge, button, card, entries, facts, heading, link, muted } from "../widgets.js";
@@ -126,8 +127,9 @@ function close(connection) {
     title: "Close this connection?",
     text: [
       quoted(givenName(connection) ?? connection.name),
-      " loses its exclusive queues, and the messages that it has not acknowledged are requeued.",
+      " is closed, and the messages that it has not acknowledged are requeued.",
     ],
+    loss: () => loss.ofConnections(({ name }) => name === connection.name),
     fields: [reason],
     verb: "Close connection",
     destroys: true,

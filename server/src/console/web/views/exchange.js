@@ -3,8 +3,9 @@
 import { exchangeId, path, request } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
-import { count, plural, rate } from "../format.js";
+import { count, rate } from "../format.js";
 import { go, href } from "../location.js";
+import * as loss from "../loss.js";
 import { button, card, empty, exchangeLabel, facts, heading, link } from "../widgets.js";
 import { quoted, section, settings, tabs, tiles } from "../widgets.js";
 import { addBinding, bindingTable } from "./bindings.js";
@@ -85,11 +86,11 @@ function exchangeHeading(exchange) {
 }
 
 /** @param {Exchange} exchange */
-function remove({ vhost, name, messages_delayed }) {
-  const delayed = messages_delayed ? ` and ${plural(messages_delayed, "delayed message")}` : "";
+function remove({ vhost, name }) {
   ask({
     title: "Delete this exchange?",
-    text: [quoted(name), ` goes for good, with its bindings${delayed}.`],
+    text: [quoted(name), " goes for good, with its bindings."],
+    loss: () => loss.ofExchange(vhost, name),
     verb: "Delete",
     destroys: true,
     async run() {

@@ -1,9 +1,10 @@
 // Permissions and topic permissions, as lists and on the pages of users and vhosts.
 
-import { create, path, request } from "../api.js";
+import { create, path, replace, request, tagged } from "../api.js";
 import { ask } from "../dialog.js";
 import { choice, text } from "../fields.js";
 import { href } from "../location.js";
+import * as loss from "../loss.js";
 import { list, table } from "../table.js";
 import { button, code, exchangeLink, heading, link, muted } from "../widgets.js";
 import { quoted, section, tabs } from "../widgets.js";
@@ -62,7 +63,7 @@ export const topicPermissionList = (page) => listOf(page, "topic-permissions");
  */
 async function listOf(page, kind) {
   /** @type {[Permission[], Choices]} */
-  const [permissions, among] = await Promise.all([page.get(kind), choices(page)]);
+  const [permissions, among] = await Promise.all([page.get(tagged(kind)), choices(page)]);
   return [
     heading(
       "Permissions",
@@ -92,7 +93,7 @@ async function listOf(page, kind) {
 export async function permissionSection(page, owner, name) {
   /** @type {[Permission[], Choices]} */
   const [permissions, among] = await Promise.all([
-    page.get(path(`${owner}s`, name, "permissions")),
+    page.get(tagged(path(`${owner}s`, name, "permissions"))),
     choices(page),
   ]);
   const shown = columns("permissions").filter(({ sort }) => sort !== owner);
@@ -132,7 +133,7 @@ function edit(kind, given, among) {
         read: read.value(),
       };
       if (among) await create(kind, key, body, isTopic ? { exchange: exchange.value() } : {});
-      else await request("PUT", path(kind, key.vhost, key.user), body);
+      else await replace(path(kind, key.vhost, key.user), given, body);
       return "The permission is saved.";
     },
   });
@@ -149,6 +150,10 @@ function revoke(kind, { user, vhost, exchange }) {
       exchange === undefined
         ? [quoted(user), " can no longer use the vhost ", quoted(vhost), "."]
         : [quoted(user), " is no longer held to certain routing keys on ", quoted(exchange), "."],
+    loss:
+      exchange === undefined
+        ? () => loss.ofConnections((one) => one.user === user && one.vhost === vhost)
+        : undefined,
     verb: "Revoke",
     destroys: true,
     async run() {

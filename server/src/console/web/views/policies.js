@@ -1,6 +1,6 @@
 // Policies and operator policies.
 
-import { create, path, request, scoped } from "../api.js";
+import { create, path, replace, request, scoped, tagged } from "../api.js";
 import { ask } from "../dialog.js";
 import { check, choice, integer, pairs, text } from "../fields.js";
 import { go } from "../location.js";
@@ -85,7 +85,7 @@ async function detail(page, vhost, name, isOperator) {
     return all.filter((one) => one[field] === name).map((one) => [kind, vhost, one.name]);
   });
   const [found, ...addresses] = await Promise.all([
-    page.get(path(listOf(isOperator), vhost, name)),
+    page.get(tagged(path(listOf(isOperator), vhost, name))),
     ...governed,
   ]);
   /** @type {AnyPolicy} */
@@ -147,7 +147,7 @@ function edit(page, vhosts, old) {
         priority: priority.value(),
         definition: definition.value(),
       };
-      if (old) await request("PUT", path(listOf(old.isOperator), old.vhost, old.name), body);
+      if (old) await replace(path(listOf(old.isOperator), old.vhost, old.name), old, body);
       else await create(listOf(key.isOperator), { vhost: key.vhost, name: key.name }, body);
       go(address(key));
       return "The policy is saved.";
@@ -159,7 +159,10 @@ function edit(page, vhosts, old) {
 function remove({ vhost, name, isOperator }) {
   ask({
     title: "Delete this policy?",
-    text: [quoted(name), " stops applying at once."],
+    text: [
+      quoted(name),
+      " stops applying at once. The next policy that matches takes over, limits and all.",
+    ],
     verb: "Delete",
     destroys: true,
     async run() {

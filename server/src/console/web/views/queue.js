@@ -6,6 +6,7 @@ import { ask } from "../dialog.js";
 import { integer, text } from "../fields.js";
 import { bytes, count, plural } from "../format.js";
 import { go, href, setQuery } from "../location.js";
+import * as loss from "../loss.js";
 import { button, card, facts, heading, link, quoted } from "../widgets.js";
 import { section, settings, tabs, tiles } from "../widgets.js";
 import { addBinding, bindingTable } from "./bindings.js";
@@ -155,14 +156,11 @@ function revive(queue) {
 }
 
 /** @param {Queue} queue */
-function purge({ vhost, name, messages_ready }) {
+function purge({ vhost, name }) {
   ask({
     title: "Purge this queue?",
-    text: [
-      "All that is ready in ",
-      quoted(name),
-      ` is lost: now ${plural(messages_ready, "message")}.`,
-    ],
+    text: ["All in ", quoted(name), " is lost, except what consumers hold unacked."],
+    loss: () => loss.ofPurge(vhost, name),
     verb: "Purge",
     destroys: true,
     async run() {
@@ -173,11 +171,11 @@ function purge({ vhost, name, messages_ready }) {
 }
 
 /** @param {Queue} queue */
-function remove({ vhost, name, messages, consumers }) {
-  const loss = `${plural(messages, "message")} and ${plural(consumers, "consumer")}`;
+function remove({ vhost, name }) {
   ask({
     title: "Delete this queue?",
-    text: [quoted(name), ` goes for good, with its bindings, ${loss}.`],
+    text: [quoted(name), " goes for good, with its bindings and messages."],
+    loss: () => loss.ofQueue(vhost, name),
     verb: "Delete",
     destroys: true,
     async run() {

@@ -1,9 +1,10 @@
 // Users.
 
-import { create, path, request } from "../api.js";
+import { create, path, replace, request, tagged } from "../api.js";
 import { ask } from "../dialog.js";
 import { check, text } from "../fields.js";
 import { go } from "../location.js";
+import * as loss from "../loss.js";
 import { logIn } from "../session.js";
 import { list } from "../table.js";
 import { badges, button, card, facts, heading, link, muted, quoted, section } from "../widgets.js";
@@ -55,7 +56,7 @@ export async function userList(page) {
  */
 export async function userDetail(page, name) {
   /** @type {User} */
-  const user = await page.get(path("users", name));
+  const user = await page.get(tagged(path("users", name)));
   const actions = [
     button("Change", () => edit(page, user)),
     button("Delete", () => remove(page, user), "danger"),
@@ -97,7 +98,7 @@ function edit(page, old) {
           ? { password: password.value() }
           : { password_hash: old?.password_hash ?? "", hashing_algorithm: old?.hashing_algorithm }),
       };
-      if (old) await request("PUT", path("users", old.name), body);
+      if (old) await replace(path("users", old.name), old, body);
       else await create("users", { name: name.value() }, body);
       if (old?.name === page.user.name && password.value()) logIn(old.name, password.value());
       go(["users", old?.name ?? name.value()]);
@@ -117,6 +118,7 @@ function remove(page, { name }) {
       [quoted(name), " loses all permissions and connections."],
       name === page.user.name && " This is your own account.",
     ],
+    loss: () => loss.ofConnections(({ user }) => user === name),
     verb: "Delete",
     destroys: true,
     async run() {

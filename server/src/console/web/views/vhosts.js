@@ -1,11 +1,12 @@
 // Vhosts.
 
-import { create, path, request } from "../api.js";
+import { create, path, replace, request, tagged } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
-import { choice, text } from "../fields.js";
-import { count, plural } from "../format.js";
+import { check, choice, text } from "../fields.js";
+import { count } from "../format.js";
 import { go, href } from "../location.js";
+import * as loss from "../loss.js";
 import { list } from "../table.js";
 import { badges, button, card, facts, heading, link, muted, name } from "../widgets.js";
 import { quoted, section, tiles } from "../widgets.js";
@@ -21,7 +22,10 @@ const COLUMNS = [
   {
     label: "Name",
     sort: "name",
-    cell: ({ name, tags = [] }) => [link(["vhosts", name]), " ", badges(tags)],
+    cell: ({ name, tags = [], protected_from_deletion, lavinmq_rules }) => [
+      [link(["vhosts", name]), " "],
+      badges([protected_from_deletion && "protected", lavinmq_rules && "LavinMQ's rules", ...tags]),
+    ],
   },
   { label: "Description", style: "minor", cell: ({ description = "" }) => name(description) },
   {
@@ -64,7 +68,7 @@ export async function vhostDetail(page, id) {
   const isAdministrator = page.may("administrator");
   // Only an administrator may ask for one vhost, but all may list their own.
   /** @type {Vhost[]} */
-  const vhosts = await page.get("vhosts");
+  const vhosts = await page.get(tagged("vhosts"));
   const vhost = vhosts.find(({ name }) => name === id);
   if (!vhost) throw new Error("There is no such vhost, or you have no access to it.");
   const actions = isAdministrator && [
@@ -91,6 +95,8 @@ export async function vhostDetail(page, id) {
           ["Description", vhost.description ? name(vhost.description) : muted("none")],
           ["Tags", vhost.tags?.length ? badges(vhost.tags) : muted("none")],
           ["Default queue type", queueType(vhost)],
+          ["Protected from deletion", vhost.protected_from_deletion ? "yes" : "no"],
+          ["Follows the rules of", vhost.lavinmq_rules ? "LavinMQ" : "RabbitMQ"],
         ]),
       ),
     ),
@@ -108,18 +114,26 @@ function edit(old) {
   const description = text("Description", { value: old?.description });
   const tags = text("Tags, with commas between", { value: old?.tags?.join(", ") });
   const type = choice("Default queue type", ["classic", "quorum"], queueType(old));
+  const isProtected = check("Protect it from deletion", old?.protected_from_deletion);
+  const lavinmq = check("Follow LavinMQ's rules where they differ", old?.lavinmq_rules);
   ask({
     title: old ? "Change this vhost" : "Add a vhost",
-    fields: [!old && name, description, tags, type],
+    fields: [!old && name, description, tags, type, isProtected, lavinmq],
     verb: old ? "Save" : "Add vhost",
     async run() {
       const body = {
         description: description.value(),
         tags: tags.value(),
         default_queue_type: type.value(),
+        protected_from_deletion: isProtected.value(),
+        lavinmq_rules: lavinmq.value(),
       };
-      if (old) await request("PUT", path("vhosts", old.name), body);
+      if (old) await replace(path("vhosts", old.name), old, body);
       else await create("vhosts", { name: name.value() }, body);
+      // A PUT can only turn the protection on.
+      if (old?.protected_from_deletion && !isProtected.value()) {
+        await request("DELETE", path("vhosts", old.name, "deletion", "protection"));
+      }
       go(["vhosts", old?.name ?? name.value()]);
       return "The vhost is saved.";
     },
@@ -127,15 +141,12 @@ function edit(old) {
 }
 
 /** @param {Vhost} vhost */
-function remove({ name, messages_ready = 0, messages_unacknowledged = 0 }) {
-  const messages = plural(messages_ready + messages_unacknowledged, "message");
+function remove({ name }) {
   const proof = text("Type its name to confirm", { required: true });
   ask({
     title: "Delete this vhost?",
-    text: [
-      quoted(name),
-      ` goes for good, with all its queues, exchanges, policies and ${messages}.`,
-    ],
+    text: [quoted(name), " goes for good, with all its queues, exchanges, policies and messages."],
+    loss: () => loss.ofVhost(name),
     fields: [proof],
     verb: "Delete",
     destroys: true,
