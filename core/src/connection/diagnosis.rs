@@ -67,6 +67,11 @@ impl Connections {
     /// What keeps ready messages from the consumers.
     fn explain_wait(&self, id: QueueId, may_see: MaySee, cx: &Context) -> (&'static str, String) {
         let queue = cx.vhosts.queue(id);
+        if queue.outranked_consumer().is_some() {
+            let cause = "but the single active consumer must settle what it holds before one of \
+                         higher priority takes over";
+            return ("single_active_consumer", cause.into());
+        }
         let active =
             queue.consumers().filter(|&id| !queue.is_standby(id)).map(|id| &cx.consumers[id]);
         let standby = queue.consumer_count() - active.clone().count();

@@ -72,6 +72,24 @@ impl Parsed {
     }
 }
 
+/// What a reset without the definitions still needs of them. If they have users the broker has no
+/// others, so those stay, with their vhosts and permissions.
+pub(crate) fn logins(all: &[Definition]) -> Vec<Definition> {
+    let has_users = all.iter().any(|it| matches!(it, Definition::Setting(Setting::User(_))));
+    let is_needed = |it: &&Definition| {
+        matches!(
+            it,
+            Definition::Setting(
+                Setting::User(_)
+                    | Setting::Vhost(_)
+                    | Setting::Permission(_)
+                    | Setting::TopicPermission(_)
+            )
+        )
+    };
+    all.iter().filter(|_| has_users).filter(is_needed).cloned().collect()
+}
+
 pub(crate) fn load(path: &Path) -> anyhow::Result<Parsed> {
     let context = || format!("cannot load definitions from {}", path.display());
     parse(&fs::read(path).with_context(context)?, None)

@@ -9,6 +9,7 @@ use serde_json::json;
 use tracing::{info, warn};
 
 use crate::node::Node;
+use crate::password;
 use crate::vitals::{Listening, Protocol, Vitals};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -42,13 +43,19 @@ pub(super) fn start(config: &Config, vitals: &Vitals) {
     }
 }
 
-/// Warns if other machines can connect, but nobody can log in from them.
-pub(super) fn lack_of_users(config: &Config, node: &mut Node) -> anyhow::Result<()> {
+/// Warns if other machines can connect, and nobody or anybody can log in from them.
+pub(super) fn logins(config: &Config, node: &mut Node) -> anyhow::Result<()> {
     if node.vitals.listeners.iter().all(|it| it.address.ip().is_loopback()) {
         return Ok(());
     }
     let request = Request::Settings { kind: SettingKind::User, vhost: None };
     let Some(Ok(Answer::Settings(users))) = node.call(request)? else { return Ok(()) };
+    for name in with_known_password(&users, config) {
+        warn!(
+            "anyone can log in as {name:?} with the password guest; change it with \
+             `leveret users set-password`"
+        );
+    }
     if users.is_empty() {
         warn!("there is no user; start with --definitions, and a file that has a new one");
     } else if are_all_local(&users, config) {
@@ -60,6 +67,17 @@ pub(super) fn lack_of_users(config: &Config, node: &mut Node) -> anyhow::Result<
         );
     }
     Ok(())
+}
+
+/// Version 0.1 gave that password to a `default_user` who had none.
+fn with_known_password<'a>(users: &'a [Setting], config: &Config) -> Vec<&'a str> {
+    let users =
+        users.iter().filter_map(|it| if let Setting::User(it) = it { Some(it) } else { None });
+    let remote = users.filter(|it| !config.loopback_users.contains(&it.name));
+    remote
+        .filter(|it| password::is_valid(it.password.as_ref(), b"guest"))
+        .map(|it| &*it.name)
+        .collect()
 }
 
 fn are_all_local(users: &[Setting], config: &Config) -> bool {
@@ -97,6 +115,16 @@ mod tests {
     use leveret_core::manage::UserSpec;
 
     use super::*;
+
+    #[test]
+    fn the_password_guest_is_warned_of_where_it_works_from_anywhere() {
+        let users =
+            [("guest", "guest"), ("ops", "guest"), ("app", "secret")].map(|(name, text)| {
+                let password = Some(password::hash(text.as_bytes()));
+                Setting::User(UserSpec { name: name.into(), password, tags: Vec::new() })
+            });
+        assert_eq!(with_known_password(&users, &Config::default()), ["ops"]);
+    }
 
     #[test]
     fn hint_is_for_a_broker_whose_only_user_is_a_local_guest() {

@@ -43,7 +43,7 @@ fn serve(mut plan: Plan) -> anyhow::Result<()> {
     }
     signals::handle(node.stopper(), tls).context("cannot handle signals")?;
     if node.prepare()? {
-        announce::lack_of_users(&config, &mut node)?;
+        announce::logins(&config, &mut node)?;
         announce::ready(&node.vitals);
     }
     let vitals = node.vitals.clone();

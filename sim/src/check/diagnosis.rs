@@ -61,6 +61,9 @@ fn causes(model: &Model<'_>, queue: &Queue<'_>) -> (Vec<&'static str>, usize) {
         (0, resting, 0, _) => return (vec!["back_off"], resting),
         (0, _, held, _) => return (vec!["dead_letters_held"], held),
         _ if active.is_empty() => return (vec!["no_consumers"], ready),
+        _ if model.consumers[active[0]].is_outranked => {
+            return (vec!["single_active_consumer"], ready);
+        }
         _ => {}
     }
     let with_room: Vec<_> =
