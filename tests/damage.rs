@@ -6,10 +6,11 @@ mod pages;
 use std::fs;
 use std::os::unix::fs::FileExt;
 
+use leveret_core::wire::{ConnectionClose, QueueDeclare};
 use serde_json::json;
 
 use crate::harness::{Client, Data, Server, body, failure};
-use crate::http::{Api, connect};
+use crate::http::{Api, column, connect};
 
 /// A directory of format 1 whose only user is `ops`. Its queues hold [`backlog`], in a page each.
 const BACKLOG: &str = "format-1-backlog";
@@ -113,12 +114,34 @@ fn flipped_bit_in_the_journal_revives_no_deleted_user() {
 }
 
 #[test]
-fn wider_damage_to_the_journal_is_reported_as_unknown_records() {
+fn wider_damage_to_the_journal_costs_its_batch_and_is_counted() {
     let data = Data::with_messages(10, 100);
     let at = locate(&data, ".journal", 4).unwrap().2;
     data.edit(".journal", |bytes| bytes[at..at + 50].fill(0));
-    assert!(data.run("repair").contains("if they changed users, permissions or topology"));
+    let report = data.run("repair");
+    assert!(report.contains("held 1 messages") && report.contains("and 0 changes"), "{report}");
     assert_eq!(contents(&data), all_but(4, 10, 100));
+}
+
+#[test]
+fn messages_whose_queue_is_lost_are_kept_from_the_users_of_other_vhosts() {
+    let data = Data::default();
+    let server = data.serve();
+    Api::guest(&server).put("vhosts/tenant", json!({}));
+    let mut client = connect(&server, "guest", "guest", "tenant");
+    client.call(QueueDeclare { queue: "payroll", durable: true, ..Default::default() });
+    client.publish_persistent("payroll", b"private");
+    client.call(ConnectionClose { code: 200, ..Default::default() });
+    drop(client);
+    server.stop();
+    data.edit(".journal", |bytes| {
+        let declaration = bytes.windows(7).position(|it| it == b"payroll").unwrap();
+        bytes[declaration..][..7].fill(0);
+    });
+    data.run("repair");
+    let queues = Api::guest(&data.serve()).get("queues");
+    let found = ["vhost", "name", "messages"].map(|field| column(&queues, field));
+    assert_eq!(found, [json!(["leveret.recovered"]), json!(["leveret.recovered.0"]), json!([1])]);
 }
 
 #[test]

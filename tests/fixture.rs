@@ -13,8 +13,10 @@ use leveret_core::wire::*;
 use leveret_core::{
     Action, Broker, Config, DiskReply, DiskRequest, FileName, Input, Now, StorageConfig,
 };
+use serde_json::json;
 
-use crate::harness::{Client, Data, body, wait_until};
+use crate::harness::{Client, Data, Server, body, wait_until};
+use crate::http::Api;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// A body this large has a page of its own.
@@ -48,8 +50,52 @@ fn populate(mut client: Client, queue: &str, size: usize) {
     client.call(ConnectionClose { code: 200, ..Default::default() });
 }
 
+/// What format 2 added. It leaves a dead letter in `dead`, one held in `holding` for want of the
+/// queue `late`, and in `aging` a message that is older than the queue's TTL policy.
+fn populate_format_2(server: &Server) {
+    let mut client = Client::confirming(server.address(), "dead");
+    for (tag, (queue, target)) in (1..).zip([("rejecting", "dead"), ("holding", "late")]) {
+        let arguments = OwnedTable::new()
+            .with("x-dead-letter-exchange", Value::text(""))
+            .with("x-dead-letter-routing-key", Value::text(target))
+            .with("x-dead-letter-strategy", Value::text("at-least-once"));
+        let arguments = arguments.view();
+        client.call(QueueDeclare { queue, durable: true, arguments, ..Default::default() });
+        client.publish_persistent(queue, queue.as_bytes());
+        client.await_confirms(tag);
+        client.call(BasicGet { queue, ..Default::default() });
+        client.content();
+        client.send(BasicReject { delivery_tag: tag, requeue: false });
+    }
+    client.call(QueueDeclare { queue: "aging", durable: true, ..Default::default() });
+    client.publish_persistent("aging", b"old");
+    client.await_confirms(3);
+    let policy = json!({"pattern": "^aging$", "definition": {"message-ttl": 1}});
+    Api::guest(server).put("policies/%2F/short-lived", policy);
+}
+
+fn verify_format_2(data: &Data) {
+    verify_contents(data, "9 messages in 6 queues");
+    let server = data.serve();
+    let mut client = Client::confirming(server.address(), "late");
+    assert_eq!(client.drain("dead"), [b"rejecting"]);
+    client.publish_persistent("aging", b"new");
+    client.await_confirms(1);
+    let depth = || Client::open(server.address()).depth("aging");
+    wait_until("the new message expires behind the old one", || depth() == 1);
+    assert_eq!(client.drain("aging"), [b"old"]);
+    let mut consumer = Client::open(server.address());
+    consumer.consume("late", true);
+    assert_eq!(consumer.message("basic.deliver"), b"holding");
+}
+
 fn verify(data: &Data) {
-    assert!(data.run("check").contains("found 6 messages in 2 queues"));
+    verify_contents(data, "6 messages in 2 queues");
+}
+
+fn verify_contents(data: &Data, found: &str) {
+    let report = data.run("check");
+    assert!(report.contains(found), "{report}");
     let server = data.serve();
     for (queue, size) in [("checkpointed", LARGE), ("journalled", 100)] {
         let mut client = Client::open(server.address());
@@ -73,7 +119,7 @@ fn format_1_is_read() {
 
 #[test]
 fn format_2_is_read() {
-    verify(&Data::of_fixture("format-2"));
+    verify_format_2(&Data::of_fixture("format-2"));
 }
 
 #[test]
@@ -152,6 +198,7 @@ fn written_today_it_reads_the_same() {
     let data = Data::default();
     let server = data.serve();
     populate(Client::confirming(server.address(), "checkpointed"), "checkpointed", LARGE);
+    populate_format_2(&server);
     // A journal with this much to give back is soon replaced by a checkpoint.
     let mut client = Client::confirming(server.address(), "gone");
     client.publish_persistent("gone", &body(0, 2_000_000));
@@ -163,7 +210,7 @@ fn written_today_it_reads_the_same() {
     server.stop();
 
     let files = data.files("");
-    verify(&data);
+    verify_format_2(&data);
     if let Some(path) = env::var_os("WRITE_FIXTURE") {
         let path = Path::new(ROOT).join(path);
         fs::create_dir(&path).expect("the fixture's directory does not exist yet");

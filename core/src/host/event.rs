@@ -37,6 +37,9 @@ pub enum Event {
     /// Records from this offset on are damaged beyond repair, so what they said is unknown.
     #[non_exhaustive]
     RecordsLost { file: FileName, offset: u64 },
+    /// What the last lost records held, as the batch after them tells.
+    #[non_exhaustive]
+    LostRecordsCounted { messages: u64, settings: u64 },
     /// The newest checkpoint is damaged, so recovery starts from this older one.
     #[non_exhaustive]
     OlderCheckpointUsed { file: FileName },
@@ -184,6 +187,11 @@ impl fmt::Display for Event {
                 "records of {file} at offset {offset} are lost, with any messages in them; \
                  if they changed users, permissions or topology, that change is undone, \
                  so review those"
+            ),
+            Self::LostRecordsCounted { messages, settings } => write!(
+                f,
+                "those records held {messages} messages, which may have been acked since, \
+                 and {settings} changes to users, permissions and other settings"
             ),
             Self::OlderCheckpointUsed { file } => {
                 write!(f, "the newest checkpoint is not whole, so {file} is used instead")

@@ -11,7 +11,7 @@ use crate::store::StoredEntry;
 
 impl Queue {
     /// Every message that is lost to damage is counted here, once. Returns `count`.
-    pub(super) fn note_damaged(&mut self, count: u64) -> u64 {
+    pub fn note_damaged(&mut self, count: u64) -> u64 {
         if count > 0 {
             Mark::PageLost.hit();
         }

@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 use super::format::{BATCH_HEADER_BYTES, HEADER_BYTES, Header, Salt};
 use super::scan::{Found, Mending, Scan};
-use super::{Record, recovery};
+use super::{Mended, Record, recovery};
 use crate::host::FileKind::{Checkpoint, Draft, Journal, Mirror};
 use crate::host::{Damage, DiskRequest, Failure, FileName};
 use crate::wire::Reader;
@@ -64,7 +64,9 @@ pub(super) struct CheckpointSearch {
     current: Pieces,
     /// The files of `current` that have not been read, last first.
     unread: Vec<FileName>,
-    has_mirror: bool,
+    /// What the checkpoint's header says of its format, and whether its own file has had damage.
+    version: Option<u32>,
+    is_damaged: bool,
     /// The newest checkpoint, once it has turned out not to be whole.
     newest: Option<Pieces>,
 }
@@ -84,7 +86,8 @@ impl CheckpointSearch {
             untried: Vec::new(),
             current: Pieces::default(),
             unread: Vec::new(),
-            has_mirror: false,
+            version: None,
+            is_damaged: false,
             newest: None,
         };
         search.begin(found.pop_last()?);
@@ -93,7 +96,8 @@ impl CheckpointSearch {
     }
 
     fn begin(&mut self, number: u64) {
-        (self.current, self.has_mirror) = (Pieces { number, ..Pieces::default() }, false);
+        self.current = Pieces { number, ..Pieces::default() };
+        (self.version, self.is_damaged) = (None, false);
         // The journal's header gives the salt, should the checkpoint's be gone.
         self.unread = [Mirror, Checkpoint, Journal].map(|kind| kind.file(number)).into();
     }
@@ -114,8 +118,13 @@ impl CheckpointSearch {
     }
 
     fn open(&mut self, file: FileName, sizes: &Sizes) -> Option<Progress> {
+        // Beside a checkpoint of format 1, a mirror is left over from an upgrade that was given up.
+        if file.kind == Mirror && self.version.is_some_and(|it| it < MIRRORED_VERSION) {
+            return None;
+        }
         self.scan = sizes.get(&file).map(|&size| Scan::new(file, size, self.salt, Mending::All));
-        let is_due = file.kind == Checkpoint || (file.kind == Mirror && self.has_mirror);
+        self.is_damaged |= file.kind == Checkpoint && self.scan.is_none();
+        let is_due = file.kind == Checkpoint || (file.kind == Mirror && self.version.is_some());
         (self.scan.is_none() && is_due).then(|| Progress::Damaged(recovery::missing(file)))
     }
 
@@ -124,6 +133,7 @@ impl CheckpointSearch {
         let (file, found) = (scan.place.file, scan.next());
         self.salt = scan.place.salt;
         let damage = recovery::damage_in(scan, &found);
+        self.is_damaged |= file.kind == Checkpoint && damage.is_some();
         let is_last = match found {
             Found::Wants(request) => return Ok(Some(Progress::Wants(request))),
             Found::Header(Header::Newer(version)) => {
@@ -134,9 +144,13 @@ impl CheckpointSearch {
                 return Ok(None);
             }
             Found::Header(header) => {
-                self.has_mirror |=
-                    header.identity().is_some_and(|it| it.version >= MIRRORED_VERSION);
+                self.version = self.version.or(header.identity().map(|it| it.version));
                 false
+            }
+            Found::Batch { bytes, .. } | Found::Mended { batch: Mended { bytes, .. }, .. }
+                if file.kind == Mirror && !self.is_damaged =>
+            {
+                ends_file(&bytes)
             }
             Found::Batch { offset, bytes } => {
                 let is_last = ends_file(&bytes);

@@ -10,12 +10,12 @@ use core::mem;
 
 use bytes::Bytes;
 
-use super::mend::{Mended, mend};
+use super::mend::{Mended, guesses, mend};
 use super::record::Record;
 use crate::blob::Blob;
 use crate::host::{FileKind, FileName};
 use crate::message::Message;
-use crate::wire::{Field, Reader};
+use crate::wire::{Field, LongBytes, Reader};
 
 /// The format that is written. Every one from 1 up to it is read.
 pub(super) const VERSION: u32 = 2;
@@ -24,8 +24,10 @@ pub(super) const HEADER_BYTES: usize = 2 * HEADER_COPY_BYTES;
 pub(super) const BATCH_MARKER: [u8; 4] = *b"\xF0LVB";
 pub(super) const BATCH_HEADER_BYTES: usize = 20;
 /// Wider damage to a batch passes for one wrong byte at most once in a thousand times. This allows
-/// for any byte of 16 KiB, or any bit of 512 KiB.
+/// for any byte of a block, or any bit of 512 KiB.
 const MAX_GUESSES: usize = 1 << 22;
+/// A longer batch notes its checksum at these intervals, so that it too can be mended at those odds.
+const BLOCK_BYTES: usize = 16 * 1024;
 
 /// A secret of one data directory. It keeps the body of a message from posing as a batch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -112,17 +114,18 @@ pub(super) struct BatchHeader {
 }
 
 impl BatchHeader {
-    fn encode(self, place: Place) -> Vec<u8> {
-        let mut bytes = BATCH_MARKER.to_vec();
-        self.len.encode(&mut bytes);
-        self.checksum.encode(&mut bytes);
+    fn encode(self, place: Place) -> [u8; BATCH_HEADER_BYTES] {
+        let mut bytes = [0; BATCH_HEADER_BYTES];
+        bytes[..4].copy_from_slice(&BATCH_MARKER);
+        bytes[4..12].copy_from_slice(&self.len.to_be_bytes());
+        bytes[12..16].copy_from_slice(&self.checksum.to_be_bytes());
         let mut hasher = crc32fast::Hasher::new();
         hasher.update(magic(place.file.kind));
         for number in [place.salt.0, place.file.number, place.offset] {
             hasher.update(&number.to_be_bytes());
         }
-        hasher.update(&bytes);
-        hasher.finalize().encode(&mut bytes);
+        hasher.update(&bytes[..16]);
+        bytes[16..].copy_from_slice(&hasher.finalize().to_be_bytes());
         bytes
     }
 
@@ -139,18 +142,62 @@ pub(super) fn mend_batch(bytes: &[u8], place: Place) -> Option<Mended> {
     let (header, records) = bytes.split_at_checked(BATCH_HEADER_BYTES)?;
     let len = records.len() as u64;
     if let Some(sound) = BatchHeader::decode(header, place) {
-        let records = (sound.len == len).then(|| mend(records, sound.checksum, MAX_GUESSES))??;
-        let mut reader = Reader::new(&records.bytes);
-        while !reader.is_empty() {
-            reader.read::<Record>().ok()?;
-        }
+        let records = (sound.len == len).then(|| mend_records(records, sound.checksum))??;
         let bytes = [header, &records.bytes].concat().into();
         return Some(Mended { bytes, at: BATCH_HEADER_BYTES + records.at });
     }
     let due = BatchHeader { len, checksum: crc32fast::hash(records) }.encode(place);
     let mut wrong = (0..BATCH_HEADER_BYTES).filter(|&at| header[at] != due[at]);
     let at = wrong.next().filter(|_| wrong.next().is_none())?;
-    Some(Mended { bytes: [&due, records].concat().into(), at })
+    Some(Mended { bytes: [&due[..], records].concat().into(), at })
+}
+
+fn mend_records(records: &[u8], checksum: u32) -> Option<Mended> {
+    let has_block_checksums = |mended: &Mended| match split_last_record(&mended.bytes) {
+        Some((before, Record::BlockChecksums { checksums })) => {
+            checksums.0 == hash_by_block([before], before.len()).1
+        }
+        _ => false,
+    };
+    let mut all = guesses(records, checksum).into_iter().map(|guess| guess.apply(records));
+    all.find(has_block_checksums).or_else(|| {
+        let mended = mend(records, checksum, MAX_GUESSES)?;
+        // If it has block checksums, they have just shown the guess to be wrong.
+        let is_refuted =
+            matches!(split_last_record(&mended.bytes)?.1, Record::BlockChecksums { .. });
+        (!is_refuted).then_some(mended)
+    })
+}
+
+/// The last record and the bytes before it, if all records are well formed.
+fn split_last_record(records: &[u8]) -> Option<(&[u8], Record<'_>)> {
+    let mut reader = Reader::new(records);
+    loop {
+        let before = &records[..records.len() - reader.rest().len()];
+        let record = reader.read().ok()?;
+        if reader.is_empty() {
+            return Some((before, record));
+        }
+    }
+}
+
+/// A hasher that has been given `parts`, of about `size_bytes`, and its checksum after each full block.
+fn hash_by_block<'a>(
+    parts: impl IntoIterator<Item = &'a [u8]>,
+    size_bytes: usize,
+) -> (crc32fast::Hasher, Vec<u8>) {
+    let mut checksums = Vec::with_capacity(size_bytes / BLOCK_BYTES * size_of::<u32>());
+    let (mut hasher, mut room_bytes) = (crc32fast::Hasher::new(), BLOCK_BYTES);
+    for mut part in parts {
+        while let Some(end_of_block) = part.split_off(..room_bytes) {
+            hasher.update(end_of_block);
+            hasher.clone().finalize().encode(&mut checksums);
+            room_bytes = BLOCK_BYTES;
+        }
+        hasher.update(part);
+        room_bytes -= part.len();
+    }
+    (hasher, checksums)
 }
 
 /// Records that will apply whole or not at all.
@@ -193,15 +240,66 @@ impl Batch {
         self.blobs.push(blob.clone());
     }
 
-    /// The bytes to write at `place`, and the blobs that they borrow from.
-    pub fn seal(mut self, place: Place) -> (Vec<Bytes>, Vec<Blob>) {
-        let len = self.len() as u64;
+    /// The bytes to write at `place`, with `first` before the other records, and the blobs that they
+    /// borrow from.
+    pub fn seal(mut self, place: Place, first: Option<Record>) -> (Vec<Bytes>, Vec<Blob>) {
+        let mut head = Vec::with_capacity(2 * BATCH_HEADER_BYTES);
+        head.resize(BATCH_HEADER_BYTES, 0);
+        first.iter().for_each(|record| record.encode(&mut head));
+        let (header, first) = head.split_at_mut(BATCH_HEADER_BYTES);
+        let closed = self.closed.iter().map(|part| &part[..]);
+        let parts = [&*first].into_iter().chain(closed).chain([&self.open[..]]);
+        let (mut hasher, checksums) = hash_by_block(parts, self.len());
+        if !checksums.is_empty() {
+            let start = self.open.len();
+            Record::BlockChecksums { checksums: LongBytes(&checksums) }.encode(&mut self.open);
+            hasher.update(&self.open[start..]);
+        }
+        let (len, checksum) = ((first.len() + self.len()) as u64, hasher.finalize());
+        header.copy_from_slice(&BatchHeader { len, checksum }.encode(place));
+        self.closed.insert(0, head.into());
         self.closed.push(self.open.into());
-        let mut hasher = crc32fast::Hasher::new();
-        self.closed.iter().for_each(|part| hasher.update(part));
-        self.closed
-            .insert(0, BatchHeader { len, checksum: hasher.finalize() }.encode(place).into());
         self.closed.retain(|part| !part.is_empty());
         (self.closed, self.blobs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PLACE: Place =
+        Place { salt: Salt(7), file: FileName { kind: FileKind::Journal, number: 1 }, offset: 64 };
+
+    fn sealed(size_bytes: usize) -> Vec<u8> {
+        let mut batch = Batch::default();
+        batch.push(Record::Message { shared: false, record: LongBytes(&[9].repeat(size_bytes)) });
+        batch.seal(PLACE, None).0.concat()
+    }
+
+    #[test]
+    fn one_wrong_byte_is_mended_in_a_batch_of_any_size() {
+        for sound in [100, BLOCK_BYTES - 7, BLOCK_BYTES - 6, 600_000].map(sealed) {
+            for at in [0, 11, 13, 19, 20, 23, sound.len() / 2, sound.len() - 1] {
+                let mut bytes = sound.clone();
+                bytes[at] ^= 0xA7;
+                let mended = mend_batch(&bytes, PLACE).unwrap();
+                assert!(mended.at == at && mended.bytes == sound, "{at} of {}", sound.len());
+            }
+        }
+    }
+
+    #[test]
+    fn wider_damage_that_has_the_checksum_of_one_wrong_bit_is_not_mended() {
+        let sound = sealed(3 * BLOCK_BYTES);
+        let mut bytes = sound.clone();
+        bytes[100] ^= 1;
+        // The generator polynomial, as an error, changes no checksum. Moved across the end of a
+        // block, it is still seen there.
+        let across = BATCH_HEADER_BYTES + 2 * BLOCK_BYTES - 2;
+        (across..).zip([0x41, 0x06, 0x71, 0xDB, 0x01]).for_each(|(at, bits)| bytes[at] ^= bits);
+        let records = |bytes: &[u8]| bytes[BATCH_HEADER_BYTES..].to_vec();
+        let fooled = mend(&records(&bytes), crc32fast::hash(&records(&sound)), MAX_GUESSES);
+        assert!(fooled.is_some() && mend_batch(&bytes, PLACE).is_none());
     }
 }

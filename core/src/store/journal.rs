@@ -6,8 +6,9 @@
 use core::mem;
 
 use super::disk::{Pipeline, Step};
-use super::format::{BATCH_HEADER_BYTES, Batch, HEADER_BYTES, Place};
+use super::format::{Batch, HEADER_BYTES, Place};
 use super::record::{Record, Var};
+use super::totals::Totals;
 use crate::host::{DiskRequest, FileKind};
 use crate::marks::Mark;
 use crate::memory::{Charge, Meter};
@@ -25,6 +26,9 @@ pub(crate) struct Journal {
     /// Where the next batch goes.
     place: Place,
     filling: Batch,
+    /// Of the current file, with `filling` and without it.
+    totals: Totals,
+    cut_totals: Totals,
     charge: Charge,
     /// The ticket of `filling`.
     ticket: Ticket,
@@ -45,10 +49,12 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(super) fn new(place: Place, meter: &Meter) -> Self {
+    pub(super) fn new(place: Place, totals: Totals, meter: &Meter) -> Self {
         Self {
             place,
             filling: Batch::default(),
+            totals,
+            cut_totals: totals,
             charge: meter.charge(0),
             ticket: Ticket(1),
             synced: Ticket(0),
@@ -65,6 +71,7 @@ impl Journal {
 
     #[inline]
     pub fn append(&mut self, record: Record) {
+        self.totals.count(&record);
         self.filling.push(record);
         self.charge.set(self.filling.memory_bytes());
     }
@@ -170,15 +177,17 @@ impl Journal {
     fn start_in(&mut self, number: u64) {
         (self.place.file, self.place.offset) =
             (FileKind::Journal.file(number), HEADER_BYTES as u64);
+        (self.totals, self.cut_totals) = Default::default();
     }
 
     fn cut(&mut self) {
         let batch = mem::take(&mut self.filling);
         let Place { file, offset, .. } = self.place;
-        let size_bytes = (BATCH_HEADER_BYTES + batch.len()) as u64;
         (self.is_sealed, self.flush_ms) = (batch.len() == 0, None);
+        let totals = mem::replace(&mut self.cut_totals, self.totals);
         let _charge = Some(mem::replace(&mut self.charge, self.meter.charge(0)));
-        let (parts, _blobs) = batch.seal(self.place);
+        let (parts, _blobs) = batch.seal(self.place, Some(totals.record()));
+        let size_bytes: u64 = parts.iter().map(|part| part.len() as u64).sum();
         let step = Step::new([DiskRequest::Write { file, offset, parts }, DiskRequest::Sync(file)]);
         self.pipeline.push(Step { _blobs, _charge, ..step.reaching(self.ticket) });
         self.place.offset += size_bytes;

@@ -18,33 +18,50 @@ pub(crate) struct Mended {
     pub at: usize,
 }
 
-/// Corrects the one bit that is wrong or, failing that, the one byte. Each is tried only if it has
-/// at most `max_guesses` possibilities.
-pub(super) fn mend(bytes: &[u8], checksum: u32, max_guesses: usize) -> Option<Mended> {
-    let may_guess = |per_byte: usize| bytes.len() <= max_guesses / per_byte;
-    if !may_guess(8) {
-        return None;
+/// A byte that, wrong in these bits, would explain a checksum.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Guess {
+    at: usize,
+    bits: u8,
+}
+
+impl Guess {
+    pub fn apply(self, bytes: &[u8]) -> Mended {
+        let mut bytes = bytes.to_vec();
+        bytes[self.at] ^= self.bits;
+        Mended { bytes: bytes.into(), at: self.at }
     }
+}
+
+/// Every change of one byte that gives `bytes` this checksum.
+pub(super) fn guesses(bytes: &[u8], checksum: u32) -> Vec<Guess> {
     // Run the checksum's register backwards. Where it holds a single byte, that byte is an error
     // which explains the difference.
     let mut register = crc32fast::hash(bytes) ^ checksum;
-    let mut errors = Vec::new();
+    let mut guesses = Vec::new();
     for at in (0..bytes.len()).rev() {
         for _ in 0..8 {
             let carry = register >> 31;
             register = ((register ^ (carry * POLYNOMIAL)) << 1) | carry;
         }
-        if let Ok(error @ 1..) = u8::try_from(register) {
-            errors.push((at, error));
+        if let Ok(bits @ 1..) = u8::try_from(register) {
+            guesses.push(Guess { at, bits });
         }
     }
-    if !may_guess(255) || errors.iter().any(|(_, error)| error.is_power_of_two()) {
-        errors.retain(|(_, error)| error.is_power_of_two());
+    guesses
+}
+
+/// Corrects the one bit that is wrong or, failing that, the one byte. Each is tried only if it has
+/// at most `max_guesses` possibilities.
+pub(super) fn mend(bytes: &[u8], checksum: u32, max_guesses: usize) -> Option<Mended> {
+    let may_guess = |per_byte: usize| bytes.len() <= max_guesses / per_byte;
+    let is_one_bit = |guess: &Guess| guess.bits.is_power_of_two();
+    let mut guesses = may_guess(8).then(|| guesses(bytes, checksum))?;
+    if !may_guess(255) || guesses.iter().any(is_one_bit) {
+        guesses.retain(is_one_bit);
     }
-    let [(at, error)] = errors[..] else { return None };
-    let mut bytes = bytes.to_vec();
-    bytes[at] ^= error;
-    Some(Mended { bytes: bytes.into(), at })
+    let [guess] = guesses[..] else { return None };
+    Some(guess.apply(bytes))
 }
 
 #[cfg(test)]

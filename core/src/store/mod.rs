@@ -14,6 +14,7 @@ mod recovery;
 mod scan;
 mod snapshot;
 mod space;
+mod totals;
 
 use alloc::string::ToString;
 use alloc::vec::Vec;
@@ -347,8 +348,8 @@ impl Store {
         let others =
             [self.bulk.deadline_ms(), self.checkpoints.deadline_ms(), self.space.deadline_ms()];
         match self.life {
-            _ if !self.are_names_synced => None,
             Life::Inspecting | Life::Leaving => None,
+            _ if !self.are_names_synced => self.bulk.deadline_ms(),
             Life::Stopping => self.journal.deadline_ms(),
             _ => others.into_iter().chain([self.journal.deadline_ms()]).flatten().min(),
         }

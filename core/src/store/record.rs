@@ -200,6 +200,10 @@ records! {
     29 Revive { entry: StoredEntry }
 
     // Format 2 added those below.
+    /// Ends a long batch. The batch's checksum so far, as a `u32`, after each full block before it.
+    6 BlockChecksums { checksums: LongBytes<'a> }
+    /// Starts a batch of a journal. How many `Enqueue`s and changes of settings precede it in its file.
+    7 Totals { messages: Var, settings: Var }
     /// A `Page` with an index of this size on each side.
     30 IndexedPage { page: StoredPage<'a>, index_len: u16 }
     /// The messages from this position on have a shorter TTL than those before.

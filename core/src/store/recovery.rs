@@ -4,6 +4,7 @@
 
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
+use core::mem;
 
 use bytes::Bytes;
 
@@ -14,6 +15,7 @@ use super::format::{BATCH_HEADER_BYTES, HEADER_BYTES, Header, Place, Salt, VERSI
 use super::page_files::PageFiles;
 use super::scan::{Found, Mending, Scan};
 use super::space::Space;
+use super::totals::Totals;
 use super::{FileNumbers, Journal, Life, Milestone, Record, Store, damage};
 use crate::blob::Extent;
 use crate::host::FileKind::{Checkpoint, Draft, Journal as JournalFile, Mirror, Pages};
@@ -24,6 +26,8 @@ use crate::host::{
 use crate::marks::Mark;
 use crate::memory::Meter;
 use crate::wire::Reader;
+
+const MAX_FILE_NUMBER: u64 = 1 << 62;
 
 /// What records are applied to.
 pub(crate) trait Replay {
@@ -66,6 +70,9 @@ pub(crate) struct Recovery {
     is_clean: bool,
     /// Whether records are missing.
     has_gap: bool,
+    /// Of the file that is being read, and whether it has a gap that they do not include yet.
+    totals: Totals,
+    has_uncounted_gap: bool,
 }
 
 pub(super) fn missing(file: FileName) -> Damage {
@@ -108,6 +115,8 @@ impl Recovery {
             salt,
             is_clean: true,
             has_gap: false,
+            totals: Totals::default(),
+            has_uncounted_gap: false,
         }
     }
 
@@ -179,7 +188,7 @@ impl Recovery {
         self.sizes = files.into_iter().collect();
         // New files get higher numbers, and the host lists none past the range of a name. Not even
         // a repair may trade the old files for such.
-        if let Some(&file) = self.sizes.keys().find(|file| file.number >= 1 << 62) {
+        if let Some(&file) = self.sizes.keys().find(|file| file.number >= MAX_FILE_NUMBER) {
             let cause = "its number is too high for a broker's file, so move it away";
             return Err(Failure::Corrupt(Damage { file, offset: 0, cause }));
         }
@@ -235,6 +244,7 @@ impl Recovery {
 
     fn enter(&mut self, file: FileName) {
         self.chain.push(file);
+        (self.totals, self.has_uncounted_gap) = Default::default();
         if file.kind == Checkpoint {
             let mirror = Mirror.file(file.number);
             self.chain.extend(self.sizes.contains_key(&mirror).then_some(mirror));
@@ -318,6 +328,7 @@ impl Recovery {
             let Ok(record) = reader.read::<Record>() else {
                 return self.lose(nonsense, target).map(|()| false);
             };
+            self.totals.count(&record);
             if let Some(page) = record.page() {
                 self.require(page.extent)?;
             }
@@ -332,6 +343,10 @@ impl Recovery {
                     self.is_clean = false;
                 }
                 Record::Stopped {} => self.is_clean = true,
+                Record::BlockChecksums { .. } => {}
+                Record::Totals { messages, settings } => {
+                    self.count_gap(Totals { messages: messages.0, settings: settings.0 });
+                }
                 // After a gap, records about what it swallowed are to be expected.
                 record if !target.apply(record, batch) && !self.has_gap => {
                     self.lose(nonsense.clone(), target)?;
@@ -346,6 +361,17 @@ impl Recovery {
             }
         }
         Ok(false)
+    }
+
+    /// Compares what has been read with what had been `written` at this point.
+    fn count_gap(&mut self, written: Totals) {
+        let read = mem::replace(&mut self.totals, written);
+        if mem::take(&mut self.has_uncounted_gap) {
+            self.log(Event::LostRecordsCounted {
+                messages: written.messages.saturating_sub(read.messages),
+                settings: written.settings.saturating_sub(read.settings),
+            });
+        }
     }
 
     /// A page that its file does not hold is applied all the same, so that reading it counts the loss.
@@ -416,7 +442,7 @@ impl Recovery {
     }
 
     fn note_gap(&mut self, file: FileName, offset: u64, target: &mut impl Replay) {
-        self.has_gap = true;
+        (self.has_gap, self.has_uncounted_gap) = (true, true);
         target.note_gap();
         self.log(Event::RecordsLost { file, offset });
     }
@@ -442,6 +468,9 @@ impl Recovery {
         let mut leftovers: Vec<_> = sizes.keys().copied().filter(|file| !is_needed(file)).collect();
         let page_sizes = sizes.iter().filter(|(file, _)| file.kind == Pages && is_needed(file));
         let page_sizes = page_sizes.map(|(file, &size_bytes)| (file.number, size_bytes));
+        // A new file must not get the number of a missing one.
+        let missing = page_files.range(..MAX_FILE_NUMBER / 2).copied();
+        let last_number = sizes.keys().map(|file| file.number).chain(missing).max().unwrap_or(0);
         let page_files = PageFiles::new(page_sizes, config.page_file_bytes, salt);
         // If this start is interrupted, the next must find what this one found.
         if !resumes {
@@ -450,6 +479,7 @@ impl Recovery {
 
         let mut journal = Journal::new(
             end.unwrap_or(Place { salt, file: JournalFile.file(0), offset: 0 }),
+            self.totals,
             meter,
         );
         // The last batch may be in the page cache alone, and must be durable before anything is
@@ -467,13 +497,22 @@ impl Recovery {
             journal.pipeline.push(Step::new([truncate, DiskRequest::Sync(file)]));
         }
         let mut bulk = Pipeline::new();
+        // The mirror of a checkpoint that was given up must be gone before the journal goes on, or a
+        // repair could take it for the newest state.
+        let is_given_up =
+            |file: &mut FileName| file.kind == Mirror && file.number > chain[0].number;
+        let given_up: Vec<_> =
+            leftovers.extract_if(.., is_given_up).map(DiskRequest::Delete).collect();
+        if !given_up.is_empty() {
+            bulk.push(Step::new(given_up));
+        }
         // After a kill, the name of the checkpoint that was read may not be durable yet.
         bulk.push(Step::new([DiskRequest::SyncDirectory]).reaching(Milestone::NamesSynced));
 
         let mut store = Store {
             journal,
             page_files,
-            numbers: FileNumbers(sizes.keys().map(|file| file.number).max().unwrap_or(0)),
+            numbers: FileNumbers(last_number),
             checkpoints: Checkpoints::new(chain, !goes_on),
             bulk,
             are_names_synced: false,

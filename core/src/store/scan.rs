@@ -14,7 +14,7 @@ use crate::host::{Damage, DiskRequest, FileName};
 
 const WINDOW_BYTES: u64 = 1 << 20;
 /// A longer stretch of damage is not read as one batch.
-const MAX_MENDED_BYTES: u64 = 16 << 20;
+const MAX_MENDED_BYTES: u64 = 64 << 20;
 
 #[derive(Debug)]
 pub(super) enum Found {

@@ -7,7 +7,7 @@ use core::mem;
 
 use bytes::Bytes;
 
-use super::format::{self, BATCH_HEADER_BYTES, Batch, HEADER_BYTES, Place, Salt};
+use super::format::{self, Batch, HEADER_BYTES, Place, Salt};
 use super::record::{Record, Var};
 use crate::blob::Extent;
 use crate::host::FileKind;
@@ -57,9 +57,9 @@ impl Snapshot {
     }
 
     fn cut(&mut self) {
-        let size_bytes = BATCH_HEADER_BYTES + self.batch.len();
-        self.parts.push(mem::take(&mut self.batch).seal(self.place).0.concat().into());
-        self.place.offset += size_bytes as u64;
+        let bytes = mem::take(&mut self.batch).seal(self.place, None).0.concat();
+        self.place.offset += bytes.len() as u64;
+        self.parts.push(bytes.into());
     }
 
     pub(super) fn finish(mut self) -> Image {

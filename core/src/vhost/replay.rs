@@ -18,6 +18,9 @@ use crate::routing::Rule;
 use crate::store::{Record, Replay, StoredBinding, StoredEntry, StoredId, Var};
 use crate::wire::Table;
 
+/// Names what a repair makes for messages whose queue is unknown.
+const RECOVERED: &str = "leveret.recovered";
+
 #[derive(Debug)]
 enum Current {
     /// A view of the batch, to be copied into pages.
@@ -75,7 +78,9 @@ impl ReplayState {
             vhosts.exchanges.values().filter_map(|it| it.delay_queue).collect();
         for id in vhosts.queues.keys().collect::<Vec<_>>() {
             if vhosts.queue(id).is_delay_queue() && !owned.contains(&id) {
-                vhosts.report_loss(id, vhosts.queue(id).ready_messages());
+                let queue = &mut vhosts.queues[id].queue;
+                let count = queue.note_damaged(queue.ready_messages());
+                vhosts.report_loss(id, count);
                 vhosts.remove_queue(id);
             }
             vhosts.change(id, Queue::finish_replay);
@@ -243,7 +248,11 @@ impl Replayer<'_> {
                 let id = self.queue(page.queue)?;
                 self.vhosts.queues[id].queue.replay_page(page, &self.vhosts.env).then_some(())?;
             }
-            Record::Continue { .. } | Record::Started {} | Record::Stopped {} => return None,
+            Record::Continue { .. }
+            | Record::Started {}
+            | Record::Stopped {}
+            | Record::BlockChecksums { .. }
+            | Record::Totals { .. } => return None,
         }
         Some(())
     }
@@ -285,13 +294,12 @@ impl Replayer<'_> {
     fn queue(&mut self, id: StoredId) -> Option<QueueId> {
         match self.state.queues.get(&id) {
             Some(&known) => known,
-            None if self.state.has_gap => self.add_queue(
-                id,
-                "/",
-                &format!("leveret.recovered.{}", id.0),
-                false,
-                Table::default(),
-            ),
+            None if self.state.has_gap => {
+                // They may be any vhost's, so the users of another must not get them.
+                let has_one_vhost = self.vhosts.vhosts().all(|(name, _)| name == "/");
+                let vhost = if has_one_vhost { "/" } else { RECOVERED };
+                self.add_queue(id, vhost, &format!("{RECOVERED}.{}", id.0), false, Table::default())
+            }
             None => None,
         }
     }

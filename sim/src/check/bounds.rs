@@ -11,8 +11,9 @@ const NAME: &str = "bounds";
 const INDEX_BYTES: usize = 320;
 /// What a stored message takes beyond its properties and body.
 const STORED_OVERHEAD_BYTES: usize = 128;
-/// Room for the headers of files, for a checkpoint of a new broker, and for a journal four times that.
-const FIXED_DISK_BYTES: usize = 6144;
+/// Room for the headers of files, for a checkpoint of a new broker and its mirror, and for a journal
+/// four times that.
+const FIXED_DISK_BYTES: usize = 7168;
 /// For a setting in the checkpoint, and for the journal, which may grow to a multiple of that.
 const SETTING_BYTES: usize = 512;
 

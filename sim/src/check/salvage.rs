@@ -16,17 +16,22 @@ const NAME: &str = "salvage";
 #[derive(Default)]
 pub(super) struct Salvage {
     spared: Option<Spared>,
+    /// An operator has changed something before the damage was found.
+    is_managed: bool,
     owed: Option<BTreeSet<MessageId>>,
 }
 
 impl Checker<'_> for Salvage {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
-            Seen::Event(What::Ruined(spared)) => self.spared.clone_from(spared),
+            Seen::Event(&What::Step(index)) => {
+                let step = &model.recording.steps[index];
+                self.is_managed |= step.manages() && !step.only_looks();
+            }
+            // A damaged batch may have made or removed the vhost, or a policy that drops messages.
+            Seen::Event(What::Ruined(spared)) if !self.is_managed => self.spared.clone_from(spared),
             Seen::Salvaging(image) => {
-                // A damaged batch may have made or removed the vhost, or a policy that drops messages.
-                let spared = self.spared.as_ref().filter(|_| !model.recording.is_managed());
-                let Some(spared) = spared else { return Ok(()) };
+                let Some(spared) = &self.spared else { return Ok(()) };
                 // Where the broker drops messages of its own accord, only the model could tell.
                 let intact: BTreeSet<_> = (model.survivors(image).into_keys())
                     .map(|(id, position)| (&model.queues[id], model.queues[id].copy(position)))

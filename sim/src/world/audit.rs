@@ -6,6 +6,9 @@ use crate::recording::{Recording, What};
 use crate::scenario::op::*;
 use crate::scenario::{ClientId, Step, VHOSTS};
 
+/// The vhost that a repair makes, and the start of the names of the queues that it makes.
+const RECOVERED: &str = "leveret.recovered";
+
 pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
     let mut vhosts = BTreeSet::from([VHOSTS[0]]);
     let mut queues = BTreeSet::new();
@@ -59,7 +62,7 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
         .iter()
         .filter(|step| matches!(step.op, Op::DeclareQueue(_) | Op::PutQueue(_) | Op::Import(_)));
     let ids = if is_ruined { 0..declares.count() + 1 } else { 0..0 };
-    let recovered: Vec<_> = ids.map(|id| format!("leveret.recovered.{id}")).collect();
+    let recovered: Vec<_> = ids.map(|id| format!("{RECOVERED}.{id}")).collect();
     queues.extend(recovered.iter().map(String::as_str));
     let mut ops: Vec<_> = limits.into_iter().map(Op::from).collect();
     if recording.is_managed() {
@@ -87,6 +90,21 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
             ops.push(DeleteExchange { exchange: exchange.clone(), ..Default::default() }.into());
         }
         ops.extend(unbinds.iter().cloned().map(Op::from));
+    }
+    if is_ruined {
+        let (vhost, user) = (Some(RECOVERED.to_owned()), "guest".into());
+        let [configure, write, read] = [".*"; 3].map(String::from);
+        ops.push(PutVhost { vhost: vhost.clone(), ..Default::default() }.into());
+        ops.push(
+            Permit { vhost: vhost.clone(), user, configure, write, read, ..Default::default() }
+                .into(),
+        );
+        ops.push(Connect { vhost: vhost.clone(), ..Default::default() }.into());
+        for queue in recovered {
+            ops.push(Consume { queue, no_ack: true, ..Default::default() }.into());
+            ops.push(Wait { ms: read_ms }.into());
+        }
+        ops.push(PutVhost { vhost, remove: true, ..Default::default() }.into());
     }
     ops.push(Close {}.into());
     ops.into_iter().map(|op| Step::new(ClientId::AUDITOR, 1, op)).collect()
