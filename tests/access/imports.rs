@@ -114,6 +114,18 @@ fn misspelt_keys_and_new_arguments_are_reported() {
 }
 
 #[test]
+fn a_policy_key_that_no_broker_knows_is_left_out_and_reported() {
+    let server = Server::start();
+    let guest = Api::guest(&server);
+    let keys = json!({"mesage-ttl": 1, "x-expires": 1, "ha-mode": "all"});
+    let file = json!({"policies": [{"name": "p", "pattern": "", "definition": keys}]});
+    let report = guest.post("definitions/%2F", file);
+    assert_sentences(&report["skipped"], &[&["mesage-ttl", "message-ttl"], &["x-expires"]]);
+    assert_eq!(report["imported"], json!({"policies": 1}));
+    assert_eq!(guest.get("policies/%2F/p")["definition"], json!({"ha-mode": "all"}));
+}
+
+#[test]
 fn a_repeated_key_and_an_undefined_type_are_read_as_rabbitmq_reads_them() {
     let server = Server::start();
     let guest = Api::guest(&server);

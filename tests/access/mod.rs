@@ -4,6 +4,7 @@ mod conflicts;
 mod first_user;
 mod imports;
 mod lavinmq;
+mod lavinmq_rules;
 mod passwords;
 mod patterns;
 mod restarts;

@@ -22,7 +22,7 @@ fn assert_edited(server: &Server) {
     assert!(logs_in(server, "app", "changed") && !logs_in(server, "app", "leaked"));
     assert_eq!(column(&ops(server).get("users"), "name"), json!(["app", "ops"]));
     assert_eq!(column(&ops(server).get("users/app/permissions"), "vhost"), json!(["shop"]));
-    assert_eq!(column(&ops(server).get("policies"), "name"), json!(["cap"]));
+    assert_eq!(column(&ops(server).get("policies"), "name"), json!(["cap", "poison"]));
     assert_eq!(column(&ops(server).get("vhosts"), "name"), json!(["/", "shop"]));
     ops(server).get("queues/shop/transient");
 }
@@ -54,6 +54,32 @@ fn the_first_start_after_an_upgrade_brings_nothing_back_and_the_next_takes_chang
     assert_edited(&serve_definitions(&data, &file));
     file["users"][1]["password"] = "new in the file".into();
     assert!(logs_in(&serve_definitions(&data, &file), "app", "new in the file"));
+}
+
+#[test]
+fn the_file_does_not_undo_the_upgrade_of_a_policy() {
+    let data = released_directory();
+    for _ in 0..2 {
+        let server = serve_definitions(&data, &fixture("at-start"));
+        let applied = &ops(&server).get("queues/shop/transient")["effective_policy_definition"];
+        assert_eq!(applied["delivery-limit"], 3);
+    }
+}
+
+#[test]
+fn a_directory_with_no_user_and_no_record_takes_the_files_users() {
+    let data = released_directory();
+    let server = data.serve();
+    for user in ["app", "ops"] {
+        ops(&server).call(&format!("DELETE /api/users/{user}"), json!({}));
+    }
+    drop(server);
+    let server = serve_definitions(&data, &fixture("at-start"));
+    for user in ["app", "former", "ops"] {
+        ops(&server).call(&format!("DELETE /api/users/{user}"), json!({}));
+    }
+    drop(server);
+    assert!(!logs_in(&serve_definitions(&data, &fixture("at-start")), "ops", "ops"));
 }
 
 #[test]
@@ -127,7 +153,8 @@ fn a_file_with_users_gives_no_guest_even_after_a_reset() {
 
 #[test]
 fn the_record_of_the_file_is_in_no_list_and_no_export() {
-    let server = serve_definitions(&Data::default(), &fixture("at-start"));
+    let data = Data::default();
+    let server = serve_definitions(&data, &fixture("at-start"));
     for path in ["parameters", "global-parameters", "definitions"] {
         assert!(!ops(&server).get(path).to_string().contains("last-import"), "{path}");
     }

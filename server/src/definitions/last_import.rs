@@ -38,6 +38,9 @@ struct Record {
     salt: Hash,
     hashes: BTreeSet<Hash>,
     parts: usize,
+    /// Version 0.1 kept no record and imported the whole file at each start, so what the file says
+    /// is taken as imported.
+    covers_everything: bool,
 }
 
 impl Record {
@@ -51,6 +54,9 @@ impl Record {
             }
             record.parts += 1;
         }
+        // A repair may lose the record along with every user. Then only the file can let anyone in.
+        let has_users = existing.keys().any(|key| matches!(key, SettingKey::User { .. }));
+        record.covers_everything = record.parts == 0 && has_users;
         record
     }
 
@@ -59,9 +65,8 @@ impl Record {
         *digest.finalize().first_chunk().expect("a digest has 32 bytes")
     }
 
-    /// Version 0.1 imported the whole file at each start, so what it says is taken as imported.
     fn is_news(&self, statement: &Value) -> bool {
-        self.parts > 0 && !self.hashes.contains(&self.hash(statement))
+        !self.covers_everything && !self.hashes.contains(&self.hash(statement))
     }
 
     /// The parameters that replace this record with one of `hashes`.

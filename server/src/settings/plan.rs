@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use leveret_core::{Config, StorageConfig};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::Settings;
 use super::values::{SMALLEST_MEMORY_LIMIT, saturate};
@@ -124,13 +123,8 @@ impl Settings {
 }
 
 pub(super) fn default_memory_limit() -> anyhow::Result<usize> {
-    let mut system = System::new().context("cannot size the memory; give --memory-limit")?;
-    let pid = Pid::from_u32(std::process::id());
-    system.refresh_memory();
-    let nothing_more = ProcessRefreshKind::nothing().without_tasks();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing_more);
-    let cgroup = system.process(pid).and_then(|process| process.cgroup_limits());
-    let allowed_bytes = cgroup.map_or(system.total_memory(), |limits| limits.total_memory);
+    let allowed_bytes = crate::host::allowed_memory_bytes()
+        .context("cannot size the memory; give --memory-limit")?;
     let share = ByteSize::mib((allowed_bytes / 100 * DEFAULT_MEMORY_PERCENT) >> 20);
     Ok(saturate(share.max(SMALLEST_MEMORY_LIMIT)))
 }

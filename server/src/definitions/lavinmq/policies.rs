@@ -9,8 +9,6 @@ use leveret_core::wire::Value;
 use crate::definitions::report::Remarks;
 use crate::definitions::syntax;
 
-/// Ten years, the most that Leveret takes.
-const MAX_DURATION_MS: i64 = 315_360_000_000;
 /// A policy with only these keys acts on every type of queue without being told to.
 const COMMON_KEYS: [&str; 7] = [
     "max-length",
@@ -27,9 +25,8 @@ const COMMON_KEYS: [&str; 7] = [
 fn objection(key: &str, value: Value) -> Option<&'static str> {
     let number = value.as_integer();
     let is_usable = match key {
-        "max-length" | "max-length-bytes" | "delivery-limit" => number.is_some_and(|it| it >= 0),
-        "message-ttl" => number.is_some_and(|it| (0..=MAX_DURATION_MS).contains(&it)),
-        "expires" => number.is_some_and(|it| (1..=MAX_DURATION_MS).contains(&it)),
+        "max-length" | "max-length-bytes" | "delivery-limit" | "message-ttl" => number >= Some(0),
+        "expires" => number >= Some(1),
         "overflow" => matches!(value.as_str(), Some("drop-head" | "reject-publish")),
         "dead-letter-exchange" | "dead-letter-routing-key" | "alternate-exchange" => {
             value.as_str().is_some_and(|it| it.len() <= 255)
