@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use super::deliberate::{Field, ignored_fields};
 use super::observation::Line;
 use super::player::Player;
 use super::vhost::Vhost;
@@ -34,6 +35,7 @@ pub(super) struct Lockstep<'a> {
     expiry: Duration,
     /// What each broker's clients saw in the last step.
     pub seen: [Vec<Line>; 2],
+    ignored: Vec<Field>,
     drained: Vec<String>,
 }
 
@@ -46,7 +48,16 @@ impl<'a> Lockstep<'a> {
     ) -> Self {
         let players = vhosts.each_mut().map(Player::new);
         let (expiry, seen, drained) = Default::default();
-        Self { players, scenario, mode, patience, expiry, seen, drained }
+        Self {
+            players,
+            scenario,
+            mode,
+            patience,
+            expiry,
+            seen,
+            ignored: ignored_fields(scenario),
+            drained,
+        }
     }
 
     /// Plays from the step at `first` on, and then empties the queues, until the brokers differ.
@@ -128,7 +139,11 @@ impl<'a> Lockstep<'a> {
     }
 
     fn look(&mut self) -> Result<[Vec<Line>; 2]> {
-        Ok([self.players[0].look()?, self.players[1].look()?])
+        let mut seen = [self.players[0].look()?, self.players[1].look()?];
+        for line in seen.iter_mut().flatten() {
+            self.ignored.iter().for_each(|&field| line.leave_out(field));
+        }
+        Ok(seen)
     }
 
     fn agree(&self) -> bool {

@@ -5,6 +5,7 @@ use std::fmt;
 use leveret_core::wire::*;
 
 use super::connection::Received;
+use super::deliberate::Field;
 
 /// What follows one of these in a name is random.
 const GENERATED: [&str; 3] = ["amq.gen-", "amq.ctag-", "amq.rabbitmq.reply-to."];
@@ -118,6 +119,12 @@ impl Line {
             None => self.words.iter().find(|it| it.starts_with("ready="))?,
         };
         Some(Self::new(&*self.who, word))
+    }
+
+    pub fn leave_out(&mut self, (first_word, field): Field) {
+        if self.words[0] == first_word {
+            self.words.retain(|it| it.split('=').next() != Some(field));
+        }
     }
 
     pub fn has_word(&self, start: &str) -> bool {

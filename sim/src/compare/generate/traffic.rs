@@ -107,6 +107,10 @@ fn name_dead_letter_exchange(g: &mut Generator) {
 }
 
 fn get(g: &mut Generator) {
+    if g.uses.quorum && g.uses.single_active && g.chance(95) {
+        // RabbitMQ refuses a get there.
+        return consume(g);
+    }
     let ((channel, queue), no_ack) = (taker(g), g.maybe(25, &["no-ack"]));
     g.add(format!("{channel} get queue={queue} {no_ack}"));
 }
