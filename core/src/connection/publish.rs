@@ -4,7 +4,7 @@ use core::mem;
 
 use super::channel::{Call, Mode};
 use super::link::Link;
-use super::reply_to::PSEUDO_QUEUE;
+use super::reply_to::{PSEUDO_QUEUE, is_direct_reply};
 
 use crate::exception::{ReplyCode, Result, raise};
 use crate::host::Config;
@@ -87,7 +87,10 @@ impl Call<'_> {
     }
 
     #[inline]
-    fn route(&mut self, Assembly { mut draft, mandatory, reservation, .. }: Assembly) -> Result {
+    fn route(
+        &mut self,
+        Assembly { mut draft, mut mandatory, reservation, .. }: Assembly,
+    ) -> Result {
         let (cx, link) = (&mut *self.cx, &*self.link);
         cx.vhosts.accept_dead_letter_route(
             link.vhost,
@@ -102,6 +105,7 @@ impl Call<'_> {
         self.channel.published += 1;
         cx.totals.published += 1;
         if cx.route.queues.is_empty() {
+            mandatory &= !is_direct_reply(message);
             *if mandatory {
                 &mut cx.totals.unroutable_returned
             } else {

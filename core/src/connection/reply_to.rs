@@ -10,11 +10,22 @@ use super::channel::Call;
 use crate::exception::{Result, raise};
 use crate::host::Witness;
 use crate::marks::Mark;
+use crate::message::Message;
 use crate::queue::QueueDefinition;
 use crate::vhost::{QueueId, REPLY_PREFIX};
 use crate::wire::{BasicConsume, OwnedTable, QueueDeclareOk};
 
 pub(super) const PSEUDO_QUEUE: &str = "amq.rabbitmq.reply-to";
+
+/// Two times 16 bytes in base64, and a dot between them.
+const ADDRESS_BYTES: usize = 2 * 24 + 1;
+
+/// As in RabbitMQ, such a message is not returned if its caller has gone. Several clients would
+/// raise an error in the server that sent it.
+pub(super) fn is_direct_reply(message: Message) -> bool {
+    let address = message.routing_key().strip_prefix(REPLY_PREFIX.as_bytes());
+    message.exchange().is_empty() && address.is_some_and(|it| it.len() == ADDRESS_BYTES)
+}
 
 impl Call<'_> {
     /// Makes the queue for a consumer of the pseudo-queue.

@@ -31,12 +31,13 @@ pub(super) struct Client {
     id: ClientId,
     connection: Connection,
     channels: BTreeMap<u16, OpenChannel>,
+    has_consumed: bool,
     pub is_closed: bool,
 }
 
 impl Client {
     pub fn new(id: ClientId, connection: Connection) -> Self {
-        Self { id, connection, channels: BTreeMap::new(), is_closed: false }
+        Self { id, connection, channels: BTreeMap::new(), has_consumed: false, is_closed: false }
     }
 
     pub fn channels(&self) -> impl Iterator<Item = u16> {
@@ -53,6 +54,7 @@ impl Client {
             Context { number, names: &mut shared.names, out: &mut self.connection.out };
         open.channel.perform(op, FRAME_MAX_BYTES as usize, &mut context);
         open.awaits_reply = has_reply(op);
+        self.has_consumed |= matches!(op, Op::Consume(_));
         match (op, &mut open.published) {
             (Op::SelectConfirms(_), None) => open.published = Some(0),
             (Op::Publish(publish), Some(last)) => {
@@ -66,9 +68,9 @@ impl Client {
         self.round_trip(number, shared)
     }
 
-    /// Receives all that the broker has sent so far.
+    /// Receives all that the broker has sent so far. Only a consumer gets anything unasked.
     pub fn catch_up(&mut self, shared: &mut Shared) -> Result<()> {
-        let first = self.channels().next();
+        let first = self.channels().next().filter(|_| self.has_consumed);
         first.map_or(Ok(()), |number| self.round_trip(number, shared))
     }
 

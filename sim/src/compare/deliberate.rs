@@ -4,7 +4,7 @@
 //! is rewritten to avoid the difference and played again, so that a fault behind it is still found.
 
 use super::Difference;
-use crate::scenario::op::{Ack, Wait};
+use crate::scenario::op::{Consume, Get, Nack, Reject, Wait};
 use crate::scenario::{Op, Scenario, Table, Value};
 
 pub(super) struct Deliberate {
@@ -44,32 +44,45 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
     row("`x-delayed-message`", Unseen),
     row("`x-consistent-hash`", Unseen),
     row("Quorum queues", Unseen),
+    row("A commit to a deleted queue", Avoid(|it| it.shows("code=506"), remove_transactions)),
     row(
-        "A commit to a deleted queue",
-        Avoid(|it| it.shows("code=506"), |op| remove_if(matches!(op, Op::SelectTx(_)), op)),
+        "A commit to a priority queue",
+        Avoid(
+            |it| matches!(it.step.op, Op::Commit(_)) && has_argument(it, "max-priority"),
+            remove_priorities,
+        ),
+    ),
+    row(
+        "`basic.get` under a `global` prefetch",
+        Avoid(
+            |it| has_step(&it.scenario, |op| matches!(op, Op::Qos(qos) if qos.global)),
+            |op| {
+                if let Op::Get(it) = op {
+                    it.no_ack = true;
+                }
+            },
+        ),
     ),
     row("The count in `get-ok`", Ignore(has_own_expiration, &[("basic.get-ok", "message_count")])),
     row(
+        "A requeue beyond a length limit",
+        Avoid(|it| returns_messages(&it.step.op) && has_consumer(it), lift_length_limits),
+    ),
+    row(
         "A changed `message-ttl` policy",
         Avoid(changes_policy_over_messages, |op| {
-            if let Op::PutPolicy(it) = op {
-                remove_key(&mut it.args, "message-ttl");
+            if let Op::PutPolicy(_) = op {
+                replace_argument(op, "message-ttl", Value::Int(600_000));
             }
         }),
     ),
     row(
         "`x-delivery-limit`",
-        Avoid(
-            |it| matches!(it.step.op, Op::DeclareQueue(_)) && it.shows("code=406"),
-            |op| remove_from_classic_queue(op, "x-delivery-limit"),
-        ),
+        Avoid(is_refused_declare, |op| remove_from_classic_queue(op, "x-delivery-limit")),
     ),
     row(
         "`x-dead-letter-strategy`",
-        Avoid(
-            |it| matches!(it.step.op, Op::DeclareQueue(_)) && it.shows("code=406"),
-            |op| remove_from_classic_queue(op, "x-dead-letter-strategy"),
-        ),
+        Avoid(is_refused_declare, |op| remove_from_classic_queue(op, "x-dead-letter-strategy")),
     ),
     row(
         "`reject-publish-dlx`",
@@ -82,25 +95,39 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
         }),
     ),
     row(
-        "Priorities in a quorum queue",
-        Avoid(has_quorum_queue, |op| {
-            if let Op::Publish(it) = op {
-                it.priority = it.priority.map(|it| it.min(4));
-            }
-        }),
+        "`reject-publish` on a quorum queue",
+        Avoid(
+            |it| {
+                let is_refusal =
+                    ["basic.nack", "on=90.20", "ready="].iter().any(|word| it.shows(word));
+                has_quorum_queue(it)
+                    && is_refusal
+                    && it.scenario.to_string().contains("overflow=reject-publish")
+            },
+            lift_length_limits,
+        ),
     ),
+    row("Priorities in a quorum queue", Avoid(has_quorum_queue, remove_high_priorities)),
     row(
         "Requeued messages in a quorum queue",
         Avoid(
-            |it| has_quorum_queue(it) && it.kind().contains("another message"),
-            |op| match op {
-                Op::Reject(it) => it.requeue = false,
-                Op::Nack(it) => it.requeue = false,
-                Op::Recover(_) | Op::CloseChannel(_) => {
-                    *op = Ack { tag: Some(0), multiple: true, nth: 0 }.into();
-                }
-                _ => {}
+            |it| {
+                has_quorum_queue(it)
+                    && it.fields().contains("message_id")
+                    && it.shows("redelivered")
             },
+            take_without_acks,
+        ),
+    ),
+    row(
+        "A dead letter from one quorum queue to another",
+        Avoid(
+            |it| {
+                has_quorum_queue(it)
+                    && it.fields().contains("x-delivery-count")
+                    && it.shows("x-death")
+            },
+            take_without_acks,
         ),
     ),
     row(
@@ -108,6 +135,17 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
         Ignore(
             makes_quorum_queues,
             &[("queue", "consumers"), ("queue.declare-ok", "consumer_count")],
+        ),
+    ),
+    row(
+        "Exclusive consumer of a quorum queue",
+        Avoid(
+            |it| has_quorum_queue(it) && it.shows("code=403") && it.shows("on=60.20"),
+            |op| {
+                if let Op::Consume(it) = op {
+                    it.exclusive = false;
+                }
+            },
         ),
     ),
     row(
@@ -171,16 +209,65 @@ fn arguments(op: &mut Op) -> Option<&mut Table> {
     }
 }
 
-fn remove_key(table: &mut Table, key: &str) {
-    table.0.retain(|it| it.0 != key);
+fn remove_transactions(op: &mut Op) {
+    remove_if(matches!(op, Op::SelectTx(_) | Op::Commit(_) | Op::Rollback(_)), op);
+}
+
+fn remove_priorities(op: &mut Op) {
+    if let Op::Publish(it) = op {
+        it.priority = None;
+    }
+}
+
+fn remove_high_priorities(op: &mut Op) {
+    if let Op::Publish(it) = op {
+        it.priority = it.priority.map(|it| it.min(4));
+    }
+}
+
+fn take_without_acks(op: &mut Op) {
+    if let Op::Get(Get { no_ack, .. }) | Op::Consume(Consume { no_ack, .. }) = op {
+        *no_ack = true;
+    }
+}
+
+fn lift_length_limits(op: &mut Op) {
+    for key in ["max-length", "max-length-bytes"] {
+        replace_argument(op, key, Value::Int(1_000_000));
+    }
+}
+
+/// `key` is spelled as in a policy.
+fn replace_argument(op: &mut Op, key: &str, new: Value) {
+    let entries = arguments(op).into_iter().flat_map(|it| &mut it.0);
+    entries.filter(|it| it.0.ends_with(key)).for_each(|it| it.1 = new.clone());
 }
 
 fn remove_from_classic_queue(op: &mut Op, key: &str) {
     if !makes_quorum_queues(op)
         && let Op::DeclareQueue(it) = op
     {
-        remove_key(&mut it.args, key);
+        it.args.0.retain(|it| it.0 != key);
     }
+}
+
+fn has_argument(difference: &Difference, key: &str) -> bool {
+    difference.scenario.to_string().contains(&format!("{key}="))
+}
+
+fn has_consumer(difference: &Difference) -> bool {
+    has_step(&difference.scenario, |op| matches!(op, Op::Consume(_)))
+}
+
+fn returns_messages(op: &Op) -> bool {
+    match op {
+        Op::Reject(Reject { requeue, .. }) | Op::Nack(Nack { requeue, .. }) => *requeue,
+        _ => matches!(op, Op::Recover(_) | Op::CloseChannel(_) | Op::Commit(_)),
+    }
+}
+
+fn is_refused_declare(difference: &Difference) -> bool {
+    matches!(difference.step.op, Op::DeclareQueue(_)) && difference.shows("code=406")
 }
 
 fn makes_quorum_queues(op: &Op) -> bool {
@@ -227,12 +314,12 @@ mod tests {
     fn a_scenario_is_rewritten_only_for_a_difference_that_fits() {
         let scenario = |steps| format!("leveret-scenario 1\n{steps}").parse::<Scenario>().unwrap();
         let avoided = |words| {
-            let steps = scenario("a1 tx.select\na1 tx.commit").steps;
+            let steps = scenario("a1 tx.select\na1 publish\na1 tx.commit").steps;
             let difference =
-                Difference::new(&steps, &steps[1], &[vec![Line::new("a", words)], Vec::new()]);
+                Difference::new(&steps, &steps[2], &[vec![Line::new("a", words)], Vec::new()]);
             Vec::from_iter(DELIBERATE.iter().filter_map(|it| it.avoid(&difference)))
         };
-        assert_eq!(avoided("connection.close code=506"), [scenario("a1 tx.commit")]);
+        assert_eq!(avoided("connection.close code=506"), [scenario("a1 publish")]);
         assert_eq!(avoided("connection.close code=541"), []);
     }
 }

@@ -35,6 +35,7 @@ pub(super) struct Lockstep<'a> {
     expiry: Duration,
     /// What each broker's clients saw in the last step.
     pub seen: [Vec<Line>; 2],
+    has_traffic: bool,
     ignored: Vec<Field>,
     drained: Vec<String>,
 }
@@ -55,6 +56,7 @@ impl<'a> Lockstep<'a> {
             patience,
             expiry,
             seen,
+            has_traffic: false,
             ignored: ignored_fields(scenario),
             drained,
         }
@@ -105,6 +107,14 @@ impl<'a> Lockstep<'a> {
             _ => {}
         }
         self.players.iter_mut().try_for_each(|it| it.take(step))?;
+        self.has_traffic |= matches!(step.op, Op::Publish(_) | Op::Consume(_));
+        if !self.has_traffic {
+            // Until there are messages or consumers, a broker has done all when it answers.
+            self.seen = self.players.each_mut().map(Player::answers);
+            if self.agree() {
+                return Ok(true);
+            }
+        }
         self.settle()
     }
 

@@ -81,8 +81,9 @@ impl<'a> Player<'a> {
     /// All that clients have seen since the step began, and the state of each queue.
     pub fn look(&mut self) -> Result<Vec<Line>> {
         let mut states = Vec::new();
-        for queue in std::mem::take(&mut self.queues).into_keys() {
-            if let Some((ready, consumers)) = self.vhost.inspect(&queue)? {
+        let queues = Vec::from_iter(std::mem::take(&mut self.queues).into_keys());
+        for (counts, queue) in self.vhost.inspect(&queues)?.into_iter().zip(queues) {
+            if let Some((ready, consumers)) = counts {
                 states.push(Line::new(
                     &*queue,
                     &format!("queue ready={ready} consumers={consumers}"),
@@ -93,8 +94,13 @@ impl<'a> Player<'a> {
         for id in Vec::from_iter(self.clients.keys().copied()) {
             self.use_client(id, Client::catch_up);
         }
+        Ok([self.answers(), states].concat())
+    }
+
+    /// What clients have seen since the step began, without asking the broker for more.
+    pub fn answers(&mut self) -> Vec<Line> {
         observation::sort(&mut self.shared.lines);
-        Ok([self.shared.lines.clone(), states].concat())
+        self.shared.lines.clone()
     }
 
     /// The steps that close the open channels one by one.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Broker;
 use super::api::table_to_json;
-use super::connection::Connection;
+use super::connection::{Connection, Received};
 use crate::scenario::op::PutPolicy;
 use crate::scenario::{Op, Scenario};
 
@@ -71,54 +71,47 @@ impl Vhost {
         self.broker.request("PUT", &["vhosts", &self.name], &settings.to_string())
     }
 
-    /// The numbers of ready messages and of consumers, if the queue exists and is not exclusive.
-    pub fn inspect(&mut self, queue: &str) -> Result<Option<(u32, u32)>> {
-        self.call(
-            QueueDeclare { queue, passive: true, ..Default::default() },
-            |reply| match reply {
-                Method::QueueDeclareOk(ok) => Some((ok.message_count, ok.consumer_count)),
-                _ => None,
-            },
-        )
+    /// Each queue's numbers of ready messages and of consumers, if it exists and is not exclusive.
+    pub fn inspect(&mut self, queues: &[String]) -> Result<Vec<Option<(u32, u32)>>> {
+        let declares =
+            queues.iter().map(|queue| QueueDeclare { queue, passive: true, ..Default::default() });
+        let replies = self.call(&Vec::from_iter(declares.map(Method::from)))?;
+        let counts = replies.iter().map(|reply| match reply.method() {
+            Method::QueueDeclareOk(ok) => Some((ok.message_count, ok.consumer_count)),
+            _ => None,
+        });
+        Ok(counts.collect())
     }
 
     /// Deletes all that a scenario may have made, which costs RabbitMQ far less than a new vhost.
     pub fn clean_up_after(&mut self, scenario: &Scenario) -> Result<()> {
-        let mut done = BTreeSet::new();
-        for op in scenario.steps.iter().rev().map(|it| &it.op) {
-            match op {
-                Op::DeclareQueue(it) if done.insert(("queue", &it.queue)) && is_own(&it.queue) => {
-                    self.call(QueueDelete { queue: &it.queue, ..Default::default() }, |_| ())?;
+        let (mut queues, mut exchanges, mut policies) =
+            (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        for step in &scenario.steps {
+            match &step.op {
+                Op::DeclareQueue(it) if is_own(&it.queue) => drop(queues.insert(&it.queue)),
+                Op::DeclareExchange(it) if is_own(&it.exchange) => {
+                    drop(exchanges.insert(&it.exchange))
                 }
-                Op::DeclareExchange(it)
-                    if done.insert(("exchange", &it.exchange)) && is_own(&it.exchange) =>
-                {
-                    let delete = ExchangeDelete { exchange: &it.exchange, ..Default::default() };
-                    self.call(delete, |_| ())?;
-                }
-                _ => {}
-            }
-        }
-        for op in scenario.steps.iter().map(|it| &it.op) {
-            match op {
-                Op::PutPolicy(it)
-                    if done.insert((if it.operator { "operator" } else { "policy" }, &it.name)) =>
-                {
-                    self.put_policy(&PutPolicy { remove: true, ..it.clone() })?;
-                }
+                Op::PutPolicy(it) => drop(policies.insert((it.operator, it.name.clone()))),
                 Op::PutVhost(_) => drop(self.set_queue_type(None)?),
                 _ => {}
             }
         }
+        let queues =
+            queues.into_iter().map(|queue| QueueDelete { queue, ..Default::default() }.into());
+        let exchanges = exchanges
+            .into_iter()
+            .map(|exchange| ExchangeDelete { exchange, ..Default::default() }.into());
+        self.call(&Vec::from_iter(queues.chain(exchanges)))?;
+        for (operator, name) in policies {
+            self.put_policy(&PutPolicy { operator, name, remove: true, ..PutPolicy::default() })?;
+        }
         Ok(())
     }
 
-    /// Shows `read` the reply, which may be an exception.
-    fn call<'a, T>(
-        &mut self,
-        method: impl Into<Method<'a>>,
-        read: impl FnOnce(Method<'_>) -> T,
-    ) -> Result<T> {
+    /// Sends the requests together. Gives a reply to each, which may be an exception.
+    fn call(&mut self, requests: &[Method<'_>]) -> Result<Vec<Received>> {
         let mut watcher = match self.watcher.take() {
             Some(watcher) => watcher,
             None => {
@@ -127,18 +120,23 @@ impl Vhost {
                 watcher
             }
         };
-        watcher.send(CHANNEL, method);
-        let reply = watcher.receive()?;
-        match reply.method() {
-            Method::ChannelClose(_) => {
-                watcher.send(CHANNEL, ChannelCloseOk {});
-                open_channel(&mut watcher)?;
+        let mut replies = Vec::new();
+        requests.iter().for_each(|&it| watcher.send(CHANNEL, it));
+        while replies.len() < requests.len() {
+            let reply = watcher.receive()?;
+            match reply.method() {
+                Method::ChannelClose(_) => {
+                    watcher.send(CHANNEL, ChannelCloseOk {});
+                    open_channel(&mut watcher)?;
+                    requests[replies.len() + 1..].iter().for_each(|&it| watcher.send(CHANNEL, it));
+                }
+                close @ Method::ConnectionClose(_) => bail!("{} sent {close}", self.broker.address),
+                _ => {}
             }
-            close @ Method::ConnectionClose(_) => bail!("{} sent {close}", self.broker.address),
-            _ => {}
+            replies.push(reply);
         }
         self.watcher = Some(watcher);
-        Ok(read(reply.method()))
+        Ok(replies)
     }
 }
 

@@ -114,6 +114,7 @@ impl<'a> Model<'a> {
     fn publish(&mut self, channel: ChannelId, draft: Draft<'a>, sent: &'a [u8]) -> Ruling<()> {
         let BasicPublish { exchange, routing_key: key, mandatory, .. } = draft.publish;
         let vhost = self.connections[self.channels[channel].conn].vhost;
+        let mandatory = mandatory && !self.is_direct_reply(exchange, key);
         let mut message =
             Message { mandatory, ..Message::new(vhost, exchange, key, sent, draft.content) };
         self.accept_named_route(self.agent(channel).user, &mut message)?;

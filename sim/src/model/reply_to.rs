@@ -24,6 +24,13 @@ impl<'a> Model<'a> {
         consumers.map(|&it| &self.queues[self.consumers[it].queue]).find(|it| is_address(&it.name))
     }
 
+    /// Whether it goes to an address that was ever given out. It never comes back to its publisher.
+    pub(super) fn is_direct_reply(&self, exchange: &[u8], key: &[u8]) -> bool {
+        exchange.is_empty()
+            && key.starts_with(REPLY_TO.as_bytes())
+            && self.queues.iter().any(|it| it.name.as_bytes() == key)
+    }
+
     pub(super) fn open_reply_queue(&mut self, id: ChannelId, no_ack: bool) -> Ruling<QueueId> {
         require(no_ack, PRECONDITION_FAILED, "direct replies are not acknowledged")?;
         let is_first = self.reply_queue(id).is_none();
