@@ -15,8 +15,8 @@ pub(super) fn can_play(step: &Step) -> bool {
     match &step.op {
         Op::Wait(_) | Op::Close(_) => true,
         Op::PutPolicy(PutPolicy { by, vhost, .. }) => by.is_none() && vhost.is_none(),
-        Op::PutVhost(PutVhost { by, vhost, remove, .. }) => {
-            by.is_none() && vhost.is_none() && !remove
+        Op::PutVhost(it) => {
+            *it == PutVhost { queue_type: it.queue_type.clone(), ..PutVhost::default() }
         }
         Op::Connect(it) => {
             *it == Connect { no_capabilities: it.no_capabilities, ..Connect::default() }
