@@ -12,12 +12,6 @@ use crate::memory::Charge;
 /// How long a full disk is left alone before the next try.
 const RETRY_DELAY_MS: u64 = 1_000;
 
-/// How long to wait before the next read of the same bytes, after so many have failed. `None` means
-/// that the error lasts.
-pub(crate) fn reread_delay_ms(failures: usize) -> Option<u64> {
-    [0, 200, 800, 2_000].get(failures - 1).copied()
-}
-
 /// The requests that are with the host, each with a `T` that says who asked.
 #[derive(Debug)]
 pub(super) struct Disk<T> {

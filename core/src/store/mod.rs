@@ -4,6 +4,7 @@
 mod checkpoint;
 mod checkpoint_search;
 mod disk;
+mod failed_reads;
 mod format;
 mod journal;
 mod mend;
@@ -26,8 +27,8 @@ use crate::host::{
 use crate::marks::Mark;
 use crate::memory::Meter;
 use checkpoint::Checkpoints;
-pub(crate) use disk::reread_delay_ms;
 use disk::{Disk, Pipeline, Step};
+pub(crate) use failed_reads::FailedReads;
 pub(crate) use format::Salt;
 pub(crate) use journal::{Journal, Ticket};
 pub(crate) use mend::Mended;

@@ -5,7 +5,7 @@ use core::ops::Range;
 
 use bytes::Bytes;
 
-use super::disk::reread_delay_ms;
+use super::failed_reads::FailedReads;
 use super::format::{
     self, BATCH_HEADER_BYTES, BATCH_MARKER, BatchHeader, HEADER_BYTES, Header, Place, Salt,
 };
@@ -62,8 +62,8 @@ pub(super) struct Scan {
     doubted: Option<u64>,
     /// The next read must come from the medium.
     must_reread: bool,
-    /// How often the disk has failed the current read.
-    failures: usize,
+    /// Of the current read.
+    failures: FailedReads,
     /// The last read that the disk failed for good.
     unreadable: Range<u64>,
 }
@@ -81,7 +81,7 @@ impl Scan {
             gap_end: None,
             doubted: None,
             must_reread: false,
-            failures: 0,
+            failures: FailedReads::default(),
             unreadable: 0..0,
         }
     }
@@ -90,15 +90,15 @@ impl Scan {
         if (bytes.len() as u64) < self.wanted_bytes {
             self.size_bytes = self.place.offset + bytes.len() as u64;
         }
-        (self.window, self.failures) = (bytes, 0);
+        (self.window, self.failures) = (bytes, FailedReads::default());
     }
 
     /// Takes a read that failed in part. Unless the error has lasted, returns how long to wait
     /// before [`next`](Self::next) asks again.
     pub fn fill_unreadable(&mut self, bytes: Bytes) -> Option<u64> {
-        self.failures += 1;
         let is_known = self.unreadable.contains(&self.place.offset);
-        let delay_ms = reread_delay_ms(self.failures).filter(|_| !is_known || self.failures == 1);
+        let delay_ms =
+            self.failures.note(&bytes).filter(|_| !is_known || self.failures.count() == 1);
         if delay_ms.is_some() {
             self.must_reread = true;
         } else {

@@ -4,12 +4,12 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use core::mem;
 
 use crate::blob::Extent;
-use crate::store::{BadRead, reread_delay_ms};
+use crate::store::{BadRead, FailedReads};
 
 /// How the reads of one extent have gone wrong so far.
 #[derive(Debug, Default)]
 struct Failures {
-    unreadable: usize,
+    unreadable: FailedReads,
     has_had_wrong_bytes: bool,
 }
 
@@ -25,8 +25,7 @@ impl Rereads {
     pub fn plan(&mut self, extent: Extent, read: &BadRead, now_ms: u64) -> bool {
         let failures = self.failures.entry(extent).or_default();
         let delay_ms = if read.is_unreadable {
-            failures.unreadable += 1;
-            reread_delay_ms(failures.unreadable)
+            failures.unreadable.note(&read.bytes)
         } else {
             (!mem::replace(&mut failures.has_had_wrong_bytes, true)).then_some(0)
         };

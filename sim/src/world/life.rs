@@ -223,9 +223,11 @@ impl Host<'_> {
 
     /// If the broker has ended, starts the next.
     pub fn replace_dead_broker(&mut self) -> Verdict {
-        let Some(ending) = self.machine.ending.take().filter(|_| !self.machine.is_last) else {
+        let Some(ending) = self.machine.ending.take() else { return Ok(()) };
+        if self.machine.is_last {
+            self.forget_all();
             return Ok(());
-        };
+        }
         self.bury(ending);
         let is_refused = matches!(ending, Ending::Refusal);
         let modes: &[_] = match std::mem::take(&mut self.machine.inspection) {

@@ -1,0 +1,48 @@
+//! Telling a read error that lasts from one that passes.
+
+/// The waits before the second read and each later one.
+const DELAYS_MS: [u64; 4] = [0, 200, 800, 2_000];
+/// Reads go on up to this number while they differ in what they could read.
+const MAX_READS: usize = 8;
+
+/// The reads of the same bytes that the disk has failed, one after another.
+#[derive(Debug, Default)]
+pub(crate) struct FailedReads {
+    count: usize,
+    last_checksum: u32,
+}
+
+impl FailedReads {
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Notes one more, which brought `bytes`. Returns how long to wait before the next, or `None`
+    /// if the error lasts.
+    pub fn note(&mut self, bytes: &[u8]) -> Option<u64> {
+        let checksum = crc32fast::hash(bytes);
+        // A passing error on top of a lasting one must not decide how much is lost.
+        let has_changed = core::mem::replace(&mut self.last_checksum, checksum) != checksum;
+        self.count += 1;
+        let planned_ms = DELAYS_MS.get(self.count - 1).copied();
+        planned_ms.or((has_changed && self.count < MAX_READS).then_some(0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Which of the reads, each of one byte, is the last.
+    fn last_of(reads: &[u8]) -> Option<usize> {
+        let mut failed = FailedReads::default();
+        reads.iter().position(|&byte| failed.note(&[byte]).is_none())
+    }
+
+    #[test]
+    fn error_lasts_once_two_late_reads_agree() {
+        assert_eq!(last_of(b"aaaaaaaaa"), Some(4));
+        assert_eq!(last_of(b"aaaa0aaaa"), Some(6));
+        assert_eq!(last_of(b"abcdefghi"), Some(7));
+    }
+}
