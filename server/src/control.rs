@@ -1,6 +1,7 @@
 //! Putting management requests to the core from other threads.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
 use leveret_core::manage::{Actor, Answer, Refusal, RefusalKind, Request};
@@ -14,9 +15,25 @@ pub(crate) type Outcome = Result<Answer, Refusal>;
 pub(crate) struct Control {
     orders: mpsc::Sender<Order>,
     waker: Arc<Waker>,
+    has_started: Arc<AtomicBool>,
+    is_stopping: Arc<AtomicBool>,
 }
 
 impl Control {
+    /// Until then a request waits, for as long as recovery takes.
+    pub fn has_started(&self) -> bool {
+        self.has_started.load(Ordering::Relaxed)
+    }
+
+    /// From then on every request is refused.
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    pub fn note_started(&self) {
+        self.has_started.store(true, Ordering::Relaxed);
+    }
+
     /// Returns at once. `then` is called exactly once, usually on the loop's thread, so it must
     /// only pass the outcome on.
     pub fn ask(&self, actor: Actor, request: Request, then: impl FnOnce(Outcome) + Send + 'static) {
@@ -70,12 +87,9 @@ pub(crate) struct Desk {
 impl Desk {
     pub fn new(waker: Arc<Waker>) -> Self {
         let (sender, orders) = mpsc::channel();
-        Self {
-            orders,
-            control: Control { orders: sender, waker },
-            unanswered: HashMap::new(),
-            next_id: 0,
-        }
+        let (has_started, is_stopping) = Default::default();
+        let control = Control { orders: sender, waker, has_started, is_stopping };
+        Self { orders, control, unanswered: HashMap::new(), next_id: 0 }
     }
 
     pub fn control(&self) -> Control {
@@ -84,8 +98,15 @@ impl Desk {
 
     /// The requests that have come, as inputs for the core.
     pub fn take(&mut self) -> Vec<Input<'static>> {
+        self.control.note_started();
         let orders: Vec<Order> = self.orders.try_iter().collect();
         orders.into_iter().map(|order| self.file(order)).collect()
+    }
+
+    /// Refuses the requests that have not been taken, and all later ones.
+    pub fn close(&mut self) {
+        self.control.is_stopping.store(true, Ordering::Relaxed);
+        self.orders = mpsc::channel().1;
     }
 
     /// A request of the host's own, which jumps the queue, and where its outcome will arrive.

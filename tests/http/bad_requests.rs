@@ -32,6 +32,9 @@ fn each_mistake_is_named_and_changes_nothing() {
         ("GET /api/queues?name=(&use_regex=true", "", 400, "name:"),
         ("GET /api/queues/%2F/q/messages?count=-1", "", 400, "count"),
         ("DELETE /api/queues/%2F/q?if-empty=yes", "", 400, "if-empty"),
+        ("DELETE /api/queues/%2F/q?if_empty=true", "", 400, "takes if-empty and if-unused"),
+        ("DELETE /api/queues/%2F/q?count=1", "", 400, "count"),
+        ("DELETE /api/exchanges/%2F/x?if-empty=true", "", 400, "if-empty"),
         ("PUT /api/queues/%2F/n", "{", 400, "line 1"),
         ("PUT /api/queues/%2F/n", "[]", 400, "JSON object"),
         ("PUT /api/queues/%2F/n", r#"{"durable": "yes"}"#, 400, "durable: expected true or false"),
@@ -77,6 +80,24 @@ fn a_body_that_is_too_large_is_refused_before_it_is_sent() {
     ] {
         Reply::read(Api::guest(&server).start(request, bytes)).assert_error(413, "larger than");
     }
+}
+
+#[test]
+fn large_headers_are_refused_before_they_take_memory() {
+    const MIB: usize = 1 << 20;
+    let server = Server::start();
+    let (guest, before_bytes) = (Api::guest(&server), server.peak_memory_bytes());
+    let publish = |header: String| {
+        let properties = format!(r#"{{"headers": {{"h": {header}}}}}"#);
+        let message =
+            format!(r#"{{"routing_key": "", "payload": "", "properties": {properties}}}"#);
+        guest.send("POST /api/exchanges/%2F/amq.direct/publish", message)
+    };
+    publish(format!("[{}0]", "0,".repeat(8 * MIB))).assert_error(400, "65536 values");
+    publish(format!("\"{}\"", "a".repeat(16 * MIB))).assert_error(400, "larger than 1 MiB");
+    let arguments = format!(r#"{{"arguments": {{"a": [{}0]}}}}"#, r#"{"":0},"#.repeat(MIB / 8));
+    guest.send("PUT /api/queues/%2F/q", arguments).assert_error(400, "65536 values");
+    assert!(server.peak_memory_bytes() - before_bytes < 48 * MIB as u64);
 }
 
 #[test]

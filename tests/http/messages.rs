@@ -43,6 +43,28 @@ fn browsing_shows_every_property_and_disturbs_nothing() {
 }
 
 #[test]
+fn a_purge_takes_no_more_than_its_count() {
+    let server = Server::start();
+    let guest = Api::guest(&server);
+    guest.put("queues/%2F/q", json!({}));
+    for body in ["1", "2", "3", "4", "5"] {
+        publish(&guest, "amq.default", "q", body, json!({}));
+    }
+    let purge =
+        |query, body| guest.send(&format!("DELETE /api/queues/%2F/q/contents{query}"), body);
+    for query in ["?count=", "?count=0", "?count=-1", "?count=1&count=9", "?cuont=1"] {
+        assert_eq!(purge(query, "").status, 400, "{query}");
+    }
+    assert_eq!(purge("", "count=1").status, 400);
+    guest.send("DELETE /api/queues/%2F/q", r#"{"if-empty": true}"#).assert_error(400, "not empty");
+    assert_eq!(purge("?count=2", "").status, 204);
+    assert_eq!(purge("", r#"{"count": 1}"#).status, 204);
+    assert_eq!(bodies(&guest, "q"), json!(["4", "5"]));
+    assert_eq!(purge("?count=9", "").status, 204);
+    assert_eq!(bodies(&guest, "q"), json!([]));
+}
+
+#[test]
 fn a_policy_dead_letters_at_once_and_the_dead_are_revived_and_moved() {
     let server = Server::start();
     let guest = Api::guest(&server);

@@ -4,6 +4,7 @@ mod amqp_rights;
 mod bad_requests;
 mod definitions;
 mod lists;
+mod locality;
 mod messages;
 mod route_rights;
 

@@ -6,7 +6,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use self::Needs::*;
-use super::{Api, connect};
+use super::{Api, Reply, connect};
 use crate::harness::{Client, Server, wait_until};
 
 /// The vhost that the routes are tried on. No answer to a user of another may hold this word,
@@ -304,11 +304,23 @@ fn every_route_refuses_those_without_the_right_and_changes_nothing() {
             stranger.send(&request, body).assert_error(401, "Login failed");
         }
         for (name, ..) in USERS.into_iter().filter(|user| !user.4.contains(&needs)) {
-            let reply = Api::user(server, name, name).send(&request, body);
+            // The body is announced and never sent, so a route that reads it first answers 408.
+            let reply = Reply::read(Api::user(server, name, name).start(&request, body.len()));
             // Another's connection does not exist for a user who may not see it.
             let is_hidden = matches!(needs, Connection | OwnConnection) && reply.status == 404;
             assert!(reply.status == 401 || is_hidden, "{request} as {name}: {reply:?}");
         }
+    }
+    assert_eq!(scene.state(), before);
+}
+
+#[test]
+fn no_change_is_made_in_spite_of_an_unknown_parameter() {
+    let scene = Scene::new();
+    let before = scene.state();
+    for (method, route, _) in operations().filter(|row| row.0 != "GET") {
+        let request = format!("{method} {}?dry-run=true", scene.path(route));
+        scene.guest.send(&request, body_for(route)).assert_error(400, "dry-run");
     }
     assert_eq!(scene.state(), before);
 }

@@ -1,13 +1,13 @@
 //! The bodies of requests, bounded in size and time.
 
-use std::error::Error as _;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody, to_bytes};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use bytesize::ByteSize;
-use http_body_util::LengthLimitError;
+use http_body_util::BodyExt;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
@@ -32,7 +32,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub(super) fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_end() {
         b"" => b"{}",
         json => json,
@@ -41,10 +41,15 @@ pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     if !json.trim_ascii_start().starts_with(b"{") {
         return Err(Error::invalid("the body must be a JSON object"));
     }
+    crate::json::check_size(json).map_err(Error::invalid)?;
     let mut reader = serde_json::Deserializer::from_slice(json);
     let value = serde_path_to_error::deserialize(&mut reader).map_err(Error::invalid)?;
     reader.end().map_err(Error::invalid)?;
     Ok(value)
+}
+
+pub(super) fn is_small(body: &Body) -> bool {
+    body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES as u64)
 }
 
 /// Keep the permit for as long as the body, or what was made of it.
@@ -53,31 +58,36 @@ pub(super) async fn read_large(
     body: Body,
     limit: usize,
 ) -> Result<(Bytes, Option<SemaphorePermit<'_>>)> {
-    let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES as u64);
-    if is_small {
+    if is_small(&body) {
         return Ok((read(body, limit, SMALL_TIMEOUT).await?, None));
     }
     let permit = api.large_bodies.acquire().await.ok();
     Ok((read(body, limit, LARGE_TIMEOUT).await?, permit))
 }
 
-async fn read(body: Body, limit: usize, patience: Duration) -> Result<Bytes> {
+async fn read(mut body: Body, limit: usize, patience: Duration) -> Result<Bytes> {
     let too_large = || {
         let reason = format!("the body is larger than {}", ByteSize(limit as u64));
         Error::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
     };
-    if body.size_hint().lower() > limit as u64 {
+    let announced_bytes = body.size_hint().lower();
+    if announced_bytes > limit as u64 {
         return Err(too_large());
     }
-    match timeout(patience, to_bytes(body, limit)).await {
-        Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(error)) if error.source().is_some_and(|it| it.is::<LengthLimitError>()) => {
-            Err(too_large())
+    // To collect the frames and then join them would take twice the memory.
+    let read_all = async {
+        let mut bytes = Vec::with_capacity(announced_bytes as usize);
+        while let Some(frame) = body.frame().await {
+            let data = frame.map_err(Error::invalid)?.into_data().unwrap_or_default();
+            if bytes.len() + data.len() > limit {
+                return Err(too_large());
+            }
+            bytes.extend_from_slice(&data);
         }
-        Ok(Err(error)) => Err(Error::invalid(error)),
-        Err(_) => {
-            let reason = format!("the body did not arrive in {} seconds", patience.as_secs());
-            Err(Error::new(StatusCode::REQUEST_TIMEOUT, reason))
-        }
-    }
+        Ok(Bytes::from(bytes))
+    };
+    timeout(patience, read_all).await.unwrap_or_else(|_| {
+        let reason = format!("the body did not arrive in {} seconds", patience.as_secs());
+        Err(Error::new(StatusCode::REQUEST_TIMEOUT, reason))
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{ConnectInfo, FromRequestParts, Request as HttpRequest, State};
 use axum::http::header::AUTHORIZATION;
@@ -11,18 +12,39 @@ use axum::middleware::Next;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::manage::*;
 use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::Api;
 use super::error::{Error, Result};
+use super::{Api, locality};
 use crate::control::Control;
 use crate::password;
+
+/// Most starts take less, so a script that has waited only for the port gets its answer.
+const START_PATIENCE: Duration = Duration::from_millis(250);
+const START_POLL: Duration = Duration::from_millis(5);
 
 pub(super) struct Core(Control);
 
 impl Core {
     pub fn new(control: Control) -> Self {
         Self(control)
+    }
+
+    /// Refuses while the core takes no requests, where one would wait for an unknown time.
+    pub async fn must_be_serving(&self) -> Result<()> {
+        let deadline = Instant::now() + START_PATIENCE;
+        let state = loop {
+            if self.0.is_stopping() {
+                break "stopping";
+            } else if self.0.has_started() {
+                return Ok(());
+            } else if Instant::now() >= deadline {
+                break "starting";
+            }
+            sleep(START_POLL).await;
+        };
+        Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, format!("the broker is {state}")))
     }
 
     pub async fn ask<T: FromAnswer>(&self, actor: Actor, request: Request) -> Result<T> {
@@ -151,6 +173,18 @@ pub(super) async fn log_in(
     next: Next,
 ) -> Result {
     let (name, password) = credentials(request.headers()).ok_or_else(login_failed)?;
+    // This comes first, so that the answer tells a stranger nothing about the password.
+    if api.loopback_users.contains(&name)
+        && let Err(remote) = locality::check(peer, request.uri(), request.headers())
+    {
+        let reason = format!(
+            "user {name:?} may log in only from the broker's own machine, and this request \
+             {remote}. Connect to localhost directly, or log in as another user, which \
+             `leveret users add` creates"
+        );
+        warn!("HTTP login from {peer} refused: {reason}");
+        return Err(Error::denied(reason));
+    }
     let user = match api.core.ask::<UserSpec>(Actor::User(name.clone()), Request::WhoAmI).await {
         Err(error) if error.status == StatusCode::SERVICE_UNAVAILABLE => return Err(error),
         outcome => outcome.unwrap_or_default(),
@@ -158,10 +192,6 @@ pub(super) async fn log_in(
     if !password::is_valid(user.password.as_ref(), &password) {
         // The name stays out: it may be a password that was typed in the wrong place.
         warn!("HTTP login from {peer} refused: wrong user name or password");
-        return Err(login_failed());
-    }
-    if api.loopback_users.contains(&name) && !peer.ip().to_canonical().is_loopback() {
-        warn!("HTTP login from {peer} refused: user {name:?} may log in only over loopback");
         return Err(login_failed());
     }
     let caller = Caller { api, name, tags: user.tags };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Query};
+use axum::extract::Path;
 use axum::http::StatusCode;
 use leveret_core::manage::{Definition, ExchangeReport, Request};
 use serde::Deserialize;
@@ -11,9 +11,10 @@ use serde_json::Value;
 use super::Api;
 use super::body::JsonBody;
 use super::caller::Caller;
+use super::delete_options::DeleteOptions;
 use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
-use super::queues::{Conditions, MaybeVhost, in_vhost, only};
+use super::queues::{MaybeVhost, in_vhost, only};
 use super::rates::Subject;
 use crate::definitions::loose::Short;
 use crate::definitions::read;
@@ -24,9 +25,15 @@ use crate::definitions::table::to_json;
 #[serde(from = "Short")]
 pub(super) struct ExchangeName(pub String);
 
+impl ExchangeName {
+    pub fn new(name: String) -> Self {
+        Self(if name == "amq.default" { String::new() } else { name })
+    }
+}
+
 impl From<Short> for ExchangeName {
     fn from(Short(name): Short) -> Self {
-        Self(if name == "amq.default" { String::new() } else { name })
+        Self::new(name)
     }
 }
 
@@ -81,7 +88,7 @@ pub(super) async fn put(
 pub(super) async fn delete(
     caller: Caller,
     Path((vhost, name)): ExchangePath,
-    Query(Conditions { if_unused, .. }): Query<Conditions>,
+    DeleteOptions { if_unused, .. }: DeleteOptions,
 ) -> Result<StatusCode> {
     caller.change(Request::DeleteExchange { vhost, name: name.0, if_unused }).await
 }

@@ -17,6 +17,8 @@ use hyper_util::service::TowerToHyperService;
 use super::error::Error;
 
 const MAX_REJECTION_BYTES: usize = 4096;
+/// What the console sends as `X-Requested-With`.
+const CONSOLE: &str = "leveret-console";
 
 pub(super) async fn answer(
     router: Router,
@@ -37,7 +39,8 @@ pub(super) async fn answer(
     let must_log_in = response.status() == StatusCode::UNAUTHORIZED && !has_own_login_form;
     let headers = response.headers_mut();
     if must_log_in {
-        let challenge = "Basic realm=\"Leveret\", charset=\"UTF-8\"";
+        // Nagios's checks, among others, send a password only to this realm.
+        let challenge = "Basic realm=\"RabbitMQ Management\"";
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
     }
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -51,9 +54,16 @@ fn is_cross_site(headers: &HeaderMap) -> bool {
     if let Some(site) = headers.get("sec-fetch-site") {
         return site != "same-origin" && site != "none";
     }
+    // Over plain HTTP a browser sends only `Origin`, and a proxy may have rewritten `Host`. But a
+    // page of another site can add a header only if a CORS preflight allows it, and none does here.
+    // The value matters: some embedded browsers add this header to every request.
+    if headers.get("x-requested-with").is_some_and(|it| it == CONSOLE) {
+        return false;
+    }
     headers.get(ORIGIN).is_some_and(|origin| {
         let host = origin.to_str().ok().and_then(|it| it.split_once("://")).map(|(_, host)| host);
-        host.zip(headers.get(HOST)).is_none_or(|(theirs, ours)| ours != theirs)
+        let mut ours = headers.get(HOST).into_iter().chain(headers.get("x-forwarded-host"));
+        host.is_none_or(|theirs| ours.all(|it| it != theirs))
     })
 }
 
@@ -64,7 +74,9 @@ fn normalised(uri: &Uri) -> Option<Uri> {
     if path.starts_with("exchanges/") || path.starts_with("bindings/") {
         path = path.replace("//", "/amq.default/");
     }
-    format!("/api/{path}?{}", uri.query().unwrap_or_default()).parse().ok()
+    let mut parts = uri.clone().into_parts();
+    parts.path_and_query = format!("/api/{path}?{}", uri.query().unwrap_or_default()).parse().ok();
+    Uri::from_parts(parts).ok()
 }
 
 /// axum words its own refusals, such as that of a bad query string, as plain text.

@@ -1,17 +1,19 @@
 //! Health checks: 200 if all is well, and 503 with the reason if not.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::Path;
+use axum::extract::{Path, Request as HttpRequest, State};
 use axum::http::StatusCode;
+use axum::middleware::Next;
 use axum::response::IntoResponse;
 use leveret_core::manage::{Answer, Overview, Request, Scope};
 use serde_json::{Value, json};
 
 use super::caller::Caller;
 use super::error::Result;
-use super::{node, overview};
+use super::{Api, node, overview};
 
 fn verdict(failure: Option<String>, mut details: Value) -> Result {
     details["status"] = if failure.is_some() { "failed" } else { "ok" }.into();
@@ -20,7 +22,22 @@ fn verdict(failure: Option<String>, mut details: Value) -> Result {
     Ok((StatusCode::SERVICE_UNAVAILABLE, Json(details)).into_response())
 }
 
-/// The core has just answered the login, which it does only while it serves.
+/// Stands before every route of the API, and before the login, which needs the core too.
+pub(super) async fn while_serving(
+    State(api): State<Arc<Api>>,
+    request: HttpRequest,
+    next: Next,
+) -> Result {
+    let is_check =
+        ["/api/health", "/api/aliveness-test/"].map(|it| request.uri().path().starts_with(it));
+    match api.core.must_be_serving().await {
+        Ok(()) => Ok(next.run(request).await),
+        Err(error) if is_check.contains(&true) => verdict(Some(error.reason), json!({})),
+        Err(error) => Err(error),
+    }
+}
+
+/// For a check that holds whenever [`while_serving`] lets it through.
 pub(super) async fn serving() -> Result {
     verdict(None, json!({}))
 }

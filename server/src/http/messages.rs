@@ -4,9 +4,10 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::manage::{Answer, MessageReport, MoveTarget, Request, Settlement};
+use leveret_core::manage::{Answer, MessageReport, MoveTarget, Overview, Request, Settlement};
 use leveret_core::wire::{OwnedTable, Properties};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::body::{self, JsonBody};
@@ -91,8 +92,10 @@ pub(super) async fn publish(
     Path((vhost, exchange)): ExchangePath,
     json: Body,
 ) -> JsonResult {
-    let limit = caller.api.max_message_bytes.div_ceil(3) * 4 + body::SMALL_BYTES;
+    let limit =
+        if body::is_small(&json) { body::SMALL_BYTES } else { max_body_bytes(&caller).await? };
     let (json, _permit) = body::read_large(&caller.api, json, limit).await?;
+    check_all_but_payload(&json)?;
     let Publish { routing_key, properties, payload, payload_encoding } = body::parse(&json)?;
     drop(json);
     let mut body = payload.into_bytes();
@@ -108,6 +111,31 @@ pub(super) async fn publish(
         Answer::Published { routed, accepted: true } => Ok(Json(json!({"routed": routed}))),
         _ => Err(Error::invalid("a queue is full and refused the message")),
     }
+}
+
+/// Enough for the largest message that the core takes, as base64 in lines of 64 characters or more.
+async fn max_body_bytes(caller: &Caller) -> Result<usize> {
+    let overview: Overview = caller.ask(Request::Overview).await?;
+    let message_bytes = caller.api.max_message_bytes.min(overview.memory_limit_bytes / 2);
+    let base64_bytes = message_bytes.div_ceil(3) * 4;
+    Ok(base64_bytes + base64_bytes / 64 * r"\r\n".len() + body::SMALL_BYTES)
+}
+
+/// Only the payload may be large. The rest becomes a tree, and is copied more than once.
+fn check_all_but_payload(json: &[u8]) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Unparsed<'a> {
+        #[serde(borrow)]
+        payload: &'a RawValue,
+    }
+    if json.len() > body::SMALL_BYTES
+        && json.len() - body::parse::<Unparsed>(json)?.payload.get().len() > body::SMALL_BYTES
+    {
+        return Err(Error::invalid(
+            "the properties and headers of a message are larger than 1 MiB",
+        ));
+    }
+    Ok(())
 }
 
 #[derive(Deserialize)]

@@ -3,12 +3,14 @@
 //! This module proves who is asking and translates: HTTP and JSON to the core's requests, and its
 //! answers back. The core decides what a user may see and do.
 
+mod admission;
 mod bindings;
 mod body;
 mod caller;
 mod conditions;
 mod connections;
 mod definitions;
+mod delete_options;
 mod diagnosis;
 mod error;
 mod exchanges;
@@ -17,6 +19,7 @@ mod health;
 mod history;
 mod limits;
 mod list;
+mod locality;
 mod messages;
 mod metrics;
 mod node;
@@ -48,7 +51,7 @@ use crate::vitals::Vitals;
 
 pub(crate) struct Options {
     pub listeners: Vec<Listener>,
-    /// Users who may log in only from a loopback address.
+    /// Users who may log in only from this machine.
     pub loopback_users: Vec<String>,
     /// Bounds the body of a request to publish.
     pub max_message_bytes: usize,
@@ -113,5 +116,50 @@ impl Drop for Server {
             // A panic there has been printed, and must not become a second one here.
             thread.join().ok();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+    use crate::control::Desk;
+
+    /// No loop takes the desk's requests, as none does during recovery or a shutdown.
+    #[test]
+    fn a_broker_that_is_starting_or_stopping_answers_503() {
+        let poll = mio::Poll::new().unwrap();
+        let mut desk = Desk::new(mio::Waker::new(poll.registry(), mio::Token(0)).unwrap().into());
+        let socket = net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = socket.local_addr().unwrap();
+        let options = Options {
+            listeners: vec![Listener {
+                socket,
+                #[cfg(feature = "tls")]
+                tls: None,
+            }],
+            loopback_users: Vec::new(),
+            max_message_bytes: 0,
+            reported_version: String::new(),
+            definitions: Vec::new(),
+        };
+        let vitals = Arc::new(Vitals::new(Vec::new(), None, 1));
+        let _server = start(options, desk.control(), vitals).unwrap();
+        let assert_unavailable = |reason: &str| {
+            for path in ["health/checks/is-in-service", "health/checks/alarms", "queues"] {
+                let mut stream = net::TcpStream::connect(address).unwrap();
+                stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+                write!(stream, "GET /api/{path} HTTP/1.0\r\nAuthorization: Basic YTpi\r\n\r\n")
+                    .unwrap();
+                let mut reply = String::new();
+                stream.read_to_string(&mut reply).unwrap();
+                assert!(reply.starts_with("HTTP/1.0 503") && reply.contains(reason), "{reply}");
+                assert_eq!(reply.contains(r#""status":"failed""#), path != "queues", "{reply}");
+            }
+        };
+        assert_unavailable("starting");
+        desk.close();
+        assert_unavailable("stopping");
     }
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Query};
+use axum::extract::Path;
 use axum::http::StatusCode;
 use leveret_core::manage::{ConsumerReport, Definition, QueueReport, Request, Scope};
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::body::JsonBody;
 use super::caller::Caller;
+use super::delete_options::DeleteOptions;
 use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
 use super::rates::{self, Subject};
@@ -96,17 +96,10 @@ pub(super) async fn put(
     caller.change(Request::Put(Definition::Queue(queue.spec(vhost, name)))).await
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-pub(super) struct Conditions {
-    pub if_unused: bool,
-    if_empty: bool,
-}
-
 pub(super) async fn delete(
     caller: Caller,
     Path((vhost, name)): Path<(String, String)>,
-    Query(Conditions { if_unused, if_empty }): Query<Conditions>,
+    DeleteOptions { if_unused, if_empty, .. }: DeleteOptions,
 ) -> Result<StatusCode> {
     caller.change(Request::DeleteQueue { vhost, name, if_unused, if_empty }).await
 }
@@ -114,6 +107,7 @@ pub(super) async fn delete(
 pub(super) async fn purge(
     caller: Caller,
     Path((vhost, queue)): Path<(String, String)>,
+    DeleteOptions { count, .. }: DeleteOptions,
 ) -> Result<StatusCode> {
-    caller.change(Request::Purge { vhost, queue, count: None }).await
+    caller.change(Request::Purge { vhost, queue, count }).await
 }

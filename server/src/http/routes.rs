@@ -7,9 +7,9 @@ use axum::{Extension, Router, middleware};
 use leveret_core::manage::SettingKind;
 
 use super::{
-    Api, bindings, caller, connections, definitions, diagnosis, exchanges, health, limits,
-    messages, metrics, node, overview, parameters, permissions, policies, queues, test_controls,
-    users, vhosts,
+    Api, admission, bindings, caller, connections, definitions, diagnosis, exchanges, health,
+    limits, messages, metrics, node, overview, parameters, permissions, policies, queues,
+    test_controls, users, vhosts,
 };
 use crate::definitions::Limited;
 
@@ -135,5 +135,9 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/metrics", get(metrics::aggregated))
         .route("/metrics/per-object", get(metrics::per_object))
         .route("/metrics/detailed", get(metrics::detailed))
+
+        // Each layer wraps all that is above it, so a request meets the last one first.
+        .route_layer(middleware::from_fn(admission::admit))
         .route_layer(middleware::from_fn_with_state(api.clone(), caller::log_in))
+        .route_layer(middleware::from_fn_with_state(api.clone(), health::while_serving))
 }

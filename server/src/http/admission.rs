@@ -1,0 +1,92 @@
+//! What a request for a change must pass before its body is read.
+//!
+//! The core checks rights again when it makes the change. Checking here too means that a user who
+//! may not make it cannot have the broker read and parse a body.
+
+use std::net::SocketAddr;
+
+use axum::Extension;
+use axum::extract::{ConnectInfo, MatchedPath, Query, RawPathParams, Request as HttpRequest};
+use axum::http::Method;
+use axum::middleware::Next;
+use leveret_core::manage::{Answer, Need, Request};
+
+use super::caller::Caller;
+use super::error::{Error, Result};
+use super::exchanges::ExchangeName;
+use super::locality;
+use super::queues::only;
+
+pub(super) async fn admit(
+    Extension(caller): Extension<Caller>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    route: MatchedPath,
+    path: RawPathParams,
+    request: HttpRequest,
+    next: Next,
+) -> Result {
+    if !request.method().is_safe() {
+        let route = route.as_str().trim_start_matches("/api/");
+        check_rights(&caller, route, &path).await?;
+        if route.starts_with("test/") {
+            locality::check(peer, request.uri(), request.headers()).map_err(|remote| {
+                Error::denied(format!(
+                    "test controls work only from the broker's own machine, and this request \
+                     {remote}. Connect to localhost directly"
+                ))
+            })?;
+        }
+        let Query(query) = Query::try_from_uri(request.uri()).map_err(Error::invalid)?;
+        check_parameters(known_parameters(request.method(), route), query)?;
+    }
+    Ok(next.run(request).await)
+}
+
+/// A route that is not named here is for administrators.
+async fn check_rights(caller: &Caller, route: &str, path: &RawPathParams) -> Result<()> {
+    let part = |name: &str| path.iter().find(|it| it.0 == name).unwrap_or_default().1.to_owned();
+    let exchange = |name: &str| ExchangeName::new(part(name)).0;
+    let vhost = part("vhost");
+    let need = match route.split('/').collect::<Vec<_>>()[..] {
+        ["queues", "{vhost}", "{queue}"] => Need::ConfigureQueue(part("queue")),
+        ["queues", "{vhost}", "{queue}", "contents" | "get" | "move" | "revive"] => {
+            Need::ReadQueue(part("queue"))
+        }
+        ["exchanges", _, _] => Need::ConfigureExchange(exchange("exchange")),
+        ["exchanges", _, _, "publish"] => Need::WriteExchange(exchange("exchange")),
+        ["exchanges", _, _, "trace"] => {
+            // It changes nothing, so whoever may see the exchange may ask.
+            let request = Request::Exchanges(only(&vhost, &exchange("exchange")));
+            return caller.ask::<Answer>(request).await.map(drop);
+        }
+        ["bindings", ..] if part("kind").starts_with('q') => Need::WriteQueue(part("destination")),
+        ["bindings", ..] => Need::WriteExchange(exchange("destination")),
+        ["policies" | "parameters", ..] => Need::Policymaker,
+        // These read no body, and depend on whose connection it is.
+        ["connections", ..] => return Ok(()),
+        _ => return caller.must_be_administrator(),
+    };
+    caller.ask::<Answer>(Request::Authorize { vhost, need }).await.map(drop)
+}
+
+/// A route that is not named here takes none.
+fn known_parameters(method: &Method, route: &str) -> &'static [&'static str] {
+    match (method.as_str(), route) {
+        ("DELETE", "queues/{vhost}/{queue}") => &["if-empty", "if-unused"],
+        ("DELETE", "queues/{vhost}/{queue}/contents") => &["count"],
+        ("DELETE", "exchanges/{vhost}/{exchange}") => &["if-unused"],
+        ("POST", "definitions" | "definitions/{vhost}" | "all-configuration") => &["report"],
+        _ => &[],
+    }
+}
+
+/// An unknown parameter may be meant to narrow the change, which must then not be made in full.
+fn check_parameters(known: &[&str], given: Vec<(String, String)>) -> Result<()> {
+    let Some((name, _)) = given.iter().find(|(name, _)| !known.contains(&&**name)) else {
+        return Ok(());
+    };
+    let known = if known.is_empty() { "none".into() } else { known.join(" and ") };
+    Err(Error::invalid(format!(
+        "nothing was changed, because the parameter {name:?} is unknown; this request takes {known}"
+    )))
+}

@@ -1,0 +1,40 @@
+//! What narrows a `DELETE`.
+
+use axum::extract::{FromRequest, Query, Request};
+use serde::Deserialize;
+
+use super::body::JsonBody;
+use super::error::{Error, Result};
+use crate::definitions::loose;
+
+/// They belong in the query string. One that is in the body counts too, since to ignore it would
+/// destroy more than was meant.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct DeleteOptions {
+    #[serde(alias = "if-unused", deserialize_with = "loose::scalar")]
+    pub if_unused: bool,
+    #[serde(alias = "if-empty", deserialize_with = "loose::scalar")]
+    pub if_empty: bool,
+    /// How many messages to purge.
+    #[serde(deserialize_with = "loose::optional")]
+    pub count: Option<u64>,
+}
+
+impl<S: Sync> FromRequest<S> for DeleteOptions {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let Query(query) = Query::<Self>::try_from_uri(request.uri()).map_err(Error::invalid)?;
+        let JsonBody(body) = JsonBody::<Self>::from_request(request, state).await?;
+        let count = query.count.into_iter().chain(body.count).min();
+        if count == Some(0) {
+            return Err(Error::invalid("count must be at least 1; leave it out to purge all"));
+        }
+        Ok(Self {
+            if_unused: query.if_unused || body.if_unused,
+            if_empty: query.if_empty || body.if_empty,
+            count,
+        })
+    }
+}
