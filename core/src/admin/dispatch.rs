@@ -41,6 +41,13 @@ impl Desk<'_> {
                 let may_see = |user: &str| rights.sees_connections_of(user);
                 Ok(Step::Done(Answer::Diagnosis(self.connections.diagnose(id, &may_see, self.cx))))
             }
+            Request::Unacked { vhost, queue } => {
+                let vhost = rights.visit(&vhost, vhosts)?;
+                let id = self.any_queue(vhost, &queue)?;
+                let is_visible = |user: &str| rights.sees_connections_of(user);
+                let found = self.connections.unacked_reports(id, is_visible, self.cx);
+                Ok(Step::Done(Answer::Unacked(found)))
+            }
             Request::Trace { vhost, exchange, routing_key, headers } => {
                 self.trace(rights, &vhost, &exchange, &routing_key, &headers)
             }
@@ -167,11 +174,14 @@ impl Desk<'_> {
         }
         let visible = vhosts.vhosts().filter(|(name, _)| rights.sees(name, vhosts));
         let visible: Vec<_> = visible.filter_map(|(_, id)| reports.remove(id)).collect();
-        let (totals, traffic, discards) =
-            if reports.is_empty() { (cx.totals, traffic, discards) } else { Default::default() };
+        let (totals, traffic, discards, queue_churn) = match reports.is_empty() {
+            true => (cx.totals, traffic, discards, vhosts.queue_churn()),
+            false => Default::default(),
+        };
         Overview {
             vhosts: visible,
             totals: Totals { blocked_ms: cx.blocked_ms(), ..totals },
+            queue_churn,
             traffic,
             discards,
             memory_bytes: cx.meter.used_bytes(),

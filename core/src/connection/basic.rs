@@ -13,6 +13,7 @@ use super::unacked::{Unacked, UnackedTags};
 use crate::access::Right;
 use crate::arguments::Arguments;
 use crate::exception::{Result, raise};
+use crate::host::manage::ConsumerReport;
 use crate::marks::Mark;
 use crate::queue::{Delivery, Handover, Outcome, QueueType, Terms};
 use crate::vhost::{GetWait, QueueId};
@@ -68,6 +69,10 @@ impl Call<'_> {
             prefetch: Prefetch { limit: self.channel.consumer_prefetch, unacked: 0 },
             timeout_ms,
             served_at: 0,
+            arguments: Some(consume.arguments)
+                .filter(|it| it.as_bytes().len() <= ConsumerReport::MAX_ARGUMENT_BYTES)
+                .unwrap_or_default()
+                .to_owned(),
         });
         self.channel.consumers.insert(tag, id);
         self.cx.vhosts.add_consumer(queue, id, terms);

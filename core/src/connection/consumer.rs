@@ -14,7 +14,7 @@ use crate::marks::Mark;
 use crate::memory::{Charge, Meter};
 use crate::queue::{ConsumerId, Delivery, Handover, Terms};
 use crate::vhost::QueueId;
-use crate::wire::BasicDeliver;
+use crate::wire::{BasicDeliver, OwnedTable};
 
 /// A limit on unacked deliveries, and how many there are. A limit of zero is none.
 #[derive(Debug, Clone, Copy, Default)]
@@ -44,6 +44,8 @@ pub(crate) struct Consumer {
     pub(super) timeout_ms: Option<u64>,
     /// The connection's count of deliveries when this consumer had its last.
     pub(super) served_at: u64,
+    /// Only to be shown.
+    pub(super) arguments: OwnedTable,
 }
 
 /// Why a consumer can take no delivery.

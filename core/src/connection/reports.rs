@@ -8,7 +8,9 @@ use super::channel::{Channel, Mode};
 use super::{Connection, ConnectionKey, Connections, Context, Phase};
 use crate::host::manage::*;
 use crate::queue::ConsumerId;
-use crate::vhost::VhostId;
+use crate::vhost::{QueueId, VhostId};
+
+const MAX_UNACKED_REPORTS: usize = 10_000;
 
 impl Connection {
     pub(super) fn is_open(&self) -> bool {
@@ -53,6 +55,10 @@ impl Connections {
             let report = &mut reports[connection.link.vhost];
             report.connections += 1;
             report.channels += connection.channels.len();
+            for channel in connection.channels.values().map(|it| it.report()) {
+                report.publishers += usize::from(channel.published > 0);
+                report.unconfirmed_messages += channel.unconfirmed_messages;
+            }
         }
     }
 
@@ -100,6 +106,31 @@ impl Connections {
             prefetch: consumer.prefetch.limit,
             unacked_messages: consumer.prefetch.unacked,
             timeout_ms: consumer.timeout_ms,
+            arguments: consumer.arguments.clone(),
         })
+    }
+
+    /// Of the connections whose user `is_visible`.
+    pub fn unacked_reports(
+        &self,
+        queue: QueueId,
+        is_visible: impl Fn(&str) -> bool,
+        cx: &Context,
+    ) -> Vec<UnackedReport> {
+        let visible = self.open_ones().filter(|(_, it)| is_visible(it.identity().0));
+        let channels =
+            visible.flat_map(|(_, it)| it.channels.values().map(|channel| (&it.link, channel)));
+        let reports = channels.flat_map(|(link, channel)| {
+            channel.unacked.all_from(queue).map(|(delivery_tag, run)| UnackedReport {
+                connection: link.id,
+                peer: link.login.peer,
+                channel: channel.number,
+                delivery_tag,
+                consumer_tag: (run.consumer.and_then(|id| cx.consumers.get(id)))
+                    .map(|it| (*it.tag).into()),
+                age_ms: cx.now.monotonic_ms - run.since_ms,
+            })
+        });
+        reports.take(MAX_UNACKED_REPORTS).collect()
     }
 }

@@ -40,11 +40,22 @@ pub struct Totals {
     pub blocked_ms: u64,
 }
 
+/// How often queues have come and gone. Reply addresses do not count.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct QueueChurn {
+    /// Declarations that were not passive and succeeded, of new queues and of old ones.
+    pub declared: u64,
+    pub created: u64,
+    pub deleted: u64,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Overview {
     /// Each vhost that the actor may see.
     pub vhosts: Vec<VhostReport>,
     pub totals: Totals,
+    /// Zero unless the actor may see all vhosts.
+    pub queue_churn: QueueChurn,
     /// Of all vhosts, deleted queues included. Zero unless the actor may see them all.
     pub traffic: Traffic,
     /// Likewise, with those of delayed exchanges.
@@ -63,6 +74,10 @@ pub struct VhostReport {
     pub name: String,
     pub connections: usize,
     pub channels: usize,
+    /// Open channels that have published.
+    pub publishers: usize,
+    /// Publishes on open channels that wait for their confirm.
+    pub unconfirmed_messages: u64,
     pub exchanges: usize,
     pub queues: usize,
     pub consumers: usize,
@@ -167,6 +182,25 @@ pub struct ConsumerReport {
     pub prefetch: u16,
     pub unacked_messages: u64,
     pub timeout_ms: Option<u64>,
+    /// Empty if they took more than [`MAX_ARGUMENT_BYTES`](Self::MAX_ARGUMENT_BYTES).
+    pub arguments: OwnedTable,
+}
+
+impl ConsumerReport {
+    /// Larger arguments have their effect, and are not kept to be shown.
+    pub const MAX_ARGUMENT_BYTES: usize = 1024;
+}
+
+/// A delivery that waits for its ack.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct UnackedReport {
+    pub connection: ConnectionId,
+    pub peer: SocketAddr,
+    pub channel: u16,
+    pub delivery_tag: u64,
+    /// `None` after `basic.get`, or if the consumer was cancelled.
+    pub consumer_tag: Option<String>,
+    pub age_ms: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -81,6 +81,9 @@ pub enum Request {
     Export { vhost: Option<String> },
     /// [`Answer::Diagnosis`]: why a queue's messages are or are not moving.
     Diagnose { vhost: String, queue: String },
+    /// [`Answer::Unacked`]: the first 10,000 deliveries from a queue that wait for an ack on the
+    /// connections that the actor may see, by connection, channel and tag.
+    Unacked { vhost: String, queue: String },
     /// [`Answer::Route`]: where a message would go. Nothing is published.
     Trace {
         vhost: String,
@@ -212,6 +215,7 @@ pub enum Answer {
     Bindings(Vec<BindingSpec>),
     Connections(Vec<ConnectionReport>),
     Consumers(Vec<ConsumerReport>),
+    Unacked(Vec<UnackedReport>),
     Definitions(Vec<Definition>),
     Diagnosis(Diagnosis),
     Route(RouteReport),

@@ -34,7 +34,7 @@ use crate::access::{Settings, first_settings};
 use crate::clock::Clock;
 use crate::exception::{Result, raise};
 use crate::hash::{HashMap, HashSeed};
-use crate::host::manage::{Discards, Setting, Traffic};
+use crate::host::manage::{Discards, QueueChurn, Setting, Traffic};
 use crate::host::{Config, ConnectionId, Event, Usage};
 use crate::memory::Meter;
 use crate::queue::{ConsumerId, Env, Queue};
@@ -111,6 +111,7 @@ pub(crate) struct Vhosts {
     past_traffic: Traffic,
     past_discards: Discards,
     pub losses: losses::Losses,
+    queue_churn: QueueChurn,
     runnable: RunQueue,
     holds: holds::Holds,
     /// Consumers of deleted queues, whose clients are yet to be told.
@@ -168,6 +169,7 @@ impl Vhosts {
             past_traffic: Traffic::default(),
             past_discards: Discards::default(),
             losses: losses::Losses::default(),
+            queue_churn: QueueChurn::default(),
             vhosts: SlotMap::with_key(),
             exchanges: SlotMap::with_key(),
             queues: SlotMap::with_key(),

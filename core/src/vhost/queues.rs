@@ -124,6 +124,9 @@ impl Vhosts {
             self.check_name_steps(vhost, true, &new.name)?;
             let features = self.under_policies(vhost, &new, features);
             let stored_id = self.new_stored_id(new.durable && new.owner.is_none());
+            let count = u64::from(!new.name.starts_with(REPLY_PREFIX));
+            self.queue_churn.declared += count;
+            self.queue_churn.created += count;
             let id = self.add_queue(vhost, Queue::new(new, features, stored_id));
             journal!(self, self.queue_record(id));
             return Ok(id);
@@ -145,6 +148,7 @@ impl Vhosts {
             self.queue(id).kind().name(),
         )?;
         same_arguments(it, SIGNIFICANT_ARGUMENTS, new.arguments.view(), old.arguments.view())?;
+        self.queue_churn.declared += 1;
         Ok(id)
     }
 
@@ -232,8 +236,10 @@ impl Vhosts {
         self.runnable.timers.clear(id, &mut alarm);
         if !queue.is_delay_queue() {
             self.past_traffic += queue.traffic;
-            self.vhosts[vhost].reply_queues -=
-                usize::from(queue.definition.name.starts_with(REPLY_PREFIX));
+            let is_reply_queue = queue.definition.name.starts_with(REPLY_PREFIX);
+            self.vhosts[vhost].reply_queues -= usize::from(is_reply_queue);
+            // Recovery repeats the deletions of an earlier run.
+            self.queue_churn.deleted += u64::from(!is_reply_queue && !self.is_replaying);
             let names = &mut self.vhosts[vhost].queues;
             names.remove(queue.definition.name.as_bytes());
             hash::shrink(names);

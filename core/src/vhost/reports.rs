@@ -51,6 +51,10 @@ impl Vhosts {
         self.past_discards
     }
 
+    pub fn queue_churn(&self) -> QueueChurn {
+        self.queue_churn
+    }
+
     /// `None` if the exchange is gone.
     pub fn exchange_report(&self, id: ExchangeId) -> Option<ExchangeReport> {
         let exchange = self.exchanges.get(id)?;

@@ -270,6 +270,7 @@ impl Host {
         if !self.is_stopping() && self.stopper.is_asked() {
             self.phase = Phase::Stopping;
             self.acceptor.close();
+            self.desk.close();
             self.tell(Input::Shutdown);
         }
     }

@@ -64,7 +64,14 @@ impl Reports {
             _ => return Ok(()),
         };
         match (&mut due, told) {
-            (Answer::Overview(due), Answer::Overview(told)) => fill_overview(due, told),
+            (Answer::Overview(due), Answer::Overview(told)) => {
+                fill_overview(due, told);
+                for report in &mut due.vhosts {
+                    let channels = model.open_channels_in(&report.name);
+                    report.unconfirmed_messages =
+                        channels.map(|id| self.unconfirmed(model, id)).sum();
+                }
+            }
             (Answer::Connections(due), Answer::Connections(told)) => {
                 due.iter_mut()
                     .zip(told)
@@ -117,12 +124,16 @@ impl Reports {
         due.sent_bytes = told.sent_bytes.min(end as u64);
         due.unsent_bytes = all - due.sent_bytes as usize;
         for (report, &id) in due.channels.iter_mut().zip(connection.channels.values()) {
-            let channel = &model.channels[id];
-            if channel.mode == Mode::Confirm && !channel.closed {
-                report.unconfirmed_messages =
-                    channel.to_confirm.len() as u64 - *entry(&mut self.confirmed, id);
-            }
+            report.unconfirmed_messages = self.unconfirmed(model, id);
         }
+    }
+
+    fn unconfirmed(&mut self, model: &Model<'_>, id: usize) -> u64 {
+        let channel = &model.channels[id];
+        if channel.mode != Mode::Confirm || channel.closed {
+            return 0;
+        }
+        channel.to_confirm.len() as u64 - *entry(&mut self.confirmed, id)
     }
 }
 
@@ -169,6 +180,7 @@ fn items(answer: Answer) -> Vec<String> {
         Answer::Bindings(all) => texts(all),
         Answer::Connections(all) => texts(all),
         Answer::Consumers(all) => texts(all),
+        Answer::Unacked(all) => texts(all),
         Answer::Definitions(all) => texts(all),
         Answer::Incidents(all) => texts(all),
         Answer::Route(mut it) => {

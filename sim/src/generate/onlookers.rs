@@ -30,7 +30,8 @@ pub(super) fn look(g: &mut Generator<'_>) {
 
 pub(super) fn diagnose(g: &mut Generator<'_>) {
     let (by, name) = (operators::seldom_by(g), Some(topology::planned_queue(g)));
-    g.add_for_anyone(Look { by, what: View::Diagnosis, vhost: None, name });
+    let what = g.dice.pick(&[View::Diagnosis, View::Diagnosis, View::Unacked]);
+    g.add_for_anyone(Look { by, what, vhost: None, name });
 }
 
 pub(super) fn trace(g: &mut Generator<'_>) {

@@ -25,6 +25,7 @@ pub(crate) struct Consumer<'a> {
     pub is_outranked: bool,
     /// How many `queue.delete-ok` must come on its channel before its cancel.
     pub cancel_follows_deletes: usize,
+    pub arguments: leveret_core::wire::Table<'a>,
 }
 
 /// Where a delivery comes from and goes to.
@@ -185,6 +186,7 @@ impl<'a> Model<'a> {
             unacked: 0,
             is_outranked: false,
             cancel_follows_deletes: 0,
+            arguments: consume.arguments,
         });
         self.channels[id].consumers.insert(tag, consumer);
         self.queues[queue].consumers.push(consumer);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 
 use leveret_core::Shortage;
-use leveret_core::manage::{Client, Discard, Incident, IncidentKind, Totals};
+use leveret_core::manage::{Client, Discard, Incident, IncidentKind, QueueChurn, Totals};
 
 use super::topology::Name;
 use super::{ChannelId, Model, QueueId};
@@ -16,6 +16,7 @@ const KEPT: usize = 100;
 #[derive(Debug, Default)]
 pub(super) struct Ledger<'a> {
     pub totals: Totals,
+    pub queue_churn: QueueChurn,
     /// A get that was never answered has taken a message that may have counted as redelivered.
     pub has_missed_redeliveries: bool,
     /// How many messages have reached each exchange, by its vhost and name.

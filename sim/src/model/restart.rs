@@ -121,6 +121,7 @@ impl<'a> Model<'a> {
         self.drop_everyone(false);
         self.ledger.passages.clear();
         self.ledger.losses.clear();
+        self.ledger.queue_churn = Default::default();
         for errand in self.errands.values_mut() {
             if !matches!(
                 errand.request,

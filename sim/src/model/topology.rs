@@ -363,6 +363,8 @@ impl<'a> Model<'a> {
             let mut queue = Queue::new(vhost, name);
             (queue.durable, queue.auto_delete) = (it.durable, it.auto_delete);
             (queue.owner, queue.arguments) = (conn.filter(|_| it.exclusive), arguments);
+            self.ledger.queue_churn.declared += 1;
+            self.ledger.queue_churn.created += 1;
             return Ok(self.add_queue(queue));
         };
         let old = &self.queues[id];
@@ -370,7 +372,9 @@ impl<'a> Model<'a> {
         let same = (it.exclusive || old.durable == it.durable)
             && old.auto_delete == it.auto_delete
             && old.arguments.define_same_queue(arguments);
-        require(same, PRECONDITION_FAILED, DIFFERS).map(|()| id)
+        require(same, PRECONDITION_FAILED, DIFFERS)?;
+        self.ledger.queue_churn.declared += 1;
+        Ok(id)
     }
 
     pub(super) fn require_room_for_queue(&self) -> Ruling<()> {
@@ -474,6 +478,8 @@ impl<'a> Model<'a> {
         if std::mem::replace(&mut queue.deleted, true) {
             return;
         }
+        self.ledger.queue_churn.deleted +=
+            u64::from(!queue.is_delay_queue && !is_address(&queue.name));
         for consumer in std::mem::take(&mut queue.consumers) {
             let channel = &mut self.channels[self.consumers[consumer].channel];
             channel.consumers.remove(self.consumers[consumer].tag);

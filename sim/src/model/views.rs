@@ -122,6 +122,11 @@ impl<'a> Model<'a> {
                     only_user.map(String::from),
                 ));
             }
+            Request::Unacked { vhost, queue } => {
+                self.visit(user, Some(vhost))?;
+                let queue = self.find_live_queue(vhost, queue, false).ok_or(NotFound)?;
+                Answer::Unacked(self.unacked_reports(user, queue))
+            }
             Request::Trace { vhost, exchange, .. } => {
                 self.visit(user, Some(vhost))?;
                 let is_known = self.vhosts[&**vhost].exchanges.contains_key(&**exchange);
@@ -211,6 +216,7 @@ impl<'a> Model<'a> {
         Overview {
             vhosts: vhosts.iter().map(|it| self.vhost_report(it)).collect(),
             totals: Totals { blocked_ms: self.blocked_ms(), ..totals },
+            queue_churn: if sees_all { self.ledger.queue_churn } else { QueueChurn::default() },
             shortage: self.shortage.map(|it| it.0),
             traffic: sum(self.queues.iter().filter(|it| sees_all && !it.is_delay_queue)),
             discards: self.sum_discards(|_, _| sees_all),
@@ -218,6 +224,11 @@ impl<'a> Model<'a> {
             disk_free_limit_bytes: config.storage.as_ref().map(|it| it.free_limit_bytes),
             ..Default::default()
         }
+    }
+
+    pub fn open_channels_in(&self, vhost: &str) -> impl Iterator<Item = ChannelId> {
+        let open = self.open_connections().filter(move |it| it.vhost == vhost);
+        open.flat_map(|it| it.channels.values().copied())
     }
 
     fn vhost_report(&self, name: &'a str) -> VhostReport {
@@ -228,6 +239,10 @@ impl<'a> Model<'a> {
             name: name.into(),
             connections: open().count(),
             channels: open().map(|it| it.channels.len()).sum(),
+            publishers: (self.open_channels_in(name))
+                .filter(|&id| self.channels[id].published > 0)
+                .count(),
+            unconfirmed_messages: 0,
             exchanges: self.vhosts[name].exchanges.len() + 1,
             queues: self.named_queues(name).count(),
             consumers: queues().map(|it| it.consumers.len()).sum(),
@@ -374,6 +389,34 @@ impl<'a> Model<'a> {
             prefetch: it.prefetch,
             unacked_messages: it.unacked as u64,
             timeout_ms: it.timeout_ms.filter(|_| !is_direct),
+            arguments: match it.arguments.as_bytes().len() {
+                ..=1024 => it.arguments.to_owned(),
+                _ => Default::default(),
+            },
         }
+    }
+
+    fn unacked_reports(&self, user: Option<&str>, queue: super::QueueId) -> Vec<UnackedReport> {
+        let is_monitor = self.is_tagged(user, "monitoring");
+        let visible = (self.open_connections())
+            .filter(|it| is_monitor || Some(it.user) == user.map(str::as_bytes));
+        let mut reports = Vec::new();
+        for &id in visible.flat_map(|it| it.channels.values()) {
+            let channel = &self.channels[id];
+            for (&delivery_tag, it) in channel.unacked.iter().filter(|it| it.1.queue == queue) {
+                let consumer =
+                    it.consumer.filter(|id| channel.consumers.values().any(|it| it == id));
+                reports.push(UnackedReport {
+                    connection: ConnectionId(channel.conn as u64),
+                    peer: self.client(id).peer,
+                    channel: channel.number,
+                    delivery_tag,
+                    consumer_tag: consumer.map(|id| self.consumers[id].tag.into()),
+                    age_ms: self.now_ms - it.since_ms,
+                });
+            }
+        }
+        reports.truncate(10_000);
+        reports
     }
 }

@@ -102,6 +102,7 @@ choice! {
         "consumers" Consumers,
         "incidents" Incidents,
         "diagnosis" Diagnosis,
+        "unacked" Unacked,
         "export" Export,
         "self" Oneself,
         "vhosts" Vhosts,

@@ -98,6 +98,10 @@ fn look(Look { what, vhost, name, .. }: Look) -> Request {
             let (vhost, queue) = (vhost.unwrap_or(VHOSTS[0].into()), name.unwrap_or_default());
             return Request::Diagnose { vhost, queue };
         }
+        View::Unacked => {
+            let (vhost, queue) = (vhost.unwrap_or(VHOSTS[0].into()), name.unwrap_or_default());
+            return Request::Unacked { vhost, queue };
+        }
         View::Vhosts => SettingKind::Vhost,
         View::Users => SettingKind::User,
         View::Permissions => SettingKind::Permission,
