@@ -1,4 +1,4 @@
-//! Bounds on JSON that are checked before it is parsed.
+//! What is done to JSON before it is parsed.
 //!
 //! A parsed value takes up to a few hundred bytes, where its text may take two. So a limit on the
 //! text does not bound memory, and the values are counted first, with no allocation.
@@ -45,19 +45,41 @@ pub(crate) fn check_file_size(json: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-/// The brackets, braces and commas that are outside strings. Whether they make valid JSON is for
-/// the parser to say.
+/// JSON allows no line break in a string. This escapes them, or gives `None` if there are none.
+pub(crate) fn escape_line_breaks(json: &[u8]) -> Option<Vec<u8>> {
+    if !json.contains(&b'\n') || !scan(json).any(|it| it == (b'\n', true)) {
+        return None;
+    }
+    let mut escaped = Vec::with_capacity(json.len() + json.len() / 32);
+    for item in scan(json) {
+        match item {
+            (b'\n', true) => escaped.extend(br"\n"),
+            (b'\r', true) => escaped.extend(br"\r"),
+            (byte, _) => escaped.push(byte),
+        }
+    }
+    Some(escaped)
+}
+
+/// The brackets, braces and commas that are outside strings.
 fn punctuation(json: &[u8]) -> impl Iterator<Item = u8> {
+    scan(json).filter_map(|item| match item {
+        (byte @ (b'[' | b']' | b'{' | b'}' | b','), false) => Some(byte),
+        _ => None,
+    })
+}
+
+/// Each byte, and whether it is in a string. Whether the JSON is valid is for the parser to say.
+fn scan(json: &[u8]) -> impl Iterator<Item = (u8, bool)> {
     let (mut is_in_string, mut is_escaped) = (false, false);
-    json.iter().copied().filter(move |&byte| {
+    json.iter().map(move |&byte| {
         match byte {
             _ if is_escaped => is_escaped = false,
             b'\\' => is_escaped = is_in_string,
             b'"' => is_in_string = !is_in_string,
-            b'[' | b']' | b'{' | b'}' | b',' => return !is_in_string,
             _ => {}
         }
-        false
+        (byte, is_in_string)
     })
 }
 

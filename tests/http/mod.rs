@@ -7,6 +7,7 @@ mod lists;
 mod locality;
 mod messages;
 mod route_rights;
+mod tools;
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};

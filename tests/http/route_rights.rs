@@ -15,6 +15,8 @@ const VHOST: &str = "private";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Needs {
+    /// Not even a login.
+    Nothing,
     /// Any tag. A list leaves out what the user may not see.
     Tag,
     /// Any permission in the vhost, or the `monitoring` tag.
@@ -54,21 +56,46 @@ const DURABLE: &str = r#"{"durable": true}"#;
 const ROUTES: &[(&str, &str, Needs)] = &[
     ("GET", "/api/overview", Tag),
     ("GET", "/api/whoami", Tag),
-    ("GET", "/api/version", Tag),
+    ("GET", "/api/version", Nothing),
     ("GET", "/api/cluster-name", Tag),
     ("PUT", "/api/cluster-name", Administrator),
     ("GET", "/api/nodes", Monitor),
     ("GET", "/api/nodes/{node}", Monitor),
     ("GET", "/api/feature-flags", Tag),
+    ("GET", "/api/nodes/{node}/memory", Monitor),
+    ("GET", "/api/nodes/{node}/memory/relative", Monitor),
+    ("GET", "/api/nodes/{node}/memory/ets", Monitor),
+    ("GET", "/api/nodes/{node}/memory/ets/relative", Monitor),
+    ("GET", "/api/nodes/{node}/memory/ets/{filter}", Monitor),
+    ("GET", "/api/nodes/{node}/memory/ets/{filter}/relative", Monitor),
+    ("DELETE", "/api/reset", Administrator),
+    ("DELETE", "/api/reset/{node}", Administrator),
+    ("GET", "/api/auth", Nothing),
+    ("GET", "/api/auth/hash_password/{password}", Administrator),
+    ("PUT", "/api/feature-flags/{flag}/enable", Administrator),
+    ("GET", "/api/deprecated-features", Tag),
+    ("GET", "/api/deprecated-features/used", Tag),
+    ("GET", "/api/extensions", Tag),
+    ("POST", "/api/rebalance/queues", Administrator),
+    ("POST", "/api/vhosts/{vhost}/start/{node}", Administrator),
+    ("GET", "/api/queues/quorum/{vhost}/{queue}/status", Sight),
+    ("GET", "/api/healthchecks/node/{node}", Tag),
+    ("GET", "/api/health/checks/metadata-store/initialized", Tag),
+    ("GET", "/api/health/checks/metadata-store/initialized/with-data", Tag),
+    ("GET", "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts", Tag),
+    ("GET", "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}", Tag),
+    ("GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", Tag),
+    ("GET", "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", Tag),
+    ("GET", "/api/health/checks/reached-target-cluster-size", Nothing),
     ("GET", "/api/aliveness-test/{vhost}", Sight),
     ("GET", "/api/healthchecks/node", Tag),
     ("GET", "/api/health/checks/alarms", Tag),
     ("GET", "/api/health/checks/local-alarms", Tag),
     ("GET", "/api/health/checks/virtual-hosts", Tag),
-    ("GET", "/api/health/checks/is-in-service", Tag),
+    ("GET", "/api/health/checks/is-in-service", Nothing),
     ("GET", "/api/health/checks/node-is-quorum-critical", Tag),
-    ("GET", "/api/health/checks/ready-to-serve-clients", Tag),
-    ("GET", "/api/health/checks/below-node-connection-limit", Tag),
+    ("GET", "/api/health/checks/ready-to-serve-clients", Nothing),
+    ("GET", "/api/health/checks/below-node-connection-limit", Nothing),
     ("GET", "/api/health/checks/port-listener/{port}", Tag),
     ("GET", "/api/health/checks/protocol-listener/{protocol}", Tag),
     ("GET", "/api/connections", Tag),
@@ -102,6 +129,7 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("POST", "/api/queues/{vhost}/{queue}/move", Permission),
     ("POST", "/api/queues/{vhost}/{queue}/revive", Permission),
     ("GET", "/api/queues/{vhost}/{queue}/diagnosis", Sight),
+    ("GET", "/api/queues/{vhost}/{queue}/unacked", Sight),
     ("GET", "/api/incidents", Tag),
     ("GET", "/api/incidents/{vhost}", Sight),
     ("GET", "/api/bindings", Tag),
@@ -151,6 +179,7 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("GET PUT DELETE", "/api/global-parameters/{name}", Administrator),
     ("GET POST", "/api/definitions", Administrator),
     ("GET POST", "/api/definitions/{vhost}", Administrator),
+    ("GET POST", "/api/all-configuration", Administrator),
     ("POST", "/api/test/clock", Administrator),
     ("POST", "/api/test/wait", Administrator),
     ("POST", "/api/test/reset", Administrator),
@@ -168,7 +197,7 @@ fn body_for(route: &str) -> &'static str {
         "wait" => r#"{"vhost": "private", "queue": "q", "depth": 1, "timeout_ms": 0}"#,
         "fault" => r#"{"fault": "nack", "queue": "elsewhere"}"#,
         "revive" | "reset" => "{}",
-        _ if route.starts_with("/api/definitions") => {
+        _ if route.starts_with("/api/definitions") || route.ends_with("configuration") => {
             r#"{"queues": [{"vhost": "/", "name": "n"}]}"#
         }
         _ => ANY_BODY,
@@ -200,6 +229,7 @@ fn definitions() -> Value {
         "exchanges": [{"vhost": VHOST, "name": "x", "durable": true}],
         "queues": [
             {"vhost": VHOST, "name": "q", "durable": true}, {"vhost": VHOST, "name": "watched"},
+            {"vhost": VHOST, "name": "quorum", "durable": true, "type": "quorum"},
         ],
         "bindings": [{
             "vhost": VHOST, "source": "x", "destination": "q", "destination_type": "queue",
@@ -246,12 +276,14 @@ impl Scene {
     fn path(&self, route: &str) -> String {
         let (peer, local) = (self.client.stream().local_addr().unwrap(), self.server.address());
         let fill = |part: &str| match part {
+            "{queue}" if route.contains("/quorum/") => "quorum".into(),
             "{vhost}" => VHOST.into(),
             "{user}" => "member".into(),
             "{queue}" | "{destination}" | "{kind}" => "q".into(),
             "{exchange}" | "{source}" => "x".into(),
             "{key}" => "k".into(),
-            "{name}" => "n".into(),
+            "{name}" | "{filter}" | "{password}" | "{pattern}" => "n".into(),
+            "{flag}" => "quorum_queue".into(),
             "{component}" => "c".into(),
             "{limit}" => "max-connections".into(),
             "{protocol}" => "amqp".into(),
@@ -294,7 +326,7 @@ fn the_table_has_every_route_and_method() {
 fn every_route_refuses_those_without_the_right_and_changes_nothing() {
     let scene = Scene::new();
     let (before, server) = (scene.state(), &scene.server);
-    for (method, route, needs) in operations() {
+    for (method, route, needs) in operations().filter(|row| row.2 != Nothing) {
         let (request, body) = (format!("{method} {}", scene.path(route)), body_for(route));
         for stranger in [
             Api::no_one(server),
@@ -312,6 +344,14 @@ fn every_route_refuses_those_without_the_right_and_changes_nothing() {
         }
     }
     assert_eq!(scene.state(), before);
+}
+
+#[test]
+fn probes_need_no_login() {
+    let server = Server::start();
+    for (method, route, _) in operations().filter(|row| row.2 == Nothing) {
+        assert_eq!(Api::no_one(&server).send(&format!("{method} {route}"), "").status, 200);
+    }
 }
 
 #[test]

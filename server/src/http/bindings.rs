@@ -9,21 +9,19 @@ use leveret_core::manage::{BindingSpec, Definition, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::body::JsonBody;
 use super::caller::Caller;
+use super::erlang_hash;
 use super::error::{Error, JsonResult, Result};
 use super::exchanges::{ExchangeName, ExchangePath};
 use super::list::View;
 use super::queues::{MaybeVhost, in_vhost, only};
 use crate::definitions::read::{self, DestinationType};
-use crate::definitions::table::to_json;
 use crate::definitions::write;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 const ESCAPED_IN_PATH: &AsciiSet = &ESCAPED.remove(b'~');
-const DIGEST_BYTES: usize = 9;
 
 #[derive(Deserialize)]
 pub(super) struct Between {
@@ -41,10 +39,12 @@ pub(super) fn render(binding: &BindingSpec) -> Value {
     answer
 }
 
-/// The routing key, escaped, and after a `~` the digest of any arguments. Never empty.
+/// As RabbitMQ makes it: the routing key, escaped as in a form, and after a `~` the digest of any
+/// arguments. Never empty.
 fn properties_key(binding: &BindingSpec) -> String {
-    let (key, digest) = (percent_encode(&binding.routing_key, ESCAPED), digest(binding));
-    let has_tilde = binding.routing_key.is_empty() || !digest.is_empty();
+    let key = percent_encode(&binding.routing_key, ESCAPED).to_string().replace("%20", "+");
+    let digest = digest(binding);
+    let has_tilde = key.is_empty() || !digest.is_empty();
     format!("{key}{}{digest}", if has_tilde { "~" } else { "" })
 }
 
@@ -52,8 +52,7 @@ fn digest(binding: &BindingSpec) -> String {
     if binding.arguments.view().is_empty() {
         return String::new();
     }
-    let digest = Sha256::digest(to_json(binding.arguments.view()).to_string());
-    BASE64_URL_SAFE_NO_PAD.encode(&digest[..DIGEST_BYTES])
+    BASE64_URL_SAFE_NO_PAD.encode(erlang_hash::of_table(binding.arguments.view()).to_be_bytes())
 }
 
 fn show(view: View, mut bindings: Vec<BindingSpec>) -> Result {
@@ -84,7 +83,7 @@ async fn find_between(caller: &Caller, path: &Between) -> Result<Vec<BindingSpec
 
 async fn find_one(caller: &Caller, path: &Between) -> Result<BindingSpec> {
     let (key, arguments) = path.key.split_once('~').unwrap_or((&path.key, ""));
-    let key: Vec<u8> = percent_decode_str(key).collect();
+    let key: Vec<u8> = percent_decode_str(&key.replace('+', " ")).collect();
     let mut bindings = find_between(caller, path).await?.into_iter();
     let found = bindings.find(|it| it.routing_key == key && digest(it) == arguments);
     found.ok_or_else(|| Error::no_such("binding", &path.key, &path.vhost))

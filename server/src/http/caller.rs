@@ -80,6 +80,7 @@ answers! {
     Bindings(Vec<BindingSpec>),
     Connections(Vec<ConnectionReport>),
     Consumers(Vec<ConsumerReport>),
+    Unacked(Vec<UnackedReport>),
     Definitions(Vec<Definition>),
     Diagnosis(Diagnosis),
     Route(RouteReport),

@@ -8,13 +8,13 @@ use axum::http::{HeaderMap, StatusCode};
 use leveret_core::manage::{ConnectionReport, ConsumerReport, Request, Scope};
 use serde_json::{Value, json};
 
-use super::Api;
 use super::caller::Caller;
 use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
 use super::node::Node;
 use super::queues::{MaybeVhost, in_vhost};
 use super::rates::{self, Subject};
+use super::{Api, neutral};
 use crate::definitions::table::to_json;
 
 /// A connection, and the index of one of its channels.
@@ -109,7 +109,10 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
             "frame_max": connection.frame_max_bytes,
             "timeout": connection.heartbeat_s,
             "send_pend": connection.unsent_bytes,
+            "user_who_performed_action": connection.user,
+            "garbage_collection": neutral::garbage_collection(),
         });
+        neutral::process(&mut answer, columns);
         let subject = Subject::Connection(connection.id);
         rates.add(&mut answer, columns, subject, &rates::octets(connection));
         answer
@@ -148,6 +151,7 @@ pub(super) async fn channel(caller: Caller, Path(name): Path<String>, view: View
     let mut answer = channel_renderer(&caller.api)(&(connection.into(), index), &view.columns);
     answer["consumer_details"] =
         consumers.iter().map(|it| consumer(&caller.api.node, it)).collect();
+    neutral::extend(&mut answer, json!({"publishes": [], "deliveries": []}));
     view.one(answer)
 }
 
@@ -157,7 +161,7 @@ fn channel_renderer(api: &Arc<Api>) -> impl Fn(&Channel, &Columns) -> Value + us
         let channel = &connection.channels[*index];
         let name = api.node.connection_name(connection.id, connection.peer);
         let subject = Subject::Channel(connection.id, channel.number);
-        object!(columns, {
+        let mut answer = object!(columns, {
             "name": format!("{name} ({})", channel.number),
             "number": channel.number,
             "node": api.node.name,
@@ -173,11 +177,19 @@ fn channel_renderer(api: &Arc<Api>) -> impl Fn(&Channel, &Columns) -> Value + us
             "messages_unacknowledged": channel.unacked_messages,
             "messages_unconfirmed": channel.unconfirmed_messages,
             "message_stats": rates.stats(subject, &rates::channel(channel)),
-        })
+            "user_who_performed_action": connection.user,
+        });
+        // What an open transaction holds is not counted.
+        if !channel.transactional {
+            let none = object!(columns, {"messages_uncommitted": 0, "acks_uncommitted": 0,});
+            neutral::extend(&mut answer, none);
+        }
+        neutral::channel(&mut answer, columns);
+        answer
     }
 }
 
-fn details(name: &str, peer: SocketAddr) -> Value {
+pub(super) fn details(name: &str, peer: SocketAddr) -> Value {
     json!({"name": name, "peer_host": peer.ip(), "peer_port": peer.port()})
 }
 
@@ -193,15 +205,14 @@ pub(super) fn consumer(node: &Node, consumer: &ConsumerReport) -> Value {
     channel["node"] = json!(node.name);
     channel["number"] = consumer.channel.into();
     channel["user"] = json!(consumer.user);
-    let arguments =
-        if consumer.priority == 0 { json!({}) } else { json!({"x-priority": consumer.priority}) };
+    let arguments = to_json(consumer.arguments.view());
     json!({
         "consumer_tag": consumer.tag, "channel_details": channel, "arguments": arguments,
         "queue": {"vhost": consumer.vhost, "name": consumer.queue},
         "ack_required": !consumer.no_ack, "exclusive": consumer.exclusive,
         "active": consumer.is_active,
         "activity_status": if consumer.is_active { "up" } else { "waiting" },
-        "prefetch_count": consumer.prefetch, "consumer_timeout": consumer.timeout_ms,
+        "prefetch_count": consumer.prefetch, "consumer_timeout": consumer.timeout_ms.unwrap_or(0),
         "messages_unacknowledged": consumer.unacked_messages,
     })
 }

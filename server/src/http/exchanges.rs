@@ -6,9 +6,8 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use leveret_core::manage::{Definition, ExchangeReport, Request};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Api;
 use super::body::JsonBody;
 use super::caller::Caller;
 use super::delete_options::DeleteOptions;
@@ -16,6 +15,7 @@ use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
 use super::queues::{MaybeVhost, in_vhost, only};
 use super::rates::Subject;
+use super::{Api, neutral};
 use crate::definitions::loose::Short;
 use crate::definitions::read;
 use crate::definitions::table::to_json;
@@ -54,7 +54,9 @@ pub(super) async fn get(
 ) -> JsonResult {
     let found: Vec<ExchangeReport> = caller.ask(Request::Exchanges(only(&vhost, &name.0))).await?;
     let exchange = found.first().ok_or_else(|| Error::no_such("exchange", &name.0, &vhost))?;
-    view.one(renderer(&caller.api)(exchange, &view.columns))
+    let mut answer = renderer(&caller.api)(exchange, &view.columns);
+    neutral::extend(&mut answer, json!({"incoming": [], "outgoing": []}));
+    view.one(answer)
 }
 
 fn renderer(api: &Arc<Api>) -> impl Fn(&ExchangeReport, &Columns) -> Value + use<> {
@@ -71,6 +73,7 @@ fn renderer(api: &Arc<Api>) -> impl Fn(&ExchangeReport, &Columns) -> Value + use
             "arguments": to_json(spec.arguments.view()),
             "policy": policies.policy,
             "effective_policy_definition": to_json(policies.effective_definition.view()),
+            "user_who_performed_action": "",
             "messages_delayed": delayed_messages,
             "message_stats": rates.stats(subject, &[("publish_in", *published)]),
         })

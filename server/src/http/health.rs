@@ -15,7 +15,7 @@ use super::caller::Caller;
 use super::error::Result;
 use super::{Api, node, overview};
 
-fn verdict(failure: Option<String>, mut details: Value) -> Result {
+pub(super) fn verdict(failure: Option<String>, mut details: Value) -> Result {
     details["status"] = if failure.is_some() { "failed" } else { "ok" }.into();
     let Some(reason) = failure else { return Ok(Json(details).into_response()) };
     details["reason"] = reason.into();
@@ -56,8 +56,17 @@ pub(super) async fn alarms(caller: Caller) -> Result {
     verdict(Some(format!("publishers are blocked: {shortage}")), json!({"alarms": [alarm]}))
 }
 
-pub(super) async fn below_connection_limit(caller: Caller) -> Result {
-    let vitals = &caller.api.node.vitals;
+pub(super) async fn node_is_serving(caller: Caller, Path(name): Path<String>) -> Result {
+    caller.api.node.must_be(&name)?;
+    serving().await
+}
+
+pub(super) async fn quorum_critical() -> Result {
+    verdict(None, json!({"reason": "single node cluster"}))
+}
+
+pub(super) async fn below_connection_limit(State(api): State<Arc<Api>>) -> Result {
+    let vitals = &api.node.vitals;
     let is_full = vitals.connections() >= vitals.max_connections;
     verdict(is_full.then(|| "the limit on connections is reached".into()), json!({}))
 }
@@ -76,8 +85,13 @@ pub(super) async fn protocol_listener(caller: Caller, Path(wanted): Path<String>
     let active: BTreeSet<_> = listeners.iter().map(|it| node::protocol_name(it.protocol)).collect();
     let wanted = wanted.to_lowercase();
     let is_active = |name: &str| match name {
-        "amqp091" | "amqp0-9-1" | "amqp-0-9-1" => active.contains("amqp"),
+        "amqp091" | "amqp0.9.1" | "amqp0-9-1" | "amqp0_9_1" | "amqp-0-9-1" => {
+            active.contains("amqp")
+        }
         "amqps" | "amqp+tls" | "amqp/tls" => active.contains("amqp/ssl"),
+        "http1" | "http1.1" | "http_api" | "management" | "management_ui" | "ui" => {
+            active.contains("http")
+        }
         name => active.contains(name),
     };
     let missing: Vec<_> = wanted.split(',').filter(|name| !is_active(name)).collect();

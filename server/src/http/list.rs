@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 use std::convert::Infallible;
 use std::iter;
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::body::Body;
@@ -14,16 +15,18 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use futures_util::stream;
-use regex_lite::{Regex, RegexBuilder};
+use leveret_core::Pattern;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tracing::warn;
 
 use super::error::{Error, JsonResult, Result};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 500;
 const MAX_COLUMNS: usize = 100;
-const MAX_REGEX_BYTES: usize = 16 * 1024;
+/// The bound on steps is for one name, and all requests wait while a list is filtered.
+const MAX_FILTER_TIME: Duration = Duration::from_secs(10);
 const ITEMS_PER_CHUNK: usize = 64;
 
 /// Like `json!({..})`, but computes only the fields that are wanted.
@@ -88,14 +91,33 @@ struct Parameters {
 
 enum Filter {
     Contains(String),
-    Matches(Regex),
+    Matches(Pattern),
 }
 
 impl Filter {
-    fn admits(&self, name: &str) -> bool {
+    fn apply<T>(&self, items: Vec<T>, name_of: impl Fn(&T) -> Value) -> Result<Vec<T>> {
+        let (start, mut kept) = (Instant::now(), Vec::new());
+        for item in items {
+            let name = name_of(&item);
+            let admits =
+                self.admits(name.as_str().unwrap_or_default(), start).map_err(|cause| {
+                    warn!("a list over HTTP was refused: {cause}");
+                    Error::invalid(format!("name: {cause}"))
+                })?;
+            kept.extend(admits.then_some(item));
+        }
+        Ok(kept)
+    }
+
+    fn admits(&self, name: &str, start: Instant) -> std::result::Result<bool, String> {
         match self {
-            Self::Contains(text) => name.to_lowercase().contains(text),
-            Self::Matches(regex) => regex.is_match(name),
+            Self::Contains(text) => Ok(name.to_lowercase().contains(text)),
+            Self::Matches(_) if start.elapsed() > MAX_FILTER_TIME => {
+                Err(format!("the pattern took more than {} seconds", MAX_FILTER_TIME.as_secs()))
+            }
+            Self::Matches(pattern) => {
+                pattern.try_matches(name.as_bytes()).map_err(|it| it.to_string())
+            }
         }
     }
 }
@@ -116,7 +138,7 @@ impl<S: Sync> FromRequestParts<S> for View {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let Query(query) = Query::<Parameters>::try_from_uri(&parts.uri).map_err(Error::invalid)?;
         let page_size = query.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
-        if query.page == Some(0) || !(1..=MAX_PAGE_SIZE).contains(&page_size) {
+        if query.page.is_some_and(|page| page == 0 || !(1..=MAX_PAGE_SIZE).contains(&page_size)) {
             let reason = format!("page starts at 1, and page_size is from 1 to {MAX_PAGE_SIZE}");
             return Err(Error::invalid(reason));
         }
@@ -127,9 +149,8 @@ impl<S: Sync> FromRequestParts<S> for View {
         let filter = if query.name.is_empty() {
             None
         } else if query.use_regex == "true" {
-            let mut builder = RegexBuilder::new(&query.name);
-            let regex = builder.case_insensitive(true).size_limit(MAX_REGEX_BYTES).build();
-            Some(Filter::Matches(regex.map_err(|it| Error::invalid(format!("name: {it}")))?))
+            let pattern = Pattern::new(&format!("(?i){}", query.name));
+            Some(Filter::Matches(pattern.map_err(|it| Error::invalid(format!("name: {it}")))?))
         } else {
             Some(Filter::Contains(query.name.to_lowercase()))
         };
@@ -157,7 +178,7 @@ impl View {
         let total_count = items.len();
         if let Some(filter) = &self.filter {
             let name = Columns::parse("name");
-            items.retain(|it| filter.admits(render(it, &name)["name"].as_str().unwrap_or("")));
+            items = filter.apply(items, |it| render(it, &name)["name"].take())?;
         }
         if let Some(path) = self.sort.0.first() {
             items.sort_by_cached_key(|item| {
@@ -172,12 +193,12 @@ impl View {
             Some(page) => (cut_page(&mut items, page, self.page_size, total_count)?, "]}"),
             None => ("[".into(), "]"),
         };
-        let mut items = items.into_iter().enumerate();
+        let (mut items, columns) = (items.into_iter().enumerate(), self.columns);
         let chunks = iter::from_fn(move || {
             let mut chunk = Vec::new();
             for (index, item) in items.by_ref().take(ITEMS_PER_CHUNK) {
                 chunk.extend((index > 0).then_some(b','));
-                let item = self.columns.select(render(&item, &self.columns));
+                let item = columns.select(render(&item, &columns));
                 serde_json::to_writer(&mut chunk, &item).expect("a vector takes any JSON");
             }
             (!chunk.is_empty()).then_some(chunk)

@@ -3,6 +3,8 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query};
+use base64::alphabet;
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::manage::{Answer, MessageReport, MoveTarget, Overview, Request, Settlement};
 use leveret_core::wire::{OwnedTable, Properties};
@@ -16,6 +18,10 @@ use super::error::{Error, JsonResult, Result};
 use super::exchanges::ExchangePath;
 use crate::definitions::loose::{self, Short};
 use crate::definitions::table;
+
+/// Like RabbitMQ, it ignores the unused bits of the last character.
+const LENIENT_BASE64: GeneralPurpose =
+    GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
 
 type QueuePath = Path<(String, String)>;
 
@@ -44,8 +50,7 @@ enum Encoding {
 struct GivenProperties {
     content_type: Option<Short>,
     content_encoding: Option<Short>,
-    #[serde(deserialize_with = "table::deserialize")]
-    headers: OwnedTable,
+    headers: Option<Headers>,
     #[serde(deserialize_with = "loose::optional")]
     delivery_mode: Option<u8>,
     #[serde(deserialize_with = "loose::optional")]
@@ -62,6 +67,10 @@ struct GivenProperties {
     cluster_id: Option<Short>,
 }
 
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Headers(#[serde(deserialize_with = "table::deserialize")] OwnedTable);
+
 impl GivenProperties {
     fn encode(&self) -> Vec<u8> {
         fn bytes(text: &Option<Short>) -> Option<&[u8]> {
@@ -70,7 +79,7 @@ impl GivenProperties {
         let properties = Properties {
             content_type: bytes(&self.content_type),
             content_encoding: bytes(&self.content_encoding),
-            headers: Some(self.headers.view()).filter(|headers| !headers.is_empty()),
+            headers: self.headers.as_ref().map(|headers| headers.0.view()),
             delivery_mode: self.delivery_mode,
             priority: self.priority,
             correlation_id: bytes(&self.correlation_id),
@@ -95,13 +104,15 @@ pub(super) async fn publish(
     let limit =
         if body::is_small(&json) { body::SMALL_BYTES } else { max_body_bytes(&caller).await? };
     let (json, _permit) = body::read_large(&caller.api, json, limit).await?;
+    // A shell leaves them there in `"payload": "$(base64 file)"`.
+    let json = crate::json::escape_line_breaks(&json).map_or(json, Into::into);
     check_all_but_payload(&json)?;
     let Publish { routing_key, properties, payload, payload_encoding } = body::parse(&json)?;
     drop(json);
     let mut body = payload.into_bytes();
     if payload_encoding == Encoding::Base64 {
         body.retain(|byte| !byte.is_ascii_whitespace());
-        let decoded = BASE64_STANDARD.decode(body);
+        let decoded = LENIENT_BASE64.decode(body);
         body =
             decoded.map_err(|error| Error::invalid(format!("payload is not base64: {error}")))?;
     }
@@ -140,9 +151,14 @@ fn check_all_but_payload(json: &[u8]) -> Result<()> {
 
 #[derive(Deserialize)]
 pub(super) struct Get {
-    #[serde(deserialize_with = "loose::scalar")]
-    count: usize,
-    ackmode: AckMode,
+    #[serde(default, deserialize_with = "loose::optional")]
+    count: Option<usize>,
+    /// LavinMQ's default is `get`. There is none here, so that a misspelt name destroys nothing.
+    #[serde(alias = "ack_mode")]
+    ackmode: Option<AckMode>,
+    /// LavinMQ's, and RabbitMQ's before 3.7.
+    #[serde(default, deserialize_with = "loose::optional")]
+    requeue: Option<bool>,
     #[serde(default)]
     encoding: Encoding,
     #[serde(default, deserialize_with = "loose::optional")]
@@ -153,9 +169,11 @@ pub(super) struct Get {
 #[serde(rename_all = "snake_case")]
 enum AckMode {
     AckRequeueTrue,
+    #[serde(alias = "get")]
     AckRequeueFalse,
     RejectRequeueTrue,
     RejectRequeueFalse,
+    Peek,
 }
 
 pub(super) async fn get(
@@ -163,12 +181,22 @@ pub(super) async fn get(
     Path((vhost, queue)): QueuePath,
     JsonBody(get): JsonBody<Get>,
 ) -> Result<Json<Vec<Value>>> {
-    let then = match get.ackmode {
-        AckMode::AckRequeueFalse => Settlement::Ack,
-        AckMode::RejectRequeueFalse => Settlement::Reject,
-        AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => Settlement::Requeue,
+    let (count, max_body_bytes) = (get.count.unwrap_or(1), get.truncate.unwrap_or(usize::MAX));
+    let then = match (get.ackmode, get.requeue == Some(true)) {
+        (Some(AckMode::Peek), _) => {
+            let request = Request::Browse { vhost, queue, skip: 0, count, max_body_bytes };
+            return show(&caller, request, get.encoding).await;
+        }
+        (None, false) => return Err(Error::invalid("missing field `ackmode`")),
+        (Some(AckMode::AckRequeueFalse), true) => {
+            return Err(Error::invalid("this ackmode removes messages, and `requeue` is true"));
+        }
+        (Some(AckMode::AckRequeueFalse), false) => Settlement::Ack,
+        (Some(AckMode::RejectRequeueFalse), false) => Settlement::Reject,
+        (Some(AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue), _) | (_, true) => {
+            Settlement::Requeue
+        }
     };
-    let (count, max_body_bytes) = (get.count, get.truncate.unwrap_or(usize::MAX));
     show(&caller, Request::Get { vhost, queue, count, then, max_body_bytes }, get.encoding).await
 }
 

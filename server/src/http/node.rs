@@ -6,32 +6,26 @@ use std::sync::Arc;
 use std::{process, thread};
 
 use axum::Json;
-use axum::extract::Path;
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::manage::{Actor, Overview, Request, Setting, SettingKind};
 use leveret_core::{ConnectionId, Shortage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Api;
 use super::body::JsonBody;
 use super::caller::Caller;
 use super::error::{Error, JsonResult, Result};
-use super::list::View;
+use super::list::{Columns, View};
+use super::rates::{self, Subject};
+use super::{Api, features, memory, neutral};
 use crate::definitions::read;
+use crate::password;
 use crate::vitals::{Protocol, Vitals};
 
 /// The global parameter that holds it.
 const CLUSTER_NAME: &str = "cluster_name";
-/// Flags that clients look for before they use a feature, and whose features Leveret has.
-const FEATURE_FLAGS: [&str; 6] = [
-    "detailed_queues_endpoint",
-    "drop_unroutable_metric",
-    "implicit_default_bindings",
-    "quorum_queue",
-    "user_limits",
-    "virtual_host_metadata",
-];
 
 pub(super) struct Node {
     pub name: String,
@@ -44,6 +38,19 @@ impl Node {
     pub fn new(vitals: Arc<Vitals>, rabbitmq_version: String) -> Self {
         let host = sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into());
         Self { name: format!("leveret@{host}"), rabbitmq_version, vitals }
+    }
+
+    /// Checks a name from a path. Nagios's checks and others do not ask for the name, but put
+    /// `rabbit@` before the host that they were given, up to its first dot.
+    pub fn must_be(&self, name: &str) -> Result<()> {
+        let own_host = self.name.trim_start_matches("leveret@");
+        let short = own_host.split('.').next().unwrap_or_default();
+        let is_own = |host: &str| [own_host, short, "localhost", "127"].contains(&host);
+        if name == self.name || name.strip_prefix("rabbit@").is_some_and(is_own) {
+            return Ok(());
+        }
+        let reason = format!("no node '{name}'; the only one is '{}'", self.name);
+        Err(Error::new(StatusCode::NOT_FOUND, reason))
     }
 
     /// It lacks its second half if the connection has just closed.
@@ -90,46 +97,82 @@ pub(super) async fn put_cluster_name(
 }
 
 pub(super) async fn list(caller: Caller, view: View) -> Result {
-    view.values([describe(&caller).await?])
-}
-
-pub(super) async fn get(caller: Caller, Path(name): Path<String>, view: View) -> JsonResult {
-    let node = describe(&caller).await?;
-    if name == caller.api.node.name { view.one(node) } else { Err(Error::no("node", &name)) }
-}
-
-async fn describe(caller: &Caller) -> Result<Value> {
     caller.must_be_monitor()?;
+    view.values([describe(&caller.api, &caller.ask(Request::Overview).await?)])
+}
+
+#[derive(Deserialize)]
+pub(super) struct Extras {
+    memory: Option<String>,
+}
+
+pub(super) async fn get(
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(extras): Query<Extras>,
+    view: View,
+) -> JsonResult {
+    caller.must_be_monitor()?;
+    caller.api.node.must_be(&name)?;
     let overview: Overview = caller.ask(Request::Overview).await?;
-    let Node { name, rabbitmq_version, vitals } = &caller.api.node;
-    Ok(json!({
-        "name": name, "running": true, "being_drained": false, "partitions": [],
+    let mut node = describe(&caller.api, &overview);
+    if extras.memory.is_some_and(|it| it == "true") {
+        node["memory"] = memory::breakdown(&overview);
+    }
+    view.one(node)
+}
+
+fn describe(api: &Api, overview: &Overview) -> Value {
+    let (Node { name, rabbitmq_version, vitals }, samples) = (&api.node, api.samples.totals());
+    let (listeners, syncs) = (vitals.listeners.len(), vitals.syncs());
+    let mut node = json!({
+        "name": name, "running": true,
         "type": if vitals.data_dir.is_some() { "disc" } else { "ram" },
-        "db_dir": vitals.data_dir.as_ref().map(|path| path.to_string_lossy()),
+        "db_dir": vitals.data_dir.clone().unwrap_or_default().to_string_lossy(),
         "os_pid": process::id().to_string(),
         "uptime": vitals.uptime().as_millis() as u64,
         "processors": thread::available_parallelism().map_or(1, NonZero::get),
-        "mem_used": overview.memory_bytes, "mem_limit": overview.memory_limit_bytes,
+        "mem_limit": overview.memory_limit_bytes,
         "mem_alarm": overview.shortage == Some(Shortage::Memory),
-        "disk_free": overview.disk_free_bytes, "disk_free_limit": overview.disk_free_limit_bytes,
+        "disk_free_limit": overview.disk_free_limit_bytes.unwrap_or(0),
         "disk_free_alarm": overview.shortage == Some(Shortage::Disk),
-        "fd_used": vitals.descriptors_used(), "fd_total": vitals.descriptor_limit(),
-        "sockets_used": vitals.connections(), "sockets_total": vitals.max_connections,
-        "io_sync_count": vitals.syncs().count,
+        "fd_total": vitals.descriptor_limit().unwrap_or(0),
+        "sockets_total": vitals.max_connections.saturating_add(listeners),
+        "io_sync_avg_time": syncs.sum.as_secs_f64() * 1000.0 / syncs.count.max(1) as f64,
+        "io_sync_avg_time_details": {"rate": 0.0},
         "rabbitmq_version": rabbitmq_version, "rates_mode": "basic",
-        "enabled_plugins": [], "cluster_links": [],
-    }))
+        "exchange_types": features::exchange_types(),
+    });
+    let levels = [
+        ("mem_used", overview.memory_bytes as u64),
+        ("disk_free", overview.disk_free_bytes.unwrap_or(neutral::DISK_FREE_BYTES)),
+        ("fd_used", vitals.descriptors_used().unwrap_or(0) as u64),
+        ("sockets_used", (vitals.connections() + listeners) as u64),
+    ];
+    rates::add(&mut node, &Columns::default(), &levels, |_| 0.0);
+    let counters = [&rates::churn(overview)[..], &rates::syncs(vitals)].concat();
+    samples.add(&mut node, &Columns::default(), Subject::Broker, &counters);
+    neutral::node(&mut node);
+    node
 }
 
-pub(super) async fn feature_flags(view: View) -> Result {
-    view.values(FEATURE_FLAGS.map(|name| {
-        json!({
-            "name": name, "desc": "", "doc_url": "",
-            "state": "enabled", "stability": "required", "provided_by": "leveret",
-        })
-    }))
+pub(super) async fn version(State(api): State<Arc<Api>>) -> Json<String> {
+    Json(api.node.rabbitmq_version.clone())
 }
 
-pub(super) async fn version(caller: Caller) -> Json<String> {
-    Json(caller.api.node.rabbitmq_version.clone())
+/// Forgets the history of rates. Counters belong to the core, and go on.
+pub(super) async fn reset_statistics(
+    caller: Caller,
+    node: Option<Path<String>>,
+) -> Result<StatusCode> {
+    node.map_or(Ok(()), |Path(name)| caller.api.node.must_be(&name))?;
+    caller.api.samples.forget_history();
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// For a file of definitions.
+pub(super) async fn hash_password(caller: Caller, Path(text): Path<String>) -> JsonResult {
+    caller.must_be_administrator()?;
+    let hash = password::hash(text.as_bytes());
+    Ok(Json(json!({"ok": BASE64_STANDARD.encode(hash.bytes.expose())})))
 }

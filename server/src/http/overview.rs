@@ -11,16 +11,8 @@ use super::error::JsonResult;
 use super::list::{Columns, View};
 use super::node::{self, Node};
 use super::rates::{self, Figure, Rates, Subject};
+use super::{features, neutral};
 use crate::vitals::Protocol;
-
-const EXCHANGE_TYPES: [(&str, &str); 6] = [
-    ("direct", "Routes by the whole routing key"),
-    ("fanout", "Routes to every binding"),
-    ("headers", "Routes by headers"),
-    ("topic", "Routes by patterns over the words of the routing key"),
-    ("x-consistent-hash", "Spreads routing keys over its bindings"),
-    ("x-delayed-message", "Holds each message for its x-delay"),
-];
 
 #[derive(Deserialize)]
 pub(super) struct Parameters {
@@ -34,15 +26,13 @@ pub(super) async fn get(caller: Caller, Query(query): Query<Parameters>, view: V
     let (node, samples) = (&caller.api.node, &caller.api.samples);
     let (vhosts, rates) = (&overview.vhosts[..], samples.totals());
     let count = |of: fn(&VhostReport) -> usize| vhosts.iter().map(of).sum::<usize>();
-    let exchange_types = EXCHANGE_TYPES
-        .map(|(name, text)| json!({"name": name, "description": text, "enabled": true}));
     let version = env!("CARGO_PKG_VERSION");
     let mut answer = json!({
         "product_name": "Leveret", "product_version": version,
         "rabbitmq_version": node.rabbitmq_version, "management_version": node.rabbitmq_version,
         "cluster_name": cluster_name, "node": node.name,
         "rates_mode": "basic", "disable_stats": false, "default_queue_type": "classic",
-        "is_op_policy_updating_enabled": true, "exchange_types": exchange_types,
+        "is_op_policy_updating_enabled": true, "exchange_types": features::exchange_types(),
         "message_stats": sum(vhosts, &rates, |it| rates::traffic(&it.traffic)),
         "queue_totals":
             sum(vhosts, &rates, |it| rates::depth(it.ready_messages, it.unacked_messages)),
@@ -66,7 +56,13 @@ pub(super) async fn get(caller: Caller, Query(query): Query<Parameters>, view: V
         answer["message_stats"] = rates.stats(Subject::Broker, &rates::broker(&overview));
         answer["churn_rates"] = rates.stats(Subject::Broker, &rates::churn(&overview));
         answer["listeners"] = listeners(node);
+    } else {
+        // Some tools need these fields, though such a user may not see what is in them.
+        let no_churn = rates::churn(&Overview::default());
+        answer["churn_rates"] = Rates::default().stats(Subject::Broker, &no_churn);
+        answer["listeners"] = json!([]);
     }
+    neutral::overview(&mut answer);
     view.one(answer)
 }
 
@@ -97,6 +93,7 @@ fn listeners(node: &Node) -> Value {
             "node": node.name, "protocol": node::protocol_name(listener.protocol),
             "ip_address": listener.address.ip(), "port": listener.address.port(),
             "tls": matches!(listener.protocol, Protocol::Amqps | Protocol::Https),
+            "socket_opts": {},
         })
     });
     listeners.collect()

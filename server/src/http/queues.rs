@@ -1,11 +1,14 @@
 //! Queues.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use leveret_core::manage::{ConsumerReport, Definition, QueueReport, Request, Scope};
-use serde_json::Value;
+use leveret_core::manage::{
+    ConnectionReport, ConsumerReport, Definition, QueueReport, Request, Scope, UnackedReport,
+};
+use serde_json::{Value, json};
 
 use super::body::JsonBody;
 use super::caller::Caller;
@@ -13,7 +16,7 @@ use super::delete_options::DeleteOptions;
 use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
 use super::rates::{self, Subject};
-use super::{Api, connections};
+use super::{Api, connections, neutral};
 use crate::definitions::loose::Short;
 use crate::definitions::read;
 use crate::definitions::table::to_json;
@@ -29,11 +32,35 @@ pub(super) fn only(vhost: &str, name: &str) -> Scope {
     Scope { vhost: Some(vhost.into()), name: Some(name.into()) }
 }
 
-pub(super) async fn list(caller: Caller, vhost: MaybeVhost, view: View) -> Result {
-    let mut queues: Vec<QueueReport> = caller.ask(Request::Queues(in_vhost(vhost))).await?;
+async fn sorted(caller: &Caller, scope: Scope) -> Result<Vec<QueueReport>> {
+    let mut queues: Vec<QueueReport> = caller.ask(Request::Queues(scope)).await?;
     queues
         .sort_unstable_by(|a, b| (&a.spec.vhost, &a.spec.name).cmp(&(&b.spec.vhost, &b.spec.name)));
-    view.list(queues, renderer(&caller.api))
+    Ok(queues)
+}
+
+pub(super) async fn find(caller: &Caller, vhost: &str, name: &str) -> Result<QueueReport> {
+    let found = sorted(caller, only(vhost, name)).await?.pop();
+    found.ok_or_else(|| Error::no_such("queue", name, vhost))
+}
+
+pub(super) async fn list(caller: Caller, vhost: MaybeVhost, view: View) -> Result {
+    view.list(sorted(&caller, in_vhost(vhost)).await?, renderer(&caller.api))
+}
+
+pub(super) async fn list_detailed(caller: Caller, view: View) -> Result {
+    let queues = sorted(&caller, Scope::default()).await?;
+    let mut consumers = HashMap::<_, Vec<_>>::new();
+    for it in caller.ask::<Vec<ConsumerReport>>(Request::Consumers(Scope::default())).await? {
+        consumers.entry((it.vhost.clone(), it.queue.clone())).or_default().push(it);
+    }
+    let render = renderer(&caller.api);
+    view.list(queues, move |queue, columns| {
+        let key = (queue.spec.vhost.clone(), queue.spec.name.clone());
+        let mut answer = render(queue, columns);
+        add_details(&mut answer, queue, consumers.get(&key).map_or(&[], |it| it));
+        answer
+    })
 }
 
 pub(super) async fn get(
@@ -41,27 +68,41 @@ pub(super) async fn get(
     Path((vhost, name)): Path<(String, String)>,
     view: View,
 ) -> JsonResult {
-    let queues: Vec<QueueReport> = caller.ask(Request::Queues(only(&vhost, &name))).await?;
-    let queue = queues.first().ok_or_else(|| Error::no_such("queue", &name, &vhost))?;
+    let queue = find(&caller, &vhost, &name).await?;
     let consumers: Vec<ConsumerReport> =
         caller.ask(Request::Consumers(only(&vhost, &name))).await?;
 
-    let mut answer = renderer(&caller.api)(queue, &view.columns);
+    let mut answer = renderer(&caller.api)(&queue, &view.columns);
+    add_details(&mut answer, &queue, &consumers);
+    answer["consumer_details"] =
+        consumers.iter().map(|it| connections::consumer(&caller.api.node, it)).collect();
+    if let Some(owner) = queue.owner {
+        let scope = Scope { vhost: Some(vhost), name: None };
+        let visible: Vec<ConnectionReport> = caller.ask(Request::Connections(scope)).await?;
+        if let Some(ConnectionReport { peer, .. }) = visible.into_iter().find(|it| it.id == owner) {
+            let name = caller.api.node.connection_name(owner, peer);
+            answer["owner_pid_details"] = connections::details(&name, peer);
+        }
+    }
+    neutral::extend(&mut answer, json!({"incoming": [], "deliveries": []}));
+    view.one(answer)
+}
+
+fn add_details(answer: &mut Value, queue: &QueueReport, consumers: &[ConsumerReport]) {
     let tag_of =
         |is_it: fn(&&ConsumerReport) -> bool| consumers.iter().find(is_it).map(|it| &*it.tag);
     answer["exclusive_consumer_tag"] = tag_of(|it| it.exclusive).into();
     let is_single = queue.spec.arguments.view().get("x-single-active-consumer")
         == Some(leveret_core::wire::Value::Bool(true));
     answer["single_active_consumer_tag"] = tag_of(|it| it.is_active).filter(|_| is_single).into();
-    answer["consumer_details"] =
-        consumers.iter().map(|it| connections::consumer(&caller.api.node, it)).collect();
-    view.one(answer)
+    answer["garbage_collection"] = neutral::garbage_collection();
 }
 
 fn renderer(api: &Arc<Api>) -> impl Fn(&QueueReport, &Columns) -> Value + use<> {
     let (node, rates) = (api.node.name.clone(), api.samples.objects());
     move |queue, columns| {
         let QueueReport { spec, policies, .. } = queue;
+        let is_quorum = queue.kind == "quorum";
         let subject = Subject::Queue(&spec.vhost, &spec.name);
         let mut answer = object!(columns, {
             "vhost": spec.vhost,
@@ -76,7 +117,10 @@ fn renderer(api: &Arc<Api>) -> impl Fn(&QueueReport, &Columns) -> Value + use<> 
             "policy": policies.policy,
             "operator_policy": policies.operator_policy,
             "effective_policy_definition": to_json(policies.effective_definition.view()),
-            "delivery_limit": queue.delivery_limit,
+            "delivery_limit": match queue.delivery_limit {
+                None if is_quorum => json!("unlimited"),
+                limit => json!(limit),
+            },
             "consumers": queue.consumers,
             "message_bytes_ready": queue.ready_bytes,
             "messages_in_back_off": queue.back_off_messages,
@@ -84,8 +128,27 @@ fn renderer(api: &Arc<Api>) -> impl Fn(&QueueReport, &Columns) -> Value + use<> 
         });
         let depth = rates::depth(queue.ready_messages, queue.unacked_messages);
         rates.add(&mut answer, columns, subject, &depth);
+        neutral::queue(&mut answer, columns, is_quorum, &node);
         answer
     }
+}
+
+/// LavinMQ's list of the deliveries that wait for an ack.
+pub(super) async fn unacked(
+    caller: Caller,
+    Path((vhost, queue)): Path<(String, String)>,
+    view: View,
+) -> Result {
+    let deliveries: Vec<UnackedReport> = caller.ask(Request::Unacked { vhost, queue }).await?;
+    view.list(deliveries, move |it, _| {
+        let connection = caller.api.node.connection_name(it.connection, it.peer);
+        json!({
+            "delivery_tag": it.delivery_tag,
+            "consumer_tag": it.consumer_tag.as_deref().unwrap_or("Basic get"),
+            "unacked_for_seconds": it.age_ms / 1000,
+            "channel_name": format!("{connection} ({})", it.channel),
+        })
+    })
 }
 
 pub(super) async fn put(

@@ -9,6 +9,7 @@ use leveret_core::manage::{ChannelReport, ConnectionReport, Overview, Traffic};
 use serde_json::{Map, Value, json};
 
 use super::list::Columns;
+use crate::vitals::Vitals;
 
 /// A count, under RabbitMQ's name for it.
 pub(super) type Figure = (&'static str, u64);
@@ -42,7 +43,7 @@ pub(super) fn traffic(traffic: &Traffic) -> [Figure; 8] {
 pub(super) fn broker(overview: &Overview) -> Vec<Figure> {
     let totals = &overview.totals;
     let at_the_door = [
-        ("confirm", totals.confirmed),
+        ("confirm", confirmed(overview)),
         ("return_unroutable", totals.unroutable_returned),
         ("drop_unroutable", totals.unroutable_dropped),
     ];
@@ -50,7 +51,13 @@ pub(super) fn broker(overview: &Overview) -> Vec<Figure> {
     [&in_queues[..], &at_the_door].concat()
 }
 
-pub(super) fn churn(overview: &Overview) -> [Figure; 4] {
+/// Publishes in confirm mode that wait no longer. The core counts them as they arrive.
+pub(super) fn confirmed(overview: &Overview) -> u64 {
+    let waiting = overview.vhosts.iter().map(|vhost| vhost.unconfirmed_messages).sum();
+    overview.totals.confirmed.saturating_sub(waiting)
+}
+
+pub(super) fn churn(overview: &Overview) -> [Figure; 7] {
     let (connections, channels) = (overview.vhosts.iter())
         .fold((0, 0), |sum, it| (sum.0 + it.connections as u64, sum.1 + it.channels as u64));
     let totals = &overview.totals;
@@ -59,7 +66,14 @@ pub(super) fn churn(overview: &Overview) -> [Figure; 4] {
         ("connection_closed", totals.connections_opened.saturating_sub(connections)),
         ("channel_created", totals.channels_opened),
         ("channel_closed", totals.channels_opened.saturating_sub(channels)),
+        ("queue_declared", overview.queue_churn.declared),
+        ("queue_created", overview.queue_churn.created),
+        ("queue_deleted", overview.queue_churn.deleted),
     ]
+}
+
+pub(super) fn syncs(vitals: &Vitals) -> [Figure; 1] {
+    [("io_sync_count", vitals.syncs().count)]
 }
 
 /// Unlike all others, these figures can fall.

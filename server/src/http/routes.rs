@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use axum::http::StatusCode;
 use axum::routing::{delete, get, post, put};
 use axum::{Extension, Router, middleware};
 use leveret_core::manage::SettingKind;
 
 use super::{
-    Api, admission, bindings, caller, connections, definitions, diagnosis, exchanges, health,
-    limits, messages, metrics, node, overview, parameters, permissions, policies, queues,
-    test_controls, users, vhosts,
+    Api, admission, bindings, caller, cluster, connections, definitions, diagnosis, exchanges,
+    features, health, limits, memory, messages, metrics, node, overview, parameters, permissions,
+    policies, queues, test_controls, users, vhosts,
 };
 use crate::definitions::Limited;
 
@@ -27,21 +28,42 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
     Router::new()
         .route("/api/overview", get(overview::get))
         .route("/api/whoami", get(users::whoami))
-        .route("/api/version", get(node::version))
         .route("/api/cluster-name", get(node::get_cluster_name).put(node::put_cluster_name))
         .route("/api/nodes", get(node::list))
         .route("/api/nodes/{node}", get(node::get))
-        .route("/api/feature-flags", get(node::feature_flags))
+        .route("/api/nodes/{node}/memory", get(memory::absolute))
+        .route("/api/nodes/{node}/memory/relative", get(memory::relative))
+        .route("/api/nodes/{node}/memory/ets", get(memory::tables))
+        .route("/api/nodes/{node}/memory/ets/relative", get(memory::tables))
+        .route("/api/nodes/{node}/memory/ets/{filter}", get(memory::tables))
+        .route("/api/nodes/{node}/memory/ets/{filter}/relative", get(memory::tables))
+        .route("/api/reset", delete(node::reset_statistics))
+        .route("/api/reset/{node}", delete(node::reset_statistics))
+        .route("/api/auth/hash_password/{password}", get(node::hash_password))
+
+        .route("/api/feature-flags", get(features::flags))
+        .route("/api/feature-flags/{flag}/enable", put(features::enable_flag))
+        .route("/api/deprecated-features", get(features::none))
+        .route("/api/deprecated-features/used", get(features::none))
+        .route("/api/extensions", get(features::none))
+
+        .route("/api/rebalance/queues", post(cluster::rebalance))
+        .route("/api/vhosts/{vhost}/start/{node}", post(cluster::start_vhost))
+        .route("/api/queues/quorum/{vhost}/{queue}/status", get(cluster::quorum_status))
 
         .route("/api/aliveness-test/{vhost}", get(health::vhost_is_alive))
         .route("/api/healthchecks/node", get(health::serving))
+        .route("/api/healthchecks/node/{node}", get(health::node_is_serving))
         .route("/api/health/checks/alarms", get(health::alarms))
         .route("/api/health/checks/local-alarms", get(health::alarms))
         .route("/api/health/checks/virtual-hosts", get(health::serving))
-        .route("/api/health/checks/is-in-service", get(health::serving))
-        .route("/api/health/checks/node-is-quorum-critical", get(health::serving))
-        .route("/api/health/checks/ready-to-serve-clients", get(health::below_connection_limit))
-        .route("/api/health/checks/below-node-connection-limit", get(health::below_connection_limit))
+        .route("/api/health/checks/metadata-store/initialized", get(health::serving))
+        .route("/api/health/checks/metadata-store/initialized/with-data", get(health::serving))
+        .route("/api/health/checks/node-is-quorum-critical", get(health::quorum_critical))
+        .route("/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts", get(health::serving))
+        .route("/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}", get(health::serving))
+        .route("/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", get(health::serving))
+        .route("/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", get(health::serving))
         .route("/api/health/checks/port-listener/{port}", get(health::port_listener))
         .route("/api/health/checks/protocol-listener/{protocol}", get(health::protocol_listener))
 
@@ -64,13 +86,14 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/exchanges/{vhost}/{exchange}/trace", post(diagnosis::trace))
 
         .route("/api/queues", get(queues::list))
-        .route("/api/queues/detailed", get(queues::list))
+        .route("/api/queues/detailed", get(queues::list_detailed))
         .route("/api/queues/{vhost}", get(queues::list))
         .route("/api/queues/{vhost}/{queue}", get(queues::get).put(queues::put).delete(queues::delete))
         .route("/api/queues/{vhost}/{queue}/bindings", get(bindings::to_queue))
         .route("/api/queues/{vhost}/{queue}/contents", delete(queues::purge))
         .route("/api/queues/{vhost}/{queue}/get", post(messages::get))
         .route("/api/queues/{vhost}/{queue}/messages", get(messages::browse))
+        .route("/api/queues/{vhost}/{queue}/unacked", get(queues::unacked))
         .route("/api/queues/{vhost}/{queue}/move", post(messages::move_to_queue))
         .route("/api/queues/{vhost}/{queue}/revive", post(messages::revive))
         .route("/api/queues/{vhost}/{queue}/diagnosis", get(diagnosis::queue))
@@ -125,6 +148,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/global-parameters/{name}", one_parameter())
 
         .route("/api/definitions", get(definitions::export).post(definitions::import))
+        .route("/api/all-configuration", get(definitions::export).post(definitions::import))
         .route("/api/definitions/{vhost}", get(definitions::export).post(definitions::import))
 
         .route("/api/test/clock", post(test_controls::clock))
@@ -139,5 +163,16 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         // Each layer wraps all that is above it, so a request meets the last one first.
         .route_layer(middleware::from_fn(admission::admit))
         .route_layer(middleware::from_fn_with_state(api.clone(), caller::log_in))
+
+        // As in RabbitMQ, these need no login. Kubernetes's probes have none.
+        .route("/api/health/checks/is-in-service", get(health::serving))
+        .route("/api/health/checks/reached-target-cluster-size", get(health::serving))
+        .route("/api/health/checks/ready-to-serve-clients", get(health::below_connection_limit))
+        .route("/api/health/checks/below-node-connection-limit", get(health::below_connection_limit))
+        .route("/api/version", get(node::version))
+        .route("/api/auth", get(features::login_methods))
+
         .route_layer(middleware::from_fn_with_state(api.clone(), health::while_serving))
+        .method_not_allowed_fallback(async || StatusCode::METHOD_NOT_ALLOWED)
+        .with_state(api.clone())
 }

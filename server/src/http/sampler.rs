@@ -34,6 +34,10 @@ impl Samples {
         self.objects.borrow().clone()
     }
 
+    pub fn forget_history(&self) {
+        self.history.send_replace(History::default());
+    }
+
     pub fn history(&self) -> watch::Ref<'_, History> {
         self.history.borrow()
     }
@@ -68,6 +72,7 @@ fn about<'a>(
 async fn sample_totals(api: &Api) -> Result<()> {
     let overview: Overview = api.core.ask(Actor::Host, Request::Overview).await?;
     let of_broker = rates::broker(&overview).into_iter().chain(rates::churn(&overview));
+    let of_broker = of_broker.chain(rates::syncs(&api.node.vitals));
     let of_vhosts = overview.vhosts.iter().flat_map(|vhost| {
         let depth = rates::depth(vhost.ready_messages, vhost.unacked_messages);
         about(Subject::Vhost(&vhost.name), rates::traffic(&vhost.traffic).into_iter().chain(depth))

@@ -2,14 +2,17 @@
 
 use leveret_core::Shortage;
 use leveret_core::manage::{Overview, Traffic, VhostReport};
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use super::text::Page;
+use super::text::{Labels, Page};
+use crate::http::memory::resident_bytes;
 use crate::http::rates;
 use crate::vitals::{Histogram, Vitals};
 
+const PROTOCOL: Labels = &[("protocol", "amqp091")];
+
 pub(super) fn write(page: &mut Page, overview: &Overview, vitals: &Vitals) {
     objects(page, overview);
+    publishes(page, overview);
     messages(page, overview);
     resources(page, overview, vitals);
     let (uptime_s, blocked_s) =
@@ -21,9 +24,10 @@ pub(super) fn write(page: &mut Page, overview: &Overview, vitals: &Vitals) {
 
 fn objects(page: &mut Page, overview: &Overview) {
     let sum = |of: fn(&VhostReport) -> usize| overview.vhosts.iter().map(of).sum::<usize>() as u64;
-    let [connections_opened, connections_closed, channels_opened, channels_closed] =
+    let [connections_opened, connections_closed, channels_opened, channels_closed, ..] =
         rates::churn(overview).map(|(_, count)| count);
     let delayed = overview.vhosts.iter().map(|vhost| vhost.delayed_messages).sum();
+    let queues = overview.queue_churn;
     #[rustfmt::skip]
     let metrics = [
         ("rabbitmq_connections", "Open connections.", sum(|it| it.connections)),
@@ -34,20 +38,42 @@ fn objects(page: &mut Page, overview: &Overview) {
         ("rabbitmq_channels_closed_total", "Channels closed.", channels_closed),
         ("rabbitmq_consumers", "Consumers.", sum(|it| it.consumers)),
         ("rabbitmq_queues", "Queues.", sum(|it| it.queues)),
+        ("rabbitmq_queues_declared_total", "Declarations of new or existing queues.", queues.declared),
+        ("rabbitmq_queues_created_total", "Queues created.", queues.created),
+        ("rabbitmq_queues_deleted_total", "Queues deleted.", queues.deleted),
+        ("rabbitmq_unreachable_cluster_peers_count", "Always 0, for there is one node.", 0),
         ("leveret_delayed_messages", "Messages that wait in delayed exchanges.", delayed),
     ];
     metrics.into_iter().for_each(|(name, help, value)| page.single(name, help, &[], value));
+    let help = "Open channels that have published.";
+    page.single("rabbitmq_global_publishers", help, PROTOCOL, sum(|it| it.publishers));
+    page.single("rabbitmq_global_consumers", "Consumers.", PROTOCOL, sum(|it| it.consumers));
+}
+
+/// RabbitMQ has these for each channel and each exchange too, and alerts add them up.
+fn publishes(page: &mut Page, overview: &Overview) {
+    let totals = &overview.totals;
+    #[rustfmt::skip]
+    let metrics = [
+        ("published", "Messages from publishers.", totals.published),
+        ("confirmed", "Publishes in confirm mode that wait no longer.", rates::confirmed(overview)),
+        ("unroutable_dropped", "Messages that reached no queue and were dropped.", totals.unroutable_dropped),
+        ("unroutable_returned", "Messages that reached no queue and were returned.", totals.unroutable_returned),
+    ];
+    for (what, help, value) in metrics {
+        page.single(&format!("rabbitmq_channel_messages_{what}_total"), help, &[], value);
+        page.single(&format!("rabbitmq_exchange_messages_{what}_total"), help, &[], value);
+        let what = if what == "published" { "received" } else { what };
+        page.single(&format!("rabbitmq_global_messages_{what}_total"), help, PROTOCOL, value);
+    }
 }
 
 fn messages(page: &mut Page, Overview { totals, traffic, .. }: &Overview) {
     let Traffic { delivered, delivered_no_ack, got, got_no_ack, .. } = *traffic;
     #[rustfmt::skip]
     let metrics = [
-        ("received", "Messages from publishers.", totals.published),
         ("received_confirm", "Messages from publishers that want confirms.", totals.confirmed),
         ("routed", "Messages put in queues, once for each queue.", traffic.enqueued),
-        ("unroutable_dropped", "Messages that reached no queue and were dropped.", totals.unroutable_dropped),
-        ("unroutable_returned", "Messages that reached no queue and were returned.", totals.unroutable_returned),
         ("delivered", "Messages handed to clients.", delivered + delivered_no_ack + got + got_no_ack),
         ("delivered_consume_manual_ack", "Deliveries to consumers that acknowledge.", delivered),
         ("delivered_consume_auto_ack", "Deliveries to consumers that do not acknowledge.", delivered_no_ack),
@@ -58,7 +84,7 @@ fn messages(page: &mut Page, Overview { totals, traffic, .. }: &Overview) {
     ];
     for (what, help, value) in metrics {
         let name = format!("rabbitmq_global_messages_{what}_total");
-        page.single(&name, help, &[("protocol", "amqp091")], value);
+        page.single(&name, help, PROTOCOL, value);
     }
     let help = "Messages rejected, expired or over a limit, whether dead-lettered or not.";
     page.single("leveret_messages_discarded_total", help, &[], traffic.discarded);
@@ -85,13 +111,6 @@ fn resources(page: &mut Page, overview: &Overview, vitals: &Vitals) {
     for (name, help, value) in metrics {
         value.into_iter().for_each(|value| page.single(name, help, &[], value));
     }
-}
-
-fn resident_bytes() -> Option<u64> {
-    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
-    let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory);
-    system.process(pid).map(|process| process.memory())
 }
 
 fn syncs(page: &mut Page, syncs: &Histogram) {

@@ -4,33 +4,37 @@ use leveret_core::manage::{Overview, QueueReport};
 
 use super::text::Page;
 
+/// Each `family` that asks for a metric at `/metrics/detailed`.
+type Groups = &'static [&'static str];
+
 struct Metric {
-    /// The `family` that asks for it at `/metrics/detailed`.
-    group: &'static str,
+    groups: Groups,
     name: &'static str,
     help: &'static str,
     value: fn(&QueueReport) -> u64,
 }
 
 const fn metric(
-    group: &'static str,
+    groups: Groups,
     name: &'static str,
     help: &'static str,
     value: fn(&QueueReport) -> u64,
 ) -> Metric {
-    Metric { group, name, help, value }
+    Metric { groups, name, help, value }
 }
 
-const COARSE: &str = "queue_coarse_metrics";
-const DELIVERY: &str = "queue_delivery_metrics";
+const COARSE: Groups = &["queue_coarse_metrics"];
+const PUBLISH: Groups = &["queue_exchange_metrics", "channel_queue_exchange_metrics"];
+const DELIVERY: Groups = &["queue_delivery_metrics"];
 
 #[rustfmt::skip]
-const METRICS: [Metric; 11] = [
+const METRICS: [Metric; 12] = [
     metric(COARSE, "messages_ready", "Messages that wait for a consumer.", |it| it.ready_messages),
     metric(COARSE, "messages_unacked", "Messages not yet acknowledged.", |it| it.unacked_messages),
     metric(COARSE, "messages", "Ready and unacknowledged messages.", |it| it.ready_messages + it.unacked_messages),
-    metric("queue_consumer_count", "consumers", "Consumers.", |it| it.consumers as u64),
-    metric("queue_exchange_metrics", "messages_published_total", "Messages put in.", |it| it.traffic.enqueued),
+    metric(&["queue_consumer_count", "queue_metrics"], "consumers", "Consumers.", |it| it.consumers as u64),
+    metric(PUBLISH, "exchange_messages_published_total", "Messages put in.", |it| it.traffic.enqueued),
+    metric(PUBLISH, "messages_published_total", "Messages put in.", |it| it.traffic.enqueued),
     metric(DELIVERY, "messages_delivered_ack_total", "Deliveries to be acknowledged.", |it| it.traffic.delivered),
     metric(DELIVERY, "messages_delivered_total", "Deliveries with no acknowledgement.", |it| it.traffic.delivered_no_ack),
     metric(DELIVERY, "get_ack_total", "Messages fetched to be acknowledged.", |it| it.traffic.got),
@@ -41,7 +45,9 @@ const METRICS: [Metric; 11] = [
 
 /// The overview does not add this one up.
 const READY_BYTES: Metric =
-    metric("queue_metrics", "messages_ready_bytes", "Size of ready bodies.", |it| it.ready_bytes);
+    metric(&["queue_metrics"], "messages_ready_bytes", "Size of ready bodies.", |it| {
+        it.ready_bytes
+    });
 
 pub(super) fn write_totals(page: &mut Page, overview: &Overview) {
     let mut total = QueueReport { traffic: overview.traffic, ..QueueReport::default() };
@@ -61,7 +67,9 @@ pub(super) fn write_each(
     queues: &[QueueReport],
     wants_group: impl Fn(&str) -> bool,
 ) {
-    for metric in METRICS.iter().chain([&READY_BYTES]).filter(|it| wants_group(it.group)) {
+    for metric in
+        METRICS.iter().chain([&READY_BYTES]).filter(|it| it.groups.iter().any(|it| wants_group(it)))
+    {
         let name = format!("{prefix}_queue_{}", metric.name);
         page.family(&name, metric.help);
         for queue in queues {

@@ -1,0 +1,38 @@
+//! RabbitMQ's routes for running a cluster, as far as they have an answer on one node.
+
+use axum::Json;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use leveret_core::manage::{Answer, Request, Scope};
+use serde_json::json;
+
+use super::caller::Caller;
+use super::error::{Error, Result};
+use super::{health, neutral, queues};
+
+/// Every queue is on the one node, so they are balanced.
+pub(super) async fn rebalance() -> StatusCode {
+    StatusCode::NO_CONTENT
+}
+
+/// A vhost runs for as long as the broker does.
+pub(super) async fn start_vhost(
+    caller: Caller,
+    Path((vhost, node)): Path<(String, String)>,
+) -> Result<StatusCode> {
+    caller.api.node.must_be(&node).map_err(Error::missing_is_invalid)?;
+    let default_exchange = Scope { vhost: Some(vhost), name: Some(String::new()) };
+    let found = caller.ask::<Answer>(Request::Exchanges(default_exchange)).await;
+    found.map(|_| StatusCode::NO_CONTENT).map_err(Error::missing_is_invalid)
+}
+
+pub(super) async fn quorum_status(
+    caller: Caller,
+    Path((vhost, name)): Path<(String, String)>,
+) -> Result {
+    if queues::find(&caller, &vhost, &name).await?.kind != "quorum" {
+        return health::verdict(Some(format!("'{name}' is not a quorum queue")), json!({}));
+    }
+    Ok(Json([neutral::quorum_member(&caller.api.node.name)]).into_response())
+}
