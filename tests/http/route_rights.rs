@@ -196,7 +196,7 @@ fn body_for(route: &str) -> &'static str {
         "clock" => r#"{"advance_ms": 1}"#,
         "wait" => r#"{"vhost": "private", "queue": "q", "depth": 1, "timeout_ms": 0}"#,
         "fault" => r#"{"fault": "nack", "queue": "elsewhere"}"#,
-        "revive" | "reset" => "{}",
+        "contents" | "revive" | "reset" => "{}",
         _ if route.starts_with("/api/definitions") || route.ends_with("configuration") => {
             r#"{"queues": [{"vhost": "/", "name": "n"}]}"#
         }
