@@ -3,6 +3,7 @@
 mod amqp_rights;
 mod bad_requests;
 mod definitions;
+mod discards;
 mod lists;
 mod locality;
 mod messages;

@@ -15,7 +15,7 @@ use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
 use super::queues::{MaybeVhost, in_vhost, only};
 use super::rates::Subject;
-use super::{Api, neutral};
+use super::{Api, discards, neutral};
 use crate::definitions::loose::Short;
 use crate::definitions::read;
 use crate::definitions::table::to_json;
@@ -61,9 +61,9 @@ pub(super) async fn get(
 
 fn renderer(api: &Arc<Api>) -> impl Fn(&ExchangeReport, &Columns) -> Value + use<> {
     let rates = api.samples.objects();
-    move |ExchangeReport { spec, policies, published, delayed_messages, .. }, columns| {
+    move |ExchangeReport { spec, policies, published, delayed_messages, discards }, columns| {
         let subject = Subject::Exchange(&spec.vhost, &spec.name);
-        object!(columns, {
+        let mut answer = object!(columns, {
             "vhost": spec.vhost,
             "name": spec.name,
             "type": spec.kind,
@@ -76,7 +76,9 @@ fn renderer(api: &Arc<Api>) -> impl Fn(&ExchangeReport, &Columns) -> Value + use
             "user_who_performed_action": "",
             "messages_delayed": delayed_messages,
             "message_stats": rates.stats(subject, &[("publish_in", *published)]),
-        })
+        });
+        discards::add(&mut answer, columns, discards);
+        answer
     }
 }
 

@@ -255,6 +255,9 @@ fn render(message: &MessageReport, encoding: Encoding) -> Value {
     if let Some(due_in_ms) = message.due_in_ms {
         answer["due_in_ms"] = due_in_ms.into();
     }
+    if let Some(reason) = message.held_as {
+        answer["held"] = reason.name().into();
+    }
     answer
 }
 

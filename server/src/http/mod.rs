@@ -13,6 +13,7 @@ mod connections;
 mod definitions;
 mod delete_options;
 mod diagnosis;
+mod discards;
 mod erlang_hash;
 mod error;
 mod exchanges;

@@ -2,7 +2,7 @@
 
 use axum::extract::Query;
 use leveret_core::Shortage;
-use leveret_core::manage::{Overview, Request, VhostReport};
+use leveret_core::manage::{Discards, Overview, Request, VhostReport};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use super::error::JsonResult;
 use super::list::{Columns, View};
 use super::node::{self, Node};
 use super::rates::{self, Figure, Rates, Subject};
-use super::{features, neutral};
+use super::{discards, features, neutral};
 use crate::vitals::Protocol;
 
 #[derive(Deserialize)]
@@ -52,6 +52,13 @@ pub(super) async fn get(caller: Caller, Query(query): Query<Parameters>, view: V
         }),
         "history": samples.history().last(query.history, (!caller.is_monitor()).then_some(vhosts)),
     });
+    // The broker's counts include the queues that are gone, which belong to no vhost.
+    let mut discarded = overview.discards;
+    if !caller.is_monitor() {
+        discarded = Discards::default();
+        vhosts.iter().for_each(|vhost| discarded += vhost.discards);
+    }
+    discards::add(&mut answer["leveret"], &Columns::default(), &discarded);
     if caller.is_monitor() {
         answer["message_stats"] = rates.stats(Subject::Broker, &rates::broker(&overview));
         answer["churn_rates"] = rates.stats(Subject::Broker, &rates::churn(&overview));

@@ -16,7 +16,7 @@ use super::delete_options::DeleteOptions;
 use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
 use super::rates::{self, Subject};
-use super::{Api, connections, neutral};
+use super::{Api, connections, discards, neutral};
 use crate::definitions::loose::Short;
 use crate::definitions::read;
 use crate::definitions::table::to_json;
@@ -124,10 +124,12 @@ fn renderer(api: &Arc<Api>) -> impl Fn(&QueueReport, &Columns) -> Value + use<> 
             "consumers": queue.consumers,
             "message_bytes_ready": queue.ready_bytes,
             "messages_in_back_off": queue.back_off_messages,
+            "messages_dlx": queue.held_messages,
             "message_stats": rates.stats(subject, &rates::traffic(&queue.traffic)),
         });
         let depth = rates::depth(queue.ready_messages, queue.unacked_messages);
         rates.add(&mut answer, columns, subject, &depth);
+        discards::add(&mut answer, columns, &queue.discards);
         neutral::queue(&mut answer, columns, is_quorum, &node);
         answer
     }

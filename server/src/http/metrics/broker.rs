@@ -14,6 +14,7 @@ pub(super) fn write(page: &mut Page, overview: &Overview, vitals: &Vitals) {
     objects(page, overview);
     publishes(page, overview);
     messages(page, overview);
+    super::discards::write_totals(page, &overview.discards);
     resources(page, overview, vitals);
     let (uptime_s, blocked_s) =
         (vitals.uptime().as_secs_f64(), overview.totals.blocked_ms as f64 / 1000.0);

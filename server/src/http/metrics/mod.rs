@@ -1,13 +1,14 @@
 //! Prometheus metrics, under RabbitMQ's names wherever the meaning is the same.
 
 mod broker;
+mod discards;
 mod queues;
 mod text;
 
 use axum::extract::Query;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use leveret_core::manage::{Overview, QueueReport, Request, Scope};
+use leveret_core::manage::{ExchangeReport, Overview, QueueReport, Request, Scope};
 
 use self::text::Page;
 use super::caller::Caller;
@@ -29,6 +30,7 @@ pub(super) async fn per_object(caller: Caller) -> Result {
     let all: Vec<QueueReport> = caller.ask(Request::Queues(Scope::default())).await?;
     broker::write(&mut page, &overview, &caller.api.node.vitals);
     queues::write_each(&mut page, "rabbitmq", &all, |_| true);
+    discards::write_each(&mut page, &all, &exchanges(&caller).await?);
     send(page)
 }
 
@@ -37,11 +39,20 @@ pub(super) async fn detailed(caller: Caller, Query(query): Query<Vec<(String, St
     let mut page = identified(&caller, "detailed").await?;
     let asks_for = |key: &str, value: &str| query.iter().any(|it| it.0 == key && it.1 == value);
     let mut all: Vec<QueueReport> = caller.ask(Request::Queues(Scope::default())).await?;
-    if query.iter().any(|(key, _)| key == "vhost") {
-        all.retain(|queue| asks_for("vhost", &queue.spec.vhost));
-    }
+    let has_vhosts = query.iter().any(|(key, _)| key == "vhost");
+    let wants = |vhost: &str| !has_vhosts || asks_for("vhost", vhost);
+    all.retain(|queue| wants(&queue.spec.vhost));
     queues::write_each(&mut page, "rabbitmq_detailed", &all, |group| asks_for("family", group));
+    if asks_for("family", discards::GROUP) {
+        let mut exchanges = exchanges(&caller).await?;
+        exchanges.retain(|exchange| wants(&exchange.spec.vhost));
+        discards::write_each(&mut page, &all, &exchanges);
+    }
     send(page)
+}
+
+async fn exchanges(caller: &Caller) -> Result<Vec<ExchangeReport>> {
+    caller.ask(Request::Exchanges(Scope::default())).await
 }
 
 /// RabbitMQ's dashboards join every series with `rabbitmq_identity_info`.

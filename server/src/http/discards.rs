@@ -1,0 +1,20 @@
+//! The messages that left without being consumed, by reason.
+
+use leveret_core::manage::{Discard, Discards};
+use serde_json::Value;
+
+use super::list::{Columns, object};
+use super::neutral;
+
+/// A reason that has not occurred is left out.
+pub(super) fn add(answer: &mut Value, columns: &Columns, discards: &Discards) {
+    let by_reason = |count: fn(&Discards, Discard) -> u64| {
+        let counts = Discard::ALL.into_iter().map(|it| (it.name(), count(discards, it)));
+        counts.filter(|&(_, count)| count > 0).collect::<Value>()
+    };
+    let fields = object!(columns, {
+        "messages_dropped": by_reason(Discards::dropped),
+        "messages_dead_lettered": by_reason(Discards::dead_lettered),
+    });
+    neutral::extend(answer, fields);
+}
