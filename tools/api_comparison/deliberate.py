@@ -21,7 +21,9 @@ def status(call: str, case: str, theirs: int | str, ours: int | str) -> str:
 
 def keys(verb: str, routes: str, names: str) -> str:
     """Keys that are missing or added at any depth, with their rates."""
-    return finding(f"GET (?:{routes})", ANY, rf"{verb} \S*\.(?:{'|'.join(names.split())})(_details)?")
+    return finding(
+        f"GET (?:{routes})", ANY, rf"{verb} \S*\.(?:{'|'.join(names.split())})(_details)?"
+    )
 
 
 ANY = ".*"
@@ -62,27 +64,41 @@ DELIBERATE: dict[str, list[str]] = {
         keys("missing", EXCHANGES, "publish_out"),
         keys("missing", QUEUES, "message_bytes(_dlx|_paged_out|_persistent|_ram|_unacknowledged)?"),
         keys("missing", QUEUES, r"messages_\w*(ram|paged_out|persistent|high|normal|returned)"),
-        keys("missing", QUEUES, "consumer_(capacity|utilisation) head_message_timestamp publishers"),
+        keys(
+            "missing", QUEUES, "consumer_(capacity|utilisation) head_message_timestamp publishers"
+        ),
     ],
-    "Erlang's tables": [finding(r"GET nodes/:node/memory/ets\S*", ANY, "missing .*")],
+    "Erlang's tables and socket options": [
+        finding(r"GET nodes/:node/memory/ets\S*", ANY, "missing .*"),
+        keys("missing", "overview", r"socket_opts\.\w+"),
+    ],
+    "The head of an export": [
+        keys("missing", DEFINITIONS, r"product_(name|version) explanation original_\w+_name"),
+        finding("GET definitions/:vhost", ANY, r"missing \.(metadata|description|limits)"),
+    ],
     "Fields of Leveret's own": [
         keys("added", "overview", "leveret"),
-        keys("added", DEFINITIONS, "leveret_version default_queue_type"),
+        keys("added", DEFINITIONS, "leveret_version leveret_format default_queue_type"),
+        keys("added", VHOSTS, "lavinmq_rules"),
+        keys("added", f"{QUEUES}|{EXCHANGES}", "messages_dropped messages_dead_lettered"),
         keys("added", CHANNELS, "global_prefetch_count"),
         keys("added", f"consumers.*|{QUEUE}|channels/:channel", "messages_unacknowledged"),
         keys("added", EXCHANGES, "effective_policy_definition messages_delayed"),
-        keys("added", QUEUES, "messages_in_back_off"),
+        keys("added", QUEUES, "messages_in_back_off messages_dlx"),
     ],
     "A field with nothing to show": [
         keys("added", ANY, f"message_stats publish_in {TRAFFIC}"),
-        keys("added", "overview", r"node consumers messages\w*"),
+        keys("added", "overview", r"node consumers messages\w* listeners contexts"),
         keys("added", f"{QUEUES}|{EXCHANGES}", r"\w*policy delivery_limit \w+_consumer_tag"),
         keys("added", CONNECTIONS, "user_provided_name"),
         finding(f"GET ({QUEUES})", ANY, r"type of \S+(policy|delivery_limit) \w+, here \S*null\S*"),
         finding(f"GET ({QUEUES})", ANY, r"value of \S+delivery_limit none such, here null"),
-        finding("GET connections/:connection", ANY, r"type of \.(ssl|peer_cert)_\w+ string, here null"),
+        finding(
+            "GET connections/:connection", ANY, r"type of \.(ssl|peer_cert)_\w+ string, here null"
+        ),
     ],
     "Short forms of lists": [
+        finding("GET vhosts", "columns=.*", "missing .*"),
         finding("GET queues/:vhost", "no stats", "(added|type of|value of) .*"),
         finding("GET connections/username/:username", ANY, "added .*"),
     ],
@@ -93,6 +109,8 @@ DELIBERATE: dict[str, list[str]] = {
     "Loose forms of fields": [
         status(r"(PUT|POST) \S+", r".*(None|'1')}?", 400, "20[014]"),
         status(f"POST {EXCHANGE}/publish", "without (properties|payload_encoding)", 400, 200),
+        status(r"PUT \w+-limits/\S+", r"value=1\.0", 400, 204),
+        finding(r"PUT policies/\S+", r"priority=1\.0", r"value of \.priority 1\.0, here 1"),
         status(f"POST {QUEUE}/get", "without (count|encoding)|ackmode='peek'", 400, 200),
     ],
     "Values of the wrong type or range": [
@@ -106,8 +124,9 @@ DELIBERATE: dict[str, list[str]] = {
         status(f"POST {EXCHANGE}/publish", r"properties={'\w+': (-1|256|4294967296)}", 200, 400),
         status(f"POST {QUEUE}/get", "count=-1", 200, 400),
     ],
-    "`type` and `exclusive` in the body of a queue": [
-        finding(f"PUT {QUEUE}", "exclusive=True", r"value of \.durable false, here true")
+    "`exclusive` and `protected_from_deletion` in a PUT": [
+        finding(f"PUT {QUEUE}", "exclusive=True", r"value of \.durable false, here true"),
+        finding("PUT vhosts/:vhost", "protected_from_deletion=True", "value of .*false, here true"),
     ],
     "An unknown parameter or limit, an empty import": [
         status(r"DELETE \S+", "unknown parameter", 204, 400),
@@ -121,13 +140,27 @@ DELIBERATE: dict[str, list[str]] = {
     "Who may read": [
         status(r"GET (\S*policies/:vhost/:name|vhosts/:vhost)", LESSER, 401, 200),
         status(r"GET (parameters(/:component)?|connections/username/:username)", LESSER, 401, 200),
-        finding("GET vhosts", LESSER, r"added .*"),
         finding("GET bindings", "as monitoring", r'value of \S+ none such, here "consumed"'),
     ],
     "Who may not": [
         status(r"\w+ (global-parameters|user-limits)\S*", LESSER, "20[014]", 401),
         status("GET consumers/:vhost", "as outsider", 200, 401),
-        status("DELETE connections/:connection", LESSER, 401, 404),
+        status("GET queues/quorum/:vhost/:queue/status", "as outsider", 200, 401),
+        status(r"(PUT|DELETE) parameters/\S+", "as policymaker", "20[14]", 401),
+    ],
+    "Another user's connection": [
+        status(r"(GET|DELETE) (connections/:connection\S*|channels/:channel)", LESSER, 401, 404),
+    ],
+    "`GET` of a vhost's deletion protection": [
+        status("GET vhosts/:vhost/deletion/protection", ANY, "401|404|500", 405),
+    ],
+    "Topic permissions": [
+        status(r"PUT topic-permissions/\S+", "exchange='(text)?'", 204, 201),
+        status(r"DELETE topic-permissions/\S+", "no such exchange", 204, 404),
+    ],
+    "The keys of a policy": [
+        status(r"PUT \S*policies/\S+", "definition={}", 400, 201),
+        status(r"PUT operator-policies/\S+", "definition={'dead-letter-exchange': 'x'}", 400, 201),
     ],
     "Components of parameters": [
         status(r"PUT parameters/\S+", "no such component", 400, 201),

@@ -1,4 +1,4 @@
-"""Every route of RabbitMQ 4.2's management plugin, and the objects that stand for its parameters."""
+"""Every route of RabbitMQ 4.2's management plugin, and what stands for its parameters."""
 
 import re
 from pathlib import Path

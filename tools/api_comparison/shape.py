@@ -23,7 +23,7 @@ def type_name(value: Json) -> str:
 
 
 class Shape:
-    """What is found at each path, such as `[].queue.name`. The items of a list are taken together."""
+    """What is found at each path, such as `[].queue.name`. A list's items are taken together."""
 
     def __init__(self, body: Json, node: str) -> None:
         self.types: dict[str, set[str]] = defaultdict(set)

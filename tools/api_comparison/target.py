@@ -23,9 +23,7 @@ DEFINITIONS = {
     "vhosts": [{"name": VHOST}, {"name": "spare"}],
     "users": [
         {"name": name, "password": name, "tags": tags}
-        for name, tags in zip(
-            [*USERS, "spare"], [*USERS[:3], "", "management", ""], strict=True
-        )
+        for name, tags in zip([*USERS, "spare"], [*USERS[:3], "", "management", ""], strict=True)
     ],
     "permissions": [
         {"user": user, "vhost": VHOST, **EVERYTHING} for user in ["guest", "spare", *USERS[:4]]
@@ -78,7 +76,9 @@ class Target:
         """Bytes are sent as they are. Each user's password is the user's name."""
         headers = {"Content-Type": "application/json"}
         if user:
-            headers["Authorization"] = "Basic " + base64.b64encode(f"{user}:{user}".encode()).decode()
+            headers["Authorization"] = (
+                "Basic " + base64.b64encode(f"{user}:{user}".encode()).decode()
+            )
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         connection = http.client.HTTPConnection(self.address, timeout=PATIENCE_S)
         try:
@@ -119,6 +119,7 @@ class Target:
         for path, field in [
             (f"connections/{quote(self.connection)}", "recv_oct"),
             (f"channels/{quote(self.connection)}%20(1)", "message_stats"),
+            (f"channels/{quote(self.connection)}%20(1)", "consumer_count"),
             ("queues/%2F/consumed", "message_stats"),
             (f"queues/{VHOST}/q", "message_stats"),
             (f"queues/{VHOST}/quorum", "message_stats"),
@@ -131,7 +132,7 @@ class Target:
 
     def wait_for(self, path: str, field: str) -> None:
         deadline = time.monotonic() + PATIENCE_S
-        while field not in self.send("GET", path).body:
+        while not self.send("GET", path).body.get(field):
             if time.monotonic() > deadline:
                 raise SystemExit(f"error: {self.address} shows no {field} at {path}")
             time.sleep(0.2)
