@@ -98,7 +98,6 @@ impl Desk {
 
     /// The requests that have come, as inputs for the core.
     pub fn take(&mut self) -> Vec<Input<'static>> {
-        self.control.note_started();
         let orders: Vec<Order> = self.orders.try_iter().collect();
         orders.into_iter().map(|order| self.file(order)).collect()
     }

@@ -144,6 +144,8 @@ impl Node {
         self.host.recover().map_err(|halt| self.explain(halt))?;
         #[cfg(feature = "http")]
         self.import()?;
+        // Before anyone is told that the broker is ready.
+        self.host.control().note_started();
         Ok(!self.host.is_stopping())
     }
 
@@ -195,6 +197,8 @@ fn http_options(plan: &Plan, listeners: Vec<crate::host::Listener>) -> http::Opt
     });
     http::Options {
         listeners: listeners.collect(),
+        #[cfg(feature = "tls")]
+        tls: plan.tls.clone(),
         loopback_users: plan.config.loopback_users.clone(),
         max_message_bytes: plan.config.max_message_bytes,
         reported_version: plan.config.reported_version.clone(),

@@ -1,6 +1,8 @@
 //! What tools that were written for RabbitMQ or LavinMQ ask. Expected values are from RabbitMQ 4.2.5.
 
-use leveret_core::wire::{BasicConsume, ConfirmSelect, OwnedTable, Properties, Value as Field};
+use leveret_core::wire::{
+    BasicConsume, ConfirmSelect, OwnedTable, Properties, QueueDeclare, Value as Field,
+};
 use serde_json::{Value, json};
 
 use super::{Api, column};
@@ -105,6 +107,45 @@ fn monitoring_agents_find_their_routes() {
     for field in ["proc_used", "fd_used", "sockets_used"] {
         assert!(node[field].as_u64().unwrap() > 0, "{field} of {node}");
     }
+}
+
+#[test]
+fn an_exclusive_queue_names_its_connection_to_those_who_may_see_that() {
+    let server = Server::start();
+    let (guest, mut client) = (Api::guest(&server), Client::open(server.address()));
+    client.call(QueueDeclare { queue: "q", exclusive: true, ..Default::default() });
+    let name = &guest.get("connections")[0]["name"];
+    assert_eq!(guest.get("queues")[0]["owner_pid_details"]["name"], *name);
+    assert_eq!(guest.get("queues/%2F/q")["owner_pid_details"]["name"], *name);
+    guest.put("users/ann", json!({"password": "p", "tags": "management"}));
+    guest.put("permissions/%2F/ann", json!({"configure": "", "write": "", "read": ""}));
+    assert_eq!(Api::user(&server, "ann", "p").get("queues?columns=owner_pid_details"), json!([{}]));
+}
+
+#[test]
+fn a_certificate_that_expires_soon_fails_its_health_check() {
+    let key = rcgen::KeyPair::generate().unwrap();
+    let mut parameters = rcgen::CertificateParams::new(["localhost".to_owned()]).unwrap();
+    parameters.not_after = rcgen::date_time_ymd(2500, 1, 1);
+    let directory = tempfile::tempdir().unwrap();
+    let [cert, key] =
+        [("cert", parameters.self_signed(&key).unwrap().pem()), ("key", key.serialize_pem())].map(
+            |(name, text)| {
+                let path = directory.path().join(name);
+                std::fs::write(&path, text).unwrap();
+                path.to_str().unwrap().to_owned()
+            },
+        );
+    let server =
+        Server::with_args(&["--tls-listen", "127.0.0.1:0", "--tls-cert", &cert, "--tls-key", &key]);
+    let check = |within| {
+        Api::guest(&server)
+            .send(&format!("GET /api/health/checks/certificate-expiration/{within}"), "")
+    };
+    assert_eq!(check("500/months").status, 200);
+    let failure = check("500/years");
+    failure.assert_error(503, "a certificate expires within");
+    assert_eq!(column(&failure.json()["expired"], "protocol"), json!(["amqp/ssl"]));
 }
 
 #[test]

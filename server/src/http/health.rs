@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Request as HttpRequest, State};
@@ -9,6 +10,7 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::IntoResponse;
 use leveret_core::manage::{Answer, Overview, Request, Scope};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::caller::Caller;
@@ -69,6 +71,56 @@ pub(super) async fn below_connection_limit(State(api): State<Arc<Api>>) -> Resul
     let vitals = &api.node.vitals;
     let is_full = vitals.connections() >= vitals.max_connections;
     verdict(is_full.then(|| "the limit on connections is reached".into()), json!({}))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Unit {
+    Days,
+    Weeks,
+    Months,
+    Years,
+}
+
+/// Looks at the certificates that are being served, since a renewed file counts only once reloaded.
+pub(super) async fn certificate_expiration(
+    caller: Caller,
+    Path((count, unit)): Path<(u32, Unit)>,
+) -> Result {
+    let hours = match unit {
+        Unit::Days => 24,
+        Unit::Weeks => 7 * 24,
+        Unit::Months => 365 * 24 / 12,
+        Unit::Years => 365 * 24,
+    };
+    let within = Duration::from_secs(u64::from(count) * hours * 3600);
+    let Some(left) = time_to_expiry(&caller.api).filter(|&left| left <= within) else {
+        return serving().await;
+    };
+    let node = &caller.api.node;
+    let secured = node.vitals.listeners.iter().filter(|it| node::has_tls(it.protocol));
+    let expired = secured.map(|it| {
+        json!({
+            "node": node.name, "protocol": node::protocol_name(it.protocol),
+            "interface": it.address.ip(), "port": it.address.port(),
+        })
+    });
+    let reason = match left.as_secs() {
+        0 => "a certificate has expired".into(),
+        seconds => format!("a certificate expires within {} days", seconds.div_ceil(86_400)),
+    };
+    verdict(Some(reason), json!({"expired": expired.collect::<Value>()}))
+}
+
+#[cfg(feature = "tls")]
+fn time_to_expiry(api: &Api) -> Option<Duration> {
+    let expires_at = api.tls.as_ref()?.expires_at()?;
+    Some(expires_at.duration_since(std::time::SystemTime::now()).unwrap_or_default())
+}
+
+#[cfg(not(feature = "tls"))]
+fn time_to_expiry(_: &Api) -> Option<Duration> {
+    None
 }
 
 pub(super) async fn port_listener(caller: Caller, Path(port): Path<u16>) -> Result {

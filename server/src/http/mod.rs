@@ -57,6 +57,9 @@ use crate::vitals::Vitals;
 
 pub(crate) struct Options {
     pub listeners: Vec<Listener>,
+    /// For the health check of its certificate.
+    #[cfg(feature = "tls")]
+    pub tls: Option<Arc<crate::tls::Tls>>,
     /// Users who may log in only from this machine.
     pub loopback_users: Vec<String>,
     /// Bounds the body of a request to publish.
@@ -77,6 +80,8 @@ pub(crate) struct Listener {
 struct Api {
     core: Core,
     node: Node,
+    #[cfg(feature = "tls")]
+    tls: Option<Arc<crate::tls::Tls>>,
     samples: Samples,
     large_bodies: Semaphore,
     loopback_users: Vec<String>,
@@ -100,6 +105,8 @@ pub(crate) fn start(options: Options, control: Control, vitals: Arc<Vitals>) -> 
         let api = Arc::new(Api {
             core: Core::new(control),
             node: Node::new(vitals, options.reported_version),
+            #[cfg(feature = "tls")]
+            tls: options.tls,
             samples: Samples::default(),
             large_bodies: Semaphore::new(body::LARGE_AT_ONCE),
             loopback_users: options.loopback_users,
@@ -145,6 +152,8 @@ mod tests {
                 #[cfg(feature = "tls")]
                 tls: None,
             }],
+            #[cfg(feature = "tls")]
+            tls: None,
             loopback_users: Vec::new(),
             max_message_bytes: 0,
             reported_version: String::new(),

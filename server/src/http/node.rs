@@ -66,6 +66,10 @@ pub(super) fn protocol_name(protocol: Protocol) -> &'static str {
     if protocol == Protocol::Amqps { "amqp/ssl" } else { protocol.scheme() }
 }
 
+pub(super) fn has_tls(protocol: Protocol) -> bool {
+    matches!(protocol, Protocol::Amqps | Protocol::Https)
+}
+
 pub(super) async fn cluster_name(api: &Api) -> Result<String> {
     let request = Request::Settings { kind: SettingKind::Parameter, vhost: None };
     let parameters: Vec<Setting> = api.core.ask(Actor::Host, request).await?;

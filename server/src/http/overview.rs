@@ -12,7 +12,6 @@ use super::list::{Columns, View};
 use super::node::{self, Node};
 use super::rates::{self, Figure, Rates, Subject};
 use super::{discards, features, neutral};
-use crate::vitals::Protocol;
 
 #[derive(Deserialize)]
 pub(super) struct Parameters {
@@ -99,7 +98,7 @@ fn listeners(node: &Node) -> Value {
         json!({
             "node": node.name, "protocol": node::protocol_name(listener.protocol),
             "ip_address": listener.address.ip(), "port": listener.address.port(),
-            "tls": matches!(listener.protocol, Protocol::Amqps | Protocol::Https),
+            "tls": node::has_tls(listener.protocol),
             "socket_opts": {},
         })
     });

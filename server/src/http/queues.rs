@@ -1,10 +1,12 @@
 //! Queues.
 
 use std::collections::HashMap;
+use std::slice;
 use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
+use leveret_core::ConnectionId;
 use leveret_core::manage::{
     ConnectionReport, ConsumerReport, Definition, QueueReport, Request, Scope, UnackedReport,
 };
@@ -45,7 +47,9 @@ pub(super) async fn find(caller: &Caller, vhost: &str, name: &str) -> Result<Que
 }
 
 pub(super) async fn list(caller: Caller, vhost: MaybeVhost, view: View) -> Result {
-    view.list(sorted(&caller, in_vhost(vhost)).await?, renderer(&caller.api))
+    let queues = sorted(&caller, in_vhost(vhost)).await?;
+    let render = renderer(&caller.api, owners(&caller, &queues).await?);
+    view.list(queues, render)
 }
 
 pub(super) async fn list_detailed(caller: Caller, view: View) -> Result {
@@ -54,7 +58,7 @@ pub(super) async fn list_detailed(caller: Caller, view: View) -> Result {
     for it in caller.ask::<Vec<ConsumerReport>>(Request::Consumers(Scope::default())).await? {
         consumers.entry((it.vhost.clone(), it.queue.clone())).or_default().push(it);
     }
-    let render = renderer(&caller.api);
+    let render = renderer(&caller.api, owners(&caller, &queues).await?);
     view.list(queues, move |queue, columns| {
         let key = (queue.spec.vhost.clone(), queue.spec.name.clone());
         let mut answer = render(queue, columns);
@@ -72,18 +76,11 @@ pub(super) async fn get(
     let consumers: Vec<ConsumerReport> =
         caller.ask(Request::Consumers(only(&vhost, &name))).await?;
 
-    let mut answer = renderer(&caller.api)(&queue, &view.columns);
+    let owners = owners(&caller, slice::from_ref(&queue)).await?;
+    let mut answer = renderer(&caller.api, owners)(&queue, &view.columns);
     add_details(&mut answer, &queue, &consumers);
     answer["consumer_details"] =
         consumers.iter().map(|it| connections::consumer(&caller.api.node, it)).collect();
-    if let Some(owner) = queue.owner {
-        let scope = Scope { vhost: Some(vhost), name: None };
-        let visible: Vec<ConnectionReport> = caller.ask(Request::Connections(scope)).await?;
-        if let Some(ConnectionReport { peer, .. }) = visible.into_iter().find(|it| it.id == owner) {
-            let name = caller.api.node.connection_name(owner, peer);
-            answer["owner_pid_details"] = connections::details(&name, peer);
-        }
-    }
     neutral::extend(&mut answer, json!({"incoming": [], "deliveries": []}));
     view.one(answer)
 }
@@ -98,7 +95,22 @@ fn add_details(answer: &mut Value, queue: &QueueReport, consumers: &[ConsumerRep
     answer["garbage_collection"] = neutral::garbage_collection();
 }
 
-fn renderer(api: &Arc<Api>) -> impl Fn(&QueueReport, &Columns) -> Value + use<> {
+/// The connections that the caller may see, if any of the queues is exclusive to one.
+async fn owners(caller: &Caller, queues: &[QueueReport]) -> Result<HashMap<ConnectionId, Value>> {
+    if queues.iter().all(|queue| queue.owner.is_none()) {
+        return Ok(HashMap::new());
+    }
+    let visible: Vec<ConnectionReport> = caller.ask(Request::Connections(Scope::default())).await?;
+    let details = visible.into_iter().map(|ConnectionReport { id, peer, .. }| {
+        (id, connections::details(&caller.api.node.connection_name(id, peer), peer))
+    });
+    Ok(details.collect())
+}
+
+fn renderer(
+    api: &Arc<Api>,
+    owners: HashMap<ConnectionId, Value>,
+) -> impl Fn(&QueueReport, &Columns) -> Value + use<> {
     let (node, rates) = (api.node.name.clone(), api.samples.objects());
     move |queue, columns| {
         let QueueReport { spec, policies, .. } = queue;
@@ -129,6 +141,9 @@ fn renderer(api: &Arc<Api>) -> impl Fn(&QueueReport, &Columns) -> Value + use<> 
         });
         let depth = rates::depth(queue.ready_messages, queue.unacked_messages);
         rates.add(&mut answer, columns, subject, &depth);
+        if let Some(details) = queue.owner.and_then(|owner| owners.get(&owner)) {
+            answer["owner_pid_details"] = details.clone();
+        }
         discards::add(&mut answer, columns, &queue.discards);
         neutral::queue(&mut answer, columns, is_quorum, &node);
         answer

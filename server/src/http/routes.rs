@@ -64,6 +64,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}", get(health::serving))
         .route("/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", get(health::serving))
         .route("/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", get(health::serving))
+        .route("/api/health/checks/certificate-expiration/{count}/{unit}", get(health::certificate_expiration))
         .route("/api/health/checks/port-listener/{port}", get(health::port_listener))
         .route("/api/health/checks/protocol-listener/{protocol}", get(health::protocol_listener))
 

@@ -10,6 +10,7 @@ use super::body::JsonBody;
 use super::caller::Caller;
 use super::error::{Error, JsonResult, Result};
 use super::transport::LIFETIME;
+use crate::definitions;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,7 +30,8 @@ pub(super) struct Reset {
 }
 
 pub(super) async fn reset(caller: Caller, JsonBody(reset): JsonBody<Reset>) -> Result<StatusCode> {
-    let definitions = if reset.empty { Vec::new() } else { caller.api.initial_definitions.clone() };
+    let initial = &caller.api.initial_definitions;
+    let definitions = if reset.empty { definitions::logins(initial) } else { initial.clone() };
     caller.change(Request::Test(TestControl::Reset { definitions })).await
 }
 

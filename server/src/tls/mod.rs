@@ -71,7 +71,6 @@ impl Tls {
     }
 
     /// The earliest expiry in the chain that is being served.
-    #[allow(dead_code)]
     pub fn expires_at(&self) -> Option<SystemTime> {
         self.current().expires_at
     }
