@@ -28,6 +28,7 @@ fn guest_is_refused_through_a_proxy_and_other_users_are_not() {
         }
         assert_eq!(ops.with(header).get("whoami")["name"], "ops");
     }
+    guest.with("Connection: close").send("GET /api/whoami", "").assert_error(401, "nginx");
     let refusal = |password| {
         Api::user(&server, "guest", password)
             .with(PROXY_HEADERS[0])

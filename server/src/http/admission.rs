@@ -29,7 +29,7 @@ pub(super) async fn admit(
         let route = route.as_str().trim_start_matches("/api/");
         check_rights(&caller, route, &path).await?;
         if route.starts_with("test/") {
-            locality::check(peer, request.uri(), request.headers()).map_err(|remote| {
+            locality::check(peer, &request).map_err(|remote| {
                 Error::denied(format!(
                     "test controls work only from the broker's own machine, and this request \
                      {remote}. Connect to localhost directly"

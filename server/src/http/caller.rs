@@ -176,7 +176,7 @@ pub(super) async fn log_in(
     let (name, password) = credentials(request.headers()).ok_or_else(login_failed)?;
     // This comes first, so that the answer tells a stranger nothing about the password.
     if api.loopback_users.contains(&name)
-        && let Err(remote) = locality::check(peer, request.uri(), request.headers())
+        && let Err(remote) = locality::check(peer, &request)
     {
         let reason = format!(
             "user {name:?} may log in only from the broker's own machine, and this request \

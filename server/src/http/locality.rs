@@ -6,9 +6,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::http::header::{HOST, ORIGIN, REFERER};
+use axum::extract::Request;
+use axum::http::header::{CONNECTION, HOST, ORIGIN, REFERER};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use axum::http::{HeaderName, HeaderValue, Version};
 
 /// Besides all that start with `x-forwarded-`.
 const PROXY_HEADERS: [&str; 8] = [
@@ -32,11 +33,14 @@ pub(super) enum Remote {
     Peer(IpAddr),
     #[error("came through a proxy, as its {0} header shows")]
     Proxy(HeaderName),
+    #[error("is in HTTP/1.0 with `Connection: close`, as those that nginx passes on are")]
+    Nginx,
     #[error("has {1:?} in its {0} header, which is not localhost or a loopback address")]
     Name(HeaderName, String),
 }
 
-pub(super) fn check(peer: SocketAddr, uri: &Uri, headers: &HeaderMap) -> Result<(), Remote> {
+pub(super) fn check(peer: SocketAddr, request: &Request) -> Result<(), Remote> {
+    let (uri, headers) = (request.uri(), request.headers());
     if !peer.ip().to_canonical().is_loopback() {
         return Err(Remote::Peer(peer.ip()));
     }
@@ -44,6 +48,13 @@ pub(super) fn check(peer: SocketAddr, uri: &Uri, headers: &HeaderMap) -> Result<
         |name: &str| name.starts_with("x-forwarded-") || PROXY_HEADERS.contains(&name);
     if let Some(name) = headers.keys().find(|name| is_of_proxy(name.as_str())) {
         return Err(Remote::Proxy(name.clone()));
+    }
+    // This is all that shows of an nginx with a bare `proxy_pass`. In HTTP/1.0 the header says
+    // nothing, so other clients seldom send it.
+    if request.version() == Version::HTTP_10
+        && headers.get(CONNECTION).is_some_and(|it| it == "close")
+    {
+        return Err(Remote::Nginx);
     }
     if let Some(host) = uri.host().filter(|host| !is_loopback(host)) {
         return Err(Remote::Name(HOST, host.into()));
@@ -81,8 +92,8 @@ mod tests {
 
     #[test]
     fn a_peer_elsewhere_is_remote_whatever_it_claims() {
-        let headers = HeaderMap::from_iter([(HOST, HeaderValue::from_static("localhost"))]);
-        let from = |peer: &str| check(peer.parse().unwrap(), &Uri::default(), &headers);
+        let request = Request::builder().header(HOST, "localhost").body(().into()).unwrap();
+        let from = |peer: &str| check(peer.parse().unwrap(), &request);
         assert_eq!(from("192.0.2.7:1"), Err(Remote::Peer([192, 0, 2, 7].into())));
         assert_eq!(from("[::ffff:127.0.0.1]:1"), Ok(()));
     }
