@@ -444,3 +444,74 @@ fn an_upgraded_package_keeps_its_users() {
     assert_eq!(shell.rows("users list"), ["guest administrator"]);
     assert!(!home.path().join("admin-password").exists());
 }
+
+const HOLDING: &str = "x-dead-letter-exchange=amq.direct x-dead-letter-strategy=at-least-once \
+    x-overflow=reject-publish x-queue-type=quorum x-message-ttl=0";
+
+#[test]
+fn a_held_dead_letter_is_seen_moved_and_purged_and_holds_up_no_other() {
+    let shell = Shell::new();
+    shell.run_all(&[
+        &format!("queues declare q {HOLDING}"),
+        "queues declare dead",
+        "queues declare saved",
+        "bindings add amq.fanout q",
+        "bindings add amq.direct dead live",
+        "publish -e amq.fanout retired first",
+        "publish -e amq.fanout retired second",
+    ]);
+    shell.pipe("publish -e amq.fanout live --lines", "next\n".repeat(100).as_bytes());
+    shell.run("test wait dead 100");
+    assert!(shell.rows("peek q").contains(&"held dead letter expired".into()));
+    let diagnosis = shell.run("diagnose q");
+    assert!(diagnosis.contains("amq.direct") && diagnosis.contains("retired"), "{diagnosis}");
+    assert_eq!(shell.run("consume q --all"), "");
+    assert_eq!(shell.run("queues move q saved -n 1"), "moved 1\n");
+    assert_eq!(shell.run("consume saved --all"), "first\n");
+    shell.run_all(&["queues purge q", "peek q"]);
+    assert!(shell.rows("queues show q").contains(&"messages_dropped purged=1".into()));
+}
+
+#[test]
+fn moved_dead_letters_wait_again_and_expired_messages_stay_dead() {
+    let shell = Shell::new();
+    shell.run_all(&[
+        "queues declare wait x-message-ttl=60000 x-dead-letter-exchange= x-dead-letter-routing-key=work",
+        "queues declare work x-message-ttl=60000 x-dead-letter-exchange= x-dead-letter-routing-key=dead",
+        "queues declare dead",
+        "publish work again",
+    ]);
+    shell.run("test advance 61s");
+    assert_eq!(shell.run("queues move dead wait"), "moved 1\n");
+    shell.run("test advance 61s");
+    assert_eq!(shell.run("consume work --all"), "again\n");
+
+    shell.run_all(&["publish dead lasting", "publish dead brief -P expiration=60000"]);
+    shell.run("test advance 61s");
+    assert_eq!(shell.run("queues move dead work"), "moved 1\n");
+    assert_eq!(shell.run("consume work --all") + &shell.run("consume dead --all"), "lasting\n");
+}
+
+#[test]
+fn dropped_messages_are_counted_and_listed() {
+    let shell = Shell::new();
+    shell.run_all(&[
+        "queues declare q x-message-ttl=0 x-dead-letter-exchange=amq.direct",
+        "publish q x",
+    ]);
+    shell.fails("publish -e amq.topic typo x", 6, "no queue took");
+    let incidents = shell.run("incidents");
+    for text in [
+        "dropped from queue q for no_route: key q at exchange amq.direct",
+        "unroutable over HTTP: key typo at exchange amq.topic",
+    ] {
+        assert!(incidents.contains(text), "{incidents}");
+    }
+    assert!(shell.rows("status").contains(&"dropped no_route=1".into()));
+}
+
+#[test]
+fn readiness_is_checked_without_a_login() {
+    let shell = Shell::new();
+    shell.run_all(&["users delete guest", "status --ready", "status --ready -u nobody"]);
+}

@@ -207,5 +207,6 @@ scenario("definitions go out and come back", async (ui, broker) => {
   await choose(`\uFEFF${JSON.stringify(JSON.parse(exported), null, 2).replaceAll("\n", "\r\n")}`);
   await ui.submit({}, "imported, except for 1 item");
   await ui.see("changed", ui.region("Left out"));
+  await ui.see("Queues", ui.region("Imported"));
   assert.ok(await broker.api("GET", kept));
 });

@@ -151,3 +151,43 @@ scenario("an export of the whole broker does not go into one vhost", async (ui, 
   await ui.see("Nothing was imported", ui.dialog);
   assert.deepEqual(await broker.get("queues", "/"), []);
 });
+
+scenario("held and dropped messages are shown with their reasons", async (ui, broker) => {
+  const channel = await broker.channel();
+  const dying = { messageTtl: 0, deadLetterExchange: "amq.direct" };
+  const keeping = { "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish" };
+  await channel.assertQueue("holds", { ...dying, arguments: keeping });
+  await channel.assertQueue(odd("drops"), dying);
+  for (const queue of ["holds", odd("drops")]) await send(channel, "", queue, numbers(3));
+
+  await ui.visit("queues/%2F/holds");
+  await ui.see("Dead letters held");
+  await warns(ui, "Purge", ["now 3 messages (3 held as dead letters)."]);
+  await warns(ui, "Delete", ["3 messages (3 held as dead letters)."]);
+  await ui.follow("Messages (3)");
+  await ui.see("held dead letter: expired");
+  for (const address of ["", path("queues", "/", odd("drops"))]) {
+    await ui.visit(address);
+    await ui.see(/^3$/, ui.row("Matched no queue"));
+  }
+  await ui.visit("incidents?q=no_route");
+  await ui.see("amq.direct", ui.row(odd("drops")));
+});
+
+scenario("a vhost is protected from deletion, and given LavinMQ's rules", async (ui, broker) => {
+  await ui.visit(path("vhosts", await broker.addVhost("v")));
+  const change = async (values) => {
+    await ui.press("Change", ui.page.locator("main > header"));
+    await ui.submit(values, "saved");
+    const { protected_from_deletion, lavinmq_rules } = await broker.get("vhosts", "v");
+    return [protected_from_deletion, lavinmq_rules];
+  };
+  assert.deepEqual(await change({ Protect: true, LavinMQ: true }), [true, true]);
+  await ui.see(/^LavinMQ$/);
+  ui.expectFailure("412");
+  await ui.press("Delete");
+  await ui.submit({ "Type its name to confirm": "v" });
+  await ui.see(/protected/, ui.dialog.getByRole("alert"));
+  await ui.press("Cancel", ui.dialog);
+  assert.deepEqual(await change({ Protect: false }), [false, true]);
+});

@@ -82,7 +82,9 @@ impl Taker<'_> {
         let mut seen = None;
         if self.looks_first {
             let first = self.queue().and("messages").with("count", 1).with("truncate", u32::MAX);
-            seen = items(&self.session.api.get(first)?).first().cloned();
+            let answer = self.session.api.get(first)?;
+            // Held dead letters are listed last, and cannot be consumed.
+            seen = items(&answer).first().filter(|it| it["held"].is_null()).cloned();
             let Some(message) = &seen else { return Ok(false) };
             self.print(message).map_err(unprinted)?;
         }

@@ -37,6 +37,9 @@ impl Run for Diagnose {
 
 /// Such as `app@10.0.0.7:51234 channel 1 (billing)`.
 fn client(client: &Value) -> String {
+    if client.is_null() {
+        return "-".into();
+    }
     let [user, peer, channel, name] =
         ["user", "peer", "channel", "name"].map(|it| cell(&client[it]));
     let name = if client["name"] == "" { String::new() } else { format!(" ({name})") };
@@ -101,6 +104,18 @@ fn incident_row(incident: &Value) -> Value {
         ["exchange", "routing_key", "code", "text"].map(|it| cell(&incident[it]));
     let fate = if incident["returned"] == true { "returned" } else { "dropped" };
     let what = match incident["kind"].as_str() {
+        Some("unroutable") if incident["protocol"] == "http" => {
+            format!("unroutable over HTTP: key {key} at exchange {exchange}")
+        }
+        Some("dropped") => {
+            let [reason, queue] = ["reason", "queue"].map(|it| cell(&incident[it]));
+            let place = if incident["delayed"] == true { "delayed exchange" } else { "queue" };
+            let route = match incident["exchange"].is_null() {
+                true => String::new(),
+                false => format!(": key {key} at exchange {exchange}"),
+            };
+            format!("dropped from {place} {queue} for {reason}{route}")
+        }
         Some("unroutable") => format!("unroutable and {fate}: key {key} at exchange {exchange}"),
         _ => format!("{code} {text}"),
     };

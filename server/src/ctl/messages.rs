@@ -145,6 +145,7 @@ fn describe(place: u64, message: &Value, truncate: u64) -> String {
         ("message", place.to_string()),
         ("due in", due.map(|it| humantime::format_duration(it).to_string()).unwrap_or_default()),
     ];
+    facts.push(("held dead letter", cell(&message["held"])));
     facts.extend(["exchange", "routing_key", "redelivered"].map(|key| (key, cell(&message[key]))));
     let properties = message["properties"].as_object().into_iter().flatten();
     facts.extend(properties.map(|(key, value)| (key.as_str(), cell(value))));

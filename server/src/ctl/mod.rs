@@ -69,7 +69,7 @@ pub(crate) enum Command {
     Diagnose(Call<diagnosis::Diagnose>),
     /// Show where a message would go, publishing nothing
     Trace(Call<diagnosis::Trace>),
-    /// List recent unroutable publishes and channel errors
+    /// List recent unroutable publishes, dropped messages and channel errors
     Incidents(Call<diagnosis::Incidents>),
     /// Steer a broker that was started with --test-controls
     Test(Call<Verbs<test_controls::Verb>>),

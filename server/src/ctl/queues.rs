@@ -42,7 +42,7 @@ pub(crate) enum Verb {
     },
     /// Drop all messages but those that consumers hold
     Purge { name: String },
-    /// Move ready messages to another queue, losing none
+    /// Move ready messages and held dead letters to another queue, losing none
     Move {
         from: String,
         to: String,
@@ -72,7 +72,9 @@ impl Batch {
         let answer = session.api.post(session.object("queues", queue).and(how), body)?;
         session.show(&answer, |it| format!("moved {}\n", cell(&it["moved"])))?;
         if self.count.is_none_or(|count| answer["moved"] != count) {
-            let left = &session.api.get(session.object("queues", queue))?["messages_ready"];
+            let queue = session.api.get(session.object("queues", queue))?;
+            let left: u64 =
+                ["messages_ready", "messages_dlx"].iter().filter_map(|it| queue[it].as_u64()).sum();
             if left != 0 {
                 eprintln!("{left} remain: they came later, or no queue had room for them");
             }

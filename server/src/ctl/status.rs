@@ -75,6 +75,8 @@ fn describe(overview: &Value) -> String {
         total("exchanges"),
         total("queues"),
         ("messages", format!("{} ready, {} unacked", depth("ready"), depth("unacknowledged"))),
+        ("dropped", cell(&own["messages_dropped"])),
+        ("dead-lettered", cell(&own["messages_dead_lettered"])),
         (
             "a second",
             format!("{published:.0} published, {delivered:.0} delivered, {acked:.0} acked"),

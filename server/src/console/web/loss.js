@@ -15,6 +15,7 @@ import { quoted } from "./widgets.js";
 const WAITING = [
   ["ready", (queue) => queue.messages_ready],
   ["in back-off", (queue) => queue.messages_in_back_off ?? 0],
+  ["held as dead letters", (queue) => queue.messages_dlx ?? 0],
 ];
 /**
  * The API counts as unacked all that is not ready.
@@ -25,7 +26,7 @@ const ALL = [
   ["unacked", (queue) => queue.messages - sum(WAITING.map(([, count]) => count(queue)))],
 ];
 const QUEUE_COLUMNS =
-  "vhost,name,auto_delete,owner_pid_details,messages,messages_ready,messages_in_back_off";
+  "vhost,name,auto_delete,owner_pid_details,messages,messages_ready,messages_in_back_off,messages_dlx";
 const MOST_SENTENCES = 6;
 
 /** @param {string} target */

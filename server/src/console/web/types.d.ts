@@ -22,10 +22,16 @@ export interface Sample {
   unacked: number;
 }
 
+/** Counts by reason. */
+export interface Discards {
+  messages_dropped?: Record<string, number>;
+  messages_dead_lettered?: Record<string, number>;
+}
+
 export interface Overview {
   object_totals: Record<"connections" | "channels" | "exchanges" | "queues" | "consumers", number>;
   queue_totals: { messages_ready?: number; messages_unacknowledged?: number };
-  leveret: {
+  leveret: Discards & {
     version: string;
     uptime_ms: number;
     memory_bytes: number;
@@ -38,7 +44,7 @@ export interface Overview {
 }
 
 /** What exchanges and queues have in common. */
-export interface Resource {
+export interface Resource extends Discards {
   vhost: string;
   name: string;
   type: string;
@@ -64,6 +70,7 @@ export interface Queue extends Resource {
   messages_ready: number;
   messages_unacknowledged: number;
   messages_in_back_off?: number;
+  messages_dlx?: number;
   message_bytes_ready?: number;
   consumer_details?: Consumer[];
 }
@@ -173,6 +180,7 @@ export interface Message {
   payload: string;
   payload_bytes: number;
   due_in_ms?: number;
+  held?: string;
 }
 
 export interface Client {
@@ -196,8 +204,22 @@ export interface Trace {
   delayed_in: string | null;
 }
 
-export type Incident = { at: number; count: number; vhost: string; client: Client } & (
-  | { kind: "unroutable"; exchange: string; routing_key: string; returned: boolean }
+export type Incident = { at: number; count: number; vhost: string; client: Client | null } & (
+  | {
+      kind: "unroutable";
+      exchange: string;
+      routing_key: string;
+      returned: boolean;
+      protocol?: "http";
+    }
+  | {
+      kind: "dropped";
+      reason: string;
+      queue: string;
+      delayed: boolean;
+      exchange: string | null;
+      routing_key: string | null;
+    }
   | { kind: "channel_error"; code: number; text: string }
 );
 

@@ -15,6 +15,7 @@ const VERDICTS = {
   consumer_not_reading: ["Consumer not reading", "bad"],
   single_active_consumer: ["Single active consumer", "warn"],
   back_off: ["In back-off", "warn"],
+  dead_letters_held: ["Dead letters held", "bad"],
   unacked: ["Waiting for acks", ""],
   memory: ["Short of memory", "bad"],
 };

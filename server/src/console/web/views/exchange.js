@@ -9,6 +9,7 @@ import * as loss from "../loss.js";
 import { button, card, empty, exchangeLabel, facts, heading, link } from "../widgets.js";
 import { quoted, section, settings, tabs, tiles } from "../widgets.js";
 import { addBinding, bindingTable } from "./bindings.js";
+import { discardSection } from "./discards.js";
 import { DELAYED, exchangeFeatures } from "./exchanges.js";
 import { browse } from "./messages.js";
 import { publish } from "./publish.js";
@@ -42,6 +43,7 @@ export async function exchangeDetail(page, vhost, id) {
       ["Bindings", count(outgoing.length)],
       exchange.type === DELAYED && ["Delayed", count(exchange.messages_delayed)],
     ]),
+    discardSection(exchange),
     section("Bindings", bindingTable(outgoing, "From", all), bind),
     incoming.length > 0 && section("Fed by", bindingTable(incoming, "To", all)),
     section(

@@ -5,24 +5,52 @@ import { h } from "../dom.js";
 import { count, moment } from "../format.js";
 import { href } from "../location.js";
 import { list } from "../table.js";
-import { badge, clientLink, code, exchangeLink, heading, muted, name } from "../widgets.js";
+import { badge, clientLink, code, exchangeLink, heading, link, muted, name } from "../widgets.js";
+import { explain } from "./discards.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
 /** @import { Incident } from "../types.js" */
 
-/** @param {Incident} incident */
-function describe(incident) {
-  if (incident.kind !== "unroutable") {
-    return [badge(`Error ${incident.code}`, "bad"), " ", name(incident.text)];
-  }
-  const { vhost, exchange, routing_key: key, returned } = incident;
+/**
+ * @param {string} vhost
+ * @param {string} exchange
+ * @param {string} key
+ * @param {string} end
+ */
+function route(vhost, exchange, key, end) {
   const trace = href(["routes"], { vhost, exchange: exchangeId(exchange), key });
   return [
-    [badge("Unroutable", "warn"), " Sent to ", exchangeLink(vhost, exchange), " with key "],
-    [code(key), returned ? ", and returned. " : ", and dropped. "],
+    [" Sent to ", exchangeLink(vhost, exchange), " with key ", code(key), end],
     h("a", { href: trace }, "Trace"),
   ];
+}
+
+/** @param {Incident} incident */
+function describe(incident) {
+  const { vhost } = incident;
+  if (incident.kind === "unroutable") {
+    const { exchange, routing_key, returned, protocol } = incident;
+    const fate = protocol === "http" ? "over HTTP" : returned ? "and returned" : "and dropped";
+    return [badge("Unroutable", "warn"), route(vhost, exchange, routing_key, `, ${fate}. `)];
+  } else if (incident.kind === "dropped") {
+    const { queue, delayed, reason, exchange, routing_key } = incident;
+    return [
+      [badge("Dropped", "bad"), " From ", link([delayed ? "exchanges" : "queues", vhost, queue])],
+      `. ${explain(reason)}.`,
+      exchange !== null && route(vhost, exchange, routing_key ?? "", ". "),
+    ];
+  }
+  return [badge(`Error ${incident.code}`, "bad"), " ", name(incident.text)];
+}
+
+/** @param {Incident} incident */
+function words(incident) {
+  const { kind, client } = incident;
+  const common = [kind, client?.name, client?.user, client?.peer];
+  if (kind === "channel_error") return [...common, incident.code, incident.text];
+  const loss = kind === "dropped" ? [incident.queue, incident.reason] : [];
+  return [...common, ...loss, incident.exchange, incident.routing_key];
 }
 
 /** @type {Column<Incident>[]} */
@@ -34,7 +62,7 @@ const COLUMNS = [
     style: "prose",
     cell: (incident) => [
       describe(incident),
-      h("div", {}, muted("By "), clientLink(incident.client)),
+      incident.client && h("div", {}, muted("By "), clientLink(incident.client)),
     ],
   },
   { label: "Times", sort: "count", style: "number minor", cell: (one) => count(one.count) },
@@ -45,7 +73,7 @@ export async function incidentList(page) {
   /** @type {Incident[]} */
   const incidents = await page.get(scoped("incidents", page.vhost));
   return [
-    heading("Incidents", muted("Recent unroutable publishes and channel errors")),
+    heading("Incidents", muted("Recent unroutable publishes, dropped messages and channel errors")),
     await list(
       page,
       {
@@ -53,12 +81,7 @@ export async function incidentList(page) {
         order: "-at",
         columns: COLUMNS,
         vhost: ({ vhost }) => vhost,
-        words: ({ client, ...incident }) => [
-          ...[incident.kind, client.name, client.user, client.peer],
-          ...(incident.kind === "unroutable"
-            ? [incident.exchange, incident.routing_key]
-            : [incident.code, incident.text]),
-        ],
+        words,
       },
       incidents,
     ),

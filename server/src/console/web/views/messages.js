@@ -135,6 +135,7 @@ function show(message, origin) {
       h("span", {}, muted("with key "), code(message.routing_key)),
       properties.delivery_mode === 2 && badge("persistent"),
       message.redelivered && badge("redelivered", "warn"),
+      message.held && badge(`held dead letter: ${message.held}`, "bad"),
       dueAt !== undefined && badge(due(dueAt), "warn"),
     ),
     deaths(message).map((death) => obituary(origin.vhost, death)),

@@ -8,6 +8,7 @@ import { href } from "../location.js";
 import { table } from "../table.js";
 import { heading, link, muted, section, tiles } from "../widgets.js";
 import { verdict } from "./diagnosis.js";
+import { discardSection } from "./discards.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
@@ -46,6 +47,7 @@ export async function overview(page) {
     trafficCharts(broker.history),
     h("div", { class: "columns" }, memory(broker), disk(broker)),
     section("Fullest queues", table(COLUMNS, queues, "No messages are waiting.")),
+    discardSection(broker),
   ];
 }
 

@@ -12,6 +12,7 @@ import { section, settings, tabs, tiles } from "../widgets.js";
 import { addBinding, bindingTable } from "./bindings.js";
 import { consumerTable } from "./consumers.js";
 import { diagnosisNote } from "./diagnosis.js";
+import { discardSection } from "./discards.js";
 import { browse, deaths } from "./messages.js";
 import { publish } from "./publish.js";
 import { queueFeatures } from "./queues.js";
@@ -52,10 +53,12 @@ export async function queueDetail(page, vhost, name) {
       ["Ready", count(queue.messages_ready)],
       ["Unacked", count(queue.messages_unacknowledged)],
       !!queue.messages_in_back_off && ["In back-off", count(queue.messages_in_back_off)],
+      !!queue.messages_dlx && ["Held dead letters", count(queue.messages_dlx)],
       ["Size of ready", bytes(queue.message_bytes_ready ?? 0)],
       ["Consumers", count(queue.consumers)],
     ]),
     section("Since you opened this page", trafficCharts(page.samples)),
+    discardSection(queue),
     section("Consumers", consumerTable(queue.consumer_details, "Queue", among("consumers"))),
     section(
       "Bindings",
@@ -92,6 +95,12 @@ export async function queueMessages(page, vhost, name) {
   ];
 }
 
+/**
+ * How many can be looked at and moved.
+ * @param {Queue} queue
+ */
+const visible = ({ messages_ready, messages_dlx = 0 }) => messages_ready + messages_dlx;
+
 /** @param {Queue} queue */
 function queueHeading(queue) {
   const { vhost, name } = queue;
@@ -105,7 +114,7 @@ function queueHeading(queue) {
     heading(name, actions, ["Queue in ", link(["vhosts", vhost])]),
     tabs([
       ["Status", ["queues", vhost, name]],
-      [`Messages (${count(queue.messages_ready)})`, ["queues", vhost, name, "messages"]],
+      [`Messages (${count(visible(queue))})`, ["queues", vhost, name, "messages"]],
     ]),
   ];
 }
@@ -120,7 +129,7 @@ const howMany = () => integer("How many", { min: 1, placeholder: "all that are r
  */
 async function transfer({ vhost, name }, action, body, verb) {
   const { moved } = await request("POST", path("queues", vhost, name, action), body);
-  const { messages_ready: left } = await request("GET", path("queues", vhost, name));
+  const left = visible(await request("GET", path("queues", vhost, name)));
   setQuery({ skip: 0 });
   const done = `${verb} ${plural(moved, "message")}.`;
   if (moved === body.count || !left) return done;
