@@ -277,6 +277,12 @@ impl Draft {
         Self { record: message.record.into() }
     }
 
+    pub fn set_exchange(&mut self, name: &[u8]) {
+        let old = PREFIX_BYTES..PREFIX_BYTES + self.view().exchange().len();
+        self.record.splice(old, name.iter().copied());
+        self.record[2] = u8::try_from(name.len()).expect("a short string");
+    }
+
     /// Starts a new message in the old one's buffer.
     #[inline]
     pub fn start(&mut self, exchange: &[u8], routing_key: &[u8]) {

@@ -11,6 +11,7 @@ use crate::host::Config;
 use crate::memory::Charge;
 use crate::message::{Draft, Message, check_expiration};
 use crate::store::Ticket;
+use crate::vhost::Vhosts;
 use crate::wire::*;
 
 const NO_ROUTE: u16 = 312;
@@ -126,12 +127,15 @@ impl Call<'_> {
             return Ok(());
         }
         draft.hide_blind_copies();
-        if let Mode::Confirm(confirms) = &mut self.channel.mode
-            && self.link.capabilities.shovel
-            && !queues.iter().all(|&id| cx.vhosts.queue(id).has_room_for(draft.view()))
+        if self.link.capabilities.shovel
+            && !queues.is_empty()
+            && let Mode::Confirm(confirms) = &mut self.channel.mode
         {
-            confirms.record(Ticket::default(), false);
-            return Ok(());
+            if !queues.iter().all(|&id| cx.vhosts.queue(id).has_room_for(draft.view())) {
+                confirms.record(Ticket::default(), false);
+                return Ok(());
+            }
+            restore_exchange(&mut draft, self.link, &cx.vhosts);
         }
         if mandatory && queues.is_empty() {
             send_return(self.link, self.channel.number, draft.view());
@@ -146,6 +150,19 @@ impl Call<'_> {
             cx.spare_draft = draft;
         }
         Ok(())
+    }
+}
+
+/// A shovel reaches a queue through an exchange `leveret.shovel.ID.ORIGINAL`. Consumers are shown the
+/// original, to which many publish their retries, if the shovel's user may publish there too.
+#[cold]
+fn restore_exchange(draft: &mut Draft, link: &Link, vhosts: &Vhosts) {
+    let used = draft.view().exchange().to_vec();
+    let rest = used.strip_prefix(b"leveret.shovel.").unwrap_or_default();
+    let Some(original) = rest.splitn(2, |&byte| byte == b'.').nth(1) else { return };
+    draft.set_exchange(original);
+    if link.grant.publish(draft.view(), || vhosts.is_topic(link.vhost, original)).is_err() {
+        draft.set_exchange(&used);
     }
 }
 
