@@ -359,7 +359,8 @@ fn a_moved_message_is_dead_lettered_by_its_own_keys() {
     assert_eq!(["wait", "work", "audit"].map(|it| ends.to.depth(it)), [2, 0, 0]);
     assert!(!ends.at_target("exchanges list").contains("shovel"));
     for delivery_tag in 1..=2 {
-        ends.to.call(BasicGet { queue: "wait", ..Default::default() });
+        let got = ends.to.call(BasicGet { queue: "wait", ..Default::default() });
+        assert!(matches!(got, Method::BasicGetOk(it) if it.exchange == b"amq.topic"), "{got:?}");
         ends.to.content();
         ends.to.send(BasicReject { delivery_tag, requeue: false });
     }
@@ -391,4 +392,20 @@ fn a_message_that_closes_the_channel_leaves_no_duplicates() {
         assert_eq!(ends.to.depth("q"), 500);
         assert!([ends.to.drain("q"), ends.from.drain("q")].concat() == bodies(900));
     }
+}
+
+#[test]
+fn an_exchanges_name_is_kept_only_for_a_user_who_may_publish_there() {
+    let mut ends = Ends::with(&["q"]);
+    ends.from.call(QueueBind { queue: "q", exchange: "amq.fanout", ..Default::default() });
+    ends.from.publish_with("amq.fanout", "key", b"", Properties::default());
+    assert_eq!(ends.from.depth("q"), 1);
+    ends.at_target("permissions set guest .* ^q$ .*");
+    let error = error_of(&mut ends.command(&["--queue", "q"]));
+    assert!(error.contains("queue \"q\"") && error.contains("leveret.shovel.*"), "{error}");
+    ends.at_target("permissions set guest .* ^(q$|leveret) .*");
+    ends.shovel(&["--queue", "q"]);
+    let got = ends.to.call(BasicGet { queue: "q", ..Default::default() });
+    let Method::BasicGetOk(got) = got else { panic!("{got:?}") };
+    assert!(got.exchange.starts_with(b"leveret.shovel.") && got.routing_key == b"key", "{got:?}");
 }

@@ -8,6 +8,7 @@
 //! and `room` of the target's length limit.
 
 mod declared;
+mod entrances;
 mod feed;
 mod precedents;
 mod put_back;
@@ -37,7 +38,7 @@ use transfer::{Conditions, Transfer};
 
 const PRODUCT: &str = "leveret shovel";
 /// With this capability, what the client leaves unacked does not count towards a delivery limit,
-/// and what it publishes to a full queue is refused.
+/// what it publishes to a full queue is refused, and messages keep their exchange's name.
 const EXTENSION: &str = "leveret.shovel";
 
 // Not `Debug` by derivation, because the URLs may hold passwords.

@@ -21,6 +21,7 @@ pub(super) struct Delivery {
     /// An index into the source's queues, which is also the consumer tag.
     pub queue: usize,
     pub tag: u64,
+    pub exchange: String,
     pub routing_key: Vec<u8>,
     pub properties: Vec<u8>,
     pub body: Vec<u8>,
@@ -139,22 +140,28 @@ impl Source {
                 index.context("the broker named a consumer tag that was never used")
             };
             let mut answered = || self.asked.pop_front().context("an answer came unasked");
-            let begin = |queue, tag, routing_key: &[u8]| {
-                let routing_key = routing_key.into();
-                (Delivery { queue, tag, routing_key, ..Default::default() }, Expecting::Header)
+            let begin = |queue, tag, exchange: &[u8], routing_key: &[u8]| {
+                let (exchange, routing_key) =
+                    (String::from_utf8_lossy(exchange).into(), routing_key.into());
+                let delivery = Delivery { queue, tag, exchange, routing_key, ..Default::default() };
+                (delivery, Expecting::Header)
             };
             match (self.expecting, incoming) {
                 (Expecting::Method, Incoming::Method(method)) => match method {
                     Method::BasicDeliver(it) => {
-                        (self.delivery, self.expecting) =
-                            begin(index_of(it.consumer_tag)?, it.delivery_tag, it.routing_key);
+                        (self.delivery, self.expecting) = begin(
+                            index_of(it.consumer_tag)?,
+                            it.delivery_tag,
+                            it.exchange,
+                            it.routing_key,
+                        );
                     }
                     Method::BasicGetOk(it) => {
                         let index = answered()?;
                         // The count may be stale, so only `basic.get-empty` ends the asking.
                         self.feeds[index].note_get(it.message_count.max(1).into());
                         (self.delivery, self.expecting) =
-                            begin(index, it.delivery_tag, it.routing_key);
+                            begin(index, it.delivery_tag, it.exchange, it.routing_key);
                     }
                     Method::BasicGetEmpty(_) => {
                         let feed = &mut self.feeds[answered()?];

@@ -5,10 +5,10 @@ use std::mem;
 
 use anyhow::{Context, Error, Result, anyhow};
 use leveret_core::wire::{
-    BasicPublish, ConfirmSelect, ExchangeDeclare, ExchangeDelete, Method, Properties, QueueBind,
-    QueueDeclare, write_content,
+    BasicPublish, ConfirmSelect, Method, Properties, QueueDeclare, write_content,
 };
 
+use super::entrances::Entrances;
 use super::precedents::Precedents;
 use super::room::Room;
 use super::source::Delivery;
@@ -17,10 +17,7 @@ use crate::client::{CHANNEL, Incoming, Link, Refusal};
 struct Destination {
     queue: String,
     room: Option<Room>,
-    /// An exchange that leads to the queue whatever the routing keys.
-    exchange: String,
-    /// It is declared when a message first needs it.
-    has_exchange: bool,
+    entrances: Entrances,
     /// Its confirms prove nothing any more. A return does not say which publish it is about, and a
     /// confirm follows it all the same.
     is_gone: bool,
@@ -49,7 +46,6 @@ pub(super) struct Target {
     /// For each source queue, an index into `destinations`.
     routes: Vec<usize>,
     precedents: Precedents,
-    uses_default_exchange: bool,
     look: Option<Look>,
     published: u64,
     unconfirmed: BTreeMap<u64, Delivery>,
@@ -72,14 +68,8 @@ impl Target {
             routes.push(known.unwrap_or(destinations.len()));
             if known.is_none() {
                 let (room, queue) = (room_in(&mut link, queue)?, queue.clone());
-                let exchange = format!("leveret.shovel.{:016x}", getrandom::u64()?);
-                destinations.push(Destination {
-                    queue,
-                    room,
-                    exchange,
-                    has_exchange: false,
-                    is_gone: false,
-                });
+                let entrances = Entrances::new(&queue, &link)?;
+                destinations.push(Destination { queue, room, entrances, is_gone: false });
             }
         }
         link.send(ConfirmSelect::default());
@@ -90,7 +80,6 @@ impl Target {
             destinations,
             routes,
             precedents: Precedents::default(),
-            uses_default_exchange: false,
             look: None,
             published: 0,
             unconfirmed: BTreeMap::new(),
@@ -122,14 +111,10 @@ impl Target {
         let properties = decoded.unwrap_or_default();
         let (index, body_bytes) = (self.routes[delivery.queue], delivery.body.len() as u64);
         let destination = &mut self.destinations[index];
-        // The default exchange would send a copy to each queue that these headers name.
-        let has_more_keys =
-            properties.headers.is_some_and(|it| it.get("CC").is_some() || it.get("BCC").is_some());
-        let needs_exchange = has_more_keys || delivery.routing_key != destination.queue.as_bytes();
-        let is_way_known =
-            if needs_exchange { destination.has_exchange } else { self.uses_default_exchange };
-        let is_usual =
-            is_way_known && decoded.is_some() && self.precedents.cover(&delivery, &properties);
+        let exchange = destination.entrances.choose(&delivery, &properties);
+        let is_usual = destination.entrances.is_open(&exchange)
+            && decoded.is_some()
+            && self.precedents.cover(&delivery, &properties);
         let lacks_room = destination.room.as_ref().filter(|room| !room.fits(body_bytes));
         if (!is_usual || lacks_room.is_some()) && !self.unconfirmed.is_empty() {
             return Some(delivery);
@@ -146,8 +131,7 @@ impl Target {
             room.take(body_bytes, properties.expiration.is_some());
         }
         self.precedents.add(&delivery, &properties);
-        self.uses_default_exchange |= !needs_exchange;
-        let exchange = if needs_exchange { destination.exchange(&mut self.link) } else { "" };
+        destination.entrances.open(&exchange, &mut self.link);
         self.link.send(BasicPublish {
             exchange: exchange.as_bytes(),
             routing_key: &delivery.routing_key,
@@ -183,7 +167,7 @@ impl Target {
                 }
                 (Incoming::Method(Method::BasicReturn(it)), _) => {
                     let mut all = self.destinations.iter_mut();
-                    let found = all.find(|one| one.is_reached_by(it.exchange, it.routing_key));
+                    let found = all.find(|one| one.entrances.include(it.exchange, it.routing_key));
                     let destination = found.context("the broker returned a stranger's message")?;
                     destination.is_gone = true;
                     let queue = &destination.queue;
@@ -245,9 +229,7 @@ impl Target {
             Channel::Closed => self.link.reopen()?,
             Channel::Open => self.link.block()?,
         }
-        for Destination { exchange, .. } in self.destinations.iter().filter(|it| it.has_exchange) {
-            self.link.send(ExchangeDelete { exchange, no_wait: true, ..Default::default() });
-        }
+        self.destinations.iter().for_each(|it| it.entrances.delete(&mut self.link));
         let mut outcome = Ok(());
         for destination in self.destinations.iter_mut().filter(|_| has_all_arrived) {
             if destination.room.as_ref().is_some_and(Room::is_unchecked) {
@@ -265,22 +247,6 @@ impl Target {
 }
 
 impl Destination {
-    fn exchange(&mut self, link: &mut Link) -> &str {
-        let (exchange, queue, no_wait) = (&*self.exchange, &*self.queue, true);
-        if !mem::replace(&mut self.has_exchange, true) {
-            link.send(ExchangeDeclare { exchange, kind: "fanout", no_wait, ..Default::default() });
-            link.send(QueueBind { queue, exchange, no_wait, ..Default::default() });
-        }
-        exchange
-    }
-
-    fn is_reached_by(&self, exchange: &[u8], routing_key: &[u8]) -> bool {
-        match exchange {
-            [] => self.queue.as_bytes() == routing_key,
-            _ => self.exchange.as_bytes() == exchange,
-        }
-    }
-
     fn look(&mut self, depth: u32, consumers: u32) -> Result<()> {
         let outcome = self.room.as_mut().map_or(Ok(()), |it| it.look(depth.into(), consumers));
         outcome.map_err(|why| anyhow!("queue {:?} {why}", self.queue))
