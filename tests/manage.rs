@@ -515,3 +515,21 @@ fn readiness_is_checked_without_a_login() {
     let shell = Shell::new();
     shell.run_all(&["users delete guest", "status --ready", "status --ready -u nobody"]);
 }
+
+#[test]
+fn the_systemd_unit_waits_for_the_network_never_gives_up_and_reloads_with_a_shell_alone() {
+    let unit = include_str!("../packaging/leveret.service");
+    let (general, service) = unit.split_once("[Service]").unwrap();
+    for line in
+        ["Wants=network-online.target", "After=network-online.target", "StartLimitIntervalSec=0"]
+    {
+        assert!(general.lines().any(|it| it == line), "{line}");
+    }
+    let reload = service.lines().find_map(|it| it.strip_prefix("ExecReload=/bin/sh -c ")).unwrap();
+    let server = Server::start();
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", &reload.trim_matches('\'').replace("$$", "$")]);
+    shell.env("PATH", "/nowhere").env("MAINPID", server.id().to_string());
+    assert!(shell.status().unwrap().success());
+    server.log_line("SIGHUP");
+}
