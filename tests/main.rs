@@ -2,6 +2,7 @@
 
 mod access;
 mod command_line;
+mod compare;
 mod configuration;
 mod damage;
 mod delayed_backlog;

@@ -1,7 +1,6 @@
 //! What crossed the boundary of the core in one run, as bytes and events.
 
 use std::hash::{Hash, Hasher};
-use std::mem::discriminant;
 use std::net::SocketAddr;
 
 use leveret_core::manage::{self, Actor, Answer, Refusal};
@@ -214,21 +213,19 @@ impl Recording {
         self.steps.iter().any(|step| step.manages() && !step.only_looks())
     }
 
-    /// A hash of every byte and action that the core produced, and of when.
+    /// A hash of what the core wrote to clients and to files, and of when. It holds no name from
+    /// the code, so a change that keeps behaviour keeps the digest.
     pub fn digest(&self) -> u64 {
         let mut hasher = Xxh64::new(0);
         for Event { at_ms, what } in &self.events {
-            (at_ms, discriminant(what)).hash(&mut hasher);
             match what {
-                What::Took(conn) | What::Dealt(conn) | What::Closed(conn) => conn.hash(&mut hasher),
-                What::Output(conn, end) => (conn, end).hash(&mut hasher),
-                What::Paused(conn, paused) => (conn, paused).hash(&mut hasher),
-                What::Log(line) => line.to_string().hash(&mut hasher),
-                What::Answered(id, answer) => (id, format!("{answer:?}")).hash(&mut hasher),
+                What::Output(conn, end) => (0u8, at_ms, conn, end).hash(&mut hasher),
+                What::Closed(conn) => (1u8, at_ms, conn).hash(&mut hasher),
+                What::Answered(id, answer) => (2u8, at_ms, id, answer.is_ok()).hash(&mut hasher),
                 What::Disk(done) => {
-                    done.request.file().hash(&mut hasher);
-                    if let DiskRequest::Write { offset, parts, .. } = &done.request {
-                        (offset, parts).hash(&mut hasher);
+                    if let DiskRequest::Write { file, offset, parts } = &done.request {
+                        (3u8, at_ms, file, offset).hash(&mut hasher);
+                        parts.iter().for_each(|part| hasher.write(part));
                     }
                 }
                 _ => {}

@@ -39,7 +39,7 @@ impl Outcome {
         Self { violation, recording, hazards: Hazards::default() }
     }
 
-    /// A hash of every byte and action that the core produced.
+    /// A hash of what the core wrote to clients and to files, and of when.
     pub fn digest(&self) -> u64 {
         self.recording.digest()
     }

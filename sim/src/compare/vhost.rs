@@ -91,7 +91,7 @@ impl Vhost {
             match &step.op {
                 Op::DeclareQueue(it) if is_own(&it.queue) => drop(queues.insert(&it.queue)),
                 Op::DeclareExchange(it) if is_own(&it.exchange) => {
-                    drop(exchanges.insert(&it.exchange))
+                    _ = exchanges.insert(&it.exchange)
                 }
                 Op::PutPolicy(it) => drop(policies.insert((it.operator, it.name.clone()))),
                 Op::PutVhost(_) => drop(self.set_queue_type(None)?),
