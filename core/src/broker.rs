@@ -5,7 +5,7 @@ use core::mem;
 use crate::admin::{Admin, Desk};
 
 use crate::connection::{Connection, ConnectionKey, Connections, Context, Stop};
-use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage, Witness};
+use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, TraceEvent, Usage};
 use crate::marks::Mark;
 use crate::seam::Seam;
 use crate::time::Now;
@@ -51,11 +51,11 @@ impl Broker {
         }
     }
 
-    /// From now on, report the order of work as [`Action::Witness`].
+    /// From now on, report the order of work as [`Action::Trace`].
     #[doc(hidden)]
-    pub fn call_witnesses(&mut self) {
+    pub fn enable_trace(&mut self) {
         self.cx.witnesses.wanted = true;
-        self.cx.vhosts.call_witnesses();
+        self.cx.vhosts.enable_trace();
     }
 
     /// Applies one input. Afterwards, drain [`poll_action`](Self::poll_action).
@@ -122,7 +122,7 @@ impl Broker {
     #[cold]
     fn crash(&mut self) {
         let Self { connections, cx, .. } = self;
-        cx.witness(Witness::Crash);
+        cx.witness(TraceEvent::Crash);
         for key in connections.keys() {
             connections.touch(key).cut(cx);
         }

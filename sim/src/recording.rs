@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::net::SocketAddr;
 
 use leveret_core::manage::{self, Actor, Answer, Refusal};
-use leveret_core::{Config, Deed, DiskRequest, Failure, StartMode, Usage};
+use leveret_core::{Config, DiskRequest, Failure, QueueEvent, StartMode, Usage};
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::scenario::{ClientId, Step};
@@ -65,7 +65,7 @@ pub(crate) struct QueueDeed {
     pub vhost: String,
     pub queue: String,
     pub is_delay_queue: bool,
-    pub deed: Deed,
+    pub deed: QueueEvent,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

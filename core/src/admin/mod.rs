@@ -23,8 +23,8 @@ use core::mem;
 use crate::connection::{Connections, Context};
 use crate::exception::{Exception, ReplyCode};
 use crate::host::manage::{Actor, Answer, Refusal, RefusalKind, Request};
-use crate::host::{Action, RequestId, Witness};
-use crate::store::Ticket;
+use crate::host::{Action, RequestId, TraceEvent};
+use crate::store::LogIndex;
 
 /// How many requests may be unanswered at once.
 const MAX_PENDING: usize = 4096;
@@ -76,7 +76,7 @@ pub(crate) struct Admin {
     /// Requests wait here until recovery is complete.
     inbox: VecDeque<(RequestId, Actor, Box<Request>)>,
     running: Vec<Running>,
-    syncing: VecDeque<(Ticket, RequestId, Answer)>,
+    syncing: VecDeque<(LogIndex, RequestId, Answer)>,
     is_closed: bool,
 }
 
@@ -125,7 +125,7 @@ impl Admin {
                 match has_yielded {
                     true => self.running.push(Running { id, job, deadline_ms: None, has_yielded }),
                     false => {
-                        desk.cx.witness(Witness::Request(id));
+                        desk.cx.witness(TraceEvent::Request(id));
                         self.follow(id, Ok(Step::Start(job)), desk);
                     }
                 }
@@ -133,7 +133,7 @@ impl Admin {
             while let Some((id, actor, request)) = self.inbox.pop_front() {
                 // This request may bring about what a job waits for.
                 desk.cx.wants_tick |= !self.running.is_empty();
-                desk.cx.witness(Witness::Request(id));
+                desk.cx.witness(TraceEvent::Request(id));
                 self.follow(id, desk.dispatch(actor, *request), desk);
             }
         }
@@ -145,7 +145,7 @@ impl Admin {
 
     fn follow(&mut self, id: RequestId, step: Result, desk: &mut Desk) {
         if !matches!(step, Ok(Step::Start(_))) {
-            desk.cx.witness(Witness::RequestEnd);
+            desk.cx.witness(TraceEvent::RequestEnd);
             // This may have brought about what a job waits for that has had its turn.
             desk.cx.wants_tick |= !self.running.is_empty();
         }
@@ -179,7 +179,7 @@ impl Admin {
     pub fn close(&mut self, desk: &mut Desk) {
         self.is_closed = true;
         for Running { id, mut job, .. } in mem::take(&mut self.running) {
-            desk.cx.witness(Witness::Request(id));
+            desk.cx.witness(TraceEvent::Request(id));
             job.abort(desk);
             self.follow(id, Err(unavailable(STOPPING)), desk);
         }

@@ -16,7 +16,7 @@ use super::unacked::UnackedTags;
 use crate::exception::{Exception, Result, raise};
 use crate::marks::Mark;
 use crate::queue::{ConsumerId, Outcome, Return};
-use crate::store::Ticket;
+use crate::store::LogIndex;
 use crate::vhost::QueueId;
 use crate::wire::*;
 
@@ -36,7 +36,7 @@ pub(super) struct Channel {
     closing: bool,
     pub mode: Mode,
     /// The frame of a reply that waits for a sync, and of any cancels that follow it.
-    pub held_reply: Option<(Ticket, Vec<u8>)>,
+    pub held_reply: Option<(LogIndex, Vec<u8>)>,
     pub assembly: Option<Assembly>,
     pub published: u64,
     pub unacked: UnackedTags,
@@ -73,7 +73,7 @@ impl Channel {
         self.held_reply.is_some() || matches!(&self.mode, Mode::Confirm(it) if !it.is_empty())
     }
 
-    pub fn send_due_replies(&mut self, synced: Ticket, link: &mut Link) {
+    pub fn send_due_replies(&mut self, synced: LogIndex, link: &mut Link) {
         if let Mode::Confirm(confirms) = &mut self.mode {
             confirms.send(synced, self.number, link);
         }
@@ -157,7 +157,7 @@ impl Call<'_> {
     }
 
     /// Replies once `ticket` is good.
-    pub fn reply_after<'m>(&mut self, ticket: Ticket, method: impl Into<Method<'m>>) {
+    pub fn reply_after<'m>(&mut self, ticket: LogIndex, method: impl Into<Method<'m>>) {
         if ticket <= self.cx.vhosts.synced() {
             return self.reply(method);
         }

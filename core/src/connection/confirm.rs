@@ -5,14 +5,14 @@ use alloc::collections::VecDeque;
 use super::channel::{Call, Mode};
 use super::link::Link;
 use crate::exception::{Result, raise};
-use crate::store::Ticket;
+use crate::store::LogIndex;
 use crate::wire::{BasicAck, BasicNack, ConfirmSelect, ConfirmSelectOk};
 
 /// Consecutive publishes that are answered together.
 #[derive(Debug, Clone, Copy)]
 struct Run {
     last: u64,
-    ticket: Ticket,
+    ticket: LogIndex,
     is_accepted: bool,
 }
 
@@ -34,7 +34,7 @@ impl Confirms {
 
     /// Notes a publish, which may be answered once `ticket` is good.
     #[inline]
-    pub fn record(&mut self, ticket: Ticket, is_accepted: bool) {
+    pub fn record(&mut self, ticket: LogIndex, is_accepted: bool) {
         match self.pending.back_mut() {
             Some(run) if ticket <= run.ticket && is_accepted == run.is_accepted => run.last += 1,
             run => {
@@ -44,7 +44,7 @@ impl Confirms {
         }
     }
 
-    pub fn send(&mut self, synced: Ticket, channel: u16, link: &mut Link) {
+    pub fn send(&mut self, synced: LogIndex, channel: u16, link: &mut Link) {
         while let Some(Run { last, is_accepted, .. }) =
             self.pending.pop_front_if(|run| run.ticket <= synced)
         {

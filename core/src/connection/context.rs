@@ -16,7 +16,7 @@ use super::login::Census;
 use crate::chaos::Chaos;
 use crate::hash::HashSeed;
 use crate::host::manage::Totals;
-use crate::host::{Action, Config, Event, Witness};
+use crate::host::{Action, Config, Event, TraceEvent};
 use crate::memory::Meter;
 use crate::message::Draft;
 use crate::queue::ConsumerId;
@@ -24,7 +24,7 @@ use crate::store::Salt;
 use crate::time::Now;
 use crate::vhost::{Route, Vhosts};
 
-/// Whether the host wants [`Witness`]es.
+/// Whether the host wants [`TraceEvent`]es.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Witnesses {
     pub wanted: bool,
@@ -33,9 +33,9 @@ pub(crate) struct Witnesses {
 
 impl Witnesses {
     #[inline(always)]
-    pub fn tell(self, actions: &mut VecDeque<Action>, witness: impl FnOnce() -> Witness) {
+    pub fn tell(self, actions: &mut VecDeque<Action>, witness: impl FnOnce() -> TraceEvent) {
         if self.wanted {
-            actions.push_back(Action::Witness(witness()));
+            actions.push_back(Action::Trace(witness()));
         }
     }
 }
@@ -71,7 +71,7 @@ pub(crate) struct Context {
 
 impl Context {
     /// Tells of something, after all that queues have had to tell.
-    pub fn witness(&mut self, witness: Witness) {
+    pub fn witness(&mut self, witness: TraceEvent) {
         self.vhosts.testify(&mut self.actions);
         self.witnesses.tell(&mut self.actions, || witness);
     }
@@ -84,9 +84,9 @@ impl Context {
             && let last = self.witnesses.journal_end.replace(end)
             && last != Some(end)
         {
-            let clock = last.is_none().then(|| Witness::Clock(self.vhosts.now_ms()));
-            self.actions.extend(clock.map(Action::Witness));
-            self.actions.push_back(Action::Witness(Witness::JournalEnd(end.0, end.1)));
+            let clock = last.is_none().then(|| TraceEvent::Clock(self.vhosts.now_ms()));
+            self.actions.extend(clock.map(Action::Trace));
+            self.actions.push_back(Action::Trace(TraceEvent::JournalEnd(end.0, end.1)));
         }
     }
 
@@ -125,7 +125,7 @@ impl Context {
         self.vhosts.set_time(self.now);
         if self.witnesses.wanted {
             self.witnesses.journal_end = None;
-            self.vhosts.call_witnesses();
+            self.vhosts.enable_trace();
         }
     }
 

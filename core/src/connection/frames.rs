@@ -6,7 +6,7 @@ use super::channel::{Call, Channel, Fate};
 use super::{Connection, Context, Phase};
 use crate::exception::{Exception, ReplyCode, Result, raise};
 use crate::host::manage::LimitKind;
-use crate::host::{Event, Witness};
+use crate::host::{Event, TraceEvent};
 use crate::marks::Mark;
 use crate::wire::*;
 
@@ -74,7 +74,7 @@ impl Connection {
                 Ok(Some(frame)) => frame,
                 Ok(None) => return Stop::Starved,
                 Err(error) => {
-                    cx.witnesses.tell(&mut cx.actions, || Witness::Frame(self.link.id));
+                    cx.witnesses.tell(&mut cx.actions, || TraceEvent::Frame(self.link.id));
                     self.fail(ReplyCode::FrameError.because(error), MethodId::default(), cx);
                     self.phase = Phase::Draining;
                     continue;
@@ -94,7 +94,7 @@ impl Connection {
             if self.must_wait(frame, cx) {
                 return Stop::Stalled;
             }
-            cx.witnesses.tell(&mut cx.actions, || Witness::Frame(self.link.id));
+            cx.witnesses.tell(&mut cx.actions, || TraceEvent::Frame(self.link.id));
             let mut cause = MethodId::default();
             if let Err(exception) = self.handle_frame(frame, &mut cause, cx) {
                 self.raise(frame.channel, exception, cause, cx);

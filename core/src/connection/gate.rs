@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 
 use super::{ConnectionKey, Context};
 use crate::host::{Event, Shortage};
-use crate::store::Hindrance;
+use crate::store::DiskPressure;
 
 /// Memory that paging out has not freed within this time is short, and clients are told.
 pub(super) const PATIENCE_MS: u64 = 1_000;
@@ -16,7 +16,7 @@ pub(super) const PATIENCE_MS: u64 = 1_000;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Obstacle {
     Memory,
-    Disk(Hindrance),
+    Disk(DiskPressure),
 }
 
 /// The publishers that wait, with the size that each asks for.
@@ -75,7 +75,7 @@ impl Leeway {
         if obstacle.is_none() || self.rotation != cx.gate.rotation {
             *self = Self { rotation: cx.gate.rotation, used_bytes: 0 };
         }
-        let (Some(Obstacle::Disk(Hindrance::Behind)), Some(storage)) =
+        let (Some(Obstacle::Disk(DiskPressure::Behind)), Some(storage)) =
             (obstacle, &cx.config.storage)
         else {
             return obstacle.is_none();
@@ -92,8 +92,8 @@ impl Context {
         // The margin keeps a publisher from being blocked again by its very next message.
         let limit_bytes = self.config.memory_limit_bytes;
         let room_bytes = limit_bytes - if has_waited { limit_bytes / 8 } else { 0 };
-        let disk = self.vhosts.store().and_then(|store| store.hindrance(size_bytes));
-        if disk != Some(Hindrance::Full) && self.meter.used_bytes() + size_bytes > room_bytes {
+        let disk = self.vhosts.store().and_then(|store| store.pressure(size_bytes));
+        if disk != Some(DiskPressure::Full) && self.meter.used_bytes() + size_bytes > room_bytes {
             return Some(Obstacle::Memory);
         }
         disk.map(Obstacle::Disk)
@@ -106,7 +106,7 @@ impl Context {
             Obstacle::Memory if is_overdue || self.vhosts.store().is_none() => {
                 Some(Shortage::Memory)
             }
-            Obstacle::Disk(Hindrance::Full) => Some(Shortage::Disk),
+            Obstacle::Disk(DiskPressure::Full) => Some(Shortage::Disk),
             _ => None,
         }
     }
@@ -115,7 +115,7 @@ impl Context {
     pub fn current_shortage(&self) -> Option<Shortage> {
         self.gate.announced.or(match self.obstacle(0, false) {
             Some(Obstacle::Memory) if self.vhosts.store().is_none() => Some(Shortage::Memory),
-            Some(Obstacle::Disk(Hindrance::Full)) => Some(Shortage::Disk),
+            Some(Obstacle::Disk(DiskPressure::Full)) => Some(Shortage::Disk),
             _ => None,
         })
     }

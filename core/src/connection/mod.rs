@@ -37,7 +37,7 @@ use core::net::SocketAddr;
 
 use crate::exception::{Exception, ReplyCode};
 use crate::host::manage::LimitKind;
-use crate::host::{Action, CloseReason, ConnectionId, Event, Witness};
+use crate::host::{Action, CloseReason, ConnectionId, Event, TraceEvent};
 use crate::marks::Mark;
 use crate::memory::Charge;
 use crate::time::Alarm;
@@ -146,7 +146,7 @@ impl Connection {
 
     fn witness_unwritten(&self, cx: &mut Context) {
         cx.witnesses.tell(&mut cx.actions, || {
-            Witness::Unwritten(self.link.id, self.output().collect::<Vec<_>>().concat())
+            TraceEvent::Unwritten(self.link.id, self.output().collect::<Vec<_>>().concat())
         });
     }
 

@@ -10,7 +10,7 @@ use crate::exception::{ReplyCode, Result, raise};
 use crate::host::Config;
 use crate::memory::Charge;
 use crate::message::{Draft, Message, check_expiration};
-use crate::store::Ticket;
+use crate::store::LogIndex;
 use crate::vhost::Vhosts;
 use crate::wire::*;
 
@@ -132,7 +132,7 @@ impl Call<'_> {
             && let Mode::Confirm(confirms) = &mut self.channel.mode
         {
             if !queues.iter().all(|&id| cx.vhosts.queue(id).has_room_for(draft.view())) {
-                confirms.record(Ticket::default(), false);
+                confirms.record(LogIndex::default(), false);
                 return Ok(());
             }
             restore_exchange(&mut draft, self.link, &cx.vhosts);
@@ -142,7 +142,8 @@ impl Call<'_> {
         }
         let receipt = cx.vhosts.enqueue(&mut draft, queues);
         if let Mode::Confirm(confirms) = &mut self.channel.mode {
-            let ticket = if receipt.is_journalled { cx.vhosts.ticket() } else { Ticket::default() };
+            let ticket =
+                if receipt.is_journalled { cx.vhosts.ticket() } else { LogIndex::default() };
             confirms.record(ticket, receipt.refusals == 0);
             cx.totals.confirmed += 1;
         }

@@ -8,7 +8,7 @@ use super::channel::Call;
 use super::reply_to::PSEUDO_QUEUE;
 use crate::access::Right;
 use crate::exception::{Result, raise};
-use crate::host::Witness;
+use crate::host::TraceEvent;
 use crate::queue::QueueDefinition;
 use crate::routing::Rule;
 use crate::vhost::{Destination, QueueId, REPLY_PREFIX};
@@ -61,7 +61,8 @@ impl Call<'_> {
             let name: Box<str> =
                 if name.is_empty() { self.cx.unique_name("amq.gen-").into() } else { name.into() };
             if name.starts_with("amq.gen-") {
-                self.cx.witness(Witness::Choice { chooser: String::new(), name: (*name).into() });
+                self.cx
+                    .witness(TraceEvent::Choice { chooser: String::new(), name: (*name).into() });
             }
             self.link.grant.queue(Right::Configure, &name)?;
             if self.cx.vhosts.peek_queue(self.link.vhost, &name).is_none() {

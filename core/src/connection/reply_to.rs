@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::channel::Call;
 use crate::exception::{Result, raise};
-use crate::host::Witness;
+use crate::host::TraceEvent;
 use crate::marks::Mark;
 use crate::message::Message;
 use crate::queue::QueueDefinition;
@@ -45,7 +45,7 @@ impl Call<'_> {
             owner: None,
             arguments: OwnedTable::new(),
         };
-        self.cx.witnesses.tell(&mut self.cx.actions, || Witness::Choice {
+        self.cx.witnesses.tell(&mut self.cx.actions, || TraceEvent::Choice {
             chooser: PSEUDO_QUEUE.into(),
             name: (*definition.name).into(),
         });

@@ -12,7 +12,7 @@ use super::context::Witnesses;
 use super::gate::PATIENCE_MS;
 use super::{Connection, ConnectionKey, Context, Phase};
 use crate::exception::ReplyCode;
-use crate::host::{Action, CloseReason, Config, ConnectionId, Shortage, Usage, Witness};
+use crate::host::{Action, CloseReason, Config, ConnectionId, Shortage, TraceEvent, Usage};
 use crate::marks::Mark;
 use crate::memory::Meter;
 use crate::queue::{ConsumerId, Delivery, Env, Handover, Outlets};
@@ -272,7 +272,7 @@ impl Outlets for Recipients<'_> {
         let Connection { link, channels, buffers, inbox, .. } =
             self.connections.touch(consumer.connection);
         let channel = channels.get_mut(&consumer.channel).expect(HAS_CHANNEL);
-        self.witnesses.tell(self.actions, || Witness::Delivery(link.id));
+        self.witnesses.tell(self.actions, || TraceEvent::Delivery(link.id));
         let handover = consumer.deliver(id, delivery, channel, link, self.now_ms);
         buffers.set(link.output.memory_bytes() + inbox.memory_bytes());
         if handover == Handover::AwaitsAck {

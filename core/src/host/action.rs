@@ -8,7 +8,7 @@ use core::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::manage::{Answer, PasswordHash, Refusal};
-use super::{ConnectionId, DiskRequest, Event, Failure, RequestId, Witness};
+use super::{ConnectionId, DiskRequest, Event, Failure, RequestId, TraceEvent};
 
 /// Something that the host must do.
 ///
@@ -55,7 +55,7 @@ pub enum Action {
     Stopped,
     /// Only the simulator asks for these.
     #[doc(hidden)]
-    Witness(Witness),
+    Trace(TraceEvent),
 }
 
 /// Bytes that must stay out of logs. `Debug` hides them.

@@ -14,16 +14,16 @@ mod fault;
 mod input;
 mod report;
 mod request;
+mod trace;
 mod usage;
-mod witness;
 
 pub use action::{Action, Secret};
 pub use config::{Config, StartMode, StorageConfig};
 pub use disk::{DiskReply, DiskRequest, FileKind, FileName, RequestId};
 pub use event::{CloseReason, Damage, Event, Failure, Shortage};
 pub use input::{ConnectionId, Input};
+pub use trace::{QueueEvent, TraceEvent};
 pub use usage::Usage;
-pub use witness::{Deed, Witness};
 
 /// Management: what the HTTP API is made of. It grows with that API and is not a stable interface.
 #[doc(hidden)]

@@ -3,7 +3,7 @@
 use super::backlog::{Backlog, Position};
 use super::slots::State;
 use super::{Delivery, Env, Queue, Reason};
-use crate::host::Deed;
+use crate::host::QueueEvent;
 use crate::host::manage::Discard;
 
 /// A place among those messages, which keeps its meaning while the queue changes.
@@ -110,7 +110,7 @@ impl Queue {
                 Some(it) => self.ready_messages() + it.held.count_before(position),
                 None => self.backlog.ready_before(position),
             };
-            self.witness(Deed::Show(ahead), env);
+            self.witness(QueueEvent::Show(ahead), env);
         }
         cursor.from += 1;
         let left_ms = self.backlog.deadline(position).saturating_sub(env.now_ms);

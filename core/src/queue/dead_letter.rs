@@ -10,7 +10,7 @@ use super::held::{Held, RoutingFailure};
 use super::{Env, Position, Queue};
 use crate::arguments::Arguments;
 use crate::exception::Result;
-use crate::host::Deed;
+use crate::host::QueueEvent;
 use crate::host::manage::Discard;
 use crate::marks::Mark;
 use crate::message::Message;
@@ -188,7 +188,7 @@ impl Queue {
         if env.testimony.is_some() {
             let held =
                 self.dead_letters().and_then(|it| Some(it.held.count_before(it.held.next()?.0)));
-            self.witness(held.map_or(Deed::Republish, Deed::RepublishHeld), env);
+            self.witness(held.map_or(QueueEvent::Republish, QueueEvent::RepublishHeld), env);
         }
     }
 

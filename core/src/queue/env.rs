@@ -6,7 +6,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use crate::blob::Extent;
-use crate::host::{Action, Witness};
+use crate::host::{Action, TraceEvent};
 use crate::memory::Meter;
 use crate::store::{Record, Store};
 
@@ -33,14 +33,14 @@ pub(crate) struct Env {
 pub(crate) struct Testimony {
     /// The vhost of the queue that is at work.
     pub vhost: String,
-    pub witnesses: Vec<Witness>,
+    pub witnesses: Vec<TraceEvent>,
 }
 
 impl Env {
     #[inline]
     pub fn testify(&mut self, actions: &mut VecDeque<Action>) {
         if let Some(testimony) = &mut self.testimony {
-            actions.extend(testimony.witnesses.drain(..).map(Action::Witness));
+            actions.extend(testimony.witnesses.drain(..).map(Action::Trace));
         }
     }
 

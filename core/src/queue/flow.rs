@@ -4,7 +4,7 @@ use super::backlog::Position;
 use super::content::NEVER;
 use super::dead_letter::{DeadLetters, Reason};
 use super::{Delivery, Env, Handover, Outlets, Queue};
-use crate::host::Deed;
+use crate::host::QueueEvent;
 use crate::marks::Mark;
 
 /// What dropping a message counts for in a budget. No full socket ever ends a run of drops, so
@@ -28,7 +28,7 @@ impl Queue {
 
     /// Clears the way for a `basic.get`. Says whether the next message, if any, can go now.
     pub fn prepare_get(&mut self, budget: &mut usize, env: &mut Env) -> bool {
-        self.witness(Deed::Poll, env);
+        self.witness(QueueEvent::Poll, env);
         self.renew_lease(env);
         self.release_due(budget, env);
         self.overflow(budget, env)
@@ -142,7 +142,7 @@ impl Queue {
             && let Some(position) = self.feature_mut(|it| it.retry.as_mut()?.pop_due(env.now_ms))
         {
             Mark::BackOffEnded.hit();
-            self.witness(Deed::Retry, env);
+            self.witness(QueueEvent::Retry, env);
             self.backlog.revive(position, env);
             *budget -= 1;
         }
@@ -165,7 +165,10 @@ impl Queue {
     fn drop_ready(&mut self, position: Position, reason: Reason, env: &mut Env) -> bool {
         let weight = self.backlog.fetch(position, env).filter(|_| !self.is_congested(env));
         let Some(weight) = weight else { return false };
-        self.witness(if reason == Reason::Expired { Deed::Expire } else { Deed::Trim }, env);
+        self.witness(
+            if reason == Reason::Expired { QueueEvent::Expire } else { QueueEvent::Trim },
+            env,
+        );
         let ready_pages = self.backlog.ready_pages.len();
         self.backlog.take(position, weight);
         self.discard(position, reason, env);

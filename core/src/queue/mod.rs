@@ -26,7 +26,7 @@ use alloc::boxed::Box;
 use core::mem;
 
 use crate::host::manage::{Discard, Discards, Traffic};
-use crate::host::{ConnectionId, Deed, Witness};
+use crate::host::{ConnectionId, QueueEvent, TraceEvent};
 use crate::marks::Mark;
 use crate::message::Message;
 use crate::store::{Record, StoredId, Var};
@@ -146,11 +146,16 @@ impl Queue {
     }
 
     #[inline]
-    pub fn witness(&self, deed: Deed, env: &mut Env) {
+    pub fn witness(&self, deed: QueueEvent, env: &mut Env) {
         if let Some(testimony) = &mut env.testimony {
             let (vhost, queue) = (testimony.vhost.clone(), (*self.definition.name).into());
             let is_delay_queue = self.is_delay_queue();
-            testimony.witnesses.push(Witness::Deed { vhost, queue, is_delay_queue, deed });
+            testimony.witnesses.push(TraceEvent::Queue {
+                vhost,
+                queue,
+                is_delay_queue,
+                event: deed,
+            });
         }
     }
 

@@ -44,7 +44,7 @@ impl Digest {
             }
             // Spelling out a list of 100,000 queues would stall the broker.
             Action::Answer { id, answer } if answer.is_ok() => self.numbers(4, id.0),
-            Action::Witness(_) => {}
+            Action::Trace(_) => {}
             rare => write!(self, "{rare:?}").expect("a hash takes any text"),
         }
     }

@@ -16,7 +16,7 @@ use core::mem;
 
 use super::disk::Step;
 use super::format;
-use super::{Milestone, Record, Snapshot, Store, Ticket};
+use super::{LogIndex, Milestone, Record, Snapshot, Store};
 use crate::host::DiskRequest::{Create, Delete, Rename, Sync, SyncDirectory, Write};
 use crate::host::{FileKind, FileName, StartMode};
 use crate::marks::Mark;
@@ -34,9 +34,9 @@ enum Stage {
     Idle,
     Preparing(u64),
     AwaitSnapshot(u64),
-    Installing(Ticket),
+    Installing(LogIndex),
     /// The old journal may go once its last batch, with this ticket, is out of the way.
-    Installed(Ticket),
+    Installed(LogIndex),
 }
 
 #[derive(Debug, Default)]
@@ -163,7 +163,7 @@ impl Store {
         self.journal.take_topology_change();
         let image = snapshot.finish();
         let (number, parts) = (image.number, image.parts);
-        let mut last_batch = Ticket::default();
+        let mut last_batch = LogIndex::default();
         if self.checkpoints.is_first {
             self.journal.found_in(number);
         } else {

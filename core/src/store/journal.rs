@@ -19,7 +19,7 @@ const SEAL_DELAY_MS: u64 = 100;
 
 /// A claim on one batch, which is good once that batch is synced. The default is always good.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(u64);
+pub(crate) struct LogIndex(u64);
 
 #[derive(Debug)]
 pub(crate) struct Journal {
@@ -31,12 +31,12 @@ pub(crate) struct Journal {
     cut_totals: Totals,
     charge: Charge,
     /// The ticket of `filling`.
-    ticket: Ticket,
-    synced: Ticket,
+    ticket: LogIndex,
+    synced: LogIndex,
     /// The last ticket that a client waits for.
-    awaited: Ticket,
+    awaited: LogIndex,
     /// The last ticket with a change of topology.
-    topology: Ticket,
+    topology: LogIndex,
     /// Topology has changed since [`take_topology_change`](Self::take_topology_change).
     has_topology_change: bool,
     /// When to write `filling`, or a seal if it is empty.
@@ -44,7 +44,7 @@ pub(crate) struct Journal {
     is_sealed: bool,
     /// What has been written since [`take_written_bytes`](Self::take_written_bytes).
     written_bytes: u64,
-    pub(super) pipeline: Pipeline<Ticket>,
+    pub(super) pipeline: Pipeline<LogIndex>,
     meter: Meter,
 }
 
@@ -56,10 +56,10 @@ impl Journal {
             totals,
             cut_totals: totals,
             charge: meter.charge(0),
-            ticket: Ticket(1),
-            synced: Ticket(0),
-            awaited: Ticket(0),
-            topology: Ticket(0),
+            ticket: LogIndex(1),
+            synced: LogIndex(0),
+            awaited: LogIndex(0),
+            topology: LogIndex(0),
             has_topology_change: false,
             flush_ms: None,
             is_sealed: true,
@@ -93,8 +93,8 @@ impl Journal {
 
     /// A ticket for all that has been appended, which is now written without delay.
     #[inline]
-    pub fn ticket(&mut self) -> Ticket {
-        let last = if self.filling.len() > 0 { self.ticket } else { Ticket(self.ticket.0 - 1) };
+    pub fn ticket(&mut self) -> LogIndex {
+        let last = if self.filling.len() > 0 { self.ticket } else { LogIndex(self.ticket.0 - 1) };
         self.awaited = self.awaited.max(last);
         self.awaited
     }
@@ -104,16 +104,16 @@ impl Journal {
         (self.place.file.number, self.place.offset)
     }
 
-    pub fn topology_ticket(&self) -> Ticket {
+    pub fn topology_ticket(&self) -> LogIndex {
         self.topology
     }
 
     #[inline]
-    pub fn synced(&self) -> Ticket {
+    pub fn synced(&self) -> LogIndex {
         self.synced
     }
 
-    pub(super) fn set_synced(&mut self, ticket: Ticket) {
+    pub(super) fn set_synced(&mut self, ticket: LogIndex) {
         self.synced = ticket;
     }
 
@@ -158,7 +158,7 @@ impl Journal {
     }
 
     /// Ends the current file, and returns the ticket of its last batch.
-    pub(super) fn continue_in(&mut self, number: u64) -> Ticket {
+    pub(super) fn continue_in(&mut self, number: u64) -> LogIndex {
         self.append(Record::Continue { journal: Var(number) });
         let last = self.ticket;
         self.cut();

@@ -30,7 +30,7 @@ use checkpoint::Checkpoints;
 use disk::{Disk, Pipeline, Step};
 pub(crate) use failed_reads::FailedReads;
 pub(crate) use format::Salt;
-pub(crate) use journal::{Journal, Ticket};
+pub(crate) use journal::{Journal, LogIndex};
 pub(crate) use mend::Mended;
 use page_files::PageFiles;
 pub(crate) use page_read::{BadRead, PageRead};
@@ -77,7 +77,7 @@ enum Life {
     /// Waiting for a journal to write to.
     Founding,
     /// Waiting for the start to be on record. Without it, a crash would pass for the clean stop.
-    Starting(Ticket),
+    Starting(LogIndex),
     Running,
     Stopping,
     /// Only checking, or not yet started: there is nothing to record.
@@ -86,7 +86,7 @@ enum Life {
 
 /// Why the disk cannot take another message now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Hindrance {
+pub(crate) enum DiskPressure {
     /// It is catching up.
     Behind,
     /// It may be full, and is being measured.
@@ -166,17 +166,21 @@ impl Store {
 
     /// Whether a message of `size_bytes` must wait. What is in memory may still need the disk.
     #[inline]
-    pub fn hindrance(&self, size_bytes: usize) -> Option<Hindrance> {
+    pub fn pressure(&self, size_bytes: usize) -> Option<DiskPressure> {
         let needed_bytes = (self.meter.used_bytes() + 2 * size_bytes) as u64;
 
         if self.is_stuck() {
-            Some(Hindrance::Full)
+            Some(DiskPressure::Full)
         } else if self.space.free_bytes()
             < self.config.free_limit_bytes.saturating_add(needed_bytes)
         {
-            Some(if self.space.is_measuring() { Hindrance::Measuring } else { Hindrance::Full })
+            Some(if self.space.is_measuring() {
+                DiskPressure::Measuring
+            } else {
+                DiskPressure::Full
+            })
         } else if self.is_behind() {
-            Some(Hindrance::Behind)
+            Some(DiskPressure::Behind)
         } else {
             None
         }

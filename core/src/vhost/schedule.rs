@@ -6,7 +6,7 @@ use core::mem;
 use slotmap::SecondaryMap;
 
 use super::{QueueId, Vhosts};
-use crate::host::Deed;
+use crate::host::QueueEvent;
 use crate::host::manage::Discard;
 use crate::marks::Mark;
 use crate::queue::{
@@ -235,7 +235,7 @@ impl Vhosts {
         let (mut own, mut republished) = (quantum, quantum);
         if hosted.queue.lease_ends_ms().is_some_and(|ends_ms| ends_ms <= self.env.now_ms) {
             Mark::QueueExpired.hit();
-            hosted.queue.witness(Deed::Lapse, &mut self.env);
+            hosted.queue.witness(QueueEvent::DeleteUnused, &mut self.env);
             let count = hosted.queue.undelivered_messages();
             self.note_loss(id, Discard::QueueExpired, count, None);
             self.remove_queue_as(id, Discard::QueueExpired);

@@ -8,7 +8,7 @@ use super::replay::{ReplayState, Replayer};
 use crate::host::manage::Setting;
 use crate::host::{Action, DiskReply, Event, Failure, RequestId, Usage};
 use crate::marks::Mark;
-use crate::store::{Recovery, Store, Ticket};
+use crate::store::{LogIndex, Recovery, Store};
 
 #[derive(Debug)]
 pub(super) struct Recovering {
@@ -41,18 +41,18 @@ impl Vhosts {
 
     /// A ticket for every change so far.
     #[inline]
-    pub fn ticket(&mut self) -> Ticket {
+    pub fn ticket(&mut self) -> LogIndex {
         self.store_mut().map(|store| store.journal.ticket()).unwrap_or_default()
     }
 
     /// A ticket for every change of topology so far. A client that finds a queue declared already
     /// must wait for it just as the client that declared it.
-    pub fn topology_ticket(&self) -> Ticket {
+    pub fn topology_ticket(&self) -> LogIndex {
         self.store().map(|store| store.journal.topology_ticket()).unwrap_or_default()
     }
 
     #[inline]
-    pub fn synced(&self) -> Ticket {
+    pub fn synced(&self) -> LogIndex {
         self.store().map(|store| store.journal.synced()).unwrap_or_default()
     }
 

@@ -4,10 +4,10 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 
 use super::{Destination, ExchangeId, QueueId, Vhosts};
-use crate::host::{Action, Deed, Witness};
+use crate::host::{Action, QueueEvent, TraceEvent};
 
 impl Vhosts {
-    pub fn call_witnesses(&mut self) {
+    pub fn enable_trace(&mut self) {
         self.env.testimony = Some(Box::default());
     }
 
@@ -28,12 +28,12 @@ impl Vhosts {
     }
 
     pub fn witness_take(&mut self, id: QueueId) {
-        self.queues[id].queue.witness(Deed::Take, &mut self.env);
+        self.queues[id].queue.witness(QueueEvent::Take, &mut self.env);
     }
 
     pub(super) fn witness_skip(&mut self, step_ms: u64) {
         if let Some(testimony) = &mut self.env.testimony {
-            testimony.witnesses.push(Witness::Skip(step_ms));
+            testimony.witnesses.push(TraceEvent::Skip(step_ms));
         }
     }
 
@@ -49,7 +49,7 @@ impl Vhosts {
                     Destination::Exchange(id) => &*self.exchanges[id].definition.name,
                 };
                 let chooser = (*self.exchanges[id].definition.name).into();
-                Witness::Choice { chooser, name: name.into() }
+                TraceEvent::Choice { chooser, name: name.into() }
             }));
         }
     }

@@ -1,6 +1,6 @@
 //! Messages and unused queues go when their time is up, and not before.
 
-use leveret_core::Deed;
+use leveret_core::QueueEvent;
 
 use super::{Seen, about, may_be_held, reads_may_wait};
 use crate::model::Model;
@@ -11,15 +11,17 @@ const NAME: &str = "expiry";
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let clock_ms = model.clock_ms();
     match *seen {
-        Seen::Deed { queue, deed } => {
+        Seen::QueueEvent { queue, deed } => {
             let (queue, name) = (&model.queues[queue], &model.queues[queue].name);
-            if deed == Deed::Expire && queue.expired_head(clock_ms).is_none() {
+            if deed == QueueEvent::Expire && queue.expired_head(clock_ms).is_none() {
                 broken!(
                     NAME,
                     "A message expires only when its time is up",
                     "one in {name:?} was early"
                 );
-            } else if deed == Deed::Lapse && queue.lapses_ms().is_none_or(|ms| clock_ms < ms) {
+            } else if deed == QueueEvent::DeleteUnused
+                && queue.lapses_ms().is_none_or(|ms| clock_ms < ms)
+            {
                 broken!(NAME, "A queue lapses only after going unused", "{name:?} went early");
             }
         }

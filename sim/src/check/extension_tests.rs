@@ -1,6 +1,6 @@
 //! The checkers of extensions are shown able to fail, as the others are in `tests.rs`.
 
-use leveret_core::Deed;
+use leveret_core::QueueEvent;
 use leveret_core::wire::*;
 
 use super::judge;
@@ -13,7 +13,7 @@ fn queue(arguments: &str) -> String {
 }
 
 impl History<'_> {
-    fn forget_deeds(&mut self, deed: Deed) {
+    fn forget_deeds(&mut self, deed: QueueEvent) {
         self.drop_events(|what| matches!(what, What::Did(it) if it.deed == deed));
     }
 
@@ -35,7 +35,7 @@ fn expiry_objects_to_what_goes_early_or_late() {
     let cause = "expiry: A message expires only when its time is up";
     assert_caught(&steps, cause, |h| h.scale_time(|ms| ms / 2));
     let cause = "expiry: A message at the head expires on time";
-    assert_caught(&steps, cause, |h| h.forget_deeds(Deed::Expire));
+    assert_caught(&steps, cause, |h| h.forget_deeds(QueueEvent::Expire));
     let steps = format!("{ttl}; wait ms=40 &; a1 consume queue=q");
     assert_caught(&steps, "expiry: An expired message is not delivered", |h| {
         h.scale_time(|ms| ms * 2)
@@ -44,7 +44,7 @@ fn expiry_objects_to_what_goes_early_or_late() {
     let cause = "expiry: A queue lapses only after going unused";
     assert_caught(&steps, cause, |h| h.scale_time(|ms| ms / 2));
     assert_caught(&steps, "expiry: An unused queue lapses on time", |h| {
-        h.forget_deeds(Deed::Lapse)
+        h.forget_deeds(QueueEvent::DeleteUnused)
     });
 }
 
@@ -55,7 +55,7 @@ fn overflow_objects_to_dropping_too_much_or_too_little() {
         h.repeat_deed()
     });
     assert_caught(&steps, "overflow: A queue keeps to its length limit", |h| {
-        h.forget_deeds(Deed::Trim)
+        h.forget_deeds(QueueEvent::Trim)
     });
 }
 
@@ -77,7 +77,9 @@ fn retries_objects_to_a_back_off_of_the_wrong_length() {
     let declare = queue("x-delayed-retry-min=50");
     let steps = format!("{declare}; a1 publish key=q; a1 get queue=q; a1 nack requeue; wait ms=60");
     assert_caught(&steps, "retries: A back-off lasts its time", |h| h.scale_time(|ms| ms / 2));
-    assert_caught(&steps, "retries: A back-off ends on time", |h| h.forget_deeds(Deed::Retry));
+    assert_caught(&steps, "retries: A back-off ends on time", |h| {
+        h.forget_deeds(QueueEvent::Retry)
+    });
 }
 
 #[test]
@@ -87,7 +89,7 @@ fn republishing_objects_to_early_and_missing_copies() {
     let cause = "republishing: Only what is dead or due is republished";
     assert_caught(steps, cause, |h| h.scale_time(|ms| ms / 2));
     let cause = "republishing: What is dead or due is republished";
-    assert_caught(steps, cause, |h| h.forget_deeds(Deed::Republish));
+    assert_caught(steps, cause, |h| h.forget_deeds(QueueEvent::Republish));
 }
 
 #[test]

@@ -245,7 +245,7 @@ impl<'h, 'a> Judge<'h, 'a> {
         let Some(id) = self.model.find_live_queue(vhost, queue, is_delay_queue) else {
             broken!("leaks", "A deleted queue does nothing", "{queue:?} did this: {deed:?}");
         };
-        self.show(Seen::Deed { queue: id, deed })?;
+        self.show(Seen::QueueEvent { queue: id, deed })?;
         self.model.follow_deed(id, deed);
         self.show_draws()
     }

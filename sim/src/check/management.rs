@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use leveret_core::Deed;
+use leveret_core::QueueEvent;
 use leveret_core::manage::*;
 
 use super::{Checker, Seen, reads_may_wait};
@@ -38,14 +38,14 @@ impl Checker<'_> for Management {
                     broken!(NAME, "A request is answered", "number {index} waits");
                 }
             }
-            Seen::Deed { deed: Deed::Show(_), .. }
+            Seen::QueueEvent { deed: QueueEvent::Show(_), .. }
                 if model.errands.get(&model.errand).is_some_and(|it| it.is_blurred) => {}
             Seen::Concluded(Errand { is_blurred: true, .. })
             | Seen::Told { errand: Some(Errand { is_blurred: true, .. }), .. } => {}
-            Seen::Deed { queue, deed: deed @ (Deed::Take | Deed::Show(_)) } => {
+            Seen::QueueEvent { queue, deed: deed @ (QueueEvent::Take | QueueEvent::Show(_)) } => {
                 let errand = model.errands.get(&model.errand).filter(|it| it.queue == Some(queue));
-                let nth = if let Deed::Show(nth) = deed { nth as usize } else { 0 };
-                let Some((errand, position)) = errand.zip(if deed == Deed::Take {
+                let nth = if let QueueEvent::Show(nth) = deed { nth as usize } else { 0 };
+                let Some((errand, position)) = errand.zip(if deed == QueueEvent::Take {
                     model.queues[queue].head()
                 } else {
                     model.queues[queue].nth_shown(nth)

@@ -61,7 +61,7 @@ use std::fmt::Display;
 
 use leveret_core::manage::{Answer, Refusal};
 use leveret_core::wire::Method;
-use leveret_core::{Deed, Event, Usage};
+use leveret_core::{Event, QueueEvent, Usage};
 
 use crate::history::{Content, Heard};
 use crate::model::{
@@ -145,9 +145,9 @@ enum Seen<'s, 'a> {
         tag: &'a str,
     },
     /// A queue does something in its own time. The model has not followed it yet.
-    Deed {
+    QueueEvent {
         queue: QueueId,
-        deed: Deed,
+        deed: QueueEvent,
     },
     /// A message has passed an exchange that hashes.
     Draw(&'s Draw),

@@ -2,7 +2,7 @@
 //!
 //! A queue that refuses instead is judged by its nacks, in `confirms.rs`.
 
-use leveret_core::Deed;
+use leveret_core::QueueEvent;
 
 use super::{Seen, reads_may_wait};
 use crate::model::Model;
@@ -12,7 +12,7 @@ const NAME: &str = "overflow";
 
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let too_long = match *seen {
-        Seen::Deed { queue, deed: Deed::Trim } if !model.queues[queue].must_trim() => {
+        Seen::QueueEvent { queue, deed: QueueEvent::Trim } if !model.queues[queue].must_trim() => {
             let name = &model.queues[queue].name;
             broken!(NAME, "Only a queue over its limit drops a message", "{name:?} dropped one");
         }

@@ -2,7 +2,7 @@
 //!
 //! The model makes the copies, so their order and headers are judged when they are delivered.
 
-use leveret_core::Deed;
+use leveret_core::QueueEvent;
 
 use super::{Seen, about, may_be_held, reads_may_wait};
 use crate::model::Model;
@@ -18,10 +18,12 @@ const FAILURES: usize = 256;
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let clock_ms = model.clock_ms();
     match *seen {
-        Seen::Deed { queue, deed }
+        Seen::QueueEvent { queue, deed }
             if match deed {
-                Deed::Republish => model.queues[queue].outgoing(clock_ms).is_none(),
-                Deed::RepublishHeld(nth) => model.queues[queue].unrouted().len() as u64 <= nth,
+                QueueEvent::Republish => model.queues[queue].outgoing(clock_ms).is_none(),
+                QueueEvent::RepublishHeld(nth) => {
+                    model.queues[queue].unrouted().len() as u64 <= nth
+                }
                 _ => false,
             } =>
         {

@@ -1,6 +1,6 @@
 //! A message that is given back sits out exactly its back-off.
 
-use leveret_core::Deed;
+use leveret_core::QueueEvent;
 
 use super::{Seen, about};
 use crate::model::Model;
@@ -11,7 +11,7 @@ const NAME: &str = "retries";
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let clock_ms = model.clock_ms();
     match *seen {
-        Seen::Deed { queue, deed: Deed::Retry }
+        Seen::QueueEvent { queue, deed: QueueEvent::Retry }
             if model.queues[queue].rested(clock_ms).is_none() =>
         {
             let name = &model.queues[queue].name;

@@ -50,7 +50,7 @@ pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> 
         ending: None,
     };
     if keep_trace {
-        player.broker.call_witnesses();
+        player.broker.enable_trace();
     }
     let mut verdict = contain(|| {
         player.drain();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_core::{
-    Action, Broker, Config, ConnectionId, DiskReply, DiskRequest, Input, Now, RequestId, Witness,
+    Action, Broker, Config, ConnectionId, DiskReply, DiskRequest, Input, Now, RequestId, TraceEvent,
 };
 
 use crate::recording::{Conn, Event, Recording, Request, Streams, What};
@@ -122,7 +122,7 @@ impl Observer {
 
     fn describe_action(&mut self, action: Action) -> Option<What> {
         Some(match action {
-            Action::Witness(Witness::Frame(id)) => What::Took(self.conn(id)?),
+            Action::Trace(TraceEvent::Frame(id)) => What::Took(self.conn(id)?),
             Action::Write(id) => {
                 self.writing.insert(id);
                 return None;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use leveret_core::manage::Answer;
 use leveret_core::wire::*;
-use leveret_core::{Deed, StartMode};
+use leveret_core::{QueueEvent, StartMode};
 
 use crate::Outcome;
 use crate::history::{Content, Heard, History, Said};
@@ -168,16 +168,16 @@ impl Timeline<'_, '_> {
             }
             What::Did(ref it) => {
                 let words = match it.deed {
-                    Deed::Poll => return,
-                    Deed::Take => "hands a message to an operator",
-                    Deed::Show(_) => "shows a message to an operator",
-                    Deed::Expire => "lets a message expire",
-                    Deed::Trim => "drops a message for its length limit",
-                    Deed::Retry => "ends a back-off",
-                    Deed::Republish if it.is_delay_queue => "releases a delayed message",
-                    Deed::Republish => "routes a dead letter",
-                    Deed::RepublishHeld(_) => "tries a held dead letter again",
-                    Deed::Lapse => "has gone unused, and is deleted",
+                    QueueEvent::Poll => return,
+                    QueueEvent::Take => "hands a message to an operator",
+                    QueueEvent::Show(_) => "shows a message to an operator",
+                    QueueEvent::Expire => "lets a message expire",
+                    QueueEvent::Trim => "drops a message for its length limit",
+                    QueueEvent::Retry => "ends a back-off",
+                    QueueEvent::Republish if it.is_delay_queue => "releases a delayed message",
+                    QueueEvent::Republish => "routes a dead letter",
+                    QueueEvent::RepublishHeld(_) => "tries a held dead letter again",
+                    QueueEvent::DeleteUnused => "has gone unused, and is deleted",
                 };
                 self.push(Kind::Note, None, format!("{:?} {words}", it.queue));
                 return;

@@ -3,7 +3,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use leveret_core::{Action, ConnectionId, Deed, Input, StartMode, Witness};
+use leveret_core::{Action, ConnectionId, Input, QueueEvent, StartMode, TraceEvent};
 
 use super::agenda::{Agenda, Job};
 use super::life::Machine;
@@ -245,30 +245,30 @@ impl<'a> Host<'a> {
 
     pub fn act(&mut self, action: Action) {
         match action {
-            Action::Witness(Witness::Frame(id)) => self.record(What::Took(conn(id))),
-            Action::Witness(Witness::Delivery(id)) => self.record(What::Dealt(conn(id))),
-            Action::Witness(Witness::Unwritten(id, bytes)) => {
+            Action::Trace(TraceEvent::Frame(id)) => self.record(What::Took(conn(id))),
+            Action::Trace(TraceEvent::Delivery(id)) => self.record(What::Dealt(conn(id))),
+            Action::Trace(TraceEvent::Unwritten(id, bytes)) => {
                 let (conn, streams) = (conn(id), &mut self.recording.streams);
                 let output = &mut streams[conn].output;
                 output.extend(bytes.iter().skip(output.len() - self.sockets[conn].written));
                 let end = output.len();
                 self.record(What::Forgotten(conn, end));
             }
-            Action::Witness(Witness::JournalEnd(file, offset)) => {
+            Action::Trace(TraceEvent::JournalEnd(file, offset)) => {
                 self.record(What::Journal((file, offset)));
             }
-            Action::Witness(Witness::Deed { vhost, queue, is_delay_queue, deed }) => {
-                self.idle_ticks *= usize::from(deed == Deed::Poll);
+            Action::Trace(TraceEvent::Queue { vhost, queue, is_delay_queue, event: deed }) => {
+                self.idle_ticks *= usize::from(deed == QueueEvent::Poll);
                 self.record(What::Did(Box::new(QueueDeed { vhost, queue, is_delay_queue, deed })));
             }
-            Action::Witness(Witness::Choice { chooser, name }) => {
+            Action::Trace(TraceEvent::Choice { chooser, name }) => {
                 self.record(What::Chose(Box::new((chooser, name))));
             }
-            Action::Witness(Witness::Request(id)) => self.record(What::Attended(id.0 as usize)),
-            Action::Witness(Witness::RequestEnd) => self.record(What::Concluded),
-            Action::Witness(Witness::Clock(ms)) => self.record(What::ClockResumed(ms)),
-            Action::Witness(Witness::Skip(ms)) => self.record(What::Skipped(ms)),
-            Action::Witness(Witness::Crash) => self.record(What::Crashed),
+            Action::Trace(TraceEvent::Request(id)) => self.record(What::Attended(id.0 as usize)),
+            Action::Trace(TraceEvent::RequestEnd) => self.record(What::Concluded),
+            Action::Trace(TraceEvent::Clock(ms)) => self.record(What::ClockResumed(ms)),
+            Action::Trace(TraceEvent::Skip(ms)) => self.record(What::Skipped(ms)),
+            Action::Trace(TraceEvent::Crash) => self.record(What::Crashed),
             Action::Answer { id, answer } => self.record(What::Answered(id.0 as usize, answer)),
             Action::Write(id) if self.writing.contains(&conn(id)) => {}
             Action::Write(id) => self.writing.push(conn(id)),

@@ -28,7 +28,7 @@ impl Core {
             (recorder, file)
         });
         let mut broker = Broker::new(config, seed);
-        broker.call_witnesses();
+        broker.enable_trace();
         Self { broker, recorder }
     }
 

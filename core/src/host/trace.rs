@@ -8,7 +8,7 @@ use super::{ConnectionId, RequestId};
 /// The order of the core's work within one input, which the simulator's model follows.
 #[doc(hidden)]
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Witness {
+pub enum TraceEvent {
     /// The connection's next frame takes effect now, or turns out not to be a frame.
     Frame(ConnectionId),
     /// A queue hands a message to a consumer on the connection now.
@@ -21,7 +21,7 @@ pub enum Witness {
     /// Recovery is complete, and the clock of queues goes on from this time.
     Clock(u64),
     /// A queue, or the one in which a delayed exchange's messages wait, does something now.
-    Deed { vhost: String, queue: String, is_delay_queue: bool, deed: Deed },
+    Queue { vhost: String, queue: String, is_delay_queue: bool, event: QueueEvent },
     /// For the last frame or deed, an exchange hashed to the destination of this name, or the
     /// pseudo-queue of direct reply-to made up this address, or with no chooser, a queue got it.
     Choice { chooser: String, name: String },
@@ -38,7 +38,7 @@ pub enum Witness {
 /// What a queue does in its own time. Which message it concerns is for the model to say.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Deed {
+pub enum QueueEvent {
     /// It prepares for a `basic.get`, which may yet have to wait.
     Poll,
     /// It drops an expired message.
@@ -52,7 +52,7 @@ pub enum Deed {
     /// It tries again to route the held dead letter that has so many ahead of it.
     RepublishHeld(u64),
     /// It has gone unused, and deletes itself.
-    Lapse,
+    DeleteUnused,
     /// It hands its first message to a management request.
     Take,
     /// It shows a management request the message that has so many ahead of it. Held dead letters
