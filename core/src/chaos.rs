@@ -13,7 +13,7 @@ use crate::host::Config;
 use crate::host::manage::{ChaosConfig, Fault};
 
 /// How many injected faults may wait for their event.
-pub(crate) const MAX_ARMED: usize = 1024;
+pub(crate) const MAX_INJECTED: usize = 1024;
 
 #[derive(Debug)]
 pub(crate) struct Chaos {
@@ -21,7 +21,7 @@ pub(crate) struct Chaos {
     /// The events so far: publishes, and then acks, by queue.
     counts: [BTreeMap<Box<str>, u64>; 2],
     /// Injected faults that wait for an event, at any queue or at the one named.
-    pub armed: Vec<(Fault, Option<String>)>,
+    pub injected: Vec<(Fault, Option<String>)>,
     pub wants_crash: bool,
 }
 
@@ -31,7 +31,7 @@ impl Chaos {
             Box::new(Self {
                 config: config.chaos.clone().unwrap_or_default(),
                 counts: Default::default(),
-                armed: Vec::new(),
+                injected: Vec::new(),
                 wants_crash: false,
             })
         })
@@ -40,18 +40,18 @@ impl Chaos {
     /// Starts again, so that the same steps meet the same faults as on a new broker.
     pub fn reset(&mut self) {
         self.counts = Default::default();
-        self.armed.clear();
+        self.injected.clear();
     }
 
-    /// Counts an ack or a publish. Returns the fault that strikes it, among those that `can_strike`,
+    /// Counts an ack or a publish. Returns the fault that happens to it, among those that `applies` accepts,
     /// with the count, or with 0 if it was injected.
     pub fn draw(
         &mut self,
         is_ack: bool,
         queue: &str,
-        can_strike: impl Fn(Fault) -> bool,
+        applies: impl Fn(Fault) -> bool,
     ) -> Option<(Fault, u64)> {
-        let can_strike = |fault: Fault| fault.strikes_acks() == is_ack && can_strike(fault);
+        let applies = |fault: Fault| fault.strikes_acks() == is_ack && applies(fault);
         // The broker names some queues at random, so those count as one.
         let pool = if queue.starts_with("amq.") { "amq." } else { queue };
         let nth = (!self.config.one_in.is_empty()).then(|| {
@@ -60,10 +60,10 @@ impl Chaos {
                 .and_modify(|nth| *nth += 1)
                 .or_insert(1)
         });
-        if let Some(index) = self.armed.iter().position(|(fault, name)| {
-            can_strike(*fault) && name.as_deref().is_none_or(|it| it == queue)
+        if let Some(index) = self.injected.iter().position(|(fault, name)| {
+            applies(*fault) && name.as_deref().is_none_or(|it| it == queue)
         }) {
-            return Some((self.armed.remove(index).0, 0));
+            return Some((self.injected.remove(index).0, 0));
         }
         let nth = nth?;
         let words = [self.config.seed, crc32fast::hash(pool.as_bytes()).into(), nth, 0]
@@ -71,13 +71,13 @@ impl Chaos {
         let mut rng = ChaCha8Rng::from_seed(words.as_flattened().try_into().expect("32 bytes"));
         // Each fault has its own draw, so choosing other kinds does not move those of this one.
         let mut draws = Fault::ALL.map(|fault| (fault, rng.next_u64())).into_iter();
-        let strikes =
+        let is_drawn =
             |&(fault, draw): &(Fault, u64)| {
-                can_strike(fault)
+                applies(fault)
                     && self.config.one_in.iter().any(|&(it, one_in)| {
                         it == fault && draw.checked_rem(one_in.into()) == Some(0)
                     })
             };
-        draws.find(strikes).map(|(fault, _)| (fault, nth))
+        draws.find(is_drawn).map(|(fault, _)| (fault, nth))
     }
 }

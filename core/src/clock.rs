@@ -48,10 +48,6 @@ impl Clock {
         queue_ms.saturating_add(self.now.monotonic_ms - monotonic_ms + self.skipped_ms)
     }
 
-    pub fn wall_ms(&self) -> u64 {
-        self.now.wall_ms
-    }
-
     /// The time of day for `x-death`, in seconds since the Unix epoch.
     pub fn timestamp_s(&self) -> u64 {
         self.now.wall_ms.saturating_add(self.skipped_ms) / 1000

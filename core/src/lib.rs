@@ -45,6 +45,7 @@ extern crate alloc;
 extern crate std;
 
 mod access;
+mod actions;
 mod admin;
 mod annotations;
 mod arguments;
@@ -52,10 +53,13 @@ mod blob;
 mod broker;
 mod chaos;
 mod clock;
-mod connection;
+mod context;
+mod engine;
 mod exception;
 mod hash;
 mod host;
+mod ids;
+mod log;
 #[cfg(not(feature = "marks"))]
 mod marks;
 #[cfg(feature = "marks")]
@@ -64,17 +68,20 @@ pub mod marks;
 mod memory;
 mod message;
 mod queue;
+mod random;
 #[cfg(feature = "recording")]
 #[doc(hidden)]
 pub mod recording;
 mod routing;
 mod rules;
-mod seam;
+mod session;
+mod stale_replies;
 mod store;
 #[cfg(test)]
 mod testing;
 mod time;
-mod vhost;
+mod topology;
+mod trace;
 #[doc(hidden)]
 pub mod wire;
 
@@ -86,4 +93,4 @@ pub use bytes::Bytes;
 pub use host::*;
 pub use time::Now;
 #[doc(hidden)]
-pub use vhost::remove_unknown_policy_keys;
+pub use topology::remove_unknown_policy_keys;

@@ -2,6 +2,7 @@
 
 mod grant;
 mod pattern;
+mod principal;
 mod stored;
 
 use alloc::collections::BTreeMap;
@@ -16,6 +17,7 @@ use crate::wire::Table;
 use grant::Patterns;
 pub(crate) use grant::{Grant, Right};
 pub use pattern::{Pattern, TooManySteps};
+pub(crate) use principal::Principal;
 pub(crate) use stored::{decode_setting, encode_setting, is_of_format_1};
 
 const MAX_SETTINGS: usize = 1_000_000;

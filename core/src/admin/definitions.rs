@@ -2,13 +2,13 @@
 //!
 //! A frame cannot carry a long name or a deep table, but a request can, so those are refused here.
 
-use super::{Result, denied, invalid};
-use crate::access::{Grant, Right};
-use crate::connection::not_default;
+use super::refusals::{Result, denied, invalid};
+use crate::access::{Principal, Right};
+use crate::engine::Engine;
 use crate::host::manage::{BindingSpec, ExchangeSpec, QueueSpec};
-use crate::queue::QueueDefinition;
+use crate::ids::{Destination, ExchangeId};
 use crate::routing::Rule;
-use crate::vhost::{Destination, ExchangeDefinition, ExchangeId, VhostId, Vhosts};
+use crate::topology::{ExchangeDefinition, QueueDefinition, Topology, not_default};
 use crate::wire::{OwnedTable, Table};
 
 const MAX_TABLE_BYTES: usize = 128 * 1024;
@@ -36,96 +36,63 @@ pub(super) fn check_table(table: &OwnedTable) -> Result<Table<'_>> {
 }
 
 pub(super) fn put_exchange(
-    vhosts: &mut Vhosts,
-    vhost: VhostId,
-    grant: &Grant,
+    engine: &mut Engine,
+    principal: &Principal,
     spec: &ExchangeSpec,
 ) -> Result<bool> {
     let ExchangeSpec { name, kind, durable, auto_delete, internal, arguments, .. } = spec.clone();
-    grant.exchange(Right::Configure, not_default(&name)?)?;
+    principal.grant.exchange(Right::Configure, not_default(&name)?)?;
     check_name(&name)?;
     check_table(&arguments)?;
-    let is_new = vhosts.find_exchange(vhost, name.as_bytes()).is_none();
-    if is_new {
-        grant.new_exchange(&name, arguments.view())?;
-    }
-    vhosts.declare_exchange(
-        vhost,
-        ExchangeDefinition {
-            name: name.into(),
-            kind: kind.into(),
-            durable,
-            auto_delete,
-            internal,
-            arguments,
-        },
-    )?;
-    Ok(is_new)
+    let (name, kind) = (name.into(), kind.into());
+    let definition = ExchangeDefinition { name, kind, durable, auto_delete, internal, arguments };
+    Ok(engine.edit().declare_exchange(principal, definition)?)
 }
 
 pub(super) fn put_queue(
-    vhosts: &mut Vhosts,
-    vhost: VhostId,
-    grant: &Grant,
+    engine: &mut Engine,
+    principal: &Principal,
     spec: &QueueSpec,
 ) -> Result<bool> {
     let QueueSpec { name, durable, auto_delete, arguments, .. } = spec.clone();
-    grant.queue(Right::Configure, &name)?;
+    principal.grant.queue(Right::Configure, &name)?;
     check_name(&name)?;
     check_table(&arguments)?;
     if name.starts_with("amq.") {
         return Err(denied(format_args!("queue name '{name}' contains reserved prefix 'amq.*'")));
     }
-    let is_new = vhosts.peek_queue(vhost, &name).is_none();
-    if is_new {
-        grant.new_queue(&name, arguments.view())?;
-    }
-    let id = vhosts.declare_queue(
-        vhost,
-        QueueDefinition { name: name.into(), durable, auto_delete, owner: None, arguments },
-    )?;
-    vhosts.renew_lease(id);
+    let is_new = engine.topology().find_any_queue(principal.vhost, &name).is_none();
+    let definition =
+        QueueDefinition { name: name.into(), durable, auto_delete, owner: None, arguments };
+    engine.edit().declare_queue(principal, definition)?;
     Ok(is_new)
 }
 
 fn resolve(
-    vhosts: &Vhosts,
-    vhost: VhostId,
-    grant: &Grant,
+    topology: &Topology,
+    principal: &Principal,
     spec: &BindingSpec,
 ) -> Result<(ExchangeId, Destination, Rule)> {
     let BindingSpec { source, destination, to_queue, routing_key, arguments, .. } = spec;
-    grant.binding(not_default(source)?, *to_queue, destination, routing_key, || {
-        vhosts.is_topic(vhost, source.as_bytes())
-    })?;
+    let is_topic = || topology.is_topic(principal.vhost, source.as_bytes());
+    principal.grant.binding(not_default(source)?, *to_queue, destination, routing_key, is_topic)?;
     check_short("a routing key", routing_key)?;
-    let source = vhosts.exchange_named(vhost, source.as_bytes())?;
+    let exchange = |name: &str| topology.exchange_named(principal.vhost, name.as_bytes());
+    let source = exchange(source)?;
     let destination = match to_queue {
-        true => Destination::Queue(vhosts.queue_named(vhost, destination, None)?),
-        false => Destination::Exchange(
-            vhosts.exchange_named(vhost, not_default(destination)?.as_bytes())?,
-        ),
+        true => Destination::Queue(topology.queue_named(principal, destination)?),
+        false => Destination::Exchange(exchange(not_default(destination)?)?),
     };
     Ok((source, destination, Rule::new(routing_key, check_table(arguments)?)))
 }
 
-pub(super) fn bind(
-    vhosts: &mut Vhosts,
-    vhost: VhostId,
-    grant: &Grant,
-    spec: &BindingSpec,
-) -> Result<bool> {
-    let (source, destination, rule) = resolve(vhosts, vhost, grant, spec)?;
-    Ok(vhosts.bind(source, destination, &rule)?)
+pub(super) fn bind(engine: &mut Engine, principal: &Principal, spec: &BindingSpec) -> Result<bool> {
+    let (source, destination, rule) = resolve(engine.topology(), principal, spec)?;
+    Ok(engine.edit().bind(source, destination, &rule)?)
 }
 
-pub(super) fn unbind(
-    vhosts: &mut Vhosts,
-    vhost: VhostId,
-    grant: &Grant,
-    spec: &BindingSpec,
-) -> Result<()> {
-    let (source, destination, rule) = resolve(vhosts, vhost, grant, spec)?;
-    vhosts.unbind(source, destination, &rule);
+pub(super) fn unbind(engine: &mut Engine, principal: &Principal, spec: &BindingSpec) -> Result<()> {
+    let (source, destination, rule) = resolve(engine.topology(), principal, spec)?;
+    engine.edit().unbind(source, destination, &rule);
     Ok(())
 }

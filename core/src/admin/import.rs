@@ -1,32 +1,40 @@
-//! Importing definitions, all or nothing. They are tried on an outline of the broker first, and
+//! Importing definitions, all or nothing. They are tried on a copy of the topology first, and
 //! then applied within one input, which storage writes as one batch.
 
 use alloc::collections::BTreeSet;
 use alloc::format;
+use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Desk, Result, definitions, invalid};
-use crate::access::Grant;
+use super::definitions;
+use super::refusals::{Result, invalid};
+use crate::access::{Grant, Principal};
+use crate::context::Context;
+use crate::engine::Engine;
 use crate::host::manage::*;
-use crate::vhost::{VhostId, Vhosts, is_exchange_type};
+use crate::ids::VhostId;
+use crate::session::Sessions;
+use crate::topology::is_exchange_type;
 use crate::wire::Value;
 
-impl Desk<'_> {
-    pub(super) fn import(&mut self, definitions: Vec<Definition>) -> Result<Answer> {
-        let mut all: Vec<_> = definitions.iter().enumerate().collect();
-        all.sort_by_key(|(_, definition)| rank(definition));
-        Import::run(&mut self.cx.vhosts.outline(&self.cx.config), &all)?;
-        let answer = Import::run(&mut self.cx.vhosts, &all);
-        self.connections.renew_grants(self.cx);
-        answer
-    }
+pub(super) fn import(
+    definitions: &[Definition],
+    sessions: &mut Sessions,
+    cx: &mut Context,
+) -> Result<Answer> {
+    let mut all: Vec<_> = definitions.iter().enumerate().collect();
+    all.sort_by_key(|(_, definition)| rank(definition));
+    Import::apply(&mut cx.engine.for_dry_run(&cx.config), &all)?;
+    let answer = Import::apply(&mut cx.engine, &all);
+    sessions.renew_grants(cx);
+    answer
 }
 
 /// A definition with its position in the request.
 type Numbered<'a> = (usize, &'a Definition);
 
-/// Each comes after what it needs, and limits after the queues that they would refuse.
+/// Each comes after what it needs.
 fn rank(definition: &Definition) -> u8 {
     match definition {
         Definition::Setting(Setting::Vhost(_)) => 0,
@@ -61,8 +69,8 @@ fn describe(definition: &Definition) -> String {
 }
 
 struct Import<'a> {
-    vhosts: &'a mut Vhosts,
-    grant: Grant,
+    engine: &'a mut Engine,
+    grant: Rc<Grant>,
     /// What was left out and does not exist: its vhost, whether it is a queue, and its name.
     absent: BTreeSet<(VhostId, bool, &'a str)>,
 }
@@ -71,29 +79,14 @@ struct Import<'a> {
 type Skip = Option<String>;
 
 impl<'a> Import<'a> {
-    /// A vhost's limit on queues binds clients. It must not keep a broker from loading its definitions.
-    fn run(vhosts: &mut Vhosts, all: &[Numbered]) -> Result<Answer> {
-        let keys: Vec<_> = vhosts
-            .vhosts()
-            .map(|(name, _)| SettingKey::Limit { kind: LimitKind::VhostQueues, owner: name.into() })
-            .collect();
-        let lifted: Vec<_> = keys.iter().filter_map(|key| vhosts.settings.remove(key)).collect();
-        let outcome = Import::apply(vhosts, all);
-        for limit in lifted {
-            if vhosts.settings.get(&limit.key()).is_none() {
-                vhosts.settings.put(limit);
-            }
-        }
-        outcome
-    }
-
-    fn apply(vhosts: &'a mut Vhosts, all: &[Numbered<'a>]) -> Result<Answer> {
-        let mut import = Self { vhosts, grant: Grant::unlimited(), absent: BTreeSet::new() };
+    fn apply(engine: &'a mut Engine, all: &[Numbered<'a>]) -> Result<Answer> {
+        let mut import =
+            Self { engine, grant: Rc::new(Grant::unlimited()), absent: BTreeSet::new() };
         let (mut skipped, mut left_out) = (Vec::new(), Vec::new());
         for &(position, definition) in all {
             let outcome = match definition {
                 Definition::Setting(it) => {
-                    import.vhosts.put_setting(it.clone()).map(|_| None).map_err(invalid)
+                    import.engine.edit().put_setting(it.clone()).map(|_| None).map_err(invalid)
                 }
                 Definition::Exchange(it) => import.exchange(it),
                 Definition::Queue(it) => import.queue(it),
@@ -107,8 +100,16 @@ impl<'a> Import<'a> {
         Ok(Answer::Imported { skipped, left_out })
     }
 
-    fn vhost(&self, name: &str) -> Result<VhostId> {
-        self.vhosts.find_vhost(name).ok_or_else(|| invalid("there is no such vhost"))
+    fn principal(&self, vhost: &str) -> Result<Principal> {
+        let vhost = self
+            .engine
+            .topology()
+            .find_vhost(vhost)
+            .ok_or_else(|| invalid("there is no such vhost"))?;
+        Ok(Principal {
+            ignores_queue_limit: true,
+            ..Principal::new(vhost, self.grant.clone(), None)
+        })
     }
 
     fn leave_out(
@@ -121,8 +122,8 @@ impl<'a> Import<'a> {
     }
 
     fn exchange(&mut self, spec: &'a ExchangeSpec) -> Result<Skip> {
-        let vhost = self.vhost(&spec.vhost)?;
-        let exists = self.vhosts.find_exchange(vhost, spec.name.as_bytes()).is_some();
+        let principal @ Principal { vhost, .. } = self.principal(&spec.vhost)?;
+        let exists = self.engine.topology().find_exchange(vhost, spec.name.as_bytes()).is_some();
         if spec.name.is_empty() {
             return Ok(None);
         } else if !exists && spec.name.starts_with("amq.") {
@@ -133,39 +134,39 @@ impl<'a> Import<'a> {
                 format!("there is no exchange type '{}'", spec.kind),
             );
         }
-        keep_existing(exists, definitions::put_exchange(self.vhosts, vhost, &self.grant, spec))
+        keep_existing(exists, definitions::put_exchange(self.engine, &principal, spec))
     }
 
     fn queue(&mut self, spec: &'a QueueSpec) -> Result<Skip> {
-        let vhost = self.vhost(&spec.vhost)?;
-        let existing = self.vhosts.peek_queue(vhost, &spec.name);
+        let principal @ Principal { vhost, .. } = self.principal(&spec.vhost)?;
+        let existing = self.engine.topology().find_any_queue(vhost, &spec.name);
         if spec.name.starts_with("amq.") {
             return self.leave_out((vhost, true, &spec.name), "the prefix 'amq.' is reserved");
         } else if spec.arguments.view().get("x-queue-type") == Some(Value::text("stream")) {
             return self.leave_out((vhost, true, &spec.name), "streams are not implemented");
-        } else if existing.is_some_and(|id| self.vhosts.queue(id).definition.owner.is_some()) {
+        } else if existing
+            .is_some_and(|id| self.engine.topology().queue(id).definition.owner.is_some())
+        {
             return self.leave_out((vhost, true, &spec.name), "an exclusive queue has that name");
         }
-        keep_existing(
-            existing.is_some(),
-            definitions::put_queue(self.vhosts, vhost, &self.grant, spec),
-        )
+        keep_existing(existing.is_some(), definitions::put_queue(self.engine, &principal, spec))
     }
 
     fn binding(&mut self, spec: &'a BindingSpec) -> Result<Skip> {
-        let vhost = self.vhost(&spec.vhost)?;
+        let principal @ Principal { vhost, .. } = self.principal(&spec.vhost)?;
         if spec.source.is_empty() {
             return Ok(None);
         }
         for (is_queue, name) in [(false, &*spec.source), (spec.to_queue, &*spec.destination)] {
             // An export leaves out the other broker's own exchanges, but not their bindings.
             let is_foreign = name.starts_with("amq.")
-                && (is_queue || self.vhosts.find_exchange(vhost, name.as_bytes()).is_none());
+                && (is_queue
+                    || self.engine.topology().find_exchange(vhost, name.as_bytes()).is_none());
             if is_foreign || self.absent.contains(&(vhost, is_queue, name)) {
                 return Ok(Some(format!("'{name}' was left out")));
             }
         }
-        definitions::bind(self.vhosts, vhost, &self.grant, spec).map(|_| None)
+        definitions::bind(self.engine, &principal, spec).map(|_| None)
     }
 }
 

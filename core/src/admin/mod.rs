@@ -3,9 +3,13 @@
 mod definitions;
 mod dispatch;
 mod import;
+mod job;
 mod listing;
 mod messages;
+mod overview;
+mod publish;
 mod purge;
+mod refusals;
 mod rights;
 mod settings;
 mod test_controls;
@@ -15,53 +19,20 @@ mod transfer;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
-use alloc::string::ToString;
 use alloc::vec::Vec;
-use core::fmt::{Debug, Display};
-use core::mem;
 
-use crate::connection::{Connections, Context};
-use crate::exception::{Exception, ReplyCode};
-use crate::host::manage::{Actor, Answer, Refusal, RefusalKind, Request};
+use crate::actions::Actions;
+use crate::context::Context;
+use crate::host::manage::{Actor, Answer, Request};
 use crate::host::{Action, RequestId, TraceEvent};
-use crate::store::LogIndex;
+use crate::log::LogIndex;
+use crate::session::Sessions;
+use job::{Job, JobContext, Step};
+use refusals::{Result, unavailable};
 
 /// How many requests may be unanswered at once.
 const MAX_PENDING: usize = 4096;
-/// How many items a request handles before other work has its turn.
-const SLICE: usize = 512;
-
-type Result<T = Step> = core::result::Result<T, Refusal>;
-
-/// All that a request works on.
-pub(crate) struct Desk<'a> {
-    pub connections: &'a mut Connections,
-    pub cx: &'a mut Context,
-}
-
-/// How far a request has come.
-#[derive(Debug)]
-enum Step {
-    Done(Answer),
-    /// Done, and to be answered once all changes so far are synced.
-    Durable(Answer),
-    /// The job goes on as another.
-    Start(Box<dyn Job>),
-    /// It waits for something that an input will bring, or else for this monotonic time.
-    Wait(Option<u64>),
-    /// It has had its slice, and goes on at the next tick.
-    Yield,
-}
-
-/// A request that can take more than one input.
-trait Job: Debug {
-    fn step(&mut self, desk: &mut Desk) -> Result;
-
-    /// Gives back what the job holds. Says whether it ends.
-    fn abort(&mut self, _: &mut Desk) -> bool {
-        true
-    }
-}
+const STOPPING: &str = "the broker is stopping";
 
 #[derive(Debug)]
 struct Running {
@@ -75,12 +46,13 @@ struct Running {
 pub(crate) struct Admin {
     /// Requests wait here until recovery is complete.
     inbox: VecDeque<(RequestId, Actor, Box<Request>)>,
-    running: Vec<Running>,
-    syncing: VecDeque<(LogIndex, RequestId, Answer)>,
+    running: VecDeque<Running>,
+    /// Answers that wait for their changes to be committed.
+    committing: VecDeque<(LogIndex, RequestId, Answer)>,
+    /// Something has happened that a job which has had its turn may be waiting for.
+    wants_tick: bool,
     is_closed: bool,
 }
-
-const STOPPING: &str = "the broker is stopping";
 
 impl Admin {
     #[inline]
@@ -90,139 +62,130 @@ impl Admin {
 
     #[inline]
     fn pending(&self) -> usize {
-        self.inbox.len() + self.running.len() + self.syncing.len()
+        self.inbox.len() + self.running.len() + self.committing.len()
     }
 
-    pub fn submit(&mut self, id: RequestId, actor: Actor, request: Box<Request>, cx: &mut Context) {
+    pub fn submit(
+        &mut self,
+        id: RequestId,
+        actor: Actor,
+        request: Box<Request>,
+        actions: &mut Actions,
+    ) {
         if self.is_closed {
-            answer(id, Err(unavailable(STOPPING)), cx);
+            answer(id, Err(unavailable(STOPPING)), actions);
         } else if self.pending() >= MAX_PENDING {
-            answer(
-                id,
-                Err(unavailable(format_args!("{MAX_PENDING} requests are under way already"))),
-                cx,
-            );
+            let refusal = unavailable(format_args!("{MAX_PENDING} requests are under way already"));
+            answer(id, Err(refusal), actions);
         } else {
             self.inbox.push_back((id, actor, request));
         }
     }
 
-    pub fn tick(&mut self) {
+    pub fn handle_tick(&mut self) {
+        self.wants_tick = false;
         self.running.iter_mut().for_each(|it| it.has_yielded = false);
     }
 
-    pub fn deadline_ms(&self, cx: &Context) -> Option<u64> {
-        let deadlines = self.running.iter().filter_map(|it| {
-            if it.has_yielded { Some(cx.now.monotonic_ms) } else { it.deadline_ms }
-        });
-        deadlines.filter(|_| cx.vhosts.is_ready()).min()
+    pub fn wants_tick(&self) -> bool {
+        self.wants_tick
+    }
+
+    pub fn deadline_ms(&self, now_ms: u64) -> Option<u64> {
+        self.running
+            .iter()
+            .filter_map(|it| if it.has_yielded { Some(now_ms) } else { it.deadline_ms })
+            .min()
     }
 
     /// Takes every request as far as it can go.
-    pub fn run(&mut self, desk: &mut Desk) {
-        if desk.cx.vhosts.is_ready() {
-            for Running { id, job, has_yielded, .. } in mem::take(&mut self.running) {
-                match has_yielded {
-                    true => self.running.push(Running { id, job, deadline_ms: None, has_yielded }),
-                    false => {
-                        desk.cx.witness(TraceEvent::Request(id));
-                        self.follow(id, Ok(Step::Start(job)), desk);
-                    }
+    pub fn run(&mut self, sessions: &mut Sessions, cx: &mut Context) {
+        if cx.engine.log().is_serving() {
+            for unvisited in (0..self.running.len()).rev() {
+                let it = self.running.pop_front().expect("each is visited once");
+                if it.has_yielded {
+                    self.running.push_back(it);
+                } else {
+                    cx.trace.emit(|| TraceEvent::Request(it.id));
+                    let has_visited = self.running.len() > unvisited;
+                    self.advance(it.id, Ok(Step::Start(it.job)), has_visited, sessions, cx);
                 }
             }
             while let Some((id, actor, request)) = self.inbox.pop_front() {
-                // This request may bring about what a job waits for.
-                desk.cx.wants_tick |= !self.running.is_empty();
-                desk.cx.witness(TraceEvent::Request(id));
-                self.follow(id, desk.dispatch(actor, *request), desk);
+                let has_visited = !self.running.is_empty();
+                self.wants_tick |= has_visited;
+                cx.trace.emit(|| TraceEvent::Request(id));
+                let step = dispatch::dispatch(actor, *request, sessions, cx);
+                self.advance(id, step, has_visited, sessions, cx);
             }
         }
-        let synced = desk.cx.vhosts.synced();
-        while let Some((_, id, it)) = self.syncing.pop_front_if(|(ticket, ..)| *ticket <= synced) {
-            answer(id, Ok(it), desk.cx);
+        let committed = cx.engine.log().committed();
+        while let Some((_, id, it)) =
+            self.committing.pop_front_if(|(index, ..)| *index <= committed)
+        {
+            answer(id, Ok(it), &mut cx.actions);
         }
     }
 
-    fn follow(&mut self, id: RequestId, step: Result, desk: &mut Desk) {
-        if !matches!(step, Ok(Step::Start(_))) {
-            desk.cx.witness(TraceEvent::RequestEnd);
-            // This may have brought about what a job waits for that has had its turn.
-            desk.cx.wants_tick |= !self.running.is_empty();
+    /// Runs a request until it ends or must wait. `has_visited` says that another job has had its
+    /// turn already, and may be waiting for what this request does.
+    fn advance(
+        &mut self,
+        id: RequestId,
+        mut step: Result<Step>,
+        has_visited: bool,
+        sessions: &Sessions,
+        cx: &mut Context,
+    ) {
+        while let Ok(Step::Start(mut job)) = step {
+            let (engine, now_ms, wants_tick) =
+                (&mut cx.engine, cx.now.monotonic_ms, &mut self.wants_tick);
+            step = job.step(&mut JobContext { engine, sessions, now_ms, wants_tick });
+            let (deadline_ms, has_yielded) = match step {
+                Ok(Step::Wait(deadline_ms)) => (deadline_ms, false),
+                Ok(Step::Yield) => (None, true),
+                _ => continue,
+            };
+            return self.running.push_back(Running { id, job, deadline_ms, has_yielded });
         }
+        cx.trace.emit(|| TraceEvent::RequestEnd);
+        self.wants_tick |= has_visited;
         match step {
-            Err(refusal) => answer(id, Err(refusal), desk.cx),
-            Ok(Step::Done(it)) => answer(id, Ok(it), desk.cx),
-            Ok(Step::Durable(it)) => self.syncing.push_back((desk.cx.vhosts.ticket(), id, it)),
-            Ok(Step::Start(mut job)) => match job.step(desk) {
-                Ok(Step::Wait(deadline_ms)) => {
-                    self.running.push(Running { id, job, deadline_ms, has_yielded: false })
-                }
-                Ok(Step::Yield) => {
-                    self.running.push(Running { id, job, deadline_ms: None, has_yielded: true })
-                }
-                step => self.follow(id, step, desk),
-            },
-            Ok(Step::Wait(_) | Step::Yield) => unreachable!("only a job waits"),
+            Err(refusal) => answer(id, Err(refusal), &mut cx.actions),
+            Ok(Step::Done(it)) => answer(id, Ok(it), &mut cx.actions),
+            Ok(Step::Durable(it)) => self.committing.push_back((cx.engine.commit(), id, it)),
+            Ok(Step::Start(_) | Step::Wait(_) | Step::Yield) => unreachable!("only a job waits"),
         }
     }
 
-    /// Ends the requests under way, before a crash. Their changes may or may not be on disk.
-    pub fn abort(&mut self, reason: &str, desk: &mut Desk) {
-        let ended: Vec<_> =
-            self.running.extract_if(.., |it| it.job.abort(desk)).map(|it| it.id).collect();
-        for id in ended.into_iter().chain(self.syncing.drain(..).map(|(_, id, _)| id)) {
-            answer(id, Err(unavailable(reason)), desk.cx);
+    /// Ends the requests under way. Their changes may or may not be on disk.
+    pub fn handle_crash(&mut self, cx: &mut Context) {
+        let mut ended = Vec::new();
+        self.running.retain_mut(|it| {
+            let ends = it.job.abort(&mut cx.engine);
+            ended.extend(ends.then_some(it.id));
+            !ends
+        });
+        for id in ended.into_iter().chain(self.committing.drain(..).map(|(_, id, _)| id)) {
+            answer(id, Err(unavailable("the broker has crashed on purpose")), &mut cx.actions);
         }
     }
 
-    /// Takes no more requests. Those that only wait for a sync still get their answer.
-    pub fn close(&mut self, desk: &mut Desk) {
+    /// Takes no more requests. Those that only wait for a commit still get their answer.
+    pub fn shut_down(&mut self, cx: &mut Context) {
         self.is_closed = true;
-        for Running { id, mut job, .. } in mem::take(&mut self.running) {
-            desk.cx.witness(TraceEvent::Request(id));
-            job.abort(desk);
-            self.follow(id, Err(unavailable(STOPPING)), desk);
+        for Running { id, mut job, .. } in self.running.drain(..) {
+            cx.trace.emit(|| TraceEvent::Request(id));
+            job.abort(&mut cx.engine);
+            cx.trace.emit(|| TraceEvent::RequestEnd);
+            answer(id, Err(unavailable(STOPPING)), &mut cx.actions);
         }
         for (id, ..) in self.inbox.drain(..) {
-            answer(id, Err(unavailable(STOPPING)), desk.cx);
+            answer(id, Err(unavailable(STOPPING)), &mut cx.actions);
         }
     }
 }
 
-fn answer(id: RequestId, answer: Result<Answer>, cx: &mut Context) {
-    cx.actions.push_back(Action::Answer { id, answer: answer.into() });
-}
-
-fn refusal(kind: RefusalKind, reason: impl Display) -> Refusal {
-    Refusal { kind, reason: reason.to_string() }
-}
-
-fn denied(reason: impl Display) -> Refusal {
-    refusal(RefusalKind::Denied, reason)
-}
-
-fn not_found(reason: impl Display) -> Refusal {
-    refusal(RefusalKind::NotFound, reason)
-}
-
-fn invalid(reason: impl Display) -> Refusal {
-    refusal(RefusalKind::Invalid, reason)
-}
-
-fn conflict(reason: impl Display) -> Refusal {
-    refusal(RefusalKind::Conflict, reason)
-}
-
-fn unavailable(reason: impl Display) -> Refusal {
-    refusal(RefusalKind::Unavailable, reason)
-}
-
-impl From<Exception> for Refusal {
-    fn from(exception: Exception) -> Self {
-        match exception.code {
-            ReplyCode::AccessRefused => denied(exception.cause()),
-            ReplyCode::NotFound => not_found(exception.cause()),
-            _ => invalid(exception.cause()),
-        }
-    }
+fn answer(id: RequestId, answer: Result<Answer>, actions: &mut Actions) {
+    actions.push(Action::Answer { id, answer: answer.into() });
 }

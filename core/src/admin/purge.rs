@@ -2,14 +2,16 @@
 
 use alloc::boxed::Box;
 
-use super::{Desk, Job, Result, SLICE, Step};
+use super::job::{Job, JobContext, SLICE, Step};
+use super::refusals::Result;
+use crate::engine::Engine;
 use crate::host::manage::{Answer, Discard};
+use crate::ids::QueueId;
 use crate::queue::{Browsed, Cursor};
-use crate::vhost::{QueueId, Vhosts};
 
 /// Messages that come later stay.
-pub(super) fn first(queue: QueueId, count: u64, vhosts: &Vhosts) -> Step {
-    let count = count.min(vhosts.queue(queue).browsable_messages());
+pub(super) fn first(queue: QueueId, count: u64, engine: &Engine) -> Step {
+    let count = count.min(engine.queue(queue).browsable_messages());
     Step::Start(Box::new(Purge { queue, cursor: Cursor::default(), count, purged: 0 }))
 }
 
@@ -22,15 +24,15 @@ struct Purge {
 }
 
 impl Job for Purge {
-    fn step(&mut self, desk: &mut Desk) -> Result {
-        let (vhosts, slice_end) = (&mut desk.cx.vhosts, self.purged + SLICE as u64);
+    fn step(&mut self, cx: &mut JobContext) -> Result<Step> {
+        let (engine, slice_end) = (&mut *cx.engine, self.purged + SLICE as u64);
         while self.purged < self.count {
             if self.purged == slice_end {
                 return Ok(Step::Yield);
             }
-            match vhosts.browse(self.queue, &mut self.cursor, |it| it.delivery.position) {
+            match engine.browse(self.queue, &mut self.cursor, |it| it.delivery.position) {
                 Browsed::Found(position) => {
-                    vhosts.withdraw(self.queue, position, Some(Discard::Purged))
+                    engine.remove_browsed(self.queue, position, Some(Discard::Purged))
                 }
                 Browsed::Reading => return Ok(Step::Wait(None)),
                 Browsed::End => break,

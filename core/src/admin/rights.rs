@@ -4,10 +4,11 @@ use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Result, denied, not_found};
-use crate::access::{Grant, Right};
+use super::refusals::{Result, denied, not_found};
+use crate::access::{Grant, Principal, Right};
+use crate::engine::Engine;
 use crate::host::manage::{Actor, Need};
-use crate::vhost::{VhostId, Vhosts};
+use crate::ids::{QueueId, VhostId};
 
 #[derive(Debug)]
 pub(super) struct Rights {
@@ -22,11 +23,11 @@ impl Rights {
     pub const HOST: Self =
         Self { user: None, is_administrator: true, is_policymaker: true, is_monitor: true };
 
-    pub fn of(actor: Actor, vhosts: &Vhosts) -> Result<Self> {
+    pub fn of(actor: Actor, engine: &Engine) -> Result<Self> {
         let Actor::User(name) = actor else {
             return Ok(Self::HOST);
         };
-        let tags = vhosts.settings.user(&name).map_or(&[][..], |it| &it.tags);
+        let tags = engine.settings().user(&name).map_or(&[][..], |it| &it.tags);
         let has = |tag: &str| tags.iter().any(|it| it == tag || it == "administrator");
         let (is_administrator, is_policymaker, is_monitor) =
             (has("administrator"), has("policymaker"), has("monitoring"));
@@ -41,11 +42,11 @@ impl Rights {
     }
 
     /// For policies and parameters. An administrator needs no permissions in the vhost.
-    pub fn need_policymaker(&self, vhost: &str, vhosts: &Vhosts) -> Result<()> {
+    pub fn need_policymaker(&self, vhost: &str, engine: &Engine) -> Result<()> {
         if !self.is_policymaker {
             return Err(denied("Not policymaker user"));
         }
-        self.vhost(vhost, self.is_administrator, vhosts).map(drop)
+        self.vhost(vhost, self.is_administrator, engine).map(drop)
     }
 
     pub fn is(&self, user: &str) -> bool {
@@ -56,61 +57,70 @@ impl Rights {
         self.is_monitor || self.is(user)
     }
 
-    fn is_admitted(&self, vhost: &str, vhosts: &Vhosts) -> bool {
-        self.user.as_ref().is_none_or(|user| vhosts.settings.admits(user, vhost))
+    fn is_admitted(&self, vhost: &str, engine: &Engine) -> bool {
+        self.user.as_ref().is_none_or(|user| engine.settings().admits(user, vhost))
     }
 
-    pub fn sees(&self, vhost: &str, vhosts: &Vhosts) -> bool {
-        self.is_monitor || self.is_admitted(vhost, vhosts)
+    pub fn sees(&self, vhost: &str, engine: &Engine) -> bool {
+        self.is_monitor || self.is_admitted(vhost, engine)
     }
 
-    fn vhost(&self, name: &str, is_exempt: bool, vhosts: &Vhosts) -> Result<VhostId> {
-        let id = vhosts
+    fn vhost(&self, name: &str, is_exempt: bool, engine: &Engine) -> Result<VhostId> {
+        let id = engine
+            .topology()
             .find_vhost(name)
             .ok_or_else(|| not_found(format_args!("there is no vhost '{name}'")))?;
-        if !is_exempt && !self.is_admitted(name, vhosts) {
+        if !is_exempt && !self.is_admitted(name, engine) {
             return Err(denied("User not authorised to access virtual host"));
         }
         Ok(id)
     }
 
     /// A vhost to look at.
-    pub fn visit(&self, name: &str, vhosts: &Vhosts) -> Result<VhostId> {
-        self.vhost(name, self.is_monitor, vhosts)
+    pub fn visible_vhost(&self, name: &str, engine: &Engine) -> Result<VhostId> {
+        self.vhost(name, self.is_monitor, engine)
     }
 
     /// The named vhost, or all that the user may see.
-    pub fn scope(&self, name: Option<&str>, vhosts: &Vhosts) -> Result<Vec<VhostId>> {
+    pub fn scope(&self, name: Option<&str>, engine: &Engine) -> Result<Vec<VhostId>> {
         match name {
-            Some(name) => Ok([self.visit(name, vhosts)?].into()),
-            None => Ok(vhosts
+            Some(name) => Ok([self.visible_vhost(name, engine)?].into()),
+            None => Ok(engine
+                .topology()
                 .vhosts()
-                .filter(|(name, _)| self.sees(name, vhosts))
+                .filter(|(name, _)| self.sees(name, engine))
                 .map(|(_, id)| id)
                 .collect()),
         }
     }
 
     /// A vhost to work in, with the same permissions as over AMQP.
-    pub fn enter(&self, name: &str, vhosts: &mut Vhosts) -> Result<(VhostId, Rc<Grant>)> {
-        let id = self.vhost(name, false, vhosts)?;
+    pub fn principal(&self, name: &str, engine: &mut Engine) -> Result<Principal> {
+        let id = self.vhost(name, false, engine)?;
         let grant = match &self.user {
-            Some(user) => vhosts.settings.grant(user, name),
+            Some(user) => engine.grant(user, name),
             None => Rc::new(Grant::unlimited()),
         };
-        Ok((id, grant))
+        Ok(Principal::new(id, grant, None))
     }
 
-    pub fn authorize(&self, vhost: &str, need: &Need, vhosts: &mut Vhosts) -> Result<()> {
+    /// A queue whose messages the user may read.
+    pub fn readable_queue(&self, vhost: &str, name: &str, engine: &mut Engine) -> Result<QueueId> {
+        let principal = self.principal(vhost, engine)?;
+        principal.grant.queue(Right::Read, name)?;
+        Ok(engine.topology().queue_named(&principal, name)?)
+    }
+
+    pub fn authorize(&self, vhost: &str, need: &Need, engine: &mut Engine) -> Result<()> {
         let (right, is_queue, name) = match need {
-            Need::Policymaker => return self.need_policymaker(vhost, vhosts),
+            Need::Policymaker => return self.need_policymaker(vhost, engine),
             Need::ConfigureQueue(name) => (Right::Configure, true, name),
             Need::ReadQueue(name) => (Right::Read, true, name),
             Need::WriteQueue(name) => (Right::Write, true, name),
             Need::ConfigureExchange(name) => (Right::Configure, false, name),
             Need::WriteExchange(name) => (Right::Write, false, name),
         };
-        let (_, grant) = self.enter(vhost, vhosts)?;
+        let grant = self.principal(vhost, engine)?.grant;
         Ok(if is_queue { grant.queue(right, name) } else { grant.exchange(right, name) }?)
     }
 }

@@ -4,109 +4,116 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use super::job::{Job, JobContext, SLICE, Step};
+use super::refusals::{Result, denied, invalid, not_found};
 use super::rights::Rights;
-use super::{Desk, Job, Result, SLICE, Step, denied, invalid, not_found};
+use super::{import, settings};
 use crate::access::first_settings;
 use crate::arguments::MAX_DURATION_MS;
-use crate::chaos::MAX_ARMED;
+use crate::chaos::MAX_INJECTED;
+use crate::context::Context;
+use crate::engine::Engine;
 use crate::host::Event;
 use crate::host::manage::{Answer, Definition, Fault, TestControl};
+use crate::session::Sessions;
 
 /// The clock stops at a century, far below what would overflow a deadline.
 const MAX_SKEW_MS: u64 = 10 * MAX_DURATION_MS as u64;
 
-impl Desk<'_> {
-    pub(super) fn control(&mut self, rights: &Rights, control: TestControl) -> Result {
-        rights.need_administrator()?;
-        if !self.cx.config.test_controls {
-            return Err(denied("the broker was started without test controls"));
-        }
-        match control {
-            TestControl::AdvanceClock { by_ms }
-                if self.cx.vhosts.clock.skipped_ms().saturating_add(by_ms) > MAX_SKEW_MS =>
-            {
-                Err(invalid("the clock can be advanced by 100 years in all"))
-            }
-            TestControl::AdvanceClock { by_ms } => {
-                Ok(Step::Start(Box::new(Advance { left_ms: by_ms })))
-            }
-            TestControl::Reset { definitions } => self.reset(definitions),
-            TestControl::AwaitDepth { vhost, queue, depth, timeout_ms } => {
-                let deadline_ms = self.cx.now.monotonic_ms.saturating_add(timeout_ms);
-                Ok(Step::Start(Box::new(AwaitDepth { vhost, queue, depth, deadline_ms })))
-            }
-            TestControl::Inject { fault, queue } => self.inject(fault, queue),
-        }
+pub(super) fn handle(
+    rights: &Rights,
+    control: TestControl,
+    sessions: &mut Sessions,
+    cx: &mut Context,
+) -> Result<Step> {
+    rights.need_administrator()?;
+    if !cx.config.test_controls {
+        return Err(denied("the broker was started without test controls"));
     }
-
-    fn reset(&mut self, definitions: Vec<Definition>) -> Result {
-        self.connections.close_where(
-            |_| true,
-            "broker forced connection closure with reason 'reset'",
-            self.cx,
-        );
-        while let Some(key) = { self.cx.vhosts.settings.iter().next().map(|(key, _)| key.clone()) }
+    match control {
+        TestControl::AdvanceClock { by_ms }
+            if cx.engine.clock().skipped_ms().saturating_add(by_ms) > MAX_SKEW_MS =>
         {
-            self.remove_setting(&key);
+            Err(invalid("the clock can be advanced by 100 years in all"))
         }
-        self.cx.vhosts.found(first_settings(&self.cx.config));
-        self.cx.chaos.iter_mut().for_each(|it| it.reset());
-        self.import(definitions)?;
-        Ok(Step::Durable(Answer::Done))
-    }
-
-    fn inject(&mut self, fault: Fault, queue: Option<String>) -> Result {
-        let cx = &mut *self.cx;
-        let chaos = cx.chaos.as_mut().expect("test controls bring chaos along");
-        let step = match fault {
-            Fault::Crash if cx.config.storage.is_none() => {
-                return Err(invalid("a crash needs a data directory to recover from"));
-            }
-            Fault::Crash => {
-                chaos.wants_crash = true;
-                Step::Start(Box::new(Recovery { has_crashed: false }))
-            }
-            Fault::CancelConsumer => {
-                let ids = cx.consumers.keys().filter(|&id| {
-                    let report = self.connections.consumer_report(id, cx);
-                    report.is_some_and(|it| queue.as_ref().is_none_or(|name| *name == it.queue))
-                });
-                let ids: Vec<_> = ids.collect();
-                ids.iter().for_each(|&id| self.connections.cancel(id, cx));
-                Step::Done(Answer::Count(ids.len() as u64))
-            }
-            _ if chaos.armed.len() >= MAX_ARMED => {
-                return Err(invalid(format_args!("{MAX_ARMED} faults are waiting already")));
-            }
-            _ => {
-                chaos.armed.push((fault, queue));
-                return Ok(Step::Done(Answer::Count(1)));
-            }
-        };
-        cx.log(Event::Fault { fault, queue: queue.unwrap_or_default(), nth: 0 });
-        Ok(step)
+        TestControl::AdvanceClock { by_ms } => {
+            Ok(Step::Start(Box::new(Advance { left_ms: by_ms })))
+        }
+        TestControl::Reset { definitions } => reset(&definitions, sessions, cx),
+        TestControl::AwaitDepth { vhost, queue, depth, timeout_ms } => {
+            let deadline_ms = cx.now.monotonic_ms.saturating_add(timeout_ms);
+            Ok(Step::Start(Box::new(AwaitDepth { vhost, queue, depth, deadline_ms })))
+        }
+        TestControl::Inject { fault, queue } => inject(fault, queue, sessions, cx),
     }
 }
 
-/// Goes from deadline to deadline, so that a message can climb a whole ladder of TTLs.
+fn reset(definitions: &[Definition], sessions: &mut Sessions, cx: &mut Context) -> Result<Step> {
+    sessions.close_where(|_, _| true, "broker forced connection closure with reason 'reset'", cx);
+    while let Some(key) = { cx.engine.settings().iter().next().map(|(key, _)| key.clone()) } {
+        settings::remove(&key, sessions, cx);
+    }
+    cx.engine.edit().install_settings(first_settings(&cx.config));
+    cx.chaos.iter_mut().for_each(|it| it.reset());
+    import::import(definitions, sessions, cx)?;
+    Ok(Step::Durable(Answer::Done))
+}
+
+fn inject(
+    fault: Fault,
+    queue: Option<String>,
+    sessions: &mut Sessions,
+    cx: &mut Context,
+) -> Result<Step> {
+    let chaos = cx.chaos.as_mut().expect("test controls bring chaos along");
+    let step = match fault {
+        Fault::Crash if cx.config.storage.is_none() => {
+            return Err(invalid("a crash needs a data directory to recover from"));
+        }
+        Fault::Crash => {
+            chaos.wants_crash = true;
+            Step::Start(Box::new(Recovery { has_crashed: false }))
+        }
+        Fault::CancelConsumer => {
+            let ids = sessions.all_consumer_ids().filter(|&id| {
+                let report = sessions.consumer_report(id, &cx.engine);
+                report.is_some_and(|it| queue.as_ref().is_none_or(|name| *name == it.queue))
+            });
+            let ids: Vec<_> = ids.collect();
+            ids.iter().for_each(|&id| sessions.cancel_consumer(id, cx));
+            Step::Done(Answer::Count(ids.len() as u64))
+        }
+        _ if chaos.injected.len() >= MAX_INJECTED => {
+            return Err(invalid(format_args!("{MAX_INJECTED} faults are waiting already")));
+        }
+        _ => {
+            chaos.injected.push((fault, queue));
+            return Ok(Step::Done(Answer::Count(1)));
+        }
+    };
+    cx.actions.log(Event::Fault { fault, queue: queue.unwrap_or_default(), nth: 0 });
+    Ok(step)
+}
+
+/// Goes from deadline to deadline, so that a message can pass through several TTL queues in a row.
 #[derive(Debug)]
 struct Advance {
     left_ms: u64,
 }
 
 impl Job for Advance {
-    fn step(&mut self, desk: &mut Desk) -> Result {
-        let vhosts = &mut desk.cx.vhosts;
+    fn step(&mut self, cx: &mut JobContext) -> Result<Step> {
+        let engine = &mut *cx.engine;
         for _ in 0..SLICE {
-            match vhosts.skip_ahead(self.left_ms) {
-                None => return Ok(Step::Wait(Some(desk.cx.now.monotonic_ms + 1))),
-                Some(_) if self.left_ms == 0 && !vhosts.has_work() => {
+            match engine.skip_ahead(self.left_ms) {
+                None => return Ok(Step::Wait(Some(cx.now_ms + 1))),
+                Some(_) if self.left_ms == 0 && !engine.has_work() => {
                     return Ok(Step::Done(Answer::Done));
                 }
                 Some(step_ms) => {
                     self.left_ms -= step_ms;
                     // What falls due may be what a job waits for that has had its turn.
-                    desk.cx.wants_tick = true;
+                    *cx.wants_tick = true;
                 }
             }
         }
@@ -124,12 +131,14 @@ struct AwaitDepth {
 }
 
 impl Job for AwaitDepth {
-    fn step(&mut self, desk: &mut Desk) -> Result {
-        let vhosts = &desk.cx.vhosts;
-        let vhost = Rights::HOST.visit(&self.vhost, vhosts)?;
-        let ready =
-            vhosts.peek_queue(vhost, &self.queue).map(|id| vhosts.queue(id).ready_messages());
-        if ready != Some(self.depth) && desk.cx.now.monotonic_ms < self.deadline_ms {
+    fn step(&mut self, cx: &mut JobContext) -> Result<Step> {
+        let engine = &*cx.engine;
+        let vhost = Rights::HOST.visible_vhost(&self.vhost, engine)?;
+        let ready = engine
+            .topology()
+            .find_any_queue(vhost, &self.queue)
+            .map(|id| engine.queue(id).ready_messages());
+        if ready != Some(self.depth) && cx.now_ms < self.deadline_ms {
             return Ok(Step::Wait(Some(self.deadline_ms)));
         }
         let missing =
@@ -145,11 +154,11 @@ struct Recovery {
 }
 
 impl Job for Recovery {
-    fn step(&mut self, _: &mut Desk) -> Result {
+    fn step(&mut self, _: &mut JobContext) -> Result<Step> {
         Ok(if self.has_crashed { Step::Done(Answer::Count(1)) } else { Step::Wait(None) })
     }
 
-    fn abort(&mut self, _: &mut Desk) -> bool {
+    fn abort(&mut self, _: &mut Engine) -> bool {
         self.has_crashed = true;
         false
     }

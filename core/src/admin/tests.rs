@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use super::SLICE;
+use super::job::SLICE;
 use crate::host::manage::*;
 use crate::wire::Value;
 use crate::{Action, Broker, Config, Input, Now, RequestId};

@@ -3,14 +3,16 @@
 
 use alloc::boxed::Box;
 
+use super::job::{Job, JobContext, SLICE, Step};
+use super::refusals::{Result, invalid};
 use super::rights::Rights;
-use super::{Desk, Job, Result, SLICE, Step, invalid};
 use crate::access::Right;
+use crate::engine::{Engine, WhenFull, origin};
 use crate::host::Shortage;
 use crate::host::manage::{Answer, MoveTarget};
+use crate::ids::{QueueId, VhostId};
 use crate::message::Draft;
 use crate::queue::{Browsed, Cursor, Found};
-use crate::vhost::{QueueId, VhostId, origin};
 
 #[derive(Debug)]
 struct Transfer {
@@ -25,52 +27,49 @@ struct Transfer {
     moved: u64,
 }
 
-impl Desk<'_> {
-    /// It takes what a consumer and a publisher to the default exchange would need.
-    pub(super) fn start_move(
-        &mut self,
-        rights: &Rights,
-        vhost: &str,
-        queue: &str,
-        to: MoveTarget,
-        count: u64,
-    ) -> Result {
-        let source = self.readable_queue(rights, vhost, queue)?;
-        let vhosts = &mut self.cx.vhosts;
-        let (vhost, grant) = rights.enter(vhost, vhosts)?;
-        grant.exchange(Right::Write, "")?;
-        let target = match to {
-            MoveTarget::Queue(name) if name == queue => {
-                return Err(invalid("the source and the target are the same queue"));
-            }
-            MoveTarget::Queue(name) => Some(vhosts.queue_named(vhost, &name, None)?),
-            MoveTarget::Origin => None,
-        };
-        let unseen = vhosts.queue(source).browsable_messages();
-        Ok(Step::Start(Box::new(Transfer {
-            vhost,
-            source,
-            target,
-            cursor: Cursor::default(),
-            unseen,
-            count,
-            moved: 0,
-        })))
-    }
+/// It takes what a consumer and a publisher to the default exchange would need.
+pub(super) fn start(
+    rights: &Rights,
+    vhost: &str,
+    queue: &str,
+    to: MoveTarget,
+    count: u64,
+    engine: &mut Engine,
+) -> Result<Step> {
+    let source = rights.readable_queue(vhost, queue, engine)?;
+    let principal = rights.principal(vhost, engine)?;
+    principal.grant.exchange(Right::Write, "")?;
+    let target = match to {
+        MoveTarget::Queue(name) if name == queue => {
+            return Err(invalid("the source and the target are the same queue"));
+        }
+        MoveTarget::Queue(name) => Some(engine.topology().queue_named(&principal, &name)?),
+        MoveTarget::Origin => None,
+    };
+    let unseen = engine.queue(source).browsable_messages();
+    Ok(Step::Start(Box::new(Transfer {
+        vhost: principal.vhost,
+        source,
+        target,
+        cursor: Cursor::default(),
+        unseen,
+        count,
+        moved: 0,
+    })))
 }
 
 impl Job for Transfer {
-    fn step(&mut self, desk: &mut Desk) -> Result {
-        let is_disk_full = desk.cx.current_shortage() == Some(Shortage::Disk);
-        let (vhosts, page_bytes) = (&mut desk.cx.vhosts, desk.cx.config.page_bytes);
+    fn step(&mut self, cx: &mut JobContext) -> Result<Step> {
+        let is_disk_full = cx.sessions.shortage(cx.engine) == Some(Shortage::Disk);
+        let (page_bytes, engine) = (cx.engine.memory().page_bytes, &mut *cx.engine);
         let mut spent = 0;
         while self.unseen > 0 && self.moved < self.count && !is_disk_full {
             if spent >= SLICE {
                 return Ok(Step::Yield);
-            } else if vhosts.is_disk_behind() {
+            } else if engine.log().is_behind() {
                 return Ok(Step::Wait(None));
             }
-            let browsed = vhosts.browse(
+            let browsed = engine.browse(
                 self.source,
                 &mut self.cursor,
                 |Found { delivery: it, is_expired, .. }| {
@@ -92,20 +91,17 @@ impl Job for Transfer {
             (self.unseen, spent) = (self.unseen - 1, spent + 1);
             let Some((origin, mut draft)) = copy else { continue };
             spent += draft.memory_bytes() / page_bytes * 16;
-            let takes = |&id: &QueueId| {
-                id != self.source
-                    && vhosts.has_queue(id)
-                    && vhosts.queue(id).has_room_for(draft.view())
-            };
-            match self.target.or_else(|| vhosts.peek_queue(self.vhost, &origin)).filter(takes) {
-                Some(target) => {
-                    draft.forget_recent_deaths();
-                    vhosts.enqueue(&mut draft, &[target]);
-                    vhosts.withdraw(self.source, position, None);
-                    self.moved += 1;
-                }
-                None if self.target.is_some() => break,
-                None => {}
+            draft.forget_recent_deaths();
+            let topology = engine.topology();
+            let target = self.target.or_else(|| topology.find_any_queue(self.vhost, &origin));
+            let target = target.filter(|&id| id != self.source && topology.has_queue(id));
+            if target
+                .is_some_and(|id| engine.enqueue(&mut draft, &[id], WhenFull::Refuse).is_accepted())
+            {
+                engine.remove_browsed(self.source, position, None);
+                self.moved += 1;
+            } else if self.target.is_some() {
+                break;
             }
         }
         Ok(Step::Durable(Answer::Count(self.moved)))

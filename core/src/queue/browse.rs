@@ -1,8 +1,10 @@
 //! Looking at a queue's ready messages, and then its held dead letters, without taking them.
 
-use super::backlog::{Backlog, Position};
-use super::slots::State;
-use super::{Delivery, Env, Queue, Reason};
+use super::backlog::{Backlog, State};
+use super::delivery::{Delivery, Position};
+use super::env::Env;
+use super::feature::held::Held;
+use super::reason::Reason;
 use crate::host::QueueEvent;
 use crate::host::manage::Discard;
 
@@ -19,15 +21,49 @@ impl Cursor {
         Self { skip, ..Self::default() }
     }
 
+    /// Shows `look` the next message, and moves on. `is_delay_queue` tells what its deadline means.
+    pub(super) fn visit<T>(
+        &mut self,
+        backlog: &mut Backlog,
+        held: Option<&Held>,
+        is_delay_queue: bool,
+        look: impl FnOnce(Found) -> T,
+        env: &mut Env,
+    ) -> Browsed<T> {
+        let Some((position, reason)) = self.seek(backlog, held) else { return Browsed::End };
+        let Some(delivery) = backlog.delivery(position) else {
+            backlog.want(position, env);
+            return Browsed::Reading;
+        };
+        env.trace.emit(|| {
+            QueueEvent::Show(match held.filter(|_| reason.is_some()) {
+                Some(held) => backlog.ready.count + held.count_before(position),
+                None => ready_before(backlog, position),
+            })
+        });
+        self.from += 1;
+        let left_ms = backlog.deadline(position).saturating_sub(env.now_ms);
+        Browsed::Found(look(Found {
+            delivery,
+            due_in_ms: is_delay_queue.then_some(left_ms),
+            held_as: reason.and_then(Reason::death),
+            is_expired: left_ms == 0 && reason.is_none() && !is_delay_queue,
+        }))
+    }
+
     /// Moves to the next message, and says why it died if it is held.
-    fn seek(&mut self, queue: &Queue) -> Option<(Position, Option<Reason>)> {
+    fn seek(
+        &mut self,
+        backlog: &Backlog,
+        held: Option<&Held>,
+    ) -> Option<(Position, Option<Reason>)> {
         if !self.is_past_ready {
-            if let Some(position) = self.seek_ready(&queue.backlog) {
+            if let Some(position) = self.seek_ready(backlog) {
                 return Some((position, None));
             }
             (self.is_past_ready, self.from) = (true, 0);
         }
-        let mut later = queue.dead_letters()?.held.letters.range(Position(self.from)..);
+        let mut later = held?.letters.range(Position(self.from)..);
         let (&position, &reason) = later.nth(core::mem::take(&mut self.skip) as usize)?;
         self.from = position.0;
         Some((position, Some(reason)))
@@ -59,14 +95,12 @@ impl Cursor {
     }
 }
 
-impl Backlog {
-    fn ready_before(&self, position: Position) -> u64 {
-        let (key, page) = self.page(position);
-        let near =
-            (0..(position.0 - key) as usize).filter(|&at| page.slots.state(at) == State::Ready);
-        let earlier = self.ready_pages.range(..key).map(|key| self.pages[key].slots.ready().count);
-        earlier.sum::<u64>() + near.count() as u64
-    }
+fn ready_before(backlog: &Backlog, position: Position) -> u64 {
+    let (key, page) = backlog.page(position);
+    let near = (0..(position.0 - key) as usize).filter(|&at| page.slots.state(at) == State::Ready);
+    let earlier =
+        backlog.ready_pages.range(..key).map(|key| backlog.pages[key].slots.ready().count);
+    earlier.sum::<u64>() + near.count() as u64
 }
 
 #[derive(Debug)]
@@ -87,48 +121,4 @@ pub(crate) struct Found<'a> {
     pub held_as: Option<Discard>,
     /// Its time is up, and it only waits for those ahead of it to leave.
     pub is_expired: bool,
-}
-
-impl Queue {
-    pub fn browsable_messages(&self) -> u64 {
-        self.ready_messages() + self.held_messages()
-    }
-
-    pub fn browse<T>(
-        &mut self,
-        cursor: &mut Cursor,
-        look: impl FnOnce(Found) -> T,
-        env: &mut Env,
-    ) -> Browsed<T> {
-        let Some((position, reason)) = cursor.seek(self) else { return Browsed::End };
-        let Some(delivery) = self.backlog.delivery(position) else {
-            self.backlog.want(position, env);
-            return Browsed::Reading;
-        };
-        if env.testimony.is_some() {
-            let ahead = match self.dead_letters().filter(|_| reason.is_some()) {
-                Some(it) => self.ready_messages() + it.held.count_before(position),
-                None => self.backlog.ready_before(position),
-            };
-            self.witness(QueueEvent::Show(ahead), env);
-        }
-        cursor.from += 1;
-        let left_ms = self.backlog.deadline(position).saturating_sub(env.now_ms);
-        Browsed::Found(look(Found {
-            delivery,
-            due_in_ms: self.is_delay_queue().then_some(left_ms),
-            held_as: reason.and_then(Reason::death),
-            is_expired: left_ms == 0 && reason.is_none() && !self.is_delay_queue(),
-        }))
-    }
-
-    /// Removes a message that has just been browsed.
-    pub fn withdraw(&mut self, position: Position, env: &mut Env) {
-        if self.dead_letters_mut().and_then(|it| it.held.letters.remove(&position)).is_none() {
-            let weight = self.backlog.fetch(position, env).expect("it has just been browsed");
-            self.backlog.take(position, weight);
-        }
-        self.backlog.settle(position, env);
-        self.backlog.read_ahead(env);
-    }
 }

@@ -3,16 +3,12 @@
 use alloc::collections::BTreeMap;
 use core::cmp::Reverse;
 
-use super::{Queue, QueueType};
-
-slotmap::new_key_type! {
-    /// A consumer, somewhere. The queue knows no more about it.
-    pub(crate) struct ConsumerId;
-}
+use crate::ids::ConsumerId;
+use crate::marks::Mark;
 
 /// What a consumer asks of its queue.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Terms {
+pub(crate) struct ConsumerOptions {
     pub exclusive: bool,
     pub priority: i64,
     /// Of those that stand by with the same priority, the one with the lowest becomes active.
@@ -23,7 +19,7 @@ pub(crate) struct Terms {
 type Place = (Reverse<i64>, u64);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Seat {
+enum Status {
     InLine(Place),
     Parked(i64),
     /// Waiting to become the single active consumer.
@@ -36,7 +32,7 @@ enum Seat {
 /// channel wakes it, so a delivery never walks past the busy ones.
 #[derive(Debug, Default)]
 pub(super) struct Consumers {
-    seats: BTreeMap<ConsumerId, Seat>,
+    statuses: BTreeMap<ConsumerId, Status>,
     line: BTreeMap<Place, ConsumerId>,
     standby: BTreeMap<Place, ConsumerId>,
     /// The single active consumer, on a queue that has one.
@@ -48,59 +44,65 @@ pub(super) struct Consumers {
 impl Consumers {
     #[inline]
     pub fn len(&self) -> usize {
-        self.seats.len()
+        self.statuses.len()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ConsumerId> + Clone {
-        self.seats.keys().copied()
+        self.statuses.keys().copied()
     }
 
     pub fn is_standby(&self, id: ConsumerId) -> bool {
-        matches!(self.seats.get(&id), Some(Seat::Standby(_)))
+        matches!(self.statuses.get(&id), Some(Status::Standby(_)))
+    }
+
+    /// The single active consumer, if it is to be replaced once it has settled its deliveries.
+    pub fn outranked(&self) -> Option<ConsumerId> {
+        self.active.filter(|id| self.statuses[id] == Status::Outranked)
     }
 
     pub fn admits(&self, exclusive: bool) -> bool {
-        self.seats.is_empty() || !(exclusive || self.exclusive)
+        self.statuses.is_empty() || !(exclusive || self.exclusive)
     }
 
-    pub fn add(&mut self, id: ConsumerId, terms: Terms, is_single_active: bool) {
-        self.exclusive = terms.exclusive;
+    pub fn add(&mut self, id: ConsumerId, options: ConsumerOptions, is_single_active: bool) {
+        self.exclusive = options.exclusive;
         let Some(active) = self.active else {
             self.active = is_single_active.then_some(id);
-            return self.line_up(id, terms.priority);
+            return self.enter_line(id, options.priority);
         };
-        let place = (Reverse(terms.priority), terms.serial);
-        self.seats.insert(id, Seat::Standby(place));
+        let place = (Reverse(options.priority), options.serial);
+        self.statuses.insert(id, Status::Standby(place));
         self.standby.insert(place, id);
-        if let Seat::InLine((Reverse(priority), _)) | Seat::Parked(priority) = self.seats[&active]
-            && priority < terms.priority
+        if let Status::InLine((Reverse(priority), _)) | Status::Parked(priority) =
+            self.statuses[&active]
+            && priority < options.priority
         {
             self.line.clear();
-            self.seats.insert(active, Seat::Outranked);
+            self.statuses.insert(active, Status::Outranked);
         }
     }
 
     pub fn remove(&mut self, id: ConsumerId) {
-        match self.seats.remove(&id) {
-            Some(Seat::Standby(place)) => {
+        match self.statuses.remove(&id) {
+            Some(Status::Standby(place)) => {
                 self.standby.remove(&place);
                 return;
             }
-            Some(Seat::InLine(place)) => drop(self.line.remove(&place)),
-            Some(Seat::Parked(_) | Seat::Outranked) => {}
+            Some(Status::InLine(place)) => drop(self.line.remove(&place)),
+            Some(Status::Parked(_) | Status::Outranked) => {}
             None => return,
         }
         self.active = self.standby.values().next().copied();
         if let Some(((Reverse(priority), _), successor)) = self.standby.pop_first() {
-            crate::marks::Mark::ActiveConsumerHandedOver.hit();
-            self.line_up(successor, priority);
+            Mark::ActiveConsumerHandedOver.hit();
+            self.enter_line(successor, priority);
         }
     }
 
     /// Puts a parked consumer at the back of the line.
     pub fn wake(&mut self, id: ConsumerId) {
-        if let Some(&Seat::Parked(priority)) = self.seats.get(&id) {
-            self.line_up(id, priority);
+        if let Some(&Status::Parked(priority)) = self.statuses.get(&id) {
+            self.enter_line(id, priority);
         }
     }
 
@@ -111,7 +113,7 @@ impl Consumers {
 
     pub fn park_front(&mut self) {
         let ((Reverse(priority), _), id) = self.line.pop_first().expect("a consumer is in line");
-        self.seats.insert(id, Seat::Parked(priority));
+        self.statuses.insert(id, Status::Parked(priority));
     }
 
     #[inline]
@@ -119,30 +121,18 @@ impl Consumers {
         if self.line.len() > 1
             && let Some(((Reverse(priority), _), id)) = self.line.pop_first()
         {
-            self.line_up(id, priority);
+            self.enter_line(id, priority);
         }
     }
 
-    fn line_up(&mut self, id: ConsumerId, priority: i64) {
+    fn enter_line(&mut self, id: ConsumerId, priority: i64) {
         let place = self.last_place(priority);
-        self.seats.insert(id, Seat::InLine(place));
+        self.statuses.insert(id, Status::InLine(place));
         self.line.insert(place, id);
     }
 
     fn last_place(&mut self, priority: i64) -> Place {
         self.next_turn += 1;
         (Reverse(priority), self.next_turn)
-    }
-}
-
-impl Queue {
-    /// Whether its single active consumer makes way for one of higher priority.
-    pub fn replaces_active_consumer(&self) -> bool {
-        self.is_single_active() && self.kind() == QueueType::Quorum
-    }
-
-    /// The single active consumer, if it is to be replaced once it has settled its deliveries.
-    pub fn outranked_consumer(&self) -> Option<ConsumerId> {
-        self.consumers.active.filter(|id| self.consumers.seats[id] == Seat::Outranked)
     }
 }

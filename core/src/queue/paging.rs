@@ -1,15 +1,13 @@
-//! Which of a queue's pages are in memory: reading ahead, and writing out the middle.
+//! Which of a queue's pages stay in memory, and taking in those that have been read.
 
 use alloc::vec::Vec;
 
-use super::backlog::{Backlog, Position};
+use super::Queue;
+use super::backlog::{Page, WINDOW_PAGES};
+use super::delivery::Position;
 use super::env::{Env, PageKey};
-use super::{Queue, page::Page};
 use crate::blob::Extent;
 use crate::store::PageRead;
-
-/// How many pages from the head on are kept in memory for consumers, if they are of normal size.
-const WINDOW_PAGES: usize = 8;
 
 /// Delayed messages that are due within this time stay in memory if there is room.
 const DUE_SOON_MS: u64 = 10_000;
@@ -32,54 +30,6 @@ pub(crate) struct Arrival {
     pub is_well_formed: bool,
 }
 
-impl Backlog {
-    /// Asks for the page of `position`, whose message is not in memory, unless it is on its way.
-    pub(super) fn want(&mut self, position: Position, env: &mut Env) {
-        let key = self.page(position).0;
-        let page = self.pages.get_mut(&key).expect("the page exists");
-        // The message was damaged while it was unacked. Reading its page again counts the loss.
-        if page.has_empty_places() && self.resident_pages.remove(&key) {
-            page.evict();
-        }
-        env.wanted.extend(page.want().map(|extent| (key, extent)));
-    }
-
-    /// Whether there is a ready message, and it is not on its way from the disk.
-    #[inline]
-    pub(super) fn has_head_at_hand(&self) -> bool {
-        self.ready_pages.first().is_some_and(|key| !self.pages[key].is_wanted())
-    }
-
-    /// The pages that consumers will need next.
-    fn window(&self, page_bytes: usize) -> impl Iterator<Item = PageKey> {
-        let mut room_bytes = WINDOW_PAGES * page_bytes;
-        self.ready_pages.iter().copied().take(WINDOW_PAGES).take_while(move |key| {
-            let had_room = room_bytes > 0;
-            let size_bytes = self.pages[key].extent().map_or(0, |extent| extent.len as usize);
-            room_bytes = room_bytes.saturating_sub(size_bytes);
-            had_room
-        })
-    }
-
-    pub(super) fn read_ahead(&mut self, env: &mut Env) {
-        if self.resident_pages.len() < self.pages.len() && !env.is_tight() {
-            for key in self.window(env.page_bytes).collect::<Vec<_>>() {
-                if !self.resident_pages.contains(&key) {
-                    self.want(Position(key), env);
-                }
-            }
-        }
-    }
-
-    fn page_out(&mut self, key: PageKey, env: &mut Env) {
-        let page = self.pages.get_mut(&key).expect("a resident page exists");
-        let Some(store) = &mut env.store else { return page.thin(&env.meter) };
-        page.store(store, self.stored_id.is_some(), &env.meter);
-        page.evict();
-        self.resident_pages.remove(&key);
-    }
-}
-
 impl Queue {
     /// Moves pages to the disk. Without one, it drops the settled messages that pages still hold.
     pub fn page_out(&mut self, pressure: Pressure, env: &mut Env) {
@@ -88,13 +38,13 @@ impl Queue {
             Pressure::Gentle => 1,
             Pressure::Hard => (self.next_work_ms() <= env.now_ms).into(),
         };
-        let mut window: Vec<_> = self.backlog.window(env.page_bytes).take(window).collect();
-        let features = self.features.as_deref();
-        let dead_letter = features.and_then(|it| it.dead_letters.as_ref()?.next());
+        let mut window: Vec<_> = self.backlog.window(env.memory.page_bytes).take(window).collect();
+        let dead_letter = self.kind.dead_letters().and_then(|it| it.next());
         window.extend(dead_letter.map(|(position, _)| self.backlog.page(position).0));
         let soon_ms = env.now_ms + if pressure == Pressure::Gentle { DUE_SOON_MS } else { 0 };
-        let due_ms = |key: &PageKey| features.and_then(|it| it.schedule.as_ref()?.bound(*key));
-        let first_due = features.and_then(|it| it.schedule.as_ref()?.first());
+        let schedule = self.kind.schedule();
+        let due_ms = |key: &PageKey| schedule?.bound(*key);
+        let first_due = schedule.and_then(|it| it.first());
         let is_due = |key: &PageKey| {
             due_ms(key).is_some_and(|due_ms| due_ms <= soon_ms)
                 && (pressure == Pressure::Gentle || first_due == Some(*key))
@@ -102,7 +52,7 @@ impl Queue {
         let backlog = &mut self.backlog;
         let is_tail = |key: &PageKey| {
             let page = &backlog.pages[key];
-            page.is_filling(env.page_bytes) && backlog.is_tail(key + page.slots.len() as u64)
+            page.is_filling(env.memory.page_bytes) && backlog.is_tail(key + page.slots.len() as u64)
         };
         let stays = |key| {
             window.contains(key) || is_due(key) || (pressure == Pressure::Gentle && is_tail(key))
@@ -133,7 +83,7 @@ impl Queue {
                 let is_well_formed = match read {
                     _ if page.is_resident() => true,
                     PageRead::Sound(blob) => page.load(blob.clone()),
-                    PageRead::Bad(read) => page.salvage(read, &env.meter),
+                    PageRead::Bad(read) => page.salvage(read, &env.memory.meter),
                 };
                 (stays, is_well_formed, page.has_empty_places())
             });
@@ -141,16 +91,35 @@ impl Queue {
         if has_empty_places {
             let lost_ready = was_ready.saturating_sub(self.backlog.ready.count);
             let lost_set_aside = self.forget_set_aside_in(key, env);
-            lost = self.note_damaged(lost_ready + lost_set_aside);
+            lost = self.counts.add_damaged(lost_ready + lost_set_aside);
         }
         let backlog = &mut self.backlog;
         if let Some(page) = backlog.pages.get_mut(&key) {
             backlog.resident_pages.insert(key);
-            match &mut env.store {
-                Some(store) if stays => page.store(store, false, &env.meter),
+            match env.log.store_mut() {
+                Some(store) if stays => page.store(store, false, &env.memory.meter),
                 _ => backlog.page_out(key, env),
             }
         }
         Arrival { lost, is_well_formed }
+    }
+
+    /// Forgets the damaged messages of a page that are dead or in back-off, and says how many they
+    /// were. An unacked one is not lost yet, since its consumer has it: its empty place stays, and
+    /// counts as a loss only if the message is needed again.
+    fn forget_set_aside_in(&mut self, key: PageKey, env: &mut Env) -> u64 {
+        let mut count = 0;
+        let mut stays = |position: Position| {
+            let is_lost =
+                self.backlog.page(position).0 == key && self.backlog.delivery(position).is_none();
+            if is_lost {
+                self.backlog.settle(position, env);
+                count += 1;
+            }
+            !is_lost
+        };
+        self.kind.dead_letters_mut().into_iter().for_each(|it| it.retain(&mut stays));
+        self.kind.retry_mut().into_iter().for_each(|it| it.retain(&mut stays));
+        count
     }
 }

@@ -140,6 +140,14 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The bytes, if this is a string that fits a short string.
+    pub fn as_short_string(self) -> Option<&'a [u8]> {
+        match self {
+            Self::String(bytes) if bytes.len() <= u8::MAX.into() => Some(bytes),
+            _ => None,
+        }
+    }
+
     /// Checks all that is nested in this value, which sits in a container at `depth`.
     fn check(&self, depth: usize) -> Result<(), DecodeError> {
         let (bytes, has_keys) = match self {

@@ -41,7 +41,7 @@ pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> 
     let header = blocks.next()?.ok_or(ReplayError::Empty)?;
     let Header { build, seed, config } = Header::parse(&header).map_err(|it| blocks.blame(it))?;
     let mut player = Player {
-        broker: Broker::new(config.clone(), seed),
+        broker: if keep_trace { Broker::traced } else { Broker::new }(config.clone(), seed),
         digest: Digest::default(),
         observer: keep_trace.then(|| Observer::new(config)),
         inputs: 0,
@@ -49,9 +49,6 @@ pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> 
         now: Now::default(),
         ending: None,
     };
-    if keep_trace {
-        player.broker.enable_trace();
-    }
     let mut verdict = contain(|| {
         player.drain();
         Ok(())

@@ -27,9 +27,7 @@ impl Core {
             append_block(&mut file, &header);
             (recorder, file)
         });
-        let mut broker = Broker::new(config, seed);
-        broker.enable_trace();
-        Self { broker, recorder }
+        Self { broker: Broker::traced(config, seed), recorder }
     }
 
     pub fn handle(&mut self, now: Now, input: Input<'_>) {

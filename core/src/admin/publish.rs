@@ -1,0 +1,93 @@
+//! Publishing a message for an operator, or saying where it would go.
+
+use super::definitions::{check_short, check_table};
+use super::job::Step;
+use super::refusals::{Result, invalid, unavailable};
+use crate::access::Principal;
+use crate::context::Context;
+use crate::engine::{Engine, WhenFull};
+use crate::host::Shortage;
+use crate::host::manage::Answer;
+use crate::ids::VhostId;
+use crate::message::{Draft, check_expiration};
+use crate::session::Sessions;
+use crate::topology::Route;
+use crate::wire::{OwnedTable, Properties};
+
+fn draft(
+    exchange: &str,
+    routing_key: &[u8],
+    properties: &Properties,
+    body: &[u8],
+) -> Result<Draft> {
+    check_short("the name of an exchange", exchange.as_bytes())?;
+    check_short("a routing key", routing_key)?;
+    properties.expiration.map_or(Ok(()), check_expiration)?;
+    let draft = Draft::of(exchange.as_bytes(), routing_key, properties, body);
+    draft.check_routing_headers()?;
+    Ok(draft)
+}
+
+pub(super) fn explain(
+    vhost: VhostId,
+    exchange: &str,
+    routing_key: &[u8],
+    headers: &OwnedTable,
+    engine: &mut Engine,
+) -> Result<Step> {
+    let properties = Properties { headers: Some(check_table(headers)?), ..Properties::default() };
+    let draft = draft(exchange, routing_key, &properties, &[])?;
+    Ok(Step::Done(Answer::Route(engine.explain_route(vhost, draft.view())?)))
+}
+
+/// Checks what a frame's limits would have checked.
+pub(super) fn accept(
+    principal: &Principal,
+    exchange: &str,
+    routing_key: &[u8],
+    properties: &[u8],
+    body: &[u8],
+    cx: &Context,
+) -> Result<Draft> {
+    let max_bytes = cx.config.max_message_bytes.min(cx.config.memory_limit_bytes / 2);
+    if body.len() > max_bytes {
+        return Err(invalid(format_args!(
+            "message size {} is larger than {max_bytes}",
+            body.len()
+        )));
+    } else if properties.len() > cx.config.frame_max_bytes as usize {
+        return Err(invalid(format_args!(
+            "properties may take at most {} bytes",
+            cx.config.frame_max_bytes
+        )));
+    }
+    let properties = Properties::decode(properties).map_err(invalid)?;
+    properties.user_id.map_or(Ok(()), |claimed| principal.grant.user_id(claimed))?;
+    let draft = draft(exchange, routing_key, &properties, body)?;
+    cx.engine.authorize_publish(principal, draft.view())?;
+    Ok(draft)
+}
+
+pub(super) fn publish(
+    principal: &Principal,
+    mut draft: Draft,
+    sessions: &Sessions,
+    cx: &mut Context,
+) -> Result<Step> {
+    let (engine, memory) = (&cx.engine, cx.engine.memory());
+    let is_too_much = memory.meter.used_bytes() + draft.view().body().len() > memory.limit_bytes;
+    if let Some(shortage) = sessions.shortage(engine).or(is_too_much.then_some(Shortage::Memory)) {
+        return Err(unavailable(format_args!("publishers are blocked: {shortage}")));
+    }
+    let (engine, mut route) = (&mut cx.engine, Route::default());
+    engine.route(principal, &mut draft, &mut route)?;
+    let routed = !route.queues.is_empty();
+    if !routed {
+        engine.note_unroutable_request(principal.vhost, draft.view());
+    }
+    let receipt = engine.enqueue(&mut draft, &route.queues, WhenFull::Overflow);
+    cx.totals.published += 1;
+    cx.totals.unroutable_returned += u64::from(!routed);
+    let answer = Answer::Published { routed, accepted: receipt.is_accepted() };
+    Ok(if receipt.is_logged { Step::Durable(answer) } else { Step::Done(answer) })
+}

@@ -1,0 +1,196 @@
+//! Changes of topology and settings: each is made in the topology, followed by the queues that it
+//! concerns, and appended to the log. This file declares and binds.
+
+mod delete;
+mod settings;
+
+use alloc::boxed::Box;
+
+use super::notices::Notices;
+use super::queues::Queues;
+use super::records;
+use crate::access::{Principal, Right, Settings};
+use crate::exception::Result;
+use crate::host::manage::LimitKind;
+use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
+use crate::log::Log;
+use crate::queue::{Features, Queue, QueueType};
+use crate::routing::Rule;
+use crate::store::{Record, StoredId};
+use crate::topology::{ExchangeDefinition, QueueDefinition, QueueEntry, Topology};
+use crate::trace::Trace;
+use crate::wire::Value;
+
+/// What such a change touches.
+pub(crate) struct Editor<'a> {
+    pub(super) settings: &'a mut Settings,
+    pub(super) topology: &'a mut Topology,
+    pub(super) queues: &'a mut Queues,
+    pub(super) log: &'a mut Log,
+    pub(super) notices: &'a mut Notices,
+    pub(super) trace: &'a Trace,
+}
+
+impl Editor<'_> {
+    /// Says whether the exchange is new.
+    pub fn declare_exchange(
+        &mut self,
+        principal: &Principal,
+        new: ExchangeDefinition,
+    ) -> Result<bool> {
+        principal.grant.exchange(Right::Configure, &*new.name)?;
+        if self.topology.find_exchange(principal.vhost, new.name.as_bytes()).is_none() {
+            principal.grant.new_exchange(&new.name, new.arguments.view())?;
+        }
+        let Some(exchange) = self.topology.check_exchange(principal.vhost, new)? else {
+            return Ok(false);
+        };
+        let id = self.topology.add_exchange(exchange);
+        records::exchange(self.topology, id)
+            .into_iter()
+            .for_each(|it| self.log.append_topology(it));
+        self.ensure_delay_queue(id);
+        Ok(true)
+    }
+
+    /// Gives a delayed exchange its queue, unless it has one.
+    pub(super) fn ensure_delay_queue(&mut self, id: ExchangeId) {
+        let exchange = self.topology.exchange(id);
+        if exchange.definition.is_delayed() && exchange.delay_queue.is_none() {
+            let stored_id = self.new_stored_id(exchange.definition.durable);
+            self.add_delay_queue(id, stored_id);
+        }
+    }
+
+    pub(super) fn add_delay_queue(
+        &mut self,
+        id: ExchangeId,
+        stored_id: Option<StoredId>,
+    ) -> QueueId {
+        let exchange = self.topology.exchange(id);
+        let (name, durable) = (exchange.definition.name.clone(), exchange.definition.durable);
+        let entry = QueueEntry {
+            vhost: exchange.vhost,
+            definition: QueueDefinition { name, durable, ..QueueDefinition::default() },
+            queue_type: QueueType::default(),
+            is_delay_queue: true,
+            stored_id,
+        };
+        let queue = self.insert_queue(entry, Queue::delay(stored_id));
+        self.topology.set_delay_queue(id, Some(queue));
+        queue
+    }
+
+    /// Declaring a queue counts as using it.
+    pub fn declare_queue(
+        &mut self,
+        principal: &Principal,
+        new: QueueDefinition,
+    ) -> Result<QueueId> {
+        principal.grant.queue(Right::Configure, &new.name)?;
+        if self.topology.find_any_queue(principal.vhost, &new.name).is_none() {
+            principal.grant.new_queue(&new.name, new.arguments.view())?;
+        }
+        let id = self.declare_permitted_queue(principal, new)?;
+        self.queues.change(id, self.log, Queue::renew_lease);
+        Ok(id)
+    }
+
+    /// Makes the queue behind direct reply-to, which needs no permission.
+    pub fn declare_reply_queue(
+        &mut self,
+        principal: &Principal,
+        name: Box<str>,
+    ) -> Result<QueueId> {
+        let new = QueueDefinition { name, auto_delete: true, ..QueueDefinition::default() };
+        self.declare_permitted_queue(principal, new)
+    }
+
+    fn declare_permitted_queue(
+        &mut self,
+        principal: &Principal,
+        mut new: QueueDefinition,
+    ) -> Result<QueueId> {
+        let vhost = principal.vhost;
+        let existing = self.topology.queue_at(vhost, &new.name);
+        if self.defaults_to_quorum(vhost, &new)
+            && existing.is_none_or(|id| self.topology.queue(id).queue_type == QueueType::Quorum)
+        {
+            new.arguments.push("x-queue-type", Value::text("quorum"));
+        }
+        let features = self.topology.check_queue(vhost, &new)?;
+        if let Some(id) = existing {
+            self.queues.history.churn.declared += 1;
+            return Ok(id);
+        }
+        let it = self.topology.vhost(vhost);
+        let limit = self.settings.reached_limit(LimitKind::VhostQueues, &it.name, it.queue_count());
+        self.topology.check_room_for_queue(
+            vhost,
+            &new,
+            limit.filter(|_| !principal.ignores_queue_limit),
+        )?;
+        let (churn, count) = (&mut self.queues.history.churn, u64::from(!new.is_reply_queue()));
+        churn.declared += count;
+        churn.created += count;
+        let stored_id = self.new_stored_id(new.durable && new.owner.is_none());
+        Ok(self.add_queue(vhost, new, features, stored_id))
+    }
+
+    /// The vhost's default type is only for queues that could be of it.
+    fn defaults_to_quorum(&self, vhost: VhostId, new: &QueueDefinition) -> bool {
+        let vhost = || self.settings.vhost(&self.topology.vhost(vhost).name);
+        new.durable
+            && !new.auto_delete
+            && new.owner.is_none()
+            && !new.name.starts_with("amq.")
+            && new.arguments.view().get("x-queue-type").is_none()
+            && vhost().is_some_and(|it| it.default_queue_type.as_deref() == Some("quorum"))
+    }
+
+    fn new_stored_id(&mut self, is_durable: bool) -> Option<StoredId> {
+        (is_durable && self.log.has_disk()).then(|| self.topology.new_stored_id())
+    }
+
+    /// `own` is what the queue's arguments ask for, before policies.
+    pub(super) fn add_queue(
+        &mut self,
+        vhost: VhostId,
+        definition: QueueDefinition,
+        own: Option<Box<Features>>,
+        stored_id: Option<StoredId>,
+    ) -> QueueId {
+        let features = self.topology.vhost(vhost).with_policies(&definition, own);
+        let queue_type = Features::queue_type_of(&features);
+        let entry = QueueEntry { vhost, definition, queue_type, is_delay_queue: false, stored_id };
+        self.insert_queue(entry, Queue::classic(features, stored_id))
+    }
+
+    fn insert_queue(&mut self, entry: QueueEntry, queue: Queue) -> QueueId {
+        let vhost = &self.topology.vhost(entry.vhost).name;
+        let trace = self.trace.for_queue(vhost, &entry.definition.name, entry.is_delay_queue);
+        let id = self.topology.add_queue(entry);
+        self.queues.insert(id, queue, trace);
+        records::queue(self.topology, id).into_iter().for_each(|it| self.log.append_topology(it));
+        id
+    }
+
+    /// Says whether the binding is new.
+    pub fn bind(
+        &mut self,
+        source: ExchangeId,
+        destination: Destination,
+        rule: &Rule,
+    ) -> Result<bool> {
+        // What is stored opens whatever the limit is now.
+        if !self.log.is_replaying() {
+            self.topology.check_room_for_binding(source, destination, rule)?;
+        }
+        let is_new = self.topology.bind(source, destination, rule)?;
+        if is_new && let Some(binding) = records::binding(self.topology, source, destination, rule)
+        {
+            self.log.append_topology(Record::Bind { binding });
+        }
+        Ok(is_new)
+    }
+}

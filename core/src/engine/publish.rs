@@ -1,0 +1,144 @@
+//! The one way into queues, for every caller: sessions, transactions, management, moves, dead
+//! letters and delayed messages.
+
+use alloc::vec::Vec;
+use core::mem;
+
+use super::message_route;
+use super::queues::Queues;
+use crate::access::Principal;
+use crate::exception::Result;
+use crate::host::manage::Discard;
+use crate::ids::QueueId;
+use crate::log::Log;
+use crate::marks::Mark;
+use crate::message::{Draft, Message};
+use crate::queue::{Admission, Queue};
+use crate::topology::{Route, Topology};
+use crate::trace::Trace;
+
+/// Below this size a copy is cheaper than the bookkeeping of a shared message.
+const MIN_SHARED_BYTES: usize = 512;
+/// A message is shared once its copies would fill this many pages.
+const MAX_COPIED_PAGES: usize = 4;
+
+/// What happens when one of a message's queues is at its length limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WhenFull {
+    /// Each queue does as its `x-overflow` says.
+    Overflow,
+    /// No queue gets the message, and none drops another for it. The caller still has it.
+    Refuse,
+}
+
+/// What became of a message in its queues.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Receipt {
+    /// It is in the log, so a confirm must wait for the commit.
+    pub is_logged: bool,
+    /// How many queues were full.
+    pub refusals: usize,
+}
+
+impl Receipt {
+    pub fn is_accepted(self) -> bool {
+        self.refusals == 0
+    }
+}
+
+/// Whether the principal may publish this message.
+#[inline]
+pub(super) fn authorize(topology: &Topology, principal: &Principal, message: Message) -> Result {
+    principal.grant.publish(message, || topology.is_topic(principal.vhost, message.exchange()))
+}
+
+/// Checks the principal's right to a new message, and finds its queues.
+#[inline]
+pub(super) fn route(
+    topology: &mut Topology,
+    principal: &Principal,
+    draft: &mut Draft,
+    route: &mut Route,
+    trace: &Trace,
+) -> Result {
+    if draft.view().has_dead_letter_route()
+        && topology.vhost(principal.vhost).rules.message_may_set_dead_letter_route()
+    {
+        message_route::accept(principal, draft)?;
+    }
+    authorize(topology, principal, draft.view())?;
+    route.find(topology, principal.vhost, draft.view(), trace)
+}
+
+/// Puts a message into each of `targets` that still exists. The draft may be empty afterwards.
+#[inline]
+pub(super) fn enqueue(
+    queues: &mut Queues,
+    log: &mut Log,
+    draft: &mut Draft,
+    targets: &[QueueId],
+    when_full: WhenFull,
+) -> Receipt {
+    let mut receipt = Receipt::default();
+    let existing = || targets.iter().filter_map(|&id| queues.get(id));
+    if when_full == WhenFull::Refuse {
+        receipt.refusals = existing().filter(|it| !it.has_room_for(draft.view())).count();
+        if !receipt.is_accepted() {
+            return receipt;
+        }
+    }
+    draft.hide_blind_copies();
+    if !draft.view().is_persistent() && existing().any(Queue::stores_all) {
+        let stores_all = |&id: &QueueId| queues.get(id).is_some_and(Queue::stores_all);
+        let (storing, others): (Vec<_>, Vec<_>) = targets.iter().copied().partition(stores_all);
+        if !others.is_empty() {
+            admit(queues, log, &mut draft.clone(), &others, &mut receipt);
+        }
+        draft.make_persistent();
+        admit(queues, log, draft, &storing, &mut receipt);
+    } else {
+        admit(queues, log, draft, targets, &mut receipt);
+    }
+    receipt
+}
+
+#[inline]
+fn admit(
+    queues: &mut Queues,
+    log: &mut Log,
+    draft: &mut Draft,
+    targets: &[QueueId],
+    receipt: &mut Receipt,
+) {
+    let page_bytes = queues.memory().page_bytes;
+    let size_bytes = draft.view().record().len();
+    let many_copies = size_bytes * targets.len() > MAX_COPIED_PAGES * page_bytes;
+    let blob;
+    let message = if size_bytes > page_bytes / 2 || (many_copies && size_bytes >= MIN_SHARED_BYTES)
+    {
+        Mark::MessageShared.hit();
+        blob = draft.share(&queues.memory().meter);
+        Message::in_blob(&blob)
+    } else {
+        draft.view()
+    };
+    for &id in targets {
+        let is_urgent = queues.change(id, log, |queue, env| {
+            let admission = queue.admission(message);
+            receipt.refusals += usize::from(admission != Admission::Accept);
+            if admission == Admission::Refuse {
+                queue.counts.add_dropped(Discard::Refused, 1);
+                return false;
+            }
+            if queue.is_stored()
+                && message.is_persistent()
+                && !mem::replace(&mut receipt.is_logged, true)
+            {
+                env.log.append_message(message);
+            }
+            queue.admit(message, admission, env);
+            queue.has_length_limit()
+        });
+        queues.scheduler.is_urgent |= is_urgent == Some(true);
+    }
+}

@@ -1,0 +1,137 @@
+//! Giving queues their turns: deliveries, expiry and dead letters, in slices.
+
+use super::Engine;
+use super::republish::Republisher;
+use crate::host::manage::Discard;
+use crate::host::{QueueEvent, TraceEvent};
+use crate::ids::{ConsumerId, QueueId};
+use crate::marks::Mark;
+use crate::queue::{AckMode, Delivery, Receivers};
+
+/// How many messages one queue moves before the next has its turn.
+const TURN_MESSAGES: usize = 256;
+
+/// What keeps a get from being answered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GetWait {
+    /// More messages must be dropped first than one turn allows.
+    Tick,
+    /// A read or a write, which is under way.
+    Disk,
+}
+
+impl Engine {
+    /// Before recovery is complete, and after the stop is on record, queues get no turns.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.queues.has_work() && self.log.is_serving()
+    }
+
+    /// Whether queues must have their turns before the next publish.
+    #[inline]
+    pub fn has_urgent_work(&self) -> bool {
+        self.queues.scheduler.is_urgent
+    }
+
+    /// A consumer whose queue has been deleted, and whose client is yet to be told.
+    #[inline]
+    pub fn pop_orphan(&mut self) -> Option<ConsumerId> {
+        self.queues.pop_orphan()
+    }
+
+    /// Makes the queues runnable whose time has come, or that waited for disk or memory.
+    #[inline]
+    pub fn wake_queues(&mut self) {
+        self.paused.resume(&mut self.queues, &mut self.log);
+        self.queues.wake_due(&mut self.log);
+    }
+
+    /// Lets runnable queues work in turn, until they are done or `budget` messages are spent.
+    pub fn pump(&mut self, receivers: &mut impl Receivers, budget: &mut usize) {
+        self.queues.scheduler.is_urgent = false;
+        while *budget > 0
+            && self.log.is_serving()
+            && let Some(id) = self.queues.scheduler.pop_runnable()
+        {
+            let limit = TURN_MESSAGES.min(*budget);
+            *budget -= self.take_turn(id, receivers, limit).min(limit);
+        }
+        if *budget == 0 && self.queues.scheduler.has_runnable() {
+            Mark::PumpSliceEnded.hit();
+        }
+    }
+
+    /// Returns its cost in messages. A turn that only finds the disk behind is free, or a get that
+    /// waits on that queue could use up every slice.
+    fn take_turn(&mut self, id: QueueId, receivers: &mut impl Receivers, limit: usize) -> usize {
+        let Some(queue) = self.queues.get(id) else { return 0 };
+        if queue.has_expired(self.queues.now_ms()) {
+            self.delete_expired_queue(id, queue.undelivered_messages());
+            return 1;
+        }
+        let republishes = queue.dead_letters().is_some();
+        let (mut own_left, mut republish_left) = (limit, limit);
+        self.queues.lend(id, &mut self.log, |queue, env| queue.pump(receivers, &mut own_left, env));
+        if republishes {
+            let Self { settings, topology, queues, log, notices, paused, route, trace, .. } = self;
+            Republisher { settings, topology, queues, log, notices, paused, route, trace }
+                .run(id, &mut republish_left);
+        }
+        let moved = limit - own_left.min(republish_left);
+        if moved == 0 && republishes && self.log.is_behind() {
+            Mark::DeadLettersDeferred.hit();
+            self.queues.scheduler.defer(id);
+            return 0;
+        }
+        self.queues.plan(id, &mut self.log);
+        moved.max(1)
+    }
+
+    fn delete_expired_queue(&mut self, id: QueueId, messages: u64) {
+        Mark::QueueExpired.hit();
+        self.queues.lend(id, &mut self.log, |_, env| env.trace.emit(|| QueueEvent::DeleteUnused));
+        self.notices.note_dropped(&self.topology, id, Discard::QueueExpired, messages, None);
+        self.edit().remove_queue(id, Discard::QueueExpired);
+    }
+
+    /// Does what must come before a [`get`](Self::get), and says what that must still wait for.
+    pub fn prepare_get(&mut self, id: QueueId) -> Option<GetWait> {
+        let mut budget = TURN_MESSAGES;
+        let is_ready = self
+            .queues
+            .inspect(id, &mut self.log, |queue, env| queue.prepare_get(&mut budget, env))?;
+        if budget < TURN_MESSAGES {
+            self.queues.note_change();
+        }
+        (!is_ready).then_some(if budget == 0 { GetWait::Tick } else { GetWait::Disk })
+    }
+
+    /// Gives the next message to `receive`, and says whether there was one.
+    pub fn get(&mut self, id: QueueId, receive: impl FnOnce(Delivery) -> AckMode) -> bool {
+        self.queues.change(id, &mut self.log, |queue, env| queue.get(receive, env)) == Some(true)
+    }
+
+    /// A get for a management request. No frame shows it, so the trace does.
+    pub fn take(&mut self, id: QueueId, receive: impl FnOnce(Delivery) -> AckMode) -> bool {
+        if self.queue(id).ready_messages() > 0 {
+            self.queues.lend(id, &mut self.log, |_, env| env.trace.emit(|| QueueEvent::Take));
+        }
+        self.get(id, receive)
+    }
+
+    /// Moves the queues' clock on by `limit_ms`, or only to their next deadline. Returns how far, or
+    /// `None` while what is due already has not all happened.
+    pub fn skip_ahead(&mut self, limit_ms: u64) -> Option<u64> {
+        let queues = &self.queues;
+        if self.has_work() || !self.page_in.is_idle(queues) || queues.scheduler.has_deferred() {
+            return None;
+        }
+        let next_ms = queues.scheduler.next_timer_ms();
+        let step_ms =
+            next_ms.map_or(limit_ms, |ms| ms.saturating_sub(queues.now_ms()).min(limit_ms));
+        self.trace.emit(|| TraceEvent::Skip(step_ms));
+        self.queues.change_clock(|clock| clock.skip(step_ms));
+        self.wake_queues();
+        Some(step_ms)
+    }
+}

@@ -1,0 +1,98 @@
+//! Vhosts, exchanges and queues as management shows them.
+
+use slotmap::SecondaryMap;
+
+use super::queues::Queues;
+use crate::host::Usage;
+use crate::host::manage::{ExchangeReport, ExchangeSpec, QueueReport, QueueSpec, VhostReport};
+use crate::ids::{ExchangeId, QueueId, VhostId};
+use crate::queue::Queue;
+use crate::topology::Topology;
+
+pub(super) fn count(topology: &Topology, queues: &Queues, usage: &mut Usage) {
+    usage.exchanges = topology.exchanges().len();
+    usage.timers += queues.scheduler.timer_count();
+    usage.bindings = topology.binding_count();
+    for (_, queue) in queues.iter() {
+        if queue.is_delay_queue() {
+            usage.delayed_messages += queue.all_messages();
+            continue;
+        }
+        usage.queues += 1;
+        usage.ready_messages += queue.ready_messages();
+        usage.unacked_messages += queue.unacked_messages();
+    }
+}
+
+pub(super) fn vhosts(topology: &Topology, queues: &Queues) -> SecondaryMap<VhostId, VhostReport> {
+    let report = |(name, id): (&str, VhostId)| {
+        let (exchanges, queues) =
+            (topology.vhost(id).exchange_count(), topology.vhost(id).queue_count());
+        (id, VhostReport { name: name.into(), exchanges, queues, ..VhostReport::default() })
+    };
+    let mut reports: SecondaryMap<_, _> = topology.vhosts().map(report).collect();
+    for (id, queue) in queues.iter() {
+        let report = &mut reports[topology.queue(id).vhost];
+        report.discards += queue.counts.discards();
+        if queue.is_delay_queue() {
+            report.delayed_messages += queue.all_messages();
+            continue;
+        }
+        report.consumers += queue.consumer_count();
+        report.ready_messages += queue.ready_messages();
+        report.unacked_messages += queue.unacked_messages();
+        report.traffic += queue.counts.traffic;
+    }
+    reports
+}
+
+pub(super) fn exchange(
+    topology: &Topology,
+    queues: &Queues,
+    id: ExchangeId,
+) -> Option<ExchangeReport> {
+    let exchange = topology.has_exchange(id).then(|| topology.exchange(id))?;
+    let (vhost, it) = (topology.vhost(exchange.vhost), &exchange.definition);
+    let delayed = exchange.delay_queue.and_then(|id| queues.get(id));
+    Some(ExchangeReport {
+        spec: ExchangeSpec {
+            vhost: (*vhost.name).into(),
+            name: (*it.name).into(),
+            kind: (*it.kind).into(),
+            durable: it.durable,
+            auto_delete: it.auto_delete,
+            internal: it.internal,
+            arguments: it.arguments.clone(),
+        },
+        policies: vhost.exchange_policies(&it.name),
+        published: exchange.published,
+        delayed_messages: delayed.map_or(0, Queue::all_messages),
+        discards: delayed.map(|it| it.counts.discards()).unwrap_or_default(),
+    })
+}
+
+pub(super) fn queue(topology: &Topology, queues: &Queues, id: QueueId) -> Option<QueueReport> {
+    let (queue, entry) = (queues.get(id)?, topology.queue(id));
+    let (vhost, it) = (topology.vhost(entry.vhost), &entry.definition);
+    Some(QueueReport {
+        spec: QueueSpec {
+            vhost: (*vhost.name).into(),
+            name: (*it.name).into(),
+            durable: it.durable,
+            auto_delete: it.auto_delete,
+            arguments: it.arguments.clone(),
+        },
+        kind: entry.queue_type.name(),
+        owner: it.owner,
+        policies: vhost.queue_policies(&it.name, entry.queue_type),
+        delivery_limit: queue.delivery_limit(),
+        consumers: queue.consumer_count(),
+        ready_messages: queue.ready_messages(),
+        ready_bytes: queue.ready_bytes(),
+        unacked_messages: queue.unacked_messages(),
+        back_off_messages: queue.back_off_messages(),
+        held_messages: queue.held_messages(),
+        traffic: queue.counts.traffic,
+        discards: queue.counts.discards(),
+    })
+}

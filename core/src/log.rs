@@ -1,0 +1,112 @@
+//! The log of changes. The engine appends records, and a reply that promises a change waits until
+//! the index of that change is *committed*.
+//!
+//! Today an index is committed when its batch of the journal is synced. Nothing above this module
+//! depends on that.
+
+use alloc::boxed::Box;
+
+use crate::message::Message;
+pub(crate) use crate::store::LogIndex;
+use crate::store::{Record, Store};
+
+#[derive(Debug)]
+enum State {
+    /// Records are dropped, and every index is committed.
+    NoDisk,
+    /// Records are being read back, and must not be written again.
+    Replaying,
+    Open(Box<Store>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Log(State);
+
+impl Log {
+    pub fn without_disk() -> Self {
+        Self(State::NoDisk)
+    }
+
+    pub fn replaying() -> Self {
+        Self(State::Replaying)
+    }
+
+    pub fn open(store: Store) -> Self {
+        Self(State::Open(Box::new(store)))
+    }
+
+    pub fn has_disk(&self) -> bool {
+        !matches!(self.0, State::NoDisk)
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        matches!(self.0, State::Replaying)
+    }
+
+    /// Whether changes are accepted. They are not during recovery, or once the stop is recorded.
+    #[inline]
+    pub fn is_serving(&self) -> bool {
+        match &self.0 {
+            State::NoDisk => true,
+            State::Replaying => false,
+            State::Open(store) => store.is_serving(),
+        }
+    }
+
+    /// The files, while the log is open.
+    #[inline]
+    pub fn store(&self) -> Option<&Store> {
+        if let State::Open(store) = &self.0 { Some(store) } else { None }
+    }
+
+    #[inline]
+    pub fn store_mut(&mut self) -> Option<&mut Store> {
+        if let State::Open(store) = &mut self.0 { Some(store) } else { None }
+    }
+
+    #[inline]
+    pub fn append(&mut self, record: Record) {
+        if let Some(store) = self.store_mut() {
+            store.journal.append(record);
+        }
+    }
+
+    /// Appends a change that every later reply about topology must wait for.
+    pub fn append_topology(&mut self, record: Record) {
+        if let Some(store) = self.store_mut() {
+            store.journal.append_topology(record);
+        }
+    }
+
+    /// Appends a message, which the `Enqueue` records after it refer to.
+    #[inline]
+    pub fn append_message(&mut self, message: Message) {
+        if let Some(store) = self.store_mut() {
+            store.journal.append_message(message);
+        }
+    }
+
+    /// Asks for all that has been appended to be committed without delay, and returns its index.
+    #[inline]
+    pub fn commit(&mut self) -> LogIndex {
+        self.store_mut().map(|store| store.journal.ticket()).unwrap_or_default()
+    }
+
+    /// The index of the last change of topology. A client that finds a queue declared already must
+    /// wait for it, just as the client that declared the queue.
+    pub fn topology_index(&self) -> LogIndex {
+        self.store().map(|store| store.journal.topology_ticket()).unwrap_or_default()
+    }
+
+    /// Every change up to this index survives a crash.
+    #[inline]
+    pub fn committed(&self) -> LogIndex {
+        self.store().map(|store| store.journal.synced()).unwrap_or_default()
+    }
+
+    /// Whether so much waits for the disk that no more should be added.
+    #[inline]
+    pub fn is_behind(&self) -> bool {
+        self.store().is_some_and(Store::is_behind)
+    }
+}

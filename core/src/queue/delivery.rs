@@ -1,0 +1,58 @@
+//! A message's place in its queue, its way to a receiver, and how that ends.
+
+use crate::ids::ConsumerId;
+use crate::message::Message;
+
+/// A message's place in its queue: its lane in the top byte, then a serial number. Lower lanes are
+/// delivered first, which is all there is to priorities.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position(pub u64);
+
+pub(super) const LANE_SHIFT: u32 = 56;
+
+/// A message on its way out.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Delivery<'a> {
+    pub position: Position,
+    pub message: Message<'a>,
+    pub redelivered: bool,
+    /// The `x-delivery-count` to add, unless it is 0.
+    pub count: u16,
+}
+
+/// The consumers' side of a delivery. The sessions implement it.
+pub(crate) trait Receivers {
+    /// Whether the consumer takes a delivery now. After a no, the queue does not ask again until
+    /// the consumer is woken.
+    fn has_room(&mut self, consumer: ConsumerId) -> bool;
+
+    fn deliver(&mut self, consumer: ConsumerId, delivery: Delivery) -> AckMode;
+}
+
+/// Whether the receiver of a message will settle it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AckMode {
+    /// The message leaves the queue with the delivery.
+    NoAck,
+    /// The message stays, unacked, until it is settled.
+    Manual,
+}
+
+/// How a delivery ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Ack,
+    Reject,
+    Requeue(Return),
+    /// It is ready again as if it had never been out, so no limit counts it.
+    Release,
+}
+
+/// How a message came back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Return {
+    Rejected,
+    Nacked,
+    /// Its channel closed or asked to recover.
+    Abandoned,
+}

@@ -1,0 +1,113 @@
+//! What a queue's arguments ask for. Each feature is a type in a file of its own, with its state and
+//! its logic.
+
+pub(super) mod dead_letter;
+pub(super) mod expiry;
+pub(super) mod held;
+pub(super) mod lease;
+pub(super) mod limit;
+pub(super) mod retry;
+
+use alloc::boxed::Box;
+
+use super::queue_type::QueueType;
+use crate::arguments::{Arguments, MAX_DURATION_MS};
+use crate::exception::Result;
+use crate::rules::Rules;
+use dead_letter::DeadLetters;
+use lease::Lease;
+use limit::LengthLimit;
+use retry::Retry;
+
+/// The arguments that a redeclaration must repeat, besides the type. Any other is kept and ignored.
+pub(crate) const SIGNIFICANT_ARGUMENTS: &[&str] = &[
+    "x-expires",
+    "x-message-ttl",
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-dead-letter-strategy",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-max-priority",
+    "x-overflow",
+    "x-single-active-consumer",
+    "x-delivery-limit",
+    "x-delayed-retry-type",
+    "x-delayed-retry-min",
+    "x-delayed-retry-max",
+    "x-delayed-retry-multiplier",
+];
+
+const QUORUM_DELIVERY_LIMIT: i64 = 20;
+/// A quorum queue has two priorities, and this is the highest that counts as normal.
+const QUORUM_NORMAL_PRIORITY: u8 = 4;
+
+/// The features of a queue, with their state. A queue without arguments has none of this.
+#[derive(Debug, Default)]
+pub(crate) struct Features {
+    pub queue_type: QueueType,
+    /// A durable queue stores messages whatever their delivery mode.
+    pub(super) stores_transient: bool,
+    pub(super) message_ttl_ms: Option<u64>,
+    pub(super) max_priority: u8,
+    pub(super) single_active_consumer: bool,
+    pub(super) consumer_timeout_ms: Option<u64>,
+    /// How often a message may come back from consumers.
+    pub(super) delivery_limit: Option<u64>,
+    pub(super) has_default_delivery_limit: bool,
+    pub(super) limit: Option<LengthLimit>,
+    pub(super) lease: Option<Lease>,
+    pub(super) retry: Option<Retry>,
+    pub(super) dead_letters: Option<DeadLetters>,
+}
+
+impl Features {
+    /// What the arguments mean. Stored queues come through here too, so it may never refuse what it
+    /// once accepted. Stricter rules go into `QueueDefinition::check`.
+    pub fn parse(arguments: Arguments, rules: Rules) -> Result<Option<Box<Self>>> {
+        if arguments.table.is_empty() && rules == Rules::default() {
+            return Ok(None);
+        }
+        let queue_type = QueueType::parse(arguments)?;
+        let default_limit = (queue_type == QueueType::Quorum && rules.tells_queue_types_apart())
+            .then_some(QUORUM_DELIVERY_LIMIT);
+        let delivery_limit = arguments.integer("x-delivery-limit", i64::MIN..=i64::MAX)?;
+        Ok(Some(Box::new(Self {
+            queue_type,
+            stores_transient: queue_type == QueueType::Quorum || rules.stores_transient_messages(),
+            has_default_delivery_limit: delivery_limit.is_none() && default_limit.is_some(),
+            message_ttl_ms: arguments.duration_ms("x-message-ttl", 0)?,
+            max_priority: arguments.integer("x-max-priority", 0..=255)?.unwrap_or(0) as u8,
+            single_active_consumer: arguments.flag("x-single-active-consumer")?,
+            consumer_timeout_ms: arguments
+                .count("x-consumer-timeout", 0)?
+                .map(|ms| ms.min(MAX_DURATION_MS as u64)),
+            delivery_limit: delivery_limit
+                .or(default_limit)
+                .and_then(|limit| limit.try_into().ok()),
+            limit: LengthLimit::parse(arguments)?,
+            lease: Lease::parse(arguments)?,
+            retry: Retry::parse(arguments)?,
+            dead_letters: DeadLetters::parse(arguments, rules)?,
+        })))
+    }
+
+    pub fn queue_type_of(features: &Option<Box<Self>>) -> QueueType {
+        features.as_ref().map(|it| it.queue_type).unwrap_or_default()
+    }
+
+    /// The lane for a message of this priority. Lane 0 goes first.
+    pub(super) fn lane(&self, priority: u8) -> u8 {
+        match (self.queue_type, self.max_priority) {
+            (QueueType::Quorum, 0) => (priority <= QUORUM_NORMAL_PRIORITY).into(),
+            (_, max_priority) => max_priority.saturating_sub(priority),
+        }
+    }
+
+    /// Whether redeliveries carry `x-delivery-count`.
+    pub(super) fn shows_count(&self) -> bool {
+        self.queue_type == QueueType::Quorum
+            || self.delivery_limit.is_some()
+            || self.retry.is_some()
+    }
+}

@@ -1,0 +1,260 @@
+//! The queue that clients declare, of the type classic or quorum: each message goes to one consumer,
+//! and leaves when that settles it. This file puts the features to work in the right order.
+
+use alloc::boxed::Box;
+
+use crate::host::QueueEvent;
+use crate::marks::Mark;
+use crate::message::Message;
+use crate::queue::backlog::{Backlog, MessageInfo, NEVER};
+use crate::queue::consumers::Consumers;
+use crate::queue::counts::Counts;
+use crate::queue::delivery::{AckMode, Delivery, Outcome, Position, Receivers};
+use crate::queue::discard::Discarder;
+use crate::queue::env::Env;
+use crate::queue::feature::limit::{Admission, LengthLimit};
+use crate::queue::feature::retry::Retry;
+use crate::queue::feature::{Features, expiry};
+use crate::queue::reason::Reason;
+
+#[derive(Debug)]
+pub(in crate::queue) struct Classic {
+    /// `None` for a queue without arguments or policies, which so costs nothing for them.
+    pub features: Option<Box<Features>>,
+}
+
+/// A classic queue at work: its messages, and the features that move them.
+pub(in crate::queue) struct Flow<'a> {
+    queue: Discarder<'a>,
+    limit: Option<&'a mut LengthLimit>,
+    retry: Option<&'a mut Retry>,
+    delivery_limit: Option<u64>,
+    shows_count: bool,
+}
+
+impl Classic {
+    #[inline]
+    pub fn flow<'a>(&'a mut self, backlog: &'a mut Backlog, counts: &'a mut Counts) -> Flow<'a> {
+        let queue = Discarder { backlog, counts, dead_letters: None };
+        let Some(it) = self.features.as_deref_mut() else {
+            return Flow {
+                queue,
+                limit: None,
+                retry: None,
+                delivery_limit: None,
+                shows_count: false,
+            };
+        };
+        Flow {
+            shows_count: it.shows_count(),
+            delivery_limit: it.delivery_limit,
+            queue: Discarder { dead_letters: it.dead_letters.as_mut(), ..queue },
+            limit: it.limit.as_mut(),
+            retry: it.retry.as_mut(),
+        }
+    }
+
+    /// Takes a message in, to keep or to dead-letter.
+    #[inline]
+    pub fn admit(
+        &mut self,
+        message: Message,
+        admission: Admission,
+        backlog: &mut Backlog,
+        counts: &mut Counts,
+        env: &mut Env,
+    ) {
+        let after = |ms: Option<u64>| ms.map_or(NEVER, |ms| env.now_ms + ms);
+        let deadline = after(message.expiration_ms());
+        let Some(features) = &self.features else {
+            backlog.push(0, message, deadline, env);
+            return;
+        };
+        let deadline = deadline.min(after(features.message_ttl_ms));
+        let position = backlog.push(features.lane(message.priority()), message, deadline, env);
+        if admission == Admission::RefuseAndDeadLetter {
+            backlog.take(position, MessageInfo::of(message));
+            self.flow(backlog, counts).queue.discard(position, Reason::MaxLength, env);
+        }
+    }
+
+    /// When there is something to do other than a delivery: 0 for now.
+    #[inline]
+    pub fn next_work_ms(&self, backlog: &Backlog, has_consumers: bool) -> u64 {
+        let Some(it) = self.features.as_deref() else {
+            return if backlog.has_deadlines { expiry::next_expiry_ms(backlog) } else { NEVER };
+        };
+        let is_over_limit = it.limit.as_ref().is_some_and(|it| it.must_drop_head(backlog.ready));
+        if is_over_limit && backlog.has_available_head() {
+            return 0;
+        }
+        let dead_letters = it.dead_letters.as_ref();
+        // Expiry comes after overflow.
+        let may_expire = !is_over_limit && !dead_letters.is_some_and(|it| it.is_paused());
+        let deadlines = [
+            may_expire.then(|| expiry::next_expiry_ms(backlog)),
+            it.lease.as_ref().filter(|_| !has_consumers).map(|it| it.ends_ms),
+            dead_letters.and_then(|it| it.next_work_ms(backlog)),
+            it.retry.as_ref().and_then(Retry::deadline_ms),
+        ];
+        deadlines.into_iter().flatten().min().unwrap_or(NEVER)
+    }
+
+    /// Gives the queue other features while it holds messages, as a policy does. Messages keep the
+    /// deadlines that they have.
+    pub fn reconfigure(
+        &mut self,
+        new: Option<Box<Features>>,
+        backlog: &mut Backlog,
+        env: &mut Env,
+    ) {
+        let old = core::mem::replace(&mut self.features, new).unwrap_or_default();
+        let mut new = self.features.as_deref_mut();
+        let new_ttl_ms = new.as_ref().and_then(|it| it.message_ttl_ms);
+        if new_ttl_ms.unwrap_or(NEVER) < old.message_ttl_ms.unwrap_or(NEVER) {
+            expiry::note_shorter_ttl(backlog);
+        }
+        if let Some(old) = old.dead_letters {
+            old.pass_to(new.as_mut().and_then(|it| it.dead_letters.as_mut()), backlog, env);
+        }
+        if let Some(old) = old.retry {
+            old.pass_to(new.as_mut().and_then(|it| it.retry.as_mut()), backlog, env);
+        }
+        if let Some(new) = new {
+            new.limit.iter_mut().for_each(|limit| limit.start(backlog.ready));
+            if let Some(lease) = &mut new.lease {
+                lease.replace(old.lease, env.now_ms);
+            }
+        }
+    }
+}
+
+impl Flow<'_> {
+    /// Does what is due, moving at most `budget` messages and counting them off.
+    ///
+    /// Consumers come first, so that a TTL or a length limit of zero still feeds one that is ready.
+    pub fn pump(
+        &mut self,
+        consumers: &mut Consumers,
+        receivers: &mut impl Receivers,
+        budget: &mut usize,
+        env: &mut Env,
+    ) {
+        self.end_back_offs(budget, env);
+        if !self.limit.as_ref().is_some_and(|it| it.is_trimming()) || self.trim(budget, env) {
+            self.deliver(consumers, receivers, budget, env);
+        }
+        if *budget > 0 && self.trim(budget, env) && !self.queue.is_paused() {
+            expiry::drop_expired(&mut self.queue, budget, env);
+        }
+    }
+
+    /// Does what must come before a get. Says whether the next message, if any, can go now.
+    pub fn prepare_get(&mut self, budget: &mut usize, env: &mut Env) -> bool {
+        env.trace.emit(|| QueueEvent::Poll);
+        self.end_back_offs(budget, env);
+        self.trim(budget, env)
+            && expiry::drop_expired(&mut self.queue, budget, env)
+            && self
+                .queue
+                .backlog
+                .head()
+                .is_none_or(|it| self.queue.backlog.fetch(it, env).is_some())
+    }
+
+    /// Gives the next message to `receive`, and says whether there was one.
+    pub fn get(&mut self, receive: impl FnOnce(Delivery) -> AckMode, env: &mut Env) -> bool {
+        match self.deliver_head(receive, env) {
+            Some(AckMode::NoAck) => self.queue.counts.traffic.got_no_ack += 1,
+            Some(AckMode::Manual) => self.queue.counts.traffic.got += 1,
+            None => return false,
+        }
+        true
+    }
+
+    #[inline]
+    pub fn settle(&mut self, first: Position, count: u64, outcome: Outcome, env: &mut Env) {
+        let (queue, each) = (&mut self.queue, (first.0..first.0 + count).map(Position));
+        match outcome {
+            Outcome::Ack => {
+                queue.counts.traffic.acked += count;
+                queue.backlog.settle_run(first, count, env);
+            }
+            Outcome::Reject => each.for_each(|it| queue.discard(it, Reason::Rejected, env)),
+            Outcome::Release => each.for_each(|it| queue.backlog.put_back(it)),
+            Outcome::Requeue(_) if self.delivery_limit.is_none() && self.retry.is_none() => {
+                queue.backlog.return_run(first, count, env)
+            }
+            Outcome::Requeue(how) => each.for_each(|position| {
+                let returns = queue.backlog.count_return(position, env);
+                if self.delivery_limit.is_some_and(|limit| u64::from(returns) > limit) {
+                    Mark::DeliveryLimitReached.hit();
+                    queue.discard(position, Reason::DeliveryLimit, env);
+                } else if !(self.retry.as_mut())
+                    .is_some_and(|it| it.back_off(position, how, returns, queue.backlog, env))
+                {
+                    queue.backlog.put_back(position);
+                }
+            }),
+        }
+    }
+
+    fn deliver(
+        &mut self,
+        consumers: &mut Consumers,
+        receivers: &mut impl Receivers,
+        budget: &mut usize,
+        env: &mut Env,
+    ) {
+        while *budget > 0
+            && let Some(consumer) = consumers.front()
+            && self.queue.backlog.ready.count > 0
+        {
+            if let Some(head) = expiry::undeliverable_head(self.queue.backlog, env.now_ms) {
+                if !self.queue.discard_ready(head, Reason::Expired, env) {
+                    break;
+                }
+            } else if receivers.has_room(consumer) {
+                match self.deliver_head(|it| receivers.deliver(consumer, it), env) {
+                    Some(AckMode::NoAck) => self.queue.counts.traffic.delivered_no_ack += 1,
+                    Some(AckMode::Manual) => self.queue.counts.traffic.delivered += 1,
+                    None => break,
+                }
+                consumers.rotate();
+            } else {
+                Mark::ConsumerParked.hit();
+                consumers.park_front();
+                continue;
+            }
+            *budget -= 1;
+        }
+        if consumers.len() > 0 {
+            self.queue.backlog.read_ahead(env);
+        }
+    }
+
+    #[inline]
+    fn deliver_head(
+        &mut self,
+        receive: impl FnOnce(Delivery) -> AckMode,
+        env: &mut Env,
+    ) -> Option<AckMode> {
+        let receive = |delivery: Delivery| {
+            self.queue.counts.traffic.redelivered += u64::from(delivery.redelivered);
+            let count = if self.shows_count { delivery.count } else { 0 };
+            receive(Delivery { count, ..delivery })
+        };
+        self.queue.backlog.deliver_head(receive, env)
+    }
+
+    /// Says whether the queue is within its length limit.
+    fn trim(&mut self, budget: &mut usize, env: &mut Env) -> bool {
+        self.limit.as_mut().is_none_or(|limit| limit.trim(&mut self.queue, budget, env))
+    }
+
+    fn end_back_offs(&mut self, budget: &mut usize, env: &mut Env) {
+        if let Some(retry) = &mut self.retry {
+            retry.release_due(self.queue.backlog, budget, env);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The kinds of queue. They share the backlog, its paging and its records, and differ in how
+//! messages enter and leave. A new kind is a file here and a variant of [`QueueKind`].
+
+pub(super) mod classic;
+pub(super) mod delay;
+
+use alloc::boxed::Box;
+
+use super::feature::Features;
+use super::feature::dead_letter::DeadLetters;
+use super::feature::retry::Retry;
+use classic::Classic;
+use delay::{Delay, Schedule};
+
+#[derive(Debug)]
+pub(super) enum QueueKind {
+    Classic(Classic),
+    Delay(Box<Delay>),
+}
+
+impl QueueKind {
+    #[inline]
+    pub fn features(&self) -> Option<&Features> {
+        match self {
+            Self::Classic(it) => it.features.as_deref(),
+            Self::Delay(_) => None,
+        }
+    }
+
+    pub fn features_mut(&mut self) -> Option<&mut Features> {
+        match self {
+            Self::Classic(it) => it.features.as_deref_mut(),
+            Self::Delay(_) => None,
+        }
+    }
+
+    /// The messages that wait to be republished, in a queue that republishes.
+    #[inline]
+    pub fn dead_letters(&self) -> Option<&DeadLetters> {
+        match self {
+            Self::Classic(it) => it.features.as_ref()?.dead_letters.as_ref(),
+            Self::Delay(it) => Some(&it.due),
+        }
+    }
+
+    pub fn dead_letters_mut(&mut self) -> Option<&mut DeadLetters> {
+        match self {
+            Self::Classic(it) => it.features.as_mut()?.dead_letters.as_mut(),
+            Self::Delay(it) => Some(&mut it.due),
+        }
+    }
+
+    pub fn retry(&self) -> Option<&Retry> {
+        self.features()?.retry.as_ref()
+    }
+
+    pub fn retry_mut(&mut self) -> Option<&mut Retry> {
+        self.features_mut()?.retry.as_mut()
+    }
+
+    pub fn schedule(&self) -> Option<&Schedule> {
+        match self {
+            Self::Classic(_) => None,
+            Self::Delay(it) => Some(&it.schedule),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A published message, put together as its frames arrive.
+
+use super::link::Link;
+use super::reply_to::PSEUDO_QUEUE;
+use crate::exception::{ReplyCode, Result, raise};
+use crate::host::Config;
+use crate::memory::Charge;
+use crate::message::{Draft, check_expiration};
+use crate::wire::{BasicPublish, ContentHeader, Frame, FrameKind, Properties};
+
+#[derive(Debug)]
+pub(super) struct Assembly {
+    pub draft: Draft,
+    pub mandatory: bool,
+    pub reservation: Charge,
+    /// The body still to come, once the header has told.
+    missing_bytes: Option<usize>,
+}
+
+impl Assembly {
+    /// `draft` is a buffer to reuse.
+    #[inline]
+    pub fn new(publish: BasicPublish, mut draft: Draft, link: &Link) -> Self {
+        draft.start(publish.exchange, publish.routing_key);
+        let reservation = link.reserved.charge(0);
+        Self { draft, mandatory: publish.mandatory, reservation, missing_bytes: None }
+    }
+
+    /// Says whether the message is complete. `reply_address` is the channel's for direct reply-to.
+    #[inline]
+    pub fn add(
+        &mut self,
+        frame: Frame,
+        reply_address: Option<&str>,
+        link: &Link,
+        config: &Config,
+    ) -> Result<bool> {
+        let missing_bytes = match (self.missing_bytes, frame.kind) {
+            (None, FrameKind::Header) => {
+                let body_bytes =
+                    accept_header(frame.payload, &mut self.draft, reply_address, link, config)?;
+                self.reservation.set(frame.payload.len() + body_bytes);
+                body_bytes
+            }
+            (Some(missing_bytes), FrameKind::Body) => {
+                let Some(rest_bytes) = missing_bytes.checked_sub(frame.payload.len()) else {
+                    raise!(FrameError, "the body is longer than its content header says");
+                };
+                self.draft.extend_body(frame.payload);
+                rest_bytes
+            }
+            (None, _) => raise!(
+                UnexpectedFrame,
+                "expected content header for class 60, got non content header frame instead"
+            ),
+            (Some(_), _) => {
+                raise!(UnexpectedFrame, "expected content body, got non content body frame instead")
+            }
+        };
+        self.missing_bytes = Some(missing_bytes);
+        Ok(missing_bytes == 0)
+    }
+}
+
+/// Refuses a message that no amount of waiting would make room for.
+#[inline]
+pub(super) fn check_size(header: ContentHeader, link: &Link, config: &Config) -> Result {
+    let (size, max_size) = (header.body_bytes, config.max_message_bytes);
+    if size > max_size as u64 {
+        raise!(
+            PreconditionFailed,
+            "message size {size} is larger than configured max size {max_size}"
+        );
+    }
+    let (held, limit) = (link.reserved.used_bytes(), config.memory_limit_bytes);
+    if held + size as usize > limit / 2 {
+        raise!(
+            PreconditionFailed,
+            "message size {size}, with {held} bytes of unfinished messages and transactions on \
+             this connection, is more than half of the memory limit {limit}"
+        );
+    }
+    Ok(())
+}
+
+/// Checks a content header and adds it to `draft`. Returns the size of the body.
+#[inline]
+fn accept_header(
+    payload: &[u8],
+    draft: &mut Draft,
+    reply_address: Option<&str>,
+    link: &Link,
+    config: &Config,
+) -> Result<usize> {
+    let malformed =
+        |error| ReplyCode::FrameError.because(format_args!("cannot decode properties: {error}"));
+    let header = ContentHeader::decode(payload).map_err(malformed)?;
+    if header.class != ContentHeader::BASIC_CLASS {
+        let class = header.class;
+        raise!(
+            UnexpectedFrame,
+            "expected content header for class 60, got one for class {class} instead"
+        );
+    }
+    let properties = Properties::decode(header.properties).map_err(malformed)?;
+    check_size(header, link, config)?;
+    properties.user_id.map_or(Ok(()), |claimed| link.principal.grant.user_id(claimed))?;
+    properties.expiration.map_or(Ok(()), check_expiration)?;
+    if properties.reply_to == Some(PSEUDO_QUEUE.as_bytes()) {
+        let Some(address) = reply_address else {
+            raise!(PreconditionFailed, "fast reply consumer does not exist")
+        };
+        let properties = Properties { reply_to: Some(address.as_bytes()), ..properties };
+        draft.describe(&properties, &properties.encode(), header.body_bytes as usize);
+    } else {
+        draft.describe(&properties, header.properties, header.body_bytes as usize);
+    }
+    draft.check_routing_headers()?;
+    Ok(header.body_bytes as usize)
+}

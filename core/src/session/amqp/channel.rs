@@ -1,0 +1,175 @@
+//! A channel's state, and its end.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::mem;
+use core::ops::RangeInclusive;
+
+use super::assembly::Assembly;
+use super::confirms::Confirms;
+use super::link::Link;
+use super::transaction::Transaction;
+use super::unacked::UnackedTags;
+use crate::engine::Engine;
+use crate::exception::Exception;
+use crate::ids::{ConsumerId, QueueId};
+use crate::log::LogIndex;
+use crate::queue::Outcome;
+use crate::session::consumers::{Consumers, Prefetch, WaitList};
+use crate::wire::{BasicCancel, ChannelClose, MethodId};
+
+/// How a channel answers for its publishes.
+#[derive(Debug, Default)]
+pub(super) enum Mode {
+    #[default]
+    Plain,
+    Confirm(Confirms),
+    Transaction(Box<Transaction>),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Channel {
+    pub number: u16,
+    /// The broker has sent `channel.close`, and discards frames until the answer.
+    pub is_closing: bool,
+    pub mode: Mode,
+    /// The frame of a reply that waits for a commit, and of any cancels that follow it.
+    pub held_reply: Option<(LogIndex, Vec<u8>)>,
+    pub assembly: Option<Assembly>,
+    pub published: u64,
+    pub unacked: UnackedTags,
+    pub consumers: BTreeMap<Box<str>, ConsumerId>,
+    /// The prefetch that each new consumer gets for itself.
+    pub consumer_prefetch: u16,
+    /// The prefetch that all consumers share.
+    pub prefetch: Prefetch,
+    /// Consumers that wait for the shared prefetch.
+    pub waiting: WaitList,
+    /// What an empty queue name stands for.
+    pub last_queue: Option<Box<str>>,
+    /// The queue behind this channel's direct reply-to consumer.
+    pub reply_queue: Option<QueueId>,
+}
+
+impl Channel {
+    pub fn new(number: u16) -> Self {
+        Self { number, ..Self::default() }
+    }
+
+    pub fn takes_methods(&self) -> bool {
+        !self.is_closing && self.assembly.is_none()
+    }
+
+    #[inline]
+    pub fn owes_replies(&self) -> bool {
+        self.held_reply.is_some() || matches!(&self.mode, Mode::Confirm(it) if !it.is_empty())
+    }
+
+    pub fn send_due_replies(&mut self, committed: LogIndex, link: &mut Link) {
+        if let Mode::Confirm(confirms) = &mut self.mode {
+            confirms.send(committed, self.number, link);
+        }
+        if let Some((_, frame)) = self.held_reply.take_if(|(index, _)| *index <= committed) {
+            link.output.frames().extend(frame);
+        }
+    }
+
+    /// Raises a channel exception.
+    pub fn fail(
+        &mut self,
+        exception: &Exception,
+        cause: MethodId,
+        link: &mut Link,
+        consumers: &mut Consumers,
+        engine: &mut Engine,
+    ) {
+        self.send_due_replies(engine.log().committed(), link);
+        let (code, text) = (exception.code as u16, exception.short_text());
+        link.send(
+            self.number,
+            ChannelClose { code, text, class: cause.class, method: cause.method },
+        );
+        self.release(link, consumers, engine);
+        self.is_closing = true;
+    }
+
+    /// Gives up all that the channel holds. Every way for a channel to end comes through here.
+    pub fn release(&mut self, link: &mut Link, consumers: &mut Consumers, engine: &mut Engine) {
+        while let Some(tag) = self.consumers.keys().next().cloned() {
+            self.cancel(&tag, link, consumers, engine);
+        }
+        if let Mode::Transaction(transaction) = mem::take(&mut self.mode) {
+            transaction.roll_back(&mut self.unacked);
+        }
+        self.settle(UnackedTags::ALL, link.outcome_of_unsettled(), consumers, engine);
+        (self.assembly, self.held_reply) = (None, None);
+    }
+
+    /// Ends a consumer, if there is one with this tag. Its deliveries stay unacked.
+    pub fn cancel(
+        &mut self,
+        tag: &str,
+        link: &mut Link,
+        consumers: &mut Consumers,
+        engine: &mut Engine,
+    ) {
+        let Some(id) = self.consumers.remove(tag) else { return };
+        let consumer = consumers.remove(id, engine);
+        self.waiting.remove(id, &consumer);
+        link.waiting.remove(id, &consumer);
+        self.reply_queue.take_if(|queue| *queue == consumer.queue);
+    }
+
+    /// Ends a consumer that has not asked for it, and tells a client that understands. The cancel
+    /// does not overtake a held reply, which may be the `delete-ok` of the consumer's queue.
+    pub fn cancel_and_notify(
+        &mut self,
+        id: ConsumerId,
+        link: &mut Link,
+        consumers: &mut Consumers,
+        engine: &mut Engine,
+    ) {
+        let tag = consumers[id].tag.clone();
+        self.cancel(&tag, link, consumers, engine);
+        if link.capabilities.consumer_cancel_notify {
+            let out = match &mut self.held_reply {
+                Some((_, frames)) => frames,
+                None => link.output.frames(),
+            };
+            BasicCancel { consumer_tag: &tag, no_wait: true }.write(out, self.number);
+        }
+    }
+
+    /// Starts the ack timeout of a delivery, if it has one.
+    #[inline]
+    pub fn watch_ack(&mut self, tag: u64, timeout_ms: Option<u64>, now_ms: u64, link: &mut Link) {
+        if let Some(timeout_ms) = timeout_ms {
+            let deadline_ms = self.unacked.timeouts.start(tag, timeout_ms, now_ms);
+            link.ack_check_ms =
+                Some(link.ack_check_ms.map_or(deadline_ms, |ms| ms.min(deadline_ms)));
+        }
+    }
+
+    #[inline]
+    pub fn settle(
+        &mut self,
+        tags: RangeInclusive<u64>,
+        outcome: Outcome,
+        consumers: &mut Consumers,
+        engine: &mut Engine,
+    ) {
+        for (_, run) in self.unacked.take(tags) {
+            consumers.settle(run, outcome, &mut self.prefetch, engine);
+        }
+        self.wake_consumers(consumers, engine);
+    }
+
+    #[inline]
+    pub fn wake_consumers(&mut self, consumers: &mut Consumers, engine: &mut Engine) {
+        if !self.prefetch.is_full() {
+            consumers.wake(&mut self.waiting, engine);
+        }
+        consumers.wake_if_memory_allows(engine);
+    }
+}

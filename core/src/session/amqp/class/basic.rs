@@ -1,0 +1,299 @@
+//! Class `basic`: publishing, consuming, getting and settling.
+
+use alloc::boxed::Box;
+use core::mem;
+
+use super::{Call, wire_count};
+use crate::access::{Principal, Right};
+use crate::arguments::Arguments;
+use crate::engine::{Engine, GetWait, WhenFull};
+use crate::exception::{Result, raise};
+use crate::host::manage::ConsumerReport;
+use crate::ids::QueueId;
+use crate::marks::Mark;
+use crate::message::Draft;
+use crate::queue::{AckMode, ConsumerOptions, Delivery, Outcome, QueueType};
+use crate::session::amqp::assembly::Assembly;
+use crate::session::amqp::channel::Mode;
+use crate::session::amqp::faults;
+use crate::session::amqp::reply_to::{self, PSEUDO_QUEUE};
+use crate::session::amqp::unacked::UnackedTags;
+use crate::session::consumers::{Consumer, Prefetch, Unacked};
+use crate::wire::*;
+
+/// Publishing.
+impl Call<'_> {
+    #[inline]
+    pub(super) fn publish(&mut self, publish: BasicPublish) -> Result {
+        if publish.immediate {
+            raise!(NotImplemented, "immediate=true");
+        }
+        let draft = match self.channel.mode {
+            // A transaction keeps its drafts, so each should be no larger than its message.
+            Mode::Transaction(_) => Draft::default(),
+            _ => mem::take(&mut self.shared.spare_draft),
+        };
+        self.channel.assembly = Some(Assembly::new(publish, draft, self.link));
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn handle_content(&mut self, frame: Frame) -> Result {
+        let assembly = self.channel.assembly.as_mut().expect("a publish is under way");
+        let topology = self.cx.engine.topology();
+        let reply_address = self.channel.reply_queue.map(|id| &*topology.queue(id).definition.name);
+        let is_complete = assembly.add(frame, reply_address, self.link, &self.cx.config)?;
+        self.link.reserved_ms = self.cx.now.monotonic_ms;
+        match self.channel.assembly.take_if(|_| is_complete) {
+            Some(assembly) => self.finish_publish(assembly),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn finish_publish(&mut self, assembly: Assembly) -> Result {
+        let Assembly { mut draft, mut mandatory, reservation, .. } = assembly;
+        let Self { channel, link, shared, cx } = self;
+        cx.engine.route(&link.principal, &mut draft, &mut shared.route)?;
+        channel.published += 1;
+        cx.totals.published += 1;
+        let queues = &shared.route.queues;
+        if queues.is_empty() {
+            mandatory &= !reply_to::is_direct_reply(draft.view());
+            cx.totals.unroutable_returned += u64::from(mandatory);
+            cx.totals.unroutable_dropped += u64::from(!mandatory);
+            let origin = (&link.login, channel.number, cx.now.wall_ms);
+            shared.incidents.note_unroutable(origin, draft.view(), mandatory);
+        } else if cx.chaos.is_some() && faults::draw_for_publish(queues, channel, link, cx) {
+            return Ok(());
+        }
+        let mut when_full = WhenFull::Overflow;
+        match &mut channel.mode {
+            Mode::Transaction(transaction) => {
+                transaction.publish(draft, queues, mandatory, reservation);
+                return Ok(());
+            }
+            Mode::Confirm(_) if link.capabilities.shovel && !queues.is_empty() => {
+                when_full = WhenFull::Refuse;
+                restore_exchange(&mut draft, &link.principal, &cx.engine);
+            }
+            _ if mandatory && queues.is_empty() => link.send_return(channel.number, &mut draft),
+            _ => {}
+        }
+        let receipt = cx.engine.enqueue(&mut draft, queues, when_full);
+        if let Mode::Confirm(confirms) = &mut channel.mode {
+            confirms.record(cx.engine.confirm_index(receipt), receipt.is_accepted());
+            cx.totals.confirmed +=
+                u64::from(receipt.is_accepted() || when_full == WhenFull::Overflow);
+        }
+        if draft.memory_bytes() <= cx.config.page_bytes {
+            shared.spare_draft = draft;
+        }
+        Ok(())
+    }
+}
+
+/// A shovel reaches a queue through an exchange `leveret.shovel.ID.ORIGINAL`. Consumers are shown the
+/// original, to which many publish their retries, if the shovel's user may publish there too.
+#[cold]
+fn restore_exchange(draft: &mut Draft, principal: &Principal, engine: &Engine) {
+    let used = draft.view().exchange().to_vec();
+    let rest = used.strip_prefix(b"leveret.shovel.").unwrap_or_default();
+    let Some(original) = rest.splitn(2, |&byte| byte == b'.').nth(1) else { return };
+    draft.set_exchange(original);
+    if engine.authorize_publish(principal, draft.view()).is_err() {
+        draft.set_exchange(&used);
+    }
+}
+
+/// Consuming.
+impl Call<'_> {
+    pub(super) fn set_prefetch(&mut self, qos: BasicQos) -> Result {
+        if qos.prefetch_size != 0 {
+            raise!(NotImplemented, "prefetch_size!=0 ({})", qos.prefetch_size);
+        }
+        if qos.global {
+            self.channel.prefetch.limit = qos.prefetch_count;
+        } else {
+            // As in RabbitMQ, this also lifts the shared limit.
+            (self.channel.consumer_prefetch, self.channel.prefetch.limit) = (qos.prefetch_count, 0);
+        }
+        self.channel.wake_consumers(&mut self.shared.consumers, &mut self.cx.engine);
+        self.reply(BasicQosOk {});
+        Ok(())
+    }
+
+    pub(super) fn consume(&mut self, consume: BasicConsume) -> Result {
+        if self.channel.consumers.contains_key(consume.consumer_tag) {
+            raise!(NotAllowed, "attempt to reuse consumer tag '{}'", consume.consumer_tag);
+        }
+        let limit = self.cx.config.max_consumers_per_channel;
+        if self.channel.consumers.len() >= limit {
+            raise!(NotAllowed, "reached maximum ({limit}) of consumers per channel");
+        }
+        let (queue, priority, timeout_ms) = match consume.queue {
+            PSEUDO_QUEUE => (self.open_reply_queue(consume)?, 0, None),
+            _ => self.admit_consumer(consume)?,
+        };
+        let options = ConsumerOptions {
+            exclusive: consume.exclusive || consume.queue == PSEUDO_QUEUE,
+            priority,
+            serial: self.shared.consumers.next_serial(),
+        };
+        let tag: Box<str> = match consume.consumer_tag {
+            "" => self.cx.random.unique_name("amq.ctag-").into(),
+            tag => tag.into(),
+        };
+        self.reply_unless(consume.no_wait, BasicConsumeOk { consumer_tag: &tag });
+        let consumer = Consumer {
+            session: self.link.session,
+            channel: self.channel.number,
+            tag: tag.clone(),
+            queue,
+            no_ack: consume.no_ack,
+            options,
+            can_be_outranked: self.cx.engine.queue(queue).replaces_active_consumer(),
+            prefetch: Prefetch { limit: self.channel.consumer_prefetch, unacked: 0 },
+            timeout_ms,
+            served_at: 0,
+            arguments: Some(consume.arguments)
+                .filter(|it| it.as_bytes().len() <= ConsumerReport::MAX_ARGUMENT_BYTES)
+                .unwrap_or_default()
+                .to_owned(),
+        };
+        self.channel
+            .consumers
+            .insert(tag, self.shared.consumers.add(consumer, &mut self.cx.engine));
+        Ok(())
+    }
+
+    fn open_reply_queue(&mut self, consume: BasicConsume) -> Result<QueueId> {
+        if self.channel.reply_queue.is_some() {
+            raise!(PreconditionFailed, "reply consumer already set");
+        } else if !consume.no_ack {
+            raise!(PreconditionFailed, "reply consumer cannot acknowledge");
+        }
+        Ok(*self.channel.reply_queue.insert(reply_to::open_queue(self.link, self.cx)?))
+    }
+
+    /// The queue for a new consumer, its priority, and its ack timeout.
+    fn admit_consumer(&self, consume: BasicConsume) -> Result<(QueueId, i64, Option<u64>)> {
+        let id = self.queue_named(consume.queue, Right::Read)?;
+        let subject = &self.cx.engine.topology().queue_resource(id);
+        let arguments = Arguments { table: consume.arguments, subject };
+        if arguments.has("x-stream-offset") {
+            return Err(arguments.invalid("x-stream-offset", "streams are not implemented"));
+        }
+        let priority = arguments.integer("x-priority", i64::MIN..=i64::MAX)?.unwrap_or(0);
+        let timeout_ms = self.ack_timeout_ms(id, arguments.duration_ms("x-consumer-timeout", 0)?);
+        if self.cx.engine.queue(id).queue_type() == QueueType::Quorum
+            && self.channel.prefetch.limit > 0
+        {
+            raise!(NotImplemented, "{subject} does not support global qos");
+        }
+        self.cx.engine.check_consumer(id, consume.exclusive)?;
+        Ok((id, priority, timeout_ms))
+    }
+
+    /// The consumer's timeout, or else the queue's, or else the broker's. Zero turns it off.
+    fn ack_timeout_ms(&self, queue: QueueId, own_ms: Option<u64>) -> Option<u64> {
+        let queue_ms = self.cx.engine.queue(queue).consumer_timeout_ms();
+        own_ms.or(queue_ms).or(self.cx.config.consumer_timeout_ms).filter(|&ms| ms > 0)
+    }
+
+    pub(super) fn cancel(&mut self, BasicCancel { consumer_tag, no_wait }: BasicCancel) {
+        self.channel.cancel(
+            consumer_tag,
+            self.link,
+            &mut self.shared.consumers,
+            &mut self.cx.engine,
+        );
+        self.reply_unless(no_wait, BasicCancelOk { consumer_tag });
+    }
+
+    /// Whether the message for `get` is on disk, or behind others that must be dropped first.
+    pub fn must_wait_for_get(&mut self, get: BasicGet) -> bool {
+        let queue = self.queue_named(get.queue, Right::Read).ok();
+        let wait = queue.and_then(|queue| self.cx.engine.prepare_get(queue));
+        if wait.is_some() {
+            Mark::GetWaitedForRead.hit();
+            self.shared.waiters.wants_tick |= wait == Some(GetWait::Tick);
+        }
+        wait.is_some()
+    }
+
+    pub(super) fn get(&mut self, get: BasicGet) -> Result {
+        let queue = self.queue_named(get.queue, Right::Read)?;
+        if !get.no_ack && self.shared.consumers.is_memory_short_for(self.channel.unacked.len()) {
+            raise!(
+                PreconditionFailed,
+                "unacknowledged messages have filled their share of the memory limit {}",
+                self.cx.config.memory_limit_bytes
+            );
+        }
+        let ready = self.cx.engine.queue(queue).ready_messages();
+        let (timeout_ms, now_ms) =
+            (self.ack_timeout_ms(queue, None).filter(|_| !get.no_ack), self.cx.now.monotonic_ms);
+        let Self { channel, link, cx, .. } = self;
+        let found = cx.engine.get(queue, |delivery| {
+            let Delivery { position, message, redelivered, .. } = delivery;
+            let unacked = Unacked { queue, position, count: 1, consumer: None, since_ms: now_ms };
+            let get_ok = BasicGetOk {
+                delivery_tag: channel.unacked.issue((!get.no_ack).then_some(unacked)),
+                redelivered,
+                exchange: message.exchange(),
+                routing_key: message.routing_key(),
+                message_count: wire_count(ready - 1),
+            };
+            link.send(channel.number, get_ok);
+            link.send_delivered(channel.number, delivery);
+            channel.watch_ack(get_ok.delivery_tag, timeout_ms, now_ms, link);
+            if get.no_ack { AckMode::NoAck } else { AckMode::Manual }
+        });
+        if found && !get.no_ack {
+            self.shared.consumers.add_unacked();
+        }
+        self.reply_unless(found, BasicGetEmpty::default());
+        Ok(())
+    }
+
+    /// Handles an ack, a nack or a reject.
+    #[inline]
+    pub(super) fn acknowledge(&mut self, tag: u64, multiple: bool, outcome: Outcome) -> Result {
+        let tags = self.channel.unacked.covered(tag, multiple)?;
+        if self.cx.chaos.is_some()
+            && outcome == Outcome::Ack
+            && faults::draw_for_ack(
+                tag,
+                self.channel,
+                self.link,
+                &mut self.shared.consumers,
+                self.cx,
+            )
+        {
+            return Ok(());
+        }
+        match &mut self.channel.mode {
+            Mode::Transaction(transaction) => {
+                transaction.settle(self.channel.unacked.lend(tags), outcome)
+            }
+            _ => {
+                self.channel.settle(tags, outcome, &mut self.shared.consumers, &mut self.cx.engine)
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn recover(&mut self, requeue: bool) -> Result {
+        if !requeue {
+            raise!(NotImplemented, "requeue=false");
+        }
+        self.channel.settle(
+            UnackedTags::ALL,
+            self.link.outcome_of_unsettled(),
+            &mut self.shared.consumers,
+            &mut self.cx.engine,
+        );
+        Ok(())
+    }
+}

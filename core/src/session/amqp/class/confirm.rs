@@ -1,0 +1,21 @@
+//! Class `confirm`.
+
+use super::Call;
+use crate::exception::{Result, raise};
+use crate::session::amqp::channel::Mode;
+use crate::session::amqp::confirms::Confirms;
+use crate::wire::{ConfirmSelect, ConfirmSelectOk};
+
+impl Call<'_> {
+    pub(super) fn select_confirms(&mut self, select: ConfirmSelect) -> Result {
+        match self.channel.mode {
+            Mode::Plain => self.channel.mode = Mode::Confirm(Confirms::default()),
+            Mode::Confirm(_) => {}
+            Mode::Transaction(_) => {
+                raise!(PreconditionFailed, "cannot switch from tx to confirm mode")
+            }
+        }
+        self.reply_unless(select.no_wait, ConfirmSelectOk {});
+        Ok(())
+    }
+}

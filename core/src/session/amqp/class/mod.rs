@@ -1,0 +1,183 @@
+//! The dispatch of a channel's frames. Each AMQP class has its methods in a file of its own.
+
+mod basic;
+mod confirm;
+mod exchange;
+mod queue;
+mod tx;
+
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+
+use super::channel::Channel;
+use super::decode::decode;
+use super::link::Link;
+use crate::context::Context;
+use crate::exception::{Result, raise};
+use crate::log::LogIndex;
+use crate::marks::Mark;
+use crate::queue::{Outcome, Return};
+use crate::session::shared::Shared;
+use crate::wire::*;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum ChannelStatus {
+    Open,
+    Closed,
+}
+
+/// What one frame on a channel may touch.
+pub(super) struct Call<'a> {
+    pub channel: &'a mut Channel,
+    pub link: &'a mut Link,
+    pub shared: &'a mut Shared,
+    pub cx: &'a mut Context,
+}
+
+/// Names read from a file often keep their line ending, and RabbitMQ forgives that.
+fn strip_line_breaks(name: &str) -> Cow<'_, str> {
+    const BREAKS: [char; 2] = ['\r', '\n'];
+    if name.contains(BREAKS) { name.replace(BREAKS, "").into() } else { name.into() }
+}
+
+fn wire_count(count: impl TryInto<u32>) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+impl Call<'_> {
+    fn reply<'m>(&mut self, method: impl Into<Method<'m>>) {
+        self.link.send(self.channel.number, method);
+    }
+
+    fn reply_unless<'m>(&mut self, no_wait: bool, method: impl Into<Method<'m>>) {
+        if !no_wait {
+            self.reply(method);
+        }
+    }
+
+    /// Replies once `index` is committed.
+    fn reply_after_commit<'m>(&mut self, index: LogIndex, method: impl Into<Method<'m>>) {
+        if index <= self.cx.engine.log().committed() {
+            return self.reply(method);
+        }
+        let mut frame = Vec::new();
+        method.into().write(&mut frame, self.channel.number);
+        self.channel.held_reply = Some((index, frame));
+    }
+
+    /// Replies once every change of topology so far is committed, since the reply may tell of any.
+    fn reply_about_topology<'m>(&mut self, no_wait: bool, method: impl Into<Method<'m>>) {
+        if !no_wait {
+            self.reply_after_commit(self.cx.engine.log().topology_index(), method);
+        }
+    }
+
+    #[inline]
+    pub fn handle_frame(&mut self, frame: Frame, cause: &mut MethodId) -> Result<ChannelStatus> {
+        if self.channel.is_closing {
+            return Ok(self.await_close_ok(frame));
+        }
+        if self.channel.assembly.is_some() {
+            *cause = BasicPublish::ID;
+            return self.handle_content(frame).map(|()| ChannelStatus::Open);
+        }
+        if frame.kind != FrameKind::Method {
+            raise!(UnexpectedFrame, "expected method frame, got non method frame instead");
+        }
+        // The two methods that come in floods are decoded without the detour through `Method`.
+        *cause = MethodId::of_payload(frame.payload);
+        if *cause == BasicPublish::ID
+            && let Ok(it) = BasicPublish::decode(frame.payload)
+        {
+            self.publish(it)?;
+        } else if *cause == BasicAck::ID
+            && let Ok(it) = BasicAck::decode(frame.payload)
+        {
+            self.acknowledge(it.delivery_tag, it.multiple, Outcome::Ack)?;
+        } else {
+            match decode(frame.payload, cause)? {
+                Method::ChannelClose(_) => {
+                    self.channel.release(
+                        self.link,
+                        &mut self.shared.consumers,
+                        &mut self.cx.engine,
+                    );
+                    self.reply(ChannelCloseOk {});
+                    return Ok(ChannelStatus::Closed);
+                }
+                method => self.handle_method(method)?,
+            }
+        }
+        Ok(ChannelStatus::Open)
+    }
+
+    fn await_close_ok(&mut self, frame: Frame) -> ChannelStatus {
+        match (frame.kind, MethodId::of_payload(frame.payload)) {
+            (FrameKind::Method, ChannelCloseOk::ID) => return ChannelStatus::Closed,
+            (FrameKind::Method, ChannelClose::ID) => {
+                Mark::ChannelClosesCrossed.hit();
+                self.reply(ChannelCloseOk {});
+            }
+            _ => {}
+        }
+        ChannelStatus::Open
+    }
+
+    fn handle_method(&mut self, method: Method) -> Result {
+        let refusal = |requeue, how| if requeue { Outcome::Requeue(how) } else { Outcome::Reject };
+        if let Method::ExchangeDeclare(ExchangeDeclare { passive: true, .. })
+        | Method::QueueDeclare(QueueDeclare { passive: true, .. }) = method
+        {
+            self.link.check_admission(self.cx.engine.settings())?;
+        }
+        match method {
+            Method::ChannelOpen(_) => raise!(ChannelError, "second 'channel.open' seen"),
+            Method::ChannelFlow(ChannelFlow { active: false }) => {
+                raise!(NotImplemented, "active=false")
+            }
+            Method::ChannelFlow(_) => self.reply(ChannelFlowOk { active: true }),
+            Method::AccessRequest(_) => self.reply(AccessRequestOk { ticket: 1 }),
+
+            Method::ExchangeDeclare(it) => self.declare_exchange(it)?,
+            Method::ExchangeDelete(it) => self.delete_exchange(it)?,
+            Method::ExchangeBind(it) => self.bind_exchange(it)?,
+            Method::ExchangeUnbind(it) => self.unbind_exchange(it)?,
+
+            Method::QueueDeclare(it) => self.declare_queue(it)?,
+            Method::QueueBind(it) => self.bind_queue(it)?,
+            Method::QueueUnbind(it) => self.unbind_queue(it)?,
+            Method::QueuePurge(it) => self.purge_queue(it)?,
+            Method::QueueDelete(it) => self.delete_queue(it)?,
+
+            Method::BasicQos(it) => self.set_prefetch(it)?,
+            Method::BasicConsume(it) => self.consume(it)?,
+            Method::BasicCancel(it) => self.cancel(it),
+            // The answer that some clients give to a cancel notification.
+            Method::BasicCancelOk(_) => {}
+            Method::BasicGet(it) => self.get(it)?,
+            Method::BasicReject(it) => {
+                self.acknowledge(it.delivery_tag, false, refusal(it.requeue, Return::Rejected))?
+            }
+            Method::BasicNack(it) => {
+                self.acknowledge(
+                    it.delivery_tag,
+                    it.multiple,
+                    refusal(it.requeue, Return::Nacked),
+                )?;
+            }
+            Method::BasicRecoverAsync(it) => self.recover(it.requeue)?,
+            Method::BasicRecover(it) => {
+                self.recover(it.requeue)?;
+                self.reply(BasicRecoverOk {});
+            }
+
+            Method::ConfirmSelect(it) => self.select_confirms(it)?,
+            Method::TxSelect(_) => self.select_transactions()?,
+            Method::TxCommit(_) => self.commit()?,
+            Method::TxRollback(_) => self.roll_back()?,
+
+            other => raise!(CommandInvalid, "unimplemented method '{}'", other.name()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,57 @@
+//! A channel's publisher confirms, in order and coalesced.
+
+use alloc::collections::VecDeque;
+
+use super::link::Link;
+use crate::log::LogIndex;
+use crate::wire::{BasicAck, BasicNack};
+
+/// Consecutive publishes that are answered together.
+#[derive(Debug, Clone, Copy)]
+struct Run {
+    last: u64,
+    index: LogIndex,
+    is_accepted: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Confirms {
+    answered: u64,
+    pending: VecDeque<Run>,
+}
+
+impl Confirms {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    pub fn unanswered(&self) -> u64 {
+        self.pending.back().map_or(0, |run| run.last - self.answered)
+    }
+
+    /// Notes a publish, which may be answered once `index` is committed.
+    #[inline]
+    pub fn record(&mut self, index: LogIndex, is_accepted: bool) {
+        match self.pending.back_mut() {
+            Some(run) if index <= run.index && is_accepted == run.is_accepted => run.last += 1,
+            run => {
+                let last = run.map_or(self.answered, |run| run.last) + 1;
+                self.pending.push_back(Run { last, index, is_accepted });
+            }
+        }
+    }
+
+    pub fn send(&mut self, committed: LogIndex, channel: u16, link: &mut Link) {
+        while let Some(Run { last, is_accepted, .. }) =
+            self.pending.pop_front_if(|run| run.index <= committed)
+        {
+            let (delivery_tag, multiple) = (last, last > self.answered + 1);
+            match is_accepted {
+                true => link.send(channel, BasicAck { delivery_tag, multiple }),
+                false => link.send(channel, BasicNack { delivery_tag, multiple, requeue: false }),
+            }
+            self.answered = last;
+        }
+    }
+}

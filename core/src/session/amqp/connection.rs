@@ -1,0 +1,367 @@
+//! One client's connection: its phases, its timers, its consumers and its end.
+
+use alloc::rc::Rc;
+use core::mem;
+use core::net::SocketAddr;
+
+use super::channels::Channels;
+use super::handshake::{self, Awaited, Step};
+use super::heartbeat::Heartbeat;
+use super::link::{Link, PendingFault};
+use super::publish_wait::PublishWait;
+use super::{delivery, revocation};
+use crate::context::Context;
+use crate::exception::Exception;
+use crate::host::manage::LimitKind;
+use crate::host::{CloseReason, ConnectionId, Event, Shortage, TraceEvent};
+use crate::ids::{ConsumerId, SessionId};
+use crate::marks::Mark;
+use crate::memory::Meter;
+use crate::queue::{AckMode, Delivery};
+use crate::session::consumers::{Consumer, Consumers, OutputLimit};
+use crate::session::login::Login;
+use crate::session::output::Output;
+use crate::session::shared::Shared;
+use crate::wire::{self, MethodId};
+
+const PAUSED_ACK_GRACE_MS: u64 = 1_000;
+pub(super) const HAS_CHANNEL: &str = "a consumer ends with its channel";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Handshake(Awaited),
+    Open,
+    /// The broker has sent `connection.close`, or answered the client's. The client is left to close
+    /// the socket, since some take an early end of the stream for an error.
+    Closing,
+    /// Input is discarded, and the socket closes once the output is written.
+    Draining,
+    /// The socket closes now.
+    Dead,
+}
+
+impl Phase {
+    fn has_ended(self) -> bool {
+        matches!(self, Self::Closing | Self::Draining | Self::Dead)
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::session) struct Connection {
+    pub(super) link: Link,
+    pub(super) channels: Channels,
+    pub(super) publish_wait: PublishWait,
+    pub(super) phase: Phase,
+    /// When the handshake or the close has taken too long.
+    phase_deadline_ms: u64,
+    /// How many closes have come while it was closing already.
+    pub(super) late_closes: u8,
+    /// How much input has been cut into frames.
+    pub(super) parsed_bytes: u64,
+    pub(super) sent_bytes: u64,
+}
+
+impl Connection {
+    /// `reserved` counts its half-received messages and open transactions.
+    pub fn new(
+        session: SessionId,
+        id: ConnectionId,
+        peer: SocketAddr,
+        reserved: Meter,
+        cx: &Context,
+    ) -> Self {
+        Self {
+            link: Link::new(session, id, Login::new(peer, cx.now.wall_ms), reserved),
+            channels: Channels::default(),
+            publish_wait: PublishWait::default(),
+            phase: Phase::Handshake(Awaited::ProtocolHeader),
+            phase_deadline_ms: cx.now.monotonic_ms.saturating_add(cx.config.handshake_timeout_ms),
+            late_closes: 0,
+            parsed_bytes: 0,
+            sent_bytes: 0,
+        }
+    }
+
+    pub fn handle_certificate(&mut self, user: &str) {
+        if self.phase == Phase::Handshake(Awaited::ProtocolHeader) {
+            Rc::make_mut(&mut self.link.login).certify(user);
+        }
+    }
+
+    pub fn handle_password(&mut self, valid: bool, shared: &mut Shared, cx: &mut Context) {
+        if self.phase == Phase::Handshake(Awaited::PasswordCheck) {
+            let step = handshake::handle_password(valid, &mut self.link, &cx.config);
+            self.continue_handshake(step, shared, cx);
+        }
+    }
+
+    pub(super) fn continue_handshake(&mut self, step: Step, shared: &mut Shared, cx: &mut Context) {
+        match step {
+            Step::Await(next) => self.phase = Phase::Handshake(next),
+            Step::Opened => self.phase = Phase::Open,
+            Step::Refuse { reason, has_sent_close } => self.end(
+                reason,
+                if has_sent_close { Phase::Closing } else { Phase::Draining },
+                shared,
+                cx,
+            ),
+        }
+    }
+
+    #[inline]
+    pub fn output(&self) -> &Output {
+        &self.link.output
+    }
+
+    pub fn note_traffic(&mut self, now_ms: u64) {
+        self.link.heartbeat.heard(now_ms);
+    }
+
+    pub fn note_hang_up(&mut self) {
+        self.link.has_hung_up = true;
+    }
+
+    pub fn handle_written(&mut self, count: usize, consumers: &Consumers, cx: &mut Context) {
+        let link = &mut self.link;
+        link.output.advance(count);
+        self.sent_bytes += count as u64;
+        link.delivery_bytes = link.delivery_bytes.min(link.output.len());
+        link.heartbeat.spoke(cx.now.monotonic_ms);
+        if link.output.len() <= cx.config.output_high_water_bytes / 2 {
+            link.woken = link.waiting.len();
+            consumers.wake(&mut link.waiting, &mut cx.engine);
+        }
+    }
+
+    #[inline]
+    pub fn send_due_replies(&mut self, shared: &mut Shared, cx: &Context) {
+        if matches!(self.link.fault, Some(PendingFault::HoldReplies { .. })) {
+            return;
+        }
+        self.channels.send_due_replies(cx.engine.log().committed(), &mut self.link);
+        if self.channels.owe_replies() {
+            shared.waiters.wait_for_disk(self.link.session);
+        }
+    }
+
+    pub fn wants_blocked_notice(&self) -> bool {
+        self.publish_wait.wants_notice(&self.link)
+    }
+
+    pub fn send_blocked(&mut self, shortage: Shortage) {
+        self.publish_wait.send_blocked(shortage, &mut self.link);
+    }
+}
+
+/// Its timers.
+impl Connection {
+    pub fn deadline_ms(&self) -> Option<u64> {
+        let phase = (self.phase != Phase::Open).then_some(self.phase_deadline_ms);
+        let fault = self.link.fault.and_then(PendingFault::deadline_ms);
+        [phase, self.link.heartbeat.deadline_ms(), self.link.ack_check_ms, fault]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    pub fn handle_timer(&mut self, is_paused: bool, shared: &mut Shared, cx: &mut Context) -> bool {
+        let (now_ms, heartbeat) = (cx.now.monotonic_ms, &mut self.link.heartbeat);
+        if is_paused {
+            // The broker is not reading, so silence proves nothing.
+            heartbeat.heard(now_ms);
+        }
+        if self.phase != Phase::Open && now_ms >= self.phase_deadline_ms {
+            if self.phase.has_ended() { Mark::CloseTimedOut } else { Mark::HandshakeTimedOut }
+                .hit();
+            self.end(CloseReason::HandshakeTimeout, Phase::Dead, shared, cx);
+        } else if heartbeat.peer_is_silent(now_ms) {
+            Mark::HeartbeatsMissed.hit();
+            self.end(CloseReason::MissedHeartbeats, Phase::Dead, shared, cx);
+        } else if heartbeat.must_speak(now_ms) {
+            heartbeat.spoke(now_ms);
+            if self.link.output.is_empty() {
+                wire::write_heartbeat(self.link.output.frames());
+            }
+        }
+        self.close_overdue_channels(is_paused, shared, cx) || self.link.fault.is_some()
+    }
+
+    /// Closes the channels with an overdue ack. Says whether there were any.
+    fn close_overdue_channels(
+        &mut self,
+        is_paused: bool,
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) -> bool {
+        let now_ms = cx.now.monotonic_ms;
+        if self.link.ack_check_ms.is_none_or(|check_ms| check_ms > now_ms) {
+            return false;
+        } else if is_paused {
+            // The acks may well be among what the broker is not reading.
+            self.link.ack_check_ms = Some(now_ms + PAUSED_ACK_GRACE_MS);
+            return false;
+        }
+        let overdue = self.channels.overdue_acks(now_ms);
+        let has_closed = !overdue.is_empty();
+        for (number, exception) in overdue {
+            Mark::AckTimedOut.hit();
+            self.raise(number, exception, MethodId::default(), shared, cx);
+        }
+        self.link.ack_check_ms = self.channels.ack_deadline_ms();
+        has_closed
+    }
+}
+
+/// Its consumers.
+impl Connection {
+    #[inline]
+    pub fn has_room(
+        &mut self,
+        id: ConsumerId,
+        consumers: &mut Consumers,
+        output_limit: OutputLimit,
+    ) -> bool {
+        let channel = self.channels.get_mut(consumers[id].channel).expect(HAS_CHANNEL);
+        delivery::has_room(id, channel, &mut self.link, consumers, output_limit)
+    }
+
+    #[inline]
+    pub fn deliver(
+        &mut self,
+        id: ConsumerId,
+        consumer: &mut Consumer,
+        delivery: Delivery,
+        now_ms: u64,
+    ) -> AckMode {
+        let channel = self.channels.get_mut(consumer.channel).expect(HAS_CHANNEL);
+        delivery::deliver(id, consumer, delivery, channel, &mut self.link, now_ms)
+    }
+
+    pub fn cancel_consumer(&mut self, id: ConsumerId, consumers: &mut Consumers, cx: &mut Context) {
+        let channel = self.channels.get_mut(consumers[id].channel).expect(HAS_CHANNEL);
+        channel.cancel_and_notify(id, &mut self.link, consumers, &mut cx.engine);
+    }
+
+    pub fn renew_grant(&mut self, shared: &mut Shared, cx: &mut Context) -> bool {
+        let Self { channels, link, .. } = self;
+        let to_close =
+            revocation::renew_grant(channels, link, &mut shared.consumers, &mut cx.engine);
+        let has_closed = !to_close.is_empty();
+        for (number, exception) in to_close {
+            self.raise(number, exception, MethodId::default(), shared, cx);
+        }
+        has_closed
+    }
+}
+
+/// Its end.
+impl Connection {
+    pub fn unfinished_since_ms(&self) -> Option<u64> {
+        (self.link.reserved.used_bytes() > 0).then_some(self.link.reserved_ms)
+    }
+
+    /// Closes the channel or the connection, whichever the exception calls for.
+    #[cold]
+    pub(super) fn raise(
+        &mut self,
+        number: u16,
+        exception: Exception,
+        cause: MethodId,
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) {
+        match self.channels.get_mut(number) {
+            Some(channel) if exception.spares_connection() => {
+                channel.fail(
+                    &exception,
+                    cause,
+                    &mut self.link,
+                    &mut shared.consumers,
+                    &mut cx.engine,
+                );
+                shared.incidents.note_error((&self.link.login, number, cx.now.wall_ms), &exception);
+                let (connection, peer, text) = (self.link.id, self.link.login.peer, exception.text);
+                cx.actions.log(Event::ChannelClosed { connection, peer, channel: number, text });
+            }
+            _ => self.fail(exception, cause, shared, cx),
+        }
+    }
+
+    pub fn close(&mut self, reason: Exception, shared: &mut Shared, cx: &mut Context) {
+        match self.phase {
+            Phase::Handshake(Awaited::ProtocolHeader) => {
+                self.end(CloseReason::Exception(reason.text), Phase::Dead, shared, cx)
+            }
+            _ => self.fail(reason, MethodId::default(), shared, cx),
+        }
+    }
+
+    /// Raises a connection exception, unless the connection is closing already.
+    pub(super) fn fail(
+        &mut self,
+        exception: Exception,
+        cause: MethodId,
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) {
+        if !self.phase.has_ended() {
+            self.send_due_replies(shared, cx);
+            self.link.send_close(&exception, cause);
+            self.end(CloseReason::Exception(exception.text), Phase::Closing, shared, cx);
+        }
+    }
+
+    pub fn cut(&mut self, shared: &mut Shared, cx: &mut Context) {
+        self.abort(CloseReason::Chaos, shared, cx);
+    }
+
+    pub fn handle_lost(&mut self, shared: &mut Shared, cx: &mut Context) {
+        self.abort(CloseReason::Lost, shared, cx);
+    }
+
+    /// Ends it with its output unwritten.
+    fn abort(&mut self, reason: CloseReason, shared: &mut Shared, cx: &mut Context) {
+        let unwritten = || self.link.output.slices().flatten().copied().collect();
+        cx.trace.emit(|| TraceEvent::Unwritten(self.link.id, unwritten()));
+        self.end(reason, Phase::Dead, shared, cx);
+    }
+
+    /// Moves to a closing phase. The first such move releases all that the connection holds, and
+    /// its reason is the one that is logged.
+    pub(super) fn end(
+        &mut self,
+        reason: CloseReason,
+        next: Phase,
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) {
+        let link = &mut self.link;
+        match mem::replace(&mut self.phase, next) {
+            phase if phase.has_ended() => return,
+            Phase::Open => {
+                shared.counts.remove(LimitKind::VhostConnections, &link.login, 1);
+                shared.counts.remove(LimitKind::UserConnections, &link.login, 1);
+                shared.counts.remove(LimitKind::UserChannels, &link.login, self.channels.len());
+            }
+            _ => {}
+        }
+        (link.fault, link.heartbeat) = (None, Heartbeat::default());
+        self.phase_deadline_ms = cx.now.monotonic_ms.saturating_add(cx.config.close_timeout_ms);
+        shared.gate.leave(link.session);
+        shared.waiters.remove(link.session);
+        self.publish_wait.is_waiting = false;
+        for mut channel in mem::take(&mut self.channels).into_each() {
+            channel.release(link, &mut shared.consumers, &mut cx.engine);
+        }
+        cx.engine.edit().delete_exclusive_queues(link.id);
+        cx.actions.log(Event::ConnectionClosed {
+            connection: link.id,
+            peer: link.login.peer,
+            reason,
+        });
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.phase == Phase::Dead || (self.phase == Phase::Draining && self.link.output.is_empty())
+    }
+}

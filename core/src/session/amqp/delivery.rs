@@ -1,0 +1,79 @@
+//! Delivering to a consumer on a channel.
+
+use super::channel::Channel;
+use super::link::Link;
+use crate::ids::ConsumerId;
+use crate::queue::{AckMode, Delivery};
+use crate::session::consumers::{Consumer, ConsumerBlock, Consumers, OutputLimit, Unacked};
+use crate::wire::BasicDeliver;
+
+/// What keeps a consumer from taking a delivery, if anything.
+#[inline]
+pub(super) fn block(
+    consumer: &Consumer,
+    channel: &Channel,
+    link: &Link,
+    consumers: &Consumers,
+    output_limit_bytes: usize,
+) -> Option<ConsumerBlock> {
+    if consumer.prefetch.is_full() {
+        Some(ConsumerBlock::OwnPrefetch)
+    } else if channel.prefetch.is_full() && channel.reply_queue != Some(consumer.queue) {
+        // As in RabbitMQ, this holds back even a consumer whose deliveries do not count.
+        Some(ConsumerBlock::SharedPrefetch)
+    } else if consumers.is_memory_short_for(consumer.prefetch.unacked) {
+        Some(ConsumerBlock::Memory)
+    } else {
+        (link.output.len() > output_limit_bytes).then_some(ConsumerBlock::Output)
+    }
+}
+
+/// Whether a delivery fits. If not, the consumer waits where the room will come from.
+#[inline]
+pub(super) fn has_room(
+    id: ConsumerId,
+    channel: &mut Channel,
+    link: &mut Link,
+    consumers: &mut Consumers,
+    output_limit: OutputLimit,
+) -> bool {
+    let consumer = &consumers[id];
+    match block(consumer, channel, link, consumers, output_limit.bytes(link.woken)) {
+        None => return true,
+        Some(ConsumerBlock::OwnPrefetch) => {}
+        Some(ConsumerBlock::SharedPrefetch) => channel.waiting.add(id, consumer),
+        Some(ConsumerBlock::Memory) => consumers.wait_for_memory(id),
+        Some(ConsumerBlock::Output) => link.waiting.add(id, consumer),
+    }
+    false
+}
+
+#[inline]
+pub(super) fn deliver(
+    id: ConsumerId,
+    consumer: &mut Consumer,
+    delivery: Delivery,
+    channel: &mut Channel,
+    link: &mut Link,
+    now_ms: u64,
+) -> AckMode {
+    let Delivery { position, message, redelivered, .. } = delivery;
+    let unacked =
+        Unacked { queue: consumer.queue, position, count: 1, consumer: Some(id), since_ms: now_ms };
+    let delivery_tag = channel.unacked.issue((!consumer.no_ack).then_some(unacked));
+    let (exchange, routing_key) = (message.exchange(), message.routing_key());
+    let before_bytes = link.output.len();
+    BasicDeliver { consumer_tag: &consumer.tag, delivery_tag, redelivered, exchange, routing_key }
+        .write(link.output.frames(), consumer.channel);
+    link.send_delivered(consumer.channel, delivery);
+    link.delivery_bytes += link.output.len() - before_bytes;
+    link.deliveries += 1;
+    consumer.served_at = link.deliveries;
+    if consumer.no_ack {
+        return AckMode::NoAck;
+    }
+    channel.watch_ack(delivery_tag, consumer.timeout_ms, now_ms, link);
+    consumer.prefetch.unacked += 1;
+    channel.prefetch.unacked += 1;
+    AckMode::Manual
+}

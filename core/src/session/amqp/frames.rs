@@ -1,0 +1,312 @@
+//! Cutting a connection's input into frames, and sending each where it belongs.
+//!
+//! The connection stalls at a frame that cannot be handled yet, so frames always take effect in the
+//! order in which they were sent.
+
+use super::class::{Call, ChannelStatus};
+use super::connection::{Connection, Phase};
+use super::decode::decode;
+use super::handshake::{self, Awaited};
+use super::link::PendingFault;
+use crate::context::Context;
+use crate::exception::{ReplyCode, Result, raise};
+use crate::host::manage::LimitKind;
+use crate::host::{CloseReason, TraceEvent};
+use crate::marks::Mark;
+use crate::session::inbox::Stop;
+use crate::session::shared::Shared;
+use crate::wire::*;
+
+/// Methods that come in floods, and whose effect does not depend on when queues deliver.
+const STREAMING: [MethodId; 2] = [BasicPublish::ID, BasicAck::ID];
+
+/// Each is answered, so without a limit a client that does not read could fill memory.
+const MAX_LATE_CLOSES: u8 = 8;
+
+impl Connection {
+    pub fn bytes_wanted(&self, partial: &[u8]) -> usize {
+        match self.phase {
+            Phase::Handshake(Awaited::ProtocolHeader) => PROTOCOL_HEADER.len(),
+            _ => Frame::bytes_wanted(partial),
+        }
+    }
+
+    pub fn handle_input(
+        &mut self,
+        input: &mut &[u8],
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) -> Stop {
+        let mut is_first = true;
+        loop {
+            if let Some(fault) = self.link.fault
+                && self.apply_fault(fault, shared, cx)
+            {
+                return Stop::Stalled;
+            }
+            match self.phase {
+                Phase::Handshake(Awaited::ProtocolHeader) => {
+                    let Some((header, rest)) = input.split_first_chunk() else {
+                        return Stop::NeedsBytes;
+                    };
+                    (*input, self.parsed_bytes) = (rest, header.len() as u64);
+                    let step = handshake::greet(header, &mut self.link, &cx.config);
+                    self.continue_handshake(step, shared, cx);
+                    continue;
+                }
+                Phase::Handshake(Awaited::PasswordCheck) => return Stop::Stalled,
+                Phase::Draining | Phase::Dead => {
+                    *input = &[];
+                    return Stop::NeedsBytes;
+                }
+                Phase::Open
+                    if self.link.reply_bytes() > cx.config.unread_replies_bytes
+                        && !self.link.has_hung_up =>
+                {
+                    Mark::RepliesUnread.hit();
+                    shared.gate.leave(self.link.session);
+                    return Stop::Stalled;
+                }
+                _ => {}
+            }
+            // Several clients count only the payload against frame_max, and RabbitMQ lets them.
+            let frame = match Frame::parse(input, self.link.frame_max_bytes) {
+                Ok(Some(frame)) => frame,
+                Ok(None) => return Stop::NeedsBytes,
+                Err(error) => {
+                    cx.trace.emit(|| TraceEvent::Frame(self.link.id));
+                    self.fail(
+                        ReplyCode::FrameError.because(error),
+                        MethodId::default(),
+                        shared,
+                        cx,
+                    );
+                    self.phase = Phase::Draining;
+                    continue;
+                }
+            };
+            if cx.engine.has_urgent_work() && !is_first {
+                return Stop::Pump;
+            }
+            if frame.kind == FrameKind::Method
+                && !STREAMING.contains(&MethodId::of_payload(frame.payload))
+            {
+                if cx.engine.has_work() && !is_first {
+                    return Stop::Pump;
+                }
+                self.send_due_replies(shared, cx);
+            }
+            if self.must_wait(frame, shared, cx) {
+                return Stop::Stalled;
+            }
+            cx.trace.emit(|| TraceEvent::Frame(self.link.id));
+            let mut cause = MethodId::default();
+            if let Err(exception) = self.handle_frame(frame, &mut cause, shared, cx) {
+                self.raise(frame.channel, exception, cause, shared, cx);
+            }
+            *input = &input[frame.size_bytes()..];
+            self.parsed_bytes += frame.size_bytes() as u64;
+            is_first = false;
+        }
+    }
+
+    /// Whether `frame` must wait. If so, the connection is put where the wait will be ended.
+    #[inline]
+    fn must_wait(&mut self, frame: Frame, shared: &mut Shared, cx: &mut Context) -> bool {
+        let Self { channels, link, publish_wait, .. } = self;
+        let method = match frame.kind {
+            FrameKind::Method => MethodId::of_payload(frame.payload),
+            FrameKind::Header => {
+                return publish_wait.must_wait(frame, channels, link, &mut shared.gate, cx);
+            }
+            FrameKind::Body | FrameKind::Heartbeat => return false,
+        };
+        let waits = match self.phase {
+            Phase::Handshake(Awaited::StartOk) => !cx.engine.log().is_serving(),
+            Phase::Open
+                if channels.would_overtake_reply(frame.channel, method) && !link.has_hung_up =>
+            {
+                Mark::MethodHeldForSync.hit();
+                true
+            }
+            Phase::Open if method == BasicGet::ID => {
+                match (Method::decode(frame.payload), channels.get_mut(frame.channel)) {
+                    (Ok(Method::BasicGet(get)), Some(channel)) if channel.takes_methods() => {
+                        Call { channel, link, shared, cx }.must_wait_for_get(get)
+                    }
+                    _ => false,
+                }
+            }
+            _ => false,
+        };
+        if waits {
+            shared.waiters.wait_for_disk(link.session);
+        }
+        waits
+    }
+
+    /// Carries a deliberate fault as far as it can go now. Says whether frames must still wait.
+    #[cold]
+    fn apply_fault(&mut self, fault: PendingFault, shared: &mut Shared, cx: &mut Context) -> bool {
+        match fault {
+            PendingFault::Cut => self.cut(shared, cx),
+            PendingFault::CutAfterReplies => {
+                self.send_due_replies(shared, cx);
+                if self.channels.owe_replies() && !self.link.has_hung_up {
+                    return true;
+                }
+                self.end(CloseReason::Chaos, Phase::Draining, shared, cx);
+            }
+            _ if fault.deadline_ms() > Some(cx.now.monotonic_ms) && !self.link.has_hung_up => {
+                return true;
+            }
+            PendingFault::Block { .. } if self.link.capabilities.connection_blocked => {
+                self.link.send(0, ConnectionUnblocked {})
+            }
+            PendingFault::Block { .. } | PendingFault::HoldReplies { .. } => {}
+        }
+        self.link.fault = None;
+        false
+    }
+
+    /// Handles one frame, setting `cause` to the method that an exception should blame.
+    #[inline]
+    fn handle_frame(
+        &mut self,
+        frame: Frame,
+        cause: &mut MethodId,
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) -> Result {
+        match (self.phase, frame.kind, frame.channel) {
+            (Phase::Closing, kind, channel) => {
+                if (kind, channel) == (FrameKind::Method, 0) {
+                    self.handle_while_closing(MethodId::of_payload(frame.payload));
+                }
+                Ok(())
+            }
+            (_, FrameKind::Heartbeat, 0) => Ok(()),
+            (_, FrameKind::Method, 0) => {
+                self.handle_connection_method(decode(frame.payload, cause)?, shared, cx)
+            }
+            (Phase::Open, FrameKind::Method | FrameKind::Header | FrameKind::Body, 1..) => {
+                self.handle_channel_frame(frame, cause, shared, cx)
+            }
+            (_, kind, channel) => {
+                raise!(UnexpectedFrame, "type {} on channel {channel}", kind as u8)
+            }
+        }
+    }
+
+    /// Handles a method on channel 0.
+    fn handle_connection_method(
+        &mut self,
+        method: Method,
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) -> Result {
+        match (self.phase, method) {
+            (_, Method::ConnectionClose(_)) => {
+                self.link.send(0, ConnectionCloseOk {});
+                self.end(CloseReason::Requested, Phase::Closing, shared, cx);
+            }
+            (Phase::Handshake(awaited), _) => {
+                let step = handshake::handle_method(
+                    awaited,
+                    method,
+                    &mut self.link,
+                    &mut shared.counts,
+                    cx,
+                )?;
+                self.continue_handshake(step, shared, cx);
+            }
+            // A password is checked once, at login, and does not expire.
+            (_, Method::ConnectionUpdateSecret(_)) => {
+                self.link.send(0, ConnectionUpdateSecretOk {})
+            }
+            _ => raise!(ChannelError, "unexpected method in connection state running"),
+        }
+        Ok(())
+    }
+
+    fn handle_while_closing(&mut self, method: MethodId) {
+        if method == ConnectionClose::ID {
+            Mark::ConnectionClosesCrossed.hit();
+            self.link.send(0, ConnectionCloseOk {});
+            self.late_closes += 1;
+            if self.late_closes == MAX_LATE_CLOSES {
+                self.phase = Phase::Draining;
+            }
+        } else if method == ConnectionCloseOk::ID {
+            self.phase = Phase::Draining;
+        }
+    }
+
+    #[inline]
+    fn handle_channel_frame(
+        &mut self,
+        frame: Frame,
+        cause: &mut MethodId,
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) -> Result {
+        let Some(channel) = self.channels.get_mut(frame.channel) else {
+            return self.open_channel(frame, cause, shared, cx);
+        };
+        let was_owing = channel.owes_replies();
+        let status =
+            Call { channel, link: &mut self.link, shared, cx }.handle_frame(frame, cause)?;
+        if !was_owing && channel.owes_replies() {
+            self.channels.note_owing(frame.channel);
+        }
+        if status == ChannelStatus::Closed {
+            self.channels.remove(frame.channel);
+            shared.counts.remove(LimitKind::UserChannels, &self.link.login, 1);
+        }
+        Ok(())
+    }
+
+    fn open_channel(
+        &mut self,
+        frame: Frame,
+        cause: &mut MethodId,
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) -> Result {
+        let (number, limit) = (frame.channel, self.link.channel_max);
+        if frame.kind != FrameKind::Method {
+            raise!(UnexpectedFrame, "expected method frame, got non method frame instead");
+        }
+        match decode(frame.payload, cause)? {
+            Method::ChannelOpen(_) if self.channels.len() >= limit.into() => {
+                *cause = MethodId::default();
+                raise!(
+                    NotAllowed,
+                    "number of channels opened ({limit}) has reached the negotiated channel_max ({limit})"
+                );
+            }
+            Method::ChannelOpen(_) => {
+                let login = &self.link.login;
+                if let Some(limit) = shared.counts.reached_limit(
+                    LimitKind::UserChannels,
+                    login,
+                    cx.engine.settings(),
+                ) {
+                    raise!(
+                        NotAllowed,
+                        "number of channels opened for user '{}' has reached the maximum allowed user limit of ({limit})",
+                        login.user
+                    );
+                }
+                shared.counts.add(LimitKind::UserChannels, login);
+                cx.totals.channels_opened += 1;
+                self.channels.open(number);
+                self.link.send(number, ChannelOpenOk::default());
+            }
+            // After closes have crossed, some clients answer twice.
+            Method::ChannelCloseOk(_) => {}
+            _ => raise!(ChannelError, "expected 'channel.open'"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! Class `connection`: from the protocol header to an open vhost.
+
+use alloc::format;
+use alloc::rc::Rc;
+use alloc::string::String;
+
+use super::heartbeat::Heartbeat;
+use super::link::{Capabilities, Link, SHOVEL_CAPABILITY};
+use super::sasl::Mechanism;
+use crate::access::Principal;
+use crate::context::Context;
+use crate::exception::{ReplyCode, Result, raise};
+use crate::host::manage::LimitKind;
+use crate::host::{Action, CloseReason, Config, Event, Secret};
+use crate::session::connection_counts::ConnectionCounts;
+use crate::wire::*;
+
+/// What the clients of the earlier AMQP 0-9 send. They speak the same methods.
+const PROTOCOL_HEADER_0_9: &[u8; 8] = b"AMQP\x01\x01\x00\x09";
+const MIN_FRAME_MAX_BYTES: u32 = 4096;
+
+const CAPABILITIES: &[&str] = &[
+    "publisher_confirms",
+    "exchange_exchange_bindings",
+    "basic.nack",
+    "consumer_cancel_notify",
+    "authentication_failure_close",
+    "per_consumer_qos",
+    "connection.blocked",
+    "consumer_priorities",
+    "direct_reply_to",
+    SHOVEL_CAPABILITY,
+];
+
+/// Clients pick their behaviour by `product` and `version`, so those say RabbitMQ.
+fn server_properties(config: &Config) -> OwnedTable {
+    let capabilities: OwnedTable = CAPABILITIES.iter().map(|it| (it, Value::Bool(true))).collect();
+    OwnedTable::new()
+        .with("capabilities", Value::Table(capabilities.view()))
+        .with("cluster_name", Value::text("leveret"))
+        .with("platform", Value::text(concat!("Leveret ", env!("CARGO_PKG_VERSION"))))
+        .with("product", Value::text("RabbitMQ"))
+        .with("version", Value::text(&config.reported_version))
+        .with("leveret_version", Value::text(env!("CARGO_PKG_VERSION")))
+}
+
+/// What the handshake needs next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Awaited {
+    ProtocolHeader,
+    StartOk,
+    /// The host's answer.
+    PasswordCheck,
+    TuneOk,
+    Open,
+}
+
+/// How the handshake goes on.
+#[derive(Debug)]
+pub(super) enum Step {
+    Await(Awaited),
+    Opened,
+    Refuse { reason: CloseReason, has_sent_close: bool },
+}
+
+pub(super) fn handle_method(
+    awaited: Awaited,
+    method: Method,
+    link: &mut Link,
+    counts: &mut ConnectionCounts,
+    cx: &mut Context,
+) -> Result<Step> {
+    match (awaited, method) {
+        (Awaited::StartOk, Method::ConnectionStartOk(it)) => log_in(it, link, cx),
+        (Awaited::TuneOk, Method::ConnectionTuneOk(it)) => tune(it, link, cx),
+        (Awaited::Open, Method::ConnectionOpen(it)) => open(it, link, counts, cx),
+        _ => raise!(CommandInvalid, "unexpected '{}' during the handshake", method.name()),
+    }
+}
+
+pub(super) fn greet(header: &[u8; 8], link: &mut Link, config: &Config) -> Step {
+    if header != PROTOCOL_HEADER && header != PROTOCOL_HEADER_0_9 {
+        link.output.frames().extend_from_slice(PROTOCOL_HEADER);
+        return Step::Refuse { reason: CloseReason::WrongProtocol, has_sent_close: false };
+    }
+    let properties = server_properties(config);
+    let start = ConnectionStart {
+        version_major: 0,
+        version_minor: 9,
+        server_properties: properties.view(),
+        mechanisms: LongBytes(Mechanism::offer(!link.login.certified_names.is_empty()).as_bytes()),
+        locales: LongBytes(b"en_US"),
+    };
+    link.send(0, start);
+    Step::Await(Awaited::StartOk)
+}
+
+fn log_in(start_ok: ConnectionStartOk, link: &mut Link, cx: &mut Context) -> Result<Step> {
+    link.capabilities = Capabilities::of(start_ok.client_properties);
+    let Some(mechanism) = Mechanism::named(start_ok.mechanism) else {
+        raise!(CommandInvalid, "unknown authentication mechanism '{}'", start_ok.mechanism);
+    };
+    let login = Rc::make_mut(&mut link.login);
+    (login.mechanism, login.client_properties) =
+        (mechanism.name(), start_ok.client_properties.to_owned());
+    if mechanism == Mechanism::External {
+        let certified = login.certified_user(cx.engine.settings());
+        login.user = certified.clone().unwrap_or_default();
+        return Ok(match (certified, cx.engine.settings().user(&login.user)) {
+            (None, _) => refuse("EXTERNAL needs a verified client certificate".into(), link),
+            (Some(user), None) => {
+                let cause = format!("the certificate names the unknown user '{user}'");
+                refuse(cause, link)
+            }
+            _ => offer_tuning(link, &cx.config),
+        });
+    }
+    let Some((user, password)) = mechanism.credentials(start_ok.response.0) else {
+        raise!(SyntaxError, "the {} response is malformed", mechanism.name());
+    };
+    cx.actions.push(Action::CheckPassword {
+        connection: link.id,
+        user: user.into(),
+        password: Secret(password.into()),
+        hash: cx.engine.settings().user(user).and_then(|it| it.password.clone()),
+    });
+    login.user = user.into();
+    Ok(Step::Await(Awaited::PasswordCheck))
+}
+
+pub(super) fn handle_password(valid: bool, link: &mut Link, config: &Config) -> Step {
+    match valid {
+        true => offer_tuning(link, config),
+        false => refuse(format!("wrong name or password for user '{}'", link.login.user), link),
+    }
+}
+
+/// Goes on with a client that has proved who it is.
+fn offer_tuning(link: &mut Link, config: &Config) -> Step {
+    let user = &*link.login.user;
+    let is_remote = !link.login.peer.ip().to_canonical().is_loopback();
+    if is_remote && config.loopback_users.iter().any(|name| name == user) {
+        return refuse(format!("user '{user}' can only connect via localhost"), link);
+    }
+    let Config { channel_max, frame_max_bytes: frame_max, heartbeat_s, .. } = *config;
+    link.send(0, ConnectionTune { channel_max, frame_max, heartbeat: heartbeat_s });
+    Step::Await(Awaited::TuneOk)
+}
+
+/// The cause goes to the log alone, so that a refusal reveals nothing about the user.
+fn refuse(cause: String, link: &mut Link) -> Step {
+    let has_sent_close = link.capabilities.authentication_failure_close;
+    if has_sent_close {
+        let refusal = ReplyCode::AccessRefused.because(format_args!(
+            "Login was refused using authentication mechanism {}. \
+                 For details see the broker logfile.",
+            link.login.mechanism
+        ));
+        link.send_close(&refusal, MethodId::default());
+    }
+    Step::Refuse { reason: CloseReason::LoginRefused(cause), has_sent_close }
+}
+
+fn tune(tune: ConnectionTuneOk, link: &mut Link, cx: &Context) -> Result<Step> {
+    link.channel_max = negotiate("channel_max", tune.channel_max, cx.config.channel_max)?;
+    let frame_max = negotiate("frame_max", tune.frame_max, cx.config.frame_max_bytes)?;
+    if frame_max < MIN_FRAME_MAX_BYTES {
+        raise!(
+            NotAllowed,
+            "negotiated frame_max = {frame_max} is lower than the minimum allowed value \
+                 ({MIN_FRAME_MAX_BYTES})"
+        );
+    }
+    link.frame_max_bytes = frame_max as usize;
+    link.heartbeat = Heartbeat::new(tune.heartbeat, cx.now.monotonic_ms);
+    Ok(Step::Await(Awaited::Open))
+}
+
+fn open(
+    open: ConnectionOpen,
+    link: &mut Link,
+    counts: &mut ConnectionCounts,
+    cx: &mut Context,
+) -> Result<Step> {
+    let Some(vhost) = cx.engine.topology().find_vhost(open.vhost) else {
+        raise!(NotAllowed, "vhost {} not found", open.vhost);
+    };
+    Rc::make_mut(&mut link.login).vhost = open.vhost.into();
+    let (login, settings) = (&link.login, cx.engine.settings());
+    let (user, name) = (&*login.user, open.vhost);
+    if !settings.admits(user, name) {
+        raise!(NotAllowed, "access to vhost '{name}' refused for user '{user}'");
+    } else if let Some(limit) = counts.reached_limit(LimitKind::VhostConnections, login, settings) {
+        raise!(
+            NotAllowed,
+            "access to vhost '{name}' refused for user '{user}': connection limit ({limit}) is reached"
+        );
+    } else if let Some(limit) = counts.reached_limit(LimitKind::UserConnections, login, settings) {
+        raise!(
+            NotAllowed,
+            "connection refused for user '{user}': user connection limit ({limit}) is reached"
+        );
+    }
+    counts.add(LimitKind::VhostConnections, login);
+    counts.add(LimitKind::UserConnections, login);
+    cx.totals.connections_opened += 1;
+    link.principal = Principal::new(vhost, cx.engine.grant(user, name), Some(link.id));
+    link.send(0, ConnectionOpenOk::default());
+    cx.actions.log(Event::ConnectionOpened {
+        connection: link.id,
+        peer: link.login.peer,
+        user: (*link.login.user).into(),
+        vhost: open.vhost.into(),
+    });
+    Ok(Step::Opened)
+}
+
+/// A client that asks for 0 has no limit of its own, and gets the offer.
+fn negotiate<T>(name: &str, asked: T, offered: T) -> Result<T>
+where
+    T: Copy + Default + Ord + core::fmt::Display,
+{
+    if asked > offered {
+        raise!(
+            NotAllowed,
+            "negotiated {name} = {asked} is higher than the maximum allowed value ({offered})"
+        );
+    }
+    Ok(if asked == T::default() { offered } else { asked })
+}

@@ -1,0 +1,199 @@
+//! What every channel of a connection needs of it: who the client is, and the way to it.
+
+use alloc::rc::Rc;
+
+use super::heartbeat::Heartbeat;
+use crate::access::{Principal, Settings};
+use crate::exception::{Exception, Result, raise};
+use crate::host::ConnectionId;
+use crate::ids::SessionId;
+use crate::memory::Meter;
+use crate::message::{Draft, Message};
+use crate::queue::{Delivery, Outcome, Return};
+use crate::session::consumers::WaitList;
+use crate::session::login::Login;
+use crate::session::output::Output;
+use crate::wire::*;
+
+const NO_ROUTE: u16 = 312;
+
+/// The largest frame before tuning, which is all that a stranger can make the broker hold.
+const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
+
+pub(super) const SHOVEL_CAPABILITY: &str = "leveret.shovel";
+
+/// The extensions that the client says it understands.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Capabilities {
+    pub authentication_failure_close: bool,
+    pub consumer_cancel_notify: bool,
+    pub connection_blocked: bool,
+    /// The client moves messages between brokers. No queue drops a message to take one of its
+    /// publishes: it gets a nack instead, and leaves that message at the source.
+    pub shovel: bool,
+}
+
+impl Capabilities {
+    pub fn of(client_properties: Table) -> Self {
+        let Some(Value::Table(table)) = client_properties.get("capabilities") else {
+            return Self::default();
+        };
+        let has = |name: &str| table.get(name) == Some(Value::Bool(true));
+        Self {
+            authentication_failure_close: has("authentication_failure_close"),
+            consumer_cancel_notify: has("consumer_cancel_notify"),
+            connection_blocked: has("connection.blocked"),
+            shovel: has(SHOVEL_CAPABILITY),
+        }
+    }
+}
+
+/// A deliberate fault that happens to a connection before its next frame.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum PendingFault {
+    Cut,
+    CutAfterReplies,
+    Block { until_ms: u64 },
+    HoldReplies { until_ms: u64 },
+}
+
+impl PendingFault {
+    pub fn deadline_ms(self) -> Option<u64> {
+        match self {
+            Self::Block { until_ms } | Self::HoldReplies { until_ms } => Some(until_ms),
+            Self::Cut | Self::CutAfterReplies => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Link {
+    pub session: SessionId,
+    pub id: ConnectionId,
+    pub login: Rc<Login>,
+    pub principal: Principal,
+    pub capabilities: Capabilities,
+    pub frame_max_bytes: usize,
+    pub channel_max: u16,
+    pub heartbeat: Heartbeat,
+    pub output: Output,
+    /// An upper bound on how much of `output` is deliveries.
+    pub delivery_bytes: usize,
+    /// How many deliveries the connection has had.
+    pub deliveries: u64,
+    /// Consumers that wait for `output` to drain.
+    pub waiting: WaitList,
+    /// How many of them it woke when it last did.
+    pub woken: usize,
+    /// The memory of its half-received messages and open transactions, and when that last grew.
+    pub reserved: Meter,
+    pub reserved_ms: u64,
+    /// No unacked delivery is overdue before this time.
+    pub ack_check_ms: Option<u64>,
+    pub fault: Option<PendingFault>,
+    /// The peer has gone, so its last frames cannot wait for it to read its replies.
+    pub has_hung_up: bool,
+}
+
+impl Link {
+    pub fn new(session: SessionId, id: ConnectionId, login: Login, reserved: Meter) -> Self {
+        Self {
+            session,
+            id,
+            login: Rc::new(login),
+            principal: Principal::default(),
+            capabilities: Capabilities::default(),
+            frame_max_bytes: UNTUNED_FRAME_MAX_BYTES,
+            channel_max: 0,
+            heartbeat: Heartbeat::default(),
+            output: Output::default(),
+            delivery_bytes: 0,
+            deliveries: 0,
+            waiting: WaitList::default(),
+            woken: 0,
+            reserved,
+            reserved_ms: 0,
+            ack_check_ms: None,
+            fault: None,
+            has_hung_up: false,
+        }
+    }
+
+    /// For what needs no right but a permission in the vhost, which may have been deleted since
+    /// the connection opened.
+    pub fn check_admission(&self, settings: &Settings) -> Result {
+        let (user, vhost) = (&*self.login.user, &*self.login.vhost);
+        if !settings.admits(user, vhost) {
+            raise!(AccessRefused, "access to vhost '{vhost}' refused for user '{user}'");
+        }
+        Ok(())
+    }
+
+    /// What becomes of the deliveries that the client leaves unsettled.
+    pub fn outcome_of_unsettled(&self) -> Outcome {
+        if self.capabilities.shovel {
+            Outcome::Release
+        } else {
+            Outcome::Requeue(Return::Abandoned)
+        }
+    }
+
+    pub fn send<'a>(&mut self, channel: u16, method: impl Into<Method<'a>>) {
+        method.into().write(self.output.frames(), channel);
+    }
+
+    pub fn send_close(&mut self, exception: &Exception, MethodId { class, method }: MethodId) {
+        let (code, text) = (exception.code as u16, exception.short_text());
+        self.send(0, ConnectionClose { code, text, class, method });
+    }
+
+    /// Sends a message's header and body frames.
+    #[inline]
+    fn send_content(&mut self, channel: u16, message: Message, properties: &[u8]) {
+        let (output, body, frame_max) = (&mut self.output, message.body(), self.frame_max_bytes);
+        let Some(shared) = message.shared() else {
+            return write_content(output.frames(), channel, properties, body, frame_max);
+        };
+        ContentHeader::basic(body.len() as u64, properties).write(output.frames(), channel);
+        let mut start = message.body_start();
+        for part in body.chunks(frame_max - FRAME_OVERHEAD_BYTES) {
+            write_frame_header(output.frames(), FrameKind::Body, channel, part.len());
+            output.push_shared(shared, start..start + part.len());
+            output.frames().push(FRAME_END);
+            start += part.len();
+        }
+    }
+
+    /// Returns a mandatory message that reached no queue, without its `BCC` header.
+    pub fn send_return(&mut self, channel: u16, draft: &mut Draft) {
+        draft.hide_blind_copies();
+        let message = draft.view();
+        let (exchange, routing_key) = (message.exchange(), message.routing_key());
+        self.send(
+            channel,
+            BasicReturn { code: NO_ROUTE, text: b"NO_ROUTE", exchange, routing_key },
+        );
+        self.send_content(channel, message, message.raw_properties());
+    }
+
+    /// Sends the content of a delivery, with its count if it has one.
+    #[inline]
+    pub fn send_delivered(&mut self, channel: u16, Delivery { message, count, .. }: Delivery) {
+        if count == 0 {
+            return self.send_content(channel, message, message.raw_properties());
+        }
+        let properties = message.properties();
+        let headers = properties
+            .headers
+            .unwrap_or_default()
+            .replacing("x-delivery-count", Some(Value::I64(count.into())));
+        let properties = Properties { headers: Some(headers.view()), ..properties }.encode();
+        self.send_content(channel, message, &properties);
+    }
+
+    /// The unwritten output that the client asked for, which only not reading it can limit.
+    #[inline]
+    pub fn reply_bytes(&self) -> usize {
+        self.output.len() - self.delivery_bytes
+    }
+}

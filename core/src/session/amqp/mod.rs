@@ -1,0 +1,25 @@
+//! AMQP 0-9-1: frames in, calls of the engine out.
+
+mod ack_timeout;
+mod assembly;
+mod channel;
+mod channels;
+mod class;
+mod confirms;
+mod connection;
+mod decode;
+mod delivery;
+mod faults;
+mod frames;
+mod handshake;
+mod heartbeat;
+mod link;
+mod publish_wait;
+mod reply_to;
+mod reports;
+mod revocation;
+mod sasl;
+mod transaction;
+mod unacked;
+
+pub(super) use connection::Connection;

@@ -1,0 +1,63 @@
+//! A connection's wait at a content header, for memory or disk.
+
+use alloc::string::ToString;
+use core::mem;
+
+use super::assembly::check_size;
+use super::channels::Channels;
+use super::link::Link;
+use crate::context::Context;
+use crate::host::Shortage;
+use crate::marks::Mark;
+use crate::session::gate::{Allowance, Gate};
+use crate::wire::{ConnectionBlocked, ConnectionUnblocked, ContentHeader, Frame};
+
+#[derive(Debug, Default)]
+pub(super) struct PublishWait {
+    pub is_waiting: bool,
+    /// The client has been sent `connection.blocked`.
+    is_told: bool,
+    allowance: Allowance,
+}
+
+impl PublishWait {
+    /// Whether a content header must wait at the gate. A peer that has hung up sends no more than
+    /// it has sent, so that is let in.
+    #[inline]
+    pub fn must_wait(
+        &mut self,
+        frame: Frame,
+        channels: &Channels,
+        link: &mut Link,
+        gate: &mut Gate,
+        cx: &Context,
+    ) -> bool {
+        let Ok(header) = ContentHeader::decode(frame.payload) else { return false };
+        let size_bytes = header.body_bytes.min(u32::MAX.into()) as usize + frame.payload.len();
+        let has_waited = self.is_waiting;
+        let block = cx.engine.publish_block(size_bytes, has_waited);
+        self.is_waiting = !self.allowance.lets_by(block, size_bytes, gate, &cx.config)
+            && !link.has_hung_up
+            && check_size(header, link, &cx.config).is_ok()
+            && channels.get(frame.channel).is_some_and(|channel| channel.assembly.is_some());
+        if self.is_waiting {
+            Mark::PublisherWaited.hit();
+            gate.enter(link.session, size_bytes, cx.now.monotonic_ms);
+        } else if has_waited {
+            gate.leave(link.session);
+            if mem::take(&mut self.is_told) {
+                link.send(0, ConnectionUnblocked {});
+            }
+        }
+        self.is_waiting
+    }
+
+    pub fn wants_notice(&self, link: &Link) -> bool {
+        link.capabilities.connection_blocked && !self.is_told
+    }
+
+    pub fn send_blocked(&mut self, shortage: Shortage, link: &mut Link) {
+        self.is_told = true;
+        link.send(0, ConnectionBlocked { reason: &shortage.to_string() });
+    }
+}

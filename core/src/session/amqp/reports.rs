@@ -1,0 +1,97 @@
+//! A connection and its channels as management shows them.
+
+use alloc::vec::Vec;
+
+use slotmap::SecondaryMap;
+
+use super::channel::{Channel, Mode};
+use super::connection::{Connection, HAS_CHANNEL, Phase};
+use super::delivery;
+use crate::host::manage::{ChannelReport, ConnectionReport, VhostReport};
+use crate::ids::{ConsumerId, QueueId, VhostId};
+use crate::session::consumers::{Consumer, ConsumerBlock, Consumers, Unacked};
+use crate::session::login::Login;
+
+impl Connection {
+    pub fn is_open(&self) -> bool {
+        self.phase == Phase::Open
+    }
+
+    pub fn login(&self) -> &Login {
+        &self.link.login
+    }
+
+    pub fn count_into(&self, reports: &mut SecondaryMap<VhostId, VhostReport>) {
+        let report = &mut reports[self.link.principal.vhost];
+        report.connections += 1;
+        report.channels += self.channels.len();
+        for channel in self.channels.iter().map(channel_report) {
+            report.publishers += usize::from(channel.published > 0);
+            report.unconfirmed_messages += channel.unconfirmed_messages;
+        }
+    }
+
+    pub fn report(&self) -> ConnectionReport {
+        let link = &self.link;
+        ConnectionReport {
+            id: link.id,
+            peer: link.login.peer,
+            user: (*link.login.user).into(),
+            vhost: (*link.login.vhost).into(),
+            mechanism: link.login.mechanism,
+            client_properties: link.login.client_properties.clone(),
+            connected_at_ms: link.login.connected_at_ms,
+            is_blocked: self.publish_wait.is_waiting,
+            channel_max: link.channel_max,
+            frame_max_bytes: link.frame_max_bytes,
+            heartbeat_s: link.heartbeat.interval_s(),
+            received_bytes: self.parsed_bytes,
+            sent_bytes: self.sent_bytes,
+            unsent_bytes: link.output.len(),
+            channels: self.channels.iter().map(channel_report).collect(),
+        }
+    }
+
+    pub fn consumer_ids(&self) -> Vec<ConsumerId> {
+        self.channels.iter().flat_map(|it| it.consumers.values().copied()).collect()
+    }
+
+    pub fn consumer_block(
+        &self,
+        consumer: &Consumer,
+        consumers: &Consumers,
+        output_limit_bytes: usize,
+    ) -> Option<ConsumerBlock> {
+        let channel = self.channels.get(consumer.channel).expect(HAS_CHANNEL);
+        delivery::block(consumer, channel, &self.link, consumers, output_limit_bytes)
+    }
+
+    pub fn unacked_from(&self, queue: QueueId) -> impl Iterator<Item = (u16, u64, &Unacked)> {
+        self.channels
+            .iter()
+            .flat_map(move |it| it.unacked.all_from(queue).map(|(tag, run)| (it.number, tag, run)))
+    }
+
+    pub fn oldest_unacked(&self, queue: QueueId) -> impl Iterator<Item = (u16, Unacked)> {
+        self.channels.iter().filter_map(move |it| Some((it.number, it.unacked.oldest_from(queue)?)))
+    }
+}
+
+fn channel_report(channel: &Channel) -> ChannelReport {
+    ChannelReport {
+        number: channel.number,
+        confirms: matches!(channel.mode, Mode::Confirm(_)),
+        transactional: matches!(channel.mode, Mode::Transaction(_)),
+        consumers: channel.consumers.len(),
+        consumer_prefetch: channel.consumer_prefetch,
+        shared_prefetch: channel.prefetch.limit,
+        unacked_messages: channel.unacked.len(),
+        unconfirmed_messages: if let Mode::Confirm(it) = &channel.mode {
+            it.unanswered()
+        } else {
+            0
+        },
+        published: channel.published,
+        delivered: channel.unacked.issued(),
+    }
+}

@@ -1,0 +1,150 @@
+//! Handing the host's inputs to sessions, and going on with those that were stalled.
+
+use core::mem;
+use core::net::SocketAddr;
+
+use super::inbox::Stop;
+use super::sessions::{Sessions, forced};
+use super::{Session, amqp};
+use crate::context::Context;
+use crate::host::ConnectionId;
+use crate::ids::SessionId;
+use crate::marks::Mark;
+
+const SHUTDOWN: &str = "broker forced connection closure with reason 'shutdown'";
+
+impl Sessions {
+    /// Unless the broker `is_serving`, the session is closed at once.
+    pub fn open(
+        &mut self,
+        connection: ConnectionId,
+        peer: SocketAddr,
+        is_serving: bool,
+        cx: &mut Context,
+    ) {
+        let reserved = self.shared.reserved.part();
+        let new = |id| Session::Amqp(amqp::Connection::new(id, connection, peer, reserved, cx));
+        let peer = self.table.insert(connection, &self.meter, new);
+        if !is_serving {
+            peer.session.close(forced(SHUTDOWN), &mut self.shared, cx);
+        }
+    }
+
+    /// Handles frames where they lie. Only a frame that is cut in two, or held back, is copied.
+    pub fn handle_received(
+        &mut self,
+        connection: ConnectionId,
+        mut bytes: &[u8],
+        cx: &mut Context,
+    ) {
+        let Some(id) = self.table.id(connection) else { return };
+        self.table.touch(id).session.note_traffic(cx.now.monotonic_ms);
+        while !bytes.is_empty() {
+            let peer = self.table.touch(id);
+            let partial = peer.inbox.bytes();
+            if peer.is_stalled {
+                return peer.inbox.extend(bytes);
+            } else if partial.is_empty() {
+                let rest = self.feed(id, bytes, cx);
+                return self.table.touch(id).inbox.extend(rest);
+            }
+            Mark::FrameReassembled.hit();
+            let missing_bytes = peer.session.bytes_wanted(partial) - partial.len();
+            let (piece, rest) = bytes.split_at(missing_bytes.min(bytes.len()));
+            peer.inbox.extend(piece);
+            self.feed_inbox(id, cx);
+            bytes = rest;
+        }
+    }
+
+    pub fn handle_written(&mut self, connection: ConnectionId, count: usize, cx: &mut Context) {
+        let Some(id) = self.table.id(connection) else { return };
+        let peer = self.table.touch(id);
+        peer.session.handle_written(count, &self.shared.consumers, cx);
+        peer.is_writing &= !peer.session.output().is_empty();
+        self.resume(id, cx);
+    }
+
+    /// The frames that the peer sent before it went still take effect.
+    pub fn handle_lost(&mut self, connection: ConnectionId, cx: &mut Context) {
+        let Some(id) = self.table.id(connection) else { return };
+        self.table.touch(id).session.note_hang_up();
+        self.resume(id, cx);
+        self.table.session_mut(id).handle_lost(&mut self.shared, cx);
+        self.table.remove(id);
+    }
+
+    pub fn handle_password(&mut self, connection: ConnectionId, valid: bool, cx: &mut Context) {
+        let Some(id) = self.table.id(connection) else { return };
+        self.table.touch(id).session.handle_password(valid, &mut self.shared, cx);
+        self.resume(id, cx);
+    }
+
+    pub fn handle_certificate(&mut self, connection: ConnectionId, user: &str) {
+        let Some(id) = self.table.id(connection) else { return };
+        self.table.touch(id).session.handle_certificate(user);
+    }
+
+    pub fn handle_tick(&mut self, cx: &mut Context) {
+        self.shared.waiters.wants_tick = false;
+        while let Some(id) = self.table.pop_due(cx.now.monotonic_ms) {
+            let peer = self.table.touch(id);
+            if peer.session.handle_timer(peer.is_paused, &mut self.shared, cx) {
+                self.shared.waiters.interrupt(id);
+            }
+        }
+        self.handle_disk_progress(cx);
+    }
+
+    pub fn handle_disk_progress(&mut self, cx: &mut Context) {
+        for id in self.shared.waiters.take_for_disk() {
+            self.resume(id, cx);
+        }
+    }
+
+    pub fn shut_down(&mut self, cx: &mut Context) {
+        for id in self.table.ids() {
+            self.table.touch(id).session.close(forced(SHUTDOWN), &mut self.shared, cx);
+            self.resume(id, cx);
+        }
+    }
+
+    /// Goes on with the sessions whose wait has ended during this input. Says whether there were any.
+    pub fn resume_unblocked(&mut self, has_disk_progress: bool, cx: &mut Context) -> bool {
+        let mut ids = self.shared.waiters.take_interrupted();
+        ids.extend(self.shared.gate.admit(&cx.engine, cx.now.monotonic_ms));
+        if has_disk_progress {
+            ids.extend(self.shared.waiters.take_for_disk());
+        }
+        ids.iter().for_each(|&id| self.resume(id, cx));
+        !ids.is_empty()
+    }
+
+    /// Tries again with input that was held back, if the session still exists.
+    fn resume(&mut self, id: SessionId, cx: &mut Context) {
+        if self.table.get(id).is_some() && self.table.touch(id).is_stalled {
+            self.feed_inbox(id, cx);
+        }
+    }
+
+    fn feed_inbox(&mut self, id: SessionId, cx: &mut Context) {
+        let mut inbox = mem::take(&mut self.table.touch(id).inbox);
+        let rest_bytes = self.feed(id, inbox.bytes(), cx).len();
+        inbox.consume(inbox.bytes().len() - rest_bytes);
+        self.table.touch(id).inbox = inbox;
+    }
+
+    /// Alternates between a session's frames and the deliveries that they cause. Returns the bytes
+    /// that it could not use.
+    fn feed<'a>(&mut self, id: SessionId, mut bytes: &'a [u8], cx: &mut Context) -> &'a [u8] {
+        loop {
+            self.pump(cx);
+            let peer = self.table.touch(id);
+            let stop = peer.session.handle_input(&mut bytes, &mut self.shared, cx);
+            peer.is_stalled = stop == Stop::Stalled;
+            if stop != Stop::Pump {
+                return bytes;
+            }
+        }
+    }
+}

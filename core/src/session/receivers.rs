@@ -1,0 +1,42 @@
+//! The way from a queue to the sessions of its consumers.
+
+use super::consumers::{Consumers, OutputLimit};
+use super::table::Table;
+use crate::host::{Config, TraceEvent};
+use crate::ids::ConsumerId;
+use crate::memory::Meter;
+use crate::queue::{AckMode, Delivery, Receivers};
+use crate::trace::Trace;
+
+pub(super) struct SessionReceivers<'a> {
+    pub table: &'a mut Table,
+    pub consumers: &'a mut Consumers,
+    pub config: &'a Config,
+    pub meter: &'a Meter,
+    pub now_ms: u64,
+    pub trace: &'a Trace,
+}
+
+impl Receivers for SessionReceivers<'_> {
+    #[inline]
+    fn has_room(&mut self, id: ConsumerId) -> bool {
+        let limit = OutputLimit {
+            high_water_bytes: self.config.output_high_water_bytes,
+            is_memory_short: self.meter.used_bytes() > self.config.memory_limit_bytes,
+        };
+        self.table.session_mut(self.consumers[id].session).has_room(id, self.consumers, limit)
+    }
+
+    #[inline]
+    fn deliver(&mut self, id: ConsumerId, delivery: Delivery) -> AckMode {
+        let consumer = &mut self.consumers[id];
+        let peer = self.table.touch(consumer.session);
+        self.trace.emit(|| TraceEvent::Delivery(peer.connection));
+        let ack_mode = peer.session.deliver(id, consumer, delivery, self.now_ms);
+        peer.charge_buffers();
+        if ack_mode == AckMode::Manual {
+            self.consumers.add_unacked();
+        }
+        ack_mode
+    }
+}

@@ -1,0 +1,168 @@
+//! What the broker does to its sessions: delivering, blocking and closing.
+
+use super::receivers::SessionReceivers;
+use super::shared::Shared;
+use super::table::Table;
+use crate::context::Context;
+use crate::engine::Engine;
+use crate::exception::{Exception, ReplyCode};
+use crate::host::{ConnectionId, Shortage};
+use crate::ids::{ConsumerId, SessionId};
+use crate::marks::Mark;
+use crate::memory::Meter;
+use crate::queue::Memory;
+
+#[derive(Debug)]
+pub(crate) struct Sessions {
+    pub(super) table: Table,
+    pub(super) shared: Shared,
+    pub(super) meter: Meter,
+}
+
+pub(super) fn forced(reason: &str) -> Exception {
+    ReplyCode::ConnectionForced.because(reason)
+}
+
+impl Sessions {
+    pub fn new(memory: &Memory) -> Self {
+        Self { table: Table::default(), shared: Shared::new(memory), meter: memory.meter.clone() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
+    #[inline]
+    pub fn output(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
+        let session = self.table.id(connection).map(|id| self.table.session(id));
+        session.into_iter().flat_map(|it| it.output().slices())
+    }
+
+    pub fn wants_tick(&self) -> bool {
+        self.shared.waiters.wants_tick
+    }
+
+    pub fn deadline_ms(&self) -> Option<u64> {
+        self.table.deadline_ms().into_iter().chain(self.shared.gate.deadline_ms()).min()
+    }
+
+    pub fn publishers_wait_for_memory(&self, engine: &Engine) -> bool {
+        self.shared.gate.waits_for_memory(engine)
+    }
+
+    /// Cancels the consumers of deleted queues, then lets queues deliver as far as the budget goes.
+    pub fn pump(&mut self, cx: &mut Context) {
+        while let Some(id) = cx.engine.pop_orphan() {
+            if self.shared.consumers.get(id).is_some() {
+                Mark::ConsumerOrphaned.hit();
+                self.cancel_consumer(id, cx);
+            }
+        }
+        let mut receivers = SessionReceivers {
+            table: &mut self.table,
+            consumers: &mut self.shared.consumers,
+            config: &cx.config,
+            meter: &self.meter,
+            now_ms: cx.now.monotonic_ms,
+            trace: &cx.trace,
+        };
+        cx.engine.pump(&mut receivers, &mut cx.budget);
+    }
+
+    /// Tells blocked publishers what they wait for, and the host what it must do for each session.
+    pub fn flush(&mut self, cx: &mut Context) {
+        self.review_gate(cx);
+        self.table.flush(&mut self.shared, cx);
+    }
+
+    fn review_gate(&mut self, cx: &mut Context) {
+        let (now_ms, mut last, mut has_untold) = (cx.now.monotonic_ms, None, false);
+        for (id, shortage) in self.shared.gate.shortages(&cx.engine, now_ms) {
+            let Some(shortage) = shortage else {
+                has_untold = true;
+                continue;
+            };
+            last = Some(shortage);
+            if self.table.session(id).wants_blocked_notice() {
+                self.table.touch(id).session.send_blocked(shortage);
+            }
+        }
+        self.shared.gate.log(last, now_ms, &mut cx.actions);
+        if last == Some(Shortage::Disk) {
+            cx.engine.watch_disk_space();
+        }
+        let is_much_reserved = last == Some(Shortage::Memory)
+            && self.shared.reserved.used_bytes() > cx.config.memory_limit_bytes / 4;
+        if self.shared.gate.review(has_untold || is_much_reserved, now_ms) && is_much_reserved {
+            self.close_stalled_publishers(cx);
+        }
+    }
+
+    /// Frees memory that paging cannot: messages and transactions that their clients do not finish.
+    fn close_stalled_publishers(&mut self, cx: &mut Context) {
+        let timeout_ms = cx.config.reservation_timeout_ms;
+        for id in self.table.ids() {
+            let since_ms = self.table.session(id).unfinished_since_ms();
+            if since_ms.is_some_and(|since_ms| cx.now.monotonic_ms - since_ms >= timeout_ms) {
+                Mark::ReservationTimedOut.hit();
+                let reason = ReplyCode::ResourceError.because(format_args!(
+                    "a message or transaction was left unfinished for {timeout_ms} ms at the memory limit"
+                ));
+                self.close_with(id, reason, cx);
+            }
+        }
+    }
+
+    /// Cancels a consumer that has not asked for it.
+    pub fn cancel_consumer(&mut self, id: ConsumerId, cx: &mut Context) {
+        let consumers = &mut self.shared.consumers;
+        self.table.touch(consumers[id].session).session.cancel_consumer(id, consumers, cx);
+    }
+
+    /// Makes a change of permissions hold for each session's next frame and next delivery.
+    pub fn renew_grants(&mut self, cx: &mut Context) {
+        for id in self.table.ids() {
+            if self.table.session(id).is_open()
+                && self.table.touch(id).session.renew_grant(&mut self.shared, cx)
+            {
+                self.shared.waiters.interrupt(id);
+            }
+        }
+    }
+
+    /// Closes a session for an operator.
+    pub fn close(&mut self, id: SessionId, reason: &str, cx: &mut Context) {
+        self.close_with(id, forced(reason), cx);
+    }
+
+    /// Closes those whose user and vhost `is_chosen`, whether or not their handshakes are complete.
+    pub fn close_where(
+        &mut self,
+        is_chosen: impl Fn(&str, &str) -> bool,
+        reason: &str,
+        cx: &mut Context,
+    ) {
+        for id in self.table.ids() {
+            let login = self.table.session(id).login();
+            if is_chosen(&login.user, &login.vhost) {
+                self.close(id, reason, cx);
+            }
+        }
+    }
+
+    fn close_with(&mut self, id: SessionId, reason: Exception, cx: &mut Context) {
+        self.table.touch(id).session.close(reason, &mut self.shared, cx);
+        self.shared.waiters.interrupt(id);
+    }
+
+    /// Closes every socket without a word, as a crash does.
+    pub fn cut_all(&mut self, cx: &mut Context) {
+        for id in self.table.ids() {
+            self.table.touch(id).session.cut(&mut self.shared, cx);
+        }
+    }
+
+    pub fn forget_incidents_in(&mut self, vhost: &str) {
+        self.shared.incidents.forget(|it| it == vhost);
+    }
+}

@@ -1,0 +1,40 @@
+//! The state that all sessions share, whatever their protocol.
+
+use super::connection_counts::ConnectionCounts;
+use super::consumers::Consumers;
+use super::gate::Gate;
+use super::incidents::Incidents;
+use super::waiters::Waiters;
+use crate::memory::Meter;
+use crate::message::Draft;
+use crate::queue::Memory;
+use crate::topology::Route;
+
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub consumers: Consumers,
+    pub gate: Gate,
+    pub waiters: Waiters,
+    pub counts: ConnectionCounts,
+    pub incidents: Incidents,
+    /// The part of the memory that half-received messages and open transactions take.
+    pub reserved: Meter,
+    /// Reused, so that a publish allocates nothing.
+    pub route: Route,
+    pub spare_draft: Draft,
+}
+
+impl Shared {
+    pub fn new(memory: &Memory) -> Self {
+        Self {
+            consumers: Consumers::new(memory),
+            gate: Gate::default(),
+            waiters: Waiters::default(),
+            counts: ConnectionCounts::default(),
+            incidents: Incidents::default(),
+            reserved: memory.meter.part(),
+            route: Route::default(),
+            spare_draft: Draft::default(),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! All sessions, with what the host knows of each: its socket, its unhandled input and its timer.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::mem;
+
+use slotmap::SlotMap;
+
+use super::Session;
+use super::inbox::Inbox;
+use super::shared::Shared;
+use crate::context::Context;
+use crate::host::{Action, ConnectionId, Usage};
+use crate::ids::SessionId;
+use crate::memory::{Charge, Meter};
+use crate::time::{Alarm, Timers};
+
+#[derive(Debug)]
+pub(super) struct Peer {
+    pub connection: ConnectionId,
+    pub session: Session,
+    pub inbox: Inbox,
+    /// Whether the next frame must wait for something other than more bytes.
+    pub is_stalled: bool,
+    /// What the host has been told.
+    pub is_writing: bool,
+    pub is_paused: bool,
+    /// The current input has changed it.
+    is_touched: bool,
+    alarm: Alarm,
+    buffers: Charge,
+}
+
+impl Peer {
+    #[inline]
+    pub fn charge_buffers(&mut self) {
+        self.buffers.set(self.session.output().memory_bytes() + self.inbox.memory_bytes());
+    }
+
+    /// Tells the host what has changed since it was last told.
+    fn flush(&mut self, shared: &mut Shared, cx: &mut Context) {
+        self.session.send_due_replies(shared, cx);
+        self.charge_buffers();
+        let id = self.connection;
+        if !self.session.output().is_empty() && !mem::replace(&mut self.is_writing, true) {
+            cx.actions.push(Action::Write(id));
+        }
+        let pause = self.is_stalled && !self.inbox.is_empty();
+        if mem::replace(&mut self.is_paused, pause) != pause {
+            self.session.note_traffic(cx.now.monotonic_ms);
+            cx.actions.push(if pause {
+                Action::PauseReading(id)
+            } else {
+                Action::ResumeReading(id)
+            });
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Table {
+    peers: SlotMap<SessionId, Peer>,
+    ids: BTreeMap<ConnectionId, SessionId>,
+    timers: Timers<SessionId>,
+    /// The sessions that the current input has changed.
+    touched: Vec<SessionId>,
+}
+
+impl Table {
+    pub fn is_empty(&self) -> bool {
+        self.peers.is_empty()
+    }
+
+    pub fn count(&self, usage: &mut Usage) {
+        usage.connections = self.peers.len();
+        usage.timers += self.timers.len();
+    }
+
+    #[inline]
+    pub fn id(&self, connection: ConnectionId) -> Option<SessionId> {
+        self.ids.get(&connection).copied()
+    }
+
+    /// Oldest first.
+    pub fn ids(&self) -> Vec<SessionId> {
+        self.ids.values().copied().collect()
+    }
+
+    #[inline]
+    pub fn get(&self, id: SessionId) -> Option<&Peer> {
+        self.peers.get(id)
+    }
+
+    pub fn session(&self, id: SessionId) -> &Session {
+        &self.peers[id].session
+    }
+
+    /// For a change that the host need not hear of.
+    #[inline]
+    pub fn session_mut(&mut self, id: SessionId) -> &mut Session {
+        &mut self.peers[id].session
+    }
+
+    /// A peer to change. The next [`flush`](Self::flush) looks at it.
+    #[inline]
+    pub fn touch(&mut self, id: SessionId) -> &mut Peer {
+        let peer = &mut self.peers[id];
+        if !mem::replace(&mut peer.is_touched, true) {
+            self.touched.push(id);
+        }
+        peer
+    }
+
+    pub fn insert(
+        &mut self,
+        connection: ConnectionId,
+        meter: &Meter,
+        session: impl FnOnce(SessionId) -> Session,
+    ) -> &mut Peer {
+        let id = self.peers.insert_with_key(|id| Peer {
+            connection,
+            session: session(id),
+            inbox: Inbox::default(),
+            is_stalled: false,
+            is_writing: false,
+            is_paused: false,
+            is_touched: false,
+            alarm: Alarm::default(),
+            buffers: meter.charge(0),
+        });
+        assert!(self.ids.insert(connection, id).is_none(), "the host used {connection:?} twice");
+        self.touch(id)
+    }
+
+    pub fn remove(&mut self, id: SessionId) -> ConnectionId {
+        let mut peer = self.peers.remove(id).expect("the session exists");
+        self.timers.clear(id, &mut peer.alarm);
+        self.ids.remove(&peer.connection);
+        peer.connection
+    }
+
+    pub fn deadline_ms(&self) -> Option<u64> {
+        self.timers.next_ms()
+    }
+
+    /// A session whose timer has run out.
+    pub fn pop_due(&mut self, now_ms: u64) -> Option<SessionId> {
+        let id = self.timers.due(now_ms)?;
+        self.timers.clear(id, &mut self.peers[id].alarm);
+        Some(id)
+    }
+
+    /// Turns the state of each touched session into actions and timers.
+    pub fn flush(&mut self, shared: &mut Shared, cx: &mut Context) {
+        for index in 0..self.touched.len() {
+            let id = self.touched[index];
+            let Some(peer) = self.peers.get_mut(id) else { continue };
+            peer.is_touched = false;
+            if peer.session.is_finished() {
+                cx.actions.push(Action::Close(self.remove(id)));
+                continue;
+            }
+            peer.flush(shared, cx);
+            match peer.session.deadline_ms() {
+                Some(deadline_ms) => self.timers.ring_by(id, &mut peer.alarm, deadline_ms),
+                None => self.timers.clear(id, &mut peer.alarm),
+            }
+        }
+        self.touched.clear();
+    }
+}

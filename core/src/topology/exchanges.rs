@@ -1,0 +1,231 @@
+//! Finding, adding and removing exchanges and their bindings.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::entries::Exchange;
+use super::exchange_definition::ExchangeDefinition;
+use super::policy_keys::ALTERNATE_EXCHANGE;
+use super::{Topology, check_room};
+use crate::arguments::Arguments;
+use crate::exception::{Result, raise};
+use crate::hash;
+use crate::host::manage::BindingSpec;
+use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
+use crate::routing::{Router, Rule};
+
+impl Topology {
+    pub fn exchange(&self, id: ExchangeId) -> &Exchange {
+        &self.exchanges[id]
+    }
+
+    pub fn has_exchange(&self, id: ExchangeId) -> bool {
+        self.exchanges.contains_key(id)
+    }
+
+    /// Those of all vhosts.
+    pub fn exchanges(&self) -> impl ExactSizeIterator<Item = (ExchangeId, &Exchange)> {
+        self.exchanges.iter()
+    }
+
+    /// In an order that no hash decides.
+    pub fn exchanges_in(&self, vhost: VhostId) -> Vec<ExchangeId> {
+        let mut ids: Vec<_> = self.vhosts[vhost].exchanges.values().copied().collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    #[inline]
+    pub fn find_exchange(&self, vhost: VhostId, name: &[u8]) -> Option<ExchangeId> {
+        self.vhosts[vhost].exchanges.get(name).copied()
+    }
+
+    #[inline]
+    pub fn exchange_named(&self, vhost: VhostId, name: &[u8]) -> Result<ExchangeId> {
+        let Some(id) = self.find_exchange(vhost, name) else {
+            let name = String::from_utf8_lossy(name);
+            raise!(NotFound, "no {}", self.vhosts[vhost].resource("exchange", &name));
+        };
+        Ok(id)
+    }
+
+    /// Whether topic permissions apply to the exchange of this name.
+    pub fn is_topic(&self, vhost: VhostId, name: &[u8]) -> bool {
+        self.find_exchange(vhost, name).is_some_and(|id| self.exchanges[id].router.is_topic())
+    }
+
+    /// Reads the type and the arguments. Stored exchanges come through here too, so it may never
+    /// refuse what it once accepted.
+    pub fn build_exchange(&self, id: VhostId, definition: ExchangeDefinition) -> Result<Exchange> {
+        let vhost = &self.vhosts[id];
+        let subject = &vhost.resource("exchange", &definition.name);
+        let arguments = Arguments { table: definition.arguments.view(), subject };
+        let mut router = Router::new(definition.routing_kind(arguments)?, arguments, &self.seed)?;
+        router.match_any_by_default(definition.matches_any(vhost.rules), &self.seed);
+        let alternate = vhost.alternate_of(&definition);
+        Ok(Exchange { vhost: id, definition, router, alternate, delay_queue: None, published: 0 })
+    }
+
+    /// Checks a request's declaration. Returns the exchange to add, unless an equivalent one exists.
+    pub fn check_exchange(
+        &self,
+        vhost: VhostId,
+        definition: ExchangeDefinition,
+    ) -> Result<Option<Exchange>> {
+        let exchange = self.build_exchange(vhost, definition)?;
+        let new = &exchange.definition;
+        let subject = self.vhosts[vhost].resource("exchange", &new.name);
+        Arguments { table: new.arguments.view(), subject: &subject }
+            .short_string(ALTERNATE_EXCHANGE)?;
+        if let Some(id) = self.find_exchange(vhost, new.name.as_bytes()) {
+            return new.check_equivalent(&self.exchanges[id].definition, subject).map(|()| None);
+        } else if new.is_built_in() {
+            raise!(AccessRefused, "exchange name '{}' contains reserved prefix 'amq.*'", new.name);
+        }
+        self.vhosts[vhost].check_name(false, &new.name)?;
+        check_room("exchanges", self.exchanges.len(), self.limits.exchanges)?;
+        Ok(Some(exchange))
+    }
+
+    pub fn add_exchange(&mut self, exchange: Exchange) -> ExchangeId {
+        let (vhost, name) = (exchange.vhost, exchange.definition.name.as_bytes().into());
+        let id = self.exchanges.insert(exchange);
+        self.vhosts[vhost].exchanges.insert(name, id);
+        id
+    }
+
+    pub fn set_delay_queue(&mut self, id: ExchangeId, queue: Option<QueueId>) {
+        self.exchanges[id].delay_queue = queue;
+    }
+
+    /// Removes an exchange and the bindings from it. Those to it stay, for `unbind_all`.
+    pub fn remove_exchange(&mut self, id: ExchangeId) -> Exchange {
+        let exchange = self.exchanges.remove(id).expect("an exchange is removed once");
+        let names = &mut self.vhosts[exchange.vhost].exchanges;
+        names.remove(exchange.definition.name.as_bytes());
+        hash::shrink(names);
+        self.binding_count -= exchange.router.bindings().count();
+        for destination in exchange.router.destinations() {
+            self.sources.remove(destination, id);
+        }
+        exchange
+    }
+
+    /// Brings a vhost's exchanges under its policies and rules.
+    pub(super) fn reconfigure_exchanges(&mut self, id: VhostId) {
+        let vhost = &self.vhosts[id];
+        for &id in vhost.exchanges.values() {
+            let Exchange { definition, alternate, router, .. } = &mut self.exchanges[id];
+            *alternate = vhost.alternate_of(definition);
+            router.match_any_by_default(definition.matches_any(vhost.rules), &self.seed);
+        }
+    }
+
+    pub fn binding_count(&self) -> usize {
+        self.binding_count
+    }
+
+    pub fn destination_name(&self, destination: Destination) -> &str {
+        match destination {
+            Destination::Queue(id) => &self.queues[id].definition.name,
+            Destination::Exchange(id) => &self.exchanges[id].definition.name,
+        }
+    }
+
+    pub fn check_room_for_binding(
+        &self,
+        source: ExchangeId,
+        destination: Destination,
+        rule: &Rule,
+    ) -> Result {
+        match self.exchanges[source].router.has(destination, rule) {
+            true => Ok(()),
+            false => check_room("bindings", self.binding_count, self.limits.bindings),
+        }
+    }
+
+    /// Says whether the binding is new.
+    pub fn bind(
+        &mut self,
+        source: ExchangeId,
+        destination: Destination,
+        rule: &Rule,
+    ) -> Result<bool> {
+        let name = String::from(self.destination_name(destination));
+        let is_new = self.exchanges[source].router.bind(destination, &name, rule)?;
+        if is_new {
+            self.binding_count += 1;
+            self.sources.insert(destination, source);
+        }
+        Ok(is_new)
+    }
+
+    /// Says whether there was such a binding.
+    pub fn unbind(&mut self, source: ExchangeId, destination: Destination, rule: &Rule) -> bool {
+        let router = &mut self.exchanges[source].router;
+        let was_bound = router.unbind(destination, rule);
+        self.binding_count -= usize::from(was_bound);
+        if !router.leads_to(destination) {
+            self.sources.remove(destination, source);
+        }
+        was_bound
+    }
+
+    /// Removes every binding to `destination`, and returns the exchanges that they came from.
+    pub fn unbind_all(&mut self, destination: Destination) -> Vec<ExchangeId> {
+        let sources: Vec<_> = self.sources.all(destination).collect();
+        for &source in &sources {
+            self.sources.remove(destination, source);
+            self.binding_count -= self.exchanges[source].router.unbind_all(destination);
+        }
+        sources
+    }
+
+    pub(super) fn binding_spec(
+        &self,
+        source: ExchangeId,
+        destination: Destination,
+        rule: &Rule,
+    ) -> BindingSpec {
+        let source = &self.exchanges[source];
+        BindingSpec {
+            vhost: (*self.vhosts[source.vhost].name).into(),
+            source: (*source.definition.name).into(),
+            destination: self.destination_name(destination).into(),
+            to_queue: matches!(destination, Destination::Queue(_)),
+            routing_key: rule.key.to_vec(),
+            arguments: rule.arguments.clone(),
+        }
+    }
+
+    /// The binding that every queue has to the default exchange. `None` if the queue is gone.
+    pub fn default_binding(&self, id: QueueId) -> Option<BindingSpec> {
+        let queue = self.queues.get(id)?;
+        let name = &*queue.definition.name;
+        Some(BindingSpec {
+            vhost: (*self.vhosts[queue.vhost].name).into(),
+            destination: name.into(),
+            to_queue: true,
+            routing_key: name.into(),
+            ..BindingSpec::default()
+        })
+    }
+
+    /// Nothing, if the destination is gone.
+    pub fn bindings_to(&self, destination: Destination) -> Vec<BindingSpec> {
+        let rules = self.sources.all(destination).flat_map(|source| {
+            self.exchanges[source]
+                .router
+                .rules_to(destination)
+                .map(move |rule| self.binding_spec(source, destination, rule))
+        });
+        rules.collect()
+    }
+
+    pub fn bindings_from(&self, source: ExchangeId) -> impl Iterator<Item = BindingSpec> {
+        self.exchanges[source]
+            .router
+            .bindings()
+            .map(move |(destination, rule)| self.binding_spec(source, destination, rule))
+    }
+}

@@ -1,0 +1,199 @@
+//! Every vhost's names, exchanges, bindings and policies. It holds no message and writes no record.
+
+mod entries;
+mod equivalence;
+mod exchange_definition;
+mod exchanges;
+mod explain;
+mod pairs;
+mod policies;
+mod policy_keys;
+mod queue_definition;
+mod queues;
+mod resource;
+mod route;
+mod vhost;
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use slotmap::SlotMap;
+
+use crate::access::Pattern;
+use crate::exception::{Result, raise};
+use crate::hash::HashSeed;
+use crate::host::manage::PolicySpec;
+use crate::host::{Config, ConnectionId};
+use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
+use crate::rules::Rules;
+use crate::store::StoredId;
+pub(crate) use entries::{Exchange, QueueEntry};
+pub(crate) use exchange_definition::{ExchangeDefinition, is_exchange_type, not_default};
+pub(crate) use explain::explain_route;
+use pairs::Pairs;
+pub(crate) use policies::{Policy, check_policy};
+pub(crate) use policy_keys::keep_for_all_types;
+pub use policy_keys::remove_unknown_policy_keys;
+pub(crate) use queue_definition::{QueueDefinition, REPLY_PREFIX};
+pub(crate) use route::Route;
+use vhost::Vhost;
+
+/// How much topology there may be, in all vhosts together.
+#[derive(Debug, Clone, Copy)]
+struct Limits {
+    queues: usize,
+    exchanges: usize,
+    bindings: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Topology {
+    names: BTreeMap<Box<str>, VhostId>,
+    vhosts: SlotMap<VhostId, Vhost>,
+    exchanges: SlotMap<ExchangeId, Exchange>,
+    queues: SlotMap<QueueId, QueueEntry>,
+    /// The exchanges that are bound to each destination.
+    sources: Pairs<Destination, ExchangeId>,
+    exclusive_queues: Pairs<ConnectionId, QueueId>,
+    binding_count: usize,
+    next_stored_id: StoredId,
+    limits: Limits,
+    seed: HashSeed,
+}
+
+impl Topology {
+    pub fn new(config: &Config, seed: HashSeed) -> Self {
+        let (queues, exchanges) = (config.max_queues, config.max_exchanges);
+        Self::empty(Limits { queues, exchanges, bindings: config.max_bindings }, seed)
+    }
+
+    fn empty(limits: Limits, seed: HashSeed) -> Self {
+        Self {
+            names: BTreeMap::new(),
+            vhosts: SlotMap::with_key(),
+            exchanges: SlotMap::with_key(),
+            queues: SlotMap::with_key(),
+            sources: Pairs::new(),
+            exclusive_queues: Pairs::new(),
+            binding_count: 0,
+            next_stored_id: StoredId::default(),
+            limits,
+            seed,
+        }
+    }
+
+    /// A copy with other ids, and with only the count of the bindings, on which changes can be tried.
+    pub fn for_dry_run(&self) -> Self {
+        let mut copy = Self::empty(self.limits, self.seed.clone());
+        copy.binding_count = self.binding_count;
+        let mut ids = BTreeMap::new();
+        for (id, original) in &self.vhosts {
+            let vhost = *ids.entry(id).or_insert(copy.add_vhost(&original.name, original.rules));
+            copy.vhosts[vhost].policies = original.policies.clone();
+        }
+        for it in self.exchanges.values().filter(|it| !it.definition.is_built_in()) {
+            let exchange = copy.build_exchange(ids[&it.vhost], it.definition.clone());
+            copy.add_exchange(exchange.expect("it was valid"));
+        }
+        for it in self.queues.values() {
+            copy.add_queue(QueueEntry { vhost: ids[&it.vhost], ..it.clone() });
+        }
+        copy
+    }
+
+    pub fn find_vhost(&self, name: &str) -> Option<VhostId> {
+        self.names.get(name).copied()
+    }
+
+    #[inline]
+    pub fn vhost(&self, id: VhostId) -> &Vhost {
+        &self.vhosts[id]
+    }
+
+    /// In the order of their names.
+    pub fn vhosts(&self) -> impl Iterator<Item = (&str, VhostId)> {
+        self.names.iter().map(|(name, &id)| (&**name, id))
+    }
+
+    pub fn add_vhost(&mut self, name: &str, rules: Rules) -> VhostId {
+        let id = self.vhosts.insert(Vhost::new(name, rules, &self.seed));
+        self.names.insert(name.into(), id);
+        for definition in ExchangeDefinition::built_in() {
+            let exchange = self.build_exchange(id, definition);
+            self.add_exchange(exchange.expect("a built-in exchange is valid"));
+        }
+        id
+    }
+
+    /// It must have no exchanges and queues left.
+    pub fn remove_vhost(&mut self, id: VhostId) {
+        let vhost = self.vhosts.remove(id).expect("the vhost exists");
+        self.names.remove(&vhost.name);
+    }
+
+    /// Says whether that is a change, after which the vhost's queues need their features anew.
+    pub fn set_rules(&mut self, vhost: VhostId, rules: Rules) -> bool {
+        let is_changed = core::mem::replace(&mut self.vhosts[vhost].rules, rules) != rules;
+        if is_changed {
+            self.reconfigure_exchanges(vhost);
+        }
+        is_changed
+    }
+
+    /// Refuses a policy that is one too many, or of which it could not be told whether it applies to
+    /// something that exists.
+    pub fn check_room_for_policy(&self, spec: &PolicySpec, is_new: bool) -> Result<(), String> {
+        let Some(vhost) = self.find_vhost(&spec.vhost) else { return Ok(()) };
+        if is_new {
+            self.vhosts[vhost].policies.check_room()?;
+        }
+        let policy = Policy::new(spec)?;
+        for id in self.queues_in(vhost) {
+            policy.try_match(true, &self.queues[id].definition.name)?;
+        }
+        let mut exchanges = self.exchanges_in(vhost).into_iter();
+        exchanges.try_for_each(|id| policy.try_match(false, &self.exchanges[id].definition.name))
+    }
+
+    /// Puts `new` in place of the policy that has the name in `spec`. Returns the patterns of both:
+    /// the queues that match one need their features anew.
+    pub fn replace_policy(
+        &mut self,
+        vhost: VhostId,
+        spec: &PolicySpec,
+        new: Option<Policy>,
+    ) -> Vec<Pattern> {
+        let policies = &mut self.vhosts[vhost].policies;
+        let patterns =
+            policies.remove(spec).iter().chain(&new).map(|it| it.pattern.clone()).collect();
+        new.into_iter().for_each(|new| policies.insert(new));
+        self.reconfigure_exchanges(vhost);
+        patterns
+    }
+
+    /// The id that the next stored queue gets.
+    pub fn next_stored_id(&self) -> StoredId {
+        self.next_stored_id
+    }
+
+    /// Makes sure that no new queue gets an id below `next`.
+    pub fn reserve_stored_ids(&mut self, next: StoredId) {
+        self.next_stored_id = self.next_stored_id.max(next);
+    }
+
+    pub fn new_stored_id(&mut self) -> StoredId {
+        let id = self.next_stored_id;
+        self.next_stored_id.0 += 1;
+        id
+    }
+}
+
+/// Refuses one more of something.
+fn check_room(what: &str, count: usize, max: usize) -> Result {
+    if count >= max {
+        raise!(PreconditionFailed, "the broker's limit of {max} {what} is reached");
+    }
+    Ok(())
+}

@@ -1,0 +1,200 @@
+//! Policies: arguments that operators lay over the queues and exchanges whose names match.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+
+use super::policy_keys::{
+    self, ALL_QUEUE_TYPES, ALTERNATE_EXCHANGE, Effect, OVERFLOW, is_aimed_at,
+};
+use crate::access::Pattern;
+use crate::arguments::{Arguments, MAX_DURATION_MS};
+use crate::host::manage::{PolicyReport, PolicySpec};
+use crate::queue::{Features, QueueType};
+use crate::rules::Rules;
+use crate::wire::{OwnedTable, Table, Value};
+
+const MAX_POLICIES_PER_VHOST: usize = 10_000;
+const TARGETS: [&str; 6] =
+    ["all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams"];
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Target {
+    Exchange,
+    Queue(QueueType),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Policy {
+    spec: PolicySpec,
+    pub pattern: Pattern,
+}
+
+/// The rules that a request must meet. What is stored is exempt.
+pub(crate) fn check_policy(spec: &PolicySpec) -> Result<(), String> {
+    if !TARGETS.contains(&&*spec.apply_to) {
+        return Err(format!(
+            "apply-to must be one of {}, not '{}'",
+            TARGETS.join(", "),
+            spec.apply_to
+        ));
+    }
+    let (table, subject) = (spec.definition.view(), &format!("policy '{}'", spec.name));
+    if let Some(sentence) = policy_keys::unknown_keys(table).next() {
+        return Err(sentence);
+    }
+    let (keys, arguments) = (Arguments { table, subject }, overlay(Table::default(), table, false));
+    keys.short_string(ALTERNATE_EXCHANGE)
+        .and_then(|_| keys.flag(ALL_QUEUE_TYPES))
+        .and_then(|_| {
+            Features::parse(Arguments { table: arguments.view(), subject }, Rules::default())
+        })
+        .map(drop)
+        .map_err(|it| it.cause().to_string())
+}
+
+impl Policy {
+    pub fn new(spec: &PolicySpec) -> Result<Self, String> {
+        Ok(Self { pattern: Pattern::of_policy(spec)?, spec: spec.clone() })
+    }
+
+    /// A queue skips a policy that has a key which its type lacks, so that the next one applies.
+    fn applies_to(&self, target: Target, name: &str, rules: Rules) -> bool {
+        let (apply_to, definition) = (&*self.spec.apply_to, self.spec.definition.view());
+        let fits = match target {
+            Target::Exchange => matches!(apply_to, "all" | "exchanges"),
+            Target::Queue(_) if !rules.tells_queue_types_apart() => {
+                is_aimed_at(apply_to, QueueType::Classic)
+                    || is_aimed_at(apply_to, QueueType::Quorum)
+            }
+            Target::Queue(kind) => {
+                is_aimed_at(apply_to, kind)
+                    && (policy_keys::is_for_all_types(definition)
+                        || !policy_keys::is_foreign(definition, kind))
+            }
+        };
+        fits && self.pattern.matches(name.as_bytes())
+    }
+
+    /// Refuses a name for which the pattern takes too many steps to tell whether it matches.
+    pub fn try_match(&self, is_queue: bool, name: &str) -> Result<(), String> {
+        let Self { spec, pattern } = self;
+        if spec.apply_to != "all" && is_queue == (spec.apply_to == "exchanges") {
+            return Ok(());
+        }
+        let refuse =
+            |cause| format!("{cause}: that of policy '{}', for the name '{name}'", spec.name);
+        pattern.try_matches(name.as_bytes()).map(drop).map_err(refuse)
+    }
+
+    fn rank(&self) -> (Reverse<i64>, &str) {
+        (Reverse(self.spec.priority), &self.spec.name)
+    }
+}
+
+/// One vhost's policies, the strongest first.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Policies(Vec<Policy>);
+
+impl Policies {
+    pub fn check_room(&self) -> Result<(), String> {
+        match self.0.len() < MAX_POLICIES_PER_VHOST {
+            true => Ok(()),
+            false => Err(format!("a vhost may have at most {MAX_POLICIES_PER_VHOST} policies")),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Policy> {
+        self.0.iter()
+    }
+
+    pub fn insert(&mut self, policy: Policy) {
+        self.0.insert(self.0.partition_point(|it| it.rank() < policy.rank()), policy);
+    }
+
+    pub fn remove(&mut self, spec: &PolicySpec) -> Option<Policy> {
+        self.0
+            .extract_if(.., |it| {
+                (&it.spec.name, it.spec.is_operator) == (&spec.name, spec.is_operator)
+            })
+            .next()
+    }
+
+    pub fn applied(&self, target: Target, name: &str, rules: Rules) -> Applied<'_> {
+        let [own, operator] = [false, true].map(|is_operator| {
+            self.0
+                .iter()
+                .find(|it| it.spec.is_operator == is_operator && it.applies_to(target, name, rules))
+                .map(|it| &it.spec)
+        });
+        Applied { own, operator }
+    }
+}
+
+/// At most one policy and one operator policy apply.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Applied<'a> {
+    own: Option<&'a PolicySpec>,
+    operator: Option<&'a PolicySpec>,
+}
+
+impl<'a> Applied<'a> {
+    /// The operator's first.
+    fn definitions(self) -> [Table<'a>; 2] {
+        [self.operator, self.own].map(|it| it.map(|it| it.definition.view()).unwrap_or_default())
+    }
+
+    pub fn definition(self) -> OwnedTable {
+        let [strong, weak] = self.definitions();
+        let strongest = strong.iter().map(|(key, value)| {
+            let is_limit = matches!(policy_keys::effect(key), Effect::Limit | Effect::Time);
+            (key, weak.get(key).filter(|_| is_limit).map_or(value, |other| lower(value, other)))
+        });
+        weak.iter().filter(|(key, _)| strong.get(key).is_none()).chain(strongest).collect()
+    }
+
+    /// Whether their `overflow` beats the argument of a queue.
+    pub fn decides_overflow(self, kind: QueueType, rules: Rules) -> bool {
+        let source = self.definitions().into_iter().find(|it| it.get(OVERFLOW).is_some());
+        rules.policy_decides_overflow()
+            || (kind == QueueType::Quorum
+                && source.is_some_and(|it| !policy_keys::is_for_all_types(it)))
+    }
+
+    pub fn report(self) -> PolicyReport {
+        PolicyReport {
+            policy: self.own.map(|it| it.name.clone()),
+            operator_policy: self.operator.map(|it| it.name.clone()),
+            effective_definition: self.definition(),
+        }
+    }
+}
+
+/// A negative limit is none.
+fn lower<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {
+    core::cmp::min_by_key(a, b, |it| it.as_integer().map(i64::cast_unsigned))
+}
+
+/// A queue's arguments under a policy's definition.
+pub(super) fn overlay(arguments: Table, definition: Table, decides_overflow: bool) -> OwnedTable {
+    let mut merged = arguments.to_owned();
+    for (key, _) in definition.iter() {
+        let (effect, name) = (policy_keys::effect(key), format!("x-{}", key.escape_ascii()));
+        let mut value = definition.get(key).expect("it is there");
+        // RabbitMQ limits the times in arguments, and not those in policies.
+        if effect == Effect::Time && value.as_integer() > Some(MAX_DURATION_MS) {
+            value = Value::I64(MAX_DURATION_MS);
+        }
+        let value = match (effect, arguments.get(&name)) {
+            (Effect::Other, _) => continue,
+            (Effect::Limit | Effect::Time, Some(own)) => lower(own, value),
+            (Effect::Argument, Some(own)) if !(decides_overflow && key == OVERFLOW.as_bytes()) => {
+                own
+            }
+            _ => value,
+        };
+        merged = merged.view().replacing(&name, Some(value));
+    }
+    merged
+}

@@ -1,0 +1,158 @@
+//! From an exchange to the queues.
+
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+
+use super::Topology;
+use crate::exception::{Result, raise};
+use crate::host::TraceEvent;
+use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
+use crate::marks::Mark;
+use crate::message::Message;
+use crate::trace::Trace;
+
+/// The queues that one message goes to, each once. Reusing a route reuses its buffers.
+#[derive(Debug, Default)]
+pub(crate) struct Route {
+    pub queues: Vec<QueueId>,
+    pending: Vec<Destination>,
+}
+
+impl Route {
+    /// Finds the queues for a message that a client published.
+    #[inline]
+    pub fn find(
+        &mut self,
+        topology: &mut Topology,
+        vhost: VhostId,
+        message: Message,
+        trace: &Trace,
+    ) -> Result {
+        self.clear();
+        let is_default = message.exchange().is_empty();
+        if !is_default {
+            let id = topology.exchange_named(vhost, message.exchange())?;
+            let definition = &topology.exchanges[id].definition;
+            if definition.internal {
+                let resource = topology.vhosts[vhost].resource("exchange", &definition.name);
+                raise!(AccessRefused, "cannot publish to internal {resource}");
+            }
+            self.pending.push(Destination::Exchange(id));
+        }
+        self.follow(topology, vhost, is_default, message, trace);
+        Ok(())
+    }
+
+    /// Finds the queues for a message that the broker sends to an exchange, which may be internal
+    /// or missing.
+    pub fn find_from(
+        &mut self,
+        exchange: &[u8],
+        topology: &mut Topology,
+        vhost: VhostId,
+        message: Message,
+        trace: &Trace,
+    ) {
+        self.clear();
+        self.pending.extend(topology.find_exchange(vhost, exchange).map(Destination::Exchange));
+        self.follow(topology, vhost, exchange.is_empty(), message, trace);
+    }
+
+    #[inline]
+    fn clear(&mut self) {
+        self.queues.clear();
+        self.pending.clear();
+    }
+
+    /// Follows the pending exchanges, and the default one if asked, until only queues are left.
+    #[inline]
+    fn follow(
+        &mut self,
+        topology: &mut Topology,
+        vhost: VhostId,
+        mut by_name: bool,
+        message: Message,
+        trace: &Trace,
+    ) {
+        // Most messages pass one exchange, and that needs no set.
+        let (mut first, mut later) = (None, BTreeSet::new());
+        loop {
+            while let Some(destination) = self.pending.pop() {
+                match destination {
+                    Destination::Queue(id) => self.queues.push(id),
+                    Destination::Exchange(id)
+                        if first.is_none() || (first != Some(id) && later.insert(id)) =>
+                    {
+                        first.get_or_insert(id);
+                        by_name |= pass_exchange(topology, id, message, &mut self.pending, trace);
+                    }
+                    Destination::Exchange(_) => Mark::ExchangeCycle.hit(),
+                }
+            }
+            if by_name {
+                let queues = &topology.vhosts[vhost].queues;
+                message.each_routing_key(|key| self.queues.extend(queues.get(key)));
+            }
+            if !self.queues.is_empty() || !topology.vhosts[vhost].rules.alternate_takes_dead_ends()
+            {
+                break;
+            }
+            let was_by_name = by_name;
+            for &id in first.iter().chain(&later) {
+                by_name |= follow_alternate(topology, id, &mut self.pending);
+            }
+            let is_new = |id: &ExchangeId| first != Some(*id) && !later.contains(id);
+            self.pending.retain(|it| matches!(it, Destination::Exchange(id) if is_new(id)));
+            if self.pending.is_empty() && by_name == was_by_name {
+                break;
+            }
+        }
+        if self.queues.len() > 1 {
+            self.queues.sort_unstable();
+            self.queues.dedup();
+        }
+    }
+}
+
+/// Appends where one exchange sends a message. Says whether that is the default exchange.
+#[inline]
+fn pass_exchange(
+    topology: &mut Topology,
+    id: ExchangeId,
+    message: Message,
+    found: &mut Vec<Destination>,
+    trace: &Trace,
+) -> bool {
+    let exchange = &mut topology.exchanges[id];
+    exchange.published += 1;
+    if let Some(queue) = exchange.delay_queue.filter(|_| message.delay_ms() > 0) {
+        found.push(Destination::Queue(queue));
+        return false;
+    }
+    let before = found.len();
+    exchange.router.route(message, found);
+    trace.emit_all(|| hash_choices(topology, id, &found[before..]));
+    found.len() == before && follow_alternate(topology, id, found)
+}
+
+/// Appends an exchange's alternate, if it has one. Says whether that is the default exchange.
+fn follow_alternate(topology: &Topology, id: ExchangeId, found: &mut Vec<Destination>) -> bool {
+    let exchange = &topology.exchanges[id];
+    let Some(alternate) = exchange.alternate.as_deref() else { return false };
+    Mark::AlternateExchangeUsed.hit();
+    found.extend(topology.find_exchange(exchange.vhost, alternate).map(Destination::Exchange));
+    alternate.is_empty()
+}
+
+/// The simulator's model does not repeat the hash, so it is told what a hashing exchange chose.
+fn hash_choices(
+    topology: &Topology,
+    id: ExchangeId,
+    found: &[Destination],
+) -> impl Iterator<Item = TraceEvent> {
+    let exchange = &topology.exchanges[id];
+    found.iter().filter(|_| exchange.router.is_hashing()).map(|&it| TraceEvent::Choice {
+        chooser: (*exchange.definition.name).into(),
+        name: topology.destination_name(it).into(),
+    })
+}

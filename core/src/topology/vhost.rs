@@ -1,0 +1,112 @@
+//! One namespace, and what its policies and rules make of a queue or an exchange in it.
+
+use alloc::boxed::Box;
+
+use super::exchange_definition::ExchangeDefinition;
+use super::policies::{self, Policies, Target};
+use super::policy_keys::ALTERNATE_EXCHANGE;
+use super::queue_definition::QueueDefinition;
+use super::resource::Resource;
+use crate::arguments::Arguments;
+use crate::exception::{ReplyCode, Result};
+use crate::hash::{HashMap, HashSeed};
+use crate::host::manage::PolicyReport;
+use crate::ids::{ExchangeId, QueueId};
+use crate::queue::{Features, QueueType};
+use crate::rules::Rules;
+use crate::wire::{OwnedTable, Table, Value};
+
+/// Names are keyed as bytes because a publish does not check its text.
+#[derive(Debug)]
+pub(crate) struct Vhost {
+    pub name: Box<str>,
+    pub rules: Rules,
+    pub(super) exchanges: HashMap<Box<[u8]>, ExchangeId>,
+    pub(super) queues: HashMap<Box<[u8]>, QueueId>,
+    /// How many of `queues` are behind direct reply-to.
+    pub(super) reply_queues: usize,
+    pub(super) policies: Policies,
+}
+
+impl Vhost {
+    pub(super) fn new(name: &str, rules: Rules, seed: &HashSeed) -> Self {
+        Self {
+            name: name.into(),
+            rules,
+            exchanges: HashMap::with_hasher(seed.clone()),
+            queues: HashMap::with_hasher(seed.clone()),
+            reply_queues: 0,
+            policies: Policies::default(),
+        }
+    }
+
+    /// With the default exchange.
+    pub fn exchange_count(&self) -> usize {
+        self.exchanges.len() + 1
+    }
+
+    /// Of those that clients can name.
+    pub fn queue_count(&self) -> usize {
+        self.queues.len() - self.reply_queues
+    }
+
+    pub fn resource<'a>(&'a self, kind: &'static str, name: &'a str) -> Resource<'a> {
+        Resource { kind, name, vhost: &self.name }
+    }
+
+    /// Refuses a new queue or exchange for which it could not be told which policy applies.
+    pub(super) fn check_name(&self, is_queue: bool, name: &str) -> Result {
+        let outcome = self.policies.iter().try_for_each(|it| it.try_match(is_queue, name));
+        outcome.map_err(|cause| ReplyCode::PreconditionFailed.because(cause))
+    }
+
+    /// What a queue's own arguments ask for.
+    pub fn own_features(&self, definition: &QueueDefinition) -> Result<Option<Box<Features>>> {
+        let subject = &self.resource("queue", &definition.name);
+        let rules = if definition.is_reply_queue() { Rules::default() } else { self.rules };
+        Features::parse(Arguments { table: definition.arguments.view(), subject }, rules)
+    }
+
+    /// A queue's features with its policies applied. Where their back-off contradicts its `own`,
+    /// that part of them is left out.
+    pub fn with_policies(
+        &self,
+        definition: &QueueDefinition,
+        own: Option<Box<Features>>,
+    ) -> Option<Box<Features>> {
+        let (queue_type, rules) = (Features::queue_type_of(&own), self.rules);
+        let policies = self.policies.applied(Target::Queue(queue_type), &definition.name, rules);
+        let (applied, decides_overflow) =
+            (policies.definition(), policies.decides_overflow(queue_type, rules));
+        if applied.view().is_empty() || definition.is_reply_queue() {
+            return own;
+        }
+        let parse = |applied: Table| {
+            let table = policies::overlay(definition.arguments.view(), applied, decides_overflow);
+            Features::parse(Arguments { table: table.view(), subject: &"" }, rules)
+        };
+        let others = applied.view().iter().filter(|(key, _)| !key.starts_with(b"delayed-retry-"));
+        parse(applied.view())
+            .or_else(|_| parse(others.collect::<OwnedTable>().view()))
+            .unwrap_or(own)
+    }
+
+    /// The name of an exchange's alternate, from its arguments or else from its policies.
+    pub(super) fn alternate_of(&self, definition: &ExchangeDefinition) -> Option<Box<[u8]>> {
+        let own = definition.arguments.view();
+        let applied =
+            self.policies.applied(Target::Exchange, &definition.name, self.rules).definition();
+        let alias =
+            own.get("x-alternate-exchange").filter(|_| self.rules.reads_more_exchange_arguments());
+        let all = [own.get(ALTERNATE_EXCHANGE), alias, applied.view().get(ALTERNATE_EXCHANGE)];
+        all.into_iter().flatten().find_map(Value::as_short_string).map(Box::from)
+    }
+
+    pub fn exchange_policies(&self, name: &str) -> PolicyReport {
+        self.policies.applied(Target::Exchange, name, self.rules).report()
+    }
+
+    pub fn queue_policies(&self, name: &str, queue_type: QueueType) -> PolicyReport {
+        self.policies.applied(Target::Queue(queue_type), name, self.rules).report()
+    }
+}
