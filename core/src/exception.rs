@@ -45,7 +45,7 @@ impl ReplyCode {
     /// An exception with this code. Clients search these texts, so they follow RabbitMQ's.
     #[cold]
     pub fn because(self, cause: impl Display) -> Exception {
-        Exception { code: self, text: format!("{} - {cause}", self.name()) }
+        Exception { code: self, text: format!("{} - {cause}", self.name()), at_memory_limit: false }
     }
 }
 
@@ -53,9 +53,16 @@ impl ReplyCode {
 pub(crate) struct Exception {
     pub code: ReplyCode,
     pub text: String,
+    pub at_memory_limit: bool,
 }
 
 impl Exception {
+    /// Refuses what the memory limit has no room for, however long the client would wait.
+    #[cold]
+    pub fn at_memory_limit(cause: impl Display) -> Self {
+        Self { at_memory_limit: true, ..ReplyCode::PreconditionFailed.because(cause) }
+    }
+
     /// Whether this closes only the channel on which it arose.
     pub fn spares_connection(&self) -> bool {
         (400..500).contains(&(self.code as u16))

@@ -23,12 +23,12 @@ use alloc::vec::Vec;
 
 use crate::actions::Actions;
 use crate::context::Context;
-use crate::host::manage::{Actor, Answer, Request};
+use crate::host::manage::{Actor, Answer, RefusalKind, Request};
 use crate::host::{Action, RequestId, TraceEvent};
 use crate::log::LogIndex;
 use crate::session::Sessions;
 use job::{Job, JobContext, Step};
-use refusals::{Result, unavailable};
+use refusals::{Result, refusal, unavailable};
 
 /// How many requests may be unanswered at once.
 const MAX_PENDING: usize = 4096;
@@ -167,7 +167,11 @@ impl Admin {
             !ends
         });
         for id in ended.into_iter().chain(self.committing.drain(..).map(|(_, id, _)| id)) {
-            answer(id, Err(unavailable("the broker has crashed on purpose")), &mut cx.actions);
+            answer(
+                id,
+                Err(refusal(RefusalKind::Interrupted, "the broker has crashed on purpose")),
+                &mut cx.actions,
+            );
         }
     }
 

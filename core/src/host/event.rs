@@ -20,7 +20,15 @@ pub enum Event {
     ConnectionClosed { connection: ConnectionId, peer: SocketAddr, reason: CloseReason },
     /// The broker closed a channel for an error.
     #[non_exhaustive]
-    ChannelClosed { connection: ConnectionId, peer: SocketAddr, channel: u16, text: String },
+    ChannelClosed {
+        connection: ConnectionId,
+        peer: SocketAddr,
+        channel: u16,
+        text: String,
+        /// The cause was the memory limit, which the simulator cannot predict.
+        #[doc(hidden)]
+        at_memory_limit: bool,
+    },
     /// The data directory has been read.
     #[non_exhaustive]
     Recovered { queues: usize, messages: u64, clean: bool },

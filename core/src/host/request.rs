@@ -241,4 +241,6 @@ pub enum RefusalKind {
     Conflict,
     /// The broker is starting or stopping, or short of memory or disk.
     Unavailable,
+    /// The broker crashed on purpose while the request was under way.
+    Interrupted,
 }

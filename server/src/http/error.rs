@@ -52,7 +52,7 @@ impl From<Refusal> for Error {
             RefusalKind::NotFound => StatusCode::NOT_FOUND,
             RefusalKind::Invalid => StatusCode::BAD_REQUEST,
             RefusalKind::Conflict => StatusCode::PRECONDITION_FAILED,
-            RefusalKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            RefusalKind::Unavailable | RefusalKind::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
         };
         if refusal.reason.contains(&TooManySteps.to_string()) {
             warn!("an HTTP request is refused: {:?}", refusal.reason);

@@ -2,7 +2,7 @@
 
 use super::link::Link;
 use super::reply_to::PSEUDO_QUEUE;
-use crate::exception::{ReplyCode, Result, raise};
+use crate::exception::{Exception, ReplyCode, Result, raise};
 use crate::host::Config;
 use crate::memory::Charge;
 use crate::message::{Draft, check_expiration};
@@ -74,11 +74,10 @@ pub(super) fn check_size(header: ContentHeader, link: &Link, config: &Config) ->
     }
     let (held, limit) = (link.reserved.used_bytes(), config.memory_limit_bytes);
     if held + size as usize > limit / 2 {
-        raise!(
-            PreconditionFailed,
+        return Err(Exception::at_memory_limit(format_args!(
             "message size {size}, with {held} bytes of unfinished messages and transactions on \
              this connection, is more than half of the memory limit {limit}"
-        );
+        )));
     }
     Ok(())
 }

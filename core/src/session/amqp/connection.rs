@@ -280,8 +280,15 @@ impl Connection {
                     &mut cx.engine,
                 );
                 shared.incidents.note_error((&self.link.login, number, cx.now.wall_ms), &exception);
-                let (connection, peer, text) = (self.link.id, self.link.login.peer, exception.text);
-                cx.actions.log(Event::ChannelClosed { connection, peer, channel: number, text });
+                let (connection, peer) = (self.link.id, self.link.login.peer);
+                let Exception { text, at_memory_limit, .. } = exception;
+                cx.actions.log(Event::ChannelClosed {
+                    connection,
+                    peer,
+                    channel: number,
+                    text,
+                    at_memory_limit,
+                });
             }
             _ => self.fail(exception, cause, shared, cx),
         }

@@ -7,7 +7,7 @@ use super::{Call, wire_count};
 use crate::access::{Principal, Right};
 use crate::arguments::Arguments;
 use crate::engine::{Engine, GetWait, WhenFull};
-use crate::exception::{Result, raise};
+use crate::exception::{Exception, Result, raise};
 use crate::host::manage::ConsumerReport;
 use crate::ids::QueueId;
 use crate::marks::Mark;
@@ -225,11 +225,10 @@ impl Call<'_> {
     pub(super) fn get(&mut self, get: BasicGet) -> Result {
         let queue = self.queue_named(get.queue, Right::Read)?;
         if !get.no_ack && self.shared.consumers.is_memory_short_for(self.channel.unacked.len()) {
-            raise!(
-                PreconditionFailed,
+            return Err(Exception::at_memory_limit(format_args!(
                 "unacknowledged messages have filled their share of the memory limit {}",
                 self.cx.config.memory_limit_bytes
-            );
+            )));
         }
         let ready = self.cx.engine.queue(queue).ready_messages();
         let (timeout_ms, now_ms) =
