@@ -133,13 +133,16 @@ fn kills_under_load_lose_no_confirmed_message() {
 fn backlog_may_be_far_larger_than_memory() {
     let data = Data::default();
     let server = data.serve_with(&SMALL_MEMORY);
+    // Most of this is the code of a debug build.
+    let idle_bytes = server.peak_memory_bytes();
     let url = format!("amqp://{}", server.address());
     for mode in [&["--fill", "deep", "--size", "1000"][..], &["--drain", "deep"]] {
         let mut bench = leveret(&["bench", "--url", &url, "--queues", "3", "--messages", "200000"]);
         let output = bench.args(mode).output().unwrap();
         assert!(output.status.success(), "{output:?}");
     }
-    assert!(server.peak_memory_bytes() < 48 << 20, "{}", server.peak_memory_bytes());
+    let growth_bytes = server.peak_memory_bytes() - idle_bytes;
+    assert!(growth_bytes < 32 << 20, "{growth_bytes}");
 }
 
 #[test]

@@ -37,7 +37,13 @@ fn assert_policies_keep_their_effect(server: &Server) {
     // These have `max-length: 1` beside a key that the type lacks, a misspelt key, or under `\w`.
     for queue in ["aged", "lazy", "typo", "größe"] {
         client.publish(queue, b"new");
-        assert_eq!(client.drain(queue), [b"new"], "{queue}");
+        // A get waits until the old head has been read from disk and dropped. A count does not.
+        let reply = client.call(BasicGet { queue, no_ack: true, ..Default::default() });
+        assert!(
+            matches!(reply, Method::BasicGetOk(BasicGetOk { message_count: 0, .. })),
+            "{queue}"
+        );
+        assert_eq!(client.content(), b"new", "{queue}");
     }
     // Its argument is `reject-publish`, and its policy's `overflow` is `drop-head`.
     client.publish("strict", b"new");
