@@ -40,6 +40,9 @@ fn power_cut(dice: &mut Dice<'_>, after: u16) -> Crash {
 
 /// Ends the broker, and sometimes the next one while it starts.
 pub(super) fn crash(g: &mut Generator<'_>) {
+    if g.dice.one_in(16) {
+        topology::bind_exclusive(g);
+    }
     let (after, hurried) = (fuse(&mut g.dice), g.dice.one_in(2));
     let first: Op = match g.dice.below(6) {
         0 | 1 => Kill { after, from_rename: false, then: inspection(&mut g.dice) }.into(),

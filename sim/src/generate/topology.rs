@@ -226,6 +226,13 @@ pub(super) fn bind(g: &mut Generator<'_>) {
     }
 }
 
+/// Makes a binding that looks durable at both ends, and must not outlast its connection.
+pub(super) fn bind_exclusive(g: &mut Generator<'_>) {
+    let (owner, exchange) = (g.actor(), g.dice.pick(&BUILT_IN).into());
+    g.add(owner, DeclareQueue { durable: true, exclusive: true, ..Default::default() });
+    g.add(owner, BindQueue { exchange, ..Default::default() });
+}
+
 pub(super) fn unbind(g: &mut Generator<'_>) {
     let Binding { source, destination, to_exchange, key, args } = old_binding(g);
     let no_wait = g.no_wait();
