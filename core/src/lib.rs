@@ -86,4 +86,4 @@ pub use bytes::Bytes;
 pub use host::*;
 pub use time::Now;
 #[doc(hidden)]
-pub use vhost::remove_unknown_policy_keys;
+pub use vhost::{keep_for_all_types, remove_unknown_policy_keys};

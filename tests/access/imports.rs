@@ -87,6 +87,23 @@ fn what_was_imported_is_counted() {
 }
 
 #[test]
+fn policies_that_the_release_exported_keep_their_effect() {
+    let by_hand = fixture("at-start");
+    let (mut by_release, mut by_today) = (by_hand.clone(), by_hand.clone());
+    by_release["leveret_version"] = "0.1.0".into();
+    by_today["leveret_version"] = "0.1.0".into();
+    by_today["leveret_format"] = 2.into();
+    for (file, is_old) in [(by_release, true), (by_today, false), (by_hand, false)] {
+        let server = Server::start();
+        let guest = Api::guest(&server);
+        let report = guest.post("definitions?report=true", file);
+        let note: &[&[&str]] = &[&["policy \"poison\"", "all-queue-types"]];
+        assert_sentences(&report["notes"], if is_old { note } else { &[] });
+        assert_eq!(guest.get("queues/shop/transient")["policy"] == "poison", is_old);
+    }
+}
+
+#[test]
 fn misspelt_keys_and_new_arguments_are_reported() {
     let server = Server::start();
     let guest = Api::guest(&server);

@@ -58,11 +58,15 @@ fn the_first_start_after_an_upgrade_brings_nothing_back_and_the_next_takes_chang
 
 #[test]
 fn the_file_does_not_undo_the_upgrade_of_a_policy() {
-    let data = released_directory();
-    for _ in 0..2 {
-        let server = serve_definitions(&data, &fixture("at-start"));
-        let applied = &ops(&server).get("queues/shop/transient")["effective_policy_definition"];
-        assert_eq!(applied["delivery-limit"], 3);
+    let mut exported = fixture("at-start");
+    exported["leveret_version"] = "0.1.0".into();
+    for file in [fixture("at-start"), exported] {
+        let data = released_directory();
+        for _ in 0..2 {
+            let server = serve_definitions(&data, &file);
+            let applied = &ops(&server).get("queues/shop/transient")["effective_policy_definition"];
+            assert_eq!(applied["delivery-limit"], 3);
+        }
     }
 }
 

@@ -46,7 +46,7 @@ use exchanges::Exchange;
 pub(crate) use exchanges::{ExchangeDefinition, is_exchange_type};
 use pager::Pager;
 use policies::Policies;
-pub use policy_keys::remove_unknown_policy_keys;
+pub use policy_keys::{keep_for_all_types, remove_unknown_policy_keys};
 pub(crate) use publish::Route;
 pub(crate) use queues::REPLY_PREFIX;
 pub(crate) use schedule::GetWait;

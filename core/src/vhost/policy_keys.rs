@@ -120,15 +120,18 @@ pub fn remove_unknown_policy_keys(spec: &mut PolicySpec) -> Vec<String> {
     removed
 }
 
-/// Keeps the effect of a policy that was stored when the type of a queue made no difference to it.
-pub(super) fn keep_for_all_types(spec: &mut PolicySpec) {
+/// Keeps the effect of a policy that was stored or exported when the type of a queue made no
+/// difference to it. Says whether that took a change.
+pub fn keep_for_all_types(spec: &mut PolicySpec) -> bool {
     let definition = spec.definition.view();
     let differs = |kind: QueueType| {
         super::policies::is_aimed_at(&spec.apply_to, kind)
             && (is_foreign(definition, kind)
                 || (kind == Quorum && definition.get(OVERFLOW).is_some()))
     };
-    if differs(Classic) || differs(Quorum) {
+    let needs_key = differs(Classic) || differs(Quorum);
+    if needs_key {
         spec.definition = definition.replacing(ALL_QUEUE_TYPES, Some(Value::Bool(true)));
     }
+    needs_key
 }

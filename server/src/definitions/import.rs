@@ -332,8 +332,24 @@ impl Import<'_> {
             lavinmq::translate(&mut parsed, into);
         } else if file.get("leveret_version").is_some() && file.get("leveret_format").is_none() {
             parsed.definitions.iter_mut().for_each(syntax::mark_as_rust);
+            keep_effect_of_policies(&mut parsed);
         }
         Ok(parsed)
+    }
+}
+
+/// In version 0.1, no queue skipped a policy for having a key that its type lacks.
+fn keep_effect_of_policies(parsed: &mut Parsed) {
+    for definition in &mut parsed.definitions {
+        if let Definition::Setting(Setting::Policy(it)) = definition
+            && leveret_core::keep_for_all_types(it)
+        {
+            parsed.notes.push(format!(
+                "policy {:?} in vhost {:?}: it gets \"all-queue-types\": true, to act as it did in \
+                 version 0.1",
+                it.name, it.vhost
+            ));
+        }
     }
 }
 
