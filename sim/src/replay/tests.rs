@@ -102,7 +102,10 @@ fn contents(file: &[u8]) -> (Header, String) {
 /// Their digests belong to the builds that made them, so only their inputs are judged.
 #[test]
 fn every_released_format_reads() {
-    let files: [&[u8]; 1] = [include_bytes!("../../recordings/format-1.rec")];
+    let files: [&[u8]; 2] = [
+        include_bytes!("../../recordings/format-1.rec"),
+        include_bytes!("../../recordings/format-2.rec"),
+    ];
     for (header, text) in files.map(contents) {
         assert_eq!((header.config.heartbeat_s, header.config.chaos.unwrap().seed), (17, 42));
         for part in
