@@ -56,6 +56,9 @@ impl Ends {
     fn command(&self, args: &[&str]) -> Command {
         let [from, to] = self.addresses.map(|it| format!("amqp://guest@{it}?heartbeat=30"));
         let mut command = leveret(&["shovel", "--from", &from, "--to", &to]);
+        if self.addresses[1] != self.servers[1].address() && !args.contains(&"--to-api") {
+            command.arg("--assume-no-policy");
+        }
         command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("LEVERET_FROM_PASSWORD", "guest").env("LEVERET_TO_PASSWORD", "guest");
         command
@@ -307,7 +310,7 @@ fn assert_none_is_pushed_out(ends: &mut Ends, more: &[&str]) {
     own.iter().for_each(|body| ends.to.publish("q", body));
     assert_eq!(ends.to.depth("q"), 3);
     ends.fill("q", &bodies(20));
-    let error = error_of(ends.command(&["--queue", "q"]).args(more));
+    let error = error_of(&mut ends.command(&[&["--queue", "q"], more].concat()));
     assert!(error.contains("queue \"q\"") && error.contains("limit"), "{error}");
     assert_eq!(ends.to.depth("q"), 10);
     assert_eq!([ends.to.drain("q"), ends.from.drain("q")].concat(), [own, bodies(20)].concat());
@@ -336,6 +339,16 @@ fn a_policys_length_limit_pushes_nothing_out_of_the_target() {
     let error = error_of(&mut foreign.command(&["--queue", "q"]));
     assert!(error.contains("give --to-api"), "{error}");
     assert_eq!(foreign.from.depth("q"), 89);
+}
+
+#[test]
+fn a_target_whose_policies_cannot_be_seen_is_refused() {
+    let mut ends = Ends::with(&["q"]).without_extension();
+    ends.fill("q", &bodies(3));
+    let [from, to] = ends.addresses.map(|it| format!("amqp://guest:guest@{it}"));
+    let error = error_of(&mut leveret(&["shovel", "--from", &from, "--to", &to, "--queue", "q"]));
+    assert!(error.contains("give --to-api URL, or --assume-no-policy"), "{error}");
+    assert_eq!((ends.from.depth("q"), ends.to.depth("q")), (3, 0));
 }
 
 #[test]

@@ -115,7 +115,7 @@ def test_nothing_is_pushed_out(
     other.fill(range(3))
     own.fill(range(3, 30))
     is_rabbitmq = other.channel.connection._impl.server_properties["product"] == "RabbitMQ"
-    flags = [] if is_rabbitmq and not is_policy else ["--to-api", API]
+    flags = ["--assume-no-policy"] if is_rabbitmq and not is_policy else ["--to-api", API]
     assert "max-length" in fails(own, other, *flags)
     assert other.drain() + own.drain() == list(range(30))
     if is_policy:
@@ -129,10 +129,10 @@ def test_interruptions_lose_and_repeat_nothing(ends: tuple[End, End], is_outward
     target.declare({})
     source.fill(range(1500))
     for least in [1, 400, 800]:
-        shovel = start(source, target, "--prefetch", "5")
+        shovel = start(source, target, "--prefetch", "5", "--assume-no-policy")
         while target.depth() < least and shovel.poll() is None:
             time.sleep(0.001)
         shovel.send_signal(signal.SIGINT)
         shovel.wait()
-    assert start(source, target).wait() == 0
+    assert start(source, target, "--assume-no-policy").wait() == 0
     assert (target.drain(), source.drain()) == (list(range(1500)), [])

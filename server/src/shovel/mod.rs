@@ -59,6 +59,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "URL")]
     to_api: Option<String>,
 
+    /// Do without --to-api. If a policy limits a queue's length after all, messages are lost
+    #[arg(long, conflicts_with = "to_api")]
+    assume_no_policy: bool,
+
     /// A queue to move, which must exist at both ends; may be repeated
     #[arg(long = "queue", value_name = "NAME", required = true, num_args = 1.., value_parser = name)]
     queues: Vec<String>,
@@ -153,6 +157,11 @@ fn open_target(broker: &Remote, queues: &[String], args: &Args) -> Result<Target
     });
     let api = api.transpose()?;
     let mut link = broker.connect(args.timeout)?;
+    ensure!(
+        link.has_extension || api.is_some() || args.assume_no_policy,
+        "a policy there could limit a queue's length and drop messages, which AMQP does not show; \
+         give --to-api URL, or --assume-no-policy"
+    );
     link.depths(queues).context("each queue must exist; import the definitions first")?;
     Target::new(link, queues, |link: &mut Link, queue| {
         Ok(match &api {
