@@ -27,7 +27,6 @@ const CAPABILITIES: &[&str] = &[
     "connection.blocked",
     "consumer_priorities",
     "direct_reply_to",
-    SHOVEL_CAPABILITY,
 ];
 
 /// Clients pick their behaviour by `product` and `version`, so those say RabbitMQ.
@@ -40,6 +39,7 @@ fn server_properties(config: &Config) -> OwnedTable {
         .with("product", Value::text("RabbitMQ"))
         .with("version", Value::text(&config.reported_version))
         .with("leveret_version", Value::text(env!("CARGO_PKG_VERSION")))
+        .with(SHOVEL_CAPABILITY, Value::Bool(true))
 }
 
 impl Connection {

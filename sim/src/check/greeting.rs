@@ -10,7 +10,7 @@ use crate::violation::{Verdict, broken};
 const NAME: &str = "greeting";
 
 /// Clients use a feature only if they find it here.
-const CAPABILITIES: [&str; 10] = [
+const CAPABILITIES: [&str; 9] = [
     "authentication_failure_close",
     "basic.nack",
     "connection.blocked",
@@ -18,7 +18,6 @@ const CAPABILITIES: [&str; 10] = [
     "consumer_priorities",
     "direct_reply_to",
     "exchange_exchange_bindings",
-    "leveret.shovel",
     "per_consumer_qos",
     "publisher_confirms",
 ];
@@ -57,5 +56,6 @@ fn is_whole(start: &ConnectionStart<'_>, is_certified: bool) -> bool {
     let offers = |name: &[u8]| start.mechanisms.0.split(|&byte| byte == b' ').any(|it| it == name);
     let Some(Value::Table(has)) = start.server_properties.get("capabilities") else { return false };
     CAPABILITIES.iter().all(|name| has.get(name) == Some(Value::Bool(true)))
+        && start.server_properties.get("leveret.shovel") == Some(Value::Bool(true))
         && [&b"PLAIN"[..], b"AMQPLAIN", b"EXTERNAL"].map(offers) == [true, true, is_certified]
 }
