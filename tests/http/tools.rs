@@ -104,7 +104,7 @@ fn monitoring_agents_find_their_routes() {
     let challenge = Api::no_one(&server).send("GET /api/overview", "").head;
     assert!(challenge.contains("basic realm=\"rabbitmq management\""), "{challenge}");
     let node = guest.get("nodes/rabbit@localhost");
-    for field in ["proc_used", "fd_used", "sockets_used"] {
+    for field in ["mem_used", "proc_used", "fd_used", "sockets_used"] {
         assert!(node[field].as_u64().unwrap() > 0, "{field} of {node}");
     }
 }

@@ -148,7 +148,8 @@ fn describe(api: &Api, overview: &Overview) -> Value {
         "exchange_types": features::exchange_types(),
     });
     let levels = [
-        ("mem_used", overview.memory_bytes as u64),
+        // Nagios's check takes a 0 for a missing value, and fails.
+        ("mem_used", overview.memory_bytes.max(1) as u64),
         ("disk_free", overview.disk_free_bytes.unwrap_or(neutral::DISK_FREE_BYTES)),
         ("fd_used", vitals.descriptors_used().unwrap_or(0) as u64),
         ("sockets_used", (vitals.connections() + listeners) as u64),
