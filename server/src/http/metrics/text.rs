@@ -10,7 +10,13 @@ pub(super) struct Page(pub String);
 impl Page {
     /// Starts a family, whose type follows from its name, as Prometheus's conventions have it.
     pub fn family(&mut self, name: &str, help: &str) {
-        self.typed_family(name, if name.ends_with("_total") { "counter" } else { "gauge" }, help);
+        let kind = match name.rsplit('_').next() {
+            Some("total") => "counter",
+            // One of RabbitMQ's names ends so, which a gauge's may not.
+            Some("count") => "untyped",
+            _ => "gauge",
+        };
+        self.typed_family(name, kind, help);
     }
 
     pub fn typed_family(&mut self, name: &str, kind: &str, help: &str) {
