@@ -3,7 +3,7 @@
 use super::backlog::Position;
 use super::content::NEVER;
 use super::dead_letter::{DeadLetters, Reason};
-use super::{Delivery, Env, Handover, Outlets, Queue};
+use super::{Delivery, Env, Handover, Outlets, Queue, QueueType};
 use crate::host::Deed;
 use crate::marks::Mark;
 
@@ -165,6 +165,10 @@ impl Queue {
     fn drop_ready(&mut self, position: Position, reason: Reason, env: &mut Env) -> bool {
         let weight = self.backlog.fetch(position, env).filter(|_| !self.is_congested(env));
         let Some(weight) = weight else { return false };
+        // RabbitMQ's quorum queues look at the TTL before the length, and its classic ones after.
+        let expires_first = self.kind() == QueueType::Quorum
+            && self.backlog.is_too_late_to_deliver(position, env.now_ms);
+        let reason = if expires_first { Reason::Expired } else { reason };
         self.witness(if reason == Reason::Expired { Deed::Expire } else { Deed::Trim }, env);
         let ready_pages = self.backlog.ready_pages.len();
         self.backlog.take(position, weight);

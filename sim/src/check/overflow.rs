@@ -16,6 +16,18 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
             let name = &model.queues[queue].name;
             broken!(NAME, "Only a queue over its limit drops a message", "{name:?} dropped one");
         }
+        Seen::Deed { queue, deed: Deed::Trim } => {
+            let (queue, name) = (&model.queues[queue], &model.queues[queue].name);
+            let deadline_ms = queue.head().and_then(|head| queue.copy(head).deadline_ms);
+            if queue.arguments.is_quorum() && deadline_ms.is_some_and(|ms| ms < model.clock_ms()) {
+                broken!(
+                    NAME,
+                    "A quorum queue expires its head before it drops it",
+                    "{name:?} did not"
+                );
+            }
+            None
+        }
         // A consumer that is ready is served first, so that a limit of zero still feeds it.
         Seen::Delivery(delivery) if delivery.handover.consumer.is_none() => {
             Some(&model.queues[delivery.handover.queue]).filter(|queue| queue.must_trim())
