@@ -65,15 +65,21 @@ impl Consumers {
 
     pub fn add(&mut self, id: ConsumerId, terms: Terms, is_single_active: bool) {
         self.exclusive = terms.exclusive;
-        let Some(active) = self.active else {
+        if self.active.is_none() {
             self.active = is_single_active.then_some(id);
             return self.line_up(id, terms.priority);
-        };
+        }
         let place = (Reverse(terms.priority), terms.serial);
         self.seats.insert(id, Seat::Standby(place));
         self.standby.insert(place, id);
-        if let Seat::InLine((Reverse(priority), _)) | Seat::Parked(priority) = self.seats[&active]
-            && priority < terms.priority
+    }
+
+    /// Stops deliveries to the single active consumer, if its priority is below `new_priority`.
+    pub fn outrank_active(&mut self, new_priority: i64) {
+        if let Some(active) = self.active
+            && let Seat::InLine((Reverse(priority), _)) | Seat::Parked(priority) =
+                self.seats[&active]
+            && priority < new_priority
         {
             self.line.clear();
             self.seats.insert(active, Seat::Outranked);

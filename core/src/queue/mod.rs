@@ -266,12 +266,11 @@ impl Queue {
         self.consumers.admits(exclusive) && !(exclusive && self.is_single_active())
     }
 
-    pub fn add_consumer(&mut self, id: ConsumerId, mut terms: Terms) {
-        // Only a quorum queue chooses its single active consumer by priority.
-        if self.is_single_active() && self.kind() == QueueType::Classic {
-            terms.priority = 0;
-        }
+    pub fn add_consumer(&mut self, id: ConsumerId, terms: Terms) {
         self.consumers.add(id, terms, self.is_single_active());
+        if self.replaces_active_consumer() {
+            self.consumers.outrank_active(terms.priority);
+        }
     }
 
     pub fn remove_consumer(&mut self, id: ConsumerId, env: &mut Env) {

@@ -210,13 +210,12 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// The one that came first, but in a quorum queue the first of the highest priority.
+    /// The first to come of those with the highest priority.
     fn choose_active_consumer(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
         queue.consumers.sort_unstable();
         let priority = |&at: &usize| self.consumers[queue.consumers[at]].priority;
-        let best = (0..queue.consumers.len()).rev().max_by_key(priority);
-        let chosen = best.filter(|_| queue.arguments.is_quorum()).unwrap_or(0);
+        let chosen = (0..queue.consumers.len()).rev().max_by_key(priority).unwrap_or(0);
         queue.consumers[..=chosen].rotate_right(1);
     }
 
