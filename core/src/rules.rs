@@ -49,6 +49,11 @@ impl Rules {
         self == Self::LavinMq
     }
 
+    /// A topic exchange ignores one dot at the end of a routing key, and the empty key is one word.
+    pub fn trims_topic_keys(self) -> bool {
+        self == Self::LavinMq
+    }
+
     /// An alternate exchange also gets a message that matched a binding but reached no queue.
     pub fn alternate_takes_dead_ends(self) -> bool {
         self == Self::LavinMq

@@ -92,6 +92,21 @@ fn a_headers_exchange_matches_by_its_own_mode() {
 }
 
 #[test]
+fn a_star_matches_the_empty_key_and_a_word_with_a_final_dot() {
+    let (mut client, _server) = imported();
+    client.call(QueueBind {
+        queue: "plain",
+        exchange: "amq.topic",
+        routing_key: b"*",
+        ..Default::default()
+    });
+    for key in ["", "a.", "a.b"] {
+        publish_with_headers(&mut client, "amq.topic", key, &[]);
+    }
+    assert_eq!(client.depth("plain"), 2);
+}
+
+#[test]
 fn a_policy_that_refuses_publishes_beats_drop_head() {
     let (mut client, _server) = imported();
     client.call(ConfirmSelect::default());

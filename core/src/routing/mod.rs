@@ -108,6 +108,13 @@ impl<D: Ord + Copy> Router<D> {
         }
     }
 
+    /// Sets how a topic exchange splits routing keys into words.
+    pub fn trim_topic_keys(&mut self, trims: bool) {
+        if let Index::Topic(topic) = &mut self.index {
+            topic.trims_keys = trims;
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rules.is_empty()
     }
@@ -203,6 +210,7 @@ impl<D: Ord + Copy> Router<D> {
             Index::Fanout | Index::ConsistentHash(_) => return true,
         };
         let (mut alone, mut found) = (Router { rules: BTreeMap::new(), index }, Vec::new());
+        alone.trim_topic_keys(matches!(&self.index, Index::Topic(it) if it.trims_keys));
         alone.bind((), "", rule).expect("it is bound already");
         alone.route(message, &mut found);
         !found.is_empty()

@@ -22,6 +22,8 @@ pub(super) struct Topic<D> {
     step: u64,
     reached: Vec<NodeId>,
     previous: Vec<NodeId>,
+    /// See `Rules::trims_topic_keys`.
+    pub trims_keys: bool,
 }
 
 #[derive(Debug)]
@@ -87,7 +89,7 @@ impl<D: Ord + Copy> Topic<D> {
     pub fn new(seed: &HashSeed) -> Self {
         let mut nodes = SlotMap::with_key();
         let root = nodes.insert(Node::new(false, seed));
-        Self { nodes, root, step: 0, reached: Vec::new(), previous: Vec::new() }
+        Self { nodes, root, step: 0, reached: Vec::new(), previous: Vec::new(), trims_keys: false }
     }
 
     pub fn insert(&mut self, pattern: &[u8], destination: D) {
@@ -121,10 +123,22 @@ impl<D: Ord + Copy> Topic<D> {
     }
 
     pub fn route(&mut self, key: &[u8], found: &mut Vec<D>) {
+        if !self.trims_keys {
+            return self.route_words(words(key), found);
+        }
+        let key = key.strip_suffix(b".").unwrap_or(key);
+        if key.is_empty() {
+            // The empty pattern is filed at the root, which no word leads to.
+            found.extend(self.nodes[self.root].targets.iter());
+        }
+        self.route_words(key.split(|&byte| byte == b'.'), found);
+    }
+
+    fn route_words<'k>(&mut self, words: impl Iterator<Item = &'k [u8]>, found: &mut Vec<D>) {
         self.step += 1;
         self.reached.clear();
         self.reach(Some(self.root));
-        for word in words(key) {
+        for word in words {
             self.step += 1;
             mem::swap(&mut self.reached, &mut self.previous);
             self.reached.clear();

@@ -129,6 +129,7 @@ impl Vhosts {
         };
         let mut router = Router::new(kind, arguments, &self.seed)?;
         router.match_any_by_default(definition.matches_any(self.rules(vhost)), &self.seed);
+        router.trim_topic_keys(self.rules(vhost).trims_topic_keys());
         let alternate = self.alternate_of(vhost, &definition);
 
         Ok(Exchange { vhost, definition, router, alternate, delay_queue: None, published: 0 })

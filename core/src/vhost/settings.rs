@@ -172,6 +172,8 @@ impl Vhosts {
                 (self.alternate_of(vhost, definition), definition.matches_any(self.rules(vhost)));
             self.exchanges[id].alternate = alternate;
             self.exchanges[id].router.match_any_by_default(any, &self.seed);
+            let trims = self.rules(vhost).trims_topic_keys();
+            self.exchanges[id].router.trim_topic_keys(trims);
         }
         for id in self.queues_in(vhost) {
             let definition = &self.queue(id).definition;

@@ -2,7 +2,7 @@
 
 use leveret_core::wire::{Table, Value};
 
-use super::arguments::integer;
+use super::arguments::{Arguments, integer};
 use super::code::*;
 use super::topology::{Binding, Exchange, Target, Vhost};
 use super::{Message, Model, QueueId, Refusal, Ruling, require};
@@ -69,7 +69,7 @@ impl<'a> Model<'a> {
                 bindings.retain(|it| Some(self.name_of(&it.target)) == draw.winner.as_deref());
                 self.draws.push(draw);
             } else {
-                let kind = (exchange.routes_as, governed.default_match());
+                let kind = (exchange.routes_as, governed);
                 bindings.retain(|it| keys.iter().any(|key| matches(kind, it, key, headers)));
             }
             let alternate = governed.alternate();
@@ -141,9 +141,9 @@ pub(super) fn next_exchange<'t>(
     reached.get(visited).copied()
 }
 
-/// `mode` is the `x-match` of a binding that names none and asks for something.
+/// `kind` and `arguments` are those of the binding's exchange.
 pub(super) fn matches(
-    (kind, mode): (&str, &str),
+    (kind, arguments): (&str, Arguments<'_>),
     binding: &Binding<'_>,
     key: &[u8],
     headers: Table<'_>,
@@ -151,8 +151,13 @@ pub(super) fn matches(
     match kind {
         "direct" => *binding.key == *key,
         "fanout" => true,
+        "topic" if arguments.is_lavinmq => {
+            let [pattern, key] = [&*binding.key, key.strip_suffix(b".").unwrap_or(key)]
+                .map(|it| Vec::from_iter(it.split(|&byte| byte == b'.')));
+            topic_matches(&pattern, &key)
+        }
         "topic" => topic_matches(&words(&binding.key), &words(key)),
-        "headers" => headers_match(&binding.arguments, mode, headers),
+        "headers" => headers_match(&binding.arguments, arguments.default_match(), headers),
         other => unreachable!("the model has no matcher for {other}"),
     }
 }

@@ -51,9 +51,7 @@ impl Model<'_> {
                 found.retain(|it| Some(&it.target) == winner);
             } else {
                 found.retain(|it| {
-                    keys.iter().any(|key| {
-                        matches((exchange.routes_as, governed.default_match()), it, key, headers)
-                    })
+                    keys.iter().any(|key| matches((exchange.routes_as, governed), it, key, headers))
                 });
             }
             let alternate = governed.alternate().filter(|_| found.is_empty());
