@@ -89,7 +89,7 @@ impl Broker {
     }
 
     /// The same for a request that must succeed.
-    pub(super) fn demand(&self, method: &str, path: &[&str], body: &str) -> Result<String> {
+    pub(super) fn require(&self, method: &str, path: &[&str], body: &str) -> Result<String> {
         let (status, answer) = self.request(method, path, body)?;
         let (api, path) = (&self.api, path.join("/"));
         ensure!(status < 300, "{method} {api}/api/{path} gave {status}: {answer:?}");

@@ -1,4 +1,4 @@
-//! One of a scenario's clients on one broker. It takes a step, and waits for all that it is owed.
+//! One of a scenario's clients on one broker. It takes a step, and waits for its reply and confirms.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -97,15 +97,15 @@ impl Client {
     }
 
     fn wait(&mut self, number: u16, shared: &mut Shared) -> Result<()> {
-        let is_owed = |it: &OpenChannel| it.awaits_reply || !it.unconfirmed.is_empty();
-        while self.channels.get(&number).is_some_and(is_owed) {
+        let is_waiting = |it: &OpenChannel| it.awaits_reply || !it.unconfirmed.is_empty();
+        while self.channels.get(&number).is_some_and(is_waiting) {
             let received = self.connection.receive()?;
-            self.hear(&received, shared);
+            self.handle(&received, shared);
         }
         self.connection.flush()
     }
 
-    fn hear(&mut self, received: &Received, Shared { names, lines }: &mut Shared) {
+    fn handle(&mut self, received: &Received, Shared { names, lines }: &mut Shared) {
         let (number, method) = (received.channel, received.method());
         let who = self.id.label(number);
         let Some(open) = self.channels.get_mut(&number) else {

@@ -10,7 +10,7 @@ use leveret_core::wire::*;
 use super::Broker;
 
 pub(super) const FRAME_MAX_BYTES: u32 = 131_072;
-/// How long a broker may take over an answer that it owes.
+/// How long a broker may take to answer a request.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A method from the broker, with its content if it has any.

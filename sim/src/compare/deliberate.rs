@@ -1,7 +1,7 @@
-//! The one list of deliberate differences from RabbitMQ. Each is a row of `docs/compatibility.md`.
+//! The deliberate differences from RabbitMQ and LavinMQ. Each is a row of `docs/compatibility.md`.
 //!
-//! None excuses a scenario outright. Either one field is left out of the comparison, or the scenario
-//! is rewritten to avoid the difference and played again, so that a fault behind it is still found.
+//! No entry lets a whole scenario pass. Either one field is left out of the comparison, or the
+//! scenario is rewritten to avoid the difference and played again, so that any other is still found.
 
 use super::Difference;
 use crate::scenario::op::{Consume, Get, Nack, Reject, Wait};
@@ -15,7 +15,7 @@ pub(super) struct Deliberate {
 
 enum Handling {
     /// No generated scenario meets it, or it lies in what is never compared.
-    Unseen,
+    NotCompared,
     /// In scenarios that have such a step, these fields of these lines are not compared.
     Ignore(fn(&Op) -> bool, &'static [Field]),
     /// If a difference looks like this one, each step is rewritten to avoid it.
@@ -25,30 +25,69 @@ enum Handling {
 /// The first word of a line, and the name of one of its fields.
 pub(super) type Field = (&'static str, &'static str);
 
-use Handling::{Avoid, Ignore, Unseen};
+use Handling::{Avoid, Ignore, NotCompared};
 
 const fn row(subject: &'static str, handling: Handling) -> Deliberate {
     Deliberate { subject, handling }
 }
 
 pub(super) const DELIBERATE: &[Deliberate] = &[
-    row("Server properties", Unseen),
-    row("Reply texts", Unseen),
-    row("Smallest `frame_max`", Unseen),
-    row("Largest message, by default", Unseen),
-    row("Transient shared queues, channel-wide prefetch", Unseen),
-    row("Acknowledgement timeout", Unseen),
-    row("A revoked permission", Unseen),
-    row("The capability `leveret.shovel`", Unseen),
-    row("Back-off, `x-delayed-retry-*`", Unseen),
-    row("`x-delayed-message`", Unseen),
-    row("`x-consistent-hash`", Unseen),
-    row("Quorum queues", Unseen),
+    row("Server properties", NotCompared),
+    row("Reply texts", NotCompared),
+    row("Smallest `frame_max`", NotCompared),
+    row("Largest message, by default", NotCompared),
+    row("Transient shared queues, channel-wide prefetch", NotCompared),
+    row("Acknowledgement timeout", NotCompared),
+    row("A revoked permission", NotCompared),
+    row("The capability `leveret.shovel`", NotCompared),
+    row("Back-off, `x-delayed-retry-*`", NotCompared),
+    row("`x-delayed-message`", NotCompared),
+    row("`x-consistent-hash`", NotCompared),
+    row("Quorum queues", NotCompared),
     row("A commit to a deleted queue", Avoid(|it| it.shows("code=506"), remove_transactions)),
     row(
         "A commit to a priority queue",
         Avoid(
             |it| matches!(it.step.op, Op::Commit(_)) && has_argument(it, "max-priority"),
+            remove_priorities,
+        ),
+    ),
+    row(
+        "Dead letters that a commit causes",
+        Avoid(
+            |it| it.fields().contains("message_id") && it.shows("x-death") && has_commit(it),
+            remove_transactions,
+        ),
+    ),
+    row(
+        "Dead letters of a closing channel",
+        Avoid(
+            |it| {
+                has_quorum_queue(it)
+                    && it.fields().contains("message_id")
+                    && it.shows("x-last-death-reason=\"delivery_limit\"")
+            },
+            |op| replace_argument(op, "delivery-limit", Value::Int(20)),
+        ),
+    ),
+    row(
+        "A requeue for several consumers",
+        Avoid(
+            |it| requeues_several(&it.step.op) && it.shows("basic.deliver"),
+            |op| match op {
+                Op::Nack(it) if it.requeue => it.multiple = false,
+                _ => remove_if(matches!(op, Op::Recover(_)), op),
+            },
+        ),
+    ),
+    row(
+        "Expiry in a priority queue",
+        Avoid(
+            |it| {
+                has_argument(it, "max-priority")
+                    && has_step(&it.scenario, has_own_expiration)
+                    && (it.shows("ready=") || it.shows("x-death"))
+            },
             remove_priorities,
         ),
     ),
@@ -69,6 +108,17 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
         Avoid(|it| returns_messages(&it.step.op) && has_consumer(it), lift_length_limits),
     ),
     row(
+        "A policy that brings a limit and `reject-publish`",
+        Avoid(
+            |it| {
+                matches!(it.step.op, Op::PutPolicy(_))
+                    && it.shows("ready=")
+                    && it.scenario.to_string().contains("overflow=reject-publish")
+            },
+            lift_length_limits,
+        ),
+    ),
+    row(
         "A changed `message-ttl` policy",
         Avoid(changes_policy_over_messages, |op| {
             if let Op::PutPolicy(_) = op {
@@ -83,6 +133,15 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
     row(
         "`x-dead-letter-strategy`",
         Avoid(is_refused_declare, |op| remove_from_classic_queue(op, "x-dead-letter-strategy")),
+    ),
+    row(
+        "Arguments without a meaning here",
+        Avoid(is_refused_declare, |op| {
+            for key in ["x-queue-version", "x-quorum-initial-group-size", "x-max-in-memory-length"]
+            {
+                remove_from_classic_queue(op, key);
+            }
+        }),
     ),
     row(
         "`reject-publish-dlx`",
@@ -112,9 +171,12 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
         "Requeued messages in a quorum queue",
         Avoid(
             |it| {
-                has_quorum_queue(it)
-                    && it.fields().contains("message_id")
-                    && it.shows("redelivered")
+                let is_reordered = it.fields().contains("message_id") && it.shows("redelivered");
+                // The order also decides whether an expired message is at the head, and so removed.
+                let expires_sooner = returns_messages(&it.step.op)
+                    && it.shows("ready=")
+                    && has_step(&it.scenario, has_own_expiration);
+                has_quorum_queue(it) && (is_reordered || expires_sooner)
             },
             take_without_acks,
         ),
@@ -168,6 +230,10 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
     ),
 ];
 
+/// Where LavinMQ keeps a message that Leveret drops.
+pub(super) const FROM_LAVINMQ: &[Deliberate] =
+    &[row("A TTL of 0", Avoid(|_| true, raise_zero_ttls))];
+
 impl Deliberate {
     /// The scenario without what could have caused the difference, if it has any such thing.
     pub fn avoid(&self, difference: &Difference) -> Option<Scenario> {
@@ -183,7 +249,7 @@ impl Deliberate {
 /// The fields that are not compared in this scenario.
 pub(super) fn ignored_fields(scenario: &Scenario) -> Vec<Field> {
     let fields = DELIBERATE.iter().flat_map(|it| match it.handling {
-        Ignore(calls_for_it, fields) if has_step(scenario, calls_for_it) => fields,
+        Ignore(applies, fields) if has_step(scenario, applies) => fields,
         _ => &[],
     });
     fields.copied().collect()
@@ -222,6 +288,20 @@ fn remove_priorities(op: &mut Op) {
 fn remove_high_priorities(op: &mut Op) {
     if let Op::Publish(it) = op {
         it.priority = it.priority.map(|it| it.min(4));
+    }
+}
+
+/// LavinMQ has no exception for a TTL of 1 ms, so such a message expires there too.
+fn raise_zero_ttls(op: &mut Op) {
+    if let Op::Publish(it) = op
+        && it.expiration.as_deref() == Some("0")
+    {
+        it.expiration = Some("1".into());
+    }
+    for (key, value) in arguments(op).into_iter().flat_map(|it| &mut it.0) {
+        if key.ends_with("message-ttl") && *value == Value::Int(0) {
+            *value = Value::Int(1);
+        }
     }
 }
 
@@ -266,6 +346,14 @@ fn returns_messages(op: &Op) -> bool {
     }
 }
 
+fn requeues_several(op: &Op) -> bool {
+    matches!(op, Op::Recover(_) | Op::Nack(Nack { requeue: true, multiple: true, .. }))
+}
+
+fn has_commit(difference: &Difference) -> bool {
+    has_step(&difference.scenario, |op| matches!(op, Op::Commit(_)))
+}
+
 fn is_refused_declare(difference: &Difference) -> bool {
     matches!(difference.step.op, Op::DeclareQueue(_)) && difference.shows("code=406")
 }
@@ -308,6 +396,8 @@ mod tests {
             section.unwrap().lines().filter_map(|it| it.strip_prefix("| ")?.split(" |").next());
         let documented: BTreeSet<_> = rows.filter(|it| !["subject", "---"].contains(it)).collect();
         assert_eq!(documented, DELIBERATE.iter().map(|it| it.subject).collect());
+        let (_, of_lavinmq) = page.split_once("\n## Differences from LavinMQ\n").unwrap();
+        assert!(FROM_LAVINMQ.iter().all(|it| of_lavinmq.contains(&format!("| {} |", it.subject))));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Where two brokers part ways, as a scenario file that says so at its top.
+//! The first step at which two brokers differ, and what each of them did.
 
 use std::collections::BTreeSet;
 use std::fmt;

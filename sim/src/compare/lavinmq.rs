@@ -13,8 +13,8 @@ use super::observation::Line;
 use super::{Difference, Finding};
 use crate::scenario::{ClientId, Op, Step};
 
-/// Once the brokers have parted ways, each step waits this long for stragglers.
-const PATIENCE_WHEN_APART: Duration = Duration::from_millis(100);
+/// Once the brokers differ, each step waits only this long for late deliveries.
+const PATIENCE_ONCE_DIFFERENT: Duration = Duration::from_millis(100);
 
 /// Whether the step makes something that an export holds.
 fn defines(step: &Step) -> bool {
@@ -31,7 +31,7 @@ pub(super) fn play(lockstep: &mut Lockstep<'_>) -> Result<Finding> {
     let setup = &steps[..steps.iter().take_while(|it| defines(it)).count()];
     let [old, new] = &mut lockstep.players;
     setup.iter().try_for_each(|it| old.take(it))?;
-    let export = old.vhost.broker.demand("GET", &["definitions", &old.vhost.name], "")?;
+    let export = old.vhost.broker.require("GET", &["definitions", &old.vhost.name], "")?;
     let (status, answer) =
         new.vhost.broker.request("POST", &["definitions", &new.vhost.name], &export)?;
     if let Some(last) = setup.last().filter(|_| status >= 300) {
@@ -43,7 +43,7 @@ pub(super) fn play(lockstep: &mut Lockstep<'_>) -> Result<Finding> {
 
     let mut copies = [Copies::default(), Copies::default()];
     let mut step = Some(difference.step.clone());
-    lockstep.limit_patience(PATIENCE_WHEN_APART);
+    lockstep.limit_patience(PATIENCE_ONCE_DIFFERENT);
     while let Some(taken) = step {
         copies.iter_mut().zip(&lockstep.seen).for_each(|(it, lines)| it.count(&taken, lines));
         step = lockstep.next_ending_step();

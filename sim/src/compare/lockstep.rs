@@ -1,8 +1,8 @@
-//! Takes each step on both brokers, and starts the next only when both have come to rest.
+//! Takes each step on both brokers, and starts the next only when both are idle.
 //!
-//! A client first waits for the reply and the confirms that it is owed. But RabbitMQ's queues work
-//! on after that, and nothing in AMQP says when they are done. So both brokers are looked at until
-//! a look shows nothing new and they agree. They differ only if one has not caught up with the
+//! A client first waits for its reply and its confirms. But RabbitMQ's queues work
+//! on after that, and nothing in AMQP says when they are done. So both brokers are polled until
+//! a poll shows nothing new and they agree. They differ only if one has not caught up with the
 //! other after a long time.
 
 use std::thread::sleep;
@@ -23,7 +23,7 @@ const MAX_SHORT_TTL_MS: u64 = 1_000;
 /// For the rounding of the brokers' clocks.
 const TTL_MARGIN_MS: u64 = 2;
 const MAX_PAUSE: Duration = Duration::from_millis(200);
-/// Brokers that still change after this long are taken never to rest.
+/// Brokers that still change after this long end the comparison with an error.
 const MAX_SETTLING: Duration = Duration::from_secs(120);
 
 pub(super) struct Lockstep<'a> {
@@ -31,7 +31,7 @@ pub(super) struct Lockstep<'a> {
     pub scenario: &'a Scenario,
     mode: Mode,
     patience: Duration,
-    /// How long it takes for all to expire that is going to.
+    /// The longest short TTL so far, which each step waits out.
     expiry: Duration,
     /// What each broker's clients saw in the last step.
     pub seen: [Vec<Line>; 2],
@@ -125,14 +125,14 @@ impl<'a> Lockstep<'a> {
 
     fn settle(&mut self) -> Result<bool> {
         let began = Instant::now();
-        self.seen = self.look()?;
+        self.seen = self.poll()?;
         let mut changed = Instant::now();
         let mut pause = Duration::ZERO;
         loop {
             sleep(pause);
-            let (quiet, seen) = (changed.elapsed(), self.look()?);
+            let (quiet, seen) = (changed.elapsed(), self.poll()?);
             if seen != self.seen {
-                ensure!(began.elapsed() < MAX_SETTLING, "the brokers do not come to rest");
+                ensure!(began.elapsed() < MAX_SETTLING, "the brokers do not become idle");
                 (self.seen, changed, pause) = (seen, Instant::now(), Duration::ZERO);
                 continue;
             }
@@ -148,8 +148,8 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    fn look(&mut self) -> Result<[Vec<Line>; 2]> {
-        let mut seen = [self.players[0].look()?, self.players[1].look()?];
+    fn poll(&mut self) -> Result<[Vec<Line>; 2]> {
+        let mut seen = [self.players[0].poll()?, self.players[1].poll()?];
         for line in seen.iter_mut().flatten() {
             self.ignored.iter().for_each(|&field| line.leave_out(field));
         }
@@ -160,9 +160,10 @@ impl<'a> Lockstep<'a> {
         let [a, b] = &self.seen;
         match self.mode {
             Mode::Same => a == b,
-            Mode::Lavinmq => {
-                a.iter().filter_map(Line::essence).eq(b.iter().filter_map(Line::essence))
-            }
+            Mode::Lavinmq => a
+                .iter()
+                .filter_map(Line::delivery_or_count)
+                .eq(b.iter().filter_map(Line::delivery_or_count)),
         }
     }
 

@@ -23,7 +23,7 @@ use anyhow::{Result, bail};
 use crate::Scenario;
 use crate::shrink::shrink_while;
 pub use api::Broker;
-use deliberate::DELIBERATE;
+use deliberate::{DELIBERATE, FROM_LAVINMQ};
 pub use difference::Difference;
 pub use generate::generate;
 use lockstep::Lockstep;
@@ -48,13 +48,13 @@ pub enum Mode {
 pub enum Finding {
     /// The clients saw the same.
     Same,
-    /// They did in a later play, though not in the first: something in a broker was a race.
+    /// The clients differed in one play and not in another: a broker had a race.
     Race,
-    /// They do once the scenario avoids this row of `docs/compatibility.md`.
+    /// The clients see the same once the scenario avoids this row of `docs/compatibility.md`.
     Deliberate(&'static str),
-    /// They did not, but no message that LavinMQ kept was dropped.
+    /// The clients differed, but no message that LavinMQ kept was dropped.
     NothingLost,
-    /// They did not.
+    /// The clients differed in every play, in a way that is not listed.
     Different(Difference),
 }
 
@@ -80,10 +80,12 @@ impl Comparison {
             Finding::Different(difference) => difference,
             other => return Ok(other),
         };
-        for listed in DELIBERATE.iter().filter(|_| self.mode == Mode::Same) {
+        for listed in if self.mode == Mode::Same { DELIBERATE } else { FROM_LAVINMQ } {
             if let Some(avoiding) = listed.avoid(&difference) {
                 return Ok(match self.judge(&avoiding)? {
-                    Finding::Same | Finding::Race => Finding::Deliberate(listed.subject),
+                    Finding::Same | Finding::Race | Finding::NothingLost => {
+                        Finding::Deliberate(listed.subject)
+                    }
                     other => other,
                 });
             }
@@ -99,14 +101,14 @@ impl Comparison {
 
     /// The same kind of difference, in the smallest scenario found.
     pub fn shrink(&mut self, difference: Difference) -> Result<Difference> {
-        let (kind, hurry, plays) = (difference.kind(), self.patience / 4, Cell::new(0));
+        let (kind, short_patience, plays) = (difference.kind(), self.patience / 4, Cell::new(0));
         let this = RefCell::new(&mut *self);
         let smallest = shrink_while(difference.scenario.clone(), |smaller| {
             // Time passes by itself here, so a wait never makes a scenario simpler.
             let waits = |it: &Scenario| it.steps.iter().filter(|it| it.only_waits()).count();
             waits(smaller) <= waits(&difference.scenario)
                 && plays.replace(plays.get() + 1) < MAX_SHRINKING_PLAYS
-                && matches!(this.borrow_mut().play(smaller, hurry),
+                && matches!(this.borrow_mut().play(smaller, short_patience),
                     Ok(Finding::Different(it)) if it.kind() == kind)
         });
         Ok(match self.judge(&smallest)? {

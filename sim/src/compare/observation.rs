@@ -1,4 +1,4 @@
-//! What clients see, in words, without what may differ between two brokers that are both right.
+//! What clients see, as lines of text, without the parts that may differ between correct brokers.
 
 use std::fmt;
 
@@ -15,8 +15,8 @@ const GENERATED: [&str; 3] = ["amq.gen-", "amq.ctag-", "amq.rabbitmq.reply-to."]
 pub(super) struct Line {
     /// A client's channel, a queue, or the HTTP API.
     who: String,
-    /// Order counts only within a lane, such as the deliveries to one consumer.
-    lane: String,
+    /// Order is compared only within a sequence, such as the deliveries to one consumer.
+    sequence: String,
     /// A method's name, and then its fields as `name=value`.
     pub words: Vec<String>,
     /// Shown and not compared.
@@ -49,8 +49,8 @@ impl Line {
 
     /// A line for each publish, however the broker has batched its answers.
     pub fn of_confirm(who: String, method: &str, number: u64) -> Self {
-        let lane = format!("confirm {number:020}");
-        Self { lane, ..Self::new(who, &format!("{method} publish={number}")) }
+        let sequence = format!("confirm {number:020}");
+        Self { sequence, ..Self::new(who, &format!("{method} publish={number}")) }
     }
 
     pub fn of_method(who: String, received: &Received) -> Self {
@@ -69,8 +69,10 @@ impl Line {
         };
         line.add_content(&properties, &received.body);
         match method {
-            Method::BasicReturn(_) => line.lane = "return".into(),
-            Method::BasicDeliver(it) => line.lane = format!("consumer {}", mask(it.consumer_tag)),
+            Method::BasicReturn(_) => line.sequence = "return".into(),
+            Method::BasicDeliver(it) => {
+                line.sequence = format!("consumer {}", mask(it.consumer_tag))
+            }
             _ => {}
         }
         if !matches!(method, Method::BasicReturn(_)) {
@@ -113,7 +115,7 @@ impl Line {
     }
 
     /// Only which message has gone to whom, or how many are ready.
-    pub fn essence(&self) -> Option<Self> {
+    pub fn delivery_or_count(&self) -> Option<Self> {
         let word = match &self.delivered {
             Some((id, _)) => id,
             None => self.words.iter().find(|it| it.starts_with("ready="))?,
@@ -132,9 +134,9 @@ impl Line {
     }
 }
 
-/// Puts lines into an order that does not depend on how their lanes were interleaved.
+/// Puts lines into an order that does not depend on how their sequences were interleaved.
 pub(super) fn sort(lines: &mut [Line]) {
-    lines.sort_by(|a, b| (&a.who, &a.lane).cmp(&(&b.who, &b.lane)));
+    lines.sort_by(|a, b| (&a.who, &a.sequence).cmp(&(&b.who, &b.sequence)));
 }
 
 /// Brokers write the `x-` headers, so times and the widths of integers do not count in those.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::client::{Client, Shared};
 use super::observation::{self, Line};
-use super::vhost::{Vhost, is_own};
+use super::vhost::{Vhost, is_client_named};
 use crate::scenario::op::{CloseChannel, Connect, PutPolicy, PutVhost};
 use crate::scenario::{ClientId, Nature, Op, Scope, Step};
 
@@ -32,7 +32,7 @@ pub(super) struct Player<'a> {
     clients: BTreeMap<ClientId, Client>,
     options: BTreeMap<ClientId, Connect>,
     shared: Shared,
-    /// The queues that are watched, with their ready messages at the last look.
+    /// The queues that are watched, with their ready messages at the last poll.
     pub queues: BTreeMap<String, u32>,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Player<'a> {
                     client.take(step.channel, op, shared)
                 });
                 if let Op::DeclareQueue(it) = op
-                    && is_own(&it.queue)
+                    && is_client_named(&it.queue)
                 {
                     self.queues.entry(it.queue.clone()).or_default();
                 }
@@ -79,7 +79,7 @@ impl<'a> Player<'a> {
     }
 
     /// All that clients have seen since the step began, and the state of each queue.
-    pub fn look(&mut self) -> Result<Vec<Line>> {
+    pub fn poll(&mut self) -> Result<Vec<Line>> {
         let mut states = Vec::new();
         let queues = Vec::from_iter(std::mem::take(&mut self.queues).into_keys());
         for (counts, queue) in self.vhost.inspect(&queues)?.into_iter().zip(queues) {

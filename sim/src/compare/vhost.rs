@@ -29,9 +29,9 @@ impl Vhost {
     }
 
     fn create(&self) -> Result<()> {
-        self.broker.demand("PUT", &["vhosts", &self.name], "{}")?;
+        self.broker.require("PUT", &["vhosts", &self.name], "{}")?;
         let everything = json!({ "configure": ".*", "write": ".*", "read": ".*" }).to_string();
-        self.broker.demand("PUT", &["permissions", &self.name, &self.broker.user], &everything)?;
+        self.broker.require("PUT", &["permissions", &self.name, &self.broker.user], &everything)?;
         Ok(())
     }
 
@@ -43,7 +43,7 @@ impl Vhost {
     fn delete(&mut self) -> Result<()> {
         // The vhost must go even if its broker has closed the connection.
         drop(self.watcher.take().map(|mut it| it.close()));
-        self.broker.demand("DELETE", &["vhosts", &self.name], "").map(drop)
+        self.broker.require("DELETE", &["vhosts", &self.name], "").map(drop)
     }
 
     pub fn connect(&self, has_capabilities: bool) -> Result<Connection> {
@@ -89,11 +89,11 @@ impl Vhost {
             (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         for step in &scenario.steps {
             match &step.op {
-                Op::DeclareQueue(it) if is_own(&it.queue) => drop(queues.insert(&it.queue)),
-                Op::DeclareExchange(it) if is_own(&it.exchange) => {
+                Op::DeclareQueue(it) if is_client_named(&it.queue) => _ = queues.insert(&it.queue),
+                Op::DeclareExchange(it) if is_client_named(&it.exchange) => {
                     _ = exchanges.insert(&it.exchange)
                 }
-                Op::PutPolicy(it) => drop(policies.insert((it.operator, it.name.clone()))),
+                Op::PutPolicy(it) => _ = policies.insert((it.operator, it.name.clone())),
                 Op::PutVhost(_) => drop(self.set_queue_type(None)?),
                 _ => {}
             }
@@ -153,6 +153,6 @@ fn open_channel(connection: &mut Connection) -> Result<()> {
 }
 
 /// Whether a client has chosen the name.
-pub(super) fn is_own(name: &str) -> bool {
+pub(super) fn is_client_named(name: &str) -> bool {
     !name.is_empty() && !name.starts_with("amq.") && !name.starts_with('@')
 }

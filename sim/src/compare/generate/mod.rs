@@ -33,10 +33,10 @@ pub fn generate(seed: u64, mode: Mode) -> Scenario {
         single_active: g.chance(15),
         confirms: g.chance(50),
         transactions: g.chance(15),
-        more_keys: g.chance(20),
+        cc_and_bcc: g.chance(20),
         retries: g.chance(35),
         replies: g.chance(8),
-        churn: g.chance(35),
+        topology_changes: g.chance(35),
         mistakes: g.chance(15),
     };
     setup::write(&mut g);
@@ -55,14 +55,13 @@ struct Features {
     single_active: bool,
     confirms: bool,
     transactions: bool,
-    /// `CC` and `BCC`.
-    more_keys: bool,
+    cc_and_bcc: bool,
     /// Clients publish messages again with the headers that they came with.
     retries: bool,
     /// Direct reply-to.
     replies: bool,
     /// Queues, bindings and consumers come and go.
-    churn: bool,
+    topology_changes: bool,
     mistakes: bool,
 }
 

@@ -22,7 +22,7 @@ pub(super) fn write(g: &mut Generator) {
         g.add("a2 queue.declare queue=dead durable");
         g.add("a2 exchange.declare exchange=dlx durable");
         g.add("a2 queue.bind queue=dead exchange=dlx key=dead");
-        if g.uses.more_keys {
+        if g.uses.cc_and_bcc {
             g.add("a2 queue.bind queue=tap exchange=dlx key=tap");
         }
     }
@@ -41,7 +41,7 @@ pub(super) fn write(g: &mut Generator) {
             }
         }
     }
-    if g.uses.may_fan_out() { bind_freely(g) } else { bind_apart(g) }
+    if g.uses.may_fan_out() { bind_at_random(g) } else { bind_one_queue_per_key(g) }
 }
 
 fn dead_letter_target(g: &mut Generator, queues: usize) -> String {
@@ -57,12 +57,12 @@ pub(super) fn rules(g: &mut Generator, is_quorum: bool, queues: usize) -> Vec<St
         );
         rules.push(g.maybe(5, &["expires=600000"]));
     }
-    let is_careful = is_quorum && g.uses.dead_letters && g.chance(20);
+    let is_at_least_once = is_quorum && g.uses.dead_letters && g.chance(20);
     if g.uses.limits {
         rules.push(g.maybe(55, &["max-length=0", "max-length=1", "max-length=2", "max-length=3"]));
         rules.push(g.maybe(25, &["max-length-bytes=10", "max-length-bytes=25"]));
     }
-    if is_careful {
+    if is_at_least_once {
         rules.extend(
             ["dead-letter-strategy=at-least-once", "overflow=reject-publish"].map(String::from),
         );
@@ -75,7 +75,7 @@ pub(super) fn rules(g: &mut Generator, is_quorum: bool, queues: usize) -> Vec<St
     if is_quorum || g.is_lavinmq {
         rules.push(g.maybe(40, &["delivery-limit=0", "delivery-limit=1", "delivery-limit=2"]));
     }
-    if g.uses.dead_letters && (is_careful || g.chance(80)) {
+    if g.uses.dead_letters && (is_at_least_once || g.chance(80)) {
         let exchange = g.pick(&["\"\"", "\"\"", "\"\"", "dlx", "dlx", "dlx", "dlx", "missing"]);
         rules.push(format!("dead-letter-exchange={exchange}"));
         if g.chance(if exchange == "dlx" { 25 } else { 90 }) {
@@ -104,7 +104,9 @@ fn declare_queue(g: &mut Generator, number: usize, queues: usize, is_quorum_by_d
     }
     let flags = match is_quorum || g.is_lavinmq {
         true => "durable".into(),
-        false if g.uses.churn => g.maybe(70, &["durable", "auto-delete", "durable auto-delete"]),
+        false if g.uses.topology_changes => {
+            g.maybe(70, &["durable", "auto-delete", "durable auto-delete"])
+        }
         false => g.maybe(30, &["durable"]),
     };
     let declaration = format!("queue=q{number} {flags} args={}", table(&arguments));
@@ -153,18 +155,18 @@ pub(super) fn put_policy(g: &mut Generator, queue: &Queue, queues: usize) {
 }
 
 /// Each key leads to one queue with features.
-fn bind_apart(g: &mut Generator) {
+fn bind_one_queue_per_key(g: &mut Generator) {
     let kind = g.pick(&["direct", "topic"]);
     g.add(format!("a2 exchange.declare exchange=x kind={kind} durable"));
     for number in 1..=g.queues.len() {
         g.add(format!("a2 queue.bind queue=q{number} exchange=x key=k{number}"));
     }
-    if g.uses.more_keys {
+    if g.uses.cc_and_bcc {
         g.add("a2 queue.bind queue=tap exchange=x key=tap");
     }
 }
 
-fn bind_freely(g: &mut Generator) {
+fn bind_at_random(g: &mut Generator) {
     let kinds = ["direct", "direct", "topic", "topic", "fanout", "headers"];
     let (kind, inner_kind) = (g.pick(&kinds), g.pick(&kinds));
     let has_inner = g.chance(45);
@@ -203,7 +205,7 @@ fn bind_freely(g: &mut Generator) {
             g.add(format!("a2 queue.bind queue=q{number} exchange=x {rule}"));
         }
     }
-    if g.uses.more_keys {
+    if g.uses.cc_and_bcc {
         g.add("a2 queue.bind queue=tap exchange=x key=tap");
     }
 }

@@ -3,11 +3,11 @@
 
 use super::{Generator, setup, table};
 
-type Move = fn(&mut Generator);
+type Action = fn(&mut Generator);
 
 pub(super) fn write(g: &mut Generator) {
     let uses = g.uses;
-    let moves: [(Move, usize, bool); 14] = [
+    let actions: [(Action, usize, bool); 14] = [
         (publish, 12, true),
         (get, 5, true),
         (consume, 3, true),
@@ -17,13 +17,13 @@ pub(super) fn write(g: &mut Generator) {
         (retry, 4, uses.retries),
         (end_transaction, 5, uses.transactions),
         (change_policy, 1, uses.policies),
-        (churn, 2, uses.churn),
-        (use_private_queue, 1, uses.churn),
+        (change_topology, 2, uses.topology_changes),
+        (use_private_queue, 1, uses.topology_changes),
         (ask_and_reply, 1, uses.replies),
         (make_mistake, 2, uses.mistakes),
         (name_dead_letter_exchange, 2, g.is_lavinmq && uses.dead_letters),
     ];
-    let moves: Vec<_> = (moves.iter().filter(|it| it.2))
+    let actions: Vec<_> = (actions.iter().filter(|it| it.2))
         .flat_map(|&(it, weight, _)| std::iter::repeat_n(it, weight))
         .collect();
     if uses.transactions {
@@ -33,7 +33,7 @@ pub(super) fn write(g: &mut Generator) {
         g.add("a1 confirm.select");
     }
     for _ in 0..g.pick(&[6, 12, 18, 26]) {
-        g.pick(&moves)(g);
+        g.pick(&actions)(g);
     }
     if uses.transactions {
         g.add("a1 tx.commit");
@@ -41,7 +41,7 @@ pub(super) fn write(g: &mut Generator) {
 }
 
 /// A channel, and the queue that it takes from.
-fn taker(g: &mut Generator) -> (String, String) {
+fn consuming_channel(g: &mut Generator) -> (String, String) {
     if g.uses.dead_letters && g.chance(10) {
         return ("b9".into(), "dead".into());
     }
@@ -82,7 +82,7 @@ fn publish(g: &mut Generator) {
         g.maybe(25, &["b=mail", "b=true", "b={c=[1, void]}"]),
         g.maybe(8, &["x-c=1"]),
     ];
-    if g.uses.more_keys {
+    if g.uses.cc_and_bcc {
         let lists =
             ["CC=[tap]", "BCC=[tap]", "CC=[other], BCC=[tap]", "CC=[k1, q1]", "BCC=[k2, q2]"];
         headers.push(g.maybe(60, &lists[..if g.uses.may_fan_out() { 5 } else { 3 }]));
@@ -111,13 +111,13 @@ fn get(g: &mut Generator) {
         // RabbitMQ refuses a get there.
         return consume(g);
     }
-    let ((channel, queue), no_ack) = (taker(g), g.maybe(25, &["no-ack"]));
+    let ((channel, queue), no_ack) = (consuming_channel(g), g.maybe(25, &["no-ack"]));
     g.add(format!("{channel} get queue={queue} {no_ack}"));
 }
 
 /// No two consumers have the same priority, since brokers need not agree on whose turn it is.
 fn consume(g: &mut Generator) {
-    let (channel, queue) = taker(g);
+    let (channel, queue) = consuming_channel(g);
     let is_global = !g.uses.quorum && g.chance(20);
     if g.chance(65) {
         let count = g.pick(&[1, 1, 2]);
@@ -131,7 +131,7 @@ fn consume(g: &mut Generator) {
 }
 
 fn settle(g: &mut Generator) {
-    let (channel, _) = taker(g);
+    let (channel, _) = consuming_channel(g);
     let verb = g.pick(&["ack", "ack", "reject", "reject requeue", "nack", "nack requeue"]);
     let multiple =
         if verb.starts_with("reject") { String::new() } else { g.maybe(30, &["multiple"]) };
@@ -141,7 +141,7 @@ fn settle(g: &mut Generator) {
 
 fn refuse_the_next(g: &mut Generator) {
     let ((channel, queue), verb) =
-        (taker(g), g.pick(&["reject", "reject", "reject requeue", "nack requeue"]));
+        (consuming_channel(g), g.pick(&["reject", "reject", "reject requeue", "nack requeue"]));
     for _ in 0..g.pick(&[1, 1, 2, 3]) {
         g.add(format!("{channel} get queue={queue}"));
         g.add(format!("{channel} {verb}"));
@@ -149,13 +149,17 @@ fn refuse_the_next(g: &mut Generator) {
 }
 
 fn stop_consuming(g: &mut Generator) {
-    let ((channel, _), how) = (taker(g), g.pick(&["cancel", "cancel", "channel.close", "recover"]));
+    let ((channel, _), how) =
+        (consuming_channel(g), g.pick(&["cancel", "cancel", "channel.close", "recover"]));
     g.add(format!("{channel} {how}"));
 }
 
 fn retry(g: &mut Generator) {
-    let (channel, queue) =
-        if g.uses.dead_letters && g.chance(50) { ("b9".into(), "dead".into()) } else { taker(g) };
+    let (channel, queue) = if g.uses.dead_letters && g.chance(50) {
+        ("b9".into(), "dead".into())
+    } else {
+        consuming_channel(g)
+    };
     let (address, properties) = (address(g), properties(g));
     g.add(format!("{channel} get queue={queue} no-ack"));
     g.add(format!("a1 publish {address} {properties} republish"));
@@ -181,7 +185,7 @@ fn change_policy(g: &mut Generator) {
     g.add(format!("admin.policy name={name}{} remove", queue.number));
 }
 
-fn churn(g: &mut Generator) {
+fn change_topology(g: &mut Generator) {
     let queue = g.queue();
     let (number, condition) = (queue.number, g.maybe(30, &["if-empty", "if-unused"]));
     let step = g.pick(&[
@@ -226,7 +230,7 @@ fn ask_and_reply(g: &mut Generator) {
 }
 
 fn make_mistake(g: &mut Generator) {
-    let ((channel, name), queue) = (taker(g), g.queue());
+    let ((channel, name), queue) = (consuming_channel(g), g.queue());
     let kind = if queue.is_quorum { "x-queue-type=quorum, " } else { "" };
     let argument = g.pick(&[
         "x-message-ttl=-1",
