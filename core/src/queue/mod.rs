@@ -121,8 +121,7 @@ impl Queue {
         features: Option<Box<Features>>,
         stored_id: Option<StoredId>,
     ) -> Self {
-        let mut backlog = Backlog::default();
-        backlog.stored_id = stored_id;
+        let backlog = Backlog { stored_id, ..Backlog::default() };
         Self {
             definition,
             traffic: Traffic::default(),

@@ -28,6 +28,9 @@ enum Current {
     Shared(Blob),
 }
 
+/// A dead letter's place in the order of dying, its entry, its reason and whether it is held.
+type Death = (u64, StoredEntry, (Reason, bool));
+
 /// What a replay must remember from one record to the next.
 #[derive(Debug, Default)]
 pub(super) struct ReplayState {
@@ -39,8 +42,7 @@ pub(super) struct ReplayState {
     damaged: Vec<StoredEntry>,
     spared: Vec<(QueueId, Position)>,
     back_offs: BTreeMap<(StoredId, Var), (StoredEntry, u64)>,
-    /// Each with its place in the order of dying, and whether it is held.
-    deaths: BTreeMap<(StoredId, Var), (u64, StoredEntry, (Reason, bool))>,
+    deaths: BTreeMap<(StoredId, Var), Death>,
     death_count: u64,
     clock: Option<Reading>,
     pub has_gap: bool,
