@@ -93,4 +93,4 @@ pub use bytes::Bytes;
 pub use host::*;
 pub use time::Now;
 #[doc(hidden)]
-pub use topology::remove_unknown_policy_keys;
+pub use topology::{keep_for_all_types, remove_unknown_policy_keys};

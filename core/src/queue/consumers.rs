@@ -66,16 +66,21 @@ impl Consumers {
 
     pub fn add(&mut self, id: ConsumerId, options: ConsumerOptions, is_single_active: bool) {
         self.exclusive = options.exclusive;
-        let Some(active) = self.active else {
+        if self.active.is_none() {
             self.active = is_single_active.then_some(id);
             return self.enter_line(id, options.priority);
-        };
+        }
         let place = (Reverse(options.priority), options.serial);
         self.statuses.insert(id, Status::Standby(place));
         self.standby.insert(place, id);
-        if let Status::InLine((Reverse(priority), _)) | Status::Parked(priority) =
-            self.statuses[&active]
-            && priority < options.priority
+    }
+
+    /// Stops deliveries to the single active consumer, if its priority is below `new_priority`.
+    pub fn outrank_active(&mut self, new_priority: i64) {
+        if let Some(active) = self.active
+            && let Status::InLine((Reverse(priority), _)) | Status::Parked(priority) =
+                self.statuses[&active]
+            && priority < new_priority
         {
             self.line.clear();
             self.statuses.insert(active, Status::Outranked);

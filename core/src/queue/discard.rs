@@ -17,6 +17,8 @@ pub(super) struct Discarder<'a> {
     pub backlog: &'a mut Backlog,
     pub counts: &'a mut Counts,
     pub dead_letters: Option<&'a mut DeadLetters>,
+    /// RabbitMQ's quorum queues look at the TTL before the length, and its classic ones after.
+    pub checks_ttl_first: bool,
 }
 
 impl Discarder<'_> {
@@ -35,6 +37,9 @@ impl Discarder<'_> {
     pub fn discard_ready(&mut self, position: Position, reason: Reason, env: &mut Env) -> bool {
         let info = self.backlog.fetch(position, env).filter(|_| !self.is_congested(env));
         let Some(info) = info else { return false };
+        let has_expired =
+            self.checks_ttl_first && self.backlog.is_too_late_to_deliver(position, env.now_ms);
+        let reason = if has_expired { Reason::Expired } else { reason };
         env.trace
             .emit(|| if reason == Reason::Expired { QueueEvent::Expire } else { QueueEvent::Trim });
         let ready_pages = self.backlog.ready_pages.len();

@@ -184,11 +184,11 @@ impl Queue {
         self.consumers.admits(exclusive) && !(exclusive && self.is_single_active())
     }
 
-    pub fn add_consumer(&mut self, id: ConsumerId, mut options: ConsumerOptions) {
-        if self.is_single_active() && !self.replaces_active_consumer() {
-            options.priority = 0;
-        }
+    pub fn add_consumer(&mut self, id: ConsumerId, options: ConsumerOptions) {
         self.consumers.add(id, options, self.is_single_active());
+        if self.replaces_active_consumer() {
+            self.consumers.outrank_active(options.priority);
+        }
     }
 
     pub fn remove_consumer(&mut self, id: ConsumerId, env: &mut Env) {

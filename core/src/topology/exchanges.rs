@@ -62,6 +62,7 @@ impl Topology {
         let arguments = Arguments { table: definition.arguments.view(), subject };
         let mut router = Router::new(definition.routing_kind(arguments)?, arguments, &self.seed)?;
         router.match_any_by_default(definition.matches_any(vhost.rules), &self.seed);
+        router.trim_topic_keys(vhost.rules.trims_topic_keys());
         let alternate = vhost.alternate_of(&definition);
         Ok(Exchange { vhost: id, definition, router, alternate, delay_queue: None, published: 0 })
     }
@@ -118,6 +119,7 @@ impl Topology {
             let Exchange { definition, alternate, router, .. } = &mut self.exchanges[id];
             *alternate = vhost.alternate_of(definition);
             router.match_any_by_default(definition.matches_any(vhost.rules), &self.seed);
+            router.trim_topic_keys(vhost.rules.trims_topic_keys());
         }
     }
 

@@ -34,8 +34,7 @@ pub(crate) use exchange_definition::{ExchangeDefinition, is_exchange_type, not_d
 pub(crate) use explain::explain_route;
 use pairs::Pairs;
 pub(crate) use policies::{Policy, check_policy};
-pub(crate) use policy_keys::keep_for_all_types;
-pub use policy_keys::remove_unknown_policy_keys;
+pub use policy_keys::{keep_for_all_types, remove_unknown_policy_keys};
 pub(crate) use queue_definition::{QueueDefinition, REPLY_PREFIX};
 pub(crate) use route::Route;
 use vhost::Vhost;

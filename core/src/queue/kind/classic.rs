@@ -15,6 +15,7 @@ use crate::queue::env::Env;
 use crate::queue::feature::limit::{Admission, LengthLimit};
 use crate::queue::feature::retry::Retry;
 use crate::queue::feature::{Features, expiry};
+use crate::queue::queue_type::QueueType;
 use crate::queue::reason::Reason;
 
 #[derive(Debug)]
@@ -35,7 +36,7 @@ pub(in crate::queue) struct Flow<'a> {
 impl Classic {
     #[inline]
     pub fn flow<'a>(&'a mut self, backlog: &'a mut Backlog, counts: &'a mut Counts) -> Flow<'a> {
-        let queue = Discarder { backlog, counts, dead_letters: None };
+        let queue = Discarder { backlog, counts, dead_letters: None, checks_ttl_first: false };
         let Some(it) = self.features.as_deref_mut() else {
             return Flow {
                 queue,
@@ -48,7 +49,10 @@ impl Classic {
         Flow {
             shows_count: it.shows_count(),
             delivery_limit: it.delivery_limit,
-            queue: Discarder { dead_letters: it.dead_letters.as_mut(), ..queue },
+            queue: Discarder {
+ dead_letters: it.dead_letters.as_mut(),
+ checks_ttl_first: it.queue_type == QueueType::Quorum,
+ ..queue },
             limit: it.limit.as_mut(),
             retry: it.retry.as_mut(),
         }

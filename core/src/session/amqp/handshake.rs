@@ -29,7 +29,6 @@ const CAPABILITIES: &[&str] = &[
     "connection.blocked",
     "consumer_priorities",
     "direct_reply_to",
-    SHOVEL_CAPABILITY,
 ];
 
 /// Clients pick their behaviour by `product` and `version`, so those say RabbitMQ.
@@ -42,6 +41,7 @@ fn server_properties(config: &Config) -> OwnedTable {
         .with("product", Value::text("RabbitMQ"))
         .with("version", Value::text(&config.reported_version))
         .with("leveret_version", Value::text(env!("CARGO_PKG_VERSION")))
+        .with(SHOVEL_CAPABILITY, Value::Bool(true))
 }
 
 /// What the handshake needs next.
