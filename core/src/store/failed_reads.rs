@@ -1,11 +1,11 @@
-//! Telling a read error that lasts from one that passes.
+//! Retrying a failed read, to tell a permanent error from a transient one.
 
 /// The waits before the second read and each later one.
 const DELAYS_MS: [u64; 4] = [0, 200, 800, 2_000];
-/// Reads go on up to this number while they differ in what they could read.
+/// Retries continue up to this many reads, as long as each returns other bytes than the last.
 const MAX_READS: usize = 8;
 
-/// The reads of the same bytes that the disk has failed, one after another.
+/// Consecutive failed reads of the same range.
 #[derive(Debug, Default)]
 pub(crate) struct FailedReads {
     count: usize,
@@ -17,11 +17,11 @@ impl FailedReads {
         self.count
     }
 
-    /// Notes one more, which brought `bytes`. Returns how long to wait before the next, or `None`
-    /// if the error lasts.
+    /// Notes a failed read that returned `bytes`. Returns how long to wait before the next, or
+    /// `None` if the error is permanent.
     pub fn note(&mut self, bytes: &[u8]) -> Option<u64> {
         let checksum = crc32fast::hash(bytes);
-        // A passing error on top of a lasting one must not decide how much is lost.
+        // A transient error on top of a permanent one must not decide how much is lost.
         let has_changed = core::mem::replace(&mut self.last_checksum, checksum) != checksum;
         self.count += 1;
         let planned_ms = DELAYS_MS.get(self.count - 1).copied();
@@ -40,7 +40,7 @@ mod tests {
     }
 
     #[test]
-    fn error_lasts_once_two_late_reads_agree() {
+    fn error_is_permanent_once_two_late_reads_agree() {
         assert_eq!(last_of(b"aaaaaaaaa"), Some(4));
         assert_eq!(last_of(b"aaaa0aaaa"), Some(6));
         assert_eq!(last_of(b"abcdefghi"), Some(7));

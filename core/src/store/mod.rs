@@ -1,97 +1,90 @@
 //! Storage: records and blobs in, disk requests out. `docs/storage.md` has the promises and the
 //! formats.
 
+mod background;
+mod batch;
 mod checkpoint;
-mod checkpoint_search;
+mod correction;
 mod disk;
 mod failed_reads;
-mod format;
+mod file_header;
 mod journal;
-mod mend;
 mod page_files;
 mod page_read;
+mod pipeline;
 mod record;
 mod recovery;
-mod scan;
 mod snapshot;
 mod space;
 mod totals;
 
+use alloc::collections::BTreeSet;
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
 use crate::blob::{Blob, Extent};
 use crate::host::{
-    Action, Damage, DiskReply, DiskRequest, Failure, FileKind, RequestId, StartMode, StorageConfig,
+    Action, DiskReply, DiskRequest, Failure, FileKind, RequestId, StartMode, StorageConfig,
 };
 use crate::marks::Mark;
 use crate::memory::Meter;
+use background::{Background, Milestone};
 use checkpoint::Checkpoints;
-use disk::{Disk, Pipeline, Step};
+pub(crate) use correction::Mended;
+use disk::Disk;
 pub(crate) use failed_reads::FailedReads;
-pub(crate) use format::Salt;
+pub(crate) use file_header::Salt;
 pub(crate) use journal::{Journal, LogIndex};
-pub(crate) use mend::Mended;
 use page_files::PageFiles;
-pub(crate) use page_read::{BadRead, PageRead};
+pub(crate) use page_read::{BadRead, PageRead, damage};
+use pipeline::Step;
 pub(crate) use record::{Record, StoredBinding, StoredEntry, StoredId, StoredPage, Var};
 pub(crate) use recovery::{Recovery, Replay};
 pub(crate) use snapshot::Snapshot;
-use space::Space;
+use space::FreeSpace;
 
-/// Everything but the journal goes through one pipeline, whose order makes a checkpoint safe.
-type Bulk = Pipeline<Milestone>;
-
+/// The part of the store that sent a disk request, and gets the reply.
 #[derive(Debug, Clone, Copy)]
-enum Milestone {
-    NamesSynced,
-    PagesWritten(Extent),
-    JournalCreated,
-    Installed,
-    Deleted,
-}
-
-#[derive(Debug, Clone, Copy)]
-enum Asker {
+enum Sender {
     Journal,
-    Bulk,
-    Space,
-    Read { extent: Extent, has_index: bool },
-}
-
-/// All kinds of file draw from one sequence.
-#[derive(Debug)]
-struct FileNumbers(u64);
-
-impl FileNumbers {
-    fn next(&mut self) -> u64 {
-        self.0 += 1;
-        self.0
-    }
+    Background,
+    FreeSpace,
+    PageRead { extent: Extent, has_index: bool },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Life {
-    /// Recovery is done, and pages may be read, but nothing is written.
+enum State {
+    /// A check or a repair is reading every page. Nothing is written.
     Inspecting,
-    /// Waiting for a journal to write to.
-    Founding,
-    /// Waiting for the start to be on record. Without it, a crash would pass for the clean stop.
+    /// There may be no journal to write to yet.
+    AwaitingJournal,
+    /// The batch with [`Record::Started`] is not committed yet. Clients must wait for it, or a
+    /// crash would be mistaken for the clean stop before it.
     Starting(LogIndex),
     Running,
+    /// [`Record::Stopped`] is being written.
     Stopping,
-    /// Only checking, or not yet started: there is nothing to record.
-    Leaving,
+    /// A check has ended, or the broker stops before it has started. Nothing is written.
+    StoppingWithoutRecord,
 }
 
 /// Why the disk cannot take another message now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DiskPressure {
-    /// It is catching up.
+    /// Too many writes are waiting.
     Behind,
     /// It may be full, and is being measured.
     Measuring,
     Full,
+}
+
+/// What recovery prepares for [`Store::new`].
+struct Parts {
+    journal: Journal,
+    page_files: PageFiles,
+    checkpoints: Checkpoints,
+    background: Background,
+    disk: Disk<Sender>,
 }
 
 #[derive(Debug)]
@@ -99,23 +92,39 @@ pub(crate) struct Store {
     pub journal: Journal,
     page_files: PageFiles,
     checkpoints: Checkpoints,
-    bulk: Bulk,
+    background: Background,
     /// Nothing is built on the files that recovery found until their names are durable.
     are_names_synced: bool,
-    space: Space,
-    disk: Disk<Asker>,
-    numbers: FileNumbers,
-    life: Life,
+    space: FreeSpace,
+    disk: Disk<Sender>,
+    state: State,
     config: StorageConfig,
-    salt: Salt,
     meter: Meter,
-    /// The part of the memory that reads have filled.
-    loaded: Meter,
+    /// The memory of the pages that were read from the disk.
+    read_meter: Meter,
 }
 
 impl Store {
+    fn new(parts: Parts, config: StorageConfig, meter: &Meter) -> Self {
+        let Parts { journal, page_files, checkpoints, background, disk } = parts;
+        let is_serving = config.mode == StartMode::Serve;
+        Self {
+            journal,
+            page_files,
+            checkpoints,
+            background,
+            are_names_synced: false,
+            space: FreeSpace::new(),
+            disk,
+            state: if is_serving { State::AwaitingJournal } else { State::Inspecting },
+            config,
+            meter: meter.clone(),
+            read_meter: meter.part(),
+        }
+    }
+
     pub fn is_running(&self) -> bool {
-        self.life == Life::Running
+        self.state == State::Running
     }
 
     #[inline]
@@ -126,45 +135,50 @@ impl Store {
     /// Whether pages are being verified, after which [`end_inspection`](Self::end_inspection)
     /// must follow.
     pub fn is_inspecting(&self) -> bool {
-        self.life == Life::Inspecting
+        self.state == State::Inspecting
     }
 
     pub fn end_inspection(&mut self) {
-        self.life =
-            if self.config.mode == StartMode::Check { Life::Leaving } else { Life::Founding };
+        self.state = match self.config.mode {
+            StartMode::Check => State::StoppingWithoutRecord,
+            _ => State::AwaitingJournal,
+        };
     }
 
     /// Records a clean stop. Nothing may change afterwards.
     pub fn stop(&mut self) {
-        self.life = match self.life {
-            Life::Starting(_) | Life::Running => {
+        self.state = match self.state {
+            State::Starting(_) | State::Running => {
                 self.journal.append(Record::Stopped {});
-                Life::Stopping
+                State::Stopping
             }
-            Life::Stopping => Life::Stopping,
-            _ => Life::Leaving,
+            State::Stopping => State::Stopping,
+            _ => State::StoppingWithoutRecord,
         };
     }
 
     pub fn is_stopping(&self) -> bool {
-        matches!(self.life, Life::Stopping | Life::Leaving)
+        matches!(self.state, State::Stopping | State::StoppingWithoutRecord)
     }
 
     pub fn has_stopped(&self) -> bool {
         self.disk.is_idle()
-            && (self.life == Life::Leaving
-                || (self.life == Life::Stopping && self.journal.is_at_rest()))
+            && (self.state == State::StoppingWithoutRecord
+                || (self.state == State::Stopping && self.journal.is_idle()))
     }
 
-    /// A full disk keeps the stop from being recorded, and waiting might take for ever.
+    /// The failure to report if a full disk prevents a clean stop. Space might never be freed, so
+    /// the broker does not wait for it.
     pub fn failure_to_stop(&self) -> Option<Failure> {
-        (self.life == Life::Stopping && self.journal.pipeline.is_stuck()).then(|| Failure::Disk {
-            request: "record a clean stop".to_string(),
-            cause: "no space left on the device".to_string(),
+        (self.state == State::Stopping && self.journal.pipeline.waits_for_space()).then(|| {
+            Failure::Disk {
+                request: "record a clean stop".to_string(),
+                cause: "no space left on the device".to_string(),
+            }
         })
     }
 
-    /// Whether a message of `size_bytes` must wait. What is in memory may still need the disk.
+    /// Whether a message of `size_bytes` must wait. Space is reserved for all that is in memory.
     #[inline]
     pub fn pressure(&self, size_bytes: usize) -> Option<DiskPressure> {
         let needed_bytes = (self.meter.used_bytes() + 2 * size_bytes) as u64;
@@ -186,24 +200,25 @@ impl Store {
         }
     }
 
-    /// Whether a write has met a full disk, and has not got through since.
+    /// Whether a write found the disk full, and has not succeeded since.
     #[inline]
     pub fn is_stuck(&self) -> bool {
-        self.journal.pipeline.is_stuck() || self.bulk.is_stuck()
+        self.journal.pipeline.waits_for_space() || self.background.pipeline.waits_for_space()
     }
 
     /// Whether so much waits for the disk that no more should be added.
     #[inline]
     pub fn is_behind(&self) -> bool {
         let backlog_bytes = self.journal.unwritten_bytes() + self.page_files.unwritten_bytes() / 2;
-        backlog_bytes > self.config.page_out_bytes || (self.is_running() && self.replay_exceeds(2))
+        backlog_bytes > self.config.page_out_bytes
+            || (self.is_running() && self.checkpoints.replay_exceeds(2, &self.journal))
     }
 
     pub fn free_bytes(&self) -> u64 {
         self.space.free_bytes()
     }
 
-    /// Keeps an eye on free space, for a publisher who waits for it.
+    /// Asks for another measurement of free space, for a publisher who waits for it.
     pub fn watch_space(&mut self) {
         self.space.watch();
     }
@@ -215,29 +230,31 @@ impl Store {
 
     /// Whether anything that was read is still in memory.
     pub fn has_loaded(&self) -> bool {
-        self.loaded.used_bytes() > 0
+        self.read_meter.used_bytes() > 0
     }
 
-    /// Whether `extent` is sound as far as is known, and its file is here to stay.
+    /// Whether `extent` has no known damage, and its file is not being compacted or deleted.
     pub fn keeps(&self, extent: Extent) -> bool {
-        self.page_files.keeps(extent)
+        self.page_files.may_reference(extent)
     }
 
-    /// Gives `blob` a place on disk, with its `index` unless that is empty. It may be dropped at
-    /// once: reads find it while it is written.
+    /// Starts writing `blob`, with its `index` unless that is empty. The caller may drop the blob at
+    /// once, because reads are served from memory until it is written.
     pub fn write(&mut self, blob: &Blob, index: Vec<u8>, is_durable: bool) -> Extent {
         if let Some(extent) = blob.written().filter(|&extent| self.keeps(extent)) {
             Mark::BlobWrittenOnce.hit();
             return extent;
         }
-        let extent = self.page_files.append(blob, index, &mut self.numbers, &mut self.bulk);
+        let extent = self.page_files.append(blob, index, &mut self.background);
         self.space.note_written(extent.stored_bytes());
-        self.checkpoints.paged_bytes += if is_durable { extent.len.into() } else { 0 };
+        if is_durable {
+            self.checkpoints.note_durable_page(extent.len);
+        }
         extent
     }
 
     /// The page at `extent`, if that takes no request to the disk. Otherwise
-    /// [`handle_reply`](Self::handle_reply) brings it. `is_retry` follows a read that went wrong.
+    /// [`handle_reply`](Self::handle_reply) returns it. Set `is_retry` after a read that failed.
     pub fn read(&mut self, extent: Extent, is_retry: bool) -> Option<PageRead> {
         if let Some(blob) = self.page_files.unwritten(extent) {
             Mark::ReadBeforeWritten.hit();
@@ -247,7 +264,13 @@ impl Store {
         let span = if has_index { extent } else { Extent { index_len: 0, ..extent } }.span();
         let end = span.end.min(self.page_files.size_bytes(extent.file));
         if end <= span.start {
-            return Some(PageRead::of(extent, Default::default(), has_index, false, &self.loaded));
+            return Some(PageRead::verify(
+                extent,
+                Default::default(),
+                has_index,
+                false,
+                &self.read_meter,
+            ));
         }
         let (file, offset) = (FileKind::Pages.file(extent.file), span.start);
         let len = (end - offset) as usize;
@@ -255,73 +278,117 @@ impl Store {
             true => DiskRequest::Reread { file, offset, len },
             false => DiskRequest::Read { file, offset, len },
         };
-        self.disk.ask(Asker::Read { extent, has_index }, request);
+        self.disk.send(Sender::PageRead { extent, has_index }, request);
         None
     }
 
-    /// Notes lasting damage, and has its file kept for a person to look at. A repair's host keeps
-    /// all files anyway.
+    /// Notes permanent damage, and asks the host to keep the file for an operator. In a repair the
+    /// host keeps all files anyway.
     pub fn set_aside(&mut self, extent: Extent) {
         self.page_files.note_damage(extent);
         // A file that no queue needs any more may be gone.
         if self.config.mode == StartMode::Serve && self.page_files.size_bytes(extent.file) > 0 {
-            self.bulk.push(Step::new([DiskRequest::SetAside(FileKind::Pages.file(extent.file))]));
-            // Until then a restart would go back to the damaged page, and count its losses again.
-            self.checkpoints.hurry();
+            self.background
+                .push(Step::new([DiskRequest::SetAside(FileKind::Pages.file(extent.file))]));
+            // Until the next checkpoint, a restart would read the page and count its losses again.
+            self.checkpoints.schedule_now();
         }
     }
 
+    /// Notes that queues have changed, so that a checkpoint may be able to free space.
+    pub fn note_change(&mut self, now_ms: u64) {
+        if !self.page_files.is_empty() || self.checkpoints.is_worth_replacing(&self.journal) {
+            self.checkpoints.schedule_soon(now_ms);
+        }
+    }
+
+    /// An empty snapshot, when it is time for one. Fill it and [`install`](Self::install) it
+    /// before anything else changes.
+    pub fn start_snapshot(&self) -> Option<Snapshot> {
+        if self.is_stopping() { None } else { self.checkpoints.start_snapshot() }
+    }
+
+    /// Starts writing a checkpoint. Returns the files of pages that should be emptied.
+    pub fn install(&mut self, mut snapshot: Snapshot, now_ms: u64) -> BTreeSet<u64> {
+        // No client has been served yet, and the records of pages already say which messages an
+        // earlier run may have delivered. So a crash from here loses no more than a clean stop.
+        if self.checkpoints.is_first() && self.config.mode == StartMode::Serve {
+            snapshot.push(Record::Stopped {});
+        }
+        let snapshot = snapshot.finish();
+        self.page_files.send(&mut self.background);
+        let cleanup = self.page_files.plan_cleanup(&snapshot.live, self.space.free_bytes() / 2);
+        self.space.note_written(2 * snapshot.size_bytes);
+        let Self { checkpoints, journal, background, meter, .. } = self;
+        checkpoints.install(snapshot, &cleanup, journal, background, meter);
+        if cleanup.wants_another_checkpoint {
+            self.note_change(now_ms);
+        }
+        cleanup.to_compact
+    }
+
+    /// Returns the page that was read, if the reply is to a [`read`](Self::read).
     pub fn handle_reply(
         &mut self,
         id: RequestId,
         reply: DiskReply,
         now_ms: u64,
     ) -> Result<Option<(Extent, PageRead)>, Failure> {
-        let (asker, request) = self.disk.answered(id, &reply)?;
+        let (sender, request) = self.disk.complete(id, &reply)?;
         let is_unreadable = matches!(reply, DiskReply::Unreadable(_));
-        match (asker, reply) {
-            (Asker::Journal, reply) => {
-                if let Some(ticket) = self.journal.pipeline.handle_reply(&request, &reply, now_ms) {
-                    self.journal.set_synced(ticket);
+        match (sender, reply) {
+            (Sender::Journal, reply) => {
+                if let Some(index) = self.journal.pipeline.handle_reply(&request, &reply, now_ms) {
+                    self.journal.set_committed(index);
                 }
             }
-            (Asker::Bulk, reply) => match self.bulk.handle_reply(&request, &reply, now_ms) {
-                Some(Milestone::PagesWritten(last)) => self.page_files.written_up_to(last),
-                Some(Milestone::NamesSynced) => self.are_names_synced = true,
-                Some(Milestone::Deleted) => self.space.note_freed(),
-                Some(milestone) => self.checkpoints.reached(milestone),
-                None => {}
-            },
-            (Asker::Space, DiskReply::FreeBytes(bytes)) => self.space.set_measured(bytes),
+            (Sender::Background, reply) => {
+                match self.background.pipeline.handle_reply(&request, &reply, now_ms) {
+                    Some(Milestone::PagesWritten(last)) => self.page_files.note_written_up_to(last),
+                    Some(Milestone::NamesSynced) => self.are_names_synced = true,
+                    Some(Milestone::FilesDeleted) => self.space.note_freed(),
+                    Some(milestone) => self.checkpoints.handle_milestone(milestone),
+                    None => {}
+                }
+            }
+            (Sender::FreeSpace, DiskReply::FreeBytes(bytes)) => self.space.set_measured(bytes),
             (
-                Asker::Read { extent, has_index },
+                Sender::PageRead { extent, has_index },
                 DiskReply::Data(bytes) | DiskReply::Unreadable(bytes),
             ) => {
-                let read = PageRead::of(extent, bytes, has_index, is_unreadable, &self.loaded);
+                let read =
+                    PageRead::verify(extent, bytes, has_index, is_unreadable, &self.read_meter);
                 return Ok(Some((extent, read)));
             }
-            (asker, reply) => panic!("the host answered {asker:?} with {reply:?}"),
+            (sender, reply) => panic!("the host answered {sender:?} with {reply:?}"),
         }
         Ok(None)
     }
 
     /// Starts whatever is due. Call it at the end of each input, when no change is half made.
     pub fn run(&mut self, now_ms: u64) {
-        if matches!(self.life, Life::Inspecting | Life::Leaving) {
+        if matches!(self.state, State::Inspecting | State::StoppingWithoutRecord) {
             return;
         }
-        let is_stopping = self.life == Life::Stopping;
+        let is_stopping = self.state == State::Stopping;
         if !self.are_names_synced {
-            return self.bulk.run(&mut self.disk, Asker::Bulk, now_ms);
+            return self.background.pipeline.run(&mut self.disk, Sender::Background, now_ms);
         }
-        self.advance_checkpoint(now_ms, !is_stopping);
-        match self.life {
-            Life::Founding if !self.checkpoints.is_first => {
+        // Only a checkpoint has a mirror, and damage to the journal must not undo a revoked login.
+        if self.journal.take_topology_change() {
+            self.checkpoints.schedule_soon(now_ms);
+        }
+        self.checkpoints.finish_if_installed(&self.journal, &mut self.background);
+        if !is_stopping {
+            self.checkpoints.start_if_due(&self.journal, &mut self.background, now_ms);
+        }
+        match self.state {
+            State::AwaitingJournal if !self.checkpoints.is_first() => {
                 self.journal.append(Record::Started {});
-                self.life = Life::Starting(self.journal.ticket());
+                self.state = State::Starting(self.journal.ticket());
             }
-            Life::Starting(ticket) if ticket <= self.journal.synced() && self.space.is_known() => {
-                self.life = Life::Running;
+            State::Starting(index) if index <= self.journal.synced() && self.space.is_known() => {
+                self.state = State::Running;
                 if self.config.mode == StartMode::Serve {
                     self.disk.actions.push_back(Action::Ready);
                 }
@@ -330,18 +397,18 @@ impl Store {
         }
         let is_large = self.journal.unwritten_bytes() > self.config.page_out_bytes / 8;
         // Until the first checkpoint is installed, recovery could not find a journal.
-        if !self.checkpoints.is_first {
+        if !self.checkpoints.is_first() {
             self.journal.flush(now_ms, self.config.flush_delay_ms, is_large || is_stopping);
         }
-        self.journal.pipeline.run(&mut self.disk, Asker::Journal, now_ms);
+        self.journal.pipeline.run(&mut self.disk, Sender::Journal, now_ms);
         if is_stopping {
             return;
         }
-        self.page_files.send(&mut self.bulk);
-        self.bulk.run(&mut self.disk, Asker::Bulk, now_ms);
+        self.page_files.send(&mut self.background);
+        self.background.pipeline.run(&mut self.disk, Sender::Background, now_ms);
         self.space.note_written(self.journal.take_written_bytes());
         if self.space.start_measuring(now_ms, self.config.free_limit_bytes) {
-            self.disk.ask(Asker::Space, DiskRequest::MeasureSpace);
+            self.disk.send(Sender::FreeSpace, DiskRequest::MeasureSpace);
         }
     }
 
@@ -350,17 +417,16 @@ impl Store {
     }
 
     pub fn deadline_ms(&self) -> Option<u64> {
-        let others =
-            [self.bulk.deadline_ms(), self.checkpoints.deadline_ms(), self.space.deadline_ms()];
-        match self.life {
-            Life::Inspecting | Life::Leaving => None,
-            _ if !self.are_names_synced => self.bulk.deadline_ms(),
-            Life::Stopping => self.journal.deadline_ms(),
+        let others = [
+            self.background.pipeline.deadline_ms(),
+            self.checkpoints.deadline_ms(),
+            self.space.deadline_ms(),
+        ];
+        match self.state {
+            State::Inspecting | State::StoppingWithoutRecord => None,
+            _ if !self.are_names_synced => self.background.pipeline.deadline_ms(),
+            State::Stopping => self.journal.deadline_ms(),
             _ => others.into_iter().chain([self.journal.deadline_ms()]).flatten().min(),
         }
     }
-}
-
-pub(crate) fn damage(extent: Extent, cause: &'static str) -> Damage {
-    Damage { file: FileKind::Pages.file(extent.file), offset: extent.offset, cause }
 }

@@ -1,4 +1,4 @@
-//! The files that hold pages: appending to the newest, and judging which are worth keeping.
+//! The files that hold pages: appending to the newest, and choosing which to delete or compact.
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
@@ -6,10 +6,10 @@ use core::mem;
 
 use bytes::Bytes;
 
-use super::disk::Step;
-use super::format::{self, HEADER_BYTES, Salt};
-use super::page_read::seal_index;
-use super::{Bulk, FileNumbers, Milestone};
+use super::background::{Background, Milestone};
+use super::file_header::{HEADER_BYTES, Salt, encode_header};
+use super::page_read::encode_index;
+use super::pipeline::Step;
 use crate::blob::{Blob, Extent};
 use crate::host::{DiskRequest, FileKind, FileName};
 
@@ -20,11 +20,11 @@ const SMALL_FILE_DIVISOR: u64 = 16;
 struct PageFile {
     size_bytes: u64,
     is_synced: bool,
-    /// The last checkpoint found it not worth its space. One that is being drained is gone by
-    /// the next, so only a file that is found so twice is copied.
+    /// At the last checkpoint the file was small or mostly unused. It is compacted only if that
+    /// holds twice in a row, because consumers may empty it before the next checkpoint.
     is_wasteful: bool,
-    /// Its pages are moving out, and no new reference to it may arise.
-    is_retiring: bool,
+    /// Its pages are being copied to another file, so no new reference to it may be made.
+    is_compacting: bool,
     /// The offsets of the pages that are known to be damaged.
     damaged: BTreeSet<u64>,
 }
@@ -38,22 +38,22 @@ pub(super) struct PageFiles {
     unwritten_bytes: usize,
     /// Those of `unwritten` that have not been handed to the pipeline, in order, with their indexes.
     unsent: Vec<(Extent, Bytes)>,
-    full_bytes: u64,
+    max_file_bytes: u64,
     salt: Salt,
 }
 
-/// What a checkpoint means for the files.
+/// What to do with the files at a checkpoint.
 #[derive(Debug, Default)]
-pub(super) struct Verdict {
+pub(super) struct Cleanup {
     pub to_sync: Vec<FileName>,
     pub to_delete: Vec<FileName>,
     pub to_compact: BTreeSet<u64>,
-    /// Another checkpoint would free more space.
-    pub is_untidy: bool,
+    /// The next checkpoint may find a file to compact.
+    pub wants_another_checkpoint: bool,
 }
 
 impl PageFiles {
-    pub fn new(sizes: impl Iterator<Item = (u64, u64)>, full_bytes: u64, salt: Salt) -> Self {
+    pub fn new(sizes: impl Iterator<Item = (u64, u64)>, max_file_bytes: u64, salt: Salt) -> Self {
         let file = |size_bytes| PageFile { size_bytes, is_synced: true, ..PageFile::default() };
         Self {
             files: sizes.map(|(number, size_bytes)| (number, file(size_bytes))).collect(),
@@ -61,7 +61,7 @@ impl PageFiles {
             unwritten: BTreeMap::new(),
             unwritten_bytes: 0,
             unsent: Vec::new(),
-            full_bytes,
+            max_file_bytes,
             salt,
         }
     }
@@ -79,9 +79,9 @@ impl PageFiles {
         self.unwritten.get(&extent)
     }
 
-    pub fn keeps(&self, extent: Extent) -> bool {
+    pub fn may_reference(&self, extent: Extent) -> bool {
         let file = self.files.get(&extent.file);
-        file.is_some_and(|file| !file.is_retiring && !file.damaged.contains(&extent.offset))
+        file.is_some_and(|file| !file.is_compacting && !file.damaged.contains(&extent.offset))
     }
 
     /// 0 for a file that is missing.
@@ -89,30 +89,24 @@ impl PageFiles {
         self.files.get(&number).map_or(0, |file| file.size_bytes)
     }
 
-    /// Keeps new references to a damaged extent from arising.
+    /// Prevents new references to a damaged extent.
     pub fn note_damage(&mut self, extent: Extent) {
         if let Some(file) = self.files.get_mut(&extent.file) {
             file.damaged.insert(extent.offset);
         }
-        // The file is set aside as it is now, and its medium is in doubt.
+        // Append no more to the file: it is kept for inspection, and its sectors may be bad.
         self.open.take_if(|open| *open == extent.file);
     }
 
-    pub fn append(
-        &mut self,
-        blob: &Blob,
-        index: Vec<u8>,
-        numbers: &mut FileNumbers,
-        bulk: &mut Bulk,
-    ) -> Extent {
+    pub fn append(&mut self, blob: &Blob, index: Vec<u8>, background: &mut Background) -> Extent {
         let number = match self.open {
-            Some(number) if self.files[&number].size_bytes < self.full_bytes => number,
-            _ => self.open_file(numbers.next(), bulk),
+            Some(number) if self.files[&number].size_bytes < self.max_file_bytes => number,
+            _ => self.open_file(background),
         };
         let file = self.files.get_mut(&number).expect("the open file exists");
         let len = u32::try_from(blob.bytes().len()).expect("a blob is under 4 GiB");
         let checksum = crc32fast::hash(blob.bytes());
-        let index = seal_index(index, checksum);
+        let index = encode_index(index, checksum);
         let index_len = u16::try_from(index.len()).expect("a page has few enough messages");
         let offset = file.size_bytes + u64::from(index_len);
         let extent = Extent { file: number, offset, len, checksum, index_len };
@@ -125,19 +119,20 @@ impl PageFiles {
         extent
     }
 
-    fn open_file(&mut self, number: u64, bulk: &mut Bulk) -> u64 {
-        self.send(bulk);
+    fn open_file(&mut self, background: &mut Background) -> u64 {
+        let number = background.next_file_number();
+        self.send(background);
         let file = FileKind::Pages.file(number);
-        let parts = [format::header(file, self.salt)].into();
-        bulk.push(Step::new([DiskRequest::Create(file)]));
-        bulk.push(Step::new([DiskRequest::Write { file, offset: 0, parts }]));
+        let parts = [encode_header(file, self.salt)].into();
+        background.push(Step::new([DiskRequest::Create(file)]));
+        background.push(Step::new([DiskRequest::Write { file, offset: 0, parts }]));
         self.files
             .insert(number, PageFile { size_bytes: HEADER_BYTES as u64, ..PageFile::default() });
         *self.open.insert(number)
     }
 
     /// Hands what has been appended to the pipeline, as one write.
-    pub fn send(&mut self, bulk: &mut Bulk) {
+    pub fn send(&mut self, background: &mut Background) {
         let unsent = mem::take(&mut self.unsent);
         let (Some(&(first, _)), Some(&(last, _))) = (unsent.first(), unsent.last()) else { return };
         let parts = unsent
@@ -149,47 +144,48 @@ impl PageFiles {
             .collect();
         let (file, offset) = (FileKind::Pages.file(first.file), first.span().start);
         let write = Step::new([DiskRequest::Write { file, offset, parts }]);
-        bulk.push(write.reaching(Milestone::PagesWritten(last)));
+        background.push(write.reaching(Milestone::PagesWritten(last)));
     }
 
-    pub fn written_up_to(&mut self, last: Extent) {
+    pub fn note_written_up_to(&mut self, last: Extent) {
         for (extent, _) in self.unwritten.extract_if(..=last, |_, _| true) {
             self.unwritten_bytes -= extent.len as usize;
         }
     }
 
-    /// Judges each file by `live`, the bytes in it that queues still need. Compaction copies
+    /// Decides on each file by `live`, the bytes in it that queues still need. Compaction copies
     /// one file, or several that fill no more than one, and never more than `room_bytes`.
-    pub fn judge(&mut self, live: &BTreeMap<u64, u64>, room_bytes: u64) -> Verdict {
-        let (mut verdict, mut copied_bytes) = (Verdict::default(), 0);
+    pub fn plan_cleanup(&mut self, live: &BTreeMap<u64, u64>, room_bytes: u64) -> Cleanup {
+        let (mut cleanup, mut copied_bytes) = (Cleanup::default(), 0);
         let has_several = live.len() > 1;
         self.files.retain(|&number, file| {
             let name = FileKind::Pages.file(number);
             let Some(&live_bytes) = live.get(&number) else {
-                verdict.to_delete.push(name);
+                cleanup.to_delete.push(name);
                 return false;
             };
             if !mem::replace(&mut file.is_synced, true) {
-                verdict.to_sync.push(name);
+                cleanup.to_sync.push(name);
             }
-            let is_small = file.size_bytes < self.full_bytes / SMALL_FILE_DIVISOR;
+            let is_small = file.size_bytes < self.max_file_bytes / SMALL_FILE_DIVISOR;
             let is_wasteful = match is_small {
                 true => has_several && self.open != Some(number),
                 false => live_bytes * 2 < file.size_bytes - HEADER_BYTES as u64,
             };
             let was_wasteful = mem::replace(&mut file.is_wasteful, is_wasteful);
             let limit_bytes =
-                room_bytes.min(if copied_bytes == 0 { u64::MAX } else { self.full_bytes });
+                room_bytes.min(if copied_bytes == 0 { u64::MAX } else { self.max_file_bytes });
             if was_wasteful && is_wasteful && copied_bytes + live_bytes <= limit_bytes {
                 copied_bytes += live_bytes;
-                file.is_retiring = true;
-                verdict.to_compact.insert(number);
+                file.is_compacting = true;
+                cleanup.to_compact.insert(number);
             }
-            // Moving the pages out is a change, and so brings the checkpoint that deletes the file.
-            verdict.is_untidy |= is_wasteful && !was_wasteful;
+            // Compaction needs no such flag: it changes queues, which schedules the next checkpoint.
+            cleanup.wants_another_checkpoint |= is_wasteful && !was_wasteful;
             true
         });
-        self.open = self.open.filter(|it| self.files.get(it).is_some_and(|file| !file.is_retiring));
-        verdict
+        self.open =
+            self.open.filter(|it| self.files.get(it).is_some_and(|file| !file.is_compacting));
+        cleanup
     }
 }

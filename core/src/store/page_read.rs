@@ -12,12 +12,13 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-use super::mend::{Mended, mend};
+use super::correction::{Mended, correct_one_byte};
 use crate::blob::{Blob, Extent};
+use crate::host::{Damage, FileKind};
 use crate::memory::Meter;
 
-/// Enough for any one byte of a full page. See [`mend`] for what that risks.
-const MAX_GUESSES: usize = 1 << 25;
+/// Enough for any one byte of a full page. The `correction` module explains the risk.
+const MAX_CANDIDATES: usize = 1 << 25;
 
 #[derive(Debug)]
 pub(crate) enum PageRead {
@@ -25,7 +26,7 @@ pub(crate) enum PageRead {
     Bad(BadRead),
 }
 
-/// What is left of a page.
+/// What could be read of a damaged page.
 #[derive(Debug)]
 pub(crate) struct BadRead {
     pub cause: &'static str,
@@ -47,22 +48,23 @@ fn index_checksum(index: &[u8], page_checksum: u32) -> [u8; 4] {
     hasher.finalize().to_be_bytes()
 }
 
-/// What is written on each side of a page.
-pub(super) fn seal_index(mut index: Vec<u8>, page_checksum: u32) -> Bytes {
+/// The index followed by its checksum, as it is written on each side of a page.
+pub(super) fn encode_index(mut index: Vec<u8>, page_checksum: u32) -> Bytes {
     if !index.is_empty() {
         index.extend(index_checksum(&index, page_checksum));
     }
     index.into()
 }
 
-fn unseal_index(sealed: Bytes, page_checksum: u32) -> Option<Bytes> {
-    let (index, checksum) = sealed.split_last_chunk()?;
-    (index_checksum(index, page_checksum) == *checksum).then(|| sealed.slice_ref(index))
+/// The index without its checksum, if that matches.
+fn decode_index(stored: Bytes, page_checksum: u32) -> Option<Bytes> {
+    let (index, checksum) = stored.split_last_chunk()?;
+    (index_checksum(index, page_checksum) == *checksum).then(|| stored.slice_ref(index))
 }
 
 impl PageRead {
-    /// Judges `bytes`, which are the page and, if `has_index`, what lies on both sides of it.
-    pub(super) fn of(
+    /// Verifies `bytes`, which are the page and, if `has_index`, the index on both sides of it.
+    pub(super) fn verify(
         extent: Extent,
         mut bytes: Bytes,
         has_index: bool,
@@ -77,7 +79,7 @@ impl PageRead {
             page.len() == extent.len as usize && crc32fast::hash(&page) == extent.checksum;
         let intact = is_intact.then(|| Blob::new(page.clone(), meter));
         intact.iter().for_each(|blob| blob.set_written(extent));
-        let [before, after] = [before, after].map(|it| unseal_index(it, extent.checksum));
+        let [before, after] = [before, after].map(|it| decode_index(it, extent.checksum));
         let cause = match intact {
             Some(blob) if index_len == 0 || (before.is_some() && after.is_some()) => {
                 return Self::Sound(blob);
@@ -93,10 +95,15 @@ impl PageRead {
 }
 
 impl BadRead {
-    /// For a page that never had an index: the one wrong byte that explains the damage.
+    /// Corrects a page that was stored without an index, if one wrong byte explains the damage.
     pub fn mend(&self) -> Option<Mended> {
         let Extent { len, index_len, checksum, .. } = self.extent;
-        let may_guess = index_len == 0 && !self.is_unreadable && self.bytes.len() == len as usize;
-        may_guess.then(|| mend(&self.bytes, checksum, MAX_GUESSES))?
+        let may_correct = index_len == 0 && !self.is_unreadable && self.bytes.len() == len as usize;
+        may_correct.then(|| correct_one_byte(&self.bytes, checksum, MAX_CANDIDATES))?
     }
+}
+
+/// Damage to the page at `extent`.
+pub(crate) fn damage(extent: Extent, cause: &'static str) -> Damage {
+    Damage { file: FileKind::Pages.file(extent.file), offset: extent.offset, cause }
 }

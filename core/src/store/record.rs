@@ -78,7 +78,8 @@ impl Field<'_> for Extent {
     }
 }
 
-/// Names a durable queue on disk. It is never used twice, so an old ack cannot hit a namesake.
+/// Identifies a durable queue on disk. An id is never used twice, so an old ack cannot apply to a
+/// later queue of the same name.
 pub(crate) type StoredId = Var;
 
 /// One message in one queue.
@@ -118,7 +119,7 @@ pub(crate) struct StoredPage<'a> {
     pub body_bytes: Var,
     /// One more than the earliest deadline among them, or 0 for none.
     pub deadline_ms: Var,
-    /// A [`Var`] for each of the first messages: 0 if it is settled, else 1 + its returns.
+    /// A [`Var`] for each of the first messages: 0 if it is settled, else 1 + its requeue count.
     pub slots: LongBytes<'a>,
 }
 stored_struct!(StoredPage<'a> {
@@ -155,11 +156,11 @@ macro_rules! records {
 }
 
 records! {
-    /// The last record of a file. The story goes on in this journal.
+    /// The last record of a file. The next records are in this journal.
     1 Continue { journal: Var }
-    /// Clients may be served from here on.
+    /// The broker has started, and may have served clients from here on.
     2 Started {}
-    /// All that happened before is on record.
+    /// The broker has stopped cleanly, so no change is missing before this record.
     3 Stopped {}
     /// No queue has had this id or a later one.
     4 NextQueueId { id: StoredId }
@@ -186,7 +187,7 @@ records! {
     /// One more than the deadline, or 0 for none.
     21 Enqueue { queue: StoredId, position: Var, deadline_ms: Var }
     22 Settle { entry: StoredEntry }
-    /// A consumer gave the message back.
+    /// A consumer requeued the message.
     23 Return { entry: StoredEntry }
     /// The message is unacked, and survives the `Purge` that follows.
     24 Spare { entry: StoredEntry }
@@ -200,7 +201,7 @@ records! {
     29 Revive { entry: StoredEntry }
 
     // Format 2 added those below.
-    /// Ends a long batch. The batch's checksum so far, as a `u32`, after each full block before it.
+    /// Ends a long batch. Holds the batch's running checksum, as a `u32`, after each full block.
     6 BlockChecksums { checksums: LongBytes<'a> }
     /// Starts a batch of a journal. How many `Enqueue`s and changes of settings precede it in its file.
     7 Totals { messages: Var, settings: Var }
@@ -229,7 +230,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Encodes a [`Record::Message`] up to the message itself, which may then go without a copy.
+    /// Encodes a [`Record::Message`] up to the message itself, which can then be written without a copy.
     #[inline]
     pub(super) fn encode_message_prefix(message: Message, out: &mut Vec<u8>) {
         Record::Message { shared: message.shared().is_some(), record: LongBytes(&[]) }.encode(out);

@@ -1,4 +1,4 @@
-//! The contents of a checkpoint, while they are gathered.
+//! The contents of a checkpoint, while the broker's state is added to it.
 
 use alloc::collections::BTreeMap;
 use alloc::vec;
@@ -7,25 +7,26 @@ use core::mem;
 
 use bytes::Bytes;
 
-use super::format::{self, Batch, HEADER_BYTES, Place, Salt};
+use super::batch::{Batch, Location};
+use super::file_header::{HEADER_BYTES, Salt, encode_header};
 use super::record::{Record, Var};
 use crate::blob::Extent;
 use crate::host::FileKind;
 
-/// Batches are small, so that damage to one costs a repair little.
+/// Batches are small, so that a repair loses little if one is damaged.
 const BATCH_BYTES: usize = 4096;
 
 #[derive(Debug)]
 pub(crate) struct Snapshot {
-    place: Place,
+    location: Location,
     batch: Batch,
     parts: Vec<Bytes>,
     /// The bytes that queues need of each extent. Queues may share one.
     live: BTreeMap<(u64, u64), u64>,
 }
 
-/// A finished [`Snapshot`].
-pub(super) struct Image {
+/// A finished [`Snapshot`], as the bytes of a checkpoint file.
+pub(super) struct EncodedSnapshot {
     pub number: u64,
     pub parts: Vec<Bytes>,
     pub size_bytes: u64,
@@ -37,9 +38,9 @@ impl Snapshot {
     pub(super) fn new(number: u64, salt: Salt) -> Self {
         let file = FileKind::Checkpoint.file(number);
         Self {
-            place: Place { salt, file, offset: HEADER_BYTES as u64 },
+            location: Location { salt, file, offset: HEADER_BYTES as u64 },
             batch: Batch::default(),
-            parts: vec![format::header(file, salt)],
+            parts: vec![encode_header(file, salt)],
             live: BTreeMap::new(),
         }
     }
@@ -47,7 +48,7 @@ impl Snapshot {
     pub fn push(&mut self, record: Record) {
         self.batch.push(record);
         if self.batch.len() >= BATCH_BYTES {
-            self.cut();
+            self.finish_batch();
         }
     }
 
@@ -56,20 +57,20 @@ impl Snapshot {
         self.live.insert((extent.file, extent.offset), live_bytes);
     }
 
-    fn cut(&mut self) {
-        let bytes = mem::take(&mut self.batch).seal(self.place, None).0.concat();
-        self.place.offset += bytes.len() as u64;
+    fn finish_batch(&mut self) {
+        let bytes = mem::take(&mut self.batch).finish(self.location, None).0.concat();
+        self.location.offset += bytes.len() as u64;
         self.parts.push(bytes.into());
     }
 
-    pub(super) fn finish(mut self) -> Image {
-        let number = self.place.file.number;
+    pub(super) fn finish(mut self) -> EncodedSnapshot {
+        let number = self.location.file.number;
         self.batch.push(Record::Continue { journal: Var(number) });
-        self.cut();
+        self.finish_batch();
         let mut live = BTreeMap::new();
         for ((file, _), live_bytes) in self.live {
             *live.entry(file).or_default() += live_bytes;
         }
-        Image { number, parts: self.parts, size_bytes: self.place.offset, live }
+        EncodedSnapshot { number, parts: self.parts, size_bytes: self.location.offset, live }
     }
 }

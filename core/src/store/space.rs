@@ -3,22 +3,22 @@
 const MEASURE_INTERVAL_MS: u64 = 1_000;
 
 #[derive(Debug, Default)]
-pub(super) struct Space {
+pub(super) struct FreeSpace {
     measured_bytes: u64,
-    /// What was written since the last measurement was asked for, and before that but since the
-    /// last answer.
+    /// What was written since the last measurement was requested.
     written_bytes: u64,
+    /// What was written before a pending request, and is not in `measured_bytes` yet.
     earlier_bytes: u64,
     is_measuring: bool,
     is_known: bool,
     next_ms: u64,
-    /// The estimate is of use to someone, or may have changed.
-    is_wanted: bool,
+    /// A publisher waits for space, or the free space may have changed.
+    needs_measuring: bool,
 }
 
-impl Space {
+impl FreeSpace {
     pub fn new() -> Self {
-        Self { is_wanted: true, ..Self::default() }
+        Self { needs_measuring: true, ..Self::default() }
     }
 
     #[inline]
@@ -38,31 +38,32 @@ impl Space {
 
     pub fn note_written(&mut self, bytes: u64) {
         self.written_bytes += bytes;
-        self.is_wanted |= bytes > 0;
+        self.needs_measuring |= bytes > 0;
     }
 
-    /// Keeps the measurements coming, for a publisher who waits for space.
+    /// Asks for another measurement, for a publisher who waits for space.
     pub fn watch(&mut self) {
-        self.is_wanted = true;
+        self.needs_measuring = true;
     }
 
     /// Asks for a measurement at once, because files are gone.
     pub fn note_freed(&mut self) {
-        (self.is_wanted, self.next_ms) = (true, 0);
+        (self.needs_measuring, self.next_ms) = (true, 0);
     }
 
     pub fn deadline_ms(&self) -> Option<u64> {
-        (self.is_wanted && !self.is_measuring).then_some(self.next_ms)
+        (self.needs_measuring && !self.is_measuring).then_some(self.next_ms)
     }
 
-    /// Whether to measure now. Using up a quarter of the room above `limit_bytes` is a reason.
+    /// Whether to measure now. A measurement is due early once a quarter of the space above
+    /// `limit_bytes` has been used.
     pub fn start_measuring(&mut self, now_ms: u64, limit_bytes: u64) -> bool {
         let is_stale = self.written_bytes > self.measured_bytes.saturating_sub(limit_bytes) / 4;
         if !self.deadline_ms().is_some_and(|next_ms| next_ms <= now_ms || is_stale) {
             return false;
         }
         self.earlier_bytes = core::mem::take(&mut self.written_bytes);
-        (self.is_measuring, self.is_wanted) = (true, false);
+        (self.is_measuring, self.needs_measuring) = (true, false);
         self.next_ms = now_ms + MEASURE_INTERVAL_MS;
         true
     }

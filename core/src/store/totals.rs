@@ -1,5 +1,5 @@
-//! Running counts of a journal's records. Each batch starts with those before it, so the first batch
-//! after damage tells how much the damage has cost.
+//! Running counts of a journal's records. Each batch starts with the counts so far, so the first
+//! batch after a damaged one tells how many records were lost.
 
 use super::record::{Record, Var};
 

@@ -5,21 +5,22 @@ use core::ops::Range;
 
 use bytes::Bytes;
 
-use super::failed_reads::FailedReads;
-use super::format::{
-    self, BATCH_HEADER_BYTES, BATCH_MARKER, BatchHeader, HEADER_BYTES, Header, Place, Salt,
-};
-use super::mend::Mended;
+use super::batch_correction::correct_batch;
 use crate::host::{Damage, DiskRequest, FileName};
+use crate::marks::Mark;
+use crate::store::batch::{BATCH_HEADER_BYTES, BATCH_MARKER, BatchHeader, Location};
+use crate::store::correction::Mended;
+use crate::store::failed_reads::FailedReads;
+use crate::store::file_header::{HEADER_BYTES, Header, Salt, decode_header};
 
 const WINDOW_BYTES: u64 = 1 << 20;
-/// A longer stretch of damage is not read as one batch.
-const MAX_MENDED_BYTES: u64 = 64 << 20;
+/// A longer gap is not read into memory to be corrected.
+const MAX_CORRECTED_BYTES: u64 = 64 << 20;
 
 #[derive(Debug)]
 pub(super) enum Found {
     /// Nothing yet: carry out this read and give the result to [`Scan::fill`].
-    Wants(DiskRequest),
+    NeedsRead(DiskRequest),
     Header(Header),
     Batch {
         offset: u64,
@@ -27,20 +28,20 @@ pub(super) enum Found {
         bytes: Bytes,
     },
     /// A batch that had one wrong byte.
-    Mended {
+    Corrected {
         offset: u64,
         batch: Mended,
     },
-    /// The bytes from this offset are no batch, yet a later batch was written.
+    /// No valid batch starts at this offset, but one does later, so this is no torn write.
     Gap(u64),
     /// The file holds no batch from this offset on. It may hold other bytes.
     End(u64),
 }
 
-/// Which damaged batches a scan tries to mend.
+/// Which damaged batches a scan tries to correct.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mending {
-    None,
+pub(super) enum Correction {
+    Off,
     /// The last may be a torn write.
     AllButLast,
     All,
@@ -48,38 +49,38 @@ pub(super) enum Mending {
 
 #[derive(Debug)]
 pub(super) struct Scan {
-    pub place: Place,
+    pub location: Location,
     pub size_bytes: u64,
-    mending: Mending,
-    /// The file's bytes from `place.offset` on, as far as they have been read.
+    correction: Correction,
+    /// The file's bytes from `location.offset` on, as far as they have been read.
     window: Bytes,
     wanted_bytes: u64,
-    /// Where the bytes that are no batch began, while the scan looks for the next one.
+    /// Where the invalid bytes began, while the scan looks for the next valid batch.
     gap: Option<u64>,
-    /// The end of a gap to whose start the scan has gone back, to mend it.
-    gap_end: Option<u64>,
-    /// The last offset whose bytes were wrong, and so were asked for a second time.
-    doubted: Option<u64>,
-    /// The next read must come from the medium.
+    /// The end of a gap to whose start the scan has gone back, to correct it.
+    correcting_until: Option<u64>,
+    /// The last offset whose bytes were wrong, and so were read a second time.
+    reread_offset: Option<u64>,
+    /// The next read must bypass the page cache.
     must_reread: bool,
-    /// Of the current read.
+    /// The failures of the current read.
     failures: FailedReads,
-    /// The last read that the disk failed for good.
+    /// The range of the last read that failed permanently.
     unreadable: Range<u64>,
 }
 
 impl Scan {
-    /// `salt` serves if the file's header is too damaged to tell.
-    pub fn new(file: FileName, size_bytes: u64, salt: Salt, mending: Mending) -> Self {
+    /// `salt` is used if both copies of the file's header are damaged.
+    pub fn new(file: FileName, size_bytes: u64, salt: Salt, correction: Correction) -> Self {
         Self {
-            place: Place { salt, file, offset: 0 },
+            location: Location { salt, file, offset: 0 },
             size_bytes,
-            mending,
+            correction,
             window: Bytes::new(),
             wanted_bytes: 0,
             gap: None,
-            gap_end: None,
-            doubted: None,
+            correcting_until: None,
+            reread_offset: None,
             must_reread: false,
             failures: FailedReads::default(),
             unreadable: 0..0,
@@ -88,21 +89,21 @@ impl Scan {
 
     pub fn fill(&mut self, bytes: Bytes) {
         if (bytes.len() as u64) < self.wanted_bytes {
-            self.size_bytes = self.place.offset + bytes.len() as u64;
+            self.size_bytes = self.location.offset + bytes.len() as u64;
         }
         (self.window, self.failures) = (bytes, FailedReads::default());
     }
 
-    /// Takes a read that failed in part. Unless the error has lasted, returns how long to wait
+    /// Takes a read that failed in part. Unless the error is permanent, returns how long to wait
     /// before [`next`](Self::next) asks again.
     pub fn fill_unreadable(&mut self, bytes: Bytes) -> Option<u64> {
-        let is_known = self.unreadable.contains(&self.place.offset);
+        let is_known = self.unreadable.contains(&self.location.offset);
         let delay_ms =
             self.failures.note(&bytes).filter(|_| !is_known || self.failures.count() == 1);
         if delay_ms.is_some() {
             self.must_reread = true;
         } else {
-            self.unreadable = self.place.offset..self.place.offset + self.wanted_bytes;
+            self.unreadable = self.location.offset..self.location.offset + self.wanted_bytes;
             self.fill(bytes);
         }
         delay_ms
@@ -113,17 +114,32 @@ impl Scan {
         offset < self.unreadable.end
     }
 
-    /// Damage at `offset`, which has `cause` unless the disk is to blame.
-    pub fn damage(&self, offset: u64, cause: &'static str) -> Damage {
+    /// The damage that `found` shows, if the file is expected to go on.
+    pub fn damage_in(&self, found: &Found) -> Option<Damage> {
+        match *found {
+            Found::Header(Header::Damaged(_)) => Some(self.damage(0, "the header is damaged")),
+            Found::Corrected { offset, ref batch } => {
+                Mark::BatchMended.hit();
+                let cause = "one byte is wrong, and the checksum of its batch shows what it was";
+                Some(Damage { file: self.location.file, offset: offset + batch.at as u64, cause })
+            }
+            Found::Gap(offset) => Some(self.damage(offset, "a batch fails its checksum")),
+            Found::End(offset) => Some(self.damage(offset, "its last batch is damaged or missing")),
+            Found::NeedsRead(_) | Found::Header(_) | Found::Batch { .. } => None,
+        }
+    }
+
+    /// Damage at `offset`. A read error there replaces `cause`.
+    fn damage(&self, offset: u64, cause: &'static str) -> Damage {
         let cause = if self.is_unreadable_from(offset) { "the disk cannot read it" } else { cause };
-        Damage { file: self.place.file, offset, cause }
+        Damage { file: self.location.file, offset, cause }
     }
 
     pub fn next(&mut self) -> Found {
         loop {
-            let found = match self.gap_end {
-                _ if self.place.offset == 0 => self.header(),
-                Some(end) => Some(self.mend_gap(end)),
+            let found = match self.correcting_until {
+                _ if self.location.offset == 0 => self.header(),
+                Some(end) => Some(self.correct_gap(end)),
                 None => self.batch(),
             };
             if let Some(found) = found {
@@ -136,12 +152,12 @@ impl Scan {
         if let Some(read) = self.read(HEADER_BYTES as u64) {
             return Some(read);
         }
-        let header = format::read_header(self.place.file, &self.window);
-        if matches!(header, Header::Damaged(_)) && self.doubt() {
+        let header = decode_header(self.location.file, &self.window);
+        if matches!(header, Header::Damaged(_)) && self.reread_once() {
             return None;
         }
-        if let Some(identity) = header.identity() {
-            self.place.salt = identity.salt;
+        if let Some(fields) = header.fields() {
+            self.location.salt = fields.salt;
         }
         self.advance(HEADER_BYTES);
         Some(Found::Header(header))
@@ -149,19 +165,20 @@ impl Scan {
 
     /// Looks for a batch at the current offset, and moves on if there is none.
     fn batch(&mut self) -> Option<Found> {
-        let offset = self.place.offset;
+        let offset = self.location.offset;
         if self.rest_bytes() < BATCH_HEADER_BYTES as u64 {
             let Some(gap) = self.gap.take() else { return Some(Found::End(offset)) };
-            let goes_back = self.mending == Mending::All && self.go_back(gap..self.size_bytes);
+            let goes_back =
+                self.correction == Correction::All && self.go_back(gap..self.size_bytes);
             return (!goes_back).then_some(Found::End(gap));
         }
         if let Some(read) = self.read(BATCH_HEADER_BYTES as u64) {
             return Some(read);
         }
-        if let Some(header) = BatchHeader::decode(&self.window, self.place) {
+        if let Some(header) = BatchHeader::decode(&self.window, self.location) {
             // Even a torn batch was begun only after all before it was synced.
             if let Some(gap) = self.gap.take() {
-                let goes_back = self.mending != Mending::None && self.go_back(gap..offset);
+                let goes_back = self.correction != Correction::Off && self.go_back(gap..offset);
                 return (!goes_back).then_some(Found::Gap(gap));
             }
             let size_bytes = header.len.saturating_add(BATCH_HEADER_BYTES as u64);
@@ -176,7 +193,7 @@ impl Scan {
                 }
             }
         }
-        if self.gap.is_none() && self.doubt() {
+        if self.gap.is_none() && self.reread_once() {
             return None;
         }
         self.gap.get_or_insert(offset);
@@ -186,43 +203,44 @@ impl Scan {
         None
     }
 
-    /// Has the bytes at the current offset read again, and says so, unless they have been.
-    fn doubt(&mut self) -> bool {
-        let is_first = self.doubted.replace(self.place.offset) != Some(self.place.offset);
+    /// Schedules a second read at the current offset. Returns `false` if there has been one.
+    fn reread_once(&mut self) -> bool {
+        let is_first =
+            self.reread_offset.replace(self.location.offset) != Some(self.location.offset);
         if is_first {
             (self.window, self.must_reread) = (Bytes::new(), true);
         }
         is_first
     }
 
-    /// Returns to the start of a gap, and says so, if that could be a batch to mend.
+    /// Goes back to the start of a gap to correct it. Returns `false` if the gap is too long.
     fn go_back(&mut self, gap: Range<u64>) -> bool {
-        let may_mend = gap.end.saturating_sub(gap.start) <= MAX_MENDED_BYTES;
-        if may_mend {
-            (self.place.offset, self.gap_end) = (gap.start, Some(gap.end));
+        let may_correct = gap.end.saturating_sub(gap.start) <= MAX_CORRECTED_BYTES;
+        if may_correct {
+            (self.location.offset, self.correcting_until) = (gap.start, Some(gap.end));
             self.window = Bytes::new();
         }
-        may_mend
+        may_correct
     }
 
-    fn mend_gap(&mut self, end: u64) -> Found {
-        let (offset, size_bytes) = (self.place.offset, end.saturating_sub(self.place.offset));
+    fn correct_gap(&mut self, end: u64) -> Found {
+        let (offset, size_bytes) = (self.location.offset, end.saturating_sub(self.location.offset));
         if let Some(read) = self.read(size_bytes) {
             return read;
         }
         let bytes = self.window.get(..size_bytes as usize);
-        let mended = bytes.and_then(|bytes| format::mend_batch(bytes, self.place));
-        self.gap_end = None;
+        let corrected = bytes.and_then(|bytes| correct_batch(bytes, self.location));
+        self.correcting_until = None;
         self.advance(size_bytes as usize);
-        match mended {
-            Some(batch) => Found::Mended { offset, batch },
+        match corrected {
+            Some(batch) => Found::Corrected { offset, batch },
             None if end >= self.size_bytes => Found::End(offset),
             None => Found::Gap(offset),
         }
     }
 
     fn rest_bytes(&self) -> u64 {
-        self.size_bytes.saturating_sub(self.place.offset)
+        self.size_bytes.saturating_sub(self.location.offset)
     }
 
     /// The read that brings the next `bytes` into the window, unless they are there.
@@ -232,8 +250,8 @@ impl Scan {
         }
         self.window = Bytes::new();
         self.wanted_bytes = bytes.max(WINDOW_BYTES).min(self.rest_bytes());
-        let (Place { file, offset, .. }, len) = (self.place, self.wanted_bytes as usize);
-        Some(Found::Wants(match mem::take(&mut self.must_reread) {
+        let (Location { file, offset, .. }, len) = (self.location, self.wanted_bytes as usize);
+        Some(Found::NeedsRead(match mem::take(&mut self.must_reread) {
             true => DiskRequest::Reread { file, offset, len },
             false => DiskRequest::Read { file, offset, len },
         }))
@@ -241,6 +259,6 @@ impl Scan {
 
     fn advance(&mut self, bytes: usize) {
         self.window = self.window.slice(bytes.min(self.window.len())..);
-        self.place.offset += bytes as u64;
+        self.location.offset += bytes as u64;
     }
 }
