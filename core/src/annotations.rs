@@ -8,7 +8,8 @@ const PUBLISHER: &str = "user";
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Annotations<'a> {
-    /// The keys of its `BCC` header, by which it is routed again when it dies or falls due.
+    /// The keys of its `BCC` header, by which it is routed again when it is dead-lettered or
+    /// its delay ends.
     pub blind_copies: Array<'a>,
     /// How many of the first entries of `x-death` this broker has caused since the message was last
     /// published or moved. Only those can make a cycle.

@@ -29,7 +29,7 @@ impl<'a> Arguments<'a> {
             .because(format_args!("invalid arg '{name}' for {subject}: {why}"))
     }
 
-    /// The argument as `convert` sees it, if it is there.
+    /// The converted argument, if it is present. If `convert` fails, the error names `allowed`.
     fn read<T>(
         self,
         name: &str,

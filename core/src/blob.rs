@@ -35,7 +35,7 @@ impl Extent {
     }
 }
 
-/// A large message, or a page of small ones. Its memory counts once, until the last holder lets go.
+/// A large message, or a page of small ones. Its memory counts once, until all clones are dropped.
 #[derive(Debug, Clone)]
 pub(crate) struct Blob(Rc<Allocation>);
 

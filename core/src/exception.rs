@@ -42,7 +42,7 @@ impl ReplyCode {
         }
     }
 
-    /// An exception with this code. Clients search these texts, so they follow RabbitMQ's.
+    /// An exception with this code. Clients match on these texts, so they follow RabbitMQ's.
     #[cold]
     pub fn because(self, cause: impl Display) -> Exception {
         Exception { code: self, text: format!("{} - {cause}", self.name()) }

@@ -5,18 +5,18 @@ use core::cell::Cell;
 
 /// The sum of some live charges.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Meter(Rc<Tally>);
+pub(crate) struct Meter(Rc<Counter>);
 
 #[derive(Debug, Default)]
-struct Tally {
+struct Counter {
     bytes: Cell<usize>,
-    whole: Option<Meter>,
+    parent: Option<Meter>,
 }
 
 impl Meter {
-    /// A meter whose charges count on this one too.
+    /// A child meter, whose charges count on this one too.
     pub fn part(&self) -> Self {
-        Self(Rc::new(Tally { bytes: Cell::new(0), whole: Some(self.clone()) }))
+        Self(Rc::new(Counter { bytes: Cell::new(0), parent: Some(self.clone()) }))
     }
 
     #[inline]
@@ -32,8 +32,8 @@ impl Meter {
     }
 }
 
-/// Bytes that count for as long as this value lives. It sits beside the buffer that it stands
-/// for, so no path can drop the buffer and forget the count.
+/// Bytes that count for as long as this value lives. It is stored with the buffer that it
+/// counts, so that both are dropped together.
 #[derive(Debug)]
 pub(crate) struct Charge {
     meter: Meter,
@@ -44,9 +44,9 @@ impl Charge {
     #[inline]
     pub fn set(&mut self, bytes: usize) {
         let mut next = (bytes != self.bytes).then_some(&self.meter);
-        while let Some(Meter(tally)) = next {
-            tally.bytes.update(|used| used - self.bytes + bytes);
-            next = tally.whole.as_ref();
+        while let Some(Meter(counter)) = next {
+            counter.bytes.update(|used| used - self.bytes + bytes);
+            next = counter.parent.as_ref();
         }
         self.bytes = bytes;
     }

@@ -14,7 +14,7 @@ pub struct Now {
     pub wall_ms: u64,
 }
 
-/// When one object's timer rings. The object keeps this, so that it can move or clear the timer.
+/// When one object's timer fires. The object keeps this, so that it can move or clear the timer.
 #[derive(Debug, Default)]
 pub(crate) struct Alarm(Option<u64>);
 
@@ -31,10 +31,10 @@ impl<K> Default for Timers<K> {
 }
 
 impl<K: Ord + Copy> Timers<K> {
-    /// Makes the timer of `key` ring no later than `deadline_ms`.
+    /// Makes the timer of `key` fire no later than `deadline_ms`.
     ///
     /// Deadlines mostly move later, as when a heartbeat arrives, and this ignores such moves:
-    /// the owner checks what is really due when the timer rings, and asks again.
+    /// the owner checks what is really due when the timer fires, and sets it again.
     #[inline]
     pub fn ring_by(&mut self, key: K, alarm: &mut Alarm, deadline_ms: u64) {
         if alarm.0.is_none_or(|set_ms| deadline_ms < set_ms) {

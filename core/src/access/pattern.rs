@@ -1,5 +1,6 @@
 //! Operators' regular expressions, which mean what they do in RabbitMQ.
 
+mod limits;
 mod pcre;
 mod rust;
 #[cfg(test)]
@@ -10,13 +11,10 @@ use alloc::format;
 use alloc::string::String;
 
 use crate::host::manage::{PatternSyntax, PolicySpec};
+use limits::MAX_PATTERN_BYTES;
+pub use limits::TooManySteps;
 
-const MAX_PATTERN_BYTES: usize = 64 * 1024;
-const MAX_COMPILED_BYTES: usize = 4 << 20;
-/// How often one match may backtrack. Only look-around and back-references make it do so.
-const MAX_STEPS: usize = 200_000;
-
-/// It matches a name if it matches any part of it.
+/// A compiled expression. It matches a name if it matches any part of it.
 #[derive(Debug, Clone)]
 pub struct Pattern(Kind);
 
@@ -27,11 +25,6 @@ enum Kind {
     Pcre(Box<pcre::Expression>),
     Rust(rust::Expression),
 }
-
-/// A match was given up, so whatever depends on it must be refused.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("a regular expression needs more than {MAX_STEPS} steps")]
-pub struct TooManySteps;
 
 impl Pattern {
     pub(crate) const NOTHING: Self = Self(Kind::Nothing);

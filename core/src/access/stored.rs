@@ -41,7 +41,7 @@ macro_rules! from_fields {
     };
 }
 
-/// Each entry gives a type, the way to a value, and the way back.
+/// Each entry gives a type, its conversion to a [`Value`], and the conversion back.
 macro_rules! stored {
     ($($kind:ty: |$it:ident| $value:expr, |$pattern:pat_param| $back:expr;)*) => {$(
         impl Stored for $kind {
@@ -72,7 +72,7 @@ stored! {
         |Value::Table(it)| Some(from_fields!(it => PasswordHash: algorithm, bytes));
 }
 
-/// A switch that is newer than a record is off in it.
+/// A flag is false in the records that were written before it existed.
 impl Stored for bool {
     fn push_to(&self, table: &mut OwnedTable, name: &str) {
         table.push(name, Value::Bool(*self));
@@ -92,7 +92,9 @@ impl Stored for PatternSyntax {
     }
 
     fn from_value(value: Option<Value>) -> Option<Self> {
-        value.map_or(Some(Self::unsaid()), |it| (it.as_str() == Some("pcre")).then_some(Self::Pcre))
+        value.map_or(Some(Self::when_absent()), |it| {
+            (it.as_str() == Some("pcre")).then_some(Self::Pcre)
+        })
     }
 }
 

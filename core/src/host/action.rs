@@ -2,13 +2,10 @@
 
 use alloc::boxed::Box;
 use alloc::string::String;
-use alloc::vec::Vec;
-use core::fmt;
 
-use serde::{Deserialize, Serialize};
-
-use super::manage::{Answer, PasswordHash, Refusal};
-use super::{ConnectionId, DiskRequest, Event, Failure, RequestId, TraceEvent};
+use super::definition::PasswordHash;
+use super::request::{Answer, Refusal};
+use super::{ConnectionId, DiskRequest, Event, Failure, RequestId, Secret, TraceEvent};
 
 /// Something that the host must do.
 ///
@@ -26,7 +23,7 @@ pub enum Action {
     ResumeReading(ConnectionId),
     /// Close the socket. The core has forgotten the connection.
     Close(ConnectionId),
-    /// Judge a login, and answer with [`Input::PasswordChecked`](crate::Input::PasswordChecked).
+    /// Check a password, and answer with [`Input::PasswordChecked`](crate::Input::PasswordChecked).
     #[non_exhaustive]
     CheckPassword {
         /// Who is logging in.
@@ -36,7 +33,7 @@ pub enum Action {
         /// The password that the client gave.
         password: Secret,
         /// What to check it against. Without one the login fails, but the host should take as long
-        /// to say so, lest the time reveal that the user does not exist.
+        /// to say so, or the time would reveal that the user does not exist.
         #[doc(hidden)]
         hash: Option<PasswordHash>,
     },
@@ -56,27 +53,4 @@ pub enum Action {
     /// Only the simulator asks for these.
     #[doc(hidden)]
     Trace(TraceEvent),
-}
-
-/// Bytes that must stay out of logs. `Debug` hides them.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Secret(#[serde(with = "serde_bytes")] pub(crate) Vec<u8>);
-
-impl Secret {
-    /// The bytes themselves.
-    pub fn expose(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl From<Vec<u8>> for Secret {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self(bytes)
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Secret(..)")
-    }
 }

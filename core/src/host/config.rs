@@ -6,7 +6,8 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::manage::{ChaosConfig, PasswordHash, Setting, UserSpec};
+use super::definition::{PasswordHash, Setting, UserSpec};
+use super::fault::ChaosConfig;
 
 /// Four bytes of salt, and the SHA-256 of those and `guest`.
 const GUEST_HASH: [u8; 36] = [
@@ -40,7 +41,7 @@ pub struct Config {
     pub channel_max: u16,
     /// The largest frame offered to clients; at least 4096.
     pub frame_max_bytes: u32,
-    /// The heartbeat interval proposed to clients, who have the last word.
+    /// The heartbeat interval proposed to clients. The value that a client answers with is used.
     pub heartbeat_s: u16,
     /// The largest message body; at most 1 GiB.
     pub max_message_bytes: usize,
@@ -72,7 +73,7 @@ pub struct Config {
     /// The memory for messages and buffers. Beyond it publishers wait. No message or open
     /// transaction may take more than half.
     pub memory_limit_bytes: usize,
-    /// How long a client may sit on half-sent messages or open transactions while others wait
+    /// How long a client may hold half-sent messages or open transactions while others wait
     /// for the memory that they take.
     pub reservation_timeout_ms: u64,
     /// A channel is closed when a delivery stays unacknowledged for this long, unless its queue
@@ -133,7 +134,7 @@ pub struct StorageConfig {
     /// How long a change that no client waits for, such as an ack, may stay unwritten.
     #[doc(hidden)]
     pub flush_delay_ms: u64,
-    /// How soon after a change a checkpoint gives disk space back.
+    /// How soon after a change a checkpoint frees disk space.
     #[doc(hidden)]
     pub checkpoint_delay_ms: u64,
 }

@@ -17,7 +17,7 @@ pub enum Definition {
     Binding(BindingSpec),
 }
 
-/// A definition that AMQP clients cannot make. Putting one replaces that with the same key.
+/// A definition that AMQP clients cannot make. Putting one replaces any with the same key.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Setting {
     Vhost(VhostSpec),
@@ -85,8 +85,8 @@ pub enum PatternSyntax {
 }
 
 impl PatternSyntax {
-    /// That of a setting which was stored or recorded without one.
-    pub(crate) fn unsaid() -> Self {
+    /// The syntax of a setting that was stored or recorded without one.
+    pub(crate) fn when_absent() -> Self {
         Self::Rust
     }
 }
@@ -100,7 +100,7 @@ pub struct PermissionSpec {
     pub configure: String,
     pub write: String,
     pub read: String,
-    #[serde(default = "PatternSyntax::unsaid")]
+    #[serde(default = "PatternSyntax::when_absent")]
     pub syntax: PatternSyntax,
 }
 
@@ -114,7 +114,7 @@ pub struct TopicPermissionSpec {
     pub exchange: String,
     pub write: String,
     pub read: String,
-    #[serde(default = "PatternSyntax::unsaid")]
+    #[serde(default = "PatternSyntax::when_absent")]
     pub syntax: PatternSyntax,
 }
 
@@ -142,7 +142,7 @@ pub struct PolicySpec {
     pub name: String,
     pub is_operator: bool,
     pub pattern: String,
-    #[serde(default = "PatternSyntax::unsaid")]
+    #[serde(default = "PatternSyntax::when_absent")]
     pub syntax: PatternSyntax,
     /// `all`, `queues`, `exchanges`, `classic_queues`, `quorum_queues` or `streams`.
     pub apply_to: String,
@@ -220,7 +220,7 @@ impl Setting {
 }
 
 impl SettingKey {
-    /// The vhost that the setting belongs to, and goes with.
+    /// The vhost that the setting belongs to, and is deleted with.
     pub fn vhost(&self) -> Option<&str> {
         match self {
             Self::Vhost { name: vhost }
@@ -236,7 +236,7 @@ impl SettingKey {
         }
     }
 
-    /// The user that the setting belongs to, and goes with.
+    /// The user that the setting belongs to, and is deleted with.
     pub fn user(&self) -> Option<&str> {
         match self {
             Self::User { name: user }

@@ -17,7 +17,7 @@ pub struct Diagnosis {
     pub oldest_unacked: Option<Holder>,
 }
 
-/// A channel, as an operator would recognise it.
+/// A channel, with the details by which an operator can identify its client.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Client {
     pub peer: SocketAddr,

@@ -11,7 +11,7 @@ pub enum Discard {
     DeliveryLimit,
     /// The queue was full, and its overflow is `reject-publish`.
     Refused,
-    /// A dead letter would have entered a queue in which it has died before.
+    /// A dead letter would have entered a queue from which it was dead-lettered before.
     Cycle,
     /// A dead letter, or a delayed message that was due, matched no queue.
     NoRoute,

@@ -1,12 +1,11 @@
-//! What the core asks of a disk, and what it hears back.
+//! Disk requests and their replies.
 
 use alloc::string::String;
-
 use alloc::vec::Vec;
 use core::fmt;
-use serde::{Deserialize, Serialize};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 /// What a file in the data directory is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -83,10 +82,6 @@ impl<'de> Deserialize<'de> for FileName {
             .ok_or_else(|| serde::de::Error::custom("not the name of a data file"))
     }
 }
-
-/// Pairs an [`Input::Disk`](crate::Input::Disk) with its [`Action::Disk`](crate::Action::Disk).
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct RequestId(pub u64);
 
 /// One operation in the data directory. Operations on one file must happen in the order asked;
 /// others may happen in any order. Each is answered with [`DiskReply::Done`] unless it says

@@ -29,10 +29,10 @@ pub enum Event {
     TornTail { file: FileName, offset: u64 },
     /// Stored bytes are not as they were written.
     Corruption(Damage),
-    /// Corruption cost a queue some messages.
+    /// A queue lost messages to corruption.
     #[non_exhaustive]
     MessagesLost { vhost: String, queue: String, count: u64 },
-    /// Corruption cost every user, so nobody can log in.
+    /// All users were lost to corruption, so nobody can log in.
     UsersLost,
     /// Records from this offset on are damaged beyond repair, so what they said is unknown.
     #[non_exhaustive]
@@ -52,7 +52,7 @@ pub enum Event {
     /// One of the vhosts or users that a new broker should start with is invalid.
     #[non_exhaustive]
     SettingIgnored { cause: String },
-    /// The broker committed a fault on purpose, at the `nth` publish to or ack from `queue`, or on
+    /// The broker injected a fault, at the `nth` publish to or ack from `queue`, or on
     /// request if that is 0.
     #[doc(hidden)]
     Fault { fault: Fault, queue: String, nth: u64 },
@@ -139,7 +139,7 @@ pub enum CloseReason {
 }
 
 impl Event {
-    /// Whether something went wrong, as opposed to normal coming and going.
+    /// Whether something went wrong, as opposed to normal operation.
     pub fn is_warning(&self) -> bool {
         !matches!(
             self,

@@ -1,11 +1,11 @@
-//! Faults that a broker commits on purpose, to test its clients.
+//! Faults that a broker injects, to test its clients.
 
 use alloc::vec::Vec;
-
 use core::fmt;
+
 use serde::{Deserialize, Serialize};
 
-/// Something that production does to clients, and that AMQP allows of a correct broker.
+/// Something that happens to clients in production, and that AMQP allows a correct broker to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fault {
     /// The connection is cut at a publish, which is lost.
@@ -41,7 +41,7 @@ impl Fault {
         Self::Crash,
     ];
 
-    /// The others strike at publishes.
+    /// Whether the fault is injected at acks. The others are injected at publishes.
     pub(crate) fn strikes_acks(self) -> bool {
         matches!(self, Self::Redeliver | Self::CancelConsumer)
     }
@@ -72,12 +72,12 @@ impl fmt::Display for Fault {
     }
 }
 
-/// Which faults strike by themselves. The seed picks the events: the nth publish to a queue, the
+/// Which faults are injected automatically. The seed picks the events: the nth publish to a queue, the
 /// nth ack from it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ChaosConfig {
     pub seed: u64,
-    /// Each fault strikes at one in this many of the events that it can strike at.
+    /// Each fault is injected at one in this many of the events to which it applies.
     pub one_in: Vec<(Fault, u32)>,
 }

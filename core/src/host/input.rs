@@ -5,12 +5,8 @@ use core::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::manage::{Actor, Request};
-use super::{DiskReply, RequestId};
-
-/// Names one connection. The host picks the number and never uses it twice.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ConnectionId(pub u64);
+use super::request::{Actor, Request};
+use super::{ConnectionId, DiskReply, RequestId};
 
 /// Something that happened outside the core. Inputs about a closed connection are ignored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

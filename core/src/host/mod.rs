@@ -1,4 +1,4 @@
-//! The vocabulary that the core and its host share. It is all plain data.
+//! The types that the core and its host exchange. They are all plain data.
 //!
 //! Recordings hold inputs by the names of their fields and variants. So those names stay, and a new
 //! field has a default for the recordings that lack it.
@@ -11,21 +11,25 @@ mod discards;
 mod disk;
 mod event;
 mod fault;
+mod ids;
 mod input;
 mod report;
 mod request;
+mod secret;
 mod trace;
 mod usage;
 
-pub use action::{Action, Secret};
+pub use action::Action;
 pub use config::{Config, StartMode, StorageConfig};
-pub use disk::{DiskReply, DiskRequest, FileKind, FileName, RequestId};
+pub use disk::{DiskReply, DiskRequest, FileKind, FileName};
 pub use event::{CloseReason, Damage, Event, Failure, Shortage};
-pub use input::{ConnectionId, Input};
+pub use ids::{ConnectionId, RequestId};
+pub use input::Input;
+pub use secret::Secret;
 pub use trace::{QueueEvent, TraceEvent};
 pub use usage::Usage;
 
-/// Management: what the HTTP API is made of. It grows with that API and is not a stable interface.
+/// The requests and answers behind the HTTP API. They grow with it, and are not a stable interface.
 #[doc(hidden)]
 pub mod manage {
     pub use super::definition::*;

@@ -26,7 +26,7 @@ pub struct Traffic {
     pub discarded: u64,
 }
 
-/// What has happened at the broker's doors.
+/// Counts of connections, channels and publishes, for the whole broker.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Totals {
     pub connections_opened: u64,
@@ -40,7 +40,7 @@ pub struct Totals {
     pub blocked_ms: u64,
 }
 
-/// How often queues have come and gone. Reply addresses do not count.
+/// How often queues were declared, created and deleted. Reply addresses do not count.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct QueueChurn {
     /// Declarations that were not passive and succeeded, of new queues and of old ones.
@@ -132,7 +132,7 @@ pub struct QueueReport {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ConnectionReport {
-    /// The host knows the rest by this: the local address, and what TLS is in use.
+    /// With this the host can add the local address, and what TLS is in use.
     pub id: ConnectionId,
     pub peer: SocketAddr,
     pub user: String,

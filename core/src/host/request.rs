@@ -1,6 +1,6 @@
 //! Management requests and their answers.
 //!
-//! The host proves who is asking; the core decides what that user may do, by RabbitMQ's rules:
+//! The host authenticates the user; the core decides what that user may do, by RabbitMQ's rules:
 //!
 //! | tag | may |
 //! | --- | --- |
@@ -52,7 +52,7 @@ pub enum SettingKind {
     Parameter,
 }
 
-/// Each says which [`Answer`] it gets. One that changes something is answered once that is synced.
+/// Each says which [`Answer`] it gets. One that makes a change is answered once that is committed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     /// [`Answer::User`]: the actor's own account. To check a password, ask as the claimed user; an
@@ -97,12 +97,12 @@ pub enum Request {
 
     /// [`Answer::Put`].
     Put(Definition),
-    /// [`Answer::Put`], which tells of `key`: puts all of `new` or none. With none in `new` it is
+    /// [`Answer::Put`], about `key`: puts all of `new` or none. With none in `new` it is
     /// `DeleteSetting`. It is a [`RefusalKind::Conflict`] unless the setting `key` is still `old`.
     Replace { key: SettingKey, old: Option<Setting>, new: Vec<Setting> },
     /// [`Answer::Imported`]: all or nothing, in any order.
     Import(Vec<Definition>),
-    /// [`Answer::Done`]. A vhost or a user takes its connections and its settings along.
+    /// [`Answer::Done`]. A vhost or a user is deleted with its connections and its settings.
     DeleteSetting(SettingKey),
     /// [`Answer::Done`].
     DeleteExchange { vhost: String, name: String, if_unused: bool },
@@ -170,7 +170,7 @@ pub enum TestControl {
     Reset { definitions: Vec<Definition> },
     /// [`Answer::Count`]: the queue's ready messages, as soon as there are `depth` or the time is up.
     AwaitDepth { vhost: String, queue: String, depth: u64, timeout_ms: u64 },
-    /// [`Answer::Count`] of what was struck. A fault that needs a publish or a delivery waits for the
+    /// [`Answer::Count`] of the faults injected. A fault that needs a publish or a delivery waits for the
     /// next one, and counts as one.
     Inject { fault: Fault, queue: Option<String> },
 }

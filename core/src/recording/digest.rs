@@ -1,4 +1,4 @@
-//! A hash of all that a core puts out.
+//! A hash of all the core's output.
 
 use core::fmt::{self, Write};
 
@@ -16,7 +16,7 @@ impl Digest {
         self.0.digest()
     }
 
-    /// Call this before `broker` handles the input. Says `false` if the input claims to have
+    /// Call this before `broker` handles the input. Returns `false` if the input claims to have
     /// written more than there is.
     pub fn note_input(&mut self, broker: &Broker, input: &Input) -> bool {
         let Input::Written { connection, mut count } = *input else { return true };
@@ -42,7 +42,7 @@ impl Digest {
                 self.numbers(file.number, *offset);
                 parts.iter().for_each(|part| self.0.update(part));
             }
-            // Spelling out a list of 100,000 queues would stall the broker.
+            // Formatting a list of 100,000 queues would stall the broker.
             Action::Answer { id, answer } if answer.is_ok() => self.numbers(4, id.0),
             Action::Trace(_) => {}
             rare => write!(self, "{rare:?}").expect("a hash takes any text"),

@@ -1,4 +1,4 @@
-//! A broker's inputs as bytes, from which another can be driven to the same outputs.
+//! Recording a broker's inputs, so that a replay can reproduce its outputs.
 //!
 //! ```text
 //! file    magic 16 | version u32 | block of the Header | blocks of Entries
@@ -33,7 +33,7 @@ pub const BLOCK_HEAD_BYTES: usize = 12;
 /// The release, and a checksum of this crate's source. Only the same build is sure to agree.
 pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("LEVERET_CORE_SOURCE"));
 
-/// What a broker began with.
+/// The build, seed and configuration with which the recorded broker started.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     pub build: String,
@@ -49,12 +49,12 @@ pub enum Entry<'a> {
         #[serde(borrow)]
         input: Input<'a>,
     },
-    /// Of all that the core has put out so far.
+    /// The [`Digest`] of the core's output so far.
     Digest(u64),
     End(Ending),
 }
 
-/// Why a recording ends. One that does not say was cut off with its process.
+/// Why a recording ends. A recording has none if its process was killed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     Stopped,
@@ -180,7 +180,7 @@ impl Format {
         }
     }
 
-    /// A payload of this format in the current one.
+    /// Converts a payload of this format to the current one.
     pub fn upgrade(self, payload: Vec<u8>, is_header: bool) -> Result<Vec<u8>, Unreadable> {
         match self.0 {
             1 => format_1::upgrade(&payload, is_header).ok_or(Unreadable::Malformed),
@@ -189,8 +189,8 @@ impl Format {
     }
 }
 
-/// What comes before a payload. The length has a checksum of its own, so that damage to it cannot
-/// pass for a file that was cut short.
+/// What comes before a payload. The length has a checksum of its own, so that damage to it is not
+/// mistaken for a file that was cut short.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct BlockHead(pub [u8; BLOCK_HEAD_BYTES]);
 
@@ -204,8 +204,8 @@ impl BlockHead {
 
     pub fn payload_bytes(self) -> Result<u32, Unreadable> {
         let [len, checksum, _] = *self.0.as_chunks().0 else { unreachable!("three words") };
-        let is_sound = crc32fast::hash(&len) == u32::from_le_bytes(checksum);
-        is_sound.then_some(u32::from_le_bytes(len)).ok_or(Unreadable::Checksum)
+        let is_intact = crc32fast::hash(&len) == u32::from_le_bytes(checksum);
+        is_intact.then_some(u32::from_le_bytes(len)).ok_or(Unreadable::Checksum)
     }
 
     pub fn check(self, payload: &[u8]) -> Result<(), Unreadable> {

@@ -1,4 +1,4 @@
-//! Blanks passwords in the bytes of clients as they pass, however those are cut.
+//! Overwrites passwords in recorded client bytes, wherever the reads split them.
 //!
 //! Where a password starts follows from the bytes before it, so nothing is held back, and a login
 //! that the core refuses to read is blanked like any other. The core never looks at a password, so
@@ -24,7 +24,7 @@ pub(super) struct Passwords {
 #[derive(Debug, Default)]
 struct Stream {
     stage: Stage,
-    /// What has come of the protocol header, of a frame's header, or of a frame on channel 0.
+    /// The bytes so far of the protocol header, of a frame's header, or of a frame on channel 0.
     seen: Vec<u8>,
     /// What is left of any other frame.
     skip_bytes: usize,
@@ -33,10 +33,10 @@ struct Stream {
 #[derive(Debug, Default, PartialEq)]
 enum Stage {
     #[default]
-    Greeting,
+    ProtocolHeader,
     Frames,
     /// The core reads no more of this stream, which may be HTTP with a password of its own.
-    Foreign,
+    NotAmqp,
 }
 
 impl Passwords {
@@ -71,18 +71,18 @@ impl Stream {
             return skipped;
         }
         match self.stage {
-            Stage::Foreign => {
+            Stage::NotAmqp => {
                 bytes.fill(BLANK);
                 bytes.len()
             }
-            Stage::Greeting => {
-                let used = self.gather(bytes, PROTOCOL_HEADER.len());
+            Stage::ProtocolHeader => {
+                let used = self.buffer(bytes, PROTOCOL_HEADER.len());
                 if self.seen.len() == PROTOCOL_HEADER.len() {
                     let is_amqp = matches!(
                         self.seen[..],
                         [b'A', b'M', b'Q', b'P', 0, 0, 9, 1] | [b'A', b'M', b'Q', b'P', 1, 1, 0, 9]
                     );
-                    self.stage = if is_amqp { Stage::Frames } else { Stage::Foreign };
+                    self.stage = if is_amqp { Stage::Frames } else { Stage::NotAmqp };
                     self.seen.clear();
                 }
                 used
@@ -101,7 +101,7 @@ impl Stream {
             return 0;
         }
         let Some(size_bytes) = frame_bytes(&self.seen) else {
-            return self.gather(bytes, FRAME_HEADER_BYTES);
+            return self.buffer(bytes, FRAME_HEADER_BYTES);
         };
         if !self.seen.starts_with(&CONNECTION_METHOD) {
             self.skip_bytes = size_bytes - self.seen.len();
@@ -109,11 +109,11 @@ impl Stream {
             return 0;
         } else if size_bytes > max_frame_bytes + FRAME_OVERHEAD_BYTES {
             // The core refuses it by its size alone.
-            self.stage = Stage::Foreign;
+            self.stage = Stage::NotAmqp;
             return 0;
         }
         let offset = self.seen.len();
-        let used = self.gather(bytes, size_bytes);
+        let used = self.buffer(bytes, size_bytes);
         if let Some(secret) = secret_in(&self.seen) {
             let end = secret.end.min(size_bytes - 1);
             let within = |at: usize| at.saturating_sub(offset).min(used);
@@ -125,7 +125,7 @@ impl Stream {
         used
     }
 
-    fn gather(&mut self, bytes: &[u8], wanted_bytes: usize) -> usize {
+    fn buffer(&mut self, bytes: &[u8], wanted_bytes: usize) -> usize {
         let used = (wanted_bytes - self.seen.len()).min(bytes.len());
         self.seen.extend_from_slice(&bytes[..used]);
         used

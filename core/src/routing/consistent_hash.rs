@@ -1,14 +1,14 @@
 //! The `x-consistent-hash` exchange: each value goes to one destination, chosen by weighted
 //! rendezvous hashing.
 //!
-//! The choice depends on names and weights alone. So it outlasts a restart, and a binding that
-//! comes or goes moves only the values that it gains or held.
+//! The choice depends on names and weights alone. So it is the same after a restart, and adding or
+//! removing a binding moves only the values that go to its destination.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 
-use super::Rule;
+use super::rule::Rule;
 use crate::arguments::Arguments;
 use crate::exception::{Result, raise};
 use crate::message::Message;
@@ -85,8 +85,8 @@ impl<D: Ord + Copy> ConsistentHash<D> {
         member.1 = member.1.max(weight);
     }
 
-    /// Weighs a destination again by the bindings that it has left. The heaviest counts.
-    pub fn reweigh<'a>(&mut self, destination: D, rules: impl Iterator<Item = &'a Rule>) {
+    /// Sets a destination's weight to the highest among its remaining bindings.
+    pub fn update_weight<'a>(&mut self, destination: D, rules: impl Iterator<Item = &'a Rule>) {
         match rules.filter_map(|rule| weight(&rule.key).ok()).max() {
             Some(weight) => self.members.get_mut(&destination).expect("it is bound").1 = weight,
             None => drop(self.members.remove(&destination)),
@@ -95,13 +95,14 @@ impl<D: Ord + Copy> ConsistentHash<D> {
 
     pub fn route(&self, message: Message) -> Option<D> {
         let value = u64::from(self.input.hash(message));
-        // The least of exponential variables with these rates is each one in proportion to its rate.
-        let time = |&(name, weight): &(u32, u32)| {
+        // Each member draws an exponential variable whose rate is its weight. The chance that a
+        // member draws the least is then proportional to its weight.
+        let draw = |&(name, weight): &(u32, u32)| {
             ((negative_log2(mix(u64::from(name) << 32 | value)) << 32) / u64::from(weight), name)
         };
         self.members
             .iter()
-            .min_by_key(|(_, member)| time(member))
+            .min_by_key(|(_, member)| draw(member))
             .map(|(&destination, _)| destination)
     }
 }

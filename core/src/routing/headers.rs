@@ -1,21 +1,21 @@
 //! The headers exchange: a binding's arguments against a message's headers.
 //!
-//! A binding is filed under the fingerprints of arguments without which it cannot match: one for
-//! `all`, and each for `any`. Only the bindings filed under a message's own headers are tried.
+//! Bindings are indexed by the hashes of their arguments: by one argument for `all`, and by each
+//! for `any`. Only the bindings indexed under a message's own headers are tried.
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 use core::hash::BuildHasher;
 
-use super::Rule;
+use super::rule::Rule;
 use crate::exception::{Result, raise};
 use crate::hash::HashSeed;
 use crate::wire::{OwnedTable, Table, Value};
 
-/// Where the bindings are filed that ask for nothing.
+/// The hash under which the bindings without conditions are indexed.
 const UNCONDITIONAL: u64 = 0;
-/// A fingerprint with this many bindings is as bad a choice as any.
-const CROWDED: usize = 16;
+/// The search for a binding's rarest argument counts at most this many bindings for each.
+const MAX_COUNTED: usize = 16;
 const MODE_KEY: &[u8] = b"x-match";
 
 #[derive(Debug, Clone, Copy)]
@@ -44,7 +44,7 @@ impl Mode {
         any_by_default: bool,
     ) -> (Self, impl Iterator<Item = (&[u8], Value<'_>)>) {
         let mut mode = Self::of(arguments).expect("the mode is checked at bind");
-        // A binding that asks for nothing matches everything, whatever the default.
+        // A binding without conditions matches everything, whatever the default.
         mode.any |= any_by_default
             && arguments.get(MODE_KEY).is_none()
             && arguments.iter().any(|(name, _)| !name.starts_with(b"x-"));
@@ -70,8 +70,8 @@ pub(super) struct Headers<D> {
     numbers: BTreeMap<(D, Rule), u64>,
     bindings: BTreeMap<u64, (D, OwnedTable)>,
     next_number: u64,
-    /// Fingerprints, each with the number of a binding.
-    filed: BTreeSet<(u64, u64)>,
+    /// Hashes of arguments, each with the number of a binding.
+    index: BTreeSet<(u64, u64)>,
     candidates: Vec<u64>,
     /// The mode of bindings that name none.
     pub any_by_default: bool,
@@ -84,7 +84,7 @@ impl<D: Ord + Copy> Headers<D> {
             numbers: BTreeMap::new(),
             bindings: BTreeMap::new(),
             next_number: 0,
-            filed: BTreeSet::new(),
+            index: BTreeSet::new(),
             candidates: Vec::new(),
             any_by_default,
             seed: seed.clone(),
@@ -95,13 +95,13 @@ impl<D: Ord + Copy> Headers<D> {
         let number = self.next_number;
         self.next_number += 1;
         let (mode, conditions) = Mode::conditions(rule.arguments.view(), self.any_by_default);
-        let prints = conditions.map(|(name, value)| fingerprint(&self.seed, name, value));
+        let hashes = conditions.map(|(name, value)| hash_field(&self.seed, name, value));
         if mode.any {
-            self.filed.extend(prints.map(|print| (print, number)));
+            self.index.extend(hashes.map(|hash| (hash, number)));
         } else {
-            let rarest =
-                prints.min_by_key(|&print| filed(&self.filed, print).take(CROWDED).count());
-            self.filed.insert((rarest.unwrap_or(UNCONDITIONAL), number));
+            let rarest = hashes
+                .min_by_key(|&hash| bindings_with(&self.index, hash).take(MAX_COUNTED).count());
+            self.index.insert((rarest.unwrap_or(UNCONDITIONAL), number));
         }
         self.numbers.insert((destination, rule.clone()), number);
         self.bindings.insert(number, (destination, rule.arguments.clone()));
@@ -110,20 +110,20 @@ impl<D: Ord + Copy> Headers<D> {
     pub fn remove(&mut self, rule: &Rule, destination: D) {
         let number = self.numbers.remove(&(destination, rule.clone())).expect("it is bound");
         self.bindings.remove(&number);
-        self.filed.remove(&(UNCONDITIONAL, number));
+        self.index.remove(&(UNCONDITIONAL, number));
         for (name, value) in rule.arguments.view().iter() {
-            self.filed.remove(&(fingerprint(&self.seed, name, value), number));
+            self.index.remove(&(hash_field(&self.seed, name, value), number));
         }
     }
 
     pub fn route(&mut self, table: Table, found: &mut Vec<D>) {
         let fields = Fields::new(table);
-        let offered =
+        let lookups =
             fields.0.iter().flat_map(|&(name, value)| [(name, value), (name, Value::Void)]);
-        let prints = offered.map(|(name, value)| fingerprint(&self.seed, name, value));
+        let hashes = lookups.map(|(name, value)| hash_field(&self.seed, name, value));
         self.candidates.clear();
-        for print in prints.chain([UNCONDITIONAL]) {
-            self.candidates.extend(filed(&self.filed, print));
+        for hash in hashes.chain([UNCONDITIONAL]) {
+            self.candidates.extend(bindings_with(&self.index, hash));
         }
         self.candidates.sort_unstable();
         self.candidates.dedup();
@@ -135,12 +135,12 @@ impl<D: Ord + Copy> Headers<D> {
     }
 }
 
-fn filed(all: &BTreeSet<(u64, u64)>, print: u64) -> impl Iterator<Item = u64> {
-    all.range((print, 0)..).take_while(move |it| it.0 == print).map(|it| it.1)
+fn bindings_with(index: &BTreeSet<(u64, u64)>, hash: u64) -> impl Iterator<Item = u64> {
+    index.range((hash, 0)..).take_while(move |it| it.0 == hash).map(|it| it.1)
 }
 
-/// Equal for values that are the [`same`]. Rare types count as the bare name, as a void does.
-fn fingerprint(seed: &HashSeed, name: &[u8], value: Value) -> u64 {
+/// Equal for values that are the [`same`]. For a void and for rare types, only the name is hashed.
+fn hash_field(seed: &HashSeed, name: &[u8], value: Value) -> u64 {
     match value {
         Value::String(bytes) | Value::Bytes(bytes) => seed.hash_one((name, bytes)),
         _ => seed.hash_one((name, value.as_integer())),

@@ -5,12 +5,12 @@
 mod consistent_hash;
 mod direct;
 mod headers;
+mod rule;
 mod targets;
 #[cfg(test)]
 mod tests;
 mod topic;
 
-use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
@@ -18,10 +18,10 @@ use crate::arguments::Arguments;
 use crate::exception::Result;
 use crate::hash::HashSeed;
 use crate::message::Message;
-use crate::wire::{OwnedTable, Table};
 use consistent_hash::{ConsistentHash, HashInput};
 use direct::Direct;
 use headers::Headers;
+pub(crate) use rule::Rule;
 use topic::Topic;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,23 +52,7 @@ impl ExchangeKind {
     }
 }
 
-/// What a binding asks of a message. With its two ends, this is the binding's identity.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Rule {
-    pub key: Box<[u8]>,
-    /// Sorted by name, so that the order in which a client wrote them does not matter.
-    pub arguments: OwnedTable,
-}
-
-impl Rule {
-    pub fn new(key: &[u8], arguments: Table) -> Self {
-        let mut entries: Vec<_> = arguments.iter().collect();
-        entries.sort_by_key(|&(name, _)| name);
-        Self { key: key.into(), arguments: entries.into_iter().collect() }
-    }
-}
-
-/// The bindings that leave one exchange.
+/// The bindings whose source is one exchange.
 #[derive(Debug)]
 pub(crate) struct Router<D> {
     rules: BTreeMap<D, BTreeSet<Rule>>,
@@ -174,7 +158,7 @@ impl<D: Ord + Copy> Router<D> {
         true
     }
 
-    /// Says how many bindings it removed.
+    /// Returns how many bindings it removed.
     pub fn unbind_all(&mut self, destination: D) -> usize {
         let rules = self.rules.remove(&destination).unwrap_or_default();
         rules.iter().for_each(|rule| self.unindex(destination, rule));
@@ -186,15 +170,15 @@ impl<D: Ord + Copy> Router<D> {
             Index::Direct(direct) => direct.remove(&rule.key, destination),
             Index::Topic(topic) => topic.remove(&rule.key, destination),
             Index::ConsistentHash(hash) => {
-                hash.reweigh(destination, self.rules.get(&destination).into_iter().flatten())
+                hash.update_weight(destination, self.rules.get(&destination).into_iter().flatten())
             }
             Index::Headers(headers) => headers.remove(rule, destination),
             Index::Fanout => {}
         }
     }
 
-    /// Whether this binding is among those that took `message` to a destination which
-    /// [`route`](Self::route) has found.
+    /// Whether this binding matches `message`. Its destination must be among those that
+    /// [`route`](Self::route) found for the message.
     pub fn explains(&self, rule: &Rule, message: Message, seed: &HashSeed) -> bool {
         let index = match &self.index {
             Index::Direct(_) => Index::Direct(Direct::new(seed)),
@@ -202,9 +186,9 @@ impl<D: Ord + Copy> Router<D> {
             Index::Headers(it) => Index::Headers(Headers::new(it.any_by_default, seed)),
             Index::Fanout | Index::ConsistentHash(_) => return true,
         };
-        let (mut alone, mut found) = (Router { rules: BTreeMap::new(), index }, Vec::new());
-        alone.bind((), "", rule).expect("it is bound already");
-        alone.route(message, &mut found);
+        let (mut single, mut found) = (Router { rules: BTreeMap::new(), index }, Vec::new());
+        single.bind((), "", rule).expect("it is bound already");
+        single.route(message, &mut found);
         !found.is_empty()
     }
 
@@ -235,11 +219,11 @@ fn by_each_key<D: Ord>(
     found: &mut Vec<D>,
     mut route: impl FnMut(&[u8], &mut Vec<D>),
 ) {
-    let (start, mut room) = (found.len(), 1024);
+    let (start, mut max_found) = (found.len(), 1024);
     message.each_routing_key(|key| {
-        if found.len() - start > room {
+        if found.len() - start > max_found {
             let distinct: BTreeSet<_> = found.drain(start..).collect();
-            room = room.max(2 * distinct.len());
+            max_found = max_found.max(2 * distinct.len());
             found.extend(distinct);
         }
         route(key, found);

@@ -11,7 +11,7 @@ use super::*;
 
 use crate::message::Draft;
 use crate::testing::seeded;
-use crate::wire::{Properties, Value};
+use crate::wire::{OwnedTable, Properties, Value};
 
 type Fields = BTreeMap<&'static str, Option<i8>>;
 
@@ -128,7 +128,7 @@ proptest! {
     }
 }
 
-/// A backtracking matcher would not finish this before the sun does.
+/// A backtracking matcher would take exponential time here.
 #[test]
 fn a_pattern_full_of_hashes_is_matched_without_backtracking() {
     let mut router = router_of(ExchangeKind::Topic);

@@ -31,7 +31,7 @@ struct Node<D> {
     one_word: Option<NodeId>,
     /// The child for `#`.
     any_words: Option<NodeId>,
-    /// Whether this is such a child, and so matches further words by staying where it is.
+    /// Whether this node is a `#`, which stays in the reached set for further words.
     repeats: bool,
     /// The step at which this node last entered the reached set.
     reached_at: u64,

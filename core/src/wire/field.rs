@@ -2,7 +2,10 @@
 
 use alloc::vec::Vec;
 
-/// Why bytes are not what they claim to be.
+/// How deep tables and arrays may nest, counting the outermost.
+pub const MAX_TABLE_DEPTH: usize = 32;
+
+/// Why bytes could not be decoded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
     #[error("a field runs past the end of its frame")]
@@ -13,7 +16,7 @@ pub enum DecodeError {
     NotUtf8,
     #[error("unknown field type {0:#04x} in a table")]
     UnknownFieldType(u8),
-    #[error("tables are nested more than {} deep", super::MAX_TABLE_DEPTH)]
+    #[error("tables are nested more than {MAX_TABLE_DEPTH} deep")]
     TooDeep,
     #[error("unknown method {0}.{1}")]
     UnknownMethod(u16, u16),

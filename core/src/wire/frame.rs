@@ -2,8 +2,6 @@
 
 use alloc::vec::Vec;
 
-use super::ContentHeader;
-
 /// What a client sends before its first frame.
 pub const PROTOCOL_HEADER: &[u8; 8] = b"AMQP\x00\x00\x09\x01";
 pub const FRAME_END: u8 = 0xCE;
@@ -40,7 +38,7 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// The frame at the start of `bytes`, or `None` if it has not all arrived.
     ///
-    /// The kind and the length are judged as soon as the header is there.
+    /// The kind and the length are checked as soon as the header has arrived.
     #[inline]
     pub fn parse(bytes: &'a [u8], max_payload_bytes: usize) -> Result<Option<Self>, FrameError> {
         let Some((&[kind, c0, c1, s0, s1, s2, s3], rest)) = bytes.split_first_chunk() else {
@@ -67,7 +65,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// How many bytes `parse` must see to say more about a frame that starts with `bytes`.
+    /// How many bytes `parse` must see to make progress on a frame that starts with `bytes`.
     pub(crate) fn bytes_wanted(bytes: &[u8]) -> usize {
         match bytes.first_chunk() {
             Some(&[_, _, _, s0, s1, s2, s3]) => {
@@ -109,21 +107,4 @@ pub fn write_frame(
 
 pub fn write_heartbeat(out: &mut Vec<u8>) {
     write_frame(out, FrameKind::Heartbeat, 0, |_| ());
-}
-
-/// Appends a content header with encoded `properties`, and `body` in frames of `frame_max` bytes.
-#[inline]
-pub fn write_content(
-    out: &mut Vec<u8>,
-    channel: u16,
-    properties: &[u8],
-    body: &[u8],
-    frame_max: usize,
-) {
-    ContentHeader::basic(body.len() as u64, properties).write(out, channel);
-    for part in body.chunks(frame_max - FRAME_OVERHEAD_BYTES) {
-        write_frame_header(out, FrameKind::Body, channel, part.len());
-        out.extend_from_slice(part);
-        out.push(FRAME_END);
-    }
 }

@@ -4,6 +4,7 @@
 //! The simulator, the fuzzers and the load generator share this module with the broker; it is
 //! not part of the stable interface.
 
+mod content;
 mod field;
 mod frame;
 mod method;
@@ -13,13 +14,14 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use field::{DecodeError, LongBytes};
+pub use content::{ContentHeader, write_content};
+pub use field::{DecodeError, LongBytes, MAX_TABLE_DEPTH};
 pub(crate) use field::{Field, Reader};
 pub use frame::{
-    FRAME_END, FRAME_OVERHEAD_BYTES, Frame, FrameError, FrameKind, PROTOCOL_HEADER, write_content,
-    write_frame, write_heartbeat,
+    FRAME_END, FRAME_OVERHEAD_BYTES, Frame, FrameError, FrameKind, PROTOCOL_HEADER, write_frame,
+    write_heartbeat,
 };
 pub(crate) use frame::{FRAME_HEADER_BYTES, write_frame_header};
 pub use method::*;
-pub use properties::{ContentHeader, Properties};
-pub use table::{Array, MAX_TABLE_DEPTH, OwnedArray, OwnedTable, Table, Value};
+pub use properties::Properties;
+pub use table::{Array, OwnedArray, OwnedTable, Table, Value};

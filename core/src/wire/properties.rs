@@ -1,49 +1,13 @@
-//! The content header frame and the properties of class `basic`.
+//! The properties of class `basic`.
 
 use alloc::vec::Vec;
 
 use super::field::{DecodeError, Field, Reader};
-use super::{FrameKind, Table, write_frame};
-
-/// The payload of a content header frame, with the properties still encoded.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ContentHeader<'a> {
-    pub class: u16,
-    pub body_bytes: u64,
-    pub properties: &'a [u8],
-}
-
-impl<'a> ContentHeader<'a> {
-    /// The only class that carries content.
-    pub const BASIC_CLASS: u16 = 60;
-
-    pub fn basic(body_bytes: u64, properties: &'a [u8]) -> Self {
-        Self { class: Self::BASIC_CLASS, body_bytes, properties }
-    }
-
-    #[inline]
-    pub fn decode(payload: &'a [u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::new(payload);
-        let class = reader.read()?;
-        let _weight: u16 = reader.read()?;
-        Ok(Self { class, body_bytes: reader.read()?, properties: reader.rest() })
-    }
-
-    /// Appends the whole frame.
-    #[inline]
-    pub fn write(&self, out: &mut Vec<u8>, channel: u16) {
-        write_frame(out, FrameKind::Header, channel, |out| {
-            self.class.encode(out);
-            0u16.encode(out);
-            self.body_bytes.encode(out);
-            out.extend_from_slice(self.properties);
-        });
-    }
-}
+use super::table::Table;
 
 macro_rules! properties {
     ($($bit:literal $name:ident: $field:ty,)*) => {
-        /// A message's properties. Strings are bytes: they leave as they came, however odd.
+        /// A message's properties. Strings are bytes, so that they are delivered exactly as published.
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
         pub struct Properties<'a> {
             $(pub $name: Option<$field>,)*

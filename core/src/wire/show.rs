@@ -1,4 +1,4 @@
-//! Methods in words, for traces.
+//! Formatting the fields of methods, for traces.
 
 use core::fmt::{Formatter, Result};
 

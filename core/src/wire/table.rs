@@ -6,10 +6,7 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use super::field::{DecodeError, Field, LongBytes, Reader};
-
-/// How deep tables and arrays may nest, counting the outermost.
-pub const MAX_TABLE_DEPTH: usize = 32;
+use super::field::{DecodeError, Field, LongBytes, MAX_TABLE_DEPTH, Reader};
 
 const CHECKED: &str = "a table is checked when it is made";
 

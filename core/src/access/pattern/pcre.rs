@@ -11,7 +11,7 @@ use core::array;
 
 use fancy_regex::{BytesMode, Error, Regex, RegexBuilder};
 
-use super::{MAX_COMPILED_BYTES, MAX_STEPS, TooManySteps};
+use super::limits::{MAX_COMPILED_BYTES, MAX_STEPS, TooManySteps};
 
 const MAX_INSTRUCTIONS: usize = 20_000;
 
@@ -43,7 +43,7 @@ fn compile(text: &str) -> Result<Regex> {
     builder.bytes_mode(BytesMode::Ascii).backtrack_limit(MAX_STEPS);
     builder.delegate_size_limit(MAX_COMPILED_BYTES).max_prog_size(MAX_INSTRUCTIONS);
     builder.build().map_err(|error| match error {
-        // Its position is one in the rewritten text.
+        // The error's position is left out, because it refers to the rewritten text.
         Error::ParseError(_, cause) => cause.to_string(),
         other => other.to_string(),
     })
@@ -79,7 +79,7 @@ fn named_set(name: &[u8]) -> Option<ByteSet> {
     Some(set_of(|byte| holds(&byte)))
 }
 
-/// What stands for one byte of a name.
+/// A part of an expression that matches one byte of a name.
 enum Item {
     Byte(u8),
     Set(Box<ByteSet>),
@@ -196,7 +196,8 @@ impl<'a> Rewriter<'a> {
         self.out.push(']');
     }
 
-    /// The length of what makes a quantifier of a `{` before `text`. Any other `{` is a literal.
+    /// The length of the rest of a quantifier, if `text` after a `{` is one. Otherwise the `{` is
+    /// a literal.
     fn quantifier_len(text: &[u8]) -> Option<usize> {
         let len = text.iter().take_while(|it| it.is_ascii_digit() || **it == b',').count();
         let commas = text[..len].iter().filter(|it| **it == b',').count();
@@ -276,7 +277,7 @@ impl<'a> Rewriter<'a> {
         matches!(self.rest, [b'0'..=b'3', b'0'..=b'7', b'0'..=b'7', ..])
     }
 
-    /// What follows a backslash, and means the same within a class.
+    /// Reads an escape that means the same inside and outside a class, after its backslash.
     fn escaped_item(&mut self) -> Result<Item> {
         let number = |digits: &str, radix| {
             let byte = u8::from_str_radix(digits, radix).map(Item::Byte);
@@ -308,7 +309,7 @@ impl<'a> Rewriter<'a> {
         }))
     }
 
-    /// PCRE takes each byte for the character of that number.
+    /// Reads a Unicode property. PCRE treats each byte as the code point of that number.
     fn property(&mut self, is_negated: bool) -> Result<Item> {
         let name =
             if self.eat("{") { self.take_until(b'}')? } else { self.take_while(1, |_| true) };

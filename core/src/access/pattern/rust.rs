@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 
 use regex_automata::meta::Regex;
 
-use super::MAX_COMPILED_BYTES;
+use super::limits::MAX_COMPILED_BYTES;
 
 const NOT_AHEAD: &str = "(?!";
 
@@ -35,7 +35,8 @@ impl Expression {
 }
 
 impl Branch {
-    /// A routing key may be any bytes, and one that is not text could slip past an expression.
+    /// A routing key may be any bytes, and an expression does not match invalid UTF-8. So such a
+    /// key counts as excluded.
     fn excludes(&self, name: &[u8]) -> bool {
         self.unwanted.iter().any(|it| it.is_match(name) || str::from_utf8(name).is_err())
     }
@@ -51,7 +52,7 @@ impl Branch {
             unwanted.push(compile(&format!("^(?s:{})", &rest[NOT_AHEAD.len()..end]))?);
             rest = &rest[end + 1..];
         }
-        // A quantifier would have applied to the look-ahead, and must not pass for one of `^`.
+        // A quantifier would have applied to the look-ahead, and the group keeps it from applying to `^`.
         Ok(Self { wanted: compile(&format!("^(?:{rest})"))?, unwanted })
     }
 }

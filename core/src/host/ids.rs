@@ -1,0 +1,11 @@
+//! The numbers by which the core and its host refer to connections and requests.
+
+use serde::{Deserialize, Serialize};
+
+/// Names one connection. The host picks the number and never uses it twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ConnectionId(pub u64);
+
+/// Pairs an [`Input::Disk`](crate::Input::Disk) with its [`Action::Disk`](crate::Action::Disk).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RequestId(pub u64);

@@ -1,0 +1,59 @@
+//! The frames that carry a message: a content header, then the body.
+
+use alloc::vec::Vec;
+
+use super::field::{DecodeError, Field, Reader};
+use super::frame::{FRAME_END, FRAME_OVERHEAD_BYTES, FrameKind, write_frame, write_frame_header};
+
+/// The payload of a content header frame, with the properties still encoded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ContentHeader<'a> {
+    pub class: u16,
+    pub body_bytes: u64,
+    pub properties: &'a [u8],
+}
+
+impl<'a> ContentHeader<'a> {
+    /// The only class that carries content.
+    pub const BASIC_CLASS: u16 = 60;
+
+    pub fn basic(body_bytes: u64, properties: &'a [u8]) -> Self {
+        Self { class: Self::BASIC_CLASS, body_bytes, properties }
+    }
+
+    #[inline]
+    pub fn decode(payload: &'a [u8]) -> Result<Self, DecodeError> {
+        let mut reader = Reader::new(payload);
+        let class = reader.read()?;
+        let _weight: u16 = reader.read()?;
+        Ok(Self { class, body_bytes: reader.read()?, properties: reader.rest() })
+    }
+
+    /// Appends the whole frame.
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>, channel: u16) {
+        write_frame(out, FrameKind::Header, channel, |out| {
+            self.class.encode(out);
+            0u16.encode(out);
+            self.body_bytes.encode(out);
+            out.extend_from_slice(self.properties);
+        });
+    }
+}
+
+/// Appends a content header with encoded `properties`, and `body` in frames of `frame_max` bytes.
+#[inline]
+pub fn write_content(
+    out: &mut Vec<u8>,
+    channel: u16,
+    properties: &[u8],
+    body: &[u8],
+    frame_max: usize,
+) {
+    ContentHeader::basic(body.len() as u64, properties).write(out, channel);
+    for part in body.chunks(frame_max - FRAME_OVERHEAD_BYTES) {
+        write_frame_header(out, FrameKind::Body, channel, part.len());
+        out.extend_from_slice(part);
+        out.push(FRAME_END);
+    }
+}
