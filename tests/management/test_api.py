@@ -11,14 +11,14 @@ from amqpstorm.management import ApiError, ManagementApi
 
 HTTP_URL = os.environ.get("HTTP_URL", "http://127.0.0.1:15672")
 AMQP = urlsplit(os.environ.get("AMQP_URL", "amqp://127.0.0.1:5672"))
-PATIENCE_S = 30
+TIMEOUT_S = 30
 
 
 def eventually(fetch):
     """Polls, for rates come from samples, and so do RabbitMQ's counts."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (value := fetch()):
-        assert time.monotonic() < deadline, f"nothing in {PATIENCE_S} s"
+        assert time.monotonic() < deadline, f"nothing in {TIMEOUT_S} s"
         time.sleep(0.05)
     return value
 

@@ -12,7 +12,7 @@ from amqp import Client, message
 
 Json = Any
 
-PATIENCE_S = 60
+TIMEOUT_S = 60
 VHOST = "compare"
 # Each has the tag of that name. All but the outsider have every permission in VHOST.
 USERS = ["management", "policymaker", "monitoring", "untagged", "outsider"]
@@ -80,7 +80,7 @@ class Target:
                 "Basic " + base64.b64encode(f"{user}:{user}".encode()).decode()
             )
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        connection = http.client.HTTPConnection(self.address, timeout=PATIENCE_S)
+        connection = http.client.HTTPConnection(self.address, timeout=TIMEOUT_S)
         try:
             connection.request(method, f"/api/{path}", data, headers)
             response = connection.getresponse()
@@ -131,7 +131,7 @@ class Target:
         self.wait_for(f"connections/{quote(self.connection)}", "name")
 
     def wait_for(self, path: str, field: str) -> None:
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not self.send("GET", path).body.get(field):
             if time.monotonic() > deadline:
                 raise SystemExit(f"error: {self.address} shows no {field} at {path}")

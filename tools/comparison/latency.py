@@ -5,7 +5,7 @@ from statistics import median
 
 from broker import Report
 
-from .rates import QUORUM, sides
+from .rates import QUORUM, both_brokers
 from .rig import Rig
 from .tables import Row, spread, verdict
 
@@ -22,7 +22,9 @@ def row(title: str, target: float, field: str, runs: list[list[Report]]) -> Row:
 
 def deliver(rig: Rig) -> Iterator[Row]:
     limit = f"latency {WIRE_BYTES} {rig.seconds} {DELIVERIES_PER_SECOND}"
-    runs = rig.repeat(*sides(rig, f"--rate {DELIVERIES_PER_SECOND}"), lambda: rig.relay(limit))
+    runs = rig.repeat(
+        *both_brokers(rig, f"--rate {DELIVERIES_PER_SECOND}"), lambda: rig.relay(limit)
+    )
     yield row("publish to deliver, median", 1.3, "delivery_latency_seconds.p50", runs)
     yield row("the same, 99th percentile", 2, "delivery_latency_seconds.p99", runs)
 
@@ -31,12 +33,12 @@ def confirm(rig: Rig) -> Iterator[Row]:
     field = "confirm_latency_seconds.p50"
 
     def limit() -> Report:
-        trip = rig.relay(f"latency {WIRE_BYTES} 1 {CONFIRMS_PER_SECOND}")
+        round_trip = rig.relay(f"latency {WIRE_BYTES} 1 {CONFIRMS_PER_SECOND}")
         sync_seconds = rig.sync_seconds(WIRE_BYTES, CONFIRMS_PER_SECOND)
-        return {field: sync_seconds + trip["delivery_latency_seconds.p50"]}
+        return {field: sync_seconds + round_trip["delivery_latency_seconds.p50"]}
 
     workload = f"--rate {CONFIRMS_PER_SECOND} --persistent --confirm 1"
-    runs = rig.repeat(*sides(rig, workload, QUORUM), limit)
+    runs = rig.repeat(*both_brokers(rig, workload, QUORUM), limit)
     yield row("persistent, publish to confirm, median; quorum queue", 1.5, field, runs)
 
 

@@ -18,8 +18,8 @@ MESSAGES = 1_000_000
 TARGET_MS = 5
 QUEUE = "heavy"
 
-# Prepares, yields when the light client should start, does the deed, yields, and checks it.
-Scene = Callable[[Broker, Client], Iterator[None]]
+# Prepares, yields when the light client should start, does the big thing, yields, and checks it.
+Disturbance = Callable[[Broker, Client], Iterator[None]]
 
 
 def fill(client: Client, frames: bytes) -> None:
@@ -42,7 +42,7 @@ def purge(_: Broker, client: Client) -> Iterator[None]:
 
 
 def expire(_: Broker, client: Client) -> Iterator[None]:
-    """Messages expire only at the head, so one that lasts holds back all the others."""
+    """Messages expire only at the head, so one without a TTL holds back all the others."""
     fill(client, message(QUEUE) + message(QUEUE, expiration_ms=1) * MESSAGES)
     yield
     client.take(QUEUE)
@@ -62,7 +62,7 @@ def requeue(broker: Broker, client: Client) -> Iterator[None]:
 
 
 def compact(broker: Broker, client: Client) -> Iterator[None]:
-    """Two thirds of each file die, and a steady stream brings the checkpoints that notice it."""
+    """Purges two thirds of each file, and publishes until checkpoints have compacted it."""
     persistent = "--persistent --size 1024 --confirm 100"
     bench(broker.address, f"--fill old --queues 3 --messages 150000 {persistent}".split())
     oldest = min(broker.directory.glob("*/*.pages"))
@@ -74,13 +74,13 @@ def compact(broker: Broker, client: Client) -> Iterator[None]:
     assert not oldest.exists(), "no compaction took place"
 
 
-def watch(rig: Rig, scene: Scene, seconds: int) -> Report:
+def watch(rig: Rig, disturbance: Disturbance, seconds: int) -> Report:
     with (
         rig.new_leveret() as broker,
         closing(Client(broker.address)) as client,
         ThreadPoolExecutor() as pool,
     ):
-        steps = scene(broker, client)
+        steps = disturbance(broker, client)
         next(steps)
         light = pool.submit(bench, broker.address, ["--rate", "1000", "--duration", str(seconds)])
         time.sleep(0.3)
@@ -93,9 +93,11 @@ def watch(rig: Rig, scene: Scene, seconds: int) -> Report:
         return report
 
 
-def beside(title: str, scene: Scene, seconds: int = 1) -> Callable[[Rig], Iterator[Row]]:
+def beside(
+    title: str, disturbance: Disturbance, seconds: int = 1
+) -> Callable[[Rig], Iterator[Row]]:
     def measure(rig: Rig) -> Iterator[Row]:
-        [reports] = rig.repeat(lambda: watch(rig, scene, seconds))
+        [reports] = rig.repeat(lambda: watch(rig, disturbance, seconds))
         p99, highest = (
             [1e3 * it[f"delivery_latency_seconds.{name}"] for it in reports]
             for name in ("p99", "max")

@@ -33,59 +33,59 @@ def cpu_micros(reports: list[Report]) -> float:
 
 
 @dataclass
-class Race:
+class RateComparison:
     title: str
     target: float
     ours: list[Report]
     theirs: list[Report]
     # A further target in words, with its figure, and whether it is met.
-    also: tuple[str, bool] = ("", True)
+    extra_target: tuple[str, bool] = ("", True)
 
     def bar(self) -> Bar:
         return Bar(self.title, median(rates(self.ours)) / median(rates(self.theirs)), self.target)
 
     def row(self) -> Row:
-        ratio, sides = self.bar().ratio, (self.ours, self.theirs)
+        ratio, both_brokers = self.bar().ratio, (self.ours, self.theirs)
         return [
             self.title,
-            *(spread(rates(side)) for side in sides),
+            *(spread(rates(side)) for side in both_brokers),
             figure(ratio),
-            *(figure(cpu_micros(side)) for side in sides),
-            f"{self.target}{self.also[0]}",
-            verdict(ratio >= self.target and self.also[1]),
+            *(figure(cpu_micros(side)) for side in both_brokers),
+            f"{self.target}{self.extra_target[0]}",
+            verdict(ratio >= self.target and self.extra_target[1]),
         ]
 
 
-Measure = Callable[[Rig], Iterator[Race]]
+Measure = Callable[[Rig], Iterator[RateComparison]]
 
 
-def sides(rig: Rig, workload: str, theirs: str = "") -> list[Callable[[], Report]]:
+def both_brokers(rig: Rig, workload: str, theirs: str = "") -> list[Callable[[], Report]]:
     timed = f"--duration {rig.seconds} {workload}"
     rabbitmq = rig.rabbitmq
     return [lambda: rig.leveret(timed)[0], lambda: rabbitmq.bench(f"{timed} {theirs}")]
 
 
-def race(title: str, target: float, workload: str, theirs: str = "") -> Measure:
-    def measure(rig: Rig) -> Iterator[Race]:
-        ours, others = rig.repeat(*sides(rig, workload, theirs))
-        yield Race(title, target, ours, others)
+def compare(title: str, target: float, workload: str, theirs: str = "") -> Measure:
+    def measure(rig: Rig) -> Iterator[RateComparison]:
+        ours, others = rig.repeat(*both_brokers(rig, workload, theirs))
+        yield RateComparison(title, target, ours, others)
 
     return measure
 
 
-def small(rig: Rig) -> Iterator[Race]:
-    ours, theirs = rig.repeat(*sides(rig, ""))
-    thrift = cpu_micros(theirs) / cpu_micros(ours)
-    also = (f", on 1/30 of the CPU (1/{thrift:.0f})", thrift >= 30)
-    yield Race("one producer, one queue, one consumer", 15, ours, theirs, also)
+def small(rig: Rig) -> Iterator[RateComparison]:
+    ours, theirs = rig.repeat(*both_brokers(rig, ""))
+    cpu_ratio = cpu_micros(theirs) / cpu_micros(ours)
+    extra_target = (f", on 1/30 of the CPU (1/{cpu_ratio:.0f})", cpu_ratio >= 30)
+    yield RateComparison("one producer, one queue, one consumer", 15, ours, theirs, extra_target)
 
 
-def large(rig: Rig) -> Iterator[Race]:
+def large(rig: Rig) -> Iterator[RateComparison]:
     limit = f"rate 65536 {rig.seconds}"
-    ours, theirs, relay = rig.repeat(*sides(rig, "--size 65536"), lambda: rig.relay(limit))
+    ours, theirs, relay = rig.repeat(*both_brokers(rig, "--size 65536"), lambda: rig.relay(limit))
     share = median(rates(ours)) / median(rates(relay))
     words = f", and {RELAY_SHARE:.0%} of the relay ({share:.0%} of {spread(rates(relay))})"
-    yield Race("the same, 64 KiB", 1, ours, theirs, (words, share >= RELAY_SHARE))
+    yield RateComparison("the same, 64 KiB", 1, ours, theirs, (words, share >= RELAY_SHARE))
 
 
 def backlog_phases(messages: int) -> list[str]:
@@ -93,31 +93,33 @@ def backlog_phases(messages: int) -> list[str]:
     return [f"{phase} --messages {messages}" for phase in (fill, drain)]
 
 
-def backlog(rig: Rig) -> Iterator[Race]:
+def backlog(rig: Rig) -> Iterator[RateComparison]:
     ours, theirs = [], []
     for _ in range(rig.rounds):
         ours.append(rig.leveret(*backlog_phases(BACKLOG)))
         theirs.append([rig.rabbitmq.bench(it) for it in backlog_phases(RABBITMQ_BACKLOG)])
     for phase, title in enumerate(["a persistent backlog of 10 million, filled", "and drained"]):
-        yield Race(title, BACKLOG_TARGET, [it[phase] for it in ours], [it[phase] for it in theirs])
+        yield RateComparison(
+            title, BACKLOG_TARGET, [it[phase] for it in ours], [it[phase] for it in theirs]
+        )
 
 
 QUORUM = "--queue-type quorum"
 MEASURES: dict[str, Measure] = {
     "small": small,
-    "1k": race("the same, 1 KiB", 10, "--size 1024"),
+    "1k": compare("the same, 1 KiB", 10, "--size 1024"),
     "64k": large,
-    "acks": race("256 B, prefetch 1,000, one ack each", 15, "--size 256 --prefetch 1000"),
-    "durable": race("1 KiB persistent, confirmed and acked; quorum queue", 10, DURABLE, QUORUM),
-    "durable-100": race("the same, 100 queues", 10, f"{DURABLE} --queues 100", QUORUM),
-    "fanout": race("fanout to 10 consumers", 20, "--exchange fanout --queues 10 --consumers 10"),
-    "topic": race(
+    "acks": compare("256 B, prefetch 1,000, one ack each", 15, "--size 256 --prefetch 1000"),
+    "durable": compare("1 KiB persistent, confirmed and acked; quorum queue", 10, DURABLE, QUORUM),
+    "durable-100": compare("the same, 100 queues", 10, f"{DURABLE} --queues 100", QUORUM),
+    "fanout": compare("fanout to 10 consumers", 20, "--exchange fanout --queues 10 --consumers 10"),
+    "topic": compare(
         "topic, 1,000 wildcard bindings, 10,000 keys",
         30,
         "--exchange topic --bindings 1000 --keys 10000 --backlog 10000",
     ),
     "backlog": backlog,
-    "connections": race(
+    "connections": compare(
         "1,000 connections, each publishing and consuming",
         5,
         "--producers 1000 --consumers 1000 --queues 1000 --share-connections",

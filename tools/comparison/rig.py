@@ -1,4 +1,4 @@
-"""What is measured: the two brokers and the two limits."""
+"""The test rig: it runs the two brokers, and the bare relay and sync that set the limits."""
 
 import os
 import socket
@@ -21,9 +21,7 @@ TOOLS = Path(__file__).resolve().parent.parent
 
 
 @dataclass
-class Subject:
-    """A broker that is running."""
-
+class RunningBroker:
     address: str
     pid: int
 
@@ -64,7 +62,7 @@ class Rig(ExitStack):
         self.directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
 
     def repeat(self, *runs: Callable[[], Report]) -> list[list[Report]]:
-        """Takes turns, so that a slow spell of the machine is not all one side's."""
+        """Interleaves the runs, so that a busy period of the machine affects all alike."""
         rounds = [[run() for run in runs] for _ in range(self.rounds)]
         return [list(reports) for reports in zip(*rounds, strict=True)]
 
@@ -75,10 +73,10 @@ class Rig(ExitStack):
 
     def leveret(self, *workloads: str) -> list[Report]:
         with self.new_leveret() as broker:
-            return [Subject(broker.address, broker.process.pid).bench(it) for it in workloads]
+            return [RunningBroker(broker.address, broker.process.pid).bench(it) for it in workloads]
 
     @cached_property
-    def rabbitmq(self) -> Subject:
+    def rabbitmq(self) -> RunningBroker:
         port = self.rabbitmq_port
         try:
             socket.create_server(("127.0.0.1", port)).close()
@@ -86,9 +84,9 @@ class Rig(ExitStack):
             sys.exit(f"error: cannot use port {port}: {error.strerror}; set --rabbitmq-port")
         self.callback(subprocess.check_call, [TOOLS / "rabbitmq", "stop", str(port)])
         pid = subprocess.check_output([TOOLS / "rabbitmq", "start", str(port)])
-        subject = Subject(f"127.0.0.1:{port}", int(pid))
-        subject.bench("--duration 2")  # Lets it load its code.
-        return subject
+        broker = RunningBroker(f"127.0.0.1:{port}", int(pid))
+        broker.bench("--duration 2")  # Lets it load its code.
+        return broker
 
     @cached_property
     def relay_program(self) -> Path:

@@ -78,7 +78,7 @@ export async function send(method, target, body, headers) {
     throw new ApiError(0, "The broker cannot be reached.");
   }
   if (response.ok) return text;
-  // What answers may be a proxy in front of the broker.
+  // The answer may come from a proxy in front of the broker.
   const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
   const reason = isJson && JSON.parse(text).reason;
   throw new ApiError(response.status, reason || `The request failed (HTTP ${response.status}).`);
@@ -95,7 +95,7 @@ export async function request(method, target, body) {
 }
 
 /**
- * Creates what must not exist yet. A bare PUT would replace it without a word.
+ * Creates what must not exist yet. A bare PUT would silently replace it.
  * @param {string} list where it would be listed
  * @param {Record<string, string>} key the fields that identify it, in the order of its path
  * @param {object} body

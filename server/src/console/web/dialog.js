@@ -30,7 +30,7 @@ export function toast(text) {
  * @param {() => Promise<string>} form.run makes the change, and says what happened
  */
 export function ask({ title, text, fields = [], verb, destroys = false, loss, run }) {
-  const tally = h("div", { "aria-live": "polite" }, loss && h("p", {}, "Counting…"));
+  const losses = h("div", { "aria-live": "polite" }, loss && h("p", {}, "Counting…"));
   const alert = h("p", { class: "note bad", role: "alert", hidden: true });
   const submit = h("button", { class: destroys ? "danger solid" : "primary" }, verb);
   const onclick = () => dialog.close();
@@ -51,8 +51,8 @@ export function ask({ title, text, fields = [], verb, destroys = false, loss, ru
       sentences: [`What would be lost cannot be counted. ${reason(error)}`],
     }));
     const lines = sentences.map((sentence) => sentence && h("p", {}, sentence));
-    patch(tally, lines);
-    tally.className = messages ? "note warn" : "";
+    patch(losses, lines);
+    losses.className = messages ? "note warn" : "";
     const next = () => {
       if (isRunning) setTimeout(next, RECOUNT_MS);
       else if (dialog.open) recount(read);
@@ -64,7 +64,7 @@ export function ask({ title, text, fields = [], verb, destroys = false, loss, ru
   /** @param {Event} event */
   async function onsubmit(event) {
     event.preventDefault();
-    // Nobody agrees to a loss that has not been shown.
+    // The user must see the loss before agreeing to it.
     if ((counting && !(await counting)) || isRunning) return;
     [isRunning, submit.ariaDisabled] = [true, "true"];
     try {
@@ -89,7 +89,7 @@ export function ask({ title, text, fields = [], verb, destroys = false, loss, ru
       { onsubmit },
       h("h2", {}, title),
       text && h("p", {}, text),
-      tally,
+      losses,
       fields.map((field) => field && field.node),
       alert,
       h("footer", {}, cancel, submit),

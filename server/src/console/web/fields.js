@@ -10,7 +10,7 @@ import { h } from "./dom.js";
  * @typedef {{ node: HTMLElement, value: () => T }} Field
  */
 
-/** Names are not prose. */
+/** Turns off spelling aids, which would change names. */
 export const VERBATIM = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 
 let lastId = 0;

@@ -10,7 +10,7 @@ import { exchangeLabel } from "./widgets.js";
 /** @import { Slot } from "./layout.js" */
 /** @import { Edge, Graph, Vertex } from "./topology.js" */
 
-// These two are the stylesheet's.
+// These two must match the stylesheet.
 const NAME_FONT = "600 13px system-ui, sans-serif";
 const SMALL_FONT = "11px system-ui, sans-serif";
 const LONGEST_TEXT = 24;
@@ -18,19 +18,19 @@ const BOX_HEIGHT = 42;
 const LABEL_HEIGHT = 18;
 const PADDING = 12;
 
-const ruler = /** @type {CanvasRenderingContext2D} */ (h("canvas").getContext("2d"));
+const canvas = /** @type {CanvasRenderingContext2D} */ (h("canvas").getContext("2d"));
 
 /**
  * @param {string} text
  * @param {string} font
  */
 function measure(text, font) {
-  ruler.font = font;
-  return Math.ceil(ruler.measureText(text).width);
+  canvas.font = font;
+  return Math.ceil(canvas.measureText(text).width);
 }
 
 /**
- * Names tend to differ at their ends, so the middle goes.
+ * Names tend to differ at their ends, so the middle is left out.
  * @param {string} text
  */
 function shorten(text) {
@@ -76,7 +76,7 @@ export function drawGraph(vhost, graph) {
       svg(
         "svg",
         { width, height, role: "group", "aria-label": "Topology" },
-        // What is taken goes on top.
+        // The edges that the message takes are drawn on top.
         routes.sort((a, b) => Number(a.edge.isTaken) - Number(b.edge.isTaken)).map(drawEdge),
         [...boxes].map(([vertex, slot]) => drawVertex(vhost, vertex, slot)),
       ),

@@ -134,9 +134,9 @@ function align(column, side) {
     let block = { slots: [slot], top: slot.y - slot.height / 2, height: slot.height + ROW_GAP };
     for (let above; (above = blocks.at(-1)) && above.top + above.height > block.top; blocks.pop()) {
       const slots = [...above.slots, ...block.slots];
-      const wishes =
+      const topSum =
         above.top * above.slots.length + (block.top - above.height) * block.slots.length;
-      block = { slots, top: wishes / slots.length, height: above.height + block.height };
+      block = { slots, top: topSum / slots.length, height: above.height + block.height };
     }
     blocks.push(block);
   }

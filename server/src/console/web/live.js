@@ -13,18 +13,18 @@ import { heading } from "./widgets.js";
 /** @import { User } from "./types.js" */
 
 const PERIOD_MS = 2000;
-/** A view that is costly to read rests this many times as long as the reading took. */
-const REST_FACTOR = 5;
+/** A view that is costly to read waits this many times as long as the reading took. */
+const WAIT_FACTOR = 5;
 const LONGEST_PERIOD_MS = 10_000;
 /** With no answer for this long, what is on screen no longer counts as live. */
-const PATIENCE_MS = 4000;
+const STALE_MS = 4000;
 
 export class Live {
   #page;
   #actions;
   #listening = new AbortController();
   #isPaused = false;
-  /** Counts refreshes, so that one which a newer has overtaken shows nothing. */
+  /** Counts refreshes, so that the answer to an older one is ignored. */
   #turn = 0;
   #timer = 0;
 
@@ -76,7 +76,7 @@ export class Live {
     const [turn, page, started] = [++this.#turn, this.#page, performance.now()];
     const warn = () => this.shell.showOutage(page, "The broker is not answering.");
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(warn, PATIENCE_MS);
+    this.#timer = setTimeout(warn, STALE_MS);
     const [overview, view] = await Promise.allSettled([
       page.get("overview?columns=leveret"),
       render(page, here().parts),
@@ -97,7 +97,7 @@ export class Live {
     const content = view.status === "fulfilled" ? view.value : failure(view.reason);
     this.shell.show(page, content, this.#isPaused);
     if (overview.status === "fulfilled") this.shell.showBlocked(overview.value.leveret);
-    const rest = Math.max(PERIOD_MS, REST_FACTOR * (performance.now() - started));
+    const rest = Math.max(PERIOD_MS, WAIT_FACTOR * (performance.now() - started));
     this.#timer = setTimeout(() => this.#tick(), Math.min(rest, LONGEST_PERIOD_MS));
   }
 }

@@ -36,7 +36,7 @@ const get = (target) => request("GET", target);
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 /** @param {Loss[]} losses */
-function together(losses) {
+function combine(losses) {
   const sentences = losses.flatMap((loss) => loss.sentences);
   const messages = sum(losses.map((loss) => loss.messages));
   const more = sentences.splice(MOST_SENTENCES).length;
@@ -96,7 +96,7 @@ export async function ofUnbinding(vhost, isRemoved) {
     const end = ` is left with no binding for its ${plural(messages, "delayed message")}.`;
     losses.push({ messages, sentences: [[quoted(name), end]] });
   }
-  return together(losses.sort((a, b) => b.messages - a.messages));
+  return combine(losses.sort((a, b) => b.messages - a.messages));
 }
 
 /**
@@ -126,7 +126,7 @@ export async function ofQueue(vhost, name) {
     ofDestinations(vhost, "queue", [name]),
   ]);
   const start = `It has now ${plural(queue.consumers, "consumer")} and `;
-  return together([ofQueues(start, [queue], ALL), exchanges]);
+  return combine([ofQueues(start, [queue], ALL), exchanges]);
 }
 
 /**
@@ -140,7 +140,7 @@ export async function ofExchange(vhost, name) {
     ofDestinations(vhost, "exchange", [name]),
   ]);
   const sentences = messages ? [`It has now ${plural(messages, "delayed message")}.`] : [];
-  return together([{ messages, sentences }, others]);
+  return combine([{ messages, sentences }, others]);
 }
 
 /** @param {string} vhost */
@@ -178,7 +178,7 @@ export async function ofConnections(closes) {
       closing.has(queue.owner_pid_details?.name ?? "") ||
       (queue.auto_delete && leaving.get(id(queue))?.length === queue.consumers),
   );
-  if (!going.length) return together([]);
+  if (!going.length) return combine([]);
   const start = `This deletes ${plural(going.length, "exclusive or auto-delete queue")}, with `;
   const exchanges = [...Map.groupBy(going, ({ vhost }) => vhost)].map(([vhost, own]) =>
     ofDestinations(
@@ -187,5 +187,5 @@ export async function ofConnections(closes) {
       own.map(({ name }) => name),
     ),
   );
-  return together([ofQueues(start, going, ALL), ...(await Promise.all(exchanges))]);
+  return combine([ofQueues(start, going, ALL), ...(await Promise.all(exchanges))]);
 }

@@ -1,4 +1,4 @@
-// One visit to a view: who looks, at what, and what has been read for it.
+// One visit to a view: the user, the address, and the API's answers so far.
 
 import { request } from "./api.js";
 import { here } from "./location.js";

@@ -1,7 +1,7 @@
 // The login. It lasts as long as the tab, and passes to other tabs that open meanwhile. No cookie
 // holds it, so a request that another site causes does not carry it.
 //
-// A tab that is on another site keeps its session storage, and hears of no logout. So a login is
+// A tab that is on another site keeps its session storage, and misses a logout. So a login is
 // valid only with the random id that all tabs see in local storage, and a logout removes that.
 
 const KEY = "leveret-login";

@@ -21,14 +21,14 @@ const VERDICTS = {
 };
 
 /** @param {Diagnosis} diagnosis */
-const judge = ({ code }) => VERDICTS[code] ?? [code, "warn"];
+const styleOf = ({ code }) => VERDICTS[code] ?? [code, "warn"];
 
 /** @param {Diagnosis} diagnosis */
-export const verdict = (diagnosis) => badge(...judge(diagnosis));
+export const verdict = (diagnosis) => badge(...styleOf(diagnosis));
 
 /** @param {Diagnosis} diagnosis */
 export function diagnosisNote(diagnosis) {
-  const [label, tone] = judge(diagnosis);
+  const [label, tone] = styleOf(diagnosis);
   const oldest = diagnosis.oldest_unacked;
   return h(
     "section",

@@ -31,8 +31,8 @@ function describe(incident) {
   const { vhost } = incident;
   if (incident.kind === "unroutable") {
     const { exchange, routing_key, returned, protocol } = incident;
-    const fate = protocol === "http" ? "over HTTP" : returned ? "and returned" : "and dropped";
-    return [badge("Unroutable", "warn"), route(vhost, exchange, routing_key, `, ${fate}. `)];
+    const how = protocol === "http" ? "over HTTP" : returned ? "and returned" : "and dropped";
+    return [badge("Unroutable", "warn"), route(vhost, exchange, routing_key, `, ${how}. `)];
   } else if (incident.kind === "dropped") {
     const { queue, delayed, reason, exchange, routing_key } = incident;
     return [

@@ -101,7 +101,7 @@ export function deaths({ properties }) {
  * @param {string} vhost
  * @param {Table} death
  */
-function obituary(vhost, { reason, queue, count: times, time: at }) {
+function deathLine(vhost, { reason, queue, count: times, time: at }) {
   return h(
     "p",
     { class: "note warn" },
@@ -138,7 +138,7 @@ function show(message, origin) {
       message.held && badge(`held dead letter: ${message.held}`, "bad"),
       dueAt !== undefined && badge(due(dueAt), "warn"),
     ),
-    deaths(message).map((death) => obituary(origin.vhost, death)),
+    deaths(message).map((death) => deathLine(origin.vhost, death)),
     body(message, origin),
     summary.length > 0 &&
       h(

@@ -79,14 +79,14 @@ export const operatorPolicyDetail = (page, vhost, name) => detail(page, vhost, n
  */
 async function detail(page, vhost, name, isOperator) {
   const field = isOperator ? "operator_policy" : "policy";
-  const governed = ["exchanges", "queues"].map(async (kind) => {
+  const matching = ["exchanges", "queues"].map(async (kind) => {
     /** @type {Resource[]} */
     const all = await page.get(`${path(kind, vhost)}?columns=name,${field}`);
     return all.filter((one) => one[field] === name).map((one) => [kind, vhost, one.name]);
   });
   const [found, ...addresses] = await Promise.all([
     page.get(tagged(path(listOf(isOperator), vhost, name))),
-    ...governed,
+    ...matching,
   ]);
   /** @type {AnyPolicy} */
   const policy = { ...found, isOperator };

@@ -142,16 +142,16 @@ function edit(old) {
 
 /** @param {Vhost} vhost */
 function remove({ name }) {
-  const proof = text("Type its name to confirm", { required: true });
+  const typed = text("Type its name to confirm", { required: true });
   ask({
     title: "Delete this vhost?",
     text: [quoted(name), " goes for good, with all its queues, exchanges, policies and messages."],
     loss: () => loss.ofVhost(name),
-    fields: [proof],
+    fields: [typed],
     verb: "Delete",
     destroys: true,
     async run() {
-      if (proof.value() !== name) throw new Error("That is not its name.");
+      if (typed.value() !== name) throw new Error("That is not its name.");
       await request("DELETE", path("vhosts", name));
       go(["vhosts"]);
       return "The vhost is deleted.";
