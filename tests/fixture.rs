@@ -44,7 +44,6 @@ fn populate(mut client: Client, queue: &str, size: usize) {
     client.await_confirms(4);
     for _ in 0..2 {
         client.call(BasicGet { queue, ..Default::default() });
-        client.content();
     }
     client.send(BasicAck { delivery_tag: 1, multiple: false });
     client.call(ConnectionClose { code: 200, ..Default::default() });
@@ -64,7 +63,6 @@ fn populate_format_2(server: &Server) {
         client.publish_persistent(queue, queue.as_bytes());
         client.await_confirms(tag);
         client.call(BasicGet { queue, ..Default::default() });
-        client.content();
         client.send(BasicReject { delivery_tag: tag, requeue: false });
     }
     client.call(QueueDeclare { queue: "aging", durable: true, ..Default::default() });

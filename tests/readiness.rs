@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use leveret_core::wire::{FrameKind, PROTOCOL_HEADER, QueueDeclare};
+use leveret_core::client::{Event, Heartbeats, Options};
+use leveret_core::wire::{PROTOCOL_HEADER, QueueDeclare};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use socket2::SockRef;
@@ -199,9 +200,9 @@ fn last_bytes_reach_a_peer_that_is_still_sending() {
 #[test]
 fn timers_ring_on_a_silent_socket() {
     let server = Server::start();
-    let mut client = Client::connect(server.address());
-    client.log_in("guest", "guest");
-    client.tune_and_open(1);
-    assert_eq!(client.frame().kind, FrameKind::Heartbeat);
+    let heartbeats = Heartbeats::Both { timeout_s: 1 };
+    let mut client =
+        Client::open_with(server.address(), Options { heartbeats, ..Options::default() });
+    assert_eq!(client.event(), Event::Heartbeat);
     assert!(server.log_line(&format!("{} closed", client.name())).contains("missed heartbeats"));
 }

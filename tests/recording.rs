@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use leveret_core::recording::Ending;
 use tempfile::TempDir;
 
-use crate::harness::{Client, Server, failure, wait_until};
+use crate::harness::{Client, Server, failure, login, wait_until};
 
 fn scratch() -> (TempDir, String) {
     let directory = TempDir::new().unwrap();
@@ -22,9 +22,7 @@ fn holds(path: &str, text: &str) -> bool {
 fn recording_is_private_and_holds_bodies_but_no_password() {
     let (_directory, path) = scratch();
     let server = Server::with_args(&["--record", &path, "--default-password", "swordfish"]);
-    let mut client = Client::connect(server.address());
-    client.log_in("guest", "swordfish");
-    client.tune_and_open(0);
+    let mut client = Client::open_with(server.address(), login("guest", "swordfish", "/"));
     client.declare("q");
     client.publish("q", b"a body");
     assert_eq!(client.declare("q"), 1);

@@ -54,7 +54,6 @@ fn after_a_stop_acked_messages_stay_gone_and_unacked_ones_are_redelivered() {
     let mut client = Client::open(server.address());
     for _ in 0..2 {
         client.call(BasicGet { queue: "q", ..Default::default() });
-        client.content();
     }
     client.send(BasicAck { delivery_tag: 1, multiple: false });
     assert_eq!(client.depth("q"), 1);

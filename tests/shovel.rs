@@ -150,7 +150,7 @@ fn properties_are_kept_and_a_cc_header_makes_no_copy() {
     assert_eq!(serde_json::from_str::<serde_json::Value>(&report).unwrap(), expected);
     assert_eq!(ends.to.depth("bystander"), 0);
     ends.to.call(BasicGet { queue: "q", no_ack: true, ..Default::default() });
-    assert!(ends.to.frame().payload.ends_with(&properties.encode()));
+    assert_eq!(ends.to.properties, properties.encode());
 }
 
 #[test]
@@ -361,7 +361,6 @@ fn a_moved_message_is_dead_lettered_by_its_own_keys() {
     for delivery_tag in 1..=2 {
         let got = ends.to.call(BasicGet { queue: "wait", ..Default::default() });
         assert!(matches!(got, Method::BasicGetOk(it) if it.exchange == b"amq.topic"), "{got:?}");
-        ends.to.content();
         ends.to.send(BasicReject { delivery_tag, requeue: false });
     }
     assert_eq!(ends.to.drain("work"), [&b"plain"[..], b"copied"]);

@@ -1,14 +1,11 @@
 //! SIGTERM and Ctrl-C.
 
-use leveret_core::wire::ConnectionCloseOk;
-
 use crate::harness::{Client, Server, leveret};
 
 fn stop_with_a_client(server: &mut Server, signal: &str) {
     let mut client = Client::open(server.address());
     server.signal(signal);
     assert_eq!(client.close_code(), 320);
-    client.send(ConnectionCloseOk {});
     assert_eq!(client.rest(), b"");
     drop(client);
     assert_eq!(server.wait_for_exit().code(), Some(0));

@@ -28,7 +28,6 @@ fn reject(client: &mut Client, queue: &str, requeue: bool) {
     else {
         panic!("{queue} is empty");
     };
-    client.content();
     client.send(BasicReject { delivery_tag, requeue });
 }
 

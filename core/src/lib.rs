@@ -51,6 +51,8 @@ mod arguments;
 mod blob;
 mod broker;
 mod chaos;
+#[doc(hidden)]
+pub mod client;
 mod clock;
 mod connection;
 mod exception;

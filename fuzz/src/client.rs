@@ -2,37 +2,41 @@
 
 use std::mem;
 
+use leveret_core::client::{Client, Credentials, Heartbeats, Options};
 use leveret_core::wire::*;
 
 use crate::host::Host;
-use crate::legality;
+use crate::legality::{self, FRAME_MAX};
 
-pub const CHANNEL: u16 = 1;
-pub const FRAME_MAX: u32 = 4096;
+const CHANNEL: u16 = 1;
 
-/// Bytes for the broker. Methods go on [`CHANNEL`], except those of class `connection`.
-#[derive(Clone, Default)]
-pub struct Script(pub Vec<u8>);
+/// What a client sends without waiting for answers, on one channel.
+pub struct Script(Client);
+
+/// An empty script, for a client that has logged in.
+impl Default for Script {
+    fn default() -> Self {
+        let Self(mut client) = Self::login();
+        client.handle_written(client.poll_transmit().len());
+        Self(client)
+    }
+}
 
 impl Script {
     /// From the protocol header to an open channel.
     pub fn login() -> Self {
-        Self::login_with("PLAIN", b"\0guest\0guest")
+        Self::login_with(Credentials::plain("guest", "guest"))
     }
 
-    pub fn login_with(mechanism: &str, response: &[u8]) -> Self {
-        let capabilities: OwnedTable =
-            ["authentication_failure_close", "connection.blocked", "consumer_cancel_notify"]
-                .map(|name| (name, Value::Bool(true)))
-                .into_iter()
-                .collect();
-        let properties = OwnedTable::new().with("capabilities", Value::Table(capabilities.view()));
-        let (client_properties, response) = (properties.view(), LongBytes(response));
-        Self(PROTOCOL_HEADER.to_vec())
-            .then(ConnectionStartOk { client_properties, mechanism, response, locale: "en_US" })
-            .then(ConnectionTuneOk { channel_max: 16, frame_max: FRAME_MAX, heartbeat: 60 })
-            .then(ConnectionOpen { vhost: "/", ..Default::default() })
-            .then(ChannelOpen::default())
+    pub fn login_with(credentials: Credentials) -> Self {
+        let options = Options {
+            credentials,
+            channel_max: 16,
+            frame_max_bytes: FRAME_MAX,
+            heartbeats: Heartbeats::Both { timeout_s: 60 },
+            ..Options::default()
+        };
+        Self(Client::pipelined(options, 0)).then(ChannelOpen::default())
     }
 
     pub fn of<'a>(method: impl Into<Method<'a>>) -> Self {
@@ -40,21 +44,25 @@ impl Script {
     }
 
     pub fn then<'a>(mut self, method: impl Into<Method<'a>>) -> Self {
-        let method = method.into();
-        method.write(&mut self.0, if legality::is_of_connection(method) { 0 } else { CHANNEL });
+        self.0.send(CHANNEL, method);
         self
     }
 
-    pub fn publish(self, exchange: &str, key: &[u8], properties: Properties, body: &[u8]) -> Self {
+    pub fn publish(
+        mut self,
+        exchange: &str,
+        key: &[u8],
+        properties: Properties,
+        body: &[u8],
+    ) -> Self {
         let (exchange, routing_key) = (exchange.as_bytes(), key);
-        let mut script = self.then(BasicPublish {
-            exchange,
-            routing_key,
-            mandatory: true,
-            ..Default::default()
-        });
-        write_content(&mut script.0, CHANNEL, &properties.encode(), body, FRAME_MAX as usize);
-        script
+        let method = BasicPublish { exchange, routing_key, mandatory: true, ..Default::default() };
+        self.0.publish(CHANNEL, method, &properties.encode(), body);
+        self
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.0.poll_transmit()
     }
 }
 
@@ -75,8 +83,8 @@ impl Host {
 
     /// Sends a script, and waits until the broker has dealt with all of it.
     pub fn play(&mut self, script: Script) -> Answer {
-        let (fence, reply) = (AccessRequest::default(), AccessRequestOk::ID);
-        self.send(&script.then(fence).0);
+        let (last, reply) = (AccessRequest::default(), AccessRequestOk::ID);
+        self.send(script.then(last).bytes());
         self.wait_until("a client", |host| {
             let methods = legality::methods(&host.received);
             let closed = methods.iter().any(|it| matches!(it, Method::ChannelClose(_)));

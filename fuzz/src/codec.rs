@@ -2,7 +2,6 @@
 
 use leveret_core::wire::*;
 
-use crate::client::Script;
 use crate::{legality, samples};
 
 pub fn check(input: &[u8]) {
@@ -95,9 +94,9 @@ fn assert_only_spare_bits_differ(original: &[u8], encoded: &[u8]) {
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let logins = samples::logins().map(|Script(bytes)| bytes[PROTOCOL_HEADER.len()..].to_vec());
+    let logins = samples::logins().map(|it| it.bytes()[PROTOCOL_HEADER.len()..].to_vec());
     let streams: Vec<_> =
-        samples::conversations().into_iter().map(|it| it.0).chain(logins).collect();
+        samples::conversations().into_iter().map(|it| it.bytes().to_vec()).chain(logins).collect();
     let frames = streams.iter().flat_map(|bytes| legality::frames(bytes));
     let mut seeds: Vec<_> = frames.map(|frame| frame.payload.to_vec()).collect();
     seeds.push(samples::every_value().view().as_bytes().to_vec());

@@ -10,9 +10,9 @@ use std::collections::BTreeSet;
 use leveret_core::wire::*;
 use leveret_core::{Config, StorageConfig, Usage};
 
-use crate::client::{FRAME_MAX, Script};
 use crate::disk::Directory;
 use crate::host::Host;
+use crate::legality::FRAME_MAX;
 use crate::{legality, samples};
 
 /// The bytes follow a login, on an open channel.
@@ -124,8 +124,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
         [REFRAMED | TINY_LIMITS | LATE_READER, 40, 1, 7, 255],
         [REFRAMED | TINY_LIMITS | STORAGE, 100, 100, 0, 0],
     ];
-    let seeds = conversations.chain(logins).flat_map(|(stage, Script(bytes))| {
-        variants.map(|[options, sizes @ ..]| [&[stage | options][..], &sizes, &bytes].concat())
+    let seeds = conversations.chain(logins).flat_map(|(stage, script)| {
+        variants
+            .map(|[options, sizes @ ..]| [&[stage | options][..], &sizes, script.bytes()].concat())
     });
     seeds.collect()
 }

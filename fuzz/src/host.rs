@@ -57,7 +57,14 @@ impl Host {
         let settings = [
             Setting::Vhost(VhostSpec { name: vhost.clone(), ..VhostSpec::default() }),
             Setting::User(UserSpec { name: user.clone(), ..UserSpec::default() }),
-            Setting::Permission(PermissionSpec { user, vhost, configure, write, read, ..Default::default() }),
+            Setting::Permission(PermissionSpec {
+                user,
+                vhost,
+                configure,
+                write,
+                read,
+                ..Default::default()
+            }),
         ];
         let request = Request::Import(settings.map(Definition::Setting).into()).into();
         self.handle(Input::Manage { id: RequestId(0), actor: Actor::Host, request });

@@ -2,9 +2,10 @@
 
 use leveret_core::wire::*;
 
-use crate::client::FRAME_MAX;
+/// The limit on frames that every target agrees with its broker.
+pub const FRAME_MAX: u32 = 4096;
 
-pub fn is_of_connection(method: Method) -> bool {
+fn is_of_connection(method: Method) -> bool {
     method.id().class == ConnectionStart::ID.class
 }
 

@@ -96,7 +96,7 @@ fn drain(mut host: Host) -> Host {
     let new = QueueDeclare { queue: "declared later", durable: true, ..Default::default() };
     host.play(Script::of(new).publish("amq.fanout", b"c", persistent(), b"routed"));
     for queue in QUEUES {
-        host.send(&Script::of(QueueDeclare { queue, passive: true, ..Default::default() }).0);
+        host.send(Script::of(QueueDeclare { queue, passive: true, ..Default::default() }).bytes());
         host.wait_until("a declare", |host| !host.received.is_empty());
         if matches!(host.take_answer().methods()[..], [Method::ChannelClose(_)]) {
             host.play(Script::of(ChannelCloseOk {}).then(ChannelOpen::default()));

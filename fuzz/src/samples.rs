@@ -1,5 +1,6 @@
 //! Valid conversations, for the fuzzer to spoil.
 
+use leveret_core::client::Credentials;
 use leveret_core::wire::*;
 
 use crate::client::Script;
@@ -21,7 +22,8 @@ pub fn persistent() -> Properties<'static> {
 pub fn logins() -> [Script; 2] {
     let guest = Value::text("guest");
     let credentials = OwnedTable::new().with("LOGIN", guest).with("PASSWORD", guest);
-    [Script::login(), Script::login_with("AMQPLAIN", credentials.view().as_bytes())]
+    let response = credentials.view().as_bytes().to_vec();
+    [Script::login(), Script::login_with(Credentials { mechanism: "AMQPLAIN", response })]
 }
 
 /// What a client might do on an open channel. Between them they use each method of a client.

@@ -3,14 +3,14 @@
 //! `cargo bench --bench start` times the embedded broker and the program. `-- PORT COMMAND…` times
 //! any command that makes a broker listen on that loopback port, once.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use leveret::Broker;
-use leveret_core::wire::*;
+use leveret::{Broker, SocketClient};
+use leveret_core::client::{Event, Options};
 
 const ROUNDS: usize = 200;
 
@@ -77,26 +77,13 @@ fn time_command(port: u16, command: &mut Command) {
     child.wait().unwrap();
 }
 
-fn shake_hands(mut stream: TcpStream) {
-    let mut call = |request: &[u8], expected: &str| {
-        stream.write_all(request).unwrap();
-        let (mut answer, mut buffer) = (Vec::new(), [0; 4096]);
-        loop {
-            let count = stream.read(&mut buffer).unwrap();
-            assert!(count > 0, "the broker hung up");
-            answer.extend(&buffer[..count]);
-            if let Some(frame) = Frame::parse(&answer, usize::MAX).unwrap() {
-                return assert_eq!(Method::decode(frame.payload).unwrap().name(), expected);
-            }
-        }
-    };
-    let (mut login, mut open) = (Vec::new(), Vec::new());
-    let response = LongBytes(b"\0guest\0guest");
-    ConnectionStartOk { mechanism: "PLAIN", response, locale: "en_US", ..Default::default() }
-        .write(&mut login, 0);
-    ConnectionTuneOk { channel_max: 1, frame_max: 131_072, heartbeat: 0 }.write(&mut open, 0);
-    ConnectionOpen { vhost: "/", ..Default::default() }.write(&mut open, 0);
-    call(PROTOCOL_HEADER, "connection.start");
-    call(&login, "connection.tune");
-    call(&open, "connection.open-ok");
+fn shake_hands(stream: TcpStream) {
+    let mut client = SocketClient::new(stream, Options::default());
+    for expected in ["connection.start", "connection.tune", "connection.open-ok"] {
+        let event = client.wait_for_event().unwrap();
+        assert!(
+            matches!(event, Event::Method { method, .. } if method.name() == expected),
+            "{event:?}"
+        );
+    }
 }

@@ -63,4 +63,7 @@ mod vitals;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use client::SocketClient;
 pub use embedded::{Broker, Builder, Error};

@@ -22,7 +22,6 @@ fn imported() -> (Client, Server) {
 fn reject(client: &mut Client, queue: &str, requeue: bool) {
     let reply = client.call(BasicGet { queue, ..Default::default() });
     let Method::BasicGetOk(BasicGetOk { delivery_tag, .. }) = reply else { unreachable!() };
-    client.content();
     client.send(BasicReject { delivery_tag, requeue });
 }
 

@@ -75,7 +75,6 @@ fn damaged_message_that_is_unacked_is_lost_only_if_it_comes_back() {
     let mut client = Client::confirming(server.address(), "flood");
     for _ in 0..2 {
         client.call(BasicGet { queue: "q", ..Default::default() });
-        client.content();
     }
     // This drives the page out of memory.
     client.publish("flood", &body(99, 15 << 20));

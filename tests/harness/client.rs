@@ -1,21 +1,27 @@
 //! A blocking AMQP client on one channel, which reads only when it is told to.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::Read;
+use std::mem;
 use std::net::{SocketAddr, TcpStream};
 
+use leveret::SocketClient;
+use leveret_core::client::{self, Credentials, Event, Options};
 use leveret_core::wire::*;
 
 use super::PATIENCE;
 
 const CHANNEL: u16 = 1;
-const FRAME_MAX: u32 = 128 * 1024;
+
+pub fn login(user: &str, password: &str, vhost: &str) -> Options {
+    let credentials = Credentials::plain(user, password);
+    Options { credentials, vhost: vhost.into(), ..Options::default() }
+}
 
 pub struct Client {
-    reader: BufReader<TcpStream>,
-    /// Frames that go out with the next `flush`.
-    unsent: Vec<u8>,
-    /// The last frame read.
-    frame: Vec<u8>,
+    socket: SocketClient,
+    /// The encoded properties of the last message.
+    pub properties: Vec<u8>,
+    body: Vec<u8>,
 }
 
 impl Client {
@@ -25,14 +31,29 @@ impl Client {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self { reader: BufReader::new(stream), unsent: Vec::new(), frame: Vec::new() }
+        let mut socket = SocketClient::new(stream, Options::default());
+        // Discard the protocol header, since some tests send other bytes or none.
+        socket.client.handle_written(PROTOCOL_HEADER.len());
+        Self { socket, properties: Vec::new(), body: Vec::new() }
     }
 
     /// Connects, logs in as guest without heartbeats, and opens a channel.
     pub fn open(address: SocketAddr) -> Self {
+        Self::open_with(address, Options::default())
+    }
+
+    pub fn open_with(address: SocketAddr, options: Options) -> Self {
+        let mut client = Self::ask_for_vhost(address, options);
+        assert_eq!(client.method().name(), "connection.open-ok");
+        client.call(ChannelOpen::default());
+        client
+    }
+
+    /// Connects, and leaves the answer to `connection.open` unread. The password must be right.
+    pub fn ask_for_vhost(address: SocketAddr, options: Options) -> Self {
         let mut client = Self::connect(address);
-        client.log_in("guest", "guest");
-        client.tune_and_open(0);
+        client.start_handshake(options);
+        assert_eq!(client.method().name(), "connection.tune");
         client
     }
 
@@ -46,34 +67,17 @@ impl Client {
 
     /// Sends the credentials, and leaves the answer unread.
     pub fn log_in(&mut self, user: &str, password: &str) {
-        self.unsent.extend(PROTOCOL_HEADER);
+        self.start_handshake(login(user, password, "/"));
+    }
+
+    fn start_handshake(&mut self, options: Options) {
+        self.socket.client = client::Client::new(Options { reports_notices: true, ..options }, 0);
         assert_eq!(self.method().name(), "connection.start");
-        let capabilities = OwnedTable::new()
-            .with("authentication_failure_close", Value::Bool(true))
-            .with("connection.blocked", Value::Bool(true));
-        let properties = OwnedTable::new().with("capabilities", Value::Table(capabilities.view()));
-        self.send(ConnectionStartOk {
-            client_properties: properties.view(),
-            mechanism: "PLAIN",
-            response: LongBytes(format!("\0{user}\0{password}").as_bytes()),
-            locale: "en_US",
-        });
         self.flush();
     }
 
-    pub fn tune(&mut self, heartbeat: u16) {
-        assert_eq!(self.method().name(), "connection.tune");
-        self.send(ConnectionTuneOk { channel_max: CHANNEL, frame_max: FRAME_MAX, heartbeat });
-    }
-
-    pub fn tune_and_open(&mut self, heartbeat: u16) {
-        self.tune(heartbeat);
-        self.call(ConnectionOpen { vhost: "/", ..Default::default() });
-        self.call(ChannelOpen::default());
-    }
-
     pub fn stream(&self) -> &TcpStream {
-        self.reader.get_ref()
+        self.socket.socket()
     }
 
     /// How the broker's log names this connection.
@@ -82,9 +86,7 @@ impl Client {
     }
 
     pub fn send<'a>(&mut self, method: impl Into<Method<'a>>) {
-        let method = method.into();
-        let is_connection_class = method.id().class == ConnectionOpen::ID.class;
-        method.write(&mut self.unsent, if is_connection_class { 0 } else { CHANNEL });
+        self.socket.client.send(CHANNEL, method);
     }
 
     /// Publishes to a queue, as mandatory.
@@ -103,8 +105,8 @@ impl Client {
 
     pub fn publish_with(&mut self, exchange: &str, key: &str, body: &[u8], properties: Properties) {
         let (exchange, routing_key) = (exchange.as_bytes(), key.as_bytes());
-        self.send(BasicPublish { exchange, routing_key, mandatory: true, ..Default::default() });
-        write_content(&mut self.unsent, CHANNEL, &properties.encode(), body, FRAME_MAX as usize);
+        let method = BasicPublish { exchange, routing_key, mandatory: true, ..Default::default() };
+        self.socket.client.publish(CHANNEL, method, &properties.encode(), body);
     }
 
     /// Reads confirms up to that of the channel's `count`th message.
@@ -113,19 +115,17 @@ impl Client {
     }
 
     /// The tag of the next confirm, or the error that ended the connection.
-    pub fn confirm(&mut self) -> io::Result<u64> {
-        match Method::decode(self.try_frame()?.payload).unwrap() {
-            Method::BasicAck(ack) => Ok(ack.delivery_tag),
+    pub fn confirm(&mut self) -> anyhow::Result<u64> {
+        self.socket.flush()?;
+        match self.socket.wait_for_event()? {
+            Event::Method { method: Method::BasicAck(ack), .. } => Ok(ack.delivery_tag),
             other => panic!("expected a confirm, got {other:?}"),
         }
     }
 
     pub fn flush(&mut self) {
-        self.try_flush().unwrap();
-    }
-
-    fn try_flush(&mut self) -> io::Result<()> {
-        self.reader.get_mut().write_all(&std::mem::take(&mut self.unsent))
+        self.socket.flush().unwrap();
+        assert!(self.socket.is_flushed(), "the broker has stopped reading");
     }
 
     /// Sends a method and returns its `-ok`.
@@ -171,31 +171,22 @@ impl Client {
         self.call(BasicConsume { queue, no_ack, ..Default::default() });
     }
 
-    /// Flushes, and reads one frame.
-    pub fn frame(&mut self) -> Frame<'_> {
-        self.try_frame().unwrap()
-    }
-
-    fn try_frame(&mut self) -> io::Result<Frame<'_>> {
-        self.try_flush()?;
-        let mut header = [0; 7];
-        self.reader.read_exact(&mut header)?;
-        let payload_bytes = u32::from_be_bytes(*header.last_chunk().unwrap()) as usize;
-        self.frame.clear();
-        self.frame.extend(header);
-        self.frame.resize(payload_bytes + FRAME_OVERHEAD_BYTES, 0);
-        self.reader.read_exact(&mut self.frame[header.len()..])?;
-        Ok(Frame::parse(&self.frame, FRAME_MAX as usize).unwrap().unwrap())
-    }
-
-    fn payload(&mut self, kind: FrameKind) -> &[u8] {
-        let frame = self.frame();
-        assert_eq!(frame.kind, kind);
-        frame.payload
+    /// Flushes, and waits for what comes next.
+    pub fn event(&mut self) -> Event<'_> {
+        self.flush();
+        let event = self.socket.wait_for_event().unwrap();
+        if let Event::Message(message) = event {
+            (self.properties, self.body) = (message.properties.into(), message.body.into());
+        }
+        event
     }
 
     pub fn method(&mut self) -> Method<'_> {
-        Method::decode(self.payload(FrameKind::Method)).unwrap()
+        match self.event() {
+            Event::Method { method, .. } => method,
+            Event::Message(message) => message.method,
+            Event::Heartbeat => panic!("expected a method, got a heartbeat"),
+        }
     }
 
     /// Reads a method of this name with its content, and returns the body.
@@ -204,14 +195,9 @@ impl Client {
         self.content()
     }
 
-    /// Reads the content that follows a method, and returns the body.
+    /// The body of the last message.
     pub fn content(&mut self) -> Vec<u8> {
-        let size = ContentHeader::decode(self.payload(FrameKind::Header)).unwrap().body_bytes;
-        let mut body = Vec::new();
-        while (body.len() as u64) < size {
-            body.extend(self.payload(FrameKind::Body));
-        }
-        body
+        mem::take(&mut self.body)
     }
 
     /// Reads a `connection.close` or `channel.close`, and returns its code.
@@ -227,7 +213,8 @@ impl Client {
     pub fn rest(&mut self) -> Vec<u8> {
         self.flush();
         let mut rest = Vec::new();
-        self.reader.read_to_end(&mut rest).unwrap();
+        assert_eq!(self.socket.client.poll_event(), Ok(None));
+        self.stream().read_to_end(&mut rest).unwrap();
         rest
     }
 }

@@ -1,4 +1,4 @@
-//! A broker process, its data directory, and a client that shows every byte.
+//! A broker process, its data directory, and a client.
 
 mod authority;
 mod client;
@@ -8,7 +8,7 @@ mod server;
 use std::time::Duration;
 
 pub use authority::{Authority, Identity};
-pub use client::Client;
+pub use client::{Client, login};
 pub use data::{Data, body};
 pub use server::{BINARY, Server, failure, leveret, wait_until};
 

@@ -4,7 +4,7 @@ use leveret_core::wire::*;
 use serde_json::json;
 
 use super::{Api, connect};
-use crate::harness::{Client, Server};
+use crate::harness::{Client, Server, login};
 
 const RIGHTS: [&str; 3] = ["configure", "write", "read"];
 
@@ -127,10 +127,7 @@ fn no_operation_reaches_a_vhost_without_a_login_to_it() {
         operation(&mut no_one);
         assert_eq!(no_one.close_code(), 403, "row {row}");
 
-        let mut outsider = Client::connect(server.address());
-        outsider.log_in("ann", "ann");
-        outsider.tune(0);
-        outsider.send(ConnectionOpen { vhost: "v", ..Default::default() });
+        let mut outsider = Client::ask_for_vhost(server.address(), login("ann", "ann", "v"));
         outsider.send(ChannelOpen::default());
         operation(&mut outsider);
         assert_eq!(outsider.close_code(), 530, "row {row}");
@@ -191,10 +188,7 @@ fn limits_refuse_the_next_connection_and_queue() {
     let mut ann = connect(&server, "ann", "ann", "v");
     for limit in ["vhost-limits/v/max-connections", "user-limits/ann/max-connections"] {
         guest.put(limit, json!({"value": 1}));
-        let mut second = Client::connect(server.address());
-        second.log_in("ann", "ann");
-        second.tune(0);
-        second.send(ConnectionOpen { vhost: "v", ..Default::default() });
+        let mut second = Client::ask_for_vhost(server.address(), login("ann", "ann", "v"));
         assert_eq!(second.close_code(), 530, "{limit}");
         guest.call(&format!("DELETE /api/{limit}"), json!({}));
     }

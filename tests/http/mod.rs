@@ -14,10 +14,9 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::wire::{ChannelOpen, ConnectionOpen};
 use serde_json::{Value, json};
 
-use crate::harness::{Client, PATIENCE, Server};
+use crate::harness::{Client, PATIENCE, Server, login};
 
 /// An HTTP/1.0 client, which sends exactly what it is given.
 #[derive(Clone)]
@@ -135,10 +134,5 @@ pub fn column(list: &Value, field: &str) -> Value {
 
 /// A client with an open channel.
 pub fn connect(server: &Server, user: &str, password: &str, vhost: &str) -> Client {
-    let mut client = Client::connect(server.address());
-    client.log_in(user, password);
-    client.tune(0);
-    client.call(ConnectionOpen { vhost, ..Default::default() });
-    client.call(ChannelOpen::default());
-    client
+    Client::open_with(server.address(), login(user, password, vhost))
 }

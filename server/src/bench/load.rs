@@ -17,7 +17,7 @@ use super::producer::Producer;
 use super::report::{Latency, Report};
 use super::schedule::Schedule;
 use super::topology::Topology;
-use crate::client::{Interrupt, Link};
+use crate::client::{Connection, Interrupt};
 
 /// How late the loop may notice a deadline while the broker is silent.
 const TICK: Duration = Duration::from_millis(50);
@@ -73,17 +73,17 @@ impl<'a> Load<'a> {
         args: &'a Args,
         topology: &Topology,
         waiting: u64,
-        connect: impl Fn() -> Result<Link>,
+        connect: impl Fn() -> Result<Connection>,
     ) -> Result<Self> {
         let (poll, mut clients) = (Poll::new()?, Vec::new());
         for (producer, consumer) in args.roles() {
-            let mut link = connect()?;
-            let producer = producer.map(|it| Producer::new(&mut link, args, it, topology));
+            let mut connection = connect()?;
+            let producer = producer.map(|it| Producer::new(&mut connection, args, it, topology));
             let producer = producer.transpose()?;
-            let consumer = consumer.map(|it| Consumer::new(&mut link, args, it, topology));
+            let consumer = consumer.map(|it| Consumer::new(&mut connection, args, it, topology));
             let consumer = consumer.transpose()?;
-            link.register(poll.registry(), Token(clients.len()))?;
-            clients.push(Client { link, producer, consumer });
+            connection.register(poll.registry(), Token(clients.len()))?;
+            clients.push(Client { connection, producer, consumer });
         }
         Ok(Self {
             args,
@@ -126,15 +126,15 @@ impl<'a> Load<'a> {
         let schedule = self.ledger.schedule.take();
         self.bar = ProgressBar::hidden();
 
-        for Client { link, consumer, .. } in &mut self.clients {
-            consumer.iter_mut().for_each(|consumer| consumer.cancel(link));
+        for Client { connection, consumer, .. } in &mut self.clients {
+            consumer.iter_mut().for_each(|consumer| consumer.cancel(connection));
         }
         self.drive(interrupt, answered)?;
         self.ledger.check_for_gaps()?;
         let Progress { offered, deliveries, .. } = self.progress();
         let expected = offered * args.copies();
         ensure!(deliveries <= expected, "{deliveries} messages arrived, not {expected}");
-        self.clients.into_iter().try_for_each(|client| client.link.close())?;
+        self.clients.into_iter().try_for_each(|client| client.connection.close())?;
 
         let body_bytes = match args.mode() {
             Mode::Fill => offered * u64::from(args.size),
@@ -175,7 +175,8 @@ impl<'a> Load<'a> {
                 return Err(self.explain_stall());
             }
             let published = self.send(room)?;
-            let is_busy = published || self.clients.iter().any(|client| client.link.readable);
+            let is_busy =
+                published || self.clients.iter().any(|client| client.connection.is_readable());
             self.wait(if is_busy { Duration::ZERO } else { self.pause(progress, now) })?;
             self.clients.iter_mut().try_for_each(|client| client.receive(&mut self.ledger))?;
             if progress.is_blocked {
@@ -188,12 +189,12 @@ impl<'a> Load<'a> {
     fn send(&mut self, mut room: u64) -> Result<bool> {
         let (first, mut published) = (self.next_client, false);
         for index in (first..self.clients.len()).chain(0..first) {
-            let Client { link, producer, .. } = &mut self.clients[index];
-            link.flush()?;
+            let Client { connection, producer, .. } = &mut self.clients[index];
+            connection.flush()?;
             let Some(producer) = producer else { continue };
-            let count = producer.publish(link, room, self.ledger.schedule.as_ref());
+            let count = producer.publish(connection, room, self.ledger.schedule.as_ref());
             if count > 0 {
-                link.flush()?;
+                connection.flush()?;
                 room -= count;
                 published = true;
                 self.next_client = index + 1;
@@ -223,18 +224,20 @@ impl<'a> Load<'a> {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
             outcome => outcome?,
         }
-        self.events.iter().for_each(|event| self.clients[event.token().0].link.notice(event));
+        self.events
+            .iter()
+            .for_each(|event| self.clients[event.token().0].connection.note_readiness(event));
         Ok(())
     }
 
     fn progress(&self) -> Progress {
         let (offered, deliveries) = (self.waiting, self.ledger.messages);
         let mut all = Progress { offered, deliveries, ..Default::default() };
-        for Client { link, producer, consumer } in &self.clients {
+        for Client { connection, producer, consumer } in &self.clients {
             all.offered += producer.as_ref().map_or(0, |it| it.published);
             all.confirmed += producer.as_ref().map_or(0, Producer::confirmed);
             all.unanswered += consumer.as_ref().map_or(0, |it| it.unanswered);
-            all.is_blocked |= link.blocked.is_some();
+            all.is_blocked |= connection.blocked().is_some();
         }
         all
     }
@@ -242,18 +245,18 @@ impl<'a> Load<'a> {
     fn explain_stall(&self) -> Error {
         let (args, progress) = (self.args, self.progress());
         let Progress { offered, .. } = progress;
-        let cause =
-            if let Some(reason) = self.clients.iter().find_map(|it| it.link.blocked.as_ref()) {
-                anyhow!("the broker is blocking publishers: {reason:?}")
-            } else if let Err(gap) = self.ledger.check_for_gaps() {
-                gap
-            } else if progress.unanswered > 0 {
-                anyhow!("the broker has not answered a consumer")
-            } else if let unconfirmed @ 1.. = progress.unconfirmed(args) {
-                anyhow!("{unconfirmed} of {offered} messages are not confirmed")
-            } else {
-                anyhow!("only {} of {offered} messages have arrived", progress.arrived(args))
-            };
+        let cause = if let Some(reason) = self.clients.iter().find_map(|it| it.connection.blocked())
+        {
+            anyhow!("the broker is blocking publishers: {reason:?}")
+        } else if let Err(gap) = self.ledger.check_for_gaps() {
+            gap
+        } else if progress.unanswered > 0 {
+            anyhow!("the broker has not answered a consumer")
+        } else if let unconfirmed @ 1.. = progress.unconfirmed(args) {
+            anyhow!("{unconfirmed} of {offered} messages are not confirmed")
+        } else {
+            anyhow!("only {} of {offered} messages have arrived", progress.arrived(args))
+        };
         cause.context(format!("no progress for {:?} (see --timeout)", args.timeout))
     }
 }

@@ -7,7 +7,6 @@ mod args;
 mod body;
 mod client;
 mod consumer;
-mod envelope;
 mod ledger;
 mod load;
 mod producer;
@@ -37,13 +36,14 @@ pub fn run(args: &Args) -> Result<()> {
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
 
     let mut topology = Topology::new(args);
-    let measured = connect().and_then(|link| topology.declare(link, args)).and_then(|waiting| {
-        let report = Load::new(args, &topology, waiting, connect)?.run(&interrupt)?;
-        if args.mode() != Mode::Fill {
-            topology.check_empty(connect()?)?;
-        }
-        Ok(report)
-    });
+    let measured =
+        connect().and_then(|connection| topology.declare(connection, args)).and_then(|waiting| {
+            let report = Load::new(args, &topology, waiting, connect)?.run(&interrupt)?;
+            if args.mode() != Mode::Fill {
+                topology.check_empty(connect()?)?;
+            }
+            Ok(report)
+        });
     let keep = match args.mode() {
         Mode::Flow => false,
         Mode::Fill => measured.is_ok(),

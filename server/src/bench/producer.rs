@@ -3,10 +3,8 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use leveret_core::wire::{
-    BasicAck, BasicPublish, ConfirmSelect, ContentHeader, FRAME_OVERHEAD_BYTES, FrameKind,
-    Properties, write_frame,
-};
+use leveret_core::client::PreparedPublish;
+use leveret_core::wire::{BasicAck, BasicPublish, ConfirmSelect, Properties};
 
 use super::args::Args;
 use super::body::Stamp;
@@ -14,7 +12,7 @@ use super::routing::{Address, addresses};
 use super::schedule::Schedule;
 use super::sequence_set::SequenceSet;
 use super::topology::Topology;
-use crate::client::{CHANNEL, Link};
+use crate::client::{CHANNEL, Connection};
 
 /// The bytes of one write: enough to hide the system call, and few enough to stay in cache.
 const BATCH_BYTES: usize = 256 << 10;
@@ -34,47 +32,48 @@ pub(super) struct Producer {
 
 /// One of a producer's queues.
 struct Route {
-    /// The encoded `basic.publish` and content header of each address that leads there.
-    heads: Vec<Vec<u8>>,
-    next_head: usize,
+    /// One for each address that leads there.
+    publishes: Vec<PreparedPublish>,
+    next_publish: usize,
     next: Stamp,
 }
 
 /// The index at `cursor`, which then moves on in a circle of `len`.
 #[inline]
-fn turn(cursor: &mut usize, len: usize) -> usize {
+fn advance(cursor: &mut usize, len: usize) -> usize {
     std::mem::replace(cursor, if *cursor + 1 == len { 0 } else { *cursor + 1 })
 }
 
 impl Producer {
-    pub fn new(link: &mut Link, args: &Args, index: u32, topology: &Topology) -> Result<Self> {
+    pub fn new(
+        connection: &mut Connection,
+        args: &Args,
+        index: u32,
+        topology: &Topology,
+    ) -> Result<Self> {
         let window = args.confirm_window();
         if window.is_some() {
-            link.send(ConfirmSelect::default());
-            link.expect("confirm.select-ok")?;
+            connection.send(ConfirmSelect::default());
+            connection.expect("confirm.select-ok")?;
         }
-        let head = |Address { key, table }: &Address| {
+        let prepare = |Address { key, table }: &Address| {
             let (exchange, routing_key) = (topology.exchange.as_bytes(), key.as_bytes());
             let properties = Properties {
                 delivery_mode: args.persistent.then_some(Properties::PERSISTENT),
                 headers: table.as_ref().map(|it| it.view()),
                 ..Default::default()
             };
-            let mut frames = Vec::new();
-            BasicPublish { exchange, routing_key, ..Default::default() }
-                .write(&mut frames, CHANNEL);
-            ContentHeader::basic(args.size.into(), &properties.encode())
-                .write(&mut frames, CHANNEL);
-            frames
+            let method = BasicPublish { exchange, routing_key, ..Default::default() };
+            PreparedPublish::new(CHANNEL, method, &properties.encode(), args.size as usize)
         };
         let route = |(queue, producer): (u32, u32)| {
             let addresses = addresses(args, queue, &topology.queues[queue as usize]);
-            let heads = addresses.iter().map(head).collect();
-            Route { heads, next_head: 0, next: Stamp { queue, producer, sequence: 0 } }
+            let publishes = addresses.iter().map(prepare).collect();
+            Route { publishes, next_publish: 0, next: Stamp { queue, producer, sequence: 0 } }
         };
         let routes: Vec<_> = args.producer_share().of(index).map(route).collect();
         let (producers, size_bytes) = (u64::from(args.producers), args.size as usize);
-        let by_size = BATCH_BYTES / (routes[0].heads[0].len() + FRAME_OVERHEAD_BYTES + size_bytes);
+        let by_size = BATCH_BYTES / routes[0].publishes[0].size_bytes();
         // Every producer can have one batch with the broker and another on its way.
         let batch = (by_size as u64).min(args.backlog() / (2 * producers)).max(1);
         let part = |all: u64| all / producers + u64::from(u64::from(index) < all % producers);
@@ -97,26 +96,25 @@ impl Producer {
 
     /// Publishes one batch, if the broker, the confirm window, the schedule and `room` allow.
     /// Returns its size.
-    pub fn publish(&mut self, link: &mut Link, room: u64, schedule: Option<&Schedule>) -> u64 {
+    pub fn publish(
+        &mut self,
+        connection: &mut Connection,
+        room: u64,
+        schedule: Option<&Schedule>,
+    ) -> u64 {
         let open = self.window.map_or(u64::MAX, |all| all - (self.published - self.confirmed()));
         let due = schedule.map_or(u64::MAX, |it| it.count_due(self.index, Instant::now()));
         let count = self.batch.min(open).min(self.quota.min(due) - self.published);
-        if count > room || !link.output.is_empty() || link.blocked.is_some() {
+        if count > room || !connection.is_flushed() || connection.blocked().is_some() {
             return 0;
         }
-        let frame_bytes = link.frame_max - FRAME_OVERHEAD_BYTES;
         for _ in 0..count {
-            let index = turn(&mut self.next_route, self.routes.len());
-            let Route { heads, next_head, next } = &mut self.routes[index];
-            link.output.extend_from_slice(&heads[turn(next_head, heads.len())]);
-            let mut start = 0;
-            while start < self.size_bytes {
-                let part = start..self.size_bytes.min(start + frame_bytes);
-                start = part.end;
-                write_frame(&mut link.output, FrameKind::Body, CHANNEL, |out| {
-                    next.write(self.size_bytes, part, out)
-                });
-            }
+            let index = advance(&mut self.next_route, self.routes.len());
+            let Route { publishes, next_publish, next } = &mut self.routes[index];
+            let publish = &publishes[advance(next_publish, publishes.len())];
+            connection
+                .client()
+                .publish_prepared(publish, |part, out| next.write(self.size_bytes, part, out));
             next.sequence += 1;
         }
         self.published += count;

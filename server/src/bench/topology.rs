@@ -8,7 +8,7 @@ use leveret_core::wire::{
 };
 
 use super::args::{Args, Mode};
-use crate::client::Link;
+use crate::client::Connection;
 
 /// So many requests go out before the broker must answer one, each within `--timeout`.
 const UNANSWERED: usize = 100;
@@ -36,24 +36,25 @@ impl Topology {
     }
 
     /// Makes the queues, or for a drain finds them. Returns how many messages they hold.
-    pub fn declare(&mut self, mut link: Link, args: &Args) -> Result<u64> {
+    pub fn declare(&mut self, mut connection: Connection, args: &Args) -> Result<u64> {
         let waiting = if args.mode() == Mode::Drain {
-            let depths = link.depths(&self.queues).context("cannot find the queues to drain")?;
+            let depths =
+                connection.depths(&self.queues).context("cannot find the queues to drain")?;
             self.owned = self.queues.len();
             depths.iter().sum()
         } else {
-            self.declare_queues(&mut link, args).context("cannot declare the queues")?;
-            self.bind(&mut link, args).context("cannot bind the queues")?;
+            self.declare_queues(&mut connection, args).context("cannot declare the queues")?;
+            self.bind(&mut connection, args).context("cannot bind the queues")?;
             0
         };
-        link.close()?;
+        connection.close()?;
         if let Some(expected) = args.messages.filter(|_| args.mode() == Mode::Drain) {
             ensure!(waiting == expected, "the queues hold {waiting} messages, not {expected}");
         }
         Ok(waiting)
     }
 
-    fn declare_queues(&mut self, link: &mut Link, args: &Args) -> Result<()> {
+    fn declare_queues(&mut self, connection: &mut Connection, args: &Args) -> Result<()> {
         let mut arguments = OwnedTable::new();
         if let Some(kind) = &args.queue_type {
             arguments.push("x-queue-type", Value::text(kind));
@@ -64,7 +65,7 @@ impl Topology {
         for some in self.queues.chunks(UNANSWERED) {
             self.owned += if is_unique { some.len() } else { 0 };
             for queue in some {
-                link.send(QueueDeclare {
+                connection.send(QueueDeclare {
                     queue,
                     durable,
                     no_wait,
@@ -72,7 +73,7 @@ impl Topology {
                     ..Default::default()
                 });
             }
-            for (name, count) in some.iter().zip(link.depths(some)?) {
+            for (name, count) in some.iter().zip(connection.depths(some)?) {
                 ensure!(
                     count == 0,
                     "{name} already holds {count} messages; --drain it, or choose another name"
@@ -83,15 +84,15 @@ impl Topology {
         Ok(())
     }
 
-    fn bind(&self, link: &mut Link, args: &Args) -> Result<()> {
+    fn bind(&self, connection: &mut Connection, args: &Args) -> Result<()> {
         let Some(routing) = args.exchange else { return Ok(()) };
         let (exchange, kind) = (&*self.exchange, routing.kind());
-        link.send(ExchangeDeclare { exchange, kind, ..Default::default() });
-        link.expect("exchange.declare-ok")?;
+        connection.send(ExchangeDeclare { exchange, kind, ..Default::default() });
+        connection.expect("exchange.declare-ok")?;
         for number in 0..args.bindings() {
             let binding = routing.binding(number);
             let no_wait = is_unanswered(number as usize, args.bindings() as usize);
-            link.send(QueueBind {
+            connection.send(QueueBind {
                 queue: &self.queues[(number % args.queues) as usize],
                 exchange,
                 routing_key: binding.key.as_bytes(),
@@ -100,36 +101,36 @@ impl Topology {
                 ..Default::default()
             });
             if !no_wait {
-                link.expect("queue.bind-ok")?;
+                connection.expect("queue.bind-ok")?;
             }
         }
         Ok(())
     }
 
     /// Fails if a queue still holds a message.
-    pub fn check_empty(&self, mut link: Link) -> Result<()> {
-        let surplus: u64 = link.depths(&self.queues)?.iter().sum();
+    pub fn check_empty(&self, mut connection: Connection) -> Result<()> {
+        let surplus: u64 = connection.depths(&self.queues)?.iter().sum();
         ensure!(surplus == 0, "every message had arrived, yet the queues held {surplus} more");
-        link.close()
+        connection.close()
     }
 
-    pub fn delete(&self, connect: impl Fn() -> Result<Link>) -> Result<()> {
+    pub fn delete(&self, connect: impl Fn() -> Result<Connection>) -> Result<()> {
         if self.owned == 0 {
             return Ok(());
         }
-        let delete_all = |mut link: Link| {
+        let delete_all = |mut connection: Connection| {
             if !self.exchange.is_empty() {
-                link.send(ExchangeDelete { exchange: &self.exchange, ..Default::default() });
-                link.expect("exchange.delete-ok")?;
+                connection.send(ExchangeDelete { exchange: &self.exchange, ..Default::default() });
+                connection.expect("exchange.delete-ok")?;
             }
             for (index, queue) in self.queues[..self.owned].iter().enumerate() {
                 let no_wait = is_unanswered(index, self.owned);
-                link.send(QueueDelete { queue, no_wait, ..Default::default() });
+                connection.send(QueueDelete { queue, no_wait, ..Default::default() });
                 if !no_wait {
-                    link.expect("queue.delete-ok")?;
+                    connection.expect("queue.delete-ok")?;
                 }
             }
-            link.close()
+            connection.close()
         };
         let deleted = connect().and_then(delete_all);
         deleted.with_context(|| format!("cannot delete the queues {}-*", self.prefix))

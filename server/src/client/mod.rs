@@ -1,8 +1,8 @@
 //! The client side of AMQP, for the commands that talk to any broker.
 
-mod heartbeat;
+mod connection;
 mod interrupt;
-mod link;
+mod socket;
 mod stream;
 mod tls;
 mod url;
@@ -13,9 +13,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use leveret_core::client::{Credentials, Heartbeats, Options};
 
+pub(crate) use connection::{CHANNEL, Connection, Incoming, Refusal};
 pub(crate) use interrupt::Interrupt;
-pub(crate) use link::{CHANNEL, Incoming, Link, Refusal};
+pub use socket::SocketClient;
 use stream::Stream;
 use tls::Tls;
 use url::Url;
@@ -50,7 +52,7 @@ impl Remote {
         Ok(Self { tls: url.tls.as_ref().map(Tls::new).transpose()?, url, product, extension: None })
     }
 
-    /// Asks the broker for one more capability. [`Link::has_extension`] says whether it has it.
+    /// Asks the broker for one more capability. [`Connection::has_extension`] says whether it has it.
     pub fn with_extension(self, capability: &'static str) -> Self {
         Self { extension: Some(capability), ..self }
     }
@@ -75,15 +77,31 @@ impl Remote {
     }
 
     /// Logs in, and opens a channel.
-    pub fn connect(&self, timeout: Duration) -> Result<Link> {
+    pub fn connect(&self, timeout: Duration) -> Result<Connection> {
         let address = &self.url.address;
         let connect_timeout = self.url.tuning.connect_timeout.unwrap_or(timeout);
         let stream = Stream::connect(address, self.tls.as_ref(), connect_timeout, timeout)
             .with_context(|| format!("cannot connect to {address}"))?;
-        let mut link = Link::new(stream);
-        link.log_in(&self.url, self.product, self.extension)
-            .with_context(|| format!("cannot log in to {address} with AMQP 0-9-1"))?;
-        Ok(link)
+        Connection::open(SocketClient::over(stream, self.options()), self.extension)
+            .with_context(|| format!("cannot log in to {address} with AMQP 0-9-1"))
+    }
+
+    fn options(&self) -> Options {
+        let Url { user, password, external, vhost, tuning, .. } = &self.url;
+        let mut options =
+            Options { vhost: vhost.clone(), product: self.product, ..Options::default() };
+        options.credentials = match password {
+            Some(password) if !external => Credentials::plain(user, password),
+            _ => Credentials::external(),
+        };
+        options.capabilities.extend(self.extension);
+        options.frame_max_bytes = options.frame_max_bytes.min(tuning.frame_max.unwrap_or(u32::MAX));
+        // A broker that expected heartbeats would close the connection whenever this program,
+        // which has one thread, waits that long for another broker.
+        if let Some(timeout) = tuning.heartbeat {
+            options.heartbeats = Heartbeats::SendOnly { timeout_ms: timeout.as_millis() as u64 };
+        }
+        options
     }
 }
 

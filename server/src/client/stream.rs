@@ -42,6 +42,16 @@ impl Stream {
         }
         Ok(Self { socket, tls })
     }
+
+    pub fn plain(socket: TcpStream) -> Self {
+        Self { socket, tls: None }
+    }
+
+    /// Whether all that was written has reached the socket.
+    #[inline]
+    pub fn is_flushed(&self) -> bool {
+        self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
+    }
 }
 
 impl Read for Stream {

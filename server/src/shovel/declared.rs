@@ -6,7 +6,7 @@
 use anyhow::Result;
 use leveret_core::wire::{OwnedTable, QueueDeclare, Value};
 
-use crate::client::{Link, Refusal};
+use crate::client::{Connection, Refusal};
 
 /// More than a broker compares.
 const MAX_CORRECTIONS: usize = 32;
@@ -23,22 +23,22 @@ pub(super) struct Declared {
 impl Declared {
     /// `queue` must exist, or this would create it. Each wrong try is an error in the broker's log,
     /// so no arguments are sought where the shovel's extension makes them irrelevant.
-    pub fn find(link: &mut Link, queue: &str) -> Result<Self> {
+    pub fn find(connection: &mut Connection, queue: &str) -> Result<Self> {
         let (mut found, mut durable, mut auto_delete) = (Self::default(), true, false);
-        if link.is_rabbitmq {
+        if connection.is_rabbitmq {
             // Otherwise the vhost's default type would match unnoticed.
             found.arguments.push("x-queue-type", Value::text("classic"));
         }
         for _ in 0..MAX_CORRECTIONS {
             let arguments = found.arguments.view();
-            link.send(QueueDeclare {
+            connection.send(QueueDeclare {
                 queue,
                 durable,
                 auto_delete,
                 arguments,
                 ..Default::default()
             });
-            let Err(error) = link.expect("queue.declare-ok") else {
+            let Err(error) = connection.expect("queue.declare-ok") else {
                 return Ok(Self {
                     auto_delete: Some(auto_delete),
                     has_all_arguments: true,
@@ -49,14 +49,14 @@ impl Declared {
                 Refusal { text, is_channel_only: true, .. } => text,
                 refusal => return Err(refusal.into()),
             };
-            link.reopen()?;
+            connection.open_channel()?;
             match difference(&text) {
                 Some(("durable", _)) | None if durable => durable = false,
                 Some(("auto_delete", _)) if !auto_delete => auto_delete = true,
                 Some((name, value)) if name.starts_with("x-") => {
                     // Arguments are compared last, so the flags are right.
                     found.auto_delete = Some(auto_delete);
-                    if link.has_extension || arguments.get(name) == value {
+                    if connection.has_extension || arguments.get(name) == value {
                         break;
                     }
                     found.arguments = arguments.replacing(name, value);

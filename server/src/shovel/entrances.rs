@@ -6,7 +6,7 @@ use anyhow::Result;
 use leveret_core::wire::{ExchangeDeclare, ExchangeDelete, Properties, QueueBind};
 
 use super::source::Delivery;
-use crate::client::Link;
+use crate::client::Connection;
 
 pub(super) struct Entrances {
     queue: String,
@@ -18,11 +18,11 @@ pub(super) struct Entrances {
 }
 
 impl Entrances {
-    pub fn new(queue: &str, link: &Link) -> Result<Self> {
+    pub fn new(queue: &str, connection: &Connection) -> Result<Self> {
         Ok(Self {
             queue: queue.into(),
             prefix: format!("leveret.shovel.{:016x}", getrandom::u64()?),
-            keeps_exchanges: link.has_extension,
+            keeps_exchanges: connection.has_extension,
             open: BTreeSet::new(),
         })
     }
@@ -50,11 +50,16 @@ impl Entrances {
     }
 
     /// Waits for no answer. A refusal closes the channel before the message that follows.
-    pub fn open(&mut self, exchange: &str, link: &mut Link) {
+    pub fn open(&mut self, exchange: &str, connection: &mut Connection) {
         let (queue, no_wait) = (&*self.queue, true);
         if !self.is_open(exchange) && self.open.insert(exchange.into()) && !exchange.is_empty() {
-            link.send(ExchangeDeclare { exchange, kind: "fanout", no_wait, ..Default::default() });
-            link.send(QueueBind { queue, exchange, no_wait, ..Default::default() });
+            connection.send(ExchangeDeclare {
+                exchange,
+                kind: "fanout",
+                no_wait,
+                ..Default::default()
+            });
+            connection.send(QueueBind { queue, exchange, no_wait, ..Default::default() });
         }
     }
 
@@ -65,9 +70,9 @@ impl Entrances {
         }
     }
 
-    pub fn delete(&self, link: &mut Link) {
+    pub fn delete(&self, connection: &mut Connection) {
         for exchange in self.open.iter().filter(|it| !it.is_empty()) {
-            link.send(ExchangeDelete { exchange, no_wait: true, ..Default::default() });
+            connection.send(ExchangeDelete { exchange, no_wait: true, ..Default::default() });
         }
     }
 }

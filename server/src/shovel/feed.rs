@@ -3,7 +3,7 @@
 use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume};
 
 use super::declared::Declared;
-use crate::client::{CHANNEL, Link};
+use crate::client::Connection;
 
 /// The most `basic.get` of one queue that await their answers.
 const PIPELINED_GETS: u64 = 256;
@@ -19,14 +19,14 @@ pub(super) struct SourceQueue {
 }
 
 impl SourceQueue {
-    pub fn examine(link: &mut Link, name: &str) -> anyhow::Result<Self> {
-        let declared = Declared::find(link, name)?;
+    pub fn examine(connection: &mut Connection, name: &str) -> anyhow::Result<Self> {
+        let declared = Declared::find(connection, name)?;
         // A policy can give any other queue a limit, and AMQP does not show policies.
-        let has_no_limit = link.is_rabbitmq && declared.is_known_as_classic();
+        let has_no_limit = connection.is_rabbitmq && declared.is_known_as_classic();
         Ok(Self {
             name: name.into(),
             may_auto_delete: declared.auto_delete != Some(false),
-            may_count_returns: !link.has_extension && !has_no_limit,
+            may_count_returns: !connection.has_extension && !has_no_limit,
         })
     }
 }
@@ -64,7 +64,7 @@ impl Feed {
         index: usize,
         wanted: Option<u64>,
         prefetch: u16,
-        link: &mut Link,
+        connection: &mut Connection,
     ) -> Self {
         let consumer_tag = index.to_string();
         let state = if wanted == Some(0) {
@@ -73,7 +73,7 @@ impl Feed {
             State::Getting { unanswered: 0, ready: 1 }
         } else {
             let (queue, consumer_tag) = (&*queue.name, &*consumer_tag);
-            link.send(BasicConsume { queue, consumer_tag, ..Default::default() });
+            connection.send(BasicConsume { queue, consumer_tag, ..Default::default() });
             State::Consuming
         };
         Self {
@@ -101,7 +101,7 @@ impl Feed {
     }
 
     /// Takes no more than is on its way already. Returns whether that leaves any of the backlog.
-    pub fn stop(&mut self, out: &mut Vec<u8>) -> bool {
+    pub fn stop(&mut self, connection: &mut Connection) -> bool {
         let last = match self.state {
             // RabbitMQ returns what is on its way to a cancelled consumer, and counts that.
             State::Consuming if self.queue.may_count_returns => self.credit,
@@ -112,7 +112,7 @@ impl Feed {
         let leaves_some = self.wanted.is_some_and(|wanted| last < wanted);
         self.wanted = Some(self.wanted.map_or(last, |wanted| wanted.min(last)));
         self.is_stopping = true;
-        self.end_if_complete(out);
+        self.end_if_complete(connection);
         leaves_some
     }
 
@@ -140,51 +140,50 @@ impl Feed {
         }
     }
 
-    pub fn note_delivery(&mut self, out: &mut Vec<u8>) {
+    pub fn note_delivery(&mut self, connection: &mut Connection) {
         self.taken += 1;
-        self.end_if_complete(out);
+        self.end_if_complete(connection);
     }
 
     /// Expiry or another consumer may have had part of the backlog.
-    pub fn note_depth(&mut self, depth: u64, out: &mut Vec<u8>) {
+    pub fn note_depth(&mut self, depth: u64, connection: &mut Connection) {
         let is_quiet = self.taken_at_last_probe.replace(self.taken) == Some(self.taken);
         if depth == 0 || (self.is_stopping && is_quiet) {
             self.wanted = self.wanted.map(|_| self.taken);
-            self.end_if_complete(out);
+            self.end_if_complete(connection);
         }
     }
 
     /// The consumer is gone, by our wish or the broker's.
-    pub fn note_cancelled(&mut self, out: &mut Vec<u8>) {
+    pub fn note_cancelled(&mut self, connection: &mut Connection) {
         self.state = State::Over;
-        self.send_withheld_acks(out);
+        self.send_withheld_acks(connection);
     }
 
-    pub fn acknowledge(&mut self, delivery_tag: u64, out: &mut Vec<u8>) {
+    pub fn acknowledge(&mut self, delivery_tag: u64, connection: &mut Connection) {
         self.moved += 1;
         let has_consumer = matches!(self.state, State::Consuming | State::Cancelling);
         if has_consumer && self.wanted.is_some_and(|wanted| self.credit >= wanted) {
             self.withheld.push(delivery_tag);
         } else {
-            BasicAck { delivery_tag, multiple: false }.write(out, CHANNEL);
+            connection.send(BasicAck { delivery_tag, multiple: false });
             self.credit += 1;
         }
     }
 
-    pub fn send_withheld_acks(&mut self, out: &mut Vec<u8>) {
+    pub fn send_withheld_acks(&mut self, connection: &mut Connection) {
         for delivery_tag in self.withheld.drain(..) {
-            BasicAck { delivery_tag, multiple: false }.write(out, CHANNEL);
+            connection.send(BasicAck { delivery_tag, multiple: false });
         }
     }
 
-    fn end_if_complete(&mut self, out: &mut Vec<u8>) {
+    fn end_if_complete(&mut self, connection: &mut Connection) {
         if self.wanted.is_none_or(|wanted| self.taken < wanted) {
             return;
         }
         match self.state {
             State::Consuming => {
-                BasicCancel { consumer_tag: &self.consumer_tag, no_wait: false }
-                    .write(out, CHANNEL);
+                connection.send(BasicCancel { consumer_tag: &self.consumer_tag, no_wait: false });
                 self.state = State::Cancelling;
             }
             State::Getting { unanswered: 0, .. } => self.state = State::Over,

@@ -26,7 +26,7 @@ use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use crate::client::{Interrupt, Link, Remote, seconds};
+use crate::client::{Connection, Interrupt, Remote, seconds};
 use crate::ctl::{Api, route};
 use declared::Declared;
 use feed::SourceQueue;
@@ -152,32 +152,33 @@ fn open_target(broker: &Remote, queues: &[String], args: &Args) -> Result<Target
         anyhow::Ok(api)
     });
     let api = api.transpose()?;
-    let mut link = broker.connect(args.timeout)?;
-    link.depths(queues).context("each queue must exist; import the definitions first")?;
-    Target::new(link, queues, |link: &mut Link, queue| {
+    let mut connection = broker.connect(args.timeout)?;
+    connection.depths(queues).context("each queue must exist; import the definitions first")?;
+    Target::new(connection, queues, |connection: &mut Connection, queue| {
         Ok(match &api {
-            _ if link.has_extension => None,
+            _ if connection.has_extension => None,
             Some(api) => {
                 // RabbitMQ's statistics, and the policy in them, are some seconds old.
                 let route = route(&["queues", broker.vhost(), queue]).with("disable_stats", true);
                 let listed = api.get(route);
                 Room::new(Limits::listed(&listed.context("--to-api")?))
             }
-            None => Room::new(Limits::declared(&Declared::find(link, queue)?)),
+            None => Room::new(Limits::declared(&Declared::find(connection, queue)?)),
         })
     })
 }
 
 /// Also returns how many messages there are to move, unless it follows.
 fn open_source(broker: &Remote, args: &Args) -> Result<(Source, Option<u64>)> {
-    let mut link = broker.connect(args.timeout)?;
-    let depths = link.depths(&args.queues)?;
+    let mut connection = broker.connect(args.timeout)?;
+    let depths = connection.depths(&args.queues)?;
     let mut queues = Vec::new();
     for (name, &depth) in args.queues.iter().zip(&depths) {
-        queues.push((SourceQueue::examine(&mut link, name)?, (!args.follow).then_some(depth)));
+        queues
+            .push((SourceQueue::examine(&mut connection, name)?, (!args.follow).then_some(depth)));
     }
     let backlog = (!args.follow).then(|| depths.iter().sum());
-    Ok((Source::start(link, queues, args.prefetch)?, backlog))
+    Ok((Source::start(connection, queues, args.prefetch)?, backlog))
 }
 
 fn progress_bar(backlog: Option<u64>) -> ProgressBar {

@@ -31,8 +31,8 @@ impl PutBack<'_> {
         }
         let indices: BTreeSet<_> = stranded.iter().map(|it| it.queue).collect();
         let names: Vec<_> = indices.iter().map(|&it| source.queue(it).name.clone()).collect();
-        source.link.block()?;
-        let depths = source.link.depths(&names)?;
+        source.connection.set_blocking()?;
+        let depths = source.connection.depths(&names)?;
         let queues: Vec<_> = indices.iter().map(|&it| source.queue(it).clone()).collect();
         let returned = self.copy_and_close(source, stranded)?;
         for ((index, queue), depth) in indices.iter().zip(queues).zip(depths) {
@@ -87,16 +87,16 @@ impl PutBack<'_> {
     fn move_behind(&self, queue: SourceQueue, count: u64) -> Result<()> {
         eprintln!("restoring the order of {count} messages in {:?} at the source", queue.name);
         let target = self.own_queues(std::slice::from_ref(&queue.name))?;
-        let link = self.broker.connect(self.args.timeout)?;
-        let mut source = Source::start(link, vec![(queue, Some(count))], self.args.prefetch)?;
+        let connection = self.broker.connect(self.args.timeout)?;
+        let mut source = Source::start(connection, vec![(queue, Some(count))], self.args.prefetch)?;
         let outcome = self.transfer(&mut source, target, Vec::new(), Some(self.interrupt))?;
         self.copy_and_close(source, outcome.stranded)?;
         outcome.result
     }
 
     fn own_queues(&self, names: &[String]) -> Result<Target> {
-        let link = self.broker.connect(self.args.timeout).context("cannot connect again")?;
-        Target::new(link, names, |_, _| Ok(None))
+        let connection = self.broker.connect(self.args.timeout).context("cannot connect again")?;
+        Target::new(connection, names, |_, _| Ok(None))
     }
 
     fn transfer(

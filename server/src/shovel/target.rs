@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use anyhow::{Context, Error, Result, anyhow};
-use leveret_core::wire::{
-    BasicPublish, ConfirmSelect, Method, Properties, QueueDeclare, write_content,
-};
+use leveret_core::client::Message;
+use leveret_core::wire::{BasicPublish, ConfirmSelect, Method, Properties, QueueDeclare};
 
 use super::entrances::Entrances;
 use super::precedents::Precedents;
 use super::room::Room;
 use super::source::Delivery;
-use crate::client::{CHANNEL, Incoming, Link, Refusal};
+use crate::client::{CHANNEL, Connection, Incoming, Refusal};
 
 struct Destination {
     queue: String,
@@ -40,7 +39,7 @@ enum Look {
 }
 
 pub(super) struct Target {
-    pub link: Link,
+    pub connection: Connection,
     channel: Channel,
     destinations: Vec<Destination>,
     /// For each source queue, an index into `destinations`.
@@ -58,24 +57,24 @@ pub(super) struct Target {
 impl Target {
     /// `queues` has the destination of each source queue.
     pub fn new(
-        mut link: Link,
+        mut connection: Connection,
         queues: &[String],
-        mut room_in: impl FnMut(&mut Link, &str) -> Result<Option<Room>>,
+        mut room_in: impl FnMut(&mut Connection, &str) -> Result<Option<Room>>,
     ) -> Result<Self> {
         let (mut destinations, mut routes) = (Vec::<Destination>::new(), Vec::new());
         for queue in queues {
             let known = destinations.iter().position(|it| it.queue == *queue);
             routes.push(known.unwrap_or(destinations.len()));
             if known.is_none() {
-                let (room, queue) = (room_in(&mut link, queue)?, queue.clone());
-                let entrances = Entrances::new(&queue, &link)?;
+                let (room, queue) = (room_in(&mut connection, queue)?, queue.clone());
+                let entrances = Entrances::new(&queue, &connection)?;
                 destinations.push(Destination { queue, room, entrances, is_gone: false });
             }
         }
-        link.send(ConfirmSelect::default());
-        link.expect("confirm.select-ok")?;
+        connection.send(ConfirmSelect::default());
+        connection.expect("confirm.select-ok")?;
         Ok(Self {
-            link,
+            connection,
             channel: Channel::Open,
             destinations,
             routes,
@@ -131,15 +130,14 @@ impl Target {
             room.take(body_bytes, properties.expiration.is_some());
         }
         self.precedents.add(&delivery, &properties);
-        destination.entrances.open(&exchange, &mut self.link);
-        self.link.send(BasicPublish {
+        destination.entrances.open(&exchange, &mut self.connection);
+        let method = BasicPublish {
             exchange: exchange.as_bytes(),
             routing_key: &delivery.routing_key,
             mandatory: true,
             ..Default::default()
-        });
-        let Link { output, frame_max, .. } = &mut self.link;
-        write_content(output, CHANNEL, &delivery.properties, &delivery.body, *frame_max);
+        };
+        self.connection.client().publish(CHANNEL, method, &delivery.properties, &delivery.body);
         (self.published, self.look) = (self.published + 1, None);
         self.unconfirmed.insert(self.published, delivery);
         None
@@ -147,13 +145,14 @@ impl Target {
 
     fn ask_depth(&mut self, index: usize) {
         let queue = &self.destinations[index].queue;
-        self.link.send(QueueDeclare { queue, passive: true, ..Default::default() });
+        self.connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
         self.look = Some(Look::Asked(index));
     }
 
     /// Reads once, and gives `arrived` each message that is now the target's to keep.
     pub fn receive(&mut self, mut arrived: impl FnMut(Delivery)) -> Result<()> {
-        self.link.receive(|incoming, _, _| {
+        self.connection.read()?;
+        while let Some(incoming) = self.connection.poll()? {
             let (tag, multiple, is_taken) = match (incoming, self.look) {
                 (Incoming::Method(Method::BasicAck(it)), _) => (it.delivery_tag, it.multiple, true),
                 (Incoming::Method(Method::BasicNack(it)), _) => {
@@ -163,20 +162,18 @@ impl Target {
                     self.look = Some(Look::Answered(index));
                     let look = self.destinations[index].look(it.message_count, it.consumer_count);
                     self.failure = self.failure.take().or(look.err());
-                    return Ok(());
+                    continue;
                 }
-                (Incoming::Method(Method::BasicReturn(it)), _) => {
+                (Incoming::Message(Message { method: Method::BasicReturn(it), .. }), _) => {
                     let mut all = self.destinations.iter_mut();
                     let found = all.find(|one| one.entrances.include(it.exchange, it.routing_key));
-                    let destination = found.context("the broker returned a stranger's message")?;
+                    let destination = found
+                        .context("the broker returned a message that the shovel never published")?;
                     destination.is_gone = true;
                     let queue = &destination.queue;
                     self.failure
                         .get_or_insert(anyhow!("queue {queue:?} is gone; declare it again"));
-                    return Ok(());
-                }
-                (Incoming::Header(_) | Incoming::Body(_), _) if self.failure.is_some() => {
-                    return Ok(());
+                    continue;
                 }
                 (other, _) => return Err(other.unexpected()),
             };
@@ -196,8 +193,8 @@ impl Target {
                     )
                 });
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     /// Notes that no more confirms will come.
@@ -224,25 +221,25 @@ impl Target {
     /// Deletes the exchanges, and if all have arrived, checks that the last pushed none out.
     pub fn close(mut self, has_all_arrived: bool) -> Result<()> {
         match self.channel {
-            _ if self.link.blocked.is_some() => return Ok(()),
+            _ if self.connection.blocked().is_some() => return Ok(()),
             Channel::Lost => return Ok(()),
-            Channel::Closed => self.link.reopen()?,
-            Channel::Open => self.link.block()?,
+            Channel::Closed => self.connection.open_channel()?,
+            Channel::Open => self.connection.set_blocking()?,
         }
-        self.destinations.iter().for_each(|it| it.entrances.delete(&mut self.link));
+        self.destinations.iter().for_each(|it| it.entrances.delete(&mut self.connection));
         let mut outcome = Ok(());
         for destination in self.destinations.iter_mut().filter(|_| has_all_arrived) {
             if destination.room.as_ref().is_some_and(Room::is_unchecked) {
                 let queue = &destination.queue;
-                self.link.send(QueueDeclare { queue, passive: true, ..Default::default() });
-                let (depth, consumers) = self.link.reply(|method| match method {
+                self.connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
+                let (depth, consumers) = self.connection.reply(|method| match method {
                     Method::QueueDeclareOk(it) => Some((it.message_count, it.consumer_count)),
                     _ => None,
                 })?;
                 outcome = outcome.and(destination.look(depth, consumers));
             }
         }
-        outcome.and(self.link.close())
+        outcome.and(self.connection.close())
     }
 }
 

@@ -53,8 +53,8 @@ impl<'a> Transfer<'a> {
     /// `taken` are messages of this source that go first.
     pub fn new(source: &'a mut Source, target: Target, taken: Vec<Delivery>) -> io::Result<Self> {
         let poll = Poll::new()?;
-        source.link.register(poll.registry(), SOURCE)?;
-        target.link.register(poll.registry(), TARGET)?;
+        source.connection.register(poll.registry(), SOURCE)?;
+        target.connection.register(poll.registry(), TARGET)?;
         Ok(Self {
             source,
             target,
@@ -104,14 +104,15 @@ impl<'a> Transfer<'a> {
             if is_taking {
                 self.source.send_gets();
             }
-            self.source.link.flush()?;
+            self.source.connection.flush()?;
             self.wait(is_taking)?;
             let has_progressed =
                 self.hear_target(conditions) | (is_taking && self.hear_source()?);
 
             let now = Instant::now();
             let is_idle = !self.target.owes_an_answer() && self.waiting.is_empty();
-            let is_blocked = self.target.link.blocked.is_some() && conditions.waits_while_blocked;
+            let is_blocked =
+                self.target.connection.blocked().is_some() && conditions.waits_while_blocked;
             let may_wait = is_blocked || (is_idle && conditions.follows);
             if has_progressed || (may_wait && !self.is_stopping) {
                 progressed_at = now;
@@ -134,22 +135,23 @@ impl<'a> Transfer<'a> {
             }
         }
         if self.target.is_open()
-            && let Err(error) = self.target.link.flush()
+            && let Err(error) = self.target.connection.flush()
         {
             self.target.give_up(error);
         }
     }
 
     fn wait(&mut self, is_taking: bool) -> io::Result<()> {
-        let is_busy = (self.target.is_open() && self.target.link.readable)
-            || (is_taking && self.source.link.readable);
+        let is_busy = (self.target.is_open() && self.target.connection.is_readable())
+            || (is_taking && self.source.connection.is_readable());
         match self.poll.poll(&mut self.events, Some(if is_busy { Duration::ZERO } else { TICK })) {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
             outcome => outcome?,
         }
         for event in &self.events {
             let is_source = event.token() == SOURCE;
-            (if is_source { &mut self.source.link } else { &mut self.target.link }).notice(event);
+            (if is_source { &mut self.source.connection } else { &mut self.target.connection })
+                .note_readiness(event);
         }
         Ok(())
     }
@@ -159,7 +161,7 @@ impl<'a> Transfer<'a> {
         if !self.target.is_open() {
             return false;
         }
-        let (was_blocked, mut count) = (self.target.link.blocked.is_some(), 0);
+        let (was_blocked, mut count) = (self.target.connection.blocked().is_some(), 0);
         let heard = self.target.receive(|delivery| {
             self.source.acknowledge(&delivery);
             self.held_bytes -= delivery.size_bytes();
@@ -168,7 +170,7 @@ impl<'a> Transfer<'a> {
         progress.inc(count);
         if let Err(error) = heard {
             self.target.give_up(error);
-        } else if let Some(reason) = self.target.link.blocked.as_ref().filter(|_| !was_blocked) {
+        } else if let Some(reason) = self.target.connection.blocked().filter(|_| !was_blocked) {
             progress
                 .suspend(|| eprintln!("waiting: the broker is blocking publishers: {reason:?}"));
         }
