@@ -21,6 +21,8 @@ mod reconfigure;
 mod retry;
 mod slots;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 use alloc::boxed::Box;
 use core::mem;

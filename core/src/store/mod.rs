@@ -15,6 +15,8 @@ mod recovery;
 mod scan;
 mod snapshot;
 mod space;
+#[cfg(test)]
+mod tests;
 mod totals;
 
 use alloc::string::ToString;
