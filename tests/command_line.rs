@@ -62,10 +62,10 @@ fn max_message_size_is_the_largest_body_taken() {
 #[test]
 fn log_gives_the_reason_for_each_close() {
     let server = Server::start();
-    let mut polite = Client::open(server.address());
-    polite.call(ConnectionClose { code: 200, ..Default::default() });
-    assert_eq!(polite.rest(), b"");
-    assert!(server.log_line(&format!("{} closed", polite.name())).contains("asked to close"));
+    let mut closing = Client::open(server.address());
+    closing.call(ConnectionClose { code: 200, ..Default::default() });
+    assert_eq!(closing.rest(), b"");
+    assert!(server.log_line(&format!("{} closed", closing.name())).contains("asked to close"));
 
     let abrupt = Client::open(server.address()).name();
     let line = server.log_line(&format!("{abrupt} closed"));

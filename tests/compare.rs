@@ -26,7 +26,7 @@ fn scenario(steps: &str) -> Scenario {
 }
 
 #[test]
-fn generated_scenarios_go_the_same_on_equal_brokers() {
+fn generated_scenarios_give_the_same_results_on_equal_brokers() {
     let servers = [Server::start(), Server::start()];
     let mut comparison = compare(&servers, Mode::Same);
     let scenarios = (0..40).map(|seed| generate(seed, Mode::Same));

@@ -106,7 +106,7 @@ fn mistakes_name_the_file_the_line_and_what_is_allowed() {
 }
 
 #[test]
-fn variables_are_judged_like_flags_and_strangers_ignored() {
+fn variables_are_checked_like_flags_and_unknown_ones_are_ignored() {
     let setup = Setup::new("");
     let error = setup.show(&[], &[("LEVERET_FRAME_MAX", "1")]).unwrap_err();
     assert_contains(&error, &["LEVERET_FRAME_MAX: bad frame_max", "from 8.0 KiB"]);
@@ -201,11 +201,11 @@ fn chaos_is_logged_and_summed_up() {
 }
 
 #[test]
-fn systemd_hears_when_the_broker_is_ready() {
+fn systemd_is_notified_when_the_broker_is_ready() {
     let setup = Setup::new(SERVE);
     let path = setup.0.path().join("notify");
     let socket = std::os::unix::net::UnixDatagram::bind(&path).unwrap();
-    socket.set_read_timeout(Some(crate::harness::PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(crate::harness::TIMEOUT)).unwrap();
     let _server = Server::spawn(setup.command(&[], &[]).env("NOTIFY_SOCKET", path));
     let mut message = [0; 7];
     socket.recv(&mut message).unwrap();

@@ -68,7 +68,7 @@ fn with_a_damaged_page() -> (Data, String) {
 }
 
 #[test]
-fn sound_directory_is_left_alone() {
+fn undamaged_directory_is_left_alone() {
     let data = Data::with_messages(5, 100);
     let before = data.files("");
     assert!(data.run("check").contains("found 5 messages in 1 queues"));

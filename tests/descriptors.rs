@@ -15,16 +15,16 @@ fn soft_limit_is_raised() {
 }
 
 #[test]
-fn full_broker_refuses_newcomers_and_keeps_a_reserve() {
+fn full_broker_refuses_new_clients_and_keeps_spare_descriptors() {
     let server = Server::with_ulimit("-n 128");
     let mut clients: Vec<_> = (0..96).map(|_| Client::open(server.address())).collect();
     let full = server.open_descriptors();
     assert!(full <= 128 - 16, "{full} descriptors are open");
 
     for _ in 0..10 {
-        let mut newcomer = Client::connect(server.address());
-        assert_eq!(newcomer.rest(), b"");
-        assert!(server.log_line(&format!("{} refused", newcomer.name())).contains("ulimit -n"));
+        let mut new_client = Client::connect(server.address());
+        assert_eq!(new_client.rest(), b"");
+        assert!(server.log_line(&format!("{} refused", new_client.name())).contains("ulimit -n"));
     }
     server.wait_until_asleep();
     assert_eq!(clients[0].declare("q"), 0);
@@ -35,7 +35,7 @@ fn full_broker_refuses_newcomers_and_keeps_a_reserve() {
 }
 
 #[test]
-fn failing_accept_neither_spins_nor_forgets_who_waits() {
+fn failing_accept_does_not_spin_and_waiting_clients_get_in_later() {
     // So low that the broker's own descriptors overrun the reserve.
     let server = Server::with_ulimit("-n 16");
     let mut clients: Vec<_> = (0..16).map(|_| Client::connect(server.address())).collect();
@@ -57,10 +57,10 @@ fn descriptors_come_back_however_a_connection_ends() {
     for _ in 0..20 {
         drop(Client::connect(server.address()));
         drop(Client::open(server.address()));
-        let mut stranger = Client::connect(server.address());
-        stranger.stream().write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
-        assert_eq!(stranger.rest(), PROTOCOL_HEADER);
-        never_hang_up.push(stranger);
+        let mut http_client = Client::connect(server.address());
+        http_client.stream().write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+        assert_eq!(http_client.rest(), PROTOCOL_HEADER);
+        never_hang_up.push(http_client);
     }
     server.wait_for_descriptors(idle);
 }

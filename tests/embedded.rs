@@ -7,7 +7,7 @@ use std::{env, fs};
 use leveret::Broker;
 use leveret_core::wire::QueueDeclare;
 
-use crate::harness::{Client, Data, PATIENCE, wait_until};
+use crate::harness::{Client, Data, TIMEOUT, wait_until};
 
 #[test]
 fn brokers_side_by_side_share_nothing() {
@@ -58,7 +58,7 @@ fn reset_goes_back_to_the_definitions() {
     let mut client = Client::open(broker.address());
     client.publish("defined", b"");
     client.declare("declared");
-    broker.wait_for_depth("defined", 1, PATIENCE).unwrap();
+    broker.wait_for_depth("defined", 1, TIMEOUT).unwrap();
     broker.reset().unwrap();
     let error = broker.wait_for_depth("defined", 1, Duration::ZERO).unwrap_err();
     assert!(error.to_string().contains("has 0 ready messages and not 1"), "{error}");

@@ -11,7 +11,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties, Consumer, ExchangeKind};
 use tokio::time::{sleep, timeout};
 
-use crate::harness::{Data, PATIENCE, Server};
+use crate::harness::{Data, Server, TIMEOUT};
 
 const HOUR_MS: i64 = 3_600_000;
 const ENDINGS: [fn(Server); 2] = [Server::stop, Server::crash];
@@ -131,7 +131,7 @@ impl App {
 
 /// The next delivery, which must have this body.
 async fn expect(consumer: &mut Consumer, body: &str) -> Delivery {
-    let delivery = timeout(PATIENCE, consumer.next()).await.unwrap().unwrap().unwrap();
+    let delivery = timeout(TIMEOUT, consumer.next()).await.unwrap().unwrap().unwrap();
     assert_eq!(String::from_utf8_lossy(&delivery.data), body);
     delivery
 }

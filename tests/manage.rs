@@ -105,7 +105,7 @@ fn queues_are_declared_listed_purged_and_deleted() {
 }
 
 #[test]
-fn odd_names_reach_their_queues_and_do_not_steer_the_terminal() {
+fn odd_names_reach_their_queues_and_are_escaped_for_the_terminal() {
     let shell = Shell::new();
     for name in ["a/b", "%2F", "..", "?x=1#y", "a+b", "\u{1b}[2J", "\u{202e}exe"] {
         shell.run_all(&[&format!("queues declare {name}"), &format!("publish {name} {name}")]);
@@ -280,7 +280,7 @@ fn a_stuck_client_is_found_and_closed() {
 }
 
 #[test]
-fn an_injected_fault_strikes() {
+fn an_injected_fault_takes_effect() {
     let shell = Shell::new();
     let mut client = Client::confirming(shell.server.address(), "q");
     assert_eq!(shell.run("test fault nack"), "struck 1\n");

@@ -7,7 +7,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties, Consumer, ExchangeKind};
 use tokio::time::timeout;
 
-use crate::harness::{PATIENCE, Server};
+use crate::harness::{Server, TIMEOUT};
 
 struct App {
     connection: Connection,
@@ -67,7 +67,7 @@ fn table<const N: usize>(entries: [(&str, &str); N]) -> FieldTable {
 
 /// The next delivery, which must have this body.
 async fn expect(consumer: &mut Consumer, body: &str) -> Delivery {
-    let delivery = timeout(PATIENCE, consumer.next()).await.unwrap().unwrap().unwrap();
+    let delivery = timeout(TIMEOUT, consumer.next()).await.unwrap().unwrap().unwrap();
     assert_eq!(String::from_utf8_lossy(&delivery.data), body);
     delivery
 }
@@ -164,11 +164,11 @@ async fn publishes_are_confirmed_and_unroutable_ones_returned() {
         pending.push(publish("q").await.unwrap());
     }
     for confirm in pending {
-        assert!(timeout(PATIENCE, confirm).await.unwrap().unwrap().is_ack());
+        assert!(timeout(TIMEOUT, confirm).await.unwrap().unwrap().is_ack());
     }
     assert_eq!(app.declare("q").await.1, 1_000);
 
-    let confirm = timeout(PATIENCE, publish("nowhere").await.unwrap()).await.unwrap().unwrap();
+    let confirm = timeout(TIMEOUT, publish("nowhere").await.unwrap()).await.unwrap().unwrap();
     assert_eq!(confirm.take_message().unwrap().reply_code, 312);
 }
 

@@ -33,7 +33,7 @@ fn body_larger_than_every_buffer_comes_back_whole() {
 }
 
 #[test]
-fn burst_of_connections_is_accepted_from_one_edge() {
+fn burst_of_connections_is_accepted_after_one_readiness_event() {
     let server = Server::start();
     server.signal("STOP");
     let mut clients: Vec<_> = (0..120).map(|_| Client::connect(server.address())).collect();
@@ -107,7 +107,7 @@ fn flood_does_not_starve_another_client() {
 /// A client that the broker has stopped reading, because it does not read its returned messages.
 struct Paused {
     client: Client,
-    witness: Client,
+    observer: Client,
     /// How many messages were returned, and how many sent to the queue `marks`.
     count: u32,
 }
@@ -115,16 +115,16 @@ struct Paused {
 impl Paused {
     fn new(server: &Server) -> Self {
         let mut client = Client::open(server.address());
-        let mut witness = Client::open(server.address());
-        witness.declare("marks");
+        let mut observer = Client::open(server.address());
+        observer.declare("marks");
         for count in 1..10_000 {
             client.publish("nowhere", &[0; 8 << 10]);
             client.publish("marks", b"");
             client.flush();
             // Each round trip is a turn of the loop, in which a socket that is not paused is read.
-            if (0..100).all(|_| witness.declare("marks") < count) {
+            if (0..100).all(|_| observer.declare("marks") < count) {
                 server.wait_until_asleep();
-                return Self { client, witness, count };
+                return Self { client, observer, count };
             }
         }
         panic!("the broker never stopped reading");
@@ -134,21 +134,21 @@ impl Paused {
 #[test]
 fn reading_resumes_with_no_new_bytes() {
     let server = Server::start();
-    let Paused { mut client, mut witness, count } = Paused::new(&server);
-    witness.consume("marks", true);
+    let Paused { mut client, mut observer, count } = Paused::new(&server);
+    observer.consume("marks", true);
     (0..count).for_each(|_| assert_eq!(client.message("basic.return").len(), 8 << 10));
-    (0..count).for_each(|_| assert_eq!(witness.message("basic.deliver"), b""));
+    (0..count).for_each(|_| assert_eq!(observer.message("basic.deliver"), b""));
 }
 
 #[test]
 fn hang_up_while_paused_is_noticed_and_loses_nothing() {
     let server = Server::start();
-    let Paused { mut client, mut witness, count } = Paused::new(&server);
+    let Paused { mut client, mut observer, count } = Paused::new(&server);
     client.publish("marks", b"last words");
     client.flush();
     client.stream().shutdown(Shutdown::Write).unwrap();
     server.log_line(&format!("{} closed", client.name()));
-    assert_eq!(witness.declare("marks"), count + 1);
+    assert_eq!(observer.declare("marks"), count + 1);
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn last_bytes_reach_a_peer_that_is_still_sending() {
 }
 
 #[test]
-fn timers_ring_on_a_silent_socket() {
+fn timers_fire_on_a_silent_socket() {
     let server = Server::start();
     let heartbeats = Heartbeats::Both { timeout_s: 1 };
     let mut client =

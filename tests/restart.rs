@@ -10,7 +10,7 @@ use leveret_core::wire::*;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::harness::{Client, Data, PATIENCE, Server, body, failure, leveret, wait_until};
+use crate::harness::{Client, Data, Server, TIMEOUT, body, failure, leveret, wait_until};
 
 const SMALL_MEMORY: [&str; 2] = ["--memory-limit", "32MiB"];
 
@@ -94,13 +94,13 @@ fn kills_under_load_lose_no_confirmed_message() {
     const QUEUES: [(&str, usize); 3] = [("tiny", 16), ("middling", 3_000), ("large", 200_000)];
     let mut random = ChaCha8Rng::seed_from_u64(1);
     let data = Data::default();
-    let mut ledger = [0; QUEUES.len()];
+    let mut confirmed = [0; QUEUES.len()];
     for _ in 0..8 {
         // With so little memory the kills fall among page writes and checkpoints.
         let server = data.serve_with(&SMALL_MEMORY);
         let (progress, confirmed_bytes) = mpsc::channel();
         thread::scope(|scope| {
-            for (queue, confirmed) in QUEUES.into_iter().zip(&mut ledger) {
+            for (queue, confirmed) in QUEUES.into_iter().zip(&mut confirmed) {
                 let mut client = Client::confirming(server.address(), queue.0);
                 let (depth, progress) = (client.depth(queue.0), &progress);
                 assert!(depth >= *confirmed, "{queue:?} has {depth} of {confirmed} confirmed");
@@ -110,7 +110,7 @@ fn kills_under_load_lose_no_confirmed_message() {
             }
             let mut bytes_to_go: usize = random.random_range(1..24 << 20);
             while bytes_to_go > 0 {
-                let bytes = confirmed_bytes.recv_timeout(PATIENCE).unwrap();
+                let bytes = confirmed_bytes.recv_timeout(TIMEOUT).unwrap();
                 bytes_to_go = bytes_to_go.saturating_sub(bytes);
             }
             server.crash();
@@ -119,7 +119,7 @@ fn kills_under_load_lose_no_confirmed_message() {
 
     assert!(data.run("check").contains("is sound"));
     let server = data.serve();
-    for ((queue, size), confirmed) in QUEUES.into_iter().zip(ledger) {
+    for ((queue, size), confirmed) in QUEUES.into_iter().zip(confirmed) {
         let bodies = Client::open(server.address()).drain(queue);
         assert!(confirmed > 0 && bodies.len() as u64 >= confirmed, "{queue}");
         for (number, found) in (0..).zip(bodies) {

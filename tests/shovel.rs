@@ -12,7 +12,7 @@ use leveret_core::wire::{
 
 use crate::harness::{Authority, Client, Server, body, leveret, wait_until};
 
-struct Ends {
+struct Brokers {
     from: Client,
     to: Client,
     servers: [Server; 2],
@@ -20,7 +20,7 @@ struct Ends {
     addresses: [SocketAddr; 2],
 }
 
-impl Ends {
+impl Brokers {
     fn with(queues: &[&str]) -> Self {
         let servers = [Server::start(), Server::start()];
         let [mut from, mut to] = servers.each_ref().map(|it| Client::open(it.address()));
@@ -116,24 +116,24 @@ fn bodies(count: u64) -> Vec<Vec<u8>> {
 
 #[test]
 fn chosen_backlogs_come_over_whole_and_in_order() {
-    let mut ends = Ends::with(&["many", "größen", "empty", "other"]);
+    let mut brokers = Brokers::with(&["many", "größen", "empty", "other"]);
     let sizes = [0, 1, 131_064, 131_065, 3_000_000, 0].map(|size| body(7, size));
-    ends.fill("many", &bodies(5_000));
-    ends.fill("größen", &sizes);
-    ends.fill("other", &bodies(1));
+    brokers.fill("many", &bodies(5_000));
+    brokers.fill("größen", &sizes);
+    brokers.fill("other", &bodies(1));
     assert_eq!(
-        ends.shovel(&["--queue", "many", "größen", "--queue", "empty", "--prefetch", "64"]),
+        brokers.shovel(&["--queue", "many", "größen", "--queue", "empty", "--prefetch", "64"]),
         "       moved  queue\n        5000  many\n           6  größen\n           0  empty\n"
     );
-    assert!(ends.to.drain("many") == bodies(5_000));
-    assert!(ends.to.drain("größen") == sizes);
-    assert_eq!(["many", "größen", "other"].map(|queue| ends.from.depth(queue)), [0, 0, 1]);
+    assert!(brokers.to.drain("many") == bodies(5_000));
+    assert!(brokers.to.drain("größen") == sizes);
+    assert_eq!(["many", "größen", "other"].map(|queue| brokers.from.depth(queue)), [0, 0, 1]);
 }
 
 #[test]
 fn properties_are_kept_and_a_cc_header_makes_no_copy() {
-    let mut ends = Ends::with(&["q"]);
-    ends.to.declare("bystander");
+    let mut brokers = Brokers::with(&["q"]);
+    brokers.to.declare("bystander");
     let keys = OwnedArray::from_iter([Value::text("bystander")]);
     let headers = OwnedTable::new().with("CC", Value::Array(keys.view())).with("n", Value::I16(-1));
     let properties = Properties {
@@ -143,19 +143,19 @@ fn properties_are_kept_and_a_cc_header_makes_no_copy() {
         timestamp: Some(1),
         ..Default::default()
     };
-    ends.from.publish_with("", "q", b"", properties);
-    assert_eq!(ends.from.depth("q"), 1);
-    let report = ends.shovel(&["--queue", "q", "--json"]);
+    brokers.from.publish_with("", "q", b"", properties);
+    assert_eq!(brokers.from.depth("q"), 1);
+    let report = brokers.shovel(&["--queue", "q", "--json"]);
     let expected = serde_json::json!({ "version": 1, "queues": [{ "name": "q", "moved": 1 }] });
     assert_eq!(serde_json::from_str::<serde_json::Value>(&report).unwrap(), expected);
-    assert_eq!(ends.to.depth("bystander"), 0);
-    ends.to.call(BasicGet { queue: "q", no_ack: true, ..Default::default() });
-    assert_eq!(ends.to.properties, properties.encode());
+    assert_eq!(brokers.to.depth("bystander"), 0);
+    brokers.to.call(BasicGet { queue: "q", no_ack: true, ..Default::default() });
+    assert_eq!(brokers.to.properties, properties.encode());
 }
 
 #[test]
 fn over_tls_the_target_is_verified_and_a_certificate_logs_in() {
-    let (mut ends, authority) = (Ends::with(&["q"]), Authority::named("ca"));
+    let (mut brokers, authority) = (Brokers::with(&["q"]), Authority::named("ca"));
     let [ca, cert, key, my_cert, my_key] =
         ["ca.pem", "cert.pem", "key.pem", "me.pem", "me.key"].map(|it| authority.path(it));
     let me = authority.issue("guest");
@@ -166,10 +166,10 @@ fn over_tls_the_target_is_verified_and_a_certificate_logs_in() {
     let target = Server::with_args(&[&["--tls-listen", "127.0.0.1:0"], &identity[..]].concat());
     Client::open(target.address()).declare("q");
     let sent = [16, 3_000_000, 20_000].map(|size| body(7, size));
-    ends.fill("q", &sent);
+    brokers.fill("q", &sent);
 
     let trusting = |ca: &str| {
-        let (from, to) = (ends.servers[0].address(), target.address_for("amqps"));
+        let (from, to) = (brokers.servers[0].address(), target.address_for("amqps"));
         let login = format!("certfile={my_cert}&keyfile={my_key}&auth_mechanism=external");
         let (from, to) =
             (format!("amqp://{from}"), format!("amqps://{to}?cacertfile={ca}&{login}"));
@@ -185,147 +185,153 @@ fn over_tls_the_target_is_verified_and_a_certificate_logs_in() {
 
 #[test]
 fn what_a_full_queue_refuses_stays_at_the_source() {
-    let mut ends = Ends::with(&["q"]);
+    let mut brokers = Brokers::with(&["q"]);
     let limit = OwnedTable::new()
         .with("x-max-length", Value::I32(30))
         .with("x-overflow", Value::text("reject-publish"));
-    ends.to.call(QueueDeclare { queue: "small", arguments: limit.view(), ..Default::default() });
-    ends.fill("q", &bodies(100));
-    let error = error_of(&mut ends.command(&["--queue", "q", "--to-queue", "small"]));
+    brokers.to.call(QueueDeclare { queue: "small", arguments: limit.view(), ..Default::default() });
+    brokers.fill("q", &bodies(100));
+    let error = error_of(&mut brokers.command(&["--queue", "q", "--to-queue", "small"]));
     assert!(error.contains("\"small\" refused"), "{error}");
-    assert_eq!([ends.to.drain("small"), ends.from.drain("q")].concat(), bodies(100));
+    assert_eq!([brokers.to.drain("small"), brokers.from.drain("q")].concat(), bodies(100));
 }
 
 #[test]
 fn follow_goes_on_and_a_returned_message_stays_at_the_source() {
-    let mut ends = Ends::with(&["q"]);
-    let shovel = ends.command(&["--queue", "q", "--follow"]).spawn().unwrap();
-    ends.to.consume("q", true);
+    let mut brokers = Brokers::with(&["q"]);
+    let shovel = brokers.command(&["--queue", "q", "--follow"]).spawn().unwrap();
+    brokers.to.consume("q", true);
     for body in bodies(3) {
-        ends.fill("q", std::slice::from_ref(&body));
-        assert_eq!(ends.to.message("basic.deliver"), body);
+        brokers.fill("q", std::slice::from_ref(&body));
+        assert_eq!(brokers.to.message("basic.deliver"), body);
     }
-    Client::open(ends.servers[1].address()).call(QueueDelete { queue: "q", ..Default::default() });
-    ends.fill("q", &[b"homeless".to_vec()]);
+    Client::open(brokers.servers[1].address())
+        .call(QueueDelete { queue: "q", ..Default::default() });
+    brokers.fill("q", &[b"homeless".to_vec()]);
     let output = shovel.wait_with_output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("is gone"), "{output:?}");
-    assert_eq!(ends.from.drain("q").last().unwrap(), b"homeless");
+    assert_eq!(brokers.from.drain("q").last().unwrap(), b"homeless");
 }
 
 #[test]
 fn nothing_is_acknowledged_that_the_target_has_not_confirmed() {
-    let mut ends = Ends::with(&["q"]);
-    let shovel = ends.command(&["--queue", "q", "--follow"]).spawn().unwrap();
-    let source = || Client::open(ends.servers[0].address());
+    let mut brokers = Brokers::with(&["q"]);
+    let shovel = brokers.command(&["--queue", "q", "--follow"]).spawn().unwrap();
+    let source = || Client::open(brokers.servers[0].address());
     let passive = QueueDeclare { queue: "q", passive: true, ..Default::default() };
     wait_until(
         "the shovel consumes",
         || matches!(source().call(passive), Method::QueueDeclareOk(ok) if ok.consumer_count == 1),
     );
-    ends.servers[1].signal("STOP");
-    ends.fill("q", &bodies(50));
-    wait_until("it has taken all", || Client::open(ends.servers[0].address()).depth("q") == 0);
-    ends.servers[1].signal("KILL");
+    brokers.servers[1].signal("STOP");
+    brokers.fill("q", &bodies(50));
+    wait_until("it has taken all", || Client::open(brokers.servers[0].address()).depth("q") == 0);
+    brokers.servers[1].signal("KILL");
     let output = shovel.wait_with_output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("the target"), "{output:?}");
-    assert_eq!(ends.from.drain("q"), bodies(50));
+    assert_eq!(brokers.from.drain("q"), bodies(50));
 }
 
 #[test]
 fn mistakes_are_named_before_anything_moves() {
-    let mut ends = Ends::with(&["q"]);
-    ends.from.declare("only here");
-    ends.fill("q", &bodies(1));
-    let error = error_of(&mut ends.command(&["--queue", "q", "only here"]));
+    let mut brokers = Brokers::with(&["q"]);
+    brokers.from.declare("only here");
+    brokers.fill("q", &bodies(1));
+    let error = error_of(&mut brokers.command(&["--queue", "q", "only here"]));
     assert!(error.contains("the target") && error.contains("only here"), "{error}");
-    let error = error_of(ends.command(&["--queue", "q"]).env_remove("LEVERET_TO_PASSWORD"));
+    let error = error_of(brokers.command(&["--queue", "q"]).env_remove("LEVERET_TO_PASSWORD"));
     assert!(error.contains("set LEVERET_TO_PASSWORD"), "{error}");
-    let error = error_of(ends.command(&["--queue", "q"]).env("LEVERET_FROM_PASSWORD", "swordfish"));
+    let error =
+        error_of(brokers.command(&["--queue", "q"]).env("LEVERET_FROM_PASSWORD", "swordfish"));
     assert!(error.contains("403") && !error.contains("swordfish"), "{error}");
-    let url = format!("amqp://{}", ends.servers[0].address());
+    let url = format!("amqp://{}", brokers.servers[0].address());
     let error = error_of(&mut leveret(&["shovel", "--from", &url, "--to", &url, "--queue", "q"]));
     assert!(error.contains("into itself"), "{error}");
-    assert_eq!(ends.from.depth("q"), 1);
+    assert_eq!(brokers.from.depth("q"), 1);
 }
 
 #[test]
 fn failed_runs_use_up_no_delivery_limit_and_keep_the_order() {
     for (limit, prefetch) in [(2, "1000"), (0, "7")] {
-        for mut ends in Ends::of_both_kinds(&[]) {
-            declare(&mut ends.from, "q", &[("x-delivery-limit", Value::I32(limit))]);
-            declare(&mut ends.to, "q", &refusing_after(5));
-            ends.fill("q", &bodies(100));
+        for mut brokers in Brokers::of_both_kinds(&[]) {
+            declare(&mut brokers.from, "q", &[("x-delivery-limit", Value::I32(limit))]);
+            declare(&mut brokers.to, "q", &refusing_after(5));
+            brokers.fill("q", &bodies(100));
             for _ in 0..3 {
-                let error = error_of(&mut ends.command(&["--queue", "q", "--prefetch", prefetch]));
+                let error =
+                    error_of(&mut brokers.command(&["--queue", "q", "--prefetch", prefetch]));
                 assert!(error.contains("the rest is still at the source"), "{error}");
                 assert!(!error.contains("warning"), "{error}");
             }
-            assert_eq!([ends.to.drain("q"), ends.from.drain("q")].concat(), bodies(100));
+            assert_eq!([brokers.to.drain("q"), brokers.from.drain("q")].concat(), bodies(100));
         }
     }
 }
 
 #[test]
 fn a_killed_shovel_uses_up_no_delivery_limit_at_leveret() {
-    let mut ends = Ends::with(&[]);
-    declare(&mut ends.from, "q", &[("x-delivery-limit", Value::I32(0))]);
-    ends.to.declare("q");
-    let mut shovel = ends.command(&["--queue", "q", "--follow"]).spawn().unwrap();
-    let consumers = |ends: &Ends| {
+    let mut brokers = Brokers::with(&[]);
+    declare(&mut brokers.from, "q", &[("x-delivery-limit", Value::I32(0))]);
+    brokers.to.declare("q");
+    let mut shovel = brokers.command(&["--queue", "q", "--follow"]).spawn().unwrap();
+    let consumers = |brokers: &Brokers| {
         let passive = QueueDeclare { queue: "q", passive: true, ..Default::default() };
-        let mut client = Client::open(ends.addresses[0]);
+        let mut client = Client::open(brokers.addresses[0]);
         let Method::QueueDeclareOk(ok) = client.call(passive) else { unreachable!() };
         (ok.consumer_count, ok.message_count)
     };
-    wait_until("the shovel consumes", || consumers(&ends) == (1, 0));
-    ends.servers[1].signal("STOP");
-    ends.fill("q", &bodies(50));
-    wait_until("it has taken all", || consumers(&ends) == (1, 0));
+    wait_until("the shovel consumes", || consumers(&brokers) == (1, 0));
+    brokers.servers[1].signal("STOP");
+    brokers.fill("q", &bodies(50));
+    wait_until("it has taken all", || consumers(&brokers) == (1, 0));
     shovel.kill().unwrap();
     shovel.wait().unwrap();
-    wait_until("it is gone", || consumers(&ends).0 == 0);
-    assert_eq!(ends.from.drain("q"), bodies(50));
+    wait_until("it is gone", || consumers(&brokers).0 == 0);
+    assert_eq!(brokers.from.drain("q"), bodies(50));
 }
 
 #[test]
 fn an_auto_delete_queue_outlives_the_shovel() {
-    for mut ends in Ends::of_both_kinds(&["roomy"]) {
-        ends.from.call(QueueDeclare { queue: "q", auto_delete: true, ..Default::default() });
-        declare(&mut ends.to, "q", &refusing_after(5));
-        ends.fill("q", &bodies(50));
-        error_of(&mut ends.command(&["--queue", "q", "--prefetch", "20"]));
-        assert_eq!(ends.from.depth("q"), 45);
-        ends.shovel(&["--queue", "q", "--to-queue", "roomy"]);
-        assert_eq!(ends.from.depth("q"), 0);
-        assert_eq!([ends.to.drain("q"), ends.to.drain("roomy")].concat(), bodies(50));
+    for mut brokers in Brokers::of_both_kinds(&["roomy"]) {
+        brokers.from.call(QueueDeclare { queue: "q", auto_delete: true, ..Default::default() });
+        declare(&mut brokers.to, "q", &refusing_after(5));
+        brokers.fill("q", &bodies(50));
+        error_of(&mut brokers.command(&["--queue", "q", "--prefetch", "20"]));
+        assert_eq!(brokers.from.depth("q"), 45);
+        brokers.shovel(&["--queue", "q", "--to-queue", "roomy"]);
+        assert_eq!(brokers.from.depth("q"), 0);
+        assert_eq!([brokers.to.drain("q"), brokers.to.drain("roomy")].concat(), bodies(50));
     }
 }
 
 /// The target gets 3 messages of its own, and must then have room for 7 more.
-fn assert_none_is_pushed_out(ends: &mut Ends, more: &[&str]) {
+fn assert_none_is_pushed_out(brokers: &mut Brokers, more: &[&str]) {
     let own = vec![b"own".to_vec(); 3];
-    own.iter().for_each(|body| ends.to.publish("q", body));
-    assert_eq!(ends.to.depth("q"), 3);
-    ends.fill("q", &bodies(20));
-    let error = error_of(ends.command(&["--queue", "q"]).args(more));
+    own.iter().for_each(|body| brokers.to.publish("q", body));
+    assert_eq!(brokers.to.depth("q"), 3);
+    brokers.fill("q", &bodies(20));
+    let error = error_of(brokers.command(&["--queue", "q"]).args(more));
     assert!(error.contains("queue \"q\"") && error.contains("limit"), "{error}");
-    assert_eq!(ends.to.depth("q"), 10);
-    assert_eq!([ends.to.drain("q"), ends.from.drain("q")].concat(), [own, bodies(20)].concat());
+    assert_eq!(brokers.to.depth("q"), 10);
+    assert_eq!(
+        [brokers.to.drain("q"), brokers.from.drain("q")].concat(),
+        [own, bodies(20)].concat()
+    );
 }
 
 #[test]
 fn a_length_limit_pushes_nothing_out_of_the_target() {
-    for mut ends in Ends::of_both_kinds(&[]) {
-        ends.from.declare("q");
+    for mut brokers in Brokers::of_both_kinds(&[]) {
+        brokers.from.declare("q");
         let ttl = ("x-message-ttl", Value::I32(3_600_000));
-        declare(&mut ends.to, "q", &[ttl, ("x-max-length", Value::I32(10))]);
-        assert_none_is_pushed_out(&mut ends, &[]);
+        declare(&mut brokers.to, "q", &[ttl, ("x-max-length", Value::I32(10))]);
+        assert_none_is_pushed_out(&mut brokers, &[]);
     }
 }
 
 #[test]
 fn a_policys_length_limit_pushes_nothing_out_of_the_target() {
-    let [mut own, mut foreign] = Ends::of_both_kinds(&["q"]);
+    let [mut own, mut foreign] = Brokers::of_both_kinds(&["q"]);
     own.at_target("policies set cap q max-length-bytes=125");
     assert_none_is_pushed_out(&mut own, &[]);
     foreign.at_target("policies set cap q max-length=10");
@@ -340,43 +346,43 @@ fn a_policys_length_limit_pushes_nothing_out_of_the_target() {
 
 #[test]
 fn a_moved_message_is_dead_lettered_by_its_own_keys() {
-    let mut ends = Ends::with(&[]);
-    ends.from.declare("wait");
+    let mut brokers = Brokers::with(&[]);
+    brokers.from.declare("wait");
     let everything = QueueBind { exchange: "amq.topic", routing_key: b"#", ..Default::default() };
-    ends.from.call(QueueBind { queue: "wait", ..everything });
-    declare(&mut ends.to, "wait", &[("x-dead-letter-exchange", Value::text("amq.topic"))]);
+    brokers.from.call(QueueBind { queue: "wait", ..everything });
+    declare(&mut brokers.to, "wait", &[("x-dead-letter-exchange", Value::text("amq.topic"))]);
     for queue in ["work", "audit"] {
-        ends.to.declare(queue);
-        ends.to.call(QueueBind { queue, routing_key: queue.as_bytes(), ..everything });
+        brokers.to.declare(queue);
+        brokers.to.call(QueueBind { queue, routing_key: queue.as_bytes(), ..everything });
     }
     let keys = OwnedArray::from_iter([Value::text("audit")]);
     let headers = OwnedTable::new().with("CC", Value::Array(keys.view()));
     let properties = Properties { headers: Some(headers.view()), ..Default::default() };
-    ends.from.publish_with("amq.topic", "work", b"plain", Properties::default());
-    ends.from.publish_with("amq.topic", "work", b"copied", properties);
-    assert_eq!(ends.from.depth("wait"), 2);
-    ends.shovel(&["--queue", "wait"]);
-    assert_eq!(["wait", "work", "audit"].map(|it| ends.to.depth(it)), [2, 0, 0]);
-    assert!(!ends.at_target("exchanges list").contains("shovel"));
+    brokers.from.publish_with("amq.topic", "work", b"plain", Properties::default());
+    brokers.from.publish_with("amq.topic", "work", b"copied", properties);
+    assert_eq!(brokers.from.depth("wait"), 2);
+    brokers.shovel(&["--queue", "wait"]);
+    assert_eq!(["wait", "work", "audit"].map(|it| brokers.to.depth(it)), [2, 0, 0]);
+    assert!(!brokers.at_target("exchanges list").contains("shovel"));
     for delivery_tag in 1..=2 {
-        let got = ends.to.call(BasicGet { queue: "wait", ..Default::default() });
+        let got = brokers.to.call(BasicGet { queue: "wait", ..Default::default() });
         assert!(matches!(got, Method::BasicGetOk(it) if it.exchange == b"amq.topic"), "{got:?}");
-        ends.to.send(BasicReject { delivery_tag, requeue: false });
+        brokers.to.send(BasicReject { delivery_tag, requeue: false });
     }
-    assert_eq!(ends.to.drain("work"), [&b"plain"[..], b"copied"]);
-    assert_eq!(ends.to.drain("audit"), [b"copied"]);
+    assert_eq!(brokers.to.drain("work"), [&b"plain"[..], b"copied"]);
+    assert_eq!(brokers.to.drain("audit"), [b"copied"]);
 }
 
 #[test]
 fn a_message_that_closes_the_channel_leaves_no_duplicates() {
-    for mut ends in Ends::of_both_kinds(&[]) {
-        for client in [&mut ends.from, &mut ends.to] {
+    for mut brokers in Brokers::of_both_kinds(&[]) {
+        for client in [&mut brokers.from, &mut brokers.to] {
             client.call(QueueDeclare { queue: "q", durable: true, ..Default::default() });
         }
-        let api = format!("--api=http://{}", ends.servers[0].http_address());
+        let api = format!("--api=http://{}", brokers.servers[0].http_address());
         let as_source = |line: &[&str]| leveret(line).arg(&api).status().unwrap().success();
         assert!(as_source(&["users", "set-tags", "guest", "administrator", "impersonator"]));
-        let mut publisher = Client::open(ends.servers[0].address());
+        let mut publisher = Client::open(brokers.servers[0].address());
         for (number, body) in bodies(900).iter().enumerate() {
             let user_id = (number == 500).then_some(&b"stranger"[..]);
             let properties = Properties { user_id, delivery_mode: Some(2), ..Default::default() };
@@ -385,26 +391,26 @@ fn a_message_that_closes_the_channel_leaves_no_duplicates() {
         assert_eq!(publisher.depth("q"), 900);
         assert!(as_source(&["users", "set-tags", "guest", "administrator"]));
         for _ in 0..3 {
-            let error = error_of(&mut ends.command(&["--queue", "q"]));
+            let error = error_of(&mut brokers.command(&["--queue", "q"]));
             assert!(error.contains("queue \"q\"") && error.contains("impersonator"), "{error}");
         }
-        assert_eq!(ends.to.depth("q"), 500);
-        assert!([ends.to.drain("q"), ends.from.drain("q")].concat() == bodies(900));
+        assert_eq!(brokers.to.depth("q"), 500);
+        assert!([brokers.to.drain("q"), brokers.from.drain("q")].concat() == bodies(900));
     }
 }
 
 #[test]
 fn an_exchanges_name_is_kept_only_for_a_user_who_may_publish_there() {
-    let mut ends = Ends::with(&["q"]);
-    ends.from.call(QueueBind { queue: "q", exchange: "amq.fanout", ..Default::default() });
-    ends.from.publish_with("amq.fanout", "key", b"", Properties::default());
-    assert_eq!(ends.from.depth("q"), 1);
-    ends.at_target("permissions set guest .* ^q$ .*");
-    let error = error_of(&mut ends.command(&["--queue", "q"]));
+    let mut brokers = Brokers::with(&["q"]);
+    brokers.from.call(QueueBind { queue: "q", exchange: "amq.fanout", ..Default::default() });
+    brokers.from.publish_with("amq.fanout", "key", b"", Properties::default());
+    assert_eq!(brokers.from.depth("q"), 1);
+    brokers.at_target("permissions set guest .* ^q$ .*");
+    let error = error_of(&mut brokers.command(&["--queue", "q"]));
     assert!(error.contains("queue \"q\"") && error.contains("leveret.shovel.*"), "{error}");
-    ends.at_target("permissions set guest .* ^(q$|leveret) .*");
-    ends.shovel(&["--queue", "q"]);
-    let got = ends.to.call(BasicGet { queue: "q", ..Default::default() });
+    brokers.at_target("permissions set guest .* ^(q$|leveret) .*");
+    brokers.shovel(&["--queue", "q"]);
+    let got = brokers.to.call(BasicGet { queue: "q", ..Default::default() });
     let Method::BasicGetOk(got) = got else { panic!("{got:?}") };
     assert!(got.exchange.starts_with(b"leveret.shovel.") && got.routing_key == b"key", "{got:?}");
 }

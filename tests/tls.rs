@@ -17,7 +17,7 @@ use rustls::{
     SupportedProtocolVersion,
 };
 
-use crate::harness::{Authority, Client, Identity, PATIENCE, Server, body, failure};
+use crate::harness::{Authority, Client, Identity, Server, TIMEOUT, body, failure};
 
 fn serve(authority: &Authority, more: &[&str]) -> Server {
     let (cert, key) = (authority.path("cert.pem"), authority.path("key.pem"));
@@ -67,7 +67,7 @@ fn open(
 ) -> io::Result<StreamOwned<ClientConnection, TcpStream>> {
     let session = ClientConnection::new(config, "localhost".try_into().unwrap()).unwrap();
     let socket = TcpStream::connect(server.address_for(scheme))?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
     Ok(StreamOwned::new(session, socket))
 }
 
@@ -99,7 +99,7 @@ async fn messages_larger_than_every_buffer_pass_whole() {
 }
 
 #[test]
-fn last_words_come_before_a_proper_close() {
+fn last_bytes_arrive_before_a_clean_tls_close() {
     let authority = Authority::named("ca");
     let server = serve(&authority, &[]);
     assert_eq!(exchange(&server, "amqps", &authority, GET).unwrap(), PROTOCOL_HEADER);
@@ -107,7 +107,7 @@ fn last_words_come_before_a_proper_close() {
 }
 
 #[test]
-fn clients_without_tls_or_without_a_word_are_dropped() {
+fn clients_that_send_no_tls_or_nothing_are_dropped() {
     let server = serve(&Authority::named("ca"), &["--handshake-timeout", "200ms"]);
     let idle = server.open_descriptors();
     let plain = Client::connect(server.address_for("amqps"));

@@ -52,7 +52,7 @@ fn stored_policies_keep_their_effect() {
 }
 
 #[test]
-fn they_keep_it_once_the_directory_has_been_rewritten() {
+fn stored_policies_keep_their_effect_after_a_checkpoint() {
     let data = released_directory();
     data.serve().stop();
     assert_policies_keep_their_effect(&data.serve());

@@ -1,4 +1,4 @@
-//! A data directory as one run of bytes, and the mending of its checksums.
+//! A data directory as one run of bytes, and the recomputing of its checksums.
 //!
 //! Files and batches are found by their markers, not by their lengths, so that a fuzzer may insert
 //! and remove bytes anywhere. Each file is `\n==> NAME\n` and then its contents.
@@ -45,8 +45,8 @@ pub fn number(file: FileName) -> u64 {
     name.split('.').next().and_then(|it| it.parse().ok()).expect("a name starts with a number")
 }
 
-/// Makes every length and checksum agree with the bytes, so that the core believes them.
-pub fn reseal(directory: &mut Directory) {
+/// Makes every length and checksum agree with the bytes, so that the core accepts them.
+pub fn fix_checksums(directory: &mut Directory) {
     let pages = directory.iter().filter(|(file, _)| file.kind() == FileKind::Pages);
     let pages: Vec<_> = pages.map(|(&file, bytes)| (number(file), bytes.clone())).collect();
     for (&file, bytes) in directory.iter_mut().filter(|(_, bytes)| bytes.len() >= HEADER_BYTES) {
@@ -59,13 +59,13 @@ pub fn reseal(directory: &mut Directory) {
             for (start, end) in sections(bytes, BATCH_MARKER) {
                 let place =
                     [&magic_and_salt[..], &number.to_be_bytes(), &(start as u64).to_be_bytes()];
-                reseal_batch(&mut bytes[start..end], &place.concat(), &pages);
+                fix_batch_checksums(&mut bytes[start..end], &place.concat(), &pages);
             }
         }
     }
 }
 
-fn reseal_batch(batch: &mut [u8], place: &[u8], pages: &[(u64, Vec<u8>)]) {
+fn fix_batch_checksums(batch: &mut [u8], place: &[u8], pages: &[(u64, Vec<u8>)]) {
     let Some((header, records)) = batch.split_at_mut_checked(BATCH_HEADER_BYTES) else { return };
     for start in 0..records.len().saturating_sub(EXTENT_BYTES - 1) {
         let (location, checksum) = records[start..][..EXTENT_BYTES].split_at_mut(EXTENT_BYTES - 4);

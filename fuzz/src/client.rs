@@ -6,7 +6,7 @@ use leveret_core::client::{Client, Credentials, Heartbeats, Options};
 use leveret_core::wire::*;
 
 use crate::host::Host;
-use crate::legality::{self, FRAME_MAX};
+use crate::output::{self, FRAME_MAX};
 
 const CHANNEL: u16 = 1;
 
@@ -71,7 +71,7 @@ pub struct Answer(Vec<u8>);
 
 impl Answer {
     pub fn methods(&self) -> Vec<Method<'_>> {
-        legality::methods(&self.0)
+        output::methods(&self.0)
     }
 }
 
@@ -86,7 +86,7 @@ impl Host {
         let (last, reply) = (AccessRequest::default(), AccessRequestOk::ID);
         self.send(script.then(last).bytes());
         self.wait_until("a client", |host| {
-            let methods = legality::methods(&host.received);
+            let methods = output::methods(&host.received);
             let closed = methods.iter().any(|it| matches!(it, Method::ChannelClose(_)));
             assert!(host.is_connected && !closed, "a client was refused: {:?}", host.events);
             methods.iter().any(|method| method.id() == reply)

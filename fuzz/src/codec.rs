@@ -2,12 +2,12 @@
 
 use leveret_core::wire::*;
 
-use crate::{legality, samples};
+use crate::{output, samples};
 
 pub fn check(input: &[u8]) {
     check_payload(input);
     let mut rest = input;
-    for frame in legality::frames(input) {
+    for frame in output::frames(input) {
         let bytes = rest.split_off(..frame.size_bytes()).expect("a frame lies within its input");
         check_frame(frame, bytes);
         check_payload(frame.payload);
@@ -97,7 +97,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let logins = samples::logins().map(|it| it.bytes()[PROTOCOL_HEADER.len()..].to_vec());
     let streams: Vec<_> =
         samples::conversations().into_iter().map(|it| it.bytes().to_vec()).chain(logins).collect();
-    let frames = streams.iter().flat_map(|bytes| legality::frames(bytes));
+    let frames = streams.iter().flat_map(|bytes| output::frames(bytes));
     let mut seeds: Vec<_> = frames.map(|frame| frame.payload.to_vec()).collect();
     seeds.push(samples::every_value().view().as_bytes().to_vec());
     seeds.extend(streams);

@@ -12,8 +12,8 @@ use leveret_core::{Config, StorageConfig, Usage};
 
 use crate::disk::Directory;
 use crate::host::Host;
-use crate::legality::FRAME_MAX;
-use crate::{legality, samples};
+use crate::output::FRAME_MAX;
+use crate::{output, samples};
 
 /// The bytes follow a login, on an open channel.
 const LOGGED_IN: u8 = 1;
@@ -56,14 +56,14 @@ pub fn check(input: &[u8]) {
 
     let output = host.received.clone();
     let is_refusal = output == PROTOCOL_HEADER && !has(LOGGED_IN);
-    let answers = if is_refusal { Vec::new() } else { legality::methods(&output) };
+    let answers = if is_refusal { Vec::new() } else { output::methods(&output) };
     let Usage { connections, consumers, unacked_messages, .. } = host.usage();
-    assert_eq!((connections, consumers), (0, 0), "all is let go");
+    assert_eq!((connections, consumers), (0, 0), "no connection or consumer is left");
     // Dead letters and delayed retries count as unacked.
     assert!(unacked_messages == 0 || bytes.windows(4).any(|it| it == b"x-de"), "all is requeued");
 
     // What the client declared rightly outlives it, and holds the only memory that may remain.
-    let frames = legality::frames(bytes.strip_prefix(PROTOCOL_HEADER).unwrap_or(&bytes));
+    let frames = output::frames(bytes.strip_prefix(PROTOCOL_HEADER).unwrap_or(&bytes));
     let requests = frames.filter_map(|frame| Method::decode(frame.payload).ok());
     let queues: BTreeSet<_> = requests.chain(answers).filter_map(declared_queue).collect();
     host.log_in();

@@ -1,4 +1,4 @@
-//! A disk in memory that never fails. Faults of timing and power are the simulator's business.
+//! A disk in memory that never fails. The simulator tests delays and power cuts.
 
 use std::collections::BTreeMap;
 

@@ -10,7 +10,7 @@ use leveret_core::{
 
 use crate::disk::{self, Directory};
 
-/// A broker that takes this many inputs is going round in circles.
+/// A broker that takes this many inputs is in an endless loop.
 const MAX_INPUTS: usize = 200_000;
 
 pub struct Host {
@@ -51,7 +51,7 @@ impl Host {
     }
 
     /// Gives `guest` the vhost `/`, as an operator would after damage to the settings.
-    pub fn readmit_guest(&mut self) {
+    pub fn restore_guest(&mut self) {
         let (user, vhost) = (String::from("guest"), String::from("/"));
         let [configure, write, read] = [".*"; 3].map(String::from);
         let settings = [

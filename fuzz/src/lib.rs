@@ -9,15 +9,15 @@ pub mod codec;
 pub mod connection;
 mod disk;
 mod host;
-mod legality;
 pub mod matchers;
+mod output;
 pub mod recovery;
 mod samples;
 
 use std::alloc::System;
 
-/// Inputs are a few kilobytes, so an allocation that reaches this has trusted a length. libFuzzer's
-/// own limit on allocations works only under a sanitizer.
+/// Inputs are a few kilobytes, so an allocation that reaches this was sized by an unchecked length
+/// in the input. libFuzzer's own limit on allocations works only under a sanitizer.
 const HEAP_LIMIT_BYTES: usize = 128 << 20;
 
 #[global_allocator]

@@ -1,7 +1,7 @@
 //! Any data directory is either served or refused untouched, and a repair makes it fit to serve.
 //!
 //! ```text
-//! whether to mend the checksums, u8, odd for yes | the directory, as `archive` packs it
+//! whether to fix the checksums, u8, odd for yes | the directory, as `archive` packs it
 //! ```
 
 use leveret_core::wire::*;
@@ -25,7 +25,7 @@ pub fn check(input: &[u8]) {
     let Some((options, packed)) = input.split_first() else { return };
     let mut directory = archive::unpack(packed);
     if options % 2 == 1 {
-        archive::reseal(&mut directory);
+        archive::fix_checksums(&mut directory);
     }
     // A broker that counts on from a number forged to just below the limit refuses its own files.
     let last_numbers = FILE_NUMBER_LIMIT - 1000..FILE_NUMBER_LIMIT;
@@ -48,10 +48,14 @@ pub fn check(input: &[u8]) {
     if let Some(end) = &served.end {
         assert!(matches!(end, Err(Failure::Corrupt(_) | Failure::NewerFormat { .. })), "{end:?}");
         assert!(served.directory == directory, "a directory that is refused stays as it was");
-        assert!(!is_sound(&checked), "a check finds what a start refuses: {end:?}");
+        assert!(!is_undamaged(&checked), "a check finds what a start refuses: {end:?}");
     } else {
         let drained = drain(served);
-        assert!(is_sound(&drained) || !is_sound(&checked), "a check misses {:?}", drained.events);
+        assert!(
+            is_undamaged(&drained) || !is_undamaged(&checked),
+            "a check misses {:?}",
+            drained.events
+        );
     }
 
     let repaired = start(StartMode::Repair, &directory);
@@ -62,7 +66,7 @@ pub fn check(input: &[u8]) {
     let served = start(StartMode::Serve, &repaired.directory);
     assert_eq!(served.end, None, "a repaired directory starts");
     let drained = drain(served);
-    assert!(is_sound(&drained), "a repair leaves {:?}", drained.events);
+    assert!(is_undamaged(&drained), "a repair leaves {:?}", drained.events);
 }
 
 fn start(mode: StartMode, directory: &Directory) -> Host {
@@ -85,13 +89,13 @@ fn is_beyond_repair(failure: &Failure) -> bool {
     }
 }
 
-fn is_sound(host: &Host) -> bool {
+fn is_undamaged(host: &Host) -> bool {
     host.end == Some(Ok(())) && !host.events.iter().any(|it| matches!(it, Event::Corruption(_)))
 }
 
 /// Adds to the queues, empties them and stops.
 fn drain(mut host: Host) -> Host {
-    host.readmit_guest();
+    host.restore_guest();
     host.log_in();
     let new = QueueDeclare { queue: "declared later", durable: true, ..Default::default() };
     host.play(Script::of(new).publish("amq.fanout", b"c", persistent(), b"routed"));
@@ -111,9 +115,9 @@ fn drain(mut host: Host) -> Host {
     host
 }
 
-/// A counter's last values are accepted, and those that follow them are not. No broker lives to
-/// get there, so what it writes from such a start need not be readable. Their encodings have a run
-/// of ones.
+/// A counter's last values are accepted, and those that follow them are not. No real broker runs
+/// long enough to get there, so what it writes from such a start need not be readable. Their
+/// encodings have a run of ones.
 fn may_exhaust_a_counter(packed: &[u8]) -> bool {
     packed.windows(6).any(|run| run == [0xFF; 6])
 }
@@ -149,9 +153,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
     assert!(files.any(|file| file.kind() == FileKind::Pages), "the seeds hold pages");
     let seeds = directories.iter().flat_map(|directory| {
         let packed = archive::pack(directory);
-        let mut resealed = archive::unpack(&packed);
-        archive::reseal(&mut resealed);
-        assert!(resealed == *directory, "the archive agrees with the core about the format");
+        let mut fixed = archive::unpack(&packed);
+        archive::fix_checksums(&mut fixed);
+        assert!(fixed == *directory, "the archive agrees with the core about the format");
         [0, 1].map(|options| [&[options][..], &packed].concat())
     });
     seeds.collect()

@@ -1,4 +1,4 @@
-//! Valid conversations, for the fuzzer to spoil.
+//! Valid conversations, for the fuzzer to mutate.
 
 use leveret_core::client::Credentials;
 use leveret_core::wire::*;

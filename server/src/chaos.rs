@@ -1,4 +1,4 @@
-//! Which faults chaos commits, and how often.
+//! Which faults `--chaos` injects, and how often.
 
 use anyhow::ensure;
 use leveret_core::manage::{ChaosConfig, Fault};
@@ -32,7 +32,7 @@ pub(crate) fn rate(text: &str) -> Result<Rate, String> {
     }
 }
 
-/// With none `chosen`, it takes every fault that the broker can commit.
+/// With none `chosen`, it takes every fault that the broker can inject.
 pub(crate) fn config(seed: u64, chosen: &[Rate], has_storage: bool) -> anyhow::Result<ChaosConfig> {
     let is_possible = |&(fault, _): &Rate| has_storage || fault != Fault::Crash;
     ensure!(

@@ -10,22 +10,22 @@ use mio::Waker;
 
 pub(crate) type Outcome = Result<Answer, Refusal>;
 
-/// A way to the core of one host, for any thread.
+/// Sends management requests to a host's core, from any thread.
 #[derive(Clone)]
 pub(crate) struct Control {
-    orders: mpsc::Sender<Order>,
+    queue: mpsc::Sender<QueuedRequest>,
     waker: Arc<Waker>,
     has_started: Arc<AtomicBool>,
     is_stopping: Arc<AtomicBool>,
 }
 
 impl Control {
-    /// Until then a request waits, for as long as recovery takes.
+    /// Before the start a request waits, for as long as recovery takes.
     pub fn has_started(&self) -> bool {
         self.has_started.load(Ordering::Relaxed)
     }
 
-    /// From then on every request is refused.
+    /// A host that is stopping refuses every request.
     pub fn is_stopping(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
     }
@@ -37,8 +37,9 @@ impl Control {
     /// Returns at once. `then` is called exactly once, usually on the loop's thread, so it must
     /// only pass the outcome on.
     pub fn ask(&self, actor: Actor, request: Request, then: impl FnOnce(Outcome) + Send + 'static) {
-        let order = Order { actor, request: request.into(), reply: Reply(Some(Box::new(then))) };
-        if self.orders.send(order).is_ok() {
+        let queued =
+            QueuedRequest { actor, request: request.into(), reply: Reply(Some(Box::new(then))) };
+        if self.queue.send(queued).is_ok() {
             self.waker.wake().expect("the loop's waker is open for as long as a control is");
         }
     }
@@ -51,13 +52,14 @@ impl Control {
     }
 }
 
-struct Order {
+struct QueuedRequest {
     actor: Actor,
     request: Box<Request>,
     reply: Reply,
 }
 
-/// Dropped unused, it says that the broker has stopped.
+/// The callback for an outcome. If it is dropped unused, the outcome is that the broker has
+/// stopped.
 struct Reply(Option<Box<dyn FnOnce(Outcome) + Send>>);
 
 impl Reply {
@@ -76,20 +78,20 @@ impl Drop for Reply {
     }
 }
 
-/// The loop's end of every [`Control`].
-pub(crate) struct Desk {
-    orders: mpsc::Receiver<Order>,
+/// Receives the requests of every [`Control`] on the event loop, and hands back their outcomes.
+pub(crate) struct RequestQueue {
+    queue: mpsc::Receiver<QueuedRequest>,
     control: Control,
     unanswered: HashMap<RequestId, Reply>,
     next_id: u64,
 }
 
-impl Desk {
+impl RequestQueue {
     pub fn new(waker: Arc<Waker>) -> Self {
-        let (sender, orders) = mpsc::channel();
+        let (sender, queue) = mpsc::channel();
         let (has_started, is_stopping) = Default::default();
-        let control = Control { orders: sender, waker, has_started, is_stopping };
-        Self { orders, control, unanswered: HashMap::new(), next_id: 0 }
+        let control = Control { queue: sender, waker, has_started, is_stopping };
+        Self { queue, control, unanswered: HashMap::new(), next_id: 0 }
     }
 
     pub fn control(&self) -> Control {
@@ -98,24 +100,31 @@ impl Desk {
 
     /// The requests that have come, as inputs for the core.
     pub fn take(&mut self) -> Vec<Input<'static>> {
-        let orders: Vec<Order> = self.orders.try_iter().collect();
-        orders.into_iter().map(|order| self.file(order)).collect()
+        let queue: Vec<QueuedRequest> = self.queue.try_iter().collect();
+        queue.into_iter().map(|queued| self.register(queued)).collect()
     }
 
     /// Refuses the requests that have not been taken, and all later ones.
     pub fn close(&mut self) {
         self.control.is_stopping.store(true, Ordering::Relaxed);
-        self.orders = mpsc::channel().1;
+        self.queue = mpsc::channel().1;
     }
 
-    /// A request of the host's own, which jumps the queue, and where its outcome will arrive.
-    pub fn own(&mut self, request: Request) -> (Input<'static>, mpsc::Receiver<Outcome>) {
+    /// Makes the input for a request of the host's own, which does not wait in the queue. Also
+    /// returns where its outcome will arrive.
+    pub fn submit_own(&mut self, request: Request) -> (Input<'static>, mpsc::Receiver<Outcome>) {
         let (sender, receiver) = mpsc::channel();
         let reply = Reply(Some(Box::new(move |outcome| drop(sender.send(outcome)))));
-        (self.file(Order { actor: Actor::Host, request: request.into(), reply }), receiver)
+        (
+            self.register(QueuedRequest { actor: Actor::Host, request: request.into(), reply }),
+            receiver,
+        )
     }
 
-    fn file(&mut self, Order { actor, request, reply }: Order) -> Input<'static> {
+    fn register(
+        &mut self,
+        QueuedRequest { actor, request, reply }: QueuedRequest,
+    ) -> Input<'static> {
         self.next_id += 1;
         let id = RequestId(self.next_id);
         self.unanswered.insert(id, reply);

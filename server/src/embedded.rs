@@ -14,8 +14,8 @@ use leveret_core::{Config, StorageConfig};
 use crate::chaos;
 use crate::control::Control;
 use crate::host::{Endpoint, Stopper};
+use crate::host_stats::{HostStats, Protocol};
 use crate::node::{Node, Plan};
-use crate::vitals::{Protocol, Vitals};
 
 /// A broker on a free port of 127.0.0.1, with the user `guest` and the vhost `/`.
 ///
@@ -32,7 +32,7 @@ pub struct Broker {
 struct Running {
     stopper: Stopper,
     control: Control,
-    vitals: Arc<Vitals>,
+    host_stats: Arc<HostStats>,
 }
 
 /// Options for a [`Broker`].
@@ -121,7 +121,7 @@ impl Broker {
         Self::builder().start()
     }
 
-    /// The way to a broker with options.
+    /// Returns a builder for a broker with options.
     pub fn builder() -> Builder {
         Builder::default()
     }
@@ -133,13 +133,13 @@ impl Broker {
 
     /// Where it accepts AMQP clients.
     pub fn address(&self) -> SocketAddr {
-        self.running.vitals.listeners[0].address
+        self.running.host_stats.listeners[0].address
     }
 
     /// Such as `http://127.0.0.1:40124`, if [`Builder::http`] was used.
     #[cfg(feature = "http")]
     pub fn http_url(&self) -> Option<String> {
-        self.running.vitals.listeners.get(1).map(|listening| listening.url())
+        self.running.host_stats.listeners.get(1).map(|listening| listening.url())
     }
 
     /// Moves the clock of TTLs, delays, retries and queue expiry, and not that of heartbeats.
@@ -182,7 +182,7 @@ impl Broker {
                         _ = sender.send(Ok(Running {
                             stopper,
                             control,
-                            vitals: node.vitals.clone(),
+                            host_stats: node.host_stats.clone(),
                         }));
                         node.run().unwrap_or_else(|error| panic!("the broker failed: {error:#}"));
                     }
@@ -202,8 +202,8 @@ impl Broker {
 
 impl Drop for Broker {
     fn drop(&mut self) {
-        self.running.stopper.hang_up();
-        // A test must not pass over a failure of its broker.
+        self.running.stopper.stop_at_once();
+        // A failure of the broker must fail its test.
         if let Some(Err(cause)) = self.thread.take().map(JoinHandle::join)
             && !thread::panicking()
         {

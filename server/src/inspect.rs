@@ -38,7 +38,7 @@ pub(crate) fn repair(args: &Args) -> anyhow::Result<()> {
     if !is_damaged(&run_offline(&directory, StartMode::Check)?) {
         return Ok(writeln!(out, "{directory} is sound; nothing was changed")?);
     }
-    let aside = directory.keep_aside().with_context(|| {
+    let aside = directory.back_up_files().with_context(|| {
         format!("cannot keep the files of {directory} aside, so nothing was repaired")
     })?;
     writeln!(out, "the files as they were are in {aside:?}; delete it when you are satisfied")?;

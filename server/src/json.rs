@@ -1,4 +1,4 @@
-//! What is done to JSON before it is parsed.
+//! Size checks and repairs of JSON text, before it is parsed.
 //!
 //! A parsed value takes up to a few hundred bytes, where its text may take two. So a limit on the
 //! text does not bound memory, and the values are counted first, with no allocation.

@@ -40,6 +40,7 @@ mod definitions;
 mod disk;
 mod embedded;
 mod host;
+mod host_stats;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "cli")]
@@ -58,7 +59,6 @@ mod settings;
 mod shovel;
 #[cfg(feature = "tls")]
 mod tls;
-mod vitals;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

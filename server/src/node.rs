@@ -1,4 +1,5 @@
-//! One broker with all that surrounds it, whether in a process of its own or embedded in a test.
+//! One broker with its listeners, its data directory and its HTTP server, whether in a process of
+//! its own or embedded in a test.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use leveret_core::manage::{Definition, Request};
 
 use crate::control::{Control, Outcome};
 use crate::disk::DataDirectory;
-use crate::host::{Endpoint, Halt, Host, Parts, Stopper, TapeOptions};
-use crate::vitals::{Listening, Protocol, Vitals};
+use crate::host::{Endpoint, Host, HostError, HostOptions, RecordingOptions, Stopper};
+use crate::host_stats::{BoundAddress, HostStats, Protocol};
 #[cfg(feature = "http")]
 use {
     crate::definitions::{self, last_import},
@@ -28,15 +29,12 @@ pub(crate) struct Plan {
     /// AMQP clients beyond this many are refused.
     pub max_connections: usize,
     /// Where to record.
-    pub tape: Option<TapeOptions>,
+    pub recording: Option<RecordingOptions>,
     /// Given if any endpoint needs it.
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<crate::tls::Tls>>,
     #[cfg(feature = "http")]
     pub definitions: Option<definitions::Parsed>,
-    /// The first user's, to be saved before the broker starts.
-    #[cfg(feature = "cli")]
-    pub generated_password: Option<crate::settings::GeneratedPassword>,
 }
 
 impl Plan {
@@ -52,13 +50,11 @@ impl Plan {
             endpoints,
             data_dir: None,
             max_connections: usize::MAX,
-            tape: None,
+            recording: None,
             #[cfg(feature = "tls")]
             tls: None,
             #[cfg(feature = "http")]
             definitions: None,
-            #[cfg(feature = "cli")]
-            generated_password: None,
         }
     }
 
@@ -85,7 +81,7 @@ pub(crate) struct Node {
     #[cfg(feature = "http")]
     definitions: Option<definitions::Parsed>,
     directory: Option<Arc<DataDirectory>>,
-    pub vitals: Arc<Vitals>,
+    pub host_stats: Arc<HostStats>,
 }
 
 impl Node {
@@ -97,20 +93,20 @@ impl Node {
         }
         let directory =
             plan.data_dir.as_deref().map(DataDirectory::create).transpose()?.map(Arc::new);
-        let vitals = Arc::new(Vitals::new(
+        let host_stats = Arc::new(HostStats::new(
             listeners
                 .iter()
-                .map(|it| Listening { protocol: it.protocol, address: it.address })
+                .map(|it| BoundAddress { protocol: it.protocol, address: it.address })
                 .collect(),
             directory.as_ref().map(|directory| directory.path().into()),
             plan.max_connections,
         ));
-        let host = Host::new(Parts {
+        let host = Host::new(HostOptions {
             config: plan.config.clone(),
             directory: directory.clone(),
             listeners: listeners.extract_if(.., |it| !it.protocol.is_http()).collect(),
-            vitals: vitals.clone(),
-            tape: plan.tape.clone(),
+            host_stats: host_stats.clone(),
+            recording: plan.recording.clone(),
             #[cfg(feature = "tls")]
             tls: plan.tls.clone(),
         })
@@ -119,7 +115,7 @@ impl Node {
             #[cfg(feature = "http")]
             _http: (!listeners.is_empty())
                 .then(|| {
-                    http::start(http_options(&plan, listeners), host.control(), vitals.clone())
+                    http::start(http_options(&plan, listeners), host.control(), host_stats.clone())
                 })
                 .transpose()
                 .context("cannot start HTTP")?,
@@ -127,7 +123,7 @@ impl Node {
             definitions: plan.definitions,
             host,
             directory,
-            vitals,
+            host_stats,
         })
     }
 
@@ -141,7 +137,7 @@ impl Node {
 
     /// Recovers the data and imports the definitions. Says `false` if it was stopped on the way.
     pub fn prepare(&mut self) -> anyhow::Result<bool> {
-        self.host.recover().map_err(|halt| self.explain(halt))?;
+        self.host.recover().map_err(|error| self.explain(error))?;
         #[cfg(feature = "http")]
         self.import()?;
         // Before anyone is told that the broker is ready.
@@ -170,18 +166,18 @@ impl Node {
 
     /// Asks the core before any client is served. `None` means that it was stopped first.
     pub fn call(&mut self, request: Request) -> anyhow::Result<Option<Outcome>> {
-        self.host.call(request).map_err(|halt| self.explain(halt))
+        self.host.call(request).map_err(|error| self.explain(error))
     }
 
     /// Serves until a [`Stopper`] is used and every connection has closed.
     pub fn run(mut self) -> anyhow::Result<()> {
-        self.host.serve().map_err(|halt| self.explain(halt))
+        self.host.serve().map_err(|error| self.explain(error))
     }
 
-    fn explain(&self, halt: Halt) -> anyhow::Error {
-        match (halt, &self.directory) {
-            (Halt::Core(failure), Some(directory)) => directory.explain(&failure),
-            (halt, _) => halt.into(),
+    fn explain(&self, error: HostError) -> anyhow::Error {
+        match (error, &self.directory) {
+            (HostError::Core(failure), Some(directory)) => directory.explain(&failure),
+            (error, _) => error.into(),
         }
     }
 }

@@ -50,7 +50,7 @@ fn a_save_over_a_change_or_a_deletion_is_refused() {
 }
 
 #[test]
-fn of_saves_at_the_same_time_one_wins() {
+fn only_one_of_concurrent_saves_succeeds() {
     let data = Data::default();
     let server = data.serve();
     let guest = Api::guest(&server);

@@ -1,4 +1,4 @@
-//! Who gets in: passwords, the first user, files of definitions, and changes that race.
+//! Who may log in: passwords, the first user, files of definitions, and changes that race.
 
 mod conflicts;
 mod first_user;

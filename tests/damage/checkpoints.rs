@@ -24,7 +24,7 @@ fn assert_repair_restores_all(data: &Data) -> String {
 }
 
 #[test]
-fn one_wrong_byte_costs_nothing() {
+fn one_wrong_byte_loses_nothing() {
     for sound in each_format() {
         let len = fs::read(sound.file(".checkpoint")).unwrap().len();
         // In the header, in that of the batch, and among the records.

@@ -8,7 +8,7 @@ use leveret::SocketClient;
 use leveret_core::client::{self, Credentials, Event, Options};
 use leveret_core::wire::*;
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 const CHANNEL: u16 = 1;
 
@@ -29,8 +29,8 @@ impl Client {
     pub fn connect(address: SocketAddr) -> Self {
         let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
+        stream.set_write_timeout(Some(TIMEOUT)).unwrap();
         let mut socket = SocketClient::new(stream, Options::default());
         // Discard the protocol header, since some tests send other bytes or none.
         socket.client.handle_written(PROTOCOL_HEADER.len());

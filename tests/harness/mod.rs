@@ -13,4 +13,4 @@ pub use data::{Data, body};
 pub use server::{BINARY, Server, failure, leveret, wait_until};
 
 /// How long a test waits for anything before it fails instead of hanging.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_leveret");
 const ANY_PORT: [&str; 3] = ["--in-memory", "--listen", "127.0.0.1:0"];
@@ -25,11 +25,11 @@ pub fn failure(args: &[&str]) -> String {
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
 }
 
-/// Polls for something that nothing announces.
+/// Polls for a condition that no event signals.
 pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < TIMEOUT, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(1));
     }
 }
@@ -102,7 +102,7 @@ impl Server {
     pub fn log_until(&self, text: &str) -> Vec<String> {
         let mut lines: Vec<String> = Vec::new();
         while !lines.last().is_some_and(|line| line.contains(text)) {
-            match self.log.recv_timeout(PATIENCE) {
+            match self.log.recv_timeout(TIMEOUT) {
                 Ok(line) => lines.push(line),
                 Err(error) => panic!("no {text:?} in the log ({error}): {lines:#?}"),
             }

@@ -65,7 +65,7 @@ fn a_purge_takes_no_more_than_its_count() {
 }
 
 #[test]
-fn a_policy_dead_letters_at_once_and_the_dead_are_revived_and_moved() {
+fn a_policy_dead_letters_at_once_and_dead_letters_are_revived_and_moved() {
     let server = Server::start();
     let guest = Api::guest(&server);
     guest.post("definitions/%2F", json!({"queues": [{"name": "work"}, {"name": "dead"}]}));

@@ -16,7 +16,7 @@ use std::net::{SocketAddr, TcpStream};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{Client, PATIENCE, Server, login};
+use crate::harness::{Client, Server, TIMEOUT, login};
 
 /// An HTTP/1.0 client, which sends exactly what it is given.
 #[derive(Clone)]
@@ -66,7 +66,7 @@ impl Api {
     pub fn start(&self, request: &str, body_bytes: usize) -> TcpStream {
         let mut stream = TcpStream::connect(self.address).unwrap();
         stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         let Self { host, headers, .. } = self;
         let head = format!(
             "{request} HTTP/1.0\r\nHost: {host}\r\n{headers}Content-Length: {body_bytes}\r\n\r\n"

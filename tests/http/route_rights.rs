@@ -240,13 +240,13 @@ fn definitions() -> Value {
 }
 
 /// A broker with one of everything: a message, a connection, a consumer and an incident too.
-struct Scene {
+struct Fixture {
     guest: Api,
     client: Client,
     server: Server,
 }
 
-impl Scene {
+impl Fixture {
     fn new() -> Self {
         let server = Server::with_args(&["--test-controls"]);
         let guest = Api::guest(&server);
@@ -315,7 +315,7 @@ fn the_table_has_every_route_and_method() {
     let tried: BTreeSet<_> = ROUTES.iter().map(|row| row.1).collect();
     assert_eq!(routes.collect::<BTreeSet<_>>(), tried);
 
-    let scene = Scene::new();
+    let scene = Fixture::new();
     for route in tried {
         let head = scene.guest.send(&format!("PATCH {}", scene.path(route)), "").head;
         let allowed = head.lines().find_map(|line| line.strip_prefix("allow: ")).unwrap();
@@ -327,7 +327,7 @@ fn the_table_has_every_route_and_method() {
 
 #[test]
 fn every_route_refuses_those_without_the_right_and_changes_nothing() {
-    let scene = Scene::new();
+    let scene = Fixture::new();
     let (before, server) = (scene.state(), &scene.server);
     for (method, route, needs) in operations().filter(|row| row.2 != Nothing) {
         let (request, body) = (format!("{method} {}", scene.path(route)), body_for(route));
@@ -359,7 +359,7 @@ fn probes_need_no_login() {
 
 #[test]
 fn no_change_is_made_in_spite_of_an_unknown_parameter() {
-    let scene = Scene::new();
+    let scene = Fixture::new();
     let before = scene.state();
     for (method, route, _) in operations().filter(|row| row.0 != "GET") {
         let request = format!("{method} {}?dry-run=true", scene.path(route));
@@ -370,7 +370,7 @@ fn no_change_is_made_in_spite_of_an_unknown_parameter() {
 
 #[test]
 fn every_route_serves_those_with_the_right_and_shows_no_more_than_that() {
-    let mut scene = Scene::new();
+    let mut scene = Fixture::new();
     for (method, route, needs) in operations() {
         for (name, .., has) in USERS.into_iter().filter(|user| user.4.contains(&needs)) {
             let request = format!("{method} {}", scene.path(route));

@@ -116,7 +116,7 @@ fn blocked_connection_that_dies_is_released() {
 }
 
 /// Has 100 messages confirmed, fills the disk, and publishes one more.
-fn overtaken_by_another_program(disk: &SmallDisk) -> (Server, Client) {
+fn filled_by_another_program(disk: &SmallDisk) -> (Server, Client) {
     let server = disk.serve();
     let mut publisher = Client::confirming(server.address(), "q");
     (0..100).for_each(|number| publisher.publish_persistent("q", &body(number, SIZE)));
@@ -133,7 +133,7 @@ fn overtaken_by_another_program(disk: &SmallDisk) -> (Server, Client) {
 #[test]
 fn confirms_resume_when_another_program_gives_the_space_back() {
     let disk = SmallDisk::new();
-    let (server, mut publisher) = overtaken_by_another_program(&disk);
+    let (server, mut publisher) = filled_by_another_program(&disk);
     disk.make_room();
     while !matches!(publisher.method(), Method::BasicAck(ack) if ack.delivery_tag == 101) {}
     server.crash();
@@ -142,9 +142,9 @@ fn confirms_resume_when_another_program_gives_the_space_back() {
 }
 
 #[test]
-fn disk_without_a_byte_confirms_nothing_and_loses_nothing() {
+fn completely_full_disk_confirms_nothing_and_loses_nothing() {
     let disk = SmallDisk::new();
-    let (server, mut publisher) = overtaken_by_another_program(&disk);
+    let (server, mut publisher) = filled_by_another_program(&disk);
     let mut consumer = Client::open(server.address());
     consumer.consume("q", false);
     assert!((0..100).all(|number| consumer.message("basic.deliver") == body(number, SIZE)));

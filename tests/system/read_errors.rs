@@ -35,7 +35,7 @@ fn assert_has_all(server: &Server) {
 }
 
 #[test]
-fn lasting_error_costs_its_page_and_the_broker_goes_on() {
+fn permanent_read_error_loses_its_page_and_the_broker_goes_on() {
     let data = with_one_page();
     let (file, copy) = (data.file(".pages"), Data::copy_of(&data.path));
     let server = Server::spawn(with_fault("pread64:error=EIO", &[&file]).args(data.serve_args()));
@@ -52,7 +52,7 @@ fn lasting_error_costs_its_page_and_the_broker_goes_on() {
 }
 
 #[test]
-fn passing_error_costs_nothing() {
+fn transient_read_error_loses_nothing() {
     for extension in [".pages", ".journal", ".checkpoint"] {
         let data = with_one_page();
         let mut command = with_fault("pread64:error=EIO:when=1..4", &[&data.file(extension)]);

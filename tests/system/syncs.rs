@@ -69,7 +69,7 @@ impl Trace {
 }
 
 #[test]
-fn promises_are_written_only_after_their_sync_returns() {
+fn replies_and_confirms_are_written_only_after_their_sync_returns() {
     let text = |number| String::from_utf8(body(number, 16)).unwrap();
     let trace = Trace::of(&Data::default(), |server| {
         let mut client = Client::confirming(server.address(), "promised");

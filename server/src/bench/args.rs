@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::value_parser;
 
+use super::assignment::Assignment;
 use super::body::STAMP_BYTES;
 use super::routing::Exchange;
-use super::share::Share;
 use crate::client::seconds;
 
 const MAX_SIZE_BYTES: i64 = 1 << 30;
@@ -186,8 +186,11 @@ impl Args {
     }
 
     /// To a producer, all the queues of a fanout are one.
-    pub(super) fn producer_share(&self) -> Share {
-        Share { clients: self.producers, queues: if self.is_fanout() { 1 } else { self.queues } }
+    pub(super) fn producer_assignment(&self) -> Assignment {
+        Assignment {
+            clients: self.producers,
+            queues: if self.is_fanout() { 1 } else { self.queues },
+        }
     }
 
     /// For each connection, which producer and which consumer it carries.

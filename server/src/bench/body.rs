@@ -1,4 +1,4 @@
-//! Bodies that prove themselves: a stamp, then filler that follows from the stamp.
+//! Bodies that can be checked without a copy: a stamp, then filler that follows from the stamp.
 //!
 //! | bytes | holds |
 //! | --- | --- |

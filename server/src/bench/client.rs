@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use leveret_core::client::Message;
 use leveret_core::wire::Method;
 
+use super::checker::Checker;
 use super::consumer::Consumer;
-use super::ledger::Ledger;
 use super::producer::Producer;
 use crate::client::{Connection, Incoming};
 
@@ -16,7 +16,7 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn receive(&mut self, ledger: &mut Ledger) -> Result<()> {
+    pub fn receive(&mut self, checker: &mut Checker) -> Result<()> {
         let Self { connection, producer, consumer } = self;
         if !connection.is_readable() {
             return Ok(());
@@ -25,7 +25,7 @@ impl Client {
         while let Some(incoming) = connection.poll()? {
             match (incoming, &mut *producer, &mut *consumer) {
                 (Incoming::Method(Method::BasicAck(ack)), Some(producer), _) => {
-                    producer.confirm(ack, ledger.schedule.as_mut())?;
+                    producer.confirm(ack, checker.schedule.as_mut())?;
                 }
                 (Incoming::Method(Method::BasicNack(nack)), Some(_), _) => {
                     bail!("the broker refused publish {} with basic.nack", nack.delivery_tag)
@@ -35,12 +35,12 @@ impl Client {
                     _,
                     Some(consumer),
                 ) => {
-                    let subscription = consumer.record(it.consumer_tag, body, ledger)?;
+                    let subscription = consumer.record(it.consumer_tag, body, checker)?;
                     consumer.ack_and_take_similar(
                         subscription,
                         it.delivery_tag,
                         connection,
-                        ledger,
+                        checker,
                     )?;
                 }
                 (Incoming::Method(method), _, Some(consumer)) => consumer.handle_method(method)?,

@@ -1,11 +1,11 @@
-//! Consuming: showing each body to the ledger, and acknowledging it.
+//! Consuming: checking each body, and acknowledging it.
 
 use anyhow::{Context, Result, bail, ensure};
 use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume, BasicQos, Method};
 
 use super::args::Args;
-use super::ledger::{Ledger, Subscription};
-use super::share::Share;
+use super::assignment::Assignment;
+use super::checker::{Checker, Subscription};
 use super::topology::Topology;
 use crate::client::{CHANNEL, Connection, Incoming};
 
@@ -56,14 +56,14 @@ impl Consumer {
             connection.expect("basic.qos-ok")?;
         }
         let mut subscriptions = Vec::new();
-        for (queue, _) in (Share { clients: args.consumers, queues: args.queues }).of(index) {
+        for (queue, _) in (Assignment { clients: args.consumers, queues: args.queues }).of(index) {
             connection.send(BasicConsume {
                 queue: &topology.queues[queue as usize],
                 consumer_tag: &subscriptions.len().to_string(),
                 no_ack: args.prefetch.is_none(),
                 ..Default::default()
             });
-            subscriptions.push(Subscription::new(queue, queue % args.producer_share().queues));
+            subscriptions.push(Subscription::new(queue, queue % args.producer_assignment().queues));
         }
         Ok(Self {
             unanswered: subscriptions.len(),
@@ -89,12 +89,12 @@ impl Consumer {
         &mut self,
         consumer_tag: &str,
         body: &[u8],
-        ledger: &mut Ledger,
+        checker: &mut Checker,
     ) -> Result<usize> {
         let index = consumer_tag.parse().ok().filter(|&index| index < self.subscriptions.len());
         let index = index.context("the broker delivered to a consumer tag that was never used")?;
         ensure!(!body.is_empty(), "a message arrived without its body");
-        ledger.record(&mut self.subscriptions[index], body)?;
+        checker.record(&mut self.subscriptions[index], body)?;
         Ok(index)
     }
 
@@ -106,7 +106,7 @@ impl Consumer {
         subscription: usize,
         mut tag: u64,
         connection: &mut Connection,
-        ledger: &mut Ledger,
+        checker: &mut Checker,
     ) -> Result<()> {
         let subscription = &mut self.subscriptions[subscription];
         loop {
@@ -116,7 +116,7 @@ impl Consumer {
             let Some((next_tag, body)) = connection.client().poll_similar_delivery(CHANNEL) else {
                 return Ok(());
             };
-            ledger.record(subscription, body)?;
+            checker.record(subscription, body)?;
             tag = next_tag;
         }
     }

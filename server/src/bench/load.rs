@@ -10,9 +10,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use mio::{Events, Poll, Token};
 
 use super::args::{Args, Mode};
+use super::checker::Checker;
 use super::client::Client;
 use super::consumer::Consumer;
-use super::ledger::Ledger;
 use super::producer::Producer;
 use super::report::{Latency, Report};
 use super::schedule::Schedule;
@@ -33,7 +33,7 @@ pub(super) struct Load<'a> {
     clients: Vec<Client>,
     /// Who gets the first chance at room in the backlog, so that all have their turn.
     next_client: usize,
-    ledger: Ledger,
+    checker: Checker,
     /// The messages that were in the queues at the start.
     waiting: u64,
     bar: ProgressBar,
@@ -50,7 +50,7 @@ struct Progress {
 }
 
 impl Progress {
-    /// Messages that have reached the end of their way.
+    /// Messages that are delivered, or in a fill confirmed.
     fn arrived(&self, args: &Args) -> u64 {
         if args.mode() == Mode::Fill { self.confirmed } else { self.deliveries / args.copies() }
     }
@@ -63,7 +63,7 @@ impl Progress {
         args.confirm_window().map_or(0, |_| self.offered - self.confirmed)
     }
 
-    fn is_at_rest(&self, args: &Args) -> bool {
+    fn is_idle(&self, args: &Args) -> bool {
         self.backlog(args) == 0 && self.unconfirmed(args) == 0
     }
 }
@@ -91,7 +91,7 @@ impl<'a> Load<'a> {
             events: Events::with_capacity(clients.len()),
             clients,
             next_client: 0,
-            ledger: Ledger::new(args.queues),
+            checker: Checker::new(args.queues),
             waiting,
             bar: ProgressBar::hidden(),
         })
@@ -108,8 +108,8 @@ impl<'a> Load<'a> {
         let style = ProgressStyle::with_template(template).expect("a valid template");
         self.bar = ProgressBar::no_length().with_style(style);
         let (start_time, started, cpu) = (SystemTime::now(), Instant::now(), ProcessTime::now());
-        self.ledger.schedule =
-            args.rate.map(|it| Schedule::new(it, args.producer_share(), started));
+        self.checker.schedule =
+            args.rate.map(|it| Schedule::new(it, args.producer_assignment(), started));
         let blocked = self.drive(interrupt, |progress| {
             let publishing = match args.total() {
                 _ if args.mode() == Mode::Drain => false,
@@ -119,18 +119,18 @@ impl<'a> Load<'a> {
             if publishing {
                 Some(args.backlog() - progress.backlog(args))
             } else {
-                (!progress.is_at_rest(args)).then_some(0)
+                (!progress.is_idle(args)).then_some(0)
             }
         })?;
         let (seconds, cpu) = (started.elapsed().as_secs_f64(), cpu.elapsed());
-        let schedule = self.ledger.schedule.take();
+        let schedule = self.checker.schedule.take();
         self.bar = ProgressBar::hidden();
 
         for Client { connection, consumer, .. } in &mut self.clients {
             consumer.iter_mut().for_each(|consumer| consumer.cancel(connection));
         }
         self.drive(interrupt, answered)?;
-        self.ledger.check_for_gaps()?;
+        self.checker.check_for_gaps()?;
         let Progress { offered, deliveries, .. } = self.progress();
         let expected = offered * args.copies();
         ensure!(deliveries <= expected, "{deliveries} messages arrived, not {expected}");
@@ -138,7 +138,7 @@ impl<'a> Load<'a> {
 
         let body_bytes = match args.mode() {
             Mode::Fill => offered * u64::from(args.size),
-            Mode::Flow | Mode::Drain => self.ledger.body_bytes,
+            Mode::Flow | Mode::Drain => self.checker.body_bytes,
         };
         Ok(Report {
             version: Report::VERSION,
@@ -165,7 +165,7 @@ impl<'a> Load<'a> {
         let mut blocked = Duration::ZERO;
         let (mut last_progress, mut progressed_at) = (self.progress(), Instant::now());
         loop {
-            ensure!(!interrupt.has_come(), "interrupted");
+            ensure!(!interrupt.is_raised(), "interrupted");
             let (progress, now) = (self.progress(), Instant::now());
             let Some(room) = room(progress) else { return Ok(blocked) };
             if progress != last_progress {
@@ -178,7 +178,7 @@ impl<'a> Load<'a> {
             let is_busy =
                 published || self.clients.iter().any(|client| client.connection.is_readable());
             self.wait(if is_busy { Duration::ZERO } else { self.pause(progress, now) })?;
-            self.clients.iter_mut().try_for_each(|client| client.receive(&mut self.ledger))?;
+            self.clients.iter_mut().try_for_each(|client| client.receive(&mut self.checker))?;
             if progress.is_blocked {
                 blocked += now.elapsed();
             }
@@ -192,7 +192,7 @@ impl<'a> Load<'a> {
             let Client { connection, producer, .. } = &mut self.clients[index];
             connection.flush()?;
             let Some(producer) = producer else { continue };
-            let count = producer.publish(connection, room, self.ledger.schedule.as_ref());
+            let count = producer.publish(connection, room, self.checker.schedule.as_ref());
             if count > 0 {
                 connection.flush()?;
                 room -= count;
@@ -206,12 +206,12 @@ impl<'a> Load<'a> {
     /// How long a poll may take without making a message late. With nothing on its way, this sleeps
     /// instead, since a sleep is more exact.
     fn pause(&self, progress: Progress, now: Instant) -> Duration {
-        let Some(schedule) = &self.ledger.schedule else { return TICK };
+        let Some(schedule) = &self.checker.schedule else { return TICK };
         let due = schedule.next_due(now);
         let left = due.saturating_duration_since(Instant::now());
         if left > POLL_SLACK {
             return TICK.min(left - POLL_SLACK);
-        } else if left > SLEEP_SLACK && progress.is_at_rest(self.args) {
+        } else if left > SLEEP_SLACK && progress.is_idle(self.args) {
             thread::sleep(left - SLEEP_SLACK);
         } else {
             thread::yield_now();
@@ -231,7 +231,7 @@ impl<'a> Load<'a> {
     }
 
     fn progress(&self) -> Progress {
-        let (offered, deliveries) = (self.waiting, self.ledger.messages);
+        let (offered, deliveries) = (self.waiting, self.checker.messages);
         let mut all = Progress { offered, deliveries, ..Default::default() };
         for Client { connection, producer, consumer } in &self.clients {
             all.offered += producer.as_ref().map_or(0, |it| it.published);
@@ -248,7 +248,7 @@ impl<'a> Load<'a> {
         let cause = if let Some(reason) = self.clients.iter().find_map(|it| it.connection.blocked())
         {
             anyhow!("the broker is blocking publishers: {reason:?}")
-        } else if let Err(gap) = self.ledger.check_for_gaps() {
+        } else if let Err(gap) = self.checker.check_for_gaps() {
             gap
         } else if progress.unanswered > 0 {
             anyhow!("the broker has not answered a consumer")

@@ -4,17 +4,17 @@
 //! in flight without a lock. It checks every message, and prints a rate only if all were right.
 
 mod args;
+mod assignment;
 mod body;
+mod checker;
 mod client;
 mod consumer;
-mod ledger;
 mod load;
 mod producer;
 mod report;
 mod routing;
 mod schedule;
 mod sequence_set;
-mod share;
 mod topology;
 
 use std::io::{Write, stdout};

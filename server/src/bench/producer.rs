@@ -8,7 +8,7 @@ use leveret_core::wire::{BasicAck, BasicPublish, ConfirmSelect, Properties};
 
 use super::args::Args;
 use super::body::Stamp;
-use super::routing::{Address, addresses};
+use super::routing::{Address, Exchange};
 use super::schedule::Schedule;
 use super::sequence_set::SequenceSet;
 use super::topology::Topology;
@@ -71,7 +71,7 @@ impl Producer {
             let publishes = addresses.iter().map(prepare).collect();
             Route { publishes, next_publish: 0, next: Stamp { queue, producer, sequence: 0 } }
         };
-        let routes: Vec<_> = args.producer_share().of(index).map(route).collect();
+        let routes: Vec<_> = args.producer_assignment().of(index).map(route).collect();
         let (producers, size_bytes) = (u64::from(args.producers), args.size as usize);
         let by_size = BATCH_BYTES / routes[0].publishes[0].size_bytes();
         // Every producer can have one batch with the broker and another on its way.
@@ -140,4 +140,21 @@ impl Producer {
         }
         Ok(())
     }
+}
+
+/// The addresses that lead to `queue`, which is called `name`.
+fn addresses(args: &Args, queue: u32, name: &str) -> Vec<Address> {
+    let exchange = match args.exchange {
+        None => return vec![Address::key(name.to_owned())],
+        Some(Exchange::Fanout) => return vec![Address::default()],
+        Some(exchange) => exchange,
+    };
+    let (bindings, keys) = (args.bindings(), args.keys());
+    let of_queue = || (queue..bindings).step_by(args.queues as usize);
+    (0..keys)
+        .step_by(bindings as usize)
+        .flat_map(|first| of_queue().map(move |binding| (binding, first + binding)))
+        .filter(|&(_, key)| key < keys)
+        .map(|(binding, key)| exchange.address(binding, key))
+        .collect()
 }

@@ -5,8 +5,6 @@
 
 use leveret_core::wire::{OwnedTable, Value};
 
-use super::args::Args;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Exchange {
     Direct,
@@ -41,7 +39,7 @@ impl Exchange {
         }
     }
 
-    fn address(self, binding: u32, key: u32) -> Address {
+    pub fn address(self, binding: u32, key: u32) -> Address {
         match self {
             Self::Direct => Address::key(format!("site.{binding}")),
             Self::Fanout => Address::default(),
@@ -55,24 +53,7 @@ impl Exchange {
 }
 
 impl Address {
-    fn key(key: String) -> Self {
+    pub fn key(key: String) -> Self {
         Self { key, table: None }
     }
-}
-
-/// The addresses that lead to `queue`, which is called `name`.
-pub(super) fn addresses(args: &Args, queue: u32, name: &str) -> Vec<Address> {
-    let exchange = match args.exchange {
-        None => return vec![Address::key(name.to_owned())],
-        Some(Exchange::Fanout) => return vec![Address::default()],
-        Some(exchange) => exchange,
-    };
-    let (bindings, keys) = (args.bindings(), args.keys());
-    let of_queue = || (queue..bindings).step_by(args.queues as usize);
-    (0..keys)
-        .step_by(bindings as usize)
-        .flat_map(|first| of_queue().map(move |binding| (binding, first + binding)))
-        .filter(|&(_, key)| key < keys)
-        .map(|(binding, key)| exchange.address(binding, key))
-        .collect()
 }

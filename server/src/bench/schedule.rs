@@ -1,21 +1,21 @@
-//! Publishing at a fixed rate, and latency measured against that timetable.
+//! Publishing at a fixed rate, and latency measured against that schedule.
 //!
-//! A message's latency counts from when it was due, not from when it was sent. So a broker that
-//! holds the producer back is charged for every message that had to wait.
+//! A message's latency counts from when it was due, not from when it was sent. So the time for
+//! which a broker holds the producer back counts for every message that had to wait.
 
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 
+use super::assignment::Assignment;
 use super::body::Stamp;
-use super::share::Share;
 
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
 /// The producers take turns: turn `t` is message `t / producers` of producer `t % producers`.
 pub(super) struct Schedule {
     rate: u64,
-    share: Share,
+    assignment: Assignment,
     start: Instant,
     /// In nanoseconds.
     pub deliveries: Histogram<u64>,
@@ -23,9 +23,9 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(rate: u64, share: Share, start: Instant) -> Self {
+    pub fn new(rate: u64, assignment: Assignment, start: Instant) -> Self {
         let histogram = || Histogram::new(3).expect("three digits are allowed");
-        Self { rate, share, start, deliveries: histogram(), confirms: histogram() }
+        Self { rate, assignment, start, deliveries: histogram(), confirms: histogram() }
     }
 
     fn time_of(&self, turn: u64) -> Instant {
@@ -39,7 +39,7 @@ impl Schedule {
 
     /// When message `number` of `producer` is due.
     fn due(&self, producer: u32, number: u64) -> Instant {
-        self.time_of(number * u64::from(self.share.clients) + u64::from(producer))
+        self.time_of(number * u64::from(self.assignment.clients) + u64::from(producer))
     }
 
     /// When the first message after `now` is due.
@@ -49,11 +49,11 @@ impl Schedule {
 
     /// How many messages of `producer` are due by `now`.
     pub fn count_due(&self, producer: u32, now: Instant) -> u64 {
-        self.turns_by(now).saturating_sub(producer.into()).div_ceil(self.share.clients.into())
+        self.turns_by(now).saturating_sub(producer.into()).div_ceil(self.assignment.clients.into())
     }
 
     pub fn note_delivery(&mut self, stamp: Stamp, now: Instant) {
-        let (producer, number) = self.share.origin(stamp);
+        let (producer, number) = self.assignment.origin(stamp);
         let latency = now - self.due(producer, number);
         record(&mut self.deliveries, latency);
     }
@@ -74,7 +74,7 @@ mod tests {
 
     #[test]
     fn a_message_counts_as_due_from_its_own_nanosecond() {
-        let schedule = Schedule::new(7_001, Share { clients: 3, queues: 1 }, Instant::now());
+        let schedule = Schedule::new(7_001, Assignment { clients: 3, queues: 1 }, Instant::now());
         for (producer, number) in [(1, 0), (2, 0), (0, 1), (2, 99_999)] {
             let due = schedule.due(producer, number);
             assert_eq!(schedule.count_due(producer, due), number + 1);
@@ -83,9 +83,9 @@ mod tests {
     }
 
     #[test]
-    fn a_stall_is_charged_to_every_message_that_it_held_back() {
+    fn a_stall_counts_in_the_latency_of_every_message_that_it_held_back() {
         let start = Instant::now();
-        let mut schedule = Schedule::new(100, Share { clients: 1, queues: 1 }, start);
+        let mut schedule = Schedule::new(100, Assignment { clients: 1, queues: 1 }, start);
         for sequence in 0..100 {
             let stamp = Stamp { queue: 0, producer: 0, sequence };
             schedule.note_delivery(stamp, start + Duration::from_secs(1));

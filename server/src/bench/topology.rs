@@ -137,7 +137,8 @@ impl Topology {
     }
 }
 
-/// Whether request `index` of `count` needs no answer, because a later one's will vouch for it.
+/// Whether request `index` of `count` needs no answer, because the answer to a later one shows that
+/// it worked.
 fn is_unanswered(index: usize, count: usize) -> bool {
     index + 1 < count && !(index + 1).is_multiple_of(UNANSWERED)
 }

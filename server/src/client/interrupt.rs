@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-/// The first SIGINT or SIGTERM is only noted. The second one kills.
+/// The first SIGINT or SIGTERM only sets a flag. The second one ends the process.
 pub(crate) struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {
@@ -20,7 +20,7 @@ impl Interrupt {
         Ok(Self(caught))
     }
 
-    pub fn has_come(&self) -> bool {
+    pub fn is_raised(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
 }

@@ -61,7 +61,7 @@ impl Remote {
         &self.url.vhost
     }
 
-    /// The user and password, unless a certificate stands in for them.
+    /// The user and password, unless the login is by certificate.
     pub fn login(&self) -> Option<(&str, &str)> {
         Some((&self.url.user, self.url.password.as_ref()?))
     }

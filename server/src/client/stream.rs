@@ -9,7 +9,8 @@ use socket2::{SockRef, TcpKeepalive};
 
 use super::tls::Tls;
 
-/// Stands in for heartbeats: it finds a dead peer, and keeps a firewall from forgetting a live one.
+/// TCP keep-alive replaces heartbeats: it finds a dead peer, and keeps a firewall from dropping an
+/// idle connection.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
 

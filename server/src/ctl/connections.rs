@@ -37,11 +37,11 @@ impl Run for Verb {
                 session.list(session.all_under_vhost("connections"), CONNECTION_COLUMNS, listing)
             }
             Self::Close { name, of_user, reason } => {
-                let doomed = match of_user {
+                let connections = match of_user {
                     Some(user) => route(&["connections", "username", &user]),
                     None => route(&["connections", &name.unwrap_or_default()]),
                 };
-                session.api.delete_because(doomed, &reason)
+                session.api.delete_because(connections, &reason)
             }
         }
     }

@@ -39,17 +39,20 @@ pub(crate) struct Consume {
 impl Run for Consume {
     fn run(self, session: &Session) -> Result<()> {
         let output = Output::new()?;
-        let mut taker = Taker { args: &self, session, output, looks_first: false, printed: 0 };
-        taker.looks_first = taker.is_alone();
-        while self.all || taker.printed < self.count {
-            taker.output.check().map_err(unprinted)?;
-            match taker.next()? {
+        let mut consumer =
+            Consumer { args: &self, session, output, looks_first: false, printed: 0 };
+        consumer.looks_first = consumer.is_alone();
+        while self.all || consumer.printed < self.count {
+            consumer.output.check().map_err(print_error)?;
+            match consumer.next()? {
                 true => {}
                 false if self.wait => thread::sleep(POLL_INTERVAL),
                 false if self.all => break,
                 false => {
-                    let (printed, count) = (taker.printed, self.count);
-                    return Err(Exit::Unmet.because(format!("empty after {printed} of {count}")));
+                    let (printed, count) = (consumer.printed, self.count);
+                    return Err(
+                        Exit::ConditionNotMet.because(format!("empty after {printed} of {count}"))
+                    );
                 }
             }
         }
@@ -57,7 +60,7 @@ impl Run for Consume {
     }
 }
 
-struct Taker<'a> {
+struct Consumer<'a> {
     args: &'a Consume,
     session: &'a Session,
     output: Output,
@@ -65,7 +68,7 @@ struct Taker<'a> {
     printed: u64,
 }
 
-impl Taker<'_> {
+impl Consumer<'_> {
     fn queue(&self) -> Route {
         self.session.object("queues", &self.args.queue)
     }
@@ -86,7 +89,7 @@ impl Taker<'_> {
             // Held dead letters are listed last, and cannot be consumed.
             seen = items(&answer).first().filter(|it| it["held"].is_null()).cloned();
             let Some(message) = &seen else { return Ok(false) };
-            self.print(message).map_err(unprinted)?;
+            self.print(message).map_err(print_error)?;
         }
         let request = json!({"count": 1, "ackmode": "ack_requeue_false", "encoding": "auto"});
         let answer = self.session.api.post(self.queue().and("get"), request)?;
@@ -139,7 +142,7 @@ impl Taker<'_> {
     }
 }
 
-fn unprinted(cause: impl std::fmt::Display) -> anyhow::Error {
+fn print_error(cause: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("cannot print, so the rest stays in the queue: {cause}")
 }
 

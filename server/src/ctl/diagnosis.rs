@@ -65,7 +65,7 @@ impl Run for Trace {
         let trace = session.api.post(route, message)?;
         session.show(&trace, describe_route)?;
         if items(&trace["queues"]).is_empty() {
-            return Err(Exit::Unmet.because("no queue would get the message"));
+            return Err(Exit::ConditionNotMet.because("no queue would get the message"));
         }
         Ok(())
     }
@@ -102,7 +102,7 @@ fn incident_row(incident: &Value) -> Value {
     let at = UNIX_EPOCH + Duration::from_millis(incident["at"].as_u64().unwrap_or(0));
     let [exchange, key, code, text] =
         ["exchange", "routing_key", "code", "text"].map(|it| cell(&incident[it]));
-    let fate = if incident["returned"] == true { "returned" } else { "dropped" };
+    let outcome = if incident["returned"] == true { "returned" } else { "dropped" };
     let what = match incident["kind"].as_str() {
         Some("unroutable") if incident["protocol"] == "http" => {
             format!("unroutable over HTTP: key {key} at exchange {exchange}")
@@ -116,7 +116,7 @@ fn incident_row(incident: &Value) -> Value {
             };
             format!("dropped from {place} {queue} for {reason}{route}")
         }
-        Some("unroutable") => format!("unroutable and {fate}: key {key} at exchange {exchange}"),
+        Some("unroutable") => format!("unroutable and {outcome}: key {key} at exchange {exchange}"),
         _ => format!("{code} {text}"),
     };
     json!({

@@ -12,8 +12,8 @@ pub(super) enum Exit {
     Unavailable = 3,
     Denied = 4,
     NotFound = 5,
-    /// The broker did as asked, but the outcome is not the one hoped for.
-    Unmet = 6,
+    /// The broker did as asked, but a condition is not met, as when a message reaches no queue.
+    ConditionNotMet = 6,
 }
 
 #[derive(Debug, thiserror::Error)]

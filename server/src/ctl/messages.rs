@@ -73,7 +73,7 @@ impl Run for Publish {
             });
             let route = session.object("exchanges", &self.exchange).and("publish");
             if session.api.post(route, message)?["routed"] != true {
-                return Err(Exit::Unmet.because("no queue took the message"));
+                return Err(Exit::ConditionNotMet.because("no queue took the message"));
             }
             Ok(())
         };

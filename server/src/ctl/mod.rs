@@ -29,7 +29,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 
 pub(crate) use api::{Api, route};
-use session::{Options, Session};
+use session::{Options, Run, Session};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -71,7 +71,7 @@ pub(crate) enum Command {
     Trace(Call<diagnosis::Trace>),
     /// List recent unroutable publishes, dropped messages and channel errors
     Incidents(Call<diagnosis::Incidents>),
-    /// Steer a broker that was started with --test-controls
+    /// Control a broker that was started with --test-controls
     Test(Call<Verbs<test_controls::Verb>>),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
@@ -107,15 +107,6 @@ impl Command {
                 io::stdout().write_all(&script).map_err(Into::into)
             }
         })
-    }
-}
-
-/// Something to do with a broker.
-pub(crate) trait Run {
-    fn run(self, session: &Session) -> Result<()>;
-
-    fn needs_login(&self) -> bool {
-        true
     }
 }
 

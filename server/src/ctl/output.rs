@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// How long a pipe's reader has to take a message. One that takes longer may be waiting for the end.
-const READER_PATIENCE: Duration = Duration::from_secs(1);
+const READER_TIMEOUT: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 pub(super) struct Output {
@@ -37,7 +37,7 @@ impl Output {
         let is_reader_behind = self.has_unread()?;
         self.file.write_all(bytes)?;
         let start = Instant::now();
-        while !is_reader_behind && start.elapsed() < READER_PATIENCE {
+        while !is_reader_behind && start.elapsed() < READER_TIMEOUT {
             // In this order, so that a reader that takes all and then leaves is no failure.
             let reader = self.check();
             if !self.has_unread()? {

@@ -13,6 +13,15 @@ use super::{input, text};
 const PASSWORD_VARIABLE: &str = "LEVERET_API_PASSWORD";
 const GUEST: &str = "guest";
 
+/// Something to do with a broker.
+pub(crate) trait Run {
+    fn run(self, session: &Session) -> Result<()>;
+
+    fn needs_login(&self) -> bool {
+        true
+    }
+}
+
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Common options", next_display_order = 100)]
 pub(super) struct Options {

@@ -32,7 +32,9 @@ impl Run for Status {
         let overview = session.api.get(route(&["overview"]))?;
         session.show(&overview, describe)?;
         match field(&overview, "leveret.blocked.reason").as_str().filter(|_| self.check) {
-            Some(reason) => Err(Exit::Unmet.because(format!("publishers are blocked: {reason}"))),
+            Some(reason) => {
+                Err(Exit::ConditionNotMet.because(format!("publishers are blocked: {reason}")))
+            }
             None => Ok(()),
         }
     }

@@ -33,11 +33,11 @@ pub(crate) enum Verb {
         #[arg(value_parser = input::duration_ms)]
         timeout_ms: u64,
     },
-    /// Commit a fault now, or at the next chance
+    /// Inject a fault now, or at the next chance
     Fault {
         #[arg(value_parser = PossibleValuesParser::new(Fault::ALL.map(Fault::name)))]
         fault: String,
-        /// Strike only at this queue
+        /// Inject it only at this queue
         #[arg(long, value_name = "NAME")]
         queue: Option<String>,
     },
@@ -57,7 +57,7 @@ impl Run for Verb {
                 if answer["reached"] != true {
                     let found = &answer["depth"];
                     let why = format!("the depth of queue '{queue}' is still {found}, not {depth}");
-                    return Err(Exit::Unmet.because(why));
+                    return Err(Exit::ConditionNotMet.because(why));
                 }
                 Ok(())
             }

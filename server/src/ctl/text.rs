@@ -1,4 +1,5 @@
-//! JSON as text for a terminal. Names and bodies are other people's, so none may steer it.
+//! JSON as text for a terminal. Names and bodies come from other people, so their control
+//! characters are escaped.
 
 use std::fmt::Write;
 
@@ -6,7 +7,7 @@ use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
 /// Control characters, and those that reorder a line.
-fn steers(character: char) -> bool {
+fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -14,7 +15,7 @@ fn steers(character: char) -> bool {
 pub(super) fn printable(text: &str) -> String {
     let mut line = String::new();
     for character in text.chars() {
-        match steers(character) {
+        match is_terminal_control(character) {
             true => line.extend(character.escape_default()),
             false => line.push(character),
         }
@@ -27,7 +28,7 @@ pub(super) fn json(value: &Value, is_indented: bool) -> String {
     let plain = if is_indented { format!("{value:#}\n") } else { format!("{value}\n") };
     let mut escaped = String::new();
     for character in plain.chars() {
-        match steers(character) && character != '\n' {
+        match is_terminal_control(character) && character != '\n' {
             true => write!(escaped, "\\u{:04x}", u32::from(character)).expect("it is a string"),
             false => escaped.push(character),
         }

@@ -32,7 +32,7 @@ pub(super) fn settings(all: &[Definition]) -> BTreeMap<SettingKey, &Setting> {
 
 pub(super) fn adapt(parsed: &mut Parsed, existing: &[Definition]) {
     let old_settings = settings(existing);
-    keep_what_is_unsaid(parsed, &old_settings);
+    keep_omitted_fields(parsed, &old_settings);
     let new_settings = settings(&parsed.definitions);
     let has_vhost = |name: &str| {
         let key = SettingKey::Vhost { name: name.into() };
@@ -54,8 +54,8 @@ pub(super) fn adapt(parsed: &mut Parsed, existing: &[Definition]) {
         .retain(|_| remarks.next().flatten().map(|remark| parsed.skipped.push(remark)).is_none());
 }
 
-/// Keeps a vhost's switches, a password that cannot be replaced, and the meaning of patterns.
-fn keep_what_is_unsaid(parsed: &mut Parsed, existing: &BTreeMap<SettingKey, &Setting>) {
+/// Keeps a vhost's flags, a password that cannot be replaced, and the meaning of patterns.
+fn keep_omitted_fields(parsed: &mut Parsed, existing: &BTreeMap<SettingKey, &Setting>) {
     let old_vhost = |name: &str| match existing.get(&SettingKey::Vhost { name: name.into() }) {
         Some(Setting::Vhost(old)) => Some(old),
         _ => None,
@@ -66,7 +66,7 @@ fn keep_what_is_unsaid(parsed: &mut Parsed, existing: &BTreeMap<SettingKey, &Set
         match (setting, old) {
             (Setting::Vhost(new), _) => {
                 let old = old_vhost(&new.name);
-                parsed.switches.remove(&new.name).unwrap_or_default().set(new, old);
+                parsed.vhost_flags.remove(&new.name).unwrap_or_default().set(new, old);
             }
             (Setting::User(new), Some(Setting::User(old))) => {
                 if parsed.unreadable_passwords.contains(&new.name) {
@@ -77,10 +77,10 @@ fn keep_what_is_unsaid(parsed: &mut Parsed, existing: &BTreeMap<SettingKey, &Set
         }
     }
     // These are for vhosts that have no entry of their own.
-    for (name, switches) in &parsed.switches {
+    for (name, vhost_flags) in &parsed.vhost_flags {
         let Some(old) = old_vhost(name) else { continue };
         let mut new = old.clone();
-        switches.set(&mut new, Some(old));
+        vhost_flags.set(&mut new, Some(old));
         parsed
             .definitions
             .extend((new != *old).then_some(Definition::Setting(Setting::Vhost(new))));

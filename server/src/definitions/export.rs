@@ -32,8 +32,8 @@ pub(crate) fn export(definitions: &[Definition], is_one_vhost: bool, version: &s
     );
     let format = if is_one_vhost { "single_virtual_host" } else { "cluster" };
     text += &format!(",\n  \"rabbitmq_definition_format\": \"{format}\"");
-    if is_one_vhost && let Some(switches) = definitions.iter().find_map(switches) {
-        text += &format!(",\n  \"metadata\": {switches}");
+    if is_one_vhost && let Some(vhost_flags) = definitions.iter().find_map(vhost_flags) {
+        text += &format!(",\n  \"metadata\": {vhost_flags}");
     }
     for name in names {
         let end = if lists[name].is_empty() { "]" } else { "\n  ]" };
@@ -43,7 +43,7 @@ pub(crate) fn export(definitions: &[Definition], is_one_vhost: bool, version: &s
 }
 
 /// What the export of one vhost says of the vhost itself.
-fn switches(definition: &Definition) -> Option<Value> {
+fn vhost_flags(definition: &Definition) -> Option<Value> {
     let Definition::Setting(Setting::Vhost(it)) = definition else { return None };
     (it.is_protected || it.lavinmq_rules).then(
         || json!({"protected_from_deletion": it.is_protected, "lavinmq_rules": it.lavinmq_rules}),

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::file::{self, Entry, File};
+use super::lenient::{self, ShortString};
 use super::lists::{self, List, quote};
-use super::loose::{self, Short};
 use super::password_hash::HashError;
 use super::{Limited, OPERATOR_POLICY, Parsed, VHOST_LIMITS, exact, lavinmq, read, syntax};
 
@@ -21,7 +21,7 @@ const VERSION_KEYS: [&str; 4] =
 
 #[derive(Deserialize)]
 struct Named {
-    name: Short,
+    name: ShortString,
 }
 
 #[derive(Deserialize)]
@@ -155,11 +155,11 @@ impl Import<'_> {
         if is_whole {
             return Err(whole_broker(vhost));
         }
-        // Such an export may turn the vhost's switches on, and leaves the rest of it alone.
+        // Such an export may turn the vhost's flags on, and leaves the rest of it alone.
         let metadata = self.file.get("metadata").and_then(|it| Entry::parse(it).ok());
         if let Some(metadata) = metadata {
-            let switches = metadata.read::<read::Vhost>()?.switches().only_on();
-            self.parsed.switches.insert(vhost.into(), switches);
+            let vhost_flags = metadata.read::<read::Vhost>()?.vhost_flags().only_on();
+            self.parsed.vhost_flags.insert(vhost.into(), vhost_flags);
         }
         Ok(())
     }
@@ -179,7 +179,7 @@ impl Import<'_> {
         })?;
         self.each(&lists::GLOBAL_PARAMETERS, |import, entry| {
             let (Named { name }, parameter): (_, read::Parameter) = (entry.read()?, entry.read()?);
-            // That one identifies the cluster that wrote the file.
+            // That parameter identifies the cluster that wrote the file.
             if name.0 != "internal_cluster_id" {
                 import.setting(parameter.setting(String::new(), String::new(), name.0));
             }
@@ -188,11 +188,12 @@ impl Import<'_> {
     }
 
     fn vhost(&mut self, entry: &mut Entry) -> Outcome {
-        let (Named { name: Short(name) }, vhost): (_, read::Vhost) = (entry.read()?, entry.read()?);
+        let (Named { name: ShortString(name) }, vhost): (_, read::Vhost) =
+            (entry.read()?, entry.read()?);
         let what = || format!("the metadata of vhost {name:?}");
         self.report_unknown_keys(&lists::METADATA, &entry.value["metadata"], what);
         self.limits(Limited::Vhost, &name, &vhost.limits)?;
-        self.parsed.switches.insert(name.clone(), vhost.switches());
+        self.parsed.vhost_flags.insert(name.clone(), vhost.vhost_flags());
         let mut spec = vhost.spec(name);
         if spec.default_queue_type.take_if(|kind| kind == "stream").is_some() {
             let name = &spec.name;
@@ -203,8 +204,9 @@ impl Import<'_> {
     }
 
     fn user(&mut self, entry: &mut Entry) -> Outcome {
-        let (Named { name: Short(name) }, user): (_, read::User) = (entry.read()?, entry.read()?);
-        // To pass over it would erase the user's password.
+        let (Named { name: ShortString(name) }, user): (_, read::User) =
+            (entry.read()?, entry.read()?);
+        // To ignore a misspelt password key would erase the user's password.
         let mut unknown = lists::USERS.unknown_keys(&entry.value);
         if let Some((key, Some(meant))) = unknown.find(|it| it.1.is_some_and(read::is_password_key))
         {
@@ -235,16 +237,16 @@ impl Import<'_> {
     }
 
     fn parameter(&mut self, entry: &mut Entry) -> Outcome {
-        let (vhost, Named { name: Short(name) }) = (self.vhost_of(entry)?, entry.read()?);
+        let (vhost, Named { name: ShortString(name) }) = (self.vhost_of(entry)?, entry.read()?);
         let Component { component, value } = entry.read()?;
         match &*component {
             _ if vhost.is_empty() => return Err("its vhost is empty".into()),
             VHOST_LIMITS => {
-                let limits = loose::object(value).map_err(|it| it.to_string())?;
+                let limits = lenient::object(value).map_err(|it| it.to_string())?;
                 self.limits(Limited::Vhost, &vhost, &limits)?;
             }
             OPERATOR_POLICY => {
-                let value: Value = loose::object(value).map_err(|it| it.to_string())?;
+                let value: Value = lenient::object(value).map_err(|it| it.to_string())?;
                 let what = || format!("operator policy {name:?} in vhost {vhost:?}");
                 self.report_unknown_keys(&lists::POLICIES, &value, what);
                 let policy = read::Policy::deserialize(value).map_err(|it| it.to_string())?;
@@ -337,7 +339,8 @@ impl Import<'_> {
     }
 }
 
-/// So it is in RabbitMQ, though a PUT without it declares something transient.
+/// In RabbitMQ an entry without `durable` is durable, though a PUT without it declares something
+/// transient.
 fn default_to_durable(entry: &mut Entry) {
     if entry.value["durable"].is_null() {
         entry.value["durable"] = true.into();

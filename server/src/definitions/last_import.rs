@@ -65,7 +65,7 @@ impl Record {
         *digest.finalize().first_chunk().expect("a digest has 32 bytes")
     }
 
-    fn is_news(&self, statement: &Value) -> bool {
+    fn has_changed(&self, statement: &Value) -> bool {
         !self.covers_everything && !self.hashes.contains(&self.hash(statement))
     }
 
@@ -84,7 +84,7 @@ impl Record {
     }
 }
 
-/// What a setting says, but for a password and a vhost's switches. These forms must never change:
+/// What a setting says, but for a password and a vhost's flags. These forms must never change:
 /// every entry of every file would then count as new.
 fn statement(setting: &Setting) -> Value {
     match setting {
@@ -111,8 +111,9 @@ fn statement(setting: &Setting) -> Value {
     }
 }
 
-/// The rest, which is judged apart: a new tag must not bring an old password back.
-fn second_statement(setting: &Setting, parsed: &Parsed) -> Option<Value> {
+/// The password or the flags, which are compared separately: a new tag must not bring an old
+/// password back.
+fn password_or_flags(setting: &Setting, parsed: &Parsed) -> Option<Value> {
     match setting {
         Setting::User(it) => {
             let hash = it.password.as_ref().map(|hash| &hash.bytes);
@@ -120,7 +121,7 @@ fn second_statement(setting: &Setting, parsed: &Parsed) -> Option<Value> {
             Some(json!(["password", it.name, secret.map(|it| it.expose())]))
         }
         Setting::Vhost(it) => {
-            let on = parsed.switches.get(&it.name).copied().unwrap_or_default();
+            let on = parsed.vhost_flags.get(&it.name).copied().unwrap_or_default();
             Some(json!(["switches", it.name, on.is_protected, on.tracing, on.lavinmq_rules]))
         }
         _ => None,
@@ -142,9 +143,9 @@ pub(super) fn keep_changes(parsed: &mut Parsed, existing: &[Definition]) {
     let record = Record::read(&existing);
     let (mut hashes, mut changes) = (BTreeSet::new(), BTreeMap::new());
     for (key, setting) in existing::settings(&parsed.definitions) {
-        let statements = [Some(statement(setting)), second_statement(setting, parsed)];
+        let statements = [Some(statement(setting)), password_or_flags(setting, parsed)];
         hashes.extend(statements.iter().flatten().map(|it| record.hash(it)));
-        changes.insert(key, statements.map(|it| it.is_some_and(|it| record.is_news(&it))));
+        changes.insert(key, statements.map(|it| it.is_some_and(|it| record.has_changed(&it))));
     }
     // For a user or a vhost that is in the file and not in the broker, whether it is made now.
     let is_made = |key: &SettingKey| {
@@ -172,7 +173,7 @@ pub(super) fn keep_changes(parsed: &mut Parsed, existing: &[Definition]) {
             ));
         }
         if let Some(old) = old {
-            keep_unchanged_half(setting, old, changed, parsed);
+            keep_unchanged_fields(setting, old, changed, parsed);
         }
         is_wanted
     });
@@ -180,13 +181,18 @@ pub(super) fn keep_changes(parsed: &mut Parsed, existing: &[Definition]) {
     parsed.definitions.extend(record.replacement(hashes).into_iter().map(Definition::Setting));
 }
 
-fn keep_unchanged_half(new: &mut Setting, old: &Setting, changed: [bool; 2], parsed: &mut Parsed) {
+fn keep_unchanged_fields(
+    new: &mut Setting,
+    old: &Setting,
+    changed: [bool; 2],
+    parsed: &mut Parsed,
+) {
     match (new, old, changed) {
         (Setting::User(new), Setting::User(old), [true, false]) => {
             new.password = old.password.clone()
         }
         (Setting::User(new), Setting::User(old), [false, true]) => new.tags = old.tags.clone(),
-        (Setting::Vhost(new), _, [_, false]) => drop(parsed.switches.remove(&new.name)),
+        (Setting::Vhost(new), _, [_, false]) => drop(parsed.vhost_flags.remove(&new.name)),
         (Setting::Vhost(new), Setting::Vhost(old), [false, true]) => *new = old.clone(),
         _ => {}
     }

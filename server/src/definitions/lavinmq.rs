@@ -12,7 +12,7 @@ use leveret_core::manage::*;
 use leveret_core::wire::{OwnedTable, Value};
 
 use super::Parsed;
-use super::report::Remarks;
+use super::remarks::Remarks;
 
 const QUEUE_TYPE: &str = "x-queue-type";
 const STREAM_ARGUMENTS: [&str; 3] =
@@ -22,7 +22,7 @@ const IGNORED_ARGUMENTS: [&str; 2] = ["x-dead-letter-strategy", "x-delayed-retry
 
 pub(super) fn translate(parsed: &mut Parsed, into: Option<&str>) {
     let mut vhosts: BTreeSet<String> = into.map(String::from).into_iter().collect();
-    let Parsed { definitions, skipped, notes, switches, .. } = parsed;
+    let Parsed { definitions, skipped, notes, vhost_flags, .. } = parsed;
     definitions.retain_mut(|definition| {
         match definition {
             Definition::Queue(it) if it.arguments.view().get(QUEUE_TYPE) == text("mqtt") => {
@@ -47,13 +47,13 @@ pub(super) fn translate(parsed: &mut Parsed, into: Option<&str>) {
         true
     });
     policies::break_ties(definitions, notes);
-    drop_weightless_bindings(definitions, skipped);
+    drop_bindings_of_weight_0(definitions, skipped);
     for vhost in vhosts {
         notes.push(format!(
             "vhost {vhost:?} follows LavinMQ's rules, since the file is from LavinMQ: its setting \
              lavinmq_rules is on"
         ));
-        switches.entry(vhost).or_default().lavinmq_rules = Some(true);
+        vhost_flags.entry(vhost).or_default().lavinmq_rules = Some(true);
     }
 }
 
@@ -170,7 +170,7 @@ fn routes_by_hash(it: &ExchangeSpec) -> bool {
 }
 
 /// LavinMQ takes a weight of 0, and routes nothing by it.
-fn drop_weightless_bindings(definitions: &mut Vec<Definition>, skipped: &mut Remarks) {
+fn drop_bindings_of_weight_0(definitions: &mut Vec<Definition>, skipped: &mut Remarks) {
     let mut hashing = BTreeMap::<String, BTreeSet<String>>::new();
     definitions.retain(|definition| match definition {
         Definition::Exchange(it) if routes_by_hash(it) => {

@@ -2,21 +2,25 @@
 
 use serde_json::Value;
 
+/// RabbitMQ keeps these two kinds of setting among its parameters.
+pub(crate) const VHOST_LIMITS: &str = "vhost-limits";
+pub(crate) const OPERATOR_POLICY: &str = "operator_policy";
+
 pub(super) struct List {
     pub name: &'static str,
     /// What one entry is called.
     noun: &'static str,
     keys: &'static str,
     /// Keys that exports have, and that set nothing.
-    passed_over: &'static str,
+    ignored_keys: &'static str,
 }
 
 const fn list(name: &'static str, noun: &'static str, keys: &'static str) -> List {
-    List { name, noun, keys, passed_over: "" }
+    List { name, noun, keys, ignored_keys: "" }
 }
 
 pub(super) const VHOSTS: List = List {
-    passed_over: "dir cluster_state defaultqueuetype",
+    ignored_keys: "dir cluster_state defaultqueuetype",
     ..list(
         "vhosts",
         "vhost",
@@ -34,7 +38,7 @@ pub(super) const TOPIC_PERMISSIONS: List = list(
     "user vhost exchange write read pattern_syntax",
 );
 pub(super) const GLOBAL_PARAMETERS: List = List {
-    passed_over: "component",
+    ignored_keys: "component",
     ..list("global_parameters", "global parameter", "name value")
 };
 pub(super) const PARAMETERS: List = list("parameters", "parameter", "name vhost component value");
@@ -48,7 +52,7 @@ pub(super) const EXCHANGES: List = list(
 pub(super) const QUEUES: List =
     list("queues", "queue", "name vhost type durable auto_delete arguments arguments_base64");
 pub(super) const BINDINGS: List = List {
-    passed_over: "properties_key",
+    ignored_keys: "properties_key",
     ..list(
         "bindings",
         "binding to",
@@ -83,7 +87,7 @@ impl List {
         entry: &'a Value,
     ) -> impl Iterator<Item = (&'a str, Option<&'static str>)> {
         let is_known = |key: &str| {
-            self.keys.split(' ').chain(self.passed_over.split_whitespace()).any(|it| it == key)
+            self.keys.split(' ').chain(self.ignored_keys.split_whitespace()).any(|it| it == key)
         };
         let keys = entry.as_object().into_iter().flat_map(|it| it.keys());
         keys.filter(move |key| !is_known(key)).map(|key| (&**key, meant(key, self.keys.split(' '))))

@@ -7,50 +7,30 @@ mod file;
 mod import;
 pub(crate) mod last_import;
 mod lavinmq;
+pub(crate) mod lenient;
+mod limits;
 mod lists;
-pub(crate) mod loose;
+mod parsed;
 mod password_hash;
 pub(crate) mod read;
+mod remarks;
 mod report;
 pub(crate) mod syntax;
 pub(crate) mod table;
 pub(crate) mod write;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use anyhow::Context;
-use leveret_core::Secret;
-use leveret_core::manage::{Definition, LimitKind, Setting};
+use leveret_core::manage::{Definition, Setting};
 
 pub(crate) use self::export::{export, parameters};
 pub(crate) use self::import::parse;
-use self::report::Remarks;
+pub(crate) use self::limits::Limited;
+pub(crate) use self::lists::{OPERATOR_POLICY, VHOST_LIMITS};
+pub(crate) use self::parsed::Parsed;
 pub(crate) use self::report::{Report, summary};
-
-/// RabbitMQ keeps these two kinds of setting among its parameters.
-pub(crate) const VHOST_LIMITS: &str = "vhost-limits";
-pub(crate) const OPERATOR_POLICY: &str = "operator_policy";
-
-/// What a file of definitions holds.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Parsed {
-    definitions: Vec<Definition>,
-    /// A sentence for each thing that Leveret cannot take.
-    skipped: Remarks,
-    /// A sentence for each thing that it takes in another form, or with another effect.
-    notes: Remarks,
-    /// Whether a broker wrote it.
-    is_export: bool,
-    is_from_lavinmq: bool,
-    /// By vhost.
-    switches: BTreeMap<String, read::Switches>,
-    /// By user. Their hashes have a new salt each time that the file is read.
-    plain_passwords: BTreeMap<String, Secret>,
-    /// The users whose hash is of a kind that Leveret lacks.
-    unreadable_passwords: BTreeSet<String>,
-}
 
 impl Parsed {
     pub fn has_users(&self) -> bool {
@@ -95,34 +75,4 @@ pub(crate) fn load(path: &Path) -> anyhow::Result<Parsed> {
     parse(&fs::read(path).with_context(context)?, None)
         .map_err(anyhow::Error::msg)
         .with_context(context)
-}
-
-/// What can have limits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Limited {
-    Vhost,
-    User,
-}
-
-impl Limited {
-    pub fn kinds(self) -> [(&'static str, LimitKind); 2] {
-        match self {
-            Self::Vhost => [
-                ("max-connections", LimitKind::VhostConnections),
-                ("max-queues", LimitKind::VhostQueues),
-            ],
-            Self::User => [
-                ("max-connections", LimitKind::UserConnections),
-                ("max-channels", LimitKind::UserChannels),
-            ],
-        }
-    }
-
-    pub fn kind(self, name: &str) -> Result<LimitKind, String> {
-        let [first, second] = self.kinds();
-        let found = [first, second].into_iter().find(|(known, _)| *known == name);
-        found
-            .map(|(_, kind)| kind)
-            .ok_or_else(|| format!("{name:?} is not a limit; use {} or {}", first.0, second.0))
-    }
 }

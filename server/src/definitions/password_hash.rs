@@ -15,7 +15,7 @@ pub(crate) enum HashError {
     /// No broker could have written it.
     #[error("{0}")]
     Malformed(String),
-    /// It may be sound, but Leveret cannot check a password against it.
+    /// It may be valid, but Leveret cannot check a password against it.
     #[error("{0}")]
     Unsupported(String),
 }

@@ -7,7 +7,7 @@ use leveret_core::manage::*;
 use leveret_core::wire::{self, OwnedTable};
 use serde::Deserialize;
 
-use super::loose::{self, Short};
+use super::lenient::{self, ShortString};
 use super::password_hash::{self, HashError};
 use super::{Limited, table};
 use crate::password;
@@ -48,23 +48,23 @@ pub(crate) struct Vhost {
 
 /// The fields of a vhost that stay as they are unless they are given.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Switches {
+pub(crate) struct VhostFlags {
     pub is_protected: Option<bool>,
     pub tracing: Option<bool>,
     pub lavinmq_rules: Option<bool>,
 }
 
 impl Vhost {
-    pub fn switches(&self) -> Switches {
-        let inner = self.metadata.as_ref().map(|it| it.switches()).unwrap_or_default();
-        Switches {
+    pub fn vhost_flags(&self) -> VhostFlags {
+        let inner = self.metadata.as_ref().map(|it| it.vhost_flags()).unwrap_or_default();
+        VhostFlags {
             is_protected: self.protected_from_deletion.or(inner.is_protected),
             tracing: self.tracing.or(inner.tracing),
             lavinmq_rules: self.lavinmq_rules.or(inner.lavinmq_rules),
         }
     }
 
-    /// With every switch off.
+    /// With every flag off.
     pub fn spec(self, name: String) -> VhostSpec {
         let metadata = self.metadata.unwrap_or_default();
         let queue_type = self.default_queue_type.or(metadata.default_queue_type);
@@ -78,14 +78,14 @@ impl Vhost {
     }
 }
 
-impl Switches {
+impl VhostFlags {
     pub(super) fn only_on(self) -> Self {
         let [is_protected, tracing, lavinmq_rules] =
             [self.is_protected, self.tracing, self.lavinmq_rules].map(|it| it.filter(|&on| on));
         Self { is_protected, tracing, lavinmq_rules }
     }
 
-    /// Gives `spec` these switches, and for the others those of `old`.
+    /// Gives `spec` these flags, and for the others those of `old`.
     pub fn set(self, spec: &mut VhostSpec, old: Option<&VhostSpec>) {
         spec.is_protected = self.is_protected.unwrap_or(old.is_some_and(|it| it.is_protected));
         spec.tracing = self.tracing.unwrap_or(old.is_some_and(|it| it.tracing));
@@ -249,7 +249,7 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub fn spec(self, vhost: String, name: Short) -> ExchangeSpec {
+    pub fn spec(self, vhost: String, name: ShortString) -> ExchangeSpec {
         let Self { kind, durable, auto_delete, internal, arguments } = self;
         let kind = match kind.as_deref() {
             None => "direct",
@@ -277,7 +277,7 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub fn spec(self, vhost: String, name: Short) -> QueueSpec {
+    pub fn spec(self, vhost: String, name: ShortString) -> QueueSpec {
         let Self { kind, durable, auto_delete, mut arguments } = self;
         // Some versions of RabbitMQ write that for a queue that was declared without a type.
         if arguments.view().get("x-queue-type") == Some(wire::Value::text("undefined")) {
@@ -296,7 +296,7 @@ impl Queue {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Binding {
-    routing_key: Option<Short>,
+    routing_key: Option<ShortString>,
     #[serde(deserialize_with = "table::deserialize")]
     arguments: OwnedTable,
 }

@@ -5,29 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use leveret_core::manage::{Answer, Definition, Setting};
 
 use super::last_import;
-
-const MAX_REMARKS: usize = 10_000;
-
-/// Sentences, of which only so many are kept.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Remarks {
-    kept: Vec<String>,
-    more: usize,
-}
-
-impl Remarks {
-    pub fn push(&mut self, sentence: String) {
-        match self.kept.len() < MAX_REMARKS {
-            true => self.kept.push(sentence),
-            false => self.more += 1,
-        }
-    }
-
-    pub fn sentences(&self) -> Vec<String> {
-        let more = (self.more > 0).then(|| format!("and {} more", self.more));
-        self.kept.iter().cloned().chain(more).collect()
-    }
-}
+use super::remarks::Remarks;
 
 #[derive(Debug)]
 pub(crate) struct Report {

@@ -7,11 +7,11 @@ use serde::Deserializer;
 use serde::de::Error;
 use serde_json::{Map, Value};
 
-use super::loose::{self, Short};
+use super::lenient::{self, ShortString};
 
 /// For `deserialize_with`.
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<OwnedTable, D::Error> {
-    let table = from_json(&loose::object(from)?).map_err(Error::custom)?;
+    let table = from_json(&lenient::object(from)?).map_err(Error::custom)?;
     Table::parse(table.view().as_bytes())
         .map_err(|_| Error::custom(format!("a table may nest {MAX_TABLE_DEPTH} deep at most")))?;
     Ok(table)
@@ -20,7 +20,7 @@ pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<OwnedTab
 fn from_json(object: &Map<String, Value>) -> Result<OwnedTable, String> {
     let mut table = OwnedTable::new();
     for (key, value) in object {
-        table.push(Short::try_from(key.clone())?.0, Field::new(value)?.view());
+        table.push(ShortString::try_from(key.clone())?.0, Field::new(value)?.view());
     }
     Ok(table)
 }

@@ -19,7 +19,7 @@ pub(crate) fn setting(setting: &Setting) -> Value {
     object
 }
 
-/// A switch that is off is left out.
+/// A flag that is off is left out.
 fn vhost(spec: &VhostSpec) -> Value {
     let queue_type = spec.default_queue_type.as_deref().unwrap_or("classic");
     let mut object = json!({

@@ -10,7 +10,7 @@ use anyhow::{anyhow, bail};
 use leveret_core::{Failure, FileName};
 use rustix::io::Errno;
 
-use super::aside;
+use super::damaged_files;
 use super::folder::Folder;
 use super::lock::{Lock, Purpose};
 
@@ -93,9 +93,9 @@ impl DataDirectory {
     }
 
     /// Keeps every file as it is in a new subdirectory, which it returns.
-    pub fn keep_aside(&self) -> io::Result<PathBuf> {
+    pub fn back_up_files(&self) -> io::Result<PathBuf> {
         let files: Vec<_> = self.list()?.into_iter().map(|(file, _)| file).collect();
-        Ok(self.path.join(aside::keep_all(&self.folder, &files)?))
+        Ok(self.path.join(damaged_files::keep_all(&self.folder, &files)?))
     }
 
     /// What went wrong here, and what to do about it.

@@ -14,7 +14,7 @@ use rustix::io::{pwritev, retry_on_intr};
 use tracing::warn;
 
 use super::read::{drop_cache, read_at};
-use super::{DataDirectory, aside};
+use super::{DataDirectory, damaged_files};
 
 pub(super) const MAX_OPEN: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
@@ -44,7 +44,7 @@ impl Files {
         Self { directory, open: LruCache::new(MAX_OPEN), is_full: false, kept: HashSet::new() }
     }
 
-    /// Takes the request, so that its buffers are free by the time the core hears that they are.
+    /// Takes the request, so that its buffers are free by the time the core gets the reply.
     pub fn carry_out(&mut self, request: DiskRequest) -> DiskReply {
         match self.attempt(&request) {
             Ok(reply) => reply,
@@ -121,7 +121,7 @@ impl Files {
 
     fn set_aside(&mut self, file: FileName) -> io::Result<()> {
         if !self.kept.contains(&file)
-            && let Some(name) = aside::keep_one(&self.directory.folder, file)?
+            && let Some(name) = damaged_files::keep_one(&self.directory.folder, file)?
         {
             warn!("kept the damaged file as {name} in {}; delete it when done", self.directory);
         }

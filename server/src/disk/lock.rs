@@ -63,7 +63,7 @@ impl Lock {
         }
     }
 
-    /// Has the device store something, which shows whether it works at all.
+    /// Writes and syncs a timestamp, which shows whether the device works at all.
     pub fn probe_device(&self) -> io::Result<()> {
         let Some(file) = self.file.as_ref().filter(|_| self.purpose == Purpose::Write) else {
             return Ok(());

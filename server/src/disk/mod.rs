@@ -7,12 +7,13 @@
 //! | `bulk` | the rest | |
 //!
 //! Each thread works in order, which keeps the order within a file. Only pages are shared between
-//! two threads, and the core reads no page before it has heard that the page is written.
+//! two threads, and the core reads no page before the write of that page is answered.
 //!
-//! A delete visits the thread that reads the file, so that it overtakes no read and leaves no
-//! descriptor holding the space. It then goes on to `bulk`, because freeing a large file is slow.
+//! A delete goes first to the thread that reads the file, so that it overtakes no read and leaves
+//! no descriptor holding the space. It then goes on to `bulk`, because freeing a large file is
+//! slow.
 
-mod aside;
+mod damaged_files;
 mod directory;
 mod files;
 mod folder;
@@ -30,7 +31,7 @@ use leveret_core::{DiskReply, DiskRequest, FileKind, RequestId};
 pub(crate) use self::directory::DataDirectory;
 use self::files::Files;
 pub(crate) use self::lock::Purpose;
-use crate::vitals::Vitals;
+use crate::host_stats::HostStats;
 
 /// The most descriptors that the threads have open at once. Each may list the directory, and one
 /// may copy a file. The last is the lock.
@@ -60,15 +61,15 @@ impl Disk {
     /// The threads call `answer` once for each request.
     pub fn start(
         directory: &Arc<DataDirectory>,
-        vitals: Option<&Arc<Vitals>>,
+        host_stats: Option<&Arc<HostStats>>,
         answer: impl Fn(RequestId, DiskReply) + Clone + Send + 'static,
     ) -> io::Result<Self> {
         let mut threads = Threads(Vec::new());
         let mut spawn = |name: &str, deleter: Option<Sender<Job>>| {
             let (sender, jobs) = mpsc::channel();
-            let (files, vitals) = (Files::new(directory.clone()), vitals.cloned());
+            let (files, host_stats) = (Files::new(directory.clone()), host_stats.cloned());
             let (thread, answer) = (thread::Builder::new().name(name.into()), answer.clone());
-            threads.0.push(thread.spawn(move || work(jobs, files, deleter, vitals, answer))?);
+            threads.0.push(thread.spawn(move || work(jobs, files, deleter, host_stats, answer))?);
             io::Result::Ok(sender)
         };
         let bulk = spawn("bulk", None)?;
@@ -100,7 +101,7 @@ fn work(
     jobs: Receiver<Job>,
     mut files: Files,
     deleter: Option<Sender<Job>>,
-    vitals: Option<Arc<Vitals>>,
+    host_stats: Option<Arc<HostStats>>,
     answer: impl Fn(RequestId, DiskReply),
 ) {
     for (id, request) in jobs {
@@ -110,8 +111,8 @@ fn work(
         } else {
             let sync_start = matches!(request, DiskRequest::Sync(_)).then(Instant::now);
             let reply = files.carry_out(request);
-            if let (Some(vitals), Some(start)) = (&vitals, sync_start) {
-                vitals.note_sync(start.elapsed());
+            if let (Some(host_stats), Some(start)) = (&host_stats, sync_start) {
+                host_stats.note_sync(start.elapsed());
             }
             answer(id, reply);
         }

@@ -64,7 +64,7 @@ fn read_by_block(file: &File, mut offset: u64, mut rest: &mut [u8]) -> io::Resul
     Ok(has_bad_blocks)
 }
 
-/// Has the next read come from the medium, as far as the system allows.
+/// Makes the next read come from the medium, as far as the system allows.
 pub(super) fn drop_cache(file: &File) {
     // The whole file, since the kernel keeps a large unit of its cache that a range covers in part.
     #[cfg(any(target_os = "linux", target_os = "freebsd"))]

@@ -9,7 +9,7 @@ use mio::{Interest, Registry, Token};
 use tracing::warn;
 
 use super::Listener;
-use crate::vitals::Protocol;
+use crate::host_stats::Protocol;
 
 /// How long to wait after `accept` fails. Nothing announces that a descriptor has come free.
 const RETRY_MS: u64 = 100;

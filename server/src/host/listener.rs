@@ -8,7 +8,7 @@ use std::str::FromStr;
 use mio::net::TcpListener;
 use socket2::{Domain, Socket, Type};
 
-use crate::vitals::Protocol;
+use crate::host_stats::Protocol;
 
 /// Room for a whole fleet reconnecting at once. The kernel lowers it to `somaxconn`.
 const BACKLOG: i32 = 65_535;

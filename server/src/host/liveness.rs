@@ -11,9 +11,11 @@ use std::time::Duration;
 use mio::net::TcpStream;
 use socket2::{SockRef, TcpKeepalive};
 
+use super::tcp_state::{self, Output};
+
 pub(super) const CHECK_INTERVAL_MS: u64 = 10_000;
 const MAX_SILENCE_MS: u32 = 110_000;
-/// The last may still be on its way, and one more may have been lost.
+/// The last probe may still be on its way, and one more may have been lost.
 const MIN_UNANSWERED: u8 = 3;
 
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
@@ -23,89 +25,32 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Peer {
-    /// Keep-alive probes watch it.
-    OwesNothing,
-    Awaited,
+    /// All output is acknowledged, so keep-alive probes watch the peer.
+    Idle,
+    AwaitingAck,
     Dead,
 }
 
-/// What the kernel knows of a connection's output.
-struct Output {
-    is_pending: bool,
-    /// Retransmissions, or probes of a closed window, since the last acknowledgement.
-    unanswered: u8,
-    silence_ms: u32,
-}
-
 impl Output {
-    fn judge(&self) -> Peer {
+    fn peer(&self) -> Peer {
         if !self.is_pending {
-            Peer::OwesNothing
+            Peer::Idle
         } else if self.unanswered >= MIN_UNANSWERED && self.silence_ms >= MAX_SILENCE_MS {
             Peer::Dead
         } else {
-            Peer::Awaited
+            Peer::AwaitingAck
         }
     }
 }
 
 pub(super) fn configure(tcp: &TcpStream) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    linux::probe_often(tcp);
+    tcp_state::probe_often(tcp);
     SockRef::from(tcp).set_tcp_keepalive(&KEEPALIVE)
 }
 
 pub(super) fn check(tcp: &TcpStream) -> Peer {
-    output(tcp).map_or(Peer::OwesNothing, |it| it.judge())
-}
-
-#[cfg(target_os = "linux")]
-use linux::output;
-
-#[cfg(not(target_os = "linux"))]
-fn output(_: &TcpStream) -> Option<Output> {
-    None
-}
-
-#[cfg(target_os = "linux")]
-mod linux {
-    use std::mem;
-    use std::os::fd::AsRawFd;
-
-    use libc::{IPPROTO_TCP, c_int, socklen_t};
-    use mio::net::TcpStream;
-
-    use super::Output;
-
-    const TCP_RTO_MAX_MS: c_int = 44;
-    const MAX_PROBE_INTERVAL_MS: c_int = 20_000;
-
-    /// Probes of a closed window otherwise come up to two minutes apart. A kernel before 6.15
-    /// refuses this option, and takes that much longer to show that three went unanswered.
-    pub(super) fn probe_often(tcp: &TcpStream) {
-        let (value, size) = (MAX_PROBE_INTERVAL_MS, size_of::<c_int>() as socklen_t);
-        let value = (&raw const value).cast();
-        // SAFETY: the socket is open, and `value` points to `size` bytes.
-        unsafe { libc::setsockopt(tcp.as_raw_fd(), IPPROTO_TCP, TCP_RTO_MAX_MS, value, size) };
-    }
-
-    pub(super) fn output(tcp: &TcpStream) -> Option<Output> {
-        // SAFETY: it consists of integers.
-        let mut info: libc::tcp_info = unsafe { mem::zeroed() };
-        let mut size = size_of::<libc::tcp_info>() as socklen_t;
-        let (socket, mut pending_bytes): (_, c_int) = (tcp.as_raw_fd(), 0);
-        // SAFETY: the socket is open, and each pointer leads to as much as its call writes.
-        let is_known = unsafe {
-            let info = (&raw mut info).cast();
-            libc::getsockopt(socket, IPPROTO_TCP, libc::TCP_INFO, info, &raw mut size) == 0
-                && libc::ioctl(socket, libc::TIOCOUTQ, &raw mut pending_bytes) == 0
-        };
-        is_known.then_some(Output {
-            is_pending: pending_bytes > 0,
-            unanswered: info.tcpi_retransmits.max(info.tcpi_probes),
-            silence_ms: info.tcpi_last_ack_recv,
-        })
-    }
+    tcp_state::output(tcp).map_or(Peer::Idle, |it| it.peer())
 }
 
 #[cfg(test)]
@@ -114,17 +59,17 @@ mod tests {
 
     #[test]
     fn only_a_peer_that_leaves_several_probes_unanswered_for_long_is_dead() {
-        let judge =
-            |unanswered, silence_ms| Output { is_pending: true, unanswered, silence_ms }.judge();
-        assert_eq!(judge(9, 110_000), Peer::Dead);
-        assert_eq!(judge(8, 60_000), Peer::Awaited);
+        let peer =
+            |unanswered, silence_ms| Output { is_pending: true, unanswered, silence_ms }.peer();
+        assert_eq!(peer(9, 110_000), Peer::Dead);
+        assert_eq!(peer(8, 60_000), Peer::AwaitingAck);
         // A window that has long been closed, with the next probe on its way.
-        assert_eq!(judge(1, 120_000), Peer::Awaited);
+        assert_eq!(peer(1, 120_000), Peer::AwaitingAck);
     }
 
     #[cfg(target_os = "linux")]
     #[test]
-    fn a_peer_that_does_not_read_is_awaited() {
+    fn a_peer_that_does_not_read_is_not_dead() {
         use std::io::Write;
 
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -133,8 +78,8 @@ mod tests {
         socket.set_nonblocking(true).unwrap();
         let mut tcp = TcpStream::from_std(socket);
         configure(&tcp).unwrap();
-        assert_eq!(check(&tcp), Peer::OwesNothing);
+        assert_eq!(check(&tcp), Peer::Idle);
         while tcp.write(&[0; 1 << 16]).is_ok() {}
-        assert_eq!(check(&tcp), Peer::Awaited);
+        assert_eq!(check(&tcp), Peer::AwaitingAck);
     }
 }

@@ -1,9 +1,9 @@
 //! The event loop that drives the core from real sockets and files.
 //!
-//! Each turn polls, accepts, reads from every ready socket, takes the disk's replies, rings
-//! the core's timers, and writes once to every socket that has output. Each step is bounded, and
-//! what is left over waits for the next turn, so no connection can starve another. A disk request
-//! goes to its thread the moment that the core makes it.
+//! Each turn polls, accepts, reads from every ready socket, takes the disk's replies, fires the
+//! core's timers, and writes once to every socket that has output. Each step is bounded, and what
+//! is left over waits for the next turn, so no connection can starve another. A disk request goes
+//! to its thread the moment that the core makes it.
 
 mod acceptor;
 mod clock;
@@ -13,12 +13,13 @@ mod liveness;
 mod memory;
 mod offline;
 mod recorded;
+mod recording_file;
 mod socket;
 mod sockets;
 mod stopper;
 mod storage;
 mod stream;
-mod tape;
+mod tcp_state;
 
 use std::io;
 use std::sync::Arc;
@@ -37,20 +38,21 @@ pub(crate) use self::listener::{Endpoint, Listener};
 pub(crate) use self::memory::allowed_memory_bytes;
 pub(crate) use self::offline::run_offline;
 use self::recorded::RecordedBroker;
+pub(crate) use self::recording_file::RecordingOptions;
 use self::socket::Received;
 use self::sockets::Sockets;
 pub(crate) use self::stopper::Stopper;
 use self::storage::Storage;
 use self::stream::Stream;
-pub(crate) use self::tape::TapeOptions;
-use crate::control::{Control, Desk, Outcome};
+use crate::control::{Control, Outcome, RequestQueue};
 use crate::disk::DataDirectory;
+use crate::host_stats::{HostStats, Protocol};
 use crate::password;
-use crate::vitals::{Protocol, Vitals};
 
 /// The most that one socket may hand the core at a time.
 const READ_BYTES: usize = 128 * 1024;
-/// How much input is worth one write. A write costs as much as routing ten small messages.
+/// How much input to read for each socket that awaits a write. A write costs as much as routing ten
+/// small messages.
 const READ_BYTES_PER_WRITE: usize = 1024;
 const EVENTS_PER_TURN: usize = 1024;
 const ACCEPTS_PER_TURN: usize = 64;
@@ -74,21 +76,21 @@ enum Phase {
 
 /// Why a host gave up.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Halt {
+pub(crate) enum HostError {
     #[error("cannot poll the sockets")]
     Poll(#[from] io::Error),
     #[error(transparent)]
     Core(Failure),
 }
 
-/// What a host is made of.
-pub(crate) struct Parts {
+/// What to start a host with.
+pub(crate) struct HostOptions {
     pub config: Config,
     /// Given exactly if `config` has storage.
     pub directory: Option<Arc<DataDirectory>>,
     pub listeners: Vec<Listener>,
-    pub vitals: Arc<Vitals>,
-    pub tape: Option<TapeOptions>,
+    pub host_stats: Arc<HostStats>,
+    pub recording: Option<RecordingOptions>,
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<crate::tls::Tls>>,
 }
@@ -104,27 +106,28 @@ pub(crate) struct Host {
     sockets: Sockets,
     stopper: Stopper,
     storage: Option<Storage>,
-    desk: Desk,
-    vitals: Arc<Vitals>,
+    requests: RequestQueue,
+    host_stats: Arc<HostStats>,
     phase: Phase,
     failure: Option<Failure>,
 }
 
 impl Host {
-    pub fn new(parts: Parts) -> io::Result<Self> {
+    pub fn new(parts: HostOptions) -> io::Result<Self> {
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
-        let storage = parts.directory.map(|it| Storage::start(&it, &parts.vitals, waker.clone()));
+        let storage =
+            parts.directory.map(|it| Storage::start(&it, &parts.host_stats, waker.clone()));
         Ok(Self {
-            broker: RecordedBroker::new(parts.config, random_seed()?, parts.tape.as_ref())?,
+            broker: RecordedBroker::new(parts.config, random_seed()?, parts.recording.as_ref())?,
             clock: Clock::start(),
             acceptor: Acceptor::new(parts.listeners, poll.registry(), LISTENERS)?,
             #[cfg(feature = "tls")]
             tls: parts.tls,
-            sockets: Sockets::new(parts.vitals.clone()),
-            vitals: parts.vitals,
+            sockets: Sockets::new(parts.host_stats.clone()),
+            host_stats: parts.host_stats,
             stopper: Stopper::new(waker.clone()),
-            desk: Desk::new(waker),
+            requests: RequestQueue::new(waker),
             phase: if storage.is_some() { Phase::Recovering } else { Phase::Recovered },
             storage: storage.transpose()?,
             poll,
@@ -137,7 +140,7 @@ impl Host {
     }
 
     pub fn control(&self) -> Control {
-        self.desk.control()
+        self.requests.control()
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -145,18 +148,18 @@ impl Host {
     }
 
     /// Runs until the core has read its directory.
-    pub fn recover(&mut self) -> Result<(), Halt> {
-        self.act();
+    pub fn recover(&mut self) -> Result<(), HostError> {
+        self.carry_out_actions();
         self.run_until(|host| host.phase != Phase::Recovering)
     }
 
     /// Runs until the core has answered, or until the host is told to stop.
-    pub fn call(&mut self, request: Request) -> Result<Option<Outcome>, Halt> {
+    pub fn call(&mut self, request: Request) -> Result<Option<Outcome>, HostError> {
         if self.is_stopping() {
             return Ok(None);
         }
-        let (input, receiver) = self.desk.own(request);
-        self.tell(input);
+        let (input, receiver) = self.requests.submit_own(request);
+        self.handle(input);
         let mut outcome = None;
         self.run_until(|host| {
             outcome = receiver.try_recv().ok();
@@ -166,7 +169,7 @@ impl Host {
     }
 
     /// Lets clients in, and runs until a [`Stopper`] is used and every connection has closed.
-    pub fn serve(&mut self) -> Result<(), Halt> {
+    pub fn serve(&mut self) -> Result<(), HostError> {
         if self.phase == Phase::Recovered {
             self.phase = Phase::Serving;
             self.take_requests();
@@ -174,7 +177,7 @@ impl Host {
         self.run_until(|host| host.phase == Phase::Stopped && host.sockets.is_empty())
     }
 
-    fn run_until(&mut self, mut is_done: impl FnMut(&Self) -> bool) -> Result<(), Halt> {
+    fn run_until(&mut self, mut is_done: impl FnMut(&Self) -> bool) -> Result<(), HostError> {
         let mut events = Events::with_capacity(EVENTS_PER_TURN);
         let mut buffer = vec![0; READ_BYTES];
         while self.failure.is_none() && !is_done(self) {
@@ -184,10 +187,11 @@ impl Host {
             }
             self.turn(&events, &mut buffer);
         }
-        self.failure.take().map_or(Ok(()), |failure| Err(Halt::Core(failure)))
+        self.failure.take().map_or(Ok(()), |failure| Err(HostError::Core(failure)))
     }
 
-    /// How long the loop may sleep. Readiness is reported once, so not at all while any is unused.
+    /// How long the loop may sleep. mio reports readiness once, so the loop does not sleep while a
+    /// ready socket has work left.
     fn timeout(&self) -> Option<Duration> {
         if self.sockets.ready(0).is_some() {
             return Some(Duration::ZERO);
@@ -212,19 +216,19 @@ impl Host {
         }
         self.read_all(buffer);
         // Replies come after reads, so that the batch which follows a sync takes all that has come.
-        self.hear_disk();
+        self.take_disk_replies();
         // Timers come after reads, so that a stall of this process is not blamed on a client whose
         // heartbeat is waiting in its socket.
         let now_ms = self.clock.monotonic_ms();
         if self.broker.deadline().is_some_and(|deadline_ms| deadline_ms <= now_ms) {
-            self.tell(Input::Tick);
+            self.handle(Input::Tick);
         }
         self.for_each_ready(Self::write);
         if self.is_stopping() && self.stopper.is_urgent() {
             self.sockets
                 .drop_all()
                 .into_iter()
-                .for_each(|connection| self.tell(Input::Lost { connection }));
+                .for_each(|connection| self.handle(Input::Lost { connection }));
         }
         self.sockets.end_turn(now_ms);
         self.broker.end_turn();
@@ -255,14 +259,14 @@ impl Host {
     }
 
     fn take_requests(&mut self) {
-        self.desk.take().into_iter().for_each(|request| self.tell(request));
+        self.requests.take().into_iter().for_each(|request| self.handle(request));
     }
 
     /// Takes only the replies that are there already, since each may lead to another.
-    fn hear_disk(&mut self) {
+    fn take_disk_replies(&mut self) {
         let Some(storage) = &self.storage else { return };
         for (id, reply) in storage.replies.try_iter().collect::<Vec<_>>() {
-            self.tell(Input::Disk { id, reply });
+            self.handle(Input::Disk { id, reply });
         }
     }
 
@@ -270,8 +274,8 @@ impl Host {
         if !self.is_stopping() && self.stopper.is_asked() {
             self.phase = Phase::Stopping;
             self.acceptor.close();
-            self.desk.close();
-            self.tell(Input::Shutdown);
+            self.requests.close();
+            self.handle(Input::Shutdown);
         }
     }
 
@@ -283,7 +287,7 @@ impl Host {
             };
             let stream = self.wrap(tcp, protocol).map_err(Into::into);
             match stream.and_then(|stream| self.sockets.admit(stream, self.poll.registry())) {
-                Ok(connection) => self.tell(Input::Opened { connection, peer }),
+                Ok(connection) => self.handle(Input::Opened { connection, peer }),
                 Err(refusal) => warn!("connection {peer} refused: {refusal}"),
             }
         }
@@ -305,15 +309,15 @@ impl Host {
         let received = self.sockets.read(connection, buffer);
         #[cfg(feature = "tls")]
         for user in self.sockets.take_identity(connection).into_iter().flatten() {
-            self.tell(Input::Identified { connection, user: &user });
+            self.handle(Input::Identified { connection, user: &user });
         }
         match received {
             Received::Nothing => {}
             Received::Bytes(bytes) => {
-                self.tell(Input::Received { connection, bytes });
+                self.handle(Input::Received { connection, bytes });
                 return bytes.len();
             }
-            Received::End => self.tell(Input::Lost { connection }),
+            Received::End => self.handle(Input::Lost { connection }),
         }
         0
     }
@@ -321,7 +325,7 @@ impl Host {
     fn write(&mut self, connection: ConnectionId) {
         let count = self.sockets.write(connection, self.broker.output(connection));
         if count > 0 {
-            self.tell(Input::Written { connection, count });
+            self.handle(Input::Written { connection, count });
             if self.broker.output(connection).next().is_none() {
                 self.sockets.set_has_output(connection, false);
             }
@@ -329,14 +333,14 @@ impl Host {
     }
 
     /// Gives the core an input, and does all that it asks in return.
-    fn tell(&mut self, input: Input<'_>) {
+    fn handle(&mut self, input: Input<'_>) {
         self.broker.handle(self.clock.now(), input);
-        self.act();
+        self.carry_out_actions();
     }
 
-    fn act(&mut self) {
+    fn carry_out_actions(&mut self) {
         // A recording needs every action of one input to come before the next input.
-        let mut verdicts = Vec::new();
+        let mut password_results = Vec::new();
         while let Some(action) = self.broker.poll_action() {
             match action {
                 Action::Write(connection) => self.sockets.set_has_output(connection, true),
@@ -347,13 +351,13 @@ impl Host {
                 }
                 Action::CheckPassword { connection, password, hash, .. } => {
                     let valid = password::is_valid(hash.as_ref(), password.expose());
-                    verdicts.push(Input::PasswordChecked { connection, valid });
+                    password_results.push(Input::PasswordChecked { connection, valid });
                 }
                 Action::Disk { id, request } => {
                     let storage = self.storage.as_ref().expect("only storage asks for a disk");
                     storage.disk.ask(id, request);
                 }
-                Action::Answer { id, answer } => self.desk.answer(id, *answer),
+                Action::Answer { id, answer } => self.requests.answer(id, *answer),
                 Action::Ready if self.phase == Phase::Recovering => self.phase = Phase::Recovered,
                 Action::Ready => {}
                 Action::Failed(failure) => self.failure = Some(failure),
@@ -362,12 +366,12 @@ impl Host {
                 unknown => unreachable!("the host does not know how to do {unknown:?}"),
             }
         }
-        verdicts.into_iter().for_each(|verdict| self.tell(verdict));
+        password_results.into_iter().for_each(|result| self.handle(result));
     }
 
     fn log(&self, event: &Event) {
         if let Event::Fault { fault, .. } = event {
-            self.vitals.note_fault(*fault);
+            self.host_stats.note_fault(*fault);
         }
         if event.is_warning() { warn!("{event}") } else { info!("{event}") }
     }

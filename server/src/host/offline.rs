@@ -36,7 +36,7 @@ pub(crate) fn run_offline(
         let wait_ms = broker.deadline().unwrap_or(u64::MAX).saturating_sub(clock.monotonic_ms());
         let input = match replies.recv_timeout(Duration::from_millis(wait_ms)) {
             Ok((id, reply)) => {
-                // The core would wait for room, but here a person is waiting for the core.
+                // A serving broker waits for free space, but a command must end with an error.
                 ensure!(reply != DiskReply::Full, "{directory} is full; make room and try again");
                 Input::Disk { id, reply }
             }

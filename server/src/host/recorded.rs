@@ -6,7 +6,7 @@ use leveret_core::recording::{Ending, Recorder};
 use leveret_core::{Action, Broker, Config, ConnectionId, Input, Now};
 use tracing::info;
 
-use super::tape::{Tape, TapeOptions};
+use super::recording_file::{RecordingFile, RecordingOptions};
 
 /// A turn that brings more than this is written in several blocks.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -16,19 +16,23 @@ pub(super) struct RecordedBroker {
     /// Gone once the recording has ended.
     recorder: Option<Recorder>,
     /// Kept even then, since dropping it waits for the disk.
-    tape: Option<Tape>,
+    recording: Option<RecordingFile>,
     has_failed: bool,
 }
 
 impl RecordedBroker {
-    pub fn new(config: Config, seed: [u8; 32], tape: Option<&TapeOptions>) -> io::Result<Self> {
-        let mut tape = tape.map(Tape::create).transpose()?;
-        let recorder = tape.as_mut().map(|tape| {
+    pub fn new(
+        config: Config,
+        seed: [u8; 32],
+        recording: Option<&RecordingOptions>,
+    ) -> io::Result<Self> {
+        let mut recording = recording.map(RecordingFile::create).transpose()?;
+        let recorder = recording.as_mut().map(|recording| {
             let (recorder, header) = Recorder::new(&config, seed);
-            tape.append(header);
+            recording.append(header);
             recorder
         });
-        Ok(Self { broker: Broker::new(config, seed), recorder, tape, has_failed: false })
+        Ok(Self { broker: Broker::new(config, seed), recorder, recording, has_failed: false })
     }
 
     /// The actions of the last input must have been drained.
@@ -63,31 +67,32 @@ impl RecordedBroker {
     }
 
     fn write_beyond(&mut self, bytes: usize) {
-        if let (Some(recorder), Some(tape)) = (&mut self.recorder, &mut self.tape)
+        if let (Some(recorder), Some(recording)) = (&mut self.recorder, &mut self.recording)
             && recorder.pending_bytes() > bytes
         {
-            tape.append(recorder.take(tape.spare()));
-            self.recorder.take_if(|_| tape.has_ended());
+            recording.append(recorder.take(recording.spare()));
+            self.recorder.take_if(|_| recording.has_ended());
         }
     }
 }
 
 impl Drop for RecordedBroker {
     fn drop(&mut self) {
-        let (Some(mut recorder), Some(tape)) = (self.recorder.take(), &mut self.tape) else {
+        let (Some(mut recorder), Some(recording)) = (self.recorder.take(), &mut self.recording)
+        else {
             return;
         };
         if thread::panicking() {
-            tape.append(recorder.into_rest());
-            return tape.end(Ending::Panic);
+            recording.append(recorder.into_rest());
+            return recording.end(Ending::Panic);
         }
-        tape.append(recorder.take(Vec::new()));
-        if !tape.has_ended() {
+        recording.append(recorder.take(Vec::new()));
+        if !recording.has_ended() {
             info!("the recording is complete, with digest {:016x}", recorder.digest());
         }
         // Without an ending it is kept as the recording of a crash.
         if !self.has_failed {
-            tape.end(Ending::Stopped);
+            recording.end(Ending::Stopped);
         }
     }
 }

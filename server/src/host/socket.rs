@@ -1,8 +1,8 @@
 //! One client's socket, and what is known of its readiness.
 //!
 //! mio reports a change once, so a socket counts as readable or writable until it says
-//! `WouldBlock` or runs dry. It owns no buffer: input goes straight to the core, and output stays
-//! there.
+//! `WouldBlock` or a read comes up short. It owns no buffer: input goes straight to the core, and
+//! output stays there.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::Shutdown;

@@ -12,7 +12,7 @@ use tracing::warn;
 use super::liveness::{self, Peer};
 use super::socket::{Received, Socket};
 use super::stream::Stream;
-use crate::vitals::{Link, Vitals};
+use crate::host_stats::{HostStats, SocketInfo};
 
 /// How long a peer has to read its last bytes and hang up, once the core has closed its connection.
 const LINGER_MS: u64 = 2_000;
@@ -37,7 +37,7 @@ struct Entry {
 /// Calls about a socket that has gone do nothing.
 pub(super) struct Sockets {
     entries: HashMap<ConnectionId, Entry>,
-    vitals: Arc<Vitals>,
+    host_stats: Arc<HostStats>,
     next_token: usize,
     /// Between turns, exactly the sockets that have work.
     ready: Vec<ConnectionId>,
@@ -48,10 +48,10 @@ pub(super) struct Sockets {
 }
 
 impl Sockets {
-    pub fn new(vitals: Arc<Vitals>) -> Self {
+    pub fn new(host_stats: Arc<HostStats>) -> Self {
         Self {
             entries: HashMap::new(),
-            vitals,
+            host_stats,
             next_token: 0,
             ready: Vec::new(),
             lingering: VecDeque::new(),
@@ -68,16 +68,16 @@ impl Sockets {
         mut stream: Stream,
         registry: &Registry,
     ) -> Result<ConnectionId, Refusal> {
-        if self.entries.len() >= self.vitals.max_connections {
-            return Err(Refusal::Full(self.vitals.max_connections));
+        if self.entries.len() >= self.host_stats.max_connections {
+            return Err(Refusal::Full(self.host_stats.max_connections));
         }
         let token = Token(self.next_token);
         self.next_token += 1;
-        let link = Link { local: stream.tcp.local_addr()?, tls: None };
+        let socket_info = SocketInfo { local: stream.tcp.local_addr()?, tls: None };
         registry.register(&mut stream.tcp, token, Interest::READABLE | Interest::WRITABLE)?;
         let entry = Entry { socket: Socket::new(stream)?, listed: false, watched: false };
         self.entries.insert(id_of(token), entry);
-        self.vitals.note_opened(id_of(token), link);
+        self.host_stats.note_opened(id_of(token), socket_info);
         Ok(id_of(token))
     }
 
@@ -116,7 +116,7 @@ impl Sockets {
         self.ready.len()
     }
 
-    /// What the core should hear from the socket. At its end the socket is dropped.
+    /// The input for the core from this socket. At its end the socket is dropped.
     pub fn read<'a>(&mut self, id: ConnectionId, buffer: &'a mut [u8]) -> Received<'a> {
         let Some(entry) = self.entries.get_mut(&id) else { return Received::Nothing };
         let received = entry.socket.read(buffer);
@@ -134,8 +134,9 @@ impl Sockets {
     #[cfg(feature = "tls")]
     pub fn take_identity(&mut self, id: ConnectionId) -> Option<Vec<String>> {
         let handshake = self.entries.get_mut(&id)?.socket.stream.take_handshake()?;
-        let link = Link { tls: Some(handshake.details.into()), ..self.vitals.link(id)? };
-        self.vitals.note_opened(id, link);
+        let socket_info =
+            SocketInfo { tls: Some(handshake.details.into()), ..self.host_stats.socket_info(id)? };
+        self.host_stats.note_opened(id, socket_info);
         Some(handshake.users)
     }
 
@@ -148,7 +149,7 @@ impl Sockets {
 
     fn remove(&mut self, id: ConnectionId) {
         if self.entries.remove(&id).is_some() {
-            self.vitals.note_closed(id);
+            self.host_stats.note_closed(id);
         }
     }
 
@@ -188,8 +189,8 @@ impl Sockets {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         let tcp = &entry.socket.stream.tcp;
         match liveness::check(tcp) {
-            Peer::OwesNothing => entry.watched = false,
-            Peer::Awaited => self.watched.push_back((now_ms + liveness::CHECK_INTERVAL_MS, id)),
+            Peer::Idle => entry.watched = false,
+            Peer::AwaitingAck => self.watched.push_back((now_ms + liveness::CHECK_INTERVAL_MS, id)),
             Peer::Dead => {
                 if let Ok(peer) = tcp.peer_addr() {
                     warn!("connection {peer} is dead: its machine has stopped answering");

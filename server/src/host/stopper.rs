@@ -27,7 +27,7 @@ impl Stopper {
     }
 
     /// As [`stop`](Self::stop), but the host waits for no client to answer.
-    pub fn hang_up(&self) {
+    pub fn stop_at_once(&self) {
         self.0.urgent.store(true, Ordering::Release);
         self.stop();
     }

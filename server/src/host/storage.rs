@@ -8,22 +8,22 @@ use leveret_core::{DiskReply, RequestId};
 use mio::Waker;
 
 use crate::disk::{DataDirectory, Disk};
-use crate::vitals::Vitals;
+use crate::host_stats::HostStats;
 
 pub(super) struct Storage {
     pub disk: Disk,
-    /// The waker rings after each.
+    /// The loop is woken after each reply.
     pub replies: Receiver<(RequestId, DiskReply)>,
 }
 
 impl Storage {
     pub fn start(
         directory: &Arc<DataDirectory>,
-        vitals: &Arc<Vitals>,
+        host_stats: &Arc<HostStats>,
         waker: Arc<Waker>,
     ) -> io::Result<Self> {
         let (sender, replies) = mpsc::channel();
-        let disk = Disk::start(directory, Some(vitals), move |id, reply| {
+        let disk = Disk::start(directory, Some(host_stats), move |id, reply| {
             // A loop that has failed no longer listens.
             if sender.send((id, reply)).is_ok() {
                 waker.wake().expect("the waker is open for as long as it is held");

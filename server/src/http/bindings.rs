@@ -16,7 +16,7 @@ use super::erlang_hash;
 use super::error::{Error, JsonResult, Result};
 use super::exchanges::{ExchangeName, ExchangePath};
 use super::list::View;
-use super::queues::{MaybeVhost, in_vhost, only};
+use super::scope::{MaybeVhost, in_vhost, only};
 use crate::definitions::read::{self, DestinationType};
 use crate::definitions::write;
 

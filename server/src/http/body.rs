@@ -65,7 +65,7 @@ pub(super) async fn read_large(
     Ok((read(body, limit, LARGE_TIMEOUT).await?, permit))
 }
 
-async fn read(mut body: Body, limit: usize, patience: Duration) -> Result<Bytes> {
+async fn read(mut body: Body, limit: usize, time_limit: Duration) -> Result<Bytes> {
     let too_large = || {
         let reason = format!("the body is larger than {}", ByteSize(limit as u64));
         Error::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
@@ -86,8 +86,8 @@ async fn read(mut body: Body, limit: usize, patience: Duration) -> Result<Bytes>
         }
         Ok(Bytes::from(bytes))
     };
-    timeout(patience, read_all).await.unwrap_or_else(|_| {
-        let reason = format!("the body did not arrive in {} seconds", patience.as_secs());
+    timeout(time_limit, read_all).await.unwrap_or_else(|_| {
+        let reason = format!("the body did not arrive in {} seconds", time_limit.as_secs());
         Err(Error::new(StatusCode::REQUEST_TIMEOUT, reason))
     })
 }

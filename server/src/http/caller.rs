@@ -1,8 +1,7 @@
-//! Who is asking, and the way to the core in their name.
+//! The login, and requests to the core in the name of the user who logged in.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{ConnectInfo, FromRequestParts, Request as HttpRequest, State};
 use axum::http::header::AUTHORIZATION;
@@ -11,88 +10,12 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::manage::*;
-use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::core_handle::FromAnswer;
 use super::error::{Error, Result};
 use super::{Api, locality};
-use crate::control::Control;
 use crate::password;
-
-/// Most starts take less, so a script that has waited only for the port gets its answer.
-const START_PATIENCE: Duration = Duration::from_millis(250);
-const START_POLL: Duration = Duration::from_millis(5);
-
-pub(super) struct Core(Control);
-
-impl Core {
-    pub fn new(control: Control) -> Self {
-        Self(control)
-    }
-
-    /// Refuses while the core takes no requests, where one would wait for an unknown time.
-    pub async fn must_be_serving(&self) -> Result<()> {
-        let deadline = Instant::now() + START_PATIENCE;
-        let state = loop {
-            if self.0.is_stopping() {
-                break "stopping";
-            } else if self.0.has_started() {
-                return Ok(());
-            } else if Instant::now() >= deadline {
-                break "starting";
-            }
-            sleep(START_POLL).await;
-        };
-        Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, format!("the broker is {state}")))
-    }
-
-    pub async fn ask<T: FromAnswer>(&self, actor: Actor, request: Request) -> Result<T> {
-        let (sender, receiver) = oneshot::channel();
-        self.0.ask(actor, request, move |outcome| drop(sender.send(outcome)));
-        let answer = receiver.await.expect("every request has an outcome")?;
-        Ok(T::from_answer(answer).expect("each request has its kind of answer"))
-    }
-}
-
-/// The contents of one kind of [`Answer`].
-pub(super) trait FromAnswer: Sized {
-    fn from_answer(answer: Answer) -> Option<Self>;
-}
-
-macro_rules! answers {
-    ($($variant:ident($contents:ty),)*) => {$(
-        impl FromAnswer for $contents {
-            fn from_answer(answer: Answer) -> Option<Self> {
-                if let Answer::$variant(contents) = answer { Some(contents) } else { None }
-            }
-        }
-    )*};
-}
-
-answers! {
-    Count(u64),
-    User(UserSpec),
-    Overview(Overview),
-    Settings(Vec<Setting>),
-    Exchanges(Vec<ExchangeReport>),
-    Queues(Vec<QueueReport>),
-    Bindings(Vec<BindingSpec>),
-    Connections(Vec<ConnectionReport>),
-    Consumers(Vec<ConsumerReport>),
-    Unacked(Vec<UnackedReport>),
-    Definitions(Vec<Definition>),
-    Diagnosis(Diagnosis),
-    Route(RouteReport),
-    Incidents(Vec<Incident>),
-    Messages(Vec<MessageReport>),
-}
-
-impl FromAnswer for Answer {
-    fn from_answer(answer: Answer) -> Option<Self> {
-        Some(answer)
-    }
-}
 
 /// A user who has logged in and has a tag that admits to the API.
 #[derive(Clone)]
@@ -166,7 +89,7 @@ impl<S: Sync> FromRequestParts<S> for Caller {
     }
 }
 
-/// Stands before every route of the API, so that none can forget it.
+/// Runs before every route of the API, so that no route can omit the login.
 pub(super) async fn log_in(
     State(api): State<Arc<Api>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
@@ -174,7 +97,7 @@ pub(super) async fn log_in(
     next: Next,
 ) -> Result {
     let (name, password) = credentials(request.headers()).ok_or_else(login_failed)?;
-    // This comes first, so that the answer tells a stranger nothing about the password.
+    // This comes first, so that the answer tells a remote client nothing about the password.
     if api.loopback_users.contains(&name)
         && let Err(remote) = locality::check(peer, &request)
     {

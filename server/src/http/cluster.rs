@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::caller::Caller;
 use super::error::{Error, Result};
-use super::{health, neutral, queues};
+use super::{health, placeholders, queues};
 
 /// Every queue is on the one node, so they are balanced.
 pub(super) async fn rebalance() -> StatusCode {
@@ -32,7 +32,7 @@ pub(super) async fn quorum_status(
     Path((vhost, name)): Path<(String, String)>,
 ) -> Result {
     if queues::find(&caller, &vhost, &name).await?.kind != "quorum" {
-        return health::verdict(Some(format!("'{name}' is not a quorum queue")), json!({}));
+        return health::check_result(Some(format!("'{name}' is not a quorum queue")), json!({}));
     }
-    Ok(Json([neutral::quorum_member(&caller.api.node.name)]).into_response())
+    Ok(Json([placeholders::quorum_member(&caller.api.node.name)]).into_response())
 }

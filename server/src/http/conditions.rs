@@ -1,7 +1,8 @@
 //! Changing a setting without undoing what someone else has just done to it.
 //!
-//! A request may name the state that it expects, with `If-Match` or `If-None-Match`. That is held
-//! against the setting as it is read here, and the core makes the change only if it is still so.
+//! A request may name the state that it expects, with `If-Match` or `If-None-Match`. That is
+//! compared with the setting as it is read here, and the core makes the change only if the setting
+//! has not changed since.
 
 use axum::extract::{FromRequestParts, Query};
 use axum::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH};

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::caller::Caller;
 use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
-use super::node::Node;
-use super::queues::{MaybeVhost, in_vhost};
+use super::node_info::NodeInfo;
 use super::rates::{self, Subject};
-use super::{Api, neutral};
+use super::scope::{MaybeVhost, in_vhost};
+use super::{Api, placeholders};
 use crate::definitions::table::to_json;
 
 /// A connection, and the index of one of its channels.
@@ -80,8 +80,9 @@ fn closing(connection: &ConnectionReport, headers: &HeaderMap) -> Request {
 fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -> Value + use<> {
     let (api, rates) = (api.clone(), api.samples.objects());
     move |connection, columns| {
-        let link = api.node.vitals.link(connection.id);
-        let (local, tls) = (link.as_ref().map(|it| it.local), link.and_then(|it| it.tls));
+        let socket_info = api.node.host_stats.socket_info(connection.id);
+        let (local, tls) =
+            (socket_info.as_ref().map(|it| it.local), socket_info.and_then(|it| it.tls));
         let (tls, properties) = (tls.as_deref(), connection.client_properties.view());
         let mut answer = object!(columns, {
             "name": api.node.connection_name(connection.id, connection.peer),
@@ -110,9 +111,9 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
             "timeout": connection.heartbeat_s,
             "send_pend": connection.unsent_bytes,
             "user_who_performed_action": connection.user,
-            "garbage_collection": neutral::garbage_collection(),
+            "garbage_collection": placeholders::garbage_collection(),
         });
-        neutral::process(&mut answer, columns);
+        placeholders::process(&mut answer, columns);
         let subject = Subject::Connection(connection.id);
         rates.add(&mut answer, columns, subject, &rates::octets(connection));
         answer
@@ -151,7 +152,7 @@ pub(super) async fn channel(caller: Caller, Path(name): Path<String>, view: View
     let mut answer = channel_renderer(&caller.api)(&(connection.into(), index), &view.columns);
     answer["consumer_details"] =
         consumers.iter().map(|it| consumer(&caller.api.node, it)).collect();
-    neutral::extend(&mut answer, json!({"publishes": [], "deliveries": []}));
+    placeholders::extend(&mut answer, json!({"publishes": [], "deliveries": []}));
     view.one(answer)
 }
 
@@ -182,9 +183,9 @@ fn channel_renderer(api: &Arc<Api>) -> impl Fn(&Channel, &Columns) -> Value + us
         // What an open transaction holds is not counted.
         if !channel.transactional {
             let none = object!(columns, {"messages_uncommitted": 0, "acks_uncommitted": 0,});
-            neutral::extend(&mut answer, none);
+            placeholders::extend(&mut answer, none);
         }
-        neutral::channel(&mut answer, columns);
+        placeholders::channel(&mut answer, columns);
         answer
     }
 }
@@ -198,7 +199,7 @@ pub(super) async fn consumers(caller: Caller, vhost: MaybeVhost, view: View) -> 
     view.list(consumers, move |it, _| consumer(&caller.api.node, it))
 }
 
-pub(super) fn consumer(node: &Node, consumer: &ConsumerReport) -> Value {
+pub(super) fn consumer(node: &NodeInfo, consumer: &ConsumerReport) -> Value {
     let connection = node.connection_name(consumer.connection, consumer.peer);
     let mut channel = details(&format!("{connection} ({})", consumer.channel), consumer.peer);
     channel["connection_name"] = connection.into();

@@ -14,7 +14,7 @@ use tracing::info;
 use super::body;
 use super::caller::Caller;
 use super::error::{Error, Result};
-use super::queues::MaybeVhost;
+use super::scope::MaybeVhost;
 use crate::definitions;
 
 const MAX_BYTES: usize = 64 * 1024 * 1024;

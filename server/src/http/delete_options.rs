@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::body::JsonBody;
 use super::error::{Error, Result};
-use crate::definitions::loose;
+use crate::definitions::lenient;
 
 /// They belong in the query string. One that is in the body counts too, since to ignore it would
 /// destroy more than was meant.

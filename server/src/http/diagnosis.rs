@@ -16,8 +16,8 @@ use super::caller::Caller;
 use super::error::{JsonResult, Result};
 use super::exchanges::ExchangePath;
 use super::list::View;
-use super::queues::MaybeVhost;
-use crate::definitions::loose::Short;
+use super::scope::MaybeVhost;
+use crate::definitions::lenient::ShortString;
 use crate::definitions::table;
 
 /// The names of the open connections that the caller may see.
@@ -55,7 +55,7 @@ pub(super) async fn queue(
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Trace {
-    routing_key: Short,
+    routing_key: ShortString,
     #[serde(deserialize_with = "table::deserialize")]
     headers: OwnedTable,
 }

@@ -4,7 +4,7 @@ use leveret_core::manage::{Discard, Discards};
 use serde_json::Value;
 
 use super::list::{Columns, object};
-use super::neutral;
+use super::placeholders;
 
 /// A reason that has not occurred is left out.
 pub(super) fn add(answer: &mut Value, columns: &Columns, discards: &Discards) {
@@ -16,5 +16,5 @@ pub(super) fn add(answer: &mut Value, columns: &Columns, discards: &Discards) {
         "messages_dropped": by_reason(Discards::dropped),
         "messages_dead_lettered": by_reason(Discards::dead_lettered),
     });
-    neutral::extend(answer, fields);
+    placeholders::extend(answer, fields);
 }

@@ -13,10 +13,10 @@ use super::caller::Caller;
 use super::delete_options::DeleteOptions;
 use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
-use super::queues::{MaybeVhost, in_vhost, only};
 use super::rates::Subject;
-use super::{Api, discards, neutral};
-use crate::definitions::loose::Short;
+use super::scope::{MaybeVhost, in_vhost, only};
+use super::{Api, discards, placeholders};
+use crate::definitions::lenient::ShortString;
 use crate::definitions::read;
 use crate::definitions::table::to_json;
 
@@ -31,8 +31,8 @@ impl ExchangeName {
     }
 }
 
-impl From<Short> for ExchangeName {
-    fn from(Short(name): Short) -> Self {
+impl From<ShortString> for ExchangeName {
+    fn from(ShortString(name): ShortString) -> Self {
         Self::new(name)
     }
 }
@@ -55,7 +55,7 @@ pub(super) async fn get(
     let found: Vec<ExchangeReport> = caller.ask(Request::Exchanges(only(&vhost, &name.0))).await?;
     let exchange = found.first().ok_or_else(|| Error::no_such("exchange", &name.0, &vhost))?;
     let mut answer = renderer(&caller.api)(exchange, &view.columns);
-    neutral::extend(&mut answer, json!({"incoming": [], "outgoing": []}));
+    placeholders::extend(&mut answer, json!({"incoming": [], "outgoing": []}));
     view.one(answer)
 }
 
@@ -87,7 +87,9 @@ pub(super) async fn put(
     Path((vhost, name)): ExchangePath,
     JsonBody(exchange): JsonBody<read::Exchange>,
 ) -> Result<StatusCode> {
-    caller.change(Request::Put(Definition::Exchange(exchange.spec(vhost, Short(name.0))))).await
+    caller
+        .change(Request::Put(Definition::Exchange(exchange.spec(vhost, ShortString(name.0)))))
+        .await
 }
 
 pub(super) async fn delete(

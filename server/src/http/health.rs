@@ -17,14 +17,14 @@ use super::caller::Caller;
 use super::error::Result;
 use super::{Api, node, overview};
 
-pub(super) fn verdict(failure: Option<String>, mut details: Value) -> Result {
+pub(super) fn check_result(failure: Option<String>, mut details: Value) -> Result {
     details["status"] = if failure.is_some() { "failed" } else { "ok" }.into();
     let Some(reason) = failure else { return Ok(Json(details).into_response()) };
     details["reason"] = reason.into();
     Ok((StatusCode::SERVICE_UNAVAILABLE, Json(details)).into_response())
 }
 
-/// Stands before every route of the API, and before the login, which needs the core too.
+/// Runs before every route of the API, and before the login, which needs the core too.
 pub(super) async fn while_serving(
     State(api): State<Arc<Api>>,
     request: HttpRequest,
@@ -34,14 +34,14 @@ pub(super) async fn while_serving(
         ["/api/health", "/api/aliveness-test/"].map(|it| request.uri().path().starts_with(it));
     match api.core.must_be_serving().await {
         Ok(()) => Ok(next.run(request).await),
-        Err(error) if is_check.contains(&true) => verdict(Some(error.reason), json!({})),
+        Err(error) if is_check.contains(&true) => check_result(Some(error.reason), json!({})),
         Err(error) => Err(error),
     }
 }
 
 /// For a check that holds whenever [`while_serving`] lets it through.
 pub(super) async fn serving() -> Result {
-    verdict(None, json!({}))
+    check_result(None, json!({}))
 }
 
 pub(super) async fn vhost_is_alive(caller: Caller, Path(vhost): Path<String>) -> Result {
@@ -55,7 +55,7 @@ pub(super) async fn alarms(caller: Caller) -> Result {
         return serving().await;
     };
     let alarm = json!({"node": caller.api.node.name, "resource": overview::resource(shortage)});
-    verdict(Some(format!("publishers are blocked: {shortage}")), json!({"alarms": [alarm]}))
+    check_result(Some(format!("publishers are blocked: {shortage}")), json!({"alarms": [alarm]}))
 }
 
 pub(super) async fn node_is_serving(caller: Caller, Path(name): Path<String>) -> Result {
@@ -64,13 +64,13 @@ pub(super) async fn node_is_serving(caller: Caller, Path(name): Path<String>) ->
 }
 
 pub(super) async fn quorum_critical() -> Result {
-    verdict(None, json!({"reason": "single node cluster"}))
+    check_result(None, json!({"reason": "single node cluster"}))
 }
 
 pub(super) async fn below_connection_limit(State(api): State<Arc<Api>>) -> Result {
-    let vitals = &api.node.vitals;
-    let is_full = vitals.connections() >= vitals.max_connections;
-    verdict(is_full.then(|| "the limit on connections is reached".into()), json!({}))
+    let host_stats = &api.node.host_stats;
+    let is_full = host_stats.connections() >= host_stats.max_connections;
+    check_result(is_full.then(|| "the limit on connections is reached".into()), json!({}))
 }
 
 #[derive(Deserialize)]
@@ -98,7 +98,7 @@ pub(super) async fn certificate_expiration(
         return serving().await;
     };
     let node = &caller.api.node;
-    let secured = node.vitals.listeners.iter().filter(|it| node::has_tls(it.protocol));
+    let secured = node.host_stats.listeners.iter().filter(|it| node::has_tls(it.protocol));
     let expired = secured.map(|it| {
         json!({
             "node": node.name, "protocol": node::protocol_name(it.protocol),
@@ -109,7 +109,7 @@ pub(super) async fn certificate_expiration(
         0 => "a certificate has expired".into(),
         seconds => format!("a certificate expires within {} days", seconds.div_ceil(86_400)),
     };
-    verdict(Some(reason), json!({"expired": expired.collect::<Value>()}))
+    check_result(Some(reason), json!({"expired": expired.collect::<Value>()}))
 }
 
 #[cfg(feature = "tls")]
@@ -124,16 +124,16 @@ fn time_to_expiry(_: &Api) -> Option<Duration> {
 }
 
 pub(super) async fn port_listener(caller: Caller, Path(port): Path<u16>) -> Result {
-    let listeners = &caller.api.node.vitals.listeners;
+    let listeners = &caller.api.node.host_stats.listeners;
     let ports: BTreeSet<_> = listeners.iter().map(|listener| listener.address.port()).collect();
     if ports.contains(&port) {
-        return verdict(None, json!({"port": port}));
+        return check_result(None, json!({"port": port}));
     }
-    verdict(Some("No active listener".into()), json!({"missing": port, "ports": ports}))
+    check_result(Some("No active listener".into()), json!({"missing": port, "ports": ports}))
 }
 
 pub(super) async fn protocol_listener(caller: Caller, Path(wanted): Path<String>) -> Result {
-    let listeners = &caller.api.node.vitals.listeners;
+    let listeners = &caller.api.node.host_stats.listeners;
     let active: BTreeSet<_> = listeners.iter().map(|it| node::protocol_name(it.protocol)).collect();
     let wanted = wanted.to_lowercase();
     let is_active = |name: &str| match name {
@@ -148,7 +148,10 @@ pub(super) async fn protocol_listener(caller: Caller, Path(wanted): Path<String>
     };
     let missing: Vec<_> = wanted.split(',').filter(|name| !is_active(name)).collect();
     if missing.is_empty() {
-        return verdict(None, json!({"protocols": active}));
+        return check_result(None, json!({"protocols": active}));
     }
-    verdict(Some("No active listener".into()), json!({"missing": missing, "protocols": active}))
+    check_result(
+        Some("No active listener".into()),
+        json!({"missing": missing, "protocols": active}),
+    )
 }

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use super::rates::{Rates, Subject};
 
 pub(super) const PERIOD: Duration = Duration::from_secs(2);
-const MAX_MOMENTS: usize = 300;
+const MAX_SAMPLES: usize = 300;
 
 #[derive(Default)]
-pub(super) struct History(VecDeque<Moment>);
+pub(super) struct History(VecDeque<Sample>);
 
-struct Moment {
+struct Sample {
     at_ms: u64,
     broker: Point,
     /// Only those that are not idle and empty.
@@ -58,26 +58,26 @@ impl History {
             let point = Point::of(Subject::Vhost(&vhost.name), rates, std::slice::from_ref(vhost));
             (point != Point::default()).then(|| (vhost.name.clone(), point))
         });
-        if self.0.len() == MAX_MOMENTS {
+        if self.0.len() == MAX_SAMPLES {
             self.0.pop_front();
         }
         let broker = Point::of(Subject::Broker, rates, &overview.vhosts);
-        self.0.push_back(Moment { at_ms, broker, vhosts: vhosts.collect() });
+        self.0.push_back(Sample { at_ms, broker, vhosts: vhosts.collect() });
     }
 
     /// The last `seconds`, oldest first, of the whole broker or only of some vhosts.
     pub fn last(&self, seconds: u64, only: Option<&[VhostReport]>) -> Value {
         let only: Option<HashSet<_>> = only.map(|it| it.iter().map(|vhost| &vhost.name).collect());
-        let count = usize::try_from(seconds.div_ceil(PERIOD.as_secs())).unwrap_or(MAX_MOMENTS);
-        let moments = self.0.iter().skip(self.0.len().saturating_sub(count));
-        let points = moments.map(|moment| {
-            let point = only.as_ref().map_or(moment.broker, |only| {
-                let visible = moment.vhosts.iter().filter(|(name, _)| only.contains(name));
+        let count = usize::try_from(seconds.div_ceil(PERIOD.as_secs())).unwrap_or(MAX_SAMPLES);
+        let samples = self.0.iter().skip(self.0.len().saturating_sub(count));
+        let points = samples.map(|sample| {
+            let point = only.as_ref().map_or(sample.broker, |only| {
+                let visible = sample.vhosts.iter().filter(|(name, _)| only.contains(name));
                 visible.map(|&(_, point)| point).fold(Point::default(), Point::plus)
             });
             let Point { publish, deliver, ack, ready, unacked } = point;
             json!({
-                "at": moment.at_ms, "publish": publish, "deliver": deliver, "ack": ack,
+                "at": sample.at_ms, "publish": publish, "deliver": deliver, "ack": ack,
                 "ready": ready, "unacked": unacked,
             })
         });

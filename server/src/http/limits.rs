@@ -11,7 +11,7 @@ use super::caller::Caller;
 use super::error::{Error, Result};
 use super::list::View;
 use super::users;
-use crate::definitions::{Limited, loose, write};
+use crate::definitions::{Limited, lenient, write};
 
 pub(super) async fn list(
     caller: Caller,

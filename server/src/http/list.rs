@@ -99,17 +99,17 @@ impl Filter {
         let (start, mut kept) = (Instant::now(), Vec::new());
         for item in items {
             let name = name_of(&item);
-            let admits =
-                self.admits(name.as_str().unwrap_or_default(), start).map_err(|cause| {
+            let matches =
+                self.matches(name.as_str().unwrap_or_default(), start).map_err(|cause| {
                     warn!("a list over HTTP was refused: {cause}");
                     Error::invalid(format!("name: {cause}"))
                 })?;
-            kept.extend(admits.then_some(item));
+            kept.extend(matches.then_some(item));
         }
         Ok(kept)
     }
 
-    fn admits(&self, name: &str, start: Instant) -> std::result::Result<bool, String> {
+    fn matches(&self, name: &str, start: Instant) -> std::result::Result<bool, String> {
         match self {
             Self::Contains(text) => Ok(name.to_lowercase().contains(text)),
             Self::Matches(_) if start.elapsed() > MAX_FILTER_TIME => {

@@ -9,10 +9,10 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::caller::Caller;
 use super::error::{JsonResult, Result};
-use super::neutral::MEMORY_PARTS;
+use super::placeholders::MEMORY_PARTS;
 
 #[derive(Deserialize)]
-pub(super) struct Place {
+pub(super) struct PathParts {
     node: String,
     filter: Option<String>,
 }
@@ -46,18 +46,18 @@ pub(super) fn breakdown(overview: &Overview) -> Value {
     memory
 }
 
-fn check(caller: &Caller, place: &Place) -> Result<()> {
+fn check(caller: &Caller, path: &PathParts) -> Result<()> {
     caller.must_be_monitor()?;
-    caller.api.node.must_be(&place.node)
+    caller.api.node.must_be(&path.node)
 }
 
-pub(super) async fn absolute(caller: Caller, Path(place): Path<Place>) -> JsonResult {
-    check(&caller, &place)?;
+pub(super) async fn absolute(caller: Caller, Path(path): Path<PathParts>) -> JsonResult {
+    check(&caller, &path)?;
     Ok(Json(json!({"memory": breakdown(&caller.ask(Request::Overview).await?)})))
 }
 
-pub(super) async fn relative(caller: Caller, Path(place): Path<Place>) -> JsonResult {
-    check(&caller, &place)?;
+pub(super) async fn relative(caller: Caller, Path(path): Path<PathParts>) -> JsonResult {
+    check(&caller, &path)?;
     let (messages, total) = sizes(&caller.ask(Request::Overview).await?);
     let mut memory = parts((messages * 100).div_ceil(total.max(1)), 100);
     memory["total"] = 100.into();
@@ -65,8 +65,8 @@ pub(super) async fn relative(caller: Caller, Path(place): Path<Place>) -> JsonRe
 }
 
 /// There are no Erlang tables.
-pub(super) async fn tables(caller: Caller, Path(place): Path<Place>) -> JsonResult {
-    check(&caller, &place)?;
-    let tables = if place.filter.is_some() { json!("no_tables") } else { json!({"total": 0}) };
+pub(super) async fn tables(caller: Caller, Path(path): Path<PathParts>) -> JsonResult {
+    check(&caller, &path)?;
+    let tables = if path.filter.is_some() { json!("no_tables") } else { json!({"total": 0}) };
     Ok(Json(json!({"ets_tables_memory": tables})))
 }

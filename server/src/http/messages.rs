@@ -16,7 +16,7 @@ use super::body::{self, JsonBody};
 use super::caller::Caller;
 use super::error::{Error, JsonResult, Result};
 use super::exchanges::ExchangePath;
-use crate::definitions::loose::{self, Short};
+use crate::definitions::lenient::{self, ShortString};
 use crate::definitions::table;
 
 /// Like RabbitMQ, it ignores the unused bits of the last character.
@@ -27,7 +27,7 @@ type QueuePath = Path<(String, String)>;
 
 #[derive(Deserialize)]
 struct Publish {
-    routing_key: Short,
+    routing_key: ShortString,
     #[serde(default, deserialize_with = "loose::object")]
     properties: GivenProperties,
     payload: String,
@@ -48,23 +48,23 @@ enum Encoding {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct GivenProperties {
-    content_type: Option<Short>,
-    content_encoding: Option<Short>,
+    content_type: Option<ShortString>,
+    content_encoding: Option<ShortString>,
     headers: Option<Headers>,
     #[serde(deserialize_with = "loose::optional")]
     delivery_mode: Option<u8>,
     #[serde(deserialize_with = "loose::optional")]
     priority: Option<u8>,
-    correlation_id: Option<Short>,
-    reply_to: Option<Short>,
-    expiration: Option<Short>,
-    message_id: Option<Short>,
+    correlation_id: Option<ShortString>,
+    reply_to: Option<ShortString>,
+    expiration: Option<ShortString>,
+    message_id: Option<ShortString>,
     #[serde(deserialize_with = "loose::optional")]
     timestamp: Option<u64>,
-    r#type: Option<Short>,
-    user_id: Option<Short>,
-    app_id: Option<Short>,
-    cluster_id: Option<Short>,
+    r#type: Option<ShortString>,
+    user_id: Option<ShortString>,
+    app_id: Option<ShortString>,
+    cluster_id: Option<ShortString>,
 }
 
 #[derive(Deserialize)]
@@ -73,7 +73,7 @@ struct Headers(#[serde(deserialize_with = "table::deserialize")] OwnedTable);
 
 impl GivenProperties {
     fn encode(&self) -> Vec<u8> {
-        fn bytes(text: &Option<Short>) -> Option<&[u8]> {
+        fn bytes(text: &Option<ShortString>) -> Option<&[u8]> {
             text.as_ref().map(|text| text.0.as_bytes())
         }
         let properties = Properties {

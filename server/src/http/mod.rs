@@ -1,24 +1,25 @@
 //! RabbitMQ's management API, Prometheus metrics and the console, on a thread of their own.
 //!
-//! This module proves who is asking and translates: HTTP and JSON to the core's requests, and its
+//! This module checks the login and translates: HTTP and JSON to the core's requests, and its
 //! answers back. The core decides what a user may see and do.
 
-mod admission;
+mod api;
 mod bindings;
 mod body;
 mod caller;
 mod cluster;
 mod conditions;
 mod connections;
+mod core_handle;
 mod definitions;
 mod delete_options;
 mod diagnosis;
 mod discards;
 mod erlang_hash;
 mod error;
+mod every_request;
 mod exchanges;
 mod features;
-mod gate;
 mod health;
 mod history;
 mod limits;
@@ -27,33 +28,38 @@ mod locality;
 mod memory;
 mod messages;
 mod metrics;
-mod neutral;
 mod node;
+mod node_info;
 mod overview;
 mod parameters;
 mod permissions;
+mod placeholders;
 mod policies;
+mod precheck;
 mod queues;
 mod rates;
 mod routes;
 mod sampler;
+mod samples;
+mod scope;
 mod test_controls;
 mod transport;
 mod users;
 mod vhosts;
 
 use std::sync::Arc;
-use std::{io, net, thread};
+use std::{io, thread};
 
 use leveret_core::manage::Definition;
 use tokio::sync::{Semaphore, oneshot};
 
-use self::caller::Core;
-use self::node::Node;
-use self::sampler::Samples;
-pub(crate) use self::transport::MAX_CONNECTIONS;
+use self::api::Api;
+use self::core_handle::CoreHandle;
+use self::node_info::NodeInfo;
+use self::samples::Samples;
+pub(crate) use self::transport::{Listener, MAX_CONNECTIONS};
 use crate::control::Control;
-use crate::vitals::Vitals;
+use crate::host_stats::HostStats;
 
 pub(crate) struct Options {
     pub listeners: Vec<Listener>,
@@ -70,41 +76,30 @@ pub(crate) struct Options {
     pub definitions: Vec<Definition>,
 }
 
-pub(crate) struct Listener {
-    pub socket: net::TcpListener,
-    #[cfg(feature = "tls")]
-    pub tls: Option<Arc<rustls::ServerConfig>>,
-}
-
-/// What all requests share.
-struct Api {
-    core: Core,
-    node: Node,
-    #[cfg(feature = "tls")]
-    tls: Option<Arc<crate::tls::Tls>>,
-    samples: Samples,
-    large_bodies: Semaphore,
-    loopback_users: Vec<String>,
-    max_message_bytes: usize,
-    initial_definitions: Vec<Definition>,
-}
-
 /// Dropping it closes every socket and ends the thread.
 pub(crate) struct Server {
     running: Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>,
 }
 
-pub(crate) fn start(options: Options, control: Control, vitals: Arc<Vitals>) -> io::Result<Server> {
+pub(crate) fn start(
+    options: Options,
+    control: Control,
+    host_stats: Arc<HostStats>,
+) -> io::Result<Server> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let doors = {
+    let acceptors = {
         let _context = runtime.enter();
-        options.listeners.into_iter().map(transport::Door::new).collect::<io::Result<Vec<_>>>()?
+        options
+            .listeners
+            .into_iter()
+            .map(transport::Acceptor::new)
+            .collect::<io::Result<Vec<_>>>()?
     };
     let (stop, stopped) = oneshot::channel();
     let thread = thread::Builder::new().name("http".into()).spawn(move || {
         let api = Arc::new(Api {
-            core: Core::new(control),
-            node: Node::new(vitals, options.reported_version),
+            core: CoreHandle::new(control),
+            node: NodeInfo::new(host_stats, options.reported_version),
             #[cfg(feature = "tls")]
             tls: options.tls,
             samples: Samples::default(),
@@ -114,7 +109,7 @@ pub(crate) fn start(options: Options, control: Control, vitals: Arc<Vitals>) -> 
             initial_definitions: options.definitions,
         });
         runtime.block_on(async {
-            transport::spawn(doors, routes::router(&api).merge(crate::console::router()));
+            transport::spawn(acceptors, routes::router(&api).merge(crate::console::router()));
             sampler::spawn(&api);
             stopped.await.ok();
         });
@@ -135,15 +130,17 @@ impl Drop for Server {
 #[cfg(test)]
 mod tests {
     use std::io::{Read, Write};
+    use std::net;
 
     use super::*;
-    use crate::control::Desk;
+    use crate::control::RequestQueue;
 
-    /// No loop takes the desk's requests, as none does during recovery or a shutdown.
+    /// No event loop takes the requests here, as none does during recovery or a shutdown.
     #[test]
     fn a_broker_that_is_starting_or_stopping_answers_503() {
         let poll = mio::Poll::new().unwrap();
-        let mut desk = Desk::new(mio::Waker::new(poll.registry(), mio::Token(0)).unwrap().into());
+        let mut requests =
+            RequestQueue::new(mio::Waker::new(poll.registry(), mio::Token(0)).unwrap().into());
         let socket = net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = socket.local_addr().unwrap();
         let options = Options {
@@ -159,8 +156,8 @@ mod tests {
             reported_version: String::new(),
             definitions: Vec::new(),
         };
-        let vitals = Arc::new(Vitals::new(Vec::new(), None, 1));
-        let _server = start(options, desk.control(), vitals).unwrap();
+        let host_stats = Arc::new(HostStats::new(Vec::new(), None, 1));
+        let _server = start(options, requests.control(), host_stats).unwrap();
         let assert_unavailable = |reason: &str| {
             for path in ["health/checks/is-in-service", "health/checks/alarms", "queues"] {
                 let mut stream = net::TcpStream::connect(address).unwrap();
@@ -174,7 +171,7 @@ mod tests {
             }
         };
         assert_unavailable("starting");
-        desk.close();
+        requests.close();
         assert_unavailable("stopping");
     }
 }

@@ -1,6 +1,5 @@
 //! This process, as the only node of a cluster.
 
-use std::net::SocketAddr;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::{process, thread};
@@ -9,58 +8,24 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_core::Shortage;
 use leveret_core::manage::{Actor, Overview, Request, Setting, SettingKind};
-use leveret_core::{ConnectionId, Shortage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::body::JsonBody;
 use super::caller::Caller;
-use super::error::{Error, JsonResult, Result};
+use super::error::{JsonResult, Result};
 use super::list::{Columns, View};
+use super::node_info::NodeInfo;
 use super::rates::{self, Subject};
-use super::{Api, features, memory, neutral};
+use super::{Api, features, memory, placeholders};
 use crate::definitions::read;
+use crate::host_stats::Protocol;
 use crate::password;
-use crate::vitals::{Protocol, Vitals};
 
 /// The global parameter that holds it.
 const CLUSTER_NAME: &str = "cluster_name";
-
-pub(super) struct Node {
-    pub name: String,
-    /// Clients choose their behaviour by it.
-    pub rabbitmq_version: String,
-    pub vitals: Arc<Vitals>,
-}
-
-impl Node {
-    pub fn new(vitals: Arc<Vitals>, rabbitmq_version: String) -> Self {
-        let host = sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into());
-        Self { name: format!("leveret@{host}"), rabbitmq_version, vitals }
-    }
-
-    /// Checks a name from a path. Nagios's checks and others do not ask for the name, but put
-    /// `rabbit@` before the host that they were given, up to its first dot.
-    pub fn must_be(&self, name: &str) -> Result<()> {
-        let own_host = self.name.trim_start_matches("leveret@");
-        let short = own_host.split('.').next().unwrap_or_default();
-        let is_own = |host: &str| [own_host, short, "localhost", "127"].contains(&host);
-        if name == self.name || name.strip_prefix("rabbit@").is_some_and(is_own) {
-            return Ok(());
-        }
-        let reason = format!("no node '{name}'; the only one is '{}'", self.name);
-        Err(Error::new(StatusCode::NOT_FOUND, reason))
-    }
-
-    /// It lacks its second half if the connection has just closed.
-    pub fn connection_name(&self, connection: ConnectionId, peer: SocketAddr) -> String {
-        match self.vitals.link(connection) {
-            Some(link) => format!("{peer} -> {}", link.local),
-            None => peer.to_string(),
-        }
-    }
-}
 
 pub(super) fn protocol_name(protocol: Protocol) -> &'static str {
     if protocol == Protocol::Amqps { "amqp/ssl" } else { protocol.scheme() }
@@ -127,21 +92,22 @@ pub(super) async fn get(
 }
 
 fn describe(api: &Api, overview: &Overview) -> Value {
-    let (Node { name, rabbitmq_version, vitals }, samples) = (&api.node, api.samples.totals());
-    let (listeners, syncs) = (vitals.listeners.len(), vitals.syncs());
+    let (NodeInfo { name, rabbitmq_version, host_stats }, samples) =
+        (&api.node, api.samples.totals());
+    let (listeners, syncs) = (host_stats.listeners.len(), host_stats.syncs());
     let mut node = json!({
         "name": name, "running": true,
-        "type": if vitals.data_dir.is_some() { "disc" } else { "ram" },
-        "db_dir": vitals.data_dir.clone().unwrap_or_default().to_string_lossy(),
+        "type": if host_stats.data_dir.is_some() { "disc" } else { "ram" },
+        "db_dir": host_stats.data_dir.clone().unwrap_or_default().to_string_lossy(),
         "os_pid": process::id().to_string(),
-        "uptime": vitals.uptime().as_millis() as u64,
+        "uptime": host_stats.uptime().as_millis() as u64,
         "processors": thread::available_parallelism().map_or(1, NonZero::get),
         "mem_limit": overview.memory_limit_bytes,
         "mem_alarm": overview.shortage == Some(Shortage::Memory),
         "disk_free_limit": overview.disk_free_limit_bytes.unwrap_or(0),
         "disk_free_alarm": overview.shortage == Some(Shortage::Disk),
-        "fd_total": vitals.descriptor_limit().unwrap_or(0),
-        "sockets_total": vitals.max_connections.saturating_add(listeners),
+        "fd_total": host_stats.descriptor_limit().unwrap_or(0),
+        "sockets_total": host_stats.max_connections.saturating_add(listeners),
         "io_sync_avg_time": syncs.sum.as_secs_f64() * 1000.0 / syncs.count.max(1) as f64,
         "io_sync_avg_time_details": {"rate": 0.0},
         "rabbitmq_version": rabbitmq_version, "rates_mode": "basic",
@@ -149,14 +115,14 @@ fn describe(api: &Api, overview: &Overview) -> Value {
     });
     let levels = [
         ("mem_used", overview.memory_bytes as u64),
-        ("disk_free", overview.disk_free_bytes.unwrap_or(neutral::DISK_FREE_BYTES)),
-        ("fd_used", vitals.descriptors_used().unwrap_or(0) as u64),
-        ("sockets_used", (vitals.connections() + listeners) as u64),
+        ("disk_free", overview.disk_free_bytes.unwrap_or(placeholders::DISK_FREE_BYTES)),
+        ("fd_used", host_stats.descriptors_used().unwrap_or(0) as u64),
+        ("sockets_used", (host_stats.connections() + listeners) as u64),
     ];
     rates::add(&mut node, &Columns::default(), &levels, |_| 0.0);
-    let counters = [&rates::churn(overview)[..], &rates::syncs(vitals)].concat();
+    let counters = [&rates::churn(overview)[..], &rates::syncs(host_stats)].concat();
     samples.add(&mut node, &Columns::default(), Subject::Broker, &counters);
-    neutral::node(&mut node);
+    placeholders::node(&mut node);
     node
 }
 

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use super::caller::Caller;
 use super::error::JsonResult;
 use super::list::{Columns, View};
-use super::node::{self, Node};
+use super::node;
+use super::node_info::NodeInfo;
 use super::rates::{self, Figure, Rates, Subject};
-use super::{discards, features, neutral};
+use super::{discards, features, placeholders};
 
 #[derive(Deserialize)]
 pub(super) struct Parameters {
@@ -42,7 +43,7 @@ pub(super) async fn get(caller: Caller, Query(query): Query<Parameters>, view: V
         },
     });
     answer["leveret"] = json!({
-        "version": version, "uptime_ms": node.vitals.uptime().as_millis() as u64,
+        "version": version, "uptime_ms": node.host_stats.uptime().as_millis() as u64,
         "memory_bytes": overview.memory_bytes, "memory_limit_bytes": overview.memory_limit_bytes,
         "disk_free_bytes": overview.disk_free_bytes,
         "disk_free_limit_bytes": overview.disk_free_limit_bytes,
@@ -68,7 +69,7 @@ pub(super) async fn get(caller: Caller, Query(query): Query<Parameters>, view: V
         answer["churn_rates"] = Rates::default().stats(Subject::Broker, &no_churn);
         answer["listeners"] = json!([]);
     }
-    neutral::overview(&mut answer);
+    placeholders::overview(&mut answer);
     view.one(answer)
 }
 
@@ -93,8 +94,8 @@ fn sum<const N: usize>(
     stats
 }
 
-fn listeners(node: &Node) -> Value {
-    let listeners = node.vitals.listeners.iter().map(|listener| {
+fn listeners(node: &NodeInfo) -> Value {
+    let listeners = node.host_stats.listeners.iter().map(|listener| {
         json!({
             "node": node.name, "protocol": node::protocol_name(listener.protocol),
             "ip_address": listener.address.ip(), "port": listener.address.port(),

@@ -10,18 +10,18 @@ use super::body::JsonBody;
 use super::caller::Caller;
 use super::error::{Error, JsonResult, Result};
 use super::list::View;
-use crate::definitions::{self, Limited, OPERATOR_POLICY, VHOST_LIMITS, loose, read, write};
+use crate::definitions::{self, Limited, OPERATOR_POLICY, VHOST_LIMITS, lenient, read, write};
 
 /// The parts that a route lacks are empty, as those of a global parameter are.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Place {
+pub(super) struct PathParts {
     component: String,
     vhost: String,
     name: String,
 }
 
-impl Place {
+impl PathParts {
     /// A component without a vhost would name what the broker keeps for itself.
     fn checked(self) -> Result<Self> {
         match self.vhost.is_empty() && !self.component.is_empty() {
@@ -40,15 +40,15 @@ async fn visible(caller: &Caller, vhost: Option<String>) -> Result<Vec<Setting>>
 }
 
 /// Those of vhosts. RabbitMQ keeps operator policies and the limits of vhosts among them.
-async fn of_vhosts(caller: &Caller, place: &Place) -> Result<Vec<Value>> {
-    let vhost = Some(place.vhost.clone()).filter(|vhost| !vhost.is_empty());
+async fn of_vhosts(caller: &Caller, path: &PathParts) -> Result<Vec<Value>> {
+    let vhost = Some(path.vhost.clone()).filter(|vhost| !vhost.is_empty());
     let mut settings = visible(caller, vhost.clone()).await?;
     if caller.has_tag(&["policymaker", "administrator"]) {
         settings.extend(caller.settings(SettingKind::Policy, vhost.clone()).await?);
         settings.extend(caller.settings(SettingKind::Limit, vhost).await?);
     }
     let mut all = definitions::parameters(settings);
-    all.retain(|it| place.component.is_empty() || it["component"] == place.component);
+    all.retain(|it| path.component.is_empty() || it["component"] == path.component);
     Ok(all)
 }
 
@@ -60,33 +60,33 @@ async fn global(caller: &Caller) -> Result<Vec<Value>> {
     Ok(all.map(write::setting).collect())
 }
 
-pub(super) async fn list(caller: Caller, Path(place): Path<Place>, view: View) -> Result {
-    view.values(of_vhosts(&caller, &place).await?)
+pub(super) async fn list(caller: Caller, Path(path): Path<PathParts>, view: View) -> Result {
+    view.values(of_vhosts(&caller, &path).await?)
 }
 
 pub(super) async fn list_global(caller: Caller, view: View) -> Result {
     view.values(global(&caller).await?)
 }
 
-pub(super) async fn get(caller: Caller, Path(place): Path<Place>, view: View) -> JsonResult {
-    let place = place.checked()?;
-    let all = match place.vhost.is_empty() {
+pub(super) async fn get(caller: Caller, Path(path): Path<PathParts>, view: View) -> JsonResult {
+    let path = path.checked()?;
+    let all = match path.vhost.is_empty() {
         true => global(&caller).await?,
-        false => of_vhosts(&caller, &place).await?,
+        false => of_vhosts(&caller, &path).await?,
     };
-    let found = all.into_iter().find(|it| it["name"] == place.name);
-    view.one(found.ok_or_else(|| Error::no("parameter", &place.name))?)
+    let found = all.into_iter().find(|it| it["name"] == path.name);
+    view.one(found.ok_or_else(|| Error::no("parameter", &path.name))?)
 }
 
 pub(super) async fn put(
     caller: Caller,
-    Path(place): Path<Place>,
+    Path(path): Path<PathParts>,
     JsonBody(parameter): JsonBody<read::Parameter>,
 ) -> Result<StatusCode> {
-    let Place { component, vhost, name } = place.checked()?;
+    let PathParts { component, vhost, name } = path.checked()?;
     match &*component {
         VHOST_LIMITS => {
-            let limits = loose::object(parameter.value).map_err(Error::invalid)?;
+            let limits = lenient::object(parameter.value).map_err(Error::invalid)?;
             let limits = read::limits(Limited::Vhost, &vhost, &limits).map_err(Error::invalid)?;
             replace_limits(&caller, vhost, limits).await
         }
@@ -99,8 +99,8 @@ pub(super) async fn put(
     }
 }
 
-pub(super) async fn delete(caller: Caller, Path(place): Path<Place>) -> Result<StatusCode> {
-    let Place { component, vhost, name } = place.checked()?;
+pub(super) async fn delete(caller: Caller, Path(path): Path<PathParts>) -> Result<StatusCode> {
+    let PathParts { component, vhost, name } = path.checked()?;
     match &*component {
         VHOST_LIMITS => match replace_limits(&caller, vhost, Vec::new()).await? {
             StatusCode::CREATED => Err(Error::no("parameter", &name)),

@@ -10,7 +10,7 @@ use super::caller::Caller;
 use super::conditions::{self, Conditions, Etags};
 use super::error::{Error, Result};
 use super::list::View;
-use super::queues::MaybeVhost;
+use super::scope::MaybeVhost;
 use super::users;
 use crate::definitions::read;
 

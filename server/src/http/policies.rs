@@ -9,7 +9,7 @@ use super::caller::Caller;
 use super::conditions::{self, Conditions, Etags};
 use super::error::{Error, Result};
 use super::list::View;
-use super::queues::MaybeVhost;
+use super::scope::MaybeVhost;
 use crate::definitions::read;
 
 /// Which of the two kinds a route is about.

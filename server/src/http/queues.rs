@@ -18,21 +18,11 @@ use super::delete_options::DeleteOptions;
 use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
 use super::rates::{self, Subject};
-use super::{Api, connections, discards, neutral};
-use crate::definitions::loose::Short;
+use super::scope::{MaybeVhost, in_vhost, only};
+use super::{Api, connections, discards, placeholders};
+use crate::definitions::lenient::ShortString;
 use crate::definitions::read;
 use crate::definitions::table::to_json;
-
-/// The vhost that a route may have in its path.
-pub(super) type MaybeVhost = Option<Path<String>>;
-
-pub(super) fn in_vhost(vhost: MaybeVhost) -> Scope {
-    Scope { vhost: vhost.map(|Path(vhost)| vhost), name: None }
-}
-
-pub(super) fn only(vhost: &str, name: &str) -> Scope {
-    Scope { vhost: Some(vhost.into()), name: Some(name.into()) }
-}
 
 async fn sorted(caller: &Caller, scope: Scope) -> Result<Vec<QueueReport>> {
     let mut queues: Vec<QueueReport> = caller.ask(Request::Queues(scope)).await?;
@@ -81,7 +71,7 @@ pub(super) async fn get(
     add_details(&mut answer, &queue, &consumers);
     answer["consumer_details"] =
         consumers.iter().map(|it| connections::consumer(&caller.api.node, it)).collect();
-    neutral::extend(&mut answer, json!({"incoming": [], "deliveries": []}));
+    placeholders::extend(&mut answer, json!({"incoming": [], "deliveries": []}));
     view.one(answer)
 }
 
@@ -92,7 +82,7 @@ fn add_details(answer: &mut Value, queue: &QueueReport, consumers: &[ConsumerRep
     let is_single = queue.spec.arguments.view().get("x-single-active-consumer")
         == Some(leveret_core::wire::Value::Bool(true));
     answer["single_active_consumer_tag"] = tag_of(|it| it.is_active).filter(|_| is_single).into();
-    answer["garbage_collection"] = neutral::garbage_collection();
+    answer["garbage_collection"] = placeholders::garbage_collection();
 }
 
 /// The connections that the caller may see, if any of the queues is exclusive to one.
@@ -145,7 +135,7 @@ fn renderer(
             answer["owner_pid_details"] = details.clone();
         }
         discards::add(&mut answer, columns, &queue.discards);
-        neutral::queue(&mut answer, columns, is_quorum, &node);
+        placeholders::queue(&mut answer, columns, is_quorum, &node);
         answer
     }
 }
@@ -170,7 +160,7 @@ pub(super) async fn unacked(
 
 pub(super) async fn put(
     caller: Caller,
-    Path((vhost, name)): Path<(String, Short)>,
+    Path((vhost, name)): Path<(String, ShortString)>,
     JsonBody(queue): JsonBody<read::Queue>,
 ) -> Result<StatusCode> {
     caller.change(Request::Put(Definition::Queue(queue.spec(vhost, name)))).await

@@ -9,7 +9,7 @@ use leveret_core::manage::{ChannelReport, ConnectionReport, Overview, Traffic};
 use serde_json::{Map, Value, json};
 
 use super::list::Columns;
-use crate::vitals::Vitals;
+use crate::host_stats::HostStats;
 
 /// A count, under RabbitMQ's name for it.
 pub(super) type Figure = (&'static str, u64);
@@ -42,13 +42,13 @@ pub(super) fn traffic(traffic: &Traffic) -> [Figure; 8] {
 /// For the whole broker, `publish` counts a message once, however many queues it reaches.
 pub(super) fn broker(overview: &Overview) -> Vec<Figure> {
     let totals = &overview.totals;
-    let at_the_door = [
+    let of_publishers = [
         ("confirm", confirmed(overview)),
         ("return_unroutable", totals.unroutable_returned),
         ("drop_unroutable", totals.unroutable_dropped),
     ];
     let in_queues = traffic(&Traffic { enqueued: totals.published, ..overview.traffic });
-    [&in_queues[..], &at_the_door].concat()
+    [&in_queues[..], &of_publishers].concat()
 }
 
 /// Publishes in confirm mode that wait no longer. The core counts them as they arrive.
@@ -72,8 +72,8 @@ pub(super) fn churn(overview: &Overview) -> [Figure; 7] {
     ]
 }
 
-pub(super) fn syncs(vitals: &Vitals) -> [Figure; 1] {
-    [("io_sync_count", vitals.syncs().count)]
+pub(super) fn syncs(host_stats: &HostStats) -> [Figure; 1] {
+    [("io_sync_count", host_stats.syncs().count)]
 }
 
 /// Unlike all others, these figures can fall.

@@ -8,9 +8,9 @@ use axum::{Extension, Router, middleware};
 use leveret_core::manage::SettingKind;
 
 use super::{
-    Api, admission, bindings, caller, cluster, connections, definitions, diagnosis, exchanges,
-    features, health, limits, memory, messages, metrics, node, overview, parameters, permissions,
-    policies, queues, test_controls, users, vhosts,
+    Api, bindings, caller, cluster, connections, definitions, diagnosis, exchanges, features,
+    health, limits, memory, messages, metrics, node, overview, parameters, permissions, policies,
+    precheck, queues, test_controls, users, vhosts,
 };
 use crate::definitions::Limited;
 
@@ -162,7 +162,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/metrics/detailed", get(metrics::detailed))
 
         // Each layer wraps all that is above it, so a request meets the last one first.
-        .route_layer(middleware::from_fn(admission::admit))
+        .route_layer(middleware::from_fn(precheck::check))
         .route_layer(middleware::from_fn_with_state(api.clone(), caller::log_in))
 
         // As in RabbitMQ, these need no login. Kubernetes's probes have none.

@@ -4,44 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use leveret_core::manage::*;
-use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::Api;
 use super::error::Result;
-use super::history::{self, History};
-use super::rates::{self, Figure, Rates, Subject};
+use super::history;
+use super::rates::{self, Figure, Subject};
 
 const OBJECTS_PERIOD: Duration = Duration::from_secs(5);
 /// The period grows with the number of objects, which keeps sampling a small share of the work.
 const PERIOD_PER_OBJECT: Duration = Duration::from_micros(500);
-
-#[derive(Default)]
-pub(super) struct Samples {
-    totals: watch::Sender<Arc<Rates>>,
-    objects: watch::Sender<Arc<Rates>>,
-    history: watch::Sender<History>,
-}
-
-impl Samples {
-    /// Of the broker and its vhosts.
-    pub fn totals(&self) -> Arc<Rates> {
-        self.totals.borrow().clone()
-    }
-
-    /// Of queues, exchanges, connections and channels.
-    pub fn objects(&self) -> Arc<Rates> {
-        self.objects.borrow().clone()
-    }
-
-    pub fn forget_history(&self) {
-        self.history.send_replace(History::default());
-    }
-
-    pub fn history(&self) -> watch::Ref<'_, History> {
-        self.history.borrow()
-    }
-}
 
 /// A sample that fails, because the broker is starting or stopping, is simply not taken.
 pub(super) fn spawn(api: &Arc<Api>) {
@@ -72,7 +44,7 @@ fn about<'a>(
 async fn sample_totals(api: &Api) -> Result<()> {
     let overview: Overview = api.core.ask(Actor::Host, Request::Overview).await?;
     let of_broker = rates::broker(&overview).into_iter().chain(rates::churn(&overview));
-    let of_broker = of_broker.chain(rates::syncs(&api.node.vitals));
+    let of_broker = of_broker.chain(rates::syncs(&api.node.host_stats));
     let of_vhosts = overview.vhosts.iter().flat_map(|vhost| {
         let depth = rates::depth(vhost.ready_messages, vhost.unacked_messages);
         about(Subject::Vhost(&vhost.name), rates::traffic(&vhost.traffic).into_iter().chain(depth))

@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use super::{Listener, gate};
+use super::every_request;
 
 /// Further clients wait in the listener's backlog.
 pub(crate) const MAX_CONNECTIONS: usize = 128;
@@ -28,13 +28,19 @@ const MAX_HEAD_BYTES: usize = 64 * 1024;
 pub(super) const LIFETIME: Duration = Duration::from_secs(300);
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
 
-pub(super) struct Door {
+pub(crate) struct Listener {
+    pub socket: std::net::TcpListener,
+    #[cfg(feature = "tls")]
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+}
+
+pub(super) struct Acceptor {
     socket: TcpListener,
     #[cfg(feature = "tls")]
     tls: Option<tokio_rustls::TlsAcceptor>,
 }
 
-impl Door {
+impl Acceptor {
     pub fn new(listener: Listener) -> io::Result<Self> {
         listener.socket.set_nonblocking(true)?;
         Ok(Self {
@@ -45,16 +51,16 @@ impl Door {
     }
 }
 
-pub(super) fn spawn(doors: Vec<Door>, router: Router) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    for door in doors {
-        tokio::spawn(accept(door, places.clone(), router.clone()));
+pub(super) fn spawn(acceptors: Vec<Acceptor>, router: Router) {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    for acceptor in acceptors {
+        tokio::spawn(accept(acceptor, permits.clone(), router.clone()));
     }
 }
 
-async fn accept(door: Door, places: Arc<Semaphore>, router: Router) {
-    while let Ok(place) = places.clone().acquire_owned().await {
-        let (stream, peer) = match door.socket.accept().await {
+async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: Router) {
+    while let Ok(permit) = permits.clone().acquire_owned().await {
+        let (stream, peer) = match acceptor.socket.accept().await {
             Ok(accepted) => accepted,
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
             Err(error) => {
@@ -67,9 +73,9 @@ async fn accept(door: Door, places: Arc<Semaphore>, router: Router) {
         stream.set_nodelay(true).ok();
         let router = router.clone();
         #[cfg(feature = "tls")]
-        let tls = door.tls.clone();
+        let tls = acceptor.tls.clone();
         tokio::spawn(async move {
-            let _place = place;
+            let _permit = permit;
             #[cfg(feature = "tls")]
             if let Some(tls) = tls {
                 match timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
@@ -89,7 +95,7 @@ async fn accept(door: Door, places: Arc<Semaphore>, router: Router) {
 /// An error here is a client that left, stalled or spoke no HTTP, and concerns no one else.
 async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, router: Router) {
     let service = service_fn(|request: hyper::Request<_>| {
-        gate::answer(router.clone(), peer, request.map(Body::new))
+        every_request::answer(router.clone(), peer, request.map(Body::new))
     });
     let mut connection = pin!(
         http1::Builder::new()

@@ -66,13 +66,13 @@ pub(super) async fn put(
     conditions: Conditions,
     JsonBody(vhost): JsonBody<read::Vhost>,
 ) -> Result<StatusCode> {
-    let mut switches = vhost.switches();
+    let mut vhost_flags = vhost.vhost_flags();
     // As in RabbitMQ, only its own route lifts the protection.
-    switches.is_protected.take_if(|is_on| !*is_on);
+    vhost_flags.is_protected.take_if(|is_on| !*is_on);
     let given = vhost.spec(name.clone());
     let make = |old: Option<&Setting>| {
         let mut new = given.clone();
-        switches.set(&mut new, spec(old));
+        vhost_flags.set(&mut new, spec(old));
         Ok(vec![Setting::Vhost(new)])
     };
     conditions.change(&caller, SettingKey::Vhost { name }, make).await

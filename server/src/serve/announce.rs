@@ -8,23 +8,23 @@ use leveret_core::manage::{Answer, Request, Setting, SettingKind};
 use serde_json::json;
 use tracing::{info, warn};
 
+use crate::host_stats::{BoundAddress, HostStats, Protocol};
 use crate::node::Node;
 use crate::password;
-use crate::vitals::{Listening, Protocol, Vitals};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub(super) fn start(config: &Config, vitals: &Vitals) {
+pub(super) fn start(config: &Config, host_stats: &HostStats) {
     info!(
         "Leveret {VERSION}, for up to {} connections, with a memory limit of {}",
-        vitals.max_connections,
+        host_stats.max_connections,
         ByteSize(config.memory_limit_bytes as u64)
     );
-    match &vitals.data_dir {
+    match &host_stats.data_dir {
         Some(path) => info!("data directory {path:?}"),
         None => info!("running in memory: a restart loses even durable queues"),
     }
-    for Listening { protocol, address } in &vitals.listeners {
+    for BoundAddress { protocol, address } in &host_stats.listeners {
         match protocol {
             Protocol::Amqp => info!("listening on {address}"),
             Protocol::Amqps => info!("listening for TLS on {address}"),
@@ -45,7 +45,7 @@ pub(super) fn start(config: &Config, vitals: &Vitals) {
 
 /// Warns if other machines can connect, and nobody or anybody can log in from them.
 pub(super) fn logins(config: &Config, node: &mut Node) -> anyhow::Result<()> {
-    if node.vitals.listeners.iter().all(|it| it.address.ip().is_loopback()) {
+    if node.host_stats.listeners.iter().all(|it| it.address.ip().is_loopback()) {
         return Ok(());
     }
     let request = Request::Settings { kind: SettingKind::User, vhost: None };
@@ -86,22 +86,22 @@ fn are_all_local(users: &[Setting], config: &Config) -> bool {
         .all(|it| matches!(it, Setting::User(it) if config.loopback_users.contains(&it.name)))
 }
 
-pub(super) fn chaos_summary(config: &Config, vitals: &Vitals) {
+pub(super) fn chaos_summary(config: &Config, host_stats: &HostStats) {
     let Some(chaos) = &config.chaos else { return };
-    let faults = vitals.faults();
+    let faults = host_stats.faults();
     let counts: String = faults.iter().map(|(fault, count)| format!(", {fault} {count}")).collect();
     warn!("chaos summary for seed {}: {} faults{counts}", chaos.seed, faults.values().sum::<u64>());
 }
 
 /// The one line of standard output: a JSON object with the first listener of each protocol.
-pub(super) fn ready(vitals: &Vitals) {
+pub(super) fn ready(host_stats: &HostStats) {
     let mut line = json!({"ready": true, "version": VERSION, "pid": std::process::id()});
-    for listening in vitals.listeners.iter().rev() {
+    for listening in host_stats.listeners.iter().rev() {
         let scheme = listening.protocol.scheme();
         line[format!("{scheme}_url")] = listening.url().into();
         line[format!("{scheme}_port")] = listening.address.port().into();
     }
-    // That nobody listens is no reason to stop.
+    // A closed standard output is no reason to stop.
     _ = writeln!(io::stdout(), "{line}");
     if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
         warn!("cannot tell systemd that the broker is ready: {error}");

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use tracing::{error, info, warn};
 
 use crate::node::{Node, Plan};
-use crate::settings::{Args, LogFormat};
+use crate::settings::{Args, GeneratedPassword, LogFormat};
 use crate::{disk, http};
 
 /// Descriptors that clients cannot have, besides those of the disk threads and of HTTP.
@@ -22,7 +22,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let settings = &resolved.settings;
     let _flush_on_exit = log::start(settings.log_format, settings.log_level);
     resolved.warnings.iter().for_each(|warning| warn!("{warning}"));
-    settings.plan().and_then(serve).inspect_err(|error| {
+    settings.plan().and_then(|(plan, password)| serve(plan, password)).inspect_err(|error| {
         // Whoever collects JSON would drop the plain line that follows.
         if matches!(settings.log_format, LogFormat::Json) {
             error!("{error:#}");
@@ -30,12 +30,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     })
 }
 
-fn serve(mut plan: Plan) -> anyhow::Result<()> {
+fn serve(mut plan: Plan, generated_password: Option<GeneratedPassword>) -> anyhow::Result<()> {
     plan.max_connections = raise_connection_limit(&plan)?;
     let (config, tls) = (plan.config.clone(), plan.tls.clone());
-    let generated_password = plan.generated_password.take();
     let mut node = Node::open(plan)?;
-    announce::start(&config, &node.vitals);
+    announce::start(&config, &node.host_stats);
     if let Some(password) = generated_password {
         let (user, path) = (&password.user, &password.path);
         password.save().with_context(|| format!("cannot write the first password to {path:?}"))?;
@@ -44,11 +43,11 @@ fn serve(mut plan: Plan) -> anyhow::Result<()> {
     signals::handle(node.stopper(), tls).context("cannot handle signals")?;
     if node.prepare()? {
         announce::logins(&config, &mut node)?;
-        announce::ready(&node.vitals);
+        announce::ready(&node.host_stats);
     }
-    let vitals = node.vitals.clone();
+    let host_stats = node.host_stats.clone();
     let result = node.run();
-    announce::chaos_summary(&config, &vitals);
+    announce::chaos_summary(&config, &host_stats);
     result?;
     info!("stopped");
     Ok(())

@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use clap::{Arg, Command, value_parser};
 use toml::de::{DeTable, DeValue};
 
-use super::sources::{Entry, Origin, argument, nearest};
+use super::entry::{Entry, Origin, argument, nearest};
 
 pub(super) fn read(path: &Path, command: &Command) -> anyhow::Result<Vec<Entry>> {
     let text = fs::read_to_string(path)

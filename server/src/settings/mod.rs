@@ -1,5 +1,6 @@
 //! Every setting, declared once as a flag. Its key in the file and its variable follow from that.
 
+mod entry;
 mod file;
 mod first_user;
 mod plan;
@@ -163,7 +164,7 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = LOG, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,
 
-    /// The least that is worth a line
+    /// The lowest level to log
     #[arg(long, help_heading = LOG, value_name = "LEVEL", default_value = "info")]
     pub log_level: LogLevel,
 
@@ -171,7 +172,7 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = TESTING)]
     test_controls: bool,
 
-    /// Commit faults on purpose, to test clients. The same seed and clients give the same faults
+    /// Inject faults, to test clients. The same seed and clients give the same faults
     #[arg(long, help_heading = TESTING, value_name = "SEED")]
     chaos: Option<u64>,
 

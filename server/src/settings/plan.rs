@@ -7,11 +7,12 @@ use bytesize::ByteSize;
 use leveret_core::{Config, StorageConfig};
 
 use super::Settings;
+use super::first_user::GeneratedPassword;
 use super::values::{SMALLEST_MEMORY_LIMIT, saturate};
-use crate::host::{Endpoint, TapeOptions};
+use crate::host::{Endpoint, RecordingOptions};
+use crate::host_stats::Protocol;
 use crate::node::Plan;
 use crate::tls::{self, Tls};
-use crate::vitals::Protocol;
 use crate::{chaos, definitions};
 
 const AMQP_PORT: u16 = 5672;
@@ -23,7 +24,8 @@ const PAGE_OUT_DIVISOR: usize = 8;
 
 impl Settings {
     /// Reads the certificates and the definitions, and changes nothing.
-    pub fn plan(&self) -> anyhow::Result<Plan> {
+    /// A password that was generated for the first user must be saved before the broker starts.
+    pub fn plan(&self) -> anyhow::Result<(Plan, Option<GeneratedPassword>)> {
         let mut plan = Plan::new(self.config()?, self.endpoints());
         if self.test_controls {
             let mut addresses = plan.endpoints.iter().flat_map(|(_, it)| it.addresses());
@@ -32,17 +34,20 @@ impl Settings {
             }
         }
         plan.data_dir = (!self.in_memory).then(|| self.data_dir.clone());
-        plan.tape =
-            self.record.clone().map(|path| TapeOptions { path, limit_bytes: self.record_limit });
+        plan.recording = self
+            .record
+            .clone()
+            .map(|path| RecordingOptions { path, limit_bytes: self.record_limit });
         plan.tls = self.tls()?.map(Arc::new);
         plan.definitions = self.definitions.as_deref().map(definitions::load).transpose()?;
         plan.config.users.clear();
         let has_users = plan.definitions.as_ref().is_some_and(|it| it.has_users());
+        let mut generated_password = None;
         if let Some(first) = self.first_user(has_users)? {
             plan.config.users.push(first.spec);
-            plan.generated_password = first.generated;
+            generated_password = first.generated;
         }
-        Ok(plan)
+        Ok((plan, generated_password))
     }
 
     pub(super) fn endpoints(&self) -> Vec<(Protocol, Endpoint)> {
@@ -59,7 +64,7 @@ impl Settings {
             endpoints.insert(0, (Protocol::Amqp, Endpoint::loopback(AMQP_PORT)));
         }
         if self.http_listen.is_empty() && self.https_listen.is_empty() && !self.no_http {
-            // Who asks for a free port wants to run beside other brokers.
+            // A user who asks for a free port wants to run beside other brokers.
             let is_free = endpoints.iter().flat_map(|it| it.1.addresses()).all(|it| it.port() == 0);
             let endpoint = if is_free { Endpoint::free() } else { Endpoint::loopback(HTTP_PORT) };
             endpoints.push((Protocol::Http, endpoint));
@@ -106,7 +111,7 @@ impl Settings {
         }
         ensure!(
             self.tls_client_ca.is_some() || !self.tls_require_client_cert,
-            "--tls-require-client-cert needs --tls-client-ca, to judge the certificates by"
+            "--tls-require-client-cert needs --tls-client-ca, to check the certificates against"
         );
         match (self.tls_cert.clone(), self.tls_key.clone()) {
             (Some(cert), Some(key)) => Ok(Some(Tls::load(tls::Options {

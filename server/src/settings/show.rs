@@ -6,14 +6,14 @@ use clap::{Arg, CommandFactory};
 use toml::Value;
 
 use super::plan::default_memory_limit;
-use super::sources::{Resolved, rivals};
+use super::sources::{Resolved, conflicting_keys};
 use super::{Args, Settings};
-use crate::vitals::Protocol;
+use crate::host_stats::Protocol;
 
 /// Refuses what the broker would, short of binding its ports and opening its data.
 pub(crate) fn show(args: &Args) -> anyhow::Result<()> {
     let resolved = args.resolve()?;
-    let first_user = resolved.settings.plan()?.config.users.pop();
+    let first_user = resolved.settings.plan()?.0.config.users.pop();
     for warning in &resolved.warnings {
         eprintln!("warning: {warning}");
     }
@@ -23,8 +23,8 @@ pub(crate) fn show(args: &Args) -> anyhow::Result<()> {
         let key = arg.get_id().as_str();
         let origin = resolved.origins.get(key);
         let is_overruled = origin.is_none()
-            && rivals(&command, key).any(|rival| {
-                resolved.matches.try_get_one::<bool>(rival).is_ok_and(|it| it == Some(&true))
+            && conflicting_keys(&command, key).any(|conflicting| {
+                resolved.matches.try_get_one::<bool>(conflicting).is_ok_and(|it| it == Some(&true))
             });
         let origin = origin.map_or("the default".into(), ToString::to_string);
         let value = match (key, &first_user) {

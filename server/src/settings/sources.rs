@@ -1,18 +1,19 @@
 //! Where settings come from: the file, then variables, then flags, each overriding the last.
 //!
-//! Whatever its source, a value is judged by the parser of its flag.
+//! Whatever its source, a value is checked by the parser of its flag.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::error::Error as _;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
-use std::{env, fmt};
 
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches, value_parser};
 
+use super::entry::{Entry, Origin, argument, nearest};
 use super::{Settings, file};
 
 const PREFIX: &str = "LEVERET_";
@@ -57,31 +58,7 @@ impl FromArgMatches for Args {
     }
 }
 
-#[derive(Debug, Clone)]
-pub(super) enum Origin {
-    File { path: PathBuf, line: usize },
-    Variable(String),
-    Flag,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File { path, line } => write!(f, "{path:?}, line {line}"),
-            Self::Variable(name) => f.write_str(name),
-            Self::Flag => f.write_str("the command line"),
-        }
-    }
-}
-
-/// One setting as one source gives it.
-pub(super) struct Entry {
-    pub key: String,
-    pub values: Vec<OsString>,
-    pub origin: Origin,
-}
-
-/// What all the sources come to.
+/// The settings in effect, after all sources are combined.
 pub(crate) struct Resolved {
     pub settings: Settings,
     pub warnings: Vec<String>,
@@ -140,15 +117,6 @@ fn misspelt_variables(known: &[String]) -> Vec<String> {
     warnings.collect()
 }
 
-/// The candidate that `word` is a slip of the fingers away from.
-pub(super) fn nearest<'a>(
-    word: &str,
-    candidates: impl Iterator<Item = &'a str>,
-) -> Option<&'a str> {
-    let distances = candidates.map(|it| (strsim::damerau_levenshtein(word, it), it));
-    distances.min().filter(|(distance, _)| *distance <= 2).map(|(_, candidate)| candidate)
-}
-
 struct Layers {
     command: Command,
     /// For each key, where it was last set, and the flags that say the same.
@@ -169,10 +137,12 @@ impl Layers {
             if let Some((other, _)) = layer.get(key) {
                 bail!("{origin}: {key} is set already, in {other}");
             }
-            for rival in rivals(&self.command, key).filter(|_| !flags.is_empty()) {
-                self.chosen.remove(rival);
-                if let Some((other, _)) = layer.get(rival).filter(|(_, flags)| !flags.is_empty()) {
-                    bail!("{origin}: {key} cannot be used with {rival}, from {other}");
+            for conflicting in conflicting_keys(&self.command, key).filter(|_| !flags.is_empty()) {
+                self.chosen.remove(conflicting);
+                if let Some((other, _)) =
+                    layer.get(conflicting).filter(|(_, flags)| !flags.is_empty())
+                {
+                    bail!("{origin}: {key} cannot be used with {conflicting}, from {other}");
                 }
             }
             layer.insert(entry.key, (entry.origin, flags));
@@ -204,7 +174,7 @@ fn parse<'a>(
     command.clone().no_binary_name(true).try_get_matches_from(flags)
 }
 
-/// Clap's own words would speak of flags.
+/// Clap's own message would name a flag, and the value may come from a file or a variable.
 fn explain(error: &clap::Error, arg: &Arg) -> anyhow::Error {
     let choices = arg.get_possible_values();
     let choices: Vec<_> = choices.iter().map(|choice| choice.get_name()).collect();
@@ -215,12 +185,11 @@ fn explain(error: &clap::Error, arg: &Arg) -> anyhow::Error {
     }
 }
 
-pub(super) fn argument<'a>(command: &'a Command, key: &str) -> Option<&'a Arg> {
-    command.get_arguments().find(|arg| arg.get_id() == key)
-}
-
 /// The keys that cannot be set together with `key`.
-pub(super) fn rivals<'a>(command: &'a Command, key: &'a str) -> impl Iterator<Item = &'a str> {
+pub(super) fn conflicting_keys<'a>(
+    command: &'a Command,
+    key: &'a str,
+) -> impl Iterator<Item = &'a str> {
     let pairs = command.get_arguments().flat_map(|one| {
         let others = command.get_arg_conflicts_with(one).into_iter();
         others.flat_map(move |other| [(one, other), (other, one)])

@@ -5,97 +5,41 @@
 //!
 //! A queue's own rules could still drop it. Leveret suspends the two that would, for a client that
 //! asks for [`EXTENSION`]. With other brokers, `put_back` keeps clear of the source's delivery limit
-//! and `room` of the target's length limit.
+//! and `capacity` of the target's length limit.
 
+mod accepted;
+mod args;
+mod capacity;
 mod declared;
-mod entrances;
-mod feed;
-mod precedents;
+mod exchanges;
 mod put_back;
-mod room;
+mod reader;
 mod source;
 mod target;
 mod transfer;
 
 use std::collections::BTreeSet;
 use std::io::{Write, stdout};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use crate::client::{Connection, Interrupt, Remote, seconds};
+use crate::client::{Connection, Interrupt, Remote};
 use crate::ctl::{Api, route};
+pub(crate) use args::Args;
+use capacity::{Capacity, Limits};
 use declared::Declared;
-use feed::SourceQueue;
 use put_back::PutBack;
-use room::{Limits, Room};
+use reader::SourceQueue;
 use source::Source;
 use target::Target;
-use transfer::{Conditions, Transfer};
+use transfer::{Transfer, TransferOptions};
 
 const PRODUCT: &str = "leveret shovel";
 /// With this capability, what the client leaves unacked does not count towards a delivery limit,
 /// what it publishes to a full queue is refused, and messages keep their exchange's name.
 const EXTENSION: &str = "leveret.shovel";
-
-// Not `Debug` by derivation, because the URLs may hold passwords.
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The broker that has the messages, such as amqp://USER@old:5672/VHOST. The password may be in
-    /// the URL, in LEVERET_FROM_PASSWORD, or typed at a prompt
-    #[arg(long, value_name = "URL")]
-    from: String,
-
-    /// The broker that gets them; its password may be in LEVERET_TO_PASSWORD. For TLS:
-    /// amqps://USER@new/VHOST?cacertfile=ca.pem
-    #[arg(long, value_name = "URL")]
-    to: String,
-
-    /// The HTTP API of a target that is not Leveret, such as http://new:15672, from which to read
-    /// the length limits that policies set
-    #[arg(long, value_name = "URL")]
-    to_api: Option<String>,
-
-    /// A queue to move, which must exist at both ends; may be repeated
-    #[arg(long = "queue", value_name = "NAME", required = true, num_args = 1.., value_parser = name)]
-    queues: Vec<String>,
-
-    /// Put all the messages in this queue, instead of each in the queue of the same name
-    #[arg(long, value_name = "NAME", value_parser = name)]
-    to_queue: Option<String>,
-
-    /// Go on moving new messages until Ctrl-C, instead of ending with the backlog
-    #[arg(long)]
-    follow: bool,
-
-    /// The most messages of each queue that are on their way, and so the most that a failure can
-    /// leave in both brokers
-    #[arg(long, value_name = "N", default_value_t = 1000)]
-    #[arg(value_parser = value_parser!(u16).range(1..))]
-    prefetch: u16,
-
-    /// Give up when a broker owes an answer or a message for this long
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
-    timeout: Duration,
-
-    /// Print the counts as one line of JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl std::fmt::Debug for Args {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Args").field("queues", &self.queues).finish_non_exhaustive()
-    }
-}
-
-fn name(text: &str) -> Result<String, &'static str> {
-    let valid = (1..=u8::MAX.into()).contains(&text.len());
-    valid.then(|| text.to_owned()).ok_or("a queue's name has 1 to 255 bytes")
-}
 
 /// Moves the messages, and prints how many it moved, even if it then fails.
 pub(crate) fn run(args: &Args) -> Result<()> {
@@ -117,7 +61,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let interrupt = Interrupt::catch()?;
     let (mut source, backlog) = open_source(&from, args).context("the source")?;
     let progress = progress_bar(backlog);
-    let outcome = Transfer::new(&mut source, target, Vec::new())?.run(&Conditions {
+    let outcome = Transfer::new(&mut source, target, Vec::new())?.run(&TransferOptions {
         timeout: args.timeout,
         follows: args.follow,
         waits_while_blocked: true,
@@ -129,14 +73,14 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let result = match outcome {
         Ok(outcome) => {
             let put_back = PutBack { broker: &from, args, interrupt: &interrupt };
-            match (outcome.result, put_back.run(source, outcome.stranded).context("the source")) {
+            match (outcome.result, put_back.run(source, outcome.unmoved).context("the source")) {
                 (Ok(()), closed) => closed,
                 (Err(error), Ok(())) => Err(error.context("the rest is still at the source")),
                 (Err(error), Err(also)) => Err(anyhow!("{error:#}; and then {also:#}")),
             }
         }
         Err(error) => {
-            // If the source is only slow, the last acks still spare it duplicates.
+            // If the source is only slow, the last acks still prevent duplicates.
             _ = source.close();
             Err(error)
         }
@@ -161,9 +105,9 @@ fn open_target(broker: &Remote, queues: &[String], args: &Args) -> Result<Target
                 // RabbitMQ's statistics, and the policy in them, are some seconds old.
                 let route = route(&["queues", broker.vhost(), queue]).with("disable_stats", true);
                 let listed = api.get(route);
-                Room::new(Limits::listed(&listed.context("--to-api")?))
+                Capacity::new(Limits::listed(&listed.context("--to-api")?))
             }
-            None => Room::new(Limits::declared(&Declared::find(connection, queue)?)),
+            None => Capacity::new(Limits::declared(&Declared::find(connection, queue)?)),
         })
     })
 }

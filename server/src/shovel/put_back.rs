@@ -11,10 +11,10 @@ use indicatif::ProgressBar;
 use leveret_core::wire::Properties;
 
 use super::Args;
-use super::feed::SourceQueue;
+use super::reader::SourceQueue;
 use super::source::{Delivery, Source};
 use super::target::Target;
-use super::transfer::{Conditions, Outcome, Transfer};
+use super::transfer::{Outcome, Transfer, TransferOptions};
 use crate::client::{Interrupt, Remote};
 
 pub(super) struct PutBack<'a> {
@@ -25,16 +25,16 @@ pub(super) struct PutBack<'a> {
 
 impl PutBack<'_> {
     /// Closes the source, and warns of whatever could not be left as it was.
-    pub fn run(&self, mut source: Source, stranded: Vec<Delivery>) -> Result<()> {
-        if stranded.is_empty() {
+    pub fn run(&self, mut source: Source, unmoved: Vec<Delivery>) -> Result<()> {
+        if unmoved.is_empty() {
             return source.close();
         }
-        let indices: BTreeSet<_> = stranded.iter().map(|it| it.queue).collect();
+        let indices: BTreeSet<_> = unmoved.iter().map(|it| it.queue).collect();
         let names: Vec<_> = indices.iter().map(|&it| source.queue(it).name.clone()).collect();
         source.connection.set_blocking()?;
         let depths = source.connection.depths(&names)?;
         let queues: Vec<_> = indices.iter().map(|&it| source.queue(it).clone()).collect();
-        let returned = self.copy_and_close(source, stranded)?;
+        let returned = self.copy_and_close(source, unmoved)?;
         for ((index, queue), depth) in indices.iter().zip(queues).zip(depths) {
             if depth == 0 {
                 continue;
@@ -56,29 +56,30 @@ impl PutBack<'_> {
     fn copy_and_close(
         &self,
         mut source: Source,
-        mut stranded: Vec<Delivery>,
+        mut unmoved: Vec<Delivery>,
     ) -> Result<BTreeSet<usize>> {
         let mut returned = BTreeSet::new();
-        while !stranded.is_empty() {
+        while !unmoved.is_empty() {
             let outcome = match self.own_queues(&source.names()) {
-                Ok(target) => self.transfer(&mut source, target, stranded, None)?,
-                Err(error) => Outcome { result: Err(error), stranded, is_first_at_fault: false },
+                Ok(target) => self.transfer(&mut source, target, unmoved, None)?,
+                Err(error) => Outcome { result: Err(error), unmoved, is_first_refused: false },
             };
-            stranded = outcome.stranded;
-            let (Some(first), Err(error)) = (stranded.first(), outcome.result) else { break };
-            // Without a reason to blame one user's messages, no other would fare better.
-            let culprit = user_id(first).filter(|_| outcome.is_first_at_fault).map(Vec::from);
-            let is_hopeless =
-                |it: &mut Delivery| culprit.is_none() || user_id(it) == culprit.as_deref();
-            let hopeless: Vec<_> =
-                stranded.extract_if(.., is_hopeless).map(|it| it.queue).collect();
+            unmoved = outcome.unmoved;
+            let (Some(first), Err(error)) = (unmoved.first(), outcome.result) else { break };
+            // Unless the refusal was about one `user_id`, the other messages would be refused too.
+            let refused_user = user_id(first).filter(|_| outcome.is_first_refused).map(Vec::from);
+            let would_be_refused = |it: &mut Delivery| {
+                refused_user.is_none() || user_id(it) == refused_user.as_deref()
+            };
+            let refused: Vec<_> =
+                unmoved.extract_if(.., would_be_refused).map(|it| it.queue).collect();
             eprintln!(
                 "warning: {} messages go back unacked, which counts if their queue has a delivery \
-                 limit, so mend the cause before the next run. The source would not take copies: {}",
-                hopeless.len(),
+                 limit, so fix the cause before the next run. The source would not take copies: {}",
+                refused.len(),
                 error.root_cause()
             );
-            returned.extend(hopeless);
+            returned.extend(refused);
         }
         source.close().map(|()| returned)
     }
@@ -90,7 +91,7 @@ impl PutBack<'_> {
         let connection = self.broker.connect(self.args.timeout)?;
         let mut source = Source::start(connection, vec![(queue, Some(count))], self.args.prefetch)?;
         let outcome = self.transfer(&mut source, target, Vec::new(), Some(self.interrupt))?;
-        self.copy_and_close(source, outcome.stranded)?;
+        self.copy_and_close(source, outcome.unmoved)?;
         outcome.result
     }
 
@@ -106,7 +107,7 @@ impl PutBack<'_> {
         taken: Vec<Delivery>,
         interrupt: Option<&Interrupt>,
     ) -> Result<Outcome> {
-        Transfer::new(source, target, taken)?.run(&Conditions {
+        Transfer::new(source, target, taken)?.run(&TransferOptions {
             timeout: self.args.timeout,
             follows: false,
             waits_while_blocked: false,

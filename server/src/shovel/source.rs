@@ -8,7 +8,7 @@ use anyhow::{Context, Error, Result, anyhow};
 use leveret_core::client::Message;
 use leveret_core::wire::{BasicGet, BasicQos, Method, QueueDeclare};
 
-use super::feed::{Feed, SourceQueue};
+use super::reader::{QueueReader, SourceQueue};
 use crate::client::{Connection, Incoming};
 
 /// RabbitMQ's channel keeps acks for a quorum queue while 32 earlier ones await the disk, and drops
@@ -44,7 +44,7 @@ impl Delivery {
 
 pub(super) struct Source {
     pub connection: Connection,
-    feeds: Vec<Feed>,
+    readers: Vec<QueueReader>,
     /// The queue of each `basic.get` and `queue.declare` that awaits its answer.
     asked: VecDeque<usize>,
     /// Set when the broker cancels a consumer. The other queues' messages can still be acked.
@@ -62,20 +62,20 @@ impl Source {
         let prefetch = u16::try_from(most).map_or(prefetch, |most| most.clamp(1, prefetch));
         connection.send(BasicQos { prefetch_count: prefetch, ..Default::default() });
         connection.expect("basic.qos-ok")?;
-        let feeds = (queues.into_iter().enumerate())
+        let readers = (queues.into_iter().enumerate())
             .map(|(index, (queue, wanted))| {
-                Feed::start(queue, index, wanted, prefetch, &mut connection)
+                QueueReader::start(queue, index, wanted, prefetch, &mut connection)
             })
             .collect();
-        Ok(Self { connection, feeds, asked: VecDeque::new(), failure: None })
+        Ok(Self { connection, readers, asked: VecDeque::new(), failure: None })
     }
 
     pub fn queue(&self, index: usize) -> &SourceQueue {
-        &self.feeds[index].queue
+        &self.readers[index].queue
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.feeds.iter().map(|it| it.queue.name.clone()).collect()
+        self.readers.iter().map(|it| it.queue.name.clone()).collect()
     }
 
     /// Whether no more deliveries or answers will come.
@@ -85,25 +85,25 @@ impl Source {
 
     /// A queue from which more may come.
     pub fn unfinished(&self) -> Option<&str> {
-        self.feeds.iter().find(|it| !it.is_over()).map(|it| &*it.queue.name)
+        self.readers.iter().find(|it| !it.is_over()).map(|it| &*it.queue.name)
     }
 
     pub fn moved(&self) -> Vec<u64> {
-        self.feeds.iter().map(|it| it.moved).collect()
+        self.readers.iter().map(|it| it.moved).collect()
     }
 
     /// Takes no more than is on its way already. Returns whether that leaves any of the backlog.
     pub fn stop(&mut self) -> bool {
-        self.feeds
+        self.readers
             .iter_mut()
             .fold(false, |leaves_some, it| it.stop(&mut self.connection) | leaves_some)
     }
 
     /// Asks for more from the queues that have no consumer.
     pub fn send_gets(&mut self) {
-        for (index, feed) in self.feeds.iter_mut().enumerate() {
-            for _ in 0..feed.begin_gets() {
-                self.connection.send(BasicGet { queue: &feed.queue.name, ..Default::default() });
+        for (index, reader) in self.readers.iter_mut().enumerate() {
+            for _ in 0..reader.begin_gets() {
+                self.connection.send(BasicGet { queue: &reader.queue.name, ..Default::default() });
                 self.asked.push_back(index);
             }
         }
@@ -111,10 +111,10 @@ impl Source {
 
     /// Looks again at queues that were empty, and asks whether the others have become so.
     pub fn tick(&mut self) {
-        for (index, feed) in self.feeds.iter_mut().enumerate() {
-            feed.tick();
-            if feed.needs_probe() && !self.asked.contains(&index) {
-                let queue = &feed.queue.name;
+        for (index, reader) in self.readers.iter_mut().enumerate() {
+            reader.tick();
+            if reader.needs_probe() && !self.asked.contains(&index) {
+                let queue = &reader.queue.name;
                 self.connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
                 self.asked.push_back(index);
             }
@@ -122,13 +122,13 @@ impl Source {
     }
 
     pub fn acknowledge(&mut self, delivery: &Delivery) {
-        self.feeds[delivery.queue].acknowledge(delivery.tag, &mut self.connection);
+        self.readers[delivery.queue].acknowledge(delivery.tag, &mut self.connection);
     }
 
     /// Reads once, and gives each whole message to `take`.
     pub fn receive(&mut self, mut take: impl FnMut(Delivery)) -> Result<()> {
-        let Self { connection, feeds, asked, failure } = self;
-        let count = feeds.len();
+        let Self { connection, readers, asked, failure } = self;
+        let count = readers.len();
         let index_of = |tag: &str| {
             let index = tag.parse().ok().filter(|&index: &usize| index < count);
             index.context("the broker named a consumer tag that was never used")
@@ -149,30 +149,30 @@ impl Source {
                         Method::BasicGetOk(it) => {
                             let index = answered()?;
                             // The count may be stale, so only `basic.get-empty` ends the asking.
-                            feeds[index].note_get(it.message_count.max(1).into());
+                            readers[index].note_get(it.message_count.max(1).into());
                             (index, it.delivery_tag, it.exchange, it.routing_key)
                         }
                         _ => return Err(incoming.unexpected()),
                     };
                     take(Delivery::new(index, tag, exchange, routing_key, message));
-                    feeds[index].note_delivery(connection);
+                    readers[index].note_delivery(connection);
                 }
                 Incoming::Method(Method::BasicGetEmpty(_)) => {
-                    let feed = &mut feeds[answered()?];
-                    feed.note_get(0);
-                    feed.note_depth(0, connection);
+                    let reader = &mut readers[answered()?];
+                    reader.note_get(0);
+                    reader.note_depth(0, connection);
                 }
                 Incoming::Method(Method::QueueDeclareOk(it)) => {
-                    feeds[answered()?].note_depth(it.message_count.into(), connection);
+                    readers[answered()?].note_depth(it.message_count.into(), connection);
                 }
                 Incoming::Method(Method::BasicConsumeOk(_)) => {}
                 Incoming::Method(Method::BasicCancelOk(it)) => {
-                    feeds[index_of(it.consumer_tag)?].note_cancelled(connection);
+                    readers[index_of(it.consumer_tag)?].note_cancelled(connection);
                 }
                 Incoming::Method(Method::BasicCancel(it)) => {
-                    let feed = &mut feeds[index_of(it.consumer_tag)?];
-                    feed.note_cancelled(connection);
-                    let name = &feed.queue.name;
+                    let reader = &mut readers[index_of(it.consumer_tag)?];
+                    reader.note_cancelled(connection);
+                    let name = &reader.queue.name;
                     failure.get_or_insert(anyhow!(
                         "the broker cancelled the consumer of {name:?}; was the queue deleted?"
                     ));
@@ -185,9 +185,9 @@ impl Source {
 
     /// Sends the last acks. The broker takes back every message that has none.
     pub fn close(mut self) -> Result<()> {
-        self.feeds.iter_mut().for_each(|it| it.send_withheld_acks(&mut self.connection));
-        let may_keep_acks = |it: &Feed| it.queue.may_count_returns && it.moved > 0;
-        if self.connection.is_rabbitmq && self.feeds.iter().any(may_keep_acks) {
+        self.readers.iter_mut().for_each(|it| it.send_withheld_acks(&mut self.connection));
+        let may_keep_acks = |it: &QueueReader| it.queue.may_count_returns && it.moved > 0;
+        if self.connection.is_rabbitmq && self.readers.iter().any(may_keep_acks) {
             self.connection.set_blocking()?;
             self.connection.flush()?;
             thread::sleep(QUORUM_ACK_DELAY);

@@ -7,16 +7,16 @@ use anyhow::{Context, Error, Result, anyhow};
 use leveret_core::client::Message;
 use leveret_core::wire::{BasicPublish, ConfirmSelect, Method, Properties, QueueDeclare};
 
-use super::entrances::Entrances;
-use super::precedents::Precedents;
-use super::room::Room;
+use super::accepted::AcceptedSoFar;
+use super::capacity::Capacity;
+use super::exchanges::TargetExchanges;
 use super::source::Delivery;
 use crate::client::{CHANNEL, Connection, Incoming, Refusal};
 
 struct Destination {
     queue: String,
-    room: Option<Room>,
-    entrances: Entrances,
+    capacity: Option<Capacity>,
+    exchanges: TargetExchanges,
     /// Its confirms prove nothing any more. A return does not say which publish it is about, and a
     /// confirm follows it all the same.
     is_gone: bool,
@@ -30,9 +30,9 @@ enum Channel {
     Lost,
 }
 
-/// A question about a destination's depth.
+/// A passive declare that asks for a destination's depth.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Look {
+enum DepthCheck {
     Asked(usize),
     /// Nothing has been published since the answer.
     Answered(usize),
@@ -44,8 +44,8 @@ pub(super) struct Target {
     destinations: Vec<Destination>,
     /// For each source queue, an index into `destinations`.
     routes: Vec<usize>,
-    precedents: Precedents,
-    look: Option<Look>,
+    accepted: AcceptedSoFar,
+    depth_check: Option<DepthCheck>,
     published: u64,
     unconfirmed: BTreeMap<u64, Delivery>,
     /// What was published and has not arrived, as far as is known.
@@ -59,16 +59,16 @@ impl Target {
     pub fn new(
         mut connection: Connection,
         queues: &[String],
-        mut room_in: impl FnMut(&mut Connection, &str) -> Result<Option<Room>>,
+        mut capacity_of: impl FnMut(&mut Connection, &str) -> Result<Option<Capacity>>,
     ) -> Result<Self> {
         let (mut destinations, mut routes) = (Vec::<Destination>::new(), Vec::new());
         for queue in queues {
             let known = destinations.iter().position(|it| it.queue == *queue);
             routes.push(known.unwrap_or(destinations.len()));
             if known.is_none() {
-                let (room, queue) = (room_in(&mut connection, queue)?, queue.clone());
-                let entrances = Entrances::new(&queue, &connection)?;
-                destinations.push(Destination { queue, room, entrances, is_gone: false });
+                let (capacity, queue) = (capacity_of(&mut connection, queue)?, queue.clone());
+                let exchanges = TargetExchanges::new(&queue, &connection)?;
+                destinations.push(Destination { queue, capacity, exchanges, is_gone: false });
             }
         }
         connection.send(ConfirmSelect::default());
@@ -78,8 +78,8 @@ impl Target {
             channel: Channel::Open,
             destinations,
             routes,
-            precedents: Precedents::default(),
-            look: None,
+            accepted: AcceptedSoFar::default(),
+            depth_check: None,
             published: 0,
             unconfirmed: BTreeMap::new(),
             refused: Vec::new(),
@@ -87,8 +87,8 @@ impl Target {
         })
     }
 
-    pub fn owes_an_answer(&self) -> bool {
-        !self.unconfirmed.is_empty() || matches!(self.look, Some(Look::Asked(_)))
+    pub fn has_unanswered_requests(&self) -> bool {
+        !self.unconfirmed.is_empty() || matches!(self.depth_check, Some(DepthCheck::Asked(_)))
     }
 
     pub fn is_open(&self) -> bool {
@@ -102,35 +102,37 @@ impl Target {
 
     /// Publishes a message, or gives it back if it must wait.
     pub fn offer(&mut self, delivery: Delivery) -> Option<Delivery> {
-        if self.failure.is_some() || matches!(self.look, Some(Look::Asked(_))) {
+        if self.failure.is_some() || matches!(self.depth_check, Some(DepthCheck::Asked(_))) {
             return Some(delivery);
         }
-        // The target judges bad properties, and its refusal is handled like any other.
+        // The target refuses bad properties, and its refusal is handled like any other.
         let decoded = Properties::decode(&delivery.properties).ok();
         let properties = decoded.unwrap_or_default();
         let (index, body_bytes) = (self.routes[delivery.queue], delivery.body.len() as u64);
         let destination = &mut self.destinations[index];
-        let exchange = destination.entrances.choose(&delivery, &properties);
-        let is_usual = destination.entrances.is_open(&exchange)
+        let exchange = destination.exchanges.choose(&delivery, &properties);
+        let is_usual = destination.exchanges.is_open(&exchange)
             && decoded.is_some()
-            && self.precedents.cover(&delivery, &properties);
-        let lacks_room = destination.room.as_ref().filter(|room| !room.fits(body_bytes));
-        if (!is_usual || lacks_room.is_some()) && !self.unconfirmed.is_empty() {
+            && self.accepted.covers(&delivery, &properties);
+        let lacks_capacity =
+            destination.capacity.as_ref().filter(|capacity| !capacity.fits(body_bytes));
+        if (!is_usual || lacks_capacity.is_some()) && !self.unconfirmed.is_empty() {
             return Some(delivery);
-        } else if let Some(room) = lacks_room {
-            if self.look == Some(Look::Answered(index)) {
-                self.failure = Some(anyhow!("queue {:?} {}", destination.queue, room.explain()));
+        } else if let Some(capacity) = lacks_capacity {
+            if self.depth_check == Some(DepthCheck::Answered(index)) {
+                self.failure =
+                    Some(anyhow!("queue {:?} {}", destination.queue, capacity.explain()));
             } else {
                 self.ask_depth(index);
             }
             return Some(delivery);
         }
 
-        if let Some(room) = &mut destination.room {
-            room.take(body_bytes, properties.expiration.is_some());
+        if let Some(capacity) = &mut destination.capacity {
+            capacity.take(body_bytes, properties.expiration.is_some());
         }
-        self.precedents.add(&delivery, &properties);
-        destination.entrances.open(&exchange, &mut self.connection);
+        self.accepted.add(&delivery, &properties);
+        destination.exchanges.open(&exchange, &mut self.connection);
         let method = BasicPublish {
             exchange: exchange.as_bytes(),
             routing_key: &delivery.routing_key,
@@ -138,7 +140,7 @@ impl Target {
             ..Default::default()
         };
         self.connection.client().publish(CHANNEL, method, &delivery.properties, &delivery.body);
-        (self.published, self.look) = (self.published + 1, None);
+        (self.published, self.depth_check) = (self.published + 1, None);
         self.unconfirmed.insert(self.published, delivery);
         None
     }
@@ -146,27 +148,28 @@ impl Target {
     fn ask_depth(&mut self, index: usize) {
         let queue = &self.destinations[index].queue;
         self.connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
-        self.look = Some(Look::Asked(index));
+        self.depth_check = Some(DepthCheck::Asked(index));
     }
 
     /// Reads once, and gives `arrived` each message that is now the target's to keep.
     pub fn receive(&mut self, mut arrived: impl FnMut(Delivery)) -> Result<()> {
         self.connection.read()?;
         while let Some(incoming) = self.connection.poll()? {
-            let (tag, multiple, is_taken) = match (incoming, self.look) {
+            let (tag, multiple, is_taken) = match (incoming, self.depth_check) {
                 (Incoming::Method(Method::BasicAck(it)), _) => (it.delivery_tag, it.multiple, true),
                 (Incoming::Method(Method::BasicNack(it)), _) => {
                     (it.delivery_tag, it.multiple, false)
                 }
-                (Incoming::Method(Method::QueueDeclareOk(it)), Some(Look::Asked(index))) => {
-                    self.look = Some(Look::Answered(index));
-                    let look = self.destinations[index].look(it.message_count, it.consumer_count);
-                    self.failure = self.failure.take().or(look.err());
+                (Incoming::Method(Method::QueueDeclareOk(it)), Some(DepthCheck::Asked(index))) => {
+                    self.depth_check = Some(DepthCheck::Answered(index));
+                    let depth_check =
+                        self.destinations[index].check_depth(it.message_count, it.consumer_count);
+                    self.failure = self.failure.take().or(depth_check.err());
                     continue;
                 }
                 (Incoming::Message(Message { method: Method::BasicReturn(it), .. }), _) => {
                     let mut all = self.destinations.iter_mut();
-                    let found = all.find(|one| one.entrances.include(it.exchange, it.routing_key));
+                    let found = all.find(|one| one.exchanges.include(it.exchange, it.routing_key));
                     let destination = found
                         .context("the broker returned a message that the shovel never published")?;
                     destination.is_gone = true;
@@ -205,7 +208,7 @@ impl Target {
         let error = match (refusal, first) {
             (Some(refusal), Some(first)) => {
                 let queue = &self.destinations[self.routes[first.queue]].queue;
-                anyhow!("queue {queue:?} cannot take a message: {refusal}; {}", cure(refusal))
+                anyhow!("queue {queue:?} cannot take a message: {refusal}; {}", advice(refusal))
             }
             (None, Some(_)) => {
                 let count = self.unconfirmed.len();
@@ -215,7 +218,7 @@ impl Target {
         };
         self.failure.get_or_insert(error);
         self.refused.splice(..0, mem::take(&mut self.unconfirmed).into_values());
-        self.look = None;
+        self.depth_check = None;
     }
 
     /// Deletes the exchanges, and if all have arrived, checks that the last pushed none out.
@@ -226,17 +229,17 @@ impl Target {
             Channel::Closed => self.connection.open_channel()?,
             Channel::Open => self.connection.set_blocking()?,
         }
-        self.destinations.iter().for_each(|it| it.entrances.delete(&mut self.connection));
+        self.destinations.iter().for_each(|it| it.exchanges.delete(&mut self.connection));
         let mut outcome = Ok(());
         for destination in self.destinations.iter_mut().filter(|_| has_all_arrived) {
-            if destination.room.as_ref().is_some_and(Room::is_unchecked) {
+            if destination.capacity.as_ref().is_some_and(Capacity::is_unchecked) {
                 let queue = &destination.queue;
                 self.connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
                 let (depth, consumers) = self.connection.reply(|method| match method {
                     Method::QueueDeclareOk(it) => Some((it.message_count, it.consumer_count)),
                     _ => None,
                 })?;
-                outcome = outcome.and(destination.look(depth, consumers));
+                outcome = outcome.and(destination.check_depth(depth, consumers));
             }
         }
         outcome.and(self.connection.close())
@@ -244,13 +247,14 @@ impl Target {
 }
 
 impl Destination {
-    fn look(&mut self, depth: u32, consumers: u32) -> Result<()> {
-        let outcome = self.room.as_mut().map_or(Ok(()), |it| it.look(depth.into(), consumers));
+    fn check_depth(&mut self, depth: u32, consumers: u32) -> Result<()> {
+        let outcome =
+            self.capacity.as_mut().map_or(Ok(()), |it| it.check_depth(depth.into(), consumers));
         outcome.map_err(|why| anyhow!("queue {:?} {why}", self.queue))
     }
 }
 
-fn cure(refusal: &Refusal) -> &'static str {
+fn advice(refusal: &Refusal) -> &'static str {
     if refusal.text.contains("user_id") {
         "give the shovel's user there the tag \"impersonator\""
     } else if refusal.code == 403 {
@@ -259,6 +263,6 @@ fn cure(refusal: &Refusal) -> &'static str {
     } else if refusal.text.contains("size") {
         "raise that broker's max_message_size"
     } else {
-        "mend that, or take the message from the front of its queue"
+        "fix that, or take the message from the front of its queue"
     }
 }

@@ -19,7 +19,7 @@ const TICK: Duration = Duration::from_millis(200);
 /// The source is not read while the unconfirmed messages are larger than this.
 const MAX_HELD_BYTES: usize = 64 << 20;
 
-pub(super) struct Conditions<'a> {
+pub(super) struct TransferOptions<'a> {
     pub timeout: Duration,
     /// A source with nothing to deliver is no failure.
     pub follows: bool,
@@ -33,9 +33,9 @@ pub(super) struct Conditions<'a> {
 pub(super) struct Outcome {
     pub result: Result<()>,
     /// The messages that did not arrive, and that the source may count if they go back unacked.
-    pub stranded: Vec<Delivery>,
+    pub unmoved: Vec<Delivery>,
     /// The target refused the first of them, and might take others.
-    pub is_first_at_fault: bool,
+    pub is_first_refused: bool,
 }
 
 pub(super) struct Transfer<'a> {
@@ -67,36 +67,36 @@ impl<'a> Transfer<'a> {
     }
 
     /// Fails if the source does, which has then taken back all that has no ack.
-    pub fn run(mut self, conditions: &Conditions) -> Result<Outcome> {
-        let pumped = self.pump(conditions);
+    pub fn run(mut self, options: &TransferOptions) -> Result<Outcome> {
+        let moved = self.move_messages(options);
         let Self { source, mut target, waiting, .. } = self;
-        let mut stranded: Vec<_> = target.refused.drain(..).chain(waiting).collect();
-        let (failure, is_first_at_fault) = (target.failure.take(), target.has_closed_channel());
-        let closed = target.close(failure.is_none() && pumped.is_ok());
-        let is_cut_short = pumped.context("the source")?;
-        stranded.retain(|it| source.queue(it.queue).may_count_returns);
-        stranded.sort_by_key(|it| it.tag);
+        let mut unmoved: Vec<_> = target.refused.drain(..).chain(waiting).collect();
+        let (failure, is_first_refused) = (target.failure.take(), target.has_closed_channel());
+        let closed = target.close(failure.is_none() && moved.is_ok());
+        let is_cut_short = moved.context("the source")?;
+        unmoved.retain(|it| source.queue(it.queue).may_count_returns);
+        unmoved.sort_by_key(|it| it.tag);
         let result = match (failure.or(closed.err()), source.failure.take()) {
             (Some(error), _) => Err(error.context("the target")),
             (_, Some(error)) => Err(error.context("the source")),
             _ if is_cut_short => Err(anyhow!("interrupted")),
             _ => Ok(()),
         };
-        Ok(Outcome { result, stranded, is_first_at_fault })
+        Ok(Outcome { result, unmoved, is_first_refused })
     }
 
     /// Returns whether it stopped before the end of the backlog.
-    fn pump(&mut self, conditions: &Conditions) -> Result<bool> {
+    fn move_messages(&mut self, options: &TransferOptions) -> Result<bool> {
         let (mut progressed_at, mut ticked_at) = (Instant::now(), Instant::now());
         let mut is_cut_short = false;
         loop {
             self.publish();
             let has_failed = self.target.failure.is_some() || self.source.failure.is_some();
-            let is_interrupted = conditions.interrupt.is_some_and(Interrupt::has_come);
+            let is_interrupted = options.interrupt.is_some_and(Interrupt::is_raised);
             if (has_failed || is_interrupted) && !self.is_stopping {
                 (self.is_stopping, is_cut_short) = (true, self.source.stop());
             }
-            if !self.target.owes_an_answer() && self.source.is_over() {
+            if !self.target.has_unanswered_requests() && self.source.is_over() {
                 return Ok(is_cut_short);
             }
             // A slow target holds the source back, so large messages do not pile up here.
@@ -107,20 +107,20 @@ impl<'a> Transfer<'a> {
             self.source.connection.flush()?;
             self.wait(is_taking)?;
             let has_progressed =
-                self.hear_target(conditions) | (is_taking && self.hear_source()?);
+                self.receive_confirms(options) | (is_taking && self.receive_messages()?);
 
             let now = Instant::now();
-            let is_idle = !self.target.owes_an_answer() && self.waiting.is_empty();
+            let is_idle = !self.target.has_unanswered_requests() && self.waiting.is_empty();
             let is_blocked =
-                self.target.connection.blocked().is_some() && conditions.waits_while_blocked;
-            let may_wait = is_blocked || (is_idle && conditions.follows);
+                self.target.connection.blocked().is_some() && options.waits_while_blocked;
+            let may_wait = is_blocked || (is_idle && options.follows);
             if has_progressed || (may_wait && !self.is_stopping) {
                 progressed_at = now;
-            } else if now - progressed_at > conditions.timeout {
-                self.give_up_waiting(conditions.timeout)?;
+            } else if now - progressed_at > options.timeout {
+                self.give_up_waiting(options.timeout)?;
                 progressed_at = now;
             }
-            if now - ticked_at >= TICK && (!has_progressed || conditions.follows) {
+            if now - ticked_at >= TICK && (!has_progressed || options.follows) {
                 self.source.tick();
                 ticked_at = now;
             }
@@ -157,18 +157,18 @@ impl<'a> Transfer<'a> {
     }
 
     /// Returns whether any message has arrived.
-    fn hear_target(&mut self, Conditions { progress, .. }: &Conditions) -> bool {
+    fn receive_confirms(&mut self, TransferOptions { progress, .. }: &TransferOptions) -> bool {
         if !self.target.is_open() {
             return false;
         }
         let (was_blocked, mut count) = (self.target.connection.blocked().is_some(), 0);
-        let heard = self.target.receive(|delivery| {
+        let received = self.target.receive(|delivery| {
             self.source.acknowledge(&delivery);
             self.held_bytes -= delivery.size_bytes();
             count += 1;
         });
         progress.inc(count);
-        if let Err(error) = heard {
+        if let Err(error) = received {
             self.target.give_up(error);
         } else if let Some(reason) = self.target.connection.blocked().filter(|_| !was_blocked) {
             progress
@@ -178,7 +178,7 @@ impl<'a> Transfer<'a> {
     }
 
     /// Returns whether any message has come.
-    fn hear_source(&mut self) -> Result<bool> {
+    fn receive_messages(&mut self) -> Result<bool> {
         let before = self.waiting.len();
         self.source.receive(|delivery| {
             self.held_bytes += delivery.size_bytes();
@@ -195,7 +195,7 @@ impl<'a> Transfer<'a> {
         let stall = |cause: &str| -> Error {
             anyhow!("no progress for {timeout:?} (see --timeout): {cause}")
         };
-        if self.target.owes_an_answer() {
+        if self.target.has_unanswered_requests() {
             self.target.give_up(stall("it does not answer"));
         } else if let Some(queue) = self.source.unfinished().filter(|_| !self.is_stopping) {
             let cause =

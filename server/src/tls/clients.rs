@@ -17,6 +17,9 @@ use x509_cert::Certificate;
 use x509_cert::der::Decode;
 use x509_cert::der::asn1::ObjectIdentifier;
 
+use super::files::certificates;
+use super::provider::provider;
+
 const P521: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.132.0.35");
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +38,7 @@ pub(super) fn verifier(
     path: &Path,
     is_required: bool,
 ) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
-    let authorities = super::certificates(path)?;
+    let authorities = certificates(path)?;
     let unusable = authorities.iter().filter(|it| has_p521_key(it)).count();
     ensure!(unusable < authorities.len(), "cannot use {path:?}: {UnsupportedKey}");
     if unusable > 0 {
@@ -45,13 +48,13 @@ pub(super) fn verifier(
     for certificate in authorities {
         roots.add(certificate).with_context(|| format!("cannot use an authority in {path:?}"))?;
     }
-    let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), super::provider());
+    let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
     let builder = if is_required { builder } else { builder.allow_unauthenticated() };
     Ok(Arc::new(Verifier(builder.build()?)))
 }
 
-/// Invites P-521 certificates only to refuse them by name. Otherwise their clients would show no
-/// certificate at all, and neither side could tell why.
+/// Advertises P-521 only to refuse such certificates with a clear error. Otherwise their clients
+/// would show no certificate at all, and neither side could tell why.
 #[derive(Debug)]
 struct Verifier(Arc<dyn ClientCertVerifier>);
 

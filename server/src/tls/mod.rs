@@ -1,19 +1,19 @@
-//! Certificates, and what rustls makes of them. They can be replaced while clients are connected.
+//! The broker's certificates and its TLS configuration. Both can be replaced while clients are
+//! connected.
 
 mod clients;
+mod files;
 mod identity;
+mod provider;
 mod session;
 mod subject;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use rustls::ServerConfig;
-use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{
     ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier,
@@ -22,7 +22,11 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::files::authorities;
+pub(crate) use self::files::{certificates, private_key};
 pub(crate) use self::identity::NameField;
+pub(crate) use self::provider::provider;
 pub(crate) use self::session::{Handshake, Session};
 
 #[derive(Debug)]
@@ -53,7 +57,7 @@ impl Tls {
         Ok(Self { current: RwLock::new(read(&options)?), options })
     }
 
-    /// Reads the files again, and changes nothing unless all of them are sound.
+    /// Reads the files again, and changes nothing unless all of them are valid.
     pub fn reload(&self) -> anyhow::Result<()> {
         let config = read(&self.options)?;
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = config;
@@ -84,11 +88,6 @@ impl ResolvesServerCert for Tls {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.current().config.cert_resolver.resolve(hello)
     }
-}
-
-#[expect(deprecated, reason = "ring has no post-quantum exchange, but is far lighter to build")]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
 }
 
 fn server_config(
@@ -129,34 +128,4 @@ fn read(options: &Options) -> anyhow::Result<Loaded> {
     };
     let config = server_config(clients, Arc::new(SingleCertAndKey::from(certified)));
     Ok(Loaded { config, expires_at })
-}
-
-pub(crate) fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let certificates: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(&pem_text(path)?).collect();
-    let certificates = certificates.map_err(|_| anyhow!("the PEM in {path:?} is malformed"))?;
-    ensure!(!certificates.is_empty(), "{path:?} holds no certificate in PEM");
-    Ok(certificates)
-}
-
-pub(crate) fn private_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_slice(&pem_text(path)?).map_err(|error| match error {
-        pem::Error::NoItemsFound => {
-            anyhow!("{path:?} holds no private key in PEM, or only an encrypted one")
-        }
-        // The error would quote the key.
-        _ => anyhow!("the PEM in {path:?} is malformed"),
-    })
-}
-
-/// Whom a client trusts: the authorities in a file, or else those of the system.
-#[cfg(feature = "cli")]
-pub(crate) fn authorities(file: Option<&Path>) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    file.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)
-}
-
-/// Behind a byte-order mark the parser would miss the first section.
-fn pem_text(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }

@@ -13,7 +13,7 @@ use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
 use super::{NameField, subject};
-use crate::vitals::TlsDetails;
+use crate::host_stats::TlsDetails;
 
 /// What a completed handshake established.
 pub(crate) struct Handshake {
@@ -55,7 +55,7 @@ impl Session {
                     }
                     error => warn!("connection {peer} failed in TLS: {error}"),
                 }
-                // The alert is a courtesy, and gets one try.
+                // The connection ends either way, so the TLS alert gets one try.
                 _ = self.flush(stream);
             }
         }

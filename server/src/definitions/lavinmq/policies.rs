@@ -6,7 +6,7 @@ use leveret_core::Pattern;
 use leveret_core::manage::*;
 use leveret_core::wire::Value;
 
-use crate::definitions::report::Remarks;
+use crate::definitions::remarks::Remarks;
 use crate::definitions::syntax;
 
 /// A policy with only these keys acts on every type of queue without being told to.
@@ -20,9 +20,9 @@ const COMMON_KEYS: [&str; 7] = [
     "overflow",
 ];
 
-/// Why a key must go, if it must. LavinMQ stores any value and passes over one that it cannot use.
-/// To read `"5000"` as a number would discard messages that LavinMQ keeps.
-fn objection(key: &str, value: Value) -> Option<&'static str> {
+/// Why a key must be dropped, if it must. LavinMQ stores any value and ignores one that it cannot
+/// use. To read `"5000"` as a number would discard messages that LavinMQ keeps.
+fn reason_to_drop(key: &str, value: Value) -> Option<&'static str> {
     let number = value.as_integer();
     let is_usable = match key {
         "max-length" | "max-length-bytes" | "delivery-limit" | "message-ttl" => number >= Some(0),
@@ -47,7 +47,7 @@ pub(super) fn translate(it: &mut PolicySpec, skipped: &mut Remarks, notes: &mut 
     let what = format!("policy {:?} in vhost {:?}", it.name, it.vhost);
     let kept = it.definition.view().iter().filter(|&(key, value)| {
         let key = String::from_utf8_lossy(key);
-        let Some(why) = objection(&key, value) else { return true };
+        let Some(why) = reason_to_drop(&key, value) else { return true };
         let value = value.as_str().map_or_else(|| value.to_string(), |text| format!("{text:?}"));
         skipped.push(format!("{what}: {key:?} with the value {value} is left out; {why}"));
         false
@@ -88,7 +88,7 @@ pub(super) fn break_ties(definitions: &mut [Definition], notes: &mut Remarks) {
     for ((vhost, _), mut group) in groups {
         group.sort_by_key(|it| it.priority);
         let patterns: Vec<_> = group.iter().map(|it| Pattern::of_policy(it).ok()).collect();
-        let mut is_disputed = false;
+        let mut has_other_winner = false;
         for &(is_queue, name) in subjects.get(&vhost).into_iter().flatten() {
             let candidates =
                 group.iter().zip(&patterns).rev().filter(|it| applies_to(it.0, is_queue));
@@ -104,11 +104,11 @@ pub(super) fn break_ties(definitions: &mut [Definition], notes: &mut Remarks) {
                 candidates.filter(|it| it.1.as_ref().is_some_and(|it| it.matches(name.as_bytes())));
             let mut matching = matching.map(|(policy, _)| policy);
             if let Some(theirs) = matching.next() {
-                is_disputed |=
+                has_other_winner |=
                     matching.any(|it| it.priority == theirs.priority && it.name < theirs.name);
             }
         }
-        if is_disputed {
+        if has_other_winner {
             group.iter_mut().zip(0..).for_each(|(policy, rank)| policy.priority = rank);
             notes.push(format!(
                 "the policies of vhost {vhost:?} have new priorities, so that of two with the same \

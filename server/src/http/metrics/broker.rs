@@ -4,23 +4,23 @@ use leveret_core::Shortage;
 use leveret_core::manage::{Overview, Traffic, VhostReport};
 
 use super::text::{Labels, Page};
+use crate::host_stats::{Histogram, HostStats};
 use crate::http::memory::resident_bytes;
 use crate::http::rates;
-use crate::vitals::{Histogram, Vitals};
 
 const PROTOCOL: Labels = &[("protocol", "amqp091")];
 
-pub(super) fn write(page: &mut Page, overview: &Overview, vitals: &Vitals) {
+pub(super) fn write(page: &mut Page, overview: &Overview, host_stats: &HostStats) {
     objects(page, overview);
     publishes(page, overview);
     messages(page, overview);
     super::discards::write_totals(page, &overview.discards);
-    resources(page, overview, vitals);
+    resources(page, overview, host_stats);
     let (uptime_s, blocked_s) =
-        (vitals.uptime().as_secs_f64(), overview.totals.blocked_ms as f64 / 1000.0);
+        (host_stats.uptime().as_secs_f64(), overview.totals.blocked_ms as f64 / 1000.0);
     page.single("rabbitmq_erlang_uptime_seconds", "Time since the start.", &[], uptime_s);
     page.single("leveret_blocked_seconds_total", "Time with publishers blocked.", &[], blocked_s);
-    syncs(page, &vitals.syncs());
+    syncs(page, &host_stats.syncs());
 }
 
 fn objects(page: &mut Page, overview: &Overview) {
@@ -92,10 +92,10 @@ fn messages(page: &mut Page, Overview { totals, traffic, .. }: &Overview) {
 }
 
 /// A figure that this broker lacks, such as free space without a disk, is left out.
-fn resources(page: &mut Page, overview: &Overview, vitals: &Vitals) {
+fn resources(page: &mut Page, overview: &Overview, host_stats: &HostStats) {
     let alarm = |shortage| Some(u64::from(overview.shortage == Some(shortage)));
     let size = |count: usize| Some(count as u64);
-    let is_full = vitals.connections() >= vitals.max_connections;
+    let is_full = host_stats.connections() >= host_stats.max_connections;
     #[rustfmt::skip]
     let metrics = [
         ("rabbitmq_process_resident_memory_bytes", "Memory of the process.", resident_bytes()),
@@ -103,8 +103,8 @@ fn resources(page: &mut Page, overview: &Overview, vitals: &Vitals) {
         ("rabbitmq_resident_memory_limit_bytes", "The memory limit.", size(overview.memory_limit_bytes)),
         ("rabbitmq_disk_space_available_bytes", "Free disk space.", overview.disk_free_bytes),
         ("rabbitmq_disk_space_available_limit_bytes", "Disk space to keep free.", overview.disk_free_limit_bytes),
-        ("rabbitmq_process_open_fds", "Open file descriptors.", vitals.descriptors_used().and_then(size)),
-        ("rabbitmq_process_max_fds", "The limit on file descriptors.", vitals.descriptor_limit()),
+        ("rabbitmq_process_open_fds", "Open file descriptors.", host_stats.descriptors_used().and_then(size)),
+        ("rabbitmq_process_max_fds", "The limit on file descriptors.", host_stats.descriptor_limit()),
         ("rabbitmq_alarms_memory_used_watermark", "1 while memory is at its limit.", alarm(Shortage::Memory)),
         ("rabbitmq_alarms_free_disk_space_watermark", "1 while the disk is at its limit.", alarm(Shortage::Disk)),
         ("rabbitmq_alarms_file_descriptor_limit", "1 while new clients are refused.", Some(is_full.into())),

@@ -19,7 +19,7 @@ use super::node;
 pub(super) async fn aggregated(caller: Caller) -> Result {
     let mut page = identified(&caller, "aggregated").await?;
     let overview: Overview = caller.ask(Request::Overview).await?;
-    broker::write(&mut page, &overview, &caller.api.node.vitals);
+    broker::write(&mut page, &overview, &caller.api.node.host_stats);
     queues::write_totals(&mut page, &overview);
     send(page)
 }
@@ -28,7 +28,7 @@ pub(super) async fn per_object(caller: Caller) -> Result {
     let mut page = identified(&caller, "per-object").await?;
     let overview: Overview = caller.ask(Request::Overview).await?;
     let all: Vec<QueueReport> = caller.ask(Request::Queues(Scope::default())).await?;
-    broker::write(&mut page, &overview, &caller.api.node.vitals);
+    broker::write(&mut page, &overview, &caller.api.node.host_stats);
     queues::write_each(&mut page, "rabbitmq", &all, |_| true);
     discards::write_each(&mut page, &all, &exchanges(&caller).await?);
     send(page)

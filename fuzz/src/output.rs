@@ -1,4 +1,4 @@
-//! Judges a broker's output without knowing what it answers.
+//! Checks that a broker's output is legal AMQP, whatever the input was.
 
 use leveret_core::wire::*;
 

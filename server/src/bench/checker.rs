@@ -1,4 +1,4 @@
-//! The judge of deliveries: each message once, in order and intact.
+//! Checks that each message is delivered once, in order and intact.
 
 use std::time::Instant;
 
@@ -9,7 +9,7 @@ use super::schedule::Schedule;
 use super::sequence_set::SequenceSet;
 
 /// All that has arrived, through any consumer.
-pub(super) struct Ledger {
+pub(super) struct Checker {
     /// By queue, then by producer.
     seen: Vec<Vec<SequenceSet>>,
     pub messages: u64,
@@ -33,7 +33,7 @@ impl Subscription {
     }
 }
 
-impl Ledger {
+impl Checker {
     pub fn new(queues: u32) -> Self {
         Self { seen: vec![Vec::new(); queues as usize], messages: 0, body_bytes: 0, schedule: None }
     }
@@ -90,45 +90,45 @@ fn describe(Stamp { queue, producer, sequence }: Stamp) -> String {
 mod tests {
     use super::*;
 
-    /// Judges deliveries from one queue, given as (consumer, producer, sequence).
-    fn judge(deliveries: &[(usize, u32, u64)]) -> Result<u64, String> {
-        let mut ledger = Ledger::new(1);
+    /// Checks deliveries from one queue, given as (consumer, producer, sequence).
+    fn check(deliveries: &[(usize, u32, u64)]) -> Result<u64, String> {
+        let mut checker = Checker::new(1);
         let mut consumers = [Subscription::new(0, 0), Subscription::new(0, 0)];
         let recorded = deliveries.iter().try_for_each(|&(consumer, producer, sequence)| {
             let mut body = Vec::new();
             Stamp { queue: 0, producer, sequence }.write(20, 0..20, &mut body);
-            ledger.record(&mut consumers[consumer], &body)
+            checker.record(&mut consumers[consumer], &body)
         });
-        recorded.and_then(|()| ledger.check_for_gaps()).map_err(|error| error.to_string())?;
-        Ok(ledger.messages)
+        recorded.and_then(|()| checker.check_for_gaps()).map_err(|error| error.to_string())?;
+        Ok(checker.messages)
     }
 
     #[test]
     fn consumers_and_producers_may_overtake_each_other() {
-        assert_eq!(judge(&[(0, 1, 0), (0, 0, 1), (1, 0, 0), (1, 0, 2), (1, 1, 1)]), Ok(5));
+        assert_eq!(check(&[(0, 1, 0), (0, 0, 1), (1, 0, 0), (1, 0, 2), (1, 1, 1)]), Ok(5));
     }
 
     #[test]
     fn a_duplicate_is_noticed_across_consumers() {
-        let error = judge(&[(0, 0, 0), (1, 0, 0)]).unwrap_err();
+        let error = check(&[(0, 0, 0), (1, 0, 0)]).unwrap_err();
         assert_eq!(error, "message 0 from producer 0 of queue 0 arrived twice");
     }
 
     #[test]
     fn a_swap_is_noticed() {
-        let error = judge(&[(0, 0, 1), (0, 0, 0)]).unwrap_err();
+        let error = check(&[(0, 0, 1), (0, 0, 0)]).unwrap_err();
         assert_eq!(error, "message 0 from producer 0 of queue 0 arrived after number 1");
     }
 
     #[test]
     fn a_loss_is_noticed() {
-        let error = judge(&[(0, 1, 0), (0, 1, 2)]).unwrap_err();
+        let error = check(&[(0, 1, 0), (0, 1, 2)]).unwrap_err();
         assert_eq!(error, "message 1 from producer 1 of queue 0 never arrived");
     }
 
     #[test]
     fn a_foreign_body_is_noticed() {
-        let error = Ledger::new(1).record(&mut Subscription::new(0, 0), &[0; 16]).unwrap_err();
+        let error = Checker::new(1).record(&mut Subscription::new(0, 0), &[0; 16]).unwrap_err();
         assert!(error.to_string().contains("damaged"), "{error}");
     }
 }

@@ -42,7 +42,7 @@ enum State {
     Over,
 }
 
-pub(super) struct Feed {
+pub(super) struct QueueReader {
     pub queue: SourceQueue,
     consumer_tag: String,
     state: State,
@@ -58,7 +58,7 @@ pub(super) struct Feed {
     pub moved: u64,
 }
 
-impl Feed {
+impl QueueReader {
     pub fn start(
         queue: SourceQueue,
         index: usize,
@@ -154,7 +154,7 @@ impl Feed {
         }
     }
 
-    /// The consumer is gone, by our wish or the broker's.
+    /// The consumer is cancelled, by the shovel or by the broker.
     pub fn note_cancelled(&mut self, connection: &mut Connection) {
         self.state = State::Over;
         self.send_withheld_acks(connection);

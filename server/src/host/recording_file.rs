@@ -20,17 +20,17 @@ const MAX_BACKLOG_BYTES: usize = 64 << 20;
 /// Buffers that go back to the loop, which saves it from faulting in new ones.
 const SPARES: usize = 16;
 const MAX_SPARE_BYTES: usize = 2 << 20;
-/// The thread rests between batches, since waking it in every turn would slow the loop.
-const REST: Duration = Duration::from_millis(1);
+/// The thread pauses between batches, since waking it in every turn would slow the loop.
+const BATCH_PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Clone)]
-pub(crate) struct TapeOptions {
+pub(crate) struct RecordingOptions {
     pub path: PathBuf,
     pub limit_bytes: u64,
 }
 
 /// Dropping it waits until all is written.
-pub(super) struct Tape {
+pub(super) struct RecordingFile {
     payloads: Option<Sender<Vec<u8>>>,
     spares: Receiver<Vec<u8>>,
     backlog_bytes: Arc<AtomicUsize>,
@@ -39,14 +39,14 @@ pub(super) struct Tape {
     thread: Option<JoinHandle<()>>,
 }
 
-impl Tape {
-    pub fn create(TapeOptions { path, limit_bytes }: &TapeOptions) -> io::Result<Self> {
+impl RecordingFile {
+    pub fn create(RecordingOptions { path, limit_bytes }: &RecordingOptions) -> io::Result<Self> {
         let context = |error| io::Error::other(format!("cannot record in {path:?}: {error}"));
-        make_way(path).map_err(context)?;
+        move_old_recording(path).map_err(context)?;
         let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-        let tape = Self::start(file.map_err(context)?, *limit_bytes)?;
+        let recording = Self::start(file.map_err(context)?, *limit_bytes)?;
         info!("recording in {path:?}, message bodies included");
-        Ok(tape)
+        Ok(recording)
     }
 
     fn start(file: impl Write + Send + 'static, limit_bytes: u64) -> io::Result<Self> {
@@ -106,15 +106,15 @@ impl Tape {
     }
 }
 
-impl Drop for Tape {
+impl Drop for RecordingFile {
     fn drop(&mut self) {
         self.payloads = None;
         _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
-/// No number of restarts after a crash may overwrite the recording of that crash.
-fn make_way(path: &Path) -> io::Result<()> {
+/// Moves an existing recording aside, so that no number of restarts overwrites that of a crash.
+fn move_old_recording(path: &Path) -> io::Result<()> {
     let metadata = match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         result => result?,
@@ -128,7 +128,7 @@ fn make_way(path: &Path) -> io::Result<()> {
         start if start == MAGIC => {
             let previous = path.with_added_extension("previous");
             if ends_in_a_crash(&previous)? {
-                let kept = place_for_crash(path);
+                let kept = path_for_crash(path);
                 fs::rename(&previous, &kept)?;
                 warn!("the recording of an earlier crash is kept in {kept:?}");
             }
@@ -158,8 +158,8 @@ fn ends_in_a_crash(path: &Path) -> io::Result<bool> {
     Ok(true)
 }
 
-/// The first crash of a series explains the rest, so only the last place is ever used again.
-fn place_for_crash(path: &Path) -> PathBuf {
+/// The first crash of a series explains the rest, so only the last file name is ever used again.
+fn path_for_crash(path: &Path) -> PathBuf {
     let place = |number| path.with_added_extension(format!("crash-{number}"));
     (1..KEPT_CRASHES).map(place).find(|it| !it.exists()).unwrap_or_else(|| place(KEPT_CRASHES))
 }
@@ -181,7 +181,7 @@ fn write(
             }
         }
         file.flush()?;
-        thread::sleep(REST);
+        thread::sleep(BATCH_PAUSE);
     }
     Ok(())
 }
@@ -192,20 +192,20 @@ mod tests {
 
     #[test]
     fn full_disk_ends_the_recording() {
-        let mut tape = Tape::start(io::Cursor::new([0; 100]), u64::MAX).unwrap();
-        tape.append(vec![0; 200]);
-        tape.thread.take().unwrap().join().unwrap();
-        tape.append(vec![0; 200]);
-        assert!(tape.has_ended());
+        let mut recording = RecordingFile::start(io::Cursor::new([0; 100]), u64::MAX).unwrap();
+        recording.append(vec![0; 200]);
+        recording.thread.take().unwrap().join().unwrap();
+        recording.append(vec![0; 200]);
+        assert!(recording.has_ended());
     }
 
     #[test]
     fn stalled_disk_ends_the_recording_without_a_wait() {
         let (mut reader, writer) = io::pipe().unwrap();
-        let mut tape = Tape::start(writer, u64::MAX).unwrap();
-        tape.append(vec![0; MAX_BACKLOG_BYTES + 1]);
-        tape.append(vec![1]);
-        assert!(tape.has_ended());
+        let mut recording = RecordingFile::start(writer, u64::MAX).unwrap();
+        recording.append(vec![0; MAX_BACKLOG_BYTES + 1]);
+        recording.append(vec![1]);
+        assert!(recording.has_ended());
         let mut written = Vec::new();
         reader.read_to_end(&mut written).unwrap();
         assert!(written.ends_with(&Ending::SlowDisk.payload()));

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::declared::Declared;
 
-/// The most messages between two looks at a queue that has, or may have, a limit.
+/// The most messages between two checks of the depth of a queue that has, or may have, a limit.
 const MAX_STEP: u64 = 1000;
 
 #[derive(Debug, Default)]
@@ -43,9 +43,9 @@ impl Limits {
 }
 
 #[derive(Debug)]
-pub(super) struct Room {
+pub(super) struct Capacity {
     limits: Limits,
-    /// How many more may be sent before the next look.
+    /// How many more may be sent before the next check of the depth.
     step: u64,
     /// AMQP does not tell how many bytes a queue holds, so this counts from when it was last empty.
     bytes_left: u64,
@@ -53,15 +53,15 @@ pub(super) struct Room {
     expected_depth: Option<u64>,
 }
 
-impl Room {
+impl Capacity {
     /// `None` for a queue that is known to have no limit.
     pub fn new(limits: Limits) -> Option<Self> {
-        let is_endless = limits.is_complete && limits.max_length.or(limits.max_bytes).is_none();
+        let is_unlimited = limits.is_complete && limits.max_length.or(limits.max_bytes).is_none();
         let bytes_left = if limits.max_bytes.is_some() { 0 } else { u64::MAX };
-        (!is_endless).then_some(Self { limits, step: 0, bytes_left, expected_depth: None })
+        (!is_unlimited).then_some(Self { limits, step: 0, bytes_left, expected_depth: None })
     }
 
-    /// Whether a message may be sent without another [`look`](Self::look).
+    /// Whether a message may be sent without another [`check_depth`](Self::check_depth).
     pub fn fits(&self, body_bytes: u64) -> bool {
         self.step > 0 && body_bytes <= self.bytes_left
     }
@@ -73,13 +73,13 @@ impl Room {
         self.limits.has_ttl |= may_expire;
     }
 
-    /// Whether a look is due before the work counts as done.
+    /// Whether the depth must be checked once more before the move counts as done.
     pub fn is_unchecked(&self) -> bool {
         self.expected_depth.is_some()
     }
 
     /// Takes in the queue's state, once all that was sent is confirmed.
-    pub fn look(&mut self, depth: u64, consumers: u32) -> Result<()> {
+    pub fn check_depth(&mut self, depth: u64, consumers: u32) -> Result<()> {
         let Limits { max_length, max_bytes, has_ttl, is_complete } = self.limits;
         let expected = self.expected_depth.take().filter(|_| consumers == 0).unwrap_or(0);
         ensure!(
@@ -99,7 +99,7 @@ impl Room {
         Ok(())
     }
 
-    /// Why a message does not fit even after a look.
+    /// Why a message does not fit even after a check of the depth.
     pub fn explain(&self) -> &'static str {
         if self.step == 0 {
             "is at its max-length; consume from it, or raise the limit"
@@ -116,26 +116,27 @@ mod tests {
     use super::*;
 
     /// Sends messages of 10 bytes to a queue that drops what is beyond `limit`, until told to stop.
-    fn fill(room: &mut Room, mut depth: u64, limit: u64) -> u64 {
+    fn fill(capacity: &mut Capacity, mut depth: u64, limit: u64) -> u64 {
         let mut sent = 0;
-        while room.look(depth, 0).is_ok() && room.fits(10) {
-            while room.fits(10) {
-                room.take(10, false);
+        while capacity.check_depth(depth, 0).is_ok() && capacity.fits(10) {
+            while capacity.fits(10) {
+                capacity.take(10, false);
                 (sent, depth) = (sent + 1, limit.min(depth + 1));
             }
         }
         sent
     }
 
-    fn listed(arguments: Value, policy: Value) -> Option<Room> {
+    fn listed(arguments: Value, policy: Value) -> Option<Capacity> {
         let queue = json!({"arguments": arguments, "effective_policy_definition": policy});
-        Room::new(Limits::listed(&queue))
+        Capacity::new(Limits::listed(&queue))
     }
 
     #[test]
     fn a_known_limit_is_reached_and_not_passed() {
-        let mut room = listed(json!({"x-max-length": 9000}), json!({"max-length": 2500})).unwrap();
-        assert_eq!(fill(&mut room, 7, 2500), 2493);
+        let mut capacity =
+            listed(json!({"x-max-length": 9000}), json!({"max-length": 2500})).unwrap();
+        assert_eq!(fill(&mut capacity, 7, 2500), 2493);
         let bytes = || listed(json!({"x-max-length-bytes": 55}), json!({})).unwrap();
         assert_eq!((fill(&mut bytes(), 0, 5), fill(&mut bytes(), 1, 5)), (5, 0));
         assert!(listed(json!({}), json!({})).is_none());
@@ -143,8 +144,8 @@ mod tests {
 
     #[test]
     fn an_unseen_limit_stops_the_shovel_within_a_small_step() {
-        let room = || Room::new(Limits::default()).unwrap();
-        assert_eq!(fill(&mut room(), 0, 10), 11);
-        assert!(fill(&mut room(), 0, 1600) <= 1701);
+        let capacity = || Capacity::new(Limits::default()).unwrap();
+        assert_eq!(fill(&mut capacity(), 0, 10), 11);
+        assert!(fill(&mut capacity(), 0, 1600) <= 1701);
     }
 }

@@ -15,9 +15,9 @@ use super::caller::Caller;
 use super::error::{Error, Result};
 use super::exchanges::ExchangeName;
 use super::locality;
-use super::queues::only;
+use super::scope::only;
 
-pub(super) async fn admit(
+pub(super) async fn check(
     Extension(caller): Extension<Caller>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     route: MatchedPath,

@@ -8,7 +8,7 @@ use leveret_core::wire::{ExchangeDeclare, ExchangeDelete, Properties, QueueBind}
 use super::source::Delivery;
 use crate::client::Connection;
 
-pub(super) struct Entrances {
+pub(super) struct TargetExchanges {
     queue: String,
     prefix: String,
     /// Leveret shows consumers what follows the prefix as a message's exchange.
@@ -17,7 +17,7 @@ pub(super) struct Entrances {
     open: BTreeSet<String>,
 }
 
-impl Entrances {
+impl TargetExchanges {
     pub fn new(queue: &str, connection: &Connection) -> Result<Self> {
         Ok(Self {
             queue: queue.into(),

@@ -70,9 +70,9 @@ pub(crate) fn secret<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String
 /// A string that AMQP has to carry in 255 bytes.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Short(pub String);
+pub(crate) struct ShortString(pub String);
 
-impl TryFrom<String> for Short {
+impl TryFrom<String> for ShortString {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

@@ -4,12 +4,12 @@ use super::body::Stamp;
 
 /// Slot `n` joins client `n % clients` to queue `n % queues`.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Share {
+pub(super) struct Assignment {
     pub clients: u32,
     pub queues: u32,
 }
 
-impl Share {
+impl Assignment {
     /// The queues of one client, each with this client's rank among those that share it.
     pub fn of(self, client: u32) -> impl ExactSizeIterator<Item = (u32, u32)> {
         let slots = (client..self.clients.max(self.queues)).step_by(self.clients as usize);
@@ -31,17 +31,17 @@ mod tests {
     #[test]
     fn a_stamp_tells_who_published_it_and_when() {
         for (clients, queues) in [(1, 1), (3, 7), (7, 3), (4, 4)] {
-            let share = Share { clients, queues };
+            let assignment = Assignment { clients, queues };
             for client in 0..clients {
                 let stamps = (0..3).flat_map(|sequence| {
-                    share.of(client).map(move |(queue, producer)| Stamp {
+                    assignment.of(client).map(move |(queue, producer)| Stamp {
                         queue,
                         producer,
                         sequence,
                     })
                 });
                 for (number, stamp) in (0..).zip(stamps) {
-                    assert_eq!(share.origin(stamp), (client, number), "{share:?}");
+                    assert_eq!(assignment.origin(stamp), (client, number), "{assignment:?}");
                 }
             }
         }

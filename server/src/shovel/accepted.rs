@@ -10,15 +10,15 @@ use leveret_core::wire::{Properties, Table, Value};
 use super::source::Delivery;
 
 #[derive(Default)]
-pub(super) struct Precedents {
+pub(super) struct AcceptedSoFar {
     body_bytes: usize,
     properties_bytes: usize,
     /// At most two: a login that may claim two users may claim any.
     user_ids: BTreeSet<Vec<u8>>,
 }
 
-impl Precedents {
-    pub fn cover(&self, delivery: &Delivery, properties: &Properties) -> bool {
+impl AcceptedSoFar {
+    pub fn covers(&self, delivery: &Delivery, properties: &Properties) -> bool {
         let is_known = |user: &[u8]| self.user_ids.len() > 1 || self.user_ids.contains(user);
         delivery.body.len() <= self.body_bytes
             && delivery.properties.len() <= self.properties_bytes

@@ -20,25 +20,25 @@ const SYNC_BOUNDS_US: [u64; 14] = [
 ];
 
 #[derive(Debug)]
-pub(crate) struct Vitals {
+pub(crate) struct HostStats {
     started: Instant,
-    pub listeners: Vec<Listening>,
+    pub listeners: Vec<BoundAddress>,
     /// `None` for a broker that runs in memory.
     pub data_dir: Option<PathBuf>,
     /// The most AMQP connections that the limit on open files allows.
     pub max_connections: usize,
-    links: Mutex<HashMap<ConnectionId, Link>>,
+    sockets: Mutex<HashMap<ConnectionId, SocketInfo>>,
     syncs: Mutex<Histogram>,
     faults: Mutex<BTreeMap<Fault, u64>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Listening {
+pub(crate) struct BoundAddress {
     pub protocol: Protocol,
     pub address: SocketAddr,
 }
 
-impl Listening {
+impl BoundAddress {
     /// How a client on this machine gets here.
     pub fn url(&self) -> String {
         let ip = match self.address.ip() {
@@ -75,7 +75,7 @@ impl Protocol {
 
 /// The host's end of one AMQP connection.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Link {
+pub(crate) struct SocketInfo {
     pub local: SocketAddr,
     pub tls: Option<Box<TlsDetails>>,
 }
@@ -114,9 +114,9 @@ impl Histogram {
     }
 }
 
-impl Vitals {
+impl HostStats {
     pub fn new(
-        listeners: Vec<Listening>,
+        listeners: Vec<BoundAddress>,
         data_dir: Option<PathBuf>,
         max_connections: usize,
     ) -> Self {
@@ -125,7 +125,7 @@ impl Vitals {
             listeners,
             data_dir,
             max_connections,
-            links: Mutex::default(),
+            sockets: Mutex::default(),
             syncs: Mutex::default(),
             faults: Mutex::default(),
         }
@@ -135,12 +135,12 @@ impl Vitals {
         self.started.elapsed()
     }
 
-    pub fn link(&self, connection: ConnectionId) -> Option<Link> {
-        lock(&self.links).get(&connection).cloned()
+    pub fn socket_info(&self, connection: ConnectionId) -> Option<SocketInfo> {
+        lock(&self.sockets).get(&connection).cloned()
     }
 
     pub fn connections(&self) -> usize {
-        lock(&self.links).len()
+        lock(&self.sockets).len()
     }
 
     /// Of the whole process. This lists them, so it takes as long as there are many.
@@ -158,7 +158,7 @@ impl Vitals {
         lock(&self.syncs).clone()
     }
 
-    /// How often each fault has been committed on purpose.
+    /// How often each fault has been injected.
     pub fn faults(&self) -> BTreeMap<Fault, u64> {
         lock(&self.faults).clone()
     }
@@ -167,12 +167,12 @@ impl Vitals {
         *lock(&self.faults).entry(fault).or_default() += 1;
     }
 
-    pub fn note_opened(&self, connection: ConnectionId, link: Link) {
-        lock(&self.links).insert(connection, link);
+    pub fn note_opened(&self, connection: ConnectionId, socket_info: SocketInfo) {
+        lock(&self.sockets).insert(connection, socket_info);
     }
 
     pub fn note_closed(&self, connection: ConnectionId) {
-        lock(&self.links).remove(&connection);
+        lock(&self.sockets).remove(&connection);
     }
 
     pub fn note_sync(&self, took: Duration) {

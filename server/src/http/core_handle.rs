@@ -1,0 +1,85 @@
+//! Putting requests to the core, and awaiting its answers.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use leveret_core::manage::*;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+
+use super::error::{Error, Result};
+use crate::control::Control;
+
+/// Most starts take less, so a script that has waited only for the port gets its answer.
+const START_TIMEOUT: Duration = Duration::from_millis(250);
+const START_POLL: Duration = Duration::from_millis(5);
+
+pub(super) struct CoreHandle(Control);
+
+impl CoreHandle {
+    pub fn new(control: Control) -> Self {
+        Self(control)
+    }
+
+    /// Refuses while the core takes no requests, where one would wait for an unknown time.
+    pub async fn must_be_serving(&self) -> Result<()> {
+        let deadline = Instant::now() + START_TIMEOUT;
+        let state = loop {
+            if self.0.is_stopping() {
+                break "stopping";
+            } else if self.0.has_started() {
+                return Ok(());
+            } else if Instant::now() >= deadline {
+                break "starting";
+            }
+            sleep(START_POLL).await;
+        };
+        Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, format!("the broker is {state}")))
+    }
+
+    pub async fn ask<T: FromAnswer>(&self, actor: Actor, request: Request) -> Result<T> {
+        let (sender, receiver) = oneshot::channel();
+        self.0.ask(actor, request, move |outcome| drop(sender.send(outcome)));
+        let answer = receiver.await.expect("every request has an outcome")?;
+        Ok(T::from_answer(answer).expect("each request has its kind of answer"))
+    }
+}
+
+/// The contents of one kind of [`Answer`].
+pub(super) trait FromAnswer: Sized {
+    fn from_answer(answer: Answer) -> Option<Self>;
+}
+
+macro_rules! answers {
+    ($($variant:ident($contents:ty),)*) => {$(
+        impl FromAnswer for $contents {
+            fn from_answer(answer: Answer) -> Option<Self> {
+                if let Answer::$variant(contents) = answer { Some(contents) } else { None }
+            }
+        }
+    )*};
+}
+
+answers! {
+    Count(u64),
+    User(UserSpec),
+    Overview(Overview),
+    Settings(Vec<Setting>),
+    Exchanges(Vec<ExchangeReport>),
+    Queues(Vec<QueueReport>),
+    Bindings(Vec<BindingSpec>),
+    Connections(Vec<ConnectionReport>),
+    Consumers(Vec<ConsumerReport>),
+    Unacked(Vec<UnackedReport>),
+    Definitions(Vec<Definition>),
+    Diagnosis(Diagnosis),
+    Route(RouteReport),
+    Incidents(Vec<Incident>),
+    Messages(Vec<MessageReport>),
+}
+
+impl FromAnswer for Answer {
+    fn from_answer(answer: Answer) -> Option<Self> {
+        Some(answer)
+    }
+}
