@@ -52,6 +52,8 @@ mod arguments;
 mod blob;
 mod broker;
 mod chaos;
+#[doc(hidden)]
+pub mod client;
 mod clock;
 mod context;
 mod engine;

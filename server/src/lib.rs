@@ -40,6 +40,7 @@ mod definitions;
 mod disk;
 mod embedded;
 mod host;
+mod host_stats;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "cli")]
@@ -58,9 +59,11 @@ mod settings;
 mod shovel;
 #[cfg(feature = "tls")]
 mod tls;
-mod vitals;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use client::SocketClient;
 pub use embedded::{Broker, Builder, Error};

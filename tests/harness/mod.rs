@@ -1,4 +1,4 @@
-//! A broker process, its data directory, and a client that shows every byte.
+//! A broker process, its data directory, and a client.
 
 mod authority;
 mod client;
@@ -8,9 +8,9 @@ mod server;
 use std::time::Duration;
 
 pub use authority::{Authority, Identity};
-pub use client::Client;
+pub use client::{Client, login};
 pub use data::{Data, body};
 pub use server::{BINARY, Server, failure, leveret, wait_until};
 
 /// How long a test waits for anything before it fails instead of hanging.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);

@@ -13,6 +13,8 @@ mod paging;
 mod queue_type;
 mod reason;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 use alloc::boxed::Box;
 use core::mem;

@@ -16,6 +16,8 @@ mod record;
 mod recovery;
 mod snapshot;
 mod space;
+#[cfg(test)]
+mod tests;
 mod totals;
 
 use alloc::collections::BTreeSet;

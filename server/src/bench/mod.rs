@@ -4,18 +4,17 @@
 //! in flight without a lock. It checks every message, and prints a rate only if all were right.
 
 mod args;
+mod assignment;
 mod body;
+mod checker;
 mod client;
 mod consumer;
-mod envelope;
-mod ledger;
 mod load;
 mod producer;
 mod report;
 mod routing;
 mod schedule;
 mod sequence_set;
-mod share;
 mod topology;
 
 use std::io::{Write, stdout};
@@ -37,13 +36,14 @@ pub fn run(args: &Args) -> Result<()> {
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
 
     let mut topology = Topology::new(args);
-    let measured = connect().and_then(|link| topology.declare(link, args)).and_then(|waiting| {
-        let report = Load::new(args, &topology, waiting, connect)?.run(&interrupt)?;
-        if args.mode() != Mode::Fill {
-            topology.check_empty(connect()?)?;
-        }
-        Ok(report)
-    });
+    let measured =
+        connect().and_then(|connection| topology.declare(connection, args)).and_then(|waiting| {
+            let report = Load::new(args, &topology, waiting, connect)?.run(&interrupt)?;
+            if args.mode() != Mode::Fill {
+                topology.check_empty(connect()?)?;
+            }
+            Ok(report)
+        });
     let keep = match args.mode() {
         Mode::Flow => false,
         Mode::Fill => measured.is_ok(),

@@ -9,7 +9,8 @@ use socket2::{SockRef, TcpKeepalive};
 
 use super::tls::Tls;
 
-/// Stands in for heartbeats: it finds a dead peer, and keeps a firewall from forgetting a live one.
+/// TCP keep-alive replaces heartbeats: it finds a dead peer, and keeps a firewall from dropping an
+/// idle connection.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
 
@@ -41,6 +42,16 @@ impl Stream {
             })?;
         }
         Ok(Self { socket, tls })
+    }
+
+    pub fn plain(socket: TcpStream) -> Self {
+        Self { socket, tls: None }
+    }
+
+    /// Whether all that was written has reached the socket.
+    #[inline]
+    pub fn is_flushed(&self) -> bool {
+        self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
     }
 }
 
