@@ -1,35 +1,35 @@
-//! A recording with the broker's output decoded into what clients hear.
+//! A recording with the broker's output decoded into methods and heartbeats.
 
 use std::borrow::Cow;
 
 use leveret_core::wire::*;
 
-use crate::recording::{Conn, Event, Recording};
+use crate::recording::{Event, Recording};
 
 #[derive(Debug)]
 pub(crate) struct History<'a> {
     pub recording: &'a Recording,
     pub events: Cow<'a, [Event]>,
-    /// For each connection, all that the broker said on it.
-    pub heard: Vec<Vec<Heard<'a>>>,
+    /// For each connection, all that the broker put out on it.
+    pub outputs: Vec<Vec<OutputItem<'a>>>,
 }
 
-/// One utterance of the broker's: a method with any content, or a heartbeat.
+/// One item of the broker's output: a method with any content, or a heartbeat.
 #[derive(Debug, Clone)]
-pub(crate) struct Heard<'a> {
+pub(crate) struct OutputItem<'a> {
     /// Where it ends in the connection's output.
     pub end: usize,
     pub channel: u16,
     pub largest_frame_bytes: usize,
-    pub said: Said<'a>,
+    pub payload: Payload<'a>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Said<'a> {
+pub(crate) enum Payload<'a> {
     Method(Method<'a>, Content<'a>),
     Heartbeat,
     /// Bytes that are not AMQP, and why. Nothing follows this.
-    Nonsense(String),
+    Malformed(String),
 }
 
 /// Empty for a method that carries none.
@@ -58,46 +58,40 @@ impl<'a> Content<'a> {
     }
 }
 
-impl<'a> Heard<'a> {
+impl<'a> OutputItem<'a> {
     pub fn method(&self) -> Option<&Method<'a>> {
-        if let Said::Method(method, _) = &self.said { Some(method) } else { None }
+        if let Payload::Method(method, _) = &self.payload { Some(method) } else { None }
     }
 }
 
 impl<'a> History<'a> {
     pub fn of(recording: &'a Recording) -> Self {
-        let heard = recording.streams.iter().map(|streams| decode(&streams.output)).collect();
-        Self { recording, events: Cow::Borrowed(&recording.events), heard }
+        let outputs = recording.streams.iter().map(|streams| decode(&streams.output)).collect();
+        Self { recording, events: Cow::Borrowed(&recording.events), outputs }
     }
 }
 
-impl Recording {
-    pub fn label(&self, conn: Conn, channel: u16) -> String {
-        self.streams[conn].client.label(channel)
-    }
-}
-
-/// The header that turns away a client of another protocol is no utterance.
-fn decode(output: &[u8]) -> Vec<Heard<'_>> {
+/// A bare protocol header, which a client of another protocol gets, counts as no item.
+fn decode(output: &[u8]) -> Vec<OutputItem<'_>> {
     if output == PROTOCOL_HEADER {
         return Vec::new();
     }
-    let mut heard = Vec::with_capacity(output.len().min(4096) / 32);
+    let mut items = Vec::with_capacity(output.len().min(4096) / 32);
     let mut frames = Frames { rest: output, largest_bytes: 0, channel: 0 };
     while !frames.rest.is_empty() {
         frames.largest_bytes = 0;
         let start = output.len() - frames.rest.len();
-        let (end, said) = match frames.utterance() {
-            Ok(said) => (output.len() - frames.rest.len(), said),
+        let (end, payload) = match frames.item() {
+            Ok(payload) => (output.len() - frames.rest.len(), payload),
             Err(cause) => {
                 frames.rest = &[];
-                (start + 1, Said::Nonsense(cause.to_string()))
+                (start + 1, Payload::Malformed(cause.to_string()))
             }
         };
         let (channel, largest_frame_bytes) = (frames.channel, frames.largest_bytes);
-        heard.push(Heard { end, channel, largest_frame_bytes, said });
+        items.push(OutputItem { end, channel, largest_frame_bytes, payload });
     }
-    heard
+    items
 }
 
 type Unreadable = Box<dyn std::error::Error>;
@@ -125,11 +119,11 @@ impl<'a> Frames<'a> {
         Ok(frame.payload)
     }
 
-    fn utterance(&mut self) -> Result<Said<'a>, Unreadable> {
+    fn item(&mut self) -> Result<Payload<'a>, Unreadable> {
         let frame = self.next()?;
         self.channel = frame.channel;
         let method = match frame.kind {
-            FrameKind::Heartbeat => return Ok(Said::Heartbeat),
+            FrameKind::Heartbeat => return Ok(Payload::Heartbeat),
             FrameKind::Method => Method::decode(frame.payload)?,
             _ => return Err("content comes without a method".into()),
         };
@@ -144,6 +138,6 @@ impl<'a> Frames<'a> {
                 return Err("a body is longer than its header says".into());
             }
         }
-        Ok(Said::Method(method, content))
+        Ok(Payload::Method(method, content))
     }
 }

@@ -1,10 +1,11 @@
 //! What crossed the boundary of the core in one run, as bytes and events.
 
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::net::SocketAddr;
 
 use leveret_core::manage::{self, Actor, Answer, Refusal};
-use leveret_core::{Config, DiskRequest, Failure, QueueEvent, StartMode, Usage};
+use leveret_core::{Config, DiskReply, DiskRequest, Failure, QueueEvent, StartMode, Usage};
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::scenario::{ClientId, Step};
@@ -49,23 +50,66 @@ pub(crate) struct Event {
 
 /// A request that the disk has carried out, or failed to.
 #[derive(Debug, Clone)]
-pub(crate) struct Request {
+pub(crate) struct DiskOperation {
     pub request: DiskRequest,
-    pub error: Option<String>,
+    pub error: Option<DiskFailure>,
     /// A read brought other bytes than were written.
     pub is_wrong: bool,
     /// After a read of a damaged page, the messages in it that the damage touches, as they were
-    /// written. After any other request, all such so far, since an unacked one is lost only later.
-    pub misread: Option<Vec<u8>>,
+    /// written. After any other request, all such messages so far, since an unacked one is lost
+    /// only later.
+    pub damaged_messages: Vec<u8>,
 }
 
-/// Something that a queue did in its own time.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum DiskFailure {
+    Full,
+    Unreadable,
+    /// The one failure that is the core's own fault.
+    NoSuchFile,
+    Other(String),
+}
+
+impl DiskFailure {
+    /// The failure that a reply reports, as far as the reply alone tells.
+    pub fn of(reply: &DiskReply) -> Option<Self> {
+        match reply {
+            DiskReply::Full => Some(Self::Full),
+            DiskReply::Unreadable(_) => Some(Self::Unreadable),
+            DiskReply::Failed(cause) => Some(Self::Other(cause.clone())),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for DiskFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Full => f.write_str("no space left"),
+            Self::Unreadable => f.write_str("input/output error"),
+            Self::NoSuchFile => f.write_str("no such file"),
+            Self::Other(cause) => cause.escape_debug().fmt(f),
+        }
+    }
+}
+
+/// A name that the core has picked where any of several would do.
 #[derive(Debug, Clone)]
-pub(crate) struct QueueDeed {
+pub(crate) struct Choice {
+    /// An exchange that hashes, the direct reply-to pseudo-queue, or empty for a server-named
+    /// queue.
+    pub chooser: String,
+    /// The destination, the reply address, or the name of the queue.
+    pub name: String,
+}
+
+/// Something that a queue did by itself.
+#[derive(Debug, Clone)]
+pub(crate) struct QueueTrace {
     pub vhost: String,
     pub queue: String,
     pub is_delay_queue: bool,
-    pub deed: QueueEvent,
+    pub event: QueueEvent,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,12 +119,13 @@ pub(crate) enum Death {
     PowerCut,
 }
 
-/// The messages that damage has missed, by the bytes in which they lie.
+/// The messages that damage has missed, given as bytes in which to look for them.
 #[derive(Debug, Clone)]
-pub(crate) enum Spared {
-    /// Only journals are damaged, in batches that should hold this.
+pub(crate) enum Undamaged {
+    /// Only journals are damaged. These are the damaged batches, as they were written.
     AllBut(Vec<u8>),
-    /// A checkpoint or a whole journal is damaged. The last journal is sound, and holds this.
+    /// A checkpoint or a whole journal is damaged. The last journal is intact, and holds these
+    /// bytes.
     Only(Vec<u8>),
 }
 
@@ -94,7 +139,7 @@ pub(crate) struct Gauges {
     pub disk_used_bytes: u64,
     pub disk_free_bytes: u64,
     /// The broker has had time to give disk space back.
-    pub is_tidy: bool,
+    pub is_cleaned_up: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -103,14 +148,14 @@ pub(crate) enum What {
     Step(usize),
     Opened(Conn),
     /// The core has been given `sent` up to this offset.
-    Fed(Conn, usize),
+    Received(Conn, usize),
     PasswordChecked(Conn, bool),
     /// The socket failed or the client hung up, and the core was told.
     Lost(Conn),
     /// Whether the client has stopped reading.
     Stalled(Conn, bool),
     /// The management request with this index was made.
-    Asked(usize),
+    RequestMade(usize),
     Tick,
     Shutdown,
 
@@ -122,43 +167,44 @@ pub(crate) enum What {
     Recorded(Vec<u8>),
     /// A broker with storage starts.
     Booted(StartMode),
-    Disk(Box<Request>),
+    Disk(Box<DiskOperation>),
     /// The disk has told the broker of this much free space.
-    Measured(u64),
-    /// The medium did this wrong, and did not say so.
-    Harm(String),
+    FreeSpace(u64),
+    /// The disk has damaged data without reporting an error.
+    Damaged(String),
     /// The broker crashes on purpose, and recovers within its process.
     Crashed,
     /// The process is gone, and its connections with it.
     Died(Death),
-    /// Damage has cost more than the model can follow. With what a repair must save, if that is known.
-    Ruined(Option<Spared>),
+    /// Damage has cost more than the model can follow. It holds what a repair must save, if that is
+    /// known.
+    ModelAbandoned(Option<Undamaged>),
 
     /// The core took the connection's next frame.
-    Took(Conn),
+    FrameTaken(Conn),
     /// The core gave a message to a consumer on the connection.
-    Dealt(Conn),
-    Did(Box<QueueDeed>),
-    /// For the last frame or deed, the first of these chose the name that is the second.
-    Chose(Box<(String, String)>),
+    Delivered(Conn),
+    Queue(Box<QueueTrace>),
+    /// The core has picked a name for the last frame or queue event.
+    Choice(Box<Choice>),
     /// The core begins or continues a management request.
-    Attended(usize),
+    RequestRun(usize),
     /// That request has done all that it will, though its answer may wait for a sync.
-    Concluded,
-    /// For that request, the clock of queues moves on by so much.
-    Skipped(u64),
+    RequestEnded,
+    /// That request advances the queues' clock by this many milliseconds.
+    ClockAdvanced(u64),
     Answered(usize, Box<Result<Answer, Refusal>>),
     /// `output` has grown to this offset.
     Output(Conn, usize),
-    /// The core has done with a lost or cut connection, whose `output` ends at this offset.
-    Forgotten(Conn, usize),
+    /// The core has released a lost or cut connection, whose `output` ends at this offset.
+    Released(Conn, usize),
     /// Whether the core has stopped reading.
     Paused(Conn, bool),
-    /// The core released all that the connection held. The socket may stay open a little longer.
+    /// The core has closed the connection's channels. The socket may stay open a little longer.
     Ended(Conn),
     Closed(Conn),
     Log(Box<leveret_core::Event>),
-    /// Having recovered, the core reads this on the clock of queues.
+    /// Recovery has set the queues' clock to this time.
     ClockResumed(u64),
     /// Where the journal ends: first as it was recovered, and then after each batch.
     Journal(JournalEnd),
@@ -166,12 +212,12 @@ pub(crate) enum What {
     Failed(Box<Failure>),
     Stopped,
 
-    Gauged(Box<Gauges>),
+    Gauges(Box<Gauges>),
     /// Nothing is in flight and no timer is due, so the broker has done all that it is going to.
-    Rest(Box<Usage>),
+    Idle(Box<Usage>),
     /// Every connection is closed and everything deleted. The second is a new broker's usage.
     Emptied(Box<[Usage; 2]>),
-    /// Something in a replay that is only for the reader.
+    /// A note in a replay, which only the trace and the page show.
     Remark(String),
     /// The run is over.
     End,
@@ -183,17 +229,17 @@ impl What {
         use What::*;
         matches!(
             self,
-            Took(_)
-                | Dealt(_)
-                | Did(_)
-                | Chose(_)
-                | Attended(_)
-                | Concluded
-                | Skipped(_)
+            FrameTaken(_)
+                | Delivered(_)
+                | Queue(_)
+                | Choice(_)
+                | RequestRun(_)
+                | RequestEnded
+                | ClockAdvanced(_)
                 | Crashed
                 | Answered(..)
                 | Output(..)
-                | Forgotten(..)
+                | Released(..)
                 | Paused(..)
                 | Ended(_)
                 | Closed(_)
@@ -210,7 +256,7 @@ impl What {
 impl Recording {
     /// Whether an operator has asked for any change.
     pub fn is_managed(&self) -> bool {
-        self.steps.iter().any(|step| step.manages() && !step.only_looks())
+        self.steps.iter().any(|step| step.is_admin() && !step.is_read_only())
     }
 
     /// A hash of what the core wrote to clients and to files, and of when. It holds no name from
@@ -233,6 +279,11 @@ impl Recording {
         }
         self.streams.iter().for_each(|streams| streams.output.hash(&mut hasher));
         hasher.finish()
+    }
+
+    /// A channel as a scenario names it.
+    pub fn label(&self, conn: Conn, channel: u16) -> String {
+        self.streams[conn].client.label(channel)
     }
 
     pub fn duration_ms(&self) -> u64 {

@@ -98,7 +98,7 @@ impl<F: Fn(&Scenario) -> bool> Search<F> {
         }
     }
 
-    /// Hands a client's or a channel's steps to one with an earlier name.
+    /// Gives a client's or a channel's steps to one with an earlier name.
     fn merge_actors(&mut self) {
         let actors = |steps: &[Step]| -> BTreeSet<_> {
             steps.iter().map(|step| (step.client, step.channel)).collect()
@@ -129,7 +129,7 @@ impl<F: Fn(&Scenario) -> bool> Search<F> {
     fn simplify_fields(&mut self) {
         self.simplify(|scenario| &mut scenario.settings);
         for index in 0..self.best.steps.len() {
-            self.attempt(|scenario| scenario.steps[index].hurried = false);
+            self.attempt(|scenario| scenario.steps[index].pipelined = false);
             self.publish_directly(index);
             self.simplify(|scenario| &mut scenario.steps[index].op);
         }

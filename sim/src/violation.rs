@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Violation {
-    /// The name of the checker that objects.
+    /// The name of the checker that found it.
     pub checker: &'static str,
     /// What should hold, in words that are the same for every failure of this kind.
     pub promise: String,

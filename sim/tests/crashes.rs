@@ -1,5 +1,8 @@
 //! Small scenarios, with a fault at every disk request in turn.
 
+mod common;
+
+use common::map_in_parallel;
 use leveret_sim::run;
 
 const TINY: &str = "storage free-limit-bytes=0 page-bytes=200 page-out-bytes=400 \
@@ -57,11 +60,11 @@ const ONWARD: &str = "
     wait ms=80
     admin.move queue=q to=r count=2";
 
-/// Runs each scenario with `faults(n)` in front, for each `n` at which the first fault strikes.
+/// Runs each scenario with `faults(n)` in front, for each `n` at which the first fault happens.
 /// `sign` is what the trace then shows. Returns all the traces.
-fn sweep(sign: &str, faults: impl Fn(u16) -> String) -> String {
-    let mut traces = String::new();
-    for steps in [CONFIRMS, TRANSACTIONS, COMPACTION, ONWARD] {
+fn sweep(sign: &str, faults: impl Fn(u16) -> String + Sync) -> String {
+    let traces = map_in_parallel(&[CONFIRMS, TRANSACTIONS, COMPACTION, ONWARD], |steps| {
+        let mut traces = String::new();
         for request in 1.. {
             let faults = faults(request);
             let text = format!(
@@ -77,8 +80,9 @@ fn sweep(sign: &str, faults: impl Fn(u16) -> String) -> String {
             }
             traces += &trace;
         }
-    }
-    traces
+        traces
+    });
+    traces.concat()
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! Fixed seeds and kept scenarios against the real core.
 
+mod common;
+
 use std::fs;
 
+use common::map_in_parallel;
 use leveret_core::marks;
 use leveret_sim::{Hazard, Scenario, run};
 use proptest::prelude::*;
@@ -10,14 +13,15 @@ const SEEDS: u64 = 1200;
 
 #[test]
 fn fixed_seeds_pass_and_reach_every_mark_and_hazard() {
-    let mut unmet = Hazard::ALL.to_vec();
-    for seed in 0..SEEDS {
+    let met = map_in_parallel(&Vec::from_iter(0..SEEDS), |&seed| {
         let outcome = run(&Scenario::from_seed(seed));
-        unmet.retain(|&hazard| !outcome.has_met(hazard));
         if let Some(violation) = outcome.violation {
             panic!("{violation}\nrepeat: cargo sim run --seed {seed}");
         }
-    }
+        Vec::from_iter(Hazard::ALL.iter().filter(|&&hazard| outcome.has_met(hazard)))
+    })
+    .concat();
+    let unmet: Vec<_> = Hazard::ALL.iter().filter(|hazard| !met.contains(hazard)).collect();
     let unreached: Vec<_> = marks::ALL.iter().filter(|mark| !mark.reached()).collect();
     assert!(
         unreached.is_empty() && unmet.is_empty(),
@@ -27,12 +31,13 @@ fn fixed_seeds_pass_and_reach_every_mark_and_hazard() {
 
 #[test]
 fn a_seed_run_twice_gives_the_same_output() {
-    let mut digests = Vec::new();
-    for seed in 0..40 {
+    let digests = map_in_parallel(&Vec::from_iter(0..40), |&seed| {
         let [first, second] = [seed; 2].map(|seed| run(&Scenario::from_seed(seed)));
         assert_eq!((first.digest(), first.trace()), (second.digest(), second.trace()));
-        assert!(!digests.contains(&first.digest()), "seed {seed} repeats another's digest");
-        digests.push(first.digest());
+        first.digest()
+    });
+    for (seed, digest) in digests.iter().enumerate() {
+        assert!(!digests[..seed].contains(digest), "seed {seed} repeats another's digest");
     }
 }
 
@@ -48,11 +53,11 @@ fn kept_scenarios_pass() {
     let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap();
     let paths: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
     assert!(!paths.is_empty());
-    for path in paths {
-        let text = fs::read_to_string(&path).unwrap();
+    map_in_parallel(&paths, |path| {
+        let text = fs::read_to_string(path).unwrap();
         let scenario = text.parse().unwrap_or_else(|error| panic!("{path:?}: {error}"));
         assert_eq!(run(&scenario).violation, None, "{path:?}");
-    }
+    });
 }
 
 proptest! {

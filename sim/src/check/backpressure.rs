@@ -1,5 +1,5 @@
-//! A client that does not read is buried in neither deliveries nor replies, and deliveries do not
-//! count against it as unread replies.
+//! Deliveries and replies stop for a client that does not read. Deliveries do not count towards its
+//! limit of unread replies.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ use crate::violation::{Verdict, broken};
 #[derive(Default)]
 pub(super) struct Backpressure {
     unread: Vec<Unread>,
-    /// For each connection: where its output ends, and where in it lies all but deliveries.
+    /// For each connection: where its output ends, and the ranges in it that are not deliveries.
     replies: Vec<(usize, Vec<Range<usize>>)>,
     stalled: Vec<(Conn, usize)>,
 }
@@ -30,10 +30,10 @@ impl Checker<'_> for Backpressure {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Delivery(delivery) => return self.check_delivery(model, delivery),
-            Seen::Output(&Output { conn, heard, .. }) => {
+            Seen::Output(&Output { conn, item, .. }) => {
                 let (end, replies) = entry(&mut self.replies, conn);
-                let range = std::mem::replace(end, heard.end)..heard.end;
-                if !matches!(heard.method(), Some(Method::BasicDeliver(_))) {
+                let range = std::mem::replace(end, item.end)..item.end;
+                if !matches!(item.method(), Some(Method::BasicDeliver(_))) {
                     replies.push(range.clone());
                     self.unread(model, conn)
                         .into_iter()
@@ -41,8 +41,8 @@ impl Checker<'_> for Backpressure {
                 }
             }
             Seen::Frame(conn) => return self.check_frame(model, conn),
-            Seen::Event(What::Gauged(gauges)) => self.stalled.clone_from(&gauges.stalled),
-            Seen::Rest(_) => {
+            Seen::Event(What::Gauges(gauges)) => self.stalled.clone_from(&gauges.stalled),
+            Seen::Idle(_) => {
                 let mut stalled = std::mem::take(&mut self.stalled).into_iter();
                 return stalled
                     .try_for_each(|(conn, written)| self.check_pause(model, conn, written));
@@ -54,9 +54,9 @@ impl Checker<'_> for Backpressure {
 }
 
 impl Backpressure {
-    /// Nothing, unless the client is stalled.
+    /// `None` unless the client has stopped reading.
     fn unread(&mut self, model: &Model<'_>, conn: Conn) -> Option<&mut Unread> {
-        let (connection, unread) = (&model.connections[conn], entry(&mut self.unread, conn));
+        let (connection, unread) = (model.connection(conn), entry(&mut self.unread, conn));
         if unread.stall != connection.stalls {
             *unread = Unread { stall: connection.stalls, ..Unread::default() };
         }
@@ -64,33 +64,35 @@ impl Backpressure {
     }
 
     fn check_frame(&mut self, model: &Model<'_>, conn: Conn) -> Verdict {
-        let (connection, limit) =
-            (&model.connections[conn], model.recording.config.unread_replies_bytes);
+        let (connection, limit) = (model.connection(conn), model.config().unread_replies_bytes);
         let bytes = self.unread(model, conn).map_or(0, |it| it.reply_bytes);
         if bytes > limit && connection.phase == Phase::Open && !connection.has_hung_up {
-            let (promise, who) =
-                ("Unread replies keep a client from being heard", model.recording.label(conn, 0));
-            broken!("backpressure", promise, "{who} is heard with {bytes} bytes of them");
+            let (promise, who) = (
+                "The broker stops reading from a client with too many unread replies",
+                model.recording().label(conn, 0),
+            );
+            broken!("backpressure", promise, "{who} is still read with {bytes} bytes of them");
         }
         Ok(())
     }
 
     fn check_pause(&mut self, model: &Model<'_>, conn: Conn, written: usize) -> Verdict {
-        let connection = &model.connections[conn];
+        let connection = model.connection(conn);
         let may_wait = connection.next_content().is_some()
             || connection.is_at_get()
-            || connection.strike.is_some();
+            || connection.fault().is_some();
         if connection.phase != Phase::Open || !connection.paused || may_wait {
             return Ok(());
         }
         let unread = entry(&mut self.replies, conn).1.iter().filter(|it| it.end > written);
         let bytes: usize = unread.map(|it| it.end - it.start.max(written)).sum();
-        // A frame behind a reply that has waited for a sync goes on once that reply is written.
-        let config = &model.recording.config;
+        // With storage, a frame that follows a reply which waited for a sync is taken only once
+        // that reply is written.
+        let config = model.config();
         if bytes <= if config.storage.is_some() { 0 } else { config.unread_replies_bytes } {
             let (promise, who) = (
-                "Only unread replies keep a client from being heard",
-                model.recording.label(conn, 0),
+                "Only unread replies make the broker stop reading",
+                model.recording().label(conn, 0),
             );
             broken!("backpressure", promise, "{who} has just {bytes} bytes of them");
         }
@@ -98,10 +100,10 @@ impl Backpressure {
     }
 
     fn check_delivery(&mut self, model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
-        let conn = model.channels[delivery.handover.channel].conn;
-        let unread = delivery.handover.consumer.and_then(|_| self.unread(model, conn));
+        let conn = model.channel(delivery.target.channel).conn;
+        let unread = delivery.target.consumer.and_then(|_| self.unread(model, conn));
         let Some(Unread { content_bytes: bytes, .. }) = unread else { return Ok(()) };
-        let limit = model.recording.config.output_high_water_bytes;
+        let limit = model.config().output_high_water_bytes;
         if *bytes > limit {
             broken!(
                 "backpressure",

@@ -11,14 +11,14 @@ const NAME: &str = "bounds";
 const INDEX_BYTES: usize = 320;
 /// What a stored message takes beyond its properties and body.
 const STORED_OVERHEAD_BYTES: usize = 128;
-/// Room for the headers of files, for a checkpoint of a new broker and its mirror, and for a journal
-/// four times that.
+/// Room for the headers of files, for a checkpoint of a new broker and its mirror, and for a
+/// journal four times that.
 const FIXED_DISK_BYTES: usize = 7168;
 /// For a setting in the checkpoint, and for the journal, which may grow to a multiple of that.
 const SETTING_BYTES: usize = 512;
 
 /// How long the broker may take to page out all that it can.
-const SWEEP_MS: u64 = 100;
+const PAGE_OUT_MS: u64 = 100;
 
 #[derive(Default)]
 pub(super) struct Bounds {
@@ -31,37 +31,41 @@ pub(super) struct Bounds {
 impl Checker<'_> for Bounds {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
-            Seen::Event(What::Gauged(gauges)) => self.unwritten_bytes = gauges.unwritten_bytes,
+            Seen::Event(What::Gauges(gauges)) => self.unwritten_bytes = gauges.unwritten_bytes,
 
-            Seen::Tidied(gauges) => return check_disk(model, gauges),
-            Seen::Rest(usage) => {
+            Seen::CleanedUp(gauges) => return check_disk(model, gauges),
+            Seen::Idle(usage) => {
                 // A host may hand over any amount at once, and replies have a limit of their own.
                 // Buffers grow by doubling.
-                let inputs = model.present().map(|(_, connection)| connection.buffer_bytes());
+                let inputs =
+                    model.sessions.connected().map(|(_, connection)| connection.buffer_bytes());
                 let buffer_bytes = 2 * (inputs.sum::<usize>() + self.unwritten_bytes);
                 let messages =
                     usage.ready_messages + usage.unacked_messages + usage.delayed_messages;
                 let index_bytes = messages as usize * INDEX_BYTES;
-                let (used, limit) = (usage.memory_bytes, model.recording.config.memory_limit_bytes);
+                let (used, limit) = (usage.memory_bytes, model.config().memory_limit_bytes);
                 // The last message let in may be copied to every queue.
-                let copy_bytes = 2 * usage.queues * model.recording.config.page_bytes;
-                let slack_bytes = buffer_bytes + index_bytes + copy_bytes + model.last_words_bytes;
+                let copy_bytes = 2 * usage.queues * model.config().page_bytes;
+                let slack_bytes =
+                    buffer_bytes + index_bytes + copy_bytes + model.sessions.lost_input_bytes();
                 let allowed = limit + limit / 2 + slack_bytes;
-                if used > allowed && used > allowed + ring_bytes(model) {
+                if used > allowed && used > allowed + cycle_bytes(model) {
                     broken!(
                         NAME,
                         "Memory stays within half as much again as its limit",
                         "{used} bytes are in use, against a limit of {limit}"
                     );
                 }
-                let copies = model.queues.iter().map(|queue| queue.copies().len()).sum();
+                let copies = model.engine.queues().iter().map(|queue| queue.copies().len()).sum();
                 if std::mem::replace(&mut self.copies, copies) != copies {
-                    self.copies_ms = model.now_ms;
+                    self.copies_ms = model.now_ms();
                 }
-                if model.recording.config.storage.is_some()
+                if model.config().storage.is_some()
                     && model
-                        .short_since_ms()
-                        .is_some_and(|ms| ms.max(self.copies_ms) + SWEEP_MS < model.now_ms)
+                        .engine
+                        .stats
+                        .low_on_memory_since_ms()
+                        .is_some_and(|ms| ms.max(self.copies_ms) + PAGE_OUT_MS < model.now_ms())
                 {
                     return check_paged_out(model, used, buffer_bytes + index_bytes);
                 }
@@ -72,17 +76,17 @@ impl Checker<'_> for Bounds {
     }
 }
 
-/// Without a disk, queues that dead-letter in a ring do not wait for each other, so messages there
-/// may grow by their headers. Only a queue that republishes can be part of one.
-fn ring_bytes(model: &Model<'_>) -> usize {
-    if model.recording.config.storage.is_some() {
+/// Without a disk, queues that dead-letter in a cycle do not wait for each other, so messages there
+/// may grow by their headers. Only a queue that republishes can be part of a cycle.
+fn cycle_bytes(model: &Model<'_>) -> usize {
+    if model.config().storage.is_some() {
         return 0;
     }
-    (model.all_queues())
+    (model.engine.all_queues())
         .filter(|queue| queue.is_delay_queue || queue.arguments.has("x-dead-letter-exchange"))
         .flat_map(Queue::copies)
         .filter(|copy| !copy.state.is_gone())
-        .map(|copy| &model.messages[copy.message])
+        .map(|copy| model.message(copy.message))
         .filter(|message| !message.deaths.is_empty())
         .map(|message| message.content.properties.len())
         .sum()
@@ -90,8 +94,12 @@ fn ring_bytes(model: &Model<'_>) -> usize {
 
 /// Half the limit is left for the pages that are about to be delivered.
 fn check_paged_out(model: &Model<'_>, used: usize, fixed_bytes: usize) -> Verdict {
-    let reserved_bytes: usize = model.present().map(|it| model.reserved_bytes(it.0)).sum();
-    let allowed = fixed_bytes + reserved_bytes + model.recording.config.memory_limit_bytes / 2;
+    let reserved_bytes: usize = model
+        .sessions
+        .connected()
+        .map(|it| model.sessions.reserved_bytes(it.0, &model.engine))
+        .sum();
+    let allowed = fixed_bytes + reserved_bytes + model.config().memory_limit_bytes / 2;
     if used > allowed {
         let promise = "Messages go to the disk when publishers wait for memory";
         broken!(NAME, promise, "{used} bytes are in use where {allowed} should do");
@@ -99,25 +107,27 @@ fn check_paged_out(model: &Model<'_>, used: usize, fixed_bytes: usize) -> Verdic
     Ok(())
 }
 
-/// A file is kept while half of it is thought to be live, and a page counts by its messages.
+/// The broker keeps a file while it estimates half of it to be live, and estimates a page by its
+/// number of messages.
 fn check_disk(model: &Model<'_>, gauges: &Gauges) -> Verdict {
-    let config = &model.recording.config;
+    let config = model.config();
     let Some(storage) = &config.storage else { return Ok(()) };
-    let sizes = || model.messages.iter().map(|it| it.size_bytes() + STORED_OVERHEAD_BYTES);
+    let sizes = || model.engine.messages().iter().map(|it| it.size_bytes() + STORED_OVERHEAD_BYTES);
     let neighbour_bytes = sizes().max().unwrap_or(0).min(config.page_bytes);
-    let waiting = model.all_queues().flat_map(Queue::copies).filter(|copy| !copy.state.is_gone());
+    let waiting =
+        model.engine.all_queues().flat_map(Queue::copies).filter(|copy| !copy.state.is_gone());
     let live_bytes: usize = waiting
         .map(|copy| {
-            model.messages[copy.message].size_bytes() + STORED_OVERHEAD_BYTES + neighbour_bytes
+            model.message(copy.message).size_bytes() + STORED_OVERHEAD_BYTES + neighbour_bytes
         })
         .sum();
     let slack_bytes = storage.journal_bytes + storage.page_file_bytes / 8;
-    let fixed_bytes = FIXED_DISK_BYTES + SETTING_BYTES * model.count_added_settings();
+    let fixed_bytes = FIXED_DISK_BYTES + SETTING_BYTES * model.engine.access().count_added(config);
     let (used, allowed) =
         (gauges.disk_used_bytes, (3 * live_bytes + fixed_bytes) as u64 + slack_bytes);
     let stored_bytes: usize =
-        model.messages.iter().filter(|it| it.is_stored).map(|it| it.size_bytes()).sum();
-    model.hazards.note(Hazard::Churn, stored_bytes as u64 > allowed);
+        model.engine.messages().iter().filter(|it| it.is_stored).map(|it| it.size_bytes()).sum();
+    model.env.hazards.note(Hazard::Churn, stored_bytes as u64 > allowed);
     if used > allowed {
         broken!(NAME, "Disk space comes back", "{used} bytes are in use where {allowed} should do");
     }

@@ -9,12 +9,12 @@ use crate::violation::{Verdict, broken};
 
 /// A journal may grow to this many times the last checkpoint before another is due.
 const JOURNAL_PER_CHECKPOINT: u64 = 4;
-/// A light publisher may still add this fraction of `page_out_bytes`.
-const LEEWAY_DIVISOR: usize = 512;
+/// Beyond the limit, each publisher may still add this fraction of `page_out_bytes`.
+const LIGHT_PUBLISHER_DIVISOR: usize = 512;
 
 #[derive(Default)]
 pub(super) struct Checkpoints {
-    /// The one that the running broker has made last.
+    /// The journal that the running broker has created last.
     journal: Option<Journal>,
 }
 
@@ -23,9 +23,10 @@ struct Journal {
     bytes: u64,
     /// The size of the checkpoint that it follows, which may reach the disk after it.
     checkpoint_bytes: Option<u64>,
-    /// Who sent how much, and the journal's size then. These wait for that size to be judged.
+    /// Who published how much, and the journal's size then. They are judged once the checkpoint's
+    /// size is known.
     admitted: Vec<(Conn, usize, u64)>,
-    /// What each connection has sent since it grew too long.
+    /// What each connection has published since the journal grew too long.
     excess_bytes: Vec<usize>,
 }
 
@@ -35,7 +36,7 @@ impl Checker<'_> for Checkpoints {
             (Seen::Event(What::Died(_)), journal) => *journal = None,
             (Seen::Event(What::Disk(done)), _) => self.follow(&done.request),
             (&Seen::Admitted { conn, size_bytes }, Some(journal))
-                if !model.connections[conn].has_hung_up =>
+                if !model.connection(conn).has_hung_up =>
             {
                 journal.admitted.push((conn, size_bytes, journal.bytes));
             }
@@ -48,7 +49,7 @@ impl Checker<'_> for Checkpoints {
 impl Journal {
     fn judge(&mut self, model: &Model<'_>) -> Verdict {
         let (Some(storage), Some(checkpoint_bytes)) =
-            (&model.recording.config.storage, self.checkpoint_bytes)
+            (&model.config().storage, self.checkpoint_bytes)
         else {
             return Ok(());
         };
@@ -56,7 +57,7 @@ impl Journal {
         for (conn, size_bytes, bytes) in self.admitted.drain(..).filter(|it| it.2 > 2 * limit) {
             let excess_bytes = entry(&mut self.excess_bytes, conn);
             *excess_bytes += size_bytes;
-            if *excess_bytes > storage.page_out_bytes / LEEWAY_DIVISOR {
+            if *excess_bytes > storage.page_out_bytes / LIGHT_PUBLISHER_DIVISOR {
                 let promise = "Publishers wait while a journal is twice its limit";
                 broken!("checkpoints", promise, "{} had {bytes} bytes, against {limit}", self.file);
             }

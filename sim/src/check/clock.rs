@@ -1,10 +1,10 @@
-//! Across a restart, the clock of queues moves on by the time that has really passed.
+//! Across a restart, the queues' clock moves on by the time that has really passed.
 //!
-//! The one excuse is a step of the wall clock that came after the last batch on disk. No broker can
-//! tell that from time spent down.
+//! The one exception is a step of the wall clock after the last batch on disk, which no broker can
+//! tell from time spent down.
 
 use super::{Checker, Seen};
-use crate::model::{Image, Model};
+use crate::model::{Model, Snapshot};
 use crate::recording::What;
 use crate::violation::{Verdict, broken};
 
@@ -16,7 +16,8 @@ const STALE_MS: u64 = 1_000;
 
 #[derive(Default)]
 pub(super) struct Clock {
-    /// What the clock was ahead by at a deliberate crash, which does not stop it.
+    /// The offset of the queues' clock at a crash on purpose, through which that clock keeps
+    /// running.
     running_offset_ms: Option<i64>,
 }
 
@@ -25,22 +26,22 @@ impl<'a> Checker<'a> for Clock {
         match *seen {
             Seen::Event(What::Booted(_)) => self.running_offset_ms = None,
             Seen::Event(What::Crashed) => {
-                self.running_offset_ms = Some(model.clocks.queue_offset_ms)
+                self.running_offset_ms = Some(model.env.clocks.queue_offset_ms)
             }
-            Seen::Recovering(_) if self.running_offset_ms == Some(model.clocks.queue_offset_ms) => {
-            }
-            Seen::Recovering(image) => return check_restart(model, image),
+            Seen::Recovering(_)
+                if self.running_offset_ms == Some(model.env.clocks.queue_offset_ms) => {}
+            Seen::Recovering(snapshot) => return check_restart(model, snapshot),
             _ => {}
         }
         Ok(())
     }
 }
 
-fn check_restart(model: &Model<'_>, image: &Image<'_>) -> Verdict {
-    let (then, now) = (image.clocks, model.clocks);
+fn check_restart(model: &Model<'_>, snapshot: &Snapshot<'_>) -> Verdict {
+    let (then, now) = (snapshot.clocks, model.env.clocks);
     let error_ms = now.queue_offset_ms - then.queue_offset_ms;
     let unseen_ms = now.wall_offset_ms - then.wall_offset_ms;
-    let slack_ms = (NOISE_MS + then.late_steps_ms) as i64;
+    let slack_ms = (NOISE_MS + then.shutdown_steps_ms) as i64;
     if !(unseen_ms.min(0) - slack_ms..=unseen_ms.max(0) + slack_ms).contains(&error_ms) {
         broken!(
             NAME,
@@ -49,8 +50,8 @@ fn check_restart(model: &Model<'_>, image: &Image<'_>) -> Verdict {
             -error_ms
         );
     }
-    let survivors = model.survivors(image).into_keys();
-    let newest_ms = survivors.map(|(queue, at)| model.queues[queue].copy(at).entered_ms).max();
+    let survivors = snapshot.survivors(&model.engine).into_keys();
+    let newest_ms = survivors.map(|(queue, at)| model.queue(queue).copy(at).entered_ms).max();
     if newest_ms.is_some_and(|ms| model.clock_ms() + STALE_MS < ms) && error_ms < -slack_ms {
         broken!(
             NAME,

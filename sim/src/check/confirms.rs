@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use leveret_core::wire::Method;
 
-use super::{Checker, Output, Seen, about, entry, open_channels};
+use super::{Checker, Output, Seen, about, entry};
 use crate::model::{ChannelId, Hazard, MessageId, Mode, Model};
 use crate::violation::{Verdict, broken};
 
@@ -20,7 +20,7 @@ pub(super) struct Confirms {
 struct Outcomes {
     through: u64,
     beyond: BTreeSet<u64>,
-    /// An exception has closed the channel, and what was pending has no outcome.
+    /// An exception has closed the channel, so pending publishes need no outcome.
     is_void: bool,
 }
 
@@ -46,10 +46,10 @@ impl Outcomes {
 impl Checker<'_> for Confirms {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
-            Seen::Output(&Output { conn, channel: None, heard, .. }) => {
-                let mut channels =
-                    (0..model.channels.len()).filter(|&id| model.channels[id].conn == conn);
-                match heard.method() {
+            Seen::Output(&Output { conn, channel: None, item, .. }) => {
+                let mut channels = (0..model.sessions.channels().len())
+                    .filter(|&id| model.channel(id).conn == conn);
+                match item.method() {
                     Some(Method::ConnectionClose(_)) => {
                         channels.for_each(|id| entry(&mut self.channels, id).is_void = true)
                     }
@@ -59,9 +59,9 @@ impl Checker<'_> for Confirms {
                     _ => {}
                 }
             }
-            Seen::Output(&Output { channel: Some(id), heard, .. }) => {
+            Seen::Output(&Output { channel: Some(id), item, .. }) => {
                 let who = || model.label(id);
-                let (tag, multiple, is_nack) = match heard.method() {
+                let (tag, multiple, is_nack) = match item.method() {
                     Some(Method::BasicAck(ack)) => (ack.delivery_tag, ack.multiple, false),
                     Some(Method::BasicNack(nack)) => (nack.delivery_tag, nack.multiple, true),
                     Some(Method::ChannelClose(_)) => {
@@ -71,8 +71,10 @@ impl Checker<'_> for Confirms {
                     Some(Method::ChannelCloseOk(_)) => return self.check_close(model, id),
                     _ => return Ok(()),
                 };
-                let channel = &model.channels[id];
-                if channel.mode != Mode::Confirm || tag > channel.to_confirm.len() as u64 {
+                let channel = model.channel(id);
+                if channel.publisher.mode != Mode::Confirm
+                    || tag > channel.publisher.to_confirm.len() as u64
+                {
                     broken!(
                         NAME,
                         "Only what was published is confirmed",
@@ -92,13 +94,14 @@ impl Checker<'_> for Confirms {
                         who()
                     );
                 }
-                let is_refused = |&message: &MessageId| model.messages[message].refusals > 0;
-                let next = channel.to_confirm.get(tag as usize);
+                let is_refused = |&message: &MessageId| model.message(message).refusals > 0;
+                let next = channel.publisher.to_confirm.get(tag as usize);
                 model
+                    .env
                     .hazards
                     .note(Hazard::NackBehindPendingAck, !is_nack && next.is_some_and(is_refused));
                 let mut messages =
-                    covered.into_iter().map(|it| channel.to_confirm[it as usize - 1]);
+                    covered.into_iter().map(|it| channel.publisher.to_confirm[it as usize - 1]);
                 if let Some(message) = messages.find(|it| is_refused(it) != is_nack) {
                     let promise =
                         (NAME, "A message is nacked if a queue refuses it, and only then");
@@ -110,15 +113,17 @@ impl Checker<'_> for Confirms {
                     );
                 }
             }
-            Seen::Rest(_) => {
-                for id in open_channels(model) {
+            Seen::Idle(_) => {
+                for id in model.sessions.open_channels() {
                     let through = entry(&mut self.channels, id).through;
-                    if let Some(&message) = model.channels[id].to_confirm.get(through as usize) {
-                        let (who, name) = (model.label(id), model.messages[message].content.name());
+                    if let Some(&message) =
+                        model.channel(id).publisher.to_confirm.get(through as usize)
+                    {
+                        let (who, name) = (model.label(id), model.message(message).content.name());
                         broken!(
                             NAME,
                             "Every publish is confirmed",
-                            "{who} still waits to hear of {name}"
+                            "{who} still waits for that of {name}"
                         );
                     }
                 }
@@ -131,9 +136,9 @@ impl Checker<'_> for Confirms {
 
 impl Confirms {
     fn check_close(&mut self, model: &Model<'_>, id: ChannelId) -> Verdict {
-        let (outcomes, channel) = (entry(&mut self.channels, id), &model.channels[id]);
-        match channel.to_confirm.get(outcomes.through as usize) {
-            Some(&message) if !outcomes.is_void && !model.connections[channel.conn].has_hung_up => {
+        let (outcomes, channel) = (entry(&mut self.channels, id), model.channel(id));
+        match channel.publisher.to_confirm.get(outcomes.through as usize) {
+            Some(&message) if !outcomes.is_void && !model.connection(channel.conn).has_hung_up => {
                 about((NAME, "A client's close overtakes no confirm"), model, message, "has none")
             }
             _ => Ok(()),

@@ -5,7 +5,7 @@ use leveret_core::Usage;
 use leveret_core::wire::Method;
 
 use super::{Delivery, Output, Seen};
-use crate::model::{Model, Owed, Queue, Request, State};
+use crate::model::{ClientRequest, Expected, Model, Queue, State};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "conservation";
@@ -14,13 +14,13 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     match *seen {
         Seen::Delivery(delivery) => check_delivery(model, delivery),
         Seen::Answer { request, answer: Some((_, answer)) } => check_count(model, request, answer),
-        Seen::Output(&Output { conn, heard, accounted: false, .. })
-            if matches!(heard.method(), Some(Method::BasicDeliver(_))) =>
+        Seen::Output(&Output { conn, item, is_paired: false, .. })
+            if matches!(item.method(), Some(Method::BasicDeliver(_))) =>
         {
-            let who = model.recording.label(conn, heard.channel);
+            let who = model.recording().label(conn, item.channel);
             broken!(NAME, "Each delivery comes from a queue", "{who} got one too many")
         }
-        Seen::Rest(usage) => check_totals(model, usage),
+        Seen::Idle(usage) => check_totals(model, usage),
         _ => Ok(()),
     }
 }
@@ -30,9 +30,9 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
     let Some(position) = delivery.position else {
         broken!(NAME, "No message is invented", "{}, which nobody published", what());
     };
-    let queue = &model.queues[delivery.handover.queue];
+    let queue = model.queue(delivery.target.queue);
     let (copy, content) = (queue.copy(position), delivery.content);
-    let message = &model.messages[copy.message];
+    let message = model.message(copy.message);
     let count = if queue.arguments.shows_delivery_count() { copy.returns } else { 0 };
     let parts = [
         ("exchange", message.exchange == delivery.exchange),
@@ -54,14 +54,14 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
                 what()
             );
         }
-        State::Held => broken!(
+        State::WithOperator => broken!(
             NAME,
             "A message is with one client at a time",
             "{} while an operator has it",
             what()
         ),
-        State::Resting(_) => broken!(NAME, "A message in back-off is not delivered", "{}", what()),
-        State::Dying(reason) | State::Unrouted(reason) => {
+        State::BackOff(_) => broken!(NAME, "A message in back-off is not delivered", "{}", what()),
+        State::DeadLetter(reason) | State::HeldDeadLetter(reason) => {
             let reason = reason.name();
             broken!(NAME, "A dead message is not delivered", "{}, dead as {reason}", what());
         }
@@ -69,7 +69,9 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
             broken!(NAME, "A message that is gone stays gone", "{} after it was {fate}", what());
         }
     }
-    if delivery.redelivered != (copy.deliveries > 0) && !(delivery.redelivered && copy.is_suspect) {
+    if delivery.redelivered != (copy.deliveries > 0)
+        && !(delivery.redelivered && copy.has_survived_crash)
+    {
         let (flag, number) = (delivery.redelivered, copy.deliveries + 1);
         broken!(
             NAME,
@@ -81,40 +83,41 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
     Ok(())
 }
 
-fn check_count(model: &Model<'_>, request: &Request<'_>, answer: &Method<'_>) -> Verdict {
-    let told = match answer {
+fn check_count(model: &Model<'_>, request: &ClientRequest<'_>, answer: &Method<'_>) -> Verdict {
+    let actual = match answer {
         Method::QueueDeclareOk(ok) => ok.message_count,
         Method::QueuePurgeOk(ok) => ok.message_count,
         Method::QueueDeleteOk(ok) => ok.message_count,
         Method::BasicGetOk(ok) => ok.message_count.saturating_add(1),
         _ => 0,
     };
-    let ready = match &request.owed {
-        Owed::Reply(reply) => reply.messages,
+    let ready = match &request.expected {
+        Expected::Reply(reply) => reply.messages,
         // A message from an empty queue is better explained as a delivery.
-        Owed::Get { queue, .. } => Some(model.queues[*queue].ready_count()).filter(|&n| n > 0),
+        Expected::Get { queue, .. } => Some(model.queue(*queue).ready_count()).filter(|&n| n > 0),
         _ => None,
     };
-    if let Some(ready) = ready.filter(|&ready| ready != told as usize) {
-        let (who, name) = (model.recording.label(request.conn, request.channel), answer.name());
+    if let Some(ready) = ready.filter(|&ready| ready != actual as usize) {
+        let (who, name) = (model.recording().label(request.conn, request.channel), answer.name());
         broken!(
             NAME,
             "A reply counts the messages that are waiting",
-            "{name} told {who} of {told} when there were {ready}"
+            "{name} told {who} of {actual} when there were {ready}"
         );
     }
     Ok(())
 }
 
 fn check_totals(model: &Model<'_>, usage: &Usage) -> Verdict {
-    let total =
-        |count: fn(&Queue<'_>) -> usize| model.live_queues().map(count).sum::<usize>() as u64;
+    let total = |count: fn(&Queue<'_>) -> usize| {
+        model.engine.live_queues().map(count).sum::<usize>() as u64
+    };
     let (ready, unacked) = (
         total(|queue| queue.ready_count()),
         total(|queue| queue.live_count() - queue.ready_count()),
     );
     let delayed: usize =
-        model.all_queues().filter(|it| it.is_delay_queue).map(Queue::live_count).sum();
+        model.engine.all_queues().filter(|it| it.is_delay_queue).map(Queue::live_count).sum();
     if usage.delayed_messages as usize != delayed {
         let has = usage.delayed_messages;
         broken!(

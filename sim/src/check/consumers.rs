@@ -1,16 +1,16 @@
-//! Deliveries go to consumers that exist, and a consumer hears when the broker ends it.
+//! Deliveries go to consumers that exist, and a consumer is told when the broker cancels it.
 
 use leveret_core::wire::Method;
 
-use super::{Checker, Output, Seen, entry, open_channels};
-use crate::model::{Model, Owed};
+use super::{Checker, Output, Seen, entry};
+use crate::model::{Expected, Model};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "consumers";
 
 #[derive(Default)]
 pub(super) struct Consumers {
-    /// For each consumer, whether it has been told of its queue's end.
+    /// For each consumer, whether it has been sent `basic.cancel`.
     told: Vec<bool>,
     /// For each channel, how many `queue.delete-ok` it has had.
     deletes: Vec<usize>,
@@ -20,11 +20,11 @@ impl Checker<'_> for Consumers {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::StrayDelivery { conn, channel, tag } => {
-                let who = model.recording.label(conn, channel);
+                let who = model.recording().label(conn, channel);
                 broken!(NAME, "Only a live consumer gets deliveries", "{who} got one for {tag:?}");
             }
             Seen::Answer { request, answer: Some((_, Method::QueueDeclareOk(ok))) } => {
-                if let Owed::Reply(reply) = &request.owed
+                if let Expected::Reply(reply) = &request.expected
                     && let Some(count) =
                         reply.consumers.filter(|&n| n != ok.consumer_count as usize)
                 {
@@ -36,14 +36,14 @@ impl Checker<'_> for Consumers {
                     );
                 }
             }
-            Seen::Output(&Output { conn, channel: Some(channel), heard, .. }) => {
+            Seen::Output(&Output { conn, channel: Some(channel), item, .. }) => {
                 let deletes = entry(&mut self.deletes, channel);
-                *deletes += usize::from(matches!(heard.method(), Some(Method::QueueDeleteOk(_))));
-                let Some(Method::BasicCancel(cancel)) = heard.method() else { return Ok(()) };
-                let orphan = model.channels[channel].orphans.iter().find(|&&id| {
-                    model.consumers[id].tag == cancel.consumer_tag && !*entry(&mut self.told, id)
+                *deletes += usize::from(matches!(item.method(), Some(Method::QueueDeleteOk(_))));
+                let Some(Method::BasicCancel(cancel)) = item.method() else { return Ok(()) };
+                let cancelled = model.receiver(channel).cancelled.iter().find(|&&id| {
+                    model.consumer(id).tag == cancel.consumer_tag && !*entry(&mut self.told, id)
                 });
-                let Some(&id) = orphan.filter(|_| model.connections[conn].wants_cancels) else {
+                let Some(&id) = cancelled.filter(|_| model.connection(conn).wants_cancels) else {
                     broken!(
                         NAME,
                         "A cancel comes once, for a deleted queue, to a client that asked for it",
@@ -53,22 +53,26 @@ impl Checker<'_> for Consumers {
                     );
                 };
                 self.told[id] = true;
-                if self.deletes[channel] < model.consumers[id].cancel_follows_deletes {
+                if self.deletes[channel] < model.consumer(id).cancel_follows_deletes {
                     let who = model.label(channel);
                     broken!(NAME, "A cancel follows its queue's delete-ok", "{who} got it first");
                 }
             }
-            Seen::Rest(_) => {
-                for id in open_channels(model) {
-                    let channel = &model.channels[id];
-                    if model.connections[channel.conn].wants_cancels
-                        && channel.orphans.iter().any(|&id| !*entry(&mut self.told, id))
+            Seen::Idle(_) => {
+                for id in model.sessions.open_channels() {
+                    let channel = model.channel(id);
+                    if model.connection(channel.conn).wants_cancels
+                        && model
+                            .receiver(id)
+                            .cancelled
+                            .iter()
+                            .any(|&id| !*entry(&mut self.told, id))
                     {
                         let who = model.label(id);
                         broken!(
                             NAME,
-                            "A consumer hears of its queue's end",
-                            "one on {who} did not"
+                            "A consumer is told that the broker has cancelled it",
+                            "one on {who} was not"
                         );
                     }
                 }
@@ -86,7 +90,7 @@ mod tests {
     use crate::check::tests::assert_caught;
 
     #[test]
-    fn objects_to_a_cancel_ahead_of_the_delete_ok() {
+    fn catches_a_cancel_ahead_of_the_delete_ok() {
         let steps = "a1 queue.declare queue=q; a1 consume queue=q tag=c; a1 queue.delete queue=q";
         assert_caught(steps, "consumers: A cancel follows its queue's delete-ok", |h| {
             h.replace("basic.cancel", 0, QueueDeleteOk { message_count: 0 });
@@ -95,9 +99,9 @@ mod tests {
     }
 
     #[test]
-    fn objects_to_a_consumer_that_is_not_told_of_a_lost_permission() {
+    fn catches_a_consumer_that_is_not_told_of_a_lost_permission() {
         let steps = "a1 queue.declare queue=q; a1 consume queue=q; admin.permit user=guest";
-        let cause = "consumers: A consumer hears of its queue's end";
+        let cause = "consumers: A consumer is told that the broker has cancelled it";
         assert_caught(steps, cause, |h| h.remove("basic.cancel"));
     }
 }

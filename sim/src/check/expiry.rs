@@ -11,22 +11,22 @@ const NAME: &str = "expiry";
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let clock_ms = model.clock_ms();
     match *seen {
-        Seen::QueueEvent { queue, deed } => {
-            let (queue, name) = (&model.queues[queue], &model.queues[queue].name);
-            if deed == QueueEvent::Expire && queue.expired_head(clock_ms).is_none() {
+        Seen::QueueEvent { queue, event } => {
+            let (queue, name) = (model.queue(queue), &model.queue(queue).name);
+            if event == QueueEvent::Expire && queue.expired_head(clock_ms).is_none() {
                 broken!(
                     NAME,
                     "A message expires only when its time is up",
                     "one in {name:?} was early"
                 );
-            } else if deed == QueueEvent::DeleteUnused
-                && queue.lapses_ms().is_none_or(|ms| clock_ms < ms)
+            } else if event == QueueEvent::DeleteUnused
+                && queue.expires_at_ms().is_none_or(|ms| clock_ms < ms)
             {
-                broken!(NAME, "A queue lapses only after going unused", "{name:?} went early");
+                broken!(NAME, "A queue expires only after going unused", "{name:?} went early");
             }
         }
         Seen::Delivery(delivery) => {
-            let copy = delivery.position.map(|at| model.queues[delivery.handover.queue].copy(at));
+            let copy = delivery.position.map(|at| model.queue(delivery.target.queue).copy(at));
             // Only a first delivery may come in the last millisecond.
             let grace_ms = u64::from(copy.is_some_and(|it| it.returns == 0));
             if let Some(deadline_ms) =
@@ -36,11 +36,11 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
                 broken!(NAME, "An expired message is not delivered", "{what} {late_ms} ms late");
             }
         }
-        Seen::Rest(usage) => {
-            for queue in model.live_queues() {
+        Seen::Idle(usage) => {
+            for queue in model.engine.live_queues() {
                 let name = &queue.name;
-                if queue.lapses_ms().is_some_and(|ms| ms <= clock_ms) {
-                    broken!(NAME, "An unused queue lapses on time", "{name:?} is still there");
+                if queue.expires_at_ms().is_some_and(|ms| ms <= clock_ms) {
+                    broken!(NAME, "An unused queue expires on time", "{name:?} is still there");
                 }
                 if let Some(head) = queue.expired_head(clock_ms)
                     && !reads_may_wait(model, usage)

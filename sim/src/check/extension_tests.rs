@@ -1,4 +1,4 @@
-//! The checkers of extensions are shown able to fail, as the others are in `tests.rs`.
+//! Shows that the checkers of extensions can fail, as `tests.rs` does for others.
 
 use leveret_core::QueueEvent;
 use leveret_core::wire::*;
@@ -13,12 +13,12 @@ fn queue(arguments: &str) -> String {
 }
 
 impl History<'_> {
-    fn forget_deeds(&mut self, deed: QueueEvent) {
-        self.drop_events(|what| matches!(what, What::Did(it) if it.deed == deed));
+    fn drop_queue_events(&mut self, event: QueueEvent) {
+        self.drop_events(|what| matches!(what, What::Queue(it) if it.event == event));
     }
 
-    fn repeat_deed(&mut self) {
-        let at = self.position(|what| matches!(what, What::Did(_)));
+    fn repeat_queue_event(&mut self) {
+        let at = self.position(|what| matches!(what, What::Queue(_)));
         let events = self.events.to_mut();
         events.insert(at, events[at].clone());
     }
@@ -29,38 +29,38 @@ impl History<'_> {
 }
 
 #[test]
-fn expiry_objects_to_what_goes_early_or_late() {
+fn expiry_catches_what_goes_early_or_late() {
     let ttl = format!("{}; a1 publish key=q", queue("x-message-ttl=50"));
     let steps = format!("{ttl}; wait ms=60");
     let cause = "expiry: A message expires only when its time is up";
     assert_caught(&steps, cause, |h| h.scale_time(|ms| ms / 2));
     let cause = "expiry: A message at the head expires on time";
-    assert_caught(&steps, cause, |h| h.forget_deeds(QueueEvent::Expire));
+    assert_caught(&steps, cause, |h| h.drop_queue_events(QueueEvent::Expire));
     let steps = format!("{ttl}; wait ms=40 &; a1 consume queue=q");
     assert_caught(&steps, "expiry: An expired message is not delivered", |h| {
         h.scale_time(|ms| ms * 2)
     });
     let steps = format!("{}; wait ms=60", queue("x-expires=50"));
-    let cause = "expiry: A queue lapses only after going unused";
+    let cause = "expiry: A queue expires only after going unused";
     assert_caught(&steps, cause, |h| h.scale_time(|ms| ms / 2));
-    assert_caught(&steps, "expiry: An unused queue lapses on time", |h| {
-        h.forget_deeds(QueueEvent::DeleteUnused)
+    assert_caught(&steps, "expiry: An unused queue expires on time", |h| {
+        h.drop_queue_events(QueueEvent::DeleteUnused)
     });
 }
 
 #[test]
-fn overflow_objects_to_dropping_too_much_or_too_little() {
+fn overflow_catches_dropping_too_much_or_too_little() {
     let steps = format!("{}; a1 publish key=q count=2", queue("x-max-length=1"));
     assert_caught(&steps, "overflow: Only a queue over its limit drops a message", |h| {
-        h.repeat_deed()
+        h.repeat_queue_event()
     });
     assert_caught(&steps, "overflow: A queue keeps to its length limit", |h| {
-        h.forget_deeds(QueueEvent::Trim)
+        h.drop_queue_events(QueueEvent::Trim)
     });
 }
 
 #[test]
-fn confirms_objects_to_an_ack_that_covers_a_refusal() {
+fn confirms_catches_an_ack_that_covers_a_refusal() {
     let declare = queue("x-max-length=1, x-overflow=reject-publish");
     let steps = format!("{declare}; a1 confirm.select; a1 publish key=q count=2");
     assert_caught(
@@ -73,27 +73,27 @@ fn confirms_objects_to_an_ack_that_covers_a_refusal() {
 }
 
 #[test]
-fn retries_objects_to_a_back_off_of_the_wrong_length() {
+fn retries_catches_a_back_off_of_the_wrong_length() {
     let declare = queue("x-delayed-retry-min=50");
     let steps = format!("{declare}; a1 publish key=q; a1 get queue=q; a1 nack requeue; wait ms=60");
     assert_caught(&steps, "retries: A back-off lasts its time", |h| h.scale_time(|ms| ms / 2));
     assert_caught(&steps, "retries: A back-off ends on time", |h| {
-        h.forget_deeds(QueueEvent::Retry)
+        h.drop_queue_events(QueueEvent::Retry)
     });
 }
 
 #[test]
-fn republishing_objects_to_early_and_missing_copies() {
+fn republishing_catches_early_and_missing_copies() {
     let steps = "a1 exchange.declare exchange=x kind=x-delayed-message args={x-delayed-type=fanout}; \
                  a1 publish exchange=x headers={x-delay=50}; wait ms=60";
     let cause = "republishing: Only what is dead or due is republished";
     assert_caught(steps, cause, |h| h.scale_time(|ms| ms / 2));
     let cause = "republishing: What is dead or due is republished";
-    assert_caught(steps, cause, |h| h.forget_deeds(QueueEvent::Republish));
+    assert_caught(steps, cause, |h| h.drop_queue_events(QueueEvent::Republish));
 }
 
 #[test]
-fn conservation_objects_to_a_wrong_history_or_count() {
+fn conservation_catches_a_wrong_history_or_count() {
     let cause = "conservation: A message arrives as it was sent";
     let declare = queue("x-dead-letter-exchange=\"\"");
     let steps = format!("{declare}; a1 publish key=q; a1 consume queue=q; a1 reject; a1 reject");
@@ -104,7 +104,7 @@ fn conservation_objects_to_a_wrong_history_or_count() {
 }
 
 #[test]
-fn durability_objects_to_a_forgotten_return() {
+fn durability_catches_a_forgotten_return() {
     let steps = format!(
         "set storage; {}; a1 publish key=q persistent; wait ms=30; a1 get queue=q; \
          a1 nack requeue; wait ms=30; crash",
@@ -116,7 +116,7 @@ fn durability_objects_to_a_forgotten_return() {
 }
 
 #[test]
-fn ack_timeouts_objects_to_early_and_missing_closes() {
+fn ack_timeouts_catches_early_and_missing_closes() {
     let steps =
         format!("{}; a1 publish key=q; a1 get queue=q; wait ms=40", queue("x-consumer-timeout=50"));
     assert_caught(&steps, "ack-timeouts: A late ack closes its channel", |h| {
@@ -127,7 +127,7 @@ fn ack_timeouts_objects_to_early_and_missing_closes() {
 }
 
 #[test]
-fn precedence_objects_to_serving_the_wrong_consumer() {
+fn consumer_priority_catches_serving_the_wrong_consumer() {
     let steps = |arguments, priority| {
         format!(
             "{}; a1 consume queue=q tag=c args={{x-priority={priority}}}; a1 consume queue=q tag=d; \
@@ -135,34 +135,34 @@ fn precedence_objects_to_serving_the_wrong_consumer() {
             queue(arguments)
         )
     };
-    let cause = "precedence: Only the single active consumer gets deliveries";
+    let cause = "consumer-priority: Only the single active consumer gets deliveries";
     assert_caught(&steps("x-single-active-consumer=true", 0), cause, |h| {
         h.deliver(0).consumer_tag = "d"
     });
-    let cause = "precedence: A consumer of higher priority is served first";
+    let cause = "consumer-priority: A consumer of higher priority is served first";
     assert_caught(&steps("", 1), cause, |h| h.deliver(0).consumer_tag = "d");
 }
 
 #[test]
-fn hashing_objects_to_no_destination_and_to_a_value_that_moves() {
+fn hashing_catches_no_destination_and_a_value_that_moves() {
     let steps = "a1 exchange.declare exchange=x kind=x-consistent-hash; \
                  a1 queue.declare queue=q; a1 queue.bind exchange=x key=1; \
                  a1 queue.declare queue=r; a1 queue.bind exchange=x key=1; \
                  a1 publish exchange=x count=2";
     let cause = "hashing: A hashed message goes to one of the destinations";
-    assert_caught(steps, cause, |h| h.drop_events(|what| matches!(what, What::Chose(_))));
+    assert_caught(steps, cause, |h| h.drop_events(|what| matches!(what, What::Choice(_))));
     let mut names = ["q", "r"].into_iter();
     assert_caught(steps, "hashing: A value goes to the destination that the formula names", |h| {
         h.edit(|what| {
-            if let What::Chose(choice) = what {
-                choice.1 = names.next().unwrap().into();
+            if let What::Choice(choice) = what {
+                choice.name = names.next().unwrap().into();
             }
         });
     });
 }
 
 #[test]
-fn fairness_objects_to_a_consumer_that_is_passed_over() {
+fn fairness_catches_a_consumer_that_is_passed_over() {
     let steps = format!(
         "{}; a1 consume queue=q tag=c; a1 consume queue=q tag=d; a1 publish key=q count=2",
         queue("")

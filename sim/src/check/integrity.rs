@@ -1,5 +1,5 @@
-//! The broker gives up, or speaks of corruption, only with cause. What it refuses or only checks,
-//! it leaves alone, and what corruption costs, it reports exactly.
+//! The broker fails, or reports corruption, only with cause. It does not change a directory that it
+//! refuses or only checks, and it reports exactly what corruption costs.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,8 @@ use leveret_core::{DiskRequest, Event, Failure, FileKind, FileName, StartMode};
 
 use super::{Checker, Seen};
 use crate::model::Model;
-use crate::recording::{Death, Request, What};
+use crate::recording::{Death, DiskFailure, DiskOperation, What};
 use crate::violation::{Verdict, broken};
-use crate::world::NO_SUCH_FILE;
 
 const NAME: &str = "integrity";
 
@@ -18,17 +17,17 @@ pub(super) struct Integrity {
     is_damaged: bool,
     /// The last start was refused.
     is_refused: bool,
-    /// A repair has finished, and the medium has done no harm since.
+    /// A repair has finished, and there has been no damage since.
     is_repaired: bool,
-    life: Life,
+    process: Process,
 }
 
-/// What one broker has been through.
+/// What has happened to one broker.
 #[derive(Default)]
-struct Life {
+struct Process {
     mode: Option<StartMode>,
     has_met_error: bool,
-    /// Among those errors is one that no second try can make good.
+    /// One of those errors cannot be overcome by trying again.
     has_met_fatal_error: bool,
     /// The files of which a read has failed, or brought wrong bytes.
     misread_files: BTreeSet<FileName>,
@@ -37,7 +36,7 @@ struct Life {
     has_written: bool,
     has_reported: bool,
     /// It has truncated this file, and not synced it since.
-    unsynced_cut: Option<FileName>,
+    unsynced_truncate: Option<FileName>,
 }
 
 impl Checker<'_> for Integrity {
@@ -49,7 +48,7 @@ impl Checker<'_> for Integrity {
                     NAME,
                     "Corruption costs only the messages that it touches, and says how many",
                     "{:?} is said to have lost {count} for a page that held {touched}",
-                    model.queues[queue].name
+                    model.queue(queue).name
                 );
             }
             _ => {}
@@ -58,11 +57,11 @@ impl Checker<'_> for Integrity {
     }
 }
 
-impl Life {
-    fn follow_damage(&mut self, done: &Request) -> Verdict {
+impl Process {
+    fn follow_damage(&mut self, done: &DiskOperation) -> Verdict {
         use DiskRequest::{Create, Delete, Read, Rename, Reread, SetAside, Write};
         let request = &done.request;
-        let is_full = done.error.as_deref() == Some("no space left");
+        let is_full = done.error == Some(DiskFailure::Full);
         let may_retry = match request {
             Read { .. } | Reread { .. } => !is_full,
             // A clean stop does not wait for room in the journal.
@@ -78,7 +77,7 @@ impl Life {
             Reread { file, .. } | SetAside(file)
                 if file.kind() == FileKind::Pages && !self.misread_files.contains(&file) =>
             {
-                broken!(NAME, "A sound page is not treated as damaged", "it asked to {request}");
+                broken!(NAME, "An intact page is not treated as damaged", "it asked to {request}");
             }
             SetAside(file) if done.error.is_none() => _ = self.to_set_aside.remove(&file),
             Delete(file) if self.to_set_aside.contains(&file) => {
@@ -92,17 +91,17 @@ impl Life {
 
 impl Integrity {
     fn follow(&mut self, what: &What) -> Verdict {
-        let life = &mut self.life;
+        let process = &mut self.process;
         match what {
-            What::Booted(mode) => *life = Life { mode: Some(*mode), ..Life::default() },
-            What::Harm(_) => (self.is_damaged, self.is_repaired) = (true, false),
+            What::Booted(mode) => *process = Process { mode: Some(*mode), ..Process::default() },
+            What::Damaged(_) => (self.is_damaged, self.is_repaired) = (true, false),
             What::Died(Death::PowerCut) => self.is_refused = false,
             What::Disk(done) => {
                 use DiskRequest::{Create, Delete, Rename, SetAside, Sync, Truncate, Write};
                 let request = &done.request;
-                life.has_met_error |= done.error.is_some();
-                life.follow_damage(done)?;
-                life.has_written |= matches!(
+                process.has_met_error |= done.error.is_some();
+                process.follow_damage(done)?;
+                process.has_written |= matches!(
                     request,
                     Create(_)
                         | Write { .. }
@@ -111,15 +110,19 @@ impl Integrity {
                         | Delete(_)
                         | SetAside(_)
                 );
-                // A repair has done its work once its checkpoint is in place, even if it is killed then.
+                // A repair has done its work once its checkpoint is in place, even if it is killed
+                // then.
                 let is_installed = matches!(request, Rename { .. }) && done.error.is_none();
-                self.is_refused &= !(is_installed && life.mode == Some(StartMode::Repair));
-                // The harm of this needs two torn writes that fit together, which is too rare to wait for.
+                self.is_refused &= !(is_installed && process.mode == Some(StartMode::Repair));
+                // Skipping this sync loses data only after two torn writes that fit together. That
+                // is too rare to wait for, so the order of requests is checked instead.
                 match *request {
-                    Truncate { file, .. } => life.unsynced_cut = Some(file),
-                    Sync(file) => _ = life.unsynced_cut.take_if(|cut| *cut == file),
+                    Truncate { file, .. } => process.unsynced_truncate = Some(file),
+                    Sync(file) => {
+                        _ = process.unsynced_truncate.take_if(|truncated| *truncated == file)
+                    }
                     Write { file, .. }
-                        if life.unsynced_cut == Some(file) && !life.has_met_error =>
+                        if process.unsynced_truncate == Some(file) && !process.has_met_error =>
                     {
                         broken!(
                             NAME,
@@ -129,26 +132,26 @@ impl Integrity {
                     }
                     _ => {}
                 }
-                if done.error.as_deref() == Some(NO_SUCH_FILE) {
+                if done.error == Some(DiskFailure::NoSuchFile) {
                     broken!(NAME, "The broker uses only files that exist", "it tried to {request}");
-                } else if life.has_written && life.mode == Some(StartMode::Check) {
+                } else if process.has_written && process.mode == Some(StartMode::Check) {
                     broken!(NAME, "A check changes nothing", "it asked to {request}");
                 }
             }
             What::Log(event)
                 if matches!(**event, Event::Corruption(_) | Event::MessagesLost { .. }) =>
             {
-                life.has_reported = true;
+                process.has_reported = true;
                 if let Event::Corruption(damage) = &**event
-                    && life.mode == Some(StartMode::Serve)
+                    && process.mode == Some(StartMode::Serve)
                 {
-                    life.to_set_aside.insert(damage.file);
+                    process.to_set_aside.insert(damage.file);
                 }
                 return self.require_damage(event);
             }
             What::Failed(failure) => match &**failure {
-                Failure::Disk { .. } if life.has_met_fatal_error => {}
-                Failure::Corrupt(_) if life.has_written => {
+                Failure::Disk { .. } if process.has_met_fatal_error => {}
+                Failure::Corrupt(_) if process.has_written => {
                     broken!(NAME, "A refused directory is left as it was", "it was written to");
                 }
                 Failure::Corrupt(damage) => {
@@ -157,12 +160,12 @@ impl Integrity {
                 }
                 _ => broken!(NAME, "The broker gives up only with cause", "it said: {failure}"),
             },
-            What::Stopped if life.mode != Some(StartMode::Serve) => {
-                if self.is_refused && !life.has_reported {
+            What::Stopped if process.mode != Some(StartMode::Serve) => {
+                if self.is_refused && !process.has_reported {
                     broken!(NAME, "A check or a repair finds what a start refused", "one did not");
                 }
-                self.is_repaired |= life.mode == Some(StartMode::Repair) && life.has_reported;
-                self.is_refused &= life.mode == Some(StartMode::Check);
+                self.is_repaired |= process.mode == Some(StartMode::Repair) && process.has_reported;
+                self.is_refused &= process.mode == Some(StartMode::Check);
             }
             What::Ready => self.is_refused = false,
             _ => {}

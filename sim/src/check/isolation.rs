@@ -2,8 +2,8 @@
 
 use leveret_core::wire::Method;
 
-use super::{Seen, open_channels};
-use crate::model::{Model, NOT_PERMITTED, Owed, Refusal, code};
+use super::Seen;
+use crate::model::{Expected, Model, Refusal, code};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "isolation";
@@ -12,35 +12,45 @@ const REVOKED: &str = "A consumer ends when its user may no longer read its queu
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     match seen {
         Seen::Delivery(delivery) => {
-            let here = model.connections[model.channels[delivery.handover.channel].conn].vhost();
+            let here = model.connection(model.channel(delivery.target.channel).conn).vhost;
             if let Some(message) = delivery.message
-                && model.messages[message].vhost != here
+                && model.message(message).vhost != here
             {
-                let (what, there) = (delivery.describe(model), model.messages[message].vhost);
+                let (what, there) = (delivery.describe(model), model.message(message).vhost);
                 broken!(NAME, "A message stays in its vhost", "{what} in {here:?}, not {there:?}");
             }
-            if delivery.handover.consumer.is_some_and(|id| !model.is_permitted(id)) {
+            if delivery
+                .target
+                .consumer
+                .is_some_and(|id| !model.sessions.is_permitted(id, &model.engine))
+            {
                 broken!(NAME, REVOKED, "{}", delivery.describe(model));
             }
         }
-        Seen::Rest(_) => {
-            for id in open_channels(model) {
-                if model.channels[id].consumers.values().any(|&it| !model.is_permitted(it)) {
+        Seen::Idle(_) => {
+            for id in model.sessions.open_channels() {
+                if model
+                    .receiver(id)
+                    .consumers
+                    .values()
+                    .any(|&it| !model.sessions.is_permitted(it, &model.engine))
+                {
                     broken!(NAME, REVOKED, "one on {} goes on", model.label(id));
                 }
             }
         }
         Seen::Answer { request, answer: Some((_, answer)) } => {
-            if let Owed::Exception { refusal: Refusal(code, rule), .. } = request.owed
-                && (rule == NOT_PERMITTED
+            if let Expected::Exception { refusal: refusal @ Refusal(code, rule), .. } =
+                request.expected
+                && (refusal.is_for_permissions()
                     || code == code::RESOURCE_LOCKED
                     || code == code::ACCESS_REFUSED && request.name == "basic.consume")
                 && !matches!(answer, Method::ChannelClose(_) | Method::ConnectionClose(_))
             {
-                let who = model.recording.label(request.conn, request.channel);
+                let who = model.recording().label(request.conn, request.channel);
                 broken!(
                     NAME,
-                    if rule == NOT_PERMITTED {
+                    if refusal.is_for_permissions() {
                         "A user does only what is permitted"
                     } else {
                         "What is exclusive keeps others out"
@@ -64,14 +74,14 @@ mod tests {
     use crate::recording::What;
 
     #[test]
-    fn objects_to_a_consumer_that_outlives_its_permission() {
+    fn catches_a_consumer_that_outlives_its_permission() {
         let steps = "a connect no-capabilities; a1 queue.declare queue=q; a1 consume queue=q; \
                      admin.permit user=guest";
         assert_caught(steps, &format!("isolation: {}", super::REVOKED), |h| {
             let closed = h.position(
                 |it| matches!(it, What::Log(log) if matches!(**log, Event::ChannelClosed { .. })),
             );
-            let rest = h.events[closed..].iter().position(|it| matches!(it.what, What::Rest(_)));
+            let rest = h.events[closed..].iter().position(|it| matches!(it.what, What::Idle(_)));
             h.events.to_mut().drain(closed..closed + rest.unwrap());
         });
     }

@@ -1,20 +1,24 @@
 //! Walks a history in the broker's order of work, keeps the model in step, pairs requests with
 //! answers, and shows the checkers what happened.
 //!
-//! The order comes from the core's witnesses, which say only that it took a frame, made a
-//! delivery, had a queue do a deed or cut a batch, and never for which message. They are hints
-//! that spare a search: if they were wrong, the bytes that clients got would not fit the model.
+//! The order comes from the core's trace, which says only that the core took a frame, made a
+//! delivery, had a queue do something or ended a batch, and never for which message. The trace
+//! only saves a search: if it were wrong, the bytes that clients got would not fit the model.
 
 use std::collections::BTreeMap;
 
+use leveret_core::manage::{Answer, Refusal};
 use leveret_core::wire::{BasicDeliver, BasicGetOk, Method};
 use leveret_core::{Event, StartMode};
 
-use super::tape::Tape;
-use super::{Checker, Delivery, Output, Seen, checkers};
-use crate::history::{Content, Heard, History, Said};
-use crate::model::{Handover, Hazards, Image, Model, Owed, Phase, Request, Strike, code, vouches};
-use crate::recording::{Conn, JournalEnd, QueueDeed, What};
+use super::cursor::OutputCursor;
+use super::{Checker, Delivery, Seen, checkers};
+use crate::history::{Content, History, OutputItem, Payload};
+use crate::model::{
+    ClientRequest, DeliveryTarget, Expected, Hazards, Hints, InjectedFault, LoggedFault, Model,
+    Phase, Snapshot, code, waits_for_sync,
+};
+use crate::recording::{Conn, JournalEnd, QueueTrace, What};
 use crate::violation::{Verdict, broken};
 
 /// The first violation in `history`, or else the hazards that it has come through.
@@ -22,39 +26,73 @@ pub(crate) fn judge(history: &History<'_>) -> Verdict<Hazards> {
     let mut judge = Judge {
         model: Model::new(history.recording),
         checkers: checkers(),
-        tapes: history.heard.iter().map(|heard| Tape::new(heard)).collect(),
-        life: Life::default(),
+        cursors: history.outputs.iter().map(|items| OutputCursor::new(items)).collect(),
+        process: Process::default(),
         promised: BTreeMap::new(),
-        is_ruined: false,
-        is_adrift: false,
+        knowledge: Knowledge::Everything,
     };
     for event in history.events.iter() {
         match &event.what {
-            &What::Output(conn, end) => judge.tapes[conn].living_end = end,
-            What::Answered(index, answer) => drop(judge.model.answers.insert(*index, answer)),
+            &What::Output(conn, end) => judge.cursors[conn].end_while_connected = end,
+            What::Answered(index, answer) => judge.model.admin.foresee_answer(*index, answer),
             _ => {}
         }
     }
     for (index, event) in history.events.iter().enumerate() {
-        judge.model.now_ms = event.at_ms;
-        judge.look_ahead(history.events[index + 1..].iter().map(|next| &next.what));
+        judge.model.env.clocks.now_ms = event.at_ms;
+        judge.model.env.hints = hints(history.events[index + 1..].iter().map(|next| &next.what));
         judge.follow(&event.what).map_err(|mut violation| {
             violation.event = index;
             violation
         })?;
     }
-    Ok(judge.model.hazards)
+    Ok(judge.model.env.hazards)
 }
 
-/// What the judge knows of the current broker.
+/// What the core decides for an event, which the events right after it tell.
+fn hints<'h>(later: impl Iterator<Item = &'h What>) -> Hints {
+    let mut hints = Hints::default();
+    for what in later {
+        match what {
+            What::Choice(choice) => {
+                hints.choices.push((**choice).clone());
+                continue;
+            }
+            What::Log(event) => match &**event {
+                Event::ChannelClosed { text, .. } => {
+                    hints.is_at_memory_limit = text.contains("memory limit");
+                }
+                &Event::Fault { fault, ref queue, nth } => {
+                    hints.fault = Some(LoggedFault { fault, queue: queue.clone(), nth });
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        break;
+    }
+    hints
+}
+
+/// How much the model still knows. Damage to the disk can cost more than it can follow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Knowledge {
+    /// It has stopped following while clients went on publishing.
+    Nothing,
+    /// It has stopped following, but knows every message that was published.
+    Messages,
+    Everything,
+}
+
+/// What the judge knows of the running broker.
 #[derive(Default)]
-struct Life<'h> {
+struct Process<'h> {
     mode: Option<StartMode>,
     has_recovered: bool,
-    /// What it logged about its recovery.
-    summary: Option<&'h Event>,
-    /// What its last read should have returned, if it returned something else.
-    misread: &'h [u8],
+    /// What it has logged about its recovery.
+    recovery_log: Option<&'h Event>,
+    /// From its last disk operation.
+    damaged_messages: &'h [u8],
     has_stopped: bool,
     has_failed: bool,
 }
@@ -62,14 +100,11 @@ struct Life<'h> {
 struct Judge<'h, 'a> {
     model: Model<'a>,
     checkers: Vec<Box<dyn Checker<'a> + 'a>>,
-    tapes: Vec<Tape<'h, 'a>>,
-    life: Life<'h>,
-    /// The moments that the answers to management requests will vouch for.
-    promised: BTreeMap<usize, Image<'a>>,
-    /// The model has stopped following.
-    is_ruined: bool,
-    /// It did so while clients went on publishing, so it does not even know the messages.
-    is_adrift: bool,
+    cursors: Vec<OutputCursor<'h, 'a>>,
+    process: Process<'h>,
+    /// For each management request, the state that must be on disk once it is answered.
+    promised: BTreeMap<usize, Snapshot<'a>>,
+    knowledge: Knowledge,
 }
 
 impl<'h, 'a> Judge<'h, 'a> {
@@ -77,131 +112,104 @@ impl<'h, 'a> Judge<'h, 'a> {
         self.checkers.iter_mut().try_for_each(|checker| checker.check(&self.model, &seen))
     }
 
-    /// Tells the model what the broker is about to say of the event in hand, where it has a choice.
-    fn look_ahead(&mut self, later: impl Iterator<Item = &'h What>) {
-        self.model.choices.clear();
-        (self.model.cites_memory_limit, self.model.fault) = (false, None);
-        for what in later {
-            if let What::Chose(choice) = what {
-                self.model.choices.push((**choice).clone());
-                continue;
-            }
-            self.model.cites_memory_limit = matches!(what, What::Log(log)
-                if matches!(&**log, Event::ChannelClosed { text, .. } if text.contains("memory limit")));
-            if let What::Log(log) = what
-                && let Event::Fault { fault, queue, nth } = &**log
-            {
-                self.model.fault = Some((*fault, queue.clone(), *nth));
-            }
-            break;
+    fn follow(&mut self, what: &'h What) -> Verdict {
+        match *what {
+            What::Opened(_) | What::Received(..) | What::FrameTaken(_) | What::Delivered(_) => {}
+            What::Queue(_) | What::Output(..) | What::Tick | What::Idle(_) => {}
+            _ => self.follow_process(what)?,
+        }
+        match (self.knowledge, what) {
+            (Knowledge::Everything, _) => self.follow_in_model(what),
+            (Knowledge::Messages, &What::Output(conn, end)) => self.show_salvaged(conn, end),
+            _ => Ok(()),
         }
     }
 
-    fn follow(&mut self, what: &'h What) -> Verdict {
+    fn follow_in_model(&mut self, what: &'h What) -> Verdict {
+        let Model { admin, sessions, engine, env, .. } = &mut self.model;
+        let Process { has_stopped, has_failed, mode, .. } = self.process;
         match *what {
-            What::Opened(_) | What::Fed(..) | What::Took(_) | What::Dealt(_) | What::Did(_) => {}
-            What::Output(..) | What::Tick | What::Rest(_) => {}
-            _ => self.follow_process(what)?,
-        }
-        match *what {
-            _ if self.is_adrift => {}
-            What::Output(conn, end) if self.is_ruined => return self.salvage(conn, end),
-            _ if self.is_ruined => {}
-            What::Opened(conn) => self.model.open(conn),
-            What::Fed(conn, end) => {
-                return self.model.feed(conn, end).map_or(Ok(()), |request| self.answer(&request));
-            }
-            What::PasswordChecked(conn, _) => {
-                let request = self.model.check_password(conn);
+            What::Opened(conn) => sessions.open(conn, env),
+            What::Received(conn, end) => {
+                let request = sessions.receive(conn, end, engine, env);
                 return request.map_or(Ok(()), |request| self.answer(&request));
             }
-            What::Took(conn) => return self.take_frame(conn),
-            What::Dealt(conn) => return self.deal(conn),
-            What::Did(ref deed) => return self.follow_deed(deed),
-            What::Attended(index) => {
-                self.model.attend(index);
-                self.model.cancel_forbidden_consumers();
-                return self.show_draws();
+            What::PasswordChecked(conn, _) => {
+                let request = sessions.finish_login(conn, engine, env);
+                return request.map_or(Ok(()), |request| self.answer(&request));
             }
-            What::Concluded => return self.conclude(),
-            What::Answered(index, ref answer) => {
-                let (errand, promised) =
-                    (self.model.errands.remove(&index), self.promised.remove(&index));
-                return self.show(Seen::Told {
-                    errand: errand.as_ref(),
-                    answer,
-                    promised: promised.as_ref(),
-                });
+            What::FrameTaken(conn) => return self.take_frame(conn),
+            What::Delivered(conn) => return self.deliver_to_consumer(conn),
+            What::Queue(ref trace) => return self.follow_queue_event(trace),
+            What::RequestRun(index) => {
+                admin.run(index, sessions, engine, env);
+                return self.show_hash_choices();
             }
-            What::ClockSet(offset_ms) => self.model.start_clocks(offset_ms),
-            What::WallJumped(offset_ms) => self.model.set_wall_clock(offset_ms),
-            What::Skipped(ms) => self.model.skip(ms),
+            What::RequestEnded => return self.finish_admin_request(),
+            What::Answered(index, ref answer) => return self.show_admin_answer(index, answer),
+            What::ClockSet(offset_ms) => env.clocks.start(offset_ms),
+            What::WallJumped(offset_ms) => {
+                env.clocks.step_wall_clock(offset_ms, env.is_shutting_down)
+            }
+            What::ClockAdvanced(ms) => self.model.advance_clock(ms),
             What::Log(ref event) => return self.follow_log(event),
-            What::Output(conn, end) => return self.put_out(conn, end),
-            What::Stalled(conn, stalled) => self.model.stall(conn, stalled),
-            What::Paused(conn, paused) => {
-                let connection = &mut self.model.connections[conn];
-                (connection.paused, connection.heard_ms) = (paused, self.model.now_ms);
-                connection.resumed_ms = (!paused).then_some(self.model.now_ms);
-            }
-            What::Ended(conn) if self.model.connections[conn].phase > Phase::Open => {}
-            What::Ended(conn) => return self.end(conn),
+            What::Output(conn, end) => return self.show_output(conn, end),
+            What::Stalled(conn, stalled) => sessions.set_stalled(conn, stalled, env.now_ms()),
+            What::Paused(conn, paused) => sessions.set_paused(conn, paused, env.now_ms()),
+            What::Ended(conn) if sessions.connection(conn).phase > Phase::Open => {}
+            What::Ended(conn) => return self.follow_unprompted_end(conn),
             What::Closed(conn) => {
-                if self.model.connections[conn].phase < Phase::Finished {
+                if sessions.connection(conn).phase < Phase::Finished {
                     self.show(Seen::Dropped(conn))?;
                 }
-                self.model.end(conn, Phase::Gone);
+                self.end(conn, Phase::Gone);
             }
-            What::Forgotten(conn, end) => {
-                self.show(Seen::Forgotten(conn))?;
-                self.put_out(conn, end)?;
-                self.model.end(conn, Phase::Gone);
+            What::Released(conn, end) => {
+                self.show(Seen::Released(conn))?;
+                self.show_output(conn, end)?;
+                self.end(conn, Phase::Gone);
             }
-            What::Shutdown => self.model.shutting_down = true,
-            What::Lost(conn) => self.model.hang_up(conn),
-            What::Died(_) => {
-                self.model.die(self.life.has_stopped && self.life.mode != Some(StartMode::Repair));
-            }
+            What::Shutdown => env.is_shutting_down = true,
+            What::Lost(conn) => sessions.hang_up(conn, engine, env),
+            What::Died(_) => self.model.exit(has_stopped && mode != Some(StartMode::Repair)),
             What::Crashed => self.model.crash(),
-            What::Gauged(ref gauges) if gauges.is_tidy => return self.show(Seen::Tidied(gauges)),
-            What::Rest(_) if self.life.has_stopped || self.life.has_failed => {}
-            What::Rest(_) if self.model.is_held_up() => {}
-            What::Rest(ref usage) => return self.show(Seen::Rest(usage)),
+            What::Gauges(ref gauges) if gauges.is_cleaned_up => {
+                return self.show(Seen::CleanedUp(gauges));
+            }
+            What::Idle(_) if has_stopped || has_failed => {}
+            What::Idle(_) if sessions.is_any_delayed_by_chaos(env.now_ms()) => {}
+            What::Idle(ref usage) => return self.show(Seen::Idle(usage)),
             What::Emptied(ref usages) => {
                 return self.show(Seen::Emptied { usage: &usages[0], fresh: &usages[1] });
             }
-            What::End => {
-                return self
-                    .show(Seen::End { stopped: self.life.has_stopped || self.life.has_failed });
-            }
+            What::End => return self.show(Seen::End { stopped: has_stopped || has_failed }),
             _ => {}
         }
         Ok(())
     }
 
-    /// Follows what befalls the process and its disk, even once the model has been given up.
+    /// Follows the process and its disk, even once the model has stopped following.
     fn follow_process(&mut self, what: &'h What) -> Verdict {
         self.show(Seen::Event(what))?;
-        let life = &mut self.life;
+        let (process, Model { journal, engine, env, .. }) = (&mut self.process, &mut self.model);
         match what {
-            What::Booted(mode) => *life = Life { mode: Some(*mode), ..Life::default() },
-            What::Crashed => *life = Life { mode: life.mode, ..Life::default() },
-            What::Stopped => life.has_stopped = true,
-            What::Failed(_) => life.has_failed = true,
-            What::Ruined(_) => self.is_ruined = true,
-            _ if life.mode == Some(StartMode::Check) => {}
-            What::ClockResumed(clock_ms) => self.model.resume_clock(*clock_ms),
-            What::Disk(done) => life.misread = done.misread.as_deref().unwrap_or_default(),
-            What::Journal(end) if !std::mem::replace(&mut life.has_recovered, true) => {
+            What::Booted(mode) => *process = Process { mode: Some(*mode), ..Process::default() },
+            What::Crashed => *process = Process { mode: process.mode, ..Process::default() },
+            What::Stopped => process.has_stopped = true,
+            What::Failed(_) => process.has_failed = true,
+            What::ModelAbandoned(_) => self.knowledge = self.knowledge.min(Knowledge::Messages),
+            _ if process.mode == Some(StartMode::Check) => {}
+            What::ClockResumed(clock_ms) => env.clocks.resume(*clock_ms),
+            What::Disk(done) => process.damaged_messages = &done.damaged_messages,
+            What::Journal(end) if !std::mem::replace(&mut process.has_recovered, true) => {
                 return self.recover(*end);
             }
-            _ if self.is_ruined => {}
-            What::Journal(end) => self.model.cut(*end),
+            _ if self.knowledge < Knowledge::Everything => {}
+            What::Journal(end) => journal.end_batch(*end, engine, env),
             What::Log(event) => match &**event {
-                Event::Recovered { .. } => life.summary = Some(event),
+                Event::Recovered { .. } => process.recovery_log = Some(event),
                 Event::MessagesLost { vhost, queue, count, .. } => {
-                    let page = life.misread;
-                    return self.lose(vhost, queue, page, *count);
+                    return self.lose(vhost, queue, *count);
                 }
                 _ => {}
             },
@@ -212,12 +220,14 @@ impl<'h, 'a> Judge<'h, 'a> {
 
     fn follow_log(&mut self, event: &Event) -> Verdict {
         self.show(Seen::Logged(event))?;
+        let Model { sessions, engine, env, .. } = &mut self.model;
         match *event {
-            Event::Blocked(shortage) => self.model.note_shortage(Some(shortage)),
-            Event::Unblocked => self.model.note_shortage(None),
+            Event::Blocked(shortage) => engine.stats.set_shortage(Some(shortage), env.now_ms()),
+            Event::Unblocked => engine.stats.set_shortage(None, env.now_ms()),
             Event::ChannelClosed { connection, channel, ref text, .. } => {
-                let request = self.model.close_unasked(connection.0 as Conn, channel);
-                self.model.note_error(connection.0 as Conn, channel, text);
+                let channel = (connection.0 as Conn, channel);
+                let request = sessions.close_channel_by_broker(channel, engine, env);
+                sessions.note_channel_error(channel, text, engine, env);
                 return request.map_or(Ok(()), |request| self.answer(&request));
             }
             _ => {}
@@ -225,101 +235,134 @@ impl<'h, 'a> Judge<'h, 'a> {
         Ok(())
     }
 
-    fn lose(&mut self, vhost: &str, name: &str, page: &[u8], count: u64) -> Verdict {
-        let find = |is_delay| self.model.find_live_queue(vhost, name, is_delay);
-        let Some(queue) = find(false).or(find(true)) else { return Ok(()) };
-        match self.model.lying_in(queue, page) {
+    fn lose(&mut self, vhost: &str, name: &str, count: u64) -> Verdict {
+        let topology = self.model.engine.topology();
+        let found = topology.find_queue(vhost, name).or(topology.find_delay_queue(vhost, name));
+        let Some(queue) = found else { return Ok(()) };
+        match self.model.engine.copies_in_page(queue, self.process.damaged_messages) {
             Some(positions) => {
                 self.show(Seen::Loss { queue, touched: positions.len(), count })?;
-                self.model.lose(queue, &positions, count as usize);
+                self.model.engine.lose(queue, &positions, count as usize, &self.model.env);
             }
-            None => (self.is_ruined, self.is_adrift) = (true, true),
+            None => self.knowledge = Knowledge::Nothing,
         }
         Ok(())
     }
 
-    fn follow_deed(
-        &mut self,
-        &QueueDeed { ref vhost, ref queue, is_delay_queue, deed }: &QueueDeed,
-    ) -> Verdict {
-        let Some(id) = self.model.find_live_queue(vhost, queue, is_delay_queue) else {
-            broken!("leaks", "A deleted queue does nothing", "{queue:?} did this: {deed:?}");
+    fn follow_queue_event(&mut self, trace: &QueueTrace) -> Verdict {
+        let (QueueTrace { vhost, queue, event, .. }, topology) =
+            (trace, self.model.engine.topology());
+        let found = match trace.is_delay_queue {
+            true => topology.find_delay_queue(vhost, queue),
+            false => topology.find_queue(vhost, queue),
         };
-        self.show(Seen::QueueEvent { queue: id, deed })?;
-        self.model.follow_deed(id, deed);
-        self.show_draws()
+        let Some(id) = found else {
+            broken!("leaks", "A deleted queue does nothing", "{queue:?} did this: {event:?}");
+        };
+        self.show(Seen::QueueEvent { queue: id, event: *event })?;
+        self.model.follow_queue_event(id, *event);
+        self.show_hash_choices()
     }
 
-    fn conclude(&mut self) -> Verdict {
-        let (model, index) = (&self.model, self.model.errand);
-        let errand = &model.errands[&index];
-        let is_durable = errand.is_durable;
-        self.checkers.iter_mut().try_for_each(|it| it.check(model, &Seen::Concluded(errand)))?;
-        self.model.conclude();
-        self.promised.extend(is_durable.then(|| (index, self.model.image())));
+    fn finish_admin_request(&mut self) -> Verdict {
+        let request =
+            self.model.admin.current().expect("the core ends only a request that it runs");
+        let (index, waits_for_sync, seen) =
+            (request.index, request.waits_for_sync, Seen::AdminFinished(request));
+        self.checkers.iter_mut().try_for_each(|it| it.check(&self.model, &seen))?;
+        self.model.admin.finish(&mut self.model.engine, &self.model.env);
+        self.promised.extend(waits_for_sync.then(|| (index, self.model.snapshot())));
         Ok(())
     }
 
-    fn show_draws(&mut self) -> Verdict {
-        std::mem::take(&mut self.model.draws).iter().try_for_each(|it| self.show(Seen::Draw(it)))
+    fn show_admin_answer(&mut self, index: usize, answer: &Result<Answer, Refusal>) -> Verdict {
+        let (call, promised) =
+            (self.model.admin.take_answered(index), self.promised.remove(&index));
+        self.show(Seen::AdminAnswer { call: call.as_ref(), answer, promised: promised.as_ref() })
+    }
+
+    fn show_hash_choices(&mut self) -> Verdict {
+        self.model
+            .engine
+            .take_hash_choices()
+            .iter()
+            .try_for_each(|it| self.show(Seen::HashChoice(it)))
     }
 
     fn recover(&mut self, end: JournalEnd) -> Verdict {
-        match self.model.image_at(end).cloned() {
-            Some(image) if self.is_ruined => self.show(Seen::Salvaging(&image)),
-            None if self.is_ruined => Ok(()),
-            Some(image) => {
-                self.show(Seen::Recovering(&image))?;
-                self.model.restore(end, image.clone());
-                self.show(Seen::Recovered { image: &image, log: self.life.summary })
+        let is_following = self.knowledge == Knowledge::Everything;
+        match self.model.journal.snapshot_at(end).cloned() {
+            Some(snapshot) if !is_following => self.show(Seen::Salvaging(&snapshot)),
+            None if !is_following => Ok(()),
+            Some(snapshot) => {
+                self.show(Seen::Recovering(&snapshot))?;
+                self.model.restore(end, snapshot.clone());
+                self.show(Seen::Recovered { snapshot: &snapshot, log: self.process.recovery_log })
             }
             None => broken!("durability", "Only what was written is recovered", "{end:?} was not"),
         }
     }
 
-    fn salvage(&mut self, conn: Conn, end: usize) -> Verdict {
-        let tape = &mut self.tapes[conn];
-        let (all, first) = (tape.heard, tape.shown);
-        tape.shown = all.partition_point(|heard| heard.end <= end);
-        all[first..tape.shown].iter().try_for_each(|heard| match &heard.said {
-            Said::Method(Method::BasicDeliver(_), content) => self.show(Seen::Salvaged(content)),
-            _ => Ok(()),
-        })
+    fn show_salvaged(&mut self, conn: Conn, end: usize) -> Verdict {
+        while let Some(output) = self.cursors[conn].next_output(conn, end) {
+            if let Payload::Method(Method::BasicDeliver(_), content) = &output.item.payload {
+                self.show(Seen::Salvaged(content))?;
+            }
+        }
+        Ok(())
     }
 
+    fn show_output(&mut self, conn: Conn, end: usize) -> Verdict {
+        while let Some(output) = self.cursors[conn].next_output(conn, end) {
+            self.show(Seen::Output(&output))?;
+        }
+        Ok(())
+    }
+
+    /// Whether a shutdown or an operator has given the broker cause to close the connection.
     fn is_forced(&self, conn: Conn) -> bool {
-        self.model.shutting_down || self.model.connections[conn].is_doomed
+        self.model.env.is_shutting_down || self.model.connection(conn).must_close
     }
 
-    /// The broker ends a connection that the model has found no fault with.
-    fn end(&mut self, conn: Conn) -> Verdict {
+    fn end(&mut self, conn: Conn, phase: Phase) {
+        self.model.sessions.end(conn, phase, &mut self.model.engine, &self.model.env);
+    }
+
+    /// The broker ends a connection whose frames have given it no cause to.
+    fn follow_unprompted_end(&mut self, conn: Conn) -> Verdict {
         if !self.is_forced(conn) {
-            // An exception for no reason is better reported as what it is.
-            let tape = &self.tapes[conn];
-            let next = tape.find_answer(0).and_then(|index| tape.heard[index].method());
-            match next {
+            let Model { sessions, engine, env, .. } = &self.model;
+            match self.cursors[conn].peek_answer(0) {
                 Some(Method::ConnectionClose(close))
-                    if close.code == code::RESOURCE_ERROR && self.model.is_hoarding(conn) =>
+                    if close.code == code::RESOURCE_ERROR
+                        && sessions.has_overdue_reservation(conn, engine, env) =>
                 {
                     self.show(Seen::Evicted(conn))?;
-                    let request = self.model.evict(conn);
+                    let request =
+                        self.model.sessions.evict(conn, &mut self.model.engine, &self.model.env);
                     return self.answer(&request);
                 }
+                // `replies` reports this as an exception without cause, which says more than a
+                // drop.
                 Some(Method::ConnectionClose(_)) => {}
-                _ if self.model.connections[conn].strike.is_some_and(Strike::cuts) => {}
+                _ if sessions
+                    .connection(conn)
+                    .fault()
+                    .is_some_and(InjectedFault::cuts_connection) => {}
                 _ => self.show(Seen::Dropped(conn))?,
             }
-        } else if self.model.connections[conn].phase > Phase::Header {
-            let request = self.model.force_close(conn);
+        } else if self.model.connection(conn).phase > Phase::Header {
+            let request =
+                self.model.sessions.force_close(conn, &mut self.model.engine, &self.model.env);
             return self.answer(&request);
         }
-        self.model.end(conn, Phase::Finished);
+        self.end(conn, Phase::Finished);
         Ok(())
     }
 
     fn take_frame(&mut self, conn: Conn) -> Verdict {
-        if !self.model.connections[conn].has_frame() {
-            let client = self.model.recording.label(conn, 0);
+        if !self.model.connection(conn).has_frame() {
+            let client = self.model.recording().label(conn, 0);
             broken!(
                 "protocol",
                 "The broker acts only on frames that it was sent",
@@ -327,65 +370,69 @@ impl<'h, 'a> Judge<'h, 'a> {
             );
         }
         self.show(Seen::Frame(conn))?;
-        let tape = &self.tapes[conn];
-        let peek = |channel| tape.heard[tape.find_answer(channel)?].method().copied();
-        let content = self.model.connections[conn].next_content();
-        let request = self.model.take_frame(conn, &peek);
-        let channel = self.model.connections[conn].channels.get(&request.channel);
-        if let Some((_, size_bytes)) =
-            content.filter(|_| channel.is_some_and(|&id| !self.model.channels[id].closed))
+        let (cursor, Model { sessions, engine, env, .. }) = (&self.cursors[conn], &mut self.model);
+        let content = sessions.connection(conn).next_content();
+        let request =
+            sessions.take_frame(conn, &|channel| cursor.peek_answer(channel), engine, env);
+        let fault_point = sessions.take_fault_point(conn);
+        let channel = sessions.connection(conn).channels.get(&request.channel).copied();
+        if let Some((_, size_bytes)) = content
+            && channel.is_some_and(|id| !self.model.channel(id).closed)
         {
             self.show(Seen::Admitted { conn, size_bytes })?;
         }
-        self.show_draws()?;
-        self.model.chance.take().map_or(Ok(()), |chance| self.show(Seen::Chance(&chance)))?;
+        self.show_hash_choices()?;
+        fault_point.map_or(Ok(()), |point| self.show(Seen::FaultPoint(&point)))?;
         self.answer(&request)
     }
 
-    fn answer(&mut self, request: &Request<'a>) -> Verdict {
-        if matches!(request.owed, Owed::Nothing) {
+    /// Pairs a request with the broker's next answer on its channel.
+    fn answer(&mut self, request: &ClientRequest<'a>) -> Verdict {
+        if matches!(request.expected, Expected::Nothing) {
             return Ok(());
         }
         let is_forced = self.is_forced(request.conn);
-        let tape = &mut self.tapes[request.conn];
-        let all = tape.heard;
-        let has_storage = self.model.recording.config.storage.is_some();
-        let held = match &request.owed {
-            Owed::Reply(reply) if has_storage && reply.waits_for_sync() => Some(reply.method),
+        let cursor = &mut self.cursors[request.conn];
+        let all = cursor.items;
+        let awaiting_sync = match &request.expected {
+            Expected::Reply(reply) if self.model.env.has_storage() && reply.waits_for_sync() => {
+                Some(reply.method)
+            }
             _ => None,
         };
-        // A shutdown may overtake any answer, and the connection's end one that waits for a sync.
+        // A shutdown may overtake any answer, and a connection's end one that waits for a sync.
         let overtaken = |&index: &usize| match all[index].method() {
             Some(Method::ConnectionClose(close)) => {
-                held.is_some() || close.code == code::CONNECTION_FORCED && !is_forced
+                awaiting_sync.is_some() || close.code == code::CONNECTION_FORCED && !is_forced
             }
             other => {
-                all[index].end > tape.living_end
-                    && held.is_some()
-                    && held != other.filter(|it| vouches(it)).map(Method::name)
+                all[index].end > cursor.end_while_connected
+                    && awaiting_sync.is_some()
+                    && awaiting_sync != other.filter(|it| waits_for_sync(it)).map(Method::name)
             }
         };
-        let Some(index) = tape.find_answer(request.channel).filter(|index| !overtaken(index))
+        let Some(index) = cursor.find_answer(request.channel).filter(|index| !overtaken(index))
         else {
             return self.show(Seen::Answer { request, answer: None });
         };
-        // So may the end of its channel for a late ack or a lost permission, which blames no method.
-        if held.is_some()
+        // So may a channel's close for a late ack or a lost permission, which names no method.
+        if awaiting_sync.is_some()
             && matches!(all[index].method(), Some(Method::ChannelClose(it)) if it.class == 0)
         {
             return Ok(());
         }
-        tape.account_for(index);
-        let Heard { channel, said: Said::Method(method, content), .. } = &all[index] else {
+        cursor.pair_answer(index);
+        let OutputItem { channel, payload: Payload::Method(method, content), .. } = &all[index]
+        else {
             unreachable!("an answer is a method");
         };
         self.show(Seen::Answer { request, answer: Some((*channel, method)) })?;
-        let open = self.model.connections[request.conn].channels.get(channel).copied();
-        match (&request.owed, *method, open) {
+        let open = self.model.connection(request.conn).channels.get(channel).copied();
+        match (&request.expected, *method, open) {
             (_, Method::ChannelOpenOk(_), Some(id)) => {
-                self.tapes[request.conn].openings.insert(index, id);
+                self.cursors[request.conn].note_open_ok(index, id)
             }
-            (&Owed::Get { queue, no_ack }, Method::BasicGetOk(got), Some(channel)) => {
+            (&Expected::Get { queue, no_ack }, Method::BasicGetOk(got), Some(channel)) => {
                 let BasicGetOk { delivery_tag, redelivered, exchange, routing_key, .. } = got;
                 let deliver = BasicDeliver {
                     consumer_tag: "",
@@ -395,7 +442,7 @@ impl<'h, 'a> Judge<'h, 'a> {
                     routing_key,
                 };
                 self.deliver(
-                    Handover { queue, channel, consumer: None, no_ack },
+                    DeliveryTarget { queue, channel, consumer: None, no_ack },
                     deliver,
                     content,
                 )?;
@@ -405,62 +452,46 @@ impl<'h, 'a> Judge<'h, 'a> {
         Ok(())
     }
 
-    fn deal(&mut self, conn: Conn) -> Verdict {
-        let Some((number, deliver, content)) = self.tapes[conn].take_delivery() else {
-            let client = self.model.recording.label(conn, 0);
+    fn deliver_to_consumer(&mut self, conn: Conn) -> Verdict {
+        let Some((number, deliver, content)) = self.cursors[conn].take_delivery() else {
+            let client = self.model.recording().label(conn, 0);
             broken!(
                 "conservation",
                 "A message that leaves its queue is sent",
                 "one for {client} never was"
             );
         };
-        let channel = self.model.connections[conn].channels.get(&number);
-        let consumers = channel.map(|&id| &self.model.channels[id].consumers);
-        let Some(&id) = consumers.and_then(|consumers| consumers.get(deliver.consumer_tag)) else {
-            return self.show(Seen::StrayDelivery {
-                conn,
-                channel: number,
-                tag: deliver.consumer_tag,
-            });
+        let (channel, tag) =
+            (self.model.connection(conn).channels.get(&number), deliver.consumer_tag);
+        let Some(&id) = channel.and_then(|&id| self.model.receiver(id).consumers.get(tag)) else {
+            return self.show(Seen::StrayDelivery { conn, channel: number, tag });
         };
-        let consumer = &self.model.consumers[id];
+        let consumer = self.model.consumer(id);
         let (queue, channel, no_ack) = (consumer.queue, consumer.channel, consumer.no_ack);
-        self.deliver(Handover { queue, channel, consumer: Some(id), no_ack }, deliver, content)
+        self.deliver(
+            DeliveryTarget { queue, channel, consumer: Some(id), no_ack },
+            deliver,
+            content,
+        )
     }
 
     fn deliver(
         &mut self,
-        handover: Handover,
+        target: DeliveryTarget,
         deliver: BasicDeliver<'a>,
         content: &Content<'a>,
     ) -> Verdict {
         let BasicDeliver { delivery_tag, redelivered, exchange, routing_key, .. } = deliver;
-        let (message, position) = self.model.identify(content, handover.queue);
+        let (message, position) = self.model.engine.identify(content, target.queue);
         let delivery =
-            Delivery { handover, redelivered, exchange, routing_key, content, message, position };
+            Delivery { target, redelivered, exchange, routing_key, content, message, position };
         self.show(Seen::Delivery(&delivery)).map_err(|mut violation| {
             violation.message.get_or_insert_with(|| content.name());
             violation
         })?;
         let position = position.expect("the checkers refuse a message that is not in the queue");
-        self.model.deliver(handover, position, delivery_tag, redelivered);
+        let Model { sessions, engine, env, .. } = &mut self.model;
+        sessions.deliver(target, position, (delivery_tag, redelivered), engine, env);
         Ok(())
-    }
-
-    fn put_out(&mut self, conn: Conn, end: usize) -> Verdict {
-        loop {
-            let tape = &mut self.tapes[conn];
-            let (index, all) = (tape.shown, tape.heard);
-            let Some(heard) = all.get(index).filter(|heard| heard.end <= end) else {
-                return Ok(());
-            };
-            tape.shown += 1;
-            if let Some(opened) = tape.openings.remove(&index) {
-                tape.channels.insert(heard.channel, opened);
-            }
-            let (channel, accounted) =
-                (tape.channels.get(&heard.channel).copied(), tape.accounted[index]);
-            self.show(Seen::Output(&Output { conn, channel, heard, accounted }))?;
-        }
     }
 }

@@ -8,22 +8,26 @@ const NAME: &str = "leaks";
 
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     match *seen {
-        Seen::Rest(usage) => {
-            let (exchanges, bindings) = model.count_routes();
-            let consumers = model.live_queues().map(|queue| queue.consumers.len()).sum();
+        Seen::Idle(usage) => {
+            let topology = model.engine.topology();
+            let (exchanges, bindings) = (topology.exchange_count(), topology.binding_count());
+            let consumers = model.engine.live_queues().map(|queue| queue.consumers.len()).sum();
             let tables = [
-                ("connections", usage.connections, model.present().count()),
-                ("queues", usage.queues, model.live_queues().count()),
+                ("connections", usage.connections, model.sessions.connected().count()),
+                ("queues", usage.queues, model.engine.live_queues().count()),
                 ("exchanges", usage.exchanges, exchanges),
                 ("bindings", usage.bindings, bindings),
                 ("consumers", usage.consumers, consumers),
             ];
-            if usage.timers > model.present().count() + model.all_queues().count() {
+            if usage.timers > model.sessions.connected().count() + model.engine.all_queues().count()
+            {
                 broken!(NAME, "A timer has a connection or a queue", "{} are set", usage.timers);
             }
-            if let Some((table, has, due)) = tables.iter().find(|(_, has, due)| has != due) {
+            if let Some((table, has, expected)) =
+                tables.iter().find(|(_, has, expected)| has != expected)
+            {
                 let promise = format!("The broker keeps exactly the {table} that exist");
-                broken!(NAME, promise, "it has {has} where there are {due}");
+                broken!(NAME, promise, "it has {has} where there are {expected}");
             }
         }
         Seen::Emptied { usage, fresh } if usage != fresh => {

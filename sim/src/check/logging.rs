@@ -1,5 +1,5 @@
-//! The log tells once of each connection's start and end, and of blocking in turns. It warns of
-//! all but normal coming and going.
+//! The log reports each connection's start and end once, and blocking and unblocking alternately.
+//! Everything but routine events is a warning.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use leveret_core::wire::Method;
 use leveret_core::{CloseReason, Config, Event};
 
-use super::{Checker, Seen};
+use super::{Checker, Seen, is_for_shortage};
 use crate::model::{Model, Phase};
 use crate::recording::Conn;
 use crate::violation::{Verdict, broken};
@@ -16,21 +16,21 @@ const NAME: &str = "logging";
 
 #[derive(Default)]
 pub(super) struct Logging {
-    /// The connections whose start, and those whose end, the log has had.
+    /// The connections whose start, and those whose end, has been logged.
     opened: BTreeSet<Conn>,
     closed: BTreeSet<Conn>,
     /// The clients that have been told to wait for memory or disk.
-    told: BTreeSet<Conn>,
+    blocked: BTreeSet<Conn>,
 }
 
 impl Checker<'_> for Logging {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
-            Seen::Output(output) => match output.heard.method() {
-                Some(Method::ConnectionBlocked(it)) if it.reason != "chaos" => {
-                    _ = self.told.insert(output.conn)
+            Seen::Output(output) => match output.item.method() {
+                Some(Method::ConnectionBlocked(it)) if is_for_shortage(it) => {
+                    _ = self.blocked.insert(output.conn)
                 }
-                Some(Method::ConnectionUnblocked(_)) => _ = self.told.remove(&output.conn),
+                Some(Method::ConnectionUnblocked(_)) => _ = self.blocked.remove(&output.conn),
                 _ => {}
             },
             Seen::Logged(event) if !self.follow(model, event) => {
@@ -39,7 +39,7 @@ impl Checker<'_> for Logging {
             Seen::Logged(event) if event.is_warning() == is_routine(event) => {
                 broken!(NAME, "The log warns of what went wrong", "it misjudged: {event:?}");
             }
-            Seen::Rest(_) => return self.check_nothing_is_missing(model),
+            Seen::Idle(_) => return self.check_nothing_is_missing(model),
             _ => {}
         }
         Ok(())
@@ -57,56 +57,51 @@ fn is_routine(event: &Event) -> bool {
 }
 
 impl Logging {
-    /// Says whether the event is true, and news.
+    /// Returns whether the event is true, and not a repeat.
     fn follow(&mut self, model: &Model<'_>, event: &Event) -> bool {
         match event {
             Event::ConnectionOpened { connection, peer, user, vhost, .. } => {
                 let conn = connection.0 as Conn;
-                let it = &model.connections[conn];
+                let it = model.connection(conn);
                 self.opened.insert(conn)
-                    && (it.phase, it.user_name(), it.vhost()) == (Phase::Open, user.clone(), vhost)
-                    && model.recording.streams[conn].peer == *peer
+                    && (it.phase, it.user_name(), it.vhost) == (Phase::Open, user.clone(), vhost)
+                    && model.recording().streams[conn].peer == *peer
             }
             Event::ConnectionClosed { connection, reason, .. } => {
                 let conn = connection.0 as Conn;
-                let it = &model.connections[conn];
+                let it = model.connection(conn);
                 self.closed.insert(conn)
-                    && (*reason == CloseReason::WrongProtocol) == it.is_foreign
+                    && (*reason == CloseReason::WrongProtocol) == it.has_wrong_protocol
                     && (*reason != CloseReason::Lost || it.has_hung_up)
-                    && (*reason != CloseReason::Chaos || it.strike.is_some())
+                    && (*reason != CloseReason::Chaos || it.fault().is_some())
             }
-            &Event::Blocked(shortage) => model.shortage.is_none_or(|it| it.0 != shortage),
-            Event::Unblocked => model.shortage.is_some(),
+            &Event::Blocked(shortage) => model.engine.stats.shortage() != Some(shortage),
+            Event::Unblocked => model.engine.stats.shortage().is_some(),
             _ => true,
         }
     }
 
     fn check_nothing_is_missing(&self, model: &Model<'_>) -> Verdict {
         // A publisher that is kept waiting for its unread replies does not count as blocked.
-        let is_silent = model.shortage.is_none()
-            && model.recording.config.unread_replies_bytes
-                >= Config::default().unread_replies_bytes;
-        for (conn, it) in model.present() {
+        let is_silent = model.engine.stats.shortage().is_none()
+            && model.config().unread_replies_bytes >= Config::default().unread_replies_bytes;
+        for (conn, it) in model.sessions.connected() {
             let is_missing = match it.phase.cmp(&Phase::Open) {
                 Ordering::Less => false,
                 Ordering::Equal => {
-                    !self.opened.contains(&conn) || is_silent && self.told.contains(&conn)
+                    !self.opened.contains(&conn) || is_silent && self.blocked.contains(&conn)
                 }
                 Ordering::Greater => !self.closed.contains(&conn),
             };
             if is_missing {
-                let who = model.recording.label(conn, 0);
-                broken!(
-                    NAME,
-                    "The log tells of starts, ends and blocking",
-                    "it is silent on {who}"
-                );
+                let who = model.recording().label(conn, 0);
+                broken!(NAME, "The log reports starts, ends and blocking", "it is silent on {who}");
             }
         }
-        if model.shortage.is_some()
-            && model.open_connections().all(|it| it.next_content().is_none())
+        if model.engine.stats.shortage().is_some()
+            && model.sessions.open_connections().all(|it| it.next_content().is_none())
         {
-            broken!(NAME, "The log tells when blocking ends", "it has not, and nobody waits");
+            broken!(NAME, "The log reports when blocking ends", "it has not, and nobody waits");
         }
         Ok(())
     }

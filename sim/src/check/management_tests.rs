@@ -1,4 +1,4 @@
-//! The checks of access and management are shown able to fail, as the others are in `tests.rs`.
+//! Shows that the checkers of access and management can fail, as `tests.rs` does for others.
 
 use leveret_core::manage::*;
 use leveret_core::wire::{QueueDeclareOk, QueuePurgeOk};
@@ -45,15 +45,15 @@ fn a_client_that_gets_past_a_limit_is_caught() {
 }
 
 #[test]
-fn management_objects_to_a_wait_that_a_stop_forgets() {
+fn management_catches_a_wait_that_a_stop_forgets() {
     let steps = "set storage test-controls; a1 queue.declare queue=q; admin.await queue=q depth=1 ms=60000; restart";
     assert_caught(steps, "management: A stop leaves no request unanswered", |h| {
-        h.drop_events(|what| matches!(what, What::Answered(..) | What::Concluded));
+        h.drop_events(|what| matches!(what, What::Answered(..) | What::RequestEnded));
     });
 }
 
 #[test]
-fn management_objects_to_wrong_and_missing_answers() {
+fn management_catches_wrong_and_missing_answers() {
     let steps = "admin.draft; admin.queue queue=amq.q; admin.queue queue=q; admin.import";
     assert_caught(steps, "management: An import names what it leaves out", |h| {
         h.edit_answers(|answer| {
@@ -71,7 +71,7 @@ fn management_objects_to_wrong_and_missing_answers() {
         });
     });
     assert_caught(&steps, "management: An operator gets as many messages as asked for", |h| {
-        h.drop_events(|what| matches!(what, What::Did(_)));
+        h.drop_events(|what| matches!(what, What::Queue(_)));
     });
     assert_caught(&steps, "management: A request is answered", |h| {
         h.drop_events(|what| matches!(what, What::Answered(..)));
@@ -79,7 +79,7 @@ fn management_objects_to_wrong_and_missing_answers() {
 }
 
 #[test]
-fn durability_objects_to_a_lost_setting() {
+fn durability_catches_a_lost_setting() {
     let cause = "durability: What an operator was told is done survives a crash";
     assert_caught("set storage; admin.policy name=p; crash", cause, |h| h.lose_batches(1));
 }

@@ -6,9 +6,9 @@ use crate::violation::{Verdict, broken};
 
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let Seen::Delivery(delivery) = seen else { return Ok(()) };
-    let queue = &model.queues[delivery.handover.queue];
+    let queue = model.queue(delivery.target.queue);
     if let Some(head) = queue.head().filter(|&head| Some(head) != delivery.position) {
-        let (what, first) = (delivery.describe(model), &model.messages[queue.copy(head).message]);
+        let (what, first) = (delivery.describe(model), model.message(queue.copy(head).message));
         broken!("order", "A queue delivers in order", "{what} ahead of {}", first.content.name());
     }
     Ok(())

@@ -12,16 +12,16 @@ const NAME: &str = "overflow";
 
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let too_long = match *seen {
-        Seen::QueueEvent { queue, deed: QueueEvent::Trim } if !model.queues[queue].must_trim() => {
-            let name = &model.queues[queue].name;
+        Seen::QueueEvent { queue, event: QueueEvent::Trim } if !model.queue(queue).must_trim() => {
+            let name = &model.queue(queue).name;
             broken!(NAME, "Only a queue over its limit drops a message", "{name:?} dropped one");
         }
         // A consumer that is ready is served first, so that a limit of zero still feeds it.
-        Seen::Delivery(delivery) if delivery.handover.consumer.is_none() => {
-            Some(&model.queues[delivery.handover.queue]).filter(|queue| queue.must_trim())
+        Seen::Delivery(delivery) if delivery.target.consumer.is_none() => {
+            Some(model.queue(delivery.target.queue)).filter(|queue| queue.must_trim())
         }
-        Seen::Rest(usage) if !reads_may_wait(model, usage) => {
-            model.live_queues().find(|queue| queue.must_trim())
+        Seen::Idle(usage) if !reads_may_wait(model, usage) => {
+            model.engine.live_queues().find(|queue| queue.must_trim())
         }
         _ => None,
     };

@@ -3,7 +3,7 @@
 use leveret_core::wire::Method;
 
 use super::{Checker, Output, Seen, entry};
-use crate::history::Said;
+use crate::history::Payload;
 use crate::model::Model;
 use crate::violation::{Verdict, broken};
 
@@ -24,9 +24,9 @@ struct ChannelView {
 
 impl Checker<'_> for Protocol {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
-        let &Seen::Output(&Output { conn, channel, heard, .. }) = seen else { return Ok(()) };
-        let who = || model.recording.label(conn, heard.channel);
-        let (size, limit) = (heard.largest_frame_bytes, model.connections[conn].frame_max_bytes);
+        let &Seen::Output(&Output { conn, channel, item, .. }) = seen else { return Ok(()) };
+        let who = || model.recording().label(conn, item.channel);
+        let (size, limit) = (item.largest_frame_bytes, model.connection(conn).frame_max_bytes);
         if size > limit {
             broken!(
                 NAME,
@@ -35,18 +35,18 @@ impl Checker<'_> for Protocol {
                 who()
             );
         }
-        let (name, for_connection) = match &heard.said {
-            Said::Nonsense(cause) => {
+        let (name, for_connection) = match &item.payload {
+            Payload::Malformed(cause) => {
                 broken!(NAME, "Output is well formed", "for {} {cause}", who())
             }
-            Said::Heartbeat => ("a heartbeat", true),
-            Said::Method(method, _) => (method.name(), method.id().class == 10),
+            Payload::Heartbeat => ("a heartbeat", true),
+            Payload::Method(method, _) => (method.name(), method.id().class == 10),
         };
-        if for_connection != (heard.channel == 0) {
+        if for_connection != (item.channel == 0) {
             broken!(NAME, "Channel 0 is the connection's alone", "{} got {name}", who());
         }
         let closed = entry(&mut self.closed, conn);
-        match heard.method() {
+        match item.method() {
             Some(Method::ConnectionCloseOk(_)) => *closed = true,
             _ if *closed => {
                 broken!(NAME, "Nothing follows a connection's close", "{} got {name}", who())
@@ -55,11 +55,11 @@ impl Checker<'_> for Protocol {
             _ if for_connection => {}
             method => {
                 let view = channel.map(|id| entry(&mut self.channels, id));
-                let last_word = matches!(method, Some(Method::ChannelCloseOk(_)));
-                let Some(view) = view.filter(|view| !view.closed || last_word) else {
-                    broken!(NAME, "Only an open channel is spoken on", "{} got {name}", who());
+                let is_close_ok = matches!(method, Some(Method::ChannelCloseOk(_)));
+                let Some(view) = view.filter(|view| !view.closed || is_close_ok) else {
+                    broken!(NAME, "Frames are sent only on open channels", "{} got {name}", who());
                 };
-                view.closed = last_word || matches!(method, Some(Method::ChannelClose(_)));
+                view.closed = is_close_ok || matches!(method, Some(Method::ChannelClose(_)));
                 let tag = match method {
                     Some(Method::BasicDeliver(deliver)) => deliver.delivery_tag,
                     Some(Method::BasicGetOk(got)) => got.delivery_tag,
@@ -67,8 +67,13 @@ impl Checker<'_> for Protocol {
                 };
                 view.last_tag += 1;
                 if tag != view.last_tag {
-                    let due = view.last_tag;
-                    broken!(NAME, "Delivery tags count up from 1", "{} got {tag} for {due}", who());
+                    let expected = view.last_tag;
+                    broken!(
+                        NAME,
+                        "Delivery tags count up from 1",
+                        "{} got {tag} for {expected}",
+                        who()
+                    );
                 }
             }
         }

@@ -10,9 +10,8 @@ use super::Seen;
 use crate::model::Model;
 use crate::recording::{Conn, What};
 use crate::replay::{Blocks, replay};
-use crate::scenario::Op;
+use crate::scenario::{Op, PASSWORD, WRONG_PASSWORD};
 use crate::violation::{Verdict, broken};
-use crate::world::PASSWORD;
 
 const NAME: &str = "replay";
 
@@ -23,10 +22,10 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         other => broken!(NAME, "A recording replays to its end", "it came to {other:?}"),
     }
     // After raw bytes, a password may lie within what looks like another frame.
-    let steps = &model.recording.steps;
+    let steps = &model.recording().steps;
     let is_raw = |client| steps.iter().any(|it| it.client == client && matches!(it.op, Op::Raw(_)));
     for (conn, recorded) in received(file) {
-        let streams = &model.recording.streams[conn];
+        let streams = &model.recording().streams[conn];
         if !blanked(&streams.sent).starts_with(&recorded) && !is_raw(streams.client) {
             let who = streams.client;
             broken!(NAME, "A recording blanks passwords and nothing else", "not so for {who}");
@@ -50,14 +49,15 @@ fn received(file: &[u8]) -> BTreeMap<Conn, Vec<u8>> {
 
 /// Of another protocol, all but the first eight bytes may be a password.
 fn blanked(sent: &[u8]) -> Vec<u8> {
-    let mut due = sent.to_vec();
+    let mut expected = sent.to_vec();
     if !sent.starts_with(b"AMQP") {
-        due[8..].fill(b'*');
+        expected[8..].fill(b'*');
     }
     for at in 0..sent.len() {
-        if let Some(word) = [PASSWORD, b"wrong"].iter().find(|it| sent[at..].starts_with(it)) {
-            due[at..at + word.len()].fill(b'*');
+        if let Some(word) = [PASSWORD, WRONG_PASSWORD].iter().find(|it| sent[at..].starts_with(it))
+        {
+            expected[at..at + word.len()].fill(b'*');
         }
     }
-    due
+    expected
 }

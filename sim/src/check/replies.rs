@@ -1,9 +1,10 @@
-//! A right request gets its reply, a wrong one gets the right exception, and nothing comes unasked.
+//! A valid request gets its reply, an invalid one gets the right exception, and no reply comes
+//! without a request.
 
 use leveret_core::wire::{Method, MethodId};
 
 use super::{Checker, Output, Seen, entry, is_answer};
-use crate::model::{Model, Owed, Phase, Refusal, Request, code};
+use crate::model::{ClientRequest, Expected, Model, Phase, Refusal, code};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "replies";
@@ -11,7 +12,7 @@ const NO_ERROR: &str = "A client that keeps the rules gets no exception";
 
 #[derive(Default)]
 pub(super) struct Replies {
-    /// For each connection, how many answers are owed and not yet put out.
+    /// For each connection, how many answers are expected and not yet put out.
     awaited: Vec<usize>,
 }
 
@@ -24,21 +25,21 @@ impl Checker<'_> for Replies {
                     return compare(model, request, channel, answer);
                 }
             }
-            Seen::Output(&Output { conn, heard, accounted, .. }) => {
-                let Some(method) = heard.method().filter(|method| is_answer(method)) else {
+            Seen::Output(&Output { conn, item, is_paired, .. }) => {
+                let Some(method) = item.method().filter(|method| is_answer(method)) else {
                     return Ok(());
                 };
-                if !accounted {
-                    let who = model.recording.label(conn, heard.channel);
+                if !is_paired {
+                    let who = model.recording().label(conn, item.channel);
                     let promise = exception(method).map_or("No reply comes unasked", |_| NO_ERROR);
                     broken!(NAME, promise, "{who} got {}", describe(method));
                 }
                 self.awaited[conn] -= 1;
             }
-            Seen::Rest(_) => {
-                for (conn, connection) in model.present() {
+            Seen::Idle(_) => {
+                for (conn, connection) in model.sessions.connected() {
                     if connection.phase <= Phase::Open && *entry(&mut self.awaited, conn) > 0 {
-                        let who = model.recording.label(conn, 0);
+                        let who = model.recording().label(conn, 0);
                         broken!(NAME, "Every request is answered", "{who} is still waiting");
                     }
                 }
@@ -59,7 +60,7 @@ fn exception<'a>(method: &Method<'a>) -> Option<(u16, &'a [u8], MethodId)> {
     Some((code, text, MethodId { class, method }))
 }
 
-/// Clients search for these.
+/// The start of an exception's text, which client programs search for.
 fn name_of(code: u16) -> &'static str {
     match code {
         code::CONNECTION_FORCED => "CONNECTION_FORCED - ",
@@ -90,13 +91,18 @@ fn subject<'a>(method: &Method<'a>) -> Option<&'a str> {
     }
 }
 
-fn compare(model: &Model<'_>, request: &Request<'_>, channel: u16, answer: &Method<'_>) -> Verdict {
+fn compare(
+    model: &Model<'_>,
+    request: &ClientRequest<'_>,
+    channel: u16,
+    answer: &Method<'_>,
+) -> Verdict {
     let got = || {
-        let who = model.recording.label(request.conn, request.channel);
+        let who = model.recording().label(request.conn, request.channel);
         format!("{who} got {} for {}", describe(answer), request.name)
     };
-    match (&request.owed, exception(answer)) {
-        (&Owed::Exception { channel: closes, refusal: Refusal(code, rule) }, raised) => {
+    match (&request.expected, exception(answer)) {
+        (&Expected::Exception { channel: closes, refusal: Refusal(code, rule) }, raised) => {
             let Some((_, _, blamed)) = raised.filter(|it| (it.0, channel) == (code, closes)) else {
                 let scope = if closes == 0 { "connection" } else { "channel" };
                 broken!(NAME, format!("A {scope} is closed with {code} if {rule}"), "{}", got());
@@ -109,19 +115,19 @@ fn compare(model: &Model<'_>, request: &Request<'_>, channel: u16, answer: &Meth
             }
         }
         (_, Some(_)) => broken!(NAME, NO_ERROR, "{}", got()),
-        (Owed::Reply(reply), None) if reply.method == answer.name() => {
-            if let Some((owed, given)) = reply.subject.as_deref().zip(subject(answer))
-                && owed != given
+        (Expected::Reply(reply), None) if reply.method == answer.name() => {
+            if let Some((expected, given)) = reply.subject.as_deref().zip(subject(answer))
+                && expected != given
             {
                 broken!(
                     NAME,
                     "A reply names its subject",
-                    "{}, with {given:?} for {owed:?}",
+                    "{}, with {given:?} for {expected:?}",
                     got()
                 );
             }
         }
-        (Owed::Get { .. }, None)
+        (Expected::Get { .. }, None)
             if matches!(answer, Method::BasicGetOk(_) | Method::BasicGetEmpty(_)) => {}
         _ => broken!(NAME, "Each request gets its own reply", "{}", got()),
     }

@@ -1,4 +1,5 @@
-//! The checks of what a broker tells about itself are shown able to fail, as in `tests.rs`.
+//! Shows that the checkers of reports, the log and the handshake can fail, as `tests.rs` does for
+//! others.
 
 use leveret_core::manage::Answer;
 use leveret_core::wire::{ConnectionTune, Method};
@@ -20,7 +21,7 @@ fn assert_answer_caught(request: &str, cause: &str, edit: impl Fn(&mut Answer)) 
 }
 
 #[test]
-fn reports_objects_to_any_wrong_detail() {
+fn reports_catches_any_wrong_detail() {
     let views = "overview exchanges queues bindings connections consumers incidents export";
     let views = views.split(' ').map(|what| format!("admin.view what={what}"));
     for request in views.chain(["admin.trace exchange=amq.fanout".into()]) {
@@ -41,7 +42,7 @@ fn reports_objects_to_any_wrong_detail() {
 }
 
 #[test]
-fn diagnosis_objects_to_a_wrong_cause_and_a_wrong_holder() {
+fn diagnosis_catches_a_wrong_cause_and_a_wrong_holder() {
     let request = "admin.view what=diagnosis name=q";
     assert_answer_caught(request, "diagnosis: A diagnosis is true", |answer| {
         let Answer::Diagnosis(it) = answer else { return };
@@ -54,9 +55,9 @@ fn diagnosis_objects_to_a_wrong_cause_and_a_wrong_holder() {
 }
 
 #[test]
-fn logging_objects_to_silence_and_to_repeats() {
+fn logging_catches_silence_and_repeats() {
     let is_log = |what: &What| matches!(what, What::Log(_));
-    assert_caught("a1 qos", "logging: The log tells of starts, ends and blocking", |h| {
+    assert_caught("a1 qos", "logging: The log reports starts, ends and blocking", |h| {
         h.drop_events(is_log);
     });
     assert_caught("a1 qos", "logging: The log is true, and says nothing twice", |h| {
@@ -67,8 +68,8 @@ fn logging_objects_to_silence_and_to_repeats() {
 }
 
 #[test]
-fn greeting_objects_to_a_false_offer_and_to_a_stranger_left_guessing() {
-    let cause = "greeting: The handshake offers what the broker has";
+fn handshake_catches_a_false_offer_and_a_missing_protocol_header() {
+    let cause = "handshake: The handshake offers what the broker has";
     assert_caught("a1 qos", cause, |h| h.replace("connection.tune", 0, ConnectionTune::default()));
     assert_caught("a connect certified=other mechanism=EXTERNAL", cause, |h| {
         let (Method::ConnectionStart(start), _) = h.parts("connection.start", 0) else { panic!() };
@@ -77,11 +78,14 @@ fn greeting_objects_to_a_false_offer_and_to_a_stranger_left_guessing() {
     let mut recording = record("a connect greeting=http");
     recording.streams[0].output.clear();
     let violation = judge(&History::of(&recording)).unwrap_err();
-    assert_eq!(violation.cause(), "greeting: A stranger is told the protocol");
+    assert_eq!(
+        violation.cause(),
+        "handshake: A client of another protocol is sent the protocol header"
+    );
 }
 
 #[test]
-fn replay_objects_to_a_file_that_is_cut_short_or_differs_from_what_was_sent() {
+fn replay_catches_a_file_that_is_cut_short_or_differs_from_what_was_sent() {
     assert_caught("set record; a1 qos", "replay: A recording replays to its end", |h| {
         h.edit(|what| {
             if let What::Recorded(file) = what {

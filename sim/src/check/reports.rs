@@ -6,14 +6,14 @@ use leveret_core::Shortage;
 use leveret_core::manage::*;
 use leveret_core::wire::{Method, OwnedTable};
 
-use super::{Checker, Output, Seen, entry};
-use crate::model::{Due, Errand, Mode, Model};
+use super::{Checker, Output, Seen, entry, is_for_shortage};
+use crate::model::{AdminRequest, ExpectedAnswer, Mode, Model, trace_route};
 use crate::recording::Conn;
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "reports";
 
-/// What the model does not know, and the broker's output does.
+/// What the reports need and only the broker's output shows.
 #[derive(Default)]
 pub(super) struct Reports {
     /// For each connection, where its output ends and whether it has been told that it is blocked.
@@ -25,9 +25,9 @@ pub(super) struct Reports {
 impl Checker<'_> for Reports {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
-            Seen::Output(output) => self.hear(output),
-            Seen::Told { errand: Some(errand), answer: Ok(answer), .. } => {
-                return self.compare(model, errand, answer);
+            Seen::Output(output) => self.follow_output(output),
+            Seen::AdminAnswer { call: Some(call), answer: Ok(answer), .. } => {
+                return self.compare(model, call, answer);
             }
             _ => {}
         }
@@ -36,11 +36,11 @@ impl Checker<'_> for Reports {
 }
 
 impl Reports {
-    fn hear(&mut self, &Output { conn, channel, heard, .. }: &Output<'_, '_>) {
+    fn follow_output(&mut self, &Output { conn, channel, item, .. }: &Output<'_, '_>) {
         let (end, is_blocked) = entry(&mut self.outputs, conn);
-        *end = heard.end;
-        match (heard.method(), channel) {
-            (Some(Method::ConnectionBlocked(it)), _) => *is_blocked = it.reason != "chaos",
+        *end = item.end;
+        match (item.method(), channel) {
+            (Some(Method::ConnectionBlocked(it)), _) => *is_blocked = is_for_shortage(it),
             (Some(Method::ConnectionUnblocked(_)), _) => *is_blocked = false,
             (Some(Method::BasicAck(it)), Some(id)) => {
                 *entry(&mut self.confirmed, id) = it.delivery_tag
@@ -52,57 +52,69 @@ impl Reports {
         }
     }
 
-    fn compare(&mut self, model: &Model<'_>, errand: &Errand<'_>, told: &Answer) -> Verdict {
-        let mut due = match (&errand.due, errand.request, told) {
-            (Ok(Due::View(due)), ..) => (**due).clone(),
+    fn compare(&mut self, model: &Model<'_>, call: &AdminRequest<'_>, actual: &Answer) -> Verdict {
+        let mut expected = match (&call.expected, call.request, actual) {
+            (Ok(ExpectedAnswer::Report(expected)), ..) => (**expected).clone(),
             (
-                Ok(Due::Route),
+                Ok(ExpectedAnswer::Route),
                 Request::Trace { vhost, exchange, routing_key, headers },
-                Answer::Route(told),
-            ) => Answer::Route(model.trace((vhost, exchange), routing_key, headers.view(), told)),
-            (Ok(Due::Route), ..) => Answer::Route(RouteReport::default()),
+                Answer::Route(actual),
+            ) => Answer::Route(trace_route(
+                &model.engine,
+                (vhost, exchange),
+                routing_key,
+                headers.view(),
+                actual,
+            )),
+            (Ok(ExpectedAnswer::Route), ..) => Answer::Route(RouteReport::default()),
             _ => return Ok(()),
         };
-        match (&mut due, told) {
-            (Answer::Overview(due), Answer::Overview(told)) => {
-                fill_overview(due, told);
-                for report in &mut due.vhosts {
-                    let channels = model.open_channels_in(&report.name);
+        match (&mut expected, actual) {
+            (Answer::Overview(expected), Answer::Overview(actual)) => {
+                fill_overview(expected, actual);
+                for report in &mut expected.vhosts {
+                    let channels = model.sessions.channels_in(&report.name);
                     report.unconfirmed_messages =
                         channels.map(|id| self.unconfirmed(model, id)).sum();
                 }
             }
-            (Answer::Connections(due), Answer::Connections(told)) => {
-                due.iter_mut()
-                    .zip(told)
-                    .for_each(|(due, told)| self.fill_connection(model, due, told));
+            (Answer::Connections(expected), Answer::Connections(actual)) => {
+                expected
+                    .iter_mut()
+                    .zip(actual)
+                    .for_each(|(expected, actual)| self.fill_connection(model, expected, actual));
             }
-            (Answer::Exchanges(due), Answer::Exchanges(told)) if model.may_hold_dead_letters() => {
+            (Answer::Exchanges(expected), Answer::Exchanges(actual))
+                if model.env.may_hold_dead_letters() =>
+            {
                 // A dead letter that is held back is counted each time that it is tried.
-                for it in due {
-                    let told = told.iter().find(|told| told.spec == it.spec);
-                    it.published = it.published.max(told.map_or(0, |told| told.published));
+                for it in expected {
+                    let actual = actual.iter().find(|actual| actual.spec == it.spec);
+                    it.published = it.published.max(actual.map_or(0, |actual| actual.published));
                 }
             }
-            (_, Answer::Incidents(told)) if !told.is_sorted_by(|a, b| a.at_ms >= b.at_ms) => {
-                broken!(NAME, "The newest incident comes first", "they are {told:?}");
+            (_, Answer::Incidents(actual)) if !actual.is_sorted_by(|a, b| a.at_ms >= b.at_ms) => {
+                broken!(NAME, "The newest incident comes first", "they are {actual:?}");
             }
             _ => {}
         }
-        let mut told = told.clone();
-        if !model.knows_redeliveries() {
-            [&mut due, &mut told].into_iter().flat_map(traffic).for_each(|it| it.redelivered = 0);
+        let mut actual = actual.clone();
+        if !model.engine.stats.knows_redeliveries() {
+            [&mut expected, &mut actual]
+                .into_iter()
+                .flat_map(traffic)
+                .for_each(|it| it.redelivered = 0);
         }
-        let (due, told) = (items(due), items(told));
-        if due != told {
-            let lacking: Vec<_> = due.iter().filter(|it| !told.contains(it)).collect();
-            let extra: Vec<_> = told.iter().filter(|it| !due.contains(it)).collect();
+        let (expected, actual) = (items(expected), items(actual));
+        if expected != actual {
+            let lacking: Vec<_> = expected.iter().filter(|it| !actual.contains(it)).collect();
+            let extra: Vec<_> = actual.iter().filter(|it| !expected.contains(it)).collect();
             broken!(
                 NAME,
                 "A report has exactly what is there and may be seen",
                 "one of {} items, for {}, has {extra:?} in place of {lacking:?}",
-                told.len(),
-                due.len()
+                actual.len(),
+                expected.len()
             );
         }
         Ok(())
@@ -111,39 +123,41 @@ impl Reports {
     fn fill_connection(
         &mut self,
         model: &Model<'_>,
-        due: &mut ConnectionReport,
-        told: &ConnectionReport,
+        expected: &mut ConnectionReport,
+        actual: &ConnectionReport,
     ) {
-        let conn = due.id.0 as Conn;
-        let (connection, (end, is_told)) =
-            (&model.connections[conn], *entry(&mut self.outputs, conn));
-        due.is_blocked = is_told || told.is_blocked && connection.next_content().is_some();
+        let conn = expected.id.0 as Conn;
+        let (connection, (end, is_notified)) =
+            (model.connection(conn), *entry(&mut self.outputs, conn));
+        expected.is_blocked =
+            is_notified || actual.is_blocked && connection.next_content().is_some();
         // Deliveries may have been made since the output was last seen.
-        let all = (told.sent_bytes as usize + told.unsent_bytes)
-            .clamp(end, model.recording.streams[conn].output.len());
-        due.sent_bytes = told.sent_bytes.min(end as u64);
-        due.unsent_bytes = all - due.sent_bytes as usize;
-        for (report, &id) in due.channels.iter_mut().zip(connection.channels.values()) {
+        let all = (actual.sent_bytes as usize + actual.unsent_bytes)
+            .clamp(end, model.recording().streams[conn].output.len());
+        expected.sent_bytes = actual.sent_bytes.min(end as u64);
+        expected.unsent_bytes = all - expected.sent_bytes as usize;
+        for (report, &id) in expected.channels.iter_mut().zip(connection.channels.values()) {
             report.unconfirmed_messages = self.unconfirmed(model, id);
         }
     }
 
     fn unconfirmed(&mut self, model: &Model<'_>, id: usize) -> u64 {
-        let channel = &model.channels[id];
-        if channel.mode != Mode::Confirm || channel.closed {
+        let channel = model.channel(id);
+        if channel.publisher.mode != Mode::Confirm || channel.closed {
             return 0;
         }
-        channel.to_confirm.len() as u64 - *entry(&mut self.confirmed, id)
+        channel.publisher.to_confirm.len() as u64 - *entry(&mut self.confirmed, id)
     }
 }
 
-/// Takes from `told` what is plausible and cannot be known.
-fn fill_overview(due: &mut Overview, told: &Overview) {
-    due.memory_bytes = told.memory_bytes;
-    due.disk_free_bytes = due.disk_free_limit_bytes.map(|_| told.disk_free_bytes.unwrap_or(0));
-    due.shortage = due.shortage.or(match due.disk_free_bytes {
-        Some(_) => told.shortage.filter(|&it| it == Shortage::Disk),
-        None => (told.memory_bytes > due.memory_limit_bytes).then_some(Shortage::Memory),
+/// Copies from `actual` the plausible values that the model cannot know.
+fn fill_overview(expected: &mut Overview, actual: &Overview) {
+    expected.memory_bytes = actual.memory_bytes;
+    expected.disk_free_bytes =
+        expected.disk_free_limit_bytes.map(|_| actual.disk_free_bytes.unwrap_or(0));
+    expected.shortage = expected.shortage.or(match expected.disk_free_bytes {
+        Some(_) => actual.shortage.filter(|&it| it == Shortage::Disk),
+        None => (actual.memory_bytes > expected.memory_limit_bytes).then_some(Shortage::Memory),
     });
 }
 

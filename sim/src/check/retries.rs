@@ -1,4 +1,4 @@
-//! A message that is given back sits out exactly its back-off.
+//! A requeued message waits exactly as long as its back-off.
 
 use leveret_core::QueueEvent;
 
@@ -11,16 +11,16 @@ const NAME: &str = "retries";
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let clock_ms = model.clock_ms();
     match *seen {
-        Seen::QueueEvent { queue, deed: QueueEvent::Retry }
-            if model.queues[queue].rested(clock_ms).is_none() =>
+        Seen::QueueEvent { queue, event: QueueEvent::Retry }
+            if model.queue(queue).next_retry(clock_ms).is_none() =>
         {
-            let name = &model.queues[queue].name;
+            let name = &model.queue(queue).name;
             broken!(NAME, "A back-off lasts its time", "one in {name:?} ended early");
         }
-        Seen::Rest(_) => model.live_queues().try_for_each(|queue| {
-            let Some(rested) = queue.rested(clock_ms) else { return Ok(()) };
-            let fate = format!("still sits out in {:?}", queue.name);
-            about((NAME, "A back-off ends on time"), model, queue.copy(rested).message, fate)
+        Seen::Idle(_) => model.engine.live_queues().try_for_each(|queue| {
+            let Some(next_retry) = queue.next_retry(clock_ms) else { return Ok(()) };
+            let fate = format!("is still in back-off in {:?}", queue.name);
+            about((NAME, "A back-off ends on time"), model, queue.copy(next_retry).message, fate)
         }),
         _ => Ok(()),
     }

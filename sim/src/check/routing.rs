@@ -3,9 +3,9 @@
 
 use leveret_core::wire::Method;
 
-use super::{Checker, Output, Seen, entry, open_channels};
-use crate::history::Said;
-use crate::model::Model;
+use super::{Checker, Output, Seen, entry};
+use crate::history::Payload;
+use crate::model::{Model, code};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "routing";
@@ -29,14 +29,14 @@ impl Checker<'_> for Routing {
                     "{what}, where none does"
                 );
             }
-            Seen::Output(&Output { channel: Some(id), heard, .. }) => {
+            Seen::Output(&Output { channel: Some(id), item, .. }) => {
                 let returned = entry(&mut self.returned, id);
-                let due = model.channels[id].to_return.get(*returned).copied();
-                match &heard.said {
-                    Said::Method(Method::BasicReturn(it), content) => {
+                let expected = model.channel(id).publisher.to_return.get(*returned).copied();
+                match &item.payload {
+                    Payload::Method(Method::BasicReturn(it), content) => {
                         *returned += 1;
-                        let fits = due.map(|id| &model.messages[id]).is_some_and(|message| {
-                            (message.exchange, message.key, &message.content.body, 312)
+                        let fits = expected.map(|id| model.message(id)).is_some_and(|message| {
+                            (message.exchange, message.key, &message.content.body, code::NO_ROUTE)
                                 == (it.exchange, it.routing_key, &content.body, it.code)
                                 && message.difference(&content.properties, 0).is_none()
                         });
@@ -50,13 +50,13 @@ impl Checker<'_> for Routing {
                             );
                         }
                     }
-                    Said::Method(Method::BasicAck(ack), _) => {
-                        let mut confirmed = model.channels[id].to_confirm.iter();
+                    Payload::Method(Method::BasicAck(ack), _) => {
+                        let mut confirmed = model.channel(id).publisher.to_confirm.iter();
                         let last = confirmed.nth(ack.delivery_tag.saturating_sub(1) as usize);
-                        if let Some((due, &last)) = due.zip(last)
-                            && (due == last || ack.multiple && due < last)
+                        if let Some((expected, &last)) = expected.zip(last)
+                            && (expected == last || ack.multiple && expected < last)
                         {
-                            let name = model.messages[due].content.name();
+                            let name = model.message(expected).content.name();
                             broken!(
                                 NAME,
                                 "A return comes before its confirm",
@@ -67,12 +67,12 @@ impl Checker<'_> for Routing {
                     _ => {}
                 }
             }
-            Seen::Rest(_) => {
-                for id in open_channels(model) {
-                    if let Some(&due) =
-                        model.channels[id].to_return.get(*entry(&mut self.returned, id))
+            Seen::Idle(_) => {
+                for id in model.sessions.open_channels() {
+                    if let Some(&expected) =
+                        model.channel(id).publisher.to_return.get(*entry(&mut self.returned, id))
                     {
-                        let (who, name) = (model.label(id), model.messages[due].content.name());
+                        let (who, name) = (model.label(id), model.message(expected).content.name());
                         broken!(
                             NAME,
                             "An unroutable mandatory message comes back",

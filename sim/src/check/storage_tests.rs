@@ -1,4 +1,4 @@
-//! The checkers of storage and memory are shown able to fail, as the others are in `tests.rs`.
+//! Shows that the checkers of storage and memory can fail, as `tests.rs` does for others.
 
 use leveret_core::wire::*;
 use leveret_core::{DiskRequest, Event, Failure, Shortage, StartMode};
@@ -16,8 +16,8 @@ impl History<'_> {
         self.events.to_mut().iter_mut().map(|event| &mut event.what).for_each(edit);
     }
 
-    pub(super) fn drop_events(&mut self, doomed: impl Fn(&What) -> bool) {
-        self.events.to_mut().retain(|event| !doomed(&event.what));
+    pub(super) fn drop_events(&mut self, is_dropped: impl Fn(&What) -> bool) {
+        self.events.to_mut().retain(|event| !is_dropped(&event.what));
     }
 
     /// Has the second broker recover the journal as it was `batches` earlier.
@@ -43,7 +43,7 @@ impl History<'_> {
 }
 
 #[test]
-fn durability_objects_to_a_recovery_that_goes_back_on_a_promise() {
+fn durability_catches_a_recovery_that_goes_back_on_a_promise() {
     let get = "a1 get queue=q no-ack";
     let cases = [
         (format!("a1 confirm.select; {PUBLISH}; crash"), 1, "A confirmed message survives a crash"),
@@ -80,7 +80,7 @@ fn durability_objects_to_a_recovery_that_goes_back_on_a_promise() {
 }
 
 #[test]
-fn durability_objects_to_half_a_transaction() {
+fn durability_catches_half_a_transaction() {
     let steps = format!("{QUEUE}; a1 tx.select; {PUBLISH} count=2; a1 tx.commit; crash");
     let cause = "durability: A crash keeps all of a change or a transaction, or none";
     assert_caught(&steps, cause, |h| {
@@ -106,10 +106,10 @@ const REFUSED: &str = "a1 publish key=q persistent size=200; wait ms=30; \
                        a1 publish key=q persistent; wait ms=200; damage at=250; crash";
 
 #[test]
-fn integrity_objects_to_false_alarms_and_to_meddling() {
+fn integrity_catches_false_alarms_and_needless_writes() {
     let steps = format!("{QUEUE}; {REFUSED}");
     assert_caught(&steps, "integrity: Only damage is called corruption", |h| {
-        h.drop_events(|what| matches!(what, What::Harm(_)));
+        h.drop_events(|what| matches!(what, What::Damaged(_)));
     });
     assert_caught(&steps, "integrity: A check or a repair finds what a start refused", |h| {
         h.drop_events(|what| matches!(what, What::Log(it) if it.is_warning()));
@@ -137,7 +137,7 @@ fn integrity_objects_to_false_alarms_and_to_meddling() {
 }
 
 #[test]
-fn integrity_objects_to_a_loss_beyond_the_damage() {
+fn integrity_catches_a_loss_beyond_the_damage() {
     let steps = format!(
         "{QUEUE}; set page-bytes=100 journal-bytes=200; {PUBLISH} count=9; wait ms=6000; restart; \
          damage nth=1 at=100"
@@ -153,11 +153,11 @@ fn integrity_objects_to_a_loss_beyond_the_damage() {
 }
 
 #[test]
-fn integrity_objects_to_a_sound_page_set_aside_and_to_a_damaged_one_deleted() {
+fn integrity_catches_an_intact_page_set_aside_and_a_damaged_one_deleted() {
     let steps = format!(
         "{QUEUE}; set page-bytes=100; {PUBLISH} count=9; wait ms=6000; restart; damage nth=1 at=100"
     );
-    assert_caught(&steps, "integrity: A sound page is not treated as damaged", |h| {
+    assert_caught(&steps, "integrity: An intact page is not treated as damaged", |h| {
         h.edit(|what| {
             if let What::Disk(done) = what {
                 done.is_wrong = false;
@@ -180,13 +180,13 @@ fn repair_of_a_checkpoint_is_held_to_every_promise() {
         let recording = record(&steps);
         let has = |is: fn(&What) -> bool| recording.events.iter().any(|it| is(&it.what));
         assert!(has(|it| matches!(it, What::Booted(StartMode::Repair))), "{kind}");
-        assert!(!has(|it| matches!(it, What::Ruined(_))), "{kind}");
+        assert!(!has(|it| matches!(it, What::ModelAbandoned(_))), "{kind}");
         judge(&History::of(&recording)).unwrap();
     }
 }
 
 #[test]
-fn salvage_objects_to_damage_delivered_and_to_a_careless_repair() {
+fn salvage_catches_damage_delivered_and_a_careless_repair() {
     let steps = format!("{QUEUE}; {REFUSED}");
     assert_caught(&steps, "salvage: Damage is never delivered", |h| {
         h.parts("basic.deliver", 0).1.body.to_mut().push(0);
@@ -211,7 +211,7 @@ fn damage_to_the_last_message_is_refused_once_the_journal_has_been_idle() {
 }
 
 #[test]
-fn bounds_objects_to_memory_and_disk_that_are_not_given_back() {
+fn bounds_catches_memory_and_disk_that_are_not_given_back() {
     let steps = format!("{QUEUE}; set memory-limit-bytes=10000 page-bytes=500; {PUBLISH}");
     assert_caught(&steps, "bounds: Memory stays within half as much again as its limit", |h| {
         h.edit_usage(|usage| usage.memory_bytes += 20_000);
@@ -219,7 +219,7 @@ fn bounds_objects_to_memory_and_disk_that_are_not_given_back() {
     let steps = format!("{QUEUE}; set journal-bytes=1000 page-file-bytes=1000; {PUBLISH}");
     assert_caught(&steps, "bounds: Disk space comes back", |h| {
         h.edit(|what| {
-            if let What::Gauged(gauges) = what {
+            if let What::Gauges(gauges) = what {
                 gauges.disk_used_bytes += 10_000;
             }
         });
@@ -227,7 +227,7 @@ fn bounds_objects_to_memory_and_disk_that_are_not_given_back() {
 }
 
 #[test]
-fn blocking_objects_to_silent_and_needless_waits() {
+fn blocking_catches_silent_and_needless_waits() {
     let steps = format!(
         "{QUEUE}; set checkpoint-delay-ms=60000; disk-space free=1000; wait ms=1500; {PUBLISH}; wait ms=1500; {PUBLISH}; \
          wait ms=3000; disk-space; wait ms=1500"
@@ -242,7 +242,7 @@ fn blocking_objects_to_silent_and_needless_waits() {
     assert_caught(&steps, cause, |h| h.replace("connection.blocked", 0, ConnectionUnblocked {}));
     assert_caught(&steps, "blocking: A publisher waits only for memory or disk", |h| {
         h.edit(|what| {
-            if let What::Gauged(gauges) = what {
+            if let What::Gauges(gauges) = what {
                 gauges.disk_free_bytes = u64::MAX;
             }
         });
@@ -250,9 +250,9 @@ fn blocking_objects_to_silent_and_needless_waits() {
 }
 
 #[test]
-fn metering_objects_to_memory_that_is_not_counted() {
+fn memory_accounting_catches_memory_that_is_not_counted() {
     let steps = "a1 queue.declare queue=q; a1 publish key=q size=100";
-    let cause = "metering: All memory is counted";
+    let cause = "memory-accounting: All memory is counted";
     assert_caught(steps, cause, |h| h.edit_usage(|it| it.memory_bytes = 99));
     assert_caught("a1 publish size=100 unfinished", cause, |h| {
         h.edit_usage(|it| it.memory_bytes = 99)
@@ -260,7 +260,7 @@ fn metering_objects_to_memory_that_is_not_counted() {
 }
 
 #[test]
-fn syncs_objects_to_a_confirm_of_what_is_only_written() {
+fn syncs_catches_a_confirm_of_what_is_only_written() {
     let steps = format!("{QUEUE}; a1 confirm.select; {PUBLISH}");
     assert_caught(&steps, "syncs: A confirm follows the sync of its message", |h| {
         let publish = h.position(|what| matches!(what, What::Step(2)));
@@ -271,9 +271,9 @@ fn syncs_objects_to_a_confirm_of_what_is_only_written() {
 }
 
 #[test]
-fn syncs_objects_to_a_batch_that_is_cut_before_the_last_is_synced() {
+fn syncs_catches_a_batch_that_ends_before_the_last_is_synced() {
     let steps = format!("{QUEUE}; {PUBLISH}; wait ms=30");
-    assert_caught(&steps, "syncs: One sync serves all that came during the last", |h| {
+    assert_caught(&steps, "syncs: No batch ends while the one before is unsynced", |h| {
         h.drop_events(
             |what| matches!(what, What::Disk(it) if matches!(it.request, DiskRequest::Sync(_))),
         );
@@ -281,7 +281,7 @@ fn syncs_objects_to_a_batch_that_is_cut_before_the_last_is_synced() {
 }
 
 #[test]
-fn bounds_objects_to_memory_that_is_not_paged_out() {
+fn bounds_catches_memory_that_is_not_paged_out() {
     let steps = format!("{QUEUE}; set memory-limit-bytes=10000; wait ms=200");
     assert_caught(&steps, "bounds: Messages go to the disk when publishers wait for memory", |h| {
         let wait = h.position(|what| matches!(what, What::Step(1)));
@@ -291,11 +291,11 @@ fn bounds_objects_to_memory_that_is_not_paged_out() {
 }
 
 #[test]
-fn headroom_objects_to_a_message_that_the_disk_has_no_room_for() {
-    let cause = "headroom: Publishers wait rather than use the last of the disk";
+fn disk_space_catches_a_message_that_the_disk_has_no_room_for() {
+    let cause = "disk-space: Publishers wait rather than use the last of the disk";
     assert_caught(&format!("{QUEUE}; {PUBLISH}"), cause, |h| {
         h.edit(|what| {
-            if let What::Measured(bytes) = what {
+            if let What::FreeSpace(bytes) = what {
                 *bytes = 0;
             }
         });
@@ -303,19 +303,19 @@ fn headroom_objects_to_a_message_that_the_disk_has_no_room_for() {
 }
 
 #[test]
-fn headroom_objects_to_a_stale_measurement_and_to_a_wrong_report_of_it() {
+fn disk_space_catches_a_stale_measurement_and_a_wrong_report_of_it() {
     let steps = format!("{QUEUE}; wait ms=3000; {PUBLISH}; wait ms=3000; admin.view what=overview");
-    assert_caught(&steps, "headroom: A disk that is written to is measured", |h| {
-        let first = h.events.iter().position(|it| matches!(it.what, What::Measured(_))).unwrap();
+    assert_caught(&steps, "disk-space: A disk that is written to is measured", |h| {
+        let first = h.events.iter().position(|it| matches!(it.what, What::FreeSpace(_))).unwrap();
         let mut index = 0..;
         h.events
             .to_mut()
-            .retain(|it| index.next() == Some(first) || !matches!(it.what, What::Measured(_)));
+            .retain(|it| index.next() == Some(first) || !matches!(it.what, What::FreeSpace(_)));
     });
-    let cause = "headroom: Reported free space is what was measured, less what was written";
+    let cause = "disk-space: Reported free space is what was measured, less what was written";
     assert_caught(&steps, cause, |h| {
         h.edit(|what| {
-            if let What::Measured(bytes) = what {
+            if let What::FreeSpace(bytes) = what {
                 *bytes /= 2;
             }
         });
@@ -323,7 +323,7 @@ fn headroom_objects_to_a_stale_measurement_and_to_a_wrong_report_of_it() {
 }
 
 #[test]
-fn checkpoints_object_to_a_journal_that_outgrows_them() {
+fn checkpoints_catch_a_journal_that_outgrows_them() {
     let publish = "a1 publish key=q persistent size=20000; wait ms=300";
     let mut recording = record(&format!("{QUEUE}; {publish}; {publish}"));
     let storage = recording.config.storage.as_mut().unwrap();
@@ -336,35 +336,40 @@ fn checkpoints_object_to_a_journal_that_outgrows_them() {
 }
 
 #[test]
-fn hoarding_objects_to_needless_and_missing_evictions() {
-    let hoard = ["a", "b", "c"].map(|it| format!("{it}1 publish size=4000 unfinished")).join("; ");
-    let steps =
-        format!("set memory-limit-bytes=10000 reservation-timeout-ms=100; {hoard}; wait ms=3000");
-    assert_caught(&steps, "hoarding: A client is closed only for memory that others need", |h| {
+fn eviction_catches_needless_and_missing_evictions() {
+    let unfinished =
+        ["a", "b", "c"].map(|it| format!("{it}1 publish size=4000 unfinished")).join("; ");
+    let steps = format!(
+        "set memory-limit-bytes=10000 reservation-timeout-ms=100; {unfinished}; wait ms=3000"
+    );
+    assert_caught(&steps, "eviction: A client is closed only for memory that others need", |h| {
         h.drop_events(|what| matches!(what, What::Log(it) if matches!(**it, Event::Blocked(_))));
-        h.drop_events(|what| matches!(what, What::Rest(_)));
+        h.drop_events(|what| matches!(what, What::Idle(_)));
     });
     let mut recording = record(&steps.replace("ms=100", "ms=60000"));
     recording.config.reservation_timeout_ms = 100;
     let violation = judge(&History::of(&recording)).unwrap_err();
-    assert_eq!(violation.cause(), "hoarding: Those who sit on memory that others need are closed");
-}
-
-#[test]
-fn backpressure_objects_to_a_client_that_is_not_heard_for_a_few_replies() {
-    let mut recording = record("set unread-replies-bytes=1; a1 qos; a stall ms=50; a1 qos; a1 qos");
-    recording.config.unread_replies_bytes = 100;
-    let violation = judge(&History::of(&recording)).unwrap_err();
     assert_eq!(
         violation.cause(),
-        "backpressure: Only unread replies keep a client from being heard"
+        "eviction: Clients whose unfinished messages take memory that others need are closed"
     );
 }
 
 #[test]
-fn backpressure_objects_to_a_client_that_is_heard_behind_unread_replies() {
+fn backpressure_catches_a_client_that_is_not_read_for_a_few_replies() {
+    let mut recording = record("set unread-replies-bytes=1; a1 qos; a stall ms=50; a1 qos; a1 qos");
+    recording.config.unread_replies_bytes = 100;
+    let violation = judge(&History::of(&recording)).unwrap_err();
+    assert_eq!(violation.cause(), "backpressure: Only unread replies make the broker stop reading");
+}
+
+#[test]
+fn backpressure_catches_a_client_that_is_read_despite_unread_replies() {
     let mut recording = record("a1 qos; a stall ms=50; a1 qos; wait ms=1; a1 qos");
     recording.config.unread_replies_bytes = 1;
     let violation = judge(&History::of(&recording)).unwrap_err();
-    assert_eq!(violation.cause(), "backpressure: Unread replies keep a client from being heard");
+    assert_eq!(
+        violation.cause(),
+        "backpressure: The broker stops reading from a client with too many unread replies"
+    );
 }

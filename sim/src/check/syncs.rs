@@ -16,7 +16,7 @@ const HEADER_BYTES: u64 = 64;
 pub(super) struct Syncs {
     written: JournalEnd,
     synced: JournalEnd,
-    /// Where the journal ends, and whether that is after a batch which this broker has cut.
+    /// Where the journal ends, and whether this broker has written the batch that ends there.
     end: Option<(JournalEnd, bool)>,
 }
 
@@ -31,8 +31,8 @@ impl Checker<'_> for Syncs {
                     && last.0 == end.0
                     && self.synced < last
                 {
-                    let promise = "One sync serves all that came during the last";
-                    broken!("syncs", promise, "a batch was cut while {last:?} was unsynced");
+                    let promise = "No batch ends while the one before is unsynced";
+                    broken!("syncs", promise, "one did while {last:?} was unsynced");
                 }
             }
             Seen::Event(What::Disk(done)) if done.error.is_none() => match &done.request {
@@ -50,13 +50,15 @@ impl Checker<'_> for Syncs {
                 }
                 _ => {}
             },
-            Seen::Output(&Output { channel: Some(channel), heard, .. }) => {
-                let Some(Method::BasicAck(ack)) = heard.method() else { return Ok(()) };
-                let confirmed = model.channels[channel].to_confirm.get(..ack.delivery_tag as usize);
-                let safe = model.image_at(self.synced).map_or(0, |image| image.messages);
+            Seen::Output(&Output { channel: Some(channel), item, .. }) => {
+                let Some(Method::BasicAck(ack)) = item.method() else { return Ok(()) };
+                let confirmed =
+                    model.channel(channel).publisher.to_confirm.get(..ack.delivery_tag as usize);
+                let safe =
+                    model.journal.snapshot_at(self.synced).map_or(0, |snapshot| snapshot.messages);
                 let mut recent =
                     confirmed.into_iter().flatten().rev().take_while(|&&id| id >= safe);
-                if let Some(&id) = recent.find(|&&id| model.messages[id].is_stored) {
+                if let Some(&id) = recent.find(|&&id| model.message(id).is_stored) {
                     return about(
                         ("syncs", "A confirm follows the sync of its message"),
                         model,

@@ -1,11 +1,11 @@
-//! Each checker is shown able to fail. A test records a sound run, doctors what the clients heard
-//! or what they sent, and names the promise that must then be found broken.
+//! Shows that each checker can fail. A test records a run that passes, alters its history, and
+//! names the promise that must then be found broken.
 
 use leveret_core::Usage;
 use leveret_core::wire::*;
 
 use super::judge;
-use crate::history::{Content, Heard, History, Said};
+use crate::history::{Content, History, OutputItem, Payload};
 use crate::recording::{Recording, What};
 
 pub(super) fn record(steps: &str) -> Recording {
@@ -16,30 +16,30 @@ pub(super) fn record(steps: &str) -> Recording {
 }
 
 #[track_caller]
-pub(super) fn assert_caught(steps: &str, cause: &str, doctor: impl FnOnce(&mut History<'_>)) {
+pub(super) fn assert_caught(steps: &str, cause: &str, alter: impl FnOnce(&mut History<'_>)) {
     let recording = record(steps);
     let mut history = History::of(&recording);
-    doctor(&mut history);
-    assert_eq!(judge(&history).expect_err("the doctored history passes").cause(), cause);
+    alter(&mut history);
+    assert_eq!(judge(&history).expect_err("the altered history passes").cause(), cause);
 }
 
 impl<'a> History<'a> {
     /// Where the `nth` method of this name is, over all connections in turn.
     fn find(&self, name: &str, nth: usize) -> (usize, usize) {
-        let all = self.heard.iter().enumerate().flat_map(|(conn, heard)| {
-            heard.iter().enumerate().map(move |(index, heard)| (conn, index, heard.method()))
+        let all = self.outputs.iter().enumerate().flat_map(|(conn, item)| {
+            item.iter().enumerate().map(move |(index, item)| (conn, index, item.method()))
         });
         let mut named = all.filter(|(.., method)| method.is_some_and(|it| it.name() == name));
         named.nth(nth).map(|(conn, index, _)| (conn, index)).expect("the run has such a method")
     }
 
-    fn utterance(&mut self, name: &str, nth: usize) -> &mut Heard<'a> {
+    fn item(&mut self, name: &str, nth: usize) -> &mut OutputItem<'a> {
         let (conn, index) = self.find(name, nth);
-        &mut self.heard[conn][index]
+        &mut self.outputs[conn][index]
     }
 
     pub(super) fn parts(&mut self, name: &str, nth: usize) -> (&mut Method<'a>, &mut Content<'a>) {
-        let Said::Method(method, content) = &mut self.utterance(name, nth).said else { panic!() };
+        let Payload::Method(method, content) = &mut self.item(name, nth).payload else { panic!() };
         (method, content)
     }
 
@@ -59,17 +59,17 @@ impl<'a> History<'a> {
 
     pub(super) fn remove(&mut self, name: &str) {
         let (conn, index) = self.find(name, 0);
-        self.heard[conn].remove(index);
+        self.outputs[conn].remove(index);
     }
 
     fn repeat(&mut self, name: &str) {
-        let ((conn, index), again) = (self.find(name, 0), self.utterance(name, 0).clone());
-        self.heard[conn].insert(index, again);
+        let ((conn, index), again) = (self.find(name, 0), self.item(name, 0).clone());
+        self.outputs[conn].insert(index, again);
     }
 
     pub(super) fn edit_usage(&mut self, edit: impl Fn(&mut Usage)) {
         for event in self.events.to_mut() {
-            if let What::Rest(usage) = &mut event.what {
+            if let What::Idle(usage) = &mut event.what {
                 edit(usage);
             }
         }
@@ -80,10 +80,10 @@ impl<'a> History<'a> {
     }
 
     /// Moves the last delivery to just after the first.
-    fn hasten_delivery(&mut self) {
-        let is_dealt = |what: &What| matches!(what, What::Dealt(_));
-        let (first, events) = (self.position(is_dealt), self.events.to_mut());
-        let last = events.iter().rposition(|event| is_dealt(&event.what)).unwrap();
+    fn move_last_delivery_forward(&mut self) {
+        let is_delivery = |what: &What| matches!(what, What::Delivered(_));
+        let (first, events) = (self.position(is_delivery), self.events.to_mut());
+        let last = events.iter().rposition(|event| is_delivery(&event.what)).unwrap();
         events[first + 1..=last].rotate_right(1);
     }
 }
@@ -91,18 +91,18 @@ impl<'a> History<'a> {
 const TWO: &str = "a1 queue.declare queue=q; a1 publish key=q count=2 size=4; a1 consume queue=q";
 
 #[test]
-fn protocol_objects_to_illegal_output() {
+fn protocol_catches_illegal_output() {
     assert_caught(TWO, "protocol: Delivery tags count up from 1", |h| {
         h.deliver(1).delivery_tag = 5
     });
     assert_caught(TWO, "protocol: No frame exceeds frame_max", |h| {
-        h.utterance("basic.deliver", 0).largest_frame_bytes = 1 << 20;
+        h.item("basic.deliver", 0).largest_frame_bytes = 1 << 20;
     });
     assert_caught(
         "a1 confirm.select; a1 publish",
-        "protocol: Only an open channel is spoken on",
+        "protocol: Frames are sent only on open channels",
         |h| {
-            h.utterance("basic.ack", 0).channel = 2;
+            h.item("basic.ack", 0).channel = 2;
         },
     );
     let mut recording = record(TWO);
@@ -112,7 +112,7 @@ fn protocol_objects_to_illegal_output() {
 }
 
 #[test]
-fn isolation_objects_to_leaks_between_vhosts_and_connections() {
+fn isolation_catches_leaks_between_vhosts_and_connections() {
     let steps = format!("{TWO} no-ack; b connect vhost=other; {}", TWO.replace("a1", "b1"));
     assert_caught(&steps, "isolation: A message stays in its vhost", |h| h.copy_content(0, 2));
     let steps = "a1 queue.declare queue=q exclusive; b1 queue.purge queue=q";
@@ -122,7 +122,7 @@ fn isolation_objects_to_leaks_between_vhosts_and_connections() {
 }
 
 #[test]
-fn replies_objects_to_wrong_missing_and_needless_answers() {
+fn replies_catches_wrong_missing_and_needless_answers() {
     let refusal = |code| ChannelClose { code, text: b"", class: 60, method: 70 };
     let cause = "replies: A channel is closed with 404 if there is no such queue";
     assert_caught("a1 get queue=q", cause, |h| h.replace("channel.close", 0, refusal(406)));
@@ -130,20 +130,20 @@ fn replies_objects_to_wrong_missing_and_needless_answers() {
         h.replace("basic.qos-ok", 0, refusal(404));
     });
     assert_caught("a1 qos", "replies: No reply comes unasked", |h| h.repeat("basic.qos-ok"));
-    assert_caught("a1 qos", "replies: Every request is answered", |h| h.heard[0].truncate(4));
+    assert_caught("a1 qos", "replies: Every request is answered", |h| h.outputs[0].truncate(4));
 }
 
 #[test]
-fn consumers_objects_to_stray_deliveries_and_missing_cancels() {
+fn consumers_catches_stray_deliveries_and_missing_cancels() {
     let cause = "consumers: Only a live consumer gets deliveries";
     assert_caught(TWO, cause, |h| h.deliver(0).consumer_tag = "nobody");
     let steps = format!("{TWO}; b1 queue.delete queue=q");
-    let cause = "consumers: A consumer hears of its queue's end";
+    let cause = "consumers: A consumer is told that the broker has cancelled it";
     assert_caught(&steps, cause, |h| h.remove("basic.cancel"));
 }
 
 #[test]
-fn transactions_objects_to_a_rolled_back_message() {
+fn transactions_catches_a_rolled_back_message() {
     let steps = "a1 queue.declare queue=q; a1 tx.select; a1 publish key=q; a1 tx.rollback; \
                  a1 publish key=q; a1 tx.commit; a1 consume queue=q";
     assert_caught(steps, "transactions: Only committed messages are seen", |h| {
@@ -152,7 +152,7 @@ fn transactions_objects_to_a_rolled_back_message() {
 }
 
 #[test]
-fn routing_objects_to_a_misrouted_message_and_a_missing_return() {
+fn routing_catches_a_misrouted_message_and_a_missing_return() {
     let steps = format!("{TWO}; {}", TWO.replace("=q", "=r"));
     let cause = "routing: A message goes where its bindings send it";
     assert_caught(&steps, cause, |h| h.copy_content(0, 2));
@@ -161,12 +161,12 @@ fn routing_objects_to_a_misrouted_message_and_a_missing_return() {
     let steps = "a1 confirm.select; a1 publish mandatory";
     assert_caught(steps, "routing: A return comes before its confirm", |h| {
         let (conn, index) = h.find("basic.return", 0);
-        h.heard[conn].swap(index, index + 1);
+        h.outputs[conn].swap(index, index + 1);
     });
 }
 
 #[test]
-fn conservation_objects_to_invented_altered_repeated_and_lost_messages() {
+fn conservation_catches_invented_altered_repeated_and_lost_messages() {
     assert_caught(TWO, "conservation: No message is invented", |h| {
         h.parts("basic.deliver", 0).1.properties = b"\x00\x80\x02m9".into();
     });
@@ -188,20 +188,22 @@ fn conservation_objects_to_invented_altered_repeated_and_lost_messages() {
 }
 
 #[test]
-fn order_objects_to_overtaking() {
+fn order_catches_overtaking() {
     assert_caught(TWO, "order: A queue delivers in order", |h| h.copy_content(1, 0));
 }
 
 #[test]
-fn prefetch_objects_to_a_delivery_ahead_of_the_ack() {
+fn prefetch_catches_a_delivery_ahead_of_the_ack() {
     for qos in ["count=1", "count=1 global"] {
         let steps = format!("a1 qos {qos}; {TWO} then=ack");
-        assert_caught(&steps, "prefetch: A prefetch is never exceeded", |h| h.hasten_delivery());
+        assert_caught(&steps, "prefetch: A prefetch is never exceeded", |h| {
+            h.move_last_delivery_forward()
+        });
     }
 }
 
 #[test]
-fn confirms_objects_to_any_number_of_outcomes_but_one() {
+fn confirms_catches_any_number_of_outcomes_but_one() {
     let steps = "a1 confirm.select; a1 publish";
     assert_caught(steps, "confirms: Every publish is confirmed", |h| h.remove("basic.ack"));
     assert_caught(steps, "confirms: A publish has one outcome", |h| h.repeat("basic.ack"));
@@ -216,15 +218,15 @@ fn confirms_objects_to_any_number_of_outcomes_but_one() {
 }
 
 #[test]
-fn backpressure_objects_to_deliveries_that_nobody_reads() {
+fn backpressure_catches_deliveries_that_nobody_reads() {
     let steps = "set output-high-water-bytes=1; a1 queue.declare queue=q; a1 consume queue=q no-ack; \
                  a stall ms=10; b1 publish key=q count=2; wait ms=20";
     let cause = "backpressure: Deliveries stop at the output's high-water mark";
-    assert_caught(steps, cause, |h| h.hasten_delivery());
+    assert_caught(steps, cause, |h| h.move_last_delivery_forward());
 }
 
 #[test]
-fn timeouts_objects_to_early_and_late_drops_and_to_silence() {
+fn timeouts_catches_early_and_late_drops_and_silence() {
     let steps = "a connect heartbeat=1; a vanish; wait ms=5000";
     assert_caught(steps, "timeouts: A connection is dropped only when its time is up", |h| {
         h.events.to_mut().iter_mut().for_each(|event| event.at_ms /= 2);
@@ -233,14 +235,14 @@ fn timeouts_objects_to_early_and_late_drops_and_to_silence() {
         h.events.to_mut().retain(|event| !matches!(event.what, What::Ended(_) | What::Closed(_)));
     });
     assert_caught("a connect heartbeat=1; wait ms=5000", "timeouts: Heartbeats are sent", |h| {
-        h.heard[0].retain(|heard| !matches!(heard.said, Said::Heartbeat));
+        h.outputs[0].retain(|item| !matches!(item.payload, Payload::Heartbeat));
     });
 }
 
 #[test]
-fn liveness_objects_to_work_left_undone() {
+fn liveness_catches_work_left_undone() {
     assert_caught(TWO, "liveness: A waiting message goes to a consumer with room", |h| {
-        let first = h.position(|what| matches!(what, What::Dealt(_)));
+        let first = h.position(|what| matches!(what, What::Delivered(_)));
         h.events.to_mut().drain(first..first + 2);
         h.remove("basic.deliver");
         h.remove("basic.deliver");
@@ -252,7 +254,7 @@ fn liveness_objects_to_work_left_undone() {
 }
 
 #[test]
-fn leaks_objects_to_what_is_left_over() {
+fn leaks_catches_what_is_left_over() {
     let cause = "leaks: The broker keeps exactly the bindings that exist";
     assert_caught(TWO, cause, |h| h.edit_usage(|usage| usage.bindings += 1));
     assert_caught(TWO, "leaks: An emptied broker holds no more than a new one", |h| {

@@ -9,12 +9,12 @@ const NAME: &str = "timeouts";
 #[derive(Default)]
 pub(super) struct Timeouts {
     /// For each connection, when the broker last put something out.
-    spoke_ms: Vec<u64>,
+    sent_ms: Vec<u64>,
 }
 
-/// When the broker may give a connection up, and when it must have.
+/// When the broker may drop a connection, and by when it must have.
 fn window_ms(model: &Model<'_>, connection: &Connection<'_>) -> (u64, u64) {
-    let (config, interval_ms) = (&model.recording.config, connection.heartbeat_ms);
+    let (config, interval_ms) = (model.config(), connection.heartbeat_ms);
     let limit_ms = match connection.phase.cmp(&Phase::Open) {
         std::cmp::Ordering::Less => connection.since_ms + config.handshake_timeout_ms,
         std::cmp::Ordering::Equal => u64::MAX,
@@ -23,26 +23,26 @@ fn window_ms(model: &Model<'_>, connection: &Connection<'_>) -> (u64, u64) {
     if interval_ms == 0 || connection.paused || connection.phase > Phase::Open {
         return (limit_ms, limit_ms);
     }
-    let silent_ms = |intervals| limit_ms.min(connection.heard_ms + intervals * interval_ms);
+    let silent_ms = |intervals| limit_ms.min(connection.received_ms + intervals * interval_ms);
     (silent_ms(2), silent_ms(3))
 }
 
 impl Checker<'_> for Timeouts {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
-            Seen::Output(output) => *entry(&mut self.spoke_ms, output.conn) = model.now_ms,
-            Seen::Dropped(conn) if model.now_ms < window_ms(model, &model.connections[conn]).0 => {
-                let who = model.recording.label(conn, 0);
+            Seen::Output(output) => *entry(&mut self.sent_ms, output.conn) = model.now_ms(),
+            Seen::Dropped(conn) if model.now_ms() < window_ms(model, model.connection(conn)).0 => {
+                let who = model.recording().label(conn, 0);
                 broken!(
                     NAME,
                     "A connection is dropped only when its time is up",
                     "{who}'s was not"
                 );
             }
-            Seen::Rest(_) => {
-                for (conn, connection) in model.present() {
-                    let who = || model.recording.label(conn, 0);
-                    if model.now_ms >= window_ms(model, connection).1 {
+            Seen::Idle(_) => {
+                for (conn, connection) in model.sessions.connected() {
+                    let who = || model.recording().label(conn, 0);
+                    if model.now_ms() >= window_ms(model, connection).1 {
                         broken!(
                             NAME,
                             "A connection whose time is up is dropped",
@@ -50,12 +50,12 @@ impl Checker<'_> for Timeouts {
                             who()
                         );
                     }
-                    let spoke_ms = connection.stall_ms.max(*entry(&mut self.spoke_ms, conn));
+                    let sent_ms = connection.stall_ms.max(*entry(&mut self.sent_ms, conn));
                     if connection.phase == Phase::Open
                         && !connection.stalled
-                        && (1..model.now_ms - spoke_ms).contains(&connection.heartbeat_ms)
+                        && (1..model.now_ms() - sent_ms).contains(&connection.heartbeat_ms)
                     {
-                        let quiet_ms = model.now_ms - spoke_ms;
+                        let quiet_ms = model.now_ms() - sent_ms;
                         broken!(
                             NAME,
                             "Heartbeats are sent",

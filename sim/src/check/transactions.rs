@@ -9,7 +9,7 @@ use crate::violation::{Verdict, broken};
 
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let Seen::Delivery(delivery) = seen else { return Ok(()) };
-    let fate = match delivery.message.map(|id| model.messages[id].stage) {
+    let fate = match delivery.message.map(|id| model.message(id).stage) {
         Some(Stage::Uncommitted) => "is still open",
         Some(Stage::RolledBack) => "was rolled back",
         Some(Stage::Published) | None => return Ok(()),

@@ -1,4 +1,4 @@
-//! Moves and settings with which a test steers the broker, and has it commit faults.
+//! Moves and settings for test controls and chaos.
 
 use super::{Dice, Generator, operators, topology};
 use crate::scenario::op::*;
@@ -9,7 +9,7 @@ pub(super) fn draw_settings(dice: &mut Dice<'_>, settings: &mut Settings) {
     settings.test_controls = dice.one_in(6);
     if dice.one_in(8) {
         for _ in 0..3 {
-            let name = Fault::from(dice.pick(Mischief::ALL)).name();
+            let name = Fault::from(dice.pick(ChaosFault::ALL)).name();
             settings.chaos.0.retain(|(other, _)| other != name);
             settings.chaos.0.push((name.into(), Value::Int(dice.pick(&[1, 3, 10, 10, 30]))));
         }
@@ -17,28 +17,29 @@ pub(super) fn draw_settings(dice: &mut Dice<'_>, settings: &mut Settings) {
 }
 
 pub(super) fn advance(g: &mut Generator<'_>) {
-    let (by, ms) = (operators::seldom_by(g), g.dice.pick(&[0, 1, 20, 30, 500, 3000, 25_000]));
+    let (by, ms) = (operators::rarely_by(g), g.dice.pick(&[0, 1, 20, 30, 500, 3000, 25_000]));
     g.add_for_anyone(Advance { by, ms });
 }
 
 pub(super) fn await_depth(g: &mut Generator<'_>) {
-    let (by, vhost) = (operators::seldom_by(g), operators::vhost(&mut g.dice));
+    let (by, vhost) = (operators::rarely_by(g), operators::vhost(&mut g.dice));
     let (depth, ms) = (g.dice.pick(&[0, 1, 2, 5]), g.dice.pick(&[0, 20, 600, 3000]));
     let queue = topology::planned_queue(g);
     g.add_for_anyone(AwaitDepth { by, vhost, queue, depth, ms });
 }
 
 pub(super) fn inject(g: &mut Generator<'_>) {
-    let (by, fault) = (operators::seldom_by(g), g.dice.pick(Mischief::ALL));
+    let (by, fault) = (operators::rarely_by(g), g.dice.pick(ChaosFault::ALL));
     let queue = g.dice.one_in(2).then(|| topology::planned_queue(g));
     g.add_for_anyone(Inject { by, fault, queue });
 }
 
-/// The world cannot tell whether damage came before or after a crash that the broker hides.
-pub(super) fn spare_damaged_brokers(g: &mut Generator<'_>, settings: &mut Settings) {
+/// The world cannot tell whether damage came before or after a crash within the process, so a
+/// scenario never has both.
+pub(super) fn remove_crashes_if_damaged(g: &mut Generator<'_>, settings: &mut Settings) {
     if g.steps.iter().any(|step| matches!(step.op, Op::Damage(_))) {
         g.steps
-            .retain(|step| !matches!(step.op, Op::Inject(Inject { fault: Mischief::Crash, .. })));
+            .retain(|step| !matches!(step.op, Op::Inject(Inject { fault: ChaosFault::Crash, .. })));
         settings.chaos.0.retain(|(name, _)| name != Fault::Crash.name());
     }
 }

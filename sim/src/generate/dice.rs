@@ -48,7 +48,7 @@ impl<'a> Dice<'a> {
         Rate(self.pick(&[None, None, Some(12), Some(4), Some(2)]))
     }
 
-    /// Like `rate`, for what spoils a scenario if it is frequent.
+    /// Like `rate`, for what keeps a scenario from going deep if it is frequent.
     pub fn low_rate(&mut self) -> Rate {
         Rate(self.pick(&[None, None, Some(40), Some(12)]))
     }

@@ -1,4 +1,4 @@
-//! Moves that close connections, spoil the network and the clock, and break the protocol.
+//! Moves that close connections, disturb the network and the clock, and break the protocol.
 
 use super::{Generator, traffic};
 use crate::scenario::VHOSTS;
@@ -68,7 +68,7 @@ pub(super) fn stall(g: &mut Generator<'_>) {
     g.add(actor, Stall { ms });
 }
 
-pub(super) fn cut(g: &mut Generator<'_>) {
+pub(super) fn cut_connection(g: &mut Generator<'_>) {
     let actor = traffic::receiver(g);
     if g.dice.one_in(3) {
         return g.add(actor, Vanish {});
@@ -96,12 +96,12 @@ pub(super) fn blunder(g: &mut Generator<'_>) {
         let bytes = bytes.collect();
         g.add(actor, Raw { bytes });
     } else {
-        let kind = g.dice.pick(Blunder::ALL);
-        g.add(actor, Misstep { kind });
+        let kind = g.dice.pick(BlunderKind::ALL);
+        g.add(actor, Blunder { kind });
     }
 }
 
-/// Ends some scenarios with a shutdown. The dice are spent by now, so the broker's seed decides.
+/// Ends some scenarios with a shutdown. The bytes are used up by now, so the broker's seed decides.
 pub(super) fn finish(g: &mut Generator<'_>, seed: u32) {
     if seed % 16 == 15 {
         g.add_for_anyone(Shutdown {});

@@ -1,8 +1,7 @@
 //! Moves that manage the broker while clients use it.
 
 use super::{Dice, Generator, topology, traffic};
-use crate::model::patterns::BEHIND;
-use crate::model::{BROKEN, ESCAPED, NESTED};
+use crate::model::patterns::{BEHIND, BROKEN, ESCAPED, NESTED};
 use crate::scenario::op::*;
 use crate::scenario::{ClientId, Op, Table, VHOSTS, Value};
 
@@ -43,7 +42,7 @@ pub(super) fn by(dice: &mut Dice<'_>) -> Option<String> {
 }
 
 /// For requests that are of more interest when they are granted.
-pub(super) fn seldom_by(g: &mut Generator<'_>) -> Option<String> {
+pub(super) fn rarely_by(g: &mut Generator<'_>) -> Option<String> {
     g.dice.maybe(6, &[USER, "guest"]).map(String::from)
 }
 
@@ -79,7 +78,7 @@ pub(super) fn permit(g: &mut Generator<'_>) {
 }
 
 /// Closes a connection, or deletes the user or the other vhost and makes them anew.
-pub(super) fn expel(g: &mut Generator<'_>) {
+pub(super) fn disconnect(g: &mut Generator<'_>) {
     let (actor, by, other) = (traffic::receiver(g), by(&mut g.dice), Some(VHOSTS[1].to_owned()));
     let vhost = match g.dice.below(4) {
         0 => {
@@ -107,10 +106,14 @@ pub(super) fn expel(g: &mut Generator<'_>) {
 }
 
 pub(super) fn limit(g: &mut Generator<'_>) {
-    let (by, of) = (seldom_by(g), g.dice.pick(Counted::ALL));
+    let (by, of) = (rarely_by(g), g.dice.pick(LimitedResource::ALL));
     let owners = match of {
-        Counted::Connections | Counted::Queues => [VHOSTS[0], VHOSTS[0], VHOSTS[1], "missing"],
-        Counted::UserConnections | Counted::UserChannels => [USER, USER, "guest", "missing"],
+        LimitedResource::Connections | LimitedResource::Queues => {
+            [VHOSTS[0], VHOSTS[0], VHOSTS[1], "missing"]
+        }
+        LimitedResource::UserConnections | LimitedResource::UserChannels => {
+            [USER, USER, "guest", "missing"]
+        }
     };
     let (owner, value) = (g.dice.pick(&owners).into(), g.dice.pick(&[-1, 0, 1, 2, 3, 4, 6]));
     let remove = g.dice.one_in(4);
@@ -118,7 +121,7 @@ pub(super) fn limit(g: &mut Generator<'_>) {
 }
 
 /// Sets a parameter, a vhost's default queue type and protection, or the user's tag.
-pub(super) fn annotate(g: &mut Generator<'_>) {
+pub(super) fn set_other_setting(g: &mut Generator<'_>) {
     let dice = &mut g.dice;
     let (by, vhost) = (by(dice), vhost(dice));
     let op: Op = match dice.below(5) {
@@ -231,9 +234,8 @@ pub(super) fn handle_messages(g: &mut Generator<'_>) {
             persistent: !dice.one_in(4),
         }
         .into(),
-        6..9 => {
-            AdminGet { by, vhost, queue, count, max_body, then: dice.pick(Settling::ALL) }.into()
-        }
+        6..9 => AdminGet { by, vhost, queue, count, max_body, then: dice.pick(GetSettlement::ALL) }
+            .into(),
         9..12 => Browse {
             by,
             vhost,

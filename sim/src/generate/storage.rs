@@ -1,6 +1,7 @@
-//! Moves that spoil the disk, end the broker and fill its memory, and the limits that they meet.
+//! Moves that make the disk fail, end the broker and fill its memory, and the limits that they
+//! meet.
 
-use super::{Dice, Generator, extensions, topology};
+use super::{Dice, Generator, messages, topology};
 use crate::scenario::op::*;
 use crate::scenario::{ClientId, Settings};
 
@@ -28,7 +29,7 @@ fn inspection(dice: &mut Dice<'_>) -> Inspection {
 }
 
 /// A number of disk requests: none, a few, or enough to reach deep into a checkpoint.
-fn fuse(dice: &mut Dice<'_>) -> u16 {
+fn request_count(dice: &mut Dice<'_>) -> u16 {
     let bound = dice.pick(&[1, 4, 12, 40]);
     dice.below(bound) as u16
 }
@@ -40,19 +41,19 @@ fn power_cut(dice: &mut Dice<'_>, after: u16) -> Crash {
 
 /// Ends the broker, and sometimes the next one while it starts.
 pub(super) fn crash(g: &mut Generator<'_>) {
-    let (after, hurried) = (fuse(&mut g.dice), g.dice.one_in(2));
+    let (after, pipelined) = (request_count(&mut g.dice), g.dice.one_in(2));
     let first: Op = match g.dice.below(6) {
         0 | 1 => Kill { after, from_rename: false, then: inspection(&mut g.dice) }.into(),
         2 => DiskError { after, full: g.dice.one_in(3) }.into(),
         _ => power_cut(&mut g.dice, after).into(),
     };
     if g.dice.one_in(2) {
-        let later = after + 1 + fuse(&mut g.dice);
+        let later = after + 1 + request_count(&mut g.dice);
         let second = power_cut(&mut g.dice, later);
         g.add_for_anyone(second);
     }
     if let Some(last) = g.steps.last_mut() {
-        last.hurried |= hurried;
+        last.pipelined |= pipelined;
     }
     g.add_for_anyone(first);
     topology::redeclare_transient(g);
@@ -71,7 +72,7 @@ pub(super) fn crash_in_checkpoint(g: &mut Generator<'_>) {
 
 pub(super) fn restart(g: &mut Generator<'_>) {
     if let Some(last) = g.steps.last_mut() {
-        last.hurried |= g.dice.one_in(2);
+        last.pipelined |= g.dice.one_in(2);
     }
     let then = inspection(&mut g.dice);
     g.add_for_anyone(Restart { then });
@@ -88,22 +89,22 @@ pub(super) fn space(g: &mut Generator<'_>) {
     g.add_for_anyone(DiskSpace { free });
 }
 
-/// Strikes once in a scenario, since much damage ends what the model can follow.
+/// Damages the disk once in a scenario, since much damage is more than the model can follow.
 pub(super) fn damage(g: &mut Generator<'_>) {
     if g.dice.one_in(3) && !g.steps.iter().any(|step| matches!(step.op, Op::Damage(_))) {
         let (kind, nth) =
-            (g.dice.pick(&[&[Harm::Flip], Harm::ALL].concat()), g.dice.below(8) as u8);
+            (g.dice.pick(&[&[DamageKind::Flip], DamageKind::ALL].concat()), g.dice.below(8) as u8);
         // A file's header is a small target.
         let bound = g.dice.pick(&[1 << 16, 1 << 16, 1 << 16, 64]);
         let at = g.dice.below(bound) as u32;
         let mirror = g.dice.one_in(8);
         g.add_for_anyone(Damage { kind, nth, at, mirror });
         // Otherwise a checkpoint often replaces the file before anything reads it.
-        let strikes_page = matches!(kind, Harm::BadPage | Harm::UnreadablePage);
-        let strikes_write = matches!(kind, Harm::LostWrite | Harm::MisdirectedWrite);
-        if !strikes_page && !strikes_write && g.dice.one_in(2) {
+        let hits_page = matches!(kind, DamageKind::BadPage | DamageKind::UnreadablePage);
+        let hits_write = matches!(kind, DamageKind::LostWrite | DamageKind::MisdirectedWrite);
+        if !hits_page && !hits_write && g.dice.one_in(2) {
             crash(g);
-        } else if strikes_page || kind == Harm::Misread {
+        } else if hits_page || kind == DamageKind::Misread {
             flood(g);
         }
     }
@@ -116,12 +117,12 @@ pub(super) fn flood(g: &mut Generator<'_>) {
     let persistent = g.dice.one_in(2);
     let mut publish =
         Publish { exchange, key, count: Some(count), size, persistent, ..Default::default() };
-    extensions::extend_publish(g, &mut publish);
+    messages::extend_publish(g, &mut publish);
     g.add_for_anyone(publish);
 }
 
-/// Has clients sit on unfinished messages until others must wait for the memory.
-pub(super) fn hoard(g: &mut Generator<'_>) {
+/// Has clients leave messages unfinished until others must wait for the memory.
+pub(super) fn leave_unfinished(g: &mut Generator<'_>) {
     if !g.dice.one_in(4) {
         return;
     }

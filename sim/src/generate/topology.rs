@@ -1,63 +1,11 @@
 //! Moves that declare, bind and delete.
 
-use super::{Actor, Dice, Generator, Rate, extensions};
+use super::plan::{Binding, KINDS};
+use super::{Actor, Dice, Generator, invalid};
 use crate::scenario::op::*;
 use crate::scenario::{NARROW, ODD, Table, Value};
 
-const KINDS: [&str; 4] = ["direct", "fanout", "topic", "headers"];
 const BUILT_IN: [&str; 5] = ["amq.direct", "amq.fanout", "amq.topic", "amq.headers", "amq.match"];
-
-/// The queues and exchanges that a scenario's clients mostly agree on.
-pub(super) struct Plan {
-    queues: Vec<DeclareQueue>,
-    exchanges: Vec<DeclareExchange>,
-    /// The bindings made so far, so that unbinding and publishing can hit them.
-    bindings: Vec<Binding>,
-    server_named: Rate,
-    chained: Rate,
-}
-
-#[derive(Clone)]
-struct Binding {
-    source: String,
-    destination: String,
-    to_exchange: bool,
-    key: String,
-    args: Table,
-}
-
-impl Plan {
-    pub fn draw(dice: &mut Dice<'_>, has_storage: bool, extensions: extensions::Plan) -> Self {
-        let (exclusive, auto_delete) = (dice.low_rate(), dice.rate());
-        let queues = (1..=dice.pick(&[1, 1, 2, 3, 5])).map(|number| DeclareQueue {
-            queue: format!("q{number}"),
-            durable: dice.one_in(2) || has_storage && dice.one_in(2),
-            exclusive: dice.at(exclusive),
-            auto_delete: dice.at(auto_delete),
-            ..Default::default()
-        });
-        let mut queues: Vec<_> = queues.collect();
-        let count = queues.len();
-        queues.iter_mut().for_each(|it| extensions.extend_queue(dice, it, count));
-        let exchanges = (1..=dice.pick(&[1, 1, 2, 4])).map(|number| DeclareExchange {
-            exchange: format!("x{number}"),
-            kind: Some(dice.pick(&KINDS).into()),
-            durable: dice.one_in(2) || has_storage && dice.one_in(2),
-            auto_delete: dice.at(auto_delete),
-            internal: number > 1 && dice.one_in(6),
-            ..Default::default()
-        });
-        let mut exchanges: Vec<_> = exchanges.collect();
-        exchanges.iter_mut().for_each(|it| extensions.extend_exchange(dice, it));
-        Self {
-            queues,
-            exchanges,
-            bindings: Vec::new(),
-            server_named: dice.low_rate(),
-            chained: dice.rate(),
-        }
-    }
-}
 
 /// Declares most of the plan, so that the first moves have something to work on.
 pub(super) fn prepare(g: &mut Generator<'_>) {
@@ -145,7 +93,7 @@ pub(super) fn declare_queue(g: &mut Generator<'_>) {
         declare.exclusive = g.dice.one_in(2);
     } else if g.mistake() {
         match g.dice.below(if g.has_extensions { 12 } else { 4 }) {
-            4.. => extensions::spoil(&mut g.dice, &mut declare.args, extensions::OF_QUEUES),
+            4.. => invalid::put_argument(&mut g.dice, &mut declare.args, invalid::OF_QUEUES),
             0 => declare.durable ^= true,
             1 => declare.exclusive ^= true,
             2 => declare.auto_delete ^= true,
@@ -161,7 +109,7 @@ pub(super) fn declare_exchange(g: &mut Generator<'_>) {
     declare.passive = g.dice.one_in(4);
     if g.mistake() {
         match g.dice.below(if g.has_extensions { 10 } else { 6 }) {
-            6.. => extensions::spoil(&mut g.dice, &mut declare.args, extensions::OF_EXCHANGES),
+            6.. => invalid::put_argument(&mut g.dice, &mut declare.args, invalid::OF_EXCHANGES),
             0 => declare.durable ^= true,
             1 => declare.internal ^= true,
             2 => declare.auto_delete ^= true,
@@ -263,7 +211,7 @@ pub(super) fn delete_queue(g: &mut Generator<'_>) {
     let (actor, queue) = (g.actor(), queue_name(g));
     let (if_unused, if_empty, no_wait) = (g.dice.one_in(4), g.dice.one_in(4), g.no_wait());
     g.add(actor, DeleteQueue { queue: queue.clone(), if_unused, if_empty, no_wait });
-    // A namesake at once, while deliveries from the old queue are still out.
+    // The name is reused at once, while deliveries from the old queue are still unacked.
     if !g.dice.one_in(3) {
         redeclare(g, actor, &queue);
     }

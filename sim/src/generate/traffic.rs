@@ -1,58 +1,14 @@
 //! Moves that publish, consume and settle.
 
-use super::{Actor, Dice, Generator, Rate, extensions, topology};
+use super::{Actor, Generator, messages, topology};
 use crate::scenario::op::*;
-
-/// What a scenario's messages and consumers are like.
-pub(super) struct Plan {
-    bursts: Rate,
-    large: Rate,
-    mandatory: Rate,
-    /// How often a message is not of the usual kind, which is persistent if there is storage.
-    unusual: Rate,
-    has_storage: bool,
-    headers: Rate,
-    unfinished: Rate,
-    no_ack: Rate,
-    exclusive: Rate,
-    reacting: Rate,
-    named_tags: Rate,
-    global_qos: Rate,
-    /// Channels that have asked for messages.
-    receivers: Vec<Actor>,
-    /// Channels that have asked for confirms or transactions.
-    careful: Vec<Actor>,
-    transacting: Vec<Actor>,
-}
-
-impl Plan {
-    pub fn draw(dice: &mut Dice<'_>, has_storage: bool) -> Self {
-        Self {
-            bursts: dice.rate(),
-            large: dice.low_rate(),
-            mandatory: dice.rate(),
-            unusual: dice.rate(),
-            has_storage,
-            headers: dice.rate(),
-            unfinished: dice.low_rate(),
-            no_ack: dice.rate(),
-            exclusive: dice.low_rate(),
-            reacting: dice.rate(),
-            named_tags: dice.rate(),
-            global_qos: dice.rate(),
-            receivers: Vec::new(),
-            careful: Vec::new(),
-            transacting: Vec::new(),
-        }
-    }
-}
 
 pub(super) fn receiver(g: &mut Generator<'_>) -> Actor {
     g.likely(|g| &g.traffic.receivers)
 }
 
 pub(super) fn publish(g: &mut Generator<'_>) {
-    let actor = if g.dice.one_in(2) { g.actor() } else { g.likely(|g| &g.traffic.careful) };
+    let actor = if g.dice.one_in(2) { g.actor() } else { g.likely(|g| &g.traffic.confirming) };
     let (exchange, key) = topology::route(g);
     let mut publish = Publish { exchange, key, ..Default::default() };
     let Generator { dice, traffic: plan, .. } = g;
@@ -73,7 +29,7 @@ pub(super) fn publish(g: &mut Generator<'_>) {
         publish.immediate = g.dice.one_in(8);
         publish.user_id = g.dice.maybe(2, &["guest", "other"]).map(String::from);
     }
-    extensions::extend_publish(g, &mut publish);
+    messages::extend_publish(g, &mut publish);
     g.add(actor, publish);
 }
 
@@ -97,7 +53,7 @@ pub(super) fn consume(g: &mut Generator<'_>) {
         ..Default::default()
     };
     plan.receivers.push(actor);
-    extensions::extend_consume(g, &mut consume);
+    messages::extend_consume(g, &mut consume);
     g.add(actor, consume);
 }
 
@@ -137,13 +93,13 @@ pub(super) fn cancel(g: &mut Generator<'_>) {
     let mut earlier = g.steps.iter().rev().filter(|it| (it.client, it.channel) == actor);
     let last =
         earlier.find_map(|it| if let Op::Consume(it) = &it.op { Some(it.clone()) } else { None });
-    let Some(namesake) = last.filter(|_| g.dice.one_in(2)) else {
+    let Some(same_tag) = last.filter(|_| g.dice.one_in(2)) else {
         return g.add(actor, Cancel { nth, no_wait });
     };
-    // A namesake at once, while one of the old consumer's deliveries is still out.
-    g.add(actor, Publish { key: namesake.queue.clone(), ..Default::default() });
+    // The tag is reused at once, while one of the old consumer's deliveries is still unacked.
+    g.add(actor, Publish { key: same_tag.queue.clone(), ..Default::default() });
     g.add(actor, Cancel { nth, no_wait });
-    g.add(actor, namesake);
+    g.add(actor, same_tag);
     if g.dice.one_in(2) {
         g.add(actor, Ack::default());
     }
@@ -167,7 +123,7 @@ pub(super) fn recover(g: &mut Generator<'_>) {
 
 pub(super) fn select_confirms(g: &mut Generator<'_>) {
     let (actor, no_wait) = (g.actor(), g.no_wait());
-    g.traffic.careful.push(actor);
+    g.traffic.confirming.push(actor);
     g.add(actor, SelectConfirms { no_wait });
 }
 
@@ -175,7 +131,7 @@ pub(super) fn transact(g: &mut Generator<'_>) {
     if g.traffic.transacting.is_empty() || g.dice.one_in(5) {
         let actor = receiver(g);
         g.traffic.transacting.push(actor);
-        g.traffic.careful.push(actor);
+        g.traffic.confirming.push(actor);
         return g.add(actor, SelectTx {});
     }
     let actor = g.likely(|g| &g.traffic.transacting);
@@ -183,7 +139,7 @@ pub(super) fn transact(g: &mut Generator<'_>) {
 }
 
 /// The methods that change nothing.
-pub(super) fn formality(g: &mut Generator<'_>) {
+pub(super) fn no_op(g: &mut Generator<'_>) {
     let ops = [Flow { off: g.mistake() }.into(), Access {}.into(), UpdateSecret {}.into()];
     let op: Op = g.dice.pick(&ops);
     g.add_for_anyone(op);

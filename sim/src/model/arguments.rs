@@ -1,32 +1,20 @@
-//! What the arguments of a declaration may be, and what those of a queue mean.
+//! Which arguments a declaration may have, and what those of a queue mean.
 
 use std::collections::BTreeSet;
 
 use leveret_core::wire::{OwnedTable, QueueDeclare, Table, Value};
 
+use super::answer::{AmqpResult, require};
 use super::code::*;
-use super::routing::{HASHING, KINDS, equal};
-use super::{Ruling, require};
+use super::values::{equal, integer};
 
+pub(super) const HASHING: &str = "x-consistent-hash";
+pub(super) const KINDS: [&str; 5] = ["direct", "fanout", "topic", "headers", HASHING];
 pub(super) const DELAYING: &str = "x-delayed-message";
 pub(crate) const TEN_YEARS_MS: i64 = 10 * 365 * 24 * 3600 * 1000;
 
 const WRONG: &str = "an argument has a value that it may not";
 const CLASH: &str = "the arguments do not go together";
-
-/// The number in an integer of any width.
-pub(super) fn integer(value: Value<'_>) -> Option<i64> {
-    match value {
-        Value::I8(n) => Some(n.into()),
-        Value::U8(n) => Some(n.into()),
-        Value::I16(n) => Some(n.into()),
-        Value::U16(n) => Some(n.into()),
-        Value::I32(n) => Some(n.into()),
-        Value::U32(n) => Some(n.into()),
-        Value::I64(n) => Some(n),
-        _ => None,
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Allowed {
@@ -42,7 +30,7 @@ use Allowed::*;
 const DURATION: Allowed = Between(0, TEN_YEARS_MS);
 const POSITIVE_DURATION: Allowed = Between(1, TEN_YEARS_MS);
 
-/// A redeclaration must repeat these.
+/// The queue arguments that a redeclaration must repeat.
 const DEFINING: &[(&str, Allowed)] = &[
     ("x-dead-letter-exchange", Name),
     ("x-dead-letter-routing-key", Name),
@@ -93,7 +81,7 @@ const OTHER_KEYS: [&str; 7] = [
     "queue-version",
 ];
 
-pub(super) fn is_policy_key(key: &[u8]) -> bool {
+pub fn is_policy_key(key: &[u8]) -> bool {
     let is_argument = |name: &str| {
         !matches!(name, "x-max-priority" | "x-single-active-consumer")
             && name.as_bytes()[2..] == *key
@@ -102,7 +90,7 @@ pub(super) fn is_policy_key(key: &[u8]) -> bool {
 }
 
 /// Whether a policy that is aimed at this type of queue has a key that the type lacks.
-pub(super) fn is_skipped(definition: Table<'_>, target: &str) -> bool {
+pub fn is_skipped(definition: Table<'_>, target: &str) -> bool {
     let lacking: &[_] = match target {
         "classic_queues" => &["max-age", "delivery-limit", "dead-letter-strategy"],
         "quorum_queues" => &["max-age", "queue-mode", "ha-mode"],
@@ -112,17 +100,17 @@ pub(super) fn is_skipped(definition: Table<'_>, target: &str) -> bool {
         && lacking.iter().any(|key| definition.get(key).is_some())
 }
 
-/// Arguments that have been found in order.
+/// Valid arguments, together with the policies that apply.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Arguments<'a> {
     own: Table<'a>,
     /// The definitions of the operator policy and of the policy that apply.
     policies: [Table<'a>; 2],
-    /// Their back-off does not fit, and counts for nothing.
+    /// The policies' retry settings contradict the arguments, so they are ignored.
     has_retry_clash: bool,
-    /// It names no type, and its vhost has made it a quorum queue.
+    /// The declaration names no type, and the vhost's default is quorum.
     is_quorum_by_default: bool,
-    /// Its vhost follows LavinMQ's rules.
+    /// The vhost follows LavinMQ's rules.
     pub is_lavinmq: bool,
 }
 
@@ -131,12 +119,13 @@ impl<'a> Arguments<'a> {
         Self { own, ..Self::default() }
     }
 
-    pub(super) fn under(self, policies: [Table<'a>; 2], is_lavinmq: bool) -> Self {
+    pub fn with_policies(self, policies: [Table<'a>; 2], is_lavinmq: bool) -> Self {
         let it = Self { policies, is_lavinmq, has_retry_clash: false, ..self };
         Self { has_retry_clash: !it.retry_fits(), ..it }
     }
 
-    /// The lowest of several limits holds, where -1 is none. Otherwise the first value does.
+    /// The value in effect. Of several limits the lowest holds, where -1 is none. For anything
+    /// else, an argument beats an operator policy, which beats a policy.
     fn get(self, name: &str) -> Option<Value<'a>> {
         let key = name.strip_prefix("x-").unwrap_or(name);
         let counts = !(self.has_retry_clash && key.starts_with("delayed-retry-"));
@@ -158,7 +147,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    pub(super) fn of_policy(definition: Table<'a>) -> Ruling<Self> {
+    pub fn of_policy(definition: Table<'a>) -> AmqpResult<Self> {
         require(
             definition.iter().all(|it| is_policy_key(it.0)),
             PRECONDITION_FAILED,
@@ -183,7 +172,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    fn check(self, rules: &[(&str, Allowed)]) -> Ruling<Self> {
+    fn check(self, rules: &[(&str, Allowed)]) -> AmqpResult<Self> {
         let is_allowed = |&(name, allowed): &(&str, Allowed)| match (self.get(name), allowed) {
             (None, _) | (Some(Value::Bool(_)), Flag) => true,
             (Some(Value::String(text)), Name) => text.len() < 256,
@@ -194,17 +183,17 @@ impl<'a> Arguments<'a> {
         require(rules.iter().all(is_allowed), PRECONDITION_FAILED, WRONG).map(|()| self)
     }
 
-    pub(super) fn of_queue(
+    pub fn of_queue(
         declare: QueueDeclare<'a>,
         prefers_quorum: bool,
         is_lavinmq: bool,
-    ) -> Ruling<Self> {
-        let is_lasting = declare.durable && !declare.exclusive && !declare.auto_delete;
+    ) -> AmqpResult<Self> {
+        let is_permanent = declare.durable && !declare.exclusive && !declare.auto_delete;
         let mut it = Self::of(declare.arguments).check(DEFINING)?.check(INCIDENTAL)?;
         it.is_quorum_by_default =
-            prefers_quorum && is_lasting && !declare.queue.is_empty() && !it.has("x-queue-type");
+            prefers_quorum && is_permanent && !declare.queue.is_empty() && !it.has("x-queue-type");
         let has_any = |names: &[&str]| names.iter().any(|name| it.has(name));
-        let may_be_quorum = is_lasting
+        let may_be_quorum = is_permanent
             && !declare.queue.is_empty()
             && !has_any(&["x-max-priority", "x-queue-mode", "x-queue-version"]);
         let fits = it.retry_fits()
@@ -213,12 +202,12 @@ impl<'a> Arguments<'a> {
         require(fits, PRECONDITION_FAILED, CLASH).map(|()| it)
     }
 
-    pub(super) fn of_consumer(table: Table<'a>) -> Ruling<Self> {
+    pub fn of_consumer(table: Table<'a>) -> AmqpResult<Self> {
         Self::of(table).check(OF_CONSUMERS)
     }
 
-    /// Also gives the type by which the exchange routes.
-    pub(super) fn of_exchange(mut kind: &'a str, table: Table<'a>) -> Ruling<(Self, &'a str)> {
+    /// Also returns the type by which the exchange routes.
+    pub fn of_exchange(mut kind: &'a str, table: Table<'a>) -> AmqpResult<(Self, &'a str)> {
         let it = Self::of(table).check(OF_EXCHANGES)?;
         if kind == DELAYING {
             kind = it.check(OF_DELAYING)?.text("x-delayed-type").unwrap_or_default();
@@ -238,12 +227,12 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    pub(super) fn define_same_queue(self, other: Self) -> bool {
+    pub fn define_same_queue(self, other: Self) -> bool {
         self.is_quorum() == other.is_quorum()
             && DEFINING.iter().all(|(name, _)| self.agree_on(other, name))
     }
 
-    pub(super) fn define_same_exchange(self, other: Self) -> bool {
+    pub fn define_same_exchange(self, other: Self) -> bool {
         self.agree_on(other, "alternate-exchange") && self.agree_on(other, "x-delayed-type")
     }
 
@@ -263,7 +252,7 @@ impl<'a> Arguments<'a> {
         integer(self.get(name)?)
     }
 
-    /// A negative integer is none.
+    /// A negative integer counts as absent.
     pub fn number(self, name: &str) -> Option<u64> {
         self.integer(name)?.try_into().ok()
     }
@@ -272,37 +261,37 @@ impl<'a> Arguments<'a> {
         self.is_quorum_by_default || self.text("x-queue-type") == Some("quorum")
     }
 
-    /// The words by which a policy applies to such a queue.
-    pub(super) fn policy_targets(self) -> [&'static str; 2] {
+    /// The values of a policy's `apply-to` that cover such a queue.
+    pub fn policy_targets(self) -> [&'static str; 2] {
         ["queues", if self.is_quorum() { "quorum_queues" } else { "classic_queues" }]
     }
 
-    /// Those of the declaration, as management shows them.
-    pub(super) fn declared(self) -> OwnedTable {
+    /// The arguments of the declaration, as management shows them.
+    pub fn declared(self) -> OwnedTable {
         let default =
             self.is_quorum_by_default.then(|| (&b"x-queue-type"[..], Value::text("quorum")));
         self.own.iter().chain(default).collect()
     }
 
     /// What an operator policy and a policy say together.
-    pub(super) fn merge(policies: [Table<'a>; 2]) -> OwnedTable {
+    pub fn merge(policies: [Table<'a>; 2]) -> OwnedTable {
         let it = Self { policies, ..Self::default() };
         let keys =
             policies.iter().flat_map(|it| it.iter()).filter_map(|it| str::from_utf8(it.0).ok());
         BTreeSet::from_iter(keys).into_iter().filter_map(|key| Some((key, it.get(key)?))).collect()
     }
 
-    /// A policy may give more than an argument may.
+    /// A duration, capped at ten years, since a policy may give more than an argument may.
     pub fn time_ms(self, name: &str) -> Option<u64> {
         self.number(name).map(|ms| ms.min(TEN_YEARS_MS as u64))
     }
 
-    /// Whether what dies in the queue may have somewhere to go.
-    pub(super) fn may_dead_letter(self) -> bool {
+    /// Whether the queue's discarded messages may be dead-lettered.
+    pub fn may_dead_letter(self) -> bool {
         self.is_lavinmq || self.has("x-dead-letter-exchange")
     }
 
-    pub(super) fn alternate(self) -> Option<&'a str> {
+    pub fn alternate(self) -> Option<&'a str> {
         let alias = self.own.get("x-alternate-exchange").filter(|_| self.is_lavinmq);
         self.own
             .get("alternate-exchange")
@@ -312,7 +301,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The `x-match` of an exchange's bindings that name none.
-    pub(super) fn default_match(self) -> &'static str {
+    pub fn default_match(self) -> &'static str {
         if self.is_lavinmq && self.text("x-match") == Some("any") { "any" } else { "all" }
     }
 
@@ -330,7 +319,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// Of two messages, that with the higher level is delivered first.
-    pub(super) fn level(self, priority: u8) -> u64 {
+    pub fn level(self, priority: u8) -> u64 {
         match self.is_quorum() && self.number("x-max-priority").unwrap_or(0) == 0 {
             true => (priority >= 5).into(),
             false => self.number("x-max-priority").unwrap_or(0).min(priority.into()),
@@ -344,7 +333,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    pub(super) fn retries(self) -> bool {
+    pub fn retries(self) -> bool {
         self.has("x-delayed-retry-min") && self.text("x-delayed-retry-type") != Some("disabled")
     }
 
@@ -352,10 +341,10 @@ impl<'a> Arguments<'a> {
         self.is_quorum() || self.delivery_limit().is_some() || self.retries()
     }
 
-    /// The back-off after a message's `nth` return, which the retry types call `how`.
-    pub(super) fn back_off_ms(self, how: &str, nth: u64) -> Option<u64> {
+    /// The back-off after a message's `nth` requeue, if that counts as `retry_type`.
+    pub fn back_off_ms(self, retry_type: &str, nth: u64) -> Option<u64> {
         let kind = self.text("x-delayed-retry-type");
-        if !self.retries() || kind.is_some_and(|kind| kind != "all" && kind != how) {
+        if !self.retries() || kind.is_some_and(|kind| kind != "all" && kind != retry_type) {
             return None;
         }
         let (min, max) = (self.number("x-delayed-retry-min")?, self.number("x-delayed-retry-max"));

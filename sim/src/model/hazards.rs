@@ -1,5 +1,5 @@
-//! Situations in which shipped brokers have gone wrong. The model notes those that a run meets,
-//! so that a test can hold the seeds to all of them.
+//! Situations in which released brokers have had bugs. The model notes those that a run meets, so
+//! that a test can require the seeds to meet them all.
 
 use std::cell::Cell;
 
@@ -11,7 +11,7 @@ macro_rules! hazards {
         pub enum Hazard { $($(#[$doc])* $name,)* }
 
         impl Hazard {
-            /// Every one.
+            /// Every hazard.
             pub const ALL: &[Self] = &[$(Self::$name),*];
         }
     };
@@ -38,9 +38,9 @@ hazards! {
     PurgeOfRequeued,
     /// A message expires that is due sooner than the delivered one that was ahead of it.
     NewHeadExpiresSooner,
-    /// A queue is used after it would have lapsed, had no earlier use renewed it.
+    /// A queue is used after it would have expired, had no earlier use renewed it.
     LeaseRenewed,
-    /// A dead letter would go round in some of its destinations and not in others.
+    /// A dead letter would make a cycle in some of its destinations and not in others.
     CycleForSomeDestinations,
     /// A dead letter arrives while another of its queue is held.
     DeadLetterPassesHeldOne,
@@ -50,9 +50,9 @@ hazards! {
     PrefetchRaised,
     /// A single active consumer leaves waiting messages to its successor.
     HandoverWithBacklog,
-    /// A delivery is settled after its queue has given way to a namesake.
+    /// A delivery is settled after its queue was replaced by another of the same name.
     QueueNamesake,
-    /// A delivery is settled after its consumer has given way to a namesake.
+    /// A delivery is settled after its consumer was replaced by another with the same tag.
     ConsumerNamesake,
     /// A connection with an exclusive queue ends after its client has opened another.
     ConnectionNamesake,
@@ -62,7 +62,7 @@ hazards! {
     BlockedConnectionDies,
 }
 
-/// Those that a run has met. A checker may note one too.
+/// The hazards that a run has met. A checker may note one too.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Hazards(Cell<u32>);
 

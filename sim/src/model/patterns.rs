@@ -1,13 +1,14 @@
 //! Operators' regular expressions, matched by hand.
 
-/// Two that need the core to find where a look-ahead ends, and one that is no expression.
+/// Two patterns for which the core must find where a look-ahead ends, and one that is invalid.
 pub(crate) const NESTED: &str = r"^(?!(q1|[)|]))..|^amq";
 pub(crate) const ESCAPED: &str = r"^(?![]x(]|\[\))(?!q2$).|1$";
 pub(crate) const BROKEN: &str = "^(?!q";
-/// One that only PCRE reads.
+/// A pattern that only PCRE can read.
 pub(crate) const BEHIND: &str = r"^[\w-.]+(?<!\Q1\E)$";
 
-/// Knows those, `.*`, `^(?!prefix).*`, and alternatives of plain text with `^` and `$`.
+/// Supports the patterns above, `.*`, `^(?!prefix).*`, and alternatives of plain text with `^` and
+/// `$`.
 pub(super) fn matches(pattern: &str, name: &[u8]) -> bool {
     let name = String::from_utf8_lossy(name);
     let starts = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));

@@ -34,19 +34,20 @@ impl<R: Read> Blocks<R> {
         Ok(Self { file, format, offset: 0, read_bytes })
     }
 
-    /// The next payload, in the current format. A block that the file's end cuts short is no damage, and is left out.
+    /// The next payload, in the current format. A block that the end of the file cuts short does
+    /// not count as damage, and is left out.
     pub fn next(&mut self) -> Result<Option<Vec<u8>>, ReplayError> {
         self.offset = self.read_bytes;
         let Some(head) = self.read(BLOCK_HEAD_BYTES as u64)? else { return Ok(None) };
         let head = BlockHead(head.try_into().expect("that many were read"));
-        let len = head.payload_bytes().map_err(|it| self.blame(it))?;
+        let len = head.payload_bytes().map_err(|it| self.error_here(it))?;
         let Some(payload) = self.read(len.into())? else { return Ok(None) };
-        head.check(&payload).map_err(|it| self.blame(it))?;
+        head.check(&payload).map_err(|it| self.error_here(it))?;
         let is_header = self.offset == PREAMBLE_BYTES as u64;
-        self.format.upgrade(payload, is_header).map(Some).map_err(|it| self.blame(it))
+        self.format.upgrade(payload, is_header).map(Some).map_err(|it| self.error_here(it))
     }
 
-    pub fn blame(&self, cause: Unreadable) -> ReplayError {
+    pub fn error_here(&self, cause: Unreadable) -> ReplayError {
         ReplayError::Unreadable { offset: self.offset, cause }
     }
 

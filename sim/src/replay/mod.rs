@@ -14,8 +14,8 @@ pub(crate) use self::blocks::Blocks;
 pub use self::blocks::ReplayError;
 use self::observer::Observer;
 use crate::Outcome;
+use crate::panics::catch_panic;
 use crate::recording::Recording;
-use crate::run::contain;
 use crate::violation::{Verdict, broken};
 
 /// What came of a replay.
@@ -39,7 +39,8 @@ pub struct Replay {
 pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> {
     let mut blocks = Blocks::open(file)?;
     let header = blocks.next()?.ok_or(ReplayError::Empty)?;
-    let Header { build, seed, config } = Header::parse(&header).map_err(|it| blocks.blame(it))?;
+    let Header { build, seed, config } =
+        Header::parse(&header).map_err(|it| blocks.error_here(it))?;
     let mut player = Player {
         broker: Broker::new(config.clone(), seed),
         digest: Digest::default(),
@@ -52,15 +53,15 @@ pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> 
     if keep_trace {
         player.broker.enable_trace();
     }
-    let mut verdict = contain(|| {
+    let mut verdict = catch_panic(|| {
         player.drain();
         Ok(())
     });
     while verdict.is_ok()
         && let Some(payload) = blocks.next()?
     {
-        let entries = Entry::parse_all(&payload).map_err(|it| blocks.blame(it))?;
-        verdict = contain(|| entries.into_iter().try_for_each(|entry| player.play(entry)));
+        let entries = Entry::parse_all(&payload).map_err(|it| blocks.error_here(it))?;
+        verdict = catch_panic(|| entries.into_iter().try_for_each(|entry| player.play(entry)));
     }
 
     let recording = player.observer.map_or_else(Recording::default, Observer::into_recording);

@@ -1,12 +1,12 @@
-//! Notes a replay as the simulator notes its own runs, so that the same reports can show it.
+//! Records a replay as the simulator records its own runs, so that the same reports can show it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_core::{
-    Action, Broker, Config, ConnectionId, DiskReply, DiskRequest, Input, Now, RequestId, TraceEvent,
+    Action, Broker, Config, ConnectionId, DiskRequest, Input, Now, RequestId, TraceEvent,
 };
 
-use crate::recording::{Conn, Event, Recording, Request, Streams, What};
+use crate::recording::{Conn, DiskFailure, DiskOperation, Event, Recording, Streams, What};
 use crate::scenario::ClientId;
 
 /// A management request may carry a whole message or file of definitions.
@@ -77,7 +77,7 @@ impl Observer {
         Some(match *input {
             Input::Opened { connection, peer } => {
                 let conn = self.written.len();
-                // Beyond the last name, they start again.
+                // Once all names of clients are used, they start again at `a`.
                 let client = ClientId((conn % usize::from(ClientId::AUDITOR.0)) as u16);
                 let (certified, sent, output) = (None, Vec::new(), Vec::new());
                 self.recording.streams.push(Streams { client, peer, certified, sent, output });
@@ -89,7 +89,7 @@ impl Observer {
             Input::Received { connection, bytes } => {
                 let conn = self.conn(connection)?;
                 self.recording.streams[conn].sent.extend(bytes);
-                What::Fed(conn, self.recording.streams[conn].sent.len())
+                What::Received(conn, self.recording.streams[conn].sent.len())
             }
             Input::Written { connection, count } => {
                 let conn = self.conn(connection)?;
@@ -105,14 +105,14 @@ impl Observer {
                 What::Remark(format!("{actor:?} asks: {request:.MAX_REQUEST_CHARS$}"))
             }
             Input::Disk { id, ref reply } => {
-                let error = match reply {
-                    DiskReply::Full => Some("the disk is full".into()),
-                    DiskReply::Unreadable(_) => Some("input/output error".into()),
-                    DiskReply::Failed(cause) => Some(cause.escape_debug().to_string()),
-                    _ => None,
-                };
+                let error = DiskFailure::of(reply);
                 let request = self.at_disk.remove(&id)?;
-                What::Disk(Box::new(Request { request, error, is_wrong: false, misread: None }))
+                What::Disk(Box::new(DiskOperation {
+                    request,
+                    error,
+                    is_wrong: false,
+                    damaged_messages: Vec::new(),
+                }))
             }
             Input::Tick => What::Tick,
             Input::Shutdown => What::Shutdown,
@@ -122,7 +122,7 @@ impl Observer {
 
     fn describe_action(&mut self, action: Action) -> Option<What> {
         Some(match action {
-            Action::Trace(TraceEvent::Frame(id)) => What::Took(self.conn(id)?),
+            Action::Trace(TraceEvent::Frame(id)) => What::FrameTaken(self.conn(id)?),
             Action::Write(id) => {
                 self.writing.insert(id);
                 return None;

@@ -4,8 +4,8 @@ use leveret_core::{Config, ConnectionId, DiskReply, RequestId, StorageConfig};
 
 use super::*;
 
-/// The file of a broker that greets a client. `claim` changes what its header says. With `last`, which
-/// is recorded and never handled, it has storage.
+/// The file of a broker that starts a handshake. `claim` changes what its header says. With `last`,
+/// which is recorded and never handled, it has storage.
 fn file(claim: impl FnOnce(&mut Config), last: Option<Input>) -> Vec<u8> {
     let mut config = Config::default();
     config.storage = last.is_some().then(StorageConfig::default);
@@ -72,9 +72,9 @@ fn file_cut_anywhere_replays_as_far_as_it_goes() {
 
 #[test]
 fn damage_anywhere_is_an_error_that_says_where() {
-    let sound = file(|_| {}, None);
-    for at in 0..sound.len() {
-        let mut file = sound.clone();
+    let intact = file(|_| {}, None);
+    for at in 0..intact.len() {
+        let mut file = intact.clone();
         file[at] ^= 2;
         let Err(ReplayError::Unreadable { offset, cause }) = replay(&file[..], false) else {
             panic!("damage at {at} went unnoticed");

@@ -5,22 +5,23 @@ use std::collections::BTreeSet;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::timeline::{self, Kind, Row};
-use crate::Outcome;
+use crate::Violation;
+use crate::recording::Recording;
 
 /// A longer run shows its last rows, which lead to the violation.
 const MAX_ROWS: usize = 20_000;
 
-pub(crate) fn html(outcome: &Outcome, title: &str) -> String {
-    let all = timeline::rows(outcome);
+pub(crate) fn html(recording: &Recording, violation: Option<&Violation>, title: &str) -> String {
+    let all = timeline::rows(recording, violation);
     let first = all.len().saturating_sub(MAX_ROWS);
     let clients: BTreeSet<_> = all[first..].iter().filter_map(|row| row.client).collect();
     let clients: Vec<_> = clients.into_iter().collect();
-    let first_client_lane = 1 + usize::from(outcome.recording.config.storage.is_some());
+    let first_client_lane = 1 + usize::from(recording.config.storage.is_some());
     let lane = |row: &Row| match row.client.and_then(|client| clients.binary_search(&client).ok()) {
         Some(at) => first_client_lane + at,
         None => row.is_on_disk().into(),
     };
-    let concerned = outcome.violation.as_ref().and_then(|violation| violation.message.as_ref());
+    let concerned = violation.and_then(|violation| violation.message.as_ref());
     let concerns = |row: &Row| concerned.is_some_and(|message| row.messages.contains(message));
     let page = html! {
         (DOCTYPE)
@@ -32,7 +33,7 @@ pub(crate) fn html(outcome: &Outcome, title: &str) -> String {
             body style={ "--lanes:" (clients.len() + first_client_lane) } {
                 header {
                     h1 { (title) }
-                    @if let Some(violation) = &outcome.violation {
+                    @if let Some(violation) = violation {
                         p .verdict.failed { (violation) " " a href="#violation" { "Show" } }
                     } @else {
                         p .verdict { "No violation was found." }

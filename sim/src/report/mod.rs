@@ -5,13 +5,14 @@ mod timeline;
 
 use std::fmt::Write;
 
-use crate::Outcome;
+use crate::Violation;
+use crate::recording::Recording;
 pub(crate) use html::html;
 use timeline::Kind;
 
-pub(crate) fn trace(outcome: &Outcome) -> String {
+pub(crate) fn trace(recording: &Recording, violation: Option<&Violation>) -> String {
     let mut text = String::new();
-    for row in timeline::rows(outcome) {
+    for row in timeline::rows(recording, violation) {
         let who = row.who();
         let sign = match row.kind {
             Kind::Step => "#",
@@ -40,7 +41,8 @@ mod tests {
         let mut outcome = crate::run(&text.parse().unwrap());
         let mut violation = Violation::new("order", "A promise".into(), "it broke".into());
         let mut events = outcome.recording.events.iter();
-        violation.event = events.position(|event| matches!(event.what, What::Dealt(_))).unwrap();
+        violation.event =
+            events.position(|event| matches!(event.what, What::Delivered(_))).unwrap();
         violation.message = Some("m1".into());
         outcome.violation = Some(*violation);
 

@@ -6,8 +6,8 @@ use leveret_core::manage::Answer;
 use leveret_core::wire::*;
 use leveret_core::{QueueEvent, StartMode};
 
-use crate::Outcome;
-use crate::history::{Content, Heard, History, Said};
+use crate::Violation;
+use crate::history::{Content, History, OutputItem, Payload};
 use crate::recording::{Conn, Death, Recording, What};
 use crate::scenario::{ClientId, Nature, Scope};
 
@@ -50,15 +50,15 @@ impl Row {
 }
 
 /// The rows of a run, up to the end of the input in which it went wrong.
-pub(super) fn rows(outcome: &Outcome) -> Vec<Row> {
-    let history = History::of(&outcome.recording);
+pub(super) fn rows(recording: &Recording, violation: Option<&Violation>) -> Vec<Row> {
+    let history = History::of(recording);
     let mut timeline = Timeline {
         recording: history.recording,
         rows: Vec::new(),
         at_ms: 0,
-        cursors: history.heard.iter().map(|heard| Cursor::new(heard)).collect(),
+        cursors: history.outputs.iter().map(|items| Cursor::new(items)).collect(),
     };
-    let last = outcome.violation.as_ref().map_or(usize::MAX, |violation| violation.event);
+    let last = violation.map_or(usize::MAX, |violation| violation.event);
     for (index, event) in history.events.iter().enumerate() {
         if index > last && !event.what.is_effect() {
             break;
@@ -66,14 +66,14 @@ pub(super) fn rows(outcome: &Outcome) -> Vec<Row> {
         timeline.at_ms = event.at_ms;
         timeline.add(&event.what);
     }
-    if let Some(violation) = &outcome.violation {
+    if let Some(violation) = violation {
         timeline.push(Kind::Violation, None, violation.to_string());
     }
     timeline.rows
 }
 
 struct Cursor<'h, 'a> {
-    unshown: &'h [Heard<'a>],
+    unshown: &'h [OutputItem<'a>],
     taken: usize,
     /// The message of each outstanding delivery, by channel and tag.
     deliveries: BTreeMap<(u16, u64), String>,
@@ -82,7 +82,7 @@ struct Cursor<'h, 'a> {
 }
 
 impl<'h, 'a> Cursor<'h, 'a> {
-    fn new(unshown: &'h [Heard<'a>]) -> Self {
+    fn new(unshown: &'h [OutputItem<'a>]) -> Self {
         let taken = PROTOCOL_HEADER.len();
         Self { unshown, taken, deliveries: BTreeMap::new(), publishes: BTreeMap::new() }
     }
@@ -132,8 +132,8 @@ impl Timeline<'_, '_> {
     fn add(&mut self, what: &What) {
         let (kind, conn, text) = match *what {
             What::Step(index) => return self.add_step(index),
-            What::Took(conn) => return self.add_request(conn),
-            What::Output(conn, end) | What::Forgotten(conn, end) => {
+            What::FrameTaken(conn) => return self.add_request(conn),
+            What::Output(conn, end) | What::Released(conn, end) => {
                 return self.add_output(conn, end);
             }
             What::Ended(conn) => {
@@ -159,15 +159,15 @@ impl Timeline<'_, '_> {
             What::Died(Death::Kill) => (Kind::Fault, None, "the process is killed"),
             What::Died(Death::PowerCut) => (Kind::Fault, None, "the power fails"),
             What::Crashed => (Kind::Fault, None, "the broker crashes on purpose"),
-            What::Ruined(_) => {
+            What::ModelAbandoned(_) => {
                 (Kind::Note, None, "the damage is beyond the model; the audit begins")
             }
             What::Failed(ref failure) => {
                 self.push(Kind::Fault, None, format!("the broker gives up: {failure}"));
                 return;
             }
-            What::Did(ref it) => {
-                let words = match it.deed {
+            What::Queue(ref it) => {
+                let words = match it.event {
                     QueueEvent::Poll => return,
                     QueueEvent::Take => "hands a message to an operator",
                     QueueEvent::Show(_) => "shows a message to an operator",
@@ -191,7 +191,7 @@ impl Timeline<'_, '_> {
                 self.push(Kind::Note, None, format!("an operator is told: {text}"));
                 return;
             }
-            What::Harm(ref harm) => (Kind::DiskFault, None, &**harm),
+            What::Damaged(ref damage) => (Kind::DiskFault, None, &**damage),
             What::Disk(ref done) => {
                 match (&done.request, &done.error) {
                     (request, Some(error)) => {
@@ -201,8 +201,8 @@ impl Timeline<'_, '_> {
                 };
                 return;
             }
-            What::Skipped(ms @ 1..) => {
-                self.push(Kind::Note, None, format!("the clock of queues skips {ms} ms"));
+            What::ClockAdvanced(ms @ 1..) => {
+                self.push(Kind::Note, None, format!("the queues' clock advances by {ms} ms"));
                 return;
             }
             What::Log(ref event)
@@ -272,21 +272,23 @@ impl Timeline<'_, '_> {
     }
 
     fn add_output(&mut self, conn: Conn, end: usize) {
-        while let Some((heard, rest)) = self.cursors[conn].unshown.split_first()
-            && heard.end <= end
+        while let Some((item, rest)) = self.cursors[conn].unshown.split_first()
+            && item.end <= end
         {
             let cursor = &mut self.cursors[conn];
             cursor.unshown = rest;
             let mut messages = Vec::new();
-            let text = match &heard.said {
-                Said::Heartbeat => "heartbeat".into(),
-                Said::Nonsense(cause) => format!("bytes that are not AMQP: {cause}"),
-                Said::Method(method, content) if content.properties.is_empty() => describe(method),
-                Said::Method(method, content) => {
+            let text = match &item.payload {
+                Payload::Heartbeat => "heartbeat".into(),
+                Payload::Malformed(cause) => format!("bytes that are not AMQP: {cause}"),
+                Payload::Method(method, content) if content.properties.is_empty() => {
+                    describe(method)
+                }
+                Payload::Method(method, content) => {
                     if let Method::BasicDeliver(BasicDeliver { delivery_tag, .. })
                     | Method::BasicGetOk(BasicGetOk { delivery_tag, .. }) = *method
                     {
-                        cursor.deliveries.insert((heard.channel, delivery_tag), content.name());
+                        cursor.deliveries.insert((item.channel, delivery_tag), content.name());
                     }
                     messages.push(content.name());
                     format!(
@@ -297,12 +299,12 @@ impl Timeline<'_, '_> {
                     )
                 }
             };
-            self.push(Kind::Output, Some((conn, heard.channel)), text).messages = messages;
+            self.push(Kind::Output, Some((conn, item.channel)), text).messages = messages;
         }
     }
 }
 
-/// The greetings are long, and the same in every run.
+/// The fields of start and start-ok are long, and the same in every run.
 fn describe(method: &Method<'_>) -> String {
     match method {
         Method::ConnectionStart(_) | Method::ConnectionStartOk(_) => method.name().into(),

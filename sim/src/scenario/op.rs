@@ -39,7 +39,7 @@ choice! {
 
 choice! {
     /// Well-formed frames that break the protocol.
-    Blunder {
+    BlunderKind {
         "stray-header" StrayHeader,
         "stray-body" StrayBody,
         "no-content" NoContent,
@@ -68,8 +68,8 @@ choice! {
 }
 
 choice! {
-    /// What a medium, or a careless copy, does wrong without saying so.
-    Harm {
+    /// How a disk, or a bad copy of the directory, damages data without an error.
+    DamageKind {
         "flip" Flip,
         "lost-write" LostWrite,
         "misdirected-write" MisdirectedWrite,
@@ -84,7 +84,7 @@ choice! {
 
 choice! {
     /// What an operator does with the messages that a get brings.
-    Settling {
+    GetSettlement {
         "requeue" Requeue,
         "ack" Ack,
         "reject" Reject,
@@ -117,7 +117,7 @@ choice! {
 
 choice! {
     /// What a limit counts.
-    Counted {
+    LimitedResource {
         "connections" Connections,
         "queues" Queues,
         "user-connections" UserConnections,
@@ -135,8 +135,8 @@ choice! {
 }
 
 choice! {
-    /// A fault that the broker commits on purpose.
-    Mischief {
+    /// A fault that the broker injects on purpose.
+    ChaosFault {
         "drop-before-publish" DropBeforePublish,
         "drop-before-confirm" DropBeforeConfirm,
         "drop-after-confirm" DropAfterConfirm,
@@ -149,8 +149,8 @@ choice! {
     }
 }
 
-impl From<Mischief> for Fault {
-    fn from(mischief: Mischief) -> Self {
+impl From<ChaosFault> for Fault {
+    fn from(mischief: ChaosFault) -> Self {
         Self::ALL[mischief as usize]
     }
 }
@@ -201,7 +201,7 @@ ops! {
     /// The broker's process stands still while the clocks run on.
     World Fault "pause" Pause { ms: u32 }
     World Fault "wall-jump" WallJump { ms: i32 }
-    /// From now on each timer rings this late.
+    /// From now on each timer fires this late.
     World Fault "late-timers" LateTimers { ms: u16 }
     World Plain "shutdown" Shutdown {}
 
@@ -210,16 +210,16 @@ ops! {
     /// The process dies now, or once the disk has done `after` more requests. With
     /// `from_rename`, the count begins with the request that installs the next checkpoint.
     World Fault "kill" Kill { after: u16, from_rename: bool, then: Inspection }
-    /// The same with a power cut. `luck` decides what is left of all that was not synced.
+    /// The same with a power cut. `luck` seeds the choice of which unsynced writes survive.
     World Fault "crash" Crash { after: u16, from_rename: bool, luck: u8, then: Inspection }
     World Fault "disk-latency" DiskLatency { ms: u16 }
     /// Another program takes all the space but `free` bytes, or gives it back.
     World Fault "disk-space" DiskSpace { free: Option<u32> }
     /// Once the disk has done `after` more requests, the next fails.
     World Fault "disk-error" DiskError { after: u16, full: bool }
-    /// Spoils the `nth` file, or the `nth` write from now. `at` picks the offset. Mirrors of
-    /// checkpoints count only with `mirror`, and then nothing else does.
-    World Fault "damage" Damage { kind: Harm, nth: u8, at: u32, mirror: bool }
+    /// Damages the `nth` file, or the `nth` write from now. `at` picks the offset. With `mirror`
+    /// only mirrors of checkpoints count, and otherwise only the other files.
+    World Fault "damage" Damage { kind: DamageKind, nth: u8, at: u32, mirror: bool }
 
     // Management requests. They come from the host unless they are `by` a user.
     World Plain "admin.user" PutUser { by: Option<String>, user: String, tag: String, remove: bool }
@@ -238,9 +238,9 @@ ops! {
     }
     /// The `owner` is a vhost or a user.
     World Plain "admin.limit" PutLimit {
-        by: Option<String>, of: Counted, owner: String, value: i32, remove: bool,
+        by: Option<String>, of: LimitedResource, owner: String, value: i32, remove: bool,
     }
-    /// With an empty `vhost`, a global one.
+    /// With an empty `vhost`, a global parameter.
     World Plain "admin.parameter" PutParameter {
         by: Option<String>, vhost: Option<String>, name: String, value: String, remove: bool,
     }
@@ -262,20 +262,20 @@ ops! {
     /// Imports the draft, and with `export` the last export too. With `reset`, it starts afresh.
     /// With `save`, it puts the draft's settings if the first is still as in the last export.
     World Plain "admin.import" Import { by: Option<String>, export: bool, reset: bool, save: bool }
-    /// Without a `vhost` or a `name`, of all.
-    World Plain "admin.view" Look {
+    /// Without a `vhost` or a `name`, it shows all.
+    World Plain "admin.view" AdminView {
         by: Option<String>, what: View, vhost: Option<String>, name: Option<String>,
     }
     World Plain "admin.queues" ListQueues { by: Option<String> }
     World Plain "admin.trace" Trace {
         by: Option<String>, vhost: Option<String>, exchange: String, key: String, headers: Table,
     }
-    /// Moves the clock of queues on.
+    /// Advances the queues' clock.
     World Plain "admin.advance" Advance { by: Option<String>, ms: u32 }
     World Plain "admin.await" AwaitDepth {
         by: Option<String>, vhost: Option<String>, queue: String, depth: u8, ms: u32,
     }
-    World Fault "admin.inject" Inject { by: Option<String>, fault: Mischief, queue: Option<String> }
+    World Fault "admin.inject" Inject { by: Option<String>, fault: ChaosFault, queue: Option<String> }
     World Plain "admin.purge" AdminPurge {
         by: Option<String>, vhost: Option<String>, queue: String, count: Option<u8>,
     }
@@ -287,7 +287,7 @@ ops! {
         persistent: bool,
     }
     World Plain "admin.get" AdminGet {
-        by: Option<String>, vhost: Option<String>, queue: String, count: u8, then: Settling,
+        by: Option<String>, vhost: Option<String>, queue: String, count: u8, then: GetSettlement,
         max_body: Option<u16>,
     }
     /// With `delayed`, the `queue` is a delayed exchange.
@@ -384,5 +384,5 @@ ops! {
     Channel Plain "tx.select" SelectTx {}
     Channel Plain "tx.commit" Commit {}
     Channel Plain "tx.rollback" Rollback {}
-    Channel Fault "blunder" Misstep { kind: Blunder }
+    Channel Fault "blunder" Blunder { kind: BlunderKind }
 }

@@ -106,7 +106,7 @@ impl<'a> Line<'a> {
         {
             return Err(format!("expected size times count of at most {MAX_PUBLISH_BYTES}"));
         }
-        scenario.steps.push(Step { client, channel, op, hurried: self.eat('&') });
+        scenario.steps.push(Step { client, channel, op, pipelined: self.eat('&') });
         self.finish()
     }
 
@@ -238,7 +238,7 @@ impl fmt::Display for Step {
         }
         f.write_str(self.op.word())?;
         write_fields(f, &self.op)?;
-        f.write_str(if self.hurried { " &" } else { "" })
+        f.write_str(if self.pipelined { " &" } else { "" })
     }
 }
 

@@ -106,7 +106,7 @@ impl Value {
         })
     }
 
-    /// Values that a shrinker may try in place of this one, boldest first.
+    /// Values that a shrinker may try in place of this one, smallest first.
     pub fn smaller(&self) -> Vec<Self> {
         match self {
             &Self::Int(n) => [1, 2, n / 2, n - n / 8, n - n.signum()]

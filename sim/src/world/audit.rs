@@ -9,7 +9,7 @@ use crate::scenario::{ClientId, Step, VHOSTS};
 /// The vhost that a repair makes, and the start of the names of the queues that it makes.
 const RECOVERED: &str = "leveret.recovered";
 
-pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
+pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step> {
     let mut vhosts = BTreeSet::from([VHOSTS[0]]);
     let mut queues = BTreeSet::new();
     let mut exchanges = BTreeSet::new();
@@ -49,10 +49,10 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
             _ => {}
         }
     }
-    // The broker names these, and the client that asked may never have heard the answer.
+    // The broker names these queues, and the client that asked may never have got the answer.
     if queues.remove("") {
         queues.extend(recording.events.iter().filter_map(|event| match &event.what {
-            What::Chose(choice) if choice.0.is_empty() => Some(&*choice.1),
+            What::Choice(choice) if choice.chooser.is_empty() => Some(&*choice.name),
             _ => None,
         }));
     }
@@ -61,7 +61,7 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
         .steps
         .iter()
         .filter(|step| matches!(step.op, Op::DeclareQueue(_) | Op::PutQueue(_) | Op::Import(_)));
-    let ids = if is_ruined { 0..declares.count() + 1 } else { 0..0 };
+    let ids = if is_model_abandoned { 0..declares.count() + 1 } else { 0..0 };
     let recovered: Vec<_> = ids.map(|id| format!("{RECOVERED}.{id}")).collect();
     queues.extend(recovered.iter().map(String::as_str));
     let mut ops: Vec<_> = limits.into_iter().map(Op::from).collect();
@@ -76,7 +76,10 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
     }
     // A read that waits for memory is tried again on a timer, and so is one that the disk fails.
     let has_bad_sector = recording.steps.iter().any(|step| {
-        matches!(step.op, Op::Damage(Damage { kind: Harm::Unreadable | Harm::UnreadablePage, .. }))
+        matches!(
+            step.op,
+            Op::Damage(Damage { kind: DamageKind::Unreadable | DamageKind::UnreadablePage, .. })
+        )
     });
     let read_ms = if has_bad_sector { 10_000 } else { 1000 };
     for vhost in vhosts {
@@ -91,7 +94,7 @@ pub(super) fn steps(recording: &Recording, is_ruined: bool) -> Vec<Step> {
         }
         ops.extend(unbinds.iter().cloned().map(Op::from));
     }
-    if is_ruined {
+    if is_model_abandoned {
         let (vhost, user) = (Some(RECOVERED.to_owned()), "guest".into());
         let [configure, write, read] = [".*"; 3].map(String::from);
         ops.push(PutVhost { vhost: vhost.clone(), ..Default::default() }.into());

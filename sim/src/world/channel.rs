@@ -4,79 +4,13 @@ use std::collections::VecDeque;
 
 use leveret_core::wire::*;
 
+pub(crate) use super::context::{Context, Names};
 use super::encode;
 use crate::scenario::Op;
-use crate::scenario::op::{Consume, LAST_GENERATED, LAST_REPLY_TO, Reaction};
+use crate::scenario::op::{Consume, Reaction};
 
 /// A channel's consumers ack once they have refused this many, so that every run ends.
 const MAX_AUTOMATIC_REFUSALS: u32 = 100;
-
-/// Names that all clients share.
-#[derive(Debug, Default)]
-pub(crate) struct Names {
-    /// The last queue name that a client has heard the broker make up.
-    generated: Option<String>,
-    reply_to: Option<String>,
-    headers: OwnedTable,
-    published: u64,
-}
-
-impl Names {
-    pub fn resolve<'a>(&'a self, name: &'a str) -> &'a str {
-        match name {
-            LAST_GENERATED => self.generated.as_deref().unwrap_or(name),
-            LAST_REPLY_TO => self.reply_to.as_deref().unwrap_or(name),
-            _ => name,
-        }
-    }
-
-    /// Notes the content header of a message that a client has received.
-    pub fn learn_header(&mut self, header: &[u8]) {
-        let header = ContentHeader::decode(header);
-        let Ok(properties) = header.and_then(|it| Properties::decode(it.properties)) else {
-            return;
-        };
-        self.headers = properties.headers.unwrap_or_default().to_owned();
-        if let Some(address) = properties.reply_to {
-            self.reply_to = Some(String::from_utf8_lossy(address).into());
-        }
-    }
-
-    /// `own` headers, and the other ones of the last message received.
-    pub fn with_last_headers(&self, mut own: OwnedTable) -> OwnedTable {
-        for (key, value) in self.headers.view().iter() {
-            if own.view().get(key).is_none() {
-                own.push(key, value);
-            }
-        }
-        own
-    }
-
-    fn learn(&mut self, method: Method<'_>) {
-        if let Method::QueueDeclareOk(QueueDeclareOk { queue, .. }) = method
-            && queue.starts_with("amq.gen-")
-        {
-            self.generated = Some(queue.into());
-        }
-    }
-
-    pub fn next_message(&mut self) -> u64 {
-        self.published += 1;
-        self.published
-    }
-}
-
-pub(crate) struct Context<'a> {
-    pub number: u16,
-    pub names: &'a mut Names,
-    pub out: &'a mut Vec<u8>,
-}
-
-impl Context<'_> {
-    pub fn send<'m>(&mut self, method: impl Into<Method<'m>>) {
-        method.into().write(self.out, self.number);
-    }
-}
 
 #[derive(Debug)]
 struct Consumer {

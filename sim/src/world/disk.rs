@@ -17,9 +17,10 @@ use leveret_core::{DiskReply, DiskRequest, FileKind, FileName};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::countdown::Countdown;
 use super::file::File;
-use crate::recording::Spared;
-use crate::scenario::op::{Damage, DiskError, Harm};
+use crate::recording::Undamaged;
+use crate::scenario::op::{Damage, DamageKind, DiskError};
 
 /// The free space of a disk that no step has limited.
 const PLENTY_BYTES: u64 = 1 << 40;
@@ -32,40 +33,21 @@ type Inode = usize;
 /// A name that goes, and one that comes.
 type NameChange = (Option<FileName>, Option<(FileName, Inode)>);
 
-/// A fault that strikes once `after` chances have gone by.
-#[derive(Debug)]
-pub(super) struct Fuse<T> {
-    after: u16,
-    fault: T,
-}
-
-impl<T> Fuse<T> {
-    pub fn new(after: u16, fault: T) -> Self {
-        Self { after, fault }
-    }
-
-    /// Gives each fuse a chance, and takes out the first that strikes.
-    pub fn burn(fuses: &mut Vec<Self>) -> Option<T> {
-        let struck = fuses.iter().position(|fuse| fuse.after == 0).map(|at| fuses.remove(at));
-        fuses.iter_mut().for_each(|fuse| fuse.after = fuse.after.saturating_sub(1));
-        struck.map(|fuse| fuse.fault)
-    }
-}
-
 /// What came of a request.
 pub(super) struct Performed {
     pub reply: DiskReply,
-    /// What the medium did wrong, without saying so.
-    pub harm: Option<String>,
+    /// Damage that the request has done or revealed, without an error.
+    pub new_damage: Option<String>,
     /// A read brought other bytes than were written.
     pub is_wrong: bool,
-    /// See [`Request::misread`](crate::recording::Request::misread).
-    pub misread: Option<Vec<u8>>,
+    pub is_file_missing: bool,
+    /// After a read of a damaged page, the messages in it that the damage touches.
+    touched: Option<Vec<u8>>,
 }
 
 impl Performed {
     fn of(reply: DiskReply) -> Self {
-        Self { reply, harm: None, is_wrong: false, misread: None }
+        Self { reply, new_damage: None, is_wrong: false, is_file_missing: false, touched: None }
     }
 }
 
@@ -78,17 +60,17 @@ pub(super) struct Disk {
     /// The changes since the last directory sync.
     unsynced_names: Vec<NameChange>,
     capacity_bytes: u64,
-    errors: Vec<Fuse<DiskError>>,
-    bad_writes: Vec<Fuse<Damage>>,
-    bad_mirror_writes: Vec<Fuse<Damage>>,
-    bad_pages: Vec<Fuse<Damage>>,
-    misreads: Vec<Fuse<Damage>>,
+    errors: Vec<Countdown<DiskError>>,
+    bad_writes: Vec<Countdown<Damage>>,
+    bad_mirror_writes: Vec<Countdown<Damage>>,
+    bad_pages: Vec<Countdown<Damage>>,
+    misreads: Vec<Countdown<Damage>>,
     /// The messages that damage to pages has touched, as far as those have been read.
-    spoiled: Vec<u8>,
-    /// What befalls a whole file once the broker has ended.
-    mishap: Option<Damage>,
-    /// The files that it has befallen.
-    maimed: Vec<FileKind>,
+    damaged_messages: Vec<u8>,
+    /// The damage to a whole file that waits for the broker to end.
+    damage_on_exit: Option<Damage>,
+    /// The kinds of the files that have had such damage.
+    damaged_files: Vec<FileKind>,
     /// When the last request on each file is due.
     busy_until_ms: BTreeMap<FileName, u64>,
     rng: ChaCha8Rng,
@@ -108,9 +90,9 @@ impl Disk {
             bad_mirror_writes: Vec::new(),
             bad_pages: Vec::new(),
             misreads: Vec::new(),
-            spoiled: Vec::new(),
-            mishap: None,
-            maimed: Vec::new(),
+            damaged_messages: Vec::new(),
+            damage_on_exit: None,
+            damaged_files: Vec::new(),
             busy_until_ms: BTreeMap::new(),
             rng: ChaCha8Rng::seed_from_u64(seed.into()),
         }
@@ -133,25 +115,26 @@ impl Disk {
         self.capacity_bytes = bytes.map_or(PLENTY_BYTES, |it| self.used_bytes() + u64::from(it));
     }
 
-    pub fn arm(&mut self, error: DiskError) {
-        self.errors.push(Fuse::new(error.after, error));
+    pub fn plan_error(&mut self, error: DiskError) {
+        self.errors.push(Countdown::new(error.after, error));
     }
 
-    /// Spoils a file now and says where, or waits for a write, a read or the broker's end.
+    /// Damages a file now and says where, or plans the damage for a write, a read or the broker's
+    /// end.
     pub fn damage(&mut self, damage: Damage) -> Option<String> {
-        let fuse = Fuse::new(damage.nth.into(), damage.clone());
+        let countdown = Countdown::new(damage.nth.into(), damage.clone());
         match damage.kind {
-            Harm::Flip | Harm::Unreadable => {
+            DamageKind::Flip | DamageKind::Unreadable => {
                 let (name, inode) = self.pick(&damage, |_| true)?;
-                return self.spoil(name, inode, 0..usize::MAX, &damage);
+                return self.corrupt_at(name, inode, 0..usize::MAX, &damage);
             }
-            Harm::BadPage | Harm::UnreadablePage => self.bad_pages.push(fuse),
-            Harm::Misread => self.misreads.push(fuse),
-            Harm::LostFile | Harm::CutShort => self.mishap = Some(damage),
-            Harm::LostWrite | Harm::MisdirectedWrite if damage.mirror => {
-                self.bad_mirror_writes.push(fuse)
+            DamageKind::BadPage | DamageKind::UnreadablePage => self.bad_pages.push(countdown),
+            DamageKind::Misread => self.misreads.push(countdown),
+            DamageKind::LostFile | DamageKind::CutShort => self.damage_on_exit = Some(damage),
+            DamageKind::LostWrite | DamageKind::MisdirectedWrite if damage.mirror => {
+                self.bad_mirror_writes.push(countdown)
             }
-            Harm::LostWrite | Harm::MisdirectedWrite => self.bad_writes.push(fuse),
+            DamageKind::LostWrite | DamageKind::MisdirectedWrite => self.bad_writes.push(countdown),
         }
         None
     }
@@ -159,23 +142,23 @@ impl Disk {
     fn pick(
         &self,
         damage: &Damage,
-        is_fit: impl Fn(FileKind) -> bool,
+        may_be_chosen: impl Fn(FileKind) -> bool,
     ) -> Option<(FileName, Inode)> {
-        let counts = |kind| is_fit(kind) && (kind == FileKind::Mirror) == damage.mirror;
+        let counts = |kind| may_be_chosen(kind) && (kind == FileKind::Mirror) == damage.mirror;
         let files = self.names.iter().filter(|(name, _)| counts(name.kind()));
         files.cycle().nth(damage.nth.into()).map(|(&name, &inode)| (name, inode))
     }
 
-    /// Does what has waited for the broker to end. A journal cut short is only a torn tail, and
-    /// before the first checkpoint there is nothing to lose.
-    pub fn maim(&mut self) -> Option<String> {
-        let damage = self.mishap.take()?;
+    /// Does the damage that has waited for the broker to end. A journal is never cut short, since
+    /// that is only a torn tail. Before the first checkpoint there is nothing to lose.
+    pub fn damage_after_exit(&mut self) -> Option<String> {
+        let damage = self.damage_on_exit.take()?;
         let Damage { kind, at, .. } = damage;
         self.named().find(|(name, _)| name.kind() == FileKind::Checkpoint)?;
         let (name, inode) =
-            self.pick(&damage, |file| kind == Harm::LostFile || file != FileKind::Journal)?;
-        self.maimed.push(name.kind());
-        if kind == Harm::LostFile {
+            self.pick(&damage, |file| kind == DamageKind::LostFile || file != FileKind::Journal)?;
+        self.damaged_files.push(name.kind());
+        if kind == DamageKind::LostFile {
             self.rename(Some(name), None);
             self.sync_directory();
             return Some(format!("{name} goes missing"));
@@ -187,7 +170,7 @@ impl Disk {
         Some(format!("{name} is cut to {len} bytes"))
     }
 
-    fn spoil(
+    fn corrupt_at(
         &mut self,
         name: FileName,
         inode: Inode,
@@ -197,11 +180,11 @@ impl Disk {
         let file = &mut self.files[inode];
         let len = within.end.min(file.len()).saturating_sub(within.start);
         let offset = within.start + (at as usize).checked_rem(len)?;
-        if matches!(kind, Harm::Unreadable | Harm::UnreadablePage) {
+        if matches!(kind, DamageKind::Unreadable | DamageKind::UnreadablePage) {
             file.make_unreadable(offset..offset + SECTOR_BYTES);
             return Some(format!("{name} becomes unreadable at offset {offset}"));
         }
-        file.scar(offset, &[file.read(offset..offset + 1)[0] ^ 1 << (at % 7)]);
+        file.corrupt(offset, &[file.read(offset..offset + 1)[0] ^ 1 << (at % 7)]);
         Some(format!("a bit of {name} flips at offset {offset}"))
     }
 
@@ -213,34 +196,39 @@ impl Disk {
         self.bad_mirror_writes.clear();
         self.bad_pages.clear();
         self.misreads.clear();
-        self.mishap = None;
+        self.damage_on_exit = None;
     }
 
-    pub fn is_scarred(&self) -> bool {
-        !self.maimed.is_empty() || self.named().any(|(_, file)| file.is_scarred())
+    pub fn is_corrupt(&self) -> bool {
+        !self.damaged_files.is_empty() || self.named().any(|(_, file)| file.is_corrupt())
     }
 
-    /// Whether just one file is damaged, which is a checkpoint or its mirror. That must cost nothing.
+    /// Whether just one file is damaged, which is a checkpoint or its mirror. That must cost
+    /// nothing.
     pub fn has_only_lost_a_copy(&self) -> bool {
-        let scarred = self.named().filter(|(_, file)| file.is_scarred());
-        let kinds: Vec<_> = scarred.map(|it| it.0.kind()).chain(self.maimed.clone()).collect();
+        let corrupt = self.named().filter(|(_, file)| file.is_corrupt());
+        let kinds: Vec<_> =
+            corrupt.map(|it| it.0.kind()).chain(self.damaged_files.clone()).collect();
         matches!(kinds[..], [FileKind::Checkpoint | FileKind::Draft | FileKind::Mirror])
     }
 
     /// Whether the last journal in use ends in damage. No broker can tell that from a torn tail.
-    pub fn has_scarred_tail(&self) -> bool {
+    pub fn has_corrupt_tail(&self) -> bool {
         let mut journals = self.named().rev().filter(|(name, _)| name.kind() == FileKind::Journal);
-        let decisive = journals.find(|(_, file)| file.is_used() || file.has_scarred_tail());
-        decisive.is_some_and(|(_, file)| file.has_scarred_tail())
+        let decisive = journals.find(|(_, file)| file.is_used() || file.has_corrupt_tail());
+        decisive.is_some_and(|(_, file)| file.has_corrupt_tail())
     }
 
     /// Which messages the damage has missed, as far as the files show that.
-    pub fn spared(&self) -> Option<Spared> {
-        let scarred = || self.named().filter(|(_, file)| file.is_scarred());
-        let mut damaged = scarred().map(|(name, _)| name.kind()).chain(self.maimed.iter().copied());
-        if self.maimed.is_empty() && scarred().all(|(name, _)| name.kind() == FileKind::Journal) {
-            let batches = scarred().flat_map(|(_, file)| file.scarred_writes());
-            return Some(Spared::AllBut(batches.flatten().copied().collect()));
+    pub fn undamaged(&self) -> Option<Undamaged> {
+        let corrupt = || self.named().filter(|(_, file)| file.is_corrupt());
+        let mut damaged =
+            corrupt().map(|(name, _)| name.kind()).chain(self.damaged_files.iter().copied());
+        if self.damaged_files.is_empty()
+            && corrupt().all(|(name, _)| name.kind() == FileKind::Journal)
+        {
+            let batches = corrupt().flat_map(|(_, file)| file.corrupt_writes());
+            return Some(Undamaged::AllBut(batches.flatten().copied().collect()));
         }
         let (journal, last) = self
             .named()
@@ -249,8 +237,8 @@ impl Disk {
         let is_replaced = self.named().any(|(name, _)| {
             name.kind() == FileKind::Checkpoint && name.to_string() > journal.to_string()
         });
-        (!is_replaced && !last.is_scarred() && damaged.all(|kind| kind != FileKind::Pages))
-            .then(|| Spared::Only(last.read(0..last.len())))
+        (!is_replaced && !last.is_corrupt() && damaged.all(|kind| kind != FileKind::Pages))
+            .then(|| Undamaged::Only(last.read(0..last.len())))
     }
 
     /// How long a request takes. One in eight is slow, so that many others overtake it.
@@ -263,20 +251,25 @@ impl Disk {
         *busy_until_ms - now_ms
     }
 
-    pub fn perform(&mut self, request: &DiskRequest) -> Performed {
-        let mut done = self.attempt(request);
-        let touched = done.misread.get_or_insert_with(|| self.spoiled.clone());
-        if matches!(request, DiskRequest::Reread { .. }) && !self.spoiled.ends_with(touched) {
-            self.spoiled.extend(&*touched);
+    /// Also returns what [`DiskOperation::damaged_messages`] must hold.
+    ///
+    /// [`DiskOperation::damaged_messages`]: crate::recording::DiskOperation::damaged_messages
+    pub fn perform(&mut self, request: &DiskRequest) -> (Performed, Vec<u8>) {
+        let done = self.attempt(request);
+        let touched = done.touched.as_ref().unwrap_or(&self.damaged_messages).clone();
+        if matches!(request, DiskRequest::Reread { .. })
+            && !self.damaged_messages.ends_with(&touched)
+        {
+            self.damaged_messages.extend(&touched);
         }
-        done
+        (done, touched)
     }
 
     fn attempt(&mut self, request: &DiskRequest) -> Performed {
         use DiskRequest::{Read, Reread};
         let mut done = Performed::of(DiskReply::Done);
         let inode = request.file().and_then(|name| self.names.get(&name).copied());
-        if let Some(error) = Fuse::burn(&mut self.errors) {
+        if let Some(error) = Countdown::tick(&mut self.errors) {
             match (request, inode) {
                 (DiskRequest::Sync(_), Some(inode)) => self.files[inode].fail_sync(),
                 (DiskRequest::Write { offset, parts, .. }, Some(inode)) => {
@@ -308,7 +301,10 @@ impl Disk {
                 self.files.push(File::default());
                 self.rename(None, Some((name, self.files.len() - 1)));
             }
-            (_, None) => done.reply = DiskReply::Failed(NO_SUCH_FILE.into()),
+            (_, None) => {
+                (done.reply, done.is_file_missing) =
+                    (DiskReply::Failed("no such file".into()), true)
+            }
             (DiskRequest::Write { file, offset, parts }, Some(inode)) => {
                 let starts = parts.iter().scan(*offset as usize, |at, part| {
                     Some(std::mem::replace(at, *at + part.len()))
@@ -335,21 +331,27 @@ impl Disk {
 
     fn read(&mut self, name: FileName, inode: Inode, range: Range<usize>) -> Performed {
         let is_page = name.kind() == FileKind::Pages;
-        let harm = (is_page.then(|| Fuse::burn(&mut self.bad_pages)).flatten())
-            .and_then(|damage| self.spoil(name, inode, range.clone(), &damage));
+        let new_damage = (is_page.then(|| Countdown::tick(&mut self.bad_pages)).flatten())
+            .and_then(|damage| self.corrupt_at(name, inode, range.clone(), &damage));
         let file = &self.files[inode];
         let mut bytes = file.read(range.clone());
-        let misread = (is_page && bytes != file.written(range.clone()))
+        let touched = (is_page && bytes != file.written(range.clone()))
             .then(|| pages::touched_messages(file, range.clone()));
-        if let Some(Damage { at, .. }) = Fuse::burn(&mut self.misreads)
+        if let Some(Damage { at, .. }) = Countdown::tick(&mut self.misreads)
             && let Some(index) = (at as usize).checked_rem(bytes.len())
         {
             bytes[index] ^= 1 << (at % 7);
         }
-        let may_be_cut_short = is_page && self.maimed.contains(&FileKind::Pages);
+        let may_be_cut_short = is_page && self.damaged_files.contains(&FileKind::Pages);
         let is_wrong = may_be_cut_short || bytes != file.written(range.clone());
         let reply = if file.is_unreadable(range) { DiskReply::Unreadable } else { DiskReply::Data };
-        Performed { reply: reply(bytes.into()), harm, is_wrong, misread }
+        Performed {
+            reply: reply(bytes.into()),
+            new_damage,
+            is_wrong,
+            is_file_missing: false,
+            touched,
+        }
     }
 
     fn write(&mut self, name: FileName, inode: Inode, offset: usize, bytes: &[u8]) -> Performed {
@@ -357,22 +359,25 @@ impl Disk {
         let file = &mut self.files[inode];
         let fitting = bytes.len().min((file.len() + room_bytes).saturating_sub(offset));
         let is_mirror = name.kind() == FileKind::Mirror;
-        let bad =
-            Fuse::burn(if is_mirror { &mut self.bad_mirror_writes } else { &mut self.bad_writes })
-                .map(|damage| (damage, file.read(offset..offset + fitting)));
+        let bad = Countdown::tick(if is_mirror {
+            &mut self.bad_mirror_writes
+        } else {
+            &mut self.bad_writes
+        })
+        .map(|damage| (damage, file.read(offset..offset + fitting)));
         file.write_part(offset, bytes, fitting);
-        let harm = bad.map(|(damage, mut before)| {
+        let new_damage = bad.map(|(damage, mut before)| {
             before.resize(fitting, 0);
-            file.scar(offset, &before);
-            if damage.kind == Harm::LostWrite {
+            file.corrupt(offset, &before);
+            if damage.kind == DamageKind::LostWrite {
                 return format!("the write to {name} at offset {offset} is lost");
             }
             let wrong = damage.at as usize % file.len().max(1);
-            file.scar(wrong, &bytes[..fitting]);
+            file.corrupt(wrong, &bytes[..fitting]);
             format!("the write to {name} at offset {offset} lands at {wrong}")
         });
         let reply = if fitting < bytes.len() { DiskReply::Full } else { DiskReply::Done };
-        Performed { harm, ..Performed::of(reply) }
+        Performed { new_damage, ..Performed::of(reply) }
     }
 
     fn sync_directory(&mut self) {
@@ -391,7 +396,8 @@ impl Disk {
         self.busy_until_ms.clear();
     }
 
-    /// With a `luck` of 0, all that was not synced is lost. Any other decides what stays.
+    /// With a `luck` of 0, all that was not synced is lost. Any other value seeds the choice of
+    /// what stays.
     pub fn cut_power(&mut self, luck: u8) {
         let mut rng = (luck > 0).then(|| ChaCha8Rng::seed_from_u64(luck.into()));
         for (from, to) in std::mem::take(&mut self.unsynced_names) {
@@ -404,6 +410,3 @@ impl Disk {
         self.names.values().for_each(|&inode| self.files[inode].cut_power(rng.as_mut()));
     }
 }
-
-/// The one failure that is the core's own doing.
-pub(crate) const NO_SUCH_FILE: &str = "no such file";

@@ -2,9 +2,9 @@
 
 use leveret_core::wire::*;
 
-use super::channel::Context;
+use super::context::Context;
 use crate::scenario::Op;
-use crate::scenario::op::{Blunder, Consume, Publish};
+use crate::scenario::op::{BlunderKind, Consume, Publish};
 
 /// `no-wait` is dropped when the broker picks the tag, since nobody would learn it.
 pub(super) fn waits_for_tag(consume: &Consume) -> bool {
@@ -13,7 +13,7 @@ pub(super) fn waits_for_tag(consume: &Consume) -> bool {
 
 pub(super) fn request(op: &Op, context: &mut Context<'_>) {
     let Context { number, names, out } = context;
-    // A method of the wire's, with the step's fields of the same names, and others as given.
+    // Sends an AMQP method, with the step's fields of the same names, and others as given.
     macro_rules! send {
         ($method:ident from $step:ident { $($same:ident),* ; $($field:ident: $value:expr),* }) => {
             $method { $($same: $step.$same,)* $($field: $value,)* }.write(out, *number)
@@ -76,7 +76,7 @@ pub(super) fn request(op: &Op, context: &mut Context<'_>) {
         Op::Flow(op) => context.send(ChannelFlow { active: !op.off }),
         Op::Access(_) => context.send(AccessRequest::default()),
         Op::CloseChannel(_) => context.send(ChannelClose { code: 200, ..Default::default() }),
-        Op::Misstep(op) => blunder(op.kind, context),
+        Op::Blunder(op) => blunder(op.kind, context),
         _ => unreachable!("{} is not a plain request", op.word()),
     }
 }
@@ -126,38 +126,40 @@ pub(super) fn publish(op: &Publish, frame_max: usize, context: &mut Context<'_>)
     if op.unfinished { out.split_off(last_frame) } else { Vec::new() }
 }
 
-fn blunder(kind: Blunder, context: &mut Context<'_>) {
+fn blunder(kind: BlunderKind, context: &mut Context<'_>) {
     let number = context.number;
     let raw = |out: &mut Vec<u8>, kind, payload: &[u8]| {
         write_frame(out, kind, number, |out| out.extend_from_slice(payload));
     };
     let header = ContentHeader::basic(1, &[0, 0]);
     match kind {
-        Blunder::StrayHeader => header.write(context.out, number),
-        Blunder::StrayBody => raw(context.out, FrameKind::Body, b"x"),
-        Blunder::NoContent => context.send(BasicPublish::default()),
-        Blunder::LongBody => {
+        BlunderKind::StrayHeader => header.write(context.out, number),
+        BlunderKind::StrayBody => raw(context.out, FrameKind::Body, b"x"),
+        BlunderKind::NoContent => context.send(BasicPublish::default()),
+        BlunderKind::LongBody => {
             context.send(BasicPublish::default());
             header.write(context.out, number);
             raw(context.out, FrameKind::Body, b"xx");
         }
-        Blunder::Heartbeat => raw(context.out, FrameKind::Heartbeat, b""),
-        Blunder::OpenTwice => context.send(ChannelOpen::default()),
-        Blunder::Unopened => BasicQos::default().write(context.out, number ^ 0x400),
-        Blunder::ServerMethod => context.send(BasicQosOk {}),
-        Blunder::Truncated => raw(context.out, FrameKind::Method, &[0, 50, 0, 10, 0]),
-        Blunder::WrongClass => {
+        BlunderKind::Heartbeat => raw(context.out, FrameKind::Heartbeat, b""),
+        BlunderKind::OpenTwice => context.send(ChannelOpen::default()),
+        BlunderKind::Unopened => BasicQos::default().write(context.out, number ^ 0x400),
+        BlunderKind::ServerMethod => context.send(BasicQosOk {}),
+        BlunderKind::Truncated => raw(context.out, FrameKind::Method, &[0, 50, 0, 10, 0]),
+        BlunderKind::WrongClass => {
             context.send(BasicPublish::default());
             ContentHeader { class: 50, ..header }.write(context.out, number);
         }
-        Blunder::BadProperties => {
+        BlunderKind::BadProperties => {
             context.send(BasicPublish::default());
             ContentHeader::basic(1, &[0x80, 0]).write(context.out, number);
         }
-        Blunder::ChannelZero => BasicQos::default().write(context.out, 0),
-        Blunder::ConnectionMethod => context.send(ConnectionTuneOk::default()),
-        Blunder::UnknownMethod => raw(context.out, FrameKind::Method, &[0, 50, 0, 99]),
+        BlunderKind::ChannelZero => BasicQos::default().write(context.out, 0),
+        BlunderKind::ConnectionMethod => context.send(ConnectionTuneOk::default()),
+        BlunderKind::UnknownMethod => raw(context.out, FrameKind::Method, &[0, 50, 0, 99]),
         // A purge of the queue whose name is the byte 255.
-        Blunder::NotText => raw(context.out, FrameKind::Method, &[0, 50, 0, 30, 0, 0, 1, 255, 0]),
+        BlunderKind::NotText => {
+            raw(context.out, FrameKind::Method, &[0, 50, 0, 30, 0, 0, 1, 255, 0])
+        }
     }
 }

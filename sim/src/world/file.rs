@@ -1,4 +1,5 @@
-//! One virtual file: what the page cache shows, what the medium holds, and where the medium lies.
+//! One virtual file: what the page cache shows, what the medium holds, and which bytes read back
+//! wrong.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -17,9 +18,9 @@ pub(super) struct File {
     /// The writes that a sync has carried there.
     synced: Vec<Range<usize>>,
     /// The writes that an error cut short.
-    stubs: Vec<Range<usize>>,
+    short_writes: Vec<Range<usize>>,
     /// The bytes that read back wrong. The two copies above stay as they should have been.
-    scars: BTreeMap<usize, u8>,
+    corrupt_bytes: BTreeMap<usize, u8>,
     /// Those among them that fail a read, and are zeros in what it brings.
     unreadable: BTreeSet<usize>,
     /// Where each part of a write began.
@@ -38,13 +39,15 @@ impl File {
     pub fn read(&self, range: Range<usize>) -> Vec<u8> {
         let range = self.clamp(range);
         let mut bytes = self.cached[range.clone()].to_vec();
-        self.scars.range(range.clone()).for_each(|(at, &byte)| bytes[at - range.start] = byte);
+        self.corrupt_bytes
+            .range(range.clone())
+            .for_each(|(at, &byte)| bytes[at - range.start] = byte);
         bytes
     }
 
     /// What a read should have returned, if it returns something else.
     pub fn misread(&self, range: Range<usize>) -> Option<&[u8]> {
-        self.scars.range(range.clone()).next().map(|_| &self.cached[self.clamp(range)])
+        self.corrupt_bytes.range(range.clone()).next().map(|_| &self.cached[self.clamp(range)])
     }
 
     /// What `range` should hold.
@@ -53,13 +56,13 @@ impl File {
     }
 
     pub fn is_unreadable(&self, range: Range<usize>) -> bool {
-        self.unreadable.range(range).any(|at| self.scars.contains_key(at))
+        self.unreadable.range(range).any(|at| self.corrupt_bytes.contains_key(at))
     }
 
     /// Makes every read of `range` fail, until it is written again.
     pub fn make_unreadable(&mut self, range: Range<usize>) {
         for at in self.clamp(range) {
-            self.scars.insert(at, 0);
+            self.corrupt_bytes.insert(at, 0);
             self.unreadable.insert(at);
         }
     }
@@ -69,7 +72,7 @@ impl File {
         if !range.is_empty() {
             self.cached.resize(self.len().max(range.end), 0);
             self.cached[range.clone()].copy_from_slice(bytes);
-            self.scars.extract_if(range.clone(), |_, _| true).for_each(drop);
+            self.corrupt_bytes.extract_if(range.clone(), |_, _| true).for_each(drop);
             self.dirty.push(range);
         }
     }
@@ -77,42 +80,45 @@ impl File {
     /// Writes only the first `kept` bytes.
     pub fn write_part(&mut self, offset: usize, bytes: &[u8], kept: usize) {
         self.write(offset, &bytes[..kept]);
-        self.stubs.extend((kept < bytes.len()).then_some(offset..offset + kept));
+        self.short_writes.extend((kept < bytes.len()).then_some(offset..offset + kept));
     }
 
     pub fn truncate(&mut self, len: usize) {
         self.cached.truncate(len);
-        self.scars.split_off(&len);
-        for writes in [&mut self.dirty, &mut self.synced, &mut self.stubs] {
+        self.corrupt_bytes.split_off(&len);
+        for writes in [&mut self.dirty, &mut self.synced, &mut self.short_writes] {
             writes.retain(|write| write.end <= len);
         }
         self.cut = Some(len);
     }
 
     /// Makes the medium return `bytes` from `offset` on, as far as the file goes.
-    pub fn scar(&mut self, offset: usize, bytes: &[u8]) {
+    pub fn corrupt(&mut self, offset: usize, bytes: &[u8]) {
         for (at, &byte) in (offset..self.len()).zip(bytes) {
             match byte == self.cached[at] {
-                true => self.scars.remove(&at),
-                false => self.scars.insert(at, byte),
+                true => self.corrupt_bytes.remove(&at),
+                false => self.corrupt_bytes.insert(at, byte),
             };
         }
     }
 
-    pub fn is_scarred(&self) -> bool {
-        !self.scars.is_empty()
+    pub fn is_corrupt(&self) -> bool {
+        !self.corrupt_bytes.is_empty()
     }
 
     /// What the writes that are damaged should hold.
-    pub fn scarred_writes(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn corrupt_writes(&self) -> impl Iterator<Item = &[u8]> {
         self.synced.iter().chain(&self.dirty).filter_map(|write| self.misread(write.clone()))
     }
 
-    /// Whether there is damage that no sound and synced write lies beyond.
-    pub fn has_scarred_tail(&self) -> bool {
-        let whole = self.synced.iter().filter(|write| !self.stubs.contains(write));
-        let sound = whole.filter(|&write| self.misread(write.clone()).is_none());
-        self.scars.range(sound.map(|write| write.end).max().unwrap_or(0)..).next().is_some()
+    /// Whether there is damage with no intact, synced write after it.
+    pub fn has_corrupt_tail(&self) -> bool {
+        let whole = self.synced.iter().filter(|write| !self.short_writes.contains(write));
+        let intact = whole.filter(|&write| self.misread(write.clone()).is_none());
+        self.corrupt_bytes
+            .range(intact.map(|write| write.end).max().unwrap_or(0)..)
+            .next()
+            .is_some()
     }
 
     /// Whether anything but a first write has been synced.
@@ -139,12 +145,12 @@ impl File {
         self.dirty.clear();
     }
 
-    /// Keeps parts of the unsynced writes, or without `luck`, none.
-    pub fn cut_power(&mut self, mut luck: Option<&mut ChaCha8Rng>) {
-        let cut = self.cut.take().filter(|_| luck.as_mut().is_some_and(|rng| rng.random()));
+    /// Keeps random parts of the unsynced writes, or without a generator, none.
+    pub fn cut_power(&mut self, mut rng: Option<&mut ChaCha8Rng>) {
+        let cut = self.cut.take().filter(|_| rng.as_mut().is_some_and(|rng| rng.random()));
         self.durable.truncate(cut.unwrap_or(usize::MAX));
         let (dirty, synced_bytes) = (std::mem::take(&mut self.dirty), self.durable.len());
-        if let Some(rng) = luck {
+        if let Some(rng) = rng {
             for write in dirty {
                 match rng.random_range(0..4) {
                     0 => {}
@@ -154,7 +160,7 @@ impl File {
             }
         }
         self.cached.clone_from(&self.durable);
-        self.scars.split_off(&self.cached.len());
+        self.corrupt_bytes.split_off(&self.cached.len());
     }
 
     /// Cuts a write in three. Each piece is kept, dropped, or where the file grew, left as zeros

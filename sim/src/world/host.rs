@@ -3,39 +3,37 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use leveret_core::{Action, ConnectionId, Input, QueueEvent, StartMode, TraceEvent};
+use leveret_core::manage::{Actor, Request};
+use leveret_core::{Action, ConnectionId, Input, QueueEvent, RequestId, StartMode, TraceEvent};
 
-use super::agenda::{Agenda, Job};
-use super::life::Machine;
+use super::machine::Machine;
 use super::recorded::Core;
-use super::session::PASSWORD;
+use super::scheduler::{Job, Scheduler};
 use super::socket::Socket;
-use crate::recording::{Conn, Event, QueueDeed, Recording, Streams, What};
+use super::watchdog::Watchdog;
+use crate::recording::{Choice, Conn, Event, Gauges, QueueTrace, Recording, Streams, What};
 use crate::scenario::op::{Connect, Link};
-use crate::scenario::{ClientId, Settings};
+use crate::scenario::{ClientId, PASSWORD, Settings};
 use crate::violation::{Verdict, broken};
-
-/// How long ticks in a row may find work left over and yet put nothing out: for this many ticks,
-/// and beyond that until their slices add up to this many messages.
-const MAX_IDLE_TICKS: usize = 20;
-const MAX_IDLE_MESSAGES: usize = 200_000;
-/// A run that goes beyond either of these is taken never to end.
-const MAX_EVENTS: usize = 4_000_000;
-const MAX_OUTPUT_BYTES: usize = 1 << 30;
 
 pub(super) struct Host<'a> {
     pub broker: Core,
     pub machine: Machine,
-    pub agenda: Agenda,
+    pub scheduler: Scheduler,
     pub sockets: Vec<Socket>,
+    pub watchdog: Watchdog,
     pub recording: &'a mut Recording,
     pub password_delay_ms: u64,
     pub timer_lateness_ms: u64,
+    /// The run ends with this broker.
+    pub is_last_broker: bool,
+    /// A serving broker has logged that corruption cost it messages.
+    pub has_lost_messages: bool,
+    /// Damage has cost more than the model can follow, so only the auditor goes on.
+    pub is_model_abandoned: bool,
     /// The connections with unwritten output.
     writing: Vec<Conn>,
     tick_scheduled: bool,
-    idle_ticks: usize,
-    output_bytes: usize,
 }
 
 fn id(conn: Conn) -> ConnectionId {
@@ -51,22 +49,24 @@ impl<'a> Host<'a> {
         recording.config = settings.config();
         let mut machine = Machine::new(settings);
         Self {
-            broker: machine.start(recording, StartMode::Serve),
+            broker: machine.start(&recording.config, StartMode::Serve),
             machine,
-            agenda: Agenda::new(),
+            scheduler: Scheduler::new(),
             sockets: Vec::new(),
             recording,
             password_delay_ms: settings.password_delay_ms.into(),
             timer_lateness_ms: 0,
             writing: Vec::new(),
             tick_scheduled: false,
-            idle_ticks: 0,
-            output_bytes: 0,
+            watchdog: Watchdog::default(),
+            is_last_broker: false,
+            has_lost_messages: false,
+            is_model_abandoned: false,
         }
     }
 
     pub fn now_ms(&self) -> u64 {
-        self.agenda.now.monotonic_ms
+        self.scheduler.now.monotonic_ms
     }
 
     pub fn record(&mut self, what: What) {
@@ -84,7 +84,7 @@ impl<'a> Host<'a> {
         self.recording.streams.push(Streams { client, peer, certified, sent, output });
         self.handle(What::Opened(conn), Input::Opened { connection, peer })?;
         if let Some(user) = &options.certified {
-            self.broker.handle(self.agenda.now, Input::Identified { connection, user });
+            self.broker.handle(self.scheduler.now, Input::Identified { connection, user });
             self.follow_up()?;
         }
         Ok(conn)
@@ -92,7 +92,7 @@ impl<'a> Host<'a> {
 
     pub fn schedule_read(&mut self, conn: Conn) {
         if !std::mem::replace(&mut self.sockets[conn].read_scheduled, true) {
-            self.agenda.add(0, Job::Read(conn));
+            self.scheduler.add(0, Job::Read(conn));
         }
     }
 
@@ -110,15 +110,15 @@ impl<'a> Host<'a> {
         if socket.fed < socket.arrived || socket.is_broken() {
             self.schedule_read(conn);
         }
-        self.record(What::Fed(conn, range.end));
+        self.record(What::Received(conn, range.end));
         let bytes = &self.recording.streams[conn].sent[range];
-        self.broker.handle(self.agenda.now, Input::Received { connection: id(conn), bytes });
+        self.broker.handle(self.scheduler.now, Input::Received { connection: id(conn), bytes });
         self.follow_up()
     }
 
     fn schedule_write(&mut self, conn: Conn) {
         if !std::mem::replace(&mut self.sockets[conn].write_scheduled, true) {
-            self.agenda.add(0, Job::Write(conn));
+            self.scheduler.add(0, Job::Write(conn));
         }
     }
 
@@ -146,12 +146,12 @@ impl<'a> Host<'a> {
             );
         }
         socket.written = range.end;
-        self.agenda.add(socket.delay_ms(), Job::ReachClient(conn, range.end));
+        self.scheduler.add(socket.delay_ms(), Job::ReachClient(conn, range.end));
         if range.end < output.len() {
             self.schedule_write(conn);
         }
         let written = Input::Written { connection: id(conn), count: range.len() };
-        self.broker.handle(self.agenda.now, written);
+        self.broker.handle(self.scheduler.now, written);
         self.follow_up()
     }
 
@@ -166,20 +166,20 @@ impl<'a> Host<'a> {
         if self.sockets[conn].gone {
             return Ok(());
         }
-        self.forget(conn);
+        self.close_socket(conn);
         self.handle(What::Lost(conn), Input::Lost { connection: id(conn) })
     }
 
-    fn forget(&mut self, conn: Conn) {
+    fn close_socket(&mut self, conn: Conn) {
         self.sockets[conn].gone = true;
-        self.agenda.add(self.sockets[conn].delay_ms(), Job::Disconnect(conn));
+        self.scheduler.add(self.sockets[conn].delay_ms(), Job::Disconnect(conn));
     }
 
     /// Closes every socket, as the end of the process does.
-    pub fn forget_all(&mut self) {
+    pub fn close_all_sockets(&mut self) {
         for conn in 0..self.sockets.len() {
             if !self.sockets[conn].gone {
-                self.forget(conn);
+                self.close_socket(conn);
             }
         }
     }
@@ -189,29 +189,50 @@ impl<'a> Host<'a> {
         self.handle(What::PasswordChecked(conn, valid), input)
     }
 
+    pub fn manage(&mut self, actor: Actor, request: Request) -> Verdict {
+        let index = self.recording.requests.len();
+        self.recording.requests.push((actor.clone(), request.clone()));
+        let input = Input::Manage { id: RequestId(index as u64), actor, request: request.into() };
+        self.handle(What::RequestMade(index), input)
+    }
+
+    pub fn record_gauges(&mut self, is_cleaned_up: bool) {
+        let open = || self.sockets.iter().enumerate().filter(|(_, socket)| !socket.gone);
+        let unwritten =
+            open().map(|(conn, it)| self.recording.streams[conn].output.len() - it.written);
+        let stalled = open().filter(|(_, it)| it.stalled_until_ms.is_some());
+        self.record(What::Gauges(Box::new(Gauges {
+            stalled: stalled.map(|(conn, it)| (conn, it.written)).collect(),
+            unwritten_bytes: unwritten.sum(),
+            disk_used_bytes: self.machine.disk.used_bytes(),
+            disk_free_bytes: self.machine.disk.free_bytes(),
+            is_cleaned_up,
+        })));
+    }
+
     pub fn tick(&mut self) -> Verdict {
         self.tick_scheduled = false;
-        self.idle_ticks += 1;
+        self.watchdog.note_tick();
         self.handle(What::Tick, Input::Tick)
     }
 
     pub fn shut_down(&mut self) -> Verdict {
-        self.machine.is_stopping = true;
+        self.machine.note_stopping();
         self.handle(What::Shutdown, Input::Shutdown)
     }
 
     /// Schedules a tick if the core's deadline has passed. Other due jobs go first.
     pub fn watch_deadline(&mut self) {
         if self.broker.deadline().is_none_or(|deadline_ms| deadline_ms > self.now_ms()) {
-            self.idle_ticks = 0;
+            self.watchdog.note_progress();
         } else if !std::mem::replace(&mut self.tick_scheduled, true) {
-            self.agenda.add(0, Job::Tick);
+            self.scheduler.add(0, Job::Tick);
         }
     }
 
-    pub fn handle(&mut self, what: What, input: Input<'_>) -> Verdict {
+    fn handle(&mut self, what: What, input: Input<'_>) -> Verdict {
         self.record(what);
-        self.broker.handle(self.agenda.now, input);
+        self.broker.handle(self.scheduler.now, input);
         self.follow_up()
     }
 
@@ -221,53 +242,48 @@ impl<'a> Host<'a> {
         while let Some(action) = self.broker.poll_action() {
             self.act(action);
         }
-        let mut writing = std::mem::take(&mut self.writing);
-        writing.retain(|&conn| !self.sockets[conn].gone && self.record_output(conn));
-        self.writing = writing;
+        for conn in self.writing.clone() {
+            if self.sockets[conn].gone || !self.record_output(conn) {
+                self.writing.retain(|&other| other != conn);
+            }
+        }
         self.watch_deadline();
-        let idle_messages = self.idle_ticks * self.recording.config.slice_messages;
-        if self.idle_ticks > MAX_IDLE_TICKS && idle_messages > MAX_IDLE_MESSAGES {
-            broken!(
-                "liveness",
-                "The broker does not spin",
-                "it asks for tick after tick to no effect"
-            );
-        }
-        if self.recording.events.len() > MAX_EVENTS || self.output_bytes > MAX_OUTPUT_BYTES {
-            broken!(
-                "liveness",
-                "The broker comes to rest",
-                "the run went past {MAX_EVENTS} events or {MAX_OUTPUT_BYTES} bytes of output"
-            );
-        }
+        self.watchdog.check(self.recording)?;
         self.replace_dead_broker()
     }
 
     pub fn act(&mut self, action: Action) {
         match action {
-            Action::Trace(TraceEvent::Frame(id)) => self.record(What::Took(conn(id))),
-            Action::Trace(TraceEvent::Delivery(id)) => self.record(What::Dealt(conn(id))),
+            Action::Trace(TraceEvent::Frame(id)) => self.record(What::FrameTaken(conn(id))),
+            Action::Trace(TraceEvent::Delivery(id)) => self.record(What::Delivered(conn(id))),
             Action::Trace(TraceEvent::Unwritten(id, bytes)) => {
                 let (conn, streams) = (conn(id), &mut self.recording.streams);
                 let output = &mut streams[conn].output;
                 output.extend(bytes.iter().skip(output.len() - self.sockets[conn].written));
                 let end = output.len();
-                self.record(What::Forgotten(conn, end));
+                self.record(What::Released(conn, end));
             }
             Action::Trace(TraceEvent::JournalEnd(file, offset)) => {
                 self.record(What::Journal((file, offset)));
             }
-            Action::Trace(TraceEvent::Queue { vhost, queue, is_delay_queue, event: deed }) => {
-                self.idle_ticks *= usize::from(deed == QueueEvent::Poll);
-                self.record(What::Did(Box::new(QueueDeed { vhost, queue, is_delay_queue, deed })));
+            Action::Trace(TraceEvent::Queue { vhost, queue, is_delay_queue, event }) => {
+                if event != QueueEvent::Poll {
+                    self.watchdog.note_progress();
+                }
+                self.record(What::Queue(Box::new(QueueTrace {
+                    vhost,
+                    queue,
+                    is_delay_queue,
+                    event,
+                })));
             }
             Action::Trace(TraceEvent::Choice { chooser, name }) => {
-                self.record(What::Chose(Box::new((chooser, name))));
+                self.record(What::Choice(Box::new(Choice { chooser, name })));
             }
-            Action::Trace(TraceEvent::Request(id)) => self.record(What::Attended(id.0 as usize)),
-            Action::Trace(TraceEvent::RequestEnd) => self.record(What::Concluded),
+            Action::Trace(TraceEvent::Request(id)) => self.record(What::RequestRun(id.0 as usize)),
+            Action::Trace(TraceEvent::RequestEnd) => self.record(What::RequestEnded),
             Action::Trace(TraceEvent::Clock(ms)) => self.record(What::ClockResumed(ms)),
-            Action::Trace(TraceEvent::Skip(ms)) => self.record(What::Skipped(ms)),
+            Action::Trace(TraceEvent::Skip(ms)) => self.record(What::ClockAdvanced(ms)),
             Action::Trace(TraceEvent::Crash) => self.record(What::Crashed),
             Action::Answer { id, answer } => self.record(What::Answered(id.0 as usize, answer)),
             Action::Write(id) if self.writing.contains(&conn(id)) => {}
@@ -276,14 +292,14 @@ impl<'a> Host<'a> {
             Action::ResumeReading(id) => self.pause(conn(id), false),
             Action::Close(id) => {
                 self.record(What::Closed(conn(id)));
-                self.forget(conn(id));
+                self.close_socket(conn(id));
             }
             Action::CheckPassword { connection, password, hash, .. } => {
                 let answer = Job::AnswerPassword(
                     conn(connection),
                     hash.is_some() && password.expose() == PASSWORD,
                 );
-                self.agenda.add(self.password_delay_ms, answer);
+                self.scheduler.add(self.password_delay_ms, answer);
             }
             Action::Log(event @ leveret_core::Event::ConnectionClosed { connection, .. }) => {
                 self.record(What::Ended(conn(connection)));
@@ -311,8 +327,7 @@ impl<'a> Host<'a> {
         }
         let end = output.len();
         if end > known_end {
-            (self.idle_ticks, self.machine.lonely_requests) = (0, 0);
-            self.output_bytes += end - known_end;
+            self.watchdog.note_output(end - known_end);
             self.record(What::Output(conn, end));
             self.schedule_write(conn);
         }

@@ -1,20 +1,24 @@
 //! Plays a scenario against the real core: virtual clients, network, disk and clock.
 //!
-//! Nothing here judges, and the only dice are the disk's, which the scenario seeds.
-//! The same scenario gives the same recording.
+//! Nothing here judges, and the only randomness is the disk's, which the scenario seeds. The same
+//! scenario gives the same recording.
 
-mod agenda;
 mod audit;
 pub(crate) mod channel;
+mod context;
+mod countdown;
 mod disk;
 mod encode;
 mod file;
 mod host;
-mod life;
+mod machine;
 mod operator;
+mod process;
 mod recorded;
+mod scheduler;
 mod session;
 mod socket;
+mod watchdog;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -25,20 +29,18 @@ use crate::recording::{Conn, Recording, What};
 use crate::scenario::op::{Close, Connect, Link};
 use crate::scenario::{ClientId, Op, Scenario, Step};
 use crate::violation::{Verdict, broken};
-use agenda::Job;
-use channel::Names;
-pub(crate) use disk::NO_SUCH_FILE;
+use context::Names;
 use host::Host;
-use operator::Draft;
-pub(crate) use session::PASSWORD;
+use operator::Operator;
+use scheduler::Job;
 use session::Session;
 
 /// The longest that a step waits for the network to fall quiet.
-const SETTLE_LIMIT_MS: u64 = 300_000;
+const QUIET_LIMIT_MS: u64 = 300_000;
 /// How many checkpoints a broker may need to give disk space back.
-const TIDYING_CHECKPOINTS: u64 = 12;
+const CLEANUP_CHECKPOINTS: u64 = 12;
 
-/// Fills `recording`, which keeps what happened so far if the core panics or never rests.
+/// Fills `recording`, which keeps what happened so far if the core panics or never becomes idle.
 pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
     let host = Host::new(&scenario.settings, recording);
     // With storage, a broker has its vhosts only once it has recovered.
@@ -46,30 +48,31 @@ pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
     in_memory.storage = None;
     let fresh = leveret_core::Broker::new(in_memory, [0; 32]).usage();
     let (clients, names) = (BTreeMap::new(), Names::default());
-    let mut world = World { host, clients, sessions: Vec::new(), names, draft: None };
+    let mut world =
+        World { host, clients, sessions: Vec::new(), names, operator: Operator::default() };
     if scenario.settings.storage {
         world.host.record(What::Booted(StartMode::Serve));
     }
     world.host.set_clock();
     world.host.follow_up()?;
-    world.catch_up()?;
+    world.run_due_jobs()?;
     for step in &scenario.steps {
-        if world.host.machine.is_last || world.host.machine.is_ruined {
+        if world.host.is_last_broker || world.host.is_model_abandoned {
             break;
         }
         world.take(step.clone())?;
     }
-    if world.host.machine.is_last {
+    if world.host.is_last_broker {
         world.wait(world.host.recording.config.close_timeout_ms)?;
-        world.settle()?;
+        world.run_until_quiet()?;
     } else {
         world.heal()?;
         world.disconnect_all()?;
-        world.let_tidy()?;
-        for step in audit::steps(world.host.recording, world.host.machine.is_ruined) {
+        world.wait_for_cleanup()?;
+        for step in audit::steps(world.host.recording, world.host.is_model_abandoned) {
             world.take(step)?;
         }
-        world.let_tidy()?;
+        world.wait_for_cleanup()?;
         world.host.record(What::Emptied(Box::new([world.host.broker.usage(), fresh])));
     }
     world.host.end_recording();
@@ -83,7 +86,7 @@ struct World<'a> {
     /// The client's end of each connection.
     sessions: Vec<Session>,
     names: Names,
-    draft: Draft,
+    operator: Operator,
 }
 
 #[derive(Debug, Default)]
@@ -97,16 +100,17 @@ struct Client {
 
 impl World<'_> {
     fn take(&mut self, step: Step) -> Verdict {
-        let (index, client, hurried) = (self.host.recording.steps.len(), step.client, step.hurried);
+        let (index, client, pipelined) =
+            (self.host.recording.steps.len(), step.client, step.pipelined);
         self.host.recording.steps.push(step);
         self.host.record(What::Step(index));
         match &self.host.recording.steps[index].op {
             Op::Wait(wait) => self.wait(wait.ms.into())?,
             Op::Pause(pause) => {
-                self.host.agenda.advance_to(self.host.now_ms() + u64::from(pause.ms))
+                self.host.scheduler.advance_to(self.host.now_ms() + u64::from(pause.ms))
             }
             Op::WallJump(jump) => {
-                let now = &mut self.host.agenda.now;
+                let now = &mut self.host.scheduler.now;
                 now.wall_ms =
                     now.wall_ms.saturating_add_signed(jump.ms.into()).max(now.monotonic_ms);
                 let offset_ms = now.wall_ms - now.monotonic_ms;
@@ -116,7 +120,7 @@ impl World<'_> {
             Op::Shutdown(_) => {
                 self.clients.clear();
                 self.host.machine.heal();
-                self.host.machine.is_last = true;
+                self.host.is_last_broker = true;
                 self.host.shut_down()?;
             }
             op @ (Op::Restart(_)
@@ -128,13 +132,18 @@ impl World<'_> {
             | Op::Damage(_)) => {
                 self.host.take_storage_step(op.clone())?;
                 let limit_ms = self.host.now_ms() + self.host.recording.config.close_timeout_ms;
-                while !hurried && self.host.machine.is_stopping && self.host.now_ms() < limit_ms {
+                while !pipelined && self.host.machine.is_stopping() && self.host.now_ms() < limit_ms
+                {
                     self.advance(limit_ms)?;
                 }
             }
-            op if self.host.recording.steps[index].manages() => {
+            op if self.host.recording.steps[index].is_admin() => {
                 let conn = self.clients.get(&client).and_then(|it| it.conn);
-                self.host.manage(op.clone(), conn, &mut self.names, &mut self.draft)?;
+                if let Some((actor, request)) =
+                    self.operator.request(op.clone(), conn, &mut self.names, self.host.recording)
+                {
+                    self.host.manage(actor, request)?;
+                }
             }
             Op::Link(link) => {
                 let client = self.clients.entry(client).or_default();
@@ -146,7 +155,7 @@ impl World<'_> {
             Op::Stall(stall) => {
                 let (ms, conn) = (u64::from(stall.ms), self.connect(client)?);
                 self.host.stall(conn, Some(self.host.now_ms() + ms));
-                self.host.agenda.add(ms, Job::EndStall(conn));
+                self.host.scheduler.add(ms, Job::EndStall(conn));
             }
             Op::Reset(reset) => {
                 let (after, conn) = (usize::from(reset.after), self.connect(client)?);
@@ -162,10 +171,10 @@ impl World<'_> {
             }
             _ => {
                 self.clients.entry(client).or_default().backlog.push_back(index);
-                self.work(client)?;
+                self.run_backlog(client)?;
             }
         }
-        if hurried { Ok(()) } else { self.settle() }
+        if pipelined { Ok(()) } else { self.run_until_quiet() }
     }
 
     /// The client's connection, opened now if there is none.
@@ -180,7 +189,7 @@ impl World<'_> {
         let offer = (config.channel_max, config.frame_max_bytes);
         let session = Session::new(client.options.clone(), offer, &mut streams[conn].sent);
         if session.heartbeat_ms() > 0 {
-            self.host.agenda.add(session.heartbeat_ms(), Job::SendHeartbeat(conn));
+            self.host.scheduler.add(session.heartbeat_ms(), Job::SendHeartbeat(conn));
         }
         self.sessions.push(session);
         self.transmit(conn, 0);
@@ -188,10 +197,10 @@ impl World<'_> {
     }
 
     /// Takes the client's waiting steps until one must wait longer.
-    fn work(&mut self, id: ClientId) -> Verdict {
+    fn run_backlog(&mut self, id: ClientId) -> Verdict {
         while let Some(client) = self.clients.get_mut(&id)
             && let Some(&index) = client.backlog.front()
-            && (id == ClientId::AUDITOR || !self.host.machine.is_ruined)
+            && (id == ClientId::AUDITOR || !self.host.is_model_abandoned)
         {
             let Recording { steps, streams, .. } = &mut *self.host.recording;
             let Some(conn) = client.conn else {
@@ -228,14 +237,16 @@ impl World<'_> {
     fn transmit(&mut self, conn: Conn, before: usize) {
         let end = self.host.recording.streams[conn].sent.len();
         if end > before {
-            self.host.agenda.add(self.host.sockets[conn].delay_ms(), Job::ReachBroker(conn, end));
+            self.host
+                .scheduler
+                .add(self.host.sockets[conn].delay_ms(), Job::ReachBroker(conn, end));
         }
     }
 
     /// The client gives up a connection, and goes on with its steps on a new one.
     fn abandon(&mut self, conn: Conn) -> Verdict {
         let id = self.host.recording.streams[conn].client;
-        let refused = self.sessions[conn].is_greeting();
+        let refused = self.sessions[conn].is_in_handshake();
         self.sessions[conn].end();
         if let Some(client) = self.clients.get_mut(&id).filter(|client| client.conn == Some(conn)) {
             client.conn = None;
@@ -245,7 +256,7 @@ impl World<'_> {
                 .backlog
                 .pop_front_if(|index| refused && !matches!(steps[*index].op, Op::Connect(_)));
         }
-        self.work(id)
+        self.run_backlog(id)
     }
 
     fn reach_client(&mut self, conn: Conn, end: usize) -> Verdict {
@@ -257,10 +268,10 @@ impl World<'_> {
         self.sessions[conn].receive(&streams.output[..end], &mut self.names, &mut streams.sent);
         self.transmit(conn, before);
         if self.sessions[conn].has_ended() {
-            self.host.agenda.add(self.host.sockets[conn].delay_ms(), Job::HangUp(conn));
+            self.host.scheduler.add(self.host.sockets[conn].delay_ms(), Job::HangUp(conn));
             return self.abandon(conn);
         }
-        self.work(client)
+        self.run_backlog(client)
     }
 
     fn perform(&mut self, job: Job) -> Verdict {
@@ -291,7 +302,7 @@ impl World<'_> {
             }
             Job::SendHeartbeat(conn) if self.sessions[conn].has_ended() => {}
             Job::SendHeartbeat(conn) => {
-                self.host.agenda.add(self.sessions[conn].heartbeat_ms(), job);
+                self.host.scheduler.add(self.sessions[conn].heartbeat_ms(), job);
                 let sent = &mut self.host.recording.streams[conn].sent;
                 let before = sent.len();
                 if self.sessions[conn].is_open() {
@@ -304,8 +315,8 @@ impl World<'_> {
     }
 
     /// Does all that is due now.
-    fn catch_up(&mut self) -> Verdict {
-        while let Some(job) = self.host.agenda.pop_due() {
+    fn run_due_jobs(&mut self) -> Verdict {
+        while let Some(job) = self.host.scheduler.pop_due() {
             self.perform(job)?;
         }
         Ok(())
@@ -315,16 +326,16 @@ impl World<'_> {
     fn advance(&mut self, limit_ms: u64) -> Verdict {
         let lateness_ms = self.host.timer_lateness_ms;
         let timer_ms = self.host.broker.deadline().map(|at_ms| at_ms.saturating_add(lateness_ms));
-        let next_ms = [timer_ms, self.host.agenda.next_ms()].into_iter().flatten();
+        let next_ms = [timer_ms, self.host.scheduler.next_ms()].into_iter().flatten();
         let now_ms = next_ms.fold(limit_ms, u64::min).max(self.host.now_ms());
-        self.host.agenda.advance_to(now_ms);
+        self.host.scheduler.advance_to(now_ms);
         self.host.watch_deadline();
-        self.catch_up()
+        self.run_due_jobs()
     }
 
     fn wait(&mut self, ms: u64) -> Verdict {
         let until_ms = self.host.now_ms() + ms;
-        self.catch_up()?;
+        self.run_due_jobs()?;
         while self.host.now_ms() < until_ms {
             self.advance(until_ms)?;
         }
@@ -332,30 +343,30 @@ impl World<'_> {
     }
 
     /// Runs until nothing is in flight.
-    fn settle(&mut self) -> Verdict {
-        let limit_ms = self.host.now_ms() + SETTLE_LIMIT_MS;
+    fn run_until_quiet(&mut self) -> Verdict {
+        let limit_ms = self.host.now_ms() + QUIET_LIMIT_MS;
         self.host.watch_deadline();
-        self.catch_up()?;
-        while !self.host.agenda.is_quiet() && self.host.now_ms() < limit_ms {
+        self.run_due_jobs()?;
+        while !self.host.scheduler.is_quiet() && self.host.now_ms() < limit_ms {
             self.advance(limit_ms)?;
         }
-        if self.host.agenda.is_quiet() && self.host.machine.is_steady(self.host.now_ms()) {
-            self.host.gauge(false);
-            self.host.record(What::Rest(Box::new(self.host.broker.usage())));
+        if self.host.scheduler.is_quiet() && self.host.machine.is_steady(self.host.now_ms()) {
+            self.host.record_gauges(false);
+            self.host.record(What::Idle(Box::new(self.host.broker.usage())));
         }
         Ok(())
     }
 
     /// Gives a broker with storage the time to start, to write everything and to clean up.
-    fn let_tidy(&mut self) -> Verdict {
+    fn wait_for_cleanup(&mut self) -> Verdict {
         let Some(storage) = &self.host.recording.config.storage else { return Ok(()) };
         let round_ms = storage.checkpoint_delay_ms + storage.flush_delay_ms + 1000;
-        self.wait(TIDYING_CHECKPOINTS * round_ms)?;
-        self.settle()?;
-        if !self.host.machine.is_ready || self.host.machine.is_stopping {
-            broken!("liveness", "A broker starts once its disk is sound", "this one has not");
+        self.wait(CLEANUP_CHECKPOINTS * round_ms)?;
+        self.run_until_quiet()?;
+        if !self.host.machine.is_ready() || self.host.machine.is_stopping() {
+            broken!("liveness", "A broker starts once its disk works", "this one has not");
         }
-        self.host.gauge(true);
+        self.host.record_gauges(true);
         Ok(())
     }
 
@@ -363,7 +374,7 @@ impl World<'_> {
     fn heal(&mut self) -> Verdict {
         (self.host.password_delay_ms, self.host.timer_lateness_ms) = (0, 0);
         self.host.machine.heal();
-        self.draft = None;
+        self.operator = Operator::default();
         self.clients.values_mut().for_each(|client| client.link = Link::default());
         for conn in 0..self.sessions.len() {
             let socket = &mut self.host.sockets[conn];
@@ -374,19 +385,19 @@ impl World<'_> {
                 self.host.stall(conn, None);
             }
         }
-        self.settle()
+        self.run_until_quiet()
     }
 
     fn disconnect_all(&mut self) -> Verdict {
         self.clients.values_mut().for_each(|client| client.backlog.clear());
         let connected = self.clients.iter().filter(|(_, client)| client.conn.is_some());
         for id in connected.map(|(&id, _)| id).collect::<Vec<_>>() {
-            self.take(Step { hurried: true, ..Step::new(id, 0, Close {}) })?;
+            self.take(Step { pipelined: true, ..Step::new(id, 0, Close {}) })?;
         }
-        self.settle()?;
-        // A client that has sent part of a frame cannot say goodbye.
+        self.run_until_quiet()?;
+        // A client that has sent part of a frame cannot send a close, so its socket is cut.
         self.clients.clear();
         (0..self.sessions.len()).try_for_each(|conn| self.host.lose(conn))?;
-        self.settle()
+        self.run_until_quiet()
     }
 }

@@ -1,28 +1,31 @@
 //! Turns steps into management requests, and hands those to the core.
 
+use leveret_core::ConnectionId;
 use leveret_core::manage::*;
 use leveret_core::wire::Properties;
-use leveret_core::{ConnectionId, Input, RequestId};
 
-use super::channel::Names;
-use super::host::Host;
-use crate::recording::{Conn, What};
-use crate::scenario::op::{Counted, Look, Settling, View};
+use super::context::Names;
+use crate::recording::{Conn, Recording, What};
+use crate::scenario::op::{AdminView, GetSettlement, LimitedResource, View};
 use crate::scenario::{Fields, Op, VHOSTS, Value};
-use crate::violation::Verdict;
 
-/// The definitions that wait for an import, once a step has begun to gather them.
-pub(super) type Draft = Option<Vec<Definition>>;
+#[derive(Debug, Default)]
+pub(super) struct Operator {
+    /// The definitions that wait for an import, once a step has begun to gather them.
+    draft: Option<Vec<Definition>>,
+}
 
-impl Host<'_> {
-    /// `conn` is the connection of the step's client, if it has one.
-    pub fn manage(
+impl Operator {
+    /// The request of a step, unless the step only adds to the draft. `conn` is the connection of
+    /// the step's client, if it has one.
+    pub fn request(
         &mut self,
         mut op: Op,
         conn: Option<Conn>,
         names: &mut Names,
-        draft: &mut Draft,
-    ) -> Verdict {
+        recording: &Recording,
+    ) -> Option<(Actor, Request)> {
+        let draft = &mut self.draft;
         let mut text = |wanted| match op.fields().iter().find(|it| it.0 == wanted)?.1.get()? {
             Value::Text(text) => Some(text),
             _ => None,
@@ -32,12 +35,14 @@ impl Host<'_> {
         let request = match op {
             Op::Draft(_) => {
                 draft.get_or_insert_default();
-                return Ok(());
+                return None;
             }
-            Op::Import(it) if it.save => save(draft.take().unwrap_or_default(), self.last_export()),
+            Op::Import(it) if it.save => {
+                save(draft.take().unwrap_or_default(), last_export(recording))
+            }
             Op::Import(it) => {
                 let mut definitions = draft.take().unwrap_or_default();
-                definitions.extend(it.export.then(|| self.last_export()).into_iter().flatten());
+                definitions.extend(it.export.then(|| last_export(recording)).into_iter().flatten());
                 match it.reset {
                     true => Request::Test(TestControl::Reset { definitions }),
                     false => Request::Import(definitions),
@@ -47,21 +52,18 @@ impl Host<'_> {
         };
         if let (Request::Put(definition), Some(draft)) = (&request, draft) {
             draft.push(definition.clone());
-            return Ok(());
+            return None;
         }
-        let index = self.recording.requests.len();
-        self.recording.requests.push((actor.clone(), request.clone()));
-        let input = Input::Manage { id: RequestId(index as u64), actor, request: request.into() };
-        self.handle(What::Asked(index), input)
+        Some((actor, request))
     }
+}
 
-    fn last_export(&self) -> Vec<Definition> {
-        let export = self.recording.events.iter().rev().find_map(|event| match &event.what {
-            What::Answered(_, answer) if let Ok(Answer::Definitions(all)) = &**answer => Some(all),
-            _ => None,
-        });
-        export.cloned().unwrap_or_default()
-    }
+fn last_export(recording: &Recording) -> Vec<Definition> {
+    let export = recording.events.iter().rev().find_map(|event| match &event.what {
+        What::Answered(_, answer) if let Ok(Answer::Definitions(all)) = &**answer => Some(all),
+        _ => None,
+    });
+    export.cloned().unwrap_or_default()
 }
 
 /// What a console sends that shows `export` and has the settings in `draft` to save.
@@ -83,7 +85,7 @@ fn set(setting: Setting, remove: bool) -> Request {
     }
 }
 
-fn look(Look { what, vhost, name, .. }: Look) -> Request {
+fn view(AdminView { what, vhost, name, .. }: AdminView) -> Request {
     let kind = match what {
         View::Overview => return Request::Overview,
         View::Exchanges => return Request::Exchanges(Scope { vhost, name }),
@@ -176,10 +178,10 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
         }
         Op::PutLimit(it) => {
             let kind = match it.of {
-                Counted::Connections => LimitKind::VhostConnections,
-                Counted::Queues => LimitKind::VhostQueues,
-                Counted::UserConnections => LimitKind::UserConnections,
-                Counted::UserChannels => LimitKind::UserChannels,
+                LimitedResource::Connections => LimitKind::VhostConnections,
+                LimitedResource::Queues => LimitKind::VhostQueues,
+                LimitedResource::UserConnections => LimitKind::UserConnections,
+                LimitedResource::UserChannels => LimitKind::UserChannels,
             };
             let spec = LimitSpec { kind, owner: it.owner, value: it.value.into() };
             set(Setting::Limit(spec), it.remove)
@@ -219,7 +221,7 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
             };
             if it.remove { Request::Unbind(spec) } else { Request::Put(Definition::Binding(spec)) }
         }
-        Op::Look(it) => look(it),
+        Op::AdminView(it) => view(it),
         Op::Trace(it) => {
             let (routing_key, headers) = (it.key.into(), it.headers.encode());
             Request::Trace { vhost, exchange: it.exchange, routing_key, headers }
@@ -255,9 +257,9 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
         }
         Op::AdminGet(it) => {
             let then = match it.then {
-                Settling::Requeue => Settlement::Requeue,
-                Settling::Ack => Settlement::Ack,
-                Settling::Reject => Settlement::Reject,
+                GetSettlement::Requeue => Settlement::Requeue,
+                GetSettlement::Ack => Settlement::Ack,
+                GetSettlement::Reject => Settlement::Reject,
             };
             let max_body_bytes = body_limit(it.max_body);
             Request::Get { vhost, queue: it.queue, count: it.count.into(), then, max_body_bytes }

@@ -6,14 +6,11 @@ use leveret_core::wire::*;
 
 use super::channel::{Channel, Context, Names};
 use crate::scenario::op::{Connect, Greeting};
-use crate::scenario::{Op, Step};
-
-/// Every user's password.
-pub(crate) const PASSWORD: &[u8] = b"secret";
+use crate::scenario::{Op, PASSWORD, Step, WRONG_PASSWORD};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Phase {
-    Greeting,
+    Handshake,
     Open,
     Closing,
     Ended,
@@ -38,7 +35,7 @@ impl Session {
             frame_max: options.frame_max.unwrap_or(offer.1),
             heartbeat: options.heartbeat,
         };
-        let phase = if options.eager { Phase::Open } else { Phase::Greeting };
+        let phase = if options.eager { Phase::Open } else { Phase::Handshake };
         let session = Self { options, phase, tuning, channels: BTreeMap::new(), read: 0 };
         out.extend_from_slice(match session.options.greeting {
             Greeting::Current => PROTOCOL_HEADER,
@@ -52,8 +49,8 @@ impl Session {
         session
     }
 
-    pub fn is_greeting(&self) -> bool {
-        self.phase == Phase::Greeting
+    pub fn is_in_handshake(&self) -> bool {
+        self.phase == Phase::Handshake
     }
 
     pub fn is_open(&self) -> bool {
@@ -74,7 +71,7 @@ impl Session {
 
     fn log_in(&self, out: &mut Vec<u8>) {
         let user = self.options.user.as_deref().unwrap_or("guest");
-        let password = if self.options.wrong_password { b"wrong" } else { PASSWORD };
+        let password = if self.options.wrong_password { WRONG_PASSWORD } else { PASSWORD };
         let (mechanism, response) = if self.options.amqplain {
             let table = OwnedTable::new()
                 .with("LOGIN", Value::text(user))
@@ -148,22 +145,22 @@ impl Session {
             if frame.kind == FrameKind::Method
                 && let Ok(method) = Method::decode(frame.payload)
             {
-                self.hear(method, &mut Context { number: frame.channel, names, out });
+                self.handle(method, &mut Context { number: frame.channel, names, out });
             } else if frame.kind == FrameKind::Header {
                 names.learn_header(frame.payload);
             }
         }
     }
 
-    fn hear(&mut self, method: Method<'_>, context: &mut Context<'_>) {
+    fn handle(&mut self, method: Method<'_>, context: &mut Context<'_>) {
         match (self.phase, method) {
-            (Phase::Greeting, Method::ConnectionStart(_)) => self.log_in(context.out),
-            (Phase::Greeting, Method::ConnectionTune(_)) => self.tune(context.out),
-            (Phase::Greeting, Method::ConnectionOpenOk(_)) => self.phase = Phase::Open,
+            (Phase::Handshake, Method::ConnectionStart(_)) => self.log_in(context.out),
+            (Phase::Handshake, Method::ConnectionTune(_)) => self.tune(context.out),
+            (Phase::Handshake, Method::ConnectionOpenOk(_)) => self.phase = Phase::Open,
             (_, Method::ConnectionCloseOk(_)) => self.end(),
             (_, Method::ConnectionClose(_)) => {
                 ConnectionCloseOk {}.write(context.out, 0);
-                if !self.is_greeting() {
+                if !self.is_in_handshake() {
                     self.end();
                 }
             }

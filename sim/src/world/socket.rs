@@ -1,9 +1,9 @@
 //! One virtual TCP connection.
 //!
 //! The fault model: bytes arrive in order and intact, but late and cut anywhere. The broker's
-//! writes may be short. A client may stop reading, and then no buffer takes up the slack. A socket
-//! may be reset at any byte, losing all that is in flight either way, or go half open, with the
-//! client gone and the broker not told.
+//! writes may be short. A client may stop reading, and then no socket buffer takes any more output.
+//! A socket may be reset at any byte, losing all that is in flight either way, or go half open,
+//! with the client gone and the broker not told.
 
 use crate::scenario::op::Link;
 

@@ -58,14 +58,14 @@ pub fn parse_seeds(text: &str) -> Result<Range<u64>, &'static str> {
 
 /// What the workers share.
 #[derive(Default)]
-struct Board {
+struct Shared {
     claimed: AtomicU64,
     stop: AtomicBool,
-    tally: Mutex<Tally>,
+    totals: Mutex<Totals>,
 }
 
 #[derive(Default)]
-struct Tally {
+struct Totals {
     seeds: u64,
     inputs: u64,
     simulated_ms: u64,
@@ -74,13 +74,13 @@ struct Tally {
     hazards: [u64; Hazard::ALL.len()],
     /// The seeds that fail, by cause, each with what went wrong.
     failed: BTreeMap<String, Vec<(u64, String)>>,
-    /// The seed that each worker has in hand, and since when.
+    /// The seed that each worker is running, and since when.
     running: BTreeMap<usize, (u64, Instant)>,
 }
 
-impl Board {
-    fn tally(&self) -> std::sync::MutexGuard<'_, Tally> {
-        self.tally.lock().expect("nothing panics with the tally in hand")
+impl Shared {
+    fn totals(&self) -> std::sync::MutexGuard<'_, Totals> {
+        self.totals.lock().expect("nothing panics while it holds the totals")
     }
 
     fn work(&self, worker: usize, seeds: &Range<u64>, options: &Options) {
@@ -88,19 +88,19 @@ impl Board {
             && let Some(seed) = seeds.start.checked_add(self.claimed.fetch_add(1, Relaxed))
             && seed < seeds.end
         {
-            self.tally().running.insert(worker, (seed, Instant::now()));
+            self.totals().running.insert(worker, (seed, Instant::now()));
             let outcome = leveret_sim::run(&Scenario::from_seed(seed));
             let digest = if options.digest { outcome.digest() } else { 0 };
-            let mut tally = self.tally();
-            tally.digest ^= digest;
-            tally.seeds += 1;
-            tally.inputs += outcome.inputs();
-            tally.simulated_ms += outcome.simulated_ms();
-            for (count, &hazard) in tally.hazards.iter_mut().zip(Hazard::ALL) {
+            let mut totals = self.totals();
+            totals.digest ^= digest;
+            totals.seeds += 1;
+            totals.inputs += outcome.inputs();
+            totals.simulated_ms += outcome.simulated_ms();
+            for (count, &hazard) in totals.hazards.iter_mut().zip(Hazard::ALL) {
                 *count += u64::from(outcome.has_met(hazard));
             }
             if let Some(violation) = &outcome.violation {
-                tally
+                totals
                     .failed
                     .entry(violation.cause())
                     .or_default()
@@ -108,12 +108,12 @@ impl Board {
                 self.stop.fetch_or(options.fail_fast, Relaxed);
             }
         }
-        self.tally().running.remove(&worker);
+        self.totals().running.remove(&worker);
     }
 
-    /// Writes off the workers that are stuck, and says how many they are.
+    /// Counts the seeds of stuck workers as failures, and returns how many there are.
     fn collect_hangs(&self, patience: Duration) -> usize {
-        let Tally { running, failed, seeds, .. } = &mut *self.tally();
+        let Totals { running, failed, seeds, .. } = &mut *self.totals();
         let stuck = running.extract_if(.., |_, (_, since)| since.elapsed() > patience);
         let text = || format!("The core returns from every input, but one took over {patience:?}.");
         let stuck = stuck.map(|(_, (seed, _))| {
@@ -128,14 +128,14 @@ impl Board {
 pub fn run(options: &Options) -> Result<Summary> {
     let seeds = options.seeds.clone().unwrap_or_else(|| rand::random::<u32>().into()..u64::MAX);
     let jobs = options.jobs.map_or_else(thread::available_parallelism, Ok)?.get();
-    let (board, started) = (Arc::new(Board::default()), Instant::now());
+    let (shared, started) = (Arc::new(Shared::default()), Instant::now());
     let (finished, finishes) = mpsc::channel();
     for worker in 0..jobs {
-        let (board, seeds, finished) = (board.clone(), seeds.clone(), finished.clone());
+        let (shared, seeds, finished) = (shared.clone(), seeds.clone(), finished.clone());
         let options = options.clone();
         // Never joined, since one that is stuck would never return.
         thread::spawn(move || {
-            board.work(worker, &seeds, &options);
+            shared.work(worker, &seeds, &options);
             finished.send(())
         });
     }
@@ -145,20 +145,24 @@ pub fn run(options: &Options) -> Result<Summary> {
     let mut working = jobs;
     while working > 0 {
         let ended = usize::from(finishes.recv_timeout(Duration::from_millis(100)).is_ok());
-        let stuck = board.collect_hangs(options.patience);
+        let stuck = shared.collect_hangs(options.patience);
         working = working.saturating_sub(ended + stuck);
         let time_used = options.duration.map_or(0.0, |all| started.elapsed().div_duration_f64(all));
-        board.stop.fetch_or(time_used >= 1.0 || stuck > 0 && options.fail_fast, Relaxed);
-        let tally = board.tally();
-        let seeds_used = tally.seeds as f64 / (seeds.end - seeds.start) as f64;
+        shared.stop.fetch_or(time_used >= 1.0 || stuck > 0 && options.fail_fast, Relaxed);
+        let totals = shared.totals();
+        let seeds_used = totals.seeds as f64 / (seeds.end - seeds.start) as f64;
         bar.set_position((time_used.max(seeds_used) * 1000.0) as u64);
-        bar.set_message(format!("{} seeds, {} kinds of failure", tally.seeds, tally.failed.len()));
+        bar.set_message(format!(
+            "{} seeds, {} kinds of failure",
+            totals.seeds,
+            totals.failed.len()
+        ));
     }
 
-    let (real_seconds, tally) =
-        (started.elapsed().as_secs_f64(), std::mem::take(&mut *board.tally()));
+    let (real_seconds, totals) =
+        (started.elapsed().as_secs_f64(), std::mem::take(&mut *shared.totals()));
     let (marks_reached, marks_unreached) = (marks_where(true), marks_where(false));
-    let failures = tally.failed.into_iter().map(|(cause, seeds)| {
+    let failures = totals.failed.into_iter().map(|(cause, seeds)| {
         bar.set_message(format!("shrinking: {cause}"));
         report(cause, &seeds, options)
     });
@@ -168,15 +172,15 @@ pub fn run(options: &Options) -> Result<Summary> {
         format: 1,
         commit: COMMIT,
         first_seed: seeds.start,
-        seeds: tally.seeds,
+        seeds: totals.seeds,
         jobs,
-        inputs: tally.inputs,
+        inputs: totals.inputs,
         real_seconds,
-        simulated_seconds: tally.simulated_ms as f64 / 1000.0,
-        digest: options.digest.then(|| format!("{:016x}", tally.digest)),
+        simulated_seconds: totals.simulated_ms as f64 / 1000.0,
+        digest: options.digest.then(|| format!("{:016x}", totals.digest)),
         marks_reached,
         marks_unreached,
-        hazards: Hazard::ALL.iter().map(|it| format!("{it:?}")).zip(tally.hazards).collect(),
+        hazards: Hazard::ALL.iter().map(|it| format!("{it:?}")).zip(totals.hazards).collect(),
         failures: failures?,
     })
 }

@@ -9,7 +9,8 @@ use crate::world::file::File;
 pub(super) fn touched_messages(file: &File, read: Range<usize>) -> Vec<u8> {
     let is_wrong = |range: &Range<usize>| file.read(range.clone()) != file.written(range.clone());
     let starts: Vec<_> = file.part_starts.range(read.clone()).copied().collect();
-    // Alone, it is one large message or a first try, which has no consequence.
+    // A read without the page's indexes is of one large message, or is a first try, which loses
+    // nothing.
     let [before, start, end] = starts[..] else { return file.written(read).to_vec() };
     if is_wrong(&(before..start)) && is_wrong(&(end..read.end)) && is_wrong(&(start..end)) {
         return file.written(start..end).to_vec();

@@ -1,0 +1,44 @@
+//! Moves that look at the broker and change nothing.
+
+use super::{Generator, messages, operators, topology};
+use crate::scenario::op::*;
+use crate::scenario::{VHOSTS, Value};
+
+/// The views that change with the traffic. The others change only in scenarios with operators.
+const TRAFFIC_VIEWS: [View; 8] = [
+    View::Overview,
+    View::Overview,
+    View::Exchanges,
+    View::Queues,
+    View::Bindings,
+    View::Connections,
+    View::Consumers,
+    View::Incidents,
+];
+
+pub(super) fn view(g: &mut Generator<'_>) {
+    let what = if g.has_operators && g.dice.one_in(2) {
+        g.dice.pick(View::ALL)
+    } else {
+        g.dice.pick(&TRAFFIC_VIEWS)
+    };
+    let by = operators::by(&mut g.dice);
+    let vhost = g.dice.maybe(3, &[VHOSTS[0], VHOSTS[0], VHOSTS[1], "missing"]).map(String::from);
+    let name = g.dice.maybe(3, &["q1", "q2", "x1", "x2", ""]).map(String::from);
+    g.add_for_anyone(AdminView { by, what, vhost, name });
+}
+
+pub(super) fn diagnose(g: &mut Generator<'_>) {
+    let (by, name) = (operators::rarely_by(g), Some(topology::planned_queue(g)));
+    let what = g.dice.pick(&[View::Diagnosis, View::Diagnosis, View::Unacked]);
+    g.add_for_anyone(AdminView { by, what, vhost: None, name });
+}
+
+pub(super) fn trace(g: &mut Generator<'_>) {
+    let (by, (exchange, key)) = (operators::rarely_by(g), topology::route(g));
+    let mut like = Publish { headers: Some(topology::headers(&mut g.dice)), ..Default::default() };
+    messages::extend_publish(g, &mut like);
+    let mut headers = like.headers.unwrap_or_default();
+    headers.0.retain(|(name, value)| !name.ends_with("CC") || matches!(value, Value::List(_)));
+    g.add_for_anyone(Trace { by, vhost: None, exchange, key, headers });
+}

@@ -1,0 +1,94 @@
+//! What the maker of a management request may do, by its tags and permissions.
+
+use leveret_core::manage::RefusalKind::{self, Denied, Invalid, NotFound};
+use leveret_core::manage::{Need, SettingKey};
+
+use crate::model::engine::{Engine, Principal, Right, User, owners};
+use crate::model::ids::QueueId;
+
+pub(super) type AdminResult<T> = Result<T, RefusalKind>;
+
+pub(super) fn ensure(condition: bool, otherwise: RefusalKind) -> AdminResult<()> {
+    if condition { Ok(()) } else { Err(otherwise) }
+}
+
+/// The maker of a request.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Operator<'a>(pub User<'a>);
+
+impl<'a> Operator<'a> {
+    pub const HOST: Self = Self(User::Host);
+
+    /// The host and an administrator have every tag.
+    pub fn has_tag(self, tag: &str, engine: &Engine<'_>) -> bool {
+        let User::Named(user) = self.0 else { return true };
+        engine.access().has_tag(user, tag) || engine.access().has_tag(user, "administrator")
+    }
+
+    pub fn is_administrator(self, engine: &Engine<'_>) -> bool {
+        self.has_tag("administrator", engine)
+    }
+
+    pub fn is_admitted(self, vhost: &str, engine: &Engine<'_>) -> bool {
+        engine.access().may_enter(Principal { user: self.0, vhost }).is_ok()
+    }
+
+    /// Refuses a vhost that does not exist, or in which the user has no permission.
+    pub fn enter(self, vhost: &'a str, engine: &Engine<'_>) -> AdminResult<Principal<'a>> {
+        ensure(engine.topology().has_vhost(vhost), NotFound)?;
+        ensure(self.is_admitted(vhost, engine), Denied)?;
+        Ok(Principal { user: self.0, vhost })
+    }
+
+    pub fn may(
+        self,
+        right: Right,
+        vhost: &'a str,
+        name: &str,
+        engine: &Engine<'_>,
+    ) -> AdminResult<()> {
+        Ok(engine.access().may(self.enter(vhost, engine)?, right, name)?)
+    }
+
+    pub fn authorize(self, vhost: &'a str, need: &Need, engine: &Engine<'_>) -> AdminResult<()> {
+        let (right, name) = match need {
+            Need::Policymaker => return self.may_make_policies(vhost, engine),
+            Need::ConfigureQueue(name) | Need::ConfigureExchange(name) => (Right::Configure, name),
+            Need::WriteQueue(name) | Need::WriteExchange(name) => (Right::Write, name),
+            Need::ReadQueue(name) => (Right::Read, name),
+        };
+        self.may(right, vhost, name, engine)
+    }
+
+    pub fn may_change(self, key: &SettingKey, engine: &Engine<'_>) -> AdminResult<()> {
+        match (key, owners(key).1) {
+            (
+                SettingKey::Policy { is_operator: false, .. } | SettingKey::Parameter { .. },
+                Some(vhost),
+            ) => self.may_make_policies(vhost, engine),
+            _ => ensure(self.is_administrator(engine), Denied),
+        }
+    }
+
+    fn may_make_policies(self, vhost: &str, engine: &Engine<'_>) -> AdminResult<()> {
+        ensure(self.has_tag("policymaker", engine), Denied)?;
+        ensure(engine.topology().has_vhost(vhost), NotFound)?;
+        ensure(self.is_administrator(engine) || self.is_admitted(vhost, engine), Denied)
+    }
+
+    pub fn readable_queue(
+        self,
+        vhost: &'a str,
+        name: &str,
+        engine: &Engine<'_>,
+    ) -> AdminResult<QueueId> {
+        self.may(Right::Read, vhost, name, engine)?;
+        shared_queue(vhost, name, engine)
+    }
+}
+
+/// Finds a queue that is not exclusive to a connection.
+pub(super) fn shared_queue(vhost: &str, name: &str, engine: &Engine<'_>) -> AdminResult<QueueId> {
+    let id = engine.topology().find_queue(vhost, name).ok_or(NotFound)?;
+    ensure(engine.queue(id).owner.is_none(), Invalid).map(|()| id)
+}

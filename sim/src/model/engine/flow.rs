@@ -1,0 +1,346 @@
+//! Moves messages into queues, out to consumers, and on as dead letters.
+
+use leveret_core::QueueEvent;
+use leveret_core::manage::{Discard, Traffic};
+use leveret_core::wire::Properties;
+
+use super::Engine;
+use super::dead_letter;
+use super::message::{Message, Stage, expiration_ms};
+use super::queue::{MessageCopy, State};
+use super::routing::{HashChoice, Router};
+use crate::history::Content;
+use crate::model::env::Env;
+use crate::model::hazards::Hazard;
+use crate::model::ids::{ConsumerId, MessageId, QueueId};
+
+const ACCEPTED: &str = "the checkers refuse a queue event that is not due";
+
+/// How a delivery is settled.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Outcome {
+    Ack,
+    Reject,
+    /// With the `x-delayed-retry-type` that it counts as, if a client asked for the requeue.
+    Requeue(Option<&'static str>),
+    /// A shovel leaves it unsettled, which does not count as a delivery.
+    Release,
+}
+
+impl<'a> Engine<'a> {
+    /// The queues that the bindings send `message` to, starting from `exchange`.
+    pub fn route(&mut self, exchange: &[u8], message: &Message<'a>, env: &Env<'a>) -> Vec<QueueId> {
+        let (vhost, access) = (&self.topology[message.vhost], &*self.access);
+        let router = Router { vhost, access, queues: &self.queues, hints: &env.hints };
+        router.route(exchange, message, &mut self.stats, &mut self.hash_choices)
+    }
+
+    pub fn take_hash_choices(&mut self) -> Vec<HashChoice> {
+        std::mem::take(&mut self.hash_choices)
+    }
+
+    /// Gives a routed message its id. It enters no queue before [`enqueue`](Self::enqueue).
+    pub fn add_message(&mut self, message: Message<'a>) -> MessageId {
+        self.messages.push(message);
+        self.messages.len() - 1
+    }
+
+    /// Keeps a message out of all its queues, so that its publisher must get a nack.
+    pub fn refuse(&mut self, id: MessageId) {
+        self.messages[id].refusals = 1;
+    }
+
+    pub fn roll_back(&mut self, id: MessageId) {
+        self.messages[id].stage = Stage::RolledBack;
+    }
+
+    /// Puts a message into its queues. Returns how many of them refused it.
+    pub fn enqueue(&mut self, id: MessageId, env: &Env<'a>) -> usize {
+        let (clock_ms, message) = (env.clock_ms(), &self.messages[id]);
+        let (properties, body_bytes) = (message.properties(), message.content.body.len());
+        let (mut is_stored, mut refusals) = (false, 0);
+        for &target in &message.queues {
+            if !self.is_live(target) {
+                continue;
+            }
+            let queue = &mut self.queues[target];
+            let (arguments, is_refused) = (queue.arguments, queue.refuses(body_bytes));
+            refusals += usize::from(is_refused);
+            if queue.refuses_without_dead_letter(body_bytes) {
+                queue.count_dropped(Discard::Refused, 1);
+                continue;
+            }
+            let (wait_ms, rank) = if queue.is_delay_queue {
+                (Some(message.delay_ms()), clock_ms + message.delay_ms())
+            } else {
+                let own_ms = properties.expiration.and_then(expiration_ms);
+                let ttl_ms = own_ms.into_iter().chain(arguments.time_ms("x-message-ttl")).min();
+                (ttl_ms, 255 - arguments.level(properties.priority.unwrap_or(0)))
+            };
+            let is_on_disk = queue.is_stored(env.config());
+            let is_persistent = properties.delivery_mode == Some(Properties::PERSISTENT)
+                || message.must_persist
+                || (arguments.is_quorum() || arguments.is_lavinmq) && is_on_disk
+                || queue.is_delay_queue;
+            is_stored |= is_persistent && is_on_disk && !is_refused;
+            let position = queue.push(MessageCopy {
+                message: id,
+                state: State::Ready,
+                deliveries: 0,
+                returns: 0,
+                has_inherited_returns: false,
+                entered_ms: clock_ms,
+                deadline_ms: wait_ms.map(|ms| clock_ms + ms),
+                tried_ms: 0,
+                has_survived_crash: false,
+                is_persistent,
+                rank,
+                body_bytes,
+            });
+            if is_refused {
+                queue.discard(position, Discard::MaxLength);
+            } else {
+                queue.count(|it| &mut it.enqueued);
+            }
+        }
+        let message = &mut self.messages[id];
+        (message.stage, message.is_stored, message.refusals) =
+            (Stage::Published, is_stored, refusals);
+        refusals
+    }
+
+    /// The message that `content` claims to be, and the position of its copy in `queue`.
+    pub fn identify(
+        &self,
+        content: &Content<'_>,
+        queue: QueueId,
+    ) -> (Option<MessageId>, Option<usize>) {
+        let (queue, id) = (&self.queues[queue], content.id().unwrap_or_default());
+        let is_it = |&position: &usize| self.messages[queue.copy(position).message].id == id;
+        let position = queue.head().into_iter().chain((0..queue.copies().len()).rev()).find(is_it);
+        let message = position.map(|position| queue.copy(position).message);
+        (message.or_else(|| self.messages.iter().rposition(|it| it.id == id)), position)
+    }
+
+    pub fn subscribe(&mut self, id: QueueId, consumer: ConsumerId) {
+        self.queues[id].consumers.push(consumer);
+    }
+
+    /// An auto-delete queue goes with its last consumer.
+    pub fn unsubscribe(&mut self, id: QueueId, consumer: ConsumerId, env: &Env<'a>) {
+        let queue = &mut self.queues[id];
+        queue.consumers.retain(|&other| other != consumer);
+        queue.used_ms = env.clock_ms();
+        if queue.auto_delete && queue.consumers.is_empty() {
+            self.remove_queue(id, Discard::QueueDeleted);
+        }
+    }
+
+    /// Makes `consumer` the queue's single active consumer.
+    pub fn activate(&mut self, id: QueueId, consumer: ConsumerId) {
+        self.queues[id].consumers.sort_unstable_by_key(|&it| (it != consumer, it));
+    }
+
+    /// Hands a copy out, which leaves it in `state` and adds one to `counter`.
+    pub fn deliver(
+        &mut self,
+        (id, position): (QueueId, usize),
+        state: State,
+        redelivered: bool,
+        counter: fn(&mut Traffic) -> &mut u64,
+    ) {
+        if redelivered {
+            self.queues[id].count(|it| &mut it.redelivered);
+        }
+        self.queues[id].deliver(position, state, counter);
+    }
+
+    pub fn settle(&mut self, id: QueueId, position: usize, outcome: Outcome, env: &Env<'a>) {
+        let queue = &mut self.queues[id];
+        match outcome {
+            Outcome::Ack => queue.acknowledge(position),
+            Outcome::Reject => queue.discard(position, Discard::Rejected),
+            Outcome::Release => queue.release(position),
+            Outcome::Requeue(retry_type) => {
+                queue.requeue(position, retry_type, env.clock_ms());
+                // Only a default delivery limit is an incident, since nobody has asked for it.
+                if queue.copy(position).state.is_gone()
+                    && !queue.deleted
+                    && !queue.arguments.has("x-delivery-limit")
+                {
+                    self.stats.note_loss(queue, Discard::DeliveryLimit, 1, None, &env.clocks);
+                }
+            }
+        }
+    }
+
+    /// Returns how many messages were removed.
+    pub fn purge(&mut self, id: QueueId) -> usize {
+        let count = self.queues[id].waiting_count();
+        self.queues[id].purge();
+        count
+    }
+
+    pub fn purge_one(&mut self, id: QueueId, position: usize) {
+        self.queues[id].drop(position, Discard::Purged);
+    }
+
+    /// Moves a copy to `target`, or without one, back to the queue that dead-lettered it. Returns
+    /// false if the copy has expired or the target would have to refuse or drop something.
+    pub fn move_copy(
+        &mut self,
+        id: QueueId,
+        position: usize,
+        target: Option<QueueId>,
+        env: &Env<'a>,
+    ) -> bool {
+        let copy = self.queues[id].copy(position);
+        if copy.state == State::Ready && copy.deadline_ms.is_some_and(|ms| ms <= env.clock_ms()) {
+            return false;
+        }
+        let old = &self.messages[copy.message];
+        let moved = match (target, old.origin()) {
+            (Some(target), _) => {
+                Some((target, Message { must_persist: copy.is_persistent, ..old.successor() }))
+            }
+            (None, Some((origin, message))) => {
+                self.topology.find_queue(old.vhost, origin).map(|it| (it, message))
+            }
+            (None, None) => None,
+        };
+        let has_room = |&(to, _): &(QueueId, _)| {
+            to != id && self.is_live(to) && self.queues[to].has_room_for(copy.body_bytes)
+        };
+        let Some((target, message)) = moved.filter(has_room) else { return false };
+        let message = Message { queues: vec![target], old_deaths: message.deaths.len(), ..message };
+        let message = self.add_message(message);
+        self.enqueue(message, env);
+        self.queues[id].set_state(position, State::Gone("moved"));
+        true
+    }
+
+    /// Follows what a queue does by itself. The core says when, and the model to which message.
+    pub fn follow_queue_event(&mut self, id: QueueId, event: QueueEvent, env: &Env<'a>) {
+        let (clock_ms, queue) = (env.clock_ms(), &mut self.queues[id]);
+        match event {
+            QueueEvent::Poll => queue.used_ms = clock_ms,
+            QueueEvent::Take | QueueEvent::Show(_) => unreachable!("{event:?} is an operator's"),
+            QueueEvent::DeleteUnused => {
+                let count = queue.undelivered_count();
+                self.stats.note_loss(queue, Discard::QueueExpired, count, None, &env.clocks);
+                self.remove_queue(id, Discard::QueueExpired);
+            }
+            QueueEvent::RepublishHeld(nth) => {
+                let position = queue.held_dead_letters().nth(nth as usize).expect(ACCEPTED);
+                self.republish(id, position, env);
+            }
+            QueueEvent::Republish => {
+                let position = queue.next_to_republish(clock_ms).expect(ACCEPTED);
+                self.republish(id, position, env);
+            }
+            QueueEvent::Trim => queue.discard(queue.head().expect(ACCEPTED), Discard::MaxLength),
+            QueueEvent::Retry => {
+                queue.set_state(queue.next_retry(clock_ms).expect(ACCEPTED), State::Ready);
+            }
+            QueueEvent::Expire => {
+                let head = queue.expired_head(clock_ms).expect(ACCEPTED);
+                let deadline_ms = queue.copy(head).deadline_ms;
+                let ahead = head.checked_sub(1).map(|before| queue.copy(before));
+                let is_sooner = ahead.is_some_and(|it| {
+                    it.deliveries > 0 && it.deadline_ms.is_none_or(|ms| Some(ms) > deadline_ms)
+                });
+                env.hazards.note(Hazard::NewHeadExpiresSooner, is_sooner);
+                let has_route = queue.arguments.has("x-dead-letter-exchange");
+                let was_down = queue.copy(head).entered_ms < self.started_ms
+                    && deadline_ms <= Some(self.started_ms);
+                env.hazards.note(Hazard::ExpiredWhileDown, has_route && was_down);
+                queue.discard(head, Discard::Expired);
+            }
+        }
+    }
+
+    /// Routes a dead letter, or a delayed message that is due.
+    fn republish(&mut self, id: QueueId, position: usize, env: &Env<'a>) {
+        let queue = &self.queues[id];
+        let old = &self.messages[queue.copy(position).message];
+        let (mut message, exchange, death) = match queue.copy(position).state {
+            State::DeadLetter(reason) | State::HeldDeadLetter(reason) => {
+                let Some(route) = dead_letter::route(&self.access, queue, old) else {
+                    return self.queues[id].drop(position, reason);
+                };
+                let message = old.dead_letter(queue, route, reason, env.clocks.timestamp_s());
+                (message, route.0.to_vec(), Some(reason))
+            }
+            _ => (old.released(), queue.name.as_bytes().to_vec(), None),
+        };
+        let must_arrive = queue.arguments.text("x-dead-letter-strategy") == Some("at-least-once");
+        let is_lavinmq = queue.arguments.is_lavinmq;
+        let reached = self.route(&exchange, &message, env);
+        let is_no_cycle =
+            |&to: &QueueId| death.is_none() || !message.would_cycle(&self.queues[to], is_lavinmq);
+        message.queues = reached.iter().copied().filter(is_no_cycle).collect();
+        let (targets, key) = (message.queues.len(), message.key);
+        env.hazards.note(Hazard::CycleForSomeDestinations, 0 < targets && targets < reached.len());
+
+        let body_bytes = message.content.body.len();
+        let accepts = |&&to: &&QueueId| !self.queues[to].refuses_without_dead_letter(body_bytes);
+        let accepted = message.queues.iter().filter(accepts).count();
+        if let Some(reason) = death.filter(|_| must_arrive && (accepted == 0 || accepted < targets))
+        {
+            self.queues[id].failed_route = Some([message.exchange, key]);
+            return self.queues[id].hold(position, reason, env.clock_ms());
+        }
+        env.hazards.note(
+            Hazard::DeadLetterPassesHeldOne,
+            accepted > 0 && self.queues[id].held_dead_letters().any(|it| it != position),
+        );
+        if targets > 0 {
+            let message = self.add_message(message);
+            self.enqueue(message, env);
+        }
+        let losses = [
+            (Discard::Cycle, targets < reached.len()),
+            (Discard::NoRoute, reached.is_empty()),
+            (Discard::TargetFull, targets > 0 && accepted == 0),
+        ];
+        let queue = &mut self.queues[id];
+        for (reason, _) in losses.into_iter().filter(|it| it.1) {
+            queue.count_dropped(reason, 1);
+            self.stats.note_loss(
+                queue,
+                reason,
+                1,
+                Some((exchange.clone(), key.into())),
+                &env.clocks,
+            );
+        }
+        if let Some(reason) = death.filter(|_| accepted > 0) {
+            queue.discards.count_dead_lettered(reason);
+        }
+        queue.set_state(position, State::Gone(death.map_or("released", |_| "dead-lettered")));
+    }
+
+    /// The copies that a queue loses with `page`, which are bytes from the disk. An unacked one is
+    /// lost only when it is next read. `None` if two copies share an id, and cannot be told apart.
+    pub fn copies_in_page(&self, queue: QueueId, page: &[u8]) -> Option<Vec<usize>> {
+        let copies = self.queues[queue].copies().iter().enumerate();
+        let mut found: Vec<_> =
+            copies.filter(|(_, copy)| self.messages[copy.message].occurs_in(page)).collect();
+        let ids = found.iter().map(|(_, copy)| self.messages[copy.message].id);
+        let are_distinct = ids.collect::<std::collections::BTreeSet<_>>().len() == found.len();
+        found.retain(|(_, copy)| {
+            !matches!(copy.state, State::Unacked(_) | State::WithOperator | State::Gone(_))
+        });
+        are_distinct.then(|| found.into_iter().map(|(position, _)| position).collect())
+    }
+
+    /// Drops the copies of a damaged page. `count` is what the log says, and has been checked.
+    pub fn lose(&mut self, id: QueueId, positions: &[usize], count: usize, env: &Env<'a>) {
+        let queue = &mut self.queues[id];
+        queue.count_dropped(Discard::Damaged, count);
+        self.stats.note_loss(queue, Discard::Damaged, count, None, &env.clocks);
+        for &position in positions {
+            queue.set_state(position, State::Gone("lost to corruption"));
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Settings, topology, queues and messages. Clients and operators change them by the same calls.
+//!
+//! This file has what others may read, the settings and the end of the process. `declare.rs` adds
+//! and removes exchanges, queues and bindings, and `flow.rs` moves messages.
+
+mod access;
+mod dead_letter;
+mod declare;
+mod flow;
+mod message;
+mod queue;
+mod routing;
+mod snapshot;
+mod stats;
+mod topology;
+
+use std::rc::Rc;
+
+use leveret_core::Config;
+use leveret_core::manage::{Setting, SettingKey};
+
+use super::answer::AmqpResult;
+use super::env::Env;
+use super::ids::QueueId;
+use super::reply_to::is_address;
+pub(super) use access::{Access, Principal, Right, User, owners};
+pub(super) use dead_letter::accept_route_headers;
+pub(super) use declare::Declarer;
+pub(super) use flow::Outcome;
+pub(super) use message::expiration_ms;
+pub(crate) use message::{Message, Stage};
+pub(crate) use queue::{Queue, State};
+pub(crate) use routing::HashChoice;
+pub(super) use routing::{matches, next_exchange};
+pub(crate) use snapshot::Snapshot;
+use stats::Stats;
+use topology::Topology;
+pub(super) use topology::{
+    Binding, Exchange, NO_QUEUE, Name, RESERVED, Target, clean, exchange_name,
+};
+
+#[derive(Debug)]
+pub(crate) struct Engine<'a> {
+    /// Snapshots share it until it changes.
+    access: Rc<Access<'a>>,
+    topology: Topology<'a>,
+    /// Every queue and every message that there has ever been.
+    queues: Vec<Queue<'a>>,
+    messages: Vec<Message<'a>>,
+    /// The choices of hashing exchanges that no checker has seen yet.
+    hash_choices: Vec<HashChoice>,
+    /// When the broker last recovered, on the queues' clock.
+    started_ms: u64,
+    pub stats: Stats<'a>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(config: &'a Config) -> Self {
+        Self {
+            access: Access::new(config).into(),
+            topology: Topology::new(config),
+            queues: Vec::new(),
+            messages: Vec::new(),
+            hash_choices: Vec::new(),
+            started_ms: 0,
+            stats: Stats::default(),
+        }
+    }
+
+    /// A copy without messages and consumers, on which a change can be tried first.
+    pub fn copy_for_dry_run(&self, config: &'a Config) -> Self {
+        Self {
+            access: self.access.clone(),
+            topology: self.topology.clone(),
+            queues: self.queues.iter().map(Queue::empty_copy).collect(),
+            ..Self::new(config)
+        }
+    }
+
+    pub fn access(&self) -> &Access<'a> {
+        &self.access
+    }
+
+    pub fn topology(&self) -> &Topology<'a> {
+        &self.topology
+    }
+
+    pub fn messages(&self) -> &[Message<'a>] {
+        &self.messages
+    }
+
+    pub fn queue(&self, id: QueueId) -> &Queue<'a> {
+        &self.queues[id]
+    }
+
+    /// Every queue that there has ever been, deleted ones included.
+    pub fn queues(&self) -> &[Queue<'a>] {
+        &self.queues
+    }
+
+    pub fn live_queues(&self) -> impl Iterator<Item = &Queue<'a>> {
+        self.topology.vhosts().flat_map(|vhost| vhost.queues.values()).map(|&id| &self.queues[id])
+    }
+
+    /// The live queues, and those in which delayed messages wait.
+    pub fn all_queues(&self) -> impl Iterator<Item = &Queue<'a>> {
+        self.topology.all_queues().map(|id| &self.queues[id])
+    }
+
+    /// A vhost's queues, without direct reply-to addresses.
+    pub fn named_queues(&self, vhost: &str) -> impl Iterator<Item = &Queue<'a>> {
+        let all = self.topology[vhost].queues.values().map(|&id| &self.queues[id]);
+        all.filter(|it| !is_address(&it.name))
+    }
+
+    pub fn is_live(&self, id: QueueId) -> bool {
+        let Queue { vhost, name, is_delay_queue, .. } = &self.queues[id];
+        let found = match is_delay_queue {
+            true => self.topology.find_delay_queue(vhost, name),
+            false => self.topology.find_queue(vhost, name),
+        };
+        found == Some(id)
+    }
+
+    /// The number of ready messages, if there is such a queue.
+    pub fn depth(&self, vhost: &str, queue: &str) -> Option<u64> {
+        Some(self.queues[self.topology.find_queue(vhost, queue)?].ready_count() as u64)
+    }
+
+    /// Checks the permission for an exchange, and if it is a topic exchange, for the keys.
+    pub fn may_route(
+        &self,
+        principal: Principal<'_>,
+        right: Right,
+        exchange: &[u8],
+        keys: &[&[u8]],
+    ) -> AmqpResult<()> {
+        let exchanges = &self.topology[principal.vhost].exchanges;
+        let found = str::from_utf8(exchange).ok().and_then(|it| exchanges.get(it));
+        let keys = if found.is_some_and(|it| it.routes_as == "topic") { keys } else { &[] };
+        self.access.may_use_keys(principal, right, exchange, keys)
+    }
+
+    pub fn may_bind(
+        &self,
+        principal: Principal<'_>,
+        source: &str,
+        destination: &str,
+        key: &[u8],
+    ) -> AmqpResult<()> {
+        self.access.may(principal, Right::Write, destination)?;
+        self.may_route(principal, Right::Read, source.as_bytes(), &[key])
+    }
+
+    /// Whoever makes a vhost may do anything in it.
+    pub fn add_vhost(&mut self, name: &'a str, maker: User<'_>) {
+        self.topology.add_vhost(name);
+        if let User::Named(user) = maker {
+            Rc::make_mut(&mut self.access).permit_all(&String::from_utf8_lossy(user), name);
+        }
+    }
+
+    /// Returns whether the setting is new.
+    pub fn put_setting(&mut self, setting: &'a Setting, env: &Env<'a>) -> bool {
+        let is_new = Rc::make_mut(&mut self.access).put(setting);
+        self.apply_all_policies(env);
+        is_new
+    }
+
+    /// Also removes the settings that belong to a user or a vhost. Returns whether it existed.
+    pub fn remove_setting(&mut self, key: &SettingKey, env: &Env<'a>) -> bool {
+        let has_existed = Rc::make_mut(&mut self.access).remove_with_dependents(key);
+        // The queues of a deleted vhost keep their policies until its connections have ended.
+        if has_existed && !matches!(key, SettingKey::Vhost { .. }) {
+            self.apply_all_policies(env);
+        }
+        has_existed
+    }
+
+    fn apply_all_policies(&mut self, env: &Env<'a>) {
+        for id in self.topology.all_queues() {
+            self.access.apply_policies(&mut self.queues[id], env.clock_ms());
+        }
+    }
+
+    /// Whether a durable, exclusive queue is bound to a durable exchange.
+    pub fn has_exclusive_binding(&self) -> bool {
+        self.topology.vhosts().any(|vhost| {
+            vhost.bindings.iter().filter(|it| vhost.exchanges[&it.source].durable).any(|it| {
+                matches!(it.target, Target::Queue(id)
+                    if self.queues[id].durable && self.queues[id].owner.is_some())
+            })
+        })
+    }
+
+    /// The process has ended, after its connections.
+    pub fn exit(&mut self, is_clean: bool) {
+        if !is_clean {
+            self.queues.iter_mut().for_each(Queue::forget_deliveries);
+        }
+        self.stats = Stats::default();
+    }
+
+    /// The broker has crashed on purpose, within its process.
+    pub fn crash(&mut self) {
+        self.queues.iter_mut().for_each(Queue::forget_deliveries);
+        self.stats.forget_queues_and_exchanges();
+    }
+}

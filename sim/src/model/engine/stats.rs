@@ -1,0 +1,158 @@
+//! The counters and incidents that a broker keeps for its operators, since its start.
+
+use std::collections::BTreeMap;
+use std::mem::discriminant;
+
+use leveret_core::Shortage;
+use leveret_core::manage::{Client, Discard, Incident, IncidentKind, QueueChurn, Totals};
+
+use super::queue::Queue;
+use super::topology::Name;
+use crate::model::clocks::Clocks;
+use crate::recording::Conn;
+
+/// How many incidents of each kind are kept.
+const MAX_INCIDENTS: usize = 100;
+
+#[derive(Debug, Default)]
+pub(crate) struct Stats<'a> {
+    totals: Totals,
+    queue_churn: QueueChurn,
+    /// What the log says that publishers wait for, and since when.
+    shortage: Option<(Shortage, u64)>,
+    /// An operator's get that was never answered may or may not have counted as a redelivery.
+    is_redelivery_count_unknown: bool,
+    /// How many messages have reached each exchange, by its vhost and name.
+    published: BTreeMap<(&'a str, Name<'a>), u64>,
+    /// The incidents of clients, oldest first.
+    client_incidents: Vec<(Conn, Incident)>,
+    /// Those that concern no connection.
+    other_incidents: Vec<Incident>,
+}
+
+impl<'a> Stats<'a> {
+    pub fn totals(&self, now_ms: u64) -> Totals {
+        let blocked_ms = self.totals.blocked_ms + self.shortage.map_or(0, |it| now_ms - it.1);
+        Totals { blocked_ms, ..self.totals }
+    }
+
+    pub fn queue_churn(&self) -> QueueChurn {
+        self.queue_churn
+    }
+
+    pub fn published_to(&self, vhost: &'a str, exchange: Name<'a>) -> u64 {
+        self.published.get(&(vhost, exchange)).copied().unwrap_or(0)
+    }
+
+    pub fn incidents(&self) -> impl Iterator<Item = &Incident> {
+        self.client_incidents.iter().map(|it| &it.1).chain(&self.other_incidents)
+    }
+
+    pub fn shortage(&self) -> Option<Shortage> {
+        self.shortage.map(|it| it.0)
+    }
+
+    /// Since when publishers have waited for memory, if they do.
+    pub fn low_on_memory_since_ms(&self) -> Option<u64> {
+        self.shortage.filter(|it| it.0 == Shortage::Memory).map(|it| it.1)
+    }
+
+    pub fn set_shortage(&mut self, shortage: Option<Shortage>, now_ms: u64) {
+        self.totals = self.totals(now_ms);
+        self.shortage = shortage.map(|it| (it, now_ms));
+    }
+
+    pub fn knows_redeliveries(&self) -> bool {
+        !self.is_redelivery_count_unknown
+    }
+
+    pub fn lose_count_of_redeliveries(&mut self) {
+        self.is_redelivery_count_unknown = true;
+    }
+
+    /// Adds one to a total.
+    pub fn count(&mut self, counter: fn(&mut Totals) -> &mut u64) {
+        *counter(&mut self.totals) += 1;
+    }
+
+    pub(super) fn count_queue_declared(&mut self, is_new: bool) {
+        self.queue_churn.declared += 1;
+        self.queue_churn.created += u64::from(is_new);
+    }
+
+    pub(super) fn count_queue_deleted(&mut self) {
+        self.queue_churn.deleted += 1;
+    }
+
+    pub(super) fn count_published_to(&mut self, vhost: &'a str, exchange: Name<'a>) {
+        *self.published.entry((vhost, exchange)).or_default() += 1;
+    }
+
+    pub(super) fn forget_exchange(&mut self, vhost: &'a str, exchange: Name<'a>) {
+        self.published.remove(&(vhost, exchange));
+    }
+
+    pub(super) fn forget_vhost(&mut self, vhost: &str) {
+        self.published.retain(|it, _| it.0 != vhost);
+        self.other_incidents.retain(|it| it.vhost != vhost);
+        self.client_incidents.retain(|it| it.1.vhost != vhost);
+    }
+
+    /// A crash on purpose loses these, and keeps what was counted about connections.
+    pub(super) fn forget_queues_and_exchanges(&mut self) {
+        self.published.clear();
+        self.other_incidents.clear();
+        self.queue_churn = QueueChurn::default();
+    }
+
+    /// An incident that repeats the last of its kind only adds to that one's count.
+    pub fn note_client_incident(
+        &mut self,
+        (conn, client): (Conn, Client),
+        vhost: &str,
+        kind: IncidentKind,
+        clocks: &Clocks,
+    ) {
+        let (at_ms, vhost, client) = (clocks.wall_ms(), vhost.into(), Some(client));
+        let (all, sort) = (&mut self.client_incidents, discriminant(&kind));
+        let is_same_sort = |it: &(Conn, Incident)| discriminant(&it.1.kind) == sort;
+        match all.iter_mut().rfind(|it| is_same_sort(it)) {
+            Some((by, last)) if (*by, &last.client, &last.kind) == (conn, &client, &kind) => {
+                (last.at_ms, last.count) = (at_ms, last.count + 1);
+            }
+            _ => all.push((conn, Incident { at_ms, count: 1, vhost, client, kind })),
+        }
+        drop_oldest_if_full(all, is_same_sort);
+    }
+
+    /// An incident that repeats any earlier one replaces it, and takes over its count.
+    pub fn note_incident(&mut self, vhost: &str, count: u64, kind: IncidentKind, clocks: &Clocks) {
+        let (at_ms, all, sort) = (clocks.wall_ms(), &mut self.other_incidents, discriminant(&kind));
+        let same = all.extract_if(.., |it| it.vhost == vhost && it.kind == kind);
+        let count = count + same.map(|it| it.count).sum::<u64>();
+        all.push(Incident { at_ms, count, vhost: vhost.into(), client: None, kind });
+        drop_oldest_if_full(all, |it| discriminant(&it.kind) == sort);
+    }
+
+    /// `route` is the exchange and the key of a dead letter or a delayed message.
+    pub(super) fn note_loss(
+        &mut self,
+        queue: &Queue<'_>,
+        reason: Discard,
+        count: usize,
+        route: Option<(Vec<u8>, Vec<u8>)>,
+        clocks: &Clocks,
+    ) {
+        if count > 0 {
+            let (name, is_delayed_exchange) = (queue.name.to_string(), queue.is_delay_queue);
+            let kind = IncidentKind::Dropped { queue: name, is_delayed_exchange, reason, route };
+            self.note_incident(queue.vhost, count as u64, kind, clocks);
+        }
+    }
+}
+
+fn drop_oldest_if_full<T>(all: &mut Vec<T>, is_same_sort: impl Fn(&T) -> bool) {
+    if all.iter().filter(|it| is_same_sort(it)).count() > MAX_INCIDENTS {
+        all.remove(all.iter().position(is_same_sort).expect("there are many"));
+    }
+}

@@ -1,0 +1,52 @@
+//! The result of a run or a replay.
+
+use crate::model::Hazards;
+use crate::recording::Recording;
+use crate::{Hazard, Violation, report};
+
+/// What came of a run.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The first promise that was broken, if any was.
+    pub violation: Option<Violation>,
+    pub(crate) recording: Recording,
+    pub(crate) hazards: Hazards,
+}
+
+impl Outcome {
+    /// For a run that the model cannot follow.
+    pub(crate) fn unjudged(recording: Recording, violation: Option<Violation>) -> Self {
+        Self { violation, recording, hazards: Hazards::default() }
+    }
+
+    /// A hash of what the core wrote to clients and to files, and of when.
+    pub fn digest(&self) -> u64 {
+        self.recording.digest()
+    }
+
+    /// How many inputs the core handled.
+    pub fn inputs(&self) -> u64 {
+        self.recording.inputs
+    }
+
+    /// Whether a run that passed was in this situation.
+    pub fn has_met(&self, hazard: Hazard) -> bool {
+        self.hazards.has(hazard)
+    }
+
+    /// How much virtual time passed.
+    pub fn simulated_ms(&self) -> u64 {
+        self.recording.duration_ms()
+    }
+
+    /// The steps, frames, faults and timers up to any violation, one to a line.
+    pub fn trace(&self) -> String {
+        report::trace(&self.recording, self.violation.as_ref())
+    }
+
+    /// The same as a self-contained page. `title` says which run this is.
+    pub fn html(&self, title: &str) -> String {
+        report::html(&self.recording, self.violation.as_ref(), title)
+    }
+}

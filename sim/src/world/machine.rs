@@ -1,0 +1,195 @@
+//! The machine that brokers run on: its disk, the requests in flight, and the state of the process.
+
+use std::collections::BTreeMap;
+
+use leveret_core::{Config, DiskReply, DiskRequest, RequestId, StartMode};
+
+use super::countdown::Countdown;
+use super::disk::Disk;
+use super::recorded::Core;
+use crate::recording::{Death, DiskFailure, DiskOperation, What};
+use crate::scenario::Settings;
+use crate::scenario::op::Inspection;
+
+/// How long the core waits before it tries a full disk again.
+const RETRY_MS: u64 = 1_000;
+/// The longest that the core waits before it repeats a read that has failed.
+const REREAD_MS: u64 = 2_000;
+
+/// How a broker's process ends.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Ending {
+    Exit,
+    /// It refuses to start on a corrupt directory.
+    Refusal,
+    Kill,
+    PowerCut {
+        luck: u8,
+    },
+}
+
+/// A request that the disk has carried out.
+pub(super) struct Completion {
+    pub id: RequestId,
+    pub reply: DiskReply,
+    /// What the recording must say of it.
+    pub events: Vec<What>,
+}
+
+#[derive(Debug)]
+pub(super) struct Machine {
+    pub disk: Disk,
+    seed: u32,
+    is_recorded: bool,
+    starts: u32,
+    /// The requests that the disk has not done yet, by a number that no later broker reuses.
+    requests: BTreeMap<u64, (RequestId, DiskRequest)>,
+    last_request: u64,
+    /// Until when the broker may wait to repeat a request that has failed.
+    retry_ms: Option<u64>,
+    /// The kills and power cuts that wait for a number of disk requests.
+    deaths: Vec<Countdown<(Ending, Inspection)>>,
+    /// Those whose count begins with the next rename.
+    deaths_after_rename: Vec<Countdown<(Ending, Inspection)>>,
+    is_ready: bool,
+    is_stopping: bool,
+    /// The broker has ended within the current input.
+    ending: Option<Ending>,
+    /// What the operator runs before the next start.
+    inspection: Inspection,
+}
+
+impl Machine {
+    pub fn new(&Settings { seed, record, .. }: &Settings) -> Self {
+        Self {
+            disk: Disk::new(seed),
+            seed,
+            is_recorded: record,
+            starts: 0,
+            requests: BTreeMap::new(),
+            last_request: 0,
+            retry_ms: None,
+            deaths: Vec::new(),
+            deaths_after_rename: Vec::new(),
+            is_ready: true,
+            is_stopping: false,
+            ending: None,
+            inspection: Inspection::Nothing,
+        }
+    }
+
+    /// Makes a broker with a seed that no earlier one had.
+    pub fn start(&mut self, config: &Config, mode: StartMode) -> Core {
+        let (mut config, mut seed) = (config.clone(), [0; 32]);
+        config.storage.iter_mut().for_each(|storage| storage.mode = mode);
+        seed[..4].copy_from_slice(&self.seed.to_le_bytes());
+        seed[4..8].copy_from_slice(&self.starts.to_le_bytes());
+        self.starts += 1;
+        (self.is_ready, self.is_stopping) = (config.storage.is_none(), false);
+        Core::new(config, seed, self.is_recorded)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_ready
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping
+    }
+
+    /// Whether the broker is up, and has no disk request to try again.
+    pub fn is_steady(&self, now_ms: u64) -> bool {
+        self.is_ready && self.retry_ms.is_none_or(|retry_ms| now_ms > retry_ms)
+    }
+
+    pub fn note_ready(&mut self) {
+        self.is_ready = true;
+    }
+
+    pub fn note_stopping(&mut self) {
+        self.is_stopping = true;
+    }
+
+    pub fn end(&mut self, ending: Ending) {
+        self.ending = Some(ending);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    pub fn take_ending(&mut self) -> Option<Ending> {
+        self.ending.take()
+    }
+
+    pub fn plan_inspection(&mut self, inspection: Inspection) {
+        self.inspection = inspection;
+    }
+
+    pub fn take_inspection(&mut self) -> Inspection {
+        std::mem::take(&mut self.inspection)
+    }
+
+    /// Ends the process right after the disk's request that has `earlier` others before it.
+    pub fn plan_death(&mut self, earlier: u16, from_rename: bool, death: (Ending, Inspection)) {
+        let deaths = if from_rename { &mut self.deaths_after_rename } else { &mut self.deaths };
+        deaths.push(Countdown::new(earlier, death));
+    }
+
+    /// Cancels every fault that is still to come.
+    pub fn heal(&mut self) {
+        self.disk.heal();
+        self.deaths.clear();
+        self.deaths_after_rename.clear();
+    }
+
+    /// Returns the number by which the request is [carried out](Self::carry_out) later.
+    pub fn submit(&mut self, id: RequestId, request: DiskRequest) -> u64 {
+        self.last_request += 1;
+        self.requests.insert(self.last_request, (id, request));
+        self.last_request
+    }
+
+    /// `None` if the broker that made the request is dead. The request may also end the process,
+    /// and then the broker must not get the reply.
+    pub fn carry_out(&mut self, number: u64, now_ms: u64) -> Option<Completion> {
+        let (id, request) = self.requests.remove(&number)?;
+        if matches!(request, DiskRequest::Rename { .. }) {
+            self.deaths.append(&mut self.deaths_after_rename);
+        }
+        let (done, damaged_messages) = self.disk.perform(&request);
+        let error = match done.is_file_missing {
+            true => Some(DiskFailure::NoSuchFile),
+            false => DiskFailure::of(&done.reply),
+        };
+        match error {
+            Some(DiskFailure::Full) => self.retry_ms = self.retry_ms.max(Some(now_ms + RETRY_MS)),
+            Some(DiskFailure::Unreadable) => self.retry_ms = Some(now_ms + REREAD_MS),
+            _ => {}
+        }
+        let operation = DiskOperation { request, error, is_wrong: done.is_wrong, damaged_messages };
+        let mut events = vec![What::Disk(Box::new(operation))];
+        if let DiskReply::FreeBytes(bytes) = done.reply {
+            events.push(What::FreeSpace(bytes));
+        }
+        events.extend(done.new_damage.map(What::Damaged));
+        if let Some((ending, inspection)) = Countdown::tick(&mut self.deaths) {
+            (self.ending, self.inspection) = (Some(ending), inspection);
+        }
+        Some(Completion { id, reply: done.reply, events })
+    }
+
+    /// Discards the requests of a process that has ended, and in a power cut, unsynced writes.
+    pub fn clean_up_after(&mut self, ending: Ending) -> Death {
+        self.requests.clear();
+        self.disk.forget_requests();
+        match ending {
+            Ending::Exit | Ending::Refusal => Death::Exit,
+            Ending::Kill => Death::Kill,
+            Ending::PowerCut { luck } => {
+                self.disk.cut_power(luck);
+                Death::PowerCut
+            }
+        }
+    }
+}

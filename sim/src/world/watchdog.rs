@@ -1,0 +1,63 @@
+//! Ends a run in which the broker would go on for ever.
+
+use crate::recording::Recording;
+use crate::violation::{Verdict, broken};
+
+/// How long ticks in a row may find work left over and yet make no progress: for this many ticks,
+/// and beyond that until their slices add up to this many messages.
+const MAX_IDLE_TICKS: usize = 20;
+const MAX_IDLE_MESSAGES: usize = 200_000;
+/// The most disk requests without any output to a client.
+const MAX_REQUESTS_WITHOUT_OUTPUT: usize = 20_000;
+const MAX_EVENTS: usize = 4_000_000;
+const MAX_OUTPUT_BYTES: usize = 1 << 30;
+
+#[derive(Debug, Default)]
+pub(super) struct Watchdog {
+    idle_ticks: usize,
+    requests_without_output: usize,
+    output_bytes: usize,
+}
+
+impl Watchdog {
+    pub fn note_tick(&mut self) {
+        self.idle_ticks += 1;
+    }
+
+    /// A queue has done something, or the core has no work left over.
+    pub fn note_progress(&mut self) {
+        self.idle_ticks = 0;
+    }
+
+    pub fn note_output(&mut self, bytes: usize) {
+        (self.idle_ticks, self.requests_without_output) = (0, 0);
+        self.output_bytes += bytes;
+    }
+
+    pub fn note_disk_request(&mut self) -> Verdict {
+        self.requests_without_output += 1;
+        if self.requests_without_output > MAX_REQUESTS_WITHOUT_OUTPUT {
+            broken!("liveness", "An idle broker leaves the disk alone", "it goes on and on");
+        }
+        Ok(())
+    }
+
+    pub fn check(&self, recording: &Recording) -> Verdict {
+        let idle_messages = self.idle_ticks * recording.config.slice_messages;
+        if self.idle_ticks > MAX_IDLE_TICKS && idle_messages > MAX_IDLE_MESSAGES {
+            broken!(
+                "liveness",
+                "The broker does not spin",
+                "it asks for tick after tick to no effect"
+            );
+        }
+        if recording.events.len() > MAX_EVENTS || self.output_bytes > MAX_OUTPUT_BYTES {
+            broken!(
+                "liveness",
+                "The broker becomes idle",
+                "the run went past {MAX_EVENTS} events or {MAX_OUTPUT_BYTES} bytes of output"
+            );
+        }
+        Ok(())
+    }
+}
