@@ -24,6 +24,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "URL")]
     pub(super) to_api: Option<String>,
 
+    /// Do without --to-api. If a policy limits a queue's length after all, messages are lost
+    #[arg(long, conflicts_with = "to_api")]
+    pub(super) assume_no_policy: bool,
+
     /// A queue to move, which must exist at both ends; may be repeated
     #[arg(long = "queue", value_name = "NAME", required = true, num_args = 1.., value_parser = name)]
     pub(super) queues: Vec<String>,
