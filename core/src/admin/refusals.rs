@@ -8,7 +8,7 @@ use crate::host::manage::{Refusal, RefusalKind};
 
 pub(super) type Result<T> = core::result::Result<T, Refusal>;
 
-fn refusal(kind: RefusalKind, reason: impl Display) -> Refusal {
+pub(super) fn refusal(kind: RefusalKind, reason: impl Display) -> Refusal {
     Refusal { kind, reason: reason.to_string() }
 }
 

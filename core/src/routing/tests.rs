@@ -11,6 +11,7 @@ use super::*;
 
 use crate::message::Draft;
 use crate::testing::seeded;
+use crate::wire::Table;
 use crate::wire::{OwnedTable, Properties, Value};
 
 type Fields = BTreeMap<&'static str, Option<i8>>;

@@ -16,7 +16,7 @@ pub(crate) type Limits = BTreeMap<String, Limit>;
 
 #[derive(Clone, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Limit(#[serde(deserialize_with = "loose::scalar")] pub i64);
+pub(crate) struct Limit(#[serde(deserialize_with = "lenient::scalar")] pub i64);
 
 pub(crate) fn limits(of: Limited, owner: &str, limits: &Limits) -> Result<Vec<Setting>, String> {
     let settings = limits.iter().map(|(name, &Limit(value))| {
@@ -29,20 +29,20 @@ pub(crate) fn limits(of: Limited, owner: &str, limits: &Limits) -> Result<Vec<Se
 #[serde(default)]
 pub(crate) struct Vhost {
     description: Option<String>,
-    #[serde(deserialize_with = "loose::tags")]
+    #[serde(deserialize_with = "lenient::tags")]
     tags: Option<Vec<String>>,
     #[serde(alias = "defaultqueuetype")]
     default_queue_type: Option<String>,
-    #[serde(deserialize_with = "loose::optional")]
+    #[serde(deserialize_with = "lenient::optional")]
     protected_from_deletion: Option<bool>,
-    #[serde(deserialize_with = "loose::optional")]
+    #[serde(deserialize_with = "lenient::optional")]
     tracing: Option<bool>,
-    #[serde(deserialize_with = "loose::optional")]
+    #[serde(deserialize_with = "lenient::optional")]
     lavinmq_rules: Option<bool>,
     /// Exports have the same fields in here, and some versions have them only here.
-    #[serde(deserialize_with = "loose::object")]
+    #[serde(deserialize_with = "lenient::object")]
     metadata: Option<Box<Vhost>>,
-    #[serde(deserialize_with = "loose::object")]
+    #[serde(deserialize_with = "lenient::object")]
     pub(super) limits: Limits,
 }
 
@@ -96,17 +96,17 @@ impl VhostFlags {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct User {
-    #[serde(deserialize_with = "loose::secret")]
+    #[serde(deserialize_with = "lenient::secret")]
     password: Option<String>,
-    #[serde(deserialize_with = "loose::secret")]
+    #[serde(deserialize_with = "lenient::secret")]
     password_hash: Option<String>,
     hashing_algorithm: Option<String>,
-    #[serde(deserialize_with = "loose::tags")]
+    #[serde(deserialize_with = "lenient::tags")]
     pub tags: Option<Vec<String>>,
-    #[serde(deserialize_with = "loose::object")]
+    #[serde(deserialize_with = "lenient::object")]
     limits: Limits,
     /// By vhost.
-    #[serde(deserialize_with = "loose::object")]
+    #[serde(deserialize_with = "lenient::object")]
     permissions: BTreeMap<String, Permission>,
 }
 
@@ -199,7 +199,7 @@ pub(crate) struct Policy {
     pattern_syntax: Syntax,
     #[serde(rename = "apply-to")]
     apply_to: Option<String>,
-    #[serde(default, deserialize_with = "loose::optional")]
+    #[serde(default, deserialize_with = "lenient::optional")]
     priority: Option<i64>,
     #[serde(deserialize_with = "table::deserialize")]
     definition: OwnedTable,
@@ -238,11 +238,11 @@ impl Parameter {
 pub(crate) struct Exchange {
     #[serde(rename = "type")]
     kind: Option<String>,
-    #[serde(deserialize_with = "loose::scalar")]
+    #[serde(deserialize_with = "lenient::scalar")]
     durable: bool,
-    #[serde(deserialize_with = "loose::scalar")]
+    #[serde(deserialize_with = "lenient::scalar")]
     auto_delete: bool,
-    #[serde(deserialize_with = "loose::scalar")]
+    #[serde(deserialize_with = "lenient::scalar")]
     internal: bool,
     #[serde(deserialize_with = "table::deserialize")]
     arguments: OwnedTable,
@@ -268,9 +268,9 @@ pub(crate) struct Queue {
     /// `rabbitmqctl export_definitions` writes the type here, and not always among the arguments.
     #[serde(rename = "type")]
     kind: Option<String>,
-    #[serde(deserialize_with = "loose::scalar")]
+    #[serde(deserialize_with = "lenient::scalar")]
     durable: bool,
-    #[serde(deserialize_with = "loose::scalar")]
+    #[serde(deserialize_with = "lenient::scalar")]
     auto_delete: bool,
     #[serde(deserialize_with = "table::deserialize")]
     arguments: OwnedTable,

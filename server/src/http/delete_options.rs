@@ -12,12 +12,12 @@ use crate::definitions::lenient;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct DeleteOptions {
-    #[serde(alias = "if-unused", deserialize_with = "loose::scalar")]
+    #[serde(alias = "if-unused", deserialize_with = "lenient::scalar")]
     pub if_unused: bool,
-    #[serde(alias = "if-empty", deserialize_with = "loose::scalar")]
+    #[serde(alias = "if-empty", deserialize_with = "lenient::scalar")]
     pub if_empty: bool,
     /// How many messages to purge.
-    #[serde(deserialize_with = "loose::optional")]
+    #[serde(deserialize_with = "lenient::optional")]
     pub count: Option<u64>,
 }
 

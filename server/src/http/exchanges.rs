@@ -22,7 +22,7 @@ use crate::definitions::table::to_json;
 
 /// The name of an exchange in a path, where that of the default exchange cannot be empty.
 #[derive(Deserialize)]
-#[serde(from = "Short")]
+#[serde(from = "ShortString")]
 pub(super) struct ExchangeName(pub String);
 
 impl ExchangeName {

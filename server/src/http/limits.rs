@@ -43,7 +43,7 @@ async fn check_owner(caller: &Caller, of: Limited, name: &str) -> Result<()> {
 
 #[derive(Deserialize)]
 pub(super) struct Limit {
-    #[serde(deserialize_with = "loose::scalar")]
+    #[serde(deserialize_with = "lenient::scalar")]
     value: i64,
 }
 

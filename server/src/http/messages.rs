@@ -28,7 +28,7 @@ type QueuePath = Path<(String, String)>;
 #[derive(Deserialize)]
 struct Publish {
     routing_key: ShortString,
-    #[serde(default, deserialize_with = "loose::object")]
+    #[serde(default, deserialize_with = "lenient::object")]
     properties: GivenProperties,
     payload: String,
     #[serde(default)]
@@ -51,15 +51,15 @@ struct GivenProperties {
     content_type: Option<ShortString>,
     content_encoding: Option<ShortString>,
     headers: Option<Headers>,
-    #[serde(deserialize_with = "loose::optional")]
+    #[serde(deserialize_with = "lenient::optional")]
     delivery_mode: Option<u8>,
-    #[serde(deserialize_with = "loose::optional")]
+    #[serde(deserialize_with = "lenient::optional")]
     priority: Option<u8>,
     correlation_id: Option<ShortString>,
     reply_to: Option<ShortString>,
     expiration: Option<ShortString>,
     message_id: Option<ShortString>,
-    #[serde(deserialize_with = "loose::optional")]
+    #[serde(deserialize_with = "lenient::optional")]
     timestamp: Option<u64>,
     r#type: Option<ShortString>,
     user_id: Option<ShortString>,
@@ -151,17 +151,17 @@ fn check_all_but_payload(json: &[u8]) -> Result<()> {
 
 #[derive(Deserialize)]
 pub(super) struct Get {
-    #[serde(default, deserialize_with = "loose::optional")]
+    #[serde(default, deserialize_with = "lenient::optional")]
     count: Option<usize>,
     /// LavinMQ's default is `get`. There is none here, so that a misspelt name destroys nothing.
     #[serde(alias = "ack_mode")]
     ackmode: Option<AckMode>,
     /// LavinMQ's, and RabbitMQ's before 3.7.
-    #[serde(default, deserialize_with = "loose::optional")]
+    #[serde(default, deserialize_with = "lenient::optional")]
     requeue: Option<bool>,
     #[serde(default)]
     encoding: Encoding,
-    #[serde(default, deserialize_with = "loose::optional")]
+    #[serde(default, deserialize_with = "lenient::optional")]
     truncate: Option<usize>,
 }
 
@@ -301,7 +301,7 @@ fn render_properties(encoded: &[u8]) -> Value {
 #[serde(deny_unknown_fields)]
 pub(super) struct Move {
     to: Option<String>,
-    #[serde(default, deserialize_with = "loose::optional")]
+    #[serde(default, deserialize_with = "lenient::optional")]
     count: Option<u64>,
 }
 

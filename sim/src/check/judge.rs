@@ -59,8 +59,8 @@ fn hints<'h>(later: impl Iterator<Item = &'h What>) -> Hints {
                 continue;
             }
             What::Log(event) => match &**event {
-                Event::ChannelClosed { text, .. } => {
-                    hints.is_at_memory_limit = text.contains("memory limit");
+                &Event::ChannelClosed { at_memory_limit, .. } => {
+                    hints.is_at_memory_limit = at_memory_limit;
                 }
                 &Event::Fault { fault, ref queue, nth } => {
                     hints.fault = Some(LoggedFault { fault, queue: queue.clone(), nth });

@@ -68,7 +68,7 @@ impl ClientId {
         if channel == 0 { self.to_string() } else { format!("{self}{channel}") }
     }
 
-    fn of_name(name: &str) -> Option<Self> {
+    pub(super) fn of_name(name: &str) -> Option<Self> {
         let letter = |byte: u8| byte.is_ascii_lowercase().then(|| u16::from(byte - b'a'));
         match *name.as_bytes() {
             [only] => letter(only),

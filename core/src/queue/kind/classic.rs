@@ -50,9 +50,10 @@ impl Classic {
             shows_count: it.shows_count(),
             delivery_limit: it.delivery_limit,
             queue: Discarder {
- dead_letters: it.dead_letters.as_mut(),
- checks_ttl_first: it.queue_type == QueueType::Quorum,
- ..queue },
+                dead_letters: it.dead_letters.as_mut(),
+                checks_ttl_first: it.queue_type == QueueType::Quorum,
+                ..queue
+            },
             limit: it.limit.as_mut(),
             retry: it.retry.as_mut(),
         }

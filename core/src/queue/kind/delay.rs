@@ -38,7 +38,12 @@ impl Delay {
         budget: &mut usize,
         env: &mut Env,
     ) {
-        let mut queue = Discarder { backlog, counts, dead_letters: Some(&mut self.due), checks_ttl_first: false };
+        let mut queue = Discarder {
+            backlog,
+            counts,
+            dead_letters: Some(&mut self.due),
+            checks_ttl_first: false,
+        };
         while *budget > 0
             && !queue.is_congested(env)
             && !queue.is_paused()

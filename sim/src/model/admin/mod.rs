@@ -10,7 +10,7 @@ mod views;
 
 use std::collections::BTreeMap;
 
-use leveret_core::manage::RefusalKind::Unavailable;
+use leveret_core::manage::RefusalKind::{Interrupted, Unavailable};
 use leveret_core::manage::{Answer, Fault, Refusal, Request, TestControl};
 
 use super::engine::Engine;
@@ -33,10 +33,8 @@ pub(crate) struct Admin<'a> {
     answers: BTreeMap<usize, &'a Result<Answer, Refusal>>,
 }
 
-/// Whether the core refuses a request as unavailable, other than by a crash on purpose. Such a
-/// crash also ends requests that have done their work.
 fn is_unavailable(answer: &Result<Answer, Refusal>) -> bool {
-    matches!(answer, Err(it) if it.kind == Unavailable && !it.reason.contains("crashed"))
+    matches!(answer, Err(it) if it.kind == Unavailable)
 }
 
 impl<'a> Admin<'a> {
@@ -118,7 +116,7 @@ impl<'a> Admin<'a> {
         for it in self.pending.values_mut() {
             if !matches!(it.request, Request::Test(TestControl::Inject { fault: Fault::Crash, .. }))
             {
-                it.expected = Err(Unavailable);
+                it.expected = Err(Interrupted);
             }
         }
     }

@@ -52,9 +52,7 @@ pub(crate) fn trace_route(
             found.retain(|it| Some(&it.target) == winner);
         } else {
             found.retain(|it| {
-                keys.iter().any(|key| {
-                    matches((exchange.routes_as, effective), it, key, headers)
-                })
+                keys.iter().any(|key| matches((exchange.routes_as, effective), it, key, headers))
             });
         }
         let alternate = effective.alternate().filter(|_| found.is_empty());

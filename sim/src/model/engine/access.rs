@@ -221,7 +221,7 @@ impl<'a> Access<'a> {
         name: &str,
     ) -> Arguments<'a> {
         let found = self.policies(vhost, kinds, name);
-        arguments.under(
+        arguments.with_policies(
             found.map(|it| it.map_or(Table::default(), |it| it.definition.view())),
             self.is_lavinmq(vhost),
         )

@@ -69,7 +69,7 @@ impl<'a> Router<'_, 'a> {
                 bindings.retain(|it| Some(it.target.name(self.queues)) == choice.winner.as_deref());
                 hash_choices.push(choice);
             } else {
-let kind = (exchange.routes_as, effective);
+                let kind = (exchange.routes_as, effective);
                 bindings.retain(|it| keys.iter().any(|key| matches(kind, it, key, headers)));
             }
             let alternate = effective.alternate();
