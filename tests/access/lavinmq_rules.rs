@@ -102,6 +102,8 @@ fn a_star_matches_the_empty_key_and_a_word_with_a_final_dot() {
     for key in ["", "a.", "a.b"] {
         publish_with_headers(&mut client, "amq.topic", key, &[]);
     }
+    assert!(matches!(client.method(), Method::BasicReturn(it) if it.routing_key == b"a.b"));
+    client.content();
     assert_eq!(client.depth("plain"), 2);
 }
 
