@@ -1,4 +1,4 @@
-//! Choosing when to commit a fault. The choice depends on the seed, the queue and the count of its
+//! Choosing when to inject a fault. The choice depends on the seed, the queue and the count of its
 //! events, and never on time, so the same client behaviour meets the same faults.
 
 use alloc::boxed::Box;
@@ -51,7 +51,7 @@ impl Chaos {
         queue: &str,
         applies: impl Fn(Fault) -> bool,
     ) -> Option<(Fault, u64)> {
-        let applies = |fault: Fault| fault.strikes_acks() == is_ack && applies(fault);
+        let applies = |fault: Fault| fault.applies_to_acks() == is_ack && applies(fault);
         // The broker names some queues at random, so those count as one.
         let pool = if queue.starts_with("amq.") { "amq." } else { queue };
         let nth = (!self.config.one_in.is_empty()).then(|| {

@@ -23,7 +23,7 @@ pub(crate) struct Context {
     pub actions: Actions,
     pub random: Random,
     pub totals: Totals,
-    /// Set if the broker may commit faults on purpose.
+    /// Set if the broker may inject faults on purpose.
     pub chaos: Option<Box<Chaos>>,
     pub trace: Trace,
 }

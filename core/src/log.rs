@@ -89,19 +89,19 @@ impl Log {
     /// Asks for all that has been appended to be committed without delay, and returns its index.
     #[inline]
     pub fn commit(&mut self) -> LogIndex {
-        self.store_mut().map(|store| store.journal.ticket()).unwrap_or_default()
+        self.store_mut().map(|store| store.journal.request_commit()).unwrap_or_default()
     }
 
     /// The index of the last change of topology. A client that finds a queue declared already must
     /// wait for it, just as the client that declared the queue.
     pub fn topology_index(&self) -> LogIndex {
-        self.store().map(|store| store.journal.topology_ticket()).unwrap_or_default()
+        self.store().map(|store| store.journal.topology_index()).unwrap_or_default()
     }
 
     /// Every change up to this index survives a crash.
     #[inline]
     pub fn committed(&self) -> LogIndex {
-        self.store().map(|store| store.journal.synced()).unwrap_or_default()
+        self.store().map(|store| store.journal.committed()).unwrap_or_default()
     }
 
     /// Whether so much waits for the disk that no more should be added.

@@ -9,7 +9,7 @@ use crate::disk::Directory;
 
 const FILE_MARKER: &[u8] = b"\n==> ";
 
-// These restate `core/src/store/format.rs`. Making the seeds fails if the two drift apart.
+// These restate `core/src/store/file_header.rs` and `batch.rs`. Making the seeds fails if the two drift apart.
 const HEADER_COPY_BYTES: usize = 32;
 const HEADER_BYTES: usize = 2 * HEADER_COPY_BYTES;
 const BATCH_MARKER: &[u8] = b"\xF0LVB";

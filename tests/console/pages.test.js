@@ -6,7 +6,7 @@ import { buildShop, LISTS } from "./scene.js";
 
 scenario("every page draws, and fits a phone", async (ui, broker) => {
   await ui.page.setViewportSize({ width: 360, height: 700 });
-  async function tour(addresses) {
+  async function visitAll(addresses) {
     for (const address of addresses) {
       await ui.visit(address);
       assert.doesNotMatch(
@@ -21,9 +21,9 @@ scenario("every page draws, and fits a phone", async (ui, broker) => {
       );
     }
   }
-  await tour(LISTS);
+  await visitAll(LISTS);
   const { pages } = await buildShop(broker, { withOddNames: true });
-  await tour([...LISTS, ...pages]);
+  await visitAll([...LISTS, ...pages]);
   await ui.press("Menu", ui.page);
   await ui.follow("Queues", ui.page.getByRole("navigation"));
   // The menu keeps to the vhost of the last page.

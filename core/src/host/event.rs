@@ -223,7 +223,7 @@ impl fmt::Display for Event {
             Self::Fault { fault, queue, nth: 0 } => {
                 write!(f, "chaos: {fault} at queue {queue:?}, on request")
             }
-            Self::Fault { fault, queue, nth } if fault.strikes_acks() => {
+            Self::Fault { fault, queue, nth } if fault.applies_to_acks() => {
                 write!(f, "chaos: {fault} at ack {nth} from queue {queue:?}")
             }
             Self::Fault { fault, queue, nth } => {

@@ -42,7 +42,7 @@ impl Fault {
     ];
 
     /// Whether the fault is injected at acks. The others are injected at publishes.
-    pub(crate) fn strikes_acks(self) -> bool {
+    pub(crate) fn applies_to_acks(self) -> bool {
         matches!(self, Self::Redeliver | Self::CancelConsumer)
     }
 

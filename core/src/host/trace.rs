@@ -1,4 +1,4 @@
-//! What the core tells the simulator, and nobody else.
+//! What the core reports to the simulator. Without the `trace` feature it reports nothing.
 
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -22,8 +22,8 @@ pub enum TraceEvent {
     Clock(u64),
     /// A queue, or the one in which a delayed exchange's messages wait, does something now.
     Queue { vhost: String, queue: String, is_delay_queue: bool, event: QueueEvent },
-    /// For the last frame or deed, an exchange hashed to the destination of this name, or the
-    /// pseudo-queue of direct reply-to made up this address, or with no chooser, a queue got it.
+    /// A name that the core chose for the last frame or queue event. With an exchange as `chooser`
+    /// it is the destination of a hash, with the reply-to queue an address, and else a queue's name.
     Choice { chooser: String, name: String },
     /// A management request is begun or continued.
     Request(RequestId),

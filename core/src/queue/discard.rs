@@ -5,7 +5,6 @@ use super::counts::Counts;
 use super::delivery::Position;
 use super::env::Env;
 use super::feature::dead_letter::DeadLetters;
-use super::feature::expiry;
 use super::reason::Reason;
 use crate::host::QueueEvent;
 
@@ -39,7 +38,7 @@ impl Discarder<'_> {
         let info = self.backlog.fetch(position, env).filter(|_| !self.is_congested(env));
         let Some(info) = info else { return false };
         let has_expired =
-            self.checks_ttl_first && expiry::is_undeliverable(self.backlog, position, env.now_ms);
+            self.checks_ttl_first && self.backlog.is_undeliverable(position, env.now_ms);
         let reason = if has_expired { Reason::Expired } else { reason };
         env.trace
             .emit(|| if reason == Reason::Expired { QueueEvent::Expire } else { QueueEvent::Trim });

@@ -194,7 +194,7 @@ impl Checkpoints {
     /// Step 5, if the checkpoint is installed and the old journal is no longer being written.
     pub fn finish_if_installed(&mut self, journal: &Journal, background: &mut Background) {
         if let Stage::Installed(last_index) = self.stage
-            && last_index <= journal.synced()
+            && last_index <= journal.committed()
         {
             background.delete(mem::take(&mut self.obsolete));
             (self.stage, self.is_first) = (Stage::Idle, false);

@@ -89,7 +89,7 @@ impl Journal {
     /// Appends a change that every later reply about topology must wait for.
     pub fn append_topology(&mut self, record: Record) {
         self.append(record);
-        (self.topology_index, self.has_topology_change) = (self.ticket(), true);
+        (self.topology_index, self.has_topology_change) = (self.request_commit(), true);
     }
 
     pub(super) fn take_topology_change(&mut self) -> bool {
@@ -99,7 +99,7 @@ impl Journal {
     /// The index whose commit covers all that has been appended. A reply will wait for it, so the
     /// batch is now written without the usual delay.
     #[inline]
-    pub fn ticket(&mut self) -> LogIndex {
+    pub fn request_commit(&mut self) -> LogIndex {
         let last = LogIndex(self.open_index.0 - u64::from(self.open_batch.len() == 0));
         self.awaited_index = self.awaited_index.max(last);
         self.awaited_index
@@ -111,13 +111,13 @@ impl Journal {
     }
 
     /// The index whose commit covers every change of topology so far.
-    pub fn topology_ticket(&self) -> LogIndex {
+    pub fn topology_index(&self) -> LogIndex {
         self.topology_index
     }
 
     /// The index of the last batch that is committed.
     #[inline]
-    pub fn synced(&self) -> LogIndex {
+    pub fn committed(&self) -> LogIndex {
         self.committed_index
     }
 

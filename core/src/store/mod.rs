@@ -387,9 +387,11 @@ impl Store {
         match self.state {
             State::AwaitingJournal if !self.checkpoints.is_first() => {
                 self.journal.append(Record::Started {});
-                self.state = State::Starting(self.journal.ticket());
+                self.state = State::Starting(self.journal.request_commit());
             }
-            State::Starting(index) if index <= self.journal.synced() && self.space.is_known() => {
+            State::Starting(index)
+                if index <= self.journal.committed() && self.space.is_known() =>
+            {
                 self.state = State::Running;
                 if self.config.mode == StartMode::Serve {
                     self.disk.actions.push_back(Action::Ready);

@@ -3,7 +3,8 @@
 //! No entry lets a whole scenario pass. Either one field is left out of the comparison, or the
 //! scenario is rewritten to avoid the difference and played again, so that any other is still found.
 
-use super::Difference;
+use super::difference::Difference;
+use super::observation::Field;
 use crate::scenario::op::{Consume, Get, Nack, Reject, Wait};
 use crate::scenario::{Op, Scenario, Table, Value};
 
@@ -21,9 +22,6 @@ enum Handling {
     /// If a difference looks like this one, each step is rewritten to avoid it.
     Avoid(fn(&Difference) -> bool, fn(&mut Op)),
 }
-
-/// The first word of a line, and the name of one of its fields.
-pub(super) type Field = (&'static str, &'static str);
 
 use Handling::{Avoid, Ignore, NotCompared};
 

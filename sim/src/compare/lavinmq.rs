@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::difference::Difference;
+use super::finding::Finding;
 use super::lockstep::Lockstep;
 use super::observation::Line;
-use super::{Difference, Finding};
 use crate::scenario::{ClientId, Op, Step};
 
 /// Once the brokers differ, each step waits only this long for late deliveries.

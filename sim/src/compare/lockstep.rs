@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::deliberate::{Field, ignored_fields};
-use super::observation::Line;
+use super::deliberate::ignored_fields;
+use super::difference::Difference;
+use super::finding::Mode;
+use super::observation::{Field, Line};
 use super::player::Player;
 use super::vhost::Vhost;
-use super::{Difference, Mode};
 use crate::scenario::op::{Consume, Publish};
 use crate::scenario::{ClientId, Op, Scenario, Step, Table, Value};
 

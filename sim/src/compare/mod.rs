@@ -8,6 +8,7 @@ mod client;
 mod connection;
 mod deliberate;
 mod difference;
+mod finding;
 mod generate;
 mod lavinmq;
 mod lockstep;
@@ -25,6 +26,7 @@ use crate::shrink::shrink_while;
 pub use api::Broker;
 use deliberate::{DELIBERATE, FROM_LAVINMQ};
 pub use difference::Difference;
+pub use finding::{Finding, Mode};
 pub use generate::generate;
 use lockstep::Lockstep;
 use vhost::Vhost;
@@ -33,30 +35,6 @@ use vhost::Vhost;
 const PLAYS: usize = 3;
 /// The most plays that are spent on making one scenario smaller.
 const MAX_SHRINKING_PLAYS: usize = 250;
-
-/// What is asked of the two brokers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    /// Their clients see the same, but for the deliberate differences from RabbitMQ.
-    Same,
-    /// The first is LavinMQ. The second imports its definitions, and drops nothing that it keeps.
-    Lavinmq,
-}
-
-/// How a scenario came out.
-#[derive(Debug)]
-pub enum Finding {
-    /// The clients saw the same.
-    Same,
-    /// The clients differed in one play and not in another: a broker had a race.
-    Race,
-    /// The clients see the same once the scenario avoids this row of `docs/compatibility.md`.
-    Deliberate(&'static str),
-    /// The clients differed, but no message that LavinMQ kept was dropped.
-    NothingLost,
-    /// The clients differed in every play, in a way that is not listed.
-    Different(Difference),
-}
 
 /// A new vhost on each of two brokers, which is deleted again at the end.
 pub struct Comparison {

@@ -5,7 +5,9 @@ use std::fmt;
 use leveret_core::wire::*;
 
 use super::connection::Received;
-use super::deliberate::Field;
+
+/// The first word of a line, and the name of one of its fields.
+pub(super) type Field = (&'static str, &'static str);
 
 /// What follows one of these in a name is random.
 const GENERATED: [&str; 3] = ["amq.gen-", "amq.ctag-", "amq.rabbitmq.reply-to."];

@@ -154,6 +154,15 @@ impl Backlog {
         info
     }
 
+    /// In its last millisecond a message may still go to a consumer, so that a TTL of zero feeds one
+    /// that is ready. That chance comes only once.
+    pub fn is_undeliverable(&self, position: Position, now_ms: u64) -> bool {
+        let (key, page) = self.page(position);
+        let index = (position.0 - key) as usize;
+        let deadline = page.deadline(index);
+        deadline < now_ms || (deadline == now_ms && page.slots.returns(index) > 0)
+    }
+
     /// The journal's name for a taken message, if it is stored.
     pub fn stored_entry(&self, position: Position) -> Option<StoredEntry> {
         let (key, page) = self.page(position);

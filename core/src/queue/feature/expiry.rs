@@ -56,21 +56,11 @@ pub fn next_expiry_ms(backlog: &Backlog) -> u64 {
     heads(backlog).map(|head| backlog.deadline(head)).min().unwrap_or(NEVER)
 }
 
-/// Whether a message may no longer be delivered.
-///
-/// In its last millisecond a message may still go to a consumer, so that a TTL of zero feeds one
-/// that is ready. That chance comes only once.
-pub fn is_undeliverable(backlog: &Backlog, position: Position, now_ms: u64) -> bool {
-    let (key, page) = backlog.page(position);
-    let index = (position.0 - key) as usize;
-    let deadline = page.deadline(index);
-    deadline < now_ms || (deadline == now_ms && page.slots.returns(index) > 0)
-}
-
+/// The head of the queue, if it may no longer be delivered.
 #[inline]
 pub fn undeliverable_head(backlog: &Backlog, now_ms: u64) -> Option<Position> {
     let head = backlog.has_deadlines.then(|| backlog.head())??;
-    is_undeliverable(backlog, head, now_ms).then_some(head)
+    backlog.is_undeliverable(head, now_ms).then_some(head)
 }
 
 /// Notes that the messages from now on have a shorter TTL.

@@ -4,14 +4,16 @@
 //! channel takes from one queue, so its delivery tags are fixed. And where queues dead-letter by
 //! themselves, a publish reaches only one of them, so no two dead letters race for a queue.
 
+mod generator;
 mod setup;
 mod traffic;
 
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use super::Mode;
+use super::finding::Mode;
 use crate::Scenario;
+use generator::{Features, Generator};
 
 /// The scenario of a seed. It means the same only on the same commit.
 pub fn generate(seed: u64, mode: Mode) -> Scenario {
@@ -42,86 +44,6 @@ pub fn generate(seed: u64, mode: Mode) -> Scenario {
     setup::write(&mut g);
     traffic::write(&mut g);
     g.text.parse().unwrap_or_else(|error| panic!("{error} in\n{}", g.text))
-}
-
-#[derive(Default, Clone, Copy)]
-struct Features {
-    quorum: bool,
-    dead_letters: bool,
-    ttls: bool,
-    limits: bool,
-    priorities: bool,
-    policies: bool,
-    single_active: bool,
-    confirms: bool,
-    transactions: bool,
-    cc_and_bcc: bool,
-    /// Clients publish messages again with the headers that they came with.
-    retries: bool,
-    /// Direct reply-to.
-    replies: bool,
-    /// Queues, bindings and consumers come and go.
-    topology_changes: bool,
-    mistakes: bool,
-}
-
-impl Features {
-    /// Whether one publish may reach several of the queues that have features.
-    fn may_fan_out(self) -> bool {
-        !(self.dead_letters && (self.ttls || self.limits))
-    }
-}
-
-/// One of the queues that have features, `q1` and on. Beside them are `dead` and `tap`.
-#[derive(Clone)]
-struct Queue {
-    number: usize,
-    is_quorum: bool,
-    /// The fields of its `queue.declare`.
-    declaration: String,
-}
-
-struct Generator {
-    rng: ChaCha8Rng,
-    text: String,
-    is_lavinmq: bool,
-    uses: Features,
-    queues: Vec<Queue>,
-    serial: usize,
-}
-
-impl Generator {
-    fn add(&mut self, step: impl AsRef<str>) {
-        self.text.extend([step.as_ref(), "\n"]);
-    }
-
-    fn chance(&mut self, percent: u32) -> bool {
-        self.rng.random_ratio(percent, 100)
-    }
-
-    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
-        items[self.rng.random_range(0..items.len())].clone()
-    }
-
-    /// A field of a step, or nothing.
-    fn maybe(&mut self, percent: u32, fields: &[&str]) -> String {
-        if self.chance(percent) { self.pick(fields).into() } else { String::new() }
-    }
-
-    fn queue(&mut self) -> Queue {
-        self.pick(&self.queues.clone())
-    }
-
-    /// A number that no earlier call has given.
-    fn serial(&mut self) -> usize {
-        self.serial += 1;
-        self.serial
-    }
-}
-
-fn table(entries: &[String]) -> String {
-    let entries: Vec<_> = entries.iter().map(String::as_str).filter(|it| !it.is_empty()).collect();
-    format!("{{{}}}", entries.join(", "))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The queues, exchanges, bindings and policies with which a scenario begins.
 
-use super::{Generator, Queue, table};
+use super::generator::{Generator, Queue, table};
 
 /// An operator policy may hold only these.
 const OPERATOR_KEYS: [&str; 4] = ["max-length", "message-ttl", "delivery-limit", "expires"];

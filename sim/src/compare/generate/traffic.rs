@@ -1,7 +1,8 @@
 //! What a scenario's clients do. `a1` publishes and `a2` changes the topology. `b1` and `c1` take
 //! from `q1`, and so on, and `b9` takes from `dead`.
 
-use super::{Generator, setup, table};
+use super::generator::{Generator, table};
+use super::setup;
 
 type Action = fn(&mut Generator);
 

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# The tour with Bunny, which recovers its connection and topology by itself.
+# The smoke test with Bunny, which recovers its connection and topology by itself.
 
 require 'bunny'
 

@@ -1,6 +1,6 @@
 <?php
 
-// The tour with php-amqplib, which leaves recovery to the program: it connects and declares again.
+// The smoke test with php-amqplib, which leaves recovery to the program: it connects and declares again.
 
 declare(strict_types=1);
 

@@ -1,4 +1,4 @@
-// The tour with amqp091-go, which leaves recovery to the program: it dials and declares again.
+// The smoke test with amqp091-go, which leaves recovery to the program: it dials and declares again.
 package main
 
 import (

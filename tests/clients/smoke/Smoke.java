@@ -7,12 +7,12 @@ import java.util.*;
 import java.util.concurrent.*;
 
 /** RabbitMQ's Java client, with automatic recovery of connection and topology. */
-public final class Tour {
+public final class Smoke {
   public static void main(String[] args) throws Exception {
     ConnectionFactory factory = new ConnectionFactory();
     factory.setUri(System.getenv("AMQP_URL"));
     factory.setNetworkRecoveryInterval(200);
-    try (Connection connection = factory.newConnection("java tour")) {
+    try (Connection connection = factory.newConnection("java smoke")) {
       Channel channel = connection.createChannel();
       channel.confirmSelect();
       channel.basicQos(10);

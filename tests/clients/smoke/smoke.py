@@ -1,4 +1,4 @@
-"""The tour with aio-pika, whose robust connection recovers its topology by itself."""
+"""The smoke test with aio-pika, whose robust connection recovers its topology by itself."""
 
 import asyncio
 import logging
