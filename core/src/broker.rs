@@ -107,7 +107,7 @@ impl Broker {
             Input::Disk { .. } if self.stale_replies.note_reply() => {}
             Input::Disk { id, reply } => {
                 cx.engine.handle_disk(id, reply, cx.now.monotonic_ms)?;
-                sessions.handle_disk_progress(cx);
+                self.wake_waiters();
             }
             Input::Tick => {
                 admin.handle_tick();
@@ -144,11 +144,24 @@ impl Broker {
             let publishers_wait = self.sessions.publishers_wait_for_memory(&self.cx.engine);
             let has_arrived = self.cx.engine.maintain(publishers_wait, self.cx.now.monotonic_ms);
             self.cx.engine.trace_journal();
-            let has_resumed = self.sessions.resume_unblocked(has_arrived, &mut self.cx);
+            // Requests go before sessions, whose publishers would put the disk behind again.
+            let has_resumed = self.admin.release_publishes(&mut self.sessions, &mut self.cx)
+                | self.wake_waiters()
+                | self.sessions.admit_publishers(&mut self.cx);
             if !has_arrived && !has_resumed && is_over == self.is_over() {
                 return if is_over { self.cx.engine.stop() } else { Ok(false) };
             }
         }
+    }
+
+    /// Lets those go on whose wait is over. Says whether there were any.
+    fn wake_waiters(&mut self) -> bool {
+        let mut has_woken_job = false;
+        for wait in self.cx.engine.ended_waits() {
+            self.sessions.end_wait(wait);
+            has_woken_job |= self.admin.end_wait(wait);
+        }
+        self.sessions.resume_woken(&mut self.cx) || has_woken_job
     }
 
     /// Loses what a power cut may, and recovers.

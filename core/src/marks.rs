@@ -71,6 +71,7 @@ marks! {
     ReadWaitedForMemory,
     RepliesUnread,
     ReplyQueueOpened,
+    RequestWaitedForDisk,
     ReservationTimedOut,
     RollbackRestoredAcks,
     SettledAfterQueueDeleted,

@@ -4,12 +4,21 @@ use alloc::boxed::Box;
 use core::fmt::Debug;
 
 use super::refusals::Result;
-use crate::engine::Engine;
-use crate::host::manage::Answer;
+use crate::engine::{Engine, Wait};
+use crate::host::RequestId;
+use crate::host::manage::{Actor, Answer, Request};
 use crate::session::Sessions;
 
 /// How many items a request handles before other work has its turn.
 pub(super) const SLICE: usize = 512;
+
+/// A request that has not begun.
+#[derive(Debug)]
+pub(super) struct Submission {
+    pub id: RequestId,
+    pub actor: Actor,
+    pub request: Box<Request>,
+}
 
 /// How far a request has come.
 #[derive(Debug)]
@@ -19,10 +28,10 @@ pub(super) enum Step {
     Durable(Answer),
     /// The job goes on as another.
     Start(Box<dyn Job>),
-    /// It waits for something that an input will bring, or else for this monotonic time.
-    Wait(Option<u64>),
-    /// It has had its slice, and goes on at the next tick.
-    Yield,
+    Wait(Wait),
+    /// It looks again after every input, and at this monotonic time at the latest. Only the test
+    /// controls do.
+    Poll(Option<u64>),
 }
 
 /// What a job works on.

@@ -10,7 +10,7 @@ use core::mem;
 use super::job::{Job, JobContext, SLICE, Step};
 use super::refusals::Result;
 use super::rights::Rights;
-use crate::engine::Engine;
+use crate::engine::{Engine, Wait};
 use crate::host::manage::*;
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::session::Sessions;
@@ -32,7 +32,7 @@ impl<Id: Debug, T: Debug> Job for Listing<Id, T> {
             (self.show)(cx, id, &mut self.found);
         }
         if self.pending.len() > 0 {
-            return Ok(Step::Yield);
+            return Ok(Step::Wait(Wait::Tick));
         }
         Ok(Step::Done((self.answer)(mem::take(&mut self.found))))
     }

@@ -6,7 +6,7 @@ use core::mem;
 
 use super::job::{Job, JobContext, Step};
 use super::refusals::Result;
-use crate::engine::{Engine, GetWait};
+use crate::engine::{Engine, Wait};
 use crate::host::manage::{Answer, MessageReport, Settlement};
 use crate::ids::QueueId;
 use crate::queue::{AckMode, Browsed, Cursor, Delivery, Found, Outcome, Position, Return};
@@ -91,10 +91,8 @@ impl Job for Get {
     fn step(&mut self, cx: &mut JobContext) -> Result<Step> {
         let engine = &mut *cx.engine;
         while !self.batch.is_full() && engine.topology().has_queue(self.queue) {
-            match engine.prepare_get(self.queue) {
-                Some(GetWait::Tick) => return Ok(Step::Yield),
-                Some(GetWait::Disk) => return Ok(Step::Wait(None)),
-                None => {}
+            if let Some(wait) = engine.prepare_get(self.queue) {
+                return Ok(Step::Wait(wait));
             }
             let ready = engine.queue(self.queue).ready_messages();
             let is_found = engine.take(self.queue, |delivery| {
@@ -152,7 +150,7 @@ impl Job for Browse {
                 .saturating_sub(1);
             match engine.browse(self.queue, &mut self.cursor, |it| self.batch.add(it, remaining)) {
                 Browsed::Found(()) => self.passed += 1,
-                Browsed::Reading => return Ok(Step::Wait(None)),
+                Browsed::Reading => return Ok(Step::Wait(Wait::Read(self.queue))),
                 Browsed::End => break,
             }
         }

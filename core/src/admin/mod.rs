@@ -2,6 +2,7 @@
 
 mod definitions;
 mod dispatch;
+mod held;
 mod import;
 mod job;
 mod listing;
@@ -23,11 +24,13 @@ use alloc::vec::Vec;
 
 use crate::actions::Actions;
 use crate::context::Context;
+use crate::engine::Wait;
 use crate::host::manage::{Actor, Answer, RefusalKind, Request};
 use crate::host::{Action, RequestId, TraceEvent};
 use crate::log::LogIndex;
 use crate::session::Sessions;
-use job::{Job, JobContext, Step};
+use held::HeldPublishes;
+use job::{Job, JobContext, Step, Submission};
 use refusals::{Result, refusal, unavailable};
 
 /// How many requests may be unanswered at once.
@@ -39,13 +42,15 @@ struct Running {
     id: RequestId,
     job: Box<dyn Job>,
     deadline_ms: Option<u64>,
-    has_yielded: bool,
+    /// `None` for a job that may go on, or that polls.
+    wait: Option<Wait>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Admin {
     /// Requests wait here until recovery is complete.
-    inbox: VecDeque<(RequestId, Actor, Box<Request>)>,
+    inbox: VecDeque<Submission>,
+    held: HeldPublishes,
     running: VecDeque<Running>,
     /// Answers that wait for their changes to be committed.
     committing: VecDeque<(LogIndex, RequestId, Answer)>,
@@ -62,7 +67,7 @@ impl Admin {
 
     #[inline]
     fn pending(&self) -> usize {
-        self.inbox.len() + self.running.len() + self.committing.len()
+        self.inbox.len() + self.held.len() + self.running.len() + self.committing.len()
     }
 
     pub fn submit(
@@ -78,13 +83,19 @@ impl Admin {
             let refusal = unavailable(format_args!("{MAX_PENDING} requests are under way already"));
             answer(id, Err(refusal), actions);
         } else {
-            self.inbox.push_back((id, actor, request));
+            self.inbox.push_back(Submission { id, actor, request });
         }
     }
 
     pub fn handle_tick(&mut self) {
         self.wants_tick = false;
-        self.running.iter_mut().for_each(|it| it.has_yielded = false);
+        self.end_wait(Wait::Tick);
+    }
+
+    /// Says whether a job was waiting for this.
+    #[inline]
+    pub fn end_wait(&mut self, wait: Wait) -> bool {
+        self.running.iter_mut().filter_map(|it| it.wait.take_if(|it| *it == wait)).count() > 0
     }
 
     pub fn wants_tick(&self) -> bool {
@@ -94,7 +105,9 @@ impl Admin {
     pub fn deadline_ms(&self, now_ms: u64) -> Option<u64> {
         self.running
             .iter()
-            .filter_map(|it| if it.has_yielded { Some(now_ms) } else { it.deadline_ms })
+            .filter_map(
+                |it| if it.wait == Some(Wait::Tick) { Some(now_ms) } else { it.deadline_ms },
+            )
             .min()
     }
 
@@ -103,7 +116,7 @@ impl Admin {
         if cx.engine.log().is_serving() {
             for unvisited in (0..self.running.len()).rev() {
                 let it = self.running.pop_front().expect("each is visited once");
-                if it.has_yielded {
+                if it.wait.is_some() {
                     self.running.push_back(it);
                 } else {
                     cx.trace.emit(|| TraceEvent::Request(it.id));
@@ -111,12 +124,11 @@ impl Admin {
                     self.advance(it.id, Ok(Step::Start(it.job)), has_visited, sessions, cx);
                 }
             }
-            while let Some((id, actor, request)) = self.inbox.pop_front() {
-                let has_visited = !self.running.is_empty();
-                self.wants_tick |= has_visited;
-                cx.trace.emit(|| TraceEvent::Request(id));
-                let step = dispatch::dispatch(actor, *request, sessions, cx);
-                self.advance(id, step, has_visited, sessions, cx);
+            self.release_publishes(sessions, cx);
+            while let Some(it) = self.inbox.pop_front() {
+                if let Some(it) = self.held.hold(it, &cx.engine) {
+                    self.start(it, sessions, cx);
+                }
             }
         }
         let committed = cx.engine.log().committed();
@@ -125,6 +137,26 @@ impl Admin {
         {
             answer(id, Ok(it), &mut cx.actions);
         }
+    }
+
+    /// Starts the publishes that have waited for the disk. Says whether there were any.
+    #[inline]
+    pub fn release_publishes(&mut self, sessions: &mut Sessions, cx: &mut Context) -> bool {
+        let before = self.held.len();
+        while cx.engine.log().is_serving()
+            && let Some(it) = self.held.release(&cx.engine)
+        {
+            self.start(it, sessions, cx);
+        }
+        self.held.len() < before
+    }
+
+    fn start(&mut self, it: Submission, sessions: &mut Sessions, cx: &mut Context) {
+        let has_visited = !self.running.is_empty();
+        self.wants_tick |= has_visited;
+        cx.trace.emit(|| TraceEvent::Request(it.id));
+        let step = dispatch::dispatch(it.actor, *it.request, sessions, cx);
+        self.advance(it.id, step, has_visited, sessions, cx);
     }
 
     /// Runs a request until it ends or must wait. `has_visited` says that another job has had its
@@ -141,12 +173,12 @@ impl Admin {
             let (engine, now_ms, wants_tick) =
                 (&mut cx.engine, cx.now.monotonic_ms, &mut self.wants_tick);
             step = job.step(&mut JobContext { engine, sessions, now_ms, wants_tick });
-            let (deadline_ms, has_yielded) = match step {
-                Ok(Step::Wait(deadline_ms)) => (deadline_ms, false),
-                Ok(Step::Yield) => (None, true),
+            let (deadline_ms, wait) = match step {
+                Ok(Step::Poll(deadline_ms)) => (deadline_ms, None),
+                Ok(Step::Wait(wait)) => (None, Some(wait)),
                 _ => continue,
             };
-            return self.running.push_back(Running { id, job, deadline_ms, has_yielded });
+            return self.running.push_back(Running { id, job, deadline_ms, wait });
         }
         cx.trace.emit(|| TraceEvent::RequestEnd);
         self.wants_tick |= has_visited;
@@ -154,7 +186,7 @@ impl Admin {
             Err(refusal) => answer(id, Err(refusal), &mut cx.actions),
             Ok(Step::Done(it)) => answer(id, Ok(it), &mut cx.actions),
             Ok(Step::Durable(it)) => self.committing.push_back((cx.engine.commit(), id, it)),
-            Ok(Step::Start(_) | Step::Wait(_) | Step::Yield) => unreachable!("only a job waits"),
+            Ok(Step::Start(_) | Step::Wait(_) | Step::Poll(_)) => unreachable!("only a job waits"),
         }
     }
 
@@ -184,7 +216,7 @@ impl Admin {
             cx.trace.emit(|| TraceEvent::RequestEnd);
             answer(id, Err(unavailable(STOPPING)), &mut cx.actions);
         }
-        for (id, ..) in self.inbox.drain(..) {
+        for Submission { id, .. } in self.held.drain().chain(self.inbox.drain(..)) {
             answer(id, Err(unavailable(STOPPING)), &mut cx.actions);
         }
     }

@@ -6,7 +6,6 @@ use super::refusals::{Result, invalid, unavailable};
 use crate::access::Principal;
 use crate::context::Context;
 use crate::engine::{Engine, WhenFull};
-use crate::host::Shortage;
 use crate::host::manage::Answer;
 use crate::ids::VhostId;
 use crate::message::{Draft, check_expiration};
@@ -74,10 +73,14 @@ pub(super) fn publish(
     sessions: &Sessions,
     cx: &mut Context,
 ) -> Result<Step> {
-    let (engine, memory) = (&cx.engine, cx.engine.memory());
-    let is_too_much = memory.meter.used_bytes() + draft.view().body().len() > memory.limit_bytes;
-    if let Some(shortage) = sessions.shortage(engine).or(is_too_much.then_some(Shortage::Memory)) {
+    let size_bytes = draft.view().raw_properties().len() + draft.view().body().len();
+    let block = cx.engine.publish_block(size_bytes, false);
+    if let Some(shortage) =
+        sessions.shortage(&cx.engine).or(block.and_then(|it| it.shortage(false)))
+    {
         return Err(unavailable(format_args!("publishers are blocked: {shortage}")));
+    } else if block.is_some() {
+        return Err(unavailable("too many publishes wait for the disk"));
     }
     let (engine, mut route) = (&mut cx.engine, Route::default());
     engine.route(principal, &mut draft, &mut route)?;

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 
 use super::job::{Job, JobContext, SLICE, Step};
 use super::refusals::Result;
-use crate::engine::Engine;
+use crate::engine::{Engine, Wait};
 use crate::host::manage::{Answer, Discard};
 use crate::ids::QueueId;
 use crate::queue::{Browsed, Cursor};
@@ -28,13 +28,13 @@ impl Job for Purge {
         let (engine, slice_end) = (&mut *cx.engine, self.purged + SLICE as u64);
         while self.purged < self.count {
             if self.purged == slice_end {
-                return Ok(Step::Yield);
+                return Ok(Step::Wait(Wait::Tick));
             }
             match engine.browse(self.queue, &mut self.cursor, |it| it.delivery.position) {
                 Browsed::Found(position) => {
                     engine.remove_browsed(self.queue, position, Some(Discard::Purged))
                 }
-                Browsed::Reading => return Ok(Step::Wait(None)),
+                Browsed::Reading => return Ok(Step::Wait(Wait::Read(self.queue))),
                 Browsed::End => break,
             }
             self.purged += 1;

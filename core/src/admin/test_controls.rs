@@ -12,7 +12,7 @@ use crate::access::first_settings;
 use crate::arguments::MAX_DURATION_MS;
 use crate::chaos::MAX_INJECTED;
 use crate::context::Context;
-use crate::engine::Engine;
+use crate::engine::{Engine, Wait};
 use crate::host::Event;
 use crate::host::manage::{Answer, Definition, Fault, TestControl};
 use crate::session::Sessions;
@@ -106,7 +106,7 @@ impl Job for Advance {
         let engine = &mut *cx.engine;
         for _ in 0..SLICE {
             match engine.skip_ahead(self.left_ms) {
-                None => return Ok(Step::Wait(Some(cx.now_ms + 1))),
+                None => return Ok(Step::Poll(Some(cx.now_ms + 1))),
                 Some(_) if self.left_ms == 0 && !engine.has_work() => {
                     return Ok(Step::Done(Answer::Done));
                 }
@@ -117,7 +117,7 @@ impl Job for Advance {
                 }
             }
         }
-        Ok(Step::Yield)
+        Ok(Step::Wait(Wait::Tick))
     }
 }
 
@@ -139,7 +139,7 @@ impl Job for AwaitDepth {
             .find_any_queue(vhost, &self.queue)
             .map(|id| engine.queue(id).ready_messages());
         if ready != Some(self.depth) && cx.now_ms < self.deadline_ms {
-            return Ok(Step::Wait(Some(self.deadline_ms)));
+            return Ok(Step::Poll(Some(self.deadline_ms)));
         }
         let missing =
             || not_found(format_args!("no queue '{}' in vhost '{}'", self.queue, self.vhost));
@@ -155,7 +155,7 @@ struct Recovery {
 
 impl Job for Recovery {
     fn step(&mut self, _: &mut JobContext) -> Result<Step> {
-        Ok(if self.has_crashed { Step::Done(Answer::Count(1)) } else { Step::Wait(None) })
+        Ok(if self.has_crashed { Step::Done(Answer::Count(1)) } else { Step::Poll(None) })
     }
 
     fn abort(&mut self, _: &mut Engine) -> bool {

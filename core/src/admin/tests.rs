@@ -5,7 +5,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use crate::manage::*;
-use crate::testing::TestBroker;
+use crate::testing::{TestBroker, persistent};
 use crate::wire::Value;
 
 /// More queues than an export gathers for one input.
@@ -116,4 +116,43 @@ fn a_wait_ends_at_once_when_another_request_brings_its_depth() {
     assert_eq!(broker.answer(0), None);
     assert_eq!(broker.ask(Request::Put(queue("q"))), Answer::Put { created: true });
     assert_eq!(broker.answer(0), Some(Ok(Answer::Count(0))));
+}
+
+fn publish(size_bytes: usize) -> Request {
+    Request::Publish {
+        vhost: "/".into(),
+        exchange: "".into(),
+        routing_key: b"q"[..].into(),
+        properties: persistent().encode().into(),
+        body: vec![b'x'; size_bytes].into(),
+    }
+}
+
+/// A broker whose disk syncs nothing, with `count` publishes of 2,000 bytes under way.
+fn behind(count: u64) -> TestBroker {
+    let broker = TestBroker::with(|config, storage| {
+        (config.memory_limit_bytes, storage.page_out_bytes) = (1 << 20, 1_000);
+    });
+    broker.ask(Request::Put(queue("q")));
+    broker.disk(|disk| disk.holds_syncs = true);
+    (0..count).for_each(|id| broker.submit(id, publish(2_000)));
+    broker
+}
+
+#[test]
+fn a_publish_waits_while_the_disk_is_behind() {
+    let broker = behind(10);
+    assert!(broker.usage().ready_messages <= 2);
+    broker.disk(|disk| disk.holds_syncs = false);
+    let published = Some(Ok(Answer::Published { routed: true, accepted: true }));
+    assert!((0..10).all(|id| broker.answer(id) == published));
+    assert_eq!(broker.usage().ready_messages, 10);
+}
+
+#[test]
+fn publishes_that_wait_take_at_most_half_the_memory_limit() {
+    let broker = behind(300);
+    assert_eq!(broker.answer(200), None);
+    let refusal = broker.answer(299).unwrap().unwrap_err();
+    assert_eq!(refusal.kind, RefusalKind::Unavailable);
 }

@@ -7,7 +7,7 @@ use super::job::{Job, JobContext, SLICE, Step};
 use super::refusals::{Result, invalid};
 use super::rights::Rights;
 use crate::access::Right;
-use crate::engine::{Engine, WhenFull, origin};
+use crate::engine::{Engine, Wait, WhenFull, origin};
 use crate::host::Shortage;
 use crate::host::manage::{Answer, MoveTarget};
 use crate::ids::{QueueId, VhostId};
@@ -65,9 +65,9 @@ impl Job for Transfer {
         let mut spent = 0;
         while self.unseen > 0 && self.moved < self.count && !is_disk_full {
             if spent >= SLICE {
-                return Ok(Step::Yield);
+                return Ok(Step::Wait(Wait::Tick));
             } else if engine.log().is_behind() {
-                return Ok(Step::Wait(None));
+                return Ok(Step::Wait(Wait::DiskBacklog));
             }
             let browsed = engine.browse(
                 self.source,
@@ -85,7 +85,7 @@ impl Job for Transfer {
             );
             let (position, copy) = match browsed {
                 Browsed::Found(found) => found,
-                Browsed::Reading => return Ok(Step::Wait(None)),
+                Browsed::Reading => return Ok(Step::Wait(Wait::Read(self.source))),
                 Browsed::End => break,
             };
             (self.unseen, spent) = (self.unseen - 1, spent + 1);

@@ -23,6 +23,7 @@ mod republish;
 mod rereads;
 mod scheduler;
 mod storage;
+mod wait;
 
 use alloc::boxed::Box;
 use alloc::rc::Rc;
@@ -57,9 +58,9 @@ use page_in::PageIn;
 use page_out::PageOut;
 use paused::PausedQueues;
 pub(crate) use publish::{Receipt, WhenFull};
-pub(crate) use pump::GetWait;
 use queues::{History, Queues};
 use recovery::Recovering;
+pub(crate) use wait::Wait;
 
 #[derive(Debug)]
 pub(crate) struct Engine {

@@ -42,6 +42,8 @@ pub(super) struct PageIn {
     reading_bytes: usize,
     /// What a scan has yet to read.
     unscanned: BTreeMap<Extent, Readers>,
+    /// The queues for which a read has ended, or is no longer needed.
+    ended: Vec<QueueId>,
 }
 
 impl PageIn {
@@ -53,11 +55,17 @@ impl PageIn {
             reading: meter.charge(0),
             reading_bytes: 0,
             unscanned: BTreeMap::new(),
+            ended: Vec::new(),
         }
     }
 
     pub fn is_idle(&self, queues: &Queues) -> bool {
         self.readers.is_empty() && self.unscanned.is_empty() && !queues.has_page_requests()
+    }
+
+    #[inline]
+    pub fn drain_ended(&mut self) -> impl Iterator<Item = QueueId> {
+        self.ended.drain(..)
     }
 
     /// When a read that failed is tried again.
@@ -138,6 +146,7 @@ impl PageIn {
             to.notices.log(Event::ReadRecovered { file, offset });
         }
         for (id, key) in self.readers.remove(&extent).unwrap_or_default() {
+            self.ended.push(id);
             let arrival = to.queues.change(id, to.log, |queue, env| {
                 queue.has_page_at(key, extent).then(|| queue.page_arrived(key, read, env))
             });
@@ -171,7 +180,7 @@ impl PageIn {
     }
 
     fn forget(&mut self, extent: Extent) {
-        self.readers.remove(&extent);
+        self.ended.extend(self.readers.remove(&extent).into_iter().flatten().map(|(id, _)| id));
         self.rereads.forget(extent);
     }
 

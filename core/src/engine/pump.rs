@@ -2,6 +2,7 @@
 
 use super::Engine;
 use super::republish::Republisher;
+use super::wait::Wait;
 use crate::host::manage::Discard;
 use crate::host::{QueueEvent, TraceEvent};
 use crate::ids::{ConsumerId, QueueId};
@@ -10,15 +11,6 @@ use crate::queue::{AckMode, Delivery, Receivers};
 
 /// How many messages one queue moves before the next has its turn.
 const TURN_MESSAGES: usize = 256;
-
-/// What keeps a get from being answered.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum GetWait {
-    /// More messages must be dropped first than one turn allows.
-    Tick,
-    /// A read or a write, which is under way.
-    Disk,
-}
 
 impl Engine {
     /// Before recovery is complete, and after the stop is on record, queues get no turns.
@@ -95,15 +87,23 @@ impl Engine {
     }
 
     /// Does what must come before a [`get`](Self::get), and says what that must still wait for.
-    pub fn prepare_get(&mut self, id: QueueId) -> Option<GetWait> {
+    pub fn prepare_get(&mut self, id: QueueId) -> Option<Wait> {
         let mut budget = TURN_MESSAGES;
-        let is_ready = self
-            .queues
-            .inspect(id, &mut self.log, |queue, env| queue.prepare_get(&mut budget, env))?;
+        let wait = self.queues.inspect(id, &mut self.log, |queue, env| {
+            if queue.prepare_get(&mut budget, env) {
+                None
+            } else if budget == 0 {
+                Some(Wait::Tick)
+            } else if queue.dead_letters().is_some_and(|it| it.is_congested(env)) {
+                Some(Wait::DiskBacklog)
+            } else {
+                Some(Wait::Read(id))
+            }
+        })?;
         if budget < TURN_MESSAGES {
             self.queues.note_change();
         }
-        (!is_ready).then_some(if budget == 0 { GetWait::Tick } else { GetWait::Disk })
+        wait
     }
 
     /// Gives the next message to `receive`, and says whether there was one.

@@ -4,6 +4,7 @@ use super::Engine;
 use super::editor::Editor;
 use super::page_in::Arrivals;
 use super::records;
+use super::wait::Wait;
 use crate::host::{Action, DiskReply, Failure, RequestId};
 use crate::marks::Mark;
 use crate::store::Store;
@@ -41,10 +42,20 @@ impl Engine {
         Ok(())
     }
 
+    /// The waits that are over. The end of a read is reported once.
+    #[inline]
+    pub fn ended_waits(&mut self) -> impl Iterator<Item = Wait> {
+        let states = [
+            self.log.is_serving().then_some(Wait::Recovery),
+            (!self.log.is_behind()).then_some(Wait::DiskBacklog),
+        ];
+        self.page_in.drain_ended().map(Wait::Read).chain(states.into_iter().flatten())
+    }
+
     /// Pages out, takes a checkpoint, reads and writes, as far as each is due. No change may be half
     /// made: a transaction is atomic because no batch is cut, and no snapshot taken, anywhere else.
     ///
-    /// Returns whether something has happened that a session may be waiting for.
+    /// Returns whether it has brought in a page or opened the store, which may have made work.
     pub fn maintain(&mut self, publishers_wait: bool, now_ms: u64) -> bool {
         if let Some(it) = &mut self.recovering {
             it.files.run(now_ms);

@@ -1,12 +1,13 @@
 //! Handing the host's inputs to sessions, and going on with those that were stalled.
 
-use core::mem;
 use core::net::SocketAddr;
 
 use super::inbox::Stop;
 use super::sessions::{Sessions, forced};
+use super::table::Peer;
 use super::{Session, amqp};
 use crate::context::Context;
+use crate::engine::Wait;
 use crate::host::ConnectionId;
 use crate::ids::SessionId;
 use crate::marks::Mark;
@@ -86,20 +87,19 @@ impl Sessions {
     }
 
     pub fn handle_tick(&mut self, cx: &mut Context) {
-        self.shared.waiters.wants_tick = false;
         while let Some(id) = self.table.pop_due(cx.now.monotonic_ms) {
             let peer = self.table.touch(id);
             if peer.session.handle_timer(peer.is_paused, &mut self.shared, cx) {
                 self.shared.waiters.interrupt(id);
             }
         }
-        self.handle_disk_progress(cx);
+        self.shared.waiters.end_wait(Wait::Tick);
+        self.resume_woken(cx);
     }
 
-    pub fn handle_disk_progress(&mut self, cx: &mut Context) {
-        for id in self.shared.waiters.take_for_disk() {
-            self.resume(id, cx);
-        }
+    #[inline]
+    pub fn end_wait(&mut self, wait: Wait) {
+        self.shared.waiters.end_wait(wait);
     }
 
     pub fn shut_down(&mut self, cx: &mut Context) {
@@ -109,13 +109,17 @@ impl Sessions {
         }
     }
 
-    /// Goes on with the sessions whose wait has ended during this input. Says whether there were any.
-    pub fn resume_unblocked(&mut self, has_disk_progress: bool, cx: &mut Context) -> bool {
-        let mut ids = self.shared.waiters.take_interrupted();
-        ids.extend(self.shared.gate.admit(&cx.engine, cx.now.monotonic_ms));
-        if has_disk_progress {
-            ids.extend(self.shared.waiters.take_for_disk());
-        }
+    /// Goes on with the sessions whose wait has ended. Says whether there were any.
+    pub fn resume_woken(&mut self, cx: &mut Context) -> bool {
+        self.shared.waiters.note_commit(cx.engine.log().committed());
+        let ids = self.shared.waiters.take_woken();
+        ids.iter().for_each(|&id| self.resume(id, cx));
+        !ids.is_empty()
+    }
+
+    /// Goes on with the publishers that there is room for now. Says whether there were any.
+    pub fn admit_publishers(&mut self, cx: &mut Context) -> bool {
+        let ids = self.shared.gate.admit(&cx.engine, cx.now.monotonic_ms);
         ids.iter().for_each(|&id| self.resume(id, cx));
         !ids.is_empty()
     }
@@ -127,11 +131,19 @@ impl Sessions {
         }
     }
 
+    /// Like [`feed`](Self::feed), for the bytes in the session's inbox.
     fn feed_inbox(&mut self, id: SessionId, cx: &mut Context) {
-        let mut inbox = mem::take(&mut self.table.touch(id).inbox);
-        let rest_bytes = self.feed(id, inbox.bytes(), cx).len();
-        inbox.consume(inbox.bytes().len() - rest_bytes);
-        self.table.touch(id).inbox = inbox;
+        loop {
+            self.pump(cx);
+            let Peer { session, inbox, is_stalled, .. } = self.table.touch(id);
+            let mut rest = inbox.bytes();
+            let stop = session.handle_input(&mut rest, &mut self.shared, cx);
+            inbox.consume(inbox.bytes().len() - rest.len());
+            *is_stalled = stop == Stop::Stalled;
+            if stop != Stop::Pump {
+                return;
+            }
+        }
     }
 
     /// Alternates between a session's frames and the deliveries that they cause. Returns the bytes

@@ -39,7 +39,7 @@ impl Sessions {
     }
 
     pub fn wants_tick(&self) -> bool {
-        self.shared.waiters.wants_tick
+        self.shared.waiters.wants_tick()
     }
 
     pub fn deadline_ms(&self) -> Option<u64> {

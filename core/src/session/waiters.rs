@@ -4,36 +4,103 @@ use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 use core::mem;
 
+use slotmap::SecondaryMap;
+
+use crate::engine::Wait;
 use crate::ids::SessionId;
+use crate::log::LogIndex;
 
 #[derive(Debug, Default)]
 pub(super) struct Waiters {
-    /// Those that the next reply from the disk, or the next slice of work, may let go on.
-    for_disk: BTreeSet<SessionId>,
-    /// One of them waits for work that needs no disk.
-    pub wants_tick: bool,
-    /// Those on which the broker has closed something, and that may have been stalled.
-    interrupted: Vec<SessionId>,
+    /// By the index that the session's next reply waits for.
+    replies: WaitList<LogIndex>,
+    /// By what the session's next frame waits for.
+    frames: WaitList<Wait>,
+    /// Those whose wait has ended, or on which the broker has closed something.
+    woken: Vec<SessionId>,
 }
 
 impl Waiters {
-    pub fn wait_for_disk(&mut self, id: SessionId) {
-        self.for_disk.insert(id);
+    #[inline]
+    pub fn wait_for_commit(&mut self, id: SessionId, index: LogIndex) {
+        self.replies.insert(id, index);
+    }
+
+    pub fn wait(&mut self, id: SessionId, wait: Wait) {
+        self.frames.insert(id, wait);
     }
 
     pub fn remove(&mut self, id: SessionId) {
-        self.for_disk.remove(&id);
+        self.replies.remove(id);
+        self.frames.remove(id);
     }
 
-    pub fn take_for_disk(&mut self) -> BTreeSet<SessionId> {
-        mem::take(&mut self.for_disk)
+    #[inline]
+    pub fn wants_tick(&self) -> bool {
+        self.frames.first(Wait::Tick, Wait::Tick).is_some()
+    }
+
+    #[inline]
+    pub fn note_commit(&mut self, committed: LogIndex) {
+        self.replies.drain_into(&mut self.woken, LogIndex::default(), committed);
+    }
+
+    #[inline]
+    pub fn end_wait(&mut self, wait: Wait) {
+        self.frames.drain_into(&mut self.woken, wait, wait);
     }
 
     pub fn interrupt(&mut self, id: SessionId) {
-        self.interrupted.push(id);
+        self.woken.push(id);
     }
 
-    pub fn take_interrupted(&mut self) -> Vec<SessionId> {
-        mem::take(&mut self.interrupted)
+    pub fn take_woken(&mut self) -> Vec<SessionId> {
+        mem::take(&mut self.woken)
+    }
+}
+
+/// Sessions in the order of what they wait for. Each waits for one thing.
+#[derive(Debug)]
+struct WaitList<K> {
+    /// No entry has `None`. It only marks where the entries of a key begin.
+    ordered: BTreeSet<(K, Option<SessionId>)>,
+    keys: SecondaryMap<SessionId, K>,
+}
+
+impl<K> Default for WaitList<K> {
+    fn default() -> Self {
+        Self { ordered: BTreeSet::new(), keys: SecondaryMap::new() }
+    }
+}
+
+impl<K: Ord + Copy> WaitList<K> {
+    #[inline]
+    fn insert(&mut self, id: SessionId, key: K) {
+        if self.keys.get(id) != Some(&key) {
+            self.remove(id);
+            self.keys.insert(id, key);
+            self.ordered.insert((key, Some(id)));
+        }
+    }
+
+    fn remove(&mut self, id: SessionId) {
+        if let Some(key) = self.keys.remove(id) {
+            self.ordered.remove(&(key, Some(id)));
+        }
+    }
+
+    #[inline]
+    fn first(&self, from: K, to: K) -> Option<SessionId> {
+        self.ordered.range((from, None)..).next().filter(|(key, _)| *key <= to)?.1
+    }
+
+    #[inline]
+    fn drain_into(&mut self, ids: &mut Vec<SessionId>, from: K, to: K) {
+        while !self.ordered.is_empty()
+            && let Some(id) = self.first(from, to)
+        {
+            self.remove(id);
+            ids.push(id);
+        }
     }
 }

@@ -86,10 +86,7 @@ impl Backpressure {
         }
         let unread = entry(&mut self.replies, conn).1.iter().filter(|it| it.end > written);
         let bytes: usize = unread.map(|it| it.end - it.start.max(written)).sum();
-        // With storage, a frame that follows a reply which waited for a sync is taken only once
-        // that reply is written.
-        let config = model.config();
-        if bytes <= if config.storage.is_some() { 0 } else { config.unread_replies_bytes } {
+        if bytes <= model.config().unread_replies_bytes {
             let (promise, who) = (
                 "Only unread replies make the broker stop reading",
                 model.recording().label(conn, 0),

@@ -17,6 +17,7 @@ mod control_tests;
 mod controls;
 mod cursor;
 mod diagnosis;
+mod disk_backlog;
 mod disk_space;
 mod durability;
 mod eviction;
@@ -54,7 +55,6 @@ mod seen;
 #[cfg(test)]
 mod storage_tests;
 mod syncs;
-
 #[cfg(test)]
 mod tests;
 mod timeouts;
@@ -100,6 +100,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(timeouts::Timeouts::default()),
         Box::new(blocking::Blocking::default()),
         Box::new(disk_space::DiskSpace::default()),
+        Box::new(disk_backlog::DiskBacklog::default()),
         Box::new(checkpoints::Checkpoints::default()),
         Box::new(eviction::Eviction::default()),
         Box::new(liveness::check),

@@ -336,6 +336,19 @@ fn checkpoints_catch_a_journal_that_outgrows_them() {
 }
 
 #[test]
+fn disk_backlog_catches_an_operator_who_does_not_wait() {
+    let publish = "admin.publish key=q size=600 persistent";
+    let mut recording =
+        record(&format!("{QUEUE}; disk-latency ms=50; {publish} &; {publish} &; {publish}"));
+    recording.config.storage.as_mut().unwrap().page_out_bytes = 500;
+    let violation = judge(&History::of(&recording)).unwrap_err();
+    assert_eq!(
+        violation.cause(),
+        "disk_backlog: An operator's publish waits while the journal is behind"
+    );
+}
+
+#[test]
 fn eviction_catches_needless_and_missing_evictions() {
     let unfinished =
         ["a", "b", "c"].map(|it| format!("{it}1 publish size=4000 unfinished")).join("; ");

@@ -66,6 +66,11 @@ impl Channel {
         self.held_reply.is_some() || matches!(&self.mode, Mode::Confirm(it) if !it.is_empty())
     }
 
+    pub fn next_reply_index(&self) -> Option<LogIndex> {
+        let confirm = if let Mode::Confirm(it) = &self.mode { it.next_index() } else { None };
+        confirm.into_iter().chain(self.held_reply.as_ref().map(|(index, _)| *index)).min()
+    }
+
     pub fn send_due_replies(&mut self, committed: LogIndex, link: &mut Link) {
         if let Mode::Confirm(confirms) = &mut self.mode {
             confirms.send(committed, self.number, link);

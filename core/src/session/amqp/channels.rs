@@ -62,6 +62,12 @@ impl Channels {
         !self.owing.is_empty()
     }
 
+    /// The lowest index that a confirm or a reply waits for.
+    #[inline]
+    pub fn next_reply_index(&self) -> Option<LogIndex> {
+        self.owing.iter().filter_map(|&number| self.get(number)?.next_reply_index()).min()
+    }
+
     /// Sends the confirms and replies whose changes are committed.
     #[inline]
     pub fn send_due_replies(&mut self, committed: LogIndex, link: &mut Link) {

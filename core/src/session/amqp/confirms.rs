@@ -30,6 +30,10 @@ impl Confirms {
         self.pending.back().map_or(0, |run| run.last - self.answered)
     }
 
+    pub fn next_index(&self) -> Option<LogIndex> {
+        self.pending.front().map(|run| run.index)
+    }
+
     /// Notes a publish, which may be answered once `index` is committed.
     #[inline]
     pub fn record(&mut self, index: LogIndex, is_accepted: bool) {

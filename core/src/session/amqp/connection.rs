@@ -139,8 +139,8 @@ impl Connection {
             return;
         }
         self.channels.send_due_replies(cx.engine.log().committed(), &mut self.link);
-        if self.channels.owe_replies() {
-            shared.waiters.wait_for_disk(self.link.session);
+        if let Some(index) = self.channels.next_reply_index() {
+            shared.waiters.wait_for_commit(self.link.session, index);
         }
     }
 

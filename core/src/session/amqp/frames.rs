@@ -9,6 +9,7 @@ use super::decode::decode;
 use super::handshake::{self, Awaited};
 use super::link::PendingFault;
 use crate::context::Context;
+use crate::engine::Wait;
 use crate::exception::{ReplyCode, Result, raise};
 use crate::host::manage::LimitKind;
 use crate::host::{CloseReason, TraceEvent};
@@ -121,28 +122,32 @@ impl Connection {
             }
             FrameKind::Body | FrameKind::Heartbeat => return false,
         };
-        let waits = match self.phase {
-            Phase::Handshake(Awaited::StartOk) => !cx.engine.log().is_serving(),
-            Phase::Open
-                if channels.would_overtake_reply(frame.channel, method) && !link.has_hung_up =>
-            {
+        if self.phase == Phase::Open
+            && channels.would_overtake_reply(frame.channel, method)
+            && !link.has_hung_up
+        {
+            self.send_due_replies(shared, cx);
+            if self.channels.would_overtake_reply(frame.channel, method) {
                 Mark::MethodHeldForSync.hit();
-                true
+                return true;
+            }
+        }
+        let Self { channels, link, .. } = self;
+        let wait = match self.phase {
+            Phase::Handshake(Awaited::StartOk) if !cx.engine.log().is_serving() => {
+                Some(Wait::Recovery)
             }
             Phase::Open if method == BasicGet::ID => {
                 match (Method::decode(frame.payload), channels.get_mut(frame.channel)) {
                     (Ok(Method::BasicGet(get)), Some(channel)) if channel.takes_methods() => {
-                        Call { channel, link, shared, cx }.must_wait_for_get(get)
+                        Call { channel, link, shared, cx }.wait_for_get(get)
                     }
-                    _ => false,
+                    _ => None,
                 }
             }
-            _ => false,
+            _ => None,
         };
-        if waits {
-            shared.waiters.wait_for_disk(link.session);
-        }
-        waits
+        wait.inspect(|&wait| shared.waiters.wait(link.session, wait)).is_some()
     }
 
     /// Carries a deliberate fault as far as it can go now. Says whether frames must still wait.

@@ -6,7 +6,7 @@ use core::mem;
 use super::{Call, wire_count};
 use crate::access::{Principal, Right};
 use crate::arguments::Arguments;
-use crate::engine::{Engine, GetWait, WhenFull};
+use crate::engine::{Engine, Wait, WhenFull};
 use crate::exception::{Exception, Result, raise};
 use crate::host::manage::ConsumerReport;
 use crate::ids::QueueId;
@@ -211,15 +211,10 @@ impl Call<'_> {
         self.reply_unless(no_wait, BasicCancelOk { consumer_tag });
     }
 
-    /// Whether the message for `get` is on disk, or behind others that must be dropped first.
-    pub fn must_wait_for_get(&mut self, get: BasicGet) -> bool {
-        let queue = self.queue_named(get.queue, Right::Read).ok();
-        let wait = queue.and_then(|queue| self.cx.engine.prepare_get(queue));
-        if wait.is_some() {
-            Mark::GetWaitedForRead.hit();
-            self.shared.waiters.wants_tick |= wait == Some(GetWait::Tick);
-        }
-        wait.is_some()
+    /// A get waits while its message is on disk, or behind others that must be dropped first.
+    pub fn wait_for_get(&mut self, get: BasicGet) -> Option<Wait> {
+        let queue = self.queue_named(get.queue, Right::Read).ok()?;
+        self.cx.engine.prepare_get(queue).inspect(|_| Mark::GetWaitedForRead.hit())
     }
 
     pub(super) fn get(&mut self, get: BasicGet) -> Result {
