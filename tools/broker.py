@@ -37,7 +37,7 @@ class Broker:
 
     def __init__(self, directory: str, *options: str) -> None:
         if not LEVERET.exists():
-            sys.exit(f"error: {LEVERET} is missing; run cargo build --release")
+            sys.exit(f"error: {LEVERET} is missing; run cargo build --release -p leveret")
         self.directory = Path(directory)
         start = time.monotonic()
         command = [str(LEVERET), "--listen", "127.0.0.1:0", *options]
