@@ -1,5 +1,8 @@
 //! Looking at a queue's ready messages, and then its held dead letters, without taking them.
 
+use alloc::vec::Vec;
+use core::ops::Range;
+
 use super::backlog::{Backlog, State};
 use super::delivery::{Delivery, Position};
 use super::env::Env;
@@ -9,11 +12,14 @@ use crate::host::QueueEvent;
 use crate::host::manage::Discard;
 
 /// A place among those messages, which keeps its meaning while the queue changes.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Cursor {
     from: u64,
     skip: u64,
     is_past_ready: bool,
+    /// The positions of the ready messages that it has shown, in order. One of them may die and be
+    /// held before the cursor comes to the held ones.
+    shown: Vec<Range<u64>>,
 }
 
 impl Cursor {
@@ -41,6 +47,9 @@ impl Cursor {
                 None => ready_before(backlog, position),
             })
         });
+        if held.is_some() && reason.is_none() {
+            self.note_shown(position);
+        }
         self.from += 1;
         let left_ms = backlog.deadline(position).saturating_sub(env.now_ms);
         Browsed::Found(look(Found {
@@ -49,6 +58,18 @@ impl Cursor {
             held_as: reason.and_then(Reason::death),
             is_expired: left_ms == 0 && reason.is_none() && !is_delay_queue,
         }))
+    }
+
+    fn note_shown(&mut self, Position(position): Position) {
+        match self.shown.last_mut() {
+            Some(run) if run.end == position => run.end += 1,
+            _ => self.shown.push(position..position + 1),
+        }
+    }
+
+    fn has_shown(&self, Position(position): Position) -> bool {
+        let index = self.shown.partition_point(|run| run.end <= position);
+        self.shown.get(index).is_some_and(|run| run.contains(&position))
     }
 
     /// Moves to the next message, and says why it died if it is held.
@@ -63,8 +84,9 @@ impl Cursor {
             }
             (self.is_past_ready, self.from) = (true, 0);
         }
-        let mut later = held?.letters.range(Position(self.from)..);
-        let (&position, &reason) = later.nth(core::mem::take(&mut self.skip) as usize)?;
+        let skip = core::mem::take(&mut self.skip) as usize;
+        let later = held?.letters.range(Position(self.from)..);
+        let (&position, &reason) = later.filter(|&(&it, _)| !self.has_shown(it)).nth(skip)?;
         self.from = position.0;
         Some((position, Some(reason)))
     }

@@ -87,7 +87,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(expiry::check),
         Box::new(overflow::check),
         Box::new(retries::check),
-        Box::new(republishing::check),
+        Box::new(republishing::Republishing::default()),
         Box::new(ack_timeouts::check),
         Box::new(conservation::check),
         Box::new(order::check),
