@@ -28,6 +28,14 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
             }
             None
         }
+        Seen::QueueEvent { queue, event: QueueEvent::Expire } => {
+            let (queue, name) = (model.queue(queue), &model.queue(queue).name);
+            if !queue.arguments.is_quorum() && queue.must_trim() {
+                let promise = "A classic queue drops its head before it expires it";
+                broken!(NAME, promise, "{name:?} did not");
+            }
+            None
+        }
         // A consumer that is ready is served first, so that a limit of zero still feeds it.
         Seen::Delivery(delivery) if delivery.target.consumer.is_none() => {
             Some(model.queue(delivery.target.queue)).filter(|queue| queue.must_trim())

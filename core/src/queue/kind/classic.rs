@@ -216,7 +216,10 @@ impl Flow<'_> {
             && self.queue.backlog.ready.count > 0
         {
             if let Some(head) = expiry::undeliverable_head(self.queue.backlog, env.now_ms) {
-                if !self.queue.discard_ready(head, Reason::Expired, env) {
+                let ready = self.queue.backlog.ready;
+                let is_over_limit = self.limit.as_ref().is_some_and(|it| it.must_drop_head(ready));
+                let reason = if is_over_limit { Reason::MaxLength } else { Reason::Expired };
+                if !self.queue.discard_ready(head, reason, env) {
                     break;
                 }
             } else if receivers.has_room(consumer) {
