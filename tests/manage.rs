@@ -162,6 +162,20 @@ fn what_consume_cannot_print_stays_in_its_place() {
 }
 
 #[test]
+fn a_reader_that_is_slow_to_leave_costs_no_message() {
+    let shell = Shell::new();
+    shell.run("queues declare q");
+    shell.pipe("publish q --lines", b"1\n2\n");
+    let mut consumer = shell.command("consume q --all");
+    let mut consumer = consumer.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    // The reader's slowness is the input here. Nothing waits for it to have had an effect.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    drop(consumer.stdout.take());
+    assert_eq!(consumer.wait().unwrap().code(), Some(1));
+    assert_eq!(shell.run("consume q --all"), "1\n2\n");
+}
+
+#[test]
 fn beside_a_consumer_what_cannot_be_printed_is_published_again() {
     let shell = Shell::new();
     let mut client = Client::open(shell.server.address());

@@ -232,3 +232,59 @@ fn a_large_file_is_never_one_tree() {
     }
     assert!(server.peak_memory_bytes() < 128 << 20, "{}", server.peak_memory_bytes());
 }
+
+#[test]
+fn what_lavinmq_exports_of_mqtt_and_of_delays_by_policy_is_left_out_and_named() {
+    let server = Server::start();
+    let file = json!({
+        "lavinmq_version": "2.9.1",
+        "queues": [
+            {"vhost": "/", "name": "q"},
+            {"vhost": "/", "name": "mqtt.device", "arguments": {"x-queue-type": "mqtt"}},
+        ],
+        "bindings": [{
+            "vhost": "/", "source": "mqtt.default", "destination": "q",
+            "destination_type": "queue", "routing_key": "a/b",
+        }],
+        "policies": [{
+            "vhost": "/", "name": "p", "pattern": "",
+            "definition": {"delayed-message": true, "max-length": 5},
+        }],
+    });
+    let report = Api::guest(&server).post("definitions", file);
+    assert_sentences(
+        &report["skipped"],
+        &[&["mqtt.device", "no MQTT"], &["delayed-message"], &["mqtt.default", "no MQTT"]],
+    );
+    assert_eq!(column(&Api::guest(&server).get("queues"), "name"), json!(["q"]));
+}
+
+#[test]
+fn a_queue_skips_a_whole_policy_that_has_a_key_which_its_type_lacks() {
+    let server = Server::start();
+    let policy =
+        |name: &str, keys| json!({"vhost": "/", "name": name, "pattern": name, "definition": keys});
+    let quorum = json!({"x-queue-type": "quorum"});
+    let limited = json!({"x-queue-type": "quorum", "x-max-length": 1, "x-overflow": "drop-head"});
+    Api::guest(&server).post(
+        "definitions",
+        json!({
+            "queues": [
+                {"vhost": "/", "name": "classic"},
+                {"vhost": "/", "name": "quorum", "arguments": quorum},
+                {"vhost": "/", "name": "limited", "arguments": limited},
+            ],
+            "policies": [
+                policy("classic", json!({"max-age": "1D", "max-length-bytes": 10})),
+                policy("quorum", json!({"queue-mode": "lazy", "message-ttl": 0})),
+                policy("limited", json!({"overflow": "reject-publish"})),
+            ],
+        }),
+    );
+    let mut client = Client::open(server.address());
+    for queue in ["classic", "quorum", "limited"] {
+        (b'1'..=b'5').for_each(|it| client.publish(queue, &[it; 8]));
+    }
+    assert_eq!([client.depth("classic"), client.depth("quorum")], [5, 5]);
+    assert_eq!(client.drain("limited"), [[b'1'; 8], [b'2'; 8]]);
+}

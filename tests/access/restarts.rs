@@ -114,12 +114,32 @@ fn a_deleted_user_returns_only_by_a_change_of_its_own_entry() {
 }
 
 #[test]
-fn an_entry_that_leaves_the_file_and_returns_counts_as_new() {
+fn a_start_with_another_file_does_not_make_the_first_ones_entries_new() {
+    let data = edited_directory();
+    serve_definitions(&data, &json!({"queues": [{"vhost": "/", "name": "other"}]})).crash();
+    assert_edited(&serve_definitions(&data, &fixture("at-start")));
+}
+
+#[test]
+fn an_entry_that_changes_and_changes_back_is_imported_both_times() {
     let (data, mut file) = (edited_directory(), fixture("at-start"));
-    file["permissions"].as_array_mut().unwrap().remove(0);
+    file["users"][1]["password"] = "new in the file".into();
     serve_definitions(&data, &file).crash();
-    let server = serve_definitions(&data, &fixture("at-start"));
-    assert_eq!(ops(&server).get("permissions/%2F/app")["read"], ".*");
+    assert!(logs_in(&serve_definitions(&data, &fixture("at-start")), "app", "leaked"));
+}
+
+#[test]
+fn the_first_start_after_an_upgrade_applies_the_flags_of_vhosts() {
+    let vhosts = json!([{"name": "/", "protected_from_deletion": true}]);
+    let (data, file) =
+        (released_directory(), json!({"lavinmq_version": "2.9.1", "vhosts": vhosts}));
+    let server = serve_definitions(&data, &file);
+    let vhost = ops(&server).get("vhosts/%2F");
+    assert_eq!([&vhost["lavinmq_rules"], &vhost["protected_from_deletion"]], [true, true]);
+    ops(&server).put("vhosts/%2F", json!({"lavinmq_rules": false}));
+    server.stop();
+    let log = serve_definitions(&data, &file).start_log.clone();
+    assert!(log.contains("stays as it is") && !log.contains("is on"), "{log}");
 }
 
 #[test]

@@ -55,7 +55,10 @@ fn a_purge_takes_no_more_than_its_count() {
     for query in ["?count=", "?count=0", "?count=-1", "?count=1&count=9", "?cuont=1"] {
         assert_eq!(purge(query, "").status, 400, "{query}");
     }
-    assert_eq!(purge("", "count=1").status, 400);
+    for body in ["count=1", r#"{"cuont": 1}"#, r#"{"dry_run": true}"#, r#"{"if-empty": true}"#] {
+        assert_eq!(purge("", body).status, 400, "{body}");
+    }
+    guest.send("DELETE /api/queues/%2F/q", r#"{"count": 1}"#).assert_error(400, "count");
     guest.send("DELETE /api/queues/%2F/q", r#"{"if-empty": true}"#).assert_error(400, "not empty");
     assert_eq!(purge("?count=2", "").status, 204);
     assert_eq!(purge("", r#"{"count": 1}"#).status, 204);

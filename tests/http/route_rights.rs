@@ -374,7 +374,8 @@ fn every_route_serves_those_with_the_right_and_shows_no_more_than_that() {
     for (method, route, needs) in operations() {
         for (name, .., has) in USERS.into_iter().filter(|user| user.4.contains(&needs)) {
             let request = format!("{method} {}", scene.path(route));
-            let reply = Api::user(&scene.server, name, name).send(&request, body_for(route));
+            let body = if method == "DELETE" { "" } else { body_for(route) };
+            let reply = Api::user(&scene.server, name, name).send(&request, body);
             let context = format!("{request} as {name}: {reply:?}");
             assert!(reply.status < 300, "{context}");
             assert!(has.contains(&Sight) || !reply.body.contains(VHOST), "{context}");

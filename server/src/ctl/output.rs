@@ -5,11 +5,11 @@ use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// How long a pipe's reader has to take a message. One that takes longer may be waiting for the end.
-const READER_TIMEOUT: Duration = Duration::from_secs(1);
-const POLL_INTERVAL: Duration = Duration::from_micros(200);
+/// The pause between two looks at a pipe grows from the first to the second.
+const MIN_PAUSE: Duration = Duration::from_micros(200);
+const MAX_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) struct Output {
     file: File,
@@ -34,19 +34,18 @@ impl Output {
     /// Writes, and waits until a pipe's reader has taken it. A write alone succeeds even if the
     /// reader, such as `head`, is about to leave.
     pub fn deliver(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let is_reader_behind = self.has_unread()?;
         self.file.write_all(bytes)?;
-        let start = Instant::now();
-        while !is_reader_behind && start.elapsed() < READER_TIMEOUT {
+        let mut pause = MIN_PAUSE;
+        loop {
             // In this order, so that a reader that takes all and then leaves is no failure.
             let reader = self.check();
             if !self.has_unread()? {
-                break;
+                return Ok(());
             }
             reader?;
-            thread::sleep(POLL_INTERVAL);
+            thread::sleep(pause);
+            pause = MAX_PAUSE.min(pause + pause / 4);
         }
-        Ok(())
     }
 
     fn has_unread(&self) -> io::Result<bool> {

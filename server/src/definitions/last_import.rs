@@ -1,7 +1,7 @@
 //! What the file of definitions said at the last start, so that the next one imports only the
 //! settings that have changed in it, and undoes nothing that an operator has done since.
 //!
-//! The record is a set of salted hashes, one for each thing that the file says. It is kept in
+//! The record is a set of salted hashes, one for each thing that a file has last said. It is kept in
 //! parameters that no user can name, which go into the same atomic import as the changes.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +10,7 @@ use leveret_core::manage::*;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::read::VhostFlags;
 use super::{Parsed, existing, table};
 use crate::password;
 
@@ -17,7 +18,9 @@ const COMPONENT: &str = "last-import";
 /// A parameter holds the salt and this many hashes, which is half of what a setting may take.
 const HASHES_PER_PART: usize = 32 * 1024;
 
+/// The first half tells which setting it is about, and the second what was said.
 type Hash = [u8; 16];
+const HALF: usize = 8;
 
 pub(crate) fn is_record(parameter: &ParameterSpec) -> bool {
     parameter.vhost.is_empty() && !parameter.component.is_empty()
@@ -60,17 +63,18 @@ impl Record {
         record
     }
 
-    fn hash(&self, statement: &Value) -> Hash {
-        let digest = Sha256::new().chain_update(self.salt).chain_update(statement.to_string());
-        *digest.finalize().first_chunk().expect("a digest has 32 bytes")
+    fn hash(&self, key: &SettingKey, statement: &Value) -> Hash {
+        let halves = [&subject(key), statement].map(|it| {
+            Sha256::new().chain_update(self.salt).chain_update(it.to_string()).finalize()
+        });
+        std::array::from_fn(|at| halves[at / HALF][at % HALF])
     }
 
-    fn has_changed(&self, statement: &Value) -> bool {
-        !self.covers_everything && !self.hashes.contains(&self.hash(statement))
-    }
-
-    /// The parameters that replace this record with one of `hashes`.
-    fn replacement(&self, hashes: BTreeSet<Hash>) -> Vec<Setting> {
+    /// The parameters that replace this record with one of `hashes`. What is known of other settings
+    /// stays, so that a start with another file does not make this one's entries new.
+    fn replacement(&self, mut hashes: BTreeSet<Hash>) -> Vec<Setting> {
+        let subjects: BTreeSet<_> = hashes.iter().map(|it| it[..HALF].to_vec()).collect();
+        hashes.extend(self.hashes.iter().filter(|it| !subjects.contains(&it[..HALF])));
         if self.parts > 0 && hashes == self.hashes {
             return Vec::new();
         }
@@ -81,6 +85,25 @@ impl Record {
             .collect();
         values.resize(values.len().max(self.parts).max(1), Vec::new());
         values.into_iter().enumerate().map(|(number, value)| part(number, value)).collect()
+    }
+}
+
+/// Which setting a statement is about. Like the statements, these forms must never change.
+fn subject(key: &SettingKey) -> Value {
+    match key {
+        SettingKey::Vhost { name } => json!(["vhost", name]),
+        SettingKey::User { name } => json!(["user", name]),
+        SettingKey::Permission { user, vhost } => json!(["permission", user, vhost]),
+        SettingKey::TopicPermission { user, vhost, exchange } => {
+            json!(["topic permission", user, vhost, exchange])
+        }
+        SettingKey::Limit { kind, owner } => json!(["limit", *kind as u8, owner]),
+        SettingKey::Policy { vhost, is_operator, name } => {
+            json!(["policy", vhost, is_operator, name])
+        }
+        SettingKey::Parameter { vhost, component, name } => {
+            json!(["parameter", vhost, component, name])
+        }
     }
 }
 
@@ -141,17 +164,25 @@ fn owners(key: &SettingKey) -> Vec<SettingKey> {
 pub(super) fn keep_changes(parsed: &mut Parsed, existing: &[Definition]) {
     let existing = existing::settings(existing);
     let record = Record::read(&existing);
-    let (mut hashes, mut changes) = (BTreeSet::new(), BTreeMap::new());
+    let (mut hashes, mut changes, mut agreeing) =
+        (BTreeSet::new(), BTreeMap::new(), BTreeSet::new());
     for (key, setting) in existing::settings(&parsed.definitions) {
+        let old = existing.get(&key).copied();
         let statements = [Some(statement(setting)), password_or_flags(setting, parsed)];
-        hashes.extend(statements.iter().flatten().map(|it| record.hash(it)));
-        changes.insert(key, statements.map(|it| it.is_some_and(|it| record.has_changed(&it))));
+        let now = statements.map(|it| it.map(|it| record.hash(&key, &it)));
+        hashes.extend(now.iter().flatten());
+        let is_new = |hash: Hash| !record.covers_everything && !record.hashes.contains(&hash);
+        let mut changed = now.map(|it| it.is_some_and(is_new));
+        // Version 0.1 had no flags, so it cannot have imported them.
+        changed[1] |= record.covers_everything && matches!(old, Some(Setting::Vhost(_)));
+        agreeing.extend(old.filter(|old| agrees(setting, old, parsed)).map(|_| key.clone()));
+        changes.insert(key, changed);
     }
     // For a user or a vhost that is in the file and not in the broker, whether it is made now.
     let is_made = |key: &SettingKey| {
         changes.get(key).filter(|_| !existing.contains_key(key)).map(|it| it.contains(&true))
     };
-    let mut definitions = std::mem::take(&mut parsed.definitions);
+    let Parsed { definitions, notes, vhost_flags, .. } = parsed;
     definitions.retain_mut(|definition| {
         let setting = match definition {
             Definition::Setting(setting) => setting,
@@ -165,46 +196,55 @@ pub(super) fn keep_changes(parsed: &mut Parsed, existing: &[Definition]) {
         let (old, changed) = (existing.get(&key).copied(), changes[&key]);
         let owners: Vec<_> = owners(&key).iter().filter_map(is_made).collect();
         let is_wanted = !owners.contains(&false) && (changed.contains(&true) || !owners.is_empty());
-        if !is_wanted && !old.is_some_and(|old| agrees(setting, old, parsed)) {
-            parsed.notes.push(format!(
+        if !is_wanted && !agreeing.contains(&key) {
+            notes.push(format!(
                 "{key} {}, though the file says otherwise. Change its entry, or use \
                  `leveret definitions import`, to apply the file",
                 if old.is_some() { "stays as it is" } else { "stays absent" },
             ));
         }
         if let Some(old) = old {
-            keep_unchanged_fields(setting, old, changed, parsed);
+            keep_unchanged_fields(setting, old, changed, vhost_flags);
         }
         is_wanted
     });
-    parsed.definitions = definitions;
-    parsed.definitions.extend(record.replacement(hashes).into_iter().map(Definition::Setting));
+    definitions.extend(record.replacement(hashes).into_iter().map(Definition::Setting));
 }
 
 fn keep_unchanged_fields(
     new: &mut Setting,
     old: &Setting,
     changed: [bool; 2],
-    parsed: &mut Parsed,
+    vhost_flags: &mut BTreeMap<String, VhostFlags>,
 ) {
     match (new, old, changed) {
         (Setting::User(new), Setting::User(old), [true, false]) => {
             new.password = old.password.clone()
         }
         (Setting::User(new), Setting::User(old), [false, true]) => new.tags = old.tags.clone(),
-        (Setting::Vhost(new), _, [_, false]) => drop(parsed.vhost_flags.remove(&new.name)),
+        (Setting::Vhost(new), _, [_, false]) => drop(vhost_flags.remove(&new.name)),
         (Setting::Vhost(new), Setting::Vhost(old), [false, true]) => *new = old.clone(),
         _ => {}
     }
 }
 
 fn agrees(in_file: &Setting, old: &Setting, parsed: &Parsed) -> bool {
-    let has_same_password = match (in_file, old) {
+    let agrees_in_the_rest = match (in_file, old) {
         (Setting::User(new), Setting::User(old)) => match parsed.plain_passwords.get(&new.name) {
             Some(plain) => password::is_valid(old.password.as_ref(), plain.expose()),
             None => new.password == old.password || parsed.unreadable_passwords.contains(&new.name),
         },
+        (Setting::Vhost(_), Setting::Vhost(old)) => {
+            let mut flagged = old.clone();
+            parsed
+                .vhost_flags
+                .get(&old.name)
+                .copied()
+                .unwrap_or_default()
+                .set(&mut flagged, Some(old));
+            flagged == *old
+        }
         _ => true,
     };
-    has_same_password && statement(in_file) == statement(old)
+    agrees_in_the_rest && statement(in_file) == statement(old)
 }

@@ -49,11 +49,19 @@ pub(super) fn translate(parsed: &mut Parsed, into: Option<&str>) {
     policies::break_ties(definitions, notes);
     drop_bindings_of_weight_0(definitions, skipped);
     for vhost in vhosts {
-        notes.push(format!(
-            "vhost {vhost:?} follows LavinMQ's rules, since the file is from LavinMQ: its setting \
-             lavinmq_rules is on"
-        ));
         vhost_flags.entry(vhost).or_default().lavinmq_rules = Some(true);
+    }
+}
+
+/// This is said last, since a start leaves the flags of an unchanged entry as they are.
+pub(super) fn note_rules(parsed: &mut Parsed) {
+    for (vhost, flags) in &parsed.vhost_flags {
+        if parsed.is_from_lavinmq && flags.lavinmq_rules == Some(true) {
+            parsed.notes.push(format!(
+                "vhost {vhost:?} follows LavinMQ's rules, since the file is from LavinMQ: its \
+                 setting lavinmq_rules is on"
+            ));
+        }
     }
 }
 
@@ -124,9 +132,7 @@ fn queue(it: &mut QueueSpec, notes: &mut Remarks) {
     if get("x-dead-letter-exchange").is_some()
         && (get("x-max-length").is_some() || get("x-max-length-bytes").is_some())
     {
-        note(
-            "a message is dropped if it comes back here by a loop of length limits and TTLs alone",
-        );
+        note(policies::LOOP);
     }
     if get("x-overflow") == text("reject-publish-dlx") {
         note("when full it refuses new messages, where LavinMQ drops the oldest");

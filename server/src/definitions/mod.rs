@@ -40,6 +40,7 @@ impl Parsed {
     /// What to import into a broker whose export is `existing`, and the report to complete with
     /// its answer.
     pub fn prepare(mut self, existing: &[Definition]) -> (Vec<Definition>, Report) {
+        lavinmq::note_rules(&mut self);
         existing::adapt(&mut self, existing);
         let report = Report::new(&self.definitions, self.skipped, self.notes);
         (self.definitions, report)

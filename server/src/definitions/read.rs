@@ -303,7 +303,7 @@ pub(crate) struct Binding {
 
 /// What a binding joins.
 #[derive(Deserialize)]
-pub(crate) struct Ends {
+pub(crate) struct BindingEndpoints {
     pub source: String,
     pub destination_type: DestinationType,
     pub destination: String,
@@ -319,7 +319,7 @@ pub(crate) enum DestinationType {
 }
 
 impl Binding {
-    pub fn spec(self, vhost: String, ends: Ends) -> BindingSpec {
+    pub fn spec(self, vhost: String, ends: BindingEndpoints) -> BindingSpec {
         BindingSpec {
             vhost,
             source: ends.source,

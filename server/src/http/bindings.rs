@@ -24,7 +24,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 const ESCAPED_IN_PATH: &AsciiSet = &ESCAPED.remove(b'~');
 
 #[derive(Deserialize)]
-pub(super) struct Between {
+pub(super) struct BindingPath {
     vhost: String,
     source: ExchangeName,
     kind: DestinationType,
@@ -73,7 +73,7 @@ async fn find(
     Ok(bindings)
 }
 
-async fn find_between(caller: &Caller, path: &Between) -> Result<Vec<BindingSpec>> {
+async fn find_between(caller: &Caller, path: &BindingPath) -> Result<Vec<BindingSpec>> {
     let (source, to_queue) = (&path.source.0, path.kind == DestinationType::Queue);
     find(caller, (&path.vhost, &path.destination), |it| {
         (&it.source, &it.destination, it.to_queue) == (source, &path.destination, to_queue)
@@ -81,7 +81,7 @@ async fn find_between(caller: &Caller, path: &Between) -> Result<Vec<BindingSpec
     .await
 }
 
-async fn find_one(caller: &Caller, path: &Between) -> Result<BindingSpec> {
+async fn find_one(caller: &Caller, path: &BindingPath) -> Result<BindingSpec> {
     let (key, arguments) = path.key.split_once('~').unwrap_or((&path.key, ""));
     let key: Vec<u8> = percent_decode_str(&key.replace('+', " ")).collect();
     let mut bindings = find_between(caller, path).await?.into_iter();
@@ -117,16 +117,16 @@ pub(super) async fn to_exchange(
     show(view, find(&caller, (&vhost, &name), |it| !it.to_queue && it.destination == name).await?)
 }
 
-pub(super) async fn between(caller: Caller, Path(path): Path<Between>, view: View) -> Result {
+pub(super) async fn between(caller: Caller, Path(path): Path<BindingPath>, view: View) -> Result {
     show(view, find_between(&caller, &path).await?)
 }
 
 pub(super) async fn post(
     caller: Caller,
-    Path(Between { vhost, source, kind, destination, .. }): Path<Between>,
+    Path(BindingPath { vhost, source, kind, destination, .. }): Path<BindingPath>,
     JsonBody(binding): JsonBody<read::Binding>,
 ) -> Result {
-    let ends = read::Ends { source: source.0, destination_type: kind, destination };
+    let ends = read::BindingEndpoints { source: source.0, destination_type: kind, destination };
     let binding = binding.spec(vhost, ends);
     let key = percent_encode(properties_key(&binding).as_bytes(), ESCAPED_IN_PATH).to_string();
     let location = format!("{}/{key}", percent_encode(binding.destination.as_bytes(), ESCAPED));
@@ -134,10 +134,10 @@ pub(super) async fn post(
     Ok((StatusCode::CREATED, [(LOCATION, location)]).into_response())
 }
 
-pub(super) async fn get(caller: Caller, Path(path): Path<Between>, view: View) -> JsonResult {
+pub(super) async fn get(caller: Caller, Path(path): Path<BindingPath>, view: View) -> JsonResult {
     view.one(render(&find_one(&caller, &path).await?))
 }
 
-pub(super) async fn delete(caller: Caller, Path(path): Path<Between>) -> Result<StatusCode> {
+pub(super) async fn delete(caller: Caller, Path(path): Path<BindingPath>) -> Result<StatusCode> {
     caller.change(Request::Unbind(find_one(&caller, &path).await?)).await
 }

@@ -36,8 +36,9 @@ pub(super) async fn check(
                 ))
             })?;
         }
-        let Query(query) = Query::try_from_uri(request.uri()).map_err(Error::invalid)?;
-        check_parameters(known_parameters(request.method(), route), query)?;
+        let Query::<Vec<(String, String)>>(query) =
+            Query::try_from_uri(request.uri()).map_err(Error::invalid)?;
+        check_parameters(request.method(), route, query.iter().map(|(name, _)| &**name))?;
     }
     Ok(next.run(request).await)
 }
@@ -81,8 +82,13 @@ fn known_parameters(method: &Method, route: &str) -> &'static [&'static str] {
 }
 
 /// An unknown parameter may be meant to narrow the change, which must then not be made in full.
-fn check_parameters(known: &[&str], given: Vec<(String, String)>) -> Result<()> {
-    let Some((name, _)) = given.iter().find(|(name, _)| !known.contains(&&**name)) else {
+pub(super) fn check_parameters<'a>(
+    method: &Method,
+    route: &str,
+    mut given: impl Iterator<Item = &'a str>,
+) -> Result<()> {
+    let known = known_parameters(method, route.trim_start_matches("/api/"));
+    let Some(name) = given.find(|name| !known.contains(name)) else {
         return Ok(());
     };
     let known = if known.is_empty() { "none".into() } else { known.join(" and ") };

@@ -9,6 +9,9 @@ use leveret_core::wire::Value;
 use crate::definitions::remarks::Remarks;
 use crate::definitions::syntax;
 
+pub(super) const LOOP: &str =
+    "a message is dropped if it comes back here by a loop of length limits and TTLs alone";
+
 /// A policy with only these keys acts on every type of queue without being told to.
 const COMMON_KEYS: [&str; 7] = [
     "max-length",
@@ -57,6 +60,10 @@ pub(super) fn translate(it: &mut PolicySpec, skipped: &mut Remarks, notes: &mut 
         notes
             .push(format!("{what}: it applies to all queues, as {} means in LavinMQ", it.apply_to));
         it.apply_to = "queues".into();
+    }
+    let has = |key: &str| it.definition.view().get(key).is_some();
+    if has("dead-letter-exchange") && (has("max-length") || has("max-length-bytes")) {
+        notes.push(format!("{what}: in its queues {LOOP}"));
     }
     let is_common = |key: &[u8]| COMMON_KEYS.iter().any(|it| it.as_bytes() == key);
     if applies_to(it, true) && !it.definition.view().iter().all(|(key, _)| is_common(key)) {
