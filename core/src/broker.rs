@@ -5,6 +5,7 @@ use core::mem;
 
 use crate::admin::Admin;
 use crate::context::Context;
+use crate::engine::Wait;
 use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage};
 use crate::session::Sessions;
 use crate::stale_replies::StaleReplies;
@@ -21,6 +22,28 @@ enum Stage {
     Stopped,
 }
 
+/// Those who wait while the disk is behind.
+#[derive(Debug, Clone, Copy)]
+enum Writer {
+    Publishers,
+    /// Publishes by management requests.
+    Operators,
+    /// Dead letters, delayed messages and moves.
+    Background,
+}
+
+impl Writer {
+    const COUNT: usize = 3;
+
+    fn next(self) -> Self {
+        match self {
+            Self::Publishers => Self::Operators,
+            Self::Operators => Self::Background,
+            Self::Background => Self::Publishers,
+        }
+    }
+}
+
 /// A whole AMQP broker, waiting for a host to tell it what happens.
 ///
 /// The same configuration, seed and inputs give the same output and actions, byte for byte. A
@@ -31,6 +54,7 @@ pub struct Broker {
     admin: Admin,
     cx: Context,
     stage: Stage,
+    first_writer: Writer,
     stale_replies: StaleReplies,
     last_action: Option<Action>,
 }
@@ -55,6 +79,7 @@ impl Broker {
             admin: Admin::default(),
             cx,
             stage: Stage::Serving,
+            first_writer: Writer::Publishers,
             stale_replies: StaleReplies::default(),
             last_action: None,
         }
@@ -127,12 +152,7 @@ impl Broker {
     fn finish_input(&mut self) -> Result<bool, Failure> {
         self.cx.engine.trace_journal();
         loop {
-            self.cx.engine.wake_queues();
-            self.sessions.pump(&mut self.cx);
-            if !self.admin.is_idle() {
-                self.admin.run(&mut self.sessions, &mut self.cx);
-                self.sessions.pump(&mut self.cx);
-            }
+            self.work();
             if self.cx.chaos.as_mut().is_some_and(|it| mem::take(&mut it.wants_crash)) {
                 self.crash();
             }
@@ -144,14 +164,51 @@ impl Broker {
             let publishers_wait = self.sessions.publishers_wait_for_memory(&self.cx.engine);
             let has_arrived = self.cx.engine.maintain(publishers_wait, self.cx.now.monotonic_ms);
             self.cx.engine.trace_journal();
-            // Requests go before sessions, whose publishers would put the disk behind again.
-            let has_resumed = self.admin.release_publishes(&mut self.sessions, &mut self.cx)
-                | self.wake_waiters()
-                | self.sessions.admit_publishers(&mut self.cx);
+            let has_resumed = self.share_disk() | self.wake_waiters();
             if !has_arrived && !has_resumed && is_over == self.is_over() {
                 return if is_over { self.cx.engine.stop() } else { Ok(false) };
             }
         }
+    }
+
+    /// Gives queues and management requests their turns.
+    #[inline]
+    fn work(&mut self) {
+        self.cx.engine.wake_queues();
+        self.sessions.pump(&mut self.cx);
+        if !self.admin.is_idle() {
+            self.admin.run(&mut self.sessions, &mut self.cx);
+            self.sessions.pump(&mut self.cx);
+        }
+    }
+
+    /// Lets those write who have waited for room. Says whether there were any.
+    ///
+    /// Whoever goes first may put the disk behind again, so they take turns at that.
+    fn share_disk(&mut self) -> bool {
+        let (mut writer, mut has_resumed) = (self.first_writer, false);
+        for _ in 0..Writer::COUNT {
+            let has_written = match writer {
+                Writer::Publishers => self.sessions.admit_publishers(&mut self.cx),
+                Writer::Operators => self.admin.release_publishes(&mut self.sessions, &mut self.cx),
+                Writer::Background => self.resume_background_work(),
+            };
+            writer = writer.next();
+            if has_written && !has_resumed {
+                (self.first_writer, has_resumed) = (writer, true);
+            }
+        }
+        has_resumed
+    }
+
+    fn resume_background_work(&mut self) -> bool {
+        let engine = &self.cx.engine;
+        let has_waited = !engine.log().is_behind()
+            && (engine.has_deferred_queues() | self.admin.end_wait(Wait::DiskBacklog));
+        if has_waited {
+            self.work();
+        }
+        has_waited
     }
 
     /// Lets those go on whose wait is over. Says whether there were any.

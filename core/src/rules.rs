@@ -49,6 +49,11 @@ impl Rules {
         self == Self::LavinMq
     }
 
+    /// A message with a TTL of 0 waits for its first delivery for as long as its queue has a consumer.
+    pub fn zero_ttl_waits_for_consumers(self) -> bool {
+        self == Self::LavinMq
+    }
+
     /// A topic exchange ignores one dot at the end of a routing key, and the empty key is one word.
     pub fn trims_topic_keys(self) -> bool {
         self == Self::LavinMq

@@ -36,7 +36,7 @@ impl<K: Ord + Copy> Timers<K> {
     /// Deadlines mostly move later, as when a heartbeat arrives, and this ignores such moves:
     /// the owner checks what is really due when the timer fires, and sets it again.
     #[inline]
-    pub fn ring_by(&mut self, key: K, alarm: &mut Alarm, deadline_ms: u64) {
+    pub fn set_no_later_than(&mut self, key: K, alarm: &mut Alarm, deadline_ms: u64) {
         if alarm.0.is_none_or(|set_ms| deadline_ms < set_ms) {
             self.clear(key, alarm);
             self.deadlines.insert((deadline_ms, key));

@@ -5,7 +5,9 @@ use std::hash::{Hash, Hasher};
 use std::net::SocketAddr;
 
 use leveret_core::manage::{self, Actor, Answer, Refusal};
-use leveret_core::{Config, DiskReply, DiskRequest, Failure, QueueEvent, StartMode, Usage};
+use leveret_core::{
+    Chooser, Config, DiskReply, DiskRequest, Failure, QueueEvent, StartMode, Usage,
+};
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::scenario::{ClientId, Step};
@@ -96,9 +98,7 @@ impl fmt::Display for DiskFailure {
 /// A name that the core has picked where any of several would do.
 #[derive(Debug, Clone)]
 pub(crate) struct Choice {
-    /// An exchange that hashes, the direct reply-to pseudo-queue, or empty for a server-named
-    /// queue.
-    pub chooser: String,
+    pub chooser: Chooser,
     /// The destination, the reply address, or the name of the queue.
     pub name: String,
 }

@@ -155,3 +155,21 @@ fn a_quorum_queue_with_priorities_is_declared_again_and_keeps_them() {
     }
     assert_eq!(client.drain("urgent"), [[3], [2], [1]]);
 }
+
+#[test]
+fn a_ttl_of_0_waits_for_a_busy_consumer_and_expires_without_one() {
+    let (mut client, _server) = imported();
+    client.call(BasicQos { prefetch_count: 1, ..Default::default() });
+    client.consume("plain", false);
+    let properties = Properties { expiration: Some(b"0"), ..Default::default() };
+    for body in [b"1", b"2", b"3"] {
+        client.publish_with("", "plain", body, properties);
+    }
+    assert_eq!(client.message("basic.deliver"), b"1");
+    assert_eq!(client.depth("plain"), 2);
+    client.send(BasicAck { delivery_tag: 1, multiple: false });
+    assert_eq!(client.message("basic.deliver"), b"2");
+    client.call(ChannelClose::default());
+    client.call(ChannelOpen::default());
+    assert_eq!(client.depth("plain"), 0);
+}

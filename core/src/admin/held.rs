@@ -6,12 +6,23 @@ use super::job::Submission;
 use crate::engine::{Engine, PublishBlock};
 use crate::host::manage::Request;
 use crate::marks::Mark;
+use crate::memory::Charge;
 use crate::store::DiskPressure;
+
+/// Leaves most of the places for requests to those of other kinds.
+const MAX_HELD: usize = 1024;
 
 #[derive(Debug, Default)]
 pub(super) struct HeldPublishes {
-    waiting: VecDeque<(Submission, usize)>,
+    waiting: VecDeque<Held>,
     size_bytes: usize,
+}
+
+#[derive(Debug)]
+struct Held {
+    submission: Submission,
+    size_bytes: usize,
+    _memory: Charge,
 }
 
 impl HeldPublishes {
@@ -21,31 +32,33 @@ impl HeldPublishes {
     }
 
     /// Keeps a publish that must wait, and gives back any other request. Those that wait may take
-    /// half the memory limit. Beyond that a publish goes on, to be refused.
+    /// half the memory limit. Beyond that a publish goes on, and is refused if there is no room.
     pub fn hold(&mut self, it: Submission, engine: &Engine) -> Option<Submission> {
         let Request::Publish { properties, body, .. } = &*it.request else { return Some(it) };
         let size_bytes = properties.len() + body.len();
-        if !must_wait(size_bytes, engine)
+        if (self.waiting.is_empty() && !must_wait(size_bytes, engine))
+            || self.waiting.len() == MAX_HELD
             || self.size_bytes + size_bytes > engine.memory().limit_bytes / 2
         {
             return Some(it);
         }
         Mark::RequestWaitedForDisk.hit();
         self.size_bytes += size_bytes;
-        self.waiting.push_back((it, size_bytes));
+        let _memory = engine.memory().meter.charge(size_bytes);
+        self.waiting.push_back(Held { submission: it, size_bytes, _memory });
         None
     }
 
     /// The oldest, if its wait is over.
     pub fn release(&mut self, engine: &Engine) -> Option<Submission> {
-        let (it, size_bytes) = self.waiting.pop_front_if(|(_, size)| !must_wait(*size, engine))?;
-        self.size_bytes -= size_bytes;
-        Some(it)
+        let held = self.waiting.pop_front_if(|it| !must_wait(it.size_bytes, engine))?;
+        self.size_bytes -= held.size_bytes;
+        Some(held.submission)
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = Submission> {
         self.size_bytes = 0;
-        self.waiting.drain(..).map(|(it, _)| it)
+        self.waiting.drain(..).map(|it| it.submission)
     }
 }
 

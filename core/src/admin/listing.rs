@@ -109,7 +109,7 @@ pub(super) fn bindings(rights: &Rights, scope: &Scope, engine: &Engine) -> Resul
             |cx, id, found| found.extend(cx.engine.topology().default_binding(id)),
         );
     }
-    // Those that lead to something of the same name are found from there.
+    // A binding whose destination has this name is listed below, so it is skipped here.
     let sources =
         name.map(|name| exchange_ids(engine.topology(), &scope, Some(name))).unwrap_or_default();
     let outgoing = sources

@@ -41,9 +41,17 @@ const STOPPING: &str = "the broker is stopping";
 struct Running {
     id: RequestId,
     job: Box<dyn Job>,
-    deadline_ms: Option<u64>,
-    /// `None` for a job that may go on, or that polls.
-    wait: Option<Wait>,
+    state: JobState,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum JobState {
+    Runnable,
+    Waiting(Wait),
+    /// See [`Step::Poll`].
+    Polling {
+        deadline_ms: Option<u64>,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -95,7 +103,8 @@ impl Admin {
     /// Says whether a job was waiting for this.
     #[inline]
     pub fn end_wait(&mut self, wait: Wait) -> bool {
-        self.running.iter_mut().filter_map(|it| it.wait.take_if(|it| *it == wait)).count() > 0
+        let waiting = self.running.iter_mut().filter(|it| it.state == JobState::Waiting(wait));
+        waiting.map(|it| it.state = JobState::Runnable).count() > 0
     }
 
     pub fn wants_tick(&self) -> bool {
@@ -103,12 +112,12 @@ impl Admin {
     }
 
     pub fn deadline_ms(&self, now_ms: u64) -> Option<u64> {
-        self.running
-            .iter()
-            .filter_map(
-                |it| if it.wait == Some(Wait::Tick) { Some(now_ms) } else { it.deadline_ms },
-            )
-            .min()
+        let deadline_ms = |it: &Running| match it.state {
+            JobState::Runnable | JobState::Waiting(Wait::Tick) => Some(now_ms),
+            JobState::Waiting(_) => None,
+            JobState::Polling { deadline_ms } => deadline_ms,
+        };
+        self.running.iter().filter_map(deadline_ms).min()
     }
 
     /// Takes every request as far as it can go.
@@ -116,7 +125,7 @@ impl Admin {
         if cx.engine.log().is_serving() {
             for unvisited in (0..self.running.len()).rev() {
                 let it = self.running.pop_front().expect("each is visited once");
-                if it.wait.is_some() {
+                if let JobState::Waiting(_) = it.state {
                     self.running.push_back(it);
                 } else {
                     cx.trace.emit(|| TraceEvent::Request(it.id));
@@ -124,7 +133,6 @@ impl Admin {
                     self.advance(it.id, Ok(Step::Start(it.job)), has_visited, sessions, cx);
                 }
             }
-            self.release_publishes(sessions, cx);
             while let Some(it) = self.inbox.pop_front() {
                 if let Some(it) = self.held.hold(it, &cx.engine) {
                     self.start(it, sessions, cx);
@@ -173,12 +181,12 @@ impl Admin {
             let (engine, now_ms, wants_tick) =
                 (&mut cx.engine, cx.now.monotonic_ms, &mut self.wants_tick);
             step = job.step(&mut JobContext { engine, sessions, now_ms, wants_tick });
-            let (deadline_ms, wait) = match step {
-                Ok(Step::Poll(deadline_ms)) => (deadline_ms, None),
-                Ok(Step::Wait(wait)) => (None, Some(wait)),
+            let state = match step {
+                Ok(Step::Poll(deadline_ms)) => JobState::Polling { deadline_ms },
+                Ok(Step::Wait(wait)) => JobState::Waiting(wait),
                 _ => continue,
             };
-            return self.running.push_back(Running { id, job, deadline_ms, wait });
+            return self.running.push_back(Running { id, job, state });
         }
         cx.trace.emit(|| TraceEvent::RequestEnd);
         self.wants_tick |= has_visited;

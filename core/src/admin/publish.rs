@@ -5,10 +5,10 @@ use super::job::Step;
 use super::refusals::{Result, invalid, unavailable};
 use crate::access::Principal;
 use crate::context::Context;
-use crate::engine::{Engine, WhenFull};
+use crate::engine::{Engine, WhenFull, check_properties, check_size};
 use crate::host::manage::Answer;
 use crate::ids::VhostId;
-use crate::message::{Draft, check_expiration};
+use crate::message::Draft;
 use crate::session::Sessions;
 use crate::topology::Route;
 use crate::wire::{OwnedTable, Properties};
@@ -21,7 +21,6 @@ fn draft(
 ) -> Result<Draft> {
     check_short("the name of an exchange", exchange.as_bytes())?;
     check_short("a routing key", routing_key)?;
-    properties.expiration.map_or(Ok(()), check_expiration)?;
     let draft = Draft::of(exchange.as_bytes(), routing_key, properties, body);
     draft.check_routing_headers()?;
     Ok(draft)
@@ -39,7 +38,7 @@ pub(super) fn explain(
     Ok(Step::Done(Answer::Route(engine.explain_route(vhost, draft.view())?)))
 }
 
-/// Checks what a frame's limits would have checked.
+/// Makes the checks of every publish, and those that a frame's limits would have made.
 pub(super) fn accept(
     principal: &Principal,
     exchange: &str,
@@ -48,20 +47,15 @@ pub(super) fn accept(
     body: &[u8],
     cx: &Context,
 ) -> Result<Draft> {
-    let max_bytes = cx.config.max_message_bytes.min(cx.config.memory_limit_bytes / 2);
-    if body.len() > max_bytes {
-        return Err(invalid(format_args!(
-            "message size {} is larger than {max_bytes}",
-            body.len()
-        )));
-    } else if properties.len() > cx.config.frame_max_bytes as usize {
+    check_size(body.len() as u64, 0, &cx.config)?;
+    if properties.len() > cx.config.frame_max_bytes as usize {
         return Err(invalid(format_args!(
             "properties may take at most {} bytes",
             cx.config.frame_max_bytes
         )));
     }
     let properties = Properties::decode(properties).map_err(invalid)?;
-    properties.user_id.map_or(Ok(()), |claimed| principal.grant.user_id(claimed))?;
+    check_properties(principal, &properties)?;
     let draft = draft(exchange, routing_key, &properties, body)?;
     cx.engine.authorize_publish(principal, draft.view())?;
     Ok(draft)

@@ -156,3 +156,64 @@ fn publishes_that_wait_take_at_most_half_the_memory_limit() {
     let refusal = broker.answer(299).unwrap().unwrap_err();
     assert_eq!(refusal.kind, RefusalKind::Unavailable);
 }
+
+/// Whoever waits for the disk gets a turn, however much the others have to write.
+mod turns {
+    use alloc::string::String;
+
+    use super::*;
+    use crate::testing::TestClient;
+
+    fn flood(client: &TestClient) {
+        client.publish("q", (0..40).map(|_| "x".repeat(2_000)));
+    }
+
+    /// How many messages have entered the queue before the one that begins with `late`.
+    fn place_of_late(broker: &TestBroker) -> usize {
+        broker.disk(|disk| disk.holds_syncs = false);
+        let bodies: Vec<String> = broker.connect().drain("q");
+        assert_eq!(bodies.len(), 41);
+        bodies.iter().position(|it| it.starts_with("late")).unwrap()
+    }
+
+    #[test]
+    fn a_client_among_operators() {
+        let broker = behind(0);
+        let client = broker.connect();
+        (0..40).for_each(|id| broker.submit(id, publish(2_000)));
+        client.publish("q", ["late".repeat(500)]);
+        assert!(place_of_late(&broker) < 8);
+    }
+
+    #[test]
+    fn a_move_among_clients() {
+        let broker = behind(0);
+        broker.disk(|disk| disk.holds_syncs = false);
+        let client = broker.connect();
+        client.declare("source", &[]);
+        client.publish("source", ["late"]);
+        broker.disk(|disk| disk.holds_syncs = true);
+        flood(&client);
+        let to = MoveTarget::Queue("q".into());
+        broker.submit(0, Request::Move { vhost: "/".into(), queue: "source".into(), to, count: 1 });
+        assert!(place_of_late(&broker) < 8);
+    }
+
+    #[test]
+    fn a_dead_letter_among_clients() {
+        let broker = behind(0);
+        broker.disk(|disk| disk.holds_syncs = false);
+        let client = broker.connect();
+        let arguments = [
+            ("x-message-ttl", Value::I32(5)),
+            ("x-dead-letter-exchange", Value::text("")),
+            ("x-dead-letter-routing-key", Value::text("q")),
+        ];
+        client.declare("source", &arguments);
+        client.publish("source", ["late"]);
+        broker.disk(|disk| disk.holds_syncs = true);
+        flood(&client);
+        broker.advance(5);
+        assert!(place_of_late(&broker) < 8);
+    }
+}

@@ -107,9 +107,9 @@ impl Death<'_> {
             Properties { headers: Some(headers.view()), expiration: None, ..properties };
         let key = route.routing_key.unwrap_or(message.routing_key());
         let mut letter = message.revised(route.exchange, key, &properties, annotations);
-        letter.claim_deaths();
+        letter.mark_x_death_as_own();
         if route.routing_key.is_some() {
-            letter.ignore_copies();
+            letter.stop_routing_by_cc();
         }
         letter
     }

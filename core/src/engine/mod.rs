@@ -57,7 +57,7 @@ use notices::Notices;
 use page_in::PageIn;
 use page_out::PageOut;
 use paused::PausedQueues;
-pub(crate) use publish::{Receipt, WhenFull};
+pub(crate) use publish::{Receipt, WhenFull, check_properties, check_size};
 use queues::{History, Queues};
 use recovery::Recovering;
 pub(crate) use wait::Wait;
@@ -72,7 +72,7 @@ pub(crate) struct Engine {
     page_out: PageOut,
     paused: PausedQueues,
     notices: Notices,
-    /// `None` once the log is open, or if there is no disk.
+    /// Set while the log is replaying.
     recovering: Option<Box<Recovering>>,
     /// Reused for each message that is republished.
     route: Route,
@@ -225,8 +225,8 @@ impl Engine {
     }
 }
 
-/// Publishing: wait while there is a `publish_block`, then `route`, `enqueue`, and confirm once the
-/// `confirm_index` is committed.
+/// Publishing: after [`check_size`] and [`check_properties`], wait while there is a
+/// `publish_block`, then `route`, `enqueue`, and confirm once the `confirm_index` is committed.
 impl Engine {
     /// What keeps a message of this size from being taken in.
     #[inline]
@@ -317,6 +317,7 @@ impl Engine {
 
     /// Says how many messages it has removed.
     pub fn purge(&mut self, id: QueueId) -> u64 {
+        self.queues.note_emptied(id);
         self.queues.change(id, &mut self.log, Queue::purge).unwrap_or(0)
     }
 

@@ -7,6 +7,7 @@ use super::notices::Notices;
 use super::page_out::PageOut;
 use super::queues::Queues;
 use super::rereads::Rereads;
+use super::wait::Wait;
 use crate::blob::Extent;
 use crate::host::{Event, FileKind};
 use crate::ids::QueueId;
@@ -42,8 +43,6 @@ pub(super) struct PageIn {
     reading_bytes: usize,
     /// What a scan has yet to read.
     unscanned: BTreeMap<Extent, Readers>,
-    /// The queues for which a read has ended, or is no longer needed.
-    ended: Vec<QueueId>,
 }
 
 impl PageIn {
@@ -55,17 +54,11 @@ impl PageIn {
             reading: meter.charge(0),
             reading_bytes: 0,
             unscanned: BTreeMap::new(),
-            ended: Vec::new(),
         }
     }
 
     pub fn is_idle(&self, queues: &Queues) -> bool {
         self.readers.is_empty() && self.unscanned.is_empty() && !queues.has_page_requests()
-    }
-
-    #[inline]
-    pub fn drain_ended(&mut self) -> impl Iterator<Item = QueueId> {
-        self.ended.drain(..)
     }
 
     /// When a read that failed is tried again.
@@ -104,7 +97,7 @@ impl PageIn {
             let (memory, size_bytes) = (to.queues.memory(), extent.len as usize);
             let room_bytes = memory.hard_limit_bytes();
             if !self.is_needed(extent, to.queues) {
-                self.forget(extent);
+                self.forget(extent, to.queues);
             } else if memory.meter.used_bytes() + size_bytes > room_bytes
                 && (self.reading_bytes > 0
                     || (page_out.may_free_more && store.is_running())
@@ -129,7 +122,9 @@ impl PageIn {
         self.take_requests(to.queues);
         self.set_reading(self.reading_bytes - extent.len as usize);
         match read {
-            PageRead::Bad(_) if !self.is_needed(extent, to.queues) => self.forget(extent),
+            PageRead::Bad(_) if !self.is_needed(extent, to.queues) => {
+                self.forget(extent, to.queues)
+            }
             PageRead::Bad(bad) if self.rereads.plan(extent, bad, now_ms) => {}
             _ => self.deliver(extent, read, to),
         }
@@ -146,7 +141,7 @@ impl PageIn {
             to.notices.log(Event::ReadRecovered { file, offset });
         }
         for (id, key) in self.readers.remove(&extent).unwrap_or_default() {
-            self.ended.push(id);
+            to.queues.end_wait(Wait::Read(id));
             let arrival = to.queues.change(id, to.log, |queue, env| {
                 queue.has_page_at(key, extent).then(|| queue.page_arrived(key, read, env))
             });
@@ -179,8 +174,10 @@ impl PageIn {
             .any(|&(id, key)| queues.get(id).is_some_and(|it| it.has_page_at(key, extent)))
     }
 
-    fn forget(&mut self, extent: Extent) {
-        self.ended.extend(self.readers.remove(&extent).into_iter().flatten().map(|(id, _)| id));
+    fn forget(&mut self, extent: Extent, queues: &mut Queues) {
+        for (id, _) in self.readers.remove(&extent).unwrap_or_default() {
+            queues.end_wait(Wait::Read(id));
+        }
         self.rereads.forget(extent);
     }
 

@@ -68,7 +68,7 @@ impl PageOut {
 
 fn sweep(pressure: Pressure, queues: &mut Queues, log: &mut Log) {
     let unwritten_bytes = log.store().map(Store::unwritten_bytes);
-    queues.lend_each(log, |queue, env| queue.page_out(pressure, env));
+    queues.change_each_unscheduled(log, |queue, env| queue.page_out(pressure, env));
     // A checkpoint's own memory can cause a sweep, which must not call for the next checkpoint.
     if log.store().map(Store::unwritten_bytes) != unwritten_bytes {
         queues.note_change();

@@ -28,7 +28,7 @@ impl PausedQueues {
         let must_wait_for =
             |&&target: &&QueueId| must_drain(target, queues, log) && !self.waits_for(target, id);
         let Some(&target) = targets.iter().find(must_wait_for) else { return false };
-        Mark::DeadLettersHeld.hit();
+        Mark::DeadLettersPaused.hit();
         self.0.insert(id, target);
         queues.change(id, log, |queue, _| queue.pause_dead_letters(true));
         true

@@ -7,15 +7,17 @@ use core::mem;
 use super::message_route;
 use super::queues::Queues;
 use crate::access::Principal;
-use crate::exception::Result;
+use crate::exception::{Exception, Result, raise};
+use crate::host::Config;
 use crate::host::manage::Discard;
 use crate::ids::QueueId;
 use crate::log::Log;
 use crate::marks::Mark;
-use crate::message::{Draft, Message};
+use crate::message::{Draft, Message, check_expiration};
 use crate::queue::{Admission, Queue};
 use crate::topology::{Route, Topology};
 use crate::trace::Trace;
+use crate::wire::Properties;
 
 /// Below this size a copy is cheaper than the bookkeeping of a shared message.
 const MIN_SHARED_BYTES: usize = 512;
@@ -44,6 +46,33 @@ impl Receipt {
     pub fn is_accepted(self) -> bool {
         self.refusals == 0
     }
+}
+
+/// Refuses a body that no amount of waiting would make room for. `unfinished_bytes` is what the
+/// publisher has in other messages and transactions.
+#[inline]
+pub(crate) fn check_size(size: u64, unfinished_bytes: usize, config: &Config) -> Result {
+    let (max_size, limit) = (config.max_message_bytes, config.memory_limit_bytes);
+    if size > max_size as u64 {
+        raise!(
+            PreconditionFailed,
+            "message size {size} is larger than configured max size {max_size}"
+        );
+    }
+    if unfinished_bytes + size as usize > limit / 2 {
+        return Err(Exception::at_memory_limit(format_args!(
+            "message size {size}, with {unfinished_bytes} bytes of unfinished messages and \
+             transactions on this connection, is more than half of the memory limit {limit}"
+        )));
+    }
+    Ok(())
+}
+
+/// Checks the properties that mean something to the broker.
+#[inline]
+pub(crate) fn check_properties(principal: &Principal, properties: &Properties) -> Result {
+    properties.user_id.map_or(Ok(()), |claimed| principal.grant.user_id(claimed))?;
+    properties.expiration.map_or(Ok(()), check_expiration)
 }
 
 /// Whether the principal may publish this message.

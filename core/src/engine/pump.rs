@@ -25,6 +25,12 @@ impl Engine {
         self.queues.scheduler.is_urgent
     }
 
+    /// Whether a queue has put off its dead letters because the disk was behind.
+    #[inline]
+    pub fn has_deferred_queues(&self) -> bool {
+        self.queues.scheduler.has_deferred()
+    }
+
     /// A consumer whose queue has been deleted, and whose client is yet to be told.
     #[inline]
     pub fn pop_orphan(&mut self) -> Option<ConsumerId> {
@@ -63,7 +69,9 @@ impl Engine {
         }
         let republishes = queue.dead_letters().is_some();
         let (mut own_left, mut republish_left) = (limit, limit);
-        self.queues.lend(id, &mut self.log, |queue, env| queue.pump(receivers, &mut own_left, env));
+        self.queues.change_unscheduled(id, &mut self.log, |queue, env| {
+            queue.pump(receivers, &mut own_left, env)
+        });
         if republishes {
             let Self { settings, topology, queues, log, notices, paused, route, trace, .. } = self;
             Republisher { settings, topology, queues, log, notices, paused, route, trace }
@@ -81,25 +89,31 @@ impl Engine {
 
     fn delete_expired_queue(&mut self, id: QueueId, messages: u64) {
         Mark::QueueExpired.hit();
-        self.queues.lend(id, &mut self.log, |_, env| env.trace.emit(|| QueueEvent::DeleteUnused));
+        self.queues.change_unscheduled(id, &mut self.log, |_, env| {
+            env.trace.emit(|| QueueEvent::DeleteUnused)
+        });
         self.notices.note_dropped(&self.topology, id, Discard::QueueExpired, messages, None);
         self.edit().remove_queue(id, Discard::QueueExpired);
     }
 
-    /// Does what must come before a [`get`](Self::get), and says what that must still wait for.
+    /// Does what must come before a [`get`](Self::get), and says what that must still wait for. The
+    /// queue must exist.
     pub fn prepare_get(&mut self, id: QueueId) -> Option<Wait> {
         let mut budget = TURN_MESSAGES;
-        let wait = self.queues.inspect(id, &mut self.log, |queue, env| {
-            if queue.prepare_get(&mut budget, env) {
-                None
-            } else if budget == 0 {
-                Some(Wait::Tick)
-            } else if queue.dead_letters().is_some_and(|it| it.is_congested(env)) {
-                Some(Wait::DiskBacklog)
-            } else {
-                Some(Wait::Read(id))
-            }
-        })?;
+        let wait = self
+            .queues
+            .inspect(id, &mut self.log, |queue, env| {
+                if queue.prepare_get(&mut budget, env) {
+                    None
+                } else if budget == 0 {
+                    Some(Wait::Tick)
+                } else if queue.dead_letters().is_some_and(|it| it.is_congested(env)) {
+                    Some(Wait::DiskBacklog)
+                } else {
+                    Some(Wait::Read(id))
+                }
+            })
+            .expect("the queue exists");
         if budget < TURN_MESSAGES {
             self.queues.note_change();
         }
@@ -114,7 +128,9 @@ impl Engine {
     /// A get for a management request. No frame shows it, so the trace does.
     pub fn take(&mut self, id: QueueId, receive: impl FnOnce(Delivery) -> AckMode) -> bool {
         if self.queue(id).ready_messages() > 0 {
-            self.queues.lend(id, &mut self.log, |_, env| env.trace.emit(|| QueueEvent::Take));
+            self.queues.change_unscheduled(id, &mut self.log, |_, env| {
+                env.trace.emit(|| QueueEvent::Take)
+            });
         }
         self.get(id, receive)
     }

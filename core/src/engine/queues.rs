@@ -9,6 +9,7 @@ use core::mem;
 use slotmap::SecondaryMap;
 
 use super::scheduler::Scheduler;
+use super::wait::Wait;
 use crate::clock::Clock;
 use crate::host::manage::{Discard, Discards, QueueChurn, Traffic};
 use crate::ids::{ConsumerId, QueueId};
@@ -40,10 +41,12 @@ pub(super) struct Queues {
     clock: Clock,
     /// The clock's time, which a publish would otherwise work out for each of its queues.
     now_ms: u64,
-    /// The reads that the pager is yet to take over.
+    /// Page reads that `PageIn` has not collected yet.
     page_requests: Vec<PageRequest>,
     /// Consumers of deleted queues, whose clients are yet to be told.
     orphans: Vec<ConsumerId>,
+    /// The waits that have ended, and whose waiters are yet to be woken.
+    ended_waits: Vec<Wait>,
     /// Whether any queue has changed since the store was last told.
     is_changed: bool,
 }
@@ -59,6 +62,7 @@ impl Queues {
             clock,
             page_requests: Vec::new(),
             orphans: Vec::new(),
+            ended_waits: Vec::new(),
             is_changed: false,
         }
     }
@@ -91,6 +95,21 @@ impl Queues {
         self.scheduler.remove(id);
         self.orphans.extend(queue.consumers());
         self.is_changed = true;
+        self.note_emptied(id);
+    }
+
+    /// A get that waits for the disk can be answered now, since its messages are gone.
+    pub fn note_emptied(&mut self, id: QueueId) {
+        self.ended_waits.extend([Wait::Read(id), Wait::DiskBacklog]);
+    }
+
+    pub fn end_wait(&mut self, wait: Wait) {
+        self.ended_waits.push(wait);
+    }
+
+    #[inline]
+    pub fn drain_ended_waits(&mut self) -> impl Iterator<Item = Wait> {
+        self.ended_waits.drain(..)
     }
 
     /// Changes a queue, if it still exists, and plans its next work.
@@ -123,9 +142,9 @@ impl Queues {
         result
     }
 
-    /// Lends a queue without planning its next work: for a replay, for paging, and within a turn.
+    /// Changes a queue without planning its next work: for a replay, for paging, and within a turn.
     #[inline]
-    pub fn lend<T>(
+    pub fn change_unscheduled<T>(
         &mut self,
         id: QueueId,
         log: &mut Log,
@@ -136,7 +155,11 @@ impl Queues {
         Some(f(queue, &mut Env { id, now_ms: *now_ms, log, memory, page_requests, trace }))
     }
 
-    pub fn lend_each(&mut self, log: &mut Log, mut f: impl FnMut(&mut Queue, &mut Env)) {
+    pub fn change_each_unscheduled(
+        &mut self,
+        log: &mut Log,
+        mut f: impl FnMut(&mut Queue, &mut Env),
+    ) {
         let Self { slots, memory, page_requests, now_ms, .. } = self;
         for (id, Slot { queue, trace }) in slots {
             f(queue, &mut Env { id, now_ms: *now_ms, log, memory, page_requests, trace });

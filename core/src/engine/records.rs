@@ -89,5 +89,5 @@ pub(super) fn fill_snapshot(
             }
         }
     }
-    queues.lend_each(log, |queue, env| queue.snapshot(snapshot, env));
+    queues.change_each_unscheduled(log, |queue, env| queue.snapshot(snapshot, env));
 }

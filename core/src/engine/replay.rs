@@ -62,20 +62,22 @@ impl ReplayState {
         queues.change_clock(|clock| clock.resume(self.clock));
         for &entry in &self.damaged {
             if let Some(id) = self.live_queue(entry.queue) {
-                let count = queues.lend(id, log, |queue, env| queue.replay_damaged(entry, env));
+                let count = queues
+                    .change_unscheduled(id, log, |queue, env| queue.replay_damaged(entry, env));
                 notices.note_damaged(topology, id, count.unwrap_or(0));
             }
         }
         for &(entry, until_ms) in self.back_offs.values() {
             if let Some(id) = self.live_queue(entry.queue) {
-                queues.lend(id, log, |queue, _| queue.replay_back_off(entry, until_ms));
+                queues
+                    .change_unscheduled(id, log, |queue, _| queue.replay_back_off(entry, until_ms));
             }
         }
         let mut deaths: Vec<_> = self.deaths.values().collect();
         deaths.sort_unstable_by_key(|(place, ..)| place);
         for &(_, entry, reason) in deaths {
             if let Some(id) = self.live_queue(entry.queue) {
-                queues.lend(id, log, |queue, _| queue.replay_death(entry, reason));
+                queues.change_unscheduled(id, log, |queue, _| queue.replay_death(entry, reason));
             }
         }
         start_queues(editor);
@@ -94,9 +96,9 @@ fn start_queues(editor: &mut Editor) {
         editor.topology.exchanges().filter_map(|(_, it)| it.delay_queue).collect();
     for id in editor.topology.queues().map(|(id, _)| id).collect::<Vec<_>>() {
         if editor.topology.queue(id).is_delay_queue && !owned.contains(&id) {
-            let count = editor
-                .queues
-                .lend(id, editor.log, |it, _| it.counts.add_damaged(it.ready_messages()));
+            let count = editor.queues.change_unscheduled(id, editor.log, |it, _| {
+                it.counts.add_damaged(it.ready_messages())
+            });
             editor.notices.note_damaged(editor.topology, id, count.unwrap_or(0));
             editor.remove_queue(id, Discard::QueueDeleted);
         }
@@ -120,7 +122,7 @@ impl Replay for Replayer<'_> {
 
     fn note_crash(&mut self) {
         self.release_spared();
-        self.editor.queues.lend_each(self.editor.log, |queue, _| queue.note_crash());
+        self.editor.queues.change_each_unscheduled(self.editor.log, |queue, _| queue.note_crash());
     }
 
     fn note_gap(&mut self) {
@@ -238,7 +240,9 @@ impl Replayer<'_> {
                 let (Editor { queues, log, .. }, deadline) =
                     (&mut self.editor, deadline_ms.0.wrapping_sub(1));
                 queues
-                    .lend(id, log, |it, env| it.replay_enqueue(position.0, message, deadline, env))?
+                    .change_unscheduled(id, log, |it, env| {
+                        it.replay_enqueue(position.0, message, deadline, env)
+                    })?
                     .then_some(())?;
             }
             Record::Settle { entry } => {
@@ -340,7 +344,7 @@ impl Replayer<'_> {
 
     /// Queues get no turn before the replay is finished.
     fn change<T>(&mut self, id: QueueId, f: impl FnOnce(&mut Queue, &mut Env) -> T) -> Option<T> {
-        self.editor.queues.lend(id, self.editor.log, f)
+        self.editor.queues.change_unscheduled(id, self.editor.log, f)
     }
 
     fn take(&mut self, entry: StoredEntry) -> Option<(QueueId, Position)> {
@@ -351,7 +355,9 @@ impl Replayer<'_> {
     fn release_spared(&mut self) {
         let Editor { queues, log, .. } = &mut self.editor;
         for (id, position) in self.state.spared.drain(..) {
-            queues.lend(id, log, |queue, env| queue.replay_put_back(position, false, env));
+            queues.change_unscheduled(id, log, |queue, env| {
+                queue.replay_put_back(position, false, env)
+            });
         }
     }
 

@@ -61,7 +61,7 @@ impl Republisher<'_> {
     fn next_outgoing(&mut self, id: QueueId) -> Option<Outgoing> {
         let (entry, time_s) = (self.topology.queue(id), self.queues.clock().timestamp_s());
         let (vhost, source) = (self.topology.vhost(entry.vhost), &entry.definition.name);
-        self.queues.lend(id, self.log, |queue, env| {
+        self.queues.change_unscheduled(id, self.log, |queue, env| {
             let (message, reason, dead_letters) = queue.next_dead_letter(env)?;
             let copy = match reason.death() {
                 Some(reason) => {
@@ -86,7 +86,7 @@ impl Republisher<'_> {
         let Self { topology, queues, log, route, trace, .. } = self;
         let Outgoing { copy, reason, at_least_once, source } = outgoing;
         let (vhost, death, traced) = (topology.queue(id).vhost, reason.death(), trace.position());
-        queues.lend(id, log, |queue, env| {
+        queues.change_unscheduled(id, log, |queue, env| {
             env.trace.emit(|| queue.dead_letters().expect("it republishes").next_event())
         });
         let Some(mut copy) = copy else {

@@ -52,7 +52,7 @@ impl Scheduler {
                 entry.is_runnable = true;
                 self.runnable.push_back(id);
             }
-            work_ms => self.timers.ring_by(id, &mut entry.alarm, work_ms),
+            work_ms => self.timers.set_no_later_than(id, &mut entry.alarm, work_ms),
         }
     }
 

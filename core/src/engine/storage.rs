@@ -7,7 +7,7 @@ use super::records;
 use super::wait::Wait;
 use crate::host::{Action, DiskReply, Failure, RequestId};
 use crate::marks::Mark;
-use crate::store::Store;
+use crate::store::{DiskPressure, Store};
 
 impl Engine {
     pub fn handle_disk(
@@ -19,7 +19,14 @@ impl Engine {
         let Self { settings, topology, queues, log, notices, trace, page_in, recovering, .. } =
             self;
         if let Some(store) = log.store_mut() {
-            if let Some((extent, read)) = store.handle_reply(id, reply, now_ms)? {
+            let is_full = |store: &Store| store.pressure(0) == Some(DiskPressure::Full);
+            let was_full = is_full(store);
+            let page = store.handle_reply(id, reply, now_ms)?;
+            if is_full(store) && !was_full {
+                // A move stops at a full disk, which may never catch up.
+                queues.end_wait(Wait::DiskBacklog);
+            }
+            if let Some((extent, read)) = page {
                 page_in.finish_read(
                     extent,
                     &read,
@@ -42,14 +49,14 @@ impl Engine {
         Ok(())
     }
 
-    /// The waits that are over. The end of a read is reported once.
+    /// The waits that are over. Those that an event has ended are reported once.
     #[inline]
     pub fn ended_waits(&mut self) -> impl Iterator<Item = Wait> {
         let states = [
             self.log.is_serving().then_some(Wait::Recovery),
             (!self.log.is_behind()).then_some(Wait::DiskBacklog),
         ];
-        self.page_in.drain_ended().map(Wait::Read).chain(states.into_iter().flatten())
+        self.queues.drain_ended_waits().chain(states.into_iter().flatten())
     }
 
     /// Pages out, takes a checkpoint, reads and writes, as far as each is due. No change may be half
@@ -94,9 +101,9 @@ impl Engine {
 
     /// The reading goes into the batch of the deadlines that depend on it.
     #[inline]
-    fn record_clock(&mut self, is_last_chance: bool) {
+    fn record_clock(&mut self, is_stopping: bool) {
         if let Some(store) = self.log.store().filter(|it| !it.is_inspecting() && !it.is_stopping())
-            && self.queues.clock().is_stale(is_last_chance || store.journal.unwritten_bytes() > 0)
+            && self.queues.clock().is_stale(is_stopping || store.journal.unwritten_bytes() > 0)
         {
             self.log.append(records::clock(&mut self.queues));
         }

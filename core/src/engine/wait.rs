@@ -7,7 +7,7 @@ use crate::ids::QueueId;
 pub(crate) enum Wait {
     /// The end of a read for this queue.
     Read(QueueId),
-    /// The disk catching up with its writes.
+    /// The disk catching up with its writes, or turning out to be full.
     DiskBacklog,
     Recovery,
     /// The next slice of work.

@@ -26,7 +26,7 @@ pub use event::{CloseReason, Damage, Event, Failure, Shortage};
 pub use ids::{ConnectionId, RequestId};
 pub use input::Input;
 pub use secret::Secret;
-pub use trace::{QueueEvent, TraceEvent};
+pub use trace::{Chooser, QueueEvent, TraceEvent};
 pub use usage::Usage;
 
 /// The requests and answers behind the HTTP API. They grow with it, and are not a stable interface.

@@ -22,9 +22,8 @@ pub enum TraceEvent {
     Clock(u64),
     /// A queue, or the one in which a delayed exchange's messages wait, does something now.
     Queue { vhost: String, queue: String, is_delay_queue: bool, event: QueueEvent },
-    /// A name that the core chose for the last frame or queue event. With an exchange as `chooser`
-    /// it is the destination of a hash, with the reply-to queue an address, and else a queue's name.
-    Choice { chooser: String, name: String },
+    /// A name that the core has chosen for the last frame or queue event.
+    Choice { chooser: Chooser, name: String },
     /// A management request is begun or continued.
     Request(RequestId),
     /// That request has done all that it will. Its answer may yet wait for a sync.
@@ -58,4 +57,16 @@ pub enum QueueEvent {
     /// It shows a management request the message that has so many ahead of it. Held dead letters
     /// come after ready messages.
     Show(u64),
+}
+
+/// What a name is chosen for.
+#[doc(hidden)]
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Chooser {
+    /// A queue that was declared without one.
+    QueueName,
+    /// A channel's address for direct reply-to.
+    ReplyAddress,
+    /// The destination that the consistent-hash exchange of this name has picked.
+    Hash(String),
 }

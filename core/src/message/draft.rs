@@ -23,7 +23,7 @@ impl Draft {
     pub fn of(exchange: &[u8], routing_key: &[u8], properties: &Properties, body: &[u8]) -> Self {
         let mut draft = Self::default();
         draft.start(exchange, routing_key);
-        draft.describe(properties, &properties.encode(), body.len());
+        draft.set_properties(properties, &properties.encode(), body.len());
         draft.extend_body(body);
         draft
     }
@@ -50,7 +50,7 @@ impl Draft {
 
     /// Adds the properties, which `raw` encodes, and makes room for the body.
     #[inline]
-    pub fn describe(&mut self, properties: &Properties, raw: &[u8], body_bytes: usize) {
+    pub fn set_properties(&mut self, properties: &Properties, raw: &[u8], body_bytes: usize) {
         let length = u32::try_from(raw.len()).expect("properties fit a frame");
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
         self.record[0] = flag(properties.delivery_mode == Some(Properties::PERSISTENT), PERSISTENT)
@@ -125,12 +125,12 @@ impl Draft {
     }
 
     /// Keeps the `CC` header, but no longer routes by it.
-    pub fn ignore_copies(&mut self) {
+    pub fn stop_routing_by_cc(&mut self) {
         self.record[0] &= !HAS_CC_OR_BCC;
     }
 
     /// Notes that the broker has written the `x-death` header.
-    pub fn claim_deaths(&mut self) {
+    pub fn mark_x_death_as_own(&mut self) {
         self.record[0] &= !HAS_PUBLISHED_DEATHS;
     }
 
@@ -171,7 +171,7 @@ impl Message<'_> {
         let mut draft = Draft::default();
         draft.start(exchange, routing_key);
         let (raw, flag) = join_properties(annotations, &properties.encode());
-        draft.describe(properties, &raw, self.body().len());
+        draft.set_properties(properties, &raw, self.body().len());
         draft.record[0] &= self.record[0] | !(HAS_PUBLISHED_DEATHS | HAS_CC_OR_BCC);
         draft.record[0] |= flag;
         draft.extend_body(self.body());

@@ -103,7 +103,7 @@ impl Cursor {
                 for index in
                     (start..slots.len()).filter(|&index| slots.state(index) == State::Ready)
                 {
-                    // Until an inherited page is read, its transient messages look ready.
+                    // Until a page from a checkpoint is read, its transient messages look ready.
                     if self.skip == 0 || backlog.pages[&key].is_uncounted() {
                         self.from = key + index as u64;
                         return Some(Position(self.from));

@@ -36,7 +36,7 @@ pub(crate) use feature::held::RoutingFailure;
 pub(crate) use feature::limit::Admission;
 pub(crate) use feature::{Features, SIGNIFICANT_ARGUMENTS};
 use kind::QueueKind;
-use kind::classic::{Classic, Flow};
+use kind::classic::{Classic, ClassicParts};
 pub(crate) use paging::{Arrival, Pressure};
 pub(crate) use queue_type::QueueType;
 pub(crate) use reason::Reason;
@@ -191,11 +191,18 @@ impl Queue {
         if self.replaces_active_consumer() {
             self.consumers.outrank_active(options.priority);
         }
+        self.update_zero_ttl();
     }
 
     pub fn remove_consumer(&mut self, id: ConsumerId, env: &mut Env) {
         self.consumers.remove(id);
         self.renew_lease(env);
+        self.update_zero_ttl();
+    }
+
+    fn update_zero_ttl(&mut self) {
+        self.backlog.spares_zero_ttl =
+            self.consumers.len() > 0 && self.kind.features().is_some_and(|it| it.zero_ttl_waits);
     }
 
     /// Notes that a consumer which had no room may have some now.
@@ -259,7 +266,7 @@ impl Queue {
         let Self { backlog, counts, consumers, kind } = self;
         match kind {
             QueueKind::Classic(it) => {
-                it.flow(backlog, counts).pump(consumers, receivers, budget, env)
+                it.parts(backlog, counts).pump(consumers, receivers, budget, env)
             }
             QueueKind::Delay(it) => it.pump(backlog, counts, budget, env),
         }
@@ -278,9 +285,9 @@ impl Queue {
     }
 
     #[inline]
-    fn flow(&mut self) -> Flow<'_> {
+    fn parts(&mut self) -> ClassicParts<'_> {
         match &mut self.kind {
-            QueueKind::Classic(it) => it.flow(&mut self.backlog, &mut self.counts),
+            QueueKind::Classic(it) => it.parts(&mut self.backlog, &mut self.counts),
             QueueKind::Delay(_) => unreachable!("no client can name a delay queue"),
         }
     }
@@ -288,18 +295,18 @@ impl Queue {
     /// Does what must come before a get. Says whether the next message, if any, can go now.
     pub fn prepare_get(&mut self, budget: &mut usize, env: &mut Env) -> bool {
         self.renew_lease(env);
-        self.flow().prepare_get(budget, env)
+        self.parts().prepare_get(budget, env)
     }
 
     /// Gives the next message to `receive`, and says whether there was one.
     pub fn get(&mut self, receive: impl FnOnce(Delivery) -> AckMode, env: &mut Env) -> bool {
-        self.flow().get(receive, env)
+        self.parts().get(receive, env)
     }
 
     /// Ends the deliveries of `count` consecutive messages.
     #[inline]
     pub fn settle(&mut self, first: Position, count: u64, outcome: Outcome, env: &mut Env) {
-        self.flow().settle(first, count, outcome, env);
+        self.parts().settle(first, count, outcome, env);
     }
 
     pub fn browse<T>(
@@ -343,6 +350,7 @@ impl Queue {
         if let QueueKind::Classic(it) = &mut self.kind {
             it.reconfigure(features, &mut self.backlog, env);
         }
+        self.update_zero_ttl();
     }
 }
 

@@ -82,7 +82,7 @@ impl Queue {
                 let stays = page.end_want() || page.is_resident();
                 let is_well_formed = match read {
                     _ if page.is_resident() => true,
-                    PageRead::Sound(blob) => page.load(blob.clone()),
+                    PageRead::Intact(blob) => page.load(blob.clone()),
                     PageRead::Bad(read) => page.salvage(read, &env.memory.meter),
                 };
                 (stays, is_well_formed, page.has_empty_places())

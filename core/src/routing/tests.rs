@@ -61,7 +61,7 @@ fn route(router: &mut Router<u8>, key: &str, headers: &Fields) -> BTreeSet<u8> {
     let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
     let mut draft = Draft::default();
     draft.start(b"", key.as_bytes());
-    draft.describe(&properties, &properties.encode(), 0);
+    draft.set_properties(&properties, &properties.encode(), 0);
     let mut found = Vec::new();
     router.route(draft.view(), &mut found);
     found.into_iter().collect()

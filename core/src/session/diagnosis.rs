@@ -156,7 +156,7 @@ fn explain_held(queue: &Queue) -> Option<String> {
         )
     });
     Some(format!(
-        "{} held as dead letters that no queue has taken.{last} Mend the route, or move or purge them.",
+        "{} held as dead letters that no queue has taken.{last} Fix the route, or move or purge them.",
         messages_are(count)
     ))
 }

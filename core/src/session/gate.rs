@@ -123,7 +123,7 @@ impl Allowance {
 
     /// Whether a message goes on, given what is in its way.
     #[inline]
-    pub fn lets_by(
+    pub fn admits(
         &mut self,
         block: Option<PublishBlock>,
         size_bytes: usize,

@@ -93,7 +93,7 @@ impl Session {
         fn unfinished_since_ms(self: &Self) -> Option<u64>;
         /// Closes it and tells the peer why, unless it is closing already.
         fn close(self: &mut Self, reason: Exception, shared: &mut Shared, cx: &mut Context);
-        /// Closes the socket without a word, as a fault.
+        /// Closes the socket without telling the peer, as a fault.
         fn cut(self: &mut Self, shared: &mut Shared, cx: &mut Context);
         fn handle_lost(self: &mut Self, shared: &mut Shared, cx: &mut Context);
         /// Whether the socket may be closed now.

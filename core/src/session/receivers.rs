@@ -1,7 +1,7 @@
 //! The way from a queue to the sessions of its consumers.
 
 use super::consumers::{Consumers, OutputLimit};
-use super::table::Table;
+use super::table::SessionTable;
 use crate::host::{Config, TraceEvent};
 use crate::ids::ConsumerId;
 use crate::memory::Meter;
@@ -9,7 +9,7 @@ use crate::queue::{AckMode, Delivery, Receivers};
 use crate::trace::Trace;
 
 pub(super) struct SessionReceivers<'a> {
-    pub table: &'a mut Table,
+    pub table: &'a mut SessionTable,
     pub consumers: &'a mut Consumers,
     pub config: &'a Config,
     pub meter: &'a Meter,

@@ -2,7 +2,7 @@
 
 use super::receivers::SessionReceivers;
 use super::shared::Shared;
-use super::table::Table;
+use super::table::SessionTable;
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::exception::{Exception, ReplyCode};
@@ -14,7 +14,7 @@ use crate::queue::Memory;
 
 #[derive(Debug)]
 pub(crate) struct Sessions {
-    pub(super) table: Table,
+    pub(super) table: SessionTable,
     pub(super) shared: Shared,
     pub(super) meter: Meter,
 }
@@ -25,7 +25,11 @@ pub(super) fn forced(reason: &str) -> Exception {
 
 impl Sessions {
     pub fn new(memory: &Memory) -> Self {
-        Self { table: Table::default(), shared: Shared::new(memory), meter: memory.meter.clone() }
+        Self {
+            table: SessionTable::default(),
+            shared: Shared::new(memory),
+            meter: memory.meter.clone(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -155,7 +159,7 @@ impl Sessions {
         self.shared.waiters.interrupt(id);
     }
 
-    /// Closes every socket without a word, as a crash does.
+    /// Closes every socket without telling its peer, as a crash does.
     pub fn cut_all(&mut self, cx: &mut Context) {
         for id in self.table.ids() {
             self.table.touch(id).session.cut(&mut self.shared, cx);

@@ -58,7 +58,7 @@ impl Peer {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Table {
+pub(super) struct SessionTable {
     peers: SlotMap<SessionId, Peer>,
     ids: BTreeMap<ConnectionId, SessionId>,
     timers: Timers<SessionId>,
@@ -66,7 +66,7 @@ pub(super) struct Table {
     touched: Vec<SessionId>,
 }
 
-impl Table {
+impl SessionTable {
     pub fn is_empty(&self) -> bool {
         self.peers.is_empty()
     }
@@ -162,7 +162,9 @@ impl Table {
             }
             peer.flush(shared, cx);
             match peer.session.deadline_ms() {
-                Some(deadline_ms) => self.timers.ring_by(id, &mut peer.alarm, deadline_ms),
+                Some(deadline_ms) => {
+                    self.timers.set_no_later_than(id, &mut peer.alarm, deadline_ms)
+                }
                 None => self.timers.clear(id, &mut peer.alarm),
             }
         }

@@ -13,9 +13,9 @@ use crate::log::LogIndex;
 #[derive(Debug, Default)]
 pub(super) struct Waiters {
     /// By the index that the session's next reply waits for.
-    replies: WaitList<LogIndex>,
+    replies: WaitIndex<LogIndex>,
     /// By what the session's next frame waits for.
-    frames: WaitList<Wait>,
+    frames: WaitIndex<Wait>,
     /// Those whose wait has ended, or on which the broker has closed something.
     woken: Vec<SessionId>,
 }
@@ -61,19 +61,19 @@ impl Waiters {
 
 /// Sessions in the order of what they wait for. Each waits for one thing.
 #[derive(Debug)]
-struct WaitList<K> {
+struct WaitIndex<K> {
     /// No entry has `None`. It only marks where the entries of a key begin.
     ordered: BTreeSet<(K, Option<SessionId>)>,
     keys: SecondaryMap<SessionId, K>,
 }
 
-impl<K> Default for WaitList<K> {
+impl<K> Default for WaitIndex<K> {
     fn default() -> Self {
         Self { ordered: BTreeSet::new(), keys: SecondaryMap::new() }
     }
 }
 
-impl<K: Ord + Copy> WaitList<K> {
+impl<K: Ord + Copy> WaitIndex<K> {
     #[inline]
     fn insert(&mut self, id: SessionId, key: K) {
         if self.keys.get(id) != Some(&key) {

@@ -12,7 +12,7 @@ const POLYNOMIAL: u32 = 0xEDB8_8320;
 
 /// Bytes that pass their checksum again.
 #[derive(Debug)]
-pub(crate) struct Mended {
+pub(crate) struct Corrected {
     pub bytes: Bytes,
     /// The index of the byte that was wrong.
     pub at: usize,
@@ -26,10 +26,10 @@ pub(super) struct Candidate {
 }
 
 impl Candidate {
-    pub fn apply(self, bytes: &[u8]) -> Mended {
+    pub fn apply(self, bytes: &[u8]) -> Corrected {
         let mut bytes = bytes.to_vec();
         bytes[self.at] ^= self.bits;
-        Mended { bytes: bytes.into(), at: self.at }
+        Corrected { bytes: bytes.into(), at: self.at }
     }
 }
 
@@ -57,7 +57,7 @@ pub(super) fn correct_one_byte(
     bytes: &[u8],
     checksum: u32,
     max_candidates: usize,
-) -> Option<Mended> {
+) -> Option<Corrected> {
     let is_within_limit = |per_byte: usize| bytes.len() <= max_candidates / per_byte;
     let is_one_bit = |candidate: &Candidate| candidate.bits.is_power_of_two();
     let mut candidates = is_within_limit(8).then(|| candidates(bytes, checksum))?;

@@ -1,4 +1,4 @@
-//! The disk requests that the host has not complete yet.
+//! The disk requests that the host has not answered yet.
 
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::string::{String, ToString};

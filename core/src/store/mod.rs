@@ -32,7 +32,7 @@ use crate::marks::Mark;
 use crate::memory::Meter;
 use background::{Background, Milestone};
 use checkpoint::Checkpoints;
-pub(crate) use correction::Mended;
+pub(crate) use correction::Corrected;
 use disk::Disk;
 pub(crate) use failed_reads::FailedReads;
 pub(crate) use file_header::Salt;
@@ -260,7 +260,7 @@ impl Store {
     pub fn read(&mut self, extent: Extent, is_retry: bool) -> Option<PageRead> {
         if let Some(blob) = self.page_files.unwritten(extent) {
             Mark::ReadBeforeWritten.hit();
-            return Some(PageRead::Sound(blob.clone()));
+            return Some(PageRead::Intact(blob.clone()));
         }
         let has_index = is_retry || self.is_inspecting();
         let span = if has_index { extent } else { Extent { index_len: 0, ..extent } }.span();

@@ -12,7 +12,7 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-use super::correction::{Mended, correct_one_byte};
+use super::correction::{Corrected, correct_one_byte};
 use crate::blob::{Blob, Extent};
 use crate::host::{Damage, FileKind};
 use crate::memory::Meter;
@@ -22,7 +22,7 @@ const MAX_CANDIDATES: usize = 1 << 25;
 
 #[derive(Debug)]
 pub(crate) enum PageRead {
-    Sound(Blob),
+    Intact(Blob),
     Bad(BadRead),
 }
 
@@ -82,7 +82,7 @@ impl PageRead {
         let [before, after] = [before, after].map(|it| decode_index(it, extent.checksum));
         let cause = match intact {
             Some(blob) if index_len == 0 || (before.is_some() && after.is_some()) => {
-                return Self::Sound(blob);
+                return Self::Intact(blob);
             }
             _ if is_unreadable => "the disk cannot read a page",
             _ if is_short => "a page lies beyond the end of the file",
@@ -96,7 +96,7 @@ impl PageRead {
 
 impl BadRead {
     /// Corrects a page that was stored without an index, if one wrong byte explains the damage.
-    pub fn mend(&self) -> Option<Mended> {
+    pub fn correct(&self) -> Option<Corrected> {
         let Extent { len, index_len, checksum, .. } = self.extent;
         let may_correct = index_len == 0 && !self.is_unreadable && self.bytes.len() == len as usize;
         may_correct.then(|| correct_one_byte(&self.bytes, checksum, MAX_CANDIDATES))?

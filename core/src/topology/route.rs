@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use super::Topology;
 use crate::exception::{Result, raise};
-use crate::host::TraceEvent;
+use crate::host::{Chooser, TraceEvent};
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::marks::Mark;
 use crate::message::Message;
@@ -152,7 +152,7 @@ fn hash_choices(
 ) -> impl Iterator<Item = TraceEvent> {
     let exchange = &topology.exchanges[id];
     found.iter().filter(|_| exchange.router.is_hashing()).map(|&it| TraceEvent::Choice {
-        chooser: (*exchange.definition.name).into(),
+        chooser: Chooser::Hash((*exchange.definition.name).into()),
         name: topology.destination_name(it).into(),
     })
 }

@@ -30,9 +30,13 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         broken!(NAME, "A diagnosis is true", "{answer:?} came for {count} messages and {codes:?}");
     };
     let may_see = |user: &str| only_user.as_ref().is_none_or(|it| it == user);
-    let mut users = actual.sentence.split("user '").skip(1).filter_map(|it| it.split_once('\''));
+    let mut hidden = model.sessions.connected().map(|(_, it)| it.client(0));
+    let shows = |text: String| actual.sentence.contains(&text);
+    let shows_hidden = hidden.any(|it| {
+        !may_see(&it.user) && (shows(it.peer.to_string()) || shows(format!("user '{}'", it.user)))
+    });
     let holder = actual.oldest_unacked.as_ref().map(|it| &*it.client.user);
-    if !users.all(|it| may_see(it.0)) || !holder.is_none_or(may_see) {
+    if shows_hidden || !holder.is_none_or(may_see) {
         broken!(
             NAME,
             "A diagnosis names only those who may be seen",

@@ -31,7 +31,7 @@ impl Checker<'_> for DiskBacklog {
                     earlier.filter(|it| it.is_stored).map(|it| it.content.body.len()).sum();
                 if bytes > storage.page_out_bytes {
                     let promise = "An operator's publish waits while the journal is behind";
-                    broken!("disk_backlog", promise, "{bytes} bytes were unwritten");
+                    broken!("disk-backlog", promise, "{bytes} bytes were unwritten");
                 }
             }
             _ => {}

@@ -26,11 +26,14 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
             }
         }
         Seen::Delivery(delivery) => {
-            let copy = delivery.position.map(|at| model.queue(delivery.target.queue).copy(at));
+            let queue = model.queue(delivery.target.queue);
+            let copy = delivery.position.map(|at| queue.copy(at));
             // Only a first delivery may come in the last millisecond.
             let grace_ms = u64::from(copy.is_some_and(|it| it.returns == 0));
-            if let Some(deadline_ms) =
-                copy.and_then(|it| it.deadline_ms).filter(|&ms| ms + grace_ms <= clock_ms)
+            if let Some(deadline_ms) = delivery
+                .position
+                .and_then(|at| queue.expiry_ms(at))
+                .filter(|&ms| ms + grace_ms <= clock_ms)
             {
                 let (what, late_ms) = (delivery.describe(model), clock_ms - deadline_ms);
                 broken!(NAME, "An expired message is not delivered", "{what} {late_ms} ms late");

@@ -1,9 +1,8 @@
 //! Walks a history in the broker's order of work, keeps the model in step, pairs requests with
 //! answers, and shows the checkers what happened.
 //!
-//! The order comes from the core's trace, which says only that the core took a frame, made a
-//! delivery, had a queue do something or ended a batch, and never for which message. The trace
-//! only saves a search: if it were wrong, the bytes that clients got would not fit the model.
+//! The order, and the broker's free choices, come from the core's trace: see `TraceEvent`. If the
+//! trace were wrong, the bytes that clients got would not fit the model.
 
 use std::collections::BTreeMap;
 

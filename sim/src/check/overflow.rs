@@ -18,7 +18,7 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         }
         Seen::QueueEvent { queue, event: QueueEvent::Trim } => {
             let (queue, name) = (model.queue(queue), &model.queue(queue).name);
-            let deadline_ms = queue.head().and_then(|head| queue.copy(head).deadline_ms);
+            let deadline_ms = queue.head().and_then(|head| queue.expiry_ms(head));
             if queue.arguments.is_quorum() && deadline_ms.is_some_and(|ms| ms < model.clock_ms()) {
                 broken!(
                     NAME,

@@ -344,7 +344,7 @@ fn disk_backlog_catches_an_operator_who_does_not_wait() {
     let violation = judge(&History::of(&recording)).unwrap_err();
     assert_eq!(
         violation.cause(),
-        "disk_backlog: An operator's publish waits while the journal is behind"
+        "disk-backlog: An operator's publish waits while the journal is behind"
     );
 }
 

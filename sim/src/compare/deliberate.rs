@@ -228,10 +228,6 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
     ),
 ];
 
-/// Where LavinMQ keeps a message that Leveret drops.
-pub(super) const FROM_LAVINMQ: &[Deliberate] =
-    &[row("A TTL of 0", Avoid(|_| true, raise_zero_ttls))];
-
 impl Deliberate {
     /// The scenario without what could have caused the difference, if it has any such thing.
     pub fn avoid(&self, difference: &Difference) -> Option<Scenario> {
@@ -286,20 +282,6 @@ fn remove_priorities(op: &mut Op) {
 fn remove_high_priorities(op: &mut Op) {
     if let Op::Publish(it) = op {
         it.priority = it.priority.map(|it| it.min(4));
-    }
-}
-
-/// LavinMQ has no exception for a TTL of 1 ms, so such a message expires there too.
-fn raise_zero_ttls(op: &mut Op) {
-    if let Op::Publish(it) = op
-        && it.expiration.as_deref() == Some("0")
-    {
-        it.expiration = Some("1".into());
-    }
-    for (key, value) in arguments(op).into_iter().flat_map(|it| &mut it.0) {
-        if key.ends_with("message-ttl") && *value == Value::Int(0) {
-            *value = Value::Int(1);
-        }
     }
 }
 
@@ -394,8 +376,6 @@ mod tests {
             section.unwrap().lines().filter_map(|it| it.strip_prefix("| ")?.split(" |").next());
         let documented: BTreeSet<_> = rows.filter(|it| !["subject", "---"].contains(it)).collect();
         assert_eq!(documented, DELIBERATE.iter().map(|it| it.subject).collect());
-        let (_, of_lavinmq) = page.split_once("\n## Differences from LavinMQ\n").unwrap();
-        assert!(FROM_LAVINMQ.iter().all(|it| of_lavinmq.contains(&format!("| {} |", it.subject))));
     }
 
     #[test]

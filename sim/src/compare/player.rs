@@ -8,7 +8,7 @@ use super::client::{Client, Shared};
 use super::observation::{self, Line};
 use super::vhost::{Vhost, is_client_named};
 use crate::scenario::op::{CloseChannel, Connect, PutPolicy, PutVhost};
-use crate::scenario::{ClientId, Nature, Op, Scope, Step};
+use crate::scenario::{ClientId, Op, Scope, Step, StepKind};
 
 /// Faults need the simulator, and a comparison has one user and one vhost.
 pub(super) fn can_play(step: &Step) -> bool {
@@ -23,7 +23,7 @@ pub(super) fn can_play(step: &Step) -> bool {
         }
         Op::Publish(it) => !it.unfinished,
         Op::Flow(_) => false,
-        op => op.scope() == Scope::Channel && op.nature() == Nature::Plain,
+        op => op.scope() == Scope::Channel && op.kind() == StepKind::Plain,
     }
 }
 

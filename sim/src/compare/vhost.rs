@@ -112,14 +112,16 @@ impl Vhost {
 
     /// Sends the requests together. Gives a reply to each, which may be an exception.
     fn call(&mut self, requests: &[Method<'_>]) -> Result<Vec<Received>> {
-        let mut watcher = match self.watcher.take() {
-            Some(watcher) => watcher,
-            None => {
-                let mut watcher = self.connect(true)?;
-                open_channel(&mut watcher)?;
-                watcher
-            }
-        };
+        if self.watcher.is_none() {
+            let mut watcher = self.connect(true)?;
+            open_channel(&mut watcher)?;
+            self.watcher = Some(watcher);
+        }
+        self.send_and_receive(requests).inspect_err(|_| self.watcher = None)
+    }
+
+    fn send_and_receive(&mut self, requests: &[Method<'_>]) -> Result<Vec<Received>> {
+        let watcher = self.watcher.as_mut().expect("it is connected");
         let mut replies = Vec::new();
         requests.iter().for_each(|&it| watcher.send(CHANNEL, it));
         while replies.len() < requests.len() {
@@ -127,7 +129,7 @@ impl Vhost {
             match reply.method() {
                 Method::ChannelClose(_) => {
                     watcher.send(CHANNEL, ChannelCloseOk {});
-                    open_channel(&mut watcher)?;
+                    open_channel(watcher)?;
                     requests[replies.len() + 1..].iter().for_each(|&it| watcher.send(CHANNEL, it));
                 }
                 close @ Method::ConnectionClose(_) => bail!("{} sent {close}", self.broker.address),
@@ -135,7 +137,6 @@ impl Vhost {
             }
             replies.push(reply);
         }
-        self.watcher = Some(watcher);
         Ok(replies)
     }
 }

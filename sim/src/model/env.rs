@@ -1,7 +1,7 @@
 //! What every part of the model reads, and only the judge changes.
 
-use leveret_core::Config;
 use leveret_core::manage::Fault;
+use leveret_core::{Chooser, Config};
 
 use super::clocks::Clocks;
 use super::hazards::Hazards;
@@ -27,8 +27,8 @@ pub(crate) struct Hints {
 
 impl Hints {
     /// The name that the core has picked for `chooser`. See [`Choice`].
-    pub fn choice(&self, chooser: &str) -> Option<&str> {
-        self.choices.iter().find(|it| it.chooser == chooser).map(|it| &*it.name)
+    pub fn choice(&self, chooser: &Chooser) -> Option<&str> {
+        self.choices.iter().find(|it| it.chooser == *chooser).map(|it| &*it.name)
     }
 }
 

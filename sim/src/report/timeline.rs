@@ -9,7 +9,7 @@ use leveret_core::{QueueEvent, StartMode};
 use crate::Violation;
 use crate::history::{Content, History, OutputItem, Payload};
 use crate::recording::{Conn, Death, Recording, What};
-use crate::scenario::{ClientId, Nature, Scope};
+use crate::scenario::{ClientId, Scope, StepKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -219,9 +219,9 @@ impl Timeline<'_, '_> {
 
     fn add_step(&mut self, index: usize) {
         let step = &self.recording.steps[index];
-        let kind = match step.op.nature() {
-            Nature::Plain => Kind::Step,
-            Nature::Fault => Kind::Fault,
+        let kind = match step.op.kind() {
+            StepKind::Plain => Kind::Step,
+            StepKind::Fault => Kind::Fault,
         };
         let row = self.push(kind, None, step.to_string());
         row.client = (step.op.scope() != Scope::World).then_some(step.client);

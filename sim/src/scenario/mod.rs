@@ -10,7 +10,7 @@ mod step;
 mod text;
 mod value;
 
-pub(crate) use op::{Nature, Op, Scope};
+pub(crate) use op::{Op, Scope, StepKind};
 pub(crate) use settings::{PASSWORD, Settings, VHOSTS, WRONG_PASSWORD};
 pub use step::Scenario;
 pub(crate) use step::{ClientId, Step};

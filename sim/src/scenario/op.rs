@@ -16,7 +16,7 @@ pub(crate) enum Scope {
 
 /// Whether a step is something that goes wrong.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Nature {
+pub(crate) enum StepKind {
     Plain,
     Fault,
 }
@@ -173,8 +173,8 @@ macro_rules! ops {
                 match self { $(Self::$op(_) => $word,)* }
             }
 
-            pub fn nature(&self) -> Nature {
-                match self { $(Self::$op(_) => Nature::$nature,)* }
+            pub fn kind(&self) -> StepKind {
+                match self { $(Self::$op(_) => StepKind::$nature,)* }
             }
 
             pub fn scope(&self) -> Scope {

@@ -1,5 +1,7 @@
 //! The steps that end a run: one more client drains every queue and deletes all that was declared.
 
+use leveret_core::Chooser;
+
 use std::collections::BTreeSet;
 
 use crate::recording::{Recording, What};
@@ -52,7 +54,7 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
     // The broker names these queues, and the client that asked may never have got the answer.
     if queues.remove("") {
         queues.extend(recording.events.iter().filter_map(|event| match &event.what {
-            What::Choice(choice) if choice.chooser.is_empty() => Some(&*choice.name),
+            What::Choice(choice) if choice.chooser == Chooser::QueueName => Some(&*choice.name),
             _ => None,
         }));
     }

@@ -34,7 +34,7 @@ type Inode = usize;
 type NameChange = (Option<FileName>, Option<(FileName, Inode)>);
 
 /// What came of a request.
-pub(super) struct Performed {
+pub(super) struct DiskOutcome {
     pub reply: DiskReply,
     /// Damage that the request has done or revealed, without an error.
     pub new_damage: Option<String>,
@@ -45,7 +45,7 @@ pub(super) struct Performed {
     touched: Option<Vec<u8>>,
 }
 
-impl Performed {
+impl DiskOutcome {
     fn of(reply: DiskReply) -> Self {
         Self { reply, new_damage: None, is_wrong: false, is_file_missing: false, touched: None }
     }
@@ -254,7 +254,7 @@ impl Disk {
     /// Also returns what [`DiskOperation::damaged_messages`] must hold.
     ///
     /// [`DiskOperation::damaged_messages`]: crate::recording::DiskOperation::damaged_messages
-    pub fn perform(&mut self, request: &DiskRequest) -> (Performed, Vec<u8>) {
+    pub fn perform(&mut self, request: &DiskRequest) -> (DiskOutcome, Vec<u8>) {
         let done = self.attempt(request);
         let touched = done.touched.as_ref().unwrap_or(&self.damaged_messages).clone();
         if matches!(request, DiskRequest::Reread { .. })
@@ -265,9 +265,9 @@ impl Disk {
         (done, touched)
     }
 
-    fn attempt(&mut self, request: &DiskRequest) -> Performed {
+    fn attempt(&mut self, request: &DiskRequest) -> DiskOutcome {
         use DiskRequest::{Read, Reread};
-        let mut done = Performed::of(DiskReply::Done);
+        let mut done = DiskOutcome::of(DiskReply::Done);
         let inode = request.file().and_then(|name| self.names.get(&name).copied());
         if let Some(error) = Countdown::tick(&mut self.errors) {
             match (request, inode) {
@@ -281,7 +281,7 @@ impl Disk {
                     if !error.full =>
                 {
                     let due = self.files[inode].written(offset as usize..offset as usize + len);
-                    return Performed::of(DiskReply::Unreadable(vec![0; due.len()].into()));
+                    return DiskOutcome::of(DiskReply::Unreadable(vec![0; due.len()].into()));
                 }
                 _ => {}
             }
@@ -329,7 +329,7 @@ impl Disk {
         done
     }
 
-    fn read(&mut self, name: FileName, inode: Inode, range: Range<usize>) -> Performed {
+    fn read(&mut self, name: FileName, inode: Inode, range: Range<usize>) -> DiskOutcome {
         let is_page = name.kind() == FileKind::Pages;
         let new_damage = (is_page.then(|| Countdown::tick(&mut self.bad_pages)).flatten())
             .and_then(|damage| self.corrupt_at(name, inode, range.clone(), &damage));
@@ -345,7 +345,7 @@ impl Disk {
         let may_be_cut_short = is_page && self.damaged_files.contains(&FileKind::Pages);
         let is_wrong = may_be_cut_short || bytes != file.written(range.clone());
         let reply = if file.is_unreadable(range) { DiskReply::Unreadable } else { DiskReply::Data };
-        Performed {
+        DiskOutcome {
             reply: reply(bytes.into()),
             new_damage,
             is_wrong,
@@ -354,7 +354,7 @@ impl Disk {
         }
     }
 
-    fn write(&mut self, name: FileName, inode: Inode, offset: usize, bytes: &[u8]) -> Performed {
+    fn write(&mut self, name: FileName, inode: Inode, offset: usize, bytes: &[u8]) -> DiskOutcome {
         let room_bytes = self.free_bytes() as usize;
         let file = &mut self.files[inode];
         let fitting = bytes.len().min((file.len() + room_bytes).saturating_sub(offset));
@@ -377,7 +377,7 @@ impl Disk {
             format!("the write to {name} at offset {offset} lands at {wrong}")
         });
         let reply = if fitting < bytes.len() { DiskReply::Full } else { DiskReply::Done };
-        Performed { new_damage, ..Performed::of(reply) }
+        DiskOutcome { new_damage, ..DiskOutcome::of(reply) }
     }
 
     fn sync_directory(&mut self) {

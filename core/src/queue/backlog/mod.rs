@@ -42,7 +42,12 @@ pub(crate) struct Backlog {
     pub taken: u64,
     /// Whether any message has had a deadline.
     pub has_deadlines: bool,
+    /// For now, a message with the deadline [`AT_ONCE`] does not expire before its first delivery.
+    pub spares_zero_ttl: bool,
 }
+
+/// The deadline of a message with a TTL of 0, under LavinMQ's rules.
+pub(super) const AT_ONCE: Deadline = 0;
 
 impl Backlog {
     /// The next position in the lane of `position`.
@@ -142,7 +147,13 @@ impl Backlog {
             return NEVER;
         }
         let (key, page) = self.page(position);
-        page.deadline((position.0 - key) as usize)
+        let index = (position.0 - key) as usize;
+        let deadline = page.deadline(index);
+        let is_spared = self.spares_zero_ttl
+            && deadline == AT_ONCE
+            && page.knows_deadline(index)
+            && page.slots.returns(index) == 0;
+        if is_spared { NEVER } else { deadline }
     }
 
     /// Describes a message that is in memory. Any other is asked for.
@@ -158,8 +169,7 @@ impl Backlog {
     /// that is ready. That chance comes only once.
     pub fn is_undeliverable(&self, position: Position, now_ms: u64) -> bool {
         let (key, page) = self.page(position);
-        let index = (position.0 - key) as usize;
-        let deadline = page.deadline(index);
+        let (index, deadline) = ((position.0 - key) as usize, self.deadline(position));
         deadline < now_ms || (deadline == now_ms && page.slots.returns(index) > 0)
     }
 
@@ -282,7 +292,7 @@ impl Backlog {
         self.taken -= 1;
     }
 
-    /// Ends a back-off or calls off a death, which unlike a delivery are on record.
+    /// Makes a message ready again after a back-off or a cancelled dead-lettering, and records that.
     pub fn revive(&mut self, position: Position, env: &mut Env) {
         if let Some(entry) = self.stored_entry(position) {
             env.log.append(Record::Revive { entry });

@@ -145,6 +145,10 @@ impl Page {
         }
     }
 
+    pub fn knows_deadline(&self, index: usize) -> bool {
+        self.is_single || self.content.is_some() || usize::from(self.evicted_head.0) == index
+    }
+
     #[inline]
     pub fn recharge(&mut self) {
         let content_bytes = self.content.as_ref().map_or(0, Content::own_bytes);

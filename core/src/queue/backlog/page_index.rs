@@ -10,7 +10,7 @@ use super::content::{Builder, Content, Deadline};
 use crate::blob::Blob;
 use crate::memory::Meter;
 use crate::message::Message;
-use crate::store::{BadRead, Mended, Var};
+use crate::store::{BadRead, Corrected, Var};
 use crate::wire::{DecodeError, Field, Reader};
 
 /// The index of the `len` messages of a page. It is empty for a single message.
@@ -38,7 +38,7 @@ pub(super) fn build(content: &Content, len: usize) -> Vec<u8> {
 pub(super) fn salvage(read: &BadRead, len: usize, earliest: Deadline, meter: &Meter) -> Builder {
     let saved = match &read.index {
         Some(index) => by_index(&read.bytes, index, len, earliest).ok(),
-        None => read.mend().and_then(|page| around_wrong_byte(page, len, earliest, meter)),
+        None => read.correct().and_then(|page| around_wrong_byte(page, len, earliest, meter)),
     };
     saved.unwrap_or_else(|| Builder::of_empty_places(len, earliest))
 }
@@ -67,7 +67,7 @@ fn by_index(
 /// A page of format 1 has only its own checksum. The message with the wrong byte is not passed on,
 /// and a malformed one shows that the damage is wider.
 fn around_wrong_byte(
-    Mended { bytes, at }: Mended,
+    Corrected { bytes, at }: Corrected,
     len: usize,
     earliest: Deadline,
     meter: &Meter,

@@ -58,7 +58,7 @@ impl MessageInfo {
 pub(crate) enum State {
     #[default]
     Ready,
-    /// Out with a consumer, or otherwise spoken for.
+    /// Unacked, in back-off, or waiting to be dead-lettered.
     Taken,
     Gone,
 }
@@ -134,7 +134,7 @@ impl Slots {
         self.touched[index].info()
     }
 
-    /// The indices and weights of the taken messages.
+    /// The index and `MessageInfo` of each taken message.
     pub fn taken(&self) -> impl Iterator<Item = (usize, MessageInfo)> {
         let slots = self.touched.iter().enumerate();
         slots.filter(|(_, slot)| slot.state == State::Taken).map(|(at, slot)| (at, slot.info()))

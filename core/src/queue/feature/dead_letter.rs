@@ -166,7 +166,7 @@ impl DeadLetters {
 
     /// Keeps the next message for another try.
     pub fn hold_next(&mut self, failure: RoutingFailure, backlog: &Backlog, env: &mut Env) {
-        Mark::DeadLetterPostponed.hit();
+        Mark::DeadLetterHeld.hit();
         self.held.last_failure = Some(failure);
         if let (position, reason, false) = self.end_try(true) {
             self.held.insert(position, reason, env.now_ms);

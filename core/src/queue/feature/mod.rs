@@ -49,6 +49,7 @@ pub(crate) struct Features {
     /// A durable queue stores messages whatever their delivery mode.
     pub(super) stores_transient: bool,
     pub(super) message_ttl_ms: Option<u64>,
+    pub(super) zero_ttl_waits: bool,
     pub(super) max_priority: u8,
     pub(super) single_active_consumer: bool,
     pub(super) consumer_timeout_ms: Option<u64>,
@@ -77,6 +78,7 @@ impl Features {
             stores_transient: queue_type == QueueType::Quorum || rules.stores_transient_messages(),
             has_default_delivery_limit: delivery_limit.is_none() && default_limit.is_some(),
             message_ttl_ms: arguments.duration_ms("x-message-ttl", 0)?,
+            zero_ttl_waits: rules.zero_ttl_waits_for_consumers(),
             max_priority: arguments.integer("x-max-priority", 0..=255)?.unwrap_or(0) as u8,
             single_active_consumer: arguments.flag("x-single-active-consumer")?,
             consumer_timeout_ms: arguments

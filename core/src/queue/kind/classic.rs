@@ -6,7 +6,7 @@ use alloc::boxed::Box;
 use crate::host::QueueEvent;
 use crate::marks::Mark;
 use crate::message::Message;
-use crate::queue::backlog::{Backlog, MessageInfo, NEVER};
+use crate::queue::backlog::{AT_ONCE, Backlog, MessageInfo, NEVER};
 use crate::queue::consumers::Consumers;
 use crate::queue::counts::Counts;
 use crate::queue::delivery::{AckMode, Delivery, Outcome, Position, Receivers};
@@ -25,7 +25,7 @@ pub(in crate::queue) struct Classic {
 }
 
 /// A classic queue at work: its messages, and the features that move them.
-pub(in crate::queue) struct Flow<'a> {
+pub(in crate::queue) struct ClassicParts<'a> {
     queue: Discarder<'a>,
     limit: Option<&'a mut LengthLimit>,
     retry: Option<&'a mut Retry>,
@@ -35,10 +35,14 @@ pub(in crate::queue) struct Flow<'a> {
 
 impl Classic {
     #[inline]
-    pub fn flow<'a>(&'a mut self, backlog: &'a mut Backlog, counts: &'a mut Counts) -> Flow<'a> {
+    pub fn parts<'a>(
+        &'a mut self,
+        backlog: &'a mut Backlog,
+        counts: &'a mut Counts,
+    ) -> ClassicParts<'a> {
         let queue = Discarder { backlog, counts, dead_letters: None, checks_ttl_first: false };
         let Some(it) = self.features.as_deref_mut() else {
-            return Flow {
+            return ClassicParts {
                 queue,
                 limit: None,
                 retry: None,
@@ -46,7 +50,7 @@ impl Classic {
                 shows_count: false,
             };
         };
-        Flow {
+        ClassicParts {
             shows_count: it.shows_count(),
             delivery_limit: it.delivery_limit,
             queue: Discarder {
@@ -76,10 +80,12 @@ impl Classic {
             return;
         };
         let deadline = deadline.min(after(features.message_ttl_ms));
+        let is_zero_ttl = features.zero_ttl_waits && deadline == env.now_ms;
+        let deadline = if is_zero_ttl { AT_ONCE } else { deadline };
         let position = backlog.push(features.lane(message.priority()), message, deadline, env);
         if admission == Admission::RefuseAndDeadLetter {
             backlog.take(position, MessageInfo::of(message));
-            self.flow(backlog, counts).queue.discard(position, Reason::MaxLength, env);
+            self.parts(backlog, counts).queue.discard(position, Reason::MaxLength, env);
         }
     }
 
@@ -134,7 +140,7 @@ impl Classic {
     }
 }
 
-impl Flow<'_> {
+impl ClassicParts<'_> {
     /// Does what is due, moving at most `budget` messages and counting them off.
     ///
     /// Consumers come first, so that a TTL or a length limit of zero still feeds one that is ready.

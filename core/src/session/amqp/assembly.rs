@@ -1,11 +1,12 @@
 //! A published message, put together as its frames arrive.
 
-use super::link::Link;
 use super::reply_to::PSEUDO_QUEUE;
-use crate::exception::{Exception, ReplyCode, Result, raise};
+use super::state::ConnectionState;
+use crate::engine::{check_properties, check_size};
+use crate::exception::{ReplyCode, Result, raise};
 use crate::host::Config;
 use crate::memory::Charge;
-use crate::message::{Draft, check_expiration};
+use crate::message::Draft;
 use crate::wire::{BasicPublish, ContentHeader, Frame, FrameKind, Properties};
 
 #[derive(Debug)]
@@ -20,9 +21,9 @@ pub(super) struct Assembly {
 impl Assembly {
     /// `draft` is a buffer to reuse.
     #[inline]
-    pub fn new(publish: BasicPublish, mut draft: Draft, link: &Link) -> Self {
+    pub fn new(publish: BasicPublish, mut draft: Draft, state: &ConnectionState) -> Self {
         draft.start(publish.exchange, publish.routing_key);
-        let reservation = link.reserved.charge(0);
+        let reservation = state.reserved.charge(0);
         Self { draft, mandatory: publish.mandatory, reservation, missing_bytes: None }
     }
 
@@ -32,13 +33,13 @@ impl Assembly {
         &mut self,
         frame: Frame,
         reply_address: Option<&str>,
-        link: &Link,
+        state: &ConnectionState,
         config: &Config,
     ) -> Result<bool> {
         let missing_bytes = match (self.missing_bytes, frame.kind) {
             (None, FrameKind::Header) => {
                 let body_bytes =
-                    accept_header(frame.payload, &mut self.draft, reply_address, link, config)?;
+                    accept_header(frame.payload, &mut self.draft, reply_address, state, config)?;
                 self.reservation.set(frame.payload.len() + body_bytes);
                 body_bytes
             }
@@ -62,33 +63,13 @@ impl Assembly {
     }
 }
 
-/// Refuses a message that no amount of waiting would make room for.
-#[inline]
-pub(super) fn check_size(header: ContentHeader, link: &Link, config: &Config) -> Result {
-    let (size, max_size) = (header.body_bytes, config.max_message_bytes);
-    if size > max_size as u64 {
-        raise!(
-            PreconditionFailed,
-            "message size {size} is larger than configured max size {max_size}"
-        );
-    }
-    let (held, limit) = (link.reserved.used_bytes(), config.memory_limit_bytes);
-    if held + size as usize > limit / 2 {
-        return Err(Exception::at_memory_limit(format_args!(
-            "message size {size}, with {held} bytes of unfinished messages and transactions on \
-             this connection, is more than half of the memory limit {limit}"
-        )));
-    }
-    Ok(())
-}
-
 /// Checks a content header and adds it to `draft`. Returns the size of the body.
 #[inline]
 fn accept_header(
     payload: &[u8],
     draft: &mut Draft,
     reply_address: Option<&str>,
-    link: &Link,
+    state: &ConnectionState,
     config: &Config,
 ) -> Result<usize> {
     let malformed =
@@ -102,17 +83,16 @@ fn accept_header(
         );
     }
     let properties = Properties::decode(header.properties).map_err(malformed)?;
-    check_size(header, link, config)?;
-    properties.user_id.map_or(Ok(()), |claimed| link.principal.grant.user_id(claimed))?;
-    properties.expiration.map_or(Ok(()), check_expiration)?;
+    check_size(header.body_bytes, state.reserved.used_bytes(), config)?;
+    check_properties(&state.principal, &properties)?;
     if properties.reply_to == Some(PSEUDO_QUEUE.as_bytes()) {
         let Some(address) = reply_address else {
             raise!(PreconditionFailed, "fast reply consumer does not exist")
         };
         let properties = Properties { reply_to: Some(address.as_bytes()), ..properties };
-        draft.describe(&properties, &properties.encode(), header.body_bytes as usize);
+        draft.set_properties(&properties, &properties.encode(), header.body_bytes as usize);
     } else {
-        draft.describe(&properties, header.properties, header.body_bytes as usize);
+        draft.set_properties(&properties, header.properties, header.body_bytes as usize);
     }
     draft.check_routing_headers()?;
     Ok(header.body_bytes as usize)

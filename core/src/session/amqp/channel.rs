@@ -8,7 +8,7 @@ use core::ops::RangeInclusive;
 
 use super::assembly::Assembly;
 use super::confirms::Confirms;
-use super::link::Link;
+use super::state::ConnectionState;
 use super::transaction::Transaction;
 use super::unacked::UnackedTags;
 use crate::engine::Engine;
@@ -71,12 +71,12 @@ impl Channel {
         confirm.into_iter().chain(self.held_reply.as_ref().map(|(index, _)| *index)).min()
     }
 
-    pub fn send_due_replies(&mut self, committed: LogIndex, link: &mut Link) {
+    pub fn send_due_replies(&mut self, committed: LogIndex, state: &mut ConnectionState) {
         if let Mode::Confirm(confirms) = &mut self.mode {
-            confirms.send(committed, self.number, link);
+            confirms.send(committed, self.number, state);
         }
         if let Some((_, frame)) = self.held_reply.take_if(|(index, _)| *index <= committed) {
-            link.output.frames().extend(frame);
+            state.output.frames().extend(frame);
         }
     }
 
@@ -85,29 +85,34 @@ impl Channel {
         &mut self,
         exception: &Exception,
         cause: MethodId,
-        link: &mut Link,
+        state: &mut ConnectionState,
         consumers: &mut Consumers,
         engine: &mut Engine,
     ) {
-        self.send_due_replies(engine.log().committed(), link);
+        self.send_due_replies(engine.log().committed(), state);
         let (code, text) = (exception.code as u16, exception.short_text());
-        link.send(
+        state.send(
             self.number,
             ChannelClose { code, text, class: cause.class, method: cause.method },
         );
-        self.release(link, consumers, engine);
+        self.release(state, consumers, engine);
         self.is_closing = true;
     }
 
     /// Gives up all that the channel holds. Every way for a channel to end comes through here.
-    pub fn release(&mut self, link: &mut Link, consumers: &mut Consumers, engine: &mut Engine) {
+    pub fn release(
+        &mut self,
+        state: &mut ConnectionState,
+        consumers: &mut Consumers,
+        engine: &mut Engine,
+    ) {
         while let Some(tag) = self.consumers.keys().next().cloned() {
-            self.cancel(&tag, link, consumers, engine);
+            self.cancel(&tag, state, consumers, engine);
         }
         if let Mode::Transaction(transaction) = mem::take(&mut self.mode) {
             transaction.roll_back(&mut self.unacked);
         }
-        self.settle(UnackedTags::ALL, link.outcome_of_unsettled(), consumers, engine);
+        self.settle(UnackedTags::ALL, state.outcome_of_unsettled(), consumers, engine);
         (self.assembly, self.held_reply) = (None, None);
     }
 
@@ -115,14 +120,14 @@ impl Channel {
     pub fn cancel(
         &mut self,
         tag: &str,
-        link: &mut Link,
+        state: &mut ConnectionState,
         consumers: &mut Consumers,
         engine: &mut Engine,
     ) {
         let Some(id) = self.consumers.remove(tag) else { return };
         let consumer = consumers.remove(id, engine);
         self.waiting.remove(id, &consumer);
-        link.waiting.remove(id, &consumer);
+        state.waiting.remove(id, &consumer);
         self.reply_queue.take_if(|queue| *queue == consumer.queue);
     }
 
@@ -131,16 +136,16 @@ impl Channel {
     pub fn cancel_and_notify(
         &mut self,
         id: ConsumerId,
-        link: &mut Link,
+        state: &mut ConnectionState,
         consumers: &mut Consumers,
         engine: &mut Engine,
     ) {
         let tag = consumers[id].tag.clone();
-        self.cancel(&tag, link, consumers, engine);
-        if link.capabilities.consumer_cancel_notify {
+        self.cancel(&tag, state, consumers, engine);
+        if state.capabilities.consumer_cancel_notify {
             let out = match &mut self.held_reply {
                 Some((_, frames)) => frames,
-                None => link.output.frames(),
+                None => state.output.frames(),
             };
             BasicCancel { consumer_tag: &tag, no_wait: true }.write(out, self.number);
         }
@@ -148,11 +153,17 @@ impl Channel {
 
     /// Starts the ack timeout of a delivery, if it has one.
     #[inline]
-    pub fn watch_ack(&mut self, tag: u64, timeout_ms: Option<u64>, now_ms: u64, link: &mut Link) {
+    pub fn watch_ack(
+        &mut self,
+        tag: u64,
+        timeout_ms: Option<u64>,
+        now_ms: u64,
+        state: &mut ConnectionState,
+    ) {
         if let Some(timeout_ms) = timeout_ms {
             let deadline_ms = self.unacked.timeouts.start(tag, timeout_ms, now_ms);
-            link.ack_check_ms =
-                Some(link.ack_check_ms.map_or(deadline_ms, |ms| ms.min(deadline_ms)));
+            state.ack_check_ms =
+                Some(state.ack_check_ms.map_or(deadline_ms, |ms| ms.min(deadline_ms)));
         }
     }
 

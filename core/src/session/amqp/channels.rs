@@ -5,7 +5,7 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
 use super::channel::Channel;
-use super::link::Link;
+use super::state::ConnectionState;
 use crate::exception::Exception;
 use crate::log::LogIndex;
 use crate::wire::{ChannelClose, ConnectionClose, MethodId};
@@ -70,10 +70,10 @@ impl Channels {
 
     /// Sends the confirms and replies whose changes are committed.
     #[inline]
-    pub fn send_due_replies(&mut self, committed: LogIndex, link: &mut Link) {
+    pub fn send_due_replies(&mut self, committed: LogIndex, state: &mut ConnectionState) {
         self.owing.retain(|number| {
             self.open.get_mut(number).is_some_and(|channel| {
-                channel.send_due_replies(committed, link);
+                channel.send_due_replies(committed, state);
                 channel.owes_replies()
             })
         });

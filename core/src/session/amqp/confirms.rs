@@ -2,7 +2,7 @@
 
 use alloc::collections::VecDeque;
 
-use super::link::Link;
+use super::state::ConnectionState;
 use crate::log::LogIndex;
 use crate::wire::{BasicAck, BasicNack};
 
@@ -46,14 +46,14 @@ impl Confirms {
         }
     }
 
-    pub fn send(&mut self, committed: LogIndex, channel: u16, link: &mut Link) {
+    pub fn send(&mut self, committed: LogIndex, channel: u16, state: &mut ConnectionState) {
         while let Some(Run { last, is_accepted, .. }) =
             self.pending.pop_front_if(|run| run.index <= committed)
         {
             let (delivery_tag, multiple) = (last, last > self.answered + 1);
             match is_accepted {
-                true => link.send(channel, BasicAck { delivery_tag, multiple }),
-                false => link.send(channel, BasicNack { delivery_tag, multiple, requeue: false }),
+                true => state.send(channel, BasicAck { delivery_tag, multiple }),
+                false => state.send(channel, BasicNack { delivery_tag, multiple, requeue: false }),
             }
             self.answered = last;
         }

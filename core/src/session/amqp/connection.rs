@@ -7,8 +7,8 @@ use core::net::SocketAddr;
 use super::channels::Channels;
 use super::handshake::{self, Awaited, Step};
 use super::heartbeat::Heartbeat;
-use super::link::{Link, PendingFault};
 use super::publish_wait::PublishWait;
+use super::state::{ConnectionState, PendingFault};
 use super::{delivery, revocation};
 use crate::context::Context;
 use crate::exception::Exception;
@@ -48,7 +48,7 @@ impl Phase {
 
 #[derive(Debug)]
 pub(in crate::session) struct Connection {
-    pub(super) link: Link,
+    pub(super) state: ConnectionState,
     pub(super) channels: Channels,
     pub(super) publish_wait: PublishWait,
     pub(super) phase: Phase,
@@ -71,7 +71,7 @@ impl Connection {
         cx: &Context,
     ) -> Self {
         Self {
-            link: Link::new(session, id, Login::new(peer, cx.now.wall_ms), reserved),
+            state: ConnectionState::new(session, id, Login::new(peer, cx.now.wall_ms), reserved),
             channels: Channels::default(),
             publish_wait: PublishWait::default(),
             phase: Phase::Handshake(Awaited::ProtocolHeader),
@@ -84,13 +84,13 @@ impl Connection {
 
     pub fn handle_certificate(&mut self, user: &str) {
         if self.phase == Phase::Handshake(Awaited::ProtocolHeader) {
-            Rc::make_mut(&mut self.link.login).certify(user);
+            Rc::make_mut(&mut self.state.login).certify(user);
         }
     }
 
     pub fn handle_password(&mut self, valid: bool, shared: &mut Shared, cx: &mut Context) {
         if self.phase == Phase::Handshake(Awaited::PasswordCheck) {
-            let step = handshake::handle_password(valid, &mut self.link, &cx.config);
+            let step = handshake::handle_password(valid, &mut self.state, &cx.config);
             self.continue_handshake(step, shared, cx);
         }
     }
@@ -110,46 +110,46 @@ impl Connection {
 
     #[inline]
     pub fn output(&self) -> &Output {
-        &self.link.output
+        &self.state.output
     }
 
     pub fn note_traffic(&mut self, now_ms: u64) {
-        self.link.heartbeat.heard(now_ms);
+        self.state.heartbeat.note_received(now_ms);
     }
 
     pub fn note_hang_up(&mut self) {
-        self.link.has_hung_up = true;
+        self.state.has_hung_up = true;
     }
 
     pub fn handle_written(&mut self, count: usize, consumers: &Consumers, cx: &mut Context) {
-        let link = &mut self.link;
-        link.output.advance(count);
+        let state = &mut self.state;
+        state.output.advance(count);
         self.sent_bytes += count as u64;
-        link.delivery_bytes = link.delivery_bytes.min(link.output.len());
-        link.heartbeat.spoke(cx.now.monotonic_ms);
-        if link.output.len() <= cx.config.output_high_water_bytes / 2 {
-            link.woken = link.waiting.len();
-            consumers.wake(&mut link.waiting, &mut cx.engine);
+        state.delivery_bytes = state.delivery_bytes.min(state.output.len());
+        state.heartbeat.note_sent(cx.now.monotonic_ms);
+        if state.output.len() <= cx.config.output_high_water_bytes / 2 {
+            state.woken = state.waiting.len();
+            consumers.wake(&mut state.waiting, &mut cx.engine);
         }
     }
 
     #[inline]
     pub fn send_due_replies(&mut self, shared: &mut Shared, cx: &Context) {
-        if matches!(self.link.fault, Some(PendingFault::HoldReplies { .. })) {
+        if matches!(self.state.fault, Some(PendingFault::HoldReplies { .. })) {
             return;
         }
-        self.channels.send_due_replies(cx.engine.log().committed(), &mut self.link);
+        self.channels.send_due_replies(cx.engine.log().committed(), &mut self.state);
         if let Some(index) = self.channels.next_reply_index() {
-            shared.waiters.wait_for_commit(self.link.session, index);
+            shared.waiters.wait_for_commit(self.state.session, index);
         }
     }
 
     pub fn wants_blocked_notice(&self) -> bool {
-        self.publish_wait.wants_notice(&self.link)
+        self.publish_wait.wants_notice(&self.state)
     }
 
     pub fn send_blocked(&mut self, shortage: Shortage) {
-        self.publish_wait.send_blocked(shortage, &mut self.link);
+        self.publish_wait.send_blocked(shortage, &mut self.state);
     }
 }
 
@@ -157,18 +157,18 @@ impl Connection {
 impl Connection {
     pub fn deadline_ms(&self) -> Option<u64> {
         let phase = (self.phase != Phase::Open).then_some(self.phase_deadline_ms);
-        let fault = self.link.fault.and_then(PendingFault::deadline_ms);
-        [phase, self.link.heartbeat.deadline_ms(), self.link.ack_check_ms, fault]
+        let fault = self.state.fault.and_then(PendingFault::deadline_ms);
+        [phase, self.state.heartbeat.deadline_ms(), self.state.ack_check_ms, fault]
             .into_iter()
             .flatten()
             .min()
     }
 
     pub fn handle_timer(&mut self, is_paused: bool, shared: &mut Shared, cx: &mut Context) -> bool {
-        let (now_ms, heartbeat) = (cx.now.monotonic_ms, &mut self.link.heartbeat);
+        let (now_ms, heartbeat) = (cx.now.monotonic_ms, &mut self.state.heartbeat);
         if is_paused {
             // The broker is not reading, so silence proves nothing.
-            heartbeat.heard(now_ms);
+            heartbeat.note_received(now_ms);
         }
         if self.phase != Phase::Open && now_ms >= self.phase_deadline_ms {
             if self.phase.has_ended() { Mark::CloseTimedOut } else { Mark::HandshakeTimedOut }
@@ -177,13 +177,13 @@ impl Connection {
         } else if heartbeat.peer_is_silent(now_ms) {
             Mark::HeartbeatsMissed.hit();
             self.end(CloseReason::MissedHeartbeats, Phase::Dead, shared, cx);
-        } else if heartbeat.must_speak(now_ms) {
-            heartbeat.spoke(now_ms);
-            if self.link.output.is_empty() {
-                wire::write_heartbeat(self.link.output.frames());
+        } else if heartbeat.must_send(now_ms) {
+            heartbeat.note_sent(now_ms);
+            if self.state.output.is_empty() {
+                wire::write_heartbeat(self.state.output.frames());
             }
         }
-        self.close_overdue_channels(is_paused, shared, cx) || self.link.fault.is_some()
+        self.close_overdue_channels(is_paused, shared, cx) || self.state.fault.is_some()
     }
 
     /// Closes the channels with an overdue ack. Says whether there were any.
@@ -194,11 +194,11 @@ impl Connection {
         cx: &mut Context,
     ) -> bool {
         let now_ms = cx.now.monotonic_ms;
-        if self.link.ack_check_ms.is_none_or(|check_ms| check_ms > now_ms) {
+        if self.state.ack_check_ms.is_none_or(|check_ms| check_ms > now_ms) {
             return false;
         } else if is_paused {
             // The acks may well be among what the broker is not reading.
-            self.link.ack_check_ms = Some(now_ms + PAUSED_ACK_GRACE_MS);
+            self.state.ack_check_ms = Some(now_ms + PAUSED_ACK_GRACE_MS);
             return false;
         }
         let overdue = self.channels.overdue_acks(now_ms);
@@ -207,7 +207,7 @@ impl Connection {
             Mark::AckTimedOut.hit();
             self.raise(number, exception, MethodId::default(), shared, cx);
         }
-        self.link.ack_check_ms = self.channels.ack_deadline_ms();
+        self.state.ack_check_ms = self.channels.ack_deadline_ms();
         has_closed
     }
 }
@@ -222,7 +222,7 @@ impl Connection {
         output_limit: OutputLimit,
     ) -> bool {
         let channel = self.channels.get_mut(consumers[id].channel).expect(HAS_CHANNEL);
-        delivery::has_room(id, channel, &mut self.link, consumers, output_limit)
+        delivery::has_room(id, channel, &mut self.state, consumers, output_limit)
     }
 
     #[inline]
@@ -234,18 +234,18 @@ impl Connection {
         now_ms: u64,
     ) -> AckMode {
         let channel = self.channels.get_mut(consumer.channel).expect(HAS_CHANNEL);
-        delivery::deliver(id, consumer, delivery, channel, &mut self.link, now_ms)
+        delivery::deliver(id, consumer, delivery, channel, &mut self.state, now_ms)
     }
 
     pub fn cancel_consumer(&mut self, id: ConsumerId, consumers: &mut Consumers, cx: &mut Context) {
         let channel = self.channels.get_mut(consumers[id].channel).expect(HAS_CHANNEL);
-        channel.cancel_and_notify(id, &mut self.link, consumers, &mut cx.engine);
+        channel.cancel_and_notify(id, &mut self.state, consumers, &mut cx.engine);
     }
 
     pub fn renew_grant(&mut self, shared: &mut Shared, cx: &mut Context) -> bool {
-        let Self { channels, link, .. } = self;
+        let Self { channels, state, .. } = self;
         let to_close =
-            revocation::renew_grant(channels, link, &mut shared.consumers, &mut cx.engine);
+            revocation::renew_grant(channels, state, &mut shared.consumers, &mut cx.engine);
         let has_closed = !to_close.is_empty();
         for (number, exception) in to_close {
             self.raise(number, exception, MethodId::default(), shared, cx);
@@ -257,7 +257,7 @@ impl Connection {
 /// Its end.
 impl Connection {
     pub fn unfinished_since_ms(&self) -> Option<u64> {
-        (self.link.reserved.used_bytes() > 0).then_some(self.link.reserved_ms)
+        (self.state.reserved.used_bytes() > 0).then_some(self.state.reserved_ms)
     }
 
     /// Closes the channel or the connection, whichever the exception calls for.
@@ -275,12 +275,14 @@ impl Connection {
                 channel.fail(
                     &exception,
                     cause,
-                    &mut self.link,
+                    &mut self.state,
                     &mut shared.consumers,
                     &mut cx.engine,
                 );
-                shared.incidents.note_error((&self.link.login, number, cx.now.wall_ms), &exception);
-                let (connection, peer) = (self.link.id, self.link.login.peer);
+                shared
+                    .incidents
+                    .note_error((&self.state.login, number, cx.now.wall_ms), &exception);
+                let (connection, peer) = (self.state.id, self.state.login.peer);
                 let Exception { text, at_memory_limit, .. } = exception;
                 cx.actions.log(Event::ChannelClosed {
                     connection,
@@ -313,7 +315,7 @@ impl Connection {
     ) {
         if !self.phase.has_ended() {
             self.send_due_replies(shared, cx);
-            self.link.send_close(&exception, cause);
+            self.state.send_close(&exception, cause);
             self.end(CloseReason::Exception(exception.text), Phase::Closing, shared, cx);
         }
     }
@@ -328,8 +330,8 @@ impl Connection {
 
     /// Ends it with its output unwritten.
     fn abort(&mut self, reason: CloseReason, shared: &mut Shared, cx: &mut Context) {
-        let unwritten = || self.link.output.slices().flatten().copied().collect();
-        cx.trace.emit(|| TraceEvent::Unwritten(self.link.id, unwritten()));
+        let unwritten = || self.state.output.slices().flatten().copied().collect();
+        cx.trace.emit(|| TraceEvent::Unwritten(self.state.id, unwritten()));
         self.end(reason, Phase::Dead, shared, cx);
     }
 
@@ -342,33 +344,33 @@ impl Connection {
         shared: &mut Shared,
         cx: &mut Context,
     ) {
-        let link = &mut self.link;
+        let state = &mut self.state;
         match mem::replace(&mut self.phase, next) {
             phase if phase.has_ended() => return,
             Phase::Open => {
-                shared.counts.remove(LimitKind::VhostConnections, &link.login, 1);
-                shared.counts.remove(LimitKind::UserConnections, &link.login, 1);
-                shared.counts.remove(LimitKind::UserChannels, &link.login, self.channels.len());
+                shared.counts.remove(LimitKind::VhostConnections, &state.login, 1);
+                shared.counts.remove(LimitKind::UserConnections, &state.login, 1);
+                shared.counts.remove(LimitKind::UserChannels, &state.login, self.channels.len());
             }
             _ => {}
         }
-        (link.fault, link.heartbeat) = (None, Heartbeat::default());
+        (state.fault, state.heartbeat) = (None, Heartbeat::default());
         self.phase_deadline_ms = cx.now.monotonic_ms.saturating_add(cx.config.close_timeout_ms);
-        shared.gate.leave(link.session);
-        shared.waiters.remove(link.session);
+        shared.gate.leave(state.session);
+        shared.waiters.remove(state.session);
         self.publish_wait.is_waiting = false;
         for mut channel in mem::take(&mut self.channels).into_each() {
-            channel.release(link, &mut shared.consumers, &mut cx.engine);
+            channel.release(state, &mut shared.consumers, &mut cx.engine);
         }
-        cx.engine.edit().delete_exclusive_queues(link.id);
+        cx.engine.edit().delete_exclusive_queues(state.id);
         cx.actions.log(Event::ConnectionClosed {
-            connection: link.id,
-            peer: link.login.peer,
+            connection: state.id,
+            peer: state.login.peer,
             reason,
         });
     }
 
     pub fn is_finished(&self) -> bool {
-        self.phase == Phase::Dead || (self.phase == Phase::Draining && self.link.output.is_empty())
+        self.phase == Phase::Dead || (self.phase == Phase::Draining && self.state.output.is_empty())
     }
 }

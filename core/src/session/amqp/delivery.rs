@@ -1,7 +1,7 @@
 //! Delivering to a consumer on a channel.
 
 use super::channel::Channel;
-use super::link::Link;
+use super::state::ConnectionState;
 use crate::ids::ConsumerId;
 use crate::queue::{AckMode, Delivery};
 use crate::session::consumers::{Consumer, ConsumerBlock, Consumers, OutputLimit, Unacked};
@@ -12,7 +12,7 @@ use crate::wire::BasicDeliver;
 pub(super) fn block(
     consumer: &Consumer,
     channel: &Channel,
-    link: &Link,
+    state: &ConnectionState,
     consumers: &Consumers,
     output_limit_bytes: usize,
 ) -> Option<ConsumerBlock> {
@@ -24,7 +24,7 @@ pub(super) fn block(
     } else if consumers.is_memory_short_for(consumer.prefetch.unacked) {
         Some(ConsumerBlock::Memory)
     } else {
-        (link.output.len() > output_limit_bytes).then_some(ConsumerBlock::Output)
+        (state.output.len() > output_limit_bytes).then_some(ConsumerBlock::Output)
     }
 }
 
@@ -33,17 +33,17 @@ pub(super) fn block(
 pub(super) fn has_room(
     id: ConsumerId,
     channel: &mut Channel,
-    link: &mut Link,
+    state: &mut ConnectionState,
     consumers: &mut Consumers,
     output_limit: OutputLimit,
 ) -> bool {
     let consumer = &consumers[id];
-    match block(consumer, channel, link, consumers, output_limit.bytes(link.woken)) {
+    match block(consumer, channel, state, consumers, output_limit.bytes(state.woken)) {
         None => return true,
         Some(ConsumerBlock::OwnPrefetch) => {}
         Some(ConsumerBlock::SharedPrefetch) => channel.waiting.add(id, consumer),
         Some(ConsumerBlock::Memory) => consumers.wait_for_memory(id),
-        Some(ConsumerBlock::Output) => link.waiting.add(id, consumer),
+        Some(ConsumerBlock::Output) => state.waiting.add(id, consumer),
     }
     false
 }
@@ -54,7 +54,7 @@ pub(super) fn deliver(
     consumer: &mut Consumer,
     delivery: Delivery,
     channel: &mut Channel,
-    link: &mut Link,
+    state: &mut ConnectionState,
     now_ms: u64,
 ) -> AckMode {
     let Delivery { position, message, redelivered, .. } = delivery;
@@ -62,17 +62,17 @@ pub(super) fn deliver(
         Unacked { queue: consumer.queue, position, count: 1, consumer: Some(id), since_ms: now_ms };
     let delivery_tag = channel.unacked.issue((!consumer.no_ack).then_some(unacked));
     let (exchange, routing_key) = (message.exchange(), message.routing_key());
-    let before_bytes = link.output.len();
+    let before_bytes = state.output.len();
     BasicDeliver { consumer_tag: &consumer.tag, delivery_tag, redelivered, exchange, routing_key }
-        .write(link.output.frames(), consumer.channel);
-    link.send_delivered(consumer.channel, delivery);
-    link.delivery_bytes += link.output.len() - before_bytes;
-    link.deliveries += 1;
-    consumer.served_at = link.deliveries;
+        .write(state.output.frames(), consumer.channel);
+    state.send_delivered(consumer.channel, delivery);
+    state.delivery_bytes += state.output.len() - before_bytes;
+    state.deliveries += 1;
+    consumer.served_at = state.deliveries;
     if consumer.no_ack {
         return AckMode::NoAck;
     }
-    channel.watch_ack(delivery_tag, consumer.timeout_ms, now_ms, link);
+    channel.watch_ack(delivery_tag, consumer.timeout_ms, now_ms, state);
     consumer.prefetch.unacked += 1;
     channel.prefetch.unacked += 1;
     AckMode::Manual

@@ -1,7 +1,7 @@
-//! Committing the faults that [`Chaos`](crate::chaos::Chaos) chooses for publishes and acks.
+//! Injecting the faults that [`Chaos`](crate::chaos::Chaos) chooses for publishes and acks.
 
 use super::channel::{Channel, Mode};
-use super::link::{Link, PendingFault};
+use super::state::{ConnectionState, PendingFault};
 use crate::context::Context;
 use crate::host::Event;
 use crate::host::manage::Fault;
@@ -17,7 +17,7 @@ const HOLD_MS: u64 = 250;
 pub(super) fn draw_for_publish(
     queues: &[QueueId],
     channel: &mut Channel,
-    link: &mut Link,
+    state: &mut ConnectionState,
     cx: &mut Context,
 ) -> bool {
     let Context { chaos: Some(chaos), engine, now, .. } = cx else { return false };
@@ -37,7 +37,7 @@ pub(super) fn draw_for_publish(
     let Some((fault, nth, queue)) = drawn else { return false };
     let until_ms = now.monotonic_ms + HOLD_MS;
     chaos.wants_crash |= fault == Fault::Crash;
-    link.fault = match fault {
+    state.fault = match fault {
         Fault::DropBeforePublish | Fault::DropBeforeConfirm | Fault::Crash => {
             Some(PendingFault::Cut)
         }
@@ -48,8 +48,8 @@ pub(super) fn draw_for_publish(
     };
     match (fault, &mut channel.mode) {
         (Fault::Nack, Mode::Confirm(confirms)) => confirms.record(Default::default(), false),
-        (Fault::Block, _) if link.capabilities.connection_blocked => {
-            link.send(0, ConnectionBlocked { reason: "chaos" })
+        (Fault::Block, _) if state.capabilities.connection_blocked => {
+            state.send(0, ConnectionBlocked { reason: "chaos" })
         }
         _ => {}
     }
@@ -62,7 +62,7 @@ pub(super) fn draw_for_publish(
 pub(super) fn draw_for_ack(
     tag: u64,
     channel: &mut Channel,
-    link: &mut Link,
+    state: &mut ConnectionState,
     consumers: &mut Consumers,
     cx: &mut Context,
 ) -> bool {
@@ -72,7 +72,7 @@ pub(super) fn draw_for_ack(
     let consumer = entry
         .consumer
         .filter(|&id| consumers.get(id).is_some())
-        .filter(|_| link.capabilities.consumer_cancel_notify);
+        .filter(|_| state.capabilities.consumer_cancel_notify);
     let Some((fault, nth)) =
         chaos.draw(true, queue, |fault| fault == Fault::Redeliver || consumer.is_some())
     else {
@@ -81,8 +81,8 @@ pub(super) fn draw_for_ack(
     let queue = queue.into();
     cx.actions.log(Event::Fault { fault, queue, nth });
     match consumer.filter(|_| fault == Fault::CancelConsumer) {
-        Some(id) => channel.cancel_and_notify(id, link, consumers, &mut cx.engine),
-        None => link.fault = Some(PendingFault::Cut),
+        Some(id) => channel.cancel_and_notify(id, state, consumers, &mut cx.engine),
+        None => state.fault = Some(PendingFault::Cut),
     }
     fault == Fault::Redeliver
 }

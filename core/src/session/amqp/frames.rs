@@ -3,11 +3,11 @@
 //! The connection stalls at a frame that cannot be handled yet, so frames always take effect in the
 //! order in which they were sent.
 
-use super::class::{Call, ChannelStatus};
+use super::class::{ChannelContext, ChannelStatus};
 use super::connection::{Connection, Phase};
 use super::decode::decode;
 use super::handshake::{self, Awaited};
-use super::link::PendingFault;
+use super::state::PendingFault;
 use crate::context::Context;
 use crate::engine::Wait;
 use crate::exception::{ReplyCode, Result, raise};
@@ -40,7 +40,7 @@ impl Connection {
     ) -> Stop {
         let mut is_first = true;
         loop {
-            if let Some(fault) = self.link.fault
+            if let Some(fault) = self.state.fault
                 && self.apply_fault(fault, shared, cx)
             {
                 return Stop::Stalled;
@@ -51,7 +51,7 @@ impl Connection {
                         return Stop::NeedsBytes;
                     };
                     (*input, self.parsed_bytes) = (rest, header.len() as u64);
-                    let step = handshake::greet(header, &mut self.link, &cx.config);
+                    let step = handshake::greet(header, &mut self.state, &cx.config);
                     self.continue_handshake(step, shared, cx);
                     continue;
                 }
@@ -61,21 +61,21 @@ impl Connection {
                     return Stop::NeedsBytes;
                 }
                 Phase::Open
-                    if self.link.reply_bytes() > cx.config.unread_replies_bytes
-                        && !self.link.has_hung_up =>
+                    if self.state.reply_bytes() > cx.config.unread_replies_bytes
+                        && !self.state.has_hung_up =>
                 {
                     Mark::RepliesUnread.hit();
-                    shared.gate.leave(self.link.session);
+                    shared.gate.leave(self.state.session);
                     return Stop::Stalled;
                 }
                 _ => {}
             }
             // Several clients count only the payload against frame_max, and RabbitMQ lets them.
-            let frame = match Frame::parse(input, self.link.frame_max_bytes) {
+            let frame = match Frame::parse(input, self.state.frame_max_bytes) {
                 Ok(Some(frame)) => frame,
                 Ok(None) => return Stop::NeedsBytes,
                 Err(error) => {
-                    cx.trace.emit(|| TraceEvent::Frame(self.link.id));
+                    cx.trace.emit(|| TraceEvent::Frame(self.state.id));
                     self.fail(
                         ReplyCode::FrameError.because(error),
                         MethodId::default(),
@@ -100,7 +100,7 @@ impl Connection {
             if self.must_wait(frame, shared, cx) {
                 return Stop::Stalled;
             }
-            cx.trace.emit(|| TraceEvent::Frame(self.link.id));
+            cx.trace.emit(|| TraceEvent::Frame(self.state.id));
             let mut cause = MethodId::default();
             if let Err(exception) = self.handle_frame(frame, &mut cause, shared, cx) {
                 self.raise(frame.channel, exception, cause, shared, cx);
@@ -114,17 +114,17 @@ impl Connection {
     /// Whether `frame` must wait. If so, the connection is put where the wait will be ended.
     #[inline]
     fn must_wait(&mut self, frame: Frame, shared: &mut Shared, cx: &mut Context) -> bool {
-        let Self { channels, link, publish_wait, .. } = self;
+        let Self { channels, state, publish_wait, .. } = self;
         let method = match frame.kind {
             FrameKind::Method => MethodId::of_payload(frame.payload),
             FrameKind::Header => {
-                return publish_wait.must_wait(frame, channels, link, &mut shared.gate, cx);
+                return publish_wait.must_wait(frame, channels, state, &mut shared.gate, cx);
             }
             FrameKind::Body | FrameKind::Heartbeat => return false,
         };
         if self.phase == Phase::Open
             && channels.would_overtake_reply(frame.channel, method)
-            && !link.has_hung_up
+            && !state.has_hung_up
         {
             self.send_due_replies(shared, cx);
             if self.channels.would_overtake_reply(frame.channel, method) {
@@ -132,7 +132,7 @@ impl Connection {
                 return true;
             }
         }
-        let Self { channels, link, .. } = self;
+        let Self { channels, state, .. } = self;
         let wait = match self.phase {
             Phase::Handshake(Awaited::StartOk) if !cx.engine.log().is_serving() => {
                 Some(Wait::Recovery)
@@ -140,14 +140,14 @@ impl Connection {
             Phase::Open if method == BasicGet::ID => {
                 match (Method::decode(frame.payload), channels.get_mut(frame.channel)) {
                     (Ok(Method::BasicGet(get)), Some(channel)) if channel.takes_methods() => {
-                        Call { channel, link, shared, cx }.wait_for_get(get)
+                        ChannelContext { channel, state, shared, cx }.wait_for_get(get)
                     }
                     _ => None,
                 }
             }
             _ => None,
         };
-        wait.inspect(|&wait| shared.waiters.wait(link.session, wait)).is_some()
+        wait.inspect(|&wait| shared.waiters.wait(state.session, wait)).is_some()
     }
 
     /// Carries a deliberate fault as far as it can go now. Says whether frames must still wait.
@@ -157,20 +157,20 @@ impl Connection {
             PendingFault::Cut => self.cut(shared, cx),
             PendingFault::CutAfterReplies => {
                 self.send_due_replies(shared, cx);
-                if self.channels.owe_replies() && !self.link.has_hung_up {
+                if self.channels.owe_replies() && !self.state.has_hung_up {
                     return true;
                 }
                 self.end(CloseReason::Chaos, Phase::Draining, shared, cx);
             }
-            _ if fault.deadline_ms() > Some(cx.now.monotonic_ms) && !self.link.has_hung_up => {
+            _ if fault.deadline_ms() > Some(cx.now.monotonic_ms) && !self.state.has_hung_up => {
                 return true;
             }
-            PendingFault::Block { .. } if self.link.capabilities.connection_blocked => {
-                self.link.send(0, ConnectionUnblocked {})
+            PendingFault::Block { .. } if self.state.capabilities.connection_blocked => {
+                self.state.send(0, ConnectionUnblocked {})
             }
             PendingFault::Block { .. } | PendingFault::HoldReplies { .. } => {}
         }
-        self.link.fault = None;
+        self.state.fault = None;
         false
     }
 
@@ -212,14 +212,14 @@ impl Connection {
     ) -> Result {
         match (self.phase, method) {
             (_, Method::ConnectionClose(_)) => {
-                self.link.send(0, ConnectionCloseOk {});
+                self.state.send(0, ConnectionCloseOk {});
                 self.end(CloseReason::Requested, Phase::Closing, shared, cx);
             }
             (Phase::Handshake(awaited), _) => {
                 let step = handshake::handle_method(
                     awaited,
                     method,
-                    &mut self.link,
+                    &mut self.state,
                     &mut shared.counts,
                     cx,
                 )?;
@@ -227,7 +227,7 @@ impl Connection {
             }
             // A password is checked once, at login, and does not expire.
             (_, Method::ConnectionUpdateSecret(_)) => {
-                self.link.send(0, ConnectionUpdateSecretOk {})
+                self.state.send(0, ConnectionUpdateSecretOk {})
             }
             _ => raise!(ChannelError, "unexpected method in connection state running"),
         }
@@ -237,7 +237,7 @@ impl Connection {
     fn handle_while_closing(&mut self, method: MethodId) {
         if method == ConnectionClose::ID {
             Mark::ConnectionClosesCrossed.hit();
-            self.link.send(0, ConnectionCloseOk {});
+            self.state.send(0, ConnectionCloseOk {});
             self.late_closes += 1;
             if self.late_closes == MAX_LATE_CLOSES {
                 self.phase = Phase::Draining;
@@ -259,14 +259,14 @@ impl Connection {
             return self.open_channel(frame, cause, shared, cx);
         };
         let was_owing = channel.owes_replies();
-        let status =
-            Call { channel, link: &mut self.link, shared, cx }.handle_frame(frame, cause)?;
+        let status = ChannelContext { channel, state: &mut self.state, shared, cx }
+            .handle_frame(frame, cause)?;
         if !was_owing && channel.owes_replies() {
             self.channels.note_owing(frame.channel);
         }
         if status == ChannelStatus::Closed {
             self.channels.remove(frame.channel);
-            shared.counts.remove(LimitKind::UserChannels, &self.link.login, 1);
+            shared.counts.remove(LimitKind::UserChannels, &self.state.login, 1);
         }
         Ok(())
     }
@@ -278,7 +278,7 @@ impl Connection {
         shared: &mut Shared,
         cx: &mut Context,
     ) -> Result {
-        let (number, limit) = (frame.channel, self.link.channel_max);
+        let (number, limit) = (frame.channel, self.state.channel_max);
         if frame.kind != FrameKind::Method {
             raise!(UnexpectedFrame, "expected method frame, got non method frame instead");
         }
@@ -291,7 +291,7 @@ impl Connection {
                 );
             }
             Method::ChannelOpen(_) => {
-                let login = &self.link.login;
+                let login = &self.state.login;
                 if let Some(limit) = shared.counts.reached_limit(
                     LimitKind::UserChannels,
                     login,
@@ -306,7 +306,7 @@ impl Connection {
                 shared.counts.add(LimitKind::UserChannels, login);
                 cx.totals.channels_opened += 1;
                 self.channels.open(number);
-                self.link.send(number, ChannelOpenOk::default());
+                self.state.send(number, ChannelOpenOk::default());
             }
             // After closes have crossed, some clients answer twice.
             Method::ChannelCloseOk(_) => {}

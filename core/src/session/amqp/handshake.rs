@@ -5,8 +5,8 @@ use alloc::rc::Rc;
 use alloc::string::String;
 
 use super::heartbeat::Heartbeat;
-use super::link::{Capabilities, Link, SHOVEL_CAPABILITY};
 use super::sasl::Mechanism;
+use super::state::{Capabilities, ConnectionState, SHOVEL_CAPABILITY};
 use crate::access::Principal;
 use crate::context::Context;
 use crate::exception::{ReplyCode, Result, raise};
@@ -66,21 +66,21 @@ pub(super) enum Step {
 pub(super) fn handle_method(
     awaited: Awaited,
     method: Method,
-    link: &mut Link,
+    state: &mut ConnectionState,
     counts: &mut ConnectionCounts,
     cx: &mut Context,
 ) -> Result<Step> {
     match (awaited, method) {
-        (Awaited::StartOk, Method::ConnectionStartOk(it)) => log_in(it, link, cx),
-        (Awaited::TuneOk, Method::ConnectionTuneOk(it)) => tune(it, link, cx),
-        (Awaited::Open, Method::ConnectionOpen(it)) => open(it, link, counts, cx),
+        (Awaited::StartOk, Method::ConnectionStartOk(it)) => log_in(it, state, cx),
+        (Awaited::TuneOk, Method::ConnectionTuneOk(it)) => tune(it, state, cx),
+        (Awaited::Open, Method::ConnectionOpen(it)) => open(it, state, counts, cx),
         _ => raise!(CommandInvalid, "unexpected '{}' during the handshake", method.name()),
     }
 }
 
-pub(super) fn greet(header: &[u8; 8], link: &mut Link, config: &Config) -> Step {
+pub(super) fn greet(header: &[u8; 8], state: &mut ConnectionState, config: &Config) -> Step {
     if header != PROTOCOL_HEADER && header != PROTOCOL_HEADER_0_9 {
-        link.output.frames().extend_from_slice(PROTOCOL_HEADER);
+        state.output.frames().extend_from_slice(PROTOCOL_HEADER);
         return Step::Refuse { reason: CloseReason::WrongProtocol, has_sent_close: false };
     }
     let properties = server_properties(config);
@@ -88,38 +88,42 @@ pub(super) fn greet(header: &[u8; 8], link: &mut Link, config: &Config) -> Step 
         version_major: 0,
         version_minor: 9,
         server_properties: properties.view(),
-        mechanisms: LongBytes(Mechanism::offer(!link.login.certified_names.is_empty()).as_bytes()),
+        mechanisms: LongBytes(Mechanism::offer(!state.login.certified_names.is_empty()).as_bytes()),
         locales: LongBytes(b"en_US"),
     };
-    link.send(0, start);
+    state.send(0, start);
     Step::Await(Awaited::StartOk)
 }
 
-fn log_in(start_ok: ConnectionStartOk, link: &mut Link, cx: &mut Context) -> Result<Step> {
-    link.capabilities = Capabilities::of(start_ok.client_properties);
+fn log_in(
+    start_ok: ConnectionStartOk,
+    state: &mut ConnectionState,
+    cx: &mut Context,
+) -> Result<Step> {
+    state.capabilities = Capabilities::of(start_ok.client_properties);
     let Some(mechanism) = Mechanism::named(start_ok.mechanism) else {
         raise!(CommandInvalid, "unknown authentication mechanism '{}'", start_ok.mechanism);
     };
-    let login = Rc::make_mut(&mut link.login);
+    let login = Rc::make_mut(&mut state.login);
     (login.mechanism, login.client_properties) =
         (mechanism.name(), start_ok.client_properties.to_owned());
     if mechanism == Mechanism::External {
         let certified = login.certified_user(cx.engine.settings());
         login.user = certified.clone().unwrap_or_default();
         return Ok(match (certified, cx.engine.settings().user(&login.user)) {
-            (None, _) => refuse("EXTERNAL needs a verified client certificate".into(), link),
+            (None, _) => refuse("EXTERNAL needs a verified client certificate".into(), state),
             (Some(user), None) => {
                 let cause = format!("the certificate names the unknown user '{user}'");
-                refuse(cause, link)
+                refuse(cause, state)
             }
-            _ => offer_tuning(link, &cx.config),
+            _ => offer_tuning(state, &cx.config),
         });
     }
     let Some((user, password)) = mechanism.credentials(start_ok.response.0) else {
         raise!(SyntaxError, "the {} response is malformed", mechanism.name());
     };
     cx.actions.push(Action::CheckPassword {
-        connection: link.id,
+        connection: state.id,
         user: user.into(),
         password: Secret(password.into()),
         hash: cx.engine.settings().user(user).and_then(|it| it.password.clone()),
@@ -128,41 +132,41 @@ fn log_in(start_ok: ConnectionStartOk, link: &mut Link, cx: &mut Context) -> Res
     Ok(Step::Await(Awaited::PasswordCheck))
 }
 
-pub(super) fn handle_password(valid: bool, link: &mut Link, config: &Config) -> Step {
+pub(super) fn handle_password(valid: bool, state: &mut ConnectionState, config: &Config) -> Step {
     match valid {
-        true => offer_tuning(link, config),
-        false => refuse(format!("wrong name or password for user '{}'", link.login.user), link),
+        true => offer_tuning(state, config),
+        false => refuse(format!("wrong name or password for user '{}'", state.login.user), state),
     }
 }
 
 /// Goes on with a client that has proved who it is.
-fn offer_tuning(link: &mut Link, config: &Config) -> Step {
-    let user = &*link.login.user;
-    let is_remote = !link.login.peer.ip().to_canonical().is_loopback();
+fn offer_tuning(state: &mut ConnectionState, config: &Config) -> Step {
+    let user = &*state.login.user;
+    let is_remote = !state.login.peer.ip().to_canonical().is_loopback();
     if is_remote && config.loopback_users.iter().any(|name| name == user) {
-        return refuse(format!("user '{user}' can only connect via localhost"), link);
+        return refuse(format!("user '{user}' can only connect via localhost"), state);
     }
     let Config { channel_max, frame_max_bytes: frame_max, heartbeat_s, .. } = *config;
-    link.send(0, ConnectionTune { channel_max, frame_max, heartbeat: heartbeat_s });
+    state.send(0, ConnectionTune { channel_max, frame_max, heartbeat: heartbeat_s });
     Step::Await(Awaited::TuneOk)
 }
 
 /// The cause goes to the log alone, so that a refusal reveals nothing about the user.
-fn refuse(cause: String, link: &mut Link) -> Step {
-    let has_sent_close = link.capabilities.authentication_failure_close;
+fn refuse(cause: String, state: &mut ConnectionState) -> Step {
+    let has_sent_close = state.capabilities.authentication_failure_close;
     if has_sent_close {
         let refusal = ReplyCode::AccessRefused.because(format_args!(
             "Login was refused using authentication mechanism {}. \
                  For details see the broker logfile.",
-            link.login.mechanism
+            state.login.mechanism
         ));
-        link.send_close(&refusal, MethodId::default());
+        state.send_close(&refusal, MethodId::default());
     }
     Step::Refuse { reason: CloseReason::LoginRefused(cause), has_sent_close }
 }
 
-fn tune(tune: ConnectionTuneOk, link: &mut Link, cx: &Context) -> Result<Step> {
-    link.channel_max = negotiate("channel_max", tune.channel_max, cx.config.channel_max)?;
+fn tune(tune: ConnectionTuneOk, state: &mut ConnectionState, cx: &Context) -> Result<Step> {
+    state.channel_max = negotiate("channel_max", tune.channel_max, cx.config.channel_max)?;
     let frame_max = negotiate("frame_max", tune.frame_max, cx.config.frame_max_bytes)?;
     if frame_max < MIN_FRAME_MAX_BYTES {
         raise!(
@@ -171,22 +175,22 @@ fn tune(tune: ConnectionTuneOk, link: &mut Link, cx: &Context) -> Result<Step> {
                  ({MIN_FRAME_MAX_BYTES})"
         );
     }
-    link.frame_max_bytes = frame_max as usize;
-    link.heartbeat = Heartbeat::new(tune.heartbeat, cx.now.monotonic_ms);
+    state.frame_max_bytes = frame_max as usize;
+    state.heartbeat = Heartbeat::new(tune.heartbeat, cx.now.monotonic_ms);
     Ok(Step::Await(Awaited::Open))
 }
 
 fn open(
     open: ConnectionOpen,
-    link: &mut Link,
+    state: &mut ConnectionState,
     counts: &mut ConnectionCounts,
     cx: &mut Context,
 ) -> Result<Step> {
     let Some(vhost) = cx.engine.topology().find_vhost(open.vhost) else {
         raise!(NotAllowed, "vhost {} not found", open.vhost);
     };
-    Rc::make_mut(&mut link.login).vhost = open.vhost.into();
-    let (login, settings) = (&link.login, cx.engine.settings());
+    Rc::make_mut(&mut state.login).vhost = open.vhost.into();
+    let (login, settings) = (&state.login, cx.engine.settings());
     let (user, name) = (&*login.user, open.vhost);
     if !settings.admits(user, name) {
         raise!(NotAllowed, "access to vhost '{name}' refused for user '{user}'");
@@ -204,12 +208,12 @@ fn open(
     counts.add(LimitKind::VhostConnections, login);
     counts.add(LimitKind::UserConnections, login);
     cx.totals.connections_opened += 1;
-    link.principal = Principal::new(vhost, cx.engine.grant(user, name), Some(link.id));
-    link.send(0, ConnectionOpenOk::default());
+    state.principal = Principal::new(vhost, cx.engine.grant(user, name), Some(state.id));
+    state.send(0, ConnectionOpenOk::default());
     cx.actions.log(Event::ConnectionOpened {
-        connection: link.id,
-        peer: link.login.peer,
-        user: (*link.login.user).into(),
+        connection: state.id,
+        peer: state.login.peer,
+        user: (*state.login.user).into(),
         vhost: open.vhost.into(),
     });
     Ok(Step::Opened)

@@ -17,11 +17,11 @@ impl Heartbeat {
         (self.interval_ms / 1000) as u16
     }
 
-    pub fn heard(&mut self, now_ms: u64) {
+    pub fn note_received(&mut self, now_ms: u64) {
         self.heard_ms = now_ms;
     }
 
-    pub fn spoke(&mut self, now_ms: u64) {
+    pub fn note_sent(&mut self, now_ms: u64) {
         self.spoke_ms = now_ms;
     }
 
@@ -29,7 +29,7 @@ impl Heartbeat {
         self.interval_ms > 0 && now_ms >= self.give_up_ms()
     }
 
-    pub fn must_speak(&self, now_ms: u64) -> bool {
+    pub fn must_send(&self, now_ms: u64) -> bool {
         self.interval_ms > 0 && now_ms >= self.speak_ms()
     }
 

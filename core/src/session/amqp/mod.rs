@@ -13,12 +13,12 @@ mod faults;
 mod frames;
 mod handshake;
 mod heartbeat;
-mod link;
 mod publish_wait;
 mod reply_to;
 mod reports;
 mod revocation;
 mod sasl;
+mod state;
 mod transaction;
 mod unacked;
 

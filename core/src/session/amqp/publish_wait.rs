@@ -3,10 +3,10 @@
 use alloc::string::ToString;
 use core::mem;
 
-use super::assembly::check_size;
 use super::channels::Channels;
-use super::link::Link;
+use super::state::ConnectionState;
 use crate::context::Context;
+use crate::engine::check_size;
 use crate::host::Shortage;
 use crate::marks::Mark;
 use crate::session::gate::{Allowance, Gate};
@@ -28,7 +28,7 @@ impl PublishWait {
         &mut self,
         frame: Frame,
         channels: &Channels,
-        link: &mut Link,
+        state: &mut ConnectionState,
         gate: &mut Gate,
         cx: &Context,
     ) -> bool {
@@ -36,28 +36,28 @@ impl PublishWait {
         let size_bytes = header.body_bytes.min(u32::MAX.into()) as usize + frame.payload.len();
         let has_waited = self.is_waiting;
         let block = cx.engine.publish_block(size_bytes, has_waited);
-        self.is_waiting = !self.allowance.lets_by(block, size_bytes, gate, &cx.config)
-            && !link.has_hung_up
-            && check_size(header, link, &cx.config).is_ok()
+        self.is_waiting = !self.allowance.admits(block, size_bytes, gate, &cx.config)
+            && !state.has_hung_up
+            && check_size(header.body_bytes, state.reserved.used_bytes(), &cx.config).is_ok()
             && channels.get(frame.channel).is_some_and(|channel| channel.assembly.is_some());
         if self.is_waiting {
             Mark::PublisherWaited.hit();
-            gate.enter(link.session, size_bytes, cx.now.monotonic_ms);
+            gate.enter(state.session, size_bytes, cx.now.monotonic_ms);
         } else if has_waited {
-            gate.leave(link.session);
+            gate.leave(state.session);
             if mem::take(&mut self.is_told) {
-                link.send(0, ConnectionUnblocked {});
+                state.send(0, ConnectionUnblocked {});
             }
         }
         self.is_waiting
     }
 
-    pub fn wants_notice(&self, link: &Link) -> bool {
-        link.capabilities.connection_blocked && !self.is_told
+    pub fn wants_notice(&self, state: &ConnectionState) -> bool {
+        state.capabilities.connection_blocked && !self.is_told
     }
 
-    pub fn send_blocked(&mut self, shortage: Shortage, link: &mut Link) {
+    pub fn send_blocked(&mut self, shortage: Shortage, state: &mut ConnectionState) {
         self.is_told = true;
-        link.send(0, ConnectionBlocked { reason: &shortage.to_string() });
+        state.send(0, ConnectionBlocked { reason: &shortage.to_string() });
     }
 }

@@ -6,10 +6,10 @@ use alloc::format;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::link::Link;
+use super::state::ConnectionState;
 use crate::context::Context;
 use crate::exception::Result;
-use crate::host::TraceEvent;
+use crate::host::{Chooser, TraceEvent};
 use crate::ids::QueueId;
 use crate::marks::Mark;
 use crate::message::Message;
@@ -28,13 +28,13 @@ pub(super) fn is_direct_reply(message: Message) -> bool {
 }
 
 /// Makes the queue for a consumer of the pseudo-queue.
-pub(super) fn open_queue(link: &Link, cx: &mut Context) -> Result<QueueId> {
-    link.check_admission(cx.engine.settings())?;
+pub(super) fn open_queue(state: &ConnectionState, cx: &mut Context) -> Result<QueueId> {
+    state.check_admission(cx.engine.settings())?;
     // Clients recognise an address by the shape that RabbitMQ gives it.
     let [first, second] = [(); 2].map(|()| STANDARD.encode(cx.random.bytes()));
     let name = format!("{REPLY_PREFIX}{first}.{second}");
-    cx.trace.emit(|| TraceEvent::Choice { chooser: PSEUDO_QUEUE.into(), name: name.clone() });
-    let id = cx.engine.edit().declare_reply_queue(&link.principal, name.into())?;
+    cx.trace.emit(|| TraceEvent::Choice { chooser: Chooser::ReplyAddress, name: name.clone() });
+    let id = cx.engine.edit().declare_reply_queue(&state.principal, name.into())?;
     Mark::ReplyQueueOpened.hit();
     Ok(id)
 }

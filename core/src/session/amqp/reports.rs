@@ -18,11 +18,11 @@ impl Connection {
     }
 
     pub fn login(&self) -> &Login {
-        &self.link.login
+        &self.state.login
     }
 
     pub fn count_into(&self, reports: &mut SecondaryMap<VhostId, VhostReport>) {
-        let report = &mut reports[self.link.principal.vhost];
+        let report = &mut reports[self.state.principal.vhost];
         report.connections += 1;
         report.channels += self.channels.len();
         for channel in self.channels.iter().map(channel_report) {
@@ -32,22 +32,22 @@ impl Connection {
     }
 
     pub fn report(&self) -> ConnectionReport {
-        let link = &self.link;
+        let state = &self.state;
         ConnectionReport {
-            id: link.id,
-            peer: link.login.peer,
-            user: (*link.login.user).into(),
-            vhost: (*link.login.vhost).into(),
-            mechanism: link.login.mechanism,
-            client_properties: link.login.client_properties.clone(),
-            connected_at_ms: link.login.connected_at_ms,
+            id: state.id,
+            peer: state.login.peer,
+            user: (*state.login.user).into(),
+            vhost: (*state.login.vhost).into(),
+            mechanism: state.login.mechanism,
+            client_properties: state.login.client_properties.clone(),
+            connected_at_ms: state.login.connected_at_ms,
             is_blocked: self.publish_wait.is_waiting,
-            channel_max: link.channel_max,
-            frame_max_bytes: link.frame_max_bytes,
-            heartbeat_s: link.heartbeat.interval_s(),
+            channel_max: state.channel_max,
+            frame_max_bytes: state.frame_max_bytes,
+            heartbeat_s: state.heartbeat.interval_s(),
             received_bytes: self.parsed_bytes,
             sent_bytes: self.sent_bytes,
-            unsent_bytes: link.output.len(),
+            unsent_bytes: state.output.len(),
             channels: self.channels.iter().map(channel_report).collect(),
         }
     }
@@ -63,7 +63,7 @@ impl Connection {
         output_limit_bytes: usize,
     ) -> Option<ConsumerBlock> {
         let channel = self.channels.get(consumer.channel).expect(HAS_CHANNEL);
-        delivery::block(consumer, channel, &self.link, consumers, output_limit_bytes)
+        delivery::block(consumer, channel, &self.state, consumers, output_limit_bytes)
     }
 
     pub fn unacked_from(&self, queue: QueueId) -> impl Iterator<Item = (u16, u64, &Unacked)> {

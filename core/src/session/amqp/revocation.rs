@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use super::channel::Channel;
 use super::channels::Channels;
-use super::link::Link;
+use super::state::ConnectionState;
 use crate::access::Right;
 use crate::engine::Engine;
 use crate::exception::Exception;
@@ -15,18 +15,18 @@ use crate::session::consumers::Consumers;
 /// Returns the channels that must be closed instead.
 pub(super) fn renew_grant(
     channels: &mut Channels,
-    link: &mut Link,
+    state: &mut ConnectionState,
     consumers: &mut Consumers,
     engine: &mut Engine,
 ) -> Vec<(u16, Exception)> {
-    link.principal.grant = engine.grant(&link.login.user, &link.login.vhost);
+    state.principal.grant = engine.grant(&state.login.user, &state.login.vhost);
     let mut to_close = Vec::new();
     for channel in channels.iter_mut() {
-        let mut refused = refused_consumers(channel, link, consumers, engine);
-        if link.capabilities.consumer_cancel_notify {
+        let mut refused = refused_consumers(channel, state, consumers, engine);
+        if state.capabilities.consumer_cancel_notify {
             refused
                 .into_iter()
-                .for_each(|(id, _)| channel.cancel_and_notify(id, link, consumers, engine));
+                .for_each(|(id, _)| channel.cancel_and_notify(id, state, consumers, engine));
         } else {
             // This client would not hear of a cancel, and would wait for messages for ever.
             to_close.extend(refused.pop().map(|(_, exception)| (channel.number, exception)));
@@ -37,7 +37,7 @@ pub(super) fn renew_grant(
 
 fn refused_consumers(
     channel: &Channel,
-    link: &Link,
+    state: &ConnectionState,
     consumers: &Consumers,
     engine: &Engine,
 ) -> Vec<(ConsumerId, Exception)> {
@@ -45,8 +45,8 @@ fn refused_consumers(
         let queue = consumers[id].queue;
         let name = engine.topology().shown_queue_name(queue)?;
         match channel.reply_queue == Some(queue) {
-            true => link.check_admission(engine.settings()).err(),
-            false => link.principal.grant.queue(Right::Read, name).err(),
+            true => state.check_admission(engine.settings()).err(),
+            false => state.principal.grant.queue(Right::Read, name).err(),
         }
     };
     channel.consumers.values().filter_map(|&id| Some((id, refusal(id)?))).collect()

@@ -1,4 +1,4 @@
-//! What every channel of a connection needs of it: who the client is, and the way to it.
+//! What every channel of a connection needs of it: who the client is, and its output.
 
 use alloc::rc::Rc;
 
@@ -67,7 +67,7 @@ impl PendingFault {
 }
 
 #[derive(Debug)]
-pub(super) struct Link {
+pub(super) struct ConnectionState {
     pub session: SessionId,
     pub id: ConnectionId,
     pub login: Rc<Login>,
@@ -95,7 +95,7 @@ pub(super) struct Link {
     pub has_hung_up: bool,
 }
 
-impl Link {
+impl ConnectionState {
     pub fn new(session: SessionId, id: ConnectionId, login: Login, reserved: Meter) -> Self {
         Self {
             session,
@@ -119,8 +119,7 @@ impl Link {
         }
     }
 
-    /// For what needs no right but a permission in the vhost, which may have been deleted since
-    /// the connection opened.
+    /// Checks that the user still has a permission in the vhost.
     pub fn check_admission(&self, settings: &Settings) -> Result {
         let (user, vhost) = (&*self.login.user, &*self.login.vhost);
         if !settings.admits(user, vhost) {
@@ -191,7 +190,7 @@ impl Link {
         self.send_content(channel, message, &properties);
     }
 
-    /// The unwritten output that the client asked for, which only not reading it can limit.
+    /// The unwritten output other than deliveries.
     #[inline]
     pub fn reply_bytes(&self) -> usize {
         self.output.len() - self.delivery_bytes

@@ -97,7 +97,10 @@ impl UnackedTags {
     }
 
     /// As [`take`](Self::take), for a transaction, which may yet put them back.
-    pub fn lend(&mut self, tags: RangeInclusive<u64>) -> impl Iterator<Item = (u64, Unacked)> {
+    pub fn take_for_transaction(
+        &mut self,
+        tags: RangeInclusive<u64>,
+    ) -> impl Iterator<Item = (u64, Unacked)> {
         self.remove(tags, |timeouts, tags| timeouts.suspend(tags, true))
     }
 

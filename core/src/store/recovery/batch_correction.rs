@@ -1,7 +1,7 @@
 //! Correcting a batch in which one byte is wrong.
 
 use crate::store::batch::{BATCH_HEADER_BYTES, BatchHeader, Location, hash_by_block};
-use crate::store::correction::{Mended, candidates, correct_one_byte};
+use crate::store::correction::{Corrected, candidates, correct_one_byte};
 use crate::store::record::Record;
 use crate::wire::Reader;
 
@@ -10,22 +10,22 @@ use crate::wire::Reader;
 const MAX_CANDIDATES: usize = 1 << 22;
 
 /// The batch that `bytes` were written as, if just one of them is wrong.
-pub(super) fn correct_batch(bytes: &[u8], location: Location) -> Option<Mended> {
+pub(super) fn correct_batch(bytes: &[u8], location: Location) -> Option<Corrected> {
     let (header, records) = bytes.split_at_checked(BATCH_HEADER_BYTES)?;
     let len = records.len() as u64;
     if let Some(intact) = BatchHeader::decode(header, location) {
         let records = (intact.len == len).then(|| correct_records(records, intact.checksum))??;
         let bytes = [header, &records.bytes].concat().into();
-        return Some(Mended { bytes, at: BATCH_HEADER_BYTES + records.at });
+        return Some(Corrected { bytes, at: BATCH_HEADER_BYTES + records.at });
     }
     let expected = BatchHeader { len, checksum: crc32fast::hash(records) }.encode(location);
     let mut wrong = (0..BATCH_HEADER_BYTES).filter(|&at| header[at] != expected[at]);
     let at = wrong.next().filter(|_| wrong.next().is_none())?;
-    Some(Mended { bytes: [&expected[..], records].concat().into(), at })
+    Some(Corrected { bytes: [&expected[..], records].concat().into(), at })
 }
 
-fn correct_records(records: &[u8], checksum: u32) -> Option<Mended> {
-    let has_block_checksums = |corrected: &Mended| match split_last_record(&corrected.bytes) {
+fn correct_records(records: &[u8], checksum: u32) -> Option<Corrected> {
+    let has_block_checksums = |corrected: &Corrected| match split_last_record(&corrected.bytes) {
         Some((before, Record::BlockChecksums { checksums })) => {
             checksums.0 == hash_by_block([before], before.len()).1
         }

@@ -15,7 +15,7 @@ use super::scan::{Correction, Found, Scan};
 use crate::host::FileKind::{Checkpoint, Draft, Journal, Mirror};
 use crate::host::{Damage, DiskRequest, Failure, FileName};
 use crate::store::batch::BATCH_HEADER_BYTES;
-use crate::store::correction::Mended;
+use crate::store::correction::Corrected;
 use crate::store::file_header::{HEADER_BYTES, Header, Salt};
 use crate::store::record::Record;
 use crate::wire::Reader;
@@ -157,7 +157,8 @@ impl CheckpointSearch {
                 self.version = self.version.or(header.fields().map(|it| it.version));
                 false
             }
-            Found::Batch { bytes, .. } | Found::Corrected { batch: Mended { bytes, .. }, .. }
+            Found::Batch { bytes, .. }
+            | Found::Corrected { batch: Corrected { bytes, .. }, .. }
                 if file.kind == Mirror && !self.is_damaged =>
             {
                 ends_file(&bytes)

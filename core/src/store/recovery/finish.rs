@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 
 use super::Recovery;
+use super::batch_applier::StoredBatch;
 use super::directory::MAX_FILE_NUMBER;
-use super::replay::StoredBatch;
 use crate::host::DiskRequest::{Delete, Sync, SyncDirectory, Truncate, Write};
 use crate::host::{Action, Event, FileKind, FileName, StartMode};
 use crate::memory::Meter;

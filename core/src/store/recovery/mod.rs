@@ -3,11 +3,11 @@
 //!
 //! Nothing is written until all has been read, so a directory that is refused stays as it was.
 
+mod batch_applier;
 mod batch_correction;
 mod checkpoint_search;
 mod directory;
 mod finish;
-mod replay;
 mod scan;
 
 use alloc::boxed::Box;
@@ -23,10 +23,10 @@ use crate::host::{
     StorageConfig,
 };
 use crate::marks::Mark;
+pub(crate) use batch_applier::Replay;
+use batch_applier::{BatchApplier, StoredBatch};
 use checkpoint_search::{CheckpointBatches, CheckpointSearch, Progress};
 use directory::{Directory, missing};
-pub(crate) use replay::Replay;
-use replay::{BatchApplier, StoredBatch};
 use scan::{Correction, Found, Scan};
 
 #[derive(Debug)]

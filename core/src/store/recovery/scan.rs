@@ -9,7 +9,7 @@ use super::batch_correction::correct_batch;
 use crate::host::{Damage, DiskRequest, FileName};
 use crate::marks::Mark;
 use crate::store::batch::{BATCH_HEADER_BYTES, BATCH_MARKER, BatchHeader, Location};
-use crate::store::correction::Mended;
+use crate::store::correction::Corrected;
 use crate::store::failed_reads::FailedReads;
 use crate::store::file_header::{HEADER_BYTES, Header, Salt, decode_header};
 
@@ -30,7 +30,7 @@ pub(super) enum Found {
     /// A batch that had one wrong byte.
     Corrected {
         offset: u64,
-        batch: Mended,
+        batch: Corrected,
     },
     /// No valid batch starts at this offset, but one does later, so this is no torn write.
     Gap(u64),
@@ -119,7 +119,7 @@ impl Scan {
         match *found {
             Found::Header(Header::Damaged(_)) => Some(self.damage(0, "the header is damaged")),
             Found::Corrected { offset, ref batch } => {
-                Mark::BatchMended.hit();
+                Mark::BatchCorrected.hit();
                 let cause = "one byte is wrong, and the checksum of its batch shows what it was";
                 Some(Damage { file: self.location.file, offset: offset + batch.at as u64, cause })
             }

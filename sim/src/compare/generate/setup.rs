@@ -134,6 +134,8 @@ pub(super) fn put_policy(g: &mut Generator, queue: &Queue, queues: usize) {
     let is_operator = g.chance(15);
     if is_operator {
         keys.retain(|rule| OPERATOR_KEYS.iter().any(|key| rule.starts_with(key)));
+        // LavinMQ would refuse the policy.
+        keys.retain(|rule| !(g.is_lavinmq && rule.starts_with("delivery-limit")));
     } else if g.chance(25) {
         let extra = g.pick(&TYPED_KEYS);
         keys.retain(|it| it.split('=').next() != extra.split('=').next());

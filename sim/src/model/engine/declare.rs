@@ -1,8 +1,8 @@
 //! Adds and removes exchanges, queues and bindings.
 
-use leveret_core::Config;
 use leveret_core::manage::{Discard, LimitKind};
 use leveret_core::wire::{ExchangeDeclare, QueueDeclare};
+use leveret_core::{Chooser, Config};
 
 use super::Engine;
 use super::access::{Access, Principal};
@@ -151,7 +151,7 @@ impl<'a> Engine<'a> {
     /// Makes the queue behind a new direct reply-to address, named as the core has chosen.
     pub fn add_reply_queue(&mut self, vhost: &'a str, env: &Env<'a>) -> AmqpResult<QueueId> {
         self.require_room_for_queue(env)?;
-        let address = env.hints.choice(REPLY_TO).filter(|it| {
+        let address = env.hints.choice(&Chooser::ReplyAddress).filter(|it| {
             is_address(it) && has_usual_shape(it) && !self.has_ever_had_queue(it.as_bytes())
         });
         let name = address.map_or_else(|| format!("{REPLY_TO}.(a new address)"), String::from);

@@ -77,6 +77,8 @@ impl<'a> Engine<'a> {
                 let ttl_ms = own_ms.into_iter().chain(arguments.time_ms("x-message-ttl")).min();
                 (ttl_ms, 255 - arguments.level(properties.priority.unwrap_or(0)))
             };
+            let waits_for_consumers =
+                arguments.is_lavinmq && wait_ms == Some(0) && !queue.is_delay_queue;
             let is_on_disk = queue.is_stored(env.config());
             let is_persistent = properties.delivery_mode == Some(Properties::PERSISTENT)
                 || message.must_persist
@@ -90,7 +92,7 @@ impl<'a> Engine<'a> {
                 returns: 0,
                 has_inherited_returns: false,
                 entered_ms: clock_ms,
-                deadline_ms: wait_ms.map(|ms| clock_ms + ms),
+                deadline_ms: wait_ms.map(|ms| if waits_for_consumers { 0 } else { clock_ms + ms }),
                 tried_ms: 0,
                 has_survived_crash: false,
                 is_persistent,
@@ -195,7 +197,8 @@ impl<'a> Engine<'a> {
         env: &Env<'a>,
     ) -> bool {
         let copy = self.queues[id].copy(position);
-        if copy.state == State::Ready && copy.deadline_ms.is_some_and(|ms| ms <= env.clock_ms()) {
+        let deadline_ms = self.queues[id].expiry_ms(position);
+        if copy.state == State::Ready && deadline_ms.is_some_and(|ms| ms <= env.clock_ms()) {
             return false;
         }
         let old = &self.messages[copy.message];

@@ -207,7 +207,15 @@ impl<'a> Queue<'a> {
             self.ttl_changes.iter().filter_map(first_from)
         });
         let mut all = heads.chain(later).map(|it| it.1);
-        all.find(|&head| self.copies[head].deadline_ms.is_some_and(|ms| ms <= clock_ms))
+        all.find(|&head| self.expiry_ms(head).is_some_and(|ms| ms <= clock_ms))
+    }
+
+    /// When a copy expires, as things stand. LavinMQ's rules give one with a TTL of 0 the deadline
+    /// 0, and spare it while there is a consumer that it could go to for the first time.
+    pub fn expiry_ms(&self, position: usize) -> Option<u64> {
+        let copy = &self.copies[position];
+        let may_wait = self.arguments.is_lavinmq && !self.consumers.is_empty() && copy.returns == 0;
+        copy.deadline_ms.filter(|&ms| ms > 0 || !may_wait)
     }
 
     /// The first copy whose back-off is over by `clock_ms`.

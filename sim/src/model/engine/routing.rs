@@ -1,5 +1,6 @@
 //! Which queues a message reaches, found by trying every binding.
 
+use leveret_core::Chooser;
 use leveret_core::wire::{Table, Value};
 
 use super::access::Access;
@@ -116,7 +117,7 @@ impl<'a> Router<'_, 'a> {
             exchange: name.into(),
             value,
             candidates,
-            winner: self.hints.choice(name).map(Into::into),
+            winner: self.hints.choice(&Chooser::Hash(name.into())).map(Into::into),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A channel, and its methods that declare, bind and purge.
 
+use leveret_core::Chooser;
 use leveret_core::wire::*;
 
 use super::connection::Connection;
@@ -164,7 +165,7 @@ impl<'a> Channel<'a> {
         }
         require(it.passive || !name.starts_with("amq."), ACCESS_REFUSED, RESERVED)?;
         if name.is_empty() && !it.passive {
-            let chosen = (env.hints.choice("")).filter(|it| {
+            let chosen = (env.hints.choice(&Chooser::QueueName)).filter(|it| {
                 it.starts_with("amq.gen-") && !engine.has_ever_had_queue(it.as_bytes())
             });
             name = chosen.unwrap_or("amq.gen-(a new name)").to_owned().into();

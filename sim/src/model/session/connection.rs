@@ -204,7 +204,7 @@ impl<'a> Connection<'a> {
         String::from_utf8_lossy(self.user).into()
     }
 
-    pub(super) fn client(&self, channel: u16) -> Client {
+    pub fn client(&self, channel: u16) -> Client {
         let name = self.properties.get("connection_name").and_then(|it| it.as_str()).unwrap_or("");
         Client { peer: self.streams.peer, user: self.user_name(), name: name.into(), channel }
     }

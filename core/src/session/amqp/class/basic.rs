@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::mem;
 
-use super::{Call, wire_count};
+use super::{ChannelContext, wire_count};
 use crate::access::{Principal, Right};
 use crate::arguments::Arguments;
 use crate::engine::{Engine, Wait, WhenFull};
@@ -22,7 +22,7 @@ use crate::session::consumers::{Consumer, Prefetch, Unacked};
 use crate::wire::*;
 
 /// Publishing.
-impl Call<'_> {
+impl ChannelContext<'_> {
     #[inline]
     pub(super) fn publish(&mut self, publish: BasicPublish) -> Result {
         if publish.immediate {
@@ -33,7 +33,7 @@ impl Call<'_> {
             Mode::Transaction(_) => Draft::default(),
             _ => mem::take(&mut self.shared.spare_draft),
         };
-        self.channel.assembly = Some(Assembly::new(publish, draft, self.link));
+        self.channel.assembly = Some(Assembly::new(publish, draft, self.state));
         Ok(())
     }
 
@@ -42,8 +42,8 @@ impl Call<'_> {
         let assembly = self.channel.assembly.as_mut().expect("a publish is under way");
         let topology = self.cx.engine.topology();
         let reply_address = self.channel.reply_queue.map(|id| &*topology.queue(id).definition.name);
-        let is_complete = assembly.add(frame, reply_address, self.link, &self.cx.config)?;
-        self.link.reserved_ms = self.cx.now.monotonic_ms;
+        let is_complete = assembly.add(frame, reply_address, self.state, &self.cx.config)?;
+        self.state.reserved_ms = self.cx.now.monotonic_ms;
         match self.channel.assembly.take_if(|_| is_complete) {
             Some(assembly) => self.finish_publish(assembly),
             None => Ok(()),
@@ -53,8 +53,8 @@ impl Call<'_> {
     #[inline]
     fn finish_publish(&mut self, assembly: Assembly) -> Result {
         let Assembly { mut draft, mut mandatory, reservation, .. } = assembly;
-        let Self { channel, link, shared, cx } = self;
-        cx.engine.route(&link.principal, &mut draft, &mut shared.route)?;
+        let Self { channel, state, shared, cx } = self;
+        cx.engine.route(&state.principal, &mut draft, &mut shared.route)?;
         channel.published += 1;
         cx.totals.published += 1;
         let queues = &shared.route.queues;
@@ -62,9 +62,9 @@ impl Call<'_> {
             mandatory &= !reply_to::is_direct_reply(draft.view());
             cx.totals.unroutable_returned += u64::from(mandatory);
             cx.totals.unroutable_dropped += u64::from(!mandatory);
-            let origin = (&link.login, channel.number, cx.now.wall_ms);
+            let origin = (&state.login, channel.number, cx.now.wall_ms);
             shared.incidents.note_unroutable(origin, draft.view(), mandatory);
-        } else if cx.chaos.is_some() && faults::draw_for_publish(queues, channel, link, cx) {
+        } else if cx.chaos.is_some() && faults::draw_for_publish(queues, channel, state, cx) {
             return Ok(());
         }
         let mut when_full = WhenFull::Overflow;
@@ -73,11 +73,11 @@ impl Call<'_> {
                 transaction.publish(draft, queues, mandatory, reservation);
                 return Ok(());
             }
-            Mode::Confirm(_) if link.capabilities.shovel && !queues.is_empty() => {
+            Mode::Confirm(_) if state.capabilities.shovel && !queues.is_empty() => {
                 when_full = WhenFull::Refuse;
-                restore_exchange(&mut draft, &link.principal, &cx.engine);
+                restore_exchange(&mut draft, &state.principal, &cx.engine);
             }
-            _ if mandatory && queues.is_empty() => link.send_return(channel.number, &mut draft),
+            _ if mandatory && queues.is_empty() => state.send_return(channel.number, &mut draft),
             _ => {}
         }
         let receipt = cx.engine.enqueue(&mut draft, queues, when_full);
@@ -107,7 +107,7 @@ fn restore_exchange(draft: &mut Draft, principal: &Principal, engine: &Engine) {
 }
 
 /// Consuming.
-impl Call<'_> {
+impl ChannelContext<'_> {
     pub(super) fn set_prefetch(&mut self, qos: BasicQos) -> Result {
         if qos.prefetch_size != 0 {
             raise!(NotImplemented, "prefetch_size!=0 ({})", qos.prefetch_size);
@@ -146,7 +146,7 @@ impl Call<'_> {
         };
         self.reply_unless(consume.no_wait, BasicConsumeOk { consumer_tag: &tag });
         let consumer = Consumer {
-            session: self.link.session,
+            session: self.state.session,
             channel: self.channel.number,
             tag: tag.clone(),
             queue,
@@ -173,7 +173,7 @@ impl Call<'_> {
         } else if !consume.no_ack {
             raise!(PreconditionFailed, "reply consumer cannot acknowledge");
         }
-        Ok(*self.channel.reply_queue.insert(reply_to::open_queue(self.link, self.cx)?))
+        Ok(*self.channel.reply_queue.insert(reply_to::open_queue(self.state, self.cx)?))
     }
 
     /// The queue for a new consumer, its priority, and its ack timeout.
@@ -204,7 +204,7 @@ impl Call<'_> {
     pub(super) fn cancel(&mut self, BasicCancel { consumer_tag, no_wait }: BasicCancel) {
         self.channel.cancel(
             consumer_tag,
-            self.link,
+            self.state,
             &mut self.shared.consumers,
             &mut self.cx.engine,
         );
@@ -212,6 +212,7 @@ impl Call<'_> {
     }
 
     /// A get waits while its message is on disk, or behind others that must be dropped first.
+    /// One that will be refused does not wait.
     pub fn wait_for_get(&mut self, get: BasicGet) -> Option<Wait> {
         let queue = self.queue_named(get.queue, Right::Read).ok()?;
         self.cx.engine.prepare_get(queue).inspect(|_| Mark::GetWaitedForRead.hit())
@@ -228,7 +229,7 @@ impl Call<'_> {
         let ready = self.cx.engine.queue(queue).ready_messages();
         let (timeout_ms, now_ms) =
             (self.ack_timeout_ms(queue, None).filter(|_| !get.no_ack), self.cx.now.monotonic_ms);
-        let Self { channel, link, cx, .. } = self;
+        let Self { channel, state, cx, .. } = self;
         let found = cx.engine.get(queue, |delivery| {
             let Delivery { position, message, redelivered, .. } = delivery;
             let unacked = Unacked { queue, position, count: 1, consumer: None, since_ms: now_ms };
@@ -239,9 +240,9 @@ impl Call<'_> {
                 routing_key: message.routing_key(),
                 message_count: wire_count(ready - 1),
             };
-            link.send(channel.number, get_ok);
-            link.send_delivered(channel.number, delivery);
-            channel.watch_ack(get_ok.delivery_tag, timeout_ms, now_ms, link);
+            state.send(channel.number, get_ok);
+            state.send_delivered(channel.number, delivery);
+            channel.watch_ack(get_ok.delivery_tag, timeout_ms, now_ms, state);
             if get.no_ack { AckMode::NoAck } else { AckMode::Manual }
         });
         if found && !get.no_ack {
@@ -260,7 +261,7 @@ impl Call<'_> {
             && faults::draw_for_ack(
                 tag,
                 self.channel,
-                self.link,
+                self.state,
                 &mut self.shared.consumers,
                 self.cx,
             )
@@ -269,7 +270,7 @@ impl Call<'_> {
         }
         match &mut self.channel.mode {
             Mode::Transaction(transaction) => {
-                transaction.settle(self.channel.unacked.lend(tags), outcome)
+                transaction.settle(self.channel.unacked.take_for_transaction(tags), outcome)
             }
             _ => {
                 self.channel.settle(tags, outcome, &mut self.shared.consumers, &mut self.cx.engine)
@@ -284,7 +285,7 @@ impl Call<'_> {
         }
         self.channel.settle(
             UnackedTags::ALL,
-            self.link.outcome_of_unsettled(),
+            self.state.outcome_of_unsettled(),
             &mut self.shared.consumers,
             &mut self.cx.engine,
         );

@@ -1,12 +1,12 @@
 //! Class `confirm`.
 
-use super::Call;
+use super::ChannelContext;
 use crate::exception::{Result, raise};
 use crate::session::amqp::channel::Mode;
 use crate::session::amqp::confirms::Confirms;
 use crate::wire::{ConfirmSelect, ConfirmSelectOk};
 
-impl Call<'_> {
+impl ChannelContext<'_> {
     pub(super) fn select_confirms(&mut self, select: ConfirmSelect) -> Result {
         match self.channel.mode {
             Mode::Plain => self.channel.mode = Mode::Confirm(Confirms::default()),

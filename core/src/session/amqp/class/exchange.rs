@@ -1,20 +1,20 @@
 //! Class `exchange`.
 
-use super::{Call, strip_line_breaks};
+use super::{ChannelContext, strip_line_breaks};
 use crate::exception::Result;
 use crate::ids::{Destination, ExchangeId};
 use crate::routing::Rule;
 use crate::topology::{ExchangeDefinition, not_default};
 use crate::wire::*;
 
-impl Call<'_> {
+impl ChannelContext<'_> {
     pub(super) fn find_exchange(&self, name: &str) -> Result<Option<ExchangeId>> {
         let name = strip_line_breaks(name);
         Ok(self
             .cx
             .engine
             .topology()
-            .find_exchange(self.link.principal.vhost, not_default(&name)?.as_bytes()))
+            .find_exchange(self.state.principal.vhost, not_default(&name)?.as_bytes()))
     }
 
     pub(super) fn exchange_named(&self, name: &str) -> Result<ExchangeId> {
@@ -22,7 +22,7 @@ impl Call<'_> {
         self.cx
             .engine
             .topology()
-            .exchange_named(self.link.principal.vhost, not_default(&name)?.as_bytes())
+            .exchange_named(self.state.principal.vhost, not_default(&name)?.as_bytes())
     }
 
     /// Whether the user may make or remove a binding.
@@ -35,8 +35,8 @@ impl Call<'_> {
     ) -> Result {
         let (source, destination) = (strip_line_breaks(source), strip_line_breaks(destination));
         let is_topic =
-            || self.cx.engine.topology().is_topic(self.link.principal.vhost, source.as_bytes());
-        self.link.principal.grant.binding(
+            || self.cx.engine.topology().is_topic(self.state.principal.vhost, source.as_bytes());
+        self.state.principal.grant.binding(
             not_default(&source)?,
             to_queue,
             &destination,
@@ -57,7 +57,7 @@ impl Call<'_> {
                 internal: declare.internal,
                 arguments: declare.arguments.to_owned(),
             };
-            self.cx.engine.edit().declare_exchange(&self.link.principal, definition)?;
+            self.cx.engine.edit().declare_exchange(&self.state.principal, definition)?;
         }
         self.reply_about_topology(declare.no_wait, ExchangeDeclareOk {});
         Ok(())
@@ -65,7 +65,7 @@ impl Call<'_> {
 
     pub(super) fn delete_exchange(&mut self, delete: ExchangeDelete) -> Result {
         let name = strip_line_breaks(delete.exchange);
-        self.cx.engine.edit().delete_exchange(&self.link.principal, &name, delete.if_unused)?;
+        self.cx.engine.edit().delete_exchange(&self.state.principal, &name, delete.if_unused)?;
         self.reply_about_topology(delete.no_wait, ExchangeDeleteOk {});
         Ok(())
     }

@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 
 use super::channel::Channel;
 use super::decode::decode;
-use super::link::Link;
+use super::state::ConnectionState;
 use crate::context::Context;
 use crate::exception::{Result, raise};
 use crate::log::LogIndex;
@@ -27,9 +27,9 @@ pub(super) enum ChannelStatus {
 }
 
 /// What one frame on a channel may touch.
-pub(super) struct Call<'a> {
+pub(super) struct ChannelContext<'a> {
     pub channel: &'a mut Channel,
-    pub link: &'a mut Link,
+    pub state: &'a mut ConnectionState,
     pub shared: &'a mut Shared,
     pub cx: &'a mut Context,
 }
@@ -44,9 +44,9 @@ fn wire_count(count: impl TryInto<u32>) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
 }
 
-impl Call<'_> {
+impl ChannelContext<'_> {
     fn reply<'m>(&mut self, method: impl Into<Method<'m>>) {
-        self.link.send(self.channel.number, method);
+        self.state.send(self.channel.number, method);
     }
 
     fn reply_unless<'m>(&mut self, no_wait: bool, method: impl Into<Method<'m>>) {
@@ -98,7 +98,7 @@ impl Call<'_> {
             match decode(frame.payload, cause)? {
                 Method::ChannelClose(_) => {
                     self.channel.release(
-                        self.link,
+                        self.state,
                         &mut self.shared.consumers,
                         &mut self.cx.engine,
                     );
@@ -128,7 +128,7 @@ impl Call<'_> {
         if let Method::ExchangeDeclare(ExchangeDeclare { passive: true, .. })
         | Method::QueueDeclare(QueueDeclare { passive: true, .. }) = method
         {
-            self.link.check_admission(self.cx.engine.settings())?;
+            self.state.check_admission(self.cx.engine.settings())?;
         }
         match method {
             Method::ChannelOpen(_) => raise!(ChannelError, "second 'channel.open' seen"),

@@ -2,19 +2,18 @@
 
 use alloc::borrow::Cow;
 use alloc::boxed::Box;
-use alloc::string::String;
 
-use super::{Call, strip_line_breaks, wire_count};
+use super::{ChannelContext, strip_line_breaks, wire_count};
 use crate::access::Right;
 use crate::exception::{Result, raise};
-use crate::host::TraceEvent;
+use crate::host::{Chooser, TraceEvent};
 use crate::ids::{Destination, QueueId};
 use crate::routing::Rule;
 use crate::session::amqp::reply_to::PSEUDO_QUEUE;
 use crate::topology::{QueueDefinition, REPLY_PREFIX};
 use crate::wire::*;
 
-impl Call<'_> {
+impl ChannelContext<'_> {
     /// An empty name stands for the queue that the channel last declared.
     fn queue_name<'a>(&'a self, name: &'a str) -> Result<Cow<'a, str>> {
         match (name, &self.channel.last_queue) {
@@ -27,14 +26,14 @@ impl Call<'_> {
     /// The right is checked first, so that a refusal does not tell what exists.
     fn find_queue(&self, name: &str, right: Right) -> Result<Option<QueueId>> {
         let name = self.queue_name(name)?;
-        self.link.principal.grant.queue(right, &name)?;
-        self.cx.engine.topology().find_queue(&self.link.principal, &name)
+        self.state.principal.grant.queue(right, &name)?;
+        self.cx.engine.topology().find_queue(&self.state.principal, &name)
     }
 
     pub(super) fn queue_named(&self, name: &str, right: Right) -> Result<QueueId> {
         let name = self.queue_name(name)?;
-        self.link.principal.grant.queue(right, &name)?;
-        self.cx.engine.topology().queue_named(&self.link.principal, &name)
+        self.state.principal.grant.queue(right, &name)?;
+        self.cx.engine.topology().queue_named(&self.state.principal, &name)
     }
 
     pub(super) fn declare_queue(&mut self, declare: QueueDeclare) -> Result {
@@ -43,7 +42,7 @@ impl Call<'_> {
             return self.declare_reply_queue(&name, declare.no_wait);
         }
         let id = if declare.passive {
-            let id = self.cx.engine.topology().queue_named(&self.link.principal, &name)?;
+            let id = self.cx.engine.topology().queue_named(&self.state.principal, &name)?;
             self.cx.engine.renew_lease(id);
             id
         } else {
@@ -56,18 +55,19 @@ impl Call<'_> {
                 name.into()
             };
             if name.starts_with("amq.gen-") {
-                self.cx
-                    .trace
-                    .emit(|| TraceEvent::Choice { chooser: String::new(), name: (*name).into() });
+                self.cx.trace.emit(|| TraceEvent::Choice {
+                    chooser: Chooser::QueueName,
+                    name: (*name).into(),
+                });
             }
             let definition = QueueDefinition {
                 name,
                 durable: declare.durable,
                 auto_delete: declare.auto_delete,
-                owner: declare.exclusive.then_some(self.link.id),
+                owner: declare.exclusive.then_some(self.state.id),
                 arguments: declare.arguments.to_owned(),
             };
-            self.cx.engine.edit().declare_queue(&self.link.principal, definition)?
+            self.cx.engine.edit().declare_queue(&self.state.principal, definition)?
         };
         let queue = self.cx.engine.queue(id);
         let name = self.cx.engine.topology().queue(id).definition.name.clone();
@@ -84,7 +84,7 @@ impl Call<'_> {
     /// Answers a declare of the pseudo-queue or of a reply address, which is how a server asks
     /// whether its client is still there.
     fn declare_reply_queue(&mut self, queue: &str, no_wait: bool) -> Result {
-        let (topology, vhost) = (self.cx.engine.topology(), self.link.principal.vhost);
+        let (topology, vhost) = (self.cx.engine.topology(), self.state.principal.vhost);
         if queue != PSEUDO_QUEUE && topology.queue_at(vhost, queue).is_none() {
             return Err(topology.no_queue(vhost, queue));
         }

@@ -3,14 +3,14 @@
 use alloc::boxed::Box;
 use core::mem;
 
-use super::Call;
+use super::ChannelContext;
 use crate::engine::WhenFull;
 use crate::exception::{Result, raise};
 use crate::session::amqp::channel::Mode;
 use crate::session::amqp::transaction::{Routed, Transaction};
 use crate::wire::{TxCommitOk, TxRollbackOk, TxSelectOk};
 
-impl Call<'_> {
+impl ChannelContext<'_> {
     pub(super) fn select_transactions(&mut self) -> Result {
         match self.channel.mode {
             Mode::Plain => self.channel.mode = Mode::Transaction(Box::default()),
@@ -33,7 +33,7 @@ impl Call<'_> {
     fn check_publishes(&self) -> Result {
         let Mode::Transaction(transaction) = &self.channel.mode else { return Ok(()) };
         let mut messages = transaction.publishes.iter().map(|it| it.draft.view());
-        messages.try_for_each(|it| self.cx.engine.authorize_publish(&self.link.principal, it))
+        messages.try_for_each(|it| self.cx.engine.authorize_publish(&self.state.principal, it))
     }
 
     pub(super) fn commit(&mut self) -> Result {
@@ -43,7 +43,7 @@ impl Call<'_> {
         let mut is_complete = true;
         for Routed { mut draft, queues, mandatory, .. } in publishes {
             if mandatory && queues.is_empty() {
-                self.link.send_return(self.channel.number, &mut draft);
+                self.state.send_return(self.channel.number, &mut draft);
             }
             is_complete &= engine.enqueue(&mut draft, &queues, WhenFull::Overflow).is_accepted();
         }
@@ -62,8 +62,8 @@ impl Call<'_> {
 
     pub(super) fn roll_back(&mut self) -> Result {
         self.take_transaction()?.roll_back(&mut self.channel.unacked);
-        let deadlines = [self.link.ack_check_ms, self.channel.unacked.timeouts.deadline_ms()];
-        self.link.ack_check_ms = deadlines.into_iter().flatten().min();
+        let deadlines = [self.state.ack_check_ms, self.channel.unacked.timeouts.deadline_ms()];
+        self.state.ack_check_ms = deadlines.into_iter().flatten().min();
         self.reply(TxRollbackOk {});
         Ok(())
     }
