@@ -35,12 +35,12 @@ def bench(address: str, workload: list[str]) -> Report:
 class Broker:
     """Serves on a free loopback port, with its data under `directory`."""
 
-    def __init__(self, directory: str, *options: str) -> None:
-        if not LEVERET.exists():
-            sys.exit(f"error: {LEVERET} is missing; run cargo build --release -p leveret")
+    def __init__(self, directory: str, *options: str, program: Path = LEVERET) -> None:
+        if not program.exists():
+            sys.exit(f"error: {program} is missing; run cargo build --release -p leveret")
         self.directory = Path(directory)
         start = time.monotonic()
-        command = [str(LEVERET), "--listen", "127.0.0.1:0", *options]
+        command = [str(program), "--listen", "127.0.0.1:0", *options]
         self.process = subprocess.Popen(
             command, cwd=directory, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
         )

@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from statistics import median
 
-from broker import Broker, Report, bench, parse_report
+from broker import LEVERET, Broker, Report, bench, parse_report
 
 TOOLS = Path(__file__).resolve().parent.parent
 
@@ -67,12 +67,12 @@ class Rig(ExitStack):
         return [list(reports) for reports in zip(*rounds, strict=True)]
 
     @contextmanager
-    def new_leveret(self) -> Iterator[Broker]:
-        with tempfile.TemporaryDirectory() as directory, Broker(directory) as broker:
+    def new_leveret(self, program: Path = LEVERET) -> Iterator[Broker]:
+        with tempfile.TemporaryDirectory() as path, Broker(path, program=program) as broker:
             yield broker
 
-    def leveret(self, *workloads: str) -> list[Report]:
-        with self.new_leveret() as broker:
+    def leveret(self, *workloads: str, program: Path = LEVERET) -> list[Report]:
+        with self.new_leveret(program) as broker:
             return [RunningBroker(broker.address, broker.process.pid).bench(it) for it in workloads]
 
     @cached_property
