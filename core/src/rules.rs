@@ -28,6 +28,11 @@ impl Rules {
         self == Self::LavinMq
     }
 
+    /// `reject-publish-dlx` is an overflow of its own. Otherwise it means `drop-head`.
+    pub fn has_reject_publish_dlx(self) -> bool {
+        self == Self::RabbitMq
+    }
+
     /// The headers `x-dead-letter-exchange` and `x-dead-letter-routing-key` beat the queue's.
     pub fn message_may_set_dead_letter_route(self) -> bool {
         self == Self::LavinMq

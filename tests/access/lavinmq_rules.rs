@@ -173,3 +173,15 @@ fn a_ttl_of_0_waits_for_a_busy_consumer_and_expires_without_one() {
     client.call(ChannelOpen::default());
     assert_eq!(client.depth("plain"), 0);
 }
+
+#[test]
+fn reject_publish_dlx_drops_the_head() {
+    let (mut client, _server) = imported();
+    let arguments = OwnedTable::new()
+        .with("x-max-length", Value::I32(1))
+        .with("x-overflow", Value::text("reject-publish-dlx"));
+    client.call(QueueDeclare { queue: "short", arguments: arguments.view(), ..Default::default() });
+    client.publish("short", b"old");
+    client.publish("short", b"new");
+    assert_eq!(client.drain("short"), [b"new"]);
+}

@@ -77,6 +77,9 @@ impl Engine {
             Republisher { settings, topology, queues, log, notices, paused, route, trace }
                 .run(id, &mut republish_left);
         }
+        if own_left < limit {
+            self.queues.note_change();
+        }
         let moved = limit - own_left.min(republish_left);
         if moved == 0 && republishes && self.log.is_behind() {
             Mark::DeadLettersDeferred.hit();

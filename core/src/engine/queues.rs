@@ -128,8 +128,8 @@ impl Queues {
         Some(result)
     }
 
-    /// Like [`change`](Self::change), for a question that is asked again after a reply from the
-    /// disk. If asking counted as a change, one checkpoint would bring the next.
+    /// Like [`change`](Self::change), for what is repeated while nothing happens, such as the try of
+    /// a held dead letter. If that counted as a change, one checkpoint would follow another.
     pub fn inspect<T>(
         &mut self,
         id: QueueId,
@@ -167,7 +167,7 @@ impl Queues {
     }
 
     pub fn plan(&mut self, id: QueueId, log: &mut Log) {
-        self.change(id, log, |_, _| ());
+        self.inspect(id, log, |_, _| ());
     }
 
     /// Makes the queues runnable whose time has come, or that waited for the disk.

@@ -132,7 +132,7 @@ impl Republisher<'_> {
         if at_least_once
             && let Some(failure) = untaken.clone().or(cycle.clone().filter(|_| !is_taken))
         {
-            queues.change(id, log, |queue, env| queue.hold_dead_letter(failure, env));
+            queues.inspect(id, log, |queue, env| queue.hold_dead_letter(failure, env));
             return true;
         }
         publish::enqueue(queues, log, &mut copy, &route.queues, WhenFull::Overflow);

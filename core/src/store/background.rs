@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use super::pipeline::{Pipeline, Step};
 use crate::blob::Extent;
-use crate::host::{DiskRequest, FileName};
+use crate::host::{DiskRequest, FileKind, FileName};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Milestone {
@@ -39,7 +39,16 @@ impl Background {
         self.pipeline.push(step);
     }
 
-    pub fn delete(&mut self, files: Vec<FileName>) {
+    /// A checkpoint is gone for good before the files that it needs. If a crash brought it back
+    /// without them, it could be taken in place of a newer one's mirror.
+    pub fn delete(&mut self, mut files: Vec<FileName>) {
+        let is_checkpoint = |file: &mut FileName| file.kind == FileKind::Checkpoint;
+        let checkpoints: Vec<_> =
+            files.extract_if(.., is_checkpoint).map(DiskRequest::Delete).collect();
+        if !checkpoints.is_empty() {
+            self.push(Step::new(checkpoints).reaching(Milestone::FilesDeleted));
+            self.push(Step::new([DiskRequest::SyncDirectory]));
+        }
         if !files.is_empty() {
             let requests: Vec<_> = files.into_iter().map(DiskRequest::Delete).collect();
             self.push(Step::new(requests).reaching(Milestone::FilesDeleted));

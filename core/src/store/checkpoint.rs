@@ -5,7 +5,7 @@
 //! 3. Sync the pages, write and sync the snapshot as a draft and as its mirror, and make all names
 //!    durable.
 //! 4. Rename the draft, and make that durable. From here recovery starts at the new checkpoint.
-//! 5. Delete what only the old checkpoint needed.
+//! 5. Delete the old checkpoint, make that durable, and delete what only it needed.
 //!
 //! The first checkpoint creates its draft before all that. So a journal with neither a draft nor a
 //! checkpoint shows that a checkpoint is missing.

@@ -309,3 +309,22 @@ mod full_disk {
         assert_eq!(broker.connect().drain("q"), ["a"]);
     }
 }
+
+#[test]
+fn a_held_dead_letter_leaves_an_idle_disk_alone() {
+    let broker = TestBroker::with(|_, storage| storage.journal_bytes = 100);
+    let client = broker.connect();
+    let arguments = [
+        ("x-message-ttl", Value::I32(0)),
+        ("x-dead-letter-exchange", Value::text("missing")),
+        ("x-dead-letter-strategy", Value::text("at-least-once")),
+    ];
+    client.declare("q", &arguments);
+    client.publish("q", ["a"]);
+    client.disconnect();
+    broker.advance(600_000);
+    let before = broker.disk(|disk| disk.journal_syncs());
+    broker.advance(600_000);
+    assert_eq!(broker.disk(|disk| disk.journal_syncs()), before);
+    assert_eq!(broker.usage().unacked_messages, 1);
+}

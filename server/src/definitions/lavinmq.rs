@@ -134,9 +134,6 @@ fn queue(it: &mut QueueSpec, notes: &mut Remarks) {
     {
         note(policies::LOOP);
     }
-    if get("x-overflow") == text("reject-publish-dlx") {
-        note("when full it refuses new messages, where LavinMQ drops the oldest");
-    }
     for key in IGNORED_ARGUMENTS.into_iter().filter(|key| get(key).is_some()) {
         note(&format!("{key} takes effect, where LavinMQ ignores it"));
     }

@@ -16,6 +16,8 @@ const STORED_OVERHEAD_BYTES: usize = 128;
 const FIXED_DISK_BYTES: usize = 7168;
 /// For a setting in the checkpoint, and for the journal, which may grow to a multiple of that.
 const SETTING_BYTES: usize = 512;
+/// For a binding, in the checkpoint and in its mirror.
+const BINDING_BYTES: usize = 64;
 
 /// How long the broker may take to page out all that it can.
 const PAGE_OUT_MS: u64 = 100;
@@ -122,7 +124,9 @@ fn check_disk(model: &Model<'_>, gauges: &Gauges) -> Verdict {
         })
         .sum();
     let slack_bytes = storage.journal_bytes + storage.page_file_bytes / 8;
-    let fixed_bytes = FIXED_DISK_BYTES + SETTING_BYTES * model.engine.access().count_added(config);
+    let fixed_bytes = FIXED_DISK_BYTES
+        + SETTING_BYTES * model.engine.access().count_added(config)
+        + BINDING_BYTES * model.engine.topology().binding_count();
     let (used, allowed) =
         (gauges.disk_used_bytes, (3 * live_bytes + fixed_bytes) as u64 + slack_bytes);
     let stored_bytes: usize =

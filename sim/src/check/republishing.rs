@@ -12,10 +12,8 @@ use crate::violation::{Verdict, broken};
 
 const NAME: &str = "republishing";
 
-/// How long a held dead letter may wait for its next try.
+/// The pause between two rounds of tries.
 const RETRY_MS: u64 = 1_000;
-/// How many tries may fail in that time before the rest wait for the next round.
-const FAILURES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Republishing {
@@ -26,6 +24,7 @@ pub(super) struct Republishing {
 #[derive(Default)]
 struct Tries {
     count: usize,
+    latest_ms: u64,
     last: BTreeMap<usize, usize>,
 }
 
@@ -50,8 +49,14 @@ impl Checker<'_> for Republishing {
                 Ok(())
             }
             Seen::Idle(usage) if !reads_may_wait(model, usage) && !may_be_held(model, usage) => {
-                model.engine.all_queues().try_for_each(|queue| {
-                    let due = queue.next_to_republish(clock_ms).or(overdue(queue, clock_ms));
+                model.engine.topology().all_queues().try_for_each(|id| {
+                    let (queue, tries) = (model.queue(id), self.tries.get(&id));
+                    let is_overdue = |&position: &usize| {
+                        let round_ms = tries.map_or(0, |it| it.latest_ms);
+                        round_ms.max(queue.copy(position).tried_ms) + RETRY_MS <= clock_ms
+                    };
+                    let overdue = queue.held_dead_letters().find(is_overdue);
+                    let due = queue.next_to_republish(clock_ms).or(overdue);
                     due.map_or(Ok(()), |position| left_behind(position, queue, model))
                 })
             }
@@ -61,12 +66,12 @@ impl Checker<'_> for Republishing {
 }
 
 impl Tries {
-    /// Where a round cannot try them all, they take turns. That is judged by tries and not by time,
+    /// They take turns. That is judged by tries and not by time,
     /// since a late timer delays every later round.
     fn add(&mut self, position: usize, queue: &Queue<'_>, model: &Model<'_>) -> Verdict {
-        self.count += 1;
+        (self.count, self.latest_ms) = (self.count + 1, model.clock_ms());
         self.last.insert(position, self.count);
-        if !self.count.is_multiple_of(FAILURES) {
+        if !self.count.is_multiple_of(queue.held_dead_letters().len()) {
             return Ok(());
         }
         let mut waited = |it| self.count - *self.last.entry(it).or_insert(self.count);
@@ -74,14 +79,6 @@ impl Tries {
             queue.held_dead_letters().find(|&it| waited(it) > 2 * queue.copies().len());
         passed_over.map_or(Ok(()), |position| left_behind(position, queue, model))
     }
-}
-
-/// A held dead letter that the last round should have tried.
-fn overdue(queue: &Queue<'_>, clock_ms: u64) -> Option<usize> {
-    let is_recent = |tried_ms: u64| tried_ms + RETRY_MS > clock_ms;
-    let position = queue.held_dead_letters().find(|&it| !is_recent(queue.copy(it).tried_ms))?;
-    let recent = queue.copies().iter().filter(|it| is_recent(it.tried_ms)).count();
-    (recent < FAILURES).then_some(position)
 }
 
 fn not_due(queue: &Queue<'_>) -> Verdict {

@@ -228,6 +228,17 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
     ),
 ];
 
+/// After one of these the brokers hold different messages, so each drops some that the other keeps.
+pub(super) const FROM_LAVINMQ: &[Deliberate] = &[
+    row("Internal errors", Avoid(|it| it.shows("code=541"), remove_priorities)),
+    row(
+        "What counts towards `max-length-bytes`",
+        Avoid(|_| true, |op| replace_argument(op, "max-length-bytes", Value::Int(1_000_000))),
+    ),
+    row("When a TTL runs out", Avoid(|_| true, lengthen_ttls)),
+    row("Prefetch", Avoid(has_consumer, |op| remove_if(matches!(op, Op::Qos(_)), op))),
+];
+
 impl Deliberate {
     /// The scenario without what could have caused the difference, if it has any such thing.
     pub fn avoid(&self, difference: &Difference) -> Option<Scenario> {
@@ -283,6 +294,15 @@ fn remove_high_priorities(op: &mut Op) {
     if let Op::Publish(it) = op {
         it.priority = it.priority.map(|it| it.min(4));
     }
+}
+
+fn lengthen_ttls(op: &mut Op) {
+    if let Op::Publish(it) = op
+        && let Some(ms) = &mut it.expiration
+    {
+        *ms = "3600000".into();
+    }
+    replace_argument(op, "message-ttl", Value::Int(3_600_000));
 }
 
 fn take_without_acks(op: &mut Op) {
@@ -376,6 +396,8 @@ mod tests {
             section.unwrap().lines().filter_map(|it| it.strip_prefix("| ")?.split(" |").next());
         let documented: BTreeSet<_> = rows.filter(|it| !["subject", "---"].contains(it)).collect();
         assert_eq!(documented, DELIBERATE.iter().map(|it| it.subject).collect());
+        let (_, of_lavinmq) = page.split_once("\n## Differences from LavinMQ\n").unwrap();
+        assert!(FROM_LAVINMQ.iter().all(|it| of_lavinmq.contains(&format!("| {} |", it.subject))));
     }
 
     #[test]

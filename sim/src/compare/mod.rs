@@ -24,7 +24,7 @@ use anyhow::{Result, bail};
 use crate::Scenario;
 use crate::shrink::shrink_while;
 pub use api::Broker;
-use deliberate::DELIBERATE;
+use deliberate::{DELIBERATE, FROM_LAVINMQ};
 pub use difference::Difference;
 pub use finding::{Finding, Mode};
 pub use generate::generate;
@@ -58,7 +58,7 @@ impl Comparison {
             Finding::Different(difference) => difference,
             other => return Ok(other),
         };
-        for listed in if self.mode == Mode::Same { DELIBERATE } else { &[] } {
+        for listed in if self.mode == Mode::Same { DELIBERATE } else { FROM_LAVINMQ } {
             if let Some(avoiding) = listed.avoid(&difference) {
                 return Ok(match self.judge(&avoiding)? {
                     Finding::Same | Finding::Race | Finding::NothingLost => {

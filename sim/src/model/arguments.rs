@@ -310,7 +310,8 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn overflow(self) -> &'a str {
-        self.text("x-overflow").unwrap_or("drop-head")
+        let is_known = |it: &&str| !(self.is_lavinmq && *it == "reject-publish-dlx");
+        self.text("x-overflow").filter(is_known).unwrap_or("drop-head")
     }
 
     pub fn is_too_much(self, messages: usize, body_bytes: usize) -> bool {

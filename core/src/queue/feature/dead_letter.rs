@@ -160,7 +160,7 @@ impl DeadLetters {
 
     /// Forgets the next message.
     pub fn finish_next(&mut self, backlog: &mut Backlog, env: &mut Env) {
-        let (position, ..) = self.end_try(false);
+        let (position, ..) = self.end_try(false, env.now_ms);
         backlog.settle(position, env);
     }
 
@@ -168,7 +168,7 @@ impl DeadLetters {
     pub fn hold_next(&mut self, failure: RoutingFailure, backlog: &Backlog, env: &mut Env) {
         Mark::DeadLetterHeld.hit();
         self.held.last_failure = Some(failure);
-        if let (position, reason, false) = self.end_try(true) {
+        if let (position, reason, false) = self.end_try(true, env.now_ms) {
             self.held.insert(position, reason, env.now_ms);
             death_record(position, reason, true, backlog)
                 .into_iter()
@@ -183,9 +183,9 @@ impl DeadLetters {
     }
 
     /// Ends the try of the next message. Says which it was, and whether it was held.
-    fn end_try(&mut self, has_failed: bool) -> (Position, Reason, bool) {
+    fn end_try(&mut self, has_failed: bool, now_ms: u64) -> (Position, Reason, bool) {
         if let Some((position, reason)) = self.held.next() {
-            self.held.end_try(position, has_failed);
+            self.held.end_try(position, has_failed, now_ms);
             return (position, reason, true);
         }
         let (position, reason) = self.pending.pop_front().expect("there is a next one");

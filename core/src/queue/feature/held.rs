@@ -8,7 +8,7 @@ use crate::host::manage::Discard;
 use crate::queue::delivery::Position;
 use crate::queue::reason::Reason;
 
-/// From the start of one round to that of the next.
+/// From the end of one round to the start of the next, so that slow reads leave the disk a pause.
 const ROUND_MS: u64 = 1_000;
 /// A round ends after this many have failed again, and the next goes on from there. So the cost of
 /// a missing binding does not grow with the number of dead letters.
@@ -49,7 +49,6 @@ impl Held {
     pub fn start_round_if_due(&mut self, now_ms: u64) {
         if self.next_round_ms().is_some_and(|ms| ms <= now_ms) {
             (self.tries_left, self.failures_left) = (self.letters.len(), FAILURES_PER_ROUND);
-            self.next_round_ms = now_ms + ROUND_MS;
         }
     }
 
@@ -60,10 +59,11 @@ impl Held {
         (self.tries_left > 0).then(next)?.map(|(&position, &reason)| (position, reason))
     }
 
-    pub fn end_try(&mut self, position: Position, has_failed: bool) {
+    pub fn end_try(&mut self, position: Position, has_failed: bool, now_ms: u64) {
         if !has_failed {
             self.letters.remove(&position);
         }
+        self.next_round_ms = now_ms + ROUND_MS;
         self.tries_left -= 1;
         self.failures_left -= usize::from(has_failed);
         self.from = if self.tries_left == 0 { 0 } else { position.0 + 1 };

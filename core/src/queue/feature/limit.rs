@@ -8,6 +8,7 @@ use crate::queue::discard::{DROP_COST, Discarder};
 use crate::queue::env::Env;
 use crate::queue::queue_type::QueueType;
 use crate::queue::reason::Reason;
+use crate::rules::Rules;
 
 /// What a queue does with a new message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,11 +34,15 @@ pub(crate) struct LengthLimit {
 }
 
 impl LengthLimit {
-    pub fn parse(arguments: Arguments) -> Result<Option<Self>> {
+    pub fn parse(arguments: Arguments, rules: Rules) -> Result<Option<Self>> {
+        let with_dead_letter = match rules.has_reject_publish_dlx() {
+            true => Overflow::RejectPublishAndDeadLetter,
+            false => Overflow::DropHead,
+        };
         let choices = [
             ("drop-head", Overflow::DropHead),
             ("reject-publish", Overflow::RejectPublish),
-            ("reject-publish-dlx", Overflow::RejectPublishAndDeadLetter),
+            ("reject-publish-dlx", with_dead_letter),
         ];
         let overflow = arguments.choice("x-overflow", &choices)?.unwrap_or(Overflow::DropHead);
         let (count, bytes) =

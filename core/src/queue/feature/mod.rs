@@ -87,7 +87,7 @@ impl Features {
             delivery_limit: delivery_limit
                 .or(default_limit)
                 .and_then(|limit| limit.try_into().ok()),
-            limit: LengthLimit::parse(arguments)?,
+            limit: LengthLimit::parse(arguments, rules)?,
             lease: Lease::parse(arguments)?,
             retry: Retry::parse(arguments)?,
             dead_letters: DeadLetters::parse(arguments, rules)?,

@@ -41,6 +41,8 @@ pub fn generate(seed: u64, mode: Mode) -> Scenario {
         topology_changes: g.chance(35),
         mistakes: g.chance(15),
     };
+    // LavinMQ delivers a direct reply before its transaction is committed.
+    g.uses.replies &= !(g.is_lavinmq && g.uses.transactions);
     setup::write(&mut g);
     traffic::write(&mut g);
     g.text.parse().unwrap_or_else(|error| panic!("{error} in\n{}", g.text))

@@ -125,7 +125,9 @@ fn consume(g: &mut Generator) {
         g.add(format!("{channel} qos count={count} {}", if is_global { "global" } else { "" }));
     }
     let (serial, sign) = (g.serial(), g.pick(&["", "-"]));
-    let flags = [g.maybe(15, &["no-ack"]), g.maybe(4, &["exclusive", "no-wait"])].join(" ");
+    // LavinMQ admits an exclusive consumer beside others.
+    let rare = &["exclusive", "no-wait"][usize::from(g.is_lavinmq)..];
+    let flags = [g.maybe(15, &["no-ack"]), g.maybe(4, rare)].join(" ");
     g.add(format!(
         "{channel} consume queue={queue} tag=c{serial} {flags} args={{x-priority={sign}{serial}}}"
     ));
