@@ -123,8 +123,8 @@ fn publish(size_bytes: usize) -> Request {
         vhost: "/".into(),
         exchange: "".into(),
         routing_key: b"q"[..].into(),
-        properties: persistent().encode().into(),
-        body: vec![b'x'; size_bytes].into(),
+        properties: persistent().encode(),
+        body: vec![b'x'; size_bytes],
     }
 }
 

@@ -57,11 +57,11 @@ fn hints<'h>(later: impl Iterator<Item = &'h What>) -> Hints {
                 hints.choices.push((**choice).clone());
                 continue;
             }
-            What::Log(event) => match &**event {
-                &Event::ChannelClosed { at_memory_limit, .. } => {
+            What::Log(event) => match **event {
+                Event::ChannelClosed { at_memory_limit, .. } => {
                     hints.is_at_memory_limit = at_memory_limit;
                 }
-                &Event::Fault { fault, ref queue, nth } => {
+                Event::Fault { fault, ref queue, nth } => {
                     hints.fault = Some(LoggedFault { fault, queue: queue.clone(), nth });
                 }
                 _ => {}

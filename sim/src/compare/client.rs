@@ -1,5 +1,6 @@
 //! One of a scenario's clients on one broker. It takes a step, and waits for its reply and confirms.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
@@ -45,8 +46,8 @@ impl Client {
     }
 
     pub fn take(&mut self, number: u16, op: &Op, shared: &mut Shared) -> Result<()> {
-        if !self.channels.contains_key(&number) {
-            self.channels.insert(number, OpenChannel::default());
+        if let Entry::Vacant(entry) = self.channels.entry(number) {
+            entry.insert(OpenChannel::default());
             self.call(number, ChannelOpen::default(), shared)?;
         }
         let Some(open) = self.channels.get_mut(&number) else { return Ok(()) };

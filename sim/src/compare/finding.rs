@@ -13,6 +13,7 @@ pub enum Mode {
 
 /// How a scenario came out.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each scenario")]
 pub enum Finding {
     /// The clients saw the same.
     Same,

@@ -11,6 +11,7 @@ pub(super) fn is_address(name: &str) -> bool {
 pub(super) fn has_usual_shape(address: &str) -> bool {
     let parts: Vec<_> = address[REPLY_TO.len() + 1..].split('.').collect();
     let is_digit = |it: char| it.is_ascii_alphanumeric() || "+/".contains(it);
-    let is_base64 = |it: &&str| it.len() % 4 == 0 && it.trim_end_matches('=').chars().all(is_digit);
+    let is_base64 =
+        |it: &&str| it.len().is_multiple_of(4) && it.trim_end_matches('=').chars().all(is_digit);
     parts.len() == 2 && parts.iter().all(is_base64)
 }

@@ -119,7 +119,8 @@ impl BatchApplier {
             match record {
                 Record::Continue { journal } => return Ok(Some(journal.0)),
                 Record::Started {} => {
-                    if !mem::take(&mut self.has_stopped) {
+                    let was_stopped = mem::take(&mut self.has_stopped);
+                    if !was_stopped {
                         target.note_crash();
                     }
                 }

@@ -18,6 +18,7 @@ const MAX_UNACKED_REPORTS: usize = 10_000;
 
 /// The answer that a management request must get, as far as the model knows it.
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "most answers are exact")]
 pub(crate) enum ExpectedAnswer {
     Exact(Answer),
     /// A report, in any order, and without what the model does not know.
