@@ -86,8 +86,13 @@ impl Clock {
             || (is_journal_busy && passed_ms >= RENEW_MS)
     }
 
-    /// A reading that the caller will store.
+    pub fn reading(&self) -> Reading {
+        Reading { queue_ms: self.now_ms(), wall_ms: self.now.wall_ms }
+    }
+
+    /// A reading that the caller will put into the journal. One in a checkpoint does not count,
+    /// since a crash may come before that is installed.
     pub fn take_reading(&mut self) -> Reading {
-        *self.stored.insert(Reading { queue_ms: self.now_ms(), wall_ms: self.now.wall_ms })
+        *self.stored.insert(self.reading())
     }
 }

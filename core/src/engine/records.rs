@@ -2,15 +2,14 @@
 
 use super::queues::Queues;
 use crate::access::{Settings, encode_setting};
-use crate::clock::Clock;
+use crate::clock::Reading;
 use crate::ids::{Destination, ExchangeId, QueueId};
 use crate::log::Log;
 use crate::routing::Rule;
 use crate::store::{Record, Snapshot, StoredBinding, Var};
 use crate::topology::Topology;
 
-pub(super) fn clock(queues: &mut Queues) -> Record<'static> {
-    let reading = queues.change_clock(Clock::take_reading);
+pub(super) fn clock(reading: Reading) -> Record<'static> {
     Record::Clock { queue_ms: Var(reading.queue_ms), wall_ms: Var(reading.wall_ms) }
 }
 
@@ -74,7 +73,7 @@ pub(super) fn fill_snapshot(
     queues: &mut Queues,
     log: &mut Log,
 ) {
-    snapshot.push(clock(queues));
+    snapshot.push(clock(queues.clock().reading()));
     snapshot.push(Record::NextQueueId { id: topology.next_stored_id() });
     for (_, setting) in settings.iter() {
         snapshot.push(Record::Setting { fields: encode_setting(setting).view() });

@@ -5,6 +5,7 @@ use super::editor::Editor;
 use super::page_in::Arrivals;
 use super::records;
 use super::wait::Wait;
+use crate::clock::Clock;
 use crate::host::{Action, DiskReply, Failure, RequestId};
 use crate::marks::Mark;
 use crate::store::{DiskPressure, Store};
@@ -105,7 +106,7 @@ impl Engine {
         if let Some(store) = self.log.store().filter(|it| !it.is_inspecting() && !it.is_stopping())
             && self.queues.clock().is_stale(is_stopping || store.journal.unwritten_bytes() > 0)
         {
-            self.log.append(records::clock(&mut self.queues));
+            self.log.append(records::clock(self.queues.change_clock(Clock::take_reading)));
         }
     }
 

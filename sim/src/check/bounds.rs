@@ -1,5 +1,7 @@
 //! Memory stays near its limit whatever the backlog, and disk space comes back.
 
+use leveret_core::QueueEvent;
+
 use super::{Checker, Seen};
 use crate::model::{Hazard, Model, Queue};
 use crate::recording::{Gauges, What};
@@ -19,6 +21,8 @@ const SETTING_BYTES: usize = 512;
 /// For a binding, in the checkpoint and in its mirror.
 const BINDING_BYTES: usize = 64;
 
+/// How long a checkpoint may take once it is due.
+const CHECKPOINT_MS: u64 = 100;
 /// How long the broker may take to page out all that it can.
 const PAGE_OUT_MS: u64 = 100;
 
@@ -28,14 +32,25 @@ pub(super) struct Bounds {
     /// How many messages have entered queues, and since when it has been so many.
     copies: usize,
     copies_ms: u64,
+    /// When a message or a queue last expired.
+    expired_ms: Option<u64>,
 }
 
 impl Checker<'_> for Bounds {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Event(What::Gauges(gauges)) => self.unwritten_bytes = gauges.unwritten_bytes,
-
-            Seen::CleanedUp(gauges) => return check_disk(model, gauges),
+            Seen::QueueEvent { event: QueueEvent::Expire | QueueEvent::DeleteUnused, .. } => {
+                self.expired_ms = Some(model.now_ms())
+            }
+            Seen::CleanedUp(gauges) => {
+                // What has only just expired stays on the disk until the next checkpoint.
+                let storage = model.config().storage.as_ref();
+                let delay_ms = storage.map_or(0, |it| it.checkpoint_delay_ms) + CHECKPOINT_MS;
+                if self.expired_ms.is_none_or(|ms| ms + delay_ms < model.now_ms()) {
+                    return check_disk(model, gauges);
+                }
+            }
             Seen::Idle(usage) => {
                 // A host may hand over any amount at once, and replies have a limit of their own.
                 // Buffers grow by doubling.

@@ -235,6 +235,12 @@ pub(super) const FROM_LAVINMQ: &[Deliberate] = &[
         "What counts towards `max-length-bytes`",
         Avoid(|_| true, |op| replace_argument(op, "max-length-bytes", Value::Int(1_000_000))),
     ),
+    row(
+        "A `delivery-limit` that a policy adds",
+        Avoid(changes_policy_over_messages, |op| {
+            replace_argument(op, "delivery-limit", Value::Int(1_000_000))
+        }),
+    ),
     row("When a TTL runs out", Avoid(|_| true, lengthen_ttls)),
     row("Prefetch", Avoid(has_consumer, |op| remove_if(matches!(op, Op::Qos(_)), op))),
 ];
