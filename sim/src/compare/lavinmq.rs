@@ -46,7 +46,10 @@ pub(super) fn play(lockstep: &mut Lockstep<'_>) -> Result<Finding> {
     let mut step = Some(difference.step.clone());
     lockstep.limit_patience(PATIENCE_ONCE_DIFFERENT);
     while let Some(taken) = step {
-        copies.iter_mut().zip(&lockstep.seen).for_each(|(it, lines)| it.count(&taken, lines));
+        copies
+            .iter_mut()
+            .zip(&lockstep.seen)
+            .for_each(|(it, lines)| it.count(&taken, lines, steps));
         step = lockstep.next_ending_step();
         step.as_ref().map(|it| lockstep.take(it)).transpose()?;
     }
@@ -59,20 +62,25 @@ pub(super) fn play(lockstep: &mut Lockstep<'_>) -> Result<Finding> {
     Ok(Finding::Different(difference))
 }
 
-/// For each message, how often it has reached the scenario's clients and how often the auditor.
+/// For each message, how often it has been delivered: in a way that may return it, and for good.
 #[derive(Default)]
 struct Copies(BTreeMap<String, [usize; 2]>);
 
 impl Copies {
-    fn count(&mut self, step: &Step, lines: &[Line]) {
-        for (id, _) in lines.iter().filter_map(|it| it.delivered.as_ref()) {
-            self.0.entry(id.clone()).or_default()[usize::from(step.client == ClientId::AUDITOR)] +=
-                1;
+    fn count(&mut self, step: &Step, lines: &[Line], all: &[Step]) {
+        for line in lines {
+            let Some((id, _)) = &line.delivered else { continue };
+            let is_to_no_ack_consumer = all.iter().any(|it| {
+                matches!(&it.op, Op::Consume(it)
+                    if it.no_ack && line.sequence == format!("consumer {}", it.tag))
+            });
+            let is_final = step.client == ClientId::AUDITOR || is_to_no_ack_consumer;
+            self.0.entry(id.clone()).or_default()[usize::from(is_final)] += 1;
         }
     }
 
     /// What a client gets and does not settle goes to the auditor next, or is dropped on its return.
     fn of(&self, id: &str) -> usize {
-        self.0.get(id).map_or(0, |&[clients, auditor]| auditor.max(clients.min(1)))
+        self.0.get(id).map_or(0, |&[returnable, for_good]| for_good.max(returnable.min(1)))
     }
 }

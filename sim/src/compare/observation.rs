@@ -18,7 +18,7 @@ pub(super) struct Line {
     /// A client's channel, a queue, or the HTTP API.
     who: String,
     /// Order is compared only within a sequence, such as the deliveries to one consumer.
-    sequence: String,
+    pub sequence: String,
     /// A method's name, and then its fields as `name=value`.
     pub words: Vec<String>,
     /// Shown and not compared.
