@@ -7,7 +7,7 @@ use serde_json::Map;
 
 use super::body::JsonBody;
 use super::error::{Error, Result};
-use super::precheck::check_parameters;
+use super::known_parameters::check_parameters;
 use crate::definitions::lenient;
 
 /// Some clients repeat in the body what the path says.

@@ -22,6 +22,7 @@ mod exchanges;
 mod features;
 mod health;
 mod history;
+mod known_parameters;
 mod limits;
 mod list;
 mod locality;

@@ -7,13 +7,13 @@ use std::net::SocketAddr;
 
 use axum::Extension;
 use axum::extract::{ConnectInfo, MatchedPath, Query, RawPathParams, Request as HttpRequest};
-use axum::http::Method;
 use axum::middleware::Next;
 use leveret_core::manage::{Answer, Need, Request};
 
 use super::caller::Caller;
 use super::error::{Error, Result};
 use super::exchanges::ExchangeName;
+use super::known_parameters::check_parameters;
 use super::locality;
 use super::scope::only;
 
@@ -68,31 +68,4 @@ async fn check_rights(caller: &Caller, route: &str, path: &RawPathParams) -> Res
         _ => return caller.must_be_administrator(),
     };
     caller.ask::<Answer>(Request::Authorize { vhost, need }).await.map(drop)
-}
-
-/// A route that is not named here takes none.
-fn known_parameters(method: &Method, route: &str) -> &'static [&'static str] {
-    match (method.as_str(), route) {
-        ("DELETE", "queues/{vhost}/{queue}") => &["if-empty", "if-unused"],
-        ("DELETE", "queues/{vhost}/{queue}/contents") => &["count"],
-        ("DELETE", "exchanges/{vhost}/{exchange}") => &["if-unused"],
-        ("POST", "definitions" | "definitions/{vhost}" | "all-configuration") => &["report"],
-        _ => &[],
-    }
-}
-
-/// An unknown parameter may be meant to narrow the change, which must then not be made in full.
-pub(super) fn check_parameters<'a>(
-    method: &Method,
-    route: &str,
-    mut given: impl Iterator<Item = &'a str>,
-) -> Result<()> {
-    let known = known_parameters(method, route.trim_start_matches("/api/"));
-    let Some(name) = given.find(|name| !known.contains(name)) else {
-        return Ok(());
-    };
-    let known = if known.is_empty() { "none".into() } else { known.join(" and ") };
-    Err(Error::invalid(format!(
-        "nothing was changed, because the parameter {name:?} is unknown; this request takes {known}"
-    )))
 }
