@@ -26,11 +26,13 @@ def measure(name: str, baseline: Path, rig: Rig) -> Iterator[Row]:
             runs[side].append(rig.leveret(*phases.values(), program=(LEVERET, baseline)[side]))
     for index, phase in enumerate(phases):
         ours, theirs = ([reports[index] for reports in side] for side in runs)
+        # The machine's speed drifts, and least between the two runs of one round.
+        ratios = [new / old for new, old in zip(rates(ours), rates(theirs), strict=True)]
         yield [
             f"{name} {phase}".strip(),
             spread(rates(ours)),
             spread(rates(theirs)),
-            figure(median(rates(ours)) / median(rates(theirs))),
+            figure(median(ratios)),
             figure(cpu_micros(ours)),
             figure(cpu_micros(theirs)),
         ]
