@@ -78,6 +78,11 @@ mod routing;
 mod rules;
 mod session;
 mod stale_replies;
+#[cfg(not(feature = "marks"))]
+mod steps;
+#[cfg(feature = "marks")]
+#[doc(hidden)]
+pub mod steps;
 mod store;
 #[cfg(test)]
 mod testing;

@@ -151,6 +151,7 @@ fn admit(
     } else {
         draft.view()
     };
+    crate::steps::count(targets.len());
     for &id in targets {
         let is_urgent = queues.change(id, log, |queue, env| {
             let admission = queue.admission(message);
