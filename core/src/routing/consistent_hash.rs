@@ -12,6 +12,7 @@ use super::rule::Rule;
 use crate::arguments::Arguments;
 use crate::exception::{Result, raise};
 use crate::message::Message;
+use crate::steps;
 
 /// What is hashed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -94,6 +95,7 @@ impl<D: Ord + Copy> ConsistentHash<D> {
     }
 
     pub fn route(&self, message: Message) -> Option<D> {
+        steps::count(self.members.len());
         let value = u64::from(self.input.hash(message));
         // Each member draws an exponential variable whose rate is its weight. The chance that a
         // member draws the least is then proportional to its weight.

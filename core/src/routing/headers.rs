@@ -1,21 +1,19 @@
 //! The headers exchange: a binding's arguments against a message's headers.
 //!
-//! Bindings are indexed by the hashes of their arguments: by one argument for `all`, and by each
-//! for `any`. Only the bindings indexed under a message's own headers are tried.
+//! A condition is known by its hash. An `all` binding is indexed by the set of its conditions, and
+//! an `any` binding by each alone. Only the bindings with a set that the message meets are tried.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::hash::BuildHasher;
 
 use super::rule::Rule;
+use super::subsets::Subsets;
 use crate::exception::{Result, raise};
 use crate::hash::HashSeed;
+use crate::steps;
 use crate::wire::{OwnedTable, Table, Value};
 
-/// The hash under which the bindings without conditions are indexed.
-const UNCONDITIONAL: u64 = 0;
-/// The search for a binding's rarest argument counts at most this many bindings for each.
-const MAX_COUNTED: usize = 16;
 const MODE_KEY: &[u8] = b"x-match";
 
 #[derive(Debug, Clone, Copy)]
@@ -70,8 +68,9 @@ pub(super) struct Headers<D> {
     numbers: BTreeMap<(D, Rule), u64>,
     bindings: BTreeMap<u64, (D, OwnedTable)>,
     next_number: u64,
-    /// Hashes of arguments, each with the number of a binding.
-    index: BTreeSet<(u64, u64)>,
+    index: Subsets,
+    /// The hashes of the conditions that the message at hand meets.
+    met: Vec<u64>,
     candidates: Vec<u64>,
     /// The mode of bindings that name none.
     pub any_by_default: bool,
@@ -84,7 +83,8 @@ impl<D: Ord + Copy> Headers<D> {
             numbers: BTreeMap::new(),
             bindings: BTreeMap::new(),
             next_number: 0,
-            index: BTreeSet::new(),
+            index: Subsets::new(seed),
+            met: Vec::new(),
             candidates: Vec::new(),
             any_by_default,
             seed: seed.clone(),
@@ -94,15 +94,7 @@ impl<D: Ord + Copy> Headers<D> {
     pub fn insert(&mut self, rule: &Rule, destination: D) {
         let number = self.next_number;
         self.next_number += 1;
-        let (mode, conditions) = Mode::conditions(rule.arguments.view(), self.any_by_default);
-        let hashes = conditions.map(|(name, value)| hash_field(&self.seed, name, value));
-        if mode.any {
-            self.index.extend(hashes.map(|hash| (hash, number)));
-        } else {
-            let rarest = hashes
-                .min_by_key(|&hash| bindings_with(&self.index, hash).take(MAX_COUNTED).count());
-            self.index.insert((rarest.unwrap_or(UNCONDITIONAL), number));
-        }
+        self.for_each_set(rule, |index, set| index.insert(set, number));
         self.numbers.insert((destination, rule.clone()), number);
         self.bindings.insert(number, (destination, rule.arguments.clone()));
     }
@@ -110,21 +102,39 @@ impl<D: Ord + Copy> Headers<D> {
     pub fn remove(&mut self, rule: &Rule, destination: D) {
         let number = self.numbers.remove(&(destination, rule.clone())).expect("it is bound");
         self.bindings.remove(&number);
-        self.index.remove(&(UNCONDITIONAL, number));
-        for (name, value) in rule.arguments.view().iter() {
-            self.index.remove(&(hash_field(&self.seed, name, value), number));
+        self.for_each_set(rule, |index, set| index.remove(set, number));
+    }
+
+    /// Visits each set of conditions that is enough for the binding to match.
+    fn for_each_set(&mut self, rule: &Rule, mut visit: impl FnMut(&mut Subsets, &[u64])) {
+        let (mode, conditions) = Mode::conditions(rule.arguments.view(), self.any_by_default);
+        let mut hashes: Vec<_> =
+            conditions.map(|(name, value)| hash_field(&self.seed, name, value)).collect();
+        steps::count(hashes.len());
+        hashes.sort_unstable();
+        hashes.dedup();
+        if mode.any {
+            hashes.chunks(1).for_each(|one| visit(&mut self.index, one));
+        } else {
+            visit(&mut self.index, &hashes);
         }
     }
 
     pub fn route(&mut self, table: Table, found: &mut Vec<D>) {
         let fields = Fields::new(table);
-        let lookups =
-            fields.0.iter().flat_map(|&(name, value)| [(name, value), (name, Value::Void)]);
-        let hashes = lookups.map(|(name, value)| hash_field(&self.seed, name, value));
-        self.candidates.clear();
-        for hash in hashes.chain([UNCONDITIONAL]) {
-            self.candidates.extend(bindings_with(&self.index, hash));
+        self.met.clear();
+        for &(name, value) in &fields.0 {
+            self.met.push(hash_field(&self.seed, name, Value::Void));
+            // A NaN equals nothing, so it meets only the condition of being present.
+            if same(value, value) {
+                self.met.push(hash_field(&self.seed, name, value));
+            }
         }
+        self.met.sort_unstable();
+        self.met.dedup();
+        self.candidates.clear();
+        self.index.find_within(&self.met, &mut self.candidates);
+        steps::count(self.candidates.len());
         self.candidates.sort_unstable();
         self.candidates.dedup();
         for (destination, arguments) in self.candidates.iter().map(|it| &self.bindings[it]) {
@@ -135,15 +145,25 @@ impl<D: Ord + Copy> Headers<D> {
     }
 }
 
-fn bindings_with(index: &BTreeSet<(u64, u64)>, hash: u64) -> impl Iterator<Item = u64> {
-    index.range((hash, 0)..).take_while(move |it| it.0 == hash).map(|it| it.1)
-}
-
-/// Equal for values that are the [`same`]. For a void and for rare types, only the name is hashed.
+/// Equal for values that are the [`same`], and for others only by chance.
 fn hash_field(seed: &HashSeed, name: &[u8], value: Value) -> u64 {
+    let number = |kind: u8, bits: u64| seed.hash_one((name, kind, bits));
+    let bytes = |kind: u8, bytes: &[u8]| seed.hash_one((name, kind, bytes));
+    // Adding zero turns -0.0 into 0.0, which it equals.
+    let float = |value: f64| number(b'd', (value + 0.0).to_bits());
     match value {
-        Value::String(bytes) | Value::Bytes(bytes) => seed.hash_one((name, bytes)),
-        _ => seed.hash_one((name, value.as_integer())),
+        Value::String(it) | Value::Bytes(it) => bytes(b'S', it),
+        Value::Table(it) => bytes(b'F', it.as_bytes()),
+        Value::Array(it) => bytes(b'A', it.as_bytes()),
+        Value::F32(it) => float(it.into()),
+        Value::F64(it) => float(it),
+        Value::Bool(it) => number(b't', it.into()),
+        Value::Timestamp(it) => number(b'T', it),
+        Value::Decimal { scale, digits } => {
+            number(b'D', u64::from(scale) << 32 | u64::from(digits))
+        }
+        Value::Void => number(b'V', 0),
+        integer => number(b'l', integer.as_integer().unwrap_or_default().cast_unsigned()),
     }
 }
 
@@ -175,5 +195,66 @@ fn same(a: Value, b: Value) -> bool {
         (String(a) | Bytes(a), String(b) | Bytes(b)) => a == b,
         (F32(a), F64(b)) | (F64(b), F32(a)) => f64::from(a) == b,
         _ => a.as_integer().map_or(a == b, |a| Some(a) == b.as_integer()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::OwnedArray;
+
+    /// How many bindings are tried for a message, and which match.
+    fn route(headers: &mut Headers<u32>, table: &OwnedTable) -> (usize, Vec<u32>) {
+        let mut found = Vec::new();
+        headers.route(table.view(), &mut found);
+        (headers.candidates.len(), found)
+    }
+
+    #[test]
+    fn only_the_binding_that_matches_is_tried_however_common_its_values() {
+        let kinds: [fn(u32) -> Value<'static>; 5] = [
+            Value::U32,
+            |it| Value::F64(it.into()),
+            |it| Value::F32(it as f32 + 0.5),
+            |it| Value::Timestamp(it.into()),
+            |digits| Value::Decimal { scale: 1, digits },
+        ];
+        for kind in kinds {
+            let table = |number: u32| {
+                OwnedTable::default()
+                    .with("app", kind(number % 10))
+                    .with("kind", kind(number / 10 % 10))
+                    .with("tenant", kind(number / 100 % 10))
+                    .with("urgent", Value::Bool(number >= 1000))
+                    .with("trace", Value::Void)
+            };
+            let mut headers = Headers::new(false, &HashSeed::with_seed(1));
+            (0..2000).for_each(|it| headers.insert(&Rule::new(b"", table(it).view()), it));
+            for number in (0..2000).step_by(37) {
+                assert_eq!(route(&mut headers, &table(number)), (1, [number].into()));
+            }
+        }
+    }
+
+    #[test]
+    fn the_index_tells_values_apart_exactly_as_matching_does() {
+        use Value::*;
+        let arrays = [1, 2].map(|it| OwnedArray::from_iter([I8(it)]));
+        let tables = [1, 2].map(|it| OwnedTable::default().with("a", I8(it)));
+        let mut values = Vec::from([I8(1), I64(1), U8(0), I8(-1), Bool(true), Bool(false), Void]);
+        values.extend([F32(0.0), F64(-0.0), F32(1.0), F64(1.0), F32(0.1), F64(0.1), F64(f64::NAN)]);
+        values.extend([Timestamp(1), String(b"1"), Bytes(b"1"), Decimal { scale: 0, digits: 1 }]);
+        values.extend(arrays.iter().map(|it| Array(it.view())));
+        values.extend(tables.iter().map(|it| Table(it.view())));
+        let table = |value| OwnedTable::default().with("h", value);
+        let mut headers = Headers::new(false, &HashSeed::with_seed(1));
+        for (number, &value) in (0..).zip(&values) {
+            headers.insert(&Rule::new(b"", table(value).view()), number);
+        }
+        for &value in &values {
+            let matching = (0..).zip(&values).filter(|&(_, &it)| it == Void || same(it, value));
+            let expected: Vec<_> = matching.map(|(number, _)| number).collect();
+            assert_eq!(route(&mut headers, &table(value)), (expected.len(), expected), "{value:?}");
+        }
     }
 }

@@ -6,6 +6,7 @@ mod consistent_hash;
 mod direct;
 mod headers;
 mod rule;
+mod subsets;
 mod targets;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use crate::arguments::Arguments;
 use crate::exception::Result;
 use crate::hash::HashSeed;
 use crate::message::Message;
+use crate::steps;
 use consistent_hash::{ConsistentHash, HashInput};
 use direct::Direct;
 use headers::Headers;
@@ -168,6 +170,7 @@ impl<D: Ord + Copy> Router<D> {
     /// Returns how many bindings it removed.
     pub fn unbind_all(&mut self, destination: D) -> usize {
         let rules = self.rules.remove(&destination).unwrap_or_default();
+        steps::count(rules.len());
         rules.iter().for_each(|rule| self.unindex(destination, rule));
         rules.len()
     }
@@ -207,7 +210,10 @@ impl<D: Ord + Copy> Router<D> {
             Index::Direct(direct) => {
                 by_each_key(message, found, |key, found| direct.route(key, found))
             }
-            Index::Fanout => found.extend(self.rules.keys()),
+            Index::Fanout => {
+                steps::count(self.rules.len());
+                found.extend(self.rules.keys())
+            }
             Index::Topic(topic) => {
                 by_each_key(message, found, |key, found| topic.route(key, found))
             }
@@ -234,6 +240,7 @@ fn by_each_key<D: Ord>(
             max_found = max_found.max(2 * distinct.len());
             found.extend(distinct);
         }
+        steps::count(1);
         route(key, found);
     });
 }

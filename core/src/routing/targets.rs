@@ -2,6 +2,8 @@
 
 use alloc::collections::BTreeMap;
 
+use crate::steps;
+
 /// Counts the bindings of each destination: they may share a key and differ in their arguments.
 #[derive(Debug)]
 pub(super) struct Targets<D>(BTreeMap<D, usize>);
@@ -30,6 +32,6 @@ impl<D: Ord + Copy> Targets<D> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = D> {
-        self.0.keys().copied()
+        self.0.keys().copied().inspect(|_| steps::count(1))
     }
 }

@@ -11,6 +11,7 @@ use slotmap::SlotMap;
 
 use super::targets::Targets;
 use crate::hash::{self, HashMap, HashSeed};
+use crate::steps;
 
 slotmap::new_key_type! { struct NodeId; }
 
@@ -162,6 +163,7 @@ impl<D: Ord + Copy> Topic<D> {
         {
             self.nodes[id].reached_at = self.step;
             self.reached.push(id);
+            steps::count(1);
             next = self.nodes[id].any_words;
         }
     }

@@ -235,6 +235,10 @@ impl fmt::Debug for Table<'_> {
 pub struct Array<'a>(&'a [u8]);
 
 impl<'a> Array<'a> {
+    pub(crate) fn as_bytes(self) -> &'a [u8] {
+        self.0
+    }
+
     pub fn iter(self) -> impl Iterator<Item = Value<'a>> + Clone {
         let mut reader = Reader::new(self.0);
         core::iter::from_fn(move || {
