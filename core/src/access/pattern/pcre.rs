@@ -12,29 +12,58 @@ use core::array;
 use fancy_regex::{BytesMode, Error, Regex, RegexBuilder};
 
 use super::limits::{MAX_COMPILED_BYTES, MAX_STEPS, TooManySteps};
+use super::shape;
 
 const MAX_INSTRUCTIONS: usize = 20_000;
 
 type Result<T = ()> = core::result::Result<T, String>;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) struct Expression {
     usual: Regex,
-    /// `$` also matches before a last line break. Saying so takes look-ahead, which is slower,
-    /// so only names that end in one use this form.
-    before_line_break: Option<Regex>,
+    line_break: LineBreak,
+}
+
+/// How to match a name that ends in a line break, since `$` also matches before that.
+#[derive(Debug)]
+enum LineBreak {
+    /// There is no `$`.
+    AsUsual,
+    /// The usual form is tried with the line break and without.
+    Optional,
+    /// By a form with look-ahead, which is larger and slower.
+    Exact(Box<Regex>),
 }
 
 impl Expression {
     pub fn new(text: &str) -> Result<Self> {
         let (usual, exact) = (Rewriter::run(text, false)?, Rewriter::run(text, true)?);
-        let before_line_break = (exact != usual).then(|| compile(&exact));
-        Ok(Self { usual: compile(&usual)?, before_line_break: before_line_break.transpose()? })
+        let line_break = if exact == usual {
+            Ok(LineBreak::AsUsual)
+        } else if shape::looks_ahead_only_at_the_end(text) {
+            Ok(LineBreak::Optional)
+        } else {
+            compile(&exact).map(|it| LineBreak::Exact(it.into()))
+        };
+        Ok(Self { usual: compile(&usual)?, line_break: line_break? })
+    }
+
+    /// As [`new`](Self::new), without its shortcut.
+    #[cfg(test)]
+    pub fn exact(text: &str) -> Result<Self> {
+        let line_break = LineBreak::Exact(compile(&Rewriter::run(text, true)?)?.into());
+        Ok(Self { usual: compile(&Rewriter::run(text, false)?)?, line_break })
     }
 
     pub fn matches(&self, name: &[u8]) -> core::result::Result<bool, TooManySteps> {
-        let exact = self.before_line_break.as_ref().filter(|_| name.ends_with(b"\n"));
-        exact.unwrap_or(&self.usual).is_match(name).map_err(|_| TooManySteps)
+        let matches = |form: &Regex, name: &[u8]| form.is_match(name).map_err(|_| TooManySteps);
+        match (&self.line_break, name.strip_suffix(b"\n")) {
+            (LineBreak::AsUsual, _) | (_, None) => matches(&self.usual, name),
+            (LineBreak::Optional, Some(line)) => {
+                Ok(matches(&self.usual, line)? || matches(&self.usual, name)?)
+            }
+            (LineBreak::Exact(form), Some(_)) => matches(form, name),
+        }
     }
 }
 

@@ -12,10 +12,10 @@ use super::limits::MAX_COMPILED_BYTES;
 
 const NOT_AHEAD: &str = "(?!";
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) struct Expression(Vec<Branch>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 struct Branch {
     wanted: Regex,
     unwanted: Vec<Regex>,

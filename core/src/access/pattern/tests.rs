@@ -1,7 +1,12 @@
 use alloc::string::String;
 
-use super::{Pattern, TooManySteps};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::{Expression, Pattern, TooManySteps, pcre, shape};
 use crate::host::manage::PatternSyntax::{self, Pcre, Rust};
+use crate::testing::seeded;
 
 #[track_caller]
 fn assert_separates(syntax: PatternSyntax, pattern: &str, yes: &str, no: &str) {
@@ -108,4 +113,59 @@ fn a_match_ends_at_the_bound_on_steps() {
     assert_eq!(pattern.try_matches(b"aaaa"), Ok(true));
     let name = String::from("a").repeat(60) + "!";
     assert_eq!(pattern.try_matches(name.as_bytes()), Err(TooManySteps));
+}
+
+#[test]
+fn the_literal_prefix_is_what_every_match_starts_with() {
+    for (pattern, prefix) in [
+        (r"^orders\.eu-\w+$", "orders.eu-"),
+        (r"^orders\.(eu|us)[|)]", "orders."),
+        (r"\Aorders$", "orders"),
+        ("^orders?", "order"),
+        ("^orders(?#plural)?", "order"),
+        ("^orders|jobs", ""),
+        ("^orders[(]|jobs", ""),
+        ("(?i)^orders", ""),
+        ("orders", ""),
+    ] {
+        assert_eq!(shape::literal_prefix(pattern), prefix.as_bytes(), "{pattern}");
+    }
+}
+
+#[test]
+fn usual_expressions_need_no_second_form_for_a_line_break() {
+    for pattern in [r"^app-\w{1,20}\.[\w-]+$", r"^(amq\.gen.*|amq\.default)$", "^a$|^b$", "^$"] {
+        assert!(shape::looks_ahead_only_at_the_end(pattern), "{pattern}");
+    }
+}
+
+/// Parts of expressions, with spaces between them. The common ones are repeated.
+const PARTS: &str = r"a a a b b A - \. . .* | | $ $ $ ^ ? * + {0} {0,1} {,1} *+ ?? ( ) (a|b) (a|) (?:a|b)
+    (b$) (a$|b) (?i) (?m) (?s) (?x) (?#c) (?#() # (?!a) (?!$) (?=\s) (?>\s*) [ab] [^a] [(] [)] [|] []|]
+    [[:alpha:](] [ ] \( \) \| \$ \Q \E \Q(\E \c( \w \s \s* \W \b \B \z \Z \n \< \x61 \x{61} é";
+
+fn expression() -> impl Strategy<Value = String> {
+    let parts = PARTS.split_whitespace().chain([" ", "\n"]).collect::<alloc::vec::Vec<_>>();
+    (select(&["^", "^a", "^ab", r"\Aa", ""]), vec(select(parts), 0..5), select(&["", "$"]))
+        .prop_map(|(start, parts, end)| [start, &parts.concat(), end].concat())
+}
+
+proptest! {
+    #![proptest_config(seeded(6000))]
+
+    #[test]
+    fn shortcuts_change_no_outcome(
+        text in expression(),
+        names in vec(vec(select(&["a", "a", "b", "b", "A", "-", ".", "(", "\n", "é"]), 0..4), 30),
+    ) {
+        let exact = pcre::Expression::exact(&text).map(|it| Expression::Pcre(it.into()));
+        for (syntax, engine) in [(Pcre, exact), (Rust, Expression::new(Rust, &text))] {
+            let Ok(engine) = engine else { continue };
+            let pattern = Pattern::in_syntax(syntax, &text).unwrap();
+            for name in names.iter().flat_map(|it| [it.concat(), it.concat() + "\n"]) {
+                let outcome = pattern.try_matches(name.as_bytes());
+                prop_assert_eq!(outcome, engine.matches(name.as_bytes()), "{:?} {:?}", syntax, name);
+            }
+        }
+    }
 }
