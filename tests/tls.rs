@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 use std::sync::Arc;
 
 use lapin::options::{BasicGetOptions, BasicPublishOptions};
@@ -17,7 +18,9 @@ use rustls::{
     SupportedProtocolVersion,
 };
 
-use crate::harness::{Authority, Client, Identity, Server, TIMEOUT, body, failure};
+use crate::harness::{
+    Authority, BINARY, Client, Identity, Server, TIMEOUT, body, failure, wait_until,
+};
 
 fn serve(authority: &Authority, more: &[&str]) -> Server {
     let (cert, key) = (authority.path("cert.pem"), authority.path("key.pem"));
@@ -200,4 +203,68 @@ async fn external_logs_in_the_user_that_the_certificate_names() {
     let connection = connect(&server, &authority, Some(authority.issue("app")), external).await;
     round_trip(&connection.unwrap(), b"no password").await;
     server.log_line("opened: user \"app\"");
+}
+
+#[test]
+fn silent_and_half_sent_hellos_delay_neither_a_handshake_nor_the_exit() {
+    let authority = Authority::named("ca");
+    let mut server = serve(&authority, &["--handshake-timeout", "1h"]);
+    let connect = || TcpStream::connect(server.address_for("amqps")).unwrap();
+    let mut idle: Vec<_> = (0..100).map(|_| connect()).collect();
+    idle.iter_mut().step_by(2).for_each(|it| it.write_all(&[22, 3, 1, 1, 0, 1]).unwrap());
+    assert_eq!(exchange(&server, "amqps", &authority, GET).unwrap(), PROTOCOL_HEADER);
+    server.wait_until_asleep();
+    server.signal("TERM");
+    assert!(server.wait_for_exit().success());
+}
+
+#[test]
+fn bytes_in_one_segment_with_the_end_of_the_handshake_are_read() {
+    let authority = Authority::named("ca");
+    let server = serve(&authority, &["--handshake-timeout", "1h"]);
+    let config = trusting(&authority, &[&rustls::version::TLS13]).with_no_client_auth();
+    let mut stream = open(&server, "amqps", config.into()).unwrap();
+    stream.conn.writer().write_all(PROTOCOL_HEADER).unwrap();
+    stream.conn.write_tls(&mut stream.sock).unwrap();
+    while stream.conn.is_handshaking() {
+        assert!(stream.conn.read_tls(&mut stream.sock).unwrap() > 0);
+        stream.conn.process_new_packets().unwrap();
+    }
+    let mut rest = Vec::new();
+    while stream.conn.wants_write() {
+        stream.conn.write_tls(&mut rest).unwrap();
+    }
+    stream.sock.write_all(&rest).unwrap();
+    let mut start = [0; 11];
+    stream.read_exact(&mut start).unwrap();
+    assert_eq!(start[7..], [0, 10, 0, 10], "connection.start");
+}
+
+#[test]
+fn only_a_broker_with_an_amqps_listener_has_the_handshake_thread() {
+    let has_thread = |server: &Server| {
+        let mut threads = fs::read_dir(format!("/proc/{}/task", server.id())).unwrap();
+        threads.any(|it| fs::read(it.unwrap().path().join("comm")).unwrap() == b"tls\n")
+    };
+    let server = serve(&Authority::named("ca"), &[]);
+    wait_until("the thread has its name", || has_thread(&server));
+    assert!(!has_thread(&Server::start()));
+}
+
+#[test]
+fn unfinished_handshakes_count_against_the_limit_on_connections() {
+    let authority = Authority::named("ca");
+    let (cert, key) = (authority.path("cert.pem"), authority.path("key.pem"));
+    let server = Server::spawn(
+        Command::new("sh")
+            .args(["-c", "ulimit -n 100 && exec \"$@\"", "sh", BINARY, "--in-memory", "--no-http"])
+            .args(["--tls-listen", "127.0.0.1:0", "--tls-cert", &cert, "--tls-key", &key]),
+    );
+    let idle = server.open_descriptors();
+    let connect = |_| TcpStream::connect(server.address_for("amqps")).unwrap();
+    let silent: Vec<_> = (0..76).map(connect).collect();
+    server.log_line("allows only 75 connections");
+    drop(silent);
+    server.wait_for_descriptors(idle);
+    assert_eq!(exchange(&server, "amqps", &authority, GET).unwrap(), PROTOCOL_HEADER);
 }

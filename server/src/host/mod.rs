@@ -7,6 +7,8 @@
 
 mod acceptor;
 mod clock;
+#[cfg(feature = "tls")]
+mod handshakes;
 mod listener;
 mod liveness;
 #[cfg(feature = "cli")]
@@ -33,6 +35,8 @@ use tracing::{info, warn};
 
 use self::acceptor::Acceptor;
 use self::clock::Clock;
+#[cfg(feature = "tls")]
+use self::handshakes::Handshakes;
 pub(crate) use self::listener::{Endpoint, Listener};
 #[cfg(feature = "cli")]
 pub(crate) use self::memory::allowed_memory_bytes;
@@ -40,7 +44,7 @@ pub(crate) use self::offline::run_offline;
 use self::recorded::RecordedBroker;
 pub(crate) use self::recording_file::RecordingOptions;
 use self::socket::Received;
-use self::sockets::Sockets;
+use self::sockets::{Refusal, Sockets};
 pub(crate) use self::stopper::Stopper;
 use self::storage::Storage;
 use self::stream::Stream;
@@ -102,7 +106,7 @@ pub(crate) struct Host {
     poll: Poll,
     acceptor: Acceptor,
     #[cfg(feature = "tls")]
-    tls: Option<Arc<crate::tls::Tls>>,
+    handshakes: Option<Handshakes>,
     sockets: Sockets,
     stopper: Stopper,
     storage: Option<Storage>,
@@ -121,9 +125,12 @@ impl Host {
         Ok(Self {
             broker: RecordedBroker::new(parts.config, random_seed()?, parts.recording.as_ref())?,
             clock: Clock::start(),
-            acceptor: Acceptor::new(parts.listeners, poll.registry(), LISTENERS)?,
             #[cfg(feature = "tls")]
-            tls: parts.tls,
+            handshakes: (parts.tls)
+                .filter(|_| parts.listeners.iter().any(|it| it.protocol == Protocol::Amqps))
+                .map(|tls| Handshakes::start(tls, waker.clone()))
+                .transpose()?,
+            acceptor: Acceptor::new(parts.listeners, poll.registry(), LISTENERS)?,
             sockets: Sockets::new(parts.host_stats.clone()),
             host_stats: parts.host_stats,
             stopper: Stopper::new(waker.clone()),
@@ -214,6 +221,8 @@ impl Host {
             self.accept();
             self.take_requests();
         }
+        #[cfg(feature = "tls")]
+        self.take_handshakes();
         self.read_all(buffer);
         // Replies come after reads, so that the batch which follows a sync takes all that has come.
         self.take_disk_replies();
@@ -285,33 +294,62 @@ impl Host {
             else {
                 return;
             };
-            let stream = self.wrap(tcp, protocol).map_err(Into::into);
-            match stream.and_then(|stream| self.sockets.admit(stream, self.poll.registry())) {
+            match self.open(tcp, protocol) {
                 Ok(connection) => self.handle(Input::Opened { connection, peer }),
                 Err(refusal) => warn!("connection {peer} refused: {refusal}"),
             }
         }
     }
 
-    fn wrap(&self, tcp: TcpStream, protocol: Protocol) -> io::Result<Stream> {
+    fn open(&mut self, tcp: TcpStream, protocol: Protocol) -> Result<ConnectionId, Refusal> {
+        let connection = self.sockets.reserve(&tcp)?;
         match protocol {
             #[cfg(feature = "tls")]
             Protocol::Amqps => {
-                let tls = self.tls.as_ref().expect("a TLS listener comes with certificates");
-                Ok(Stream { tcp, tls: Some(tls.begin_session().map_err(io::Error::other)?.into()) })
+                let handshakes = self.handshakes.as_ref();
+                handshakes.expect("a TLS listener comes with certificates").begin(connection, tcp);
             }
-            _ => Ok(Stream::plain(tcp)),
+            _ => (self.sockets.admit(connection, Stream::plain(tcp), None, self.poll.registry()))
+                .inspect_err(|_| self.sockets.remove(connection))?,
         }
+        Ok(connection)
+    }
+
+    #[cfg(feature = "tls")]
+    fn take_handshakes(&mut self) {
+        let Some(handshakes) = &self.handshakes else { return };
+        for (connection, outcome) in handshakes.take_outcomes() {
+            if !self.sockets.is_reserved(connection) {
+                continue;
+            }
+            let users = outcome.and_then(|(stream, handshake)| {
+                let (details, registry) = (Some(handshake.details), self.poll.registry());
+                self.sockets.admit(connection, stream, details, registry).ok()?;
+                Some(handshake.users)
+            });
+            if let Some(users) = users {
+                users.iter().for_each(|user| self.handle(Input::Identified { connection, user }));
+            } else {
+                self.sockets.remove(connection);
+                self.handle(Input::Lost { connection });
+            }
+        }
+    }
+
+    fn close(&mut self, connection: ConnectionId) {
+        #[cfg(feature = "tls")]
+        if let Some(handshakes) = &self.handshakes
+            && self.sockets.is_reserved(connection)
+        {
+            handshakes.cancel(connection);
+            return self.sockets.remove(connection);
+        }
+        self.sockets.close(connection, self.clock.monotonic_ms());
     }
 
     /// Returns how many bytes the core was given.
     fn read(&mut self, connection: ConnectionId, buffer: &mut [u8]) -> usize {
-        let received = self.sockets.read(connection, buffer);
-        #[cfg(feature = "tls")]
-        for user in self.sockets.take_identity(connection).into_iter().flatten() {
-            self.handle(Input::Identified { connection, user: &user });
-        }
-        match received {
+        match self.sockets.read(connection, buffer) {
             Received::Nothing => {}
             Received::Bytes(bytes) => {
                 self.handle(Input::Received { connection, bytes });
@@ -346,9 +384,7 @@ impl Host {
                 Action::Write(connection) => self.sockets.set_has_output(connection, true),
                 Action::PauseReading(connection) => self.sockets.set_paused(connection, true),
                 Action::ResumeReading(connection) => self.sockets.set_paused(connection, false),
-                Action::Close(connection) => {
-                    self.sockets.close(connection, self.clock.monotonic_ms())
-                }
+                Action::Close(connection) => self.close(connection),
                 Action::CheckPassword { connection, password, hash, .. } => {
                     let valid = password::is_valid(hash.as_ref(), password.expose());
                     password_results.push(Input::PasswordChecked { connection, valid });
@@ -362,7 +398,9 @@ impl Host {
                 Action::Ready => {}
                 Action::Failed(failure) => self.failure = Some(failure),
                 Action::Log(event) => self.log(&event),
-                Action::Stopped => self.phase = Phase::Stopped,
+                Action::Stopped => {
+                    self.phase = Phase::Stopped;
+                }
                 unknown => unreachable!("the host does not know how to do {unknown:?}"),
             }
         }

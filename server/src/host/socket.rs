@@ -47,8 +47,9 @@ impl Socket {
         stream.tcp.set_nodelay(true)?;
         liveness::configure(&stream.tcp)?;
         Ok(Self {
+            // What came right behind a TLS handshake is in the session, where a poll cannot see it.
+            readable: !stream.is_plain(),
             stream,
-            readable: false,
             writable: false,
             hung_up: false,
             lingering: false,

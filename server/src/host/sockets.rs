@@ -1,18 +1,19 @@
 //! Every client's socket, and the list of those with work to do. An idle socket is never visited.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::{io, mem};
 
 use leveret_core::ConnectionId;
 use mio::event::Event;
+use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use tracing::warn;
 
 use super::liveness::{self, Peer};
 use super::socket::{Received, Socket};
 use super::stream::Stream;
-use crate::host_stats::{HostStats, SocketInfo};
+use crate::host_stats::{HostStats, SocketInfo, TlsDetails};
 
 /// How long a peer has to read its last bytes and hang up, once the core has closed its connection.
 const LINGER_MS: u64 = 2_000;
@@ -37,6 +38,8 @@ struct Entry {
 /// Calls about a socket that has gone do nothing.
 pub(super) struct Sockets {
     entries: HashMap<ConnectionId, Entry>,
+    /// Connections that count against the limit, but whose sockets are still in a TLS handshake.
+    reserved: HashSet<ConnectionId>,
     host_stats: Arc<HostStats>,
     next_token: usize,
     /// Between turns, exactly the sockets that have work.
@@ -51,6 +54,7 @@ impl Sockets {
     pub fn new(host_stats: Arc<HostStats>) -> Self {
         Self {
             entries: HashMap::new(),
+            reserved: HashSet::new(),
             host_stats,
             next_token: 0,
             ready: Vec::new(),
@@ -63,22 +67,42 @@ impl Sockets {
         self.entries.is_empty()
     }
 
-    pub fn admit(
-        &mut self,
-        mut stream: Stream,
-        registry: &Registry,
-    ) -> Result<ConnectionId, Refusal> {
-        if self.entries.len() >= self.host_stats.max_connections {
+    /// Gives a new client its id and its place within the limit.
+    pub fn reserve(&mut self, tcp: &TcpStream) -> Result<ConnectionId, Refusal> {
+        if self.entries.len() + self.reserved.len() >= self.host_stats.max_connections {
             return Err(Refusal::Full(self.host_stats.max_connections));
         }
-        let token = Token(self.next_token);
+        let id = id_of(Token(self.next_token));
         self.next_token += 1;
-        let socket_info = SocketInfo { local: stream.tcp.local_addr()?, tls: None };
-        registry.register(&mut stream.tcp, token, Interest::READABLE | Interest::WRITABLE)?;
+        self.host_stats.note_opened(id, SocketInfo { local: tcp.local_addr()?, tls: None });
+        self.reserved.insert(id);
+        Ok(id)
+    }
+
+    #[cfg(feature = "tls")]
+    pub fn is_reserved(&self, id: ConnectionId) -> bool {
+        self.reserved.contains(&id)
+    }
+
+    /// Puts a socket in the place that was reserved for it.
+    pub fn admit(
+        &mut self,
+        id: ConnectionId,
+        mut stream: Stream,
+        tls: Option<TlsDetails>,
+        registry: &Registry,
+    ) -> io::Result<()> {
+        if let Some(tls) = tls {
+            let local = stream.tcp.local_addr()?;
+            self.host_stats.note_opened(id, SocketInfo { local, tls: Some(tls.into()) });
+        }
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        registry.register(&mut stream.tcp, Token(id.0 as usize), interest)?;
         let entry = Entry { socket: Socket::new(stream)?, listed: false, watched: false };
-        self.entries.insert(id_of(token), entry);
-        self.host_stats.note_opened(id_of(token), socket_info);
-        Ok(id_of(token))
+        self.entries.insert(id, entry);
+        self.reserved.remove(&id);
+        self.update(id, |_| {});
+        Ok(())
     }
 
     pub fn note(&mut self, event: &Event) {
@@ -130,25 +154,16 @@ impl Sockets {
         received
     }
 
-    /// The names in the client's certificate, once, when its TLS handshake is complete.
-    #[cfg(feature = "tls")]
-    pub fn take_identity(&mut self, id: ConnectionId) -> Option<Vec<String>> {
-        let handshake = self.entries.get_mut(&id)?.socket.stream.take_handshake()?;
-        let socket_info =
-            SocketInfo { tls: Some(handshake.details.into()), ..self.host_stats.socket_info(id)? };
-        self.host_stats.note_opened(id, socket_info);
-        Some(handshake.users)
-    }
-
     /// Hangs up on every client.
     pub fn drop_all(&mut self) -> Vec<ConnectionId> {
-        let ids: Vec<_> = self.entries.keys().copied().collect();
+        let ids: Vec<_> = self.entries.keys().chain(&self.reserved).copied().collect();
         ids.iter().for_each(|&id| self.remove(id));
         ids
     }
 
-    fn remove(&mut self, id: ConnectionId) {
-        if self.entries.remove(&id).is_some() {
+    /// Drops a socket, or frees the place that was reserved for it.
+    pub fn remove(&mut self, id: ConnectionId) {
+        if self.entries.remove(&id).is_some() || self.reserved.remove(&id) {
             self.host_stats.note_closed(id);
         }
     }

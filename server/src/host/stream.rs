@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use mio::net::TcpStream;
 
 #[cfg(feature = "tls")]
-use crate::tls::{Handshake, Session};
+use crate::tls::Session;
 
 pub(super) struct Stream {
     pub tcp: TcpStream,
@@ -71,10 +71,5 @@ impl Stream {
         }
         self.flush()?;
         self.tcp.shutdown(Shutdown::Write)
-    }
-
-    #[cfg(feature = "tls")]
-    pub fn take_handshake(&mut self) -> Option<Handshake> {
-        self.tls.as_mut()?.take_handshake()
     }
 }

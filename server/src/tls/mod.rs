@@ -27,7 +27,7 @@ pub(crate) use self::files::authorities;
 pub(crate) use self::files::{certificates, private_key};
 pub(crate) use self::identity::NameField;
 pub(crate) use self::provider::provider;
-pub(crate) use self::session::{Handshake, Session};
+pub(crate) use self::session::{Handshake, Progress, Session};
 
 #[derive(Debug)]
 pub(crate) struct Options {

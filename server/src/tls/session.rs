@@ -22,10 +22,20 @@ pub(crate) struct Handshake {
     pub users: Vec<String>,
 }
 
+/// How far a handshake has come.
+pub(crate) enum Progress {
+    /// It cannot go on until the socket is ready again.
+    Blocked,
+    /// It may be able to go on at once.
+    Advanced,
+    /// The session may have input to read and output to flush already.
+    Complete(Handshake),
+    Failed,
+}
+
 pub(crate) struct Session {
     connection: ServerConnection,
-    /// Until the handshake has been reported.
-    user_from: Option<NameField>,
+    user_from: NameField,
     has_failed: bool,
 }
 
@@ -35,7 +45,7 @@ impl Session {
         user_from: NameField,
     ) -> Result<Self, rustls::Error> {
         let connection = ServerConnection::new(config)?;
-        Ok(Self { connection, user_from: Some(user_from), has_failed: false })
+        Ok(Self { connection, user_from, has_failed: false })
     }
 
     pub fn read(&mut self, stream: &mut TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
@@ -45,20 +55,42 @@ impl Session {
                 Err(_) => return Ok(0),
                 result => return result,
             }
-            self.connection.read_tls(stream)?;
-            if let Err(error) = self.connection.process_new_packets() {
-                self.has_failed = true;
-                let peer = stream.peer_addr().map_or("?".into(), |peer| peer.to_string());
-                match error {
-                    rustls::Error::InvalidCertificate(CertificateError::Other(cause)) => {
-                        warn!("connection {peer} failed in TLS: invalid peer certificate: {cause}");
-                    }
-                    error => warn!("connection {peer} failed in TLS: {error}"),
-                }
-                // The connection ends either way, so the TLS alert gets one try.
-                _ = self.flush(stream);
-            }
+            self.receive(stream)?;
         }
+    }
+
+    /// Reads from the socket once, and answers.
+    pub fn advance_handshake(&mut self, stream: &mut TcpStream) -> Progress {
+        match self.flush(stream).and_then(|()| self.receive(stream)) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Progress::Blocked,
+            Err(error) if error.kind() == ErrorKind::Interrupted => Progress::Advanced,
+            Ok(0) | Err(_) => Progress::Failed,
+            Ok(_) if self.has_failed => Progress::Failed,
+            Ok(_) if self.connection.is_handshaking() => {
+                // The answer must not wait for the next turn, which also finds any error again.
+                _ = self.flush(stream);
+                Progress::Advanced
+            }
+            Ok(_) => self.handshake().map_or(Progress::Failed, Progress::Complete),
+        }
+    }
+
+    /// Reads from the socket once, and returns how many bytes came.
+    fn receive(&mut self, stream: &mut TcpStream) -> io::Result<usize> {
+        let count = self.connection.read_tls(stream)?;
+        if let Err(error) = self.connection.process_new_packets() {
+            self.has_failed = true;
+            let peer = stream.peer_addr().map_or("?".into(), |peer| peer.to_string());
+            match error {
+                rustls::Error::InvalidCertificate(CertificateError::Other(cause)) => {
+                    warn!("connection {peer} failed in TLS: invalid peer certificate: {cause}");
+                }
+                error => warn!("connection {peer} failed in TLS: {error}"),
+            }
+            // The connection ends either way, so the TLS alert gets one try.
+            _ = self.flush(stream);
+        }
+        Ok(count)
     }
 
     /// Takes plaintext only once all that it took before has gone, so it holds 64 KiB at most.
@@ -82,9 +114,7 @@ impl Session {
         self.connection.send_close_notify();
     }
 
-    /// Gives something once, as soon as the handshake is complete.
-    pub fn take_handshake(&mut self) -> Option<Handshake> {
-        let user_from = self.user_from.take_if(|_| !self.connection.is_handshaking())?;
+    fn handshake(&self) -> Option<Handshake> {
         let first = self.connection.peer_certificates().and_then(<[_]>::first);
         let certificate = first.and_then(|der| Certificate::from_der(der).ok());
         let signed = certificate.as_ref().map(Certificate::tbs_certificate);
@@ -97,7 +127,7 @@ impl Session {
             peer_subject: signed.map(|it| subject::as_in_rabbitmq(it.subject())),
             peer_issuer: signed.map(|it| subject::as_in_rabbitmq(it.issuer())),
         };
-        let users = certificate.map(|it| user_from.of(&it)).unwrap_or_default();
+        let users = certificate.map(|it| self.user_from.of(&it)).unwrap_or_default();
         Some(Handshake { details, users })
     }
 }

@@ -1,0 +1,164 @@
+//! TLS handshakes, on a thread of their own, because one signature can take milliseconds.
+//!
+//! The core knows such a connection from the moment that it is accepted, so the handshake timeout
+//! and a shutdown are the core's, as for any other. The thread has no timers. It takes the sockets
+//! in turn, one read each, and never waits for any one of them.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{self, ErrorKind};
+use std::mem;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use leveret_core::ConnectionId;
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token, Waker};
+
+use super::stream::Stream;
+use crate::tls::{Handshake, Progress, Session, Tls};
+
+const EVENTS_PER_POLL: usize = 1024;
+// Every other token is the id of a connection.
+const WAKER: Token = Token(usize::MAX);
+
+/// `None` if the handshake failed, and the socket is closed.
+pub(super) type Outcome = Option<(Stream, Handshake)>;
+
+enum Command {
+    Begin(ConnectionId, TcpStream),
+    Cancel(ConnectionId),
+    Stop,
+}
+
+/// The thread as the loop sees it. Dropping this ends the thread, and closes its sockets.
+pub(super) struct Handshakes {
+    commands: Sender<Command>,
+    waker: Waker,
+    outcomes: Receiver<(ConnectionId, Outcome)>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Handshakes {
+    /// `loop_waker` is woken after each outcome.
+    pub fn start(tls: Arc<Tls>, loop_waker: Arc<Waker>) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        let waker = Waker::new(poll.registry(), WAKER)?;
+        let ((commands, inbox), (outbox, outcomes)) = (mpsc::channel(), mpsc::channel());
+        let (clients, ready) = Default::default();
+        let worker = Worker { tls, poll, clients, ready, outbox, loop_waker };
+        let thread = thread::Builder::new().name("tls".into()).spawn(move || worker.run(&inbox))?;
+        Ok(Self { commands, waker, outcomes, thread: Some(thread) })
+    }
+
+    pub fn begin(&self, id: ConnectionId, tcp: TcpStream) {
+        self.send(Command::Begin(id, tcp));
+    }
+
+    /// Closes the socket. Its outcome may be on its way already.
+    pub fn cancel(&self, id: ConnectionId) {
+        self.send(Command::Cancel(id));
+    }
+
+    pub fn take_outcomes(&self) -> Vec<(ConnectionId, Outcome)> {
+        self.outcomes.try_iter().collect()
+    }
+
+    fn send(&self, command: Command) {
+        self.commands.send(command).expect("the thread runs until it is told to stop");
+        self.waker.wake().expect("the waker is open for as long as it is held");
+    }
+}
+
+impl Drop for Handshakes {
+    fn drop(&mut self) {
+        // A thread that panicked has said so itself.
+        if self.commands.send(Command::Stop).is_ok() && self.waker.wake().is_ok() {
+            self.thread.take().map(JoinHandle::join);
+        }
+    }
+}
+
+struct Client {
+    tcp: TcpStream,
+    session: Box<Session>,
+    /// Whether `Worker::ready` has this client.
+    listed: bool,
+}
+
+struct Worker {
+    tls: Arc<Tls>,
+    poll: Poll,
+    clients: HashMap<ConnectionId, Client>,
+    /// Those that may be able to go on, in the order of their turns.
+    ready: VecDeque<ConnectionId>,
+    outbox: Sender<(ConnectionId, Outcome)>,
+    loop_waker: Arc<Waker>,
+}
+
+impl Worker {
+    fn run(mut self, inbox: &Receiver<Command>) {
+        let mut events = Events::with_capacity(EVENTS_PER_POLL);
+        loop {
+            let timeout = (!self.ready.is_empty()).then_some(Duration::ZERO);
+            match self.poll.poll(&mut events, timeout) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                result => result.expect("the poll is open"),
+            }
+            for event in events.iter().filter(|it| it.token() != WAKER) {
+                self.list(ConnectionId(event.token().0 as u64));
+            }
+            // Commands come before every turn, so no signature is made for a client that has timed out.
+            for command in inbox.try_iter() {
+                match command {
+                    Command::Begin(id, tcp) => {
+                        if self.begin(id, tcp).is_err() {
+                            self.report(id, None);
+                        }
+                    }
+                    Command::Cancel(id) => drop(self.clients.remove(&id)),
+                    Command::Stop => return,
+                }
+            }
+            if let Some(id) = self.ready.pop_front() {
+                self.advance(id);
+            }
+        }
+    }
+
+    fn begin(&mut self, id: ConnectionId, mut tcp: TcpStream) -> io::Result<()> {
+        let session = self.tls.begin_session().map_err(io::Error::other)?.into();
+        tcp.set_nodelay(true)?;
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        self.poll.registry().register(&mut tcp, Token(id.0 as usize), interest)?;
+        self.clients.insert(id, Client { tcp, session, listed: false });
+        Ok(())
+    }
+
+    fn list(&mut self, id: ConnectionId) {
+        if self.clients.get_mut(&id).is_some_and(|it| !mem::replace(&mut it.listed, true)) {
+            self.ready.push_back(id);
+        }
+    }
+
+    fn advance(&mut self, id: ConnectionId) {
+        let Some(client) = self.clients.get_mut(&id) else { return };
+        client.listed = false;
+        let handshake = match client.session.advance_handshake(&mut client.tcp) {
+            Progress::Blocked => return,
+            Progress::Advanced => return self.list(id),
+            Progress::Complete(handshake) => Some(handshake),
+            Progress::Failed => None,
+        };
+        let Client { mut tcp, session, .. } = self.clients.remove(&id).expect("it was just found");
+        let handshake = handshake.filter(|_| self.poll.registry().deregister(&mut tcp).is_ok());
+        self.report(id, handshake.map(|it| (Stream { tcp, tls: Some(session) }, it)));
+    }
+
+    fn report(&self, id: ConnectionId, outcome: Outcome) {
+        if self.outbox.send((id, outcome)).is_ok() {
+            self.loop_waker.wake().expect("the waker is open for as long as it is held");
+        }
+    }
+}
