@@ -1,13 +1,14 @@
 //! What the host knows about itself and the core does not, for other threads to read.
 //!
-//! The loop writes here when a connection opens or closes and a disk thread after a sync, never for
-//! a message.
+//! The loop writes here when a connection opens or closes and a disk thread around a request,
+//! never for a message.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use leveret_core::ConnectionId;
@@ -29,6 +30,8 @@ pub(crate) struct HostStats {
     pub max_connections: usize,
     sockets: Mutex<HashMap<ConnectionId, SocketInfo>>,
     syncs: Mutex<Histogram>,
+    /// When each disk thread began the request that it is carrying out.
+    disk_requests: Mutex<HashMap<ThreadId, Instant>>,
     faults: Mutex<BTreeMap<Fault, u64>>,
 }
 
@@ -127,6 +130,7 @@ impl HostStats {
             max_connections,
             sockets: Mutex::default(),
             syncs: Mutex::default(),
+            disk_requests: Mutex::default(),
             faults: Mutex::default(),
         }
     }
@@ -173,6 +177,20 @@ impl HostStats {
 
     pub fn note_closed(&self, connection: ConnectionId) {
         lock(&self.sockets).remove(&connection);
+    }
+
+    /// How long the oldest disk request that is under way has taken so far.
+    pub fn longest_disk_request(&self) -> Duration {
+        lock(&self.disk_requests).values().map(Instant::elapsed).max().unwrap_or_default()
+    }
+
+    /// Notes that this thread is at a disk request for as long as `carry_out` runs.
+    pub fn during_disk_request<T>(&self, carry_out: impl FnOnce() -> T) -> T {
+        let thread = thread::current().id();
+        lock(&self.disk_requests).insert(thread, Instant::now());
+        let outcome = carry_out();
+        lock(&self.disk_requests).remove(&thread);
+        outcome
     }
 
     pub fn note_sync(&self, took: Duration) {

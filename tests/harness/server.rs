@@ -62,15 +62,20 @@ impl Server {
         )
     }
 
-    pub fn spawn(command: &mut Command) -> Self {
+    /// Returns at once, so it knows no address.
+    pub fn spawn_without_waiting(command: &mut Command) -> Self {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
-        let mut output = BufReader::new(child.stdout.take().unwrap()).lines();
         let lines = BufReader::new(child.stderr.take().unwrap()).lines();
         let (sender, log) = mpsc::sync_channel(0);
         thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
         let (addresses, ready, start_log) = Default::default();
-        let mut server = Self { child, log, addresses, ready, start_log };
+        Self { child, log, addresses, ready, start_log }
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut server = Self::spawn_without_waiting(command);
+        let mut output = BufReader::new(server.child.stdout.take().unwrap()).lines();
         server.start_log = server.log_until("Server startup complete").join("\n");
         for (_, address) in server.start_log.lines().filter_map(|it| it.split_once("listening on "))
         {
@@ -123,6 +128,11 @@ impl Server {
 
     pub fn wait_for_exit(&mut self) -> ExitStatus {
         self.log_line("stopped");
+        self.exit_status()
+    }
+
+    /// For a broker whose log has said that it has stopped.
+    pub fn exit_status(&mut self) -> ExitStatus {
         self.child.wait().unwrap()
     }
 

@@ -110,7 +110,10 @@ fn work(
             send(deleter, (id, request));
         } else {
             let sync_start = matches!(request, DiskRequest::Sync(_)).then(Instant::now);
-            let reply = files.carry_out(request);
+            let reply = match &host_stats {
+                Some(host_stats) => host_stats.during_disk_request(|| files.carry_out(request)),
+                None => files.carry_out(request),
+            };
             if let (Some(host_stats), Some(start)) = (&host_stats, sync_start) {
                 host_stats.note_sync(start.elapsed());
             }

@@ -400,6 +400,7 @@ impl Host {
                 Action::Log(event) => self.log(&event),
                 Action::Stopped => {
                     self.phase = Phase::Stopped;
+                    self.stopper.note_recorded();
                 }
                 unknown => unreachable!("the host does not know how to do {unknown:?}"),
             }

@@ -12,12 +12,14 @@ pub(crate) struct Stopper(Arc<Shared>);
 struct Shared {
     asked: AtomicBool,
     urgent: AtomicBool,
+    recorded: AtomicBool,
     waker: Arc<Waker>,
 }
 
 impl Stopper {
     pub(super) fn new(waker: Arc<Waker>) -> Self {
-        Self(Arc::new(Shared { asked: false.into(), urgent: false.into(), waker }))
+        let (asked, urgent, recorded) = Default::default();
+        Self(Arc::new(Shared { asked, urgent, recorded, waker }))
     }
 
     /// Returns at once. Asking twice is harmless.
@@ -30,6 +32,15 @@ impl Stopper {
     pub fn stop_at_once(&self) {
         self.0.urgent.store(true, Ordering::Release);
         self.stop();
+    }
+
+    /// Whether the core has stored all that it must, so that ending the process loses nothing.
+    pub fn is_recorded(&self) -> bool {
+        self.0.recorded.load(Ordering::Acquire)
+    }
+
+    pub(super) fn note_recorded(&self) {
+        self.0.recorded.store(true, Ordering::Release);
     }
 
     pub(super) fn is_urgent(&self) -> bool {

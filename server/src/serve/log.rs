@@ -1,6 +1,7 @@
 //! The log, on standard error.
 
 use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tracing::Level;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
@@ -10,8 +11,20 @@ use crate::settings::{LogFormat, LogLevel};
 /// How far the log's reader may fall behind before lines are dropped.
 const BACKLOG_LINES: usize = 16_384;
 
+/// The thread that writes the log.
+#[derive(Clone)]
+pub(super) struct Log(Arc<Mutex<Option<WorkerGuard>>>);
+
+impl Log {
+    /// Gives the last lines up to a second to be written. Later ones are lost.
+    pub fn finish(&self) {
+        // The lock is held meanwhile, so that a second caller waits too.
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
+
 /// Another thread does the writing, so that a pipe nobody reads cannot stall clients.
-pub(super) fn start(format: LogFormat, level: LogLevel) -> WorkerGuard {
+pub(super) fn start(format: LogFormat, level: LogLevel) -> Log {
     let (writer, guard) =
         NonBlockingBuilder::default().buffered_lines_limit(BACKLOG_LINES).finish(io::stderr());
     let level = match level {
@@ -25,5 +38,5 @@ pub(super) fn start(format: LogFormat, level: LogLevel) -> WorkerGuard {
         LogFormat::Text => log.init(),
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
-    guard
+    Log(Arc::new(Some(guard).into()))
 }

@@ -1,6 +1,7 @@
 //! Serving as a process of its own: the log, signals and the limit on open files.
 
 mod announce;
+mod forced_exit;
 mod heap;
 mod log;
 mod signals;
@@ -8,6 +9,8 @@ mod signals;
 use anyhow::{Context, ensure};
 use tracing::{error, info, warn};
 
+use self::forced_exit::ForcedExit;
+use self::log::Log;
 use crate::node::{Node, Plan};
 use crate::settings::{Args, GeneratedPassword, LogFormat};
 use crate::{disk, http};
@@ -20,9 +23,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     heap::tune();
     let resolved = args.resolve()?;
     let settings = &resolved.settings;
-    let _flush_on_exit = log::start(settings.log_format, settings.log_level);
+    let log = log::start(settings.log_format, settings.log_level);
+    let _flush_on_exit = FinishOnDrop(&log);
     resolved.warnings.iter().for_each(|warning| warn!("{warning}"));
-    settings.plan().and_then(|(plan, password)| serve(plan, password)).inspect_err(|error| {
+    settings.plan().and_then(|(plan, password)| serve(plan, password, &log)).inspect_err(|error| {
         // Whoever collects JSON would drop the plain line that follows.
         if matches!(settings.log_format, LogFormat::Json) {
             error!("{error:#}");
@@ -30,7 +34,20 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     })
 }
 
-fn serve(mut plan: Plan, generated_password: Option<GeneratedPassword>) -> anyhow::Result<()> {
+/// The thread for signals holds the log too, and never lets go.
+struct FinishOnDrop<'a>(&'a Log);
+
+impl Drop for FinishOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.finish();
+    }
+}
+
+fn serve(
+    mut plan: Plan,
+    generated_password: Option<GeneratedPassword>,
+    log: &Log,
+) -> anyhow::Result<()> {
     plan.max_connections = raise_connection_limit(&plan)?;
     let (config, tls) = (plan.config.clone(), plan.tls.clone());
     let mut node = Node::open(plan)?;
@@ -40,7 +57,8 @@ fn serve(mut plan: Plan, generated_password: Option<GeneratedPassword>) -> anyho
         password.save().with_context(|| format!("cannot write the first password to {path:?}"))?;
         info!("the first user is {user:?}, with a random password that is in {path:?}");
     }
-    signals::handle(node.stopper(), tls).context("cannot handle signals")?;
+    let forced_exit = ForcedExit { host_stats: node.host_stats.clone(), log: log.clone() };
+    signals::handle(node.stopper(), forced_exit, tls).context("cannot handle signals")?;
     if node.prepare()? {
         announce::logins(&config, &mut node)?;
         announce::ready(&node.host_stats);
