@@ -197,6 +197,7 @@ fn http_options(plan: &Plan, listeners: Vec<crate::host::Listener>) -> http::Opt
         tls: plan.tls.clone(),
         loopback_users: plan.config.loopback_users.clone(),
         max_message_bytes: plan.config.max_message_bytes,
+        memory_limit_bytes: plan.config.memory_limit_bytes,
         reported_version: plan.config.reported_version.clone(),
         definitions: plan.definitions(),
     }

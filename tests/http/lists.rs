@@ -90,3 +90,53 @@ fn messages_and_other_requests_go_on_during_a_list_of_100_000_queues() {
     let page = guest.get("queues?page=1&page_size=1");
     assert_eq!((&page["total_count"], &page["items"][0]["name"]), (&json!(100_000), &json!("0")));
 }
+
+fn with_many_queues(count: usize) -> (Server, Api) {
+    let server = Server::with_args(&["--memory-limit", "64MiB"]);
+    let guest = Api::guest(&server);
+    let queues: Value = (0..count).map(|n| json!({"name": format!("{n:0200}")})).collect();
+    guest.post("definitions/%2F", json!({"queues": queues}));
+    (server, guest)
+}
+
+#[test]
+fn unread_lists_hold_little_memory_and_make_way_for_a_client_that_reads() {
+    let (server, guest) = with_many_queues(20_000);
+    let before_bytes = server.peak_memory_bytes();
+    let paths = ["api/queues", "api/bindings", "api/definitions", "metrics/per-object"];
+    let requests = paths.iter().cycle().take(24).map(|it| guest.start(&format!("GET /{it}"), 0));
+    let _unread: Vec<_> = requests.collect();
+    server.log_line("was cut off");
+    assert_eq!(guest.get("queues?page=1&page_size=500")["item_count"], 500);
+    assert_eq!(guest.get("queues?columns=durable").as_array().unwrap().len(), 20_000);
+    let growth_bytes = server.peak_memory_bytes() - before_bytes;
+    assert!(growth_bytes < 48 << 20, "{growth_bytes}");
+}
+
+#[test]
+fn lists_that_wait_for_room_arrive_whole() {
+    let (_server, guest) = with_many_queues(5_000);
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| assert_eq!(guest.get("queues").as_array().unwrap().len(), 5_000));
+            scope.spawn(|| assert!(guest.get("definitions")["queues"][4_999].is_object()));
+            scope.spawn(|| {
+                let text = guest.send("GET /metrics/per-object", "").body;
+                assert_eq!(text.matches("\nleveret_queue_dead_letters_held{").count(), 5_000);
+            });
+        }
+    });
+}
+
+#[test]
+fn an_exchange_with_more_bindings_than_a_slice_lists_its_own() {
+    let (_server, guest) = with_many_queues(600);
+    let bindings = (0..600).flat_map(|n| {
+        ["amq.topic", "amq.direct"].map(|source| {
+            json!({"source": source, "destination": format!("{n:0200}"), "destination_type": "queue"})
+        })
+    });
+    guest.post("definitions/%2F", json!({"bindings": Value::from_iter(bindings)}));
+    let listed = guest.get("exchanges/%2F/amq.topic/bindings/source");
+    assert_eq!(column(&listed, "source"), json!(vec!["amq.topic"; 600]));
+}

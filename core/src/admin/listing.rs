@@ -1,10 +1,10 @@
 //! Lists of exchanges, queues, bindings, connections and consumers, gathered in slices.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::string::String;
 use alloc::vec::{self, Vec};
-use core::fmt::Debug;
+use core::fmt::{self, Debug};
 use core::mem;
 
 use super::job::{Job, JobContext, SLICE, Step};
@@ -14,23 +14,36 @@ use crate::engine::{Engine, Wait};
 use crate::host::manage::*;
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::session::Sessions;
+use crate::steps;
 use crate::topology::Topology;
 use crate::wire::Value;
 
 /// Shows each of the things that existed at the start, unless it has gone by its turn.
-#[derive(Debug)]
-struct Listing<Id, T> {
+struct Listing<Id, T, Show> {
     pending: vec::IntoIter<Id>,
     found: Vec<T>,
-    show: fn(&JobContext, Id, &mut Vec<T>),
+    show: Show,
     answer: fn(Vec<T>) -> Answer,
 }
 
-impl<Id: Debug, T: Debug> Job for Listing<Id, T> {
+impl<Id, T, Show> Debug for Listing<Id, T, Show> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Listing({} found, {} pending)", self.found.len(), self.pending.len())
+    }
+}
+
+impl<Id, T, Show: FnMut(&JobContext, Id, &mut Vec<T>)> Job for Listing<Id, T, Show> {
     fn step(&mut self, cx: &mut JobContext) -> Result<Step> {
-        for id in self.pending.by_ref().take(SLICE) {
+        // One id may give many items, as a queue does with its bindings.
+        let mut work = 0;
+        while work < SLICE
+            && let Some(id) = self.pending.next()
+        {
+            let before = self.found.len();
             (self.show)(cx, id, &mut self.found);
+            work += (self.found.len() - before).max(1);
         }
+        steps::count(work);
         if self.pending.len() > 0 {
             return Ok(Step::Wait(Wait::Tick));
         }
@@ -38,12 +51,14 @@ impl<Id: Debug, T: Debug> Job for Listing<Id, T> {
     }
 }
 
-fn list<Id: Debug + 'static, T: Debug + 'static>(
+fn list<Id: 'static, T: 'static>(
     answer: fn(Vec<T>) -> Answer,
-    found: Vec<T>,
+    mut found: Vec<T>,
     ids: Vec<Id>,
-    show: fn(&JobContext, Id, &mut Vec<T>),
+    show: impl FnMut(&JobContext, Id, &mut Vec<T>) + 'static,
 ) -> Result<Step> {
+    // Growing by doubling would copy a long list in one step, and leave up to half of it unused.
+    found.reserve_exact(ids.len());
     Ok(Step::Start(Box::new(Listing { pending: ids.into_iter(), found, show, answer })))
 }
 
@@ -112,6 +127,16 @@ pub(super) fn bindings(rights: &Rights, scope: &Scope, engine: &Engine) -> Resul
     // A binding whose destination has this name is listed below, so it is skipped here.
     let sources =
         name.map(|name| exchange_ids(engine.topology(), &scope, Some(name))).unwrap_or_default();
+    if let Some(name) = name
+        && sources.iter().any(|&id| engine.topology().bindings_from(id).nth(SLICE).is_some())
+    {
+        // Too many for one step, so they are picked from the bindings of every destination.
+        let (name, all) = (String::from(name), destinations(engine.topology(), &scope, None));
+        return list(Answer::Bindings, Vec::new(), all, move |cx, to, found| {
+            let bindings = bindings_to(cx.engine.topology(), to);
+            found.extend(bindings.filter(|it| it.source == name || it.destination == name));
+        });
+    }
     let outgoing = sources
         .into_iter()
         .flat_map(|id| engine.topology().bindings_from(id))
@@ -120,13 +145,17 @@ pub(super) fn bindings(rights: &Rights, scope: &Scope, engine: &Engine) -> Resul
         Answer::Bindings,
         outgoing.collect(),
         destinations(engine.topology(), &scope, name),
-        |cx, to, found| {
-            if let Destination::Queue(id) = to {
-                found.extend(cx.engine.topology().default_binding(id));
-            }
-            found.extend(cx.engine.topology().bindings_to(to));
-        },
+        |cx, to, found| found.extend(bindings_to(cx.engine.topology(), to)),
     )
+}
+
+/// With the binding from the default exchange.
+fn bindings_to(topology: &Topology, to: Destination) -> impl Iterator<Item = BindingSpec> {
+    let default = match to {
+        Destination::Queue(id) => topology.default_binding(id),
+        Destination::Exchange(_) => None,
+    };
+    default.into_iter().chain(topology.bindings_to(to))
 }
 
 pub(super) fn connections(
@@ -175,50 +204,69 @@ pub(super) fn export(rights: &Rights, vhost: Option<String>, engine: &Engine) ->
         .iter()
         .filter(|(key, _)| vhost.is_none() || key.vhost() == vhost.as_deref());
     let settings = settings.map(|(_, it)| Definition::Setting(it.clone())).collect();
-    list(importable, settings, destinations(engine.topology(), &scope, None), |cx, to, found| {
-        let engine = &*cx.engine;
-        match to {
-            Destination::Exchange(id) => {
-                let spec = engine.exchange_report(id).map(|it| it.spec);
-                found.extend(
-                    spec.filter(|it| !it.name.starts_with("amq.")).map(Definition::Exchange),
-                );
-            }
-            Destination::Queue(id) => match engine.queue_report(id) {
-                Some(QueueReport { mut spec, kind, owner: None, .. }) => {
-                    // Left unsaid, the type would be the vhost's default after an import.
-                    let default = engine
-                        .settings()
-                        .vhost(&spec.vhost)
-                        .and_then(|it| it.default_queue_type.as_deref());
-                    if default.is_some_and(|it| it != kind)
-                        && spec.arguments.view().get("x-queue-type").is_none()
-                    {
-                        spec.arguments.push("x-queue-type", Value::text(kind));
-                    }
-                    found.push(Definition::Queue(spec));
-                }
-                _ => return,
-            },
-        }
-        found.extend(engine.topology().bindings_to(to).into_iter().map(Definition::Binding));
+    let exchanges = exchange_ids(engine.topology(), &scope, None);
+    let parts = (exchanges.iter().copied().map(ExportPart::Exchange))
+        .chain(exchanges.iter().copied().map(ExportPart::BindingsToExchange))
+        .chain(queue_ids(engine.topology(), &scope, None).into_iter().map(ExportPart::Queue));
+    let mut export = Export::default();
+    list(Answer::Definitions, settings, parts.collect(), move |cx, part, found| {
+        export.show(cx.engine, part, found)
     })
 }
 
-/// Leaves out the bindings from exchanges that were declared after the export began.
-fn importable(mut found: Vec<Definition>) -> Answer {
-    let mut sources = BTreeSet::new();
-    for definition in &found {
-        if let Definition::Exchange(it) = definition {
-            sources.insert((it.vhost.clone(), it.name.clone()));
-        }
+/// All exchanges come first, so that a binding can be checked against them at its own turn.
+enum ExportPart {
+    Exchange(ExchangeId),
+    BindingsToExchange(ExchangeId),
+    /// With the bindings to it.
+    Queue(QueueId),
+}
+
+#[derive(Default)]
+struct Export {
+    /// The names of the exchanges so far, by vhost.
+    exchanges: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Export {
+    fn show(&mut self, engine: &Engine, part: ExportPart, found: &mut Vec<Definition>) {
+        let to = match part {
+            ExportPart::Exchange(id) => {
+                let spec = engine.exchange_report(id).map(|it| it.spec);
+                if let Some(spec) = spec.filter(|it| !it.name.starts_with("amq.")) {
+                    self.exchanges.entry(spec.vhost.clone()).or_default().insert(spec.name.clone());
+                    found.push(Definition::Exchange(spec));
+                }
+                return;
+            }
+            ExportPart::BindingsToExchange(id) => Destination::Exchange(id),
+            ExportPart::Queue(id) => {
+                let Some(spec) = exported_queue(engine, id) else { return };
+                found.push(Definition::Queue(spec));
+                Destination::Queue(id)
+            }
+        };
+        let bindings = engine.topology().bindings_to(to).into_iter();
+        found.extend(bindings.filter(|it| self.has_source_of(it)).map(Definition::Binding));
     }
-    found.retain(|definition| match definition {
-        Definition::Binding(it) => {
-            it.source.starts_with("amq.")
-                || sources.contains(&(it.vhost.clone(), it.source.clone()))
-        }
-        _ => true,
-    });
-    Answer::Definitions(found)
+
+    /// An exchange that was declared after the export began is not in it, so a binding from it
+    /// could not be imported.
+    fn has_source_of(&self, binding: &BindingSpec) -> bool {
+        binding.source.starts_with("amq.")
+            || self.exchanges.get(&binding.vhost).is_some_and(|it| it.contains(&binding.source))
+    }
+}
+
+/// `None` if the queue is exclusive or has gone.
+fn exported_queue(engine: &Engine, id: QueueId) -> Option<QueueSpec> {
+    let QueueReport { mut spec, kind, .. } =
+        engine.queue_report(id).filter(|it| it.owner.is_none())?;
+    // Left unsaid, the type would be the vhost's default after an import.
+    let vhost = engine.settings().vhost(&spec.vhost);
+    let default = vhost.and_then(|it| it.default_queue_type.as_deref());
+    if default.is_some_and(|it| it != kind) && spec.arguments.view().get("x-queue-type").is_none() {
+        spec.arguments.push("x-queue-type", Value::text(kind));
+    }
+    Some(spec)
 }

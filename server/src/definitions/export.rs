@@ -15,13 +15,13 @@ const FORMAT: u32 = 2;
 /// does not name it, and so can be imported into any.
 pub(crate) fn export(definitions: &[Definition], is_one_vhost: bool, version: &str) -> String {
     let names = OF_BROKER.iter().filter(|_| !is_one_vhost).chain(&OF_VHOST).map(|list| list.name);
-    let mut lists: BTreeMap<_, Vec<String>> = names.clone().map(|it| (it, Vec::new())).collect();
+    let mut lists: BTreeMap<_, Vec<Box<str>>> = names.clone().map(|it| (it, Vec::new())).collect();
     for (list, mut entry) in entries(definitions) {
         let Some(lines) = lists.get_mut(list) else { continue };
         if is_one_vhost && let Some(entry) = entry.as_object_mut() {
             entry.remove("vhost");
         }
-        lines.push(format!("\n    {entry}"));
+        lines.push(format!("\n    {entry}").as_str().into());
     }
     lists.values_mut().for_each(|lines| lines.sort_unstable());
     let mut text = format!(
@@ -36,8 +36,13 @@ pub(crate) fn export(definitions: &[Definition], is_one_vhost: bool, version: &s
         text += &format!(",\n  \"metadata\": {vhost_flags}");
     }
     for name in names {
-        let end = if lists[name].is_empty() { "]" } else { "\n  ]" };
-        text.extend([",\n  \"", name, "\": [", &lists[name].join(","), end]);
+        let lines = lists.remove(name).unwrap_or_default();
+        let end = if lines.is_empty() { "]" } else { "\n  ]" };
+        text.extend([",\n  \"", name, "\": ["]);
+        for (index, line) in lines.into_iter().enumerate() {
+            text.extend([if index == 0 { "" } else { "," }, &line]);
+        }
+        text += end;
     }
     text + "\n}\n"
 }

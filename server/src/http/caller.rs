@@ -14,6 +14,7 @@ use tracing::warn;
 
 use super::core_handle::FromAnswer;
 use super::error::{Error, Result};
+use super::turn::WeakTurn;
 use super::{Api, locality};
 use crate::password;
 
@@ -23,11 +24,13 @@ pub(super) struct Caller {
     pub api: Arc<Api>,
     pub name: String,
     pub tags: Vec<String>,
+    /// That of a `GET`, which lasts until its answer has room.
+    turn: WeakTurn,
 }
 
 impl Caller {
     pub async fn ask<T: FromAnswer>(&self, request: Request) -> Result<T> {
-        self.api.core.ask(Actor::User(self.name.clone()), request).await
+        self.api.core.ask_in(self.turn.upgrade(), Actor::User(self.name.clone()), request).await
     }
 
     /// Makes a change, and gives the status that tells of it.
@@ -85,7 +88,8 @@ impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        parts.extensions.remove().ok_or_else(login_failed)
+        let caller = parts.extensions.remove().ok_or_else(login_failed)?;
+        Ok(Self { turn: parts.extensions.remove().unwrap_or_default(), ..caller })
     }
 }
 
@@ -118,11 +122,14 @@ pub(super) async fn log_in(
         warn!("HTTP login from {peer} refused: wrong user name or password");
         return Err(login_failed());
     }
-    let caller = Caller { api, name, tags: user.tags };
+    let caller = Caller { api: api.clone(), name, tags: user.tags, turn: WeakTurn::default() };
     if !caller.has_tag(&["management", "policymaker", "monitoring", "administrator"]) {
         return Err(Error::denied("Not management user"));
     }
     request.extensions_mut().insert(caller);
+    if request.method().is_safe() {
+        return Ok(api.answers.make(request, next).await);
+    }
     Ok(next.run(request).await)
 }
 

@@ -8,26 +8,30 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::error::{Error, Result};
+use super::turn::{Turn, Turns};
 use crate::control::Control;
 
 /// Most starts take less, so a script that has waited only for the port gets its answer.
 const START_TIMEOUT: Duration = Duration::from_millis(250);
 const START_POLL: Duration = Duration::from_millis(5);
 
-pub(super) struct CoreHandle(Control);
+pub(super) struct CoreHandle {
+    control: Control,
+    turns: Turns,
+}
 
 impl CoreHandle {
     pub fn new(control: Control) -> Self {
-        Self(control)
+        Self { control, turns: Turns::new() }
     }
 
     /// Refuses while the core takes no requests, where one would wait for an unknown time.
     pub async fn must_be_serving(&self) -> Result<()> {
         let deadline = Instant::now() + START_TIMEOUT;
         let state = loop {
-            if self.0.is_stopping() {
+            if self.control.is_stopping() {
                 break "stopping";
-            } else if self.0.has_started() {
+            } else if self.control.has_started() {
                 return Ok(());
             } else if Instant::now() >= deadline {
                 break "starting";
@@ -38,9 +42,31 @@ impl CoreHandle {
     }
 
     pub async fn ask<T: FromAnswer>(&self, actor: Actor, request: Request) -> Result<T> {
+        self.ask_in(Turn::default(), actor, request).await
+    }
+
+    /// Waits for `turn` first, if the answer may be long.
+    pub async fn ask_in<T: FromAnswer>(
+        &self,
+        turn: Turn,
+        actor: Actor,
+        request: Request,
+    ) -> Result<T> {
+        let is_long = Turn::is_needed_for(&request);
+        if is_long {
+            self.turns.take(&turn).await;
+        }
         let (sender, receiver) = oneshot::channel();
-        self.0.ask(actor, request, move |outcome| drop(sender.send(outcome)));
-        let answer = receiver.await.expect("every request has an outcome")?;
+        self.control.ask(actor, request, move |outcome| drop(sender.send(outcome)));
+        let outcome = if is_long {
+            // The core goes on gathering for a client that has left. The task keeps the turn until
+            // then, and frees the answer on this thread rather than on the loop's.
+            let task = tokio::spawn(async move { (receiver.await, turn) });
+            task.await.expect("the task only waits").0
+        } else {
+            receiver.await
+        };
+        let answer = outcome.expect("every request has an outcome")?;
         Ok(T::from_answer(answer).expect("each request has its kind of answer"))
     }
 }

@@ -4,22 +4,18 @@
 //! takes little memory and lets other requests in between its chunks.
 
 use std::cmp::Ordering;
-use std::convert::Infallible;
 use std::iter;
 use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::body::Body;
 use axum::extract::{FromRequestParts, Query};
-use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
-use axum::response::IntoResponse;
-use futures_util::stream;
 use leveret_core::Pattern;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::warn;
 
+use super::answers::{self, CHUNK_BYTES};
 use super::error::{Error, JsonResult, Result};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
@@ -27,7 +23,8 @@ const MAX_PAGE_SIZE: usize = 500;
 const MAX_COLUMNS: usize = 100;
 /// The bound on steps is for one name, and all requests wait while a list is filtered.
 const MAX_FILTER_TIME: Duration = Duration::from_secs(10);
-const ITEMS_PER_CHUNK: usize = 64;
+/// How many items are measured to judge the memory of a list.
+const MEASURED_ITEMS: usize = 16;
 
 /// Like `json!({..})`, but computes only the fields that are wanted.
 macro_rules! object {
@@ -95,18 +92,22 @@ enum Filter {
 }
 
 impl Filter {
-    fn apply<T>(&self, items: Vec<T>, name_of: impl Fn(&T) -> Value) -> Result<Vec<T>> {
-        let (start, mut kept) = (Instant::now(), Vec::new());
-        for item in items {
-            let name = name_of(&item);
+    fn apply<T>(&self, items: &mut Vec<T>, name_of: impl Fn(&T) -> Value) -> Result<()> {
+        let (start, mut kept) = (Instant::now(), 0);
+        for index in 0..items.len() {
+            let name = name_of(&items[index]);
             let matches =
                 self.matches(name.as_str().unwrap_or_default(), start).map_err(|cause| {
                     warn!("a list over HTTP was refused: {cause}");
                     Error::invalid(format!("name: {cause}"))
                 })?;
-            kept.extend(matches.then_some(item));
+            if matches {
+                items.swap(kept, index);
+                kept += 1;
+            }
         }
-        Ok(kept)
+        items.truncate(kept);
+        Ok(())
     }
 
     fn matches(&self, name: &str, start: Instant) -> std::result::Result<bool, String> {
@@ -178,7 +179,7 @@ impl View {
         let total_count = items.len();
         if let Some(filter) = &self.filter {
             let name = Columns::parse("name");
-            items = filter.apply(items, |it| render(it, &name)["name"].take())?;
+            filter.apply(&mut items, |it| render(it, &name)["name"].take())?;
         }
         if let Some(path) = self.sort.0.first() {
             items.sort_by_cached_key(|item| {
@@ -193,10 +194,14 @@ impl View {
             Some(page) => (cut_page(&mut items, page, self.page_size, total_count)?, "]}"),
             None => ("[".into(), "]"),
         };
+        items.shrink_to_fit();
+        let held_bytes = estimate_bytes(&items, &render);
         let (mut items, columns) = (items.into_iter().enumerate(), self.columns);
         let chunks = iter::from_fn(move || {
             let mut chunk = Vec::new();
-            for (index, item) in items.by_ref().take(ITEMS_PER_CHUNK) {
+            while chunk.len() < CHUNK_BYTES
+                && let Some((index, item)) = items.next()
+            {
                 chunk.extend((index > 0).then_some(b','));
                 let item = columns.select(render(&item, &columns));
                 serde_json::to_writer(&mut chunk, &item).expect("a vector takes any JSON");
@@ -204,9 +209,16 @@ impl View {
             (!chunk.is_empty()).then_some(chunk)
         });
         let chunks = iter::once(open.into()).chain(chunks).chain([close.into()]);
-        let body = Body::from_stream(stream::iter(chunks.map(Ok::<_, Infallible>)));
-        Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+        Ok(answers::streamed("application/json", held_bytes, chunks))
     }
+}
+
+/// An item's JSON has all its names and tables, so it is larger than what the item points to.
+fn estimate_bytes<T>(items: &[T], render: impl Fn(&T, &Columns) -> Value) -> usize {
+    let measured = items.iter().step_by(items.len().div_ceil(MEASURED_ITEMS).max(1));
+    let count = measured.len().max(1);
+    let bytes: usize = measured.map(|it| render(it, &Columns::default()).to_string().len()).sum();
+    size_of_val(items) + bytes / count * items.len()
 }
 
 /// Keeps one page of `items`, and returns the JSON that comes before them.
@@ -218,7 +230,6 @@ fn cut_page<T>(items: &mut Vec<T>, page: usize, size: usize, total_count: usize)
     }
     items.drain(..(page - 1) * size);
     items.truncate(size);
-    items.shrink_to_fit();
     let counts = json!({
         "page": page, "page_count": page_count, "page_size": size,
         "item_count": items.len(), "filtered_count": filtered_count, "total_count": total_count,

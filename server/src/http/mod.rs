@@ -3,6 +3,7 @@
 //! This module checks the login and translates: HTTP and JSON to the core's requests, and its
 //! answers back. The core decides what a user may see and do.
 
+mod answers;
 mod api;
 mod bindings;
 mod body;
@@ -20,6 +21,7 @@ mod error;
 mod every_request;
 mod exchanges;
 mod features;
+mod hangup;
 mod health;
 mod history;
 mod known_parameters;
@@ -39,12 +41,14 @@ mod policies;
 mod precheck;
 mod queues;
 mod rates;
+mod room;
 mod routes;
 mod sampler;
 mod samples;
 mod scope;
 mod test_controls;
 mod transport;
+mod turn;
 mod users;
 mod vhosts;
 
@@ -54,6 +58,7 @@ use std::{io, thread};
 use leveret_core::manage::Definition;
 use tokio::sync::{Semaphore, oneshot};
 
+use self::answers::Answers;
 use self::api::Api;
 use self::core_handle::CoreHandle;
 use self::node_info::NodeInfo;
@@ -71,6 +76,8 @@ pub(crate) struct Options {
     pub loopback_users: Vec<String>,
     /// Bounds the body of a request to publish.
     pub max_message_bytes: usize,
+    /// Answers that are being sent may take a share of this.
+    pub memory_limit_bytes: usize,
     /// The version of RabbitMQ that the broker says it is.
     pub reported_version: String,
     /// What the test control `reset` goes back to.
@@ -104,6 +111,7 @@ pub(crate) fn start(
             #[cfg(feature = "tls")]
             tls: options.tls,
             samples: Samples::default(),
+            answers: Answers::new(options.memory_limit_bytes),
             large_bodies: Semaphore::new(body::LARGE_AT_ONCE),
             loopback_users: options.loopback_users,
             max_message_bytes: options.max_message_bytes,
@@ -154,6 +162,7 @@ mod tests {
             tls: None,
             loopback_users: Vec::new(),
             max_message_bytes: 0,
+            memory_limit_bytes: 0,
             reported_version: String::new(),
             definitions: Vec::new(),
         };

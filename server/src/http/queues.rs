@@ -1,6 +1,7 @@
 //! Queues.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
 use std::slice;
 use std::sync::Arc;
 
@@ -44,9 +45,14 @@ pub(super) async fn list(caller: Caller, vhost: MaybeVhost, view: View) -> Resul
 
 pub(super) async fn list_detailed(caller: Caller, view: View) -> Result {
     let queues = sorted(&caller, Scope::default()).await?;
+    // Only those that the details name, so that a page does not hold every consumer.
     let mut consumers = HashMap::<_, Vec<_>>::new();
+    let singles = queues.iter().filter(|it| has_single_active_consumer(it));
+    let singles: HashSet<_> = singles.map(|it| (&it.spec.vhost, &it.spec.name)).collect();
     for it in caller.ask::<Vec<ConsumerReport>>(Request::Consumers(Scope::default())).await? {
-        consumers.entry((it.vhost.clone(), it.queue.clone())).or_default().push(it);
+        if it.exclusive || it.is_active && singles.contains(&(&it.vhost, &it.queue)) {
+            consumers.entry((it.vhost.clone(), it.queue.clone())).or_default().push(it);
+        }
     }
     let render = renderer(&caller.api, owners(&caller, &queues).await?);
     view.list(queues, move |queue, columns| {
@@ -55,6 +61,11 @@ pub(super) async fn list_detailed(caller: Caller, view: View) -> Result {
         add_details(&mut answer, queue, consumers.get(&key).map_or(&[], |it| it));
         answer
     })
+}
+
+fn has_single_active_consumer(queue: &QueueReport) -> bool {
+    queue.spec.arguments.view().get("x-single-active-consumer")
+        == Some(leveret_core::wire::Value::Bool(true))
 }
 
 pub(super) async fn get(
@@ -79,30 +90,30 @@ fn add_details(answer: &mut Value, queue: &QueueReport, consumers: &[ConsumerRep
     let tag_of =
         |is_it: fn(&&ConsumerReport) -> bool| consumers.iter().find(is_it).map(|it| &*it.tag);
     answer["exclusive_consumer_tag"] = tag_of(|it| it.exclusive).into();
-    let is_single = queue.spec.arguments.view().get("x-single-active-consumer")
-        == Some(leveret_core::wire::Value::Bool(true));
+    let is_single = has_single_active_consumer(queue);
     answer["single_active_consumer_tag"] = tag_of(|it| it.is_active).filter(|_| is_single).into();
     answer["garbage_collection"] = placeholders::garbage_collection();
 }
 
 /// The connections that the caller may see, if any of the queues is exclusive to one.
-async fn owners(caller: &Caller, queues: &[QueueReport]) -> Result<HashMap<ConnectionId, Value>> {
+async fn owners(
+    caller: &Caller,
+    queues: &[QueueReport],
+) -> Result<HashMap<ConnectionId, SocketAddr>> {
     if queues.iter().all(|queue| queue.owner.is_none()) {
         return Ok(HashMap::new());
     }
     let visible: Vec<ConnectionReport> = caller.ask(Request::Connections(Scope::default())).await?;
-    let details = visible.into_iter().map(|ConnectionReport { id, peer, .. }| {
-        (id, connections::details(&caller.api.node.connection_name(id, peer), peer))
-    });
-    Ok(details.collect())
+    Ok(visible.iter().map(|it| (it.id, it.peer)).collect())
 }
 
 fn renderer(
     api: &Arc<Api>,
-    owners: HashMap<ConnectionId, Value>,
+    owners: HashMap<ConnectionId, SocketAddr>,
 ) -> impl Fn(&QueueReport, &Columns) -> Value + use<> {
-    let (node, rates) = (api.node.name.clone(), api.samples.objects());
+    let (api, rates) = (api.clone(), api.samples.objects());
     move |queue, columns| {
+        let node = &api.node.name;
         let QueueReport { spec, policies, .. } = queue;
         let is_quorum = queue.kind == "quorum";
         let subject = Subject::Queue(&spec.vhost, &spec.name);
@@ -131,11 +142,12 @@ fn renderer(
         });
         let depth = rates::depth(queue.ready_messages, queue.unacked_messages);
         rates.add(&mut answer, columns, subject, &depth);
-        if let Some(details) = queue.owner.and_then(|owner| owners.get(&owner)) {
-            answer["owner_pid_details"] = details.clone();
+        if let Some((&id, &peer)) = queue.owner.and_then(|it| owners.get_key_value(&it)) {
+            let name = api.node.connection_name(id, peer);
+            answer["owner_pid_details"] = connections::details(&name, peer);
         }
         discards::add(&mut answer, columns, &queue.discards);
-        placeholders::queue(&mut answer, columns, is_quorum, &node);
+        placeholders::queue(&mut answer, columns, is_quorum, node);
         answer
     }
 }

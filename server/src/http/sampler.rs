@@ -10,6 +10,7 @@ use super::Api;
 use super::error::Result;
 use super::history;
 use super::rates::{self, Figure, Subject};
+use super::turn::Turn;
 
 const OBJECTS_PERIOD: Duration = Duration::from_secs(5);
 /// The period grows with the number of objects, which keeps sampling a small share of the work.
@@ -59,11 +60,14 @@ async fn sample_totals(api: &Api) -> Result<()> {
 
 /// Returns how many objects there are.
 async fn sample_objects(api: &Api) -> Result<usize> {
-    let (core, all) = (&api.core, Scope::default);
-    let queues: Vec<QueueReport> = core.ask(Actor::Host, Request::Queues(all())).await?;
-    let exchanges: Vec<ExchangeReport> = core.ask(Actor::Host, Request::Exchanges(all())).await?;
+    // One turn lasts for as long as the reports do.
+    let (core, all, turn) = (&api.core, Scope::default, Turn::default());
+    let queues: Vec<QueueReport> =
+        core.ask_in(turn.clone(), Actor::Host, Request::Queues(all())).await?;
+    let exchanges: Vec<ExchangeReport> =
+        core.ask_in(turn.clone(), Actor::Host, Request::Exchanges(all())).await?;
     let connections: Vec<ConnectionReport> =
-        core.ask(Actor::Host, Request::Connections(all())).await?;
+        core.ask_in(turn.clone(), Actor::Host, Request::Connections(all())).await?;
 
     let of_queues = queues.iter().flat_map(|queue| {
         let depth = rates::depth(queue.ready_messages, queue.unacked_messages);

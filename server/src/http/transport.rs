@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::every_request;
+use super::hangup::Hangup;
 
 /// Further clients wait in the listener's backlog.
 pub(crate) const MAX_CONNECTIONS: usize = 128;
@@ -94,7 +95,9 @@ async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: Router) {
 
 /// An error here is a client that left, stalled or spoke no HTTP, and concerns no one else.
 async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, router: Router) {
-    let service = service_fn(|request: hyper::Request<_>| {
+    let hangup = Hangup::default();
+    let service = service_fn(|mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(hangup.clone());
         every_request::answer(router.clone(), peer, request.map(Body::new))
     });
     let mut connection = pin!(
@@ -104,8 +107,16 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, ro
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(stream), service)
     );
-    if timeout(LIFETIME, &mut connection).await.is_err() {
-        connection.as_mut().graceful_shutdown();
-        timeout(LIFETIME, connection).await.ok();
+    let lifetime = async {
+        if timeout(LIFETIME, &mut connection).await.is_err() {
+            connection.as_mut().graceful_shutdown();
+            timeout(LIFETIME, connection).await.ok();
+        }
+    };
+    tokio::select! {
+        () = lifetime => {}
+        () = hangup.asked() => {
+            warn!("HTTP client {peer} was cut off: it read its answer too slowly, and others waited");
+        }
     }
 }

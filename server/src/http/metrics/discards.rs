@@ -2,8 +2,11 @@
 //!
 //! Every reason has a series from the start, since `increase` misses the first rise of a new one.
 
+use std::sync::Arc;
+
 use leveret_core::manage::{Discard, Discards, ExchangeReport, QueueReport};
 
+use super::series::{Family, family};
 use super::text::{Labels, Page};
 
 /// The `family` that asks for these at `/metrics/detailed`.
@@ -50,26 +53,38 @@ pub(super) fn write_totals(page: &mut Page, discards: &Discards) {
     }
 }
 
-pub(super) fn write_each(page: &mut Page, queues: &[QueueReport], exchanges: &[ExchangeReport]) {
+/// Whether an exchange has series here.
+pub(super) fn concerns(exchange: &ExchangeReport) -> bool {
+    exchange.spec.kind == "x-delayed-message" || exchange.discards != Discards::default()
+}
+
+pub(super) fn each(
+    queues: &Arc<Vec<QueueReport>>,
+    exchanges: &Arc<Vec<ExchangeReport>>,
+) -> [Family; 4] {
     fn labels(queue: &QueueReport) -> [(&str, &str); 2] {
         [("vhost", &queue.spec.vhost), ("queue", &queue.spec.name)]
     }
-    let name = "leveret_queue_messages_dropped_total";
-    page.family(name, DROPPED);
-    queues.iter().for_each(|it| by_reason(page, name, &labels(it), dropped(&it.discards)));
-    let name = "leveret_queue_messages_dead_lettered_total";
-    page.family(name, DEAD_LETTERED);
-    queues.iter().for_each(|it| by_reason(page, name, &labels(it), dead_lettered(&it.discards)));
-    let name = "leveret_queue_dead_letters_held";
-    page.family(name, "At-least-once dead letters that no queue has taken yet.");
-    queues.iter().for_each(|it| page.sample(name, &labels(it), it.held_messages));
-
-    let name = "leveret_exchange_messages_dropped_total";
-    page.family(name, "Delayed messages that are gone without having reached a queue.");
-    for ExchangeReport { spec, discards, .. } in exchanges {
-        if spec.kind == "x-delayed-message" || *discards != Discards::default() {
-            let labels = [("vhost", &*spec.vhost), ("exchange", &spec.name)];
-            by_reason(page, name, &labels, dropped(discards));
-        }
-    }
+    let held = "At-least-once dead letters that no queue has taken yet.";
+    let delayed = "Delayed messages that are gone without having reached a queue.";
+    [
+        family("leveret_queue_messages_dropped_total", DROPPED, queues, |page, name, it| {
+            by_reason(page, name, &labels(it), dropped(&it.discards));
+        }),
+        family(
+            "leveret_queue_messages_dead_lettered_total",
+            DEAD_LETTERED,
+            queues,
+            |page, name, it| {
+                by_reason(page, name, &labels(it), dead_lettered(&it.discards));
+            },
+        ),
+        family("leveret_queue_dead_letters_held", held, queues, |page, name, it| {
+            page.sample(name, &labels(it), it.held_messages);
+        }),
+        family("leveret_exchange_messages_dropped_total", delayed, exchanges, |page, name, it| {
+            let labels = [("vhost", &*it.spec.vhost), ("exchange", &it.spec.name)];
+            by_reason(page, name, &labels, dropped(&it.discards));
+        }),
+    ]
 }

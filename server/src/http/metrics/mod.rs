@@ -3,17 +3,24 @@
 mod broker;
 mod discards;
 mod queues;
+mod series;
 mod text;
+
+use std::iter;
+use std::sync::Arc;
 
 use axum::extract::Query;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use leveret_core::manage::{ExchangeReport, Overview, QueueReport, Request, Scope};
 
+use self::series::Family;
 use self::text::Page;
 use super::caller::Caller;
 use super::error::Result;
-use super::node;
+use super::{answers, node};
+
+const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Totals only, so its size does not grow with the number of queues.
 pub(super) async fn aggregated(caller: Caller) -> Result {
@@ -21,38 +28,66 @@ pub(super) async fn aggregated(caller: Caller) -> Result {
     let overview: Overview = caller.ask(Request::Overview).await?;
     broker::write(&mut page, &overview, &caller.api.node.host_stats);
     queues::write_totals(&mut page, &overview);
-    send(page)
+    Ok(([(CONTENT_TYPE, TEXT_FORMAT)], page.0).into_response())
 }
 
 pub(super) async fn per_object(caller: Caller) -> Result {
     let mut page = identified(&caller, "per-object").await?;
     let overview: Overview = caller.ask(Request::Overview).await?;
-    let all: Vec<QueueReport> = caller.ask(Request::Queues(Scope::default())).await?;
     broker::write(&mut page, &overview, &caller.api.node.host_stats);
-    queues::write_each(&mut page, "rabbitmq", &all, |_| true);
-    discards::write_each(&mut page, &all, &exchanges(&caller).await?);
-    send(page)
+    let (all, exchanges) =
+        (queues_in(&caller, |_| true).await?, exchanges_in(&caller, |_| true).await?);
+    let mut families = queues::each("rabbitmq", &all, |_| true);
+    families.extend(discards::each(&all, &exchanges));
+    send(page, families, held_bytes(&all, &exchanges))
 }
 
 /// Only the groups and vhosts that `family` and `vhost` name. Both may be repeated.
 pub(super) async fn detailed(caller: Caller, Query(query): Query<Vec<(String, String)>>) -> Result {
-    let mut page = identified(&caller, "detailed").await?;
+    let page = identified(&caller, "detailed").await?;
     let asks_for = |key: &str, value: &str| query.iter().any(|it| it.0 == key && it.1 == value);
-    let mut all: Vec<QueueReport> = caller.ask(Request::Queues(Scope::default())).await?;
     let has_vhosts = query.iter().any(|(key, _)| key == "vhost");
     let wants = |vhost: &str| !has_vhosts || asks_for("vhost", vhost);
-    all.retain(|queue| wants(&queue.spec.vhost));
-    queues::write_each(&mut page, "rabbitmq_detailed", &all, |group| asks_for("family", group));
+    let (all, mut exchanges) = (queues_in(&caller, wants).await?, Arc::default());
+    let mut families = queues::each("rabbitmq_detailed", &all, |group| asks_for("family", group));
     if asks_for("family", discards::GROUP) {
-        let mut exchanges = exchanges(&caller).await?;
-        exchanges.retain(|exchange| wants(&exchange.spec.vhost));
-        discards::write_each(&mut page, &all, &exchanges);
+        exchanges = exchanges_in(&caller, wants).await?;
+        families.extend(discards::each(&all, &exchanges));
     }
-    send(page)
+    send(page, families, held_bytes(&all, &exchanges))
 }
 
-async fn exchanges(caller: &Caller) -> Result<Vec<ExchangeReport>> {
-    caller.ask(Request::Exchanges(Scope::default())).await
+async fn queues_in(
+    caller: &Caller,
+    wants_vhost: impl Fn(&str) -> bool,
+) -> Result<Arc<Vec<QueueReport>>> {
+    let mut all: Vec<QueueReport> = caller.ask(Request::Queues(Scope::default())).await?;
+    all.retain(|it| wants_vhost(&it.spec.vhost));
+    for queue in &mut all {
+        // No metric shows these, and they can be large.
+        (queue.spec.arguments, queue.policies) = Default::default();
+    }
+    all.shrink_to_fit();
+    Ok(all.into())
+}
+
+async fn exchanges_in(
+    caller: &Caller,
+    wants_vhost: impl Fn(&str) -> bool,
+) -> Result<Arc<Vec<ExchangeReport>>> {
+    let mut all: Vec<ExchangeReport> = caller.ask(Request::Exchanges(Scope::default())).await?;
+    all.retain(|it| wants_vhost(&it.spec.vhost) && discards::concerns(it));
+    for exchange in &mut all {
+        (exchange.spec.arguments, exchange.policies) = Default::default();
+    }
+    all.shrink_to_fit();
+    Ok(all.into())
+}
+
+fn held_bytes(queues: &[QueueReport], exchanges: &[ExchangeReport]) -> usize {
+    let names = (queues.iter().map(|it| it.spec.vhost.len() + it.spec.name.len()))
+        .chain(exchanges.iter().map(|it| it.spec.vhost.len() + it.spec.name.len()));
+    size_of_val(queues) + size_of_val(exchanges) + names.sum::<usize>()
 }
 
 /// RabbitMQ's dashboards join every series with `rabbitmq_identity_info`.
@@ -74,6 +109,7 @@ async fn identified(caller: &Caller, endpoint: &str) -> Result<Page> {
     Ok(page)
 }
 
-fn send(page: Page) -> Result {
-    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0).into_response())
+fn send(first: Page, families: Vec<Family>, held_bytes: usize) -> Result {
+    let pages = iter::once(first).chain(families.into_iter().flatten());
+    Ok(answers::streamed(TEXT_FORMAT, held_bytes, pages.map(|it| it.0.into_bytes())))
 }

@@ -1,7 +1,10 @@
 //! The metrics of queues, one by one or added up.
 
+use std::sync::Arc;
+
 use leveret_core::manage::{Overview, QueueReport};
 
+use super::series::{Family, family};
 use super::text::Page;
 
 /// Each `family` that asks for a metric at `/metrics/detailed`.
@@ -61,20 +64,18 @@ pub(super) fn write_totals(page: &mut Page, overview: &Overview) {
     }
 }
 
-pub(super) fn write_each(
-    page: &mut Page,
+pub(super) fn each(
     prefix: &str,
-    queues: &[QueueReport],
+    queues: &Arc<Vec<QueueReport>>,
     wants_group: impl Fn(&str) -> bool,
-) {
-    for metric in
-        METRICS.iter().chain([&READY_BYTES]).filter(|it| it.groups.iter().any(|it| wants_group(it)))
-    {
-        let name = format!("{prefix}_queue_{}", metric.name);
-        page.family(&name, metric.help);
-        for queue in queues {
+) -> Vec<Family> {
+    let all = METRICS.iter().chain([&READY_BYTES]);
+    let wanted = all.filter(|it| it.groups.iter().any(|it| wants_group(it)));
+    let families = wanted.map(|&Metric { name, help, value, .. }| {
+        family(format!("{prefix}_queue_{name}"), help, queues, move |page, name, queue| {
             let labels = [("vhost", &*queue.spec.vhost), ("queue", &queue.spec.name)];
-            page.sample(&name, &labels, (metric.value)(queue));
-        }
-    }
+            page.sample(name, &labels, value(queue));
+        })
+    });
+    families.collect()
 }

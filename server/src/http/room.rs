@@ -1,0 +1,187 @@
+//! Room in memory for answers that are being sent.
+//!
+//! An answer keeps its room for as long as no other needs it. When one does, clients that have
+//! stopped reading are hung up on. Time is counted in checks by the answer that is next, so that a
+//! stall of this thread is not blamed on a client.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::hangup::Hangup;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+/// A second, for a client that reads nothing while another waits.
+const MAX_IDLE_CHECKS: u32 = 50;
+/// Thirty seconds, for one that does read.
+const MAX_CHECKS: u32 = 1_500;
+
+pub(super) struct Room(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    limit_bytes: usize,
+    next_id: u64,
+    holders: BTreeMap<u64, Holder>,
+    waiters: BTreeSet<u64>,
+    /// The newest and the oldest waiter go first by turns. So a crowd that will never read does not
+    /// hold up whoever comes after it, and no one waits for ever.
+    oldest_is_next: bool,
+}
+
+struct Holder {
+    bytes: usize,
+    hangup: Hangup,
+    checks: u32,
+    idle_checks: u32,
+}
+
+/// A part of the room, or a place among those who wait for one. Dropping it gives that up.
+pub(super) struct Share {
+    id: u64,
+    state: Arc<Mutex<State>>,
+}
+
+impl Room {
+    /// An answer that is larger than the limit has the room to itself.
+    pub fn new(limit_bytes: usize) -> Self {
+        Self(Arc::new(State { limit_bytes, ..State::default() }.into()))
+    }
+
+    /// A share, if there is room and no one waits.
+    pub fn try_take(&self, bytes: usize, hangup: &Hangup) -> Option<Share> {
+        let share = self.join();
+        let mut state = lock(&self.0);
+        let is_taken = state.waiters.len() == 1 && state.admit(share.id, bytes, hangup);
+        drop(state);
+        is_taken.then_some(share)
+    }
+
+    pub async fn take(&self, bytes: usize, hangup: &Hangup) -> Share {
+        let share = self.join();
+        while !lock(&self.0).check(share.id, bytes, hangup) {
+            sleep(CHECK_INTERVAL).await;
+        }
+        share
+    }
+
+    fn join(&self) -> Share {
+        let mut state = lock(&self.0);
+        let id = state.next_id;
+        state.next_id += 1;
+        state.waiters.insert(id);
+        Share { id, state: self.0.clone() }
+    }
+}
+
+impl State {
+    fn admit(&mut self, id: u64, bytes: usize, hangup: &Hangup) -> bool {
+        let held_bytes: usize = self.holders.values().map(|it| it.bytes).sum();
+        let fits = self.holders.is_empty() || held_bytes + bytes <= self.limit_bytes;
+        if fits {
+            self.waiters.remove(&id);
+            let holder = Holder { bytes, hangup: hangup.clone(), checks: 0, idle_checks: 0 };
+            self.holders.insert(id, holder);
+        }
+        fits
+    }
+
+    /// One look by a waiter. Says whether it has its share now.
+    fn check(&mut self, id: u64, bytes: usize, hangup: &Hangup) -> bool {
+        let next = if self.oldest_is_next { self.waiters.first() } else { self.waiters.last() };
+        if next != Some(&id) {
+            return false;
+        }
+        if self.admit(id, bytes, hangup) {
+            self.oldest_is_next = !self.oldest_is_next;
+            return true;
+        }
+        // An answer that has not begun is waiting for its turn to be gathered, not for its client.
+        for holder in self.holders.values_mut().filter(|it| it.checks > 0) {
+            holder.checks += 1;
+            holder.idle_checks += 1;
+            if holder.idle_checks > MAX_IDLE_CHECKS || holder.checks > MAX_CHECKS {
+                holder.hangup.ask();
+            }
+        }
+        false
+    }
+}
+
+impl Share {
+    /// Notes that the answer has begun, or that its client has taken some more.
+    pub fn note_progress(&self) {
+        if let Some(holder) = lock(&self.state).holders.get_mut(&self.id) {
+            (holder.checks, holder.idle_checks) = (holder.checks.max(1), 0);
+        }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        let mut state = lock(&self.state);
+        state.waiters.remove(&self.id);
+        state.holders.remove(&self.id);
+    }
+}
+
+/// Only the HTTP thread takes it, so it is never waited for.
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn check(room: &Room, waiter: &Share) -> bool {
+        lock(&room.0).check(waiter.id, 100, &Hangup::default())
+    }
+
+    /// How many checks by a waiter it takes until the holder is hung up on.
+    fn checks_until_hangup(reads: bool) -> usize {
+        let (room, hangup) = (Room::new(100), Hangup::default());
+        let (holder, waiter) = (room.try_take(1, &hangup).unwrap(), room.join());
+        (0..2 * MAX_CHECKS).for_each(|_| assert!(!check(&room, &waiter)));
+        holder.note_progress();
+        let checks = (0..2 * MAX_CHECKS).take_while(|_| {
+            assert!(!check(&room, &waiter));
+            reads.then(|| holder.note_progress());
+            hangup.asked().now_or_never().is_none()
+        });
+        checks.count()
+    }
+
+    #[test]
+    fn a_client_that_reads_has_longer_than_one_that_does_not() {
+        assert_eq!(checks_until_hangup(false), MAX_IDLE_CHECKS as usize);
+        assert_eq!(checks_until_hangup(true), MAX_CHECKS as usize - 1);
+    }
+
+    #[test]
+    fn answers_share_the_room_and_a_huge_one_has_it_alone() {
+        let room = Room::new(100);
+        let take = |bytes| room.try_take(bytes, &Hangup::default());
+        let halves = [take(50).unwrap(), take(50).unwrap()];
+        assert!(take(1).is_none());
+        drop(halves);
+        let huge = take(1000);
+        assert!(huge.is_some() && take(1).is_none());
+    }
+
+    #[test]
+    fn the_newest_and_the_oldest_waiter_go_first_by_turns() {
+        let room = Room::new(100);
+        let mut waiters: Vec<_> = (0..5).map(|_| room.join()).collect();
+        assert!(room.try_take(1, &Hangup::default()).is_none());
+        let order = [(); 5].map(|()| {
+            let next = waiters.iter().position(|it| check(&room, it));
+            waiters.remove(next.unwrap()).id
+        });
+        assert_eq!(order, [4, 0, 3, 1, 2]);
+    }
+}
