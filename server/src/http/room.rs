@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
 
 use super::hangup::Hangup;
 
@@ -29,6 +30,8 @@ struct State {
     /// The newest and the oldest waiter go first by turns. So a crowd that will never read does not
     /// hold up whoever comes after it, and no one waits for ever.
     oldest_is_next: bool,
+    /// Told when a share is taken or given up.
+    changed: Arc<Notify>,
 }
 
 struct Holder {
@@ -61,10 +64,18 @@ impl Room {
 
     pub async fn take(&self, bytes: usize, hangup: &Hangup) -> Share {
         let share = self.join();
-        while !lock(&self.0).check(share.id, bytes, hangup) {
-            sleep(CHECK_INTERVAL).await;
+        let (changed, mut check_at) =
+            (lock(&self.0).changed.clone(), Instant::now() + CHECK_INTERVAL);
+        loop {
+            let change = changed.notified();
+            if lock(&self.0).admit_if_next(share.id, bytes, hangup) {
+                return share;
+            }
+            if timeout_at(check_at, change).await.is_err() {
+                lock(&self.0).check_holders_if_next(share.id);
+                check_at = Instant::now() + CHECK_INTERVAL;
+            }
         }
-        share
     }
 
     fn join(&self) -> Share {
@@ -88,15 +99,22 @@ impl State {
         fits
     }
 
-    /// One look by a waiter. Says whether it has its share now.
-    fn check(&mut self, id: u64, bytes: usize, hangup: &Hangup) -> bool {
-        let next = if self.oldest_is_next { self.waiters.first() } else { self.waiters.last() };
-        if next != Some(&id) {
-            return false;
-        }
-        if self.admit(id, bytes, hangup) {
+    fn is_next(&self, id: u64) -> bool {
+        Some(&id) == if self.oldest_is_next { self.waiters.first() } else { self.waiters.last() }
+    }
+
+    fn admit_if_next(&mut self, id: u64, bytes: usize, hangup: &Hangup) -> bool {
+        let is_admitted = self.is_next(id) && self.admit(id, bytes, hangup);
+        if is_admitted {
             self.oldest_is_next = !self.oldest_is_next;
-            return true;
+            self.changed.notify_waiters();
+        }
+        is_admitted
+    }
+
+    fn check_holders_if_next(&mut self, id: u64) {
+        if !self.is_next(id) {
+            return;
         }
         // An answer that has not begun is waiting for its turn to be gathered, not for its client.
         for holder in self.holders.values_mut().filter(|it| it.checks > 0) {
@@ -106,7 +124,6 @@ impl State {
                 holder.hangup.ask();
             }
         }
-        false
     }
 }
 
@@ -124,6 +141,7 @@ impl Drop for Share {
         let mut state = lock(&self.state);
         state.waiters.remove(&self.id);
         state.holders.remove(&self.id);
+        state.changed.notify_waiters();
     }
 }
 
@@ -139,7 +157,9 @@ mod tests {
     use super::*;
 
     fn check(room: &Room, waiter: &Share) -> bool {
-        lock(&room.0).check(waiter.id, 100, &Hangup::default())
+        let mut state = lock(&room.0);
+        state.check_holders_if_next(waiter.id);
+        state.admit_if_next(waiter.id, 100, &Hangup::default())
     }
 
     /// How many checks by a waiter it takes until the holder is hung up on.

@@ -3,27 +3,30 @@
 use std::sync::{Arc, Weak};
 
 use leveret_core::manage::{Request, Scope};
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OnceCell;
 
-pub(super) struct Turns(Arc<Semaphore>);
+use super::hangup::Hangup;
+use super::room::{Room, Share};
+
+/// A room for one, whose order keeps a crowd of requests from holding up the next to come.
+pub(super) struct Turns(Room);
 
 /// One request's turn. Once taken, it lasts until every clone is dropped.
 #[derive(Clone, Default)]
-pub(super) struct Turn(Arc<OnceCell<OwnedSemaphorePermit>>);
+pub(super) struct Turn(Arc<OnceCell<Share>>);
 
 /// Refers to a [`Turn`] without making it last.
 #[derive(Clone, Default)]
-pub(super) struct WeakTurn(Weak<OnceCell<OwnedSemaphorePermit>>);
+pub(super) struct WeakTurn(Weak<OnceCell<Share>>);
 
 impl Turns {
     pub fn new() -> Self {
-        Self(Semaphore::new(1).into())
+        Self(Room::new(1))
     }
 
     /// Returns at once if `turn` has been taken already.
     pub async fn take(&self, turn: &Turn) {
-        let wait = || async { self.0.clone().acquire_owned().await.expect("it is never closed") };
-        turn.0.get_or_init(wait).await;
+        turn.0.get_or_init(|| async { self.0.take(1, &Hangup::default()).await }).await;
     }
 }
 
