@@ -16,7 +16,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 
 use super::hangup::Hangup;
-use super::room::{Room, Share};
+use super::room::{Room, Share, Ticket};
 use super::turn::Turn;
 
 /// About how much of an answer is handed to its connection at a time.
@@ -60,9 +60,9 @@ impl Answers {
     pub async fn make(&self, request: Request, next: Next) -> Response {
         let (head, mut body) = request.into_parts();
         let hangup = head.extensions.get::<Hangup>().cloned().unwrap_or_default();
-        let mut share = None;
+        let (ticket, mut share) = (Ticket::default(), None);
         loop {
-            let (mut request, turn) = (Request::from_parts(head.clone(), body), Turn::default());
+            let (mut request, turn) = (Request::from_parts(head.clone(), body), Turn::new(ticket));
             request.extensions_mut().insert(turn.downgrade());
             let response = next.clone().run(request).await;
             let bytes = match response.extensions().get() {
@@ -73,11 +73,11 @@ impl Answers {
                 return response;
             }
             let room = if bytes <= SHORT_BYTES { &self.short } else { &self.long };
-            if let Some(share) = share.or_else(|| room.try_take(bytes, &hangup)) {
+            if let Some(share) = share.or_else(|| room.try_take(ticket, bytes, &hangup)) {
                 return holding(response, share);
             }
             drop((response, turn));
-            (share, body) = (Some(room.take(bytes, &hangup).await), Body::empty());
+            (share, body) = (Some(room.take(ticket, bytes, &hangup).await), Body::empty());
         }
     }
 }

@@ -5,6 +5,7 @@
 //! stall of this thread is not blamed on a client.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -19,12 +20,24 @@ const MAX_IDLE_CHECKS: u32 = 50;
 /// Thirty seconds, for one that does read.
 const MAX_CHECKS: u32 = 1_500;
 
+/// A request's place in the order of arrival, which it keeps through all its waits. It may have one
+/// share of each room at a time.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket(u64);
+
+impl Default for Ticket {
+    /// The newest.
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
 pub(super) struct Room(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
     limit_bytes: usize,
-    next_id: u64,
     holders: BTreeMap<u64, Holder>,
     waiters: BTreeSet<u64>,
     /// The newest and the oldest waiter go first by turns. So a crowd that will never read does not
@@ -54,16 +67,16 @@ impl Room {
     }
 
     /// A share, if there is room and no one waits.
-    pub fn try_take(&self, bytes: usize, hangup: &Hangup) -> Option<Share> {
-        let share = self.join();
+    pub fn try_take(&self, ticket: Ticket, bytes: usize, hangup: &Hangup) -> Option<Share> {
+        let share = self.join(ticket);
         let mut state = lock(&self.0);
         let is_taken = state.waiters.len() == 1 && state.admit(share.id, bytes, hangup);
         drop(state);
         is_taken.then_some(share)
     }
 
-    pub async fn take(&self, bytes: usize, hangup: &Hangup) -> Share {
-        let share = self.join();
+    pub async fn take(&self, ticket: Ticket, bytes: usize, hangup: &Hangup) -> Share {
+        let share = self.join(ticket);
         let (changed, mut check_at) =
             (lock(&self.0).changed.clone(), Instant::now() + CHECK_INTERVAL);
         loop {
@@ -78,11 +91,8 @@ impl Room {
         }
     }
 
-    fn join(&self) -> Share {
-        let mut state = lock(&self.0);
-        let id = state.next_id;
-        state.next_id += 1;
-        state.waiters.insert(id);
+    fn join(&self, Ticket(id): Ticket) -> Share {
+        lock(&self.0).waiters.insert(id);
         Share { id, state: self.0.clone() }
     }
 }
@@ -165,7 +175,8 @@ mod tests {
     /// How many checks by a waiter it takes until the holder is hung up on.
     fn checks_until_hangup(reads: bool) -> usize {
         let (room, hangup) = (Room::new(100), Hangup::default());
-        let (holder, waiter) = (room.try_take(1, &hangup).unwrap(), room.join());
+        let (holder, waiter) =
+            (room.try_take(Ticket::default(), 1, &hangup).unwrap(), room.join(Ticket::default()));
         (0..2 * MAX_CHECKS).for_each(|_| assert!(!check(&room, &waiter)));
         holder.note_progress();
         let checks = (0..2 * MAX_CHECKS).take_while(|_| {
@@ -185,7 +196,7 @@ mod tests {
     #[test]
     fn answers_share_the_room_and_a_huge_one_has_it_alone() {
         let room = Room::new(100);
-        let take = |bytes| room.try_take(bytes, &Hangup::default());
+        let take = |bytes| room.try_take(Ticket::default(), bytes, &Hangup::default());
         let halves = [take(50).unwrap(), take(50).unwrap()];
         assert!(take(1).is_none());
         drop(halves);
@@ -196,8 +207,8 @@ mod tests {
     #[test]
     fn the_newest_and_the_oldest_waiter_go_first_by_turns() {
         let room = Room::new(100);
-        let mut waiters: Vec<_> = (0..5).map(|_| room.join()).collect();
-        assert!(room.try_take(1, &Hangup::default()).is_none());
+        let mut waiters: Vec<_> = (0..5).map(|it| room.join(Ticket(it))).collect();
+        assert!(room.try_take(Ticket(5), 1, &Hangup::default()).is_none());
         let order = [(); 5].map(|()| {
             let next = waiters.iter().position(|it| check(&room, it));
             waiters.remove(next.unwrap()).id
