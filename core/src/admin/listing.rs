@@ -132,7 +132,8 @@ pub(super) fn bindings(rights: &Rights, scope: &Scope, engine: &Engine) -> Resul
     {
         // Too many for one step, so they are picked from the bindings of every destination.
         let (name, all) = (String::from(name), destinations(engine.topology(), &scope, None));
-        return list(Answer::Bindings, Vec::new(), all, move |cx, to, found| {
+        let found = Vec::with_capacity(all.len() + engine.topology().binding_count());
+        return list(Answer::Bindings, found, all, move |cx, to, found| {
             let bindings = bindings_to(cx.engine.topology(), to);
             found.extend(bindings.filter(|it| it.source == name || it.destination == name));
         });
@@ -141,12 +142,14 @@ pub(super) fn bindings(rights: &Rights, scope: &Scope, engine: &Engine) -> Resul
         .into_iter()
         .flat_map(|id| engine.topology().bindings_from(id))
         .filter(|it| it.destination != it.source);
-    list(
-        Answer::Bindings,
-        outgoing.collect(),
-        destinations(engine.topology(), &scope, name),
-        |cx, to, found| found.extend(bindings_to(cx.engine.topology(), to)),
-    )
+    let (mut found, ids) =
+        (Vec::from_iter(outgoing), destinations(engine.topology(), &scope, name));
+    if name.is_none() {
+        found.reserve_exact(ids.len() + engine.topology().binding_count());
+    }
+    list(Answer::Bindings, found, ids, |cx, to, found| {
+        found.extend(bindings_to(cx.engine.topology(), to))
+    })
 }
 
 /// With the binding from the default exchange.
@@ -203,13 +206,14 @@ pub(super) fn export(rights: &Rights, vhost: Option<String>, engine: &Engine) ->
         .settings()
         .iter()
         .filter(|(key, _)| vhost.is_none() || key.vhost() == vhost.as_deref());
-    let settings = settings.map(|(_, it)| Definition::Setting(it.clone())).collect();
+    let mut found: Vec<_> = settings.map(|(_, it)| Definition::Setting(it.clone())).collect();
     let exchanges = exchange_ids(engine.topology(), &scope, None);
     let parts = (exchanges.iter().copied().map(ExportPart::Exchange))
         .chain(exchanges.iter().copied().map(ExportPart::BindingsToExchange))
         .chain(queue_ids(engine.topology(), &scope, None).into_iter().map(ExportPart::Queue));
-    let mut export = Export::default();
-    list(Answer::Definitions, settings, parts.collect(), move |cx, part, found| {
+    let (parts, mut export) = (Vec::from_iter(parts), Export::default());
+    found.reserve_exact(parts.len() + engine.topology().binding_count());
+    list(Answer::Definitions, found, parts, move |cx, part, found| {
         export.show(cx.engine, part, found)
     })
 }
