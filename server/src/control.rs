@@ -98,10 +98,14 @@ impl RequestQueue {
         self.control.clone()
     }
 
-    /// The requests that have come, as inputs for the core.
-    pub fn take(&mut self) -> Vec<Input<'static>> {
-        let queue: Vec<QueuedRequest> = self.queue.try_iter().collect();
-        queue.into_iter().map(|queued| self.register(queued)).collect()
+    /// The oldest request that has come, as an input for the core.
+    pub fn take(&mut self) -> Option<Input<'static>> {
+        self.queue.try_recv().ok().map(|queued| self.register(queued))
+    }
+
+    /// Gives the loop another turn, for the requests that it has left.
+    pub fn wake(&self) {
+        self.control.waker.wake().expect("the loop's waker is open for as long as a control is");
     }
 
     /// Refuses the requests that have not been taken, and all later ones.

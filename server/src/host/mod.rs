@@ -60,6 +60,8 @@ const READ_BYTES: usize = 128 * 1024;
 const READ_BYTES_PER_WRITE: usize = 1024;
 const EVENTS_PER_TURN: usize = 1024;
 const ACCEPTS_PER_TURN: usize = 64;
+/// A management request may visit every queue, and many can come at once.
+const REQUESTS_MS_PER_TURN: u64 = 2;
 
 // Every other token is the id of a connection.
 const WAKER: Token = Token(usize::MAX);
@@ -268,7 +270,14 @@ impl Host {
     }
 
     fn take_requests(&mut self) {
-        self.requests.take().into_iter().for_each(|request| self.handle(request));
+        let mut first_ms = None;
+        while let Some(request) = self.requests.take() {
+            let start_ms = *first_ms.get_or_insert_with(|| self.clock.monotonic_ms());
+            self.handle(request);
+            if self.clock.monotonic_ms() - start_ms >= REQUESTS_MS_PER_TURN {
+                return self.requests.wake();
+            }
+        }
     }
 
     /// Takes only the replies that are there already, since each may lead to another.

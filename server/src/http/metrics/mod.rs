@@ -33,10 +33,11 @@ pub(super) async fn aggregated(caller: Caller) -> Result {
 
 pub(super) async fn per_object(caller: Caller) -> Result {
     let mut page = identified(&caller, "per-object").await?;
-    let overview: Overview = caller.ask(Request::Overview).await?;
-    broker::write(&mut page, &overview, &caller.api.node.host_stats);
     let (all, exchanges) =
         (queues_in(&caller, |_| true).await?, exchanges_in(&caller, |_| true).await?);
+    // After the lists, so that it is within their turn: it visits every queue too.
+    let overview: Overview = caller.ask(Request::Overview).await?;
+    broker::write(&mut page, &overview, &caller.api.node.host_stats);
     let mut families = queues::each("rabbitmq", &all, |_| true);
     families.extend(discards::each(&all, &exchanges));
     send(page, families, held_bytes(&all, &exchanges))
