@@ -1,12 +1,15 @@
 """The release build of Leveret as a child process, for the measuring tools."""
 
 import json
+import os
+import selectors
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 LEVERET = Path(__file__).resolve().parent.parent / "target/release/leveret"
 
@@ -32,29 +35,52 @@ def bench(address: str, workload: list[str]) -> Report:
     return parse_report(result.stdout)
 
 
+class StartFailure(SystemExit):
+    """Ends a tool with the broker's log, unless the tool catches it."""
+
+
 class Broker:
     """Serves on a free loopback port, with its data under `directory`."""
 
-    def __init__(self, directory: str, *options: str, program: Path = LEVERET) -> None:
+    def __init__(
+        self,
+        directory: str,
+        *options: str,
+        program: Path = LEVERET,
+        variables: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> None:
         if not program.exists():
             sys.exit(f"error: {program} is missing; run cargo build --release -p leveret")
         self.directory = Path(directory)
         start = time.monotonic()
-        command = [str(program), "--listen", "127.0.0.1:0", *options]
         self.process = subprocess.Popen(
-            command, cwd=directory, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+            [str(program), "--listen", "127.0.0.1:0", *options],
+            cwd=directory,
+            env={**os.environ, **(variables or {})},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
         )
-        assert self.process.stderr
-        log = ""
-        for line in self.process.stderr:
-            log += line
-            if "listening on " in line:
-                self.address = line.split()[-1]
-            if "Server startup complete" in line:
-                self.start_seconds = time.monotonic() - start
-                threading.Thread(target=self.process.stderr.read, daemon=True).start()
-                return
-        sys.exit(f"{log}error: Leveret did not start")
+        assert self.process.stdout and self.process.stderr
+        self.log: list[str] = []
+        logger = threading.Thread(target=self._keep_log, args=[self.process.stderr], daemon=True)
+        logger.start()
+        with self.process.stdout as output, selectors.DefaultSelector() as selector:
+            selector.register(output, selectors.EVENT_READ)
+            ready_line = output.readline() if selector.select(timeout) else ""
+        if not ready_line:
+            self.kill()
+            logger.join()
+            raise StartFailure(f"{''.join(self.log)}error: Leveret did not start")
+        self.start_seconds = time.monotonic() - start
+        self.ready = json.loads(ready_line)
+        self.address = f"127.0.0.1:{self.ready['amqp_port']}"
+
+    def _keep_log(self, lines: IO[str]) -> None:
+        with lines:
+            for line in lines:
+                self.log.append(line)
 
     def __enter__(self) -> Self:
         return self

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from broker import Report
 
+from . import shapes
 from .rates import backlog_phases, cpu_micros
 from .rig import Rig
 from .tables import Row, figure, verdict
@@ -49,8 +50,14 @@ MEASURES = {
     "grow-direct": flow("direct bindings", 10_000, "--exchange direct --bindings {n}"),
     "grow-topic": flow("topic bindings", 1_000, "--exchange topic --bindings {n}"),
     "grow-headers": flow("headers bindings", 1_000, "--exchange headers --bindings {n}"),
+    "grow-headers-shared": grow("headers bindings that share values", 1_000, shapes.headers),
+    "grow-headers-float": grow("the same, with a float", 1_000, shapes.headers_with_float),
     "grow-fanout": flow("fanout bindings, for each copy", 100, "--exchange fanout --queues {n}"),
     "grow-consumers": flow("consumers on a queue", 100, "--consumers {n}"),
+    "grow-global-prefetch": grow(
+        "consumers under a global prefetch, for each ack", 1_000, shapes.global_prefetch
+    ),
+    "grow-priorities": grow("priorities, with a TTL", 25, shapes.priorities_with_ttl),
     "grow-unacked": flow("unacked messages", 50_000, "--prefetch 0 --ack-every {n}"),
     "grow-backlog": grow("backlog, filled and drained", 1_000_000, fill_and_drain),
 }
