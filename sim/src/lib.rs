@@ -17,7 +17,8 @@
 //!
 //! `docs/simulation.md` is the manual.
 
-#![forbid(unsafe_code)]
+// Only the counting allocator is exempt.
+#![deny(unsafe_code)]
 
 mod check;
 #[cfg(feature = "cli")]
@@ -34,6 +35,7 @@ mod run;
 mod scenario;
 mod shrink;
 mod violation;
+pub mod wide;
 mod world;
 
 pub use model::Hazard;

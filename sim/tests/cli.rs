@@ -61,12 +61,21 @@ fn a_campaign_reports_as_json() {
 }
 
 #[test]
+fn a_wide_seed_prints_its_shape_and_figures() {
+    let (status, out, _) = sim(&["run", "--wide", "7", "--shape", "fanout", "--size", "3"]);
+    assert!(status == 0 && out.starts_with("shape:    fanout with 3 queues: "), "{out}");
+    assert!(out.contains("KiB at the peak") && out.contains("\npassed: "), "{out}");
+}
+
+#[test]
 fn mistakes_exit_with_2_and_name_the_cause() {
     let wrong = scratch("wrong.scenario", "leveret-scenario 1\na1 get quue=q\n");
     for (arguments, cause) in [
         (&["run", &wrong][..], "wrong.scenario\": line 2: expected a field of get"),
         (&["run", "no-such-file"], "cannot read \"no-such-file\""),
         (&["shrink", "--seed", "1"], "nothing to shrink"),
+        (&["run", "--seed", "1", "--size", "3"], "cannot be used with"),
+        (&["campaign", "--shape", "round"], "possible values: fanout"),
         (&["campaign", "--seeds", "5..5"], "expected A..B with A below B"),
     ] {
         let (status, _, errors) = sim(arguments);

@@ -10,14 +10,42 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
+use leveret_sim::wide::{Case, Shape};
 use leveret_sim::{Hazard, Scenario, shrink};
 
-use crate::summary::{Failure, Summary};
-use crate::{COMMIT, annotate, repeat_command, write_file};
+use crate::summary::{Failure, Smallest, Summary};
+use crate::{COMMIT, annotate, repeat_command, wide, write_file};
 
 const HANG_CAUSE: &str = "hang: The core returns from every input";
+/// One wide seed follows this many others, which gives wide seeds about a fifth of the time. The
+/// share goes by count and not by the clock, so that a range of seeds always means the same runs.
+const SEEDS_PER_WIDE_SEED: u64 = 150;
+/// A sound wide seed takes seconds, so a shorter `--patience` does not apply to it.
+const WIDE_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum WideSeeds {
+    /// For about a fifth of the time
+    Some,
+    Only,
+    None,
+}
+
+#[derive(Clone, Copy)]
+enum Run {
+    Ordinary(u64),
+    Wide(Case),
+}
+
+impl Run {
+    fn seed(self) -> u64 {
+        match self {
+            Self::Ordinary(seed) | Self::Wide(Case { seed, .. }) => seed,
+        }
+    }
+}
 
 #[derive(Args, Clone)]
 #[command(group = clap::ArgGroup::new("extent").required(true).multiple(true))]
@@ -28,6 +56,12 @@ pub struct Options {
     /// Stop after this long, such as 30s or 10m. Without --seeds, start at a random seed
     #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration, group = "extent")]
     duration: Option<Duration>,
+    /// Whether to run wide seeds, which are large in one dimension
+    #[arg(long, value_enum, value_name = "WHICH", default_value = "some")]
+    wide: WideSeeds,
+    /// Run only wide seeds, all of this shape
+    #[arg(long, value_name = "NAME", value_parser = wide::shape_parser(), conflicts_with = "wide")]
+    shape: Option<&'static Shape>,
     /// Stop at the first failure
     #[arg(long)]
     fail_fast: bool,
@@ -67,15 +101,28 @@ struct Shared {
 #[derive(Default)]
 struct Totals {
     seeds: u64,
+    wide_seeds: u64,
+    wide_time: Duration,
     inputs: u64,
     simulated_ms: u64,
     digest: u64,
     /// How many seeds have met each of [`Hazard::ALL`].
     hazards: [u64; Hazard::ALL.len()],
     /// The seeds that fail, by cause, each with what went wrong.
-    failed: BTreeMap<String, Vec<(u64, String)>>,
+    failed: BTreeMap<String, Vec<(Run, String)>>,
     /// The seed that each worker is running, and since when.
-    running: BTreeMap<usize, (u64, Instant)>,
+    running: BTreeMap<usize, (Run, Instant)>,
+}
+
+impl Totals {
+    /// Wide seeds are grouped by their shape too, since one promise covers many kinds of bug.
+    fn note_failure(&mut self, run: Run, cause: &str, text: String) {
+        let cause = match run {
+            Run::Ordinary(_) => cause.into(),
+            Run::Wide(case) => format!("{cause} ({})", case.shape.name),
+        };
+        self.failed.entry(cause).or_default().push((run, text));
+    }
 }
 
 impl Shared {
@@ -88,40 +135,73 @@ impl Shared {
             && let Some(seed) = seeds.start.checked_add(self.claimed.fetch_add(1, Relaxed))
             && seed < seeds.end
         {
-            self.totals().running.insert(worker, (seed, Instant::now()));
-            let outcome = leveret_sim::run(&Scenario::from_seed(seed));
-            let digest = if options.digest { outcome.digest() } else { 0 };
-            let mut totals = self.totals();
-            totals.digest ^= digest;
-            totals.seeds += 1;
-            totals.inputs += outcome.inputs();
-            totals.simulated_ms += outcome.simulated_ms();
-            for (count, &hazard) in totals.hazards.iter_mut().zip(Hazard::ALL) {
-                *count += u64::from(outcome.has_met(hazard));
+            if options.wide == WideSeeds::Only || options.shape.is_some() {
+                self.run_wide(worker, Case::new(seed, options.shape), options);
+                continue;
             }
-            if let Some(violation) = &outcome.violation {
-                totals
-                    .failed
-                    .entry(violation.cause())
-                    .or_default()
-                    .push((seed, violation.to_string()));
-                self.stop.fetch_or(options.fail_fast, Relaxed);
+            self.run_ordinary(worker, seed, options);
+            if options.wide == WideSeeds::Some
+                && seed % SEEDS_PER_WIDE_SEED == SEEDS_PER_WIDE_SEED - 1
+            {
+                self.run_wide(worker, Case::new(seed / SEEDS_PER_WIDE_SEED, None), options);
             }
         }
         self.totals().running.remove(&worker);
     }
 
+    fn run_ordinary(&self, worker: usize, seed: u64, options: &Options) {
+        self.totals().running.insert(worker, (Run::Ordinary(seed), Instant::now()));
+        let outcome = leveret_sim::run(&Scenario::from_seed(seed));
+        let digest = if options.digest { outcome.digest() } else { 0 };
+        let mut totals = self.totals();
+        totals.digest ^= digest;
+        totals.seeds += 1;
+        totals.inputs += outcome.inputs();
+        totals.simulated_ms += outcome.simulated_ms();
+        for (count, &hazard) in totals.hazards.iter_mut().zip(Hazard::ALL) {
+            *count += u64::from(outcome.has_met(hazard));
+        }
+        if let Some(violation) = &outcome.violation {
+            totals.note_failure(Run::Ordinary(seed), &violation.cause(), violation.to_string());
+            self.stop.fetch_or(options.fail_fast, Relaxed);
+        }
+    }
+
+    fn run_wide(&self, worker: usize, case: Case, options: &Options) {
+        let started = Instant::now();
+        self.totals().running.insert(worker, (Run::Wide(case), started));
+        let outcome = case.run();
+        let mut totals = self.totals();
+        totals.wide_seeds += 1;
+        totals.wide_time += started.elapsed();
+        if let Some(violation) = &outcome.violation {
+            totals.note_failure(Run::Wide(case), &violation.cause(), violation.to_string());
+            self.stop.fetch_or(options.fail_fast, Relaxed);
+        }
+    }
+
     /// Counts the seeds of stuck workers as failures, and returns how many there are.
     fn collect_hangs(&self, patience: Duration) -> usize {
-        let Totals { running, failed, seeds, .. } = &mut *self.totals();
-        let stuck = running.extract_if(.., |_, (_, since)| since.elapsed() > patience);
-        let text = || format!("The core returns from every input, but one took over {patience:?}.");
-        let stuck = stuck.map(|(_, (seed, _))| {
-            failed.entry(HANG_CAUSE.into()).or_default().push((seed, text()))
-        });
-        let count = stuck.count();
-        *seeds += count as u64;
-        count
+        let patience = |run| match run {
+            Run::Ordinary(_) => patience,
+            Run::Wide(_) => patience.max(WIDE_PATIENCE),
+        };
+        let mut totals = self.totals();
+        let stuck =
+            totals.running.extract_if(.., |_, (run, since)| since.elapsed() > patience(*run));
+        let stuck: Vec<_> = stuck.map(|(_, (run, _))| run).collect();
+        for &run in &stuck {
+            let text = format!(
+                "The core returns from every input, but one took over {:?}.",
+                patience(run)
+            );
+            totals.note_failure(run, HANG_CAUSE, text);
+            match run {
+                Run::Ordinary(_) => totals.seeds += 1,
+                Run::Wide(_) => totals.wide_seeds += 1,
+            }
+        }
+        stuck.len()
     }
 }
 
@@ -150,11 +230,12 @@ pub fn run(options: &Options) -> Result<Summary> {
         let time_used = options.duration.map_or(0.0, |all| started.elapsed().div_duration_f64(all));
         shared.stop.fetch_or(time_used >= 1.0 || stuck > 0 && options.fail_fast, Relaxed);
         let totals = shared.totals();
-        let seeds_used = totals.seeds as f64 / (seeds.end - seeds.start) as f64;
+        let seeds_used =
+            totals.seeds.max(totals.wide_seeds) as f64 / (seeds.end - seeds.start) as f64;
         bar.set_position((time_used.max(seeds_used) * 1000.0) as u64);
         bar.set_message(format!(
             "{} seeds, {} kinds of failure",
-            totals.seeds,
+            totals.seeds + totals.wide_seeds,
             totals.failed.len()
         ));
     }
@@ -173,6 +254,8 @@ pub fn run(options: &Options) -> Result<Summary> {
         commit: COMMIT,
         first_seed: seeds.start,
         seeds: totals.seeds,
+        wide_seeds: totals.wide_seeds,
+        wide_seconds: totals.wide_time.as_secs_f64(),
         jobs,
         inputs: totals.inputs,
         real_seconds,
@@ -196,20 +279,35 @@ fn marks_where(_: bool) -> Option<Vec<&'static str>> {
     None
 }
 
-/// Shrinks the lowest of the seeds that fail for one cause, and writes it out.
-fn report(cause: String, seeds: &[(u64, String)], options: &Options) -> Result<Failure> {
-    let (seed, violation) = seeds.iter().min().expect("a cause has a seed").clone();
-    let scenario = Scenario::from_seed(seed);
-    let (steps, text, violation) = if cause == HANG_CAUSE || options.no_shrink {
-        (scenario.step_count(), scenario.to_string(), violation)
-    } else {
-        let (small, violation) =
-            shrink(&scenario).with_context(|| format!("seed {seed} failed only once: {cause}"))?;
-        (small.step_count(), annotate(&small, &violation), violation.to_string())
+/// Shrinks the lowest of the seeds that fail for one cause. A scenario is written out.
+fn report(cause: String, runs: &[(Run, String)], options: &Options) -> Result<Failure> {
+    let (run, mut violation) =
+        runs.iter().min_by_key(|(run, _)| run.seed()).expect("a cause has a seed").clone();
+    let (seed, shrinks) = (run.seed(), !cause.starts_with(HANG_CAUSE) && !options.no_shrink);
+    let failed_once = || format!("seed {seed} failed only once: {cause}");
+    let (smallest, repeat) = match run {
+        Run::Wide(mut case) => {
+            if shrinks {
+                let (small, found) = case.shrink().with_context(failed_once)?;
+                (case, violation) = (small, found.to_string());
+            }
+            (Smallest::Wide { shape: case.to_string() }, wide::repeat(&case))
+        }
+        Run::Ordinary(_) => {
+            let scenario = Scenario::from_seed(seed);
+            let (steps, text) = if shrinks {
+                let (small, found) = shrink(&scenario).with_context(failed_once)?;
+                violation = found.to_string();
+                (small.step_count(), annotate(&small, &found))
+            } else {
+                (scenario.step_count(), scenario.to_string())
+            };
+            fs::create_dir_all(&options.out)
+                .with_context(|| format!("cannot create {:?}", options.out))?;
+            let file = options.out.join(format!("seed-{seed}.scenario"));
+            write_file(&file, &text)?;
+            (Smallest::Scenario { steps, file }, repeat_command(&format!("--seed {seed}")))
+        }
     };
-    fs::create_dir_all(&options.out).with_context(|| format!("cannot create {:?}", options.out))?;
-    let file = options.out.join(format!("seed-{seed}.scenario"));
-    write_file(&file, &text)?;
-    let repeat = repeat_command(&format!("--seed {seed}"));
-    Ok(Failure { cause, count: seeds.len(), seed, violation, steps, file, repeat })
+    Ok(Failure { cause, count: runs.len(), seed, violation, smallest, repeat })
 }

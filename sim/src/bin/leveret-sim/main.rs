@@ -4,6 +4,7 @@ mod campaign;
 mod compare;
 mod replay;
 mod summary;
+mod wide;
 
 use std::fs;
 use std::io::{self, Write};
@@ -12,11 +13,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser};
+use leveret_sim::wide::CountingAllocator;
 use leveret_sim::{Scenario, Violation, run, shrink};
 
 /// A run allocates so much that the system's allocator would take a fifth of its time.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: CountingAllocator<mimalloc::MiMalloc> = CountingAllocator(mimalloc::MiMalloc);
 
 /// The commit that this was built from. A seed means the same only there.
 const COMMIT: &str =
@@ -32,11 +34,13 @@ enum Command {
     Run {
         #[command(flatten)]
         source: Source,
+        #[command(flatten)]
+        overrides: wide::Overrides,
         /// Print steps, frames, faults and timers against virtual time
-        #[arg(long)]
+        #[arg(long, conflicts_with = "wide")]
         trace: bool,
         /// Write the run as a page
-        #[arg(long, value_name = "FILE")]
+        #[arg(long, value_name = "FILE", conflicts_with = "wide")]
         html: Option<PathBuf>,
     },
     /// Run many seeds on all cores, and shrink one failure of each kind
@@ -49,11 +53,15 @@ enum Command {
     Shrink {
         #[command(flatten)]
         source: Source,
+        #[command(flatten)]
+        overrides: wide::Overrides,
     },
     /// Print a scenario in its text form
     Show {
         #[command(flatten)]
         source: Source,
+        #[command(flatten)]
+        overrides: wide::Overrides,
     },
 }
 
@@ -68,6 +76,9 @@ struct Source {
     /// The scenario that a fuzzer's input generates
     #[arg(long, value_name = "FILE")]
     bytes: Option<PathBuf>,
+    /// The wide seed with this number: a workload that is large in one dimension
+    #[arg(long, value_name = "N")]
+    wide: Option<u64>,
 }
 
 impl Source {
@@ -133,7 +144,17 @@ fn annotate(scenario: &Scenario, violation: &Violation) -> String {
 /// Returns whether all checks held.
 fn execute(command: Command, out: &mut impl Write) -> Result<bool> {
     match command {
-        Command::Run { source, trace, html } => {
+        Command::Run { source: Source { wide: Some(seed), .. }, overrides, .. } => {
+            wide::run(&overrides.apply(seed), out)
+        }
+        Command::Shrink { source: Source { wide: Some(seed), .. }, overrides } => {
+            wide::shrink(&overrides.apply(seed), out)
+        }
+        Command::Show { source: Source { wide: Some(seed), .. }, overrides } => {
+            writeln!(out, "{}", overrides.apply(seed))?;
+            Ok(true)
+        }
+        Command::Run { source, trace, html, .. } => {
             let (scenario, arguments) = (source.load()?, source.arguments());
             let outcome = run(&scenario);
             if trace {
@@ -174,13 +195,13 @@ fn execute(command: Command, out: &mut impl Write) -> Result<bool> {
         }
         Command::Compare(options) => compare::run(&options, out),
         Command::Replay(options) => replay::run(options, out),
-        Command::Shrink { source } => {
+        Command::Shrink { source, .. } => {
             let (small, violation) = shrink(&source.load()?)
                 .context("the scenario passes, so there is nothing to shrink")?;
             write!(out, "{}", annotate(&small, &violation))?;
             Ok(true)
         }
-        Command::Show { source } => {
+        Command::Show { source, .. } => {
             write!(out, "{}", source.load()?)?;
             Ok(true)
         }

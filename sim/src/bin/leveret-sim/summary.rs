@@ -13,6 +13,10 @@ pub struct Summary {
     pub commit: &'static str,
     pub first_seed: u64,
     pub seeds: u64,
+    /// These are not among `seeds`, `inputs`, `simulated_seconds` or `digest`.
+    pub wide_seeds: u64,
+    /// The time that they took, on all threads together.
+    pub wide_seconds: f64,
     pub jobs: usize,
     pub inputs: u64,
     pub real_seconds: f64,
@@ -34,20 +38,30 @@ pub struct Failure {
     pub count: usize,
     pub seed: u64,
     pub violation: String,
-    pub steps: usize,
-    pub file: PathBuf,
+    #[serde(flatten)]
+    pub smallest: Smallest,
     pub repeat: String,
+}
+
+/// What shrinking has left.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Smallest {
+    Scenario { steps: usize, file: PathBuf },
+    Wide { shape: String },
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Failure { count, seed, violation, steps, file, repeat, .. } in &self.failures {
+        for Failure { count, seed, violation, smallest, repeat, .. } in &self.failures {
             writeln!(f, "{violation}\n  seeds:  {count}, the first {seed}")?;
-            writeln!(
-                f,
-                "  saved:  {steps} steps, in {}\n  repeat: {repeat}\n",
-                crate::quote(file)
-            )?;
+            match smallest {
+                Smallest::Scenario { steps, file } => {
+                    writeln!(f, "  saved:  {steps} steps, in {}", crate::quote(file))?;
+                }
+                Smallest::Wide { shape } => writeln!(f, "  shape:  {shape}")?,
+            }
+            writeln!(f, "  repeat: {repeat}\n")?;
         }
         let Self {
             commit, first_seed, seeds, jobs, inputs, real_seconds, simulated_seconds, ..
@@ -55,6 +69,8 @@ impl fmt::Display for Summary {
         let (seed_rate, input_rate) = (seeds as f64 / real_seconds, inputs as f64 / real_seconds);
         writeln!(f, "commit:    {commit}")?;
         writeln!(f, "seeds:     {seeds} from {first_seed}, {seed_rate:.0} a second")?;
+        let wide_percent = 100.0 * self.wide_seconds / (real_seconds * jobs as f64);
+        writeln!(f, "wide:      {} seeds, in {wide_percent:.0}% of the time", self.wide_seeds)?;
         writeln!(
             f,
             "inputs:    {inputs}, {input_rate:.0} a second, {:.0} on each of {jobs} threads",
