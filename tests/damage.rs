@@ -185,12 +185,12 @@ fn newer_format_is_refused_untouched() {
     let data = Data::with_messages(1, 100);
     for (name, mut bytes) in data.files("") {
         // The last byte of the version, in each copy of the header.
-        (bytes[11], bytes[43]) = (3, 3);
+        (bytes[11], bytes[43]) = (99, 99);
         fs::write(data.path.join(name), bytes).unwrap();
     }
     let before = data.files("");
     for error in [failure(&data.serve_args()), data.fail("check"), data.fail("repair")] {
-        assert!(error.contains("format 3") && error.contains("Nothing was changed"), "{error}");
+        assert!(error.contains("format 99") && error.contains("Nothing was changed"), "{error}");
     }
     assert_eq!(data.files(""), before);
     assert_eq!(fs::read_dir(&data.path).unwrap().count(), before.len());

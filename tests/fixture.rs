@@ -1,7 +1,7 @@
 //! Data directories of every released format, which every later release must read.
 //!
 //! To write the fixture of a format that has not been released yet:
-//! `WRITE_FIXTURE=tests/fixtures/format-2 cargo test --test binary fixture::written`
+//! `WRITE_FIXTURE=tests/fixtures/format-3 cargo test --test binary fixture::written`
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -21,6 +21,10 @@ use crate::http::Api;
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// A body this large has a page of its own.
 const LARGE: usize = 33_000;
+/// Three copies of a body this large share a page.
+const SHARED: usize = 6_000;
+/// These fill a page, and their states make an entry so long that it is stored in a list.
+const LISTED: u64 = 1_100;
 
 fn properties() -> Properties<'static> {
     Properties { delivery_mode: Some(2), priority: Some(3), ..Default::default() }
@@ -72,8 +76,50 @@ fn populate_format_2(server: &Server) {
     Api::guest(server).put("policies/%2F/short-lived", policy);
 }
 
-fn verify_format_2(data: &Data) {
-    verify_contents(data, "9 messages in 6 queues");
+/// What format 3 added. It leaves a shared page for three queues, of which `wide-0` has lost its
+/// first message, and messages that a policy keeps in back-off in `listed`.
+fn populate_format_3(server: &Server) {
+    let mut client = Client::confirming(server.address(), "wide-0");
+    for queue in ["wide-0", "wide-1", "wide-2"] {
+        client.call(QueueDeclare { queue, durable: true, ..Default::default() });
+        client.call(QueueBind { queue, exchange: "amq.fanout", ..Default::default() });
+    }
+    (0..2).for_each(|it| client.publish_with("amq.fanout", "", &body(it, SHARED), properties()));
+    client.await_confirms(2);
+    client.call(BasicGet { queue: "wide-0", no_ack: true, ..Default::default() });
+    client.content();
+    let policy = json!({"pattern": "^listed$", "definition": {"delayed-retry-min": 86_400_000}});
+    Api::guest(server).put("policies/%2F/back-off", policy);
+    let mut client = Client::confirming(server.address(), "listed");
+    (0..LISTED).for_each(|number| client.publish_persistent("listed", &listed_body(number)));
+    client.await_confirms(LISTED);
+    client.consume("listed", false);
+    (0..LISTED).for_each(|_| drop(client.message("basic.deliver")));
+    client.send(BasicNack { delivery_tag: LISTED, multiple: true, requeue: true });
+    assert_eq!(client.depth("listed"), 0);
+}
+
+fn listed_body(number: u64) -> Vec<u8> {
+    body(number, 8 + number as usize % 2)
+}
+
+fn verify_format_3(data: &Data) {
+    let pages = data.files("").into_keys().filter(|name| name.ends_with(".pages"));
+    assert_eq!(pages.count(), 2, "the list has its mirror in a file of its own");
+    verify_format_2(data, "1114 messages in 10 queues");
+    let server = data.serve();
+    let mut client = Client::open(server.address());
+    assert_eq!(client.drain("wide-0"), [body(1, SHARED)]);
+    assert_eq!(client.drain("wide-2"), [body(0, SHARED), body(1, SHARED)]);
+    Api::guest(&server).call("DELETE /api/policies/%2F/back-off", json!({}));
+    client.consume("listed", true);
+    for number in 0..LISTED {
+        assert_eq!(client.message("basic.deliver"), listed_body(number));
+    }
+}
+
+fn verify_format_2(data: &Data, found: &str) {
+    verify_contents(data, found);
     let server = data.serve();
     let mut client = Client::confirming(server.address(), "late");
     assert_eq!(client.drain("dead"), [b"rejecting"]);
@@ -117,17 +163,22 @@ fn format_1_is_read() {
 
 #[test]
 fn format_2_is_read() {
-    verify_format_2(&Data::of_fixture("format-2"));
+    verify_format_2(&Data::of_fixture("format-2"), "9 messages in 6 queues");
+}
+
+#[test]
+fn format_3_is_read() {
+    verify_format_3(&Data::of_fixture("format-3"));
 }
 
 #[test]
 fn upgrade_keeps_the_old_pages_beside_new_files() {
     let data = Data::of_fixture("format-1");
     let server = data.serve();
-    assert!(server.start_log.contains("from format 1 to 2"), "{}", server.start_log);
+    assert!(server.start_log.contains("from format 1 to 3"), "{}", server.start_log);
     server.stop();
     for (name, bytes) in data.files("") {
-        assert_eq!(bytes[11], if name == "00000003.pages" { 1 } else { 2 }, "{name}");
+        assert_eq!(bytes[11], if name == "00000003.pages" { 1 } else { 3 }, "{name}");
     }
     verify(&data);
 }
@@ -194,21 +245,22 @@ fn carry_out(directory: &Path, request: DiskRequest) -> DiskReply {
 #[test]
 fn written_today_it_reads_the_same() {
     let data = Data::default();
-    let server = data.serve();
+    let server = data.serve_with(&["--memory-limit", "32MiB"]);
     populate(Client::confirming(server.address(), "checkpointed"), "checkpointed", LARGE);
     populate_format_2(&server);
-    // A journal with this much to give back is soon replaced by a checkpoint.
+    populate_format_3(&server);
+    // This much makes queues page out, and a checkpoint soon follows to give it back.
     let mut client = Client::confirming(server.address(), "gone");
-    client.publish_persistent("gone", &body(0, 2_000_000));
+    client.publish_persistent("gone", &body(0, 6_000_000));
     client.await_confirms(1);
     client.call(QueueDelete { queue: "gone", ..Default::default() });
     drop(client);
-    wait_until("there is a checkpoint", || data.size_bytes() < 100_000);
+    wait_until("there is a checkpoint", || data.size_bytes() < 200_000);
     populate(Client::confirming(server.address(), "journalled"), "journalled", 100);
     server.stop();
 
     let files = data.files("");
-    verify_format_2(&data);
+    verify_format_3(&data);
     if let Some(path) = env::var_os("WRITE_FIXTURE") {
         let path = Path::new(ROOT).join(path);
         fs::create_dir(&path).expect("the fixture's directory does not exist yet");

@@ -5,7 +5,6 @@ mod command_line;
 mod compare;
 mod configuration;
 mod damage;
-mod delayed_backlog;
 mod descriptors;
 mod embedded;
 #[path = "../examples/rust/orders.rs"]

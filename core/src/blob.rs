@@ -33,7 +33,15 @@ impl Extent {
     pub fn stored_bytes(self) -> u64 {
         u64::from(self.len) + 2 * u64::from(self.index_len)
     }
+
+    /// An estimate of the bytes that `count` of its `stored_count` messages take.
+    pub fn share_bytes(self, count: u64, stored_count: u64) -> u64 {
+        (self.stored_bytes() * count.min(stored_count) / stored_count.max(1)).max(1)
+    }
 }
+
+/// What the counts of references and the allocator take for a blob, roughly.
+const OVERHEAD_BYTES: usize = 96;
 
 /// A large message, or a page of small ones. Its memory counts once, until all clones are dropped.
 #[derive(Debug, Clone)]
@@ -49,7 +57,7 @@ struct Allocation {
 
 impl Blob {
     pub fn new(bytes: Bytes, meter: &Meter) -> Self {
-        let _charge = meter.charge(bytes.len() + size_of::<Allocation>());
+        let _charge = meter.charge(bytes.len() + size_of::<Allocation>() + OVERHEAD_BYTES);
         Self(Rc::new(Allocation { bytes, written: Cell::new(None), _charge }))
     }
 

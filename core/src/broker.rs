@@ -5,7 +5,7 @@ use core::mem;
 
 use crate::admin::Admin;
 use crate::context::Context;
-use crate::engine::Wait;
+use crate::engine::{Budget, Wait};
 use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage};
 use crate::session::Sessions;
 use crate::stale_replies::StaleReplies;
@@ -97,10 +97,11 @@ impl Broker {
             return;
         }
         self.cx.now = now;
-        self.cx.engine.set_time(now);
+        self.cx.engine.set_time(now, matches!(input, Input::Tick));
         self.cx.engine.wake_queues();
         let share = if matches!(input, Input::Disk { .. }) { REPLIES_PER_SLICE } else { 1 };
         self.cx.budget = self.cx.config.slice_messages.div_ceil(share);
+        self.cx.engine.budget = Budget::for_deliveries(self.cx.budget);
         let outcome = self.dispatch(input).and_then(|()| self.finish_input());
         if let Some(last) = outcome.map_or_else(
             |failure| Some(Action::Failed(failure)),
@@ -164,7 +165,8 @@ impl Broker {
             let publishers_wait = self.sessions.publishers_wait_for_memory(&self.cx.engine);
             let has_arrived = self.cx.engine.maintain(publishers_wait, self.cx.now.monotonic_ms);
             self.cx.engine.trace_journal();
-            let has_resumed = self.share_disk() | self.wake_waiters();
+            let has_resumed =
+                self.sessions.page_output(&mut self.cx) | self.share_disk() | self.wake_waiters();
             if !has_arrived && !has_resumed && is_over == self.is_over() {
                 return if is_over { self.cx.engine.stop() } else { Ok(false) };
             }
@@ -174,11 +176,15 @@ impl Broker {
     /// Gives queues and management requests their turns.
     #[inline]
     fn work(&mut self) {
+        self.cx.engine.advance_unfinished();
         self.cx.engine.wake_queues();
         self.sessions.pump(&mut self.cx);
         if !self.admin.is_idle() {
             self.admin.run(&mut self.sessions, &mut self.cx);
+            self.cx.engine.advance_unfinished();
             self.sessions.pump(&mut self.cx);
+        } else {
+            self.sessions.set_requests_wait(false);
         }
     }
 
@@ -229,7 +235,7 @@ impl Broker {
         self.sessions.cut_all(cx);
         self.admin.handle_crash(cx);
         cx.engine.restart(&cx.config, &mut cx.random);
-        cx.engine.set_time(cx.now);
+        cx.engine.set_time(cx.now, false);
         self.stale_replies.note_crash();
     }
 
@@ -239,6 +245,7 @@ impl Broker {
         let only_inspects = config.storage.as_ref().is_some_and(|it| it.mode != StartMode::Serve);
         (self.stage == Stage::Stopping || (only_inspects && engine.is_past_inspection()))
             && self.sessions.is_empty()
+            && !(engine.has_unfinished() && engine.log().is_serving())
             && !engine.has_untried_dead_letters()
     }
 
@@ -251,8 +258,16 @@ impl Broker {
     }
 
     /// What waits to be written to a connection, as slices for a vectored write. None is empty.
+    /// More may follow later, with another [`Action::Write`].
     pub fn output(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
         self.sessions.output(connection)
+    }
+
+    /// As [`output`](Self::output), with what has been paged out. Only a traced broker knows that.
+    #[cfg(feature = "trace")]
+    #[doc(hidden)]
+    pub fn whole_output(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
+        self.sessions.whole_output(connection)
     }
 
     /// When the core next needs an [`Input::Tick`], in monotonic milliseconds. While work is left
@@ -261,7 +276,8 @@ impl Broker {
         let Context { engine, now, .. } = &self.cx;
         if self.stage == Stage::Stopped {
             return None;
-        } else if engine.has_work() || self.sessions.wants_tick() || self.admin.wants_tick() {
+        } else if engine.wants_tick() || self.sessions.wants_tick(engine) || self.admin.wants_tick()
+        {
             return Some(now.monotonic_ms);
         }
         let admin_ms =

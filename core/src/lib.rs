@@ -84,6 +84,7 @@ mod steps;
 #[doc(hidden)]
 pub mod steps;
 mod store;
+mod tally;
 #[cfg(test)]
 mod testing;
 mod time;

@@ -8,7 +8,7 @@ use alloc::boxed::Box;
 
 use crate::message::Message;
 pub(crate) use crate::store::LogIndex;
-use crate::store::{Record, Store};
+use crate::store::{HeldRecords, Record, Store, StoredLists};
 
 #[derive(Debug)]
 enum State {
@@ -20,33 +20,38 @@ enum State {
 }
 
 #[derive(Debug)]
-pub(crate) struct Log(State);
+pub(crate) struct Log {
+    state: State,
+    /// A replay keeps these counts too, before there is a store.
+    pub lists: StoredLists,
+}
 
 impl Log {
     pub fn without_disk() -> Self {
-        Self(State::NoDisk)
+        Self { state: State::NoDisk, lists: StoredLists::default() }
     }
 
     pub fn replaying() -> Self {
-        Self(State::Replaying)
+        Self { state: State::Replaying, lists: StoredLists::default() }
     }
 
-    pub fn open(store: Store) -> Self {
-        Self(State::Open(Box::new(store)))
+    /// Ends the replay.
+    pub fn open(&mut self, store: Store) {
+        self.state = State::Open(Box::new(store));
     }
 
     pub fn has_disk(&self) -> bool {
-        !matches!(self.0, State::NoDisk)
+        !matches!(self.state, State::NoDisk)
     }
 
     pub fn is_replaying(&self) -> bool {
-        matches!(self.0, State::Replaying)
+        matches!(self.state, State::Replaying)
     }
 
     /// Whether changes are accepted. They are not during recovery, or once the stop is recorded.
     #[inline]
     pub fn is_serving(&self) -> bool {
-        match &self.0 {
+        match &self.state {
             State::NoDisk => true,
             State::Replaying => false,
             State::Open(store) => store.is_serving(),
@@ -56,12 +61,28 @@ impl Log {
     /// The files, while the log is open.
     #[inline]
     pub fn store(&self) -> Option<&Store> {
-        if let State::Open(store) = &self.0 { Some(store) } else { None }
+        if let State::Open(store) = &self.state { Some(store) } else { None }
     }
 
     #[inline]
     pub fn store_mut(&mut self) -> Option<&mut Store> {
-        if let State::Open(store) = &mut self.0 { Some(store) } else { None }
+        if let State::Open(store) = &mut self.state { Some(store) } else { None }
+    }
+
+    pub fn store_and_lists(&mut self) -> Option<(&mut Store, &mut StoredLists)> {
+        if let State::Open(store) = &mut self.state { Some((store, &mut self.lists)) } else { None }
+    }
+
+    /// Has records go to `held` until the next call, which must come within the same input.
+    pub fn divert(&mut self, held: &mut HeldRecords) {
+        self.store_mut().into_iter().for_each(|store| store.journal.swap(held));
+    }
+
+    /// Appends records that have been held back, all to one batch.
+    pub fn append_held(&mut self, held: HeldRecords) {
+        if let Some(store) = self.store_mut() {
+            store.journal.append_held(held);
+        }
     }
 
     #[inline]
@@ -80,9 +101,9 @@ impl Log {
 
     /// Appends a message, which the `Enqueue` records after it refer to.
     #[inline]
-    pub fn append_message(&mut self, message: Message) {
+    pub fn append_message(&mut self, message: Message, is_shared: bool) {
         if let Some(store) = self.store_mut() {
-            store.journal.append_message(message);
+            store.journal.append_message(message, is_shared);
         }
     }
 
@@ -102,6 +123,12 @@ impl Log {
     #[inline]
     pub fn committed(&self) -> LogIndex {
         self.store().map(|store| store.journal.committed()).unwrap_or_default()
+    }
+
+    /// Whether the disk has left a request unanswered for too long.
+    #[inline]
+    pub fn is_slow(&self) -> bool {
+        self.store().is_some_and(Store::is_slow)
     }
 
     /// Whether so much waits for the disk that no more should be added.

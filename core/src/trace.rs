@@ -113,11 +113,25 @@ impl Trace {
         }
     }
 
+    /// A copy of bytes that are about to leave memory, if the simulator is to see them.
+    pub fn keep(&self, bytes: &[u8]) -> TracedBytes {
+        TracedBytes(IfTraced::new(self.0.get().map(|_| bytes.into())))
+    }
+
     pub fn for_queue(&self, vhost: &str, queue: &str, is_delay_queue: bool) -> QueueTrace {
         QueueTrace(IfTraced::new(self.0.get().map(|_| {
             let (vhost, queue) = (vhost.into(), queue.into());
             Box::new(TracedQueue { trace: self.clone(), vhost, queue, is_delay_queue })
         })))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct TracedBytes(IfTraced<Box<[u8]>>);
+
+impl TracedBytes {
+    pub fn get(&self) -> &[u8] {
+        self.0.get().map_or(&[], |bytes| bytes)
     }
 }
 

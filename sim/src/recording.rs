@@ -55,6 +55,8 @@ pub(crate) struct Event {
 pub(crate) struct DiskOperation {
     pub request: DiskRequest,
     pub error: Option<DiskFailure>,
+    /// How long the broker has waited for it.
+    pub waited_ms: u64,
     /// A read brought other bytes than were written.
     pub is_wrong: bool,
     /// After a read of a damaged page, the messages in it that the damage touches, as they were
@@ -193,6 +195,11 @@ pub(crate) enum What {
     RequestEnded,
     /// That request advances the queues' clock by this many milliseconds.
     ClockAdvanced(u64),
+    /// The commit in the last frame goes on in slices, and then its records are appended.
+    CommitBegun,
+    CommitEnded,
+    /// So many more of a connection's consumers and deliveries are ended, or with 0, all are.
+    CleanedUp(Conn, u64),
     Answered(usize, Box<Result<Answer, Refusal>>),
     /// `output` has grown to this offset.
     Output(Conn, usize),

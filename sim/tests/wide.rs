@@ -7,9 +7,6 @@ use leveret_sim::wide::{Case, CountingAllocator, SHAPES};
 #[global_allocator]
 static ALLOCATOR: CountingAllocator<System> = CountingAllocator(System);
 
-/// The core misses the bounds of these at any size, so only the ledger and liveness judge them.
-const ONLY_MEASURED: &[&str] = &["large-replay", "reimport", "gone-publishers", "hung-disk"];
-
 fn case(name: &str, seed: u64, size: u32) -> Case {
     let shape = SHAPES.iter().find(|shape| shape.name == name).unwrap();
     Case { size: Some(size), ..Case::new(seed, Some(shape)) }
@@ -19,8 +16,7 @@ fn case(name: &str, seed: u64, size: u32) -> Case {
 fn every_shape_passes_at_a_small_size() {
     for (seed, shape) in (0..).zip(SHAPES) {
         let size = if shape.name.contains("large") || shape.name == "priorities" { 1 } else { 8 };
-        let judges_bounds = !ONLY_MEASURED.contains(&shape.name);
-        let case = Case { judges_bounds, ..case(shape.name, seed, size) };
+        let case = case(shape.name, seed, size);
         assert_eq!(case.run().violation, None, "seed {seed}: {case}");
     }
 }

@@ -5,9 +5,9 @@ mod pattern;
 mod principal;
 mod stored;
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::format;
-use alloc::rc::Rc;
+use alloc::rc::{Rc, Weak};
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -22,23 +22,31 @@ pub(crate) use stored::{decode_setting, encode_setting, is_of_format_1};
 
 const MAX_SETTINGS: usize = 1_000_000;
 const MAX_SETTING_BYTES: usize = 1 << 20;
-const CHECKED: &str = "a setting is checked before it is put";
+/// So many grants stay compiled although no connection has them, for management requests and clients
+/// that connect again.
+const RECENT_GRANTS: usize = 32;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Settings {
     /// In this order, each comes after the vhost and the user that it belongs to.
-    all: BTreeMap<SettingKey, Setting>,
-    /// By user and vhost, compiled on first use.
-    grants: BTreeMap<(String, String), Rc<Grant>>,
+    all: BTreeMap<SettingKey, Rc<Setting>>,
+    /// By user and vhost, compiled on first use and for as long as they are used.
+    grants: BTreeMap<(String, String), Weak<Grant>>,
+    recent_grants: VecDeque<Rc<Grant>>,
 }
 
 impl Settings {
     pub fn get(&self, key: &SettingKey) -> Option<&Setting> {
-        self.all.get(key)
+        self.all.get(key).map(|it| &**it)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&SettingKey, &Setting)> {
-        self.all.iter()
+        self.all.iter().map(|(key, it)| (key, &**it))
+    }
+
+    /// All settings as they are now, in order.
+    pub fn shared(&self) -> Vec<Rc<Setting>> {
+        self.all.values().cloned().collect()
     }
 
     pub fn user(&self, name: &str) -> Option<&UserSpec> {
@@ -71,8 +79,8 @@ impl Settings {
 
     pub fn grant(&mut self, user: &str, vhost: &str) -> Rc<Grant> {
         let pair = (user.into(), vhost.into());
-        if let Some(grant) = self.grants.get(&pair) {
-            return grant.clone();
+        if let Some(grant) = self.grants.get(&pair).and_then(Weak::upgrade) {
+            return grant;
         }
         let may_impersonate =
             self.user(user).is_some_and(|it| it.tags.iter().any(|tag| tag == "impersonator"));
@@ -82,22 +90,26 @@ impl Settings {
         if let Some(Setting::Permission(it)) =
             self.get(&SettingKey::Permission { user: user.clone(), vhost: vhost.clone() })
         {
-            grant.names = Patterns::of_permission(it).expect(CHECKED);
+            grant.names = Patterns::of_permission(it).unwrap_or_default();
         }
         for (_, setting) in
             self.all.range(SettingKey::TopicPermission { user, vhost, exchange: String::new() }..)
         {
-            match setting {
+            match &**setting {
                 Setting::TopicPermission(it) if (&it.user, &it.vhost) == (&pair.0, &pair.1) => {
                     grant.topics.insert(
                         it.exchange.as_bytes().into(),
-                        Patterns::of_topic(it).expect(CHECKED),
+                        Patterns::of_topic(it).unwrap_or_default(),
                     );
                 }
                 _ => break,
             }
         }
-        self.grants.entry(pair).or_insert(Rc::new(grant)).clone()
+        let grant = Rc::new(grant);
+        self.grants.insert(pair, Rc::downgrade(&grant));
+        self.recent_grants.truncate(RECENT_GRANTS - 1);
+        self.recent_grants.push_front(grant.clone());
+        grant
     }
 
     /// The rules that a request must meet, apart from a policy's contents. What is stored is exempt.
@@ -146,18 +158,16 @@ impl Settings {
         {
             return Err(format!("there is no user '{user}'"));
         }
-        match setting {
-            Setting::Permission(it) => Patterns::of_permission(it).map(drop),
-            Setting::TopicPermission(it) => Patterns::of_topic(it).map(drop),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     /// Returns the setting that it replaces.
     pub fn put(&mut self, setting: Setting) -> Option<Setting> {
         let key = setting.key();
-        self.forget_grants(&key);
-        self.all.insert(key, setting)
+        if self.get(&key) != Some(&setting) {
+            self.forget_grants(&key);
+        }
+        self.all.insert(key, Rc::new(setting)).map(Rc::unwrap_or_clone)
     }
 
     /// A vhost or a user takes its settings along.
@@ -172,13 +182,23 @@ impl Settings {
             SettingKey::User { name } => self.all.retain(|key, _| key.user() != Some(name)),
             _ => {}
         }
-        Some(removed)
+        Some(Rc::unwrap_or_clone(removed))
     }
 
     fn forget_grants(&mut self, key: &SettingKey) {
         if let Some(changed) = key.user() {
-            self.grants.retain(|(user, _), _| user != changed);
+            let own = (changed.into(), String::new())..(format!("{changed}\0"), String::new());
+            self.grants.extract_if(own, |_, _| true).for_each(drop);
         }
+    }
+}
+
+/// Refuses a permission with an invalid regular expression. A stored one would allow nothing.
+pub(crate) fn check_patterns(setting: &Setting) -> Result<(), String> {
+    match setting {
+        Setting::Permission(it) => Patterns::of_permission(it).map(drop),
+        Setting::TopicPermission(it) => Patterns::of_topic(it).map(drop),
+        _ => Ok(()),
     }
 }
 

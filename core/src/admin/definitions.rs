@@ -6,7 +6,7 @@ use super::refusals::{Result, denied, invalid};
 use crate::access::{Principal, Right};
 use crate::engine::Engine;
 use crate::host::manage::{BindingSpec, ExchangeSpec, QueueSpec};
-use crate::ids::{Destination, ExchangeId};
+use crate::ids::{Destination, ExchangeId, QueueId};
 use crate::routing::Rule;
 use crate::topology::{ExchangeDefinition, QueueDefinition, Topology, not_default};
 use crate::wire::{OwnedTable, Table};
@@ -54,6 +54,18 @@ pub(super) fn put_queue(
     principal: &Principal,
     spec: &QueueSpec,
 ) -> Result<bool> {
+    let is_new = engine.topology().find_any_queue(principal.vhost, &spec.name).is_none();
+    let id = declare_queue(engine, principal, spec)?;
+    engine.renew_lease(id);
+    Ok(is_new)
+}
+
+/// As [`put_queue`], and leaves it to the caller to renew the lease.
+pub(super) fn declare_queue(
+    engine: &mut Engine,
+    principal: &Principal,
+    spec: &QueueSpec,
+) -> Result<QueueId> {
     let QueueSpec { name, durable, auto_delete, arguments, .. } = spec.clone();
     principal.grant.queue(Right::Configure, &name)?;
     check_name(&name)?;
@@ -61,11 +73,9 @@ pub(super) fn put_queue(
     if name.starts_with("amq.") {
         return Err(denied(format_args!("queue name '{name}' contains reserved prefix 'amq.*'")));
     }
-    let is_new = engine.topology().find_any_queue(principal.vhost, &name).is_none();
     let definition =
         QueueDefinition { name: name.into(), durable, auto_delete, owner: None, arguments };
-    engine.edit().declare_queue(principal, definition)?;
-    Ok(is_new)
+    Ok(engine.edit().declare_queue(principal, definition)?)
 }
 
 fn resolve(

@@ -1,6 +1,9 @@
 //! Sending each request where it belongs, and the short ones that belong nowhere else.
 
+use alloc::vec::Vec;
+
 use super::job::Step;
+use super::preparation::Prepared;
 use super::refusals::{Result, not_found};
 use super::rights::Rights;
 use super::{
@@ -15,9 +18,12 @@ use crate::ids::{QueueId, VhostId};
 use crate::session::{Sessions, diagnose};
 use crate::topology::{Topology, not_default};
 
+/// An import's definitions go to `leftovers`, since even freeing them may take long.
 pub(super) fn dispatch(
     actor: Actor,
     request: Request,
+    prepared: Prepared,
+    leftovers: &mut Vec<Vec<Definition>>,
     sessions: &mut Sessions,
     cx: &mut Context,
 ) -> Result<Step> {
@@ -72,7 +78,9 @@ pub(super) fn dispatch(
 
         Request::Put(definition) => {
             let created = match definition {
-                Definition::Setting(setting) => settings::put(rights, setting, sessions, cx)?,
+                Definition::Setting(setting) => {
+                    settings::put(rights, setting, prepared, sessions, cx)?
+                }
                 Definition::Exchange(spec) => {
                     let principal = rights.principal(&spec.vhost, engine)?;
                     definitions::put_exchange(engine, &principal, &spec)?
@@ -90,10 +98,12 @@ pub(super) fn dispatch(
         }
         Request::Import(definitions) => {
             rights.need_administrator()?;
-            import::import(&definitions, sessions, cx).map(Step::Durable)
+            let answer = import::import(&definitions, prepared, sessions, cx);
+            leftovers.push(definitions);
+            answer.map(Step::Durable)
         }
         Request::Replace { key, old, new } => {
-            settings::replace(rights, &key, old, new, sessions, cx)
+            settings::replace(rights, &key, old, (new, prepared), sessions, cx)
         }
         Request::DeleteSetting(key) => settings::delete(rights, &key, sessions, cx),
         Request::DeleteExchange { vhost, name, if_unused } => {

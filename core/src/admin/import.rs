@@ -1,5 +1,5 @@
-//! Importing definitions, all or nothing. They are tried on a copy of the topology first, and
-//! then applied within one input, which storage writes as one batch.
+//! Importing definitions, all or nothing. What they change is applied within one input, which storage
+//! writes as one batch, and taken back if one of them is refused.
 
 use alloc::collections::BTreeSet;
 use alloc::format;
@@ -8,31 +8,63 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::definitions;
+use super::preparation::{Finding, Prepared};
 use super::refusals::{Result, invalid};
 use crate::access::{Grant, Principal};
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::host::manage::*;
-use crate::ids::VhostId;
+use crate::ids::{Destination, QueueId, VhostId};
 use crate::session::Sessions;
 use crate::topology::is_exchange_type;
 use crate::wire::Value;
 
 pub(super) fn import(
     definitions: &[Definition],
+    Prepared { findings, unbinds }: Prepared,
     sessions: &mut Sessions,
     cx: &mut Context,
 ) -> Result<Answer> {
-    let mut all: Vec<_> = definitions.iter().enumerate().collect();
-    all.sort_by_key(|(_, definition)| rank(definition));
-    Import::apply(&mut cx.engine.for_dry_run(&cx.config), &all)?;
-    let answer = Import::apply(&mut cx.engine, &all);
-    sessions.renew_grants(cx);
-    answer
+    let topology = cx.engine.topology();
+    // A binding to something that is left out is left out too, even if it exists.
+    let may_skip_bindings = topology.unbinds() == unbinds
+        && !definitions
+            .iter()
+            .zip(&findings)
+            .any(|it| matches!(it, (Definition::Queue(spec), Finding::Nothing) if is_stream(spec)));
+    let (mut changes, mut declared, mut concerns_users) = (Vec::new(), Vec::new(), false);
+    for (position, (definition, finding)) in definitions.iter().zip(findings).enumerate() {
+        match (finding, definition) {
+            (Finding::Exists { own, source: None }, _) if topology.exists(own) => {
+                declared.extend(if let Destination::Queue(id) = own { Some(id) } else { None });
+            }
+            (Finding::Exists { own, source: Some(source) }, _)
+                if may_skip_bindings && topology.exists(own) && topology.has_exchange(source) => {}
+            (finding, definition) => {
+                concerns_users |= matches!(definition, Definition::Setting(it)
+                    if it.key().user().is_some() && cx.engine.settings().get(&it.key()) != Some(it));
+                changes.push((position, definition, finding));
+            }
+        }
+    }
+    changes.sort_by_key(|(_, definition, _)| rank(definition));
+    let unchanged_queues = declared.len() as u64;
+    let answer =
+        cx.engine.all_or_nothing(|engine| Import::apply(engine, changes, &mut declared))?;
+    cx.engine.note_redeclared(unchanged_queues);
+    declared.into_iter().for_each(|id| cx.engine.renew_lease(id));
+    if concerns_users {
+        sessions.renew_grants(cx);
+    }
+    Ok(answer)
 }
 
 /// A definition with its position in the request.
-type Numbered<'a> = (usize, &'a Definition);
+type Change<'a> = (usize, &'a Definition, Finding);
+
+fn is_stream(spec: &QueueSpec) -> bool {
+    spec.arguments.view().get("x-queue-type") == Some(Value::text("stream"))
+}
 
 /// Each comes after what it needs.
 fn rank(definition: &Definition) -> u8 {
@@ -71,6 +103,8 @@ fn describe(definition: &Definition) -> String {
 struct Import<'a> {
     engine: &'a mut Engine,
     grant: Rc<Grant>,
+    /// The queues that have been declared, whether or not they are new.
+    declared: &'a mut Vec<QueueId>,
     /// What was left out and does not exist: its vhost, whether it is a queue, and its name.
     absent: BTreeSet<(VhostId, bool, &'a str)>,
 }
@@ -79,14 +113,22 @@ struct Import<'a> {
 type Skip = Option<String>;
 
 impl<'a> Import<'a> {
-    fn apply(engine: &'a mut Engine, all: &[Numbered<'a>]) -> Result<Answer> {
-        let mut import =
-            Self { engine, grant: Rc::new(Grant::unlimited()), absent: BTreeSet::new() };
+    fn apply(
+        engine: &'a mut Engine,
+        changes: Vec<Change<'a>>,
+        declared: &'a mut Vec<QueueId>,
+    ) -> Result<Answer> {
+        let grant = Rc::new(Grant::unlimited());
+        let mut import = Self { engine, grant, declared, absent: BTreeSet::new() };
         let (mut skipped, mut left_out) = (Vec::new(), Vec::new());
-        for &(position, definition) in all {
+        for (position, definition, finding) in changes {
             let outcome = match definition {
-                Definition::Setting(it) => {
-                    import.engine.edit().put_setting(it.clone()).map(|_| None).map_err(invalid)
+                Definition::Setting(_) => {
+                    let Finding::Setting(compiled) = finding else {
+                        unreachable!("it is prepared")
+                    };
+                    let put = compiled.and_then(|it| import.engine.edit().put_setting(it));
+                    put.map(|_| None).map_err(invalid)
                 }
                 Definition::Exchange(it) => import.exchange(it),
                 Definition::Queue(it) => import.queue(it),
@@ -142,14 +184,15 @@ impl<'a> Import<'a> {
         let existing = self.engine.topology().find_any_queue(vhost, &spec.name);
         if spec.name.starts_with("amq.") {
             return self.leave_out((vhost, true, &spec.name), "the prefix 'amq.' is reserved");
-        } else if spec.arguments.view().get("x-queue-type") == Some(Value::text("stream")) {
+        } else if is_stream(spec) {
             return self.leave_out((vhost, true, &spec.name), "streams are not implemented");
         } else if existing
             .is_some_and(|id| self.engine.topology().queue(id).definition.owner.is_some())
         {
             return self.leave_out((vhost, true, &spec.name), "an exclusive queue has that name");
         }
-        keep_existing(existing.is_some(), definitions::put_queue(self.engine, &principal, spec))
+        let outcome = definitions::declare_queue(self.engine, &principal, spec);
+        keep_existing(existing.is_some(), outcome.map(|id| self.declared.push(id)))
     }
 
     fn binding(&mut self, spec: &'a BindingSpec) -> Result<Skip> {
@@ -171,7 +214,7 @@ impl<'a> Import<'a> {
 }
 
 /// What exists already stays as it is, even if the definition differs.
-fn keep_existing(exists: bool, outcome: Result<bool>) -> Result<Skip> {
+fn keep_existing<T>(exists: bool, outcome: Result<T>) -> Result<Skip> {
     match outcome {
         Err(refusal) if exists => Ok(Some(refusal.reason)),
         outcome => outcome.map(|_| None),

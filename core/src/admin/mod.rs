@@ -8,6 +8,7 @@ mod job;
 mod listing;
 mod messages;
 mod overview;
+mod preparation;
 mod publish;
 mod purge;
 mod refusals;
@@ -25,16 +26,19 @@ use alloc::vec::Vec;
 use crate::actions::Actions;
 use crate::context::Context;
 use crate::engine::Wait;
-use crate::host::manage::{Actor, Answer, RefusalKind, Request};
+use crate::host::manage::{Actor, Answer, Definition, RefusalKind, Request};
 use crate::host::{Action, RequestId, TraceEvent};
 use crate::log::LogIndex;
 use crate::session::Sessions;
 use held::HeldPublishes;
 use job::{Job, JobContext, Step, Submission};
+use preparation::{Preparation, Prepared};
 use refusals::{Result, refusal, unavailable};
 
 /// How many requests may be unanswered at once.
 const MAX_PENDING: usize = 4096;
+/// How many definitions of an import that is over are freed at a time.
+const FREED_DEFINITIONS: usize = 8192;
 const STOPPING: &str = "the broker is stopping";
 
 #[derive(Debug)]
@@ -59,6 +63,10 @@ pub(crate) struct Admin {
     /// Requests wait here until recovery is complete.
     inbox: VecDeque<Submission>,
     held: HeldPublishes,
+    /// Requests that are prepared one after the other, before they begin.
+    preparing: VecDeque<(Submission, Option<Preparation>)>,
+    /// The definitions of imports that are over, which are freed in slices.
+    leftovers: Vec<Vec<Definition>>,
     running: VecDeque<Running>,
     /// Answers that wait for their changes to be committed.
     committing: VecDeque<(LogIndex, RequestId, Answer)>,
@@ -70,12 +78,16 @@ pub(crate) struct Admin {
 impl Admin {
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.pending() == 0
+        self.pending() == 0 && self.leftovers.is_empty()
     }
 
     #[inline]
     fn pending(&self) -> usize {
-        self.inbox.len() + self.held.len() + self.running.len() + self.committing.len()
+        self.inbox.len()
+            + self.held.len()
+            + self.preparing.len()
+            + self.running.len()
+            + self.committing.len()
     }
 
     pub fn submit(
@@ -117,27 +129,41 @@ impl Admin {
             JobState::Waiting(_) => None,
             JobState::Polling { deadline_ms } => deadline_ms,
         };
-        self.running.iter().filter_map(deadline_ms).min()
+        let has_work =
+            !(self.inbox.is_empty() && self.preparing.is_empty() && self.leftovers.is_empty());
+        self.running.iter().filter_map(deadline_ms).chain(has_work.then_some(now_ms)).min()
     }
 
     /// Takes every request as far as it can go.
     pub fn run(&mut self, sessions: &mut Sessions, cx: &mut Context) {
-        if cx.engine.log().is_serving() {
-            for unvisited in (0..self.running.len()).rev() {
-                let it = self.running.pop_front().expect("each is visited once");
-                if let JobState::Waiting(_) = it.state {
-                    self.running.push_back(it);
-                } else {
-                    cx.trace.emit(|| TraceEvent::Request(it.id));
-                    let has_visited = self.running.len() > unvisited;
-                    self.advance(it.id, Ok(Step::Start(it.job)), has_visited, sessions, cx);
-                }
+        for unvisited in (0..self.running.len()).rev() {
+            let it = self.running.pop_front().expect("each is visited once");
+            if matches!(it.state, JobState::Waiting(_)) {
+                self.running.push_back(it);
+            } else if !may_run(sessions, cx) {
+                self.wants_tick |= cx.engine.log().is_serving();
+                self.running.push_back(it);
+            } else {
+                cx.trace.emit(|| TraceEvent::Request(it.id));
+                let has_visited = self.running.len() > unvisited;
+                self.advance(it.id, Ok(Step::Start(it.job)), has_visited, sessions, cx);
             }
-            while let Some(it) = self.inbox.pop_front() {
-                if let Some(it) = self.held.hold(it, &cx.engine) {
-                    self.start(it, sessions, cx);
-                }
+        }
+        self.prepare(sessions, cx);
+        while may_run(sessions, cx)
+            && let Some(it) = self.inbox.pop_front()
+        {
+            if Preparation::is_needed(&it, &cx.engine) {
+                self.preparing.push_back((it, None));
+                self.prepare(sessions, cx);
+            } else if let Some(it) = self.held.hold(it, &cx.engine) {
+                self.start(it, Prepared::default(), sessions, cx);
             }
+        }
+        sessions.set_requests_wait(self.has_runnable() && !may_run(sessions, cx));
+        if let Some(definitions) = self.leftovers.last_mut() {
+            definitions.truncate(definitions.len().saturating_sub(FREED_DEFINITIONS));
+            self.leftovers.pop_if(|it| it.is_empty());
         }
         let committed = cx.engine.log().committed();
         while let Some((_, id, it)) =
@@ -147,23 +173,51 @@ impl Admin {
         }
     }
 
+    fn has_runnable(&self) -> bool {
+        !(self.inbox.is_empty() && self.preparing.is_empty())
+            || self.running.iter().any(|it| !matches!(it.state, JobState::Waiting(_)))
+    }
+
+    /// Prepares requests as far as the budget goes, and starts those that are ready.
+    fn prepare(&mut self, sessions: &mut Sessions, cx: &mut Context) {
+        while may_run(sessions, cx)
+            && let Some((it, preparation)) = self.preparing.front_mut()
+        {
+            let preparation = preparation.get_or_insert_with(|| Preparation::new(&cx.engine));
+            let mut budget = cx.engine.budget.requests;
+            let is_complete = preparation.step(&it.request, &cx.engine, &mut budget);
+            cx.engine.budget.requests = budget;
+            let Some((it, Some(preparation))) = self.preparing.pop_front_if(|_| is_complete) else {
+                return;
+            };
+            self.start(it, preparation.prepared, sessions, cx);
+        }
+    }
+
     /// Starts the publishes that have waited for the disk. Says whether there were any.
     #[inline]
     pub fn release_publishes(&mut self, sessions: &mut Sessions, cx: &mut Context) -> bool {
         let before = self.held.len();
-        while cx.engine.log().is_serving()
+        while may_run(sessions, cx)
             && let Some(it) = self.held.release(&cx.engine)
         {
-            self.start(it, sessions, cx);
+            self.start(it, Prepared::default(), sessions, cx);
         }
         self.held.len() < before
     }
 
-    fn start(&mut self, it: Submission, sessions: &mut Sessions, cx: &mut Context) {
+    fn start(
+        &mut self,
+        it: Submission,
+        prepared: Prepared,
+        sessions: &mut Sessions,
+        cx: &mut Context,
+    ) {
         let has_visited = !self.running.is_empty();
         self.wants_tick |= has_visited;
         cx.trace.emit(|| TraceEvent::Request(it.id));
-        let step = dispatch::dispatch(it.actor, *it.request, sessions, cx);
+        let step =
+            dispatch::dispatch(it.actor, *it.request, prepared, &mut self.leftovers, sessions, cx);
         self.advance(it.id, step, has_visited, sessions, cx);
     }
 
@@ -224,10 +278,17 @@ impl Admin {
             cx.trace.emit(|| TraceEvent::RequestEnd);
             answer(id, Err(unavailable(STOPPING)), &mut cx.actions);
         }
-        for Submission { id, .. } in self.held.drain().chain(self.inbox.drain(..)) {
+        let preparing = self.preparing.drain(..).map(|(it, _)| it);
+        for Submission { id, .. } in self.held.drain().chain(preparing).chain(self.inbox.drain(..))
+        {
             answer(id, Err(unavailable(STOPPING)), &mut cx.actions);
         }
     }
+}
+
+/// Requests wait while earlier work is half done, so that none sees it so.
+fn may_run(sessions: &Sessions, cx: &Context) -> bool {
+    cx.engine.log().is_serving() && !cx.engine.is_busy() && !sessions.is_cleaning_up()
 }
 
 fn answer(id: RequestId, answer: Result<Answer>, actions: &mut Actions) {

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use super::refusals::{Result, denied, not_found};
 use crate::access::{Grant, Principal, Right};
 use crate::engine::Engine;
-use crate::host::manage::{Actor, Need};
+use crate::host::manage::{Actor, Need, SettingKey};
 use crate::ids::{QueueId, VhostId};
 
 #[derive(Debug)]
@@ -39,6 +39,17 @@ impl Rights {
 
     pub fn need_administrator(&self) -> Result<()> {
         if self.is_administrator { Ok(()) } else { Err(denied("Not administrator user")) }
+    }
+
+    /// For putting or deleting a setting.
+    pub fn check_change(&self, key: &SettingKey, engine: &Engine) -> Result<()> {
+        match (key, key.vhost()) {
+            (
+                SettingKey::Policy { is_operator: false, .. } | SettingKey::Parameter { .. },
+                Some(vhost),
+            ) => self.need_policymaker(vhost, engine),
+            _ => self.need_administrator(),
+        }
     }
 
     /// For policies and parameters. An administrator needs no permissions in the vhost.

@@ -4,6 +4,7 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use super::job::Step;
+use super::preparation::Prepared;
 use super::refusals::{Result, conflict, invalid, not_found};
 use super::rights::Rights;
 use crate::access::full_permission;
@@ -24,33 +25,31 @@ fn kind_of(key: &SettingKey) -> SettingKind {
     }
 }
 
-fn check_change(rights: &Rights, key: &SettingKey, engine: &Engine) -> Result<()> {
-    match (key, key.vhost()) {
-        (
-            SettingKey::Policy { is_operator: false, .. } | SettingKey::Parameter { .. },
-            Some(vhost),
-        ) => rights.need_policymaker(vhost, engine),
-        _ => rights.need_administrator(),
-    }
-}
-
 fn may_see(rights: &Rights, key: &SettingKey, engine: &Engine) -> bool {
     match (kind_of(key), key.vhost()) {
         (SettingKind::Vhost | SettingKind::Policy | SettingKind::Limit, Some(vhost)) => {
             rights.sees(vhost, engine)
         }
-        _ => check_change(rights, key, engine).is_ok(),
+        _ => rights.check_change(key, engine).is_ok(),
     }
 }
 
 /// Says whether the setting is new. Whoever makes a vhost may do anything in it.
-fn apply(engine: &mut Engine, rights: &Rights, setting: Setting) -> Result<bool> {
-    let permission = match (&setting, &rights.user) {
-        (Setting::Vhost(vhost), Some(user)) => Some(full_permission(user, &vhost.name)),
-        _ => None,
-    };
-    let is_new = engine.edit().put_setting(setting).map_err(invalid)?;
-    engine.edit().install_settings(permission.filter(|_| is_new));
+fn apply(
+    engine: &mut Engine,
+    rights: &Rights,
+    all: &[Setting],
+    prepared: Prepared,
+) -> Result<bool> {
+    let mut is_new = false;
+    for (setting, compiled) in all.iter().zip(prepared.into_settings()) {
+        let permission = match (setting, &rights.user) {
+            (Setting::Vhost(vhost), Some(user)) => Some(full_permission(user, &vhost.name)),
+            _ => None,
+        };
+        is_new = compiled.and_then(|it| engine.edit().put_setting(it)).map_err(invalid)?;
+        engine.edit().install_settings(permission.filter(|_| is_new));
+    }
     Ok(is_new)
 }
 
@@ -75,7 +74,7 @@ pub(super) fn list(
 }
 
 pub(super) fn get(rights: &Rights, key: &SettingKey, engine: &Engine) -> Result<Step> {
-    check_change(rights, key, engine)?;
+    rights.check_change(key, engine)?;
     let found = engine.settings().get(key).cloned();
     Ok(Step::Done(Answer::Settings(found.into_iter().collect())))
 }
@@ -84,23 +83,20 @@ pub(super) fn replace(
     rights: &Rights,
     key: &SettingKey,
     old: Option<Setting>,
-    new: Vec<Setting>,
+    (new, prepared): (Vec<Setting>, Prepared),
     sessions: &mut Sessions,
     cx: &mut Context,
 ) -> Result<Step> {
     let engine = &mut cx.engine;
-    check_change(rights, key, engine)?;
-    new.iter().try_for_each(|it| check_change(rights, &it.key(), engine))?;
+    rights.check_change(key, engine)?;
+    new.iter().try_for_each(|it| rights.check_change(&it.key(), engine))?;
     if engine.settings().get(key) != old.as_ref() {
         return Err(conflict(format_args!("{key} has changed since it was read")));
     } else if new.is_empty() {
         return delete(rights, key, sessions, cx);
-    } else if new.len() > 1 {
-        let copy = &mut engine.for_dry_run(&cx.config);
-        new.iter().try_for_each(|it| apply(copy, rights, it.clone()).map(drop))?;
     }
+    engine.all_or_nothing(|engine| apply(engine, rights, &new, prepared))?;
     let concerns_users = new.iter().any(|it| it.key().user().is_some());
-    new.into_iter().try_for_each(|it| apply(engine, rights, it).map(drop))?;
     if concerns_users {
         sessions.renew_grants(cx);
     }
@@ -110,12 +106,13 @@ pub(super) fn replace(
 pub(super) fn put(
     rights: &Rights,
     setting: Setting,
+    prepared: Prepared,
     sessions: &mut Sessions,
     cx: &mut Context,
 ) -> Result<bool> {
     let key = setting.key();
-    check_change(rights, &key, &cx.engine)?;
-    let is_new = apply(&mut cx.engine, rights, setting)?;
+    rights.check_change(&key, &cx.engine)?;
+    let is_new = apply(&mut cx.engine, rights, &[setting], prepared)?;
     if key.user().is_some() {
         sessions.renew_grants(cx);
     }
@@ -128,7 +125,7 @@ pub(super) fn delete(
     sessions: &mut Sessions,
     cx: &mut Context,
 ) -> Result<Step> {
-    check_change(rights, key, &cx.engine)?;
+    rights.check_change(key, &cx.engine)?;
     let setting = cx.engine.settings().get(key).ok_or_else(|| not_found("Object Not Found"))?;
     if let Setting::Vhost(VhostSpec { name, is_protected: true, .. }) = setting {
         return Err(conflict(format_args!(

@@ -5,6 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::job::{Job, JobContext, SLICE, Step};
+use super::preparation::Prepared;
 use super::refusals::{Result, denied, invalid, not_found};
 use super::rights::Rights;
 use super::{import, settings};
@@ -53,9 +54,12 @@ fn reset(definitions: &[Definition], sessions: &mut Sessions, cx: &mut Context) 
     while let Some(key) = { cx.engine.settings().iter().next().map(|(key, _)| key.clone()) } {
         settings::remove(&key, sessions, cx);
     }
+    // What follows needs the room that the deleted queues take.
+    sessions.finish_cleanups(cx);
+    cx.engine.finish_deletions();
     cx.engine.edit().install_settings(first_settings(&cx.config));
     cx.chaos.iter_mut().for_each(|it| it.reset());
-    import::import(definitions, sessions, cx)?;
+    import::import(definitions, Prepared::of(definitions, &cx.engine), sessions, cx)?;
     Ok(Step::Durable(Answer::Done))
 }
 
@@ -107,7 +111,7 @@ impl Job for Advance {
         for _ in 0..SLICE {
             match engine.skip_ahead(self.left_ms) {
                 None => return Ok(Step::Poll(Some(cx.now_ms + 1))),
-                Some(_) if self.left_ms == 0 && !engine.has_work() => {
+                Some(_) if self.left_ms == 0 && !engine.wants_tick() => {
                     return Ok(Step::Done(Answer::Done));
                 }
                 Some(step_ms) => {

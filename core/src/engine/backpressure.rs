@@ -1,5 +1,6 @@
 //! Whether there is memory and disk for one more message.
 
+use super::page_out::PageOut;
 use crate::host::Shortage;
 use crate::log::Log;
 use crate::queue::Memory;
@@ -12,20 +13,23 @@ pub(crate) enum PublishBlock {
     Disk(DiskPressure),
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn publish_block(
     memory: &Memory,
     log: &Log,
+    page_out: &PageOut,
     size_bytes: usize,
     has_waited: bool,
 ) -> Option<PublishBlock> {
     // The margin keeps a publisher from being blocked again by its very next message.
     let room_bytes = memory.limit_bytes - if has_waited { memory.limit_bytes / 8 } else { 0 };
     let disk = log.store().and_then(|store| store.pressure(size_bytes));
-    if disk != Some(DiskPressure::Full) && memory.meter.used_bytes() + size_bytes > room_bytes {
+    let is_alarm = matches!(disk, Some(DiskPressure::Full | DiskPressure::Slow));
+    if !is_alarm && memory.used_bytes() + size_bytes > room_bytes {
         return Some(PublishBlock::Memory);
     }
-    disk.map(PublishBlock::Disk)
+    disk.or_else(|| page_out.is_behind(memory).then_some(DiskPressure::Behind))
+        .map(PublishBlock::Disk)
 }
 
 impl PublishBlock {
@@ -35,6 +39,7 @@ impl PublishBlock {
         match self {
             Self::Memory if !may_page_out => Some(Shortage::Memory),
             Self::Disk(DiskPressure::Full) => Some(Shortage::Disk),
+            Self::Disk(DiskPressure::Slow) => Some(Shortage::SlowDisk),
             _ => None,
         }
     }

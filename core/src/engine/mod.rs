@@ -5,6 +5,8 @@
 //! that is given just the parts which it touches.
 
 mod backpressure;
+mod budget;
+mod commit;
 mod death;
 mod editor;
 mod message_route;
@@ -12,6 +14,7 @@ mod notices;
 mod page_in;
 mod page_out;
 mod paused;
+mod policy_changes;
 mod publish;
 mod pump;
 mod queues;
@@ -21,11 +24,15 @@ mod replay;
 mod reports;
 mod republish;
 mod rereads;
+mod scan;
 mod scheduler;
+mod snapshot;
 mod storage;
+mod unfinished;
 mod wait;
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeSet;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 
@@ -38,7 +45,7 @@ use crate::hash::HashSeed;
 use crate::host::manage::{
     Discard, ExchangeReport, Incident, QueueReport, RouteReport, VhostReport,
 };
-use crate::host::{Config, Usage};
+use crate::host::{Config, TraceEvent, Usage};
 use crate::ids::{ConsumerId, ExchangeId, QueueId, VhostId};
 use crate::log::{Log, LogIndex};
 use crate::marks::Mark;
@@ -46,20 +53,29 @@ use crate::memory::Meter;
 use crate::message::{Draft, Message};
 use crate::queue::{Browsed, ConsumerOptions, Cursor, Found, Memory, Outcome, Position, Queue};
 use crate::random::Random;
-use crate::store::{Recovery, Salt};
+use crate::store::{HeldRecords, Recovery, Salt, Store};
+use crate::tally::Tally;
 use crate::time::Now;
 use crate::topology::{Route, Topology, explain_route};
 use crate::trace::Trace;
 pub(crate) use backpressure::PublishBlock;
+pub(crate) use budget::{Budget, spend};
+use commit::Commit;
+pub(crate) use commit::Routed;
 pub(crate) use death::origin;
-pub(crate) use editor::Editor;
+use editor::Added;
+pub(crate) use editor::{CompiledSetting, Editor};
 use notices::Notices;
 use page_in::PageIn;
+pub(crate) use page_in::ReadsUnderWay;
 use page_out::PageOut;
 use paused::PausedQueues;
 pub(crate) use publish::{Receipt, WhenFull, check_properties, check_size};
 use queues::{History, Queues};
 use recovery::Recovering;
+use snapshot::MissingDefinitions;
+pub(crate) use unfinished::CommitId;
+use unfinished::Unfinished;
 pub(crate) use wait::Wait;
 
 #[derive(Debug)]
@@ -72,6 +88,12 @@ pub(crate) struct Engine {
     page_out: PageOut,
     paused: PausedQueues,
     notices: Notices,
+    unfinished: Unfinished,
+    missing: MissingDefinitions,
+    /// Set while what is added may have to be taken back.
+    added: Option<Vec<Added>>,
+    /// What is left for the current input.
+    pub budget: Budget,
     /// Set while the log is replaying.
     recovering: Option<Box<Recovering>>,
     /// Reused for each message that is republished.
@@ -98,60 +120,65 @@ impl Engine {
         trace: Trace,
     ) -> Self {
         let topology = Topology::new(config, HashSeed::with_seed(random.number()));
-        let mut engine = Self::without_disk(config, topology, meter, clock, trace);
         let salt = Salt(random.number());
-        match config.storage.clone() {
-            Some(storage) => {
-                let recovering =
-                    Recovering::new(Recovery::new(storage, salt), first_settings(config));
-                (engine.log, engine.recovering) = (Log::replaying(), Some(Box::new(recovering)));
-            }
-            None => engine.edit().install_settings(first_settings(config)),
-        }
-        engine
-    }
-
-    fn without_disk(
-        config: &Config,
-        topology: Topology,
-        meter: Meter,
-        clock: Clock,
-        trace: Trace,
-    ) -> Self {
-        let (limit_bytes, page_bytes) = (config.memory_limit_bytes, config.page_bytes);
-        Self {
+        let memory = Memory::new(meter, config.memory_limit_bytes, config.page_bytes);
+        let mut engine = Self {
             settings: Settings::default(),
             topology,
             log: Log::without_disk(),
-            page_in: PageIn::new(&meter),
+            page_in: PageIn::new(&memory.meter),
             page_out: PageOut::new(config),
-            queues: Queues::new(Memory { meter, limit_bytes, page_bytes }, clock),
+            queues: Queues::new(memory, clock, trace.clone()),
             paused: PausedQueues::default(),
             notices: Notices::default(),
+            unfinished: Unfinished::default(),
+            missing: MissingDefinitions::default(),
+            added: None,
+            budget: Budget::default(),
             recovering: None,
             route: Route::default(),
             trace,
+        };
+        let Some(storage) = config.storage.clone() else {
+            engine.edit().install_settings(first_settings(config));
+            return engine;
+        };
+        let files = Recovery::new(storage, salt);
+        engine.log = Log::replaying();
+        if !files.is_for_serving() {
+            engine.log.lists.ignore_files_up_to(u64::MAX);
         }
+        engine.recovering = Some(Box::new(Recovering::new(files, first_settings(config))));
+        engine
     }
 
-    /// A copy of the settings, exchanges and queues, without messages, bindings or a disk, on
-    /// which changes can be tried.
-    pub fn for_dry_run(&self, config: &Config) -> Self {
-        let (topology, trace) = (self.topology.for_dry_run(), Trace::new(false));
-        let copy = Self::without_disk(config, topology, Meter::default(), Clock::default(), trace);
-        Self { settings: self.settings.clone(), ..copy }
-    }
-
+    /// Call it at the start of each input.
     #[inline]
-    pub fn set_time(&mut self, now: Now) {
+    pub fn set_time(&mut self, now: Now, is_tick: bool) {
         self.queues.change_clock(|clock| clock.set(now));
         self.notices.wall_ms = now.wall_ms;
+        match (&mut self.recovering, self.log.store_mut()) {
+            (Some(it), _) => it.files.set_time(now.monotonic_ms, is_tick),
+            (_, Some(store)) => store.set_time(now.monotonic_ms, is_tick),
+            _ => {}
+        }
     }
 
     /// For declaring, binding, deleting, and changing settings.
     pub fn edit(&mut self) -> Editor<'_> {
-        let Self { settings, topology, queues, log, notices, trace, .. } = self;
-        Editor { settings, topology, queues, log, notices, trace }
+        let Self {
+            settings,
+            topology,
+            queues,
+            log,
+            notices,
+            unfinished,
+            missing,
+            added,
+            trace,
+            ..
+        } = self;
+        Editor { settings, topology, queues, log, notices, unfinished, missing, added, trace }
     }
 }
 
@@ -229,9 +256,22 @@ impl Engine {
 /// `publish_block`, then `route`, `enqueue`, and confirm once the `confirm_index` is committed.
 impl Engine {
     /// What keeps a message of this size from being taken in.
-    #[inline]
+    #[inline(always)]
     pub fn publish_block(&self, size_bytes: usize, has_waited: bool) -> Option<PublishBlock> {
-        backpressure::publish_block(self.memory(), &self.log, size_bytes, has_waited)
+        backpressure::publish_block(
+            self.memory(),
+            &self.log,
+            &self.page_out,
+            size_bytes,
+            has_waited,
+        )
+    }
+
+    /// Whether memory is so far over its limit, with no paging to bring it down, that even a publisher
+    /// which cannot be made to wait must be refused.
+    pub fn is_beyond_limits(&self) -> bool {
+        let can_page_out = self.log.store().is_some_and(|it| !it.is_stuck() && !it.is_slow());
+        !can_page_out && self.memory().used_bytes() > self.memory().hard_limit_bytes()
     }
 
     /// Checks the principal's right to a new message, and finds its queues.
@@ -253,7 +293,10 @@ impl Engine {
         targets: &[QueueId],
         when_full: WhenFull,
     ) -> Receipt {
-        publish::enqueue(&mut self.queues, &mut self.log, draft, targets, when_full)
+        self.finish_for(targets);
+        let receipt = publish::enqueue(&mut self.queues, &mut self.log, draft, targets, when_full);
+        spend(&mut self.budget.sessions, receipt.cost);
+        receipt
     }
 
     /// The index that the confirm of a message must wait for.
@@ -285,6 +328,7 @@ impl Engine {
     }
 
     pub fn add_consumer(&mut self, id: QueueId, consumer: ConsumerId, options: ConsumerOptions) {
+        self.finish_for(&[id]);
         self.queues.change(id, &mut self.log, |queue, _| queue.add_consumer(consumer, options));
     }
 
@@ -295,12 +339,24 @@ impl Engine {
 
     /// Notes that a client has used a queue, for `x-expires`.
     pub fn renew_lease(&mut self, id: QueueId) {
-        self.queues.change(id, &mut self.log, Queue::renew_lease);
+        if self.queues.get(id).is_some_and(Queue::has_lease) || self.has_unfinished() {
+            self.finish_for(&[id]);
+            self.queues.change(id, &mut self.log, Queue::renew_lease);
+        }
+    }
+
+    /// Counts declarations of queues that existed just so.
+    pub fn note_redeclared(&mut self, count: u64) {
+        self.queues.history.churn.declared += count;
     }
 
     /// Ends the deliveries of `count` consecutive messages.
     #[inline]
     pub fn settle(&mut self, id: QueueId, first: Position, count: u64, outcome: Outcome) {
+        if self.is_being_deleted(id) {
+            return;
+        }
+        self.finish_for(&[id]);
         let lost = self.queues.change(id, &mut self.log, |queue, env| {
             let before = queue.dropped_by_default_limit();
             queue.settle(first, count, outcome, env);
@@ -317,6 +373,7 @@ impl Engine {
 
     /// Says how many messages it has removed.
     pub fn purge(&mut self, id: QueueId) -> u64 {
+        self.finish_for(&[id]);
         self.queues.note_emptied(id);
         self.queues.change(id, &mut self.log, Queue::purge).unwrap_or(0)
     }
@@ -328,6 +385,7 @@ impl Engine {
         cursor: &mut Cursor,
         look: impl FnOnce(Found) -> T,
     ) -> Browsed<T> {
+        self.finish_for(&[id]);
         let browsed =
             self.queues.inspect(id, &mut self.log, |it, env| it.browse(cursor, look, env));
         browsed.unwrap_or(Browsed::End)
@@ -340,5 +398,132 @@ impl Engine {
             reason.into_iter().for_each(|it| queue.counts.add_dropped(it, 1));
             queue.remove_browsed(position, env);
         });
+    }
+}
+
+/// Work that takes several inputs: beginning it, waiting for it and going on.
+impl Engine {
+    /// Whether some queues may be locked, deleted, or behind a change of policies.
+    #[inline]
+    pub fn has_unfinished(&self) -> bool {
+        !self.unfinished.is_idle()
+    }
+
+    /// Whether nothing may begin that takes several inputs. A checkpoint begins only between such
+    /// things, and goes first.
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.has_unfinished() || self.log.store().is_some_and(Store::wants_snapshot)
+    }
+
+    #[inline]
+    pub fn is_locked(&self, id: QueueId) -> bool {
+        self.unfinished.is_locked(id)
+    }
+
+    pub fn has_locks(&self) -> bool {
+        self.unfinished.commit.is_some()
+    }
+
+    /// Whether a message would go to a locked queue.
+    pub fn leads_to_locked(&mut self, vhost: VhostId, message: Message, route: &mut Route) -> bool {
+        self.has_locks() && {
+            route.try_from(message.exchange(), &mut self.topology, vhost, message);
+            spend(&mut self.budget.sessions, route.queues.len());
+            route.queues.iter().any(|&id| self.is_locked(id))
+        }
+    }
+
+    /// Finishes all that concerns these queues, so that they can be read.
+    #[inline]
+    pub fn finish_for(&mut self, ids: &[QueueId]) {
+        self.unfinished.finish_for(ids, &self.topology, &mut self.queues, &mut self.log);
+    }
+
+    /// Goes on with what is unfinished, as far as this input's budget goes.
+    pub fn advance_unfinished(&mut self) {
+        if self.has_unfinished() && self.log.is_serving() {
+            let Self { unfinished, topology, queues, log, page_out, budget, .. } = self;
+            let may_copy = !page_out.is_behind(queues.memory());
+            let mut left = budget.unfinished;
+            unfinished.advance(may_copy, topology, queues, log, &mut left);
+            self.edit().empty_deleted_vhosts(&mut left);
+            self.budget.unfinished = left;
+        }
+    }
+
+    /// Whether one of these queues might refuse one of `messages`, which a commit must know at once.
+    pub fn may_refuse(&mut self, ids: &BTreeSet<QueueId>, messages: Tally) -> bool {
+        ids.iter().any(|&id| {
+            self.finish_for(&[id]);
+            self.queues.get(id).is_some_and(|queue| queue.may_refuse(messages))
+        })
+    }
+
+    /// Begins a commit in slices. `settle` applies its acks, and `locked` are all queues that it concerns.
+    pub fn begin_commit(
+        &mut self,
+        publishes: Vec<Routed>,
+        locked: BTreeSet<QueueId>,
+        settle: impl FnOnce(&mut Self),
+    ) -> CommitId {
+        Mark::CommitSliced.hit();
+        self.finish_commit();
+        locked.iter().for_each(|&id| self.finish_for(&[id]));
+        self.trace.emit(|| TraceEvent::CommitBegin);
+        let mut records = HeldRecords::new(&self.memory().meter);
+        self.log.divert(&mut records);
+        settle(self);
+        self.log.divert(&mut records);
+        self.unfinished.begin_commit(Commit::new(publishes, locked, records, self.queues.now_ms()))
+    }
+
+    pub fn is_finished(&self, id: CommitId) -> bool {
+        self.unfinished.is_finished(id)
+    }
+
+    /// Finishes the commit under way at once, if there is one.
+    pub fn finish_commit(&mut self) {
+        self.unfinished.finish_commit(&mut self.queues, &mut self.log);
+    }
+
+    /// Whether a queue exists, and not only until its deleted vhost is emptied. One of those must not
+    /// change, since a replay would not know what its records name.
+    #[inline]
+    pub fn has_queue(&self, id: QueueId) -> bool {
+        self.topology.has_queue(id) && !self.is_being_deleted(id)
+    }
+
+    #[inline]
+    fn is_being_deleted(&self, id: QueueId) -> bool {
+        !self.unfinished.deleted_vhosts.is_empty() && self.topology.is_in_deleted_vhost(id)
+    }
+
+    /// Empties the deleted vhosts at once.
+    pub fn finish_deletions(&mut self) {
+        self.edit().empty_deleted_vhosts(&mut { usize::MAX });
+    }
+
+    /// Runs `add`, which may put settings and add exchanges, queues and bindings. If it fails, all of
+    /// that is taken back, and none of it is journalled.
+    pub fn all_or_nothing<T, E>(
+        &mut self,
+        add: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (history, mut records) = (self.queues.history, HeldRecords::new(&self.memory().meter));
+        self.log.divert(&mut records);
+        self.added = Some(Vec::new());
+        let result = add(self);
+        let added = self.added.take().unwrap_or_default();
+        if result.is_err() {
+            Mark::ChangesTakenBack.hit();
+            added.into_iter().rev().for_each(|it| self.edit().take_back(it));
+            self.queues.history = history;
+        }
+        self.log.divert(&mut records);
+        if result.is_ok() {
+            self.log.append_held(records);
+        }
+        result
     }
 }

@@ -14,15 +14,18 @@ use crate::ids::QueueId;
 use crate::log::Log;
 use crate::marks::Mark;
 use crate::message::{Draft, Message, check_expiration};
-use crate::queue::{Admission, Queue};
+use crate::queue::{Admission, Queue, SharedMessage};
+use crate::steps;
 use crate::topology::{Route, Topology};
 use crate::trace::Trace;
 use crate::wire::Properties;
 
-/// Below this size a copy is cheaper than the bookkeeping of a shared message.
-const MIN_SHARED_BYTES: usize = 512;
-/// A message is shared once its copies would fill this many pages.
-const MAX_COPIED_PAGES: usize = 4;
+/// A message is shared once its copies would fill this share of a page.
+const MAX_COPIED_DIVISOR: usize = 4;
+/// What a copy counts for in a budget if it needs a new page, and how many bytes of a message count
+/// for one more.
+const NEW_PAGE_COST: usize = 4;
+const BYTES_PER_COST: usize = 256;
 
 /// What happens when one of a message's queues is at its length limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +43,8 @@ pub(crate) struct Receipt {
     pub is_logged: bool,
     /// How many queues were full.
     pub refusals: usize,
+    /// What making the copies counts for in a budget.
+    pub cost: usize,
 }
 
 impl Receipt {
@@ -69,14 +74,14 @@ pub(crate) fn check_size(size: u64, unfinished_bytes: usize, config: &Config) ->
 }
 
 /// Checks the properties that mean something to the broker.
-#[inline]
+#[inline(always)]
 pub(crate) fn check_properties(principal: &Principal, properties: &Properties) -> Result {
     properties.user_id.map_or(Ok(()), |claimed| principal.grant.user_id(claimed))?;
     properties.expiration.map_or(Ok(()), check_expiration)
 }
 
 /// Whether the principal may publish this message.
-#[inline]
+#[inline(always)]
 pub(super) fn authorize(topology: &Topology, principal: &Principal, message: Message) -> Result {
     principal.grant.publish(message, || topology.is_topic(principal.vhost, message.exchange()))
 }
@@ -139,19 +144,18 @@ fn admit(
     targets: &[QueueId],
     receipt: &mut Receipt,
 ) {
-    let page_bytes = queues.memory().page_bytes;
-    let size_bytes = draft.view().record().len();
-    let many_copies = size_bytes * targets.len() > MAX_COPIED_PAGES * page_bytes;
-    let blob;
-    let message = if size_bytes > page_bytes / 2 || (many_copies && size_bytes >= MIN_SHARED_BYTES)
-    {
+    let (page_bytes, size_bytes) = (queues.memory().page_bytes, draft.view().record().len());
+    let is_shared = size_bytes > page_bytes / 2
+        || (targets.len() > 1 && size_bytes * targets.len() > page_bytes / MAX_COPIED_DIVISOR);
+    let shared = is_shared.then(|| {
         Mark::MessageShared.hit();
-        blob = draft.share(&queues.memory().meter);
-        Message::in_blob(&blob)
-    } else {
-        draft.view()
-    };
-    crate::steps::count(targets.len());
+        let meter = queues.memory().meter.clone();
+        queues.shared_page.add(draft.share(&meter), page_bytes, &meter)
+    });
+    let incoming = shared.as_ref().map_or_else(|| draft.view().into(), SharedMessage::incoming);
+    let message = incoming.message;
+    steps::count(targets.len());
+    receipt.cost += 1 + size_bytes / BYTES_PER_COST;
     for &id in targets {
         let is_urgent = queues.change(id, log, |queue, env| {
             let admission = queue.admission(message);
@@ -164,9 +168,11 @@ fn admit(
                 && message.is_persistent()
                 && !mem::replace(&mut receipt.is_logged, true)
             {
-                env.log.append_message(message);
+                env.log.append_message(message, is_shared);
             }
-            queue.admit(message, admission, env);
+            let pages = queue.page_count();
+            queue.admit(incoming, admission, env);
+            receipt.cost += if queue.page_count() == pages { 1 } else { NEW_PAGE_COST };
             queue.has_length_limit()
         });
         queues.scheduler.is_urgent |= is_urgent == Some(true);

@@ -8,15 +8,24 @@ use crate::host::{QueueEvent, TraceEvent};
 use crate::ids::{ConsumerId, QueueId};
 use crate::marks::Mark;
 use crate::queue::{AckMode, Delivery, Receivers};
+use crate::steps;
 
 /// How many messages one queue moves before the next has its turn.
 const TURN_MESSAGES: usize = 256;
+/// What deleting a queue counts for, in messages.
+const DELETE_COST: usize = 4;
 
 impl Engine {
     /// Before recovery is complete, and after the stop is on record, queues get no turns.
     #[inline]
     pub fn has_work(&self) -> bool {
         self.queues.has_work() && self.log.is_serving()
+    }
+
+    /// Whether anything is left for the next input, other than storage's upkeep.
+    #[inline]
+    pub fn wants_tick(&self) -> bool {
+        (self.queues.has_work() || self.has_unfinished()) && self.log.is_serving()
     }
 
     /// Whether queues must have their turns before the next publish.
@@ -52,7 +61,8 @@ impl Engine {
             && let Some(id) = self.queues.scheduler.pop_runnable()
         {
             let limit = TURN_MESSAGES.min(*budget);
-            *budget -= self.take_turn(id, receivers, limit).min(limit);
+            steps::count(1);
+            *budget = budget.saturating_sub(self.take_turn(id, receivers, limit));
         }
         if *budget == 0 && self.queues.scheduler.has_runnable() {
             Mark::PumpSliceEnded.hit();
@@ -62,26 +72,58 @@ impl Engine {
     /// Returns its cost in messages. A turn that only finds the disk behind is free, or a get that
     /// waits on that queue could use up every slice.
     fn take_turn(&mut self, id: QueueId, receivers: &mut impl Receivers, limit: usize) -> usize {
+        if self.has_unfinished() {
+            // A locked queue is planned again by its commit.
+            if self.is_locked(id) || self.is_being_deleted(id) {
+                return 1;
+            }
+            self.finish_for(&[id]);
+        }
         let Some(queue) = self.queues.get(id) else { return 0 };
         if queue.has_expired(self.queues.now_ms()) {
             self.delete_expired_queue(id, queue.undelivered_messages());
-            return 1;
+            return DELETE_COST;
         }
         let republishes = queue.dead_letters().is_some();
-        let (mut own_left, mut republish_left) = (limit, limit);
+        let (mut own_left, mut republished) = (limit, 0);
         self.queues.change_unscheduled(id, &mut self.log, |queue, env| {
             queue.pump(receivers, &mut own_left, env)
         });
         if republishes {
-            let Self { settings, topology, queues, log, notices, paused, route, trace, .. } = self;
-            Republisher { settings, topology, queues, log, notices, paused, route, trace }
-                .run(id, &mut republish_left);
+            let Self {
+                settings,
+                topology,
+                queues,
+                log,
+                notices,
+                paused,
+                unfinished,
+                route,
+                trace,
+                ..
+            } = self;
+            republished = Republisher {
+                settings,
+                topology,
+                queues,
+                log,
+                notices,
+                paused,
+                unfinished,
+                route,
+                trace,
+            }
+            .run(id, limit);
         }
         if own_left < limit {
             self.queues.note_change();
         }
-        let moved = limit - own_left.min(republish_left);
-        if moved == 0 && republishes && self.log.is_behind() {
+        let moved = republished.max(limit - own_left);
+        if self.unfinished.commit.as_ref().is_some_and(|it| it.waiting.last() == Some(&id))
+            && moved == 0
+        {
+            return 1;
+        } else if moved == 0 && republishes && self.log.is_behind() {
             Mark::DeadLettersDeferred.hit();
             self.queues.scheduler.defer(id);
             return 0;
@@ -102,6 +144,10 @@ impl Engine {
     /// Does what must come before a [`get`](Self::get), and says what that must still wait for. The
     /// queue must exist.
     pub fn prepare_get(&mut self, id: QueueId) -> Option<Wait> {
+        if self.is_locked(id) {
+            return Some(Wait::Tick);
+        }
+        self.finish_for(&[id]);
         let mut budget = TURN_MESSAGES;
         let wait = self
             .queues
@@ -142,7 +188,7 @@ impl Engine {
     /// `None` while what is due already has not all happened.
     pub fn skip_ahead(&mut self, limit_ms: u64) -> Option<u64> {
         let queues = &self.queues;
-        if self.has_work() || !self.page_in.is_idle(queues) || queues.scheduler.has_deferred() {
+        if self.wants_tick() || !self.page_in.is_idle(queues) || queues.scheduler.has_deferred() {
             return None;
         }
         let next_ms = queues.scheduler.next_timer_ms();

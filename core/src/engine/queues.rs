@@ -3,24 +3,43 @@
 //! Every change that can give a queue work goes through [`Queues::change`], so none can forget a
 //! wake-up or a timer.
 
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::mem;
 
 use slotmap::SecondaryMap;
 
+use super::budget::spend;
 use super::scheduler::Scheduler;
 use super::wait::Wait;
 use crate::clock::Clock;
 use crate::host::manage::{Discard, Discards, QueueChurn, Traffic};
 use crate::ids::{ConsumerId, QueueId};
 use crate::log::Log;
-use crate::queue::{Env, Memory, NEVER, PageRequest, Queue};
-use crate::trace::QueueTrace;
+use crate::marks::Mark;
+use crate::queue::{Env, Memory, OpenSharedPage, PageRequest, Queue};
+use crate::store::NEVER;
+use crate::trace::{QueueTrace, Trace};
+
+/// What adding a queue to a snapshot counts for in a budget, and how many bytes count for one more.
+const SNAPSHOT_COST: usize = 4;
+const BYTES_PER_COST: usize = 256;
 
 #[derive(Debug)]
 struct Slot {
     queue: Queue,
     trace: QueueTrace,
+    /// The last change of policies that it has caught up with.
+    policy_version: u64,
+    paging: Paging,
+}
+
+#[derive(Debug, Default)]
+struct Paging {
+    /// It is in [`Queues::unswept`].
+    is_unswept: bool,
+    /// It counts in [`Memory::draining_queues`].
+    is_draining: bool,
 }
 
 /// The counts that outlive queues.
@@ -36,7 +55,15 @@ pub(crate) struct History {
 pub(super) struct Queues {
     pub scheduler: Scheduler,
     pub history: History,
+    /// How many changes of policies there have been.
+    pub policy_version: u64,
+    pub shared_page: OpenSharedPage,
+    pub trace: Trace,
     slots: SecondaryMap<QueueId, Slot>,
+    /// The queues in which a sweep may find something to do. Some may be deleted.
+    unswept: VecDeque<QueueId>,
+    /// The queues that the snapshot under way still lacks. Each is added before it changes.
+    missing_in_snapshot: BTreeSet<QueueId>,
     memory: Memory,
     clock: Clock,
     /// The clock's time, which a publish would otherwise work out for each of its queues.
@@ -47,23 +74,38 @@ pub(super) struct Queues {
     orphans: Vec<ConsumerId>,
     /// The waits that have ended, and whose waiters are yet to be woken.
     ended_waits: Vec<Wait>,
-    /// Whether any queue has changed since the store was last told.
-    is_changed: bool,
+    /// Since the store was last told.
+    change: Change,
+}
+
+/// The most that has happened to any queue.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Change {
+    #[default]
+    None,
+    /// Pages have been read or written.
+    Paging,
+    Contents,
 }
 
 impl Queues {
-    pub fn new(memory: Memory, clock: Clock) -> Self {
+    pub fn new(memory: Memory, clock: Clock, trace: Trace) -> Self {
         Self {
             scheduler: Scheduler::default(),
             history: History::default(),
+            policy_version: 0,
+            shared_page: OpenSharedPage::default(),
+            trace,
             slots: SecondaryMap::new(),
+            unswept: VecDeque::new(),
+            missing_in_snapshot: BTreeSet::new(),
             memory,
             now_ms: read(&clock),
             clock,
             page_requests: Vec::new(),
             orphans: Vec::new(),
             ended_waits: Vec::new(),
-            is_changed: false,
+            change: Change::None,
         }
     }
 
@@ -76,25 +118,37 @@ impl Queues {
         self.slots.iter().map(|(id, it)| (id, &it.queue))
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = QueueId> {
+        self.slots.keys()
+    }
+
     pub fn insert(&mut self, id: QueueId, queue: Queue, trace: QueueTrace) {
-        self.slots.insert(id, Slot { queue, trace });
+        self.slots.insert(
+            id,
+            Slot { queue, trace, policy_version: self.policy_version, paging: Paging::default() },
+        );
         self.scheduler.add(id);
     }
 
     /// Its messages are counted as dropped for `reason`. A replay has none, since it only repeats
     /// the deletions of an earlier run.
-    pub fn remove(&mut self, id: QueueId, reason: Option<Discard>) {
+    pub fn remove(&mut self, id: QueueId, reason: Option<Discard>, log: &mut Log) {
+        let count = self.get(id).expect("the queue exists").undelivered_messages();
+        self.change_unscheduled(id, log, Queue::discard_lists);
         let Slot { queue, .. } = self.slots.remove(id).expect("the queue exists");
         if let Some(reason) = reason {
             self.history.discards += queue.counts.discards();
-            self.history.discards.count_dropped(reason, queue.undelivered_messages());
+            self.history.discards.count_dropped(reason, count);
+        }
+        if self.unswept.len() > 2 * self.slots.len() + 1024 {
+            self.unswept.retain(|&id| self.slots.contains_key(id));
         }
         if !queue.is_delay_queue() {
             self.history.traffic += queue.counts.traffic;
         }
         self.scheduler.remove(id);
         self.orphans.extend(queue.consumers());
-        self.is_changed = true;
+        self.change = Change::Contents;
         self.note_emptied(id);
     }
 
@@ -120,11 +174,12 @@ impl Queues {
         log: &mut Log,
         f: impl FnOnce(&mut Queue, &mut Env) -> T,
     ) -> Option<T> {
-        let Self { slots, memory, page_requests, now_ms, .. } = self;
-        let (Slot { queue, trace }, now_ms) = (slots.get_mut(id)?, *now_ms);
-        let result = f(queue, &mut Env { id, now_ms, log, memory, page_requests, trace });
-        self.is_changed = true;
-        self.scheduler.plan(id, now_ms, || queue.next_work_ms());
+        let Self { slots, unswept, missing_in_snapshot, memory, page_requests, now_ms, .. } = self;
+        let (slot, now_ms) = (slots.get_mut(id)?, *now_ms);
+        let env = Env { id, now_ms, log, memory, page_requests, trace: &slot.trace };
+        let result = apply(&mut slot.queue, &mut slot.paging, unswept, missing_in_snapshot, env, f);
+        self.change = Change::Contents;
+        self.scheduler.plan(id, now_ms, || slot.queue.next_work_ms(now_ms));
         Some(result)
     }
 
@@ -136,9 +191,9 @@ impl Queues {
         log: &mut Log,
         f: impl FnOnce(&mut Queue, &mut Env) -> T,
     ) -> Option<T> {
-        let was_changed = self.is_changed;
+        let before = self.change;
         let result = self.change(id, log, f);
-        self.is_changed = was_changed;
+        self.change = before;
         result
     }
 
@@ -150,20 +205,75 @@ impl Queues {
         log: &mut Log,
         f: impl FnOnce(&mut Queue, &mut Env) -> T,
     ) -> Option<T> {
-        let Self { slots, memory, page_requests, now_ms, .. } = self;
-        let Slot { queue, trace } = slots.get_mut(id)?;
-        Some(f(queue, &mut Env { id, now_ms: *now_ms, log, memory, page_requests, trace }))
+        let Self { slots, unswept, missing_in_snapshot, memory, page_requests, now_ms, .. } = self;
+        let slot = slots.get_mut(id)?;
+        let env = Env { id, now_ms: *now_ms, log, memory, page_requests, trace: &slot.trace };
+        Some(apply(&mut slot.queue, &mut slot.paging, unswept, missing_in_snapshot, env, f))
     }
 
+    /// For a quick change while no snapshot is being taken, since it adds no queue to one.
     pub fn change_each_unscheduled(
         &mut self,
         log: &mut Log,
         mut f: impl FnMut(&mut Queue, &mut Env),
     ) {
         let Self { slots, memory, page_requests, now_ms, .. } = self;
-        for (id, Slot { queue, trace }) in slots {
+        for (id, Slot { queue, trace, .. }) in slots {
             f(queue, &mut Env { id, now_ms: *now_ms, log, memory, page_requests, trace });
         }
+    }
+
+    /// Runs `f` as if it were the earlier time `ms`.
+    pub fn at_time<T>(&mut self, ms: u64, f: impl FnOnce(&mut Self) -> T) -> T {
+        let now_ms = mem::replace(&mut self.now_ms, ms);
+        let result = f(self);
+        self.now_ms = now_ms;
+        result
+    }
+
+    /// How many changes of policies a queue has yet to catch up with, which it now does.
+    pub fn take_missed_policy_changes(&mut self, id: QueueId) -> usize {
+        let Some(slot) = self.slots.get_mut(id) else { return 0 };
+        (self.policy_version - mem::replace(&mut slot.policy_version, self.policy_version)) as usize
+    }
+
+    pub fn unswept_count(&self) -> usize {
+        self.unswept.len()
+    }
+
+    /// Has `sweep` work on the queue whose turn it is, and passes on whether it is done with that.
+    pub fn sweep_next(
+        &mut self,
+        log: &mut Log,
+        sweep: impl FnOnce(&mut Queue, &mut Env) -> bool,
+    ) -> bool {
+        let Some(&id) = self.unswept.front() else { return true };
+        if self.change_unscheduled(id, log, sweep) == Some(false) {
+            return false;
+        }
+        self.unswept.pop_front();
+        if let Some(slot) = self.slots.get_mut(id) {
+            slot.paging.is_unswept = slot.queue.needs_another_sweep();
+            self.unswept.extend(slot.paging.is_unswept.then_some(id));
+        }
+        true
+    }
+
+    /// Must come just before the store begins its snapshot.
+    pub fn begin_snapshot(&mut self, log: &mut Log) {
+        self.change_each_unscheduled(log, Queue::log_tails);
+        self.missing_in_snapshot = self.ids().collect();
+    }
+
+    /// Adds queues to the snapshot as far as `budget` goes, and says whether it has them all.
+    pub fn advance_snapshot(&mut self, log: &mut Log, budget: &mut usize) -> bool {
+        while *budget > 0
+            && let Some(id) = self.missing_in_snapshot.pop_first()
+        {
+            let size_bytes = self.change_unscheduled(id, log, Queue::snapshot).unwrap_or(0);
+            spend(budget, SNAPSHOT_COST + size_bytes / BYTES_PER_COST);
+        }
+        self.missing_in_snapshot.is_empty()
     }
 
     pub fn plan(&mut self, id: QueueId, log: &mut Log) {
@@ -191,24 +301,28 @@ impl Queues {
         self.orphans.pop()
     }
 
-    pub fn has_page_requests(&self) -> bool {
-        !self.page_requests.is_empty()
+    pub fn page_request_count(&self) -> usize {
+        self.page_requests.len()
     }
 
-    pub fn drain_page_requests(&mut self) -> impl Iterator<Item = PageRequest> {
-        self.page_requests.drain(..)
+    pub fn take_page_requests(&mut self) -> Vec<PageRequest> {
+        mem::take(&mut self.page_requests)
     }
 
     pub fn is_changed(&self) -> bool {
-        self.is_changed
+        self.change != Change::None
+    }
+
+    pub fn note_paging(&mut self) {
+        self.change = self.change.max(Change::Paging);
     }
 
     pub fn note_change(&mut self) {
-        self.is_changed = true;
+        self.change = Change::Contents;
     }
 
-    pub fn take_change(&mut self) -> bool {
-        mem::take(&mut self.is_changed)
+    pub fn take_change(&mut self) -> Change {
+        mem::take(&mut self.change)
     }
 
     #[inline]
@@ -232,6 +346,32 @@ impl Queues {
     pub fn now_ms(&self) -> u64 {
         self.now_ms
     }
+}
+
+/// Every change to a queue's messages or pages comes through here.
+#[inline]
+fn apply<T>(
+    queue: &mut Queue,
+    Paging { is_unswept, is_draining }: &mut Paging,
+    unswept: &mut VecDeque<QueueId>,
+    missing_in_snapshot: &mut BTreeSet<QueueId>,
+    mut env: Env,
+    f: impl FnOnce(&mut Queue, &mut Env) -> T,
+) -> T {
+    if !missing_in_snapshot.is_empty() && missing_in_snapshot.remove(&env.id) {
+        Mark::AddedToSnapshotEarly.hit();
+        queue.snapshot(&mut env);
+    }
+    let result = f(queue, &mut env);
+    if !*is_unswept && queue.has_pages_or_lists() {
+        *is_unswept = true;
+        unswept.push_back(env.id);
+    }
+    if *is_draining != queue.is_draining() {
+        *is_draining = !*is_draining;
+        env.memory.draining_queues.update(|it| if *is_draining { it + 1 } else { it - 1 });
+    }
+    result
 }
 
 /// Capped so that adding a duration cannot overflow.

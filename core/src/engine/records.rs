@@ -1,12 +1,9 @@
 //! Topology as records: for the log as it changes, and all of it for a checkpoint.
 
-use super::queues::Queues;
-use crate::access::{Settings, encode_setting};
 use crate::clock::Reading;
 use crate::ids::{Destination, ExchangeId, QueueId};
-use crate::log::Log;
 use crate::routing::Rule;
-use crate::store::{Record, Snapshot, StoredBinding, Var};
+use crate::store::{Record, StoredBinding, Var};
 use crate::topology::Topology;
 
 pub(super) fn clock(reading: Reading) -> Record<'static> {
@@ -64,29 +61,4 @@ pub(super) fn binding<'a>(
         key: &rule.key,
         arguments: rule.arguments.view(),
     })
-}
-
-pub(super) fn fill_snapshot(
-    snapshot: &mut Snapshot,
-    settings: &Settings,
-    topology: &Topology,
-    queues: &mut Queues,
-    log: &mut Log,
-) {
-    snapshot.push(clock(queues.clock().reading()));
-    snapshot.push(Record::NextQueueId { id: topology.next_stored_id() });
-    for (_, setting) in settings.iter() {
-        snapshot.push(Record::Setting { fields: encode_setting(setting).view() });
-    }
-    let exchanges = topology.exchanges().filter_map(|(id, _)| exchange(topology, id));
-    let declared = topology.queues().filter_map(|(id, _)| queue(topology, id));
-    exchanges.chain(declared).for_each(|record| snapshot.push(record));
-    for (source, exchange) in topology.exchanges() {
-        for (destination, rule) in exchange.router.bindings() {
-            if let Some(binding) = binding(topology, source, destination, rule) {
-                snapshot.push(Record::Bind { binding });
-            }
-        }
-    }
-    queues.change_each_unscheduled(log, |queue, env| queue.snapshot(snapshot, env));
 }

@@ -7,7 +7,6 @@ use super::replay::{ReplayState, Replayer};
 use super::reports;
 use crate::host::manage::Setting;
 use crate::host::{Action, DiskReply, Event, Failure, RequestId, Usage};
-use crate::log::Log;
 use crate::store::Recovery;
 
 #[derive(Debug)]
@@ -48,7 +47,8 @@ impl Recovering {
         }
         let mut usage = Usage::default();
         reports::count(editor.topology, editor.queues, &mut usage);
-        let (queues, messages) = (usage.queues, usage.ready_messages + usage.delayed_messages);
+        let (queues, messages) =
+            (usage.queues, usage.ready_messages + usage.unacked_messages + usage.delayed_messages);
         let (is_new, clean) = (files.is_new(), files.is_clean());
         let has_users = editor.settings.iter().any(|(_, it)| matches!(it, Setting::User(_)));
         if is_new {
@@ -57,7 +57,11 @@ impl Recovering {
         } else if replay.has_gap && !has_users {
             editor.notices.log(Event::UsersLost);
         }
-        *editor.log = Log::open(files.finish(&editor.queues.memory().meter));
+        let Editor { queues: all, log, .. } = &mut editor;
+        if !files.is_for_serving() {
+            log.lists.ignore_files_up_to(files.last_file_number());
+        }
+        log.open(files.finish(&all.memory().meter, all.memory().limit_bytes));
         on_open(&editor);
         replay.finish(&mut editor);
         if !is_new {

@@ -7,30 +7,33 @@ use alloc::{format, vec};
 use bytes::Bytes;
 
 use super::editor::Editor;
+use super::queues::Queues;
 use crate::access::{decode_setting, is_of_format_1};
-use crate::blob::Blob;
+use crate::blob::{Blob, Extent};
 use crate::clock::Reading;
-use crate::host::manage::{Discard, Setting, VhostSpec};
+use crate::host::manage::{Discard, Setting, SettingKey, VhostSpec};
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::message::Message;
-use crate::queue::{Env, Position, Queue, Reason};
+use crate::queue::{Env, PageKey, Queue, Reason, Replayed, SharedMessage};
 use crate::routing::Rule;
-use crate::store::{Record, Replay, StoredBinding, StoredEntry, StoredId, Var};
+use crate::store::{Applied, PageRead, Record, Replay, StoredBinding, StoredEntry, StoredId, Var};
 use crate::topology::{ExchangeDefinition, QueueDefinition, keep_for_all_types};
 use crate::wire::Table;
 
 /// Names what a repair makes for messages whose queue is unknown.
 const RECOVERED: &str = "leveret.recovered";
+/// A file is read in pieces of this size, or of one batch if that is larger.
+const MIN_UNCOPIED_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 enum Current {
     /// A view of the batch, to be copied into pages.
     Small(Bytes),
-    Shared(Blob),
+    Shared(SharedMessage),
 }
 
-/// A dead letter's place in the order of dying, its entry, its reason and whether it is held.
-type Death = (u64, StoredEntry, (Reason, bool));
+/// A dead letter's place in the order of dying, its entry and its reason.
+type Death = (u64, StoredEntry, Reason);
 
 /// What a replay must remember from one record to the next.
 #[derive(Debug, Default)]
@@ -42,8 +45,10 @@ pub(super) struct ReplayState {
     is_message_damaged: bool,
     damaged: Vec<StoredEntry>,
     /// The unacked messages that the next `Purge` leaves.
-    spared: Vec<(QueueId, Position)>,
-    back_offs: BTreeMap<(StoredId, Var), (StoredEntry, u64)>,
+    spared: Vec<(QueueId, Replayed)>,
+    /// The stored list that is being read for a record.
+    wanted_list: Option<(QueueId, PageKey)>,
+    /// The dead letters that have not been tried yet.
     deaths: BTreeMap<(StoredId, Var), Death>,
     death_count: u64,
     clock: Option<Reading>,
@@ -58,19 +63,13 @@ impl ReplayState {
 
     /// Applies what had to wait for the last record, and starts the queues' clocks.
     pub fn finish(self, editor: &mut Editor) {
-        let Editor { topology, queues, log, notices, .. } = editor;
+        let Editor { topology, queues, log, notices, unfinished, .. } = editor;
         queues.change_clock(|clock| clock.resume(self.clock));
         for &entry in &self.damaged {
             if let Some(id) = self.live_queue(entry.queue) {
                 let count = queues
                     .change_unscheduled(id, log, |queue, env| queue.replay_damaged(entry, env));
                 notices.note_damaged(topology, id, count.unwrap_or(0));
-            }
-        }
-        for &(entry, until_ms) in self.back_offs.values() {
-            if let Some(id) = self.live_queue(entry.queue) {
-                queues
-                    .change_unscheduled(id, log, |queue, _| queue.replay_back_off(entry, until_ms));
             }
         }
         let mut deaths: Vec<_> = self.deaths.values().collect();
@@ -80,6 +79,9 @@ impl ReplayState {
                 queues.change_unscheduled(id, log, |queue, _| queue.replay_death(entry, reason));
             }
         }
+        // A crash may have come between a change of policy and what that did to a queue. Such a queue
+        // has had no record since, so it catches up only now, as it would have then.
+        unfinished.policies.advance(topology, queues, log, &mut { usize::MAX });
         start_queues(editor);
     }
 }
@@ -112,17 +114,28 @@ pub(super) struct Replayer<'a> {
 }
 
 impl Replay for Replayer<'_> {
-    fn apply(&mut self, record: Record, batch: &Bytes) -> bool {
+    fn apply(&mut self, record: Record, batch: &Bytes) -> Applied {
+        if let Some(extent) = record.entry().and_then(|entry| self.open(entry)) {
+            return Applied::NeedsList(extent);
+        }
         let made_sense = self.try_apply(record, batch).is_some();
         if !matches!(record, Record::Spare { .. }) {
             self.release_spared();
         }
-        made_sense
+        if made_sense { Applied::Yes } else { Applied::No }
+    }
+
+    fn take_list(&mut self, read: &PageRead) -> bool {
+        let (id, key) = self.state.wanted_list.take().expect("a record has asked for it");
+        let lost =
+            self.change(id, |queue, env| queue.page_arrived(key, read, env).lost).unwrap_or(0);
+        self.editor.notices.note_damaged(self.editor.topology, id, lost);
+        lost > 0
     }
 
     fn note_crash(&mut self) {
         self.release_spared();
-        self.editor.queues.change_each_unscheduled(self.editor.log, |queue, _| queue.note_crash());
+        self.editor.queues.change_each_unscheduled(self.editor.log, Queue::note_crash);
     }
 
     fn note_gap(&mut self) {
@@ -132,6 +145,16 @@ impl Replay for Replayer<'_> {
     fn note_damaged_message(&mut self) {
         self.state.is_message_damaged = true;
     }
+}
+
+/// A message that is much of its batch stays where it was read, so that it is not in memory twice.
+fn share(record: &[u8], batch: &Bytes, queues: &mut Queues) -> SharedMessage {
+    let (meter, page_bytes) = (queues.memory().meter.clone(), queues.memory().page_bytes);
+    let blob = match record.len() >= MIN_UNCOPIED_BYTES.max(batch.len() / 4) {
+        true => Blob::new(batch.slice_ref(record), &meter),
+        false => Blob::from_vec(record.to_vec(), &meter),
+    };
+    queues.shared_page.add(blob, page_bytes, &meter)
 }
 
 /// No broker declares this many queues, and counting on from a larger id could overflow.
@@ -186,23 +209,38 @@ impl Replayer<'_> {
                 editor.apply_setting(setting).ok()?;
             }
             Record::DeleteSetting { fields } => {
-                editor.delete_setting(&decode_setting(fields)?.key()).then_some(())?;
-                // After damage, a vhost may take queues along whose deletion was lost.
-                for queue in self.state.queues.values_mut() {
-                    queue.take_if(|id| !editor.topology.has_queue(*id));
+                let key = decode_setting(fields)?.key();
+                editor.delete_setting(&key).then_some(())?;
+                if let SettingKey::Vhost { .. } = key {
+                    for queue in self.state.queues.values_mut() {
+                        queue.take_if(|id| !editor.topology.has_queue(*id));
+                    }
                 }
             }
-            Record::Death { entry, reason } => {
-                self.state.death_count += 1;
-                let death = (self.state.death_count, entry, Reason::of_stored(reason)?);
-                self.state.deaths.insert((entry.queue, entry.position), death);
-            }
+            Record::Death { entry, reason } => match Reason::of_stored(reason)? {
+                (reason, true) => {
+                    self.state.deaths.remove(&(entry.queue, entry.position));
+                    let (id, taken) = self.take(entry)?;
+                    self.change(id, |queue, env| queue.replay_hold(taken, reason, env))?;
+                }
+                (reason, false) => {
+                    self.state.death_count += 1;
+                    let death = (self.state.death_count, entry, reason);
+                    self.state.deaths.insert((entry.queue, entry.position), death);
+                }
+            },
             Record::Revive { entry } => {
                 self.state.deaths.remove(&(entry.queue, entry.position));
-                self.state.back_offs.remove(&(entry.queue, entry.position));
+                let (id, taken) = self.take(entry)?;
+                self.change(id, |queue, env| queue.replay_put_back(taken.position, false, env))?;
             }
             Record::BackOff { entry, until_ms } => {
-                self.state.back_offs.insert((entry.queue, entry.position), (entry, until_ms.0));
+                let (id, taken) = self.take(entry)?;
+                self.change(id, |queue, env| queue.replay_back_off(taken, until_ms.0, env))?;
+            }
+            Record::ReviveAll { queue, held } => {
+                let id = self.state.live_queue(queue)?;
+                self.change(id, |queue, env| queue.replay_revive_all(held, env))?;
             }
             Record::DeleteQueue { id } => {
                 editor.remove_queue(self.state.queues.insert(id, None)??, Discard::QueueDeleted)
@@ -220,21 +258,19 @@ impl Replayer<'_> {
                 let message = Message::new(record.0);
                 (message.is_well_formed() && message.is_persistent()).then_some(())?;
                 self.state.message = Some(match shared {
-                    true => Current::Shared(Blob::from_vec(
-                        record.0.to_vec(),
-                        &editor.queues.memory().meter,
-                    )),
+                    true => Current::Shared(share(record.0, batch, editor.queues)),
                     false => Current::Small(batch.slice_ref(record.0)),
                 });
             }
             Record::Enqueue { queue, position, deadline_ms } => {
                 let id = self.queue(queue)?;
+                self.editor.finish_for(id);
                 let message = match self.state.message.as_ref()? {
-                    Current::Small(record) => Message::new(record),
-                    Current::Shared(blob) => Message::in_blob(blob),
+                    Current::Small(record) => Message::new(record).into(),
+                    Current::Shared(shared) => shared.incoming(),
                 };
                 if self.state.is_message_damaged {
-                    let body_bytes = Var(message.body().len() as u64);
+                    let body_bytes = Var(message.message.body().len() as u64);
                     self.state.damaged.push(StoredEntry { queue, position, body_bytes });
                 }
                 let (Editor { queues, log, .. }, deadline) =
@@ -247,14 +283,12 @@ impl Replayer<'_> {
             }
             Record::Settle { entry } => {
                 self.state.deaths.remove(&(entry.queue, entry.position));
-                self.state.back_offs.remove(&(entry.queue, entry.position));
-                let (id, position) = self.take(entry)?;
-                self.change(id, |queue, env| queue.replay_settle(position, env))?;
+                let (id, taken) = self.take(entry)?;
+                self.change(id, |queue, env| queue.replay_settle(taken.position, env))?;
             }
             Record::Return { entry } => {
-                self.state.back_offs.remove(&(entry.queue, entry.position));
-                let (id, position) = self.take(entry)?;
-                self.change(id, |queue, env| queue.replay_put_back(position, true, env))?;
+                let (id, taken) = self.take(entry)?;
+                self.change(id, |queue, env| queue.replay_put_back(taken.position, true, env))?;
             }
             Record::Spare { entry } => {
                 let spared = self.take(entry)?;
@@ -273,6 +307,23 @@ impl Replayer<'_> {
                 let id = self.queue(page.queue)?;
                 self.change(id, |queue, env| queue.replay_page(page, env))?.then_some(())?;
             }
+            Record::Entries { queue, entries } => {
+                let id = self.queue(queue)?;
+                self.change(id, |queue, env| queue.replay_entries(entries.0, env))?.then_some(())?;
+            }
+            Record::Tail { queue, position } => {
+                let id = self.state.live_queue(queue)?;
+                self.editor.finish_for(id);
+                self.change(id, |queue, _| queue.replay_tail(position.0))?.then_some(())?;
+            }
+            Record::ListedBytes { file, bytes, .. } => {
+                editor.log.lists.replay_needed(file.0, bytes.0)
+            }
+            Record::DiscardedList {
+                extent,
+                mirror_file: Var(file),
+                mirror_offset: Var(offset),
+            } => editor.log.lists.replay_discarded(extent, Extent { file, offset, ..extent }),
             Record::Continue { .. }
             | Record::Started {}
             | Record::Stopped {}
@@ -347,17 +398,23 @@ impl Replayer<'_> {
         self.editor.queues.change_unscheduled(id, self.editor.log, f)
     }
 
-    fn take(&mut self, entry: StoredEntry) -> Option<(QueueId, Position)> {
+    /// Opens the page of a message, or else says which stored list must be read first.
+    fn open(&mut self, entry: StoredEntry) -> Option<Extent> {
+        let id = self.state.live_queue(entry.queue)?;
+        let (key, extent) = self.change(id, |queue, env| queue.replay_open(entry, env))??;
+        self.state.wanted_list = Some((id, key));
+        Some(extent)
+    }
+
+    fn take(&mut self, entry: StoredEntry) -> Option<(QueueId, Replayed)> {
         let id = self.state.live_queue(entry.queue)?;
         Some((id, self.change(id, |queue, _| queue.replay_take(entry))??))
     }
 
     fn release_spared(&mut self) {
         let Editor { queues, log, .. } = &mut self.editor;
-        for (id, position) in self.state.spared.drain(..) {
-            queues.change_unscheduled(id, log, |queue, env| {
-                queue.replay_put_back(position, false, env)
-            });
+        for (id, taken) in self.state.spared.drain(..) {
+            queues.change_unscheduled(id, log, |queue, env| queue.replay_restore(taken, env));
         }
     }
 

@@ -8,6 +8,7 @@ use super::notices::Notices;
 use super::paused::PausedQueues;
 use super::publish::{self, WhenFull};
 use super::queues::Queues;
+use super::unfinished::Unfinished;
 use crate::access::Settings;
 use crate::host::manage::Discard;
 use crate::ids::QueueId;
@@ -19,6 +20,9 @@ use crate::topology::{Route, Topology};
 use crate::trace::Trace;
 use crate::wire::{Properties, Value};
 
+/// What making and routing the copy of a small message counts for, in deliveries.
+const REPUBLISH_COST: usize = 4;
+
 /// A message on its way out of a queue.
 struct Outgoing {
     /// `None` if it has nowhere to go.
@@ -27,6 +31,12 @@ struct Outgoing {
     at_least_once: bool,
     /// The name of the queue, or of the delayed exchange.
     source: Box<str>,
+}
+
+impl Outgoing {
+    fn exchange<'a>(&'a self, copy: &'a Draft) -> &'a [u8] {
+        if self.reason == Reason::Due { self.source.as_bytes() } else { copy.view().exchange() }
+    }
 }
 
 /// What republishing touches.
@@ -38,24 +48,43 @@ pub(super) struct Republisher<'a> {
     pub log: &'a mut Log,
     pub notices: &'a mut Notices,
     pub paused: &'a mut PausedQueues,
+    pub unfinished: &'a mut Unfinished,
     pub route: &'a mut Route,
     pub trace: &'a Trace,
 }
 
 impl Republisher<'_> {
-    /// Republishes what the queue has set aside, at most `budget` messages, counting them off.
-    pub fn run(&mut self, id: QueueId, budget: &mut usize) {
-        while *budget > 0
+    /// Republishes what the queue has set aside until that has cost `budget` messages, and returns
+    /// the cost.
+    pub fn run(&mut self, id: QueueId, budget: usize) -> usize {
+        let mut cost = 0;
+        while cost < budget
             && !self.log.is_behind()
             && let Some(outgoing) = self.next_outgoing(id)
         {
-            // The cost of a copy is counted, so that large messages make for short slices.
+            // Large messages and wide fanouts make for short slices.
             let copy_bytes = outgoing.copy.as_ref().map_or(0, Draft::memory_bytes);
-            if !self.send(id, outgoing) {
+            self.route.queues.clear();
+            if self.waits_for_commit(id, &outgoing) || !self.send(id, outgoing) {
                 break;
             }
-            *budget = budget.saturating_sub(1 + copy_bytes / self.queues.memory().page_bytes * 16);
+            cost += REPUBLISH_COST
+                + copy_bytes / self.queues.memory().page_bytes * 16
+                + self.route.queues.len() / 4;
         }
+        cost
+    }
+
+    /// Whether the message would go to a locked queue. Its own is then planned again by that commit.
+    fn waits_for_commit(&mut self, id: QueueId, outgoing: &Outgoing) -> bool {
+        let (Some(commit), Some(copy)) = (&mut self.unfinished.commit, &outgoing.copy) else {
+            return false;
+        };
+        let vhost = self.topology.queue(id).vhost;
+        self.route.try_from(outgoing.exchange(copy), self.topology, vhost, copy.view());
+        let must_wait = self.route.queues.iter().any(|target| commit.locked.contains(target));
+        commit.waiting.extend(must_wait.then_some(id));
+        must_wait
     }
 
     fn next_outgoing(&mut self, id: QueueId) -> Option<Outgoing> {
@@ -87,7 +116,7 @@ impl Republisher<'_> {
         let Outgoing { copy, reason, at_least_once, source } = outgoing;
         let (vhost, death, traced) = (topology.queue(id).vhost, reason.death(), trace.position());
         queues.change_unscheduled(id, log, |queue, env| {
-            env.trace.emit(|| queue.dead_letters().expect("it republishes").next_event())
+            env.trace.emit(|| queue.next_dead_letter_event())
         });
         let Some(mut copy) = copy else {
             queues.change(id, log, |queue, env| {
@@ -98,6 +127,7 @@ impl Republisher<'_> {
         };
         let exchange = if death.is_some() { copy.view().exchange() } else { source.as_bytes() };
         route.find_from(exchange, topology, vhost, copy.view(), trace);
+        self.unfinished.finish_for(&route.queues, topology, queues, log);
         let (matched, rules) = (route.queues.len(), topology.vhost(vhost).rules);
         route.queues.retain(|&target| {
             let target = topology.queue(target);

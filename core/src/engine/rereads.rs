@@ -1,21 +1,13 @@
 //! The pages whose reads have failed, until it is clear whether that lasts.
 
 use alloc::collections::{BTreeMap, BTreeSet};
-use core::mem;
 
 use crate::blob::Extent;
-use crate::store::{BadRead, FailedReads};
-
-/// How the reads of one extent have gone wrong so far.
-#[derive(Debug, Default)]
-struct Failures {
-    unreadable: FailedReads,
-    has_had_wrong_bytes: bool,
-}
+use crate::store::{BadRead, PageFailures};
 
 #[derive(Debug, Default)]
 pub(super) struct Rereads {
-    failures: BTreeMap<Extent, Failures>,
+    failures: BTreeMap<Extent, PageFailures>,
     /// Those that wait for their next try, by its time.
     waiting: BTreeSet<(u64, Extent)>,
 }
@@ -23,12 +15,7 @@ pub(super) struct Rereads {
 impl Rereads {
     /// Plans another try, and says so, unless there have been enough.
     pub fn plan(&mut self, extent: Extent, read: &BadRead, now_ms: u64) -> bool {
-        let failures = self.failures.entry(extent).or_default();
-        let delay_ms = if read.is_unreadable {
-            failures.unreadable.note(&read.bytes)
-        } else {
-            (!mem::replace(&mut failures.has_had_wrong_bytes, true)).then_some(0)
-        };
+        let delay_ms = self.failures.entry(extent).or_default().note(read);
         delay_ms.is_some_and(|delay_ms| self.waiting.insert((now_ms + delay_ms, extent)))
     }
 

@@ -6,7 +6,7 @@ use core::mem;
 use slotmap::SecondaryMap;
 
 use crate::ids::QueueId;
-use crate::queue::NEVER;
+use crate::store::NEVER;
 use crate::time::{Alarm, Timers};
 
 #[derive(Debug, Default)]

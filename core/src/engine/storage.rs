@@ -2,13 +2,18 @@
 
 use super::Engine;
 use super::editor::Editor;
-use super::page_in::Arrivals;
+use super::page_in::{Arrivals, OutputRead, ReadsUnderWay};
+use super::queues::Change;
 use super::records;
+use super::scan::Scan;
+use super::snapshot::MissingDefinitions;
 use super::wait::Wait;
+use crate::blob::{Blob, Extent};
 use crate::clock::Clock;
 use crate::host::{Action, DiskReply, Failure, RequestId};
+use crate::ids::SessionId;
 use crate::marks::Mark;
-use crate::store::{DiskPressure, Store};
+use crate::store::{DiskPressure, FileHold, Record, Store, WriteFor};
 
 impl Engine {
     pub fn handle_disk(
@@ -17,8 +22,7 @@ impl Engine {
         reply: DiskReply,
         now_ms: u64,
     ) -> Result<(), Failure> {
-        let Self { settings, topology, queues, log, notices, trace, page_in, recovering, .. } =
-            self;
+        let Self { topology, queues, log, notices, page_in, .. } = self;
         if let Some(store) = log.store_mut() {
             let is_full = |store: &Store| store.pressure(0) == Some(DiskPressure::Full);
             let was_full = is_full(store);
@@ -37,16 +41,19 @@ impl Engine {
             }
             return Ok(());
         }
-        let editor = Editor { settings, topology, queues, log, notices, trace };
-        let it = recovering.as_mut().expect("a disk reply follows a request");
-        it.handle_reply(id, reply, now_ms, editor)?;
-        if let Some(it) = recovering.take_if(|it| it.files.is_done()) {
-            it.finish(Editor { settings, topology, queues, log, notices, trace }, |editor| {
-                if editor.log.store().is_some_and(Store::is_inspecting) {
-                    page_in.start_scan(editor.queues, |_| true);
-                }
-            });
+        let mut it = self.recovering.take().expect("a disk reply follows a request");
+        let outcome = it.handle_reply(id, reply, now_ms, self.edit());
+        if outcome.is_err() || !it.files.is_done() {
+            self.recovering = Some(it);
+            return outcome;
         }
+        let mut scan = Scan::default();
+        it.finish(self.edit(), |editor: &Editor| {
+            if editor.log.store().is_some_and(Store::is_inspecting) {
+                scan = Scan::of_everything(editor.queues);
+            }
+        });
+        self.page_in.scan = scan;
         Ok(())
     }
 
@@ -70,24 +77,22 @@ impl Engine {
             return false;
         }
         self.record_clock(false);
-        let Self { settings, topology, queues, log, notices, page_in, page_out, .. } = self;
-        page_out.may_free_more |= queues.is_changed();
-        if log.store().is_none_or(Store::is_running) {
-            page_out.run(publishers_wait, now_ms, queues, log);
+        self.page_out.has_changed |= self.queues.is_changed();
+        if self.may_page_out() {
+            let Self { queues, log, page_out, budget, .. } = self;
+            page_out.run(publishers_wait, now_ms, &mut budget.paging, queues, log);
         }
-        if let Some(mut snapshot) = log.store().and_then(Store::start_snapshot) {
-            records::fill_snapshot(&mut snapshot, settings, topology, queues, log);
-            let retiring = log.store_mut().expect("there is a store").install(snapshot, now_ms);
-            if !retiring.is_empty() {
-                Mark::FilesCompacted.hit();
-                page_in.start_scan(queues, |extent| retiring.contains(&extent.file));
-            }
-        }
-        let is_changed = queues.take_change();
+        self.take_snapshot(now_ms);
+        let Self { topology, queues, log, notices, page_in, page_out, budget, .. } = self;
+        let change = queues.take_change();
+        let mut arrivals = Arrivals { topology, queues, log, notices };
         let mut has_arrived =
-            page_in.start_reads(now_ms, page_out, &mut Arrivals { topology, queues, log, notices });
+            page_in.start_reads(now_ms, &mut budget.reads, page_out, &mut arrivals);
         if let Some(store) = log.store_mut() {
-            if is_changed {
+            if change == Change::Contents {
+                store.note_use();
+            }
+            if change != Change::None {
                 store.note_change(now_ms);
             }
             if store.is_inspecting() && page_in.is_idle(queues) {
@@ -98,6 +103,81 @@ impl Engine {
             has_arrived |= store.is_running() != was_running;
         }
         has_arrived
+    }
+
+    /// An inspection only holds what it would write, which is far less than the pages it has opened.
+    fn may_page_out(&self) -> bool {
+        !self.log.is_replaying()
+            && self.log.store().is_none_or(|store| store.is_running() || store.is_inspecting())
+    }
+
+    /// Begins a checkpoint's snapshot if that is due, and adds to it as far as the budget goes.
+    fn take_snapshot(&mut self, now_ms: u64) {
+        let Self { settings, topology, queues, log, missing, budget, .. } = self;
+        if log.store().is_some_and(Store::wants_snapshot) && self.unfinished.is_idle() {
+            queues.begin_snapshot(log);
+            let (store, lists) = log.store_and_lists().expect("there is a store");
+            store.begin_snapshot(lists);
+            store.add_to_snapshot(records::clock(queues.clock().reading()));
+            store.add_to_snapshot(Record::NextQueueId { id: topology.next_stored_id() });
+            *missing = MissingDefinitions::all(settings, topology);
+        }
+        let Some(store) = log.store_mut().filter(|it| it.is_taking_snapshot()) else { return };
+        missing.advance(topology, store, &mut budget.snapshot);
+        if queues.advance_snapshot(log, &mut budget.snapshot)
+            && missing.is_empty()
+            && let Some((store, lists)) = log.store_and_lists()
+            && let Some(to_compact) = store.finish_snapshot(lists, &mut budget.snapshot, now_ms)
+        {
+            if !to_compact.is_empty() {
+                Mark::FilesCompacted.hit();
+                self.page_in.scan.add_files(to_compact);
+            }
+        } else {
+            Mark::SnapshotSliced.hit();
+        }
+    }
+
+    /// Whether queues have asked for pages in this input.
+    pub fn has_page_requests(&self) -> bool {
+        self.queues.page_request_count() > 0
+    }
+
+    pub fn reads_under_way(&self) -> ReadsUnderWay {
+        self.page_in.under_way(&self.queues)
+    }
+
+    pub fn have_ended(&self, reads: ReadsUnderWay) -> bool {
+        self.page_in.have_ended(reads, &self.queues)
+    }
+
+    /// Whether sessions should page out their unwritten output now.
+    #[inline]
+    pub fn take_wish_for_output(&mut self) -> bool {
+        core::mem::take(&mut self.page_out.wants_output)
+    }
+
+    /// Notes that some output could be paged out, in case someone waits for memory.
+    #[inline]
+    pub fn note_pageable_output(&mut self) {
+        self.page_out.has_changed = true;
+    }
+
+    /// Starts writing a part of a session's output, unless it is on disk already.
+    pub fn page_out_output(&mut self, blob: &Blob) -> (Extent, FileHold) {
+        let store = self.log.store_mut().expect("only a store asks for output");
+        let extent = store.write(blob, Default::default(), WriteFor::Memory);
+        (extent, store.hold(extent))
+    }
+
+    /// The hold must outlast the read, even if the session ends meanwhile.
+    pub fn want_output(&mut self, id: SessionId, extent: Extent, hold: FileHold) {
+        self.page_in.want_output(id, extent, hold, &self.queues);
+    }
+
+    #[inline]
+    pub fn pop_output_read(&mut self) -> Option<OutputRead> {
+        self.page_in.output_reads.pop()
     }
 
     /// The reading goes into the batch of the deadlines that depend on it.
@@ -124,13 +204,14 @@ impl Engine {
     pub fn deadline_ms(&self) -> Option<u64> {
         let (queues, store) = (&self.queues, self.log.store());
         let while_serving = [
-            self.page_out.deadline_ms(),
             queues.scheduler.next_timer_ms().map(|ms| queues.clock().wake_ms(ms)),
             self.paused.resumable(queues, &self.log).next().map(|_| 0),
         ];
         let always = [
             self.recovering.as_ref().and_then(|it| it.files.deadline_ms()),
             store.and_then(Store::deadline_ms),
+            store.filter(|it| it.is_taking_snapshot() || it.wants_snapshot()).map(|_| 0),
+            self.page_out.deadline_ms().filter(|_| self.may_page_out()),
             self.page_in.deadline_ms().filter(|_| store.is_some_and(|it| !it.is_stopping())),
         ];
         while_serving.into_iter().filter(|_| self.log.is_serving()).chain(always).flatten().min()

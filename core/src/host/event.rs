@@ -68,6 +68,15 @@ pub enum Event {
     Blocked(Shortage),
     /// No publisher is blocked any more.
     Unblocked,
+    /// The disk has left this request unanswered for too long. Publishers are blocked.
+    #[non_exhaustive]
+    DiskSlow { request: String, waited_ms: u64 },
+    /// The disk has caught up after that.
+    #[non_exhaustive]
+    DiskAnswers { waited_ms: u64 },
+    /// A blocked publisher has hung up, and there is no memory for the last it sent.
+    #[non_exhaustive]
+    InputDropped { connection: ConnectionId, peer: SocketAddr, bytes: usize },
 }
 
 /// A place where the data directory is corrupt.
@@ -113,6 +122,8 @@ pub enum Shortage {
     Memory,
     /// Free disk space is at its limit.
     Disk,
+    /// The disk does not answer.
+    SlowDisk,
 }
 
 impl fmt::Display for Shortage {
@@ -120,6 +131,7 @@ impl fmt::Display for Shortage {
         f.write_str(match self {
             Self::Memory => "low on memory",
             Self::Disk => "low on disk",
+            Self::SlowDisk => "the disk is slow",
         })
     }
 }
@@ -144,6 +156,8 @@ pub enum CloseReason {
     Exception(String),
     /// The broker cut it on purpose, to test the client.
     Chaos,
+    /// Output that waited on the disk for the client to read it is damaged.
+    DamagedOutput,
 }
 
 impl Event {
@@ -155,6 +169,7 @@ impl Event {
                 | Self::Recovered { .. }
                 | Self::Upgrading { .. }
                 | Self::Unblocked
+                | Self::DiskAnswers { .. }
                 | Self::ConnectionClosed { reason: CloseReason::Requested, .. }
         )
     }
@@ -230,6 +245,20 @@ impl fmt::Display for Event {
                 write!(f, "chaos: {fault} at publish {nth} to queue {queue:?}")
             }
             Self::Blocked(shortage) => write!(f, "publishers are blocked: {shortage}"),
+            Self::DiskSlow { request, waited_ms } => write!(
+                f,
+                "the disk is slow: it has been asked to {request} for {} s; \
+                 confirms wait and publishers are blocked until it answers",
+                waited_ms / 1000
+            ),
+            Self::DiskAnswers { waited_ms } => {
+                write!(f, "the disk answers again, after {} s", waited_ms / 1000)
+            }
+            Self::InputDropped { peer, bytes, .. } => write!(
+                f,
+                "connection {peer} hung up while blocked, and its last {bytes} bytes are dropped \
+                 for lack of memory; none of their messages was confirmed"
+            ),
             Self::Unblocked => f.write_str("publishers are unblocked"),
         }
     }
@@ -246,6 +275,7 @@ impl fmt::Display for CloseReason {
             Self::LoginRefused(cause) => write!(f, "login refused: {cause:?}"),
             Self::Exception(text) => write!(f, "{text:?}"),
             Self::Chaos => f.write_str("cut by chaos"),
+            Self::DamagedOutput => f.write_str("output that had been paged out is damaged"),
         }
     }
 }

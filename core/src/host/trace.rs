@@ -28,6 +28,13 @@ pub enum TraceEvent {
     Request(RequestId),
     /// That request has done all that it will. Its answer may yet wait for a sync.
     RequestEnd,
+    /// The commit in the last frame goes on in slices, and its records are held back.
+    CommitBegin,
+    /// They are appended now.
+    CommitEnd,
+    /// So many more of the consumers and deliveries that the connection has given up are ended now.
+    /// The last report is of none.
+    Cleanup(ConnectionId, u64),
     /// A test moves the clock of queues on by this many milliseconds.
     Skip(u64),
     /// The broker crashes on purpose now, and begins to recover.
@@ -52,6 +59,8 @@ pub enum QueueEvent {
     RepublishHeld(u64),
     /// It has gone unused, and deletes itself.
     DeleteUnused,
+    /// Its connection ended in an earlier step, and it is deleted now.
+    DeleteExclusive,
     /// It hands its first message to a management request.
     Take,
     /// It shows a management request the message that has so many ahead of it. Held dead letters

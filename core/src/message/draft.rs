@@ -75,9 +75,12 @@ impl Draft {
     /// Refuses routing headers that are not arrays.
     #[inline]
     pub fn check_routing_headers(&self) -> Result {
-        for name in
-            [CC_HEADER, BCC_HEADER].into_iter().filter(|_| self.record[0] & HAS_CC_OR_BCC != 0)
-        {
+        if self.record[0] & HAS_CC_OR_BCC == 0 { Ok(()) } else { self.check_arrays() }
+    }
+
+    #[cold]
+    fn check_arrays(&self) -> Result {
+        for name in [CC_HEADER, BCC_HEADER] {
             if let Some(value) =
                 self.view().header(name).filter(|it| !matches!(it, Value::Array(_)))
             {
@@ -95,10 +98,15 @@ impl Draft {
     /// see it.
     #[inline]
     pub fn hide_blind_copies(&mut self) {
+        if self.record[0] & HAS_CC_OR_BCC != 0 {
+            self.move_blind_copies();
+        }
+    }
+
+    #[cold]
+    fn move_blind_copies(&mut self) {
         let message = self.view();
-        if self.record[0] & HAS_CC_OR_BCC != 0
-            && let Some(Value::Array(blind_copies)) = message.header(BCC_HEADER)
-        {
+        if let Some(Value::Array(blind_copies)) = message.header(BCC_HEADER) {
             let properties = message.properties();
             let headers = properties.headers.unwrap_or_default().replacing(BCC_HEADER, None);
             let raw = Properties { headers: Some(headers.view()), ..properties }.encode();

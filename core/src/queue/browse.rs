@@ -6,7 +6,6 @@ use core::ops::Range;
 use super::backlog::{Backlog, State};
 use super::delivery::{Delivery, Position};
 use super::env::Env;
-use super::feature::held::Held;
 use super::reason::Reason;
 use crate::host::QueueEvent;
 use crate::host::manage::Discard;
@@ -27,29 +26,33 @@ impl Cursor {
         Self { skip, ..Self::default() }
     }
 
-    /// Shows `look` the next message, and moves on. `is_delay_queue` tells what its deadline means.
+    /// Shows `look` the next message, and moves on. `may_hold` says that the queue dead-letters.
     pub(super) fn visit<T>(
         &mut self,
         backlog: &mut Backlog,
-        held: Option<&Held>,
-        is_delay_queue: bool,
+        may_hold: bool,
         look: impl FnOnce(Found) -> T,
         env: &mut Env,
     ) -> Browsed<T> {
-        let Some((position, reason)) = self.seek(backlog, held) else { return Browsed::End };
+        let (position, reason) = match self.seek(backlog, env) {
+            Browsed::Found(found) => found,
+            Browsed::Reading => return Browsed::Reading,
+            Browsed::End => return Browsed::End,
+        };
         let Some(delivery) = backlog.delivery(position) else {
             backlog.want(position, env);
             return Browsed::Reading;
         };
         env.trace.emit(|| {
-            QueueEvent::Show(match held.filter(|_| reason.is_some()) {
-                Some(held) => backlog.ready.count + held.count_before(position),
+            QueueEvent::Show(match reason {
+                Some(_) => backlog.ready.count + backlog.held_before(position),
                 None => ready_before(backlog, position),
             })
         });
-        if held.is_some() && reason.is_none() {
+        if may_hold && reason.is_none() {
             self.note_shown(position);
         }
+        let is_delay_queue = backlog.is_delayed;
         self.from += 1;
         let left_ms = backlog.deadline(position).saturating_sub(env.now_ms);
         Browsed::Found(look(Found {
@@ -75,53 +78,73 @@ impl Cursor {
     /// Moves to the next message, and says why it died if it is held.
     fn seek(
         &mut self,
-        backlog: &Backlog,
-        held: Option<&Held>,
-    ) -> Option<(Position, Option<Reason>)> {
+        backlog: &mut Backlog,
+        env: &mut Env,
+    ) -> Browsed<(Position, Option<Reason>)> {
         if !self.is_past_ready {
-            if let Some(position) = self.seek_ready(backlog) {
-                return Some((position, None));
+            match self.seek_ready(backlog, env) {
+                Browsed::Found(position) => return Browsed::Found((position, None)),
+                Browsed::Reading => return Browsed::Reading,
+                Browsed::End => (self.is_past_ready, self.from) = (true, 0),
             }
-            (self.is_past_ready, self.from) = (true, 0);
         }
-        let skip = core::mem::take(&mut self.skip) as usize;
-        let later = held?.letters.range(Position(self.from)..);
-        let (&position, &reason) = later.filter(|&(&it, _)| !self.has_shown(it)).nth(skip)?;
-        self.from = position.0;
-        Some((position, Some(reason)))
+        loop {
+            let (position, reason) = match backlog.find_held(self.from, env) {
+                Ok(Some(found)) => found,
+                Ok(None) => return Browsed::End,
+                Err(position) => {
+                    self.from = position.0;
+                    return Browsed::Reading;
+                }
+            };
+            self.from = position.0;
+            if !self.has_shown(position) {
+                let Some(skip) = self.skip.checked_sub(1) else {
+                    return Browsed::Found((position, Some(reason)));
+                };
+                self.skip = skip;
+            }
+            self.from += 1;
+        }
     }
 
     /// Skipping needs no page in memory.
-    fn seek_ready(&mut self, backlog: &Backlog) -> Option<Position> {
-        let first = backlog.pages.range(..=self.from).next_back().map_or(0, |(&key, _)| key);
-        for &key in backlog.ready_pages.range(first..) {
-            let slots = &backlog.pages[&key].slots;
-            if key >= self.from && slots.ready().count <= self.skip {
-                self.skip -= slots.ready().count;
-            } else {
-                let start = slots.head().max(self.from.saturating_sub(key) as usize);
-                for index in
-                    (start..slots.len()).filter(|&index| slots.state(index) == State::Ready)
-                {
+    fn seek_ready(&mut self, backlog: &mut Backlog, env: &mut Env) -> Browsed<Position> {
+        while let Some(position) = backlog.first_ready_from(self.from) {
+            let (start, count, end, is_known) = match backlog.find_page(position) {
+                Some((key, page)) => {
+                    let (head, end) =
+                        (key + page.slots.head() as u64, key + page.slots.len() as u64);
                     // Until a page from a checkpoint is read, its transient messages look ready.
-                    if self.skip == 0 || backlog.pages[&key].is_uncounted() {
-                        self.from = key + index as u64;
-                        return Some(Position(self.from));
-                    }
-                    self.skip -= 1;
+                    (head, page.slots.ready().count, end, Some(!page.is_uncounted()))
                 }
+                None => {
+                    let (_, list) = backlog.list_at(position.0).expect("a page or a list has it");
+                    let entry = list.entries_from(position.0).next().expect("an entry has it");
+                    (entry.first, entry.ready.all.count, entry.end(), None)
+                }
+            };
+            self.from = position.0;
+            match is_known {
+                _ if position.0 == start && count <= self.skip => {
+                    (self.from, self.skip) = (end, self.skip - count)
+                }
+                None if !backlog.open_or_want(position.0, env) => return Browsed::Reading,
+                None => {}
+                Some(true) if self.skip > 0 => {
+                    (self.from, self.skip) = (self.from + 1, self.skip - 1)
+                }
+                Some(_) => return Browsed::Found(position),
             }
-            self.from = self.from.max(key + slots.len() as u64);
         }
-        None
+        Browsed::End
     }
 }
 
 fn ready_before(backlog: &Backlog, position: Position) -> u64 {
     let (key, page) = backlog.page(position);
     let near = (0..(position.0 - key) as usize).filter(|&at| page.slots.state(at) == State::Ready);
-    let earlier =
-        backlog.ready_pages.range(..key).map(|key| backlog.pages[key].slots.ready().count);
+    let earlier = backlog.ready_pages.range(..key).map(|&key| backlog.totals_of(key).ready.count);
     earlier.sum::<u64>() + near.count() as u64
 }
 

@@ -39,9 +39,16 @@ pub(super) struct Consumers {
     active: Option<ConsumerId>,
     next_turn: u64,
     exclusive: bool,
+    /// One of them has, or had, a priority other than 0.
+    is_ranked: bool,
 }
 
 impl Consumers {
+    #[inline]
+    pub fn is_ranked(&self) -> bool {
+        self.is_ranked
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.statuses.len()
@@ -66,6 +73,7 @@ impl Consumers {
 
     pub fn add(&mut self, id: ConsumerId, options: ConsumerOptions, is_single_active: bool) {
         self.exclusive = options.exclusive;
+        self.is_ranked = options.priority != 0 || (self.is_ranked && !self.statuses.is_empty());
         if self.active.is_none() {
             self.active = is_single_active.then_some(id);
             return self.enter_line(id, options.priority);

@@ -3,12 +3,10 @@
 use crate::ids::ConsumerId;
 use crate::message::Message;
 
-/// A message's place in its queue: its lane in the top byte, then a serial number. Lower lanes are
+/// A message's place in its queue: its lane in the top 12 bits, then a serial number. Lower lanes are
 /// delivered first, which is all there is to priorities.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position(pub u64);
-
-pub(super) const LANE_SHIFT: u32 = 56;
 
 /// A message on its way out.
 #[derive(Debug, Clone, Copy)]
@@ -23,8 +21,8 @@ pub(crate) struct Delivery<'a> {
 /// The consumers' side of a delivery. The sessions implement it.
 pub(crate) trait Receivers {
     /// Whether the consumer takes a delivery now. After a no, the queue does not ask again until
-    /// the consumer is woken.
-    fn has_room(&mut self, consumer: ConsumerId) -> bool;
+    /// the consumer is woken. `is_ranked` says that the queue's consumers may differ in priority.
+    fn has_room(&mut self, consumer: ConsumerId, is_ranked: bool) -> bool;
 
     fn deliver(&mut self, consumer: ConsumerId, delivery: Delivery) -> AckMode;
 }

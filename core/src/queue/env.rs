@@ -1,6 +1,7 @@
 //! What a queue needs of the world around it.
 
 use alloc::vec::Vec;
+use core::cell::Cell;
 
 use crate::blob::Extent;
 use crate::ids::QueueId;
@@ -9,7 +10,13 @@ use crate::memory::Meter;
 use crate::store::Store;
 use crate::trace::QueueTrace;
 
-/// Names a page within its queue: the position of its first message.
+/// The most pages from the head on that are kept in memory for consumers, if they are of normal size.
+const WINDOW_PAGES: usize = 8;
+/// Lists may take this share of the memory limit before they are kept short.
+const LIST_SHARE_DIVISOR: usize = 16;
+const SHORT_LIST_BYTES: usize = 192;
+
+/// Names a page or a list within its queue: the position of its first message.
 pub(crate) type PageKey = u64;
 
 /// A page that a queue wants read.
@@ -24,11 +31,46 @@ pub(crate) struct PageRequest {
 #[derive(Debug, Clone)]
 pub(crate) struct Memory {
     pub meter: Meter,
+    /// The part that lists of pages take.
+    pub list_meter: Meter,
     pub limit_bytes: usize,
     pub page_bytes: usize,
+    /// How many queues have both consumers and a backlog on disk.
+    pub draining_queues: Cell<usize>,
 }
 
 impl Memory {
+    pub fn new(meter: Meter, limit_bytes: usize, page_bytes: usize) -> Self {
+        Self {
+            list_meter: meter.part(),
+            meter,
+            limit_bytes,
+            page_bytes,
+            draining_queues: Cell::new(0),
+        }
+    }
+
+    /// What counts against the limit. Each lane with messages on disk keeps a short list that no
+    /// paging can free. Beyond a quarter of the limit those come on top, as definitions do, or enough
+    /// queues would block publishers for good.
+    #[inline]
+    pub fn used_bytes(&self) -> usize {
+        self.meter.used_bytes() - self.list_meter.used_bytes().saturating_sub(self.limit_bytes / 4)
+    }
+
+    /// How long a list may be before a part of it is written out.
+    pub fn max_list_bytes(&self) -> usize {
+        let usual_bytes = (self.page_bytes / 32).max(SHORT_LIST_BYTES / 2);
+        let has_room = self.list_meter.used_bytes() < self.limit_bytes / LIST_SHARE_DIVISOR;
+        if has_room { usual_bytes } else { usual_bytes.min(SHORT_LIST_BYTES) }
+    }
+
+    /// How many pages a queue may read ahead of its consumers. All share a quarter of the limit.
+    pub fn window_pages(&self) -> usize {
+        let share_bytes = self.limit_bytes / 4 / self.draining_queues.get().max(1);
+        (share_bytes / self.page_bytes).min(WINDOW_PAGES)
+    }
+
     /// Reads and dead letters may go this far beyond the limit, since they drain queues.
     pub fn hard_limit_bytes(&self) -> usize {
         self.limit_bytes.saturating_add(self.limit_bytes / 4)
@@ -37,7 +79,7 @@ impl Memory {
     /// Whether memory is so short that only what is needed this moment should stay in it.
     pub fn is_tight(&self, log: &Log) -> bool {
         let leaving_bytes = log.store().map_or(0, Store::unwritten_bytes);
-        self.meter.used_bytes().saturating_sub(leaving_bytes) > self.limit_bytes / 2
+        self.used_bytes().saturating_sub(leaving_bytes) > self.limit_bytes / 2
     }
 }
 

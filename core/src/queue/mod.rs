@@ -17,14 +17,15 @@ mod stored;
 mod tests;
 
 use alloc::boxed::Box;
-use core::mem;
 
+use crate::host::QueueEvent;
 use crate::host::manage::Discard;
 use crate::ids::ConsumerId;
 use crate::message::Message;
-use crate::store::StoredId;
-pub(crate) use backlog::NEVER;
-use backlog::{Backlog, MessageInfo};
+use crate::store::{NEVER, StoredId};
+use crate::tally::Tally;
+use backlog::{Backlog, MessageInfo, State};
+pub(crate) use backlog::{Incoming, OpenSharedPage, SharedMessage};
 pub(crate) use browse::{Browsed, Cursor, Found};
 pub(crate) use consumers::ConsumerOptions;
 use consumers::Consumers;
@@ -34,12 +35,14 @@ pub(crate) use env::{Env, Memory, PageKey, PageRequest};
 pub(crate) use feature::dead_letter::DeadLetters;
 pub(crate) use feature::held::RoutingFailure;
 pub(crate) use feature::limit::Admission;
+use feature::retry;
 pub(crate) use feature::{Features, SIGNIFICANT_ARGUMENTS};
 use kind::QueueKind;
 use kind::classic::{Classic, ClassicParts};
-pub(crate) use paging::{Arrival, Pressure};
+pub(crate) use paging::{Arrival, Pressure, Scanned};
 pub(crate) use queue_type::QueueType;
 pub(crate) use reason::Reason;
+pub(crate) use stored::Replayed;
 
 #[derive(Debug)]
 pub(crate) struct Queue {
@@ -61,7 +64,7 @@ impl Queue {
     }
 
     fn new(kind: QueueKind, stored_id: Option<StoredId>) -> Self {
-        let backlog = Backlog { stored_id, ..Backlog::default() };
+        let backlog = Backlog::new(stored_id, matches!(kind, QueueKind::Delay(_)));
         Self { counts: Counts::default(), backlog, consumers: Consumers::default(), kind }
     }
 
@@ -116,8 +119,9 @@ impl Queue {
         self.backlog.ready.bytes
     }
 
+    /// Those in back-off and those that wait to be dead-lettered count too.
     pub fn unacked_messages(&self) -> u64 {
-        self.backlog.taken
+        self.backlog.count() - self.backlog.ready.count
     }
 
     pub fn all_messages(&self) -> u64 {
@@ -125,17 +129,17 @@ impl Queue {
     }
 
     pub fn back_off_messages(&self) -> u64 {
-        self.kind.retry().map_or(0, |it| it.count())
+        self.backlog.back_off_count()
     }
 
     /// When the first message comes out of back-off.
     pub fn back_off_ends_ms(&self) -> Option<u64> {
-        self.kind.retry()?.deadline_ms()
+        self.backlog.wakes().next().map(|(ms, _)| ms).filter(|_| self.back_off_messages() > 0)
     }
 
     /// The dead letters that no queue has taken.
     pub fn held_messages(&self) -> u64 {
-        self.dead_letters().map_or(0, |it| it.held().letters.len() as u64)
+        self.backlog.held_count()
     }
 
     pub fn browsable_messages(&self) -> u64 {
@@ -201,13 +205,20 @@ impl Queue {
     }
 
     fn update_zero_ttl(&mut self) {
-        self.backlog.spares_zero_ttl =
+        let spares =
             self.consumers.len() > 0 && self.kind.features().is_some_and(|it| it.zero_ttl_waits);
+        if core::mem::replace(&mut self.backlog.spares_zero_ttl, spares) != spares {
+            self.backlog.lanes.forget_all_expiries();
+        }
     }
 
     /// Notes that a consumer which had no room may have some now.
     pub fn wake(&mut self, id: ConsumerId) {
         self.consumers.wake(id);
+    }
+
+    pub fn has_lease(&self) -> bool {
+        self.kind.features().is_some_and(|it| it.lease.is_some())
     }
 
     /// Notes that the queue is in use, for `x-expires`.
@@ -250,9 +261,24 @@ impl Queue {
             .is_none_or(|it| !it.is_exceeded_by(ready))
     }
 
+    /// Whether the queue might refuse one of so many messages.
+    pub fn may_refuse(&self, mut messages: Tally) -> bool {
+        messages += self.backlog.ready;
+        self.kind
+            .features()
+            .and_then(|it| it.limit.as_ref())
+            .is_some_and(|it| it.would_refuse(messages))
+    }
+
+    /// How many pages it has that are not in lists.
+    #[inline]
+    pub fn page_count(&self) -> usize {
+        self.backlog.pages.len()
+    }
+
     /// Takes a message in, to keep or to dead-letter.
     #[inline]
-    pub fn admit(&mut self, message: Message, admission: Admission, env: &mut Env) {
+    pub fn admit(&mut self, message: Incoming, admission: Admission, env: &mut Env) {
         let Self { backlog, counts, kind, .. } = self;
         counts.traffic.enqueued += u64::from(admission == Admission::Accept);
         match kind {
@@ -274,8 +300,10 @@ impl Queue {
 
     /// When the queue next has something to do: 0 for now, [`NEVER`] if only an input can tell.
     #[inline]
-    pub fn next_work_ms(&self) -> u64 {
-        if self.consumers.front().is_some() && self.backlog.has_available_head() {
+    pub fn next_work_ms(&self, now_ms: u64) -> u64 {
+        if !self.is_delay_queue() && retry::waits_for_list(&self.backlog, now_ms) {
+            return NEVER;
+        } else if self.consumers.front().is_some() && self.backlog.has_available_head() {
             return 0;
         }
         match &self.kind {
@@ -315,17 +343,18 @@ impl Queue {
         look: impl FnOnce(Found) -> T,
         env: &mut Env,
     ) -> Browsed<T> {
-        let (held, is_delay_queue) =
-            (self.kind.dead_letters().map(DeadLetters::held), self.is_delay_queue());
-        cursor.visit(&mut self.backlog, held, is_delay_queue, look, env)
+        let may_hold = !self.is_delay_queue() && self.kind.dead_letters().is_some();
+        cursor.visit(&mut self.backlog, may_hold, look, env)
     }
 
     /// Removes a message that has just been browsed.
     pub fn remove_browsed(&mut self, position: Position, env: &mut Env) {
-        let dead_letters = self.kind.dead_letters_mut();
-        if dead_letters.and_then(|it| it.held_mut().letters.remove(&position)).is_none() {
+        let (key, page) = self.backlog.page(position);
+        if page.slots.state((position.0 - key) as usize) == State::Ready {
             let info = self.backlog.fetch(position, env).expect("it has just been browsed");
             self.backlog.take(position, info);
+        } else {
+            self.backlog.take_set_aside(position);
         }
         self.backlog.settle(position, env);
         self.backlog.read_ahead(env);
@@ -333,17 +362,14 @@ impl Queue {
 
     /// Forgets the [waiting](Self::waiting_messages) messages, and says how many they were.
     pub fn purge(&mut self, env: &mut Env) -> u64 {
-        if let Some(retry) = self.kind.retry_mut() {
-            retry.retain(|position| {
-                self.backlog.put_back(position);
-                false
-            });
-        }
-        let held = self.kind.dead_letters_mut().map(|it| mem::take(&mut it.held_mut().letters));
-        held.into_iter().flatten().for_each(|(position, _)| self.backlog.put_back(position));
         let count = self.backlog.purge(env);
         self.counts.add_dropped(Discard::Purged, count);
         count
+    }
+
+    /// Gives up what it has on disk, before it is deleted.
+    pub fn discard_lists(&mut self, env: &mut Env) {
+        self.backlog.discard_lists(env);
     }
 
     pub fn reconfigure(&mut self, features: Option<Box<Features>>, env: &mut Env) {
@@ -359,6 +385,11 @@ impl Queue {
     #[inline]
     pub fn dead_letters(&self) -> Option<&DeadLetters> {
         self.kind.dead_letters()
+    }
+
+    /// The trace of a try of the next one.
+    pub fn next_dead_letter_event(&self) -> QueueEvent {
+        self.dead_letters().expect("it republishes").next_event(&self.backlog)
     }
 
     /// Stops republishing, or goes on with it.
@@ -383,6 +414,10 @@ impl Queue {
 
     /// Keeps that message for another try.
     pub fn hold_dead_letter(&mut self, failure: RoutingFailure, env: &mut Env) {
-        self.kind.dead_letters_mut().expect("there is one").hold_next(failure, &self.backlog, env);
+        self.kind.dead_letters_mut().expect("there is one").hold_next(
+            failure,
+            &mut self.backlog,
+            env,
+        );
     }
 }

@@ -1,51 +1,18 @@
 //! Every session's consumers, and what can hold one back: its own prefetch, its channel's, its
 //! connection's unwritten output, and the broker's memory.
 
-use alloc::boxed::Box;
-use alloc::collections::BTreeSet;
-use core::mem;
 use core::ops::{Index, IndexMut};
 
 use slotmap::SlotMap;
 
+pub(super) use super::consumer::{Consumer, Prefetch};
+use super::wait_lists::{OutputWaitList, PartlyWoken, PrefetchWaitList, WaitList};
 use crate::engine::Engine;
-use crate::ids::{ConsumerId, QueueId, SessionId};
+use crate::ids::{ConsumerId, QueueId};
 use crate::marks::Mark;
 use crate::memory::Charge;
-use crate::queue::{ConsumerOptions, Memory, Outcome, Position};
-use crate::wire::OwnedTable;
-
-/// A limit on unacked deliveries, and how many there are. A limit of zero is none.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Prefetch {
-    pub limit: u16,
-    pub unacked: u64,
-}
-
-impl Prefetch {
-    #[inline]
-    pub fn is_full(self) -> bool {
-        self.limit > 0 && self.unacked >= self.limit.into()
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Consumer {
-    pub session: SessionId,
-    pub channel: u16,
-    pub tag: Box<str>,
-    pub queue: QueueId,
-    pub no_ack: bool,
-    pub options: ConsumerOptions,
-    /// Its queue has a single active consumer, which one of higher priority replaces.
-    pub can_be_outranked: bool,
-    pub prefetch: Prefetch,
-    pub timeout_ms: Option<u64>,
-    /// The connection's count of deliveries when this consumer had its last.
-    pub served_at: u64,
-    /// Only to be shown.
-    pub arguments: OwnedTable,
-}
+use crate::queue::{Memory, Outcome, Position};
+use crate::steps;
 
 /// Why a consumer can take no delivery.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,11 +31,11 @@ pub(super) struct OutputLimit {
 }
 
 impl OutputLimit {
-    /// Beyond the memory limit, thousands of clients that do not read get one message each. But each
-    /// write wakes all of a session's consumers, so one with many gets this much for each other one.
+    /// Beyond the memory limit, thousands of clients that do not read get one message each. But one
+    /// with many consumers gets this much for each other one, so that all of them get turns.
     const SHORT_BYTES_PER_CONSUMER: usize = 128;
 
-    /// `woken` is how many consumers the session's last write woke.
+    /// `woken` is how many consumers waited at the session's last write.
     #[inline]
     pub fn bytes(self, woken: usize) -> usize {
         match self.is_memory_short {
@@ -111,35 +78,6 @@ impl Unacked {
     }
 }
 
-/// Consumers that wait for room which they share. The one served longest ago is woken first, so
-/// that a busy queue cannot starve a quiet one.
-#[derive(Debug, Default)]
-pub(super) struct WaitList(BTreeSet<(u64, ConsumerId)>);
-
-impl WaitList {
-    pub fn add(&mut self, id: ConsumerId, consumer: &Consumer) {
-        self.0.insert((consumer.served_at, id));
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// Says whether the consumer was waiting here.
-    pub fn remove(&mut self, id: ConsumerId, consumer: &Consumer) -> bool {
-        self.0.remove(&(consumer.served_at, id))
-    }
-
-    #[inline]
-    fn wake_all(&mut self, consumers: &SlotMap<ConsumerId, Consumer>, engine: &mut Engine) {
-        if !self.0.is_empty() {
-            for (_, id) in mem::take(&mut self.0) {
-                engine.wake(consumers[id].queue, id);
-            }
-        }
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Consumers {
     slots: SlotMap<ConsumerId, Consumer>,
@@ -151,6 +89,7 @@ pub(super) struct Consumers {
     max_unacked: usize,
     unacked_charge: Charge,
     waiting_for_memory: WaitList,
+    pub partly_woken: PartlyWoken,
 }
 
 impl Consumers {
@@ -166,6 +105,7 @@ impl Consumers {
             max_unacked: memory.limit_bytes / 4 / Self::UNACKED_BYTES,
             unacked_charge: memory.meter.charge(0),
             waiting_for_memory: WaitList::default(),
+            partly_woken: PartlyWoken::default(),
         }
     }
 
@@ -177,7 +117,7 @@ impl Consumers {
         self.slots.keys()
     }
 
-    /// For the [`ConsumerOptions`] of a new consumer.
+    /// For the options of a new consumer.
     pub fn next_serial(&mut self) -> u64 {
         self.started += 1;
         self.started
@@ -194,6 +134,7 @@ impl Consumers {
 
     /// Its deliveries stay unacked.
     pub fn remove(&mut self, id: ConsumerId, engine: &mut Engine) -> Consumer {
+        steps::count(1);
         let consumer = self.slots.remove(id).expect("the consumer exists");
         self.waiting_for_memory.remove(id, &consumer);
         engine.edit().remove_consumer(consumer.queue, id);
@@ -253,14 +194,27 @@ impl Consumers {
             engine.wake(run.queue, id);
         }
         consumer.prefetch.unacked -= run.count;
-        if consumer.can_be_outranked && engine.topology().has_queue(run.queue) {
+        if consumer.can_be_outranked && engine.has_queue(run.queue) {
             self.replace_active(run.queue, engine);
         }
     }
 
+    /// See [`OutputWaitList::wake`].
     #[inline]
-    pub fn wake(&self, list: &mut WaitList, engine: &mut Engine) {
-        list.wake_all(&self.slots, engine);
+    pub fn wake(&mut self, list: &mut OutputWaitList, is_again: bool, engine: &mut Engine) {
+        self.partly_woken.sessions.extend(list.wake(is_again, &self.slots, engine));
+    }
+
+    /// See [`PrefetchWaitList::wake`].
+    #[inline]
+    pub fn wake_within(
+        &mut self,
+        prefetch: Prefetch,
+        list: &mut PrefetchWaitList,
+        is_again: bool,
+        engine: &mut Engine,
+    ) {
+        self.partly_woken.channels.extend(list.wake(prefetch, is_again, &self.slots, engine));
     }
 
     /// Wakes those that wait for memory, if there is some.

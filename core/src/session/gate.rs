@@ -14,12 +14,10 @@ use crate::store::DiskPressure;
 /// Memory that paging out has not freed within this time is short, and clients are told.
 const PAGE_OUT_GRACE_MS: u64 = 1_000;
 
-/// The publishers that wait, with the size that each asks for.
+/// The publishers that wait, with the size that each asks for and since when it waits.
 #[derive(Debug, Default)]
 pub(super) struct Gate {
-    waiting: BTreeMap<SessionId, usize>,
-    /// When a publisher last got through, or the first began to wait.
-    since_ms: u64,
+    waiting: BTreeMap<SessionId, (usize, u64)>,
     /// When to look again although nothing has happened.
     review_ms: Option<u64>,
     /// What the log was last told.
@@ -33,10 +31,7 @@ pub(super) struct Gate {
 
 impl Gate {
     pub fn enter(&mut self, id: SessionId, size_bytes: usize, now_ms: u64) {
-        if self.waiting.is_empty() {
-            self.since_ms = now_ms;
-        }
-        self.waiting.insert(id, size_bytes);
+        self.waiting.entry(id).or_insert((size_bytes, now_ms));
     }
 
     pub fn leave(&mut self, id: SessionId) {
@@ -49,15 +44,17 @@ impl Gate {
         engine: &Engine,
         now_ms: u64,
     ) -> impl Iterator<Item = (SessionId, Option<Shortage>)> {
-        let may_page_out = engine.log().has_disk() && now_ms < self.since_ms + PAGE_OUT_GRACE_MS;
-        self.waiting.iter().map(move |(&id, &size_bytes)| {
+        self.waiting.iter().map(move |(&id, &(size_bytes, since_ms))| {
+            let may_page_out = engine.log().has_disk() && now_ms < since_ms + PAGE_OUT_GRACE_MS;
             (id, engine.publish_block(size_bytes, true).and_then(|it| it.shortage(may_page_out)))
         })
     }
 
     /// What is at its limit, whether or not a publisher is waiting for it.
     pub fn current_shortage(&self, engine: &Engine) -> Option<Shortage> {
-        self.logged.or_else(|| engine.publish_block(0, false)?.shortage(engine.log().has_disk()))
+        let slow = engine.log().is_slow().then_some(Shortage::SlowDisk);
+        slow.or(self.logged)
+            .or_else(|| engine.publish_block(0, false)?.shortage(engine.log().has_disk()))
     }
 
     /// How long publishers have been blocked, in all.
@@ -68,19 +65,20 @@ impl Gate {
     pub fn waits_for_memory(&self, engine: &Engine) -> bool {
         self.waiting
             .values()
-            .any(|&size| engine.publish_block(size, true) == Some(PublishBlock::Memory))
+            .any(|&(size, _)| engine.publish_block(size, true) == Some(PublishBlock::Memory))
     }
 
     /// The publishers that may go on.
-    pub fn admit(&mut self, engine: &Engine, now_ms: u64) -> Vec<SessionId> {
+    pub fn admit(&mut self, engine: &Engine) -> Vec<SessionId> {
         if self.waiting.is_empty() || engine.publish_block(0, true).is_some() {
             return Vec::new();
         }
-        let fitting =
-            self.waiting.iter().filter(|&(_, &size)| engine.publish_block(size, true).is_none());
+        let fitting = self
+            .waiting
+            .iter()
+            .filter(|&(_, &(size, _))| engine.publish_block(size, true).is_none());
         let mut ids: Vec<_> = fitting.map(|(&id, _)| id).collect();
         if !ids.is_empty() {
-            self.since_ms = now_ms;
             self.rotation += 1;
             let turn = self.rotation % ids.len();
             ids.rotate_left(turn);

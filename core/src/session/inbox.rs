@@ -9,6 +9,8 @@ pub(super) enum Stop {
     NeedsBytes,
     /// The next frame must wait for the host.
     Stalled,
+    /// The session must wait for a later input, which has time for it.
+    NeedsTurn,
     /// Queues have work to do that the next frame could observe.
     Pump,
 }

@@ -4,6 +4,7 @@ use core::net::SocketAddr;
 
 use super::inbox::Stop;
 use super::sessions::{Sessions, forced};
+use super::shared::Shared;
 use super::table::Peer;
 use super::{Session, amqp};
 use crate::context::Context;
@@ -25,7 +26,7 @@ impl Sessions {
     ) {
         let reserved = self.shared.reserved.part();
         let new = |id| Session::Amqp(amqp::Connection::new(id, connection, peer, reserved, cx));
-        let peer = self.table.insert(connection, &self.meter, new);
+        let peer = self.table.insert(connection, &self.buffers, new);
         if !is_serving {
             peer.session.close(forced(SHUTDOWN), &mut self.shared, cx);
         }
@@ -61,18 +62,18 @@ impl Sessions {
     pub fn handle_written(&mut self, connection: ConnectionId, count: usize, cx: &mut Context) {
         let Some(id) = self.table.id(connection) else { return };
         let peer = self.table.touch(id);
-        peer.session.handle_written(count, &self.shared.consumers, cx);
-        peer.is_writing &= !peer.session.output().is_empty();
+        peer.session.handle_written(count, &mut self.shared.consumers, cx);
+        peer.is_writing &= peer.session.output().is_writable();
         self.resume(id, cx);
     }
 
     /// The frames that the peer sent before it went still take effect.
     pub fn handle_lost(&mut self, connection: ConnectionId, cx: &mut Context) {
         let Some(id) = self.table.id(connection) else { return };
-        self.table.touch(id).session.note_hang_up();
+        let peer = self.table.touch(id);
+        peer.session.note_hang_up(cx);
+        (peer.is_lost, peer.is_stalled) = (true, true);
         self.resume(id, cx);
-        self.table.session_mut(id).handle_lost(&mut self.shared, cx);
-        self.table.remove(id);
     }
 
     pub fn handle_password(&mut self, connection: ConnectionId, valid: bool, cx: &mut Context) {
@@ -95,6 +96,26 @@ impl Sessions {
         }
         self.shared.waiters.end_wait(Wait::Tick);
         self.resume_woken(cx);
+        let waiting = self.shared.waiters.turns().len();
+        for _ in 0..waiting {
+            if cx.engine.budget.sessions == 0 {
+                break;
+            }
+            let Some(id) = self.shared.waiters.pop_turn() else { break };
+            self.resume(id, cx);
+        }
+    }
+
+    /// Does all cleanups at once.
+    pub fn finish_cleanups(&mut self, cx: &mut Context) {
+        cx.engine.finish_commit();
+        let budget = core::mem::replace(&mut cx.engine.budget.sessions, usize::MAX);
+        for id in self.table.ids() {
+            if self.table.session(id).is_cleaning_up() {
+                self.table.touch(id).session.handle_input(&mut &[][..], &mut self.shared, cx);
+            }
+        }
+        cx.engine.budget.sessions = budget;
     }
 
     #[inline]
@@ -119,29 +140,37 @@ impl Sessions {
 
     /// Goes on with the publishers that there is room for now. Says whether there were any.
     pub fn admit_publishers(&mut self, cx: &mut Context) -> bool {
-        let ids = self.shared.gate.admit(&cx.engine, cx.now.monotonic_ms);
+        let ids = self.shared.gate.admit(&cx.engine);
         ids.iter().for_each(|&id| self.resume(id, cx));
         !ids.is_empty()
     }
 
     /// Tries again with input that was held back, if the session still exists.
     fn resume(&mut self, id: SessionId, cx: &mut Context) {
-        if self.table.get(id).is_some() && self.table.touch(id).is_stalled {
-            self.feed_inbox(id, cx);
+        if self.table.get(id).is_none() {
+            return;
+        }
+        let peer = self.table.touch(id);
+        if (peer.is_stalled || peer.session.is_cleaning_up())
+            && self.feed_inbox(id, cx) != Stop::NeedsTurn
+            && let Peer { session, is_lost: true, is_stalled, .. } = self.table.touch(id)
+        {
+            *is_stalled = false;
+            session.handle_lost(&mut self.shared, cx);
         }
     }
 
     /// Like [`feed`](Self::feed), for the bytes in the session's inbox.
-    fn feed_inbox(&mut self, id: SessionId, cx: &mut Context) {
+    fn feed_inbox(&mut self, id: SessionId, cx: &mut Context) -> Stop {
         loop {
             self.pump(cx);
             let Peer { session, inbox, is_stalled, .. } = self.table.touch(id);
             let mut rest = inbox.bytes();
             let stop = session.handle_input(&mut rest, &mut self.shared, cx);
             inbox.consume(inbox.bytes().len() - rest.len());
-            *is_stalled = stop == Stop::Stalled;
+            *is_stalled = note_stop(id, stop, &mut self.shared);
             if stop != Stop::Pump {
-                return;
+                return stop;
             }
         }
     }
@@ -153,10 +182,20 @@ impl Sessions {
             self.pump(cx);
             let peer = self.table.touch(id);
             let stop = peer.session.handle_input(&mut bytes, &mut self.shared, cx);
-            peer.is_stalled = stop == Stop::Stalled;
+            peer.is_stalled = note_stop(id, stop, &mut self.shared);
             if stop != Stop::Pump {
                 return bytes;
             }
         }
     }
+}
+
+/// Says whether the session is stalled.
+#[inline]
+fn note_stop(id: SessionId, stop: Stop, shared: &mut Shared) -> bool {
+    if stop == Stop::NeedsTurn {
+        Mark::SessionWaitedForTurn.hit();
+        shared.waiters.wait_for_turn(id);
+    }
+    matches!(stop, Stop::Stalled | Stop::NeedsTurn)
 }

@@ -5,7 +5,9 @@
 //! protocol is a directory beside `amqp/`, and a variant of [`Session`].
 
 mod amqp;
+mod cleanup;
 mod connection_counts;
+mod consumer;
 mod consumers;
 mod diagnosis;
 mod gate;
@@ -14,11 +16,13 @@ mod incidents;
 mod input;
 mod login;
 mod output;
+mod paged_output;
 mod receivers;
 mod reports;
 mod sessions;
 mod shared;
 mod table;
+mod wait_lists;
 mod waiters;
 
 use alloc::vec::Vec;
@@ -64,7 +68,7 @@ impl Session {
         fn bytes_wanted(self: &Self, partial: &[u8]) -> usize;
         /// Handles frames from the front of `input`, at least one if it can, and advances past them.
         fn handle_input(self: &mut Self, input: &mut &[u8], shared: &mut Shared, cx: &mut Context) -> Stop;
-        fn handle_written(self: &mut Self, count: usize, consumers: &Consumers, cx: &mut Context);
+        fn handle_written(self: &mut Self, count: usize, consumers: &mut Consumers, cx: &mut Context);
         fn handle_password(self: &mut Self, valid: bool, shared: &mut Shared, cx: &mut Context);
         fn handle_certificate(self: &mut Self, user: &str);
         /// Says whether input that was held back may go on.
@@ -72,20 +76,31 @@ impl Session {
         /// Notes that the peer is alive.
         fn note_traffic(self: &mut Self, now_ms: u64);
         /// Notes that the peer has gone, so that its last frames wait for nothing that it would do.
-        fn note_hang_up(self: &mut Self);
+        fn note_hang_up(self: &mut Self, cx: &Context);
         /// Sends the confirms and replies whose changes are committed.
         fn send_due_replies(self: &mut Self, shared: &mut Shared, cx: &Context);
         fn output(self: &Self) -> &Output;
+        fn output_mut(self: &mut Self) -> &mut Output;
+        /// Whether it has consumers, deliveries or queues left to end, which `handle_input` goes on with.
+        fn is_cleaning_up(self: &Self) -> bool;
         fn deadline_ms(self: &Self) -> Option<u64>;
 
         /// Whether the consumer takes a delivery now. If not, it waits where the room will come from.
-        fn has_room(self: &mut Self, id: ConsumerId, consumers: &mut Consumers, output_limit: OutputLimit) -> bool;
+        fn has_room(self: &mut Self, id: ConsumerId, is_ranked: bool, consumers: &mut Consumers, output_limit: OutputLimit) -> bool;
+        /// Wakes more of the consumers that wait for its output, if that still has room.
+        fn wake_more(self: &mut Self, consumers: &mut Consumers, cx: &mut Context);
+        /// Wakes more of the consumers that share a channel's prefetch, if that still has room.
+        fn wake_channel(self: &mut Self, channel: u16, consumers: &mut Consumers, cx: &mut Context);
         fn deliver(self: &mut Self, id: ConsumerId, consumer: &mut Consumer, delivery: Delivery, now_ms: u64) -> AckMode;
         /// Cancels a consumer that has not asked for it.
         fn cancel_consumer(self: &mut Self, id: ConsumerId, consumers: &mut Consumers, cx: &mut Context);
         /// Whether the peer wants to hear that it is blocked, and has not yet.
         fn wants_blocked_notice(self: &Self) -> bool;
         fn send_blocked(self: &mut Self, shortage: Shortage);
+        /// Takes back such a notice, unless it waits at the gate.
+        fn send_unblocked(self: &mut Self);
+        /// Whether a confirm waits for the disk.
+        fn owes_confirms(self: &Self) -> bool;
         /// Takes up the user's present permissions. Says whether input that was held back may go on.
         fn renew_grant(self: &mut Self, shared: &mut Shared, cx: &mut Context) -> bool;
 
@@ -95,6 +110,7 @@ impl Session {
         fn close(self: &mut Self, reason: Exception, shared: &mut Shared, cx: &mut Context);
         /// Closes the socket without telling the peer, as a fault.
         fn cut(self: &mut Self, shared: &mut Shared, cx: &mut Context);
+        fn handle_damaged_output(self: &mut Self, shared: &mut Shared, cx: &mut Context);
         fn handle_lost(self: &mut Self, shared: &mut Shared, cx: &mut Context);
         /// Whether the socket may be closed now.
         fn is_finished(self: &Self) -> bool;

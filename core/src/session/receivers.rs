@@ -8,23 +8,33 @@ use crate::memory::Meter;
 use crate::queue::{AckMode, Delivery, Receivers};
 use crate::trace::Trace;
 
+/// Once the buffers of all sessions take this share of the memory limit, each gets an equal part of it.
+const BUFFER_SHARE_DIVISOR: usize = 8;
+
 pub(super) struct SessionReceivers<'a> {
     pub table: &'a mut SessionTable,
     pub consumers: &'a mut Consumers,
     pub config: &'a Config,
     pub meter: &'a Meter,
+    pub buffers: &'a Meter,
     pub now_ms: u64,
     pub trace: &'a Trace,
 }
 
 impl Receivers for SessionReceivers<'_> {
     #[inline]
-    fn has_room(&mut self, id: ConsumerId) -> bool {
+    fn has_room(&mut self, id: ConsumerId, is_ranked: bool) -> bool {
+        let Config { memory_limit_bytes, output_high_water_bytes, .. } = *self.config;
+        let share_bytes = memory_limit_bytes / BUFFER_SHARE_DIVISOR;
         let limit = OutputLimit {
-            high_water_bytes: self.config.output_high_water_bytes,
-            is_memory_short: self.meter.used_bytes() > self.config.memory_limit_bytes,
+            high_water_bytes: match self.buffers.used_bytes() > share_bytes {
+                true => output_high_water_bytes.min(share_bytes / self.table.len()),
+                false => output_high_water_bytes,
+            },
+            is_memory_short: self.meter.used_bytes() > memory_limit_bytes,
         };
-        self.table.session_mut(self.consumers[id].session).has_room(id, self.consumers, limit)
+        let session = self.table.session_mut(self.consumers[id].session);
+        session.has_room(id, is_ranked, self.consumers, limit)
     }
 
     #[inline]

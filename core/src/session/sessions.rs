@@ -1,5 +1,9 @@
 //! What the broker does to its sessions: delivering, blocking and closing.
 
+use alloc::vec::Vec;
+use core::mem;
+
+use super::paged_output;
 use super::receivers::SessionReceivers;
 use super::shared::Shared;
 use super::table::SessionTable;
@@ -16,7 +20,11 @@ use crate::queue::Memory;
 pub(crate) struct Sessions {
     pub(super) table: SessionTable,
     pub(super) shared: Shared,
-    pub(super) meter: Meter,
+    /// The part of the memory that their input and output take.
+    pub(super) buffers: Meter,
+    meter: Meter,
+    /// Those that were told of a slow disk while they waited only for confirms.
+    told_of_slow_disk: Vec<SessionId>,
 }
 
 pub(super) fn forced(reason: &str) -> Exception {
@@ -28,7 +36,9 @@ impl Sessions {
         Self {
             table: SessionTable::default(),
             shared: Shared::new(memory),
+            buffers: memory.meter.part(),
             meter: memory.meter.clone(),
+            told_of_slow_disk: Vec::new(),
         }
     }
 
@@ -42,8 +52,32 @@ impl Sessions {
         session.into_iter().flat_map(|it| it.output().slices())
     }
 
-    pub fn wants_tick(&self) -> bool {
-        self.shared.waiters.wants_tick()
+    #[cfg(feature = "trace")]
+    pub fn whole_output(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
+        let session = self.table.id(connection).map(|id| self.table.session(id));
+        session.into_iter().flat_map(|it| it.output().traced_slices())
+    }
+
+    pub fn wants_tick(&self, engine: &Engine) -> bool {
+        self.shared.waiters.wants_tick() || self.shared.consumers.partly_woken.has_due(engine)
+    }
+
+    /// Whether some session has given up consumers, deliveries or queues that are not ended yet.
+    pub fn is_cleaning_up(&self) -> bool {
+        let ids = self.shared.waiters.turns().chain(self.table.touched());
+        ids.filter_map(|id| self.table.get(id)).any(|it| it.session.is_cleaning_up())
+    }
+
+    #[inline]
+    pub fn set_requests_wait(&mut self, requests_wait: bool) {
+        self.shared.requests_wait = requests_wait;
+    }
+
+    /// Pages output out and in, as far as that is due. Says whether any has moved.
+    #[inline]
+    pub fn page_output(&mut self, cx: &mut Context) -> bool {
+        paged_output::take_reads(&mut self.table, &mut self.shared, cx)
+            | (cx.engine.take_wish_for_output() && paged_output::page_out(&mut self.table, cx))
     }
 
     pub fn deadline_ms(&self) -> Option<u64> {
@@ -56,26 +90,48 @@ impl Sessions {
 
     /// Cancels the consumers of deleted queues, then lets queues deliver as far as the budget goes.
     pub fn pump(&mut self, cx: &mut Context) {
-        while let Some(id) = cx.engine.pop_orphan() {
-            if self.shared.consumers.get(id).is_some() {
-                Mark::ConsumerOrphaned.hit();
-                self.cancel_consumer(id, cx);
+        loop {
+            while let Some(id) = cx.engine.pop_orphan() {
+                if self.shared.consumers.get(id).is_some() {
+                    Mark::ConsumerOrphaned.hit();
+                    self.cancel_consumer(id, cx);
+                }
+            }
+            let mut receivers = SessionReceivers {
+                table: &mut self.table,
+                consumers: &mut self.shared.consumers,
+                config: &cx.config,
+                meter: &self.meter,
+                buffers: &self.buffers,
+                now_ms: cx.now.monotonic_ms,
+                trace: &cx.trace,
+            };
+            cx.engine.pump(&mut receivers, &mut cx.budget);
+            if cx.budget == 0 || !self.shared.consumers.partly_woken.has_due(&cx.engine) {
+                return;
+            }
+            self.wake_more(cx);
+        }
+    }
+
+    fn wake_more(&mut self, cx: &mut Context) {
+        let consumers = &mut self.shared.consumers;
+        for id in consumers.partly_woken.take_sessions(&cx.engine) {
+            if self.table.get(id).is_some() {
+                self.table.session_mut(id).wake_more(consumers, cx);
             }
         }
-        let mut receivers = SessionReceivers {
-            table: &mut self.table,
-            consumers: &mut self.shared.consumers,
-            config: &cx.config,
-            meter: &self.meter,
-            now_ms: cx.now.monotonic_ms,
-            trace: &cx.trace,
-        };
-        cx.engine.pump(&mut receivers, &mut cx.budget);
+        for (id, channel) in mem::take(&mut consumers.partly_woken.channels) {
+            if self.table.get(id).is_some() {
+                self.table.session_mut(id).wake_channel(channel, consumers, cx);
+            }
+        }
     }
 
     /// Tells blocked publishers what they wait for, and the host what it must do for each session.
     pub fn flush(&mut self, cx: &mut Context) {
         self.review_gate(cx);
+        self.tell_of_slow_disk(cx);
         self.table.flush(&mut self.shared, cx);
     }
 
@@ -99,6 +155,26 @@ impl Sessions {
             && self.shared.reserved.used_bytes() > cx.config.memory_limit_bytes / 4;
         if self.shared.gate.review(has_untold || is_much_reserved, now_ms) && is_much_reserved {
             self.close_stalled_publishers(cx);
+        }
+    }
+
+    /// A publisher that waits for each confirm never comes to the gate, and is blocked all the same.
+    #[inline]
+    fn tell_of_slow_disk(&mut self, cx: &Context) {
+        if cx.engine.log().is_slow() {
+            for id in self.shared.waiters.awaiting_commit() {
+                let session = self.table.session(id);
+                if session.wants_blocked_notice() && session.owes_confirms() {
+                    self.table.touch(id).session.send_blocked(Shortage::SlowDisk);
+                    self.told_of_slow_disk.push(id);
+                }
+            }
+            return;
+        }
+        while let Some(id) = self.told_of_slow_disk.pop() {
+            if self.table.get(id).is_some() {
+                self.table.touch(id).session.send_unblocked();
+            }
         }
     }
 
@@ -164,6 +240,7 @@ impl Sessions {
         for id in self.table.ids() {
             self.table.touch(id).session.cut(&mut self.shared, cx);
         }
+        self.finish_cleanups(cx);
     }
 
     pub fn forget_incidents_in(&mut self, vhost: &str) {

@@ -19,6 +19,8 @@ pub(super) struct Shared {
     pub incidents: Incidents,
     /// The part of the memory that half-received messages and open transactions take.
     pub reserved: Meter,
+    /// Management requests wait for work in slices to end, so no more may begin.
+    pub requests_wait: bool,
     /// Reused, so that a publish allocates nothing.
     pub route: Route,
     pub spare_draft: Draft,
@@ -33,6 +35,7 @@ impl Shared {
             counts: ConnectionCounts::default(),
             incidents: Incidents::default(),
             reserved: memory.meter.part(),
+            requests_wait: false,
             route: Route::default(),
             spare_draft: Draft::default(),
         }

@@ -8,6 +8,7 @@ use slotmap::SlotMap;
 
 use super::Session;
 use super::inbox::Inbox;
+use super::output::front_bytes;
 use super::shared::Shared;
 use crate::context::Context;
 use crate::host::{Action, ConnectionId, Usage};
@@ -22,6 +23,8 @@ pub(super) struct Peer {
     pub inbox: Inbox,
     /// Whether the next frame must wait for something other than more bytes.
     pub is_stalled: bool,
+    /// The socket has gone, and the session stays only until it has had the turns that it needs.
+    pub is_lost: bool,
     /// What the host has been told.
     pub is_writing: bool,
     pub is_paused: bool,
@@ -42,7 +45,10 @@ impl Peer {
         self.session.send_due_replies(shared, cx);
         self.charge_buffers();
         let id = self.connection;
-        if !self.session.output().is_empty() && !mem::replace(&mut self.is_writing, true) {
+        if self.is_lost {
+            return;
+        }
+        if self.session.output().is_writable() && !mem::replace(&mut self.is_writing, true) {
             cx.actions.push(Action::Write(id));
         }
         let pause = self.is_stalled && !self.inbox.is_empty();
@@ -71,6 +77,11 @@ impl SessionTable {
         self.peers.is_empty()
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.peers.len()
+    }
+
     pub fn count(&self, usage: &mut Usage) {
         usage.connections = self.peers.len();
         usage.timers += self.timers.len();
@@ -78,7 +89,7 @@ impl SessionTable {
 
     #[inline]
     pub fn id(&self, connection: ConnectionId) -> Option<SessionId> {
-        self.ids.get(&connection).copied()
+        self.ids.get(&connection).copied().filter(|&id| !self.peers[id].is_lost)
     }
 
     /// Oldest first.
@@ -111,6 +122,11 @@ impl SessionTable {
         peer
     }
 
+    /// Those that the current input has changed.
+    pub fn touched(&self) -> impl Iterator<Item = SessionId> {
+        self.touched.iter().copied()
+    }
+
     pub fn insert(
         &mut self,
         connection: ConnectionId,
@@ -122,6 +138,7 @@ impl SessionTable {
             session: session(id),
             inbox: Inbox::default(),
             is_stalled: false,
+            is_lost: false,
             is_writing: false,
             is_paused: false,
             is_touched: false,
@@ -152,13 +169,24 @@ impl SessionTable {
 
     /// Turns the state of each touched session into actions and timers.
     pub fn flush(&mut self, shared: &mut Shared, cx: &mut Context) {
+        let sessions = self.len();
         for index in 0..self.touched.len() {
             let id = self.touched[index];
             let Some(peer) = self.peers.get_mut(id) else { continue };
             peer.is_touched = false;
-            if peer.session.is_finished() {
-                cx.actions.push(Action::Close(self.remove(id)));
+            if peer.session.is_cleaning_up() {
+                shared.waiters.wait_for_turn(id);
+            } else if peer.session.is_finished() {
+                let is_lost = peer.is_lost;
+                let connection = self.remove(id);
+                if !is_lost {
+                    cx.actions.push(Action::Close(connection));
+                }
                 continue;
+            }
+            if peer.session.output().has_stored() {
+                let front_bytes = front_bytes(sessions, &cx.config);
+                peer.session.output_mut().read_ahead(front_bytes, id, &mut cx.engine);
             }
             peer.flush(shared, cx);
             match peer.session.deadline_ms() {

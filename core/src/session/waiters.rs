@@ -1,6 +1,6 @@
 //! The sessions that wait for the engine, other than publishers at the gate.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::mem;
 
@@ -16,6 +16,9 @@ pub(super) struct Waiters {
     replies: WaitIndex<LogIndex>,
     /// By what the session's next frame waits for.
     frames: WaitIndex<Wait>,
+    /// Those that have work left for a later input, in the order of their turns. Some may be gone.
+    turns: VecDeque<SessionId>,
+    has_turn: SecondaryMap<SessionId, ()>,
     /// Those whose wait has ended, or on which the broker has closed something.
     woken: Vec<SessionId>,
 }
@@ -37,7 +40,27 @@ impl Waiters {
 
     #[inline]
     pub fn wants_tick(&self) -> bool {
-        self.frames.first(Wait::Tick, Wait::Tick).is_some()
+        !self.turns.is_empty() || self.frames.first(Wait::Tick, Wait::Tick).is_some()
+    }
+
+    pub fn wait_for_turn(&mut self, id: SessionId) {
+        if self.has_turn.insert(id, ()).is_none() {
+            self.turns.push_back(id);
+        }
+    }
+
+    /// The sessions that wait for a turn.
+    pub fn turns(&self) -> impl ExactSizeIterator<Item = SessionId> {
+        self.turns.iter().copied()
+    }
+
+    pub fn pop_turn(&mut self) -> Option<SessionId> {
+        self.turns.pop_front().inspect(|&id| _ = self.has_turn.remove(id))
+    }
+
+    /// The sessions that wait for a commit.
+    pub fn awaiting_commit(&self) -> impl Iterator<Item = SessionId> {
+        self.replies.keys.keys()
     }
 
     #[inline]

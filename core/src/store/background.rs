@@ -11,8 +11,11 @@ use crate::host::{DiskRequest, FileKind, FileName};
 pub(super) enum Milestone {
     /// The names of the files that recovery found are durable.
     NamesSynced,
-    /// This page and all before it are written.
-    PagesWritten(Extent),
+    /// These pages of one file, and all between them, are written.
+    PagesWritten {
+        first: Extent,
+        last: Extent,
+    },
     JournalCreated,
     CheckpointInstalled,
     FilesDeleted,

@@ -109,8 +109,8 @@ impl Batch {
     }
 
     #[inline]
-    pub fn push_message(&mut self, message: Message) {
-        Record::encode_message_prefix(message, &mut self.tail);
+    pub fn push_message(&mut self, message: Message, is_shared: bool) {
+        Record::encode_message_prefix(message, is_shared, &mut self.tail);
         let Some(blob) = message.shared() else {
             return self.tail.extend_from_slice(message.record());
         };
@@ -119,6 +119,19 @@ impl Batch {
         self.parts
             .extend([mem::take(&mut self.tail).into_boxed_slice().into(), blob.bytes().clone()]);
         self.blobs.push(blob.clone());
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.tail.shrink_to_fit();
+    }
+
+    /// Adds the records of another batch, without copying them.
+    pub fn append(&mut self, other: Self) {
+        self.parts_bytes += self.tail.len() + other.parts_bytes;
+        self.parts.push(mem::replace(&mut self.tail, other.tail).into_boxed_slice().into());
+        self.parts.extend(other.parts);
+        self.blobs.extend(other.blobs);
+        self.blob_bytes += other.blob_bytes;
     }
 
     /// The bytes to write at `location`, with `first` before the other records, and the blobs that they

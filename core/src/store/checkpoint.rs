@@ -1,7 +1,8 @@
 //! When to take a checkpoint, and the order of the steps that make it safe.
 //!
 //! 1. Create the next journal, and make it and its name durable.
-//! 2. At one instant: snapshot the broker, write its unwritten pages, and switch journals.
+//! 2. Switch journals. Take a snapshot of the broker as it is at that instant, in slices, and write
+//!    its unwritten pages.
 //! 3. Sync the pages, write and sync the snapshot as a draft and as its mirror, and make all names
 //!    durable.
 //! 4. Rename the draft, and make that durable. From here recovery starts at the new checkpoint.
@@ -18,7 +19,7 @@ use super::file_header::{Salt, encode_header};
 use super::journal::{Journal, LogIndex};
 use super::page_files::Cleanup;
 use super::pipeline::Step;
-use super::snapshot::{EncodedSnapshot, Snapshot};
+use super::snapshot::Snapshot;
 use crate::host::DiskRequest::{Create, Rename, Sync, SyncDirectory, Write};
 use crate::host::{FileKind, FileName, StorageConfig};
 use crate::marks::Mark;
@@ -38,6 +39,7 @@ enum Stage {
     CreatingJournal(u64),
     AwaitingSnapshot(u64),
     /// Holds the index of the old journal's last batch.
+    TakingSnapshot(LogIndex),
     Installing(LogIndex),
     /// The old files are deleted once that batch is committed.
     Installed(LogIndex),
@@ -51,8 +53,10 @@ pub(super) struct Checkpoints {
     /// The files to delete when the checkpoint under way is installed.
     obsolete: Vec<FileName>,
     last_size_bytes: u64,
-    /// The durable pages written since the last snapshot. A replay would hold them in memory.
+    /// The durable pages that have left memory since the last snapshot. A replay would hold them.
     paged_bytes: u64,
+    /// However large checkpoints are, one is due once that is so much.
+    max_paged_bytes: u64,
     /// When a checkpoint is due although the journal is not full.
     due_ms: Option<u64>,
     is_first: bool,
@@ -61,7 +65,13 @@ pub(super) struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn new(current: Vec<FileName>, is_first: bool, config: &StorageConfig, salt: Salt) -> Self {
+    pub fn new(
+        current: Vec<FileName>,
+        is_first: bool,
+        config: &StorageConfig,
+        memory_limit_bytes: usize,
+        salt: Salt,
+    ) -> Self {
         let count = |kind| current.iter().filter(|file| file.kind == kind).count();
         // Several journals are merged at once, or many short runs would make a replay slow.
         let is_due = is_first || count(FileKind::Journal) > 1 || count(FileKind::Mirror) == 0;
@@ -71,6 +81,7 @@ impl Checkpoints {
             obsolete: Vec::new(),
             last_size_bytes: 0,
             paged_bytes: 0,
+            max_paged_bytes: memory_limit_bytes as u64 / 8,
             due_ms: is_due.then_some(0),
             is_first,
             config: config.clone(),
@@ -88,17 +99,19 @@ impl Checkpoints {
         self.due_ms.filter(|_| self.stage == Stage::Idle)
     }
 
-    pub fn note_durable_page(&mut self, size_bytes: u32) {
-        self.paged_bytes += u64::from(size_bytes);
+    pub fn note_durable_page(&mut self, size_bytes: usize) {
+        self.paged_bytes += size_bytes as u64;
     }
 
     /// Whether a restart would replay more than `times` the amount at which a checkpoint is taken.
     #[inline]
     pub fn replay_exceeds(&self, times: u64, journal: &Journal) -> bool {
         let floor_bytes = self.last_size_bytes * JOURNAL_PER_CHECKPOINT;
-        let limit = |bytes: u64| bytes.max(floor_bytes).saturating_mul(times);
-        journal.file_bytes() > limit(self.config.journal_bytes)
-            || self.paged_bytes > limit(self.config.page_out_bytes as u64)
+        let journal_bytes = self.config.journal_bytes.max(floor_bytes);
+        let paged_bytes =
+            (self.config.page_out_bytes as u64).max(floor_bytes.min(self.max_paged_bytes));
+        journal.file_bytes() > journal_bytes.saturating_mul(times)
+            || self.paged_bytes > paged_bytes.saturating_mul(times)
     }
 
     /// Whether deleting `journal` would free enough space to be worth a checkpoint.
@@ -143,33 +156,37 @@ impl Checkpoints {
         };
     }
 
-    /// An empty snapshot, if step 1 is done.
-    pub fn start_snapshot(&self) -> Option<Snapshot> {
-        match self.stage {
-            Stage::AwaitingSnapshot(number) => Some(Snapshot::new(number, self.salt)),
-            _ => None,
-        }
+    pub fn awaits_snapshot(&self) -> bool {
+        matches!(self.stage, Stage::AwaitingSnapshot(_))
     }
 
-    /// Switches journals, and starts steps 3 and 4. All pages must have been sent to `background`.
-    pub fn install(
-        &mut self,
-        snapshot: EncodedSnapshot,
-        cleanup: &Cleanup,
-        journal: &mut Journal,
-        background: &mut Background,
-        meter: &Meter,
-    ) {
-        let EncodedSnapshot { number, parts, size_bytes, .. } = snapshot;
+    /// Switches journals, and returns the empty snapshot of this instant.
+    pub fn begin_snapshot(&mut self, journal: &mut Journal, meter: &Meter) -> Snapshot {
+        let Stage::AwaitingSnapshot(number) = self.stage else { unreachable!("step 1 is done") };
         journal.take_topology_change();
-        self.stage = Stage::Installing(if self.is_first {
+        self.stage = Stage::TakingSnapshot(if self.is_first {
             journal.start_first_file(number);
             LogIndex::default()
         } else {
             Mark::CheckpointTaken.hit();
             journal.switch_file(number)
         });
+        (self.paged_bytes, self.due_ms) = (0, None);
+        Snapshot::new(number, self.salt, meter)
+    }
 
+    /// Starts steps 3 and 4. All pages must have been sent to `background`.
+    pub fn install(
+        &mut self,
+        snapshot: Snapshot,
+        cleanup: &Cleanup,
+        background: &mut Background,
+        meter: &Meter,
+    ) {
+        let Stage::TakingSnapshot(index) = self.stage else { unreachable!("step 2 has begun") };
+        self.stage = Stage::Installing(index);
+        let (number, size_bytes, parts) =
+            (snapshot.number(), snapshot.size_bytes(), snapshot.parts);
         for &file in &cleanup.to_sync {
             background.push(Step::new([Sync(file)]));
         }
@@ -188,7 +205,7 @@ impl Checkpoints {
         let current = [installed, mirror, FileKind::Journal.file(number)].into();
         self.obsolete = mem::replace(&mut self.current, current);
         self.obsolete.extend(&cleanup.to_delete);
-        (self.last_size_bytes, self.paged_bytes, self.due_ms) = (size_bytes, 0, None);
+        self.last_size_bytes = size_bytes;
     }
 
     /// Step 5, if the checkpoint is installed and the old journal is no longer being written.

@@ -1,5 +1,7 @@
 //! Retrying a failed read, to tell a permanent error from a transient one.
 
+use super::page_read::BadRead;
+
 /// The waits before the second read and each later one.
 const DELAYS_MS: [u64; 4] = [0, 200, 800, 2_000];
 /// Retries continue up to this many reads, as long as each returns other bytes than the last.
@@ -26,6 +28,24 @@ impl FailedReads {
         self.count += 1;
         let planned_ms = DELAYS_MS.get(self.count - 1).copied();
         planned_ms.or((has_changed && self.count < MAX_READS).then_some(0))
+    }
+}
+
+/// How the reads of one page or list have gone wrong so far.
+#[derive(Debug, Default)]
+pub(crate) struct PageFailures {
+    unreadable: FailedReads,
+    has_had_wrong_bytes: bool,
+}
+
+impl PageFailures {
+    /// Returns how long to wait before the next read, or `None` if the damage is permanent.
+    pub fn note(&mut self, read: &BadRead) -> Option<u64> {
+        if read.is_unreadable {
+            self.unreadable.note(&read.bytes)
+        } else {
+            (!core::mem::replace(&mut self.has_had_wrong_bytes, true)).then_some(0)
+        }
     }
 }
 

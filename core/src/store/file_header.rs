@@ -12,7 +12,7 @@ use crate::host::{FileKind, FileName};
 use crate::wire::{Field, Reader};
 
 /// The format that is written. Every one from 1 up to it is read.
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 const HEADER_COPY_BYTES: usize = 32;
 pub(super) const HEADER_BYTES: usize = 2 * HEADER_COPY_BYTES;
 

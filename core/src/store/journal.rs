@@ -24,6 +24,30 @@ const EMPTY_BATCH_DELAY_MS: u64 = 100;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LogIndex(u64);
 
+/// Records that are kept out of the journal until they are complete, and then enter one batch.
+#[derive(Debug)]
+pub(crate) struct HeldRecords {
+    batch: Batch,
+    totals: Totals,
+    charge: Charge,
+    awaited_index: LogIndex,
+    topology_index: LogIndex,
+    has_topology_change: bool,
+}
+
+impl HeldRecords {
+    pub fn new(meter: &Meter) -> Self {
+        Self {
+            batch: Batch::default(),
+            totals: Totals::default(),
+            charge: meter.charge(0),
+            awaited_index: LogIndex::default(),
+            topology_index: LogIndex::default(),
+            has_topology_change: false,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Journal {
     /// The batch to which records are appended.
@@ -82,14 +106,33 @@ impl Journal {
     }
 
     #[inline]
-    pub fn append_message(&mut self, message: Message) {
-        self.open_batch.push_message(message);
+    pub fn append_message(&mut self, message: Message, is_shared: bool) {
+        self.open_batch.push_message(message, is_shared);
     }
 
     /// Appends a change that every later reply about topology must wait for.
     pub fn append_topology(&mut self, record: Record) {
         self.append(record);
         (self.topology_index, self.has_topology_change) = (self.request_commit(), true);
+    }
+
+    /// Has records go to `held` until the next call, which must come within the same input.
+    pub fn swap(&mut self, held: &mut HeldRecords) {
+        mem::swap(&mut self.open_batch, &mut held.batch);
+        mem::swap(&mut self.totals, &mut held.totals);
+        mem::swap(&mut self.charge, &mut held.charge);
+        mem::swap(&mut self.awaited_index, &mut held.awaited_index);
+        mem::swap(&mut self.topology_index, &mut held.topology_index);
+        mem::swap(&mut self.has_topology_change, &mut held.has_topology_change);
+    }
+
+    pub fn append_held(&mut self, held: HeldRecords) {
+        self.open_batch.append(held.batch);
+        self.totals.add(held.totals);
+        self.charge.set(self.open_batch.memory_bytes());
+        if held.has_topology_change {
+            (self.topology_index, self.has_topology_change) = (self.request_commit(), true);
+        }
     }
 
     pub(super) fn take_topology_change(&mut self) -> bool {

@@ -6,6 +6,7 @@ mod batch;
 mod checkpoint;
 mod correction;
 mod disk;
+mod entry;
 mod failed_reads;
 mod file_header;
 mod journal;
@@ -16,11 +17,13 @@ mod record;
 mod recovery;
 mod snapshot;
 mod space;
+mod stored_lists;
+mod taking_snapshot;
 #[cfg(test)]
 mod tests;
 mod totals;
 
-use alloc::collections::BTreeSet;
+use alloc::boxed::Box;
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
@@ -34,16 +37,21 @@ use background::{Background, Milestone};
 use checkpoint::Checkpoints;
 pub(crate) use correction::Corrected;
 use disk::Disk;
-pub(crate) use failed_reads::FailedReads;
+pub(crate) use entry::{
+    Changes, Entry, EntryKind, FileRanges, LANE_SHIFT, ListDetails, MAX_SERIAL, NEVER, PageDetails,
+};
+pub(crate) use failed_reads::PageFailures;
 pub(crate) use file_header::Salt;
-pub(crate) use journal::{Journal, LogIndex};
-use page_files::PageFiles;
+pub(crate) use journal::{HeldRecords, Journal, LogIndex};
+pub(crate) use page_files::FileHold;
+use page_files::{PageFiles, Stream};
 pub(crate) use page_read::{BadRead, PageRead, damage};
 use pipeline::Step;
 pub(crate) use record::{Record, StoredBinding, StoredEntry, StoredId, StoredPage, Var};
-pub(crate) use recovery::{Recovery, Replay};
-pub(crate) use snapshot::Snapshot;
+pub(crate) use recovery::{Applied, Recovery, Replay};
+use snapshot::Snapshot;
 use space::FreeSpace;
+pub(crate) use stored_lists::{DiscardedList, StoredLists};
 
 /// The part of the store that sent a disk request, and gets the reply.
 #[derive(Debug, Clone, Copy)]
@@ -78,6 +86,18 @@ pub(crate) enum DiskPressure {
     /// It may be full, and is being measured.
     Measuring,
     Full,
+    /// It has left a request unanswered for too long.
+    Slow,
+}
+
+/// Why a page is written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WriteFor {
+    /// To free memory.
+    Memory,
+    /// To free memory that a replay would need again.
+    DurableMemory,
+    Snapshot,
 }
 
 /// What recovery prepares for [`Store::new`].
@@ -94,6 +114,8 @@ pub(crate) struct Store {
     pub journal: Journal,
     page_files: PageFiles,
     checkpoints: Checkpoints,
+    /// That of the checkpoint under way, until it is complete.
+    snapshot: Option<Box<Snapshot>>,
     background: Background,
     /// Nothing is built on the files that recovery found until their names are durable.
     are_names_synced: bool,
@@ -114,6 +136,7 @@ impl Store {
             journal,
             page_files,
             checkpoints,
+            snapshot: None,
             background,
             are_names_synced: false,
             space: FreeSpace::new(),
@@ -181,11 +204,13 @@ impl Store {
     }
 
     /// Whether a message of `size_bytes` must wait. Space is reserved for all that is in memory.
-    #[inline]
+    #[inline(always)]
     pub fn pressure(&self, size_bytes: usize) -> Option<DiskPressure> {
         let needed_bytes = (self.meter.used_bytes() + 2 * size_bytes) as u64;
 
-        if self.is_stuck() {
+        if self.is_slow() {
+            Some(DiskPressure::Slow)
+        } else if self.is_stuck() {
             Some(DiskPressure::Full)
         } else if self.space.free_bytes()
             < self.config.free_limit_bytes.saturating_add(needed_bytes)
@@ -202,6 +227,21 @@ impl Store {
         }
     }
 
+    /// Whether a request has gone unanswered for too long.
+    #[inline]
+    pub fn is_slow(&self) -> bool {
+        self.disk.is_slow()
+    }
+
+    /// Call it at the start of each input.
+    #[inline]
+    pub fn set_time(&mut self, now_ms: u64, is_tick: bool) {
+        self.disk.set_time(now_ms);
+        if is_tick {
+            self.disk.check_delay();
+        }
+    }
+
     /// Whether a write found the disk full, and has not succeeded since.
     #[inline]
     pub fn is_stuck(&self) -> bool {
@@ -211,7 +251,7 @@ impl Store {
     /// Whether so much waits for the disk that no more should be added.
     #[inline]
     pub fn is_behind(&self) -> bool {
-        let backlog_bytes = self.journal.unwritten_bytes() + self.page_files.unwritten_bytes() / 2;
+        let backlog_bytes = self.journal.unwritten_bytes() + self.page_files.backlog_bytes() / 2;
         backlog_bytes > self.config.page_out_bytes
             || (self.is_running() && self.checkpoints.replay_exceeds(2, &self.journal))
     }
@@ -230,9 +270,9 @@ impl Store {
         self.page_files.unwritten_bytes()
     }
 
-    /// Whether anything that was read is still in memory.
-    pub fn has_loaded(&self) -> bool {
-        self.read_meter.used_bytes() > 0
+    /// The memory of what was read and is still there.
+    pub fn loaded_bytes(&self) -> usize {
+        self.read_meter.used_bytes()
     }
 
     /// Whether `extent` has no known damage, and its file is not being compacted or deleted.
@@ -240,27 +280,61 @@ impl Store {
         self.page_files.may_reference(extent)
     }
 
+    /// Says whether one more page may refer to an extent that is written already.
+    pub fn reuse(&mut self, extent: Extent, purpose: WriteFor) -> bool {
+        let is_kept = self.keeps(extent);
+        if is_kept && purpose != WriteFor::Snapshot {
+            self.page_files.note_newer_reference(extent);
+        }
+        is_kept
+    }
+
     /// Starts writing `blob`, with its `index` unless that is empty. The caller may drop the blob at
     /// once, because reads are served from memory until it is written.
-    pub fn write(&mut self, blob: &Blob, index: Vec<u8>, is_durable: bool) -> Extent {
-        if let Some(extent) = blob.written().filter(|&extent| self.keeps(extent)) {
+    pub fn write(&mut self, blob: &Blob, index: Vec<u8>, purpose: WriteFor) -> Extent {
+        if let Some(extent) = blob.written().filter(|&extent| self.reuse(extent, purpose)) {
             Mark::BlobWrittenOnce.hit();
             return extent;
         }
-        let extent = self.page_files.append(blob, index, &mut self.background);
+        self.append(Stream::Main, blob, index, purpose)
+    }
+
+    /// Writes a list twice, in different files, since many messages would be lost with it.
+    pub fn write_list(&mut self, entries: &[u8]) -> [Extent; 2] {
+        let blob = Blob::from_vec(entries.into(), &self.meter);
+        [Stream::Main, Stream::Mirror]
+            .map(|it| self.append(it, &blob, Vec::new(), WriteFor::Memory))
+    }
+
+    fn append(&mut self, stream: Stream, blob: &Blob, index: Vec<u8>, purpose: WriteFor) -> Extent {
+        let extent = self.page_files.append(stream, blob, index, &mut self.background);
         self.space.note_written(extent.stored_bytes());
-        if is_durable {
-            self.checkpoints.note_durable_page(extent.len);
+        if purpose != WriteFor::Snapshot {
+            self.page_files.note_newer_reference(extent);
+        }
+        if purpose == WriteFor::DurableMemory {
+            self.note_durable_page(extent.len as usize);
         }
         extent
+    }
+
+    /// Notes that memory has been freed which a replay would need.
+    pub fn note_durable_page(&mut self, size_bytes: usize) {
+        self.checkpoints.note_durable_page(size_bytes);
+    }
+
+    pub fn hold(&mut self, extent: Extent) -> FileHold {
+        self.page_files.hold(extent.file)
     }
 
     /// The page at `extent`, if that takes no request to the disk. Otherwise
     /// [`handle_reply`](Self::handle_reply) returns it. Set `is_retry` after a read that failed.
     pub fn read(&mut self, extent: Extent, is_retry: bool) -> Option<PageRead> {
-        if let Some(blob) = self.page_files.unwritten(extent) {
+        if let Some((blob, start)) = self.page_files.unwritten(extent) {
             Mark::ReadBeforeWritten.hit();
-            return Some(PageRead::Intact(blob.clone()));
+            let (bytes, len) = (blob.bytes(), extent.len as usize);
+            let part = || Blob::new(bytes.slice(start..start + len), &self.meter);
+            return Some(PageRead::Intact(if bytes.len() == len { blob.clone() } else { part() }));
         }
         let has_index = is_retry || self.is_inspecting();
         let span = if has_index { extent } else { Extent { index_len: 0, ..extent } }.span();
@@ -285,9 +359,9 @@ impl Store {
     }
 
     /// Notes permanent damage, and asks the host to keep the file for an operator. In a repair the
-    /// host keeps all files anyway.
-    pub fn set_aside(&mut self, extent: Extent) {
-        self.page_files.note_damage(extent);
+    /// host keeps all files anyway. Says whether the damage is news.
+    pub fn set_aside(&mut self, extent: Extent) -> bool {
+        let is_news = self.page_files.note_damage(extent);
         // A file that no queue needs any more may be gone.
         if self.config.mode == StartMode::Serve && self.page_files.size_bytes(extent.file) > 0 {
             self.background
@@ -295,6 +369,13 @@ impl Store {
             // Until the next checkpoint, a restart would read the page and count its losses again.
             self.checkpoints.schedule_now();
         }
+        is_news
+    }
+
+    /// Notes that messages have come or gone, and not just pages.
+    #[inline]
+    pub fn note_use(&mut self) {
+        self.page_files.note_use();
     }
 
     /// Notes that queues have changed, so that a checkpoint may be able to free space.
@@ -302,31 +383,6 @@ impl Store {
         if !self.page_files.is_empty() || self.checkpoints.is_worth_replacing(&self.journal) {
             self.checkpoints.schedule_soon(now_ms);
         }
-    }
-
-    /// An empty snapshot, when it is time for one. Fill it and [`install`](Self::install) it
-    /// before anything else changes.
-    pub fn start_snapshot(&self) -> Option<Snapshot> {
-        if self.is_stopping() { None } else { self.checkpoints.start_snapshot() }
-    }
-
-    /// Starts writing a checkpoint. Returns the files of pages that should be emptied.
-    pub fn install(&mut self, mut snapshot: Snapshot, now_ms: u64) -> BTreeSet<u64> {
-        // No client has been served yet, and the records of pages already say which messages an
-        // earlier run may have delivered. So a crash from here loses no more than a clean stop.
-        if self.checkpoints.is_first() && self.config.mode == StartMode::Serve {
-            snapshot.push(Record::Stopped {});
-        }
-        let snapshot = snapshot.finish();
-        self.page_files.send(&mut self.background);
-        let cleanup = self.page_files.plan_cleanup(&snapshot.live, self.space.free_bytes() / 2);
-        self.space.note_written(2 * snapshot.size_bytes);
-        let Self { checkpoints, journal, background, meter, .. } = self;
-        checkpoints.install(snapshot, &cleanup, journal, background, meter);
-        if cleanup.wants_another_checkpoint {
-            self.note_change(now_ms);
-        }
-        cleanup.to_compact
     }
 
     /// Returns the page that was read, if the reply is to a [`read`](Self::read).
@@ -346,7 +402,9 @@ impl Store {
             }
             (Sender::Background, reply) => {
                 match self.background.pipeline.handle_reply(&request, &reply, now_ms) {
-                    Some(Milestone::PagesWritten(last)) => self.page_files.note_written_up_to(last),
+                    Some(Milestone::PagesWritten { first, last }) => {
+                        self.page_files.note_written(first..=last)
+                    }
                     Some(Milestone::NamesSynced) => self.are_names_synced = true,
                     Some(Milestone::FilesDeleted) => self.space.note_freed(),
                     Some(milestone) => self.checkpoints.handle_milestone(milestone),
@@ -379,6 +437,9 @@ impl Store {
         // Only a checkpoint has a mirror, and damage to the journal must not undo a revoked login.
         if self.journal.take_topology_change() {
             self.checkpoints.schedule_soon(now_ms);
+        }
+        if self.page_files.take_ended_holds() {
+            self.note_change(now_ms);
         }
         self.checkpoints.finish_if_installed(&self.journal, &mut self.background);
         if !is_stopping {
@@ -426,11 +487,12 @@ impl Store {
             self.checkpoints.deadline_ms(),
             self.space.deadline_ms(),
         ];
-        match self.state {
+        let own_ms = match self.state {
             State::Inspecting | State::StoppingWithoutRecord => None,
             _ if !self.are_names_synced => self.background.pipeline.deadline_ms(),
             State::Stopping => self.journal.deadline_ms(),
             _ => others.into_iter().chain([self.journal.deadline_ms()]).flatten().min(),
-        }
+        };
+        own_ms.into_iter().chain(self.disk.deadline_ms()).min()
     }
 }

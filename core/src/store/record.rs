@@ -103,7 +103,7 @@ pub(crate) struct StoredBinding<'a> {
 }
 stored_struct!(StoredBinding<'a> { vhost, source, to_queue, destination, key, arguments });
 
-/// All that a restart knows of a page until a consumer needs it.
+/// A page in a checkpoint of format 1 or 2.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct StoredPage<'a> {
     pub queue: StoredId,
@@ -209,13 +209,32 @@ records! {
     30 IndexedPage { page: StoredPage<'a>, index_len: u16 }
     /// The messages from this position on have a shorter TTL than those before.
     31 TtlChange { queue: StoredId, position: Var }
+
+    // Format 3 added those below, and writes no `Page` or `IndexedPage`.
+    /// The [entries](super::Entry) of some of a lane's pages and lists, in order.
+    32 Entries { queue: StoredId, entries: LongBytes<'a> }
+    /// The next message in the lane of this position gets it, or a later one.
+    33 Tail { queue: StoredId, position: Var }
+    /// All of a queue's messages in back-off, or else all its held dead letters, are ready again.
+    34 ReviveAll { queue: StoredId, held: bool }
+    /// Stored lists need so many bytes of this file of pages.
+    35 ListedBytes { file: Var, bytes: Var }
+    /// A stored list that no queue has any more, and that still counts in `ListedBytes`.
+    36 DiscardedList { extent: Extent, mirror_file: Var, mirror_offset: Var }
 }
 
 impl<'a> Record<'a> {
-    pub fn of_page(page: StoredPage<'a>) -> Self {
-        match page.extent.index_len {
-            0 => Self::Page { page },
-            index_len => Self::IndexedPage { page, index_len },
+    /// The message in a queue that the record is about, if it is about one that was there before.
+    #[inline]
+    pub fn entry(self) -> Option<StoredEntry> {
+        match self {
+            Self::Settle { entry }
+            | Self::Return { entry }
+            | Self::Spare { entry }
+            | Self::BackOff { entry, .. }
+            | Self::Death { entry, .. }
+            | Self::Revive { entry } => Some(entry),
+            _ => None,
         }
     }
 
@@ -232,8 +251,8 @@ impl<'a> Record<'a> {
 
     /// Encodes a [`Record::Message`] up to the message itself, which can then be written without a copy.
     #[inline]
-    pub(super) fn encode_message_prefix(message: Message, out: &mut Vec<u8>) {
-        Record::Message { shared: message.shared().is_some(), record: LongBytes(&[]) }.encode(out);
+    pub(super) fn encode_message_prefix(message: Message, shared: bool, out: &mut Vec<u8>) {
+        Record::Message { shared, record: LongBytes(&[]) }.encode(out);
         out.truncate(out.len() - size_of::<u32>());
         u32::try_from(message.record().len()).expect("a message is under 4 GiB").encode(out);
     }

@@ -23,6 +23,11 @@ impl Totals {
         }
     }
 
+    pub fn add(&mut self, other: Self) {
+        self.messages = self.messages.wrapping_add(other.messages);
+        self.settings = self.settings.wrapping_add(other.settings);
+    }
+
     pub fn record(self) -> Record<'static> {
         Record::Totals { messages: Var(self.messages), settings: Var(self.settings) }
     }

@@ -15,8 +15,9 @@ pub(crate) struct Exchange {
     pub definition: ExchangeDefinition,
     /// Its bindings.
     pub router: Router<Destination>,
-    /// Where a message goes that no binding matches.
-    pub alternate: Option<Box<[u8]>>,
+    /// Where a message goes that no binding matches, as of this version of the vhost.
+    pub(super) alternate: Option<Box<[u8]>>,
+    pub(super) vhost_version: Option<u64>,
     /// Where messages with a delay wait, in an exchange of the delayed type.
     pub delay_queue: Option<QueueId>,
     /// How many messages have reached it.

@@ -63,8 +63,26 @@ impl Topology {
         let mut router = Router::new(definition.routing_kind(arguments)?, arguments, &self.seed)?;
         router.match_any_by_default(definition.matches_any(vhost.rules), &self.seed);
         router.trim_topic_keys(vhost.rules.trims_topic_keys());
-        let alternate = vhost.alternate_of(&definition);
-        Ok(Exchange { vhost: id, definition, router, alternate, delay_queue: None, published: 0 })
+        let (alternate, vhost_version) = (None, None);
+        Ok(Exchange {
+            vhost: id,
+            definition,
+            router,
+            alternate,
+            vhost_version,
+            delay_queue: None,
+            published: 0,
+        })
+    }
+
+    /// Brings an exchange's `alternate` up to date. A change of policies leaves that until it is needed.
+    #[inline]
+    pub(super) fn update_alternate(&mut self, id: ExchangeId) {
+        let exchange = &mut self.exchanges[id];
+        let vhost = &self.vhosts[exchange.vhost];
+        if exchange.vhost_version.replace(vhost.version) != Some(vhost.version) {
+            exchange.alternate = vhost.alternate_of(&exchange.definition);
+        }
     }
 
     /// Checks a request's declaration. Returns the exchange to add, unless an equivalent one exists.
@@ -112,12 +130,12 @@ impl Topology {
         exchange
     }
 
-    /// Brings a vhost's exchanges under its policies and rules.
+    /// Brings a vhost's exchanges under its rules.
     pub(super) fn reconfigure_exchanges(&mut self, id: VhostId) {
+        self.vhosts[id].version += 1;
         let vhost = &self.vhosts[id];
         for &id in vhost.exchanges.values() {
-            let Exchange { definition, alternate, router, .. } = &mut self.exchanges[id];
-            *alternate = vhost.alternate_of(definition);
+            let Exchange { definition, router, .. } = &mut self.exchanges[id];
             router.match_any_by_default(definition.matches_any(vhost.rules), &self.seed);
             router.trim_topic_keys(vhost.rules.trims_topic_keys());
         }
@@ -125,6 +143,18 @@ impl Topology {
 
     pub fn binding_count(&self) -> usize {
         self.binding_count
+    }
+
+    /// How many bindings have been removed while both their ends stayed.
+    pub fn unbinds(&self) -> u64 {
+        self.unbinds
+    }
+
+    pub fn exists(&self, destination: Destination) -> bool {
+        match destination {
+            Destination::Queue(id) => self.has_queue(id),
+            Destination::Exchange(id) => self.has_exchange(id),
+        }
     }
 
     pub fn destination_name(&self, destination: Destination) -> &str {
@@ -167,6 +197,7 @@ impl Topology {
         let router = &mut self.exchanges[source].router;
         let was_bound = router.unbind(destination, rule);
         self.binding_count -= usize::from(was_bound);
+        self.unbinds += u64::from(was_bound);
         if !router.leads_to(destination) {
             self.sources.remove(destination, source);
         }
@@ -213,15 +244,17 @@ impl Topology {
         })
     }
 
+    /// The source and rule of each binding to `destination`.
+    pub fn rules_to(&self, destination: Destination) -> impl Iterator<Item = (ExchangeId, &Rule)> {
+        self.sources.all(destination).flat_map(move |source| {
+            self.exchanges[source].router.rules_to(destination).map(move |rule| (source, rule))
+        })
+    }
+
     /// Nothing, if the destination is gone.
     pub fn bindings_to(&self, destination: Destination) -> Vec<BindingSpec> {
-        let rules = self.sources.all(destination).flat_map(|source| {
-            self.exchanges[source]
-                .router
-                .rules_to(destination)
-                .map(move |rule| self.binding_spec(source, destination, rule))
-        });
-        rules.collect()
+        let rules = self.rules_to(destination);
+        rules.map(|(source, rule)| self.binding_spec(source, destination, rule)).collect()
     }
 
     pub fn bindings_from(&self, source: ExchangeId) -> impl Iterator<Item = BindingSpec> {

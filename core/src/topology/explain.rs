@@ -88,11 +88,12 @@ pub(crate) fn explain_route(
 
 /// Says whether the alternate is the default exchange.
 fn explain_alternate(
-    topology: &Topology,
+    topology: &mut Topology,
     id: ExchangeId,
     report: &mut RouteReport,
     pending: &mut VecDeque<Destination>,
 ) -> bool {
+    topology.update_alternate(id);
     let exchange = &topology.exchanges[id];
     let Some(alternate) = exchange.alternate.as_deref() else { return false };
     let name = String::from(&*exchange.definition.name);

@@ -57,6 +57,7 @@ pub(crate) struct Topology {
     sources: Pairs<Destination, ExchangeId>,
     exclusive_queues: Pairs<ConnectionId, QueueId>,
     binding_count: usize,
+    unbinds: u64,
     next_stored_id: StoredId,
     limits: Limits,
     seed: HashSeed,
@@ -65,10 +66,7 @@ pub(crate) struct Topology {
 impl Topology {
     pub fn new(config: &Config, seed: HashSeed) -> Self {
         let (queues, exchanges) = (config.max_queues, config.max_exchanges);
-        Self::empty(Limits { queues, exchanges, bindings: config.max_bindings }, seed)
-    }
-
-    fn empty(limits: Limits, seed: HashSeed) -> Self {
+        let limits = Limits { queues, exchanges, bindings: config.max_bindings };
         Self {
             names: BTreeMap::new(),
             vhosts: SlotMap::with_key(),
@@ -77,29 +75,11 @@ impl Topology {
             sources: Pairs::new(),
             exclusive_queues: Pairs::new(),
             binding_count: 0,
+            unbinds: 0,
             next_stored_id: StoredId::default(),
             limits,
             seed,
         }
-    }
-
-    /// A copy with other ids, and with only the count of the bindings, on which changes can be tried.
-    pub fn for_dry_run(&self) -> Self {
-        let mut copy = Self::empty(self.limits, self.seed.clone());
-        copy.binding_count = self.binding_count;
-        let mut ids = BTreeMap::new();
-        for (id, original) in &self.vhosts {
-            let vhost = *ids.entry(id).or_insert(copy.add_vhost(&original.name, original.rules));
-            copy.vhosts[vhost].policies = original.policies.clone();
-        }
-        for it in self.exchanges.values().filter(|it| !it.definition.is_built_in()) {
-            let exchange = copy.build_exchange(ids[&it.vhost], it.definition.clone());
-            copy.add_exchange(exchange.expect("it was valid"));
-        }
-        for it in self.queues.values() {
-            copy.add_queue(QueueEntry { vhost: ids[&it.vhost], ..it.clone() });
-        }
-        copy
     }
 
     pub fn find_vhost(&self, name: &str) -> Option<VhostId> {
@@ -126,10 +106,16 @@ impl Topology {
         id
     }
 
-    /// It must have no exchanges and queues left.
+    /// Frees the name of a vhost that is being deleted, so that nothing finds it any more.
+    pub fn unname_vhost(&mut self, name: &str) -> VhostId {
+        let id = self.names.remove(name).expect("a vhost's setting has a vhost");
+        self.vhosts[id].is_deleted = true;
+        id
+    }
+
+    /// It must have no name, exchanges or queues left.
     pub fn remove_vhost(&mut self, id: VhostId) {
-        let vhost = self.vhosts.remove(id).expect("the vhost exists");
-        self.names.remove(&vhost.name);
+        self.vhosts.remove(id).expect("the vhost exists");
     }
 
     /// Says whether that is a change, after which the vhost's queues need their features anew.
@@ -141,19 +127,9 @@ impl Topology {
         is_changed
     }
 
-    /// Refuses a policy that is one too many, or of which it could not be told whether it applies to
-    /// something that exists.
-    pub fn check_room_for_policy(&self, spec: &PolicySpec, is_new: bool) -> Result<(), String> {
-        let Some(vhost) = self.find_vhost(&spec.vhost) else { return Ok(()) };
-        if is_new {
-            self.vhosts[vhost].policies.check_room()?;
-        }
-        let policy = Policy::new(spec)?;
-        for id in self.queues_in(vhost) {
-            policy.try_match(true, &self.queues[id].definition.name)?;
-        }
-        let mut exchanges = self.exchanges_in(vhost).into_iter();
-        exchanges.try_for_each(|id| policy.try_match(false, &self.exchanges[id].definition.name))
+    /// Refuses a new policy that is one too many.
+    pub fn check_room_for_policy(&self, spec: &PolicySpec) -> Result<(), String> {
+        self.find_vhost(&spec.vhost).map_or(Ok(()), |id| self.vhosts[id].policies.check_room())
     }
 
     /// Puts `new` in place of the policy that has the name in `spec`. Returns the patterns of both:
@@ -164,11 +140,12 @@ impl Topology {
         spec: &PolicySpec,
         new: Option<Policy>,
     ) -> Vec<Pattern> {
-        let policies = &mut self.vhosts[vhost].policies;
-        let patterns =
-            policies.remove(spec).iter().chain(&new).map(|it| it.pattern.clone()).collect();
+        let Vhost { policies, version, .. } = &mut self.vhosts[vhost];
+        let old = policies.remove(spec);
+        let old = old.iter().filter(|old| new.as_ref().is_none_or(|new| !new.has_pattern_of(old)));
+        let patterns = old.map(|it| &**it).chain(&new).map(|it| it.pattern.clone()).collect();
         new.into_iter().for_each(|new| policies.insert(new));
-        self.reconfigure_exchanges(vhost);
+        *version += 1;
         patterns
     }
 

@@ -18,10 +18,6 @@ impl<K: Ord + Copy, V: Ord + Copy> Pairs<K, V> {
         self.0.remove(&(key, Some(value)));
     }
 
-    pub fn first(&self, key: K) -> Option<V> {
-        self.all(key).next()
-    }
-
     pub fn all(&self, key: K) -> impl Iterator<Item = V> {
         self.0.range((key, None)..).take_while(move |pair| pair.0 == key).filter_map(|pair| pair.1)
     }

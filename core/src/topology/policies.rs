@@ -1,5 +1,6 @@
 //! Policies: arguments that operators lay over the queues and exchanges whose names match.
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -25,7 +26,7 @@ pub(super) enum Target {
     Queue(QueueType),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct Policy {
     spec: PolicySpec,
     pub pattern: Pattern,
@@ -62,7 +63,7 @@ impl Policy {
     /// A queue skips a policy that has a key which its type lacks, so that the next one applies.
     fn applies_to(&self, target: Target, name: &str, rules: Rules) -> bool {
         let (apply_to, definition) = (&*self.spec.apply_to, self.spec.definition.view());
-        let fits = match target {
+        let fits = || match target {
             Target::Exchange => matches!(apply_to, "all" | "exchanges"),
             Target::Queue(_) if !rules.tells_queue_types_apart() => {
                 is_aimed_at(apply_to, QueueType::Classic)
@@ -74,7 +75,7 @@ impl Policy {
                         || !policy_keys::is_foreign(definition, kind))
             }
         };
-        fits && self.pattern.matches(name.as_bytes())
+        self.pattern.matches(name.as_bytes()) && fits()
     }
 
     /// Refuses a name for which the pattern takes too many steps to tell whether it matches.
@@ -88,14 +89,19 @@ impl Policy {
         pattern.try_matches(name.as_bytes()).map(drop).map_err(refuse)
     }
 
+    pub fn has_pattern_of(&self, other: &Self) -> bool {
+        (&self.spec.pattern, self.spec.syntax) == (&other.spec.pattern, other.spec.syntax)
+    }
+
     fn rank(&self) -> (Reverse<i64>, &str) {
         (Reverse(self.spec.priority), &self.spec.name)
     }
 }
 
 /// One vhost's policies, the strongest first.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Policies(Vec<Policy>);
+#[derive(Debug, Default)]
+#[expect(clippy::vec_box, reason = "an insertion moves those behind it")]
+pub(super) struct Policies(Vec<Box<Policy>>);
 
 impl Policies {
     pub fn check_room(&self) -> Result<(), String> {
@@ -105,15 +111,15 @@ impl Policies {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Policy> {
-        self.0.iter()
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Policy> {
+        self.0.iter().map(|it| &**it)
     }
 
     pub fn insert(&mut self, policy: Policy) {
-        self.0.insert(self.0.partition_point(|it| it.rank() < policy.rank()), policy);
+        self.0.insert(self.0.partition_point(|it| it.rank() < policy.rank()), Box::new(policy));
     }
 
-    pub fn remove(&mut self, spec: &PolicySpec) -> Option<Policy> {
+    pub fn remove(&mut self, spec: &PolicySpec) -> Option<Box<Policy>> {
         self.0
             .extract_if(.., |it| {
                 (&it.spec.name, it.spec.is_operator) == (&spec.name, spec.is_operator)

@@ -12,7 +12,7 @@ use crate::access::Principal;
 use crate::exception::{Exception, ReplyCode, Result, raise};
 use crate::hash;
 use crate::host::ConnectionId;
-use crate::ids::{QueueId, VhostId};
+use crate::ids::{Destination, QueueId, VhostId};
 use crate::queue::Features;
 
 impl Topology {
@@ -40,8 +40,29 @@ impl Topology {
         ids
     }
 
-    pub fn first_exclusive_queue(&self, owner: ConnectionId) -> Option<QueueId> {
-        self.exclusive_queues.first(owner)
+    /// The exchanges and queues of a vhost that clients can name.
+    pub fn named_in(&self, vhost: VhostId) -> impl Iterator<Item = Destination> {
+        let exchanges = self.exchanges.iter().filter(move |(_, it)| it.vhost == vhost);
+        let has_replies = self.vhosts[vhost].reply_queues > 0;
+        let queues = self.queues.iter().filter(move |(_, it)| {
+            it.vhost == vhost
+                && !it.is_delay_queue
+                && !(has_replies && it.definition.is_reply_queue())
+        });
+        let exchanges = exchanges.map(|(id, _)| Destination::Exchange(id));
+        exchanges.chain(queues.map(|(id, _)| Destination::Queue(id)))
+    }
+
+    pub fn queue_ids(&self) -> impl Iterator<Item = QueueId> {
+        self.queues.keys()
+    }
+
+    pub fn is_in_deleted_vhost(&self, id: QueueId) -> bool {
+        self.queues.get(id).is_some_and(|it| self.vhosts[it.vhost].is_deleted)
+    }
+
+    pub fn exclusive_queues(&self, owner: ConnectionId) -> impl Iterator<Item = QueueId> {
+        self.exclusive_queues.all(owner)
     }
 
     pub fn queue_resource(&self, id: QueueId) -> Resource<'_> {

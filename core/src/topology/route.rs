@@ -16,6 +16,7 @@ use crate::trace::Trace;
 pub(crate) struct Route {
     pub queues: Vec<QueueId>,
     pending: Vec<Destination>,
+    is_trial: bool,
 }
 
 impl Route {
@@ -58,6 +59,19 @@ impl Route {
         self.follow(topology, vhost, exchange.is_empty(), message, trace);
     }
 
+    /// As [`find_from`](Self::find_from), only to see where a message would go. No exchange counts it.
+    pub fn try_from(
+        &mut self,
+        exchange: &[u8],
+        topology: &mut Topology,
+        vhost: VhostId,
+        message: Message,
+    ) {
+        self.is_trial = true;
+        self.find_from(exchange, topology, vhost, message, &Trace::new(false));
+        self.is_trial = false;
+    }
+
     #[inline]
     fn clear(&mut self) {
         self.queues.clear();
@@ -84,6 +98,7 @@ impl Route {
                         if first.is_none() || (first != Some(id) && later.insert(id)) =>
                     {
                         first.get_or_insert(id);
+                        topology.exchanges[id].published += u64::from(!self.is_trial);
                         by_name |= pass_exchange(topology, id, message, &mut self.pending, trace);
                     }
                     Destination::Exchange(_) => Mark::ExchangeCycle.hit(),
@@ -124,7 +139,6 @@ fn pass_exchange(
     trace: &Trace,
 ) -> bool {
     let exchange = &mut topology.exchanges[id];
-    exchange.published += 1;
     if let Some(queue) = exchange.delay_queue.filter(|_| message.delay_ms() > 0) {
         found.push(Destination::Queue(queue));
         return false;
@@ -136,7 +150,8 @@ fn pass_exchange(
 }
 
 /// Appends an exchange's alternate, if it has one. Says whether that is the default exchange.
-fn follow_alternate(topology: &Topology, id: ExchangeId, found: &mut Vec<Destination>) -> bool {
+fn follow_alternate(topology: &mut Topology, id: ExchangeId, found: &mut Vec<Destination>) -> bool {
+    topology.update_alternate(id);
     let exchange = &topology.exchanges[id];
     let Some(alternate) = exchange.alternate.as_deref() else { return false };
     Mark::AlternateExchangeUsed.hit();

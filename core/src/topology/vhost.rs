@@ -26,6 +26,10 @@ pub(crate) struct Vhost {
     /// How many of `queues` are behind direct reply-to.
     pub(super) reply_queues: usize,
     pub(super) policies: Policies,
+    /// Counts the changes of its policies and rules.
+    pub(super) version: u64,
+    /// It has lost its name, and is being emptied.
+    pub(super) is_deleted: bool,
 }
 
 impl Vhost {
@@ -37,7 +41,13 @@ impl Vhost {
             queues: HashMap::with_hasher(seed.clone()),
             reply_queues: 0,
             policies: Policies::default(),
+            version: 0,
+            is_deleted: false,
         }
+    }
+
+    pub fn policy_count(&self) -> usize {
+        self.policies.iter().len()
     }
 
     /// With the default exchange.

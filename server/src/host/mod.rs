@@ -23,12 +23,13 @@ mod storage;
 mod stream;
 mod tcp_state;
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use leveret_core::manage::Request;
-use leveret_core::{Action, Config, ConnectionId, Event, Failure, Input};
+use leveret_core::{Action, Config, ConnectionId, DiskReply, Event, Failure, Input, RequestId};
 use mio::net::TcpStream;
 use mio::{Events, Poll, Token, Waker};
 use tracing::{info, warn};
@@ -60,8 +61,8 @@ const READ_BYTES: usize = 128 * 1024;
 const READ_BYTES_PER_WRITE: usize = 1024;
 const EVENTS_PER_TURN: usize = 1024;
 const ACCEPTS_PER_TURN: usize = 64;
-/// A management request may visit every queue, and many can come at once.
-const REQUESTS_MS_PER_TURN: u64 = 2;
+/// For management requests, and again for the disk's replies. Thousands of either can come at once.
+const MS_PER_TURN: u64 = 2;
 
 // Every other token is the id of a connection.
 const WAKER: Token = Token(usize::MAX);
@@ -112,6 +113,8 @@ pub(crate) struct Host {
     sockets: Sockets,
     stopper: Stopper,
     storage: Option<Storage>,
+    /// Those that an earlier turn had no time for.
+    disk_replies: VecDeque<(RequestId, DiskReply)>,
     requests: RequestQueue,
     host_stats: Arc<HostStats>,
     phase: Phase,
@@ -139,6 +142,7 @@ impl Host {
             requests: RequestQueue::new(waker),
             phase: if storage.is_some() { Phase::Recovering } else { Phase::Recovered },
             storage: storage.transpose()?,
+            disk_replies: VecDeque::new(),
             poll,
             failure: None,
         })
@@ -202,7 +206,7 @@ impl Host {
     /// How long the loop may sleep. mio reports readiness once, so the loop does not sleep while a
     /// ready socket has work left.
     fn timeout(&self) -> Option<Duration> {
-        if self.sockets.ready(0).is_some() {
+        if self.sockets.ready(0).is_some() || !self.disk_replies.is_empty() {
             return Some(Duration::ZERO);
         }
         let accept_ms = self.acceptor.deadline().filter(|_| self.phase == Phase::Serving);
@@ -274,7 +278,7 @@ impl Host {
         while let Some(request) = self.requests.take() {
             let start_ms = *first_ms.get_or_insert_with(|| self.clock.monotonic_ms());
             self.handle(request);
-            if self.clock.monotonic_ms() - start_ms >= REQUESTS_MS_PER_TURN {
+            if self.clock.monotonic_ms() - start_ms >= MS_PER_TURN {
                 return self.requests.wake();
             }
         }
@@ -283,8 +287,14 @@ impl Host {
     /// Takes only the replies that are there already, since each may lead to another.
     fn take_disk_replies(&mut self) {
         let Some(storage) = &self.storage else { return };
-        for (id, reply) in storage.replies.try_iter().collect::<Vec<_>>() {
+        self.disk_replies.extend(storage.replies.try_iter());
+        let mut first_ms = None;
+        while let Some((id, reply)) = self.disk_replies.pop_front() {
+            let start_ms = *first_ms.get_or_insert_with(|| self.clock.monotonic_ms());
             self.handle(Input::Disk { id, reply });
+            if self.clock.monotonic_ms() - start_ms >= MS_PER_TURN {
+                return;
+            }
         }
     }
 

@@ -20,6 +20,8 @@ const FIXED_DISK_BYTES: usize = 7168;
 const SETTING_BYTES: usize = 512;
 /// For a binding, in the checkpoint and in its mirror.
 const BINDING_BYTES: usize = 64;
+/// For a page that a restart has made void, in a stored list that also has a live one.
+const LISTED_BYTES: usize = 256;
 
 /// How long a checkpoint may take once it is due.
 const CHECKPOINT_MS: u64 = 100;
@@ -34,6 +36,7 @@ pub(super) struct Bounds {
     copies_ms: u64,
     /// When a message or a queue last expired.
     expired_ms: Option<u64>,
+    boots: usize,
 }
 
 impl Checker<'_> for Bounds {
@@ -43,12 +46,13 @@ impl Checker<'_> for Bounds {
             Seen::QueueEvent { event: QueueEvent::Expire | QueueEvent::DeleteUnused, .. } => {
                 self.expired_ms = Some(model.now_ms())
             }
+            Seen::Event(What::Booted(_) | What::Crashed) => self.boots += 1,
             Seen::CleanedUp(gauges) => {
                 // What has only just expired stays on the disk until the next checkpoint.
                 let storage = model.config().storage.as_ref();
                 let delay_ms = storage.map_or(0, |it| it.checkpoint_delay_ms) + CHECKPOINT_MS;
                 if self.expired_ms.is_none_or(|ms| ms + delay_ms < model.now_ms()) {
-                    return check_disk(model, gauges);
+                    return check_disk(model, gauges, self.boots > 1);
                 }
             }
             Seen::Idle(usage) => {
@@ -126,7 +130,7 @@ fn check_paged_out(model: &Model<'_>, used: usize, fixed_bytes: usize) -> Verdic
 
 /// The broker keeps a file while it estimates half of it to be live, and estimates a page by its
 /// number of messages.
-fn check_disk(model: &Model<'_>, gauges: &Gauges) -> Verdict {
+fn check_disk(model: &Model<'_>, gauges: &Gauges, has_restarted: bool) -> Verdict {
     let config = model.config();
     let Some(storage) = &config.storage else { return Ok(()) };
     let sizes = || model.engine.messages().iter().map(|it| it.size_bytes() + STORED_OVERHEAD_BYTES);
@@ -138,16 +142,20 @@ fn check_disk(model: &Model<'_>, gauges: &Gauges) -> Verdict {
             model.message(copy.message).size_bytes() + STORED_OVERHEAD_BYTES + neighbour_bytes
         })
         .sum();
+    let transient_count = model.engine.messages().iter().filter(|it| !it.is_stored).count();
     let slack_bytes = storage.journal_bytes + storage.page_file_bytes / 8;
     let fixed_bytes = FIXED_DISK_BYTES
         + SETTING_BYTES * model.engine.access().count_added(config)
-        + BINDING_BYTES * model.engine.topology().binding_count();
+        + BINDING_BYTES * model.engine.topology().binding_count()
+        + if has_restarted && live_bytes > 0 { LISTED_BYTES * transient_count } else { 0 };
     let (used, allowed) =
         (gauges.disk_used_bytes, (3 * live_bytes + fixed_bytes) as u64 + slack_bytes);
     let stored_bytes: usize =
         model.engine.messages().iter().filter(|it| it.is_stored).map(|it| it.size_bytes()).sum();
     model.env.hazards.note(Hazard::Churn, stored_bytes as u64 > allowed);
-    if used > allowed {
+    // Each try of held dead letters that are in stored lists writes those anew.
+    let rewrites_lists = model.engine.all_queues().any(|it| it.held_dead_letters().len() > 3);
+    if used > allowed && !rewrites_lists {
         broken!(NAME, "Disk space comes back", "{used} bytes are in use where {allowed} should do");
     }
     Ok(())

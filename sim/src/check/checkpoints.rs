@@ -23,6 +23,8 @@ struct Journal {
     bytes: u64,
     /// The size of the checkpoint that it follows, which may reach the disk after it.
     checkpoint_bytes: Option<u64>,
+    /// That of the checkpoint before, which the broker goes by until its snapshot is complete.
+    earlier_checkpoint_bytes: u64,
     /// Who published how much, and the journal's size then. They are judged once the checkpoint's
     /// size is known.
     admitted: Vec<(Conn, usize, u64)>,
@@ -53,6 +55,7 @@ impl Journal {
         else {
             return Ok(());
         };
+        let checkpoint_bytes = checkpoint_bytes.max(self.earlier_checkpoint_bytes);
         let limit = storage.journal_bytes.max(JOURNAL_PER_CHECKPOINT * checkpoint_bytes);
         for (conn, size_bytes, bytes) in self.admitted.drain(..).filter(|it| it.2 > 2 * limit) {
             let excess_bytes = entry(&mut self.excess_bytes, conn);
@@ -74,6 +77,9 @@ impl Checkpoints {
                     file,
                     bytes: 0,
                     checkpoint_bytes: None,
+                    earlier_checkpoint_bytes: (journal.as_ref())
+                        .and_then(|it| it.checkpoint_bytes)
+                        .unwrap_or(0),
                     admitted: Vec::new(),
                     excess_bytes: Vec::new(),
                 });

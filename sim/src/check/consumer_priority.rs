@@ -31,8 +31,10 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
 /// The model does not follow the limits on output and memory, so those must be out of reach.
 pub(super) fn has_room(model: &Model<'_>, id: ConsumerId) -> bool {
     let (consumer, recording) = (model.consumer(id), model.recording());
-    let output = &recording.streams[model.channel(consumer.channel).conn].output;
-    output.len() < recording.config.output_high_water_bytes
+    let conn = model.channel(consumer.channel).conn;
+    !model.sessions.consumers().is_cleaning_up(conn)
+        && !model.connection(conn).has_hung_up
+        && recording.streams[conn].output.len() < recording.config.output_high_water_bytes
         && !model.env.has_reachable_memory_limit()
         && model.sessions.consumers().full_prefetch(id).is_none()
 }

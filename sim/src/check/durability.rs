@@ -54,6 +54,8 @@ pub(super) struct Durability<'a> {
     /// For each channel, how many publishes are confirmed.
     confirmed: Vec<usize>,
     last_confirmed: Option<MessageId>,
+    /// The channel whose commit goes on in slices.
+    committing: Option<(Conn, u16)>,
     is_ready: bool,
 }
 
@@ -66,6 +68,18 @@ impl<'a> Checker<'a> for Durability<'a> {
                     .entry((request.conn, channel))
                     .or_default()
                     .push_back(model.snapshot());
+                if model.env.hints.is_commit_sliced {
+                    self.committing = Some((request.conn, channel));
+                }
+            }
+            // The batches that were cut meanwhile do not have it.
+            Seen::Event(What::CommitEnded) => {
+                let awaiting =
+                    self.committing.take().and_then(|it| self.awaiting_output.get_mut(&it));
+                awaiting
+                    .and_then(VecDeque::back_mut)
+                    .into_iter()
+                    .for_each(|it| *it = model.snapshot());
             }
             Seen::AdminAnswer { promised: Some(snapshot), answer: Ok(_), .. } => {
                 self.promise(Promise::Management, snapshot.clone())

@@ -48,5 +48,6 @@ impl Fairness {
         let conn = model.channel(model.consumer(id).channel).conn;
         (self.limited.get_or_init(|| steps.map(|step| step.client).collect()))
             .contains(&model.recording().streams[conn].client)
+            || model.sessions.consumers().has_cleaned_up(conn)
     }
 }

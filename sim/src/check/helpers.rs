@@ -60,5 +60,7 @@ pub(super) fn is_answer(method: &Method<'_>) -> bool {
 
 /// Whether a client is blocked for lack of memory or disk, as opposed to by chaos.
 pub(super) fn is_for_shortage(blocked: &ConnectionBlocked<'_>) -> bool {
-    [Shortage::Memory, Shortage::Disk].iter().any(|it| it.to_string() == blocked.reason)
+    [Shortage::Memory, Shortage::Disk, Shortage::SlowDisk]
+        .iter()
+        .any(|it| it.to_string() == blocked.reason)
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use leveret_core::manage::{Answer, Refusal};
 use leveret_core::wire::{BasicDeliver, BasicGetOk, Method};
-use leveret_core::{Event, StartMode};
+use leveret_core::{Event, QueueEvent, StartMode};
 
 use super::cursor::OutputCursor;
 use super::{Checker, Delivery, Seen, checkers};
@@ -57,6 +57,7 @@ fn hints<'h>(later: impl Iterator<Item = &'h What>) -> Hints {
                 hints.choices.push((**choice).clone());
                 continue;
             }
+            What::CommitBegun => hints.is_commit_sliced = true,
             What::Log(event) => match **event {
                 Event::ChannelClosed { at_memory_limit, .. } => {
                     hints.is_at_memory_limit = at_memory_limit;
@@ -150,6 +151,7 @@ impl<'h, 'a> Judge<'h, 'a> {
             What::WallJumped(offset_ms) => {
                 env.clocks.step_wall_clock(offset_ms, env.is_shutting_down)
             }
+            What::CleanedUp(conn, count) => sessions.clean_up(conn, count, engine, env),
             What::ClockAdvanced(ms) => self.model.advance_clock(ms),
             What::Log(ref event) => return self.follow_log(event),
             What::Output(conn, end) => return self.show_output(conn, end),
@@ -189,6 +191,9 @@ impl<'h, 'a> Judge<'h, 'a> {
 
     /// Follows the process and its disk, even once the model has stopped following.
     fn follow_process(&mut self, what: &'h What) -> Verdict {
+        if matches!(what, What::CommitEnded) {
+            self.model.engine.release_records();
+        }
         self.show(Seen::Event(what))?;
         let (process, Model { journal, engine, env, .. }) = (&mut self.process, &mut self.model);
         match what {
@@ -255,6 +260,15 @@ impl<'h, 'a> Judge<'h, 'a> {
             true => topology.find_delay_queue(vhost, queue),
             false => topology.find_queue(vhost, queue),
         };
+        if *event == QueueEvent::DeleteExclusive {
+            // After a crash by chaos, the model has ended the connection already.
+            let Model { sessions, engine, .. } = &mut self.model;
+            if found.is_some_and(|id| !sessions.delete_exclusive_queue(id, engine)) {
+                let promise = "An exclusive queue lasts as long as its connection";
+                broken!("isolation", promise, "{queue:?} did not");
+            }
+            return Ok(());
+        }
         let Some(id) = found else {
             broken!("leaks", "A deleted queue does nothing", "{queue:?} did this: {event:?}");
         };
@@ -371,6 +385,7 @@ impl<'h, 'a> Judge<'h, 'a> {
         self.show(Seen::Frame(conn))?;
         let (cursor, Model { sessions, engine, env, .. }) = (&self.cursors[conn], &mut self.model);
         let content = sessions.connection(conn).next_content();
+        let before_commit = env.hints.is_commit_sliced.then(|| engine.versions());
         let request =
             sessions.take_frame(conn, &|channel| cursor.peek_answer(channel), engine, env);
         let fault_point = sessions.take_fault_point(conn);
@@ -382,7 +397,9 @@ impl<'h, 'a> Judge<'h, 'a> {
         }
         self.show_hash_choices()?;
         fault_point.map_or(Ok(()), |point| self.show(Seen::FaultPoint(&point)))?;
-        self.answer(&request)
+        self.answer(&request)?;
+        before_commit.into_iter().for_each(|before| self.model.engine.hold_records(before));
+        Ok(())
     }
 
     /// Pairs a request with the broker's next answer on its channel.

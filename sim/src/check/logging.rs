@@ -51,7 +51,10 @@ fn is_routine(event: &Event) -> bool {
         Event::ConnectionClosed { reason, .. } => *reason == CloseReason::Requested,
         _ => matches!(
             event,
-            Event::ConnectionOpened { .. } | Event::Recovered { .. } | Event::Unblocked
+            Event::ConnectionOpened { .. }
+                | Event::Recovered { .. }
+                | Event::Unblocked
+                | Event::DiskAnswers { .. }
         ),
     }
 }

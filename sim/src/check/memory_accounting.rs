@@ -5,7 +5,8 @@ use crate::model::{Model, Phase, Queue};
 use crate::recording::What;
 use crate::violation::{Verdict, broken};
 
-/// A message under this size, and under half a page, is copied to each queue and socket.
+/// A message under this size is copied to each socket, and to each queue if all its copies stay under a
+/// quarter of a page.
 const COPIED_BYTES: usize = 512;
 /// What a record adds to a message's name, key, properties and body, at most.
 const RECORD_OVERHEAD_BYTES: usize = 32;
@@ -18,6 +19,7 @@ pub(super) struct MemoryAccounting {
     /// How many messages have been looked at, and the size of the largest.
     messages: usize,
     largest_bytes: usize,
+    most_queues: usize,
 }
 
 impl Checker<'_> for MemoryAccounting {
@@ -51,7 +53,9 @@ impl MemoryAccounting {
             fresh.iter().map(|it| it.size_bytes()).fold(self.largest_bytes, usize::max);
         let resident =
             model.engine.all_queues().filter(|_| config.storage.is_none()).map(Queue::ready_bytes);
-        if self.largest_bytes + RECORD_OVERHEAD_BYTES < COPIED_BYTES.min(config.page_bytes / 2) {
+        let record_bytes = self.largest_bytes + RECORD_OVERHEAD_BYTES;
+        self.most_queues = self.most_queues.max(model.engine.all_queues().count());
+        if record_bytes < COPIED_BYTES.min(config.page_bytes / 4 / self.most_queues.max(1)) {
             resident.sum::<usize>() + self.unwritten_bytes
         } else {
             resident.max().unwrap_or(0)

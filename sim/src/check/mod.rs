@@ -52,6 +52,7 @@ mod retries;
 mod routing;
 mod salvage;
 mod seen;
+mod slow_disk;
 #[cfg(test)]
 mod storage_tests;
 mod syncs;
@@ -100,6 +101,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(timeouts::Timeouts::default()),
         Box::new(blocking::Blocking::default()),
         Box::new(disk_space::DiskSpace::default()),
+        Box::new(slow_disk::SlowDisk::default()),
         Box::new(disk_backlog::DiskBacklog::default()),
         Box::new(checkpoints::Checkpoints::default()),
         Box::new(eviction::Eviction::default()),

@@ -155,7 +155,9 @@ fn fill_overview(expected: &mut Overview, actual: &Overview) {
     expected.memory_bytes = actual.memory_bytes;
     expected.disk_free_bytes =
         expected.disk_free_limit_bytes.map(|_| actual.disk_free_bytes.unwrap_or(0));
-    expected.shortage = expected.shortage.or(match expected.disk_free_bytes {
+    // `slow_disk` judges this one.
+    let slow = actual.shortage.filter(|&it| it == Shortage::SlowDisk);
+    expected.shortage = slow.or(expected.shortage).or(match expected.disk_free_bytes {
         Some(_) => actual.shortage.filter(|&it| it == Shortage::Disk),
         None => (actual.memory_bytes > expected.memory_limit_bytes).then_some(Shortage::Memory),
     });

@@ -386,3 +386,11 @@ fn backpressure_catches_a_client_that_is_read_despite_unread_replies() {
         "backpressure: The broker stops reading from a client with too many unread replies"
     );
 }
+
+#[test]
+fn slow_disk_catches_a_missing_alarm() {
+    let steps = format!("{QUEUE}; disk-hang ms=20000; {PUBLISH}; wait ms=25000");
+    assert_caught(&steps, "slow-disk: A slow disk is an alarm", |h| {
+        h.drop_events(|it| matches!(it, What::Log(it) if matches!(**it, Event::DiskSlow { .. })));
+    });
+}

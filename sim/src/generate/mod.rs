@@ -14,6 +14,7 @@ mod invalid;
 mod messages;
 mod operators;
 mod plan;
+mod slices;
 mod storage;
 mod topology;
 mod traffic;
@@ -57,6 +58,7 @@ const MOVES: &[(Move, usize, bool)] = &[
     (faults::cut_connection, 1, false),
     (faults::clock, 2, false),
     (faults::blunder, 1, false),
+    (slices::fan_out, 1, false),
     (storage::flood, 1, false),
     (storage::leave_unfinished, 1, false),
 ];
@@ -86,6 +88,7 @@ const EXTENSION_MOVES: &[(Move, usize, bool)] = &[
 const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
     (operators::permit, 4, false),
     (operators::disconnect, 1, false),
+    (slices::delete_busy_vhost, 1, false),
     (operators::set_policy, 4, false),
     (operators::handle_messages, 6, true),
     (operators::limit, 2, false),
@@ -175,8 +178,7 @@ fn draw_settings(g: &mut Generator<'_>) -> Settings {
         record: dice.one_in(16),
         ..Settings::default()
     };
-    // The core's dry run of an import does not count bindings and delay queues against these
-    // limits.
+    // The model does not count what an import adds against these limits.
     if !g.has_operators && dice.one_in(12) {
         settings.max_queues = dice.maybe(2, &[1, 2, 4]);
         settings.max_exchanges = dice.maybe(2, &[11, 12]);

@@ -83,6 +83,11 @@ pub(super) fn restart(g: &mut Generator<'_>) {
 }
 
 pub(super) fn latency(g: &mut Generator<'_>) {
+    if g.dice.one_in(8) {
+        let ms = g.dice.pick(&[9_000, 12_000, 20_000]);
+        g.add_for_anyone(DiskHang { ms });
+        return flood(g);
+    }
     let ms = g.dice.pick(&[0, 1, 3, 3, 20]);
     g.add_for_anyone(DiskLatency { ms });
 }

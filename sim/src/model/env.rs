@@ -23,6 +23,8 @@ pub(crate) struct Hints {
     pub fault: Option<LoggedFault>,
     /// The core refuses the current frame because of the memory limit.
     pub is_at_memory_limit: bool,
+    /// The current frame is a commit that goes on in slices.
+    pub is_commit_sliced: bool,
 }
 
 impl Hints {

@@ -108,6 +108,7 @@ impl Observer {
                 let error = DiskFailure::of(reply);
                 let request = self.at_disk.remove(&id)?;
                 What::Disk(Box::new(DiskOperation {
+                    waited_ms: 0,
                     request,
                     error,
                     is_wrong: false,

@@ -177,6 +177,7 @@ impl Timeline<'_, '_> {
                     QueueEvent::Republish if it.is_delay_queue => "releases a delayed message",
                     QueueEvent::Republish => "routes a dead letter",
                     QueueEvent::RepublishHeld(_) => "tries a held dead letter again",
+                    QueueEvent::DeleteExclusive => "has lost its connection, and is deleted",
                     QueueEvent::DeleteUnused => "has gone unused, and is deleted",
                 };
                 self.push(Kind::Note, None, format!("{:?} {words}", it.queue));

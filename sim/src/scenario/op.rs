@@ -213,6 +213,7 @@ ops! {
     /// The same with a power cut. `luck` seeds the choice of which unsynced writes survive.
     World Fault "crash" Crash { after: u16, from_rename: bool, luck: u8, then: Inspection }
     World Fault "disk-latency" DiskLatency { ms: u16 }
+    World Fault "disk-hang" DiskHang { ms: u16 }
     /// Another program takes all the space but `free` bytes, or gives it back.
     World Fault "disk-space" DiskSpace { free: Option<u32> }
     /// Once the disk has done `after` more requests, the next fails.

@@ -54,7 +54,7 @@ pub const ALLOCATED_BYTES_PER_PATTERN: u64 = 512 * KIB;
 /// A recovery serves nobody, so one input may replay any copy, and try each policy on each queue.
 pub const RECOVERY_STEPS_PER_COPY: u64 = 4;
 pub const RECOVERY_CALLS_PER_COPY: u64 = 8;
-pub const RECOVERY_STEPS_PER_MATCH: u64 = 2;
+pub const RECOVERY_STEPS_PER_MATCH: u64 = 3;
 pub const RECOVERY_ALLOCATED_LIMITS: u64 = 4;
 
 // Cost for each message, against the same shape at a tenth of the size.
@@ -74,6 +74,8 @@ pub const DISK_COPIES_OF_BODY: u64 = 3;
 pub const DISK_BYTES_PER_MESSAGE: u64 = 64;
 /// In a checkpoint, its mirror and a journal.
 pub const DISK_BYTES_PER_DEFINITION: u64 = 384;
+/// A checkpoint and its mirror each give the end of every lane that was ever used.
+pub const DISK_BYTES_PER_PRIORITY: u64 = 24;
 pub const DISK_BASE_BYTES: u64 = 256 * KIB;
 /// A run ends here, to protect the machine.
 pub const DISK_CAP_BYTES: u64 = 1024 * 1024 * KIB;

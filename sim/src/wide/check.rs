@@ -37,7 +37,10 @@ impl Growth {
 }
 
 fn definitions_on_disk_bytes(world: &mut World) -> u64 {
-    DISK_BASE_BYTES + world.workload().definitions() * DISK_BYTES_PER_DEFINITION
+    let workload = world.workload();
+    DISK_BASE_BYTES
+        + workload.definitions() * DISK_BYTES_PER_DEFINITION
+        + workload.priorities * DISK_BYTES_PER_PRIORITY
 }
 
 /// For queues that are empty. The journal may keep its usual size.

@@ -54,6 +54,8 @@ impl DiskOutcome {
 #[derive(Debug)]
 pub(super) struct Disk {
     pub latency_ms: u16,
+    /// How much longer the next request takes.
+    pub hang_ms: u16,
     files: Vec<File>,
     names: BTreeMap<FileName, Inode>,
     durable_names: BTreeMap<FileName, Inode>,
@@ -80,6 +82,7 @@ impl Disk {
     pub fn new(seed: u32) -> Self {
         Self {
             latency_ms: 0,
+            hang_ms: 0,
             files: Vec::new(),
             names: BTreeMap::new(),
             durable_names: BTreeMap::new(),
@@ -190,7 +193,7 @@ impl Disk {
 
     /// Ends every fault that is still to come. Damage that is done stays.
     pub fn heal(&mut self) {
-        (self.latency_ms, self.capacity_bytes) = (0, PLENTY_BYTES);
+        (self.latency_ms, self.hang_ms, self.capacity_bytes) = (0, 0, PLENTY_BYTES);
         self.errors.clear();
         self.bad_writes.clear();
         self.bad_mirror_writes.clear();
@@ -245,6 +248,7 @@ impl Disk {
     pub fn delay_ms(&mut self, request: &DiskRequest, now_ms: u64) -> u64 {
         let slowness = if self.rng.random_ratio(1, 8) { 10 } else { 1 };
         let due_ms = now_ms + self.rng.random_range(0..=u64::from(self.latency_ms)) * slowness;
+        let due_ms = due_ms + u64::from(std::mem::take(&mut self.hang_ms));
         let Some(file) = request.file() else { return due_ms - now_ms };
         let busy_until_ms = self.busy_until_ms.entry(file).or_default();
         *busy_until_ms = due_ms.max(*busy_until_ms);

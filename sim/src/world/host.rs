@@ -126,7 +126,9 @@ impl<'a> Host<'a> {
         let socket = &mut self.sockets[conn];
         socket.write_scheduled = false;
         let output = &self.recording.streams[conn].output;
-        let range = socket.written..socket.write_end(output.len());
+        // What has been paged out can be written only once it is back.
+        let end = socket.written + self.broker.output(id(conn)).map(<[u8]>::len).sum::<usize>();
+        let range = socket.written..socket.write_end(end.min(output.len()));
         if socket.gone || socket.stalled_until_ms.is_some() || range.is_empty() {
             return Ok(());
         }
@@ -254,7 +256,10 @@ impl<'a> Host<'a> {
 
     pub fn act(&mut self, action: Action) {
         match action {
-            Action::Trace(TraceEvent::Frame(id)) => self.record(What::FrameTaken(conn(id))),
+            Action::Trace(TraceEvent::Frame(id)) => {
+                self.watchdog.note_progress();
+                self.record(What::FrameTaken(conn(id)));
+            }
             Action::Trace(TraceEvent::Delivery(id)) => self.record(What::Delivered(conn(id))),
             Action::Trace(TraceEvent::Unwritten(id, bytes)) => {
                 let (conn, streams) = (conn(id), &mut self.recording.streams);
@@ -270,6 +275,10 @@ impl<'a> Host<'a> {
                 if event != QueueEvent::Poll {
                     self.watchdog.note_progress();
                 }
+                // So many may lie in stored lists, which each round of tries reads and writes anew.
+                if matches!(event, QueueEvent::RepublishHeld(3..)) {
+                    self.watchdog.note_output(0);
+                }
                 self.record(What::Queue(Box::new(QueueTrace {
                     vhost,
                     queue,
@@ -284,9 +293,15 @@ impl<'a> Host<'a> {
             Action::Trace(TraceEvent::RequestEnd) => self.record(What::RequestEnded),
             Action::Trace(TraceEvent::Clock(ms)) => self.record(What::ClockResumed(ms)),
             Action::Trace(TraceEvent::Skip(ms)) => self.record(What::ClockAdvanced(ms)),
+            Action::Trace(TraceEvent::CommitBegin) => self.record(What::CommitBegun),
+            Action::Trace(TraceEvent::CommitEnd) => self.record(What::CommitEnded),
+            Action::Trace(TraceEvent::Cleanup(id, count)) => {
+                self.watchdog.note_progress();
+                self.record(What::CleanedUp(conn(id), count));
+            }
             Action::Trace(TraceEvent::Crash) => self.record(What::Crashed),
             Action::Answer { id, answer } => self.record(What::Answered(id.0 as usize, answer)),
-            Action::Write(id) if self.writing.contains(&conn(id)) => {}
+            Action::Write(id) if self.writing.contains(&conn(id)) => self.schedule_write(conn(id)),
             Action::Write(id) => self.writing.push(conn(id)),
             Action::PauseReading(id) => self.pause(conn(id), true),
             Action::ResumeReading(id) => self.pause(conn(id), false),
@@ -321,7 +336,7 @@ impl<'a> Host<'a> {
         let output = &mut self.recording.streams[conn].output;
         let (known_end, written) = (output.len(), self.sockets[conn].written);
         let mut known = known_end - written;
-        for slice in self.broker.output(id(conn)) {
+        for slice in self.broker.whole_output(id(conn)) {
             output.extend_from_slice(slice.get(known..).unwrap_or_default());
             known = known.saturating_sub(slice.len());
         }

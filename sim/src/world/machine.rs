@@ -43,7 +43,7 @@ pub(super) struct Machine {
     is_recorded: bool,
     starts: u32,
     /// The requests that the disk has not done yet, by a number that no later broker reuses.
-    requests: BTreeMap<u64, (RequestId, DiskRequest)>,
+    requests: BTreeMap<u64, (RequestId, DiskRequest, u64)>,
     last_request: u64,
     /// Until when the broker may wait to repeat a request that has failed.
     retry_ms: Option<u64>,
@@ -144,16 +144,16 @@ impl Machine {
     }
 
     /// Returns the number by which the request is [carried out](Self::carry_out) later.
-    pub fn submit(&mut self, id: RequestId, request: DiskRequest) -> u64 {
+    pub fn submit(&mut self, id: RequestId, request: DiskRequest, now_ms: u64) -> u64 {
         self.last_request += 1;
-        self.requests.insert(self.last_request, (id, request));
+        self.requests.insert(self.last_request, (id, request, now_ms));
         self.last_request
     }
 
     /// `None` if the broker that made the request is dead. The request may also end the process,
     /// and then the broker must not get the reply.
     pub fn carry_out(&mut self, number: u64, now_ms: u64) -> Option<Completion> {
-        let (id, request) = self.requests.remove(&number)?;
+        let (id, request, asked_ms) = self.requests.remove(&number)?;
         if matches!(request, DiskRequest::Rename { .. }) {
             self.deaths.append(&mut self.deaths_after_rename);
         }
@@ -167,7 +167,8 @@ impl Machine {
             Some(DiskFailure::Unreadable) => self.retry_ms = Some(now_ms + REREAD_MS),
             _ => {}
         }
-        let operation = DiskOperation { request, error, is_wrong: done.is_wrong, damaged_messages };
+        let (waited_ms, is_wrong) = (now_ms - asked_ms, done.is_wrong);
+        let operation = DiskOperation { request, error, waited_ms, is_wrong, damaged_messages };
         let mut events = vec![What::Disk(Box::new(operation))];
         if let DiskReply::FreeBytes(bytes) = done.reply {
             events.push(What::FreeSpace(bytes));

@@ -127,6 +127,7 @@ impl World<'_> {
             | Op::Kill(_)
             | Op::Crash(_)
             | Op::DiskLatency(_)
+            | Op::DiskHang(_)
             | Op::DiskSpace(_)
             | Op::DiskError(_)
             | Op::Damage(_)) => {

@@ -49,6 +49,7 @@ impl Host<'_> {
         let disk = &mut self.machine.disk;
         match op {
             Op::DiskLatency(it) => disk.latency_ms = it.ms,
+            Op::DiskHang(it) => disk.hang_ms = it.ms,
             Op::DiskSpace(it) => disk.leave_free(it.free),
             Op::DiskError(it) => disk.plan_error(it),
             Op::Damage(it) => {
@@ -67,7 +68,8 @@ impl Host<'_> {
         match action {
             Action::Disk { id, request } => {
                 let delay_ms = self.machine.disk.delay_ms(&request, self.now_ms());
-                self.scheduler.add(delay_ms, Job::Disk(self.machine.submit(id, request)));
+                self.scheduler
+                    .add(delay_ms, Job::Disk(self.machine.submit(id, request, self.now_ms())));
             }
             Action::Ready => {
                 self.machine.note_ready();
@@ -189,7 +191,7 @@ impl Host<'_> {
             while let Some(action) = self.broker.poll_action() {
                 match action {
                     Action::Disk { id, request } => {
-                        requests.push_back(self.machine.submit(id, request))
+                        requests.push_back(self.machine.submit(id, request, self.now_ms()))
                     }
                     other => self.act(other),
                 }

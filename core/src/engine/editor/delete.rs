@@ -9,16 +9,18 @@ use super::Editor;
 use crate::access::{Principal, Right};
 use crate::engine::records;
 use crate::exception::{Result, raise};
-use crate::host::ConnectionId;
 use crate::host::manage::Discard;
+use crate::host::{ConnectionId, QueueEvent};
 use crate::ids::{ConsumerId, Destination, ExchangeId, QueueId};
 use crate::marks::Mark;
 use crate::routing::Rule;
+use crate::steps;
 use crate::store::Record;
 use crate::topology::not_default;
 
 impl Editor<'_> {
     pub fn unbind(&mut self, source: ExchangeId, destination: Destination, rule: &Rule) {
+        self.missing.add_before_change(destination, self.topology, self.log);
         if !self.topology.unbind(source, destination, rule) {
             return;
         }
@@ -68,6 +70,12 @@ impl Editor<'_> {
     /// Removes exchanges, and then each auto-delete exchange that this leaves without a binding.
     pub(in crate::engine) fn remove_exchanges(&mut self, mut pending: Vec<ExchangeId>) {
         while let Some(id) = pending.pop() {
+            if !self.missing.is_empty() {
+                let bound = self.topology.exchange(id).router.destinations();
+                for destination in bound.chain([Destination::Exchange(id)]) {
+                    self.missing.add_before_change(destination, self.topology, self.log);
+                }
+            }
             let exchange = self.topology.remove_exchange(id);
             if exchange.definition.durable {
                 let (vhost, name) =
@@ -86,6 +94,7 @@ impl Editor<'_> {
 
     /// Deletes a queue, and says how many waiting messages went with it.
     pub fn delete_queue(&mut self, id: QueueId, if_unused: bool, if_empty: bool) -> Result<u64> {
+        self.finish_for(id);
         let (queue, resource) =
             (self.queues.get(id).expect("it exists"), self.topology.queue_resource(id));
         let waiting = queue.waiting_messages();
@@ -98,14 +107,29 @@ impl Editor<'_> {
         Ok(waiting)
     }
 
-    pub fn delete_exclusive_queues(&mut self, owner: ConnectionId) {
-        while let Some(id) = self.topology.first_exclusive_queue(owner) {
-            self.remove_queue(id, Discard::QueueDeleted);
+    /// Deletes one of a connection's exclusive queues, and says whether it had any. `is_late` says that
+    /// the connection ended in an earlier step.
+    pub fn delete_exclusive_queue(&mut self, owner: ConnectionId, is_late: bool) -> bool {
+        let first = self.topology.exclusive_queues(owner).next();
+        let Some(id) = first.filter(|&id| !self.topology.is_in_deleted_vhost(id)) else {
+            return false;
+        };
+        self.finish_for(id);
+        if is_late {
+            self.queues.change_unscheduled(id, self.log, |_, env| {
+                env.trace.emit(|| QueueEvent::DeleteExclusive)
+            });
         }
+        self.remove_queue(id, Discard::QueueDeleted);
+        true
     }
 
     /// Removes a consumer, and an auto-delete queue with its last one. The queue may be gone.
     pub fn remove_consumer(&mut self, id: QueueId, consumer: ConsumerId) {
+        if self.topology.is_in_deleted_vhost(id) {
+            return;
+        }
+        self.finish_for(id);
         let left = self.queues.change(id, self.log, |queue, env| {
             queue.remove_consumer(consumer, env);
             queue.consumer_count()
@@ -117,8 +141,13 @@ impl Editor<'_> {
 
     /// `reason` is what its messages are counted as.
     pub(in crate::engine) fn remove_queue(&mut self, id: QueueId, reason: Discard) {
+        steps::count(1);
+        if self.unfinished.is_locked(id) {
+            self.unfinished.finish_commit(self.queues, self.log);
+        }
+        self.missing.add_before_change(Destination::Queue(id), self.topology, self.log);
         let (entry, is_news) = (self.topology.remove_queue(id), !self.log.is_replaying());
-        self.queues.remove(id, is_news.then_some(reason));
+        self.queues.remove(id, is_news.then_some(reason), self.log);
         let is_visible = !entry.is_delay_queue && !entry.definition.is_reply_queue();
         self.queues.history.churn.deleted += u64::from(is_news && is_visible);
         if let Some(id) = entry.stored_id {

@@ -5,13 +5,16 @@ mod delete;
 mod settings;
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 
 use super::notices::Notices;
 use super::queues::Queues;
 use super::records;
+use super::snapshot::MissingDefinitions;
+use super::unfinished::Unfinished;
 use crate::access::{Principal, Right, Settings};
 use crate::exception::Result;
-use crate::host::manage::LimitKind;
+use crate::host::manage::{Discard, LimitKind, Setting, SettingKey};
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::log::Log;
 use crate::queue::{Features, Queue, QueueType};
@@ -20,6 +23,7 @@ use crate::store::{Record, StoredId};
 use crate::topology::{ExchangeDefinition, QueueDefinition, QueueEntry, Topology};
 use crate::trace::Trace;
 use crate::wire::Value;
+pub(crate) use settings::CompiledSetting;
 
 /// What such a change touches.
 pub(crate) struct Editor<'a> {
@@ -28,10 +32,48 @@ pub(crate) struct Editor<'a> {
     pub(super) queues: &'a mut Queues,
     pub(super) log: &'a mut Log,
     pub(super) notices: &'a mut Notices,
+    pub(super) unfinished: &'a mut Unfinished,
+    pub(super) missing: &'a mut MissingDefinitions,
+    /// Set while what is added may have to be taken back.
+    pub(super) added: &'a mut Option<Vec<Added>>,
     pub(super) trace: &'a Trace,
 }
 
+/// Something that a request has added.
+#[derive(Debug)]
+pub(super) enum Added {
+    /// With the setting that it replaced.
+    Setting(SettingKey, Option<Setting>),
+    Exchange(ExchangeId),
+    Queue(QueueId),
+    Binding(ExchangeId, Destination, Rule),
+}
+
 impl Editor<'_> {
+    fn note_added(&mut self, added: impl FnOnce() -> Added) {
+        if let Some(all) = self.added {
+            all.push(added());
+        }
+    }
+
+    /// Takes back what was added last.
+    pub(super) fn take_back(&mut self, added: Added) {
+        match added {
+            Added::Setting(_, Some(old)) => _ = self.apply_setting(old).expect("it was in force"),
+            Added::Setting(key, None) => _ = self.delete_setting(&key),
+            Added::Exchange(id) => self.remove_exchanges([id].into()),
+            Added::Queue(id) => self.remove_queue(id, Discard::QueueDeleted),
+            // An auto-delete exchange stays, as it would have without the binding.
+            Added::Binding(source, to, rule) => _ = self.topology.unbind(source, to, &rule),
+        }
+    }
+
+    /// Finishes all that concerns a queue, before it is used.
+    #[inline]
+    pub(super) fn finish_for(&mut self, id: QueueId) {
+        self.unfinished.finish_for(&[id], self.topology, self.queues, self.log);
+    }
+
     /// Says whether the exchange is new.
     pub fn declare_exchange(
         &mut self,
@@ -50,6 +92,7 @@ impl Editor<'_> {
             .into_iter()
             .for_each(|it| self.log.append_topology(it));
         self.ensure_delay_queue(id);
+        self.note_added(|| Added::Exchange(id));
         Ok(true)
     }
 
@@ -81,7 +124,7 @@ impl Editor<'_> {
         queue
     }
 
-    /// Declaring a queue counts as using it.
+    /// Declaring a queue counts as using it, so the caller renews its lease.
     pub fn declare_queue(
         &mut self,
         principal: &Principal,
@@ -91,9 +134,7 @@ impl Editor<'_> {
         if self.topology.find_any_queue(principal.vhost, &new.name).is_none() {
             principal.grant.new_queue(&new.name, new.arguments.view())?;
         }
-        let id = self.declare_permitted_queue(principal, new)?;
-        self.queues.change(id, self.log, Queue::renew_lease);
-        Ok(id)
+        self.declare_permitted_queue(principal, new)
     }
 
     /// Makes the queue behind direct reply-to, which needs no permission.
@@ -134,7 +175,9 @@ impl Editor<'_> {
         churn.declared += count;
         churn.created += count;
         let stored_id = self.new_stored_id(new.durable && new.owner.is_none());
-        Ok(self.add_queue(vhost, new, features, stored_id))
+        let id = self.add_queue(vhost, new, features, stored_id);
+        self.note_added(|| Added::Queue(id));
+        Ok(id)
     }
 
     /// The vhost's default type is only for queues that could be of it.
@@ -186,7 +229,11 @@ impl Editor<'_> {
         if !self.log.is_replaying() {
             self.topology.check_room_for_binding(source, destination, rule)?;
         }
+        self.missing.add_before_change(destination, self.topology, self.log);
         let is_new = self.topology.bind(source, destination, rule)?;
+        if is_new {
+            self.note_added(|| Added::Binding(source, destination, rule.clone()));
+        }
         if is_new && let Some(binding) = records::binding(self.topology, source, destination, rule)
         {
             self.log.append_topology(Record::Bind { binding });

@@ -3,21 +3,51 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::Editor;
-use crate::access::encode_setting;
+use super::{Added, Editor};
+use crate::access::{Pattern, check_patterns, encode_setting};
+use crate::engine::budget::spend;
+use crate::engine::unfinished::DeletedVhost;
 use crate::host::Event;
 use crate::host::manage::{Discard, PolicySpec, Setting, SettingKey};
-use crate::ids::VhostId;
+use crate::ids::Destination;
 use crate::rules::Rules;
-use crate::store::Record;
+use crate::store::{HeldRecords, Record};
 use crate::topology::{Policy, check_policy};
+
+/// What removing a queue or an exchange counts for in a budget.
+const REMOVAL_COST: usize = 16;
+
+/// A setting whose regular expressions have been compiled, which is the slow part of checking it.
+#[derive(Debug)]
+pub(crate) struct CompiledSetting {
+    setting: Setting,
+    pub policy: Option<Policy>,
+}
+
+impl CompiledSetting {
+    pub fn new(setting: Setting) -> Result<Self, String> {
+        check_patterns(&setting)?;
+        if let Setting::Policy(spec) = &setting {
+            check_policy(spec)?;
+        }
+        Self::of_stored(setting)
+    }
+
+    /// The checks on requests may have been looser when it was stored.
+    fn of_stored(setting: Setting) -> Result<Self, String> {
+        let policy =
+            if let Setting::Policy(spec) = &setting { Some(Policy::new(spec)?) } else { None };
+        Ok(Self { setting, policy })
+    }
+}
 
 impl Editor<'_> {
     /// Puts those of `settings` that do not exist yet. One that is refused is only logged.
     pub fn install_settings(&mut self, settings: impl IntoIterator<Item = Setting>) {
         for setting in settings {
             if self.settings.get(&setting.key()).is_none()
-                && let Err(cause) = self.put_setting(setting)
+                && let Err(cause) =
+                    CompiledSetting::new(setting).and_then(|it| self.put_setting(it))
             {
                 self.notices.log(Event::SettingIgnored { cause });
             }
@@ -25,38 +55,46 @@ impl Editor<'_> {
     }
 
     /// Puts a setting that a request brings. Says whether it is new.
-    pub fn put_setting(&mut self, setting: Setting) -> Result<bool, String> {
-        self.settings.check(&setting)?;
-        if let Setting::Policy(spec) = &setting {
-            check_policy(spec)?;
-            self.topology
-                .check_room_for_policy(spec, self.settings.get(&setting.key()).is_none())?;
+    pub fn put_setting(&mut self, compiled: CompiledSetting) -> Result<bool, String> {
+        self.settings.check(&compiled.setting)?;
+        if let Setting::Policy(spec) = &compiled.setting
+            && self.settings.get(&compiled.setting.key()).is_none()
+        {
+            self.topology.check_room_for_policy(spec)?;
         }
-        self.apply_setting(setting)
+        self.apply_compiled(compiled)
     }
 
-    /// Puts a setting without the checks on requests, which may have been looser when it was
-    /// stored. Says whether it is new.
+    /// Puts a setting without the checks on requests. Says whether it is new.
     pub(in crate::engine) fn apply_setting(&mut self, setting: Setting) -> Result<bool, String> {
+        self.apply_compiled(CompiledSetting::of_stored(setting)?)
+    }
+
+    fn apply_compiled(
+        &mut self,
+        CompiledSetting { setting, policy }: CompiledSetting,
+    ) -> Result<bool, String> {
         self.settings.check_usable(&setting)?;
+        let key = setting.key();
         match &setting {
             Setting::Vhost(spec) => self.put_vhost(&spec.name, Rules::of(spec.lavinmq_rules)),
             // Only a policy is costly to put again.
-            Setting::Policy(_) if self.settings.get(&setting.key()) == Some(&setting) => {
-                return Ok(false);
-            }
-            Setting::Policy(spec) => self.replace_policy(spec, Some(Policy::new(spec)?)),
+            Setting::Policy(_) if self.settings.get(&key) == Some(&setting) => return Ok(false),
+            Setting::Policy(spec) => self.replace_policy(spec, policy),
             _ => {}
         }
         self.log.append_topology(Record::Setting { fields: encode_setting(&setting).view() });
-        Ok(self.settings.put(setting).is_none())
+        let old = self.settings.put(setting);
+        let is_new = old.is_none();
+        self.note_added(|| Added::Setting(key, old));
+        Ok(is_new)
     }
 
     /// Says whether there was such a setting. A vhost must have no connections left.
     pub fn delete_setting(&mut self, key: &SettingKey) -> bool {
         let Some(setting) = self.settings.remove(key) else { return false };
         match &setting {
-            Setting::Vhost(spec) => self.remove_vhost(&spec.name),
+            Setting::Vhost(spec) => self.delete_vhost(&spec.name),
             Setting::Policy(spec) => self.replace_policy(spec, None),
             _ => {}
         }
@@ -68,45 +106,57 @@ impl Editor<'_> {
         match self.topology.find_vhost(name) {
             None => _ = self.topology.add_vhost(name, rules),
             Some(vhost) if self.topology.set_rules(vhost, rules) => {
-                self.reconfigure_queues(vhost, |_| true)
+                self.unfinished.policies.add(vhost, Pattern::EVERYTHING, self.queues)
             }
             Some(_) => {}
         }
     }
 
-    fn remove_vhost(&mut self, name: &str) {
-        let vhost = self.topology.find_vhost(name).expect("a vhost's setting has a vhost");
-        for id in self.topology.exchanges_in(vhost) {
-            if self.topology.has_exchange(id) {
-                self.remove_exchanges([id].into());
+    /// The vhost loses its name at once, and its contents in slices.
+    fn delete_vhost(&mut self, name: &str) {
+        let id = self.topology.unname_vhost(name);
+        let exchanges = self.topology.exchanges_in(id).into_iter().map(Destination::Exchange);
+        // The queue of a delayed exchange goes with that.
+        let queues = self.topology.queues().filter(|(_, it)| it.vhost == id);
+        let queues = queues.filter(|(_, it)| !it.is_delay_queue || self.log.is_replaying());
+        let contents = exchanges.chain(queues.map(|(id, _)| Destination::Queue(id))).collect();
+        self.unfinished.deleted_vhosts.push(DeletedVhost { id, contents });
+        self.notices.forget_vhost(name);
+        if self.log.is_replaying() {
+            self.empty_deleted_vhosts(&mut { usize::MAX });
+        }
+    }
+
+    /// Removes what is left in deleted vhosts, as far as `budget` goes. The record of the deletion
+    /// stands for all of it.
+    pub(in crate::engine) fn empty_deleted_vhosts(&mut self, budget: &mut usize) {
+        let mut unwanted = HeldRecords::new(&self.queues.memory().meter);
+        self.log.divert(&mut unwanted);
+        while *budget > 0
+            && let Some(vhost) = self.unfinished.deleted_vhosts.last_mut()
+        {
+            spend(budget, REMOVAL_COST);
+            match vhost.contents.pop() {
+                Some(Destination::Queue(id)) if self.topology.has_queue(id) => {
+                    self.remove_queue(id, Discard::QueueDeleted)
+                }
+                Some(Destination::Exchange(id)) if self.topology.has_exchange(id) => {
+                    self.remove_exchanges(Vec::from([id]))
+                }
+                Some(_) => {}
+                None => {
+                    self.topology.remove_vhost(vhost.id);
+                    self.unfinished.deleted_vhosts.pop();
+                }
             }
         }
-        let queues = self.topology.queues().filter(|(_, it)| it.vhost == vhost).map(|(id, _)| id);
-        for id in queues.collect::<Vec<_>>() {
-            self.remove_queue(id, Discard::QueueDeleted);
-        }
-        self.topology.remove_vhost(vhost);
-        self.notices.forget_vhost(name);
+        self.log.divert(&mut unwanted);
     }
 
     fn replace_policy(&mut self, spec: &PolicySpec, new: Option<Policy>) {
         let vhost = self.topology.find_vhost(&spec.vhost).expect("a policy has a vhost");
-        let patterns = self.topology.replace_policy(vhost, spec, new);
-        self.reconfigure_queues(vhost, |name| {
-            patterns.iter().any(|it| it.matches(name.as_bytes()))
-        });
-    }
-
-    /// Brings the queues that a change concerns under the vhost's policies and rules.
-    fn reconfigure_queues(&mut self, id: VhostId, is_concerned: impl Fn(&str) -> bool) {
-        let vhost = self.topology.vhost(id);
-        for id in self.topology.queues_in(id) {
-            let definition = &self.topology.queue(id).definition;
-            if is_concerned(&definition.name) {
-                let own = vhost.own_features(definition).expect("they were checked at declare");
-                let features = vhost.with_policies(definition, own);
-                self.queues.change(id, self.log, |queue, env| queue.reconfigure(features, env));
-            }
+        for pattern in self.topology.replace_policy(vhost, spec, new) {
+            self.unfinished.policies.add(vhost, pattern, self.queues);
         }
     }
 }

@@ -6,28 +6,25 @@
 
 use alloc::vec::Vec;
 
-use super::content::{Builder, Content, Deadline};
+use super::packing::{Builder, Deadline, Packed};
 use crate::blob::Blob;
 use crate::memory::Meter;
 use crate::message::Message;
 use crate::store::{BadRead, Corrected, Var};
 use crate::wire::{DecodeError, Field, Reader};
 
-/// The index of the `len` messages of a page. It is empty for a single message.
-pub(super) fn build(content: &Content, len: usize) -> Vec<u8> {
-    let mut index = Vec::new();
-    if matches!(content, Content::Single(_)) {
-        return index;
-    }
-    index.reserve(len * 8);
+/// The index of the `len` messages of a packed page.
+pub(super) fn build(page: &Blob, len: usize) -> Vec<u8> {
+    let page = Packed::of(page, len).expect("content is checked when it is read");
+    let mut index = Vec::with_capacity(len * 8);
     // Making a hasher looks up the processor's features, and copying one does not.
     let fresh = crc32fast::Hasher::new();
     for at in 0..len {
-        let record = content.get(at, len).map_or(&[][..], Message::record);
+        let record = page.record(at).unwrap_or_default();
         let mut hasher = fresh.clone();
         hasher.update(record);
         Var(record.len() as u64).encode(&mut index);
-        Var(content.deadline(at, len).wrapping_add(1)).encode(&mut index);
+        Var(page.deadline(at).wrapping_add(1)).encode(&mut index);
         hasher.finalize().encode(&mut index);
     }
     index
@@ -72,16 +69,17 @@ fn around_wrong_byte(
     earliest: Deadline,
     meter: &Meter,
 ) -> Option<Builder> {
-    let content = Content::Packed(Blob::new(bytes, meter));
+    let blob = Blob::new(bytes, meter);
+    let page = Packed::of(&blob, len)?;
     let (mut builder, mut end) = (Builder::default(), 0);
     for index in 0..len {
-        let message = content.get(index, len)?;
+        let message = Message::new(page.record(index)?);
         (message.record().is_empty() || message.is_well_formed()).then_some(())?;
         let start = end;
         end += message.record().len();
         match (start..end).contains(&at) {
             true => builder.push(&[], earliest),
-            false => builder.push(message.record(), content.deadline(index, len)),
+            false => builder.push(message.record(), page.deadline(index)),
         }
     }
     Some(builder)

@@ -1,37 +1,18 @@
-//! The state of each message of one page. It stays in memory when the messages leave, and is
-//! enough to settle, requeue and purge them.
+//! The state of each message of one page. It is enough to settle, requeue and purge them, so that
+//! needs no message in memory.
 
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
-use core::ops::{AddAssign, SubAssign};
 
 use crate::marks::Mark;
 use crate::message::Message;
-use crate::store::Var;
-use crate::wire::{Field, Reader};
-
-/// A number of messages, and the size of their bodies.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Tally {
-    pub count: u64,
-    pub bytes: u64,
-}
-
-impl AddAssign for Tally {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        (self.count, self.bytes) = (self.count + other.count, self.bytes + other.bytes);
-    }
-}
-
-impl SubAssign for Tally {
-    #[inline]
-    fn sub_assign(&mut self, other: Self) {
-        (self.count, self.bytes) = (self.count - other.count, self.bytes - other.bytes);
-    }
-}
+use crate::queue::reason::Reason;
+use crate::store::NEVER;
+use crate::tally::{Amount, Tally};
 
 /// What bookkeeping needs to know of a message.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct MessageInfo {
     pub body_bytes: u32,
     pub is_persistent: bool,
@@ -52,47 +33,68 @@ impl MessageInfo {
     fn persistent_tally(self) -> Tally {
         if self.is_persistent { self.tally() } else { Tally::default() }
     }
+
+    pub fn amount(self) -> Amount {
+        Amount { all: self.tally(), persistent: self.persistent_tally() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum State {
     #[default]
     Ready,
-    /// Unacked, in back-off, or waiting to be dead-lettered.
+    /// Unacked, or about to be dead-lettered. Something in memory refers to it.
     Taken,
+    BackOff,
+    /// A dead letter that no queue has taken.
+    Held(Reason),
     Gone,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-struct Slot {
-    state: State,
+pub(super) struct Slot {
+    pub index: u16,
+    pub state: State,
     /// How often the message has come back from a consumer.
-    returns: u16,
+    pub returns: u16,
     /// The message's [`MessageInfo`], known once it has been taken.
-    body_bytes: u32,
-    is_persistent: bool,
+    pub body_bytes: u32,
+    pub is_persistent: bool,
 }
 
 impl Slot {
     #[inline]
-    fn info(self) -> MessageInfo {
+    pub fn info(self) -> MessageInfo {
         MessageInfo { body_bytes: self.body_bytes, is_persistent: self.is_persistent }
     }
 }
 
 #[derive(Debug, Default)]
+struct SetAside {
+    /// When each back-off ends, with the index of its message, in order.
+    back_offs: VecDeque<(u64, u16)>,
+    held: usize,
+}
+
+#[derive(Debug, Default)]
 pub(crate) struct Slots {
     len: usize,
-    /// The first messages. Those behind them are ready, have never been out, and cost nothing.
+    /// The messages before `untouched`, in order. One that is missing here is gone.
     touched: Vec<Slot>,
+    /// The messages from here on are ready, have never been out, and cost nothing.
+    untouched: usize,
     /// The first ready message, or `len` if there is none.
     head: usize,
     ready: Tally,
     taken: usize,
-    /// The persistent messages, ready or taken.
+    set_aside: Option<Box<SetAside>>,
+    /// The persistent messages that are not gone.
     persistent: Tally,
+    /// A message has been added or taken since the slots were made.
+    is_changed: bool,
 }
 
+/// Reading.
 impl Slots {
     #[inline]
     pub fn len(&self) -> usize {
@@ -113,49 +115,73 @@ impl Slots {
         self.persistent
     }
 
-    /// How many messages are ready or taken.
+    pub fn taken_count(&self) -> usize {
+        self.taken
+    }
+
+    #[inline]
+    pub fn back_off_count(&self) -> usize {
+        self.set_aside.as_ref().map_or(0, |it| it.back_offs.len())
+    }
+
+    #[inline]
+    pub fn held_count(&self) -> usize {
+        self.set_aside.as_ref().map_or(0, |it| it.held)
+    }
+
+    /// How many messages are not gone.
     #[inline]
     pub fn live(&self) -> usize {
-        self.ready.count as usize + self.taken
+        self.ready.count as usize + self.taken + self.back_off_count() + self.held_count()
+    }
+
+    pub fn is_changed(&self) -> bool {
+        self.is_changed
+    }
+
+    /// When each back-off ends, with the index of its message, the earliest first.
+    pub fn back_offs(&self) -> impl Iterator<Item = (u64, usize)> {
+        self.set_aside.iter().flat_map(|it| &it.back_offs).map(|&(ms, index)| (ms, index.into()))
+    }
+
+    pub fn back_off_ends_ms(&self) -> u64 {
+        self.back_offs().next().map_or(NEVER, |(ms, _)| ms)
     }
 
     #[inline]
     pub fn state(&self, index: usize) -> State {
-        self.touched.get(index).map_or(State::Ready, |slot| slot.state)
+        match self.slot(index) {
+            Some(slot) => slot.state,
+            None if index < self.untouched => State::Gone,
+            None => State::Ready,
+        }
     }
 
     #[inline]
     pub fn returns(&self, index: usize) -> u16 {
-        self.touched.get(index).map_or(0, |slot| slot.returns)
+        self.slot(index).map_or(0, |slot| slot.returns)
     }
 
-    /// Of a taken message.
+    /// Of a message that is taken or set aside.
     pub fn info(&self, index: usize) -> MessageInfo {
-        self.touched[index].info()
+        self.slot(index).expect("it has been taken").info()
     }
 
-    /// The index and `MessageInfo` of each taken message.
-    pub fn taken(&self) -> impl Iterator<Item = (usize, MessageInfo)> {
-        let slots = self.touched.iter().enumerate();
-        slots.filter(|(_, slot)| slot.state == State::Taken).map(|(at, slot)| (at, slot.info()))
+    /// The messages that are not gone and have been touched, from `index` on.
+    pub(super) fn touched_from(&self, index: usize) -> impl Iterator<Item = Slot> {
+        self.touched[self.place(index)..].iter().copied().filter(|it| it.state != State::Gone)
+    }
+
+    pub(super) fn untouched(&self) -> usize {
+        self.untouched
     }
 
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        self.touched.capacity() * size_of::<Slot>()
-    }
-
-    #[inline]
-    pub fn push(&mut self, info: MessageInfo) {
-        self.len += 1;
-        self.ready += info.tally();
-        self.persistent += info.persistent_tally();
-    }
-
-    /// Adds the place of a message that a restart has lost.
-    pub fn push_gone(&mut self) {
-        self.len += 1;
-        self.set(self.len - 1, State::Gone);
+        let set_aside = self.set_aside.as_ref().map_or(0, |it| {
+            size_of::<SetAside>() + it.back_offs.capacity() * size_of::<(u64, u16)>()
+        });
+        self.touched.capacity() * size_of::<Slot>() + set_aside
     }
 
     /// Whether [`take`](Self::take) is possible. Records from a disk are asked this first.
@@ -167,12 +193,88 @@ impl Slots {
             && fits(self.persistent)
     }
 
+    /// Where the slot of `index` is in `touched`, or would be.
+    #[inline]
+    fn place(&self, index: usize) -> usize {
+        match self.touched.get(index) {
+            Some(slot) if usize::from(slot.index) == index => index,
+            _ if index >= self.untouched => self.touched.len(),
+            _ => self.touched.partition_point(|slot| usize::from(slot.index) < index),
+        }
+    }
+
+    #[inline]
+    fn slot(&self, index: usize) -> Option<&Slot> {
+        self.touched.get(self.place(index)).filter(|slot| usize::from(slot.index) == index)
+    }
+}
+
+/// Changing.
+impl Slots {
+    /// The slots of `len` messages, of which `ready` are ready. `touched` has those before
+    /// `untouched` that are not gone, each with the end of its back-off if it is in one.
+    pub(super) fn restore(
+        len: usize,
+        touched: Vec<(Slot, u64)>,
+        untouched: usize,
+        ready: Amount,
+    ) -> Self {
+        let (persistent, ready) = (ready.persistent, ready.all);
+        let mut slots = Self { len, untouched, ready, persistent, ..Self::default() };
+        slots.touched.reserve_exact(touched.len());
+        for (slot, until_ms) in touched {
+            slots.touched.push(slot);
+            if slot.state != State::Ready {
+                slots.persistent += slot.info().persistent_tally();
+                slots.note_set_aside(slot, until_ms);
+            }
+        }
+        slots.find_head();
+        slots
+    }
+
+    #[inline]
+    pub fn push(&mut self, info: MessageInfo) {
+        self.len += 1;
+        self.ready += info.tally();
+        self.persistent += info.persistent_tally();
+        self.is_changed = true;
+    }
+
+    /// Adds the place of a message that is not there.
+    pub fn push_gone(&mut self) {
+        self.len += 1;
+        self.set(self.len - 1, State::Gone);
+    }
+
+    /// Takes a ready message.
     #[inline]
     pub fn take(&mut self, index: usize, info: MessageInfo) {
         let slot = self.set(index, State::Taken);
         (slot.body_bytes, slot.is_persistent) = (info.body_bytes, info.is_persistent);
         self.ready -= info.tally();
         self.taken += 1;
+        self.is_changed = true;
+    }
+
+    /// Takes a message that is in back-off or held. Returns when its back-off would have ended.
+    pub fn take_set_aside(&mut self, index: usize) -> u64 {
+        let place = self.place(index);
+        let state = core::mem::replace(&mut self.touched[place].state, State::Taken);
+        let set_aside = self.set_aside.as_mut().expect("the message is set aside");
+        (self.taken, self.is_changed) = (self.taken + 1, true);
+        if state != State::BackOff {
+            set_aside.held -= 1;
+            return NEVER;
+        }
+        let at = set_aside.back_offs.iter().position(|it| usize::from(it.1) == index);
+        at.and_then(|at| set_aside.back_offs.remove(at)).expect("a back-off has an end").0
+    }
+
+    /// Puts a taken message into a back-off that ends at `until_ms`, or holds it.
+    pub fn set_aside(&mut self, index: usize, state: State, until_ms: u64) {
+        let slot = self.release(index, state);
+        self.note_set_aside(slot, until_ms);
     }
 
     /// Forgets a taken message.
@@ -195,18 +297,41 @@ impl Slots {
     /// Notes that a consumer gave a taken message back.
     #[inline]
     pub fn count_return(&mut self, index: usize) -> MessageInfo {
-        let slot = &mut self.touched[index];
+        let place = self.place(index);
+        let slot = &mut self.touched[place];
         slot.returns = slot.returns.saturating_add(1);
         slot.info()
     }
 
-    /// Forgets every ready message.
+    /// Makes all messages ready that are held, or else all that are in back-off. A held one that a
+    /// consumer had rejected has then come back once more.
+    pub fn revive_all(&mut self, held: bool) {
+        let Some(set_aside) = &mut self.set_aside else { return };
+        if held {
+            set_aside.held = 0
+        } else {
+            set_aside.back_offs.clear()
+        }
+        for slot in &mut self.touched {
+            if matches!((slot.state, held), (State::Held(_), true) | (State::BackOff, false)) {
+                let was_rejected = slot.state == State::Held(Reason::Rejected);
+                slot.returns = slot.returns.saturating_add(was_rejected.into());
+                slot.state = State::Ready;
+                self.ready += slot.info().tally();
+                self.head = self.head.min(slot.index.into());
+            }
+        }
+    }
+
+    /// Forgets every message that is not taken.
     pub fn purge(&mut self) {
         if self.taken > 0 {
             Mark::PurgeAroundUnacked.hit();
-            self.recount(|_| None);
         }
-        (self.ready, self.head) = (Tally::default(), self.len);
+        self.touched.retain(|slot| slot.state == State::Taken);
+        (self.ready, self.persistent, self.set_aside) = Default::default();
+        self.touched.iter().for_each(|slot| self.persistent += slot.info().persistent_tally());
+        (self.head, self.untouched) = (self.len, self.len);
     }
 
     /// Counts afresh. A ready message that `describe` does not know is gone.
@@ -214,7 +339,6 @@ impl Slots {
         (self.ready, self.persistent) = Default::default();
         for index in 0..self.len {
             match self.state(index) {
-                State::Taken => self.persistent += self.touched[index].info().persistent_tally(),
                 State::Ready => match describe(index) {
                     Some(info) => {
                         self.ready += info.tally();
@@ -223,39 +347,40 @@ impl Slots {
                     None => drop(self.set(index, State::Gone)),
                 },
                 State::Gone => {}
+                _ => self.persistent += self.info(index).persistent_tally(),
             }
         }
     }
 
-    /// The states as a checkpoint keeps them. A restart makes every taken message ready.
-    pub fn encode(&self) -> Vec<u8> {
-        let code =
-            |slot: &Slot| if slot.state == State::Gone { 0 } else { 1 + u64::from(slot.returns) };
-        let len = self.touched.iter().rposition(|slot| code(slot) != 1).map_or(0, |last| last + 1);
-        let mut bytes = Vec::new();
-        self.touched[..len].iter().for_each(|slot| Var(code(slot)).encode(&mut bytes));
-        bytes
+    /// Frees the slots that tell nothing, so that one unacked message does not keep a thousand.
+    pub fn shrink(&mut self) {
+        while let Some(slot) = self.touched.pop_if(|it| {
+            (it.state, it.returns, usize::from(it.index) + 1) == (State::Ready, 0, self.untouched)
+        }) {
+            self.untouched = slot.index.into();
+        }
+        self.touched.retain(|slot| slot.state != State::Gone);
+        self.touched.shrink_to_fit();
     }
 
-    pub fn decode(bytes: &[u8], len: usize, persistent: Tally) -> Option<Self> {
-        let mut reader = Reader::new(bytes);
-        let mut touched = Vec::new();
-        while !reader.is_empty() && touched.len() < len {
-            touched.push(match reader.read::<Var>().ok()?.0.checked_sub(1) {
-                Some(returns) => Slot { returns: returns.try_into().ok()?, ..Slot::default() },
-                None => Slot { state: State::Gone, ..Slot::default() },
-            });
+    fn note_set_aside(&mut self, slot: Slot, until_ms: u64) {
+        let set_aside = self.set_aside.get_or_insert_default();
+        if slot.state == State::BackOff {
+            let end = (until_ms, slot.index);
+            set_aside.back_offs.insert(set_aside.back_offs.partition_point(|it| *it < end), end);
+        } else {
+            set_aside.held += 1;
         }
-        let gone = touched.iter().filter(|slot| slot.state == State::Gone).count();
-        let mut slots = Self { len, touched, head: 0, ready: persistent, taken: 0, persistent };
-        slots.find_head();
-        (1..=(len - gone) as u64).contains(&persistent.count).then_some(slots)
     }
 
     #[inline]
     fn release(&mut self, index: usize, state: State) -> Slot {
-        let slot = &mut self.touched[index];
-        assert_eq!(slot.state, State::Taken, "a delivery is settled once");
+        let place = self.place(index);
+        let slot = &mut self.touched[place];
+        assert!(
+            slot.state == State::Taken && usize::from(slot.index) == index,
+            "a delivery is settled once"
+        );
         slot.state = state;
         self.taken -= 1;
         *slot
@@ -264,20 +389,28 @@ impl Slots {
     /// Moves a ready message to another state.
     #[inline]
     fn set(&mut self, index: usize, state: State) -> &mut Slot {
-        if index >= self.touched.len() {
-            self.touched.resize(self.len, Slot::default());
+        if index >= self.untouched {
+            self.touch_all();
         }
-        self.touched[index].state = state;
+        let place = self.place(index);
+        self.touched[place].state = state;
         if index == self.head {
             self.find_head();
         }
-        &mut self.touched[index]
+        &mut self.touched[place]
+    }
+
+    #[inline(never)]
+    fn touch_all(&mut self) {
+        let fresh = |index| Slot { index: index as u16, ..Slot::default() };
+        self.touched.extend((self.untouched..self.len).map(fresh));
+        self.untouched = self.len;
     }
 
     #[inline]
     fn find_head(&mut self) {
-        let later = &self.touched[self.head..];
-        self.head +=
-            later.iter().position(|slot| slot.state == State::Ready).unwrap_or(later.len());
+        let mut later = self.touched[self.place(self.head)..].iter();
+        let found = later.find(|slot| slot.state == State::Ready);
+        self.head = found.map_or(self.untouched, |slot| slot.index.into());
     }
 }

@@ -11,15 +11,17 @@ use crate::arguments::Arguments;
 use crate::exception::Result;
 use crate::host::QueueEvent;
 use crate::marks::Mark;
-use crate::queue::backlog::Backlog;
+use crate::queue::backlog::{Backlog, State};
 use crate::queue::delivery::Position;
 use crate::queue::env::Env;
 use crate::queue::reason::Reason;
 use crate::rules::Rules;
-use crate::store::Record;
+use crate::store::{NEVER, Record};
 
 /// While the disk is behind, no more than this many messages are set aside for dead-lettering.
 const MAX_CONGESTED_DEAD_LETTERS: usize = 256;
+/// While the disk is behind, a queue with this many delivers no more, since consumers add to them.
+const MAX_PENDING_DEAD_LETTERS: usize = 65_536;
 
 #[derive(Debug, Default)]
 pub(crate) struct DeadLetters {
@@ -51,8 +53,8 @@ impl DeadLetters {
     }
 
     /// The trace of a try of the next message.
-    pub fn next_event(&self) -> QueueEvent {
-        let ahead = self.held.next().map(|(position, _)| self.held.count_before(position));
+    pub fn next_event(&self, backlog: &Backlog) -> QueueEvent {
+        let ahead = self.held.next(backlog).map(|(position, _)| backlog.held_before(position));
         ahead.map_or(QueueEvent::Republish, QueueEvent::RepublishHeld)
     }
 
@@ -73,11 +75,14 @@ impl DeadLetters {
             (new.pending, new.held) = (self.pending, self.held);
             return;
         }
-        for (position, reason, _) in self.all() {
+        for (position, reason) in self.pending {
             if reason == Reason::Rejected {
                 backlog.count_return(position, env);
             }
             backlog.revive(position, env);
+        }
+        if !env.log.is_replaying() {
+            backlog.revive_all(true, env);
         }
     }
 
@@ -93,45 +98,38 @@ impl DeadLetters {
         self.pending.len() as u64
     }
 
-    pub fn held(&self) -> &Held {
-        &self.held
-    }
-
-    pub fn held_mut(&mut self) -> &mut Held {
-        &mut self.held
+    #[inline]
+    pub fn is_overflowing(&self, env: &Env) -> bool {
+        self.pending.len() >= MAX_PENDING_DEAD_LETTERS && env.log.is_behind()
     }
 
     /// Adds a taken message.
     pub fn add(&mut self, position: Position, reason: Reason, backlog: &Backlog, env: &mut Env) {
-        self.pending.push_back((position, reason));
-        death_record(position, reason, false, backlog)
-            .into_iter()
-            .for_each(|it| env.log.append(it));
+        self.restore(position, reason);
+        death_record(position, reason, backlog).into_iter().for_each(|it| env.log.append(it));
     }
 
     /// Adds a taken message whose death is on record already.
-    pub fn restore(&mut self, position: Position, reason: Reason, is_held: bool) {
-        match is_held {
-            true => _ = self.held.letters.insert(position, reason),
-            false => self.pending.push_back((position, reason)),
-        }
+    pub fn restore(&mut self, position: Position, reason: Reason) {
+        self.pending.push_back((position, reason));
     }
 
+    /// Of those that have not been tried.
     pub fn retain(&mut self, mut stays: impl FnMut(Position) -> bool) {
         self.pending.retain(|&(position, _)| stays(position));
-        self.held.letters.retain(|&position, _| stays(position));
     }
 
-    /// For a checkpoint.
+    /// Of those that have not been tried, for a checkpoint.
     pub fn records(&self, backlog: &Backlog) -> impl Iterator<Item = Record<'static>> {
-        self.all().filter_map(|(position, reason, is_held)| {
-            death_record(position, reason, is_held, backlog)
-        })
+        self.pending
+            .iter()
+            .filter_map(|&(position, reason)| death_record(position, reason, backlog))
     }
 
-    /// The message to republish next.
-    pub fn next(&self) -> Option<(Position, Reason)> {
-        self.held.next().or(self.pending.front().copied()).filter(|_| !self.is_paused)
+    /// The message to republish next. Without a reason, it is somewhere in a list.
+    pub fn next(&self, backlog: &Backlog) -> Option<(Position, Option<Reason>)> {
+        let untried = || self.pending.front().map(|&(position, reason)| (position, Some(reason)));
+        self.held.next(backlog).or_else(untried).filter(|_| !self.is_paused)
     }
 
     /// As [`next`](Self::next), and asks for the message if it is on disk.
@@ -141,66 +139,64 @@ impl DeadLetters {
         env: &mut Env,
     ) -> Option<(Position, Reason)> {
         if !self.is_paused {
-            self.held.start_round_if_due(env.now_ms);
+            self.held.start_round_if_due(backlog, env.now_ms);
+            self.held.find_next(backlog, env);
         }
-        let (position, reason) = self.next()?;
+        let (position, reason) = self.next(backlog)?;
         if backlog.fetch(position, env).is_none() {
             Mark::DeadLetterWaitedForRead.hit();
         }
-        Some((position, reason))
+        Some((position, reason?))
     }
 
     /// When there is something to republish: 0 for now.
     pub fn next_work_ms(&self, backlog: &Backlog) -> Option<u64> {
-        match self.next() {
+        match self.next(backlog) {
             Some((position, _)) if backlog.is_available(position) => Some(0),
-            _ => self.held.next_round_ms().filter(|_| !self.is_paused),
+            _ => self.held.next_round_ms(backlog).filter(|_| !self.is_paused),
         }
     }
 
     /// Forgets the next message.
     pub fn finish_next(&mut self, backlog: &mut Backlog, env: &mut Env) {
-        let (position, ..) = self.end_try(false, env.now_ms);
+        let (position, untried) = self.end_try(false, backlog, env.now_ms);
+        if untried.is_none() {
+            backlog.take_set_aside(position);
+        }
         backlog.settle(position, env);
     }
 
     /// Keeps the next message for another try.
-    pub fn hold_next(&mut self, failure: RoutingFailure, backlog: &Backlog, env: &mut Env) {
+    pub fn hold_next(&mut self, failure: RoutingFailure, backlog: &mut Backlog, env: &mut Env) {
         Mark::DeadLetterHeld.hit();
         self.held.last_failure = Some(failure);
-        if let (position, reason, false) = self.end_try(true, env.now_ms) {
-            self.held.insert(position, reason, env.now_ms);
-            death_record(position, reason, true, backlog)
-                .into_iter()
-                .for_each(|it| env.log.append(it));
+        if let (position, Some(reason)) = self.end_try(true, backlog, env.now_ms) {
+            if backlog.held_count() == 0 {
+                self.held.note_first(env.now_ms);
+            }
+            backlog.set_aside(position, State::Held(reason), NEVER, env);
         }
     }
 
-    /// Every message that waits here, and whether it is held.
-    fn all(&self) -> impl Iterator<Item = (Position, Reason, bool)> {
-        let held = self.held.letters.iter().map(|(&position, &reason)| (position, reason, true));
-        self.pending.iter().map(|&(position, reason)| (position, reason, false)).chain(held)
-    }
-
-    /// Ends the try of the next message. Says which it was, and whether it was held.
-    fn end_try(&mut self, has_failed: bool, now_ms: u64) -> (Position, Reason, bool) {
-        if let Some((position, reason)) = self.held.next() {
+    /// Ends the try of the next message. Says which it was, and its reason unless it was held.
+    fn end_try(
+        &mut self,
+        has_failed: bool,
+        backlog: &Backlog,
+        now_ms: u64,
+    ) -> (Position, Option<Reason>) {
+        if let Some((position, _)) = self.held.next(backlog) {
             self.held.end_try(position, has_failed, now_ms);
-            return (position, reason, true);
+            return (position, None);
         }
         let (position, reason) = self.pending.pop_front().expect("there is a next one");
         self.pending.shrink_to(self.pending.len().next_power_of_two() * 4);
-        (position, reason, false)
+        (position, Some(reason))
     }
 }
 
 /// `None` for a message that is not stored.
-fn death_record(
-    position: Position,
-    reason: Reason,
-    is_held: bool,
-    backlog: &Backlog,
-) -> Option<Record<'static>> {
-    let (entry, reason) = backlog.stored_entry(position).zip(reason.stored(is_held))?;
+fn death_record(position: Position, reason: Reason, backlog: &Backlog) -> Option<Record<'static>> {
+    let (entry, reason) = backlog.stored_entry(position).zip(reason.stored(false))?;
     Some(Record::Death { entry, reason })
 }

@@ -5,30 +5,45 @@
 //! that were there. So the first after each such change is looked at too.
 
 use alloc::vec::Vec;
-use core::iter;
 
-use crate::queue::backlog::{Backlog, NEVER};
-use crate::queue::delivery::{LANE_SHIFT, Position};
+use crate::queue::backlog::{Backlog, lane_start};
+use crate::queue::delivery::Position;
 use crate::queue::discard::{DROP_COST, Discarder};
 use crate::queue::env::Env;
 use crate::queue::reason::Reason;
+use crate::steps;
+use crate::store::NEVER;
 
 /// Beyond this many, later messages wait for those ahead of them.
 const MAX_TTL_CHANGES: usize = 1024;
 
-fn lane_start(position: u64) -> u64 {
-    position >> LANE_SHIFT << LANE_SHIFT
+/// In place of the time at which a head expires: it is being read. All real times are later.
+const READING: u64 = 0;
+
+/// The first ready message from `position` on, if its lane has one.
+fn head_from(backlog: &Backlog, position: u64) -> Option<Position> {
+    steps::count(1);
+    backlog.first_ready_from(position).filter(|it| lane_start(it.0) == lane_start(position))
 }
 
-/// The first ready message of each lane, and then the first after each change of the TTL.
-fn heads(backlog: &Backlog) -> impl Iterator<Item = Position> {
-    let next_lane =
-        |head: &Position| backlog.head_from(lane_start(head.0).checked_add(1 << LANE_SHIFT)?);
-    let after_changes = backlog.ttl_changes.iter().filter_map(|&change| {
-        backlog.first_ready_from(change).filter(|it| lane_start(it.0) == lane_start(change))
-    });
-    let all = || iter::successors(backlog.head(), next_lane).chain(after_changes);
-    backlog.has_deadlines.then(all).into_iter().flatten()
+/// When that message expires, or [`READING`].
+fn expiry_from(backlog: &Backlog, position: u64) -> u64 {
+    head_from(backlog, position).map_or(NEVER, |head| match backlog.is_available(head) {
+        true => backlog.deadline(head).max(READING + 1),
+        false => READING,
+    })
+}
+
+/// The first expired one among the heads of the lanes, and then the heads after changes of the TTL.
+fn expired_head(backlog: &Backlog, now_ms: u64) -> Option<Position> {
+    let expiry_of = |start| expiry_from(backlog, start);
+    let is_due = |expiry_ms: u64| expiry_ms <= now_ms.max(READING + 1);
+    let lanes =
+        is_due(backlog.lanes.first_expiry(expiry_of)).then(|| backlog.lanes.expiries(expiry_of));
+    let starts = lanes.into_iter().flatten().filter(|&(_, ms)| is_due(ms)).map(|(start, _)| start);
+    let mut heads =
+        starts.chain(backlog.ttl_changes.iter().copied()).filter_map(|it| head_from(backlog, it));
+    heads.find(|&head| backlog.deadline(head) <= now_ms)
 }
 
 /// Drops the expired messages that are next in line. Says whether none is left.
@@ -37,9 +52,14 @@ pub(in crate::queue) fn drop_expired(
     budget: &mut usize,
     env: &mut Env,
 ) -> bool {
+    if !queue.backlog.has_deadlines {
+        return true;
+    }
+    if queue.backlog.ttl_changes.iter().any(|&change| !has_older(queue.backlog, change)) {
+        set_ttl_changes(queue.backlog, queue.backlog.ttl_changes.to_vec());
+    }
     loop {
-        let is_expired = |&head: &Position| queue.backlog.deadline(head) <= env.now_ms;
-        let Some(head) = heads(queue.backlog).find(is_expired) else { return true };
+        let Some(head) = expired_head(queue.backlog, env.now_ms) else { return true };
         if *budget == 0 || !queue.discard_ready(head, Reason::Expired, env) {
             return false;
         }
@@ -50,10 +70,14 @@ pub(in crate::queue) fn drop_expired(
 /// When a message next expires. Expiry stops at the first head that is being read, so until that
 /// arrives there is no such time.
 pub fn next_expiry_ms(backlog: &Backlog) -> u64 {
-    if !heads(backlog).all(|head| backlog.is_available(head)) {
+    if !backlog.has_deadlines {
         return NEVER;
     }
-    heads(backlog).map(|head| backlog.deadline(head)).min().unwrap_or(NEVER)
+    let of_lanes = backlog.lanes.first_expiry(|start| expiry_from(backlog, start));
+    match backlog.ttl_changes.iter().map(|&it| expiry_from(backlog, it)).fold(of_lanes, u64::min) {
+        READING => NEVER,
+        expiry_ms => expiry_ms,
+    }
 }
 
 /// The head of the queue, if it may no longer be delivered.
@@ -65,18 +89,27 @@ pub fn undeliverable_head(backlog: &Backlog, now_ms: u64) -> Option<Position> {
 
 /// Notes that the messages from now on have a shorter TTL.
 pub fn note_shorter_ttl(backlog: &mut Backlog) {
-    for tail in backlog.tails.clone() {
-        add_ttl_change(backlog, tail);
-    }
+    set_ttl_changes(
+        backlog,
+        backlog.ttl_changes.iter().copied().chain(backlog.lanes.tails()).collect(),
+    );
+}
+
+pub fn add_ttl_change(backlog: &mut Backlog, position: u64) {
+    set_ttl_changes(backlog, [&backlog.ttl_changes[..], &[position]].concat());
 }
 
 /// A change with no message ahead of it is forgotten.
-pub fn add_ttl_change(backlog: &mut Backlog, position: u64) {
-    let mut changes = Vec::from(&*backlog.ttl_changes);
-    if let Err(index) = changes.binary_search(&position) {
-        changes.insert(index, position);
-    }
-    changes.retain(|&change| backlog.pages.range(lane_start(change)..change).next().is_some());
+fn set_ttl_changes(backlog: &mut Backlog, mut changes: Vec<u64>) {
+    changes.sort_unstable();
+    changes.dedup();
+    changes.retain(|&change| has_older(backlog, change));
     changes.truncate(MAX_TTL_CHANGES);
     backlog.ttl_changes = changes.into();
+}
+
+fn has_older(backlog: &Backlog, position: u64) -> bool {
+    let earlier = || lane_start(position)..position;
+    backlog.pages.range(earlier()).next().is_some()
+        || backlog.lists.range(earlier()).next().is_some()
 }

@@ -2,10 +2,11 @@
 //! in rounds, while later dead letters go on.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 
 use crate::host::manage::Discard;
+use crate::queue::backlog::Backlog;
 use crate::queue::delivery::Position;
+use crate::queue::env::Env;
 use crate::queue::reason::Reason;
 
 /// From the end of one round to the start of the next, so that slow reads leave the disk a pause.
@@ -22,12 +23,12 @@ pub(crate) struct RoutingFailure {
     pub routing_key: Box<[u8]>,
 }
 
+/// The rounds. The letters themselves are in the backlog.
 #[derive(Debug, Default)]
 pub(crate) struct Held {
-    pub letters: BTreeMap<Position, Reason>,
     pub last_failure: Option<RoutingFailure>,
     /// What is left of the current round.
-    tries_left: usize,
+    tries_left: u64,
     failures_left: usize,
     /// The next try is of the first letter from this position on.
     from: u64,
@@ -35,34 +36,38 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    pub fn insert(&mut self, position: Position, reason: Reason, now_ms: u64) {
-        if self.letters.is_empty() {
-            (self.next_round_ms, self.tries_left, self.from) = (now_ms + ROUND_MS, 0, 0);
-        }
-        self.letters.insert(position, reason);
+    /// Notes that a letter is about to be held where there is none.
+    pub fn note_first(&mut self, now_ms: u64) {
+        (self.next_round_ms, self.tries_left, self.from) = (now_ms + ROUND_MS, 0, 0);
     }
 
-    pub fn next_round_ms(&self) -> Option<u64> {
-        (!self.letters.is_empty() && self.tries_left == 0).then_some(self.next_round_ms)
+    pub fn next_round_ms(&self, backlog: &Backlog) -> Option<u64> {
+        (backlog.held_count() > 0 && self.tries_left == 0).then_some(self.next_round_ms)
     }
 
-    pub fn start_round_if_due(&mut self, now_ms: u64) {
-        if self.next_round_ms().is_some_and(|ms| ms <= now_ms) {
-            (self.tries_left, self.failures_left) = (self.letters.len(), FAILURES_PER_ROUND);
+    pub fn start_round_if_due(&mut self, backlog: &Backlog, now_ms: u64) {
+        if self.next_round_ms(backlog).is_some_and(|ms| ms <= now_ms) {
+            (self.tries_left, self.failures_left) = (backlog.held_count(), FAILURES_PER_ROUND);
         }
     }
 
-    /// The letter to try now, if a round is under way.
-    pub fn next(&self) -> Option<(Position, Reason)> {
-        let next =
-            || self.letters.range(Position(self.from)..).next().or(self.letters.first_key_value());
-        (self.tries_left > 0).then(next)?.map(|(&position, &reason)| (position, reason))
+    /// The letter to try now, if a round is under way. See [`Backlog::held_from`].
+    pub fn next(&self, backlog: &Backlog) -> Option<(Position, Option<Reason>)> {
+        (self.tries_left > 0)
+            .then(|| backlog.held_from(self.from).or_else(|| backlog.held_from(0)))?
+    }
+
+    /// Opens lists until that letter is known, or one must be read.
+    pub fn find_next(&mut self, backlog: &mut Backlog, env: &mut Env) {
+        while self.tries_left > 0 && backlog.held_count() > 0 {
+            match backlog.find_held(self.from, env) {
+                Ok(Some((position, _))) | Err(position) => return self.from = position.0,
+                Ok(None) => self.from = 0,
+            }
+        }
     }
 
     pub fn end_try(&mut self, position: Position, has_failed: bool, now_ms: u64) {
-        if !has_failed {
-            self.letters.remove(&position);
-        }
         self.next_round_ms = now_ms + ROUND_MS;
         self.tries_left -= 1;
         self.failures_left -= usize::from(has_failed);
@@ -70,10 +75,5 @@ impl Held {
         if self.failures_left == 0 {
             self.tries_left = 0;
         }
-    }
-
-    /// How many come before the letter at `position`.
-    pub fn count_before(&self, position: Position) -> u64 {
-        self.letters.range(..position).count() as u64
     }
 }

@@ -3,12 +3,12 @@
 use crate::arguments::Arguments;
 use crate::exception::Result;
 use crate::marks::Mark;
-use crate::queue::backlog::Tally;
 use crate::queue::discard::{DROP_COST, Discarder};
 use crate::queue::env::Env;
 use crate::queue::queue_type::QueueType;
 use crate::queue::reason::Reason;
 use crate::rules::Rules;
+use crate::tally::Tally;
 
 /// What a queue does with a new message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,6 +57,10 @@ impl LengthLimit {
 
     pub fn must_drop_head(&self, ready: Tally) -> bool {
         self.overflow == Overflow::DropHead && self.is_exceeded_by(ready)
+    }
+
+    pub fn would_refuse(&self, ready: Tally) -> bool {
+        self.overflow != Overflow::DropHead && self.is_exceeded_by(ready)
     }
 
     pub fn is_trimming(&self) -> bool {

@@ -99,11 +99,13 @@ impl Features {
     }
 
     /// The lane for a message of this priority. Lane 0 goes first.
-    pub(super) fn lane(&self, priority: u8) -> u8 {
-        match (self.queue_type, self.max_priority) {
+    pub(super) fn lane(&self, priority: u8) -> u16 {
+        let rank = match (self.queue_type, self.max_priority) {
             (QueueType::Quorum, 0) => (priority <= QUORUM_NORMAL_PRIORITY).into(),
             (_, max_priority) => max_priority.saturating_sub(priority),
-        }
+        };
+        // The rank is the top byte of a position, as it has been stored since format 1.
+        u16::from(rank) << 4
     }
 
     /// Whether redeliveries carry `x-delivery-count`.

@@ -1,16 +1,13 @@
 //! `x-delayed-retry-*`: a message that a consumer gives back waits for a growing delay, while those
 //! behind it go on.
 
-use alloc::collections::BTreeSet;
-
 use crate::arguments::{Arguments, MAX_DURATION_MS};
 use crate::exception::Result;
 use crate::host::QueueEvent;
 use crate::marks::Mark;
-use crate::queue::backlog::Backlog;
+use crate::queue::backlog::{Backlog, State};
 use crate::queue::delivery::{Position, Return};
 use crate::queue::env::Env;
-use crate::store::{Record, Var};
 
 #[derive(Debug)]
 pub(crate) struct Retry {
@@ -19,8 +16,6 @@ pub(crate) struct Retry {
     max_ms: u64,
     /// Without one, the delay grows by `min_ms` each time.
     multiplier: Option<u64>,
-    /// Taken messages, by the time at which they are ready again.
-    waiting: BTreeSet<(u64, Position)>,
 }
 
 impl Retry {
@@ -46,8 +41,7 @@ impl Retry {
         // RabbitMQ, which needs the type, has no growth without a maximum. LavinMQ has no cap.
         let is_constant = applies_to.is_some() && multiplier.is_none();
         let max_ms = max_ms.unwrap_or(if is_constant { min_ms } else { MAX_DURATION_MS as u64 });
-        let (applies_to, waiting) = (applies_to.unwrap_or(ALL), BTreeSet::new());
-        Ok(Some(Self { applies_to, min_ms, max_ms, multiplier, waiting }))
+        Ok(Some(Self { applies_to: applies_to.unwrap_or(ALL), min_ms, max_ms, multiplier }))
     }
 
     /// The delay for a message that has now come back `returns` times, the last time by `how`.
@@ -59,66 +53,49 @@ impl Retry {
 
     /// Starts the back-off of a taken message, if one applies. Says whether it does.
     pub fn back_off(
-        &mut self,
+        &self,
         position: Position,
         how: Return,
         returns: u16,
-        backlog: &Backlog,
+        backlog: &mut Backlog,
         env: &mut Env,
     ) -> bool {
         let Some(delay_ms) = self.delay_ms(how, returns) else { return false };
-        let until_ms = env.now_ms + delay_ms;
-        self.waiting.insert((until_ms, position));
-        record(until_ms, position, backlog).into_iter().for_each(|it| env.log.append(it));
+        backlog.set_aside(position, State::BackOff, env.now_ms + delay_ms, env);
         true
-    }
-
-    /// Adds a taken message whose back-off is on record already.
-    pub fn restore(&mut self, position: Position, until_ms: u64) {
-        self.waiting.insert((until_ms, position));
-    }
-
-    pub fn count(&self) -> u64 {
-        self.waiting.len() as u64
-    }
-
-    /// When the first message is ready again.
-    pub fn deadline_ms(&self) -> Option<u64> {
-        self.waiting.first().map(|&(until_ms, _)| until_ms)
-    }
-
-    /// Makes the messages ready whose back-off has ended.
-    pub fn release_due(&mut self, backlog: &mut Backlog, budget: &mut usize, env: &mut Env) {
-        while *budget > 0
-            && self.deadline_ms().is_some_and(|until_ms| until_ms <= env.now_ms)
-            && let Some((_, position)) = self.waiting.pop_first()
-        {
-            Mark::BackOffEnded.hit();
-            env.trace.emit(|| QueueEvent::Retry);
-            backlog.revive(position, env);
-            *budget -= 1;
-        }
-    }
-
-    /// Gives its messages to the settings that replace it. Without any, they become ready again.
-    pub fn pass_to(self, new: Option<&mut Self>, backlog: &mut Backlog, env: &mut Env) {
-        match new {
-            Some(new) => new.waiting = self.waiting,
-            None => self.waiting.into_iter().for_each(|(_, it)| backlog.revive(it, env)),
-        }
-    }
-
-    pub fn retain(&mut self, mut stays: impl FnMut(Position) -> bool) {
-        self.waiting.retain(|&(_, position)| stays(position));
-    }
-
-    /// For a checkpoint.
-    pub fn records(&self, backlog: &Backlog) -> impl Iterator<Item = Record<'static>> {
-        self.waiting.iter().filter_map(|&(until_ms, position)| record(until_ms, position, backlog))
     }
 }
 
-/// `None` for a message that is not stored.
-fn record(until_ms: u64, position: Position, backlog: &Backlog) -> Option<Record<'static>> {
-    Some(Record::BackOff { entry: backlog.stored_entry(position)?, until_ms: Var(until_ms) })
+/// Makes the messages ready whose back-off has ended. Says `false` if that waits for the disk.
+pub fn end_back_offs(backlog: &mut Backlog, budget: &mut usize, env: &mut Env) -> bool {
+    while *budget > 0 {
+        let key = match backlog.due_page(env) {
+            Ok(Some(key)) => key,
+            outcome => return outcome.is_ok(),
+        };
+        let (_, index) = backlog.pages[&key].slots.back_offs().next().expect("the page is due");
+        Mark::BackOffEnded.hit();
+        env.trace.emit(|| QueueEvent::Retry);
+        let position = Position(key + index as u64);
+        backlog.take_set_aside(position);
+        backlog.revive(position, env);
+        *budget -= 1;
+    }
+    true
+}
+
+/// Whether a back-off has ended whose message is in a list that is being read. It may come before the
+/// ready ones, so those wait too.
+#[inline]
+pub fn waits_for_list(backlog: &Backlog, now_ms: u64) -> bool {
+    let first = backlog.wakes().next();
+    first.is_some_and(|(ms, key)| {
+        ms <= now_ms && backlog.lists.get(&key).is_some_and(|it| it.is_wanted)
+    })
+}
+
+/// When to end the next back-off. A page need not be in memory for that.
+pub fn next_end_ms(backlog: &Backlog) -> Option<u64> {
+    let (ms, key) = backlog.wakes().next()?;
+    Some(ms).filter(|_| !backlog.lists.get(&key).is_some_and(|list| list.is_wanted))
 }

@@ -5,18 +5,19 @@ use alloc::boxed::Box;
 
 use crate::host::QueueEvent;
 use crate::marks::Mark;
-use crate::message::Message;
-use crate::queue::backlog::{AT_ONCE, Backlog, MessageInfo, NEVER};
+use crate::queue::backlog::{AT_ONCE, Backlog, Incoming, MessageInfo};
 use crate::queue::consumers::Consumers;
 use crate::queue::counts::Counts;
 use crate::queue::delivery::{AckMode, Delivery, Outcome, Position, Receivers};
 use crate::queue::discard::Discarder;
 use crate::queue::env::Env;
 use crate::queue::feature::limit::{Admission, LengthLimit};
-use crate::queue::feature::retry::Retry;
+use crate::queue::feature::retry::{self, Retry};
 use crate::queue::feature::{Features, expiry};
 use crate::queue::queue_type::QueueType;
 use crate::queue::reason::Reason;
+use crate::steps;
+use crate::store::NEVER;
 
 #[derive(Debug)]
 pub(in crate::queue) struct Classic {
@@ -28,7 +29,7 @@ pub(in crate::queue) struct Classic {
 pub(in crate::queue) struct ClassicParts<'a> {
     queue: Discarder<'a>,
     limit: Option<&'a mut LengthLimit>,
-    retry: Option<&'a mut Retry>,
+    retry: Option<&'a Retry>,
     delivery_limit: Option<u64>,
     shows_count: bool,
 }
@@ -59,7 +60,7 @@ impl Classic {
                 ..queue
             },
             limit: it.limit.as_mut(),
-            retry: it.retry.as_mut(),
+            retry: it.retry.as_ref(),
         }
     }
 
@@ -67,22 +68,23 @@ impl Classic {
     #[inline]
     pub fn admit(
         &mut self,
-        message: Message,
+        incoming: Incoming,
         admission: Admission,
         backlog: &mut Backlog,
         counts: &mut Counts,
         env: &mut Env,
     ) {
+        let message = incoming.message;
         let after = |ms: Option<u64>| ms.map_or(NEVER, |ms| env.now_ms + ms);
         let deadline = after(message.expiration_ms());
         let Some(features) = &self.features else {
-            backlog.push(0, message, deadline, env);
+            backlog.push(0, incoming, deadline, env);
             return;
         };
         let deadline = deadline.min(after(features.message_ttl_ms));
         let is_zero_ttl = features.zero_ttl_waits && deadline == env.now_ms;
         let deadline = if is_zero_ttl { AT_ONCE } else { deadline };
-        let position = backlog.push(features.lane(message.priority()), message, deadline, env);
+        let position = backlog.push(features.lane(message.priority()), incoming, deadline, env);
         if admission == Admission::RefuseAndDeadLetter {
             backlog.take(position, MessageInfo::of(message));
             self.parts(backlog, counts).queue.discard(position, Reason::MaxLength, env);
@@ -93,7 +95,7 @@ impl Classic {
     #[inline]
     pub fn next_work_ms(&self, backlog: &Backlog, has_consumers: bool) -> u64 {
         let Some(it) = self.features.as_deref() else {
-            return if backlog.has_deadlines { expiry::next_expiry_ms(backlog) } else { NEVER };
+            return expiry::next_expiry_ms(backlog);
         };
         let is_over_limit = it.limit.as_ref().is_some_and(|it| it.must_drop_head(backlog.ready));
         if is_over_limit && backlog.has_available_head() {
@@ -106,7 +108,7 @@ impl Classic {
             may_expire.then(|| expiry::next_expiry_ms(backlog)),
             it.lease.as_ref().filter(|_| !has_consumers).map(|it| it.ends_ms),
             dead_letters.and_then(|it| it.next_work_ms(backlog)),
-            it.retry.as_ref().and_then(Retry::deadline_ms),
+            retry::next_end_ms(backlog),
         ];
         deadlines.into_iter().flatten().min().unwrap_or(NEVER)
     }
@@ -128,8 +130,9 @@ impl Classic {
         if let Some(old) = old.dead_letters {
             old.pass_to(new.as_mut().and_then(|it| it.dead_letters.as_mut()), backlog, env);
         }
-        if let Some(old) = old.retry {
-            old.pass_to(new.as_mut().and_then(|it| it.retry.as_mut()), backlog, env);
+        // A replay leaves this to the record that it gave rise to.
+        if new.as_ref().is_none_or(|it| it.retry.is_none()) && !env.log.is_replaying() {
+            backlog.revive_all(false, env);
         }
         if let Some(new) = new {
             new.limit.iter_mut().for_each(|limit| limit.start(backlog.ready));
@@ -151,7 +154,9 @@ impl ClassicParts<'_> {
         budget: &mut usize,
         env: &mut Env,
     ) {
-        self.end_back_offs(budget, env);
+        if !self.end_back_offs(budget, env) {
+            return;
+        }
         if !self.limit.as_ref().is_some_and(|it| it.is_trimming()) || self.trim(budget, env) {
             self.deliver(consumers, receivers, budget, env);
         }
@@ -163,8 +168,8 @@ impl ClassicParts<'_> {
     /// Does what must come before a get. Says whether the next message, if any, can go now.
     pub fn prepare_get(&mut self, budget: &mut usize, env: &mut Env) -> bool {
         env.trace.emit(|| QueueEvent::Poll);
-        self.end_back_offs(budget, env);
-        self.trim(budget, env)
+        self.end_back_offs(budget, env)
+            && self.trim(budget, env)
             && expiry::drop_expired(&mut self.queue, budget, env)
             && self
                 .queue
@@ -185,7 +190,10 @@ impl ClassicParts<'_> {
 
     #[inline]
     pub fn settle(&mut self, first: Position, count: u64, outcome: Outcome, env: &mut Env) {
-        let (queue, each) = (&mut self.queue, (first.0..first.0 + count).map(Position));
+        let (queue, each) = (
+            &mut self.queue,
+            (first.0..first.0 + count).map(Position).inspect(|_| steps::count(1)),
+        );
         match outcome {
             Outcome::Ack => {
                 queue.counts.traffic.acked += count;
@@ -201,7 +209,7 @@ impl ClassicParts<'_> {
                 if self.delivery_limit.is_some_and(|limit| u64::from(returns) > limit) {
                     Mark::DeliveryLimitReached.hit();
                     queue.discard(position, Reason::DeliveryLimit, env);
-                } else if !(self.retry.as_mut())
+                } else if !(self.retry)
                     .is_some_and(|it| it.back_off(position, how, returns, queue.backlog, env))
                 {
                     queue.backlog.put_back(position);
@@ -217,10 +225,14 @@ impl ClassicParts<'_> {
         budget: &mut usize,
         env: &mut Env,
     ) {
+        if self.queue.dead_letters.as_ref().is_some_and(|it| it.is_overflowing(env)) {
+            return;
+        }
         while *budget > 0
             && let Some(consumer) = consumers.front()
             && self.queue.backlog.ready.count > 0
         {
+            steps::count(1);
             if let Some(head) = expiry::undeliverable_head(self.queue.backlog, env.now_ms) {
                 let ready = self.queue.backlog.ready;
                 let is_over_limit = self.limit.as_ref().is_some_and(|it| it.must_drop_head(ready));
@@ -228,7 +240,7 @@ impl ClassicParts<'_> {
                 if !self.queue.discard_ready(head, reason, env) {
                     break;
                 }
-            } else if receivers.has_room(consumer) {
+            } else if receivers.has_room(consumer, consumers.is_ranked()) {
                 match self.deliver_head(|it| receivers.deliver(consumer, it), env) {
                     Some(AckMode::NoAck) => self.queue.counts.traffic.delivered_no_ack += 1,
                     Some(AckMode::Manual) => self.queue.counts.traffic.delivered += 1,
@@ -266,9 +278,8 @@ impl ClassicParts<'_> {
         self.limit.as_mut().is_none_or(|limit| limit.trim(&mut self.queue, budget, env))
     }
 
-    fn end_back_offs(&mut self, budget: &mut usize, env: &mut Env) {
-        if let Some(retry) = &mut self.retry {
-            retry.release_due(self.queue.backlog, budget, env);
-        }
+    /// Says `false` if that waits for the disk.
+    fn end_back_offs(&mut self, budget: &mut usize, env: &mut Env) -> bool {
+        self.retry.is_none() || retry::end_back_offs(self.queue.backlog, budget, env)
     }
 }

@@ -8,9 +8,8 @@ use alloc::boxed::Box;
 
 use super::feature::Features;
 use super::feature::dead_letter::DeadLetters;
-use super::feature::retry::Retry;
 use classic::Classic;
-use delay::{Delay, Schedule};
+use delay::Delay;
 
 #[derive(Debug)]
 pub(super) enum QueueKind {
@@ -47,21 +46,6 @@ impl QueueKind {
         match self {
             Self::Classic(it) => it.features.as_mut()?.dead_letters.as_mut(),
             Self::Delay(it) => Some(&mut it.due),
-        }
-    }
-
-    pub fn retry(&self) -> Option<&Retry> {
-        self.features()?.retry.as_ref()
-    }
-
-    pub fn retry_mut(&mut self) -> Option<&mut Retry> {
-        self.features_mut()?.retry.as_mut()
-    }
-
-    pub fn schedule(&self) -> Option<&Schedule> {
-        match self {
-            Self::Classic(_) => None,
-            Self::Delay(it) => Some(&it.schedule),
         }
     }
 }

@@ -27,6 +27,10 @@ impl Assembly {
         Self { draft, mandatory: publish.mandatory, reservation, missing_bytes: None }
     }
 
+    pub fn has_header(&self) -> bool {
+        self.missing_bytes.is_some()
+    }
+
     /// Says whether the message is complete. `reply_address` is the channel's for direct reply-to.
     #[inline]
     pub fn add(

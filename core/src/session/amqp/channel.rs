@@ -11,12 +11,15 @@ use super::confirms::Confirms;
 use super::state::ConnectionState;
 use super::transaction::Transaction;
 use super::unacked::UnackedTags;
+use crate::context::Context;
 use crate::engine::Engine;
 use crate::exception::Exception;
 use crate::ids::{ConsumerId, QueueId};
 use crate::log::LogIndex;
 use crate::queue::Outcome;
-use crate::session::consumers::{Consumers, Prefetch, WaitList};
+use crate::session::cleanup::Task;
+use crate::session::consumers::{Consumers, Prefetch};
+use crate::session::wait_lists::PrefetchWaitList;
 use crate::wire::{BasicCancel, ChannelClose, MethodId};
 
 /// How a channel answers for its publishes.
@@ -45,7 +48,7 @@ pub(super) struct Channel {
     /// The prefetch that all consumers share.
     pub prefetch: Prefetch,
     /// Consumers that wait for the shared prefetch.
-    pub waiting: WaitList,
+    pub waiting: PrefetchWaitList,
     /// What an empty queue name stands for.
     pub last_queue: Option<Box<str>>,
     /// The queue behind this channel's direct reply-to consumer.
@@ -87,33 +90,70 @@ impl Channel {
         cause: MethodId,
         state: &mut ConnectionState,
         consumers: &mut Consumers,
-        engine: &mut Engine,
+        cx: &mut Context,
     ) {
-        self.send_due_replies(engine.log().committed(), state);
+        self.send_due_replies(state.committed(&cx.engine), state);
+        state.send_cleanup_replies();
         let (code, text) = (exception.code as u16, exception.short_text());
         state.send(
             self.number,
             ChannelClose { code, text, class: cause.class, method: cause.method },
         );
-        self.release(state, consumers, engine);
+        self.close(state, consumers, cx);
         self.is_closing = true;
     }
 
-    /// Gives up all that the channel holds. Every way for a channel to end comes through here.
+    /// Gives up all that the channel holds, while its connection goes on.
+    pub fn close(
+        &mut self,
+        state: &mut ConnectionState,
+        consumers: &mut Consumers,
+        cx: &mut Context,
+    ) {
+        let in_slices = self.roll_back(consumers, cx) > cx.config.slice_messages as u64
+            || !state.cleanup.is_idle();
+        self.release(in_slices, state, consumers, &mut cx.engine);
+    }
+
+    /// Drops an open transaction. Returns how many consumers and deliveries the channel then has,
+    /// as far as that is needed to tell whether they are more than a slice.
+    pub fn roll_back(&mut self, consumers: &Consumers, cx: &Context) -> u64 {
+        if let Mode::Transaction(transaction) = mem::take(&mut self.mode) {
+            transaction.roll_back(&mut self.unacked);
+        }
+        let has_queue = |&&id: &&ConsumerId| cx.engine.topology().has_queue(consumers[id].queue);
+        let live = self
+            .consumers
+            .values()
+            .filter(has_queue)
+            .take(cx.config.slice_messages.saturating_add(1));
+        live.count() as u64 + self.unacked.len()
+    }
+
+    /// Ends its consumers and deliveries, after [`roll_back`](Self::roll_back). Every way for a channel
+    /// to end comes through here.
     pub fn release(
         &mut self,
+        in_slices: bool,
         state: &mut ConnectionState,
         consumers: &mut Consumers,
         engine: &mut Engine,
     ) {
+        (self.assembly, self.held_reply) = (None, None);
+        state.commit.take_if(|(_, number)| *number == self.number);
+        self.unacked.timeouts = Default::default();
+        if in_slices {
+            (self.waiting, self.reply_queue) = Default::default();
+            state
+                .cleanup
+                .tasks
+                .extend(mem::take(&mut self.consumers).into_values().map(Task::Cancel));
+            return self.settle_in_slices(UnackedTags::ALL, state.outcome_of_unsettled(), state);
+        }
         while let Some(tag) = self.consumers.keys().next().cloned() {
             self.cancel(&tag, state, consumers, engine);
         }
-        if let Mode::Transaction(transaction) = mem::take(&mut self.mode) {
-            transaction.roll_back(&mut self.unacked);
-        }
         self.settle(UnackedTags::ALL, state.outcome_of_unsettled(), consumers, engine);
-        (self.assembly, self.held_reply) = (None, None);
     }
 
     /// Ends a consumer, if there is one with this tag. Its deliveries stay unacked.
@@ -181,11 +221,22 @@ impl Channel {
         self.wake_consumers(consumers, engine);
     }
 
+    /// Forgets deliveries, and leaves it to the connection's cleanup to tell their queues.
+    pub fn settle_in_slices(
+        &mut self,
+        tags: RangeInclusive<u64>,
+        outcome: Outcome,
+        state: &mut ConnectionState,
+    ) {
+        for (_, run) in self.unacked.take(tags) {
+            self.prefetch.unacked -= if run.consumer.is_some() { run.count } else { 0 };
+            state.cleanup.tasks.push_back(Task::Settle(run, outcome));
+        }
+    }
+
     #[inline]
     pub fn wake_consumers(&mut self, consumers: &mut Consumers, engine: &mut Engine) {
-        if !self.prefetch.is_full() {
-            consumers.wake(&mut self.waiting, engine);
-        }
+        consumers.wake_within(self.prefetch, &mut self.waiting, false, engine);
         consumers.wake_if_memory_allows(engine);
     }
 }

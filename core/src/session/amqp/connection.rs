@@ -18,6 +18,7 @@ use crate::ids::{ConsumerId, SessionId};
 use crate::marks::Mark;
 use crate::memory::Meter;
 use crate::queue::{AckMode, Delivery};
+use crate::session::cleanup::Task;
 use crate::session::consumers::{Consumer, Consumers, OutputLimit};
 use crate::session::login::Login;
 use crate::session::output::Output;
@@ -56,6 +57,8 @@ pub(in crate::session) struct Connection {
     phase_deadline_ms: u64,
     /// How many closes have come while it was closing already.
     pub(super) late_closes: u8,
+    /// Nothing more will be written to its socket.
+    is_aborted: bool,
     /// How much input has been cut into frames.
     pub(super) parsed_bytes: u64,
     pub(super) sent_bytes: u64,
@@ -77,6 +80,7 @@ impl Connection {
             phase: Phase::Handshake(Awaited::ProtocolHeader),
             phase_deadline_ms: cx.now.monotonic_ms.saturating_add(cx.config.handshake_timeout_ms),
             late_closes: 0,
+            is_aborted: false,
             parsed_bytes: 0,
             sent_bytes: 0,
         }
@@ -113,15 +117,43 @@ impl Connection {
         &self.state.output
     }
 
+    #[inline]
+    pub fn output_mut(&mut self) -> &mut Output {
+        &mut self.state.output
+    }
+
+    #[inline]
+    pub fn is_cleaning_up(&self) -> bool {
+        !self.state.cleanup.is_idle()
+    }
+
+    /// Goes on with the cleanup, and says whether it is done.
+    pub(super) fn clean_up(&mut self, shared: &mut Shared, cx: &mut Context) -> bool {
+        let state = &mut self.state;
+        state.cleanup.run(
+            state.id,
+            &mut state.waiting,
+            &mut shared.consumers,
+            &mut cx.engine,
+            &cx.trace,
+        );
+        if state.cleanup.is_idle() {
+            state.send_cleanup_replies();
+            shared.consumers.wake(&mut state.waiting, false, &mut cx.engine);
+        }
+        state.cleanup.is_idle()
+    }
+
     pub fn note_traffic(&mut self, now_ms: u64) {
         self.state.heartbeat.note_received(now_ms);
     }
 
-    pub fn note_hang_up(&mut self) {
+    pub fn note_hang_up(&mut self, cx: &Context) {
+        self.state.committed_at_hang_up = cx.engine.log().committed();
         self.state.has_hung_up = true;
     }
 
-    pub fn handle_written(&mut self, count: usize, consumers: &Consumers, cx: &mut Context) {
+    pub fn handle_written(&mut self, count: usize, consumers: &mut Consumers, cx: &mut Context) {
         let state = &mut self.state;
         state.output.advance(count);
         self.sent_bytes += count as u64;
@@ -129,7 +161,7 @@ impl Connection {
         state.heartbeat.note_sent(cx.now.monotonic_ms);
         if state.output.len() <= cx.config.output_high_water_bytes / 2 {
             state.woken = state.waiting.len();
-            consumers.wake(&mut state.waiting, &mut cx.engine);
+            consumers.wake(&mut state.waiting, false, &mut cx.engine);
         }
     }
 
@@ -138,8 +170,8 @@ impl Connection {
         if matches!(self.state.fault, Some(PendingFault::HoldReplies { .. })) {
             return;
         }
-        self.channels.send_due_replies(cx.engine.log().committed(), &mut self.state);
-        if let Some(index) = self.channels.next_reply_index() {
+        self.channels.send_due_replies(self.state.committed(&cx.engine), &mut self.state);
+        if let Some(index) = self.channels.next_reply_index().filter(|_| !self.state.has_hung_up) {
             shared.waiters.wait_for_commit(self.state.session, index);
         }
     }
@@ -151,6 +183,16 @@ impl Connection {
     pub fn send_blocked(&mut self, shortage: Shortage) {
         self.publish_wait.send_blocked(shortage, &mut self.state);
     }
+
+    pub fn send_unblocked(&mut self) {
+        if self.phase == Phase::Open {
+            self.publish_wait.send_unblocked(&mut self.state);
+        }
+    }
+
+    pub fn owes_confirms(&self) -> bool {
+        self.channels.iter().any(|it| it.published > 0 && it.owes_replies())
+    }
 }
 
 /// Its timers.
@@ -158,13 +200,15 @@ impl Connection {
     pub fn deadline_ms(&self) -> Option<u64> {
         let phase = (self.phase != Phase::Open).then_some(self.phase_deadline_ms);
         let fault = self.state.fault.and_then(PendingFault::deadline_ms);
-        [phase, self.state.heartbeat.deadline_ms(), self.state.ack_check_ms, fault]
+        let probe = self.publish_wait.probe_ms(&self.state);
+        [phase, probe, self.state.heartbeat.deadline_ms(), self.state.ack_check_ms, fault]
             .into_iter()
             .flatten()
             .min()
     }
 
     pub fn handle_timer(&mut self, is_paused: bool, shared: &mut Shared, cx: &mut Context) -> bool {
+        let probe_ms = self.publish_wait.probe_ms(&self.state);
         let (now_ms, heartbeat) = (cx.now.monotonic_ms, &mut self.state.heartbeat);
         if is_paused {
             // The broker is not reading, so silence proves nothing.
@@ -177,7 +221,7 @@ impl Connection {
         } else if heartbeat.peer_is_silent(now_ms) {
             Mark::HeartbeatsMissed.hit();
             self.end(CloseReason::MissedHeartbeats, Phase::Dead, shared, cx);
-        } else if heartbeat.must_send(now_ms) {
+        } else if heartbeat.must_send(now_ms) || probe_ms.is_some_and(|ms| ms <= now_ms) {
             heartbeat.note_sent(now_ms);
             if self.state.output.is_empty() {
                 wire::write_heartbeat(self.state.output.frames());
@@ -218,11 +262,26 @@ impl Connection {
     pub fn has_room(
         &mut self,
         id: ConsumerId,
+        is_ranked: bool,
         consumers: &mut Consumers,
         output_limit: OutputLimit,
     ) -> bool {
+        if self.is_cleaning_up() || self.state.has_hung_up {
+            self.state.waiting.add(id, &consumers[id]);
+            return false;
+        }
         let channel = self.channels.get_mut(consumers[id].channel).expect(HAS_CHANNEL);
-        delivery::has_room(id, channel, &mut self.state, consumers, output_limit)
+        delivery::has_room(id, is_ranked, channel, &mut self.state, consumers, output_limit)
+    }
+
+    pub fn wake_more(&mut self, consumers: &mut Consumers, cx: &mut Context) {
+        consumers.wake(&mut self.state.waiting, true, &mut cx.engine);
+    }
+
+    pub fn wake_channel(&mut self, number: u16, consumers: &mut Consumers, cx: &mut Context) {
+        if let Some(channel) = self.channels.get_mut(number) {
+            consumers.wake_within(channel.prefetch, &mut channel.waiting, true, &mut cx.engine);
+        }
     }
 
     #[inline]
@@ -238,8 +297,11 @@ impl Connection {
     }
 
     pub fn cancel_consumer(&mut self, id: ConsumerId, consumers: &mut Consumers, cx: &mut Context) {
-        let channel = self.channels.get_mut(consumers[id].channel).expect(HAS_CHANNEL);
-        channel.cancel_and_notify(id, &mut self.state, consumers, &mut cx.engine);
+        // One that its channel has given up is ended by the cleanup.
+        let channel = self.channels.get_mut(consumers[id].channel);
+        if let Some(channel) = channel.filter(|it| it.consumers.contains_key(&consumers[id].tag)) {
+            channel.cancel_and_notify(id, &mut self.state, consumers, &mut cx.engine);
+        }
     }
 
     pub fn renew_grant(&mut self, shared: &mut Shared, cx: &mut Context) -> bool {
@@ -272,13 +334,7 @@ impl Connection {
     ) {
         match self.channels.get_mut(number) {
             Some(channel) if exception.spares_connection() => {
-                channel.fail(
-                    &exception,
-                    cause,
-                    &mut self.state,
-                    &mut shared.consumers,
-                    &mut cx.engine,
-                );
+                channel.fail(&exception, cause, &mut self.state, &mut shared.consumers, cx);
                 shared
                     .incidents
                     .note_error((&self.state.login, number, cx.now.wall_ms), &exception);
@@ -328,9 +384,18 @@ impl Connection {
         self.abort(CloseReason::Lost, shared, cx);
     }
 
+    /// A frame cannot be left half sent, so the peer cannot be told.
+    pub fn handle_damaged_output(&mut self, shared: &mut Shared, cx: &mut Context) {
+        self.abort(CloseReason::DamagedOutput, shared, cx);
+    }
+
     /// Ends it with its output unwritten.
     fn abort(&mut self, reason: CloseReason, shared: &mut Shared, cx: &mut Context) {
-        let unwritten = || self.state.output.slices().flatten().copied().collect();
+        if mem::replace(&mut self.is_aborted, true) {
+            return;
+        }
+        self.state.send_cleanup_replies();
+        let unwritten = || self.state.output.traced_slices().flatten().copied().collect();
         cx.trace.emit(|| TraceEvent::Unwritten(self.state.id, unwritten()));
         self.end(reason, Phase::Dead, shared, cx);
     }
@@ -359,10 +424,19 @@ impl Connection {
         shared.gate.leave(state.session);
         shared.waiters.remove(state.session);
         self.publish_wait.is_waiting = false;
+        let max = cx.config.slice_messages;
+        let queues =
+            cx.engine.topology().exclusive_queues(state.id).take(max.saturating_add(1)).count();
+        let held: u64 =
+            self.channels.iter_mut().map(|it| it.roll_back(&shared.consumers, cx)).sum();
+        let in_slices = held + queues as u64 > max as u64 || !state.cleanup.is_idle();
         for mut channel in mem::take(&mut self.channels).into_each() {
-            channel.release(state, &mut shared.consumers, &mut cx.engine);
+            channel.release(in_slices, state, &mut shared.consumers, &mut cx.engine);
         }
-        cx.engine.edit().delete_exclusive_queues(state.id);
+        match in_slices {
+            true => state.cleanup.tasks.push_back(Task::DeleteExclusiveQueues),
+            false => while cx.engine.edit().delete_exclusive_queue(state.id, false) {},
+        }
         cx.actions.log(Event::ConnectionClosed {
             connection: state.id,
             peer: state.login.peer,

@@ -32,6 +32,7 @@ pub(super) fn block(
 #[inline]
 pub(super) fn has_room(
     id: ConsumerId,
+    is_ranked: bool,
     channel: &mut Channel,
     state: &mut ConnectionState,
     consumers: &mut Consumers,
@@ -41,7 +42,7 @@ pub(super) fn has_room(
     match block(consumer, channel, state, consumers, output_limit.bytes(state.woken)) {
         None => return true,
         Some(ConsumerBlock::OwnPrefetch) => {}
-        Some(ConsumerBlock::SharedPrefetch) => channel.waiting.add(id, consumer),
+        Some(ConsumerBlock::SharedPrefetch) => channel.waiting.add(id, consumer, is_ranked),
         Some(ConsumerBlock::Memory) => consumers.wait_for_memory(id),
         Some(ConsumerBlock::Output) => state.waiting.add(id, consumer),
     }

@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::engine::Wait;
 use crate::exception::{ReplyCode, Result, raise};
 use crate::host::manage::LimitKind;
-use crate::host::{CloseReason, TraceEvent};
+use crate::host::{CloseReason, Event, TraceEvent};
 use crate::marks::Mark;
 use crate::session::inbox::Stop;
 use crate::session::shared::Shared;
@@ -39,7 +39,15 @@ impl Connection {
         cx: &mut Context,
     ) -> Stop {
         let mut is_first = true;
+        // Of a connection's own frames only a commit makes the engine busy, and then no other follows.
+        let is_busy = cx.engine.is_busy() || shared.requests_wait;
         loop {
+            if self.is_cleaning_up() && !self.clean_up(shared, cx) {
+                return Stop::NeedsTurn;
+            }
+            if self.state.commit.is_some() && !self.answer_commit(shared, cx) {
+                return Stop::NeedsTurn;
+            }
             if let Some(fault) = self.state.fault
                 && self.apply_fault(fault, shared, cx)
             {
@@ -86,6 +94,20 @@ impl Connection {
                     continue;
                 }
             };
+            if (cx.engine.budget.sessions == 0 || is_busy)
+                && let Some(stop) = self.wait_for_turn(frame, shared, cx)
+            {
+                return stop;
+            }
+            if self.state.has_hung_up
+                && frame.kind == FrameKind::Header
+                && cx.engine.is_beyond_limits()
+            {
+                let (connection, peer) = (self.state.id, self.state.login.peer);
+                let bytes = core::mem::take(input).len();
+                cx.actions.log(Event::InputDropped { connection, peer, bytes });
+                return Stop::NeedsBytes;
+            }
             if cx.engine.has_urgent_work() && !is_first {
                 return Stop::Pump;
             }
@@ -111,8 +133,44 @@ impl Connection {
         }
     }
 
+    /// Answers the commit that went on in slices, and says so, if it is finished.
+    #[cold]
+    fn answer_commit(&mut self, shared: &mut Shared, cx: &mut Context) -> bool {
+        let Self { channels, state, .. } = self;
+        let Some((_, number)) = state.commit.take_if(|(id, _)| cx.engine.is_finished(*id)) else {
+            return false;
+        };
+        let channel = channels.get_mut(number).expect("a commit is forgotten with its channel");
+        ChannelContext { channel, state, shared, cx }.answer_commit();
+        if channel.owes_replies() {
+            channels.note_owing(number);
+        }
+        true
+    }
+
+    /// Why `frame` cannot be handled in this input, if its budget is spent or other work is in the way.
+    #[cold]
+    fn wait_for_turn(
+        &mut self,
+        frame: Frame,
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) -> Option<Stop> {
+        let Self { channels, state, .. } = self;
+        let must_wait = cx.engine.budget.sessions == 0
+            || (cx.engine.is_busy() || shared.requests_wait)
+                && channels.get_mut(frame.channel).is_some_and(|channel| {
+                    ChannelContext { channel, state, shared, cx }.prepare_or_wait(frame)
+                });
+        // A publisher must stay at the gate or leave it, or it would be admitted again and again.
+        must_wait.then(|| match self.publish_wait.is_waiting && self.must_wait(frame, shared, cx) {
+            true => Stop::Stalled,
+            false => Stop::NeedsTurn,
+        })
+    }
+
     /// Whether `frame` must wait. If so, the connection is put where the wait will be ended.
-    #[inline]
+    #[inline(always)]
     fn must_wait(&mut self, frame: Frame, shared: &mut Shared, cx: &mut Context) -> bool {
         let Self { channels, state, publish_wait, .. } = self;
         let method = match frame.kind {
@@ -212,8 +270,8 @@ impl Connection {
     ) -> Result {
         match (self.phase, method) {
             (_, Method::ConnectionClose(_)) => {
-                self.state.send(0, ConnectionCloseOk {});
                 self.end(CloseReason::Requested, Phase::Closing, shared, cx);
+                self.state.send_after_cleanup(0, ConnectionCloseOk {});
             }
             (Phase::Handshake(awaited), _) => {
                 let step = handshake::handle_method(

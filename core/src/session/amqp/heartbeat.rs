@@ -25,6 +25,10 @@ impl Heartbeat {
         self.spoke_ms = now_ms;
     }
 
+    pub fn spoke_ms(&self) -> u64 {
+        self.spoke_ms
+    }
+
     pub fn peer_is_silent(&self, now_ms: u64) -> bool {
         self.interval_ms > 0 && now_ms >= self.give_up_ms()
     }

@@ -12,18 +12,24 @@ use crate::marks::Mark;
 use crate::session::gate::{Allowance, Gate};
 use crate::wire::{ConnectionBlocked, ConnectionUnblocked, ContentHeader, Frame};
 
+/// A peer that closes its socket while it is not being read cannot say so: that waits behind its data.
+/// Anything that is written to it makes its machine answer with a reset.
+const PROBE_INTERVAL_MS: u64 = 5_000;
+
 #[derive(Debug, Default)]
 pub(super) struct PublishWait {
     pub is_waiting: bool,
     /// The client has been sent `connection.blocked`.
     is_told: bool,
+    /// When it began to wait.
+    since_ms: u64,
     allowance: Allowance,
 }
 
 impl PublishWait {
     /// Whether a content header must wait at the gate. A peer that has hung up sends no more than
     /// it has sent, so that is let in.
-    #[inline]
+    #[inline(always)]
     pub fn must_wait(
         &mut self,
         frame: Frame,
@@ -42,14 +48,24 @@ impl PublishWait {
             && channels.get(frame.channel).is_some_and(|channel| channel.assembly.is_some());
         if self.is_waiting {
             Mark::PublisherWaited.hit();
+            self.since_ms = if has_waited { self.since_ms } else { cx.now.monotonic_ms };
             gate.enter(state.session, size_bytes, cx.now.monotonic_ms);
         } else if has_waited {
             gate.leave(state.session);
-            if mem::take(&mut self.is_told) {
-                state.send(0, ConnectionUnblocked {});
-            }
+            self.send_unblocked(state);
         }
         self.is_waiting
+    }
+
+    pub fn send_unblocked(&mut self, state: &mut ConnectionState) {
+        if !self.is_waiting && mem::take(&mut self.is_told) {
+            state.send(0, ConnectionUnblocked {});
+        }
+    }
+
+    /// When to send a heartbeat, agreed or not, to find out whether the peer is still there.
+    pub fn probe_ms(&self, state: &ConnectionState) -> Option<u64> {
+        self.is_waiting.then(|| self.since_ms.max(state.heartbeat.spoke_ms()) + PROBE_INTERVAL_MS)
     }
 
     pub fn wants_notice(&self, state: &ConnectionState) -> bool {

@@ -4,15 +4,19 @@ use alloc::rc::Rc;
 
 use super::heartbeat::Heartbeat;
 use crate::access::{Principal, Settings};
+use crate::engine::CommitId;
+use crate::engine::Engine;
 use crate::exception::{Exception, Result, raise};
 use crate::host::ConnectionId;
 use crate::ids::SessionId;
+use crate::log::LogIndex;
 use crate::memory::Meter;
 use crate::message::{Draft, Message};
 use crate::queue::{Delivery, Outcome, Return};
-use crate::session::consumers::WaitList;
+use crate::session::cleanup::Cleanup;
 use crate::session::login::Login;
 use crate::session::output::Output;
+use crate::session::wait_lists::OutputWaitList;
 use crate::wire::*;
 
 const NO_ROUTE: u16 = 312;
@@ -82,7 +86,7 @@ pub(super) struct ConnectionState {
     /// How many deliveries the connection has had.
     pub deliveries: u64,
     /// Consumers that wait for `output` to drain.
-    pub waiting: WaitList,
+    pub waiting: OutputWaitList,
     /// How many of them it woke when it last did.
     pub woken: usize,
     /// The memory of its half-received messages and open transactions, and when that last grew.
@@ -91,8 +95,12 @@ pub(super) struct ConnectionState {
     /// No unacked delivery is overdue before this time.
     pub ack_check_ms: Option<u64>,
     pub fault: Option<PendingFault>,
+    pub cleanup: Cleanup,
+    /// The commit that goes on in slices, and its channel.
+    pub commit: Option<(CommitId, u16)>,
     /// The peer has gone, so its last frames cannot wait for it to read its replies.
     pub has_hung_up: bool,
+    pub committed_at_hang_up: LogIndex,
 }
 
 impl ConnectionState {
@@ -109,13 +117,16 @@ impl ConnectionState {
             output: Output::default(),
             delivery_bytes: 0,
             deliveries: 0,
-            waiting: WaitList::default(),
+            waiting: OutputWaitList::default(),
             woken: 0,
             reserved,
             reserved_ms: 0,
             ack_check_ms: None,
             fault: None,
+            cleanup: Cleanup::default(),
+            commit: None,
             has_hung_up: false,
+            committed_at_hang_up: LogIndex::default(),
         }
     }
 
@@ -126,6 +137,13 @@ impl ConnectionState {
             raise!(AccessRefused, "access to vhost '{vhost}' refused for user '{user}'");
         }
         Ok(())
+    }
+
+    /// How far replies may go. The last frames of a peer that has hung up do not wait for earlier
+    /// replies, so for it no commit follows: those replies would come out of order.
+    #[inline]
+    pub fn committed(&self, engine: &Engine) -> LogIndex {
+        if self.has_hung_up { self.committed_at_hang_up } else { engine.log().committed() }
     }
 
     /// What becomes of the deliveries that the client leaves unsettled.
@@ -141,7 +159,23 @@ impl ConnectionState {
         method.into().write(self.output.frames(), channel);
     }
 
+    /// Sends a reply that tells the client that its consumers or deliveries have ended.
+    pub fn send_after_cleanup<'a>(&mut self, channel: u16, method: impl Into<Method<'a>>) {
+        let out =
+            if self.cleanup.is_idle() { self.output.frames() } else { &mut self.cleanup.replies };
+        method.into().write(out, channel);
+    }
+
+    /// Sends those replies, since the cleanup is done or nothing may follow.
+    pub fn send_cleanup_replies(&mut self) {
+        if !self.cleanup.replies.is_empty() {
+            let replies = core::mem::take(&mut self.cleanup.replies);
+            self.output.frames().extend(replies);
+        }
+    }
+
     pub fn send_close(&mut self, exception: &Exception, MethodId { class, method }: MethodId) {
+        self.send_cleanup_replies();
         let (code, text) = (exception.code as u16, exception.short_text());
         self.send(0, ConnectionClose { code, text, class, method });
     }

@@ -90,6 +90,27 @@ impl UnackedTags {
         Ok(if multiple { 0..=tag } else { tag..=tag })
     }
 
+    /// Whether more than `max` deliveries have these tags, which start with the first.
+    #[inline]
+    pub fn has_more_than(&self, max: u64, tags: &RangeInclusive<u64>) -> bool {
+        let (mut count, to) = (0, *tags.end());
+        let runs = self.runs.iter().chain(self.newest.as_ref().map(|run| (&self.last_tag, run)));
+        let mut covered =
+            runs.map_while(|(&last, run)| run.count.checked_sub(last.saturating_sub(to)));
+        self.len > max
+            && *tags.start() == 0
+            && covered.any(|more| {
+                count += more;
+                count > max
+            })
+    }
+
+    /// The queue of each run that has a delivery up to `tag`.
+    pub fn queues_up_to(&self, tag: u64) -> impl Iterator<Item = QueueId> {
+        let runs = self.runs.iter().chain(self.newest.as_ref().map(|run| (&self.last_tag, run)));
+        runs.take_while(move |&(last, run)| last - run.count < tag).map(|(_, run)| run.queue)
+    }
+
     /// Removes the deliveries with these tags. Gives each run of them with its last tag.
     #[inline]
     pub fn take(&mut self, tags: RangeInclusive<u64>) -> impl Iterator<Item = (u64, Unacked)> {

@@ -10,15 +10,39 @@ use crate::blob::Extent;
 use crate::host::{Damage, Event, Failure, FileKind, FileName, StartMode};
 use crate::marks::Mark;
 use crate::store::batch::BATCH_HEADER_BYTES;
-use crate::store::page_read::damage;
-use crate::store::record::Record;
+use crate::store::entry::Entry;
+use crate::store::file_header::HEADER_BYTES;
+use crate::store::page_read::{PageRead, damage};
+use crate::store::record::{Record, Var};
 use crate::store::totals::Totals;
 use crate::wire::Reader;
 
+/// What came of a record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Applied {
+    Yes,
+    /// It contradicts the records before it.
+    No,
+    /// It is about a message in the stored list at this extent, and must be applied again.
+    NeedsList(Extent),
+}
+
+/// How far a batch has been applied.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum BatchEnd {
+    Done,
+    /// It ends its file, and names this journal as the next.
+    Continue(u64),
+    NeedsList(Extent),
+}
+
 /// What records are applied to.
 pub(crate) trait Replay {
-    /// Applies a record of `batch`. Returns `false` if it contradicts the records before it.
-    fn apply(&mut self, record: Record, batch: &Bytes) -> bool;
+    /// Applies a record of `batch`.
+    fn apply(&mut self, record: Record, batch: &Bytes) -> Applied;
+
+    /// Takes what was read of the list that a record needs. Says whether messages are lost.
+    fn take_list(&mut self, read: &PageRead) -> bool;
 
     /// Notes that any message so far may have been delivered without a record of it.
     fn note_crash(&mut self);
@@ -31,7 +55,7 @@ pub(crate) trait Replay {
 }
 
 /// A batch that passes its checksum.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct StoredBatch {
     pub file: FileName,
     pub offset: u64,
@@ -39,6 +63,14 @@ pub(super) struct StoredBatch {
     pub bytes: Bytes,
     /// The index of the byte that had to be corrected, if one had.
     pub corrected_at: Option<usize>,
+    /// The index of the first record that has not been applied.
+    pub start: usize,
+}
+
+impl StoredBatch {
+    pub fn new(file: FileName, offset: u64, bytes: Bytes) -> Self {
+        Self { file, offset, bytes, corrected_at: None, start: BATCH_HEADER_BYTES }
+    }
 }
 
 /// Passes records on to a [`Replay`], and itself handles those that are about the store.
@@ -98,26 +130,24 @@ impl BatchApplier {
         self.has_stopped &= kind != FileKind::Checkpoint;
     }
 
-    /// Returns the number of the next journal, if the batch ends its file.
     pub fn apply(
         &mut self,
-        batch: &StoredBatch,
+        batch: &mut StoredBatch,
         directory: &Directory,
         target: &mut impl Replay,
-    ) -> Result<Option<u64>, Failure> {
-        let StoredBatch { file, offset, ref bytes, corrected_at } = *batch;
+    ) -> Result<BatchEnd, Failure> {
+        let StoredBatch { file, offset, ref bytes, corrected_at, ref mut start } = *batch;
         let invalid = Damage { file, offset, cause: "a record contradicts those before it" };
-        let mut reader = Reader::new(&bytes[BATCH_HEADER_BYTES..]);
+        let mut reader = Reader::new(&bytes[*start..]);
         while !reader.is_empty() {
+            *start = bytes.len() - reader.rest().len();
             let Ok(record) = reader.read::<Record>() else {
-                return self.report_loss(invalid, target).map(|()| None);
+                return self.report_loss(invalid, target).map(|()| BatchEnd::Done);
             };
             self.totals.count(&record);
-            if let Some(page) = record.page() {
-                self.check_page_file(page.extent, directory)?;
-            }
+            self.check_page_files(record, directory)?;
             match record {
-                Record::Continue { journal } => return Ok(Some(journal.0)),
+                Record::Continue { journal } => return Ok(BatchEnd::Continue(journal.0)),
                 Record::Started {} => {
                     let was_stopped = mem::take(&mut self.has_stopped);
                     if !was_stopped {
@@ -129,20 +159,24 @@ impl BatchApplier {
                 Record::Totals { messages, settings } => {
                     self.count_lost_records(Totals { messages: messages.0, settings: settings.0 });
                 }
-                // After a gap, a record may refer to something that was lost in it.
-                record if !target.apply(record, bytes) && !self.has_gap => {
-                    self.report_loss(invalid.clone(), target)?;
-                }
-                Record::Message { record, .. } => {
-                    let end = bytes.len() - reader.rest().len();
-                    if corrected_at.is_some_and(|at| (end - record.0.len()..end).contains(&at)) {
-                        target.note_damaged_message();
+                record => match (target.apply(record, bytes), record) {
+                    (Applied::NeedsList(extent), _) => return Ok(BatchEnd::NeedsList(extent)),
+                    // After a gap, a record may refer to something that was lost in it.
+                    (Applied::No, _) if !self.has_gap => {
+                        self.report_loss(invalid.clone(), target)?
                     }
-                }
-                _ => {}
+                    (_, Record::Message { record, .. }) => {
+                        let end = bytes.len() - reader.rest().len();
+                        if corrected_at.is_some_and(|at| (end - record.0.len()..end).contains(&at))
+                        {
+                            target.note_damaged_message();
+                        }
+                    }
+                    _ => {}
+                },
             }
         }
-        Ok(None)
+        Ok(BatchEnd::Done)
     }
 
     /// Compares what has been read with what had been `written` at this point.
@@ -153,6 +187,20 @@ impl BatchApplier {
                 messages: written.messages.saturating_sub(read.messages),
                 settings: written.settings.saturating_sub(read.settings),
             });
+        }
+    }
+
+    fn check_page_files(&mut self, record: Record, directory: &Directory) -> Result<(), Failure> {
+        match record {
+            Record::Entries { entries, .. } => Entry::all_in(entries.0)
+                .flat_map(|(entry, _)| entry.needed_extents())
+                .try_for_each(|(extent, _)| self.check_page_file(extent, directory)),
+            Record::ListedBytes { file: Var(file), .. } => {
+                let header =
+                    Extent { file, offset: 0, len: HEADER_BYTES as u32, checksum: 0, index_len: 0 };
+                self.check_page_file(header, directory)
+            }
+            _ => record.page().map_or(Ok(()), |page| self.check_page_file(page.extent, directory)),
         }
     }
 

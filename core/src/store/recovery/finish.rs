@@ -18,7 +18,7 @@ use crate::store::pipeline::Step;
 use crate::store::{Parts, Store};
 
 impl Recovery {
-    pub fn finish(mut self, meter: &Meter) -> Store {
+    pub fn finish(mut self, meter: &Meter, memory_limit_bytes: usize) -> Store {
         let is_restart = self.config.mode == StartMode::Serve && !self.is_new();
         // An upgrade writes to no old file, so until its checkpoint is installed nothing has changed.
         let continues_journal = is_restart && self.version == VERSION;
@@ -46,7 +46,13 @@ impl Recovery {
             journal,
             page_files: self.page_files(),
             background: self.first_background_steps(&current, unused),
-            checkpoints: Checkpoints::new(current, !continues_journal, &self.config, self.salt),
+            checkpoints: Checkpoints::new(
+                current,
+                !continues_journal,
+                &self.config,
+                memory_limit_bytes,
+                self.salt,
+            ),
             disk: self.disk.with_other_senders(),
         };
         Store::new(parts, self.config, meter)
@@ -54,15 +60,19 @@ impl Recovery {
 
     fn needs(&self, file: FileName) -> bool {
         match file.kind {
-            FileKind::Pages => self.applier.page_files().contains(&file.number),
+            // Damage may have destroyed the record that stored lists need a file.
+            FileKind::Pages => {
+                self.config.mode != StartMode::Serve
+                    || self.applier.page_files().contains(&file.number)
+            }
             _ => self.files_read.contains(&file),
         }
     }
 
     fn page_files(&self) -> PageFiles {
-        let sizes = self.applier.page_files().iter().filter_map(|&number| {
-            Some((number, self.directory.size_bytes(FileKind::Pages.file(number))?))
-        });
+        let files =
+            self.directory.files().filter(|&it| it.kind == FileKind::Pages && self.needs(it));
+        let sizes = files.filter_map(|it| Some((it.number, self.directory.size_bytes(it)?)));
         PageFiles::new(sizes, self.config.page_file_bytes, self.salt)
     }
 

@@ -8,6 +8,7 @@ mod batch_correction;
 mod checkpoint_search;
 mod directory;
 mod finish;
+mod list_read;
 mod scan;
 
 use alloc::boxed::Box;
@@ -17,16 +18,18 @@ use core::mem;
 use super::batch::Location;
 use super::disk::Disk;
 use super::file_header::{HEADER_BYTES, Header, Salt, VERSION};
+use super::page_read::{PageRead, damage};
 use crate::host::FileKind::{Checkpoint, Journal, Mirror};
 use crate::host::{
     Action, Damage, DiskReply, DiskRequest, Event, Failure, FileName, RequestId, StartMode,
     StorageConfig,
 };
 use crate::marks::Mark;
-pub(crate) use batch_applier::Replay;
-use batch_applier::{BatchApplier, StoredBatch};
+pub(crate) use batch_applier::{Applied, Replay};
+use batch_applier::{BatchApplier, BatchEnd, StoredBatch};
 use checkpoint_search::{CheckpointBatches, CheckpointSearch, Progress};
 use directory::{Directory, missing};
+use list_read::ListRead;
 use scan::{Correction, Found, Scan};
 
 #[derive(Debug)]
@@ -45,6 +48,8 @@ pub(crate) struct Recovery {
     directory: Directory,
     stage: Stage,
     applier: BatchApplier,
+    /// Set while the scan waits for it.
+    list_read: Option<ListRead>,
     /// When to repeat a read that has failed.
     retry_ms: Option<u64>,
     /// The checkpoint, its mirror, and the journals read so far.
@@ -69,6 +74,7 @@ impl Recovery {
             disk,
             directory: Directory::default(),
             stage: Stage::Listing,
+            list_read: None,
             retry_ms: None,
             files_read: Vec::new(),
             version: VERSION,
@@ -91,23 +97,46 @@ impl Recovery {
         self.files_read.is_empty() && !self.applier.has_gap()
     }
 
+    /// Otherwise it is for a check or a repair.
+    pub fn is_for_serving(&self) -> bool {
+        self.config.mode == StartMode::Serve
+    }
+
+    /// The highest number that a file has.
+    pub fn last_file_number(&self) -> u64 {
+        self.directory.files().map(|file| file.number).max().unwrap_or(0)
+    }
+
     /// Whether the last run stopped cleanly.
     pub fn is_clean(&self) -> bool {
         self.applier.is_clean()
     }
 
     pub fn deadline_ms(&self) -> Option<u64> {
-        self.retry_ms
+        self.retry_ms.or(self.disk.deadline_ms())
+    }
+
+    /// Call it at the start of each input.
+    pub fn set_time(&mut self, now_ms: u64, is_tick: bool) {
+        self.disk.set_time(now_ms);
+        if is_tick {
+            self.disk.check_delay();
+        }
     }
 
     /// Repeats a read that has failed, if it is time.
     pub fn run(&mut self, now_ms: u64) {
-        if self.retry_ms.take_if(|retry_ms| *retry_ms <= now_ms).is_some() {
-            let Found::NeedsRead(request) = self.current_scan().next() else {
-                unreachable!("a scan repeats a read that has failed");
-            };
-            self.disk.send((), request);
+        if self.retry_ms.take_if(|retry_ms| *retry_ms <= now_ms).is_none() {
+            return;
         }
+        let request = match &self.list_read {
+            Some(read) => read.request(&self.directory),
+            None => match self.current_scan().next() {
+                Found::NeedsRead(request) => Some(request),
+                _ => None,
+            },
+        };
+        self.disk.send((), request.expect("a read that has failed is repeated"));
     }
 
     /// The scan that has asked for a read.
@@ -126,10 +155,21 @@ impl Recovery {
         now_ms: u64,
         target: &mut impl Replay,
     ) -> Result<(), Failure> {
+        let is_unreadable = matches!(reply, DiskReply::Unreadable(_));
         match (self.disk.complete(id, &reply)?.1, reply) {
             (DiskRequest::List, DiskReply::Files(files)) => {
                 self.directory = Directory::new(files)?;
                 self.open_first_file(target)?;
+            }
+            (_, DiskReply::Data(bytes) | DiskReply::Unreadable(bytes))
+                if self.list_read.is_some() =>
+            {
+                let list = self.list_read.as_mut().expect("a list is being read");
+                let read = list.verify(bytes, is_unreadable);
+                self.retry_ms = list.retry_delay_ms(&read).map(|ms| now_ms + ms);
+                if self.retry_ms.is_none() {
+                    self.finish_list_read(&read, target)?;
+                }
             }
             (_, DiskReply::Data(bytes)) => self.current_scan().fill(bytes),
             (_, DiskReply::Unreadable(bytes)) => {
@@ -138,6 +178,15 @@ impl Recovery {
             (_, reply) => panic!("the host answered recovery with {reply:?}"),
         }
         while self.disk.is_idle() && self.retry_ms.is_none() {
+            if let Some(list) = &self.list_read {
+                match list.request(&self.directory) {
+                    Some(request) => self.disk.send((), request),
+                    None => {
+                        self.finish_list_read(&list.verify(Default::default(), false), target)?
+                    }
+                }
+                continue;
+            }
             match &mut self.stage {
                 Stage::Searching(search) => {
                     let progress = search.next(&self.directory)?;
@@ -226,9 +275,12 @@ impl Recovery {
                 self.applier.note_gap(file, end, target);
             }
             end = offset + bytes.len() as u64;
-            let batch = StoredBatch { file, offset, bytes, corrected_at: None };
-            if let Some(journal) = self.applier.apply(&batch, &self.directory, target)? {
-                return self.continue_in(journal, file, target);
+            let mut batch = StoredBatch::new(file, offset, bytes);
+            match self.applier.apply(&mut batch, &self.directory, target)? {
+                BatchEnd::Continue(journal) => return self.continue_in(journal, file, target),
+                // No broker writes a checkpoint that refers into its own stored lists.
+                BatchEnd::NeedsList(_) => self.applier.note_gap(file, offset, target),
+                BatchEnd::Done => {}
             }
         }
         self.applier.note_gap(file, end, target);
@@ -249,14 +301,17 @@ impl Recovery {
             }
             (Found::Header(Header::Intact(it)), _) => self.version = self.version.min(it.version),
             (Found::Batch { offset, bytes }, _) => {
-                let batch = StoredBatch { file, offset, bytes, corrected_at: None };
-                self.apply(&batch, target)?;
-                self.last_batch = (file.kind == Journal).then_some(batch);
+                let batch = StoredBatch::new(file, offset, bytes);
+                self.last_batch = (file.kind == Journal).then(|| batch.clone());
+                self.apply(batch, target)?;
             }
             (Found::Corrected { offset, batch }, Some(damage)) => {
                 self.applier.report(damage)?;
                 let (bytes, corrected_at) = (batch.bytes, Some(batch.at));
-                self.apply(&StoredBatch { file, offset, bytes, corrected_at }, target)?;
+                self.apply(
+                    StoredBatch { corrected_at, ..StoredBatch::new(file, offset, bytes) },
+                    target,
+                )?;
             }
             (Found::Gap(_), Some(damage)) => self.applier.report_loss(damage, target)?,
             (Found::End(_), Some(damage)) => self.end_file(damage, target)?,
@@ -265,11 +320,35 @@ impl Recovery {
         Ok(())
     }
 
-    fn apply(&mut self, batch: &StoredBatch, target: &mut impl Replay) -> Result<(), Failure> {
-        match self.applier.apply(batch, &self.directory, target)? {
-            Some(journal) => self.continue_in(journal, batch.file, target),
-            None => Ok(()),
+    fn apply(&mut self, mut batch: StoredBatch, target: &mut impl Replay) -> Result<(), Failure> {
+        match self.applier.apply(&mut batch, &self.directory, target)? {
+            BatchEnd::Continue(journal) => return self.continue_in(journal, batch.file, target),
+            BatchEnd::NeedsList(extent) => {
+                Mark::ListReadInReplay.hit();
+                self.list_read = Some(ListRead::new(batch, extent));
+            }
+            BatchEnd::Done => {}
         }
+        Ok(())
+    }
+
+    /// Damage to one copy of a list costs nothing, so the start goes on with the other.
+    fn finish_list_read(
+        &mut self,
+        read: &PageRead,
+        target: &mut impl Replay,
+    ) -> Result<(), Failure> {
+        let ListRead { batch, extent, .. } = self.list_read.take().expect("a list is being read");
+        match (target.take_list(read), read) {
+            (true, _) => {
+                self.applier.report_loss(damage(extent, "no copy of a list is intact"), target)?
+            }
+            (false, PageRead::Bad(bad)) => {
+                self.applier.events.push_back(Event::Corruption(damage(extent, bad.cause)))
+            }
+            (false, PageRead::Intact(_)) => {}
+        }
+        self.apply(batch, target)
     }
 
     /// Opens the journal that the file `from` names as its successor.

@@ -102,10 +102,12 @@ export class Shell {
   showBlocked(broker) {
     this.#blocked.hidden = !broker.blocked;
     if (!broker.blocked) return;
-    const advice =
-      broker.blocked.resource === "memory"
-        ? `The limit is ${bytes(broker.memory_limit_bytes)}. Consume or purge messages, or raise it.`
-        : `At least ${bytes(broker.disk_free_limit_bytes ?? 0)} must stay free. Make room on the disk.`;
+    let advice = `At least ${bytes(broker.disk_free_limit_bytes ?? 0)} must stay free. Make room on the disk.`;
+    if (broker.blocked.resource === "memory") {
+      advice = `The limit is ${bytes(broker.memory_limit_bytes)}. Consume or purge messages, or raise it.`;
+    } else if (broker.blocked.reason === "the disk is slow") {
+      advice = "It has left a request unanswered for 10 seconds. Check the device.";
+    }
     const title = `Publishers are blocked: ${broker.blocked.reason}.`;
     patch(this.#blocked, [h("strong", {}, title), " ", advice]);
   }

@@ -85,7 +85,12 @@ impl<'a> Engine<'a> {
                 || (arguments.is_quorum() || arguments.is_lavinmq) && is_on_disk
                 || queue.is_delay_queue;
             is_stored |= is_persistent && is_on_disk && !is_refused;
+            let lane = match queue.is_delay_queue {
+                true => queue.delay_lane(message.delay_ms(), rank, env.config()),
+                false => 0,
+            };
             let position = queue.push(MessageCopy {
+                lane,
                 message: id,
                 state: State::Ready,
                 deliveries: 0,
@@ -228,6 +233,7 @@ impl<'a> Engine<'a> {
         match event {
             QueueEvent::Poll => queue.used_ms = clock_ms,
             QueueEvent::Take | QueueEvent::Show(_) => unreachable!("{event:?} is an operator's"),
+            QueueEvent::DeleteExclusive => unreachable!("that is the end of a connection"),
             QueueEvent::DeleteUnused => {
                 let count = queue.undelivered_count();
                 self.stats.note_loss(queue, Discard::QueueExpired, count, None, &env.clocks);

@@ -49,6 +49,8 @@ pub(crate) struct Engine<'a> {
     messages: Vec<Message<'a>>,
     /// The choices of hashing exchanges that no checker has seen yet.
     hash_choices: Vec<HashChoice>,
+    /// The queues that a commit in slices has changed, as the journal has them until it ends.
+    held_back: Vec<(QueueId, queue::Version)>,
     /// When the broker last recovered, on the queues' clock.
     started_ms: u64,
     pub stats: Stats<'a>,
@@ -62,6 +64,7 @@ impl<'a> Engine<'a> {
             queues: Vec::new(),
             messages: Vec::new(),
             hash_choices: Vec::new(),
+            held_back: Vec::new(),
             started_ms: 0,
             stats: Stats::default(),
         }
@@ -199,6 +202,23 @@ impl<'a> Engine<'a> {
             self.queues.iter_mut().for_each(Queue::forget_deliveries);
         }
         self.stats = Stats::default();
+        self.release_records();
+    }
+
+    /// The present point in the history of each queue.
+    pub fn versions(&self) -> Vec<queue::Version> {
+        self.queues.iter().map(Queue::version).collect()
+    }
+
+    /// What has happened to queues since `before` stays out of the journal for now.
+    pub fn hold_records(&mut self, before: Vec<queue::Version>) {
+        let all = before.into_iter().enumerate();
+        self.held_back =
+            all.filter(|&(id, version)| self.queues[id].version() != version).collect();
+    }
+
+    pub fn release_records(&mut self) {
+        self.held_back.clear();
     }
 
     /// The broker has crashed on purpose, within its process.

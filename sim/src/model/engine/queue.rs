@@ -56,6 +56,8 @@ pub(crate) struct MessageCopy {
     pub(super) is_persistent: bool,
     /// Lower ranks leave first, and equal ones in order of arrival.
     pub(super) rank: u64,
+    /// Delayed messages are shown by lane, and then in order of arrival.
+    pub(super) lane: u64,
     pub(super) body_bytes: usize,
 }
 
@@ -68,8 +70,8 @@ pub(crate) struct Change {
 }
 
 /// A point in a queue's history, given by the lengths of its logs.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Version {
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Version {
     changes: usize,
     ttl_changes: usize,
 }
@@ -167,14 +169,23 @@ impl<'a> Queue<'a> {
         self.ready.first().map(|&(_, position)| position)
     }
 
-    /// The position of the `nth` ready copy in the order of leaving, or if delayed, of arrival.
+    /// The position of the `nth` ready copy in the order of leaving, or if delayed, of lanes.
     pub fn nth_ready(&self, nth: usize) -> Option<usize> {
         match self.is_delay_queue {
             true => {
-                (0..self.copies.len()).filter(|&at| self.copies[at].state == State::Ready).nth(nth)
+                let shown = self.ready.iter().map(|&(_, at)| (self.copies[at].lane, at));
+                BTreeSet::from_iter(shown).into_iter().nth(nth).map(|(_, at)| at)
             }
             false => self.ready.iter().nth(nth).map(|&(_, position)| position),
         }
+    }
+
+    /// The lane for a new delayed message, as `docs/storage.md` describes it.
+    pub(super) fn delay_lane(&self, delay_ms: u64, due_ms: u64, config: &Config) -> u64 {
+        let is_spread = self.live >= (config.page_bytes / 8).max(1)
+            || self.copies.iter().any(|it| it.lane > 0 && !it.state.is_gone());
+        let bits = u64::from(delay_ms.max(1024).ilog2());
+        if is_spread { (40 - bits) * 64 + (due_ms >> (bits - 6)) % 64 } else { 0 }
     }
 
     /// The positions of the held dead letters, in order.

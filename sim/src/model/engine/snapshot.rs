@@ -28,7 +28,9 @@ impl<'a> Snapshot<'a> {
     pub fn take(batches: usize, engine: &Engine<'a>, env: &Env<'a>) -> Self {
         let vhosts = engine.topology.durable(|id| engine.queues[id].is_stored(env.config()));
         let stored = vhosts.values().flat_map(Vhost::all_queues);
-        let queues = stored.map(|id| (id, engine.queues[id].version())).collect();
+        let held_back = |id| engine.held_back.iter().find(|it| it.0 == id).copied();
+        let queues =
+            stored.map(|id| held_back(id).unwrap_or((id, engine.queues[id].version()))).collect();
         let (messages, access) = (engine.messages.len(), engine.access.clone());
         Self { batches, messages, clocks: env.clocks, vhosts, access, queues }
     }

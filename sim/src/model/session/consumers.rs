@@ -1,7 +1,7 @@
 //! Consumers, deliveries and their settlement.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::{Index, RangeInclusive};
 
 use leveret_core::manage::Traffic;
@@ -17,6 +17,7 @@ use crate::model::env::Env;
 use crate::model::hazards::Hazard;
 use crate::model::ids::{ChannelId, ConsumerId, QueueId};
 use crate::model::reply_to::{REPLY_TO, is_address};
+use crate::recording::Conn;
 
 /// The most memory that the broker may count for an unacked delivery.
 const DELIVERY_BYTES: usize = 128;
@@ -93,6 +94,16 @@ pub(crate) struct Consumers<'a> {
     all: Vec<Consumer<'a>>,
     /// By channel id.
     receivers: Vec<Receiver<'a>>,
+    /// What connections have given up, and the broker has yet to end.
+    cleanups: BTreeMap<Conn, VecDeque<Task>>,
+    /// The connections that have ever had such a cleanup.
+    have_cleaned_up: BTreeSet<Conn>,
+}
+
+#[derive(Debug)]
+enum Task {
+    Cancel(ConsumerId),
+    Settle(ChannelId, Unacked, Outcome),
 }
 
 impl<'a> Index<ConsumerId> for Consumers<'a> {
@@ -409,18 +420,96 @@ impl<'a> Consumers<'a> {
         engine: &mut Engine<'a>,
         env: &Env<'a>,
     ) {
-        let covered = self.receivers[channel.id].unacked.extract_if(tags, |_, _| true);
-        for (tag, unacked) in Vec::from_iter(covered) {
-            if channel.publisher.mode == Mode::Transaction {
-                self.receivers[channel.id].uncommitted_acks.push((tag, unacked, outcome));
-            } else {
-                self.settle(channel.id, unacked, outcome, engine, env);
+        let receiver = &mut self.receivers[channel.id];
+        let covered = Vec::from_iter(receiver.unacked.extract_if(tags, |_, _| true));
+        if channel.publisher.mode == Mode::Transaction {
+            receiver
+                .uncommitted_acks
+                .extend(covered.into_iter().map(|(tag, it)| (tag, it, outcome)));
+        } else {
+            let in_slices = covered.len() > env.config().slice_messages;
+            let tasks = covered.into_iter().map(|(_, it)| Task::Settle(channel.id, it, outcome));
+            self.run_or_defer(channel.conn, tasks.collect(), in_slices, engine, env);
+        }
+    }
+
+    fn run_or_defer(
+        &mut self,
+        conn: Conn,
+        tasks: Vec<Task>,
+        in_slices: bool,
+        engine: &mut Engine<'a>,
+        env: &Env<'a>,
+    ) {
+        for task in &tasks {
+            if let Task::Settle(channel, Unacked { consumer: Some(_), .. }, _) = *task {
+                self.receivers[channel].shared_unacked -= 1;
             }
+        }
+        match in_slices {
+            true if tasks.is_empty() => {}
+            true => self.begin_cleanup(conn).extend(tasks),
+            false => tasks.into_iter().for_each(|task| _ = self.run(task, engine, env)),
+        }
+    }
+
+    fn begin_cleanup(&mut self, conn: Conn) -> &mut VecDeque<Task> {
+        self.have_cleaned_up.insert(conn);
+        self.cleanups.entry(conn).or_default()
+    }
+
+    /// Says whether there was anything to do.
+    fn run(&mut self, task: Task, engine: &mut Engine<'a>, env: &Env<'a>) -> bool {
+        match task {
+            Task::Cancel(id) if engine.queue(self.all[id].queue).deleted => return false,
+            Task::Cancel(id) => self.remove(id, engine, env),
+            Task::Settle(channel, unacked, outcome) => {
+                self.settle(channel, unacked, outcome, engine, env)
+            }
+        }
+        true
+    }
+
+    /// Whether the broker has yet to end something that the connection has given up.
+    pub fn is_cleaning_up(&self, conn: Conn) -> bool {
+        self.cleanups.contains_key(&conn)
+    }
+
+    /// Its consumers have had no room meanwhile, and so have lost their places in line.
+    pub fn has_cleaned_up(&self, conn: Conn) -> bool {
+        self.have_cleaned_up.contains(&conn)
+    }
+
+    pub(super) fn cleaning_connections(&self) -> Vec<Conn> {
+        self.cleanups.keys().copied().collect()
+    }
+
+    pub(super) fn defer_exclusive_queues(&mut self, conn: Conn) {
+        self.begin_cleanup(conn);
+    }
+
+    /// Ends the next `count` things, or with `None` all that are left.
+    pub(super) fn clean_up(
+        &mut self,
+        conn: Conn,
+        count: Option<u64>,
+        engine: &mut Engine<'a>,
+        env: &Env<'a>,
+    ) {
+        let mut left = count.unwrap_or(u64::MAX);
+        while left > 0
+            && let Some(task) = self.cleanups.get_mut(&conn).and_then(VecDeque::pop_front)
+        {
+            left -= u64::from(self.run(task, engine, env));
+        }
+        if count.is_none() {
+            self.cleanups.remove(&conn);
         }
     }
 
     pub(super) fn commit(&mut self, channel: ChannelId, engine: &mut Engine<'a>, env: &Env<'a>) {
         for (_, unacked, outcome) in std::mem::take(&mut self.receivers[channel].uncommitted_acks) {
+            self.receivers[channel].shared_unacked -= usize::from(unacked.consumer.is_some());
             self.settle(channel, unacked, outcome, engine, env);
         }
     }
@@ -430,34 +519,48 @@ impl<'a> Consumers<'a> {
         unacked.extend(uncommitted_acks.drain(..).map(|(tag, unacked, _)| (tag, unacked)));
     }
 
-    pub(super) fn requeue_all(
+    /// How many consumers and deliveries a channel would give up if it closed.
+    pub(super) fn held_by(&self, channel: ChannelId) -> usize {
+        let Receiver { consumers, unacked, uncommitted_acks, .. } = &self.receivers[channel];
+        consumers.len() + unacked.len() + uncommitted_acks.len()
+    }
+
+    fn take_unacked(
         &mut self,
         channel: ChannelId,
+        is_shovel: bool,
+    ) -> impl Iterator<Item = Task> + use<> {
+        let outcome = if is_shovel { Outcome::Release } else { Outcome::Requeue(None) };
+        let unacked = std::mem::take(&mut self.receivers[channel].unacked);
+        unacked.into_values().map(move |it| Task::Settle(channel, it, outcome))
+    }
+
+    pub(super) fn requeue_all(
+        &mut self,
+        channel: &Channel<'a>,
         is_shovel: bool,
         engine: &mut Engine<'a>,
         env: &Env<'a>,
     ) {
-        let outcome = if is_shovel { Outcome::Release } else { Outcome::Requeue(None) };
-        for unacked in std::mem::take(&mut self.receivers[channel].unacked).into_values() {
-            self.settle(channel, unacked, outcome, engine, env);
-        }
+        let tasks = Vec::from_iter(self.take_unacked(channel.id, is_shovel));
+        let in_slices = tasks.len() > env.config().slice_messages;
+        self.run_or_defer(channel.conn, tasks, in_slices, engine, env);
     }
 
     pub(super) fn close_channel(
         &mut self,
-        channel: ChannelId,
-        is_shovel: bool,
+        channel: &Channel<'a>,
+        (is_shovel, in_slices): (bool, bool),
         engine: &mut Engine<'a>,
         env: &Env<'a>,
     ) {
-        let receiver = &self.receivers[channel];
+        let receiver = &mut self.receivers[channel.id];
         let has_both = !receiver.consumers.is_empty() && !receiver.uncommitted_acks.is_empty();
         env.hazards.note(Hazard::TwoWaysToRequeue, has_both);
-        while let Some((_, &id)) = self.receivers[channel].consumers.first_key_value() {
-            self.remove(id, engine, env);
-        }
-        self.roll_back(channel);
-        self.requeue_all(channel, is_shovel, engine, env);
+        let cancels = std::mem::take(&mut receiver.consumers).into_values().map(Task::Cancel);
+        self.roll_back(channel.id);
+        let tasks = cancels.chain(self.take_unacked(channel.id, is_shovel)).collect();
+        self.run_or_defer(channel.conn, tasks, in_slices, engine, env);
     }
 
     fn settle(
@@ -471,9 +574,7 @@ impl<'a> Consumers<'a> {
         let Unacked { queue, position, consumer, .. } = unacked;
         if let Some(id) = consumer {
             self.all[id].unacked -= 1;
-            let receiver = &mut self.receivers[channel];
-            receiver.shared_unacked -= 1;
-            let same_tag = receiver.consumers.get(self.all[id].tag);
+            let same_tag = self.receivers[channel].consumers.get(self.all[id].tag);
             let is_rejected = matches!(outcome, Outcome::Reject | Outcome::Requeue(Some(_)));
             let is_cancelled = same_tag.is_none() && !engine.queue(queue).deleted;
             env.hazards.note(Hazard::RejectAfterCancel, is_rejected && is_cancelled);

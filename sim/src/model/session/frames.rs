@@ -331,7 +331,12 @@ impl<'a> Sessions<'a> {
             Method::BasicRecover(BasicRecover { requeue })
             | Method::BasicRecoverAsync(BasicRecoverAsync { requeue }) => {
                 require(requeue, NOT_IMPLEMENTED, "a recover must requeue")?;
-                consumers.requeue_all(id, self.connections[channel.conn].is_shovel(), engine, env);
+                consumers.requeue_all(
+                    channel,
+                    self.connections[channel.conn].is_shovel(),
+                    engine,
+                    env,
+                );
                 Reply::of("basic.recover-ok").unless(matches!(method, Method::BasicRecoverAsync(_)))
             }
 

@@ -29,6 +29,8 @@ pub(crate) use publisher::Mode;
 
 /// The most memory that the broker may count for an unfinished message, beyond twice its size.
 const MESSAGE_OVERHEAD_BYTES: usize = 512;
+/// And for each copy that a commit would make of it.
+const COPY_OVERHEAD_BYTES: usize = 400;
 /// The most that the reply text of an exception can hold.
 const MAX_REPLY_TEXT_BYTES: usize = u8::MAX as usize;
 
@@ -117,7 +119,11 @@ impl<'a> Sessions<'a> {
 
     /// The most memory that the broker may count for those messages.
     pub fn reserved_bytes(&self, conn: Conn, engine: &Engine<'a>) -> usize {
-        self.unfinished(conn, engine).map(|bytes| 2 * bytes + MESSAGE_OVERHEAD_BYTES).sum()
+        let channels = self.connections[conn].channels.values();
+        let copies = channels.map(|&id| self.channels[id].publisher.uncommitted_copies(engine));
+        let messages =
+            self.unfinished(conn, engine).map(|bytes| 2 * bytes + MESSAGE_OVERHEAD_BYTES);
+        messages.chain(copies.map(|count| count * COPY_OVERHEAD_BYTES)).sum()
     }
 
     /// Whether a connection has left messages unfinished for as long as it may.
@@ -282,9 +288,46 @@ impl<'a> Sessions<'a> {
     }
 
     fn close_channel(&mut self, id: ChannelId, engine: &mut Engine<'a>, env: &Env<'a>) {
+        let in_slices = self.consumers.held_by(id) > env.config().slice_messages
+            || self.consumers.is_cleaning_up(self.channels[id].conn);
+        self.release_channel(id, in_slices, engine, env);
+    }
+
+    fn release_channel(
+        &mut self,
+        id: ChannelId,
+        in_slices: bool,
+        engine: &mut Engine<'a>,
+        env: &Env<'a>,
+    ) {
         let channel = &mut self.channels[id];
         channel.close(engine);
-        self.consumers.close_channel(id, self.connections[channel.conn].is_shovel(), engine, env);
+        let is_shovel = self.connections[channel.conn].is_shovel();
+        self.consumers.close_channel(channel, (is_shovel, in_slices), engine, env);
+    }
+
+    /// The broker ends so many more of what a connection has given up, or with 0, has ended all.
+    pub fn clean_up(&mut self, conn: Conn, count: u64, engine: &mut Engine<'a>, env: &Env<'a>) {
+        self.consumers.clean_up(conn, (count > 0).then_some(count), engine, env);
+    }
+
+    /// Deletes an exclusive queue, if its connection has ended. Says whether it has.
+    pub fn delete_exclusive_queue(&mut self, id: QueueId, engine: &mut Engine<'a>) -> bool {
+        let Some(conn) =
+            engine.queue(id).owner.filter(|&it| self.connections[it].phase > Phase::Open)
+        else {
+            return false;
+        };
+        self.delete_queue(id, engine);
+        self.consumers.is_cleaning_up(conn)
+    }
+
+    fn delete_exclusive_queues(&mut self, conn: Conn, engine: &mut Engine<'a>) {
+        for id in 0..engine.queues().len() {
+            if engine.queue(id).owner == Some(conn) {
+                self.delete_queue(id, engine);
+            }
+        }
     }
 
     /// Moves on to a closing phase. The first such move releases all that the connection holds.
@@ -295,24 +338,31 @@ impl<'a> Sessions<'a> {
             return;
         }
         connection.since_ms = env.now_ms();
-        for channel in std::mem::take(&mut connection.channels).into_values() {
-            self.close_channel(channel, engine, env);
+        let channels = std::mem::take(&mut connection.channels);
+        let queues = engine.live_queues().filter(|it| it.owner == Some(conn)).count();
+        let held: usize = channels.values().map(|&id| self.consumers.held_by(id)).sum();
+        let in_slices =
+            held + queues > env.config().slice_messages || self.consumers.is_cleaning_up(conn);
+        for channel in channels.into_values() {
+            self.release_channel(channel, in_slices, engine, env);
         }
         let client = |conn: Conn| env.recording.streams[conn].client;
-        for id in 0..engine.queues().len() {
-            if engine.queue(id).owner == Some(conn) {
-                let has_reconnected =
-                    self.connected.iter().any(|&it| it > conn && client(it) == client(conn));
-                env.hazards
-                    .note(Hazard::ConnectionNamesake, has_reconnected && !engine.queue(id).deleted);
-                self.delete_queue(id, engine);
-            }
+        let has_reconnected =
+            self.connected.iter().any(|&it| it > conn && client(it) == client(conn));
+        env.hazards.note(Hazard::ConnectionNamesake, has_reconnected && queues > 0);
+        match in_slices {
+            true => self.consumers.defer_exclusive_queues(conn),
+            false => self.delete_exclusive_queues(conn, engine),
         }
     }
 
     pub fn end_all(&mut self, engine: &mut Engine<'a>, env: &Env<'a>) {
         while let Some(&conn) = self.connected.first() {
             self.end(conn, Phase::Gone, engine, env);
+        }
+        for conn in self.consumers.cleaning_connections() {
+            self.clean_up(conn, 0, engine, env);
+            self.delete_exclusive_queues(conn, engine);
         }
     }
 

@@ -134,6 +134,12 @@ impl<'a> Publisher<'a> {
         uncommitted.map(|id| engine.messages()[id].size_bytes()).chain(partial)
     }
 
+    /// How many copies the open transaction would make.
+    pub(super) fn uncommitted_copies(&self, engine: &Engine<'a>) -> usize {
+        let uncommitted = self.uncommitted.iter().filter_map(|it| it.message);
+        uncommitted.map(|id| engine.messages()[id].queues.len()).sum()
+    }
+
     pub(super) fn select(&mut self, mode: Mode) -> AmqpResult<()> {
         let fits = [Mode::Plain, mode].contains(&self.mode);
         require(fits, PRECONDITION_FAILED, "confirms and transactions exclude each other")?;

@@ -2,11 +2,12 @@
 
 use alloc::boxed::Box;
 use core::mem;
+use core::ops::RangeInclusive;
 
 use super::{ChannelContext, wire_count};
 use crate::access::{Principal, Right};
 use crate::arguments::Arguments;
-use crate::engine::{Engine, Wait, WhenFull};
+use crate::engine::{Engine, Wait, WhenFull, spend};
 use crate::exception::{Exception, Result, raise};
 use crate::host::manage::ConsumerReport;
 use crate::ids::QueueId;
@@ -70,7 +71,8 @@ impl ChannelContext<'_> {
         let mut when_full = WhenFull::Overflow;
         match &mut channel.mode {
             Mode::Transaction(transaction) => {
-                transaction.publish(draft, queues, mandatory, reservation);
+                spend(&mut cx.engine.budget.sessions, queues.len());
+                transaction.publish(draft, queues, mandatory, reservation, &cx.config);
                 return Ok(());
             }
             Mode::Confirm(_) if state.capabilities.shovel && !queues.is_empty() => {
@@ -272,23 +274,29 @@ impl ChannelContext<'_> {
             Mode::Transaction(transaction) => {
                 transaction.settle(self.channel.unacked.take_for_transaction(tags), outcome)
             }
-            _ => {
-                self.channel.settle(tags, outcome, &mut self.shared.consumers, &mut self.cx.engine)
-            }
+            _ => self.settle(tags, outcome),
         }
         Ok(())
+    }
+
+    #[inline]
+    fn settle(&mut self, tags: RangeInclusive<u64>, outcome: Outcome) {
+        let Self { channel, state, shared, cx } = self;
+        if channel.unacked.has_more_than(cx.config.slice_messages as u64, &tags) {
+            channel.settle_in_slices(tags, outcome, state);
+            channel.wake_consumers(&mut shared.consumers, &mut cx.engine);
+        } else {
+            let before = channel.unacked.len();
+            channel.settle(tags, outcome, &mut shared.consumers, &mut cx.engine);
+            spend(&mut cx.engine.budget.sessions, (before - channel.unacked.len()) as usize);
+        }
     }
 
     pub(super) fn recover(&mut self, requeue: bool) -> Result {
         if !requeue {
             raise!(NotImplemented, "requeue=false");
         }
-        self.channel.settle(
-            UnackedTags::ALL,
-            self.state.outcome_of_unsettled(),
-            &mut self.shared.consumers,
-            &mut self.cx.engine,
-        );
+        self.settle(UnackedTags::ALL, self.state.outcome_of_unsettled());
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ mod basic;
 mod confirm;
 mod exchange;
 mod queue;
+mod turn;
 mod tx;
 
 use alloc::borrow::Cow;
@@ -13,12 +14,16 @@ use super::channel::Channel;
 use super::decode::decode;
 use super::state::ConnectionState;
 use crate::context::Context;
+use crate::engine::spend;
 use crate::exception::{Result, raise};
 use crate::log::LogIndex;
 use crate::marks::Mark;
 use crate::queue::{Outcome, Return};
 use crate::session::shared::Shared;
 use crate::wire::*;
+
+/// What a method other than a publish or an ack counts for in a budget.
+const METHOD_COST: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum ChannelStatus {
@@ -57,7 +62,7 @@ impl ChannelContext<'_> {
 
     /// Replies once `index` is committed.
     fn reply_after_commit<'m>(&mut self, index: LogIndex, method: impl Into<Method<'m>>) {
-        if index <= self.cx.engine.log().committed() {
+        if index <= self.state.committed(&self.cx.engine) {
             return self.reply(method);
         }
         let mut frame = Vec::new();
@@ -97,12 +102,8 @@ impl ChannelContext<'_> {
         } else {
             match decode(frame.payload, cause)? {
                 Method::ChannelClose(_) => {
-                    self.channel.release(
-                        self.state,
-                        &mut self.shared.consumers,
-                        &mut self.cx.engine,
-                    );
-                    self.reply(ChannelCloseOk {});
+                    self.channel.close(self.state, &mut self.shared.consumers, self.cx);
+                    self.state.send_after_cleanup(self.channel.number, ChannelCloseOk {});
                     return Ok(ChannelStatus::Closed);
                 }
                 method => self.handle_method(method)?,
@@ -124,6 +125,7 @@ impl ChannelContext<'_> {
     }
 
     fn handle_method(&mut self, method: Method) -> Result {
+        spend(&mut self.cx.engine.budget.sessions, METHOD_COST);
         let refusal = |requeue, how| if requeue { Outcome::Requeue(how) } else { Outcome::Reject };
         if let Method::ExchangeDeclare(ExchangeDeclare { passive: true, .. })
         | Method::QueueDeclare(QueueDeclare { passive: true, .. }) = method
@@ -168,7 +170,7 @@ impl ChannelContext<'_> {
             Method::BasicRecoverAsync(it) => self.recover(it.requeue)?,
             Method::BasicRecover(it) => {
                 self.recover(it.requeue)?;
-                self.reply(BasicRecoverOk {});
+                self.state.send_after_cleanup(self.channel.number, BasicRecoverOk {});
             }
 
             Method::ConfirmSelect(it) => self.select_confirms(it)?,

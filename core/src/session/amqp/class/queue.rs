@@ -23,6 +23,11 @@ impl ChannelContext<'_> {
         }
     }
 
+    /// Whatever the user's rights are.
+    pub(super) fn queue_meant_by(&self, name: &str) -> Option<QueueId> {
+        self.cx.engine.topology().queue_at(self.state.principal.vhost, &self.queue_name(name).ok()?)
+    }
+
     /// The right is checked first, so that a refusal does not tell what exists.
     fn find_queue(&self, name: &str, right: Right) -> Result<Option<QueueId>> {
         let name = self.queue_name(name)?;
@@ -42,9 +47,7 @@ impl ChannelContext<'_> {
             return self.declare_reply_queue(&name, declare.no_wait);
         }
         let id = if declare.passive {
-            let id = self.cx.engine.topology().queue_named(&self.state.principal, &name)?;
-            self.cx.engine.renew_lease(id);
-            id
+            self.cx.engine.topology().queue_named(&self.state.principal, &name)?
         } else {
             if name.starts_with("amq.") {
                 raise!(AccessRefused, "queue name '{name}' contains reserved prefix 'amq.*'");
@@ -69,6 +72,7 @@ impl ChannelContext<'_> {
             };
             self.cx.engine.edit().declare_queue(&self.state.principal, definition)?
         };
+        self.cx.engine.renew_lease(id);
         let queue = self.cx.engine.queue(id);
         let name = self.cx.engine.topology().queue(id).definition.name.clone();
         let message_count = wire_count(queue.ready_messages());

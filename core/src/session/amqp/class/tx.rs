@@ -4,10 +4,10 @@ use alloc::boxed::Box;
 use core::mem;
 
 use super::ChannelContext;
-use crate::engine::WhenFull;
+use crate::engine::{Engine, Routed, WhenFull};
 use crate::exception::{Result, raise};
 use crate::session::amqp::channel::Mode;
-use crate::session::amqp::transaction::{Routed, Transaction};
+use crate::session::amqp::transaction::Transaction;
 use crate::wire::{TxCommitOk, TxRollbackOk, TxSelectOk};
 
 impl ChannelContext<'_> {
@@ -36,28 +36,51 @@ impl ChannelContext<'_> {
         messages.try_for_each(|it| self.cx.engine.authorize_publish(&self.state.principal, it))
     }
 
+    /// Only one commit goes on in slices at a time, and no other may use its queues.
+    pub(super) fn must_commit_wait(&self) -> bool {
+        let Mode::Transaction(transaction) = &self.channel.mode else { return false };
+        transaction.is_large(&self.cx.config)
+            || transaction.queues.iter().any(|&id| self.cx.engine.is_locked(id))
+    }
+
     pub(super) fn commit(&mut self) -> Result {
         self.check_publishes()?;
-        let Transaction { publishes, settlements } = self.take_transaction()?;
-        let (engine, consumers) = (&mut self.cx.engine, &mut self.shared.consumers);
-        let mut is_complete = true;
-        for Routed { mut draft, queues, mandatory, .. } in publishes {
-            if mandatory && queues.is_empty() {
-                self.state.send_return(self.channel.number, &mut draft);
+        let transaction = self.take_transaction()?;
+        let Self { channel, state, shared, cx } = self;
+        let in_slices = transaction.is_large(&cx.config)
+            && !cx.engine.may_refuse(&transaction.queues, transaction.most_added());
+        let Transaction { mut publishes, settlements, queues, .. } = transaction;
+        for it in publishes.iter_mut().filter(|it| it.mandatory && it.queues.is_empty()) {
+            state.send_return(channel.number, &mut it.draft);
+        }
+        let settle = |engine: &mut Engine| {
+            for (tag, run, outcome) in settlements {
+                channel.unacked.timeouts.stop(tag + 1 - run.count..=tag);
+                shared.consumers.settle(run, outcome, &mut channel.prefetch, engine);
             }
-            is_complete &= engine.enqueue(&mut draft, &queues, WhenFull::Overflow).is_accepted();
+            channel.wake_consumers(&mut shared.consumers, engine);
+        };
+        if in_slices {
+            let id = cx.engine.begin_commit(publishes, queues, settle);
+            state.commit = Some((id, channel.number));
+            return Ok(());
         }
-        for (tag, run, outcome) in settlements {
-            self.channel.unacked.timeouts.stop(tag + 1 - run.count..=tag);
-            consumers.settle(run, outcome, &mut self.channel.prefetch, engine);
+        let mut is_complete = true;
+        for Routed { mut draft, queues, .. } in publishes {
+            is_complete &= cx.engine.enqueue(&mut draft, &queues, WhenFull::Overflow).is_accepted();
         }
-        self.channel.wake_consumers(consumers, engine);
+        settle(&mut cx.engine);
         if !is_complete {
             raise!(PreconditionFailed, "partial tx completion");
         }
-        let index = engine.commit();
-        self.reply_after_commit(index, TxCommitOk {});
+        self.answer_commit();
         Ok(())
+    }
+
+    /// Replies once all changes so far are committed.
+    pub fn answer_commit(&mut self) {
+        let index = self.cx.engine.commit();
+        self.reply_after_commit(index, TxCommitOk {});
     }
 
     pub(super) fn roll_back(&mut self) -> Result {
