@@ -51,11 +51,11 @@ pub(super) fn handle(
 
 fn reset(definitions: &[Definition], sessions: &mut Sessions, cx: &mut Context) -> Result<Step> {
     sessions.close_where(|_, _| true, "broker forced connection closure with reason 'reset'", cx);
+    sessions.finish_cleanups(cx);
     while let Some(key) = { cx.engine.settings().iter().next().map(|(key, _)| key.clone()) } {
         settings::remove(&key, sessions, cx);
     }
     // What follows needs the room that the deleted queues take.
-    sessions.finish_cleanups(cx);
     cx.engine.finish_deletions();
     cx.engine.edit().install_settings(first_settings(&cx.config));
     cx.chaos.iter_mut().for_each(|it| it.reset());

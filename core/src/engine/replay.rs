@@ -313,7 +313,6 @@ impl Replayer<'_> {
             }
             Record::Tail { queue, position } => {
                 let id = self.state.live_queue(queue)?;
-                self.editor.finish_for(id);
                 self.change(id, |queue, _| queue.replay_tail(position.0))?.then_some(())?;
             }
             Record::ListedBytes { file, bytes, .. } => {
@@ -395,6 +394,7 @@ impl Replayer<'_> {
 
     /// Queues get no turn before the replay is finished.
     fn change<T>(&mut self, id: QueueId, f: impl FnOnce(&mut Queue, &mut Env) -> T) -> Option<T> {
+        self.editor.finish_for(id);
         self.editor.queues.change_unscheduled(id, self.editor.log, f)
     }
 

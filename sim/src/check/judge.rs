@@ -212,6 +212,12 @@ impl<'h, 'a> Judge<'h, 'a> {
             What::Journal(end) => journal.end_batch(*end, engine, env),
             What::Log(event) => match &**event {
                 Event::Recovered { .. } => process.recovery_log = Some(event),
+                // No read shows which messages lay in the part of a file that is gone.
+                Event::Corruption(damage) if damage.cause.contains("beyond the end") => {
+                    self.show(Seen::Logged(event))?;
+                    self.knowledge = Knowledge::Messages;
+                    return Ok(());
+                }
                 Event::MessagesLost { vhost, queue, count, .. } => {
                     return self.lose(vhost, queue, *count);
                 }

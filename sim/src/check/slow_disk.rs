@@ -34,12 +34,14 @@ impl Checker<'_> for SlowDisk {
                 self.has_paused |= matches!(model.recording().steps[index].op, Op::Pause(_));
             }
             Seen::Event(What::Disk(done)) => {
-                self.unexplained_ms.take_if(|ms| now_ms - done.waited_ms + SLOW_MS <= *ms);
+                // After a crash on purpose, the core's requests wait for those of its last life.
+                let may_crash = model.config().chaos.is_some() || model.config().test_controls;
+                self.unexplained_ms
+                    .take_if(|ms| may_crash || now_ms - done.waited_ms + SLOW_MS <= *ms);
                 if done.waited_ms > SLOW_MS + GRACE_MS
                     && !self.is_raised
                     && !self.has_paused
-                    && model.config().chaos.is_none()
-                    && !model.config().test_controls
+                    && !may_crash
                 {
                     broken!(
                         NAME,
