@@ -146,6 +146,9 @@ impl Integrity {
                     && process.mode == Some(StartMode::Serve)
                 {
                     process.to_set_aside.insert(damage.file);
+                    // It takes no read to find that a file is too short.
+                    let is_cut_short = damage.cause.contains("beyond the end");
+                    process.misread_files.extend(is_cut_short.then_some(damage.file));
                 }
                 return self.require_damage(event);
             }
