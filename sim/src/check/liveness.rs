@@ -26,12 +26,15 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
 fn check_connections(model: &Model<'_>, reads_may_wait: bool) -> Verdict {
     // `blocking` judges the publishers that wait.
     let publishers_may_wait = model.env.may_block();
+    // Replies that were paged out count as unread until they have been read back.
+    let has_low_reply_limit =
+        model.config().unread_replies_bytes < model.config().memory_limit_bytes;
     for (conn, connection) in
         model.sessions.connected().filter(|(_, connection)| !connection.stalled)
     {
         let who = || model.recording().label(conn, 0);
         let may_wait = publishers_may_wait && connection.next_content().is_some()
-            || reads_may_wait && connection.is_at_get();
+            || reads_may_wait && (connection.is_at_get() || has_low_reply_limit);
         if (connection.has_frame() || connection.paused) && !may_wait {
             broken!(
                 NAME,
