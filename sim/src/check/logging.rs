@@ -10,6 +10,7 @@ use leveret_core::{CloseReason, Config, Event};
 use super::{Checker, Seen, is_for_shortage};
 use crate::model::{Model, Phase};
 use crate::recording::Conn;
+use crate::scenario::{Op, Step};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "logging";
@@ -77,6 +78,19 @@ impl Logging {
                     && (*reason == CloseReason::WrongProtocol) == it.has_wrong_protocol
                     && (*reason != CloseReason::Lost || it.has_hung_up)
                     && (*reason != CloseReason::Chaos || it.fault().is_some())
+            }
+            // With a sound disk the messages could be paged out.
+            Event::InputDropped { connection, .. } => {
+                let is_disk_fault = |it: &Step| {
+                    matches!(
+                        it.op,
+                        Op::DiskSpace(_) | Op::DiskError(_) | Op::DiskHang(_) | Op::Pause(_)
+                    )
+                };
+                model.connection(connection.0 as Conn).has_hung_up
+                    && model.env.has_reachable_memory_limit()
+                    && (!model.env.has_storage()
+                        || model.recording().steps.iter().any(is_disk_fault))
             }
             &Event::Blocked(shortage) => model.engine.stats.shortage() != Some(shortage),
             Event::Unblocked => model.engine.stats.shortage().is_some(),

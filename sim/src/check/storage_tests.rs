@@ -394,3 +394,22 @@ fn slow_disk_catches_a_missing_alarm() {
         h.drop_events(|it| matches!(it, What::Log(it) if matches!(**it, Event::DiskSlow { .. })));
     });
 }
+
+#[test]
+fn logging_catches_input_that_is_dropped_though_there_is_memory() {
+    let steps =
+        "a1 queue.declare queue=q; a1 publish key=q count=30 size=1000; a reset; wait ms=100";
+    let short = record(&format!("set memory-limit-bytes=10000 page-bytes=500; {steps}"));
+    assert_eq!(judge(&History::of(&short)).err(), None);
+    let dropped = short.events.iter().find_map(|it| match &it.what {
+        What::Log(event) if matches!(**event, Event::InputDropped { .. }) => Some(&**event),
+        _ => None,
+    });
+    assert_caught(steps, "logging: The log is true, and says nothing twice", |h| {
+        h.edit_log(|event| {
+            if let Event::ConnectionClosed { .. } = event {
+                *event = dropped.expect("input was dropped").clone();
+            }
+        });
+    });
+}

@@ -27,7 +27,7 @@ pub const MEMORY_CAP_BYTES: u64 = 1024 * 1024 * KIB;
 
 // Work for one input. An allocator call is an allocation, a reallocation or a free.
 
-/// For each of `slice_messages`: 8 copies, as much paging, and the frames of one read.
+/// For each of `slice_messages`: all the budgets of an input together, and the frames of one read.
 pub const STEPS_PER_SLICE_MESSAGE: u64 = 24;
 /// Paging out one page takes about a dozen.
 pub const CALLS_PER_SLICE_MESSAGE: u64 = 96;
