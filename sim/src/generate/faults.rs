@@ -73,7 +73,7 @@ pub(super) fn cut_connection(g: &mut Generator<'_>) {
     if g.dice.one_in(3) {
         return g.add(actor, Vanish {});
     }
-    let after = if g.dice.one_in(2) { 0 } else { g.dice.below(128) as u16 };
+    let after = if g.dice.one_in(2) { 0 } else { g.dice.below(128) as u32 };
     g.add(actor, Reset { after });
 }
 

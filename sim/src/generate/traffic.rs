@@ -65,7 +65,7 @@ pub(super) fn get(g: &mut Generator<'_>) {
 }
 
 /// Which delivery to settle: a position, a tag that may be wrong, and whether earlier ones too.
-fn settled(g: &mut Generator<'_>) -> (u8, Option<u32>, bool) {
+fn settled(g: &mut Generator<'_>) -> (u32, Option<u64>, bool) {
     if g.dice.one_in(12) {
         return (0, Some(0), true);
     }
@@ -89,7 +89,7 @@ pub(super) fn refuse(g: &mut Generator<'_>) {
 }
 
 pub(super) fn cancel(g: &mut Generator<'_>) {
-    let (actor, nth, no_wait) = (receiver(g), g.dice.below(3) as u8, g.no_wait());
+    let (actor, nth, no_wait) = (receiver(g), g.dice.below(3) as u32, g.no_wait());
     let mut earlier = g.steps.iter().rev().filter(|it| (it.client, it.channel) == actor);
     let last =
         earlier.find_map(|it| if let Op::Consume(it) = &it.op { Some(it.clone()) } else { None });

@@ -200,9 +200,9 @@ ops! {
     World Plain "wait" Wait { ms: u32 }
     /// The broker's process stands still while the clocks run on.
     World Fault "pause" Pause { ms: u32 }
-    World Fault "wall-jump" WallJump { ms: i32 }
+    World Fault "wall-jump" WallJump { ms: i64 }
     /// From now on each timer fires this late.
-    World Fault "late-timers" LateTimers { ms: u16 }
+    World Fault "late-timers" LateTimers { ms: u32 }
     World Plain "shutdown" Shutdown {}
 
     /// A clean stop, and a new start.
@@ -212,10 +212,10 @@ ops! {
     World Fault "kill" Kill { after: u16, from_rename: bool, then: Inspection }
     /// The same with a power cut. `luck` seeds the choice of which unsynced writes survive.
     World Fault "crash" Crash { after: u16, from_rename: bool, luck: u8, then: Inspection }
-    World Fault "disk-latency" DiskLatency { ms: u16 }
-    World Fault "disk-hang" DiskHang { ms: u16 }
+    World Fault "disk-latency" DiskLatency { ms: u32 }
+    World Fault "disk-hang" DiskHang { ms: u32 }
     /// Another program takes all the space but `free` bytes, or gives it back.
-    World Fault "disk-space" DiskSpace { free: Option<u32> }
+    World Fault "disk-space" DiskSpace { free: Option<u64> }
     /// Once the disk has done `after` more requests, the next fails.
     World Fault "disk-error" DiskError { after: u16, full: bool }
     /// Damages the `nth` file, or the `nth` write from now. `at` picks the offset. With `mirror`
@@ -235,11 +235,11 @@ ops! {
     }
     World Plain "admin.policy" PutPolicy {
         by: Option<String>, vhost: Option<String>, name: String, pattern: String,
-        apply_to: Option<String>, priority: u8, operator: bool, args: Table, remove: bool,
+        apply_to: Option<String>, priority: i64, operator: bool, args: Table, remove: bool,
     }
     /// The `owner` is a vhost or a user.
     World Plain "admin.limit" PutLimit {
-        by: Option<String>, of: LimitedResource, owner: String, value: i32, remove: bool,
+        by: Option<String>, of: LimitedResource, owner: String, value: i64, remove: bool,
     }
     /// With an empty `vhost`, a global parameter.
     World Plain "admin.parameter" PutParameter {
@@ -272,33 +272,33 @@ ops! {
         by: Option<String>, vhost: Option<String>, exchange: String, key: String, headers: Table,
     }
     /// Advances the queues' clock.
-    World Plain "admin.advance" Advance { by: Option<String>, ms: u32 }
+    World Plain "admin.advance" Advance { by: Option<String>, ms: u64 }
     World Plain "admin.await" AwaitDepth {
-        by: Option<String>, vhost: Option<String>, queue: String, depth: u8, ms: u32,
+        by: Option<String>, vhost: Option<String>, queue: String, depth: u64, ms: u64,
     }
     World Fault "admin.inject" Inject { by: Option<String>, fault: ChaosFault, queue: Option<String> }
     World Plain "admin.purge" AdminPurge {
-        by: Option<String>, vhost: Option<String>, queue: String, count: Option<u8>,
+        by: Option<String>, vhost: Option<String>, queue: String, count: Option<u64>,
     }
     World Plain "admin.delete" AdminDelete {
         by: Option<String>, vhost: Option<String>, queue: String, if_unused: bool, if_empty: bool,
     }
     World Plain "admin.publish" AdminPublish {
-        by: Option<String>, vhost: Option<String>, exchange: String, key: String, size: u16,
+        by: Option<String>, vhost: Option<String>, exchange: String, key: String, size: u32,
         persistent: bool,
     }
     World Plain "admin.get" AdminGet {
-        by: Option<String>, vhost: Option<String>, queue: String, count: u8, then: GetSettlement,
-        max_body: Option<u16>,
+        by: Option<String>, vhost: Option<String>, queue: String, count: u64, then: GetSettlement,
+        max_body: Option<u64>,
     }
     /// With `delayed`, the `queue` is a delayed exchange.
     World Plain "admin.browse" Browse {
-        by: Option<String>, vhost: Option<String>, queue: String, skip: u8, count: u8,
-        max_body: Option<u16>, delayed: bool,
+        by: Option<String>, vhost: Option<String>, queue: String, skip: u64, count: u64,
+        max_body: Option<u64>, delayed: bool,
     }
     /// Without `to`, dead letters go back to where they died.
     World Plain "admin.move" Move {
-        by: Option<String>, vhost: Option<String>, queue: String, to: Option<String>, count: u8,
+        by: Option<String>, vhost: Option<String>, queue: String, to: Option<String>, count: u64,
     }
     /// Has the broker close the client's connection.
     Client Plain "admin.close" AdminClose { by: Option<String> }
@@ -320,11 +320,11 @@ ops! {
     Client Plain "close" Close {}
     Client Plain "update-secret" UpdateSecret {}
     /// Sets the latency, and the most bytes in one read and in one write of the broker's.
-    Client Fault "link" Link { delay: u16, read: Option<u16>, write: Option<u16> }
+    Client Fault "link" Link { delay: u32, read: Option<u32>, write: Option<u32> }
     /// The client reads nothing for a while.
     Client Fault "stall" Stall { ms: u32 }
     /// The socket is reset once this many more bytes have reached the broker.
-    Client Fault "reset" Reset { after: u16 }
+    Client Fault "reset" Reset { after: u32 }
     /// The client is gone, and the broker is not told.
     Client Fault "vanish" Vanish {}
     Client Fault "raw" Raw { bytes: Vec<u8> }
@@ -361,15 +361,15 @@ ops! {
         then: Reaction,
     }
     /// Cancels the `nth` of the channel's consumers.
-    Channel Plain "cancel" Cancel { nth: u8, no_wait: bool }
+    Channel Plain "cancel" Cancel { nth: u32, no_wait: bool }
     Channel Plain "publish" Publish {
-        exchange: String, key: String, count: Option<u16>, size: u32, mandatory: bool,
+        exchange: String, key: String, count: Option<u32>, size: u32, mandatory: bool,
         immediate: bool, persistent: bool, priority: Option<u8>, expiration: Option<String>,
         user_id: Option<String>, reply_to: Option<String>, headers: Option<Table>,
         /// Sets all the properties that the broker only carries or hashes.
         described: bool,
         /// The most body bytes in one frame.
-        chunk: Option<u16>,
+        chunk: Option<u32>,
         /// Keeps the last frame back until the channel is next used.
         unfinished: bool,
         /// Adds the headers of the last message that any client has received, as a retry does.
@@ -377,9 +377,9 @@ ops! {
     }
     Channel Plain "get" Get { queue: String, no_ack: bool }
     /// Settles the `nth` outstanding delivery, or else sends `tag` whatever it names.
-    Channel Plain "ack" Ack { nth: u8, tag: Option<u32>, multiple: bool }
-    Channel Plain "nack" Nack { nth: u8, tag: Option<u32>, multiple: bool, requeue: bool }
-    Channel Plain "reject" Reject { nth: u8, tag: Option<u32>, requeue: bool }
+    Channel Plain "ack" Ack { nth: u32, tag: Option<u64>, multiple: bool }
+    Channel Plain "nack" Nack { nth: u32, tag: Option<u64>, multiple: bool, requeue: bool }
+    Channel Plain "reject" Reject { nth: u32, tag: Option<u64>, requeue: bool }
     Channel Plain "recover" Recover { no_requeue: bool, no_wait: bool }
     Channel Plain "confirm.select" SelectConfirms { no_wait: bool }
     Channel Plain "tx.select" SelectTx {}

@@ -210,7 +210,23 @@ macro_rules! integer_fields {
     )*};
 }
 
-integer_fields!(u8, u16, u32, i32);
+integer_fields!(u8, u16, u32, i64);
+
+/// A number beyond the range of [`Value::Int`] is a word of digits.
+impl Field for u64 {
+    fn to_value(&self) -> Value {
+        i64::try_from(*self).map_or_else(|_| Value::Text(self.to_string()), Value::Int)
+    }
+
+    fn from_value(value: &Value) -> Result<Self, String> {
+        let number = match value {
+            Value::Int(n) => (*n).try_into().ok(),
+            Value::Text(digits) => digits.parse().ok(),
+            _ => None,
+        };
+        number.ok_or_else(|| format!("a number from 0 to {}", Self::MAX))
+    }
+}
 
 impl Field for String {
     fn to_value(&self) -> Value {

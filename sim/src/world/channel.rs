@@ -49,7 +49,7 @@ impl Channel {
             Op::Cancel(cancel) => {
                 let mut active: Vec<_> =
                     self.consumers.iter_mut().filter(|c| !c.cancelled).collect();
-                let position = usize::from(cancel.nth) % active.len().max(1);
+                let position = cancel.nth as usize % active.len().max(1);
                 let consumer_tag = active.get_mut(position).map_or("unknown", |consumer| {
                     consumer.cancelled = true;
                     &consumer.tag
@@ -102,9 +102,9 @@ impl Channel {
     }
 
     /// Chooses the tag to send, and forgets what it settles.
-    fn settle(&mut self, nth: u8, tag: Option<u32>, multiple: bool) -> Option<u64> {
-        let position = usize::from(nth) % self.outstanding.len().max(1);
-        let tag = tag.map(u64::from).or(self.outstanding.get(position).copied())?;
+    fn settle(&mut self, nth: u32, tag: Option<u64>, multiple: bool) -> Option<u64> {
+        let position = nth as usize % self.outstanding.len().max(1);
+        let tag = tag.or(self.outstanding.get(position).copied())?;
         let covered = |other: &mut u64| *other == tag || multiple && (*other < tag || tag == 0);
         let settled = self.outstanding.extract_if(.., covered);
         match &mut self.uncommitted {

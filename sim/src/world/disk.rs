@@ -53,9 +53,9 @@ impl DiskOutcome {
 
 #[derive(Debug)]
 pub(super) struct Disk {
-    pub latency_ms: u16,
+    pub latency_ms: u32,
     /// How much longer the next request takes.
-    pub hang_ms: u16,
+    pub hang_ms: u32,
     files: Vec<File>,
     names: BTreeMap<FileName, Inode>,
     durable_names: BTreeMap<FileName, Inode>,
@@ -114,8 +114,8 @@ impl Disk {
     }
 
     /// Has another program take all the space but this much, or with `None` give it back.
-    pub fn leave_free(&mut self, bytes: Option<u32>) {
-        self.capacity_bytes = bytes.map_or(PLENTY_BYTES, |it| self.used_bytes() + u64::from(it));
+    pub fn leave_free(&mut self, bytes: Option<u64>) {
+        self.capacity_bytes = bytes.map_or(PLENTY_BYTES, |it| self.used_bytes().saturating_add(it));
     }
 
     pub fn plan_error(&mut self, error: DiskError) {

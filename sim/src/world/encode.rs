@@ -90,7 +90,7 @@ pub(super) fn publish(op: &Publish, frame_max: usize, context: &mut Context<'_>)
     if op.republish {
         headers = Some(names.with_last_headers(headers.unwrap_or_default()));
     }
-    let chunk = op.chunk.map_or(usize::MAX, usize::from).clamp(1, frame_max - FRAME_OVERHEAD_BYTES);
+    let chunk = (op.chunk.unwrap_or(u32::MAX) as usize).clamp(1, frame_max - FRAME_OVERHEAD_BYTES);
     let mut last_frame = out.len();
     for _ in 0..op.count.unwrap_or(1) {
         let serial = names.next_message();

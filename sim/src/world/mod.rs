@@ -111,8 +111,7 @@ impl World<'_> {
             }
             Op::WallJump(jump) => {
                 let now = &mut self.host.scheduler.now;
-                now.wall_ms =
-                    now.wall_ms.saturating_add_signed(jump.ms.into()).max(now.monotonic_ms);
+                now.wall_ms = now.wall_ms.saturating_add_signed(jump.ms).max(now.monotonic_ms);
                 let offset_ms = now.wall_ms - now.monotonic_ms;
                 self.host.record(What::WallJumped(offset_ms));
             }
@@ -159,7 +158,7 @@ impl World<'_> {
                 self.host.scheduler.add(ms, Job::EndStall(conn));
             }
             Op::Reset(reset) => {
-                let (after, conn) = (usize::from(reset.after), self.connect(client)?);
+                let (after, conn) = (reset.after as usize, self.connect(client)?);
                 let socket = &mut self.host.sockets[conn];
                 socket.reset_at = Some(socket.fed + after);
                 self.host.schedule_read(conn);

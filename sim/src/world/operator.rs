@@ -116,7 +116,7 @@ fn view(AdminView { what, vhost, name, .. }: AdminView) -> Request {
 }
 
 fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Request {
-    let body_limit = |bytes: Option<u16>| bytes.map_or(usize::MAX, usize::from);
+    let body_limit = |bytes: Option<u64>| bytes.map_or(usize::MAX, |it| it as usize);
     match op {
         Op::PutUser(it) => {
             let password =
@@ -171,7 +171,7 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
                 pattern: it.pattern,
                 syntax: PatternSyntax::Pcre,
                 apply_to: it.apply_to.unwrap_or("all".into()),
-                priority: it.priority.into(),
+                priority: it.priority,
                 definition: it.args.encode(),
             };
             set(Setting::Policy(policy), it.remove)
@@ -183,7 +183,7 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
                 LimitedResource::UserConnections => LimitKind::UserConnections,
                 LimitedResource::UserChannels => LimitKind::UserChannels,
             };
-            let spec = LimitSpec { kind, owner: it.owner, value: it.value.into() };
+            let spec = LimitSpec { kind, owner: it.owner, value: it.value };
             set(Setting::Limit(spec), it.remove)
         }
         Op::PutParameter(it) => {
@@ -226,18 +226,16 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
             let (routing_key, headers) = (it.key.into(), it.headers.encode());
             Request::Trace { vhost, exchange: it.exchange, routing_key, headers }
         }
-        Op::Advance(it) => Request::Test(TestControl::AdvanceClock { by_ms: it.ms.into() }),
+        Op::Advance(it) => Request::Test(TestControl::AdvanceClock { by_ms: it.ms }),
         Op::AwaitDepth(it) => {
-            let (depth, timeout_ms) = (it.depth.into(), it.ms.into());
+            let (depth, timeout_ms) = (it.depth, it.ms);
             Request::Test(TestControl::AwaitDepth { vhost, queue: it.queue, depth, timeout_ms })
         }
         Op::Inject(it) => {
             Request::Test(TestControl::Inject { fault: it.fault.into(), queue: it.queue })
         }
         Op::ListQueues(_) => Request::Queues(Scope::default()),
-        Op::AdminPurge(it) => {
-            Request::Purge { vhost, queue: it.queue, count: it.count.map(u64::from) }
-        }
+        Op::AdminPurge(it) => Request::Purge { vhost, queue: it.queue, count: it.count },
         Op::AdminDelete(it) => {
             let (if_unused, if_empty) = (it.if_unused, it.if_empty);
             Request::DeleteQueue { vhost, name: it.queue, if_unused, if_empty }
@@ -252,7 +250,7 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
                 exchange: it.exchange,
                 routing_key: it.key.into(),
                 properties: properties.encode(),
-                body: id.bytes().cycle().take(it.size.into()).collect(),
+                body: id.bytes().cycle().take(it.size as usize).collect(),
             }
         }
         Op::AdminGet(it) => {
@@ -262,10 +260,10 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
                 GetSettlement::Reject => Settlement::Reject,
             };
             let max_body_bytes = body_limit(it.max_body);
-            Request::Get { vhost, queue: it.queue, count: it.count.into(), then, max_body_bytes }
+            Request::Get { vhost, queue: it.queue, count: it.count as usize, then, max_body_bytes }
         }
         Op::Browse(it) => {
-            let (skip, count) = (it.skip.into(), it.count.into());
+            let (skip, count) = (it.skip, it.count as usize);
             let (queue, max_body_bytes) = (it.queue, body_limit(it.max_body));
             match it.delayed {
                 true => {
@@ -276,7 +274,7 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
         }
         Op::Move(it) => {
             let to = it.to.map_or(MoveTarget::Origin, MoveTarget::Queue);
-            Request::Move { vhost, queue: it.queue, to, count: it.count.into() }
+            Request::Move { vhost, queue: it.queue, to, count: it.count }
         }
         Op::AdminClose(_) => {
             let connection = ConnectionId(conn.map_or(u64::MAX, |conn| conn as u64));

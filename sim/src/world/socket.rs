@@ -55,8 +55,8 @@ impl Socket {
     }
 }
 
-fn piece(waiting: usize, limit: Option<u16>) -> usize {
-    match limit.map(|limit| usize::from(limit).max(1)) {
+fn piece(waiting: usize, limit: Option<u32>) -> usize {
+    match limit.map(|limit| limit.max(1) as usize) {
         None => waiting,
         Some(limit) if waiting > EXACT_BYTES => waiting.min(limit + waiting / 4),
         Some(limit) => waiting.min(limit),
