@@ -25,6 +25,8 @@ pub use disk::{DiskReply, DiskRequest, FileKind, FileName};
 pub use event::{CloseReason, Damage, Event, Failure, Shortage};
 pub use ids::{ConnectionId, RequestId};
 pub use input::Input;
+#[cfg(feature = "recording")]
+pub(crate) use input::address;
 pub use secret::Secret;
 pub use trace::{Chooser, QueueEvent, TraceEvent};
 pub use usage::Usage;

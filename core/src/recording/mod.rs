@@ -10,24 +10,27 @@
 //!
 //! Both sides must drain the core's actions after each input, and show each to their [`Digest`].
 
+pub mod checkpoint;
 mod digest;
 mod format_1;
 mod passwords;
 #[cfg(test)]
 mod tests;
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::{fmt, mem};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::checkpoint::Checkpoint;
 pub use self::digest::Digest;
 use self::passwords::Passwords;
 use crate::{Action, Broker, Config, Input, Now};
 
 pub const MAGIC: &[u8; 16] = b"LEVERET-RECORDED";
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 pub const PREAMBLE_BYTES: usize = MAGIC.len() + 4;
 pub const BLOCK_HEAD_BYTES: usize = 12;
 /// The release, and a checksum of this crate's source. Only the same build is sure to agree.
@@ -52,6 +55,10 @@ pub enum Entry<'a> {
     /// The [`Digest`] of the core's output so far.
     Digest(u64),
     End(Ending),
+    /// The first entry of a flight recording that does not reach back to the broker's start, in a
+    /// block of its own. The inputs that follow may lack read-only management requests, and the
+    /// disk's `Done`, `Files` and `Data`.
+    Checkpoint(Box<Checkpoint>),
 }
 
 /// Why a recording ends. A recording has none if its process was killed.
@@ -61,6 +68,8 @@ pub enum Ending {
     Panic,
     SizeLimit,
     SlowDisk,
+    /// It was fetched from a flight recorder.
+    Saved,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -143,6 +152,7 @@ impl fmt::Display for Ending {
             Self::Panic => "the broker panicked",
             Self::SizeLimit => "it reached its size limit",
             Self::SlowDisk => "its disk could not keep up",
+            Self::Saved => "it was saved from a running broker",
         })
     }
 }

@@ -14,6 +14,11 @@ pub enum ReplayError {
     Unreadable { offset: u64, cause: Unreadable },
     #[error("it ends before its first block does")]
     Empty,
+    #[error(
+        "it is a flight recording that starts at a checkpoint, so it cannot be replayed exactly; \
+         `leveret-sim extract` turns it into a scenario"
+    )]
+    StartsAtCheckpoint,
 }
 
 pub(crate) struct Blocks<R> {

@@ -58,6 +58,9 @@ pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> 
         && let Some(payload) = blocks.next()?
     {
         let entries = Entry::parse_all(&payload).map_err(|it| blocks.error_here(it))?;
+        if entries.iter().any(|it| matches!(it, Entry::Checkpoint(_))) {
+            return Err(ReplayError::StartsAtCheckpoint);
+        }
         verdict = catch_panic(|| entries.into_iter().try_for_each(|entry| player.play(entry)));
     }
 
@@ -93,6 +96,7 @@ impl Player {
             Entry::Digest(it) if it == self.digest.value() => self.agreed_inputs = self.inputs,
             Entry::Digest(_) => return self.diverge(),
             Entry::End(ending) => self.ending = Some(ending),
+            Entry::Checkpoint(_) => unreachable!("a file with one is refused"),
         }
         Ok(())
     }
