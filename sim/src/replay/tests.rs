@@ -75,13 +75,13 @@ fn damage_anywhere_is_an_error_that_says_where() {
     let intact = file(|_| {}, None);
     for at in 0..intact.len() {
         let mut file = intact.clone();
-        file[at] ^= 2;
+        file[at] ^= 0x40;
         let Err(ReplayError::Unreadable { offset, cause }) = replay(&file[..], false) else {
             panic!("damage at {at} went unnoticed");
         };
         let expected = match at {
             ..16 => Unreadable::Foreign,
-            16..20 => Unreadable::Version(recording::VERSION ^ (2 << (8 * (at - 16)))),
+            16..20 => Unreadable::Version(recording::VERSION ^ (0x40 << (8 * (at - 16)))),
             _ => Unreadable::Checksum,
         };
         assert!(offset <= at as u64 && cause == expected, "at {at}: {offset}, {cause}");
