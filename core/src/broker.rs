@@ -75,7 +75,7 @@ impl Broker {
     fn with_trace(config: Config, seed: [u8; 32], trace: Trace) -> Self {
         let cx = Context::new(config.clamped(), seed, trace);
         Self {
-            sessions: Sessions::new(cx.engine.memory()),
+            sessions: Sessions::new(cx.engine.memory(), cx.config.max_incidents),
             admin: Admin::default(),
             cx,
             stage: Stage::Serving,

@@ -37,7 +37,7 @@ impl Context {
             engine: Engine::new(&config, &mut random, Meter::default(), trace.clone()),
             actions: Actions::new(trace.clone()),
             random,
-            totals: Totals::default(),
+            totals: config.counter_starts.totals(),
             chaos: Chaos::new(&config),
             trace,
             config,

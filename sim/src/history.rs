@@ -10,7 +10,8 @@ use crate::recording::{Event, Recording};
 pub(crate) struct History<'a> {
     pub recording: &'a Recording,
     pub events: Cow<'a, [Event]>,
-    /// For each connection, all that the broker put out on it.
+    /// For each connection, all that the broker put out on it. Confirms count from 1 here, wherever
+    /// the broker started them.
     pub outputs: Vec<Vec<OutputItem<'a>>>,
 }
 
@@ -66,7 +67,19 @@ impl<'a> OutputItem<'a> {
 
 impl<'a> History<'a> {
     pub fn of(recording: &'a Recording) -> Self {
-        let outputs = recording.streams.iter().map(|streams| decode(&streams.output)).collect();
+        let mut outputs: Vec<_> =
+            recording.streams.iter().map(|streams| decode(&streams.output)).collect();
+        for item in outputs.iter_mut().flatten() {
+            if let Payload::Method(
+                Method::BasicAck(BasicAck { delivery_tag, .. })
+                | Method::BasicNack(BasicNack { delivery_tag, .. }),
+                _,
+            ) = &mut item.payload
+            {
+                *delivery_tag =
+                    delivery_tag.saturating_sub(recording.config.counter_starts.confirms);
+            }
+        }
         Self { recording, events: Cow::Borrowed(&recording.events), outputs }
     }
 }

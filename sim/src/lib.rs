@@ -20,6 +20,7 @@
 // Only the counting allocator is exempt.
 #![deny(unsafe_code)]
 
+mod allocator;
 mod check;
 #[cfg(feature = "cli")]
 pub mod compare;
@@ -38,7 +39,7 @@ mod violation;
 pub mod wide;
 mod world;
 
-pub use model::Hazard;
+pub use model::{Feature, Hazard, Pair};
 pub use outcome::Outcome;
 pub use replay::{Replay, ReplayError, replay};
 pub use run::run;

@@ -2,7 +2,7 @@
 
 use crate::model::Hazards;
 use crate::recording::Recording;
-use crate::{Hazard, Violation, report};
+use crate::{Hazard, Pair, Violation, report};
 
 /// What came of a run.
 #[derive(Debug)]
@@ -33,6 +33,11 @@ impl Outcome {
     /// Whether a run that passed was in this situation.
     pub fn has_met(&self, hazard: Hazard) -> bool {
         self.hazards.has(hazard)
+    }
+
+    /// Whether these features met in one operation of a run that passed.
+    pub fn has_paired(&self, pair: Pair) -> bool {
+        self.hazards.pairs.borrow().has(pair)
     }
 
     /// How much virtual time passed.

@@ -6,17 +6,21 @@ use std::net::SocketAddr;
 
 use leveret_core::manage::{self, Actor, Answer, Refusal};
 use leveret_core::{
-    Chooser, Config, DiskReply, DiskRequest, Failure, QueueEvent, StartMode, Usage,
+    Chooser, Config, ConnectionId, DiskReply, DiskRequest, Failure, QueueEvent, RequestId,
+    StartMode, Usage,
 };
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::scenario::{ClientId, Step};
 
-/// A connection's position in the order of opening, and its id for the core.
+/// A connection's position in the order of opening.
 pub(crate) type Conn = usize;
 
 /// A journal's file number and an offset in it.
 pub(crate) type JournalEnd = (u64, u64);
+
+/// The most rounds of a scenario with `set repeat`. Half of them fill every buffer.
+pub(crate) const LAST_ROUND: u32 = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Recording {
@@ -24,7 +28,9 @@ pub(crate) struct Recording {
     /// The steps taken: the scenario's, then those of the audit.
     pub steps: Vec<Step>,
     pub streams: Vec<Streams>,
-    /// The management requests. An index is also the id for the core.
+    /// The id that the core knows the first connection by, and the first request.
+    pub first_id: u64,
+    /// The management requests.
     pub requests: Vec<(Actor, manage::Request)>,
     pub events: Vec<Event>,
     /// How many inputs the core handled.
@@ -140,6 +146,8 @@ pub(crate) struct Gauges {
     pub stalled: Vec<(Conn, usize)>,
     pub disk_used_bytes: u64,
     pub disk_free_bytes: u64,
+    /// What the core has allocated and not freed, if the host counts that.
+    pub heap_bytes: Option<u64>,
     /// The broker has had time to give disk space back.
     pub is_cleaned_up: bool,
 }
@@ -222,6 +230,8 @@ pub(crate) enum What {
     Gauges(Box<Gauges>),
     /// Nothing is in flight and no timer is due, so the broker has done all that it is going to.
     Idle(Box<Usage>),
+    /// The steps have been taken so many times, and all that they declared is deleted again.
+    RoundEnded(u32),
     /// Every connection is closed and everything deleted. The second is a new broker's usage.
     Emptied(Box<[Usage; 2]>),
     /// A note in a replay, which only the trace and the page show.
@@ -261,6 +271,22 @@ impl What {
 }
 
 impl Recording {
+    pub fn connection_id(&self, conn: Conn) -> ConnectionId {
+        ConnectionId(self.first_id + conn as u64)
+    }
+
+    pub fn conn(&self, id: ConnectionId) -> Conn {
+        id.0.wrapping_sub(self.first_id) as Conn
+    }
+
+    pub fn request_id(&self, index: usize) -> RequestId {
+        RequestId(self.first_id + index as u64)
+    }
+
+    pub fn request_index(&self, id: RequestId) -> usize {
+        id.0.wrapping_sub(self.first_id) as usize
+    }
+
     /// Whether an operator has asked for any change.
     pub fn is_managed(&self) -> bool {
         self.steps.iter().any(|step| step.is_admin() && !step.is_read_only())

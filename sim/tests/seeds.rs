@@ -2,30 +2,38 @@
 
 mod common;
 
+use std::alloc::System;
 use std::fs;
 
 use common::map_in_parallel;
 use leveret_core::marks;
-use leveret_sim::{Hazard, Scenario, run};
+use leveret_sim::wide::CountingAllocator;
+use leveret_sim::{Hazard, Pair, Scenario, run};
 use proptest::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator<System> = CountingAllocator(System);
 
 const SEEDS: u64 = 1200;
 
 #[test]
-fn fixed_seeds_pass_and_reach_every_mark_and_hazard() {
+fn fixed_seeds_pass_and_reach_every_mark_hazard_and_pair() {
     let met = map_in_parallel(&Vec::from_iter(0..SEEDS), |&seed| {
         let outcome = run(&Scenario::from_seed(seed));
         if let Some(violation) = outcome.violation {
             panic!("{violation}\nrepeat: cargo sim run --seed {seed}");
         }
-        Vec::from_iter(Hazard::ALL.iter().filter(|&&hazard| outcome.has_met(hazard)))
-    })
-    .concat();
-    let unmet: Vec<_> = Hazard::ALL.iter().filter(|hazard| !met.contains(hazard)).collect();
+        let hazards = Vec::from_iter(Hazard::ALL.iter().filter(|&&hazard| outcome.has_met(hazard)));
+        (hazards, Vec::from_iter(Pair::all().filter(|&pair| outcome.has_paired(pair))))
+    });
+    let unmet: Vec<_> =
+        Hazard::ALL.iter().filter(|hazard| !met.iter().any(|it| it.0.contains(hazard))).collect();
+    let unpaired: Vec<_> =
+        Pair::all().filter(|pair| !met.iter().any(|it| it.1.contains(pair))).collect();
     let unreached: Vec<_> = marks::ALL.iter().filter(|mark| !mark.reached()).collect();
     assert!(
-        unreached.is_empty() && unmet.is_empty(),
-        "no seed reaches {unreached:?} or {unmet:?}; teach the generator to"
+        unreached.is_empty() && unmet.is_empty() && unpaired.is_empty(),
+        "no seed reaches {unreached:?}, {unmet:?} or {unpaired:?}; teach the generator to"
     );
 }
 

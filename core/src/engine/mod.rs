@@ -121,16 +121,16 @@ impl Engine {
     ) -> Self {
         let topology = Topology::new(config, HashSeed::with_seed(random.number()));
         let salt = Salt(random.number());
-        let memory = Memory::new(meter, config.memory_limit_bytes, config.page_bytes);
+        let memory = Memory::new(meter, config);
         let mut engine = Self {
             settings: Settings::default(),
             topology,
             log: Log::without_disk(),
             page_in: PageIn::new(&memory.meter),
             page_out: PageOut::new(config),
-            queues: Queues::new(memory, clock, trace.clone()),
+            queues: Queues::new(memory, clock, config.counter_starts, trace.clone()),
             paused: PausedQueues::default(),
-            notices: Notices::default(),
+            notices: Notices::new(config.max_incidents),
             unfinished: Unfinished::default(),
             missing: MissingDefinitions::default(),
             added: None,
@@ -143,7 +143,7 @@ impl Engine {
             engine.edit().install_settings(first_settings(config));
             return engine;
         };
-        let files = Recovery::new(storage, salt);
+        let files = Recovery::new(storage, config.counter_starts, salt);
         engine.log = Log::replaying();
         if !files.is_for_serving() {
             engine.log.lists.ignore_files_up_to(u64::MAX);

@@ -11,19 +11,22 @@ use crate::ids::QueueId;
 use crate::message::Message;
 use crate::topology::Topology;
 
-/// Of each kind, so that a flood of one does not hide the other.
-const KEPT_LOSSES: usize = 100;
-
 #[derive(Debug, Default)]
 pub(super) struct Notices {
     events: VecDeque<Event>,
     /// Oldest first.
     losses: VecDeque<Incident>,
+    /// Of each kind.
+    max_losses: usize,
     /// The time of the latest input.
     pub wall_ms: u64,
 }
 
 impl Notices {
+    pub fn new(max_losses: usize) -> Self {
+        Self { max_losses, ..Self::default() }
+    }
+
     pub fn log(&mut self, event: Event) {
         self.events.push_back(event);
     }
@@ -77,7 +80,7 @@ impl Notices {
             count += old.count;
         } else {
             let is_of_kind = |it: &Incident| discriminant(&it.kind) == discriminant(&kind);
-            if losses.iter().filter(|it| is_of_kind(it)).count() == KEPT_LOSSES {
+            if losses.iter().filter(|it| is_of_kind(it)).count() == self.max_losses {
                 losses.iter().position(is_of_kind).and_then(|oldest| losses.remove(oldest));
             }
         }

@@ -13,6 +13,7 @@ use super::budget::spend;
 use super::scheduler::Scheduler;
 use super::wait::Wait;
 use crate::clock::Clock;
+use crate::host::CounterStarts;
 use crate::host::manage::{Discard, Discards, QueueChurn, Traffic};
 use crate::ids::{ConsumerId, QueueId};
 use crate::log::Log;
@@ -64,6 +65,7 @@ pub(super) struct Queues {
     unswept: VecDeque<QueueId>,
     /// The queues that the snapshot under way still lacks. Each is added before it changes.
     missing_in_snapshot: BTreeSet<QueueId>,
+    starts: CounterStarts,
     memory: Memory,
     clock: Clock,
     /// The clock's time, which a publish would otherwise work out for each of its queues.
@@ -89,10 +91,11 @@ pub(super) enum Change {
 }
 
 impl Queues {
-    pub fn new(memory: Memory, clock: Clock, trace: Trace) -> Self {
+    pub fn new(memory: Memory, clock: Clock, starts: CounterStarts, trace: Trace) -> Self {
         Self {
             scheduler: Scheduler::default(),
-            history: History::default(),
+            history: History { churn: starts.queue_churn(), ..History::default() },
+            starts,
             policy_version: 0,
             shared_page: OpenSharedPage::default(),
             trace,
@@ -122,7 +125,8 @@ impl Queues {
         self.slots.keys()
     }
 
-    pub fn insert(&mut self, id: QueueId, queue: Queue, trace: QueueTrace) {
+    pub fn insert(&mut self, id: QueueId, mut queue: Queue, trace: QueueTrace) {
+        queue.counts.traffic = self.starts.traffic();
         self.slots.insert(
             id,
             Slot { queue, trace, policy_version: self.policy_version, paging: Paging::default() },
@@ -140,10 +144,10 @@ impl Queues {
             self.history.discards += queue.counts.discards();
             self.history.discards.count_dropped(reason, count);
         }
-        if self.unswept.len() > 2 * self.slots.len() + 1024 {
+        if self.unswept.len() > 2 * self.slots.len() + 16 {
             self.unswept.retain(|&id| self.slots.contains_key(id));
         }
-        if !queue.is_delay_queue() {
+        if reason.is_some() && !queue.is_delay_queue() {
             self.history.traffic += queue.counts.traffic;
         }
         self.scheduler.remove(id);

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
+use super::counters::CounterStarts;
 use super::definition::{PasswordHash, Setting, UserSpec};
 use super::fault::ChaosConfig;
 
@@ -79,6 +80,9 @@ pub struct Config {
     /// A channel is closed when a delivery stays unacknowledged for this long, unless its queue
     /// or consumer has a timeout of its own.
     pub consumer_timeout_ms: Option<u64>,
+    /// How many incidents of each kind are kept, so that a flood of one does not hide another.
+    #[doc(hidden)]
+    pub max_incidents: usize,
     /// How to use the disk, or `None` to keep everything in memory.
     pub storage: Option<StorageConfig>,
     /// Whether management requests may move the clock, reset the broker and inject faults.
@@ -86,6 +90,9 @@ pub struct Config {
     pub test_controls: bool,
     #[doc(hidden)]
     pub chaos: Option<ChaosConfig>,
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "CounterStarts::are_all_zero")]
+    pub counter_starts: CounterStarts,
 }
 
 impl Config {
@@ -93,8 +100,10 @@ impl Config {
         Self {
             frame_max_bytes: self.frame_max_bytes.max(4096),
             max_message_bytes: self.max_message_bytes.min(1024 * MIB),
+            max_incidents: self.max_incidents.max(1),
             page_bytes: self.page_bytes.max(1),
             slice_messages: self.slice_messages.max(1),
+            counter_starts: self.counter_starts.clamped(),
             ..self
         }
     }
@@ -185,9 +194,11 @@ impl Default for Config {
             memory_limit_bytes: 1024 * MIB,
             reservation_timeout_ms: 60_000,
             consumer_timeout_ms: None,
+            max_incidents: 100,
             storage: None,
             test_controls: false,
             chaos: None,
+            counter_starts: CounterStarts::default(),
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod action;
 mod config;
+mod counters;
 mod definition;
 mod diagnosis;
 mod discards;
@@ -21,6 +22,7 @@ mod usage;
 
 pub use action::Action;
 pub use config::{Config, StartMode, StorageConfig};
+pub use counters::CounterStarts;
 pub use disk::{DiskReply, DiskRequest, FileKind, FileName};
 pub use event::{CloseReason, Damage, Event, Failure, Shortage};
 pub use ids::{ConnectionId, RequestId};

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 use core::cell::Cell;
 
 use crate::blob::Extent;
+use crate::host::Config;
 use crate::ids::QueueId;
 use crate::log::Log;
 use crate::memory::Meter;
@@ -35,17 +36,20 @@ pub(crate) struct Memory {
     pub list_meter: Meter,
     pub limit_bytes: usize,
     pub page_bytes: usize,
+    /// Where in its lane the first page of a queue begins.
+    pub first_position: u64,
     /// How many queues have both consumers and a backlog on disk.
     pub draining_queues: Cell<usize>,
 }
 
 impl Memory {
-    pub fn new(meter: Meter, limit_bytes: usize, page_bytes: usize) -> Self {
+    pub fn new(meter: Meter, config: &Config) -> Self {
         Self {
             list_meter: meter.part(),
             meter,
-            limit_bytes,
-            page_bytes,
+            limit_bytes: config.memory_limit_bytes,
+            page_bytes: config.page_bytes,
+            first_position: config.counter_starts.positions,
             draining_queues: Cell::new(0),
         }
     }

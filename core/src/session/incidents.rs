@@ -11,9 +11,6 @@ use crate::exception::Exception;
 use crate::host::manage::{Incident, IncidentKind};
 use crate::message::Message;
 
-/// Of each kind, so that a flood of one does not hide the other.
-const KEPT: usize = 100;
-
 #[derive(Debug)]
 struct Entry {
     at_ms: u64,
@@ -24,8 +21,11 @@ struct Entry {
 }
 
 /// Oldest first.
-#[derive(Debug, Default)]
-struct Ring(VecDeque<Entry>);
+#[derive(Debug)]
+struct Ring {
+    entries: VecDeque<Entry>,
+    max_len: usize,
+}
 
 impl Ring {
     /// Counts a repeat of the last entry, or else adds one. `make` may reuse the entry that falls out.
@@ -35,7 +35,7 @@ impl Ring {
         is_same: impl FnOnce(&IncidentKind) -> bool,
         make: impl FnOnce(Option<IncidentKind>) -> IncidentKind,
     ) {
-        if let Some(last) = self.0.back_mut()
+        if let Some(last) = self.entries.back_mut()
             && Rc::ptr_eq(&last.login, login)
             && last.channel == channel
             && is_same(&last.kind)
@@ -43,22 +43,28 @@ impl Ring {
             (last.at_ms, last.count) = (at_ms, last.count + 1);
             return;
         }
-        let is_full = self.0.len() == KEPT;
-        let kind = make(self.0.pop_front_if(|_| is_full).map(|it| it.kind));
-        self.0.push_back(Entry { at_ms, count: 1, login: login.clone(), channel, kind });
+        let is_full = self.entries.len() == self.max_len;
+        let kind = make(self.entries.pop_front_if(|_| is_full).map(|it| it.kind));
+        self.entries.push_back(Entry { at_ms, count: 1, login: login.clone(), channel, kind });
     }
 }
 
 /// Who, on which channel, and at what wall time.
 type Origin<'a> = (&'a Rc<Login>, u16, u64);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Incidents {
     unroutable: Ring,
     errors: Ring,
 }
 
 impl Incidents {
+    /// Keeps `max_len` of each kind.
+    pub fn new(max_len: usize) -> Self {
+        let ring = || Ring { entries: VecDeque::new(), max_len };
+        Self { unroutable: ring(), errors: ring() }
+    }
+
     /// Allocates nothing once the ring is full: some programs publish to nobody all day.
     pub fn note_unroutable(&mut self, origin: Origin, message: Message, returned: bool) {
         let route = (message.exchange(), message.routing_key(), returned);
@@ -85,8 +91,12 @@ impl Incidents {
 
     /// Those in the vhosts that `is_wanted` accepts, newest first.
     pub fn report(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Incident> {
-        let entries =
-            self.unroutable.0.iter().chain(&self.errors.0).filter(|it| is_wanted(&it.login.vhost));
+        let entries = self
+            .unroutable
+            .entries
+            .iter()
+            .chain(&self.errors.entries)
+            .filter(|it| is_wanted(&it.login.vhost));
         let mut found: Vec<_> = entries
             .rev()
             .map(|it| Incident {
@@ -102,7 +112,7 @@ impl Incidents {
     }
 
     pub fn forget(&mut self, is_gone: impl Fn(&str) -> bool) {
-        for Ring(entries) in [&mut self.unroutable, &mut self.errors] {
+        for Ring { entries, .. } in [&mut self.unroutable, &mut self.errors] {
             entries.retain(|it| !is_gone(&it.login.vhost));
         }
     }

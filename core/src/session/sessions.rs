@@ -32,10 +32,10 @@ pub(super) fn forced(reason: &str) -> Exception {
 }
 
 impl Sessions {
-    pub fn new(memory: &Memory) -> Self {
+    pub fn new(memory: &Memory, max_incidents: usize) -> Self {
         Self {
             table: SessionTable::default(),
-            shared: Shared::new(memory),
+            shared: Shared::new(memory, max_incidents),
             buffers: memory.meter.part(),
             meter: memory.meter.clone(),
             told_of_slow_disk: Vec::new(),

@@ -27,13 +27,13 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(memory: &Memory) -> Self {
+    pub fn new(memory: &Memory, max_incidents: usize) -> Self {
         Self {
             consumers: Consumers::new(memory),
             gate: Gate::default(),
             waiters: Waiters::default(),
             counts: ConnectionCounts::default(),
-            incidents: Incidents::default(),
+            incidents: Incidents::new(max_incidents),
             reserved: memory.meter.part(),
             requests_wait: false,
             route: Route::default(),

@@ -23,9 +23,9 @@ pub(super) struct Disk<T> {
 }
 
 impl<T> Disk<T> {
-    pub fn new() -> Self {
+    pub fn new(next_id: u64) -> Self {
         let (pending, actions) = (BTreeMap::new(), VecDeque::new());
-        Self { next_id: 0, pending, now_ms: None, slow_since_ms: None, actions }
+        Self { next_id, pending, now_ms: None, slow_since_ms: None, actions }
     }
 
     /// Changes the type of `T`, and keeps the numbering. No request may be pending.

@@ -78,15 +78,15 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(super) fn new(location: Location, totals: Totals, meter: &Meter) -> Self {
+    pub(super) fn new(location: Location, last_index: u64, totals: Totals, meter: &Meter) -> Self {
         Self {
             open_batch: Batch::default(),
-            open_index: LogIndex(1),
+            open_index: LogIndex(last_index + 1),
             location,
             totals,
             totals_before_open_batch: totals,
             charge: meter.charge(0),
-            committed_index: LogIndex(0),
+            committed_index: LogIndex(last_index),
             awaited_index: LogIndex(0),
             topology_index: LogIndex(0),
             has_topology_change: false,

@@ -28,7 +28,7 @@ use crate::host::manage::PolicySpec;
 use crate::host::{Config, ConnectionId};
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::rules::Rules;
-use crate::store::StoredId;
+use crate::store::{StoredId, Var};
 pub(crate) use entries::{Exchange, QueueEntry};
 pub(crate) use exchange_definition::{ExchangeDefinition, is_exchange_type, not_default};
 pub(crate) use explain::explain_route;
@@ -76,7 +76,7 @@ impl Topology {
             exclusive_queues: Pairs::new(),
             binding_count: 0,
             unbinds: 0,
-            next_stored_id: StoredId::default(),
+            next_stored_id: Var(config.counter_starts.queue_ids),
             limits,
             seed,
         }

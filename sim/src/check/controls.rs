@@ -68,7 +68,7 @@ fn is_over(model: &Model<'_>, call: &AdminRequest<'_>) -> Option<bool> {
     match call.request {
         Request::Test(TestControl::AdvanceClock { by_ms }) => Some(call.advanced_ms == *by_ms),
         Request::Test(TestControl::AwaitDepth { vhost, queue, depth, timeout_ms }) => Some(
-            model.now_ms() >= call.began_ms + timeout_ms
+            model.now_ms() >= call.began_ms.saturating_add(*timeout_ms)
                 || model.engine.depth(vhost, queue) == Some(*depth)
                 || !model.engine.topology().has_vhost(vhost),
         ),

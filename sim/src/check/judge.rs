@@ -235,7 +235,7 @@ impl<'h, 'a> Judge<'h, 'a> {
             Event::Blocked(shortage) => engine.stats.set_shortage(Some(shortage), env.now_ms()),
             Event::Unblocked => engine.stats.set_shortage(None, env.now_ms()),
             Event::ChannelClosed { connection, channel, ref text, .. } => {
-                let channel = (connection.0 as Conn, channel);
+                let channel = (env.recording.conn(connection), channel);
                 let request = sessions.close_channel_by_broker(channel, engine, env);
                 sessions.note_channel_error(channel, text, engine, env);
                 return request.map_or(Ok(()), |request| self.answer(&request));

@@ -65,14 +65,14 @@ impl Logging {
     fn follow(&mut self, model: &Model<'_>, event: &Event) -> bool {
         match event {
             Event::ConnectionOpened { connection, peer, user, vhost, .. } => {
-                let conn = connection.0 as Conn;
+                let conn = model.recording().conn(*connection);
                 let it = model.connection(conn);
                 self.opened.insert(conn)
                     && (it.phase, it.user_name(), it.vhost) == (Phase::Open, user.clone(), vhost)
                     && model.recording().streams[conn].peer == *peer
             }
             Event::ConnectionClosed { connection, reason, .. } => {
-                let conn = connection.0 as Conn;
+                let conn = model.recording().conn(*connection);
                 let it = model.connection(conn);
                 self.closed.insert(conn)
                     && (*reason == CloseReason::WrongProtocol) == it.has_wrong_protocol
@@ -87,7 +87,7 @@ impl Logging {
                         Op::DiskSpace(_) | Op::DiskError(_) | Op::DiskHang(_) | Op::Pause(_)
                     )
                 };
-                model.connection(connection.0 as Conn).has_hung_up
+                model.connection(model.recording().conn(*connection)).has_hung_up
                     && model.env.has_reachable_memory_limit()
                     && (!model.env.has_storage()
                         || model.recording().steps.iter().any(is_disk_fault))

@@ -27,6 +27,7 @@ mod extension_tests;
 mod fairness;
 mod handshake;
 mod hashing;
+mod heap;
 mod helpers;
 mod integrity;
 mod isolation;
@@ -40,6 +41,7 @@ mod management_tests;
 mod memory_accounting;
 mod order;
 mod overflow;
+mod pairs;
 mod prefetch;
 mod protocol;
 mod replay;
@@ -109,7 +111,9 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(bounds::Bounds::default()),
         Box::new(memory_accounting::MemoryAccounting::default()),
         Box::new(leaks::check),
+        Box::new(heap::Heap::default()),
         Box::new(logging::Logging::default()),
         Box::new(replay::check),
+        Box::new(pairs::PairFinder::default()),
     ]
 }

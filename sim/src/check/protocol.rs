@@ -19,7 +19,7 @@ pub(super) struct Protocol {
 #[derive(Default)]
 struct ChannelView {
     closed: bool,
-    last_tag: u64,
+    deliveries: u64,
 }
 
 impl Checker<'_> for Protocol {
@@ -65,9 +65,9 @@ impl Checker<'_> for Protocol {
                     Some(Method::BasicGetOk(got)) => got.delivery_tag,
                     _ => return Ok(()),
                 };
-                view.last_tag += 1;
-                if tag != view.last_tag {
-                    let expected = view.last_tag;
+                view.deliveries += 1;
+                let expected = model.config().counter_starts.delivery_tags + view.deliveries;
+                if tag != expected {
                     broken!(
                         NAME,
                         "Delivery tags count up from 1",

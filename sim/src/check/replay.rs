@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use leveret_core::Input;
 use leveret_core::recording::{Ending, Entry};
+use leveret_core::{ConnectionId, Input};
 
 use super::Seen;
 use crate::model::Model;
-use crate::recording::{Conn, What};
+use crate::recording::What;
 use crate::replay::{Blocks, replay};
 use crate::scenario::{Op, PASSWORD, WRONG_PASSWORD};
 use crate::violation::{Verdict, broken};
@@ -25,6 +25,7 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     let steps = &model.recording().steps;
     let is_raw = |client| steps.iter().any(|it| it.client == client && matches!(it.op, Op::Raw(_)));
     for (conn, recorded) in received(file) {
+        let conn = model.recording().conn(conn);
         let streams = &model.recording().streams[conn];
         if !blanked(&streams.sent).starts_with(&recorded) && !is_raw(streams.client) {
             let who = streams.client;
@@ -34,13 +35,13 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     Ok(())
 }
 
-fn received(file: &[u8]) -> BTreeMap<Conn, Vec<u8>> {
+fn received(file: &[u8]) -> BTreeMap<ConnectionId, Vec<u8>> {
     const REPLAYED: &str = "it has been replayed";
     let (mut blocks, mut streams) = (Blocks::open(file).expect(REPLAYED), BTreeMap::new());
     for payload in std::iter::from_fn(|| blocks.next().expect(REPLAYED)).skip(1) {
         for entry in Entry::parse_all(&payload).expect(REPLAYED) {
             if let Entry::Input { input: Input::Received { connection, bytes }, .. } = entry {
-                streams.entry(connection.0 as Conn).or_insert_with(Vec::new).extend(bytes);
+                streams.entry(connection).or_insert_with(Vec::new).extend(bytes);
             }
         }
     }

@@ -8,7 +8,6 @@ use leveret_core::wire::{Method, OwnedTable};
 
 use super::{Checker, Output, Seen, entry, is_for_shortage};
 use crate::model::{AdminRequest, ExpectedAnswer, Mode, Model, trace_route};
-use crate::recording::Conn;
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "reports";
@@ -126,7 +125,7 @@ impl Reports {
         expected: &mut ConnectionReport,
         actual: &ConnectionReport,
     ) {
-        let conn = expected.id.0 as Conn;
+        let conn = model.recording().conn(expected.id);
         let (connection, (end, is_notified)) =
             (model.connection(conn), *entry(&mut self.outputs, conn));
         expected.is_blocked =

@@ -69,4 +69,9 @@ pub(super) struct Rate(Option<usize>);
 impl Rate {
     pub const ALWAYS: Self = Self(Some(1));
     pub const OFTEN: Self = Self(Some(3));
+    pub const SELDOM: Self = Self(Some(8));
+
+    pub fn is_ever(self) -> bool {
+        self.0.is_some()
+    }
 }

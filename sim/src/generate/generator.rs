@@ -1,6 +1,7 @@
 //! The state that all moves share while a scenario is made.
 
 use super::dice::{Dice, Rate};
+use super::edges::Edges;
 use super::plan::{Actor, ExtensionPlan, TopologyPlan, TrafficPlan};
 use crate::scenario::{ClientId, Op, Step};
 
@@ -27,6 +28,9 @@ pub(super) struct Generator<'a> {
     pub extensions: ExtensionPlan,
     pub topology: TopologyPlan,
     pub traffic: TrafficPlan,
+    pub edges: Edges,
+    /// The moves that are made only once, and have been.
+    made: Vec<&'static str>,
 }
 
 impl<'a> Generator<'a> {
@@ -49,13 +53,15 @@ impl<'a> Generator<'a> {
             mistakes: dice.low_rate(),
             topology: TopologyPlan::draw(&mut dice, has_storage, extensions),
             traffic: TrafficPlan::draw(&mut dice, has_storage),
+            edges: Edges::default(),
+            made: Vec::new(),
             dice,
         }
     }
 
     pub fn actor(&mut self) -> Actor {
         let client = ClientId(self.dice.below(self.clients) as u16);
-        (client, 1 + self.dice.below(self.channels) as u16)
+        (client, self.edges.channel(self.dice.below(self.channels)))
     }
 
     /// One of the last few of `actors` as a rule, since the step makes most sense for them.
@@ -68,6 +74,13 @@ impl<'a> Generator<'a> {
         actors(self)[count - 1 - back]
     }
 
+    /// Whether this is the first call with `name`.
+    pub fn is_first(&mut self, name: &'static str) -> bool {
+        let is_first = !self.made.contains(&name);
+        self.made.extend(is_first.then_some(name));
+        is_first
+    }
+
     pub fn no_wait(&mut self) -> bool {
         self.dice.at(self.no_wait)
     }
@@ -77,6 +90,8 @@ impl<'a> Generator<'a> {
     }
 
     pub fn add(&mut self, (client, channel): Actor, op: impl Into<Op>) {
+        let mut op = op.into();
+        self.edges.change(&mut self.dice, &mut op);
         let pipelined = self.dice.at(self.pipelining) != self.inverts_pipelining;
         self.steps.push(Step { pipelined, ..Step::new(client, channel, op) });
     }

@@ -41,7 +41,7 @@ pub(super) fn extend_publish(g: &mut Generator<'_>, publish: &mut Publish) {
 }
 
 /// The headers of a dead letter that a client publishes again.
-fn add_death_headers(g: &mut Generator<'_>, headers: &mut Table) {
+pub(super) fn add_death_headers(g: &mut Generator<'_>, headers: &mut Table) {
     let entries = ["expired", g.dice.pick(&["rejected", "maxlen"])].map(|reason| {
         let (queue, mut entry) = (Value::Text(topology::planned_queue(g)), Table::default());
         entry.put("queue", queue.clone());

@@ -4,16 +4,20 @@
 //! names there are, and the broker's limits. Leaving most things out of each one lets the rest go
 //! deep. Names come from small pools, so that clients collide.
 
+mod amounts;
 mod controls;
 mod definitions;
 mod dice;
+mod edges;
 mod extensions;
 mod faults;
 mod generator;
 mod invalid;
 mod messages;
 mod operators;
+mod pairs;
 mod plan;
+mod repeats;
 mod slices;
 mod storage;
 mod topology;
@@ -25,6 +29,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::scenario::{Scenario, Settings};
 use dice::{Dice, Rate};
+use edges::Edges;
 use generator::{Generator, Move};
 use plan::Actor;
 
@@ -108,6 +113,13 @@ const CONTROL_MOVES: &[(Move, usize, bool)] = &[
     (controls::inject, 3, false),
 ];
 
+/// The moves of a scenario with numbers at their edges, besides those.
+const EDGE_MOVES: &[(Move, usize, bool)] =
+    &[(amounts::long_pause, 1, false), (amounts::large_amount, 1, false)];
+
+/// The moves of a scenario that is steered to rare pairs of features, besides those.
+const PAIR_MOVES: &[(Move, usize, bool)] = &[(pairs::combine, 8, true)];
+
 impl Scenario {
     /// The scenario of a seed. A seed keeps its meaning only within one commit.
     pub fn from_seed(seed: u64) -> Self {
@@ -132,7 +144,8 @@ impl Scenario {
 fn generate(mut g: Generator<'_>) -> Scenario {
     let mut settings = draw_settings(&mut g);
     g.is_low_on_memory = !settings.storage && settings.memory_limit_bytes.is_some();
-    let has_operators = g.has_operators;
+    g.edges = Edges::draw(&mut g.dice, &mut settings);
+    let (has_operators, repeats) = (g.has_operators, g.dice.one_in(40));
     let sets = [
         (has_operators, OPERATOR_MOVES),
         (has_operators || g.dice.one_in(3), VIEW_MOVES),
@@ -140,6 +153,8 @@ fn generate(mut g: Generator<'_>) -> Scenario {
         (true, MOVES),
         (g.has_storage, STORAGE_MOVES),
         (g.has_extensions, EXTENSION_MOVES),
+        (g.edges.are_used(), EDGE_MOVES),
+        (g.has_extensions && g.dice.one_in(2), PAIR_MOVES),
     ];
     let moves: Vec<_> = sets.iter().filter(|set| set.0).flat_map(|set| set.1).copied().collect();
     let weights: Vec<_> = (moves.iter())
@@ -156,6 +171,10 @@ fn generate(mut g: Generator<'_>) -> Scenario {
     }
     controls::remove_crashes_if_damaged(&mut g, &mut settings);
     faults::finish(&mut g, settings.seed);
+    g.edges.finish(&mut g.steps);
+    if repeats {
+        repeats::shorten(&mut g.steps, &mut settings);
+    }
     Scenario { settings, steps: g.steps }
 }
 
@@ -176,6 +195,8 @@ fn draw_settings(g: &mut Generator<'_>) -> Settings {
         slice_messages: dice.maybe(2, &[1, 2, 7]),
         consumer_timeout_ms: g.extensions.broker_timeout_ms(dice),
         record: dice.one_in(16),
+        count_heap: dice.one_in(6),
+        max_incidents: dice.maybe(3, &[1, 3]),
         ..Settings::default()
     };
     // The model does not count what an import adds against these limits.

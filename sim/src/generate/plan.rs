@@ -1,7 +1,7 @@
 //! What a scenario draws once, before its steps: its extensions, its topology and its traffic.
 
 use super::dice::{Dice, Rate};
-use crate::scenario::op::{DeclareExchange, DeclareQueue};
+use crate::scenario::op::{BindExchange, BindQueue, DeclareExchange, DeclareQueue, Op};
 use crate::scenario::{ClientId, NARROW, Table, Value};
 
 pub(super) const KINDS: [&str; 4] = ["direct", "fanout", "topic", "headers"];
@@ -76,7 +76,7 @@ impl ExtensionPlan {
         }
     }
 
-    pub fn broker_timeout_ms(self, dice: &mut Dice<'_>) -> Option<u32> {
+    pub fn broker_timeout_ms(self, dice: &mut Dice<'_>) -> Option<u64> {
         dice.at(self.ack_timeout).then(|| dice.pick(&[50, 3000]))
     }
 
@@ -185,6 +185,16 @@ pub(super) struct Binding {
     pub to_exchange: bool,
     pub key: String,
     pub args: Table,
+}
+
+impl Binding {
+    pub fn into_op(self, no_wait: bool) -> Op {
+        let Self { source, destination, to_exchange, key, args } = self;
+        match to_exchange {
+            true => BindExchange { source, destination, key, no_wait, args }.into(),
+            false => BindQueue { queue: destination, exchange: source, key, no_wait, args }.into(),
+        }
+    }
 }
 
 impl TopologyPlan {

@@ -165,13 +165,8 @@ fn old_binding(g: &mut Generator<'_>) -> Binding {
 pub(super) fn bind(g: &mut Generator<'_>) {
     let binding = if g.dice.one_in(3) { old_binding(g) } else { new_binding(g) };
     g.topology.bindings.push(binding.clone());
-    let Binding { source, destination, to_exchange, key, args } = binding;
     let no_wait = g.no_wait();
-    if to_exchange {
-        g.add_for_anyone(BindExchange { source, destination, key, no_wait, args });
-    } else {
-        g.add_for_anyone(BindQueue { queue: destination, exchange: source, key, no_wait, args });
-    }
+    g.add_for_anyone(binding.into_op(no_wait));
 }
 
 /// Makes a binding that looks durable at both ends, and must not outlast its connection.

@@ -237,7 +237,11 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn is_empty(self) -> bool {
-        !self.is_lavinmq && self.own.is_empty() && self.policies.iter().all(|it| it.is_empty())
+        !self.is_lavinmq && self.own.is_empty() && !self.has_policy()
+    }
+
+    pub fn has_policy(self) -> bool {
+        self.policies.iter().any(|it| !it.is_empty())
     }
 
     pub fn has(self, name: &str) -> bool {

@@ -1,7 +1,9 @@
 //! Situations in which released brokers have had bugs. The model notes those that a run meets, so
 //! that a test can require the seeds to meet them all.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+
+use super::features::Pairs;
 
 macro_rules! hazards {
     ($($(#[$doc:meta])* $name:ident,)*) => {
@@ -62,16 +64,19 @@ hazards! {
     BlockedConnectionDies,
 }
 
-/// The hazards that a run has met. A checker may note one too.
+/// The hazards, and the pairs of features, that a run has met. A checker may note one too.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Hazards(Cell<u32>);
+pub(crate) struct Hazards {
+    met: Cell<u32>,
+    pub pairs: RefCell<Pairs>,
+}
 
 impl Hazards {
     pub fn note(&self, hazard: Hazard, is_met: bool) {
-        self.0.update(|met| met | u32::from(is_met) << hazard as u32);
+        self.met.update(|met| met | u32::from(is_met) << hazard as u32);
     }
 
     pub fn has(&self, hazard: Hazard) -> bool {
-        self.0.get() & 1 << hazard as u32 != 0
+        self.met.get() & 1 << hazard as u32 != 0
     }
 }

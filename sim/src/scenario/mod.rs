@@ -11,8 +11,8 @@ mod text;
 mod value;
 
 pub(crate) use op::{Op, Scope, StepKind};
-pub(crate) use settings::{PASSWORD, Settings, VHOSTS, WRONG_PASSWORD};
+pub(crate) use settings::{MAX_CLOCK_MS, PASSWORD, Settings, VHOSTS, WRONG_PASSWORD};
 pub use step::Scenario;
 pub(crate) use step::{ClientId, Step};
 pub use text::ParseError;
-pub(crate) use value::{AnyField, Fields, NARROW, ODD, Table, Value};
+pub(crate) use value::{AnyField, Fields, MAX_NAME_BYTES, NARROW, ODD, Table, Value};

@@ -1,7 +1,7 @@
 //! The settings of a scenario: the broker's seed and limits, and how its host behaves.
 
 use leveret_core::manage::ChaosConfig;
-use leveret_core::{Config, StorageConfig};
+use leveret_core::{Config, CounterStarts, StorageConfig};
 
 use super::op;
 use super::value::{Field, Table, Value, record};
@@ -13,18 +13,32 @@ pub(crate) const VHOSTS: [&str; 2] = ["/", "other"];
 pub(crate) const PASSWORD: &[u8] = b"secret";
 pub(crate) const WRONG_PASSWORD: &[u8] = b"wrong";
 
+/// The latest time at which a clock may start.
+pub(crate) const MAX_CLOCK_MS: u64 = 1 << 53;
+
 /// Declares the settings, of which `$limit`s go to the field of [`Config`] with the same name,
-/// and `$stored`s to that of [`StorageConfig`].
+/// `$stored`s to that of [`StorageConfig`], and `$start`s to a `$counter` of [`CounterStarts`].
 macro_rules! settings {
-    ($($limit:ident: $kind:ty = $range:expr,)* ; $($stored:ident = $least:literal..,)*) => {
+    ($($limit:ident: $kind:ty = $range:expr,)* ; $($stored:ident = $least:literal..,)* ; $($start:ident: $counter:ident <= $most:expr,)*) => {
         record! {
             /// The broker's seed and limits, and how its host behaves.
             Settings {
                 seed: u32, password_delay_ms: u16, $($limit: Option<$kind>,)*
-                consumer_timeout_ms: Option<u32>, storage: bool, $($stored: Option<u32>,)*
+                consumer_timeout_ms: Option<u64>, storage: bool, $($stored: Option<u64>,)*
                 record: bool, test_controls: bool,
                 /// Each fault with a number `n`: it is injected at one in `n` opportunities.
                 chaos: Table,
+                $($start: u64,)*
+                /// The first id that the host gives to a connection, and to a request.
+                start_ids: u64,
+                /// What each broker's monotonic clock shows when it starts.
+                start_clock_ms: u64,
+                start_wall_ms: Option<u64>,
+                /// The host counts the memory that the core really holds, and has it all deleted
+                /// while the clients are still connected.
+                count_heap: bool,
+                /// The steps are taken again and again, to see whether that memory grows.
+                repeat: bool,
             }
         }
 
@@ -37,7 +51,12 @@ macro_rules! settings {
                 $(if let Some(limit) = self.$limit {
                     config.$limit = limit as _;
                 })*
-                config.consumer_timeout_ms = self.consumer_timeout_ms.map(u64::from);
+                config.consumer_timeout_ms = self.consumer_timeout_ms;
+                $(config.counter_starts.$counter = self.$start;)*
+                // A list that is still filling would look like a leak.
+                if self.repeat {
+                    config.max_incidents = 1;
+                }
                 config.test_controls = self.test_controls;
                 config.chaos = self.chaos_config().ok().filter(|it| !it.one_in.is_empty());
                 let mut storage = StorageConfig::default();
@@ -58,6 +77,15 @@ macro_rules! settings {
                     let name = stringify!($stored).replace('_', "-");
                     return Err(format!("{name} of {} or more", $least));
                 })*
+                let starts = [
+                    $((stringify!($start), self.$start, $most),)*
+                    ("start_ids", self.start_ids, CounterStarts::MAX_TAG),
+                    ("start_clock_ms", self.start_clock_ms, MAX_CLOCK_MS),
+                    ("start_wall_ms", self.start_wall_ms.unwrap_or(0), MAX_CLOCK_MS),
+                ];
+                if let Some((name, _, most)) = starts.iter().find(|it| it.1 > it.2) {
+                    return Err(format!("{} of at most {most}", name.replace('_', "-")));
+                }
                 self.chaos_config().map(drop)
             }
         }
@@ -78,7 +106,8 @@ settings! {
     unread_replies_bytes: u32 = 1..=u32::MAX,
     page_bytes: u32 = 1..=1 << 30,
     slice_messages: u32 = 1..=u32::MAX,
-    memory_limit_bytes: u32 = 10_000..=u32::MAX,
+    memory_limit_bytes: u64 = 10_000..=1u64 << 48,
+    max_incidents: u32 = 1..=u32::MAX,
     reservation_timeout_ms: u32 = 10..=u32::MAX,
     ;
     free_limit_bytes = 0..,
@@ -87,6 +116,15 @@ settings! {
     page_out_bytes = 1..,
     flush_delay_ms = 0..,
     checkpoint_delay_ms = 1..,
+    ;
+    start_delivery_tags: delivery_tags <= CounterStarts::MAX_TAG,
+    start_confirms: confirms <= CounterStarts::MAX_TAG,
+    start_positions: positions <= CounterStarts::MAX,
+    start_log_indexes: log_indexes <= CounterStarts::MAX,
+    start_file_numbers: file_numbers <= CounterStarts::MAX,
+    start_queue_ids: queue_ids <= CounterStarts::MAX,
+    start_disk_requests: disk_requests <= CounterStarts::MAX,
+    start_statistics: statistics <= CounterStarts::MAX,
 }
 
 impl Settings {

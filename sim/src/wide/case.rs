@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use super::check;
 use super::figures::Figures;
 use super::plan::Plan;
 use super::shapes::{SHAPES, Shape};
 use super::world::World;
-use super::{allocator, check};
 use crate::Violation;
+use crate::allocator;
 use crate::panics::catch_panic;
 
 /// Shrinking ends when the smallest size that fails is known to within this fraction.

@@ -8,7 +8,6 @@
 //! Case ─▶ Plan ─▶ a shape ─▶ World: peers, light client, ledger ─▶ Host ─▶ Process ─▶ core
 //! ```
 
-mod allocator;
 mod body;
 mod bounds;
 mod case;
@@ -27,7 +26,7 @@ mod stages;
 mod workload;
 mod world;
 
-pub use allocator::CountingAllocator;
+pub use crate::allocator::CountingAllocator;
 pub use case::{Case, Outcome};
 pub use figures::Figures;
 pub use shapes::{SHAPES, Shape};

@@ -5,11 +5,11 @@
 
 use leveret_core::{Action, Broker, Input, Now};
 
-use super::allocator::{Counts, measure};
 use super::bounds::{LEFT_OVER_BYTES, MEMORY_CAP_BYTES};
 use super::figures::Figures;
 use super::plan::Plan;
 use super::workload::{Work, Workload};
+use crate::allocator::{Counts, measure};
 use crate::violation::{Verdict, broken};
 
 #[cfg(feature = "marks")]

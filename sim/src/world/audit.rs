@@ -64,7 +64,8 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
         .iter()
         .filter(|step| matches!(step.op, Op::DeclareQueue(_) | Op::PutQueue(_) | Op::Import(_)));
     let ids = if is_model_abandoned { 0..declares.count() + 1 } else { 0..0 };
-    let recovered: Vec<_> = ids.map(|id| format!("{RECOVERED}.{id}")).collect();
+    let first_id = recording.config.counter_starts.queue_ids;
+    let recovered: Vec<_> = ids.map(|id| format!("{RECOVERED}.{}", first_id + id as u64)).collect();
     queues.extend(recovered.iter().map(String::as_str));
     let mut ops: Vec<_> = limits.into_iter().map(Op::from).collect();
     if recording.is_managed() {

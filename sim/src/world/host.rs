@@ -4,7 +4,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use leveret_core::manage::{Actor, Request};
-use leveret_core::{Action, ConnectionId, Input, QueueEvent, RequestId, StartMode, TraceEvent};
+use leveret_core::{Action, ConnectionId, Input, QueueEvent, StartMode, TraceEvent};
 
 use super::machine::Machine;
 use super::recorded::Core;
@@ -36,22 +36,14 @@ pub(super) struct Host<'a> {
     tick_scheduled: bool,
 }
 
-fn id(conn: Conn) -> ConnectionId {
-    ConnectionId(conn as u64)
-}
-
-fn conn(id: ConnectionId) -> Conn {
-    id.0 as Conn
-}
-
 impl<'a> Host<'a> {
     pub fn new(settings: &Settings, recording: &'a mut Recording) -> Self {
-        recording.config = settings.config();
+        (recording.config, recording.first_id) = (settings.config(), settings.start_ids);
         let mut machine = Machine::new(settings);
         Self {
             broker: machine.start(&recording.config, StartMode::Serve),
             machine,
-            scheduler: Scheduler::new(),
+            scheduler: Scheduler::new(settings.start_wall_ms),
             sockets: Vec::new(),
             recording,
             password_delay_ms: settings.password_delay_ms.into(),
@@ -63,6 +55,14 @@ impl<'a> Host<'a> {
             has_lost_messages: false,
             is_model_abandoned: false,
         }
+    }
+
+    fn id(&self, conn: Conn) -> ConnectionId {
+        self.recording.connection_id(conn)
+    }
+
+    fn conn(&self, id: ConnectionId) -> Conn {
+        self.recording.conn(id)
     }
 
     pub fn now_ms(&self) -> u64 {
@@ -80,7 +80,7 @@ impl<'a> Host<'a> {
         let address =
             if options.remote { Ipv4Addr::new(192, 0, 2, 1) } else { Ipv4Addr::LOCALHOST };
         let peer = SocketAddr::from((address, (conn as u16).wrapping_add(10_000)));
-        let (connection, certified) = (id(conn), options.certified.clone());
+        let (connection, certified) = (self.id(conn), options.certified.clone());
         self.recording.streams.push(Streams { client, peer, certified, sent, output });
         self.handle(What::Opened(conn), Input::Opened { connection, peer })?;
         if let Some(user) = &options.certified {
@@ -112,7 +112,8 @@ impl<'a> Host<'a> {
         }
         self.record(What::Received(conn, range.end));
         let bytes = &self.recording.streams[conn].sent[range];
-        self.broker.handle(self.scheduler.now, Input::Received { connection: id(conn), bytes });
+        self.broker
+            .handle(self.scheduler.now, Input::Received { connection: self.id(conn), bytes });
         self.follow_up()
     }
 
@@ -123,17 +124,17 @@ impl<'a> Host<'a> {
     }
 
     pub fn write(&mut self, conn: Conn) -> Verdict {
-        let socket = &mut self.sockets[conn];
+        let (id, socket) = (self.id(conn), &mut self.sockets[conn]);
         socket.write_scheduled = false;
         let output = &self.recording.streams[conn].output;
         // What has been paged out can be written only once it is back.
-        let end = socket.written + self.broker.output(id(conn)).map(<[u8]>::len).sum::<usize>();
+        let end = socket.written + self.broker.output(id).map(<[u8]>::len).sum::<usize>();
         let range = socket.written..socket.write_end(end.min(output.len()));
         if socket.gone || socket.stalled_until_ms.is_some() || range.is_empty() {
             return Ok(());
         }
         let mut recorded = &output[range.clone()];
-        for slice in self.broker.output(id(conn)) {
+        for slice in self.broker.output(id) {
             let common = slice.len().min(recorded.len());
             if common == 0 || slice[..common] != recorded[..common] {
                 break;
@@ -152,7 +153,7 @@ impl<'a> Host<'a> {
         if range.end < output.len() {
             self.schedule_write(conn);
         }
-        let written = Input::Written { connection: id(conn), count: range.len() };
+        let written = Input::Written { connection: id, count: range.len() };
         self.broker.handle(self.scheduler.now, written);
         self.follow_up()
     }
@@ -169,7 +170,7 @@ impl<'a> Host<'a> {
             return Ok(());
         }
         self.close_socket(conn);
-        self.handle(What::Lost(conn), Input::Lost { connection: id(conn) })
+        self.handle(What::Lost(conn), Input::Lost { connection: self.id(conn) })
     }
 
     fn close_socket(&mut self, conn: Conn) {
@@ -187,14 +188,15 @@ impl<'a> Host<'a> {
     }
 
     pub fn answer_password(&mut self, conn: Conn, valid: bool) -> Verdict {
-        let input = Input::PasswordChecked { connection: id(conn), valid };
+        let input = Input::PasswordChecked { connection: self.id(conn), valid };
         self.handle(What::PasswordChecked(conn, valid), input)
     }
 
     pub fn manage(&mut self, actor: Actor, request: Request) -> Verdict {
         let index = self.recording.requests.len();
         self.recording.requests.push((actor.clone(), request.clone()));
-        let input = Input::Manage { id: RequestId(index as u64), actor, request: request.into() };
+        let input =
+            Input::Manage { id: self.recording.request_id(index), actor, request: request.into() };
         self.handle(What::RequestMade(index), input)
     }
 
@@ -208,6 +210,7 @@ impl<'a> Host<'a> {
             unwritten_bytes: unwritten.sum(),
             disk_used_bytes: self.machine.disk.used_bytes(),
             disk_free_bytes: self.machine.disk.free_bytes(),
+            heap_bytes: self.broker.heap_bytes(),
             is_cleaned_up,
         })));
     }
@@ -258,11 +261,11 @@ impl<'a> Host<'a> {
         match action {
             Action::Trace(TraceEvent::Frame(id)) => {
                 self.watchdog.note_progress();
-                self.record(What::FrameTaken(conn(id)));
+                self.record(What::FrameTaken(self.conn(id)));
             }
-            Action::Trace(TraceEvent::Delivery(id)) => self.record(What::Delivered(conn(id))),
+            Action::Trace(TraceEvent::Delivery(id)) => self.record(What::Delivered(self.conn(id))),
             Action::Trace(TraceEvent::Unwritten(id, bytes)) => {
-                let (conn, streams) = (conn(id), &mut self.recording.streams);
+                let (conn, streams) = (self.conn(id), &mut self.recording.streams);
                 let output = &mut streams[conn].output;
                 output.extend(bytes.iter().skip(output.len() - self.sockets[conn].written));
                 let end = output.len();
@@ -289,7 +292,9 @@ impl<'a> Host<'a> {
             Action::Trace(TraceEvent::Choice { chooser, name }) => {
                 self.record(What::Choice(Box::new(Choice { chooser, name })));
             }
-            Action::Trace(TraceEvent::Request(id)) => self.record(What::RequestRun(id.0 as usize)),
+            Action::Trace(TraceEvent::Request(id)) => {
+                self.record(What::RequestRun(self.recording.request_index(id)))
+            }
             Action::Trace(TraceEvent::RequestEnd) => self.record(What::RequestEnded),
             Action::Trace(TraceEvent::Clock(ms)) => self.record(What::ClockResumed(ms)),
             Action::Trace(TraceEvent::Skip(ms)) => self.record(What::ClockAdvanced(ms)),
@@ -297,27 +302,31 @@ impl<'a> Host<'a> {
             Action::Trace(TraceEvent::CommitEnd) => self.record(What::CommitEnded),
             Action::Trace(TraceEvent::Cleanup(id, count)) => {
                 self.watchdog.note_progress();
-                self.record(What::CleanedUp(conn(id), count));
+                self.record(What::CleanedUp(self.conn(id), count));
             }
             Action::Trace(TraceEvent::Crash) => self.record(What::Crashed),
-            Action::Answer { id, answer } => self.record(What::Answered(id.0 as usize, answer)),
-            Action::Write(id) if self.writing.contains(&conn(id)) => self.schedule_write(conn(id)),
-            Action::Write(id) => self.writing.push(conn(id)),
-            Action::PauseReading(id) => self.pause(conn(id), true),
-            Action::ResumeReading(id) => self.pause(conn(id), false),
+            Action::Answer { id, answer } => {
+                self.record(What::Answered(self.recording.request_index(id), answer))
+            }
+            Action::Write(id) if self.writing.contains(&self.conn(id)) => {
+                self.schedule_write(self.conn(id))
+            }
+            Action::Write(id) => self.writing.push(self.conn(id)),
+            Action::PauseReading(id) => self.pause(self.conn(id), true),
+            Action::ResumeReading(id) => self.pause(self.conn(id), false),
             Action::Close(id) => {
-                self.record(What::Closed(conn(id)));
-                self.close_socket(conn(id));
+                self.record(What::Closed(self.conn(id)));
+                self.close_socket(self.conn(id));
             }
             Action::CheckPassword { connection, password, hash, .. } => {
                 let answer = Job::AnswerPassword(
-                    conn(connection),
+                    self.conn(connection),
                     hash.is_some() && password.expose() == PASSWORD,
                 );
                 self.scheduler.add(self.password_delay_ms, answer);
             }
             Action::Log(event @ leveret_core::Event::ConnectionClosed { connection, .. }) => {
-                self.record(What::Ended(conn(connection)));
+                self.record(What::Ended(self.conn(connection)));
                 self.record(What::Log(Box::new(event)));
             }
             other => self.act_on_process(other),
@@ -333,10 +342,10 @@ impl<'a> Host<'a> {
     /// Copies new output into the recording as soon as it exists, however much later it is
     /// written. Returns whether any is unwritten.
     fn record_output(&mut self, conn: Conn) -> bool {
-        let output = &mut self.recording.streams[conn].output;
+        let (id, output) = (self.id(conn), &mut self.recording.streams[conn].output);
         let (known_end, written) = (output.len(), self.sockets[conn].written);
         let mut known = known_end - written;
-        for slice in self.broker.whole_output(id(conn)) {
+        for slice in self.broker.whole_output(id) {
             output.extend_from_slice(slice.get(known..).unwrap_or_default());
             known = known.saturating_sub(slice.len());
         }

@@ -39,8 +39,7 @@ pub(super) struct Completion {
 #[derive(Debug)]
 pub(super) struct Machine {
     pub disk: Disk,
-    seed: u32,
-    is_recorded: bool,
+    settings: Settings,
     starts: u32,
     /// The requests that the disk has not done yet, by a number that no later broker reuses.
     requests: BTreeMap<u64, (RequestId, DiskRequest, u64)>,
@@ -60,11 +59,10 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub fn new(&Settings { seed, record, .. }: &Settings) -> Self {
+    pub fn new(settings: &Settings) -> Self {
         Self {
-            disk: Disk::new(seed),
-            seed,
-            is_recorded: record,
+            disk: Disk::new(settings.seed),
+            settings: settings.clone(),
             starts: 0,
             requests: BTreeMap::new(),
             last_request: 0,
@@ -82,11 +80,11 @@ impl Machine {
     pub fn start(&mut self, config: &Config, mode: StartMode) -> Core {
         let (mut config, mut seed) = (config.clone(), [0; 32]);
         config.storage.iter_mut().for_each(|storage| storage.mode = mode);
-        seed[..4].copy_from_slice(&self.seed.to_le_bytes());
+        seed[..4].copy_from_slice(&self.settings.seed.to_le_bytes());
         seed[4..8].copy_from_slice(&self.starts.to_le_bytes());
         self.starts += 1;
         (self.is_ready, self.is_stopping) = (config.storage.is_none(), false);
-        Core::new(config, seed, self.is_recorded)
+        Core::new(config, seed, &self.settings)
     }
 
     pub fn is_ready(&self) -> bool {

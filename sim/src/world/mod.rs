@@ -10,11 +10,13 @@ mod countdown;
 mod disk;
 mod encode;
 mod file;
+mod heap;
 mod host;
 mod machine;
 mod operator;
 mod process;
 mod recorded;
+mod rounds;
 mod scheduler;
 mod session;
 mod socket;
@@ -32,6 +34,7 @@ use crate::violation::{Verdict, broken};
 use context::Names;
 use host::Host;
 use operator::Operator;
+use rounds::Rounds;
 use scheduler::Job;
 use session::Session;
 
@@ -61,6 +64,9 @@ pub(crate) fn play(scenario: &Scenario, recording: &mut Recording) -> Verdict {
             break;
         }
         world.take(step.clone())?;
+    }
+    if scenario.settings.count_heap || scenario.settings.repeat {
+        world.take_rounds(&scenario.steps, scenario.settings.repeat)?;
     }
     if world.host.is_last_broker {
         world.wait(world.host.recording.config.close_timeout_ms)?;
@@ -175,6 +181,31 @@ impl World<'_> {
             }
         }
         if pipelined { Ok(()) } else { self.run_until_quiet() }
+    }
+
+    /// Deletes what `steps` have declared, and if `is_repeated` takes them again for as long as the
+    /// heap grows.
+    fn take_rounds(&mut self, steps: &[Step], is_repeated: bool) -> Verdict {
+        if !self.host.is_last_broker {
+            self.heal()?;
+        }
+        let mut tidying = audit::steps(self.host.recording, false);
+        tidying.extend(rounds::tidy_up(steps));
+        let (mut rounds, mut again) = (Rounds::default(), &[][..]);
+        loop {
+            for step in again.iter().chain(&tidying) {
+                if self.host.is_last_broker || self.host.is_model_abandoned {
+                    return Ok(());
+                }
+                self.take(step.clone())?;
+            }
+            let goes_on = rounds.end_one(self.host.broker.heap_bytes(), self.host.broker.usage());
+            self.host.record(What::RoundEnded(rounds.ended));
+            if !goes_on || !is_repeated {
+                return Ok(());
+            }
+            again = steps;
+        }
     }
 
     /// The client's connection, opened now if there is none.

@@ -48,7 +48,7 @@ impl Operator {
                     false => Request::Import(definitions),
                 }
             }
-            op => request(op, vhost, conn, names),
+            op => request(op, vhost, conn.map(|it| recording.connection_id(it)), names),
         };
         if let (Request::Put(definition), Some(draft)) = (&request, draft) {
             draft.push(definition.clone());
@@ -115,7 +115,7 @@ fn view(AdminView { what, vhost, name, .. }: AdminView) -> Request {
     Request::Settings { kind, vhost }
 }
 
-fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Request {
+fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut Names) -> Request {
     let body_limit = |bytes: Option<u64>| bytes.map_or(usize::MAX, |it| it as usize);
     match op {
         Op::PutUser(it) => {
@@ -277,7 +277,7 @@ fn request(op: Op, vhost: String, conn: Option<Conn>, names: &mut Names) -> Requ
             Request::Move { vhost, queue: it.queue, to, count: it.count }
         }
         Op::AdminClose(_) => {
-            let connection = ConnectionId(conn.map_or(u64::MAX, |conn| conn as u64));
+            let connection = connection.unwrap_or(ConnectionId(u64::MAX));
             Request::CloseConnection { connection, reason: "an operator said so".into() }
         }
         _ => unreachable!("{} is no management request", op.word()),

@@ -1,9 +1,13 @@
-//! The core, with the recorder that `leveret --record` would put beside it.
+//! The core, with the recorder that `leveret --record` would put beside it, and its own
+//! monotonic clock.
 
 use std::ops::Deref;
 
 use leveret_core::recording::{self, BlockHead, Ending, Recorder};
 use leveret_core::{Action, Broker, Config, Input, Now};
+
+use super::heap::Heap;
+use crate::scenario::Settings;
 
 /// Small, so that a run has many blocks.
 const BLOCK_BYTES: usize = 4096;
@@ -12,6 +16,10 @@ pub(super) struct Core {
     broker: Broker,
     /// The recorder and its file, if the scenario asks for them.
     recorder: Option<(Recorder, Vec<u8>)>,
+    heap: Heap,
+    /// What its monotonic clock shows at its first input, and the world's time then.
+    start_ms: u64,
+    started_at_ms: Option<u64>,
 }
 
 fn append_block(file: &mut Vec<u8>, payload: &[u8]) {
@@ -20,28 +28,45 @@ fn append_block(file: &mut Vec<u8>, payload: &[u8]) {
 }
 
 impl Core {
-    pub fn new(config: Config, seed: [u8; 32], is_recorded: bool) -> Self {
-        let recorder = is_recorded.then(|| {
+    pub fn new(config: Config, seed: [u8; 32], settings: &Settings) -> Self {
+        let recorder = settings.record.then(|| {
             let ((recorder, header), mut file) =
                 (Recorder::new(&config, seed), recording::preamble());
             append_block(&mut file, &header);
             (recorder, file)
         });
-        Self { broker: Broker::traced(config, seed), recorder }
+        let mut heap = Heap::new(settings.count_heap || settings.repeat);
+        let broker = heap.count(|| Broker::traced(config.clone(), seed));
+        // Unless a start is set, its clock is the world's.
+        let (start_ms, started_at_ms) =
+            (settings.start_clock_ms, (settings.start_clock_ms == 0).then_some(0));
+        Self { broker, recorder, heap, start_ms, started_at_ms }
+    }
+
+    pub fn heap_bytes(&self) -> Option<u64> {
+        self.heap.bytes()
+    }
+
+    /// In the world's time.
+    pub fn deadline(&self) -> Option<u64> {
+        let since_start_ms = self.broker.deadline()?.saturating_sub(self.start_ms);
+        Some(since_start_ms.saturating_add(self.started_at_ms.unwrap_or(0)))
     }
 
     pub fn handle(&mut self, now: Now, input: Input<'_>) {
+        let since_start_ms = now.monotonic_ms - *self.started_at_ms.get_or_insert(now.monotonic_ms);
+        let now = Now { monotonic_ms: self.start_ms + since_start_ms, ..now };
         if let Some((recorder, file)) = &mut self.recorder {
             if recorder.pending_bytes() >= BLOCK_BYTES {
                 append_block(file, &recorder.take(Vec::new()));
             }
             recorder.note_input(&self.broker, now, &input);
         }
-        self.broker.handle(now, input);
+        self.heap.hand_in(input, |input| self.broker.handle(now, input));
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        let action = self.broker.poll_action()?;
+        let action = self.heap.take_out(|| self.broker.poll_action())?;
         self.recorder.iter_mut().for_each(|(recorder, _)| recorder.note_action(&action));
         Some(action)
     }

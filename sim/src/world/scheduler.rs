@@ -7,7 +7,7 @@ use leveret_core::Now;
 
 use crate::recording::Conn;
 
-/// The wall clock at the start of every run: 2030-01-01.
+/// The wall clock at the start of a run that sets no other: 2030-01-01.
 const WALL_START_MS: u64 = 1_893_456_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,9 +49,9 @@ pub(super) struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new() -> Self {
+    pub fn new(wall_ms: Option<u64>) -> Self {
         Self {
-            now: Now { monotonic_ms: 0, wall_ms: WALL_START_MS },
+            now: Now { monotonic_ms: 0, wall_ms: wall_ms.unwrap_or(WALL_START_MS) },
             due: VecDeque::new(),
             later: BinaryHeap::new(),
             added: 0,

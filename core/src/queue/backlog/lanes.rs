@@ -43,7 +43,13 @@ impl Lanes {
     /// The next position in the lane of `position`.
     #[inline]
     pub fn tail(&self, position: u64) -> u64 {
-        self.find(position).map_or(lane_start(position), |index| self.lanes[index].tail)
+        self.tail_or(position, 0)
+    }
+
+    /// As [`tail`](Self::tail), where a lane that has not been used begins at `first`.
+    #[inline]
+    pub fn tail_or(&self, position: u64, first: u64) -> u64 {
+        self.find(position).map_or_else(|_| lane_start(position) + first, |it| self.lanes[it].tail)
     }
 
     pub fn tails(&self) -> impl Iterator<Item = u64> {

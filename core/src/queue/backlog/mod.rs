@@ -88,7 +88,7 @@ impl Backlog {
         deadline: Deadline,
         env: &mut Env,
     ) -> Position {
-        let position = self.lanes.tail(u64::from(lane) << LANE_SHIFT);
+        let position = self.lanes.tail_or(u64::from(lane) << LANE_SHIFT, env.memory.first_position);
         match self.stored_id {
             Some(queue) if incoming.message.is_persistent() => {
                 let deadline_ms = Var(deadline.wrapping_add(1));

@@ -56,8 +56,8 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    pub fn new(number: u16) -> Self {
-        Self { number, ..Self::default() }
+    pub fn new(number: u16, last_tag: u64) -> Self {
+        Self { number, unacked: UnackedTags::after(last_tag), ..Self::default() }
     }
 
     pub fn takes_methods(&self) -> bool {

@@ -44,8 +44,8 @@ impl Channels {
         self.open.into_values()
     }
 
-    pub fn open(&mut self, number: u16) {
-        self.open.insert(number, Box::new(Channel::new(number)));
+    pub fn open(&mut self, number: u16, last_tag: u64) {
+        self.open.insert(number, Box::new(Channel::new(number, last_tag)));
     }
 
     pub fn remove(&mut self, number: u16) {

@@ -14,13 +14,18 @@ struct Run {
     is_accepted: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Confirms {
     answered: u64,
     pending: VecDeque<Run>,
 }
 
 impl Confirms {
+    /// The first publish gets the number after `answered`.
+    pub fn after(answered: u64) -> Self {
+        Self { answered, pending: VecDeque::new() }
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.pending.is_empty()

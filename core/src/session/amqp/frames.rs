@@ -363,7 +363,7 @@ impl Connection {
                 }
                 shared.counts.add(LimitKind::UserChannels, login);
                 cx.totals.channels_opened += 1;
-                self.channels.open(number);
+                self.channels.open(number, cx.config.counter_starts.delivery_tags);
                 self.state.send(number, ChannelOpenOk::default());
             }
             // After closes have crossed, some clients answer twice.

@@ -26,6 +26,11 @@ pub(super) struct UnackedTags {
 impl UnackedTags {
     pub const ALL: RangeInclusive<u64> = 0..=u64::MAX;
 
+    /// The first delivery gets the tag after `last_tag`.
+    pub fn after(last_tag: u64) -> Self {
+        Self { last_tag, ..Self::default() }
+    }
+
     pub fn len(&self) -> u64 {
         self.len
     }

@@ -37,8 +37,12 @@ impl Recovery {
         }
 
         let no_journal = Location { salt: self.salt, file: FileKind::Journal.file(0), offset: 0 };
-        let mut journal =
-            Journal::new(self.end.unwrap_or(no_journal), self.applier.totals(), meter);
+        let mut journal = Journal::new(
+            self.end.unwrap_or(no_journal),
+            self.starts.log_indexes,
+            self.applier.totals(),
+            meter,
+        );
         if continues_journal {
             self.make_tail_durable(&mut journal);
         }
@@ -55,7 +59,9 @@ impl Recovery {
             ),
             disk: self.disk.with_other_senders(),
         };
-        Store::new(parts, self.config, meter)
+        let mut store = Store::new(parts, self.config, meter);
+        self.damaged_lists.into_iter().for_each(|extent| _ = store.set_aside(extent));
+        store
     }
 
     fn needs(&self, file: FileName) -> bool {
@@ -101,7 +107,7 @@ impl Recovery {
         // A new file must not get the number of a missing one.
         let referred_to = self.applier.page_files().range(..MAX_FILE_NUMBER / 2).copied();
         let numbers = self.directory.files().map(|file| file.number).chain(referred_to);
-        let mut background = Background::new(numbers.max().unwrap_or(0));
+        let mut background = Background::new(numbers.max().unwrap_or(self.starts.file_numbers));
         // The mirror of an unfinished checkpoint must be deleted before the journal continues, or a
         // repair could take it for the newest state.
         let is_unfinished =

@@ -19,10 +19,11 @@ use super::batch::Location;
 use super::disk::Disk;
 use super::file_header::{HEADER_BYTES, Header, Salt, VERSION};
 use super::page_read::{PageRead, damage};
+use crate::blob::Extent;
 use crate::host::FileKind::{Checkpoint, Journal, Mirror};
 use crate::host::{
-    Action, Damage, DiskReply, DiskRequest, Event, Failure, FileName, RequestId, StartMode,
-    StorageConfig,
+    Action, CounterStarts, Damage, DiskReply, DiskRequest, Event, Failure, FileName, RequestId,
+    StartMode, StorageConfig,
 };
 use crate::marks::Mark;
 pub(crate) use batch_applier::{Applied, Replay};
@@ -44,12 +45,15 @@ enum Stage {
 #[derive(Debug)]
 pub(crate) struct Recovery {
     config: StorageConfig,
+    starts: CounterStarts,
     disk: Disk<()>,
     directory: Directory,
     stage: Stage,
     applier: BatchApplier,
     /// Set while the scan waits for it.
     list_read: Option<ListRead>,
+    /// The lists that were damaged. Their files are set aside once the store is open.
+    damaged_lists: Vec<Extent>,
     /// When to repeat a read that has failed.
     retry_ms: Option<u64>,
     /// The checkpoint, its mirror, and the journals read so far.
@@ -65,16 +69,18 @@ pub(crate) struct Recovery {
 
 impl Recovery {
     /// `salt` is used if the directory is new.
-    pub fn new(config: StorageConfig, salt: Salt) -> Self {
-        let mut disk = Disk::new();
+    pub fn new(config: StorageConfig, starts: CounterStarts, salt: Salt) -> Self {
+        let mut disk = Disk::new(starts.disk_requests);
         disk.send((), DiskRequest::List);
         Self {
             applier: BatchApplier::new(config.mode),
             config,
+            starts,
             disk,
             directory: Directory::default(),
             stage: Stage::Listing,
             list_read: None,
+            damaged_lists: Vec::new(),
             retry_ms: None,
             files_read: Vec::new(),
             version: VERSION,
@@ -339,6 +345,7 @@ impl Recovery {
         target: &mut impl Replay,
     ) -> Result<(), Failure> {
         let ListRead { batch, extent, .. } = self.list_read.take().expect("a list is being read");
+        self.damaged_lists.extend(matches!(read, PageRead::Bad(_)).then_some(extent));
         match (target.take_list(read), read) {
             (true, _) => {
                 self.applier.report_loss(damage(extent, "no copy of a list is intact"), target)?

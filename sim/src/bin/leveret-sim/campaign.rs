@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use leveret_sim::wide::{Case, Shape};
-use leveret_sim::{Hazard, Scenario, shrink};
+use leveret_sim::{Hazard, Pair, Scenario, shrink};
 
 use crate::summary::{Failure, Smallest, Summary};
 use crate::{COMMIT, annotate, repeat_command, wide, write_file};
@@ -108,6 +108,8 @@ struct Totals {
     digest: u64,
     /// How many seeds have met each of [`Hazard::ALL`].
     hazards: [u64; Hazard::ALL.len()],
+    /// How many seeds have met each pair of features.
+    pairs: Vec<(Pair, u64)>,
     /// The seeds that fail, by cause, each with what went wrong.
     failed: BTreeMap<String, Vec<(Run, String)>>,
     /// The seed that each worker is running, and since when.
@@ -161,6 +163,9 @@ impl Shared {
         for (count, &hazard) in totals.hazards.iter_mut().zip(Hazard::ALL) {
             *count += u64::from(outcome.has_met(hazard));
         }
+        for (pair, count) in &mut totals.pairs {
+            *count += u64::from(outcome.has_paired(*pair));
+        }
         if let Some(violation) = &outcome.violation {
             totals.note_failure(Run::Ordinary(seed), &violation.cause(), violation.to_string());
             self.stop.fetch_or(options.fail_fast, Relaxed);
@@ -209,6 +214,7 @@ pub fn run(options: &Options) -> Result<Summary> {
     let seeds = options.seeds.clone().unwrap_or_else(|| rand::random::<u32>().into()..u64::MAX);
     let jobs = options.jobs.map_or_else(thread::available_parallelism, Ok)?.get();
     let (shared, started) = (Arc::new(Shared::default()), Instant::now());
+    shared.totals().pairs = Pair::all().map(|pair| (pair, 0)).collect();
     let (finished, finishes) = mpsc::channel();
     for worker in 0..jobs {
         let (shared, seeds, finished) = (shared.clone(), seeds.clone(), finished.clone());
@@ -264,6 +270,7 @@ pub fn run(options: &Options) -> Result<Summary> {
         marks_reached,
         marks_unreached,
         hazards: Hazard::ALL.iter().map(|it| format!("{it:?}")).zip(totals.hazards).collect(),
+        pairs: totals.pairs.iter().map(|(pair, seeds)| (pair.to_string(), *seeds)).collect(),
         failures: failures?,
     })
 }

@@ -6,6 +6,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+/// A pair of features is rare if fewer than one in so many seeds meet it.
+const RARE_ONE_IN: u64 = 500;
+/// How many of the rarest pairs are named.
+const NAMED_PAIRS: usize = 12;
+
 #[derive(Serialize)]
 pub struct Summary {
     /// The version of the JSON form.
@@ -28,6 +33,8 @@ pub struct Summary {
     pub marks_unreached: Option<Vec<&'static str>>,
     /// How many seeds met each situation in which brokers have gone wrong.
     pub hazards: BTreeMap<String, u64>,
+    /// How many seeds had each pair of features meet in one operation.
+    pub pairs: BTreeMap<String, u64>,
     pub failures: Vec<Failure>,
 }
 
@@ -49,6 +56,23 @@ pub struct Failure {
 pub enum Smallest {
     Scenario { steps: usize, file: PathBuf },
     Wide { shape: String },
+}
+
+impl Summary {
+    fn write_pairs(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut rare: Vec<_> =
+            self.pairs.iter().filter(|it| it.1 * RARE_ONE_IN < self.seeds).collect();
+        rare.sort_by_key(|it| it.1);
+        let (all, missing) = (self.pairs.len(), rare.partition_point(|it| *it.1 == 0));
+        writeln!(
+            f,
+            "pairs:     {all}, of which {missing} are missing and {} rare",
+            rare.len() - missing
+        )?;
+        let named: Vec<_> =
+            rare.iter().take(NAMED_PAIRS).map(|(name, seeds)| format!("{name} {seeds}")).collect();
+        if named.is_empty() { Ok(()) } else { writeln!(f, "rarest:    {}", named.join(", ")) }
+    }
 }
 
 impl fmt::Display for Summary {
@@ -90,6 +114,7 @@ impl fmt::Display for Summary {
         let hazards: Vec<_> =
             self.hazards.iter().map(|(name, seeds)| format!("{name} {seeds}")).collect();
         writeln!(f, "hazards:   {}", hazards.join(", "))?;
+        self.write_pairs(f)?;
         match self.failures.iter().map(|failure| failure.count).sum::<usize>() {
             0 => writeln!(f, "passed"),
             failed => writeln!(f, "FAILED: {failed} seeds, for {} causes", self.failures.len()),

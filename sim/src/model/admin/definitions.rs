@@ -144,13 +144,16 @@ fn import_in_order<'a>(
     let mut all = Vec::from_iter(all.iter().enumerate());
     let (mut absent, mut skipped) = (Vec::new(), Vec::new());
     all.sort_by_key(|it| stage(it.1));
+    for (_, definition) in &all {
+        if let Definition::Setting(setting) = definition {
+            // The importer gets no permission that the definitions do not give.
+            settings::store(Operator::HOST, setting, engine)?;
+        }
+    }
+    engine.apply_all_policies(env);
     for (position, definition) in all {
         let (vhost, name) = match definition {
-            Definition::Setting(setting) => {
-                // The importer gets no permission that the definitions do not give.
-                settings::put(Operator::HOST, setting, engine, env)?;
-                continue;
-            }
+            Definition::Setting(_) => continue,
             Definition::Exchange(it) => (&it.vhost, &it.name),
             Definition::Queue(it) => (&it.vhost, &it.name),
             Definition::Binding(it) => (&it.vhost, &it.source),

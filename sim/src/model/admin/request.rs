@@ -174,7 +174,7 @@ impl<'a> AdminRequest<'a> {
                 Answer::Count(sessions.delete_queue(id, engine) as u64)
             }
             Request::CloseConnection { connection, .. } => {
-                let conn = connection.0 as usize;
+                let conn = env.recording.conn(*connection);
                 let found = sessions.connections().get(conn).filter(|it| it.phase == Phase::Open);
                 let is_own = operator.0 == User::Named(found.ok_or(NotFound)?.user);
                 ensure(is_own || operator.is_administrator(engine), Denied)?;
@@ -222,7 +222,7 @@ impl<'a> AdminRequest<'a> {
         env: &Env<'a>,
     ) -> AdminResult<Answer> {
         engine.topology()[message.vhost].admit_publish(message.exchange)?;
-        message.queues = engine.route(message.exchange, &message, env);
+        message.queues = engine.route(message.exchange, &mut message, env);
         engine.stats.count(|it| &mut it.published);
         let routed = !message.queues.is_empty();
         if !routed {

@@ -41,6 +41,15 @@ pub(super) fn put<'a>(
     engine: &mut Engine<'a>,
     env: &Env<'a>,
 ) -> AdminResult<bool> {
+    store(operator, setting, engine).inspect(|_| engine.apply_all_policies(env))
+}
+
+/// As [`put`], for one of several settings. Queues see only the last state of those.
+pub(super) fn store<'a>(
+    operator: Operator<'_>,
+    setting: &'a Setting,
+    engine: &mut Engine<'a>,
+) -> AdminResult<bool> {
     ensure(is_valid(setting), Invalid)?;
     match setting {
         Setting::Vhost(it) if !engine.topology().has_vhost(&it.name) => {
@@ -54,7 +63,7 @@ pub(super) fn put<'a>(
             ensure(vhost.is_none_or(|it| engine.topology().has_vhost(it)), Invalid)?;
         }
     }
-    Ok(engine.put_setting(setting, env))
+    Ok(engine.put_setting(setting))
 }
 
 /// If the setting under `key` is still `old`, puts all of `new` or none. An empty `new` deletes it.
@@ -73,7 +82,8 @@ pub(super) fn replace<'a>(
         return delete(operator, key, sessions, engine, env);
     }
     for engine in [&mut engine.copy_for_dry_run(env.config()), engine] {
-        new.iter().try_for_each(|it| put(operator, it, engine, env).map(drop))?;
+        new.iter().try_for_each(|it| store(operator, it, engine).map(drop))?;
+        engine.apply_all_policies(env);
     }
     Ok(Answer::Put { created: old.is_none() })
 }

@@ -1,6 +1,5 @@
 //! What an operator must be shown: listings, the overview, incidents and exports.
 
-use leveret_core::ConnectionId;
 use leveret_core::manage::RefusalKind::{Denied, NotFound};
 use leveret_core::manage::*;
 use leveret_core::wire::{Table, Value};
@@ -370,7 +369,7 @@ impl<'a> Viewer<'_, 'a> {
                 arguments: it.arguments.declared(),
             },
             kind: if it.arguments.is_quorum() { "quorum" } else { "classic" },
-            owner: it.owner.map(|conn| ConnectionId(conn as u64)),
+            owner: it.owner.map(|conn| self.env.recording.connection_id(conn)),
             policies: self.policy_report(it.vhost, &it.arguments.policy_targets(), &it.name),
             delivery_limit: it.arguments.delivery_limit(),
             consumers: it.consumers.len(),
@@ -394,7 +393,7 @@ impl<'a> Viewer<'_, 'a> {
     fn connection_report(&self, conn: Conn) -> ConnectionReport {
         let it = self.sessions.connection(conn);
         ConnectionReport {
-            id: ConnectionId(conn as u64),
+            id: self.env.recording.connection_id(conn),
             peer: it.streams.peer,
             user: it.user_name(),
             vhost: it.vhost.into(),
@@ -425,7 +424,7 @@ impl<'a> Viewer<'_, 'a> {
             unacked_messages: receiver.unacked.len() as u64,
             unconfirmed_messages: 0,
             published: it.publisher.published,
-            delivered: receiver.delivered,
+            delivered: self.env.config().counter_starts.delivery_tags + receiver.delivered,
         }
     }
 
@@ -434,7 +433,7 @@ impl<'a> Viewer<'_, 'a> {
         let (queue, client) = (self.engine.queue(it.queue), self.sessions.client(it.channel));
         let is_direct = is_address(&queue.name);
         ConsumerReport {
-            connection: ConnectionId(self.sessions.channels()[it.channel].conn as u64),
+            connection: self.env.recording.connection_id(self.sessions.channels()[it.channel].conn),
             peer: client.peer,
             user: client.user,
             channel: client.channel,
@@ -466,7 +465,7 @@ impl<'a> Viewer<'_, 'a> {
                 let consumer =
                     it.consumer.filter(|id| receiver.consumers.values().any(|it| it == id));
                 reports.push(UnackedReport {
-                    connection: ConnectionId(channel.conn as u64),
+                    connection: self.env.recording.connection_id(channel.conn),
                     peer: self.sessions.client(id).peer,
                     channel: channel.number,
                     delivery_tag,

@@ -167,6 +167,7 @@ impl<'a> Engine<'a> {
     fn add_queue(&mut self, mut queue: Queue<'a>, env: &Env<'a>) -> QueueId {
         let (id, clock_ms) = (self.queues.len(), env.clock_ms());
         (queue.declared_ms, queue.used_ms) = (clock_ms, clock_ms);
+        queue.traffic = env.config().counter_starts.traffic();
         if !queue.is_delay_queue {
             self.topology.add_queue(queue.vhost, queue.name.clone(), id);
         }

@@ -29,10 +29,18 @@ pub(crate) enum Outcome {
 
 impl<'a> Engine<'a> {
     /// The queues that the bindings send `message` to, starting from `exchange`.
-    pub fn route(&mut self, exchange: &[u8], message: &Message<'a>, env: &Env<'a>) -> Vec<QueueId> {
+    pub fn route(
+        &mut self,
+        exchange: &[u8],
+        message: &mut Message<'a>,
+        env: &Env<'a>,
+    ) -> Vec<QueueId> {
         let (vhost, access) = (&self.topology[message.vhost], &*self.access);
         let router = Router { vhost, access, queues: &self.queues, hints: &env.hints };
-        router.route(exchange, message, &mut self.stats, &mut self.hash_choices)
+        let (queues, met) =
+            router.route(exchange, message, &mut self.stats, &mut self.hash_choices);
+        message.arrival = met;
+        queues
     }
 
     pub fn take_hash_choices(&mut self) -> Vec<HashChoice> {
@@ -284,7 +292,7 @@ impl<'a> Engine<'a> {
         };
         let must_arrive = queue.arguments.text("x-dead-letter-strategy") == Some("at-least-once");
         let is_lavinmq = queue.arguments.is_lavinmq;
-        let reached = self.route(&exchange, &message, env);
+        let reached = self.route(&exchange, &mut message, env);
         let is_no_cycle =
             |&to: &QueueId| death.is_none() || !message.would_cycle(&self.queues[to], is_lavinmq);
         message.queues = reached.iter().copied().filter(is_no_cycle).collect();

@@ -9,6 +9,7 @@ use super::access::User;
 use super::queue::Queue;
 use crate::history::Content;
 use crate::model::arguments::TEN_YEARS_MS;
+use crate::model::features::Features;
 use crate::model::ids::QueueId;
 use crate::model::values::{float, integer};
 
@@ -52,6 +53,8 @@ pub(crate) struct Message<'a> {
     pub(super) route_author: Option<User<'a>>,
     /// Where the bindings sent it when it was published.
     pub queues: Vec<QueueId>,
+    /// The features that it has met on its way there.
+    pub arrival: Features,
 }
 
 #[derive(Debug, Clone)]
@@ -137,6 +140,7 @@ impl<'a> Message<'a> {
             refusals: 0,
             deaths: Vec::new(),
             queues: Vec::new(),
+            arrival: Features::default(),
         }
     }
 
@@ -220,6 +224,7 @@ impl<'a> Message<'a> {
             must_persist: false,
             is_stored: false,
             refusals: 0,
+            arrival: Features::default(),
             ..self.clone()
         }
     }
@@ -302,7 +307,7 @@ impl<'a> Message<'a> {
             let count = self.deaths.iter().filter(is_same_kind).count() as i64;
             if let Some(at) = published.iter().position(|&it| death.matches_entry(it)) {
                 let entry = published.remove(at);
-                let count = count + entry.get("count").and_then(integer).unwrap_or(1);
+                let count = count.saturating_add(entry.get("count").and_then(integer).unwrap_or(1));
                 entries.push(entry.replacing("count", Some(Value::I64(count))));
                 continue;
             }

@@ -66,7 +66,7 @@ impl<'a> Engine<'a> {
             hash_choices: Vec::new(),
             held_back: Vec::new(),
             started_ms: 0,
-            stats: Stats::default(),
+            stats: Stats::new(config.counter_starts, config.max_incidents),
         }
     }
 
@@ -163,11 +163,9 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Returns whether the setting is new.
-    pub fn put_setting(&mut self, setting: &'a Setting, env: &Env<'a>) -> bool {
-        let is_new = Rc::make_mut(&mut self.access).put(setting);
-        self.apply_all_policies(env);
-        is_new
+    /// Returns whether the setting is new. Queues follow it once policies are applied.
+    pub fn put_setting(&mut self, setting: &'a Setting) -> bool {
+        Rc::make_mut(&mut self.access).put(setting)
     }
 
     /// Also removes the settings that belong to a user or a vhost. Returns whether it existed.
@@ -180,7 +178,7 @@ impl<'a> Engine<'a> {
         has_existed
     }
 
-    fn apply_all_policies(&mut self, env: &Env<'a>) {
+    pub fn apply_all_policies(&mut self, env: &Env<'a>) {
         for id in self.topology.all_queues() {
             self.access.apply_policies(&mut self.queues[id], env.clock_ms());
         }
@@ -201,7 +199,7 @@ impl<'a> Engine<'a> {
         if !is_clean {
             self.queues.iter_mut().for_each(Queue::forget_deliveries);
         }
-        self.stats = Stats::default();
+        self.stats.reset();
         self.release_records();
     }
 

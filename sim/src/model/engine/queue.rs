@@ -164,6 +164,11 @@ impl<'a> Queue<'a> {
         &self.copies
     }
 
+    /// Every change of a copy's state so far.
+    pub fn changes(&self) -> &[Change] {
+        &self.log
+    }
+
     /// The position of the copy that must leave next.
     pub fn head(&self) -> Option<usize> {
         self.ready.first().map(|&(_, position)| position)

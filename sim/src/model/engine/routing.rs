@@ -10,6 +10,7 @@ use super::stats::Stats;
 use super::topology::{Binding, Exchange, Target, Vhost, weight};
 use crate::model::arguments::{Arguments, HASHING};
 use crate::model::env::Hints;
+use crate::model::features::{Feature, Features};
 use crate::model::ids::QueueId;
 use crate::model::values::equal;
 
@@ -34,18 +35,19 @@ pub(super) struct Router<'r, 'a> {
 }
 
 impl<'a> Router<'_, 'a> {
-    /// Counts the message at each exchange that it reaches, and adds to `hash_choices`.
+    /// Counts the message at each exchange that it reaches, and adds to `hash_choices`. Also returns
+    /// the features that it has met.
     pub fn route(
         &self,
         first: &[u8],
         message: &Message<'a>,
         stats: &mut Stats<'a>,
         hash_choices: &mut Vec<HashChoice>,
-    ) -> Vec<QueueId> {
+    ) -> (Vec<QueueId>, Features) {
         let (vhost, headers) = (self.vhost, message.headers());
         let keys = message.keys();
         let (mut reached, mut queues) = (Vec::from_iter(str::from_utf8(first)), Vec::new());
-        let mut visited = 0;
+        let (mut visited, mut met) = (0, Features::default());
         let mut deferred_alternates = Vec::new();
         while let Some(name) =
             next_exchange(&mut reached, visited, &mut deferred_alternates, queues.is_empty())
@@ -57,6 +59,7 @@ impl<'a> Router<'_, 'a> {
             }
             let Some((key, exchange)) = vhost.exchanges.get_key_value(name) else { continue };
             stats.count_published_to(message.vhost, key.clone());
+            met = met | Features::of([(Feature::Delayed, exchange.delay_queue.is_some())]);
             if let Some(queue) = exchange.delay_queue.filter(|_| message.delay_ms() > 0) {
                 queues.push(queue);
                 continue;
@@ -76,6 +79,20 @@ impl<'a> Router<'_, 'a> {
             let alternate = effective.alternate();
             deferred_alternates.extend(alternate.filter(|_| effective.is_lavinmq));
             let mut onward = Vec::from_iter(alternate.filter(|_| bindings.is_empty()));
+            let kind = exchange.routes_as;
+            met = met
+                | Features::of([
+                    (Feature::Direct, kind == "direct" && !name.is_empty()),
+                    (Feature::Fanout, kind == "fanout"),
+                    (Feature::Topic, kind == "topic"),
+                    (Feature::Headers, kind == "headers"),
+                    (Feature::Hash, kind == HASHING),
+                    (Feature::Alternate, !onward.is_empty()),
+                    (
+                        Feature::ExchangeBinding,
+                        bindings.iter().any(|it| matches!(it.target, Target::Exchange(_))),
+                    ),
+                ]);
             for binding in bindings {
                 match &binding.target {
                     Target::Queue(queue) => queues.push(*queue),
@@ -90,7 +107,7 @@ impl<'a> Router<'_, 'a> {
         }
         queues.sort_unstable();
         queues.dedup();
-        queues
+        (queues, met)
     }
 
     fn hash_choice(

@@ -65,6 +65,9 @@ impl<'a> Snapshot<'a> {
             env.hazards.note(Hazard::AcksOlderThanMessages, are_all_acked && !survivors.is_empty());
             queue.deleted = version.is_none();
             queue.restart(version.unwrap_or_default(), &survivors, env.clock_ms());
+            if !queue.deleted {
+                queue.traffic = env.config().counter_starts.traffic();
+            }
         }
         engine.started_ms = env.clock_ms();
     }

@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
-use leveret_core::Shortage;
 use leveret_core::manage::{Client, Discard, Incident, IncidentKind, QueueChurn, Totals};
+use leveret_core::{CounterStarts, Shortage};
 
 use super::queue::Queue;
 use super::topology::Name;
 use crate::model::clocks::Clocks;
 use crate::recording::Conn;
 
-/// How many incidents of each kind are kept.
-const MAX_INCIDENTS: usize = 100;
-
 #[derive(Debug, Default)]
 pub(crate) struct Stats<'a> {
+    starts: CounterStarts,
+    max_incidents: usize,
     totals: Totals,
     queue_churn: QueueChurn,
     /// What the log says that publishers wait for, and since when.
@@ -31,6 +30,21 @@ pub(crate) struct Stats<'a> {
 }
 
 impl<'a> Stats<'a> {
+    pub(super) fn new(starts: CounterStarts, max_incidents: usize) -> Self {
+        Self {
+            starts,
+            max_incidents,
+            totals: starts.totals(),
+            queue_churn: starts.queue_churn(),
+            ..Self::default()
+        }
+    }
+
+    /// The process has ended.
+    pub(super) fn reset(&mut self) {
+        *self = Self::new(self.starts, self.max_incidents);
+    }
+
     pub fn totals(&self, now_ms: u64) -> Totals {
         let blocked_ms = self.totals.blocked_ms + self.shortage.map_or(0, |it| now_ms - it.1);
         Totals { blocked_ms, ..self.totals }
@@ -102,7 +116,7 @@ impl<'a> Stats<'a> {
     pub(super) fn forget_queues_and_exchanges(&mut self) {
         self.published.clear();
         self.other_incidents.clear();
-        self.queue_churn = QueueChurn::default();
+        self.queue_churn = self.starts.queue_churn();
     }
 
     /// An incident that repeats the last of its kind only adds to that one's count.
@@ -122,7 +136,7 @@ impl<'a> Stats<'a> {
             }
             _ => all.push((conn, Incident { at_ms, count: 1, vhost, client, kind })),
         }
-        drop_oldest_if_full(all, is_same_sort);
+        drop_oldest_if_full(all, self.max_incidents, is_same_sort);
     }
 
     /// An incident that repeats any earlier one replaces it, and takes over its count.
@@ -131,7 +145,7 @@ impl<'a> Stats<'a> {
         let same = all.extract_if(.., |it| it.vhost == vhost && it.kind == kind);
         let count = count + same.map(|it| it.count).sum::<u64>();
         all.push(Incident { at_ms, count, vhost: vhost.into(), client: None, kind });
-        drop_oldest_if_full(all, |it| discriminant(&it.kind) == sort);
+        drop_oldest_if_full(all, self.max_incidents, |it| discriminant(&it.kind) == sort);
     }
 
     /// `route` is the exchange and the key of a dead letter or a delayed message.
@@ -151,8 +165,8 @@ impl<'a> Stats<'a> {
     }
 }
 
-fn drop_oldest_if_full<T>(all: &mut Vec<T>, is_same_sort: impl Fn(&T) -> bool) {
-    if all.iter().filter(|it| is_same_sort(it)).count() > MAX_INCIDENTS {
+fn drop_oldest_if_full<T>(all: &mut Vec<T>, max: usize, is_same_sort: impl Fn(&T) -> bool) {
+    if all.iter().filter(|it| is_same_sort(it)).count() > max {
         all.remove(all.iter().position(is_same_sort).expect("there are many"));
     }
 }

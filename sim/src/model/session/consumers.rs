@@ -403,7 +403,8 @@ impl<'a> Consumers<'a> {
             Some(id) => self.all[id].timeout_ms,
             None => ack_timeout_ms(Arguments::default(), engine.queue(queue), env),
         };
-        let (since_ms, deadline_ms) = (env.now_ms(), timeout_ms.map(|ms| env.now_ms() + ms));
+        let (since_ms, deadline_ms) =
+            (env.now_ms(), timeout_ms.map(|ms| env.now_ms().saturating_add(ms)));
         receiver.unacked.insert(tag, Unacked { queue, position, consumer, since_ms, deadline_ms });
         if let Some(id) = consumer {
             self.all[id].unacked += 1;

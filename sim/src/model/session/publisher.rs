@@ -14,6 +14,7 @@ use crate::model::engine::{
     Access, Engine, Message, Principal, Right, accept_route_headers, expiration_ms,
 };
 use crate::model::env::Env;
+use crate::model::features::{Feature, Features};
 use crate::model::ids::{ChannelId, MessageId};
 use crate::model::reply_to::REPLY_TO;
 
@@ -221,7 +222,13 @@ impl<'a> Publisher<'a> {
         accept_route_headers(engine.access(), principal.user, &mut message)?;
         engine.may_route(principal, Right::Write, exchange, &message.keys())?;
         engine.topology()[principal.vhost].admit_publish(exchange)?;
-        message.queues = engine.route(exchange, &message, env);
+        message.queues = engine.route(exchange, &mut message, env);
+        message.arrival = message.arrival
+            | Features::of([
+                (Feature::Confirms, self.mode == Mode::Confirm),
+                (Feature::Transaction, self.mode == Mode::Transaction),
+                (Feature::Mandatory, message.mandatory),
+            ]);
         let keys = (self.mode == Mode::Transaction)
             .then(|| message.keys().into_iter().map(Vec::from).collect());
         if message.headers().get("BCC").is_some() {

@@ -9,7 +9,10 @@ use crate::wire::{ConfirmSelect, ConfirmSelectOk};
 impl ChannelContext<'_> {
     pub(super) fn select_confirms(&mut self, select: ConfirmSelect) -> Result {
         match self.channel.mode {
-            Mode::Plain => self.channel.mode = Mode::Confirm(Confirms::default()),
+            Mode::Plain => {
+                let confirms = Confirms::after(self.cx.config.counter_starts.confirms);
+                self.channel.mode = Mode::Confirm(confirms);
+            }
             Mode::Confirm(_) => {}
             Mode::Transaction(_) => {
                 raise!(PreconditionFailed, "cannot switch from tx to confirm mode")

@@ -8,12 +8,13 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 
-/// Wraps an allocator. Wide seeds need this as the `#[global_allocator]`.
+/// Wraps an allocator. Wide seeds, and the checks of the heap in others, need this as the
+/// `#[global_allocator]`.
 #[derive(Debug)]
 pub struct CountingAllocator<A>(pub A);
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Counts {
+pub(crate) struct Counts {
     /// Allocations, reallocations and frees.
     pub calls: u64,
     pub allocated_bytes: u64,
@@ -66,12 +67,12 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for CountingAllocator<A> {
 }
 
 /// Counts what `work` allocates and frees. Calls must not be nested.
-pub(super) fn measure<T>(work: impl FnOnce() -> T) -> (T, Counts) {
+pub(crate) fn measure<T>(work: impl FnOnce() -> T) -> (T, Counts) {
     COUNTS.set(ZERO);
     let result = work();
     (result, COUNTS.get())
 }
 
-pub(super) fn is_installed() -> bool {
+pub(crate) fn is_installed() -> bool {
     measure(|| std::hint::black_box(Box::new(0u8))).1.calls > 0
 }
