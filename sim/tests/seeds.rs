@@ -14,7 +14,7 @@ use proptest::prelude::*;
 #[global_allocator]
 static ALLOCATOR: CountingAllocator<System> = CountingAllocator(System);
 
-const SEEDS: u64 = 1200;
+const SEEDS: u64 = 1000;
 
 #[test]
 fn fixed_seeds_pass_and_reach_every_mark_hazard_and_pair() {

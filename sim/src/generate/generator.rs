@@ -96,6 +96,11 @@ impl<'a> Generator<'a> {
         self.steps.push(Step { pipelined, ..Step::new(client, channel, op) });
     }
 
+    /// Has the next step start without waiting for the last.
+    pub fn pipeline_last(&mut self) {
+        self.steps.last_mut().into_iter().for_each(|step| step.pipelined = true);
+    }
+
     pub fn add_for_anyone(&mut self, op: impl Into<Op>) {
         let actor = self.actor();
         self.add(actor, op);

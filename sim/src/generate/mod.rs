@@ -96,6 +96,7 @@ const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
     (slices::delete_busy_vhost, 1, false),
     (operators::set_policy, 4, false),
     (operators::handle_messages, 6, true),
+    (operators::publish_many, 1, false),
     (operators::limit, 2, false),
     (operators::set_other_setting, 2, false),
     (definitions::define, 5, false),

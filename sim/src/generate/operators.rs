@@ -209,6 +209,20 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
     g.add_for_anyone(policy);
 }
 
+/// Publishes faster than a disk writes.
+pub(super) fn publish_many(g: &mut Generator<'_>) {
+    let key = topology::planned_queue(g);
+    for _ in 0..4 {
+        g.add_for_anyone(AdminPublish {
+            key: key.clone(),
+            size: 600,
+            persistent: true,
+            ..Default::default()
+        });
+        g.pipeline_last();
+    }
+}
+
 pub(super) fn handle_messages(g: &mut Generator<'_>) {
     let [queue, other] = [(); 2].map(|()| topology::planned_queue(g));
     let (exchange, key) = topology::route(g);

@@ -56,8 +56,8 @@ fn draw(dice: &mut Dice<'_>) -> (Feature, Features) {
         features = features | Features::of([(needed, features.has(feature))]);
     }
     let lacks = |either, or| !features.has(either) && !features.has(or);
-    let is_odd_quorum =
-        features.has(Quorum) && !(lacks(Exclusive, AutoDelete) && !features.has(MaxPriority));
+    let is_odd_quorum = features.has(Quorum)
+        && [Exclusive, AutoDelete, MaxPriority].iter().any(|&it| features.has(it));
     let missing = Features::of([
         (MessageTtl, operation == Expire && lacks(MessageTtl, Expiration)),
         (

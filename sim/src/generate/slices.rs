@@ -35,9 +35,14 @@ pub(super) fn fan_out(g: &mut Generator<'_>) {
     g.add(actor, SelectTx {});
     g.add(actor, publish);
     g.add(actor, Commit {});
-    g.steps.last_mut().into_iter().for_each(|step| step.pipelined = true);
+    g.pipeline_last();
     match g.dice.below(4) {
-        0 => g.add(receiver, Reset { after: 0 }),
+        0 => {
+            // The reset comes with the receiver's next byte, which follows the commit.
+            g.add(receiver, Reset { after: 1 });
+            g.pipeline_last();
+            g.add(receiver, Access {});
+        }
         1 => traffic::cancel(g),
         2 => faults::close_channel(g),
         _ => traffic::ack(g),
