@@ -4,6 +4,7 @@
 use super::{Checker, Seen};
 use crate::model::Model;
 use crate::recording::{LAST_ROUND, What};
+use crate::scenario::Op;
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "heap";
@@ -12,8 +13,8 @@ const NAME: &str = "heap";
 const FIXED_BYTES: usize = 128 << 10;
 /// For a connection, a channel, or the place that a queue has had in a table.
 const OBJECT_BYTES: usize = 2 << 10;
-/// For the compiled patterns of a setting.
-const SETTING_BYTES: usize = 64 << 10;
+/// For a compiled pattern, with the cache that matching fills.
+const PATTERN_BYTES: usize = 160 << 10;
 /// The trace keeps room for the events of its busiest input, which has some for each message.
 const TRACE_BYTES: usize = 2 << 10;
 
@@ -104,7 +105,7 @@ impl Heap {
         let objects = self.most_connections + contents.channels + model.engine.queues().len();
         let allowed = FIXED_BYTES
             + OBJECT_BYTES * objects
-            + SETTING_BYTES * model.engine.access().count_added(model.config())
+            + PATTERN_BYTES * count_patterns(model)
             + TRACE_BYTES * model.engine.messages().len();
         if let Some(bytes) = self.heap_bytes.filter(|&it| it > allowed as u64) {
             broken!(NAME, PROMISE, "it holds {bytes} bytes where {allowed} should do");
@@ -128,6 +129,16 @@ impl Heap {
         }
         Ok(())
     }
+}
+
+/// How many have been set, apart from those that need no compiling.
+fn count_patterns(model: &Model<'_>) -> usize {
+    let patterns = model.recording().steps.iter().flat_map(|step| match &step.op {
+        Op::Permit(it) => vec![&it.configure, &it.write, &it.read],
+        Op::PutPolicy(it) => vec![&it.pattern],
+        _ => Vec::new(),
+    });
+    patterns.filter(|it| !["", ".*"].contains(&it.as_str())).count()
 }
 
 #[cfg(test)]
