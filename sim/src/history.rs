@@ -85,7 +85,7 @@ impl<'a> History<'a> {
 }
 
 /// A bare protocol header, which a client of another protocol gets, counts as no item.
-fn decode(output: &[u8]) -> Vec<OutputItem<'_>> {
+pub(crate) fn decode(output: &[u8]) -> Vec<OutputItem<'_>> {
     if output == PROTOCOL_HEADER {
         return Vec::new();
     }

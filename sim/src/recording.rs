@@ -20,7 +20,7 @@ pub(crate) type Conn = usize;
 pub(crate) type JournalEnd = (u64, u64);
 
 /// The most rounds of a scenario with `set repeat`. Half of them fill every buffer.
-pub(crate) const LAST_ROUND: u32 = 64;
+pub(crate) const LAST_ROUND: u32 = 128;
 
 #[derive(Debug, Default)]
 pub(crate) struct Recording {

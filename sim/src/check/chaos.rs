@@ -28,6 +28,8 @@ pub(super) struct Chaos {
     awaiting_blocked: BTreeSet<Conn>,
     /// The log has announced a crash that has not happened yet.
     is_crash_due: bool,
+    /// When a page was last found damaged. If it held a client's output, that is cut too.
+    corruption_ms: Option<u64>,
 }
 
 /// All server-named queues share one counter.
@@ -64,6 +66,8 @@ impl Checker<'_> for Chaos {
             }
             Seen::FaultPoint(point) => return self.check_one(model, point),
             Seen::Output(output) => return self.follow_output(model, output),
+            Seen::Logged(Event::Corruption(_)) => self.corruption_ms = Some(model.now_ms()),
+            Seen::Released(_) if self.corruption_ms == Some(model.now_ms()) => {}
             Seen::Released(conn) => {
                 let connection = model.connection(conn);
                 if !connection.has_hung_up

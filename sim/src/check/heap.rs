@@ -25,7 +25,9 @@ pub(super) struct Heap {
     idle: Option<(u64, usize)>,
     most_connections: usize,
     /// What there was after half of the most rounds.
-    halfway: Option<(u64, Contents)>,
+    halfway: Option<Contents>,
+    /// The heap at the end of each round.
+    rounds: Vec<u64>,
 }
 
 /// All that clients and operators have left in the broker, and that may take memory.
@@ -113,19 +115,26 @@ impl Heap {
         Ok(())
     }
 
+    /// The heap goes up and down with files and batches, so a leak must show in its lows too.
     fn check_growth(&mut self, round: u32, contents: Contents) -> Verdict {
-        let (Some(bytes), rounds) = (self.heap_bytes, LAST_ROUND / 2) else { return Ok(()) };
-        if round == rounds {
-            self.halfway = Some((bytes, contents));
-        } else if let Some((earlier_bytes, earlier)) = self.halfway.take_if(|_| round == LAST_ROUND)
-            && earlier == contents
-            && bytes >= earlier_bytes + u64::from(rounds)
-        {
-            broken!(
-                NAME,
-                "Clients that do the same again take no more memory",
-                "it grew from {earlier_bytes} to {bytes} bytes in the last {rounds} rounds"
-            );
+        self.rounds.extend(self.heap_bytes);
+        if round == LAST_ROUND / 2 {
+            self.halfway = Some(contents);
+        } else if round == LAST_ROUND && self.halfway == Some(contents) {
+            let (first_half, late) = self.rounds.split_at(self.rounds.len() / 2);
+            let early = &first_half[first_half.len() / 2..];
+            let rise = |of: fn(&[u64]) -> Option<&u64>| of(late)?.checked_sub(*of(early)?);
+            let least = Some(early.len() as u64);
+            if let Some(bytes) = rise(<[u64]>::last).filter(|&it| Some(it / 2) >= least)
+                && rise(|all| all.iter().min()) >= least
+            {
+                broken!(
+                    NAME,
+                    "Clients that do the same again take no more memory",
+                    "it grew by {bytes} bytes in the last {} rounds",
+                    late.len()
+                );
+            }
         }
         Ok(())
     }

@@ -60,7 +60,14 @@ pub(super) fn is_answer(method: &Method<'_>) -> bool {
 
 /// Whether a client is blocked for lack of memory or disk, as opposed to by chaos.
 pub(super) fn is_for_shortage(blocked: &ConnectionBlocked<'_>) -> bool {
-    [Shortage::Memory, Shortage::Disk, Shortage::SlowDisk]
-        .iter()
-        .any(|it| it.to_string() == blocked.reason)
+    [Shortage::Memory, Shortage::Disk, Shortage::SlowDisk].map(reason_of).contains(&blocked.reason)
+}
+
+/// The words that clients are told, and that operators search logs for.
+pub(super) fn reason_of(shortage: Shortage) -> &'static str {
+    match shortage {
+        Shortage::Memory => "low on memory",
+        Shortage::Disk => "low on disk",
+        _ => "the disk is slow",
+    }
 }

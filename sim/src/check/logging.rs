@@ -4,10 +4,11 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
+use leveret_core::manage::Fault;
 use leveret_core::wire::Method;
 use leveret_core::{CloseReason, Config, Event};
 
-use super::{Checker, Seen, is_for_shortage};
+use super::{Checker, Seen, is_for_shortage, reason_of};
 use crate::model::{Model, Phase};
 use crate::recording::Conn;
 use crate::scenario::{Op, Step};
@@ -22,6 +23,7 @@ pub(super) struct Logging {
     closed: BTreeSet<Conn>,
     /// The clients that have been told to wait for memory or disk.
     blocked: BTreeSet<Conn>,
+    has_corruption: bool,
 }
 
 impl Checker<'_> for Logging {
@@ -40,10 +42,59 @@ impl Checker<'_> for Logging {
             Seen::Logged(event) if event.is_warning() == is_routine(event) => {
                 broken!(NAME, "The log warns of what went wrong", "it misjudged: {event:?}");
             }
+            Seen::Logged(event) => {
+                let line = event.to_string();
+                if let Some(fact) = facts(event).iter().find(|&it| !line.contains(it)) {
+                    broken!(NAME, "A line of the log names its subject", "{line:?} lacks {fact:?}");
+                }
+            }
             Seen::Idle(_) => return self.check_nothing_is_missing(model),
             _ => {}
         }
         Ok(())
+    }
+}
+
+/// What an operator needs from an event's line.
+fn facts(event: &Event) -> Vec<String> {
+    match event {
+        Event::ConnectionOpened { peer, user, .. } => vec![peer.to_string(), format!("{user:?}")],
+        Event::ConnectionClosed { peer, reason, .. } => {
+            let cause = match reason {
+                CloseReason::Exception(text) | CloseReason::LoginRefused(text) => {
+                    format!("{text:?}")
+                }
+                CloseReason::MissedHeartbeats => "heartbeats".into(),
+                CloseReason::Requested | CloseReason::Lost => " close".into(),
+                _ => String::new(),
+            };
+            vec![peer.to_string(), cause]
+        }
+        Event::ChannelClosed { channel, text, .. } => {
+            vec![format!("channel {channel} "), format!("{text:?}")]
+        }
+        Event::Recovered { queues, messages, clean, .. } => {
+            let stop = if *clean { "clean" } else { "crash" };
+            vec![format!("{messages} messages"), format!("{queues} queues"), stop.into()]
+        }
+        Event::Corruption(damage) => vec![format!("{} at offset {}", damage.file, damage.offset)],
+        Event::MessagesLost { queue, count, .. } => {
+            vec![format!("{queue:?}"), format!("{count} messages")]
+        }
+        Event::Fault { fault, queue, nth: nth @ 1.. } => {
+            let counted = if matches!(fault, Fault::Redeliver | Fault::CancelConsumer) {
+                "ack"
+            } else {
+                "publish"
+            };
+            vec![fault.name().into(), format!("{counted} {nth} "), format!("{queue:?}")]
+        }
+        Event::Fault { queue, .. } if !queue.is_empty() => vec![format!("{queue:?}")],
+        Event::Blocked(shortage) => vec![reason_of(*shortage).into()],
+        Event::DiskSlow { waited_ms, .. } | Event::DiskAnswers { waited_ms, .. } => {
+            vec![format!(" {} s", waited_ms / 1000)]
+        }
+        _ => Vec::new(),
     }
 }
 
@@ -78,6 +129,7 @@ impl Logging {
                     && (*reason == CloseReason::WrongProtocol) == it.has_wrong_protocol
                     && (*reason != CloseReason::Lost || it.has_hung_up)
                     && (*reason != CloseReason::Chaos || it.fault().is_some())
+                    && (*reason != CloseReason::DamagedOutput || self.has_corruption)
             }
             // With a sound disk the messages could be paged out.
             Event::InputDropped { connection, .. } => {
@@ -93,6 +145,10 @@ impl Logging {
                         || model.recording().steps.iter().any(is_disk_fault))
             }
             &Event::Blocked(shortage) => model.engine.stats.shortage() != Some(shortage),
+            Event::Corruption(_) => {
+                self.has_corruption = true;
+                true
+            }
             Event::Unblocked => model.engine.stats.shortage().is_some(),
             _ => true,
         }

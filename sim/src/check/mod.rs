@@ -7,6 +7,7 @@ mod blocking;
 mod bounds;
 mod chaos;
 mod checkpoints;
+mod client;
 mod clock;
 mod confirms;
 mod conservation;
@@ -63,7 +64,7 @@ mod tests;
 mod timeouts;
 mod transactions;
 
-use helpers::{about, entry, is_answer, is_for_shortage, may_be_held, reads_may_wait};
+use helpers::{about, entry, is_answer, is_for_shortage, may_be_held, reads_may_wait, reason_of};
 pub(crate) use judge::judge;
 use seen::{Checker, Delivery, Output, Seen};
 
@@ -114,6 +115,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(heap::Heap::default()),
         Box::new(logging::Logging::default()),
         Box::new(replay::check),
+        Box::new(client::check),
         Box::new(pairs::PairFinder::default()),
     ]
 }

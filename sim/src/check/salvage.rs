@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use leveret_core::Event;
 use leveret_core::wire::Properties;
 
 use super::{Checker, Seen};
@@ -18,6 +19,8 @@ pub(super) struct Salvage {
     undamaged: Option<Undamaged>,
     /// An operator has changed something before the damage was found.
     is_managed: bool,
+    /// The model has stopped following a broker whose clients go on publishing.
+    misses_publishes: bool,
     must_survive: Option<BTreeSet<MessageId>>,
 }
 
@@ -50,8 +53,13 @@ impl Checker<'_> for Salvage {
                     .get_or_insert_with(|| intact.clone())
                     .retain(|id| intact.contains(id));
             }
+            Seen::Logged(Event::Corruption(damage)) => {
+                self.misses_publishes |= damage.cause.contains("beyond the end")
+            }
             Seen::Salvaged(content) => {
-                if !is_intact(model, content) {
+                let is_known =
+                    || model.engine.messages().iter().any(|it| Some(it.id) == content.id());
+                if !is_intact(model, content) && (!self.misses_publishes || is_known()) {
                     let name = content.name();
                     broken!(
                         NAME,

@@ -1,5 +1,8 @@
 //! The generator's only source of choices.
 
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
 /// Turns bytes into choices. Once the bytes run out, every choice is the first or plainest.
 pub(super) struct Dice<'a> {
     bytes: &'a [u8],
@@ -19,6 +22,13 @@ impl<'a> Dice<'a> {
     pub fn below(&mut self, bound: usize) -> usize {
         let mut byte = || self.bytes.split_off_first().copied().map_or(0, usize::from);
         if bound <= 128 { (byte() * bound) >> 8 } else { ((byte() << 8 | byte()) * bound) >> 16 }
+    }
+
+    /// Turns a few bytes into many.
+    pub fn stretch(&mut self, length: usize) -> Vec<u8> {
+        let (seed, mut bytes) = (self.below(1 << 16) << 16 | self.below(1 << 16), vec![0; length]);
+        ChaCha8Rng::seed_from_u64(seed as u64).fill_bytes(&mut bytes);
+        bytes
     }
 
     pub fn one_in(&mut self, n: usize) -> bool {

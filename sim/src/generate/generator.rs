@@ -16,6 +16,8 @@ pub(super) struct Generator<'a> {
     pub has_operators: bool,
     /// It has no disk, and little memory.
     pub is_low_on_memory: bool,
+    /// It has small pages, and too little memory to keep many.
+    pub has_small_pages: bool,
     pub clients: usize,
     pub channels: usize,
     /// How often a step does not wait for the network to fall quiet.
@@ -43,6 +45,7 @@ impl<'a> Generator<'a> {
             has_storage,
             has_extensions,
             is_low_on_memory: false,
+            has_small_pages: false,
             has_operators: dice.one_in(3),
             extensions,
             clients: if dice.one_in(50) { 300 } else { dice.pick(&[1, 2, 2, 3, 3, 4, 8]) },
@@ -99,6 +102,11 @@ impl<'a> Generator<'a> {
     /// Has the next step start without waiting for the last.
     pub fn pipeline_last(&mut self) {
         self.steps.last_mut().into_iter().for_each(|step| step.pipelined = true);
+    }
+
+    /// Adds a step of the world as it is, without a choice.
+    pub fn add_plainly(&mut self, op: impl Into<Op>) {
+        self.steps.push(Step::new(ClientId(0), 0, op));
     }
 
     pub fn add_for_anyone(&mut self, op: impl Into<Op>) {

@@ -5,6 +5,7 @@
 //! deep. Names come from small pools, so that clients collide.
 
 mod amounts;
+mod backlogs;
 mod controls;
 mod definitions;
 mod dice;
@@ -16,6 +17,7 @@ mod invalid;
 mod messages;
 mod operators;
 mod pairs;
+mod patterns;
 mod plan;
 mod repeats;
 mod slices;
@@ -76,6 +78,8 @@ const STORAGE_MOVES: &[(Move, usize, bool)] = &[
     (storage::latency, 1, true),
     (storage::space, 1, false),
     (storage::damage, 1, false),
+    (backlogs::deep_backlog, 2, false),
+    (backlogs::unread_output, 1, false),
     (traffic::select_confirms, 3, true),
     (faults::clock, 2, true),
 ];
@@ -97,6 +101,7 @@ const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
     (operators::set_policy, 4, false),
     (operators::handle_messages, 6, true),
     (operators::publish_many, 1, false),
+    (patterns::probe, 3, false),
     (operators::limit, 2, false),
     (operators::set_other_setting, 2, false),
     (definitions::define, 5, false),
@@ -145,6 +150,7 @@ impl Scenario {
 fn generate(mut g: Generator<'_>) -> Scenario {
     let mut settings = draw_settings(&mut g);
     g.is_low_on_memory = !settings.storage && settings.memory_limit_bytes.is_some();
+    g.has_small_pages = settings.page_bytes.is_some() && settings.memory_limit_bytes.is_some();
     g.edges = Edges::draw(&mut g.dice, &mut settings);
     let (has_operators, repeats) = (g.has_operators, g.dice.one_in(40));
     let sets = [

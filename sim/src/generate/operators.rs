@@ -65,6 +65,8 @@ pub(super) fn permit(g: &mut Generator<'_>) {
     };
     let [configure, write, read] = [(); 3].map(|()| dice.maybe(3, patterns).unwrap_or(".*").into());
     let (by, vhost, remove) = (by(dice), vhost(dice), dice.one_in(10));
+    // The patterns of topics mean the same in both syntaxes.
+    let old_syntax = exchange.is_some() && dice.one_in(3);
     g.add_for_anyone(Permit {
         by,
         vhost,
@@ -74,6 +76,7 @@ pub(super) fn permit(g: &mut Generator<'_>) {
         write,
         read,
         remove,
+        old_syntax,
     });
 }
 

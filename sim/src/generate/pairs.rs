@@ -37,6 +37,9 @@ pub(super) fn combine(g: &mut Generator<'_>) {
     combination.publish(g, exchange);
     combination.age(g);
     combination.perform(g, operation);
+    if g.dice.one_in(3) {
+        combination.change_policy(g);
+    }
 }
 
 /// An operation, and features that can all take part in it.
@@ -87,7 +90,8 @@ impl Combination {
     }
 
     fn queue_arguments(&self, dice: &mut Dice<'_>) -> Table {
-        let ttl_ms = if self.has(Expire) { SOON_MS } else { dice.pick(&[3000, 20_000]) };
+        let ttl_ms =
+            if self.has(Expire) { SOON_MS } else { dice.pick(&[0, 3000, 3000, 20_000, 20_000]) };
         let overflow = dice.pick(&["reject-publish", "reject-publish-dlx"]);
         let target = if dice.one_in(4) { "missing".into() } else { self.named("other") };
         let all = [
@@ -111,16 +115,7 @@ impl Combination {
         }
         let mut args = self.queue_arguments(&mut g.dice);
         if self.has(Policy) {
-            args.put("all-queue-types", Value::Bool(true));
-            let (name, pattern) = (self.name.into(), format!("^{}$", self.name));
-            let args = std::mem::take(&mut args);
-            g.add_for_anyone(op::PutPolicy {
-                name,
-                pattern,
-                priority: 2,
-                args,
-                ..Default::default()
-            });
+            self.put_policy(g, std::mem::take(&mut args));
         }
         args.0.iter_mut().for_each(|(name, _)| name.insert_str(0, "x-"));
         args.put("x-queue-type", self.has(Quorum).then(|| text("quorum")));
@@ -139,6 +134,26 @@ impl Combination {
         g.add(self.receiver, other);
         g.add(self.receiver, own.clone());
         g.topology.queues.push(own);
+    }
+
+    /// Puts other features in place of the policy's, or beside those of the arguments.
+    fn change_policy(&self, g: &mut Generator<'_>) {
+        let other = Self { features: draw(&mut g.dice).1, ..*self };
+        let mut args = other.queue_arguments(&mut g.dice);
+        // A queue's own least back-off may be longer.
+        args.put(
+            "delayed-retry-max",
+            other.has(BackOff).then(|| Value::Int(g.dice.pick(&[5, 20]))),
+        );
+        self.put_policy(g, args);
+        let publish = op::Publish { key: self.name.into(), count: Some(4), ..Default::default() };
+        g.add(self.publisher, publish);
+    }
+
+    fn put_policy(&self, g: &mut Generator<'_>, mut args: Table) {
+        args.put("all-queue-types", Value::Bool(true));
+        let (name, pattern) = (self.name.into(), format!("^{}$", self.name));
+        g.add_for_anyone(op::PutPolicy { name, pattern, priority: 2, args, ..Default::default() });
     }
 
     /// Makes a chain of exchanges from the queue backwards. Returns the first.
@@ -291,6 +306,9 @@ impl Combination {
                 op::Consume { queue: self.name.into(), no_ack, args, ..Default::default() },
             );
         }
+        if self.has(SingleActive) && !self.has(Get) {
+            self.add_rival(g);
+        }
         self.wait(g, 1);
         match operation {
             Deliver => return,
@@ -302,6 +320,14 @@ impl Combination {
         }
         self.commit(g, actor);
         self.wait(g, 60);
+    }
+
+    /// A second consumer, which may outrank the first.
+    fn add_rival(&self, g: &mut Generator<'_>) {
+        let mut args = Table::default();
+        args.put("x-priority", Value::Int(g.dice.pick(&[-1, 3, 9, 9])));
+        let (rival, then) = (g.actor(), g.dice.pick(&[op::Reaction::Hold, op::Reaction::Ack]));
+        g.add(rival, op::Consume { queue: self.name.into(), args, then, ..Default::default() });
     }
 
     fn get(&self, g: &mut Generator<'_>, no_ack: bool) {

@@ -97,9 +97,15 @@ pub(super) fn space(g: &mut Generator<'_>) {
     g.add_for_anyone(DiskSpace { free });
 }
 
-/// Damages the disk once in a scenario, since much damage is more than the model can follow.
 pub(super) fn damage(g: &mut Generator<'_>) {
-    if g.dice.one_in(3) && !g.steps.iter().any(|step| matches!(step.op, Op::Damage(_))) {
+    if g.dice.one_in(3) {
+        damage_once(g);
+    }
+}
+
+/// Damages the disk once in a scenario, since much damage is more than the model can follow.
+pub(super) fn damage_once(g: &mut Generator<'_>) {
+    if !g.steps.iter().any(|step| matches!(step.op, Op::Damage(_))) {
         let (kind, nth) =
             (g.dice.pick(&[&[DamageKind::Flip], DamageKind::ALL].concat()), g.dice.below(8) as u8);
         // A file's header is a small target.

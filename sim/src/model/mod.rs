@@ -28,6 +28,7 @@ mod hazards;
 mod ids;
 mod journal;
 pub(crate) mod patterns;
+pub(crate) mod regex;
 mod reply_to;
 mod session;
 mod values;

@@ -1,4 +1,15 @@
-//! Operators' regular expressions, matched by hand.
+//! Operators' regular expressions. For one that the model's own matcher cannot read, it trusts the
+//! core's engine.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use leveret_core::Pattern;
+
+use super::regex::Regex;
+
+/// How many parsed patterns a thread keeps.
+const MAX_KNOWN: usize = 256;
 
 /// Two patterns for which the core must find where a look-ahead ends, and one that is invalid.
 pub(crate) const NESTED: &str = r"^(?!(q1|[)|]))..|^amq";
@@ -7,30 +18,18 @@ pub(crate) const BROKEN: &str = "^(?!q";
 /// A pattern that only PCRE can read.
 pub(crate) const BEHIND: &str = r"^[\w-.]+(?<!\Q1\E)$";
 
-/// Supports the patterns above, `.*`, `^(?!prefix).*`, and alternatives of plain text with `^` and
-/// `$`.
 pub(super) fn matches(pattern: &str, name: &[u8]) -> bool {
-    let name = String::from_utf8_lossy(name);
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
-    match pattern {
-        ".*" => return true,
-        NESTED => return name.len() >= 2 && !starts(&["q1", ")", "|"]),
-        BEHIND => {
-            let name = name.strip_suffix('\n').unwrap_or(&name);
-            let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-.".contains(it);
-            return !name.is_empty() && name.chars().all(is_allowed) && !name.ends_with('1');
-        }
-        ESCAPED => {
-            let is_barred = starts(&["]", "x", "(", "[)"]) || name == "q2" || name.is_empty();
-            return !is_barred || name.ends_with('1');
-        }
-        _ => {}
+    thread_local!(static KNOWN: RefCell<BTreeMap<String, Option<Regex>>> = RefCell::default());
+    if pattern == ".*" {
+        return true;
     }
-    let pattern = pattern.replace('\\', "");
-    if let Some(prefix) = pattern.strip_prefix("^(?!").and_then(|it| it.strip_suffix(").*")) {
-        return !name.starts_with(prefix);
-    }
-    pattern.split('|').any(|part| format!("^{name}$").contains(part))
+    let by_model = KNOWN.with_borrow_mut(|known| {
+        if known.len() > MAX_KNOWN {
+            known.clear();
+        }
+        known.entry(pattern.into()).or_insert_with(|| Regex::parse(pattern)).as_ref()?.matches(name)
+    });
+    by_model.unwrap_or_else(|| Pattern::new(pattern).is_ok_and(|it| it.matches(name)))
 }
 
 /// In a permission, the empty expression allows nothing.

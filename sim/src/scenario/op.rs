@@ -232,6 +232,8 @@ ops! {
     World Plain "admin.permit" Permit {
         by: Option<String>, vhost: Option<String>, user: String, exchange: Option<String>,
         configure: String, write: String, read: String, remove: bool,
+        /// The patterns are in the syntax of version 0.1.
+        old_syntax: bool,
     }
     World Plain "admin.policy" PutPolicy {
         by: Option<String>, vhost: Option<String>, name: String, pattern: String,

@@ -142,7 +142,7 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
         }
         Op::Permit(it) => {
             let (user, configure, write, read) = (it.user, it.configure, it.write, it.read);
-            let syntax = PatternSyntax::Pcre;
+            let syntax = if it.old_syntax { PatternSyntax::Rust } else { PatternSyntax::Pcre };
             let setting = match it.exchange {
                 Some(exchange) => Setting::TopicPermission(TopicPermissionSpec {
                     user,
