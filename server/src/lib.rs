@@ -35,7 +35,7 @@ mod console;
 mod control;
 #[cfg(feature = "cli")]
 mod ctl;
-#[cfg(feature = "http")]
+#[cfg(feature = "definitions")]
 mod definitions;
 mod disk;
 mod embedded;
@@ -45,7 +45,7 @@ mod host_stats;
 mod http;
 #[cfg(feature = "cli")]
 mod inspect;
-#[cfg(feature = "http")]
+#[cfg(feature = "definitions")]
 mod json;
 #[cfg(feature = "cli")]
 mod manual;
@@ -66,4 +66,7 @@ pub use cli::main;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use client::SocketClient;
+#[cfg(feature = "definitions")]
+#[doc(hidden)]
+pub use definitions::read_definitions;
 pub use embedded::{Broker, Builder, Error};

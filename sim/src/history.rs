@@ -1,7 +1,9 @@
 //! A recording with the broker's output decoded into methods and heartbeats.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
+use leveret_core::Config;
 use leveret_core::wire::*;
 
 use crate::recording::{Event, Recording};
@@ -67,25 +69,30 @@ impl<'a> OutputItem<'a> {
 
 impl<'a> History<'a> {
     pub fn of(recording: &'a Recording) -> Self {
-        let mut outputs: Vec<_> =
-            recording.streams.iter().map(|streams| decode(&streams.output)).collect();
-        for item in outputs.iter_mut().flatten() {
-            if let Payload::Method(
-                Method::BasicAck(BasicAck { delivery_tag, .. })
-                | Method::BasicNack(BasicNack { delivery_tag, .. }),
-                _,
-            ) = &mut item.payload
-            {
-                *delivery_tag =
-                    delivery_tag.saturating_sub(recording.config.counter_starts.confirms);
-            }
-        }
+        let outputs =
+            recording.streams.iter().map(|it| decode(&it.output, &recording.config)).collect();
         Self { recording, events: Cow::Borrowed(&recording.events), outputs }
     }
 }
 
+/// Confirms are numbered from 1, wherever the broker's own count starts.
+pub(crate) fn decode<'a>(output: &'a [u8], config: &Config) -> Vec<OutputItem<'a>> {
+    let mut items = decode_frames(output);
+    for item in &mut items {
+        if let Payload::Method(
+            Method::BasicAck(BasicAck { delivery_tag, .. })
+            | Method::BasicNack(BasicNack { delivery_tag, .. }),
+            _,
+        ) = &mut item.payload
+        {
+            *delivery_tag = delivery_tag.saturating_sub(config.counter_starts.confirms);
+        }
+    }
+    items
+}
+
 /// A bare protocol header, which a client of another protocol gets, counts as no item.
-pub(crate) fn decode(output: &[u8]) -> Vec<OutputItem<'_>> {
+pub(crate) fn decode_frames(output: &[u8]) -> Vec<OutputItem<'_>> {
     if output == PROTOCOL_HEADER {
         return Vec::new();
     }
@@ -152,5 +159,44 @@ impl<'a> Frames<'a> {
             }
         }
         Ok(Payload::Method(method, content))
+    }
+}
+
+/// Where the frame that starts at `start` of a client's bytes ends, if its header is there. The
+/// protocol header counts as a frame.
+pub(crate) fn frame_end(sent: &[u8], start: usize) -> Option<usize> {
+    if start == 0 {
+        return Some(PROTOCOL_HEADER.len());
+    }
+    let size_bytes = u32::from_be_bytes(*sent.get(start + 3..)?.first_chunk()?);
+    Some(start + size_bytes as usize + FRAME_OVERHEAD_BYTES)
+}
+
+/// The publishes of one channel that have had their confirm.
+#[derive(Debug, Default)]
+pub(crate) struct Confirmed {
+    up_to: u64,
+    beyond: BTreeSet<u64>,
+}
+
+impl Confirmed {
+    /// Follows a method that the broker sent on the channel. If that is a confirm, returns the
+    /// publishes that it is the first to cover.
+    pub fn follow(&mut self, method: &Method<'_>) -> Vec<u64> {
+        let (tag, multiple) = match *method {
+            Method::BasicAck(it) => (it.delivery_tag, it.multiple),
+            Method::BasicNack(it) => (it.delivery_tag, it.multiple),
+            Method::ChannelOpenOk(_) => {
+                *self = Self::default();
+                return Vec::new();
+            }
+            _ => return Vec::new(),
+        };
+        let first = if multiple { 0 } else { tag }.max(self.up_to + 1);
+        let covered = (first..=tag).filter(|&it| self.beyond.insert(it)).collect();
+        while self.beyond.remove(&(self.up_to + 1)) {
+            self.up_to += 1;
+        }
+        covered
     }
 }

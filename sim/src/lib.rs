@@ -21,12 +21,17 @@
 #![deny(unsafe_code)]
 
 mod allocator;
+mod anonymise;
 mod check;
 #[cfg(feature = "cli")]
 pub mod compare;
+mod expect;
+mod extract;
 mod generate;
+mod generated_names;
 mod history;
 mod model;
+mod model_limits;
 mod outcome;
 mod panics;
 mod recording;
@@ -35,14 +40,19 @@ mod report;
 mod run;
 mod scenario;
 mod shrink;
+mod story;
+mod view;
 mod violation;
 pub mod wide;
 mod world;
 
+pub use anonymise::Anonymised;
+pub use extract::{ExtractError, Extraction, Likeness};
 pub use model::{Feature, Hazard, Pair};
 pub use outcome::Outcome;
 pub use replay::{Replay, ReplayError, replay};
-pub use run::run;
+pub use run::{explain, recordings, run};
 pub use scenario::{ParseError, Scenario};
-pub use shrink::shrink;
+pub use shrink::{Answer, NoAnswer, Question, answer, shrink};
+pub use view::Difference;
 pub use violation::Violation;

@@ -2,6 +2,7 @@
 
 use crate::model::Hazards;
 use crate::recording::Recording;
+use crate::story::{self, Fact};
 use crate::{Hazard, Pair, Violation, report};
 
 /// What came of a run.
@@ -10,14 +11,21 @@ use crate::{Hazard, Pair, Violation, report};
 pub struct Outcome {
     /// The first promise that was broken, if any was.
     pub violation: Option<Violation>,
+    /// Why the model cannot judge the run. Only [`explain`](crate::explain) tells.
+    pub doubt: Option<String>,
+    pub(crate) facts: Vec<Fact>,
     pub(crate) recording: Recording,
     pub(crate) hazards: Hazards,
 }
 
 impl Outcome {
-    /// For a run that the model cannot follow.
-    pub(crate) fn unjudged(recording: Recording, violation: Option<Violation>) -> Self {
-        Self { violation, recording, hazards: Hazards::default() }
+    pub(crate) fn new(recording: Recording, violation: Option<Violation>) -> Self {
+        Self { violation, doubt: None, facts: Vec::new(), recording, hazards: Hazards::default() }
+    }
+
+    /// What was refused or discarded, a line for each kind. Only [`explain`](crate::explain) tells.
+    pub fn mishaps(&self) -> Vec<String> {
+        story::mishaps(&self.facts, &self.recording.steps)
     }
 
     /// A hash of what the core wrote to clients and to files, and of when.

@@ -1,8 +1,10 @@
 //! What crossed the boundary of the core in one run, as bytes and events.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::net::SocketAddr;
+use std::ops::Range;
 
 use leveret_core::manage::{self, Actor, Answer, Refusal};
 use leveret_core::{
@@ -11,6 +13,7 @@ use leveret_core::{
 };
 use xxhash_rust::xxh64::Xxh64;
 
+use crate::scenario::op::Settled;
 use crate::scenario::{ClientId, Step};
 
 /// A connection's position in the order of opening.
@@ -35,6 +38,10 @@ pub(crate) struct Recording {
     pub events: Vec<Event>,
     /// How many inputs the core handled.
     pub inputs: u64,
+    /// How many events there were when the scenario's last step had ended.
+    pub steps_end: Option<usize>,
+    /// For each step that settled an outstanding delivery, the best way to name that.
+    pub settled: BTreeMap<usize, Settled>,
 }
 
 /// All the bytes of one connection.
@@ -48,6 +55,17 @@ pub(crate) struct Streams {
     pub sent: Vec<u8>,
     /// What the broker put out. The client may not have received all of it.
     pub output: Vec<u8>,
+    /// The part of `sent` that each step wrote, with the index of the step.
+    pub steps: Vec<(Range<usize>, usize)>,
+    /// How much of `output` had been written when the scenario's last step had ended.
+    pub written: usize,
+}
+
+impl Streams {
+    pub fn new(client: ClientId, peer: SocketAddr) -> Self {
+        let (sent, output) = (Vec::with_capacity(1024), Vec::with_capacity(1024));
+        Self { client, peer, certified: None, sent, output, steps: Vec::new(), written: 0 }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -312,6 +330,15 @@ impl Recording {
         }
         self.streams.iter().for_each(|streams| streams.output.hash(&mut hasher));
         hasher.finish()
+    }
+
+    /// The index of the step during which an event happened.
+    pub fn step_at(&self, event: usize) -> Option<usize> {
+        let earlier = &self.events[..self.events.len().min(event + 1)];
+        earlier
+            .iter()
+            .rev()
+            .find_map(|it| if let What::Step(index) = it.what { Some(index) } else { None })
     }
 
     /// A channel as a scenario names it.

@@ -18,6 +18,9 @@ pub struct Violation {
     pub(crate) message: Option<String>,
 }
 
+/// The promise that a run breaks if it grows too long.
+pub(crate) const NEVER_IDLE: &str = "The broker becomes idle";
+
 pub(crate) type Verdict<T = ()> = Result<T, Box<Violation>>;
 
 impl Violation {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use leveret_sim::{Scenario, run};
+use leveret_sim::{Scenario, recordings, run};
 
 /// The exit status, the output and the errors.
 fn sim(arguments: &[&str]) -> (i32, String, String) {
@@ -26,7 +26,7 @@ fn a_seed_its_text_and_its_bytes_give_this_process_s_digest() {
     let bytes = scratch("5.bytes", Scenario::bytes_of_seed(5));
     for arguments in [&["run", "--seed", "5"][..], &["run", &text], &["run", "--bytes", &bytes]] {
         let (status, out, _) = sim(arguments);
-        assert!(status == 0 && out.starts_with("passed: ") && out.ends_with(&digest), "{out}");
+        assert!(status == 0 && out.contains("passed: ") && out.ends_with(&digest), "{out}");
     }
 }
 
@@ -68,10 +68,40 @@ fn a_wide_seed_prints_its_shape_and_figures() {
 }
 
 #[test]
+fn definitions_are_loaded_from_beside_the_scenario() {
+    let queue =
+        r#"{"name": "jobs", "vhost": "/", "durable": true, "arguments": {"x-max-length": 1}}"#;
+    scratch("shop.json", format!(r#"{{"queues": [{queue}]}}"#));
+    let steps =
+        "definitions shop.json\na1 publish key=jobs count=2\nexpect.depth queue=jobs ready=1";
+    let (status, out, _) =
+        sim(&["run", &scratch("shop.scenario", format!("leveret-scenario 1\n{steps}"))]);
+    assert!(status == 0 && out.starts_with("line 3: m1 is discarded by queue \"jobs\""), "{out}");
+}
+
+#[test]
+fn a_recording_is_extracted_and_shrunk() {
+    let steps = "leveret-scenario 1\na1 queue.declare queue=q\na1 publish key=q\nb1 get queue=typo\nshutdown";
+    let file = scratch("typo.rec", &recordings(&steps.parse().unwrap())[0]);
+    let (status, out, _) = sim(&["extract", &file]);
+    assert!(status == 0 && out.contains("b1 get queue=typo\n"), "{out}");
+    let (status, out, _) = sim(&["shrink", &file, "--error", "404"]);
+    assert!(status == 0 && out.contains("scenario 1\na1 get queue=typo\n\n#"), "{out}");
+    let (status, _, errors) = sim(&["shrink", &file, "--error", "406"]);
+    assert!(status == 2 && errors.contains("b1 gets 404"), "{errors}");
+    assert!(sim(&["run", &file]).2.contains("is a recording"));
+}
+
+#[test]
 fn mistakes_exit_with_2_and_name_the_cause() {
     let wrong = scratch("wrong.scenario", "leveret-scenario 1\na1 get quue=q\n");
+    let no_disk = scratch("no-disk.scenario", "leveret-scenario 1\n\ncrash\n");
+    let no_file = scratch("no-file.scenario", "leveret-scenario 1\ndefinitions gone.json\n");
     for (arguments, cause) in [
-        (&["run", &wrong][..], "wrong.scenario\": line 2: expected a field of get"),
+        (&["run", &no_disk][..], "line 3: expected `set storage`"),
+        (&["run", &no_file], "line 2: cannot load definitions from"),
+        (&["extract", &wrong], "it is not a recording"),
+        (&["run", &wrong], "wrong.scenario\": line 2: expected a field of get"),
         (&["run", "no-such-file"], "cannot read \"no-such-file\""),
         (&["shrink", "--seed", "1"], "nothing to shrink"),
         (&["run", "--seed", "1", "--size", "3"], "cannot be used with"),

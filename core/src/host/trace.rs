@@ -74,6 +74,8 @@ pub enum QueueEvent {
 pub enum Chooser {
     /// A queue that was declared without one.
     QueueName,
+    /// A consumer that was started without one.
+    ConsumerTag,
     /// A channel's address for direct reply-to.
     ReplyAddress,
     /// The destination that the consistent-hash exchange of this name has picked.

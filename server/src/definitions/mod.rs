@@ -77,3 +77,10 @@ pub(crate) fn load(path: &Path) -> anyhow::Result<Parsed> {
         .map_err(anyhow::Error::msg)
         .with_context(context)
 }
+
+/// What an import of the file would put into a new broker, and a sentence for each thing that it
+/// would leave out.
+pub fn read_definitions(path: &Path) -> anyhow::Result<(Vec<Definition>, Vec<String>)> {
+    let (definitions, report) = load(path)?.prepare(&[]);
+    Ok((definitions, report.skipped.sentences()))
+}

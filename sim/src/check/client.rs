@@ -32,7 +32,7 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
 }
 
 fn follow(output: &[u8]) -> Verdict {
-    let (items, mut start) = (history::decode(output), 0);
+    let (items, mut start) = (history::decode_frames(output), 0);
     let mut driver = Driver::new(&items, ChaCha8Rng::seed_from_u64(output.len() as u64));
     for item in &items {
         let bytes = &output[std::mem::replace(&mut start, item.end)..item.end];
@@ -329,7 +329,7 @@ mod tests {
     fn catches_a_client_that_hears_something_else() {
         let recording = record("a1 qos");
         let output = &recording.streams[0].output;
-        let items = history::decode(output);
+        let items = history::decode_frames(output);
         let mut driver = Driver::new(&items, ChaCha8Rng::seed_from_u64(1));
         let violation = driver.receive(&items[1], &output[..items[0].end]).unwrap_err();
         assert_eq!(violation.cause(), format!("client: {HEARS}"));

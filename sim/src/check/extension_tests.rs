@@ -154,7 +154,9 @@ fn hashing_catches_no_destination_and_a_value_that_moves() {
     let mut names = ["q", "r"].into_iter();
     assert_caught(steps, "hashing: A value goes to the destination that the formula names", |h| {
         h.edit(|what| {
-            if let What::Choice(choice) = what {
+            if let What::Choice(choice) = what
+                && matches!(choice.chooser, leveret_core::Chooser::Hash(_))
+            {
                 choice.name = names.next().unwrap().into();
             }
         });

@@ -20,8 +20,17 @@ use crate::model::{
 use crate::recording::{Conn, JournalEnd, QueueTrace, What};
 use crate::violation::{Verdict, broken};
 
-/// The first violation in `history`, or else the hazards that it has come through.
+#[cfg(test)]
 pub(crate) fn judge(history: &History<'_>) -> Verdict<Hazards> {
+    judge_and_watch(history, |_, _| {})
+}
+
+/// The first violation in `history`, or else the hazards that it has come through. `watch` sees the
+/// model after the event with each index.
+pub(crate) fn judge_and_watch(
+    history: &History<'_>,
+    mut watch: impl FnMut(usize, &Model<'_>),
+) -> Verdict<Hazards> {
     let mut judge = Judge {
         model: Model::new(history.recording),
         checkers: checkers(),
@@ -44,6 +53,7 @@ pub(crate) fn judge(history: &History<'_>) -> Verdict<Hazards> {
             violation.event = index;
             violation
         })?;
+        watch(index, &judge.model);
     }
     Ok(judge.model.env.hazards)
 }

@@ -65,7 +65,9 @@ mod timeouts;
 mod transactions;
 
 use helpers::{about, entry, is_answer, is_for_shortage, may_be_held, reads_may_wait, reason_of};
+#[cfg(test)]
 pub(crate) use judge::judge;
+pub(crate) use judge::judge_and_watch;
 use seen::{Checker, Delivery, Output, Seen};
 
 /// The first checker that fails gives the verdict, so those that explain a fault best come first.

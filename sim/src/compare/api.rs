@@ -110,7 +110,7 @@ fn value_to_json(value: &Value) -> Json {
         Value::Void => Json::Null,
         Value::Bool(it) => json!(it),
         Value::Int(it) | Value::Narrow(_, it) => json!(it),
-        Value::Text(it) => json!(it),
+        Value::Text(it) | Value::Literal(it) => json!(it),
         Value::List(items) => items.iter().map(value_to_json).collect(),
         Value::Table(table) => table_to_json(table),
     }

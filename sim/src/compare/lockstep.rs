@@ -104,7 +104,7 @@ impl<'a> Lockstep<'a> {
                     Step::new(step.client, step.channel, Publish { count: None, ..burst.clone() });
                 return (0..*count).try_fold(true, |agree, _| Ok(agree && self.take(&one)?));
             }
-            Op::Wait(wait) => sleep(Duration::from_millis(wait.ms.into())),
+            Op::Wait(wait) => sleep(Duration::from_millis(wait.ms)),
             _ => {}
         }
         self.players.iter_mut().try_for_each(|it| it.take(step))?;

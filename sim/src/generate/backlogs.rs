@@ -109,5 +109,5 @@ pub(super) fn unread_output(g: &mut Generator<'_>) {
     let (count, size) = g.dice.pick(&[(60, 300), (25, 1500), (10, 4000)]);
     g.add_for_anyone(Publish { key: queue, count: Some(count), size, ..Default::default() });
     storage::flood(g);
-    g.add(reader, Wait { ms });
+    g.add(reader, Wait { ms: ms.into() });
 }

@@ -84,7 +84,7 @@ pub(super) fn clock(g: &mut Generator<'_>) {
         0 => Pause { ms: g.dice.maybe(8, &[3_600_000]).unwrap_or(ms) }.into(),
         1 => WallJump { ms: g.dice.pick(&[-3_600_000, -500, 500, 3_600_000]) }.into(),
         2 => LateTimers { ms: g.dice.pick(&[0, 3, 700]) }.into(),
-        _ => Wait { ms }.into(),
+        _ => Wait { ms: ms.into() }.into(),
     };
     g.add_for_anyone(op);
 }
@@ -102,7 +102,7 @@ pub(super) fn blunder(g: &mut Generator<'_>) {
 }
 
 /// Ends some scenarios with a shutdown. The bytes are used up by now, so the broker's seed decides.
-pub(super) fn finish(g: &mut Generator<'_>, seed: u32) {
+pub(super) fn finish(g: &mut Generator<'_>, seed: u64) {
     if seed % 16 == 15 {
         g.add_for_anyone(Shutdown {});
     }

@@ -188,7 +188,7 @@ fn generate(mut g: Generator<'_>) -> Scenario {
 fn draw_settings(g: &mut Generator<'_>) -> Settings {
     let dice = &mut g.dice;
     let mut settings = Settings {
-        seed: dice.below(256) as u32,
+        seed: dice.below(256) as u64,
         password_delay_ms: dice.pick(&[0, 0, 1, 20]),
         channel_max: dice.maybe(12, &[2, 3]),
         frame_max_bytes: dice.maybe(3, &[4096, 5000]),

@@ -102,7 +102,7 @@ pub(super) fn disconnect(g: &mut Generator<'_>) {
             g.add(actor, PutVhost { by, vhost: other.clone(), ..Default::default() });
             other
         }
-        _ => return g.add(actor, AdminClose { by }),
+        _ => return g.add(actor, AdminClose { by, reason: None }),
     };
     let [configure, write, read] = [".*"; 3].map(String::from);
     g.add(actor, Permit { vhost, user: USER.into(), configure, write, read, ..Default::default() });
@@ -249,6 +249,7 @@ pub(super) fn handle_messages(g: &mut Generator<'_>) {
             key,
             size: dice.pick(&[0, 16, 300]),
             persistent: !dice.one_in(4),
+            ..Default::default()
         }
         .into(),
         6..9 => AdminGet { by, vhost, queue, count, max_body, then: dice.pick(GetSettlement::ALL) }

@@ -351,6 +351,6 @@ impl Combination {
     }
 
     fn wait(&self, g: &mut Generator<'_>, ms: u32) {
-        g.add_for_anyone(op::Wait { ms });
+        g.add_for_anyone(op::Wait { ms: ms.into() });
     }
 }

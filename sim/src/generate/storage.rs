@@ -36,7 +36,7 @@ fn request_count(dice: &mut Dice<'_>) -> u16 {
 
 fn power_cut(dice: &mut Dice<'_>, after: u16) -> Crash {
     let luck = if dice.one_in(4) { 0 } else { dice.below(128) as u8 };
-    Crash { after, from_rename: false, luck, then: inspection(dice) }
+    Crash { after, from_rename: false, luck, down: 0, then: inspection(dice) }
 }
 
 /// Ends the broker, and sometimes the next one while it starts.
@@ -46,7 +46,7 @@ pub(super) fn crash(g: &mut Generator<'_>) {
     }
     let (after, pipelined) = (request_count(&mut g.dice), g.dice.one_in(2));
     let first: Op = match g.dice.below(6) {
-        0 | 1 => Kill { after, from_rename: false, then: inspection(&mut g.dice) }.into(),
+        0 | 1 => Kill { after, from_rename: false, down: 0, then: inspection(&mut g.dice) }.into(),
         2 => DiskError { after, full: g.dice.one_in(3) }.into(),
         _ => power_cut(&mut g.dice, after).into(),
     };
@@ -78,7 +78,7 @@ pub(super) fn restart(g: &mut Generator<'_>) {
         last.pipelined |= g.dice.one_in(2);
     }
     let then = inspection(&mut g.dice);
-    g.add_for_anyone(Restart { then });
+    g.add_for_anyone(Restart { down: 0, then });
     topology::redeclare_transient(g);
 }
 

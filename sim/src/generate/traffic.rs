@@ -75,16 +75,16 @@ fn settled(g: &mut Generator<'_>) -> (u32, Option<u64>, bool) {
 
 pub(super) fn ack(g: &mut Generator<'_>) {
     let (actor, (nth, tag, multiple)) = (receiver(g), settled(g));
-    g.add(actor, Ack { nth, tag, multiple });
+    g.add(actor, Ack { nth, tag, multiple, ..Ack::default() });
 }
 
 pub(super) fn refuse(g: &mut Generator<'_>) {
     let (actor, (nth, tag, multiple)) = (receiver(g), settled(g));
     let requeue = !g.dice.one_in(4);
     if multiple || g.dice.one_in(2) {
-        g.add(actor, Nack { nth, tag, multiple, requeue });
+        g.add(actor, Nack { nth, tag, multiple, requeue, ..Nack::default() });
     } else {
-        g.add(actor, Reject { nth, tag, requeue });
+        g.add(actor, Reject { nth, tag, requeue, ..Reject::default() });
     }
 }
 
@@ -94,11 +94,11 @@ pub(super) fn cancel(g: &mut Generator<'_>) {
     let last =
         earlier.find_map(|it| if let Op::Consume(it) = &it.op { Some(it.clone()) } else { None });
     let Some(same_tag) = last.filter(|_| g.dice.one_in(2)) else {
-        return g.add(actor, Cancel { nth, no_wait });
+        return g.add(actor, Cancel { nth, tag: None, no_wait });
     };
     // The tag is reused at once, while one of the old consumer's deliveries is still unacked.
     g.add(actor, Publish { key: same_tag.queue.clone(), ..Default::default() });
-    g.add(actor, Cancel { nth, no_wait });
+    g.add(actor, Cancel { nth, tag: None, no_wait });
     g.add(actor, same_tag);
     if g.dice.one_in(2) {
         g.add(actor, Ack::default());

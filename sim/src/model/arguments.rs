@@ -70,15 +70,46 @@ const OF_HASHING: &[(&str, Allowed)] = &[
 
 /// A policy with this key is for both types of queue alike.
 const ALL_TYPES: &str = "all-queue-types";
-/// The keys of policies that stand for no argument, as far as scenarios use them.
-const OTHER_KEYS: [&str; 7] = [
+/// The keys of policies that quorum queues have and classic ones lack, the reverse, and those that
+/// only streams have.
+const QUORUM_KEYS: &[&str] = &[
+    "dead-letter-strategy",
+    "delivery-limit",
+    "max-in-memory-bytes",
+    "max-in-memory-length",
+    "target-group-size",
+];
+const CLASSIC_KEYS: &[&str] = &[
+    "ha-mode",
+    "ha-params",
+    "ha-promote-on-failure",
+    "ha-promote-on-shutdown",
+    "ha-sync-mode",
+    "queue-master-locator",
+    "queue-mode",
+];
+const STREAM_KEYS: &[&str] = &["initial-cluster-size", "max-age", "stream-max-segment-size-bytes"];
+/// The other keys that stand for none of the defining arguments.
+const OTHER_KEYS: &[&str] = &[
     ALL_TYPES,
     "alternate-exchange",
+    "consumer-disconnected-timeout",
     "consumer-timeout",
-    "ha-mode",
-    "max-age",
-    "queue-mode",
+    "delayed-message",
+    "federation-upstream",
+    "federation-upstream-pattern",
+    "federation-upstream-set",
+    "ha-sync-batch-size",
+    "member-placement-tag",
+    "queue-leader-locator",
     "queue-version",
+    "routing-key",
+    "shards-per-node",
+    "stream-filter-size-bytes",
+    "x-cache-persistence",
+    "x-cache-size",
+    "x-cache-ttl",
+    "x-message-deduplication",
 ];
 
 pub fn is_policy_key(key: &[u8]) -> bool {
@@ -86,18 +117,19 @@ pub fn is_policy_key(key: &[u8]) -> bool {
         !matches!(name, "x-max-priority" | "x-single-active-consumer")
             && name.as_bytes()[2..] == *key
     };
-    OTHER_KEYS.iter().any(|it| it.as_bytes() == key) || DEFINING.iter().any(|it| is_argument(it.0))
+    let mut listed = [QUORUM_KEYS, CLASSIC_KEYS, STREAM_KEYS, OTHER_KEYS].into_iter().flatten();
+    listed.any(|it| it.as_bytes() == key) || DEFINING.iter().any(|it| is_argument(it.0))
 }
 
 /// Whether a policy that is aimed at this type of queue has a key that the type lacks.
 pub fn is_skipped(definition: Table<'_>, target: &str) -> bool {
-    let lacking: &[_] = match target {
-        "classic_queues" => &["max-age", "delivery-limit", "dead-letter-strategy"],
-        "quorum_queues" => &["max-age", "queue-mode", "ha-mode"],
-        _ => &[],
+    let lacking = match target {
+        "classic_queues" => QUORUM_KEYS,
+        "quorum_queues" => CLASSIC_KEYS,
+        _ => return false,
     };
     definition.get(ALL_TYPES) != Some(Value::Bool(true))
-        && lacking.iter().any(|key| definition.get(key).is_some())
+        && lacking.iter().chain(STREAM_KEYS).any(|key| definition.get(key).is_some())
 }
 
 /// Valid arguments, together with the policies that apply.

@@ -32,6 +32,20 @@ pub(super) fn matches(pattern: &str, name: &[u8]) -> bool {
     by_model.unwrap_or_else(|| Pattern::new(pattern).is_ok_and(|it| it.matches(name)))
 }
 
+pub(super) fn is_valid(pattern: &str) -> bool {
+    pattern != BROKEN && (Regex::parse(pattern).is_some() || Pattern::new(pattern).is_ok())
+}
+
+/// A topic permission's pattern, with the names of its user and its vhost filled in.
+pub(crate) fn fill_in(pattern: &str, user: &str, vhost: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() {
+        true => char::from(byte).into(),
+        false => format!("\\x{byte:02x}"),
+    };
+    let [user, vhost] = [user, vhost].map(|name| name.bytes().map(escape).collect::<String>());
+    pattern.replace("{username}", &user).replace("{vhost}", &vhost)
+}
+
 /// In a permission, the empty expression allows nothing.
 pub(super) fn allows(pattern: &str, name: &[u8]) -> bool {
     !pattern.is_empty() && matches(pattern, name)

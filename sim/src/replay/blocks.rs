@@ -2,7 +2,9 @@
 
 use std::io::{self, Read};
 
-use leveret_core::recording::{BLOCK_HEAD_BYTES, BlockHead, Format, PREAMBLE_BYTES, Unreadable};
+use leveret_core::recording::{
+    BLOCK_HEAD_BYTES, BlockHead, Entry, Format, Header, PREAMBLE_BYTES, Unreadable,
+};
 
 /// Why a file cannot be replayed.
 #[derive(Debug, thiserror::Error)]
@@ -60,5 +62,26 @@ impl<R: Read> Blocks<R> {
         let mut bytes = Vec::new();
         self.read_bytes += self.file.by_ref().take(len).read_to_end(&mut bytes)? as u64;
         Ok(Some(bytes).filter(|bytes| bytes.len() as u64 == len))
+    }
+}
+
+/// A recording's entries, a block at a time.
+pub(crate) struct Entries<R> {
+    blocks: Blocks<R>,
+    payload: Vec<u8>,
+}
+
+impl<R: Read> Entries<R> {
+    pub fn open(file: R) -> Result<(Header, Self), ReplayError> {
+        let mut blocks = Blocks::open(file)?;
+        let payload = blocks.next()?.ok_or(ReplayError::Empty)?;
+        let header = Header::parse(&payload).map_err(|it| blocks.error_here(it))?;
+        Ok((header, Self { blocks, payload }))
+    }
+
+    pub fn next_block(&mut self) -> Result<Option<Vec<Entry<'_>>>, ReplayError> {
+        let Some(payload) = self.blocks.next()? else { return Ok(None) };
+        self.payload = payload;
+        Entry::parse_all(&self.payload).map(Some).map_err(|it| self.blocks.error_here(it))
     }
 }

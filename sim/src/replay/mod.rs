@@ -10,8 +10,8 @@ use std::io::Read;
 use leveret_core::recording::{Digest, Ending, Entry, Header};
 use leveret_core::{Broker, Input, Now};
 
-pub(crate) use self::blocks::Blocks;
 pub use self::blocks::ReplayError;
+pub(crate) use self::blocks::{Blocks, Entries};
 use self::observer::Observer;
 use crate::Outcome;
 use crate::panics::catch_panic;
@@ -37,10 +37,7 @@ pub struct Replay {
 /// Replays a file of `leveret --record`. Only with `keep_trace` can the outcome show its trace and
 /// page, and then all traffic is held in memory.
 pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> {
-    let mut blocks = Blocks::open(file)?;
-    let header = blocks.next()?.ok_or(ReplayError::Empty)?;
-    let Header { build, seed, config } =
-        Header::parse(&header).map_err(|it| blocks.error_here(it))?;
+    let (Header { build, seed, config }, mut blocks) = Entries::open(file)?;
     let mut player = Player {
         broker: if keep_trace { Broker::traced } else { Broker::new }(config.clone(), seed),
         digest: Digest::default(),
@@ -55,9 +52,8 @@ pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> 
         Ok(())
     });
     while verdict.is_ok()
-        && let Some(payload) = blocks.next()?
+        && let Some(entries) = blocks.next_block()?
     {
-        let entries = Entry::parse_all(&payload).map_err(|it| blocks.error_here(it))?;
         if entries.iter().any(|it| matches!(it, Entry::Checkpoint(_))) {
             return Err(ReplayError::StartsAtCheckpoint);
         }
@@ -71,7 +67,7 @@ pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> 
     });
     Ok(Replay {
         build,
-        outcome: Outcome::unjudged(Recording { inputs: player.inputs, ..recording }, violation),
+        outcome: Outcome::new(Recording { inputs: player.inputs, ..recording }, violation),
         digest: player.digest.value(),
         duration_ms: player.now.monotonic_ms,
         ending: player.ending,

@@ -78,9 +78,8 @@ impl Observer {
             Input::Opened { connection, peer } => {
                 let conn = self.written.len();
                 // Once all names of clients are used, they start again at `a`.
-                let client = ClientId((conn % usize::from(ClientId::AUDITOR.0)) as u16);
-                let (certified, sent, output) = (None, Vec::new(), Vec::new());
-                self.recording.streams.push(Streams { client, peer, certified, sent, output });
+                let client = ClientId((conn % usize::from(ClientId::COUNT)) as u16);
+                self.recording.streams.push(Streams::new(client, peer));
                 self.written.push(0);
                 self.conns.insert(connection, conn);
                 self.record(Some(What::Remark(format!("{client} is {peer}"))));

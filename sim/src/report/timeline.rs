@@ -221,8 +221,8 @@ impl Timeline<'_, '_> {
     fn add_step(&mut self, index: usize) {
         let step = &self.recording.steps[index];
         let kind = match step.op.kind() {
-            StepKind::Plain => Kind::Step,
             StepKind::Fault => Kind::Fault,
+            _ => Kind::Step,
         };
         let row = self.push(kind, None, step.to_string());
         row.client = (step.op.scope() != Scope::World).then_some(step.client);

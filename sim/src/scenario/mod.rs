@@ -4,14 +4,18 @@
 //! first need them, and name deliveries by position. So any step can be removed, which is what
 //! lets a scenario shrink and a fuzzer mutate it.
 
+pub(crate) mod definitions;
 pub(crate) mod op;
+pub(crate) mod rules;
 mod settings;
 mod step;
 mod text;
 mod value;
 
 pub(crate) use op::{Op, Scope, StepKind};
-pub(crate) use settings::{MAX_CLOCK_MS, PASSWORD, Settings, VHOSTS, WRONG_PASSWORD};
+pub(crate) use settings::{
+    MAX_CLOCK_MS, PASSWORD, Settings, VHOSTS, WRONG_PASSWORD, password_hash,
+};
 pub use step::Scenario;
 pub(crate) use step::{ClientId, Step};
 pub use text::ParseError;

@@ -2,6 +2,7 @@
 //! printer and the shrinker need, so a new step or field is one line here and its meaning in
 //! `world`.
 
+use leveret_core::DiskReply;
 use leveret_core::manage::Fault;
 
 use super::value::{AnyField, Fields, Table, Value, choice, record};
@@ -12,19 +13,46 @@ pub(crate) enum Scope {
     World,
     Client,
     Channel,
+    /// One channel, or with channel 0, all of a client's.
+    Either,
 }
 
-/// Whether a step is something that goes wrong.
+/// What a step is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum StepKind {
     Plain,
+    /// Something that goes wrong.
     Fault,
+    /// It says what should have happened.
+    Expect,
+    /// A frame that a client sends by itself, unless it is `manual`.
+    Manual,
+    /// An input that the world gives the core by itself, unless the scenario is `scripted`.
+    Script,
 }
 
 /// As a queue name or a routing key: the last name that the broker made up for a queue.
 pub(crate) const LAST_GENERATED: &str = "@";
 /// In the same places: the last `reply-to` that came with a message.
 pub(crate) const LAST_REPLY_TO: &str = "@reply";
+
+/// Those that a client has, unless it says otherwise.
+pub(crate) const CAPABILITIES: [&str; 3] =
+    ["consumer_cancel_notify", "authentication_failure_close", "connection.blocked"];
+pub(crate) const SHOVEL_CAPABILITY: &str = "leveret.shovel";
+
+/// Starts each alias of a name that the broker makes up.
+pub(crate) const ALIAS_SIGN: char = '@';
+
+choice! {
+    /// How the disk fails a scripted request.
+    DiskFault {
+        "none" None,
+        "full" Full,
+        "failed" Failed,
+        "unreadable" Unreadable,
+    }
+}
 
 choice! {
     /// What a consumer does with each delivery.
@@ -150,8 +178,14 @@ choice! {
 }
 
 impl From<ChaosFault> for Fault {
-    fn from(mischief: ChaosFault) -> Self {
-        Self::ALL[mischief as usize]
+    fn from(fault: ChaosFault) -> Self {
+        Self::ALL[fault as usize]
+    }
+}
+
+impl From<Fault> for ChaosFault {
+    fn from(fault: Fault) -> Self {
+        Self::ALL[fault as usize]
     }
 }
 
@@ -197,7 +231,7 @@ macro_rules! ops {
 }
 
 ops! {
-    World Plain "wait" Wait { ms: u32 }
+    World Plain "wait" Wait { ms: u64 }
     /// The broker's process stands still while the clocks run on.
     World Fault "pause" Pause { ms: u32 }
     World Fault "wall-jump" WallJump { ms: i64 }
@@ -205,13 +239,15 @@ ops! {
     World Fault "late-timers" LateTimers { ms: u32 }
     World Plain "shutdown" Shutdown {}
 
-    /// A clean stop, and a new start.
-    World Plain "restart" Restart { then: Inspection }
+    /// A clean stop, and a new start `down` milliseconds later.
+    World Plain "restart" Restart { down: u64, then: Inspection }
     /// The process dies now, or once the disk has done `after` more requests. With
     /// `from_rename`, the count begins with the request that installs the next checkpoint.
-    World Fault "kill" Kill { after: u16, from_rename: bool, then: Inspection }
+    World Fault "kill" Kill { after: u16, from_rename: bool, down: u64, then: Inspection }
     /// The same with a power cut. `luck` seeds the choice of which unsynced writes survive.
-    World Fault "crash" Crash { after: u16, from_rename: bool, luck: u8, then: Inspection }
+    World Fault "crash" Crash {
+        after: u16, from_rename: bool, luck: u8, down: u64, then: Inspection,
+    }
     World Fault "disk-latency" DiskLatency { ms: u32 }
     World Fault "disk-hang" DiskHang { ms: u32 }
     /// Another program takes all the space but `free` bytes, or gives it back.
@@ -223,7 +259,10 @@ ops! {
     World Fault "damage" Damage { kind: DamageKind, nth: u8, at: u32, mirror: bool }
 
     // Management requests. They come from the host unless they are `by` a user.
-    World Plain "admin.user" PutUser { by: Option<String>, user: String, tag: String, remove: bool }
+    /// Commas separate several tags.
+    World Plain "admin.user" PutUser {
+        by: Option<String>, user: String, tag: String, no_password: bool, remove: bool,
+    }
     World Plain "admin.vhost" PutVhost {
         by: Option<String>, vhost: Option<String>, queue_type: Option<String>, remove: bool,
         protected: bool, lavinmq: bool,
@@ -287,7 +326,8 @@ ops! {
     }
     World Plain "admin.publish" AdminPublish {
         by: Option<String>, vhost: Option<String>, exchange: String, key: String, size: u32,
-        persistent: bool,
+        persistent: bool, id: Option<String>, priority: Option<u8>, expiration: Option<String>,
+        headers: Option<Table>, count: Option<u32>,
     }
     World Plain "admin.get" AdminGet {
         by: Option<String>, vhost: Option<String>, queue: String, count: u64, then: GetSettlement,
@@ -303,7 +343,7 @@ ops! {
         by: Option<String>, vhost: Option<String>, queue: String, to: Option<String>, count: u64,
     }
     /// Has the broker close the client's connection.
-    Client Plain "admin.close" AdminClose { by: Option<String> }
+    Client Plain "admin.close" AdminClose { by: Option<String>, reason: Option<String> }
 
     /// Opens a connection, closing the one before. Later connections use the same fields.
     Client Plain "connect" Connect {
@@ -318,8 +358,18 @@ ops! {
         eager: bool,
         /// Says that it is Leveret's shovel.
         shovel: bool,
+        /// The capabilities that it does not have.
+        lacks: Vec<String>,
+        /// Where it connects from, as `IP:PORT`.
+        address: Option<String>,
+        /// Sends its whole handshake at once, and then only what steps say. It does not reconnect.
+        manual: bool,
+        /// Of the handshake's four parts, a manual client sends only this many.
+        handshake: Option<u8>,
     }
     Client Plain "close" Close {}
+    /// Closes the socket, with no `connection.close`.
+    Client Fault "hang-up" HangUp {}
     Client Plain "update-secret" UpdateSecret {}
     /// Sets the latency, and the most bytes in one read and in one write of the broker's.
     Client Fault "link" Link { delay: u32, read: Option<u32>, write: Option<u32> }
@@ -348,6 +398,8 @@ ops! {
     Channel Plain "queue.declare" DeclareQueue {
         queue: String, passive: bool, durable: bool, exclusive: bool, auto_delete: bool,
         no_wait: bool, args: Table,
+        /// What later steps call the name that the broker makes up.
+        alias: Option<String>,
     }
     Channel Plain "queue.bind" BindQueue {
         queue: String, exchange: String, key: String, no_wait: bool, args: Table,
@@ -361,31 +413,170 @@ ops! {
     Channel Plain "consume" Consume {
         queue: String, tag: String, no_ack: bool, exclusive: bool, no_wait: bool, args: Table,
         then: Reaction,
+        /// What later steps call the tag, and the direct reply-to address, that the broker makes up.
+        alias: Option<String>, reply_alias: Option<String>,
     }
-    /// Cancels the `nth` of the channel's consumers.
-    Channel Plain "cancel" Cancel { nth: u32, no_wait: bool }
+    /// Cancels the `nth` of the channel's consumers, or the one with this `tag`.
+    Channel Plain "cancel" Cancel { nth: u32, tag: Option<String>, no_wait: bool }
     Channel Plain "publish" Publish {
         exchange: String, key: String, count: Option<u32>, size: u32, mandatory: bool,
         immediate: bool, persistent: bool, priority: Option<u8>, expiration: Option<String>,
         user_id: Option<String>, reply_to: Option<String>, headers: Option<Table>,
+        /// The `message-id`, in place of the next of `m1`, `m2` and so on.
+        id: Option<String>, no_id: bool,
+        correlation_id: Option<String>, content_type: Option<String>,
+        content_encoding: Option<String>, message_type: Option<String>, app_id: Option<String>,
+        cluster_id: Option<String>, timestamp: Option<u64>, delivery_mode: Option<u8>,
         /// Sets all the properties that the broker only carries or hashes.
         described: bool,
         /// The most body bytes in one frame.
         chunk: Option<u32>,
         /// Keeps the last frame back until the channel is next used.
         unfinished: bool,
+        /// Sends only this many frames, and keeps the others back.
+        frames: Option<u32>,
         /// Adds the headers of the last message that any client has received, as a retry does.
         republish: bool,
     }
     Channel Plain "get" Get { queue: String, no_ack: bool }
-    /// Settles the `nth` outstanding delivery, or else sends `tag` whatever it names.
-    Channel Plain "ack" Ack { nth: u32, tag: Option<u64>, multiple: bool }
-    Channel Plain "nack" Nack { nth: u32, tag: Option<u64>, multiple: bool, requeue: bool }
-    Channel Plain "reject" Reject { nth: u32, tag: Option<u64>, requeue: bool }
+    /// Settles the `nth` outstanding delivery or that of the message `id`, or else sends `tag`
+    /// whatever it names. With `anywhere`, the step falls to whichever channel has that message.
+    Channel Plain "ack" Ack {
+        nth: u32, id: Option<String>, anywhere: bool, tag: Option<u64>, multiple: bool,
+    }
+    Channel Plain "nack" Nack {
+        nth: u32, id: Option<String>, anywhere: bool, tag: Option<u64>, multiple: bool,
+        requeue: bool,
+    }
+    Channel Plain "reject" Reject {
+        nth: u32, id: Option<String>, anywhere: bool, tag: Option<u64>, requeue: bool,
+    }
     Channel Plain "recover" Recover { no_requeue: bool, no_wait: bool }
     Channel Plain "confirm.select" SelectConfirms { no_wait: bool }
     Channel Plain "tx.select" SelectTx {}
     Channel Plain "tx.commit" Commit {}
     Channel Plain "tx.rollback" Rollback {}
     Channel Fault "blunder" Blunder { kind: BlunderKind }
+
+    World Expect "expect.depth" ExpectDepth {
+        vhost: Option<String>, queue: String, ready: u64, unacked: Option<u64>,
+        consumers: Option<u64>,
+    }
+    // Each of these concerns what has come since the last one of its kind.
+    Either Expect "expect.deliveries" ExpectDeliveries {
+        count: Option<u64>, ids: Option<Vec<String>>, redelivered: Option<u64>,
+    }
+    Either Expect "expect.confirms" ExpectConfirms { acks: u64, nacks: u64, returns: u64 }
+    /// Without a `code` or a `text`, there must be none.
+    Either Expect "expect.error" ExpectError { code: Option<u16>, text: Option<String> }
+
+    Client Manual "heartbeat" Heartbeat {}
+    Client Manual "close-ok" CloseOk {}
+    Channel Manual "channel.open" OpenChannel {}
+    Channel Manual "channel.close-ok" CloseChannelOk {}
+    /// Sends this many of the frames that a publish has kept back, or all.
+    Channel Manual "continue" Continue { frames: Option<u32> }
+
+    /// The broker reads to the end of this many frames, and so many bytes into the next.
+    Client Script "read" Read { frames: u32, bytes: u32 }
+    /// The broker writes this much, or all that it has.
+    Client Script "write" Write { bytes: Option<u64> }
+    Client Script "check-password" CheckPassword {}
+    World Script "tick" Tick {}
+    /// A broker starts, in place of one that has ended.
+    World Script "start" Start { with: Inspection }
+    /// The disk does the `nth` request that waits. The other fields change its reply.
+    World Script "disk" Disk {
+        nth: u32, unanswered: bool, fault: DiskFault, free: Option<u64>,
+        /// A listing: the size of each file.
+        files: Option<Table>,
+        /// A read: its length, the bits that are flipped, and the starts and ends of the ranges
+        /// that are zeros or noise.
+        len: Option<u64>, flips: Vec<u64>, zeros: Vec<u64>, noise: Vec<u64>,
+    }
+}
+
+impl Op {
+    pub fn needs_storage(&self) -> bool {
+        matches!(
+            self,
+            Self::Restart(_)
+                | Self::Kill(_)
+                | Self::Crash(_)
+                | Self::DiskLatency(_)
+                | Self::DiskHang(_)
+                | Self::DiskSpace(_)
+                | Self::DiskError(_)
+                | Self::Damage(_)
+        )
+    }
+
+    /// How an ack, a nack or a reject names its delivery.
+    pub fn settled(&self) -> Option<Settled> {
+        let (Self::Ack(Ack { nth, id, tag, .. })
+        | Self::Nack(Nack { nth, id, tag, .. })
+        | Self::Reject(Reject { nth, id, tag, .. })) = self
+        else {
+            return None;
+        };
+        Some(match (tag, id) {
+            (Some(tag), _) => Settled::Tag(*tag),
+            (None, Some(id)) => Settled::Message(id.clone()),
+            (None, None) => Settled::Nth(*nth),
+        })
+    }
+
+    /// The flag by which a settlement follows its message to another channel.
+    pub fn anywhere(&mut self) -> Option<&mut bool> {
+        match self {
+            Self::Ack(Ack { anywhere, id: Some(_), .. })
+            | Self::Nack(Nack { anywhere, id: Some(_), .. })
+            | Self::Reject(Reject { anywhere, id: Some(_), .. }) => Some(anywhere),
+            _ => None,
+        }
+    }
+
+    pub fn set_settled(&mut self, settled: Settled) {
+        if let Self::Ack(Ack { nth, id, tag, .. })
+        | Self::Nack(Nack { nth, id, tag, .. })
+        | Self::Reject(Reject { nth, id, tag, .. }) = self
+        {
+            (*nth, *id, *tag) = match settled {
+                Settled::Nth(nth) => (nth, None, None),
+                Settled::Message(id) => (0, Some(id), None),
+                Settled::Tag(tag) => (0, None, Some(tag)),
+            };
+        }
+    }
+}
+
+/// A way to name a delivery.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Settled {
+    /// By its place among the channel's outstanding ones.
+    Nth(u32),
+    /// By its `message-id`.
+    Message(String),
+    Tag(u64),
+}
+
+impl Disk {
+    /// What a reply says about the disk, as opposed to its files.
+    pub fn without_contents(reply: &DiskReply) -> Self {
+        let (fault, free) = match *reply {
+            DiskReply::Full => (DiskFault::Full, None),
+            DiskReply::Failed(_) => (DiskFault::Failed, None),
+            DiskReply::Unreadable(_) => (DiskFault::Unreadable, None),
+            DiskReply::FreeBytes(free) => (DiskFault::None, Some(free)),
+            _ => (DiskFault::None, None),
+        };
+        Self { fault, free, ..Self::default() }
+    }
+
+    /// Whether the reply says other things about the files than the virtual disk holds.
+    pub fn changes_contents(&self) -> bool {
+        self.files.is_some()
+            || self.len.is_some()
+            || [&self.flips, &self.zeros, &self.noise].iter().any(|it| !it.is_empty())
+    }
 }

@@ -1,13 +1,16 @@
 //! The settings of a scenario: the broker's seed and limits, and how its host behaves.
 
-use leveret_core::manage::ChaosConfig;
+use std::ops::Not;
+
+use leveret_core::manage::{ChaosConfig, PasswordHash, UserSpec};
 use leveret_core::{Config, CounterStarts, StorageConfig};
 
 use super::op;
 use super::value::{Field, Table, Value, record};
 
-/// The vhosts of every simulated broker.
+/// The vhosts and the administrators that a broker starts with, unless the scenario names its own.
 pub(crate) const VHOSTS: [&str; 2] = ["/", "other"];
+const USERS: [&str; 2] = ["guest", "other"];
 
 /// Every user's password, and what a client sends that is told to get it wrong.
 pub(crate) const PASSWORD: &[u8] = b"secret";
@@ -16,6 +19,11 @@ pub(crate) const WRONG_PASSWORD: &[u8] = b"wrong";
 /// The latest time at which a clock may start.
 pub(crate) const MAX_CLOCK_MS: u64 = 1 << 53;
 
+/// The simulator's host knows the one password, and needs no hash of it.
+pub(crate) fn password_hash() -> PasswordHash {
+    PasswordHash { algorithm: "none".into(), bytes: Vec::new().into() }
+}
+
 /// Declares the settings, of which `$limit`s go to the field of [`Config`] with the same name,
 /// `$stored`s to that of [`StorageConfig`], and `$start`s to a `$counter` of [`CounterStarts`].
 macro_rules! settings {
@@ -23,9 +31,13 @@ macro_rules! settings {
         record! {
             /// The broker's seed and limits, and how its host behaves.
             Settings {
-                seed: u32, password_delay_ms: u16, $($limit: Option<$kind>,)*
+                seed: u64, password_delay_ms: u16, $($limit: Option<$kind>,)*
                 consumer_timeout_ms: Option<u64>, storage: bool, $($stored: Option<u64>,)*
                 record: bool, test_controls: bool,
+                vhosts: Option<Vec<String>>, users: Option<Vec<String>>,
+                loopback_users: Option<Vec<String>>,
+                /// The core gets only the inputs that steps name.
+                scripted: bool,
                 /// Each fault with a number `n`: it is injected at one in `n` opportunities.
                 chaos: Table,
                 $($start: u64,)*
@@ -45,9 +57,10 @@ macro_rules! settings {
         impl Settings {
             pub fn config(&self) -> Config {
                 let mut config = Config::default();
-                config.vhosts = VHOSTS.map(String::from).into();
-                let guest = config.users[0].clone();
-                config.users.push(leveret_core::manage::UserSpec { name: "other".into(), ..guest });
+                config.vhosts = self.vhosts.clone().unwrap_or(VHOSTS.map(String::from).into());
+                let users = self.users.clone().unwrap_or(USERS.map(String::from).into());
+                config.users = users.into_iter().map(administrator).collect();
+                config.loopback_users = self.loopback_users.clone().unwrap_or(config.loopback_users);
                 $(if let Some(limit) = self.$limit {
                     config.$limit = limit as _;
                 })*
@@ -65,6 +78,27 @@ macro_rules! settings {
                 })*
                 config.storage = self.storage.then_some(storage);
                 config
+            }
+
+            /// The settings that give `config`, as far as there are any.
+            pub fn of_config(config: &Config) -> Self {
+                let (usual, usual_storage) = (Self::default().config(), StorageConfig::default());
+                let storage = config.storage.as_ref().unwrap_or(&usual_storage);
+                let users = Vec::from_iter(config.users.iter().map(|it| it.name.clone()));
+                let faults = config.chaos.iter().flat_map(|it| &it.one_in);
+                Self {
+                    $($limit: unusual(&config.$limit, &usual.$limit).map(saturate),)*
+                    $($stored: unusual(&storage.$stored, &usual_storage.$stored).map(saturate),)*
+                    consumer_timeout_ms: config.consumer_timeout_ms,
+                    $($start: config.counter_starts.$counter,)*
+                    storage: config.storage.is_some(),
+                    test_controls: config.test_controls,
+                    vhosts: unusual(&config.vhosts, &usual.vhosts),
+                    users: (users != USERS).then_some(users),
+                    loopback_users: unusual(&config.loopback_users, &usual.loopback_users),
+                    chaos: Table(faults.map(|(it, n)| (it.to_string(), n.to_value())).collect()),
+                    ..Self::default()
+                }
             }
 
             /// Refuses limits that no broker can run with.
@@ -93,6 +127,7 @@ macro_rules! settings {
 }
 
 settings! {
+    heartbeat_s: u16 = 0..=u16::MAX,
     channel_max: u16 = 1..=u16::MAX,
     frame_max_bytes: u32 = 4096..=1 << 30,
     max_message_bytes: u32 = 1..=1 << 30,
@@ -127,12 +162,24 @@ settings! {
     start_statistics: statistics <= CounterStarts::MAX,
 }
 
+fn administrator(name: String) -> UserSpec {
+    UserSpec { name, password: Some(password_hash()), tags: vec!["administrator".into()] }
+}
+
+fn unusual<T: Clone + PartialEq>(value: &T, usual: &T) -> Option<T> {
+    (value != usual).then(|| value.clone())
+}
+
+fn saturate<T: TryInto<U>, U: Default + Not<Output = U>>(number: T) -> U {
+    number.try_into().unwrap_or(!U::default())
+}
+
 impl Settings {
     fn chaos_config(&self) -> Result<ChaosConfig, String> {
         let one_in = self.chaos.0.iter().map(|(name, one_in)| {
             let fault = op::ChaosFault::from_value(&Value::Text(name.clone()))?;
             Ok((fault.into(), u32::from_value(one_in)?))
         });
-        Ok(ChaosConfig { seed: self.seed.into(), one_in: one_in.collect::<Result<_, String>>()? })
+        Ok(ChaosConfig { seed: self.seed, one_in: one_in.collect::<Result<_, String>>()? })
     }
 }

@@ -1,23 +1,29 @@
-//! The text form of a scenario, which `docs/simulation.md` describes.
+//! The text form of a scenario, which `docs/scenarios.md` describes.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
+use leveret_core::manage::Definition;
+
+use super::step::LineNumber;
 use super::value::{MAX_NAME_BYTES, is_bare};
-use super::{ClientId, Fields, Op, Scenario, Scope, Step, Table, Value};
+use super::{ClientId, Fields, Op, Scenario, Scope, Step, Table, Value, definitions, rules};
 
+const QUOTES: [char; 2] = ['"', '\''];
 const MAGIC: &str = "leveret-scenario";
 const VERSION: &str = "1";
 /// Deeper than the broker accepts, so that a scenario can exceed its limit.
 const MAX_DEPTH: usize = 64;
-/// The most body bytes that one step may publish.
-const MAX_PUBLISH_BYTES: u64 = 1 << 28;
+/// The text fields that AMQP does not carry, and that may therefore be longer than a name.
+const LONG_FIELDS: [&str; 5] = ["pattern", "configure", "write", "read", "value"];
 
 /// A mistake in a scenario's text.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {problem}")]
 pub struct ParseError {
-    line: usize,
+    line: u32,
     problem: String,
 }
 
@@ -25,16 +31,32 @@ impl FromStr for Scenario {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
+        Self::parse(text, |_| Err("only a scenario in a file can load definitions".into()))
+    }
+}
+
+impl Scenario {
+    /// Reads the text form. `load` reads the file that a `definitions` line names.
+    pub fn parse(
+        text: &str,
+        load: impl Fn(&str) -> Result<Vec<Definition>, String>,
+    ) -> Result<Self, ParseError> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let mut lines = (1..).zip(text.lines().map(|rest| Line { rest: rest.trim_start() }));
         let (line, mut first) =
             lines.find(|(_, line)| !line.is_over()).unwrap_or((1, Line { rest: "" }));
         first.header().map_err(|problem| ParseError { line, problem })?;
-        let mut scenario = Self::default();
+        let (mut scenario, mut settings_given) = (Self::default(), BTreeSet::new());
         for (line, mut text) in lines.filter(|(_, line)| !line.is_over()) {
-            text.add_to(&mut scenario).map_err(|problem| ParseError { line, problem })?;
+            let before = scenario.steps.len();
+            (text.add_to(&mut scenario, &mut settings_given, &load))
+                .map_err(|problem| ParseError { line, problem })?;
+            scenario.steps[before..].iter_mut().for_each(|it| it.line = LineNumber(Some(line)));
         }
-        Ok(scenario)
+        match rules::first_mistake(&scenario) {
+            Some((step, problem)) => Err(ParseError { line: step.line.0.unwrap_or(0), problem }),
+            None => Ok(scenario),
+        }
     }
 }
 
@@ -84,13 +106,28 @@ impl<'a> Line<'a> {
         }
     }
 
-    fn add_to(&mut self, scenario: &mut Scenario) -> Result<(), String> {
-        let first = self.word("a step")?;
-        if first == "set" {
-            self.fields("set", &mut scenario.settings)?;
-            scenario.settings.validate().map_err(|range| format!("expected {range}"))?;
-            return self.finish();
+    fn add_to(
+        &mut self,
+        scenario: &mut Scenario,
+        settings_given: &mut BTreeSet<&'a str>,
+        load: impl Fn(&str) -> Result<Vec<Definition>, String>,
+    ) -> Result<(), String> {
+        match self.word("a step")? {
+            "set" => {
+                self.fields("set", &mut scenario.settings, settings_given)?;
+                scenario.settings.validate().map_err(|range| format!("expected {range}"))?;
+            }
+            "definitions" => {
+                let file = self.text("the name of a file")?;
+                self.finish()?;
+                scenario.steps.extend(definitions::import(&load(&file)?));
+            }
+            first => scenario.steps.push(self.step(first)?),
         }
+        self.finish()
+    }
+
+    fn step(&mut self, first: &'a str) -> Result<Step, String> {
         let (name, digits) = first.split_at(first.find(char::is_numeric).unwrap_or(first.len()));
         let (scope, client, channel) = match (ClientId::of_name(name), digits.parse()) {
             (None, _) => (Scope::World, ClientId(0), 0),
@@ -100,17 +137,17 @@ impl<'a> Line<'a> {
         };
         let word = if scope == Scope::World { first } else { self.word("a step")? };
         let mut op = find_op(word, scope)?;
-        self.fields(word, &mut op)?;
-        if let Op::Publish(publish) = &op
-            && u64::from(publish.size) * u64::from(publish.count.unwrap_or(1)) > MAX_PUBLISH_BYTES
-        {
-            return Err(format!("expected size times count of at most {MAX_PUBLISH_BYTES}"));
-        }
-        scenario.steps.push(Step { client, channel, op, pipelined: self.eat('&') });
-        self.finish()
+        self.fields(word, &mut op, &mut BTreeSet::new())?;
+        Ok(Step { pipelined: self.eat('&'), ..Step::new(client, channel, op) })
     }
 
-    fn fields(&mut self, owner: &str, target: &mut impl Fields) -> Result<(), String> {
+    /// `given` has the names of the fields that have a value already.
+    fn fields(
+        &mut self,
+        owner: &str,
+        target: &mut impl Fields,
+        given: &mut BTreeSet<&'a str>,
+    ) -> Result<(), String> {
         let mut fields = target.fields();
         let names: Vec<_> = fields.iter().map(|(name, _)| name.replace('_', "-")).collect();
         while !self.is_over() && !self.rest.starts_with('&') {
@@ -119,7 +156,15 @@ impl<'a> Line<'a> {
                 let known = if names.is_empty() { "it has none" } else { &names.join(", ") };
                 return Err(format!("expected a field of {owner} ({known}), found {name:?}"));
             };
+            if !given.insert(name) {
+                return Err(format!("expected {name} once, found it twice"));
+            }
             let value = if self.eat('=') { self.value(0)? } else { Value::Bool(true) };
+            if matches!(&value, Value::Text(text) if text.len() > MAX_NAME_BYTES)
+                && !LONG_FIELDS.contains(&name)
+            {
+                return Err(format!("expected {name} to have at most {MAX_NAME_BYTES} bytes"));
+            }
             (fields[index].1.set(Some(&value)))
                 .map_err(|expected| format!("expected {name} to be {expected}, found {value}"))?;
         }
@@ -133,7 +178,7 @@ impl<'a> Line<'a> {
             self.items(']', |line| line.value(depth + 1)).map(Value::List)
         } else if self.eat('{') {
             self.items('}', |line| line.entry(depth + 1)).map(Table).map(Value::Table)
-        } else if self.rest.starts_with('"') {
+        } else if self.rest.starts_with(QUOTES) {
             self.quoted().map(Value::Text)
         } else {
             self.word("a value").map(Value::of_word)
@@ -156,9 +201,12 @@ impl<'a> Line<'a> {
         Ok(items)
     }
 
+    fn text(&mut self, what: &str) -> Result<String, String> {
+        if self.rest.starts_with(QUOTES) { self.quoted() } else { self.word(what).map(Into::into) }
+    }
+
     fn entry(&mut self, depth: usize) -> Result<(String, Value), String> {
-        let key =
-            if self.rest.starts_with('"') { self.quoted()? } else { self.word("a key")?.into() };
+        let key = self.text("a key")?;
         if key.len() > MAX_NAME_BYTES {
             return Err(format!("expected a key of at most {MAX_NAME_BYTES} bytes"));
         }
@@ -170,10 +218,11 @@ impl<'a> Line<'a> {
 
     fn quoted(&mut self) -> Result<String, String> {
         let mut text = String::new();
-        let mut chars = self.rest[1..].chars();
+        let mut chars = self.rest.chars();
+        let quote = chars.next();
         loop {
             match chars.next().ok_or("expected a closing quote, found the end of the line")? {
-                '"' => break,
+                c if Some(c) == quote => break,
                 '\\' => text.push(
                     unescape(&mut chars)
                         .ok_or(r#"expected \", \\ or \u{hex} after a backslash"#)?,
@@ -188,7 +237,7 @@ impl<'a> Line<'a> {
 
 fn unescape(chars: &mut std::str::Chars<'_>) -> Option<char> {
     match chars.next()? {
-        c @ ('"' | '\\') => Some(c),
+        c @ ('"' | '\'' | '\\') => Some(c),
         'u' => {
             let (hex, rest) = chars.as_str().strip_prefix('{')?.split_once('}')?;
             *chars = rest.chars();
@@ -199,19 +248,27 @@ fn unescape(chars: &mut std::str::Chars<'_>) -> Option<char> {
 }
 
 fn find_op(word: &str, scope: Scope) -> Result<Op, String> {
-    let ops = Op::all();
-    match ops.iter().find(|op| op.word() == word) {
-        Some(op) if op.scope() == scope => Ok(op.clone()),
+    static ALL: LazyLock<Vec<Op>> = LazyLock::new(Op::all);
+    let fits =
+        |op: &Op| op.scope() == scope || op.scope() == Scope::Either && scope != Scope::World;
+    match ALL.iter().find(|op| op.word() == word) {
+        Some(op) if fits(op) => Ok(op.clone()),
         Some(op) => Err(match op.scope() {
             Scope::World => format!("expected nothing before {word}"),
-            Scope::Client => format!("expected a client before {word}, as in `a {word}`"),
+            Scope::Client | Scope::Either => {
+                format!("expected a client before {word}, as in `a {word}`")
+            }
             Scope::Channel => {
                 format!("expected a client and a channel before {word}, as in `a1 {word}`")
             }
         }),
         None => {
-            let words: Vec<_> = ops.iter().filter(|op| op.scope() == scope).map(Op::word).collect();
-            let others = if scope == Scope::World { "a client such as a or a1, set, " } else { "" };
+            let words: Vec<_> = ALL.iter().filter(|op| fits(op)).map(Op::word).collect();
+            let others = if scope == Scope::World {
+                "a client such as a or a1, set, definitions, "
+            } else {
+                ""
+            };
             Err(format!("expected one of {others}{}; found {word:?}", words.join(", ")))
         }
     }
@@ -231,10 +288,8 @@ fn write_fields(f: &mut fmt::Formatter<'_>, source: &impl Fields) -> fmt::Result
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.op.scope() {
-            Scope::World => {}
-            Scope::Client => write!(f, "{} ", self.client)?,
-            Scope::Channel => write!(f, "{}{} ", self.client, self.channel)?,
+        if self.op.scope() != Scope::World {
+            write!(f, "{} ", self.client.label(self.channel))?;
         }
         f.write_str(self.op.word())?;
         write_fields(f, &self.op)?;
@@ -277,6 +332,23 @@ mod tests {
     }
 
     #[test]
+    fn single_quotes_are_quotes() {
+        let typed = "leveret-scenario 1\na1 get queue='jobs'\nAAB1 get queue=\"'it's'\"\n";
+        assert_eq!(typed.parse::<Scenario>().unwrap().to_string(), typed.replace("'jobs'", "jobs"));
+    }
+
+    #[test]
+    fn every_type_of_value_comes_back_from_the_wire() {
+        let values =
+            "[-1i8, 7u32, 1.5f32, 1e100f64, 125e-2decimal, 5timestamp, 0x00ffbytes, 0xfftext]";
+        let text = format!("leveret-scenario 1\na1 consume args={{all={values}, word=1.5}}");
+        let scenario: Scenario = text.parse().unwrap();
+        let Op::Consume(consume) = &scenario.steps[0].op else { panic!("another step") };
+        assert_eq!(Table::of_wire(consume.args.encode().view()), consume.args);
+        assert!(!scenario.to_string().contains('"'));
+    }
+
+    #[test]
     fn a_mistake_gets_its_line_and_what_was_expected() {
         for (line, expected) in [
             ("a1 get quue=q", "a field of get (queue, no-ack), found \"quue\""),
@@ -293,12 +365,20 @@ mod tests {
             ("a1 publish headers={a=1", "`}`, found the end of the line"),
             ("a1 publish headers={a}", "`=`, found \"}\""),
             ("a1 get & now", "the end of the line, found \"now\""),
+            ("a1 publish key=a key=b", "key once, found it twice"),
+            ("set seed=1 seed=2", "seed once, found it twice"),
+            ("a1 get queue='q", "a closing quote, found the end of the line"),
+            ("crash", "`set storage`, without which the broker has no disk for crash"),
+            ("tick", "`set scripted`, without which tick happens by itself"),
+            ("a1 queue.declare alias=q", "an alias that starts with @, found \"q\""),
+            ("a1 ack id=m1 tag=2", "id without nth or tag"),
+            ("a connect address=here", "an address such as 10.0.0.1:4000, found \"here\""),
             ("set page-bytes=0", "page-bytes from 1 to 1073741824"),
             ("a1 publish size=99999999 count=9", "size times count of at most 268435456"),
         ] {
             assert_eq!(problem(line), format!("line 3: expected {expected}"));
         }
-        assert!(problem("a1 pubish").ends_with("tx.rollback, blunder; found \"pubish\""));
+        assert!(problem("a1 pubish").ends_with("channel.close-ok, continue; found \"pubish\""));
         assert!(problem(&format!("a1 get queue={}", "[".repeat(9999))).contains("nesting"));
     }
 

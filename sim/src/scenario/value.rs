@@ -27,6 +27,23 @@ fn narrow(kind: &str, n: i64) -> Option<wire::Value<'static>> {
     }
 }
 
+fn literal(word: &str) -> Option<Encoded<'static>> {
+    let hex = |kind| hex::decode(word.strip_prefix("0x")?.strip_suffix(kind)?).ok();
+    let decimal = || {
+        let (digits, scale) = word.strip_suffix("decimal")?.split_once("e-")?;
+        Some(wire::Value::Decimal { scale: scale.parse().ok()?, digits: digits.parse().ok()? })
+    };
+    // Only the shortest spelling counts, so that a name such as `1e5f32` stays text.
+    let single =
+        || word.strip_suffix("f32")?.parse().ok().filter(|n: &f32| format!("{n:?}f32") == word);
+    let double =
+        || word.strip_suffix("f64")?.parse().ok().filter(|n: &f64| format!("{n:?}f64") == word);
+    (single().map(wire::Value::F32).or_else(|| double().map(wire::Value::F64)).or_else(decimal))
+        .map(Encoded::Plain)
+        .or_else(|| hex("bytes").map(Encoded::Bytes))
+        .or_else(|| hex("text").map(Encoded::String))
+}
+
 /// Anything that can follow `name=`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Value {
@@ -36,6 +53,9 @@ pub(crate) enum Value {
     Int(i64),
     /// An integer that travels as one of the [`NARROW`] or [`ODD`] types, spelled `7i8`.
     Narrow(&'static str, i64),
+    /// A word for something that has no other spelling: `1.5f64`, `125e-2decimal`, `0x00ffbytes`,
+    /// or `0x00fftext` for a string that is not UTF-8.
+    Literal(String),
     Text(String),
     List(Vec<Value>),
     Table(Table),
@@ -46,6 +66,11 @@ pub(crate) enum Value {
 pub(crate) struct Table(pub Vec<(String, Value)>);
 
 impl Table {
+    pub fn of_wire(table: wire::Table<'_>) -> Self {
+        let entry = |(key, value)| (String::from_utf8_lossy(key).into(), Value::of_wire(value));
+        Self(table.iter().map(entry).collect())
+    }
+
     pub fn encode(&self) -> OwnedTable {
         let mut table = OwnedTable::new();
         for (key, value) in &self.0 {
@@ -58,6 +83,8 @@ impl Table {
 /// A value in wire form, which owns what is nested in it.
 enum Encoded<'a> {
     Plain(wire::Value<'a>),
+    Bytes(Vec<u8>),
+    String(Vec<u8>),
     List(OwnedArray),
     Table(OwnedTable),
 }
@@ -66,6 +93,8 @@ impl Encoded<'_> {
     fn view(&self) -> wire::Value<'_> {
         match self {
             Self::Plain(value) => *value,
+            Self::Bytes(bytes) => wire::Value::Bytes(bytes),
+            Self::String(bytes) => wire::Value::String(bytes),
             Self::List(list) => wire::Value::Array(list.view()),
             Self::Table(table) => wire::Value::Table(table.view()),
         }
@@ -87,8 +116,33 @@ impl Value {
             ("false", ..) => Self::Bool(false),
             (_, Some(n), _) => Self::Int(n),
             (_, _, Some(narrow)) => narrow,
+            _ if literal(word).is_some() => Self::Literal(word.into()),
             _ => Self::Text(word.into()),
         }
+    }
+
+    fn of_wire(value: wire::Value<'_>) -> Self {
+        use wire::Value::*;
+        Self::of_word(&match value {
+            Void => return Self::Void,
+            Bool(flag) => return Self::Bool(flag),
+            I64(n) => return Self::Int(n),
+            Array(items) => return Self::List(items.iter().map(Self::of_wire).collect()),
+            Table(table) => return Self::Table(self::Table::of_wire(table)),
+            String(_) if let Some(text) = value.as_str() => return Self::Text(text.into()),
+            String(bytes) => format!("0x{}text", hex::encode(bytes)),
+            Bytes(bytes) => format!("0x{}bytes", hex::encode(bytes)),
+            I8(n) => format!("{n}i8"),
+            U8(n) => format!("{n}u8"),
+            I16(n) => format!("{n}i16"),
+            U16(n) => format!("{n}u16"),
+            I32(n) => format!("{n}i32"),
+            U32(n) => format!("{n}u32"),
+            F32(n) => format!("{n:?}f32"),
+            F64(n) => format!("{n:?}f64"),
+            Decimal { scale, digits } => format!("{digits}e-{scale}decimal"),
+            Timestamp(n) => format!("{}timestamp", n.min(i64::MAX as u64)),
+        })
     }
 
     fn encode(&self) -> Encoded<'_> {
@@ -97,6 +151,7 @@ impl Value {
             Self::Bool(value) => wire::Value::Bool(*value),
             Self::Int(value) => wire::Value::I64(*value),
             Self::Narrow(kind, n) => narrow(kind, *n).expect("it fitted when it was made"),
+            Self::Literal(word) => return literal(word).expect("it was read when it was made"),
             Self::Text(text) => wire::Value::text(text),
             Self::List(items) => {
                 let items: Vec<_> = items.iter().map(Self::encode).collect();
@@ -131,7 +186,7 @@ pub(crate) fn is_bare(c: char) -> bool {
 }
 
 fn write_text(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
-    let bare = !text.is_empty() && text.chars().all(is_bare);
+    let bare = !text.is_empty() && !text.starts_with('\'') && text.chars().all(is_bare);
     if bare && matches!(Value::of_word(text), Value::Text(_)) {
         return f.write_str(text);
     }
@@ -154,6 +209,7 @@ impl fmt::Display for Value {
             Self::Bool(value) => value.fmt(f),
             Self::Int(value) => value.fmt(f),
             Self::Narrow(kind, n) => write!(f, "{n}{kind}"),
+            Self::Literal(word) => f.write_str(word),
             Self::Text(text) => write_text(f, text),
             Self::List(items) => {
                 f.write_str("[")?;
@@ -235,22 +291,23 @@ impl Field for String {
 
     fn from_value(value: &Value) -> Result<Self, String> {
         match value {
-            Value::Text(text) if text.len() <= MAX_NAME_BYTES => Ok(text.clone()),
+            Value::Text(text) | Value::Literal(text) => Ok(text.clone()),
             Value::Int(number) => Ok(number.to_string()),
-            _ => Err(format!("text of at most {MAX_NAME_BYTES} bytes")),
+            _ => Err("text".into()),
         }
     }
 }
 
-impl Field for Vec<u8> {
+impl<T: Field> Field for Vec<T> {
     fn to_value(&self) -> Value {
-        Value::List(self.iter().map(u8::to_value).collect())
+        Value::List(self.iter().map(T::to_value).collect())
     }
 
     fn from_value(value: &Value) -> Result<Self, String> {
-        let expected = || "a list of bytes, such as [1, 0, 206]".to_owned();
-        let Value::List(items) = value else { return Err(expected()) };
-        items.iter().map(|item| u8::from_value(item).map_err(|_| expected())).collect()
+        let Value::List(items) = value else { return Err("a list in [brackets]".into()) };
+        let item =
+            |item| T::from_value(item).map_err(|it| format!("a list with {it} in each place"));
+        items.iter().map(item).collect()
     }
 }
 

@@ -12,14 +12,21 @@ use crate::scenario::{ClientId, Step, VHOSTS};
 const RECOVERED: &str = "leveret.recovered";
 
 pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step> {
-    let mut vhosts = BTreeSet::from([VHOSTS[0]]);
+    let own_vhosts = &recording.config.vhosts;
+    let mut vhosts = BTreeSet::from_iter(own_vhosts.first().map(String::as_str));
+    let mut added_vhosts = BTreeSet::new();
     let mut queues = BTreeSet::new();
     let mut exchanges = BTreeSet::new();
     let mut unbinds = Vec::new();
     let built_in = |name: &str| name.is_empty() || name.starts_with("amq.");
-    let known =
-        |vhost: &Option<String>| VHOSTS.into_iter().find(|&it| vhost.as_deref() == Some(it));
+    let known = |vhost: &Option<String>| {
+        own_vhosts
+            .iter()
+            .map(String::as_str)
+            .find(|&it| vhost.as_deref().unwrap_or(VHOSTS[0]) == it)
+    };
     let mut limits = Vec::new();
+    vhosts.extend(known(&None));
     for step in &recording.steps {
         match &step.op {
             Op::PutQueue(op) => {
@@ -37,6 +44,7 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
                 let PutBinding { source, destination, key, args, .. } = op.clone();
                 unbinds.push(UnbindExchange { source, destination, key, args, no_wait: false });
             }
+            Op::PutVhost(op) if known(&op.vhost).is_none() => drop(added_vhosts.insert(&op.vhost)),
             Op::PutLimit(op) => limits.push(PutLimit { by: None, remove: true, ..op.clone() }),
             Op::Connect(op) => vhosts.extend(known(&op.vhost)),
             Op::DeclareQueue(op) => drop(queues.insert(op.queue.as_str())),
@@ -68,10 +76,20 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
     let recovered: Vec<_> = ids.map(|id| format!("{RECOVERED}.{}", first_id + id as u64)).collect();
     queues.extend(recovered.iter().map(String::as_str));
     let mut ops: Vec<_> = limits.into_iter().map(Op::from).collect();
-    if recording.is_managed() {
-        ops.push(PutUser { user: "guest".into(), ..Default::default() }.into());
-        for name in VHOSTS {
-            let (vhost, user) = (Some(name.to_owned()), "guest".into());
+    let auditor = recording.config.users.first().map_or("guest", |it| &it.name);
+    let connect = |vhost: &str| {
+        let (vhost, user) = (Some(vhost.into()), Some(auditor.into()));
+        Op::from(Connect { vhost, user, ..Default::default() })
+    };
+    for vhost in added_vhosts {
+        // The first of these lifts any protection.
+        let put = |remove| PutVhost { vhost: vhost.clone(), remove, ..Default::default() }.into();
+        ops.extend([false, true].map(put));
+    }
+    if recording.is_managed() || recording.config.users.is_empty() {
+        ops.push(PutUser { user: auditor.into(), ..Default::default() }.into());
+        for name in own_vhosts {
+            let (vhost, user) = (Some(name.clone()), auditor.into());
             let [configure, write, read] = [".*"; 3].map(String::from);
             ops.push(PutVhost { vhost: vhost.clone(), ..Default::default() }.into());
             ops.push(Permit { vhost, user, configure, write, read, ..Default::default() }.into());
@@ -86,7 +104,7 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
     });
     let read_ms = if has_bad_sector { 10_000 } else { 1000 };
     for vhost in vhosts {
-        ops.push(Connect { vhost: Some(vhost.into()), ..Default::default() }.into());
+        ops.push(connect(vhost));
         for &queue in &queues {
             ops.push(Consume { queue: queue.into(), no_ack: true, ..Default::default() }.into());
             ops.extend(recording.config.storage.as_ref().map(|_| Wait { ms: read_ms }.into()));
@@ -98,14 +116,14 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
         ops.extend(unbinds.iter().cloned().map(Op::from));
     }
     if is_model_abandoned {
-        let (vhost, user) = (Some(RECOVERED.to_owned()), "guest".into());
+        let (vhost, user) = (Some(RECOVERED.to_owned()), auditor.into());
         let [configure, write, read] = [".*"; 3].map(String::from);
         ops.push(PutVhost { vhost: vhost.clone(), ..Default::default() }.into());
         ops.push(
             Permit { vhost: vhost.clone(), user, configure, write, read, ..Default::default() }
                 .into(),
         );
-        ops.push(Connect { vhost: vhost.clone(), ..Default::default() }.into());
+        ops.push(connect(RECOVERED));
         for queue in recovered {
             ops.push(Consume { queue, no_ack: true, ..Default::default() }.into());
             ops.push(Wait { ms: read_ms }.into());

@@ -7,7 +7,7 @@ use leveret_core::wire::*;
 pub(crate) use super::context::{Context, Names};
 use super::encode;
 use crate::scenario::Op;
-use crate::scenario::op::{Consume, Reaction};
+use crate::scenario::op::{Consume, Reaction, Settled};
 
 /// A channel's consumers ack once they have refused this many, so that every run ends.
 const MAX_AUTOMATIC_REFUSALS: u32 = 100;
@@ -20,32 +20,75 @@ struct Consumer {
     cancelled: bool,
 }
 
+/// A delivery to settle.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Delivery {
+    tag: u64,
+    message_id: Option<Vec<u8>>,
+}
+
+impl Delivery {
+    /// Its content header is yet to come.
+    fn new(tag: u64) -> Self {
+        Self { tag, message_id: None }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Channel {
+    /// It sends only what steps say, and waits for nothing.
+    is_manual: bool,
     closing: bool,
-    /// The last frame of an unfinished publish.
+    /// The frames that an unfinished publish has not sent.
     kept_back: Vec<u8>,
     consumers: Vec<Consumer>,
     /// Consumers and the `no_ack` of gets, while the answer is awaited.
     consuming: VecDeque<Consumer>,
     getting: VecDeque<bool>,
-    /// Delivery tags to settle, in order.
-    outstanding: Vec<u64>,
-    /// The tags settled in the open transaction, if the channel is transactional.
-    uncommitted: Option<Vec<u64>>,
+    /// In the order of their tags.
+    outstanding: Vec<Delivery>,
+    /// The tag of the last delivery, until its content header has come.
+    awaits_header: Option<u64>,
+    /// What the open transaction has settled, if the channel is transactional.
+    uncommitted: Option<Vec<Delivery>>,
     automatic_refusals: u32,
 }
 
 impl Channel {
+    pub fn new(is_manual: bool) -> Self {
+        Self { is_manual, ..Self::default() }
+    }
+
     /// Takes a step, or returns false if it must wait until the channel has closed.
     pub fn perform(&mut self, op: &Op, frame_max: usize, context: &mut Context<'_>) -> bool {
-        if self.closing {
+        if self.closing && !self.is_manual {
             return false;
+        } else if let Op::Continue(it) = op {
+            let end = end_of_frames(&self.kept_back, it.frames);
+            context.out.extend(self.kept_back.drain(..end));
+            return true;
+        } else if !self.is_manual {
+            context.out.append(&mut self.kept_back);
         }
-        context.out.append(&mut self.kept_back);
         self.remember(op);
         match op {
-            Op::Publish(publish) => self.kept_back = encode::publish(publish, frame_max, context),
+            Op::Publish(publish) => {
+                let start = context.out.len();
+                self.kept_back = encode::publish(publish, frame_max, context);
+                let end = start + end_of_frames(&context.out[start..], publish.frames);
+                self.kept_back.splice(..0, context.out.drain(end..));
+            }
+            Op::OpenChannel(_) | Op::CloseChannelOk(_) if !self.is_manual => {}
+            Op::OpenChannel(_) => {
+                *self = Self::new(true);
+                context.send(ChannelOpen::default());
+            }
+            Op::CloseChannelOk(_) => context.send(ChannelCloseOk {}),
+            Op::Cancel(cancel) if let Some(tag) = &cancel.tag => {
+                let consumer_tag = &context.names.resolve(tag).to_owned();
+                self.consumer(consumer_tag).into_iter().for_each(|it| it.cancelled = true);
+                context.send(BasicCancel { consumer_tag, no_wait: cancel.no_wait });
+            }
             Op::Cancel(cancel) => {
                 let mut active: Vec<_> =
                     self.consumers.iter_mut().filter(|c| !c.cancelled).collect();
@@ -57,18 +100,18 @@ impl Channel {
                 context.send(BasicCancel { consumer_tag, no_wait: cancel.no_wait });
             }
             Op::Ack(ack) => {
-                if let Some(delivery_tag) = self.settle(ack.nth, ack.tag, ack.multiple) {
+                if let Some(delivery_tag) = self.settle(op, ack.multiple) {
                     context.send(BasicAck { delivery_tag, multiple: ack.multiple });
                 }
             }
             Op::Nack(nack) => {
                 let (multiple, requeue) = (nack.multiple, nack.requeue);
-                if let Some(delivery_tag) = self.settle(nack.nth, nack.tag, multiple) {
+                if let Some(delivery_tag) = self.settle(op, multiple) {
                     context.send(BasicNack { delivery_tag, multiple, requeue });
                 }
             }
             Op::Reject(reject) => {
-                if let Some(delivery_tag) = self.settle(reject.nth, reject.tag, false) {
+                if let Some(delivery_tag) = self.settle(op, false) {
                     context.send(BasicReject { delivery_tag, requeue: reject.requeue });
                 }
             }
@@ -102,10 +145,9 @@ impl Channel {
     }
 
     /// Chooses the tag to send, and forgets what it settles.
-    fn settle(&mut self, nth: u32, tag: Option<u64>, multiple: bool) -> Option<u64> {
-        let position = nth as usize % self.outstanding.len().max(1);
-        let tag = tag.or(self.outstanding.get(position).copied())?;
-        let covered = |other: &mut u64| *other == tag || multiple && (*other < tag || tag == 0);
+    fn settle(&mut self, op: &Op, multiple: bool) -> Option<u64> {
+        let tag = self.tag_of(op)?;
+        let covered = |it: &mut Delivery| it.tag == tag || multiple && (it.tag < tag || tag == 0);
         let settled = self.outstanding.extract_if(.., covered);
         match &mut self.uncommitted {
             Some(tags) => tags.extend(settled),
@@ -114,15 +156,55 @@ impl Channel {
         Some(tag)
     }
 
+    fn delivery_of(&self, message_id: &[u8]) -> Option<&Delivery> {
+        self.outstanding.iter().find(|it| it.message_id.as_deref() == Some(message_id))
+    }
+
+    fn tag_of(&self, op: &Op) -> Option<u64> {
+        Some(match op.settled()? {
+            Settled::Tag(tag) => tag,
+            Settled::Nth(nth) => {
+                self.outstanding[(nth as usize).checked_rem(self.outstanding.len())?].tag
+            }
+            Settled::Message(id) => self.delivery_of(id.as_bytes())?.tag,
+        })
+    }
+
+    /// If `op` settles an outstanding delivery, the name for it that depends least on other steps.
+    pub fn name_delivery(&self, op: &Op) -> Option<Settled> {
+        let tag = self.tag_of(op)?;
+        let nth = self.outstanding.iter().position(|it| it.tag == tag)?;
+        let id = self.outstanding[nth].message_id.as_deref();
+        let id = id.filter(|id| self.delivery_of(id).is_some_and(|first| first.tag == tag));
+        Some(match id.map(str::from_utf8) {
+            Some(Ok(id)) => Settled::Message(id.into()),
+            _ => Settled::Nth(nth as u32),
+        })
+    }
+
+    pub fn hear_header(&mut self, message_id: Option<&[u8]>) {
+        let tag = self.awaits_header.take();
+        if let Some(delivery) = self.outstanding.last_mut().filter(|it| Some(it.tag) == tag) {
+            delivery.message_id = message_id.map(Vec::from);
+        }
+    }
+
+    fn hold(&mut self, tag: u64) {
+        self.outstanding.push(Delivery::new(tag));
+        self.awaits_header = Some(tag);
+    }
+
     /// Answers a method from the broker. Returns whether the channel still exists.
     pub fn hear(&mut self, method: Method<'_>, context: &mut Context<'_>) -> bool {
         context.names.learn(method);
         match method {
             Method::ChannelClose(_) => {
-                context.send(ChannelCloseOk {});
-                return self.closing;
+                if !self.is_manual {
+                    context.send(ChannelCloseOk {});
+                }
+                return self.closing || self.is_manual;
             }
-            Method::ChannelCloseOk(_) => return false,
+            Method::ChannelCloseOk(_) => return self.is_manual,
             _ if self.closing => {}
             Method::BasicConsumeOk(ok) => {
                 let consumer = self.consuming.pop_front();
@@ -135,9 +217,8 @@ impl Channel {
                 }
             }
             Method::BasicGetEmpty(_) => drop(self.getting.pop_front()),
-            Method::BasicGetOk(ok) => {
-                let no_ack = self.getting.pop_front().unwrap_or(true);
-                self.outstanding.extend((!no_ack).then_some(ok.delivery_tag));
+            Method::BasicGetOk(ok) if self.getting.pop_front() == Some(false) => {
+                self.hold(ok.delivery_tag);
             }
             Method::BasicDeliver(deliver) => self.react(deliver, context),
             _ => {}
@@ -156,11 +237,11 @@ impl Channel {
         };
         let delivery_tag = deliver.delivery_tag;
         if then == Reaction::Hold {
-            return self.outstanding.push(delivery_tag);
+            return self.hold(delivery_tag);
         }
         context.out.append(&mut self.kept_back);
         if let Some(tags) = &mut self.uncommitted {
-            tags.push(delivery_tag);
+            tags.push(Delivery::new(delivery_tag));
         }
         let requeue =
             then == Reaction::Requeue || then == Reaction::RequeueOnce && !deliver.redelivered;
@@ -172,4 +253,13 @@ impl Channel {
             context.send(BasicAck { delivery_tag, multiple: false });
         }
     }
+}
+
+/// Where the first `count` of some whole frames end, or all of them.
+fn end_of_frames(frames: &[u8], count: Option<u32>) -> usize {
+    let next = |&start: &usize| {
+        Some(start + Frame::parse(&frames[start..], usize::MAX).ok()??.size_bytes())
+    };
+    let end = count.and_then(|count| std::iter::successors(Some(0), next).nth(count as usize));
+    end.unwrap_or(frames.len())
 }

@@ -9,6 +9,7 @@
 //! While no broker runs, a file may go missing or lose its end.
 
 mod pages;
+pub(crate) mod script;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -34,7 +35,7 @@ type Inode = usize;
 type NameChange = (Option<FileName>, Option<(FileName, Inode)>);
 
 /// What came of a request.
-pub(super) struct DiskOutcome {
+pub(crate) struct DiskOutcome {
     pub reply: DiskReply,
     /// Damage that the request has done or revealed, without an error.
     pub new_damage: Option<String>,
@@ -52,13 +53,15 @@ impl DiskOutcome {
 }
 
 #[derive(Debug)]
-pub(super) struct Disk {
+pub(crate) struct Disk {
     pub latency_ms: u32,
     /// How much longer the next request takes.
     pub hang_ms: u32,
     files: Vec<File>,
     names: BTreeMap<FileName, Inode>,
     durable_names: BTreeMap<FileName, Inode>,
+    /// What each name has stood for last. A script may find a file that is deleted here.
+    former_names: BTreeMap<FileName, Inode>,
     /// The changes since the last directory sync.
     unsynced_names: Vec<NameChange>,
     capacity_bytes: u64,
@@ -79,13 +82,14 @@ pub(super) struct Disk {
 }
 
 impl Disk {
-    pub fn new(seed: u32) -> Self {
+    pub fn new(seed: u64) -> Self {
         Self {
             latency_ms: 0,
             hang_ms: 0,
             files: Vec::new(),
             names: BTreeMap::new(),
             durable_names: BTreeMap::new(),
+            former_names: BTreeMap::new(),
             unsynced_names: Vec::new(),
             capacity_bytes: PLENTY_BYTES,
             errors: Vec::new(),
@@ -97,7 +101,7 @@ impl Disk {
             damage_on_exit: None,
             damaged_files: Vec::new(),
             busy_until_ms: BTreeMap::new(),
-            rng: ChaCha8Rng::seed_from_u64(seed.into()),
+            rng: ChaCha8Rng::seed_from_u64(seed),
         }
     }
 
@@ -390,7 +394,7 @@ impl Disk {
     }
 
     fn rename(&mut self, from: Option<FileName>, to: Option<(FileName, Inode)>) {
-        from.map(|name| self.names.remove(&name));
+        self.former_names.extend(from.and_then(|name| self.names.remove_entry(&name)));
         self.names.extend(to);
         self.unsynced_names.push((from, to));
     }

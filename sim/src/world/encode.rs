@@ -30,11 +30,11 @@ pub(super) fn request(op: &Op, context: &mut Context<'_>) {
         }
         Op::BindExchange(op) => send!(ExchangeBind from op {
             no_wait; ticket: 0, destination: &op.destination, source: &op.source,
-            routing_key: op.key.as_bytes(), arguments: op.args.encode().view()
+            routing_key: names.resolve(&op.key).as_bytes(), arguments: op.args.encode().view()
         }),
         Op::UnbindExchange(op) => send!(ExchangeUnbind from op {
             no_wait; ticket: 0, destination: &op.destination, source: &op.source,
-            routing_key: op.key.as_bytes(), arguments: op.args.encode().view()
+            routing_key: names.resolve(&op.key).as_bytes(), arguments: op.args.encode().view()
         }),
         Op::DeclareQueue(op) => send!(QueueDeclare from op {
             passive, durable, exclusive, auto_delete;
@@ -43,11 +43,11 @@ pub(super) fn request(op: &Op, context: &mut Context<'_>) {
         }),
         Op::BindQueue(op) => send!(QueueBind from op {
             no_wait; ticket: 0, queue: names.resolve(&op.queue), exchange: &op.exchange,
-            routing_key: op.key.as_bytes(), arguments: op.args.encode().view()
+            routing_key: names.resolve(&op.key).as_bytes(), arguments: op.args.encode().view()
         }),
         Op::UnbindQueue(op) => send!(QueueUnbind from op {
             ; ticket: 0, queue: names.resolve(&op.queue), exchange: &op.exchange,
-            routing_key: op.key.as_bytes(), arguments: op.args.encode().view()
+            routing_key: names.resolve(&op.key).as_bytes(), arguments: op.args.encode().view()
         }),
         Op::Purge(op) => {
             send!(QueuePurge from op { no_wait; ticket: 0, queue: names.resolve(&op.queue) });
@@ -83,7 +83,7 @@ pub(super) fn request(op: &Op, context: &mut Context<'_>) {
 
 /// Writes the messages of a step, and returns any last frame that it keeps back.
 ///
-/// Each message has a `message-id` and a body that no other in the run has.
+/// Unless the step says otherwise, each has a `message-id` and a body that no other in the run has.
 pub(super) fn publish(op: &Publish, frame_max: usize, context: &mut Context<'_>) -> Vec<u8> {
     let Context { number, names, out } = context;
     let mut headers = op.headers.as_ref().map(|headers| headers.encode());
@@ -94,36 +94,47 @@ pub(super) fn publish(op: &Publish, frame_max: usize, context: &mut Context<'_>)
     let mut last_frame = out.len();
     for _ in 0..op.count.unwrap_or(1) {
         let serial = names.next_message();
-        let id = format!("m{serial}");
-        let text = |text: &'static str| op.described.then_some(text.as_bytes());
+        let id = op.id.clone().unwrap_or_else(|| format!("m{serial}"));
+        let text = |own, usual| described(op, own, usual);
         let properties = Properties {
-            content_type: text("text/plain"),
-            content_encoding: text("utf-8"),
-            kind: text("job"),
-            app_id: text("sim"),
-            cluster_id: text(""),
-            correlation_id: op.described.then(|| &id.as_bytes()[1..]),
-            timestamp: op.described.then_some(serial),
-            message_id: Some(id.as_bytes()),
+            content_type: text(&op.content_type, "text/plain"),
+            content_encoding: text(&op.content_encoding, "utf-8"),
+            kind: text(&op.message_type, "job"),
+            app_id: text(&op.app_id, "sim"),
+            cluster_id: text(&op.cluster_id, ""),
+            correlation_id: text(&op.correlation_id, id.trim_start_matches('m')),
+            timestamp: op.timestamp.or(op.described.then_some(serial)),
+            message_id: (!op.no_id).then_some(id.as_bytes()),
             headers: headers.as_ref().map(OwnedTable::view),
-            delivery_mode: op.persistent.then_some(Properties::PERSISTENT),
+            delivery_mode: op.persistent.then_some(Properties::PERSISTENT).or(op.delivery_mode),
             priority: op.priority,
             expiration: op.expiration.as_deref().map(str::as_bytes),
             user_id: op.user_id.as_deref().map(str::as_bytes),
-            reply_to: op.reply_to.as_deref().map(str::as_bytes),
+            reply_to: op.reply_to.as_deref().map(|it| names.resolve_alias(it).as_bytes()),
         };
         let (exchange, routing_key) = (op.exchange.as_bytes(), names.resolve(&op.key).as_bytes());
         let (mandatory, immediate) = (op.mandatory, op.immediate);
         BasicPublish { ticket: 0, exchange, routing_key, mandatory, immediate }.write(out, *number);
         last_frame = out.len();
         ContentHeader::basic(op.size.into(), &properties.encode()).write(out, *number);
-        let body = id.as_bytes().repeat((op.size as usize).div_ceil(id.len()));
-        for part in body[..op.size as usize].chunks(chunk) {
+        for part in body(&id, op.size).chunks(chunk) {
             last_frame = out.len();
             write_frame(out, FrameKind::Body, *number, |out| out.extend_from_slice(part));
         }
     }
     if op.unfinished { out.split_off(last_frame) } else { Vec::new() }
+}
+
+fn described<'a>(op: &Publish, own: &'a Option<String>, usual: &'a str) -> Option<&'a [u8]> {
+    own.as_deref().or(op.described.then_some(usual)).map(str::as_bytes)
+}
+
+/// The message's id, over and over.
+pub(super) fn body(id: &str, size: u32) -> Vec<u8> {
+    let unit = if id.is_empty() { "m" } else { id }.as_bytes();
+    let mut body = unit.repeat((size as usize).div_ceil(unit.len()));
+    body.truncate(size as usize);
+    body
 }
 
 fn blunder(kind: BlunderKind, context: &mut Context<'_>) {

@@ -4,13 +4,16 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use leveret_core::manage::{Actor, Request};
+use leveret_core::wire::PROTOCOL_HEADER;
 use leveret_core::{Action, ConnectionId, Input, QueueEvent, StartMode, TraceEvent};
 
+use super::context::Names;
 use super::machine::Machine;
 use super::recorded::Core;
 use super::scheduler::{Job, Scheduler};
 use super::socket::Socket;
 use super::watchdog::Watchdog;
+use crate::history::frame_end;
 use crate::recording::{Choice, Conn, Event, Gauges, QueueTrace, Recording, Streams, What};
 use crate::scenario::op::{Connect, Link};
 use crate::scenario::{ClientId, PASSWORD, Settings};
@@ -22,6 +25,9 @@ pub(super) struct Host<'a> {
     pub scheduler: Scheduler,
     pub sockets: Vec<Socket>,
     pub watchdog: Watchdog,
+    pub names: Names,
+    /// The connection and the end of the frame that the core took last.
+    last_frame: (Conn, usize),
     pub recording: &'a mut Recording,
     pub password_delay_ms: u64,
     pub timer_lateness_ms: u64,
@@ -34,6 +40,11 @@ pub(super) struct Host<'a> {
     /// The connections with unwritten output.
     writing: Vec<Conn>,
     tick_scheduled: bool,
+}
+
+fn usual_address(conn: Conn, is_remote: bool) -> SocketAddr {
+    let address = if is_remote { Ipv4Addr::new(192, 0, 2, 1) } else { Ipv4Addr::LOCALHOST };
+    SocketAddr::from((address, (conn as u16).wrapping_add(10_000)))
 }
 
 impl<'a> Host<'a> {
@@ -51,6 +62,8 @@ impl<'a> Host<'a> {
             writing: Vec::new(),
             tick_scheduled: false,
             watchdog: Watchdog::default(),
+            names: Names::default(),
+            last_frame: (0, 0),
             is_last_broker: false,
             has_lost_messages: false,
             is_model_abandoned: false,
@@ -75,13 +88,11 @@ impl<'a> Host<'a> {
 
     pub fn open(&mut self, client: ClientId, options: &Connect, link: Link) -> Verdict<Conn> {
         let conn = self.sockets.len();
-        self.sockets.push(Socket { link, ..Socket::default() });
-        let (sent, output) = (Vec::with_capacity(1024), Vec::with_capacity(1024));
-        let address =
-            if options.remote { Ipv4Addr::new(192, 0, 2, 1) } else { Ipv4Addr::LOCALHOST };
-        let peer = SocketAddr::from((address, (conn as u16).wrapping_add(10_000)));
+        self.sockets.push(Socket { link, taken: PROTOCOL_HEADER.len(), ..Socket::default() });
+        let peer = options.address.as_ref().and_then(|it| it.parse().ok());
+        let peer = peer.unwrap_or_else(|| usual_address(conn, options.remote));
         let (connection, certified) = (self.id(conn), options.certified.clone());
-        self.recording.streams.push(Streams { client, peer, certified, sent, output });
+        self.recording.streams.push(Streams { certified, ..Streams::new(client, peer) });
         self.handle(What::Opened(conn), Input::Opened { connection, peer })?;
         if let Some(user) = &options.certified {
             self.broker.handle(self.scheduler.now, Input::Identified { connection, user });
@@ -102,8 +113,14 @@ impl<'a> Host<'a> {
         if socket.is_broken() {
             return self.lose(conn);
         }
-        let range = socket.fed..socket.read_end();
-        if socket.gone || socket.paused || range.is_empty() {
+        let end = socket.read_end();
+        if socket.paused { Ok(()) } else { self.read_up_to(conn, end) }
+    }
+
+    pub fn read_up_to(&mut self, conn: Conn, end: usize) -> Verdict {
+        let socket = &mut self.sockets[conn];
+        let range = socket.fed..end;
+        if socket.gone || range.is_empty() {
             return Ok(());
         }
         socket.fed = range.end;
@@ -123,12 +140,13 @@ impl<'a> Host<'a> {
         }
     }
 
-    pub fn write(&mut self, conn: Conn) -> Verdict {
+    pub fn write(&mut self, conn: Conn, max_bytes: usize) -> Verdict {
         let (id, socket) = (self.id(conn), &mut self.sockets[conn]);
         socket.write_scheduled = false;
         let output = &self.recording.streams[conn].output;
         // What has been paged out can be written only once it is back.
-        let end = socket.written + self.broker.output(id).map(<[u8]>::len).sum::<usize>();
+        let ready_bytes: usize = self.broker.output(id).map(<[u8]>::len).sum();
+        let end = socket.written + ready_bytes.min(max_bytes);
         let range = socket.written..socket.write_end(end.min(output.len()));
         if socket.gone || socket.stalled_until_ms.is_some() || range.is_empty() {
             return Ok(());
@@ -261,7 +279,11 @@ impl<'a> Host<'a> {
         match action {
             Action::Trace(TraceEvent::Frame(id)) => {
                 self.watchdog.note_progress();
-                self.record(What::FrameTaken(self.conn(id)));
+                let conn = self.conn(id);
+                let taken = &mut self.sockets[conn].taken;
+                *taken = frame_end(&self.recording.streams[conn].sent, *taken).unwrap_or(*taken);
+                self.last_frame = (conn, *taken);
+                self.record(What::FrameTaken(conn));
             }
             Action::Trace(TraceEvent::Delivery(id)) => self.record(What::Delivered(self.conn(id))),
             Action::Trace(TraceEvent::Unwritten(id, bytes)) => {
@@ -290,7 +312,9 @@ impl<'a> Host<'a> {
                 })));
             }
             Action::Trace(TraceEvent::Choice { chooser, name }) => {
-                self.record(What::Choice(Box::new(Choice { chooser, name })));
+                let choice = Choice { chooser, name };
+                self.names.learn_choice(&choice, self.last_frame);
+                self.record(What::Choice(choice.into()));
             }
             Action::Trace(TraceEvent::Request(id)) => {
                 self.record(What::RequestRun(self.recording.request_index(id)))

@@ -9,7 +9,7 @@ use super::disk::Disk;
 use super::recorded::Core;
 use crate::recording::{Death, DiskFailure, DiskOperation, What};
 use crate::scenario::Settings;
-use crate::scenario::op::Inspection;
+use crate::scenario::op::{self, Inspection};
 
 /// How long the core waits before it tries a full disk again.
 const RETRY_MS: u64 = 1_000;
@@ -26,6 +26,14 @@ pub(super) enum Ending {
     PowerCut {
         luck: u8,
     },
+}
+
+/// What happens between the end of a broker and the start of the next.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Downtime {
+    pub ms: u64,
+    /// What the operator runs.
+    pub inspection: Inspection,
 }
 
 /// A request that the disk has carried out.
@@ -47,15 +55,18 @@ pub(super) struct Machine {
     /// Until when the broker may wait to repeat a request that has failed.
     retry_ms: Option<u64>,
     /// The kills and power cuts that wait for a number of disk requests.
-    deaths: Vec<Countdown<(Ending, Inspection)>>,
+    deaths: Vec<Countdown<(Ending, Downtime)>>,
     /// Those whose count begins with the next rename.
-    deaths_after_rename: Vec<Countdown<(Ending, Inspection)>>,
+    deaths_after_rename: Vec<Countdown<(Ending, Downtime)>>,
     is_ready: bool,
     is_stopping: bool,
     /// The broker has ended within the current input.
     ending: Option<Ending>,
-    /// What the operator runs before the next start.
-    inspection: Inspection,
+    downtime: Downtime,
+    /// Only a step starts the next broker.
+    pub is_scripted: bool,
+    /// No broker runs until that step.
+    pub is_down: bool,
 }
 
 impl Machine {
@@ -72,7 +83,9 @@ impl Machine {
             is_ready: true,
             is_stopping: false,
             ending: None,
-            inspection: Inspection::Nothing,
+            downtime: Downtime::default(),
+            is_scripted: settings.scripted,
+            is_down: false,
         }
     }
 
@@ -80,9 +93,9 @@ impl Machine {
     pub fn start(&mut self, config: &Config, mode: StartMode) -> Core {
         let (mut config, mut seed) = (config.clone(), [0; 32]);
         config.storage.iter_mut().for_each(|storage| storage.mode = mode);
-        seed[..4].copy_from_slice(&self.settings.seed.to_le_bytes());
-        seed[4..8].copy_from_slice(&self.starts.to_le_bytes());
-        self.starts += 1;
+        let count = u64::from(self.starts) << 32;
+        seed[..8].copy_from_slice(&(self.settings.seed ^ count).to_le_bytes());
+        (self.starts, self.is_down) = (self.starts + 1, false);
         (self.is_ready, self.is_stopping) = (config.storage.is_none(), false);
         Core::new(config, seed, &self.settings)
     }
@@ -120,16 +133,16 @@ impl Machine {
         self.ending.take()
     }
 
-    pub fn plan_inspection(&mut self, inspection: Inspection) {
-        self.inspection = inspection;
+    pub fn plan_downtime(&mut self, downtime: Downtime) {
+        self.downtime = downtime;
     }
 
-    pub fn take_inspection(&mut self) -> Inspection {
-        std::mem::take(&mut self.inspection)
+    pub fn take_downtime(&mut self) -> Downtime {
+        std::mem::take(&mut self.downtime)
     }
 
     /// Ends the process right after the disk's request that has `earlier` others before it.
-    pub fn plan_death(&mut self, earlier: u16, from_rename: bool, death: (Ending, Inspection)) {
+    pub fn plan_death(&mut self, earlier: u16, from_rename: bool, death: (Ending, Downtime)) {
         let deaths = if from_rename { &mut self.deaths_after_rename } else { &mut self.deaths };
         deaths.push(Countdown::new(earlier, death));
     }
@@ -148,14 +161,27 @@ impl Machine {
         self.last_request
     }
 
+    /// The number of the `nth` request that waits.
+    pub fn waiting_request(&self, nth: usize) -> Option<u64> {
+        self.requests.keys().nth(nth).copied()
+    }
+
     /// `None` if the broker that made the request is dead. The request may also end the process,
     /// and then the broker must not get the reply.
-    pub fn carry_out(&mut self, number: u64, now_ms: u64) -> Option<Completion> {
+    pub fn carry_out(
+        &mut self,
+        number: u64,
+        now_ms: u64,
+        script: Option<&op::Disk>,
+    ) -> Option<Completion> {
         let (id, request, asked_ms) = self.requests.remove(&number)?;
         if matches!(request, DiskRequest::Rename { .. }) {
             self.deaths.append(&mut self.deaths_after_rename);
         }
-        let (done, damaged_messages) = self.disk.perform(&request);
+        let (done, damaged_messages) = match script {
+            Some(step) => (self.disk.perform_as_scripted(&request, step), Vec::new()),
+            None => self.disk.perform(&request),
+        };
         let error = match done.is_file_missing {
             true => Some(DiskFailure::NoSuchFile),
             false => DiskFailure::of(&done.reply),
@@ -172,8 +198,8 @@ impl Machine {
             events.push(What::FreeSpace(bytes));
         }
         events.extend(done.new_damage.map(What::Damaged));
-        if let Some((ending, inspection)) = Countdown::tick(&mut self.deaths) {
-            (self.ending, self.inspection) = (Some(ending), inspection);
+        if let Some((ending, downtime)) = Countdown::tick(&mut self.deaths) {
+            (self.ending, self.downtime) = (Some(ending), downtime);
         }
         Some(Completion { id, reply: done.reply, events })
     }

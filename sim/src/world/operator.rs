@@ -5,9 +5,10 @@ use leveret_core::manage::*;
 use leveret_core::wire::Properties;
 
 use super::context::Names;
+use super::encode;
 use crate::recording::{Conn, Recording, What};
 use crate::scenario::op::{AdminView, GetSettlement, LimitedResource, View};
-use crate::scenario::{Fields, Op, VHOSTS, Value};
+use crate::scenario::{Fields, Op, VHOSTS, Value, password_hash};
 
 #[derive(Debug, Default)]
 pub(super) struct Operator {
@@ -26,6 +27,11 @@ impl Operator {
         recording: &Recording,
     ) -> Option<(Actor, Request)> {
         let draft = &mut self.draft;
+        for (_, field) in op.fields() {
+            if let Some(Value::Text(alias)) = field.get() {
+                drop(field.set(Some(&Value::Text(names.resolve_alias(&alias).into()))));
+            }
+        }
         let mut text = |wanted| match op.fields().iter().find(|it| it.0 == wanted)?.1.get()? {
             Value::Text(text) => Some(text),
             _ => None,
@@ -119,9 +125,9 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
     let body_limit = |bytes: Option<u64>| bytes.map_or(usize::MAX, |it| it as usize);
     match op {
         Op::PutUser(it) => {
-            let password =
-                Some(PasswordHash { algorithm: "none".into(), bytes: Vec::new().into() });
-            set(Setting::User(UserSpec { name: it.user, password, tags: vec![it.tag] }), it.remove)
+            let password = (!it.no_password).then(password_hash);
+            let tags = it.tag.split(',').map(String::from).collect();
+            set(Setting::User(UserSpec { name: it.user, password, tags }), it.remove)
         }
         Op::PutVhost(it) => {
             let default_queue_type = it.queue_type;
@@ -234,6 +240,7 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
         Op::Inject(it) => {
             Request::Test(TestControl::Inject { fault: it.fault.into(), queue: it.queue })
         }
+        Op::ExpectDepth(it) => Request::Queues(Scope { vhost: Some(vhost), name: Some(it.queue) }),
         Op::ListQueues(_) => Request::Queues(Scope::default()),
         Op::AdminPurge(it) => Request::Purge { vhost, queue: it.queue, count: it.count },
         Op::AdminDelete(it) => {
@@ -241,16 +248,23 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
             Request::DeleteQueue { vhost, name: it.queue, if_unused, if_empty }
         }
         Op::AdminPublish(it) => {
-            let id = format!("m{}", names.next_message());
-            let delivery_mode = it.persistent.then_some(Properties::PERSISTENT);
-            let properties =
-                Properties { message_id: Some(id.as_bytes()), delivery_mode, ..Default::default() };
+            let serial = names.next_message();
+            let id = it.id.unwrap_or_else(|| format!("m{serial}"));
+            let headers = it.headers.map(|headers| headers.encode());
+            let properties = Properties {
+                message_id: Some(id.as_bytes()).filter(|id| !id.is_empty()),
+                delivery_mode: it.persistent.then_some(Properties::PERSISTENT),
+                priority: it.priority,
+                expiration: it.expiration.as_deref().map(str::as_bytes),
+                headers: headers.as_ref().map(|headers| headers.view()),
+                ..Default::default()
+            };
             Request::Publish {
                 vhost,
                 exchange: it.exchange,
                 routing_key: it.key.into(),
                 properties: properties.encode(),
-                body: id.bytes().cycle().take(it.size as usize).collect(),
+                body: encode::body(&id, it.size),
             }
         }
         Op::AdminGet(it) => {
@@ -276,9 +290,10 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
             let to = it.to.map_or(MoveTarget::Origin, MoveTarget::Queue);
             Request::Move { vhost, queue: it.queue, to, count: it.count }
         }
-        Op::AdminClose(_) => {
+        Op::AdminClose(it) => {
             let connection = connection.unwrap_or(ConnectionId(u64::MAX));
-            Request::CloseConnection { connection, reason: "an operator said so".into() }
+            let reason = it.reason.unwrap_or("an operator said so".into());
+            Request::CloseConnection { connection, reason }
         }
         _ => unreachable!("{} is no management request", op.word()),
     }

@@ -8,11 +8,11 @@ use std::collections::VecDeque;
 use leveret_core::{Action, Event, Failure, Input, StartMode};
 
 use super::host::Host;
-use super::machine::{Completion, Ending};
+use super::machine::{Completion, Downtime, Ending};
 use super::scheduler::Job;
 use crate::recording::What;
 use crate::scenario::Op;
-use crate::scenario::op::Inspection;
+use crate::scenario::op::{self, Inspection};
 use crate::violation::{Verdict, broken};
 
 /// A check or a repair that takes more inputs than this is taken never to end.
@@ -21,14 +21,14 @@ const MAX_INSPECTION_INPUTS: usize = 1_000_000;
 impl Host<'_> {
     /// Takes a step that concerns the disk or the process. Without storage it does nothing.
     pub fn take_storage_step(&mut self, op: Op) -> Verdict {
-        let (ending, after, from_rename, then) = match op {
+        let (ending, after, from_rename, ms, inspection) = match op {
             _ if self.recording.config.storage.is_none() => return Ok(()),
             Op::Crash(it) => {
-                (Ending::PowerCut { luck: it.luck }, it.after, it.from_rename, it.then)
+                (Ending::PowerCut { luck: it.luck }, it.after, it.from_rename, it.down, it.then)
             }
-            Op::Kill(it) => (Ending::Kill, it.after, it.from_rename, it.then),
+            Op::Kill(it) => (Ending::Kill, it.after, it.from_rename, it.down, it.then),
             Op::Restart(it) => {
-                self.machine.plan_inspection(it.then);
+                self.machine.plan_downtime(Downtime { ms: it.down, inspection: it.then });
                 return self.shut_down();
             }
             op => {
@@ -36,12 +36,13 @@ impl Host<'_> {
                 return Ok(());
             }
         };
+        let downtime = Downtime { ms, inspection };
         if let Some(earlier) = after.checked_sub(1) {
-            self.machine.plan_death(earlier, from_rename, (ending, then));
+            self.machine.plan_death(earlier, from_rename, (ending, downtime));
             return Ok(());
         }
         self.machine.end(ending);
-        self.machine.plan_inspection(then);
+        self.machine.plan_downtime(downtime);
         self.replace_dead_broker()
     }
 
@@ -93,19 +94,20 @@ impl Host<'_> {
     }
 
     /// Carries out a request, unless its broker is dead. The broker may die before the reply.
-    pub fn use_disk(&mut self, number: u64) -> Verdict {
-        self.watchdog.note_disk_request()?;
-        if self.answer_request(number) { self.follow_up() } else { self.replace_dead_broker() }
+    pub fn use_disk(&mut self, number: u64, script: Option<&op::Disk>) -> Verdict {
+        if script.is_none() {
+            self.watchdog.note_disk_request()?;
+        }
+        let is_answered = self.answer_request(number, script);
+        if is_answered { self.follow_up() } else { self.replace_dead_broker() }
     }
 
     /// Returns whether the broker was given the reply.
-    fn answer_request(&mut self, number: u64) -> bool {
-        let Some(Completion { id, reply, events }) = self.machine.carry_out(number, self.now_ms())
-        else {
-            return false;
-        };
+    fn answer_request(&mut self, number: u64, script: Option<&op::Disk>) -> bool {
+        let done = self.machine.carry_out(number, self.now_ms(), script);
+        let Some(Completion { id, reply, events }) = done else { return false };
         events.into_iter().for_each(|what| self.record(what));
-        if self.machine.has_ended() {
+        if self.machine.has_ended() || script.is_some_and(|it| it.unanswered) {
             return false;
         }
         self.broker.handle(self.scheduler.now, Input::Disk { id, reply });
@@ -120,8 +122,14 @@ impl Host<'_> {
             return Ok(());
         }
         self.clean_up_after(ending);
+        if self.machine.is_scripted {
+            self.machine.is_down = true;
+            return Ok(());
+        }
         let is_refused = matches!(ending, Ending::Refusal);
-        let modes: &[_] = match self.machine.take_inspection() {
+        let downtime = self.machine.take_downtime();
+        self.scheduler.advance_to(self.now_ms() + downtime.ms);
+        let modes: &[_] = match downtime.inspection {
             _ if is_refused => &[StartMode::Check, StartMode::Repair],
             Inspection::Nothing => &[],
             Inspection::Check => &[StartMode::Check],
@@ -167,7 +175,7 @@ impl Host<'_> {
         }
     }
 
-    fn boot(&mut self, mode: StartMode) {
+    pub fn boot(&mut self, mode: StartMode) {
         self.broker = self.machine.start(&self.recording.config, mode);
         self.record(What::Booted(mode));
         self.set_clock();
@@ -201,7 +209,7 @@ impl Host<'_> {
                 self.clean_up_after(ending);
                 return Ok(());
             } else if let Some(number) = requests.pop_front() {
-                self.answer_request(number);
+                self.answer_request(number, None);
             } else if let Some(deadline_ms) = self.broker.deadline() {
                 self.scheduler.advance_to(deadline_ms.max(self.now_ms()));
                 self.broker.handle(self.scheduler.now, Input::Tick);

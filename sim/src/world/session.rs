@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use leveret_core::wire::*;
 
 use super::channel::{Channel, Context, Names};
-use crate::scenario::op::{Connect, Greeting};
+use crate::scenario::op::{CAPABILITIES, Connect, Greeting, SHOVEL_CAPABILITY, Settled};
 use crate::scenario::{Op, PASSWORD, Step, WRONG_PASSWORD};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,11 +17,12 @@ enum Phase {
 }
 
 #[derive(Debug)]
-pub(super) struct Session {
+pub(crate) struct Session {
     options: Connect,
     phase: Phase,
     /// What this side agrees to, unless `options` says otherwise.
     tuning: ConnectionTuneOk,
+    frame_max_bytes: usize,
     channels: BTreeMap<u16, Channel>,
     /// How much of the broker's output has been read.
     read: usize,
@@ -35,17 +36,15 @@ impl Session {
             frame_max: options.frame_max.unwrap_or(offer.1),
             heartbeat: options.heartbeat,
         };
-        let phase = if options.eager { Phase::Open } else { Phase::Handshake };
-        let session = Self { options, phase, tuning, channels: BTreeMap::new(), read: 0 };
-        out.extend_from_slice(match session.options.greeting {
-            Greeting::Current => PROTOCOL_HEADER,
-            Greeting::Older => b"AMQP\x01\x01\x00\x09",
-            Greeting::Http => b"GET / HTTP/1.1\r\n",
-        });
-        if session.options.eager {
-            session.log_in(out);
-            session.tune(out);
-        }
+        let is_eager = options.eager || options.manual;
+        let parts =
+            options.handshake.filter(|_| options.manual).unwrap_or(if is_eager { 4 } else { 1 });
+        let phase = if is_eager { Phase::Open } else { Phase::Handshake };
+        let frame_max = if tuning.frame_max == 0 { offer.1 } else { tuning.frame_max };
+        let (frame_max_bytes, channels) = (frame_max.max(4096) as usize, BTreeMap::new());
+        let session = Self { options, phase, tuning, frame_max_bytes, channels, read: 0 };
+        let handshake = [Self::greet, Self::log_in, Self::tune, Self::open];
+        handshake.iter().take(parts.into()).for_each(|part| part(&session, out));
         session
     }
 
@@ -66,7 +65,15 @@ impl Session {
     }
 
     pub fn heartbeat_ms(&self) -> u64 {
-        u64::from(self.options.heartbeat) * 1000
+        if self.options.manual { 0 } else { u64::from(self.options.heartbeat) * 1000 }
+    }
+
+    fn greet(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(match self.options.greeting {
+            Greeting::Current => PROTOCOL_HEADER,
+            Greeting::Older => b"AMQP\x01\x01\x00\x09",
+            Greeting::Http => b"GET / HTTP/1.1\r\n",
+        });
     }
 
     fn log_in(&self, out: &mut Vec<u8>) {
@@ -80,12 +87,12 @@ impl Session {
         } else {
             ("PLAIN", [b"\0", user.as_bytes(), b"\0", password].concat())
         };
-        let capabilities: OwnedTable =
-            ["consumer_cancel_notify", "authentication_failure_close", "connection.blocked"]
-                .map(|name| (name, Value::Bool(!self.options.no_capabilities)))
-                .into_iter()
-                .chain(self.options.shovel.then_some(("leveret.shovel", Value::Bool(true))))
-                .collect();
+        let Connect { no_capabilities, lacks, shovel, .. } = &self.options;
+        let has = |name| !no_capabilities && !lacks.iter().any(|it| it == name);
+        let capabilities: OwnedTable = (CAPABILITIES.into_iter())
+            .map(|name| (name, Value::Bool(has(name))))
+            .chain(shovel.then_some((SHOVEL_CAPABILITY, Value::Bool(true))))
+            .collect();
         let mut properties =
             OwnedTable::new().with("capabilities", Value::Table(capabilities.view()));
         if let Some(name) = &self.options.name {
@@ -102,13 +109,16 @@ impl Session {
 
     fn tune(&self, out: &mut Vec<u8>) {
         self.tuning.write(out, 0);
+    }
+
+    fn open(&self, out: &mut Vec<u8>) {
         let vhost = self.options.vhost.as_deref().unwrap_or("/");
         ConnectionOpen { vhost, ..Default::default() }.write(out, 0);
     }
 
     pub fn close(&mut self, out: &mut Vec<u8>) {
         if self.is_open() {
-            ConnectionClose { code: 200, ..Default::default() }.write(out, 0);
+            goodbye().write(out, 0);
             self.phase = Phase::Closing;
         }
     }
@@ -117,22 +127,40 @@ impl Session {
     pub fn perform(&mut self, step: &Step, names: &mut Names, out: &mut Vec<u8>) -> bool {
         match &step.op {
             _ if !self.is_open() => return false,
+            Op::Close(_) if self.options.manual => goodbye().write(out, 0),
             Op::Close(_) => self.close(out),
+            Op::CloseOk(_) if self.options.manual => ConnectionCloseOk {}.write(out, 0),
+            Op::CloseOk(_) => {}
+            Op::Heartbeat(_) => write_heartbeat(out),
             Op::Raw(raw) => out.extend_from_slice(&raw.bytes),
             Op::UpdateSecret(_) => {
                 ConnectionUpdateSecret { secret: LongBytes(PASSWORD), reason: b"" }.write(out, 0);
             }
             op => {
                 let number = step.channel;
-                let frame_max = self.tuning.frame_max.max(4096) as usize;
+                let is_manual = self.options.manual;
+                let frame_max = match op {
+                    Op::Publish(it) if is_manual && it.chunk.is_some() => usize::MAX,
+                    _ => self.frame_max_bytes,
+                };
                 let channel = self.channels.entry(number).or_insert_with(|| {
-                    ChannelOpen::default().write(out, number);
-                    Channel::default()
+                    if !is_manual {
+                        ChannelOpen::default().write(out, number);
+                    }
+                    Channel::new(is_manual)
                 });
                 return channel.perform(op, frame_max, &mut Context { number, names, out });
             }
         }
         true
+    }
+
+    pub fn name_delivery(&self, step: &Step) -> Option<Settled> {
+        self.channels.get(&step.channel)?.name_delivery(&step.op)
+    }
+
+    pub fn channel_with(&self, settlement: &Op) -> Option<u16> {
+        self.channels.iter().find(|it| it.1.name_delivery(settlement).is_some()).map(|it| *it.0)
     }
 
     /// Reads on in `output`, which is all that has arrived so far, and answers it.
@@ -147,15 +175,20 @@ impl Session {
             {
                 self.handle(method, &mut Context { number: frame.channel, names, out });
             } else if frame.kind == FrameKind::Header {
-                names.learn_header(frame.payload);
+                let message_id = names.learn_header(frame.payload);
+                self.channels.entry(frame.channel).and_modify(|it| it.hear_header(message_id));
             }
         }
     }
 
     fn handle(&mut self, method: Method<'_>, context: &mut Context<'_>) {
         match (self.phase, method) {
+            (Phase::Open, _) if self.options.manual && context.number == 0 => {}
             (Phase::Handshake, Method::ConnectionStart(_)) => self.log_in(context.out),
-            (Phase::Handshake, Method::ConnectionTune(_)) => self.tune(context.out),
+            (Phase::Handshake, Method::ConnectionTune(_)) => {
+                self.tune(context.out);
+                self.open(context.out);
+            }
             (Phase::Handshake, Method::ConnectionOpenOk(_)) => self.phase = Phase::Open,
             (_, Method::ConnectionCloseOk(_)) => self.end(),
             (_, Method::ConnectionClose(_)) => {
@@ -174,4 +207,8 @@ impl Session {
             _ => {}
         }
     }
+}
+
+fn goodbye() -> ConnectionClose<'static> {
+    ConnectionClose { code: 200, ..Default::default() }
 }

@@ -17,6 +17,9 @@ pub(super) struct Socket {
     /// How much of the client's stream has reached this end, and how much the core has been fed.
     pub arrived: usize,
     pub fed: usize,
+    /// Where the last frame ends that the core has taken, and the last that a script has read.
+    pub taken: usize,
+    pub read_frames_end: usize,
     /// How much of the core's output has been written.
     pub written: usize,
     /// The core has stopped reading.

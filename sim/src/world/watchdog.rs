@@ -1,7 +1,7 @@
 //! Ends a run in which the broker would go on for ever.
 
 use crate::recording::Recording;
-use crate::violation::{Verdict, broken};
+use crate::violation::{NEVER_IDLE, Verdict, broken};
 
 /// How long ticks in a row may find work left over and yet make no progress: for this many ticks,
 /// and beyond that until their slices add up to this many messages.
@@ -10,6 +10,8 @@ const MAX_IDLE_MESSAGES: usize = 200_000;
 /// The most disk requests without any output to a client.
 const MAX_REQUESTS_WITHOUT_OUTPUT: usize = 20_000;
 const MAX_EVENTS: usize = 4_000_000;
+/// A long scenario may take this many more for each step.
+const EVENTS_PER_STEP: usize = 30;
 const MAX_OUTPUT_BYTES: usize = 1 << 30;
 
 #[derive(Debug, Default)]
@@ -51,11 +53,12 @@ impl Watchdog {
                 "it asks for tick after tick to no effect"
             );
         }
-        if recording.events.len() > MAX_EVENTS || self.output_bytes > MAX_OUTPUT_BYTES {
+        let max_events = MAX_EVENTS + EVENTS_PER_STEP * recording.steps.len();
+        if recording.events.len() > max_events || self.output_bytes > MAX_OUTPUT_BYTES {
             broken!(
                 "liveness",
-                "The broker becomes idle",
-                "the run went past {MAX_EVENTS} events or {MAX_OUTPUT_BYTES} bytes of output"
+                NEVER_IDLE,
+                "the run went past {max_events} events or {MAX_OUTPUT_BYTES} bytes of output"
             );
         }
         Ok(())

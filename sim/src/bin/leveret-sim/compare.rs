@@ -15,7 +15,8 @@ use indicatif::ProgressBar;
 use leveret_sim::compare::{Broker, Comparison, Difference, Finding, Mode, generate};
 
 use crate::campaign::parse_seeds;
-use crate::{read_scenario, write_file};
+use crate::source::read_scenario;
+use crate::write_file;
 
 #[derive(Args)]
 pub struct Options {

@@ -2,7 +2,11 @@
 
 mod campaign;
 mod compare;
+mod extract;
 mod replay;
+mod run;
+mod shrink;
+mod source;
 mod summary;
 mod wide;
 
@@ -12,9 +16,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Args, Parser};
+use clap::Parser;
 use leveret_sim::wide::CountingAllocator;
-use leveret_sim::{Scenario, Violation, run, shrink};
+use leveret_sim::{Scenario, Violation};
+use source::Source;
 
 /// A run allocates so much that the system's allocator would take a fifth of its time.
 #[global_allocator]
@@ -26,7 +31,8 @@ const COMMIT: &str =
 
 /// Runs Leveret's real core against virtual clients, a faulty network and a virtual clock.
 ///
-/// Exit status: 0 if all checks hold, 1 if one does not, 2 for a mistake in the command or a file.
+/// Exit status: 0 if all checks hold, 1 if one does not, 2 for a mistake in the command or a file,
+/// 3 if the model cannot judge a scenario.
 #[derive(Parser)]
 #[command(name = "leveret-sim", version)]
 enum Command {
@@ -49,10 +55,14 @@ enum Command {
     Compare(compare::Options),
     /// Run a real broker's recording again, and verify that the core does the same
     Replay(replay::Options),
-    /// Print the smallest scenario that fails in the same way
+    /// Print a real broker's recording as a scenario
+    Extract(extract::Options),
+    /// Print the few steps of a scenario or a recording that cause a failure, or answer a question
     Shrink {
         #[command(flatten)]
         source: Source,
+        #[command(flatten)]
+        options: shrink::Options,
         #[command(flatten)]
         overrides: wide::Overrides,
     },
@@ -62,47 +72,18 @@ enum Command {
         source: Source,
         #[command(flatten)]
         overrides: wide::Overrides,
+        /// Rename all names, keys, ids and headers, consistently
+        #[arg(long, alias = "anonymize", conflicts_with = "wide")]
+        anonymise: bool,
     },
 }
 
-#[derive(Args)]
-#[group(required = true, multiple = false)]
-struct Source {
-    /// A scenario file
-    file: Option<PathBuf>,
-    /// The scenario that this seed generates
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// The scenario that a fuzzer's input generates
-    #[arg(long, value_name = "FILE")]
-    bytes: Option<PathBuf>,
-    /// The wide seed with this number: a workload that is large in one dimension
-    #[arg(long, value_name = "N")]
-    wide: Option<u64>,
-}
-
-impl Source {
-    fn load(&self) -> Result<Scenario> {
-        match (&self.file, &self.bytes) {
-            (Some(path), _) => read_scenario(path),
-            (_, Some(path)) => Ok(Scenario::from_bytes(&read_file(path)?)),
-            _ => Ok(Scenario::from_seed(self.seed.expect("clap requires one source"))),
-        }
-    }
-
-    /// The arguments that name it again.
-    fn arguments(&self) -> String {
-        match (&self.file, &self.bytes) {
-            (Some(path), _) => quote(path),
-            (_, Some(path)) => format!("--bytes {}", quote(path)),
-            _ => format!("--seed {}", self.seed.unwrap_or_default()),
-        }
-    }
-}
-
-fn quote(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    shlex::try_quote(&text).expect("a path has no NUL").into_owned()
+/// The exit status, apart from the 2 of a mistake.
+#[derive(Debug, Clone, Copy)]
+enum Status {
+    Passed = 0,
+    Failed = 1,
+    Unjudged = 3,
 }
 
 fn repeat_command(arguments: &str) -> String {
@@ -111,7 +92,7 @@ fn repeat_command(arguments: &str) -> String {
 
 fn main() -> ExitCode {
     match execute(Command::parse(), &mut io::stdout().lock()) {
-        Ok(passed) => ExitCode::from(u8::from(!passed)),
+        Ok(status) => ExitCode::from(status as u8),
         Err(error) => {
             let cause = error.downcast_ref().map(io::Error::kind);
             if cause != Some(io::ErrorKind::BrokenPipe) {
@@ -120,16 +101,6 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("cannot read {path:?}"))
-}
-
-fn read_scenario(path: &Path) -> Result<Scenario> {
-    let text = String::from_utf8(read_file(path)?)
-        .with_context(|| format!("{path:?} is not UTF-8 text"))?;
-    text.parse().with_context(|| format!("{path:?}"))
 }
 
 fn write_file(path: &Path, contents: &str) -> Result<()> {
@@ -141,48 +112,20 @@ fn annotate(scenario: &Scenario, violation: &Violation) -> String {
     format!("# {violation}\n{scenario}")
 }
 
-/// Returns whether all checks held.
-fn execute(command: Command, out: &mut impl Write) -> Result<bool> {
-    match command {
+fn execute(command: Command, out: &mut impl Write) -> Result<Status> {
+    let has_passed = match command {
         Command::Run { source: Source { wide: Some(seed), .. }, overrides, .. } => {
-            wide::run(&overrides.apply(seed), out)
+            wide::run(&overrides.apply(seed), out)?
         }
-        Command::Shrink { source: Source { wide: Some(seed), .. }, overrides } => {
-            wide::shrink(&overrides.apply(seed), out)
+        Command::Shrink { source: Source { wide: Some(seed), .. }, overrides, .. } => {
+            wide::shrink(&overrides.apply(seed), out)?
         }
-        Command::Show { source: Source { wide: Some(seed), .. }, overrides } => {
+        Command::Show { source: Source { wide: Some(seed), .. }, overrides, .. } => {
             writeln!(out, "{}", overrides.apply(seed))?;
-            Ok(true)
+            true
         }
         Command::Run { source, trace, html, .. } => {
-            let (scenario, arguments) = (source.load()?, source.arguments());
-            let outcome = run(&scenario);
-            if trace {
-                write!(out, "{}", outcome.trace())?;
-            }
-            if let Some(path) = html {
-                write_file(
-                    &path,
-                    &outcome.html(&format!("leveret-sim run {arguments}, at {COMMIT}")),
-                )?;
-            }
-            if let Some(violation) = &outcome.violation {
-                writeln!(
-                    out,
-                    "{violation}\ncommit: {COMMIT}\nrepeat: {}",
-                    repeat_command(&arguments)
-                )?;
-            }
-            writeln!(
-                out,
-                "{}: {} steps, {} core inputs, {} ms simulated, digest {:016x}",
-                if outcome.violation.is_some() { "FAILED" } else { "passed" },
-                scenario.step_count(),
-                outcome.inputs(),
-                outcome.simulated_ms(),
-                outcome.digest()
-            )?;
-            Ok(outcome.violation.is_none())
+            return run::run(&source, trace, html.as_deref(), out);
         }
         Command::Campaign(options) => {
             let summary = campaign::run(&options)?;
@@ -191,19 +134,17 @@ fn execute(command: Command, out: &mut impl Write) -> Result<bool> {
             } else {
                 write!(out, "{summary}")?;
             }
-            Ok(summary.failures.is_empty())
+            summary.failures.is_empty()
         }
-        Command::Compare(options) => compare::run(&options, out),
-        Command::Replay(options) => replay::run(options, out),
-        Command::Shrink { source, .. } => {
-            let (small, violation) = shrink(&source.load()?)
-                .context("the scenario passes, so there is nothing to shrink")?;
-            write!(out, "{}", annotate(&small, &violation))?;
-            Ok(true)
+        Command::Compare(options) => compare::run(&options, out)?,
+        Command::Replay(options) => replay::run(options, out)?,
+        Command::Extract(options) => extract::run(&options, out).map(|()| true)?,
+        Command::Shrink { source, options, .. } => {
+            shrink::run(&source, &options, out).map(|()| true)?
         }
-        Command::Show { source, .. } => {
-            write!(out, "{}", source.load()?)?;
-            Ok(true)
+        Command::Show { source, anonymise, .. } => {
+            extract::print(&source.load()?, Vec::new(), anonymise, out).map(|()| true)?
         }
-    }
+    };
+    Ok(if has_passed { Status::Passed } else { Status::Failed })
 }

@@ -30,7 +30,7 @@ pub fn run(Options { file, trace, html }: Options, out: &mut impl Write) -> Resu
         write!(out, "{}", outcome.trace())?;
     }
     if let Some(path) = html {
-        let title = format!("leveret-sim replay {}", super::quote(&file));
+        let title = format!("leveret-sim replay {}", crate::source::quote(&file));
         super::write_file(&path, &outcome.html(&title))?;
     }
     if replay.build != BUILD {

@@ -81,7 +81,7 @@ impl fmt::Display for Summary {
             writeln!(f, "{violation}\n  seeds:  {count}, the first {seed}")?;
             match smallest {
                 Smallest::Scenario { steps, file } => {
-                    writeln!(f, "  saved:  {steps} steps, in {}", crate::quote(file))?;
+                    writeln!(f, "  saved:  {steps} steps, in {}", crate::source::quote(file))?;
                 }
                 Smallest::Wide { shape } => writeln!(f, "  shape:  {shape}")?,
             }

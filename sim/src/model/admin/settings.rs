@@ -7,14 +7,14 @@ use super::rights::{AdminResult, Operator, ensure};
 use crate::model::arguments::Arguments;
 use crate::model::engine::{Engine, owners};
 use crate::model::env::Env;
-use crate::model::patterns::BROKEN;
+use crate::model::patterns;
 use crate::model::session::Sessions;
 
 const POLICY_TARGETS: [&str; 6] =
     ["all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams"];
 
 fn is_valid(setting: &Setting) -> bool {
-    let are_patterns = |all: &[&String]| all.iter().all(|it| *it != BROKEN);
+    let are_patterns = |all: &[&String]| all.iter().all(|it| patterns::is_valid(it));
     match setting {
         Setting::Vhost(it) => {
             let kind = it.default_queue_type.as_deref();
@@ -22,7 +22,9 @@ fn is_valid(setting: &Setting) -> bool {
         }
         Setting::User(it) => !it.name.is_empty(),
         Setting::Permission(it) => are_patterns(&[&it.configure, &it.write, &it.read]),
-        Setting::TopicPermission(it) => are_patterns(&[&it.write, &it.read]),
+        Setting::TopicPermission(it) => [&it.write, &it.read]
+            .iter()
+            .all(|text| patterns::is_valid(&patterns::fill_in(text, &it.user, &it.vhost))),
         Setting::Limit(_) => true,
         Setting::Parameter(it) => !it.name.is_empty(),
         Setting::Policy(it) => {

@@ -11,7 +11,7 @@ use super::queue::Queue;
 use crate::model::answer::{AmqpResult, NOT_PERMITTED, require};
 use crate::model::arguments::{Arguments, is_skipped};
 use crate::model::code::{NOT_ALLOWED, PRECONDITION_FAILED};
-use crate::model::patterns::{allows, matches};
+use crate::model::patterns::{allows, fill_in, matches};
 use crate::model::reply_to::is_address;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -278,7 +278,7 @@ impl Access<'_> {
         });
         let pattern = found.map(|it| {
             let pattern = if matches!(right, Right::Write) { &it.write } else { &it.read };
-            pattern.replace("{username}", &it.user).replace("{vhost}", &it.vhost)
+            fill_in(pattern, &it.user, &it.vhost)
         });
         NOT_PERMITTED.unless(pattern.is_none_or(|it| keys.iter().all(|key| allows(&it, key))))
     }

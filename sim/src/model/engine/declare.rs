@@ -195,7 +195,7 @@ impl<'a> Engine<'a> {
     /// Returns the consumers that the queue had, which the caller must cancel.
     pub fn remove_queue(&mut self, id: QueueId, reason: Discard) -> Vec<ConsumerId> {
         let queue = &mut self.queues[id];
-        queue.count_dropped(reason, queue.undelivered_count());
+        queue.count_deletion(reason);
         if std::mem::replace(&mut queue.deleted, true) {
             return Vec::new();
         }

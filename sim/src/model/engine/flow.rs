@@ -7,7 +7,7 @@ use leveret_core::wire::Properties;
 use super::Engine;
 use super::dead_letter;
 use super::message::{Message, Stage, expiration_ms};
-use super::queue::{MessageCopy, State};
+use super::queue::{Loss, MessageCopy, State};
 use super::routing::{HashChoice, Router};
 use crate::history::Content;
 use crate::model::env::Env;
@@ -323,13 +323,9 @@ impl<'a> Engine<'a> {
         let queue = &mut self.queues[id];
         for (reason, _) in losses.into_iter().filter(|it| it.1) {
             queue.count_dropped(reason, 1);
-            self.stats.note_loss(
-                queue,
-                reason,
-                1,
-                Some((exchange.clone(), key.into())),
-                &env.clocks,
-            );
+            let route = Some((exchange.clone(), key.into()));
+            self.stats.note_loss(queue, reason, 1, route.clone(), &env.clocks);
+            queue.losses.push(Loss { position, reason, route });
         }
         if let Some(reason) = death.filter(|_| accepted > 0) {
             queue.discards.count_dead_lettered(reason);
@@ -357,6 +353,7 @@ impl<'a> Engine<'a> {
         queue.count_dropped(Discard::Damaged, count);
         self.stats.note_loss(queue, Discard::Damaged, count, None, &env.clocks);
         for &position in positions {
+            queue.losses.push(Loss { position, reason: Discard::Damaged, route: None });
             queue.set_state(position, State::Gone("lost to corruption"));
         }
     }

@@ -29,7 +29,7 @@ pub(super) use declare::Declarer;
 pub(super) use flow::Outcome;
 pub(super) use message::expiration_ms;
 pub(crate) use message::{Message, Stage};
-pub(crate) use queue::{Queue, State};
+pub(crate) use queue::{Loss, Queue, State};
 pub(crate) use routing::HashChoice;
 pub(super) use routing::{matches, next_exchange};
 pub(crate) use snapshot::Snapshot;

@@ -30,6 +30,8 @@ pub(crate) enum State {
 impl State {
     pub const ACKED: Self = Self::Gone("acknowledged");
     pub const PURGED: Self = Self::Gone("purged");
+    /// A copy that survives a restart passes through this state too.
+    pub const DROPPED_BY_RESTART: Self = Self::Gone("dropped by a restart");
 
     pub fn is_gone(self) -> bool {
         matches!(self, Self::Gone(_))
@@ -53,7 +55,7 @@ pub(crate) struct MessageCopy {
     /// After a crash, the broker cannot know whether it was delivered before.
     pub has_survived_crash: bool,
     /// It survives a restart if its queue does.
-    pub(super) is_persistent: bool,
+    pub is_persistent: bool,
     /// Lower ranks leave first, and equal ones in order of arrival.
     pub(super) rank: u64,
     /// Delayed messages are shown by lane, and then in order of arrival.
@@ -67,6 +69,15 @@ pub(crate) struct Change {
     pub position: usize,
     pub state: State,
     pub returns: u64,
+}
+
+/// A copy that the queue has discarded.
+#[derive(Debug)]
+pub(crate) struct Loss {
+    pub position: usize,
+    pub reason: Discard,
+    /// The exchange and the key by which it was sent on as a dead letter or a delayed message.
+    pub route: Option<(Vec<u8>, Vec<u8>)>,
 }
 
 /// A point in a queue's history, given by the lengths of its logs.
@@ -98,6 +109,7 @@ pub(crate) struct Queue<'a> {
     pub durable: bool,
     pub auto_delete: bool,
     pub deleted: bool,
+    pub losses: Vec<Loss>,
     /// In order of arrival. An index into this is a position.
     copies: Vec<MessageCopy>,
     log: Vec<Change>,
@@ -323,7 +335,7 @@ impl<'a> Queue<'a> {
         self.ttl_changes.truncate(version.ttl_changes);
         for position in 0..self.copies.len() {
             if !self.copies[position].state.is_gone() {
-                self.set_state(position, State::Gone("dropped by a restart"));
+                self.set_state(position, State::DROPPED_BY_RESTART);
             }
         }
         for &Change { position, state, returns } in survivors {
@@ -392,6 +404,7 @@ impl<'a> Queue<'a> {
 
     pub(super) fn drop(&mut self, position: usize, reason: Discard) {
         self.count_dropped(reason, 1);
+        self.losses.push(Loss { position, reason, route: None });
         let fate = match reason {
             Discard::MaxLength => "dropped for the length limit",
             Discard::DeliveryLimit => "returned too often",
@@ -471,7 +484,16 @@ impl<'a> Queue<'a> {
     pub(super) fn purge(&mut self) {
         self.count_dropped(Discard::Purged, self.waiting_count());
         while let Some(position) = self.nth_shown(0).or(self.next_retry(u64::MAX)) {
+            self.losses.push(Loss { position, reason: Discard::Purged, route: None });
             self.set_state(position, State::PURGED);
         }
+    }
+
+    /// Counts the copies that go with the queue.
+    pub(super) fn count_deletion(&mut self, reason: Discard) {
+        self.count_dropped(reason, self.undelivered_count());
+        let is_here = |it: &MessageCopy| !matches!(it.state, State::Gone(_) | State::Unacked(_));
+        let lost = self.copies.iter().enumerate().filter(|it| !self.deleted && is_here(it.1));
+        self.losses.extend(lost.map(|(position, _)| Loss { position, reason, route: None }));
     }
 }

@@ -55,7 +55,8 @@ impl<'a> Connection<'a> {
         let Some((user, password)) = credentials(start) else {
             return Login::Refused(Refusal(SYNTAX_ERROR, "the login is garbled"));
         };
-        self.has_valid_credentials = password == PASSWORD && access.user(user).is_some();
+        self.has_valid_credentials =
+            password == PASSWORD && access.user(user).is_some_and(|it| it.password.is_some());
         (self.user, self.phase) = (user, Phase::Password);
         Login::Pending
     }

@@ -10,6 +10,7 @@ use crate::arguments::Arguments;
 use crate::engine::{Engine, Wait, WhenFull, spend};
 use crate::exception::{Exception, Result, raise};
 use crate::host::manage::ConsumerReport;
+use crate::host::{Chooser, TraceEvent};
 use crate::ids::QueueId;
 use crate::marks::Mark;
 use crate::message::Draft;
@@ -143,7 +144,12 @@ impl ChannelContext<'_> {
             serial: self.shared.consumers.next_serial(),
         };
         let tag: Box<str> = match consume.consumer_tag {
-            "" => self.cx.random.unique_name("amq.ctag-").into(),
+            "" => {
+                let (chooser, tag) =
+                    (Chooser::ConsumerTag, self.cx.random.unique_name("amq.ctag-"));
+                self.cx.trace.emit(|| TraceEvent::Choice { chooser, name: tag.clone() });
+                tag.into()
+            }
             tag => tag.into(),
         };
         self.reply_unless(consume.no_wait, BasicConsumeOk { consumer_tag: &tag });

@@ -1,37 +1,36 @@
-//! Makes a failing scenario as small as it can while it still fails the same way.
+//! The edits that make a scenario simpler, and the order in which they are tried.
 
-use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Violation;
-use crate::scenario::op::Wait;
-use crate::scenario::{ClientId, Fields, Op, Scenario, Scope, Step, Value};
+use super::edits;
+use crate::scenario::op::{Reaction, Settled, Wait};
+use crate::scenario::{Fields, Op, Scenario, Scope, Step, StepKind, Value, rules};
 
-/// The search stops after runs with this many core inputs in all, since a livelock makes each long.
-const MAX_INPUTS: u64 = 20_000_000;
+/// Groups of steps are not removed in more pieces than this, so that a failure that needs
+/// thousands of them leaves time for the other edits.
+const MAX_PIECES: usize = 32;
 
-/// The smallest scenario found that breaks the same promise as `scenario`, with its violation, or
-/// `None` if `scenario` passes.
-pub fn shrink(scenario: &Scenario) -> Option<(Scenario, Violation)> {
-    let cause = crate::run(scenario).violation?.cause();
-    let spent = Cell::new(0);
-    let fails = |smaller: &Scenario| {
-        if spent.get() > MAX_INPUTS {
-            return false;
-        }
-        let outcome = crate::run(smaller);
-        spent.update(|inputs| inputs + outcome.inputs());
-        outcome.violation.is_some_and(|it| it.cause() == cause)
-    };
-    let smallest = shrink_while(scenario.clone(), fails);
-    crate::run(&smallest).violation.map(|violation| (smallest, violation))
+/// What the search must leave as it is.
+#[derive(Debug, Default)]
+pub(super) struct Keep {
+    /// The user's own names and routes, which explain an incident better than shorter ones.
+    pub routes: bool,
+    pub message_id: Option<String>,
 }
 
+#[cfg(any(test, feature = "cli"))]
 pub(crate) fn shrink_while(best: Scenario, fails: impl Fn(&Scenario) -> bool) -> Scenario {
-    let mut search = Search { best, fails };
+    search(best, Keep::default(), fails)
+}
+
+pub(super) fn search(best: Scenario, keep: Keep, fails: impl Fn(&Scenario) -> bool) -> Scenario {
+    let mut search = Search { best, keep, fails };
     loop {
         let before = search.best.clone();
-        search.replace_runs(&[]);
+        search.remove_in_bulk();
+        search.replace_runs(|_| None);
+        search.replace_runs(edits::time_of);
+        search.automate_consumers();
         search.merge_actors();
         search.simplify_fields();
         search.merge_names();
@@ -39,7 +38,9 @@ pub(crate) fn shrink_while(best: Scenario, fails: impl Fn(&Scenario) -> bool) ->
             search.remove_pairs();
             // Some steps are needed only for the time that they take.
             for ms in [20_000, 1000] {
-                search.replace_runs(&[Step::new(ClientId(0), 0, Wait { ms })]);
+                search.replace_runs(|run| {
+                    (run.len() > 1).then(|| Step::of_world(Wait { ms })).or(run.first().cloned())
+                });
             }
         }
         if search.best == before {
@@ -51,6 +52,7 @@ pub(crate) fn shrink_while(best: Scenario, fails: impl Fn(&Scenario) -> bool) ->
 /// Every edit makes the scenario strictly simpler, so the search ends.
 struct Search<F> {
     best: Scenario,
+    keep: Keep,
     fails: F,
 }
 
@@ -59,27 +61,103 @@ impl<F: Fn(&Scenario) -> bool> Search<F> {
     fn attempt(&mut self, edit: impl FnOnce(&mut Scenario)) -> bool {
         let mut edited = self.best.clone();
         edit(&mut edited);
-        let kept =
-            edited != self.best && edited.settings.validate().is_ok() && (self.fails)(&edited);
+        let kept = edited != self.best
+            && edited.settings.validate().is_ok()
+            && rules::first_mistake(&edited).is_none()
+            && (self.fails)(&edited);
         if kept {
             self.best = edited;
         }
         kept
     }
 
-    /// Replaces runs of steps with something shorter, longest and last first.
-    fn replace_runs(&mut self, with: &[Step]) {
+    /// The edits that take most of a long recording away in a few runs.
+    fn remove_in_bulk(&mut self) {
+        let kept_id = self.keep.message_id.clone();
+        self.remove_groups(|step| {
+            let id = match (&step.op, step.op.settled()) {
+                (Op::Publish(it), _)
+                    if it.correlation_id.is_none() || it.correlation_id != kept_id =>
+                {
+                    it.id.clone()
+                }
+                (_, Some(Settled::Message(id))) => Some(id),
+                _ => None,
+            };
+            id.filter(|it| Some(it) != kept_id.as_ref())
+        });
+        self.remove_groups(|step| (step.op.scope() != Scope::World).then_some(step.client));
+        self.remove_groups(|step| (!step.only_waits()).then(|| step.op.word()));
+        for field in ["manual", "address", "name", "heartbeat", "vhost", "user", "by"] {
+            self.edit_steps(
+                |step| step.op.kind() != StepKind::Expect,
+                |step| edits::reset(&mut step.op, field),
+            );
+        }
+        for to_the_front in [false, true] {
+            self.attempt(|it| edits::merge_publishes(it, kept_id.as_deref(), to_the_front));
+        }
+    }
+
+    /// Removes steps by their keys, of which many go at once first. The time that passes stays.
+    fn remove_groups<K: Ord>(&mut self, key: impl Fn(&Step) -> Option<K>) {
+        let mut pieces = 1;
+        loop {
+            let mut ranks = BTreeMap::new();
+            for key in self.best.steps.iter().filter_map(&key) {
+                let next = ranks.len();
+                ranks.entry(key).or_insert(next);
+            }
+            let length = ranks.len().div_ceil(pieces);
+            let mut needed = 0;
+            for start in (0..ranks.len()).step_by(length.max(1)).rev() {
+                let goes = |step: &Step| {
+                    key(step).is_some_and(|it| (start..start + length).contains(&ranks[&it]))
+                };
+                needed += usize::from(!self.attempt(|scenario| {
+                    scenario.steps.retain(|step| !goes(step));
+                    edits::merge_waits(scenario);
+                }));
+            }
+            pieces = 2 * needed;
+            if length <= 1 || !(1..=MAX_PIECES).contains(&pieces) {
+                return;
+            }
+        }
+    }
+
+    /// Replaces runs of steps with one step or none, longest and last first.
+    fn replace_runs(&mut self, with: impl Fn(&[Step]) -> Option<Step>) {
         let mut length = self.best.steps.len();
-        while length > with.len() {
+        while length > 0 {
             let mut end = self.best.steps.len();
-            while end > with.len() {
+            while end > 0 {
                 let start = end.saturating_sub(length);
                 self.attempt(|scenario| {
-                    drop(scenario.steps.splice(start..end, with.iter().cloned()))
+                    let shorter = with(&scenario.steps[start..end]);
+                    scenario.steps.splice(start..end, shorter);
                 });
                 end = start;
             }
             length /= 2;
+        }
+    }
+
+    /// Has a consumer settle each delivery by itself, in place of the steps that do.
+    fn automate_consumers(&mut self) {
+        let settlers = self.best.steps.iter().filter(|it| it.op.settled().is_some());
+        for actor in BTreeSet::from_iter(settlers.map(|it| (it.client, it.channel))) {
+            [Reaction::Ack, Reaction::Reject, Reaction::Requeue].into_iter().any(|then| {
+                self.attempt(|scenario| {
+                    scenario.steps.retain_mut(|step| {
+                        let is_theirs = (step.client, step.channel) == actor;
+                        if is_theirs && let Op::Consume(consume) = &mut step.op {
+                            consume.then = then;
+                        }
+                        !is_theirs || step.op.settled().is_none()
+                    });
+                })
+            });
         }
     }
 
@@ -131,7 +209,9 @@ impl<F: Fn(&Scenario) -> bool> Search<F> {
         for index in 0..self.best.steps.len() {
             self.attempt(|scenario| scenario.steps[index].pipelined = false);
             self.publish_directly(index);
-            self.simplify(|scenario| &mut scenario.steps[index].op);
+            if self.best.steps[index].op.kind() != StepKind::Expect {
+                self.simplify(|scenario| &mut scenario.steps[index].op);
+            }
         }
     }
 
@@ -191,8 +271,11 @@ impl<F: Fn(&Scenario) -> bool> Search<F> {
         }
     }
 
-    /// The texts in all fields called `kind`.
+    /// The texts in all fields called `kind`, as far as they may be used in place of others.
     fn names(&mut self, kind: &str) -> BTreeSet<String> {
+        if self.keep.routes {
+            return BTreeSet::new();
+        }
         let fields = self.best.steps.iter_mut().flat_map(|step| step.op.fields());
         (fields.filter(|(name, _)| *name == kind))
             .filter_map(|(_, field)| match field.get() {

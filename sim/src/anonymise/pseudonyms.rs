@@ -1,0 +1,87 @@
+//! Stand-ins for a user's words and numbers. Equal ones stay equal, and different ones different.
+
+use std::collections::BTreeMap;
+
+use super::vocabulary::is_known;
+use crate::scenario::op::ALIAS_SIGN;
+use crate::scenario::{MAX_NAME_BYTES, NARROW, Table, Value};
+
+#[derive(Debug, Default)]
+pub(super) struct Pseudonyms {
+    /// `None` for a word of the broker's own.
+    words: BTreeMap<String, Option<usize>>,
+    /// Numbers and other values that are not text.
+    others: BTreeMap<String, i64>,
+    digits: usize,
+}
+
+impl Pseudonyms {
+    /// Numbers the words seen so far in their own order, which decides ties between policies.
+    pub fn sort(&mut self) {
+        let numbers = self.words.values_mut().flatten();
+        let count = numbers.zip(1..).map(|(it, number)| *it = number).count();
+        self.digits = count.to_string().len();
+    }
+
+    /// Each word between dots is renamed by itself, so that topics match as they did.
+    pub fn text(&mut self, text: &str) -> String {
+        let mut renamed = Vec::from_iter(text.split('.').map(|word| self.word(word))).join(".");
+        renamed.truncate(MAX_NAME_BYTES);
+        renamed
+    }
+
+    fn word(&mut self, word: &str) -> String {
+        let next = self.words.len() + 1;
+        let number =
+            self.words.entry(word.into()).or_insert_with(|| (!is_known(word)).then_some(next));
+        // A headers exchange passes over names that start with `x-`.
+        let start = [&ALIAS_SIGN.to_string(), "x-"]
+            .into_iter()
+            .find(|it| word.starts_with(it))
+            .unwrap_or_default()
+            .to_owned();
+        number.map_or(word.into(), |number| {
+            format!("{start}n{number:0digits$}", digits = self.digits)
+        })
+    }
+
+    pub fn number(&mut self, value: &Value) -> i64 {
+        // Integers are equal whatever their width.
+        let key = match value {
+            Value::Narrow(kind, n) if NARROW.contains(kind) => n.to_string(),
+            other => other.to_string(),
+        };
+        let next = self.others.len() as i64 + 1;
+        *self.others.entry(key).or_insert(next)
+    }
+
+    pub fn value(&mut self, value: &Value) -> Value {
+        match value {
+            Value::Void | Value::Bool(_) => value.clone(),
+            Value::Text(text) => Value::Text(self.text(text)),
+            Value::List(items) => Value::List(items.iter().map(|it| self.value(it)).collect()),
+            Value::Table(table) => {
+                Value::Table(Table(table.0.iter().map(|it| self.entry(it)).collect()))
+            }
+            Value::Narrow("timestamp", _) => Value::Narrow("timestamp", self.number(value)),
+            Value::Int(_) | Value::Narrow(..) | Value::Literal(_) => Value::Int(self.number(value)),
+        }
+    }
+
+    fn entry(&mut self, (key, value): &(String, Value)) -> (String, Value) {
+        let is_number = match value {
+            Value::Narrow(kind, _) => *kind != "timestamp",
+            Value::Literal(word) => word.ends_with("f32") || word.ends_with("f64"),
+            Value::Text(digits) => {
+                matches!(&**key, "x-delay" | "original-expiration") && is_digits(digits)
+            }
+            other => matches!(other, Value::Int(_)),
+        };
+        let is_setting = is_number && is_known(key) && (key.contains('-') || key == "count");
+        (self.text(key), if is_setting { value.clone() } else { self.value(value) })
+    }
+}
+
+pub(super) fn is_digits(text: &str) -> bool {
+    text.bytes().all(|it| it.is_ascii_digit())
+}

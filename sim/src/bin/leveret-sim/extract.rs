@@ -1,0 +1,69 @@
+//! `leveret-sim extract`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use leveret_sim::{Anonymised, Extraction, Likeness, Scenario};
+
+use crate::source::read_file;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// What `leveret` recorded; to follow a broker through restarts, several, oldest first
+    #[arg(required = true, value_name = "RECORDING")]
+    files: Vec<PathBuf>,
+    /// Never print a script, even if a race ends otherwise without one
+    #[arg(long)]
+    plain: bool,
+    /// Rename all names, keys, ids and headers, consistently
+    #[arg(long, alias = "anonymize")]
+    anonymise: bool,
+}
+
+pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
+    let files = options.files.iter().map(|it| read_file(it)).collect::<Result<_>>()?;
+    let extraction = read(&options.files, files)?;
+    let (scenario, likeness) = if options.plain {
+        let plain = extraction.plain();
+        let likeness = extraction.compare(&plain);
+        (plain, likeness)
+    } else {
+        extraction.best()
+    };
+    let mut notes = extraction.notes().to_vec();
+    notes.extend(match likeness {
+        Likeness::Same => Some("it shows each client what the recorded broker did".into()),
+        Likeness::Differs(_) if options.anonymise => Some("it differs from the recording".into()),
+        Likeness::Differs(it) => Some(format!("it differs from the recording: {it}")),
+        Likeness::Unknown => None,
+    });
+    if scenario.is_scripted() {
+        notes.push(
+            "it takes a script for that; --plain gives a scenario that is easier to edit".into(),
+        );
+    }
+    print(&scenario, notes, options.anonymise, out)
+}
+
+/// `files` are the contents of `paths`.
+pub fn read(paths: &[PathBuf], files: Vec<Vec<u8>>) -> Result<Extraction> {
+    Extraction::of(&files).map_err(|it| anyhow!("cannot extract from {:?}: {it}", paths[it.file]))
+}
+
+/// The notes go above the scenario as comments, and to the terminal.
+pub fn print(
+    scenario: &Scenario,
+    mut notes: Vec<String>,
+    anonymise: bool,
+    out: &mut impl Write,
+) -> Result<()> {
+    let renamed = anonymise.then(|| Anonymised::of(scenario));
+    let difference = renamed.as_ref().and_then(|it| it.difference(scenario));
+    notes.extend(difference.map(|it| format!("with the new names, {it}")));
+    for note in notes {
+        eprintln!("note: {note}");
+        writeln!(out, "# Note: {note}.")?;
+    }
+    Ok(out.write_all(renamed.as_ref().map_or(scenario, |it| &it.scenario).to_string().as_bytes())?)
+}

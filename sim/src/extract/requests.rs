@@ -1,0 +1,174 @@
+//! Management requests, as the steps that make them.
+
+use leveret_core::manage::*;
+use leveret_core::wire::Properties;
+
+use super::methods::text;
+use super::tape::Management;
+use crate::scenario::definitions::{limited_resource, put, put_binding, vhost_field};
+use crate::scenario::op::{self, *};
+use crate::scenario::{Fields, Table, Value};
+
+/// The last of the steps makes the request, and those before it gather its definitions.
+pub(super) fn ops(it: &Management) -> Vec<Op> {
+    let mut ops = match &it.request {
+        Request::Import(all) => import(all, Import::default()),
+        Request::Test(TestControl::Reset { definitions }) => {
+            import(definitions, Import { reset: true, ..Import::default() })
+        }
+        // It depends on the settings at its time, so only its effect is kept.
+        Request::Replace { .. } if it.is_refused => vec![view(View::Oneself, None, None)],
+        Request::Replace { new, .. } if !new.is_empty() => {
+            return import(
+                &Vec::from_iter(new.iter().cloned().map(Definition::Setting)),
+                Import::default(),
+            );
+        }
+        request => vec![single(request.clone())],
+    };
+    if let (Actor::User(name), Some(last)) = (&it.actor, ops.last_mut()) {
+        for (_, field) in last.fields().into_iter().filter(|it| it.0 == "by") {
+            field.set(Some(&Value::Text(text(name)))).expect("a user's name is text");
+        }
+    }
+    ops
+}
+
+fn import(all: &[Definition], import: Import) -> Vec<Op> {
+    [Draft {}.into()].into_iter().chain(all.iter().map(put)).chain([import.into()]).collect()
+}
+
+fn view(what: View, vhost: Option<String>, name: Option<String>) -> Op {
+    AdminView { by: None, what, vhost, name }.into()
+}
+
+fn single(request: Request) -> Op {
+    let (by, at) = (None, |vhost: String| vhost_field(&vhost));
+    let limit = |bytes: usize| (bytes < usize::MAX).then_some(bytes as u64);
+    match request {
+        Request::Put(it) => put(&it),
+        Request::DeleteSetting(key) | Request::Replace { key, .. } => delete_setting(key),
+        Request::Unbind(it) => PutBinding { remove: true, ..put_binding(&it) }.into(),
+        Request::DeleteExchange { vhost, name: exchange, if_unused } => PutExchange {
+            vhost: at(vhost),
+            exchange,
+            if_unused,
+            remove: true,
+            ..Default::default()
+        }
+        .into(),
+        Request::DeleteQueue { vhost, name: queue, if_unused, if_empty } => {
+            AdminDelete { by, vhost: at(vhost), queue, if_unused, if_empty }.into()
+        }
+        Request::Purge { vhost, queue, count } => {
+            AdminPurge { by, vhost: at(vhost), queue, count }.into()
+        }
+        Request::CloseConnection { reason, .. } => {
+            AdminClose { by, reason: Some(text(reason)) }.into()
+        }
+        Request::Publish { vhost, exchange, routing_key, properties, body } => {
+            AdminPublish { exchange, ..publish(&vhost, &routing_key, &properties, body.len()) }
+                .into()
+        }
+        Request::Get { vhost, queue, count, then, max_body_bytes } => {
+            let then = match then {
+                Settlement::Ack => GetSettlement::Ack,
+                Settlement::Reject => GetSettlement::Reject,
+                Settlement::Requeue => GetSettlement::Requeue,
+            };
+            let (count, max_body) = (count as u64, limit(max_body_bytes));
+            AdminGet { by, vhost: at(vhost), queue, count, then, max_body }.into()
+        }
+        Request::Browse { ref vhost, ref queue, skip, count, max_body_bytes }
+        | Request::BrowseDelayed { ref vhost, exchange: ref queue, skip, count, max_body_bytes } => {
+            let (vhost, queue, max_body) =
+                (vhost_field(vhost), queue.clone(), limit(max_body_bytes));
+            let delayed = matches!(request, Request::BrowseDelayed { .. });
+            Browse { by, vhost, queue, skip, count: count as u64, max_body, delayed }.into()
+        }
+        Request::Move { vhost, queue, to, count } => {
+            let to = if let MoveTarget::Queue(name) = to { Some(name) } else { None };
+            Move { by, vhost: at(vhost), queue, to, count }.into()
+        }
+        Request::Test(TestControl::AdvanceClock { by_ms: ms }) => Advance { by, ms }.into(),
+        Request::Test(TestControl::AwaitDepth { vhost, queue, depth, timeout_ms: ms }) => {
+            AwaitDepth { by, vhost: at(vhost), queue, depth, ms }.into()
+        }
+        Request::Test(TestControl::Inject { fault, queue }) => {
+            Inject { by, fault: fault.into(), queue }.into()
+        }
+        Request::Trace { vhost, exchange, routing_key, headers } => {
+            let (key, headers) = (text(routing_key), Table::of_wire(headers.view()));
+            op::Trace { by, vhost: at(vhost), exchange, key, headers }.into()
+        }
+        other => report(other),
+    }
+}
+
+/// A request that no step makes, and that changes nothing, becomes the cheapest that there is.
+fn report(request: Request) -> Op {
+    match request {
+        Request::Overview => view(View::Overview, None, None),
+        Request::Exchanges(it) => view(View::Exchanges, it.vhost, it.name),
+        Request::Queues(it) => view(View::Queues, it.vhost, it.name),
+        Request::Bindings(it) => view(View::Bindings, it.vhost, it.name),
+        Request::Connections(it) => view(View::Connections, it.vhost, it.name),
+        Request::Consumers(it) => view(View::Consumers, it.vhost, it.name),
+        Request::Export { vhost } => view(View::Export, vhost, None),
+        Request::Incidents { vhost } => view(View::Incidents, vhost, None),
+        Request::Diagnose { vhost, queue } => view(View::Diagnosis, Some(vhost), Some(queue)),
+        Request::Unacked { vhost, queue } => view(View::Unacked, Some(vhost), Some(queue)),
+        Request::Settings { kind, vhost } => {
+            let what = match kind {
+                SettingKind::Vhost => View::Vhosts,
+                SettingKind::User => View::Users,
+                SettingKind::Permission => View::Permissions,
+                SettingKind::TopicPermission => View::TopicPermissions,
+                SettingKind::Limit => View::Limits,
+                SettingKind::Policy => View::Policies,
+                SettingKind::Parameter => View::Parameters,
+            };
+            view(what, vhost, None)
+        }
+        _ => view(View::Oneself, None, None),
+    }
+}
+
+/// A publish to the default exchange.
+pub(super) fn publish(vhost: &str, key: &[u8], properties: &[u8], size: usize) -> AdminPublish {
+    let it = Properties::decode(properties).unwrap_or_default();
+    AdminPublish {
+        vhost: vhost_field(vhost),
+        key: text(key),
+        size: size as u32,
+        persistent: it.delivery_mode == Some(Properties::PERSISTENT),
+        id: Some(text(it.message_id.unwrap_or_default())),
+        priority: it.priority,
+        expiration: it.expiration.map(text),
+        headers: it.headers.map(Table::of_wire),
+        ..AdminPublish::default()
+    }
+}
+
+pub(super) fn delete_setting(key: SettingKey) -> Op {
+    let (remove, vhost) = (true, vhost_field(key.vhost().unwrap_or_default()));
+    match key {
+        SettingKey::Vhost { .. } => PutVhost { vhost, remove, ..Default::default() }.into(),
+        SettingKey::User { name: user } => PutUser { user, remove, ..Default::default() }.into(),
+        SettingKey::Permission { user, .. } => {
+            Permit { vhost, user, remove, ..Default::default() }.into()
+        }
+        SettingKey::TopicPermission { user, exchange, .. } => {
+            Permit { vhost, user, exchange: Some(exchange), remove, ..Default::default() }.into()
+        }
+        SettingKey::Limit { kind, owner } => {
+            PutLimit { of: limited_resource(kind), owner, remove, ..Default::default() }.into()
+        }
+        SettingKey::Policy { is_operator: operator, name, .. } => {
+            PutPolicy { vhost, name, operator, remove, ..Default::default() }.into()
+        }
+        SettingKey::Parameter { name, .. } => {
+            PutParameter { vhost, name, remove, ..Default::default() }.into()
+        }
+    }
+}
