@@ -293,3 +293,15 @@ impl Broker {
         usage
     }
 }
+
+/// What a flight recorder's checkpoint reads.
+#[cfg(feature = "recording")]
+impl Broker {
+    pub(crate) fn sessions(&self) -> &Sessions {
+        &self.sessions
+    }
+
+    pub(crate) fn engine(&self) -> &crate::engine::Engine {
+        &self.cx.engine
+    }
+}

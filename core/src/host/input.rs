@@ -46,7 +46,7 @@ pub enum Input<'a> {
 }
 
 /// An address as text, since serde's own form leaves out the zone of an IPv6 address.
-pub(crate) mod address {
+pub(super) mod address {
     use core::net::SocketAddr;
 
     use serde::de::Error;

@@ -4,6 +4,8 @@
 //! field has a default for the recordings that lack it.
 
 mod action;
+#[cfg(feature = "recording")]
+pub(crate) mod checkpoint;
 mod config;
 mod counters;
 mod definition;
@@ -27,8 +29,6 @@ pub use disk::{DiskReply, DiskRequest, FileKind, FileName};
 pub use event::{CloseReason, Damage, Event, Failure, Shortage};
 pub use ids::{ConnectionId, RequestId};
 pub use input::Input;
-#[cfg(feature = "recording")]
-pub(crate) use input::address;
 pub use secret::Secret;
 pub use trace::{Chooser, QueueEvent, TraceEvent};
 pub use usage::Usage;

@@ -10,24 +10,32 @@
 //!
 //! Both sides must drain the core's actions after each input, and show each to their [`Digest`].
 
-pub mod checkpoint;
 mod digest;
+pub mod flight;
 mod format_1;
 mod passwords;
+mod shortened;
 #[cfg(test)]
 mod tests;
 
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::convert::Infallible;
 use core::{fmt, mem};
 
+use minicbor::encode::Write;
 use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::Checkpoint;
 pub use self::digest::Digest;
 use self::passwords::Passwords;
 use crate::{Action, Broker, Config, Input, Now};
+
+/// The state at which a flight recording starts.
+pub mod checkpoint {
+    pub use crate::host::checkpoint::*;
+}
 
 pub const MAGIC: &[u8; 16] = b"LEVERET-RECORDED";
 pub const VERSION: u32 = 3;
@@ -57,8 +65,14 @@ pub enum Entry<'a> {
     End(Ending),
     /// The first entry of a flight recording that does not reach back to the broker's start, in a
     /// block of its own. The inputs that follow may lack read-only management requests, and the
-    /// disk's `Done`, `Files` and `Data`.
+    /// disk's `Done`, `Files` and `Data`. Their body frames may have zeros after the first 32 bytes.
     Checkpoint(Box<Checkpoint>),
+}
+
+/// Writes as [`Entry::Input`] does, without a copy of the input.
+#[derive(Serialize)]
+enum InputEntry<'a> {
+    Input { now: Now, input: &'a Input<'a> },
 }
 
 /// Why a recording ends. A recording has none if its process was killed.
@@ -95,8 +109,7 @@ pub struct Recorder {
 impl Recorder {
     /// Also returns the payload of the first block.
     pub fn new(config: &Config, seed: [u8; 32]) -> (Self, Vec<u8>) {
-        let mut header = Vec::new();
-        encode(&Header { build: BUILD.into(), seed, config: config.clone() }, &mut header);
+        let header = Header::payload(config, seed);
         let passwords = Passwords::new(config.frame_max_bytes as usize);
         (Self { payload: Vec::new(), digest: Digest::default(), passwords }, header)
     }
@@ -104,24 +117,18 @@ impl Recorder {
     /// Call this before `broker` handles the input, which may be the one that makes it panic.
     pub fn note_input(&mut self, broker: &Broker, now: Now, input: &Input) {
         self.digest.note_input(broker, input);
-        encode(&Entry::Input { now, input: input.clone() }, &mut self.payload);
-        match *input {
-            Input::Received { connection, bytes } => {
-                // The bytes are the last field of the entry.
-                let start = self.payload.len() - bytes.len();
-                self.passwords.blank(connection, &mut self.payload[start..]);
+        match (self.passwords.note_input(input, drop), input) {
+            (Some(bytes), &Input::Received { connection, .. }) => {
+                let input = &Input::Received { connection, bytes: &bytes };
+                encode(&InputEntry::Input { now, input }, &mut self.payload);
             }
-            Input::Opened { connection, .. } => self.passwords.watch(connection),
-            Input::Lost { connection } => self.passwords.forget(connection),
-            _ => {}
+            _ => encode(&InputEntry::Input { now, input }, &mut self.payload),
         }
     }
 
     pub fn note_action(&mut self, action: &Action) {
         self.digest.note_action(action);
-        if let Action::Close(connection) = *action {
-            self.passwords.forget(connection);
-        }
+        self.passwords.note_action(action);
     }
 
     pub fn pending_bytes(&self) -> usize {
@@ -170,10 +177,26 @@ pub fn preamble() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
 }
 
-fn encode(value: &impl Serialize, payload: &mut Vec<u8>) {
-    value
-        .serialize(&mut minicbor_serde::Serializer::new(payload))
-        .expect("a vector takes anything");
+fn encode(value: &impl Serialize, payload: &mut impl Write<Error = Infallible>) {
+    value.serialize(&mut minicbor_serde::Serializer::new(payload)).expect("memory takes anything");
+}
+
+/// The size of an entry, unless that is over `max_bytes`.
+fn encoded_bytes(entry: &impl Serialize, max_bytes: usize) -> Option<usize> {
+    struct Room(usize);
+
+    impl Write for Room {
+        type Error = fmt::Error;
+
+        fn write_all(&mut self, bytes: &[u8]) -> fmt::Result {
+            self.0 = self.0.checked_sub(bytes.len()).ok_or(fmt::Error)?;
+            Ok(())
+        }
+    }
+
+    let mut room = Room(max_bytes);
+    entry.serialize(&mut minicbor_serde::Serializer::new(&mut room)).ok()?;
+    Some(max_bytes - room.0)
 }
 
 /// The format of a file, which its preamble gives.
@@ -190,10 +213,11 @@ impl Format {
         }
     }
 
-    /// Converts a payload of this format to the current one.
+    /// Converts a payload of this format to what [`Header::parse`] or [`Entry::parse_all`] reads.
     pub fn upgrade(self, payload: Vec<u8>, is_header: bool) -> Result<Vec<u8>, Unreadable> {
         match self.0 {
             1 => format_1::upgrade(&payload, is_header).ok_or(Unreadable::Malformed),
+            3.. if !is_header => shortened::expand(&payload).ok_or(Unreadable::Malformed),
             _ => Ok(payload),
         }
     }
@@ -206,9 +230,17 @@ pub struct BlockHead(pub [u8; BLOCK_HEAD_BYTES]);
 
 impl BlockHead {
     pub fn of(payload: &[u8]) -> Self {
-        let len = u32::try_from(payload.len()).expect("no input comes near 4 GiB").to_le_bytes();
-        let words =
-            [len, crc32fast::hash(&len).to_le_bytes(), crc32fast::hash(payload).to_le_bytes()];
+        Self::of_pieces([payload])
+    }
+
+    fn of_pieces<'a>(payload: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let (mut len, mut checksum) = (0, crc32fast::Hasher::new());
+        for piece in payload {
+            len += piece.len();
+            checksum.update(piece);
+        }
+        let len = u32::try_from(len).expect("no input comes near 4 GiB").to_le_bytes();
+        let words = [len, crc32fast::hash(&len).to_le_bytes(), checksum.finalize().to_le_bytes()];
         Self(words.as_flattened().try_into().expect("three words"))
     }
 
@@ -224,6 +256,12 @@ impl BlockHead {
 }
 
 impl Header {
+    fn payload(config: &Config, seed: [u8; 32]) -> Vec<u8> {
+        let mut payload = Vec::new();
+        encode(&Self { build: BUILD.into(), seed, config: config.clone() }, &mut payload);
+        payload
+    }
+
     pub fn parse(payload: &[u8]) -> Result<Self, Unreadable> {
         minicbor_serde::from_slice(payload).map_err(|_| Unreadable::Malformed)
     }

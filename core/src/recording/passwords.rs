@@ -1,19 +1,23 @@
-//! Overwrites passwords in recorded client bytes, wherever the reads split them.
+//! Overwrites passwords in recorded client bytes, wherever the reads split them. The same pass
+//! finds the message bodies that a flight recorder leaves out.
 //!
 //! Where a password starts follows from the bytes before it, so nothing is held back, and a login
 //! that the core refuses to read is blanked like any other. The core never looks at a password, so
 //! a replay goes the same way without it.
 
 use alloc::collections::BTreeMap;
+use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use crate::ConnectionId;
-use crate::wire::{FRAME_HEADER_BYTES, FRAME_OVERHEAD_BYTES, PROTOCOL_HEADER};
+use crate::wire::{FRAME_HEADER_BYTES, FRAME_OVERHEAD_BYTES, FrameKind, PROTOCOL_HEADER};
+use crate::{Action, ConnectionId, Input};
 
 const BLANK: u8 = b'*';
 /// The start of a frame with a method on channel 0.
 const CONNECTION_METHOD: [u8; 3] = [1, 0, 0];
+/// So much of each body frame is always kept, so that a person can tell what the message was.
+const KEPT_BODY_BYTES: usize = 32;
 
 #[derive(Debug)]
 pub(super) struct Passwords {
@@ -28,6 +32,8 @@ struct Stream {
     seen: Vec<u8>,
     /// What is left of any other frame.
     skip_bytes: usize,
+    /// How much at the end of that frame's payload may be left out.
+    spare_bytes: usize,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -45,34 +51,87 @@ impl Passwords {
         Self { streams: BTreeMap::new(), max_frame_bytes: max_frame_bytes.max(8192) }
     }
 
-    pub fn watch(&mut self, connection: ConnectionId) {
-        self.streams.insert(connection, Stream::default());
+    /// Returns the bytes of an [`Input::Received`] with their passwords blanked, if they have any.
+    /// Shows `on_body` each part of them that may be left out.
+    pub fn note_input(
+        &mut self,
+        input: &Input,
+        on_body: impl FnMut(Range<usize>),
+    ) -> Option<Vec<u8>> {
+        match *input {
+            Input::Received { connection, bytes } => match self.streams.get_mut(&connection) {
+                Some(stream) => return stream.blank(bytes, self.max_frame_bytes, on_body),
+                None => return Some(vec![BLANK; bytes.len()]),
+            },
+            Input::Opened { connection, .. } => self.streams.insert(connection, Stream::default()),
+            Input::Lost { connection } => self.streams.remove(&connection),
+            _ => None,
+        };
+        None
     }
 
-    pub fn forget(&mut self, connection: ConnectionId) {
-        self.streams.remove(&connection);
-    }
-
-    pub fn blank(&mut self, connection: ConnectionId, mut bytes: &mut [u8]) {
-        let Some(stream) = self.streams.get_mut(&connection) else { return bytes.fill(BLANK) };
-        while !bytes.is_empty() {
-            let used = stream.step(bytes, self.max_frame_bytes);
-            bytes = &mut bytes[used..];
+    pub fn note_action(&mut self, action: &Action) {
+        if let Action::Close(connection) = action {
+            self.streams.remove(connection);
         }
     }
 }
 
+/// For bytes from the middle of a connection, which start at a frame.
+pub(super) fn blank_frames(bytes: &mut Vec<u8>, max_frame_bytes: usize) {
+    let mut stream = Stream { stage: Stage::Frames, ..Stream::default() };
+    if let Some(blanked) = stream.blank(bytes, max_frame_bytes, drop) {
+        *bytes = blanked;
+    }
+}
+
 impl Stream {
-    /// Deals with the start of `bytes`, and returns how much that was.
-    fn step(&mut self, bytes: &mut [u8], max_frame_bytes: usize) -> usize {
-        if self.skip_bytes > 0 {
-            let skipped = self.skip_bytes.min(bytes.len());
-            self.skip_bytes -= skipped;
-            return skipped;
+    /// A copy of `bytes` without their secrets, if they have any.
+    fn blank(
+        &mut self,
+        bytes: &[u8],
+        max_frame_bytes: usize,
+        mut on_body: impl FnMut(Range<usize>),
+    ) -> Option<Vec<u8>> {
+        let (mut copy, mut offset) = (None, 0);
+        while offset < bytes.len() {
+            if self.skip_bytes > 0 {
+                let payload_bytes = self.skip_bytes - 1;
+                let start = offset.saturating_add(payload_bytes.saturating_sub(self.spare_bytes));
+                let end = offset.saturating_add(payload_bytes).min(bytes.len());
+                if start < end {
+                    on_body(start..end);
+                }
+                let skipped = self.skip_bytes.min(bytes.len() - offset);
+                (self.skip_bytes, offset) = (self.skip_bytes - skipped, offset + skipped);
+                continue;
+            }
+            let mut secret = 0..0;
+            let used = self.step(&bytes[offset..], max_frame_bytes, &mut secret);
+            if !secret.is_empty() {
+                copy.get_or_insert_with(|| bytes.to_vec())[offset..][secret].fill(BLANK);
+            }
+            offset += used;
         }
+        copy
+    }
+
+    /// Passes over a frame of this kind and size, but for what has been seen of it.
+    fn skip(&mut self, kind: u8, size_bytes: usize) {
+        self.skip_bytes = size_bytes - self.seen.len();
+        self.spare_bytes = match kind == FrameKind::Body as u8 {
+            true => size_bytes.saturating_sub(FRAME_OVERHEAD_BYTES + KEPT_BODY_BYTES),
+            false => 0,
+        };
+        self.seen.clear();
+    }
+
+    /// Deals with the start of `bytes`, and returns how much that was. It sets `found` to the part
+    /// of that which is secret.
+    fn step(&mut self, bytes: &[u8], max_frame_bytes: usize, found: &mut Range<usize>) -> usize {
         match self.stage {
             Stage::NotAmqp => {
-                bytes.fill(BLANK);
+                *found = 0..bytes.len();
                 bytes.len()
             }
             Stage::ProtocolHeader => {
@@ -87,25 +146,29 @@ impl Stream {
                 }
                 used
             }
-            Stage::Frames => self.step_in_frame(bytes, max_frame_bytes),
+            Stage::Frames => self.step_in_frame(bytes, max_frame_bytes, found),
         }
     }
 
-    fn step_in_frame(&mut self, bytes: &mut [u8], max_frame_bytes: usize) -> usize {
+    fn step_in_frame(
+        &mut self,
+        bytes: &[u8],
+        max_frame_bytes: usize,
+        found: &mut Range<usize>,
+    ) -> usize {
         // Nearly always, a header comes in one piece and is not of interest.
         if self.seen.is_empty()
             && !bytes.starts_with(&CONNECTION_METHOD)
             && let Some(size_bytes) = frame_bytes(bytes)
         {
-            self.skip_bytes = size_bytes;
+            self.skip(bytes[0], size_bytes);
             return 0;
         }
         let Some(size_bytes) = frame_bytes(&self.seen) else {
             return self.buffer(bytes, FRAME_HEADER_BYTES);
         };
         if !self.seen.starts_with(&CONNECTION_METHOD) {
-            self.skip_bytes = size_bytes - self.seen.len();
-            self.seen.clear();
+            self.skip(self.seen[0], size_bytes);
             return 0;
         } else if size_bytes > max_frame_bytes + FRAME_OVERHEAD_BYTES {
             // The core refuses it by its size alone.
@@ -117,7 +180,7 @@ impl Stream {
         if let Some(secret) = secret_in(&self.seen) {
             let end = secret.end.min(size_bytes - 1);
             let within = |at: usize| at.saturating_sub(offset).min(used);
-            bytes[within(secret.start.min(end))..within(end)].fill(BLANK);
+            *found = within(secret.start.min(end))..within(end);
         }
         if self.seen.len() == size_bytes {
             self.seen = Vec::new();

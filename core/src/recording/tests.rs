@@ -34,11 +34,15 @@ fn logins(secret: &str) -> Vec<Vec<u8>> {
     ]
 }
 
-fn blanked(mut bytes: Vec<u8>, piece_bytes: usize) -> Vec<u8> {
+fn blanked(bytes: Vec<u8>, piece_bytes: usize) -> Vec<u8> {
     let mut passwords = Passwords::new(4096);
-    passwords.watch(CONNECTION);
-    bytes.chunks_mut(piece_bytes).for_each(|piece| passwords.blank(CONNECTION, piece));
-    bytes
+    passwords.note_input(&inputs()[0], drop);
+    let blank = |bytes| {
+        let blanked =
+            passwords.note_input(&Input::Received { connection: CONNECTION, bytes }, drop);
+        blanked.unwrap_or_else(|| bytes.to_vec())
+    };
+    bytes.chunks(piece_bytes).flat_map(blank).collect()
 }
 
 #[test]
@@ -47,6 +51,51 @@ fn passwords_and_nothing_else_are_blanked_however_the_bytes_are_cut() {
         for piece_bytes in 1..=sent.len() {
             assert_eq!(blanked(sent.clone(), piece_bytes), expected, "in pieces of {piece_bytes}");
         }
+    }
+}
+
+#[test]
+fn bodies_read_back_as_zeros_after_their_start_however_the_bytes_are_cut() {
+    let stream = |fill: u8| {
+        let mut bytes = PROTOCOL_HEADER.to_vec();
+        for len in [0_usize, 32, 33, 100] {
+            let body: Vec<_> = (0..len).map(|at| if at < 32 { 7 } else { fill }).collect();
+            write_content(&mut bytes, 1, &[9; 50], &body, 4096);
+        }
+        bytes
+    };
+    for piece_bytes in 1..=stream(7).len() {
+        let (mut passwords, mut read) = (Passwords::new(4096), Vec::<u8>::new());
+        passwords.note_input(&inputs()[0], drop);
+        for bytes in stream(7).chunks(piece_bytes) {
+            let (mut cuts, mut pieces) = (Vec::new(), Vec::new());
+            let input = Input::Received { connection: CONNECTION, bytes };
+            passwords.note_input(&input, |it| cuts.push(it));
+            if shortened::cut(bytes, &cuts, &mut pieces).is_none() {
+                read.extend(bytes);
+                continue;
+            }
+            let payload = expanded(&pieces).unwrap();
+            let entries = Entry::parse_all(&payload).unwrap();
+            let [Entry::Input { input: Input::Received { bytes, .. }, .. }] = entries[..] else {
+                panic!("{entries:?}");
+            };
+            read.extend(bytes);
+        }
+        assert_eq!(read, stream(0), "in pieces of {piece_bytes}");
+    }
+}
+
+fn expanded(pieces: &[u8]) -> Result<Vec<u8>, Unreadable> {
+    let (now, connection, mut payload) = (Now::default(), CONNECTION, Vec::new());
+    encode(&shortened::Shortened::Shortened { now, connection, pieces }, &mut payload);
+    Format(VERSION).upgrade(payload, false)
+}
+
+#[test]
+fn shortened_entry_that_is_cut_off_or_claims_too_much_is_malformed() {
+    for pieces in [&[1, 0][..], &[9, 0, 0, 0, 1], &[0, 0, 0, 0], &[0, 0, 0, 0, 0, 0, 0, 1]] {
+        assert_eq!(expanded(pieces), Err(Unreadable::Malformed), "{pieces:?}");
     }
 }
 

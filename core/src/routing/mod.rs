@@ -121,6 +121,14 @@ impl<D: Ord + Copy> Router<D> {
         self.rules.get(&destination).into_iter().flatten()
     }
 
+    /// In order, from the one that follows `after`.
+    #[cfg(feature = "recording")]
+    pub fn rules_after(&self, to: D, after: Option<&Rule>) -> impl Iterator<Item = &Rule> {
+        use core::ops::Bound::{Excluded, Unbounded};
+        let range = (after.map_or(Unbounded, Excluded), Unbounded);
+        self.rules.get(&to).map(|rules| rules.range(range)).into_iter().flatten()
+    }
+
     pub fn has(&self, destination: D, rule: &Rule) -> bool {
         self.rules.get(&destination).is_some_and(|rules| rules.contains(rule))
     }

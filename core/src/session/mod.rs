@@ -5,6 +5,8 @@
 //! protocol is a directory beside `amqp/`, and a variant of [`Session`].
 
 mod amqp;
+#[cfg(feature = "recording")]
+pub(crate) mod checkpoint;
 mod cleanup;
 mod connection_counts;
 mod consumer;

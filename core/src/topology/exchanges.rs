@@ -214,7 +214,7 @@ impl Topology {
         sources
     }
 
-    pub(super) fn binding_spec(
+    pub fn binding_spec(
         &self,
         source: ExchangeId,
         destination: Destination,
@@ -248,6 +248,20 @@ impl Topology {
     pub fn rules_to(&self, destination: Destination) -> impl Iterator<Item = (ExchangeId, &Rule)> {
         self.sources.all(destination).flat_map(move |source| {
             self.exchanges[source].router.rules_to(destination).map(move |rule| (source, rule))
+        })
+    }
+
+    /// As [`rules_to`](Self::rules_to), from the binding that follows `after`.
+    #[cfg(feature = "recording")]
+    pub fn rules_after(
+        &self,
+        to: Destination,
+        after: Option<&(ExchangeId, Rule)>,
+    ) -> impl Iterator<Item = (ExchangeId, &Rule)> {
+        let sources = self.sources.all(to).filter(move |&id| after.is_none_or(|it| id >= it.0));
+        sources.flat_map(move |source| {
+            let after = after.filter(|it| it.0 == source).map(|it| &it.1);
+            self.exchanges[source].router.rules_after(to, after).map(move |rule| (source, rule))
         })
     }
 

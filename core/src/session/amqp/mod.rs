@@ -4,6 +4,8 @@ mod ack_timeout;
 mod assembly;
 mod channel;
 mod channels;
+#[cfg(feature = "recording")]
+mod checkpoint;
 mod class;
 mod confirms;
 mod connection;
@@ -22,4 +24,6 @@ mod state;
 mod transaction;
 mod unacked;
 
+#[cfg(feature = "recording")]
+pub(super) use checkpoint::{checkpoint, has_consumer};
 pub(super) use connection::Connection;

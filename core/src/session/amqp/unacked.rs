@@ -53,11 +53,16 @@ impl UnackedTags {
         self.runs.values().chain(&self.newest).find(|it| it.queue == queue).copied()
     }
 
+    /// Each run with its last tag, oldest first.
+    pub fn runs(&self) -> impl Iterator<Item = (u64, &Unacked)> {
+        let newest = self.newest.as_ref().map(|run| (self.last_tag, run));
+        self.runs.iter().map(|(&last, run)| (last, run)).chain(newest)
+    }
+
     /// The tag of each delivery from `queue`, oldest first, with the run that it is in.
     pub fn all_from(&self, queue: QueueId) -> impl Iterator<Item = (u64, &Unacked)> {
-        let newest = self.newest.as_ref().map(|run| (&self.last_tag, run));
-        let runs = self.runs.iter().chain(newest).filter(move |(_, run)| run.queue == queue);
-        runs.flat_map(|(&last, run)| (last + 1 - run.count..=last).zip(iter::repeat(run)))
+        let runs = self.runs().filter(move |(_, run)| run.queue == queue);
+        runs.flat_map(|(last, run)| (last + 1 - run.count..=last).zip(iter::repeat(run)))
     }
 
     /// The next delivery tag. With an entry, which is of one delivery, it must be settled.

@@ -10,8 +10,9 @@ use core::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::manage::{BindingSpec, Definition, QueueSpec};
-use crate::host::{ConnectionId, address};
+use super::ConnectionId;
+use super::definition::{BindingSpec, Definition, QueueSpec};
+use super::input::address;
 use crate::time::Now;
 use crate::wire::OwnedTable;
 
@@ -32,7 +33,7 @@ pub struct Checkpoint {
     pub exclusive_queues: Vec<ExclusiveQueue>,
     /// Of the queues that have ready messages.
     pub backlogs: Vec<Backlog>,
-    /// Of the delayed exchanges in which messages wait.
+    /// Of the delayed exchanges in which messages wait. The bytes lack those that are due.
     pub delayed: Vec<Backlog>,
     /// Those that have opened a vhost and are not closing, oldest first.
     pub connections: Vec<ConnectionState>,
@@ -123,7 +124,7 @@ pub struct UnackedRun {
     pub consumer: Option<String>,
 }
 
-/// A file has a checkpoint as a list of these, which can be written one by one.
+/// A file holds a checkpoint as a list of these, which can be written one by one.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Part {
     Begin(Now),
