@@ -193,6 +193,10 @@ pub(crate) enum What {
     WallJumped(u64),
     /// What `leveret --record` would have written of a broker that has ended.
     Recorded(Vec<u8>),
+    /// What its flight recorder held then, and that recorder's size.
+    FlightRecorded(Vec<u8>, usize),
+    /// A flight recorder's checkpoint of a broker that is about to be idle.
+    FlightCheckpoint(Box<leveret_core::recording::Checkpoint>),
     /// A broker with storage starts.
     Booted(StartMode),
     Disk(Box<DiskOperation>),

@@ -26,6 +26,7 @@ mod expiry;
 #[cfg(test)]
 mod extension_tests;
 mod fairness;
+mod flight;
 mod handshake;
 mod hashing;
 mod heap;
@@ -118,6 +119,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(logging::Logging::default()),
         Box::new(replay::check),
         Box::new(client::check),
+        Box::new(flight::Flight::default()),
         Box::new(pairs::PairFinder::default()),
     ]
 }

@@ -49,7 +49,7 @@ fn received(file: &[u8]) -> BTreeMap<ConnectionId, Vec<u8>> {
 }
 
 /// Of another protocol, all but the first eight bytes may be a password.
-fn blanked(sent: &[u8]) -> Vec<u8> {
+pub(super) fn blanked(sent: &[u8]) -> Vec<u8> {
     let mut expected = sent.to_vec();
     if !sent.starts_with(b"AMQP") {
         expected[8..].fill(b'*');

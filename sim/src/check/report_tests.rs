@@ -95,6 +95,7 @@ fn replay_catches_a_file_that_is_cut_short_or_differs_from_what_was_sent() {
     });
     // A heartbeat's interval that no step waits for, so that only the file can tell.
     let mut recording = record("set record; a connect heartbeat=258");
+    recording.events.retain(|it| !matches!(it.what, What::FlightCheckpoint(_)));
     let sent = &mut recording.streams[0].sent;
     let at = sent.windows(3).position(|it| it == [1, 2, 206]).unwrap();
     sent[at] = 2;

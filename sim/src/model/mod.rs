@@ -37,7 +37,7 @@ use leveret_core::{Config, QueueEvent};
 
 use crate::recording::{Conn, JournalEnd, Recording};
 use admin::Admin;
-pub(crate) use admin::{AdminRequest, ExpectedAnswer, trace_route};
+pub(crate) use admin::{AdminRequest, ExpectedAnswer, host_view, trace_route};
 pub(crate) use answer::{ClientRequest, Expected, Refusal, waits_for_sync};
 pub(crate) use arguments::{Arguments, TEN_YEARS_MS, is_policy_key};
 use engine::Engine;

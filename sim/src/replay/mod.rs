@@ -28,6 +28,8 @@ pub struct Replay {
     pub outcome: Outcome,
     /// As the broker computed it, which is not [`Outcome::digest`].
     pub digest: u64,
+    /// Whether the output was compared with the recorded broker's. A flight recording cannot be.
+    pub is_compared: bool,
     /// The recorded broker's time at the last input.
     pub duration_ms: u64,
     /// `None` if the file just stops, as it does after `kill -9`, or if a violation came first.
@@ -69,6 +71,7 @@ pub fn replay(file: impl Read, keep_trace: bool) -> Result<Replay, ReplayError> 
         build,
         outcome: Outcome::new(Recording { inputs: player.inputs, ..recording }, violation),
         digest: player.digest.value(),
+        is_compared: player.agreed_inputs > 0,
         duration_ms: player.now.monotonic_ms,
         ending: player.ending,
     })

@@ -125,3 +125,20 @@ fn requests_in_the_first_format_read() {
         assert!(text.contains(part), "no {part} in {text}");
     }
 }
+
+#[test]
+fn flight_recording_in_the_third_format_reads_and_is_not_replayed() {
+    let file = include_bytes!("../../recordings/format-3.rec");
+    let (_, text) = contents(file);
+    for part in [
+        "Checkpoint(",
+        "name: \"fixture\", messages: 3, body_bytes: 21",
+        "ExclusiveQueue",
+        "first_tag: 1, count: 2, queue: Some(\"fixture\"), consumer: Some(\"worker\")",
+        "0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 206",
+        "End(Saved)",
+    ] {
+        assert!(text.contains(part), "no {part} in {text}");
+    }
+    assert!(matches!(replay(&file[..], false), Err(ReplayError::StartsAtCheckpoint)));
+}

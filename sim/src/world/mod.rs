@@ -249,6 +249,9 @@ impl World<'_> {
         }
         if self.host.scheduler.is_quiet() && self.host.machine.is_steady(self.host.now_ms()) {
             self.host.record_gauges(false);
+            if let Some(checkpoint) = self.host.broker.checkpoint(self.host.scheduler.now) {
+                self.host.record(What::FlightCheckpoint(checkpoint));
+            }
             self.host.record(What::Idle(Box::new(self.host.broker.usage())));
         }
         Ok(())

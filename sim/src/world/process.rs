@@ -162,7 +162,9 @@ impl Host<'_> {
     }
 
     pub fn end_recording(&mut self) {
+        let flight = self.broker.take_flight_file();
         self.broker.take_file().into_iter().for_each(|file| self.record(What::Recorded(file)));
+        flight.into_iter().for_each(|(file, size)| self.record(What::FlightRecorded(file, size)));
     }
 
     fn abandon_model(&mut self) {

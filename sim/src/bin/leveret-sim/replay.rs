@@ -45,7 +45,11 @@ pub fn run(Options { file, trace, html }: Options, out: &mut impl Write) -> Resu
     writeln!(
         out,
         "{}: {} core inputs, {} ms recorded, digest {:016x}",
-        if outcome.violation.is_some() { "FAILED" } else { "identical" },
+        match (&outcome.violation, replay.is_compared) {
+            (Some(_), _) => "FAILED",
+            (None, true) => "identical",
+            (None, false) => "replayed, with no digest to compare",
+        },
         outcome.inputs(),
         replay.duration_ms,
         replay.digest

@@ -19,7 +19,7 @@ use super::ids::QueueId;
 use super::session::Sessions;
 pub(crate) use request::AdminRequest;
 pub(crate) use tracing::trace_route;
-pub(crate) use views::ExpectedAnswer;
+pub(crate) use views::{ExpectedAnswer, host_view};
 
 const ACCEPTED: &str = "the checkers refuse a queue event that no request has asked for";
 

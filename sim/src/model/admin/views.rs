@@ -41,6 +41,19 @@ pub(super) struct Viewer<'v, 'a> {
     pub env: &'v Env<'a>,
 }
 
+/// A listing or an export as the host would get it.
+pub(crate) fn host_view<'a>(
+    request: &Request,
+    sessions: &Sessions<'a>,
+    engine: &Engine<'a>,
+    env: &Env<'a>,
+) -> Answer {
+    match (Viewer { operator: Operator::HOST, sessions, engine, env }).answer(request) {
+        Ok(ExpectedAnswer::Report(answer)) => *answer,
+        other => unreachable!("{request:?} is answered with {other:?}"),
+    }
+}
+
 fn kind_of(setting: &Setting) -> SettingKind {
     match setting {
         Setting::Vhost(_) => SettingKind::Vhost,
