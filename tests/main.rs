@@ -11,6 +11,7 @@ mod embedded;
 mod example;
 mod extensions;
 mod fixture;
+mod flight;
 pub mod harness;
 mod http;
 mod manage;

@@ -10,7 +10,9 @@ use leveret_core::manage::{Definition, Request};
 
 use crate::control::{Control, Outcome};
 use crate::disk::DataDirectory;
-use crate::host::{Endpoint, Host, HostError, HostOptions, RecordingOptions, Stopper};
+use crate::host::{
+    Endpoint, FlightOptions, Host, HostError, HostOptions, RecordingOptions, Stopper,
+};
 use crate::host_stats::{BoundAddress, HostStats, Protocol};
 #[cfg(feature = "http")]
 use {
@@ -30,6 +32,8 @@ pub(crate) struct Plan {
     pub max_connections: usize,
     /// Where to record.
     pub recording: Option<RecordingOptions>,
+    /// Given if the flight recorder is on.
+    pub flight: Option<FlightOptions>,
     /// Given if any endpoint needs it.
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<crate::tls::Tls>>,
@@ -51,6 +55,7 @@ impl Plan {
             data_dir: None,
             max_connections: usize::MAX,
             recording: None,
+            flight: None,
             #[cfg(feature = "tls")]
             tls: None,
             #[cfg(feature = "http")]
@@ -107,6 +112,7 @@ impl Node {
             listeners: listeners.extract_if(.., |it| !it.protocol.is_http()).collect(),
             host_stats: host_stats.clone(),
             recording: plan.recording.clone(),
+            flight: plan.flight.clone(),
             #[cfg(feature = "tls")]
             tls: plan.tls.clone(),
         })
@@ -115,7 +121,8 @@ impl Node {
             #[cfg(feature = "http")]
             _http: (!listeners.is_empty())
                 .then(|| {
-                    http::start(http_options(&plan, listeners), host.control(), host_stats.clone())
+                    let options = http_options(&plan, listeners, &host);
+                    http::start(options, host.control(), host_stats.clone())
                 })
                 .transpose()
                 .context("cannot start HTTP")?,
@@ -183,7 +190,7 @@ impl Node {
 }
 
 #[cfg(feature = "http")]
-fn http_options(plan: &Plan, listeners: Vec<crate::host::Listener>) -> http::Options {
+fn http_options(plan: &Plan, listeners: Vec<crate::host::Listener>, host: &Host) -> http::Options {
     let listeners = listeners.into_iter().map(|listener| http::Listener {
         #[cfg(feature = "tls")]
         tls: (plan.tls.as_ref())
@@ -200,5 +207,6 @@ fn http_options(plan: &Plan, listeners: Vec<crate::host::Listener>) -> http::Opt
         memory_limit_bytes: plan.config.memory_limit_bytes,
         reported_version: plan.config.reported_version.clone(),
         definitions: plan.definitions(),
+        flight: host.flight_control(),
     }
 }

@@ -111,7 +111,7 @@ impl Reply {
         let mut bytes = Vec::new();
         // A body that the broker left unread makes it reset the connection, after the answer.
         let outcome = stream.read_to_end(&mut bytes);
-        let text = String::from_utf8(bytes).unwrap();
+        let text = String::from_utf8_lossy(&bytes);
         let (head, body) = text.split_once("\r\n\r\n").unwrap_or_else(|| panic!("{outcome:?}"));
         Self { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.into() }
     }

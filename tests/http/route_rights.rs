@@ -178,6 +178,7 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("GET PUT DELETE", "/api/parameters/{component}/{vhost}/{name}", Policymaker),
     ("GET", "/api/global-parameters", Administrator),
     ("GET PUT DELETE", "/api/global-parameters/{name}", Administrator),
+    ("GET", "/api/recording", Administrator),
     ("GET POST", "/api/definitions", Administrator),
     ("GET POST", "/api/definitions/{vhost}", Administrator),
     ("GET POST", "/api/all-configuration", Administrator),
@@ -248,7 +249,7 @@ struct Fixture {
 
 impl Fixture {
     fn new() -> Self {
-        let server = Server::with_args(&["--test-controls"]);
+        let server = Server::with_args(&["--test-controls", "--flight-recorder", "1MiB"]);
         let guest = Api::guest(&server);
         Self { client: Self::populate(&server, &guest), guest, server }
     }

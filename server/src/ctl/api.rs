@@ -1,6 +1,7 @@
 //! Requests to the HTTP API, and what its refusals mean.
 
 use std::fmt::Display;
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,9 +9,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::*;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use ureq::Agent;
-use ureq::http::{Method, Request, StatusCode, Uri};
+use ureq::http::{Method, Request, Response, StatusCode, Uri, request};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Body};
 
 use super::failure::Exit;
 use crate::tls;
@@ -18,6 +19,7 @@ use crate::tls;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 /// Only connecting is timed, since a move, an import or a wait takes as long as it takes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DOWNLOAD_BUFFER_BYTES: usize = 128 * 1024;
 
 /// A place under `/api`.
 #[derive(Debug, Clone)]
@@ -130,13 +132,45 @@ impl Api {
         self.exchange(request, route, Vec::new()).map(drop)
     }
 
-    /// An answer without a body is `null`.
-    fn exchange(
+    /// Gives `write` a file as it arrives. Returns the JSON of the header that describes it.
+    pub fn download(
         &self,
-        mut request: ureq::http::request::Builder,
+        route: Route,
+        header: &str,
+        mut write: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Value> {
+        let (head, body) = self.start(Request::builder(), route, Vec::new())?.into_parts();
+        let summary = (head.headers.get(header))
+            .and_then(|it| serde_json::from_slice(it.as_bytes()).ok())
+            .with_context(|| format!("the answer from {} is not the API's", self.url))?;
+        let (mut body, mut buffer) = (body.into_reader(), vec![0; DOWNLOAD_BUFFER_BYTES]);
+        loop {
+            match body.read(&mut buffer) {
+                Ok(0) => return Ok(summary),
+                Ok(count) => write(&buffer[..count])?,
+                Err(error) => {
+                    let message = format!("the answer from {} broke off: {error}", self.url);
+                    return Err(Exit::Unavailable.because(message));
+                }
+            }
+        }
+    }
+
+    /// An answer without a body is `null`.
+    fn exchange(&self, request: request::Builder, route: Route, body: Vec<u8>) -> Result<Value> {
+        let bytes = self.read(self.start(request, route, body)?)?;
+        let answer =
+            if bytes.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&bytes) };
+        answer.with_context(|| format!("the answer from {} is not the API's JSON", self.url))
+    }
+
+    /// Returns an answer whose body is yet to be read, unless it is a refusal.
+    fn start(
+        &self,
+        mut request: request::Builder,
         route: Route,
         body: Vec<u8>,
-    ) -> Result<Value> {
+    ) -> Result<Response<Body>> {
         if let Some(authorization) = &self.authorization {
             request = request.header("authorization", authorization);
         }
@@ -144,17 +178,21 @@ impl Api {
             .uri(format!("{}{}", self.url, route.encode()?))
             .header("content-type", "application/json")
             .body(body)?;
-        let silent = |error| {
-            Exit::Unavailable.because(format!("no answer from the API at {}: {error}", self.url))
-        };
-        let (head, body) = self.agent.run(request).map_err(silent)?.into_parts();
-        let bytes = body.into_with_config().read_to_vec().map_err(silent)?;
-        let answer =
-            if bytes.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&bytes) };
-        if !head.status.is_success() {
-            return Err(self.refusal(head.status, &answer.unwrap_or_default(), &route));
+        let response = self.agent.run(request).map_err(|it| self.silence(it))?;
+        let status = response.status();
+        if !status.is_success() {
+            let answer = serde_json::from_slice(&self.read(response)?).unwrap_or_default();
+            return Err(self.refusal(status, &answer, &route));
         }
-        answer.with_context(|| format!("the answer from {} is not the API's JSON", self.url))
+        Ok(response)
+    }
+
+    fn read(&self, response: Response<Body>) -> Result<Vec<u8>> {
+        response.into_body().into_with_config().read_to_vec().map_err(|it| self.silence(it))
+    }
+
+    fn silence(&self, error: ureq::Error) -> anyhow::Error {
+        Exit::Unavailable.because(format!("no answer from the API at {}: {error}", self.url))
     }
 
     fn refusal(&self, status: StatusCode, answer: &Value, route: &Route) -> anyhow::Error {

@@ -15,6 +15,7 @@ mod output;
 mod permissions;
 mod policies;
 mod queues;
+mod recording;
 mod session;
 mod status;
 mod test_controls;
@@ -71,6 +72,8 @@ pub(crate) enum Command {
     Trace(Call<diagnosis::Trace>),
     /// List recent unroutable publishes, dropped messages and channel errors
     Incidents(Call<diagnosis::Incidents>),
+    /// Save the recording of a broker that was started with --flight-recorder
+    Recording(Call<Verbs<recording::Verb>>),
     /// Control a broker that was started with --test-controls
     Test(Call<Verbs<test_controls::Verb>>),
     /// Print a script that completes these commands in a shell
@@ -100,6 +103,7 @@ impl Command {
             Self::Diagnose(call) => call.run(),
             Self::Trace(call) => call.run(),
             Self::Incidents(call) => call.run(),
+            Self::Recording(call) => call.run(),
             Self::Test(call) => call.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -7,6 +7,7 @@
 
 mod acceptor;
 mod clock;
+mod flight;
 #[cfg(feature = "tls")]
 mod handshakes;
 mod listener;
@@ -14,6 +15,7 @@ mod liveness;
 #[cfg(feature = "cli")]
 mod memory;
 mod offline;
+mod panic_files;
 mod recorded;
 mod recording_file;
 mod socket;
@@ -36,6 +38,10 @@ use tracing::{info, warn};
 
 use self::acceptor::Acceptor;
 use self::clock::Clock;
+use self::flight::Flight;
+#[cfg(feature = "http")]
+pub(crate) use self::flight::FlightControl;
+pub(crate) use self::flight::FlightOptions;
 #[cfg(feature = "tls")]
 use self::handshakes::Handshakes;
 pub(crate) use self::listener::{Endpoint, Listener};
@@ -98,6 +104,7 @@ pub(crate) struct HostOptions {
     pub listeners: Vec<Listener>,
     pub host_stats: Arc<HostStats>,
     pub recording: Option<RecordingOptions>,
+    pub flight: Option<FlightOptions>,
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<crate::tls::Tls>>,
 }
@@ -127,8 +134,11 @@ impl Host {
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
         let storage =
             parts.directory.map(|it| Storage::start(&it, &parts.host_stats, waker.clone()));
+        let seed = random_seed()?;
+        let flight = parts.flight.map(|it| Flight::new(&it, &parts.config, seed, waker.clone()));
+        let (recording, flight) = (parts.recording.as_ref(), flight.transpose()?);
         Ok(Self {
-            broker: RecordedBroker::new(parts.config, random_seed()?, parts.recording.as_ref())?,
+            broker: RecordedBroker::new(parts.config, seed, recording, flight)?,
             clock: Clock::start(),
             #[cfg(feature = "tls")]
             handshakes: (parts.tls)
@@ -154,6 +164,12 @@ impl Host {
 
     pub fn control(&self) -> Control {
         self.requests.control()
+    }
+
+    /// `None` if the flight recorder is off.
+    #[cfg(feature = "http")]
+    pub fn flight_control(&self) -> Option<FlightControl> {
+        self.broker.flight().map(|it| it.control.clone())
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -206,7 +222,8 @@ impl Host {
     /// How long the loop may sleep. mio reports readiness once, so the loop does not sleep while a
     /// ready socket has work left.
     fn timeout(&self) -> Option<Duration> {
-        if self.sockets.ready(0).is_some() || !self.disk_replies.is_empty() {
+        let takes_checkpoint = self.broker.flight().is_some_and(|it| it.recorder.is_busy());
+        if self.sockets.ready(0).is_some() || !self.disk_replies.is_empty() || takes_checkpoint {
             return Some(Duration::ZERO);
         }
         let accept_ms = self.acceptor.deadline().filter(|_| self.phase == Phase::Serving);

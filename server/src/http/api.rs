@@ -9,7 +9,9 @@ use tokio::sync::Semaphore;
 use super::answers::Answers;
 use super::core_handle::CoreHandle;
 use super::node_info::NodeInfo;
+use super::room::Room;
 use super::samples::Samples;
+use crate::host::FlightControl;
 
 /// What all requests share.
 pub(super) struct Api {
@@ -23,4 +25,7 @@ pub(super) struct Api {
     pub loopback_users: Vec<String>,
     pub max_message_bytes: usize,
     pub initial_definitions: Vec<Definition>,
+    pub flight: Option<FlightControl>,
+    /// For one at a time, since it keeps in memory what the recorder drops while it is being sent.
+    pub recordings: Room,
 }

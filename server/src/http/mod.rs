@@ -41,6 +41,7 @@ mod policies;
 mod precheck;
 mod queues;
 mod rates;
+mod recording;
 mod room;
 mod routes;
 mod sampler;
@@ -62,9 +63,11 @@ use self::answers::Answers;
 use self::api::Api;
 use self::core_handle::CoreHandle;
 use self::node_info::NodeInfo;
+use self::room::Room;
 use self::samples::Samples;
 pub(crate) use self::transport::{Listener, MAX_CONNECTIONS};
 use crate::control::Control;
+use crate::host::FlightControl;
 use crate::host_stats::HostStats;
 
 pub(crate) struct Options {
@@ -82,6 +85,8 @@ pub(crate) struct Options {
     pub reported_version: String,
     /// What the test control `reset` goes back to.
     pub definitions: Vec<Definition>,
+    /// `None` if the flight recorder is off.
+    pub flight: Option<FlightControl>,
 }
 
 /// Dropping it closes every socket and ends the thread.
@@ -116,6 +121,8 @@ pub(crate) fn start(
             loopback_users: options.loopback_users,
             max_message_bytes: options.max_message_bytes,
             initial_definitions: options.definitions,
+            flight: options.flight,
+            recordings: Room::new(1),
         });
         runtime.block_on(async {
             transport::spawn(acceptors, routes::router(&api).merge(crate::console::router()));
@@ -165,6 +172,7 @@ mod tests {
             memory_limit_bytes: 0,
             reported_version: String::new(),
             definitions: Vec::new(),
+            flight: None,
         };
         let host_stats = Arc::new(HostStats::new(Vec::new(), None, 1));
         let _server = start(options, requests.control(), host_stats).unwrap();

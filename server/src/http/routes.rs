@@ -10,7 +10,7 @@ use leveret_core::manage::SettingKind;
 use super::{
     Api, bindings, caller, cluster, connections, definitions, diagnosis, exchanges, features,
     health, limits, memory, messages, metrics, node, overview, parameters, permissions, policies,
-    precheck, queues, test_controls, users, vhosts,
+    precheck, queues, recording, test_controls, users, vhosts,
 };
 use crate::definitions::Limited;
 
@@ -151,6 +151,8 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/definitions", get(definitions::export).post(definitions::import))
         .route("/api/all-configuration", get(definitions::export).post(definitions::import))
         .route("/api/definitions/{vhost}", get(definitions::export).post(definitions::import))
+
+        .route("/api/recording", get(recording::get))
 
         .route("/api/test/clock", post(test_controls::clock))
         .route("/api/test/reset", post(test_controls::reset))

@@ -190,6 +190,16 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = TESTING, value_name = "SIZE", value_parser = values::record_limit)]
     #[arg(default_value = "1GiB")]
     record_limit: u64,
+
+    /// Keep this much of the latest input in memory, message bodies included, for `leveret
+    /// recording save` and for a panic to leave behind; on top of --memory-limit [default: off]
+    #[arg(long, help_heading = TESTING, value_name = "SIZE", value_parser = values::flight_size)]
+    flight_recorder: Option<usize>,
+
+    /// Where a panic leaves that recording [default: the data directory, or with --in-memory the
+    /// working directory]
+    #[arg(long, help_heading = TESTING, value_name = "DIR")]
+    flight_recorder_dir: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]

@@ -9,7 +9,7 @@ use leveret_core::{Config, StorageConfig};
 use super::Settings;
 use super::first_user::GeneratedPassword;
 use super::values::{SMALLEST_MEMORY_LIMIT, saturate};
-use crate::host::{Endpoint, RecordingOptions};
+use crate::host::{Endpoint, FlightOptions, RecordingOptions};
 use crate::host_stats::Protocol;
 use crate::node::Plan;
 use crate::tls::{self, Tls};
@@ -38,6 +38,10 @@ impl Settings {
             .record
             .clone()
             .map(|path| RecordingOptions { path, limit_bytes: self.record_limit });
+        plan.flight = self.flight_recorder.map(|size_bytes| {
+            let directory = self.flight_recorder_dir.clone().or(plan.data_dir.clone());
+            FlightOptions { size_bytes, directory: directory.unwrap_or_else(|| ".".into()) }
+        });
         plan.tls = self.tls()?.map(Arc::new);
         plan.definitions = self.definitions.as_deref().map(definitions::load).transpose()?;
         plan.config.users.clear();

@@ -43,6 +43,10 @@ pub(super) fn record_limit(text: &str) -> Result<u64, String> {
     size_from(text, ByteSize::kib(64)).map(|size| size.0)
 }
 
+pub(super) fn flight_size(text: &str) -> Result<usize, String> {
+    size_within(text, ByteSize::mib(1)..=ByteSize::gib(16))
+}
+
 pub(super) fn message_size(text: &str) -> Result<usize, String> {
     size_within(text, ByteSize(1)..=ByteSize::gib(1))
 }
