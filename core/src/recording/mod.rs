@@ -11,6 +11,7 @@
 //! Both sides must drain the core's actions after each input, and show each to their [`Digest`].
 
 mod digest;
+mod encoding;
 pub mod flight;
 mod format_1;
 mod passwords;
@@ -21,14 +22,13 @@ mod tests;
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::convert::Infallible;
 use core::{fmt, mem};
 
-use minicbor::encode::Write;
 use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::Checkpoint;
 pub use self::digest::Digest;
+use self::encoding::{InputEntry, encode};
 use self::passwords::Passwords;
 use crate::{Action, Broker, Config, Input, Now};
 
@@ -67,12 +67,6 @@ pub enum Entry<'a> {
     /// block of its own. The inputs that follow may lack read-only management requests, and the
     /// disk's `Done`, `Files` and `Data`. Their body frames may have zeros after the first 32 bytes.
     Checkpoint(Box<Checkpoint>),
-}
-
-/// Writes as [`Entry::Input`] does, without a copy of the input.
-#[derive(Serialize)]
-enum InputEntry<'a> {
-    Input { now: Now, input: &'a Input<'a> },
 }
 
 /// Why a recording ends. A recording has none if its process was killed.
@@ -175,28 +169,6 @@ impl Ending {
 
 pub fn preamble() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
-}
-
-fn encode(value: &impl Serialize, payload: &mut impl Write<Error = Infallible>) {
-    value.serialize(&mut minicbor_serde::Serializer::new(payload)).expect("memory takes anything");
-}
-
-/// The size of an entry, unless that is over `max_bytes`.
-fn encoded_bytes(entry: &impl Serialize, max_bytes: usize) -> Option<usize> {
-    struct Room(usize);
-
-    impl Write for Room {
-        type Error = fmt::Error;
-
-        fn write_all(&mut self, bytes: &[u8]) -> fmt::Result {
-            self.0 = self.0.checked_sub(bytes.len()).ok_or(fmt::Error)?;
-            Ok(())
-        }
-    }
-
-    let mut room = Room(max_bytes);
-    entry.serialize(&mut minicbor_serde::Serializer::new(&mut room)).ok()?;
-    Some(max_bytes - room.0)
 }
 
 /// The format of a file, which its preamble gives.

@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InputEntry, encode};
+use super::encoding::{InputEntry, encode};
 use crate::{ConnectionId, Input, Now};
 
 /// A block ends with the entry that makes it this long, counting what was left out.

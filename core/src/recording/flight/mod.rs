@@ -23,9 +23,10 @@ pub use self::saved::{Saved, Span};
 use self::scan::Scan;
 pub use self::scan::checkpoint;
 use self::window::Window;
+use super::encoding::{InputEntry, encode, encoded_bytes};
 use super::passwords::Passwords;
 use super::shortened::{self, Shortened};
-use super::{Ending, Header, InputEntry, PREAMBLE_BYTES, encode, encoded_bytes};
+use super::{Ending, Header, PREAMBLE_BYTES};
 use crate::host::checkpoint::Part;
 use crate::{Action, Broker, Config, ConnectionId, Input, Now, RequestId};
 

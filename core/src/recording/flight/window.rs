@@ -10,7 +10,7 @@ use super::chunks::{Blocks, Buffer, Pool};
 use super::saved::Span;
 use super::scan::CLOSING;
 use crate::Now;
-use crate::recording::encode;
+use crate::recording::encoding::encode;
 
 const MIN_CHUNKS: usize = 256;
 const MAX_CHUNK_BYTES: usize = 128 * 1024;
