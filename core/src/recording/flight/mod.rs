@@ -259,18 +259,20 @@ impl FlightRecorder {
             checkpoint_bytes + input_bytes
                 >= (2 * checkpoint_bytes).clamp(self.part_bytes, most_bytes)
         };
-        let is_due = self.scan.is_none()
-            && (self.pause.is_some() || self.window.newest_bytes().is_none_or(is_full))
-            && now.monotonic_ms >= self.next_checkpoint_ms
-            && self.awaited.is_none()
-            && broker.engine().log().is_serving();
-        if !is_due {
+        let newest = self.window.newest_bytes();
+        if self.pause.is_none() && newest.is_some_and(|it| !is_full(it)) {
+            return;
+        } else if self.scan.is_some() || now.monotonic_ms < self.next_checkpoint_ms {
+            if self.pause.is_none() {
+                // Whole bodies would use up the room before a checkpoint is allowed.
+                self.window.drop_broker_start();
+            }
+            return;
+        } else if self.awaited.is_some() || !broker.engine().log().is_serving() {
             return;
         }
         let mut settings = broker.engine().settings().iter();
-        if self.window.newest_bytes().is_none()
-            && settings.any(|(_, it)| filter::may_hold_password(it))
-        {
+        if newest.is_none() && settings.any(|(_, it)| filter::may_hold_password(it)) {
             // The recovery has read that parameter from the disk.
             self.window.drop_broker_start();
         }

@@ -5,8 +5,8 @@ use alloc::{format, vec};
 use super::*;
 use crate::client::{Client, Options};
 use crate::manage::*;
-use crate::recording::{BLOCK_HEAD_BYTES, BlockHead, Checkpoint, Entry};
-use crate::wire::{ConnectionUpdateSecret, LongBytes, Method};
+use crate::recording::{BLOCK_HEAD_BYTES, BlockHead, Checkpoint, Entry, Format};
+use crate::wire::{BasicPublish, ConnectionUpdateSecret, LongBytes, Method, write_content};
 use crate::{ConnectionId, DiskReply};
 
 const SIZE_BYTES: usize = 256 * 1024;
@@ -33,12 +33,13 @@ impl Contents {
         let file = saved.into_pieces().collect::<Vec<_>>().concat();
         assert_eq!(file.len(), file_bytes);
         let (mut checkpoint, mut inputs, mut ending) = (None, Vec::new(), None);
+        let format = Format::of_preamble(&file[..PREAMBLE_BYTES]).unwrap();
         let (mut rest, mut payloads) = (&file[PREAMBLE_BYTES..], Vec::new());
         while let Some((&head, after)) = rest.split_first_chunk::<BLOCK_HEAD_BYTES>() {
             let payload;
             (payload, rest) = after.split_at(BlockHead(head).payload_bytes().unwrap() as usize);
             BlockHead(head).check(payload).unwrap();
-            payloads.push(payload);
+            payloads.push(format.upgrade(payload.into(), payloads.is_empty()).unwrap());
         }
         for entry in payloads[1..].iter().flat_map(|it| Entry::parse_all(it).unwrap()) {
             match entry {
@@ -221,6 +222,18 @@ fn checkpoints_wait_for_their_share_of_the_time_and_the_recorder_pauses_meanwhil
         (resumed.inputs, resumed.ending),
         (vec!["request 1000".into()], Some(Ending::Saved))
     );
+}
+
+#[test]
+fn bodies_are_shortened_early_if_a_checkpoint_must_wait() {
+    let (mut pair, connection, mut frames) = (Pair::new(SIZE_BYTES), ConnectionId(1), Vec::new());
+    Method::from(BasicPublish::default()).write(&mut frames, 1);
+    write_content(&mut frames, 1, &[0, 0], &[b'.'; 1000], 4096);
+    pair.declare(0..200);
+    pair.recorder = FlightRecorder::new(&Config::default(), [0; 32], SIZE_BYTES);
+    pair.connect(1);
+    (0..500).for_each(|_| pair.handle(Input::Received { connection, bytes: &frames }));
+    assert_eq!((pair.recorder.poll_pause(), pair.save().ending), (None, Some(Ending::Saved)));
 }
 
 #[test]
