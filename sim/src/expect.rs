@@ -13,6 +13,8 @@ use crate::scenario::{ClientId, Op, Scenario, Step, StepKind, Value};
 use crate::violation::{Verdict, Violation};
 
 pub(crate) const NAME: &str = "expect";
+/// What is found for an expectation that the run does not come to.
+pub(crate) const UNREACHED: &str = "the run ended before it";
 
 /// What each client has been sent, and no expectation has covered yet. Each item has its channel.
 #[derive(Default)]
@@ -22,6 +24,10 @@ struct Unclaimed {
     /// The name of the method, once for each message.
     confirms: Vec<(u16, &'static str)>,
     errors: Vec<(u16, (u16, String))>,
+    /// The errors that closed a connection concern each channel. For each that has had an
+    /// expectation, how many of them there were then.
+    connection_errors: Vec<(u16, String)>,
+    connection_errors_claimed: BTreeMap<u16, usize>,
 }
 
 pub(crate) fn judge(scenario: &Scenario, history: &History<'_>) -> Verdict {
@@ -57,12 +63,12 @@ pub(crate) fn judge(scenario: &Scenario, history: &History<'_>) -> Verdict {
         }
     }
     let unreached = expectations.next();
-    unreached.map_or(Ok(()), |it| failure(it, "the run ended before it", history.events.len()))
+    unreached.map_or(Ok(()), |it| failure(it, UNREACHED, history.events.len()))
 }
 
 fn failure(step: &Step, found: &str, event: usize) -> Verdict {
-    let place = step.line.0.map_or_else(String::new, |line| format!(" on line {line}"));
-    let mut violation = Violation::new(NAME, format!("`{step}`{place} holds"), found.into());
+    let place = step.line.0.map_or("A step".into(), |line| format!("Line {line}"));
+    let mut violation = Violation::new(NAME, format!("{place} says `{step}`"), found.into());
     violation.event = event;
     Err(violation)
 }
@@ -92,9 +98,9 @@ fn wrong_depth(it: &ExpectDepth, answer: Option<&Result<Answer, Refusal>>) -> Op
     (!holds).then(|| format!("the queue has ready={ready} unacked={unacked} consumers={consumers}"))
 }
 
-/// Takes what concerns `channel`, which as 0 is all of them. A connection's error concerns each.
+/// Takes what concerns `channel`, which as 0 is all of them.
 fn claim<T>(all: &mut Vec<(u16, T)>, channel: u16) -> Vec<T> {
-    all.extract_if(.., |it| channel == 0 || [0, channel].contains(&it.0)).map(|it| it.1).collect()
+    all.extract_if(.., |it| channel == 0 || channel == it.0).map(|it| it.1).collect()
 }
 
 /// The first few of `items`.
@@ -117,7 +123,7 @@ impl Unclaimed {
             Method::BasicGetOk(it) => self.deliveries.push((channel, (id(), it.redelivered))),
             Method::BasicReturn(_) => self.confirms.push((channel, method.name())),
             Method::ChannelClose(it) => self.errors.push((channel, (it.code, text(it.text)))),
-            Method::ConnectionClose(it) => self.errors.push((0, (it.code, text(it.text)))),
+            Method::ConnectionClose(it) => self.connection_errors.push((it.code, text(it.text))),
             _ => {}
         }
     }
@@ -144,7 +150,11 @@ impl Unclaimed {
     }
 
     fn wrong_errors(&mut self, it: &ExpectError, channel: u16) -> Option<String> {
-        let got = claim(&mut self.errors, channel);
+        let mut got = claim(&mut self.errors, channel);
+        let claimed = &mut self.connection_errors_claimed;
+        let first = claimed.get(&0).max(claimed.get(&channel)).copied().unwrap_or(0);
+        got.extend_from_slice(&self.connection_errors[first..]);
+        claimed.insert(channel, self.connection_errors.len());
         let fits = |(code, text): &(u16, String)| {
             it.code.is_none_or(|wanted| wanted == *code)
                 && it.text.as_ref().is_none_or(|wanted| text.contains(wanted))

@@ -3,16 +3,17 @@
 use leveret_core::manage::Fault;
 use leveret_core::{Config, TooManySteps};
 
-use crate::Violation;
 use crate::recording::{Recording, What};
 use crate::scenario::Op;
 use crate::scenario::op::ChaosFault;
 use crate::violation::NEVER_IDLE;
+use crate::{Violation, expect};
 
 /// Why `violation` may be the simulator's mistake and not the core's, if there is a reason.
 pub(crate) fn doubt(violation: &Violation, recording: &Recording) -> Option<String> {
     let reason = match violation.checker {
-        crate::expect::NAME => return None,
+        expect::NAME if violation.detail == expect::UNREACHED => "not all of its steps were taken",
+        expect::NAME => return None,
         "panic" if violation.promise.contains(" at sim/") => "the simulator itself has panicked",
         "panic" => return None,
         _ if violation.promise == NEVER_IDLE => "it is too long, or the broker never becomes idle",

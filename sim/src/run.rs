@@ -41,6 +41,7 @@ pub(crate) fn explain_up_to(scenario: &Scenario, extent: Extent) -> Outcome {
         }
     }
     let mut facts = [story::refusals(&history), narrator.facts].concat();
+    facts.extend(story::untaken_steps(scenario, &recording));
     facts.sort_by_key(|it| it.event);
     drop(history);
     Outcome { doubt, facts, hazards, ..Outcome::new(recording, violation) }

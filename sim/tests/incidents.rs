@@ -43,6 +43,23 @@ fn the_model_judges_any_pattern_and_policy_key() {
 }
 
 #[test]
+fn what_no_seed_does_raises_no_false_alarm() {
+    for steps in [
+        "set storage; admin.queue queue=q durable; admin.publish key=q persistent count=10100",
+        "a connect address=\"[::ffff:127.0.0.1]:5000\"; a1 qos; a expect.error",
+        "a1 queue.declare queue=q; a1 queue.bind queue=q exchange=amq.match args={k=0x61bytes};
+         a1 publish exchange=amq.match headers={k=a}; expect.depth queue=q ready=1",
+        "admin.policy name=p args={consumer-timeout=x}; admin.policy name=p args={alternate-exchange=5}",
+        "a1 queue.declare; a1 publish key=@ no-id count=2; a1 publish key=@ id=x count=2;
+         a1 consume queue=@ then=requeue-once; a1 expect.deliveries count=8; expect.depth queue=@",
+        "set storage; a1 qos; a2 qos; restart; a1 expect.error code=320; a2 expect.error code=320",
+        "set vhosts=[shop] users=[app]; a connect vhost=shop user=app; a1 queue.declare queue=q",
+    ] {
+        passing(steps);
+    }
+}
+
+#[test]
 fn a_run_beyond_the_model_says_so() {
     let outcome = explain(&scenario(
         "set max-queues=1; admin.draft; admin.queue queue=a; admin.queue queue=b; admin.import;
@@ -56,7 +73,7 @@ fn a_run_beyond_the_model_says_so() {
 fn what_is_refused_or_lost_is_told_with_its_line() {
     let outcome = passing(
         "a1 queue.declare queue=jobs; a1 consume queue=jbos &; a2 publish key=job count=2;
-         b connect vhost=prod; admin.purge queue=nope; a1 ack",
+         b connect vhost=prod; admin.purge queue=nope; a1 ack; a1 get queue=last &",
     );
     let told = outcome.mishaps();
     let expected = [
@@ -65,6 +82,7 @@ fn what_is_refused_or_lost_is_told_with_its_line() {
         "line 6: b gets 530 NOT_ALLOWED",
         "line 7: an operator is refused: ",
         "line 8: a1 has no such delivery",
+        "line 9: a1 gets 404",
     ];
     let fits = |(told, start): (&String, &str)| told.starts_with(start);
     assert!(told.len() == expected.len() && told.iter().zip(expected).all(fits), "{told:#?}");
@@ -177,13 +195,14 @@ fn a_recorded_incident_shrinks_to_its_steps_and_its_reason() {
 #[test]
 fn an_anonymised_scenario_does_the_same_without_the_user_s_words() {
     let mut text = shop().plain().to_string();
-    text += "admin.policy name=secret pattern=^ord args={max-length=1, dead-letter-exchange=shop}\n\
-             z1 queue.declare queue=orders.new\nz1 publish key=orders.new count=3\nz1 get queue=orders.new\n";
+    text += "admin.policy name=secret pattern=^ord args={max-length=1, expires=60000}\n\
+             z1 queue.declare queue=orders.new\nz1 publish key=orders.new count=3 headers={count=48213}\nwait ms=99\nz1 get queue=orders.new\n";
     let original: Scenario = text.parse().unwrap();
     let renamed = Anonymised::of(&original);
     assert_eq!(renamed.difference(&original), None);
     let text = renamed.scenario.to_string();
-    for word in ["ord", "shop", "mail", "poison", "billing", "customer", "4711", "secret", "127.0"]
+    for word in
+        ["ord", "shop", "mail", "poison", "billing", "customer", "4711", "48213", "secret", "127.0"]
     {
         assert!(!text.contains(word), "{word} in {text}");
     }

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use leveret_core::Pattern;
+use leveret_core::wire::FRAME_END;
 
 use crate::model::patterns::fill_in;
 use crate::run::play;
@@ -51,6 +52,19 @@ impl Anonymised {
     }
 }
 
+/// Keeps the start of a frame, and of the rest only what is no text.
+fn blank(bytes: &mut [u8]) {
+    const HEADER_AND_METHOD_BYTES: usize = 11;
+    let is_frame = matches!(bytes.first(), Some(1..=3 | 8));
+    for byte in bytes.iter_mut().skip(if is_frame { HEADER_AND_METHOD_BYTES } else { 0 }) {
+        match *byte {
+            FRAME_END | ..b' ' => {}
+            0x80.. => *byte = 0xff,
+            _ => *byte = b'x',
+        }
+    }
+}
+
 /// It goes over a scenario twice, and learns in the first pass what the second needs.
 #[derive(Debug, Default)]
 struct Renamer {
@@ -83,8 +97,9 @@ impl Renamer {
 
     fn rename_op(&mut self, op: &mut Op) {
         match op {
-            Op::Disk(_) | Op::Raw(_) => return,
-            Op::ExpectError(ExpectError { text, .. }) => *text = None,
+            Op::Disk(_) => return,
+            Op::Raw(raw) => return blank(&mut raw.bytes),
+            Op::ExpectError(ExpectError { text: Some(text), .. }) => text.clear(),
             Op::Connect(Connect { address, remote, .. }) => {
                 let peer = address.take().and_then(|it| it.parse::<SocketAddr>().ok());
                 *remote = peer.map_or(*remote, |it| !it.ip().to_canonical().is_loopback());
@@ -104,7 +119,7 @@ impl Renamer {
             };
         let (exchange, has_kind) =
             (text(&["exchange", "source"]), fields.iter().any(|it| it.0 == "kind"));
-        let is_binding = fields.iter().any(|it| it.0 == "args");
+        let is_binding = ["key", "args"].iter().all(|name| fields.iter().any(|it| it.0 == *name));
         let has_weight =
             is_binding && exchange.as_ref().is_some_and(|it| self.hashing_exchanges.contains(it));
         for (name, field) in &mut fields {
@@ -120,6 +135,7 @@ impl Renamer {
                 ("tag", Value::Text(tags)) if is_user => Value::Text(
                     Vec::from_iter(tags.split(',').map(|it| self.names.text(it))).join(","),
                 ),
+                ("args", Value::Table(table)) if !is_binding => self.names.arguments(table),
                 ("timestamp", _) => Value::Int(self.names.number(&value)),
                 (_, Value::Int(_) | Value::Bool(_)) => continue,
                 _ => self.names.value(&value),

@@ -61,24 +61,47 @@ impl Pseudonyms {
             Value::Text(text) => Value::Text(self.text(text)),
             Value::List(items) => Value::List(items.iter().map(|it| self.value(it)).collect()),
             Value::Table(table) => {
-                Value::Table(Table(table.0.iter().map(|it| self.entry(it)).collect()))
+                Value::Table(Table(table.0.iter().map(|it| self.header(it)).collect()))
             }
             Value::Narrow("timestamp", _) => Value::Narrow("timestamp", self.number(value)),
             Value::Int(_) | Value::Narrow(..) | Value::Literal(_) => Value::Int(self.number(value)),
         }
     }
 
-    fn entry(&mut self, (key, value): &(String, Value)) -> (String, Value) {
-        let is_number = match value {
-            Value::Narrow(kind, _) => *kind != "timestamp",
-            Value::Literal(word) => word.ends_with("f32") || word.ends_with("f64"),
-            Value::Text(digits) => {
-                matches!(&**key, "x-delay" | "original-expiration") && is_digits(digits)
-            }
-            other => matches!(other, Value::Int(_)),
+    /// The arguments of a declaration, a consumer or a policy, whose numbers the broker reads.
+    pub fn arguments(&mut self, table: &Table) -> Value {
+        let entry = |it: &(String, Value)| match it.1 {
+            Value::Int(_) | Value::Narrow(..) if is_known(&it.0) => it.clone(),
+            _ => self.header(it),
         };
-        let is_setting = is_number && is_known(key) && (key.contains('-') || key == "count");
-        (self.text(key), if is_setting { value.clone() } else { self.value(value) })
+        Value::Table(Table(table.0.iter().map(entry).collect()))
+    }
+
+    fn header(&mut self, (key, value): &(String, Value)) -> (String, Value) {
+        let is_number = match value {
+            Value::Literal(word) => word.ends_with("f32") || word.ends_with("f64"),
+            Value::Text(digits) => is_digits(digits),
+            other => matches!(other, Value::Int(_) | Value::Narrow(..)),
+        };
+        let renamed = match (&**key, value) {
+            ("x-delay" | "x-delivery-count" | "original-expiration", _) if is_number => {
+                value.clone()
+            }
+            ("x-death", Value::List(deaths)) => {
+                Value::List(deaths.iter().map(|it| self.death(it)).collect())
+            }
+            _ => self.value(value),
+        };
+        (self.text(key), renamed)
+    }
+
+    fn death(&mut self, death: &Value) -> Value {
+        let Value::Table(table) = death else { return self.value(death) };
+        let entry = |it: &(String, Value)| match (&*it.0, &it.1) {
+            ("count", Value::Int(_) | Value::Narrow(..)) => it.clone(),
+            _ => self.header(it),
+        };
+        Value::Table(Table(table.0.iter().map(entry).collect()))
     }
 }
 

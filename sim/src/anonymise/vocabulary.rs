@@ -19,7 +19,11 @@ const WORDS: &str = "
     administrator monitoring policymaker management impersonator PLAIN AMQPLAIN EXTERNAL";
 
 pub(super) fn is_known(word: &str) -> bool {
+    // The ids that the simulator gives.
+    let is_serial =
+        word.strip_prefix('m').is_some_and(|it| it.len() < 8 && it.parse::<u32>().is_ok());
     word.is_empty()
+        || is_serial
         || WORDS.split_ascii_whitespace().any(|it| it == word)
         || CAPABILITIES.iter().any(|it| it.split('.').any(|part| part == word))
         || [word, word.strip_prefix("x-").unwrap_or(word)]

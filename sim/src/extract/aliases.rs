@@ -42,13 +42,18 @@ impl Aliases {
 
     /// Rewrites `step`, and the one of the `earlier` steps that a name in it comes from.
     pub fn apply(&mut self, step: &mut Step, earlier: &mut [Step]) {
-        let (actor, is_consume) = ((step.client, step.channel), matches!(step.op, Op::Consume(_)));
+        let actor = (step.client, step.channel);
+        // A client that recovers its consumers gives them the tags that they had.
+        if let Op::Consume(it) = &step.op
+            && chooser_of(&it.tag).is_some()
+        {
+            self.rename(&it.tag, it.tag.clone());
+        }
         for (field_name, field) in step.op.fields() {
             if matches!(
                 field_name,
                 "queue" | "key" | "reply_to" | "tag" | "destination" | "name" | "to"
-            ) && !(is_consume && field_name == "tag")
-                && let Some(Value::Text(name)) = field.get()
+            ) && let Some(Value::Text(name)) = field.get()
                 && let Some(chooser) = chooser_of(&name)
                 && let Some(alias) = self.alias(name, chooser, actor, earlier)
             {

@@ -143,6 +143,8 @@ pub(super) fn publish(vhost: &str, key: &[u8], properties: &[u8], size: usize) -
         size: size as u32,
         persistent: it.delivery_mode == Some(Properties::PERSISTENT),
         id: Some(text(it.message_id.unwrap_or_default())),
+        correlation_id: it.correlation_id.map(text),
+        reply_to: it.reply_to.map(text),
         priority: it.priority,
         expiration: it.expiration.map(text),
         headers: it.headers.map(Table::of_wire),

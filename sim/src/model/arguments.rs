@@ -191,7 +191,8 @@ impl<'a> Arguments<'a> {
             _ => (name, allowed),
         });
         let it = Self { policies: [definition; 2], ..Self::default() };
-        it.check(&Vec::from_iter(rules.chain([(ALL_TYPES, Flag)])))?;
+        let others = [(ALL_TYPES, Flag), ("x-consumer-timeout", Between(0, i64::MAX))];
+        it.check(&Vec::from_iter(rules.chain(others)))?.check(OF_EXCHANGES)?;
         require(it.retry_fits(), PRECONDITION_FAILED, CLASH).map(|()| it)
     }
 

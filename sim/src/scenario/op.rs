@@ -327,7 +327,8 @@ ops! {
     World Plain "admin.publish" AdminPublish {
         by: Option<String>, vhost: Option<String>, exchange: String, key: String, size: u32,
         persistent: bool, id: Option<String>, priority: Option<u8>, expiration: Option<String>,
-        headers: Option<Table>, count: Option<u32>,
+        correlation_id: Option<String>, reply_to: Option<String>, headers: Option<Table>,
+        count: Option<u32>,
     }
     World Plain "admin.get" AdminGet {
         by: Option<String>, vhost: Option<String>, queue: String, count: u64, then: GetSettlement,

@@ -53,6 +53,9 @@ fn wrong_field(op: &Op) -> Option<String> {
         },
         Op::DeclareQueue(it) => alias(&it.alias),
         Op::Consume(it) => alias(&it.alias).or_else(|| alias(&it.reply_alias)),
+        Op::Connect(it) if it.handshake.is_some() && !it.manual => {
+            Some("manual with handshake".into())
+        }
         Op::Connect(it) => {
             let wrong = it.address.as_ref().filter(|it| it.parse::<SocketAddr>().is_err())?;
             Some(format!("an address such as 10.0.0.1:4000, found {wrong:?}"))

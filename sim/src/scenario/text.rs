@@ -151,7 +151,14 @@ impl<'a> Line<'a> {
         let mut fields = target.fields();
         let names: Vec<_> = fields.iter().map(|(name, _)| name.replace('_', "-")).collect();
         while !self.is_over() && !self.rest.starts_with('&') {
+            let start = self.rest;
             let name = self.word("the name of a field")?;
+            let next = start[name.len()..]
+                .strip_prefix("= ")
+                .and_then(|it| it.split([' ', '=']).find(|it| !it.is_empty()));
+            if let Some(next) = next.filter(|next| names.iter().any(|it| it == next)) {
+                return Err(format!("expected a value for {name}, found the field {next}"));
+            }
             let Some(index) = names.iter().position(|known| known == name) else {
                 let known = if names.is_empty() { "it has none" } else { &names.join(", ") };
                 return Err(format!("expected a field of {owner} ({known}), found {name:?}"));
@@ -264,6 +271,12 @@ fn find_op(word: &str, scope: Scope) -> Result<Op, String> {
         }),
         None => {
             let words: Vec<_> = ALL.iter().filter(|op| fits(op)).map(Op::word).collect();
+            let start = format!("{word}.");
+            let family =
+                Vec::from_iter(ALL.iter().map(Op::word).filter(|it| it.starts_with(&start)));
+            if !family.is_empty() {
+                return Err(format!("expected one of {}; found {word:?}", family.join(", ")));
+            }
             let others = if scope == Scope::World {
                 "a client such as a or a1, set, definitions, "
             } else {
@@ -366,6 +379,8 @@ mod tests {
             ("a1 publish headers={a}", "`=`, found \"}\""),
             ("a1 get & now", "the end of the line, found \"now\""),
             ("a1 publish key=a key=b", "key once, found it twice"),
+            ("a1 queue.declare queue= durable", "a value for queue, found the field durable"),
+            ("a1 tx commit", "one of tx.select, tx.commit, tx.rollback; found \"tx\""),
             ("set seed=1 seed=2", "seed once, found it twice"),
             ("a1 get queue='q", "a closing quote, found the end of the line"),
             ("crash", "`set storage`, without which the broker has no disk for crash"),

@@ -4,7 +4,6 @@ mod edits;
 mod search;
 mod symptom;
 
-use std::cell::Cell;
 use std::fmt;
 
 use crate::run::{explain_up_to, play};
@@ -13,35 +12,21 @@ use crate::world::Extent;
 use crate::{Anonymised, Outcome, Scenario, Violation};
 #[cfg(feature = "cli")]
 pub(crate) use search::shrink_while;
-use search::{Keep, search};
+use search::{Budget, Keep, search};
 pub use symptom::Question;
 use symptom::Symptom;
-
-/// The search stops after runs with this many core inputs in all, since a livelock makes each long.
-const MAX_INPUTS: u64 = 20_000_000;
 
 /// The smallest scenario found that breaks the same promise as `scenario`, with its violation, or
 /// `None` if `scenario` passes.
 pub fn shrink(scenario: &Scenario) -> Option<(Scenario, Violation)> {
     let cause = crate::run(scenario).violation?.cause();
-    let fails =
-        within_budget(crate::run, |it| it.violation.as_ref().is_some_and(|it| it.cause() == cause));
-    let smallest = search(scenario.clone(), Keep::default(), fails);
+    let budget = Budget::default();
+    let smallest = search(scenario.clone(), Keep::default(), &budget, |smaller| {
+        let outcome = crate::run(smaller);
+        budget.spend(outcome.inputs());
+        outcome.violation.is_some_and(|it| it.cause() == cause)
+    });
     crate::run(&smallest).violation.map(|violation| (smallest, violation))
-}
-
-fn within_budget(
-    run: impl Fn(&Scenario) -> Outcome,
-    shows: impl Fn(&Outcome) -> bool,
-) -> impl Fn(&Scenario) -> bool {
-    let spent = Cell::new(0);
-    move |scenario| {
-        spent.get() <= MAX_INPUTS && {
-            let outcome = run(scenario);
-            spent.update(|inputs| inputs + outcome.inputs().max(scenario.steps.len() as u64));
-            shows(&outcome)
-        }
-    }
 }
 
 /// The few steps that cause a symptom. `Display` gives a scenario file, with the symptom and a
@@ -52,6 +37,10 @@ pub struct Answer {
     pub scenario: Scenario,
     pub symptom: String,
     pub timeline: String,
+    /// The search has ended because no edit helped, and not because it took too long.
+    pub is_smallest: bool,
+    /// The checker that has found the symptom, unless that is the answer to a question.
+    checker: Option<&'static str>,
 }
 
 /// Why a question has no answer.
@@ -68,7 +57,12 @@ pub fn answer(scenario: &Scenario, question: &Question) -> Result<Answer, NoAnsw
     let last_step = outcome.recording.step_at(symptom.event());
     drop(outcome);
 
-    let shows = within_budget(|it| question.run(it), |it| question.find(&symptom, it).is_some());
+    let budget = Budget::default();
+    let shows = |smaller: &Scenario| {
+        let outcome = question.run(smaller);
+        budget.spend(outcome.inputs());
+        question.find(&symptom, &outcome).is_some()
+    };
     let mut prepared = scenario.clone();
     prepared.steps.truncate(last_step.map_or(0, |it| it + 1));
     edits::fix_ids(&mut prepared, question.message_id());
@@ -81,9 +75,9 @@ pub fn answer(scenario: &Scenario, question: &Question) -> Result<Answer, NoAnsw
         Symptom::Violation { violation, .. } => violation.checker == crate::expect::NAME,
         Symptom::Fact(_) => true,
     };
-    let smallest = search(scenario, Keep { routes, message_id }, shows);
-    Ok(Answer::of(smallest, |it| question.find(&symptom, it))
-        .expect("the search keeps the symptom"))
+    let smallest = search(scenario, Keep { routes, message_id }, &budget, shows);
+    let answer = Answer::of(smallest, question, |it| question.find(&symptom, it));
+    Ok(Answer { is_smallest: !budget.is_spent(), ..answer.expect("the search keeps the symptom") })
 }
 
 /// Has acks, nacks and rejects name their deliveries so that other steps can be removed.
@@ -102,22 +96,27 @@ impl Answer {
         let mut renamed = Anonymised::of(&self.scenario);
         let question = question.renamed(|name| renamed.name_for(name));
         let scenario = renamed.scenario;
-        Self::of(scenario.clone(), |outcome| question.symptom(&scenario, outcome))
+        let answer = Self::of(scenario.clone(), &question, |it| question.symptom(&scenario, it))?;
+        (answer.checker == self.checker).then_some(Self { is_smallest: self.is_smallest, ..answer })
     }
 
-    fn of(scenario: Scenario, find: impl Fn(&Outcome) -> Option<Symptom>) -> Option<Self> {
-        let outcome = explain_up_to(&scenario, Extent::Audit);
+    fn of(
+        scenario: Scenario,
+        question: &Question,
+        find: impl Fn(&Outcome) -> Option<Symptom>,
+    ) -> Option<Self> {
+        let outcome = explain_up_to(&scenario, question.extent());
         let symptom = find(&outcome)?;
         let mut facts: Vec<_> =
             outcome.facts.iter().filter(|it| it.event <= symptom.event()).cloned().collect();
-        if let Symptom::Violation { violation, .. } = &symptom {
-            facts.push(last_words(violation, &outcome));
-        }
-        Some(Self {
-            scenario,
-            symptom: symptom.to_string(),
-            timeline: story::timeline(facts.iter()),
-        })
+        let violation = if let Symptom::Violation { violation, .. } = &symptom {
+            Some(violation)
+        } else {
+            None
+        };
+        facts.extend(violation.map(|it| last_words(it, &outcome)));
+        let (timeline, checker) = (story::timeline(facts.iter()), violation.map(|it| it.checker));
+        Some(Self { scenario, symptom: symptom.to_string(), timeline, is_smallest: true, checker })
     }
 }
 
@@ -134,6 +133,9 @@ fn last_words(violation: &Violation, Outcome { recording, .. }: &Outcome) -> Fac
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.symptom.lines().try_for_each(|line| writeln!(f, "# {line}"))?;
+        if !self.is_smallest {
+            writeln!(f, "# The search took too long and was stopped. Shrink this file to go on.")?;
+        }
         writeln!(f, "{}", self.scenario)?;
         self.timeline.lines().try_for_each(|line| writeln!(f, "# {line}"))
     }

@@ -1,5 +1,6 @@
 //! The edits that make a scenario simpler, and the order in which they are tried.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::edits;
@@ -9,6 +10,23 @@ use crate::scenario::{Fields, Op, Scenario, Scope, Step, StepKind, Value, rules}
 /// Groups of steps are not removed in more pieces than this, so that a failure that needs
 /// thousands of them leaves time for the other edits.
 const MAX_PIECES: usize = 32;
+
+/// The search stops after runs with this many core inputs in all, since a livelock makes each long.
+const MAX_INPUTS: u64 = 20_000_000;
+
+/// How much running the search has done.
+#[derive(Debug, Default)]
+pub(super) struct Budget(Cell<u64>);
+
+impl Budget {
+    pub fn spend(&self, inputs: u64) {
+        self.0.update(|it| it + inputs);
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.0.get() > MAX_INPUTS
+    }
+}
 
 /// What the search must leave as it is.
 #[derive(Debug, Default)]
@@ -20,11 +38,16 @@ pub(super) struct Keep {
 
 #[cfg(any(test, feature = "cli"))]
 pub(crate) fn shrink_while(best: Scenario, fails: impl Fn(&Scenario) -> bool) -> Scenario {
-    search(best, Keep::default(), fails)
+    search(best, Keep::default(), &Budget::default(), fails)
 }
 
-pub(super) fn search(best: Scenario, keep: Keep, fails: impl Fn(&Scenario) -> bool) -> Scenario {
-    let mut search = Search { best, keep, fails };
+pub(super) fn search(
+    best: Scenario,
+    keep: Keep,
+    budget: &Budget,
+    fails: impl Fn(&Scenario) -> bool,
+) -> Scenario {
+    let mut search = Search { best, keep, budget, fails };
     loop {
         let before = search.best.clone();
         search.remove_in_bulk();
@@ -50,15 +73,21 @@ pub(super) fn search(best: Scenario, keep: Keep, fails: impl Fn(&Scenario) -> bo
 }
 
 /// Every edit makes the scenario strictly simpler, so the search ends.
-struct Search<F> {
+struct Search<'a, F> {
     best: Scenario,
     keep: Keep,
+    budget: &'a Budget,
     fails: F,
 }
 
-impl<F: Fn(&Scenario) -> bool> Search<F> {
+impl<F: Fn(&Scenario) -> bool> Search<'_, F> {
     /// Keeps `edit` if it changes something and the failure stays.
     fn attempt(&mut self, edit: impl FnOnce(&mut Scenario)) -> bool {
+        if self.budget.is_spent() {
+            return false;
+        }
+        // Copying a long scenario takes time even if the edit changes nothing.
+        self.budget.spend(self.best.steps.len() as u64 / 8);
         let mut edited = self.best.clone();
         edit(&mut edited);
         let kept = edited != self.best
@@ -273,7 +302,7 @@ impl<F: Fn(&Scenario) -> bool> Search<F> {
 
     /// The texts in all fields called `kind`, as far as they may be used in place of others.
     fn names(&mut self, kind: &str) -> BTreeSet<String> {
-        if self.keep.routes {
+        if self.keep.routes || self.budget.is_spent() {
             return BTreeSet::new();
         }
         let fields = self.best.steps.iter_mut().flat_map(|step| step.op.fields());

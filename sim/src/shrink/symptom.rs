@@ -57,16 +57,20 @@ impl Question {
         }
     }
 
-    /// Runs no further, and judges no more, than the answer needs.
+    /// The audit may break a promise, but what it discards is no answer.
+    pub(super) fn extent(&self) -> Extent {
+        if *self == Self::Failure { Extent::Audit } else { Extent::Steps }
+    }
+
+    /// Judges no more than the answer needs.
     pub(super) fn run(&self, scenario: &Scenario) -> Outcome {
         match self {
-            Self::Failure => explain_up_to(scenario, Extent::Audit),
             Self::Error { .. } => {
                 let recording = play(scenario, Extent::Steps).0;
                 let facts = story::refusals(&History::of(&recording));
                 Outcome { facts, ..Outcome::new(recording, None) }
             }
-            _ => explain_up_to(scenario, Extent::Steps),
+            _ => explain_up_to(scenario, self.extent()),
         }
     }
 

@@ -141,6 +141,18 @@ impl Narrator {
                     let route = route(message.exchange, message.key);
                     (FactKind::Progress, format!("enters {name}, by {route}"))
                 }
+                // Its queue of origin has it again.
+                State::DROPPED_BY_RESTART
+                    if copy.state == change.state
+                        && queue.durable
+                        && copy.is_persistent
+                        && !message.deaths.is_empty() =>
+                {
+                    (
+                        FactKind::Progress,
+                        format!("is taken out of {name}: its death was not on the disk yet"),
+                    )
+                }
                 State::DROPPED_BY_RESTART if copy.state == change.state => {
                     let reason = match (queue.durable, copy.is_persistent) {
                         (false, _) => "the queue is not durable",

@@ -6,7 +6,8 @@ mod refusals;
 use std::fmt::{self, Write};
 
 use crate::model::code::CONNECTION_FORCED;
-use crate::scenario::{ClientId, Step};
+use crate::recording::Recording;
+use crate::scenario::{ClientId, Scenario, Step};
 pub(crate) use messages::Narrator;
 pub(crate) use refusals::refusals;
 
@@ -83,6 +84,21 @@ pub(crate) fn mishaps(facts: &[Fact], steps: &[Step]) -> Vec<String> {
         }
     };
     kinds.into_iter().map(describe).collect()
+}
+
+/// Tells that the run ended before the scenario did, if it has.
+pub(crate) fn untaken_steps(scenario: &Scenario, recording: &Recording) -> Option<Fact> {
+    let event = recording.steps_end?.checked_sub(1)?;
+    let step = recording.step_at(event).filter(|last| last + 1 < scenario.steps.len())?;
+    Some(Fact {
+        event,
+        at_ms: recording.events[event].at_ms,
+        step: Some(step),
+        kind: FactKind::Refusal,
+        subject: "the run".into(),
+        predicate: "ends here, so the later steps are not taken".into(),
+        ids: [None, None],
+    })
 }
 
 /// The last `MAX_LINES` facts, each with its time.

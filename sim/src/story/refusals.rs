@@ -10,7 +10,8 @@ use super::{Fact, FactKind};
 use crate::generated_names::without_generated_names;
 use crate::history::{History, frame_end};
 use crate::recording::{Conn, Death, Recording, What};
-use crate::scenario::op::Settled;
+use crate::scenario::Op;
+use crate::scenario::op::{AdminGet, Move, Publish, Reaction, Settled};
 
 /// The facts of the scenario's own steps that need no model.
 pub(crate) fn refusals(history: &History<'_>) -> Vec<Fact> {
@@ -155,13 +156,28 @@ impl Walk<'_> {
     fn tell_if_idle(&mut self, index: usize) {
         let step = &self.recording.steps[index];
         let is_named = self.recording.settled.contains_key(&index);
-        let predicate = match step.op.settled() {
-            Some(Settled::Nth(_) | Settled::Message(_)) if !is_named => {
-                format!("has no such delivery, so its {} does nothing", step.op.word())
+        let (word, later) = (step.op.word(), &self.recording.steps[index..]);
+        let predicate = match (&step.op, step.op.settled()) {
+            (_, Some(Settled::Nth(_) | Settled::Message(_))) if !is_named => {
+                format!("has no such delivery, so its {word} does nothing")
+            }
+            (
+                Op::Publish(Publish { count: Some(0), .. })
+                | Op::AdminGet(AdminGet { count: 0, .. })
+                | Op::Move(Move { count: 0, .. }),
+                _,
+            ) => format!("gives {word} no count above 0, so it does nothing"),
+            (Op::Consume(it), _) if it.no_ack && it.then != Reaction::Hold => {
+                "consumes with no-ack, so `then` does nothing".into()
+            }
+            (Op::Draft(_), _) if !later.iter().any(|it| matches!(it.op, Op::Import(_))) => {
+                "begins a draft that no step imports".into()
             }
             _ => return,
         };
-        self.tell(Some(index), FactKind::Refusal, step.client.label(step.channel), &predicate);
+        let who =
+            if step.is_admin() { "an operator".into() } else { step.client.label(step.channel) };
+        self.tell(Some(index), FactKind::Refusal, who, &predicate);
     }
 }
 

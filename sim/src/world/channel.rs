@@ -46,7 +46,7 @@ pub(crate) struct Channel {
     consuming: VecDeque<Consumer>,
     getting: VecDeque<bool>,
     /// In the order of their tags.
-    outstanding: Vec<Delivery>,
+    outstanding: VecDeque<Delivery>,
     /// The tag of the last delivery, until its content header has come.
     awaits_header: Option<u64>,
     /// What the open transaction has settled, if the channel is transactional.
@@ -137,8 +137,8 @@ impl Channel {
             (Op::SelectTx(_), None) => self.uncommitted = Some(Vec::new()),
             (Op::Commit(_), Some(tags)) => tags.clear(),
             (Op::Rollback(_), Some(tags)) => {
-                self.outstanding.append(tags);
-                self.outstanding.sort_unstable();
+                self.outstanding.extend(tags.drain(..));
+                self.outstanding.make_contiguous().sort_unstable();
             }
             _ => {}
         }
@@ -147,8 +147,13 @@ impl Channel {
     /// Chooses the tag to send, and forgets what it settles.
     fn settle(&mut self, op: &Op, multiple: bool) -> Option<u64> {
         let tag = self.tag_of(op)?;
-        let covered = |it: &mut Delivery| it.tag == tag || multiple && (it.tag < tag || tag == 0);
-        let settled = self.outstanding.extract_if(.., covered);
+        let up_to = |last| self.outstanding.partition_point(|it| it.tag <= last);
+        let covered = match (multiple, tag) {
+            (true, 0) => 0..self.outstanding.len(),
+            (true, _) => 0..up_to(tag),
+            (false, _) => up_to(tag.saturating_sub(1))..up_to(tag),
+        };
+        let settled = self.outstanding.drain(covered);
         match &mut self.uncommitted {
             Some(tags) => tags.extend(settled),
             None => settled.for_each(drop),
@@ -173,7 +178,7 @@ impl Channel {
     /// If `op` settles an outstanding delivery, the name for it that depends least on other steps.
     pub fn name_delivery(&self, op: &Op) -> Option<Settled> {
         let tag = self.tag_of(op)?;
-        let nth = self.outstanding.iter().position(|it| it.tag == tag)?;
+        let nth = self.outstanding.binary_search_by_key(&tag, |it| it.tag).ok()?;
         let id = self.outstanding[nth].message_id.as_deref();
         let id = id.filter(|id| self.delivery_of(id).is_some_and(|first| first.tag == tag));
         Some(match id.map(str::from_utf8) {
@@ -184,13 +189,13 @@ impl Channel {
 
     pub fn hear_header(&mut self, message_id: Option<&[u8]>) {
         let tag = self.awaits_header.take();
-        if let Some(delivery) = self.outstanding.last_mut().filter(|it| Some(it.tag) == tag) {
+        if let Some(delivery) = self.outstanding.back_mut().filter(|it| Some(it.tag) == tag) {
             delivery.message_id = message_id.map(Vec::from);
         }
     }
 
     fn hold(&mut self, tag: u64) {
-        self.outstanding.push(Delivery::new(tag));
+        self.outstanding.push_back(Delivery::new(tag));
         self.awaits_header = Some(tag);
     }
 

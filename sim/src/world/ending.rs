@@ -28,8 +28,10 @@ impl World<'_> {
         if self.host.is_last_broker {
             self.wait(self.host.recording.config.close_timeout_ms)?;
         }
-        if extent == Extent::Steps {
+        if extent == Extent::Steps || self.script.is_some() || self.host.is_last_broker {
             self.run_until_quiet()?;
+        } else {
+            self.heal()?;
         }
         let Recording { steps_end, events, streams, .. } = &mut *self.host.recording;
         *steps_end = Some(events.len());
@@ -40,14 +42,18 @@ impl World<'_> {
         if settings.count_heap || settings.repeat {
             self.take_rounds(steps, settings.repeat)?;
         }
-        if self.host.is_last_broker { self.run_until_quiet() } else { self.audit(settings) }?;
+        if !self.host.is_last_broker {
+            self.audit(settings)?;
+        }
         self.host.end_recording();
         self.host.record(What::End);
         Ok(())
     }
 
     fn audit(&mut self, settings: &Settings) -> Verdict {
-        self.heal()?;
+        if settings.repeat {
+            self.heal()?;
+        }
         self.disconnect_all()?;
         self.wait_for_cleanup()?;
         for step in audit::steps(self.host.recording, self.host.is_model_abandoned) {
@@ -65,9 +71,6 @@ impl World<'_> {
     /// Deletes what `steps` have declared, and if `is_repeated` takes them again for as long as the
     /// heap grows.
     fn take_rounds(&mut self, steps: &[Step], is_repeated: bool) -> Verdict {
-        if !self.host.is_last_broker {
-            self.heal()?;
-        }
         let mut tidying = audit::steps(self.host.recording, false);
         tidying.extend(rounds::tidy_up(steps));
         let (mut rounds, mut again) = (Rounds::default(), &[][..]);

@@ -211,6 +211,7 @@ impl<'a> Host<'a> {
     }
 
     pub fn manage(&mut self, actor: Actor, request: Request) -> Verdict {
+        self.watchdog.note_request();
         let index = self.recording.requests.len();
         self.recording.requests.push((actor.clone(), request.clone()));
         let input =
@@ -278,7 +279,7 @@ impl<'a> Host<'a> {
     pub fn act(&mut self, action: Action) {
         match action {
             Action::Trace(TraceEvent::Frame(id)) => {
-                self.watchdog.note_progress();
+                self.watchdog.note_request();
                 let conn = self.conn(id);
                 let taken = &mut self.sockets[conn].taken;
                 *taken = frame_end(&self.recording.streams[conn].sent, *taken).unwrap_or(*taken);

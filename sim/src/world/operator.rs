@@ -240,7 +240,10 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
         Op::Inject(it) => {
             Request::Test(TestControl::Inject { fault: it.fault.into(), queue: it.queue })
         }
-        Op::ExpectDepth(it) => Request::Queues(Scope { vhost: Some(vhost), name: Some(it.queue) }),
+        Op::ExpectDepth(it) => Request::Queues(Scope {
+            vhost: Some(vhost),
+            name: Some(names.resolve(&it.queue).into()),
+        }),
         Op::ListQueues(_) => Request::Queues(Scope::default()),
         Op::AdminPurge(it) => Request::Purge { vhost, queue: it.queue, count: it.count },
         Op::AdminDelete(it) => {
@@ -254,6 +257,8 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
             let properties = Properties {
                 message_id: Some(id.as_bytes()).filter(|id| !id.is_empty()),
                 delivery_mode: it.persistent.then_some(Properties::PERSISTENT),
+                correlation_id: it.correlation_id.as_deref().map(str::as_bytes),
+                reply_to: it.reply_to.as_deref().map(str::as_bytes),
                 priority: it.priority,
                 expiration: it.expiration.as_deref().map(str::as_bytes),
                 headers: headers.as_ref().map(|headers| headers.view()),

@@ -7,7 +7,7 @@ use crate::violation::{NEVER_IDLE, Verdict, broken};
 /// and beyond that until their slices add up to this many messages.
 const MAX_IDLE_TICKS: usize = 20;
 const MAX_IDLE_MESSAGES: usize = 200_000;
-/// The most disk requests without any output to a client.
+/// The most disk requests without any request or output.
 const MAX_REQUESTS_WITHOUT_OUTPUT: usize = 20_000;
 const MAX_EVENTS: usize = 4_000_000;
 /// A long scenario may take this many more for each step.
@@ -29,6 +29,11 @@ impl Watchdog {
     /// A queue has done something, or the core has no work left over.
     pub fn note_progress(&mut self) {
         self.idle_ticks = 0;
+    }
+
+    /// A client or an operator has asked for something, which may need the disk.
+    pub fn note_request(&mut self) {
+        (self.idle_ticks, self.requests_without_output) = (0, 0);
     }
 
     pub fn note_output(&mut self, bytes: usize) {

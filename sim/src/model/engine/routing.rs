@@ -193,6 +193,11 @@ fn topic_matches(pattern: &[&[u8]], key: &[&[u8]]) -> bool {
     }
 }
 
+/// A headers exchange takes bytes for the text that they spell.
+fn as_text(value: Value<'_>) -> Value<'_> {
+    if let Value::Bytes(bytes) = value { Value::String(bytes) } else { value }
+}
+
 fn headers_match(arguments: &[(&[u8], Value<'_>)], default: &str, headers: Table<'_>) -> bool {
     let asks = arguments.iter().any(|(name, _)| !name.starts_with(b"x-"));
     let mode = arguments.iter().find(|(name, _)| *name == b"x-match");
@@ -202,7 +207,9 @@ fn headers_match(arguments: &[(&[u8], Value<'_>)], default: &str, headers: Table
         .filter(|(name, _)| *name != b"x-match")
         .filter(|(name, _)| mode.ends_with("-with-x") || !name.starts_with(b"x-"))
         .map(|(name, wanted)| {
-            headers.get(name).is_some_and(|found| *wanted == Value::Void || equal(*wanted, found))
+            headers.get(name).is_some_and(|found| {
+                *wanted == Value::Void || equal(as_text(*wanted), as_text(found))
+            })
         });
     if mode.starts_with("all") { results.all(|hit| hit) } else { results.any(|hit| hit) }
 }

@@ -62,7 +62,7 @@ impl<'a> Connection<'a> {
     }
 
     pub(super) fn finish_login(&mut self, env: &Env<'a>) -> Login {
-        let is_barred = !self.streams.peer.ip().is_loopback()
+        let is_barred = !self.streams.peer.ip().to_canonical().is_loopback()
             && env.config().loopback_users.iter().any(|name| name.as_bytes() == self.user);
         if self.has_valid_credentials && !is_barred {
             self.phase = Phase::TuneOk;
