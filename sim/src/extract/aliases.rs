@@ -50,14 +50,18 @@ impl Aliases {
             self.rename(&it.tag, it.tag.clone());
         }
         for (field_name, field) in step.op.fields() {
-            if matches!(
-                field_name,
-                "queue" | "key" | "reply_to" | "tag" | "destination" | "name" | "to"
-            ) && let Some(Value::Text(name)) = field.get()
-                && let Some(chooser) = chooser_of(&name)
-                && let Some(alias) = self.alias(name, chooser, actor, earlier)
-            {
-                field.set(Some(&Value::Text(alias))).expect("it held text");
+            let is_route = matches!(field_name, "queue" | "key" | "reply_to");
+            if !is_route && !matches!(field_name, "tag" | "destination" | "name" | "to") {
+                continue;
+            }
+            let Some(Value::Text(name)) = field.get() else { continue };
+            let spelling = match chooser_of(&name) {
+                Some(chooser) => self.alias(name, chooser, actor, earlier),
+                None => (is_route && name.starts_with(ALIAS_SIGN))
+                    .then(|| format!("{ALIAS_SIGN}{name}")),
+            };
+            if let Some(spelling) = spelling {
+                field.set(Some(&Value::Text(spelling))).expect("it held text");
             }
         }
     }

@@ -41,7 +41,7 @@ pub(crate) const CAPABILITIES: [&str; 3] =
     ["consumer_cancel_notify", "authentication_failure_close", "connection.blocked"];
 pub(crate) const SHOVEL_CAPABILITY: &str = "leveret.shovel";
 
-/// Starts each alias of a name that the broker makes up.
+/// Starts each alias of a name that the broker makes up. Doubled, it stands for itself.
 pub(crate) const ALIAS_SIGN: char = '@';
 
 choice! {

@@ -8,7 +8,7 @@ use leveret_core::wire::*;
 
 use crate::recording::{Choice, Conn};
 use crate::scenario::Op;
-use crate::scenario::op::{LAST_GENERATED, LAST_REPLY_TO};
+use crate::scenario::op::{ALIAS_SIGN, LAST_GENERATED, LAST_REPLY_TO};
 
 /// Names that all clients share.
 #[derive(Debug, Default)]
@@ -33,7 +33,8 @@ impl Names {
     }
 
     pub fn resolve_alias<'a>(&'a self, name: &'a str) -> &'a str {
-        self.aliases.get(name).map_or(name, String::as_str)
+        let literal = name.strip_prefix(ALIAS_SIGN).filter(|it| it.starts_with(ALIAS_SIGN));
+        literal.or(self.aliases.get(name).map(String::as_str)).unwrap_or(name)
     }
 
     /// Notes the aliases of a step whose frame ends at `end`.

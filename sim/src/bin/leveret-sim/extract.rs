@@ -4,15 +4,18 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use leveret_sim::{Anonymised, Extraction, Likeness, Scenario};
+use leveret_sim::{Anonymised, Extraction, Likeness, Scenario, recordings};
 
 use crate::source::read_file;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// What `leveret` recorded; to follow a broker through restarts, several, oldest first
-    #[arg(required = true, value_name = "RECORDING")]
+    #[arg(required_unless_present = "seed", value_name = "RECORDING")]
     files: Vec<PathBuf>,
+    /// Take what the brokers of this seed's run would have recorded
+    #[arg(long, value_name = "N", conflicts_with = "files")]
+    seed: Option<u64>,
     /// Never print a script, even if a race ends otherwise without one
     #[arg(long)]
     plain: bool,
@@ -22,8 +25,13 @@ pub struct Options {
 }
 
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
-    let files = options.files.iter().map(|it| read_file(it)).collect::<Result<_>>()?;
-    let extraction = read(&options.files, files)?;
+    let extraction = match options.seed {
+        Some(seed) => Extraction::of(&recordings(&Scenario::from_seed(seed)))?,
+        None => read(
+            &options.files,
+            options.files.iter().map(|it| read_file(it)).collect::<Result<_>>()?,
+        )?,
+    };
     let (scenario, likeness) = if options.plain {
         let plain = extraction.plain();
         let likeness = extraction.compare(&plain);
