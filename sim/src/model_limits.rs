@@ -3,6 +3,7 @@
 use leveret_core::manage::Fault;
 use leveret_core::{Config, TooManySteps};
 
+use crate::panics::PANIC;
 use crate::recording::{Recording, What};
 use crate::scenario::Op;
 use crate::scenario::op::ChaosFault;
@@ -14,8 +15,8 @@ pub(crate) fn doubt(violation: &Violation, recording: &Recording) -> Option<Stri
     let reason = match violation.checker {
         expect::NAME if violation.detail == expect::UNREACHED => "not all of its steps were taken",
         expect::NAME => return None,
-        "panic" if violation.promise.contains(" at sim/") => "the simulator itself has panicked",
-        "panic" => return None,
+        PANIC if violation.promise.contains(" at sim/") => "the simulator itself has panicked",
+        PANIC => return None,
         _ if violation.promise == NEVER_IDLE => "it is too long, or the broker never becomes idle",
         _ => limit_passed(recording)?,
     };

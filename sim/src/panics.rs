@@ -6,6 +6,9 @@ use std::sync::Once;
 
 use crate::violation::{Verdict, Violation};
 
+/// In place of the name of a checker.
+pub(crate) const PANIC: &str = "panic";
+
 thread_local! {
     /// `Some` while this thread is inside `contain`, and then holds the last panic.
     static CAUGHT: RefCell<Option<Verdict>> = const { RefCell::new(None) };
@@ -19,7 +22,7 @@ pub(crate) fn catch_panic(work: impl FnOnce() -> Verdict) -> Verdict {
         panic::set_hook(Box::new(move |info| {
             let place = info.location().map_or_else(String::new, ToString::to_string);
             let detail = format!("something did: {:?}", info.payload_as_str().unwrap_or_default());
-            let violation = Violation::new("panic", format!("Nothing panics at {place}"), detail);
+            let violation = Violation::new(PANIC, format!("Nothing panics at {place}"), detail);
             CAUGHT.with_borrow_mut(|caught| match caught {
                 Some(verdict) => *verdict = Err(violation),
                 None => previous(info),

@@ -50,7 +50,7 @@ pub struct NoAnswer(String);
 
 /// Shrinks `scenario` to the steps that explain what is asked about.
 pub fn answer(scenario: &Scenario, question: &Question) -> Result<Answer, NoAnswer> {
-    let outcome = question.run(scenario);
+    let outcome = question.run(scenario, None);
     let symptom =
         question.symptom(scenario, &outcome).ok_or_else(|| no_answer(question, &outcome))?;
     let mut scenario = scenario.clone();
@@ -59,7 +59,7 @@ pub fn answer(scenario: &Scenario, question: &Question) -> Result<Answer, NoAnsw
 
     let budget = Budget::default();
     let shows = |smaller: &Scenario| {
-        let outcome = question.run(smaller);
+        let outcome = question.run(smaller, Some(&symptom));
         budget.spend(outcome.inputs());
         question.find(&symptom, &outcome).is_some()
     };
@@ -76,7 +76,10 @@ pub fn answer(scenario: &Scenario, question: &Question) -> Result<Answer, NoAnsw
         Symptom::Fact(_) => true,
     };
     let smallest = search(scenario, Keep { routes, message_id }, &budget, shows);
-    let answer = Answer::of(smallest, question, |it| question.find(&symptom, it));
+    // A promise that is broken before a panic would hide that.
+    let unjudged = || question.find(&symptom, &question.run(&smallest, Some(&symptom)));
+    let answer =
+        Answer::of(smallest.clone(), question, |it| question.find(&symptom, it).or_else(unjudged));
     Ok(Answer { is_smallest: !budget.is_spent(), ..answer.expect("the search keeps the symptom") })
 }
 

@@ -103,7 +103,7 @@ impl<F: Fn(&Scenario) -> bool> Search<'_, F> {
     /// The edits that take most of a long recording away in a few runs.
     fn remove_in_bulk(&mut self) {
         let kept_id = self.keep.message_id.clone();
-        self.remove_groups(|step| {
+        let message = |step: &Step| {
             let id = match (&step.op, step.op.settled()) {
                 (Op::Publish(it), _)
                     if it.correlation_id.is_none() || it.correlation_id != kept_id =>
@@ -114,9 +114,15 @@ impl<F: Fn(&Scenario) -> bool> Search<'_, F> {
                 _ => None,
             };
             id.filter(|it| Some(it) != kept_id.as_ref())
-        });
+        };
+        self.remove_groups(|step| message(step).map(drop));
         self.remove_groups(|step| (step.op.scope() != Scope::World).then_some(step.client));
         self.remove_groups(|step| (!step.only_waits()).then(|| step.op.word()));
+        self.remove_groups(|step| match &step.op {
+            Op::Publish(it) => Some((it.exchange.clone(), it.key.clone())),
+            _ => None,
+        });
+        self.remove_groups(message);
         for field in ["manual", "address", "name", "heartbeat", "vhost", "user", "by"] {
             self.edit_steps(
                 |step| step.op.kind() != StepKind::Expect,

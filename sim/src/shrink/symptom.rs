@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::history::History;
+use crate::panics::PANIC;
 use crate::run::{explain_up_to, play};
 use crate::scenario::{ClientId, Op, Scenario};
 use crate::story::{self, Fact, FactKind};
@@ -62,15 +63,23 @@ impl Question {
         if *self == Self::Failure { Extent::Audit } else { Extent::Steps }
     }
 
-    /// Judges no more than the answer needs.
-    pub(super) fn run(&self, scenario: &Scenario) -> Outcome {
-        match self {
-            Self::Error { .. } => {
-                let recording = play(scenario, Extent::Steps).0;
-                let facts = story::refusals(&History::of(&recording));
-                Outcome { facts, ..Outcome::new(recording, None) }
+    /// Judges no more than the answer needs, which may be less once the symptom is known.
+    pub(super) fn run(&self, scenario: &Scenario, symptom: Option<&Symptom>) -> Outcome {
+        let without_model = || {
+            let (recording, played) = play(scenario, Extent::Steps);
+            let facts = story::refusals(&History::of(&recording));
+            let panic = played.err().filter(|it| it.checker == PANIC).map(|it| *it);
+            Outcome { facts, ..Outcome::new(recording, panic) }
+        };
+        let with_model = || explain_up_to(scenario, self.extent());
+        match (self, symptom) {
+            (Self::Error { .. }, _) | (_, Some(Symptom::Violation { is_core_panic: true, .. })) => {
+                without_model()
             }
-            _ => explain_up_to(scenario, self.extent()),
+            (Self::Failure, None) => {
+                Some(without_model()).filter(|it| it.violation.is_some()).unwrap_or_else(with_model)
+            }
+            _ => with_model(),
         }
     }
 
@@ -78,7 +87,7 @@ impl Question {
     pub(super) fn symptom(&self, scenario: &Scenario, outcome: &Outcome) -> Option<Symptom> {
         if *self == Self::Failure {
             let violation = outcome.violation.clone()?;
-            return Some(Symptom::Violation { reasons: reasons(&violation, outcome), violation });
+            return Some(Symptom::of_violation(violation, outcome));
         }
         let is_by_client = |fact: &Fact| match (self, &fact.kind) {
             (Self::Error { client: Some(name), .. }, &FactKind::Error { client, .. }) => {
@@ -97,15 +106,15 @@ impl Question {
                 let is_same = |it: &&Fact| self.fits(it) && it.predicate == wanted.predicate;
                 outcome.facts.iter().find(is_same).cloned().map(Symptom::Fact)
             }
-            Symptom::Violation { violation: wanted, reasons: wanted_reasons } => {
+            Symptom::Violation { violation: wanted, reasons: wanted_reasons, .. } => {
                 let violation =
                     outcome.violation.clone().filter(|it| it.cause() == wanted.cause())?;
-                let reasons = reasons(&violation, outcome);
                 // Any empty scenario fails an expectation, so it must fail with the same finding
                 // and for the same reasons.
                 let is_same = violation.checker != expect::NAME
-                    || (&violation.detail, &reasons) == (&wanted.detail, wanted_reasons);
-                is_same.then_some(Symptom::Violation { violation, reasons })
+                    || (&violation.detail, &reasons(&violation, outcome))
+                        == (&wanted.detail, wanted_reasons);
+                is_same.then(|| Symptom::of_violation(violation, outcome))
             }
         }
     }
@@ -128,15 +137,22 @@ impl fmt::Display for Question {
 
 #[derive(Debug, Clone)]
 pub(super) enum Symptom {
-    /// For a failed expectation, `reasons` are the mishaps that may explain it.
     Violation {
         violation: Violation,
+        /// For a failed expectation, the mishaps that may explain it.
         reasons: BTreeSet<String>,
+        /// It is a panic during the scenario's own steps, which takes no model to see.
+        is_core_panic: bool,
     },
     Fact(Fact),
 }
 
 impl Symptom {
+    fn of_violation(violation: Violation, outcome: &Outcome) -> Self {
+        let is_core_panic = violation.checker == PANIC && outcome.recording.steps_end.is_none();
+        Self::Violation { reasons: reasons(&violation, outcome), violation, is_core_panic }
+    }
+
     pub fn event(&self) -> usize {
         match self {
             Self::Violation { violation, .. } => violation.event,
