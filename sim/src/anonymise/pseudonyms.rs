@@ -63,8 +63,14 @@ impl Pseudonyms {
             Value::Table(table) => {
                 Value::Table(Table(table.0.iter().map(|it| self.header(it)).collect()))
             }
-            Value::Narrow("timestamp", _) => Value::Narrow("timestamp", self.number(value)),
-            Value::Int(_) | Value::Narrow(..) | Value::Literal(_) => Value::Int(self.number(value)),
+            &Value::Narrow(kind, _) if !NARROW.contains(&kind) => {
+                Value::Narrow(if kind == "f32" { "f64" } else { kind }, self.number(value))
+            }
+            Value::Literal(word) if word.starts_with("0x") => {
+                Value::Literal(format!("0x{:08x}bytes", self.number(value)))
+            }
+            Value::Literal(_) => Value::Narrow("f64", self.number(value)),
+            Value::Int(_) | Value::Narrow(..) => Value::Int(self.number(value)),
         }
     }
 

@@ -45,6 +45,7 @@ impl<'a> Client<'a> {
         sent.pop_if(|last| is_cut_short(last));
         let unfinished = |it: &Sent| matches!(it.op, Op::Publish(_)) && it.message_end.is_none();
         let manual = it.connect.handshake.is_some()
+            || stream.replayed.has_exception
             || sent.iter().any(|it| matches!(it.op, Op::Raw(_)))
             || sent.iter().rev().skip(1).any(unfinished)
             || (1..stream.silence_ms / 2000 + 1).contains(&it.connect.heartbeat.into());

@@ -122,6 +122,8 @@ pub(super) struct Replayed {
     /// Each channel that the broker closed, by how much of `sent` it had taken then. Channel 0 is
     /// the connection.
     pub closes: Vec<(usize, u16)>,
+    /// The broker closed the connection for something that the client did.
+    pub has_exception: bool,
 }
 
 impl Stream {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use leveret_core::recording::{Digest, Header};
 use leveret_core::wire::PROTOCOL_HEADER;
 use leveret_core::{
-    Action, Broker, Chooser, ConnectionId, Event, Input, Now, RequestId, TraceEvent,
+    Action, Broker, Chooser, CloseReason, ConnectionId, Event, Input, Now, RequestId, TraceEvent,
 };
 
 use super::directory::Directory;
@@ -179,8 +179,14 @@ impl Witness {
                 Action::Log(Event::ChannelClosed { connection, channel, .. }) => {
                     self.note_close(connection, channel, tape)
                 }
-                Action::Log(Event::ConnectionClosed { connection, .. }) => {
-                    self.note_close(connection, 0, tape)
+                Action::Log(Event::ConnectionClosed { connection, reason, .. }) => {
+                    self.note_close(connection, 0, tape);
+                    if let (Some(socket), CloseReason::Exception(text)) =
+                        (self.sockets.get(&connection), reason)
+                    {
+                        tape.streams[socket.conn].replayed.has_exception =
+                            !text.starts_with("CONNECTION_FORCED");
+                    }
                 }
                 Action::Trace(event) => self.follow_trace(event, tape),
                 _ => {}

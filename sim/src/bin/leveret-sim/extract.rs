@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use leveret_sim::{Anonymised, Extraction, Likeness, Scenario, recordings};
 
 use crate::source::read_file;
@@ -19,6 +19,9 @@ pub struct Options {
     /// Never print a script, even if a race ends otherwise without one
     #[arg(long)]
     plain: bool,
+    /// Print a script, even if the scenario would do without
+    #[arg(long, conflicts_with = "plain")]
+    script: bool,
     /// Rename all names, keys, ids and headers, consistently
     #[arg(long, alias = "anonymize")]
     anonymise: bool,
@@ -32,12 +35,18 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
             options.files.iter().map(|it| read_file(it)).collect::<Result<_>>()?,
         )?,
     };
-    let (scenario, likeness) = if options.plain {
-        let plain = extraction.plain();
-        let likeness = extraction.compare(&plain);
-        (plain, likeness)
-    } else {
-        extraction.best()
+    let compared = |scenario| {
+        let likeness = extraction.compare(&scenario);
+        (scenario, likeness)
+    };
+    let (scenario, likeness) = match (options.plain, options.script) {
+        (true, _) => compared(extraction.plain()),
+        (_, true) => compared(
+            extraction
+                .script()
+                .context("a script needs a recording that replays, from an empty broker")?,
+        ),
+        _ => extraction.best(),
     };
     let mut notes = extraction.notes().to_vec();
     notes.extend(match likeness {
@@ -46,7 +55,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         Likeness::Differs(it) => Some(format!("it differs from the recording: {it}")),
         Likeness::Unknown => None,
     });
-    if scenario.is_scripted() {
+    if scenario.is_scripted() && !options.script {
         notes.push(
             "it takes a script for that; --plain gives a scenario that is easier to edit".into(),
         );
