@@ -19,6 +19,7 @@ mod reader;
 mod recovered;
 mod requests;
 mod script;
+mod shortener;
 mod tape;
 mod witness;
 

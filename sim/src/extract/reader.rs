@@ -9,6 +9,7 @@ use leveret_core::{ConnectionId, DiskReply, Input, Now, StartMode};
 
 use super::directory::Directory;
 use super::recovered;
+use super::shortener::{MAX_TRAFFIC_BYTES, SHORT_BODY_BYTES, Shortener};
 use super::tape::{Event, Management, Start, Stream, Tape, What};
 use super::witness::Witness;
 use crate::recording::Conn;
@@ -49,6 +50,8 @@ struct Reader {
     conns: BTreeMap<ConnectionId, (Conn, u64)>,
     /// Whether the last process was known to have ended by itself.
     has_stopped: bool,
+    /// One for each connection, if there is too much traffic to keep.
+    shorteners: Option<BTreeMap<Conn, Shortener>>,
 }
 
 impl Reader {
@@ -69,6 +72,7 @@ impl Reader {
                     }
                     Entry::Checkpoint(state) => {
                         (witness, has_started) = (None, true);
+                        self.shorten_if_large(file);
                         self.resume(*state);
                     }
                     Entry::Input { now, input } => {
@@ -143,12 +147,38 @@ impl Reader {
         witness.into_iter().for_each(|it| it.end(&mut self.tape));
     }
 
+    fn shorten_if_large(&mut self, file: &[u8]) {
+        // The reading proper reports any damage.
+        let (mut entries, mut traffic_bytes) = (Entries::open(file).ok().map(|it| it.1), 0);
+        while let Some(block) = entries.as_mut().and_then(|it| it.next_block().ok()?) {
+            for entry in block {
+                if let Entry::Input { input: Input::Received { bytes, .. }, .. } = entry {
+                    traffic_bytes += bytes.len();
+                }
+            }
+            if traffic_bytes > MAX_TRAFFIC_BYTES {
+                self.shorteners = Some(BTreeMap::new());
+                let mib = MAX_TRAFFIC_BYTES >> 20;
+                return self.note(&format!("there is over {mib} MiB of traffic, so bodies are cut to {SHORT_BODY_BYTES} bytes"));
+            }
+        }
+    }
+
+    fn receive(&mut self, conn: Conn, bytes: &[u8]) -> What {
+        let sent = &mut self.tape.streams[conn].sent;
+        match &mut self.shorteners {
+            Some(all) => all.entry(conn).or_default().add(bytes, sent),
+            None => sent.extend(bytes),
+        }
+        What::Received(conn, sent.len())
+    }
+
     fn resume(&mut self, state: Checkpoint) {
         self.advance(state.now, None);
         for it in &state.connections {
             let conn = self.open(it.id, Stream { is_resumed: true, ..Stream::new(it.peer) });
-            self.tape.streams[conn].sent = [PROTOCOL_HEADER, &it.unhandled[..]].concat();
-            self.push(What::Received(conn, self.tape.streams[conn].sent.len()));
+            let received = self.receive(conn, &[PROTOCOL_HEADER, &it.unhandled[..]].concat());
+            self.push(received);
         }
         (self.tape.start, self.tape.is_replayed) =
             (Some(Start { state, ..Start::default() }), false);
@@ -228,8 +258,7 @@ impl Reader {
                 let conn = self.conn(connection)?;
                 let heard_ms = self.conns.insert(connection, (conn, self.at_ms))?.1;
                 self.note_silence(conn, heard_ms);
-                self.tape.streams[conn].sent.extend(bytes);
-                What::Received(conn, self.tape.streams[conn].sent.len())
+                self.receive(conn, bytes)
             }
             Input::Written { connection, count } => {
                 let is_all = witness.is_some_and(|it| it.unwritten_bytes(connection) == count);
