@@ -194,12 +194,13 @@ impl Reader {
         if last.is_none() {
             self.tape.started = now;
         }
-        self.at_ms +=
-            last.map_or(0, |last| match now.monotonic_ms.checked_sub(last.monotonic_ms) {
-                Some(ms) => ms,
-                // Each process has a monotonic clock of its own.
-                None => now.wall_ms.saturating_sub(last.wall_ms),
-            });
+        self.at_ms += last.map_or(0, |last| {
+            // A process may have a monotonic clock of its own, which starts anew.
+            match start.is_some() && now.monotonic_ms <= last.monotonic_ms {
+                true => now.wall_ms.saturating_sub(last.wall_ms),
+                false => now.monotonic_ms.saturating_sub(last.monotonic_ms),
+            }
+        });
         let offset_ms = now.wall_ms.wrapping_sub(self.at_ms).cast_signed();
         let jump_ms = offset_ms.wrapping_sub(self.wall_offset_ms);
         if last.is_none() || jump_ms.unsigned_abs() > CLOCK_JITTER_MS {
