@@ -29,6 +29,11 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     else {
         broken!(NAME, "A diagnosis is true", "{answer:?} came for {count} messages and {codes:?}");
     };
+    let standby = queue.consumers.len() - queue.active_consumers().len();
+    let sentence = &actual.sentence;
+    if sentence.contains("standing by") && !sentence.contains(&format!("with {standby} more")) {
+        broken!(NAME, "A diagnosis is true", "{sentence:?} came for {standby} on standby");
+    }
     let may_see = |user: &str| only_user.as_ref().is_none_or(|it| it == user);
     let mut hidden = model.sessions.connected().map(|(_, it)| it.client(0));
     let shows = |text: String| actual.sentence.contains(&text);

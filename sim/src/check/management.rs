@@ -150,6 +150,7 @@ fn check_answer(
     let expected = call.map_or(&never_begun, |it| &it.expected);
     let (promise, fits) = match (expected, answer) {
         (Err(RefusalKind::Denied), Ok(_)) => ("A user does only what is permitted", false),
+        (_, Err(refusal)) if refusal.reason.is_empty() => ("A refusal gives a reason", false),
         (Err(expected), Err(refusal)) => {
             ("A refusal is of the right kind", *expected == refusal.kind)
         }

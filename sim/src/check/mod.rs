@@ -3,6 +3,7 @@
 
 mod ack_timeouts;
 mod backpressure;
+mod batch_order;
 mod blocking;
 mod bounds;
 mod chaos;
@@ -103,6 +104,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(fairness::Fairness::default()),
         Box::new(confirms::Confirms::default()),
         Box::new(syncs::Syncs::default()),
+        Box::new(batch_order::BatchOrder::default()),
         Box::new(backpressure::Backpressure::default()),
         Box::new(timeouts::Timeouts::default()),
         Box::new(blocking::Blocking::default()),

@@ -104,8 +104,9 @@ impl Reports {
                 .flat_map(traffic)
                 .for_each(|it| it.redelivered = 0);
         }
-        let (expected, actual) = (items(expected), items(actual));
+        let items = [&mut expected, &mut actual].map(sort_items);
         if expected != actual {
+            let [expected, actual] = items;
             let lacking: Vec<_> = expected.iter().filter(|it| !actual.contains(it)).collect();
             let extra: Vec<_> = actual.iter().filter(|it| !expected.contains(it)).collect();
             broken!(
@@ -172,41 +173,44 @@ fn traffic(answer: &mut Answer) -> Vec<&mut Traffic> {
     }
 }
 
-/// An answer's items as text, in an order that does not depend on the broker's.
-fn items(answer: Answer) -> Vec<String> {
-    fn texts<T: Debug>(all: impl IntoIterator<Item = T>) -> Vec<String> {
-        all.into_iter().map(|it| format!("{it:?}")).collect()
+/// Puts an answer's items into an order that does not depend on the broker's, and returns them as
+/// text.
+fn sort_items(answer: &mut Answer) -> Vec<String> {
+    fn sorted<T: Debug>(all: &mut [T]) -> Vec<String> {
+        all.sort_by_cached_key(|it| format!("{it:?}"));
+        all.iter().map(|it| format!("{it:?}")).collect()
     }
     fn sort(table: &mut OwnedTable) {
         let mut entries: Vec<_> = table.view().iter().collect();
         entries.sort_by_key(|it| it.0);
         *table = entries.into_iter().collect();
     }
-    let mut all = match answer {
-        Answer::Overview(mut it) => [texts(std::mem::take(&mut it.vhosts)), texts([it])].concat(),
-        Answer::Exchanges(mut all) => {
-            all.iter_mut().for_each(|it| sort(&mut it.policies.effective_definition));
-            texts(all)
+    match answer {
+        Answer::Overview(it) => {
+            let rest = format!("{:?}", Overview { vhosts: Vec::new(), ..it.clone() });
+            [sorted(&mut it.vhosts), vec![rest]].concat()
         }
-        Answer::Queues(mut all) => {
+        Answer::Exchanges(all) => {
             all.iter_mut().for_each(|it| sort(&mut it.policies.effective_definition));
-            texts(all)
+            sorted(all)
         }
-        Answer::Bindings(all) => texts(all),
-        Answer::Connections(all) => texts(all),
-        Answer::Consumers(all) => texts(all),
-        Answer::Unacked(all) => texts(all),
-        Answer::Definitions(all) => texts(all),
-        Answer::Incidents(all) => texts(all),
-        Answer::Route(mut it) => {
+        Answer::Queues(all) => {
+            all.iter_mut().for_each(|it| sort(&mut it.policies.effective_definition));
+            sorted(all)
+        }
+        Answer::Bindings(all) => sorted(all),
+        Answer::Connections(all) => sorted(all),
+        Answer::Consumers(all) => sorted(all),
+        Answer::Unacked(all) => sorted(all),
+        Answer::Definitions(all) => sorted(all),
+        Answer::Incidents(all) => sorted(all),
+        Answer::Route(it) => {
             // A key that a message has twice may be named twice.
-            it.bindings.sort_by_cached_key(|it| format!("{it:?}"));
+            sorted(&mut it.bindings);
             it.bindings.dedup();
             it.alternates.sort();
-            texts([it])
+            vec![format!("{it:?}")]
         }
-        other => texts([other]),
-    };
-    all.sort_unstable();
-    all
+        other => vec![format!("{other:?}")],
+    }
 }

@@ -46,6 +46,42 @@ pub(super) fn hash_many(g: &mut Generator<'_>) {
     g.add(actor, Publish { exchange, count: Some(100), ..Default::default() });
 }
 
+/// Joins three exchanges by bindings and alternates at random, and tries each. Where a binding leads
+/// to no queue, the two sets of rules differ on the alternate.
+pub(super) fn dead_ends(g: &mut Generator<'_>) {
+    const NAMES: [&str; 3] = ["e1", "e2", "e3"];
+    if !g.dice.at(g.extensions.alternate) || !g.is_first("dead ends") {
+        return;
+    }
+    let (actor, queue) = (g.actor(), topology::planned_queue(g));
+    if g.dice.one_in(2) {
+        g.add(actor, PutVhost { lavinmq: true, ..Default::default() });
+    }
+    for exchange in NAMES.map(String::from) {
+        let (mut args, kind) = (Table::default(), Some("fanout".into()));
+        args.put(
+            "alternate-exchange",
+            g.dice.pick(&[None, Some(""), Some("e2"), Some("e3")]).map(text),
+        );
+        g.add(actor, DeclareExchange { exchange, kind, args, ..Default::default() });
+    }
+    for _ in 0..2 {
+        let [source, destination] = [(); 2].map(|()| g.dice.pick(&NAMES).into());
+        g.add(actor, BindExchange { source, destination, ..Default::default() });
+    }
+    if g.dice.one_in(2) {
+        g.add(
+            actor,
+            BindQueue { queue: queue.clone(), exchange: "e3".into(), ..Default::default() },
+        );
+    }
+    for exchange in NAMES.map(String::from) {
+        let key = g.dice.pick(&[queue.clone(), "missing".into()]);
+        g.add(actor, Trace { exchange: exchange.clone(), key: key.clone(), ..Default::default() });
+        g.add(actor, Publish { exchange, key, mandatory: true, ..Default::default() });
+    }
+}
+
 /// Dead-letters many small messages into a queue, where their headers make each several times as
 /// large.
 pub(super) fn dead_letter_many(g: &mut Generator<'_>) {

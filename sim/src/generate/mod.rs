@@ -90,6 +90,7 @@ const EXTENSION_MOVES: &[(Move, usize, bool)] = &[
     (extensions::fail, 4, false),
     (extensions::direct_reply, 2, false),
     (extensions::hash_many, 1, false),
+    (extensions::dead_ends, 1, false),
     (extensions::dead_letter_many, 2, true),
 ];
 
@@ -109,8 +110,12 @@ const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
 ];
 
 /// The moves of a scenario in which an operator asks for reports, besides those.
-const VIEW_MOVES: &[(Move, usize, bool)] =
-    &[(views::view, 6, true), (views::diagnose, 3, false), (views::trace, 3, false)];
+const VIEW_MOVES: &[(Move, usize, bool)] = &[
+    (views::view, 6, true),
+    (views::diagnose, 3, false),
+    (views::trace, 3, false),
+    (views::view_unconfirmed, 1, false),
+];
 
 /// The moves of a scenario with test controls, besides those.
 const CONTROL_MOVES: &[(Move, usize, bool)] = &[

@@ -1,6 +1,6 @@
 //! Moves that make work which takes several inputs if slices are small, and meet it halfway.
 
-use super::{Generator, faults, traffic};
+use super::{Generator, faults, operators, traffic};
 use crate::scenario::op::*;
 use crate::scenario::{Step, Table, VHOSTS, Value};
 
@@ -32,11 +32,18 @@ pub(super) fn fan_out(g: &mut Generator<'_>) {
     let receiver = g.actor();
     g.traffic.receivers.push(receiver);
     g.add(receiver, Consume { queue: "w0".into(), ..Default::default() });
-    g.add(actor, SelectTx {});
-    g.add(actor, publish);
-    g.add(actor, Commit {});
-    g.pipeline_last();
-    match g.dice.below(4) {
+    // A second commit must wait for the first.
+    let publishers = [actor].into_iter().chain(g.dice.one_in(3).then(|| g.actor()));
+    for publisher in publishers.clone() {
+        g.add(publisher, SelectTx {});
+        g.add(publisher, publish.clone());
+    }
+    for publisher in publishers {
+        g.add(publisher, Commit {});
+        g.pipeline_last();
+    }
+    match g.dice.below(5) {
+        4 => operators::handle_messages(g),
         0 => {
             // The reset comes with the receiver's next byte, which follows the commit.
             g.add(receiver, Reset { after: 1 });

@@ -28,6 +28,22 @@ pub(super) fn view(g: &mut Generator<'_>) {
     g.add_for_anyone(AdminView { by, what, vhost, name });
 }
 
+/// Looks while a publisher waits for its confirms.
+pub(super) fn view_unconfirmed(g: &mut Generator<'_>) {
+    if !g.has_storage {
+        return;
+    }
+    let (actor, key) = (g.actor(), topology::planned_queue(g));
+    g.add(actor, SelectConfirms::default());
+    g.add_for_anyone(DiskLatency { ms: 3 });
+    g.add(actor, Publish { key, count: Some(2), persistent: true, ..Default::default() });
+    g.pipeline_last();
+    g.add_for_anyone(Wait { ms: 1 });
+    g.pipeline_last();
+    let what = g.dice.pick(&[View::Overview, View::Connections]);
+    g.add_for_anyone(AdminView { what, ..Default::default() });
+}
+
 pub(super) fn diagnose(g: &mut Generator<'_>) {
     let (by, name) = (operators::rarely_by(g), Some(topology::planned_queue(g)));
     let what = g.dice.pick(&[View::Diagnosis, View::Diagnosis, View::Unacked]);

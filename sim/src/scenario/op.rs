@@ -83,6 +83,7 @@ choice! {
         "connection-method" ConnectionMethod,
         "unknown-method" UnknownMethod,
         "not-text" NotText,
+        "stray-close-ok" StrayCloseOk,
     }
 }
 

@@ -155,6 +155,7 @@ fn blunder(kind: BlunderKind, context: &mut Context<'_>) {
         BlunderKind::Heartbeat => raw(context.out, FrameKind::Heartbeat, b""),
         BlunderKind::OpenTwice => context.send(ChannelOpen::default()),
         BlunderKind::Unopened => BasicQos::default().write(context.out, number ^ 0x400),
+        BlunderKind::StrayCloseOk => ChannelCloseOk {}.write(context.out, number ^ 0x400),
         BlunderKind::ServerMethod => context.send(BasicQosOk {}),
         BlunderKind::Truncated => raw(context.out, FrameKind::Method, &[0, 50, 0, 10, 0]),
         BlunderKind::WrongClass => {
