@@ -2,7 +2,7 @@
 
 use leveret_core::QueueEvent;
 
-use super::{Seen, about};
+use super::{Seen, about, reads_may_wait};
 use crate::model::Model;
 use crate::violation::{Verdict, broken};
 
@@ -17,11 +17,19 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
             let name = &model.queue(queue).name;
             broken!(NAME, "A back-off lasts its time", "one in {name:?} ended early");
         }
-        Seen::Idle(_) => model.engine.live_queues().try_for_each(|queue| {
-            let Some(next_retry) = queue.next_retry(clock_ms) else { return Ok(()) };
-            let fate = format!("is still in back-off in {:?}", queue.name);
-            about((NAME, "A back-off ends on time"), model, queue.copy(next_retry).message, fate)
-        }),
+        // The message may be in a stored list, which must be read first.
+        Seen::Idle(usage) if !reads_may_wait(model, usage) => {
+            model.engine.live_queues().try_for_each(|queue| {
+                let Some(next_retry) = queue.next_retry(clock_ms) else { return Ok(()) };
+                let fate = format!("is still in back-off in {:?}", queue.name);
+                about(
+                    (NAME, "A back-off ends on time"),
+                    model,
+                    queue.copy(next_retry).message,
+                    fate,
+                )
+            })
+        }
         _ => Ok(()),
     }
 }
