@@ -108,7 +108,7 @@ impl Heap {
         let allowed = FIXED_BYTES
             + OBJECT_BYTES * objects
             + PATTERN_BYTES * count_patterns(model)
-            + TRACE_BYTES * model.engine.messages().len();
+            + TRACE_BYTES * count_messages(model);
         if let Some(bytes) = self.heap_bytes.filter(|&it| it > allowed as u64) {
             broken!(NAME, PROMISE, "it holds {bytes} bytes where {allowed} should do");
         }
@@ -138,6 +138,15 @@ impl Heap {
         }
         Ok(())
     }
+}
+
+/// The model knows no message whose frames were discarded, and no step makes a dead letter.
+fn count_messages(model: &Model<'_>) -> usize {
+    let sent = model.recording().steps.iter().map(|step| match &step.op {
+        Op::Publish(it) => it.count.unwrap_or(1) as usize,
+        _ => 0,
+    });
+    model.engine.messages().len().max(sent.sum())
 }
 
 /// How many have been set, apart from those that need no compiling.

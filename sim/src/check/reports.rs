@@ -180,6 +180,10 @@ fn sort_items(answer: &mut Answer) -> Vec<String> {
         all.sort_by_cached_key(|it| format!("{it:?}"));
         all.iter().map(|it| format!("{it:?}")).collect()
     }
+    /// Two bindings may differ only in the type of an argument, which their texts do not show.
+    fn encoded_arguments(binding: &BindingSpec) -> Vec<u8> {
+        binding.arguments.view().as_bytes().to_vec()
+    }
     fn sort(table: &mut OwnedTable) {
         let mut entries: Vec<_> = table.view().iter().collect();
         entries.sort_by_key(|it| it.0);
@@ -198,14 +202,23 @@ fn sort_items(answer: &mut Answer) -> Vec<String> {
             all.iter_mut().for_each(|it| sort(&mut it.policies.effective_definition));
             sorted(all)
         }
-        Answer::Bindings(all) => sorted(all),
+        Answer::Bindings(all) => {
+            all.sort_by_key(encoded_arguments);
+            sorted(all)
+        }
         Answer::Connections(all) => sorted(all),
         Answer::Consumers(all) => sorted(all),
         Answer::Unacked(all) => sorted(all),
-        Answer::Definitions(all) => sorted(all),
+        Answer::Definitions(all) => {
+            all.sort_by_key(|it| {
+                if let Definition::Binding(it) = it { encoded_arguments(it) } else { Vec::new() }
+            });
+            sorted(all)
+        }
         Answer::Incidents(all) => sorted(all),
         Answer::Route(it) => {
             // A key that a message has twice may be named twice.
+            it.bindings.sort_by_key(encoded_arguments);
             sorted(&mut it.bindings);
             it.bindings.dedup();
             it.alternates.sort();
