@@ -213,7 +213,10 @@ fn a_recording_that_starts_with_data_gets_steps_for_it() {
     let steps =
         "set storage; a1 queue.declare queue=q durable; admin.policy name=p args={max-length=9};
                  a1 publish key=q id=old size=5 persistent; restart; b1 get queue=q; shutdown";
-    let later = Extraction::of(&recordings(&scenario(steps))[1..]).unwrap();
+    let mut files = recordings(&scenario(steps));
+    files.reverse();
+    assert!(Extraction::of(&files).unwrap_err().to_string().ends_with("give the oldest first"));
+    let later = Extraction::of(&files[..1]).unwrap();
     let (scenario, likeness) = later.best();
     assert_eq!(likeness, Likeness::Same);
     let start = "admin.policy name=p args={max-length=9}; admin.queue queue=q durable; \

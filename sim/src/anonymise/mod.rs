@@ -79,13 +79,8 @@ impl Renamer {
     fn rename(&mut self, original: &Scenario) -> Scenario {
         let mut scenario = original.clone();
         let settings = &mut scenario.settings;
-        // The names that a broker starts with are renamed like any other.
-        let config = settings.config();
-        let mut rename_all =
-            |all: Vec<String>| Some(all.iter().map(|it| self.names.text(it)).collect());
-        settings.vhosts = rename_all(config.vhosts);
-        settings.users = rename_all(config.users.into_iter().map(|it| it.name).collect());
-        settings.loopback_users = settings.loopback_users.take().and_then(rename_all);
+        let lists = [&mut settings.vhosts, &mut settings.users, &mut settings.loopback_users];
+        lists.into_iter().flatten().flatten().for_each(|name| *name = self.names.text(name));
         // A recorded seed gives away the names that its broker will make up.
         if settings.scripted && settings.chaos.0.is_empty() {
             settings.seed = 0;

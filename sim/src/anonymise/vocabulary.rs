@@ -4,7 +4,7 @@ use crate::model::is_policy_key;
 use crate::scenario::op::CAPABILITIES;
 
 const WORDS: &str = "
-    * # / @ @reply guest amq default rabbitmq reply-to match trace
+    * # / @ @reply guest other amq default rabbitmq reply-to match trace
     direct fanout topic headers x-consistent-hash x-delayed-message x-delayed-type x-delay
     hash-header hash-property message_id correlation_id timestamp
     x-match all any all-with-x any-with-x CC BCC

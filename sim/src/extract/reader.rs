@@ -75,6 +75,14 @@ impl Reader {
                         self.shorten_if_large(file);
                         self.resume(*state);
                     }
+                    // The recording of a new data directory is the first, whatever the clock says.
+                    Entry::Input { now, .. }
+                        if !has_started
+                            && self.directory.had_files()
+                            && now.wall_ms <= self.tape.started.wall_ms =>
+                    {
+                        return Err("it is no later than the first; give the oldest first".into());
+                    }
                     Entry::Input { now, input } => {
                         let is_start = !std::mem::replace(&mut has_started, true);
                         self.advance(now, (is_start && !is_first).then_some(mode));
