@@ -69,6 +69,6 @@ fn a_move_from_lavinmq_reports_only_what_the_second_broker_drops() {
 #[test]
 fn a_fault_is_refused_by_name() {
     let servers = [Server::start(), Server::start()];
-    let error = compare(&servers, Mode::Same).judge(&scenario("crash")).unwrap_err();
+    let error = compare(&servers, Mode::Same).judge(&scenario("set storage; crash")).unwrap_err();
     assert_eq!(error.to_string(), "the step `crash` cannot be played against a real broker");
 }

@@ -176,6 +176,10 @@ fn upgrade_keeps_the_old_pages_beside_new_files() {
     let data = Data::of_fixture("format-1");
     let server = data.serve();
     assert!(server.start_log.contains("from format 1 to 3"), "{}", server.start_log);
+    // A stop does not wait for replaced files to be deleted.
+    wait_until("only the pages have the old format", || {
+        data.files("").values().filter(|bytes| bytes.get(11) == Some(&1)).count() == 1
+    });
     server.stop();
     for (name, bytes) in data.files("") {
         assert_eq!(bytes[11], if name == "00000003.pages" { 1 } else { 3 }, "{name}");
