@@ -332,6 +332,12 @@ impl Engine {
         self.queues.change(id, &mut self.log, |queue, _| queue.add_consumer(consumer, options));
     }
 
+    /// `options` are those of the queue's outranked consumer.
+    pub fn replace_outranked_consumer(&mut self, id: QueueId, options: ConsumerOptions) {
+        self.finish_for(&[id]);
+        self.queues.change(id, &mut self.log, |queue, _| queue.replace_outranked_consumer(options));
+    }
+
     /// Notes that a consumer which had no room may have some now.
     pub fn wake(&mut self, id: QueueId, consumer: ConsumerId) {
         self.queues.change(id, &mut self.log, |queue, _| queue.wake(consumer));

@@ -78,9 +78,22 @@ impl Consumers {
             self.active = is_single_active.then_some(id);
             return self.enter_line(id, options.priority);
         }
+        self.stand_by(id, options);
+    }
+
+    fn stand_by(&mut self, id: ConsumerId, options: ConsumerOptions) {
         let place = (Reverse(options.priority), options.serial);
         self.statuses.insert(id, Status::Standby(place));
         self.standby.insert(place, id);
+    }
+
+    /// Lets the outranked consumer, which has these `options`, stand by. It becomes active again if
+    /// the one that it made way for has gone, and it is the first of those that are left.
+    pub fn replace_outranked(&mut self, options: ConsumerOptions) {
+        if let Some(id) = self.outranked() {
+            self.stand_by(id, options);
+            self.activate_next();
+        }
     }
 
     /// Stops deliveries to the single active consumer, if its priority is below `new_priority`.
@@ -105,6 +118,10 @@ impl Consumers {
             Some(Status::Parked(_) | Status::Outranked) => {}
             None => return,
         }
+        self.activate_next();
+    }
+
+    fn activate_next(&mut self) {
         self.active = self.standby.values().next().copied();
         if let Some(((Reverse(priority), _), successor)) = self.standby.pop_first() {
             Mark::ActiveConsumerHandedOver.hit();

@@ -186,6 +186,11 @@ impl Queue {
         self.consumers.outranked()
     }
 
+    /// `options` are those of the outranked consumer.
+    pub fn replace_outranked_consumer(&mut self, options: ConsumerOptions) {
+        self.consumers.replace_outranked(options);
+    }
+
     pub fn admits_consumer(&self, exclusive: bool) -> bool {
         self.consumers.admits(exclusive) && !(exclusive && self.is_single_active())
     }

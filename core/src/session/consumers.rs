@@ -143,12 +143,10 @@ impl Consumers {
 
     /// Lets a single active consumer that is outranked, and holds nothing, make way and stand by.
     fn replace_active(&self, queue: QueueId, engine: &mut Engine) {
-        // It may itself outrank its successor, if the one that it made way for has gone.
-        while let Some(id) = engine.queue(queue).outranked_consumer()
+        if let Some(id) = engine.queue(queue).outranked_consumer()
             && self.slots[id].prefetch.unacked == 0
         {
-            engine.edit().remove_consumer(queue, id);
-            engine.add_consumer(queue, id, self.slots[id].options);
+            engine.replace_outranked_consumer(queue, self.slots[id].options);
         }
     }
 
