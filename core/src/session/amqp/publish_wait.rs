@@ -68,6 +68,11 @@ impl PublishWait {
         self.is_waiting.then(|| self.since_ms.max(state.heartbeat.spoke_ms()) + PROBE_INTERVAL_MS)
     }
 
+    /// One that only waits for a slow disk's confirm is told so without coming to the gate.
+    pub fn is_blocked(&self) -> bool {
+        self.is_waiting || self.is_told
+    }
+
     pub fn wants_notice(&self, state: &ConnectionState) -> bool {
         state.capabilities.connection_blocked && !self.is_told
     }
