@@ -168,11 +168,11 @@ impl PageIn {
         let loaded_bytes = store.loaded_bytes() + self.reading_bytes + size_bytes;
         let is_short = memory.used_bytes() + size_bytes > room_bytes
             || (!is_large && loaded_bytes > memory.limit_bytes / 2);
-        let must_wait = is_short
-            && (self.reading_bytes > 0
-                || (page_out.may_free_more() && store.is_running())
-                || (is_large && store.loaded_bytes() > 0))
-            && size_bytes <= room_bytes / 2;
+        // An inspection has no clients, and writes nothing.
+        let may_come_free = store.is_running()
+            && (page_out.may_free_more() || (is_large && store.loaded_bytes() > 0));
+        let must_wait =
+            is_short && (self.reading_bytes > 0 || may_come_free) && size_bytes <= room_bytes / 2;
         if must_wait {
             Mark::ReadWaitedForMemory.hit();
         }
