@@ -264,6 +264,7 @@ impl Queue {
     /// messages were set aside.
     pub fn finish_replay(&mut self, env: &mut Env) {
         self.renew_lease(env);
+        expiry::read_pages_at_changes(&mut self.backlog, env);
         if self.kind.features().is_none_or(|it| it.retry.is_none()) {
             self.backlog.revive_all(false, env);
         }

@@ -12,7 +12,7 @@ use crate::queue::discard::{DROP_COST, Discarder};
 use crate::queue::env::Env;
 use crate::queue::reason::Reason;
 use crate::steps;
-use crate::store::NEVER;
+use crate::store::{NEVER, Record, Var};
 
 /// Beyond this many, later messages wait for those ahead of them.
 const MAX_TTL_CHANGES: usize = 1024;
@@ -87,16 +87,30 @@ pub fn undeliverable_head(backlog: &Backlog, now_ms: u64) -> Option<Position> {
     backlog.is_undeliverable(head, now_ms).then_some(head)
 }
 
-/// Notes that the messages from now on have a shorter TTL.
-pub fn note_shorter_ttl(backlog: &mut Backlog) {
-    set_ttl_changes(
-        backlog,
-        backlog.ttl_changes.iter().copied().chain(backlog.lanes.tails()).collect(),
-    );
+/// Notes that the messages from now on have a shorter TTL. The journal says so too, since a replay
+/// takes all changes of policy between two of a queue's records as one.
+pub(in crate::queue) fn note_shorter_ttl(backlog: &mut Backlog, env: &mut Env) {
+    let tails: Vec<_> = backlog.lanes.tails().filter(|&it| has_older(backlog, it)).collect();
+    if let Some(queue) = backlog.stored_id.filter(|_| !env.log.is_replaying()) {
+        tails.iter().for_each(|&it| env.log.append(Record::TtlChange { queue, position: Var(it) }));
+    }
+    set_ttl_changes(backlog, [&backlog.ttl_changes[..], &tails].concat());
 }
 
 pub fn add_ttl_change(backlog: &mut Backlog, position: u64) {
     set_ttl_changes(backlog, [&backlog.ttl_changes[..], &[position]].concat());
+}
+
+/// After a restart, only a read tells whether the rest of a page held anything but transient messages.
+/// Until then it would hide the next page from a change of the TTL.
+pub(in crate::queue) fn read_pages_at_changes(backlog: &mut Backlog, env: &mut Env) {
+    for change in backlog.ttl_changes.clone() {
+        backlog.open(change, env);
+        let page = backlog.find_page(Position(change));
+        if page.is_some_and(|(key, page)| key < change && page.is_uncounted()) {
+            backlog.want(Position(change), env);
+        }
+    }
 }
 
 /// A change with no message ahead of it is forgotten.

@@ -125,7 +125,7 @@ impl Classic {
         let mut new = self.features.as_deref_mut();
         let new_ttl_ms = new.as_ref().and_then(|it| it.message_ttl_ms);
         if new_ttl_ms.unwrap_or(NEVER) < old.message_ttl_ms.unwrap_or(NEVER) {
-            expiry::note_shorter_ttl(backlog);
+            expiry::note_shorter_ttl(backlog, env);
         }
         if let Some(old) = old.dead_letters {
             old.pass_to(new.as_mut().and_then(|it| it.dead_letters.as_mut()), backlog, env);
