@@ -10,12 +10,11 @@ use leveret_core::recording::{Ending, Entry};
 use leveret_core::wire::{Frame, PROTOCOL_HEADER};
 use leveret_core::{ConnectionId, Input, Secret};
 
-use super::replay::blanked;
+use super::replay::{blanked, has_sent_raw};
 use super::{Checker, Seen};
 use crate::model::{ChannelId, Mode, Model, Phase, host_view};
 use crate::recording::{Conn, What};
 use crate::replay::{Blocks, ReplayError, replay};
-use crate::scenario::Op;
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "flight";
@@ -43,7 +42,11 @@ impl Checker<'_> for Flight {
 }
 
 fn check_checkpoint(model: &Model<'_>, actual: Checkpoint) -> Verdict {
-    let (expected, actual) = (items(expected_checkpoint(model)), items(actual));
+    let [expected, actual] = [expected_checkpoint(model), actual].map(|mut checkpoint| {
+        let raw = |it: &&mut ConnectionState| has_sent_raw(model, model.recording().conn(it.id));
+        checkpoint.connections.iter_mut().filter(raw).for_each(|it| it.unhandled.fill(0));
+        items(checkpoint)
+    });
     if expected != actual {
         let lacking: Vec<_> = expected.iter().filter(|it| !actual.contains(it)).collect();
         let extra: Vec<_> = actual.iter().filter(|it| !expected.contains(it)).collect();
@@ -223,8 +226,7 @@ fn check_file(model: &Model<'_>, file: &[u8], size_bytes: usize) -> Verdict {
     for (id, recorded) in streams {
         let conn = recording.conn(id);
         let client = recording.streams[conn].client;
-        // After raw bytes, a password may lie within what looks like another frame.
-        if recording.steps.iter().any(|it| it.client == client && matches!(it.op, Op::Raw(_))) {
+        if has_sent_raw(model, conn) {
             continue;
         }
         let end = recording.events.iter().rev().find_map(|event| match event.what {

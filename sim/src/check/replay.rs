@@ -8,7 +8,7 @@ use leveret_core::{ConnectionId, Input};
 
 use super::Seen;
 use crate::model::Model;
-use crate::recording::What;
+use crate::recording::{Conn, What};
 use crate::replay::{Blocks, replay};
 use crate::scenario::{Op, PASSWORD, WRONG_PASSWORD};
 use crate::violation::{Verdict, broken};
@@ -21,18 +21,21 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         Ok((None, Some(Ending::Stopped))) => {}
         other => broken!(NAME, "A recording replays to its end", "it came to {other:?}"),
     }
-    // After raw bytes, a password may lie within what looks like another frame.
-    let steps = &model.recording().steps;
-    let is_raw = |client| steps.iter().any(|it| it.client == client && matches!(it.op, Op::Raw(_)));
     for (conn, recorded) in received(file) {
         let conn = model.recording().conn(conn);
         let streams = &model.recording().streams[conn];
-        if !blanked(&streams.sent).starts_with(&recorded) && !is_raw(streams.client) {
+        if !blanked(&streams.sent).starts_with(&recorded) && !has_sent_raw(model, conn) {
             let who = streams.client;
             broken!(NAME, "A recording blanks passwords and nothing else", "not so for {who}");
         }
     }
     Ok(())
+}
+
+/// After raw bytes, a password may lie within what looks like another frame.
+pub(super) fn has_sent_raw(model: &Model<'_>, conn: Conn) -> bool {
+    let client = model.recording().streams[conn].client;
+    model.recording().steps.iter().any(|it| it.client == client && matches!(it.op, Op::Raw(_)))
 }
 
 fn received(file: &[u8]) -> BTreeMap<ConnectionId, Vec<u8>> {

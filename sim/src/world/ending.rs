@@ -13,6 +13,8 @@ use crate::violation::{Verdict, broken};
 
 /// How many checkpoints a broker may need to give disk space back.
 const CLEANUP_CHECKPOINTS: u64 = 12;
+/// How long one dead letter may wait for memory.
+const SWEEP_INTERVAL_MS: u64 = 20;
 
 /// How far a run goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,7 +28,7 @@ pub(crate) enum Extent {
 impl World<'_> {
     pub fn finish(&mut self, Scenario { settings, steps }: &Scenario, extent: Extent) -> Verdict {
         if self.host.is_last_broker {
-            self.wait(self.host.recording.config.close_timeout_ms)?;
+            self.wait_for_shutdown()?;
         }
         if extent == Extent::Steps || self.script.is_some() || self.host.is_last_broker {
             self.run_until_quiet()?;
@@ -47,6 +49,17 @@ impl World<'_> {
         }
         self.host.end_recording();
         self.host.record(What::End);
+        Ok(())
+    }
+
+    /// Clients have the close timeout. Dead letters that are left may then wait for sweeps to free memory.
+    fn wait_for_shutdown(&mut self) -> Verdict {
+        self.wait(self.host.recording.config.close_timeout_ms)?;
+        let usage = self.host.broker.usage();
+        let is_short = usage.memory_bytes > self.host.recording.config.memory_limit_bytes / 2;
+        if is_short && usage.connections == 0 && usage.unacked_messages > 0 {
+            self.wait(usage.unacked_messages * SWEEP_INTERVAL_MS)?;
+        }
         Ok(())
     }
 

@@ -68,6 +68,7 @@ impl Host<'_> {
     pub fn act_on_process(&mut self, action: Action) {
         match action {
             Action::Disk { id, request } => {
+                self.watchdog.note_asked(&request);
                 let delay_ms = self.machine.disk.delay_ms(&request, self.now_ms());
                 self.scheduler
                     .add(delay_ms, Job::Disk(self.machine.submit(id, request, self.now_ms())));

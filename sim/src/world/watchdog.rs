@@ -1,5 +1,7 @@
 //! Ends a run in which the broker would go on for ever.
 
+use leveret_core::{DiskRequest, FileKind, FileName};
+
 use crate::recording::Recording;
 use crate::violation::{NEVER_IDLE, Verdict, broken};
 
@@ -19,6 +21,9 @@ pub(super) struct Watchdog {
     idle_ticks: usize,
     requests_without_output: usize,
     output_bytes: usize,
+    /// The newest file of pages, now and at the last request or output.
+    newest_file: Option<FileName>,
+    newest_used_file: Option<FileName>,
 }
 
 impl Watchdog {
@@ -34,11 +39,27 @@ impl Watchdog {
     /// A client or an operator has asked for something, which may need the disk.
     pub fn note_request(&mut self) {
         (self.idle_ticks, self.requests_without_output) = (0, 0);
+        self.newest_used_file = self.newest_file;
     }
 
     pub fn note_output(&mut self, bytes: usize) {
-        (self.idle_ticks, self.requests_without_output) = (0, 0);
+        self.note_request();
         self.output_bytes += bytes;
+    }
+
+    /// Compaction makes progress for as long as it deletes files that clients have left behind.
+    pub fn note_asked(&mut self, request: &DiskRequest) {
+        match *request {
+            DiskRequest::Create(file) if file.kind() == FileKind::Pages => {
+                self.newest_file = Some(file);
+            }
+            DiskRequest::Delete(file)
+                if file.kind() == FileKind::Pages && Some(file) <= self.newest_used_file =>
+            {
+                self.requests_without_output = 0;
+            }
+            _ => {}
+        }
     }
 
     pub fn note_disk_request(&mut self) -> Verdict {
