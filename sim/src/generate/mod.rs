@@ -181,7 +181,7 @@ fn generate(mut g: Generator<'_>) -> Scenario {
     while !g.dice.is_spent() && g.steps.len() < MAX_STEPS {
         moves[g.dice.weighted(&weights)].0(&mut g);
     }
-    controls::remove_crashes_if_damaged(&mut g, &mut settings);
+    controls::simplify_if_damaged(&mut g, &mut settings);
     faults::finish(&mut g, settings.seed);
     g.edges.finish(&mut g.steps);
     if repeats {

@@ -34,9 +34,14 @@ fn request_count(dice: &mut Dice<'_>) -> u16 {
     dice.below(bound) as u16
 }
 
+/// Mostly none, or else enough for some deadlines to pass.
+fn downtime(dice: &mut Dice<'_>) -> u64 {
+    dice.maybe(4, &[1, 20, 600, 70_000]).unwrap_or(0)
+}
+
 fn power_cut(dice: &mut Dice<'_>, after: u16) -> Crash {
     let luck = if dice.one_in(4) { 0 } else { dice.below(128) as u8 };
-    Crash { after, from_rename: false, luck, down: 0, then: inspection(dice) }
+    Crash { after, from_rename: false, luck, down: downtime(dice), then: inspection(dice) }
 }
 
 /// Ends the broker, and sometimes the next one while it starts.
@@ -46,7 +51,10 @@ pub(super) fn crash(g: &mut Generator<'_>) {
     }
     let (after, pipelined) = (request_count(&mut g.dice), g.dice.one_in(2));
     let first: Op = match g.dice.below(6) {
-        0 | 1 => Kill { after, from_rename: false, down: 0, then: inspection(&mut g.dice) }.into(),
+        0 | 1 => {
+            let (down, then) = (downtime(&mut g.dice), inspection(&mut g.dice));
+            Kill { after, from_rename: false, down, then }.into()
+        }
         2 => DiskError { after, full: g.dice.one_in(3) }.into(),
         _ => power_cut(&mut g.dice, after).into(),
     };
@@ -77,8 +85,8 @@ pub(super) fn restart(g: &mut Generator<'_>) {
     if let Some(last) = g.steps.last_mut() {
         last.pipelined |= g.dice.one_in(2);
     }
-    let then = inspection(&mut g.dice);
-    g.add_for_anyone(Restart { down: 0, then });
+    let (down, then) = (downtime(&mut g.dice), inspection(&mut g.dice));
+    g.add_for_anyone(Restart { down, then });
     topology::redeclare_transient(g);
 }
 

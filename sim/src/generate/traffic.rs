@@ -25,6 +25,8 @@ pub(super) fn publish(g: &mut Generator<'_>) {
     publish.headers = dice.at(plan.headers).then(|| topology::headers(dice));
     publish.reply_to = dice.maybe(16, &["q1"]).map(String::from);
     publish.described = dice.one_in(4);
+    // Without an id, the messages of a burst differ only in their bodies.
+    publish.no_id = publish.count.is_some() && dice.one_in(3);
     if g.mistake() {
         publish.immediate = g.dice.one_in(8);
         publish.user_id = g.dice.maybe(2, &["guest", "other"]).map(String::from);
