@@ -27,6 +27,7 @@ macro_rules! marks {
 marks! {
     AccessRefused,
     AckTimedOut,
+    AcksJoined,
     ActiveConsumerHandedOver,
     AddedToSnapshotEarly,
     AlternateExchangeUsed,
@@ -55,6 +56,7 @@ marks! {
     DiscardedListRead,
     DiskFull,
     DiskSlow,
+    EnvelopeReused,
     ExchangeCycle,
     FilesCompacted,
     FrameReassembled,

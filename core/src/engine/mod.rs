@@ -280,6 +280,12 @@ impl Engine {
         publish::route(&mut self.topology, principal, draft, route, &self.trace)
     }
 
+    /// Counts a message that differs only in its body from the one for which `route` was just found.
+    #[inline]
+    pub fn route_again(&mut self, route: &Route) {
+        route.repeat(&mut self.topology);
+    }
+
     /// Whether the principal may publish a message, for one that has waited or changed since `route`.
     pub fn authorize_publish(&self, principal: &Principal, message: Message) -> Result {
         publish::authorize(&self.topology, principal, message)

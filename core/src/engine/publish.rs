@@ -105,7 +105,7 @@ pub(super) fn route(
 }
 
 /// Puts a message into each of `targets` that still exists. The draft may be empty afterwards.
-#[inline]
+#[inline(always)]
 pub(super) fn enqueue(
     queues: &mut Queues,
     log: &mut Log,

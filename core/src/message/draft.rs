@@ -48,6 +48,14 @@ impl Draft {
         self.record.extend_from_slice(routing_key);
     }
 
+    /// Starts a new message with the route and properties of `other`, and makes room for the body.
+    #[inline]
+    pub fn start_as(&mut self, other: &Self, body_bytes: usize) {
+        self.record.clear();
+        self.record.reserve_exact(other.record.len() + body_bytes);
+        self.record.extend_from_slice(&other.record);
+    }
+
     /// Adds the properties, which `raw` encodes, and makes room for the body.
     #[inline]
     pub fn set_properties(&mut self, properties: &Properties, raw: &[u8], body_bytes: usize) {

@@ -1,6 +1,5 @@
 //! All sessions, with what the host knows of each: its socket, its unhandled input and its timer.
 
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::mem;
 
@@ -11,6 +10,7 @@ use super::inbox::Inbox;
 use super::output::front_bytes;
 use super::shared::Shared;
 use crate::context::Context;
+use crate::hash::{self, HashMap};
 use crate::host::{Action, ConnectionId, Usage};
 use crate::ids::SessionId;
 use crate::memory::{Charge, Meter};
@@ -66,7 +66,8 @@ impl Peer {
 #[derive(Debug, Default)]
 pub(super) struct SessionTable {
     peers: SlotMap<SessionId, Peer>,
-    ids: BTreeMap<ConnectionId, SessionId>,
+    /// The host chooses the keys, so they need no secret hash.
+    ids: HashMap<ConnectionId, SessionId>,
     timers: Timers<SessionId>,
     /// The sessions that the current input has changed.
     touched: Vec<SessionId>,
@@ -94,7 +95,9 @@ impl SessionTable {
 
     /// Oldest first.
     pub fn ids(&self) -> Vec<SessionId> {
-        self.ids.values().copied().collect()
+        let mut ids = Vec::from_iter(self.peers.iter().map(|(id, it)| (it.connection, id)));
+        ids.sort_unstable();
+        ids.into_iter().map(|(_, id)| id).collect()
     }
 
     #[inline]
@@ -153,6 +156,7 @@ impl SessionTable {
         let mut peer = self.peers.remove(id).expect("the session exists");
         self.timers.clear(id, &mut peer.alarm);
         self.ids.remove(&peer.connection);
+        hash::shrink(&mut self.ids);
         peer.connection
     }
 

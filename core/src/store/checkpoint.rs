@@ -104,7 +104,7 @@ impl Checkpoints {
     }
 
     /// Whether a restart would replay more than `times` the amount at which a checkpoint is taken.
-    #[inline]
+    #[inline(always)]
     pub fn replay_exceeds(&self, times: u64, journal: &Journal) -> bool {
         let floor_bytes = self.last_size_bytes * JOURNAL_PER_CHECKPOINT;
         let journal_bytes = self.config.journal_bytes.max(floor_bytes);

@@ -17,6 +17,10 @@ pub(crate) struct Route {
     pub queues: Vec<QueueId>,
     pending: Vec<Destination>,
     is_trial: bool,
+    /// The only exchange that the message has passed, apart from the default one.
+    exchange: Option<ExchangeId>,
+    /// It has passed no more, and has not been hashed, which the trace would have to tell again.
+    is_repeatable: bool,
 }
 
 impl Route {
@@ -73,6 +77,17 @@ impl Route {
     }
 
     #[inline]
+    pub fn is_repeatable(&self) -> bool {
+        self.is_repeatable
+    }
+
+    /// Counts another message that goes the same way, if that [is repeatable](Self::is_repeatable).
+    #[inline]
+    pub fn repeat(&self, topology: &mut Topology) {
+        self.exchange.into_iter().for_each(|id| topology.exchanges[id].published += 1);
+    }
+
+    #[inline]
     fn clear(&mut self) {
         self.queues.clear();
         self.pending.clear();
@@ -122,6 +137,9 @@ impl Route {
                 break;
             }
         }
+        self.exchange = first;
+        self.is_repeatable =
+            later.is_empty() && first.is_none_or(|id| !topology.exchanges[id].router.is_hashing());
         if self.queues.len() > 1 {
             self.queues.sort_unstable();
             self.queues.dedup();

@@ -2,8 +2,11 @@
 
 use alloc::vec::Vec;
 
-use super::field::{DecodeError, Field, Reader};
-use super::frame::{FRAME_END, FRAME_OVERHEAD_BYTES, FrameKind, write_frame, write_frame_header};
+use super::field::{DecodeError, Reader};
+use super::frame::{FRAME_END, FRAME_OVERHEAD_BYTES, FrameKind, write_frame_header};
+
+/// The class, a weight that is not used, and the size of the body.
+const FIXED_BYTES: usize = 12;
 
 /// The payload of a content header frame, with the properties still encoded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,20 +32,26 @@ impl<'a> ContentHeader<'a> {
         Ok(Self { class, body_bytes: reader.read()?, properties: reader.rest() })
     }
 
-    /// Appends the whole frame.
     #[inline]
+    pub(crate) fn payload_bytes(&self) -> usize {
+        FIXED_BYTES + self.properties.len()
+    }
+
+    /// Appends the whole frame.
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>, channel: u16) {
-        write_frame(out, FrameKind::Header, channel, |out| {
-            self.class.encode(out);
-            0u16.encode(out);
-            self.body_bytes.encode(out);
-            out.extend_from_slice(self.properties);
-        });
+        write_frame_header(out, FrameKind::Header, channel, self.payload_bytes());
+        let mut fixed = [0; FIXED_BYTES];
+        fixed[..2].copy_from_slice(&self.class.to_be_bytes());
+        fixed[4..].copy_from_slice(&self.body_bytes.to_be_bytes());
+        out.extend_from_slice(&fixed);
+        out.extend_from_slice(self.properties);
+        out.push(FRAME_END);
     }
 }
 
 /// Appends a content header with encoded `properties`, and `body` in frames of `frame_max` bytes.
-#[inline]
+#[inline(always)]
 pub fn write_content(
     out: &mut Vec<u8>,
     channel: u16,

@@ -80,7 +80,7 @@ impl Backlog {
     }
 
     /// Adds a message, whose own record is in the journal already if it needs one.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         lane: u16,

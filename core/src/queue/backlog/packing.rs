@@ -31,7 +31,7 @@ impl Builder {
     }
 
     /// An empty `record` holds the place of a message that is gone or damaged.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: &[u8], deadline: Deadline) {
         if deadline != NEVER {
             self.deadlines.resize(self.ends.len(), NEVER);

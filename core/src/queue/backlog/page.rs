@@ -166,7 +166,7 @@ impl Page {
             .filter(|it| !it.record().is_empty())
     }
 
-    #[inline]
+    #[inline(always)]
     fn message_in<'a>(&self, content: &'a Content, index: usize) -> Option<Message<'a>> {
         content.get(self.selection.as_ref().map_or(index, |it| it.index(index)), self.content_len())
     }

@@ -3,11 +3,11 @@
 use super::reply_to::PSEUDO_QUEUE;
 use super::state::ConnectionState;
 use crate::engine::{check_properties, check_size};
-use crate::exception::{ReplyCode, Result, raise};
+use crate::exception::{Exception, ReplyCode, Result, raise};
 use crate::host::Config;
 use crate::memory::Charge;
 use crate::message::Draft;
-use crate::wire::{BasicPublish, ContentHeader, Frame, FrameKind, Properties};
+use crate::wire::{BasicPublish, ContentHeader, DecodeError, Frame, FrameKind, Properties};
 
 #[derive(Debug)]
 pub(super) struct Assembly {
@@ -42,8 +42,9 @@ impl Assembly {
     ) -> Result<bool> {
         let missing_bytes = match (self.missing_bytes, frame.kind) {
             (None, FrameKind::Header) => {
+                let header = ContentHeader::decode(frame.payload).map_err(malformed)?;
                 let body_bytes =
-                    accept_header(frame.payload, &mut self.draft, reply_address, state, config)?;
+                    accept_header(header, &mut self.draft, reply_address, state, config)?;
                 self.reservation.set(frame.payload.len() + body_bytes);
                 body_bytes
             }
@@ -67,18 +68,20 @@ impl Assembly {
     }
 }
 
+#[cold]
+fn malformed(error: DecodeError) -> Exception {
+    ReplyCode::FrameError.because(format_args!("cannot decode properties: {error}"))
+}
+
 /// Checks a content header and adds it to `draft`. Returns the size of the body.
-#[inline]
-fn accept_header(
-    payload: &[u8],
+#[inline(always)]
+pub(super) fn accept_header(
+    header: ContentHeader,
     draft: &mut Draft,
     reply_address: Option<&str>,
     state: &ConnectionState,
     config: &Config,
 ) -> Result<usize> {
-    let malformed =
-        |error| ReplyCode::FrameError.because(format_args!("cannot decode properties: {error}"));
-    let header = ContentHeader::decode(payload).map_err(malformed)?;
     if header.class != ContentHeader::BASIC_CLASS {
         let class = header.class;
         raise!(

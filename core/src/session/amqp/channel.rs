@@ -20,6 +20,7 @@ use crate::queue::Outcome;
 use crate::session::cleanup::Task;
 use crate::session::consumers::{Consumers, Prefetch};
 use crate::session::wait_lists::PrefetchWaitList;
+use crate::topology::Topology;
 use crate::wire::{BasicCancel, ChannelClose, MethodId};
 
 /// How a channel answers for its publishes.
@@ -60,6 +61,13 @@ impl Channel {
         Self { number, unacked: UnackedTags::after(last_tag), ..Self::default() }
     }
 
+    /// Where direct replies reach this channel.
+    #[inline]
+    pub fn reply_address<'a>(&self, topology: &'a Topology) -> Option<&'a str> {
+        self.reply_queue.map(|id| &*topology.queue(id).definition.name)
+    }
+
+    #[inline]
     pub fn takes_methods(&self) -> bool {
         !self.is_closing && self.assembly.is_none()
     }

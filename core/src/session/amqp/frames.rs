@@ -111,9 +111,9 @@ impl Connection {
             if cx.engine.has_urgent_work() && !is_first {
                 return Stop::Pump;
             }
-            if frame.kind == FrameKind::Method
-                && !STREAMING.contains(&MethodId::of_payload(frame.payload))
-            {
+            let method =
+                (frame.kind == FrameKind::Method).then(|| MethodId::of_payload(frame.payload));
+            if method.is_some_and(|it| !STREAMING.contains(&it)) {
                 if cx.engine.has_work() && !is_first {
                     return Stop::Pump;
                 }
@@ -122,14 +122,49 @@ impl Connection {
             if self.must_wait(frame, shared, cx) {
                 return Stop::Stalled;
             }
-            cx.trace.emit(|| TraceEvent::Frame(self.state.id));
-            let mut cause = MethodId::default();
-            if let Err(exception) = self.handle_frame(frame, &mut cause, shared, cx) {
-                self.raise(frame.channel, exception, cause, shared, cx);
+            let before_bytes = input.len();
+            if let Some(method) = method.filter(|it| STREAMING.contains(it) && !is_busy) {
+                self.take_burst(frame.channel, method, input, shared, cx);
             }
-            *input = &input[frame.size_bytes()..];
-            self.parsed_bytes += frame.size_bytes() as u64;
+            if input.len() == before_bytes {
+                self.take_frame(frame, shared, cx);
+                *input = &input[frame.size_bytes()..];
+            }
+            self.parsed_bytes += (before_bytes - input.len()) as u64;
             is_first = false;
+        }
+    }
+
+    /// Takes as many publishes or acks off `input` as need no waiting, which may be none.
+    #[inline]
+    fn take_burst(
+        &mut self,
+        number: u16,
+        method: MethodId,
+        input: &mut &[u8],
+        shared: &mut Shared,
+        cx: &mut Context,
+    ) {
+        let Self { channels, state, .. } = self;
+        let Some(channel) = channels.get_mut(number) else { return };
+        let (was_owing, published) = (channel.owes_replies(), channel.published);
+        let outcome = ChannelContext { channel, state, shared, cx }.take_burst(method, input);
+        if channel.published > published {
+            self.publish_wait.note_room();
+        }
+        if !was_owing && channel.owes_replies() {
+            channels.note_owing(number);
+        }
+        if let Err(exception) = outcome {
+            self.raise(number, exception, method, shared, cx);
+        }
+    }
+
+    fn take_frame(&mut self, frame: Frame, shared: &mut Shared, cx: &mut Context) {
+        cx.trace.emit(|| TraceEvent::Frame(self.state.id));
+        let mut cause = MethodId::default();
+        if let Err(exception) = self.handle_frame(frame, &mut cause, shared, cx) {
+            self.raise(frame.channel, exception, cause, shared, cx);
         }
     }
 

@@ -57,6 +57,12 @@ impl PublishWait {
         self.is_waiting
     }
 
+    /// Notes that a message has found room without coming to the gate.
+    #[inline]
+    pub fn note_room(&mut self) {
+        self.allowance = Allowance::default();
+    }
+
     pub fn send_unblocked(&mut self, state: &mut ConnectionState) {
         if !self.is_waiting && mem::take(&mut self.is_told) {
             state.send(0, ConnectionUnblocked {});

@@ -181,7 +181,7 @@ impl ConnectionState {
     }
 
     /// Sends a message's header and body frames.
-    #[inline]
+    #[inline(always)]
     fn send_content(&mut self, channel: u16, message: Message, properties: &[u8]) {
         let (output, body, frame_max) = (&mut self.output, message.body(), self.frame_max_bytes);
         let Some(shared) = message.shared() else {
@@ -210,7 +210,7 @@ impl ConnectionState {
     }
 
     /// Sends the content of a delivery, with its count if it has one.
-    #[inline]
+    #[inline(always)]
     pub fn send_delivered(&mut self, channel: u16, Delivery { message, count, .. }: Delivery) {
         if count == 0 {
             return self.send_content(channel, message, message.raw_properties());

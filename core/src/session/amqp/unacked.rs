@@ -41,12 +41,22 @@ impl UnackedTags {
     }
 
     /// The run that holds `tag`.
-    #[inline]
     pub fn get(&self, tag: u64) -> Option<&Unacked> {
+        self.find(tag).map(|(_, run)| run)
+    }
+
+    /// The last tag of that run.
+    #[inline]
+    pub fn last_of_run(&self, tag: u64) -> Option<u64> {
+        self.find(tag).map(|(last, _)| last)
+    }
+
+    #[inline]
+    fn find(&self, tag: u64) -> Option<(u64, &Unacked)> {
         let first = self.runs.first_key_value().filter(|&(&last, _)| last >= tag);
         let closed = first.or_else(|| self.runs.range(tag..).next());
         let (&last, run) = closed.or(self.newest.as_ref().map(|run| (&self.last_tag, run)))?;
-        (tag <= last && last - tag < run.count).then_some(run)
+        (tag <= last && last - tag < run.count).then_some((last, run))
     }
 
     pub fn oldest_from(&self, queue: QueueId) -> Option<Unacked> {

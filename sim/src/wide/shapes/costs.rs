@@ -40,6 +40,8 @@ pub fn headers(world: &mut World) -> Verdict {
         let tenant = index * 7 % tenants;
         Publish {
             exchange: "amq.headers",
+            // A message that repeats the last one's key and headers would not be routed anew.
+            key: index.to_string(),
             headers: Some(headers(tenant)),
             ..Publish::to_queue(tenant % QUEUES, 16)
         }

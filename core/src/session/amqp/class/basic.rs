@@ -41,9 +41,8 @@ impl ChannelContext<'_> {
 
     #[inline]
     pub(super) fn handle_content(&mut self, frame: Frame) -> Result {
+        let reply_address = self.channel.reply_address(self.cx.engine.topology());
         let assembly = self.channel.assembly.as_mut().expect("a publish is under way");
-        let topology = self.cx.engine.topology();
-        let reply_address = self.channel.reply_queue.map(|id| &*topology.queue(id).definition.name);
         let is_complete = assembly.add(frame, reply_address, self.state, &self.cx.config)?;
         self.state.reserved_ms = self.cx.now.monotonic_ms;
         match self.channel.assembly.take_if(|_| is_complete) {
@@ -54,45 +53,69 @@ impl ChannelContext<'_> {
 
     #[inline]
     fn finish_publish(&mut self, assembly: Assembly) -> Result {
-        let Assembly { mut draft, mut mandatory, reservation, .. } = assembly;
+        let Assembly { mut draft, mandatory, reservation, .. } = assembly;
+        self.cx.engine.route(&self.state.principal, &mut draft, &mut self.shared.route)?;
+        let mandatory = self.count_publish(&draft, mandatory);
         let Self { channel, state, shared, cx } = self;
-        cx.engine.route(&state.principal, &mut draft, &mut shared.route)?;
+        let queues = &shared.route.queues;
+        if !queues.is_empty()
+            && cx.chaos.is_some()
+            && faults::draw_for_publish(queues, channel, state, cx)
+        {
+            return Ok(());
+        }
+        if let Mode::Transaction(transaction) = &mut channel.mode {
+            spend(&mut cx.engine.budget.sessions, queues.len());
+            transaction.publish(draft, queues, mandatory, reservation, &cx.config);
+        } else {
+            self.enqueue(&mut draft, mandatory);
+            self.keep_for_reuse(draft);
+        }
+        Ok(())
+    }
+
+    /// Counts a message that has just been routed. Says whether it is still `mandatory`.
+    #[inline(always)]
+    pub(super) fn count_publish(&mut self, draft: &Draft, mut mandatory: bool) -> bool {
+        let Self { channel, state, shared, cx } = self;
         channel.published += 1;
         cx.totals.published += 1;
-        let queues = &shared.route.queues;
-        if queues.is_empty() {
+        if shared.route.queues.is_empty() {
             mandatory &= !reply_to::is_direct_reply(draft.view());
             cx.totals.unroutable_returned += u64::from(mandatory);
             cx.totals.unroutable_dropped += u64::from(!mandatory);
             let origin = (&state.login, channel.number, cx.now.wall_ms);
             shared.incidents.note_unroutable(origin, draft.view(), mandatory);
-        } else if cx.chaos.is_some() && faults::draw_for_publish(queues, channel, state, cx) {
-            return Ok(());
         }
-        let mut when_full = WhenFull::Overflow;
-        match &mut channel.mode {
-            Mode::Transaction(transaction) => {
-                spend(&mut cx.engine.budget.sessions, queues.len());
-                transaction.publish(draft, queues, mandatory, reservation, &cx.config);
-                return Ok(());
+        mandatory
+    }
+
+    /// Puts a message that has just been routed into its queues, or returns it.
+    #[inline(always)]
+    pub(super) fn enqueue(&mut self, draft: &mut Draft, mandatory: bool) {
+        let Self { channel, state, shared, cx } = self;
+        let (queues, mut when_full) = (&shared.route.queues, WhenFull::Overflow);
+        if queues.is_empty() {
+            if mandatory {
+                state.send_return(channel.number, draft);
             }
-            Mode::Confirm(_) if state.capabilities.shovel && !queues.is_empty() => {
-                when_full = WhenFull::Refuse;
-                restore_exchange(&mut draft, &state.principal, &cx.engine);
-            }
-            _ if mandatory && queues.is_empty() => state.send_return(channel.number, &mut draft),
-            _ => {}
+        } else if state.capabilities.shovel && matches!(channel.mode, Mode::Confirm(_)) {
+            when_full = WhenFull::Refuse;
+            restore_exchange(draft, &state.principal, &cx.engine);
         }
-        let receipt = cx.engine.enqueue(&mut draft, queues, when_full);
+        let receipt = cx.engine.enqueue(draft, queues, when_full);
         if let Mode::Confirm(confirms) = &mut channel.mode {
             confirms.record(cx.engine.confirm_index(receipt), receipt.is_accepted());
             cx.totals.confirmed +=
                 u64::from(receipt.is_accepted() || when_full == WhenFull::Overflow);
         }
-        if draft.memory_bytes() <= cx.config.page_bytes {
-            shared.spare_draft = draft;
+    }
+
+    #[inline]
+    pub(super) fn keep_for_reuse(&mut self, draft: Draft) {
+        if draft.memory_bytes() <= self.cx.config.page_bytes {
+            self.shared.spare_draft = draft;
         }
-        Ok(())
     }
 }
 
@@ -286,7 +309,7 @@ impl ChannelContext<'_> {
     }
 
     #[inline]
-    fn settle(&mut self, tags: RangeInclusive<u64>, outcome: Outcome) {
+    pub(super) fn settle(&mut self, tags: RangeInclusive<u64>, outcome: Outcome) {
         let Self { channel, state, shared, cx } = self;
         if channel.unacked.has_more_than(cx.config.slice_messages as u64, &tags) {
             channel.settle_in_slices(tags, outcome, state);

@@ -1,6 +1,7 @@
 //! The dispatch of a channel's frames. Each AMQP class has its methods in a file of its own.
 
 mod basic;
+mod burst;
 mod confirm;
 mod exchange;
 mod queue;
@@ -89,25 +90,15 @@ impl ChannelContext<'_> {
         if frame.kind != FrameKind::Method {
             raise!(UnexpectedFrame, "expected method frame, got non method frame instead");
         }
-        // The two methods that come in floods are decoded without the detour through `Method`.
-        *cause = MethodId::of_payload(frame.payload);
-        if *cause == BasicPublish::ID
-            && let Ok(it) = BasicPublish::decode(frame.payload)
-        {
-            self.publish(it)?;
-        } else if *cause == BasicAck::ID
-            && let Ok(it) = BasicAck::decode(frame.payload)
-        {
-            self.acknowledge(it.delivery_tag, it.multiple, Outcome::Ack)?;
-        } else {
-            match decode(frame.payload, cause)? {
-                Method::ChannelClose(_) => {
-                    self.channel.close(self.state, &mut self.shared.consumers, self.cx);
-                    self.state.send_after_cleanup(self.channel.number, ChannelCloseOk {});
-                    return Ok(ChannelStatus::Closed);
-                }
-                method => self.handle_method(method)?,
+        match decode(frame.payload, cause)? {
+            Method::ChannelClose(_) => {
+                self.channel.close(self.state, &mut self.shared.consumers, self.cx);
+                self.state.send_after_cleanup(self.channel.number, ChannelCloseOk {});
+                return Ok(ChannelStatus::Closed);
             }
+            Method::BasicPublish(it) => self.publish(it)?,
+            Method::BasicAck(it) => self.acknowledge(it.delivery_tag, it.multiple, Outcome::Ack)?,
+            method => self.handle_method(method)?,
         }
         Ok(ChannelStatus::Open)
     }
