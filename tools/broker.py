@@ -27,8 +27,25 @@ def parse_report(text: bytes) -> Report:
     return report
 
 
-def bench(address: str, workload: list[str]) -> Report:
-    command = [str(LEVERET), "bench", "--json", "--url", f"amqp://{address}", *workload]
+def schedule_seconds(thread: int) -> tuple[float, float]:
+    """How long a thread has run, and how long it has waited for a core.
+
+    The event loop is the broker's main thread, so its id is that of the process. The time of a
+    running thread advances at the kernel's ticks, so it can be a few milliseconds behind.
+    """
+    running, waiting, _ = Path(f"/proc/{thread}/task/{thread}/schedstat").read_bytes().split()
+    return int(running) / 1e9, int(waiting) / 1e9
+
+
+def status_mib(pid: int, field: str) -> float:
+    words = Path(f"/proc/{pid}/status").read_text().split()
+    return int(words[words.index(f"{field}:") + 1]) / 1024
+
+
+def bench(address: str, workload: list[str], certificate: Path | None = None) -> Report:
+    """With a certificate to trust, it speaks TLS."""
+    url = f"amqps://{address}?cacertfile={certificate}" if certificate else f"amqp://{address}"
+    command = [str(LEVERET), "bench", "--json", "--url", url, *workload]
     result = subprocess.run(command, stdout=subprocess.PIPE)
     if result.returncode:
         sys.exit(result.returncode)  # It has already said why.
@@ -98,11 +115,7 @@ class Broker:
             sys.exit("error: Leveret did not stop cleanly")
 
     def resident_mib(self) -> float:
-        return self._status_mib("VmRSS:")
+        return status_mib(self.process.pid, "VmRSS")
 
     def peak_mib(self) -> float:
-        return self._status_mib("VmHWM:")
-
-    def _status_mib(self, field: str) -> float:
-        words = Path(f"/proc/{self.process.pid}/status").read_text().split()
-        return int(words[words.index(field) + 1]) / 1024
+        return status_mib(self.process.pid, "VmHWM")

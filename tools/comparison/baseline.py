@@ -23,7 +23,8 @@ def measure(name: str, baseline: Path, rig: Rig) -> Iterator[Row]:
     for number in range(rig.rounds):
         # Each goes first in turn, since a run leaves work for the kernel behind.
         for side in (number % 2, 1 - number % 2):
-            runs[side].append(rig.leveret(*phases.values(), program=(LEVERET, baseline)[side]))
+            program, is_tls = (LEVERET, baseline)[side], name.endswith("-tls")
+            runs[side].append(rig.leveret(*phases.values(), is_tls=is_tls, program=program))
     for index, phase in enumerate(phases):
         ours, theirs = ([reports[index] for reports in side] for side in runs)
         # The machine's speed drifts, and least between the two runs of one round.

@@ -30,36 +30,41 @@ def markdown(columns: Row, rows: Iterable[Row]) -> str:
 
 
 @dataclass
-class Bar:
+class Bars:
     title: str
-    ratio: float
-    target: float
+    # Leveret's rate as a multiple of each rival's.
+    ratios: dict[str, float]
 
 
-def chart(bars: list[Bar]) -> str:
-    """An SVG of ratios to RabbitMQ on a logarithmic axis, each with a mark at its target."""
-    left, width, step, top = 360, 390, 26, 40
-    bottom = top + step * len(bars)
-    decades = math.ceil(math.log10(max(2, *(max(bar.ratio, bar.target) for bar in bars))))
+def chart(groups: list[Bars]) -> str:
+    """An SVG of the ratios, on a logarithmic axis. A bar that points left is a loss."""
+    colours = dict(zip(groups[0].ratios, ["#d9822b", "#3a7ca5"], strict=False))
+    left, width, top, thickness = 360, 390, 40, 14
+    step = thickness * len(colours) + 10
+    bottom = top + step * len(groups)
+    powers = [0, 0.1, *(math.log10(it) for group in groups for it in group.ratios.values())]
+    lowest, highest = math.floor(min(powers)), math.ceil(max(powers))
 
     def x(ratio: float) -> int:
-        return left + round(width * math.log10(max(ratio, 1)) / decades)
+        return left + round(width * (math.log10(ratio) - lowest) / (highest - lowest))
 
-    def text(at: int, y: int, words: str, anchor: str) -> str:
-        return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
+    def text(at: int, y: int, words: str, anchor: str, colour: str = "#000") -> str:
+        place = f'x="{at}" y="{y}" text-anchor="{anchor}"'
+        return f'<text {place} fill="{colour}">{escape(words)}</text>'
 
-    parts = [text(left, 22, "Times RabbitMQ's rate. The black mark is the target.", "start")]
-    for tick in (10**power for power in range(decades + 1)):
+    parts = [text(left - 8, 22, "Leveret's rate, as a multiple of", "end")]
+    for nth, (name, colour) in enumerate(colours.items()):
+        parts.append(text(left + 90 * nth, 22, f"■ {name}", "start", colour))
+    for tick in (10**power for power in range(lowest, highest + 1)):
         parts.append(f'<path d="M{x(tick)} {top}V{bottom}" stroke="#ccc"/>')
         parts.append(text(x(tick), bottom + 16, f"{tick:,}", "middle"))
-    for y, bar in zip(range(top, bottom, step), bars, strict=True):
-        colour = "#3a7ca5" if bar.ratio >= bar.target else "#d9822b"
-        parts += [
-            text(left - 8, y + 17, bar.title, "end"),
-            f'<path d="M{left} {y + 13}H{x(bar.ratio)}" stroke="{colour}" stroke-width="16"/>',
-            f'<path d="M{x(bar.target)} {y + 2}v22" stroke="#000" stroke-width="2"/>',
-            text(x(max(bar.ratio, bar.target)) + 6, y + 17, figure(bar.ratio), "start"),
-        ]
+    for y, group in zip(range(top, bottom, step), groups, strict=True):
+        parts.append(text(left - 8, y + step // 2 + 4, group.title, "end"))
+        for nth, (name, ratio) in enumerate(group.ratios.items()):
+            middle = y + 12 + thickness * nth
+            stroke = f'stroke="{colours[name]}" stroke-width="{thickness - 2}"'
+            parts.append(f'<path d="M{x(1)} {middle}H{x(ratio)}" {stroke}/>')
+            parts.append(text(x(max(ratio, 1)) + 6, middle + 4, figure(ratio), "start"))
     size = f'width="{left + width + 50}" height="{bottom + 28}"'
     head = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'

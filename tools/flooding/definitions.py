@@ -5,9 +5,9 @@ from contextlib import closing
 from functools import partial
 
 from amqp import EXCLUSIVE, binding
+from broker import schedule_seconds
 
 from .numbered import big_endian, write_column
-from .threads import schedule_seconds
 from .trial import Flood, Trial
 
 START_SECONDS = STOP_SECONDS = 3

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from amqp import EXCLUSIVE, Client, message, method, subscription
+from broker import schedule_seconds
 
 from .outcome import SILENCE_SECONDS, Failure
-from .threads import schedule_seconds
 
 QUEUE = "probe"
 PAUSE_SECONDS = 0.002

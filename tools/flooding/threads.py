@@ -3,17 +3,9 @@
 import time
 from pathlib import Path
 
+from broker import schedule_seconds
+
 from .outcome import Failure
-
-
-def schedule_seconds(thread: int) -> tuple[float, float]:
-    """How long a thread has run, and how long it has waited for a core.
-
-    The event loop is the broker's main thread, so its id is that of the process. The time of a
-    running thread advances at the kernel's ticks, so it can be a few milliseconds behind.
-    """
-    running, waiting, _ = Path(f"/proc/{thread}/task/{thread}/schedstat").read_bytes().split()
-    return int(running) / 1e9, int(waiting) / 1e9
 
 
 def wait_for_idle_loop(pid: int, most_seconds: float) -> None:
