@@ -8,6 +8,8 @@ use crate::marks::Mark;
 use crate::queue::{Memory, Pressure};
 use crate::store::Store;
 
+/// A sweep begins when memory has grown by this much, however high the limit is.
+const MAX_GROWTH_BYTES: usize = 4 << 20;
 /// While someone waits for memory, all queues are swept this often.
 const HARD_SWEEP_INTERVAL_MS: u64 = 20;
 /// What the visit to a queue counts for in a budget.
@@ -41,7 +43,7 @@ pub(super) struct PageOut {
 
 impl PageOut {
     pub fn new(config: &Config) -> Self {
-        let share_bytes = config.memory_limit_bytes / 8;
+        let share_bytes = MAX_GROWTH_BYTES.min(config.memory_limit_bytes / 8);
         Self {
             floor_bytes: 0,
             growth_bytes: config
