@@ -14,6 +14,7 @@ mod fixture;
 mod flight;
 pub mod harness;
 mod http;
+mod io_threads;
 mod manage;
 mod patterns;
 mod readiness;

@@ -11,7 +11,7 @@ use leveret_core::manage::{Definition, Request};
 use crate::control::{Control, Outcome};
 use crate::disk::DataDirectory;
 use crate::host::{
-    Endpoint, FlightOptions, Host, HostError, HostOptions, RecordingOptions, Stopper,
+    Endpoint, FlightOptions, Host, HostError, HostOptions, IoThreads, RecordingOptions, Stopper,
 };
 use crate::host_stats::{BoundAddress, HostStats, Protocol};
 #[cfg(feature = "http")]
@@ -30,6 +30,9 @@ pub(crate) struct Plan {
     pub data_dir: Option<PathBuf>,
     /// AMQP clients beyond this many are refused.
     pub max_connections: usize,
+    pub io_threads: IoThreads,
+    /// Called when heavy traffic has ended.
+    pub on_lull: fn(),
     /// Where to record.
     pub recording: Option<RecordingOptions>,
     /// Given if the flight recorder is on.
@@ -54,6 +57,8 @@ impl Plan {
             endpoints,
             data_dir: None,
             max_connections: usize::MAX,
+            io_threads: IoThreads::default(),
+            on_lull: || (),
             recording: None,
             flight: None,
             #[cfg(feature = "tls")]
@@ -110,6 +115,8 @@ impl Node {
             config: plan.config.clone(),
             directory: directory.clone(),
             listeners: listeners.extract_if(.., |it| !it.protocol.is_http()).collect(),
+            io_threads: plan.io_threads,
+            on_lull: plan.on_lull,
             host_stats: host_stats.clone(),
             recording: plan.recording.clone(),
             flight: plan.flight.clone(),

@@ -152,10 +152,12 @@ impl Server {
         kib.parse::<u64>().unwrap() * 1024
     }
 
-    /// Returns once the loop is seen blocked in the kernel, as one that spins never is.
+    /// Returns once all threads are seen blocked in the kernel, as one that spins never is.
     pub fn wait_until_asleep(&self) {
-        wait_until("the loop sleeps", || {
-            fs::read_to_string(self.proc("status")).unwrap().contains("State:\tS")
+        wait_until("the broker sleeps", || {
+            let threads = fs::read_dir(self.proc("task")).unwrap();
+            let mut states = threads.flat_map(|it| fs::read_to_string(it?.path().join("status")));
+            states.all(|it| it.contains("State:\tS"))
         });
     }
 

@@ -24,6 +24,11 @@ impl Clock {
         whole_ms(elapsed().saturating_sub(self.start))
     }
 
+    /// How long it is until `deadline_ms`.
+    pub fn until(&self, deadline_ms: u64) -> Duration {
+        Duration::from_millis(deadline_ms.saturating_sub(self.monotonic_ms()))
+    }
+
     pub fn now(&self) -> Now {
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Now { monotonic_ms: self.monotonic_ms(), wall_ms: whole_ms(wall) }

@@ -4,7 +4,7 @@
 //! and a shutdown are the core's, as for any other. The thread has no timers. It takes the sockets
 //! in turn, one read each, and never waits for any one of them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::sync::Arc;
@@ -16,12 +16,9 @@ use leveret_core::ConnectionId;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token, Waker};
 
+use super::sockets::{EVENTS_PER_TURN, WAKER};
 use super::stream::Stream;
 use crate::tls::{Handshake, Progress, Session, Tls};
-
-const EVENTS_PER_POLL: usize = 1024;
-// Every other token is the id of a connection.
-const WAKER: Token = Token(usize::MAX);
 
 /// `None` if the handshake failed, and the socket is closed.
 pub(super) type Outcome = Option<(Stream, Handshake)>;
@@ -37,6 +34,8 @@ pub(super) struct Handshakes {
     commands: Sender<Command>,
     waker: Waker,
     outcomes: Receiver<(ConnectionId, Outcome)>,
+    /// Those that are neither done nor cancelled.
+    pending: HashSet<ConnectionId>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -49,20 +48,28 @@ impl Handshakes {
         let (clients, ready) = Default::default();
         let worker = Worker { tls, poll, clients, ready, outbox, loop_waker };
         let thread = thread::Builder::new().name("tls".into()).spawn(move || worker.run(&inbox))?;
-        Ok(Self { commands, waker, outcomes, thread: Some(thread) })
+        Ok(Self { commands, waker, outcomes, pending: HashSet::new(), thread: Some(thread) })
     }
 
-    pub fn begin(&self, id: ConnectionId, tcp: TcpStream) {
+    pub fn begin(&mut self, id: ConnectionId, tcp: TcpStream) {
+        self.pending.insert(id);
         self.send(Command::Begin(id, tcp));
     }
 
-    /// Closes the socket. Its outcome may be on its way already.
-    pub fn cancel(&self, id: ConnectionId) {
-        self.send(Command::Cancel(id));
+    /// Closes the socket, and says so, if it is in a handshake.
+    pub fn cancel(&mut self, id: ConnectionId) -> bool {
+        self.pending.remove(&id).then(|| self.send(Command::Cancel(id))).is_some()
     }
 
-    pub fn take_outcomes(&self) -> Vec<(ConnectionId, Outcome)> {
-        self.outcomes.try_iter().collect()
+    pub fn cancel_all(&mut self) -> Vec<ConnectionId> {
+        let ids = Vec::from_iter(self.pending.drain());
+        ids.iter().for_each(|&id| self.send(Command::Cancel(id)));
+        ids
+    }
+
+    /// It passes over those that were on their way as they were cancelled.
+    pub fn take_outcome(&mut self) -> Option<(ConnectionId, Outcome)> {
+        self.outcomes.try_iter().find(|(id, _)| self.pending.remove(id))
     }
 
     fn send(&self, command: Command) {
@@ -99,7 +106,7 @@ struct Worker {
 
 impl Worker {
     fn run(mut self, inbox: &Receiver<Command>) {
-        let mut events = Events::with_capacity(EVENTS_PER_POLL);
+        let mut events = Events::with_capacity(EVENTS_PER_TURN);
         loop {
             let timeout = (!self.ready.is_empty()).then_some(Duration::ZERO);
             match self.poll.poll(&mut events, timeout) {
@@ -145,7 +152,7 @@ impl Worker {
     fn advance(&mut self, id: ConnectionId) {
         let Some(client) = self.clients.get_mut(&id) else { return };
         client.listed = false;
-        let handshake = match client.session.advance_handshake(&mut client.tcp) {
+        let handshake = match client.session.advance_handshake(&client.tcp) {
             Progress::Blocked => return,
             Progress::Advanced => return self.list(id),
             Progress::Complete(handshake) => Some(handshake),

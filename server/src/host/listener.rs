@@ -96,6 +96,11 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    #[cfg(feature = "tls")]
+    pub(super) fn is_amqps(&self) -> bool {
+        self.protocol == Protocol::Amqps
+    }
+
     fn bind(address: SocketAddr, protocol: Protocol) -> io::Result<Self> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         // A restart must not wait for the last run's connections to leave TIME_WAIT.

@@ -3,19 +3,24 @@
 //! Each turn polls, accepts, reads from every ready socket, takes the disk's replies, fires the
 //! core's timers, and writes once to every socket that has output. Each step is bounded, and what
 //! is left over waits for the next turn, so no connection can starve another. A disk request goes
-//! to its thread the moment that the core makes it.
+//! to its thread the moment that the core makes it. The sockets of the [I/O threads](pool) take part
+//! in the same steps, through batches.
 
 mod acceptor;
 mod clock;
+mod connections;
 mod flight;
 #[cfg(feature = "tls")]
 mod handshakes;
+mod io_threads;
 mod listener;
 mod liveness;
+mod lull;
 #[cfg(feature = "cli")]
 mod memory;
 mod offline;
 mod panic_files;
+mod pool;
 mod recorded;
 mod recording_file;
 mod socket;
@@ -24,6 +29,7 @@ mod stopper;
 mod storage;
 mod stream;
 mod tcp_state;
+mod traffic;
 
 use std::collections::VecDeque;
 use std::io;
@@ -31,47 +37,41 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leveret_core::manage::Request;
-use leveret_core::{Action, Config, ConnectionId, DiskReply, Event, Failure, Input, RequestId};
-use mio::net::TcpStream;
+use leveret_core::{Action, Config, DiskReply, Event, Failure, Input, RequestId};
 use mio::{Events, Poll, Token, Waker};
 use tracing::{info, warn};
 
 use self::acceptor::Acceptor;
 use self::clock::Clock;
+use self::connections::Connections;
 use self::flight::Flight;
 #[cfg(feature = "http")]
 pub(crate) use self::flight::FlightControl;
 pub(crate) use self::flight::FlightOptions;
-#[cfg(feature = "tls")]
-use self::handshakes::Handshakes;
+pub(crate) use self::io_threads::IoThreads;
 pub(crate) use self::listener::{Endpoint, Listener};
+use self::lull::Lull;
 #[cfg(feature = "cli")]
 pub(crate) use self::memory::allowed_memory_bytes;
 pub(crate) use self::offline::run_offline;
+use self::pool::Reports;
 use self::recorded::RecordedBroker;
 pub(crate) use self::recording_file::RecordingOptions;
-use self::socket::Received;
-use self::sockets::{Refusal, Sockets};
+use self::socket::READ_BYTES;
+use self::sockets::{EVENTS_PER_TURN, WAKER};
 pub(crate) use self::stopper::Stopper;
 use self::storage::Storage;
-use self::stream::Stream;
 use crate::control::{Control, Outcome, RequestQueue};
 use crate::disk::DataDirectory;
-use crate::host_stats::{HostStats, Protocol};
+use crate::host_stats::HostStats;
 use crate::password;
 
-/// The most that one socket may hand the core at a time.
-const READ_BYTES: usize = 128 * 1024;
-/// How much input to read for each socket that awaits a write. A write costs as much as routing ten
-/// small messages.
-const READ_BYTES_PER_WRITE: usize = 1024;
-const EVENTS_PER_TURN: usize = 1024;
 const ACCEPTS_PER_TURN: usize = 64;
 /// For management requests, and again for the disk's replies. Thousands of either can come at once.
 const MS_PER_TURN: u64 = 2;
+/// A client that keeps to the shortest heartbeat survives any stall that is shorter.
+const STALL_MS: u64 = 250;
 
-// Every other token is the id of a connection.
-const WAKER: Token = Token(usize::MAX);
 const LISTENERS: Token = Token(usize::MAX - 1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,6 +102,9 @@ pub(crate) struct HostOptions {
     /// Given exactly if `config` has storage.
     pub directory: Option<Arc<DataDirectory>>,
     pub listeners: Vec<Listener>,
+    pub io_threads: IoThreads,
+    /// Called when heavy traffic has ended.
+    pub on_lull: fn(),
     pub host_stats: Arc<HostStats>,
     pub recording: Option<RecordingOptions>,
     pub flight: Option<FlightOptions>,
@@ -115,9 +118,9 @@ pub(crate) struct Host {
     clock: Clock,
     poll: Poll,
     acceptor: Acceptor,
-    #[cfg(feature = "tls")]
-    handshakes: Option<Handshakes>,
-    sockets: Sockets,
+    connections: Connections,
+    lull: Lull,
+    on_lull: fn(),
     stopper: Stopper,
     storage: Option<Storage>,
     /// Those that an earlier turn had no time for.
@@ -132,6 +135,15 @@ impl Host {
     pub fn new(parts: HostOptions) -> io::Result<Self> {
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
+        let (limit_bytes, host_stats) = (parts.config.memory_limit_bytes, parts.host_stats.clone());
+        let connections = Connections::new(parts.io_threads, limit_bytes, host_stats, &waker)?;
+        #[cfg(feature = "tls")]
+        let connections = match parts.tls {
+            Some(tls) if parts.listeners.iter().any(Listener::is_amqps) => {
+                connections.with_tls(tls, &waker)?
+            }
+            _ => connections,
+        };
         let storage =
             parts.directory.map(|it| Storage::start(&it, &parts.host_stats, waker.clone()));
         let seed = random_seed()?;
@@ -140,13 +152,10 @@ impl Host {
         Ok(Self {
             broker: RecordedBroker::new(parts.config, seed, recording, flight)?,
             clock: Clock::start(),
-            #[cfg(feature = "tls")]
-            handshakes: (parts.tls)
-                .filter(|_| parts.listeners.iter().any(|it| it.protocol == Protocol::Amqps))
-                .map(|tls| Handshakes::start(tls, waker.clone()))
-                .transpose()?,
             acceptor: Acceptor::new(parts.listeners, poll.registry(), LISTENERS)?,
-            sockets: Sockets::new(parts.host_stats.clone()),
+            connections,
+            lull: Lull::default(),
+            on_lull: parts.on_lull,
             host_stats: parts.host_stats,
             stopper: Stopper::new(waker.clone()),
             requests: RequestQueue::new(waker),
@@ -203,41 +212,57 @@ impl Host {
             self.phase = Phase::Serving;
             self.take_requests();
         }
-        self.run_until(|host| host.phase == Phase::Stopped && host.sockets.is_empty())
+        self.run_until(|host| host.phase == Phase::Stopped && host.connections.is_empty())
     }
 
     fn run_until(&mut self, mut is_done: impl FnMut(&Self) -> bool) -> Result<(), HostError> {
         let mut events = Events::with_capacity(EVENTS_PER_TURN);
-        let mut buffer = vec![0; READ_BYTES];
+        let (mut buffer, mut reports) = (vec![0; READ_BYTES], Reports::default());
         while self.failure.is_none() && !is_done(self) {
-            match self.poll.poll(&mut events, self.timeout()) {
+            self.connections.pool.flush();
+            let tick_ms = self.tick_ms();
+            match self.poll.poll(&mut events, self.timeout(tick_ms)) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result?,
             }
-            self.turn(&events, &mut buffer);
+            self.admit(&events);
+            self.read_own(&mut buffer);
+            self.read_pool(&mut reports);
+            // Replies come after reads, so that the batch which follows a sync takes all that has come.
+            self.take_disk_replies();
+            // Timers come after reads, so that a stall of this process is not blamed on a client whose
+            // heartbeat is waiting in its socket.
+            let now_ms = self.fire_timers(tick_ms);
+            self.write_all();
+            self.end_turn(now_ms);
         }
         self.failure.take().map_or(Ok(()), |failure| Err(HostError::Core(failure)))
     }
 
+    /// When the core is next given a tick.
+    fn tick_ms(&self) -> Option<u64> {
+        self.broker.deadline().filter(|_| !self.connections.pool.is_catching_up())
+    }
+
     /// How long the loop may sleep. mio reports readiness once, so the loop does not sleep while a
     /// ready socket has work left.
-    fn timeout(&self) -> Option<Duration> {
+    fn timeout(&self, tick_ms: Option<u64>) -> Option<Duration> {
         let takes_checkpoint = self.broker.flight().is_some_and(|it| it.recorder.is_busy());
-        if self.sockets.ready(0).is_some() || !self.disk_replies.is_empty() || takes_checkpoint {
+        if self.connections.has_work() || !self.disk_replies.is_empty() || takes_checkpoint {
             return Some(Duration::ZERO);
         }
         let accept_ms = self.acceptor.deadline().filter(|_| self.phase == Phase::Serving);
-        let deadlines = [self.broker.deadline(), accept_ms, self.sockets.deadline()];
-        let deadline_ms = deadlines.into_iter().flatten().min()?;
-        Some(Duration::from_millis(deadline_ms.saturating_sub(self.clock.monotonic_ms())))
+        let deadlines = [tick_ms, accept_ms, self.connections.own.deadline(), self.lull.deadline()];
+        Some(self.clock.until(deadlines.into_iter().flatten().min()?))
     }
 
-    fn turn(&mut self, events: &Events, buffer: &mut [u8]) {
+    /// Notes what is ready, and lets new connections and requests in.
+    fn admit(&mut self, events: &Events) {
         for event in events {
             match event.token() {
                 WAKER => self.stop_if_asked(),
                 LISTENERS => self.acceptor.wake(),
-                _ => self.sockets.note(event),
+                _ => self.connections.own.note(event),
             }
         }
         if self.phase == Phase::Serving {
@@ -245,48 +270,40 @@ impl Host {
             self.take_requests();
         }
         #[cfg(feature = "tls")]
-        self.take_handshakes();
-        self.read_all(buffer);
-        // Replies come after reads, so that the batch which follows a sync takes all that has come.
-        self.take_disk_replies();
-        // Timers come after reads, so that a stall of this process is not blamed on a client whose
-        // heartbeat is waiting in its socket.
-        let now_ms = self.clock.monotonic_ms();
-        if self.broker.deadline().is_some_and(|deadline_ms| deadline_ms <= now_ms) {
-            self.handle(Input::Tick);
-        }
-        self.for_each_ready(Self::write);
-        if self.is_stopping() && self.stopper.is_urgent() {
-            self.sockets
-                .drop_all()
-                .into_iter()
-                .for_each(|connection| self.handle(Input::Lost { connection }));
-        }
-        self.sockets.end_turn(now_ms);
-        self.broker.end_turn();
-    }
-
-    /// Reads once from each ready socket, and again while full reads are shared out among so many
-    /// sockets that their writes would be tiny.
-    fn read_all(&mut self, buffer: &mut [u8]) {
-        let mut total_bytes = 0;
-        loop {
-            let before_bytes = total_bytes;
-            self.for_each_ready(|host, connection| total_bytes += host.read(connection, buffer));
-            if total_bytes - before_bytes < READ_BYTES
-                || total_bytes >= self.sockets.ready_count() * READ_BYTES_PER_WRITE
-            {
-                return;
+        while let Some((connection, users)) = self.connections.take_handshake(self.poll.registry())
+        {
+            match users {
+                Some(all) => {
+                    all.iter().for_each(|user| self.handle(Input::Identified { connection, user }))
+                }
+                None => self.handle(Input::Lost { connection }),
             }
         }
     }
 
-    /// Visits each ready socket once, those that become ready on the way included.
-    fn for_each_ready(&mut self, mut visit: impl FnMut(&mut Self, ConnectionId)) {
-        let mut index = 0;
-        while let Some(connection) = self.sockets.ready(index) {
-            visit(self, connection);
-            index += 1;
+    /// `planned_ms` is when they were due as the turn began. If that is long ago, the process has stood
+    /// still, and the I/O threads must read first too. Returns the time.
+    fn fire_timers(&mut self, planned_ms: Option<u64>) -> u64 {
+        let now_ms = self.clock.monotonic_ms();
+        if planned_ms.is_some_and(|ms| now_ms.saturating_sub(ms) > STALL_MS) {
+            self.connections.pool.catch_up();
+        }
+        if self.tick_ms().is_some_and(|tick_ms| tick_ms <= now_ms) {
+            self.handle(Input::Tick);
+        }
+        now_ms
+    }
+
+    fn end_turn(&mut self, now_ms: u64) {
+        if self.is_stopping() && self.stopper.is_urgent() {
+            for connection in self.connections.drop_all() {
+                self.handle(Input::Lost { connection });
+            }
+        }
+        self.connections.end_turn(now_ms);
+        self.broker.end_turn();
+        if self.lull.has_begun(now_ms) {
+            (self.on_lull)();
         }
     }
 
@@ -330,85 +347,22 @@ impl Host {
             else {
                 return;
             };
-            match self.open(tcp, protocol) {
+            match self.connections.open(tcp, protocol, self.poll.registry()) {
                 Ok(connection) => self.handle(Input::Opened { connection, peer }),
                 Err(refusal) => warn!("connection {peer} refused: {refusal}"),
             }
         }
     }
 
-    fn open(&mut self, tcp: TcpStream, protocol: Protocol) -> Result<ConnectionId, Refusal> {
-        let connection = self.sockets.reserve(&tcp)?;
-        match protocol {
-            #[cfg(feature = "tls")]
-            Protocol::Amqps => {
-                let handshakes = self.handshakes.as_ref();
-                handshakes.expect("a TLS listener comes with certificates").begin(connection, tcp);
-            }
-            _ => (self.sockets.admit(connection, Stream::plain(tcp), None, self.poll.registry()))
-                .inspect_err(|_| self.sockets.remove(connection))?,
-        }
-        Ok(connection)
-    }
-
-    #[cfg(feature = "tls")]
-    fn take_handshakes(&mut self) {
-        let Some(handshakes) = &self.handshakes else { return };
-        for (connection, outcome) in handshakes.take_outcomes() {
-            if !self.sockets.is_reserved(connection) {
-                continue;
-            }
-            let users = outcome.and_then(|(stream, handshake)| {
-                let (details, registry) = (Some(handshake.details), self.poll.registry());
-                self.sockets.admit(connection, stream, details, registry).ok()?;
-                Some(handshake.users)
-            });
-            if let Some(users) = users {
-                users.iter().for_each(|user| self.handle(Input::Identified { connection, user }));
-            } else {
-                self.sockets.remove(connection);
-                self.handle(Input::Lost { connection });
-            }
-        }
-    }
-
-    fn close(&mut self, connection: ConnectionId) {
-        #[cfg(feature = "tls")]
-        if let Some(handshakes) = &self.handshakes
-            && self.sockets.is_reserved(connection)
-        {
-            handshakes.cancel(connection);
-            return self.sockets.remove(connection);
-        }
-        self.sockets.close(connection, self.clock.monotonic_ms());
-    }
-
-    /// Returns how many bytes the core was given.
-    fn read(&mut self, connection: ConnectionId, buffer: &mut [u8]) -> usize {
-        match self.sockets.read(connection, buffer) {
-            Received::Nothing => {}
-            Received::Bytes(bytes) => {
-                self.handle(Input::Received { connection, bytes });
-                return bytes.len();
-            }
-            Received::End => self.handle(Input::Lost { connection }),
-        }
-        0
-    }
-
-    fn write(&mut self, connection: ConnectionId) {
-        let count = self.sockets.write(connection, self.broker.output(connection));
-        if count > 0 {
-            self.handle(Input::Written { connection, count });
-            if self.broker.output(connection).next().is_none() {
-                self.sockets.set_has_output(connection, false);
-            }
-        }
-    }
-
     /// Gives the core an input, and does all that it asks in return.
     fn handle(&mut self, input: Input<'_>) {
-        self.broker.handle(self.clock.now(), input);
+        let now = self.clock.now();
+        match input {
+            Input::Received { bytes, .. } => self.lull.note_traffic(bytes.len(), now.monotonic_ms),
+            Input::Written { count, .. } => self.lull.note_traffic(count, now.monotonic_ms),
+            _ => {}
+        }
+        self.broker.handle(now, input);
         self.carry_out_actions();
     }
 
@@ -417,10 +371,12 @@ impl Host {
         let mut password_results = Vec::new();
         while let Some(action) = self.broker.poll_action() {
             match action {
-                Action::Write(connection) => self.sockets.set_has_output(connection, true),
-                Action::PauseReading(connection) => self.sockets.set_paused(connection, true),
-                Action::ResumeReading(connection) => self.sockets.set_paused(connection, false),
-                Action::Close(connection) => self.close(connection),
+                Action::Write(connection) => self.connections.note_output(connection),
+                Action::PauseReading(connection) => self.connections.set_paused(connection, true),
+                Action::ResumeReading(connection) => self.connections.set_paused(connection, false),
+                Action::Close(connection) => {
+                    self.connections.close(connection, self.clock.monotonic_ms())
+                }
                 Action::CheckPassword { connection, password, hash, .. } => {
                     let valid = password::is_valid(hash.as_ref(), password.expose());
                     password_results.push(Input::PasswordChecked { connection, valid });

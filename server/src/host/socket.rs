@@ -1,7 +1,7 @@
 //! One client's socket, and what is known of its readiness.
 //!
 //! mio reports a change once, so a socket counts as readable or writable until it says
-//! `WouldBlock` or a read comes up short. It owns no buffer: input goes straight to the core, and
+//! `WouldBlock` or a read comes up short. It owns no buffer: input goes straight to the caller, and
 //! output stays there.
 
 use std::io::{self, ErrorKind, IoSlice};
@@ -14,9 +14,11 @@ use socket2::SockRef;
 use super::liveness;
 use super::stream::Stream;
 
+/// The most that one socket may hand the core at a time.
+pub(super) const READ_BYTES: usize = 128 * 1024;
 /// The most that one socket is offered in a turn. It is more than a turn reads, because a message
 /// is larger going out than coming in, and a consumer should keep up with a publisher.
-const WRITE_BYTES: usize = 512 * 1024;
+pub(super) const WRITE_BYTES: usize = 512 * 1024;
 const WRITE_SLICES: usize = 128;
 
 pub(super) enum Received<'a> {
@@ -33,6 +35,8 @@ pub(super) struct Socket {
     /// The peer will send no more. What it did send is bounded by the kernel's buffer, so it is
     /// read even while paused: that loses no message and still frees the connection.
     hung_up: bool,
+    /// [`Received::End`] has been reported.
+    has_ended: bool,
     /// The core has closed the connection.
     lingering: bool,
     /// The core wants no input for now.
@@ -47,11 +51,11 @@ impl Socket {
         stream.tcp.set_nodelay(true)?;
         liveness::configure(&stream.tcp)?;
         Ok(Self {
-            // What came right behind a TLS handshake is in the session, where a poll cannot see it.
-            readable: !stream.is_plain(),
             stream,
+            readable: false,
             writable: false,
             hung_up: false,
+            has_ended: false,
             lingering: false,
             paused: false,
             has_output: false,
@@ -69,7 +73,8 @@ impl Socket {
     }
 
     fn should_read(&self) -> bool {
-        self.hung_up || self.readable && (self.lingering || !self.paused)
+        let has_input = self.readable || self.stream.has_input();
+        !self.has_ended && (self.hung_up || has_input && (self.lingering || !self.paused))
     }
 
     fn should_write(&self) -> bool {
@@ -82,17 +87,15 @@ impl Socket {
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> Received<'a> {
         let mut filled = 0;
         while self.should_read() && filled < buffer.len() {
-            match self.stream.read(&mut buffer[filled..]) {
-                Ok(count @ 1..) => {
-                    filled += count;
-                    // Without TLS, a short read has emptied the socket, and no call need confirm it.
-                    self.readable &= filled == buffer.len() || !self.stream.is_plain();
-                }
+            self.readable |= self.hung_up;
+            match self.stream.read(&mut buffer[filled..], &mut self.readable) {
+                Ok(count @ 1..) => filled += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock && !self.hung_up => {
-                    self.readable = false;
+                Err(error) if error.kind() == ErrorKind::WouldBlock && !self.hung_up => break,
+                Ok(0) | Err(_) if filled == 0 => {
+                    self.has_ended = true;
+                    return Received::End;
                 }
-                Ok(0) | Err(_) if filled == 0 => return Received::End,
                 Ok(0) | Err(_) => {
                     self.hung_up = true;
                     break;
@@ -122,6 +125,20 @@ impl Socket {
             self.attempt(Stream::flush);
         }
         count
+    }
+
+    /// Writes until the socket is full, and returns how many bytes it took.
+    pub fn write_all(&mut self, bytes: &[u8]) -> usize {
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            self.has_output = true;
+            match self.write([rest].into_iter()) {
+                0 => break,
+                count => rest = &rest[count..],
+            }
+        }
+        self.has_output = !rest.is_empty();
+        bytes.len() - rest.len()
     }
 
     fn attempt<T: Default>(&mut self, write: impl FnOnce(&mut Stream) -> io::Result<T>) -> T {

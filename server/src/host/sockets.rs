@@ -1,31 +1,23 @@
-//! Every client's socket, and the list of those with work to do. An idle socket is never visited.
+//! One thread's sockets, and the list of those with work to do. An idle socket is never visited.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::{io, mem};
 
+use foldhash::HashMap;
 use leveret_core::ConnectionId;
 use mio::event::Event;
-use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use tracing::warn;
 
 use super::liveness::{self, Peer};
 use super::socket::{Received, Socket};
 use super::stream::Stream;
-use crate::host_stats::{HostStats, SocketInfo, TlsDetails};
 
+pub(super) const EVENTS_PER_TURN: usize = 1024;
+/// The token of a socket is the id of its connection, which never comes near this.
+pub(super) const WAKER: Token = Token(usize::MAX);
 /// How long a peer has to read its last bytes and hang up, once the core has closed its connection.
 const LINGER_MS: u64 = 2_000;
-
-/// Why a new client was turned away.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
-    #[error("the limit on open files allows only {0} connections; raise it with `ulimit -n`")]
-    Full(usize),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 struct Entry {
     socket: Socket,
@@ -36,12 +28,11 @@ struct Entry {
 }
 
 /// Calls about a socket that has gone do nothing.
+#[derive(Default)]
 pub(super) struct Sockets {
     entries: HashMap<ConnectionId, Entry>,
-    /// Connections that count against the limit, but whose sockets are still in a TLS handshake.
-    reserved: HashSet<ConnectionId>,
-    host_stats: Arc<HostStats>,
-    next_token: usize,
+    /// Those that have gone, and that the owner has not been told of.
+    dropped: Vec<ConnectionId>,
     /// Between turns, exactly the sockets that have work.
     ready: Vec<ConnectionId>,
     /// When each lingering socket is dropped, earliest first.
@@ -51,56 +42,20 @@ pub(super) struct Sockets {
 }
 
 impl Sockets {
-    pub fn new(host_stats: Arc<HostStats>) -> Self {
-        Self {
-            entries: HashMap::new(),
-            reserved: HashSet::new(),
-            host_stats,
-            next_token: 0,
-            ready: Vec::new(),
-            lingering: VecDeque::new(),
-            watched: VecDeque::new(),
-        }
+    pub fn len(&self) -> usize {
+        self.entries.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
-    /// Gives a new client its id and its place within the limit.
-    pub fn reserve(&mut self, tcp: &TcpStream) -> Result<ConnectionId, Refusal> {
-        if self.entries.len() + self.reserved.len() >= self.host_stats.max_connections {
-            return Err(Refusal::Full(self.host_stats.max_connections));
-        }
-        let id = id_of(Token(self.next_token));
-        self.next_token += 1;
-        self.host_stats.note_opened(id, SocketInfo { local: tcp.local_addr()?, tls: None });
-        self.reserved.insert(id);
-        Ok(id)
-    }
-
-    #[cfg(feature = "tls")]
-    pub fn is_reserved(&self, id: ConnectionId) -> bool {
-        self.reserved.contains(&id)
-    }
-
-    /// Puts a socket in the place that was reserved for it.
-    pub fn admit(
+    pub fn add(
         &mut self,
         id: ConnectionId,
         mut stream: Stream,
-        tls: Option<TlsDetails>,
         registry: &Registry,
     ) -> io::Result<()> {
-        if let Some(tls) = tls {
-            let local = stream.tcp.local_addr()?;
-            self.host_stats.note_opened(id, SocketInfo { local, tls: Some(tls.into()) });
-        }
         let interest = Interest::READABLE | Interest::WRITABLE;
         registry.register(&mut stream.tcp, Token(id.0 as usize), interest)?;
         let entry = Entry { socket: Socket::new(stream)?, listed: false, watched: false };
         self.entries.insert(id, entry);
-        self.reserved.remove(&id);
         self.update(id, |_| {});
         Ok(())
     }
@@ -117,10 +72,16 @@ impl Sockets {
         self.update(id, |socket| socket.has_output = has_output);
     }
 
-    /// Lets the socket linger until its peer hangs up or [`LINGER_MS`] pass.
-    pub fn close(&mut self, id: ConnectionId, now_ms: u64) {
+    /// Ends the output. The socket is dropped when its peer hangs up.
+    pub fn linger(&mut self, id: ConnectionId) {
         self.update(id, Socket::linger);
-        self.lingering.push_back((now_ms + LINGER_MS, id));
+    }
+
+    /// Drops the socket after [`LINGER_MS`] at the latest.
+    pub fn drop_later(&mut self, id: ConnectionId, now_ms: u64) {
+        if self.entries.contains_key(&id) {
+            self.lingering.push_back((now_ms + LINGER_MS, id));
+        }
     }
 
     fn update(&mut self, id: ConnectionId, change: impl FnOnce(&mut Socket)) {
@@ -140,32 +101,45 @@ impl Sockets {
         self.ready.len()
     }
 
-    /// The input for the core from this socket. At its end the socket is dropped.
+    /// Gives the first `count` of the ready sockets their next turns last.
+    pub fn move_to_back(&mut self, count: usize) {
+        self.ready.rotate_left(count);
+    }
+
+    /// The input for the core from this socket. After its end, the caller must remove it.
     pub fn read<'a>(&mut self, id: ConnectionId, buffer: &'a mut [u8]) -> Received<'a> {
         let Some(entry) = self.entries.get_mut(&id) else { return Received::Nothing };
         let received = entry.socket.read(buffer);
-        if matches!(received, Received::End) {
-            let core_has_closed = entry.socket.is_lingering();
+        if matches!(received, Received::End) && entry.socket.is_lingering() {
             self.remove(id);
-            if core_has_closed {
-                return Received::Nothing;
-            }
+            return Received::Nothing;
         }
         received
     }
 
-    /// Hangs up on every client.
-    pub fn drop_all(&mut self) -> Vec<ConnectionId> {
-        let ids: Vec<_> = self.entries.keys().chain(&self.reserved).copied().collect();
+    pub fn remove(&mut self, id: ConnectionId) {
+        self.dropped.extend(self.entries.remove(&id).map(|_| id));
+    }
+
+    pub fn remove_all(&mut self) -> Vec<ConnectionId> {
+        let ids: Vec<_> = self.entries.keys().copied().collect();
         ids.iter().for_each(|&id| self.remove(id));
         ids
     }
 
-    /// Drops a socket, or frees the place that was reserved for it.
-    pub fn remove(&mut self, id: ConnectionId) {
-        if self.entries.remove(&id).is_some() || self.reserved.remove(&id) {
-            self.host_stats.note_closed(id);
+    pub fn take_dropped(&mut self) -> Vec<ConnectionId> {
+        mem::take(&mut self.dropped)
+    }
+
+    /// Writes until the socket is full, and returns how much it took, unless it has gone. If some is
+    /// left, the socket is ready again once it has room.
+    pub fn write_all(&mut self, id: ConnectionId, bytes: &[u8]) -> Option<usize> {
+        let entry = self.entries.get_mut(&id)?;
+        // The end of the turn begins to watch the peers of those that are listed.
+        if !mem::replace(&mut entry.listed, true) {
+            self.ready.push(id);
         }
+        Some(entry.socket.write_all(bytes))
     }
 
     /// Returns how many bytes of `output` the socket took.

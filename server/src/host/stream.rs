@@ -1,6 +1,6 @@
 //! A client's bytes, in the clear or through TLS.
 
-use std::io::{self, IoSlice, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::Shutdown;
 
 use mio::net::TcpStream;
@@ -30,19 +30,30 @@ impl Stream {
         }
     }
 
-    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+    /// Clears `readable` when it finds the socket empty, and reads from that only while it is set.
+    pub fn read(&mut self, buffer: &mut [u8], readable: &mut bool) -> io::Result<usize> {
+        let mut source = Source { tcp: &self.tcp, readable };
         #[cfg(feature = "tls")]
         if let Some(session) = &mut self.tls {
-            return session.read(&mut self.tcp, buffer);
+            return session.read(&self.tcp, &mut source, buffer);
         }
-        self.tcp.read(buffer)
+        source.read(buffer)
+    }
+
+    /// Whether a read would bring something that a poll cannot see.
+    pub fn has_input(&self) -> bool {
+        #[cfg(feature = "tls")]
+        if let Some(session) = &self.tls {
+            return session.has_input();
+        }
+        false
     }
 
     /// What this takes may wait here for a [`flush`](Self::flush).
     pub fn write(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
         #[cfg(feature = "tls")]
         if let Some(session) = &mut self.tls {
-            return session.write(&mut self.tcp, slices);
+            return session.write(&self.tcp, slices);
         }
         self.tcp.write_vectored(slices)
     }
@@ -58,7 +69,7 @@ impl Stream {
     pub fn flush(&mut self) -> io::Result<()> {
         #[cfg(feature = "tls")]
         if let Some(session) = &mut self.tls {
-            return session.flush(&mut self.tcp);
+            return session.flush(&self.tcp);
         }
         Ok(())
     }
@@ -71,5 +82,25 @@ impl Stream {
         }
         self.flush()?;
         self.tcp.shutdown(Shutdown::Write)
+    }
+}
+
+/// A short read has emptied the socket, so no call need confirm that.
+struct Source<'a> {
+    tcp: &'a TcpStream,
+    readable: &'a mut bool,
+}
+
+impl Read for Source<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !*self.readable {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        let outcome = self.tcp.read(buffer);
+        *self.readable = match &outcome {
+            Ok(count) => *count == buffer.len(),
+            Err(error) => error.kind() != ErrorKind::WouldBlock,
+        };
+        outcome
     }
 }

@@ -18,3 +18,12 @@ pub(super) fn tune() {
         unsafe { libc::mallopt(option, value) };
     }
 }
+
+/// Gives free pages back to the system, also those between others that are in use.
+pub(super) fn trim() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes a number, and the allocator's own lock.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

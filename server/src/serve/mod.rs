@@ -49,6 +49,7 @@ fn serve(
     log: &Log,
 ) -> anyhow::Result<()> {
     plan.max_connections = raise_connection_limit(&plan)?;
+    plan.on_lull = heap::trim;
     let (config, tls) = (plan.config.clone(), plan.tls.clone());
     let mut node = Node::open(plan)?;
     announce::start(&config, &node.host_stats);

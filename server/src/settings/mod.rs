@@ -56,6 +56,12 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = LISTENERS, conflicts_with_all = ["http_listen", "https_listen"])]
     no_http: bool,
 
+    /// Threads that read, write and encrypt for AMQP clients; with 0 the event loop does [default:
+    /// none on one or two cores, or else one fewer than the cores and at most 8]
+    #[arg(long, help_heading = LISTENERS, value_name = "COUNT")]
+    #[arg(value_parser = value_parser!(u8).range(..=64))]
+    io_threads: Option<u8>,
+
     /// Where to store durable queues and backlogs; made if it is missing
     #[arg(long, help_heading = STORAGE, value_name = "DIR", default_value = DEFAULT_DATA_DIR)]
     data_dir: PathBuf,

@@ -1,6 +1,7 @@
 //! From settings to the plan of a broker, refusing those that make no sense together.
 
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
@@ -9,7 +10,7 @@ use leveret_core::{Config, StorageConfig};
 use super::Settings;
 use super::first_user::GeneratedPassword;
 use super::values::{SMALLEST_MEMORY_LIMIT, saturate};
-use crate::host::{Endpoint, FlightOptions, RecordingOptions};
+use crate::host::{Endpoint, FlightOptions, IoThreads, RecordingOptions};
 use crate::host_stats::Protocol;
 use crate::node::Plan;
 use crate::tls::{self, Tls};
@@ -33,6 +34,13 @@ impl Settings {
                 bail!("--test-controls can wipe the broker, so it cannot listen on {address}");
             }
         }
+        plan.io_threads = match self.io_threads {
+            Some(count) => IoThreads::exactly(count.into()),
+            None => IoThreads::for_machine(
+                thread::available_parallelism().map_or(1, usize::from),
+                rlimit::Resource::NOFILE.get_hard()?,
+            ),
+        };
         plan.data_dir = (!self.in_memory).then(|| self.data_dir.clone());
         plan.recording = self
             .record

@@ -48,20 +48,31 @@ impl Session {
         Ok(Self { connection, user_from, has_failed: false })
     }
 
-    pub fn read(&mut self, stream: &mut TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
+    /// `source` reads from `stream`.
+    pub fn read(
+        &mut self,
+        stream: &TcpStream,
+        source: &mut dyn Read,
+        buffer: &mut [u8],
+    ) -> io::Result<usize> {
         loop {
             match self.connection.reader().read(buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock && !self.has_failed => {}
                 Err(_) => return Ok(0),
                 result => return result,
             }
-            self.receive(stream)?;
+            self.receive(stream, source)?;
         }
     }
 
+    /// Whether a read would bring bytes or their end, with no more from the socket.
+    pub fn has_input(&self) -> bool {
+        !self.connection.wants_read() || self.has_failed
+    }
+
     /// Reads from the socket once, and answers.
-    pub fn advance_handshake(&mut self, stream: &mut TcpStream) -> Progress {
-        match self.flush(stream).and_then(|()| self.receive(stream)) {
+    pub fn advance_handshake(&mut self, stream: &TcpStream) -> Progress {
+        match self.flush(stream).and_then(|()| self.receive(stream, &mut &*stream)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Progress::Blocked,
             Err(error) if error.kind() == ErrorKind::Interrupted => Progress::Advanced,
             Ok(0) | Err(_) => Progress::Failed,
@@ -76,8 +87,8 @@ impl Session {
     }
 
     /// Reads from the socket once, and returns how many bytes came.
-    fn receive(&mut self, stream: &mut TcpStream) -> io::Result<usize> {
-        let count = self.connection.read_tls(stream)?;
+    fn receive(&mut self, stream: &TcpStream, source: &mut dyn Read) -> io::Result<usize> {
+        let count = self.connection.read_tls(source)?;
         if let Err(error) = self.connection.process_new_packets() {
             self.has_failed = true;
             let peer = stream.peer_addr().map_or("?".into(), |peer| peer.to_string());
@@ -94,14 +105,14 @@ impl Session {
     }
 
     /// Takes plaintext only once all that it took before has gone, so it holds 64 KiB at most.
-    pub fn write(&mut self, stream: &mut TcpStream, slices: &[IoSlice]) -> io::Result<usize> {
+    pub fn write(&mut self, stream: &TcpStream, slices: &[IoSlice]) -> io::Result<usize> {
         self.flush(stream)?;
         self.connection.writer().write_vectored(slices)
     }
 
-    pub fn flush(&mut self, stream: &mut TcpStream) -> io::Result<()> {
+    pub fn flush(&mut self, stream: &TcpStream) -> io::Result<()> {
         while self.connection.wants_write() {
-            self.connection.write_tls(stream)?;
+            self.connection.write_tls(&mut &*stream)?;
         }
         Ok(())
     }

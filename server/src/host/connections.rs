@@ -1,0 +1,171 @@
+//! Every client's connection: its id, its place within the limit, and the thread that has its socket.
+
+use std::io;
+use std::sync::Arc;
+
+use leveret_core::ConnectionId;
+use mio::net::TcpStream;
+use mio::{Registry, Waker};
+
+#[cfg(feature = "tls")]
+use super::handshakes::Handshakes;
+use super::io_threads::IoThreads;
+use super::pool::Pool;
+use super::sockets::Sockets;
+use super::stream::Stream;
+use crate::host_stats::{HostStats, Protocol, SocketInfo};
+
+/// Why a new client was turned away.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Refusal {
+    #[error("the limit on open files allows only {0} connections; raise it with `ulimit -n`")]
+    Full(usize),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A socket is in one of `own`, `pool` and `handshakes`. Each ignores calls about the others'.
+pub(super) struct Connections {
+    /// The sockets that the loop serves itself.
+    pub own: Sockets,
+    pub pool: Pool,
+    #[cfg(feature = "tls")]
+    handshakes: Option<Handshakes>,
+    io_threads: IoThreads,
+    host_stats: Arc<HostStats>,
+    count: usize,
+    next_id: u64,
+}
+
+impl Connections {
+    pub fn new(
+        io_threads: IoThreads,
+        memory_limit_bytes: usize,
+        host_stats: Arc<HostStats>,
+        waker: &Arc<Waker>,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            own: Sockets::default(),
+            pool: Pool::start(io_threads.count, memory_limit_bytes, waker)?,
+            #[cfg(feature = "tls")]
+            handshakes: None,
+            io_threads,
+            host_stats,
+            count: 0,
+            next_id: 0,
+        })
+    }
+
+    /// For a broker with an AMQPS listener.
+    #[cfg(feature = "tls")]
+    pub fn with_tls(self, tls: Arc<crate::tls::Tls>, waker: &Arc<Waker>) -> io::Result<Self> {
+        Ok(Self { handshakes: Some(Handshakes::start(tls, waker.clone())?), ..self })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub fn open(
+        &mut self,
+        tcp: TcpStream,
+        protocol: Protocol,
+        registry: &Registry,
+    ) -> Result<ConnectionId, Refusal> {
+        if self.count >= self.host_stats.max_connections {
+            return Err(Refusal::Full(self.host_stats.max_connections));
+        }
+        let (id, local) = (ConnectionId(self.next_id), tcp.local_addr()?);
+        match protocol {
+            #[cfg(feature = "tls")]
+            Protocol::Amqps => {
+                let handshakes = self.handshakes.as_mut();
+                handshakes.expect("a TLS listener comes with certificates").begin(id, tcp);
+            }
+            _ => self.place(id, Stream::plain(tcp), registry)?,
+        }
+        self.host_stats.note_opened(id, SocketInfo { local, tls: None });
+        self.next_id += 1;
+        self.count += 1;
+        Ok(id)
+    }
+
+    fn place(&mut self, id: ConnectionId, stream: Stream, registry: &Registry) -> io::Result<()> {
+        if self.io_threads.take(stream.is_plain(), self.own.len()) {
+            self.pool.add(id, stream);
+            return Ok(());
+        }
+        self.own.add(id, stream, registry)
+    }
+
+    /// A connection whose handshake has ended, with the names in its certificate. Without those it has
+    /// failed, and is gone.
+    #[cfg(feature = "tls")]
+    pub fn take_handshake(
+        &mut self,
+        registry: &Registry,
+    ) -> Option<(ConnectionId, Option<Vec<String>>)> {
+        let (id, outcome) = self.handshakes.as_mut()?.take_outcome()?;
+        let users = outcome.and_then(|(stream, handshake)| {
+            let (local, tls) = (stream.tcp.local_addr().ok()?, Some(handshake.details.into()));
+            self.place(id, stream, registry).ok()?;
+            self.host_stats.note_opened(id, SocketInfo { local, tls });
+            Some(handshake.users)
+        });
+        if users.is_none() {
+            self.release(id);
+        }
+        Some((id, users))
+    }
+
+    pub fn set_paused(&mut self, id: ConnectionId, paused: bool) {
+        self.own.set_paused(id, paused);
+        self.pool.set_paused(id, paused);
+    }
+
+    pub fn note_output(&mut self, id: ConnectionId) {
+        self.own.set_has_output(id, true);
+        self.pool.note_output(id);
+    }
+
+    /// Lets the socket linger until its peer hangs up, or for a while.
+    pub fn close(&mut self, id: ConnectionId, now_ms: u64) {
+        #[cfg(feature = "tls")]
+        if self.handshakes.as_mut().is_some_and(|it| it.cancel(id)) {
+            return self.release(id);
+        }
+        self.own.linger(id);
+        self.own.drop_later(id, now_ms);
+        self.pool.close(id);
+    }
+
+    /// Hangs up on every client, and returns those that the core may know.
+    pub fn drop_all(&mut self) -> Vec<ConnectionId> {
+        let mut ids = self.own.remove_all();
+        ids.extend(self.pool.open_ids());
+        self.pool.remove_all();
+        #[cfg(feature = "tls")]
+        for id in self.handshakes.as_mut().map(Handshakes::cancel_all).unwrap_or_default() {
+            self.release(id);
+            ids.push(id);
+        }
+        ids
+    }
+
+    /// Whether the loop has sockets to serve at once.
+    pub fn has_work(&self) -> bool {
+        self.own.ready_count() > 0 || self.pool.has_ready()
+    }
+
+    pub fn end_turn(&mut self, now_ms: u64) {
+        self.own.end_turn(now_ms);
+        for id in self.own.take_dropped().into_iter().chain(self.pool.take_dropped()) {
+            self.release(id);
+        }
+    }
+
+    fn release(&mut self, id: ConnectionId) {
+        self.count -= 1;
+        self.host_stats.note_closed(id);
+    }
+}
