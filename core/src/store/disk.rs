@@ -8,6 +8,8 @@ use crate::marks::Mark;
 
 /// A disk that leaves a request unanswered for this long is slow.
 const SLOW_MS: u64 = 10_000;
+/// The room that stays after a checkpoint has synced or deleted many files at once.
+const KEPT_ACTIONS: usize = 64;
 
 /// Numbers requests, and remembers with each a `T` that says which part of the store sent it.
 #[derive(Debug)]
@@ -33,6 +35,15 @@ impl<T> Disk<T> {
         assert!(self.is_idle());
         let Self { next_id, now_ms, slow_since_ms, actions, .. } = self;
         Disk { next_id, pending: BTreeMap::new(), now_ms, slow_since_ms, actions }
+    }
+
+    #[inline]
+    pub fn poll_action(&mut self) -> Option<Action> {
+        let action = self.actions.pop_front()?;
+        if self.actions.is_empty() {
+            self.actions.shrink_to(KEPT_ACTIONS);
+        }
+        Some(action)
     }
 
     pub fn is_idle(&self) -> bool {

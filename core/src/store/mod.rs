@@ -478,7 +478,7 @@ impl Store {
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        self.disk.actions.pop_front()
+        self.disk.poll_action()
     }
 
     pub fn deadline_ms(&self) -> Option<u64> {

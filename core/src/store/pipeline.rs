@@ -11,6 +11,8 @@ use crate::memory::Charge;
 
 /// The wait between tries on a full disk.
 const RETRY_DELAY_MS: u64 = 1_000;
+/// The room that an idle pipeline keeps.
+const KEPT_STEPS: usize = 16;
 
 /// Requests that go to the host together.
 #[derive(Debug)]
@@ -97,6 +99,10 @@ impl<M> Pipeline<M> {
             return None;
         }
         self.waits_for_space = false;
-        self.steps.pop_front()?.milestone
+        let step = self.steps.pop_front()?;
+        if self.steps.is_empty() {
+            self.steps.shrink_to(KEPT_STEPS);
+        }
+        step.milestone
     }
 }
