@@ -70,6 +70,7 @@ marks! {
     MessageShared,
     MethodHeldForSync,
     OutputPagedOut,
+    OvercountedListRead,
     PageLost,
     PageReadAgain,
     PageReopened,

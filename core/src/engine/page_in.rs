@@ -183,6 +183,9 @@ impl PageIn {
         let store = to.log.store().expect("there is a store");
         // An inspection writes nothing, so its disk would never catch up.
         let may_scan = !store.is_behind() || store.is_inspecting();
+        if !to.log.lists.overcounted.is_empty() && may_scan && store.is_serving() {
+            self.read_overcounted_lists(budget, to);
+        }
         while self.releasing.len() < BACKGROUND_READS
             && let Some(list) = to.log.lists.discarded().find(|it| !self.releasing.contains(it))
         {
@@ -206,6 +209,20 @@ impl PageIn {
                 // This costs nothing, or a small budget would never reach the read that it waits for.
                 ScanStep::Rest => return,
             }
+            spend(budget, SCAN_COST);
+        }
+    }
+
+    /// Otherwise a queue without consumers would keep the files of messages that it has lost.
+    fn read_overcounted_lists(&mut self, budget: &mut usize, to: &mut Arrivals) {
+        while self.readers.len() < BACKGROUND_READS + self.rereads.waiting_count() {
+            self.has_more |= *budget == 0;
+            let Some((id, position)) = to.log.lists.overcounted.pop_if(|_| *budget > 0) else {
+                return;
+            };
+            Mark::OvercountedListRead.hit();
+            to.queues.change_unscheduled(id, to.log, |queue, env| queue.want_list(position, env));
+            self.take_requests(to.queues);
             spend(budget, SCAN_COST);
         }
     }

@@ -171,6 +171,11 @@ impl Queue {
         }
     }
 
+    /// Asks for the stored list at `position`, if one is still there.
+    pub fn want_list(&mut self, position: u64, env: &mut Env) {
+        self.backlog.open_or_want(position, env);
+    }
+
     /// Ends the scan of a page that needs no read, since another queue's has shown it to be intact.
     pub fn skip_scan_of(&mut self, key: PageKey) {
         self.backlog.pages.get_mut(&key).into_iter().for_each(|page| page.is_scanned = false);

@@ -110,6 +110,7 @@ impl Queue {
             }
             entry.encode(&mut recovered);
         }
+        env.log.lists.note_recovered(env.id, entries);
         let changes = Changes { is_recovered: true, ..Changes::default() };
         backlog.add_list(&PageList::changed(&recovered, changes, true, env.log), env);
         true

@@ -10,6 +10,7 @@ use alloc::vec::Vec;
 use super::entry::{Entry, EntryKind};
 use super::record::{Record, Var};
 use crate::blob::Extent;
+use crate::ids::QueueId;
 
 /// A list that no queue has any more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +29,9 @@ pub(crate) struct StoredLists {
     /// The lists in files up to this one are in no count. A repair reads them all and counts afresh,
     /// since damage may have destroyed the old counts.
     last_uncounted_file: u64,
+    /// The lists that have lost transient messages in a restart, each by its queue and position. They
+    /// count those messages' pages until they are read.
+    pub overcounted: Vec<(QueueId, u64)>,
 }
 
 impl StoredLists {
@@ -49,6 +53,16 @@ impl StoredLists {
         for (entry, _) in Entry::all_in(entries) {
             entry.needed_extents().for_each(|(it, bytes)| self.remove(it.file, bytes, is_durable));
         }
+    }
+
+    /// Notes `entries` of a queue as they were before a restart.
+    pub fn note_recovered(&mut self, queue: QueueId, entries: &[u8]) {
+        let has_lost = |it: &Entry| {
+            it.level() > 0
+                && [it.ready, it.back_off, it.held].iter().any(|it| it.all != it.persistent)
+        };
+        let lists = Entry::all_in(entries).map(|(entry, _)| entry).filter(has_lost);
+        self.overcounted.extend(lists.map(|it| (queue, it.first)));
     }
 
     /// Gives up an entry that is in memory. Only that of a list leaves anything to do.

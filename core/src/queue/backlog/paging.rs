@@ -146,6 +146,9 @@ impl Backlog {
         match read {
             PageRead::Intact(blob) if PageList::is_sound(blob.bytes(), key..entry.end()) => {
                 env.log.lists.note_read(entry.extent, blob.bytes(), is_durable);
+                if entry.changes.is_recovered {
+                    env.log.lists.note_recovered(env.id, blob.bytes());
+                }
                 let entries = PageList::changed(blob.bytes(), entry.changes, is_durable, env.log);
                 self.add_list(&entries, env).into_iter().for_each(|it| it.grace = GRACE_SWEEPS);
             }
