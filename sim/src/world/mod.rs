@@ -40,25 +40,40 @@ use state::World;
 
 /// The longest that a step waits for the network to fall quiet.
 const QUIET_LIMIT_MS: u64 = 300_000;
+/// Many held dead letters can keep a slow disk busy for good. So once this many of a scenario's steps in
+/// a row have waited in vain, the next wait only briefly.
+const MAX_VAIN_WAITS: u32 = 4;
+const BRIEF_LIMIT_MS: u64 = 1_000;
 
 /// Fills `recording`, which keeps what happened so far if the core panics or never becomes idle.
 pub(crate) fn play(scenario: &Scenario, extent: Extent, recording: &mut Recording) -> Verdict {
     let host = Host::new(&scenario.settings, recording);
     let (clients, sessions, operator) = Default::default();
     let script = scenario.settings.scripted.then(Script::default);
-    let mut world = World { host, clients, sessions, operator, script };
+    let mut world =
+        World { host, clients, sessions, operator, script, quiet_limit_ms: QUIET_LIMIT_MS };
     if scenario.settings.storage {
         world.host.record(What::Booted(StartMode::Serve));
     }
     world.host.set_clock();
     world.host.follow_up()?;
     world.run_due_jobs()?;
+    let mut vain_waits = 0;
     for step in &scenario.steps {
         if world.host.is_last_broker || world.is_only_for_auditor() {
             break;
         }
+        let start_ms = world.host.now_ms();
         world.take(step.clone())?;
+        if world.host.scheduler.is_quiet() {
+            vain_waits = 0;
+        } else if world.host.now_ms() - start_ms == QUIET_LIMIT_MS {
+            vain_waits += 1;
+        }
+        world.quiet_limit_ms =
+            if vain_waits < MAX_VAIN_WAITS { QUIET_LIMIT_MS } else { BRIEF_LIMIT_MS };
     }
+    world.quiet_limit_ms = QUIET_LIMIT_MS;
     world.finish(scenario, extent)
 }
 
@@ -238,7 +253,7 @@ impl World<'_> {
 
     /// Runs until nothing is in flight.
     fn run_until_quiet(&mut self) -> Verdict {
-        let limit_ms = self.host.now_ms() + QUIET_LIMIT_MS;
+        let limit_ms = self.host.now_ms() + self.quiet_limit_ms;
         self.host.watch_deadline();
         self.run_due_jobs()?;
         if self.script.is_some() {

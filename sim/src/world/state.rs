@@ -17,6 +17,8 @@ pub(super) struct World<'a> {
     pub sessions: Vec<Session>,
     pub operator: Operator,
     pub script: Option<Script>,
+    /// How long the next step waits for the network and the disk to fall quiet.
+    pub quiet_limit_ms: u64,
 }
 
 #[derive(Debug, Default)]
