@@ -1,5 +1,6 @@
 //! Sockets that are served by I/O threads. CI also runs the other tests of sockets with those on.
 
+use std::net::Shutdown;
 use std::{fs, thread};
 
 use leveret_core::client::{Event, Heartbeats, Options};
@@ -91,4 +92,18 @@ fn broker_that_has_stood_still_reads_heartbeats_before_it_misses_them() {
 #[test]
 fn too_many_threads_are_refused() {
     assert!(failure(&["--io-threads", "65"]).contains("--io-threads"));
+}
+
+/// They are more than the core takes in one input.
+#[test]
+fn requests_that_arrive_with_the_fin_are_all_answered() {
+    const COUNT: usize = 600;
+    let server = Server::with_args(&["--io-threads", "1"]);
+    let mut client = Client::open(server.address());
+    server.signal("STOP");
+    (0..COUNT).for_each(|_| client.send(QueueDeclare { queue: "q", ..Default::default() }));
+    client.flush();
+    client.stream().shutdown(Shutdown::Write).unwrap();
+    server.signal("CONT");
+    (0..COUNT).for_each(|_| assert_eq!(client.method().name(), "queue.declare-ok"));
 }

@@ -3,7 +3,7 @@
 use leveret_core::{ConnectionId, Input};
 
 use super::Host;
-use super::pool::{Arrival, Reports};
+use super::pool::Reports;
 use super::socket::{READ_BYTES, Received};
 
 /// How much input to read for each socket that awaits a write. A write costs as much as routing ten
@@ -14,6 +14,7 @@ impl Host {
     /// Reads once from each ready socket, and again while full reads are shared out among so many
     /// sockets that their writes would be tiny.
     pub(super) fn read_own(&mut self, buffer: &mut [u8]) {
+        let buffer = &mut buffer[..self.connections.pool.take_fair_read_bytes()];
         let mut total_bytes = 0;
         loop {
             let before_bytes = total_bytes;
@@ -46,17 +47,8 @@ impl Host {
         for thread in 0..self.connections.pool.thread_count() {
             self.connections.pool.receive(thread, reports);
             for (report, bytes) in reports.drain() {
-                match self.connections.pool.note(report, bytes) {
-                    None => {}
-                    Some(Arrival::Bytes(connection)) => {
-                        self.handle(Input::Received { connection, bytes });
-                    }
-                    Some(Arrival::End(connection)) => {
-                        // A peer that has only ended its own output still reads the answers.
-                        self.write_pool(connection);
-                        self.connections.pool.remove(connection);
-                        self.handle(Input::Lost { connection });
-                    }
+                if let Some(connection) = self.connections.pool.note(report, bytes) {
+                    self.handle(Input::Received { connection, bytes });
                 }
             }
         }
@@ -64,6 +56,14 @@ impl Host {
 
     /// Writes once to each socket that has output. The threads get theirs first, to work meanwhile.
     pub(super) fn write_all(&mut self) {
+        for connection in self.connections.pool.take_ended() {
+            // A peer that has only ended its own output still reads the answers.
+            self.write_pool(connection);
+            if !self.connections.pool.is_closed(connection) {
+                self.handle(Input::Lost { connection });
+            }
+            self.connections.pool.remove(connection);
+        }
         self.connections.pool.take_ready().into_iter().for_each(|it| self.write_pool(it));
         self.connections.pool.flush();
         self.for_each_ready(Self::write_own);

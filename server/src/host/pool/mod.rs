@@ -20,26 +20,23 @@ use leveret_core::ConnectionId;
 use mio::{Poll, Waker};
 
 use self::channel::{Batch, Channel, Wake};
-use self::protocol::{Command, HandledInput, OutputWindow, Report};
+use self::protocol::{Command, HandledInput, INPUT_WINDOW_BYTES, OutputWindow, Report};
 use self::worker::Worker;
-use super::socket::WRITE_BYTES;
+use super::socket::{READ_BYTES, WRITE_BYTES};
 use super::sockets::WAKER;
 use super::stream::Stream;
 
-/// The connections with output in the threads share this part of the memory limit, up to a size.
-const OUTPUT_SHARE_DIVISOR: usize = 32;
-const MAX_SHARED_OUTPUT_BYTES: usize = 8 << 20;
+/// A connection's output window is this part of the memory limit, up to a size, divided by the number
+/// of those with output in the threads. One that stops reading keeps what it has, so that all together
+/// may come to six times as much.
+const OUTPUT_SHARE_DIVISOR: usize = 64;
+const MAX_SHARED_OUTPUT_BYTES: usize = 4 << 20;
 /// However many do not read, another may have this much on its way.
 const MIN_OUTPUT_WINDOW_BYTES: usize = 4 * 1024;
+const MIN_READ_BYTES: usize = 1024;
 
 /// What one thread has reported.
 pub(super) type Reports = Batch<Report>;
-
-/// What a report means to the core.
-pub(super) enum Arrival {
-    Bytes(ConnectionId),
-    End(ConnectionId),
-}
 
 struct IoThread {
     channel: Channel<Command, Report>,
@@ -57,6 +54,8 @@ struct Entry {
     listed: bool,
     /// The core knows it no more, so what is still on its way from it is discarded.
     is_closed: bool,
+    /// The next write is its last, and waits for no room.
+    has_ended: bool,
 }
 
 /// Calls about a connection that it does not have do nothing. Dropping it ends the threads, and
@@ -67,7 +66,11 @@ pub(super) struct Pool {
     entries: HashMap<ConnectionId, Entry>,
     /// The connections that have output, and may have room for it.
     ready: Vec<ConnectionId>,
+    /// Those whose peers have gone, and that the core has yet to hear of.
+    ended: Vec<ConnectionId>,
     dropped: Vec<ConnectionId>,
+    /// The most sockets that have waited for their turn in one thread, since the loop last asked.
+    waiting: usize,
     shared_output_bytes: usize,
     /// How many connections have output in the threads.
     writers: usize,
@@ -133,7 +136,10 @@ impl Pool {
         entry.listed = false;
         self.writers -= usize::from(entry.output.held_bytes > 0);
         let share_bytes = self.shared_output_bytes / (self.writers + 1);
-        let limit_bytes = share_bytes.clamp(MIN_OUTPUT_WINDOW_BYTES, WRITE_BYTES);
+        let limit_bytes = match entry.has_ended {
+            true => WRITE_BYTES,
+            false => share_bytes.clamp(MIN_OUTPUT_WINDOW_BYTES, WRITE_BYTES),
+        };
         let channel = &mut self.threads[entry.thread].channel;
         let count = entry.output.write(id, output, limit_bytes, channel);
         self.writers += usize::from(entry.output.held_bytes > 0);
@@ -144,7 +150,7 @@ impl Pool {
         self.end(id, Command::Close(id));
     }
 
-    /// Hangs up, after one more try at the output that its thread has been given.
+    /// Hangs up. Output that the socket has no room for is lost.
     pub fn remove(&mut self, id: ConnectionId) {
         self.end(id, Command::Drop(id));
     }
@@ -179,17 +185,22 @@ impl Pool {
         self.threads[thread].channel.receive(reports);
     }
 
-    /// The core must be given the arrival before the next [`flush`](Self::flush).
-    pub fn note(&mut self, report: Report, bytes: &[u8]) -> Option<Arrival> {
+    /// Returns a connection if `bytes` are its input. The core must have that before the next
+    /// [`flush`](Self::flush).
+    pub fn note(&mut self, report: Report, bytes: &[u8]) -> Option<ConnectionId> {
         match report {
             Report::Received(id) => {
                 let entry = &self.entries[&id];
                 let IoThread { channel, handled, .. } = &mut self.threads[entry.thread];
                 handled.add(bytes.len(), channel);
-                return (!entry.is_closed).then_some(Arrival::Bytes(id));
+                return (!entry.is_closed).then_some(id);
             }
-            Report::Ended(id) if self.entries[&id].is_closed => self.remove(id),
-            Report::Ended(id) => return Some(Arrival::End(id)),
+            Report::Ended(id) => {
+                let entry = self.entries.get_mut(&id).expect(DROPPED_LAST);
+                (entry.has_ended, entry.output.is_full) = (true, false);
+                self.ended.push(id);
+            }
+            Report::Waiting(count) => self.waiting = self.waiting.max(count),
             Report::Written(id, count) => {
                 let output = &mut self.entries.get_mut(&id).expect(DROPPED_LAST).output;
                 let has_more = output.note_written(count);
@@ -208,6 +219,21 @@ impl Pool {
             Report::Panicked => panic!("an I/O thread has panicked"),
         }
         None
+    }
+
+    /// How much one of the loop's own sockets may read in this turn, so that it gets no more of a busy
+    /// core than one in a thread.
+    pub fn take_fair_read_bytes(&mut self) -> usize {
+        (INPUT_WINDOW_BYTES / (mem::take(&mut self.waiting) + 1)).clamp(MIN_READ_BYTES, READ_BYTES)
+    }
+
+    /// Each must be [removed](Self::remove), after a last write.
+    pub fn take_ended(&mut self) -> Vec<ConnectionId> {
+        mem::take(&mut self.ended)
+    }
+
+    pub fn is_closed(&self, id: ConnectionId) -> bool {
+        self.entries.get(&id).is_some_and(|it| it.is_closed)
     }
 
     /// The connections whose sockets have been closed since the last call.

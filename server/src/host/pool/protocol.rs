@@ -39,6 +39,8 @@ pub(in crate::host) enum Report {
     /// The peer has gone. The socket stays until [`Command::Drop`], for the answers to its last bytes.
     Ended(ConnectionId),
     Dropped(ConnectionId),
+    /// So many sockets with input have had no turn, for want of room in the window.
+    Waiting(usize),
     CaughtUp,
     Panicked,
 }

@@ -80,7 +80,7 @@ impl Worker {
         Some(self.clock.until(self.sockets.deadline()?))
     }
 
-    /// Reads half a window at most, so that the other half can be with the core. The sockets that
+    /// Stops once it has half a window, so that the core can work while it reads on. The sockets that
     /// this does not reach come first in the next turn.
     fn read(&mut self, buffer: &mut [u8]) {
         let end_bytes = self.room_bytes.saturating_sub(INPUT_WINDOW_BYTES / 2);
@@ -101,6 +101,9 @@ impl Worker {
                 Received::End => self.channel.send(Report::Ended(connection)),
             }
             index += 1;
+        }
+        if let waiting @ 1.. = self.sockets.ready_count() - index {
+            self.channel.send_quietly(Report::Waiting(waiting));
         }
         self.sockets.move_to_back(index);
         if self.round.take_if(|it| it.note_turn(self.sockets.ready_count(), index)).is_some() {
