@@ -1,7 +1,10 @@
 //! The broker drops a connection when its time is up, and not before, and sends its heartbeats.
 
+use leveret_core::DiskRequest;
+
 use super::{Checker, Seen, entry};
 use crate::model::{Connection, Model, Phase};
+use crate::recording::What;
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "timeouts";
@@ -10,6 +13,8 @@ const NAME: &str = "timeouts";
 pub(super) struct Timeouts {
     /// For each connection, when the broker last put something out.
     sent_ms: Vec<u64>,
+    /// When the disk last read what may have been paged-out output, which is written only then.
+    read_ms: u64,
 }
 
 /// When the broker may drop a connection, and by when it must have.
@@ -31,6 +36,12 @@ impl Checker<'_> for Timeouts {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Output(output) => *entry(&mut self.sent_ms, output.conn) = model.now_ms(),
+            Seen::Event(What::Disk(done))
+                if matches!(done.request, DiskRequest::Read { .. })
+                    && model.env.has_reachable_memory_limit() =>
+            {
+                self.read_ms = model.now_ms();
+            }
             Seen::Dropped(conn) if model.now_ms() < window_ms(model, model.connection(conn)).0 => {
                 let who = model.recording().label(conn, 0);
                 broken!(
@@ -50,7 +61,8 @@ impl Checker<'_> for Timeouts {
                             who()
                         );
                     }
-                    let sent_ms = connection.stall_ms.max(*entry(&mut self.sent_ms, conn));
+                    let sent_ms = *entry(&mut self.sent_ms, conn);
+                    let sent_ms = sent_ms.max(connection.stall_ms).max(self.read_ms);
                     if connection.phase == Phase::Open
                         && !connection.stalled
                         && (1..model.now_ms() - sent_ms).contains(&connection.heartbeat_ms)
