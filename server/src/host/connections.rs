@@ -12,7 +12,7 @@ use super::handshakes::Handshakes;
 use super::io_threads::IoThreads;
 use super::pool::Pool;
 use super::sockets::Sockets;
-use super::stream::Stream;
+use super::stream::{Stream, StreamCount};
 use crate::host_stats::{HostStats, Protocol, SocketInfo};
 
 /// Why a new client was turned away.
@@ -33,6 +33,9 @@ pub(super) struct Connections {
     handshakes: Option<Handshakes>,
     io_threads: IoThreads,
     host_stats: Arc<HostStats>,
+    /// The limit is on these. An I/O thread may close one well before the loop hears of it.
+    streams: StreamCount,
+    /// Those whose end the loop has not heard of.
     count: usize,
     next_id: u64,
 }
@@ -51,6 +54,7 @@ impl Connections {
             handshakes: None,
             io_threads,
             host_stats,
+            streams: StreamCount::default(),
             count: 0,
             next_id: 0,
         })
@@ -72,17 +76,18 @@ impl Connections {
         protocol: Protocol,
         registry: &Registry,
     ) -> Result<ConnectionId, Refusal> {
-        if self.count >= self.host_stats.max_connections {
+        if self.streams.get() >= self.host_stats.max_connections {
             return Err(Refusal::Full(self.host_stats.max_connections));
         }
         let (id, local) = (ConnectionId(self.next_id), tcp.local_addr()?);
+        let stream = Stream::plain(tcp, &self.streams);
         match protocol {
             #[cfg(feature = "tls")]
             Protocol::Amqps => {
                 let handshakes = self.handshakes.as_mut();
-                handshakes.expect("a TLS listener comes with certificates").begin(id, tcp);
+                handshakes.expect("a TLS listener comes with certificates").begin(id, stream);
             }
-            _ => self.place(id, Stream::plain(tcp), registry)?,
+            _ => self.place(id, stream, registry)?,
         }
         self.host_stats.note_opened(id, SocketInfo { local, tls: None });
         self.next_id += 1;

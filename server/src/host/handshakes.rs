@@ -13,7 +13,6 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use leveret_core::ConnectionId;
-use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use super::sockets::{EVENTS_PER_TURN, WAKER};
@@ -24,7 +23,7 @@ use crate::tls::{Handshake, Progress, Session, Tls};
 pub(super) type Outcome = Option<(Stream, Handshake)>;
 
 enum Command {
-    Begin(ConnectionId, TcpStream),
+    Begin(ConnectionId, Stream),
     Cancel(ConnectionId),
     Stop,
 }
@@ -51,9 +50,9 @@ impl Handshakes {
         Ok(Self { commands, waker, outcomes, pending: HashSet::new(), thread: Some(thread) })
     }
 
-    pub fn begin(&mut self, id: ConnectionId, tcp: TcpStream) {
+    pub fn begin(&mut self, id: ConnectionId, stream: Stream) {
         self.pending.insert(id);
-        self.send(Command::Begin(id, tcp));
+        self.send(Command::Begin(id, stream));
     }
 
     /// Closes the socket, and says so, if it is in a handshake.
@@ -88,7 +87,7 @@ impl Drop for Handshakes {
 }
 
 struct Client {
-    tcp: TcpStream,
+    stream: Stream,
     session: Box<Session>,
     /// Whether `Worker::ready` has this client.
     listed: bool,
@@ -119,8 +118,8 @@ impl Worker {
             // Commands come before every turn, so no signature is made for a client that has timed out.
             for command in inbox.try_iter() {
                 match command {
-                    Command::Begin(id, tcp) => {
-                        if self.begin(id, tcp).is_err() {
+                    Command::Begin(id, stream) => {
+                        if self.begin(id, stream).is_err() {
                             self.report(id, None);
                         }
                     }
@@ -134,12 +133,12 @@ impl Worker {
         }
     }
 
-    fn begin(&mut self, id: ConnectionId, mut tcp: TcpStream) -> io::Result<()> {
+    fn begin(&mut self, id: ConnectionId, mut stream: Stream) -> io::Result<()> {
         let session = self.tls.begin_session().map_err(io::Error::other)?.into();
-        tcp.set_nodelay(true)?;
+        stream.tcp.set_nodelay(true)?;
         let interest = Interest::READABLE | Interest::WRITABLE;
-        self.poll.registry().register(&mut tcp, Token(id.0 as usize), interest)?;
-        self.clients.insert(id, Client { tcp, session, listed: false });
+        self.poll.registry().register(&mut stream.tcp, Token(id.0 as usize), interest)?;
+        self.clients.insert(id, Client { stream, session, listed: false });
         Ok(())
     }
 
@@ -152,15 +151,18 @@ impl Worker {
     fn advance(&mut self, id: ConnectionId) {
         let Some(client) = self.clients.get_mut(&id) else { return };
         client.listed = false;
-        let handshake = match client.session.advance_handshake(&client.tcp) {
+        let handshake = match client.session.advance_handshake(&client.stream.tcp) {
             Progress::Blocked => return,
             Progress::Advanced => return self.list(id),
             Progress::Complete(handshake) => Some(handshake),
             Progress::Failed => None,
         };
-        let Client { mut tcp, session, .. } = self.clients.remove(&id).expect("it was just found");
-        let handshake = handshake.filter(|_| self.poll.registry().deregister(&mut tcp).is_ok());
-        self.report(id, handshake.map(|it| (Stream { tcp, tls: Some(session) }, it)));
+        let Client { mut stream, session, .. } =
+            self.clients.remove(&id).expect("it was just found");
+        let registry = self.poll.registry();
+        let handshake = handshake.filter(|_| registry.deregister(&mut stream.tcp).is_ok());
+        stream.tls = Some(session);
+        self.report(id, handshake.map(|it| (stream, it)));
     }
 
     fn report(&self, id: ConnectionId, outcome: Outcome) {

@@ -2,13 +2,26 @@
 
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::Shutdown;
+use std::sync::Arc;
 
 use mio::net::TcpStream;
 
 #[cfg(feature = "tls")]
 use crate::tls::Session;
 
+/// Counts the streams that exist, on whatever thread.
+#[derive(Default)]
+pub(super) struct StreamCount(Arc<()>);
+
+impl StreamCount {
+    pub fn get(&self) -> usize {
+        Arc::strong_count(&self.0) - 1
+    }
+}
+
 pub(super) struct Stream {
+    /// Dropped before the socket, so that a peer which has seen that close finds its place free.
+    _counted: Arc<()>,
     pub tcp: TcpStream,
     #[cfg(feature = "tls")]
     pub tls: Option<Box<Session>>,
@@ -22,8 +35,9 @@ impl Stream {
         true
     }
 
-    pub fn plain(tcp: TcpStream) -> Self {
+    pub fn plain(tcp: TcpStream, count: &StreamCount) -> Self {
         Self {
+            _counted: count.0.clone(),
             tcp,
             #[cfg(feature = "tls")]
             tls: None,
