@@ -93,7 +93,9 @@ fn young_brokers_recording_is_private_and_replays() {
     let mut command = save_from(server.ready["http_url"].as_str().unwrap(), &directory, &["a.rec"]);
     let output = command.env("LEVERET_API_PASSWORD", "swordfish").output().unwrap();
     assert!(holds(&output.stdout, "it starts with the broker"), "{output:?}");
-    server.log_line("user \"guest\" at 127.0.0.1");
+    assert!(
+        server.log_line("audit: recording.fetched").ends_with("by user \"guest\" from 127.0.0.1")
+    );
     let path = directory.path().join("a.rec");
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
     let file = fs::read(path).unwrap();
@@ -197,7 +199,7 @@ fn reader_that_stalls_holds_up_neither_traffic_nor_the_next_save() {
     let mut client = Client::open(server.address());
     flood(&mut client, 32);
     let _stalled = Api::guest(&server).start("GET /api/recording", 0);
-    server.log_line("fetches the flight recording");
+    server.log_line("audit: recording.fetched");
     flood(&mut client, 40);
     assert_eq!(read(&fetch(&server, &directory)).1, Ending::Saved);
     server.log_line("was cut off");

@@ -17,6 +17,7 @@ mod http;
 mod io_threads;
 mod manage;
 mod patterns;
+mod platform;
 mod readiness;
 mod recording;
 mod restart;

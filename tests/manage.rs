@@ -1,91 +1,20 @@
 //! The subcommands that manage a running broker, against the real binary.
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Stdio};
 
 use leveret_core::wire::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{Authority, Client, Server, leveret};
-
-/// An operator at a shell. Lines are split at spaces, so `a  b` has an empty word in the middle.
-struct Shell {
-    server: Server,
-}
-
-impl Shell {
-    fn new() -> Self {
-        Self { server: Server::with_args(&["--test-controls"]) }
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = leveret(&line.split(' ').collect::<Vec<_>>());
-        let ready = &self.server.ready;
-        let url = ready["http_url"].as_str().or(ready["https_url"].as_str()).unwrap();
-        command.env_clear().env("LEVERET_API_URL", url);
-        command
-    }
-
-    fn feed(&self, line: &str, input: &[u8]) -> Output {
-        let mut command = self.command(line);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input).unwrap();
-        child.wait_with_output().unwrap()
-    }
-
-    #[track_caller]
-    fn pipe(&self, line: &str, input: &[u8]) -> Vec<u8> {
-        let output = self.feed(line, input);
-        assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
-        output.stdout
-    }
-
-    #[track_caller]
-    fn run(&self, line: &str) -> String {
-        String::from_utf8(self.pipe(line, b"")).unwrap()
-    }
-
-    /// Runs changes, which must succeed in silence.
-    #[track_caller]
-    fn run_all(&self, lines: &[&str]) {
-        for line in lines {
-            assert_eq!(self.run(line), "", "{line}");
-        }
-    }
-
-    #[track_caller]
-    fn json(&self, line: &str) -> Value {
-        serde_json::from_str(&self.run(&format!("{line} --json"))).unwrap()
-    }
-
-    /// The lines of the output after the first, with single spaces.
-    #[track_caller]
-    fn rows(&self, line: &str) -> Vec<String> {
-        let squeeze = |row: &str| row.split_whitespace().collect::<Vec<_>>().join(" ");
-        self.run(line).lines().skip(1).map(squeeze).collect()
-    }
-
-    #[track_caller]
-    fn fails(&self, line: &str, status: i32, says: &str) {
-        let output = self.feed(line, b"");
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(status) && said.contains(says), "{line}: {output:?}");
-    }
-
-    fn status_as(&self, user: &str, password: &str) -> Option<i32> {
-        let mut command = self.command(&format!("status -u {user}"));
-        command.env("LEVERET_API_PASSWORD", password).output().unwrap().status.code()
-    }
-}
+use crate::harness::{Authority, Client, Server, Shell, leveret};
 
 #[test]
 fn queues_are_declared_listed_purged_and_deleted() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run_all(&["queues declare 注文 x-max-length=5", "queues declare a --transient"]);
     shell.pipe("publish 注文 --lines", b"1\n2\n");
     assert_eq!(
@@ -106,7 +35,7 @@ fn queues_are_declared_listed_purged_and_deleted() {
 
 #[test]
 fn odd_names_reach_their_queues_and_are_escaped_for_the_terminal() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     for name in ["a/b", "%2F", "..", "?x=1#y", "a+b", "\u{1b}[2J", "\u{202e}exe"] {
         shell.run_all(&[&format!("queues declare {name}"), &format!("publish {name} {name}")]);
         assert_eq!(shell.json("queues list")[0]["name"], name);
@@ -120,7 +49,7 @@ fn odd_names_reach_their_queues_and_are_escaped_for_the_terminal() {
 
 #[test]
 fn messages_come_out_as_they_went_in() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     let binary: Vec<u8> = (0..=255).cycle().take(200_000).collect();
     shell.run_all(&["queues declare q", "publish q first -H n=5 -P message_id=7 -P priority=3"]);
     shell.pipe("publish q", &binary);
@@ -144,7 +73,7 @@ fn messages_come_out_as_they_went_in() {
 
 #[test]
 fn what_consume_cannot_print_stays_in_its_place() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run("queues declare q x-delivery-limit=0");
     shell.pipe("publish q --lines", b"1\n2\n3\n4\n");
     let closed = || Stdio::from(io::pipe().unwrap().1);
@@ -163,7 +92,7 @@ fn what_consume_cannot_print_stays_in_its_place() {
 
 #[test]
 fn a_reader_that_is_slow_to_leave_costs_no_message() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run("queues declare q");
     shell.pipe("publish q --lines", b"1\n2\n");
     let mut consumer = shell.command("consume q --all");
@@ -177,7 +106,7 @@ fn a_reader_that_is_slow_to_leave_costs_no_message() {
 
 #[test]
 fn beside_a_consumer_what_cannot_be_printed_is_published_again() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     let mut client = Client::open(shell.server.address());
     client.declare("q");
     client.call(BasicQos { prefetch_count: 1, ..Default::default() });
@@ -191,7 +120,7 @@ fn beside_a_consumer_what_cannot_be_printed_is_published_again() {
 
 #[test]
 fn peek_shows_more_than_one_answer_holds() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     let mut client = Client::open(shell.server.address());
     client.declare("q");
     (0..10_050).for_each(|number| client.publish("q", number.to_string().as_bytes()));
@@ -204,7 +133,7 @@ fn peek_shows_more_than_one_answer_holds() {
 
 #[test]
 fn base64_may_have_line_breaks() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run("queues declare q");
     shell.pipe("publish q --base64", b"/wBh\r\nYg==\n");
     assert_eq!(shell.pipe("consume q --no-newline", b""), b"\xff\0ab");
@@ -213,7 +142,7 @@ fn base64_may_have_line_breaks() {
 
 #[test]
 fn trace_follows_the_bindings_that_are_added_and_deleted() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run_all(&[
         "exchanges declare shop topic alternate-exchange=amq.fanout",
         "exchanges declare inner headers --internal",
@@ -242,7 +171,7 @@ fn trace_follows_the_bindings_that_are_added_and_deleted() {
 
 #[test]
 fn clock_releases_delays_and_dead_letters_go_back() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run_all(&[
         "exchanges declare later x-delayed-message x-delayed-type=fanout",
         "queues declare work x-dead-letter-exchange= x-dead-letter-routing-key=dead",
@@ -264,7 +193,7 @@ fn clock_releases_delays_and_dead_letters_go_back() {
 
 #[test]
 fn a_stuck_client_is_found_and_closed() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     let mut client = Client::open(shell.server.address());
     client.declare("q");
     shell.pipe("publish q --lines", b"1\n2\n");
@@ -295,7 +224,7 @@ fn a_stuck_client_is_found_and_closed() {
 
 #[test]
 fn an_injected_fault_takes_effect() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     let mut client = Client::confirming(shell.server.address(), "q");
     assert_eq!(shell.run("test fault nack"), "struck 1\n");
     client.publish("q", b"refused");
@@ -306,7 +235,7 @@ fn an_injected_fault_takes_effect() {
 
 #[test]
 fn users_log_in_with_passwords_that_were_never_arguments() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.pipe("users add zoë management", "\u{feff}pä:ss word\r\n".as_bytes());
     assert_eq!(shell.status_as("zoë", "pä:ss word"), Some(0));
     shell.fails("users add zoë", 1, "exists");
@@ -337,7 +266,7 @@ fn settings_are_listed_exported_imported_and_deleted() {
         ("limits list", "v max-queues=7", "limits delete -p v max-queues"),
         ("limits list --users", "app max-channels=3", "limits delete max-channels --of-user app"),
     ];
-    let (old, new) = (Shell::new(), Shell::new());
+    let (old, new) = (Shell::start(), Shell::start());
     old.run_all(&[
         "vhosts add v --default-queue-type quorum --description ours",
         "users add app --no-password",
@@ -369,7 +298,7 @@ fn settings_are_listed_exported_imported_and_deleted() {
 
 #[test]
 fn a_broker_that_cannot_be_reached_is_explained() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     shell.fails(&format!("status --api http://{closed}"), 3, &closed.to_string());
     shell.fails(&format!("status --api http://{}", shell.server.address()), 3, "no answer");
@@ -398,7 +327,7 @@ fn completions_know_the_subcommands() {
 
 #[test]
 fn a_vhost_is_protected_and_given_lavinmqs_rules() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run_all(&[
         "vhosts add v --description kept",
         "vhosts protect v",
@@ -414,7 +343,7 @@ fn a_vhost_is_protected_and_given_lavinmqs_rules() {
 
 #[test]
 fn a_move_that_stops_early_says_how_many_remain() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run_all(&["queues declare from", "queues declare to x-max-length=1"]);
     shell.pipe("publish from --lines", b"1\n2\n3\n");
     shell.fails("queues move from to", 0, "2 remain");
@@ -464,7 +393,7 @@ const HOLDING: &str = "x-dead-letter-exchange=amq.direct x-dead-letter-strategy=
 
 #[test]
 fn a_held_dead_letter_is_seen_moved_and_purged_and_holds_up_no_other() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run_all(&[
         &format!("queues declare q {HOLDING}"),
         "queues declare dead",
@@ -488,7 +417,7 @@ fn a_held_dead_letter_is_seen_moved_and_purged_and_holds_up_no_other() {
 
 #[test]
 fn moved_dead_letters_wait_again_and_expired_messages_stay_dead() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run_all(&[
         "queues declare wait x-message-ttl=60000 x-dead-letter-exchange= x-dead-letter-routing-key=work",
         "queues declare work x-message-ttl=60000 x-dead-letter-exchange= x-dead-letter-routing-key=dead",
@@ -508,7 +437,7 @@ fn moved_dead_letters_wait_again_and_expired_messages_stay_dead() {
 
 #[test]
 fn dropped_messages_are_counted_and_listed() {
-    let shell = Shell::new();
+    let shell = Shell::start();
     shell.run_all(&[
         "queues declare q x-message-ttl=0 x-dead-letter-exchange=amq.direct",
         "publish q x",
@@ -526,8 +455,12 @@ fn dropped_messages_are_counted_and_listed() {
 
 #[test]
 fn readiness_is_checked_without_a_login() {
-    let shell = Shell::new();
-    shell.run_all(&["users delete guest", "status --ready", "status --ready -u nobody"]);
+    let shell = Shell::start();
+    shell.run_all(&[
+        "users delete guest --remove-last-administrator",
+        "status --ready",
+        "status --ready -u nobody",
+    ]);
 }
 
 #[test]

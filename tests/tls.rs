@@ -163,14 +163,14 @@ async fn sighup_changes_certificates_and_keeps_connections() {
 
     fs::copy(new.path("cert.pem"), old.path("cert.pem")).unwrap();
     server.signal("HUP");
-    assert!(server.log_line("SIGHUP").contains("is not that of the first certificate"));
+    assert!(server.log_line("SIGHUP: the old").contains("is not that of the first certificate"));
     assert_eq!((trusts(&old), trusts(&new)), ([true; 2], [false; 2]));
 
     // As an editor on Windows would save it.
     let key = fs::read_to_string(new.path("key.pem")).unwrap().replace('\n', "\r\n");
     fs::write(old.path("key.pem"), format!("\u{feff}{key}")).unwrap();
     server.signal("HUP");
-    assert!(server.log_line("SIGHUP").contains("reloaded"));
+    server.log_line("SIGHUP: certificates reloaded");
     assert_eq!((trusts(&old), trusts(&new)), ([false; 2], [true; 2]));
     round_trip(&connection, b"still here").await;
 }
@@ -203,6 +203,16 @@ async fn external_logs_in_the_user_that_the_certificate_names() {
     let connection = connect(&server, &authority, Some(authority.issue("app")), external).await;
     round_trip(&connection.unwrap(), b"no password").await;
     server.log_line("opened: user \"app\"");
+}
+
+#[tokio::test]
+async fn certificate_that_names_no_user_logs_nobody_in() {
+    let authority = Authority::named("ca");
+    let server =
+        serve(&authority, &["--tls-client-ca", &authority.path("ca.pem"), "--tls-user-from=none"]);
+    let guest = || Some(authority.issue("guest"));
+    assert!(connect(&server, &authority, guest(), "?auth_mechanism=external").await.is_err());
+    round_trip(&connect(&server, &authority, guest(), "").await.unwrap(), b"a password").await;
 }
 
 #[test]

@@ -3,11 +3,11 @@
 
 use core::mem;
 
-use crate::admin::Admin;
+use crate::admin::{Admin, Submission};
 use crate::context::Context;
 use crate::engine::{Budget, Wait};
 use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage};
-use crate::session::Sessions;
+use crate::session::{Proof, Sessions};
 use crate::stale_replies::StaleReplies;
 use crate::time::Now;
 use crate::trace::Trace;
@@ -124,11 +124,14 @@ impl Broker {
             Input::Written { connection, count } => sessions.handle_written(connection, count, cx),
             Input::Lost { connection } => sessions.handle_lost(connection, cx),
             Input::PasswordChecked { connection, valid } => {
-                sessions.handle_password(connection, valid, cx)
+                sessions.handle_proof(connection, Proof::Password { valid }, cx)
+            }
+            Input::TokenChecked { connection, outcome } => {
+                sessions.handle_proof(connection, Proof::Token(*outcome), cx)
             }
             Input::Identified { connection, user } => sessions.handle_certificate(connection, user),
-            Input::Manage { id, actor, request } => {
-                admin.submit(id, actor, request, &mut cx.actions)
+            Input::Manage { id, actor, from, request } => {
+                admin.submit(Submission { id, actor, from, request }, &mut cx.actions)
             }
             Input::Disk { .. } if self.stale_replies.note_reply() => {}
             Input::Disk { id, reply } => {
@@ -149,11 +152,17 @@ impl Broker {
         Ok(())
     }
 
+    #[cfg(feature = "recording")]
+    pub(crate) fn live_settings(&self) -> crate::host::manage::LiveSettings {
+        self.cx.config.live_settings()
+    }
+
     /// Does all that an input has made possible. Says whether the broker has stopped.
     fn finish_input(&mut self) -> Result<bool, Failure> {
         self.cx.engine.trace_journal();
         loop {
-            self.work();
+            // A request may wait for the depth that events give a queue.
+            let has_news = self.work() && !self.admin.is_idle();
             if self.cx.chaos.as_mut().is_some_and(|it| mem::take(&mut it.wants_crash)) {
                 self.crash();
             }
@@ -167,15 +176,15 @@ impl Broker {
             self.cx.engine.trace_journal();
             let has_resumed =
                 self.sessions.page_output(&mut self.cx) | self.share_disk() | self.wake_waiters();
-            if !has_arrived && !has_resumed && is_over == self.is_over() {
+            if !has_news && !has_arrived && !has_resumed && is_over == self.is_over() {
                 return if is_over { self.cx.engine.stop() } else { Ok(false) };
             }
         }
     }
 
-    /// Gives queues and management requests their turns.
+    /// Gives queues, management requests and events their turns. Says whether there were events.
     #[inline]
-    fn work(&mut self) {
+    fn work(&mut self) -> bool {
         self.cx.engine.advance_unfinished();
         self.cx.engine.wake_queues();
         self.sessions.pump(&mut self.cx);
@@ -186,6 +195,12 @@ impl Broker {
         } else {
             self.sessions.set_requests_wait(false);
         }
+        let mut has_published = false;
+        while self.cx.engine.can_publish_event() && self.cx.engine.publish_events() {
+            has_published = true;
+            self.sessions.pump(&mut self.cx);
+        }
+        has_published
     }
 
     /// Lets those write who have waited for room. Says whether there were any.

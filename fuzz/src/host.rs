@@ -67,7 +67,7 @@ impl Host {
             }),
         ];
         let request = Request::Import(settings.map(Definition::Setting).into()).into();
-        self.handle(Input::Manage { id: RequestId(0), actor: Actor::Host, request });
+        self.handle(Input::Manage { id: RequestId(0), actor: Actor::Host, from: None, request });
     }
 
     pub fn connect(&mut self) {

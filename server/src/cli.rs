@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{bench, ctl, inspect, manual, serve, settings, shovel};
+use crate::{bench, ctl, inspect, manual, recover_admin, restore, serve, settings, shovel};
 
 /// An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged.
 ///
@@ -23,11 +23,15 @@ enum Command {
     #[command(flatten)]
     Manage(ctl::Command),
     /// Check the settings, and print those in effect with where each comes from
-    Config(settings::Args),
+    Config(settings::ShowArgs),
     /// Verify the data directory of a stopped broker, changing nothing
     Check(inspect::Args),
     /// Save all that is intact in a damaged data directory, and list what was lost
     Repair(inspect::Args),
+    /// Make a data directory from a backup
+    Restore(restore::Args),
+    /// Make a user an administrator with a new password, in the data directory of a stopped broker
+    RecoverAdmin(recover_admin::Args),
     /// Measure any AMQP 0-9-1 broker, checking every message
     Bench(bench::Args),
     /// Move messages from one AMQP 0-9-1 broker to another, losing none
@@ -39,6 +43,7 @@ enum Command {
 
 /// Runs the `leveret` program on this process's arguments.
 pub fn main() -> ExitCode {
+    crate::name_service::use_built_in_sources();
     match run(Cli::parse()) {
         Ok(code) => code,
         Err(error) => {
@@ -54,6 +59,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Manage(command)) => return Ok(command.run(Cli::command)),
         Some(Command::Check(args)) => inspect::check(&args),
         Some(Command::Repair(args)) => inspect::repair(&args),
+        Some(Command::Restore(args)) => restore::run(&args),
+        Some(Command::RecoverAdmin(args)) => recover_admin::run(&args),
         Some(Command::Bench(args)) => bench::run(&args),
         Some(Command::Shovel(args)) => shovel::run(&args),
         Some(Command::Manual(args)) => manual::write(&args, Cli::command()),

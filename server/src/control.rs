@@ -1,6 +1,7 @@
 //! Putting management requests to the core from other threads.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
@@ -9,6 +10,19 @@ use leveret_core::{Input, RequestId};
 use mio::Waker;
 
 pub(crate) type Outcome = Result<Answer, Refusal>;
+
+/// Who asks, and from where.
+#[derive(Debug, Clone)]
+pub(crate) struct Asker {
+    pub actor: Actor,
+    pub from: Option<IpAddr>,
+}
+
+impl From<Actor> for Asker {
+    fn from(actor: Actor) -> Self {
+        Self { actor, from: None }
+    }
+}
 
 /// Sends management requests to a host's core, from any thread.
 #[derive(Clone)]
@@ -36,9 +50,17 @@ impl Control {
 
     /// Returns at once. `then` is called exactly once, usually on the loop's thread, so it must
     /// only pass the outcome on.
-    pub fn ask(&self, actor: Actor, request: Request, then: impl FnOnce(Outcome) + Send + 'static) {
-        let queued =
-            QueuedRequest { actor, request: request.into(), reply: Reply(Some(Box::new(then))) };
+    pub fn ask(
+        &self,
+        asker: impl Into<Asker>,
+        request: Request,
+        then: impl FnOnce(Outcome) + Send + 'static,
+    ) {
+        let queued = QueuedRequest {
+            asker: asker.into(),
+            request: request.into(),
+            reply: Reply(Some(Box::new(then))),
+        };
         if self.queue.send(queued).is_ok() {
             self.waker.wake().expect("the loop's waker is open for as long as a control is");
         }
@@ -53,7 +75,7 @@ impl Control {
 }
 
 struct QueuedRequest {
-    actor: Actor,
+    asker: Asker,
     request: Box<Request>,
     reply: Reply,
 }
@@ -120,19 +142,23 @@ impl RequestQueue {
         let (sender, receiver) = mpsc::channel();
         let reply = Reply(Some(Box::new(move |outcome| drop(sender.send(outcome)))));
         (
-            self.register(QueuedRequest { actor: Actor::Host, request: request.into(), reply }),
+            self.register(QueuedRequest {
+                asker: Actor::Host.into(),
+                request: request.into(),
+                reply,
+            }),
             receiver,
         )
     }
 
     fn register(
         &mut self,
-        QueuedRequest { actor, request, reply }: QueuedRequest,
+        QueuedRequest { asker: Asker { actor, from }, request, reply }: QueuedRequest,
     ) -> Input<'static> {
         self.next_id += 1;
         let id = RequestId(self.next_id);
         self.unanswered.insert(id, reply);
-        Input::Manage { id, actor, request }
+        Input::Manage { id, actor, from, request }
     }
 
     pub fn answer(&mut self, id: RequestId, outcome: Outcome) {

@@ -7,12 +7,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use leveret_core::ConnectionId;
 use leveret_core::manage::Fault;
+
+use crate::audit::AuditLog;
 
 /// The upper bounds of the histogram's buckets.
 const SYNC_BOUNDS_US: [u64; 14] = [
@@ -28,6 +31,10 @@ pub(crate) struct HostStats {
     pub data_dir: Option<PathBuf>,
     /// The most AMQP connections that the limit on open files allows.
     pub max_connections: usize,
+    pub audit: AuditLog,
+    /// New AMQP clients are turned away.
+    is_draining: AtomicBool,
+    max_message_bytes: AtomicUsize,
     sockets: Mutex<HashMap<ConnectionId, SocketInfo>>,
     syncs: Mutex<Histogram>,
     /// When each disk thread began the request that it is carrying out.
@@ -59,18 +66,24 @@ pub(crate) enum Protocol {
     Amqps,
     Http,
     Https,
+    /// HTTP with only the metrics, and no login.
+    Metrics,
 }
 
 impl Protocol {
     pub fn is_http(self) -> bool {
-        matches!(self, Self::Http | Self::Https)
+        matches!(self, Self::Http | Self::Https | Self::Metrics)
+    }
+
+    pub fn name(self) -> &'static str {
+        if self == Self::Metrics { "metrics" } else { self.scheme() }
     }
 
     pub fn scheme(self) -> &'static str {
         match self {
             Self::Amqp => "amqp",
             Self::Amqps => "amqps",
-            Self::Http => "http",
+            Self::Http | Self::Metrics => "http",
             Self::Https => "https",
         }
     }
@@ -128,6 +141,9 @@ impl HostStats {
             listeners,
             data_dir,
             max_connections,
+            audit: AuditLog::default(),
+            is_draining: AtomicBool::new(false),
+            max_message_bytes: AtomicUsize::new(0),
             sockets: Mutex::default(),
             syncs: Mutex::default(),
             disk_requests: Mutex::default(),
@@ -137,6 +153,24 @@ impl HostStats {
 
     pub fn uptime(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
+    }
+
+    /// Says whether it was.
+    pub fn set_draining(&self, is_draining: bool) -> bool {
+        self.is_draining.swap(is_draining, Ordering::Relaxed)
+    }
+
+    /// As the core has it.
+    pub fn max_message_bytes(&self) -> usize {
+        self.max_message_bytes.load(Ordering::Relaxed)
+    }
+
+    pub fn set_max_message_bytes(&self, bytes: usize) {
+        self.max_message_bytes.store(bytes, Ordering::Relaxed);
     }
 
     pub fn socket_info(&self, connection: ConnectionId) -> Option<SocketInfo> {

@@ -21,14 +21,19 @@ pub(crate) struct Args {
 /// Reads everything and changes nothing. Damage is an error.
 pub(crate) fn check(args: &Args) -> anyhow::Result<()> {
     let directory = open(args, Purpose::Read)?;
-    let findings = run_offline(&directory, StartMode::Check)?;
-    print(&findings)?;
     ensure!(
-        !is_damaged(&findings),
+        is_sound(&directory)?,
         "{directory} is damaged; nothing was changed. Restore a backup, or save all that is \
          intact with `leveret repair --data-dir {directory}`"
     );
     Ok(writeln!(io::stdout(), "{directory} is sound")?)
+}
+
+/// Prints what it finds.
+pub(crate) fn is_sound(directory: &Arc<DataDirectory>) -> anyhow::Result<bool> {
+    let findings = run_offline(directory, StartMode::Check)?;
+    print(&findings)?;
+    Ok(!is_damaged(&findings))
 }
 
 /// Stores all that is intact in new files, and keeps the old ones in a subdirectory.
@@ -47,7 +52,7 @@ pub(crate) fn repair(args: &Args) -> anyhow::Result<()> {
 }
 
 /// To the core an empty directory is a new one, but here it is more likely the wrong one.
-fn open(args: &Args, purpose: Purpose) -> anyhow::Result<Arc<DataDirectory>> {
+pub(crate) fn open(args: &Args, purpose: Purpose) -> anyhow::Result<Arc<DataDirectory>> {
     let directory = DataDirectory::open(&args.data_dir, purpose)?;
     let files = directory.list().with_context(|| format!("cannot list {directory}"))?;
     ensure!(!files.is_empty(), "{directory} holds no Leveret data; name another with --data-dir");

@@ -23,6 +23,9 @@
 // The build with every feature finds what is really unused.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod audit;
+#[cfg(feature = "http")]
+mod backup;
 #[cfg(feature = "cli")]
 mod bench;
 mod chaos;
@@ -47,10 +50,22 @@ mod http;
 mod inspect;
 #[cfg(feature = "definitions")]
 mod json;
+mod login;
 #[cfg(feature = "cli")]
 mod manual;
+#[cfg(feature = "cli")]
+mod name_service;
 mod node;
+#[cfg(feature = "cli")]
+mod oauth;
 mod password;
+#[cfg(feature = "cli")]
+mod progress;
+mod proxy;
+#[cfg(feature = "cli")]
+mod recover_admin;
+#[cfg(feature = "cli")]
+mod restore;
 #[cfg(feature = "cli")]
 mod serve;
 #[cfg(feature = "cli")]

@@ -14,11 +14,14 @@ use crate::host::{
     Endpoint, FlightOptions, Host, HostError, HostOptions, IoThreads, RecordingOptions, Stopper,
 };
 use crate::host_stats::{BoundAddress, HostStats, Protocol};
+use crate::login::Logins;
+use crate::proxy::Proxies;
 #[cfg(feature = "http")]
 use {
-    crate::definitions::{self, last_import},
+    crate::definitions::{self, Report, last_import},
     crate::http,
     leveret_core::manage::{Answer, Setting, VhostSpec},
+    std::collections::BTreeMap,
     tracing::{info, warn},
 };
 
@@ -30,6 +33,10 @@ pub(crate) struct Plan {
     pub data_dir: Option<PathBuf>,
     /// AMQP clients beyond this many are refused.
     pub max_connections: usize,
+    /// Those that AMQP clients come through, and those that HTTP clients do.
+    pub proxies: Proxies,
+    pub http_proxies: Proxies,
+    pub logins: Logins,
     pub io_threads: IoThreads,
     /// Called when heavy traffic has ended.
     pub on_lull: fn(),
@@ -57,6 +64,9 @@ impl Plan {
             endpoints,
             data_dir: None,
             max_connections: usize::MAX,
+            proxies: Proxies::default(),
+            http_proxies: Proxies::default(),
+            logins: Logins::default(),
             io_threads: IoThreads::default(),
             on_lull: || (),
             recording: None,
@@ -111,10 +121,13 @@ impl Node {
             directory.as_ref().map(|directory| directory.path().into()),
             plan.max_connections,
         ));
+        host_stats.set_max_message_bytes(plan.config.max_message_bytes);
         let host = Host::new(HostOptions {
             config: plan.config.clone(),
             directory: directory.clone(),
             listeners: listeners.extract_if(.., |it| !it.protocol.is_http()).collect(),
+            proxies: plan.proxies.clone(),
+            logins: plan.logins.clone(),
             io_threads: plan.io_threads,
             on_lull: plan.on_lull,
             host_stats: host_stats.clone(),
@@ -128,7 +141,7 @@ impl Node {
             #[cfg(feature = "http")]
             _http: (!listeners.is_empty())
                 .then(|| {
-                    let options = http_options(&plan, listeners, &host);
+                    let options = http_options(&plan, listeners, &host, directory.clone());
                     http::start(options, host.control(), host_stats.clone())
                 })
                 .transpose()
@@ -153,29 +166,42 @@ impl Node {
     pub fn prepare(&mut self) -> anyhow::Result<bool> {
         self.host.recover().map_err(|error| self.explain(error))?;
         #[cfg(feature = "http")]
-        self.import()?;
+        self.import_own_definitions()?;
         // Before anyone is told that the broker is ready.
         self.host.control().note_started();
         Ok(!self.host.is_stopping())
     }
 
     #[cfg(feature = "http")]
-    fn import(&mut self) -> anyhow::Result<()> {
+    fn import_own_definitions(&mut self) -> anyhow::Result<()> {
         let Some(parsed) = self.definitions.take() else { return Ok(()) };
-        let Some(Ok(Answer::Definitions(existing))) = self.call(Request::Export { vhost: None })?
-        else {
-            anyhow::ensure!(self.host.is_stopping(), "cannot read the broker's definitions");
+        let outcome = self.import(|existing| parsed.prepare_start(existing));
+        let Some((imported, report)) = outcome.context("cannot import the definitions")? else {
             return Ok(());
         };
-        let (all, mut report) = parsed.prepare_start(&existing);
-        drop(existing);
-        let Some(outcome) = self.call(Request::Import(all))? else { return Ok(()) };
-        let imported = report.complete(outcome.context("cannot import the definitions")?);
         info!("imported {}", definitions::summary(imported));
         // The core's sentences hold names as they are.
         report.skipped.sentences().iter().for_each(|it| warn!("skipped a definition: {it:?}"));
         report.notes.sentences().iter().for_each(|it| warn!("definitions: {it}"));
         Ok(())
+    }
+
+    /// Imports what `prepare` makes of the broker's own definitions, and returns how many there were of
+    /// each kind. `None` means that it was stopped first.
+    #[cfg(feature = "http")]
+    pub fn import(
+        &mut self,
+        prepare: impl FnOnce(&[Definition]) -> (Vec<Definition>, Report),
+    ) -> anyhow::Result<Option<(BTreeMap<&'static str, u64>, Report)>> {
+        let Some(Ok(Answer::Definitions(existing))) = self.call(Request::Export { vhost: None })?
+        else {
+            anyhow::ensure!(self.host.is_stopping(), "cannot read the broker's definitions");
+            return Ok(None);
+        };
+        let (all, mut report) = prepare(&existing);
+        drop(existing);
+        let Some(outcome) = self.call(Request::Import(all))? else { return Ok(None) };
+        Ok(Some((report.complete(outcome?), report)))
     }
 
     /// Asks the core before any client is served. `None` means that it was stopped first.
@@ -197,12 +223,23 @@ impl Node {
 }
 
 #[cfg(feature = "http")]
-fn http_options(plan: &Plan, listeners: Vec<crate::host::Listener>, host: &Host) -> http::Options {
+fn http_options(
+    plan: &Plan,
+    listeners: Vec<crate::host::Listener>,
+    host: &Host,
+    directory: Option<Arc<DataDirectory>>,
+) -> http::Options {
     let listeners = listeners.into_iter().map(|listener| http::Listener {
         #[cfg(feature = "tls")]
         tls: (plan.tls.as_ref())
             .filter(|_| listener.protocol == Protocol::Https)
             .map(|tls| tls.for_https()),
+        has_only_metrics: listener.protocol == Protocol::Metrics,
+        proxies: if listener.protocol == Protocol::Metrics {
+            Proxies::default()
+        } else {
+            plan.http_proxies.clone()
+        },
         socket: listener.into_std(),
     });
     http::Options {
@@ -210,7 +247,8 @@ fn http_options(plan: &Plan, listeners: Vec<crate::host::Listener>, host: &Host)
         #[cfg(feature = "tls")]
         tls: plan.tls.clone(),
         loopback_users: plan.config.loopback_users.clone(),
-        max_message_bytes: plan.config.max_message_bytes,
+        logins: plan.logins.clone(),
+        directory,
         memory_limit_bytes: plan.config.memory_limit_bytes,
         reported_version: plan.config.reported_version.clone(),
         definitions: plan.definitions(),

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::Range;
 
-use leveret_core::manage::{self, Actor, Answer, Refusal};
+use leveret_core::manage::{self, Actor, Answer, Refusal, Token};
 use leveret_core::{
     Chooser, Config, ConnectionId, DiskReply, DiskRequest, Failure, QueueEvent, RequestId,
     StartMode, Usage,
@@ -22,6 +22,9 @@ pub(crate) type Conn = usize;
 /// A journal's file number and an offset in it.
 pub(crate) type JournalEnd = (u64, u64);
 
+/// Where the management requests of users come from.
+pub(crate) const OPERATOR_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 7));
+
 /// The most rounds of a scenario with `set repeat`. Half of them fill every buffer.
 pub(crate) const LAST_ROUND: u32 = 128;
 
@@ -35,6 +38,12 @@ pub(crate) struct Recording {
     pub first_id: u64,
     /// The management requests.
     pub requests: Vec<(Actor, manage::Request)>,
+    /// For each request that asks for other settings, the configuration with those.
+    pub reconfigured: BTreeMap<usize, Config>,
+    /// The tokens that the host has accepted.
+    pub tokens: Vec<Token>,
+    /// The routing key and the properties of each event for the event exchange.
+    pub published_events: Vec<(&'static str, Vec<u8>)>,
     pub events: Vec<Event>,
     /// How many inputs the core handled.
     pub inputs: u64,
@@ -155,6 +164,14 @@ pub(crate) enum Undamaged {
     Only(Vec<u8>),
 }
 
+/// What a broker has found in a backup.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Restored {
+    pub end: JournalEnd,
+    pub queues: usize,
+    pub messages: u64,
+}
+
 /// What the host can measure.
 #[derive(Debug, Clone)]
 pub(crate) struct Gauges {
@@ -178,6 +195,8 @@ pub(crate) enum What {
     /// The core has been given `sent` up to this offset.
     Received(Conn, usize),
     PasswordChecked(Conn, bool),
+    /// The password was a token, which has this index unless the host has refused it.
+    TokenChecked(Conn, Option<usize>),
     /// The socket failed or the client hung up, and the core was told.
     Lost(Conn),
     /// Whether the client has stopped reading.
@@ -204,6 +223,8 @@ pub(crate) enum What {
     FreeSpace(u64),
     /// The disk has damaged data without reporting an error.
     Damaged(String),
+    /// The backup that the request with this index began has been restored, or why it could not be.
+    Restored(usize, Box<Result<Restored, String>>),
     /// The broker crashes on purpose, and recovers within its process.
     Crashed,
     /// The process is gone, and its connections with it.
@@ -217,6 +238,8 @@ pub(crate) enum What {
     /// The core gave a message to a consumer on the connection.
     Delivered(Conn),
     Queue(Box<QueueTrace>),
+    /// The core publishes the event with this index.
+    EventPublished(usize),
     /// The core has picked a name for the last frame or queue event.
     Choice(Box<Choice>),
     /// The core begins or continues a management request.
@@ -271,6 +294,7 @@ impl What {
             FrameTaken(_)
                 | Delivered(_)
                 | Queue(_)
+                | EventPublished(_)
                 | Choice(_)
                 | RequestRun(_)
                 | RequestEnded

@@ -43,10 +43,15 @@ impl Client {
     }
 
     pub fn open_with(address: SocketAddr, options: Options) -> Self {
-        let mut client = Self::ask_for_vhost(address, options);
-        assert_eq!(client.method().name(), "connection.open-ok");
-        client.call(ChannelOpen::default());
-        client
+        Self::connect(address).opened(options)
+    }
+
+    pub fn opened(mut self, options: Options) -> Self {
+        self.start_handshake(options);
+        assert_eq!(self.method().name(), "connection.tune");
+        assert_eq!(self.method().name(), "connection.open-ok");
+        self.call(ChannelOpen::default());
+        self
     }
 
     /// Connects, and leaves the answer to `connection.open` unread. The password must be right.

@@ -4,6 +4,7 @@ mod authority;
 mod client;
 mod data;
 mod server;
+mod shell;
 
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ pub use authority::{Authority, Identity};
 pub use client::{Client, login};
 pub use data::{Data, body};
 pub use server::{BINARY, Server, failure, leveret, wait_until};
+pub use shell::Shell;
 
 /// How long a test waits for anything before it fails instead of hanging.
 pub const TIMEOUT: Duration = Duration::from_secs(60);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use self::Needs::*;
 use super::{Api, Reply, connect};
-use crate::harness::{Client, Server, wait_until};
+use crate::harness::{Client, Data, Server, wait_until};
 
 /// The vhost that the routes are tried on. No answer to a user of another may hold this word,
 /// unless the request did.
@@ -179,6 +179,10 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("GET", "/api/global-parameters", Administrator),
     ("GET PUT DELETE", "/api/global-parameters/{name}", Administrator),
     ("GET", "/api/recording", Administrator),
+    ("GET", "/api/audit", Administrator),
+    ("GET", "/api/backup", Administrator),
+    ("GET", "/api/drain", Monitor),
+    ("POST DELETE", "/api/drain", Administrator),
     ("GET POST", "/api/definitions", Administrator),
     ("GET POST", "/api/definitions/{vhost}", Administrator),
     ("GET POST", "/api/all-configuration", Administrator),
@@ -198,7 +202,7 @@ fn body_for(route: &str) -> &'static str {
         "clock" => r#"{"advance_ms": 1}"#,
         "wait" => r#"{"vhost": "private", "queue": "q", "depth": 1, "timeout_ms": 0}"#,
         "fault" => r#"{"fault": "nack", "queue": "elsewhere"}"#,
-        "contents" | "revive" | "reset" => "{}",
+        "contents" | "revive" | "reset" | "drain" => "{}",
         _ if route.starts_with("/api/definitions") || route.ends_with("configuration") => {
             r#"{"queues": [{"vhost": "/", "name": "n"}]}"#
         }
@@ -245,13 +249,19 @@ struct Fixture {
     guest: Api,
     client: Client,
     server: Server,
+    _data: Data,
 }
 
 impl Fixture {
     fn new() -> Self {
-        let server = Server::with_args(&["--test-controls", "--flight-recorder", "1MiB"]);
+        let data = Data::default();
+        let server = data.serve_with(&[
+            "--test-controls",
+            "--flight-recorder=1MiB",
+            "--failed-login-delay=0s",
+        ]);
         let guest = Api::guest(&server);
-        Self { client: Self::populate(&server, &guest), guest, server }
+        Self { client: Self::populate(&server, &guest), guest, server, _data: data }
     }
 
     fn populate(server: &Server, guest: &Api) -> Client {
@@ -265,6 +275,7 @@ impl Fixture {
     }
 
     fn restore(&mut self) {
+        self.guest.call("DELETE /api/drain", json!({}));
         self.guest.post("test/reset", json!({}));
         wait_until("the connection has gone", || self.guest.get("connections") == json!([]));
         self.client = Self::populate(&self.server, &self.guest);

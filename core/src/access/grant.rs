@@ -4,20 +4,16 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 
 use super::pattern::{self, Pattern, TooManySteps};
+use super::right::Right;
+use super::scopes::{Bearer, Scope};
 use crate::exception::{Result, raise};
 use crate::host::manage::{PermissionSpec, TopicPermissionSpec};
 use crate::marks::Mark;
 use crate::message::Message;
 use crate::wire::{Table, Value};
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Right {
-    Configure,
-    Write,
-    Read,
-}
 
 /// A pattern for each [`Right`].
 #[derive(Debug)]
@@ -48,24 +44,98 @@ impl Default for Patterns {
     }
 }
 
+/// Where a grant's rights come from.
+#[derive(Debug)]
+pub(super) enum Rules {
+    Stored {
+        names: Patterns,
+        /// Routing keys, by the name of the exchange.
+        topics: BTreeMap<Box<[u8]>, Patterns>,
+    },
+    /// Those of a token. One is enough.
+    Scopes(Vec<Scope>),
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self::Scopes(Vec::new())
+    }
+}
+
+impl Rules {
+    #[inline]
+    fn allow(&self, right: Right, name: &[u8]) -> Result<bool, TooManySteps> {
+        match self {
+            Self::Stored { names, .. } => names.0[right as usize].try_matches(name),
+            Self::Scopes(all) => {
+                Ok(all.iter().any(|it| it.right == right && it.name.matches(name)))
+            }
+        }
+    }
+
+    /// Whether they may refuse some routing keys of this exchange, if it is a topic exchange.
+    #[inline]
+    fn limit_keys(&self, exchange: &[u8]) -> bool {
+        match self {
+            Self::Stored { topics, .. } => !topics.is_empty() && topics.contains_key(exchange),
+            Self::Scopes(all) => all.iter().any(|it| it.key.is_some()),
+        }
+    }
+
+    fn allow_key(&self, right: Right, exchange: &[u8], key: &[u8]) -> Result<bool, TooManySteps> {
+        match self {
+            Self::Stored { topics, .. } => topics[exchange].0[right as usize].try_matches(key),
+            Self::Scopes(all) => Ok(all.iter().any(|it| {
+                it.right == right
+                    && it.name.matches(exchange_name(exchange))
+                    && it.key.as_ref().is_none_or(|it| it.matches(key))
+            })),
+        }
+    }
+}
+
+/// The name under which permissions know an exchange.
+#[inline]
+fn exchange_name(name: &[u8]) -> &[u8] {
+    if name.is_empty() { b"amq.default" } else { name }
+}
+
 /// The default allows nothing.
 #[derive(Debug, Default)]
 pub(crate) struct Grant {
     pub(super) user: Box<str>,
     pub(super) vhost: Box<str>,
-    pub(super) names: Patterns,
-    /// Routing keys, by the name of the exchange.
-    pub(super) topics: BTreeMap<Box<[u8]>, Patterns>,
+    pub(super) rules: Rules,
     pub(super) may_impersonate: bool,
 }
 
 impl Grant {
     pub fn unlimited() -> Self {
-        Self { names: Patterns([Pattern::EVERYTHING; 3]), may_impersonate: true, ..Self::default() }
+        let (names, topics) = (Patterns([Pattern::EVERYTHING; 3]), BTreeMap::new());
+        Self { rules: Rules::Stored { names, topics }, may_impersonate: true, ..Self::default() }
+    }
+
+    pub fn of_bearer(bearer: &Bearer, vhost: &str) -> Self {
+        Self {
+            user: (*bearer.token.user).into(),
+            vhost: vhost.into(),
+            rules: Rules::Scopes(bearer.scopes_in(vhost)),
+            may_impersonate: bearer.token.scopes.iter().any(|it| it == "tag:impersonator"),
+        }
+    }
+
+    pub fn is_of_token(&self) -> bool {
+        matches!(self.rules, Rules::Scopes(_))
+    }
+
+    /// Whether a token covers every exchange and every routing key.
+    pub fn may_publish_anywhere(&self) -> bool {
+        let Rules::Scopes(all) = &self.rules else { return false };
+        all.iter().any(|it| it.right == Right::Write && it.name.is_star() && it.key.is_none())
     }
 
     pub fn queue(&self, right: Right, name: &str) -> Result {
-        match self.names.0[right as usize].try_matches(name.as_bytes()) {
+        match self.rules.allow(right, name.as_bytes()) {
             Ok(true) => Ok(()),
             other => self.refuse(right, format_args!("queue '{name}'"), other.err()),
         }
@@ -73,8 +143,8 @@ impl Grant {
 
     #[inline]
     pub fn exchange(&self, right: Right, name: impl AsRef<[u8]>) -> Result {
-        let name = if name.as_ref().is_empty() { b"amq.default" } else { name.as_ref() };
-        match self.names.0[right as usize].try_matches(name) {
+        let name = exchange_name(name.as_ref());
+        match self.rules.allow(right, name) {
             Ok(true) => Ok(()),
             other => {
                 let name = String::from_utf8_lossy(name);
@@ -118,9 +188,9 @@ impl Grant {
             self.exchange(Right::Write, destination)?
         }
         self.exchange(Right::Read, source)?;
-        match self.topics.get(source.as_bytes()).filter(|_| is_topic()) {
-            Some(keys) => self.topic(keys, Right::Read, source.as_bytes(), key),
-            None => Ok(()),
+        match self.rules.limit_keys(source.as_bytes()) && is_topic() {
+            true => self.topic(Right::Read, source.as_bytes(), key),
+            false => Ok(()),
         }
     }
 
@@ -128,12 +198,10 @@ impl Grant {
     pub fn publish(&self, message: Message, is_topic: impl FnOnce() -> bool) -> Result {
         self.exchange(Right::Write, message.exchange())?;
         let mut result = Ok(());
-        if !self.topics.is_empty()
-            && let Some(keys) = self.topics.get(message.exchange()).filter(|_| is_topic())
-        {
+        if self.rules.limit_keys(message.exchange()) && is_topic() {
             message.each_routing_key(|key| {
                 if result.is_ok() {
-                    result = self.topic(keys, Right::Write, message.exchange(), key);
+                    result = self.topic(Right::Write, message.exchange(), key);
                 }
             });
         }
@@ -152,8 +220,8 @@ impl Grant {
         Ok(())
     }
 
-    fn topic(&self, keys: &Patterns, right: Right, exchange: &[u8], key: &[u8]) -> Result {
-        let outcome = keys.0[right as usize].try_matches(key);
+    fn topic(&self, right: Right, exchange: &[u8], key: &[u8]) -> Result {
+        let outcome = self.rules.allow_key(right, exchange, key);
         if outcome == Ok(true) {
             return Ok(());
         }
@@ -169,7 +237,7 @@ impl Grant {
         cause: Option<TooManySteps>,
     ) -> Result {
         Mark::AccessRefused.hit();
-        let right = ["configure", "write", "read"][right as usize];
+        let right = right.name();
         let Self { user, vhost, .. } = self;
         // The cause comes first, since a long text is cut short.
         let cause = cause.map(|it| format!("{it}: ")).unwrap_or_default();

@@ -3,6 +3,8 @@
 mod grant;
 mod pattern;
 mod principal;
+mod right;
+mod scopes;
 mod stored;
 
 use alloc::collections::{BTreeMap, VecDeque};
@@ -14,10 +16,12 @@ use alloc::vec::Vec;
 use crate::host::Config;
 use crate::host::manage::*;
 use crate::wire::Table;
-use grant::Patterns;
-pub(crate) use grant::{Grant, Right};
+pub(crate) use grant::Grant;
+use grant::{Patterns, Rules};
 pub use pattern::{Pattern, TooManySteps};
 pub(crate) use principal::Principal;
+pub(crate) use right::Right;
+pub(crate) use scopes::Bearer;
 pub(crate) use stored::{decode_setting, encode_setting, is_of_format_1};
 
 const MAX_SETTINGS: usize = 1_000_000;
@@ -84,20 +88,19 @@ impl Settings {
         }
         let may_impersonate =
             self.user(user).is_some_and(|it| it.tags.iter().any(|tag| tag == "impersonator"));
-        let mut grant =
-            Grant { user: user.into(), vhost: vhost.into(), may_impersonate, ..Grant::default() };
+        let (mut names, mut topics) = (Patterns::default(), BTreeMap::new());
         let (user, vhost) = pair.clone();
         if let Some(Setting::Permission(it)) =
             self.get(&SettingKey::Permission { user: user.clone(), vhost: vhost.clone() })
         {
-            grant.names = Patterns::of_permission(it).unwrap_or_default();
+            names = Patterns::of_permission(it).unwrap_or_default();
         }
         for (_, setting) in
             self.all.range(SettingKey::TopicPermission { user, vhost, exchange: String::new() }..)
         {
             match &**setting {
                 Setting::TopicPermission(it) if (&it.user, &it.vhost) == (&pair.0, &pair.1) => {
-                    grant.topics.insert(
+                    topics.insert(
                         it.exchange.as_bytes().into(),
                         Patterns::of_topic(it).unwrap_or_default(),
                     );
@@ -105,7 +108,9 @@ impl Settings {
                 _ => break,
             }
         }
-        let grant = Rc::new(grant);
+        let (user, vhost, rules) =
+            ((*pair.0).into(), (*pair.1).into(), Rules::Stored { names, topics });
+        let grant = Rc::new(Grant { user, vhost, rules, may_impersonate });
         self.grants.insert(pair, Rc::downgrade(&grant));
         self.recent_grants.truncate(RECENT_GRANTS - 1);
         self.recent_grants.push_front(grant.clone());

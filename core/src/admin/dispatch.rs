@@ -4,16 +4,17 @@ use alloc::vec::Vec;
 
 use super::job::Step;
 use super::preparation::Prepared;
-use super::refusals::{Result, not_found};
+use super::refusals::{Result, denied, not_found};
 use super::rights::Rights;
 use super::{
-    definitions, import, listing, messages, overview, publish, purge, settings, test_controls,
-    transfer,
+    backup, definitions, import, listing, messages, overview, publish, purge, settings,
+    test_controls, transfer,
 };
-use crate::access::Right;
+use crate::access::{Bearer, Right};
 use crate::context::Context;
+use crate::engine::Engine;
 use crate::host::ConnectionId;
-use crate::host::manage::{Actor, Answer, Definition, Request};
+use crate::host::manage::{Actor, Answer, Definition, Request, UserSpec};
 use crate::ids::{QueueId, VhostId};
 use crate::session::{Sessions, diagnose};
 use crate::topology::{Topology, not_default};
@@ -28,12 +29,8 @@ pub(super) fn dispatch(
     cx: &mut Context,
 ) -> Result<Step> {
     let engine = &mut cx.engine;
-    if let (Request::WhoAmI, Actor::User(name)) = (&request, &actor)
-        && let Some(user) = engine.settings().user(name)
-    {
-        return Ok(Step::Done(Answer::User(user.clone())));
-    } else if request == Request::WhoAmI {
-        return Err(not_found("there is no such user"));
+    if request == Request::WhoAmI {
+        return who_am_i(actor, engine).map(|it| Step::Done(Answer::User(it)));
     }
     let rights = &Rights::of(actor, engine)?;
     let may_see = |user: &str| rights.sees_connections_of(user);
@@ -166,8 +163,29 @@ pub(super) fn dispatch(
         Request::Move { vhost, queue, to, count } => {
             transfer::start(rights, &vhost, &queue, to, count, engine)
         }
+        Request::BeginBackup { id } => backup::begin(rights, id, engine),
+        Request::EndBackup { id } => backup::end(rights, id, engine),
+        Request::Reconfigure(_) if rights.user.is_some() => Err(denied("only the host may")),
+        Request::Reconfigure(live) => {
+            cx.config = cx.config.with_live_settings(live);
+            cx.engine.reconfigure(&cx.config);
+            sessions.reconfigure(cx);
+            Ok(Step::Done(Answer::Done))
+        }
         Request::Test(control) => test_controls::handle(rights, control, sessions, cx),
     }
+}
+
+fn who_am_i(actor: Actor, engine: &Engine) -> Result<UserSpec> {
+    let found = match actor {
+        Actor::Host => None,
+        Actor::User(name) => engine.settings().user(&name).cloned(),
+        Actor::Bearer(token) => {
+            let bearer = Bearer::new(token);
+            Some(UserSpec { tags: bearer.tags(), name: bearer.token.user, password: None })
+        }
+    };
+    found.ok_or_else(|| not_found("there is no such user"))
 }
 
 /// A queue, even if it is exclusive.

@@ -205,7 +205,11 @@ impl<'a> Import<'a> {
             let is_foreign = name.starts_with("amq.")
                 && (is_queue
                     || self.engine.topology().find_exchange(vhost, name.as_bytes()).is_none());
-            if is_foreign || self.absent.contains(&(vhost, is_queue, name)) {
+            if is_foreign && name == EVENT_EXCHANGE {
+                return Ok(Some(format!(
+                    "there is no '{name}' unless the event exchange is turned on"
+                )));
+            } else if is_foreign || self.absent.contains(&(vhost, is_queue, name)) {
                 return Ok(Some(format!("'{name}' was left out")));
             }
         }

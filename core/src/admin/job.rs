@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use core::fmt::Debug;
+use core::net::IpAddr;
 
 use super::refusals::Result;
 use crate::engine::{Engine, Wait};
@@ -14,9 +15,10 @@ pub(super) const SLICE: usize = 512;
 
 /// A request that has not begun.
 #[derive(Debug)]
-pub(super) struct Submission {
+pub(crate) struct Submission {
     pub id: RequestId,
     pub actor: Actor,
+    pub from: Option<IpAddr>,
     pub request: Box<Request>,
 }
 

@@ -1,5 +1,7 @@
 //! Management requests: taking them in, running the long ones in slices, and answering each once.
 
+mod audit;
+mod backup;
 mod definitions;
 mod dispatch;
 mod held;
@@ -25,13 +27,14 @@ use alloc::vec::Vec;
 
 use crate::actions::Actions;
 use crate::context::Context;
-use crate::engine::Wait;
-use crate::host::manage::{Actor, Answer, Definition, RefusalKind, Request};
+use crate::engine::{ChangeKind, Wait};
+use crate::host::manage::{Answer, Definition, RefusalKind};
 use crate::host::{Action, RequestId, TraceEvent};
 use crate::log::LogIndex;
 use crate::session::Sessions;
 use held::HeldPublishes;
-use job::{Job, JobContext, Step, Submission};
+pub(crate) use job::Submission;
+use job::{Job, JobContext, Step};
 use preparation::{Preparation, Prepared};
 use refusals::{Result, refusal, unavailable};
 
@@ -90,20 +93,15 @@ impl Admin {
             + self.committing.len()
     }
 
-    pub fn submit(
-        &mut self,
-        id: RequestId,
-        actor: Actor,
-        request: Box<Request>,
-        actions: &mut Actions,
-    ) {
+    pub fn submit(&mut self, it: Submission, actions: &mut Actions) {
+        let id = it.id;
         if self.is_closed {
             answer(id, Err(unavailable(STOPPING)), actions);
         } else if self.pending() >= MAX_PENDING {
             let refusal = unavailable(format_args!("{MAX_PENDING} requests are under way already"));
             answer(id, Err(refusal), actions);
         } else {
-            self.inbox.push_back(Submission { id, actor, request });
+            self.inbox.push_back(it);
         }
     }
 
@@ -216,8 +214,14 @@ impl Admin {
         let has_visited = !self.running.is_empty();
         self.wants_tick |= has_visited;
         cx.trace.emit(|| TraceEvent::Request(it.id));
+        cx.engine.changes.begin(audit::author(&it));
+        let summary = audit::summary(&it, sessions);
         let step =
             dispatch::dispatch(it.actor, *it.request, prepared, &mut self.leftovers, sessions, cx);
+        if let Some(change) = summary.filter(|_| step.is_ok()) {
+            cx.engine.note(ChangeKind::Request, |_| change);
+        }
+        cx.engine.changes.end(&mut cx.actions);
         self.advance(it.id, step, has_visited, sessions, cx);
     }
 

@@ -5,7 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::refusals::{Result, denied, not_found};
-use crate::access::{Grant, Principal, Right};
+use crate::access::{Bearer, Grant, Principal, Right};
 use crate::engine::Engine;
 use crate::host::manage::{Actor, Need, SettingKey};
 use crate::ids::{QueueId, VhostId};
@@ -14,27 +14,38 @@ use crate::ids::{QueueId, VhostId};
 pub(super) struct Rights {
     /// `None` for the host.
     pub user: Option<String>,
+    /// With one, the token alone says what the user may do.
+    pub bearer: Option<Bearer>,
     is_administrator: bool,
     is_policymaker: bool,
     is_monitor: bool,
 }
 
 impl Rights {
-    pub const HOST: Self =
-        Self { user: None, is_administrator: true, is_policymaker: true, is_monitor: true };
+    pub const HOST: Self = Self {
+        user: None,
+        bearer: None,
+        is_administrator: true,
+        is_policymaker: true,
+        is_monitor: true,
+    };
 
     pub fn of(actor: Actor, engine: &Engine) -> Result<Self> {
-        let Actor::User(name) = actor else {
-            return Ok(Self::HOST);
+        let (name, bearer) = match actor {
+            Actor::Host => return Ok(Self::HOST),
+            Actor::User(name) => (name, None),
+            Actor::Bearer(token) => (token.user.clone(), Some(Bearer::new(token))),
         };
-        let tags = engine.settings().user(&name).map_or(&[][..], |it| &it.tags);
+        let token_tags = bearer.as_ref().map(Bearer::tags);
+        let stored_tags = || engine.settings().user(&name).map_or(&[][..], |it| &it.tags);
+        let tags = token_tags.as_deref().unwrap_or_else(stored_tags);
         let has = |tag: &str| tags.iter().any(|it| it == tag || it == "administrator");
         let (is_administrator, is_policymaker, is_monitor) =
             (has("administrator"), has("policymaker"), has("monitoring"));
         if !(is_policymaker || is_monitor || has("management")) {
             return Err(denied("Not management user"));
         }
-        Ok(Self { user: Some(name), is_administrator, is_policymaker, is_monitor })
+        Ok(Self { user: Some(name), bearer, is_administrator, is_policymaker, is_monitor })
     }
 
     pub fn need_administrator(&self) -> Result<()> {
@@ -69,7 +80,10 @@ impl Rights {
     }
 
     fn is_admitted(&self, vhost: &str, engine: &Engine) -> bool {
-        self.user.as_ref().is_none_or(|user| engine.settings().admits(user, vhost))
+        match &self.bearer {
+            Some(bearer) => bearer.is_admitted(vhost),
+            None => self.user.as_ref().is_none_or(|user| engine.settings().admits(user, vhost)),
+        }
     }
 
     pub fn sees(&self, vhost: &str, engine: &Engine) -> bool {
@@ -108,9 +122,10 @@ impl Rights {
     /// A vhost to work in, with the same permissions as over AMQP.
     pub fn principal(&self, name: &str, engine: &mut Engine) -> Result<Principal> {
         let id = self.vhost(name, false, engine)?;
-        let grant = match &self.user {
-            Some(user) => engine.grant(user, name),
-            None => Rc::new(Grant::unlimited()),
+        let grant = match (&self.bearer, &self.user) {
+            (Some(bearer), _) => Rc::new(Grant::of_bearer(bearer, name)),
+            (None, Some(user)) => engine.grant(user, name),
+            (None, None) => Rc::new(Grant::unlimited()),
         };
         Ok(Principal::new(id, grant, None))
     }

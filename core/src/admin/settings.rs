@@ -34,7 +34,7 @@ fn may_see(rights: &Rights, key: &SettingKey, engine: &Engine) -> bool {
     }
 }
 
-/// Says whether the setting is new. Whoever makes a vhost may do anything in it.
+/// Says whether the setting is new. A stored user who makes a vhost may do anything in it.
 fn apply(
     engine: &mut Engine,
     rights: &Rights,
@@ -44,7 +44,9 @@ fn apply(
     let mut is_new = false;
     for (setting, compiled) in all.iter().zip(prepared.into_settings()) {
         let permission = match (setting, &rights.user) {
-            (Setting::Vhost(vhost), Some(user)) => Some(full_permission(user, &vhost.name)),
+            (Setting::Vhost(vhost), Some(user)) if rights.bearer.is_none() => {
+                Some(full_permission(user, &vhost.name))
+            }
             _ => None,
         };
         is_new = compiled.and_then(|it| engine.edit().put_setting(it)).map_err(invalid)?;

@@ -26,10 +26,16 @@ fn check(grant: &Grant, message: Message, route: DeadLetterRoute) -> Result {
 /// Refuses a new message that names an exchange which its publisher may not write to.
 pub(super) fn accept(principal: &Principal, draft: &mut Draft) -> Result {
     let message = draft.view();
-    if let [Some(exchange), routing_key] = named_route(message) {
+    let [exchange, routing_key] = named_route(message);
+    if let Some(exchange) = exchange {
         check(&principal.grant, message, DeadLetterRoute { exchange, routing_key })?;
     }
-    draft.set_publisher(principal.user());
+    // No token is kept with a message, so its bearer's route counts only if it needs no later check.
+    if !principal.grant.is_of_token() {
+        draft.set_publisher(principal.user());
+    } else if exchange.is_some() || principal.grant.may_publish_anywhere() {
+        draft.set_publisher("");
+    }
     Ok(())
 }
 

@@ -6,8 +6,10 @@
 
 mod backpressure;
 mod budget;
+mod changes;
 mod commit;
 mod death;
+mod describe;
 mod editor;
 mod message_route;
 mod notices;
@@ -43,7 +45,7 @@ use crate::clock::Clock;
 use crate::exception::{Result, raise};
 use crate::hash::HashSeed;
 use crate::host::manage::{
-    Discard, ExchangeReport, Incident, QueueReport, RouteReport, VhostReport,
+    Change, Discard, ExchangeReport, Incident, QueueReport, RouteReport, VhostReport,
 };
 use crate::host::{Config, TraceEvent, Usage};
 use crate::ids::{ConsumerId, ExchangeId, QueueId, VhostId};
@@ -60,6 +62,8 @@ use crate::topology::{Route, Topology, explain_route};
 use crate::trace::Trace;
 pub(crate) use backpressure::PublishBlock;
 pub(crate) use budget::{Budget, spend};
+use changes::Changes;
+pub(crate) use changes::{Author, ChangeKind};
 use commit::Commit;
 pub(crate) use commit::Routed;
 pub(crate) use death::origin;
@@ -88,6 +92,7 @@ pub(crate) struct Engine {
     page_out: PageOut,
     paused: PausedQueues,
     notices: Notices,
+    pub changes: Changes,
     unfinished: Unfinished,
     missing: MissingDefinitions,
     /// Set while what is added may have to be taken back.
@@ -131,6 +136,7 @@ impl Engine {
             queues: Queues::new(memory, clock, config.counter_starts, trace.clone()),
             paused: PausedQueues::default(),
             notices: Notices::new(config.max_incidents),
+            changes: Changes::new(config),
             unfinished: Unfinished::default(),
             missing: MissingDefinitions::default(),
             added: None,
@@ -156,12 +162,27 @@ impl Engine {
     #[inline]
     pub fn set_time(&mut self, now: Now, is_tick: bool) {
         self.queues.change_clock(|clock| clock.set(now));
-        self.notices.wall_ms = now.wall_ms;
+        (self.notices.wall_ms, self.changes.wall_ms) = (now.wall_ms, now.wall_ms);
         match (&mut self.recovering, self.log.store_mut()) {
             (Some(it), _) => it.files.set_time(now.monotonic_ms, is_tick),
             (_, Some(store)) => store.set_time(now.monotonic_ms, is_tick),
             _ => {}
         }
+    }
+
+    /// Takes up those of `config`'s settings that can change.
+    pub fn reconfigure(&mut self, config: &Config) {
+        self.queues.set_memory_limit(config.memory_limit_bytes);
+        self.page_out.reconfigure(config);
+        if let (Some(store), Some(storage)) = (self.log.store_mut(), &config.storage) {
+            store.reconfigure(storage, config.memory_limit_bytes);
+        }
+    }
+
+    /// Notes a change that is not one of topology or settings.
+    #[inline]
+    pub fn note(&mut self, kind: ChangeKind, describe: impl FnOnce(&Topology) -> Change) {
+        self.changes.note(kind, &self.topology, describe);
     }
 
     /// For declaring, binding, deleting, and changing settings.
@@ -172,13 +193,25 @@ impl Engine {
             queues,
             log,
             notices,
+            changes,
             unfinished,
             missing,
             added,
             trace,
             ..
         } = self;
-        Editor { settings, topology, queues, log, notices, unfinished, missing, added, trace }
+        Editor {
+            settings,
+            topology,
+            queues,
+            log,
+            notices,
+            changes,
+            unfinished,
+            missing,
+            added,
+            trace,
+        }
     }
 }
 
@@ -223,6 +256,7 @@ impl Engine {
 
     pub fn count(&self, usage: &mut Usage) {
         reports::count(&self.topology, &self.queues, usage);
+        usage.pending_events = self.changes.pending_events();
         usage.memory_bytes = self.memory().meter.used_bytes();
     }
 
@@ -387,7 +421,11 @@ impl Engine {
     pub fn purge(&mut self, id: QueueId) -> u64 {
         self.finish_for(&[id]);
         self.queues.note_emptied(id);
-        self.queues.change(id, &mut self.log, Queue::purge).unwrap_or(0)
+        let count = self.queues.change(id, &mut self.log, Queue::purge).unwrap_or(0);
+        self.note(ChangeKind::Loss, |it| {
+            describe::queue("queue.purged", it, id).count("messages", count)
+        });
+        count
     }
 
     /// Shows `look` the message at a cursor, and moves the cursor on.
@@ -525,12 +563,14 @@ impl Engine {
         let (history, mut records) = (self.queues.history, HeldRecords::new(&self.memory().meter));
         self.log.divert(&mut records);
         self.added = Some(Vec::new());
+        let noted = self.changes.noted();
         let result = add(self);
         let added = self.added.take().unwrap_or_default();
         if result.is_err() {
             Mark::ChangesTakenBack.hit();
             added.into_iter().rev().for_each(|it| self.edit().take_back(it));
             self.queues.history = history;
+            self.changes.go_back_to(noted);
         }
         self.log.divert(&mut records);
         if result.is_ok() {

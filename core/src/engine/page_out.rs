@@ -43,13 +43,9 @@ pub(super) struct PageOut {
 
 impl PageOut {
     pub fn new(config: &Config) -> Self {
-        let share_bytes = MAX_GROWTH_BYTES.min(config.memory_limit_bytes / 8);
         Self {
             floor_bytes: 0,
-            growth_bytes: config
-                .storage
-                .as_ref()
-                .map_or(usize::MAX, |it| it.page_out_bytes.min(share_bytes)),
+            growth_bytes: growth_bytes(config),
             sweep: None,
             behind_bytes: 0,
             has_changed: false,
@@ -58,6 +54,11 @@ impl PageOut {
             wants_output: false,
             next_hard_sweep_ms: 0,
         }
+    }
+
+    pub fn reconfigure(&mut self, config: &Config) {
+        // From a floor of nothing, a sweep is due if more is in memory than the new limit lets grow.
+        (self.growth_bytes, self.floor_bytes, self.has_changed) = (growth_bytes(config), 0, true);
     }
 
     #[inline]
@@ -125,6 +126,11 @@ impl PageOut {
             (self.has_changed, self.next_hard_sweep_ms) = (false, now_ms + interval_ms);
         }
     }
+}
+
+fn growth_bytes(config: &Config) -> usize {
+    let share_bytes = MAX_GROWTH_BYTES.min(config.memory_limit_bytes / 8);
+    config.storage.as_ref().map_or(usize::MAX, |it| it.page_out_bytes.min(share_bytes))
 }
 
 /// Says whether the sweep has ended.

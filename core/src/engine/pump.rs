@@ -1,12 +1,15 @@
 //! Giving queues their turns: deliveries, expiry and dead letters, in slices.
 
-use super::Engine;
+use super::changes::PendingEvent;
+use super::publish::{self, WhenFull};
 use super::republish::Republisher;
 use super::wait::Wait;
-use crate::host::manage::Discard;
+use super::{Engine, spend};
+use crate::host::manage::{Discard, EVENT_EXCHANGE};
 use crate::host::{QueueEvent, TraceEvent};
 use crate::ids::{ConsumerId, QueueId};
 use crate::marks::Mark;
+use crate::message::Draft;
 use crate::queue::{AckMode, Delivery, Receivers};
 use crate::steps;
 
@@ -14,6 +17,8 @@ use crate::steps;
 const TURN_MESSAGES: usize = 256;
 /// What deleting a queue counts for, in messages.
 const DELETE_COST: usize = 4;
+/// What making and routing an event counts for in a budget.
+const EVENT_COST: usize = 16;
 
 impl Engine {
     /// Before recovery is complete, and after the stop is on record, queues get no turns.
@@ -26,6 +31,41 @@ impl Engine {
     #[inline]
     pub fn wants_tick(&self) -> bool {
         (self.queues.has_work() || self.has_unfinished()) && self.log.is_serving()
+            || self.can_publish_event()
+    }
+
+    /// Events wait as publishers do, and for what may have locked their queues.
+    #[inline]
+    pub fn can_publish_event(&self) -> bool {
+        self.changes.next_event().is_some_and(|event| {
+            self.log.is_serving()
+                && !self.is_busy()
+                && self.publish_block(event.size_bytes(), false).is_none()
+        })
+    }
+
+    /// Publishes events until a queue must have its turn, or the budget is spent. Says whether there
+    /// were any.
+    pub fn publish_events(&mut self) -> bool {
+        let before = self.changes.pending_events();
+        while self.budget.requests > 0 && !self.has_urgent_work() && self.can_publish_event() {
+            let event = self.changes.take_event(&mut self.notices).expect("one is ready");
+            self.publish_event(&event);
+        }
+        self.changes.pending_events() < before
+    }
+
+    fn publish_event(&mut self, event: &PendingEvent) {
+        spend(&mut self.budget.requests, EVENT_COST);
+        let Some(vhost) = self.changes.listened_vhost(&self.topology) else { return };
+        let (routing_key, properties) = (event.routing_key, event.properties());
+        self.trace.emit(|| TraceEvent::Event { routing_key, properties: properties.encode() });
+        let exchange = EVENT_EXCHANGE.as_bytes();
+        let mut draft = Draft::of(exchange, routing_key.as_bytes(), &properties, &[]);
+        let Self { topology, queues, log, route, trace, budget, .. } = self;
+        route.find_from(exchange, topology, vhost, draft.view(), trace);
+        let receipt = publish::enqueue(queues, log, &mut draft, &route.queues, WhenFull::Overflow);
+        spend(&mut budget.requests, receipt.cost);
     }
 
     /// Whether queues must have their turns before the next publish.

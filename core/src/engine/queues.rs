@@ -334,6 +334,10 @@ impl Queues {
         &self.memory
     }
 
+    pub fn set_memory_limit(&mut self, limit_bytes: usize) {
+        self.memory.limit_bytes = limit_bytes;
+    }
+
     #[inline]
     pub fn clock(&self) -> &Clock {
         &self.clock

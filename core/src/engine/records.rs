@@ -1,6 +1,7 @@
 //! Topology as records: for the log as it changes, and all of it for a checkpoint.
 
 use crate::clock::Reading;
+use crate::host::manage::EVENT_EXCHANGE;
 use crate::ids::{Destination, ExchangeId, QueueId};
 use crate::routing::Rule;
 use crate::store::{Record, StoredBinding, Var};
@@ -10,11 +11,12 @@ pub(super) fn clock(reading: Reading) -> Record<'static> {
     Record::Clock { queue_ms: Var(reading.queue_ms), wall_ms: Var(reading.wall_ms) }
 }
 
-/// `None` if the exchange is not stored.
+/// `None` if the exchange is not stored. The event exchange is, so that its bindings outlast a start
+/// without it.
 pub(super) fn exchange(topology: &Topology, id: ExchangeId) -> Option<Record<'_>> {
     let exchange = topology.exchange(id);
     let it = &exchange.definition;
-    (it.durable && !it.is_built_in()).then(|| Record::Exchange {
+    (it.durable && (!it.is_built_in() || *it.name == *EVENT_EXCHANGE)).then(|| Record::Exchange {
         vhost: &topology.vhost(exchange.vhost).name,
         name: &it.name,
         kind: &it.kind,

@@ -64,6 +64,7 @@ impl Recovering {
         log.open(files.finish(&all.memory().meter, all.memory().limit_bytes));
         on_open(&editor);
         replay.finish(&mut editor);
+        editor.ensure_event_exchange();
         if !is_new {
             editor.notices.log(Event::Recovered { queues, messages, clean });
         }

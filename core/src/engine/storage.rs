@@ -1,5 +1,7 @@
 //! The engine's side of storage: the disk's replies, and the upkeep at the end of each input.
 
+use alloc::vec::Vec;
+
 use super::Engine;
 use super::editor::Editor;
 use super::page_in::{Arrivals, OutputRead, ReadsUnderWay};
@@ -10,6 +12,7 @@ use super::snapshot::MissingDefinitions;
 use super::wait::Wait;
 use crate::blob::{Blob, Extent};
 use crate::clock::Clock;
+use crate::host::manage::BackupFile;
 use crate::host::{Action, DiskReply, Failure, RequestId};
 use crate::ids::SessionId;
 use crate::marks::Mark;
@@ -194,6 +197,15 @@ impl Engine {
     #[inline]
     pub fn trace_journal(&self) {
         self.trace.journal_end(|| Some(self.log.store()?.journal.end()), self.queues.now_ms());
+    }
+
+    /// See [`Store::begin_backup`].
+    pub fn begin_backup(&mut self, id: u64) -> Option<Vec<BackupFile>> {
+        self.log.store_mut()?.begin_backup(id)
+    }
+
+    pub fn end_backup(&mut self, id: u64) {
+        self.log.store_mut().into_iter().for_each(|store| store.end_backup(id));
     }
 
     /// Has free space measured regularly, for a publisher that waits for it.

@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::string::String;
+use core::net::SocketAddr;
 
 use super::definition::PasswordHash;
 use super::request::{Answer, Refusal};
@@ -28,6 +29,8 @@ pub enum Action {
     CheckPassword {
         /// Who is logging in.
         connection: ConnectionId,
+        /// Where from.
+        peer: SocketAddr,
         /// The name that the client gave.
         user: String,
         /// The password that the client gave.

@@ -11,6 +11,7 @@ use core::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use super::ConnectionId;
+use super::config::LiveSettings;
 use super::definition::{BindingSpec, Definition, QueueSpec};
 use super::input::address;
 use crate::time::Now;
@@ -27,6 +28,8 @@ pub struct Checkpoint {
     pub now: Now,
     /// The monotonic time of the last slice. `None` if a panic came before that.
     pub completed_ms: Option<u64>,
+    /// They may have changed since the start, whose configuration the recording's header has.
+    pub live_settings: Option<LiveSettings>,
     /// Settings, then exchanges other than the built-in ones, and then queues and bindings. A
     /// binding comes after both of its ends. Transient ones are included, exclusive queues are not.
     pub definitions: Vec<Definition>,
@@ -65,6 +68,8 @@ pub struct ConnectionState {
     pub user: String,
     pub vhost: String,
     pub mechanism: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<super::token::Token>,
     pub client_properties: OwnedTable,
     pub channel_max: u16,
     pub frame_max_bytes: usize,
@@ -138,6 +143,7 @@ pub(crate) enum Part {
     /// Of a channel of an earlier connection.
     Consumer(ConnectionId, u16, ConsumerState),
     Complete(u64),
+    LiveSettings(LiveSettings),
 }
 
 impl From<Vec<Part>> for Checkpoint {
@@ -163,6 +169,7 @@ impl From<Vec<Part>> for Checkpoint {
                         channels[index].consumers.push(consumer);
                     }
                 }
+                Part::LiveSettings(settings) => it.live_settings = Some(settings),
                 Part::Complete(ms) => it.completed_ms = Some(ms),
             }
         }
@@ -173,6 +180,7 @@ impl From<Vec<Part>> for Checkpoint {
 impl From<Checkpoint> for Vec<Part> {
     fn from(it: Checkpoint) -> Self {
         core::iter::once(Part::Begin(it.now))
+            .chain(it.live_settings.map(Part::LiveSettings))
             .chain(it.definitions.into_iter().map(Part::Definition))
             .chain(it.exclusive_queues.into_iter().map(Part::ExclusiveQueue))
             .chain(it.backlogs.into_iter().map(Part::Backlog))

@@ -42,6 +42,9 @@ pub struct Config {
     pub channel_max: u16,
     /// The largest frame offered to clients; at least 4096.
     pub frame_max_bytes: u32,
+    /// The largest frame before that is agreed, which is all that a stranger can make the broker hold.
+    /// It bounds a password or a token; at least 4096.
+    pub login_frame_max_bytes: u32,
     /// The heartbeat interval proposed to clients. The value that a client answers with is used.
     pub heartbeat_s: u16,
     /// The largest message body; at most 1 GiB.
@@ -83,6 +86,11 @@ pub struct Config {
     /// How many incidents of each kind are kept, so that a flood of one does not hide another.
     #[doc(hidden)]
     pub max_incidents: usize,
+    /// The vhost in which changes are published to the exchange `amq.rabbitmq.event`, if any.
+    pub event_vhost: Option<String>,
+    /// The connections whose methods are logged, each by its address, with or without the port, its
+    /// user or its name. `*` is all of them.
+    pub logged_connections: Vec<String>,
     /// How to use the disk, or `None` to keep everything in memory.
     pub storage: Option<StorageConfig>,
     /// Whether management requests may move the clock, reset the broker and inject faults.
@@ -99,6 +107,7 @@ impl Config {
     pub(crate) fn clamped(self) -> Self {
         Self {
             frame_max_bytes: self.frame_max_bytes.max(4096),
+            login_frame_max_bytes: self.login_frame_max_bytes.max(4096),
             max_message_bytes: self.max_message_bytes.min(1024 * MIB),
             max_incidents: self.max_incidents.max(1),
             page_bytes: self.page_bytes.max(1),
@@ -107,6 +116,48 @@ impl Config {
             ..self
         }
     }
+
+    #[doc(hidden)]
+    pub fn live_settings(&self) -> LiveSettings {
+        let storage = self.storage.clone().unwrap_or_default();
+        LiveSettings {
+            heartbeat_s: self.heartbeat_s,
+            max_message_bytes: self.max_message_bytes,
+            memory_limit_bytes: self.memory_limit_bytes,
+            consumer_timeout_ms: self.consumer_timeout_ms,
+            logged_connections: self.logged_connections.clone(),
+            free_limit_bytes: storage.free_limit_bytes,
+            page_out_bytes: storage.page_out_bytes,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn with_live_settings(&self, live: LiveSettings) -> Self {
+        let LiveSettings { free_limit_bytes, page_out_bytes, .. } = live;
+        let storage = self.storage.clone();
+        let config = Self {
+            heartbeat_s: live.heartbeat_s,
+            max_message_bytes: live.max_message_bytes,
+            memory_limit_bytes: live.memory_limit_bytes,
+            consumer_timeout_ms: live.consumer_timeout_ms,
+            logged_connections: live.logged_connections,
+            storage: storage.map(|it| StorageConfig { free_limit_bytes, page_out_bytes, ..it }),
+            ..self.clone()
+        };
+        config.clamped()
+    }
+}
+
+/// The fields of [`Config`] and [`StorageConfig`] that can change while the broker runs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LiveSettings {
+    pub heartbeat_s: u16,
+    pub max_message_bytes: usize,
+    pub memory_limit_bytes: usize,
+    pub consumer_timeout_ms: Option<u64>,
+    pub logged_connections: Vec<String>,
+    pub free_limit_bytes: u64,
+    pub page_out_bytes: usize,
 }
 
 /// What a broker does with its data directory.
@@ -179,6 +230,7 @@ impl Default for Config {
             reported_version: "4.2.5".into(),
             channel_max: 2047,
             frame_max_bytes: 128 * KIB as u32,
+            login_frame_max_bytes: 8 * KIB as u32,
             heartbeat_s: 60,
             max_message_bytes: 128 * MIB,
             max_consumers_per_channel: 65_536,
@@ -195,6 +247,8 @@ impl Default for Config {
             reservation_timeout_ms: 60_000,
             consumer_timeout_ms: None,
             max_incidents: 100,
+            event_vhost: None,
+            logged_connections: Vec::new(),
             storage: None,
             test_controls: false,
             chaos: None,

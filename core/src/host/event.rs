@@ -1,9 +1,11 @@
 //! What the core reports for the log.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use core::fmt;
 use core::net::SocketAddr;
 
+use super::change::AuditEntry;
 use super::fault::Fault;
 use super::{ConnectionId, FileName};
 
@@ -77,6 +79,15 @@ pub enum Event {
     /// A blocked publisher has hung up, and there is no memory for the last it sent.
     #[non_exhaustive]
     InputDropped { connection: ConnectionId, peer: SocketAddr, bytes: usize },
+    /// Someone has changed a setting or the topology, or has discarded messages.
+    #[doc(hidden)]
+    Audit(Box<AuditEntry>),
+    /// More events waited for the event exchange than there was room for.
+    #[non_exhaustive]
+    EventsDropped { count: u64 },
+    /// One of the [logged connections](crate::Config::logged_connections) has received or sent a method.
+    #[non_exhaustive]
+    Method { connection: ConnectionId, peer: SocketAddr, channel: u16, is_sent: bool, text: String },
 }
 
 /// A place where the data directory is corrupt.
@@ -169,6 +180,8 @@ impl Event {
                 | Self::Recovered { .. }
                 | Self::Upgrading { .. }
                 | Self::Unblocked
+                | Self::Audit(_)
+                | Self::Method { .. }
                 | Self::DiskAnswers { .. }
                 | Self::ConnectionClosed { reason: CloseReason::Requested, .. }
         )
@@ -259,6 +272,14 @@ impl fmt::Display for Event {
                 "connection {peer} hung up while blocked, and its last {bytes} bytes are dropped \
                  for lack of memory; none of their messages was confirmed"
             ),
+            Self::Audit(entry) => entry.fmt(f),
+            Self::EventsDropped { count } => {
+                write!(f, "{count} events were dropped, since too many waited to be published")
+            }
+            Self::Method { peer, channel, is_sent, text, .. } => {
+                let direction = if *is_sent { "to" } else { "from" };
+                write!(f, "{direction} channel {channel} of connection {peer}: {text}")
+            }
             Self::Unblocked => f.write_str("publishers are unblocked"),
         }
     }

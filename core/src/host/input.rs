@@ -1,11 +1,13 @@
 //! What a host tells the core.
 
 use alloc::boxed::Box;
-use core::net::SocketAddr;
+use alloc::string::String;
+use core::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
 use super::request::{Actor, Request};
+use super::token::Token;
 use super::{ConnectionId, DiskReply, RequestId};
 
 /// Something that happened outside the core. Inputs about a closed connection are ignored.
@@ -30,13 +32,23 @@ pub enum Input<'a> {
     Lost { connection: ConnectionId },
     /// The answer to [`Action::CheckPassword`](crate::Action::CheckPassword).
     PasswordChecked { connection: ConnectionId, valid: bool },
+    /// The answer instead if the password is an OAuth 2 token: what it says, or why it is refused.
+    #[doc(hidden)]
+    TokenChecked { connection: ConnectionId, outcome: Box<Result<Token, String>> },
     /// The connection has completed a TLS handshake with a verified client certificate that names
     /// this user, who may then log in with `EXTERNAL`. It must come before any bytes.
     Identified { connection: ConnectionId, user: &'a str },
     /// A management request, which gets one [`Action::Answer`](crate::Action::Answer) with this
     /// `id`, unless the broker stops first.
     #[doc(hidden)]
-    Manage { id: RequestId, actor: Actor, request: Box<Request> },
+    Manage {
+        id: RequestId,
+        actor: Actor,
+        /// The actor's address, for the audit log.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        from: Option<IpAddr>,
+        request: Box<Request>,
+    },
     /// The answer to [`Action::Disk`](crate::Action::Disk).
     Disk { id: RequestId, reply: DiskReply },
     /// [`Broker::deadline`](crate::Broker::deadline) has passed. An early or late tick is harmless.

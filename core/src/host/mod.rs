@@ -4,6 +4,7 @@
 //! field has a default for the recordings that lack it.
 
 mod action;
+mod change;
 #[cfg(feature = "recording")]
 pub(crate) mod checkpoint;
 mod config;
@@ -19,6 +20,7 @@ mod input;
 mod report;
 mod request;
 mod secret;
+mod token;
 mod trace;
 mod usage;
 
@@ -36,10 +38,13 @@ pub use usage::Usage;
 /// The requests and answers behind the HTTP API. They grow with it, and are not a stable interface.
 #[doc(hidden)]
 pub mod manage {
+    pub use super::change::*;
+    pub use super::config::LiveSettings;
     pub use super::definition::*;
     pub use super::diagnosis::*;
     pub use super::discards::*;
     pub use super::fault::*;
     pub use super::report::*;
     pub use super::request::*;
+    pub use super::token::*;
 }

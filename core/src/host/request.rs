@@ -14,11 +14,13 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::ConnectionId;
+use super::config::LiveSettings;
 use super::definition::{BindingSpec, Definition, Setting, SettingKey, UserSpec};
 use super::diagnosis::{Diagnosis, Incident, RouteReport};
 use super::fault::Fault;
 use super::report::*;
+use super::token::Token;
+use super::{ConnectionId, FileName};
 use crate::wire::OwnedTable;
 
 /// Who asks.
@@ -28,6 +30,18 @@ pub enum Actor {
     Host,
     /// A user whose password the host has checked.
     User(String),
+    /// Whoever has shown this token, which the host has verified.
+    Bearer(Token),
+}
+
+impl Actor {
+    /// `None` for the host.
+    pub fn user(&self) -> Option<&str> {
+        match self {
+            Self::Host => None,
+            Self::User(user) | Self::Bearer(Token { user, .. }) => Some(user),
+        }
+    }
 }
 
 /// Narrows a listing. What the actor may not see is left out, but a vhost that is named must exist
@@ -144,6 +158,14 @@ pub enum Request {
     /// all, the move ends there.
     Move { vhost: String, queue: String, to: MoveTarget, count: u64 },
 
+    /// [`Answer::Backup`]: the files that hold all that is committed now. None is deleted before the
+    /// `EndBackup` with this `id`, which the host chooses.
+    BeginBackup { id: u64 },
+    /// [`Answer::Done`].
+    EndBackup { id: u64 },
+    /// [`Answer::Done`], for the host alone. These hold from now until the broker stops.
+    Reconfigure(LiveSettings),
+
     /// Refused unless the broker has [test controls](crate::Config::test_controls).
     Test(TestControl),
 }
@@ -222,6 +244,17 @@ pub enum Answer {
     Incidents(Vec<Incident>),
     /// Fewer than were asked for, if their bodies together would be too large to hold.
     Messages(Vec<MessageReport>),
+    Backup(Vec<BackupFile>),
+}
+
+/// One file of a backup. Together they are a data directory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BackupFile {
+    pub name: FileName,
+    /// The file to copy.
+    pub source: FileName,
+    /// How much of it. `None` is all that it has when the copy begins.
+    pub len: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -24,6 +24,8 @@ pub enum TraceEvent {
     Queue { vhost: String, queue: String, is_delay_queue: bool, event: QueueEvent },
     /// A name that the core has chosen for the last frame or queue event.
     Choice { chooser: Chooser, name: String },
+    /// An event is published to the event exchange now.
+    Event { routing_key: &'static str, properties: Vec<u8> },
     /// A management request is begun or continued.
     Request(RequestId),
     /// That request has done all that it will. Its answer may yet wait for a sync.

@@ -21,6 +21,8 @@ pub struct Usage {
     pub unacked_messages: u64,
     /// Messages that wait in delayed exchanges.
     pub delayed_messages: u64,
+    /// Events that wait to be published to the event exchange.
+    pub pending_events: usize,
     /// Timers that are set.
     pub timers: usize,
     /// Memory held by messages, whole or half received, and by connections' buffers.

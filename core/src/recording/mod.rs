@@ -104,7 +104,7 @@ impl Recorder {
     /// Also returns the payload of the first block.
     pub fn new(config: &Config, seed: [u8; 32]) -> (Self, Vec<u8>) {
         let header = Header::payload(config, seed);
-        let passwords = Passwords::new(config.frame_max_bytes as usize);
+        let passwords = Passwords::new(config);
         (Self { payload: Vec::new(), digest: Digest::default(), passwords }, header)
     }
 

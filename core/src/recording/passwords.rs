@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use crate::wire::{FRAME_HEADER_BYTES, FRAME_OVERHEAD_BYTES, FrameKind, PROTOCOL_HEADER};
-use crate::{Action, ConnectionId, Input};
+use crate::{Action, Config, ConnectionId, Input};
 
 const BLANK: u8 = b'*';
 /// The start of a frame with a method on channel 0.
@@ -46,9 +46,9 @@ enum Stage {
 }
 
 impl Passwords {
-    pub fn new(max_frame_bytes: usize) -> Self {
-        // Before tuning, a client may send this much whatever the configuration.
-        Self { streams: BTreeMap::new(), max_frame_bytes: max_frame_bytes.max(8192) }
+    pub fn new(config: &Config) -> Self {
+        let max_frame_bytes = config.frame_max_bytes.max(config.login_frame_max_bytes) as usize;
+        Self { streams: BTreeMap::new(), max_frame_bytes: max_frame_bytes.max(4096) }
     }
 
     /// Returns the bytes of an [`Input::Received`] with their passwords blanked, if they have any.

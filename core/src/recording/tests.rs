@@ -35,7 +35,7 @@ fn logins(secret: &str) -> Vec<Vec<u8>> {
 }
 
 fn blanked(bytes: Vec<u8>, piece_bytes: usize) -> Vec<u8> {
-    let mut passwords = Passwords::new(4096);
+    let mut passwords = Passwords::new(&Config { frame_max_bytes: 4096, ..Config::default() });
     passwords.note_input(&inputs()[0], drop);
     let blank = |bytes| {
         let blanked =
@@ -65,7 +65,10 @@ fn bodies_read_back_as_zeros_after_their_start_however_the_bytes_are_cut() {
         bytes
     };
     for piece_bytes in 1..=stream(7).len() {
-        let (mut passwords, mut read) = (Passwords::new(4096), Vec::<u8>::new());
+        let (mut passwords, mut read) = (
+            Passwords::new(&Config { frame_max_bytes: 4096, ..Config::default() }),
+            Vec::<u8>::new(),
+        );
         passwords.note_input(&inputs()[0], drop);
         for bytes in stream(7).chunks(piece_bytes) {
             let (mut cuts, mut pieces) = (Vec::new(), Vec::new());
@@ -112,7 +115,7 @@ fn inputs() -> Vec<Input<'static>> {
         Input::Opened { connection: CONNECTION, peer: "[fe80::1%2]:9".parse().unwrap() },
         Input::Identified { connection: CONNECTION, user: "me" },
         Input::Received { connection: CONNECTION, bytes: PROTOCOL_HEADER },
-        Input::Manage { id: RequestId(1), actor: Actor::User("me".into()), request },
+        Input::Manage { id: RequestId(1), actor: Actor::User("me".into()), from: None, request },
         Input::Disk { id: RequestId(2), reply: DiskReply::Files(files) },
         Input::Tick,
     ]

@@ -5,6 +5,7 @@ use core::ops::{Index, IndexMut};
 
 use slotmap::SlotMap;
 
+use super::activity;
 pub(super) use super::consumer::{Consumer, Prefetch};
 use super::wait_lists::{OutputWaitList, PartlyWoken, PrefetchWaitList, WaitList};
 use crate::engine::Engine;
@@ -102,11 +103,21 @@ impl Consumers {
             slots: SlotMap::with_key(),
             started: 0,
             unacked: 0,
-            max_unacked: memory.limit_bytes / 4 / Self::UNACKED_BYTES,
+            max_unacked: Self::max_unacked(memory),
             unacked_charge: memory.meter.charge(0),
             waiting_for_memory: WaitList::default(),
             partly_woken: PartlyWoken::default(),
         }
+    }
+
+    fn max_unacked(memory: &Memory) -> usize {
+        memory.limit_bytes / 4 / Self::UNACKED_BYTES
+    }
+
+    /// Takes up a new memory limit.
+    pub fn reconfigure(&mut self, engine: &mut Engine) {
+        self.max_unacked = Self::max_unacked(engine.memory());
+        self.wake_if_memory_allows(engine);
     }
 
     pub fn get(&self, id: ConsumerId) -> Option<&Consumer> {
@@ -125,6 +136,7 @@ impl Consumers {
 
     /// Subscribes it to its queue.
     pub fn add(&mut self, consumer: Consumer, engine: &mut Engine) -> ConsumerId {
+        activity::note_consumer("consumer.created", &consumer, engine);
         let (queue, options) = (consumer.queue, consumer.options);
         let id = self.slots.insert(consumer);
         engine.add_consumer(queue, id, options);
@@ -137,6 +149,7 @@ impl Consumers {
         steps::count(1);
         let consumer = self.slots.remove(id).expect("the consumer exists");
         self.waiting_for_memory.remove(id, &consumer);
+        activity::note_consumer("consumer.deleted", &consumer, engine);
         engine.edit().remove_consumer(consumer.queue, id);
         consumer
     }

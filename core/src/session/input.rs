@@ -6,7 +6,7 @@ use super::inbox::Stop;
 use super::sessions::{Sessions, forced};
 use super::shared::Shared;
 use super::table::Peer;
-use super::{Session, amqp};
+use super::{Proof, Session, amqp};
 use crate::context::Context;
 use crate::engine::Wait;
 use crate::host::ConnectionId;
@@ -27,6 +27,7 @@ impl Sessions {
         let reserved = self.shared.reserved.part();
         let new = |id| Session::Amqp(amqp::Connection::new(id, connection, peer, reserved, cx));
         let peer = self.table.insert(connection, &self.buffers, new);
+        peer.session.choose_logging(&cx.config);
         if !is_serving {
             peer.session.close(forced(SHUTDOWN), &mut self.shared, cx);
         }
@@ -76,9 +77,9 @@ impl Sessions {
         self.resume(id, cx);
     }
 
-    pub fn handle_password(&mut self, connection: ConnectionId, valid: bool, cx: &mut Context) {
+    pub fn handle_proof(&mut self, connection: ConnectionId, proof: Proof, cx: &mut Context) {
         let Some(id) = self.table.id(connection) else { return };
-        self.table.touch(id).session.handle_password(valid, &mut self.shared, cx);
+        self.table.touch(id).session.handle_proof(proof, &mut self.shared, cx);
         self.resume(id, cx);
     }
 

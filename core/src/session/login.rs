@@ -1,14 +1,48 @@
 //! Who a client is.
 
 use alloc::boxed::Box;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 
-use crate::access::Settings;
-use crate::host::manage::Client;
+use crate::access::{Bearer, Settings};
+use crate::host::manage::{Client, Token};
+use crate::time::Now;
 use crate::wire::OwnedTable;
 
 const MAX_CERTIFIED_NAMES: usize = 4;
+
+/// What the host has made of a client's password.
+#[derive(Debug)]
+pub(crate) enum Proof {
+    Password {
+        valid: bool,
+    },
+    /// What it says, or why it is refused.
+    Token(Result<Token, String>),
+}
+
+#[derive(Debug)]
+pub(super) struct TokenLogin {
+    pub bearer: Bearer,
+    /// On the monotonic clock.
+    pub deadline_ms: u64,
+    /// The host is checking a new token. Frames go on meanwhile, under this one.
+    pub is_renewing: bool,
+}
+
+impl TokenLogin {
+    pub fn new(token: Token, now: Now) -> Result<Self, &'static str> {
+        let left_ms = token.expires_at_ms.saturating_sub(now.wall_ms);
+        if left_ms == 0 {
+            return Err("it has expired");
+        } else if !(1..=255).contains(&token.user.len()) {
+            return Err("its user's name must have from 1 to 255 bytes");
+        }
+        let deadline_ms = now.monotonic_ms.saturating_add(left_ms);
+        Ok(Self { bearer: Bearer::new(token), deadline_ms, is_renewing: false })
+    }
+}
 
 /// The handshake fills this in. An incident keeps it after the connection has gone.
 #[derive(Debug, Clone)]
@@ -48,12 +82,22 @@ impl Login {
         names.iter().find(|name| settings.user(name).is_some()).or(names.first()).cloned()
     }
 
+    fn connection_name(&self) -> Option<&str> {
+        self.client_properties.view().get("connection_name")?.as_str()
+    }
+
+    /// Whether one of [`Config::logged_connections`](crate::Config::logged_connections) means it.
+    pub fn is_meant_by(&self, word: &str) -> bool {
+        let address = SocketAddr::new(self.peer.ip().to_canonical(), self.peer.port());
+        ["*", &*self.user, &address.to_string(), &address.ip().to_string()].contains(&word)
+            || self.connection_name() == Some(word)
+    }
+
     pub fn client(&self, channel: u16) -> Client {
-        let name = self.client_properties.view().get("connection_name").and_then(|it| it.as_str());
         Client {
             peer: self.peer,
             user: (*self.user).into(),
-            name: name.unwrap_or_default().into(),
+            name: self.connection_name().unwrap_or_default().into(),
             channel,
         }
     }

@@ -4,6 +4,7 @@
 //! The files here serve every protocol: buffering, timers, back-pressure, consumers and limits. A new
 //! protocol is a directory beside `amqp/`, and a variant of [`Session`].
 
+mod activity;
 mod amqp;
 #[cfg(feature = "recording")]
 pub(crate) mod checkpoint;
@@ -33,14 +34,15 @@ use slotmap::SecondaryMap;
 
 use crate::context::Context;
 use crate::exception::Exception;
-use crate::host::Shortage;
 use crate::host::manage::{ConnectionReport, VhostReport};
+use crate::host::{Config, Shortage};
 use crate::ids::{ConsumerId, QueueId, VhostId};
 use crate::queue::{AckMode, Delivery};
 use consumers::{Consumer, ConsumerBlock, Consumers, OutputLimit, Unacked};
 pub(crate) use diagnosis::diagnose;
 use inbox::Stop;
 use login::Login;
+pub(crate) use login::Proof;
 use output::Output;
 pub(crate) use sessions::Sessions;
 use shared::Shared;
@@ -71,10 +73,12 @@ impl Session {
         /// Handles frames from the front of `input`, at least one if it can, and advances past them.
         fn handle_input(self: &mut Self, input: &mut &[u8], shared: &mut Shared, cx: &mut Context) -> Stop;
         fn handle_written(self: &mut Self, count: usize, consumers: &mut Consumers, cx: &mut Context);
-        fn handle_password(self: &mut Self, valid: bool, shared: &mut Shared, cx: &mut Context);
+        fn handle_proof(self: &mut Self, proof: Proof, shared: &mut Shared, cx: &mut Context);
         fn handle_certificate(self: &mut Self, user: &str);
         /// Says whether input that was held back may go on.
         fn handle_timer(self: &mut Self, is_paused: bool, shared: &mut Shared, cx: &mut Context) -> bool;
+        /// Begins or ends the logging of its methods, as the configuration now says.
+        fn choose_logging(self: &mut Self, config: &Config);
         /// Notes that the peer is alive.
         fn note_traffic(self: &mut Self, now_ms: u64);
         /// Notes that the peer has gone, so that its last frames wait for nothing that it would do.
@@ -103,6 +107,8 @@ impl Session {
         fn send_unblocked(self: &mut Self);
         /// Whether a confirm waits for the disk.
         fn owes_confirms(self: &Self) -> bool;
+        /// Whether it is open, and has not logged in with a token.
+        fn follows_stored_permissions(self: &Self) -> bool;
         /// Takes up the user's present permissions. Says whether input that was held back may go on.
         fn renew_grant(self: &mut Self, shared: &mut Shared, cx: &mut Context) -> bool;
 

@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::net::SocketAddr;
 
 use slotmap::SecondaryMap;
 
@@ -56,6 +57,12 @@ impl Sessions {
     pub fn find_open(&self, connection: ConnectionId) -> Option<(SessionId, &str)> {
         let id = self.table.id(connection)?;
         Some((id, &self.open_peer(id)?.session.login().user))
+    }
+
+    /// The address and the user of an open connection.
+    pub fn find_client(&self, connection: ConnectionId) -> Option<(SocketAddr, &str)> {
+        let (id, user) = self.find_open(connection)?;
+        Some((self.table.session(id).login().peer, user))
     }
 
     pub fn count_into(&self, reports: &mut SecondaryMap<VhostId, VhostReport>) {

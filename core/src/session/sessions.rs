@@ -202,11 +202,20 @@ impl Sessions {
     /// Makes a change of permissions hold for each session's next frame and next delivery.
     pub fn renew_grants(&mut self, cx: &mut Context) {
         for id in self.table.ids() {
-            if self.table.session(id).is_open()
+            if self.table.session(id).follows_stored_permissions()
                 && self.table.touch(id).session.renew_grant(&mut self.shared, cx)
             {
                 self.shared.waiters.interrupt(id);
             }
+        }
+    }
+
+    /// Takes up a new configuration. A publisher at the gate may fit now, or never will.
+    pub fn reconfigure(&mut self, cx: &mut Context) {
+        self.shared.consumers.reconfigure(&mut cx.engine);
+        for id in self.table.ids() {
+            self.table.session_mut(id).choose_logging(&cx.config);
+            self.shared.waiters.interrupt(id);
         }
     }
 

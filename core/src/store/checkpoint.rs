@@ -11,6 +11,7 @@
 //! The first checkpoint creates its draft before all that. So a journal with neither a draft nor a
 //! checkpoint shows that a checkpoint is missing.
 
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 use core::mem;
 
@@ -31,6 +32,8 @@ const JOURNAL_PER_CHECKPOINT: u64 = 4;
 const SMALL_JOURNAL_DIVISOR: u64 = 64;
 /// A checkpoint waits a millisecond longer for each so many bytes of the last one.
 const CHECKPOINT_BYTES_PER_MS: u64 = 1024;
+/// A replay may have to hold this share of the memory limit.
+const PAGED_SHARE_DIVISOR: u64 = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -52,6 +55,9 @@ pub(super) struct Checkpoints {
     current: Vec<FileName>,
     /// The files to delete when the checkpoint under way is installed.
     obsolete: Vec<FileName>,
+    /// All that a start would read, and what it will once that checkpoint is installed.
+    recoverable: BTreeSet<FileName>,
+    next_recoverable: BTreeSet<FileName>,
     last_size_bytes: u64,
     /// The durable pages that have left memory since the last snapshot. A replay would hold them.
     paged_bytes: u64,
@@ -67,6 +73,7 @@ pub(super) struct Checkpoints {
 impl Checkpoints {
     pub fn new(
         current: Vec<FileName>,
+        pages: impl Iterator<Item = FileName>,
         is_first: bool,
         config: &StorageConfig,
         memory_limit_bytes: usize,
@@ -77,16 +84,27 @@ impl Checkpoints {
         let is_due = is_first || count(FileKind::Journal) > 1 || count(FileKind::Mirror) == 0;
         Self {
             stage: Stage::Idle,
+            recoverable: current.iter().copied().chain(pages).collect(),
+            next_recoverable: BTreeSet::new(),
             current,
             obsolete: Vec::new(),
             last_size_bytes: 0,
             paged_bytes: 0,
-            max_paged_bytes: memory_limit_bytes as u64 / 8,
+            max_paged_bytes: memory_limit_bytes as u64 / PAGED_SHARE_DIVISOR,
             due_ms: is_due.then_some(0),
             is_first,
             config: config.clone(),
             salt,
         }
+    }
+
+    pub fn reconfigure(&mut self, config: &StorageConfig, memory_limit_bytes: usize) {
+        self.max_paged_bytes = memory_limit_bytes as u64 / PAGED_SHARE_DIVISOR;
+        self.config = config.clone();
+    }
+
+    pub fn recoverable(&self) -> &BTreeSet<FileName> {
+        &self.recoverable
     }
 
     /// Whether there is no journal to continue until a checkpoint is installed: the directory is
@@ -164,6 +182,7 @@ impl Checkpoints {
     pub fn begin_snapshot(&mut self, journal: &mut Journal, meter: &Meter) -> Snapshot {
         let Stage::AwaitingSnapshot(number) = self.stage else { unreachable!("step 1 is done") };
         journal.take_topology_change();
+        self.recoverable.insert(FileKind::Journal.file(number));
         self.stage = Stage::TakingSnapshot(if self.is_first {
             journal.start_first_file(number);
             LogIndex::default()
@@ -204,17 +223,18 @@ impl Checkpoints {
 
         let current = [installed, mirror, FileKind::Journal.file(number)].into();
         self.obsolete = mem::replace(&mut self.current, current);
+        self.next_recoverable = self.current.iter().chain(&cleanup.needed).copied().collect();
         self.obsolete.extend(&cleanup.to_delete);
         self.last_size_bytes = size_bytes;
     }
 
-    /// Step 5, if the checkpoint is installed and the old journal is no longer being written.
-    pub fn finish_if_installed(&mut self, journal: &Journal, background: &mut Background) {
-        if let Stage::Installed(last_index) = self.stage
-            && last_index <= journal.committed()
-        {
-            background.delete(mem::take(&mut self.obsolete));
+    /// Returns the files of step 5, if the checkpoint is installed and the old journal is no longer
+    /// being written.
+    pub fn finish_if_installed(&mut self, journal: &Journal) -> Option<Vec<FileName>> {
+        matches!(self.stage, Stage::Installed(last) if last <= journal.committed()).then(|| {
             (self.stage, self.is_first) = (Stage::Idle, false);
-        }
+            self.recoverable = mem::take(&mut self.next_recoverable);
+            mem::take(&mut self.obsolete)
+        })
     }
 }

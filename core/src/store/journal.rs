@@ -11,7 +11,7 @@ use super::file_header::HEADER_BYTES;
 use super::pipeline::{Pipeline, Step};
 use super::record::{Record, Var};
 use super::totals::Totals;
-use crate::host::{DiskRequest, FileKind};
+use crate::host::{DiskRequest, FileKind, FileName};
 use crate::marks::Mark;
 use crate::memory::{Charge, Meter};
 use crate::message::Message;
@@ -151,6 +151,14 @@ impl Journal {
     /// The file number and offset of the next batch.
     pub fn end(&self) -> (u64, u64) {
         (self.location.file.number, self.location.offset)
+    }
+
+    /// The file and offset at which the last committed batch ends, once the broker has started.
+    pub(super) fn committed_end(&self) -> (FileName, u64) {
+        match self.pipeline.first_request() {
+            Some(&DiskRequest::Write { file, offset, .. }) => (file, offset),
+            _ => (self.location.file, self.location.offset),
+        }
     }
 
     /// The index whose commit covers every change of topology so far.

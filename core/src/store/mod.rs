@@ -2,6 +2,7 @@
 //! formats.
 
 mod background;
+mod backups;
 mod batch;
 mod checkpoint;
 mod correction;
@@ -28,12 +29,14 @@ use alloc::string::ToString;
 use alloc::vec::Vec;
 
 use crate::blob::{Blob, Extent};
+use crate::host::manage::BackupFile;
 use crate::host::{
     Action, DiskReply, DiskRequest, Failure, FileKind, RequestId, StartMode, StorageConfig,
 };
 use crate::marks::Mark;
 use crate::memory::Meter;
 use background::{Background, Milestone};
+use backups::Backups;
 use checkpoint::Checkpoints;
 pub(crate) use correction::Corrected;
 use disk::Disk;
@@ -114,6 +117,7 @@ pub(crate) struct Store {
     pub journal: Journal,
     page_files: PageFiles,
     checkpoints: Checkpoints,
+    backups: Backups,
     /// That of the checkpoint under way, until it is complete.
     snapshot: Option<Box<Snapshot>>,
     background: Background,
@@ -136,6 +140,7 @@ impl Store {
             journal,
             page_files,
             checkpoints,
+            backups: Backups::default(),
             snapshot: None,
             background,
             are_names_synced: false,
@@ -385,6 +390,29 @@ impl Store {
         }
     }
 
+    pub fn reconfigure(&mut self, config: &StorageConfig, memory_limit_bytes: usize) {
+        self.checkpoints.reconfigure(config, memory_limit_bytes);
+        self.config = config.clone();
+        self.space.watch();
+    }
+
+    pub fn backup_count(&self) -> usize {
+        self.backups.len()
+    }
+
+    pub fn has_backup(&self, id: u64) -> bool {
+        self.backups.contains(id)
+    }
+
+    /// `None` if a checkpoint must be taken first, which is under way then.
+    pub fn begin_backup(&mut self, id: u64) -> Option<Vec<BackupFile>> {
+        self.backups.begin(id, self.checkpoints.recoverable(), self.journal.committed_end())
+    }
+
+    pub fn end_backup(&mut self, id: u64) {
+        self.background.delete(self.backups.end(id));
+    }
+
     /// Returns the page that was read, if the reply is to a [`read`](Self::read).
     pub fn handle_reply(
         &mut self,
@@ -441,7 +469,9 @@ impl Store {
         if self.page_files.take_ended_holds() {
             self.note_change(now_ms);
         }
-        self.checkpoints.finish_if_installed(&self.journal, &mut self.background);
+        if let Some(obsolete) = self.checkpoints.finish_if_installed(&self.journal) {
+            self.background.delete(self.backups.spare(obsolete));
+        }
         if !is_stopping {
             self.checkpoints.start_if_due(&self.journal, &mut self.background, now_ms);
         }

@@ -69,6 +69,8 @@ pub(super) struct PageFiles {
 /// What to do with the files at a checkpoint.
 #[derive(Debug, Default)]
 pub(super) struct Cleanup {
+    /// Those that the checkpoint names.
+    pub needed: Vec<FileName>,
     pub to_sync: Vec<FileName>,
     pub to_delete: Vec<FileName>,
     pub to_compact: BTreeSet<u64>,
@@ -90,6 +92,10 @@ impl PageFiles {
             max_file_bytes,
             salt,
         }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = FileName> {
+        self.files.keys().map(|&number| FileKind::Pages.file(number))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -238,6 +244,7 @@ impl PageFiles {
                 cleanup.to_delete.extend((!stays).then_some(name));
                 return stays;
             };
+            cleanup.needed.push(name);
             if !mem::replace(&mut file.is_synced, true) {
                 cleanup.to_sync.push(name);
             }

@@ -65,6 +65,11 @@ impl<M> Pipeline<M> {
         self.retry_ms.filter(|_| self.unanswered == 0)
     }
 
+    /// The first request of the step under way.
+    pub fn first_request(&self) -> Option<&DiskRequest> {
+        self.steps.front()?.requests.first()
+    }
+
     pub fn push(&mut self, step: Step<M>) {
         self.steps.push_back(step);
     }

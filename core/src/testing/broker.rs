@@ -87,7 +87,7 @@ impl TestBroker {
     /// Hands over a management request, and does none of the work that it leaves for later.
     pub fn submit(&self, id: u64, request: Request) {
         let (id, request) = (RequestId(id), request.into());
-        self.0.borrow_mut().handle(Input::Manage { id, actor: Actor::Host, request });
+        self.0.borrow_mut().handle(Input::Manage { id, actor: Actor::Host, from: None, request });
     }
 
     /// The answer to a request, if it comes without time passing.

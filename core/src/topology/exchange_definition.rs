@@ -7,6 +7,7 @@ use super::policy_keys::ALTERNATE_EXCHANGE;
 use super::resource::Resource;
 use crate::arguments::Arguments;
 use crate::exception::{Result, raise};
+use crate::host::manage::EVENT_EXCHANGE;
 use crate::routing::ExchangeKind;
 use crate::rules::Rules;
 use crate::wire::{OwnedTable, Value};
@@ -58,6 +59,17 @@ impl ExchangeDefinition {
             internal: false,
             arguments: OwnedTable::new(),
         })
+    }
+
+    pub fn for_events() -> Self {
+        Self {
+            name: EVENT_EXCHANGE.into(),
+            kind: ExchangeKind::Topic.name().into(),
+            durable: true,
+            auto_delete: false,
+            internal: true,
+            arguments: OwnedTable::new(),
+        }
     }
 
     pub fn is_built_in(&self) -> bool {

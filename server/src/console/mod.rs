@@ -1,17 +1,19 @@
 //! The web console: static files that are compiled into the program and use the public HTTP API.
 
 use axum::Router;
-use axum::http::HeaderName;
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
+use axum::http::{HeaderName, Uri};
 use axum::routing::get;
+
+use crate::login::Logins;
 
 /// Nothing inline and nothing from elsewhere. With no trusted type allowed, the browser also
 /// refuses to parse any string as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'; connect-src 'self'";
 
 macro_rules! embed {
     ($($name:literal)*) => {
@@ -31,14 +33,22 @@ const FILES: &[(&str, &str)] = embed! {
 };
 
 /// Serves the page at `/` and its parts under `/console/`. None of them needs a login.
-pub(crate) fn router() -> Router {
+pub(crate) fn router(logins: Logins) -> Router {
     FILES.iter().fold(Router::new(), |router, &(name, text)| {
         let path = if name == "index.html" { "/".into() } else { format!("/console/{name}") };
-        router.route(&path, get(move || async move { (headers(name), text) }))
+        let logins = logins.clone();
+        router.route(&path, get(move || async move { (headers(name, &logins), text) }))
     })
 }
 
-fn headers(name: &str) -> [(HeaderName, &'static str); 5] {
+/// To sign in, the page also asks the issuer for a token.
+fn policy(logins: &Logins) -> String {
+    let endpoint = logins.sign_in().and_then(|it| it.token_endpoint?.parse::<Uri>().ok());
+    let origin = endpoint.and_then(|it| Some(format!(" {}://{}", it.scheme()?, it.authority()?)));
+    [POLICY, &origin.unwrap_or_default()].concat()
+}
+
+fn headers(name: &str, logins: &Logins) -> [(HeaderName, String); 5] {
     let content_type = match name.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
@@ -47,10 +57,11 @@ fn headers(name: &str) -> [(HeaderName, &'static str); 5] {
     };
     [
         (CONTENT_TYPE, content_type),
-        (CONTENT_SECURITY_POLICY, POLICY),
+        (CONTENT_SECURITY_POLICY, &policy(logins)),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "same-origin"),
         // After an upgrade, modules of two versions must not meet in one page.
         (CACHE_CONTROL, "no-cache"),
     ]
+    .map(|(header, value)| (header, value.into()))
 }

@@ -10,7 +10,6 @@ use base64::prelude::*;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::http::{Method, Request, Response, StatusCode, Uri, request};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::failure::Exit;
@@ -19,7 +18,6 @@ use crate::tls;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 /// Only connecting is timed, since a move, an import or a wait takes as long as it takes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const DOWNLOAD_BUFFER_BYTES: usize = 128 * 1024;
 
 /// A place under `/api`.
 #[derive(Debug, Clone)]
@@ -75,7 +73,7 @@ impl Api {
             .proxy(None)
             .timeout_connect(Some(CONNECT_TIMEOUT));
         if scheme.as_deref() == Some("https") {
-            config = config.tls_config(tls_config(ca_file)?);
+            config = config.tls_config(tls::for_requests(ca_file, "--ca-file")?);
         }
         Ok(Self {
             agent: config.build().new_agent(),
@@ -132,28 +130,13 @@ impl Api {
         self.exchange(request, route, Vec::new()).map(drop)
     }
 
-    /// Gives `write` a file as it arrives. Returns the JSON of the header that describes it.
-    pub fn download(
-        &self,
-        route: Route,
-        header: &str,
-        mut write: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<Value> {
+    /// Returns the JSON of the header that describes a file, and the file as it arrives.
+    pub fn download(&self, route: Route, header: &str) -> Result<(Value, impl Read + use<>)> {
         let (head, body) = self.start(Request::builder(), route, Vec::new())?.into_parts();
         let summary = (head.headers.get(header))
             .and_then(|it| serde_json::from_slice(it.as_bytes()).ok())
             .with_context(|| format!("the answer from {} is not the API's", self.url))?;
-        let (mut body, mut buffer) = (body.into_reader(), vec![0; DOWNLOAD_BUFFER_BYTES]);
-        loop {
-            match body.read(&mut buffer) {
-                Ok(0) => return Ok(summary),
-                Ok(count) => write(&buffer[..count])?,
-                Err(error) => {
-                    let message = format!("the answer from {} broke off: {error}", self.url);
-                    return Err(Exit::Unavailable.because(message));
-                }
-            }
-        }
+        Ok((summary, body.into_reader()))
     }
 
     /// An answer without a body is `null`.
@@ -207,14 +190,4 @@ impl Api {
             _ => anyhow!(reason),
         }
     }
-}
-
-fn tls_config(ca_file: Option<&Path>) -> Result<TlsConfig> {
-    let roots = tls::authorities(ca_file)?;
-    ensure!(!roots.is_empty(), "there is no certificate to trust; give a PEM file as --ca-file");
-    let roots: Vec<_> = roots.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
-    Ok(TlsConfig::builder()
-        .root_certs(RootCerts::new_with_certs(&roots))
-        .unversioned_rustls_crypto_provider(tls::provider())
-        .build())
 }

@@ -51,7 +51,7 @@ pub(super) fn first_line(path: &Path) -> Result<String> {
 }
 
 /// Asked for twice at a terminal, and otherwise the first line of standard input.
-pub(super) fn new_password() -> Result<String> {
+pub(crate) fn new_password() -> Result<String> {
     let password = if io::stdin().is_terminal() {
         let password = rpassword::prompt_password("New password: ")?;
         ensure!(password == rpassword::prompt_password("Again: ")?, "the passwords differ");

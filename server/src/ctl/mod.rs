@@ -1,16 +1,21 @@
 //! The subcommands that manage a running broker, through its HTTP API.
 
 mod api;
+mod audit;
+mod backup;
 mod bindings;
 mod connections;
 mod consume;
 mod definitions;
 mod diagnosis;
+mod download;
+mod drain;
 mod exchanges;
 mod failure;
 mod input;
 mod limits;
 mod messages;
+mod new_file;
 mod output;
 mod permissions;
 mod policies;
@@ -30,6 +35,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 
 pub(crate) use api::{Api, route};
+pub(crate) use input::new_password;
 use session::{Options, Run, Session};
 
 #[derive(Debug, Subcommand)]
@@ -58,7 +64,7 @@ pub(crate) enum Command {
     Policies(Call<Verbs<policies::Verb>>),
     /// List, set and delete the limits of vhosts and users
     Limits(Call<Verbs<limits::Verb>>),
-    /// Export or import topology, users and policies, in RabbitMQ's format
+    /// Export, import or check topology, users and policies, in RabbitMQ's format
     Definitions(Call<Verbs<definitions::Verb>>),
     /// Publish a message
     Publish(Call<messages::Publish>),
@@ -72,6 +78,12 @@ pub(crate) enum Command {
     Trace(Call<diagnosis::Trace>),
     /// List recent unroutable publishes, dropped messages and channel errors
     Incidents(Call<diagnosis::Incidents>),
+    /// List the latest changes, with who made each and from where
+    Audit(Call<audit::Audit>),
+    /// Save a consistent copy of a running broker's data, for `leveret restore`
+    Backup(Call<backup::Backup>),
+    /// Refuse new connections, and close the others gradually
+    Drain(Call<drain::Drain>),
     /// Save the recording of a broker that was started with --flight-recorder
     Recording(Call<Verbs<recording::Verb>>),
     /// Control a broker that was started with --test-controls
@@ -103,6 +115,9 @@ impl Command {
             Self::Diagnose(call) => call.run(),
             Self::Trace(call) => call.run(),
             Self::Incidents(call) => call.run(),
+            Self::Audit(call) => call.run(),
+            Self::Backup(call) => call.run(),
+            Self::Drain(call) => call.run(),
             Self::Recording(call) => call.run(),
             Self::Test(call) => call.run(),
             Self::Completions { shell } => {
@@ -139,5 +154,9 @@ pub(crate) struct Verbs<T: Subcommand> {
 impl<T: Subcommand + Run> Run for Verbs<T> {
     fn run(self, session: &Session) -> Result<()> {
         self.verb.run(session)
+    }
+
+    fn needs_login(&self) -> bool {
+        self.verb.needs_login()
     }
 }

@@ -41,6 +41,14 @@ pub(super) fn field<'a>(item: &'a Value, path: &str) -> &'a Value {
     path.split('.').fold(item, |value, key| &value[key])
 }
 
+/// From milliseconds since the Unix epoch.
+pub(super) fn precise_time(ms: &Value) -> String {
+    // Later years have no such form.
+    const LAST_MS: u64 = 253_402_300_799_999;
+    let since_epoch = std::time::Duration::from_millis(ms.as_u64().unwrap_or(0).min(LAST_MS));
+    humantime::format_rfc3339_millis(std::time::UNIX_EPOCH + since_epoch).to_string()
+}
+
 pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_core::manage::{Answer, Definition, Setting};
+use serde_json::{Value, json};
 
 use super::last_import;
 use super::remarks::Remarks;
@@ -32,6 +33,10 @@ impl Report {
             }
         }
         counts
+    }
+
+    pub fn to_json(&self, imported: &BTreeMap<&'static str, u64>) -> Value {
+        json!({"imported": imported, "skipped": self.skipped.sentences(), "notes": self.notes.sentences()})
     }
 }
 

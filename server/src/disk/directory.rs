@@ -8,6 +8,7 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use leveret_core::{Failure, FileName};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::damaged_files;
@@ -15,6 +16,8 @@ use super::folder::Folder;
 use super::lock::{Lock, Purpose};
 
 const PRIVATE: u32 = 0o700;
+/// This file is there while a restore fills the directory.
+const INCOMPLETE: &str = "incomplete-restore";
 /// The free space of a file system that does not tell. Any signed 64-bit number can hold it.
 const UNKNOWN_FREE_BYTES: u64 = 1 << 62;
 
@@ -46,6 +49,22 @@ impl DataDirectory {
         Self::open(path, Purpose::Write)
     }
 
+    /// As [`create`](Self::create), but what root makes in another user's directory is that user's.
+    #[cfg(feature = "cli")]
+    pub fn create_for_owner(path: &Path) -> anyhow::Result<Self> {
+        let path = path::absolute(path)?;
+        let missing = Vec::from_iter(path.ancestors().take_while(|it| !it.exists()));
+        for (parent, name) in
+            missing.iter().rev().filter_map(|it| it.parent().zip(it.file_name()?.to_str()))
+        {
+            let create = |it: Folder| it.create_folder(name).and_then(|_| it.handle().sync_all());
+            Folder::at(parent)
+                .and_then(create)
+                .map_err(|error| anyhow!("cannot create {path:?}: {error}"))?;
+        }
+        Self::create(&path)
+    }
+
     pub fn open(path: &Path, purpose: Purpose) -> anyhow::Result<Self> {
         let path = path::absolute(path)?;
         let folder = match Folder::at(&path) {
@@ -56,6 +75,12 @@ impl DataDirectory {
             Err(error) => bail!("cannot open the data directory {path:?}: {error}"),
         };
         match Lock::take(&folder, purpose) {
+            Ok(lock) if folder.size_bytes(INCOMPLETE).is_ok() => {
+                lock.remove_file(&folder);
+                bail!(
+                    "a restore into {path:?} was interrupted; empty the directory, and restore again"
+                )
+            }
             Ok(lock) => Ok(Self { path, folder, lock }),
             Err(TryLockError::WouldBlock) => bail!(
                 "the data directory {path:?} is in use by another process; \
@@ -80,6 +105,34 @@ impl DataDirectory {
             }
         }
         Ok(files)
+    }
+
+    /// For reading.
+    pub fn open_file(&self, file: FileName) -> io::Result<File> {
+        self.folder.open(&file.to_string(), OFlags::RDONLY)
+    }
+
+    /// Fails if it exists.
+    #[cfg(feature = "cli")]
+    pub fn create_file(&self, file: FileName) -> io::Result<File> {
+        self.folder.create_new(&file.to_string())
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn remove_file(&self, file: FileName) -> io::Result<()> {
+        self.folder.remove(&file.to_string())
+    }
+
+    /// While it is, no process opens the directory. That holds through a power cut, and the names of
+    /// the files from before are durable first.
+    #[cfg(feature = "cli")]
+    pub fn set_incomplete(&self, is_incomplete: bool) -> io::Result<()> {
+        self.folder.handle().sync_all()?;
+        match is_incomplete {
+            true => drop(self.folder.create_new(INCOMPLETE)?),
+            false => self.folder.remove(INCOMPLETE)?,
+        }
+        self.folder.handle().sync_all()
     }
 
     /// The space that an ordinary user may still take. Where that is unknown, publishers wait only

@@ -70,17 +70,21 @@ impl Connections {
         self.count == 0
     }
 
-    pub fn open(
-        &mut self,
-        tcp: TcpStream,
-        protocol: Protocol,
-        registry: &Registry,
-    ) -> Result<ConnectionId, Refusal> {
+    /// Gives a socket that has just been accepted its place within the limit.
+    pub fn admit(&self, tcp: TcpStream) -> Result<Stream, Refusal> {
         if self.streams.get() >= self.host_stats.max_connections {
             return Err(Refusal::Full(self.host_stats.max_connections));
         }
-        let (id, local) = (ConnectionId(self.next_id), tcp.local_addr()?);
-        let stream = Stream::plain(tcp, &self.streams);
+        Ok(Stream::plain(tcp, &self.streams))
+    }
+
+    pub fn open(
+        &mut self,
+        stream: Stream,
+        protocol: Protocol,
+        registry: &Registry,
+    ) -> io::Result<ConnectionId> {
+        let (id, local) = (ConnectionId(self.next_id), stream.tcp.local_addr()?);
         match protocol {
             #[cfg(feature = "tls")]
             Protocol::Amqps => {

@@ -31,10 +31,16 @@ impl Endpoint {
         Self([(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()].into())
     }
 
+    pub fn all_interfaces(port: u16) -> Self {
+        Self([(Ipv4Addr::UNSPECIFIED, port).into(), (Ipv6Addr::UNSPECIFIED, port).into()].into())
+    }
+
     /// Binds every address. Once one is bound, IPv6 addresses that the machine lacks are skipped.
     pub fn bind(&self, protocol: Protocol) -> Result<Vec<Listener>, BindError> {
         let mut listeners = Vec::new();
-        for &address in &self.0 {
+        for mut address in self.addresses() {
+            // A free port is the same for all of them.
+            address.set_port(listeners.first().map_or(address, |it: &Listener| it.address).port());
             match Listener::bind(address, protocol) {
                 Ok(listener) => listeners.push(listener),
                 Err(cause) if address.is_ipv6() && !listeners.is_empty() && is_absent(&cause) => {}
@@ -54,10 +60,13 @@ impl FromStr for Endpoint {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(Ok(port)) = text.trim().strip_prefix(':').map(str::parse) {
+            return Ok(Self::all_interfaces(port));
+        }
         match text.trim().to_socket_addrs() {
             Ok(addresses) => Ok(Self(addresses.collect())),
             Err(error) => Err(format!(
-                "{error}; give an address and a port, such as 127.0.0.1:5672 or [::1]:5672"
+                "{error}; give an address and a port, such as 127.0.0.1:5672 or [::1]:5672, or :5672 for all addresses"
             )),
         }
     }
@@ -83,6 +92,7 @@ fn explain(cause: &io::Error, protocol: Protocol) -> String {
         Protocol::Amqps => "--tls-listen",
         Protocol::Http => "--http-listen",
         Protocol::Https => "--https-listen",
+        Protocol::Metrics => "--metrics-listen",
     };
     format!("{problem} choose another with {flag} ADDR:PORT")
 }

@@ -21,6 +21,7 @@ mod memory;
 mod offline;
 mod panic_files;
 mod pool;
+mod proxied;
 mod recorded;
 mod recording_file;
 mod socket;
@@ -30,6 +31,7 @@ mod storage;
 mod stream;
 mod tcp_state;
 mod traffic;
+mod verdicts;
 
 use std::collections::VecDeque;
 use std::io;
@@ -39,7 +41,7 @@ use std::time::Duration;
 use leveret_core::manage::Request;
 use leveret_core::{Action, Config, DiskReply, Event, Failure, Input, RequestId};
 use mio::{Events, Poll, Token, Waker};
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
 use self::acceptor::Acceptor;
 use self::clock::Clock;
@@ -55,16 +57,19 @@ use self::lull::Lull;
 pub(crate) use self::memory::allowed_memory_bytes;
 pub(crate) use self::offline::run_offline;
 use self::pool::Reports;
+use self::proxied::{Arrival, Proxied};
 use self::recorded::RecordedBroker;
 pub(crate) use self::recording_file::RecordingOptions;
 use self::socket::READ_BYTES;
 use self::sockets::{EVENTS_PER_TURN, WAKER};
 pub(crate) use self::stopper::Stopper;
 use self::storage::Storage;
+use self::verdicts::Verdicts;
 use crate::control::{Control, Outcome, RequestQueue};
 use crate::disk::DataDirectory;
 use crate::host_stats::HostStats;
-use crate::password;
+use crate::login::{Attempt, Logins};
+use crate::proxy::Proxies;
 
 const ACCEPTS_PER_TURN: usize = 64;
 /// For management requests, and again for the disk's replies. Thousands of either can come at once.
@@ -102,6 +107,8 @@ pub(crate) struct HostOptions {
     /// Given exactly if `config` has storage.
     pub directory: Option<Arc<DataDirectory>>,
     pub listeners: Vec<Listener>,
+    pub proxies: Proxies,
+    pub logins: Logins,
     pub io_threads: IoThreads,
     /// Called when heavy traffic has ended.
     pub on_lull: fn(),
@@ -118,7 +125,9 @@ pub(crate) struct Host {
     clock: Clock,
     poll: Poll,
     acceptor: Acceptor,
+    proxied: Proxied,
     connections: Connections,
+    verdicts: Verdicts,
     lull: Lull,
     on_lull: fn(),
     stopper: Stopper,
@@ -153,7 +162,9 @@ impl Host {
             broker: RecordedBroker::new(parts.config, seed, recording, flight)?,
             clock: Clock::start(),
             acceptor: Acceptor::new(parts.listeners, poll.registry(), LISTENERS)?,
+            proxied: Proxied::new(parts.proxies),
             connections,
+            verdicts: Verdicts::new(parts.logins, waker.clone()),
             lull: Lull::default(),
             on_lull: parts.on_lull,
             host_stats: parts.host_stats,
@@ -252,7 +263,14 @@ impl Host {
             return Some(Duration::ZERO);
         }
         let accept_ms = self.acceptor.deadline().filter(|_| self.phase == Phase::Serving);
-        let deadlines = [tick_ms, accept_ms, self.connections.own.deadline(), self.lull.deadline()];
+        let deadlines = [
+            tick_ms,
+            accept_ms,
+            self.proxied.deadline(),
+            self.verdicts.deadline(),
+            self.connections.own.deadline(),
+            self.lull.deadline(),
+        ];
         Some(self.clock.until(deadlines.into_iter().flatten().min()?))
     }
 
@@ -262,6 +280,7 @@ impl Host {
             match event.token() {
                 WAKER => self.stop_if_asked(),
                 LISTENERS => self.acceptor.wake(),
+                token if Proxied::owns(token) => self.proxied.note(event, self.poll.registry()),
                 _ => self.connections.own.note(event),
             }
         }
@@ -288,6 +307,8 @@ impl Host {
         if planned_ms.is_some_and(|ms| now_ms.saturating_sub(ms) > STALL_MS) {
             self.connections.pool.catch_up();
         }
+        self.proxied.drop_late(now_ms);
+        self.give_verdicts(now_ms);
         if self.tick_ms().is_some_and(|tick_ms| tick_ms <= now_ms) {
             self.handle(Input::Tick);
         }
@@ -336,6 +357,7 @@ impl Host {
         if !self.is_stopping() && self.stopper.is_asked() {
             self.phase = Phase::Stopping;
             self.acceptor.close();
+            self.proxied.drop_all();
             self.requests.close();
             self.handle(Input::Shutdown);
         }
@@ -343,14 +365,32 @@ impl Host {
 
     fn accept(&mut self) {
         for _ in 0..ACCEPTS_PER_TURN {
-            let Some((tcp, peer, protocol)) = self.acceptor.accept(self.clock.monotonic_ms())
-            else {
-                return;
-            };
-            match self.connections.open(tcp, protocol, self.poll.registry()) {
-                Ok(connection) => self.handle(Input::Opened { connection, peer }),
-                Err(refusal) => warn!("connection {peer} refused: {refusal}"),
+            let now_ms = self.clock.monotonic_ms();
+            let Some((tcp, peer, protocol)) = self.acceptor.accept(now_ms) else { break };
+            let added = self.connections.admit(tcp).and_then(|stream| {
+                Ok(self.proxied.add(
+                    Arrival { stream, peer, protocol },
+                    now_ms,
+                    self.poll.registry(),
+                )?)
+            });
+            added.unwrap_or_else(|refusal| warn!("connection {peer} refused: {refusal}"));
+        }
+        while let Some(Arrival { stream, peer, protocol }) = self.proxied.take_arrival() {
+            if self.host_stats.is_draining() {
+                debug!("connection {peer} refused: the broker is draining");
+                continue;
             }
+            match self.connections.open(stream, protocol, self.poll.registry()) {
+                Ok(connection) => self.handle(Input::Opened { connection, peer }),
+                Err(error) => warn!("connection {peer} refused: {error}"),
+            }
+        }
+    }
+
+    fn give_verdicts(&mut self, now_ms: u64) {
+        while let Some(verdict) = self.verdicts.take_due(now_ms) {
+            self.handle(verdict);
         }
     }
 
@@ -368,7 +408,7 @@ impl Host {
 
     fn carry_out_actions(&mut self) {
         // A recording needs every action of one input to come before the next input.
-        let mut password_results = Vec::new();
+        let mut has_logins = false;
         while let Some(action) = self.broker.poll_action() {
             match action {
                 Action::Write(connection) => self.connections.note_output(connection),
@@ -377,9 +417,11 @@ impl Host {
                 Action::Close(connection) => {
                     self.connections.close(connection, self.clock.monotonic_ms())
                 }
-                Action::CheckPassword { connection, password, hash, .. } => {
-                    let valid = password::is_valid(hash.as_ref(), password.expose());
-                    password_results.push(Input::PasswordChecked { connection, valid });
+                Action::CheckPassword { connection, peer, user, password, hash, .. } => {
+                    let (secret, hash) = (password.expose(), hash.as_ref());
+                    self.verdicts
+                        .ask(connection, Attempt { from: peer.ip(), user: &user, secret, hash });
+                    has_logins = true;
                 }
                 Action::Disk { id, request } => {
                     let storage = self.storage.as_ref().expect("only storage asks for a disk");
@@ -389,7 +431,7 @@ impl Host {
                 Action::Ready if self.phase == Phase::Recovering => self.phase = Phase::Recovered,
                 Action::Ready => {}
                 Action::Failed(failure) => self.failure = Some(failure),
-                Action::Log(event) => self.log(&event),
+                Action::Log(event) => self.log(event),
                 Action::Stopped => {
                     self.phase = Phase::Stopped;
                     self.stopper.note_recorded();
@@ -397,14 +439,21 @@ impl Host {
                 unknown => unreachable!("the host does not know how to do {unknown:?}"),
             }
         }
-        password_results.into_iter().for_each(|result| self.handle(result));
+        if has_logins {
+            self.give_verdicts(self.clock.monotonic_ms());
+        }
     }
 
-    fn log(&self, event: &Event) {
+    fn log(&self, event: Event) {
         if let Event::Fault { fault, .. } = event {
-            self.host_stats.note_fault(*fault);
+            self.host_stats.note_fault(fault);
         }
-        if event.is_warning() { warn!("{event}") } else { info!("{event}") }
+        match event {
+            Event::Audit(entry) => self.host_stats.audit.add(*entry),
+            Event::Method { .. } => debug!("{event}"),
+            _ if event.is_warning() => warn!("{event}"),
+            _ => info!("{event}"),
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! The state of the HTTP thread.
 
-#[cfg(feature = "tls")]
 use std::sync::Arc;
 
 use leveret_core::manage::Definition;
@@ -11,7 +10,10 @@ use super::core_handle::CoreHandle;
 use super::node_info::NodeInfo;
 use super::room::Room;
 use super::samples::Samples;
+use super::task_slot::TaskSlot;
+use crate::disk::DataDirectory;
 use crate::host::FlightControl;
+use crate::login::Logins;
 
 /// What all requests share.
 pub(super) struct Api {
@@ -23,7 +25,10 @@ pub(super) struct Api {
     pub answers: Answers,
     pub large_bodies: Semaphore,
     pub loopback_users: Vec<String>,
-    pub max_message_bytes: usize,
+    pub logins: Logins,
+    pub directory: Option<Arc<DataDirectory>>,
+    /// What closes the connections during a drain.
+    pub drain: TaskSlot,
     pub initial_definitions: Vec<Definition>,
     pub flight: Option<FlightControl>,
     /// For one at a time, since it keeps in memory what the recorder drops while it is being sent.

@@ -1,22 +1,20 @@
-//! The login, and requests to the core in the name of the user who logged in.
+//! Requests to the core in the name of the user who has logged in.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, FromRequestParts, Request as HttpRequest, State};
-use axum::http::header::AUTHORIZATION;
+use axum::extract::{FromRequestParts, Request as HttpRequest};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
-use base64::prelude::{BASE64_STANDARD, Engine};
+use axum::response::Response;
 use leveret_core::manage::*;
-use tracing::warn;
 
+use super::Api;
 use super::core_handle::FromAnswer;
 use super::error::{Error, Result};
 use super::turn::WeakTurn;
-use super::{Api, locality};
-use crate::password;
+use crate::control::Asker;
 
 /// A user who has logged in and has a tag that admits to the API.
 #[derive(Clone)]
@@ -24,13 +22,40 @@ pub(super) struct Caller {
     pub api: Arc<Api>,
     pub name: String,
     pub tags: Vec<String>,
+    actor: Arc<Actor>,
+    from: IpAddr,
     /// That of a `GET`, which lasts until its answer has room.
     turn: WeakTurn,
 }
 
 impl Caller {
+    pub fn new(api: Arc<Api>, actor: Actor, tags: Vec<String>, peer: SocketAddr) -> Self {
+        let (name, from) = (actor.user().unwrap_or_default().into(), peer.ip());
+        Self { api, name, tags, actor: actor.into(), from, turn: WeakTurn::default() }
+    }
+
+    /// Passes a request on as this caller's.
+    pub async fn run(self, mut request: HttpRequest, next: Next) -> Response {
+        let api = self.api.clone();
+        request.extensions_mut().insert(self);
+        if request.method().is_safe() {
+            return api.answers.make(request, next).await;
+        }
+        next.run(request).await
+    }
+
     pub async fn ask<T: FromAnswer>(&self, request: Request) -> Result<T> {
-        self.api.core.ask_in(self.turn.upgrade(), Actor::User(self.name.clone()), request).await
+        let asker = Asker { actor: (*self.actor).clone(), from: Some(self.from) };
+        self.api.core.ask_in(self.turn.upgrade(), asker, request).await
+    }
+
+    /// For what the core has no part in.
+    pub fn audit(&self, change: Change) {
+        self.api.node.host_stats.audit.add_own(change, Some((&self.name, self.from)));
+    }
+
+    pub fn has_token(&self) -> bool {
+        matches!(*self.actor, Actor::Bearer(_))
     }
 
     /// Makes a change, and gives the status that tells of it.
@@ -93,54 +118,6 @@ impl<S: Sync> FromRequestParts<S> for Caller {
     }
 }
 
-/// Runs before every route of the API, so that no route can omit the login.
-pub(super) async fn log_in(
-    State(api): State<Arc<Api>>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    mut request: HttpRequest,
-    next: Next,
-) -> Result {
-    let (name, password) = credentials(request.headers()).ok_or_else(login_failed)?;
-    // This comes first, so that the answer tells a remote client nothing about the password.
-    if api.loopback_users.contains(&name)
-        && let Err(remote) = locality::check(peer, &request)
-    {
-        let reason = format!(
-            "user {name:?} may log in only from the broker's own machine, and this request \
-             {remote}. Connect to localhost directly, or log in as another user, which \
-             `leveret users add` creates"
-        );
-        warn!("HTTP login from {peer} refused: {reason}");
-        return Err(Error::denied(reason));
-    }
-    let user = match api.core.ask::<UserSpec>(Actor::User(name.clone()), Request::WhoAmI).await {
-        Err(error) if error.status == StatusCode::SERVICE_UNAVAILABLE => return Err(error),
-        outcome => outcome.unwrap_or_default(),
-    };
-    if !password::is_valid(user.password.as_ref(), &password) {
-        // The name stays out: it may be a password that was typed in the wrong place.
-        warn!("HTTP login from {peer} refused: wrong user name or password");
-        return Err(login_failed());
-    }
-    let caller = Caller { api: api.clone(), name, tags: user.tags, turn: WeakTurn::default() };
-    if !caller.has_tag(&["management", "policymaker", "monitoring", "administrator"]) {
-        return Err(Error::denied("Not management user"));
-    }
-    request.extensions_mut().insert(caller);
-    if request.method().is_safe() {
-        return Ok(api.answers.make(request, next).await);
-    }
-    Ok(next.run(request).await)
-}
-
-fn credentials(headers: &HeaderMap) -> Option<(String, Vec<u8>)> {
-    let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    let pair = BASE64_STANDARD.decode(encoded.trim()).ok()?;
-    let colon = pair.iter().position(|&byte| byte == b':')?;
-    let name = str::from_utf8(&pair[..colon]).ok()?;
-    scheme.eq_ignore_ascii_case("basic").then(|| (name.to_owned(), pair[colon + 1..].to_vec()))
-}
-
-fn login_failed() -> Error {
+pub(super) fn login_failed() -> Error {
     Error::denied("Login failed")
 }

@@ -9,14 +9,14 @@ use tokio::time::{Instant, sleep};
 
 use super::error::{Error, Result};
 use super::turn::{Turn, Turns};
-use crate::control::Control;
+use crate::control::{Asker, Control};
 
 /// Most starts take less, so a script that has waited only for the port gets its answer.
 const START_TIMEOUT: Duration = Duration::from_millis(250);
 const START_POLL: Duration = Duration::from_millis(5);
 
 pub(super) struct CoreHandle {
-    control: Control,
+    pub control: Control,
     turns: Turns,
 }
 
@@ -49,7 +49,7 @@ impl CoreHandle {
     pub async fn ask_in<T: FromAnswer>(
         &self,
         turn: Turn,
-        actor: Actor,
+        asker: impl Into<Asker>,
         request: Request,
     ) -> Result<T> {
         let is_long = Turn::is_needed_for(&request);
@@ -57,7 +57,7 @@ impl CoreHandle {
             self.turns.take(&turn).await;
         }
         let (sender, receiver) = oneshot::channel();
-        self.control.ask(actor, request, move |outcome| drop(sender.send(outcome)));
+        self.control.ask(asker, request, move |outcome| drop(sender.send(outcome)));
         let outcome = if is_long {
             // The core goes on gathering for a client that has left. The task keeps the turn until
             // then, and frees the answer on this thread rather than on the loop's.
@@ -102,6 +102,7 @@ answers! {
     Route(RouteReport),
     Incidents(Vec<Incident>),
     Messages(Vec<MessageReport>),
+    Backup(Vec<BackupFile>),
 }
 
 impl FromAnswer for Answer {

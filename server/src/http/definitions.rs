@@ -8,7 +8,6 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use leveret_core::manage::{Definition, Request};
 use serde::Deserialize;
-use serde_json::json;
 use tracing::info;
 
 use super::body;
@@ -58,8 +57,7 @@ pub(super) async fn import(
     Ok(if skipped.is_empty() && notes.is_empty() && !options.report {
         (StatusCode::NO_CONTENT, header).into_response()
     } else {
-        let report = json!({"imported": imported, "skipped": skipped, "notes": notes});
-        (header, Json(report)).into_response()
+        (header, Json(report.to_json(&imported))).into_response()
     })
 }
 

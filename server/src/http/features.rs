@@ -1,6 +1,5 @@
 //! What tools ask to learn which features the broker has.
 
-use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
@@ -76,8 +75,4 @@ pub(super) async fn enable_flag(Path(name): Path<String>) -> Result<StatusCode> 
 /// Leveret has no deprecated features, and no extensions of the console.
 pub(super) async fn none(view: View) -> Result {
     view.values([])
-}
-
-pub(super) async fn login_methods() -> Json<Value> {
-    Json(json!({"oauth_enabled": false}))
 }

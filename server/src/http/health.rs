@@ -67,6 +67,18 @@ pub(super) async fn quorum_critical() -> Result {
     check_result(None, json!({"reason": "single node cluster"}))
 }
 
+pub(super) async fn in_service(State(api): State<Arc<Api>>) -> Result {
+    let is_draining = api.node.host_stats.is_draining();
+    check_result(is_draining.then(|| "the broker is draining".into()), json!({}))
+}
+
+pub(super) async fn ready_for_clients(api: State<Arc<Api>>) -> Result {
+    match api.node.host_stats.is_draining() {
+        true => in_service(api).await,
+        false => below_connection_limit(api).await,
+    }
+}
+
 pub(super) async fn below_connection_limit(State(api): State<Arc<Api>>) -> Result {
     let host_stats = &api.node.host_stats;
     let is_full = host_stats.connections() >= host_stats.max_connections;
@@ -144,6 +156,7 @@ pub(super) async fn protocol_listener(caller: Caller, Path(wanted): Path<String>
         "http1" | "http1.1" | "http_api" | "management" | "management_ui" | "ui" => {
             active.contains("http")
         }
+        "prometheus" => active.contains("http/prometheus"),
         name => active.contains(name),
     };
     let missing: Vec<_> = wanted.split(',').filter(|name| !is_active(name)).collect();

@@ -127,7 +127,8 @@ pub(super) async fn publish(
 /// Enough for the largest message that the core takes, as base64 in lines of 64 characters or more.
 async fn max_body_bytes(caller: &Caller) -> Result<usize> {
     let overview: Overview = caller.ask(Request::Overview).await?;
-    let message_bytes = caller.api.max_message_bytes.min(overview.memory_limit_bytes / 2);
+    let message_bytes =
+        caller.api.node.host_stats.max_message_bytes().min(overview.memory_limit_bytes / 2);
     let base64_bytes = message_bytes.div_ceil(3) * 4;
     Ok(base64_bytes + base64_bytes / 64 * r"\r\n".len() + body::SMALL_BYTES)
 }

@@ -5,6 +5,8 @@
 
 mod answers;
 mod api;
+mod audit;
+mod backup;
 mod bindings;
 mod body;
 mod caller;
@@ -16,6 +18,7 @@ mod definitions;
 mod delete_options;
 mod diagnosis;
 mod discards;
+mod drain;
 mod erlang_hash;
 mod error;
 mod every_request;
@@ -28,6 +31,7 @@ mod known_parameters;
 mod limits;
 mod list;
 mod locality;
+mod login;
 mod memory;
 mod messages;
 mod metrics;
@@ -47,6 +51,7 @@ mod routes;
 mod sampler;
 mod samples;
 mod scope;
+mod task_slot;
 mod test_controls;
 mod transport;
 mod turn;
@@ -67,8 +72,10 @@ use self::room::Room;
 use self::samples::Samples;
 pub(crate) use self::transport::{Listener, MAX_CONNECTIONS};
 use crate::control::Control;
+use crate::disk::DataDirectory;
 use crate::host::FlightControl;
 use crate::host_stats::HostStats;
+use crate::login::Logins;
 
 pub(crate) struct Options {
     pub listeners: Vec<Listener>,
@@ -77,8 +84,9 @@ pub(crate) struct Options {
     pub tls: Option<Arc<crate::tls::Tls>>,
     /// Users who may log in only from this machine.
     pub loopback_users: Vec<String>,
-    /// Bounds the body of a request to publish.
-    pub max_message_bytes: usize,
+    pub logins: Logins,
+    /// What a backup copies.
+    pub directory: Option<Arc<DataDirectory>>,
     /// Answers that are being sent may take a share of this.
     pub memory_limit_bytes: usize,
     /// The version of RabbitMQ that the broker says it is.
@@ -119,13 +127,16 @@ pub(crate) fn start(
             answers: Answers::new(options.memory_limit_bytes),
             large_bodies: Semaphore::new(body::LARGE_AT_ONCE),
             loopback_users: options.loopback_users,
-            max_message_bytes: options.max_message_bytes,
+            logins: options.logins,
+            directory: options.directory,
+            drain: Default::default(),
             initial_definitions: options.definitions,
             flight: options.flight,
             recordings: Room::new(1),
         });
         runtime.block_on(async {
-            transport::spawn(acceptors, routes::router(&api).merge(crate::console::router()));
+            let console = crate::console::router(api.logins.clone());
+            transport::spawn(acceptors, routes::router(&api).merge(console), routes::metrics(&api));
             sampler::spawn(&api);
             stopped.await.ok();
         });
@@ -162,13 +173,16 @@ mod tests {
         let options = Options {
             listeners: vec![Listener {
                 socket,
+                has_only_metrics: false,
+                proxies: Default::default(),
                 #[cfg(feature = "tls")]
                 tls: None,
             }],
             #[cfg(feature = "tls")]
             tls: None,
             loopback_users: Vec::new(),
-            max_message_bytes: 0,
+            logins: Logins::default(),
+            directory: None,
             memory_limit_bytes: 0,
             reported_version: String::new(),
             definitions: Vec::new(),

@@ -28,7 +28,11 @@ use crate::password;
 const CLUSTER_NAME: &str = "cluster_name";
 
 pub(super) fn protocol_name(protocol: Protocol) -> &'static str {
-    if protocol == Protocol::Amqps { "amqp/ssl" } else { protocol.scheme() }
+    match protocol {
+        Protocol::Amqps => "amqp/ssl",
+        Protocol::Metrics => "http/prometheus",
+        _ => protocol.scheme(),
+    }
 }
 
 pub(super) fn has_tls(protocol: Protocol) -> bool {
@@ -96,7 +100,7 @@ fn describe(api: &Api, overview: &Overview) -> Value {
         (&api.node, api.samples.totals());
     let (listeners, syncs) = (host_stats.listeners.len(), host_stats.syncs());
     let mut node = json!({
-        "name": name, "running": true,
+        "name": name, "running": true, "being_drained": host_stats.is_draining(),
         "type": if host_stats.data_dir.is_some() { "disc" } else { "ram" },
         "db_dir": host_stats.data_dir.clone().unwrap_or_default().to_string_lossy(),
         "os_pid": process::id().to_string(),

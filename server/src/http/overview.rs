@@ -50,6 +50,7 @@ pub(super) async fn get(caller: Caller, Query(query): Query<Parameters>, view: V
         "blocked": overview.shortage.map(|shortage| {
             json!({"resource": resource(shortage), "reason": shortage.to_string()})
         }),
+        "draining": node.host_stats.is_draining(),
         "history": samples.history().last(query.history, (!caller.is_monitor()).then_some(vhosts)),
     });
     // The broker's counts include the queues that are gone, which belong to no vhost.

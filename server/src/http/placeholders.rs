@@ -65,7 +65,7 @@ pub(super) fn overview(answer: &mut Value) {
 pub(super) fn node(answer: &mut Value) {
     versions(answer);
     let fields = json!({
-        "being_drained": false, "partitions": [], "cluster_links": [], "net_ticktime": 60,
+        "partitions": [], "cluster_links": [], "net_ticktime": 60,
         "applications": [], "enabled_plugins": [], "auth_mechanisms": [], "contexts": [],
         "config_files": [], "log_files": [], "mem_calculation_strategy": "rss",
         "run_queue": 0, "proc_total": 1 << 20,

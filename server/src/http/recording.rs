@@ -1,29 +1,23 @@
 //! Fetching the flight recording.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::ConnectInfo;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use futures_util::stream;
+use leveret_core::manage::Change;
 use serde_json::json;
 use tokio::sync::oneshot;
-use tracing::info;
 
 use super::caller::Caller;
 use super::error::{Error, Result};
 use super::hangup::Hangup;
 use super::room::Ticket;
 
-pub(super) async fn get(
-    caller: Caller,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    Extension(hangup): Extension<Hangup>,
-) -> Result {
+pub(super) async fn get(caller: Caller, Extension(hangup): Extension<Hangup>) -> Result {
     caller.must_be_administrator()?;
     let Some(flight) = &caller.api.flight else {
         let reason = "the flight recorder is off; start the broker with --flight-recorder SIZE";
@@ -42,9 +36,10 @@ pub(super) async fn get(
 
     let (span, bytes) = (saved.span, saved.file_bytes());
     let duration_ms = span.duration_ms();
-    info!(
-        "user {:?} at {peer} fetches the flight recording: {bytes} bytes that cover {duration_ms} ms",
-        caller.name
+    caller.audit(
+        Change::new("recording.fetched")
+            .count("bytes", bytes as u64)
+            .count("duration_ms", duration_ms),
     );
     let summary = json!({
         "bytes": bytes,

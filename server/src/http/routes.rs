@@ -8,9 +8,9 @@ use axum::{Extension, Router, middleware};
 use leveret_core::manage::SettingKind;
 
 use super::{
-    Api, bindings, caller, cluster, connections, definitions, diagnosis, exchanges, features,
-    health, limits, memory, messages, metrics, node, overview, parameters, permissions, policies,
-    precheck, queues, recording, test_controls, users, vhosts,
+    Api, audit, backup, bindings, cluster, connections, definitions, diagnosis, drain, exchanges,
+    features, health, limits, login, memory, messages, metrics, node, overview, parameters,
+    permissions, policies, precheck, queues, recording, test_controls, users, vhosts,
 };
 use crate::definitions::Limited;
 
@@ -152,6 +152,9 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/all-configuration", get(definitions::export).post(definitions::import))
         .route("/api/definitions/{vhost}", get(definitions::export).post(definitions::import))
 
+        .route("/api/audit", get(audit::list))
+        .route("/api/backup", get(backup::get))
+        .route("/api/drain", get(drain::get).post(drain::begin).delete(drain::cancel))
         .route("/api/recording", get(recording::get))
 
         .route("/api/test/clock", post(test_controls::clock))
@@ -159,23 +162,36 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/test/wait", post(test_controls::wait))
         .route("/api/test/fault", post(test_controls::fault))
 
-        .route("/metrics", get(metrics::aggregated))
-        .route("/metrics/per-object", get(metrics::per_object))
-        .route("/metrics/detailed", get(metrics::detailed))
+        .merge(metric_routes())
 
         // Each layer wraps all that is above it, so a request meets the last one first.
         .route_layer(middleware::from_fn(precheck::check))
-        .route_layer(middleware::from_fn_with_state(api.clone(), caller::log_in))
+        .route_layer(middleware::from_fn_with_state(api.clone(), login::log_in))
 
         // As in RabbitMQ, these need no login. Kubernetes's probes have none.
-        .route("/api/health/checks/is-in-service", get(health::serving))
+        .route("/api/health/checks/is-in-service", get(health::in_service))
         .route("/api/health/checks/reached-target-cluster-size", get(health::serving))
-        .route("/api/health/checks/ready-to-serve-clients", get(health::below_connection_limit))
+        .route("/api/health/checks/ready-to-serve-clients", get(health::ready_for_clients))
         .route("/api/health/checks/below-node-connection-limit", get(health::below_connection_limit))
         .route("/api/version", get(node::version))
-        .route("/api/auth", get(features::login_methods))
+        .route("/api/auth", get(login::methods))
 
         .route_layer(middleware::from_fn_with_state(api.clone(), health::while_serving))
         .method_not_allowed_fallback(async || StatusCode::METHOD_NOT_ALLOWED)
         .with_state(api.clone())
+}
+
+/// All that there is on the port that asks for no login.
+pub(super) fn metrics(api: &Arc<Api>) -> Router {
+    metric_routes()
+        .route_layer(middleware::from_fn_with_state(api.clone(), login::as_monitor))
+        .route_layer(middleware::from_fn_with_state(api.clone(), health::while_serving))
+        .with_state(api.clone())
+}
+
+fn metric_routes() -> Router<Arc<Api>> {
+    Router::new()
+        .route("/metrics", get(metrics::aggregated))
+        .route("/metrics/per-object", get(metrics::per_object))
+        .route("/metrics/detailed", get(metrics::detailed))
 }

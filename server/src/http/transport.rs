@@ -11,17 +11,20 @@ use axum::body::Body;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::every_request;
 use super::hangup::Hangup;
+use crate::proxy::{self, BadHeader, Proxies};
 
 /// Further clients wait in the listener's backlog.
 pub(crate) const MAX_CONNECTIONS: usize = 128;
+/// The port for metrics has its own, since it may be open to those for whom the API is not.
+const MAX_METRICS_CONNECTIONS: usize = 32;
 /// For a TLS handshake, and for the head of each request, the wait for it included.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -31,12 +34,16 @@ const ACCEPT_RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Listener {
     pub socket: std::net::TcpListener,
+    pub has_only_metrics: bool,
+    pub proxies: Proxies,
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<rustls::ServerConfig>>,
 }
 
 pub(super) struct Acceptor {
     socket: TcpListener,
+    has_only_metrics: bool,
+    proxies: Proxies,
     #[cfg(feature = "tls")]
     tls: Option<tokio_rustls::TlsAcceptor>,
 }
@@ -46,22 +53,26 @@ impl Acceptor {
         listener.socket.set_nonblocking(true)?;
         Ok(Self {
             socket: TcpListener::from_std(listener.socket)?,
+            has_only_metrics: listener.has_only_metrics,
+            proxies: listener.proxies,
             #[cfg(feature = "tls")]
             tls: listener.tls.map(Into::into),
         })
     }
 }
 
-pub(super) fn spawn(acceptors: Vec<Acceptor>, router: Router) {
-    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+pub(super) fn spawn(acceptors: Vec<Acceptor>, all: Router, only_metrics: Router) {
+    let all = (all, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let only_metrics = (only_metrics, Arc::new(Semaphore::new(MAX_METRICS_CONNECTIONS)));
     for acceptor in acceptors {
+        let (router, permits) = if acceptor.has_only_metrics { &only_metrics } else { &all };
         tokio::spawn(accept(acceptor, permits.clone(), router.clone()));
     }
 }
 
 async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: Router) {
     while let Ok(permit) = permits.clone().acquire_owned().await {
-        let (stream, peer) = match acceptor.socket.accept().await {
+        let (mut stream, mut peer) = match acceptor.socket.accept().await {
             Ok(accepted) => accepted,
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
             Err(error) => {
@@ -72,11 +83,19 @@ async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: Router) {
         };
         // It fails only if the client has gone already, which the first read finds too.
         stream.set_nodelay(true).ok();
-        let router = router.clone();
+        let (router, is_proxied) = (router.clone(), acceptor.proxies.contains(peer));
         #[cfg(feature = "tls")]
         let tls = acceptor.tls.clone();
         tokio::spawn(async move {
             let _permit = permit;
+            if is_proxied {
+                let read = timeout(proxy::HEADER_TIMEOUT, read_proxy_header(&mut stream, peer));
+                match read.await.unwrap_or(Err(BadHeader::Late)) {
+                    Ok(Some(client)) => peer = client,
+                    Ok(None) => return,
+                    Err(cause) => return warn!("HTTP connection {peer} refused: {cause}"),
+                }
+            }
             #[cfg(feature = "tls")]
             if let Some(tls) = tls {
                 match timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
@@ -91,6 +110,25 @@ async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: Router) {
             serve(stream, peer, router).await;
         });
     }
+}
+
+/// Returns the client's address, or `None` if the proxy has hung up. Nothing after the header is taken.
+async fn read_proxy_header(
+    stream: &mut TcpStream,
+    proxy: SocketAddr,
+) -> Result<Option<SocketAddr>, BadHeader> {
+    let (mut bytes, mut taken) = (vec![0; proxy::MAX_HEADER_BYTES], 0);
+    while let Ok(count @ 1..) = stream.peek(&mut bytes[taken..]).await {
+        let header = proxy::parse(&bytes[..taken + count], proxy)?;
+        let end = header.as_ref().map_or(taken + count, |it| it.len);
+        if stream.read_exact(&mut bytes[taken..end]).await.is_err() {
+            break;
+        } else if let Some(header) = header {
+            return Ok(Some(header.client));
+        }
+        taken = end;
+    }
+    Ok(None)
 }
 
 /// An error here is a client that left, stalled or spoke no HTTP, and concerns no one else.
@@ -110,7 +148,7 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, ro
     let lifetime = async {
         if timeout(LIFETIME, &mut connection).await.is_err() {
             connection.as_mut().graceful_shutdown();
-            timeout(LIFETIME, connection).await.ok();
+            while timeout(LIFETIME, &mut connection).await.is_err() && hangup.take_progress() {}
         }
     };
     tokio::select! {

@@ -17,7 +17,7 @@ use super::list::View;
 use crate::definitions::{Limited, read, write};
 
 pub(super) async fn whoami(caller: Caller) -> Json<Value> {
-    Json(json!({"name": caller.name, "tags": caller.tags, "is_internal_user": true}))
+    Json(json!({"name": caller.name, "tags": caller.tags, "is_internal_user": !caller.has_token()}))
 }
 
 /// Those whose names `keep` wants, each with its limits.

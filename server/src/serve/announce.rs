@@ -28,6 +28,7 @@ pub(super) fn start(config: &Config, host_stats: &HostStats) {
         match protocol {
             Protocol::Amqp => info!("listening on {address}"),
             Protocol::Amqps => info!("listening for TLS on {address}"),
+            Protocol::Metrics => info!("metrics, with no login, at http://{address}/metrics"),
             _ => info!("console and API at {}://{address}", protocol.scheme()),
         }
     }
@@ -45,7 +46,9 @@ pub(super) fn start(config: &Config, host_stats: &HostStats) {
 
 /// Warns if other machines can connect, and nobody or anybody can log in from them.
 pub(super) fn logins(config: &Config, node: &mut Node) -> anyhow::Result<()> {
-    if node.host_stats.listeners.iter().all(|it| it.address.ip().is_loopback()) {
+    let mut with_logins =
+        node.host_stats.listeners.iter().filter(|it| it.protocol != Protocol::Metrics);
+    if with_logins.all(|it| it.address.ip().is_loopback()) {
         return Ok(());
     }
     let request = Request::Settings { kind: SettingKind::User, vhost: None };
@@ -57,7 +60,7 @@ pub(super) fn logins(config: &Config, node: &mut Node) -> anyhow::Result<()> {
         );
     }
     if users.is_empty() {
-        warn!("there is no user; start with --definitions, and a file that has a new one");
+        warn!("there is no user; stop the broker, and add one with `leveret recover-admin NAME`");
     } else if are_all_local(&users, config) {
         warn!(
             "the only user is guest, who can log in only from this machine. Add another with \
@@ -97,9 +100,9 @@ pub(super) fn chaos_summary(config: &Config, host_stats: &HostStats) {
 pub(super) fn ready(host_stats: &HostStats) {
     let mut line = json!({"ready": true, "version": VERSION, "pid": std::process::id()});
     for listening in host_stats.listeners.iter().rev() {
-        let scheme = listening.protocol.scheme();
-        line[format!("{scheme}_url")] = listening.url().into();
-        line[format!("{scheme}_port")] = listening.address.port().into();
+        let name = listening.protocol.name();
+        line[format!("{name}_url")] = listening.url().into();
+        line[format!("{name}_port")] = listening.address.port().into();
     }
     // A closed standard output is no reason to stop.
     _ = writeln!(io::stdout(), "{line}");

@@ -4,15 +4,20 @@ mod announce;
 mod forced_exit;
 mod heap;
 mod log;
+mod reload;
 mod signals;
+
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use tracing::{error, info, warn};
 
 use self::forced_exit::ForcedExit;
 use self::log::Log;
+use self::reload::Reload;
 use crate::node::{Node, Plan};
-use crate::settings::{Args, GeneratedPassword, LogFormat};
+use crate::oauth::Oauth;
+use crate::settings::{Args, LogFormat, Resolved};
 use crate::{disk, http};
 
 /// Descriptors that clients cannot have, besides those of the disk threads and of HTTP.
@@ -23,10 +28,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     heap::tune();
     let resolved = args.resolve()?;
     let settings = &resolved.settings;
-    let log = log::start(settings.log_format, settings.log_level);
+    let log = log::start(settings.log_format, settings.log_level());
     let _flush_on_exit = FinishOnDrop(&log);
     resolved.warnings.iter().for_each(|warning| warn!("{warning}"));
-    settings.plan().and_then(|(plan, password)| serve(plan, password, &log)).inspect_err(|error| {
+    serve(args, &resolved, &log).inspect_err(|error| {
         // Whoever collects JSON would drop the plain line that follows.
         if matches!(settings.log_format, LogFormat::Json) {
             error!("{error:#}");
@@ -43,11 +48,11 @@ impl Drop for FinishOnDrop<'_> {
     }
 }
 
-fn serve(
-    mut plan: Plan,
-    generated_password: Option<GeneratedPassword>,
-    log: &Log,
-) -> anyhow::Result<()> {
+fn serve(args: &Args, resolved: &Resolved, log: &Log) -> anyhow::Result<()> {
+    let (mut plan, generated_password) = resolved.settings.plan()?;
+    if let Some(options) = resolved.settings.oauth()? {
+        plan.logins.tokens = Some(Arc::new(Oauth::start(options)?));
+    }
     plan.max_connections = raise_connection_limit(&plan)?;
     plan.on_lull = heap::trim;
     let (config, tls) = (plan.config.clone(), plan.tls.clone());
@@ -59,7 +64,15 @@ fn serve(
         info!("the first user is {user:?}, with a random password that is in {path:?}");
     }
     let forced_exit = ForcedExit { host_stats: node.host_stats.clone(), log: log.clone() };
-    signals::handle(node.stopper(), forced_exit, tls).context("cannot handle signals")?;
+    let reload = Reload {
+        args: args.clone(),
+        values: resolved.values(),
+        tls,
+        log: log.clone(),
+        control: node.control(),
+        host_stats: node.host_stats.clone(),
+    };
+    signals::handle(node.stopper(), forced_exit, reload).context("cannot handle signals")?;
     if node.prepare()? {
         announce::logins(&config, &mut node)?;
         announce::ready(&node.host_stats);

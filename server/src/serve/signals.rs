@@ -1,21 +1,20 @@
-//! SIGTERM and SIGINT stop the broker, and a second one hurries it. SIGHUP reloads its certificates.
+//! SIGTERM and SIGINT stop the broker, and a second one hurries it. SIGHUP reloads its settings.
 
-use std::sync::Arc;
 use std::{io, thread};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::signal_name;
-use tracing::{info, warn};
+use tracing::info;
 
 use super::forced_exit::ForcedExit;
+use super::reload::Reload;
 use crate::host::Stopper;
-use crate::tls::Tls;
 
 pub(super) fn handle(
     stopper: Stopper,
     forced_exit: ForcedExit,
-    tls: Option<Arc<Tls>>,
+    mut reload: Reload,
 ) -> io::Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     thread::Builder::new().name("signals".into()).spawn(move || {
@@ -23,7 +22,7 @@ pub(super) fn handle(
         for signal in &mut signals {
             let name = signal_name(signal).unwrap_or("signal");
             if signal == SIGHUP {
-                reload(tls.as_deref());
+                reload.run();
             } else if is_stopping {
                 info!(
                     "{name}, a second signal: waiting for no client, and only briefly for the disk"
@@ -38,12 +37,4 @@ pub(super) fn handle(
         }
     })?;
     Ok(())
-}
-
-fn reload(tls: Option<&Tls>) {
-    match tls.map(Tls::reload) {
-        None => info!("SIGHUP: there are no certificates to reload"),
-        Some(Ok(())) => info!("SIGHUP: certificates reloaded"),
-        Some(Err(error)) => warn!("SIGHUP: the old certificates stay in use: {error:#}"),
-    }
 }

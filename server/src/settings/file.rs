@@ -4,15 +4,21 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::{Arg, Command, value_parser};
 use toml::de::{DeTable, DeValue};
 
 use super::entry::{Entry, Origin, argument, nearest};
+use super::rabbitmq::is_its_file;
 
 pub(super) fn read(path: &Path, command: &Command) -> anyhow::Result<Vec<Entry>> {
     let text = fs::read_to_string(path)
         .with_context(|| format!("cannot read the configuration {path:?}"))?;
+    ensure!(
+        !is_its_file(&text, command),
+        "{path:?} is RabbitMQ's configuration, and Leveret's is TOML; convert it with \
+         `leveret config --from-rabbitmq {path:?} > leveret.toml`"
+    );
     let origin_at = |offset: usize| Origin::File {
         path: path.into(),
         line: text.as_bytes()[..offset].split(|&byte| byte == b'\n').count(),

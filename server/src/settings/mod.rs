@@ -3,7 +3,9 @@
 mod entry;
 mod file;
 mod first_user;
+mod oauth;
 mod plan;
+mod rabbitmq;
 mod show;
 mod sources;
 mod values;
@@ -14,15 +16,28 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, ValueEnum, value_parser};
+use ipnet::IpNet;
 
-pub(crate) use self::first_user::GeneratedPassword;
-pub(crate) use self::show::show;
-pub(crate) use self::sources::Args;
+use self::oauth::OauthSettings;
+pub(crate) use self::show::{ShowArgs, show};
+pub(crate) use self::sources::{Args, Resolved};
+use self::values::MemoryLimit;
 use crate::chaos;
 use crate::host::Endpoint;
 use crate::tls::NameField;
 
 pub(crate) const DEFAULT_DATA_DIR: &str = "./leveret-data";
+
+/// Those that SIGHUP applies.
+pub(crate) const LIVE_KEYS: [&str; 7] = [
+    "log_level",
+    "debug_connections",
+    "memory_limit",
+    "disk_free_limit",
+    "max_message_size",
+    "heartbeat",
+    "consumer_timeout",
+];
 
 const LISTENERS: &str = "Listeners";
 const STORAGE: &str = "Storage and memory";
@@ -34,8 +49,8 @@ const TESTING: &str = "Testing and recording";
 
 #[derive(Parser)]
 pub(crate) struct Settings {
-    /// Where to accept AMQP clients; port 0 picks a free one [default: 127.0.0.1:5672 and
-    /// [::1]:5672, unless --tls-listen is given]
+    /// Where to accept AMQP clients; port 0 picks a free one, and :PORT is all addresses [default:
+    /// 127.0.0.1:5672 and [::1]:5672, unless --tls-listen is given]
     #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
     listen: Vec<Endpoint>,
 
@@ -56,6 +71,23 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = LISTENERS, conflicts_with_all = ["http_listen", "https_listen"])]
     no_http: bool,
 
+    /// Where to serve the metrics alone, with no login, usually on port 15692
+    #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
+    metrics_listen: Vec<Endpoint>,
+
+    /// Put the default listeners on all IPv4 and IPv6 addresses instead of loopback, as a container
+    /// needs. Beside a TLS listener, plain HTTP stays on loopback
+    #[arg(long, help_heading = LISTENERS)]
+    all_interfaces: bool,
+
+    /// AMQP connections from these addresses or networks must start with a PROXY header, version 1 or 2
+    #[arg(long, help_heading = LISTENERS, value_name = "CIDR", value_delimiter = ',', value_parser = values::network)]
+    proxy_protocol_from: Vec<IpNet>,
+
+    /// So must their connections to the API and the console
+    #[arg(long, help_heading = LISTENERS)]
+    http_proxy_protocol: bool,
+
     /// Threads that read, write and encrypt for AMQP clients; with 0 the event loop does [default:
     /// none on one or two cores, or else one fewer than the cores and at most 8]
     #[arg(long, help_heading = LISTENERS, value_name = "COUNT")]
@@ -70,10 +102,11 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = STORAGE, conflicts_with_all = ["data_dir", "disk_free_limit"])]
     in_memory: bool,
 
-    /// The memory for messages and buffers; at least 32MiB. Resident memory stays within 1.5 times
-    /// this, and no message may take over half [default: 40% of what the machine or cgroup allows]
+    /// The memory for messages and buffers; at least 32MiB, or a share of what the machine or cgroup
+    /// allows. Resident memory stays within 1.5 times this, and no message may take over half [default:
+    /// 40%]
     #[arg(long, help_heading = STORAGE, value_name = "SIZE", value_parser = values::memory_limit)]
-    memory_limit: Option<usize>,
+    memory_limit: Option<MemoryLimit>,
 
     /// Block publishers rather than let free disk space fall below this
     #[arg(long, help_heading = STORAGE, value_name = "SIZE", value_parser = values::size)]
@@ -105,10 +138,22 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = ACCESS)]
     allow_remote_guest: bool,
 
+    /// The longest that a login waits at an address where many have failed; 0s for no wait
+    #[arg(long, help_heading = ACCESS, value_name = "TIME", value_parser = values::delay)]
+    #[arg(default_value = "2s")]
+    failed_login_delay: Duration,
+
+    /// Publish changes and clients' comings and goings to amq.rabbitmq.event, in the default vhost
+    #[arg(long, help_heading = ACCESS)]
+    event_exchange: bool,
+
     /// Definitions in RabbitMQ's JSON, imported before any client is served. A later start takes
     /// only those users, permissions and other settings that have changed in the file
     #[arg(long, help_heading = ACCESS, value_name = "FILE")]
     definitions: Option<PathBuf>,
+
+    #[command(flatten)]
+    oauth: OauthSettings,
 
     /// The broker's certificate and then its intermediates, in PEM; read again on SIGHUP
     #[arg(long, help_heading = TLS, value_name = "FILE")]
@@ -170,9 +215,13 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = LOG, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,
 
-    /// The lowest level to log
+    /// The lowest level to log; debug adds the AMQP methods of connections
     #[arg(long, help_heading = LOG, value_name = "LEVEL", default_value = "info")]
-    pub log_level: LogLevel,
+    log_level: LogLevel,
+
+    /// Log at the debug level, and only these connections, each by its IP, IP:PORT, user or name
+    #[arg(long, help_heading = LOG, value_name = "WHICH", value_delimiter = ',', value_parser = values::text)]
+    debug_connections: Vec<String>,
 
     /// Let administrators move the clock, reset the broker and inject faults; loopback only
     #[arg(long, help_heading = TESTING)]
@@ -216,6 +265,7 @@ pub(crate) enum LogFormat {
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub(crate) enum LogLevel {
+    Debug,
     Info,
     #[value(alias = "warning")]
     Warn,

@@ -5,21 +5,24 @@ use std::thread;
 
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
+use leveret_core::manage::LiveSettings;
 use leveret_core::{Config, StorageConfig};
 
-use super::Settings;
 use super::first_user::GeneratedPassword;
-use super::values::{SMALLEST_MEMORY_LIMIT, saturate};
+use super::values::{MemoryLimit, SMALLEST_MEMORY_LIMIT, saturate};
+use super::{LogLevel, Settings};
 use crate::host::{Endpoint, FlightOptions, IoThreads, RecordingOptions};
 use crate::host_stats::Protocol;
+use crate::login::Logins;
 use crate::node::Plan;
+use crate::proxy::Proxies;
 use crate::tls::{self, Tls};
-use crate::{chaos, definitions};
+use crate::{chaos, definitions, oauth};
 
 const AMQP_PORT: u16 = 5672;
 const HTTP_PORT: u16 = 15672;
 /// Resident memory may reach 1.5 times the limit, and the page cache needs room as well.
-const DEFAULT_MEMORY_PERCENT: u64 = 40;
+const DEFAULT_MEMORY_LIMIT: MemoryLimit = MemoryLimit::Percent(40.0);
 /// Pages go to disk before they take more than the memory limit divided by this.
 const PAGE_OUT_DIVISOR: usize = 8;
 
@@ -34,6 +37,16 @@ impl Settings {
                 bail!("--test-controls can wipe the broker, so it cannot listen on {address}");
             }
         }
+        plan.proxies = Proxies(self.proxy_protocol_from.clone());
+        if self.http_proxy_protocol {
+            ensure!(
+                !plan.proxies.0.is_empty(),
+                "--http-proxy-protocol needs --proxy-protocol-from"
+            );
+            plan.http_proxies = plan.proxies.clone();
+        }
+        // A login that is right must still be in time.
+        plan.logins = Logins::new(self.failed_login_delay.min(self.handshake_timeout / 2));
         plan.io_threads = match self.io_threads {
             Some(count) => IoThreads::exactly(count.into()),
             None => IoThreads::for_machine(
@@ -72,16 +85,67 @@ impl Settings {
         ] {
             endpoints.extend(given.iter().map(|endpoint| (protocol, endpoint.clone())));
         }
+        let on = |is_open, port| {
+            if is_open { Endpoint::all_interfaces(port) } else { Endpoint::loopback(port) }
+        };
         if self.listen.is_empty() && self.tls_listen.is_empty() {
-            endpoints.insert(0, (Protocol::Amqp, Endpoint::loopback(AMQP_PORT)));
+            endpoints.insert(0, (Protocol::Amqp, on(self.all_interfaces, AMQP_PORT)));
         }
-        if self.http_listen.is_empty() && self.https_listen.is_empty() && !self.no_http {
+        // A container's health check needs the plain port even beside HTTPS.
+        if self.http_listen.is_empty()
+            && (self.https_listen.is_empty() || self.all_interfaces)
+            && !self.no_http
+        {
             // A user who asks for a free port wants to run beside other brokers.
             let is_free = endpoints.iter().flat_map(|it| it.1.addresses()).all(|it| it.port() == 0);
-            let endpoint = if is_free { Endpoint::free() } else { Endpoint::loopback(HTTP_PORT) };
+            let has_tls = !self.tls_listen.is_empty() || !self.https_listen.is_empty();
+            let endpoint = if is_free {
+                Endpoint::free()
+            } else {
+                on(self.all_interfaces && !has_tls, HTTP_PORT)
+            };
             endpoints.push((Protocol::Http, endpoint));
         }
+        endpoints.extend(self.metrics_listen.iter().map(|it| (Protocol::Metrics, it.clone())));
         endpoints
+    }
+
+    pub fn oauth(&self) -> anyhow::Result<Option<oauth::Options>> {
+        self.oauth.options()
+    }
+
+    pub fn log_level(&self) -> LogLevel {
+        if self.debug_connections.is_empty() { self.log_level } else { LogLevel::Debug }
+    }
+
+    pub fn live_settings(&self) -> anyhow::Result<LiveSettings> {
+        let memory_limit_bytes = self.memory_limit_bytes()?;
+        Ok(LiveSettings {
+            heartbeat_s: self.heartbeat,
+            max_message_bytes: self.max_message_size,
+            memory_limit_bytes,
+            consumer_timeout_ms: self.consumer_timeout.map(|time| time.as_millis() as u64),
+            logged_connections: match (self.log_level, &self.debug_connections[..]) {
+                (LogLevel::Debug, []) => vec!["*".into()],
+                (_, chosen) => chosen.into(),
+            },
+            free_limit_bytes: self.disk_free_limit.0,
+            page_out_bytes: StorageConfig::default()
+                .page_out_bytes
+                .min(memory_limit_bytes / PAGE_OUT_DIVISOR),
+        })
+    }
+
+    pub(super) fn memory_limit_bytes(&self) -> anyhow::Result<usize> {
+        match self.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT) {
+            MemoryLimit::Bytes(bytes) => Ok(bytes),
+            MemoryLimit::Percent(percent) => {
+                let allowed_bytes = crate::host::allowed_memory_bytes()
+                    .context("cannot size the memory; give --memory-limit as a size")?;
+                let share = ByteSize::mib((allowed_bytes as f64 * percent / 100.0) as u64 >> 20);
+                Ok(saturate(share.max(SMALLEST_MEMORY_LIMIT)))
+            }
+        }
     }
 
     fn config(&self) -> anyhow::Result<Config> {
@@ -93,11 +157,11 @@ impl Settings {
         config.reported_version = self.reported_version.clone();
         config.channel_max = self.channel_max;
         config.frame_max_bytes = self.frame_max;
-        config.heartbeat_s = self.heartbeat;
-        config.max_message_bytes = self.max_message_size;
+        if self.oauth.is_on() {
+            config.login_frame_max_bytes = oauth::LOGIN_FRAME_MAX_BYTES;
+        }
+        config.event_vhost = self.event_exchange.then(|| self.default_vhost.clone());
         config.handshake_timeout_ms = self.handshake_timeout.as_millis() as u64;
-        config.consumer_timeout_ms = self.consumer_timeout.map(|time| time.as_millis() as u64);
-        config.memory_limit_bytes = self.memory_limit.map_or_else(default_memory_limit, Ok)?;
         config.test_controls = self.test_controls;
         match self.chaos {
             Some(seed) => {
@@ -105,13 +169,8 @@ impl Settings {
             }
             None => ensure!(self.chaos_faults.is_empty(), "--chaos-faults needs --chaos SEED"),
         }
-        if !self.in_memory {
-            let storage = config.storage.insert(StorageConfig::default());
-            storage.page_out_bytes =
-                storage.page_out_bytes.min(config.memory_limit_bytes / PAGE_OUT_DIVISOR);
-            storage.free_limit_bytes = self.disk_free_limit.0;
-        }
-        Ok(config)
+        config.storage = (!self.in_memory).then(StorageConfig::default);
+        Ok(config.with_live_settings(self.live_settings()?))
     }
 
     fn tls(&self) -> anyhow::Result<Option<Tls>> {
@@ -137,13 +196,6 @@ impl Settings {
             _ => bail!("a TLS listener needs both --tls-cert and --tls-key"),
         }
     }
-}
-
-pub(super) fn default_memory_limit() -> anyhow::Result<usize> {
-    let allowed_bytes = crate::host::allowed_memory_bytes()
-        .context("cannot size the memory; give --memory-limit")?;
-    let share = ByteSize::mib((allowed_bytes / 100 * DEFAULT_MEMORY_PERCENT) >> 20);
-    Ok(saturate(share.max(SMALLEST_MEMORY_LIMIT)))
 }
 
 #[cfg(test)]
@@ -177,6 +229,22 @@ mod tests {
                 format!("{} {}", protocol.scheme(), endpoint.addresses().next().unwrap().port())
             });
             assert_eq!(endpoints.collect::<Vec<_>>().join(", "), expected);
+        }
+    }
+
+    #[test]
+    fn all_interfaces_leaves_no_plain_port_open_beside_a_secure_one() {
+        for (flags, expected) in [
+            ("", "amqp 0.0.0.0:5672, amqp [::]:5672, http 0.0.0.0:15672, http [::]:15672"),
+            ("--tls-listen :7", "amqps 0.0.0.0:7, amqps [::]:7"),
+            ("--tls-listen 0.0.0.0:7 --https-listen 0.0.0.0:8", "amqps 0.0.0.0:7, https 0.0.0.0:8"),
+        ] {
+            let endpoints = settings(&format!("--all-interfaces {flags}")).endpoints().into_iter();
+            let open = endpoints.flat_map(|(protocol, endpoint)| {
+                let addresses = endpoint.addresses().filter(|it| !it.ip().is_loopback());
+                addresses.map(move |it| format!("{} {it}", protocol.scheme()))
+            });
+            assert_eq!(open.collect::<Vec<_>>().join(", "), expected);
         }
     }
 }

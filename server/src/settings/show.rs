@@ -1,18 +1,31 @@
 //! `leveret config`: the settings in effect, as a file that would give the same.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use clap::{Arg, CommandFactory};
 use toml::Value;
 
-use super::plan::default_memory_limit;
 use super::sources::{Resolved, conflicting_keys};
-use super::{Args, Settings};
+use super::{Args, Settings, rabbitmq};
 use crate::host_stats::Protocol;
 
+#[derive(Debug, clap::Args)]
+pub(crate) struct ShowArgs {
+    /// Instead, print the settings that match this rabbitmq.conf, and list what has no match
+    #[arg(long, value_name = "FILE")]
+    from_rabbitmq: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Args,
+}
+
 /// Refuses what the broker would, short of binding its ports and opening its data.
-pub(crate) fn show(args: &Args) -> anyhow::Result<()> {
-    let resolved = args.resolve()?;
+pub(crate) fn show(args: &ShowArgs) -> anyhow::Result<()> {
+    if let Some(path) = &args.from_rabbitmq {
+        return Ok(io::stdout().write_all(rabbitmq::convert(path)?.as_bytes())?);
+    }
+    let resolved = args.settings.resolve()?;
+    resolved.settings.oauth()?;
     let first_user = resolved.settings.plan()?.0.config.users.pop();
     for warning in &resolved.warnings {
         eprintln!("warning: {warning}");
@@ -55,7 +68,9 @@ fn value(resolved: &Resolved, arg: &Arg) -> anyhow::Result<Option<Value>> {
         (Some(given), _) => given.map(|text| text.to_string_lossy().into()).collect(),
         (None, "listen") => addresses(Protocol::Amqp),
         (None, "http_listen") => addresses(Protocol::Http),
-        (None, "memory_limit") => vec![format!("{}MiB", default_memory_limit()? >> 20)],
+        (None, "memory_limit") => {
+            vec![format!("{}MiB", resolved.settings.memory_limit_bytes()? >> 20)]
+        }
         (None, _) => Vec::new(),
     };
     Ok(match arg.get_value_delimiter() {

@@ -25,7 +25,7 @@ const RABBITMQ_VARIABLES: [(&str, &str); 3] = [
 ];
 
 /// The settings on a command line, still unparsed.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Args(ArgMatches);
 
 impl clap::Args for Args {
@@ -64,6 +64,17 @@ pub(crate) struct Resolved {
     pub warnings: Vec<String>,
     pub(super) matches: ArgMatches,
     pub(super) origins: BTreeMap<String, Origin>,
+}
+
+impl Resolved {
+    /// Every setting's values as they were typed, by its key.
+    pub fn values(&self) -> BTreeMap<String, Vec<String>> {
+        let values = |key: &str| {
+            let raw = self.matches.get_raw(key).into_iter().flatten();
+            (key.into(), raw.map(|it| it.to_string_lossy().into()).collect())
+        };
+        Settings::command().get_arguments().map(|arg| values(arg.get_id().as_str())).collect()
+    }
 }
 
 impl Args {
@@ -165,6 +176,12 @@ impl Layers {
         parse(&self.command, &flags).map_err(|error| explain(&error, arg))?;
         Ok(flags)
     }
+}
+
+/// Whether the setting `key` could have this value.
+pub(super) fn check_value(command: &Command, key: &str, value: &str) -> anyhow::Result<()> {
+    let entry = Entry { key: key.into(), values: vec![value.into()], origin: Origin::Flag };
+    Layers { command: command.clone(), chosen: BTreeMap::new() }.flags(&entry).map(drop)
 }
 
 fn parse<'a>(

@@ -1,10 +1,12 @@
 //! Sizes, times and names as people type them. Each refusal says what is allowed.
 
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ipnet::IpNet;
 
 use crate::tls::NameField;
 
@@ -35,8 +37,19 @@ fn size_from(text: &str, least: ByteSize) -> Result<ByteSize, String> {
     }
 }
 
-pub(super) fn memory_limit(text: &str) -> Result<usize, String> {
-    size_from(text, SMALLEST_MEMORY_LIMIT).map(saturate)
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum MemoryLimit {
+    Bytes(usize),
+    /// Of what the machine or the cgroup allows.
+    Percent(f64),
+}
+
+pub(super) fn memory_limit(text: &str) -> Result<MemoryLimit, String> {
+    let Some(number) = text.trim().strip_suffix('%') else {
+        return size_from(text, SMALLEST_MEMORY_LIMIT).map(|it| MemoryLimit::Bytes(saturate(it)));
+    };
+    let percent = number.trim().parse().ok().filter(|&it| it > 0.0 && it <= 100.0);
+    percent.map(MemoryLimit::Percent).ok_or_else(|| "give a share above 0% and up to 100%".into())
 }
 
 pub(super) fn record_limit(text: &str) -> Result<u64, String> {
@@ -67,6 +80,11 @@ pub(super) fn timeout(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "the time must be from 1ms to 365 days".into())
 }
 
+/// Nothing is unclear about a bare 0.
+pub(super) fn delay(text: &str) -> Result<Duration, String> {
+    if text.trim() == "0" { Ok(Duration::ZERO) } else { duration(text) }
+}
+
 /// AMQP counts heartbeats in seconds, so here a bare number is clear.
 pub(super) fn heartbeat(text: &str) -> Result<u16, String> {
     let time = text.trim().parse().map(Duration::from_secs).or_else(|_| duration(text))?;
@@ -82,6 +100,22 @@ pub(super) fn name(text: &str) -> Result<String, String> {
     }
 }
 
+/// Without the spaces that follow a comma.
+pub(super) fn text(text: &str) -> Result<String, String> {
+    Some(text.trim().to_owned()).filter(|it| !it.is_empty()).ok_or_else(|| "it is empty".into())
+}
+
+pub(super) fn pair(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("give NAME=VALUE")?;
+    Ok((self::text(name)?, self::text(value)?))
+}
+
+pub(super) fn network(text: &str) -> Result<IpNet, String> {
+    (text.trim().parse().ok())
+        .or_else(|| Some(text.trim().parse::<IpAddr>().ok()?.to_canonical().into()))
+        .ok_or_else(|| "give an address or a network, such as 10.0.0.7 or 10.0.0.0/24".into())
+}
+
 pub(super) fn name_field() -> impl TypedValueParser<Value = NameField> {
     one_of(&[
         ("common-name", NameField::CommonName),
@@ -89,6 +123,7 @@ pub(super) fn name_field() -> impl TypedValueParser<Value = NameField> {
         ("dns", NameField::Dns),
         ("email", NameField::Email),
         ("uri", NameField::Uri),
+        ("none", NameField::None),
     ])
 }
 

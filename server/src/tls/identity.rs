@@ -6,7 +6,7 @@ use x509_cert::ext::pkix::name::GeneralName;
 
 use super::subject;
 
-/// The last three are the first subject alternative name of that kind.
+/// `Dns`, `Email` and `Uri` are the first subject alternative name of that kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum NameField {
     CommonName,
@@ -15,6 +15,8 @@ pub(crate) enum NameField {
     Dns,
     Email,
     Uri,
+    /// A certificate logs nobody in.
+    None,
 }
 
 impl NameField {
@@ -28,6 +30,7 @@ impl NameField {
             }
             Self::Subject => subject::spellings(name).into(),
             Self::Dns | Self::Email | Self::Uri => Vec::from_iter(self.alternative(certificate)),
+            Self::None => Vec::new(),
         };
         spellings.dedup();
         spellings

@@ -5,6 +5,8 @@ mod clients;
 mod files;
 mod identity;
 mod provider;
+#[cfg(feature = "cli")]
+mod requests;
 mod session;
 mod subject;
 
@@ -27,6 +29,8 @@ pub(crate) use self::files::authorities;
 pub(crate) use self::files::{certificates, private_key};
 pub(crate) use self::identity::NameField;
 pub(crate) use self::provider::provider;
+#[cfg(feature = "cli")]
+pub(crate) use self::requests::for_requests;
 pub(crate) use self::session::{Handshake, Progress, Session};
 
 #[derive(Debug)]

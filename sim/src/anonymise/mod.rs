@@ -12,6 +12,7 @@ use leveret_core::Pattern;
 use leveret_core::wire::FRAME_END;
 
 use crate::model::patterns::fill_in;
+use crate::model::scopes::{self, Scope};
 use crate::run::play;
 use crate::scenario::op::{Connect, ExpectError, Permit, PutPolicy};
 use crate::scenario::{Fields, Op, Scenario, VHOSTS, Value};
@@ -65,6 +66,11 @@ fn blank(bytes: &mut [u8]) {
     }
 }
 
+/// A new name, as a scope spells it.
+fn encoded(name: String) -> String {
+    name.replace('/', "%2F").replace('*', "%2A")
+}
+
 /// It goes over a scenario twice, and learns in the first pass what the second needs.
 #[derive(Debug, Default)]
 struct Renamer {
@@ -72,6 +78,7 @@ struct Renamer {
     /// What patterns are matched against: the names of queues and exchanges, and routing keys.
     names_in_use: BTreeSet<String>,
     keys_in_use: BTreeSet<String>,
+    vhosts_in_use: BTreeSet<String>,
     hashing_exchanges: BTreeSet<String>,
 }
 
@@ -80,7 +87,14 @@ impl Renamer {
         let mut scenario = original.clone();
         let settings = &mut scenario.settings;
         let lists = [&mut settings.vhosts, &mut settings.users, &mut settings.loopback_users];
-        lists.into_iter().flatten().flatten().for_each(|name| *name = self.names.text(name));
+        self.vhosts_in_use.extend(original.settings.config().vhosts);
+        let others = settings.logged_connections.iter_mut().chain(&mut settings.event_vhost);
+        lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .chain(others)
+            .for_each(|name| *name = self.names.text(name));
         // A recorded seed gives away the names that its broker will make up.
         if settings.scripted && settings.chaos.0.is_empty() {
             settings.seed = 0;
@@ -125,6 +139,9 @@ impl Renamer {
             }
             let renamed = match (*name, &value) {
                 ("pattern" | "configure" | "write" | "read", _) => continue,
+                ("scopes", Value::List(all)) => Value::List(
+                    all.iter().flat_map(|it| self.rewrite_scope(it)).map(Value::Text).collect(),
+                ),
                 ("expiration", Value::Text(it)) if is_digits(it) => continue,
                 ("key", Value::Text(it)) if has_weight && is_digits(it) => continue,
                 ("tag", Value::Text(tags)) if is_user => Value::Text(
@@ -145,6 +162,7 @@ impl Renamer {
             ("queue" | "exchange" | "source" | "destination" | "to", Value::Text(it)) => {
                 _ = self.names_in_use.insert(it.clone())
             }
+            ("vhost", Value::Text(it)) => _ = self.vhosts_in_use.insert(it.clone()),
             (_, Value::Text(it)) if field.ends_with("-exchange") => {
                 _ = self.names_in_use.insert(it.clone())
             }
@@ -163,6 +181,39 @@ impl Renamer {
             let text = if is_topic { fill_in(pattern, &it.user, vhost) } else { pattern.clone() };
             *pattern = self.rewrite_pattern(&text, is_topic);
         }
+    }
+
+    /// Scopes that list the new names of those that `scope` covers.
+    fn rewrite_scope(&mut self, scope: &Value) -> Vec<String> {
+        let Value::Text(text) = scope else { return Vec::new() };
+        let Some(scope) = Scope::parse(text) else {
+            return Vec::from_iter(
+                text.strip_prefix("tag:").map(|it| format!("tag:{}", self.names.text(it))),
+            );
+        };
+        let mut all = Vec::new();
+        for vhost in self.vhosts_in_use.iter().filter(|it| scope.covers(it)) {
+            let mut listed = |pattern: &str, in_use: &BTreeSet<String>| {
+                let fits = |name: &str| scopes::fits(pattern, vhost, name.as_bytes());
+                let known =
+                    in_use.iter().filter(|it| fits(it)).map(|it| encoded(self.names.text(it)));
+                let others = [
+                    fits(GENERATED_QUEUE).then_some("amq.gen-*"),
+                    Some(if fits("") { "" } else { "none" }),
+                ];
+                match pattern {
+                    "*" => vec![pattern.to_owned()],
+                    _ => known.chain(others.into_iter().flatten().map(String::from)).collect(),
+                }
+            };
+            let (names, keys) =
+                (listed(scope.name, &self.names_in_use), listed(scope.key, &self.keys_in_use));
+            let start = format!("{}:{}", scope.right, encoded(self.names.text(vhost)));
+            for name in names {
+                all.extend(keys.iter().map(|key| format!("{start}/{name}/{key}")));
+            }
+        }
+        all
     }
 
     /// A pattern that lists the new names of those that `text` matches, or of those that it does not.

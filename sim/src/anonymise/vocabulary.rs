@@ -16,6 +16,8 @@ const WORDS: &str = "
     x-first-death-queue x-first-death-reason x-first-death-exchange
     x-last-death-queue x-last-death-reason x-last-death-exchange
     queues exchanges classic_queues quorum_queues streams
+    event user vhost connection channel consumer binding permission policy parameter limits operator
+    created deleted closed updated purged set cleared changed password tags authentication success failure
     administrator monitoring policymaker management impersonator PLAIN AMQPLAIN EXTERNAL";
 
 pub(super) fn is_known(word: &str) -> bool {

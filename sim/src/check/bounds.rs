@@ -37,10 +37,13 @@ pub(super) struct Bounds {
     /// When a message or a queue last expired.
     expired_ms: Option<u64>,
     boots: usize,
+    /// Without a disk, a lower limit frees nothing. With one, it takes a while.
+    highest_limit_bytes: usize,
 }
 
 impl Checker<'_> for Bounds {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
+        self.highest_limit_bytes = self.highest_limit_bytes.max(model.config().memory_limit_bytes);
         match *seen {
             Seen::Event(What::Gauges(gauges)) => self.unwritten_bytes = gauges.unwritten_bytes,
             Seen::QueueEvent { event: QueueEvent::Expire | QueueEvent::DeleteUnused, .. } => {
@@ -64,7 +67,7 @@ impl Checker<'_> for Bounds {
                 let messages =
                     usage.ready_messages + usage.unacked_messages + usage.delayed_messages;
                 let index_bytes = messages as usize * INDEX_BYTES;
-                let (used, limit) = (usage.memory_bytes, model.config().memory_limit_bytes);
+                let (used, limit) = (usage.memory_bytes, self.highest_limit_bytes);
                 // The last message let in may be copied to every queue.
                 let copy_bytes = 2 * usage.queues * model.config().page_bytes;
                 let slack_bytes =

@@ -1,5 +1,5 @@
 //! A restart goes back no further than the last state that the broker promised was on disk, and
-//! finds exactly what was there then.
+//! finds exactly what was there then. So does a start from a backup, for the promises from before it.
 //!
 //! The model goes back to a moment between two frames, so a transaction is whole or absent in it. A
 //! broker that kept part of one has the wrong number of messages, or delivers the wrong ones.
@@ -7,14 +7,16 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use leveret_core::Event;
+use leveret_core::manage::Request;
 use leveret_core::wire::Method;
 
 use super::{Checker, Output, Seen, about, entry};
 use crate::model::{MessageId, Model, QueueId, Snapshot, State, waits_for_sync};
-use crate::recording::{Conn, What};
+use crate::recording::{Conn, Restored, What};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "durability";
+const BACKUP: &str = "backup";
 
 /// The ways in which a broker promises that a state is on disk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,10 +44,18 @@ impl Promise {
     }
 }
 
+#[derive(Default, Clone)]
+struct Promises<'a> {
+    /// The latest state that each kind of promise has been given for.
+    latest: BTreeMap<Promise, Snapshot<'a>>,
+    last_confirmed: Option<MessageId>,
+}
+
 #[derive(Default)]
 pub(super) struct Durability<'a> {
-    /// The latest state that each kind of promise has been given for.
-    promised: BTreeMap<Promise, Snapshot<'a>>,
+    promises: Promises<'a>,
+    /// Those that had been given when each backup began, by the index of its request.
+    before_backups: BTreeMap<usize, Promises<'a>>,
     /// The states that replies will promise once they are put out.
     awaiting_output: BTreeMap<(Conn, u16), VecDeque<Snapshot<'a>>>,
     /// The states at idle moments within the flush delay, each with the time by which it must be on
@@ -53,7 +63,6 @@ pub(super) struct Durability<'a> {
     recent: VecDeque<(u64, Snapshot<'a>)>,
     /// For each channel, how many publishes are confirmed.
     confirmed: Vec<usize>,
-    last_confirmed: Option<MessageId>,
     /// The channel whose commit goes on in slices.
     committing: Option<(Conn, u16)>,
     is_ready: bool,
@@ -104,7 +113,15 @@ impl<'a> Checker<'a> for Durability<'a> {
                 self.is_ready = false;
                 self.recent.clear();
             }
-            Seen::Recovering(snapshot) => return self.check_promises(model, snapshot),
+            Seen::AdminFinished(call) if matches!(call.request, Request::BeginBackup { .. }) => {
+                self.before_backups.insert(call.index, self.promises.clone());
+            }
+            Seen::Event(What::Restored(index, restored))
+                if let Some(it) = self.before_backups.get_mut(index) =>
+            {
+                return it.check_backup(model, restored);
+            }
+            Seen::Recovering(snapshot) => return self.promises.check(model, snapshot),
             Seen::Recovered { snapshot, log: Some(Event::Recovered { queues, messages, .. }) } => {
                 let expected = (
                     model.engine.live_queues().count(),
@@ -128,8 +145,13 @@ impl<'a> Checker<'a> for Durability<'a> {
 
 impl<'a> Durability<'a> {
     fn promise(&mut self, promise: Promise, snapshot: Snapshot<'a>) {
-        if self.promised.get(&promise).is_none_or(|earlier| earlier.batches <= snapshot.batches) {
-            self.promised.insert(promise, snapshot);
+        if self
+            .promises
+            .latest
+            .get(&promise)
+            .is_none_or(|earlier| earlier.batches <= snapshot.batches)
+        {
+            self.promises.latest.insert(promise, snapshot);
         }
     }
 
@@ -143,7 +165,7 @@ impl<'a> Durability<'a> {
                 let messages = model.channel(channel).publisher.to_confirm.get(first..last);
                 let stored =
                     messages.into_iter().flatten().rfind(|&&id| model.message(id).is_stored);
-                self.last_confirmed = self.last_confirmed.max(stored.copied());
+                self.promises.last_confirmed = self.promises.last_confirmed.max(stored.copied());
             }
             (Some(method), _) if waits_for_sync(method) => {
                 let awaiting_output =
@@ -159,14 +181,36 @@ impl<'a> Durability<'a> {
             _ => {}
         }
     }
+}
 
-    fn check_promises(&mut self, model: &Model<'a>, found: &Snapshot<'a>) -> Verdict {
+impl<'a> Promises<'a> {
+    fn check_backup(&mut self, model: &Model<'a>, restored: &Result<Restored, String>) -> Verdict {
+        const WHOLE: &str = "A backup holds the broker as it was at one moment";
+        let found = match restored {
+            Ok(found) => found,
+            Err(cause) => broken!(BACKUP, "A backup can be restored", "{cause}"),
+        };
+        let Some(snapshot) = model.journal.snapshot_at(found.end) else {
+            broken!(BACKUP, WHOLE, "no journal has ended at {:?}", found.end);
+        };
+        let expected = (snapshot.queue_count(), snapshot.survivors(&model.engine).len() as u64);
+        if (found.queues, found.messages) != expected {
+            broken!(BACKUP, WHOLE, "it has {found:?}, not {expected:?}");
+        }
+        self.check(model, snapshot).map_err(|mut it| {
+            (it.checker, it.promise) =
+                (BACKUP, "A backup holds all that was confirmed before it".into());
+            it
+        })
+    }
+
+    fn check(&mut self, model: &Model<'a>, found: &Snapshot<'a>) -> Verdict {
         if let Some(lost) = self.last_confirmed.filter(|&id| id >= found.messages) {
             return about((NAME, "A confirmed message survives a crash"), model, lost, "is gone");
         }
         let has = found.survivors(&model.engine);
         for (&promise, promised) in
-            self.promised.iter_mut().filter(|(_, it)| it.batches > found.batches)
+            self.latest.iter_mut().filter(|(_, it)| it.batches > found.batches)
         {
             if !found.has_topology_of(promised) {
                 broken!(
@@ -192,5 +236,25 @@ impl<'a> Durability<'a> {
             *promised = found.clone();
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::check::tests::assert_caught;
+    use crate::recording::What;
+
+    #[test]
+    fn catches_a_backup_that_is_too_old() {
+        let steps = "set storage; a1 queue.declare queue=q durable; admin.backup; admin.backup end; \
+                     a1 confirm.select; a1 publish key=q persistent; admin.backup; admin.backup end";
+        assert_caught(steps, "backup: A backup holds all that was confirmed before it", |h| {
+            let mut all = h.events.to_mut().iter_mut().filter_map(|it| match &mut it.what {
+                What::Restored(_, restored) => Some(restored),
+                _ => None,
+            });
+            let older = all.next().unwrap().clone();
+            *all.next().unwrap() = older;
+        });
     }
 }

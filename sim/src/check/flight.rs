@@ -81,6 +81,7 @@ fn items(mut it: Checkpoint) -> Vec<String> {
     let secrets = it.definitions.iter_mut().filter_map(secret_of).map(|it| it.expose().to_vec());
     let mut all = [
         texts(&secrets.collect::<Vec<_>>()),
+        texts(it.live_settings.as_slice()),
         texts(&it.definitions),
         texts(&it.exclusive_queues),
         texts(&it.backlogs),
@@ -135,6 +136,7 @@ fn expected_checkpoint(model: &Model<'_>) -> Checkpoint {
     let open =
         model.sessions.connected().filter(|(_, it)| it.phase == Phase::Open && !it.has_hung_up);
     Checkpoint {
+        live_settings: Some(model.config().live_settings()),
         definitions,
         exclusive_queues: queues.into_iter().filter_map(exclusive).collect(),
         backlogs: backlogs(false),
@@ -148,6 +150,7 @@ fn expected_connection(model: &Model<'_>, conn: Conn) -> ConnectionState {
     let it = model.connection(conn);
     let waiting = it.taken_bytes()..it.taken_bytes() + it.waiting_bytes();
     ConnectionState {
+        token: it.token.map(|it| it.token.clone()),
         id: model.recording().connection_id(conn),
         peer: it.streams.peer,
         user: it.user_name(),

@@ -3,7 +3,7 @@
 use leveret_core::wire::Method;
 
 use super::Seen;
-use crate::model::{Expected, Model, Refusal, code};
+use crate::model::{Expected, Model, Phase, Refusal, code};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "isolation";
@@ -28,6 +28,11 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
             }
         }
         Seen::Idle(_) => {
+            let mut all = model.sessions.connected().filter(|it| it.1.phase <= Phase::Open);
+            if let Some((conn, _)) = all.find(|it| it.1.has_expired_token(model.now_ms())) {
+                let who = model.recording().label(conn, 0);
+                broken!(NAME, "A connection ends with its token", "{who}'s goes on");
+            }
             for id in model.sessions.open_channels() {
                 if model
                     .receiver(id)
@@ -72,6 +77,16 @@ mod tests {
 
     use crate::check::tests::assert_caught;
     use crate::recording::What;
+
+    #[test]
+    fn catches_a_connection_that_outlives_its_token() {
+        let steps = r#"a connect token=5 scopes=["read:*/*"]; wait ms=10"#;
+        assert_caught(steps, "isolation: A connection ends with its token", |h| {
+            let ended = h.position(|it| matches!(it, What::Ended(_)));
+            let rest = h.events[ended..].iter().position(|it| matches!(it.what, What::Idle(_)));
+            h.events.to_mut().drain(ended..ended + rest.unwrap());
+        });
+    }
 
     #[test]
     fn catches_a_consumer_that_outlives_its_permission() {

@@ -136,7 +136,7 @@ impl<'h, 'a> Judge<'h, 'a> {
     }
 
     fn follow_in_model(&mut self, what: &'h What) -> Verdict {
-        let Model { admin, sessions, engine, env, .. } = &mut self.model;
+        let Model { sessions, engine, env, .. } = &mut self.model;
         let Process { has_stopped, has_failed, mode, .. } = self.process;
         match *what {
             What::Opened(conn) => sessions.open(conn, env),
@@ -144,15 +144,17 @@ impl<'h, 'a> Judge<'h, 'a> {
                 let request = sessions.receive(conn, end, engine, env);
                 return request.map_or(Ok(()), |request| self.answer(&request));
             }
-            What::PasswordChecked(conn, _) => {
-                let request = sessions.finish_login(conn, engine, env);
-                return request.map_or(Ok(()), |request| self.answer(&request));
-            }
+            What::PasswordChecked(conn, _) => return self.follow_check(conn, None),
+            What::TokenChecked(conn, index) => return self.follow_check(conn, index),
             What::FrameTaken(conn) => return self.take_frame(conn),
             What::Delivered(conn) => return self.deliver_to_consumer(conn),
             What::Queue(ref trace) => return self.follow_queue_event(trace),
             What::RequestRun(index) => {
-                admin.run(index, sessions, engine, env);
+                self.model.run_request(index);
+                return self.show_hash_choices();
+            }
+            What::EventPublished(index) => {
+                engine.publish_event(index, env);
                 return self.show_hash_choices();
             }
             What::RequestEnded => return self.finish_admin_request(),
@@ -236,6 +238,12 @@ impl<'h, 'a> Judge<'h, 'a> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn follow_check(&mut self, conn: Conn, token: Option<usize>) -> Verdict {
+        let Model { sessions, engine, env, .. } = &mut self.model;
+        let token = token.map(|index| &env.recording.tokens[index]);
+        sessions.follow_check(conn, token, engine, env).map_or(Ok(()), |it| self.answer(&it))
     }
 
     fn follow_log(&mut self, event: &Event) -> Verdict {
@@ -348,9 +356,15 @@ impl<'h, 'a> Judge<'h, 'a> {
         Ok(())
     }
 
-    /// Whether a shutdown or an operator has given the broker cause to close the connection.
+    /// Whether a shutdown, an operator or its token has given the broker cause to close the connection.
     fn is_forced(&self, conn: Conn) -> bool {
-        self.model.env.is_shutting_down || self.model.connection(conn).must_close
+        let it = self.model.connection(conn);
+        // One that has been silent for too long as well is just dropped.
+        let is_told =
+            || matches!(self.cursors[conn].peek_answer(0), Some(Method::ConnectionClose(_)));
+        self.model.env.is_shutting_down
+            || it.must_close
+            || it.has_expired_token(self.model.now_ms()) && is_told()
     }
 
     fn end(&mut self, conn: Conn, phase: Phase) {

@@ -90,6 +90,12 @@ fn facts(event: &Event) -> Vec<String> {
             vec![fault.name().into(), format!("{counted} {nth} "), format!("{queue:?}")]
         }
         Event::Fault { queue, .. } if !queue.is_empty() => vec![format!("{queue:?}")],
+        Event::Audit(it) => {
+            let author =
+                it.user.iter().map(|it| format!("{it:?}")).chain(it.from.map(|it| it.to_string()));
+            author.chain([it.change.action.into()]).collect()
+        }
+        Event::Method { peer, text, .. } => vec![peer.to_string(), text.clone()],
         Event::Blocked(shortage) => vec![reason_of(*shortage).into()],
         Event::DiskSlow { waited_ms, .. } | Event::DiskAnswers { waited_ms, .. } => {
             vec![format!(" {} s", waited_ms / 1000)]
@@ -106,6 +112,8 @@ fn is_routine(event: &Event) -> bool {
             Event::ConnectionOpened { .. }
                 | Event::Recovered { .. }
                 | Event::Unblocked
+                | Event::Audit(_)
+                | Event::Method { .. }
                 | Event::DiskAnswers { .. }
         ),
     }

@@ -158,6 +158,7 @@ fn check_answer(
             Ok(ExpectedAnswer::Report(_) | ExpectedAnswer::Diagnosis(..) | ExpectedAnswer::Route),
             Ok(_),
         ) => return Ok(()),
+        (Ok(ExpectedAnswer::Backup), Ok(Answer::Backup(_))) => return Ok(()),
         (Ok(ExpectedAnswer::Exact(expected)), Ok(answer)) => {
             ("An answer tells what was done", expected == answer)
         }

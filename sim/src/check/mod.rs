@@ -2,6 +2,7 @@
 //! violation of its own promises.
 
 mod ack_timeouts;
+mod audit;
 mod backpressure;
 mod batch_order;
 mod blocking;
@@ -22,6 +23,7 @@ mod diagnosis;
 mod disk_backlog;
 mod disk_space;
 mod durability;
+mod events;
 mod eviction;
 mod expiry;
 #[cfg(test)]
@@ -42,6 +44,7 @@ mod management;
 #[cfg(test)]
 mod management_tests;
 mod memory_accounting;
+mod method_log;
 mod order;
 mod overflow;
 mod pairs;
@@ -119,6 +122,9 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(leaks::check),
         Box::new(heap::Heap::default()),
         Box::new(logging::Logging::default()),
+        Box::new(method_log::MethodLog::default()),
+        Box::new(audit::Audit::default()),
+        Box::new(events::Events::default()),
         Box::new(replay::check),
         Box::new(client::check),
         Box::new(flight::Flight::default()),

@@ -10,7 +10,7 @@ use super::Seen;
 use crate::model::Model;
 use crate::recording::{Conn, What};
 use crate::replay::{Blocks, replay};
-use crate::scenario::{Op, PASSWORD, WRONG_PASSWORD};
+use crate::scenario::{Op, secret};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "replay";
@@ -58,9 +58,8 @@ pub(super) fn blanked(sent: &[u8]) -> Vec<u8> {
         expected[8..].fill(b'*');
     }
     for at in 0..sent.len() {
-        if let Some(word) = [PASSWORD, WRONG_PASSWORD].iter().find(|it| sent[at..].starts_with(it))
-        {
-            expected[at..at + word.len()].fill(b'*');
+        if let Some(len) = secret::len_at(&sent[at..]) {
+            expected[at..at + len].fill(b'*');
         }
     }
     expected

@@ -37,6 +37,8 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
     row("Transient shared queues, channel-wide prefetch", NotCompared),
     row("Acknowledgement timeout", NotCompared),
     row("A revoked permission", NotCompared),
+    row("`amq.rabbitmq.event`", NotCompared),
+    row("The PROXY protocol", NotCompared),
     row("The capability `leveret.shovel`", NotCompared),
     row("Back-off, `x-delayed-retry-*`", NotCompared),
     row("`x-delayed-message`", NotCompared),

@@ -35,11 +35,13 @@ pub(super) fn conversations(tape: &mut Tape) -> Option<Vec<Conversation>> {
         }
         let client = free.pop_front()?;
         in_use.insert((stream.last_event, client));
-        let (connect, start) = match resumed.get(conn) {
+        let (mut connect, start) = match resumed.get(conn) {
             Some(state) => handshake::resumed(state, &tape.config),
             None => handshake::connect(stream, &tape.config),
         };
-        let sent = frames::cut(&mut stream.sent, start, frame_max_bytes(&connect, &tape.config));
+        let mut sent =
+            frames::cut(&mut stream.sent, start, frame_max_bytes(&connect, &tape.config));
+        handshake::add_secrets(&stream.checks, &mut connect, &mut sent);
         all.push(Conversation { client, connect, sent });
     }
     Some(all)

@@ -2,16 +2,19 @@
 
 use std::net::SocketAddr;
 
-use leveret_core::Config;
+use leveret_core::manage::Token;
 use leveret_core::recording::checkpoint::ConnectionState;
 use leveret_core::wire::{
     ConnectionStartOk, Frame, FrameKind, Method, PROTOCOL_HEADER, Table, Value,
 };
+use leveret_core::{Config, Now};
 
+use super::frames::Sent;
 use super::methods::text;
 use super::tape::Stream;
+use crate::scenario::Op;
 use crate::scenario::definitions::vhost_field;
-use crate::scenario::op::{CAPABILITIES, Connect, Greeting, SHOVEL_CAPABILITY};
+use crate::scenario::op::{CAPABILITIES, Connect, Greeting, SHOVEL_CAPABILITY, UpdateSecret};
 
 const OLDER_HEADER: &[u8] = b"AMQP\x01\x01\x00\x09";
 const PARTS: u8 = 4;
@@ -20,7 +23,6 @@ const PARTS: u8 = 4;
 pub(super) fn connect(stream: &Stream, config: &Config) -> (Connect, usize) {
     let mut op = Connect {
         certified: stream.certified.as_ref().map(text),
-        wrong_password: stream.is_password_wrong,
         handshake: Some(0),
         ..from(stream.peer)
     };
@@ -56,6 +58,43 @@ pub(super) fn resumed(it: &ConnectionState, config: &Config) -> (Connect, usize)
         (op.mechanism, op.certified) = (Some(it.mechanism.clone()), Some(text(&it.user)));
     }
     (op, PROTOCOL_HEADER.len())
+}
+
+/// A token of which the host would say the same at this time.
+pub(super) fn token(outcome: Result<&Token, &String>, now: Now) -> UpdateSecret {
+    let it = match outcome {
+        Ok(token) => token,
+        Err(cause) => {
+            let cause = Some(text(cause));
+            return UpdateSecret {
+                token: Some(0),
+                wrong_password: true,
+                cause,
+                ..Default::default()
+            };
+        }
+    };
+    UpdateSecret {
+        user: Some(text(&it.user)),
+        token: Some(it.expires_at_ms.saturating_sub(now.wall_ms)),
+        scopes: it.scopes.iter().map(text).collect(),
+        ..Default::default()
+    }
+}
+
+/// A recording has no secrets, so the login and each `update-secret` get one that the host judges
+/// as it did. Only a token is ever checked again.
+pub(super) fn add_secrets(checks: &[UpdateSecret], connect: &mut Connect, sent: &mut [Sent]) {
+    let Some((UpdateSecret { user, token, scopes, wrong_password, .. }, later)) =
+        checks.split_first()
+    else {
+        return;
+    };
+    (connect.token, connect.scopes, connect.wrong_password) =
+        (*token, scopes.clone(), *wrong_password);
+    user.iter().for_each(|user| add_user(connect, user.as_bytes()));
+    let updates = sent.iter_mut().filter(|it| matches!(it.op, Op::UpdateSecret(_)));
+    updates.zip(later).for_each(|(sent, check)| sent.op = check.clone().into());
 }
 
 fn from(peer: SocketAddr) -> Connect {

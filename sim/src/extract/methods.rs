@@ -27,7 +27,7 @@ pub(super) fn op(method: Method<'_>, channel: u16) -> Option<Op> {
     let op = match method {
         Method::ConnectionClose(_) => Close {}.into(),
         Method::ConnectionCloseOk(_) => CloseOk {}.into(),
-        Method::ConnectionUpdateSecret(_) => UpdateSecret {}.into(),
+        Method::ConnectionUpdateSecret(_) => UpdateSecret::default().into(),
         Method::ChannelOpen(_) => OpenChannel {}.into(),
         Method::ChannelClose(_) => CloseChannel {}.into(),
         Method::ChannelCloseOk(_) => CloseChannelOk {}.into(),

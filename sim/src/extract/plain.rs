@@ -105,8 +105,10 @@ impl Plain<'_> {
     /// What no client can notice is left out.
     fn add_request(&mut self, at_ms: u64, request: &Management) {
         let mut steps = Vec::from_iter(self.builder.steps_of(request));
-        steps.retain(|it| !it.is_read_only() && !matches!(it.op, Op::PutParameter(_)));
-        if !matches!(&steps[..], [] | [_, Step { op: Op::Import(Import { reset: false, .. }), .. }])
+        let is_unnoticed = |it: &Step| it.is_read_only() || matches!(it.op, Op::PutParameter(_));
+        steps.retain(|it| !is_unnoticed(it) || matches!(it.op, Op::AdminToken(_)));
+        if !steps.iter().all(is_unnoticed)
+            && !matches!(&steps[..], [_, Step { op: Op::Import(Import { reset: false, .. }), .. }])
         {
             self.builder.wait_until(at_ms);
             steps.into_iter().for_each(|step| _ = self.builder.push(step));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leveret_core::manage::{Definition, QueueSpec, Setting, SettingKey};
+use leveret_core::manage::{Definition, QueueSpec, Request, Setting, SettingKey};
 use leveret_core::recording::Checkpoint;
 use leveret_core::recording::checkpoint::{Backlog, ChannelState, ConsumerState, ExclusiveQueue};
 
@@ -24,6 +24,10 @@ const MAX_STAND_IN_BYTES: u64 = 16 << 20;
 
 pub(super) fn add(start: &Start, builder: &mut Builder<'_>, clients: &mut [Client<'_>]) {
     let state = &start.state;
+    let first_settings = builder.tape.config.live_settings();
+    if let Some(changed) = state.live_settings.clone().filter(|it| *it != first_settings) {
+        builder.add(requests::single(Request::Reconfigure(changed)));
+    }
     add_definitions(&state.definitions, builder);
     let durable = state.definitions.iter().filter_map(|it| match it {
         Definition::Queue(it) if it.durable => Some((&*it.vhost, &*it.name)),

@@ -8,12 +8,13 @@ use leveret_core::wire::PROTOCOL_HEADER;
 use leveret_core::{ConnectionId, DiskReply, Input, Now, StartMode};
 
 use super::directory::Directory;
-use super::recovered;
 use super::shortener::{MAX_TRAFFIC_BYTES, SHORT_BODY_BYTES, Shortener};
 use super::tape::{Event, Management, Start, Stream, Tape, What};
 use super::witness::Witness;
+use super::{handshake, recovered};
 use crate::recording::Conn;
 use crate::replay::Entries;
+use crate::scenario::op::UpdateSecret;
 
 /// The two clocks are read one after the other, so their difference varies by this much.
 const CLOCK_JITTER_MS: u64 = 5;
@@ -184,7 +185,10 @@ impl Reader {
     fn resume(&mut self, state: Checkpoint) {
         self.advance(state.now, None);
         for it in &state.connections {
-            let conn = self.open(it.id, Stream { is_resumed: true, ..Stream::new(it.peer) });
+            let login = it.token.as_ref().map(|it| handshake::token(Ok(it), state.now));
+            let checks = vec![login.unwrap_or_default()];
+            let conn =
+                self.open(it.id, Stream { is_resumed: true, checks, ..Stream::new(it.peer) });
             let received = self.receive(conn, &[PROTOCOL_HEADER, &it.unhandled[..]].concat());
             self.push(received);
         }
@@ -235,6 +239,12 @@ impl Reader {
         Some(conn)
     }
 
+    fn add_check(&mut self, id: ConnectionId, check: UpdateSecret) -> Option<What> {
+        let conn = self.conn(id)?;
+        self.tape.streams[conn].checks.push(check);
+        Some(What::PasswordChecked(conn))
+    }
+
     fn note_silence(&mut self, conn: Conn, heard_ms: u64) {
         let stream = &mut self.tape.streams[conn];
         let until_ms = self.tape.events.get(stream.last_event).map_or(self.at_ms, |it| it.at_ms);
@@ -274,10 +284,12 @@ impl Reader {
                 What::Written { conn: self.conn(connection)?, count, is_all }
             }
             Input::Lost { connection } => What::Lost(self.conn(connection)?),
-            Input::PasswordChecked { connection, valid } => {
-                let conn = self.conn(connection)?;
-                self.tape.streams[conn].is_password_wrong = !valid;
-                What::PasswordChecked(conn)
+            Input::PasswordChecked { connection, valid } => self.add_check(
+                connection,
+                UpdateSecret { wrong_password: !valid, ..Default::default() },
+            )?,
+            Input::TokenChecked { connection, ref outcome } => {
+                self.add_check(connection, handshake::token((**outcome).as_ref(), self.last?))?
             }
             Input::Identified { connection, user } => {
                 let conn = self.conn(connection)?;

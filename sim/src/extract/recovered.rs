@@ -105,7 +105,8 @@ impl Recovered {
     fn ask(&mut self, request: Request) -> Option<Answer> {
         self.asked += 1;
         let asked = RequestId(self.asked);
-        let mut input = Input::Manage { id: asked, actor: Actor::Host, request: request.into() };
+        let mut input =
+            Input::Manage { id: asked, actor: Actor::Host, from: None, request: request.into() };
         loop {
             self.broker.handle(self.now, input);
             let mut answered = None;

@@ -26,7 +26,13 @@ pub(super) fn ops(it: &Management) -> Vec<Op> {
         }
         request => vec![single(request.clone())],
     };
-    if let (Actor::User(name), Some(last)) = (&it.actor, ops.last_mut()) {
+    if let Actor::Bearer(token) = &it.actor {
+        ops.insert(
+            ops.len() - 1,
+            AdminToken { scopes: token.scopes.iter().map(text).collect() }.into(),
+        );
+    }
+    if let (Some(name), Some(last)) = (it.actor.user(), ops.last_mut()) {
         for (_, field) in last.fields().into_iter().filter(|it| it.0 == "by") {
             field.set(Some(&Value::Text(text(name)))).expect("a user's name is text");
         }
@@ -42,7 +48,7 @@ fn view(what: View, vhost: Option<String>, name: Option<String>) -> Op {
     AdminView { by: None, what, vhost, name }.into()
 }
 
-fn single(request: Request) -> Op {
+pub(super) fn single(request: Request) -> Op {
     let (by, at) = (None, |vhost: String| vhost_field(&vhost));
     let limit = |bytes: usize| (bytes < usize::MAX).then_some(bytes as u64);
     match request {
@@ -101,6 +107,19 @@ fn single(request: Request) -> Op {
             let (key, headers) = (text(routing_key), Table::of_wire(headers.view()));
             op::Trace { by, vhost: at(vhost), exchange, key, headers }.into()
         }
+        Request::BeginBackup { id } => Backup { by, id, end: false }.into(),
+        Request::EndBackup { id } => Backup { by, id, end: true }.into(),
+        Request::Reconfigure(it) => Reconfigure {
+            by,
+            heartbeat_s: Some(it.heartbeat_s),
+            max_message_bytes: Some(it.max_message_bytes as u64),
+            memory_limit_bytes: Some(it.memory_limit_bytes as u64),
+            free_limit_bytes: Some(it.free_limit_bytes),
+            page_out_bytes: Some(it.page_out_bytes as u64),
+            consumer_timeout_ms: Some(it.consumer_timeout_ms.unwrap_or(0)),
+            logged_connections: Some(it.logged_connections.iter().map(text).collect()),
+        }
+        .into(),
         other => report(other),
     }
 }

@@ -8,7 +8,7 @@ use leveret_core::recording::Checkpoint;
 use leveret_core::{Config, Now, StartMode};
 
 use crate::recording::{Choice, Conn};
-use crate::scenario::op;
+use crate::scenario::op::{self, UpdateSecret};
 
 #[derive(Debug, Default)]
 pub(super) struct Tape {
@@ -100,7 +100,8 @@ pub(super) struct Stream {
     pub certified: Option<String>,
     /// It was open at the checkpoint, so `sent` has a protocol header and no handshake.
     pub is_resumed: bool,
-    pub is_password_wrong: bool,
+    /// What the host has made of each password that it was asked about.
+    pub checks: Vec<UpdateSecret>,
     pub sent: Vec<u8>,
     /// The longest time in which nothing came from the client.
     pub silence_ms: u64,
@@ -132,7 +133,7 @@ impl Stream {
             peer,
             certified: None,
             is_resumed: false,
-            is_password_wrong: false,
+            checks: Vec::new(),
             sent: Vec::new(),
             silence_ms: 0,
             first_event: 0,

@@ -35,12 +35,14 @@ pub(super) fn inject(g: &mut Generator<'_>) {
 }
 
 /// The world cannot tell whether damage came before or after a crash within the process, so a
-/// scenario never has both. And it tells by their ids which messages the damage has touched.
+/// scenario never has both. And it tells by their ids which messages the damage has touched, and
+/// an event has none.
 pub(super) fn simplify_if_damaged(g: &mut Generator<'_>, settings: &mut Settings) {
     if g.steps.iter().any(|step| matches!(step.op, Op::Damage(_))) {
         g.steps
             .retain(|step| !matches!(step.op, Op::Inject(Inject { fault: ChaosFault::Crash, .. })));
         settings.chaos.0.retain(|(name, _)| name != Fault::Crash.name());
+        settings.event_vhost = None;
         for step in &mut g.steps {
             if let Op::Publish(publish) = &mut step.op {
                 publish.no_id = false;

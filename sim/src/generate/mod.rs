@@ -19,6 +19,7 @@ mod operators;
 mod pairs;
 mod patterns;
 mod plan;
+mod platform;
 mod repeats;
 mod slices;
 mod storage;
@@ -78,6 +79,7 @@ const STORAGE_MOVES: &[(Move, usize, bool)] = &[
     (storage::latency, 1, true),
     (storage::space, 1, false),
     (storage::damage, 1, false),
+    (platform::backup, 3, false),
     (backlogs::deep_backlog, 2, false),
     (backlogs::unread_output, 1, false),
     (traffic::select_confirms, 3, true),
@@ -124,6 +126,19 @@ const CONTROL_MOVES: &[(Move, usize, bool)] = &[
     (controls::inject, 3, false),
 ];
 
+/// The moves of a scenario with tokens, besides those.
+const TOKEN_MOVES: &[(Move, usize, bool)] = &[
+    (platform::connect_with_token, 4, true),
+    (platform::renew_token, 4, false),
+    (platform::manage_with_token, 4, false),
+];
+
+/// The moves of a scenario with an event exchange, besides those.
+const EVENT_MOVES: &[(Move, usize, bool)] = &[(platform::listen_to_events, 3, true)];
+
+/// The moves of a scenario whose settings change, besides those.
+const RELOAD_MOVES: &[(Move, usize, bool)] = &[(platform::reconfigure, 2, true)];
+
 /// The moves of a scenario with numbers at their edges, besides those.
 const EDGE_MOVES: &[(Move, usize, bool)] =
     &[(amounts::long_pause, 1, false), (amounts::large_amount, 1, false)];
@@ -163,6 +178,9 @@ fn generate(mut g: Generator<'_>) -> Scenario {
         (has_operators || g.dice.one_in(3), VIEW_MOVES),
         (settings.test_controls, CONTROL_MOVES),
         (true, MOVES),
+        (g.dice.one_in(if has_operators { 4 } else { 10 }), TOKEN_MOVES),
+        (settings.event_vhost.is_some(), EVENT_MOVES),
+        (g.dice.one_in(10), RELOAD_MOVES),
         (g.has_storage, STORAGE_MOVES),
         (g.has_extensions, EXTENSION_MOVES),
         (g.edges.are_used(), EDGE_MOVES),
@@ -218,6 +236,7 @@ fn draw_settings(g: &mut Generator<'_>) -> Settings {
         settings.max_bindings = dice.maybe(2, &[1, 3]);
     }
     controls::draw_settings(dice, &mut settings);
+    platform::draw_settings(dice, &mut settings);
     storage::draw_limits(dice, g.has_storage, &mut settings);
     settings
 }

@@ -16,6 +16,7 @@ pub(super) fn shorten(steps: &mut Vec<Step>, settings: &mut Settings) {
         Op::DeclareQueue(it) => !it.queue.is_empty(),
         Op::Wait(it) => it.ms <= 1000,
         Op::Restart(_) | Op::Shutdown(_) | Op::AwaitDepth(_) | Op::Advance(_) => false,
+        Op::Backup(_) | Op::Reconfigure(_) => false,
         Op::Reset(_) | Op::Blunder(_) => true,
         other => other.kind() == StepKind::Plain,
     });

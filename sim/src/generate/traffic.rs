@@ -142,7 +142,7 @@ pub(super) fn transact(g: &mut Generator<'_>) {
 
 /// The methods that change nothing.
 pub(super) fn no_op(g: &mut Generator<'_>) {
-    let ops = [Flow { off: g.mistake() }.into(), Access {}.into(), UpdateSecret {}.into()];
+    let ops = [Flow { off: g.mistake() }.into(), Access {}.into(), UpdateSecret::default().into()];
     let op: Op = g.dice.pick(&ops);
     g.add_for_anyone(op);
 }

@@ -37,6 +37,8 @@ impl Hints {
 #[derive(Debug)]
 pub(crate) struct Env<'a> {
     pub recording: &'a Recording,
+    /// With the settings that have changed since the process started.
+    pub config: &'a Config,
     pub clocks: Clocks,
     pub hints: Hints,
     pub hazards: Hazards,
@@ -46,11 +48,18 @@ pub(crate) struct Env<'a> {
 impl<'a> Env<'a> {
     pub fn new(recording: &'a Recording) -> Self {
         let (clocks, hints, hazards) = Default::default();
-        Self { recording, clocks, hints, hazards, is_shutting_down: false }
+        Self {
+            recording,
+            config: &recording.config,
+            clocks,
+            hints,
+            hazards,
+            is_shutting_down: false,
+        }
     }
 
     pub fn config(&self) -> &'a Config {
-        &self.recording.config
+        self.config
     }
 
     pub fn has_storage(&self) -> bool {

@@ -30,6 +30,7 @@ mod journal;
 pub(crate) mod patterns;
 pub(crate) mod regex;
 mod reply_to;
+pub(crate) mod scopes;
 mod session;
 mod values;
 
@@ -84,6 +85,15 @@ impl<'a> Model<'a> {
         }
     }
 
+    /// The core begins or continues a management request.
+    pub fn run_request(&mut self, index: usize) {
+        let Self { admin, sessions, engine, env, .. } = self;
+        admin.run(index, sessions, engine, env);
+        if admin.current().is_some_and(|it| it.expected.is_ok()) {
+            env.config = env.recording.reconfigured.get(&index).unwrap_or(env.config);
+        }
+    }
+
     /// The current management request moves the queues' clock on.
     pub fn advance_clock(&mut self, ms: u64) {
         self.env.clocks.advance(ms);
@@ -97,7 +107,7 @@ impl<'a> Model<'a> {
         sessions.end_all(engine, env);
         engine.exit(is_clean);
         admin.forget_requests();
-        env.is_shutting_down = false;
+        (env.is_shutting_down, env.config) = (false, &env.recording.config);
     }
 
     /// The broker crashes on purpose, and recovers within its process.

@@ -99,6 +99,11 @@ impl Observer {
             Input::PasswordChecked { connection, valid } => {
                 What::PasswordChecked(self.conn(connection)?, valid)
             }
+            Input::TokenChecked { connection, ref outcome } => {
+                let index = outcome.is_ok().then_some(self.recording.tokens.len());
+                self.recording.tokens.extend(outcome.iter().cloned());
+                What::TokenChecked(self.conn(connection)?, index)
+            }
             Input::Manage { ref actor, ref request, .. } => {
                 let request = format!("{request:?}");
                 What::Remark(format!("{actor:?} asks: {request:.MAX_REQUEST_CHARS$}"))

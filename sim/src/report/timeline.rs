@@ -149,6 +149,8 @@ impl Timeline<'_, '_> {
             What::Paused(conn, true) => (Kind::Note, Some(conn), "the broker stops reading"),
             What::Paused(conn, false) => (Kind::Note, Some(conn), "the broker reads again"),
             What::PasswordChecked(conn, false) => (Kind::Note, Some(conn), "the password is wrong"),
+            What::TokenChecked(conn, None) => (Kind::Note, Some(conn), "the token is refused"),
+            What::Restored(..) => (Kind::Note, None, "a backup is restored elsewhere"),
             What::Remark(ref text) => (Kind::Note, None, &**text),
             What::Tick => (Kind::Note, None, "timer"),
             What::Stopped => (Kind::Note, None, "the broker has stopped"),

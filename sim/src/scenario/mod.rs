@@ -7,15 +7,14 @@
 pub(crate) mod definitions;
 pub(crate) mod op;
 pub(crate) mod rules;
+pub(crate) mod secret;
 mod settings;
 mod step;
 mod text;
 mod value;
 
 pub(crate) use op::{Op, Scope, StepKind};
-pub(crate) use settings::{
-    MAX_CLOCK_MS, PASSWORD, Settings, VHOSTS, WRONG_PASSWORD, password_hash,
-};
+pub(crate) use settings::{MAX_CLOCK_MS, Settings, VHOSTS, password_hash};
 pub use step::Scenario;
 pub(crate) use step::{ClientId, Step};
 pub use text::ParseError;

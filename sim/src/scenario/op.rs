@@ -344,6 +344,18 @@ ops! {
     World Plain "admin.move" Move {
         by: Option<String>, vhost: Option<String>, queue: String, to: Option<String>, count: u64,
     }
+    /// The next request that is `by` a user comes with a token, which has these scopes.
+    World Plain "admin.token" AdminToken { scopes: Vec<String> }
+    /// Begins a backup. With `end`, copies its files, restores them elsewhere, and ends it.
+    World Plain "admin.backup" Backup { by: Option<String>, id: u64, end: bool }
+    /// Changes settings of the running broker. Those that it does not name are as the scenario sets them.
+    World Plain "admin.reconfigure" Reconfigure {
+        by: Option<String>, heartbeat_s: Option<u16>, max_message_bytes: Option<u64>,
+        memory_limit_bytes: Option<u64>, free_limit_bytes: Option<u64>, page_out_bytes: Option<u64>,
+        /// 0 is none.
+        consumer_timeout_ms: Option<u64>,
+        logged_connections: Option<Vec<String>>,
+    }
     /// Has the broker close the client's connection.
     Client Plain "admin.close" AdminClose { by: Option<String>, reason: Option<String> }
 
@@ -354,6 +366,8 @@ ops! {
         no_capabilities: bool, greeting: Greeting, name: Option<String>,
         /// The user whom its certificate names, and a mechanism other than the plain ones.
         certified: Option<String>, mechanism: Option<String>,
+        /// Its password is a token with these scopes, which lasts so many milliseconds from its check.
+        token: Option<u64>, scopes: Vec<String>,
         /// Sends a login that its mechanism cannot read.
         garbled: bool,
         /// Sends the handshake and what follows without waiting for answers.
@@ -372,7 +386,12 @@ ops! {
     Client Plain "close" Close {}
     /// Closes the socket, with no `connection.close`.
     Client Fault "hang-up" HangUp {}
-    Client Plain "update-secret" UpdateSecret {}
+    /// Sends the password, or a token as `connect` does. The `user` is by default the connection's.
+    Client Plain "update-secret" UpdateSecret {
+        user: Option<String>, token: Option<u64>, scopes: Vec<String>, wrong_password: bool,
+        /// Why the host refuses a token that is wrong.
+        cause: Option<String>,
+    }
     /// Sets the latency, and the most bytes in one read and in one write of the broker's.
     Client Fault "link" Link { delay: u32, read: Option<u32>, write: Option<u32> }
     /// The client reads nothing for a while.

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::op::{ALIAS_SIGN, Ack, AdminPublish, Nack, Publish, Reject};
+use super::op::{ALIAS_SIGN, Ack, AdminPublish, Connect, Nack, Publish, Reject, UpdateSecret};
 use super::{Op, Scenario, Settings, Step, StepKind};
 
 /// The most body bytes that one step may publish.
@@ -53,6 +53,15 @@ fn wrong_field(op: &Op) -> Option<String> {
         },
         Op::DeclareQueue(it) => alias(&it.alias),
         Op::Consume(it) => alias(&it.alias).or_else(|| alias(&it.reply_alias)),
+        Op::Connect(Connect { token: None, scopes, .. })
+        | Op::UpdateSecret(UpdateSecret { token: None, scopes, .. })
+            if !scopes.is_empty() =>
+        {
+            Some("a token with scopes".into())
+        }
+        Op::Reconfigure(it) if it.memory_limit_bytes.is_some_and(|it| it < 10_000) => {
+            Some("memory-limit-bytes of 10000 or more".into())
+        }
         Op::Connect(it) if it.handshake.is_some() && !it.manual => {
             Some("manual with handshake".into())
         }

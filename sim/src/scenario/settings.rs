@@ -12,10 +12,6 @@ use super::value::{Field, Table, Value, record};
 pub(crate) const VHOSTS: [&str; 2] = ["/", "other"];
 const USERS: [&str; 2] = ["guest", "other"];
 
-/// Every user's password, and what a client sends that is told to get it wrong.
-pub(crate) const PASSWORD: &[u8] = b"secret";
-pub(crate) const WRONG_PASSWORD: &[u8] = b"wrong";
-
 /// The latest time at which a clock may start.
 pub(crate) const MAX_CLOCK_MS: u64 = 1 << 53;
 
@@ -36,6 +32,7 @@ macro_rules! settings {
                 record: bool, test_controls: bool,
                 vhosts: Option<Vec<String>>, users: Option<Vec<String>>,
                 loopback_users: Option<Vec<String>>,
+                event_vhost: Option<String>, logged_connections: Vec<String>,
                 /// The core gets only the inputs that steps name.
                 scripted: bool,
                 /// Each fault with a number `n`: it is injected at one in `n` opportunities.
@@ -65,6 +62,8 @@ macro_rules! settings {
                     config.$limit = limit as _;
                 })*
                 config.consumer_timeout_ms = self.consumer_timeout_ms;
+                config.event_vhost = self.event_vhost.clone();
+                config.logged_connections = self.logged_connections.clone();
                 $(config.counter_starts.$counter = self.$start;)*
                 // A list that is still filling would look like a leak.
                 if self.repeat {
@@ -90,6 +89,8 @@ macro_rules! settings {
                     $($limit: unusual(&config.$limit, &usual.$limit).map(saturate),)*
                     $($stored: unusual(&storage.$stored, &usual_storage.$stored).map(saturate),)*
                     consumer_timeout_ms: config.consumer_timeout_ms,
+                    event_vhost: config.event_vhost.clone(),
+                    logged_connections: config.logged_connections.clone(),
                     $($start: config.counter_starts.$counter,)*
                     storage: config.storage.is_some(),
                     test_controls: config.test_controls,
@@ -130,6 +131,7 @@ settings! {
     heartbeat_s: u16 = 0..=u16::MAX,
     channel_max: u16 = 1..=u16::MAX,
     frame_max_bytes: u32 = 4096..=1 << 30,
+    login_frame_max_bytes: u32 = 4096..=1 << 30,
     max_message_bytes: u32 = 1..=1 << 30,
     max_consumers_per_channel: u32 = 1..=u32::MAX,
     max_queues: u32 = 0..=u32::MAX,

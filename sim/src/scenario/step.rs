@@ -72,7 +72,10 @@ impl Step {
 
     /// Whether it is a management request that changes nothing.
     pub fn is_read_only(&self) -> bool {
-        matches!(self.op, Op::AdminView(_) | Op::ListQueues(_) | Op::Trace(_) | Op::Browse(_))
+        matches!(
+            self.op,
+            Op::AdminView(_) | Op::ListQueues(_) | Op::Trace(_) | Op::Browse(_) | Op::AdminToken(_)
+        )
     }
 
     pub fn only_waits(&self) -> bool {

@@ -75,7 +75,9 @@ impl Walk<'_> {
             }
             What::Tick => self.cause = self.step,
             What::Opened(_) => self.connections.push((self.step, PROTOCOL_HEADER.len())),
-            What::PasswordChecked(conn, _) => self.cause = self.connections[conn].0,
+            What::PasswordChecked(conn, _) | What::TokenChecked(conn, _) => {
+                self.cause = self.connections[conn].0
+            }
             What::FrameTaken(conn) => self.cause = self.step_of_next_frame(conn),
             What::RequestMade(_) => self.requests.push(self.step),
             What::Answered(request, ref answer) => match &**answer {

@@ -120,7 +120,12 @@ impl Host {
     pub fn submit(&mut self, request: &Request) -> Verdict {
         self.last_id += 1;
         let request = self.process.count(|| Box::new(request.clone()));
-        self.handle(Input::Manage { id: RequestId(self.last_id), actor: Actor::Host, request })
+        self.handle(Input::Manage {
+            id: RequestId(self.last_id),
+            actor: Actor::Host,
+            from: None,
+            request,
+        })
     }
 
     pub fn open(&mut self) -> Verdict<ConnectionId> {

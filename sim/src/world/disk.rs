@@ -113,6 +113,10 @@ impl Disk {
         self.named().map(|(_, file)| file.len() as u64).sum()
     }
 
+    pub fn contents(&self, name: FileName) -> Option<Vec<u8>> {
+        Some(self.files[*self.names.get(&name)?].read(0..usize::MAX))
+    }
+
     pub fn free_bytes(&self) -> u64 {
         self.capacity_bytes.saturating_sub(self.used_bytes())
     }

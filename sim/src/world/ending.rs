@@ -7,14 +7,17 @@ use super::operator::Operator;
 use super::rounds::{self, Rounds};
 use super::state::World;
 use crate::recording::{Recording, What};
-use crate::scenario::op::{Close, Link};
-use crate::scenario::{Scenario, Settings, Step};
+use crate::scenario::op::{Backup, Close, Link, Reconfigure};
+use crate::scenario::{Op, Scenario, Settings, Step};
 use crate::violation::{Verdict, broken};
 
 /// How many checkpoints a broker may need to give disk space back.
 const CLEANUP_CHECKPOINTS: u64 = 12;
 /// How long one dead letter may wait for memory.
 const SWEEP_INTERVAL_MS: u64 = 20;
+
+/// How long a request may wait for a broker that is trying its disk again.
+const RECOVERY_MS: u64 = 5000;
 
 /// How far a run goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -116,7 +119,7 @@ impl World<'_> {
         Ok(())
     }
 
-    /// Ends every fault. TCP keepalive finds the half-open sockets.
+    /// Ends every fault and backup, and goes back to the first settings. TCP keepalive finds the half-open sockets.
     fn heal(&mut self) -> Verdict {
         (self.host.password_delay_ms, self.host.timer_lateness_ms) = (0, 0);
         self.host.machine.heal();
@@ -131,7 +134,17 @@ impl World<'_> {
                 self.host.stall(conn, None);
             }
         }
-        self.run_until_quiet()
+        self.run_until_quiet()?;
+        if self.host.recording.steps.iter().any(|it| matches!(it.op, Op::Backup(_))) {
+            self.wait(RECOVERY_MS)?;
+        }
+        for id in self.host.backups.ids() {
+            self.take(Step::of_world(Backup { by: None, id, end: true }))?;
+        }
+        if !self.host.recording.reconfigured.is_empty() {
+            self.take(Step::of_world(Reconfigure::default()))?;
+        }
+        Ok(())
     }
 
     fn disconnect_all(&mut self) -> Verdict {

@@ -1,12 +1,14 @@
 //! Drives the real core over virtual sockets, as the server does over real ones, and records all
 //! that crosses.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 
-use leveret_core::manage::{Actor, Request};
+use leveret_core::manage::{Actor, Request, Token};
 use leveret_core::wire::PROTOCOL_HEADER;
 use leveret_core::{Action, ConnectionId, Input, QueueEvent, StartMode, TraceEvent};
 
+use super::backup::Backups;
 use super::context::Names;
 use super::machine::Machine;
 use super::recorded::Core;
@@ -14,9 +16,11 @@ use super::scheduler::{Job, Scheduler};
 use super::socket::Socket;
 use super::watchdog::Watchdog;
 use crate::history::frame_end;
-use crate::recording::{Choice, Conn, Event, Gauges, QueueTrace, Recording, Streams, What};
+use crate::recording::{
+    Choice, Conn, Event, Gauges, OPERATOR_ADDRESS, QueueTrace, Recording, Streams, What,
+};
 use crate::scenario::op::{Connect, Link};
-use crate::scenario::{ClientId, PASSWORD, Settings};
+use crate::scenario::{ClientId, Settings, secret};
 use crate::violation::{Verdict, broken};
 
 pub(super) struct Host<'a> {
@@ -26,6 +30,9 @@ pub(super) struct Host<'a> {
     pub sockets: Vec<Socket>,
     pub watchdog: Watchdog,
     pub names: Names,
+    pub backups: Backups,
+    /// The tokens that wait for their check.
+    tokens: BTreeMap<Conn, Token>,
     /// The connection and the end of the frame that the core took last.
     last_frame: (Conn, usize),
     pub recording: &'a mut Recording,
@@ -63,6 +70,8 @@ impl<'a> Host<'a> {
             tick_scheduled: false,
             watchdog: Watchdog::default(),
             names: Names::default(),
+            backups: Backups::default(),
+            tokens: BTreeMap::new(),
             last_frame: (0, 0),
             is_last_broker: false,
             has_lost_messages: false,
@@ -206,17 +215,46 @@ impl<'a> Host<'a> {
     }
 
     pub fn answer_password(&mut self, conn: Conn, valid: bool) -> Verdict {
-        let input = Input::PasswordChecked { connection: self.id(conn), valid };
-        self.handle(What::PasswordChecked(conn, valid), input)
+        let connection = self.id(conn);
+        let Some(mut token) = self.tokens.remove(&conn) else {
+            let input = Input::PasswordChecked { connection, valid };
+            return self.handle(What::PasswordChecked(conn, valid), input);
+        };
+        token.expires_at_ms = token.expires_at_ms.saturating_add(self.scheduler.now.wall_ms);
+        let index = valid.then_some(self.recording.tokens.len());
+        self.recording.tokens.extend(valid.then(|| token.clone()));
+        let outcome = Box::new(if valid { Ok(token) } else { Err(token.user) });
+        self.handle(What::TokenChecked(conn, index), Input::TokenChecked { connection, outcome })
     }
 
     pub fn manage(&mut self, actor: Actor, request: Request) -> Verdict {
         self.watchdog.note_request();
         let index = self.recording.requests.len();
+        match &request {
+            &Request::EndBackup { id } => self.restore_backup(id),
+            Request::Reconfigure(live) => {
+                let config = self.recording.config.with_live_settings(live.clone());
+                self.recording.reconfigured.insert(index, config);
+            }
+            _ => {}
+        }
         self.recording.requests.push((actor.clone(), request.clone()));
-        let input =
-            Input::Manage { id: self.recording.request_id(index), actor, request: request.into() };
-        self.handle(What::RequestMade(index), input)
+        let (id, from) = (self.recording.request_id(index), actor.user().map(|_| OPERATOR_ADDRESS));
+        self.handle(
+            What::RequestMade(index),
+            Input::Manage { id, actor, from, request: request.into() },
+        )
+    }
+
+    /// A backup copies damage too, and the disk of a script may not hold what the broker was told.
+    fn restore_backup(&mut self, id: u64) {
+        let Machine { disk, is_scripted, .. } = &self.machine;
+        if !(*is_scripted || disk.is_corrupt() || self.has_lost_messages || self.is_model_abandoned)
+            && let Some((index, restored)) =
+                self.backups.restore(id, disk, (&self.recording.config, self.scheduler.now))
+        {
+            self.record(What::Restored(index, restored.into()));
+        }
     }
 
     pub fn record_gauges(&mut self, is_cleaned_up: bool) {
@@ -329,9 +367,21 @@ impl<'a> Host<'a> {
                 self.watchdog.note_progress();
                 self.record(What::CleanedUp(self.conn(id), count));
             }
-            Action::Trace(TraceEvent::Crash) => self.record(What::Crashed),
+            Action::Trace(TraceEvent::Crash) => {
+                self.backups = Backups::default();
+                self.record(What::Crashed);
+            }
+            Action::Trace(TraceEvent::Event { routing_key, properties }) => {
+                self.watchdog.note_progress();
+                self.record(What::EventPublished(self.recording.published_events.len()));
+                self.recording.published_events.push((routing_key, properties));
+            }
             Action::Answer { id, answer } => {
-                self.record(What::Answered(self.recording.request_index(id), answer))
+                let index = self.recording.request_index(id);
+                if let Ok(answer) = &*answer {
+                    self.backups.follow(index, &self.recording.requests[index].1, answer);
+                }
+                self.record(What::Answered(index, answer))
             }
             Action::Write(id) if self.writing.contains(&self.conn(id)) => {
                 self.schedule_write(self.conn(id))
@@ -344,11 +394,11 @@ impl<'a> Host<'a> {
                 self.close_socket(self.conn(id));
             }
             Action::CheckPassword { connection, password, hash, .. } => {
-                let answer = Job::AnswerPassword(
-                    self.conn(connection),
-                    hash.is_some() && password.expose() == PASSWORD,
-                );
-                self.scheduler.add(self.password_delay_ms, answer);
+                let (conn, (is_right, token)) =
+                    (self.conn(connection), secret::read(password.expose()));
+                let valid = is_right && (hash.is_some() || token.is_some());
+                self.tokens.extend(token.map(|it| (conn, it)));
+                self.scheduler.add(self.password_delay_ms, Job::AnswerPassword(conn, valid));
             }
             Action::Log(event @ leveret_core::Event::ConnectionClosed { connection, .. }) => {
                 self.record(What::Ended(self.conn(connection)));

@@ -4,6 +4,7 @@
 //! scenario gives the same recording.
 
 mod audit;
+mod backup;
 pub(crate) mod channel;
 mod clients;
 mod context;

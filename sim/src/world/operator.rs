@@ -1,23 +1,25 @@
 //! Turns steps into management requests, and hands those to the core.
 
-use leveret_core::ConnectionId;
 use leveret_core::manage::*;
 use leveret_core::wire::Properties;
+use leveret_core::{Config, ConnectionId};
 
 use super::context::Names;
 use super::encode;
 use crate::recording::{Conn, Recording, What};
-use crate::scenario::op::{AdminView, GetSettlement, LimitedResource, View};
+use crate::scenario::op::{AdminView, GetSettlement, LimitedResource, Reconfigure, View};
 use crate::scenario::{Fields, Op, VHOSTS, Value, password_hash};
 
 #[derive(Debug, Default)]
 pub(super) struct Operator {
     /// The definitions that wait for an import, once a step has begun to gather them.
     draft: Option<Vec<Definition>>,
+    /// The scopes of the token for the next user's request.
+    scopes: Option<Vec<String>>,
 }
 
 impl Operator {
-    /// The request of a step, unless the step only adds to the draft. `conn` is the connection of
+    /// The request of a step, unless the step only prepares one. `conn` is the connection of
     /// the step's client, if it has one.
     pub fn request(
         &mut self,
@@ -36,13 +38,21 @@ impl Operator {
             Value::Text(text) => Some(text),
             _ => None,
         };
-        let actor = text("by").map_or(Actor::Host, Actor::User);
+        let actor = text("by").map_or(Actor::Host, |user| match self.scopes.take() {
+            Some(scopes) => Actor::Bearer(Token { user, scopes, expires_at_ms: u64::MAX }),
+            None => Actor::User(user),
+        });
         let vhost = text("vhost").unwrap_or(VHOSTS[0].into());
         let request = match op {
             Op::Draft(_) => {
                 draft.get_or_insert_default();
                 return None;
             }
+            Op::AdminToken(it) => {
+                self.scopes = Some(it.scopes);
+                return None;
+            }
+            Op::Reconfigure(it) => Request::Reconfigure(live_settings(it, &recording.config)),
             Op::Import(it) if it.save => {
                 save(draft.take().unwrap_or_default(), last_export(recording))
             }
@@ -61,6 +71,21 @@ impl Operator {
             return None;
         }
         Some((actor, request))
+    }
+}
+
+fn live_settings(it: Reconfigure, config: &Config) -> LiveSettings {
+    let first = config.live_settings();
+    let size = |bytes: Option<u64>, first| bytes.map_or(first, |it| it as usize);
+    LiveSettings {
+        heartbeat_s: it.heartbeat_s.unwrap_or(first.heartbeat_s),
+        max_message_bytes: size(it.max_message_bytes, first.max_message_bytes),
+        memory_limit_bytes: size(it.memory_limit_bytes, first.memory_limit_bytes),
+        consumer_timeout_ms: (it.consumer_timeout_ms)
+            .map_or(first.consumer_timeout_ms, |ms| (ms > 0).then_some(ms)),
+        logged_connections: it.logged_connections.unwrap_or(first.logged_connections),
+        free_limit_bytes: it.free_limit_bytes.unwrap_or(first.free_limit_bytes),
+        page_out_bytes: size(it.page_out_bytes, first.page_out_bytes),
     }
 }
 
@@ -228,6 +253,8 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
             if it.remove { Request::Unbind(spec) } else { Request::Put(Definition::Binding(spec)) }
         }
         Op::AdminView(it) => view(it),
+        Op::Backup(it) if it.end => Request::EndBackup { id: it.id },
+        Op::Backup(it) => Request::BeginBackup { id: it.id },
         Op::Trace(it) => {
             let (routing_key, headers) = (it.key.into(), it.headers.encode());
             Request::Trace { vhost, exchange: it.exchange, routing_key, headers }

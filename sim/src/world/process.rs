@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use leveret_core::{Action, Event, Failure, Input, StartMode};
 
+use super::backup::Backups;
 use super::host::Host;
 use super::machine::{Completion, Downtime, Ending};
 use super::scheduler::Job;
@@ -149,6 +150,7 @@ impl Host<'_> {
     fn clean_up_after(&mut self, ending: Ending) {
         self.end_recording();
         self.close_all_sockets();
+        self.backups = Backups::default();
         let is_beyond_model = self.has_lost_messages || self.machine.disk.has_corrupt_tail();
         let death = self.machine.clean_up_after(ending);
         self.record(What::Died(death));

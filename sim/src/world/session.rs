@@ -6,7 +6,7 @@ use leveret_core::wire::*;
 
 use super::channel::{Channel, Context, Names};
 use crate::scenario::op::{CAPABILITIES, Connect, Greeting, SHOVEL_CAPABILITY, Settled};
-use crate::scenario::{Op, PASSWORD, Step, WRONG_PASSWORD};
+use crate::scenario::{Op, Step, secret};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -76,9 +76,13 @@ impl Session {
         });
     }
 
+    fn user(&self) -> &str {
+        self.options.user.as_deref().unwrap_or("guest")
+    }
+
     fn log_in(&self, out: &mut Vec<u8>) {
-        let user = self.options.user.as_deref().unwrap_or("guest");
-        let password = if self.options.wrong_password { WRONG_PASSWORD } else { PASSWORD };
+        let (user, Connect { token, scopes, wrong_password, .. }) = (self.user(), &self.options);
+        let password = &secret::write(user, *token, scopes, *wrong_password)[..];
         let (mechanism, response) = if self.options.amqplain {
             let table = OwnedTable::new()
                 .with("LOGIN", Value::text(user))
@@ -133,8 +137,11 @@ impl Session {
             Op::CloseOk(_) => {}
             Op::Heartbeat(_) => write_heartbeat(out),
             Op::Raw(raw) => out.extend_from_slice(&raw.bytes),
-            Op::UpdateSecret(_) => {
-                ConnectionUpdateSecret { secret: LongBytes(PASSWORD), reason: b"" }.write(out, 0);
+            Op::UpdateSecret(it) => {
+                let cause = it.cause.as_ref().filter(|_| it.wrong_password);
+                let user = cause.or(it.user.as_ref()).map_or(self.user(), String::as_str);
+                let secret = secret::write(user, it.token, &it.scopes, it.wrong_password);
+                ConnectionUpdateSecret { secret: LongBytes(&secret), reason: b"" }.write(out, 0);
             }
             op => {
                 let number = step.channel;

@@ -7,12 +7,14 @@ use alloc::vec::Vec;
 
 use super::Editor;
 use crate::access::{Principal, Right};
-use crate::engine::records;
+use crate::engine::changes::ChangeKind;
+use crate::engine::{describe, records};
 use crate::exception::{Result, raise};
 use crate::host::manage::Discard;
 use crate::host::{ConnectionId, QueueEvent};
 use crate::ids::{ConsumerId, Destination, ExchangeId, QueueId};
 use crate::marks::Mark;
+use crate::queue::Queue;
 use crate::routing::Rule;
 use crate::steps;
 use crate::store::Record;
@@ -24,6 +26,8 @@ impl Editor<'_> {
         if !self.topology.unbind(source, destination, rule) {
             return;
         }
+        let binding = (source, destination, rule);
+        self.note(ChangeKind::Topology, |it| describe::binding("binding.deleted", it, binding));
         if let Some(binding) = records::binding(self.topology, source, destination, rule) {
             self.log.append_topology(Record::Unbind { binding });
         }
@@ -76,6 +80,8 @@ impl Editor<'_> {
                     self.missing.add_before_change(destination, self.topology, self.log);
                 }
             }
+            let kind = kind_of_deletion(self.topology.exchange(id).definition.durable);
+            self.note(kind, |it| describe::exchange("exchange.deleted", it, id));
             let exchange = self.topology.remove_exchange(id);
             if exchange.definition.durable {
                 let (vhost, name) =
@@ -146,14 +152,24 @@ impl Editor<'_> {
             self.unfinished.finish_commit(self.queues, self.log);
         }
         self.missing.add_before_change(Destination::Queue(id), self.topology, self.log);
-        let (entry, is_news) = (self.topology.remove_queue(id), !self.log.is_replaying());
+        let (entry, is_news) = (self.topology.queue(id), !self.log.is_replaying());
+        if is_news && !entry.is_delay_queue && !entry.definition.is_reply_queue() {
+            let kind =
+                kind_of_deletion(entry.definition.durable && entry.definition.owner.is_none());
+            let count = self.queues.get(id).map_or(0, Queue::waiting_messages);
+            self.note(kind, |it| describe::queue("queue.deleted", it, id).count("messages", count));
+            self.queues.history.churn.deleted += 1;
+        }
+        let entry = self.topology.remove_queue(id);
         self.queues.remove(id, is_news.then_some(reason), self.log);
-        let is_visible = !entry.is_delay_queue && !entry.definition.is_reply_queue();
-        self.queues.history.churn.deleted += u64::from(is_news && is_visible);
         if let Some(id) = entry.stored_id {
             self.log.append_topology(Record::DeleteQueue { id });
         }
         let sources = self.unbind_all(Destination::Queue(id));
         self.remove_exchanges(sources);
     }
+}
+
+fn kind_of_deletion(is_durable: bool) -> ChangeKind {
+    if is_durable { ChangeKind::Loss } else { ChangeKind::Topology }
 }

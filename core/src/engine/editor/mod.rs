@@ -7,20 +7,21 @@ mod settings;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
+use super::changes::{ChangeKind, Changes};
 use super::notices::Notices;
 use super::queues::Queues;
-use super::records;
 use super::snapshot::MissingDefinitions;
 use super::unfinished::Unfinished;
+use super::{describe, records};
 use crate::access::{Principal, Right, Settings};
 use crate::exception::Result;
-use crate::host::manage::{Discard, LimitKind, Setting, SettingKey};
+use crate::host::manage::{Change, Discard, EVENT_EXCHANGE, LimitKind, Setting, SettingKey};
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::log::Log;
 use crate::queue::{Features, Queue, QueueType};
 use crate::routing::Rule;
 use crate::store::{Record, StoredId};
-use crate::topology::{ExchangeDefinition, QueueDefinition, QueueEntry, Topology};
+use crate::topology::{Exchange, ExchangeDefinition, QueueDefinition, QueueEntry, Topology};
 use crate::trace::Trace;
 use crate::wire::Value;
 pub(crate) use settings::CompiledSetting;
@@ -32,6 +33,7 @@ pub(crate) struct Editor<'a> {
     pub(super) queues: &'a mut Queues,
     pub(super) log: &'a mut Log,
     pub(super) notices: &'a mut Notices,
+    pub(super) changes: &'a mut Changes,
     pub(super) unfinished: &'a mut Unfinished,
     pub(super) missing: &'a mut MissingDefinitions,
     /// Set while what is added may have to be taken back.
@@ -53,6 +55,12 @@ impl Editor<'_> {
     fn note_added(&mut self, added: impl FnOnce() -> Added) {
         if let Some(all) = self.added {
             all.push(added());
+        }
+    }
+
+    fn note(&mut self, kind: ChangeKind, describe: impl FnOnce(&Topology) -> Change) {
+        if !self.log.is_replaying() {
+            self.changes.note(kind, self.topology, describe);
         }
     }
 
@@ -87,13 +95,30 @@ impl Editor<'_> {
         let Some(exchange) = self.topology.check_exchange(principal.vhost, new)? else {
             return Ok(false);
         };
+        let id = self.add_exchange(exchange);
+        self.note(ChangeKind::Topology, |it| describe::exchange("exchange.created", it, id));
+        self.note_added(|| Added::Exchange(id));
+        Ok(true)
+    }
+
+    fn add_exchange(&mut self, exchange: Exchange) -> ExchangeId {
         let id = self.topology.add_exchange(exchange);
         records::exchange(self.topology, id)
             .into_iter()
             .for_each(|it| self.log.append_topology(it));
         self.ensure_delay_queue(id);
-        self.note_added(|| Added::Exchange(id));
-        Ok(true)
+        id
+    }
+
+    /// Makes the event exchange, if events are published and their vhost lacks it.
+    pub(super) fn ensure_event_exchange(&mut self) {
+        let vhost = self.changes.event_vhost.as_deref().and_then(|it| self.topology.find_vhost(it));
+        if let Some(vhost) = vhost.filter(|_| !self.log.is_replaying())
+            && self.topology.find_exchange(vhost, EVENT_EXCHANGE.as_bytes()).is_none()
+        {
+            let exchange = self.topology.build_exchange(vhost, ExchangeDefinition::for_events());
+            self.add_exchange(exchange.expect("a built-in exchange is valid"));
+        }
     }
 
     /// Gives a delayed exchange its queue, unless it has one.
@@ -176,6 +201,9 @@ impl Editor<'_> {
         churn.created += count;
         let stored_id = self.new_stored_id(new.durable && new.owner.is_none());
         let id = self.add_queue(vhost, new, features, stored_id);
+        if count > 0 {
+            self.note(ChangeKind::Topology, |it| describe::new_queue(it, id));
+        }
         self.note_added(|| Added::Queue(id));
         Ok(id)
     }
@@ -232,6 +260,8 @@ impl Editor<'_> {
         self.missing.add_before_change(destination, self.topology, self.log);
         let is_new = self.topology.bind(source, destination, rule)?;
         if is_new {
+            let binding = (source, destination, rule);
+            self.note(ChangeKind::Topology, |it| describe::binding("binding.created", it, binding));
             self.note_added(|| Added::Binding(source, destination, rule.clone()));
         }
         if is_new && let Some(binding) = records::binding(self.topology, source, destination, rule)

@@ -6,6 +6,8 @@ use alloc::vec::Vec;
 use super::{Added, Editor};
 use crate::access::{Pattern, check_patterns, encode_setting};
 use crate::engine::budget::spend;
+use crate::engine::changes::ChangeKind;
+use crate::engine::describe;
 use crate::engine::unfinished::DeletedVhost;
 use crate::host::Event;
 use crate::host::manage::{Discard, PolicySpec, Setting, SettingKey};
@@ -84,6 +86,14 @@ impl Editor<'_> {
             _ => {}
         }
         self.log.append_topology(Record::Setting { fields: encode_setting(&setting).view() });
+        if matches!(setting, Setting::Vhost(_)) {
+            self.ensure_event_exchange();
+        }
+        if !self.log.is_replaying() {
+            for change in describe::setting(self.settings.get(&key), &setting) {
+                self.note(ChangeKind::Setting, |_| change);
+            }
+        }
         let old = self.settings.put(setting);
         let is_new = old.is_none();
         self.note_added(|| Added::Setting(key, old));
@@ -93,6 +103,9 @@ impl Editor<'_> {
     /// Says whether there was such a setting. A vhost must have no connections left.
     pub fn delete_setting(&mut self, key: &SettingKey) -> bool {
         let Some(setting) = self.settings.remove(key) else { return false };
+        if let Some(change) = describe::deleted_setting(key) {
+            self.note(ChangeKind::Setting, |_| change);
+        }
         match &setting {
             Setting::Vhost(spec) => self.delete_vhost(&spec.name),
             Setting::Policy(spec) => self.replace_policy(spec, None),

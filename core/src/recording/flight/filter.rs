@@ -41,8 +41,13 @@ pub(super) fn is_only_for_replay(input: &Input) -> bool {
 /// A disk's reply without what it has read, or a request as it is. `None` for any other input.
 pub(super) fn without_data(input: &Input) -> Option<Input<'static>> {
     let (id, reply) = match *input {
-        Input::Manage { id, ref actor, ref request } if is_only_for_replay(input) => {
-            return Some(Input::Manage { id, actor: actor.clone(), request: request.clone() });
+        Input::Manage { id, ref actor, from, ref request } if is_only_for_replay(input) => {
+            return Some(Input::Manage {
+                id,
+                actor: actor.clone(),
+                from,
+                request: request.clone(),
+            });
         }
         Input::Disk { id, ref reply } => (id, reply),
         _ => return None,
@@ -63,7 +68,7 @@ pub(super) fn may_hold_password(setting: &Setting) -> bool {
 
 /// The input with the values of such parameters emptied, if it has any.
 pub(super) fn without_parameters(input: &Input) -> Option<Input<'static>> {
-    let Input::Manage { id, actor, request } = input else { return None };
+    let Input::Manage { id, actor, from, request } = input else { return None };
     let is_secret =
         |it: &Definition| matches!(it, Definition::Setting(it) if may_hold_password(it));
     let empty = |setting: &mut Setting| {
@@ -95,5 +100,5 @@ pub(super) fn without_parameters(input: &Input) -> Option<Input<'static>> {
         }
         _ => return None,
     };
-    Some(Input::Manage { id: *id, actor: actor.clone(), request: Box::new(request) })
+    Some(Input::Manage { id: *id, actor: actor.clone(), from: *from, request: Box::new(request) })
 }

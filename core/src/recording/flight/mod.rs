@@ -95,7 +95,7 @@ impl FlightRecorder {
             header: header.into(),
             part_bytes: MAX_PART_BYTES.min(size_bytes / 4),
             slice_bytes: SLICE_BYTES,
-            passwords: Passwords::new(config.frame_max_bytes as usize),
+            passwords: Passwords::new(config),
             cuts: Vec::new(),
             pieces: Vec::new(),
             scan: None,

@@ -61,6 +61,7 @@ impl Scan {
     pub fn begin(broker: &Broker, now: Now, out: &mut Vec<u8>) -> Self {
         out.extend(OPENING);
         encode(&Part::Begin(now), out);
+        encode(&Part::LiveSettings(broker.live_settings()), out);
         let engine = broker.engine();
         let sources: Vec<_> = engine.topology().exchanges().map(|(id, _)| id).collect();
         Self {

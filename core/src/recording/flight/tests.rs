@@ -82,6 +82,7 @@ impl Pair {
         self.handle(Input::Manage {
             id: RequestId(id),
             actor: Actor::Host,
+            from: None,
             request: request.into(),
         });
     }

@@ -21,6 +21,7 @@ pub(in crate::session) fn checkpoint(
         user: (*state.login.user).into(),
         vhost: (*state.login.vhost).into(),
         mechanism: state.login.mechanism.into(),
+        token: state.token.as_ref().map(|it| it.bearer.token.clone()),
         client_properties: state.login.client_properties.clone(),
         channel_max: state.channel_max,
         frame_max_bytes: state.frame_max_bytes,

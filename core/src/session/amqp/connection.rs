@@ -1,5 +1,6 @@
 //! One client's connection: its phases, its timers, its consumers and its end.
 
+use alloc::boxed::Box;
 use alloc::rc::Rc;
 use core::mem;
 use core::net::SocketAddr;
@@ -7,13 +8,14 @@ use core::net::SocketAddr;
 use super::channels::Channels;
 use super::handshake::{self, Awaited, Step};
 use super::heartbeat::Heartbeat;
+use super::method_log::MethodLog;
 use super::publish_wait::PublishWait;
 use super::state::{ConnectionState, PendingFault};
-use super::{delivery, revocation};
+use super::{delivery, revocation, token};
 use crate::context::Context;
-use crate::exception::Exception;
+use crate::exception::{Exception, ReplyCode};
 use crate::host::manage::LimitKind;
-use crate::host::{CloseReason, ConnectionId, Event, Shortage, TraceEvent};
+use crate::host::{CloseReason, Config, ConnectionId, Event, Shortage, TraceEvent};
 use crate::ids::{ConsumerId, SessionId};
 use crate::marks::Mark;
 use crate::memory::Meter;
@@ -23,6 +25,7 @@ use crate::session::consumers::{Consumer, Consumers, OutputLimit};
 use crate::session::login::Login;
 use crate::session::output::Output;
 use crate::session::shared::Shared;
+use crate::session::{Proof, activity};
 use crate::wire::{self, MethodId};
 
 const PAUSED_ACK_GRACE_MS: u64 = 1_000;
@@ -52,6 +55,7 @@ pub(in crate::session) struct Connection {
     pub(super) state: ConnectionState,
     pub(super) channels: Channels,
     pub(super) publish_wait: PublishWait,
+    pub(super) method_log: Option<Box<MethodLog>>,
     pub(super) phase: Phase,
     /// When the handshake or the close has taken too long.
     phase_deadline_ms: u64,
@@ -74,7 +78,14 @@ impl Connection {
         cx: &Context,
     ) -> Self {
         Self {
-            state: ConnectionState::new(session, id, Login::new(peer, cx.now.wall_ms), reserved),
+            state: ConnectionState::new(
+                session,
+                id,
+                Login::new(peer, cx.now.wall_ms),
+                reserved,
+                &cx.config,
+            ),
+            method_log: None,
             channels: Channels::default(),
             publish_wait: PublishWait::default(),
             phase: Phase::Handshake(Awaited::ProtocolHeader),
@@ -92,14 +103,37 @@ impl Connection {
         }
     }
 
-    pub fn handle_password(&mut self, valid: bool, shared: &mut Shared, cx: &mut Context) {
+    pub fn handle_proof(&mut self, proof: Proof, shared: &mut Shared, cx: &mut Context) {
         if self.phase == Phase::Handshake(Awaited::PasswordCheck) {
-            let step = handshake::handle_password(valid, &mut self.state, &cx.config);
+            let step = handshake::handle_proof(proof, &mut self.state, cx);
             self.continue_handshake(step, shared, cx);
+        } else if self.state.token.as_ref().is_some_and(|it| it.is_renewing) {
+            let outcome = match &proof {
+                Proof::Token(outcome) => outcome.as_ref().cloned().map_err(|cause| &**cause),
+                Proof::Password { .. } => Err("it is no token"),
+            };
+            match token::renew(outcome, &mut self.state, cx.now) {
+                Ok(()) => _ = self.renew_grant(shared, cx),
+                Err(exception) => {
+                    self.fail(exception, wire::ConnectionUpdateSecret::ID, shared, cx)
+                }
+            }
+            shared.waiters.interrupt(self.state.session);
+        }
+    }
+
+    pub fn choose_logging(&mut self, config: &Config) {
+        let is_chosen = config.logged_connections.iter().any(|it| self.state.login.is_meant_by(it));
+        if is_chosen != self.method_log.is_some() {
+            self.method_log = is_chosen.then(|| MethodLog::new(self.state.output.len()).into());
         }
     }
 
     pub(super) fn continue_handshake(&mut self, step: Step, shared: &mut Shared, cx: &mut Context) {
+        match step {
+            Step::Refuse { reason: CloseReason::WrongProtocol, .. } => self.method_log = None,
+            _ => self.choose_logging(&cx.config),
+        }
         match step {
             Step::Await(next) => self.phase = Phase::Handshake(next),
             Step::Opened => self.phase = Phase::Open,
@@ -155,6 +189,9 @@ impl Connection {
 
     pub fn handle_written(&mut self, count: usize, consumers: &mut Consumers, cx: &mut Context) {
         let state = &mut self.state;
+        if let Some(log) = &mut self.method_log {
+            log.note_written(count, state, &mut cx.actions);
+        }
         state.output.advance(count);
         self.sent_bytes += count as u64;
         state.delivery_bytes = state.delivery_bytes.min(state.output.len());
@@ -201,7 +238,8 @@ impl Connection {
         let phase = (self.phase != Phase::Open).then_some(self.phase_deadline_ms);
         let fault = self.state.fault.and_then(PendingFault::deadline_ms);
         let probe = self.publish_wait.probe_ms(&self.state);
-        [phase, probe, self.state.heartbeat.deadline_ms(), self.state.ack_check_ms, fault]
+        let token = self.state.token.as_ref().map(|it| it.deadline_ms);
+        [phase, probe, token, self.state.heartbeat.deadline_ms(), self.state.ack_check_ms, fault]
             .into_iter()
             .flatten()
             .min()
@@ -221,6 +259,10 @@ impl Connection {
         } else if heartbeat.peer_is_silent(now_ms) {
             Mark::HeartbeatsMissed.hit();
             self.end(CloseReason::MissedHeartbeats, Phase::Dead, shared, cx);
+        } else if self.state.token.as_ref().is_some_and(|it| it.deadline_ms <= now_ms) {
+            Mark::TokenExpired.hit();
+            self.close(ReplyCode::ConnectionForced.because("token expired"), shared, cx);
+            return true;
         } else if heartbeat.must_send(now_ms) || probe_ms.is_some_and(|ms| ms <= now_ms) {
             heartbeat.note_sent(now_ms);
             if self.state.output.is_empty() {
@@ -302,6 +344,10 @@ impl Connection {
         if let Some(channel) = channel.filter(|it| it.consumers.contains_key(&consumers[id].tag)) {
             channel.cancel_and_notify(id, &mut self.state, consumers, &mut cx.engine);
         }
+    }
+
+    pub fn follows_stored_permissions(&self) -> bool {
+        self.phase == Phase::Open && self.state.token.is_none()
     }
 
     pub fn renew_grant(&mut self, shared: &mut Shared, cx: &mut Context) -> bool {
@@ -409,7 +455,7 @@ impl Connection {
         shared: &mut Shared,
         cx: &mut Context,
     ) {
-        let state = &mut self.state;
+        let (state, was_open) = (&mut self.state, self.phase == Phase::Open);
         match mem::replace(&mut self.phase, next) {
             phase if phase.has_ended() => return,
             Phase::Open => {
@@ -419,7 +465,7 @@ impl Connection {
             }
             _ => {}
         }
-        (state.fault, state.heartbeat) = (None, Heartbeat::default());
+        (state.fault, state.token, state.heartbeat) = (None, None, Heartbeat::default());
         self.phase_deadline_ms = cx.now.monotonic_ms.saturating_add(cx.config.close_timeout_ms);
         shared.gate.leave(state.session);
         shared.waiters.remove(state.session);
@@ -432,10 +478,14 @@ impl Connection {
         let in_slices = held + queues as u64 > max as u64 || !state.cleanup.is_idle();
         for mut channel in mem::take(&mut self.channels).into_each() {
             channel.release(in_slices, state, &mut shared.consumers, &mut cx.engine);
+            activity::note_channel("channel.closed", &state.login, channel.number, &mut cx.engine);
         }
         match in_slices {
             true => state.cleanup.tasks.push_back(Task::DeleteExclusiveQueues),
             false => while cx.engine.edit().delete_exclusive_queue(state.id, false) {},
+        }
+        if was_open {
+            activity::note_connection("connection.closed", &state.login, &mut cx.engine);
         }
         cx.actions.log(Event::ConnectionClosed {
             connection: state.id,

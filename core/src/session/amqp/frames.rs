@@ -8,12 +8,14 @@ use super::connection::{Connection, Phase};
 use super::decode::decode;
 use super::handshake::{self, Awaited};
 use super::state::PendingFault;
+use super::{method_log, token};
 use crate::context::Context;
 use crate::engine::Wait;
 use crate::exception::{ReplyCode, Result, raise};
 use crate::host::manage::LimitKind;
 use crate::host::{CloseReason, Event, TraceEvent};
 use crate::marks::Mark;
+use crate::session::activity;
 use crate::session::inbox::Stop;
 use crate::session::shared::Shared;
 use crate::wire::*;
@@ -123,7 +125,9 @@ impl Connection {
                 return Stop::Stalled;
             }
             let before_bytes = input.len();
-            if let Some(method) = method.filter(|it| STREAMING.contains(it) && !is_busy) {
+            if self.method_log.is_some() {
+                method_log::log(frame, false, &self.state, &mut cx.actions);
+            } else if let Some(method) = method.filter(|it| STREAMING.contains(it) && !is_busy) {
                 self.take_burst(frame.channel, method, input, shared, cx);
             }
             if input.len() == before_bytes {
@@ -318,9 +322,8 @@ impl Connection {
                 )?;
                 self.continue_handshake(step, shared, cx);
             }
-            // A password is checked once, at login, and does not expire.
-            (_, Method::ConnectionUpdateSecret(_)) => {
-                self.state.send(0, ConnectionUpdateSecretOk {})
+            (_, Method::ConnectionUpdateSecret(it)) => {
+                token::update_secret(it.secret.0, &mut self.state, cx)?
             }
             _ => raise!(ChannelError, "unexpected method in connection state running"),
         }
@@ -359,6 +362,12 @@ impl Connection {
         }
         if status == ChannelStatus::Closed {
             self.channels.remove(frame.channel);
+            activity::note_channel(
+                "channel.closed",
+                &self.state.login,
+                frame.channel,
+                &mut cx.engine,
+            );
             shared.counts.remove(LimitKind::UserChannels, &self.state.login, 1);
         }
         Ok(())
@@ -397,6 +406,7 @@ impl Connection {
                     );
                 }
                 shared.counts.add(LimitKind::UserChannels, login);
+                activity::note_channel("channel.created", login, number, &mut cx.engine);
                 cx.totals.channels_opened += 1;
                 self.channels.open(number, cx.config.counter_starts.delivery_tags);
                 self.state.send(number, ChannelOpenOk::default());

@@ -13,7 +13,12 @@ use crate::exception::{ReplyCode, Result, raise};
 use crate::host::manage::LimitKind;
 use crate::host::{Action, CloseReason, Config, Event, Secret};
 use crate::session::connection_counts::ConnectionCounts;
+use crate::session::login::TokenLogin;
+use crate::session::{Proof, activity};
 use crate::wire::*;
+
+/// A name that is refused may be a token, so the log and events get too little of it to use.
+const MAX_REFUSED_NAME_BYTES: usize = 64;
 
 /// What the clients of the earlier AMQP 0-9 send. They speak the same methods.
 const PROTOCOL_HEADER_0_9: &[u8; 8] = b"AMQP\x01\x01\x00\x09";
@@ -111,12 +116,12 @@ fn log_in(
         let certified = login.certified_user(cx.engine.settings());
         login.user = certified.clone().unwrap_or_default();
         return Ok(match (certified, cx.engine.settings().user(&login.user)) {
-            (None, _) => refuse("EXTERNAL needs a verified client certificate".into(), state),
+            (None, _) => refuse("EXTERNAL needs a verified client certificate".into(), state, cx),
             (Some(user), None) => {
                 let cause = format!("the certificate names the unknown user '{user}'");
-                refuse(cause, state)
+                refuse(cause, state, cx)
             }
-            _ => offer_tuning(state, &cx.config),
+            _ => offer_tuning(state, cx),
         });
     }
     let Some((user, password)) = mechanism.credentials(start_ok.response.0) else {
@@ -124,6 +129,7 @@ fn log_in(
     };
     cx.actions.push(Action::CheckPassword {
         connection: state.id,
+        peer: login.peer,
         user: user.into(),
         password: Secret(password.into()),
         hash: cx.engine.settings().user(user).and_then(|it| it.password.clone()),
@@ -132,27 +138,42 @@ fn log_in(
     Ok(Step::Await(Awaited::PasswordCheck))
 }
 
-pub(super) fn handle_password(valid: bool, state: &mut ConnectionState, config: &Config) -> Step {
-    match valid {
-        true => offer_tuning(state, config),
-        false => refuse(format!("wrong name or password for user '{}'", state.login.user), state),
+pub(super) fn handle_proof(proof: Proof, state: &mut ConnectionState, cx: &mut Context) -> Step {
+    if matches!(proof, Proof::Password { valid: true }) {
+        return offer_tuning(state, cx);
     }
+    let user = &mut Rc::make_mut(&mut state.login).user;
+    *user = user[..user.floor_char_boundary(MAX_REFUSED_NAME_BYTES)].into();
+    let cause = match proof {
+        Proof::Password { .. } => format!("wrong name or password for user '{}'", state.login.user),
+        Proof::Token(outcome) => match outcome.and_then(|it| Ok(TokenLogin::new(it, cx.now)?)) {
+            Ok(token) => {
+                Rc::make_mut(&mut state.login).user = (*token.bearer.token.user).into();
+                state.token = Some(token.into());
+                return offer_tuning(state, cx);
+            }
+            Err(cause) => format!("the token is refused: {cause}"),
+        },
+    };
+    refuse(cause, state, cx)
 }
 
 /// Goes on with a client that has proved who it is.
-fn offer_tuning(state: &mut ConnectionState, config: &Config) -> Step {
+fn offer_tuning(state: &mut ConnectionState, cx: &mut Context) -> Step {
     let user = &*state.login.user;
     let is_remote = !state.login.peer.ip().to_canonical().is_loopback();
-    if is_remote && config.loopback_users.iter().any(|name| name == user) {
-        return refuse(format!("user '{user}' can only connect via localhost"), state);
+    if is_remote && cx.config.loopback_users.iter().any(|name| name == user) {
+        return refuse(format!("user '{user}' can only connect via localhost"), state, cx);
     }
-    let Config { channel_max, frame_max_bytes: frame_max, heartbeat_s, .. } = *config;
+    activity::note_login(&state.login, None, &mut cx.engine);
+    let Config { channel_max, frame_max_bytes: frame_max, heartbeat_s, .. } = cx.config;
     state.send(0, ConnectionTune { channel_max, frame_max, heartbeat: heartbeat_s });
     Step::Await(Awaited::TuneOk)
 }
 
 /// The cause goes to the log alone, so that a refusal reveals nothing about the user.
-fn refuse(cause: String, state: &mut ConnectionState) -> Step {
+fn refuse(cause: String, state: &mut ConnectionState, cx: &mut Context) -> Step {
+    activity::note_login(&state.login, Some(&cause), &mut cx.engine);
     let has_sent_close = state.capabilities.authentication_failure_close;
     if has_sent_close {
         let refusal = ReplyCode::AccessRefused.because(format_args!(
@@ -192,7 +213,7 @@ fn open(
     Rc::make_mut(&mut state.login).vhost = open.vhost.into();
     let (login, settings) = (&state.login, cx.engine.settings());
     let (user, name) = (&*login.user, open.vhost);
-    if !settings.admits(user, name) {
+    if !state.is_admitted(settings) {
         raise!(NotAllowed, "access to vhost '{name}' refused for user '{user}'");
     } else if let Some(limit) = counts.reached_limit(LimitKind::VhostConnections, login, settings) {
         raise!(
@@ -208,8 +229,9 @@ fn open(
     counts.add(LimitKind::VhostConnections, login);
     counts.add(LimitKind::UserConnections, login);
     cx.totals.connections_opened += 1;
-    state.principal = Principal::new(vhost, cx.engine.grant(user, name), Some(state.id));
+    state.principal = Principal::new(vhost, state.grant(&mut cx.engine), Some(state.id));
     state.send(0, ConnectionOpenOk::default());
+    activity::note_connection("connection.created", &state.login, &mut cx.engine);
     cx.actions.log(Event::ConnectionOpened {
         connection: state.id,
         peer: state.login.peer,

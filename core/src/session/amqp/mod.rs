@@ -15,12 +15,14 @@ mod faults;
 mod frames;
 mod handshake;
 mod heartbeat;
+mod method_log;
 mod publish_wait;
 mod reply_to;
 mod reports;
 mod revocation;
 mod sasl;
 mod state;
+mod token;
 mod transaction;
 mod unacked;
 

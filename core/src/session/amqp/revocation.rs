@@ -19,7 +19,7 @@ pub(super) fn renew_grant(
     consumers: &mut Consumers,
     engine: &mut Engine,
 ) -> Vec<(u16, Exception)> {
-    state.principal.grant = engine.grant(&state.login.user, &state.login.vhost);
+    state.principal.grant = state.grant(engine);
     let mut to_close = Vec::new();
     for channel in channels.iter_mut() {
         let mut refused = refused_consumers(channel, state, consumers, engine);

@@ -1,13 +1,14 @@
 //! What every channel of a connection needs of it: who the client is, and its output.
 
+use alloc::boxed::Box;
 use alloc::rc::Rc;
 
 use super::heartbeat::Heartbeat;
-use crate::access::{Principal, Settings};
+use crate::access::{Grant, Principal, Settings};
 use crate::engine::CommitId;
 use crate::engine::Engine;
 use crate::exception::{Exception, Result, raise};
-use crate::host::ConnectionId;
+use crate::host::{Config, ConnectionId};
 use crate::ids::SessionId;
 use crate::log::LogIndex;
 use crate::memory::Meter;
@@ -15,14 +16,12 @@ use crate::message::{Draft, Message};
 use crate::queue::{Delivery, Outcome, Return};
 use crate::session::cleanup::Cleanup;
 use crate::session::login::Login;
+use crate::session::login::TokenLogin;
 use crate::session::output::Output;
 use crate::session::wait_lists::OutputWaitList;
 use crate::wire::*;
 
 const NO_ROUTE: u16 = 312;
-
-/// The largest frame before tuning, which is all that a stranger can make the broker hold.
-const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
 
 pub(super) const SHOVEL_CAPABILITY: &str = "leveret.shovel";
 
@@ -75,6 +74,8 @@ pub(super) struct ConnectionState {
     pub session: SessionId,
     pub id: ConnectionId,
     pub login: Rc<Login>,
+    /// With one, that alone says what the user may do.
+    pub token: Option<Box<TokenLogin>>,
     pub principal: Principal,
     pub capabilities: Capabilities,
     pub frame_max_bytes: usize,
@@ -104,14 +105,21 @@ pub(super) struct ConnectionState {
 }
 
 impl ConnectionState {
-    pub fn new(session: SessionId, id: ConnectionId, login: Login, reserved: Meter) -> Self {
+    pub fn new(
+        session: SessionId,
+        id: ConnectionId,
+        login: Login,
+        reserved: Meter,
+        config: &Config,
+    ) -> Self {
         Self {
             session,
             id,
             login: Rc::new(login),
+            token: None,
             principal: Principal::default(),
             capabilities: Capabilities::default(),
-            frame_max_bytes: UNTUNED_FRAME_MAX_BYTES,
+            frame_max_bytes: config.login_frame_max_bytes as usize,
             channel_max: 0,
             heartbeat: Heartbeat::default(),
             output: Output::default(),
@@ -130,10 +138,26 @@ impl ConnectionState {
         }
     }
 
+    /// Whether the user may enter the vhost.
+    pub fn is_admitted(&self, settings: &Settings) -> bool {
+        match &self.token {
+            Some(token) => token.bearer.is_admitted(&self.login.vhost),
+            None => settings.admits(&self.login.user, &self.login.vhost),
+        }
+    }
+
+    /// What the user may do there now.
+    pub fn grant(&self, engine: &mut Engine) -> Rc<Grant> {
+        match &self.token {
+            Some(token) => Rc::new(Grant::of_bearer(&token.bearer, &self.login.vhost)),
+            None => engine.grant(&self.login.user, &self.login.vhost),
+        }
+    }
+
     /// Checks that the user still has a permission in the vhost.
     pub fn check_admission(&self, settings: &Settings) -> Result {
         let (user, vhost) = (&*self.login.user, &*self.login.vhost);
-        if !settings.admits(user, vhost) {
+        if !self.is_admitted(settings) {
             raise!(AccessRefused, "access to vhost '{vhost}' refused for user '{user}'");
         }
         Ok(())

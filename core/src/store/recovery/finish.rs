@@ -46,17 +46,19 @@ impl Recovery {
         if continues_journal {
             self.make_tail_durable(&mut journal);
         }
+        let page_files = self.page_files();
         let parts = Parts {
             journal,
-            page_files: self.page_files(),
             background: self.first_background_steps(&current, unused),
             checkpoints: Checkpoints::new(
                 current,
+                page_files.names(),
                 !continues_journal,
                 &self.config,
                 memory_limit_bytes,
                 self.salt,
             ),
+            page_files,
             disk: self.disk.with_other_senders(),
         };
         let mut store = Store::new(parts, self.config, meter);

@@ -108,6 +108,7 @@ fn resources(page: &mut Page, overview: &Overview, host_stats: &HostStats) {
         ("rabbitmq_alarms_memory_used_watermark", "1 while memory is at its limit.", alarm(Shortage::Memory)),
         ("rabbitmq_alarms_free_disk_space_watermark", "1 while the disk is at its limit.", alarm(Shortage::Disk)),
         ("leveret_alarms_slow_disk", "1 while the disk leaves a request unanswered.", alarm(Shortage::SlowDisk)),
+        ("leveret_draining", "1 while the broker is draining.", Some(host_stats.is_draining().into())),
         ("rabbitmq_alarms_file_descriptor_limit", "1 while new clients are refused.", Some(is_full.into())),
     ];
     for (name, help, value) in metrics {

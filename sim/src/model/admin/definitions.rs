@@ -147,7 +147,7 @@ fn import_in_order<'a>(
     for (_, definition) in &all {
         if let Definition::Setting(setting) = definition {
             // The importer gets no permission that the definitions do not give.
-            settings::store(Operator::HOST, setting, engine)?;
+            settings::store(Operator::HOST, setting, engine, env)?;
         }
     }
     engine.apply_all_policies(env);

@@ -1,5 +1,6 @@
 //! Management requests: who may make them, what they change, and how they must be answered.
 
+mod backups;
 mod controls;
 mod definitions;
 mod request;
@@ -17,6 +18,7 @@ use super::engine::Engine;
 use super::env::Env;
 use super::ids::QueueId;
 use super::session::Sessions;
+use backups::Backups;
 pub(crate) use request::AdminRequest;
 pub(crate) use tracing::trace_route;
 pub(crate) use views::{ExpectedAnswer, host_view};
@@ -31,6 +33,7 @@ pub(crate) struct Admin<'a> {
     current: usize,
     /// The answers that the core is going to give, which say how it decides where it has a choice.
     answers: BTreeMap<usize, &'a Result<Answer, Refusal>>,
+    backups: Backups,
 }
 
 fn is_unavailable(answer: &Result<Answer, Refusal>) -> bool {
@@ -51,8 +54,8 @@ impl<'a> Admin<'a> {
         self.pending.get(&self.current)
     }
 
-    /// Begins or continues a request. The broker may call itself unavailable only for a publish
-    /// or in a shutdown.
+    /// Begins or continues a request. The broker may call itself unavailable only for a publish,
+    /// for a backup or in a shutdown.
     pub fn run(
         &mut self,
         index: usize,
@@ -65,7 +68,14 @@ impl<'a> Admin<'a> {
         match self.pending.get_mut(&index) {
             Some(request) => request.resume(is_unavailable, engine, env),
             None => {
-                let request = AdminRequest::begin(index, is_unavailable, sessions, engine, env);
+                let request = AdminRequest::begin(
+                    index,
+                    is_unavailable,
+                    &mut self.backups,
+                    sessions,
+                    engine,
+                    env,
+                );
                 self.pending.insert(index, request);
             }
         }
@@ -109,10 +119,12 @@ impl<'a> Admin<'a> {
 
     pub fn forget_requests(&mut self) {
         self.pending.clear();
+        self.backups = Backups::default();
     }
 
     /// A crash on purpose fails every request but those that ask for a crash.
     pub fn crash(&mut self) {
+        self.backups = Backups::default();
         for it in self.pending.values_mut() {
             if !matches!(it.request, Request::Test(TestControl::Inject { fault: Fault::Crash, .. }))
             {

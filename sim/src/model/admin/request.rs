@@ -3,6 +3,7 @@
 use leveret_core::manage::RefusalKind::{Denied, Invalid, NotFound, Unavailable};
 use leveret_core::manage::*;
 
+use super::backups::Backups;
 use super::rights::{AdminResult, Operator, ensure, shared_queue};
 use super::views::{ExpectedAnswer, Viewer};
 use super::{controls, definitions, settings};
@@ -74,13 +75,17 @@ impl<'a> AdminRequest<'a> {
     pub(super) fn begin(
         index: usize,
         is_unavailable: bool,
+        backups: &mut Backups,
         sessions: &mut Sessions<'a>,
         engine: &mut Engine<'a>,
         env: &Env<'a>,
     ) -> Self {
         let (actor, request) = &env.recording.requests[index];
-        let user =
-            if let Actor::User(name) = actor { User::Named(name.as_bytes()) } else { User::Host };
+        let user = match actor {
+            Actor::Host => User::Host,
+            Actor::User(name) => User::Named(name.as_bytes()),
+            Actor::Bearer(token) => User::Bearer(token),
+        };
         let mut it = Self {
             index,
             request,
@@ -96,7 +101,7 @@ impl<'a> AdminRequest<'a> {
             is_unpredictable: false,
             waits_for_sync: changes_stored_state(request),
         };
-        it.expected = it.carry_out(Operator(user), is_unavailable, sessions, engine, env);
+        it.expected = it.carry_out(Operator(user), is_unavailable, backups, sessions, engine, env);
         it.ready = it.queue.map_or(0, |id| engine.queue(id).shown_count());
         it.is_unpredictable = it.reads_due_messages(engine, env);
         it
@@ -119,14 +124,16 @@ impl<'a> AdminRequest<'a> {
         &mut self,
         operator: Operator<'a>,
         is_unavailable: bool,
+        backups: &mut Backups,
         sessions: &mut Sessions<'a>,
         engine: &mut Engine<'a>,
         env: &Env<'a>,
     ) -> AdminResult<ExpectedAnswer> {
         let request = self.request;
         if *request == Request::WhoAmI {
-            let found = operator.0.name().and_then(|name| engine.access().user(name));
-            return Ok(ExpectedAnswer::Exact(Answer::User(found.ok_or(NotFound)?.clone())));
+            return Ok(ExpectedAnswer::Exact(Answer::User(
+                operator.account(engine).ok_or(NotFound)?,
+            )));
         }
         let tags = ["management", "policymaker", "monitoring"];
         ensure(tags.iter().any(|it| operator.has_tag(it, engine)), Denied)?;
@@ -159,6 +166,17 @@ impl<'a> AdminRequest<'a> {
                 ensure(operator.is_administrator(engine) && env.config().test_controls, Denied)?;
                 controls::begin(control, sessions, engine, env)?
             }
+            &Request::BeginBackup { id } => {
+                ensure(operator.is_administrator(engine), Denied)?;
+                return backups.begin(id, is_unavailable, env).map(|()| ExpectedAnswer::Backup);
+            }
+            &Request::EndBackup { id } => {
+                ensure(operator.is_administrator(engine), Denied)?;
+                backups.end(id).map(|()| Answer::Done)?
+            }
+            Request::Reconfigure(_) => {
+                ensure(operator.0 == User::Host, Denied).map(|()| Answer::Done)?
+            }
             Request::DeleteSetting(key) => settings::delete(operator, key, sessions, engine, env)?,
             Request::Purge { vhost, queue, count: Some(_) } => {
                 self.queue = Some(operator.readable_queue(vhost, queue, engine)?);
@@ -176,7 +194,7 @@ impl<'a> AdminRequest<'a> {
             Request::CloseConnection { connection, .. } => {
                 let conn = env.recording.conn(*connection);
                 let found = sessions.connections().get(conn).filter(|it| it.phase == Phase::Open);
-                let is_own = operator.0 == User::Named(found.ok_or(NotFound)?.user);
+                let is_own = operator.0.name() == Some(found.ok_or(NotFound)?.user);
                 ensure(is_own || operator.is_administrator(engine), Denied)?;
                 sessions.mark_for_closing(|it| it.id == conn);
                 Answer::Done

@@ -1,7 +1,7 @@
 //! What the maker of a management request may do, by its tags and permissions.
 
 use leveret_core::manage::RefusalKind::{self, Denied, Invalid, NotFound};
-use leveret_core::manage::{Need, SettingKey};
+use leveret_core::manage::{Need, SettingKey, UserSpec};
 
 use crate::model::engine::{Engine, Principal, Right, User, owners};
 use crate::model::ids::QueueId;
@@ -21,12 +21,20 @@ impl<'a> Operator<'a> {
 
     /// The host and an administrator have every tag.
     pub fn has_tag(self, tag: &str, engine: &Engine<'_>) -> bool {
-        let User::Named(user) = self.0 else { return true };
-        engine.access().has_tag(user, tag) || engine.access().has_tag(user, "administrator")
+        engine.access().has_tag(self.0, tag) || engine.access().has_tag(self.0, "administrator")
     }
 
     pub fn is_administrator(self, engine: &Engine<'_>) -> bool {
         self.has_tag("administrator", engine)
+    }
+
+    /// What the broker tells a user about themselves.
+    pub fn account(self, engine: &Engine<'_>) -> Option<UserSpec> {
+        let User::Bearer(token) = self.0 else {
+            return engine.access().user(self.0.name()?).cloned();
+        };
+        let tags = token.scopes.iter().filter_map(|it| it.strip_prefix("tag:")).map(String::from);
+        Some(UserSpec { name: token.user.clone(), password: None, tags: tags.collect() })
     }
 
     pub fn is_admitted(self, vhost: &str, engine: &Engine<'_>) -> bool {

@@ -43,7 +43,7 @@ pub(super) fn put<'a>(
     engine: &mut Engine<'a>,
     env: &Env<'a>,
 ) -> AdminResult<bool> {
-    store(operator, setting, engine).inspect(|_| engine.apply_all_policies(env))
+    store(operator, setting, engine, env).inspect(|_| engine.apply_all_policies(env))
 }
 
 /// As [`put`], for one of several settings. Queues see only the last state of those.
@@ -51,11 +51,12 @@ pub(super) fn store<'a>(
     operator: Operator<'_>,
     setting: &'a Setting,
     engine: &mut Engine<'a>,
+    env: &Env<'a>,
 ) -> AdminResult<bool> {
     ensure(is_valid(setting), Invalid)?;
     match setting {
         Setting::Vhost(it) if !engine.topology().has_vhost(&it.name) => {
-            engine.add_vhost(&it.name, operator.0)
+            engine.add_vhost(&it.name, operator.0, env.config())
         }
         Setting::User(_) => {}
         _ => {
@@ -84,7 +85,7 @@ pub(super) fn replace<'a>(
         return delete(operator, key, sessions, engine, env);
     }
     for engine in [&mut engine.copy_for_dry_run(env.config()), engine] {
-        new.iter().try_for_each(|it| store(operator, it, engine).map(drop))?;
+        new.iter().try_for_each(|it| store(operator, it, engine, env).map(drop))?;
         engine.apply_all_policies(env);
     }
     Ok(Answer::Put { created: old.is_none() })

@@ -6,7 +6,7 @@ use leveret_core::wire::{Table, Value};
 
 use super::rights::{AdminResult, Operator, ensure, shared_queue};
 use crate::model::arguments::Arguments;
-use crate::model::engine::{Binding, Engine, Exchange, Queue, Target, User, owners};
+use crate::model::engine::{Binding, Engine, Exchange, Queue, Target, owners};
 use crate::model::env::Env;
 use crate::model::ids::{ChannelId, ConsumerId, QueueId};
 use crate::model::reply_to::is_address;
@@ -29,6 +29,8 @@ pub(crate) enum ExpectedAnswer {
     Diagnosis(QueueId, Option<String>),
     /// Where the request's message would go.
     Route,
+    /// Files, which are judged by what a broker finds in them.
+    Backup,
     /// The messages that the request has seen.
     Messages,
 }
@@ -109,7 +111,7 @@ impl<'a> Viewer<'_, 'a> {
     }
 
     fn sees_connections_of(&self, user: &[u8]) -> bool {
-        self.operator.has_tag("monitoring", self.engine) || self.operator.0 == User::Named(user)
+        self.operator.has_tag("monitoring", self.engine) || self.operator.0.name() == Some(user)
     }
 
     /// The named vhost, or all that the user may see.

@@ -13,17 +13,24 @@ use crate::model::arguments::{Arguments, is_skipped};
 use crate::model::code::{NOT_ALLOWED, PRECONDITION_FAILED};
 use crate::model::patterns::{allows, fill_in, matches};
 use crate::model::reply_to::is_address;
+use crate::model::scopes;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum User<'a> {
     /// The program that runs the core, which may do anything.
     Host,
     Named(&'a [u8]),
+    /// The token alone says what its bearer may do.
+    Bearer(&'a Token),
 }
 
 impl<'a> User<'a> {
     pub fn name(self) -> Option<&'a [u8]> {
-        if let Self::Named(name) = self { Some(name) } else { None }
+        match self {
+            Self::Host => None,
+            Self::Named(name) => Some(name),
+            Self::Bearer(token) => Some(token.user.as_bytes()),
+        }
     }
 }
 
@@ -39,6 +46,12 @@ pub(crate) enum Right {
     Configure,
     Write,
     Read,
+}
+
+impl Right {
+    fn word(self) -> &'static str {
+        ["configure", "write", "read"][self as usize]
+    }
 }
 
 /// The settings from the configuration and from operators.
@@ -112,16 +125,27 @@ impl<'a> Access<'a> {
         find!(self, User(it) if it.name.as_bytes() == name)
     }
 
-    pub fn has_tag(&self, user: &[u8], tag: &str) -> bool {
-        self.user(user).is_some_and(|user| user.tags.iter().any(|it| it == tag))
+    /// The host has every tag.
+    pub fn has_tag(&self, user: User<'_>, tag: &str) -> bool {
+        match user {
+            User::Host => true,
+            User::Named(name) => {
+                self.user(name).is_some_and(|it| it.tags.iter().any(|it| it == tag))
+            }
+            User::Bearer(token) => token.scopes.contains(&format!("tag:{tag}")),
+        }
     }
 
     fn permission(&self, user: &[u8], vhost: &str) -> Option<&PermissionSpec> {
         find!(self, Permission(it) if (it.user.as_bytes(), &*it.vhost) == (user, vhost))
     }
 
-    pub fn admits(&self, user: &[u8], vhost: &str) -> bool {
-        self.permission(user, vhost).is_some()
+    pub fn admits(&self, user: User<'_>, vhost: &str) -> bool {
+        match user {
+            User::Host => true,
+            User::Named(name) => self.permission(name, vhost).is_some(),
+            User::Bearer(token) => scopes::of(token, vhost).next().is_some(),
+        }
     }
 
     pub fn default_queue_type(&self, vhost: &str) -> Option<&str> {
@@ -239,12 +263,24 @@ impl<'a> Access<'a> {
     }
 }
 
+/// The patterns for routing keys of the scopes that give `right` to `name`.
+fn key_scopes<'t>(
+    token: &'t Token,
+    vhost: &str,
+    right: Right,
+    name: &[u8],
+) -> impl Iterator<Item = &'t str> {
+    let all = scopes::of(token, vhost);
+    all.filter(move |it| it.right == right.word() && scopes::fits(it.name, vhost, name))
+        .map(|it| it.key)
+}
+
 /// The checks of permissions.
 impl Access<'_> {
     /// A user whose permission is deleted may do nothing in the vhost, not even what needs no
     /// right.
     pub fn may_enter(&self, Principal { user, vhost }: Principal<'_>) -> AmqpResult<()> {
-        NOT_PERMITTED.unless(user.name().is_none_or(|user| self.admits(user, vhost)))
+        NOT_PERMITTED.unless(self.admits(user, vhost))
     }
 
     /// The empty name is the default exchange's.
@@ -254,8 +290,15 @@ impl Access<'_> {
         right: Right,
         name: impl AsRef<[u8]>,
     ) -> AmqpResult<()> {
-        let User::Named(user) = principal.user else { return Ok(()) };
         let name = if name.as_ref().is_empty() { b"amq.default" } else { name.as_ref() };
+        let user = match principal.user {
+            User::Host => return Ok(()),
+            User::Named(user) => user,
+            User::Bearer(token) => {
+                return NOT_PERMITTED
+                    .unless(key_scopes(token, principal.vhost, right, name).count() > 0);
+            }
+        };
         let covers = |it: &PermissionSpec| {
             allows([&it.configure, &it.write, &it.read][right as usize], name)
         };
@@ -272,6 +315,13 @@ impl Access<'_> {
         keys: &[&[u8]],
     ) -> AmqpResult<()> {
         self.may(principal, right, exchange)?;
+        if let Principal { user: User::Bearer(token), vhost } = principal {
+            let name = if exchange.is_empty() { b"amq.default" } else { exchange };
+            let is_covered = |key: &&[u8]| {
+                key_scopes(token, vhost, right, name).any(|it| scopes::fits(it, vhost, key))
+            };
+            return NOT_PERMITTED.unless(keys.iter().all(is_covered));
+        }
         let found = find!(self, TopicPermission(it) if {
             (User::Named(it.user.as_bytes()), &*it.vhost, it.exchange.as_bytes())
                 == (principal.user, principal.vhost, exchange)

@@ -4,6 +4,7 @@ use super::access::{Access, Principal, Right, User};
 use super::message::{Message, ROUTE_HEADERS};
 use super::queue::Queue;
 use crate::model::answer::AmqpResult;
+use crate::model::scopes::{self, Scope};
 
 /// Refuses a new message that names a dead-letter exchange which `user` may not write to.
 pub(crate) fn accept_route_headers<'a>(
@@ -16,7 +17,15 @@ pub(crate) fn accept_route_headers<'a>(
         if let [Some(exchange), key] = message.named_route {
             may_send(access, user, message, exchange, key)?;
         }
-        message.route_author = Some(user);
+        // A token is not there to be asked when the message dies.
+        let is_settled = |token| {
+            let is_unlimited = |it: Scope<'_>| (it.right, it.name, it.key) == ("write", "*", "*");
+            message.named_route[0].is_some() || scopes::of(token, message.vhost).any(is_unlimited)
+        };
+        message.route_author = match user {
+            User::Bearer(token) => is_settled(token).then_some(User::Host),
+            _ => Some(user),
+        };
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Moves messages into queues, out to consumers, and on as dead letters.
 
 use leveret_core::QueueEvent;
-use leveret_core::manage::{Discard, Traffic};
+use leveret_core::manage::{Discard, EVENT_EXCHANGE, Traffic};
 use leveret_core::wire::Properties;
 
 use super::Engine;
@@ -51,6 +51,18 @@ impl<'a> Engine<'a> {
     pub fn add_message(&mut self, message: Message<'a>) -> MessageId {
         self.messages.push(message);
         self.messages.len() - 1
+    }
+
+    /// Publishes the event with this index, which the checkers have accepted.
+    pub fn publish_event(&mut self, index: usize, env: &Env<'a>) {
+        let (key, properties) = &env.recording.published_events[index];
+        let vhost = env.config().event_vhost.as_deref().unwrap_or_default();
+        let content = Content { properties: properties.into(), ..Content::default() };
+        let exchange = EVENT_EXCHANGE.as_bytes();
+        let mut message = Message::new(vhost, exchange, key.as_bytes(), properties, content);
+        message.queues = self.route(exchange, &mut message, env);
+        let id = self.add_message(message);
+        self.enqueue(id, env);
     }
 
     /// Keeps a message out of all its queues, so that its publisher must get a nack.

@@ -155,9 +155,9 @@ impl<'a> Engine<'a> {
         self.may_route(principal, Right::Read, source.as_bytes(), &[key])
     }
 
-    /// Whoever makes a vhost may do anything in it.
-    pub fn add_vhost(&mut self, name: &'a str, maker: User<'_>) {
-        self.topology.add_vhost(name);
+    /// A stored user who makes a vhost may do anything in it.
+    pub fn add_vhost(&mut self, name: &'a str, maker: User<'_>, config: &Config) {
+        self.topology.add_vhost(name, config);
         if let User::Named(user) = maker {
             Rc::make_mut(&mut self.access).permit_all(&String::from_utf8_lossy(user), name);
         }

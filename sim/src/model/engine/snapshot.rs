@@ -45,6 +45,10 @@ impl<'a> Snapshot<'a> {
             })
     }
 
+    pub fn queue_count(&self) -> usize {
+        self.vhosts.values().map(|it| it.queues.len()).sum()
+    }
+
     /// The copies that a restart from this snapshot would find, by queue and position.
     pub fn survivors(&self, engine: &Engine<'_>) -> BTreeMap<(QueueId, usize), Change> {
         let of_queue = |&(id, version): &(QueueId, Version)| {

@@ -7,6 +7,7 @@ use std::ops::Index;
 use std::rc::Rc;
 
 use leveret_core::Config;
+use leveret_core::manage::EVENT_EXCHANGE;
 use leveret_core::wire::{Table, Value};
 
 use super::queue::Queue;
@@ -77,7 +78,7 @@ pub(crate) struct Vhost<'a> {
 }
 
 impl<'a> Vhost<'a> {
-    fn new() -> Self {
+    fn new(name: &str, config: &Config) -> Self {
         let built_in = [
             ("amq.direct", "direct"),
             ("amq.fanout", "fanout"),
@@ -88,7 +89,14 @@ impl<'a> Vhost<'a> {
         let exchanges = built_in.map(|(name, kind)| {
             (name.into(), Exchange { kind, routes_as: kind, durable: true, ..Exchange::default() })
         });
-        Self { exchanges: exchanges.into(), queues: BTreeMap::new(), bindings: Vec::new() }
+        let mut exchanges = BTreeMap::from(exchanges);
+        if config.event_vhost.as_deref() == Some(name) {
+            exchanges.insert(
+                EVENT_EXCHANGE.into(),
+                Exchange { internal: true, ..exchanges["amq.topic"] },
+            );
+        }
+        Self { exchanges, queues: BTreeMap::new(), bindings: Vec::new() }
     }
 
     /// Its queues, and those in which delayed messages wait.
@@ -108,7 +116,7 @@ impl<'a> Vhost<'a> {
         require(!found.internal, ACCESS_REFUSED, "the exchange is internal")
     }
 
-    fn is_source(&self, name: &str) -> bool {
+    pub fn is_source(&self, name: &str) -> bool {
         self.bindings.iter().any(|binding| binding.source == name)
     }
 
@@ -183,7 +191,7 @@ impl<'a> Index<&str> for Topology<'a> {
 
 impl<'a> Topology<'a> {
     pub(super) fn new(config: &'a Config) -> Self {
-        Self::of(config.vhosts.iter().map(|name| (&**name, Vhost::new())).collect())
+        Self::of(config.vhosts.iter().map(|name| (&**name, Vhost::new(name, config))).collect())
     }
 
     pub(super) fn of(vhosts: Vhosts<'a>) -> Self {
@@ -255,8 +263,8 @@ impl<'a> Topology<'a> {
         self.vhosts_mut().get_mut(name).expect("a vhost outlives its connections and queues")
     }
 
-    pub(super) fn add_vhost(&mut self, name: &'a str) {
-        self.vhosts_mut().insert(name, Vhost::new());
+    pub(super) fn add_vhost(&mut self, name: &'a str, config: &Config) {
+        self.vhosts_mut().insert(name, Vhost::new(name, config));
     }
 
     pub(super) fn remove_vhost(&mut self, name: &str) {

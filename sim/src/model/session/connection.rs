@@ -6,13 +6,13 @@ use leveret_core::manage::{Client, IncidentKind};
 use leveret_core::wire::*;
 
 use super::chaos::{Chaos, InjectedFault};
+use super::token::TokenLogin;
 use crate::model::engine::{Engine, Principal, User};
 use crate::model::env::Env;
 use crate::model::ids::ChannelId;
 use crate::recording::{Conn, Streams};
 
 const KNOWN_HEADERS: [&[u8; 8]; 2] = [PROTOCOL_HEADER, b"AMQP\x01\x01\x00\x09"];
-const UNTUNED_FRAME_MAX_BYTES: usize = 8192;
 
 /// The phases before `Open` are named after what the broker waits for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +42,7 @@ pub(crate) struct Connection<'a> {
 
     // What the handshake has settled.
     pub user: &'a [u8],
+    pub token: Option<TokenLogin<'a>>,
     pub vhost: &'a str,
     pub mechanism: &'static str,
     pub properties: Table<'a>,
@@ -86,11 +87,12 @@ impl<'a> Connection<'a> {
             opened_wall_ms: env.clocks.wall_ms(),
             channels: BTreeMap::new(),
             user: b"",
+            token: None,
             vhost: "",
             mechanism: "",
             properties: Table::default(),
             heartbeat_ms: 0,
-            frame_max_bytes: UNTUNED_FRAME_MAX_BYTES,
+            frame_max_bytes: env.config().login_frame_max_bytes as usize,
             channel_max: 0,
             wants_cancels: false,
             wants_blocked: false,
@@ -197,7 +199,18 @@ impl<'a> Connection<'a> {
     }
 
     pub(super) fn principal(&self) -> Principal<'a> {
-        Principal { user: User::Named(self.user), vhost: self.vhost }
+        let user = self.token.map_or(User::Named(self.user), |it| User::Bearer(it.token));
+        Principal { user, vhost: self.vhost }
+    }
+
+    pub fn has_expired_token(&self, now_ms: u64) -> bool {
+        self.token.is_some_and(|it| it.deadline_ms <= now_ms)
+    }
+
+    /// The next frame, if it is a method.
+    pub fn next_method(&self) -> Option<(u16, Method<'a>)> {
+        let frame = self.next_frame().ok()?.filter(|frame| frame.kind == FrameKind::Method)?;
+        Some((frame.channel, Method::decode(frame.payload).ok()?))
     }
 
     pub fn user_name(&self) -> String {

@@ -1,6 +1,6 @@
 //! Passes each of a client's frames to the connection, channel or consumers that it concerns.
 
-use leveret_core::manage::{Fault, LimitKind};
+use leveret_core::manage::{Fault, LimitKind, Token};
 use leveret_core::wire::*;
 
 use super::Sessions;
@@ -8,6 +8,7 @@ use super::channel::Channel;
 use super::connection::Phase;
 use super::handshake::Login;
 use super::publisher::{Header, Mode};
+use super::token::TokenLogin;
 use crate::model::answer::{
     AmqpResult, ClientRequest, Expected, NOT_ADMITTED, Peek, Refusal, Reply, reply, require,
 };
@@ -43,18 +44,33 @@ impl<'a> Sessions<'a> {
         Some(self.answer((conn, 0), "the protocol header", reply("connection.start"), engine, env))
     }
 
-    /// The host has checked the password that the core gave it.
-    pub fn finish_login(
+    /// The host has checked the password that the core gave it, and may have found a valid `token`.
+    pub fn follow_check(
         &mut self,
         conn: Conn,
+        token: Option<&'a Token>,
         engine: &mut Engine<'a>,
         env: &Env<'a>,
     ) -> Option<ClientRequest<'a>> {
-        (self.connections[conn].phase == Phase::Password).then(|| {
-            let login = self.connections[conn].finish_login(env);
+        let (connection, token) =
+            (&mut self.connections[conn], token.and_then(|it| TokenLogin::new(it, env)));
+        if connection.phase == Phase::Password {
+            token.into_iter().for_each(|it| connection.log_in_with(it));
+            let login = connection.finish_login(env);
             let result = self.follow_login(conn, login, engine, env);
-            self.answer((conn, 0), "the login", result, engine, env)
-        })
+            return Some(self.answer((conn, 0), "the login", result, engine, env));
+        }
+        connection.token.filter(|it| it.is_renewing && connection.phase == Phase::Open)?;
+        let result = connection.renew(token, engine.access());
+        if result.is_ok() {
+            connection
+                .channels
+                .values()
+                .for_each(|&id| self.channels[id].principal = connection.principal());
+            self.cancel_forbidden_consumers(engine, env);
+        }
+        let result = result.and(reply("connection.update-secret-ok"));
+        Some(self.answer((conn, 0), "a new token", result, engine, env))
     }
 
     fn follow_login(
@@ -169,7 +185,7 @@ impl<'a> Sessions<'a> {
                 self.open_vhost(conn, open.vhost, engine)
             }
             (Phase::Open, Method::ConnectionUpdateSecret(_)) => {
-                reply("connection.update-secret-ok")
+                Reply::of("connection.update-secret-ok").unless(connection.update_secret()?)
             }
             (Phase::Open, _) => Err(Refusal(CHANNEL_ERROR, "it does not belong on channel 0")),
             _ => Err(Refusal(COMMAND_INVALID, "the handshake has no place for it")),
@@ -184,7 +200,7 @@ impl<'a> Sessions<'a> {
     ) -> AmqpResult<Expected<'a>> {
         let (user, access) = (self.connections[conn].user, engine.access());
         require(engine.topology().has_vhost(vhost), NOT_ALLOWED, "there is no such vhost")?;
-        NOT_ADMITTED.unless(access.admits(user, vhost))?;
+        NOT_ADMITTED.unless(access.admits(self.connections[conn].principal().user, vhost))?;
         let count = || self.open_connections().filter(|it| it.vhost == vhost).count();
         access.limit(LimitKind::VhostConnections, vhost.as_bytes(), count)?;
         let count = || self.open_connections().filter(|it| it.user == user).count();
@@ -253,7 +269,7 @@ impl<'a> Sessions<'a> {
             (FrameKind::Header, true) => {
                 let reserved_bytes = || self.reserved_bytes(conn, engine);
                 let (user, address) =
-                    (self.connections[conn].user, self.consumers.reply_address(id, engine));
+                    (self.channels[id].principal.user, self.consumers.reply_address(id, engine));
                 let header =
                     Header::read(frame, user, reserved_bytes, address, engine.access(), env)?;
                 self.channels[id].publisher.add_header(header);

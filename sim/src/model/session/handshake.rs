@@ -1,13 +1,14 @@
-//! A connection's login, by password or certificate, and its tuning.
+//! A connection's login, by password, token or certificate, and its tuning.
 
 use leveret_core::wire::{ConnectionStartOk, ConnectionTuneOk, Table};
 
 use super::connection::{Connection, Phase};
+use super::token::TokenLogin;
 use crate::model::answer::{AmqpResult, Refusal, require};
 use crate::model::code::*;
-use crate::model::engine::Access;
+use crate::model::engine::{Access, User};
 use crate::model::env::Env;
-use crate::scenario::PASSWORD;
+use crate::scenario::secret::PASSWORD;
 
 /// The smallest `frame_max` that the protocol allows.
 const MIN_FRAME_MAX_BYTES: u32 = 4096;
@@ -59,6 +60,32 @@ impl<'a> Connection<'a> {
             password == PASSWORD && access.user(user).is_some_and(|it| it.password.is_some());
         (self.user, self.phase) = (user, Phase::Password);
         Login::Pending
+    }
+
+    pub(super) fn log_in_with(&mut self, token: TokenLogin<'a>) {
+        (self.user, self.token, self.has_valid_credentials) =
+            (token.token.user.as_bytes(), Some(token), true);
+    }
+
+    /// Returns whether the host must check the secret. Only a token's is.
+    pub(super) fn update_secret(&mut self) -> AmqpResult<bool> {
+        let Some(token) = &mut self.token else { return Ok(false) };
+        let is_first = !std::mem::replace(&mut token.is_renewing, true);
+        require(is_first, NOT_ALLOWED, "the last new secret has no answer yet").map(|()| true)
+    }
+
+    pub(super) fn renew(
+        &mut self,
+        new: Option<TokenLogin<'a>>,
+        access: &Access<'a>,
+    ) -> AmqpResult<()> {
+        let fits = new.is_some_and(|it| {
+            it.token.user.as_bytes() == self.user
+                && access.admits(User::Bearer(it.token), self.vhost)
+        });
+        require(fits, NOT_ALLOWED, "the new token does not let the same user in")?;
+        self.token = new;
+        Ok(())
     }
 
     pub(super) fn finish_login(&mut self, env: &Env<'a>) -> Login {

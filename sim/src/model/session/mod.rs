@@ -10,6 +10,7 @@ mod consumers;
 mod frames;
 mod handshake;
 mod publisher;
+mod token;
 
 use leveret_core::manage::{Client, Discard, IncidentKind};
 

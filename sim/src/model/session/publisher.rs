@@ -11,7 +11,7 @@ use crate::history::Content;
 use crate::model::answer::{AmqpResult, Refusal, require};
 use crate::model::code::*;
 use crate::model::engine::{
-    Access, Engine, Message, Principal, Right, accept_route_headers, expiration_ms,
+    Access, Engine, Message, Principal, Right, User, accept_route_headers, expiration_ms,
 };
 use crate::model::env::Env;
 use crate::model::features::{Feature, Features};
@@ -40,7 +40,7 @@ impl<'a> Header<'a> {
     /// `reply_address` is the channel's direct reply-to address.
     pub fn read(
         frame: Frame<'a>,
-        user: &[u8],
+        user: User<'_>,
         reserved_bytes: impl Fn() -> usize,
         reply_address: Option<&str>,
         access: &Access<'_>,
@@ -59,8 +59,9 @@ impl<'a> Header<'a> {
         let is_too_large = body_bytes > half_bytes
             || env.hints.is_at_memory_limit && body_bytes + reserved_bytes() > half_bytes;
         require(!is_too_large, PRECONDITION_FAILED, "it needs over half the memory limit")?;
-        let is_own_id =
-            sent.user_id.is_none_or(|it| it == user || access.has_tag(user, "impersonator"));
+        let is_own_id = sent
+            .user_id
+            .is_none_or(|it| Some(it) == user.name() || access.has_tag(user, "impersonator"));
         require(is_own_id, PRECONDITION_FAILED, "the user-id is not the publisher's")?;
         let is_time = sent.expiration.is_none_or(|text| expiration_ms(text).is_some());
         require(is_time, PRECONDITION_FAILED, "the expiration is no time")?;

@@ -15,7 +15,7 @@ use super::channel::Channel;
 use super::decode::decode;
 use super::state::ConnectionState;
 use crate::context::Context;
-use crate::engine::spend;
+use crate::engine::{Author, ChangeKind, spend};
 use crate::exception::{Result, raise};
 use crate::log::LogIndex;
 use crate::marks::Mark;
@@ -25,6 +25,7 @@ use crate::wire::*;
 
 /// What a method other than a publish or an ack counts for in a budget.
 const METHOD_COST: usize = 16;
+const TOPOLOGY_CLASSES: [u16; 2] = [ExchangeDeclare::ID.class, QueueDeclare::ID.class];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum ChannelStatus {
@@ -98,6 +99,7 @@ impl ChannelContext<'_> {
             }
             Method::BasicPublish(it) => self.publish(it)?,
             Method::BasicAck(it) => self.acknowledge(it.delivery_tag, it.multiple, Outcome::Ack)?,
+            method if TOPOLOGY_CLASSES.contains(&cause.class) => self.change_topology(method)?,
             method => self.handle_method(method)?,
         }
         Ok(ChannelStatus::Open)
@@ -113,6 +115,16 @@ impl ChannelContext<'_> {
             _ => {}
         }
         ChannelStatus::Open
+    }
+
+    /// Programs declare and bind all the time, so of a client's changes only the losses are audited.
+    fn change_topology(&mut self, method: Method) -> Result {
+        let login = &self.state.login;
+        let (user, from) = (Some((*login.user).into()), Some(login.peer.ip()));
+        self.cx.engine.changes.begin(Author { user, from, audited: ChangeKind::Loss });
+        let outcome = self.handle_method(method);
+        self.cx.engine.changes.end(&mut self.cx.actions);
+        outcome
     }
 
     fn handle_method(&mut self, method: Method) -> Result {
