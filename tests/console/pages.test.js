@@ -1,7 +1,7 @@
 // The overview, long lists, and what holds for every page.
 
 import assert from "node:assert/strict";
-import { scenario, send } from "./harness.js";
+import { odd, path, scenario, send } from "./harness.js";
 import { buildShop, LISTS } from "./scene.js";
 
 scenario("every page draws, and fits a phone", async (ui, broker) => {
@@ -155,4 +155,23 @@ scenario("the keyboard is enough, and a refresh keeps the focus", async (ui, bro
   assert.equal(await broker.get("queues", "/", "typed"), undefined);
   await ui.page.getByLabel("Pause updates").press("Space");
   await ui.see(/^Paused/);
+});
+
+scenario("a drain has a banner, and the audit page says who changed what", async (ui, broker) => {
+  const banner = ui.page.getByRole("alert").filter({ hasText: "The broker is draining." });
+  await broker.api("POST", "drain", {});
+  await ui.visit("queues");
+  await ui.see("leveret drain --cancel", banner);
+  await broker.api("DELETE", "drain");
+  await broker.api("PUT", path("users", odd("ann")), { password: "hunter2", tags: "monitoring" });
+
+  await ui.visit("audit");
+  await banner.waitFor({ state: "detached" });
+  const rows = await ui.page.locator("tbody tr").allInnerTexts();
+  assert.match(rows[0], /\d\d:\d\d:\d\d\s+guest\s+127\.0\.0\.1\s+user\./);
+  assert.match(rows.join(), /drain\.cancelled[^]*drain\.started/);
+  assert.doesNotMatch(rows.join(), /hunter2/);
+  await ui.page.getByLabel("Search changes").fill("<img");
+  await ui.see("2 of 4");
+  await ui.see(odd("ann"), ui.row("user.created"));
 });

@@ -191,3 +191,35 @@ scenario("a vhost is protected from deletion, and given LavinMQ's rules", async 
   await ui.press("Cancel", ui.dialog);
   assert.deepEqual(await change({ Protect: false }), [false, true]);
 });
+
+scenario("losing the last administrator with a password takes a second yes", async (ui, broker) => {
+  const WARNING = /no administrator who has a password.*leveret recover-admin NAME/;
+  await broker.api("PUT", "users/robot", { password_hash: "", tags: "administrator" });
+  await ui.visit("users/guest");
+  await ui.press("Change", ui.main.locator("> header"));
+  await ui.fill({ administrator: false });
+  await ui.see(WARNING, ui.dialog);
+  await ui.submit({});
+  await ui.see("Nothing was changed.", ui.dialog);
+  await ui.fill({ administrator: true });
+  await ui.see(WARNING, ui.dialog, false);
+  await ui.submit({}, "saved");
+
+  await broker.api("PUT", "users/ann", { password: "ann", tags: "administrator" });
+  await ui.visit("users/ann");
+  await ui.press("Delete");
+  await ui.submit({}, "deleted");
+
+  // The other one goes while the dialog is open.
+  await broker.api("PUT", "users/ann", { password: "ann", tags: "administrator" });
+  await ui.visit("users/guest");
+  await ui.press("Delete");
+  await ui.see("Counting…", ui.dialog, false);
+  await broker.api("DELETE", "users/ann");
+  await ui.submit({});
+  await ui.see(WARNING, ui.dialog);
+  assert.deepEqual((await broker.get("users", "guest")).tags, ["administrator"]);
+  ui.expectFailure("401");
+  await ui.submit({ "Go on anyway": true });
+  await ui.see("Your login is no longer valid.");
+});

@@ -6,7 +6,7 @@ import { odd, path, send } from "./harness.js";
 export const LISTS = [
   ...["", "routes", "incidents", "queues", "exchanges", "bindings", "connections", "channels"],
   ...["consumers", "vhosts", "policies", "users", "permissions", "permissions/topic"],
-  ...["definitions", "vhosts/%2F", "users/guest", "exchanges/%2F/amq.default"],
+  ...["definitions", "audit", "vhosts/%2F", "users/guest", "exchanges/%2F/amq.default"],
 ];
 
 const order = (id) => JSON.stringify({ id, items: [{ sku: "tea-250", count: 2 }], total: 18.5 });

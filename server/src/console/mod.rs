@@ -23,13 +23,15 @@ macro_rules! embed {
 
 const FILES: &[(&str, &str)] = embed! {
     "api.js" "body.js" "chart.js" "dialog.js" "dom.js" "fields.js" "format.js" "graph.js" "icon.svg"
-    "index.html" "layout.js" "live.js" "location.js" "loss.js" "main.js" "page.js" "routes.js"
-    "session.js" "shell.js" "style.css" "table.js" "topology.js" "widgets.js"
-    "views/bindings.js" "views/channels.js" "views/connections.js" "views/consumers.js"
-    "views/definitions.js" "views/diagnosis.js" "views/discards.js" "views/exchange.js"
-    "views/exchanges.js" "views/incidents.js" "views/limits.js" "views/messages.js"
-    "views/overview.js" "views/permissions.js" "views/policies.js" "views/publish.js"
-    "views/queue.js" "views/queues.js" "views/trace.js" "views/users.js" "views/vhosts.js"
+    "index.html" "layout.js" "live.js" "location.js" "loss.js" "main.js"
+    "page.js" "routes.js" "session.js" "shell.js" "style.css" "table.js"
+    "topology.js" "widgets.js"
+    "views/audit.js" "views/bindings.js" "views/channels.js" "views/connections.js"
+    "views/consumers.js" "views/definitions.js" "views/diagnosis.js" "views/discards.js"
+    "views/exchange.js" "views/exchanges.js" "views/incidents.js" "views/limits.js"
+    "views/lockout.js" "views/messages.js" "views/overview.js" "views/permissions.js"
+    "views/policies.js" "views/publish.js" "views/queue.js" "views/queues.js" "views/trace.js"
+    "views/users.js" "views/vhosts.js"
 };
 
 /// Serves the page at `/` and its parts under `/console/`. None of them needs a login.

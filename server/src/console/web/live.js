@@ -96,7 +96,7 @@ export class Live {
     }
     const content = view.status === "fulfilled" ? view.value : failure(view.reason);
     this.shell.show(page, content, this.#isPaused);
-    if (overview.status === "fulfilled") this.shell.showBlocked(overview.value.leveret);
+    if (overview.status === "fulfilled") this.shell.showState(overview.value.leveret);
     const rest = Math.max(PERIOD_MS, WAIT_FACTOR * (performance.now() - started));
     this.#timer = setTimeout(() => this.#tick(), Math.min(rest, LONGEST_PERIOD_MS));
   }

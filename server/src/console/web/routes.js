@@ -1,6 +1,7 @@
 // Which view each address shows, and the menu.
 
 import { h } from "./dom.js";
+import { auditList } from "./views/audit.js";
 import { bindingList } from "./views/bindings.js";
 import { channelDetail, channelList } from "./views/channels.js";
 import { connectionDetail, connectionList } from "./views/connections.js";
@@ -54,6 +55,7 @@ const ROUTES = [
   ["policies/*/*", policyDetail],
   ["policies/*/*/operator", operatorPolicyDetail],
   ["definitions", definitions],
+  ["audit", auditList],
 ];
 
 /**
@@ -82,6 +84,7 @@ export const MENU = [
     ["users", "Users", "administrator"],
     ["permissions", "Permissions", "administrator"],
     ["definitions", "Definitions", "administrator"],
+    ["audit", "Audit", "administrator"],
   ],
 ];
 

@@ -4,7 +4,7 @@ import { h, patch } from "./dom.js";
 import { bytes, time } from "./format.js";
 import { here, href } from "./location.js";
 import { MENU } from "./routes.js";
-import { button } from "./widgets.js";
+import { button, code } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Page } from "./page.js" */
@@ -14,6 +14,7 @@ export class Shell {
   #menu = h("nav", { "aria-label": "Main" });
   #freshness = h("span", { class: "freshness" });
   #blocked = h("div", { class: "banner bad", role: "alert", hidden: true });
+  #draining = h("div", { class: "banner warn", role: "alert", hidden: true });
   #outage = h("div", { class: "banner warn", role: "alert", hidden: true });
   #main = h("main", { tabindex: -1 });
   #toggle = h("button", { class: "toggle", onclick: () => this.#openMenu() }, "Menu");
@@ -56,7 +57,12 @@ export class Shell {
           h("div", {}, h("bdi", {}, user), button("Log out", logOut, "small")),
         ),
       ),
-      h("div", {}, h("div", { class: "banners" }, this.#outage, this.#blocked), this.#main),
+      h(
+        "div",
+        {},
+        h("div", { class: "banners" }, this.#outage, this.#blocked, this.#draining),
+        this.#main,
+      ),
     );
   }
 
@@ -93,13 +99,33 @@ export class Shell {
     const since = this.#main.hasChildNodes() && `What you see is from ${time(this.#shownAt)}. `;
     patch(this.#outage, [h("strong", {}, why), " ", since, "Trying again…"]);
     this.#outage.hidden = false;
-    this.#blocked.hidden = true;
+    this.#blocked.hidden = this.#draining.hidden = true;
     this.#main.classList.add("stale");
     this.#tell("bad", "Not live");
   }
 
+  /**
+   * Shows the banners that the broker's state calls for.
+   * @param {Overview["leveret"]} broker
+   */
+  showState(broker) {
+    this.#showBlocked(broker);
+    this.#showDraining(broker);
+  }
+
   /** @param {Overview["leveret"]} broker */
-  showBlocked(broker) {
+  #showDraining({ draining }) {
+    this.#draining.hidden = !draining;
+    if (!draining) return;
+    patch(this.#draining, [
+      h("strong", {}, "The broker is draining."),
+      " It refuses new AMQP connections, and closes the others. To end that, run ",
+      [code("leveret drain --cancel"), "."],
+    ]);
+  }
+
+  /** @param {Overview["leveret"]} broker */
+  #showBlocked(broker) {
     this.#blocked.hidden = !broker.blocked;
     if (!broker.blocked) return;
     let advice = `At least ${bytes(broker.disk_free_limit_bytes ?? 0)} must stay free. Make room on the disk.`;

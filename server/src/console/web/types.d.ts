@@ -39,6 +39,7 @@ export interface Overview {
     disk_free_bytes: number | null;
     disk_free_limit_bytes: number | null;
     blocked: { resource: "memory" | "disk"; reason: string } | null;
+    draining: boolean;
     history: Sample[];
   };
 }
@@ -150,6 +151,8 @@ export interface User extends Tagged {
   tags: string[];
   password_hash?: string;
   hashing_algorithm?: string;
+  /** Of the user who has logged in. It is false for the bearer of a token. */
+  is_internal_user?: boolean;
 }
 
 /** One with an `exchange` is a topic permission, and has no `configure`. */
@@ -222,6 +225,27 @@ export type Incident = { at: number; count: number; vhost: string; client: Clien
     }
   | { kind: "channel_error"; code: number; text: string }
 );
+
+/** What the broker does by itself has no `user` and no `from`. */
+export interface AuditEntry {
+  at: number;
+  user: string | null;
+  from: string | null;
+  action: string;
+  details: Table;
+}
+
+/** The endpoints are null until the issuer has answered the broker. */
+export type LoginMethods =
+  | { oauth_enabled: false }
+  | {
+      oauth_enabled: true;
+      oauth_client_id: string;
+      oauth_scopes: string;
+      oauth_parameters: Record<string, string>;
+      oauth_authorization_endpoint: string | null;
+      oauth_token_endpoint: string | null;
+    };
 
 export interface Paged<T> {
   items: T[];

@@ -9,6 +9,7 @@ import { logIn } from "../session.js";
 import { list } from "../table.js";
 import { badges, button, card, facts, heading, link, muted, quoted, section } from "../widgets.js";
 import { limitSection } from "./limits.js";
+import { lockoutGuard } from "./lockout.js";
 import { permissionSection } from "./permissions.js";
 
 /** @import { Page } from "../page.js" */
@@ -27,6 +28,13 @@ const tagsOf = ({ tags }) => (tags.length ? badges(tags) : muted("none"));
 
 /** @param {User} user */
 const passwordOf = ({ password_hash }) => (password_hash ? "set" : muted("none"));
+
+/**
+ * A token may bear the name of a stored user, and has nothing to do with that account.
+ * @param {Page} page
+ * @param {string} name
+ */
+const isOwn = ({ user }, name) => name === user.name && user.is_internal_user !== false;
 
 /** @type {Column<User>[]} */
 const COLUMNS = [
@@ -87,11 +95,15 @@ function edit(page, old) {
   const boxes = tags.map((tag) =>
     check(TAGS.has(tag) ? `${tag}: ${TAGS.get(tag)}` : tag, old?.tags.includes(tag)),
   );
+  const administrator = boxes[tags.indexOf("administrator")];
+  const guard = old && lockoutGuard(old.name, () => !administrator.value());
+  if (guard) administrator.node.onchange = guard.refresh;
   ask({
     title: old ? "Change this user" : "Add a user",
-    fields: [!old && name, password, ...boxes],
+    fields: [!old && name, password, ...boxes, guard ?? false],
     verb: old ? "Save" : "Add user",
     async run() {
+      await guard?.check();
       const body = {
         tags: tags.filter((_, index) => boxes[index].value()),
         ...(password.value()
@@ -100,7 +112,7 @@ function edit(page, old) {
       };
       if (old) await replace(path("users", old.name), old, body);
       else await create("users", { name: name.value() }, body);
-      if (old?.name === page.user.name && password.value()) logIn(old.name, password.value());
+      if (old && isOwn(page, old.name) && password.value()) logIn(old.name, password.value());
       go(["users", old?.name ?? name.value()]);
       return "The user is saved.";
     },
@@ -112,16 +124,19 @@ function edit(page, old) {
  * @param {User} user
  */
 function remove(page, { name }) {
+  const guard = lockoutGuard(name, () => true);
   ask({
     title: "Delete this user?",
     text: [
       [quoted(name), " loses all permissions and connections."],
-      name === page.user.name && " This is your own account.",
+      isOwn(page, name) && " This is your own account.",
     ],
+    fields: [guard],
     loss: () => loss.ofConnections(({ user }) => user === name),
     verb: "Delete",
     destroys: true,
     async run() {
+      await guard.check();
       await request("DELETE", path("users", name));
       go(["users"]);
       return "The user is deleted.";
