@@ -23,8 +23,8 @@ macro_rules! embed {
 
 const FILES: &[(&str, &str)] = embed! {
     "api.js" "body.js" "chart.js" "dialog.js" "dom.js" "fields.js" "format.js" "graph.js" "icon.svg"
-    "index.html" "layout.js" "live.js" "location.js" "loss.js" "main.js"
-    "page.js" "routes.js" "session.js" "shell.js" "style.css" "table.js"
+    "index.html" "issuer.js" "layout.js" "live.js" "location.js" "login.js" "loss.js" "main.js"
+    "page.js" "renewal.js" "routes.js" "session.js" "shell.js" "sign-in.js" "style.css" "table.js"
     "topology.js" "widgets.js"
     "views/audit.js" "views/bindings.js" "views/channels.js" "views/connections.js"
     "views/consumers.js" "views/definitions.js" "views/diagnosis.js" "views/discards.js"

@@ -1,6 +1,7 @@
 // Requests to the HTTP API.
 
 import { reload } from "./location.js";
+import { renewIfDue } from "./renewal.js";
 import { authorization } from "./session.js";
 
 const READ_TIMEOUT_MS = 30_000;
@@ -22,7 +23,24 @@ export class ApiError extends Error {
   }
 
   get isLoginFailure() {
-    return this.status === 401 && this.message === "Login failed";
+    return this.status === 401 && this.message.startsWith("Login failed");
+  }
+
+  /** Which of the broker's checks a token has failed. */
+  get tokenFault() {
+    return /^Login failed: the token is refused: (.*)/s.exec(this.message)?.[1];
+  }
+}
+
+/** The token has expired for good, so the broker was not asked. */
+export class ExpiryError extends ApiError {
+  /** @param {string} message */
+  constructor(message) {
+    super(401, message);
+  }
+
+  get isLoginFailure() {
+    return true;
   }
 }
 
@@ -59,6 +77,8 @@ export const exchangeId = (name) => name || "amq.default";
  * @returns {Promise<string>}
  */
 export async function send(method, target, body, headers) {
+  const expiry = await renewIfDue();
+  if (expiry) throw new ExpiryError(expiry);
   let response, text;
   try {
     response = await fetch(`api/${target}`, {

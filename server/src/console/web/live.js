@@ -30,7 +30,7 @@ export class Live {
 
   /**
    * @param {User} user
-   * @param {{ logOut: () => void, expire: () => void }} actions
+   * @param {{ logOut: () => void, expire: (refusal?: ApiError) => void }} actions
    */
   constructor(user, actions) {
     this.#page = new Page(user);
@@ -87,7 +87,8 @@ export class Live {
     const errors = [overview, view]
       .map((result) => result.status === "rejected" && result.reason)
       .filter((error) => error instanceof ApiError);
-    if (errors.some((error) => error.isLoginFailure)) return this.#actions.expire();
+    const refusal = errors.find((error) => error.isLoginFailure);
+    if (refusal) return this.#actions.expire(refusal);
     const outage = errors.find((error) => error.isOutage);
     if (outage) {
       this.shell.showOutage(page, outage.message);
