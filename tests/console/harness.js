@@ -34,6 +34,7 @@ export class Broker {
 
   async launch(...flags) {
     const all = ["--listen", "127.0.0.1:0", "--log-level", "error", ...flags];
+    all.push("--failed-login-delay", "0s");
     const stdio = ["ignore", "pipe", "inherit"];
     this.process = spawn(LEVERET, all, { cwd: this.directory, stdio });
     this.exited = once(this.process, "exit");
@@ -88,16 +89,32 @@ export class Broker {
     return this.api("PUT", path("permissions", vhost, user), { ...all, ...rules });
   }
 
-  /** A confirm channel on a connection of its own. */
-  async channel({ vhost = "/", name = "test" } = {}) {
+  async connect({ vhost = "/", name = "test", user = "guest", password = "guest" } = {}) {
     const connection = await amqp.connect(
       `amqp://127.0.0.1:${this.ready.amqp_port}/${path(vhost)}`,
       {
         clientProperties: { connection_name: name },
+        credentials: amqp.credentials.plain(user, password),
         noDelay: true,
       },
     );
     this.#connections.push(connection.on("error", () => {}));
+    return connection;
+  }
+
+  /** Asks the HTTP API with an access token. */
+  async asBearer(token, method, target, body) {
+    const response = await fetch(`${this.ready.http_url}/api/${target}`, {
+      method,
+      headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
+      body: JSON.stringify(body),
+    });
+    return { status: response.status, body: JSON.parse((await response.text()) || "null") };
+  }
+
+  /** A confirm channel on a connection of its own. */
+  async channel(options) {
+    const connection = await this.connect(options);
     return (await connection.createConfirmChannel()).on("error", () => {});
   }
 }
@@ -122,6 +139,8 @@ export const launchBrowser = () => chromium.launch({ executablePath: CHROMIUM })
 /** The console as a user sees it. */
 export class Visitor {
   errors = [];
+  /** Those besides the broker's to which the browser may go. */
+  origins = [];
   #expected = [];
 
   static async open(browser, broker, options) {
@@ -138,7 +157,8 @@ export class Visitor {
       }
     });
     context.on("request", (request) => {
-      const isOwn = new URL(request.url()).origin === broker.ready.http_url;
+      const { origin } = new URL(request.url());
+      const isOwn = origin === broker.ready.http_url || visitor.origins.includes(origin);
       if (!isOwn) visitor.errors.push(`a request for ${request.url()}`);
     });
     if (process.env.CONSOLE_FROM_DISK) {
