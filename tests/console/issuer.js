@@ -68,6 +68,16 @@ export class Issuer {
     return answer.access_token;
   }
 
+  /** Keeps requests waiting, until the function that it returns is called. */
+  hold() {
+    const held = [];
+    this.override = (...exchange) => held.push(exchange);
+    return () => {
+      this.override = undefined;
+      for (const exchange of held) this.#answer(...exchange);
+    };
+  }
+
   async revoke(refreshToken) {
     await (await this.#provider.RefreshToken.find(refreshToken)).destroy();
   }

@@ -72,18 +72,22 @@ withIssuer(ready, "a sign-in leads back, is renewed, and ends", async (ui, broke
   const tab = await ui.page.context().newPage();
   await tab.goto(`${home}#/channels`);
   await ui.see("There are no channels.", tab);
+  const release = issuer.hold();
   await ui.page.clock.setSystemTime(Date.now() + DUE_MS);
+  await tab.goto(`${home}#/consumers`);
+  await ui.see("There are no consumers.", tab);
+  await ui.visit("queues");
+  release();
   const isRenewed = (answer) =>
     answer.ok() &&
     answer.request().headers().authorization === `Bearer ${issuer.grants[2]?.access_token}`;
   await Promise.all([ui.page, tab].map((page) => page.waitForResponse(isRenewed)));
-  assert.equal(issuer.grants.length, 3, "one each for the program, the sign-in and the renewal");
 
   // As after the computer has slept, the token has expired before it could be renewed.
   await ui.page.clock.setSystemTime(Date.now() + 3 * DUE_MS);
   await ui.visit("users");
   await ui.see("guest", ui.main);
-  assert.equal(issuer.grants.length, 4);
+  assert.equal(issuer.grants.length, 4, "the program's, the sign-in, and two renewals");
 
   await ui.press("Log out", tab);
   await ui.see(BUTTON);
