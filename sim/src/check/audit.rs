@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use leveret_core::Event;
 use leveret_core::manage::LimitKind::{UserChannels, UserConnections};
 use leveret_core::manage::{AuditEntry, Request, Setting, SettingKey};
+use leveret_core::wire::Value;
 
 use super::{Checker, Seen};
 use crate::model::{Expected, Model};
@@ -15,6 +16,9 @@ const NAME: &str = "audit";
 
 type Author = (Option<String>, Option<IpAddr>);
 
+/// An entry that must come: the start of its action, and one of its details.
+type Owed = (&'static str, Option<(&'static str, String)>);
+
 #[derive(Default)]
 pub(super) struct Audit {
     /// Whose request or frame the broker has taken last, and whether it was refused.
@@ -22,8 +26,7 @@ pub(super) struct Audit {
     is_refused: bool,
     /// The request that the model is about to follow, and the settings before it.
     running: Option<(usize, Vec<Setting>)>,
-    /// The entries that must come, each by the start of its action and a name among its details.
-    owed: Vec<(&'static str, Option<String>)>,
+    owed: Vec<Owed>,
 }
 
 impl Checker<'_> for Audit {
@@ -71,20 +74,21 @@ fn settings(model: &Model<'_>) -> Vec<Setting> {
     model.engine.access().settings().map(|it| it.1.clone()).collect()
 }
 
-fn entry_for(key: SettingKey) -> (&'static str, Option<String>) {
-    let (action, name) = match key {
-        SettingKey::Vhost { name } => ("vhost.", name),
-        SettingKey::User { name } => ("user.", name),
-        SettingKey::Permission { user, .. } => ("permission.", user),
-        SettingKey::TopicPermission { exchange, .. } => ("topic.permission.", exchange),
+fn entry_for(key: SettingKey) -> Owed {
+    let (action, detail, name) = match key {
+        SettingKey::Vhost { name } => ("vhost.", "name", name),
+        SettingKey::User { name } => ("user.", "name", name),
+        SettingKey::Permission { user, .. } => ("permission.", "user", user),
+        SettingKey::TopicPermission { exchange, .. } => ("topic.permission.", "exchange", exchange),
         SettingKey::Limit { kind: UserConnections | UserChannels, owner } => {
-            ("user.limits.", owner)
+            ("user.limits.", "username", owner)
         }
-        SettingKey::Limit { owner, .. } => ("vhost.limits.", owner),
-        SettingKey::Policy { name, .. } => ("policy.", name),
-        SettingKey::Parameter { name, .. } => ("parameter.", name),
+        SettingKey::Limit { owner, .. } => ("vhost.limits.", "vhost", owner),
+        SettingKey::Policy { is_operator: true, name, .. } => ("operator.policy.", "name", name),
+        SettingKey::Policy { name, .. } => ("policy.", "name", name),
+        SettingKey::Parameter { name, .. } => ("parameter.", "name", name),
     };
-    (action, Some(name))
+    (action, Some((detail, name)))
 }
 
 impl Audit {
@@ -105,15 +109,17 @@ impl Audit {
             Request::Replace { key, new, .. } if new.is_empty() => {
                 self.owed.push(entry_for(key.clone()))
             }
-            Request::Purge { queue, .. } => self.owed.push(("queue.purged", Some(queue.clone()))),
+            Request::Purge { queue, .. } => {
+                self.owed.push(("queue.purged", Some(("name", queue.clone()))))
+            }
             Request::DeleteQueue { name, .. } => {
-                self.owed.push(("queue.deleted", Some(name.clone())))
+                self.owed.push(("queue.deleted", Some(("name", name.clone()))))
             }
             Request::DeleteExchange { name, .. } => {
-                self.owed.push(("exchange.deleted", Some(name.clone())))
+                self.owed.push(("exchange.deleted", Some(("name", name.clone()))))
             }
             Request::Move { queue, .. } => {
-                self.owed.push(("queue.messages.moved", Some(queue.clone())))
+                self.owed.push(("queue.messages.moved", Some(("name", queue.clone()))))
             }
             Request::CloseConnection { .. } if self.author.0.is_some() => {
                 self.owed.push(("connection.terminated", None))
@@ -132,14 +138,13 @@ impl Audit {
             let promise = "The audit log names only what was done, and who did it";
             broken!(NAME, promise, "it has {} by {user:?} from {from:?}", change.action);
         }
-        let names = |name: &str| change.details.view().iter().any(|it| it.1.as_str() == Some(name));
-        let fits = |(action, name): &(&str, Option<String>)| {
-            change.action.trim_start_matches("operator.").starts_with(action)
-                && name.as_deref().is_none_or(names)
+        let has = |(key, name): &(&str, String)| {
+            change.details.view().get(key) == Some(Value::text(name))
         };
-        let fitting = self.owed.iter().enumerate().filter(|it| fits(it.1));
-        let closest = fitting.max_by_key(|(_, (action, _))| action.len()).map(|it| it.0);
-        closest.map(|at| self.owed.remove(at));
+        let fits = |(action, detail): &Owed| {
+            change.action.starts_with(action) && detail.as_ref().is_none_or(has)
+        };
+        self.owed.iter().position(fits).map(|at| self.owed.remove(at));
         Ok(())
     }
 }

@@ -91,7 +91,9 @@ impl Checker<'_> for Bounds {
                         .low_on_memory_since_ms()
                         .is_some_and(|ms| ms.max(self.copies_ms) + PAGE_OUT_MS < model.now_ms())
                 {
-                    return check_paged_out(model, used, buffer_bytes + index_bytes);
+                    // An index that was built under a higher limit keeps its room.
+                    let factor = if limit > model.config().memory_limit_bytes { 2 } else { 1 };
+                    return check_paged_out(model, used, buffer_bytes + factor * index_bytes);
                 }
             }
             _ => {}

@@ -12,7 +12,7 @@ use leveret_core::{ConnectionId, Input, Secret};
 
 use super::replay::{blanked, has_sent_raw};
 use super::{Checker, Seen};
-use crate::model::{ChannelId, Mode, Model, Phase, host_view};
+use crate::model::{ChannelId, Connection, Mode, Model, Phase, host_view};
 use crate::recording::{Conn, What};
 use crate::replay::{Blocks, ReplayError, replay};
 use crate::violation::{Verdict, broken};
@@ -23,6 +23,8 @@ const NAME: &str = "flight";
 pub(super) struct Flight {
     /// Taken as the broker became idle, which is when the model has caught up with it.
     checkpoint: Option<Box<Checkpoint>>,
+    /// The first connection of the running process.
+    first_conn: Conn,
 }
 
 impl Checker<'_> for Flight {
@@ -30,8 +32,9 @@ impl Checker<'_> for Flight {
         match seen {
             Seen::Event(What::FlightCheckpoint(it)) => self.checkpoint = Some(it.clone()),
             Seen::Event(What::FlightRecorded(file, size_bytes)) => {
-                return check_file(model, file, *size_bytes);
+                return check_file(model, file, *size_bytes, self.first_conn);
             }
+            Seen::Event(What::Died(_)) => self.first_conn = model.sessions.connections().len(),
             Seen::Idle(_) => {
                 return self.checkpoint.take().map_or(Ok(()), |it| check_checkpoint(model, *it));
             }
@@ -212,7 +215,7 @@ fn expected_channel(model: &Model<'_>, id: ChannelId) -> ChannelState {
     }
 }
 
-fn check_file(model: &Model<'_>, file: &[u8], size_bytes: usize) -> Verdict {
+fn check_file(model: &Model<'_>, file: &[u8], size_bytes: usize, first_conn: Conn) -> Verdict {
     if file.len() > size_bytes {
         let len = file.len();
         broken!(NAME, "A flight recording stays within its size", "{len} is over {size_bytes}");
@@ -221,11 +224,26 @@ fn check_file(model: &Model<'_>, file: &[u8], size_bytes: usize) -> Verdict {
         Ok((streams, Some(ending))) => (streams, ending),
         other => broken!(NAME, "A flight recording reads to its end", "{:?}", other.err()),
     };
-    match replay(file, false).map(|it| it.outcome.violation) {
-        Ok(None) | Err(ReplayError::StartsAtCheckpoint) => {}
+    let is_from_start = match replay(file, false).map(|it| it.outcome.violation) {
+        Ok(None) => true,
+        Err(ReplayError::StartsAtCheckpoint) => false,
         other => broken!(NAME, "A flight recording from the start replays", "it came to {other:?}"),
-    }
+    };
     let recording = model.recording();
+    // From a checkpoint on, it may lack those that had gone or were in their handshakes then.
+    let is_missing = |it: &&Connection<'_>| {
+        is_from_start
+            && ending != Ending::SizeLimit
+            && !streams.contains_key(&recording.connection_id(it.id))
+    };
+    if let Some(it) = model.sessions.connections()[first_conn..].iter().find(is_missing) {
+        broken!(
+            NAME,
+            "A flight recording from the start has every connection",
+            "it lacks {}",
+            it.streams.client
+        );
+    }
     for (id, recorded) in streams {
         let conn = recording.conn(id);
         let client = recording.streams[conn].client;

@@ -43,7 +43,8 @@ fn check_connections(model: &Model<'_>, reads_may_wait: bool) -> Verdict {
                 who()
             );
         }
-        if connection.phase == Phase::Finished {
+        // Its last output may be paged out. `timeouts` judges how long it stays then.
+        if connection.phase == Phase::Finished && !reads_may_wait {
             broken!(NAME, "A finished connection is closed", "{}'s socket stays open", who());
         }
     }

@@ -31,12 +31,15 @@ pub(super) struct Process {
     input: &'static str,
     work: Work,
     held_bytes: i64,
+    /// Of the running broker, which has no allowance for the clients of an earlier one.
+    peak_bytes: u64,
     /// The least that was held after an input, since `take_floor_bytes`.
     floor_bytes: Option<i64>,
 }
 
 impl Process {
     pub fn start(&mut self, plan: &Plan, seed: [u8; 32]) {
+        self.peak_bytes = 0;
         self.broker = Some(self.count(|| Broker::new(plan.config(), seed)));
         self.is_recovering = true;
     }
@@ -65,6 +68,7 @@ impl Process {
 
     fn note_memory(&mut self, counts: Counts) {
         let peak_bytes = (self.held_bytes + counts.peak_bytes).max(0) as u64;
+        self.peak_bytes = self.peak_bytes.max(peak_bytes);
         self.figures.peak_bytes = self.figures.peak_bytes.max(peak_bytes);
         self.held_bytes += counts.net_bytes;
     }
@@ -125,7 +129,7 @@ impl Process {
     }
 
     fn judge_memory(&self, plan: &Plan) -> Verdict {
-        let Figures { peak_bytes, memory_bound_bytes, .. } = self.figures;
+        let (peak_bytes, memory_bound_bytes) = (self.peak_bytes, self.figures.memory_bound_bytes);
         if peak_bytes > if plan.judges_bounds { memory_bound_bytes } else { MEMORY_CAP_BYTES } {
             broken!(
                 "memory",
