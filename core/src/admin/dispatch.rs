@@ -200,9 +200,9 @@ fn close_connection(
     sessions: &mut Sessions,
     cx: &mut Context,
 ) -> Result<Step> {
-    let (id, user) =
+    let (id, user, vhost) =
         sessions.find_open(connection).ok_or_else(|| not_found("there is no such connection"))?;
-    if !rights.is(user) {
+    if !rights.owns_connection(user, vhost) {
         rights.need_administrator()?;
     }
     sessions.close(id, reason, cx);

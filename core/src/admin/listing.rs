@@ -169,7 +169,7 @@ pub(super) fn connections(
 ) -> Result<Step> {
     resolve(rights, scope, engine)?;
     let is_wanted = |user: &str, vhost: &str| {
-        rights.sees_connections_of(user) && scope.vhost.as_deref().is_none_or(|it| it == vhost)
+        rights.sees_connection(user, vhost) && scope.vhost.as_deref().is_none_or(|it| it == vhost)
     };
     list(Answer::Connections, Vec::new(), sessions.open_ids(is_wanted), |cx, id, found| {
         found.extend(cx.sessions.connection_report(id))

@@ -71,12 +71,19 @@ impl Rights {
         self.vhost(vhost, self.is_administrator, engine).map(drop)
     }
 
-    pub fn is(&self, user: &str) -> bool {
+    /// A stored user may have the name of a token's, so a token reaches no further than its vhosts.
+    pub fn owns_connection(&self, user: &str, vhost: &str) -> bool {
         self.user.as_deref() == Some(user)
+            && self.bearer.as_ref().is_none_or(|it| it.is_admitted(vhost))
     }
 
+    pub fn sees_connection(&self, user: &str, vhost: &str) -> bool {
+        self.is_monitor || self.owns_connection(user, vhost)
+    }
+
+    /// Within a vhost that may be seen.
     pub fn sees_connections_of(&self, user: &str) -> bool {
-        self.is_monitor || self.is(user)
+        self.is_monitor || self.user.as_deref() == Some(user)
     }
 
     fn is_admitted(&self, vhost: &str, engine: &Engine) -> bool {

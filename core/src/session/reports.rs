@@ -53,15 +53,16 @@ impl Sessions {
         logins.filter(|(_, it)| is_wanted(&it.user, &it.vhost)).map(|(id, _)| id).collect()
     }
 
-    /// The session of a connection and its user, if it is open.
-    pub fn find_open(&self, connection: ConnectionId) -> Option<(SessionId, &str)> {
+    /// The session of a connection, its user and its vhost, if it is open.
+    pub fn find_open(&self, connection: ConnectionId) -> Option<(SessionId, &str, &str)> {
         let id = self.table.id(connection)?;
-        Some((id, &self.open_peer(id)?.session.login().user))
+        let login = self.open_peer(id)?.session.login();
+        Some((id, &login.user, &login.vhost))
     }
 
     /// The address and the user of an open connection.
     pub fn find_client(&self, connection: ConnectionId) -> Option<(SocketAddr, &str)> {
-        let (id, user) = self.find_open(connection)?;
+        let (id, user, _) = self.find_open(connection)?;
         Some((self.table.session(id).login().peer, user))
     }
 

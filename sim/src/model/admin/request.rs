@@ -194,7 +194,7 @@ impl<'a> AdminRequest<'a> {
             Request::CloseConnection { connection, .. } => {
                 let conn = env.recording.conn(*connection);
                 let found = sessions.connections().get(conn).filter(|it| it.phase == Phase::Open);
-                let is_own = operator.0.name() == Some(found.ok_or(NotFound)?.user);
+                let is_own = operator.owns(found.ok_or(NotFound)?, engine);
                 ensure(is_own || operator.is_administrator(engine), Denied)?;
                 sessions.mark_for_closing(|it| it.id == conn);
                 Answer::Done

@@ -5,6 +5,7 @@ use leveret_core::manage::{Need, SettingKey, UserSpec};
 
 use crate::model::engine::{Engine, Principal, Right, User, owners};
 use crate::model::ids::QueueId;
+use crate::model::session::Connection;
 
 pub(super) type AdminResult<T> = Result<T, RefusalKind>;
 
@@ -39,6 +40,11 @@ impl<'a> Operator<'a> {
 
     pub fn is_admitted(self, vhost: &str, engine: &Engine<'_>) -> bool {
         engine.access().may_enter(Principal { user: self.0, vhost }).is_ok()
+    }
+
+    pub fn owns(self, connection: &Connection<'_>, engine: &Engine<'_>) -> bool {
+        self.0.name() == Some(connection.user)
+            && (matches!(self.0, User::Named(_)) || self.is_admitted(connection.vhost, engine))
     }
 
     /// Refuses a vhost that does not exist, or in which the user has no permission.

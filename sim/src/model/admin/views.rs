@@ -186,7 +186,8 @@ impl<'a> Viewer<'_, 'a> {
 
                 let found = self.sessions.connected().filter(|(_, it)| {
                     it.phase == Phase::Open
-                        && (self.sees_connections_of(it.user))
+                        && (self.operator.has_tag("monitoring", self.engine)
+                            || self.operator.owns(it, self.engine))
                         && scope.vhost.as_ref().is_none_or(|name| name == it.vhost)
                 });
                 Answer::Connections(found.map(|it| self.connection_report(it.0)).collect())
