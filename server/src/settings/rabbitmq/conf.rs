@@ -12,7 +12,9 @@ pub(super) struct Line<'a> {
 /// Of several lines with one key, the last counts. No error quotes a line, since it may hold a password.
 pub(super) fn parse(text: &str) -> anyhow::Result<Vec<Line<'_>>> {
     let mut lines: Vec<Line> = Vec::new();
-    for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+    for (index, line) in
+        text.trim_start_matches('\u{feff}').lines().flat_map(|it| it.split('\r')).enumerate()
+    {
         let (number, line) = (index + 1, line.trim());
         ensure!(
             !line.starts_with(['[', '{', '%']),
