@@ -11,7 +11,7 @@ use std::time::Duration;
 pub use authority::{Authority, Identity};
 pub use client::{Client, login};
 pub use data::{Data, body};
-pub use server::{BINARY, Server, failure, leveret, wait_until};
+pub use server::{BINARY, Server, failure, feed, leveret, wait_until};
 pub use shell::Shell;
 
 /// How long a test waits for anything before it fails instead of hanging.

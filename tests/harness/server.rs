@@ -1,8 +1,8 @@
 //! The `leveret` binary as a child process.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::net::SocketAddr;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -23,6 +23,14 @@ pub fn failure(args: &[&str]) -> String {
     let output = leveret(args).output().unwrap();
     assert_eq!(output.status.code().map(|code| code > 0), Some(true), "{output:?}");
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+/// Runs a command with `input` on its standard input. A refusal need not wait for all of that.
+pub fn feed(command: &mut Command, input: &[u8]) -> Output {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input).ok();
+    child.wait_with_output().unwrap()
 }
 
 /// Polls for a condition that no event signals.

@@ -1,11 +1,10 @@
 //! The subcommands that manage a running broker.
 
-use std::io::Write;
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Output};
 
 use serde_json::Value;
 
-use super::{Server, leveret};
+use super::{Server, feed, leveret};
 
 /// An operator at a shell. Lines are split at spaces, so `a  b` has an empty word in the middle.
 pub struct Shell {
@@ -26,11 +25,7 @@ impl Shell {
     }
 
     pub fn feed(&self, line: &str, input: &[u8]) -> Output {
-        let mut command = self.command(line);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input).unwrap();
-        child.wait_with_output().unwrap()
+        feed(&mut self.command(line), input)
     }
 
     #[track_caller]

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use leveret_core::wire::QueuePurge;
 use tempfile::TempDir;
 
-use crate::harness::{Client, Data, Server, Shell, body, failure, leveret, wait_until};
+use crate::harness::{Client, Data, Server, Shell, body, failure, feed, leveret, wait_until};
 use crate::http::Api;
 
 /// Of a broker whose queue `q` held messages 0 to 2, each of 100 bytes, and which had the user `ann`.
@@ -16,16 +16,7 @@ const FORMAT_1: &[u8] = include_bytes!("../fixtures/backup-1.tar");
 
 /// What a restore from standard input says, as an error if it fails.
 fn restore(backup: &[u8], data: &Data) -> Result<String, String> {
-    let mut command = leveret(&["restore", "-", "--data-dir", data.name()]);
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    // A refusal need not wait for the rest.
-    child.stdin.take().unwrap().write_all(backup).ok();
-    let output = child.wait_with_output().unwrap();
+    let output = feed(&mut leveret(&["restore", "-", "--data-dir", data.name()]), backup);
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     if output.status.success() { Ok(said) } else { Err(said) }
 }

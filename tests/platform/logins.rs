@@ -1,10 +1,8 @@
 //! Failed logins, and the last administrator.
 
-use std::io::Write;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::harness::{Client, Data, Server, Shell, leveret};
+use crate::harness::{Client, Data, Server, Shell, feed, leveret};
 use crate::http::{Api, connect};
 
 #[test]
@@ -30,15 +28,7 @@ fn last_administrator_goes_only_with_a_flag_and_comes_back_from_the_data_directo
     shell.fails("users set-tags guest monitoring", 1, "last administrator");
     shell.run("users set-tags guest monitoring --remove-last-administrator");
     let recover = |name| {
-        let mut command = leveret(&["recover-admin", name, "--data-dir", data.name()]);
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        child.stdin.take().unwrap().write_all(b"swordfish\n").ok();
-        child.wait_with_output().unwrap()
+        feed(&mut leveret(&["recover-admin", name, "--data-dir", data.name()]), b"swordfish\n")
     };
     assert!(String::from_utf8(recover("guest").stderr).unwrap().contains("in use"));
     shell.server.stop();
