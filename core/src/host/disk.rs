@@ -21,11 +21,22 @@ pub enum FileKind {
     Draft,
     /// A second copy of a checkpoint, for a repair.
     Mirror,
+    /// A part of the Raft log. Only a member of a cluster has these, and its broker never sees them.
+    Log,
+    /// A file that a member is copying from another.
+    Copy,
 }
 
 impl FileKind {
-    const ALL: [Self; 5] =
-        [Self::Journal, Self::Pages, Self::Checkpoint, Self::Draft, Self::Mirror];
+    const ALL: [Self; 7] = [
+        Self::Journal,
+        Self::Pages,
+        Self::Checkpoint,
+        Self::Draft,
+        Self::Mirror,
+        Self::Log,
+        Self::Copy,
+    ];
 
     fn extension(self) -> &'static str {
         match self {
@@ -34,10 +45,13 @@ impl FileKind {
             Self::Checkpoint => "checkpoint",
             Self::Draft => "draft",
             Self::Mirror => "mirror",
+            Self::Log => "raft",
+            Self::Copy => "copy",
         }
     }
 
-    pub(crate) fn file(self, number: u64) -> FileName {
+    #[doc(hidden)]
+    pub fn file(self, number: u64) -> FileName {
         FileName { kind: self, number }
     }
 }
@@ -61,6 +75,11 @@ impl FileName {
     /// What the file is for.
     pub fn kind(self) -> FileKind {
         self.kind
+    }
+
+    #[doc(hidden)]
+    pub fn number(self) -> u64 {
+        self.number
     }
 }
 

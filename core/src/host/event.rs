@@ -119,6 +119,9 @@ pub enum Failure {
     #[error("{file} has format {version}, which is newer than this release can read")]
     #[non_exhaustive]
     NewerFormat { file: FileName, version: u32 },
+    /// The files may lack what the member's log has. Nothing was changed.
+    #[error("the data directory belongs to a member of a cluster")]
+    ClusterMember,
     /// The disk refused a request.
     #[error("could not {request}: {cause}")]
     #[non_exhaustive]
