@@ -25,6 +25,7 @@ pub(super) fn magic(kind: FileKind) -> &'static [u8; 8] {
     match kind {
         FileKind::Journal => b"LEVERETJ",
         FileKind::Pages => b"LEVERETP",
+        FileKind::Log | FileKind::Copy => unreachable!("recovery refuses a member's directory"),
         FileKind::Checkpoint | FileKind::Draft | FileKind::Mirror => b"LEVERETC",
     }
 }

@@ -3,7 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
-use crate::host::FileKind::{Checkpoint, Draft, Journal, Log, Pages};
+use crate::host::FileKind::{Checkpoint, Copy, Draft, Journal, Log, Pages};
 use crate::host::{Damage, Failure, FileName};
 use crate::store::file_header::HEADER_BYTES;
 
@@ -20,7 +20,7 @@ pub(super) fn missing(file: FileName) -> Damage {
 impl Directory {
     pub fn new(files: Vec<(FileName, u64)>) -> Result<Self, Failure> {
         let directory = Self(files.into_iter().collect());
-        if directory.files().any(|file| file.kind == Log) {
+        if directory.files().any(|file| matches!(file.kind, Log | Copy)) {
             return Err(Failure::ClusterMember);
         }
         // New files get higher numbers, and the host does not list a file whose number is out of
