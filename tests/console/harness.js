@@ -143,7 +143,7 @@ export class Visitor {
   origins = [];
   #expected = [];
 
-  static async open(browser, broker, options) {
+  static async open(browser, broker, { movableClock = false, ...options } = {}) {
     const visitor = new Visitor();
     const context = await browser.newContext({
       viewport: { width: 1280, height: 800 },
@@ -167,6 +167,8 @@ export class Visitor {
         return route.fulfill({ path: inRepository(`server/src/console/web/${file}`) });
       });
     }
+    // Playwright's clock cannot cancel a timer that a page has set before the clock was installed.
+    if (movableClock) await context.clock.install();
     const page = await context.newPage();
     await page.goto(broker.ready.http_url);
     return Object.assign(visitor, {
@@ -264,8 +266,8 @@ export class Visitor {
 
 let browser;
 
-/** A test that starts logged in, unless `anonymous`. */
-export function scenario(name, body, { flags = [], anonymous = false } = {}) {
+/** A test that starts logged in, unless `anonymous`. One that sets the time needs `movableClock`. */
+export function scenario(name, body, { flags = [], anonymous = false, movableClock } = {}) {
   if (!browser) {
     browser = launchBrowser();
     after(async () => (await browser).close());
@@ -273,7 +275,7 @@ export function scenario(name, body, { flags = [], anonymous = false } = {}) {
   test(name, async (t) => {
     const broker = await Broker.start(...flags);
     t.after(() => broker.stop());
-    const ui = await Visitor.open(await browser, broker);
+    const ui = await Visitor.open(await browser, broker, { movableClock });
     try {
       if (!anonymous) await ui.logIn();
       await body(ui, broker, t);

@@ -13,7 +13,8 @@ export const LIFETIME_S = 600;
 
 /** Serves `handler` on a free port of loopback. */
 export async function serve(handler) {
-  const server = createServer(handler).listen(0, "127.0.0.1");
+  // Closing an idle connection would race with the client's next request on it.
+  const server = createServer({ keepAliveTimeout: 0 }, handler).listen(0, "127.0.0.1");
   await once(server, "listening");
   const stop = () => server.close().closeAllConnections();
   return { url: `http://127.0.0.1:${server.address().port}`, stop };

@@ -25,7 +25,7 @@ function withIssuer(issuer, name, body) {
     ui.origins.push(issuer.url);
     return body(ui, broker, issuer, t);
   }
-  scenario(name, run, { flags, anonymous: true });
+  scenario(name, run, { flags, anonymous: true, movableClock: true });
 }
 
 /** The broker answers a token only once it has heard from the issuer. */
@@ -46,7 +46,9 @@ function proxyTo(broker) {
   });
 }
 
-const stored = (page) => page.evaluate(() => sessionStorage.length + localStorage.length);
+/** A change of local storage reaches another tab in its own time. */
+const storesNothing = (page) =>
+  page.waitForFunction(() => sessionStorage.length + localStorage.length === 0);
 
 withIssuer(ready, "a sign-in leads back, is renewed, and ends", async (ui, broker, issuer, t) => {
   const proxy = await proxyTo(broker);
@@ -91,7 +93,7 @@ withIssuer(ready, "a sign-in leads back, is renewed, and ends", async (ui, broke
 
   await ui.press("Log out", tab);
   await ui.see(BUTTON);
-  assert.deepEqual([await stored(ui.page), await stored(tab)], [0, 0]);
+  await Promise.all([ui.page, tab].map(storesNothing));
 });
 
 withIssuer(late, "a sign-in that fails or expires says why", async (ui, broker, issuer) => {
@@ -122,11 +124,12 @@ withIssuer(late, "a sign-in that fails or expires says why", async (ui, broker, 
   await ui.press(BUTTON);
   await ui.title("Overview");
 
-  // A renewal that fails leaves the token in use, and is tried again.
+  // A renewal that fails leaves the token in use, and is tried again. The time stands still between
+  // its moves, so that no retry is under way when the token expires.
   ui.expectFailure("net::ERR_|400");
   issuer.override = ({ socket }) => socket.destroy();
   const failed = ui.page.waitForEvent("requestfailed", (it) => it.url().startsWith(issuer.url));
-  await ui.page.clock.setSystemTime(Date.now() + DUE_MS);
+  await ui.page.clock.setFixedTime(Date.now() + DUE_MS);
   await ui.visit("queues");
   await failed;
   await ui.visit("channels");
@@ -134,13 +137,13 @@ withIssuer(late, "a sign-in that fails or expires says why", async (ui, broker, 
 
   issuer.override = undefined;
   await issuer.revoke(issuer.grants.at(-1).refresh_token);
-  await ui.page.clock.setSystemTime(Date.now() + 2 * DUE_MS);
+  await ui.page.clock.setFixedTime(Date.now() + 2 * DUE_MS);
   await told(/expired, and could not be renewed. The issuer refused: .*invalid_grant/);
 
   issuer.givesRefreshTokens = false;
   await ui.press(BUTTON);
   await ui.title("Channels");
-  await ui.page.clock.setSystemTime(Date.now() + 4 * DUE_MS);
+  await ui.page.clock.setFixedTime(Date.now() + 4 * DUE_MS);
   await told("Your sign-in has expired. Sign in again.");
 
   await ui.page.evaluate(() => delete Crypto.prototype.subtle);

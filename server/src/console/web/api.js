@@ -6,6 +6,9 @@ import { authorization } from "./session.js";
 
 const READ_TIMEOUT_MS = 30_000;
 
+/** The only target that needs no login. */
+export const LOGIN_METHODS = "auth";
+
 /** The broker refused a request, or with status 0, did not answer it. */
 export class ApiError extends Error {
   /**
@@ -32,7 +35,7 @@ export class ApiError extends Error {
   }
 }
 
-/** The token has expired for good, so the broker was not asked. */
+/** The login has ended, or its token has expired for good, so the broker was not asked. */
 export class ExpiryError extends ApiError {
   /** @param {string} message */
   constructor(message) {
@@ -79,6 +82,10 @@ export const exchangeId = (name) => name || "amq.default";
 export async function send(method, target, body, headers) {
   const expiry = await renewIfDue();
   if (expiry) throw new ExpiryError(expiry);
+  // A view that reads in several steps may outlast its login.
+  if (!authorization() && target !== LOGIN_METHODS) {
+    throw new ExpiryError("Your login is no longer valid.");
+  }
   let response, text;
   try {
     response = await fetch(`api/${target}`, {

@@ -1,6 +1,6 @@
 // Single sign-on: to the issuer and back, by the authorization-code flow with PKCE (RFC 7636).
 
-import { request } from "./api.js";
+import { LOGIN_METHODS, request } from "./api.js";
 import { Refusal, requestTokens } from "./issuer.js";
 import { logInWithTokens } from "./session.js";
 
@@ -26,7 +26,7 @@ const base64url = (bytes) =>
 const secret = () => base64url(crypto.getRandomValues(new Uint8Array(32)));
 
 /** @returns {Promise<LoginMethods>} */
-export const loginMethods = () => request("GET", "auth");
+export const loginMethods = () => request("GET", LOGIN_METHODS);
 
 /**
  * Leaves for the issuer. The page is loaded anew on the way back, so its Content-Security-Policy
