@@ -18,6 +18,8 @@ const WAIT_FACTOR = 5;
 const LONGEST_PERIOD_MS = 10_000;
 /** With no answer for this long, what is on screen no longer counts as live. */
 const STALE_MS = 4000;
+/** How long the Cluster page waits for what only a leader can answer. */
+const LEADER_WAIT_MS = 1000;
 
 export class Live {
   #page;
@@ -78,7 +80,7 @@ export class Live {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(warn, STALE_MS);
     const [overview, view] = await Promise.allSettled([
-      page.get("overview?columns=leveret"),
+      readState(page),
       render(page, here().parts),
     ]);
     if (turn !== this.#turn) return;
@@ -97,10 +99,27 @@ export class Live {
     }
     const content = view.status === "fulfilled" ? view.value : failure(view.reason);
     this.shell.show(page, content, this.#isPaused);
-    if (overview.status === "fulfilled") this.shell.showState(overview.value.leveret);
+    if (overview.status === "fulfilled") this.shell.showState(overview.value?.leveret);
     const rest = Math.max(PERIOD_MS, WAIT_FACTOR * (performance.now() - started));
     this.#timer = setTimeout(() => this.#tick(), Math.min(rest, LONGEST_PERIOD_MS));
   }
+}
+
+/**
+ * Reads what the banners show. The Cluster page goes on without it, since it matters most when
+ * there is no leader to answer.
+ * @param {Page} page
+ */
+function readState(page) {
+  const state = page.get("overview?columns=leveret");
+  if (here().parts[0] !== "cluster") return state;
+  const unlessOutage = state.catch((error) => {
+    if (!(error instanceof ApiError && error.isOutage)) throw error;
+  });
+  return Promise.race([
+    unlessOutage,
+    new Promise((resolve) => setTimeout(resolve, LEADER_WAIT_MS)),
+  ]);
 }
 
 /** @param {unknown} error */

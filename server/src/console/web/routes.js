@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { auditList } from "./views/audit.js";
 import { bindingList } from "./views/bindings.js";
 import { channelDetail, channelList } from "./views/channels.js";
+import { clusterPage } from "./views/cluster.js";
 import { connectionDetail, connectionList } from "./views/connections.js";
 import { consumerList } from "./views/consumers.js";
 import { definitions } from "./views/definitions.js";
@@ -40,6 +41,7 @@ const ROUTES = [
   ["bindings", bindingList],
   ["routes", tracer],
   ["incidents", incidentList],
+  ["cluster", clusterPage],
   ["connections", connectionList],
   ["connections/*", connectionDetail],
   ["channels", channelList],
@@ -67,6 +69,7 @@ export const MENU = [
     ["", "Overview"],
     ["routes", "Routes"],
     ["incidents", "Incidents"],
+    ["cluster", "Cluster"],
   ],
   [
     ["queues", "Queues"],

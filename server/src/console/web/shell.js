@@ -106,9 +106,11 @@ export class Shell {
 
   /**
    * Shows the banners that the broker's state calls for.
-   * @param {Overview["leveret"]} broker
+   * @param {Overview["leveret"] | undefined} broker
    */
   showState(broker) {
+    this.#blocked.hidden = this.#draining.hidden = true;
+    if (!broker) return;
     this.#showBlocked(broker);
     this.#showDraining(broker);
   }

@@ -235,6 +235,23 @@ export interface AuditEntry {
   details: Table;
 }
 
+export interface Member {
+  name: string;
+  role: "leader" | "follower" | "learner";
+  up: boolean;
+  caught_up: boolean;
+  lag_entries: number | null;
+}
+
+/** What the node of this `name` knows. */
+export interface Cluster {
+  name: string;
+  leader: string | null;
+  term: number;
+  unavailable: string | null;
+  members: Member[];
+}
+
 /** The endpoints are null until the issuer has answered the broker. */
 export type LoginMethods =
   | { oauth_enabled: false }
