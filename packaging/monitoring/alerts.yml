@@ -127,6 +127,47 @@ groups:
         annotations:
           summary: "Messages to {{ $labels.instance }} reached no queue. Run leveret incidents."
 
+  # Only the nodes of a cluster have these metrics. Scrape each node, and not a load balancer.
+  - name: leveret-cluster
+    rules:
+      - alert: LeveretNoLeader
+        expr: leveret_cluster_has_leader{job="leveret"} == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no leader, and serves nobody. Run leveret cluster status."
+
+      # These two go by what the leader sees. Its instance is left out, so that a failover keeps the alert.
+      - alert: LeveretMemberDown
+        expr: >-
+          max without (instance) (
+            leveret_cluster_member_up{job="leveret"} == 0
+            and on (instance) leveret_cluster_leader{job="leveret"} == 1
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The leader does not hear from {{ $labels.member }}. Another failure may stop the cluster."
+
+      - alert: LeveretMemberBehind
+        expr: >-
+          max without (instance) (
+            leveret_cluster_member_caught_up{job="leveret"} == 0
+            and leveret_cluster_member_up{job="leveret"} == 1
+            and on (instance) leveret_cluster_leader{job="leveret"} == 1
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} does not catch up with the leader. Check its disk and network."
+
+      # A rolling upgrade of three nodes changes the leader three times at most.
+      - alert: LeveretFrequentElections
+        expr: increase(leveret_cluster_elections_total{job="leveret"}[15m]) > 4
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sees the leader change often, and clients reconnect each time."
+
   # These need /metrics/per-object. The totals of /metrics have the same names, and no queue.
   - name: leveret-queues
     rules:

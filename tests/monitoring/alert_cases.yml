@@ -277,3 +277,67 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: leveret, instance: a, vhost: /, queue: q}
             exp_annotations: {summary: "No queue takes the dead letters of q of vhost /."}
+
+  - name: LeveretNoLeader
+    interval: 15s
+    input_series:
+      - {series: 'leveret_cluster_has_leader{job="leveret", instance="a"}', values: 1 1 0x6}
+      - {series: 'leveret_cluster_has_leader{job="leveret", instance="b"}', values: 1 1 0 1x4 0}
+    alert_rule_test:
+      - {alertname: LeveretNoLeader, eval_time: 1m, exp_alerts: []}
+      - alertname: LeveretNoLeader
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: leveret, instance: a}
+            exp_annotations: {summary: "a has no leader, and serves nobody. Run leveret cluster status."}
+
+  # The lead goes from b to c meanwhile. Node a is cut off, so to it the others are down.
+  - name: LeveretMemberDown
+    interval: 1m
+    input_series:
+      - {series: 'leveret_cluster_leader{job="leveret", instance="a"}', values: 0 0 0}
+      - {series: 'leveret_cluster_leader{job="leveret", instance="b"}', values: 1 1 0}
+      - {series: 'leveret_cluster_leader{job="leveret", instance="c"}', values: 0 0 1}
+      - {series: 'leveret_cluster_member_up{job="leveret", instance="a", member="b"}', values: 0 0 0}
+      - {series: 'leveret_cluster_member_up{job="leveret", instance="b", member="a"}', values: 0 0 0}
+      - {series: 'leveret_cluster_member_up{job="leveret", instance="c", member="a"}', values: 0 0 0}
+      - {series: 'leveret_cluster_member_up{job="leveret", instance="c", member="b"}', values: 1 1 1}
+    alert_rule_test:
+      - {alertname: LeveretMemberDown, eval_time: 1m, exp_alerts: []}
+      - alertname: LeveretMemberDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: leveret, member: a}
+            exp_annotations: {summary: "The leader does not hear from a. Another failure may stop the cluster."}
+
+  # Member d is down, which is the other alert.
+  - name: LeveretMemberBehind
+    interval: 1m
+    input_series:
+      - {series: 'leveret_cluster_leader{job="leveret", instance="c"}', values: 1x15}
+      - {series: 'leveret_cluster_member_up{job="leveret", instance="c", member="a"}', values: 1x15}
+      - {series: 'leveret_cluster_member_up{job="leveret", instance="c", member="b"}', values: 1x15}
+      - {series: 'leveret_cluster_member_up{job="leveret", instance="c", member="d"}', values: 0x15}
+      - {series: 'leveret_cluster_member_caught_up{job="leveret", instance="c", member="a"}', values: 0x15}
+      - {series: 'leveret_cluster_member_caught_up{job="leveret", instance="c", member="b"}', values: 0x10 1x5}
+      - {series: 'leveret_cluster_member_caught_up{job="leveret", instance="c", member="d"}', values: 0x15}
+    alert_rule_test:
+      - {alertname: LeveretMemberBehind, eval_time: 14m, exp_alerts: []}
+      - alertname: LeveretMemberBehind
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: leveret, member: a}
+            exp_annotations: {summary: "a does not catch up with the leader. Check its disk and network."}
+
+  - name: LeveretFrequentElections
+    interval: 1m
+    input_series:
+      - {series: 'leveret_cluster_elections_total{job="leveret", instance="a"}', values: 0x10 1+1x5}
+      - {series: 'leveret_cluster_elections_total{job="leveret", instance="b"}', values: 0x10 1 2 3 3 3}
+    alert_rule_test:
+      - {alertname: LeveretFrequentElections, eval_time: 13m, exp_alerts: []}
+      - alertname: LeveretFrequentElections
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: leveret, instance: a}
+            exp_annotations: {summary: "a sees the leader change often, and clients reconnect each time."}

@@ -20,6 +20,8 @@ def test_every_metric_and_reason_in_a_rule_exists(prometheus):
         selectors.update(found)
     for name, reasons in re.findall(r'(\w+)\{[^}]*reason=~"(.*?)"', " ".join(selectors)):
         selectors.update(f'{name}{{reason="{it}"}}' for it in reasons.split("|"))
+    # This broker is a single node. The tests in tests/cluster look for the rest.
+    selectors = {it for it in selectors if not it.startswith("leveret_cluster_")}
     assert [it for it in selectors if not prometheus.values(it)] == []
 
 
