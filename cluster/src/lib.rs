@@ -19,6 +19,24 @@
 
 #![forbid(unsafe_code)]
 
+mod checksum;
+mod consensus;
+mod context;
+mod conversion;
+mod disk;
 mod host;
+mod joining;
+mod leader;
+mod log;
+mod member;
+mod membership;
+mod node;
+mod outsider;
+mod pace;
+mod peers;
+mod replica;
+mod state;
 
+pub use conversion::Conversion;
 pub use host::*;
+pub use node::Node;

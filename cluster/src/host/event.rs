@@ -54,8 +54,6 @@ impl Event {
 pub enum Failure {
     #[error("cannot {request}: {cause}")]
     Disk { request: String, cause: String },
-    #[error(transparent)]
-    Broker(leveret_core::Failure),
     #[error("{file} has the format {version}, which only a later release can read")]
     NewerFormat { file: FileName, version: u32 },
     #[error("the cluster has the feature level {0}, which only a later release supports")]

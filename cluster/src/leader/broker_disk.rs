@@ -1,0 +1,252 @@
+//! The disk that a broker sees. A change becomes an entry, and is answered when that is committed, so a
+//! sync has nothing left to do. Reads go to this node's files.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
+
+use bytes::Bytes;
+use leveret_core::{DiskReply, DiskRequest, FileName, RequestId};
+
+use super::Parts;
+use crate::checksum::Checksum;
+use crate::disk::Job;
+use crate::state::{Change, Files};
+use crate::{Action, Run};
+
+#[derive(Debug)]
+struct Request {
+    id: RequestId,
+    request: DiskRequest,
+    wall_ms: u64,
+    /// The last entry that had been proposed when it came.
+    index: u64,
+    stage: Stage,
+}
+
+#[derive(Debug)]
+enum Stage {
+    New,
+    /// A read has gone wrong, and the file is verified or repaired before the next.
+    Failed,
+    Repairing,
+    /// A truncation needs the checksum of what remains.
+    Measuring(Checksum),
+}
+
+enum Step {
+    Wait,
+    Disk(DiskRequest),
+    Propose(Change, Vec<Bytes>),
+    AfterCommit,
+    Reply(DiskReply),
+}
+
+#[derive(Debug)]
+pub(super) struct BrokerDisk {
+    pub run: Run,
+    /// As they will be once all that is proposed is applied.
+    files: Files,
+    proposed_index: u64,
+    waiting: VecDeque<Request>,
+    on_disk: BTreeMap<RequestId, Request>,
+    /// Each with the index whose commit answers it.
+    uncommitted: VecDeque<(u64, RequestId)>,
+}
+
+impl Request {
+    fn is_read(&self) -> bool {
+        matches!(self.request, DiskRequest::Read { .. } | DiskRequest::Reread { .. })
+    }
+}
+
+impl BrokerDisk {
+    pub fn new(run: Run, files: Files) -> Self {
+        let (waiting, on_disk, uncommitted) = Default::default();
+        Self { run, files, proposed_index: 0, waiting, on_disk, uncommitted }
+    }
+
+    pub fn add(&mut self, id: RequestId, request: DiskRequest, wall_ms: u64) {
+        let stage =
+            if let DiskRequest::Reread { .. } = request { Stage::Failed } else { Stage::New };
+        self.waiting.push_back(Request { id, request, wall_ms, index: self.proposed_index, stage });
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub fn handle_reply(&mut self, id: RequestId, reply: DiskReply, parts: &mut Parts) {
+        let mut request = self.on_disk.remove(&id).expect("the request is under way");
+        let is_short = match (&request.request, &reply) {
+            (DiskRequest::Read { len, .. }, DiskReply::Data(bytes)) => bytes.len() < *len,
+            _ => false,
+        };
+        let is_read = request.is_read();
+        match &mut request.stage {
+            // The broker would stop at such a read, and not try again.
+            stage @ Stage::New
+                if is_read && (is_short || matches!(reply, DiskReply::Failed(_))) =>
+            {
+                *stage = Stage::Failed
+            }
+            Stage::Measuring(checksum) => {
+                if !checksum.add_reply(&reply) {
+                    return self.reply(
+                        id,
+                        DiskReply::Failed("the file cannot be read".into()),
+                        parts,
+                    );
+                }
+            }
+            _ => return self.reply(id, reply, parts),
+        }
+        self.waiting.push_front(request);
+    }
+
+    fn reply(&self, id: RequestId, reply: DiskReply, parts: &mut Parts) {
+        parts.cx.act(Action::Reply { run: self.run, id, reply });
+    }
+
+    pub fn advance(&mut self, parts: &mut Parts) {
+        if !self.waiting.is_empty() {
+            self.start_waiting(parts);
+        }
+        let committed = parts.consensus.durable_index();
+        while let Some((_, id)) = self.uncommitted.pop_front_if(|it| it.0 <= committed) {
+            self.reply(id, DiskReply::Done, parts);
+        }
+    }
+
+    /// The requests for one file take effect in order, except that appends and other reads pass a read.
+    fn start_waiting(&mut self, parts: &mut Parts) {
+        let (mut being_read, mut blocked) = (BTreeSet::new(), BTreeSet::new());
+        let note_unfinished =
+            |it: &Request, read: &mut BTreeSet<FileName>, blocked: &mut BTreeSet<FileName>| {
+                if it.is_read() { read } else { blocked }.extend(it.request.file());
+            };
+        self.on_disk.values().for_each(|it| note_unfinished(it, &mut being_read, &mut blocked));
+        for mut request in mem::take(&mut self.waiting) {
+            let may_pass = request.is_read()
+                || matches!(request.request, DiskRequest::Write { .. } | DiskRequest::Sync(_));
+            let is_held =
+                |file| blocked.contains(&file) || (!may_pass && being_read.contains(&file));
+            let step = if request.request.file().is_some_and(is_held) {
+                Step::Wait
+            } else {
+                self.step(&mut request, parts)
+            };
+            match step {
+                Step::Wait => {
+                    note_unfinished(&request, &mut being_read, &mut blocked);
+                    self.waiting.push_back(request);
+                }
+                Step::Disk(local) => {
+                    note_unfinished(&request, &mut being_read, &mut blocked);
+                    parts.cx.start(Job::Broker { run: self.run, id: request.id }, [local]);
+                    self.on_disk.insert(request.id, request);
+                }
+                Step::Propose(change, payload) => {
+                    self.proposed_index =
+                        parts.consensus.propose(change.clone(), payload, parts.cx.now_ms);
+                    self.files.apply(self.proposed_index, &change);
+                    self.uncommitted.push_back((self.proposed_index, request.id));
+                }
+                Step::AfterCommit => self.uncommitted.push_back((self.proposed_index, request.id)),
+                Step::Reply(reply) => self.reply(request.id, reply, parts),
+            }
+        }
+    }
+
+    fn step(&self, request: &mut Request, parts: &mut Parts) -> Step {
+        let applied = parts.replica.state();
+        let file = match (&request.request, request.request.file().map(|it| self.files.by_name(it)))
+        {
+            (DiskRequest::List, _) if applied.index < request.index => return Step::Wait,
+            (DiskRequest::List, _) => {
+                return Step::Reply(DiskReply::Files(
+                    applied.files.iter().map(|it| (it.name, it.len)).collect(),
+                ));
+            }
+            (DiskRequest::MeasureSpace, _) => {
+                return free_bytes(parts).map_or(Step::Wait, Step::Reply);
+            }
+            (&DiskRequest::Create(name), _) => {
+                return Step::Propose(Change::Create(name), Vec::new());
+            }
+            (_, None) => return Step::Reply(DiskReply::Done),
+            (_, Some(None)) => {
+                return Step::Reply(DiskReply::Failed("there is no such file".into()));
+            }
+            (_, Some(Some(file))) => file,
+        };
+        let has_applied = |end| {
+            applied.files.by_name(file.name).is_some_and(|it| it.id == file.id && end <= it.len)
+        };
+        match request.request {
+            DiskRequest::Write { offset, ref parts, .. } => {
+                append(file.name, file.len, offset, parts, request.wall_ms)
+            }
+            DiskRequest::Sync(_) => Step::AfterCommit,
+            DiskRequest::Rename { from, to } => {
+                Step::Propose(Change::Rename { from, to }, Vec::new())
+            }
+            DiskRequest::Delete(name) => Step::Propose(Change::Delete(name), Vec::new()),
+            DiskRequest::SetAside(name) => Step::Disk(DiskRequest::SetAside(name)),
+            DiskRequest::Read { offset, ref mut len, .. }
+            | DiskRequest::Reread { offset, ref mut len, .. } => {
+                // The file on disk may be longer, after a crash or a copy.
+                *len = (*len as u64).min(file.len.saturating_sub(offset)) as usize;
+                let (name, len) = (file.name, *len);
+                match request.stage {
+                    _ if len == 0 => Step::Reply(DiskReply::Data(Bytes::new())),
+                    _ if !has_applied(offset + len as u64) => Step::Wait,
+                    Stage::New => Step::Disk(DiskRequest::Read { file: name, offset, len }),
+                    _ => {
+                        if let Stage::Failed = mem::replace(&mut request.stage, Stage::Repairing) {
+                            parts.replica.suspect(file.id);
+                        }
+                        match parts.replica.is_suspect(file.id) {
+                            true => Step::Wait,
+                            false => Step::Disk(DiskRequest::Reread { file: name, offset, len }),
+                        }
+                    }
+                }
+            }
+            DiskRequest::Truncate { len, .. } if !has_applied(len) => Step::Wait,
+            DiskRequest::Truncate { len, .. } => {
+                let checksum = match mem::replace(&mut request.stage, Stage::New) {
+                    Stage::Measuring(checksum) => checksum,
+                    _ => Checksum::new(file.name, len, parts.cx.config.chunk_bytes),
+                };
+                let step = checksum.value().map_or(Step::Disk(checksum.read()), |checksum| {
+                    Step::Propose(Change::Truncate { file: file.name, len, checksum }, Vec::new())
+                });
+                request.stage = Stage::Measuring(checksum);
+                step
+            }
+            ref other => unreachable!("a cluster does not know how to {other}"),
+        }
+    }
+}
+
+fn append(file: FileName, file_len: u64, offset: u64, parts: &[Bytes], wall_ms: u64) -> Step {
+    let len: u64 = parts.iter().map(|it| it.len() as u64).sum();
+    // A recovery writes the last batch again, in case that was in the page cache alone.
+    if offset + len <= file_len {
+        return Step::AfterCommit;
+    }
+    assert_eq!(offset, file_len, "a broker only appends");
+    let mut hasher = crc32fast::Hasher::new();
+    parts.iter().for_each(|part| hasher.update(part));
+    Step::Propose(
+        Change::Append { file, len, checksum: hasher.finalize(), wall_ms },
+        parts.to_vec(),
+    )
+}
+
+/// The least that any voter has, since full followers would stop even acks. The log needs room too.
+fn free_bytes(Parts { consensus, peers, cx, .. }: &Parts) -> Option<DiskReply> {
+    let voters = consensus.membership().voters().filter(|&id| id != consensus.id());
+    let least = voters.filter_map(|id| peers.hello(id)?.free_bytes).fold(cx.free_bytes?, u64::min);
+    Some(DiskReply::FreeBytes(least.saturating_sub(cx.config.sync_bytes)))
+}
