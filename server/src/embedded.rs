@@ -177,7 +177,7 @@ impl Broker {
         let thread =
             thread::Builder::new().name("leveret".into()).spawn(move || {
                 match Node::open(plan).and_then(|mut node| node.prepare().map(|_| node)) {
-                    Ok(node) => {
+                    Ok(mut node) => {
                         let (stopper, control) = (node.stopper(), node.control());
                         _ = sender.send(Ok(Running {
                             stopper,

@@ -3,6 +3,7 @@
 //! The loop writes here when a connection opens or closes and a disk thread around a request,
 //! never for a message.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -68,11 +69,18 @@ pub(crate) enum Protocol {
     Https,
     /// HTTP with only the metrics, and no login.
     Metrics,
+    /// For the other nodes of a cluster.
+    Cluster,
 }
 
 impl Protocol {
     pub fn is_http(self) -> bool {
         matches!(self, Self::Http | Self::Https | Self::Metrics)
+    }
+
+    /// Whether clients log in with it.
+    pub fn has_logins(self) -> bool {
+        !matches!(self, Self::Metrics | Self::Cluster)
     }
 
     pub fn name(self) -> &'static str {
@@ -85,6 +93,7 @@ impl Protocol {
             Self::Amqps => "amqps",
             Self::Http | Self::Metrics => "http",
             Self::Https => "https",
+            Self::Cluster => "cluster",
         }
     }
 }
@@ -94,14 +103,17 @@ impl Protocol {
 pub(crate) struct SocketInfo {
     pub local: SocketAddr,
     pub tls: Option<Box<TlsDetails>>,
+    /// The follower that passes the client on. The other fields are then about that one's socket.
+    pub via: Option<Box<str>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct TlsDetails {
     /// `tlsv1.2` or `tlsv1.3`.
-    pub protocol: &'static str,
+    pub protocol: Cow<'static, str>,
     /// Such as `TLS13_AES_256_GCM_SHA384`.
-    pub cipher: &'static str,
+    pub cipher: Cow<'static, str>,
     /// Of the client's certificate, as RabbitMQ writes names.
     pub peer_subject: Option<String>,
     pub peer_issuer: Option<String>,
@@ -179,6 +191,18 @@ impl HostStats {
 
     pub fn connections(&self) -> usize {
         lock(&self.sockets).len()
+    }
+
+    /// Those that this follower passes on.
+    pub fn connections_via(&self, name: &str) -> Vec<ConnectionId> {
+        let sockets = lock(&self.sockets);
+        sockets.iter().filter(|(_, it)| it.via.as_deref() == Some(name)).map(|it| *it.0).collect()
+    }
+
+    /// Forgets what held only for a broker that has gone.
+    pub fn note_broker_ended(&self) {
+        *lock(&self.sockets) = HashMap::new();
+        self.set_draining(false);
     }
 
     /// Of the whole process. This lists them, so it takes as long as there are many.

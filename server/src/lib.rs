@@ -13,6 +13,7 @@
 //! | `http` | the HTTP API, the console and files of definitions |
 //! | `tls` | TLS listeners, which only the program offers |
 //! | `cli` | the `leveret` program, with both of those |
+//! | `cluster` | the program's Raft cluster |
 //!
 //! All are on by default. For [`Broker`] alone, depend on this crate with
 //! `default-features = false`.
@@ -21,7 +22,7 @@
 
 #![warn(missing_docs)]
 // The build with every feature finds what is really unused.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports))]
 
 mod audit;
 #[cfg(feature = "http")]
@@ -33,6 +34,8 @@ mod chaos;
 mod cli;
 #[cfg(feature = "cli")]
 mod client;
+#[cfg(feature = "cluster")]
+mod cluster;
 #[cfg(feature = "http")]
 mod console;
 mod control;

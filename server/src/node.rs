@@ -11,7 +11,8 @@ use leveret_core::manage::{Definition, Request};
 use crate::control::{Control, Outcome};
 use crate::disk::DataDirectory;
 use crate::host::{
-    Endpoint, FlightOptions, Host, HostError, HostOptions, IoThreads, RecordingOptions, Stopper,
+    Endpoint, FlightOptions, Host, HostError, HostOptions, IoThreads, Listener, RecordingOptions,
+    Stopper,
 };
 use crate::host_stats::{BoundAddress, HostStats, Protocol};
 use crate::login::Logins;
@@ -49,6 +50,9 @@ pub(crate) struct Plan {
     pub tls: Option<Arc<crate::tls::Tls>>,
     #[cfg(feature = "http")]
     pub definitions: Option<definitions::Parsed>,
+    /// Given for a member of a cluster.
+    #[cfg(feature = "cluster")]
+    pub cluster: Option<crate::cluster::Options>,
 }
 
 impl Plan {
@@ -75,6 +79,89 @@ impl Plan {
             tls: None,
             #[cfg(feature = "http")]
             definitions: None,
+            #[cfg(feature = "cluster")]
+            cluster: None,
+        }
+    }
+
+    /// What a generated password is made of, where all nodes must generate the same.
+    pub fn password_seed(&self) -> Option<[u8; 32]> {
+        #[cfg(feature = "cluster")]
+        if let Some(options) = &self.cluster {
+            return Some(options.secret.derive("first password"));
+        }
+        None
+    }
+
+    /// Takes the ports and the directory.
+    pub fn acquire(&self) -> anyhow::Result<Resources> {
+        let mut listeners = Vec::new();
+        for (protocol, endpoint) in &self.endpoints {
+            listeners.extend(endpoint.bind(*protocol)?);
+        }
+        let directory =
+            self.data_dir.as_deref().map(DataDirectory::create).transpose()?.map(Arc::new);
+        let host_stats = Arc::new(HostStats::new(
+            listeners
+                .iter()
+                .map(|it| BoundAddress { protocol: it.protocol, address: it.address })
+                .collect(),
+            directory.as_ref().map(|directory| directory.path().into()),
+            self.max_connections,
+        ));
+        host_stats.set_max_message_bytes(self.config.max_message_bytes);
+        Ok(Resources { listeners, directory, host_stats })
+    }
+
+    pub fn host_options(&self, listeners: Vec<Listener>, resources: &Resources) -> HostOptions {
+        HostOptions {
+            config: self.config.clone(),
+            directory: resources.directory.clone(),
+            listeners,
+            proxies: self.proxies.clone(),
+            logins: self.logins.clone(),
+            io_threads: self.io_threads,
+            on_lull: self.on_lull,
+            host_stats: resources.host_stats.clone(),
+            recording: self.recording.clone(),
+            flight: self.flight.clone(),
+            #[cfg(feature = "tls")]
+            tls: self.tls.clone(),
+        }
+    }
+
+    #[cfg(feature = "http")]
+    pub fn http_listeners(&self, listeners: Vec<Listener>) -> Vec<http::Listener> {
+        let listeners = listeners.into_iter().map(|listener| http::Listener {
+            #[cfg(feature = "tls")]
+            tls: (self.tls.as_ref())
+                .filter(|_| listener.protocol == Protocol::Https)
+                .map(|tls| tls.for_https()),
+            has_only_metrics: listener.protocol == Protocol::Metrics,
+            proxies: if listener.protocol == Protocol::Metrics {
+                Proxies::default()
+            } else {
+                self.http_proxies.clone()
+            },
+            socket: listener.into_std(),
+        });
+        listeners.collect()
+    }
+
+    #[cfg(feature = "http")]
+    pub fn http_options(&self, host: &Host, resources: &Resources) -> http::Options {
+        http::Options {
+            #[cfg(feature = "tls")]
+            tls: self.tls.clone(),
+            loopback_users: self.config.loopback_users.clone(),
+            logins: self.logins.clone(),
+            directory: resources.directory.clone(),
+            memory_limit_bytes: self.config.memory_limit_bytes,
+            reported_version: self.config.reported_version.clone(),
+            definitions: self.definitions(),
+            flight: host.flight_control(),
+            #[cfg(feature = "cluster")]
+            run: None,
         }
     }
 
@@ -89,6 +176,20 @@ impl Plan {
             return parsed.clone().prepare_start(&first.collect::<Vec<_>>()).0;
         }
         Vec::new()
+    }
+}
+
+/// What a process holds for as long as it runs.
+pub(crate) struct Resources {
+    /// Those that no thread has taken yet.
+    listeners: Vec<Listener>,
+    pub directory: Option<Arc<DataDirectory>>,
+    pub host_stats: Arc<HostStats>,
+}
+
+impl Resources {
+    pub fn take_listeners(&mut self, is_wanted: impl Fn(Protocol) -> bool) -> Vec<Listener> {
+        self.listeners.extract_if(.., |it| is_wanted(it.protocol)).collect()
     }
 }
 
@@ -107,51 +208,42 @@ pub(crate) struct Node {
 impl Node {
     /// Takes the ports and the directory. Clients can connect, and wait until [`run`](Self::run).
     pub fn open(plan: Plan) -> anyhow::Result<Self> {
-        let mut listeners = Vec::new();
-        for (protocol, endpoint) in &plan.endpoints {
-            listeners.extend(endpoint.bind(*protocol)?);
-        }
-        let directory =
-            plan.data_dir.as_deref().map(DataDirectory::create).transpose()?.map(Arc::new);
-        let host_stats = Arc::new(HostStats::new(
-            listeners
-                .iter()
-                .map(|it| BoundAddress { protocol: it.protocol, address: it.address })
-                .collect(),
-            directory.as_ref().map(|directory| directory.path().into()),
-            plan.max_connections,
-        ));
-        host_stats.set_max_message_bytes(plan.config.max_message_bytes);
-        let host = Host::new(HostOptions {
-            config: plan.config.clone(),
-            directory: directory.clone(),
-            listeners: listeners.extract_if(.., |it| !it.protocol.is_http()).collect(),
-            proxies: plan.proxies.clone(),
-            logins: plan.logins.clone(),
-            io_threads: plan.io_threads,
-            on_lull: plan.on_lull,
-            host_stats: host_stats.clone(),
-            recording: plan.recording.clone(),
-            flight: plan.flight.clone(),
-            #[cfg(feature = "tls")]
-            tls: plan.tls.clone(),
-        })
-        .context("cannot start")?;
+        let mut resources = plan.acquire()?;
+        let listeners = resources.take_listeners(|it| !it.is_http());
+        let host = Host::new(plan.host_options(listeners, &resources)).context("cannot start")?;
+        #[cfg(feature = "http")]
+        let listeners = plan.http_listeners(resources.take_listeners(Protocol::is_http));
         Ok(Self {
             #[cfg(feature = "http")]
             _http: (!listeners.is_empty())
                 .then(|| {
-                    let options = http_options(&plan, listeners, &host, directory.clone());
-                    http::start(options, host.control(), host_stats.clone())
+                    let options = plan.http_options(&host, &resources);
+                    http::start(listeners, options, host.control(), resources.host_stats.clone())
                 })
                 .transpose()
                 .context("cannot start HTTP")?,
             #[cfg(feature = "http")]
             definitions: plan.definitions,
             host,
-            directory,
-            host_stats,
+            directory: resources.directory,
+            host_stats: resources.host_stats,
         })
+    }
+
+    /// The broker of a cluster's leader, whose listeners and directory outlast it.
+    #[cfg(feature = "cluster")]
+    pub fn of_leader(
+        host: Host,
+        definitions: Option<definitions::Parsed>,
+        host_stats: Arc<HostStats>,
+    ) -> Self {
+        Self { host, _http: None, definitions, directory: None, host_stats }
+    }
+
+    /// Closes every client's socket, which is quicker than to free the broker.
+    #[cfg(feature = "cluster")]
+    pub fn hang_up(&mut self) {
+        self.host.hang_up();
     }
 
     pub fn stopper(&self) -> Stopper {
@@ -200,7 +292,8 @@ impl Node {
         };
         let (all, mut report) = prepare(&existing);
         drop(existing);
-        let Some(outcome) = self.call(Request::Import(all))? else { return Ok(None) };
+        let outcome = self.call(Request::Import(all))?;
+        let Some(outcome) = outcome.filter(|_| !self.host.is_stopping()) else { return Ok(None) };
         Ok(Some((report.complete(outcome?), report)))
     }
 
@@ -210,7 +303,7 @@ impl Node {
     }
 
     /// Serves until a [`Stopper`] is used and every connection has closed.
-    pub fn run(mut self) -> anyhow::Result<()> {
+    pub fn run(&mut self) -> anyhow::Result<()> {
         self.host.serve().map_err(|error| self.explain(error))
     }
 
@@ -219,39 +312,5 @@ impl Node {
             (HostError::Core(failure), Some(directory)) => directory.explain(&failure),
             (error, _) => error.into(),
         }
-    }
-}
-
-#[cfg(feature = "http")]
-fn http_options(
-    plan: &Plan,
-    listeners: Vec<crate::host::Listener>,
-    host: &Host,
-    directory: Option<Arc<DataDirectory>>,
-) -> http::Options {
-    let listeners = listeners.into_iter().map(|listener| http::Listener {
-        #[cfg(feature = "tls")]
-        tls: (plan.tls.as_ref())
-            .filter(|_| listener.protocol == Protocol::Https)
-            .map(|tls| tls.for_https()),
-        has_only_metrics: listener.protocol == Protocol::Metrics,
-        proxies: if listener.protocol == Protocol::Metrics {
-            Proxies::default()
-        } else {
-            plan.http_proxies.clone()
-        },
-        socket: listener.into_std(),
-    });
-    http::Options {
-        listeners: listeners.collect(),
-        #[cfg(feature = "tls")]
-        tls: plan.tls.clone(),
-        loopback_users: plan.config.loopback_users.clone(),
-        logins: plan.logins.clone(),
-        directory,
-        memory_limit_bytes: plan.config.memory_limit_bytes,
-        reported_version: plan.config.reported_version.clone(),
-        definitions: plan.definitions(),
-        flight: host.flight_control(),
     }
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use ppp::{HeaderResult, PartialResult, v1, v2};
+#[cfg(feature = "http")]
+use tokio::{io::AsyncReadExt, net::TcpStream, time::timeout};
 
 /// Version 2 may carry a client's certificate and more, all of which is passed over.
 pub(crate) const MAX_HEADER_BYTES: usize = 8192;
@@ -53,6 +55,34 @@ pub(crate) fn parse(bytes: &[u8], proxy: SocketAddr) -> Result<Option<Header>, B
     let is_local = |it: &SocketAddr| it.ip().to_canonical().is_loopback();
     let client = claimed.filter(|it| is_local(&proxy) || !is_local(it)).unwrap_or(proxy);
     Ok(Some(Header { len, client }))
+}
+
+/// Returns the client's address, or `None` if the proxy has hung up. Nothing after the header is taken.
+#[cfg(feature = "http")]
+pub(crate) async fn read_header(
+    stream: &mut TcpStream,
+    proxy: SocketAddr,
+) -> Result<Option<SocketAddr>, BadHeader> {
+    timeout(HEADER_TIMEOUT, take_header(stream, proxy)).await.unwrap_or(Err(BadHeader::Late))
+}
+
+#[cfg(feature = "http")]
+async fn take_header(
+    stream: &mut TcpStream,
+    proxy: SocketAddr,
+) -> Result<Option<SocketAddr>, BadHeader> {
+    let (mut bytes, mut taken) = (vec![0; MAX_HEADER_BYTES], 0);
+    while let Ok(count @ 1..) = stream.peek(&mut bytes[taken..]).await {
+        let header = parse(&bytes[..taken + count], proxy)?;
+        let end = header.as_ref().map_or(taken + count, |it| it.len);
+        if stream.read_exact(&mut bytes[taken..end]).await.is_err() {
+            break;
+        } else if let Some(header) = header {
+            return Ok(Some(header.client));
+        }
+        taken = end;
+    }
+    Ok(None)
 }
 
 /// What follows a header of version 1 need not be text.

@@ -324,6 +324,8 @@ fn operations() -> impl Iterator<Item = (&'static str, &'static str, Needs)> {
 fn the_table_has_every_route_and_method() {
     let source = include_str!("../../server/src/http/routes.rs");
     let routes = source.split(".route(\"").skip(1).map(|rest| rest.split('"').next().unwrap());
+    // These need a cluster, so `tests/member` tries them.
+    let routes = routes.filter(|it| *it != "/api/cluster" && !it.starts_with("/api/cluster/"));
     let tried: BTreeSet<_> = ROUTES.iter().map(|row| row.1).collect();
     assert_eq!(routes.collect::<BTreeSet<_>>(), tried);
 

@@ -159,6 +159,10 @@ impl DataDirectory {
                  `leveret repair --data-dir {self}`"
             ),
             Failure::NewerFormat { .. } => "Nothing was changed. Run the release that wrote it",
+            Failure::ClusterMember => &format!(
+                "Nothing was changed. Start it with its cluster flags or, if the majority is lost \
+                 for good, make it a single node's with `leveret cluster recover --data-dir {self}`"
+            ),
             _ => "Put the disk right, then start again: recovery keeps all that was confirmed",
         };
         anyhow!("data directory {self}: {failure}. {advice}")

@@ -18,19 +18,24 @@ mod directory;
 mod files;
 mod folder;
 mod lock;
+#[cfg(feature = "cluster")]
+mod member;
 mod read;
+mod threads;
 
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::thread;
 
 use leveret_core::{DiskReply, DiskRequest, FileKind, RequestId};
 
 pub(crate) use self::directory::DataDirectory;
 use self::files::Files;
 pub(crate) use self::lock::Purpose;
+#[cfg(feature = "cluster")]
+pub(crate) use self::member::MemberDisk;
+use self::threads::{Threads, carry_out};
 use crate::host_stats::HostStats;
 
 /// The most descriptors that the threads have open at once. Each may list the directory, and one
@@ -46,15 +51,6 @@ pub(crate) struct Disk {
     bulk: Sender<Job>,
     // Last, because the threads end only when the senders have gone.
     _threads: Threads,
-}
-
-struct Threads(Vec<JoinHandle<()>>);
-
-impl Drop for Threads {
-    fn drop(&mut self) {
-        // A thread that panicked has said so itself.
-        self.0.drain(..).for_each(|thread| _ = thread.join());
-    }
 }
 
 impl Disk {
@@ -109,15 +105,7 @@ fn work(
             files.close(*file);
             send(deleter, (id, request));
         } else {
-            let sync_start = matches!(request, DiskRequest::Sync(_)).then(Instant::now);
-            let reply = match &host_stats {
-                Some(host_stats) => host_stats.during_disk_request(|| files.carry_out(request)),
-                None => files.carry_out(request),
-            };
-            if let (Some(host_stats), Some(start)) = (&host_stats, sync_start) {
-                host_stats.note_sync(start.elapsed());
-            }
-            answer(id, reply);
+            answer(id, carry_out(&mut files, request, host_stats.as_deref()));
         }
     }
 }

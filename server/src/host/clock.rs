@@ -11,13 +11,21 @@ const ELAPSED: ClockId = ClockId::Boottime;
 #[cfg(not(target_os = "linux"))]
 const ELAPSED: ClockId = ClockId::Monotonic;
 
-pub(super) struct Clock {
+#[derive(Clone, Copy)]
+pub(crate) struct Clock {
     start: Duration,
+    /// The wall clock's reading at the start, while that follows another machine's.
+    wall_start_ms: Option<u64>,
 }
 
 impl Clock {
     pub fn start() -> Self {
-        Self { start: elapsed() }
+        Self { start: elapsed(), wall_start_ms: None }
+    }
+
+    /// From now on the wall clock goes on from `wall_ms`, or with `None` is this machine's.
+    pub fn set_wall(&mut self, wall_ms: Option<u64>) {
+        self.wall_start_ms = wall_ms.map(|ms| ms.saturating_sub(self.monotonic_ms()));
     }
 
     pub fn monotonic_ms(&self) -> u64 {
@@ -30,8 +38,12 @@ impl Clock {
     }
 
     pub fn now(&self) -> Now {
-        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Now { monotonic_ms: self.monotonic_ms(), wall_ms: whole_ms(wall) }
+        let monotonic_ms = self.monotonic_ms();
+        let wall_ms = match self.wall_start_ms {
+            Some(start_ms) => start_ms.saturating_add(monotonic_ms),
+            None => whole_ms(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
+        };
+        Now { monotonic_ms, wall_ms }
     }
 }
 

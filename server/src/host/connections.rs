@@ -93,10 +93,26 @@ impl Connections {
             }
             _ => self.place(id, stream, registry)?,
         }
-        self.host_stats.note_opened(id, SocketInfo { local, tls: None });
+        Ok(self.note_opened(SocketInfo { local, tls: None, via: None }))
+    }
+
+    /// For a client whose handshakes another thread has done.
+    pub fn adopt(
+        &mut self,
+        stream: Stream,
+        socket_info: SocketInfo,
+        registry: &Registry,
+    ) -> io::Result<ConnectionId> {
+        self.place(ConnectionId(self.next_id), stream, registry)?;
+        Ok(self.note_opened(socket_info))
+    }
+
+    fn note_opened(&mut self, socket_info: SocketInfo) -> ConnectionId {
+        let id = ConnectionId(self.next_id);
+        self.host_stats.note_opened(id, socket_info);
         self.next_id += 1;
         self.count += 1;
-        Ok(id)
+        id
     }
 
     fn place(&mut self, id: ConnectionId, stream: Stream, registry: &Registry) -> io::Result<()> {
@@ -118,7 +134,7 @@ impl Connections {
         let users = outcome.and_then(|(stream, handshake)| {
             let (local, tls) = (stream.tcp.local_addr().ok()?, Some(handshake.details.into()));
             self.place(id, stream, registry).ok()?;
-            self.host_stats.note_opened(id, SocketInfo { local, tls });
+            self.host_stats.note_opened(id, SocketInfo { local, tls, via: None });
             Some(handshake.users)
         });
         if users.is_none() {

@@ -93,6 +93,7 @@ fn explain(cause: &io::Error, protocol: Protocol) -> String {
         Protocol::Http => "--http-listen",
         Protocol::Https => "--https-listen",
         Protocol::Metrics => "--metrics-listen",
+        Protocol::Cluster => "--cluster-listen",
     };
     format!("{problem} choose another with {flag} ADDR:PORT")
 }

@@ -18,7 +18,7 @@ const MAX_SILENCE_MS: u32 = 110_000;
 /// The last probe may still be on its way, and one more may have been lost.
 const MIN_UNANSWERED: u8 = 3;
 
-const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+pub(crate) const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(60))
     .with_interval(Duration::from_secs(10))
     .with_retries(6);

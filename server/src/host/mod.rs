@@ -13,9 +13,13 @@ mod flight;
 #[cfg(feature = "tls")]
 mod handshakes;
 mod io_threads;
+#[cfg(feature = "cluster")]
+mod lease;
 mod listener;
 mod liveness;
 mod lull;
+#[cfg(feature = "cluster")]
+mod member;
 #[cfg(feature = "cli")]
 mod memory;
 mod offline;
@@ -24,6 +28,8 @@ mod pool;
 mod proxied;
 mod recorded;
 mod recording_file;
+#[cfg(feature = "cluster")]
+mod seat;
 mod socket;
 mod sockets;
 mod stopper;
@@ -44,7 +50,7 @@ use mio::{Events, Poll, Token, Waker};
 use tracing::{debug, info, warn};
 
 use self::acceptor::Acceptor;
-use self::clock::Clock;
+pub(crate) use self::clock::Clock;
 use self::connections::Connections;
 use self::flight::Flight;
 #[cfg(feature = "http")]
@@ -65,6 +71,11 @@ use self::sockets::{EVENTS_PER_TURN, WAKER};
 pub(crate) use self::stopper::Stopper;
 use self::storage::Storage;
 use self::verdicts::Verdicts;
+#[cfg(feature = "cluster")]
+pub(crate) use self::{
+    liveness::KEEPALIVE,
+    seat::{Client, Entrance, Origin, Seat, SeatControl},
+};
 use crate::control::{Control, Outcome, RequestQueue};
 use crate::disk::DataDirectory;
 use crate::host_stats::HostStats;
@@ -138,12 +149,25 @@ pub(crate) struct Host {
     host_stats: Arc<HostStats>,
     phase: Phase,
     failure: Option<Failure>,
+    #[cfg(feature = "cluster")]
+    membership: Option<seat::Membership>,
 }
 
 impl Host {
     pub fn new(parts: HostOptions) -> io::Result<Self> {
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
+        let start = |it| Storage::start(it, &parts.host_stats, waker.clone());
+        let storage = parts.directory.as_ref().map(start).transpose()?;
+        Self::with_storage(parts, poll, waker, storage)
+    }
+
+    fn with_storage(
+        parts: HostOptions,
+        poll: Poll,
+        waker: Arc<Waker>,
+        storage: Option<Storage>,
+    ) -> io::Result<Self> {
         let (limit_bytes, host_stats) = (parts.config.memory_limit_bytes, parts.host_stats.clone());
         let connections = Connections::new(parts.io_threads, limit_bytes, host_stats, &waker)?;
         #[cfg(feature = "tls")]
@@ -153,8 +177,6 @@ impl Host {
             }
             _ => connections,
         };
-        let storage =
-            parts.directory.map(|it| Storage::start(&it, &parts.host_stats, waker.clone()));
         let seed = random_seed()?;
         let flight = parts.flight.map(|it| Flight::new(&it, &parts.config, seed, waker.clone()));
         let (recording, flight) = (parts.recording.as_ref(), flight.transpose()?);
@@ -171,10 +193,12 @@ impl Host {
             stopper: Stopper::new(waker.clone()),
             requests: RequestQueue::new(waker),
             phase: if storage.is_some() { Phase::Recovering } else { Phase::Recovered },
-            storage: storage.transpose()?,
+            storage,
             disk_replies: VecDeque::new(),
             poll,
             failure: None,
+            #[cfg(feature = "cluster")]
+            membership: None,
         })
     }
 
@@ -198,7 +222,7 @@ impl Host {
 
     /// Runs until the core has read its directory.
     pub fn recover(&mut self) -> Result<(), HostError> {
-        self.carry_out_actions();
+        self.carry_out_actions(self.clock.now().wall_ms);
         self.run_until(|host| host.phase != Phase::Recovering)
     }
 
@@ -221,7 +245,14 @@ impl Host {
     pub fn serve(&mut self) -> Result<(), HostError> {
         if self.phase == Phase::Recovered {
             self.phase = Phase::Serving;
+            #[cfg(feature = "cluster")]
+            self.begin_leading();
             self.take_requests();
+        }
+        // The next leader waits for this one, so no socket lingers.
+        #[cfg(feature = "cluster")]
+        if self.membership.is_some() {
+            return self.run_until(|host| host.phase == Phase::Stopped);
         }
         self.run_until(|host| host.phase == Phase::Stopped && host.connections.is_empty())
     }
@@ -286,6 +317,8 @@ impl Host {
         }
         if self.phase == Phase::Serving {
             self.accept();
+            #[cfg(feature = "cluster")]
+            self.take_notices();
             self.take_requests();
         }
         #[cfg(feature = "tls")]
@@ -354,7 +387,10 @@ impl Host {
     }
 
     fn stop_if_asked(&mut self) {
-        if !self.is_stopping() && self.stopper.is_asked() {
+        if self.stopper.is_abandoned() {
+            self.phase = Phase::Stopped;
+            self.requests.close();
+        } else if !self.is_stopping() && self.stopper.is_asked() {
             self.phase = Phase::Stopping;
             self.acceptor.close();
             self.proxied.drop_all();
@@ -403,10 +439,10 @@ impl Host {
             _ => {}
         }
         self.broker.handle(now, input);
-        self.carry_out_actions();
+        self.carry_out_actions(now.wall_ms);
     }
 
-    fn carry_out_actions(&mut self) {
+    fn carry_out_actions(&mut self, wall_ms: u64) {
         // A recording needs every action of one input to come before the next input.
         let mut has_logins = false;
         while let Some(action) = self.broker.poll_action() {
@@ -425,8 +461,11 @@ impl Host {
                 }
                 Action::Disk { id, request } => {
                     let storage = self.storage.as_ref().expect("only storage asks for a disk");
-                    storage.disk.ask(id, request);
+                    (storage.ask)(id, request, wall_ms);
                 }
+                // Whoever has asked hears that the broker has stopped.
+                #[cfg(feature = "cluster")]
+                Action::Answer { .. } if !self.await_lease() => {}
                 Action::Answer { id, answer } => self.requests.answer(id, *answer),
                 Action::Ready if self.phase == Phase::Recovering => self.phase = Phase::Recovered,
                 Action::Ready => {}
@@ -457,7 +496,7 @@ impl Host {
     }
 }
 
-fn random_seed() -> io::Result<[u8; 32]> {
+pub(crate) fn random_seed() -> io::Result<[u8; 32]> {
     let mut seed = [0; 32];
     getrandom::fill(&mut seed)?;
     Ok(seed)

@@ -12,14 +12,15 @@ pub(crate) struct Stopper(Arc<Shared>);
 struct Shared {
     asked: AtomicBool,
     urgent: AtomicBool,
+    abandoned: AtomicBool,
     recorded: AtomicBool,
     waker: Arc<Waker>,
 }
 
 impl Stopper {
     pub(super) fn new(waker: Arc<Waker>) -> Self {
-        let (asked, urgent, recorded) = Default::default();
-        Self(Arc::new(Shared { asked, urgent, recorded, waker }))
+        let (asked, urgent, abandoned, recorded) = Default::default();
+        Self(Arc::new(Shared { asked, urgent, abandoned, recorded, waker }))
     }
 
     /// Returns at once. Asking twice is harmless.
@@ -32,6 +33,16 @@ impl Stopper {
     pub fn stop_at_once(&self) {
         self.0.urgent.store(true, Ordering::Release);
         self.stop();
+    }
+
+    /// The host returns without a word to its core, as if that had crashed.
+    pub fn abandon(&self) {
+        self.0.abandoned.store(true, Ordering::Release);
+        self.stop();
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.0.abandoned.load(Ordering::Acquire)
     }
 
     /// Whether the core has stored all that it must, so that ending the process loses nothing.

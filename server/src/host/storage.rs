@@ -1,17 +1,20 @@
-//! The disk threads as the loop sees them.
+//! The disk threads, or a cluster in their place, as the loop sees them.
 
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
-use leveret_core::{DiskReply, RequestId};
+use leveret_core::{DiskReply, DiskRequest, RequestId};
 use mio::Waker;
 
 use crate::disk::{DataDirectory, Disk};
 use crate::host_stats::HostStats;
 
+/// Returns at once. The number is the wall clock of the input that has led to the request.
+pub(crate) type Ask = Box<dyn Fn(RequestId, DiskRequest, u64) + Send>;
+
 pub(super) struct Storage {
-    pub disk: Disk,
+    pub ask: Ask,
     /// The loop is woken after each reply.
     pub replies: Receiver<(RequestId, DiskReply)>,
 }
@@ -29,6 +32,6 @@ impl Storage {
                 waker.wake().expect("the waker is open for as long as it is held");
             }
         })?;
-        Ok(Self { disk, replies })
+        Ok(Self { ask: Box::new(move |id, request, _| disk.ask(id, request)), replies })
     }
 }

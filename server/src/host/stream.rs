@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use mio::net::TcpStream;
 
+#[cfg(feature = "cluster")]
+use super::lease::Lease;
 #[cfg(feature = "tls")]
 use crate::tls::Session;
 
@@ -25,6 +27,9 @@ pub(super) struct Stream {
     pub tcp: TcpStream,
     #[cfg(feature = "tls")]
     pub tls: Option<Box<Session>>,
+    /// In a cluster, every write waits for this, on whatever thread.
+    #[cfg(feature = "cluster")]
+    pub lease: Option<Lease>,
 }
 
 impl Stream {
@@ -41,6 +46,8 @@ impl Stream {
             tcp,
             #[cfg(feature = "tls")]
             tls: None,
+            #[cfg(feature = "cluster")]
+            lease: None,
         }
     }
 
@@ -65,6 +72,7 @@ impl Stream {
 
     /// What this takes may wait here for a [`flush`](Self::flush).
     pub fn write(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
+        self.await_lease()?;
         #[cfg(feature = "tls")]
         if let Some(session) = &mut self.tls {
             return session.write(&self.tcp, slices);
@@ -81,6 +89,9 @@ impl Stream {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
+        if self.needs_flush() {
+            self.await_lease()?;
+        }
         #[cfg(feature = "tls")]
         if let Some(session) = &mut self.tls {
             return session.flush(&self.tcp);
@@ -96,6 +107,14 @@ impl Stream {
         }
         self.flush()?;
         self.tcp.shutdown(Shutdown::Write)
+    }
+
+    fn await_lease(&self) -> io::Result<()> {
+        #[cfg(feature = "cluster")]
+        if self.lease.as_ref().is_some_and(|it| !it.wait()) {
+            return Err(ErrorKind::ConnectionAborted.into());
+        }
+        Ok(())
     }
 }
 

@@ -6,14 +6,39 @@ use leveret_core::manage::Definition;
 use tokio::sync::Semaphore;
 
 use super::answers::Answers;
+use super::body;
 use super::core_handle::CoreHandle;
 use super::node_info::NodeInfo;
 use super::room::Room;
 use super::samples::Samples;
 use super::task_slot::TaskSlot;
+use crate::control::Control;
 use crate::disk::DataDirectory;
 use crate::host::FlightControl;
+use crate::host_stats::HostStats;
 use crate::login::Logins;
+
+pub(crate) struct Options {
+    /// For the health check of its certificate.
+    #[cfg(feature = "tls")]
+    pub tls: Option<Arc<crate::tls::Tls>>,
+    /// Users who may log in only from this machine.
+    pub loopback_users: Vec<String>,
+    pub logins: Logins,
+    /// What a backup copies.
+    pub directory: Option<Arc<DataDirectory>>,
+    /// Answers that are being sent may take a share of this.
+    pub memory_limit_bytes: usize,
+    /// The version of RabbitMQ that the broker says it is.
+    pub reported_version: String,
+    /// What the test control `reset` goes back to.
+    pub definitions: Vec<Definition>,
+    /// `None` if the flight recorder is off.
+    pub flight: Option<FlightControl>,
+    /// Given if the broker is that of a cluster's leader.
+    #[cfg(feature = "cluster")]
+    pub run: Option<crate::cluster::RunHandle>,
+}
 
 /// What all requests share.
 pub(super) struct Api {
@@ -33,4 +58,28 @@ pub(super) struct Api {
     pub flight: Option<FlightControl>,
     /// For one at a time, since it keeps in memory what the recorder drops while it is being sent.
     pub recordings: Room,
+}
+
+impl Api {
+    pub fn new(options: Options, control: Control, host_stats: Arc<HostStats>) -> Arc<Self> {
+        let node = NodeInfo::new(host_stats, options.reported_version);
+        #[cfg(feature = "cluster")]
+        let node = node.leading(options.run);
+        Arc::new(Self {
+            core: CoreHandle::new(control),
+            node,
+            #[cfg(feature = "tls")]
+            tls: options.tls,
+            samples: Samples::default(),
+            answers: Answers::new(options.memory_limit_bytes),
+            large_bodies: Semaphore::new(body::LARGE_AT_ONCE),
+            loopback_users: options.loopback_users,
+            logins: options.logins,
+            directory: options.directory,
+            drain: Default::default(),
+            initial_definitions: options.definitions,
+            flight: options.flight,
+            recordings: Room::new(1),
+        })
+    }
 }

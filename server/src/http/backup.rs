@@ -45,13 +45,17 @@ pub(super) async fn get(caller: Caller, Extension(hangup): Extension<Hangup>) ->
     let (id, control) = (LAST_ID.fetch_add(1, Ordering::Relaxed), caller.api.core.control.clone());
     let hold = Hold { id, control };
     let files: Vec<BackupFile> = caller.ask(Request::BeginBackup { id }).await?;
+    #[cfg(feature = "cluster")]
+    if let Some(run) = &caller.api.node.run {
+        let unavailable = |cause| Error::new(StatusCode::SERVICE_UNAVAILABLE, cause);
+        run.await_files().await.map_err(unavailable)?;
+    }
     let directory =
         caller.api.directory.clone().expect("only a broker with a directory has backups");
     let ((measured, measures), (sender, mut pieces)) =
         (oneshot::channel(), mpsc::channel(PIECES_AHEAD));
     let thread = thread::Builder::new().name("backup".into()).spawn(move || {
-        let _hold = hold;
-        copy(directory, files, measured, &sender);
+        copy(directory, files, &hold, measured, &sender);
     });
     let failed =
         |error: io::Error| Error::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
@@ -73,6 +77,7 @@ pub(super) async fn get(caller: Caller, Extension(hangup): Extension<Hangup>) ->
 fn copy(
     directory: Arc<DataDirectory>,
     files: Vec<BackupFile>,
+    hold: &Hold,
     measured: oneshot::Sender<io::Result<(u64, usize)>>,
     pieces: &mpsc::Sender<io::Result<Vec<u8>>>,
 ) {
@@ -81,9 +86,14 @@ fn copy(
         Err(error) => return drop(measured.send(Err(error))),
     };
     _ = measured.send(Ok((backup.size_bytes(), backup.file_count())));
-    match backup
-        .write(|piece| pieces.blocking_send(Ok(piece)).or(Err(ErrorKind::BrokenPipe.into())))
-    {
+    let send = |piece| {
+        // The next broker of a cluster knows of no hold, and may give a file's name to another.
+        if hold.control.is_stopping() {
+            return Err(io::Error::other("the broker has stopped"));
+        }
+        pieces.blocking_send(Ok(piece)).or(Err(ErrorKind::BrokenPipe.into()))
+    };
+    match backup.write(send) {
         Ok(()) => info!("a backup of {} bytes is complete", backup.size_bytes()),
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {
             warn!("a backup is abandoned: its client has gone")

@@ -1,4 +1,4 @@
-//! RabbitMQ's routes for running a cluster, as far as they have an answer on one node.
+//! RabbitMQ's routes for running a cluster, as far as they have an answer here.
 
 use axum::Json;
 use axum::extract::Path;
@@ -11,7 +11,13 @@ use super::caller::Caller;
 use super::error::{Error, Result};
 use super::{health, placeholders, queues};
 
-/// Every queue is on the one node, so they are balanced.
+/// A member answers this route by itself, so only a single node comes here.
+pub(super) async fn not_a_member() -> Error {
+    let reason = "this broker is a single node; a member of a cluster starts with --cluster-peers";
+    Error::new(StatusCode::NOT_FOUND, reason)
+}
+
+/// Every queue is on every node, so they are balanced.
 pub(super) async fn rebalance() -> StatusCode {
     StatusCode::NO_CONTENT
 }
@@ -34,5 +40,7 @@ pub(super) async fn quorum_status(
     if queues::find(&caller, &vhost, &name).await?.kind != "quorum" {
         return health::check_result(Some(format!("'{name}' is not a quorum queue")), json!({}));
     }
-    Ok(Json([placeholders::quorum_member(&caller.api.node.name)]).into_response())
+    let node = &caller.api.node;
+    let members = node.members().into_iter().map(|it| placeholders::quorum_member(&it, node));
+    Ok(Json(Vec::from_iter(members)).into_response())
 }

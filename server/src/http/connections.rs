@@ -81,13 +81,14 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
     let (api, rates) = (api.clone(), api.samples.objects());
     move |connection, columns| {
         let socket_info = api.node.host_stats.socket_info(connection.id);
+        let via = socket_info.as_ref().and_then(|it| it.via.clone());
         let (local, tls) =
             (socket_info.as_ref().map(|it| it.local), socket_info.and_then(|it| it.tls));
         let (tls, properties) = (tls.as_deref(), connection.client_properties.view());
         let mut answer = object!(columns, {
             "name": api.node.connection_name(connection.id, connection.peer),
             "user_provided_name": properties.get("connection_name").and_then(|it| it.as_str()),
-            "node": api.node.name,
+            "node": via.as_deref().unwrap_or(&api.node.name),
             "type": "network",
             "protocol": "AMQP 0-9-1",
             "state": if connection.is_blocked { "blocked" } else { "running" },
@@ -101,8 +102,8 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
             "peer_host": connection.peer.ip(),
             "peer_port": connection.peer.port(),
             "ssl": tls.is_some(),
-            "ssl_protocol": tls.map(|it| it.protocol),
-            "ssl_cipher": tls.map(|it| it.cipher),
+            "ssl_protocol": tls.map(|it| &it.protocol),
+            "ssl_cipher": tls.map(|it| &it.cipher),
             "peer_cert_subject": tls.map(|it| &it.peer_subject),
             "peer_cert_issuer": tls.map(|it| &it.peer_issuer),
             "channels": connection.channels.len(),

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Path, Request as HttpRequest, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use leveret_core::manage::{Answer, Overview, Request, Scope};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::caller::Caller;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::{Api, node, overview};
 
 pub(super) fn check_result(failure: Option<String>, mut details: Value) -> Result {
@@ -30,13 +30,18 @@ pub(super) async fn while_serving(
     request: HttpRequest,
     next: Next,
 ) -> Result {
-    let is_check =
-        ["/api/health", "/api/aliveness-test/"].map(|it| request.uri().path().starts_with(it));
     match api.core.must_be_serving().await {
         Ok(()) => Ok(next.run(request).await),
-        Err(error) if is_check.contains(&true) => check_result(Some(error.reason), json!({})),
-        Err(error) => Err(error),
+        Err(error) => unavailable(request.uri().path(), error.reason),
     }
+}
+
+/// A 503, in the form that the route has for it.
+pub(super) fn unavailable(path: &str, reason: String) -> Result {
+    if ["/api/health", "/api/aliveness-test/"].iter().any(|it| path.starts_with(it)) {
+        return check_result(Some(reason), json!({}));
+    }
+    Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, reason))
 }
 
 /// For a check that holds whenever [`while_serving`] lets it through.
@@ -59,12 +64,37 @@ pub(super) async fn alarms(caller: Caller) -> Result {
 }
 
 pub(super) async fn node_is_serving(caller: Caller, Path(name): Path<String>) -> Result {
+    let follower = caller.api.node.followers().find(|it| it.name == name);
+    if let Some(follower) = follower {
+        return check_result((!follower.is_up).then(|| format!("{name} is down")), json!({}));
+    }
     caller.api.node.must_be(&name)?;
     serving().await
 }
 
-pub(super) async fn quorum_critical() -> Result {
-    check_result(None, json!({"reason": "single node cluster"}))
+/// The follower that has passed a request on.
+#[derive(Clone)]
+pub(super) struct Via(pub String);
+
+/// Judges the node that the client has asked, which need not be this one.
+pub(super) async fn quorum_critical(caller: Caller, via: Option<Extension<Via>>) -> Result {
+    let (members, own) = (caller.api.node.members(), &caller.api.node.name);
+    if members.len() == 1 {
+        return check_result(None, json!({"reason": "single node cluster"}));
+    }
+    let name = via.as_ref().map_or(own, |Extension(Via(name))| name);
+    let voters = Vec::from_iter(members.iter().filter(|it| it.is_voter));
+    let others = voters.iter().filter(|it| it.name != *name && it.is_caught_up).count();
+    let is_critical = voters.iter().any(|it| it.name == *name) && 2 * others <= voters.len();
+    if !is_critical {
+        return serving().await;
+    }
+    let reason = format!(
+        "without {name}, only {others} of the {} voters would be up and caught up, so every queue \
+         would lose its majority",
+        voters.len()
+    );
+    check_result(Some(reason), json!({"queues": []}))
 }
 
 pub(super) async fn in_service(State(api): State<Arc<Api>>) -> Result {

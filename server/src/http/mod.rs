@@ -32,6 +32,8 @@ mod limits;
 mod list;
 mod locality;
 mod login;
+#[cfg(feature = "cluster")]
+mod member;
 mod memory;
 mod messages;
 mod metrics;
@@ -61,41 +63,15 @@ mod vhosts;
 use std::sync::Arc;
 use std::{io, thread};
 
-use leveret_core::manage::Definition;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 
-use self::answers::Answers;
 use self::api::Api;
-use self::core_handle::CoreHandle;
-use self::node_info::NodeInfo;
-use self::room::Room;
-use self::samples::Samples;
+pub(crate) use self::api::Options;
+#[cfg(feature = "cluster")]
+pub(crate) use self::member::MemberServer;
 pub(crate) use self::transport::{Listener, MAX_CONNECTIONS};
 use crate::control::Control;
-use crate::disk::DataDirectory;
-use crate::host::FlightControl;
 use crate::host_stats::HostStats;
-use crate::login::Logins;
-
-pub(crate) struct Options {
-    pub listeners: Vec<Listener>,
-    /// For the health check of its certificate.
-    #[cfg(feature = "tls")]
-    pub tls: Option<Arc<crate::tls::Tls>>,
-    /// Users who may log in only from this machine.
-    pub loopback_users: Vec<String>,
-    pub logins: Logins,
-    /// What a backup copies.
-    pub directory: Option<Arc<DataDirectory>>,
-    /// Answers that are being sent may take a share of this.
-    pub memory_limit_bytes: usize,
-    /// The version of RabbitMQ that the broker says it is.
-    pub reported_version: String,
-    /// What the test control `reset` goes back to.
-    pub definitions: Vec<Definition>,
-    /// `None` if the flight recorder is off.
-    pub flight: Option<FlightControl>,
-}
 
 /// Dropping it closes every socket and ends the thread.
 pub(crate) struct Server {
@@ -103,6 +79,7 @@ pub(crate) struct Server {
 }
 
 pub(crate) fn start(
+    listeners: Vec<Listener>,
     options: Options,
     control: Control,
     host_stats: Arc<HostStats>,
@@ -110,30 +87,11 @@ pub(crate) fn start(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let acceptors = {
         let _context = runtime.enter();
-        options
-            .listeners
-            .into_iter()
-            .map(transport::Acceptor::new)
-            .collect::<io::Result<Vec<_>>>()?
+        listeners.into_iter().map(transport::Acceptor::new).collect::<io::Result<Vec<_>>>()?
     };
     let (stop, stopped) = oneshot::channel();
     let thread = thread::Builder::new().name("http".into()).spawn(move || {
-        let api = Arc::new(Api {
-            core: CoreHandle::new(control),
-            node: NodeInfo::new(host_stats, options.reported_version),
-            #[cfg(feature = "tls")]
-            tls: options.tls,
-            samples: Samples::default(),
-            answers: Answers::new(options.memory_limit_bytes),
-            large_bodies: Semaphore::new(body::LARGE_AT_ONCE),
-            loopback_users: options.loopback_users,
-            logins: options.logins,
-            directory: options.directory,
-            drain: Default::default(),
-            initial_definitions: options.definitions,
-            flight: options.flight,
-            recordings: Room::new(1),
-        });
+        let api = Api::new(options, control, host_stats);
         runtime.block_on(async {
             let console = crate::console::router(api.logins.clone());
             transport::spawn(acceptors, routes::router(&api).merge(console), routes::metrics(&api));
@@ -170,26 +128,28 @@ mod tests {
             RequestQueue::new(mio::Waker::new(poll.registry(), mio::Token(0)).unwrap().into());
         let socket = net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = socket.local_addr().unwrap();
+        let listeners = vec![Listener {
+            socket,
+            has_only_metrics: false,
+            proxies: Default::default(),
+            #[cfg(feature = "tls")]
+            tls: None,
+        }];
         let options = Options {
-            listeners: vec![Listener {
-                socket,
-                has_only_metrics: false,
-                proxies: Default::default(),
-                #[cfg(feature = "tls")]
-                tls: None,
-            }],
             #[cfg(feature = "tls")]
             tls: None,
             loopback_users: Vec::new(),
-            logins: Logins::default(),
+            logins: Default::default(),
             directory: None,
             memory_limit_bytes: 0,
             reported_version: String::new(),
             definitions: Vec::new(),
             flight: None,
+            #[cfg(feature = "cluster")]
+            run: None,
         };
         let host_stats = Arc::new(HostStats::new(Vec::new(), None, 1));
-        let _server = start(options, requests.control(), host_stats).unwrap();
+        let _server = start(listeners, options, requests.control(), host_stats).unwrap();
         let assert_unavailable = |reason: &str| {
             for path in ["health/checks/is-in-service", "health/checks/alarms", "queues"] {
                 let mut stream = net::TcpStream::connect(address).unwrap();

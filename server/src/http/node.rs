@@ -1,8 +1,8 @@
-//! This process, as the only node of a cluster.
+//! The nodes of the cluster, which are this process alone unless it is a leader.
 
 use std::num::NonZero;
 use std::sync::Arc;
-use std::{process, thread};
+use std::{iter, process, thread};
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
@@ -17,7 +17,7 @@ use super::body::JsonBody;
 use super::caller::Caller;
 use super::error::{JsonResult, Result};
 use super::list::{Columns, View};
-use super::node_info::NodeInfo;
+use super::node_info::{Member, NodeInfo};
 use super::rates::{self, Subject};
 use super::{Api, features, memory, placeholders};
 use crate::definitions::read;
@@ -31,6 +31,7 @@ pub(super) fn protocol_name(protocol: Protocol) -> &'static str {
     match protocol {
         Protocol::Amqps => "amqp/ssl",
         Protocol::Metrics => "http/prometheus",
+        Protocol::Cluster => "clustering",
         _ => protocol.scheme(),
     }
 }
@@ -48,7 +49,9 @@ pub(super) async fn cluster_name(api: &Api) -> Result<String> {
         }
         _ => None,
     });
-    Ok(name.unwrap_or_else(|| api.node.name.clone()))
+    // The leader's name would change at every failover.
+    let first = || api.node.members().into_iter().next().map(|it| it.name);
+    Ok(name.or_else(first).unwrap_or_default())
 }
 
 pub(super) async fn get_cluster_name(caller: Caller) -> JsonResult {
@@ -71,7 +74,9 @@ pub(super) async fn put_cluster_name(
 
 pub(super) async fn list(caller: Caller, view: View) -> Result {
     caller.must_be_monitor()?;
-    view.values([describe(&caller.api, &caller.ask(Request::Overview).await?)])
+    let overview = caller.ask(Request::Overview).await?;
+    let followers = caller.api.node.followers().map(|it| describe_follower(&it, &overview));
+    view.values(Vec::from_iter(iter::once(describe(&caller.api, &overview)).chain(followers)))
 }
 
 #[derive(Deserialize)]
@@ -86,6 +91,10 @@ pub(super) async fn get(
     view: View,
 ) -> JsonResult {
     caller.must_be_monitor()?;
+    let follower = caller.api.node.followers().find(|it| it.name == name);
+    if let Some(follower) = follower {
+        return view.one(describe_follower(&follower, &caller.ask(Request::Overview).await?));
+    }
     caller.api.node.must_be(&name)?;
     let overview: Overview = caller.ask(Request::Overview).await?;
     let mut node = describe(&caller.api, &overview);
@@ -96,7 +105,7 @@ pub(super) async fn get(
 }
 
 fn describe(api: &Api, overview: &Overview) -> Value {
-    let (NodeInfo { name, rabbitmq_version, host_stats }, samples) =
+    let (NodeInfo { name, rabbitmq_version, host_stats, .. }, samples) =
         (&api.node, api.samples.totals());
     let (listeners, syncs) = (host_stats.listeners.len(), host_stats.syncs());
     let mut node = json!({
@@ -128,6 +137,22 @@ fn describe(api: &Api, overview: &Overview) -> Value {
     let counters = [&rates::churn(overview)[..], &rates::syncs(host_stats)].concat();
     samples.add(&mut node, &Columns::default(), Subject::Broker, &counters);
     placeholders::node(&mut node);
+    node
+}
+
+/// A follower holds no messages in memory, and tells the leader of nothing but its disk.
+fn describe_follower(member: &Member, overview: &Overview) -> Value {
+    let mut node = json!({"name": member.name, "running": member.is_up, "type": "disc"});
+    if member.is_up {
+        let limit_bytes = overview.disk_free_limit_bytes.unwrap_or(0);
+        let fields = json!({
+            "being_drained": false, "mem_alarm": false, "disk_free_limit": limit_bytes,
+            "disk_free_alarm": member.free_bytes.is_some_and(|it| it < limit_bytes),
+        });
+        placeholders::extend(&mut node, fields);
+        member.free_bytes.into_iter().for_each(|bytes| node["disk_free"] = bytes.into());
+        placeholders::node(&mut node);
+    }
     node
 }
 

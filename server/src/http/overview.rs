@@ -13,6 +13,7 @@ use super::node;
 use super::node_info::NodeInfo;
 use super::rates::{self, Figure, Rates, Subject};
 use super::{discards, features, placeholders};
+use crate::host_stats::Protocol;
 
 #[derive(Deserialize)]
 pub(super) struct Parameters {
@@ -100,7 +101,7 @@ fn listeners(node: &NodeInfo) -> Value {
         json!({
             "node": node.name, "protocol": node::protocol_name(listener.protocol),
             "ip_address": listener.address.ip(), "port": listener.address.port(),
-            "tls": node::has_tls(listener.protocol),
+            "tls": node::has_tls(listener.protocol) || listener.protocol == Protocol::Cluster,
             "socket_opts": {},
         })
     });

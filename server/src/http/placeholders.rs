@@ -7,6 +7,7 @@
 use serde_json::{Map, Value, json};
 
 use super::list::{Columns, object};
+use super::node_info::{Member, NodeInfo};
 use super::rates;
 
 /// For a broker without storage: the largest number that JSON carries exactly.
@@ -101,15 +102,21 @@ pub(super) fn channel(answer: &mut Value, columns: &Columns) {
     extend(answer, fields);
 }
 
-/// A quorum queue has one member, which leads.
-pub(super) fn queue(answer: &mut Value, columns: &Columns, is_quorum: bool, node: &str) {
+/// Every node is a member of every quorum queue, and `node` leads them all.
+pub(super) fn queue(
+    answer: &mut Value,
+    columns: &Columns,
+    is_quorum: bool,
+    node: &str,
+    members: &[Member],
+) {
     process(answer, columns);
     extend(answer, object!(columns, {"memory": 0, "internal": false, "internal_owner": false,}));
     let of_type = if is_quorum {
         object!(columns, {
             "leader": node,
-            "members": [node],
-            "online": [node],
+            "members": Vec::from_iter(members.iter().map(|it| &it.name)),
+            "online": Vec::from_iter(members.iter().filter(|it| it.is_up).map(|it| &it.name)),
             "open_files": json!({node: 0}),
         })
     } else {
@@ -118,9 +125,15 @@ pub(super) fn queue(answer: &mut Value, columns: &Columns, is_quorum: bool, node
     extend(answer, of_type);
 }
 
-pub(super) fn quorum_member(node: &str) -> Value {
+pub(super) fn quorum_member(member: &Member, node: &NodeInfo) -> Value {
+    let state = match member.is_up {
+        true if member.name == node.name => "leader",
+        true => "follower",
+        false => "noproc",
+    };
     json!({
-        "Node Name": node, "Raft State": "leader", "Membership": "voter", "Term": 1,
+        "Node Name": member.name, "Raft State": state, "Term": node.term(),
+        "Membership": if member.is_voter { "voter" } else { "promotable" },
         "Last Log Index": 0, "Last Written": 0, "Last Applied": 0, "Commit Index": 0,
         "Snapshot Index": 0, "Machine Version": 0,
     })

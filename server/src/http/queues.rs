@@ -111,7 +111,7 @@ fn renderer(
     api: &Arc<Api>,
     owners: HashMap<ConnectionId, SocketAddr>,
 ) -> impl Fn(&QueueReport, &Columns) -> Value + use<> {
-    let (api, rates) = (api.clone(), api.samples.objects());
+    let (api, rates, members) = (api.clone(), api.samples.objects(), api.node.members());
     move |queue, columns| {
         let node = &api.node.name;
         let QueueReport { spec, policies, .. } = queue;
@@ -147,7 +147,7 @@ fn renderer(
             answer["owner_pid_details"] = connections::details(&name, peer);
         }
         discards::add(&mut answer, columns, &queue.discards);
-        placeholders::queue(&mut answer, columns, is_quorum, node);
+        placeholders::queue(&mut answer, columns, is_quorum, node, &members);
         answer
     }
 }

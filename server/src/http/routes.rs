@@ -7,6 +7,8 @@ use axum::routing::{delete, get, post, put};
 use axum::{Extension, Router, middleware};
 use leveret_core::manage::SettingKind;
 
+#[cfg(feature = "cluster")]
+use super::member::commands;
 use super::{
     Api, audit, backup, bindings, cluster, connections, definitions, diagnosis, drain, exchanges,
     features, health, limits, login, memory, messages, metrics, node, overview, parameters,
@@ -163,6 +165,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/test/fault", post(test_controls::fault))
 
         .merge(metric_routes())
+        .merge(cluster_commands())
 
         // Each layer wraps all that is above it, so a request meets the last one first.
         .route_layer(middleware::from_fn(precheck::check))
@@ -173,6 +176,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/health/checks/reached-target-cluster-size", get(health::serving))
         .route("/api/health/checks/ready-to-serve-clients", get(health::ready_for_clients))
         .route("/api/health/checks/below-node-connection-limit", get(health::below_connection_limit))
+        .route("/api/cluster", get(cluster::not_a_member))
         .route("/api/version", get(node::version))
         .route("/api/auth", get(login::methods))
 
@@ -194,4 +198,13 @@ fn metric_routes() -> Router<Arc<Api>> {
         .route("/metrics", get(metrics::aggregated))
         .route("/metrics/per-object", get(metrics::per_object))
         .route("/metrics/detailed", get(metrics::detailed))
+}
+
+fn cluster_commands() -> Router<Arc<Api>> {
+    #[cfg(feature = "cluster")]
+    return Router::new()
+        .route("/api/cluster/handover", post(commands::handover))
+        .route("/api/cluster/members/{name}", put(commands::add).delete(commands::remove));
+    #[cfg(not(feature = "cluster"))]
+    Router::new()
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use leveret_core::manage::*;
+use tokio::task::AbortHandle;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::Api;
@@ -17,9 +18,9 @@ const OBJECTS_PERIOD: Duration = Duration::from_secs(5);
 const PERIOD_PER_OBJECT: Duration = Duration::from_micros(500);
 
 /// A sample that fails, because the broker is starting or stopping, is simply not taken.
-pub(super) fn spawn(api: &Arc<Api>) {
+pub(super) fn spawn(api: &Arc<Api>) -> [AbortHandle; 2] {
     let (for_totals, for_objects) = (api.clone(), api.clone());
-    tokio::spawn(async move {
+    let totals = tokio::spawn(async move {
         let mut ticks = interval(history::PERIOD);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -27,12 +28,13 @@ pub(super) fn spawn(api: &Arc<Api>) {
             sample_totals(&for_totals).await.ok();
         }
     });
-    tokio::spawn(async move {
+    let objects = tokio::spawn(async move {
         loop {
             let count = sample_objects(&for_objects).await.unwrap_or(0);
             sleep(OBJECTS_PERIOD + PERIOD_PER_OBJECT.mul_f64(count as f64)).await;
         }
     });
+    [totals.abort_handle(), objects.abort_handle()]
 }
 
 fn about<'a>(

@@ -1,5 +1,6 @@
 //! HTTP connections: how many there may be, and how long each may take.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -8,18 +9,21 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::every_request;
 use super::hangup::Hangup;
-use crate::proxy::{self, BadHeader, Proxies};
+use crate::proxy::{self, Proxies};
 
 /// Further clients wait in the listener's backlog.
 pub(crate) const MAX_CONNECTIONS: usize = 128;
@@ -31,6 +35,18 @@ const MAX_HEAD_BYTES: usize = 64 * 1024;
 /// After this long a connection takes no new request, and it has as long again to finish its last.
 pub(super) const LIFETIME: Duration = Duration::from_secs(300);
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
+
+/// What answers the requests of a connection.
+pub(super) trait Routes: Clone + Send + Sync + 'static {
+    fn answer(self, peer: SocketAddr, request: Request) -> impl Future<Output = Response> + Send;
+}
+
+impl Routes for Router {
+    async fn answer(self, peer: SocketAddr, request: Request) -> Response {
+        let Ok(response) = every_request::answer(self, peer, request).await;
+        response
+    }
+}
 
 pub(crate) struct Listener {
     pub socket: std::net::TcpListener,
@@ -61,7 +77,7 @@ impl Acceptor {
     }
 }
 
-pub(super) fn spawn(acceptors: Vec<Acceptor>, all: Router, only_metrics: Router) {
+pub(super) fn spawn<R: Routes>(acceptors: Vec<Acceptor>, all: R, only_metrics: R) {
     let all = (all, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
     let only_metrics = (only_metrics, Arc::new(Semaphore::new(MAX_METRICS_CONNECTIONS)));
     for acceptor in acceptors {
@@ -70,7 +86,7 @@ pub(super) fn spawn(acceptors: Vec<Acceptor>, all: Router, only_metrics: Router)
     }
 }
 
-async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: Router) {
+async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: impl Routes) {
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let (mut stream, mut peer) = match acceptor.socket.accept().await {
             Ok(accepted) => accepted,
@@ -89,8 +105,7 @@ async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: Router) {
         tokio::spawn(async move {
             let _permit = permit;
             if is_proxied {
-                let read = timeout(proxy::HEADER_TIMEOUT, read_proxy_header(&mut stream, peer));
-                match read.await.unwrap_or(Err(BadHeader::Late)) {
+                match proxy::read_header(&mut stream, peer).await {
                     Ok(Some(client)) => peer = client,
                     Ok(None) => return,
                     Err(cause) => return warn!("HTTP connection {peer} refused: {cause}"),
@@ -112,31 +127,16 @@ async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: Router) {
     }
 }
 
-/// Returns the client's address, or `None` if the proxy has hung up. Nothing after the header is taken.
-async fn read_proxy_header(
-    stream: &mut TcpStream,
-    proxy: SocketAddr,
-) -> Result<Option<SocketAddr>, BadHeader> {
-    let (mut bytes, mut taken) = (vec![0; proxy::MAX_HEADER_BYTES], 0);
-    while let Ok(count @ 1..) = stream.peek(&mut bytes[taken..]).await {
-        let header = proxy::parse(&bytes[..taken + count], proxy)?;
-        let end = header.as_ref().map_or(taken + count, |it| it.len);
-        if stream.read_exact(&mut bytes[taken..end]).await.is_err() {
-            break;
-        } else if let Some(header) = header {
-            return Ok(Some(header.client));
-        }
-        taken = end;
-    }
-    Ok(None)
-}
-
 /// An error here is a client that left, stalled or spoke no HTTP, and concerns no one else.
-async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, router: Router) {
+pub(super) async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: SocketAddr,
+    router: impl Routes,
+) {
     let hangup = Hangup::default();
     let service = service_fn(|mut request: hyper::Request<_>| {
         request.extensions_mut().insert(hangup.clone());
-        every_request::answer(router.clone(), peer, request.map(Body::new))
+        router.clone().answer(peer, request.map(Body::new)).map(Ok::<_, Infallible>)
     });
     let mut connection = pin!(
         http1::Builder::new()

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use axum::extract::Path;
 use axum::http::{Method, StatusCode};
 use leveret_core::manage::*;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::body::JsonBody;
 use super::caller::Caller;
 use super::conditions::{self, Conditions, Etags};
 use super::error::{Error, Result};
 use super::list::{Columns, View};
+use super::node_info::Member;
 use super::rates::{self, Subject};
 use crate::definitions::read;
 
@@ -24,6 +25,8 @@ async fn vhosts(
     let overview: Overview = caller.ask(Request::Overview).await?;
     let reports: HashMap<_, _> = overview.vhosts.iter().map(|it| (&*it.name, it)).collect();
     let rates = caller.api.samples.totals();
+    let state = |it: Member| (it.name, if it.is_up { "running" } else { "nodedown" });
+    let states = Value::from_iter(caller.api.node.members().into_iter().map(state));
     let vhosts = settings.into_iter().filter_map(|setting| {
         let spec = spec(Some(&setting))?;
         let report = reports.get(&*spec.name)?;
@@ -32,7 +35,7 @@ async fn vhosts(
         answer["protected_from_deletion"] = spec.is_protected.into();
         answer["tracing"] = spec.tracing.into();
         answer["lavinmq_rules"] = spec.lavinmq_rules.into();
-        answer["cluster_state"] = json!({&caller.api.node.name: "running"});
+        answer["cluster_state"] = states.clone();
         answer["message_stats"] = rates.stats(subject, &rates::traffic(&report.traffic));
         let depth = rates::depth(report.ready_messages, report.unacked_messages);
         rates.add(&mut answer, &Columns::default(), subject, &depth);

@@ -29,6 +29,7 @@ pub(super) fn start(config: &Config, host_stats: &HostStats) {
             Protocol::Amqp => info!("listening on {address}"),
             Protocol::Amqps => info!("listening for TLS on {address}"),
             Protocol::Metrics => info!("metrics, with no login, at http://{address}/metrics"),
+            Protocol::Cluster => info!("listening for other nodes on {address}"),
             _ => info!("console and API at {}://{address}", protocol.scheme()),
         }
     }
@@ -46,8 +47,7 @@ pub(super) fn start(config: &Config, host_stats: &HostStats) {
 
 /// Warns if other machines can connect, and nobody or anybody can log in from them.
 pub(super) fn logins(config: &Config, node: &mut Node) -> anyhow::Result<()> {
-    let mut with_logins =
-        node.host_stats.listeners.iter().filter(|it| it.protocol != Protocol::Metrics);
+    let mut with_logins = node.host_stats.listeners.iter().filter(|it| it.protocol.has_logins());
     if with_logins.all(|it| it.address.ip().is_loopback()) {
         return Ok(());
     }

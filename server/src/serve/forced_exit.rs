@@ -7,7 +7,6 @@ use std::{process, thread};
 use tracing::{error, warn};
 
 use super::log::Log;
-use crate::host::Stopper;
 use crate::host_stats::HostStats;
 
 /// A disk request that has taken this long is not waited for.
@@ -23,7 +22,7 @@ pub(super) struct ForcedExit {
 
 impl ForcedExit {
     /// With a healthy disk, the main thread ends the process while this waits.
-    pub fn wait_and_exit(&self, stopper: &Stopper) -> ! {
+    pub fn wait_and_exit(&self, is_recorded: impl Fn() -> bool) -> ! {
         let start = Instant::now();
         let cause = loop {
             // Even a disk that has hung for long leaves the loop a moment to hang up on clients.
@@ -35,7 +34,7 @@ impl ForcedExit {
                 break format!("stopping took more than {} seconds", MAX_STOP.as_secs());
             }
         };
-        let is_recorded = stopper.is_recorded();
+        let is_recorded = is_recorded();
         if is_recorded {
             warn!("stopped with all stored, but without tidying up: {cause}");
         } else {

@@ -4,7 +4,10 @@ mod announce;
 mod forced_exit;
 mod heap;
 mod log;
+#[cfg(feature = "cluster")]
+mod member;
 mod reload;
+mod running;
 mod signals;
 
 use std::sync::Arc;
@@ -15,6 +18,8 @@ use tracing::{error, info, warn};
 use self::forced_exit::ForcedExit;
 use self::log::Log;
 use self::reload::Reload;
+use self::running::{Running, SingleNode};
+use crate::host_stats::HostStats;
 use crate::node::{Node, Plan};
 use crate::oauth::Oauth;
 use crate::settings::{Args, LogFormat, Resolved};
@@ -56,29 +61,37 @@ fn serve(args: &Args, resolved: &Resolved, log: &Log) -> anyhow::Result<()> {
     plan.max_connections = raise_connection_limit(&plan)?;
     plan.on_lull = heap::trim;
     let (config, tls) = (plan.config.clone(), plan.tls.clone());
+    let handle_signals = |running: Arc<dyn Running>, host_stats: &Arc<HostStats>| {
+        let forced_exit = ForcedExit { host_stats: host_stats.clone(), log: log.clone() };
+        let reload = Reload {
+            args: args.clone(),
+            values: resolved.values(),
+            tls,
+            log: log.clone(),
+            host_stats: host_stats.clone(),
+        };
+        signals::handle(running, forced_exit, reload).context("cannot handle signals")
+    };
+    #[cfg(feature = "cluster")]
+    if let Some(options) = plan.cluster.take() {
+        return member::serve(plan, options, generated_password, handle_signals);
+    }
     let mut node = Node::open(plan)?;
     announce::start(&config, &node.host_stats);
     if let Some(password) = generated_password {
         let (user, path) = (&password.user, &password.path);
-        password.save().with_context(|| format!("cannot write the first password to {path:?}"))?;
+        password.save()?;
         info!("the first user is {user:?}, with a random password that is in {path:?}");
     }
-    let forced_exit = ForcedExit { host_stats: node.host_stats.clone(), log: log.clone() };
-    let reload = Reload {
-        args: args.clone(),
-        values: resolved.values(),
-        tls,
-        log: log.clone(),
-        control: node.control(),
-        host_stats: node.host_stats.clone(),
-    };
-    signals::handle(node.stopper(), forced_exit, reload).context("cannot handle signals")?;
+    let running = SingleNode { stopper: node.stopper(), control: node.control() };
+    handle_signals(Arc::new(running), &node.host_stats)?;
     if node.prepare()? {
         announce::logins(&config, &mut node)?;
         announce::ready(&node.host_stats);
     }
     let host_stats = node.host_stats.clone();
     let result = node.run();
+    drop(node);
     announce::chaos_summary(&config, &host_stats);
     result?;
     info!("stopped");
@@ -95,6 +108,11 @@ fn raise_connection_limit(plan: &Plan) -> anyhow::Result<usize> {
     }
     if plan.endpoints.iter().any(|(protocol, _)| protocol.is_http()) {
         others += (http::MAX_CONNECTIONS as u64).min(limit / 4);
+    }
+    #[cfg(feature = "cluster")]
+    if plan.cluster.is_some() {
+        // Each request over HTTP may have a stream to the leader, or come from a follower.
+        others += (crate::cluster::MAX_DESCRIPTORS + http::MAX_CONNECTIONS as u64).min(limit / 4);
     }
     ensure!(limit > others, "a limit of {limit} open files is too low; raise it with `ulimit -n`");
     Ok((limit - others).try_into().unwrap_or(usize::MAX))

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use leveret_core::manage::{Actor, Change, Request};
+use leveret_core::manage::{Change, Refusal};
 use tracing::{info, warn};
 
 use super::log::Log;
-use crate::control::Control;
+use super::running::Running;
 use crate::host_stats::HostStats;
 use crate::settings::{Args, LIVE_KEYS};
 use crate::tls::Tls;
@@ -18,14 +18,13 @@ pub(super) struct Reload {
     pub values: BTreeMap<String, Vec<String>>,
     pub tls: Option<Arc<Tls>>,
     pub log: Log,
-    pub control: Control,
     pub host_stats: Arc<HostStats>,
 }
 
 impl Reload {
     /// It does not wait for the core, so that the next signal is heard.
-    pub fn run(&mut self) {
-        if let Err(error) = self.apply_settings() {
+    pub fn run(&mut self, running: &dyn Running) {
+        if let Err(error) = self.apply_settings(running) {
             warn!("SIGHUP: the old settings stay in effect: {error:#}");
         }
         match self.tls.as_deref().map(Tls::reload) {
@@ -35,7 +34,7 @@ impl Reload {
         }
     }
 
-    fn apply_settings(&mut self) -> anyhow::Result<()> {
+    fn apply_settings(&mut self, running: &dyn Running) -> anyhow::Result<()> {
         let resolved = self.args.resolve()?;
         let live = resolved.settings.live_settings()?;
         let changed = resolved.values().into_iter().filter(|(key, new)| self.values[key] != *new);
@@ -55,19 +54,20 @@ impl Reload {
         let (host_stats, applied_keys) = (self.host_stats.clone(), keys(&applied));
         host_stats.set_max_message_bytes(live.max_message_bytes);
         self.values.extend(applied);
-        self.control.ask(Actor::Host, Request::Reconfigure(live), move |outcome| {
+        let then = move |outcome: Result<(), Refusal>| {
             match outcome {
-                Ok(_) if applied_keys.is_empty() => {
+                Ok(()) if applied_keys.is_empty() => {
                     info!("SIGHUP: no setting that can be applied has changed")
                 }
-                Ok(_) => {
+                Ok(()) => {
                     host_stats.audit.add_own(change, None);
                     info!("SIGHUP: applied {applied_keys}");
                 }
                 Err(refusal) => warn!("SIGHUP: the limits stay as they were: {refusal}"),
             }
             log.set_level(level);
-        });
+        };
+        running.reconfigure(live, Box::new(then));
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! SIGTERM and SIGINT stop the broker, and a second one hurries it. SIGHUP reloads its settings.
 
+use std::sync::Arc;
 use std::{io, thread};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -9,10 +10,10 @@ use tracing::info;
 
 use super::forced_exit::ForcedExit;
 use super::reload::Reload;
-use crate::host::Stopper;
+use super::running::Running;
 
 pub(super) fn handle(
-    stopper: Stopper,
+    running: Arc<dyn Running>,
     forced_exit: ForcedExit,
     mut reload: Reload,
 ) -> io::Result<()> {
@@ -22,16 +23,16 @@ pub(super) fn handle(
         for signal in &mut signals {
             let name = signal_name(signal).unwrap_or("signal");
             if signal == SIGHUP {
-                reload.run();
+                reload.run(&*running);
             } else if is_stopping {
                 info!(
                     "{name}, a second signal: waiting for no client, and only briefly for the disk"
                 );
-                stopper.stop_at_once();
-                forced_exit.wait_and_exit(&stopper);
+                running.stop_at_once();
+                forced_exit.wait_and_exit(|| running.is_recorded());
             } else {
                 info!("{name}: closing connections");
-                stopper.stop();
+                running.stop();
                 is_stopping = true;
             }
         }

@@ -32,16 +32,17 @@ pub(crate) struct GeneratedPassword {
 }
 
 impl Settings {
-    /// Writes nothing.
+    /// Writes nothing. Without a `seed`, a generated password is random.
     pub(super) fn first_user(
         &self,
         definitions_have_users: bool,
+        seed: Option<[u8; 32]>,
     ) -> anyhow::Result<Option<FirstUser>> {
         if definitions_have_users && self.default_user.is_none() && self.default_password.is_none()
         {
             return Ok(None);
         }
-        let outcome = self.choose_first_user();
+        let outcome = self.choose_first_user(seed);
         match self.in_memory || is_new(&self.data_dir) {
             true => outcome.map(Some),
             // The directory has its users, and only a reset would make this one.
@@ -49,7 +50,7 @@ impl Settings {
         }
     }
 
-    fn choose_first_user(&self) -> anyhow::Result<FirstUser> {
+    fn choose_first_user(&self, seed: Option<[u8; 32]>) -> anyhow::Result<FirstUser> {
         let file = self.default_password_file.as_deref();
         let usual = if file.is_some() && !self.allow_remote_guest { ADMIN } else { GUEST };
         let name = self.default_user.clone().unwrap_or(usual.into());
@@ -65,7 +66,7 @@ impl Settings {
             (Some(text), _) => Some(text),
             (None, _) if name == GUEST => Some(GUEST.into()),
             (None, Some(path)) => {
-                Some(generated.insert(GeneratedPassword::new(&name, path)).text.clone())
+                Some(generated.insert(GeneratedPassword::new(&name, path, seed)).text.clone())
             }
             // Unlike guest this user may log in from anywhere, so no known password will do.
             (None, None) => None,
@@ -99,16 +100,23 @@ fn read_password(path: &Path) -> anyhow::Result<Option<String>> {
 }
 
 impl GeneratedPassword {
-    fn new(user: &str, path: &Path) -> Self {
+    fn new(user: &str, path: &Path, seed: Option<[u8; 32]>) -> Self {
         let mut bytes = [0; GENERATED_BYTES];
-        getrandom::fill(&mut bytes).expect("the system has random bytes");
+        match seed {
+            Some(seed) => bytes.copy_from_slice(&seed[..GENERATED_BYTES]),
+            None => getrandom::fill(&mut bytes).expect("the system has random bytes"),
+        }
         // A leading hyphen would pass for a flag on a command line.
         let text = BASE64_URL_SAFE_NO_PAD.encode(bytes).replace('-', "_");
         Self { user: user.into(), path: path.into(), text }
     }
 
     /// Must succeed before the user is stored. A crash leaves the whole file or none.
-    pub fn save(&self) -> io::Result<()> {
+    pub fn save(&self) -> anyhow::Result<()> {
+        self.write().with_context(|| format!("cannot write the first password to {:?}", self.path))
+    }
+
+    fn write(&self) -> io::Result<()> {
         let path = path::absolute(&self.path)?;
         let draft = path.with_added_extension("new");
         fs::remove_file(&draft).ok();

@@ -1,5 +1,7 @@
 //! Every setting, declared once as a flag. Its key in the file and its variable follow from that.
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod entry;
 mod file;
 mod first_user;
@@ -18,6 +20,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, ValueEnum, value_parser};
 use ipnet::IpNet;
 
+pub(crate) use self::first_user::GeneratedPassword;
 use self::oauth::OauthSettings;
 pub(crate) use self::show::{ShowArgs, show};
 pub(crate) use self::sources::{Args, Resolved};
@@ -112,6 +115,10 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = STORAGE, value_name = "SIZE", value_parser = values::size)]
     #[arg(default_value = "64MiB")]
     disk_free_limit: ByteSize,
+
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    cluster: cluster::ClusterSettings,
 
     /// The administrator that a new data directory starts with [default: guest; admin with
     /// --default-password-file; none if --definitions has users]

@@ -25,6 +25,8 @@ const HTTP_PORT: u16 = 15672;
 const DEFAULT_MEMORY_LIMIT: MemoryLimit = MemoryLimit::Percent(40.0);
 /// Pages go to disk before they take more than the memory limit divided by this.
 const PAGE_OUT_DIVISOR: usize = 8;
+/// A new leader replays the journal before it serves, so a member keeps that short.
+const MEMBER_JOURNAL_BYTES: u64 = 32 << 20;
 
 impl Settings {
     /// Reads the certificates and the definitions, and changes nothing.
@@ -65,14 +67,36 @@ impl Settings {
         });
         plan.tls = self.tls()?.map(Arc::new);
         plan.definitions = self.definitions.as_deref().map(definitions::load).transpose()?;
+        #[cfg(feature = "cluster")]
+        self.plan_member(&mut plan)?;
         plan.config.users.clear();
         let has_users = plan.definitions.as_ref().is_some_and(|it| it.has_users());
         let mut generated_password = None;
-        if let Some(first) = self.first_user(has_users)? {
+        if let Some(first) = self.first_user(has_users, plan.password_seed())? {
             plan.config.users.push(first.spec);
             generated_password = first.generated;
         }
         Ok((plan, generated_password))
+    }
+
+    #[cfg(feature = "cluster")]
+    fn plan_member(&self, plan: &mut Plan) -> anyhow::Result<()> {
+        let Some((endpoint, options)) = self.cluster.options(plan.config.memory_limit_bytes)?
+        else {
+            return Ok(());
+        };
+        let Some(storage) = &mut plan.config.storage else {
+            bail!("a member of a cluster needs a data directory, so it cannot run --in-memory");
+        };
+        ensure!(
+            !self.test_controls && self.chaos.is_none(),
+            "--test-controls and --chaos are for a single node, since a failover would undo what \
+             they do; leave out those or the cluster's flags"
+        );
+        storage.journal_bytes = MEMBER_JOURNAL_BYTES;
+        plan.endpoints.push((Protocol::Cluster, endpoint));
+        plan.cluster = Some(options);
+        Ok(())
     }
 
     pub(super) fn endpoints(&self) -> Vec<(Protocol, Endpoint)> {

@@ -72,6 +72,20 @@ impl Tls {
         Session::new(self.current().config, self.options.user_from)
     }
 
+    /// The handshake with an AMQP client, for a caller that can await it.
+    #[cfg(feature = "cluster")]
+    pub async fn accept<S>(
+        &self,
+        stream: S,
+    ) -> std::io::Result<(tokio_rustls::server::TlsStream<S>, Handshake)>
+    where
+        S: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin,
+    {
+        let stream = tokio_rustls::TlsAcceptor::from(self.current().config).accept(stream).await?;
+        let handshake = Handshake::of(stream.get_ref().1, self.options.user_from);
+        Ok((stream, handshake.ok_or(std::io::ErrorKind::InvalidData)?))
+    }
+
     /// Follows reloads, and asks for no client certificate, which would make browsers prompt.
     #[cfg(feature = "http")]
     pub fn for_https(self: &Arc<Self>) -> Arc<ServerConfig> {

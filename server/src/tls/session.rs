@@ -48,6 +48,11 @@ impl Session {
         Ok(Self { connection, user_from, has_failed: false })
     }
 
+    /// Goes on with a connection whose handshake is complete.
+    pub fn established(connection: ServerConnection) -> Self {
+        Self { connection, user_from: NameField::None, has_failed: false }
+    }
+
     /// `source` reads from `stream`.
     pub fn read(
         &mut self,
@@ -82,7 +87,8 @@ impl Session {
                 _ = self.flush(stream);
                 Progress::Advanced
             }
-            Ok(_) => self.handshake().map_or(Progress::Failed, Progress::Complete),
+            Ok(_) => Handshake::of(&self.connection, self.user_from)
+                .map_or(Progress::Failed, Progress::Complete),
         }
     }
 
@@ -124,21 +130,23 @@ impl Session {
     pub fn close(&mut self) {
         self.connection.send_close_notify();
     }
+}
 
-    fn handshake(&self) -> Option<Handshake> {
-        let first = self.connection.peer_certificates().and_then(<[_]>::first);
+impl Handshake {
+    pub(super) fn of(connection: &ServerConnection, user_from: NameField) -> Option<Self> {
+        let first = connection.peer_certificates().and_then(<[_]>::first);
         let certificate = first.and_then(|der| Certificate::from_der(der).ok());
         let signed = certificate.as_ref().map(Certificate::tbs_certificate);
         let details = TlsDetails {
-            protocol: match self.connection.protocol_version()? {
-                ProtocolVersion::TLSv1_2 => "tlsv1.2",
-                _ => "tlsv1.3",
+            protocol: match connection.protocol_version()? {
+                ProtocolVersion::TLSv1_2 => "tlsv1.2".into(),
+                _ => "tlsv1.3".into(),
             },
-            cipher: self.connection.negotiated_cipher_suite()?.suite().as_str()?,
+            cipher: connection.negotiated_cipher_suite()?.suite().as_str()?.into(),
             peer_subject: signed.map(|it| subject::as_in_rabbitmq(it.subject())),
             peer_issuer: signed.map(|it| subject::as_in_rabbitmq(it.issuer())),
         };
-        let users = certificate.map(|it| self.user_from.of(&it)).unwrap_or_default();
-        Some(Handshake { details, users })
+        let users = certificate.map(|it| user_from.of(&it)).unwrap_or_default();
+        Some(Self { details, users })
     }
 }

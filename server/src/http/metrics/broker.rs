@@ -4,8 +4,7 @@ use leveret_core::Shortage;
 use leveret_core::manage::{Overview, Traffic, VhostReport};
 
 use super::text::{Labels, Page};
-use crate::host_stats::{Histogram, HostStats};
-use crate::http::memory::resident_bytes;
+use crate::host_stats::HostStats;
 use crate::http::rates;
 
 const PROTOCOL: Labels = &[("protocol", "amqp091")];
@@ -16,11 +15,8 @@ pub(super) fn write(page: &mut Page, overview: &Overview, host_stats: &HostStats
     messages(page, overview);
     super::discards::write_totals(page, &overview.discards);
     resources(page, overview, host_stats);
-    let (uptime_s, blocked_s) =
-        (host_stats.uptime().as_secs_f64(), overview.totals.blocked_ms as f64 / 1000.0);
-    page.single("rabbitmq_erlang_uptime_seconds", "Time since the start.", &[], uptime_s);
+    let blocked_s = overview.totals.blocked_ms as f64 / 1000.0;
     page.single("leveret_blocked_seconds_total", "Time with publishers blocked.", &[], blocked_s);
-    syncs(page, &host_stats.syncs());
 }
 
 fn objects(page: &mut Page, overview: &Overview) {
@@ -42,7 +38,6 @@ fn objects(page: &mut Page, overview: &Overview) {
         ("rabbitmq_queues_declared_total", "Declarations of new or existing queues.", queues.declared),
         ("rabbitmq_queues_created_total", "Queues created.", queues.created),
         ("rabbitmq_queues_deleted_total", "Queues deleted.", queues.deleted),
-        ("rabbitmq_unreachable_cluster_peers_count", "Always 0, for there is one node.", 0),
         ("leveret_delayed_messages", "Messages that wait in delayed exchanges.", delayed),
     ];
     metrics.into_iter().for_each(|(name, help, value)| page.single(name, help, &[], value));
@@ -98,13 +93,10 @@ fn resources(page: &mut Page, overview: &Overview, host_stats: &HostStats) {
     let is_full = host_stats.connections() >= host_stats.max_connections;
     #[rustfmt::skip]
     let metrics = [
-        ("rabbitmq_process_resident_memory_bytes", "Memory of the process.", resident_bytes()),
         ("leveret_memory_used_bytes", "Memory that counts against the limit.", size(overview.memory_bytes)),
         ("rabbitmq_resident_memory_limit_bytes", "The memory limit.", size(overview.memory_limit_bytes)),
         ("rabbitmq_disk_space_available_bytes", "Free disk space.", overview.disk_free_bytes),
         ("rabbitmq_disk_space_available_limit_bytes", "Disk space to keep free.", overview.disk_free_limit_bytes),
-        ("rabbitmq_process_open_fds", "Open file descriptors.", host_stats.descriptors_used().and_then(size)),
-        ("rabbitmq_process_max_fds", "The limit on file descriptors.", host_stats.descriptor_limit()),
         ("rabbitmq_alarms_memory_used_watermark", "1 while memory is at its limit.", alarm(Shortage::Memory)),
         ("rabbitmq_alarms_free_disk_space_watermark", "1 while the disk is at its limit.", alarm(Shortage::Disk)),
         ("leveret_alarms_slow_disk", "1 while the disk leaves a request unanswered.", alarm(Shortage::SlowDisk)),
@@ -114,15 +106,4 @@ fn resources(page: &mut Page, overview: &Overview, host_stats: &HostStats) {
     for (name, help, value) in metrics {
         value.into_iter().for_each(|value| page.single(name, help, &[], value));
     }
-}
-
-fn syncs(page: &mut Page, syncs: &Histogram) {
-    let name = "leveret_sync_duration_seconds";
-    page.typed_family(name, "histogram", "How long syncs of files took.");
-    let bounded = syncs.buckets().map(|(bound, count)| (bound.as_secs_f64().to_string(), count));
-    for (bound, count) in bounded.chain([("+Inf".into(), syncs.count)]) {
-        page.sample(&format!("{name}_bucket"), &[("le", &bound)], count);
-    }
-    page.sample(&format!("{name}_sum"), &[], syncs.sum.as_secs_f64());
-    page.sample(&format!("{name}_count"), &[], syncs.count);
 }

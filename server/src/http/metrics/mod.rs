@@ -1,7 +1,10 @@
 //! Prometheus metrics, under RabbitMQ's names wherever the meaning is the same.
 
 mod broker;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod discards;
+mod process;
 mod queues;
 mod series;
 mod text;
@@ -18,6 +21,7 @@ use self::series::Family;
 use self::text::Page;
 use super::caller::Caller;
 use super::error::Result;
+use super::node_info::NodeInfo;
 use super::{answers, node};
 
 const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -26,7 +30,7 @@ const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub(super) async fn aggregated(caller: Caller) -> Result {
     let mut page = identified(&caller, "aggregated").await?;
     let overview: Overview = caller.ask(Request::Overview).await?;
-    broker::write(&mut page, &overview, &caller.api.node.host_stats);
+    write_totals(&mut page, &overview, &caller.api.node);
     queues::write_totals(&mut page, &overview);
     Ok(([(CONTENT_TYPE, TEXT_FORMAT)], page.0).into_response())
 }
@@ -37,7 +41,7 @@ pub(super) async fn per_object(caller: Caller) -> Result {
         (queues_in(&caller, |_| true).await?, exchanges_in(&caller, |_| true).await?);
     // After the lists, so that it is within their turn: it visits every queue too.
     let overview: Overview = caller.ask(Request::Overview).await?;
-    broker::write(&mut page, &overview, &caller.api.node.host_stats);
+    write_totals(&mut page, &overview, &caller.api.node);
     let mut families = queues::each("rabbitmq", &all, |_| true);
     families.extend(discards::each(&all, &exchanges));
     send(page, families, held_bytes(&all, &exchanges))
@@ -56,6 +60,27 @@ pub(super) async fn detailed(caller: Caller, Query(query): Query<Vec<(String, St
         families.extend(discards::each(&all, &exchanges));
     }
     send(page, families, held_bytes(&all, &exchanges))
+}
+
+/// All that a member without a broker has.
+#[cfg(feature = "cluster")]
+pub(super) fn of_follower(
+    status: &leveret_cluster::Status,
+    host_stats: &crate::host_stats::HostStats,
+) -> axum::response::Response {
+    let mut page = Page::default();
+    process::write(&mut page, host_stats, status.members.iter().filter(|it| !it.is_up).count());
+    cluster::write(&mut page, status);
+    ([(CONTENT_TYPE, TEXT_FORMAT)], page.0).into_response()
+}
+
+fn write_totals(page: &mut Page, overview: &Overview, node: &NodeInfo) {
+    broker::write(page, overview, &node.host_stats);
+    process::write(page, &node.host_stats, node.followers().filter(|it| !it.is_up).count());
+    #[cfg(feature = "cluster")]
+    if let Some(run) = &node.run {
+        cluster::write(page, &run.cluster.status());
+    }
 }
 
 async fn queues_in(
