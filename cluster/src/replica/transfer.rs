@@ -1,7 +1,7 @@
 //! Making sure of one file: verifying it, or else copying it from a member that has it intact.
 
 use bytes::Bytes;
-use leveret_core::DiskRequest::{Create, Rename, Sync, Write};
+use leveret_core::DiskRequest::{Create, Delete, Rename, Sync, Write};
 use leveret_core::{DiskReply, FileKind, FileName};
 use rand::RngExt;
 
@@ -94,7 +94,17 @@ impl Transfer {
             }
             self.failure = Outcome::Unavailable;
         }
-        Some(self.failure)
+        self.abandon(self.failure, cx)
+    }
+
+    /// Ends without the file, and leaves no part of a copy behind.
+    fn abandon(&mut self, outcome: Outcome, cx: &mut Context) -> Option<Outcome> {
+        if let Stage::Verifying = self.stage {
+            return Some(outcome);
+        }
+        self.stage = Stage::Finishing(outcome);
+        cx.start(Job::Transfer, [Delete(copy_name())]);
+        None
     }
 
     fn give_up_source(&mut self, peers: &Peers, cx: &mut Context) -> Option<Outcome> {
@@ -163,7 +173,7 @@ impl Transfer {
             }
             Ok(_) | Err(NoChunk::Lacking) => self.try_next(peers, cx),
             Err(NoChunk::NotYet) => self.give_up_source(peers, cx),
-            Err(NoChunk::Deleted) => Some(Outcome::Deleted),
+            Err(NoChunk::Deleted) => self.abandon(Outcome::Deleted, cx),
         }
     }
 

@@ -15,11 +15,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use leveret_core::{DiskReply, DiskRequest, FileKind, FileName};
+use leveret_sim_file::File;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::countdown::Countdown;
-use super::file::File;
 use crate::recording::Undamaged;
 use crate::scenario::op::{Damage, DamageKind, DiskError};
 

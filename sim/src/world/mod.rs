@@ -12,7 +12,6 @@ mod countdown;
 pub(crate) mod disk;
 mod encode;
 mod ending;
-mod file;
 mod heap;
 mod host;
 mod machine;

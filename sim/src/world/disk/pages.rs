@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::world::file::File;
+use leveret_sim_file::File;
 
 /// The messages that cannot be saved from `read`, end to end as they were written. They are those
 /// whose own bytes are wrong, or all of them if the page and both copies of its index are damaged.

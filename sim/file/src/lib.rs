@@ -8,7 +8,7 @@ use rand::{Rng, RngExt};
 use rand_chacha::ChaCha8Rng;
 
 #[derive(Debug, Default)]
-pub(super) struct File {
+pub struct File {
     cached: Vec<u8>,
     durable: Vec<u8>,
     /// The writes that the next sync will carry to the medium.
@@ -30,6 +30,21 @@ pub(super) struct File {
 impl File {
     pub fn len(&self) -> usize {
         self.cached.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.cached.is_empty()
+    }
+
+    /// What a power cut is sure to leave, damage aside.
+    pub fn durable(&self) -> &[u8] {
+        &self.durable[..self.durable.len().min(self.cut.unwrap_or(usize::MAX))]
+    }
+
+    /// Where the last whole write that has been synced begins.
+    pub fn last_synced_offset(&self) -> usize {
+        let mut whole = self.synced.iter().filter(|write| !self.short_writes.contains(write));
+        whole.next_back().map_or(0, |write| write.start)
     }
 
     fn clamp(&self, range: Range<usize>) -> Range<usize> {

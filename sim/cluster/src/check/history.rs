@@ -1,0 +1,241 @@
+//! What clients saw of their messages. It knows which broker each connection reached, and nothing else
+//! of the cluster.
+
+use std::collections::BTreeMap;
+
+use leveret_core::ConnectionId;
+
+use super::BrokerId;
+use crate::scenario::step::{Queue, Route};
+use crate::violation::{Verdict, require};
+
+const CHECKER: &str = "history";
+/// A broker takes a smaller step of its wall clock for noise.
+const CLOCK_NOISE_MS: u64 = 25;
+
+pub(crate) type MessageId = u32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Session {
+    pub connection: ConnectionId,
+    pub broker: BrokerId,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sent {
+    pub session: Session,
+    pub route: Route,
+    pub bytes: u32,
+    pub priority: u8,
+    pub is_persistent: bool,
+    /// The true time before which its TTL or delay cannot have run out.
+    pub due_ms: u64,
+}
+
+/// One message in one queue.
+#[derive(Debug, Clone, Copy, Default)]
+struct Copy {
+    /// An ack has been sent since its last delivery.
+    is_acked: bool,
+    /// The broker that is known to have taken that ack.
+    ack_taken_by: Option<BrokerId>,
+    is_ack_stored: bool,
+    requeued_at: Option<BrokerId>,
+}
+
+struct Message {
+    sent: Sent,
+    /// It has been confirmed, or has outlived its broker.
+    is_stored: bool,
+    transaction: Option<usize>,
+    copies: [Copy; Queue::ALL.len()],
+}
+
+pub(crate) struct Transaction {
+    pub publishes: Vec<MessageId>,
+    pub acks: Vec<(MessageId, Queue)>,
+}
+
+pub(crate) struct Delivery<'a> {
+    pub session: Session,
+    pub queue: Queue,
+    pub body: &'a [u8],
+    pub is_redelivered: bool,
+    pub now_ms: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    messages: Vec<Message>,
+    transactions: Vec<Transaction>,
+    consumer_counts: BTreeMap<(BrokerId, Queue), u32>,
+    /// The last message that a consumer got, by consumer, publisher and priority.
+    latest: BTreeMap<(ConnectionId, ConnectionId, u8), MessageId>,
+    /// The messages before this one may come early.
+    first_timed: usize,
+    pub confirmed_count: u64,
+    pub has_kept_unconfirmed: bool,
+    pub last_delivery_ms: u64,
+}
+
+/// The id, and then bytes that depend on it and on their place.
+pub(crate) fn body(id: MessageId, bytes: u32) -> Vec<u8> {
+    let mut body = Vec::with_capacity(bytes as usize + 8);
+    body.extend(id.to_le_bytes());
+    while body.len() < bytes as usize {
+        let word = u64::from(id) << 32 | body.len() as u64;
+        body.extend(word.wrapping_mul(0x9E37_79B9_7F4A_7C15).to_be_bytes());
+    }
+    body.truncate(bytes as usize);
+    body
+}
+
+fn queues(route: Route) -> &'static [Queue] {
+    match route {
+        Route::Plain => &[Queue::Plain],
+        Route::Quorum => &[Queue::Quorum],
+        Route::Ranked => &[Queue::Ranked],
+        Route::Fanout => &[Queue::Plain, Queue::Quorum, Queue::Ranked],
+        Route::Expiring => &[Queue::Dead],
+        Route::Delayed => &[Queue::Late],
+    }
+}
+
+impl History {
+    pub fn publish(&mut self, sent: Sent) -> MessageId {
+        let copies = Default::default();
+        self.messages.push(Message { sent, is_stored: false, transaction: None, copies });
+        self.messages.len() as MessageId - 1
+    }
+
+    pub fn confirm(&mut self, id: MessageId) {
+        let message = &mut self.messages[id as usize];
+        message.is_stored = message.sent.is_persistent;
+        self.confirmed_count += u64::from(message.is_stored);
+    }
+
+    fn copy(&mut self, id: MessageId, queue: Queue) -> &mut Copy {
+        &mut self.messages[id as usize].copies[queue as usize]
+    }
+
+    pub fn consume(&mut self, session: Session, queue: Queue) {
+        *self.consumer_counts.entry((session.broker, queue)).or_default() += 1;
+    }
+
+    pub fn send_ack(&mut self, id: MessageId, queue: Queue) {
+        self.copy(id, queue).is_acked = true;
+    }
+
+    /// The broker has answered something that was sent behind the ack.
+    pub fn ack_taken(&mut self, id: MessageId, queue: Queue, broker: BrokerId) {
+        self.copy(id, queue).ack_taken_by = Some(broker);
+    }
+
+    pub fn requeue(&mut self, id: MessageId, queue: Queue, broker: BrokerId) {
+        self.copy(id, queue).requeued_at = Some(broker);
+    }
+
+    pub fn send_commit(&mut self, transaction: Transaction) -> usize {
+        let number = self.transactions.len();
+        for &id in &transaction.publishes {
+            self.messages[id as usize].transaction = Some(number);
+        }
+        transaction.acks.iter().for_each(|&(id, queue)| self.send_ack(id, queue));
+        self.transactions.push(transaction);
+        number
+    }
+
+    pub fn committed(&mut self, number: usize) {
+        let Transaction { publishes, acks } = &mut self.transactions[number];
+        let (publishes, acks) = (std::mem::take(publishes), std::mem::take(acks));
+        publishes.into_iter().for_each(|id| self.confirm(id));
+        acks.into_iter().for_each(|(id, queue)| self.copy(id, queue).is_ack_stored = true);
+    }
+
+    /// The broker's end was promised to be clean, so the acks that it took hold.
+    pub fn stopped_cleanly(&mut self, broker: BrokerId) {
+        for copy in self.messages.iter_mut().flat_map(|it| &mut it.copies) {
+            copy.is_ack_stored |= copy.ack_taken_by == Some(broker);
+        }
+    }
+
+    /// A broker has only a wrong wall clock to tell how long it was down.
+    pub fn excuse_clock(&mut self) {
+        self.first_timed = self.messages.len();
+    }
+
+    /// An operator has gone on from a survivor that lacked the latest changes.
+    pub fn excuse_losses(&mut self) {
+        self.transactions.iter_mut().for_each(|it| it.acks.clear());
+        for message in &mut self.messages {
+            message.is_stored = false;
+            message.copies.iter_mut().for_each(|it| it.is_ack_stored = false);
+        }
+    }
+
+    pub fn deliver(&mut self, delivery: Delivery) -> Verdict<MessageId> {
+        let Delivery { session, queue, is_redelivered, now_ms, .. } = delivery;
+        let id = delivery.body.first_chunk().map_or(MessageId::MAX, |it| u32::from_le_bytes(*it));
+        let name = queue.word();
+        let is_known = self.messages.get(id as usize).is_some_and(|it| {
+            queues(it.sent.route).contains(&queue) && delivery.body == body(id, it.sent.bytes)
+        });
+        require!(
+            is_known,
+            "No message is invented or altered",
+            "{name} has one that poses as m{id}"
+        );
+        let Message { sent, is_stored, transaction, .. } = self.messages[id as usize];
+        if sent.session.broker != session.broker {
+            require!(sent.is_persistent, "A transient message goes with its broker", "m{id} stays");
+            // So it is on disk, and the rest of its transaction with it.
+            self.has_kept_unconfirmed |= !is_stored;
+            self.messages[id as usize].is_stored = true;
+            transaction.into_iter().for_each(|it| self.committed(it));
+        }
+        require!(
+            now_ms + CLOCK_NOISE_MS >= sent.due_ms || (id as usize) < self.first_timed,
+            "Nothing expires or is released early",
+            "m{id} is in {name} {} ms before its time",
+            sent.due_ms - now_ms
+        );
+        let copy = *self.copy(id, queue);
+        require!(
+            !copy.is_ack_stored && copy.ack_taken_by != Some(session.broker),
+            "An ack holds through a commit and a clean handover",
+            "m{id} has come back in {name}"
+        );
+        self.copy(id, queue).is_acked = false;
+        self.last_delivery_ms = now_ms;
+
+        let is_shared = self.consumer_counts.get(&(session.broker, queue)) > Some(&1);
+        let may_be_requeued =
+            is_redelivered && (is_shared || copy.requeued_at == Some(session.broker));
+        if queue != Queue::Late && !may_be_requeued {
+            let key = (session.connection, sent.session.connection, sent.priority);
+            let before = self.latest.insert(key, id);
+            require!(
+                before < Some(id),
+                "A publisher's messages keep their order",
+                "m{id} follows m{} in {name}",
+                before.unwrap_or_default()
+            );
+        }
+        Ok(id)
+    }
+
+    /// Holds once every queue has been drained.
+    pub fn check_all_delivered(&self) -> Verdict {
+        for (id, message) in self.messages.iter().enumerate().filter(|it| it.1.is_stored) {
+            for &queue in queues(message.sent.route) {
+                require!(
+                    message.copies[queue as usize].is_acked,
+                    "A confirmed message, and all of its transaction, stays until it is acked",
+                    "m{id} is gone from {}",
+                    queue.word()
+                );
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,13 @@
+//! The virtual clients.
+
+mod consumer;
+mod definer;
+mod job;
+mod publisher;
+mod topology;
+
+pub(crate) use consumer::Consumer;
+pub(crate) use definer::{Auditor, Definer};
+pub(crate) use job::{CHANNEL, Job, Scene};
+pub(crate) use publisher::Publisher;
+pub(crate) use topology::definitions;

@@ -1,0 +1,82 @@
+//! Turns a seed into a scenario. Each seed draws its own sizes and its own few kinds of fault.
+
+mod dice;
+mod faults;
+mod traffic;
+
+use dice::Dice;
+
+use crate::marks::Mark;
+use crate::scenario::Scenario;
+use crate::scenario::nodes::Who;
+use crate::scenario::settings::Settings;
+use crate::scenario::step::*;
+
+/// The moments of a founding.
+const FOUNDING: &[Mark] = &[
+    Mark::LogCreated,
+    Mark::LogSynced,
+    Mark::Elected,
+    Mark::Joined,
+    Mark::Members,
+    Mark::CopyInstalled,
+    Mark::FileDeleted,
+    Mark::BrokerStarted,
+];
+
+pub fn generate(seed: u64) -> Scenario {
+    let dice = &mut Dice::new(seed);
+    let settings = settings(dice);
+    let mut steps = Vec::new();
+    if settings.single {
+        steps.extend([traffic::trickle(dice), traffic::flood(dice), traffic::any(dice)]);
+        steps.push(Wait { ms: dice.about(&[3, 120, 600]) }.into());
+        steps.push(Found { killed: dice.one_in(2) }.into());
+        steps.extend(
+            dice.one_in(4)
+                .then(|| PowerCut { luck: dice.below(100), ..PowerCut::default() }.into()),
+        );
+    }
+    if settings.single || dice.one_in(4) {
+        (0..2).for_each(|_| steps.extend(faults::interruption(FOUNDING, dice)));
+    }
+    steps.push(Await::default().into());
+    steps.extend([traffic::trickle(dice), traffic::any(dice), traffic::any(dice)]);
+    steps.push(Wait { ms: dice.about(&[100, 900, 1_400]) }.into());
+    let moves: Vec<_> = (0..dice.pick(&[1, 2, 3, 8])).map(|_| dice.pick(faults::MOVES)).collect();
+    for _ in 0..dice.pick(&[1, 2, 3, 4, 6]) {
+        steps.extend(dice.pick(&moves)(dice));
+        steps.extend(dice.one_in(2).then(|| traffic::any(dice)));
+        let most_ms = if dice.one_in(25) { 25_000 } else { dice.pick(&[20, 400, 1_500, 3_000]) };
+        steps.push(Wait { ms: dice.about(&[most_ms]) }.into());
+    }
+    if dice.one_in(10) {
+        let node = dice.pick(&[Who::Leader, Who::Next, Who::Marked]);
+        steps.push(
+            Convert { node, cut_after: dice.about(&[0, 20, 80]), luck: dice.below(100) }.into(),
+        );
+    }
+    steps.retain(|it| *it != Wait { ms: 0 }.into());
+    Scenario { settings, steps }
+}
+
+fn settings(dice: &mut Dice) -> Settings {
+    Settings {
+        luck: dice.below(1_000_000),
+        nodes: dice.pick(&[1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 5, 5]),
+        single: dice.one_in(6),
+        link_ms: dice.pick(&[0, 1, 1, 3, 10]),
+        disk_ms: dice.pick(&[0, 1, 2, 4, 10]),
+        segment_bytes: dice.pick(&[1_000, 4_000, 16_000, 100_000]),
+        sync_bytes: dice.pick(&[1_000, 8_000, 32_000, 200_000]),
+        retained_bytes: dice.pick(&[0, 4_000, 32_000, 1_000_000]),
+        window_bytes: dice.pick(&[2_000, 8_000, 32_000, 1_000_000]),
+        chunk_bytes: dice.pick(&[1_000, 8_000, 8_000, 64_000]),
+        scrub_ms: dice.pick(&[1_000, 5_000, 5_000]),
+        journal_bytes: dice.pick(&[2_000, 20_000, 20_000, 1_000_000]),
+        page_bytes: dice.pick(&[200, 1_000, 8_000]),
+        page_file_bytes: dice.pick(&[4_000, 20_000, 1_000_000]),
+        page_out_bytes: dice.pick(&[4_000, 20_000, 1_000_000]),
+        checkpoint_ms: dice.pick(&[500, 5_000, 5_000]),
+    }
+}

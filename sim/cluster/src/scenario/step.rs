@@ -1,0 +1,199 @@
+//! The steps of a scenario. Only `wait` and `await` take time: clients go on by themselves, and each
+//! fault ends by itself.
+
+use std::fmt;
+
+use super::field::{Field, record, words};
+use super::nodes::{Nodes, Who};
+use crate::marks::Mark;
+
+const MAX_MS: u32 = 600_000;
+
+words! {
+    /// Where a message is published.
+    Route {
+        Plain "plain",
+        Quorum "quorum",
+        Ranked "ranked",
+        /// To the three above.
+        Fanout "fanout",
+        /// To a queue with a TTL, and from there to `dead`.
+        Expiring "expiring",
+        /// To a delayed exchange, and from there to `late`.
+        Delayed "delayed",
+    }
+}
+
+words! {
+    /// The queues that can have consumers.
+    Queue { Plain "plain", Quorum "quorum", Ranked "ranked", Dead "dead", Late "late", }
+}
+
+words! {
+    DamageKind {
+        Flip "flip",
+        Unreadable "unreadable",
+        /// This and the next happen while the node is down.
+        CutShort "cut-short",
+        Missing "missing",
+    }
+}
+
+macro_rules! steps {
+    ($($(#[$doc:meta])* $word:literal $name:ident { $($fields:tt)* })*) => {
+        $(record! { $(#[$doc])* $name { $($fields)* } })*
+
+        #[derive(Debug, Clone, PartialEq, Eq)]
+        pub enum Step { $($name($name),)* }
+
+        $(impl From<$name> for Step {
+            fn from(step: $name) -> Self {
+                Self::$name(step)
+            }
+        })*
+
+        impl Step {
+            pub(crate) fn parse<'a>(
+                word: &str,
+                mut pairs: impl Iterator<Item = &'a str>,
+            ) -> Result<Self, String> {
+                match word {
+                    $($word => {
+                        let mut step = $name::default();
+                        pairs.try_for_each(|pair| step.set(pair)).map(|()| step.into())
+                    })*
+                    _ => Err(format!("there is no step {word:?}, only {}", [$($word),*].join(", "))),
+                }
+            }
+
+            pub(crate) fn simpler(&self) -> Vec<Self> {
+                match self {
+                    $(Self::$name(step) => step.simpler().into_iter().map(Self::$name).collect(),)*
+                }
+            }
+        }
+
+        impl fmt::Display for Step {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let (word, pairs) = match self { $(Self::$name(step) => ($word, step.pairs()),)* };
+                f.write_str(word)?;
+                pairs.iter().try_for_each(|pair| write!(f, " {pair}"))
+            }
+        }
+    };
+}
+
+steps! {
+    "wait" Wait { ms: u32 = 1_000; 0..=MAX_MS, }
+    /// Waits for a mark, or gives up after `ms`.
+    "await" Await {
+        mark: Mark = Mark::Serving,
+        skip: u32 = 0,
+        ms: u32 = 5_000; 0..=MAX_MS,
+    }
+
+    /// A client that publishes, and reconnects, until `count` messages are confirmed.
+    "publish" Publish {
+        to: Route = Route::Plain,
+        via: Who = Who::Leader,
+        count: u32 = 1; 1..=100_000,
+        /// The pause after each `burst` of messages.
+        every_ms: u32 = 0; 0..=MAX_MS,
+        burst: u32 = 1; 1..=1_000,
+        bytes: u32 = 8; 4..=1 << 20,
+        transient: bool = false,
+        /// Each burst is a transaction, whose messages take the routes in turn.
+        tx: bool = false,
+    }
+    /// A client that consumes, and reconnects, until it has acked `count` messages.
+    "consume" Consume {
+        from: Queue = Queue::Plain,
+        via: Who = Who::Leader,
+        count: u32 = 100_000; 1..=100_000,
+        prefetch: u32 = 10; 1..=1_000,
+        /// How long it holds what it gets.
+        hold_ms: u32 = 0; 0..=MAX_MS,
+        /// It requeues one delivery in so many.
+        nack: u32 = 0,
+        /// It acks in transactions, each with a publish.
+        tx: bool = false,
+    }
+    /// A client that makes and deletes queues, users and policies.
+    "define" Define {
+        via: Who = Who::Leader,
+        count: u32 = 1; 1..=1_000,
+        every_ms: u32 = 0; 0..=MAX_MS,
+    }
+
+    /// No bytes pass between `node` and `from`. With `mute` only those of `node` are held up, and with
+    /// `deaf` only those for it.
+    "cut" Cut {
+        node: Nodes = Who::Leader.into(),
+        from: Nodes = Who::All.into(),
+        mute: bool = false,
+        deaf: bool = false,
+        ms: u32 = 3_000; 0..=MAX_MS,
+    }
+    "delay" Delay {
+        node: Nodes = Who::Leader.into(),
+        by_ms: u32 = 200; 0..=MAX_MS,
+        ms: u32 = 3_000; 0..=MAX_MS,
+    }
+    /// Each of the node's links is reset with a chance of one in `odds`.
+    "reset" Reset { node: Nodes = Who::Leader.into(), odds: u32 = 1; 1..=100, }
+
+    /// In this and the next three, the process starts again after `ms`.
+    "kill" Kill { node: Nodes = Who::Leader.into(), ms: u32 = 0; 0..=MAX_MS, }
+    /// With a `luck` of 0, all that was not synced is lost.
+    "power-cut" PowerCut {
+        node: Nodes = Who::Leader.into(),
+        luck: u32 = 0,
+        ms: u32 = 0; 0..=MAX_MS,
+    }
+    "terminate" Terminate {
+        node: Nodes = Who::Leader.into(),
+        upgrade: bool = false,
+        ms: u32 = 0; 0..=MAX_MS,
+    }
+    "wipe" Wipe { node: Who = Who::Leader, ms: u32 = 0; 0..=MAX_MS, }
+    "freeze" Freeze { node: Nodes = Who::Leader.into(), ms: u32 = 3_000; 0..=MAX_MS, }
+    "clock" Clock { node: Nodes = Who::Leader.into(), by_ms: u32 = 3_600_000, back: bool = false, }
+
+    "disk-slow" DiskSlow {
+        node: Nodes = Who::Leader.into(),
+        by_ms: u32 = 200; 0..=MAX_MS,
+        ms: u32 = 3_000; 0..=MAX_MS,
+    }
+    "disk-hang" DiskHang { node: Nodes = Who::Leader.into(), ms: u32 = 3_000; 0..=MAX_MS, }
+    "disk-full" DiskFull {
+        node: Nodes = Who::Leader.into(),
+        free: u32 = 0,
+        ms: u32 = 3_000; 0..=MAX_MS,
+    }
+    /// One request fails, after so many others.
+    "disk-error" DiskError { node: Who = Who::Leader, after: u32 = 0; 0..=1_000, }
+    /// Damages the `nth` of the broker's files, or of the log's.
+    "damage" Damage {
+        node: Who = Who::Leader,
+        kind: DamageKind = DamageKind::Flip,
+        log: bool = false,
+        nth: u32 = 0,
+        at: u32 = 0,
+    }
+
+    /// With `to=all`, the leader chooses.
+    "handover" Handover { to: Who = Who::All, }
+    /// The operator goes on asking for this and the next until it is done.
+    "add" Add { after_ms: u32 = 0; 0..=MAX_MS, }
+    /// The machine is switched off `ms` after it has been removed.
+    "remove" Remove { node: Who = Who::Next, ms: u32 = 0; 0..=MAX_MS, }
+    /// The single node has the cluster's flags from its next start on.
+    "found" Found { killed: bool = false, }
+    /// All machines are lost but this one, which becomes a single node. No further step is taken.
+    "convert" Convert {
+        node: Who = Who::Leader,
+        /// If not 0, the power fails after so many requests, and the conversion is run again.
+        cut_after: u32 = 0,
+        luck: u32 = 0,
+    }
+}

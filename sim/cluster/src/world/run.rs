@@ -1,0 +1,178 @@
+//! The loop of one run.
+
+use leveret_cluster::{Input, LEVEL};
+
+use super::context::{Context, Notice};
+use super::ending::Ending;
+use super::hardware::Hardware;
+use super::machine::{Machine, Membership};
+use super::network::Packet;
+use super::operator::Operator;
+use super::process::Item;
+use super::scheduler::Wake;
+use super::script::{Parts, Script};
+use super::sessions::Sessions;
+use super::timeline::Detail;
+use super::{faults, health};
+use crate::check::quorum;
+use crate::clients::Auditor;
+use crate::marks::{Mark, Marks};
+use crate::scenario::Scenario;
+use crate::set::Set;
+use crate::violation::{Verdict, Violation, catch_panic, require};
+
+const CHECKER: &str = "healing";
+const POLL_MS: u64 = 100;
+/// More than this many events in one millisecond, or in one run, are a livelock.
+const MAX_EVENTS_AT_ONCE: u64 = 200_000;
+const MAX_EVENTS: u64 = 20_000_000;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outcome {
+    pub violation: Option<Violation>,
+    /// Of all that nodes sent to each other and brokers to clients, and of when.
+    pub digest: u64,
+    pub marks: Marks,
+    pub simulated_ms: u64,
+    pub events: u64,
+    pub confirmed_messages: u64,
+    pub timeline: String,
+}
+
+struct World<'a> {
+    parts: Parts,
+    script: Script<'a>,
+    ending: Option<Ending>,
+    events: u64,
+}
+
+pub fn run(scenario: &Scenario, detail: Detail) -> Outcome {
+    let mut world = World::new(scenario, detail);
+    let violation = catch_panic(|| world.run()).err();
+    let mut cx = world.parts.cx;
+    if cx.checks.history.has_kept_unconfirmed {
+        cx.marks.insert(Mark::UnconfirmedSurvived);
+    }
+    Outcome {
+        violation,
+        digest: cx.digest,
+        marks: cx.marks,
+        simulated_ms: cx.now_ms(),
+        events: world.events,
+        confirmed_messages: cx.checks.history.confirmed_count,
+        timeline: cx.timeline.text,
+    }
+}
+
+impl<'a> World<'a> {
+    fn new(Scenario { settings, steps }: &'a Scenario, detail: Detail) -> Self {
+        let mut cx = Context::new(settings.clone(), detail);
+        let all: Set = (0..settings.nodes as usize).collect();
+        let machines = all.iter().map(|index| {
+            let peers = if settings.single && index == 0 { Set::default() } else { all };
+            Machine::new(Hardware::new(index, LEVEL, settings), peers, Membership::Member, &mut cx)
+        });
+        let (machines, mut sessions) = (machines.collect(), Sessions::default());
+        sessions.add(Auditor::new(false), 0);
+        cx.scheduler.at(0, Wake::Script);
+        cx.scheduler.at(0, Wake::Poll);
+        let parts = Parts { machines, sessions, operator: Operator::default(), cx };
+        Self { parts, script: Script::new(steps), ending: None, events: 0 }
+    }
+
+    fn run(&mut self) -> Verdict {
+        let (mut instant_ms, mut events_before) = (0, 0);
+        loop {
+            let Parts { machines, sessions, cx, .. } = &mut self.parts;
+            let wake = cx.scheduler.advance();
+            if std::mem::replace(&mut instant_ms, cx.now_ms()) != cx.now_ms() {
+                events_before = self.events;
+            }
+            self.events += 1;
+            require!(
+                self.events - events_before < MAX_EVENTS_AT_ONCE && self.events < MAX_EVENTS,
+                "Nothing spins",
+                "there is no end to {wake:?} at {instant_ms} ms"
+            );
+            match wake {
+                Wake::Machine(index) => machines[index].wake(cx)?,
+                Wake::Disk(index) => machines[index].wake_disk(cx)?,
+                Wake::Link(end) => deliver(end, machines, cx)?,
+                Wake::Client(index) => sessions.wake(index, machines, cx)?,
+                Wake::Script => self.take_step()?,
+                Wake::Poll if self.poll()? => return Ok(()),
+                Wake::Poll => self.parts.cx.scheduler.after(POLL_MS, Wake::Poll),
+            }
+            while let Some(notice) = self.parts.cx.notices.pop_front() {
+                self.note(notice)?;
+            }
+        }
+    }
+
+    fn take_step(&mut self) -> Verdict {
+        if self.ending.is_none() && self.script.wake(&mut self.parts)? {
+            let Parts { machines, sessions, cx, .. } = &mut self.parts;
+            cx.log(None, format_args!("all faults end"));
+            faults::end_all(machines, cx);
+            sessions.end_all(machines, cx)?;
+            self.ending = Some(Ending::begin(sessions, machines, cx));
+        }
+        Ok(())
+    }
+
+    /// Returns whether the run is over.
+    fn poll(&mut self) -> Verdict<bool> {
+        let Parts { machines, sessions, operator, cx } = &mut self.parts;
+        let statuses: Vec<_> = machines.iter().map(Machine::status).collect();
+        health::poll(machines, &statuses, cx)?;
+        if let Some(ending) = &self.ending
+            && ending.poll(sessions, machines, &statuses, cx)?
+        {
+            return Ok(true);
+        }
+        sessions.reconnect(&health::leaders(machines, &statuses, cx), machines, cx)?;
+        operator.poll(machines, cx).map(|()| false)
+    }
+
+    fn note(&mut self, notice: Notice) -> Verdict {
+        let Parts { machines, sessions, operator, cx } = &mut self.parts;
+        match notice {
+            Notice::Output(connection, bytes) => sessions.receive(connection, &bytes, cx)?,
+            Notice::Managed(connection, answer) => sessions.answer(connection, answer, cx)?,
+            Notice::Resumed(connection) => sessions.resume(connection, cx),
+            Notice::Closed(connection) => sessions.close(connection),
+            Notice::BrokerEnded(broker) => sessions.close_all_of(broker),
+            Notice::Answered(id, outcome) => operator.answered((id, outcome), machines, cx)?,
+            Notice::Elected { machine, term } => {
+                if let Some(member) = machines[machine].member() {
+                    let disk = |index: usize| &machines[index].hardware.disk;
+                    quorum::check_election(term, member.voters, cx.damaged, disk)?;
+                }
+            }
+            Notice::Serving => {
+                let statuses: Vec<_> = machines.iter().map(Machine::status).collect();
+                sessions.reconnect(&health::leaders(machines, &statuses, cx), machines, cx)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn deliver(end: usize, machines: &mut [Machine], cx: &mut Context) -> Verdict {
+    while let Some((index, link, packet)) = cx.network.receive(end, &mut cx.scheduler) {
+        let item = match packet {
+            Packet::Open if machines[index].member().is_none() => {
+                cx.network.close(index, link, &mut cx.scheduler);
+                continue;
+            }
+            Packet::Open => Item::Node(Input::Accepted(link)),
+            Packet::Bytes(bytes) => Item::PeerBytes(link, bytes),
+            Packet::Close => {
+                cx.trace(index, format_args!("loses {link:?}"));
+                Item::Node(Input::Lost(link))
+            }
+        };
+        machines[index].give(item, cx)?;
+    }
+    Ok(())
+}

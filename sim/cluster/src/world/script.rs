@@ -1,0 +1,130 @@
+//! Takes the steps of a scenario.
+
+use std::slice;
+
+use leveret_cluster::Command;
+
+use super::context::Context;
+use super::conversion::convert;
+use super::faults::{self, resolve};
+use super::hardware::Hardware;
+use super::machine::{Machine, Membership};
+use super::operator::{Operator, can_spare, members};
+use super::scheduler::Wake;
+use super::sessions::Sessions;
+use crate::clients::{Consumer, Definer, Publisher};
+use crate::scenario::nodes::{MAX_MACHINES, Who};
+use crate::scenario::step::*;
+use crate::set::{Set, name};
+use crate::violation::Verdict;
+
+pub(super) struct Script<'a> {
+    steps: slice::Iter<'a, Step>,
+    resume_ms: u64,
+    /// The pause ends early, when the context no longer awaits a mark.
+    is_awaiting: bool,
+}
+
+/// The parts of the world that a step may change.
+pub(super) struct Parts {
+    pub machines: Vec<Machine>,
+    pub sessions: Sessions,
+    pub operator: Operator,
+    pub cx: Context,
+}
+
+impl<'a> Script<'a> {
+    pub fn new(steps: &'a [Step]) -> Self {
+        Self { steps: steps.iter(), resume_ms: 0, is_awaiting: false }
+    }
+
+    /// Takes the next step if it is due. Returns whether there was none left.
+    pub fn wake(&mut self, parts: &mut Parts) -> Verdict<bool> {
+        let (now_ms, cx) = (parts.cx.now_ms(), &mut parts.cx);
+        if now_ms < self.resume_ms && !(self.is_awaiting && cx.awaited.is_none()) {
+            return Ok(false);
+        }
+        (self.resume_ms, self.is_awaiting, cx.awaited) = (now_ms, false, None);
+        let Some(step) = self.steps.next() else {
+            found(&Found::default(), parts)?;
+            return Ok(true);
+        };
+        cx.log(None, format_args!("{step}"));
+        match *step {
+            Step::Wait(Wait { ms }) => self.resume_ms += u64::from(ms),
+            Step::Await(Await { mark, skip, ms }) => {
+                (self.is_awaiting, cx.awaited) = (true, Some((mark, skip)));
+                self.resume_ms += u64::from(ms);
+            }
+            Step::Convert(ref step) => {
+                found(&Found::default(), parts)?;
+                let Parts { machines, cx, .. } = parts;
+                if let Some(survivor) = resolve(step.node, machines, cx).iter().next() {
+                    parts.operator.note_fault();
+                    convert(step, survivor, machines, cx)?;
+                }
+                return Ok(true);
+            }
+            _ => take(step, parts)?,
+        }
+        parts.cx.scheduler.at(self.resume_ms, Wake::Script);
+        Ok(false)
+    }
+}
+
+fn take(step: &Step, parts: &mut Parts) -> Verdict {
+    let Parts { machines, sessions, operator, cx } = parts;
+    let one = |who| resolve(who, machines, cx).iter().next();
+    match step {
+        Step::Publish(step) => {
+            _ = sessions.add(Publisher::new(step.clone()), one(step.via).unwrap_or(0))
+        }
+        Step::Consume(step) => {
+            _ = sessions.add(Consumer::new(step.clone()), one(step.via).unwrap_or(0))
+        }
+        Step::Define(step) => {
+            _ = sessions.add(Definer::new(step.clone()), one(step.via).unwrap_or(0))
+        }
+        &Step::Handover(Handover { to }) => {
+            let to = one(to).filter(|&it| to != Who::All && it != cx.leader).map(name);
+            operator.ask(Command::Handover { to }, machines, cx)?;
+        }
+        &Step::Add(Add { after_ms }) if cx.has_served && machines.len() < MAX_MACHINES => {
+            let level = machines.iter().map(|it| it.hardware.level).max().unwrap_or_default();
+            let hardware = Hardware::new(machines.len(), level, &cx.settings);
+            let joining = Membership::Joining { from_ms: cx.now_ms() + u64::from(after_ms) };
+            machines.push(Machine::new(hardware, Set::default(), joining, cx));
+            let peers = members(machines);
+            peers.iter().for_each(|it| machines[it].peers = peers);
+            cx.disturb(after_ms);
+        }
+        &Step::Remove(Remove { node, ms }) => {
+            let may_leave = |&it: &usize| {
+                machines[it].membership == Membership::Member && can_spare(machines, None, Some(it))
+            };
+            if let Some(index) = one(node).filter(may_leave) {
+                machines[index].membership = Membership::Leaving { linger_ms: ms.into() };
+            }
+        }
+        Step::Found(step) => found(step, parts)?,
+        _ => {
+            if faults::inject(step, machines, cx)? {
+                operator.note_fault();
+            }
+        }
+    }
+    Ok(())
+}
+
+fn found(step: &Found, Parts { machines, cx, .. }: &mut Parts) -> Verdict {
+    if machines[0].peers == Set::default() {
+        machines[0].peers = members(machines);
+        let (node, ms) = (Who::N1.into(), 0);
+        let restart = match step.killed {
+            true => Kill { node, ms }.into(),
+            false => Terminate { node, ms, upgrade: false }.into(),
+        };
+        faults::inject(&restart, machines, cx)?;
+    }
+    Ok(())
+}
