@@ -75,6 +75,8 @@ mod serve;
 mod settings;
 #[cfg(feature = "cli")]
 mod shovel;
+#[cfg(feature = "cluster")]
+mod survivor;
 #[cfg(feature = "tls")]
 mod tls;
 

@@ -4,6 +4,8 @@ mod api;
 mod audit;
 mod backup;
 mod bindings;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod connections;
 mod consume;
 mod definitions;
@@ -80,6 +82,9 @@ pub(crate) enum Command {
     Incidents(Call<diagnosis::Incidents>),
     /// List the latest changes, with who made each and from where
     Audit(Call<audit::Audit>),
+    /// Show a cluster, hand over its lead, change its members, or go on from one survivor
+    #[cfg(feature = "cluster")]
+    Cluster(Call<Verbs<cluster::Verb>>),
     /// Save a consistent copy of a running broker's data, for `leveret restore`
     Backup(Call<backup::Backup>),
     /// Refuse new connections, and close the others gradually
@@ -116,6 +121,8 @@ impl Command {
             Self::Trace(call) => call.run(),
             Self::Incidents(call) => call.run(),
             Self::Audit(call) => call.run(),
+            #[cfg(feature = "cluster")]
+            Self::Cluster(call) => call.run(),
             Self::Backup(call) => call.run(),
             Self::Drain(call) => call.run(),
             Self::Recording(call) => call.run(),
