@@ -4,6 +4,8 @@ mod entries;
 mod format;
 mod load;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::fmt;

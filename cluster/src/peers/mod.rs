@@ -5,6 +5,8 @@
 mod dialer;
 mod frame;
 mod message;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
