@@ -34,6 +34,7 @@ mod node;
 mod outsider;
 mod pace;
 mod peers;
+pub mod recording;
 mod replica;
 mod state;
 

@@ -1,5 +1,7 @@
 //! A node's settings.
 
+use serde::{Deserialize, Serialize};
+
 use super::Refusal;
 
 /// The feature level of this release. It rises with each change that an earlier release could not follow,
@@ -11,7 +13,7 @@ pub const MAX_NAME_BYTES: usize = 255;
 const MIB: u64 = 1 << 20;
 
 /// The sizes are settings so that the simulator can make them small.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Config {
     /// It must pass [`check_name`].
     pub name: String,

@@ -1,9 +1,10 @@
 //! What a host tells a node.
 
 use leveret_core::{DiskReply, DiskRequest, RequestId};
+use serde::{Deserialize, Serialize};
 
 /// A stream of bytes to another node, which the host has encrypted and authenticated.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum LinkId {
     /// The node has asked for it, and chosen the number.
     Dialed(u64),
@@ -12,16 +13,20 @@ pub enum LinkId {
 }
 
 /// One broker, from its start to its end. A node has at most one at a time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Run(pub u64);
 
 /// Something that happened outside the node. Inputs about a closed link or an earlier run are ignored.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Input<'a> {
     /// Another node has connected.
     Accepted(LinkId),
     /// Bytes arrived, cut anywhere. The sender bounds them, so a host always reads.
-    Received { link: LinkId, bytes: &'a [u8] },
+    Received {
+        link: LinkId,
+        #[serde(with = "serde_bytes")]
+        bytes: &'a [u8],
+    },
     /// The link could not be made, or has ended. No [`Action::Close`](crate::Action::Close) follows.
     Lost(LinkId),
     /// The answer to [`Action::Disk`](crate::Action::Disk).
@@ -49,7 +54,7 @@ pub enum Input<'a> {
 }
 
 /// What an operator can ask of the leader.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
     /// Stop the broker cleanly, and let this member lead, or else the one with the longest log. The answer
     /// comes when another leads, which is after the broker has stopped.

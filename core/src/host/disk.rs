@@ -105,7 +105,7 @@ impl<'de> Deserialize<'de> for FileName {
 /// One operation in the data directory. Operations on one file must happen in the order asked;
 /// others may happen in any order. Each is answered with [`DiskReply::Done`] unless it says
 /// otherwise.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DiskRequest {
     /// Answer with [`DiskReply::Files`].

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use leveret_cluster::{Action, Config, Failure, Input, Node, Refusal, Run, Status, Unavailable};
+use leveret_cluster::{Action, Config, Failure, Input, Refusal, Run, Status, Unavailable};
 use leveret_core::{DiskRequest, RequestId};
 use mio::Events;
 use tokio::runtime::Handle;
@@ -19,10 +19,11 @@ use super::handle::Cluster;
 use super::inbox::{Mailbox, Message};
 use super::link::TURN_BYTES;
 use super::links::Links;
+use super::recorded::RecordedNode;
 use super::route::Route;
 use super::run::{CurrentRun, Start};
 use crate::disk::{DataDirectory, MemberDisk};
-use crate::host::{Clock, random_seed};
+use crate::host::{Clock, RecordingOptions};
 use crate::host_stats::HostStats;
 
 const EVENTS_PER_TURN: usize = 256;
@@ -38,13 +39,14 @@ pub(super) struct DriverOptions<'a> {
     pub dialing: Handle,
     pub directory: &'a Arc<DataDirectory>,
     pub host_stats: &'a Arc<HostStats>,
+    pub recording: Option<&'a RecordingOptions>,
     pub starts: mpsc::Sender<Start>,
     /// Used once.
     pub on_log_read: mpsc::Sender<()>,
 }
 
 pub(super) struct Driver {
-    node: Node,
+    node: RecordedNode,
     clock: Clock,
     cluster: Cluster,
     mailbox: Mailbox,
@@ -65,7 +67,7 @@ impl Driver {
         let inbox = options.cluster.inbox().clone();
         let answer = move |id, reply| inbox.send(Message::Disk(id, reply));
         Ok(Self {
-            node: Node::new(options.config, random_seed()?),
+            node: RecordedNode::new(options.config, options.recording)?,
             clock: Clock::start(),
             links: Links::new(options.cluster.clone(), options.dialing),
             cluster: options.cluster,
@@ -111,6 +113,7 @@ impl Driver {
             for link in self.links.write() {
                 self.handle(Input::Lost(link));
             }
+            self.node.end_turn();
             self.run.iter_mut().for_each(|it| it.hang_up_if_due(now_ms));
             if self.status_due_ms <= now_ms {
                 self.publish();

@@ -18,6 +18,7 @@ mod links;
 mod listening;
 mod port;
 mod preamble;
+mod recorded;
 mod relay;
 mod route;
 mod run;
@@ -42,8 +43,8 @@ pub(crate) use self::task_thread::TaskThread;
 pub(crate) use self::transport::Purpose;
 use self::transport::Transport;
 use crate::disk::DataDirectory;
-use crate::host::Listener;
 pub(crate) use crate::host::Origin;
+use crate::host::{Listener, RecordingOptions};
 use crate::host_stats::HostStats;
 
 /// For links and for handshakes on the cluster's port.
@@ -70,6 +71,7 @@ impl Member {
         listeners: Vec<Listener>,
         directory: &Arc<DataDirectory>,
         host_stats: &Arc<HostStats>,
+        recording: Option<&RecordingOptions>,
     ) -> io::Result<(Self, HttpStreams)> {
         let (inbox, mailbox) = Inbox::new()?;
         let cluster = Cluster::new(&config.name, inbox, Transport::new(&secret));
@@ -83,6 +85,7 @@ impl Member {
             dialing: peers.handle().clone(),
             directory,
             host_stats,
+            recording,
             starts,
             on_log_read,
         })?;

@@ -65,6 +65,8 @@ pub(crate) use self::offline::run_offline;
 use self::pool::Reports;
 use self::proxied::{Arrival, Proxied};
 use self::recorded::RecordedBroker;
+#[cfg(feature = "cluster")]
+pub(crate) use self::recording_file::RecordingFile;
 pub(crate) use self::recording_file::RecordingOptions;
 use self::socket::READ_BYTES;
 use self::sockets::{EVENTS_PER_TURN, WAKER};

@@ -30,7 +30,7 @@ pub(crate) struct RecordingOptions {
 }
 
 /// Dropping it waits until all is written.
-pub(super) struct RecordingFile {
+pub(crate) struct RecordingFile {
     payloads: Option<Sender<Vec<u8>>>,
     spares: Receiver<Vec<u8>>,
     backlog_bytes: Arc<AtomicUsize>,

@@ -79,8 +79,9 @@ pub(super) fn serve(
     }
 
     let listeners = resources.take_listeners(|it| it == Protocol::Cluster);
-    let (member, passed_on) = Member::start(options, listeners, &directory, &host_stats)
-        .context("cannot start the cluster's threads")?;
+    let (member, passed_on) =
+        Member::start(options, listeners, &directory, &host_stats, plan.recording.as_ref())
+            .context("cannot start the cluster's threads")?;
     let cluster = member.cluster.clone();
     let listeners = plan.http_listeners(resources.take_listeners(Protocol::is_http));
     let http = MemberServer::start(listeners, passed_on, &cluster, &plan.logins, &host_stats)
