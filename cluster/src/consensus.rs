@@ -49,6 +49,8 @@ pub(crate) struct Consensus {
     unpersisted: VecDeque<(u64, u64)>,
     held: VecDeque<(u64, eraftpb::Message)>,
     vote_batch: u64,
+    /// The batch which says that `membership` is committed.
+    membership_batch: u64,
     /// The last committed entry or snapshot that Raft has handed over.
     handed_index: u64,
     election_ticks: usize,
@@ -82,6 +84,7 @@ impl Consensus {
             raft: RawNode::new(&config, entries, &logger).expect("the settings are valid"),
             // A new log is not durable yet.
             vote_batch: writer.last_batch(),
+            membership_batch: 0,
             writer,
             membership: synced.membership.clone(),
             incoming: VecDeque::new(),
@@ -147,6 +150,11 @@ impl Consensus {
 
     pub fn is_vote_unwritten(&self) -> bool {
         !self.writer.is_written(self.vote_batch)
+    }
+
+    /// Until then, a restart would bring back the members before, and might need one that has been removed.
+    pub fn is_membership_written(&self) -> bool {
+        self.writer.is_written(self.membership_batch)
     }
 
     /// What a leader knows of a peer.
@@ -351,6 +359,11 @@ impl Consensus {
                 self.raft.apply_conf_change(&change).expect("a leader logs only valid changes");
             }
             self.membership = next;
+            self.membership_batch = self.writer.note_commit();
+            // It may have been elected with its own removal in its log.
+            if self.is_leader() && self.membership.by_id(self.id()).is_none() {
+                self.raft.raft.become_follower(self.term(), raft::INVALID_ID);
+            }
             self.outputs.push_back(Output::MembersChanged);
         }
     }

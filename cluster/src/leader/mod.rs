@@ -219,7 +219,9 @@ impl Tenure {
     pub fn advance(&mut self, parts: &mut Parts) {
         let (now_ms, committed) = (parts.cx.now_ms, parts.consensus.durable_index());
         self.lease.renew(parts.consensus, now_ms);
-        if let Some((_, id)) = self.changing.take_if(|it| it.0 <= committed) {
+        if let Some((_, id)) =
+            self.changing.take_if(|it| it.0 <= committed && parts.consensus.is_membership_written())
+        {
             parts.cx.act(Action::Answer { id, outcome: Ok(()) });
         }
         let has_applied_all = parts.consensus.is_established()

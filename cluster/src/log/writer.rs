@@ -134,6 +134,12 @@ impl Writer {
         is_promise
     }
 
+    /// Has the commit index written without waiting for anything else, and returns its batch.
+    pub fn note_commit(&mut self) -> u64 {
+        self.is_due = true;
+        self.last_batch()
+    }
+
     /// The batch with which all so far will be durable.
     pub fn last_batch(&self) -> u64 {
         self.batches_started + u64::from(self.is_due)

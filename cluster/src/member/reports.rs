@@ -54,6 +54,7 @@ impl Member {
             is_caught_up: self.pace.is_caught_up(cx.now_ms) && self.replica.is_whole(),
             is_copying: self.replica.is_copying(),
             may_lead: self.may_lead(cx),
+            wall_ms: self.replica.wall_ms(cx.now_ms),
             ..hello
         }
     }

@@ -57,6 +57,8 @@ pub(crate) struct Hello {
     pub is_copying: bool,
     /// It is not stopping, and its disk answers.
     pub may_lead: bool,
+    /// What the last broker's wall clock would read now, going by the entries that it has applied.
+    pub wall_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

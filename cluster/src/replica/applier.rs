@@ -18,6 +18,7 @@ use crate::StoredFile;
 use crate::context::Context;
 use crate::disk::Job;
 use crate::log::{Damage, Entries, Load, Payloads};
+use crate::peers::Peers;
 use crate::state::{Change, Files, State};
 
 #[derive(Debug)]
@@ -50,6 +51,8 @@ pub(crate) struct Applier {
     needs_check: bool,
     /// The broker's wall clock in the last batch of its journal, and when that arrived.
     clock: Option<(u64, u64)>,
+    /// No entry after this one has added to the journal.
+    clock_index: u64,
 }
 
 pub(crate) fn is_broker_file(file: FileName) -> bool {
@@ -59,6 +62,7 @@ pub(crate) fn is_broker_file(file: FileName) -> bool {
 impl Applier {
     pub fn new(state: State, listing: &[(FileName, u64)]) -> Self {
         Self {
+            clock_index: state.index,
             state,
             work: None,
             present: listing.iter().map(|it| it.0).filter(|&it| is_broker_file(it)).collect(),
@@ -90,6 +94,16 @@ impl Applier {
         self.clock.map(|(wall_ms, arrived_ms)| wall_ms.saturating_add(now_ms - arrived_ms))
     }
 
+    /// After a restart or a copy the clock is unknown, and an idle broker sends no batch that would tell it.
+    /// A peer with the same journal can.
+    pub fn learn_clock(&mut self, peers: &Peers) {
+        let same_journal = self.clock_index..=self.state.index;
+        self.clock = self.clock.or_else(|| {
+            let mut alike = peers.hellos().filter(|it| same_journal.contains(&it.applied_index));
+            alike.find_map(|it| Some((it.wall_ms?, peers.get(it.node)?.heard_ms)))
+        });
+    }
+
     pub fn is_present(&self, name: FileName) -> bool {
         self.present.contains(&name)
     }
@@ -109,6 +123,7 @@ impl Applier {
     pub fn adopt(&mut self, state: State) {
         assert!(!self.is_busy());
         self.replaced.clear();
+        self.clock_index = state.index;
         (self.state, self.needs_check, self.clock) = (state, true, None);
     }
 
@@ -185,6 +200,7 @@ impl Applier {
                     self.unsynced.insert(file);
                     if file.kind() == FileKind::Journal {
                         self.clock = entry.arrived_ms.map(|arrived_ms| (wall_ms, arrived_ms));
+                        self.clock_index = index;
                     }
                 }
                 Change::Truncate { file, .. } => _ = self.unsynced.insert(file),

@@ -197,6 +197,7 @@ impl Replica {
         peers: &Peers,
         cx: &mut Context,
     ) -> Option<(NodeId, RaftMessage)> {
+        self.applier.learn_clock(peers);
         self.catch_up.take_if(|it| it.message.term < consensus.term());
         self.source.serve(self.applier.state(), self.catch_up.is_some(), peers, cx);
         while self.transfer.is_none() && !self.applier.is_busy() {

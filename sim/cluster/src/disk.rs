@@ -13,7 +13,7 @@ use leveret_sim_file::File;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::scenario::step::{Damage, DamageKind};
+use crate::scenario::step::{Damage, DamageKind, Target};
 
 const PLENTY_BYTES: u64 = 1 << 40;
 /// How many bytes in a row become unreadable. Files are small here, and so are their sectors.
@@ -258,8 +258,17 @@ impl Disk {
         self.files.values_mut().for_each(|file| file.cut_power(rng.as_mut()));
     }
 
+    /// Cuts so many bytes off the newest file of the log.
+    pub fn lose_end(&mut self, bytes: usize) {
+        let newest = self.names.iter().rfind(|it| it.0.kind() == FileKind::Log);
+        if let Some(file) = newest.and_then(|it| self.files.get_mut(it.1)) {
+            file.truncate(file.len().saturating_sub(bytes));
+            file.sync();
+        }
+    }
+
     /// Says what it did. The end of the log is spared, since damage there passes for a torn write.
-    pub fn damage(&mut self, &Damage { kind, log, nth, at, .. }: &Damage) -> Option<String> {
+    pub fn damage(&mut self, &Damage { kind, file, nth, at, .. }: &Damage) -> Option<String> {
         let logs = || self.durable_files().filter(|it| it.0.kind() == FileKind::Log);
         let is_used = |name| self.names.get(name).is_some_and(|it| self.files[it].is_used());
         let logs: Vec<_> = logs().map(|it| it.0).collect();
@@ -267,9 +276,11 @@ impl Disk {
         let spares_end = matches!(kind, DamageKind::Flip | DamageKind::Unreadable);
         let files = self.names.iter().filter(|&(&name, _)| match name.kind() {
             FileKind::Log => {
-                log && (Some(name) < last_log || (Some(name) == last_log && spares_end))
+                file == Target::Log
+                    && (Some(name) < last_log || (Some(name) == last_log && spares_end))
             }
-            _ => !log,
+            FileKind::Pages => file != Target::Log,
+            _ => file == Target::Data,
         });
         let files: Vec<_> = files.map(|(&name, &inode)| (name, inode)).collect();
         let (name, inode) = files[(nth as usize).checked_rem(files.len())?];

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::scenario::nodes::MAX_MACHINES;
 
-/// The name of a machine's node, which is also its address.
+/// The name of a machine's node.
 pub(crate) fn name(machine: usize) -> String {
     format!("n{}", machine + 1)
 }

@@ -66,14 +66,21 @@ impl Quorum {
         self.searched.retain(|key, _| key.0 != machine);
     }
 
-    /// The `damaged` count, since a failed sync leaves a node nothing to go by.
-    pub fn reply(&mut self, key: (BrokerId, RequestId), voters: Set, damaged: Set) -> Verdict {
+    /// `voters` gives the present ones, who may have changed since the request. The `damaged` count as
+    /// holders, since a failed sync leaves a node nothing to go by.
+    pub fn reply(
+        &mut self,
+        key: (BrokerId, RequestId),
+        voters: impl Fn() -> Set,
+        damaged: Set,
+    ) -> Verdict {
         let Some(write) = self.unanswered.remove(&key) else { return Ok(()) };
         let holders = write.holders.union(damaged);
         require!(
-            holders.is_majority_of(voters) || holders.is_majority_of(write.voters),
+            holders.is_majority_of(write.voters) || holders.is_majority_of(voters()),
             "A write is answered once a majority has synced it",
-            "of {voters}, only {} have",
+            "of {}, only {} have",
+            voters(),
             write.holders
         );
         self.last_answered = Some(write);

@@ -10,6 +10,18 @@ pub(super) type Move = fn(&mut Dice) -> Vec<Step>;
 
 pub(super) const MOVES: &[Move] = &[
     partition,
+    coup,
+    bad_page,
+    bad_source,
+    siege,
+    storm,
+    storm,
+    storm,
+    churn,
+    churn,
+    lost_end,
+    relocation,
+    idle_restart,
     slow_links,
     crash,
     crash,
@@ -56,9 +68,7 @@ fn nodes(dice: &mut Dice) -> Nodes {
 
 /// Shorter than a lease, than an election, than a link's timeout, or longer than all.
 fn span_ms(dice: &mut Dice) -> u32 {
-    let most_ms =
-        if dice.one_in(25) { 30_000 } else { dice.pick(&[0, 300, 1_200, 1_200, 3_000, 8_000]) };
-    dice.about(&[most_ms])
+    dice.about(&[0, 300, 1_200, 1_200, 3_000, 8_000])
 }
 
 fn wait(ms: u32) -> Step {
@@ -119,6 +129,86 @@ fn partition(dice: &mut Dice) -> Vec<Step> {
     )
 }
 
+/// A follower campaigns in vain, until a restart makes the other forget its leader and vote at once.
+fn coup(dice: &mut Dice) -> Vec<Step> {
+    let apart = Cut { node: Who::Next.into(), from: Who::Leader.into(), ..Cut::default() };
+    let others = Nodes(vec![Who::Second, Who::N4, Who::N5]);
+    let alone = Cut { ms: dice.about(&[1_500]), ..Cut::default() };
+    vec![
+        apart.into(),
+        wait(dice.about(&[1_000])),
+        alone.into(),
+        Kill { node: others, ms: 0 }.into(),
+    ]
+}
+
+/// A node that has seen no write since its start takes over, with another time of day.
+fn idle_restart(dice: &mut Dice) -> Vec<Step> {
+    let publish = Publish { to: Route::Delayed, ..Publish::default() };
+    vec![
+        Clock { node: Who::Followers.into(), ..Clock::default() }.into(),
+        Consume { from: Queue::Late, ..Consume::default() }.into(),
+        publish.into(),
+        wait(200),
+        Kill { node: Who::Next.into(), ms: 0 }.into(),
+        wait(300),
+        Kill { node: Who::Second.into(), ms: 0 }.into(),
+        wait(dice.about(&[1_200])),
+        Kill { node: Who::Leader.into(), ms: 1_500 }.into(),
+    ]
+}
+
+/// Crashes in a row, each in the middle of the recovery from the last.
+fn storm(dice: &mut Dice) -> Vec<Step> {
+    let mut steps = vec![traffic::trickle(dice), traffic::flood(dice)];
+    let first = dice.pick(&[catch_up, wipe, damage, crash, membership] as &[Move]);
+    steps.extend(first(dice));
+    for _ in 0..dice.about(&[4, 10]) {
+        let moments =
+            dice.pick(&[MOMENTS, MOMENTS, JOIN, FAILOVER, &[Mark::LogTruncated, Mark::LogRead]]);
+        steps.push(Await { mark: dice.pick(moments), skip: dice.below(2), ms: 900 }.into());
+        steps.push(wait(dice.about(&[0, 0, 0, 3, 30])));
+        let (node, ms) =
+            (dice.pick(&[Who::Marked, Who::Marked, Who::All]).into(), dice.about(&[0, 100]));
+        steps.push(match dice.below(4) {
+            0 => Kill { node, ms }.into(),
+            luck => PowerCut { node, luck: (luck - 1) * dice.below(1_000), ms }.into(),
+        });
+        steps.extend(dice.one_in(4).then(|| traffic::flood(dice)));
+    }
+    steps
+}
+
+/// Leaders come and go with entries that only they have.
+fn churn(dice: &mut Dice) -> Vec<Step> {
+    let mut steps = vec![traffic::trickle(dice)];
+    for _ in 0..dice.about(&[3, 7]) {
+        let (mute, ms) = (dice.one_in(2), dice.about(&[1_200, 2_500]));
+        let from = dice.pick(&[Who::All, Who::All, Who::All, Who::Next]).into();
+        steps.push(Cut { from, mute, ms, ..Cut::default() }.into());
+        steps.push(match dice.below(6) {
+            0 => Remove { node: who(dice), ms: 3_000 }.into(),
+            1 => Add { after_ms: 0, again: true }.into(),
+            2 => Handover::default().into(),
+            _ => traffic::flood(dice),
+        });
+        steps.extend([until(dice.pick(FAILOVER), 2_500), wait(dice.about(&[0, 5, 40]))]);
+    }
+    steps
+}
+
+fn lost_end(dice: &mut Dice) -> Vec<Step> {
+    let lose = LoseEnd {
+        node: dice.pick(&[Who::Next, Who::Second]),
+        bytes: dice.about(&[100, 2_000, 100_000]),
+    };
+    vec![until(Mark::Calm, 6_000), traffic::trickle(dice), wait(dice.about(&[100])), lose.into()]
+}
+
+fn relocation(dice: &mut Dice) -> Vec<Step> {
+    then(vec![Relocate { node: who(dice), ms: dice.about(&[0, 1_500]) }.into()], FAILOVER, dice)
+}
+
 fn slow_links(dice: &mut Dice) -> Vec<Step> {
     let node = if dice.one_in(3) { Who::All.into() } else { nodes(dice) };
     vec![Delay { node, by_ms: dice.about(&[40, 300, 900, 4_000]), ms: span_ms(dice) }.into()]
@@ -176,8 +266,51 @@ fn full_disk(dice: &mut Dice) -> Vec<Step> {
     then(vec![fault.into(), traffic::flood(dice)], &[Mark::DiskFull], dice)
 }
 
+fn spoil(node: Who, file: Target, dice: &mut Dice) -> Step {
+    let (kind, nth, at) = (dice.pick(DamageKind::ALL), dice.below(12), dice.below(100_000));
+    Damage { node, kind, file, nth, at }.into()
+}
+
+/// The broker reads a damaged page before the scrub has.
+fn bad_page(dice: &mut Dice) -> Vec<Step> {
+    let backlog = Publish { count: 60, burst: 20, bytes: 700, ..Publish::default() };
+    let kind = dice.pick(&[DamageKind::Flip, DamageKind::Unreadable]);
+    let mut steps = vec![backlog.into(), wait(500)];
+    steps.extend((0..dice.about(&[1, 4])).map(|nth| {
+        Damage { kind, file: Target::Pages, nth, at: dice.below(100_000), ..Damage::default() }
+            .into()
+    }));
+    steps.push(Consume { prefetch: 100, ..Consume::default() }.into());
+    then(steps, &[Mark::Reread, Mark::CopyWritten], dice)
+}
+
+/// The files that a follower is about to copy are damaged.
+fn bad_source(dice: &mut Dice) -> Vec<Step> {
+    let mut steps = vec![Kill { node: Who::Next.into(), ms: 1_000 }.into()];
+    steps.extend([traffic::flood(dice), traffic::flood(dice), until(Mark::Copying, 2_000)]);
+    let flip = |nth| Damage { nth, at: dice.below(100_000), ..Damage::default() }.into();
+    steps.extend((0..3).map(flip));
+    steps
+}
+
+/// A fault of a minority that outlasts every timeout, so that the others must serve without it.
+fn siege(dice: &mut Dice) -> Vec<Step> {
+    let (node, ms) = (who(dice).into(), dice.pick(&[7_000, 19_000]));
+    let fault = match dice.below(7) {
+        0 | 1 => DiskHang { node, ms }.into(),
+        2 => DiskFull { node, free: 0, ms }.into(),
+        3 => Freeze { node, ms }.into(),
+        way => {
+            let from = dice.pick(&[Who::All, Who::Next]).into();
+            Cut { node, from, mute: way == 4, deaf: way == 5, ms }.into()
+        }
+    };
+    let writer = Define { count: 20, every_ms: 1_000, ..Define::default() };
+    vec![fault, traffic::flood(dice), writer.into(), wait(ms - 1_000)]
+}
+
 fn damage(dice: &mut Dice) -> Vec<Step> {
-    let (node, kind) = (who(dice), dice.pick(DamageKind::ALL));
+    let node = who(dice);
     let mut steps = vec![match dice.one_in(5) {
         true => DiskError { node, after: dice.below(30) }.into(),
         false => {
@@ -224,7 +357,7 @@ fn rolling_restart(dice: &mut Dice) -> Vec<Step> {
 }
 
 fn membership(dice: &mut Dice) -> Vec<Step> {
-    let add = Add { after_ms: dice.about(&[0, 0, 1_000]) }.into();
+    let add = Add { after_ms: dice.about(&[0, 0, 1_000]), again: dice.one_in(2) }.into();
     let remove = Remove { node: who(dice), ms: dice.about(&[0, 4_000]) }.into();
     let steps = match dice.below(4) {
         0 => vec![add],
@@ -232,11 +365,12 @@ fn membership(dice: &mut Dice) -> Vec<Step> {
         2 => vec![add, wait(dice.about(&[0, 2_000])), remove],
         _ => vec![remove, wait(dice.about(&[0, 2_000])), add],
     };
-    then(steps, JOIN, dice)
+    let moments = dice.pick(&[JOIN, &[Mark::Removed, Mark::Added, Mark::LogSynced]]);
+    then(steps, moments, dice)
 }
 
 /// A follower misses so much that it may have to copy files.
-fn catch_up(dice: &mut Dice) -> Vec<Step> {
+pub(super) fn catch_up(dice: &mut Dice) -> Vec<Step> {
     let (node, ms) = (dice.pick(&[Who::Next, Who::Second]).into(), dice.about(&[800, 2_000]));
     let fault = match dice.one_in(2) {
         true => Kill { node, ms }.into(),

@@ -44,14 +44,17 @@ pub fn generate(seed: u64) -> Scenario {
     steps.extend([traffic::trickle(dice), traffic::any(dice), traffic::any(dice)]);
     steps.push(Wait { ms: dice.about(&[100, 900, 1_400]) }.into());
     let moves: Vec<_> = (0..dice.pick(&[1, 2, 3, 8])).map(|_| dice.pick(faults::MOVES)).collect();
-    for _ in 0..dice.pick(&[1, 2, 3, 4, 6]) {
+    for _ in 0..dice.pick(&[1, 2, 2, 3, 5]) {
         steps.extend(dice.pick(&moves)(dice));
         steps.extend(dice.one_in(2).then(|| traffic::any(dice)));
-        let most_ms = if dice.one_in(25) { 25_000 } else { dice.pick(&[20, 400, 1_500, 3_000]) };
-        steps.push(Wait { ms: dice.about(&[most_ms]) }.into());
+        steps.push(Wait { ms: dice.about(&[20, 400, 1_500, 3_000]) }.into());
     }
     if dice.one_in(10) {
-        let node = dice.pick(&[Who::Leader, Who::Next, Who::Marked]);
+        if dice.one_in(3) {
+            steps.extend(faults::catch_up(dice));
+            steps.push(Await { mark: Mark::CopyWritten, skip: dice.below(3), ms: 1_000 }.into());
+        }
+        let node = dice.pick(&[Who::Leader, Who::Next, Who::Marked, Who::Marked]);
         steps.push(
             Convert { node, cut_after: dice.about(&[0, 20, 80]), luck: dice.below(100) }.into(),
         );
@@ -63,7 +66,7 @@ pub fn generate(seed: u64) -> Scenario {
 fn settings(dice: &mut Dice) -> Settings {
     Settings {
         luck: dice.below(1_000_000),
-        nodes: dice.pick(&[1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 5, 5]),
+        nodes: dice.pick(&[1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5]),
         single: dice.one_in(6),
         link_ms: dice.pick(&[0, 1, 1, 3, 10]),
         disk_ms: dice.pick(&[0, 1, 2, 4, 10]),

@@ -39,6 +39,15 @@ words! {
     }
 }
 
+words! {
+    Target {
+        /// Any of the broker's files.
+        Data "data",
+        Pages "pages",
+        Log "log",
+    }
+}
+
 macro_rules! steps {
     ($($(#[$doc:meta])* $word:literal $name:ident { $($fields:tt)* })*) => {
         $(record! { $(#[$doc])* $name { $($fields)* } })*
@@ -172,19 +181,30 @@ steps! {
     }
     /// One request fails, after so many others.
     "disk-error" DiskError { node: Who = Who::Leader, after: u32 = 0; 0..=1_000, }
-    /// Damages the `nth` of the broker's files, or of the log's.
+    /// Damages the `nth` file of a kind.
     "damage" Damage {
         node: Who = Who::Leader,
         kind: DamageKind = DamageKind::Flip,
-        log: bool = false,
+        file: Target = Target::Data,
         nth: u32 = 0,
         at: u32 = 0,
     }
 
+    /// A follower's log loses its last bytes, which passes for a torn write. Only a leader can tell, so it
+    /// happens only in a calm cluster, and the next step waits until the follower has healed.
+    "lose-end" LoseEnd { node: Who = Who::Next, bytes: u32 = 100, }
+    /// The node is killed, and starts at another address.
+    "relocate" Relocate { node: Who = Who::Next, ms: u32 = 0; 0..=MAX_MS, }
+
     /// With `to=all`, the leader chooses.
     "handover" Handover { to: Who = Who::All, }
     /// The operator goes on asking for this and the next until it is done.
-    "add" Add { after_ms: u32 = 0; 0..=MAX_MS, }
+    "add" Add {
+        /// How long after the node's start it first asks.
+        after_ms: u32 = 0; 0..=MAX_MS,
+        /// If a machine has been removed, that one comes back, with its old directory.
+        again: bool = false,
+    }
     /// The machine is switched off `ms` after it has been removed.
     "remove" Remove { node: Who = Who::Next, ms: u32 = 0; 0..=MAX_MS, }
     /// The single node has the cluster's flags from its next start on.

@@ -49,7 +49,14 @@ pub(super) fn inject(step: &Step, machines: &mut [Machine], cx: &mut Context) ->
             (resolve_all(node, machines, cx), ms + by_ms)
         }
         Step::Reset(Reset { node, .. }) => (resolve_all(node, machines, cx), 0),
+        Step::LoseEnd(LoseEnd { node, .. })
+            if !cx.checks.healing.is_calm() || resolve(*node, machines, cx).contains(cx.leader) =>
+        {
+            (Set::default(), 0)
+        }
         Step::Wipe(Wipe { node, .. })
+        | Step::LoseEnd(LoseEnd { node, .. })
+        | Step::Relocate(Relocate { node, .. })
         | Step::DiskError(DiskError { node, .. })
         | Step::Damage(Damage { node, .. }) => {
             let spared = |it: &usize| can_spare(machines, Some(*it), None);
@@ -145,6 +152,18 @@ fn hit(step: &Step, is_calm: bool, machine: &mut Machine, cx: &mut Context) -> V
             machine.hardware.disk = Disk::new(cx.settings.disk_ms, machine.hardware.rng.random());
             note_loss(machine, false, cx);
             cx.mark(me, Mark::Wiped);
+        }
+        Step::LoseEnd(LoseEnd { bytes, .. }) => {
+            machine.end(0, cx);
+            machine.hardware.disk.lose_end(bytes as usize);
+            note_loss(machine, true, cx);
+            cx.mark(me, Mark::EndLost);
+        }
+        // The others cannot reach it until a majority has logged its address.
+        Step::Relocate(Relocate { ms, .. }) => {
+            machine.end(ms, cx);
+            (cx.network.ports[me], machine.is_whole) = (cx.network.ports[me] + 1, false);
+            cx.mark(me, Mark::Relocated);
         }
         Step::Damage(ref damage) => {
             if matches!(damage.kind, DamageKind::CutShort | DamageKind::Missing) {

@@ -10,7 +10,7 @@ use super::hardware::Hardware;
 use super::scheduler::Wake;
 use crate::check::integrity;
 use crate::marks::Mark;
-use crate::set::{Set, machine_named, name};
+use crate::set::{Set, machine_named};
 use crate::violation::Verdict;
 
 /// Why a process ends by itself.
@@ -45,8 +45,10 @@ pub(super) fn end_broker(broker: &mut Option<HostedBroker>, cx: &mut Context) {
 
 impl Member {
     pub fn new(peers: Set, hardware: &mut Hardware, cx: &Context) -> Self {
-        let mut config =
-            cx.settings.node_config(hardware.name.clone(), peers.iter().map(name).collect());
+        let mut config = cx.settings.node_config(
+            hardware.name.clone(),
+            peers.iter().map(|it| cx.network.address(it)).collect(),
+        );
         config.level = hardware.level;
         let node = Node::new(config, hardware.rng.random());
         Self { node, voters: Set::default(), has_followed: false, run: (Run(0), 0) }
@@ -98,8 +100,7 @@ impl Member {
         match (action, broker.as_mut()) {
             (Action::Connect { link, address }, _) => {
                 cx.trace(me, format_args!("dials {address} as {link:?}"));
-                let to = machine_named(&address).expect("a node dials only its peers");
-                cx.network.connect(me, link, to, &mut cx.scheduler);
+                cx.network.connect(me, link, &address, &mut cx.scheduler);
             }
             (Action::Send { link, parts }, _) => {
                 parts.iter().for_each(|part| cx.digest(part));
@@ -179,7 +180,7 @@ impl Member {
             cx.mark(*index, mark);
         }
         if reply == DiskReply::Done {
-            cx.checks.quorum.reply((broker.id, id), self.voters, cx.damaged)?;
+            cx.checks.quorum.reply((broker.id, id), || voters(&self.node.status()), cx.damaged)?;
             cx.mark(*index, Mark::Committed);
         }
         broker.handle(leveret_core::Input::Disk { id, reply }, hardware, cx.now_ms());

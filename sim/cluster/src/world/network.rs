@@ -13,6 +13,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::scheduler::{Scheduler, Wake};
 use crate::scenario::nodes::MAX_MACHINES;
+use crate::set::{machine_named, name};
 
 /// How long TCP may take to find out that a partition is over.
 const RETRANSMIT_MS: u64 = 200;
@@ -40,6 +41,7 @@ pub(super) struct Network {
     /// Until when a machine's links are slow, and by up to how much.
     pub slow: [(u64, u64); MAX_MACHINES],
     pub dark_until_ms: [u64; MAX_MACHINES],
+    pub ports: [u16; MAX_MACHINES],
     link_ms: u64,
     ends: Vec<End>,
     open: BTreeMap<(usize, LinkId), usize>,
@@ -52,6 +54,7 @@ impl Network {
             cut_until_ms: Default::default(),
             slow: Default::default(),
             dark_until_ms: Default::default(),
+            ports: [1; MAX_MACHINES],
             link_ms: link_ms.into(),
             ends: Vec::new(),
             open: BTreeMap::new(),
@@ -75,7 +78,12 @@ impl Network {
         self.slow.iter_mut().for_each(|it| it.0 = now_ms.min(it.0));
     }
 
-    pub fn connect(&mut self, from: usize, id: LinkId, to: usize, scheduler: &mut Scheduler) {
+    pub fn address(&self, machine: usize) -> String {
+        format!("{}:{}", name(machine), self.ports[machine])
+    }
+
+    pub fn connect(&mut self, from: usize, id: LinkId, address: &str, scheduler: &mut Scheduler) {
+        let to = address.split(':').next().and_then(machine_named).expect("a node dials its peers");
         let near = self.ends.len();
         for (machine, id) in [(from, id), (to, LinkId::Accepted(near as u64))] {
             let reused = self.open.insert((machine, id), self.ends.len());
@@ -84,7 +92,10 @@ impl Network {
             let (is_open, is_scheduled) = (true, false);
             self.ends.push(End { machine, id, is_open, incoming, incoming_bytes: 0, is_scheduled });
         }
-        self.push(near ^ 1, Packet::Open, scheduler);
+        match address == self.address(to) {
+            true => self.push(near ^ 1, Packet::Open, scheduler),
+            false => self.close(to, LinkId::Accepted(near as u64), scheduler),
+        }
     }
 
     /// Returns how many bytes are now under way on the link.

@@ -13,10 +13,14 @@ use super::operator::{Operator, can_spare, members};
 use super::scheduler::Wake;
 use super::sessions::Sessions;
 use crate::clients::{Consumer, Definer, Publisher};
+use crate::marks::Mark;
 use crate::scenario::nodes::{MAX_MACHINES, Who};
 use crate::scenario::step::*;
 use crate::set::{Set, name};
 use crate::violation::Verdict;
+
+/// More than any node takes to heal in a calm cluster.
+const HEALING_MS: u64 = 120_000;
 
 pub(super) struct Script<'a> {
     steps: slice::Iter<'a, Step>,
@@ -65,6 +69,12 @@ impl<'a> Script<'a> {
                 }
                 return Ok(true);
             }
+            Step::LoseEnd(_) => {
+                if faults::inject(step, &mut parts.machines, cx)? {
+                    (self.is_awaiting, cx.awaited) = (true, Some((Mark::Healed, 0)));
+                    self.resume_ms += HEALING_MS;
+                }
+            }
             _ => take(step, parts)?,
         }
         parts.cx.scheduler.at(self.resume_ms, Wake::Script);
@@ -89,15 +99,7 @@ fn take(step: &Step, parts: &mut Parts) -> Verdict {
             let to = one(to).filter(|&it| to != Who::All && it != cx.leader).map(name);
             operator.ask(Command::Handover { to }, machines, cx)?;
         }
-        &Step::Add(Add { after_ms }) if cx.has_served && machines.len() < MAX_MACHINES => {
-            let level = machines.iter().map(|it| it.hardware.level).max().unwrap_or_default();
-            let hardware = Hardware::new(machines.len(), level, &cx.settings);
-            let joining = Membership::Joining { from_ms: cx.now_ms() + u64::from(after_ms) };
-            machines.push(Machine::new(hardware, Set::default(), joining, cx));
-            let peers = members(machines);
-            peers.iter().for_each(|it| machines[it].peers = peers);
-            cx.disturb(after_ms);
-        }
+        Step::Add(step) if cx.has_served => add(step, machines, cx),
         &Step::Remove(Remove { node, ms }) => {
             let may_leave = |&it: &usize| {
                 machines[it].membership == Membership::Member && can_spare(machines, None, Some(it))
@@ -114,6 +116,28 @@ fn take(step: &Step, parts: &mut Parts) -> Verdict {
         }
     }
     Ok(())
+}
+
+fn add(&Add { after_ms, again }: &Add, machines: &mut Vec<Machine>, cx: &mut Context) {
+    let level = machines.iter().map(|it| it.hardware.level).max().unwrap_or_default();
+    let joining = Membership::Joining { from_ms: cx.now_ms() + u64::from(after_ms) };
+    let count = machines.len();
+    match machines.iter_mut().find(|it| again && it.is_removed()) {
+        Some(machine) => {
+            (machine.membership, machine.is_whole, machine.start_ms) = (joining, false, 0);
+            machine.hardware.level = level;
+            machine.end(0, cx);
+            cx.mark(machine.hardware.index, Mark::Returned);
+        }
+        None if count < MAX_MACHINES => {
+            let hardware = Hardware::new(count, level, &cx.settings);
+            machines.push(Machine::new(hardware, Set::default(), joining, cx));
+        }
+        None => {}
+    }
+    let peers = members(machines);
+    peers.iter().for_each(|it| machines[it].peers = peers);
+    cx.disturb(after_ms);
 }
 
 fn found(step: &Found, Parts { machines, cx, .. }: &mut Parts) -> Verdict {
