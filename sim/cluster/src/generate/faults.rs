@@ -313,10 +313,7 @@ fn damage(dice: &mut Dice) -> Vec<Step> {
     let node = who(dice);
     let mut steps = vec![match dice.one_in(5) {
         true => DiskError { node, after: dice.below(30) }.into(),
-        false => {
-            Damage { node, kind, log: dice.one_in(3), nth: dice.below(12), at: dice.below(100_000) }
-                .into()
-        }
+        false => spoil(node, dice.pick(Target::ALL), dice),
     }];
     match dice.below(4) {
         0 => steps.push(Kill { node: node.into(), ms: 0 }.into()),
