@@ -16,6 +16,8 @@ pub mod harness;
 mod http;
 mod io_threads;
 mod manage;
+#[cfg(feature = "cluster")]
+mod member;
 mod patterns;
 mod platform;
 mod readiness;

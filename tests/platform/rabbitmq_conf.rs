@@ -38,7 +38,7 @@ consumer_timeout = "1800000ms"
 log_level = "warn"
 
 # These have no equivalent:
-#   line 8, cluster_formation.peer_discovery_backend: there is one node
+#   line 8, cluster_formation.peer_discovery_backend: a cluster is set up with cluster_peers, and its minority always pauses
 #   line 9, auth_ldap.dn_lookup_bind.password: users log in with a password, a certificate or an OAuth 2 token
 "#;
     assert_eq!(converted, expected);

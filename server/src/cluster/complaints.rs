@@ -49,10 +49,11 @@ impl Complaints {
 
     /// Scanners and health checks come here too, so only a wrong secret is worth a warning.
     pub fn note_accepted(&self, from: IpAddr, fault: &Fault) {
-        let Said { of_dialed, of_accepted } = &mut *self.said();
+        debug!("a connection to the cluster's port from {from} failed: {fault:?}");
         if !matches!(fault, Fault::WrongSecret) {
-            return debug!("a connection to the cluster's port from {from} failed: {fault:?}");
+            return;
         }
+        let Said { of_dialed, of_accepted } = &mut *self.said();
         let is_known = of_dialed.iter().any(|(_, kind)| *kind == mem::discriminant(fault));
         let since = of_accepted.get_or_insert_mut(from, || Some(Instant::now()));
         if is_known {

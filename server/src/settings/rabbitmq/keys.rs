@@ -220,7 +220,7 @@ pub(super) fn find(&Line { key, value, .. }: &Line, all: &[Line]) -> Match {
             Match::None("set it in the definitions, or with PUT /api/cluster-name")
         }
         (["cluster_formation" | "cluster_partition_handling", ..], _) => {
-            Match::None("there is one node")
+            Match::None("a cluster is set up with cluster_peers, and its minority always pauses")
         }
         _ => Match::None(""),
     }
