@@ -6,7 +6,6 @@ use leveret_core::manage::Definition;
 use tokio::sync::Semaphore;
 
 use super::answers::Answers;
-use super::body;
 use super::core_handle::CoreHandle;
 use super::node_info::NodeInfo;
 use super::room::Room;
@@ -17,6 +16,9 @@ use crate::disk::DataDirectory;
 use crate::host::FlightControl;
 use crate::host_stats::HostStats;
 use crate::login::Logins;
+
+/// How many large bodies of requests may be in memory. Further ones wait unread.
+const LARGE_BODIES_AT_ONCE: usize = 2;
 
 pub(crate) struct Options {
     /// For the health check of its certificate.
@@ -72,7 +74,7 @@ impl Api {
             tls: options.tls,
             samples: Samples::default(),
             answers: Answers::new(options.memory_limit_bytes),
-            large_bodies: Semaphore::new(body::LARGE_AT_ONCE),
+            large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
             loopback_users: options.loopback_users,
             logins: options.logins,
             directory: options.directory,

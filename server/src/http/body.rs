@@ -16,8 +16,6 @@ use super::Api;
 use super::error::{Error, Result};
 
 pub(super) const SMALL_BYTES: usize = 1024 * 1024;
-/// How many larger bodies may be in memory. Further ones wait unread.
-pub(super) const LARGE_AT_ONCE: usize = 2;
 const SMALL_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGE_TIMEOUT: Duration = Duration::from_secs(120);
 
