@@ -255,7 +255,12 @@ impl Member {
         if let Some(address) = confirmed.or(peers.own_addresses().next())
             && (self.consensus.leader().is_none() || has_moved)
         {
-            self.joining.ask(address, peers, cx);
+            match peers.hello(self.consensus.id()).filter(|_| self.consensus.is_leader()) {
+                Some(own) => {
+                    _ = self.lead(peers, cx, |it, parts| it.handle_join(own, address.into(), parts))
+                }
+                None => self.joining.ask(address, peers, cx),
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The links to other nodes, and what those have said of themselves.
 //!
-//! A node sends on the links that it has dialed. Only hellos and direct answers travel the other way.
+//! A node sends on the links that it has dialed. Hellos and direct answers travel the other way, and so
+//! does all else while it has no such link.
 
 mod dialer;
 mod frame;
@@ -229,12 +230,11 @@ impl Peers {
         self.dialer.own_addresses(&self.own.name)
     }
 
+    /// An accepted link will do, since the node's address may be in entries that only it can send.
     pub fn link_to(&self, node: NodeId, lane: Lane) -> Option<LinkId> {
-        let leads_there = |it: &Link| {
-            it.address.is_some()
-                && it.lane == Some(lane)
-                && it.peer.is_some_and(|(id, _)| id == node)
-        };
+        let leads_there =
+            |it: &Link| it.lane == Some(lane) && it.peer.is_some_and(|(id, _)| id == node);
+        // Dialed links sort first.
         self.links.iter().find(|(_, link)| leads_there(link)).map(|(&id, _)| id)
     }
 

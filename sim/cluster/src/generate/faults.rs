@@ -206,7 +206,7 @@ fn lost_end(dice: &mut Dice) -> Vec<Step> {
 }
 
 fn relocation(dice: &mut Dice) -> Vec<Step> {
-    then(vec![Relocate { node: who(dice), ms: dice.about(&[0, 1_500]) }.into()], FAILOVER, dice)
+    then(vec![Relocate { node: nodes(dice), ms: dice.about(&[0, 1_500]) }.into()], FAILOVER, dice)
 }
 
 fn slow_links(dice: &mut Dice) -> Vec<Step> {

@@ -194,7 +194,7 @@ steps! {
     /// happens only in a calm cluster, and the next step waits until the follower has healed.
     "lose-end" LoseEnd { node: Who = Who::Next, bytes: u32 = 100, }
     /// The node is killed, and starts at another address.
-    "relocate" Relocate { node: Who = Who::Next, ms: u32 = 0; 0..=MAX_MS, }
+    "relocate" Relocate { node: Nodes = Who::Next.into(), ms: u32 = 0; 0..=MAX_MS, }
 
     /// With `to=all`, the leader chooses.
     "handover" Handover { to: Who = Who::All, }

@@ -36,7 +36,7 @@ pub(super) fn convert(
     cx: &mut Context,
 ) -> Verdict {
     let machine = &mut machines[survivor];
-    if !machine.is_whole {
+    if !machine.is_whole || machine.is_removed() {
         return Ok(());
     }
     let was_well = machine.well_polls > 0 && cx.checks.healing.is_calm();

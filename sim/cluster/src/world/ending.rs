@@ -113,6 +113,9 @@ impl Ending {
             check_settled(is_level, "the feature level rises", || {
                 format!("{name} has {}", status.level)
             })?;
+            let addresses = status.members.iter().map(|it| it.address.clone());
+            let is_known = addresses.eq(all.iter().map(|it| Some(cx.network.address(it))));
+            check_settled(is_known, "all know each other's addresses", || format!("{status:?}"))?;
             let logs = disk.files().filter(|it| it.0.kind() == FileKind::Log);
             cx.checks.healing.check_sizes(status, logs.map(|it| it.1.len() as u64).sum())?;
         }

@@ -40,6 +40,7 @@ pub(super) fn inject(step: &Step, machines: &mut [Machine], cx: &mut Context) ->
     let (targets, ms) = match step {
         Step::Cut(Cut { node, ms, .. })
         | Step::Kill(Kill { node, ms })
+        | Step::Relocate(Relocate { node, ms })
         | Step::PowerCut(PowerCut { node, ms, .. })
         | Step::Terminate(Terminate { node, ms, .. })
         | Step::Freeze(Freeze { node, ms })
@@ -56,7 +57,6 @@ pub(super) fn inject(step: &Step, machines: &mut [Machine], cx: &mut Context) ->
         }
         Step::Wipe(Wipe { node, .. })
         | Step::LoseEnd(LoseEnd { node, .. })
-        | Step::Relocate(Relocate { node, .. })
         | Step::DiskError(DiskError { node, .. })
         | Step::Damage(Damage { node, .. }) => {
             let spared = |it: &usize| can_spare(machines, Some(*it), None);
@@ -159,10 +159,9 @@ fn hit(step: &Step, is_calm: bool, machine: &mut Machine, cx: &mut Context) -> V
             note_loss(machine, true, cx);
             cx.mark(me, Mark::EndLost);
         }
-        // The others cannot reach it until a majority has logged its address.
         Step::Relocate(Relocate { ms, .. }) => {
             machine.end(ms, cx);
-            (cx.network.ports[me], machine.is_whole) = (cx.network.ports[me] + 1, false);
+            cx.network.ports[me] += 1;
             cx.mark(me, Mark::Relocated);
         }
         Step::Damage(ref damage) => {
