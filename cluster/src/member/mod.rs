@@ -129,11 +129,15 @@ impl Member {
         self.is_stopping
     }
 
-    pub fn has_stopped(&self, cx: &Context) -> bool {
+    /// Whether it is stopping, and no handover needs it any more.
+    fn has_left(&self) -> bool {
         self.is_stopping
             && self.tenure.as_ref().is_none_or(Tenure::has_ended)
             && self.succession.is_none()
-            && (self.consensus.writer.is_idle() || cx.disk.is_hung(cx.now_ms))
+    }
+
+    pub fn has_stopped(&self, cx: &Context) -> bool {
+        self.has_left() && (self.consensus.writer.is_idle() || cx.disk.is_hung(cx.now_ms))
     }
 
     fn may_lead(&self, cx: &Context) -> bool {
@@ -170,6 +174,8 @@ impl Member {
                 }
             }
             _ if standing != self.standing() => {}
+            // Under steady traffic, its log would never come to rest.
+            Message::Raft(_) if self.has_left() => {}
             Message::Raft(message) if self.consensus.needs_files(&message) => {
                 self.replica.catch_up(from, *message)
             }
