@@ -6,6 +6,8 @@ use super::Message;
 
 const VERSION: u8 = 1;
 const HEADER_BYTES: usize = 13;
+/// Most frames are no larger, apart from their data.
+const USUAL_BYTES: usize = 96;
 /// The largest message lists every file, in some 40 bytes each.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// The data is at most a chunk or one batch of the journal, which the leader's memory bounds. Beyond
@@ -13,8 +15,9 @@ const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MAX_RESERVED_BYTES: usize = 1 << 30;
 
 pub(super) fn encode(message: &Message, data: Vec<Bytes>) -> Vec<Bytes> {
-    let mut head =
-        postcard::to_extend(message, vec![0; HEADER_BYTES]).expect("messages can be encoded");
+    let mut head = Vec::with_capacity(USUAL_BYTES);
+    head.resize(HEADER_BYTES, 0);
+    let mut head = postcard::to_extend(message, head).expect("messages can be encoded");
     let (mut header, encoded) = head.split_at_mut(HEADER_BYTES);
     header.put_u8(VERSION);
     header.put_u32(encoded.len() as u32);

@@ -1,14 +1,16 @@
 //! The command line of the cluster's simulator.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufReader, Write};
 use std::num::NonZero;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, Parser};
-use leveret_cluster_sim::{Campaign, Detail, Scenario, generate, run, shrink};
+use leveret_cluster::Action;
+use leveret_cluster_sim::{Campaign, Detail, ReplayError, Scenario, generate, replay, run, shrink};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -48,6 +50,11 @@ enum Command {
     Shrink(Source),
     /// Print a scenario
     Show(Source),
+    /// Repeat what a real node did, and print its log
+    Replay {
+        /// FILE.node, of `leveret --record FILE`
+        recording: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -72,6 +79,28 @@ impl Source {
         let text =
             std::fs::read_to_string(file).map_err(|it| format!("cannot read {name}: {it}"))?;
         text.parse().map_err(|it| format!("{name}, {it}"))
+    }
+}
+
+fn replay_file(path: &Path) -> Result<(String, bool), String> {
+    let name = path.display();
+    let file = File::open(path).map_err(|it| format!("cannot read {name}: {it}"))?;
+    let mut start_ms = None;
+    let outcome = replay(BufReader::new(file), |now_ms, action| {
+        let ms = now_ms.saturating_sub(*start_ms.get_or_insert(now_ms));
+        // Printed at once, since the node may be about to panic.
+        _ = match action {
+            Action::Log(event) => writeln!(io::stdout(), "{ms:8} ms  {event}"),
+            Action::Failed(failure) => writeln!(io::stdout(), "{ms:8} ms  fails: {failure}"),
+            _ => Ok(()),
+        };
+    });
+    match outcome {
+        Ok(count) => Ok((format!("identical: {count} inputs\n"), true)),
+        Err(ReplayError::Node(it @ leveret_cluster::recording::ReplayError::Differs(_))) => {
+            Ok((format!("{it}\n"), false))
+        }
+        Err(error) => Err(format!("cannot replay {name}: {error}")),
     }
 }
 
@@ -109,6 +138,7 @@ fn execute(command: Command) -> Result<(String, bool), String> {
             (format!("# {violation}\n{scenario}"), true)
         }
         Command::Show(source) => (source.load()?.to_string(), true),
+        Command::Replay { recording } => replay_file(&recording)?,
     })
 }
 

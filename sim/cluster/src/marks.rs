@@ -1,6 +1,6 @@
 //! Events that a step can wait for, and that a campaign counts, so that its blind spots show.
 
-use crate::scenario::field::words;
+use crate::field::words;
 
 words! {
     Mark {

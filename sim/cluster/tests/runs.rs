@@ -58,9 +58,18 @@ fn a_mistake_in_the_command_has_a_status_of_its_own() {
         (&["run", "no.scenario"][..], "cannot read no.scenario"),
         (&["run", "Cargo.toml"], "Cargo.toml, line 1: a scenario begins with"),
         (&["campaign", "--seeds", "9..3"], "the lower number first"),
+        (&["replay", "Cargo.toml"], "cannot replay Cargo.toml"),
         (&["shrink", "--seed", "1"], "nothing to shrink"),
     ] {
         let (status, text) = simulator(arguments);
         assert!(status == Some(2) && text.contains(cause), "{status:?}: {text}");
     }
+}
+
+/// Another build may act otherwise, but it must still read the recording.
+#[test]
+fn a_recording_of_format_1_opens() {
+    let (status, text) = simulator(&["replay", "recordings/format-1.node"]);
+    assert!(matches!(status, Some(0 | 1)), "{text}");
+    assert!(text.contains("identical") || text.contains("differ from those recorded"), "{text}");
 }

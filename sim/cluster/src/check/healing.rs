@@ -10,6 +10,7 @@ const CHECKER: &str = "healing";
 /// How long a sound majority may take to serve: a leader gives up on its disk after 5 s, a link is
 /// given up after 3 s, and some elections fail.
 const RECOVERY_MS: u64 = 15_000;
+const STOP_MS: u64 = 2_000;
 /// How long after a fault its effects may still begin, and how long all must then have been well.
 const AFTERMATH_MS: u64 = 4_000;
 const WELL_MS: u64 = 500;
@@ -61,11 +62,25 @@ impl Healing {
         (self.is_calm, self.well_since_ms, self.excused_ms) = (false, None, now_ms);
     }
 
-    /// The time to recover, and to copy so many bytes in these settings' small steps.
-    pub fn patience_ms(&self, data_bytes: u64) -> u64 {
+    /// The time to move so many bytes in these settings' small steps.
+    fn transfer_ms(&self, data_bytes: u64) -> u64 {
         let Settings { chunk_bytes, window_bytes, link_ms, disk_ms, .. } = self.settings;
-        let steps = data_bytes / u64::from(chunk_bytes.min(window_bytes));
-        RECOVERY_MS + steps * u64::from(2 * link_ms + 4 * disk_ms + 4)
+        data_bytes / u64::from(chunk_bytes.min(window_bytes))
+            * u64::from(2 * link_ms + 4 * disk_ms + 4)
+    }
+
+    pub fn patience_ms(&self, data_bytes: u64) -> u64 {
+        RECOVERY_MS + self.transfer_ms(data_bytes)
+    }
+
+    /// For a node that has been told to stop, with no fault near.
+    pub fn check_stop(&self, node: &str, waited_ms: u64, data_bytes: u64) -> Verdict {
+        require!(
+            waited_ms <= STOP_MS + self.transfer_ms(data_bytes),
+            "Without a fault, a node soon stops, however busy the cluster is",
+            "{node} still runs after {waited_ms} ms"
+        );
+        Ok(())
     }
 
     pub fn poll(&mut self, now_ms: u64, health: &Health) -> Verdict {

@@ -7,6 +7,7 @@ pub(crate) mod healing;
 pub(crate) mod history;
 pub(crate) mod integrity;
 pub(crate) mod quorum;
+pub(crate) mod replay;
 pub(crate) mod replicas;
 pub(crate) mod tenure;
 #[cfg(test)]

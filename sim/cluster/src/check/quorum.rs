@@ -45,7 +45,8 @@ impl Quorum {
 
     pub fn synced(&mut self, machine: usize, disk: &Disk) {
         let logs = disk.durable_files().rev().filter(|it| it.0.kind() == FileKind::Log);
-        for (file, bytes) in logs {
+        // A segment is synced before the next is begun.
+        for (file, bytes) in logs.take(2) {
             let searched = self.searched.insert((machine, file), bytes.len()).unwrap_or(0);
             let start = if searched > bytes.len() { 0 } else { searched };
             let new = &bytes[start.saturating_sub(SAMPLE_BYTES)..];

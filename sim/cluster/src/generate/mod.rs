@@ -1,7 +1,11 @@
 //! Turns a seed into a scenario. Each seed draws its own sizes and its own few kinds of fault.
 
 mod dice;
-mod faults;
+mod disks;
+mod moves;
+mod operations;
+mod outages;
+mod parts;
 mod traffic;
 
 use dice::Dice;
@@ -38,12 +42,12 @@ pub fn generate(seed: u64) -> Scenario {
         );
     }
     if settings.single || dice.one_in(4) {
-        (0..2).for_each(|_| steps.extend(faults::interruption(FOUNDING, dice)));
+        (0..2).for_each(|_| steps.extend(parts::interruption(FOUNDING, dice)));
     }
     steps.push(Await::default().into());
     steps.extend([traffic::trickle(dice), traffic::any(dice), traffic::any(dice)]);
     steps.push(Wait { ms: dice.about(&[100, 900, 1_400]) }.into());
-    let moves: Vec<_> = (0..dice.pick(&[1, 2, 3, 8])).map(|_| dice.pick(faults::MOVES)).collect();
+    let moves: Vec<_> = (0..dice.pick(&[1, 2, 3, 8])).map(|_| dice.pick(moves::MOVES)).collect();
     for _ in 0..dice.pick(&[1, 2, 2, 3, 5]) {
         steps.extend(dice.pick(&moves)(dice));
         steps.extend(dice.one_in(2).then(|| traffic::any(dice)));
@@ -51,7 +55,7 @@ pub fn generate(seed: u64) -> Scenario {
     }
     if dice.one_in(10) {
         if dice.one_in(3) {
-            steps.extend(faults::catch_up(dice));
+            steps.extend(disks::catch_up(dice));
             steps.push(Await { mark: Mark::CopyWritten, skip: dice.below(3), ms: 1_000 }.into());
         }
         let node = dice.pick(&[Who::Leader, Who::Next, Who::Marked, Who::Marked]);
@@ -68,18 +72,19 @@ fn settings(dice: &mut Dice) -> Settings {
         luck: dice.below(1_000_000),
         nodes: dice.pick(&[1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5]),
         single: dice.one_in(6),
+        record: dice.one_in(40),
         link_ms: dice.pick(&[0, 1, 1, 3, 10]),
         disk_ms: dice.pick(&[0, 1, 2, 4, 10]),
-        segment_bytes: dice.pick(&[1_000, 4_000, 16_000, 100_000]),
-        sync_bytes: dice.pick(&[1_000, 8_000, 32_000, 200_000]),
+        segment_bytes: dice.pick(&[1_000, 4_000, 16_000, 16_000, 100_000, 100_000]),
+        sync_bytes: dice.pick(&[1_000, 8_000, 8_000, 32_000, 32_000, 200_000]),
         retained_bytes: dice.pick(&[0, 4_000, 32_000, 1_000_000]),
         window_bytes: dice.pick(&[2_000, 8_000, 32_000, 1_000_000]),
-        chunk_bytes: dice.pick(&[1_000, 8_000, 8_000, 64_000]),
+        chunk_bytes: dice.pick(&[1_000, 8_000, 8_000, 8_000, 64_000, 64_000]),
         scrub_ms: dice.pick(&[1_000, 5_000, 5_000]),
-        journal_bytes: dice.pick(&[2_000, 20_000, 20_000, 1_000_000]),
-        page_bytes: dice.pick(&[200, 1_000, 8_000]),
-        page_file_bytes: dice.pick(&[4_000, 20_000, 1_000_000]),
-        page_out_bytes: dice.pick(&[4_000, 20_000, 1_000_000]),
+        journal_bytes: dice.pick(&[3_000, 20_000, 20_000, 20_000, 1_000_000, 1_000_000]),
+        page_bytes: dice.pick(&[300, 2_000, 2_000, 8_000]),
+        page_file_bytes: dice.pick(&[8_000, 30_000, 30_000, 1_000_000]),
+        page_out_bytes: dice.pick(&[6_000, 20_000, 20_000, 1_000_000]),
         checkpoint_ms: dice.pick(&[500, 5_000, 5_000]),
     }
 }

@@ -14,7 +14,7 @@ pub(super) fn trickle(dice: &mut Dice) -> Step {
     let publish = Publish {
         to: dice.pick(Route::ALL),
         via: via(dice),
-        count: burst * dice.about(&[8, 25, 40]),
+        count: burst * dice.about(&[6, 15, 30]),
         every_ms,
         burst,
         bytes: dice.about(&[8, 100, 600]),
@@ -28,7 +28,7 @@ pub(super) fn trickle(dice: &mut Dice) -> Step {
 pub(super) fn flood(dice: &mut Dice) -> Step {
     let (count, bytes) = match dice.one_in(3) {
         true => (dice.about(&[1, 3]), dice.about(&[10_000, 50_000])),
-        false => (dice.about(&[20, 100]), dice.about(&[100, 700])),
+        false => (dice.about(&[15, 50]), dice.about(&[200, 1_200])),
     };
     let publish = Publish {
         to: dice.pick(Route::ALL),

@@ -1,6 +1,5 @@
 //! A scenario, and its form as text.
 
-pub(crate) mod field;
 pub(crate) mod nodes;
 pub(crate) mod settings;
 pub(crate) mod step;

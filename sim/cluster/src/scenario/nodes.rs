@@ -1,6 +1,6 @@
 //! How a step names nodes.
 
-use super::field::{Field, words};
+use crate::field::{Field, words};
 
 words! {
     /// Roles are looked up when the step is taken.

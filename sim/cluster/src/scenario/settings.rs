@@ -1,6 +1,6 @@
 //! What stays the same through a run.
 
-use super::field::{Field, record};
+use crate::field::{Field, record};
 
 const MAX_BYTES: u32 = 1 << 30;
 
@@ -12,6 +12,8 @@ record! {
         nodes: u32 = 3; 1..=5,
         /// `n1` is a single node until the step `found`.
         single: bool = false,
+        /// Each node is recorded, and replayed alongside.
+        record: bool = false,
         /// The most that a link and a sync take. One sync in sixteen takes up to eight times longer.
         link_ms: u32 = 1; 0..=10,
         disk_ms: u32 = 1; 0..=10,

@@ -3,8 +3,8 @@
 
 use std::fmt;
 
-use super::field::{Field, record, words};
 use super::nodes::{Nodes, Who};
+use crate::field::{Field, record, words};
 use crate::marks::Mark;
 
 const MAX_MS: u32 = 600_000;

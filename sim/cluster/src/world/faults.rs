@@ -78,7 +78,7 @@ pub(super) fn inject(step: &Step, machines: &mut [Machine], cx: &mut Context) ->
     }
     let is_calm = cx.checks.healing.is_calm();
     cx.disturb(ms);
-    machines.iter_mut().filter_map(|it| it.termination.as_mut()).for_each(|it| it.clean = None);
+    machines.iter_mut().filter_map(|it| it.termination.as_mut()).for_each(|it| it.is_calm = false);
     if let Step::Cut(Cut { from, mute, deaf, .. }) = step {
         let until_ms = cx.now_ms() + u64::from(ms);
         for far in resolve_all(from, machines, cx).iter().filter(|&it| !targets.contains(it)) {
@@ -122,8 +122,9 @@ fn hit(step: &Step, is_calm: bool, machine: &mut Machine, cx: &mut Context) -> V
         Step::Terminate(Terminate { upgrade, ms, .. }) => {
             machine.hardware.level += u32::from(upgrade);
             if machine.process.is_some() && machine.termination.is_none() {
-                let clean = machine.broker().filter(|_| is_calm).map(|it| it.id);
-                machine.termination = Some(Termination { down_ms: ms, clean });
+                let broker = machine.broker().map(|it| it.id);
+                machine.termination =
+                    Some(Termination { down_ms: ms, since_ms: now_ms, is_calm, broker });
                 machine.give(Item::Node(Input::Shutdown), cx)?;
             }
         }

@@ -59,6 +59,14 @@ pub(super) fn poll(
     let mut is_well = true;
     for index in all.iter() {
         let machine = &mut machines[index];
+        if let Some(termination) = machine.termination.as_ref().filter(|it| it.is_calm) {
+            let data_bytes = machine.hardware.disk.used_bytes();
+            cx.checks.healing.check_stop(
+                &machine.hardware.name,
+                now_ms - termination.since_ms,
+                data_bytes,
+            )?;
+        }
         let seems_well = served_ms.is_some()
             && machine.is_awake(now_ms)
             && has_caught_up(index, statuses, cx.leader)
@@ -67,6 +75,7 @@ pub(super) fn poll(
         machine.well_polls = if seems_well { machine.well_polls + 1 } else { 0 };
         if let Some(member) = machine.process.as_mut().and_then(|it| it.member.as_mut()) {
             member.has_followed |= machine.well_polls >= WELL_POLLS;
+            member.shadow.iter_mut().try_for_each(|it| it.catch_up())?;
         }
         if !machine.is_whole && machine.well_polls >= WELL_POLLS && is_intact(machine) {
             machine.is_whole = true;

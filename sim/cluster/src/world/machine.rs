@@ -40,8 +40,10 @@ pub(super) enum Membership {
 /// A SIGTERM that has not ended the process yet.
 pub(super) struct Termination {
     pub down_ms: u32,
-    /// The broker that must stop cleanly, since no fault has come near.
-    pub clean: Option<BrokerId>,
+    pub since_ms: u64,
+    /// No fault has come near, so it must be quick, and a clean stop of any broker.
+    pub is_calm: bool,
+    pub broker: Option<BrokerId>,
 }
 
 pub(super) struct Machine {
@@ -190,7 +192,8 @@ impl Machine {
             }
             Some(Exit::Stopped) => {
                 let termination = self.termination.take().expect("a node stops only when told to");
-                termination.clean.into_iter().for_each(|it| cx.checks.history.stopped_cleanly(it));
+                let clean = termination.broker.filter(|_| termination.is_calm);
+                clean.into_iter().for_each(|it| cx.checks.history.stopped_cleanly(it));
                 cx.log(me, format_args!("has stopped"));
                 cx.mark(me, Mark::Terminated);
                 self.end(termination.down_ms, cx);

@@ -9,6 +9,7 @@ use super::context::{Context, Notice};
 use super::hardware::Hardware;
 use super::scheduler::Wake;
 use crate::check::integrity;
+use crate::check::replay::Shadow;
 use crate::marks::Mark;
 use crate::set::{Set, machine_named};
 use crate::violation::Verdict;
@@ -22,6 +23,7 @@ pub(super) enum Exit {
 
 pub(super) struct Member {
     pub node: Node,
+    pub shadow: Option<Shadow>,
     /// As of the last change that it logged.
     pub voters: Set,
     /// It has known a leader that served, and so that one's wall clock.
@@ -50,8 +52,10 @@ impl Member {
             peers.iter().map(|it| cx.network.address(it)).collect(),
         );
         config.level = hardware.level;
-        let node = Node::new(config, hardware.rng.random());
-        Self { node, voters: Set::default(), has_followed: false, run: (Run(0), 0) }
+        let seed = hardware.rng.random();
+        let shadow = cx.settings.record.then(|| Shadow::new(&config, seed));
+        let node = Node::new(config, seed);
+        Self { node, shadow, voters: Set::default(), has_followed: false, run: (Run(0), 0) }
     }
 
     pub fn run(&self) -> Run {
@@ -59,7 +63,15 @@ impl Member {
     }
 
     pub fn handle(&mut self, input: Input, hardware: &Hardware, cx: &Context) {
-        self.node.handle(hardware.now(cx.now_ms()).monotonic_ms, input);
+        let now_ms = hardware.now(cx.now_ms()).monotonic_ms;
+        self.shadow.iter_mut().for_each(|it| it.recorder.note_input(now_ms, &input));
+        self.node.handle(now_ms, input);
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        let action = self.node.poll_action()?;
+        self.shadow.iter_mut().for_each(|it| it.recorder.note_action(&action));
+        Some(action)
     }
 
     /// Passes a request of the broker on.

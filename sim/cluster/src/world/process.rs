@@ -64,7 +64,7 @@ impl Process {
     pub fn run(&mut self, hardware: &mut Hardware, cx: &mut Context) -> Verdict<Option<Exit>> {
         loop {
             let exit = if let Some(member) = &mut self.member
-                && let Some(action) = member.node.poll_action()
+                && let Some(action) = member.poll_action()
             {
                 member.carry_out(action, &mut self.broker, hardware, cx)?
             } else if let Some(broker) = &mut self.broker

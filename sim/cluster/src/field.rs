@@ -49,7 +49,7 @@ macro_rules! words {
             }
         }
 
-        impl $crate::scenario::field::Field for $name {
+        impl $crate::field::Field for $name {
             fn parse(text: Option<&str>) -> Result<Self, String> {
                 let found = Self::ALL.iter().find(|it| Some(it.word()) == text);
                 found.copied().ok_or_else(|| format!("is one of {}", [$($word),*].join(", ")))
