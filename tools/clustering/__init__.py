@@ -1,0 +1,1 @@
+"""Real clusters on one machine, for `tools/cluster` and `tests/cluster`."""
