@@ -267,13 +267,14 @@ export class Visitor {
 let browser;
 
 /** A test that starts logged in, unless `anonymous`. One that sets the time needs `movableClock`. */
-export function scenario(name, body, { flags = [], anonymous = false, movableClock } = {}) {
+export function scenario(name, body, options = {}) {
+  const { flags = [], anonymous = false, movableClock, start = Broker.start } = options;
   if (!browser) {
     browser = launchBrowser();
     after(async () => (await browser).close());
   }
   test(name, async (t) => {
-    const broker = await Broker.start(...flags);
+    const broker = await start(...flags);
     t.after(() => broker.stop());
     const ui = await Visitor.open(await browser, broker, { movableClock });
     try {

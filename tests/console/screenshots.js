@@ -2,6 +2,7 @@
 // node screenshots.js --readme: docs/images/console.png, after two minutes of traffic.
 
 import { setTimeout } from "node:timers/promises";
+import { Cluster } from "./cluster.js";
 import { Broker, launchBrowser, Visitor } from "./harness.js";
 import { buildShop, LISTS } from "./scene.js";
 
@@ -33,6 +34,22 @@ async function shoot(ui, prefix, addresses) {
   }
 }
 
+async function shootCluster(browser, prefix) {
+  const cluster = await Cluster.start();
+  try {
+    const ui = await Visitor.open(browser, cluster);
+    await ui.logIn();
+    await shoot(ui, `${prefix}-3-up`, ["cluster"]);
+    for (const [index, node] of cluster.others.entries()) {
+      await node.kill();
+      await ui.see(`${2 - index} of 3`);
+      await shoot(ui, `${prefix}-${2 - index}-up`, ["cluster"]);
+    }
+  } finally {
+    await cluster.stop();
+  }
+}
+
 const [, , target] = process.argv;
 if (!target) throw new Error("name a directory, or --readme");
 const [browser, broker] = await Promise.all([launchBrowser(), Broker.start()]);
@@ -44,7 +61,8 @@ try {
     await ui.visit("");
     await ui.page.screenshot({ path: `${import.meta.dirname}/../../docs/images/console.png` });
   } else {
-    await shoot(ui, `${target}/empty`, LISTS);
+    await shoot(ui, `${target}/empty`, [...LISTS, "cluster"]);
+    await shootCluster(browser, `${target}/cluster`);
     const shop = await buildShop(broker, { withOddNames: true });
     await traffic(shop, 15);
     await shoot(ui, `${target}/busy`, [...LISTS, ...shop.pages]);
