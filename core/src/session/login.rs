@@ -27,7 +27,7 @@ pub(super) struct TokenLogin {
     pub bearer: Bearer,
     /// On the monotonic clock.
     pub deadline_ms: u64,
-    /// The host is checking a new token. Frames go on meanwhile, under this one.
+    /// The host is checking a new token. Later frames wait for that, since it decides their rights.
     pub is_renewing: bool,
 }
 

@@ -8,6 +8,7 @@ use crate::violation::{Verdict, broken};
 
 const NAME: &str = "isolation";
 const REVOKED: &str = "A consumer ends when its user may no longer read its queue";
+const RENEWED: &str = "A new token holds for the frames that follow it";
 
 pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     match seen {
@@ -25,6 +26,16 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
                 .is_some_and(|id| !model.sessions.is_permitted(id, &model.engine))
             {
                 broken!(NAME, REVOKED, "{}", delivery.describe(model));
+            }
+        }
+        &Seen::Frame(conn) => {
+            let it = model.connection(conn);
+            if it.phase == Phase::Open
+                && !it.has_hung_up
+                && it.token.is_some_and(|token| token.is_renewing)
+            {
+                let who = model.recording().label(conn, 0);
+                broken!(NAME, RENEWED, "one of {who}'s was taken before the check");
             }
         }
         Seen::Idle(_) => {
@@ -85,6 +96,18 @@ mod tests {
             let ended = h.position(|it| matches!(it, What::Ended(_)));
             let rest = h.events[ended..].iter().position(|it| matches!(it.what, What::Idle(_)));
             h.events.to_mut().drain(ended..ended + rest.unwrap());
+        });
+    }
+
+    #[test]
+    fn catches_a_frame_that_overtakes_a_new_token() {
+        let steps = r#"a connect token=500 scopes=["read:*/*"]; a1 qos; "#.to_owned()
+            + r#"a update-secret token=500 scopes=["read:*/*"] &; a1 qos"#;
+        assert_caught(&steps, &format!("isolation: {}", super::RENEWED), |h| {
+            let events = h.events.to_mut();
+            events.remove(
+                events.iter().rposition(|it| matches!(it.what, What::TokenChecked(..))).unwrap(),
+            );
         });
     }
 

@@ -107,7 +107,7 @@ impl Connection {
         if self.phase == Phase::Handshake(Awaited::PasswordCheck) {
             let step = handshake::handle_proof(proof, &mut self.state, cx);
             self.continue_handshake(step, shared, cx);
-        } else if self.state.token.as_ref().is_some_and(|it| it.is_renewing) {
+        } else if self.state.is_renewing() {
             let outcome = match &proof {
                 Proof::Token(outcome) => outcome.as_ref().cloned().map_err(|cause| &**cause),
                 Proof::Password { .. } => Err("it is no token"),

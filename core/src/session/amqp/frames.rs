@@ -78,6 +78,9 @@ impl Connection {
                     shared.gate.leave(self.state.session);
                     return Stop::Stalled;
                 }
+                Phase::Open if self.state.is_renewing() && !self.state.has_hung_up => {
+                    return Stop::Stalled;
+                }
                 _ => {}
             }
             // Several clients count only the payload against frame_max, and RabbitMQ lets them.

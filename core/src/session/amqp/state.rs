@@ -248,6 +248,12 @@ impl ConnectionState {
         self.send_content(channel, message, &properties);
     }
 
+    /// Whether the host is checking a new token.
+    #[inline]
+    pub fn is_renewing(&self) -> bool {
+        self.token.as_ref().is_some_and(|it| it.is_renewing)
+    }
+
     /// The unwritten output other than deliveries.
     #[inline]
     pub fn reply_bytes(&self) -> usize {

@@ -18,9 +18,8 @@ pub(super) fn update_secret(
     match &mut state.token {
         // As in RabbitMQ, a password is checked once, at login, and does not expire.
         None => state.send(0, ConnectionUpdateSecretOk {}),
-        Some(token) if token.is_renewing => {
-            raise!(NotAllowed, "the last connection.update-secret has not been answered yet")
-        }
+        // The answer to a check would not reach it, so its last frames keep the token that it has.
+        Some(_) if state.has_hung_up => {}
         Some(token) => {
             token.is_renewing = true;
             cx.actions.push(Action::CheckPassword {

@@ -45,6 +45,7 @@ impl<'a> Sessions<'a> {
     }
 
     /// The host has checked the password that the core gave it, and may have found a valid `token`.
+    /// That means nothing to a connection whose socket is gone.
     pub fn follow_check(
         &mut self,
         conn: Conn,
@@ -54,7 +55,9 @@ impl<'a> Sessions<'a> {
     ) -> Option<ClientRequest<'a>> {
         let (connection, token) =
             (&mut self.connections[conn], token.and_then(|it| TokenLogin::new(it, env)));
-        if connection.phase == Phase::Password {
+        if connection.has_hung_up {
+            return None;
+        } else if connection.phase == Phase::Password {
             token.into_iter().for_each(|it| connection.log_in_with(it));
             let login = connection.finish_login(env);
             let result = self.follow_login(conn, login, engine, env);
@@ -185,7 +188,7 @@ impl<'a> Sessions<'a> {
                 self.open_vhost(conn, open.vhost, engine)
             }
             (Phase::Open, Method::ConnectionUpdateSecret(_)) => {
-                Reply::of("connection.update-secret-ok").unless(connection.update_secret()?)
+                Reply::of("connection.update-secret-ok").unless(connection.update_secret())
             }
             (Phase::Open, _) => Err(Refusal(CHANNEL_ERROR, "it does not belong on channel 0")),
             _ => Err(Refusal(COMMAND_INVALID, "the handshake has no place for it")),

@@ -68,10 +68,8 @@ impl<'a> Connection<'a> {
     }
 
     /// Returns whether the host must check the secret. Only a token's is.
-    pub(super) fn update_secret(&mut self) -> AmqpResult<bool> {
-        let Some(token) = &mut self.token else { return Ok(false) };
-        let is_first = !std::mem::replace(&mut token.is_renewing, true);
-        require(is_first, NOT_ALLOWED, "the last new secret has no answer yet").map(|()| true)
+    pub(super) fn update_secret(&mut self) -> bool {
+        self.token.as_mut().map(|token| token.is_renewing = true).is_some()
     }
 
     pub(super) fn renew(
