@@ -82,6 +82,7 @@ marks! {
     PublisherWaited,
     PumpSliceEnded,
     PurgeAroundUnacked,
+    QueueAwaitedReturns,
     QueueExpired,
     ReadBeforeWritten,
     ReadWaitedForMemory,

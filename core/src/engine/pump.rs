@@ -93,6 +93,17 @@ impl Engine {
         self.queues.wake_due(&mut self.log);
     }
 
+    /// Holds a queue back until `count` of its deliveries have returned in slices, so that no later
+    /// message overtakes them.
+    pub fn announce_returns(&mut self, id: QueueId, count: u64) {
+        self.queues.awaited_returns_mut(id).into_iter().for_each(|it| *it += count);
+    }
+
+    /// Notes that so many of those are about to be [settled](Self::settle).
+    pub fn note_returns(&mut self, id: QueueId, count: u64) {
+        self.queues.awaited_returns_mut(id).into_iter().for_each(|it| *it -= count);
+    }
+
     /// Lets runnable queues work in turn, until they are done or `budget` messages are spent.
     pub fn pump(&mut self, receivers: &mut impl Receivers, budget: &mut usize) {
         self.queues.scheduler.is_urgent = false;
@@ -123,6 +134,11 @@ impl Engine {
         if queue.has_expired(self.queues.now_ms()) {
             self.delete_expired_queue(id, queue.undelivered_messages());
             return DELETE_COST;
+        }
+        // Each return plans it again.
+        if self.queues.awaits_returns(id) {
+            Mark::QueueAwaitedReturns.hit();
+            return 1;
         }
         let republishes = queue.dead_letters().is_some();
         let (mut own_left, mut republished) = (limit, 0);
@@ -167,6 +183,9 @@ impl Engine {
             Mark::DeadLettersDeferred.hit();
             self.queues.scheduler.defer(id);
             return 0;
+        } else if moved == 0 && republishes && self.queue(id).is_congested_by_read() {
+            // The end of that read plans it again.
+            return 1;
         }
         self.queues.plan(id, &mut self.log);
         moved.max(1)
@@ -184,7 +203,7 @@ impl Engine {
     /// Does what must come before a [`get`](Self::get), and says what that must still wait for. The
     /// queue must exist.
     pub fn prepare_get(&mut self, id: QueueId) -> Option<Wait> {
-        if self.is_locked(id) {
+        if self.is_locked(id) || self.queues.awaits_returns(id) {
             return Some(Wait::Tick);
         }
         self.finish_for(&[id]);
@@ -196,10 +215,12 @@ impl Engine {
                     None
                 } else if budget == 0 {
                     Some(Wait::Tick)
-                } else if queue.dead_letters().is_some_and(|it| it.is_congested(env)) {
+                } else if !queue.dead_letters().is_some_and(|it| it.is_congested(env)) {
+                    Some(Wait::Read(id))
+                } else if env.log.is_behind() {
                     Some(Wait::DiskBacklog)
                 } else {
-                    Some(Wait::Read(id))
+                    Some(if queue.is_congested_by_read() { Wait::Read(id) } else { Wait::Tick })
                 }
             })
             .expect("the queue exists");

@@ -46,6 +46,13 @@ pub(crate) enum Outcome {
     Release,
 }
 
+impl Outcome {
+    /// Whether the message may take its place in the queue again.
+    pub fn is_return(self) -> bool {
+        matches!(self, Self::Requeue(_) | Self::Release)
+    }
+}
+
 /// How a message came back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Return {

@@ -33,7 +33,8 @@ impl Discarder<'_> {
         }
     }
 
-    /// Discards a ready message, unless that must wait for the disk. Says whether it has.
+    /// Discards a ready message, unless that must wait for a read or for other dead letters. Says
+    /// whether it has.
     pub fn discard_ready(&mut self, position: Position, reason: Reason, env: &mut Env) -> bool {
         let info = self.backlog.fetch(position, env).filter(|_| !self.is_congested(env));
         let Some(info) = info else { return false };
@@ -51,7 +52,7 @@ impl Discarder<'_> {
         true
     }
 
-    /// Whether the queue must wait for the disk to catch up before it discards more.
+    /// Whether the queue must republish some dead letters before it discards more.
     pub fn is_congested(&self, env: &Env) -> bool {
         self.dead_letters.as_ref().is_some_and(|it| it.is_congested(env))
     }

@@ -392,6 +392,11 @@ impl Queue {
         self.kind.dead_letters()
     }
 
+    /// Whether it can set no more aside until the next one has been read.
+    pub fn is_congested_by_read(&self) -> bool {
+        self.dead_letters().is_some_and(|it| it.is_congested_by_read(&self.backlog))
+    }
+
     /// The trace of a try of the next one.
     pub fn next_dead_letter_event(&self) -> QueueEvent {
         self.dead_letters().expect("it republishes").next_event(&self.backlog)

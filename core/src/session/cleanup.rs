@@ -1,7 +1,7 @@
 //! Ending more consumers, deliveries and exclusive queues than one input has time for.
 //!
 //! Meanwhile the session takes no frame and no delivery, and its reply waits. So to other clients it is
-//! as if it had ended them one by one.
+//! as if it had ended them one by one, except that a queue waits for all that is to return to it.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
@@ -41,6 +41,13 @@ impl Cleanup {
         self.tasks.is_empty()
     }
 
+    pub fn settle(&mut self, run: Unacked, outcome: Outcome, engine: &mut Engine) {
+        if outcome.is_return() {
+            engine.announce_returns(run.queue, run.count);
+        }
+        self.tasks.push_back(Task::Settle(run, outcome));
+    }
+
     /// Goes on as far as the budget of sessions allows. `waiting` has the session's consumers that wait
     /// for its output.
     pub fn run(
@@ -68,6 +75,9 @@ impl Cleanup {
                 Task::Settle(run, outcome) => {
                     let count = run.count.min(engine.budget.sessions.div_ceil(2) as u64);
                     trace.emit(|| TraceEvent::Cleanup(id, count));
+                    if outcome.is_return() {
+                        engine.note_returns(run.queue, count);
+                    }
                     let mut shared = Prefetch { limit: 0, unacked: count };
                     consumers.settle(run.split_front(count), *outcome, &mut shared, engine);
                     (RUN_COST + 2 * count as usize, run.count == 0)

@@ -11,5 +11,9 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         let (what, first) = (delivery.describe(model), model.message(queue.copy(head).message));
         broken!("order", "A queue delivers in order", "{what} ahead of {}", first.content.name());
     }
+    if model.sessions.consumers().is_returning_to(delivery.target.queue) {
+        let promise = "Messages that are requeued together are back before the next delivery";
+        broken!("order", promise, "{} while some are not", delivery.describe(model));
+    }
     Ok(())
 }

@@ -122,6 +122,20 @@ fn isolation_catches_leaks_between_vhosts_and_connections() {
 }
 
 #[test]
+fn order_catches_a_delivery_in_the_middle_of_a_requeue() {
+    let steps = "set slice-messages=1; a1 queue.declare queue=q; a1 publish key=q count=3; \
+                 a1 consume queue=q; b1 consume queue=q; a hang-up";
+    let cause = "order: Messages that are requeued together are back before the next delivery";
+    assert_caught(steps, cause, |h| {
+        let events = h.events.to_mut();
+        let last =
+            events.iter().rposition(|it| matches!(it.what, What::CleanedUp(0, 1..))).unwrap();
+        let next = events[last..].iter().position(|it| matches!(it.what, What::Delivered(_)));
+        events[last..=last + next.unwrap()].rotate_right(1);
+    });
+}
+
+#[test]
 fn replies_catches_wrong_missing_and_needless_answers() {
     let refusal = |code| ChannelClose { code, text: b"", class: 60, method: 70 };
     let cause = "replies: A channel is closed with 404 if there is no such queue";

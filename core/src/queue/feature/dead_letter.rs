@@ -18,7 +18,8 @@ use crate::queue::reason::Reason;
 use crate::rules::Rules;
 use crate::store::{NEVER, Record};
 
-/// While the disk is behind, no more than this many messages are set aside for dead-lettering.
+/// With a disk, a queue itself sets no more than this many messages aside for dead-lettering. They
+/// take memory that paging cannot free, while those that are still ready take none.
 const MAX_CONGESTED_DEAD_LETTERS: usize = 256;
 /// While the disk is behind, a queue with this many delivers no more, since consumers add to them.
 const MAX_PENDING_DEAD_LETTERS: usize = 65_536;
@@ -91,7 +92,12 @@ impl DeadLetters {
     }
 
     pub fn is_congested(&self, env: &Env) -> bool {
-        self.pending.len() >= MAX_CONGESTED_DEAD_LETTERS && env.log.is_behind()
+        self.pending.len() >= MAX_CONGESTED_DEAD_LETTERS && env.log.has_disk()
+    }
+
+    pub fn is_congested_by_read(&self, backlog: &Backlog) -> bool {
+        self.pending.len() >= MAX_CONGESTED_DEAD_LETTERS
+            && self.next(backlog).is_some_and(|(position, _)| !backlog.is_available(position))
     }
 
     pub fn pending_count(&self) -> u64 {

@@ -156,7 +156,8 @@ impl Channel {
                 .cleanup
                 .tasks
                 .extend(mem::take(&mut self.consumers).into_values().map(Task::Cancel));
-            return self.settle_in_slices(UnackedTags::ALL, state.outcome_of_unsettled(), state);
+            let outcome = state.outcome_of_unsettled();
+            return self.settle_in_slices(UnackedTags::ALL, outcome, state, engine);
         }
         while let Some(tag) = self.consumers.keys().next().cloned() {
             self.cancel(&tag, state, consumers, engine);
@@ -235,10 +236,11 @@ impl Channel {
         tags: RangeInclusive<u64>,
         outcome: Outcome,
         state: &mut ConnectionState,
+        engine: &mut Engine,
     ) {
         for (_, run) in self.unacked.take(tags) {
             self.prefetch.unacked -= if run.consumer.is_some() { run.count } else { 0 };
-            state.cleanup.tasks.push_back(Task::Settle(run, outcome));
+            state.cleanup.settle(run, outcome, engine);
         }
     }
 

@@ -476,6 +476,14 @@ impl<'a> Consumers<'a> {
         self.cleanups.contains_key(&conn)
     }
 
+    /// Whether the broker has yet to requeue something that was delivered from this queue.
+    pub fn is_returning_to(&self, queue: QueueId) -> bool {
+        self.cleanups.values().flatten().any(|task| {
+            matches!(task, Task::Settle(_, it, Outcome::Requeue(_) | Outcome::Release)
+                if it.queue == queue)
+        })
+    }
+
     /// Its consumers have had no room meanwhile, and so have lost their places in line.
     pub fn has_cleaned_up(&self, conn: Conn) -> bool {
         self.have_cleaned_up.contains(&conn)

@@ -312,7 +312,7 @@ impl ChannelContext<'_> {
     pub(super) fn settle(&mut self, tags: RangeInclusive<u64>, outcome: Outcome) {
         let Self { channel, state, shared, cx } = self;
         if channel.unacked.has_more_than(cx.config.slice_messages as u64, &tags) {
-            channel.settle_in_slices(tags, outcome, state);
+            channel.settle_in_slices(tags, outcome, state, &mut cx.engine);
             channel.wake_consumers(&mut shared.consumers, &mut cx.engine);
         } else {
             let before = channel.unacked.len();
