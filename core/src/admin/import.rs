@@ -1,7 +1,7 @@
 //! Importing definitions, all or nothing. What they change is applied within one input, which storage
 //! writes as one batch, and taken back if one of them is refused.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::String;
@@ -14,7 +14,8 @@ use crate::access::{Grant, Principal};
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::host::manage::*;
-use crate::ids::{Destination, QueueId, VhostId};
+use crate::ids::{QueueId, VhostId};
+use crate::rules::Rules;
 use crate::session::Sessions;
 use crate::topology::is_exchange_type;
 use crate::wire::Value;
@@ -32,12 +33,22 @@ pub(super) fn import(
             .iter()
             .zip(&findings)
             .any(|it| matches!(it, (Definition::Queue(spec), Finding::Nothing) if is_stream(spec)));
+    let new_rules = BTreeMap::from_iter(definitions.iter().filter_map(|it| match it {
+        Definition::Setting(Setting::Vhost(it)) => Some((&it.name, Rules::of(it.lavinmq_rules))),
+        _ => None,
+    }));
+    let rules_after_import = |id, spec: &QueueSpec| {
+        *new_rules.get(&spec.vhost).unwrap_or(&topology.vhost(topology.queue(id).vhost).rules)
+    };
     let (mut changes, mut declared, mut concerns_users) = (Vec::new(), Vec::new(), false);
     for (position, (definition, finding)) in definitions.iter().zip(findings).enumerate() {
         match (finding, definition) {
-            (Finding::Exists { own, source: None }, _) if topology.exists(own) => {
-                declared.extend(if let Destination::Queue(id) = own { Some(id) } else { None });
+            (Finding::Queue(id, rules), Definition::Queue(spec))
+                if topology.has_queue(id) && rules == rules_after_import(id, spec) =>
+            {
+                declared.push(id)
             }
+            (Finding::Exists { own, source: None }, _) if topology.exists(own) => {}
             (Finding::Exists { own, source: Some(source) }, _)
                 if may_skip_bindings && topology.exists(own) && topology.has_exchange(source) => {}
             (finding, definition) => {

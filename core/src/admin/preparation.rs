@@ -11,8 +11,9 @@ use super::job::Submission;
 use super::rights::Rights;
 use crate::engine::{CompiledSetting, Engine, spend};
 use crate::host::manage::{BindingSpec, Definition, ExchangeSpec, QueueSpec, Request, Setting};
-use crate::ids::{Destination, ExchangeId};
+use crate::ids::{Destination, ExchangeId, QueueId};
 use crate::routing::Rule;
+use crate::rules::Rules;
 use crate::steps;
 use crate::topology::{Policy, Topology};
 
@@ -24,11 +25,13 @@ const LOOKUP_COST: usize = 8;
 #[derive(Debug)]
 pub(super) enum Finding {
     Setting(Box<Result<CompiledSetting, String>>),
-    /// It exists just so, for as long as these do.
+    /// This exchange or binding exists just so, for as long as these do.
     Exists {
         own: Destination,
         source: Option<ExchangeId>,
     },
+    /// So does this queue, and these rules accept its declaration.
+    Queue(QueueId, Rules),
     Nothing,
 }
 
@@ -198,15 +201,14 @@ fn find(definition: &Definition, topology: &Topology) -> Option<Finding> {
             is_same.then_some(Finding::Exists { own: Destination::Exchange(id), source: None })
         }
         Definition::Queue(QueueSpec { vhost, name, durable, auto_delete, arguments }) => {
-            let id = topology.find_any_queue(topology.find_vhost(vhost)?, name)?;
+            let vhost = topology.find_vhost(vhost)?;
+            let id = topology.find_any_queue(vhost, name)?;
             let it = &topology.queue(id).definition;
             let is_same = (it.durable, it.auto_delete, it.owner, &it.arguments)
                 == (*durable, *auto_delete, None, arguments);
             // Under other rules than when it was declared, the same declaration may be refused.
-            (is_same
-                && !name.starts_with("amq.")
-                && topology.check_queue(topology.queue(id).vhost, it).is_ok())
-            .then_some(Finding::Exists { own: Destination::Queue(id), source: None })
+            (is_same && !name.starts_with("amq.") && topology.check_queue(vhost, it).is_ok())
+                .then_some(Finding::Queue(id, topology.vhost(vhost).rules))
         }
         Definition::Binding(BindingSpec {
             vhost,
