@@ -30,6 +30,9 @@ impl Actions {
     #[inline]
     pub fn pop(&mut self) -> Option<Action> {
         self.trace.flush(&mut self.queue);
+        if self.queue.is_empty() {
+            self.trace.shrink(&mut self.queue);
+        }
         self.queue.pop_front()
     }
 }

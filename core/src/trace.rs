@@ -13,6 +13,9 @@ use core::cell::RefCell;
 use crate::host::{Action, QueueEvent, TraceEvent};
 use if_traced::IfTraced;
 
+/// Enough for most inputs.
+const KEPT_EVENTS: usize = 32;
+
 #[cfg(feature = "trace")]
 mod if_traced {
     #[derive(Debug, Clone)]
@@ -110,6 +113,16 @@ impl Trace {
     pub fn flush(&self, actions: &mut VecDeque<Action>) {
         if let Some(sink) = self.0.get() {
             actions.extend(sink.borrow_mut().events.drain(..).map(Action::Trace));
+        }
+    }
+
+    /// Gives back the room that a busy input's events took, here and in `actions`, so that it does not
+    /// pass for memory of the broker's.
+    #[inline(always)]
+    pub fn shrink(&self, actions: &mut VecDeque<Action>) {
+        if let Some(sink) = self.0.get() {
+            sink.borrow_mut().events.shrink_to(KEPT_EVENTS);
+            actions.shrink_to(KEPT_EVENTS);
         }
     }
 

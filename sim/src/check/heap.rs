@@ -15,8 +15,6 @@ const FIXED_BYTES: usize = 128 << 10;
 const OBJECT_BYTES: usize = 2 << 10;
 /// For a compiled pattern, with the cache that matching fills.
 const PATTERN_BYTES: usize = 160 << 10;
-/// The trace keeps room for the events of its busiest input, which has some for each message.
-const TRACE_BYTES: usize = 2 << 10;
 
 #[derive(Default)]
 pub(super) struct Heap {
@@ -105,10 +103,7 @@ impl Heap {
             broken!(NAME, PROMISE, "it still counts {counted_bytes} bytes");
         }
         let objects = self.most_connections + contents.channels + model.engine.queues().len();
-        let allowed = FIXED_BYTES
-            + OBJECT_BYTES * objects
-            + PATTERN_BYTES * count_patterns(model)
-            + TRACE_BYTES * count_messages(model);
+        let allowed = FIXED_BYTES + OBJECT_BYTES * objects + PATTERN_BYTES * count_patterns(model);
         if let Some(bytes) = self.heap_bytes.filter(|&it| it > allowed as u64) {
             broken!(NAME, PROMISE, "it holds {bytes} bytes where {allowed} should do");
         }
@@ -138,15 +133,6 @@ impl Heap {
         }
         Ok(())
     }
-}
-
-/// The model knows no message whose frames were discarded, and no step makes a dead letter.
-fn count_messages(model: &Model<'_>) -> usize {
-    let sent = model.recording().steps.iter().map(|step| match &step.op {
-        Op::Publish(it) => it.count.unwrap_or(1) as usize,
-        _ => 0,
-    });
-    model.engine.messages().len().max(sent.sum())
 }
 
 /// How many have been set, apart from those that need no compiling.
