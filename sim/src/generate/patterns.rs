@@ -70,8 +70,6 @@ pub(super) fn probe(g: &mut Generator<'_>) {
                 2 => name.push('\n'),
                 _ => name = altered(dice, &name),
             }
-            // That syntax has Unicode classes, and another `$`.
-            name.retain(|it| !old_syntax || it.is_ascii() && it != '\n');
             if !name.is_empty() {
                 g.add_plainly(Browse { by: Some(USER.into()), queue: name, ..Default::default() });
             }
@@ -145,6 +143,8 @@ fn sequence(dice: &mut Dice<'_>, old_syntax: bool, depth: usize) -> (String, Str
 
 #[cfg(test)]
 mod tests {
+    use leveret_core::manage::PatternSyntax;
+
     use super::*;
     use crate::Scenario;
     use crate::model::regex::Regex;
@@ -155,7 +155,7 @@ mod tests {
         for seed in 0..500 {
             let (text, _) =
                 expression(&mut Dice::new(&Scenario::bytes_of_seed(seed)), seed % 4 == 0);
-            assert!(Regex::parse(&text).is_some(), "{text}");
+            assert!(Regex::parse(&text, PatternSyntax::Pcre).is_some(), "{text}");
         }
     }
 }

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use leveret_core::Pattern;
+use leveret_core::manage::{PatternSyntax, PolicySpec};
 
 use super::regex::Regex;
 
@@ -18,22 +19,31 @@ pub(crate) const BROKEN: &str = "^(?!q";
 /// A pattern that only PCRE can read.
 pub(crate) const BEHIND: &str = r"^[\w-.]+(?<!\Q1\E)$";
 
-pub(super) fn matches(pattern: &str, name: &[u8]) -> bool {
-    thread_local!(static KNOWN: RefCell<BTreeMap<String, Option<Regex>>> = RefCell::default());
+pub(super) fn matches(pattern: &str, syntax: PatternSyntax, name: &[u8]) -> bool {
+    type Known = BTreeMap<(String, bool), Option<Regex>>;
+    thread_local!(static KNOWN: RefCell<Known> = RefCell::default());
     if pattern == ".*" {
         return true;
     }
+    let is_old = syntax == PatternSyntax::Rust;
     let by_model = KNOWN.with_borrow_mut(|known| {
         if known.len() > MAX_KNOWN {
             known.clear();
         }
-        known.entry(pattern.into()).or_insert_with(|| Regex::parse(pattern)).as_ref()?.matches(name)
+        // The model has none of the Unicode classes of that syntax.
+        (!is_old || name.is_ascii()).then_some(())?;
+        let regex = known.entry((pattern.into(), is_old));
+        regex.or_insert_with(|| Regex::parse(pattern, syntax)).as_ref()?.matches(name)
     });
-    by_model.unwrap_or_else(|| Pattern::new(pattern).is_ok_and(|it| it.matches(name)))
+    by_model.unwrap_or_else(|| {
+        let policy = PolicySpec { pattern: pattern.into(), syntax, ..PolicySpec::default() };
+        Pattern::of_policy(&policy).is_ok_and(|it| it.matches(name))
+    })
 }
 
 pub(super) fn is_valid(pattern: &str) -> bool {
-    pattern != BROKEN && (Regex::parse(pattern).is_some() || Pattern::new(pattern).is_ok())
+    pattern != BROKEN
+        && (Regex::parse(pattern, PatternSyntax::Pcre).is_some() || Pattern::new(pattern).is_ok())
 }
 
 /// A topic permission's pattern, with the names of its user and its vhost filled in.
@@ -47,6 +57,6 @@ pub(crate) fn fill_in(pattern: &str, user: &str, vhost: &str) -> String {
 }
 
 /// In a permission, the empty expression allows nothing.
-pub(super) fn allows(pattern: &str, name: &[u8]) -> bool {
-    !pattern.is_empty() && matches(pattern, name)
+pub(super) fn allows(pattern: &str, syntax: PatternSyntax, name: &[u8]) -> bool {
+    !pattern.is_empty() && matches(pattern, syntax, name)
 }

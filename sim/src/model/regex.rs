@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
+use leveret_core::manage::PatternSyntax;
+
 /// A match that takes more steps, or a name that is longer, is left to the core.
 const MAX_STEPS: usize = 20_000;
 const MAX_NAME_BYTES: usize = 300;
@@ -33,8 +35,9 @@ pub(crate) struct Regex {
 
 impl Regex {
     /// `None` if the text is invalid, or has syntax that is not known here.
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut parser = Parser { rest: text.as_bytes(), ..Parser::default() };
+    pub fn parse(text: &str, syntax: PatternSyntax) -> Option<Self> {
+        let is_old = syntax == PatternSyntax::Rust;
+        let mut parser = Parser { rest: text.as_bytes(), is_old, ..Parser::default() };
         parser.ignores_case = parser.eat("(?i)");
         parser.is_extended = parser.eat("(?x)");
         let root = parser.either()?;
@@ -169,6 +172,10 @@ struct Parser<'a> {
     groups: usize,
     ignores_case: bool,
     is_extended: bool,
+    /// In the syntax of version 0.1, `$` holds only at the very end, and `.` in a look-ahead takes a
+    /// line break too.
+    is_old: bool,
+    is_ahead: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -261,6 +268,8 @@ impl<'a> Parser<'a> {
         let rest = self.rest;
         Some(match rest {
             _ if self.eat("^") || self.eat(r"\A") => Node::Place(|_, at| at == 0),
+            _ if self.is_old && self.eat("$") => Node::Place(|name, at| at == name.len()),
+            _ if self.is_old && self.is_ahead && self.eat(".") => self.byte(set_of(|_| true)),
             _ if self.eat("$") || self.eat(r"\Z") => {
                 Node::Place(|name, at| matches!(name[at..], [] | [b'\n']))
             }
@@ -302,7 +311,8 @@ impl<'a> Parser<'a> {
             ("?<=", |it| Node::Behind(it, true)),
             ("?<!", |it| Node::Behind(it, false)),
         ];
-        let outer = (self.ignores_case, self.is_extended);
+        let (outer, was_ahead) = ((self.ignores_case, self.is_extended), self.is_ahead);
+        self.is_ahead |= self.rest.starts_with(b"?!");
         let flags =
             [("?i:", (true, outer.1)), ("?x:", (outer.0, true)), ("?-x:", (outer.0, false))];
         let node = if let Some((_, make)) = kinds.iter().find(|it| self.eat(it.0)) {
@@ -314,7 +324,7 @@ impl<'a> Parser<'a> {
             self.groups += 1;
             Node::Capture(self.groups, self.either()?.into())
         };
-        (self.ignores_case, self.is_extended) = outer;
+        ((self.ignores_case, self.is_extended), self.is_ahead) = (outer, was_ahead);
         self.eat(")").then_some(node)
     }
 
@@ -404,7 +414,7 @@ mod tests {
             (r"^a*+a|b{2,3}", "abb", "aab"),
             (r"(?i)[^a-c]\x41", "da", "Ba"),
         ] {
-            let regex = Regex::parse(pattern).unwrap();
+            let regex = Regex::parse(pattern, PatternSyntax::Pcre).unwrap();
             let found = [wanted, unwanted].map(|name| regex.matches(name.as_bytes()));
             assert_eq!(found, [Some(true), Some(false)], "{pattern}");
         }
@@ -413,7 +423,7 @@ mod tests {
     #[test]
     fn refuses_what_it_does_not_know() {
         for pattern in ["^(?!q", "a**", "[b-a]", "(?R)", r"\1", r"\y", "(*UTF)"] {
-            assert!(Regex::parse(pattern).is_none(), "{pattern}");
+            assert!(Regex::parse(pattern, PatternSyntax::Pcre).is_none(), "{pattern}");
         }
     }
 }

@@ -231,7 +231,7 @@ impl<'a> Access<'a> {
             self.policies.iter().copied().find(|it| {
                 (&*it.vhost, it.is_operator) == (vhost, is_operator)
                     && fits(it)
-                    && matches(&it.pattern, name.as_bytes())
+                    && matches(&it.pattern, it.syntax, name.as_bytes())
             })
         })
     }
@@ -300,7 +300,7 @@ impl Access<'_> {
             }
         };
         let covers = |it: &PermissionSpec| {
-            allows([&it.configure, &it.write, &it.read][right as usize], name)
+            allows([&it.configure, &it.write, &it.read][right as usize], it.syntax, name)
         };
         NOT_PERMITTED.unless(self.permission(user, principal.vhost).is_some_and(covers))
     }
@@ -328,9 +328,11 @@ impl Access<'_> {
         });
         let pattern = found.map(|it| {
             let pattern = if matches!(right, Right::Write) { &it.write } else { &it.read };
-            fill_in(pattern, &it.user, &it.vhost)
+            (fill_in(pattern, &it.user, &it.vhost), it.syntax)
         });
-        NOT_PERMITTED.unless(pattern.is_none_or(|it| keys.iter().all(|key| allows(&it, key))))
+        NOT_PERMITTED.unless(
+            pattern.is_none_or(|(it, syntax)| keys.iter().all(|key| allows(&it, syntax, key))),
+        )
     }
 
     /// A new queue or exchange that passes messages on to a dead-letter or alternate exchange,
