@@ -11,6 +11,8 @@ const NAME: &str = "bounds";
 
 /// What the index may take for a message, at worst. With tiny pages each has a page to itself.
 const INDEX_BYTES: usize = 320;
+/// An unacked one takes this much more: its record, and a page that cannot become an entry in a list.
+const UNACKED_BYTES: usize = 256;
 /// What a stored message takes beyond its properties and body.
 const STORED_OVERHEAD_BYTES: usize = 128;
 /// Room for the headers of files, for a checkpoint of a new broker and its mirror, and for a
@@ -93,7 +95,9 @@ impl Checker<'_> for Bounds {
                 {
                     // An index that was built under a higher limit keeps its room.
                     let factor = if limit > model.config().memory_limit_bytes { 2 } else { 1 };
-                    return check_paged_out(model, used, buffer_bytes + factor * index_bytes);
+                    let unacked_bytes = usage.unacked_messages as usize * UNACKED_BYTES;
+                    let fixed_bytes = buffer_bytes + factor * index_bytes + unacked_bytes;
+                    return check_paged_out(model, used, fixed_bytes);
                 }
             }
             _ => {}

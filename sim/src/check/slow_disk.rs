@@ -21,6 +21,8 @@ pub(super) struct SlowDisk {
     /// When the alarm was last raised, until a request turns out to have waited so long by then.
     unexplained_ms: Option<u64>,
     has_paused: bool,
+    /// A broker that has stopped raises no alarm, though its last requests may go on.
+    stopped_ms: Option<u64>,
 }
 
 impl Checker<'_> for SlowDisk {
@@ -30,6 +32,7 @@ impl Checker<'_> for SlowDisk {
             Seen::Event(What::Booted(_) | What::Crashed) => {
                 *self = Self { has_paused: self.has_paused, ..Self::default() }
             }
+            Seen::Event(What::Stopped) => self.stopped_ms = Some(now_ms),
             Seen::Event(&What::Step(index)) => {
                 self.has_paused |= matches!(model.recording().steps[index].op, Op::Pause(_));
             }
@@ -38,7 +41,8 @@ impl Checker<'_> for SlowDisk {
                 let may_crash = model.config().chaos.is_some() || model.config().test_controls;
                 self.unexplained_ms
                     .take_if(|ms| may_crash || now_ms - done.waited_ms + SLOW_MS <= *ms);
-                if done.waited_ms > SLOW_MS + GRACE_MS
+                let unwatched_ms = self.stopped_ms.map_or(0, |ms| now_ms - ms);
+                if done.waited_ms > SLOW_MS + GRACE_MS + unwatched_ms
                     && !self.is_raised
                     && !self.has_paused
                     && !may_crash

@@ -117,8 +117,13 @@ pub(super) fn measure_cost(
     // The checkpoint that follows a change of topology is no cost of these messages.
     let delay_ms = world.plan.config().storage.map_or(0, |it| it.checkpoint_delay_ms);
     world.wait(2 * delay_ms)?;
-    let before = world.host.process.total_work;
+    // Nor is one that the light client brings about. Those come by the clock, so short work fits
+    // between two of them.
+    let installed = world.host.disk.checkpoints;
+    world.eventually(2 * delay_ms, |world| world.host.disk.checkpoints > installed)?;
+    let (before, installed) = (world.host.process.total_work, world.host.disk.checkpoints);
     let messages = work(world)?.max(1) as f64;
+    world.note(format!("checkpoints in the cost: {}", world.host.disk.checkpoints - installed));
     let spent = world.host.process.total_work - before;
     world.host.process.figures.cost =
         Some([spent.steps, spent.calls].map(|it| it as f64 / messages));

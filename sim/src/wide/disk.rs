@@ -26,6 +26,8 @@ pub(super) struct Disk {
     pub free_bytes: u64,
     /// No request on a journal is answered.
     pub is_hung: bool,
+    /// How many checkpoints have been installed.
+    pub checkpoints: u64,
     latency_ms: u64,
     names: Directory,
     synced_names: Directory,
@@ -41,6 +43,7 @@ impl Disk {
         Self {
             free_bytes: PLENTY_BYTES,
             is_hung: false,
+            checkpoints: 0,
             latency_ms,
             names: Directory::new(),
             synced_names: Directory::new(),
@@ -119,6 +122,7 @@ impl Disk {
             (DiskRequest::Rename { from, to }, Some(file)) => {
                 self.names.remove(from);
                 self.names.insert(*to, file);
+                self.checkpoints += u64::from(to.kind() == FileKind::Checkpoint);
             }
             (DiskRequest::Delete(name), _) => _ = self.names.remove(name),
             (DiskRequest::SyncDirectory, _) => self.synced_names.clone_from(&self.names),
