@@ -94,3 +94,12 @@ fn backup_through_a_follower_restores_as_a_single_node() {
     assert!(output.status.success(), "{output:?}");
     assert!(Client::open(copy.serve().address()).drain("q") == bodies(50, 100_000));
 }
+
+#[test]
+fn refusal_of_a_large_body_comes_back_through_a_follower() {
+    let nodes = Nodes::running(&[]);
+    let [_, follower, _] = nodes.settled();
+    let (request, body) = ("PUT /api/queues/%2F/q", vec![b' '; 9_000_000]);
+    Api::no_one(&nodes[follower]).send(request, &body).assert_error(401, "Login failed");
+    Api::guest(&nodes[follower]).send(request, &body).assert_error(413, "larger than");
+}

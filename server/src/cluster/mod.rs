@@ -28,6 +28,7 @@ mod transport;
 
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 use std::{io, panic};
 
 use leveret_cluster::{Config, Failure};
@@ -49,6 +50,8 @@ use crate::host_stats::HostStats;
 
 /// For links and for handshakes on the cluster's port.
 pub(crate) const MAX_DESCRIPTORS: u64 = 64 + port::MAX_HANDSHAKES as u64;
+
+const IDLE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Options {
     pub config: Config,
@@ -98,9 +101,14 @@ impl Member {
         self.log_read.recv().is_ok()
     }
 
-    /// Waits until this node leads. `None` means that it has ended.
-    pub fn next_run(&self) -> Option<Start> {
-        self.runs.recv().ok()
+    /// Waits until this node leads, and calls `meanwhile` now and then. `None` means that it has ended.
+    pub fn next_run(&self, meanwhile: fn()) -> Option<Start> {
+        loop {
+            match self.runs.recv_timeout(IDLE_INTERVAL) {
+                Err(mpsc::RecvTimeoutError::Timeout) => meanwhile(),
+                outcome => return outcome.ok(),
+            }
+        }
     }
 
     /// Says why the node has ended.

@@ -102,7 +102,8 @@ pub(super) fn serve(
     if member.await_log() {
         announce::ready(&host_stats);
     }
-    while let Some(start) = member.next_run() {
+    // A follower has no broker to notice a lull, and so to give free memory back.
+    while let Some(start) = member.next_run(heap::trim) {
         let outcome = lead(&plan, &resources, &shared, &http, start);
         host_stats.note_broker_ended();
         heap::trim();

@@ -18,8 +18,10 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
+use tokio::io::{copy, sink};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::AbortHandle;
+use tokio::time::timeout;
 
 use super::api::{Api, Options};
 use super::health::{self, Via};
@@ -32,6 +34,9 @@ use crate::login::Logins;
 
 /// How long a request waits for a leader. It holds one of few connections meanwhile.
 const MAX_WAIT: Duration = Duration::from_secs(5);
+/// A refusal leaves the body unread. To close then would reset the stream while the follower is still
+/// writing, and it would report that in place of the refusal.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// The routes of one broker, or of the node itself.
 #[derive(Clone)]
@@ -116,12 +121,13 @@ impl Drop for Mounted {
 async fn serve_followers(mut streams: HttpStreams, shared: Arc<Shared>) {
     let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(permit) = permits.clone().acquire_owned().await
-        && let Some((stream, Origin { peer, via, .. })) = streams.recv().await
+        && let Some((mut stream, Origin { peer, via, .. })) = streams.recv().await
     {
         let source = Source::Follower(Via(via.unwrap_or_default()));
         let front = Front { shared: shared.clone(), source };
         tokio::spawn(async move {
-            transport::serve(stream, peer, front).await;
+            transport::serve(&mut stream, peer, front).await;
+            _ = timeout(LINGER, copy(&mut stream, &mut sink())).await;
             drop(permit);
         });
     }
