@@ -32,7 +32,6 @@ mod member;
 mod membership;
 mod node;
 mod outsider;
-mod pace;
 mod peers;
 pub mod recording;
 mod replica;

@@ -2,20 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Refusal;
-
 /// The feature level of this release. It rises with each change that an earlier release could not follow,
 /// such as a new record, and the change is used only once the cluster has logged that all members have it.
 pub const LEVEL: u32 = 1;
-pub const MAX_MEMBERS: usize = 9;
-pub const MAX_NAME_BYTES: usize = 255;
 
 const MIB: u64 = 1 << 20;
 
 /// The sizes are settings so that the simulator can make them small.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Config {
-    /// It must pass [`check_name`].
+    /// It must pass [`check_name`](crate::check_name).
     pub name: String,
     /// The `HOST:PORT` of each node that founds the cluster, or through which it is found, and of this one.
     pub peers: Vec<String>,
@@ -51,15 +47,5 @@ impl Config {
             scrub_pause_ms: 3_600_000,
             scrub_read_pause_ms: 100,
         }
-    }
-}
-
-/// Names go into logs, metrics and paths of the API, so they are kept plain.
-pub fn check_name(name: &str) -> Result<(), Refusal> {
-    let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.@".contains(&it));
-    let starts_well = name.starts_with(|it: char| it.is_ascii_alphanumeric());
-    match is_plain && starts_well && name.len() <= MAX_NAME_BYTES {
-        true => Ok(()),
-        false => Err(Refusal::BadName),
     }
 }

@@ -1,10 +1,9 @@
 //! What a node has to say to people.
 
 use leveret_core::FileName;
-use serde::{Deserialize, Serialize};
 use thiserror::Error;
 
-use super::{MAX_MEMBERS, MAX_NAME_BYTES, Unavailable};
+use super::Unavailable;
 
 /// Something worth a line in the log.
 #[derive(Debug, Clone, PartialEq, Eq, Error)]
@@ -72,37 +71,4 @@ pub enum Failure {
     NotAMember,
     #[error("this member does not have all of the data: {0}")]
     Incomplete(String),
-}
-
-/// Why the leader does not do what an operator or a new node asks.
-#[derive(Debug, Clone, PartialEq, Eq, Error, Serialize, Deserialize)]
-pub enum Refusal {
-    #[error("this node does not lead")]
-    NotLeader,
-    #[error("this node lost the lead meanwhile, so the outcome is unknown")]
-    LostLead,
-    #[error("another handover or change of members is under way; try again")]
-    Busy,
-    #[error(
-        "a node's name has 1 to {MAX_NAME_BYTES} letters, digits and any of -_.@, and starts with a letter or digit"
-    )]
-    BadName,
-    #[error("{0} is not a member; `leveret cluster add {0}` makes it one")]
-    NotAMember(String),
-    #[error("a member that is running has the name {0} already")]
-    NameInUse(String),
-    #[error("a cluster has at most {MAX_MEMBERS} members")]
-    TooManyMembers,
-    #[error("{0} leads; hand over first")]
-    RemovesLeader(String),
-    #[error("the voters that are up would not be a majority without {0}")]
-    LosesMajority(String),
-    #[error("{0} cannot lead now, since it is down, does not vote or has not caught up")]
-    CannotLead(String),
-    #[error("no other voter is up and has caught up")]
-    NoSuccessor,
-    #[error("the other member did not take over in time, so this one goes on leading")]
-    HandoverFailed,
-    #[error("the cluster has the feature level {0}, which only a later release supports")]
-    NewerLevel(u32),
 }

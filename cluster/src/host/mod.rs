@@ -4,10 +4,12 @@ mod action;
 mod config;
 mod event;
 mod input;
+mod refusal;
 mod status;
 
 pub use action::Action;
-pub use config::{Config, LEVEL, MAX_MEMBERS, MAX_NAME_BYTES, check_name};
-pub use event::{Event, Failure, Refusal};
+pub use config::{Config, LEVEL};
+pub use event::{Event, Failure};
 pub use input::{Command, Input, LinkId, Run};
+pub use refusal::{MAX_MEMBERS, MAX_NAME_BYTES, Refusal, check_name};
 pub use status::{MemberStatus, Role, Status, StoredFile, Unavailable};

@@ -2,29 +2,22 @@
 
 mod broker_disk;
 mod lease;
+mod parts;
 mod roster;
 mod senders;
 
 use broker_disk::BrokerDisk;
 use lease::Lease;
 use leveret_core::{DiskReply, DiskRequest, RequestId};
+pub(crate) use parts::Parts;
 pub(crate) use senders::Senders;
 
 use crate::consensus::Consensus;
 use crate::context::Context;
 use crate::membership::{Membership, NodeId};
-use crate::peers::{Hello, Peers};
-use crate::replica::Replica;
+use crate::peers::Hello;
 use crate::state::Change;
 use crate::{Action, Command, Refusal, Run, check_name};
-
-/// The parts of a member that a leader uses.
-pub(crate) struct Parts<'a> {
-    pub consensus: &'a mut Consensus,
-    pub replica: &'a mut Replica,
-    pub peers: &'a Peers,
-    pub cx: &'a mut Context,
-}
 
 #[derive(Debug)]
 enum Stage {

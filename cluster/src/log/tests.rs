@@ -6,7 +6,7 @@ use leveret_core::{DiskReply, DiskRequest, FileKind, FileName};
 use super::*;
 use crate::context::Context;
 use crate::disk::Job;
-use crate::state::Change;
+use crate::state::{Change, State};
 use crate::{Action, Config, Failure};
 
 /// The segment that `three_batches` wrote in format 1.

@@ -9,7 +9,7 @@ use leveret_core::FileKind;
 
 use super::entries::Place;
 use super::format::{Record, encode};
-use super::{Entries, Entry, Identity, Log, Vote};
+use super::{Entries, Entry, Identity, Vote};
 use crate::context::Context;
 use crate::disk::Job;
 use crate::state::State;
@@ -60,6 +60,15 @@ pub(crate) struct Writer {
     empty_batch_ms: Option<u64>,
     /// What to do with the segments of an earlier log, once the first batch is durable.
     cleanup: Vec<DiskRequest>,
+}
+
+/// A log that is ready for use.
+#[derive(Debug)]
+pub(crate) struct Log {
+    pub entries: Entries,
+    pub writer: Writer,
+    /// The state up to which the broker's files are synced.
+    pub synced: State,
 }
 
 impl Log {

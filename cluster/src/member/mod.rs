@@ -1,11 +1,13 @@
 //! A node that has a log. This hands inputs to Raft, the replica and the tenure, and holds few rules.
 
+mod pace;
 mod reports;
-
-use std::collections::BTreeMap;
+mod retention;
 
 use leveret_core::{DiskReply, FileName, RequestId};
+use pace::{Pace, leader_commit};
 use raft::eraftpb::{self, MessageType};
+use retention::Retention;
 
 use crate::consensus::{Consensus, Output};
 use crate::context::Context;
@@ -13,12 +15,10 @@ use crate::disk::Job;
 use crate::joining::Joining;
 use crate::leader::{Parts, Senders, Tenure, successor};
 use crate::log::{Damage, Log};
-use crate::membership::NodeId;
-use crate::pace::Pace;
-use crate::peers::{Incoming, Lane, Message, Peers, RaftMessage, Standing};
+use crate::peers::{Hello, Incoming, Lane, Message, Peers, RaftMessage, Standing};
 use crate::replica::{Outlook, Replica};
 use crate::state::State;
-use crate::{Action, Command, Event, Refusal};
+use crate::{Action, Command, Event, Refusal, Status, Unavailable};
 
 /// How long a former leader stays to see who follows it, since its vote may be needed.
 const SUCCESSION_MS: u64 = 1_000;
@@ -31,8 +31,7 @@ pub(crate) struct Member {
     senders: Senders,
     pace: Pace,
     joining: Joining,
-    /// What each member has last said that it has applied.
-    applied_by: BTreeMap<NodeId, u64>,
+    retention: Retention,
     /// After a tenure: until when to wait for the next leader, and the request that waits too.
     succession: Option<(u64, Option<RequestId>)>,
     announced: reports::Announced,
@@ -51,7 +50,7 @@ impl Member {
             senders: Senders::default(),
             pace: Pace::default(),
             joining: Joining::default(),
-            applied_by: BTreeMap::new(),
+            retention: Retention::default(),
             succession: None,
             is_stopping: false,
         }
@@ -246,7 +245,7 @@ impl Member {
         self.lead(peers, cx, Tenure::tick);
         self.take_outputs(peers, cx);
         self.ask_to_join(peers, cx);
-        self.trim_log(peers, cx);
+        self.retention.trim(&mut self.consensus, self.replica.state(), peers, cx);
         if !self.consensus.writer.has_waiting() {
             peers.give_credit(1, cx);
         }
@@ -268,19 +267,6 @@ impl Member {
                 None => self.joining.ask(address, peers, cx),
             }
         }
-    }
-
-    fn trim_log(&mut self, peers: &Peers, cx: &mut Context) {
-        let known = std::mem::take(&mut self.applied_by);
-        let applied = |id| peers.hello(id).map(|it| it.applied_index).or(known.get(&id).copied());
-        self.applied_by =
-            self.consensus.membership().ids().map(|id| (id, applied(id).unwrap_or(0))).collect();
-        let shared_index = self.applied_by.values().copied().min().unwrap_or(0);
-        let retained_bytes = if cx.is_short_of_space() { 0 } else { cx.config.retained_bytes };
-        let (entries, writer) = self.consensus.log_mut();
-        // Raft's snapshot must not be older than the start of the log.
-        entries.set_snapshot(self.replica.state());
-        while writer.trim(shared_index, retained_bytes, entries, cx) {}
     }
 
     fn take_outputs(&mut self, peers: &mut Peers, cx: &mut Context) {
@@ -325,7 +311,7 @@ impl Member {
         loop {
             let applied = self.state().index;
             self.lead(peers, cx, Tenure::advance);
-            self.pace.note(applied, self.leader_commit(peers, cx));
+            self.pace.note(applied, leader_commit(&self.consensus, peers, cx.now_ms));
             let outlook = Outlook {
                 is_current: self.pace.is_caught_up(cx.now_ms),
                 is_awaited: self.tenure.as_ref().is_some_and(Tenure::awaits_entries),
@@ -350,15 +336,6 @@ impl Member {
         Ok(())
     }
 
-    /// The leader's commit index, and when it had that.
-    fn leader_commit(&self, peers: &Peers, cx: &Context) -> Option<(u64, u64)> {
-        if self.consensus.is_established() {
-            return Some((self.consensus.commit_index(), cx.now_ms));
-        }
-        let peer = peers.get(self.consensus.leader()?)?;
-        Some((peer.hello.commit_index?, peer.heard_ms))
-    }
-
     fn write_log(&mut self, peers: &mut Peers, cx: &mut Context) {
         let window_bytes = cx.config.window_bytes;
         let (applied, durable, written) =
@@ -376,6 +353,56 @@ impl Member {
         entries.evict(applied.min(self.senders.sent_index()), written, 2 * window_bytes);
         if !writer.has_waiting() {
             peers.give_credit(window_bytes / 4, cx);
+        }
+    }
+}
+
+/// What it says of itself.
+impl Member {
+    /// Completes what any node says.
+    pub fn hello(&self, hello: Hello, cx: &Context) -> Hello {
+        let consensus = &self.consensus;
+        Hello {
+            standing: self.standing(),
+            term: consensus.term(),
+            applied_index: self.state().index,
+            commit_index: consensus.is_established().then(|| consensus.commit_index()),
+            is_serving: self.tenure.as_ref().is_some_and(|it| it.is_serving()),
+            is_caught_up: self.pace.is_caught_up(cx.now_ms) && self.replica.is_whole(),
+            is_copying: self.replica.is_copying(),
+            may_lead: self.may_lead(cx),
+            wall_ms: self.replica.wall_ms(cx.now_ms),
+            ..hello
+        }
+    }
+
+    pub fn unavailable(&self, peers: &Peers, cx: &Context) -> Option<Unavailable> {
+        if self.is_stopping {
+            return Some(Unavailable::Stopping);
+        }
+        let why = || {
+            reports::why_no_leader(
+                self.consensus.membership(),
+                self.joining.refusal(cx.now_ms),
+                peers,
+            )
+        };
+        reports::serving_leader(&self.consensus, peers).is_none().then(why)
+    }
+
+    pub fn status(&self, peers: &Peers, cx: &Context) -> Status {
+        let consensus = &self.consensus;
+        Status {
+            name: cx.config.name.clone(),
+            leader: reports::serving_leader(consensus, peers).map(str::to_owned),
+            term: consensus.term(),
+            elections: self.announced.elections,
+            level: self.level(),
+            members: reports::members(consensus, peers, cx.now_ms),
+            unavailable: self.unavailable(peers, cx),
+            log_bytes: consensus.writer.size_bytes(),
+            cached_bytes: consensus.entries().cached_bytes(),
+            repairs: self.replica.repair_count(),
         }
     }
 }

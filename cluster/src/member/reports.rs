@@ -1,17 +1,17 @@
-//! What a member tells its peers, its host and its log.
+//! What a member tells its host and its log.
 
-use super::Member;
+use super::pace::leader_commit;
 use crate::consensus::Consensus;
 use crate::context::Context;
 use crate::membership::{self, Membership, NodeId};
 use crate::peers::{Hello, Peers};
-use crate::{Event, MemberStatus, Role, Status, Unavailable};
+use crate::{Event, MemberStatus, Refusal, Role, Unavailable};
 
 /// What has been logged.
 #[derive(Debug)]
 pub(super) struct Announced {
     leader: Option<(u64, NodeId)>,
-    elections: u64,
+    pub elections: u64,
     membership: Membership,
 }
 
@@ -41,83 +41,49 @@ impl Announced {
     }
 }
 
-impl Member {
-    /// Completes what any node says.
-    pub fn hello(&self, hello: Hello, cx: &Context) -> Hello {
-        let consensus = &self.consensus;
-        Hello {
-            standing: self.standing(),
-            term: consensus.term(),
-            applied_index: self.state().index,
-            commit_index: consensus.is_established().then(|| consensus.commit_index()),
-            is_serving: self.tenure.as_ref().is_some_and(|it| it.is_serving()),
-            is_caught_up: self.pace.is_caught_up(cx.now_ms) && self.replica.is_whole(),
-            is_copying: self.replica.is_copying(),
-            may_lead: self.may_lead(cx),
-            wall_ms: self.replica.wall_ms(cx.now_ms),
-            ..hello
+/// The leader, once its broker is ready and its address is known.
+pub(super) fn serving_leader<'a>(consensus: &'a Consensus, peers: &Peers) -> Option<&'a str> {
+    let id = consensus.leader().filter(|&id| peers.hello(id).is_some_and(|it| it.is_serving))?;
+    Some(consensus.membership().by_id(id)?.0)
+}
+
+/// Why no leader serves. `refusal` is a leader's answer to this node's request to join.
+pub(super) fn why_no_leader(
+    members: &Membership,
+    refusal: Option<Refusal>,
+    peers: &Peers,
+) -> Unavailable {
+    let voters = members.voters().count();
+    let up = members.voters().filter(|&id| peers.hello(id).is_some()).count();
+    match refusal {
+        Some(refusal) => Unavailable::Refused(refusal),
+        None if voters == 0 => Unavailable::Joining,
+        None if 2 * up <= voters => Unavailable::NoMajority { up, voters },
+        None if !members.is_founded => Unavailable::Founding,
+        None => Unavailable::Electing,
+    }
+}
+
+pub(super) fn members(consensus: &Consensus, peers: &Peers, now_ms: u64) -> Vec<MemberStatus> {
+    let commit_index =
+        leader_commit(consensus, peers, now_ms).map_or(consensus.commit_index(), |it| it.0);
+    let describe = |membership::Member { name, node }: &membership::Member| {
+        let hello = node.as_ref().and_then(|it| peers.hello(it.id));
+        MemberStatus {
+            name: name.clone(),
+            address: node.as_ref().map(|it| it.address.clone()),
+            role: match node {
+                Some(node) if Some(node.id) == consensus.leader() && hello.is_some() => {
+                    Role::Leader
+                }
+                Some(node) if node.is_voter => Role::Follower,
+                _ => Role::Learner,
+            },
+            is_up: hello.is_some(),
+            is_caught_up: hello.is_some_and(|it| it.is_caught_up),
+            lag_entries: hello.map(|it| commit_index.saturating_sub(it.applied_index)),
+            free_bytes: hello.and_then(|it| it.free_bytes),
         }
-    }
-
-    /// The leader, once its broker is ready and its address is known.
-    fn serving_leader(&self, peers: &Peers) -> Option<&str> {
-        let id = self
-            .consensus
-            .leader()
-            .filter(|&id| peers.hello(id).is_some_and(|it| it.is_serving))?;
-        Some(self.consensus.membership().by_id(id)?.0)
-    }
-
-    pub fn unavailable(&self, peers: &Peers, cx: &Context) -> Option<Unavailable> {
-        let members = self.consensus.membership();
-        let (voters, up) = (
-            members.voters().count(),
-            members.voters().filter(|&id| peers.hello(id).is_some()).count(),
-        );
-        Some(match self.joining.refusal(cx.now_ms) {
-            _ if self.is_stopping => Unavailable::Stopping,
-            _ if self.serving_leader(peers).is_some() => return None,
-            Some(refusal) => Unavailable::Refused(refusal),
-            None if voters == 0 => Unavailable::Joining,
-            None if 2 * up <= voters => Unavailable::NoMajority { up, voters },
-            None if !members.is_founded => Unavailable::Founding,
-            None => Unavailable::Electing,
-        })
-    }
-
-    pub fn status(&self, peers: &Peers, cx: &Context) -> Status {
-        let consensus = &self.consensus;
-        let commit_index =
-            self.leader_commit(peers, cx).map_or(consensus.commit_index(), |it| it.0);
-        let describe = |membership::Member { name, node }: &membership::Member| {
-            let hello = node.as_ref().and_then(|it| peers.hello(it.id));
-            MemberStatus {
-                name: name.clone(),
-                address: node.as_ref().map(|it| it.address.clone()),
-                role: match node {
-                    Some(node) if Some(node.id) == consensus.leader() && hello.is_some() => {
-                        Role::Leader
-                    }
-                    Some(node) if node.is_voter => Role::Follower,
-                    _ => Role::Learner,
-                },
-                is_up: hello.is_some(),
-                is_caught_up: hello.is_some_and(|it| it.is_caught_up),
-                lag_entries: hello.map(|it| commit_index.saturating_sub(it.applied_index)),
-                free_bytes: hello.and_then(|it| it.free_bytes),
-            }
-        };
-        Status {
-            name: cx.config.name.clone(),
-            leader: self.serving_leader(peers).map(str::to_owned),
-            term: consensus.term(),
-            elections: self.announced.elections,
-            level: self.level(),
-            members: consensus.membership().members.iter().map(describe).collect(),
-            unavailable: self.unavailable(peers, cx),
-            log_bytes: consensus.writer.size_bytes(),
-            cached_bytes: consensus.entries().cached_bytes(),
-            repairs: self.replica.repair_count(),
-        }
-    }
+    };
+    consensus.membership().members.iter().map(describe).collect()
 }
