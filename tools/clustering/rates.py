@@ -1,6 +1,7 @@
 """The rate and the time of a confirm, through the leader and a follower, beside another cluster."""
 
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -13,7 +14,8 @@ from .nodes import new_cluster
 COLUMNS = ["1 KiB, persistent", "through", "Leveret", "the rival", "ratio", "target", ""]
 COMMON = "--queue-type quorum --size 1024 --persistent"
 RATE = "--confirm 1000 --prefetch 1000"
-CONFIRM = "--rate 100 --confirm 1 --prefetch 1000"
+CONFIRMS_PER_SECOND = 50
+CONFIRM = f"--rate {CONFIRMS_PER_SECOND} --confirm 1 --prefetch 1000"
 
 
 def measure(program: Path, rival: str | None, rounds: int, seconds: int) -> Iterator[Row]:
@@ -24,7 +26,11 @@ def measure(program: Path, rival: str | None, rounds: int, seconds: int) -> Iter
 
         def bench(url: str, workload: str, field: str) -> float:
             words = f"bench --json --duration {seconds} {COMMON} {workload}".split()
-            return parse_report(subprocess.check_output([program, *words, "--url", url]))[field]
+            report = parse_report(subprocess.check_output([program, *words, "--url", url]))
+            # Latency counts from when a message was due, so it would include the wait for a turn.
+            if report["messages_per_second"] < 0.9 * CONFIRMS_PER_SECOND:
+                sys.exit(f"error: {url} cannot confirm {CONFIRMS_PER_SECOND} messages a second")
+            return report[field]
 
         def rows(title: str, workload: str, field: str, scale: int, target: float) -> Iterator[Row]:
             # The first round warms up. Taking turns makes a busy period affect all alike.
