@@ -26,6 +26,7 @@ mod replay;
 mod reports;
 mod republish;
 mod rereads;
+mod returns;
 mod scan;
 mod scheduler;
 mod snapshot;
@@ -77,6 +78,7 @@ use paused::PausedQueues;
 pub(crate) use publish::{Receipt, WhenFull, check_properties, check_size};
 use queues::{History, Queues};
 use recovery::Recovering;
+use returns::Returns;
 use snapshot::MissingDefinitions;
 pub(crate) use unfinished::CommitId;
 use unfinished::Unfinished;
@@ -94,6 +96,7 @@ pub(crate) struct Engine {
     notices: Notices,
     pub changes: Changes,
     unfinished: Unfinished,
+    pub returns: Returns,
     missing: MissingDefinitions,
     /// Set while what is added may have to be taken back.
     added: Option<Vec<Added>>,
@@ -138,6 +141,7 @@ impl Engine {
             notices: Notices::new(config.max_incidents),
             changes: Changes::new(config),
             unfinished: Unfinished::default(),
+            returns: Returns::default(),
             missing: MissingDefinitions::default(),
             added: None,
             budget: Budget::default(),

@@ -93,17 +93,6 @@ impl Engine {
         self.queues.wake_due(&mut self.log);
     }
 
-    /// Holds a queue back until `count` of its deliveries have returned in slices, so that no later
-    /// message overtakes them.
-    pub fn announce_returns(&mut self, id: QueueId, count: u64) {
-        self.queues.awaited_returns_mut(id).into_iter().for_each(|it| *it += count);
-    }
-
-    /// Notes that so many of those are about to be [settled](Self::settle).
-    pub fn note_returns(&mut self, id: QueueId, count: u64) {
-        self.queues.awaited_returns_mut(id).into_iter().for_each(|it| *it -= count);
-    }
-
     /// Lets runnable queues work in turn, until they are done or `budget` messages are spent.
     pub fn pump(&mut self, receivers: &mut impl Receivers, budget: &mut usize) {
         self.queues.scheduler.is_urgent = false;
@@ -136,7 +125,7 @@ impl Engine {
             return DELETE_COST;
         }
         // Each return plans it again.
-        if self.queues.awaits_returns(id) {
+        if self.returns.is_awaiting(id) {
             Mark::QueueAwaitedReturns.hit();
             return 1;
         }
@@ -203,7 +192,7 @@ impl Engine {
     /// Does what must come before a [`get`](Self::get), and says what that must still wait for. The
     /// queue must exist.
     pub fn prepare_get(&mut self, id: QueueId) -> Option<Wait> {
-        if self.is_locked(id) || self.queues.awaits_returns(id) {
+        if self.is_locked(id) || self.returns.is_awaiting(id) {
             return Some(Wait::Tick);
         }
         self.finish_for(&[id]);

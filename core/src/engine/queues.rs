@@ -33,8 +33,6 @@ struct Slot {
     /// The last change of policies that it has caught up with.
     policy_version: u64,
     paging: Paging,
-    /// How many of its deliveries the cleanups of sessions have yet to return.
-    awaited_returns: u64,
 }
 
 #[derive(Debug, Default)]
@@ -129,8 +127,10 @@ impl Queues {
 
     pub fn insert(&mut self, id: QueueId, mut queue: Queue, trace: QueueTrace) {
         queue.counts.traffic = self.starts.traffic();
-        let (policy_version, paging) = (self.policy_version, Paging::default());
-        self.slots.insert(id, Slot { queue, trace, policy_version, paging, awaited_returns: 0 });
+        self.slots.insert(
+            id,
+            Slot { queue, trace, policy_version: self.policy_version, paging: Paging::default() },
+        );
         self.scheduler.add(id);
     }
 
@@ -239,15 +239,6 @@ impl Queues {
     pub fn take_missed_policy_changes(&mut self, id: QueueId) -> usize {
         let Some(slot) = self.slots.get_mut(id) else { return 0 };
         (self.policy_version - mem::replace(&mut slot.policy_version, self.policy_version)) as usize
-    }
-
-    #[inline]
-    pub fn awaits_returns(&self, id: QueueId) -> bool {
-        self.slots.get(id).is_some_and(|it| it.awaited_returns > 0)
-    }
-
-    pub fn awaited_returns_mut(&mut self, id: QueueId) -> Option<&mut u64> {
-        self.slots.get_mut(id).map(|it| &mut it.awaited_returns)
     }
 
     pub fn unswept_count(&self) -> usize {

@@ -43,7 +43,7 @@ impl Cleanup {
 
     pub fn settle(&mut self, run: Unacked, outcome: Outcome, engine: &mut Engine) {
         if outcome.is_return() {
-            engine.announce_returns(run.queue, run.count);
+            engine.returns.announce(run.queue, run.count);
         }
         self.tasks.push_back(Task::Settle(run, outcome));
     }
@@ -76,7 +76,7 @@ impl Cleanup {
                     let count = run.count.min(engine.budget.sessions.div_ceil(2) as u64);
                     trace.emit(|| TraceEvent::Cleanup(id, count));
                     if outcome.is_return() {
-                        engine.note_returns(run.queue, count);
+                        engine.returns.arrive(run.queue, count);
                     }
                     let mut shared = Prefetch { limit: 0, unacked: count };
                     consumers.settle(run.split_front(count), *outcome, &mut shared, engine);

@@ -123,6 +123,13 @@ impl Connection {
                     return Stop::Pump;
                 }
                 self.send_due_replies(shared, cx);
+                let Self { channels, state, .. } = self;
+                if !cx.engine.returns.is_empty()
+                    && let Some(channel) = channels.get_mut(frame.channel)
+                    && (ChannelContext { channel, state, shared, cx }).must_wait_for_returns(frame)
+                {
+                    return Stop::NeedsTurn;
+                }
             }
             if self.must_wait(frame, shared, cx) {
                 return Stop::Stalled;

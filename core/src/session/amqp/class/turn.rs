@@ -56,6 +56,21 @@ impl ChannelContext<'_> {
         is_locked
     }
 
+    /// Whether `frame` would take or count the messages of a queue that some are still returning to.
+    #[cold]
+    pub fn must_wait_for_returns(&self, frame: Frame) -> bool {
+        let Ok(
+            Method::BasicGet(BasicGet { queue, .. })
+            | Method::QueueDeclare(QueueDeclare { queue, .. })
+            | Method::QueuePurge(QueuePurge { queue, .. })
+            | Method::QueueDelete(QueueDelete { queue, .. }),
+        ) = Method::decode(frame.payload)
+        else {
+            return false;
+        };
+        self.queue_meant_by(queue).is_some_and(|id| self.cx.engine.returns.is_awaiting(id))
+    }
+
     fn is_locked(&self, id: QueueId) -> bool {
         self.cx.engine.is_locked(id)
     }
