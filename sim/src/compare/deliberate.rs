@@ -43,7 +43,7 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
     row("Back-off, `x-delayed-retry-*`", NotCompared),
     row("`x-delayed-message`", NotCompared),
     row("`x-consistent-hash`", NotCompared),
-    row("Quorum queues", NotCompared),
+    row("Clusters", NotCompared),
     row("A commit to a deleted queue", Avoid(|it| it.shows("code=506"), remove_transactions)),
     row(
         "A commit to a priority queue",
