@@ -66,6 +66,8 @@ function warning({ unavailable }, up, voters) {
     const title = h("strong", {}, "This node serves nobody: ");
     return h("p", { class: "note bad", role: "alert" }, title, `${unavailable}.`);
   }
+  // A leader takes a moment to step down.
+  if (2 * up <= voters) return h("p", { class: "note bad" }, "No majority of the voters is up.");
   const advice = "If one more voter goes down, the cluster stops serving.";
   return 2 * (up - 1) <= voters && h("p", { class: "note warn" }, advice);
 }
