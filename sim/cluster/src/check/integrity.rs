@@ -9,10 +9,16 @@ use crate::violation::{Verdict, Violation, require};
 
 const CHECKER: &str = "integrity";
 
-pub(crate) fn check_node_event(node: &str, event: &Event, was_damaged: bool) -> Verdict {
+/// A copy that a new leader cuts short may leave a node without some files.
+pub(crate) fn check_node_event(
+    node: &str,
+    event: &Event,
+    was_damaged: bool,
+    is_copying: bool,
+) -> Verdict {
     let (is_right, promise) = match event {
         Event::LogDamaged(_) => (was_damaged, "A sound disk has a sound log"),
-        Event::Repaired { .. } => (was_damaged, "A sound disk needs no repair"),
+        Event::Repaired { .. } => (was_damaged || is_copying, "A sound disk needs no repair"),
         Event::BeyondRepair(_) => (false, "Damage to a minority is repaired"),
         Event::BadPeer(_) | Event::OtherCluster { .. } => (false, "Members understand each other"),
         _ => return Ok(()),

@@ -163,7 +163,7 @@ impl HostedBroker {
                 return Ok(Some(Need::Ready));
             }
             Action::Answer { id, answer } => {
-                self.answers.push(Notice::Managed(ConnectionId(id.0), *answer));
+                self.answers.push(Notice::Managed(ConnectionId(id.0), answer));
             }
             Action::Log(event) => {
                 use leveret_core::Event::{Audit, ConnectionClosed, ConnectionOpened};

@@ -25,7 +25,7 @@ use crate::set::Set;
 /// What a machine has to tell the rest of the world.
 pub(super) enum Notice {
     Output(ConnectionId, Vec<u8>),
-    Managed(ConnectionId, Result<manage::Answer, manage::Refusal>),
+    Managed(ConnectionId, Box<Result<manage::Answer, manage::Refusal>>),
     Resumed(ConnectionId),
     Closed(ConnectionId),
     BrokerEnded(BrokerId),

@@ -20,6 +20,8 @@ pub(super) struct Hardware {
     pub level: u32,
     /// Since the disk was new, something on it has been damaged or a request has failed.
     pub was_damaged: bool,
+    /// Its node has begun to copy files, for which it deletes its own, and has not caught up since.
+    pub is_copying: bool,
     pub rng: ChaCha8Rng,
 }
 
@@ -34,6 +36,7 @@ impl Hardware {
             clocks: Now { monotonic_ms, wall_ms: WALL_CLOCK_START_MS },
             level,
             was_damaged: false,
+            is_copying: false,
             rng,
         }
     }

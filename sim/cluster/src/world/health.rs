@@ -73,6 +73,7 @@ pub(super) fn poll(
             && machine.hardware.disk.error_after.is_none();
         is_well &= seems_well && machine.is_whole && machine.membership == Membership::Member;
         machine.well_polls = if seems_well { machine.well_polls + 1 } else { 0 };
+        machine.hardware.is_copying &= machine.well_polls < WELL_POLLS;
         if let Some(member) = machine.process.as_mut().and_then(|it| it.member.as_mut()) {
             member.has_followed |= machine.well_polls >= WELL_POLLS;
             member.shadow.iter_mut().try_for_each(|it| it.catch_up())?;

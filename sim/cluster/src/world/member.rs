@@ -199,10 +199,16 @@ impl Member {
         Ok(())
     }
 
-    fn log(&mut self, event: &Event, hardware: &Hardware, cx: &mut Context) -> Verdict {
+    fn log(&mut self, event: &Event, hardware: &mut Hardware, cx: &mut Context) -> Verdict {
         let me = hardware.index;
         cx.log(me, format_args!("{event}"));
-        integrity::check_node_event(&hardware.name, event, hardware.was_damaged)?;
+        integrity::check_node_event(
+            &hardware.name,
+            event,
+            hardware.was_damaged,
+            hardware.is_copying,
+        )?;
+        hardware.is_copying |= matches!(event, Event::Copying { .. });
         let mark = match event {
             Event::Leader { name, term } => {
                 cx.checks.agreement.leader(*term, name)?;

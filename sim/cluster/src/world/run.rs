@@ -138,7 +138,7 @@ impl<'a> World<'a> {
         let Parts { machines, sessions, operator, cx } = &mut self.parts;
         match notice {
             Notice::Output(connection, bytes) => sessions.receive(connection, &bytes, cx)?,
-            Notice::Managed(connection, answer) => sessions.answer(connection, answer, cx)?,
+            Notice::Managed(connection, answer) => sessions.answer(connection, *answer, cx)?,
             Notice::Resumed(connection) => sessions.resume(connection, cx),
             Notice::Closed(connection) => sessions.close(connection),
             Notice::BrokerEnded(broker) => sessions.close_all_of(broker),
