@@ -63,6 +63,8 @@ pub enum Unavailable {
     Founding,
     #[error("the node waits for a leader to accept it, which takes a majority of the members")]
     Joining,
+    #[error("the node is copying the data of the cluster")]
+    CatchingUp,
     #[error("the leader refuses this node: {0}")]
     Refused(Refusal),
     #[error("only {up} of the {voters} voters are within reach, which is no majority")]

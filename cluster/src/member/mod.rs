@@ -380,13 +380,8 @@ impl Member {
         if self.is_stopping {
             return Some(Unavailable::Stopping);
         }
-        let why = || {
-            reports::why_no_leader(
-                self.consensus.membership(),
-                self.joining.refusal(cx.now_ms),
-                peers,
-            )
-        };
+        let why =
+            || reports::why_no_leader(&self.consensus, self.joining.refusal(cx.now_ms), peers);
         reports::serving_leader(&self.consensus, peers).is_none().then(why)
     }
 

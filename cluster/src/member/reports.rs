@@ -49,14 +49,16 @@ pub(super) fn serving_leader<'a>(consensus: &'a Consensus, peers: &Peers) -> Opt
 
 /// Why no leader serves. `refusal` is a leader's answer to this node's request to join.
 pub(super) fn why_no_leader(
-    members: &Membership,
+    consensus: &Consensus,
     refusal: Option<Refusal>,
     peers: &Peers,
 ) -> Unavailable {
+    let members = consensus.membership();
     let voters = members.voters().count();
     let up = members.voters().filter(|&id| peers.hello(id).is_some()).count();
     match refusal {
         Some(refusal) => Unavailable::Refused(refusal),
+        None if voters == 0 && consensus.leader().is_some() => Unavailable::CatchingUp,
         None if voters == 0 => Unavailable::Joining,
         None if 2 * up <= voters => Unavailable::NoMajority { up, voters },
         None if !members.is_founded => Unavailable::Founding,
