@@ -19,7 +19,7 @@ pub struct Config {
     pub level: u32,
     /// The size at which a file of the log ends.
     pub segment_bytes: u64,
-    /// The broker's files are synced after so many bytes of entries, and the log before is no longer needed.
+    /// The broker's files are synced after at most so many bytes of entries, and the log before is no longer needed.
     pub sync_bytes: u64,
     /// How much more of the log is kept for a member that lags. One that lags further copies files.
     pub retained_bytes: u64,

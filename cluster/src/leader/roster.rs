@@ -4,7 +4,7 @@
 //! learner, and that votes once it has caught up. The old id will never answer again, so removing it first
 //! needs no more of the others than keeping it would.
 
-use crate::membership::{MemberNode, Membership, NodeId};
+use crate::membership::{Member, MemberNode, Membership, NodeId};
 use crate::peers::{Hello, Peers};
 use crate::{MAX_MEMBERS, Refusal, check_name};
 
@@ -71,8 +71,9 @@ pub(super) fn maintain(members: &Membership, peers: &Peers) -> Option<Membership
         None => members.clone(),
     };
     next.is_founded |= next.voters().count() == next.members.len();
-    // A member that is down may be of an earlier release.
-    let levels = next.ids().map(|id| peers.hello(id).map_or(0, |it| it.level));
+    // A member that is down, or has not joined, may be of an earlier release.
+    let level = |it: &Member| Some(peers.hello(it.node.as_ref()?.id)?.level);
+    let levels = next.members.iter().map(|it| level(it).unwrap_or(0));
     next.level = next.level.max(levels.min().unwrap_or(0));
     (next != *members).then_some(next)
 }

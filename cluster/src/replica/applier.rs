@@ -216,6 +216,11 @@ impl Applier {
         self.replaced.clear();
     }
 
+    /// The most that a sync would write.
+    pub fn unsynced_bytes(&self) -> u64 {
+        self.unsynced.iter().filter_map(|&it| self.state.files.by_name(it)).map(|it| it.len).sum()
+    }
+
     pub fn sync(&mut self, cx: &mut Context) {
         let files =
             mem::take(&mut self.unsynced).into_iter().filter(|it| self.present.contains(it));

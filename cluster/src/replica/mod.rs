@@ -30,6 +30,7 @@ use crate::{Event, LinkId, StoredFile};
 /// The files are synced after so many entries, and after so long without any if that frees a segment.
 const SYNC_ENTRIES: u64 = 65_536;
 const IDLE_MS: u64 = 5_000;
+const CHEAP_SYNC_DIVISOR: u64 = 16;
 const CHECK_MS: u64 = 1_000;
 
 /// What the rest of the node knows.
@@ -252,7 +253,11 @@ impl Replica {
         let (synced, applied) = (self.synced_index, self.state().index);
         let frees_segment =
             consensus.writer.oldest_segment_end().is_some_and(|end| synced < end && end <= applied);
-        consensus.entries().bytes_between(synced, applied) >= cx.config.sync_bytes
+        let log_bytes = consensus.entries().bytes_between(synced, applied);
+        // A long sync holds up commits, and just after a journal is deleted there is little to write.
+        let is_cheap = || self.applier.unsynced_bytes() <= log_bytes / CHEAP_SYNC_DIVISOR;
+        log_bytes >= cx.config.sync_bytes
+            || (log_bytes >= cx.config.sync_bytes / 2 && is_cheap())
             || applied - synced >= SYNC_ENTRIES
             || (frees_segment && (cx.is_short_of_space() || self.applied_ms + IDLE_MS <= cx.now_ms))
     }
