@@ -4,7 +4,7 @@ use leveret_cluster::Input;
 use rand::RngExt;
 
 use super::context::Context;
-use super::machine::{Machine, Termination};
+use super::machine::{Machine, Membership, Termination};
 use super::operator::{can_spare, members};
 use super::process::Item;
 use super::scheduler::Wake;
@@ -37,7 +37,10 @@ fn resolve_all(nodes: &Nodes, machines: &[Machine], cx: &Context) -> Set {
 
 /// Returns whether the step is a fault that has hit something.
 pub(super) fn inject(step: &Step, machines: &mut [Machine], cx: &mut Context) -> Verdict<bool> {
+    let is_adding = machines.iter().any(|it| matches!(it.membership, Membership::Joining { .. }));
     let (targets, ms) = match step {
+        // The cluster could rightly reach a level that keeps out a node of which it has not been told.
+        Step::Terminate(Terminate { upgrade: true, .. }) if is_adding => (Set::default(), 0),
         Step::Cut(Cut { node, ms, .. })
         | Step::Kill(Kill { node, ms })
         | Step::Relocate(Relocate { node, ms })
