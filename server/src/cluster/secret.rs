@@ -23,7 +23,8 @@ impl Secret {
 
     /// What editors and shells add to a text is no part of the secret.
     pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
-        let text = decode(bytes).with_context(|| format!("it is not text; {ADVICE}"))?;
+        let text =
+            str::from_utf8(bytes).with_context(|| format!("it is not text in UTF-8; {ADVICE}"))?;
         let lines = text.trim_start_matches('\u{feff}').trim().lines().map(str::trim);
         let text = Vec::from_iter(lines).join("\n");
         let count = text.chars().count();
@@ -44,15 +45,6 @@ impl Secret {
     }
 }
 
-/// Windows PowerShell redirects output as UTF-16.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let Some(wide) = bytes.strip_prefix(b"\xff\xfe") else {
-        return String::from_utf8(bytes.into()).ok();
-    };
-    let (units, []) = wide.as_chunks() else { return None };
-    String::from_utf16(&Vec::from_iter(units.iter().copied().map(u16::from_le_bytes))).ok()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -68,8 +60,6 @@ mod tests {
         for text in [format!("{TEXT}\n"), format!("\u{feff}{TEXT}\r\n"), format!(" {TEXT} \n\n")] {
             assert_eq!(key(text), key(TEXT));
         }
-        let wide = format!("\u{feff}{TEXT}\r\n");
-        assert_eq!(key(Vec::from_iter(wide.encode_utf16().flat_map(u16::to_le_bytes))), key(TEXT));
         assert_eq!(key(format!("{TEXT}\r\nmore\r\n")), key(format!("{TEXT}\nmore")));
         assert_ne!(key(format!("{TEXT}0")), key(TEXT));
     }

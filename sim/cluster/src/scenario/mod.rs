@@ -31,7 +31,8 @@ impl FromStr for Scenario {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+        let lines =
+            (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|it| it.split('\r')));
         let mut lines = lines.filter_map(|(line, text)| {
             let mut words = text.split('#').next()?.split_whitespace();
             Some((line, words.next()?, words))
