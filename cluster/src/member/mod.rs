@@ -256,9 +256,11 @@ impl Member {
         let logged =
             self.consensus.membership().by_id(self.consensus.id()).map(|(_, node)| &*node.address);
         let confirmed = peers.own_addresses().find(|&it| Some(it) == logged);
+        // Only a voter forgets a leader that has fallen silent.
+        let is_voter = self.consensus.membership().voters().any(|id| id == self.consensus.id());
         let has_moved = logged.is_some() && confirmed.is_none();
         if let Some(address) = confirmed.or(peers.own_addresses().next())
-            && (self.consensus.leader().is_none() || has_moved)
+            && (self.consensus.leader().is_none() || !is_voter || has_moved)
         {
             match peers.hello(self.consensus.id()).filter(|_| self.consensus.is_leader()) {
                 Some(own) => {

@@ -181,7 +181,17 @@ impl Replica {
                 }
             }
             Job::ServeChunk { link, token, file_id, len } => {
-                if !Source::handle_reply(link, token, len, reply, peers, cx) && !self.is_copying() {
+                // Until the files are checked, a later entry may have deleted this one already.
+                let is_checked = !self.applier.needs_check();
+                let cause = if is_checked || self.is_copying() {
+                    NoChunk::Lacking
+                } else {
+                    NoChunk::NotYet
+                };
+                if !Source::handle_reply(link, token, len, reply, cause, peers, cx)
+                    && is_checked
+                    && !self.is_copying()
+                {
                     self.suspect(file_id);
                 }
             }

@@ -53,12 +53,13 @@ impl Source {
         });
     }
 
-    /// Says whether the read has worked.
+    /// Says whether the read has worked. If not, the peer is told `cause`.
     pub fn handle_reply(
         link: LinkId,
         token: u64,
         len: u64,
         reply: DiskReply,
+        cause: NoChunk,
         peers: &Peers,
         cx: &mut Context,
     ) -> bool {
@@ -68,7 +69,7 @@ impl Source {
                 true
             }
             _ => {
-                refuse(link, token, NoChunk::Lacking, peers, cx);
+                refuse(link, token, cause, peers, cx);
                 false
             }
         }
