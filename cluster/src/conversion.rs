@@ -1,6 +1,6 @@
 //! Turning a survivor's directory into a single node's, after a majority has been lost.
 
-use leveret_core::DiskRequest::{Delete, List, Sync, SyncDirectory, Truncate};
+use leveret_core::DiskRequest::{self, Delete, List, Sync, SyncDirectory, Truncate};
 use leveret_core::{DiskReply, FileKind, FileName, RequestId};
 
 use crate::context::Context;
@@ -13,9 +13,9 @@ use crate::{Action, Config, Failure};
 enum Stage {
     Reading(Reader),
     Applying(Box<Applier>, Box<Log>),
-    /// The log notes that the files are synced, so that its last segment is enough for another try.
-    Recording(Box<Applier>),
-    Listing(Box<Applier>),
+    Listing(Box<Applier>, Box<Log>),
+    /// The log notes the conversion, before these requests delete it.
+    Recording(Vec<DiskRequest>),
     Deleting,
     Ended,
 }
@@ -82,25 +82,29 @@ impl Conversion {
                     Ok(apply(Box::new(Applier::new(log.synced.clone(), &reader.listing)), log, cx))
                 }
             },
-            Stage::Applying(mut applier, mut log) => {
+            Stage::Applying(mut applier, log) => {
                 match applier.handle_reply(reply, &log.entries, cx).map_err(|it| incomplete(&it))? {
                     Some(Done::Synced) => {
-                        log.writer.note_synced(applier.state().clone());
-                        log.writer.write(&mut log.entries, cx);
-                        Ok(Stage::Recording(applier))
+                        cx.start(Job::Start, [List]);
+                        Ok(Stage::Listing(applier, log))
                     }
                     _ => Ok(apply(applier, log, cx)),
                 }
             }
-            Stage::Recording(applier) => {
-                cx.start(Job::Start, [List]);
-                Ok(Stage::Listing(applier))
-            }
-            Stage::Listing(applier) => {
+            Stage::Listing(applier, mut log) => {
                 let DiskReply::Files(listing) = reply else {
                     panic!("the host answered a list with {reply:?}")
                 };
-                finish(&applier, listing, cx).map(|()| Stage::Deleting)
+                let mut requests = tidy_files(&applier, listing)?;
+                log.writer.note_converted(applier.state().clone());
+                log.writer.write(&mut log.entries, cx);
+                // The oldest go first, since without the newest they would describe an earlier state.
+                requests.extend(log.writer.files().flat_map(|it| [SyncDirectory, Delete(it)]));
+                Ok(Stage::Recording(requests))
+            }
+            Stage::Recording(requests) => {
+                cx.start(Job::Start, requests.into_iter().chain([SyncDirectory]));
+                Ok(Stage::Deleting)
             }
             Stage::Deleting | Stage::Ended => {
                 cx.act(Action::Stopped);
@@ -118,11 +122,11 @@ fn apply(mut applier: Box<Applier>, log: Box<Log>, cx: &mut Context) -> Stage {
     Stage::Applying(applier, log)
 }
 
-fn finish(
+/// The requests that leave exactly the files of the state. Fails if one is lacking.
+fn tidy_files(
     applier: &Applier,
     mut listing: Vec<(FileName, u64)>,
-    cx: &mut Context,
-) -> Result<(), Failure> {
+) -> Result<Vec<DiskRequest>, Failure> {
     let files = &applier.state().files;
     listing.sort_unstable();
     let size = |name| listing.binary_search_by_key(&name, |it| it.0).ok().map(|it| listing[it].1);
@@ -132,10 +136,8 @@ fn finish(
             file.name
         )));
     }
-    let (segments, others): (Vec<_>, Vec<_>) =
-        listing.into_iter().partition(|it| it.0.kind() == FileKind::Log);
     let mut requests = Vec::new();
-    for (file, len) in others {
+    for (file, len) in listing.into_iter().filter(|it| it.0.kind() != FileKind::Log) {
         match files.by_name(file) {
             Some(known) if known.len < len => {
                 requests.extend([Truncate { file, len: known.len }, Sync(file)])
@@ -144,8 +146,5 @@ fn finish(
             None => requests.push(Delete(file)),
         }
     }
-    // The oldest go first, since without the newest they would describe an earlier state.
-    requests.extend(segments.into_iter().flat_map(|it| [SyncDirectory, Delete(it.0)]));
-    cx.start(Job::Start, requests.into_iter().chain([SyncDirectory]));
-    Ok(())
+    Ok(requests)
 }

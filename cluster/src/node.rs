@@ -142,6 +142,7 @@ impl Node {
                 Some(Found::Log(log)) if log.writer.identity().name != cx.config.name => {
                     return Err(Failure::OtherName(log.writer.identity().name.clone()));
                 }
+                Some(Found::Log(log)) if log.is_converted => return Err(Failure::HalfConverted),
                 Some(Found::Log(log)) => self.become_member(*log),
                 Some(Found::Nothing) => {
                     self.phase =

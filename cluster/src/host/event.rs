@@ -69,6 +69,10 @@ pub enum Failure {
     WouldDiscardData(String),
     #[error("the data directory is not that of a member of a cluster")]
     NotAMember,
+    #[error(
+        "`leveret cluster recover` was interrupted; run it again, or empty the data directory to join"
+    )]
+    HalfConverted,
     #[error("this member does not have all of the data: {0}")]
     Incomplete(String),
 }

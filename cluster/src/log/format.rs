@@ -41,6 +41,8 @@ pub(super) enum Record {
     Copied(State),
     /// Ends every batch.
     Vote(Vote),
+    /// As `Synced`, but with entries that may not be committed. The log is no member's any more.
+    Converted(State),
 }
 
 impl Record {

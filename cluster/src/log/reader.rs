@@ -149,6 +149,7 @@ struct Replay {
     segments: VecDeque<Segment>,
     vote: Vote,
     synced: State,
+    is_converted: bool,
 }
 
 impl Replay {
@@ -173,6 +174,7 @@ impl Replay {
                     segment.count(index);
                 }
                 Record::Synced(state) => self.synced = state,
+                Record::Converted(state) => (self.synced, self.is_converted) = (state, true),
                 Record::Copied(state) => {
                     self.entries.reset(&state);
                     self.synced = state;
@@ -185,7 +187,7 @@ impl Replay {
 
     /// `None` unless the entries reach back to the state that is synced.
     fn finish(self) -> Option<Log> {
-        let Self { identity, mut entries, segments, vote, synced } = self;
+        let Self { identity, mut entries, segments, vote, synced, is_converted } = self;
         let first_index = entries.first_index();
         if synced.index + 1 < first_index || entries.last_index() < synced.index {
             return None;
@@ -196,6 +198,6 @@ impl Replay {
         }
         entries.start(vote, &synced);
         let writer = Writer::new(identity?, segments, vote, &synced, entries.last_index());
-        Some(Log { entries, writer, synced })
+        Some(Log { entries, writer, synced, is_converted })
     }
 }

@@ -5,7 +5,7 @@ use std::mem;
 
 use bytes::Bytes;
 use leveret_core::DiskRequest::{self, Create, Delete, Sync, SyncDirectory, Write};
-use leveret_core::FileKind;
+use leveret_core::{FileKind, FileName};
 
 use super::entries::Place;
 use super::format::{Record, encode};
@@ -69,6 +69,8 @@ pub(crate) struct Log {
     pub writer: Writer,
     /// The state up to which the broker's files are synced.
     pub synced: State,
+    /// A conversion to a single node was interrupted.
+    pub is_converted: bool,
 }
 
 impl Log {
@@ -84,7 +86,12 @@ impl Log {
         entries.start(vote, &state);
         let writer =
             Writer::new(identity, [Segment::new(number)].into(), vote, &state, state.index);
-        Self { entries, writer: Writer { is_due: true, cleanup, ..writer }, synced: state }
+        Self {
+            entries,
+            writer: Writer { is_due: true, cleanup, ..writer },
+            synced: state,
+            is_converted: false,
+        }
     }
 }
 
@@ -129,6 +136,15 @@ impl Writer {
 
     pub fn note_copied(&mut self, state: State) {
         self.push(Record::Copied(state));
+    }
+
+    pub fn note_converted(&mut self, state: State) {
+        self.push(Record::Converted(state));
+    }
+
+    /// The segments, the oldest first.
+    pub fn files(&self) -> impl Iterator<Item = FileName> {
+        self.segments.iter().map(|it| FileKind::Log.file(it.number))
     }
 
     fn push(&mut self, record: Record) {
@@ -228,7 +244,7 @@ impl Writer {
                 segment.count(index);
                 self.last_index = index;
             }
-            Record::Synced(state) => self.synced = state,
+            Record::Synced(state) | Record::Converted(state) => self.synced = state,
             Record::Copied(state) => (self.last_index, self.synced) = (state.index, state),
             Record::Start { .. } | Record::Vote(_) => {}
         }

@@ -40,7 +40,7 @@ pub(crate) struct Member {
 
 impl Member {
     pub fn new(log: Log, listing: &[(FileName, u64)], peers: &mut Peers, cx: &mut Context) -> Self {
-        let Log { entries, writer, synced } = log;
+        let Log { entries, writer, synced, .. } = log;
         peers.set_addresses(&synced.membership, cx);
         Self {
             consensus: Consensus::new(entries, writer, &synced, cx),
