@@ -11,6 +11,19 @@ use crate::wire::{Table, Value};
 /// Ten years, as in RabbitMQ.
 pub(crate) const MAX_DURATION_MS: i64 = 315_360_000_000;
 
+pub(crate) const AGE_SYNTAX: &str = "a number above 0 with one of the units Y, M, D, h, m and s";
+
+/// The milliseconds in an age such as `7D`. One of more than ten years counts as ten years.
+pub fn parse_age_ms(text: &str) -> Option<u64> {
+    const DAY_S: u64 = 24 * 3600;
+    let units =
+        [('Y', 365 * DAY_S), ('M', 30 * DAY_S), ('D', DAY_S), ('h', 3600), ('m', 60), ('s', 1)];
+    let (digits, unit_s) =
+        units.into_iter().find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)))?;
+    let count = digits.parse::<u64>().ok().filter(|&it| it > 0 && !digits.starts_with('+'))?;
+    Some(count.saturating_mul(unit_s * 1000).min(MAX_DURATION_MS as u64))
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Arguments<'a> {
     pub table: Table<'a>,
@@ -30,7 +43,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The converted argument, if it is present. If `convert` fails, the error names `allowed`.
-    fn read<T>(
+    pub fn read<T>(
         self,
         name: &str,
         allowed: impl Display,
@@ -61,6 +74,18 @@ impl<'a> Arguments<'a> {
 
     pub fn duration_ms(self, name: &str, min_ms: u32) -> Result<Option<u64>> {
         Ok(self.integer(name, min_ms.into()..=MAX_DURATION_MS)?.map(i64::unsigned_abs))
+    }
+
+    pub fn age_ms(self, name: &str) -> Result<Option<u64>> {
+        self.read(name, AGE_SYNTAX, |value| parse_age_ms(value.as_str()?))
+    }
+
+    /// Refuses the first of `names` that is present. `taker` is what does not take it.
+    pub fn refuse(self, names: &[&str], taker: impl Display) -> Result {
+        let present = names.iter().find(|name| self.has(name));
+        present.map_or(Ok(()), |name| {
+            Err(self.invalid(name, format_args!("{taker} does not take it")))
+        })
     }
 
     pub fn flag(self, name: &str) -> Result<bool> {

@@ -53,6 +53,16 @@ impl Clock {
         self.now.wall_ms.saturating_add(self.skipped_ms) / 1000
     }
 
+    /// What this clock read, or will read, at a time of day.
+    pub fn time_at(&self, unix_ms: u64) -> u64 {
+        convert(unix_ms, self.now.wall_ms.saturating_add(self.skipped_ms), self.now_ms())
+    }
+
+    /// The opposite of [`time_at`](Self::time_at).
+    pub fn unix_ms_at(&self, ms: u64) -> u64 {
+        convert(ms, self.now_ms(), self.now.wall_ms.saturating_add(self.skipped_ms))
+    }
+
     pub fn skip(&mut self, ms: u64) {
         self.skipped_ms += ms;
     }
@@ -94,5 +104,13 @@ impl Clock {
     /// since a crash may come before that is installed.
     pub fn take_reading(&mut self) -> Reading {
         *self.stored.insert(self.reading())
+    }
+}
+
+/// A time on one clock as a time on another, given what both read now.
+fn convert(ms: u64, own_now_ms: u64, other_now_ms: u64) -> u64 {
+    match ms.checked_sub(own_now_ms) {
+        Some(ahead_ms) => other_now_ms.saturating_add(ahead_ms),
+        None => other_now_ms.saturating_sub(own_now_ms - ms),
     }
 }

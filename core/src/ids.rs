@@ -16,3 +16,10 @@ pub(crate) enum Destination {
     Queue(QueueId),
     Exchange(ExchangeId),
 }
+
+impl ConsumerId {
+    /// No id sorts before it, so it can start a range.
+    pub fn lowest() -> Self {
+        slotmap::KeyData::from_ffi(0).into()
+    }
+}

@@ -56,6 +56,7 @@ mod chaos;
 pub mod client;
 mod clock;
 mod context;
+mod deduplication;
 mod engine;
 mod exception;
 mod hash;

@@ -5,7 +5,9 @@
 //! depends on that.
 
 use alloc::boxed::Box;
+use alloc::collections::VecDeque;
 
+use crate::ids::QueueId;
 use crate::message::Message;
 pub(crate) use crate::store::LogIndex;
 use crate::store::{HeldRecords, Record, Store, StoredLists};
@@ -24,15 +26,23 @@ pub(crate) struct Log {
     state: State,
     /// A replay keeps these counts too, before there is a store.
     pub lists: StoredLists,
+    is_diverted: bool,
+    /// The streams that wait for an index to be committed, in its order.
+    watchers: VecDeque<(LogIndex, QueueId)>,
 }
 
 impl Log {
     pub fn without_disk() -> Self {
-        Self { state: State::NoDisk, lists: StoredLists::default() }
+        Self {
+            state: State::NoDisk,
+            lists: StoredLists::default(),
+            is_diverted: false,
+            watchers: VecDeque::new(),
+        }
     }
 
     pub fn replaying() -> Self {
-        Self { state: State::Replaying, lists: StoredLists::default() }
+        Self { state: State::Replaying, ..Self::without_disk() }
     }
 
     /// Ends the replay.
@@ -76,6 +86,13 @@ impl Log {
     /// Has records go to `held` until the next call, which must come within the same input.
     pub fn divert(&mut self, held: &mut HeldRecords) {
         self.store_mut().into_iter().for_each(|store| store.journal.swap(held));
+        self.is_diverted = !self.is_diverted;
+    }
+
+    /// Whether records are being held back, so that their index is not known.
+    #[inline]
+    pub fn is_diverted(&self) -> bool {
+        self.is_diverted
     }
 
     /// Appends records that have been held back, all to one batch.
@@ -123,6 +140,21 @@ impl Log {
     #[inline]
     pub fn committed(&self) -> LogIndex {
         self.store().map(|store| store.journal.committed()).unwrap_or_default()
+    }
+
+    /// Has [`pop_watcher`](Self::pop_watcher) give a queue once `index` is committed.
+    pub fn watch(&mut self, index: LogIndex, queue: QueueId) {
+        self.watchers.push_back((index, queue));
+    }
+
+    #[inline]
+    pub fn pop_watcher(&mut self) -> Option<QueueId> {
+        let committed = self.committed();
+        let (_, queue) = self.watchers.pop_front_if(|(index, _)| *index <= committed)?;
+        if self.watchers.is_empty() {
+            self.watchers.shrink_to(4);
+        }
+        Some(queue)
     }
 
     /// Whether the disk has left a request unanswered for too long.

@@ -64,6 +64,28 @@ impl Rules {
         self == Self::LavinMq
     }
 
+    /// A stream takes `x-max-length`, and ignores the arguments that RabbitMQ alone refuses. The lower
+    /// of a policy's limit and the argument holds, and not always the policy's.
+    pub fn limits_streams_like_queues(self) -> bool {
+        self == Self::LavinMq
+    }
+
+    /// A stream's consumer that names no offset begins with the first message, and not the next. If it
+    /// chose its tag, its offset is kept.
+    pub fn stream_consumers_resume(self) -> bool {
+        self == Self::LavinMq
+    }
+
+    /// A negative `x-stream-offset` asks for the last so many messages, and not for the first.
+    pub fn negative_offset_counts_back(self) -> bool {
+        self == Self::LavinMq
+    }
+
+    /// Without an `x-filter-match-type`, all items of an `x-stream-filter` must match, and not any one.
+    pub fn filter_needs_all_items(self) -> bool {
+        self == Self::LavinMq
+    }
+
     /// An alternate exchange also gets a message that matched a binding but reached no queue.
     pub fn alternate_takes_dead_ends(self) -> bool {
         self == Self::LavinMq

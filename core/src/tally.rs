@@ -9,6 +9,16 @@ pub(crate) struct Tally {
     pub bytes: u64,
 }
 
+impl Tally {
+    #[inline]
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self {
+            count: self.count.saturating_sub(other.count),
+            bytes: self.bytes.saturating_sub(other.bytes),
+        }
+    }
+}
+
 impl AddAssign for Tally {
     #[inline]
     fn add_assign(&mut self, other: Self) {

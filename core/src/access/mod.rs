@@ -139,9 +139,11 @@ impl Settings {
         Table::parse(fields.view().as_bytes()).map_err(|error| format!("{error}"))?;
         match setting {
             Setting::Vhost(VhostSpec { default_queue_type: Some(kind), .. })
-                if kind != "classic" && kind != "quorum" =>
+                if !["classic", "quorum", "stream"].contains(&&**kind) =>
             {
-                Err(format!("the default queue type must be classic or quorum, not '{kind}'"))
+                Err(format!(
+                    "the default queue type must be classic, quorum or stream, not '{kind}'"
+                ))
             }
             _ => Ok(()),
         }

@@ -123,11 +123,18 @@ pub(super) fn dispatch(
             Ok(Step::Durable(Answer::Done))
         }
         Request::Purge { vhost, queue, count } => {
-            let id = rights.readable_queue(&vhost, &queue, engine)?;
+            let id = rights.consumable_queue(&vhost, &queue, "a purge", engine)?;
             Ok(match count {
                 Some(count) => purge::first(id, count, engine),
                 None => Step::Durable(Answer::Count(engine.purge(id))),
             })
+        }
+        Request::Pause { vhost, queue, is_paused } => {
+            let principal = rights.principal(&vhost, engine)?;
+            principal.grant.queue(Right::Configure, &queue)?;
+            let id = any_queue(engine.topology(), principal.vhost, &queue)?;
+            engine.edit().pause(id, is_paused);
+            Ok(Step::Durable(Answer::Done))
         }
         Request::CloseConnection { connection, reason } => {
             close_connection(rights, connection, &reason, sessions, cx)
@@ -140,7 +147,7 @@ pub(super) fn dispatch(
             publish::publish(&principal, draft, sessions, cx)
         }
         Request::Get { vhost, queue, count, then, max_body_bytes } => Ok(messages::get(
-            rights.readable_queue(&vhost, &queue, engine)?,
+            rights.consumable_queue(&vhost, &queue, "a get", engine)?,
             then,
             count,
             max_body_bytes,
@@ -151,6 +158,10 @@ pub(super) fn dispatch(
             count,
             max_body_bytes,
         )),
+        Request::BrowseStream { vhost, queue, from, count, max_body_bytes } => {
+            let id = rights.readable_queue(&vhost, &queue, engine)?;
+            messages::browse_stream(id, from, count, max_body_bytes, engine)
+        }
         Request::BrowseDelayed { vhost, exchange, skip, count, max_body_bytes } => {
             let (principal, topology) = (rights.principal(&vhost, engine)?, engine.topology());
             principal.grant.exchange(Right::Read, &exchange)?;

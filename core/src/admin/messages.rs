@@ -5,11 +5,12 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::job::{Job, JobContext, Step};
-use super::refusals::Result;
+use super::refusals::{Result, invalid};
+use crate::clock::Clock;
 use crate::engine::{Engine, Wait};
-use crate::host::manage::{Answer, MessageReport, Settlement};
+use crate::host::manage::{Answer, MessageReport, Settlement, StreamOffset, StreamPlace};
 use crate::ids::QueueId;
-use crate::queue::{AckMode, Browsed, Cursor, Delivery, Found, Outcome, Position, Return};
+use crate::queue::{AckMode, Browsed, Cursor, Delivery, Found, Outcome, Position, Return, Settled};
 
 /// An answer takes no further message once it has this many, or this many bytes.
 const MAX_MESSAGES: usize = 10_000;
@@ -33,9 +34,9 @@ impl Batch {
         self.messages.len() >= self.count || self.size_bytes >= MAX_BYTES
     }
 
-    fn add(&mut self, found: Found, remaining: u64) {
-        let Found { delivery: Delivery { message, redelivered, .. }, due_in_ms, held_as, .. } =
-            found;
+    fn add(&mut self, found: Found, remaining: u64, clock: &Clock) {
+        let Found { delivery, due_in_ms, held_as, arrived_ms, .. } = found;
+        let Delivery { message, redelivered, position: Position(offset), .. } = delivery;
         let body = &message.body()[..message.body().len().min(self.max_body_bytes)];
         self.size_bytes += message.body_start() + body.len();
         self.messages.push(MessageReport {
@@ -48,6 +49,8 @@ impl Batch {
             remaining,
             due_in_ms,
             held_as,
+            stream: arrived_ms
+                .map(|ms| StreamPlace { offset, arrived_at_ms: clock.unix_ms_at(ms) }),
         });
     }
 
@@ -81,8 +84,8 @@ impl Get {
             Settlement::Reject => Outcome::Reject,
             Settlement::Requeue => Outcome::Requeue(Return::Abandoned),
         };
-        for position in self.held.drain(..) {
-            engine.settle(self.queue, position, 1, outcome);
+        for first in self.held.drain(..) {
+            engine.settle(self.queue, Settled { first, count: 1, consumer: None, outcome });
         }
     }
 }
@@ -94,13 +97,10 @@ impl Job for Get {
             if let Some(wait) = engine.prepare_get(self.queue) {
                 return Ok(Step::Wait(wait));
             }
-            let ready = engine.queue(self.queue).ready_messages();
+            let (ready, clock) = (engine.queue(self.queue).ready_messages(), *engine.clock());
             let is_found = engine.take(self.queue, |delivery| {
                 self.held.push(delivery.position);
-                self.batch.add(
-                    Found { delivery, due_in_ms: None, held_as: None, is_expired: false },
-                    ready - 1,
-                );
+                self.batch.add(delivery.into(), ready - 1, &clock);
                 AckMode::Manual
             });
             if !is_found {
@@ -131,6 +131,21 @@ pub(super) fn browse(queue: QueueId, skip: u64, count: usize, max_body_bytes: us
     }))
 }
 
+pub(super) fn browse_stream(
+    queue: QueueId,
+    from: StreamOffset,
+    count: usize,
+    max_body_bytes: usize,
+    engine: &Engine,
+) -> Result<Step> {
+    let Some(cursor) = engine.queue(queue).cursor_at(from, engine.clock()) else {
+        let subject = engine.topology().queue_resource(queue);
+        return Err(invalid(format_args!("{subject} is not a stream, so it has no offsets")));
+    };
+    let batch = Batch::new(count, max_body_bytes);
+    Ok(Step::Start(Box::new(Browse { queue, cursor, passed: 0, batch })))
+}
+
 #[derive(Debug)]
 struct Browse {
     queue: QueueId,
@@ -143,12 +158,14 @@ impl Job for Browse {
     fn step(&mut self, cx: &mut JobContext) -> Result<Step> {
         let engine = &mut *cx.engine;
         while !self.batch.is_full() && engine.topology().has_queue(self.queue) {
-            let remaining = engine
-                .queue(self.queue)
-                .browsable_messages()
-                .saturating_sub(self.passed)
-                .saturating_sub(1);
-            match engine.browse(self.queue, &mut self.cursor, |it| self.batch.add(it, remaining)) {
+            let (queue, clock) = (engine.queue(self.queue), *engine.clock());
+            let unseen = queue.browsable_messages().saturating_sub(self.passed);
+            let stream_end = queue.stream_report().map(|it| it.next_offset);
+            let add = |it: Found| {
+                let unseen = stream_end.map_or(unseen, |end| end - it.delivery.position.0);
+                self.batch.add(it, unseen.saturating_sub(1), &clock);
+            };
+            match engine.browse(self.queue, &mut self.cursor, add) {
                 Browsed::Found(()) => self.passed += 1,
                 Browsed::Reading => return Ok(Step::Wait(Wait::Read(self.queue))),
                 Browsed::End => break,

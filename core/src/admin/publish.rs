@@ -82,7 +82,8 @@ pub(super) fn publish(
     if !routed {
         engine.note_unroutable_request(principal.vhost, draft.view());
     }
-    let receipt = engine.enqueue(&mut draft, &route.queues, WhenFull::Overflow);
+    let receipt =
+        engine.enqueue(&mut draft, (&route.queues, route.passage().as_ref()), WhenFull::Overflow);
     cx.totals.published += 1;
     cx.totals.unroutable_returned += u64::from(!routed);
     let answer = Answer::Published { routed, accepted: receipt.is_accepted() };

@@ -144,6 +144,19 @@ impl Rights {
         Ok(engine.topology().queue_named(&principal, name)?)
     }
 
+    /// A queue from which the user may take messages by `what`.
+    pub fn consumable_queue(
+        &self,
+        vhost: &str,
+        name: &str,
+        what: &str,
+        engine: &mut Engine,
+    ) -> Result<QueueId> {
+        let id = self.readable_queue(vhost, name, engine)?;
+        engine.check_not_stream(id, what)?;
+        Ok(id)
+    }
+
     pub fn authorize(&self, vhost: &str, need: &Need, engine: &mut Engine) -> Result<()> {
         let (right, is_queue, name) = match need {
             Need::Policymaker => return self.need_policymaker(vhost, engine),

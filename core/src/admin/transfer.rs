@@ -7,7 +7,7 @@ use super::job::{Job, JobContext, SLICE, Step};
 use super::refusals::{Result, invalid};
 use super::rights::Rights;
 use crate::access::Right;
-use crate::engine::{Engine, Wait, WhenFull, origin};
+use crate::engine::{Engine, Wait, origin};
 use crate::host::Shortage;
 use crate::host::manage::{Answer, MoveTarget};
 use crate::ids::{QueueId, VhostId};
@@ -36,7 +36,7 @@ pub(super) fn start(
     count: u64,
     engine: &mut Engine,
 ) -> Result<Step> {
-    let source = rights.readable_queue(vhost, queue, engine)?;
+    let source = rights.consumable_queue(vhost, queue, "a move", engine)?;
     let principal = rights.principal(vhost, engine)?;
     principal.grant.exchange(Right::Write, "")?;
     let target = match to {
@@ -95,9 +95,7 @@ impl Job for Transfer {
             let topology = engine.topology();
             let target = self.target.or_else(|| topology.find_any_queue(self.vhost, &origin));
             let target = target.filter(|&id| id != self.source && topology.has_queue(id));
-            if target
-                .is_some_and(|id| engine.enqueue(&mut draft, &[id], WhenFull::Refuse).is_accepted())
-            {
+            if target.is_some_and(|id| engine.enqueue_moved(&mut draft, id)) {
                 engine.remove_browsed(self.source, position, None);
                 self.moved += 1;
             } else if self.target.is_some() {

@@ -16,6 +16,8 @@ pub(crate) struct Budget {
     pub(super) snapshot: usize,
     /// For beginning reads, and for scans.
     pub(super) reads: usize,
+    /// For forgetting keys of deduplication.
+    pub(super) keys: usize,
 }
 
 impl Budget {
@@ -29,6 +31,7 @@ impl Budget {
             paging: units,
             snapshot: units / 2,
             reads: units,
+            keys: units / 2,
         }
     }
 }

@@ -29,7 +29,7 @@ pub(crate) enum ChangeKind {
     /// What an operator has asked for, where the changes that follow do not tell that.
     Request,
     Setting,
-    /// A purge, or the deletion of a durable queue or exchange.
+    /// A purge, a pause, or the deletion of a durable queue or exchange.
     Loss,
     /// Any other change of exchanges, queues and bindings.
     Topology,

@@ -4,24 +4,29 @@
 //! see them waits, or else makes it finish at once. Its records are held back meanwhile, and then enter
 //! one batch of the journal, so other confirms go on and a crash keeps all of it or none.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
 use alloc::rc::Rc;
 use alloc::vec::{self, Vec};
 
 use super::budget::spend;
-use super::publish::{self, WhenFull};
+use super::publish::{self, Terms};
 use super::queues::Queues;
 use crate::ids::QueueId;
 use crate::log::Log;
 use crate::memory::Charge;
 use crate::message::Draft;
+use crate::queue::Queue;
 use crate::store::HeldRecords;
+use crate::topology::Passage;
 
 /// A message that was routed when it was published, and enters its queues at the commit.
 #[derive(Debug)]
 pub(crate) struct Routed {
     pub draft: Draft,
     pub queues: Rc<[QueueId]>,
+    /// A transaction with one is never sliced, since no lock keeps others from the keys of an exchange.
+    pub passage: Option<Box<Passage>>,
     pub mandatory: bool,
     pub _reservation: Charge,
 }
@@ -54,8 +59,7 @@ impl Commit {
             while *budget > 0
                 && let Some(Routed { mut draft, queues: targets, .. }) = self.publishes.next()
             {
-                let receipt =
-                    publish::enqueue(queues, log, &mut draft, &targets, WhenFull::Overflow);
+                let receipt = publish::enqueue(queues, log, &mut draft, &targets, Terms::PUBLISHED);
                 spend(budget, receipt.cost);
             }
         });
@@ -67,6 +71,9 @@ impl Commit {
     pub fn finish(mut self, queues: &mut Queues, log: &mut Log) {
         self.advance(queues, log, &mut { usize::MAX });
         log.append_held(self.records);
-        self.locked.into_iter().chain(self.waiting).for_each(|id| queues.plan(id, log));
+        self.locked
+            .into_iter()
+            .chain(self.waiting)
+            .for_each(|id| _ = queues.inspect(id, log, Queue::note_appended));
     }
 }

@@ -10,6 +10,7 @@ mod changes;
 mod commit;
 mod death;
 mod describe;
+mod duplicates;
 mod editor;
 mod message_route;
 mod notices;
@@ -54,12 +55,14 @@ use crate::log::{Log, LogIndex};
 use crate::marks::Mark;
 use crate::memory::Meter;
 use crate::message::{Draft, Message};
-use crate::queue::{Browsed, ConsumerOptions, Cursor, Found, Memory, Outcome, Position, Queue};
+use crate::queue::{
+    Browsed, ConsumerOptions, Cursor, Found, Memory, Position, Queue, Settled, Subscription,
+};
 use crate::random::Random;
 use crate::store::{HeldRecords, Recovery, Salt, Store};
 use crate::tally::Tally;
 use crate::time::Now;
-use crate::topology::{Route, Topology, explain_route};
+use crate::topology::{Passage, Route, Topology, explain_route};
 use crate::trace::Trace;
 pub(crate) use backpressure::PublishBlock;
 pub(crate) use budget::{Budget, spend};
@@ -75,6 +78,7 @@ use page_in::PageIn;
 pub(crate) use page_in::ReadsUnderWay;
 use page_out::PageOut;
 use paused::PausedQueues;
+use publish::Terms;
 pub(crate) use publish::{Receipt, WhenFull, check_properties, check_size};
 use queues::{History, Queues};
 use recovery::Recovering;
@@ -334,11 +338,29 @@ impl Engine {
     pub fn enqueue(
         &mut self,
         draft: &mut Draft,
-        targets: &[QueueId],
+        (targets, passage): (&[QueueId], Option<&Passage>),
         when_full: WhenFull,
     ) -> Receipt {
+        self.enqueue_on(Terms { when_full, is_new: true }, draft, targets, passage)
+    }
+
+    /// Puts a message from another queue into `target`, and says whether that had room for it.
+    pub fn enqueue_moved(&mut self, draft: &mut Draft, target: QueueId) -> bool {
+        let terms = Terms { when_full: WhenFull::Refuse, is_new: false };
+        self.enqueue_on(terms, draft, &[target], None).is_accepted()
+    }
+
+    #[inline]
+    fn enqueue_on(
+        &mut self,
+        terms: Terms,
+        draft: &mut Draft,
+        targets: &[QueueId],
+        passage: Option<&Passage>,
+    ) -> Receipt {
         self.finish_for(targets);
-        let receipt = publish::enqueue(&mut self.queues, &mut self.log, draft, targets, when_full);
+        let parts = (&mut self.topology, &mut self.queues, &mut self.log);
+        let receipt = duplicates::enqueue(parts, draft, passage, targets, terms);
         spend(&mut self.budget.sessions, receipt.cost);
         receipt
     }
@@ -371,9 +393,29 @@ impl Engine {
         Ok(())
     }
 
-    pub fn add_consumer(&mut self, id: QueueId, consumer: ConsumerId, options: ConsumerOptions) {
+    /// Refuses `what` on a stream, from which no message can be taken. The queue must exist.
+    pub fn check_not_stream(&self, id: QueueId, what: &str) -> Result {
+        if self.queue(id).is_stream() {
+            raise!(
+                NotImplemented,
+                "{what} not supported by stream {}",
+                self.topology.queue_resource(id)
+            );
+        }
+        Ok(())
+    }
+
+    pub fn add_consumer(
+        &mut self,
+        id: QueueId,
+        consumer: ConsumerId,
+        terms: (ConsumerOptions, Option<Subscription>),
+    ) {
         self.finish_for(&[id]);
-        self.queues.change(id, &mut self.log, |queue, _| queue.add_consumer(consumer, options));
+        let clock = *self.clock();
+        self.queues.change(id, &mut self.log, |queue, env| {
+            queue.add_consumer(consumer, terms, &clock, env)
+        });
     }
 
     /// `options` are those of the queue's outranked consumer.
@@ -400,16 +442,15 @@ impl Engine {
         self.queues.history.churn.declared += count;
     }
 
-    /// Ends the deliveries of `count` consecutive messages.
     #[inline]
-    pub fn settle(&mut self, id: QueueId, first: Position, count: u64, outcome: Outcome) {
+    pub fn settle(&mut self, id: QueueId, settled: Settled) {
         if self.is_being_deleted(id) {
             return;
         }
         self.finish_for(&[id]);
         let lost = self.queues.change(id, &mut self.log, |queue, env| {
             let before = queue.dropped_by_default_limit();
-            queue.settle(first, count, outcome, env);
+            queue.settle(settled, env);
             queue.dropped_by_default_limit() - before
         });
         match lost {

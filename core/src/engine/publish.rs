@@ -7,10 +7,11 @@ use core::mem;
 use super::message_route;
 use super::queues::Queues;
 use crate::access::Principal;
+use crate::deduplication::{Key, Owner};
 use crate::exception::{Exception, Result, raise};
-use crate::host::Config;
 use crate::host::manage::Discard;
-use crate::ids::QueueId;
+use crate::host::{Config, QueueEvent};
+use crate::ids::{Destination, QueueId};
 use crate::log::Log;
 use crate::marks::Mark;
 use crate::message::{Draft, Message, check_expiration};
@@ -26,6 +27,8 @@ const MAX_COPIED_DIVISOR: usize = 4;
 /// for one more.
 const NEW_PAGE_COST: usize = 4;
 const BYTES_PER_COST: usize = 256;
+/// What looking up and remembering a key counts for.
+pub(super) const KEY_COST: usize = 4;
 
 /// What happens when one of a message's queues is at its length limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,10 +39,24 @@ pub(crate) enum WhenFull {
     Refuse,
 }
 
+/// On what terms a message enters its queues.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Terms {
+    pub when_full: WhenFull,
+    /// Whether it can be a duplicate. One that has been in a queue cannot: it may be on its way back
+    /// there, for another try.
+    pub is_new: bool,
+}
+
+impl Terms {
+    pub const PUBLISHED: Self = Self { when_full: WhenFull::Overflow, is_new: true };
+    pub const BY_BROKER: Self = Self { when_full: WhenFull::Overflow, is_new: false };
+}
+
 /// What became of a message in its queues.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Receipt {
-    /// It is in the log, so a confirm must wait for the commit.
+    /// It is in the log, or the message is of which it is a duplicate. So a confirm must wait for the commit.
     pub is_logged: bool,
     /// How many queues were full.
     pub refusals: usize,
@@ -111,7 +128,7 @@ pub(super) fn enqueue(
     log: &mut Log,
     draft: &mut Draft,
     targets: &[QueueId],
-    when_full: WhenFull,
+    Terms { when_full, is_new }: Terms,
 ) -> Receipt {
     let mut receipt = Receipt::default();
     let existing = || targets.iter().filter_map(|&id| queues.get(id));
@@ -126,12 +143,12 @@ pub(super) fn enqueue(
         let stores_all = |&id: &QueueId| queues.get(id).is_some_and(Queue::stores_all);
         let (storing, others): (Vec<_>, Vec<_>) = targets.iter().copied().partition(stores_all);
         if !others.is_empty() {
-            admit(queues, log, &mut draft.clone(), &others, &mut receipt);
+            admit(queues, log, &mut draft.clone(), &others, is_new, &mut receipt);
         }
         draft.make_persistent();
-        admit(queues, log, draft, &storing, &mut receipt);
+        admit(queues, log, draft, &storing, is_new, &mut receipt);
     } else {
-        admit(queues, log, draft, targets, &mut receipt);
+        admit(queues, log, draft, targets, is_new, &mut receipt);
     }
     receipt
 }
@@ -142,6 +159,7 @@ fn admit(
     log: &mut Log,
     draft: &mut Draft,
     targets: &[QueueId],
+    is_new: bool,
     receipt: &mut Receipt,
 ) {
     let (page_bytes, size_bytes) = (queues.memory().page_bytes, draft.view().record().len());
@@ -156,7 +174,14 @@ fn admit(
     let message = incoming.message;
     steps::count(targets.len());
     receipt.cost += 1 + size_bytes / BYTES_PER_COST;
+    let mut has_record = false;
     for &id in targets {
+        let deduplication = queues.get(id).and_then(Queue::deduplication).filter(|_| is_new);
+        let key = deduplication.and_then(|it| it.key_of(message, queues.now_ms()));
+        if key.as_ref().is_some_and(|key| drop_if_duplicate(id, key, queues, log, receipt)) {
+            continue;
+        }
+        let refusals = receipt.refusals;
         let is_urgent = queues.change(id, log, |queue, env| {
             let admission = queue.admission(message);
             receipt.refusals += usize::from(admission != Admission::Accept);
@@ -164,9 +189,7 @@ fn admit(
                 queue.counts.add_dropped(Discard::Refused, 1);
                 return false;
             }
-            if queue.is_stored()
-                && message.is_persistent()
-                && !mem::replace(&mut receipt.is_logged, true)
+            if queue.is_stored() && message.is_persistent() && !mem::replace(&mut has_record, true)
             {
                 env.log.append_message(message, is_shared);
             }
@@ -176,5 +199,32 @@ fn admit(
             queue.has_length_limit()
         });
         queues.scheduler.is_urgent |= is_urgent == Some(true);
+        if let Some(key) = key.filter(|_| receipt.refusals == refusals) {
+            let owner = queues.get(id).and_then(Queue::stored_id).map(Owner::Queue);
+            queues.keys.insert(Destination::Queue(id), || owner, key, true, log);
+        }
     }
+    receipt.is_logged |= has_record;
+}
+
+/// Says whether the queue knows the key.
+#[cold]
+fn drop_if_duplicate(
+    id: QueueId,
+    key: &Key,
+    queues: &mut Queues,
+    log: &mut Log,
+    receipt: &mut Receipt,
+) -> bool {
+    let is_duplicate = queues.keys.contains(Destination::Queue(id), key, queues.now_ms());
+    receipt.cost += KEY_COST;
+    queues.change_unscheduled(id, log, |queue, env| {
+        env.trace.emit(|| if is_duplicate { QueueEvent::Duplicate } else { QueueEvent::Unique });
+        if is_duplicate {
+            Mark::DuplicateAtQueue.hit();
+            queue.counts.add_dropped(Discard::Duplicate, 1);
+            receipt.is_logged |= queue.is_stored();
+        }
+    });
+    is_duplicate
 }

@@ -1,7 +1,7 @@
 //! Giving queues their turns: deliveries, expiry and dead letters, in slices.
 
 use super::changes::PendingEvent;
-use super::publish::{self, WhenFull};
+use super::publish::{self, Terms};
 use super::republish::Republisher;
 use super::wait::Wait;
 use super::{Engine, spend};
@@ -64,7 +64,7 @@ impl Engine {
         let mut draft = Draft::of(exchange, routing_key.as_bytes(), &properties, &[]);
         let Self { topology, queues, log, route, trace, budget, .. } = self;
         route.find_from(exchange, topology, vhost, draft.view(), trace);
-        let receipt = publish::enqueue(queues, log, &mut draft, &route.queues, WhenFull::Overflow);
+        let receipt = publish::enqueue(queues, log, &mut draft, &route.queues, Terms::BY_BROKER);
         spend(&mut budget.requests, receipt.cost);
     }
 
@@ -226,7 +226,7 @@ impl Engine {
 
     /// A get for a management request. No frame shows it, so the trace does.
     pub fn take(&mut self, id: QueueId, receive: impl FnOnce(Delivery) -> AckMode) -> bool {
-        if self.queue(id).ready_messages() > 0 {
+        if self.queue(id).ready_messages() > 0 && !self.queue(id).is_paused() {
             self.queues.change_unscheduled(id, &mut self.log, |_, env| {
                 env.trace.emit(|| QueueEvent::Take)
             });

@@ -13,9 +13,10 @@ use super::budget::spend;
 use super::scheduler::Scheduler;
 use super::wait::Wait;
 use crate::clock::Clock;
+use crate::deduplication::KeyCaches;
 use crate::host::CounterStarts;
 use crate::host::manage::{Discard, Discards, QueueChurn, Traffic};
-use crate::ids::{ConsumerId, QueueId};
+use crate::ids::{ConsumerId, Destination, QueueId};
 use crate::log::Log;
 use crate::marks::Mark;
 use crate::queue::{Env, Memory, OpenSharedPage, PageRequest, Queue};
@@ -59,6 +60,8 @@ pub(super) struct Queues {
     /// How many changes of policies there have been.
     pub policy_version: u64,
     pub shared_page: OpenSharedPage,
+    /// The keys by which queues and exchanges know duplicates.
+    pub keys: KeyCaches,
     pub trace: Trace,
     slots: SecondaryMap<QueueId, Slot>,
     /// The queues in which a sweep may find something to do. Some may be deleted.
@@ -98,6 +101,7 @@ impl Queues {
             starts,
             policy_version: 0,
             shared_page: OpenSharedPage::default(),
+            keys: KeyCaches::new(&memory.meter, memory.limit_bytes, trace.clone()),
             trace,
             slots: SecondaryMap::new(),
             unswept: VecDeque::new(),
@@ -151,6 +155,7 @@ impl Queues {
             self.history.traffic += queue.counts.traffic;
         }
         self.scheduler.remove(id);
+        self.keys.remove(Destination::Queue(id), log);
         self.orphans.extend(queue.consumers());
         self.change = Change::Contents;
         self.note_emptied(id);
@@ -267,6 +272,7 @@ impl Queues {
     pub fn begin_snapshot(&mut self, log: &mut Log) {
         self.change_each_unscheduled(log, Queue::log_tails);
         self.missing_in_snapshot = self.ids().collect();
+        self.keys.begin_snapshot();
     }
 
     /// Adds queues to the snapshot as far as `budget` goes, and says whether it has them all.
@@ -277,7 +283,7 @@ impl Queues {
             let size_bytes = self.change_unscheduled(id, log, Queue::snapshot).unwrap_or(0);
             spend(budget, SNAPSHOT_COST + size_bytes / BYTES_PER_COST);
         }
-        self.missing_in_snapshot.is_empty()
+        self.missing_in_snapshot.is_empty() && self.keys.advance_snapshot(budget, log)
     }
 
     pub fn plan(&mut self, id: QueueId, log: &mut Log) {
@@ -336,6 +342,7 @@ impl Queues {
 
     pub fn set_memory_limit(&mut self, limit_bytes: usize) {
         self.memory.limit_bytes = limit_bytes;
+        self.keys.set_memory_limit(limit_bytes);
     }
 
     #[inline]

@@ -6,19 +6,23 @@ use alloc::{format, vec};
 
 use bytes::Bytes;
 
+use super::duplicates;
 use super::editor::Editor;
 use super::queues::Queues;
 use crate::access::{decode_setting, is_of_format_1};
 use crate::blob::{Blob, Extent};
 use crate::clock::Reading;
+use crate::deduplication::{Key, Owner};
 use crate::host::manage::{Discard, Setting, SettingKey, VhostSpec};
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::message::Message;
-use crate::queue::{Env, PageKey, Queue, Reason, Replayed, SharedMessage};
+use crate::queue::{Env, PageKey, Queue, QueueType, Reason, Replayed, SharedMessage};
 use crate::routing::Rule;
-use crate::store::{Applied, PageRead, Record, Replay, StoredBinding, StoredEntry, StoredId, Var};
+use crate::store::{
+    Applied, NEVER, PageRead, Record, Replay, StoredBinding, StoredEntry, StoredId, StoredKey, Var,
+};
 use crate::topology::{ExchangeDefinition, QueueDefinition, keep_for_all_types};
-use crate::wire::Table;
+use crate::wire::{OwnedTable, Table, Value};
 
 /// Names what a repair makes for messages whose queue is unknown.
 const RECOVERED: &str = "leveret.recovered";
@@ -40,6 +44,8 @@ type Death = (u64, StoredEntry, Reason);
 pub(super) struct ReplayState {
     /// `None` for a queue that has been deleted.
     queues: BTreeMap<StoredId, Option<QueueId>>,
+    /// Those that stand in for a queue whose declaration is lost, and whose type is not known.
+    untyped: BTreeSet<QueueId>,
     message: Option<Current>,
     /// Whether damage has touched `message`, and the copies of all such messages.
     is_message_damaged: bool,
@@ -273,8 +279,10 @@ impl Replayer<'_> {
                     let body_bytes = Var(message.message.body().len() as u64);
                     self.state.damaged.push(StoredEntry { queue, position, body_bytes });
                 }
-                let (Editor { queues, log, .. }, deadline) =
-                    (&mut self.editor, deadline_ms.0.wrapping_sub(1));
+                // It may be the time of arrival in a stream, by which the message must not expire.
+                let is_untyped = self.state.untyped.contains(&id);
+                let deadline = if is_untyped { NEVER } else { deadline_ms.0.wrapping_sub(1) };
+                let Editor { queues, log, .. } = &mut self.editor;
                 queues
                     .change_unscheduled(id, log, |it, env| {
                         it.replay_enqueue(position.0, message, deadline, env)
@@ -314,6 +322,28 @@ impl Replayer<'_> {
             Record::Tail { queue, position } => {
                 let id = self.state.live_queue(queue)?;
                 self.change(id, |queue, _| queue.replay_tail(position.0))?.then_some(())?;
+            }
+            Record::Stream { queue, .. }
+            | Record::Trim { entry: StoredEntry { queue, .. } }
+            | Record::Offset { queue, .. } => {
+                let id = self.queue_or_new(queue, Some(QueueType::Stream))?;
+                self.change(id, |queue, env| queue.replay_in_stream(record, env))??;
+            }
+            Record::QueueKey { queue, key } => {
+                let id = Destination::Queue(self.state.live_queue(queue)?);
+                self.add_key(id, Some(Owner::Queue(queue)), key);
+            }
+            Record::ExchangeKey { vhost, exchange, key } => {
+                let id = self.exchange(vhost, exchange)?;
+                self.add_key(
+                    Destination::Exchange(id),
+                    duplicates::owner(self.editor.topology, id),
+                    key,
+                );
+            }
+            Record::Pause { queue, is_paused } => {
+                let id = self.state.live_queue(queue)?;
+                self.change(id, |queue, env| queue.set_paused(is_paused, env))?;
             }
             Record::ListedBytes { file, bytes, .. } => {
                 editor.log.lists.replay_needed(file.0, bytes.0)
@@ -364,15 +394,33 @@ impl Replayer<'_> {
         is_new.then(|| self.editor.topology.reserve_stored_ids(next_id))
     }
 
-    /// If damage has destroyed a queue's declaration, its messages get a queue of their own.
+    fn add_key(&mut self, id: Destination, owner: Option<Owner>, stored: StoredKey) {
+        let key = Key {
+            bytes: stored.bytes.0.into(),
+            expires_ms: stored.expires_ms.0.wrapping_sub(1),
+            max_keys: Some(stored.max_keys.0).filter(|&max| max > 0),
+        };
+        self.editor.queues.keys.insert(id, || owner, key, true, self.editor.log);
+    }
+
     fn queue(&mut self, id: StoredId) -> Option<QueueId> {
+        self.queue_or_new(id, None)
+    }
+
+    /// If damage has destroyed a queue's declaration, its messages get a queue of their own.
+    fn queue_or_new(&mut self, id: StoredId, known_type: Option<QueueType>) -> Option<QueueId> {
         match self.state.queues.get(&id) {
             Some(&known) => known,
             None if self.state.has_gap => {
                 // They may be any vhost's, so the users of another must not get them.
                 let has_one_vhost = self.editor.topology.vhosts().all(|(name, _)| name == "/");
                 let vhost = if has_one_vhost { "/" } else { RECOVERED };
-                self.add_queue(id, vhost, &format!("{RECOVERED}.{}", id.0), false, Table::default())
+                let type_argument = known_type.map(|it| ("x-queue-type", Value::text(it.name())));
+                let arguments: OwnedTable = type_argument.into_iter().collect();
+                let name = format!("{RECOVERED}.{}", id.0);
+                let id = self.add_queue(id, vhost, &name, false, arguments.view())?;
+                self.state.untyped.extend(known_type.is_none().then_some(id));
+                Some(id)
             }
             None => None,
         }

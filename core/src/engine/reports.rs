@@ -4,8 +4,10 @@ use slotmap::SecondaryMap;
 
 use super::queues::Queues;
 use crate::host::Usage;
-use crate::host::manage::{ExchangeReport, ExchangeSpec, QueueReport, QueueSpec, VhostReport};
-use crate::ids::{ExchangeId, QueueId, VhostId};
+use crate::host::manage::{
+    Discard, Discards, ExchangeReport, ExchangeSpec, QueueReport, QueueSpec, VhostReport,
+};
+use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::queue::Queue;
 use crate::topology::Topology;
 
@@ -43,6 +45,9 @@ pub(super) fn vhosts(topology: &Topology, queues: &Queues) -> SecondaryMap<Vhost
         report.unacked_messages += queue.unacked_messages();
         report.traffic += queue.counts.traffic;
     }
+    for (_, exchange) in topology.exchanges().filter(|(_, it)| it.duplicates > 0) {
+        reports[exchange.vhost].discards.count_dropped(Discard::Duplicate, exchange.duplicates);
+    }
     reports
 }
 
@@ -54,6 +59,8 @@ pub(super) fn exchange(
     let exchange = topology.has_exchange(id).then(|| topology.exchange(id))?;
     let (vhost, it) = (topology.vhost(exchange.vhost), &exchange.definition);
     let delayed = exchange.delay_queue.and_then(|id| queues.get(id));
+    let mut discards: Discards = delayed.map(|it| it.counts.discards()).unwrap_or_default();
+    discards.count_dropped(Discard::Duplicate, exchange.duplicates);
     Some(ExchangeReport {
         spec: ExchangeSpec {
             vhost: (*vhost.name).into(),
@@ -67,7 +74,10 @@ pub(super) fn exchange(
         policies: vhost.exchange_policies(&it.name),
         published: exchange.published,
         delayed_messages: delayed.map_or(0, Queue::all_messages),
-        discards: delayed.map(|it| it.counts.discards()).unwrap_or_default(),
+        discards,
+        deduplication_keys: vhost
+            .deduplication_of(it)
+            .map(|_| queues.keys.key_count(Destination::Exchange(id))),
     })
 }
 
@@ -83,6 +93,11 @@ pub(super) fn queue(topology: &Topology, queues: &Queues, id: QueueId) -> Option
             arguments: it.arguments.clone(),
         },
         kind: entry.queue_type.name(),
+        is_paused: queue.is_paused(),
+        stream: queue.stream_report(),
+        deduplication_keys: queue
+            .deduplication()
+            .map(|_| queues.keys.key_count(Destination::Queue(id))),
         owner: it.owner,
         policies: vhost.queue_policies(&it.name, entry.queue_type),
         delivery_limit: queue.delivery_limit(),

@@ -3,10 +3,11 @@
 use alloc::boxed::Box;
 
 use super::death::{self, Death};
+use super::duplicates;
 use super::message_route::dead_letter_route;
 use super::notices::Notices;
 use super::paused::PausedQueues;
-use super::publish::{self, WhenFull};
+use super::publish::{self, Terms};
 use super::queues::Queues;
 use super::unfinished::Unfinished;
 use crate::access::Settings;
@@ -165,7 +166,15 @@ impl Republisher<'_> {
             queues.inspect(id, log, |queue, env| queue.hold_dead_letter(failure, env));
             return true;
         }
-        publish::enqueue(queues, log, &mut copy, &route.queues, WhenFull::Overflow);
+        if death.is_some() || copy.view().annotations().recent_deaths > 0 {
+            publish::enqueue(queues, log, &mut copy, &route.queues, Terms::BY_BROKER);
+        } else {
+            // The delayed exchange has looked up the key when it took the message.
+            let mut passage = route.passage();
+            passage.iter_mut().for_each(|it| it.deduplicating.retain(|&id| id != it.start));
+            let (parts, targets) = ((&mut **topology, &mut **queues, &mut **log), &route.queues);
+            duplicates::enqueue(parts, &mut copy, passage.as_ref(), targets, Terms::PUBLISHED);
+        }
         queues.change(id, log, |queue, env| {
             for RoutingFailure { cause, exchange, routing_key } in cycle.into_iter().chain(untaken)
             {

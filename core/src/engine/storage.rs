@@ -16,6 +16,7 @@ use crate::host::manage::BackupFile;
 use crate::host::{Action, DiskReply, Failure, RequestId};
 use crate::ids::SessionId;
 use crate::marks::Mark;
+use crate::queue::Queue;
 use crate::store::{DiskPressure, FileHold, Record, Store, WriteFor};
 
 impl Engine {
@@ -33,6 +34,9 @@ impl Engine {
             if is_full(store) && !was_full {
                 // A move stops at a full disk, which may never catch up.
                 queues.end_wait(Wait::DiskBacklog);
+            }
+            while let Some(id) = log.pop_watcher() {
+                queues.inspect(id, log, Queue::follow_log);
             }
             if let Some((extent, read)) = page {
                 page_in.finish_read(
@@ -80,6 +84,10 @@ impl Engine {
             return false;
         }
         self.record_clock(false);
+        if self.log.is_serving() {
+            let queue_ms = self.queues.now_ms();
+            self.queues.keys.sweep(queue_ms, &mut self.budget.keys, &mut self.log);
+        }
         self.page_out.has_changed |= self.queues.is_changed();
         if self.may_page_out() {
             let Self { queues, log, page_out, budget, .. } = self;
@@ -217,6 +225,7 @@ impl Engine {
         let (queues, store) = (&self.queues, self.log.store());
         let while_serving = [
             queues.scheduler.next_timer_ms().map(|ms| queues.clock().wake_ms(ms)),
+            queues.keys.deadline_ms().map(|ms| queues.clock().wake_ms(ms)),
             self.paused.resumable(queues, &self.log).next().map(|_| 0),
         ];
         let always = [

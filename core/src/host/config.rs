@@ -86,6 +86,8 @@ pub struct Config {
     /// How many incidents of each kind are kept, so that a flood of one does not hide another.
     #[doc(hidden)]
     pub max_incidents: usize,
+    /// The most consumer tags for which one stream keeps an offset; at least 1.
+    pub max_stream_offsets: usize,
     /// The vhost in which changes are published to the exchange `amq.rabbitmq.event`, if any.
     pub event_vhost: Option<String>,
     /// The connections whose methods are logged, each by its address, with or without the port, its
@@ -110,6 +112,7 @@ impl Config {
             login_frame_max_bytes: self.login_frame_max_bytes.max(4096),
             max_message_bytes: self.max_message_bytes.min(1024 * MIB),
             max_incidents: self.max_incidents.max(1),
+            max_stream_offsets: self.max_stream_offsets.max(1),
             page_bytes: self.page_bytes.max(1),
             slice_messages: self.slice_messages.max(1),
             counter_starts: self.counter_starts.clamped(),
@@ -247,6 +250,7 @@ impl Default for Config {
             reservation_timeout_ms: 60_000,
             consumer_timeout_ms: None,
             max_incidents: 100,
+            max_stream_offsets: 10_000,
             event_vhost: None,
             logged_connections: Vec::new(),
             storage: None,

@@ -10,7 +10,8 @@ use super::discards::Discard;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Diagnosis {
     /// For programs: `empty`, `flowing`, `no_consumers`, `prefetch_full`, `consumer_not_reading`,
-    /// `single_active_consumer`, `back_off`, `dead_letters_held`, `unacked` or `memory`.
+    /// `single_active_consumer`, `back_off`, `dead_letters_held`, `unacked`, `memory`, `paused`, or for a
+    /// stream `caught_up`.
     pub code: &'static str,
     /// For people.
     pub sentence: String,

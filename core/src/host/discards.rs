@@ -23,10 +23,12 @@ pub enum Discard {
     Purged,
     /// It could not be read from the disk.
     Damaged,
+    /// A queue or an exchange had taken a message with the same key.
+    Duplicate,
 }
 
 impl Discard {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Rejected,
         Self::Expired,
         Self::MaxLength,
@@ -39,6 +41,7 @@ impl Discard {
         Self::QueueDeleted,
         Self::Purged,
         Self::Damaged,
+        Self::Duplicate,
     ];
 
     /// The reasons for which a message can be dead-lettered.
@@ -60,6 +63,7 @@ impl Discard {
             Self::QueueDeleted => "queue_deleted",
             Self::Purged => "purged",
             Self::Damaged => "damaged",
+            Self::Duplicate => "duplicate",
         }
     }
 }

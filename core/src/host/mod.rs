@@ -20,6 +20,7 @@ mod input;
 mod report;
 mod request;
 mod secret;
+mod stream;
 mod token;
 mod trace;
 mod usage;
@@ -46,5 +47,7 @@ pub mod manage {
     pub use super::fault::*;
     pub use super::report::*;
     pub use super::request::*;
+    pub use super::stream::*;
     pub use super::token::*;
+    pub use crate::arguments::parse_age_ms;
 }

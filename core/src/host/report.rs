@@ -7,6 +7,7 @@ use core::net::SocketAddr;
 
 use super::definition::{ExchangeSpec, QueueSpec};
 use super::discards::Discards;
+use super::stream::{StreamPlace, StreamProgress, StreamReport};
 use super::{ConnectionId, Shortage};
 use crate::wire::OwnedTable;
 
@@ -105,15 +106,21 @@ pub struct ExchangeReport {
     /// Messages that reached it. Not counted for the default exchange.
     pub published: u64,
     pub delayed_messages: u64,
-    /// Of delayed messages.
+    /// Of delayed messages, and duplicates.
     pub discards: Discards,
+    /// How many keys it has, if it deduplicates. Some may have expired.
+    pub deduplication_keys: Option<usize>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct QueueReport {
     pub spec: QueueSpec,
-    /// `classic` or `quorum`.
+    /// `classic`, `quorum` or `stream`.
     pub kind: &'static str,
+    pub is_paused: bool,
+    pub stream: Option<StreamReport>,
+    /// How many keys it has, if it deduplicates. Some may have expired.
+    pub deduplication_keys: Option<usize>,
     /// The connection of an exclusive queue.
     pub owner: Option<ConnectionId>,
     pub policies: PolicyReport,
@@ -182,6 +189,8 @@ pub struct ConsumerReport {
     pub prefetch: u16,
     pub unacked_messages: u64,
     pub timeout_ms: Option<u64>,
+    /// Set if it reads a stream, and has found where to begin.
+    pub stream: Option<StreamProgress>,
     /// Empty if they took more than [`MAX_ARGUMENT_BYTES`](Self::MAX_ARGUMENT_BYTES).
     pub arguments: OwnedTable,
 }
@@ -219,6 +228,7 @@ pub struct MessageReport {
     pub due_in_ms: Option<u64>,
     /// For a held dead letter, why it died.
     pub held_as: Option<super::discards::Discard>,
+    pub stream: Option<StreamPlace>,
 }
 
 impl core::ops::AddAssign for Traffic {

@@ -19,6 +19,7 @@ use super::definition::{BindingSpec, Definition, Setting, SettingKey, UserSpec};
 use super::diagnosis::{Diagnosis, Incident, RouteReport};
 use super::fault::Fault;
 use super::report::*;
+use super::stream::StreamOffset;
 use super::token::Token;
 use super::{ConnectionId, FileName};
 use crate::wire::OwnedTable;
@@ -126,6 +127,8 @@ pub enum Request {
     Unbind(BindingSpec),
     /// [`Answer::Count`]: removes all that waits, or only the first `count` that browsing shows.
     Purge { vhost: String, queue: String, count: Option<u64> },
+    /// [`Answer::Done`]: stops a queue's deliveries, or lets them go on.
+    Pause { vhost: String, queue: String, is_paused: bool },
     /// [`Answer::Done`].
     CloseConnection { connection: ConnectionId, reason: String },
 
@@ -145,6 +148,14 @@ pub enum Request {
     /// [`Answer::Messages`]: shows ready messages and then held dead letters, from the `skip`th on.
     /// It changes nothing.
     Browse { vhost: String, queue: String, skip: u64, count: usize, max_body_bytes: usize },
+    /// [`Answer::Messages`]: as `Browse`, from any place in a stream.
+    BrowseStream {
+        vhost: String,
+        queue: String,
+        from: StreamOffset,
+        count: usize,
+        max_body_bytes: usize,
+    },
     /// [`Answer::Messages`]: as `Browse`, for those that wait in a delayed exchange.
     BrowseDelayed {
         vhost: String,

@@ -26,6 +26,10 @@ pub enum TraceEvent {
     Choice { chooser: Chooser, name: String },
     /// An event is published to the event exchange now.
     Event { routing_key: &'static str, properties: Vec<u8> },
+    /// An exchange has looked up the key of the message that enters its queues now.
+    Deduplicated { exchange: String, is_duplicate: bool },
+    /// The largest cache of keys loses its oldest, for lack of memory.
+    KeysEvicted,
     /// A management request is begun or continued.
     Request(RequestId),
     /// That request has done all that it will. Its answer may yet wait for a sync.
@@ -68,6 +72,14 @@ pub enum QueueEvent {
     /// It shows a management request the message that has so many ahead of it. Held dead letters
     /// come after ready messages.
     Show(u64),
+    /// All messages of a stream below this offset are committed now.
+    Commit(u64),
+    /// All messages of a stream below this offset are gone now.
+    TrimTo(u64),
+    /// It knows the key of the message that is to enter it, and drops that.
+    Duplicate,
+    /// It does not know that key.
+    Unique,
 }
 
 /// What a name is chosen for.

@@ -6,6 +6,7 @@ use core::ops::Range;
 use super::backlog::{Backlog, State};
 use super::delivery::{Delivery, Position};
 use super::env::Env;
+use super::kind::stream::Start;
 use super::reason::Reason;
 use crate::host::QueueEvent;
 use crate::host::manage::Discard;
@@ -15,6 +16,8 @@ use crate::host::manage::Discard;
 pub(crate) struct Cursor {
     from: u64,
     skip: u64,
+    /// In a stream, where it has yet to go.
+    start: Option<Start>,
     is_past_ready: bool,
     /// The positions of the ready messages that it has shown, in order. One of them may die and be
     /// held before the cursor comes to the held ones.
@@ -24,6 +27,45 @@ pub(crate) struct Cursor {
 impl Cursor {
     pub fn skipping(skip: u64) -> Self {
         Self { skip, ..Self::default() }
+    }
+
+    pub(super) fn at(start: Start) -> Self {
+        Self { start: Some(start), ..Self::default() }
+    }
+
+    /// As [`visit`](Self::visit), for a stream whose committed messages end before `end`.
+    pub(super) fn visit_stream<T>(
+        &mut self,
+        end: u64,
+        backlog: &mut Backlog,
+        look: impl FnOnce(Found) -> T,
+        env: &mut Env,
+    ) -> Browsed<T> {
+        self.from = match self.start {
+            None => self.from,
+            Some(Start::Offset(offset)) => offset.min(end),
+            Some(Start::Time { ms, end }) => match backlog.seek_time(ms, end, env) {
+                Ok(offset) => offset,
+                Err(_) => return Browsed::Reading,
+            },
+        };
+        self.start = None;
+        let position = match self.seek_ready(backlog, env) {
+            Browsed::Found(position) if position.0 < end => position,
+            Browsed::Reading => return Browsed::Reading,
+            _ => return Browsed::End,
+        };
+        let Some(Delivery { message, .. }) = backlog.delivery(position) else {
+            backlog.want(position, env);
+            return Browsed::Reading;
+        };
+        env.trace.emit(|| QueueEvent::Show(ready_before(backlog, position)));
+        self.from += 1;
+        let arrived_ms = Some(backlog.deadline(position));
+        Browsed::Found(look(Found {
+            arrived_ms,
+            ..Delivery::from_stream(position, message).into()
+        }))
     }
 
     /// Shows `look` the next message, and moves on. `may_hold` says that the queue dead-letters.
@@ -60,6 +102,7 @@ impl Cursor {
             due_in_ms: is_delay_queue.then_some(left_ms),
             held_as: reason.and_then(Reason::death),
             is_expired: left_ms == 0 && reason.is_none() && !is_delay_queue,
+            arrived_ms: None,
         }))
     }
 
@@ -166,4 +209,12 @@ pub(crate) struct Found<'a> {
     pub held_as: Option<Discard>,
     /// Its time is up, and it only waits for those ahead of it to leave.
     pub is_expired: bool,
+    /// When it entered its stream, by the clock of queues.
+    pub arrived_ms: Option<u64>,
+}
+
+impl<'a> From<Delivery<'a>> for Found<'a> {
+    fn from(delivery: Delivery<'a>) -> Self {
+        Self { delivery, due_in_ms: None, held_as: None, is_expired: false, arrived_ms: None }
+    }
 }

@@ -41,6 +41,8 @@ pub(super) struct Consumers {
     exclusive: bool,
     /// One of them has, or had, a priority other than 0.
     is_ranked: bool,
+    /// An operator has stopped deliveries, so it is nobody's turn.
+    pub is_paused: bool,
 }
 
 impl Consumers {
@@ -56,6 +58,10 @@ impl Consumers {
 
     pub fn ids(&self) -> impl Iterator<Item = ConsumerId> + Clone {
         self.statuses.keys().copied()
+    }
+
+    pub fn is_in_line(&self, id: ConsumerId) -> bool {
+        !self.is_paused && matches!(self.statuses.get(&id), Some(Status::InLine(_)))
     }
 
     pub fn is_standby(&self, id: ConsumerId) -> bool {
@@ -138,7 +144,7 @@ impl Consumers {
 
     #[inline]
     pub fn front(&self) -> Option<ConsumerId> {
-        self.line.first_key_value().map(|(_, &id)| id)
+        self.line.first_key_value().filter(|_| !self.is_paused).map(|(_, &id)| id)
     }
 
     pub fn park_front(&mut self) {

@@ -16,6 +16,15 @@ pub(crate) struct Delivery<'a> {
     pub redelivered: bool,
     /// The `x-delivery-count` to add, unless it is 0.
     pub count: u16,
+    /// Its position is to be added as `x-stream-offset`.
+    pub is_from_stream: bool,
+}
+
+impl<'a> Delivery<'a> {
+    #[inline]
+    pub fn from_stream(position: Position, message: Message<'a>) -> Self {
+        Self { position, message, redelivered: false, count: 0, is_from_stream: true }
+    }
 }
 
 /// The consumers' side of a delivery. The sessions implement it.
@@ -34,6 +43,16 @@ pub(crate) enum AckMode {
     NoAck,
     /// The message stays, unacked, until it is settled.
     Manual,
+}
+
+/// The end of the deliveries of consecutive messages.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Settled {
+    pub first: Position,
+    pub count: u64,
+    /// `None` after a get.
+    pub consumer: Option<ConsumerId>,
+    pub outcome: Outcome,
 }
 
 /// How a delivery ends.

@@ -38,6 +38,7 @@ pub(crate) struct Memory {
     pub page_bytes: usize,
     /// Where in its lane the first page of a queue begins.
     pub first_position: u64,
+    pub max_stream_offsets: usize,
     /// How many queues have both consumers and a backlog on disk.
     pub draining_queues: Cell<usize>,
 }
@@ -50,6 +51,7 @@ impl Memory {
             limit_bytes: config.memory_limit_bytes,
             page_bytes: config.page_bytes,
             first_position: config.counter_starts.positions,
+            max_stream_offsets: config.max_stream_offsets,
             draining_queues: Cell::new(0),
         }
     }
@@ -69,10 +71,11 @@ impl Memory {
         if has_room { usual_bytes } else { usual_bytes.min(SHORT_LIST_BYTES) }
     }
 
-    /// How many pages a queue may read ahead of its consumers. All share a quarter of the limit.
-    pub fn window_pages(&self) -> usize {
+    /// How many pages a queue may read ahead at each of so many places. All queues share a quarter of
+    /// the limit.
+    pub fn window_pages_among(&self, places: usize) -> usize {
         let share_bytes = self.limit_bytes / 4 / self.draining_queues.get().max(1);
-        (share_bytes / self.page_bytes).min(WINDOW_PAGES)
+        (share_bytes / self.page_bytes / places.max(1)).min(WINDOW_PAGES)
     }
 
     /// Reads and dead letters may go this far beyond the limit, since they drain queues.

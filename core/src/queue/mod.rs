@@ -18,11 +18,13 @@ mod tests;
 
 use alloc::boxed::Box;
 
+use crate::clock::Clock;
+use crate::deduplication::Deduplication;
 use crate::host::QueueEvent;
-use crate::host::manage::Discard;
+use crate::host::manage::{Discard, StreamOffset, StreamProgress, StreamReport};
 use crate::ids::ConsumerId;
 use crate::message::Message;
-use crate::store::{NEVER, StoredId};
+use crate::store::{NEVER, Record, StoredId};
 use crate::tally::Tally;
 use backlog::{Backlog, MessageInfo, State};
 pub(crate) use backlog::{Incoming, OpenSharedPage, SharedMessage};
@@ -30,7 +32,7 @@ pub(crate) use browse::{Browsed, Cursor, Found};
 pub(crate) use consumers::ConsumerOptions;
 use consumers::Consumers;
 pub(crate) use counts::Counts;
-pub(crate) use delivery::{AckMode, Delivery, Outcome, Position, Receivers, Return};
+pub(crate) use delivery::{AckMode, Delivery, Outcome, Position, Receivers, Return, Settled};
 pub(crate) use env::{Env, Memory, PageKey, PageRequest};
 pub(crate) use feature::dead_letter::DeadLetters;
 pub(crate) use feature::held::RoutingFailure;
@@ -39,6 +41,8 @@ use feature::retry;
 pub(crate) use feature::{Features, SIGNIFICANT_ARGUMENTS};
 use kind::QueueKind;
 use kind::classic::{Classic, ClassicParts};
+use kind::stream::Stream;
+pub(crate) use kind::stream::Subscription;
 pub(crate) use paging::{Arrival, Pressure, Scanned};
 pub(crate) use queue_type::QueueType;
 pub(crate) use reason::Reason;
@@ -54,9 +58,19 @@ pub(crate) struct Queue {
 
 /// What it is, and what it holds.
 impl Queue {
-    /// With a `stored_id`, it survives a restart.
-    pub fn classic(features: Option<Box<Features>>, stored_id: Option<StoredId>) -> Self {
-        Self::new(QueueKind::Classic(Classic { features }), stored_id)
+    /// One of the type that its features have. With a `stored_id`, it survives a restart.
+    pub fn declared(
+        features: Option<Box<Features>>,
+        stored_id: Option<StoredId>,
+        memory: &Memory,
+    ) -> Self {
+        let kind = match features {
+            Some(it) if it.queue_type == QueueType::Stream => {
+                QueueKind::Stream(Box::new(Stream::new(it, memory.first_position)))
+            }
+            features => QueueKind::Classic(Classic { features }),
+        };
+        Self::new(kind, stored_id)
     }
 
     pub fn delay(stored_id: Option<StoredId>) -> Self {
@@ -71,6 +85,15 @@ impl Queue {
     #[inline]
     pub fn is_stored(&self) -> bool {
         self.backlog.stored_id.is_some()
+    }
+
+    pub fn stored_id(&self) -> Option<StoredId> {
+        self.backlog.stored_id
+    }
+
+    #[inline]
+    pub fn deduplication(&self) -> Option<&Deduplication> {
+        self.kind.features()?.deduplication.as_deref()
     }
 
     #[inline]
@@ -195,7 +218,18 @@ impl Queue {
         self.consumers.admits(exclusive) && !(exclusive && self.is_single_active())
     }
 
-    pub fn add_consumer(&mut self, id: ConsumerId, options: ConsumerOptions) {
+    /// That of a stream has a `subscription`, whose times `clock` gives a meaning.
+    pub fn add_consumer(
+        &mut self,
+        id: ConsumerId,
+        (options, subscription): (ConsumerOptions, Option<Subscription>),
+        clock: &Clock,
+        env: &mut Env,
+    ) {
+        if let Some(stream) = self.kind.stream_mut() {
+            let subscription = subscription.expect("a stream's consumer has one");
+            stream.add_reader(id, subscription, clock, self.backlog.stored_id, env);
+        }
         self.consumers.add(id, options, self.is_single_active());
         if self.replaces_active_consumer() {
             self.consumers.outrank_active(options.priority);
@@ -205,6 +239,7 @@ impl Queue {
 
     pub fn remove_consumer(&mut self, id: ConsumerId, env: &mut Env) {
         self.consumers.remove(id);
+        self.kind.stream_mut().into_iter().for_each(|it| it.remove_reader(id));
         self.renew_lease(env);
         self.update_zero_ttl();
     }
@@ -220,6 +255,17 @@ impl Queue {
     /// Notes that a consumer which had no room may have some now.
     pub fn wake(&mut self, id: ConsumerId) {
         self.consumers.wake(id);
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.consumers.is_paused
+    }
+
+    pub fn set_paused(&mut self, is_paused: bool, env: &mut Env) {
+        self.consumers.is_paused = is_paused;
+        if let Some(queue) = self.backlog.stored_id {
+            env.log.append_topology(Record::Pause { queue, is_paused });
+        }
     }
 
     pub fn has_lease(&self) -> bool {
@@ -289,6 +335,7 @@ impl Queue {
         match kind {
             QueueKind::Classic(it) => it.admit(message, admission, backlog, counts, env),
             QueueKind::Delay(it) => it.admit(message, backlog, env),
+            QueueKind::Stream(it) => it.admit(message, backlog, env),
         }
     }
 
@@ -300,20 +347,24 @@ impl Queue {
                 it.parts(backlog, counts).pump(consumers, receivers, budget, env)
             }
             QueueKind::Delay(it) => it.pump(backlog, counts, budget, env),
+            QueueKind::Stream(it) => it.pump((backlog, consumers, counts), receivers, budget, env),
         }
     }
 
     /// When the queue next has something to do: 0 for now, [`NEVER`] if only an input can tell.
     #[inline]
     pub fn next_work_ms(&self, now_ms: u64) -> u64 {
-        if !self.is_delay_queue() && retry::waits_for_list(&self.backlog, now_ms) {
-            return NEVER;
-        } else if self.consumers.front().is_some() && self.backlog.has_available_head() {
-            return 0;
-        }
+        let Self { backlog, consumers, .. } = self;
         match &self.kind {
-            QueueKind::Classic(it) => it.next_work_ms(&self.backlog, self.consumers.len() > 0),
-            QueueKind::Delay(it) => it.next_work_ms(&self.backlog),
+            QueueKind::Classic(_) if retry::waits_for_list(backlog, now_ms) => NEVER,
+            QueueKind::Classic(_)
+                if consumers.front().is_some() && backlog.has_available_head() =>
+            {
+                0
+            }
+            QueueKind::Classic(it) => it.next_work_ms(backlog, consumers.len() > 0),
+            QueueKind::Delay(it) => it.next_work_ms(backlog),
+            QueueKind::Stream(it) => it.next_work_ms(backlog, consumers),
         }
     }
 
@@ -322,24 +373,30 @@ impl Queue {
         match &mut self.kind {
             QueueKind::Classic(it) => it.parts(&mut self.backlog, &mut self.counts),
             QueueKind::Delay(_) => unreachable!("no client can name a delay queue"),
+            QueueKind::Stream(_) => unreachable!("no message is taken from a stream"),
         }
     }
 
     /// Does what must come before a get. Says whether the next message, if any, can go now.
     pub fn prepare_get(&mut self, budget: &mut usize, env: &mut Env) -> bool {
         self.renew_lease(env);
-        self.parts().prepare_get(budget, env)
+        self.is_paused() || self.parts().prepare_get(budget, env)
     }
 
     /// Gives the next message to `receive`, and says whether there was one.
     pub fn get(&mut self, receive: impl FnOnce(Delivery) -> AckMode, env: &mut Env) -> bool {
-        self.parts().get(receive, env)
+        !self.is_paused() && self.parts().get(receive, env)
     }
 
-    /// Ends the deliveries of `count` consecutive messages.
     #[inline]
-    pub fn settle(&mut self, first: Position, count: u64, outcome: Outcome, env: &mut Env) {
-        self.parts().settle(first, count, outcome, env);
+    pub fn settle(&mut self, Settled { first, count, consumer, outcome }: Settled, env: &mut Env) {
+        let Some(stream) = self.kind.stream_mut() else {
+            return self.parts().settle(first, count, outcome, env);
+        };
+        self.counts.traffic.acked += if outcome == Outcome::Ack { count } else { 0 };
+        let consumer = consumer.expect("a stream delivers only to consumers");
+        let (offsets, queue) = (first.0..first.0 + count, self.backlog.stored_id);
+        stream.offsets.note_settled(consumer, offsets, outcome, queue, env);
     }
 
     pub fn browse<T>(
@@ -348,6 +405,14 @@ impl Queue {
         look: impl FnOnce(Found) -> T,
         env: &mut Env,
     ) -> Browsed<T> {
+        if let Some(stream) = self.kind.stream() {
+            return cursor.visit_stream(
+                stream.readable(&self.backlog).end,
+                &mut self.backlog,
+                look,
+                env,
+            );
+        }
         let may_hold = !self.is_delay_queue() && self.kind.dead_letters().is_some();
         cursor.visit(&mut self.backlog, may_hold, look, env)
     }
@@ -378,8 +443,10 @@ impl Queue {
     }
 
     pub fn reconfigure(&mut self, features: Option<Box<Features>>, env: &mut Env) {
-        if let QueueKind::Classic(it) = &mut self.kind {
-            it.reconfigure(features, &mut self.backlog, env);
+        match &mut self.kind {
+            QueueKind::Classic(it) => it.reconfigure(features, &mut self.backlog, env),
+            QueueKind::Delay(_) => {}
+            QueueKind::Stream(it) => it.features = features.expect("a stream has a type"),
         }
         self.update_zero_ttl();
     }
@@ -429,5 +496,35 @@ impl Queue {
             &mut self.backlog,
             env,
         );
+    }
+}
+
+/// What only a stream has or does.
+impl Queue {
+    #[inline]
+    pub fn is_stream(&self) -> bool {
+        self.kind.stream().is_some()
+    }
+
+    pub fn stream_report(&self) -> Option<StreamReport> {
+        Some(self.kind.stream()?.report(&self.backlog))
+    }
+
+    pub fn progress_of(&self, consumer: ConsumerId) -> Option<StreamProgress> {
+        self.kind.stream()?.progress(consumer, &self.backlog)
+    }
+
+    pub fn cursor_at(&self, offset: StreamOffset, clock: &Clock) -> Option<Cursor> {
+        Some(Cursor::at(self.kind.stream()?.locate(offset, clock)))
+    }
+
+    /// Shows its readers what the log has committed.
+    pub fn follow_log(&mut self, env: &mut Env) {
+        self.kind.stream_mut().into_iter().for_each(|it| it.follow_log(env));
+    }
+
+    /// Notes that the log has taken the records that were held back.
+    pub fn note_appended(&mut self, env: &mut Env) {
+        self.kind.stream_mut().into_iter().for_each(|it| it.note_appended(env));
     }
 }

@@ -1,5 +1,6 @@
 //! Which of a queue's pages stay in memory, and taking in those that have been read.
 
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
@@ -7,6 +8,7 @@ use super::Queue;
 use super::backlog::{Page, State};
 use super::delivery::Position;
 use super::env::{Env, PageKey};
+use super::kind::QueueKind;
 use crate::blob::Extent;
 use crate::steps;
 use crate::store::{EntryKind, PageRead, WriteFor};
@@ -106,9 +108,14 @@ impl Queue {
     }
 
     /// The pages and lists with what is next to be delivered, republished or woken.
-    fn needed_pages(&self, pressure: Pressure, env: &Env) -> Vec<PageKey> {
+    fn needed_pages(&self, pressure: Pressure, env: &Env) -> BTreeSet<PageKey> {
+        let window_among = |places| env.memory.window_pages_among(places).max(1);
+        if let QueueKind::Stream(stream) = &self.kind {
+            let ahead = (pressure == Pressure::Gentle).then(|| window_among(self.consumer_count()));
+            return stream.needed_pages(ahead, (&self.backlog, &self.consumers), env);
+        }
         let window = match pressure {
-            Pressure::Gentle if self.consumer_count() > 0 => env.memory.window_pages().max(1),
+            Pressure::Gentle if self.consumer_count() > 0 => window_among(1),
             Pressure::Gentle => 1,
             Pressure::Tight | Pressure::Hard => {
                 (self.next_work_ms(env.now_ms) <= env.now_ms).into()
@@ -117,7 +124,7 @@ impl Queue {
         let backlog = &self.backlog;
         let dead_letter = self.kind.dead_letters().and_then(|it| it.next(backlog));
         let due = backlog.wakes().next().filter(|&(ms, _)| ms <= env.now_ms);
-        (backlog.window(window, env.memory.page_bytes))
+        (backlog.window(0, window, env.memory.page_bytes))
             .chain(dead_letter.map(|(position, _)| backlog.key_of(position)))
             .chain(due.map(|(_, key)| key))
             .collect()
@@ -191,6 +198,9 @@ impl Queue {
     /// file is being emptied, and stays in memory only if it was wanted there.
     pub fn page_arrived(&mut self, key: PageKey, read: &PageRead, env: &mut Env) -> Arrival {
         steps::count(1);
+        if let QueueKind::Stream(stream) = &mut self.kind {
+            stream.end_reads(self.backlog.span_of(key), &mut self.consumers);
+        }
         if self.backlog.lists.contains_key(&key) {
             let lost = self.counts.add_damaged(self.backlog.load_list(key, read, env));
             return Arrival { lost, is_well_formed: lost == 0 };

@@ -48,10 +48,16 @@ impl Queue {
     pub fn snapshot(&mut self, env: &mut Env) -> usize {
         let store = env.log.store_mut().expect("only a store takes snapshots");
         let backlog = &mut self.backlog;
+        let mut size_bytes = 0;
+        if let (Some(queue), Some(stream)) = (backlog.stored_id, self.kind.stream()) {
+            store.add_to_snapshot(stream.record(queue));
+            stream.offsets.records(queue).for_each(|it| store.add_to_snapshot(it));
+            size_bytes += 256 * stream.offsets.len();
+        }
         let mut keys: Vec<_> = backlog.pages.keys().chain(backlog.lists.keys()).copied().collect();
         keys.sort();
         steps::count(1 + keys.len());
-        let (mut size_bytes, mut entry) = (0, Vec::new());
+        let mut entry = Vec::new();
         for key in keys {
             entry.clear();
             let entries = if let Some(page) = backlog.pages.get_mut(&key) {
@@ -79,7 +85,9 @@ impl Queue {
                 .iter()
                 .map(|&it| Record::TtlChange { queue, position: Var(it) });
             let deaths = self.kind.dead_letters().into_iter().flat_map(|it| it.records(backlog));
+            let pause = self.is_paused().then_some(Record::Pause { queue, is_paused: true });
             self.tail_records()
+                .chain(pause)
                 .chain(changes)
                 .chain(deaths)
                 .for_each(|it| store.add_to_snapshot(it));
@@ -169,9 +177,30 @@ impl Queue {
     ) -> bool {
         let is_unused = self.is_unused(position);
         if is_unused {
+            self.kind.stream_mut().into_iter().for_each(|it| it.note_arrival(deadline));
             self.backlog.push_at(position, incoming, deadline, env.memory);
         }
         is_unused
+    }
+
+    /// Applies a record that only a stream has.
+    pub fn replay_in_stream(&mut self, record: Record, env: &mut Env) -> Option<()> {
+        let (stream, is_sound) = (self.kind.stream_mut()?, |offset: Var| offset.0 < MAX_SERIAL);
+        match record {
+            Record::Stream { first, last_arrival_ms, .. } if is_sound(first) => {
+                stream.replay_record(first.0, last_arrival_ms.0)
+            }
+            Record::Trim { entry: StoredEntry { position, body_bytes, .. } }
+                if is_sound(position) =>
+            {
+                stream.replay_trim(position.0 + 1, body_bytes.0, &mut self.backlog, env)
+            }
+            Record::Offset { tag, offset, was_resumed, .. } => {
+                stream.offsets.set(tag, offset.0, was_resumed, None, env)
+            }
+            _ => return None,
+        }
+        Some(())
     }
 
     /// Opens the page of a message that a record is about. Returns the stored list that must be read
@@ -264,6 +293,9 @@ impl Queue {
     /// Starts the clocks of a queue that has been recovered. Damage may have taken the policy for which
     /// messages were set aside.
     pub fn finish_replay(&mut self, env: &mut Env) {
+        if let Some(stream) = self.kind.stream_mut() {
+            return stream.finish_replay(&mut self.backlog);
+        }
         self.renew_lease(env);
         expiry::read_pages_at_changes(&mut self.backlog, env);
         if self.kind.features().is_none_or(|it| it.retry.is_none()) {

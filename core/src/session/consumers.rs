@@ -12,7 +12,7 @@ use crate::engine::Engine;
 use crate::ids::{ConsumerId, QueueId};
 use crate::marks::Mark;
 use crate::memory::Charge;
-use crate::queue::{Memory, Outcome, Position};
+use crate::queue::{Memory, Outcome, Position, Settled, Subscription};
 use crate::steps;
 
 /// Why a consumer can take no delivery.
@@ -135,11 +135,16 @@ impl Consumers {
     }
 
     /// Subscribes it to its queue.
-    pub fn add(&mut self, consumer: Consumer, engine: &mut Engine) -> ConsumerId {
+    pub fn add(
+        &mut self,
+        consumer: Consumer,
+        subscription: Option<Subscription>,
+        engine: &mut Engine,
+    ) -> ConsumerId {
         activity::note_consumer("consumer.created", &consumer, engine);
         let (queue, options) = (consumer.queue, consumer.options);
         let id = self.slots.insert(consumer);
-        engine.add_consumer(queue, id, options);
+        engine.add_consumer(queue, id, (options, subscription));
         self.replace_active(queue, engine);
         id
     }
@@ -191,7 +196,8 @@ impl Consumers {
         shared: &mut Prefetch,
         engine: &mut Engine,
     ) {
-        engine.settle(run.queue, run.position, run.count, outcome);
+        let Unacked { position: first, count, consumer, .. } = run;
+        engine.settle(run.queue, Settled { first, count, consumer, outcome });
         self.unacked -= run.count as usize;
         self.unacked_charge.set(self.unacked * Self::UNACKED_BYTES);
         let Some(id) = run.consumer else { return };

@@ -2,6 +2,8 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
 
 use super::consumers::{Consumer, ConsumerBlock};
 use super::sessions::Sessions;
@@ -9,6 +11,9 @@ use crate::context::Context;
 use crate::host::manage::{Client, Diagnosis, Discard, Holder};
 use crate::ids::QueueId;
 use crate::queue::Queue;
+
+/// How many consumers of a stream are named.
+const MAX_LAGS: usize = 10;
 
 type MaySee<'a> = &'a dyn Fn(&str) -> bool;
 
@@ -31,7 +36,13 @@ pub(crate) fn diagnose(
                 span(*age_ms)
             )
         });
-    let (code, sentence) = if ready > 0 {
+    let (code, sentence) = if queue.is_paused() {
+        let cause = "The queue is paused, and delivers nothing until it is resumed.";
+        ("paused", format!("{cause} {} ready.{oldest}", messages_are(ready)))
+    } else if queue.is_stream() {
+        let (code, sentence) = explain_stream(sessions, id, may_see, cx);
+        (code, sentence + &oldest)
+    } else if ready > 0 {
         let (code, cause) = explain_wait(sessions, id, may_see, cx);
         let held = held.map(|it| format!(" {it}")).unwrap_or_default();
         (code, format!("{} ready, {cause}.{oldest}{held}", messages_are(ready)))
@@ -96,16 +107,8 @@ fn explain_wait(
         return ("no_consumers", "but the queue has no consumers".into());
     };
     let client = describe(&client, may_see);
-    let (code, state) = match block {
-        None => return ("flowing", "and consumers are taking them".into()),
-        Some(ConsumerBlock::Output) => ("consumer_not_reading", "is not reading its socket"),
-        Some(ConsumerBlock::Memory) => (
-            "memory",
-            "gets no more until unacknowledged messages take less of the broker's memory",
-        ),
-        Some(ConsumerBlock::SharedPrefetch | ConsumerBlock::OwnPrefetch) => {
-            ("prefetch_full", "is at its prefetch limit")
-        }
+    let Some((code, state)) = block.map(explain_block) else {
+        return ("flowing", "and consumers are taking them".into());
     };
     match (standby, code) {
         (1.., _) => (
@@ -117,6 +120,55 @@ fn explain_wait(
         (_, "prefetch_full") => (code, "but every consumer is at its prefetch limit".into()),
         _ => (code, format!("but the consumer at {client} {state}")),
     }
+}
+
+fn explain_block(block: ConsumerBlock) -> (&'static str, &'static str) {
+    match block {
+        ConsumerBlock::Output => ("consumer_not_reading", "is not reading its socket"),
+        ConsumerBlock::Memory => (
+            "memory",
+            "gets no more until unacknowledged messages take less of the broker's memory",
+        ),
+        ConsumerBlock::SharedPrefetch | ConsumerBlock::OwnPrefetch => {
+            ("prefetch_full", "is at its prefetch limit")
+        }
+    }
+}
+
+/// How far each consumer is behind, and what holds it back. The code is for the one that lags most.
+fn explain_stream(
+    sessions: &Sessions,
+    id: QueueId,
+    may_see: MaySee,
+    cx: &Context,
+) -> (&'static str, String) {
+    let queue = cx.engine.queue(id);
+    let kept = queue.ready_messages();
+    if kept == 0 {
+        return ("empty", "The stream is empty.".into());
+    }
+    let start = format!("{} in the stream", messages_are(kept));
+    if queue.consumer_count() == 0 {
+        return ("no_consumers", format!("{start}, which has no consumers."));
+    }
+    let lags = queue.consumers().filter_map(|id| Some((queue.progress_of(id)?.lag, id)));
+    let mut lags: Vec<_> = lags.filter(|&(lag, _)| lag > 0).collect();
+    if lags.is_empty() {
+        return ("caught_up", format!("{start}, and every consumer has caught up."));
+    }
+    lags.sort_by_key(|&(lag, _)| Reverse(lag));
+    let (mut first_code, mut sentence) = (None, start + ".");
+    for &(lag, id) in lags.iter().take(MAX_LAGS) {
+        let (block, client) = consumer_block(sessions, &sessions.shared.consumers[id], cx);
+        let (code, state) = block.map_or(("flowing", "is reading on"), explain_block);
+        first_code.get_or_insert(code);
+        let client = describe(&client, may_see);
+        sentence += &format!(" The consumer at {client} is {lag} behind, and {state}.");
+    }
+    if let Some(more @ 1..) = lags.len().checked_sub(MAX_LAGS) {
+        sentence += &format!(" {more} more lag no further.");
+    }
+    (first_code.expect("one lags"), sentence)
 }
 
 fn consumer_block(

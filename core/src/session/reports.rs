@@ -103,6 +103,7 @@ impl Sessions {
             prefetch: consumer.prefetch.limit,
             unacked_messages: consumer.prefetch.unacked,
             timeout_ms: consumer.timeout_ms,
+            stream: engine.queue(consumer.queue).progress_of(id),
             arguments: consumer.arguments.clone(),
         })
     }

@@ -50,7 +50,7 @@ pub(crate) use page_files::FileHold;
 use page_files::{PageFiles, Stream};
 pub(crate) use page_read::{BadRead, PageRead, damage};
 use pipeline::Step;
-pub(crate) use record::{Record, StoredBinding, StoredEntry, StoredId, StoredPage, Var};
+pub(crate) use record::{Record, StoredBinding, StoredEntry, StoredId, StoredKey, StoredPage, Var};
 pub(crate) use recovery::{Applied, Recovery, Replay};
 use snapshot::Snapshot;
 use space::FreeSpace;

@@ -126,6 +126,17 @@ stored_struct!(StoredPage<'a> {
     queue, first, len, extent, single, suspect, count, body_bytes, deadline_ms, slots
 });
 
+/// A key of deduplication.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct StoredKey<'a> {
+    pub bytes: LongBytes<'a>,
+    /// One more than the time at which it expires, or 0 for never.
+    pub expires_ms: Var,
+    /// The size to which it cuts its cache, or 0 for none.
+    pub max_keys: Var,
+}
+stored_struct!(StoredKey<'a> { bytes, expires_ms, max_keys });
+
 macro_rules! records {
     ($($(#[$doc:meta])* $tag:literal $name:ident { $($field:ident: $kind:ty),* })*) => {
         #[derive(Debug, Clone, Copy)]
@@ -184,7 +195,7 @@ records! {
 
     /// The message for the `Enqueue` records that follow it.
     20 Message { shared: bool, record: LongBytes<'a> }
-    /// One more than the deadline, or 0 for none.
+    /// One more than the deadline, or 0 for none. A stream has the time of arrival instead.
     21 Enqueue { queue: StoredId, position: Var, deadline_ms: Var }
     22 Settle { entry: StoredEntry }
     /// A consumer requeued the message.
@@ -221,6 +232,15 @@ records! {
     35 ListedBytes { file: Var, bytes: Var }
     /// A stored list that no queue has any more, and that still counts in `ListedBytes`.
     36 DiscardedList { extent: Extent, mirror_file: Var, mirror_offset: Var }
+    /// Precedes a stream's entries. All offsets below `first` have been trimmed.
+    37 Stream { queue: StoredId, first: Var, last_arrival_ms: Var }
+    /// A stream's messages up to this one are gone. The size is that of all their bodies.
+    38 Trim { entry: StoredEntry }
+    /// Where the consumers with this tag resume.
+    39 Offset { queue: StoredId, tag: &'a str, offset: Var, was_resumed: bool }
+    40 QueueKey { queue: StoredId, key: StoredKey<'a> }
+    41 ExchangeKey { vhost: &'a str, exchange: &'a str, key: StoredKey<'a> }
+    42 Pause { queue: StoredId, is_paused: bool }
 }
 
 impl<'a> Record<'a> {
@@ -233,6 +253,7 @@ impl<'a> Record<'a> {
             | Self::Spare { entry }
             | Self::BackOff { entry, .. }
             | Self::Death { entry, .. }
+            | Self::Trim { entry }
             | Self::Revive { entry } => Some(entry),
             _ => None,
         }

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 
 use super::exchange_definition::ExchangeDefinition;
 use super::queue_definition::QueueDefinition;
+use crate::deduplication::Deduplication;
 use crate::ids::{Destination, QueueId, VhostId};
 use crate::queue::QueueType;
 use crate::routing::Router;
@@ -15,13 +16,17 @@ pub(crate) struct Exchange {
     pub definition: ExchangeDefinition,
     /// Its bindings.
     pub router: Router<Destination>,
-    /// Where a message goes that no binding matches, as of this version of the vhost.
+    /// Where a message goes that no binding matches.
     pub(super) alternate: Option<Box<[u8]>>,
+    pub(super) deduplication: Option<Box<Deduplication>>,
+    /// The version of the vhost whose policies those two follow.
     pub(super) vhost_version: Option<u64>,
     /// Where messages with a delay wait, in an exchange of the delayed type.
     pub delay_queue: Option<QueueId>,
     /// How many messages have reached it.
     pub published: u64,
+    /// How many of them it has dropped as duplicates.
+    pub duplicates: u64,
 }
 
 /// A queue without its messages and consumers, which the engine keeps under the same id.

@@ -6,6 +6,7 @@ use super::equivalence::{same_arguments, same_field};
 use super::policy_keys::ALTERNATE_EXCHANGE;
 use super::resource::Resource;
 use crate::arguments::Arguments;
+use crate::deduplication::DEDUPLICATION;
 use crate::exception::{Result, raise};
 use crate::host::manage::EVENT_EXCHANGE;
 use crate::routing::ExchangeKind;
@@ -21,12 +22,12 @@ const BUILT_IN: [(&str, ExchangeKind); 5] = [
 ];
 
 /// The arguments that a redeclaration must repeat. Any other is kept and ignored.
-const SIGNIFICANT_ARGUMENTS: &[&str] = &[ALTERNATE_EXCHANGE, "x-delayed-type"];
+const SIGNIFICANT_ARGUMENTS: &[&str] = &[ALTERNATE_EXCHANGE, "x-delayed-type", DEDUPLICATION];
 
 const DELAYED_TYPE: &str = "x-delayed-message";
 
 pub(crate) fn is_exchange_type(name: &str) -> bool {
-    name == DELAYED_TYPE || ExchangeKind::named(name).is_some()
+    name == DELAYED_TYPE || name == DEDUPLICATION || ExchangeKind::named(name).is_some()
 }
 
 /// The default exchange takes publishes and nothing else.
@@ -80,6 +81,11 @@ impl ExchangeDefinition {
         *self.kind == *DELAYED_TYPE
     }
 
+    /// It routes as a fanout.
+    pub(super) fn is_of_deduplicating_type(&self) -> bool {
+        *self.kind == *DEDUPLICATION
+    }
+
     /// Whether it makes `any` the `x-match` of its bindings.
     pub(super) fn matches_any(&self, rules: Rules) -> bool {
         rules.reads_more_exchange_arguments()
@@ -92,6 +98,8 @@ impl ExchangeDefinition {
             let kinds = ExchangeKind::ALL.map(|kind| (kind.name(), kind));
             let missing = || arguments.invalid("x-delayed-type", "a delayed exchange needs it");
             return arguments.choice("x-delayed-type", &kinds)?.ok_or_else(missing);
+        } else if self.is_of_deduplicating_type() {
+            return Ok(ExchangeKind::Fanout);
         }
         let Some(kind) = ExchangeKind::named(&self.kind) else {
             raise!(PreconditionFailed, "unknown exchange type '{}'", self.kind);

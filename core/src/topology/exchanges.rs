@@ -8,6 +8,7 @@ use super::exchange_definition::ExchangeDefinition;
 use super::policy_keys::ALTERNATE_EXCHANGE;
 use super::{Topology, check_room};
 use crate::arguments::Arguments;
+use crate::deduplication::Deduplication;
 use crate::exception::{Result, raise};
 use crate::hash;
 use crate::host::manage::BindingSpec;
@@ -72,17 +73,30 @@ impl Topology {
             vhost_version,
             delay_queue: None,
             published: 0,
+            deduplication: None,
+            duplicates: 0,
         })
     }
 
-    /// Brings an exchange's `alternate` up to date. A change of policies leaves that until it is needed.
+    /// Brings an exchange under the latest policies. A change of them leaves that until it is needed.
     #[inline]
-    pub(super) fn update_alternate(&mut self, id: ExchangeId) {
+    pub(super) fn apply_policies(&mut self, id: ExchangeId) {
         let exchange = &mut self.exchanges[id];
         let vhost = &self.vhosts[exchange.vhost];
         if exchange.vhost_version.replace(vhost.version) != Some(vhost.version) {
             exchange.alternate = vhost.alternate_of(&exchange.definition);
+            exchange.deduplication = vhost.deduplication_of(&exchange.definition);
         }
+    }
+
+    /// `None` also if the exchange is gone.
+    pub fn deduplication(&mut self, id: ExchangeId) -> Option<&Deduplication> {
+        self.has_exchange(id).then(|| self.apply_policies(id))?;
+        self.exchanges[id].deduplication.as_deref()
+    }
+
+    pub fn count_duplicate(&mut self, id: ExchangeId) {
+        self.exchanges[id].duplicates += 1;
     }
 
     /// Checks a request's declaration. Returns the exchange to add, unless an equivalent one exists.
@@ -94,8 +108,9 @@ impl Topology {
         let exchange = self.build_exchange(vhost, definition)?;
         let new = &exchange.definition;
         let subject = self.vhosts[vhost].resource("exchange", &new.name);
-        Arguments { table: new.arguments.view(), subject: &subject }
-            .short_string(ALTERNATE_EXCHANGE)?;
+        let arguments = Arguments { table: new.arguments.view(), subject: &subject };
+        arguments.short_string(ALTERNATE_EXCHANGE)?;
+        Deduplication::parse(arguments, new.is_of_deduplicating_type())?;
         if let Some(id) = self.find_exchange(vhost, new.name.as_bytes()) {
             return new.check_equivalent(&self.exchanges[id].definition, subject).map(|()| None);
         } else if new.is_built_in() {

@@ -93,7 +93,7 @@ fn explain_alternate(
     report: &mut RouteReport,
     pending: &mut VecDeque<Destination>,
 ) -> bool {
-    topology.update_alternate(id);
+    topology.apply_policies(id);
     let exchange = &topology.exchanges[id];
     let Some(alternate) = exchange.alternate.as_deref() else { return false };
     let name = String::from(&*exchange.definition.name);

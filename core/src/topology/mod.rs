@@ -36,7 +36,7 @@ use pairs::Pairs;
 pub(crate) use policies::{Policy, check_policy};
 pub use policy_keys::{keep_for_all_types, remove_unknown_policy_keys};
 pub(crate) use queue_definition::{QueueDefinition, REPLY_PREFIX};
-pub(crate) use route::Route;
+pub(crate) use route::{Passage, Route};
 use vhost::Vhost;
 
 /// How much topology there may be, in all vhosts together.

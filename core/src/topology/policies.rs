@@ -10,7 +10,8 @@ use super::policy_keys::{
     self, ALL_QUEUE_TYPES, ALTERNATE_EXCHANGE, Effect, OVERFLOW, is_aimed_at,
 };
 use crate::access::Pattern;
-use crate::arguments::{Arguments, MAX_DURATION_MS};
+use crate::arguments::{Arguments, MAX_DURATION_MS, parse_age_ms};
+use crate::deduplication::Deduplication;
 use crate::host::manage::{PolicyReport, PolicySpec};
 use crate::queue::{Features, QueueType};
 use crate::rules::Rules;
@@ -45,12 +46,13 @@ pub(crate) fn check_policy(spec: &PolicySpec) -> Result<(), String> {
     if let Some(sentence) = policy_keys::unknown_keys(table).next() {
         return Err(sentence);
     }
-    let (keys, arguments) = (Arguments { table, subject }, overlay(Table::default(), table, false));
+    let (keys, arguments) = (Arguments { table, subject }, overlay(Table::default(), table, &[]));
+    let arguments = Arguments { table: arguments.view(), subject };
     keys.short_string(ALTERNATE_EXCHANGE)
         .and_then(|_| keys.flag(ALL_QUEUE_TYPES))
-        .and_then(|_| {
-            Features::parse(Arguments { table: arguments.view(), subject }, Rules::default())
-        })
+        .and_then(|_| keys.age_ms("max-age"))
+        .and_then(|_| Deduplication::parse(arguments, true))
+        .and_then(|_| Features::parse(arguments, Rules::default()))
         .map(drop)
         .map_err(|it| it.cause().to_string())
 }
@@ -65,6 +67,11 @@ impl Policy {
         let (apply_to, definition) = (&*self.spec.apply_to, self.spec.definition.view());
         let fits = || match target {
             Target::Exchange => matches!(apply_to, "all" | "exchanges"),
+            Target::Queue(kind @ QueueType::Stream) => {
+                is_aimed_at(apply_to, kind)
+                    && !(rules.tells_queue_types_apart()
+                        && policy_keys::is_foreign(definition, kind))
+            }
             Target::Queue(_) if !rules.tells_queue_types_apart() => {
                 is_aimed_at(apply_to, QueueType::Classic)
                     || is_aimed_at(apply_to, QueueType::Quorum)
@@ -154,14 +161,24 @@ impl<'a> Applied<'a> {
     pub fn definition(self) -> OwnedTable {
         let [strong, weak] = self.definitions();
         let strongest = strong.iter().map(|(key, value)| {
-            let is_limit = matches!(policy_keys::effect(key), Effect::Limit | Effect::Time);
+            let is_limit =
+                matches!(policy_keys::effect(key), Effect::Limit | Effect::Time | Effect::Age);
             (key, weak.get(key).filter(|_| is_limit).map_or(value, |other| lower(value, other)))
         });
         weak.iter().filter(|(key, _)| strong.get(key).is_none()).chain(strongest).collect()
     }
 
-    /// Whether their `overflow` beats the argument of a queue.
-    pub fn decides_overflow(self, kind: QueueType, rules: Rules) -> bool {
+    /// Their keys that beat the arguments of a queue.
+    pub fn deciding_keys(self, kind: QueueType, rules: Rules) -> &'static [&'static str] {
+        match kind {
+            QueueType::Stream if rules.limits_streams_like_queues() => &[],
+            QueueType::Stream => &["max-age", "max-length-bytes"],
+            _ if self.decides_overflow(kind, rules) => &[OVERFLOW],
+            _ => &[],
+        }
+    }
+
+    fn decides_overflow(self, kind: QueueType, rules: Rules) -> bool {
         let source = self.definitions().into_iter().find(|it| it.get(OVERFLOW).is_some());
         rules.policy_decides_overflow()
             || (kind == QueueType::Quorum
@@ -179,14 +196,18 @@ impl<'a> Applied<'a> {
 
 /// A negative limit is none.
 fn lower<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {
-    core::cmp::min_by_key(a, b, |it| it.as_integer().map(i64::cast_unsigned))
+    core::cmp::min_by_key(a, b, |it| {
+        it.as_integer().map(i64::cast_unsigned).or_else(|| parse_age_ms(it.as_str()?))
+    })
 }
 
-/// A queue's arguments under a policy's definition.
-pub(super) fn overlay(arguments: Table, definition: Table, decides_overflow: bool) -> OwnedTable {
+/// Arguments under a policy's definition, whose `deciding` keys beat them.
+pub(super) fn overlay(arguments: Table, definition: Table, deciding: &[&str]) -> OwnedTable {
     let mut merged = arguments.to_owned();
     for (key, _) in definition.iter() {
-        let (effect, name) = (policy_keys::effect(key), format!("x-{}", key.escape_ascii()));
+        let effect = policy_keys::effect(key);
+        let name =
+            format!("{}{}", if effect == Effect::Named { "" } else { "x-" }, key.escape_ascii());
         let mut value = definition.get(key).expect("it is there");
         // RabbitMQ limits the times in arguments, and not those in policies.
         if effect == Effect::Time && value.as_integer() > Some(MAX_DURATION_MS) {
@@ -194,10 +215,9 @@ pub(super) fn overlay(arguments: Table, definition: Table, decides_overflow: boo
         }
         let value = match (effect, arguments.get(&name)) {
             (Effect::Other, _) => continue,
-            (Effect::Limit | Effect::Time, Some(own)) => lower(own, value),
-            (Effect::Argument, Some(own)) if !(decides_overflow && key == OVERFLOW.as_bytes()) => {
-                own
-            }
+            _ if deciding.iter().any(|it| it.as_bytes() == key) => value,
+            (Effect::Limit | Effect::Time | Effect::Age, Some(own)) => lower(own, value),
+            (Effect::Argument | Effect::Named, Some(own)) => own,
             _ => value,
         };
         merged = merged.view().replacing(&name, Some(value));

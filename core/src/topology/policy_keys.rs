@@ -4,14 +4,14 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use self::Effect::{Argument, Limit, Other, Time};
+use self::Effect::{Age, Argument, Limit, Named, Other, Time};
 use crate::host::manage::PolicySpec;
-use crate::queue::QueueType::{self, Classic, Quorum};
+use crate::queue::QueueType::{self, Classic, Quorum, Stream};
 use crate::wire::{Table, Value};
 
 pub(super) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 pub(super) const OVERFLOW: &str = "overflow";
-/// When true, a policy works alike on both types of queue: neither skips it, and an argument beats
+/// When true, a policy works alike on classic and quorum queues: neither skips it, and an argument beats
 /// its `overflow`.
 pub(super) const ALL_QUEUE_TYPES: &str = "all-queue-types";
 
@@ -23,6 +23,10 @@ pub(super) enum Effect {
     Limit,
     /// A limit in milliseconds.
     Time,
+    /// A limit such as `7D`.
+    Age,
+    /// It stands for the argument of the same name, unless the queue or the exchange has that.
+    Named,
     /// It is no queue argument. Most of these mean nothing here.
     Other,
 }
@@ -30,33 +34,33 @@ pub(super) enum Effect {
 /// Every key that RabbitMQ 3 or 4, its plugins, LavinMQ or this broker knows, with the types of
 /// queue that lack it in RabbitMQ.
 const KEYS: &[(&str, Effect, &[QueueType])] = &[
-    ("message-ttl", Time, &[]),
-    ("expires", Time, &[]),
-    ("max-length", Limit, &[]),
+    ("message-ttl", Time, &[Stream]),
+    ("expires", Time, &[Stream]),
+    ("max-length", Limit, &[Stream]),
     ("max-length-bytes", Limit, &[]),
-    ("delivery-limit", Limit, &[Classic]),
-    (OVERFLOW, Argument, &[]),
-    ("dead-letter-exchange", Argument, &[]),
-    ("dead-letter-routing-key", Argument, &[]),
-    ("dead-letter-strategy", Argument, &[Classic]),
+    ("delivery-limit", Limit, &[Classic, Stream]),
+    (OVERFLOW, Argument, &[Stream]),
+    ("dead-letter-exchange", Argument, &[Stream]),
+    ("dead-letter-routing-key", Argument, &[Stream]),
+    ("dead-letter-strategy", Argument, &[Classic, Stream]),
     ("consumer-timeout", Argument, &[]),
-    ("delayed-retry-type", Argument, &[]),
-    ("delayed-retry-min", Argument, &[]),
-    ("delayed-retry-max", Argument, &[]),
-    ("delayed-retry-multiplier", Argument, &[]),
+    ("delayed-retry-type", Argument, &[Stream]),
+    ("delayed-retry-min", Argument, &[Stream]),
+    ("delayed-retry-max", Argument, &[Stream]),
+    ("delayed-retry-multiplier", Argument, &[Stream]),
     (ALTERNATE_EXCHANGE, Other, &[]),
     (ALL_QUEUE_TYPES, Other, &[]),
-    ("max-in-memory-length", Other, &[Classic]),
-    ("max-in-memory-bytes", Other, &[Classic]),
-    ("target-group-size", Other, &[Classic]),
-    ("queue-mode", Other, &[Quorum]),
-    ("queue-master-locator", Other, &[Quorum]),
-    ("ha-mode", Other, &[Quorum]),
-    ("ha-params", Other, &[Quorum]),
-    ("ha-sync-mode", Other, &[Quorum]),
-    ("ha-promote-on-shutdown", Other, &[Quorum]),
-    ("ha-promote-on-failure", Other, &[Quorum]),
-    ("max-age", Other, &[Classic, Quorum]),
+    ("max-in-memory-length", Other, &[Classic, Stream]),
+    ("max-in-memory-bytes", Other, &[Classic, Stream]),
+    ("target-group-size", Other, &[Classic, Stream]),
+    ("queue-mode", Other, &[Quorum, Stream]),
+    ("queue-master-locator", Other, &[Quorum, Stream]),
+    ("ha-mode", Other, &[Quorum, Stream]),
+    ("ha-params", Other, &[Quorum, Stream]),
+    ("ha-sync-mode", Other, &[Quorum, Stream]),
+    ("ha-promote-on-shutdown", Other, &[Quorum, Stream]),
+    ("ha-promote-on-failure", Other, &[Quorum, Stream]),
+    ("max-age", Age, &[Classic, Quorum]),
     ("stream-max-segment-size-bytes", Other, &[Classic, Quorum]),
     ("initial-cluster-size", Other, &[Classic, Quorum]),
     ("ha-sync-batch-size", Other, &[]),
@@ -71,9 +75,11 @@ const KEYS: &[(&str, Effect, &[QueueType])] = &[
     ("shards-per-node", Other, &[]),
     ("routing-key", Other, &[]),
     ("delayed-message", Other, &[]),
-    ("x-message-deduplication", Other, &[]),
-    ("x-cache-size", Other, &[]),
-    ("x-cache-ttl", Other, &[]),
+    ("x-message-deduplication", Named, &[]),
+    ("x-cache-size", Named, &[]),
+    ("x-cache-ttl", Named, &[]),
+    ("x-deduplication-header", Named, &[]),
+    ("x-deduplication-property", Named, &[]),
     ("x-cache-persistence", Other, &[]),
 ];
 
@@ -92,6 +98,7 @@ pub(super) fn is_aimed_at(apply_to: &str, kind: QueueType) -> bool {
         ("all" | "queues", _)
             | ("classic_queues", QueueType::Classic)
             | ("quorum_queues", QueueType::Quorum)
+            | ("streams", QueueType::Stream)
     )
 }
 

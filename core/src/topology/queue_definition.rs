@@ -5,6 +5,7 @@ use alloc::boxed::Box;
 use super::equivalence::{same_arguments, same_field};
 use super::resource::Resource;
 use crate::arguments::Arguments;
+use crate::deduplication::Deduplication;
 use crate::exception::{Result, raise};
 use crate::host::ConnectionId;
 use crate::queue::{QueueType, SIGNIFICANT_ARGUMENTS};
@@ -14,8 +15,33 @@ use crate::wire::OwnedTable;
 /// The start of the names of the queues behind direct reply-to. Clients can only publish to them.
 pub(crate) const REPLY_PREFIX: &str = "amq.rabbitmq.reply-to.";
 
-const STREAM_ARGUMENTS: &[&str] =
-    &["x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes"];
+const SEGMENT_SIZE: &str = "x-stream-max-segment-size-bytes";
+const FILTER_SIZE: &str = "x-stream-filter-size-bytes";
+const STREAM_ARGUMENTS: &[&str] = &["x-max-age", SEGMENT_SIZE, FILTER_SIZE];
+/// Those that are about messages which leave a queue, or about who gets each.
+const NO_STREAM_ARGUMENTS: &[&str] = &[
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-dead-letter-strategy",
+    "x-expires",
+    "x-overflow",
+    "x-max-priority",
+    "x-delivery-limit",
+    "x-single-active-consumer",
+    "x-delayed-retry-type",
+    "x-delayed-retry-min",
+    "x-delayed-retry-max",
+    "x-delayed-retry-multiplier",
+];
+const NO_RABBITMQ_STREAM_ARGUMENTS: &[&str] = &[
+    "x-max-length",
+    "x-message-ttl",
+    "x-queue-mode",
+    "x-queue-version",
+    "x-max-in-memory-length",
+    "x-max-in-memory-bytes",
+    "x-quorum-initial-group-size",
+];
 const CLASSIC_ARGUMENTS: &[&str] = &["x-max-priority", "x-queue-mode", "x-queue-version"];
 
 #[derive(Debug, Clone, Default)]
@@ -39,22 +65,26 @@ impl QueueDefinition {
         const KEY: &str = "x-dead-letter-routing-key";
         let queue_type = QueueType::parse(arguments)?;
         let is_quorum = queue_type == QueueType::Quorum && rules.tells_queue_types_apart();
-        let mut foreign =
-            STREAM_ARGUMENTS.iter().chain(if is_quorum { CLASSIC_ARGUMENTS } else { &[] });
-        if let Some(name) = foreign.find(|name| arguments.has(name)) {
-            return Err(arguments
-                .invalid(name, format_args!("a {} queue does not take it", queue_type.name())));
+        let (is_stream, type_name) = (queue_type == QueueType::Stream, queue_type.name());
+        if is_stream {
+            check_stream(arguments, rules)?;
+        } else {
+            arguments.refuse(STREAM_ARGUMENTS, format_args!("a {type_name} queue"))?;
+            arguments.refuse(if is_quorum { CLASSIC_ARGUMENTS } else { &[] }, "a quorum queue")?;
         }
+        Deduplication::parse(arguments, false)?;
         let properties = [
             (self.auto_delete, "auto-delete"),
             (self.owner.is_some(), "exclusive-owner"),
             (!self.durable, "non-durable"),
             (self.name.starts_with("amq.gen-"), "server-named"),
         ];
-        if let Some((_, property)) = properties.iter().find(|(is_set, _)| *is_set && is_quorum) {
+        if let Some((_, property)) =
+            properties.iter().find(|(is_set, _)| *is_set && (is_quorum || is_stream))
+        {
             raise!(
                 PreconditionFailed,
-                "invalid property '{property}' for {} of type quorum",
+                "invalid property '{property}' for {} of type {type_name}",
                 arguments.subject
             );
         }
@@ -78,6 +108,21 @@ impl QueueDefinition {
         }
         same_field(it, "auto_delete", self.auto_delete, old.auto_delete)?;
         same_field(it, "x-queue-type", queue_type.name(), old_type.name())?;
-        same_arguments(it, SIGNIFICANT_ARGUMENTS, self.arguments.view(), old.arguments.view())
+        let (new, old) = (self.arguments.view(), old.arguments.view());
+        if queue_type == QueueType::Stream {
+            same_arguments(it, &["x-max-age", SEGMENT_SIZE], new, old)?;
+        }
+        same_arguments(it, SIGNIFICANT_ARGUMENTS, new, old)
     }
+}
+
+fn check_stream(arguments: Arguments, rules: Rules) -> Result {
+    arguments.refuse(NO_STREAM_ARGUMENTS, "a stream")?;
+    if !rules.limits_streams_like_queues() {
+        let taker = "a stream, which is limited by x-max-length-bytes and x-max-age,";
+        arguments.refuse(NO_RABBITMQ_STREAM_ARGUMENTS, taker)?;
+    }
+    // These two mean nothing here, and have RabbitMQ's bounds so that a program can move back.
+    arguments.integer(SEGMENT_SIZE, 0..=3_000_000_000)?;
+    arguments.integer(FILTER_SIZE, 16..=255).map(drop)
 }

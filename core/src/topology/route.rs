@@ -15,12 +15,24 @@ use crate::trace::Trace;
 #[derive(Debug, Default)]
 pub(crate) struct Route {
     pub queues: Vec<QueueId>,
+    /// The exchanges that it has passed and that deduplicate.
+    pub deduplicating: Vec<ExchangeId>,
     pending: Vec<Destination>,
+    /// The exchanges that it may not pass.
+    avoided: Vec<ExchangeId>,
     is_trial: bool,
-    /// The only exchange that the message has passed, apart from the default one.
+    /// The first exchange that the message has passed, apart from the default one.
     exchange: Option<ExchangeId>,
-    /// It has passed no more, and has not been hashed, which the trace would have to tell again.
+    /// It has passed no more, has no key to look up, and has not been hashed, which the trace would have
+    /// to tell again.
     is_repeatable: bool,
+}
+
+/// What is needed to deduplicate a message at the exchanges that it has passed.
+#[derive(Debug, Clone)]
+pub(crate) struct Passage {
+    pub start: ExchangeId,
+    pub deduplicating: Vec<ExchangeId>,
 }
 
 impl Route {
@@ -76,6 +88,26 @@ impl Route {
         self.is_trial = false;
     }
 
+    /// Where a message would go from `start` if it did not pass the `avoided` exchanges.
+    pub fn avoiding(
+        avoided: &[ExchangeId],
+        start: ExchangeId,
+        topology: &mut Topology,
+        message: Message,
+    ) -> Self {
+        let (pending, avoided) = ([Destination::Exchange(start)].into(), avoided.into());
+        let mut route = Self { pending, avoided, is_trial: true, ..Self::default() };
+        route.follow(topology, topology.exchanges[start].vhost, false, message, &Trace::new(false));
+        route
+    }
+
+    /// `None` unless it has passed an exchange that deduplicates.
+    #[inline]
+    pub fn passage(&self) -> Option<Passage> {
+        let start = self.exchange.filter(|_| !self.deduplicating.is_empty())?;
+        Some(Passage { start, deduplicating: self.deduplicating.clone() })
+    }
+
     #[inline]
     pub fn is_repeatable(&self) -> bool {
         self.is_repeatable
@@ -90,6 +122,7 @@ impl Route {
     #[inline]
     fn clear(&mut self) {
         self.queues.clear();
+        self.deduplicating.clear();
         self.pending.clear();
     }
 
@@ -109,11 +142,17 @@ impl Route {
             while let Some(destination) = self.pending.pop() {
                 match destination {
                     Destination::Queue(id) => self.queues.push(id),
+                    Destination::Exchange(id) if self.avoided.contains(&id) => {}
                     Destination::Exchange(id)
                         if first.is_none() || (first != Some(id) && later.insert(id)) =>
                     {
                         first.get_or_insert(id);
-                        topology.exchanges[id].published += u64::from(!self.is_trial);
+                        topology.apply_policies(id);
+                        let exchange = &mut topology.exchanges[id];
+                        exchange.published += u64::from(!self.is_trial);
+                        if exchange.deduplication.is_some() {
+                            self.deduplicating.push(id);
+                        }
                         by_name |= pass_exchange(topology, id, message, &mut self.pending, trace);
                     }
                     Destination::Exchange(_) => Mark::ExchangeCycle.hit(),
@@ -131,15 +170,18 @@ impl Route {
             for &id in first.iter().chain(&later) {
                 by_name |= follow_alternate(topology, id, &mut self.pending);
             }
-            let is_new = |id: &ExchangeId| first != Some(*id) && !later.contains(id);
+            let is_new = |id: &ExchangeId| {
+                first != Some(*id) && !later.contains(id) && !self.avoided.contains(id)
+            };
             self.pending.retain(|it| matches!(it, Destination::Exchange(id) if is_new(id)));
             if self.pending.is_empty() && by_name == was_by_name {
                 break;
             }
         }
         self.exchange = first;
-        self.is_repeatable =
-            later.is_empty() && first.is_none_or(|id| !topology.exchanges[id].router.is_hashing());
+        self.is_repeatable = later.is_empty()
+            && self.deduplicating.is_empty()
+            && first.is_none_or(|id| !topology.exchanges[id].router.is_hashing());
         if self.queues.len() > 1 {
             self.queues.sort_unstable();
             self.queues.dedup();
@@ -169,7 +211,6 @@ fn pass_exchange(
 
 /// Appends an exchange's alternate, if it has one. Says whether that is the default exchange.
 fn follow_alternate(topology: &mut Topology, id: ExchangeId, found: &mut Vec<Destination>) -> bool {
-    topology.update_alternate(id);
     let exchange = &topology.exchanges[id];
     let Some(alternate) = exchange.alternate.as_deref() else { return false };
     Mark::AlternateExchangeUsed.hit();

@@ -8,6 +8,7 @@ use super::policy_keys::ALTERNATE_EXCHANGE;
 use super::queue_definition::QueueDefinition;
 use super::resource::Resource;
 use crate::arguments::Arguments;
+use crate::deduplication::Deduplication;
 use crate::exception::{ReplyCode, Result};
 use crate::hash::{HashMap, HashSeed};
 use crate::host::manage::PolicyReport;
@@ -86,13 +87,13 @@ impl Vhost {
     ) -> Option<Box<Features>> {
         let (queue_type, rules) = (Features::queue_type_of(&own), self.rules);
         let policies = self.policies.applied(Target::Queue(queue_type), &definition.name, rules);
-        let (applied, decides_overflow) =
-            (policies.definition(), policies.decides_overflow(queue_type, rules));
+        let (applied, deciding) =
+            (policies.definition(), policies.deciding_keys(queue_type, rules));
         if applied.view().is_empty() || definition.is_reply_queue() {
             return own;
         }
         let parse = |applied: Table| {
-            let table = policies::overlay(definition.arguments.view(), applied, decides_overflow);
+            let table = policies::overlay(definition.arguments.view(), applied, deciding);
             Features::parse(Arguments { table: table.view(), subject: &"" }, rules)
         };
         let others = applied.view().iter().filter(|(key, _)| !key.starts_with(b"delayed-retry-"));
@@ -110,6 +111,16 @@ impl Vhost {
             own.get("x-alternate-exchange").filter(|_| self.rules.reads_more_exchange_arguments());
         let all = [own.get(ALTERNATE_EXCHANGE), alias, applied.view().get(ALTERNATE_EXCHANGE)];
         all.into_iter().flatten().find_map(Value::as_short_string).map(Box::from)
+    }
+
+    /// How an exchange deduplicates, by its arguments and its policies. The arguments were once kept
+    /// and ignored, whatever they were.
+    pub fn deduplication_of(&self, definition: &ExchangeDefinition) -> Option<Box<Deduplication>> {
+        let applied =
+            self.policies.applied(Target::Exchange, &definition.name, self.rules).definition();
+        let table = policies::overlay(definition.arguments.view(), applied.view(), &[]);
+        let arguments = Arguments { table: table.view(), subject: &"" };
+        Deduplication::parse(arguments, definition.is_of_deduplicating_type()).unwrap_or(None)
     }
 
     pub fn exchange_policies(&self, name: &str) -> PolicyReport {

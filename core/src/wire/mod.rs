@@ -14,6 +14,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use content::write_body;
 pub use content::{ContentHeader, write_content};
 pub use field::{DecodeError, LongBytes, MAX_TABLE_DEPTH};
 pub(crate) use field::{Field, Reader};

@@ -53,7 +53,25 @@ properties! {
     2 cluster_id: &'a [u8],
 }
 
-impl Properties<'_> {
+impl<'a> Properties<'a> {
     /// The `delivery_mode` of a message that must survive a restart.
     pub const PERSISTENT: u8 = 2;
+    pub(super) const HAS_HEADERS: u16 = 1 << 13;
+
+    /// The flags of encoded properties, the bytes up to the headers, those, and the bytes after them.
+    #[inline]
+    pub(super) fn split_at_headers(
+        bytes: &'a [u8],
+    ) -> Result<(u16, &'a [u8], Table<'a>, &'a [u8]), DecodeError> {
+        let mut reader = Reader::new(bytes);
+        let flags: u16 = reader.read()?;
+        let fields = reader.rest();
+        for _ in 0..(flags >> 14).count_ones() {
+            reader.read::<&[u8]>()?;
+        }
+        let before = &fields[..fields.len() - reader.rest().len()];
+        let headers =
+            if flags & Self::HAS_HEADERS == 0 { Table::default() } else { reader.read()? };
+        Ok((flags, before, headers, reader.rest()))
+    }
 }

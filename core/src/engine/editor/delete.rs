@@ -83,6 +83,7 @@ impl Editor<'_> {
             let kind = kind_of_deletion(self.topology.exchange(id).definition.durable);
             self.note(kind, |it| describe::exchange("exchange.deleted", it, id));
             let exchange = self.topology.remove_exchange(id);
+            self.queues.keys.remove(Destination::Exchange(id), self.log);
             if exchange.definition.durable {
                 let (vhost, name) =
                     (&*self.topology.vhost(exchange.vhost).name, &*exchange.definition.name);

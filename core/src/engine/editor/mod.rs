@@ -179,10 +179,10 @@ impl Editor<'_> {
     ) -> Result<QueueId> {
         let vhost = principal.vhost;
         let existing = self.topology.queue_at(vhost, &new.name);
-        if self.defaults_to_quorum(vhost, &new)
-            && existing.is_none_or(|id| self.topology.queue(id).queue_type == QueueType::Quorum)
+        if let Some(default) = self.default_type(vhost, &new)
+            && existing.is_none_or(|id| self.topology.queue(id).queue_type == default)
         {
-            new.arguments.push("x-queue-type", Value::text("quorum"));
+            new.arguments.push("x-queue-type", Value::text(default.name()));
         }
         let features = self.topology.check_queue(vhost, &new)?;
         if let Some(id) = existing {
@@ -208,15 +208,16 @@ impl Editor<'_> {
         Ok(id)
     }
 
-    /// The vhost's default type is only for queues that could be of it.
-    fn defaults_to_quorum(&self, vhost: VhostId, new: &QueueDefinition) -> bool {
-        let vhost = || self.settings.vhost(&self.topology.vhost(vhost).name);
-        new.durable
+    /// The vhost's default type, unless that is classic. It is only for queues that could be of it.
+    fn default_type(&self, vhost: VhostId, new: &QueueDefinition) -> Option<QueueType> {
+        let could_be = new.durable
             && !new.auto_delete
             && new.owner.is_none()
             && !new.name.starts_with("amq.")
-            && new.arguments.view().get("x-queue-type").is_none()
-            && vhost().is_some_and(|it| it.default_queue_type.as_deref() == Some("quorum"))
+            && new.arguments.view().get("x-queue-type").is_none();
+        let spec = could_be.then(|| self.settings.vhost(&self.topology.vhost(vhost).name))??;
+        let name = spec.default_queue_type.as_deref()?;
+        [QueueType::Quorum, QueueType::Stream].into_iter().find(|it| it.name() == name)
     }
 
     fn new_stored_id(&mut self, is_durable: bool) -> Option<StoredId> {
@@ -234,7 +235,7 @@ impl Editor<'_> {
         let features = self.topology.vhost(vhost).with_policies(&definition, own);
         let queue_type = Features::queue_type_of(&features);
         let entry = QueueEntry { vhost, definition, queue_type, is_delay_queue: false, stored_id };
-        self.insert_queue(entry, Queue::classic(features, stored_id))
+        self.insert_queue(entry, Queue::declared(features, stored_id, self.queues.memory()))
     }
 
     fn insert_queue(&mut self, entry: QueueEntry, queue: Queue) -> QueueId {
@@ -244,6 +245,18 @@ impl Editor<'_> {
         self.queues.insert(id, queue, trace);
         records::queue(self.topology, id).into_iter().for_each(|it| self.log.append_topology(it));
         id
+    }
+
+    /// Stops a queue's deliveries, or lets them go on.
+    pub fn pause(&mut self, id: QueueId, is_paused: bool) {
+        self.finish_for(id);
+        if self.queues.get(id).is_some_and(|it| it.is_paused() != is_paused) {
+            self.queues.change(id, self.log, |queue, env| queue.set_paused(is_paused, env));
+            // A get that waits for the disk is answered at once.
+            self.queues.note_emptied(id);
+            let action = if is_paused { "queue.paused" } else { "queue.resumed" };
+            self.note(ChangeKind::Loss, |it| describe::queue(action, it, id));
+        }
     }
 
     /// Says whether the binding is new.

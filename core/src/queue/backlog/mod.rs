@@ -9,6 +9,7 @@
 
 mod content;
 mod lanes;
+mod ordered;
 mod packing;
 mod page;
 mod page_index;
@@ -446,7 +447,13 @@ fn entry(queue: Option<StoredId>, position: Position, info: MessageInfo) -> Opti
 fn delivery(page: &Page, position: Position, index: usize) -> Option<Delivery<'_>> {
     let count = page.slots.returns(index);
     let redelivered = page.may_be_redelivered || count > 0;
-    Some(Delivery { position, message: page.message(index)?, redelivered, count })
+    Some(Delivery {
+        position,
+        message: page.message(index)?,
+        redelivered,
+        count,
+        is_from_stream: false,
+    })
 }
 
 #[inline]

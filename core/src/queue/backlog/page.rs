@@ -166,6 +166,14 @@ impl Page {
             .filter(|it| !it.record().is_empty())
     }
 
+    /// The ready messages of a resident page from `index` on, each with its index.
+    #[inline]
+    pub fn ready_from(&self, index: usize) -> impl Iterator<Item = (usize, Message<'_>)> {
+        let indices = self.slots.head().max(index)..self.slots.len();
+        let ready = indices.filter(|&at| self.slots.state(at) == State::Ready);
+        ready.map(|at| (at, self.message(at).expect("a ready message of a resident page is there")))
+    }
+
     #[inline(always)]
     fn message_in<'a>(&self, content: &'a Content, index: usize) -> Option<Message<'a>> {
         content.get(self.selection.as_ref().map_or(index, |it| it.index(index)), self.content_len())
@@ -187,6 +195,10 @@ impl Page {
             (.., Some((head, deadline))) if usize::from(head) == index => deadline,
             _ => self.earliest,
         }
+    }
+
+    pub fn earliest_deadline(&self) -> Deadline {
+        self.earliest
     }
 
     pub fn knows_deadline(&self, index: usize) -> bool {

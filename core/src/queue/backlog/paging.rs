@@ -1,7 +1,9 @@
 //! Moving a backlog's pages out of memory and into lists, and bringing them back.
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use super::Backlog;
 use super::lanes::lane_start;
@@ -101,10 +103,15 @@ impl Backlog {
         !self.is_wanted(self.key_of(position))
     }
 
-    /// The pages that consumers will need next. The last may be a list.
-    pub fn window(&self, pages: usize, page_bytes: usize) -> impl Iterator<Item = PageKey> {
+    /// The pages from `from` on that consumers will need next. The last may be a list.
+    pub fn window(
+        &self,
+        from: PageKey,
+        pages: usize,
+        page_bytes: usize,
+    ) -> impl Iterator<Item = PageKey> {
         let mut room_bytes = pages * page_bytes;
-        self.ready_pages.iter().copied().take(pages).take_while(move |key| {
+        self.ready_pages.range(from..).copied().take(pages).take_while(move |key| {
             let had_room = room_bytes > 0;
             let size_bytes = |page: &Page| page.extent().map_or(0, |extent| extent.len as usize);
             room_bytes =
@@ -113,22 +120,36 @@ impl Backlog {
         })
     }
 
+    #[inline]
+    fn is_all_resident(&self) -> bool {
+        self.resident_pages.len() == self.pages.len() && self.lists.is_empty()
+    }
+
+    #[inline]
     pub fn read_ahead(&mut self, env: &mut Env) {
-        let is_all_resident =
-            self.resident_pages.len() == self.pages.len() && self.lists.is_empty();
-        if is_all_resident || env.memory.is_tight(env.log) {
+        if !self.is_all_resident() {
+            self.read_ahead_from(0, env.memory.window_pages_among(1), env);
+        }
+    }
+
+    pub fn read_ahead_from(&mut self, from: PageKey, pages: usize, env: &mut Env) {
+        if self.is_all_resident() || env.memory.is_tight(env.log) {
             return;
         }
         loop {
             let is_missing =
                 |key: &PageKey| !self.resident_pages.contains(key) && !self.is_wanted(*key);
-            let Some(key) =
-                self.window(env.memory.window_pages(), env.memory.page_bytes).find(is_missing)
-            else {
+            let Some(key) = self.window(from, pages, env.memory.page_bytes).find(is_missing) else {
                 return;
             };
             self.want(self.head_of(key), env);
         }
+    }
+
+    /// The positions that the page or list with this key covers.
+    pub fn span_of(&self, key: PageKey) -> Range<u64> {
+        let page_end = self.pages.get(&key).map(|page| key + page.slots.len() as u64);
+        key..page_end.unwrap_or_else(|| self.lists[&key].end())
     }
 
     /// Whether the list with this key waits for a read of `extent`.
@@ -215,7 +236,7 @@ impl Backlog {
     }
 
     /// Joins neighbouring lists other than those that `stay`, and shortens the long ones.
-    pub fn join_lists(&mut self, stay: &[PageKey], env: &mut Env) {
+    pub fn join_lists(&mut self, stay: &BTreeSet<PageKey>, env: &mut Env) {
         steps::count(self.lists.len());
         for key in self.lists.keys().copied().collect::<Vec<_>>() {
             let list = self.lists.get_mut(&key).expect("only an earlier list takes this one");
@@ -265,7 +286,7 @@ impl Backlog {
         Some(self.lists.entry(key).or_insert(Box::new(list)))
     }
 
-    fn remove_list(&mut self, key: PageKey) -> Box<PageList> {
+    pub(super) fn remove_list(&mut self, key: PageKey) -> Box<PageList> {
         let list = self.lists.remove(&key).expect("the list exists");
         self.reindex(key, list.totals(), Totals::NONE);
         list

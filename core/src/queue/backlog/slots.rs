@@ -162,6 +162,10 @@ impl Slots {
         self.slot(index).map_or(0, |slot| slot.returns)
     }
 
+    pub fn ready_before(&self, index: usize) -> usize {
+        (self.head..index).filter(|&at| self.state(at) == State::Ready).count()
+    }
+
     /// Of a message that is taken or set aside.
     pub fn info(&self, index: usize) -> MessageInfo {
         self.slot(index).expect("it has been taken").info()
@@ -332,6 +336,19 @@ impl Slots {
         (self.ready, self.persistent, self.set_aside) = Default::default();
         self.touched.iter().for_each(|slot| self.persistent += slot.info().persistent_tally());
         (self.head, self.untouched) = (self.len, self.len);
+    }
+
+    /// Forgets the messages before `index`, which are ready and amount to `gone`.
+    pub fn drop_before(&mut self, index: usize, gone: Amount) {
+        self.touched.drain(..self.place(index));
+        self.ready = self.ready.saturating_sub(gone.all);
+        self.persistent = self.persistent.saturating_sub(gone.persistent);
+        if self.ready.count == 0 {
+            (self.ready, self.persistent) = Default::default();
+        }
+        (self.untouched, self.head) = (self.untouched.max(index), self.head.max(index));
+        self.is_changed = true;
+        self.find_head();
     }
 
     /// Counts afresh. A ready message that `describe` does not know is gone.

@@ -6,17 +6,20 @@ pub(super) mod expiry;
 pub(super) mod held;
 pub(super) mod lease;
 pub(super) mod limit;
+pub(super) mod retention;
 pub(super) mod retry;
 
 use alloc::boxed::Box;
 
 use super::queue_type::QueueType;
 use crate::arguments::{Arguments, MAX_DURATION_MS};
+use crate::deduplication::{DEDUPLICATION, Deduplication};
 use crate::exception::Result;
 use crate::rules::Rules;
 use dead_letter::DeadLetters;
 use lease::Lease;
 use limit::LengthLimit;
+use retention::Retention;
 use retry::Retry;
 
 /// The arguments that a redeclaration must repeat, besides the type. Any other is kept and ignored.
@@ -36,6 +39,7 @@ pub(crate) const SIGNIFICANT_ARGUMENTS: &[&str] = &[
     "x-delayed-retry-min",
     "x-delayed-retry-max",
     "x-delayed-retry-multiplier",
+    DEDUPLICATION,
 ];
 
 const QUORUM_DELIVERY_LIMIT: i64 = 20;
@@ -60,6 +64,8 @@ pub(crate) struct Features {
     pub(super) lease: Option<Lease>,
     pub(super) retry: Option<Retry>,
     pub(super) dead_letters: Option<DeadLetters>,
+    pub(super) retention: Option<Retention>,
+    pub(super) deduplication: Option<Box<Deduplication>>,
 }
 
 impl Features {
@@ -70,20 +76,32 @@ impl Features {
             return Ok(None);
         }
         let queue_type = QueueType::parse(arguments)?;
+        // Its arguments were once kept and ignored, whatever they were.
+        let deduplication = Deduplication::parse(arguments, false).unwrap_or(None);
+        let common = Self {
+            queue_type,
+            // Otherwise a key could outlive its message, and the publisher's retry would be lost too.
+            stores_transient: queue_type != QueueType::Classic
+                || rules.stores_transient_messages()
+                || deduplication.is_some(),
+            consumer_timeout_ms: arguments
+                .count("x-consumer-timeout", 0)?
+                .map(|ms| ms.min(MAX_DURATION_MS as u64)),
+            deduplication,
+            ..Self::default()
+        };
+        if queue_type == QueueType::Stream {
+            return Ok(Some(Box::new(Self { retention: Retention::parse(arguments)?, ..common })));
+        }
         let default_limit = (queue_type == QueueType::Quorum && rules.tells_queue_types_apart())
             .then_some(QUORUM_DELIVERY_LIMIT);
         let delivery_limit = arguments.integer("x-delivery-limit", i64::MIN..=i64::MAX)?;
         Ok(Some(Box::new(Self {
-            queue_type,
-            stores_transient: queue_type == QueueType::Quorum || rules.stores_transient_messages(),
             has_default_delivery_limit: delivery_limit.is_none() && default_limit.is_some(),
             message_ttl_ms: arguments.duration_ms("x-message-ttl", 0)?,
             zero_ttl_waits: rules.zero_ttl_waits_for_consumers(),
             max_priority: arguments.integer("x-max-priority", 0..=255)?.unwrap_or(0) as u8,
             single_active_consumer: arguments.flag("x-single-active-consumer")?,
-            consumer_timeout_ms: arguments
-                .count("x-consumer-timeout", 0)?
-                .map(|ms| ms.min(MAX_DURATION_MS as u64)),
             delivery_limit: delivery_limit
                 .or(default_limit)
                 .and_then(|limit| limit.try_into().ok()),
@@ -91,6 +109,7 @@ impl Features {
             lease: Lease::parse(arguments)?,
             retry: Retry::parse(arguments)?,
             dead_letters: DeadLetters::parse(arguments, rules)?,
+            ..common
         })))
     }
 

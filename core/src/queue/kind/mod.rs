@@ -3,6 +3,7 @@
 
 pub(super) mod classic;
 pub(super) mod delay;
+pub(super) mod stream;
 
 use alloc::boxed::Box;
 
@@ -10,11 +11,13 @@ use super::feature::Features;
 use super::feature::dead_letter::DeadLetters;
 use classic::Classic;
 use delay::Delay;
+use stream::Stream;
 
 #[derive(Debug)]
 pub(super) enum QueueKind {
     Classic(Classic),
     Delay(Box<Delay>),
+    Stream(Box<Stream>),
 }
 
 impl QueueKind {
@@ -23,6 +26,7 @@ impl QueueKind {
         match self {
             Self::Classic(it) => it.features.as_deref(),
             Self::Delay(_) => None,
+            Self::Stream(it) => Some(&it.features),
         }
     }
 
@@ -30,6 +34,7 @@ impl QueueKind {
         match self {
             Self::Classic(it) => it.features.as_deref_mut(),
             Self::Delay(_) => None,
+            Self::Stream(it) => Some(&mut it.features),
         }
     }
 
@@ -39,6 +44,7 @@ impl QueueKind {
         match self {
             Self::Classic(it) => it.features.as_ref()?.dead_letters.as_ref(),
             Self::Delay(it) => Some(&it.due),
+            Self::Stream(_) => None,
         }
     }
 
@@ -46,6 +52,17 @@ impl QueueKind {
         match self {
             Self::Classic(it) => it.features.as_mut()?.dead_letters.as_mut(),
             Self::Delay(it) => Some(&mut it.due),
+            Self::Stream(_) => None,
         }
+    }
+
+    #[inline]
+    pub fn stream(&self) -> Option<&Stream> {
+        if let Self::Stream(it) = self { Some(it) } else { None }
+    }
+
+    #[inline]
+    pub fn stream_mut(&mut self) -> Option<&mut Stream> {
+        if let Self::Stream(it) = self { Some(it) } else { None }
     }
 }

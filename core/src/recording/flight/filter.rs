@@ -32,6 +32,7 @@ pub(super) fn is_only_for_replay(input: &Input) -> bool {
                 | Trace { .. }
                 | Incidents { .. }
                 | Browse { .. }
+                | BrowseStream { .. }
                 | BrowseDelayed { .. }
         ),
         _ => false,

@@ -206,12 +206,18 @@ impl ConnectionState {
 
     /// Sends a message's header and body frames.
     #[inline(always)]
-    fn send_content(&mut self, channel: u16, message: Message, properties: &[u8]) {
+    fn send_content(&mut self, channel: u16, message: Message) {
+        let header = ContentHeader::basic(message.body().len() as u64, message.raw_properties());
+        header.write(self.output.frames(), channel);
+        self.send_body(channel, message);
+    }
+
+    #[inline(always)]
+    fn send_body(&mut self, channel: u16, message: Message) {
         let (output, body, frame_max) = (&mut self.output, message.body(), self.frame_max_bytes);
         let Some(shared) = message.shared() else {
-            return write_content(output.frames(), channel, properties, body, frame_max);
+            return write_body(output.frames(), channel, body, frame_max);
         };
-        ContentHeader::basic(body.len() as u64, properties).write(output.frames(), channel);
         let mut start = message.body_start();
         for part in body.chunks(frame_max - FRAME_OVERHEAD_BYTES) {
             write_frame_header(output.frames(), FrameKind::Body, channel, part.len());
@@ -230,22 +236,21 @@ impl ConnectionState {
             channel,
             BasicReturn { code: NO_ROUTE, text: b"NO_ROUTE", exchange, routing_key },
         );
-        self.send_content(channel, message, message.raw_properties());
+        self.send_content(channel, message);
     }
 
     /// Sends the content of a delivery, with its count if it has one.
     #[inline(always)]
-    pub fn send_delivered(&mut self, channel: u16, Delivery { message, count, .. }: Delivery) {
-        if count == 0 {
-            return self.send_content(channel, message, message.raw_properties());
-        }
-        let properties = message.properties();
-        let headers = properties
-            .headers
-            .unwrap_or_default()
-            .replacing("x-delivery-count", Some(Value::I64(count.into())));
-        let properties = Properties { headers: Some(headers.view()), ..properties }.encode();
-        self.send_content(channel, message, &properties);
+    pub fn send_delivered(&mut self, channel: u16, delivery: Delivery) {
+        let Delivery { message, position, count, is_from_stream, .. } = delivery;
+        let (name, number) = match (is_from_stream, count) {
+            (false, 0) => return self.send_content(channel, message),
+            (false, _) => ("x-delivery-count", count.into()),
+            (true, _) => ("x-stream-offset", position.0.cast_signed()),
+        };
+        let header = ContentHeader::basic(message.body().len() as u64, message.raw_properties());
+        header.write_with_number(self.output.frames(), channel, name, number);
+        self.send_body(channel, message);
     }
 
     /// Whether the host is checking a new token.

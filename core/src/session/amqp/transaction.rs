@@ -1,5 +1,6 @@
 //! A channel's open transaction: the publishes and acks that wait for its commit.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
@@ -14,6 +15,7 @@ use crate::message::Draft;
 use crate::queue::Outcome;
 use crate::session::consumers::Unacked;
 use crate::tally::Tally;
+use crate::topology::{Passage, Route};
 
 /// The memory that a commit needs for each copy until its records are written.
 const COPY_BYTES: usize = 8;
@@ -30,31 +32,44 @@ pub(super) struct Transaction {
     copies: usize,
     body_bytes: u64,
     has_requeues: bool,
+    /// One of its messages has passed an exchange that deduplicates.
+    pub is_deduplicated: bool,
 }
 
 impl Transaction {
     pub fn publish(
         &mut self,
         draft: Draft,
-        queues: &[QueueId],
+        route: &Route,
         mandatory: bool,
         mut reservation: Charge,
         config: &Config,
     ) {
+        let (queues, passage) = (&route.queues[..], route.passage().map(Box::new));
+        self.is_deduplicated |= passage.is_some();
+        let passage_bytes = passage
+            .as_ref()
+            .map_or(0, |it| size_of::<Passage>() + size_of_val(&it.deduplicating[..]));
         let same = self.publishes.last().filter(|last| *last.queues == *queues);
         let route_bytes = if same.is_some() { 0 } else { size_of_val(queues) };
         let queues = same.map(|last| last.queues.clone()).unwrap_or_else(|| {
             self.queues.extend(queues);
             Rc::from(queues)
         });
-        let own_bytes = draft.memory_bytes() + 2 * size_of::<Routed>();
+        let own_bytes = draft.memory_bytes() + 2 * size_of::<Routed>() + passage_bytes;
         let per_page = (config.page_bytes / 2 / draft.view().record().len()).max(1);
         let page_bytes = if config.storage.is_none() { SHARED_PAGE_BYTES / per_page } else { 0 };
         let others = queues.len().saturating_sub(1);
         reservation.set(own_bytes + route_bytes + queues.len() * COPY_BYTES + others * page_bytes);
         self.copies += 1 + queues.len();
         self.body_bytes += draft.view().body().len() as u64;
-        self.publishes.push(Routed { draft, queues, mandatory, _reservation: reservation });
+        self.publishes.push(Routed {
+            draft,
+            queues,
+            passage,
+            mandatory,
+            _reservation: reservation,
+        });
     }
 
     pub fn settle(&mut self, entries: impl Iterator<Item = (u64, Unacked)>, outcome: Outcome) {

@@ -14,7 +14,7 @@ use crate::host::{Chooser, TraceEvent};
 use crate::ids::QueueId;
 use crate::marks::Mark;
 use crate::message::Draft;
-use crate::queue::{AckMode, ConsumerOptions, Delivery, Outcome, QueueType};
+use crate::queue::{AckMode, ConsumerOptions, Delivery, Outcome, QueueType, Subscription};
 use crate::session::amqp::assembly::Assembly;
 use crate::session::amqp::channel::Mode;
 use crate::session::amqp::faults;
@@ -66,7 +66,7 @@ impl ChannelContext<'_> {
         }
         if let Mode::Transaction(transaction) = &mut channel.mode {
             spend(&mut cx.engine.budget.sessions, queues.len());
-            transaction.publish(draft, queues, mandatory, reservation, &cx.config);
+            transaction.publish(draft, &shared.route, mandatory, reservation, &cx.config);
         } else {
             self.enqueue(&mut draft, mandatory);
             self.keep_for_reuse(draft);
@@ -103,7 +103,8 @@ impl ChannelContext<'_> {
             when_full = WhenFull::Refuse;
             restore_exchange(draft, &state.principal, &cx.engine);
         }
-        let receipt = cx.engine.enqueue(draft, queues, when_full);
+        let receipt =
+            cx.engine.enqueue(draft, (queues, shared.route.passage().as_ref()), when_full);
         if let Mode::Confirm(confirms) = &mut channel.mode {
             confirms.record(cx.engine.confirm_index(receipt), receipt.is_accepted());
             cx.totals.confirmed +=
@@ -132,6 +133,16 @@ fn restore_exchange(draft: &mut Draft, principal: &Principal, engine: &Engine) {
     }
 }
 
+/// What a new consumer has asked for, and may have.
+#[derive(Default)]
+struct Admitted {
+    queue: QueueId,
+    priority: i64,
+    timeout_ms: Option<u64>,
+    /// Set if the queue is a stream.
+    subscription: Option<Subscription>,
+}
+
 /// Consuming.
 impl ChannelContext<'_> {
     pub(super) fn set_prefetch(&mut self, qos: BasicQos) -> Result {
@@ -157,12 +168,15 @@ impl ChannelContext<'_> {
         if self.channel.consumers.len() >= limit {
             raise!(NotAllowed, "reached maximum ({limit}) of consumers per channel");
         }
-        let (queue, priority, timeout_ms) = match consume.queue {
-            PSEUDO_QUEUE => (self.open_reply_queue(consume)?, 0, None),
+        let Admitted { queue, priority, timeout_ms, subscription } = match consume.queue {
+            PSEUDO_QUEUE => {
+                Admitted { queue: self.open_reply_queue(consume)?, ..Admitted::default() }
+            }
             _ => self.admit_consumer(consume)?,
         };
         let options = ConsumerOptions {
-            exclusive: consume.exclusive || consume.queue == PSEUDO_QUEUE,
+            exclusive: (consume.exclusive && subscription.is_none())
+                || consume.queue == PSEUDO_QUEUE,
             priority,
             serial: self.shared.consumers.next_serial(),
         };
@@ -192,9 +206,9 @@ impl ChannelContext<'_> {
                 .unwrap_or_default()
                 .to_owned(),
         };
-        self.channel
-            .consumers
-            .insert(tag, self.shared.consumers.add(consumer, &mut self.cx.engine));
+        let subscription = subscription.map(|it| it.with_tag(&tag));
+        let id = self.shared.consumers.add(consumer, subscription, &mut self.cx.engine);
+        self.channel.consumers.insert(tag, id);
         Ok(())
     }
 
@@ -207,23 +221,40 @@ impl ChannelContext<'_> {
         Ok(*self.channel.reply_queue.insert(reply_to::open_queue(self.state, self.cx)?))
     }
 
-    /// The queue for a new consumer, its priority, and its ack timeout.
-    fn admit_consumer(&self, consume: BasicConsume) -> Result<(QueueId, i64, Option<u64>)> {
-        let id = self.queue_named(consume.queue, Right::Read)?;
-        let subject = &self.cx.engine.topology().queue_resource(id);
+    fn admit_consumer(&self, consume: BasicConsume) -> Result<Admitted> {
+        let queue = self.queue_named(consume.queue, Right::Read)?;
+        let queue_type = self.cx.engine.queue(queue).queue_type();
+        let subject = &self.cx.engine.topology().queue_resource(queue);
         let arguments = Arguments { table: consume.arguments, subject };
-        if arguments.has("x-stream-offset") {
-            return Err(arguments.invalid("x-stream-offset", "streams are not implemented"));
-        }
         let priority = arguments.integer("x-priority", i64::MIN..=i64::MAX)?.unwrap_or(0);
-        let timeout_ms = self.ack_timeout_ms(id, arguments.duration_ms("x-consumer-timeout", 0)?);
-        if self.cx.engine.queue(id).queue_type() == QueueType::Quorum
-            && self.channel.prefetch.limit > 0
-        {
+        let timeout_ms =
+            self.ack_timeout_ms(queue, arguments.duration_ms("x-consumer-timeout", 0)?);
+        let subscription = match queue_type {
+            QueueType::Stream => Some(self.subscribe(consume, arguments)?),
+            other => {
+                let taker = format_args!("a {} queue", other.name());
+                arguments.refuse(&Subscription::ARGUMENTS, taker).map(|()| None)?
+            }
+        };
+        if queue_type != QueueType::Classic && self.channel.prefetch.limit > 0 {
             raise!(NotImplemented, "{subject} does not support global qos");
         }
-        self.cx.engine.check_consumer(id, consume.exclusive)?;
-        Ok((id, priority, timeout_ms))
+        self.cx.engine.check_consumer(queue, consume.exclusive && subscription.is_none())?;
+        Ok(Admitted { queue, priority, timeout_ms, subscription })
+    }
+
+    /// Acks are all that keeps a stream from sending its whole history at once.
+    fn subscribe(&self, consume: BasicConsume, arguments: Arguments) -> Result<Subscription> {
+        arguments.refuse(&["x-priority"], "a stream")?;
+        let rules = self.cx.engine.topology().vhost(self.state.principal.vhost).rules;
+        let subscription = Subscription::parse(arguments, consume.consumer_tag, rules)?;
+        let subject = arguments.subject;
+        if self.channel.consumer_prefetch == 0 {
+            raise!(PreconditionFailed, "consumer prefetch count is not set for stream {subject}");
+        } else if consume.no_ack {
+            raise!(NotImplemented, "automatic acknowledgement not supported by stream {subject}");
+        }
+        Ok(subscription)
     }
 
     /// The consumer's timeout, or else the queue's, or else the broker's. Zero turns it off.
@@ -246,11 +277,13 @@ impl ChannelContext<'_> {
     /// One that will be refused does not wait.
     pub fn wait_for_get(&mut self, get: BasicGet) -> Option<Wait> {
         let queue = self.queue_named(get.queue, Right::Read).ok()?;
+        self.cx.engine.check_not_stream(queue, "basic.get").ok()?;
         self.cx.engine.prepare_get(queue).inspect(|_| Mark::GetWaitedForRead.hit())
     }
 
     pub(super) fn get(&mut self, get: BasicGet) -> Result {
         let queue = self.queue_named(get.queue, Right::Read)?;
+        self.cx.engine.check_not_stream(queue, "basic.get")?;
         if !get.no_ack && self.shared.consumers.is_memory_short_for(self.channel.unacked.len()) {
             return Err(Exception::at_memory_limit(format_args!(
                 "unacknowledged messages have filled their share of the memory limit {}",

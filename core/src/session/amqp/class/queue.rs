@@ -135,6 +135,7 @@ impl ChannelContext<'_> {
 
     pub(super) fn purge_queue(&mut self, purge: QueuePurge) -> Result {
         let id = self.queue_named(purge.queue, Right::Read)?;
+        self.cx.engine.check_not_stream(id, "queue.purge")?;
         let message_count = wire_count(self.cx.engine.purge(id));
         self.reply_about_topology(purge.no_wait, QueuePurgeOk { message_count });
         Ok(())

@@ -48,6 +48,7 @@ impl ChannelContext<'_> {
         let transaction = self.take_transaction()?;
         let Self { channel, state, shared, cx } = self;
         let in_slices = transaction.is_large(&cx.config)
+            && !transaction.is_deduplicated
             && !cx.engine.may_refuse(&transaction.queues, transaction.most_added());
         let Transaction { mut publishes, settlements, queues, .. } = transaction;
         for it in publishes.iter_mut().filter(|it| it.mandatory && it.queues.is_empty()) {
@@ -66,8 +67,9 @@ impl ChannelContext<'_> {
             return Ok(());
         }
         let mut is_complete = true;
-        for Routed { mut draft, queues, .. } in publishes {
-            is_complete &= cx.engine.enqueue(&mut draft, &queues, WhenFull::Overflow).is_accepted();
+        for Routed { mut draft, queues, passage, .. } in publishes {
+            let targets = (&*queues, passage.as_deref());
+            is_complete &= cx.engine.enqueue(&mut draft, targets, WhenFull::Overflow).is_accepted();
         }
         settle(&mut cx.engine);
         if !is_complete {
