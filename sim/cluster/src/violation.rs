@@ -1,8 +1,6 @@
 //! A broken promise. A panic counts as one.
 
-use std::cell::RefCell;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use leveret_sim_file::Panic;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{promise}, but {detail}. [{checker}]")]
@@ -30,32 +28,7 @@ macro_rules! require {
 
 pub(crate) use require;
 
-thread_local! {
-    /// `Some` while this thread is inside `catch_panic`, and then holds the last panic.
-    static CAUGHT: RefCell<Option<Verdict>> = const { RefCell::new(None) };
-}
-
-/// Turns a panic in `work` into a violation, without printing it.
 pub(crate) fn catch_panic(work: impl FnOnce() -> Verdict) -> Verdict {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let previous = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            let place = info.location().map_or_else(String::new, ToString::to_string);
-            let violation = Violation {
-                checker: "panic",
-                promise: format!("Nothing panics at {place}"),
-                detail: format!("something did: {:?}", info.payload_as_str().unwrap_or_default()),
-            };
-            CAUGHT.with_borrow_mut(|caught| match caught {
-                Some(verdict) => *verdict = Err(violation),
-                None => previous(info),
-            });
-        }));
-    });
-    CAUGHT.set(Some(Ok(())));
-    match (panic::catch_unwind(AssertUnwindSafe(work)), CAUGHT.take()) {
-        (Ok(verdict), _) | (Err(_), Some(verdict @ Err(_))) => verdict,
-        (Err(payload), _) => panic::resume_unwind(payload),
-    }
+    let broken = |Panic { promise, detail }| Violation { checker: "panic", promise, detail };
+    Panic::catch(work).map_err(broken)?
 }
