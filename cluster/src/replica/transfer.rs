@@ -1,7 +1,7 @@
 //! Making sure of one file: verifying it, or else copying it from a member that has it intact.
 
 use bytes::Bytes;
-use leveret_core::DiskRequest::{Create, Delete, Rename, Sync, Write};
+use leveret_core::DiskRequest::{Create, Delete, Rename, Sync, SyncDirectory, Write};
 use leveret_core::{DiskReply, FileKind, FileName};
 use rand::RngExt;
 
@@ -127,10 +127,9 @@ impl Transfer {
             }
             Some(value) if value == self.file.checksum || self.takes_any => {
                 self.stage = Stage::Finishing(Outcome::CopiedFrom(source));
-                cx.start(
-                    Job::Transfer,
-                    [Sync(copy_name()), Rename { from: copy_name(), to: self.file.name }],
-                );
+                // No entry repeats this rename, so a power cut must not bring the damaged file back.
+                let rename = Rename { from: copy_name(), to: self.file.name };
+                cx.start(Job::Transfer, [Sync(copy_name()), rename, SyncDirectory]);
             }
             Some(_) => {
                 peers.send_on(link, &Message::Suspect(self.file.id), Vec::new(), cx);
