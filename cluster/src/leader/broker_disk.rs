@@ -8,6 +8,7 @@ use bytes::Bytes;
 use leveret_core::{DiskReply, DiskRequest, FileName, RequestId};
 
 use super::Parts;
+use super::journal_clock::JournalClock;
 use crate::checksum::Checksum;
 use crate::disk::Job;
 use crate::state::{Change, Files};
@@ -46,7 +47,10 @@ pub(super) struct BrokerDisk {
     pub run: Run,
     /// As they will be once all that is proposed is applied.
     files: Files,
+    /// The first and the last entry that it has proposed.
+    first_index: Option<u64>,
     proposed_index: u64,
+    clock: JournalClock,
     waiting: VecDeque<Request>,
     on_disk: BTreeMap<RequestId, Request>,
     /// Each with the index whose commit answers it.
@@ -60,9 +64,14 @@ impl Request {
 }
 
 impl BrokerDisk {
-    pub fn new(run: Run, files: Files) -> Self {
-        let (waiting, on_disk, uncommitted) = Default::default();
-        Self { run, files, proposed_index: 0, waiting, on_disk, uncommitted }
+    pub fn new(run: Run, files: Files, clock: JournalClock) -> Self {
+        let (first_index, waiting, on_disk, uncommitted) = Default::default();
+        Self { run, files, first_index, proposed_index: 0, clock, waiting, on_disk, uncommitted }
+    }
+
+    /// Whether any change of this broker's is among the entries up to `index`.
+    pub fn has_written_by(&self, index: u64) -> bool {
+        self.first_index.is_some_and(|it| it <= index)
     }
 
     pub fn add(&mut self, id: RequestId, request: DiskRequest, wall_ms: u64) {
@@ -148,6 +157,7 @@ impl BrokerDisk {
                 Step::Propose(change, payload) => {
                     self.proposed_index =
                         parts.consensus.propose(change.clone(), payload, parts.cx.now_ms);
+                    self.first_index.get_or_insert(self.proposed_index);
                     self.files.apply(self.proposed_index, &change);
                     self.uncommitted.push_back((self.proposed_index, request.id));
                 }
@@ -157,8 +167,8 @@ impl BrokerDisk {
         }
     }
 
-    fn step(&self, request: &mut Request, parts: &mut Parts) -> Step {
-        let applied = parts.replica.state();
+    fn step(&mut self, request: &mut Request, parts: &mut Parts) -> Step {
+        let (applied, now_ms) = (parts.replica.state(), parts.cx.now_ms);
         let file = match (&request.request, request.request.file().map(|it| self.files.by_name(it)))
         {
             (DiskRequest::List, _) if applied.index < request.index => return Step::Wait,
@@ -183,8 +193,14 @@ impl BrokerDisk {
             applied.files.by_name(file.name).is_some_and(|it| it.id == file.id && end <= it.len)
         };
         match request.request {
+            // A recovery writes the last batch again, in case that was in the page cache alone.
+            DiskRequest::Write { offset, ref parts, .. } if offset + size(parts) <= file.len => {
+                Step::AfterCommit
+            }
             DiskRequest::Write { offset, ref parts, .. } => {
-                append(file.name, file.len, offset, parts, request.wall_ms)
+                assert_eq!(offset, file.len, "a broker only appends");
+                let wall_ms = self.clock.note_append(file, &self.files, request.wall_ms, now_ms);
+                append(file.name, parts, wall_ms)
             }
             DiskRequest::Sync(_) => Step::AfterCommit,
             DiskRequest::Rename { from, to } => {
@@ -229,17 +245,15 @@ impl BrokerDisk {
     }
 }
 
-fn append(file: FileName, file_len: u64, offset: u64, parts: &[Bytes], wall_ms: u64) -> Step {
-    let len: u64 = parts.iter().map(|it| it.len() as u64).sum();
-    // A recovery writes the last batch again, in case that was in the page cache alone.
-    if offset + len <= file_len {
-        return Step::AfterCommit;
-    }
-    assert_eq!(offset, file_len, "a broker only appends");
+fn size(parts: &[Bytes]) -> u64 {
+    parts.iter().map(|it| it.len() as u64).sum()
+}
+
+fn append(file: FileName, parts: &[Bytes], wall_ms: u64) -> Step {
     let mut hasher = crc32fast::Hasher::new();
     parts.iter().for_each(|part| hasher.update(part));
     Step::Propose(
-        Change::Append { file, len, checksum: hasher.finalize(), wall_ms },
+        Change::Append { file, len: size(parts), checksum: hasher.finalize(), wall_ms },
         parts.to_vec(),
     )
 }

@@ -21,7 +21,7 @@ pub(super) struct Lease {
 
 impl Lease {
     pub fn new(consensus: &Consensus, now_ms: u64) -> Self {
-        // A broker serves only after it has committed a write, so none has served since a `Resign`.
+        // A broker gets a lease only after it has committed a change, so none has had one since a `Resign`.
         let entries = consensus.entries();
         let mut changes =
             (entries.first_index()..=entries.last_index()).rev().map(|it| &entries.get(it).change);

@@ -1,12 +1,14 @@
 //! What a node does while it leads: running a broker, changing members, and handing over.
 
 mod broker_disk;
+mod journal_clock;
 mod lease;
 mod parts;
 mod roster;
 mod senders;
 
 use broker_disk::BrokerDisk;
+use journal_clock::JournalClock;
 use lease::Lease;
 use leveret_core::{DiskReply, DiskRequest, RequestId};
 pub(crate) use parts::Parts;
@@ -253,7 +255,8 @@ impl Tenure {
             wall_ms: replica.wall_ms(cx.now_ms),
             is_first: !state.has_started,
         });
-        let disk = BrokerDisk::new(run, state.files.clone());
+        let clock = JournalClock::new(replica.wall_ms(cx.now_ms), cx.now_ms);
+        let disk = BrokerDisk::new(run, state.files.clone(), clock);
         self.stage = Stage::Running(Box::new(Broker {
             disk,
             leased_ms: 0,
@@ -277,7 +280,9 @@ impl Broker {
     fn advance(&mut self, lease_ms: Option<u64>, should_stop: bool, parts: &mut Parts) {
         let run = self.disk.run;
         self.disk.advance(parts);
-        if let Some(until_ms) = lease_ms.filter(|&ms| ms > self.leased_ms) {
+        // Until it has committed a change, the log may end in a `Resign`, and a successor would not wait.
+        let has_written = self.disk.has_written_by(parts.consensus.durable_index());
+        if let Some(until_ms) = lease_ms.filter(|&ms| has_written && ms > self.leased_ms) {
             self.leased_ms = until_ms;
             parts.cx.act(Action::Lease { run, until_ms });
         }
