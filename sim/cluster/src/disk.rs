@@ -1,6 +1,6 @@
 //! One machine's data directory.
 //!
-//! The fault model: changes to one file happen in order, and all else in any order, reads too. A kill
+//! The fault model: changes to one file happen in order, and all else in any order, a node's reads too. A kill
 //! keeps what was done, and some of what was asked for. A power cut keeps what was synced; each other
 //! write is kept, dropped or torn, and each other create, rename and delete is kept or dropped on its
 //! own. A sync of the directory covers only what was done when it was asked for. A full disk cuts a
@@ -26,6 +26,21 @@ struct NameChange {
     number: u64,
     from: Option<FileName>,
     to: Option<(FileName, Inode)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asker {
+    Node,
+    /// That of a single node. Its host must keep the reads of a file in order too.
+    Broker,
+}
+
+impl Asker {
+    /// The file among whose requests this one is ordered.
+    fn ordered_file(self, request: &DiskRequest) -> Option<FileName> {
+        let is_read = matches!(request, DiskRequest::Read { .. } | DiskRequest::Reread { .. });
+        request.file().filter(|_| self == Self::Broker || !is_read)
+    }
 }
 
 pub(crate) struct Pending {
@@ -98,8 +113,11 @@ impl Disk {
         self.files().map(|(_, file)| file.len() as u64).sum()
     }
 
+    /// A deleted part of the log counts while a power cut could bring it back.
     pub fn is_damaged(&self) -> bool {
-        self.names.values().any(|it| self.files[it].is_corrupt() || self.unsound.contains(it))
+        let durable = self.durable_names.iter().filter(|it| it.0.kind() == FileKind::Log);
+        let mut inodes = self.names.iter().chain(durable).map(|it| it.1);
+        inodes.any(|it| self.files[it].is_corrupt() || self.unsound.contains(it))
     }
 
     /// When the last of the faults that pass will have passed.
@@ -108,7 +126,7 @@ impl Disk {
     }
 
     /// Returns when the request is due.
-    pub fn submit(&mut self, now_ms: u64, id: RequestId, request: DiskRequest) -> u64 {
+    pub fn submit(&mut self, now_ms: u64, id: RequestId, request: DiskRequest, by: Asker) -> u64 {
         let most_ms = match request {
             DiskRequest::Sync(_) | DiskRequest::SyncDirectory => self.sync_ms,
             _ => self.sync_ms / 2,
@@ -116,9 +134,9 @@ impl Disk {
         let most_ms = if self.rng.random_ratio(1, 16) { most_ms.max(1) * 8 } else { most_ms };
         let most_ms = most_ms + if now_ms < self.slow.0 { self.slow.1 } else { 0 };
         let own_ms = now_ms + self.rng.random_range(0..=most_ms);
-        let file = changed_file(&request);
+        let file = by.ordered_file(&request);
         let mut others = self.pending.iter().rev().take_while(|(key, _)| key.0 > own_ms);
-        let before = others.find(|(_, it)| file.is_some() && changed_file(&it.request) == file);
+        let before = others.find(|(_, it)| file.is_some() && by.ordered_file(&it.request) == file);
         let due_ms = before.map_or(own_ms, |(key, _)| key.0);
         self.count += 1;
         self.pending.insert((due_ms, self.count), Pending { id, request, names_done: self.count });
@@ -303,10 +321,4 @@ impl Disk {
         }
         Some(format!("{name} is damaged: {}, at offset {offset} of {len}", kind.word()))
     }
-}
-
-/// The file among whose changes this request is ordered.
-fn changed_file(request: &DiskRequest) -> Option<FileName> {
-    let is_read = matches!(request, DiskRequest::Read { .. } | DiskRequest::Reread { .. });
-    request.file().filter(|_| !is_read)
 }

@@ -16,14 +16,19 @@ struct Lease {
 #[derive(Default)]
 pub(crate) struct Tenure {
     latest: Option<Lease>,
-    /// A broker of the cluster has confirmed something.
-    pub is_in_use: bool,
+    /// The term in which a broker of the cluster first confirmed something.
+    used_term: Option<u64>,
 }
 
 impl Tenure {
-    pub fn start(&self, is_first: bool) -> Verdict {
+    pub fn note_confirm(&mut self) {
+        self.used_term = self.used_term.or(self.latest.as_ref().map(|it| it.term));
+    }
+
+    /// The leader of an earlier term can commit nothing any more, so its broker imports nothing.
+    pub fn start(&self, is_first: bool, term: u64) -> Verdict {
         require!(
-            !(is_first && self.is_in_use),
+            !(is_first && self.used_term.is_some_and(|it| it <= term)),
             "Definitions are not imported at a failover",
             "a broker is called the first after another has confirmed messages"
         );

@@ -10,6 +10,7 @@ use super::definitions::{Definitions, State};
 use super::disk::Contract;
 use super::healing::{Healing, Health};
 use super::history::{Delivery, History, MessageId, Sent, Session, Transaction, body};
+use super::tenure::Tenure;
 use crate::disk::Disk;
 use crate::scenario::settings::Settings;
 use crate::scenario::step::{Queue, Route};
@@ -131,6 +132,16 @@ fn a_term_must_not_have_two_leaders() {
     agreement.leader(2, "n1").unwrap();
     agreement.leader(3, "n2").unwrap();
     assert_breaks(agreement.leader(2, "n2"), "one leader");
+}
+
+#[test]
+fn only_a_deposed_leader_may_call_its_broker_the_first_after_a_confirm() {
+    let mut tenure = Tenure::default();
+    tenure.lease(0, (BrokerId(1), 3), 0, 500).unwrap();
+    tenure.note_confirm();
+    assert_eq!([tenure.start(true, 2), tenure.start(false, 4)], [Ok(()), Ok(())]);
+    assert_breaks(tenure.start(true, 3), "not imported");
+    assert_breaks(tenure.start(true, 4), "not imported");
 }
 
 #[test]

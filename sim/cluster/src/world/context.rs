@@ -55,8 +55,9 @@ pub(super) struct Context {
     /// The mark that the script waits for, and how many of them are to pass first.
     pub awaited: Option<(Mark, u32)>,
     pub marked: usize,
-    /// The node that was elected last.
+    /// The winner of the latest term that has one, and that term.
     pub leader: usize,
+    pub term: u64,
     /// The machines that have lost data and have not healed.
     pub damaged: Set,
     pub has_served: bool,
@@ -85,6 +86,7 @@ impl Context {
             awaited: None,
             marked: 0,
             leader: 0,
+            term: 0,
             damaged: Set::default(),
             has_served: false,
             has_wrong_clock: false,

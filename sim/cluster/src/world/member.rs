@@ -10,6 +10,7 @@ use super::hardware::Hardware;
 use super::scheduler::Wake;
 use crate::check::integrity;
 use crate::check::replay::Shadow;
+use crate::disk::Asker;
 use crate::marks::Mark;
 use crate::set::{Set, machine_named};
 use crate::violation::Verdict;
@@ -125,7 +126,8 @@ impl Member {
             }
             (Action::Disk { id, request }, _) => {
                 cx.trace(me, format_args!("asks to {request}"));
-                cx.scheduler.at(hardware.disk.submit(now_ms, id, request), Wake::Disk(me));
+                let due_ms = hardware.disk.submit(now_ms, id, request, Asker::Node);
+                cx.scheduler.at(due_ms, Wake::Disk(me));
             }
             (Action::StartBroker { run, wall_ms, is_first }, previous) => {
                 assert!(previous.is_none(), "a node starts a broker while it has one");
@@ -133,8 +135,8 @@ impl Member {
                     me,
                     format_args!("starts a broker, with {wall_ms:?} and is_first={is_first}"),
                 );
-                cx.checks.tenure.start(is_first)?;
                 let status = self.node.status();
+                cx.checks.tenure.start(is_first, status.term)?;
                 (self.run, self.voters) = ((run, status.term), voters(&status));
                 let started = broker.insert(HostedBroker::new(wall_ms, is_first, hardware, cx));
                 cx.checks.disk.start(started.id, status.term);
@@ -219,8 +221,12 @@ impl Member {
                 if cx.has_wrong_clock && !self.has_followed {
                     cx.checks.history.excuse_clock();
                 }
-                if std::mem::replace(&mut cx.leader, me) != me && cx.has_served {
-                    cx.mark(me, Mark::Failover);
+                // A node that was frozen or slow may learn of its win after a later one.
+                if cx.term < *term {
+                    if cx.leader != me && cx.has_served {
+                        cx.mark(me, Mark::Failover);
+                    }
+                    (cx.leader, cx.term) = (me, *term);
                 }
                 cx.notices.push_back(Notice::Elected { machine: me, term: *term });
                 Mark::Elected

@@ -12,6 +12,7 @@ use super::hardware::Hardware;
 use super::member::{Exit, Member, end_broker};
 use super::scheduler::Wake;
 use crate::check::BrokerId;
+use crate::disk::Asker;
 use crate::marks::Mark;
 use crate::violation::Verdict;
 
@@ -115,7 +116,8 @@ impl Process {
             }
             (Need::Disk { id, request, .. }, None) => {
                 cx.trace(me, format_args!("asks to {request}"));
-                cx.scheduler.at(hardware.disk.submit(cx.now_ms(), id, request), Wake::Disk(me));
+                let due_ms = hardware.disk.submit(cx.now_ms(), id, request, Asker::Broker);
+                cx.scheduler.at(due_ms, Wake::Disk(me));
             }
             (Need::Ready, Some(member)) => {
                 cx.has_served = true;

@@ -189,8 +189,9 @@ impl Sessions {
             }
             job.handle_event(event, &mut scene(*session, cx))?;
         }
-        let has_confirmed = cx.checks.history.confirmed_count > confirmed_count;
-        cx.checks.tenure.is_in_use |= has_confirmed && cx.has_served;
+        if cx.checks.history.confirmed_count > confirmed_count {
+            cx.checks.tenure.note_confirm();
+        }
         Ok(())
     }
 
