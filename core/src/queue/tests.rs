@@ -528,3 +528,23 @@ mod paging {
         assert!(client.delivered() == bodies);
     }
 }
+
+#[test]
+fn a_paused_queue_takes_messages_and_delivers_none_until_it_is_resumed() {
+    let (broker, _) = queue(&[]);
+    let pause = |is_paused| {
+        let (vhost, queue) = ("/".into(), "q".into());
+        broker.ask(crate::manage::Request::Pause { vhost, queue, is_paused });
+    };
+    pause(true);
+    broker.crash();
+    broker.advance(10_000);
+    broker.restart();
+    let client = broker.connect();
+    client.publish("q", ["a"]);
+    assert!(client.get("q").is_none());
+    client.consume("q", 0);
+    assert_eq!(client.delivered(), NOTHING);
+    pause(false);
+    assert_eq!(client.delivered(), ["a"]);
+}
