@@ -56,6 +56,14 @@ impl<'a> Content<'a> {
         Properties::decode(&self.properties).ok()?.message_id
     }
 
+    /// The offset that a stream has added as the last header.
+    pub fn stream_offset(&self) -> Option<u64> {
+        match Properties::decode(&self.properties).ok()?.headers?.iter().last()? {
+            (b"x-stream-offset", Value::I64(offset)) => Some(offset as u64),
+            _ => None,
+        }
+    }
+
     pub fn name(&self) -> String {
         self.id().unwrap_or(b"a message with no id").escape_ascii().to_string()
     }

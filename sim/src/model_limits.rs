@@ -6,7 +6,7 @@ use leveret_core::{Config, TooManySteps};
 use crate::panics::PANIC;
 use crate::recording::{Recording, What};
 use crate::scenario::Op;
-use crate::scenario::op::ChaosFault;
+use crate::scenario::op::{ChaosFault, Consume};
 use crate::violation::NEVER_IDLE;
 use crate::{Violation, expect};
 
@@ -51,9 +51,18 @@ fn limit_passed(recording: &Recording) -> Option<&'static str> {
             has_own_limits && recording.is_managed(),
             "it has both operators and a limit on queues, exchanges or bindings",
         ),
+        (
+            has(|op| matches!(op, Op::Consume(it) if has_round_filter(it))),
+            "the model knows no filter by a radius or a polygon",
+        ),
         (has_costly_match(recording), "a regular expression has run into its limit on steps"),
     ];
     limits.into_iter().find(|it| it.0).map(|it| it.1)
+}
+
+fn has_round_filter(consume: &Consume) -> bool {
+    let arguments = format!("{:?}", consume.args);
+    ["geo-within-radius", "geo-polygon"].iter().any(|it| arguments.contains(it))
 }
 
 fn has_costly_match(recording: &Recording) -> bool {

@@ -238,6 +238,10 @@ pub(crate) enum What {
     /// The core gave a message to a consumer on the connection.
     Delivered(Conn),
     Queue(Box<QueueTrace>),
+    /// An exchange has looked up a message's key, and says whether it has found it.
+    Deduplicated(Box<str>, bool),
+    /// Keys are forgotten for lack of memory.
+    KeysEvicted,
     /// The core publishes the event with this index.
     EventPublished(usize),
     /// The core has picked a name for the last frame or queue event.
@@ -294,6 +298,8 @@ impl What {
             FrameTaken(_)
                 | Delivered(_)
                 | Queue(_)
+                | Deduplicated(..)
+                | KeysEvicted
                 | EventPublished(_)
                 | Choice(_)
                 | RequestRun(_)

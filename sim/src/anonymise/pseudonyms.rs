@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use leveret_core::wire;
+
 use super::vocabulary::is_known;
+use crate::model::age_ms;
 use crate::scenario::op::ALIAS_SIGN;
 use crate::scenario::{MAX_NAME_BYTES, NARROW, Table, Value};
 
@@ -78,6 +81,11 @@ impl Pseudonyms {
     pub fn arguments(&mut self, table: &Table) -> Value {
         let entry = |it: &(String, Value)| match it.1 {
             Value::Int(_) | Value::Narrow(..) if is_known(&it.0) => it.clone(),
+            Value::Text(ref text)
+                if is_known(&it.0) && age_ms(wire::Value::text(text)).is_some() =>
+            {
+                it.clone()
+            }
             _ => self.header(it),
         };
         Value::Table(Table(table.0.iter().map(entry).collect()))
@@ -90,15 +98,32 @@ impl Pseudonyms {
             other => matches!(other, Value::Int(_) | Value::Narrow(..)),
         };
         let renamed = match (&**key, value) {
-            ("x-delay" | "x-delivery-count" | "original-expiration", _) if is_number => {
-                value.clone()
-            }
+            (
+                "x-delay"
+                | "x-delivery-count"
+                | "original-expiration"
+                | "x-cache-size"
+                | "x-cache-ttl",
+                _,
+            ) if is_number => value.clone(),
+            ("x-stream-filter" | "x-stream-filter-value", _) => self.filter(value),
             ("x-death", Value::List(deaths)) => {
                 Value::List(deaths.iter().map(|it| self.death(it)).collect())
             }
             _ => self.value(value),
         };
         (self.text(key), renamed)
+    }
+
+    /// Each piece between commas is renamed by itself, so that filters match as they did.
+    fn filter(&mut self, value: &Value) -> Value {
+        match value {
+            Value::Text(text) => Value::Text(
+                Vec::from_iter(text.split(',').map(|it| self.text(it.trim()))).join(","),
+            ),
+            Value::List(items) => Value::List(items.iter().map(|it| self.filter(it)).collect()),
+            _ => self.value(value),
+        }
     }
 
     fn death(&mut self, death: &Value) -> Value {

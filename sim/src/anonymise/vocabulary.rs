@@ -10,7 +10,10 @@ const WORDS: &str = "
     x-match all any all-with-x any-with-x CC BCC
     x-max-priority x-single-active-consumer x-queue-type classic quorum stream lazy
     drop-head reject-publish reject-publish-dlx at-most-once at-least-once failed returned disabled
-    x-priority x-stream-offset x-delivery-count
+    x-priority x-stream-offset x-delivery-count first last next x-stream-filter x-stream-filter-value
+    x-stream-match-unfiltered x-filter-match-type x-stream-automatic-offset-tracking geo-bbox min_lat
+    max_lat min_lon max_lon x-geo-lat x-geo-lon message-id memory disk paused resumed
+   
     x-death queue reason count time exchange routing-keys original-expiration
     rejected expired maxlen delivery_limit
     x-first-death-queue x-first-death-reason x-first-death-exchange

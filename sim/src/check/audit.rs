@@ -112,6 +112,11 @@ impl Audit {
             Request::Purge { queue, .. } => {
                 self.owed.push(("queue.purged", Some(("name", queue.clone()))))
             }
+            Request::Pause { queue, is_paused, .. } if !call.changes_nothing => {
+                let action = if *is_paused { "queue.paused" } else { "queue.resumed" };
+                self.owed.push((action, Some(("name", queue.clone()))))
+            }
+            Request::Pause { .. } => self.is_refused = true,
             Request::DeleteQueue { name, .. } => {
                 self.owed.push(("queue.deleted", Some(("name", name.clone()))))
             }

@@ -2,7 +2,7 @@
 
 use leveret_core::QueueEvent;
 
-use super::{Checker, Seen};
+use super::{Checker, Seen, deduplication};
 use crate::model::{Hazard, Model, Queue};
 use crate::recording::{Gauges, What};
 use crate::violation::{Verdict, broken};
@@ -48,9 +48,10 @@ impl Checker<'_> for Bounds {
         self.highest_limit_bytes = self.highest_limit_bytes.max(model.config().memory_limit_bytes);
         match *seen {
             Seen::Event(What::Gauges(gauges)) => self.unwritten_bytes = gauges.unwritten_bytes,
-            Seen::QueueEvent { event: QueueEvent::Expire | QueueEvent::DeleteUnused, .. } => {
-                self.expired_ms = Some(model.now_ms())
-            }
+            Seen::QueueEvent {
+                event: QueueEvent::Expire | QueueEvent::TrimTo(_) | QueueEvent::DeleteUnused,
+                ..
+            } => self.expired_ms = Some(model.now_ms()),
             Seen::Event(What::Booted(_) | What::Crashed) => self.boots += 1,
             Seen::CleanedUp(gauges) => {
                 // What has only just expired stays on the disk until the next checkpoint.
@@ -66,8 +67,8 @@ impl Checker<'_> for Bounds {
                 let inputs =
                     model.sessions.connected().map(|(_, connection)| connection.buffer_bytes());
                 let buffer_bytes = 2 * (inputs.sum::<usize>() + self.unwritten_bytes);
-                let messages =
-                    usage.ready_messages + usage.unacked_messages + usage.delayed_messages;
+                let unacked = usage.unacked_messages + unacked_from_streams(model);
+                let messages = usage.ready_messages + unacked + usage.delayed_messages;
                 let index_bytes = messages as usize * INDEX_BYTES;
                 let (used, limit) = (usage.memory_bytes, self.highest_limit_bytes);
                 // The last message let in may be copied to every queue.
@@ -95,8 +96,10 @@ impl Checker<'_> for Bounds {
                 {
                     // An index that was built under a higher limit keeps its room.
                     let factor = if limit > model.config().memory_limit_bytes { 2 } else { 1 };
-                    let unacked_bytes = usage.unacked_messages as usize * UNACKED_BYTES;
-                    let fixed_bytes = buffer_bytes + factor * index_bytes + unacked_bytes;
+                    let unacked_bytes = unacked as usize * UNACKED_BYTES;
+                    let key_bytes = deduplication::key_bytes(model).min(limit / 8);
+                    let fixed_bytes =
+                        key_bytes + buffer_bytes + factor * index_bytes + unacked_bytes;
                     return check_paged_out(model, used, fixed_bytes);
                 }
             }
@@ -104,6 +107,12 @@ impl Checker<'_> for Bounds {
         }
         Ok(())
     }
+}
+
+/// The broker's usage leaves these out, since their messages stay ready.
+fn unacked_from_streams(model: &Model<'_>) -> u64 {
+    let all = model.sessions.open_channels().flat_map(|id| model.receiver(id).unacked.values());
+    all.filter(|it| model.queue(it.queue).stream.is_some()).count() as u64
 }
 
 /// Without a disk, queues that dead-letter in a cycle do not wait for each other, so messages there
@@ -153,7 +162,11 @@ fn check_disk(model: &Model<'_>, gauges: &Gauges, has_restarted: bool) -> Verdic
         .sum();
     let transient_count = model.engine.messages().iter().filter(|it| !it.is_stored).count();
     let slack_bytes = storage.journal_bytes + storage.page_file_bytes / 8;
+    let stored_offsets =
+        model.engine.live_queues().flat_map(|it| &it.stream).flat_map(|it| it.stored_offsets());
     let fixed_bytes = FIXED_DISK_BYTES
+        + deduplication::key_bytes(model)
+        + SETTING_BYTES * stored_offsets.count()
         + SETTING_BYTES * model.engine.access().count_added(config)
         + BINDING_BYTES * model.engine.topology().binding_count()
         + if has_restarted && live_bytes > 0 { LISTED_BYTES * transient_count } else { 0 };

@@ -32,7 +32,11 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
     };
     let queue = model.queue(delivery.target.queue);
     let (copy, content) = (queue.copy(position), delivery.content);
-    let message = model.message(copy.message);
+    let with_offset = queue
+        .stream
+        .as_ref()
+        .map(|_| model.message(copy.message).with_offset(queue.offset_of(position)));
+    let message = with_offset.as_ref().unwrap_or(model.message(copy.message));
     let count = if queue.arguments.shows_delivery_count() { copy.returns } else { 0 };
     let parts = [
         ("exchange", message.exchange == delivery.exchange),
@@ -69,9 +73,8 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>) -> Verdict {
             broken!(NAME, "A message that is gone stays gone", "{} after it was {fate}", what());
         }
     }
-    if delivery.redelivered != (copy.deliveries > 0)
-        && !(delivery.redelivered && copy.has_survived_crash)
-    {
+    let may_be_marked = copy.has_survived_crash && queue.stream.is_none();
+    if delivery.redelivered != (copy.deliveries > 0) && !(delivery.redelivered && may_be_marked) {
         let (flag, number) = (delivery.redelivered, copy.deliveries + 1);
         broken!(
             NAME,
@@ -94,7 +97,9 @@ fn check_count(model: &Model<'_>, request: &ClientRequest<'_>, answer: &Method<'
     let ready = match &request.expected {
         Expected::Reply(reply) => reply.messages,
         // A message from an empty queue is better explained as a delivery.
-        Expected::Get { queue, .. } => Some(model.queue(*queue).ready_count()).filter(|&n| n > 0),
+        Expected::Get { queue, .. } if !model.queue(*queue).is_paused => {
+            Some(model.queue(*queue).ready_count()).filter(|&n| n > 0)
+        }
         _ => None,
     };
     if let Some(ready) = ready.filter(|&ready| ready != actual as usize) {

@@ -67,6 +67,11 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
 /// The codes that may be true, and the number of messages that they are about.
 fn causes(model: &Model<'_>, queue: &Queue<'_>) -> (Vec<&'static str>, usize) {
     let (ready, active) = (queue.ready_count(), queue.active_consumers());
+    if queue.is_paused {
+        return (vec!["paused"], 0);
+    } else if queue.stream.is_some() {
+        return (causes_in_stream(model, queue), 0);
+    }
     match (ready, queue.back_off_count(), queue.held_dead_letters().len(), queue.live_count()) {
         (.., 0) => return (vec!["empty"], 0),
         (0, 0, 0, live) => return (vec!["unacked"], live),
@@ -78,7 +83,34 @@ fn causes(model: &Model<'_>, queue: &Queue<'_>) -> (Vec<&'static str>, usize) {
         }
         _ => {}
     }
-    let with_room: Vec<_> = active
+    let has_standby = active.len() < queue.consumers.len();
+    let blame =
+        |code| if has_standby && code != "flowing" { "single_active_consumer" } else { code };
+    (obstacles(model, active).into_iter().map(blame).collect(), ready)
+}
+
+fn causes_in_stream(model: &Model<'_>, queue: &Queue<'_>) -> Vec<&'static str> {
+    if queue.live_count() == 0 {
+        return vec!["empty"];
+    } else if queue.consumers.is_empty() {
+        return vec!["no_consumers"];
+    }
+    let (end, mut codes, mut may_be_caught_up) = (queue.committed_end(), Vec::new(), true);
+    for &id in &queue.consumers {
+        let reader = model.consumer(id).reader.as_ref().expect("it reads a stream");
+        let whereabouts = reader.whereabouts(&model.engine);
+        may_be_caught_up &= *whereabouts.end() >= end || reader.may_be_seeking();
+        if *whereabouts.start() < end || reader.may_be_seeking() {
+            codes.extend(obstacles(model, &[id]));
+        }
+    }
+    codes.extend(may_be_caught_up.then_some("caught_up"));
+    codes
+}
+
+/// The codes for what may hold back these consumers of one queue.
+fn obstacles(model: &Model<'_>, consumers: &[ConsumerId]) -> Vec<&'static str> {
+    let with_room: Vec<_> = consumers
         .iter()
         .copied()
         .filter(|&id| model.sessions.consumers().full_prefetch(id).is_none())
@@ -95,12 +127,8 @@ fn causes(model: &Model<'_>, queue: &Queue<'_>) -> (Vec<&'static str>, usize) {
         ("consumer_not_reading", with_room.iter().any(may_be_at_high_water)),
         ("memory", with_room.iter().any(may_wait_for_memory)),
     ];
-    let has_standby = active.len() < queue.consumers.len();
-    let codes = blocks
-        .iter()
-        .filter(|it| it.1)
-        .map(|it| if has_standby { "single_active_consumer" } else { it.0 });
-    (codes.chain(with_room.first().map(|_| "flowing")).collect(), ready)
+    let codes = blocks.iter().filter(|it| it.1).map(|it| it.0);
+    codes.chain(with_room.first().map(|_| "flowing")).collect()
 }
 
 /// The clients that have held a message longest. There are several if they got theirs at the same

@@ -216,8 +216,10 @@ impl<'a> Promises<'a> {
                 broken!(
                     NAME,
                     promise.text(),
-                    "a setting, an exchange, a queue or a binding differs"
+                    "a setting, an exchange, a queue, a pause or a binding differs"
                 );
+            } else if promise != Promise::Reply && !found.has_stored_offsets_of(promised) {
+                broken!(NAME, promise.text(), "a reader's stored offset differs");
             }
             let expected = promised.survivors(&model.engine);
             let copy = |&(queue, position): &(QueueId, usize)| model.queue(queue).copy(position);

@@ -21,7 +21,10 @@ pub(super) struct Fairness {
 impl Checker<'_> for Fairness {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         let Seen::Delivery(delivery) = seen else { return Ok(()) };
-        let Some(id) = delivery.target.consumer else { return Ok(()) };
+        let Some(id) = delivery.target.consumer.filter(|&id| model.consumer(id).reader.is_none())
+        else {
+            return Ok(());
+        };
         self.deliveries += 2;
         // A new consumer counts as having joined between the last delivery and this one.
         self.turns.resize(model.sessions.consumers().count(), self.deliveries - 1);

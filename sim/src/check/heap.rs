@@ -1,7 +1,7 @@
 //! The memory that the core really holds comes back when its queues are gone, although its clients
 //! stay, and does not grow when they do the same again.
 
-use super::{Checker, Seen};
+use super::{Checker, Seen, deduplication};
 use crate::model::Model;
 use crate::recording::{LAST_ROUND, What};
 use crate::scenario::Op;
@@ -99,7 +99,7 @@ impl Checker<'_> for Heap {
 impl Heap {
     fn check_quiet(&self, model: &Model<'_>, contents: &Contents, counted_bytes: usize) -> Verdict {
         const PROMISE: &str = "A quiet broker gives its memory back while clients stay connected";
-        if counted_bytes > 0 {
+        if counted_bytes > deduplication::key_bytes(model) {
             broken!(NAME, PROMISE, "it still counts {counted_bytes} bytes");
         }
         let objects = self.most_connections + contents.channels + model.engine.queues().len();

@@ -14,8 +14,8 @@ use super::cursor::OutputCursor;
 use super::{Checker, Delivery, Seen, checkers};
 use crate::history::{Content, History, OutputItem, Payload};
 use crate::model::{
-    ClientRequest, DeliveryTarget, Expected, Hazards, Hints, InjectedFault, LoggedFault, Model,
-    Phase, Snapshot, code, waits_for_sync,
+    ClientRequest, DeliveryTarget, Expected, Gate, Hazards, Hints, InjectedFault, LoggedFault,
+    Model, Phase, Snapshot, code, waits_for_sync,
 };
 use crate::recording::{Conn, JournalEnd, QueueTrace, What};
 use crate::violation::{Verdict, broken};
@@ -39,15 +39,29 @@ pub(crate) fn judge_and_watch(
         promised: BTreeMap::new(),
         knowledge: Knowledge::Everything,
     };
-    for event in history.events.iter() {
+    for (at, event) in history.events.iter().enumerate() {
+        let foresight = &mut judge.model.engine.duplicates.foresight;
         match &event.what {
+            What::Queue(it) if matches!(it.event, QueueEvent::Duplicate | QueueEvent::Unique) => {
+                foresight.add_verdict(
+                    at,
+                    Gate::Queue(it.queue.clone()),
+                    it.event == QueueEvent::Duplicate,
+                )
+            }
+            What::Deduplicated(name, is_duplicate) => {
+                foresight.add_verdict(at, Gate::Exchange(name.to_string()), *is_duplicate)
+            }
+            What::KeysEvicted => foresight.add_eviction(at),
+            What::Died(_) | What::Crashed => foresight.add_exit(at),
+
             &What::Output(conn, end) => judge.cursors[conn].end_while_connected = end,
             What::Answered(index, answer) => judge.model.admin.foresee_answer(*index, answer),
             _ => {}
         }
     }
     for (index, event) in history.events.iter().enumerate() {
-        judge.model.env.clocks.now_ms = event.at_ms;
+        (judge.model.env.event, judge.model.env.clocks.now_ms) = (index, event.at_ms);
         judge.model.env.hints = hints(history.events[index + 1..].iter().map(|next| &next.what));
         judge.follow(&event.what).map_err(|mut violation| {
             violation.event = index;
@@ -67,6 +81,7 @@ fn hints<'h>(later: impl Iterator<Item = &'h What>) -> Hints {
                 hints.choices.push((**choice).clone());
                 continue;
             }
+            What::Deduplicated(..) | What::KeysEvicted => continue,
             What::CommitBegun => hints.is_commit_sliced = true,
             What::Log(event) => match **event {
                 Event::ChannelClosed { at_memory_limit, .. } => {
@@ -148,14 +163,20 @@ impl<'h, 'a> Judge<'h, 'a> {
             What::TokenChecked(conn, index) => return self.follow_check(conn, index),
             What::FrameTaken(conn) => return self.take_frame(conn),
             What::Delivered(conn) => return self.deliver_to_consumer(conn),
+            What::Queue(ref trace)
+                if matches!(trace.event, QueueEvent::Duplicate | QueueEvent::Unique) => {}
+            // A recovery also replays keys whose queues go later, which the model cannot count.
+            What::KeysEvicted if self.process.has_recovered || !env.has_storage() => {
+                return self.show(Seen::KeysEvicted);
+            }
             What::Queue(ref trace) => return self.follow_queue_event(trace),
             What::RequestRun(index) => {
                 self.model.run_request(index);
-                return self.show_hash_choices();
+                return self.show_choices();
             }
             What::EventPublished(index) => {
                 engine.publish_event(index, env);
-                return self.show_hash_choices();
+                return self.show_choices();
             }
             What::RequestEnded => return self.finish_admin_request(),
             What::Answered(index, ref answer) => return self.show_admin_answer(index, answer),
@@ -298,7 +319,7 @@ impl<'h, 'a> Judge<'h, 'a> {
         };
         self.show(Seen::QueueEvent { queue: id, event: *event })?;
         self.model.follow_queue_event(id, *event);
-        self.show_hash_choices()
+        self.show_choices()
     }
 
     fn finish_admin_request(&mut self) -> Verdict {
@@ -318,12 +339,12 @@ impl<'h, 'a> Judge<'h, 'a> {
         self.show(Seen::AdminAnswer { call: call.as_ref(), answer, promised: promised.as_ref() })
     }
 
-    fn show_hash_choices(&mut self) -> Verdict {
-        self.model
-            .engine
-            .take_hash_choices()
-            .iter()
-            .try_for_each(|it| self.show(Seen::HashChoice(it)))
+    /// Shows what the broker has chosen while it routed and enqueued messages.
+    fn show_choices(&mut self) -> Verdict {
+        let engine = &mut self.model.engine;
+        let (hashes, decisions) = (engine.take_hash_choices(), engine.take_decisions());
+        hashes.iter().try_for_each(|it| self.show(Seen::HashChoice(it)))?;
+        decisions.iter().try_for_each(|it| self.show(Seen::Decision(it)))
     }
 
     fn recover(&mut self, end: JournalEnd) -> Verdict {
@@ -425,7 +446,7 @@ impl<'h, 'a> Judge<'h, 'a> {
         {
             self.show(Seen::Admitted { conn, size_bytes })?;
         }
-        self.show_hash_choices()?;
+        self.show_choices()?;
         fault_point.map_or(Ok(()), |point| self.show(Seen::FaultPoint(&point)))?;
         self.answer(&request)?;
         before_commit.into_iter().for_each(|before| self.model.engine.hold_records(before));

@@ -1,6 +1,8 @@
 //! The core's tables hold what the model's do, and nothing once all is closed and deleted.
 
-use super::Seen;
+use leveret_core::Usage;
+
+use super::{Seen, deduplication};
 use crate::model::Model;
 use crate::violation::{Verdict, broken};
 
@@ -30,10 +32,17 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
                 broken!(NAME, promise, "it has {has} where there are {expected}");
             }
         }
-        Seen::Emptied { usage, fresh } if usage != fresh => {
+
+        Seen::Emptied { usage, fresh } if *fresh != without_keys(usage.clone(), model) => {
             broken!(NAME, "An emptied broker holds no more than a new one", "it has {usage:?}");
         }
         _ => {}
     }
     Ok(())
+}
+
+/// A policy can give keys to a built-in exchange, which cannot be deleted.
+fn without_keys(mut usage: Usage, model: &Model<'_>) -> Usage {
+    usage.memory_bytes = usage.memory_bytes.saturating_sub(deduplication::key_bytes(model));
+    usage
 }

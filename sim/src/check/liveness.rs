@@ -52,9 +52,12 @@ fn check_connections(model: &Model<'_>, reads_may_wait: bool) -> Verdict {
 }
 
 fn check_queues(model: &Model<'_>) -> Verdict {
-    for queue in model.engine.live_queues() {
-        let Some(head) = queue.head() else { continue };
+    for queue in model.engine.live_queues().filter(|it| !it.is_paused) {
         for &id in queue.active_consumers() {
+            let reader = model.consumer(id).reader.as_ref();
+            let Some(head) = reader.map_or(queue.head(), |it| it.due(&model.engine)) else {
+                continue;
+            };
             let channel = model.consumer(id).channel;
             if !model.connection(model.channel(channel).conn).stalled
                 && model.sessions.consumers().full_prefetch(id).is_none()

@@ -61,9 +61,14 @@ impl Checker<'_> for Management {
                         "{name:?} gave more"
                     );
                 };
-                if call.seen.iter().any(|it| it.position == position)
-                    || !call.has_waited && nth != next_nth(call)
-                {
+                let is_in_turn = match call.request {
+                    Request::Browse { .. } if call.has_waited && call.seen.is_empty() => true,
+                    _ if call.first_offset.is_some() => {
+                        call.next_in_stream(&model.engine) == Some(position)
+                    }
+                    _ => call.has_waited || nth == next_nth(call),
+                };
+                if call.seen.iter().any(|it| it.position == position) || !is_in_turn {
                     broken!(
                         NAME,
                         "An operator sees messages in order",
@@ -108,7 +113,17 @@ fn check_work(model: &Model<'_>, call: &AdminRequest<'_>) -> Verdict {
     let (seen, left) = (call.seen.len(), model.queue(queue).ready_count());
     let is_plain = !call.has_waited && model.config().storage.is_none();
     let expected = match *call.request {
+        Request::Get { .. } if model.queue(queue).is_paused => seen,
         Request::Get { count, .. } => count.min(seen + left),
+        Request::Browse { count, .. } | Request::BrowseStream { count, .. }
+            if call.first_offset.is_some() =>
+        {
+            count.min(
+                seen + usize::from(
+                    !call.has_waited && call.next_in_stream(&model.engine).is_some(),
+                ),
+            )
+        }
         Request::Browse { count, skip, .. } | Request::BrowseDelayed { count, skip, .. }
             if !call.has_waited =>
         {
@@ -192,17 +207,20 @@ fn is_shown(model: &Model<'_>, call: &AdminRequest<'_>, nth: usize, it: &Message
         | Request::BrowseDelayed { skip, max_body_bytes, .. } => {
             (skip as usize + nth, max_body_bytes)
         }
-        Request::Get { max_body_bytes, .. } => (0, max_body_bytes),
+        Request::Get { max_body_bytes, .. } | Request::BrowseStream { max_body_bytes, .. } => {
+            (0, max_body_bytes)
+        }
         _ => return false,
     };
     let seen = &call.seen[nth];
+    let passed = if seen.place.is_some() { 0 } else { passed };
     let message = model.message(seen.message);
     let body = &message.content.body;
     (message.exchange, message.key, &body[..body.len().min(max_body_bytes)])
         == (&*it.exchange, &*it.routing_key, &*it.body)
         && (body.len(), seen.ready.saturating_sub(passed + 1) as u64, seen.due_in_ms)
             == (it.body_bytes, it.remaining, it.due_in_ms)
-        && seen.held_as == it.held_as
+        && (seen.held_as, seen.place) == (it.held_as, it.stream)
         && message.difference(&it.properties, 0).is_none()
         && (seen.is_redelivered..=seen.may_be_redelivered).contains(&it.redelivered)
 }

@@ -19,6 +19,7 @@ mod consumers;
 mod control_tests;
 mod controls;
 mod cursor;
+mod deduplication;
 mod diagnosis;
 mod disk_backlog;
 mod disk_space;
@@ -48,6 +49,7 @@ mod method_log;
 mod order;
 mod overflow;
 mod pairs;
+mod pausing;
 mod prefetch;
 mod protocol;
 mod replay;
@@ -63,6 +65,9 @@ mod seen;
 mod slow_disk;
 #[cfg(test)]
 mod storage_tests;
+#[cfg(test)]
+mod stream_tests;
+mod streams;
 mod syncs;
 #[cfg(test)]
 mod tests;
@@ -84,6 +89,7 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(salvage::Salvage::default()),
         Box::new(protocol::Protocol::default()),
         Box::new(isolation::check),
+        Box::new(pausing::check),
         Box::new(management::Management::default()),
         Box::new(reports::Reports::default()),
         Box::new(diagnosis::check),
@@ -93,6 +99,8 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(handshake::check),
         Box::new(consumers::Consumers::default()),
         Box::new(transactions::check),
+        Box::new(streams::Streams::default()),
+        Box::new(deduplication::check),
         Box::new(routing::Routing::default()),
         Box::new(hashing::check),
         Box::new(expiry::check),

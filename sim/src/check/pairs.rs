@@ -92,10 +92,13 @@ impl<'a> PairFinder<'a> {
     ) {
         let Some(position) = position else { return };
         let consumer = target.consumer.map(|id| model.consumer(id));
+        let reader = consumer.and_then(|it| it.reader.as_ref());
         let receiver = Features::of([
             (Transaction, model.channel(target.channel).publisher.mode == Mode::Transaction),
             (Get, consumer.is_none()),
             (NoAck, target.no_ack),
+            (Filter, reader.is_some_and(|it| it.filter.is_set())),
+            (Tracking, reader.is_some_and(|it| it.is_tracked)),
             (Prefetch, consumer.is_some_and(|it| it.prefetch > 0)),
             (
                 SharedPrefetch,
@@ -104,7 +107,7 @@ impl<'a> PairFinder<'a> {
             (ConsumerPriority, consumer.is_some_and(|it| it.priority != 0)),
             (AckTimeout, consumer.is_some_and(|it| it.timeout_ms.is_some())),
         ]);
-        if !target.no_ack {
+        if !target.no_ack && reader.is_none() {
             self.queues[target.queue].receivers.insert(position, receiver);
         }
         self.note(model, (target.queue, position), Deliver, receiver);
@@ -133,6 +136,7 @@ impl<'a> PairFinder<'a> {
             (Recovered, position < view.recovered),
             (Exclusive, queue.owner.is_some()),
             (AutoDelete, queue.auto_delete),
+            (Paused, queue.is_paused),
         ]);
         let all = message | own | view.arguments.1 | others | operation;
         model.env.hazards.pairs.borrow_mut().note(all);
@@ -145,7 +149,7 @@ fn subject(model: &Model<'_>, id: QueueId, event: QueueEvent) -> Option<(Feature
     let (operation, position) = match event {
         _ if queue.is_delay_queue => return None,
         QueueEvent::Expire => (Expire, queue.expired_head(clock_ms)),
-        QueueEvent::Trim => (Trim, queue.head()),
+        QueueEvent::Trim | QueueEvent::TrimTo(_) => (Trim, queue.head()),
         QueueEvent::Retry => (Retry, queue.next_retry(clock_ms)),
         QueueEvent::Republish => (DeadLetter, queue.next_to_republish(clock_ms)),
         QueueEvent::RepublishHeld(nth) => (DeadLetter, queue.held_dead_letters().nth(nth as usize)),
@@ -180,6 +184,9 @@ fn of_message(model: &Model<'_>, id: MessageId) -> Features {
 fn of_arguments(it: Arguments<'_>) -> Features {
     Features::of([
         (Quorum, it.is_quorum()),
+        (Stream, it.is_stream()),
+        (MaxAge, it.is_stream() && it.has("x-max-age")),
+        (Deduplication, it.deduplication().is_some()),
         (MessageTtl, it.has("x-message-ttl")),
         (Expires, it.has("x-expires")),
         (MaxLength, it.has("x-max-length")),

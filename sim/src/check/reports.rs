@@ -7,7 +7,7 @@ use leveret_core::manage::*;
 use leveret_core::wire::{Method, OwnedTable};
 
 use super::{Checker, Output, Seen, entry, is_for_shortage};
-use crate::model::{AdminRequest, ExpectedAnswer, Mode, Model, trace_route};
+use crate::model::{AdminRequest, Cache, Consumer, ExpectedAnswer, Mode, Model, trace_route};
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "reports";
@@ -83,14 +83,36 @@ impl Reports {
                     .zip(actual)
                     .for_each(|(expected, actual)| self.fill_connection(model, expected, actual));
             }
-            (Answer::Exchanges(expected), Answer::Exchanges(actual))
-                if model.env.may_hold_dead_letters() =>
-            {
-                // A dead letter that is held back is counted each time that it is tried.
+            (Answer::Exchanges(expected), Answer::Exchanges(actual)) => {
+                for it in expected {
+                    let Some(actual) = actual.iter().find(|actual| actual.spec == it.spec) else {
+                        continue;
+                    };
+                    // A dead letter that is held back is counted each time that it is tried.
+                    if model.env.may_hold_dead_letters() {
+                        it.published = it.published.max(actual.published);
+                    }
+                    let cache = model.engine.exchange_cache(&it.spec.vhost, &it.spec.name);
+                    fill_keys(model, &cache, &mut it.deduplication_keys, actual.deduplication_keys);
+                }
+            }
+            (Answer::Queues(expected), Answer::Queues(actual)) => {
                 for it in expected {
                     let actual = actual.iter().find(|actual| actual.spec == it.spec);
-                    it.published = it.published.max(actual.map_or(0, |actual| actual.published));
+                    if let Some((actual, id)) = actual
+                        .zip(model.engine.topology().find_queue(&it.spec.vhost, &it.spec.name))
+                    {
+                        fill_keys(
+                            model,
+                            &model.queue(id).keys,
+                            &mut it.deduplication_keys,
+                            actual.deduplication_keys,
+                        );
+                    }
                 }
+            }
+            (Answer::Consumers(expected), Answer::Consumers(actual)) => {
+                expected.iter_mut().for_each(|it| fill_progress(model, it, actual))
             }
             (_, Answer::Incidents(actual)) if !actual.is_sorted_by(|a, b| a.at_ms >= b.at_ms) => {
                 broken!(NAME, "The newest incident comes first", "they are {actual:?}");
@@ -147,6 +169,40 @@ impl Reports {
             return 0;
         }
         channel.publisher.to_confirm.len() as u64 - *entry(&mut self.confirmed, id)
+    }
+}
+
+fn fill_keys(
+    model: &Model<'_>,
+    cache: &Cache,
+    expected: &mut Option<usize>,
+    actual: Option<usize>,
+) {
+    let evicted_at = model.engine.duplicates.foresight.evicted_at(model.env.event);
+    let (least, most) = cache.count(model.clock_ms(), evicted_at);
+    *expected = expected.map(|_| actual.unwrap_or(0).clamp(least, most));
+}
+
+fn fill_progress(model: &Model<'_>, expected: &mut ConsumerReport, all: &[ConsumerReport]) {
+    let place = |it: &ConsumerReport| (it.connection, it.channel, it.tag.clone());
+    let actual = all.iter().find(|it| place(it) == place(expected)).and_then(|it| it.stream);
+    let channel = model
+        .connection(model.recording().conn(expected.connection))
+        .channels
+        .get(&expected.channel);
+    let consumer = channel.and_then(|&id| model.receiver(id).consumers.get(&*expected.tag));
+    let Some(Consumer { reader: Some(reader), queue, .. }) = consumer.map(|&id| model.consumer(id))
+    else {
+        expected.stream = actual.filter(|_| consumer.is_none());
+        return;
+    };
+    if actual.is_some() || !reader.may_be_seeking() {
+        let (least, most) = reader.whereabouts(&model.engine).into_inner();
+        let offset = actual.map_or(least, |it| it.offset.clamp(least, most));
+        expected.stream = Some(StreamProgress {
+            offset,
+            lag: model.queue(*queue).committed_end().saturating_sub(offset),
+        });
     }
 }
 

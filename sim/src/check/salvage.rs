@@ -40,7 +40,7 @@ impl Checker<'_> for Salvage {
                 // Where the broker drops messages of its own accord, only the model could tell.
                 let intact: BTreeSet<_> = (snapshot.survivors(&model.engine).into_keys())
                     .map(|(id, position)| (model.queue(id), model.queue(id).copy(position)))
-                    .filter(|(queue, _)| queue.arguments.is_empty())
+                    .filter(|(queue, _)| queue.arguments.is_empty() && queue.stream.is_none())
                     .filter(|(_, copy)| copy.deadline_ms.is_none())
                     .map(|(_, copy)| copy.message)
                     .filter(|&id| match undamaged {
@@ -86,7 +86,7 @@ impl Checker<'_> for Salvage {
 /// Whether a client published this, but for the headers that the broker may have added since.
 fn is_intact(model: &Model<'_>, content: &Content<'_>) -> bool {
     let headers = Properties::decode(&content.properties).ok().and_then(|it| it.headers);
-    let has_broker_headers = ["x-death", "x-delay", "x-delivery-count"]
+    let has_broker_headers = ["x-death", "x-delay", "x-delivery-count", "x-stream-offset"]
         .iter()
         .any(|it| headers.unwrap_or_default().get(it).is_some());
     model.engine.messages().iter().any(|it| {

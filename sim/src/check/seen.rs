@@ -6,8 +6,8 @@ use leveret_core::{Event, QueueEvent, Usage};
 
 use crate::history::{Content, OutputItem};
 use crate::model::{
-    AdminRequest, ChannelId, ClientRequest, DeliveryTarget, FaultPoint, HashChoice, MessageId,
-    Model, QueueId, Snapshot,
+    AdminRequest, ChannelId, ClientRequest, Decision, DeliveryTarget, FaultPoint, HashChoice,
+    MessageId, Model, QueueId, Snapshot,
 };
 use crate::recording::{Conn, Gauges, What};
 use crate::violation::Verdict;
@@ -45,6 +45,10 @@ pub(super) enum Seen<'s, 'a> {
     },
     /// A message has passed an exchange that hashes.
     HashChoice(&'s HashChoice),
+    /// A queue or an exchange has dropped a message with a key, or has let it pass.
+    Decision(&'s Decision),
+    /// The broker has forgotten keys for lack of memory, and the model has those that it had.
+    KeysEvicted,
     /// A publish or an ack at which chaos could inject a fault.
     FaultPoint(&'s FaultPoint),
     /// A management request has done its work. A get has not settled its messages yet.

@@ -2,7 +2,7 @@
 //! While one batch of the journal is unsynced, the next keeps filling.
 
 use leveret_core::wire::Method;
-use leveret_core::{DiskRequest, FileKind, FileName};
+use leveret_core::{DiskRequest, FileKind, FileName, QueueEvent};
 
 use super::{Checker, Output, Seen, about};
 use crate::model::Model;
@@ -50,6 +50,17 @@ impl Checker<'_> for Syncs {
                 }
                 _ => {}
             },
+            Seen::QueueEvent { queue, event: QueueEvent::Commit(end) }
+                if model.journal.snapshot_at(self.synced).and_then(|it| it.stream_end(queue))
+                    < Some(end) =>
+            {
+                let name = &model.queue(queue).name;
+                broken!(
+                    "syncs",
+                    "A stream shows only what is synced",
+                    "{name:?} showed all below {end}"
+                );
+            }
             Seen::Output(&Output { channel: Some(channel), item, .. }) => {
                 let Some(Method::BasicAck(ack)) = item.method() else { return Ok(()) };
                 let confirmed =
@@ -58,6 +69,12 @@ impl Checker<'_> for Syncs {
                     model.journal.snapshot_at(self.synced).map_or(0, |snapshot| snapshot.messages);
                 let mut recent =
                     confirmed.into_iter().flatten().rev().take_while(|&&id| id >= safe);
+                if let Some(&id) =
+                    recent.clone().find(|&&id| model.message(id).stored_original >= Some(safe))
+                {
+                    let promise = "A duplicate's confirm follows the sync of its original";
+                    return about(("syncs", promise), model, id, "was confirmed before");
+                }
                 if let Some(&id) = recent.find(|&&id| model.message(id).is_stored) {
                     return about(
                         ("syncs", "A confirm follows the sync of its message"),

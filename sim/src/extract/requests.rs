@@ -92,6 +92,21 @@ pub(super) fn single(request: Request) -> Op {
             let delayed = matches!(request, Request::BrowseDelayed { .. });
             Browse { by, vhost, queue, skip, count: count as u64, max_body, delayed }.into()
         }
+        Request::BrowseStream { vhost, queue, from, count, max_body_bytes } => {
+            let (vhost, count, max_body) = (at(vhost), count as u64, limit(max_body_bytes));
+            let (from, at) = match from {
+                StreamOffset::First => (StreamStart::First, 0),
+                StreamOffset::Last(count) => (StreamStart::Last, count),
+                StreamOffset::Next => (StreamStart::Next, 0),
+                StreamOffset::Offset(offset) => (StreamStart::Offset, offset),
+                StreamOffset::Time { unix_ms } => (StreamStart::Time, unix_ms),
+                StreamOffset::Age { ms } => (StreamStart::Age, ms),
+            };
+            BrowseStream { by, vhost, queue, from, at, count, max_body }.into()
+        }
+        Request::Pause { vhost, queue, is_paused } => {
+            PauseQueue { by, vhost: at(vhost), queue, resume: !is_paused }.into()
+        }
         Request::Move { vhost, queue, to, count } => {
             let to = if let MoveTarget::Queue(name) = to { Some(name) } else { None };
             Move { by, vhost: at(vhost), queue, to, count }.into()

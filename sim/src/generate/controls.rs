@@ -45,7 +45,7 @@ pub(super) fn simplify_if_damaged(g: &mut Generator<'_>, settings: &mut Settings
         settings.event_vhost = None;
         for step in &mut g.steps {
             if let Op::Publish(publish) = &mut step.op {
-                publish.no_id = false;
+                (publish.no_id, publish.id) = (false, None);
             }
         }
     }

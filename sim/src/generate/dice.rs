@@ -68,6 +68,11 @@ impl<'a> Dice<'a> {
         Rate(self.pick(&[None, None, Some(3), Some(2), Some(1)]))
     }
 
+    /// Like `high_rate`, for what changes a scenario so much that most should do without.
+    pub fn rare_but_high_rate(&mut self) -> Rate {
+        Rate(self.maybe(3, &[2, 2, 1]))
+    }
+
     pub fn at(&mut self, rate: Rate) -> bool {
         rate.0.is_some_and(|n| self.one_in(n))
     }

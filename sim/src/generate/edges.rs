@@ -48,6 +48,9 @@ pub(super) struct Edges {
     /// What the arguments of queues have become, since a redeclaration must repeat them.
     declared: BTreeMap<(String, String), Value>,
     first_tag: u64,
+    /// Where streams and the wall clock start.
+    pub first_offset: u64,
+    pub start_wall_ms: Option<u64>,
 }
 
 impl Edges {
@@ -56,7 +59,12 @@ impl Edges {
         if dice.one_in(2) {
             start_counters(dice, settings);
         }
-        let mut edges = Self { first_tag: settings.start_delivery_tags, ..Self::default() };
+        let mut edges = Self {
+            first_tag: settings.start_delivery_tags,
+            first_offset: settings.start_positions,
+            start_wall_ms: settings.start_wall_ms,
+            ..Self::default()
+        };
         if dice.one_in(3) {
             edges.rate = dice.pick(&[Rate::SELDOM, Rate::OFTEN]);
             edges.channels = dice.maybe(2, &CHANNELS).filter(|_| settings.channel_max.is_none());
@@ -98,6 +106,7 @@ impl Edges {
             Op::Browse(it) => {
                 it.max_body.iter_mut().chain([&mut it.skip, &mut it.count]).for_each(any)
             }
+            Op::BrowseStream(it) => it.max_body.iter_mut().chain([&mut it.count]).for_each(any),
             Op::AwaitDepth(it) => [&mut it.depth, &mut it.ms].into_iter().for_each(any),
             Op::Advance(it) => it.ms = raise(it.ms, 1 << 32),
             Op::PutLimit(it) => it.value = self.signed(dice, it.value, i64::MAX),
@@ -156,7 +165,7 @@ impl Edges {
         let max = match name.trim_start_matches("x-") {
             "max-priority" => u8::MAX.into(),
             "message-ttl" | "expires" | "delay" | "consumer-timeout" => TEN_YEARS_MS,
-            "delayed-retry-min" | "delayed-retry-max" => TEN_YEARS_MS,
+            "delayed-retry-min" | "delayed-retry-max" | "cache-ttl" => TEN_YEARS_MS,
             _ => i64::MAX,
         };
         match value {

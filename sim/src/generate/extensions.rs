@@ -15,6 +15,9 @@ pub(super) fn wait(g: &mut Generator<'_>) {
 /// Takes one message and gives it back or rejects it, as a failing worker does.
 pub(super) fn fail(g: &mut Generator<'_>) {
     let (actor, queue) = (g.actor(), topology::queue_name(g));
+    if topology::refuses_as_stream(g, &queue) {
+        return;
+    }
     g.add(actor, Get { queue, no_ack: false });
     let requeue = !g.dice.one_in(3);
     match g.dice.one_in(2) {

@@ -1,7 +1,7 @@
 //! Adds the headers and arguments of extensions to a publish or a consume.
 
 use super::plan::{text, time};
-use super::{Generator, invalid, topology};
+use super::{Generator, invalid, keys, stream_fields, topology};
 use crate::scenario::op::{Consume, Publish};
 use crate::scenario::{Table, Value};
 
@@ -11,6 +11,12 @@ pub(super) fn extend_publish(g: &mut Generator<'_>, publish: &mut Publish) {
         let keys = (0..=g.dice.below(2)).map(|_| Value::Text(topology::route(g).1)).collect();
         let keys = if g.mistake() { text("q1") } else { Value::List(keys) };
         publish.headers.get_or_insert_default().put(g.dice.pick(&["CC", "BCC"]), keys);
+    }
+    if g.dice.at(plan.streams) && !g.dice.one_in(3) {
+        stream_fields::add_headers(&mut g.dice, publish.headers.get_or_insert_default());
+    }
+    if plan.deduplication.is_ever() && !g.dice.one_in(4) {
+        keys::add_key(&mut g.dice, publish);
     }
     publish.republish = g.dice.at(plan.history);
     if g.dice.at(plan.history) {

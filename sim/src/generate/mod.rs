@@ -7,6 +7,7 @@
 mod amounts;
 mod backlogs;
 mod controls;
+mod deduplication;
 mod definitions;
 mod dice;
 mod edges;
@@ -14,6 +15,7 @@ mod extensions;
 mod faults;
 mod generator;
 mod invalid;
+mod keys;
 mod messages;
 mod operators;
 mod pairs;
@@ -23,6 +25,8 @@ mod platform;
 mod repeats;
 mod slices;
 mod storage;
+mod stream_fields;
+mod streams;
 mod topology;
 mod traffic;
 mod views;
@@ -95,6 +99,23 @@ const EXTENSION_MOVES: &[(Move, usize, bool)] = &[
     (extensions::dead_ends, 1, false),
     (extensions::dead_letter_many, 2, true),
 ];
+
+/// The moves of a scenario with streams, besides those.
+const STREAM_MOVES: &[(Move, usize, bool)] = &[
+    (streams::read, 4, true),
+    (streams::fill, 3, true),
+    (streams::resume, 2, false),
+    (streams::browse, 3, false),
+    (streams::view, 2, false),
+    (streams::reconfigure, 2, false),
+];
+
+/// The moves of a scenario with deduplication, besides those.
+const DEDUPLICATION_MOVES: &[(Move, usize, bool)] =
+    &[(deduplication::retry, 2, true), (deduplication::set_policy, 1, false)];
+
+/// The moves of a scenario in which queues are paused, besides those.
+const PAUSE_MOVES: &[(Move, usize, bool)] = &[(operators::pause, 3, true)];
 
 /// The moves of a scenario with operators, besides those.
 const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
@@ -183,6 +204,9 @@ fn generate(mut g: Generator<'_>) -> Scenario {
         (g.dice.one_in(10), RELOAD_MOVES),
         (g.has_storage, STORAGE_MOVES),
         (g.has_extensions, EXTENSION_MOVES),
+        (g.extensions.streams.is_ever(), STREAM_MOVES),
+        (g.extensions.deduplication.is_ever(), DEDUPLICATION_MOVES),
+        (g.dice.one_in(if has_operators { 3 } else { 12 }), PAUSE_MOVES),
         (g.edges.are_used(), EDGE_MOVES),
         (g.has_extensions && g.dice.one_in(2), PAIR_MOVES),
     ];
@@ -227,6 +251,7 @@ fn draw_settings(g: &mut Generator<'_>) -> Settings {
         record: dice.one_in(16),
         count_heap: dice.one_in(6),
         max_incidents: dice.maybe(3, &[1, 3]),
+        max_stream_offsets: dice.maybe(2, &[1, 2, 3]).filter(|_| g.extensions.streams.is_ever()),
         ..Settings::default()
     };
     // The model does not count what an import adds against these limits.

@@ -212,6 +212,11 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
     g.add_for_anyone(policy);
 }
 
+pub(super) fn pause(g: &mut Generator<'_>) {
+    let (by, queue, resume) = (rarely_by(g), topology::queue_name(g), g.dice.one_in(2));
+    g.add_for_anyone(PauseQueue { by, vhost: None, queue, resume });
+}
+
 /// Publishes faster than a disk writes.
 pub(super) fn publish_many(g: &mut Generator<'_>) {
     let key = topology::planned_queue(g);

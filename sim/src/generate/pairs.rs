@@ -4,6 +4,7 @@
 //! draws each feature equally often, with many others that fit, and builds a route, a queue and a receiver that
 //! have them all. Then it takes messages through an operation. The usual moves go on from there.
 
+use super::keys;
 use super::plan::{Actor, Binding, text};
 use super::{Dice, Generator, messages};
 use crate::model::Feature::{self, *};
@@ -11,7 +12,7 @@ use crate::model::{Features, OPERATIONS, Pair};
 use crate::scenario::{Table, Value, op};
 
 /// More in one scenario would slow campaigns down.
-const NAMES: [&str; 2] = ["p1", "p2"];
+const NAMES: [&str; 3] = ["p1", "p2", "p3"];
 
 /// What a feature cannot do without.
 const NEEDS: &[(Feature, Feature)] = &[
@@ -47,11 +48,19 @@ fn draw(dice: &mut Dice<'_>) -> (Feature, Features) {
     // Most features bear only on a message's arrival or on its receiver.
     let operation =
         if dice.one_in(3) { dice.pick(&OPERATIONS[1..5]) } else { dice.pick(&OPERATIONS[1..]) };
-    let mut features = Features::default() | operation;
+    // A stream excludes so much that it is drawn first.
+    let is_stream = dice.one_in(4);
+    let operation = if is_stream {
+        dice.pick(&[Deliver, Deliver, Deliver, Trim, Inspect, Restart])
+    } else {
+        operation
+    };
+    let mut features = Features::of([(Stream, is_stream)]) | operation;
     let (first, all) = (dice.below(Feature::ALL.len()), Feature::ALL.iter().cycle());
     for &feature in all.skip(first).take(Feature::ALL.len()).filter(|it| !OPERATIONS.contains(it)) {
         let fits = features.iter().all(|other| !Pair(feature, other).clashes());
-        if fits && dice.one_in(3) {
+        let needs_stream = matches!(feature, Stream | MaxAge | Filter | Tracking);
+        if fits && if needs_stream { is_stream && dice.one_in(2) } else { dice.one_in(3) } {
             features = features | feature;
         }
     }
@@ -69,7 +78,8 @@ fn draw(dice: &mut Dice<'_>) -> (Feature, Features) {
         ),
         (LavinMq, is_odd_quorum),
     ]);
-    (operation, features | missing)
+    let features = features | missing;
+    (operation, features | Features::of([(LavinMq, is_stream && features.has(MaxLength))]))
 }
 
 struct Combination {
@@ -97,6 +107,7 @@ impl Combination {
         let all = [
             (MessageTtl, "message-ttl", Value::Int(ttl_ms)),
             (Expires, "expires", Value::Int(dice.pick(&[3000, 20_000]))),
+            (MaxAge, "max-age", text(dice.pick(&["1s", "1m"]))),
             (MaxLength, "max-length", Value::Int(dice.pick(&[2, 3]))),
             (MaxBytes, "max-length-bytes", Value::Int(self.body_bytes() as i64 * 3)),
             (RejectPublish, "overflow", text(overflow)),
@@ -119,6 +130,8 @@ impl Combination {
         }
         args.0.iter_mut().for_each(|(name, _)| name.insert_str(0, "x-"));
         args.put("x-queue-type", self.has(Quorum).then(|| text("quorum")));
+        args.put("x-queue-type", self.has(Stream).then(|| text("stream")));
+        args.put(keys::FLAG, self.has(Deduplication).then_some(Value::Bool(true)));
         args.put("x-max-priority", self.has(MaxPriority).then_some(Value::Int(5)));
         args.put("x-single-active-consumer", self.has(SingleActive).then_some(Value::Bool(true)));
         let other =
@@ -175,6 +188,10 @@ impl Combination {
                 (nth == 1 && self.has(Alternate), nth == delayed && self.has(Delayed));
             args.put("alternate-exchange", is_alternate.then(|| text(&destination)));
             args.put("x-delayed-type", is_delayed.then(|| text(kind)));
+            args.put(
+                keys::FLAG,
+                (nth == 0 && self.has(DeduplicatingExchange)).then_some(Value::Bool(true)),
+            );
             let key = String::from(if kind == "x-consistent-hash" { "1" } else { "a" });
             let kind = Some(if is_delayed { "x-delayed-message" } else { kind }.into());
             let declare = op::DeclareExchange {
@@ -216,6 +233,7 @@ impl Combination {
             g.dice.pick(&["CC", "BCC"]),
             self.has(Copies).then(|| Value::List(vec![text("b")])),
         );
+        headers.put("x-stream-filter-value", self.has(Filter).then(|| text("a")));
         if self.has(Dead) {
             messages::add_death_headers(g, &mut headers);
         }
@@ -237,7 +255,13 @@ impl Combination {
         } else if self.has(Transaction) {
             g.add(self.publisher, op::SelectTx {});
         }
-        g.add(self.publisher, publish);
+        self.set_paused(g, true);
+        g.add(self.publisher, publish.clone());
+        if self.has(Deduplication) || self.has(DeduplicatingExchange) {
+            let mut twice = op::Publish { count: Some(2), ..publish };
+            twice.headers.get_or_insert_default().put(keys::KEY_HEADER, text(self.name));
+            g.add(self.publisher, twice);
+        }
         self.commit(g, self.publisher);
         self.wait(g, 10);
     }
@@ -269,7 +293,7 @@ impl Combination {
                 self.commit(g, self.publisher);
             }
             Purge => g.add(self.receiver, op::Purge { queue, no_wait: false }),
-            Inspect if g.dice.one_in(2) => {
+            Inspect if g.dice.one_in(2) && !self.has(Stream) && !self.has(Paused) => {
                 g.add_for_anyone(op::AdminGet { queue, count: 2, ..Default::default() })
             }
             Inspect => g.add_for_anyone(op::Browse { queue, count: 9, ..Default::default() }),
@@ -290,7 +314,7 @@ impl Combination {
         if self.has(Transaction) {
             g.add(actor, op::SelectTx {});
         }
-        for (feature, global) in [(Prefetch, false), (SharedPrefetch, true)] {
+        for (feature, global) in [(Stream, false), (Prefetch, false), (SharedPrefetch, true)] {
             if self.has(feature) {
                 g.add(actor, op::Qos { count: 2, size: 0, global });
             }
@@ -300,6 +324,13 @@ impl Combination {
         } else {
             let mut args = Table::default();
             args.put("x-priority", self.has(ConsumerPriority).then_some(Value::Int(3)));
+            args.put("x-stream-offset", self.has(Stream).then(|| text("first")));
+            args.put("x-stream-filter", self.has(Filter).then(|| text("a")));
+            args.put(
+                "x-stream-automatic-offset-tracking",
+                self.has(Tracking).then_some(Value::Bool(true)),
+            );
+            self.set_paused(g, false);
             args.put("x-consumer-timeout", self.has(AckTimeout).then_some(Value::Int(SOON_MS)));
             g.add(
                 actor,
@@ -309,7 +340,8 @@ impl Combination {
         if self.has(SingleActive) && !self.has(Get) {
             self.add_rival(g);
         }
-        self.wait(g, 1);
+        self.wait(g, if self.has(Stream) { 30 } else { 1 });
+        self.set_paused(g, true);
         match operation {
             Deliver => return,
             Ack => g.add(actor, op::Ack::default()),
@@ -331,7 +363,19 @@ impl Combination {
     }
 
     fn get(&self, g: &mut Generator<'_>, no_ack: bool) {
+        self.set_paused(g, false);
         g.add(self.receiver, op::Get { queue: self.name.into(), no_ack });
+        self.set_paused(g, true);
+    }
+
+    fn set_paused(&self, g: &mut Generator<'_>, is_paused: bool) {
+        if self.has(Paused) {
+            g.add_for_anyone(op::PauseQueue {
+                queue: self.name.into(),
+                resume: !is_paused,
+                ..Default::default()
+            });
+        }
     }
 
     fn commit(&self, g: &mut Generator<'_>, actor: Actor) {

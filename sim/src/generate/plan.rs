@@ -31,6 +31,8 @@ pub(super) struct ExtensionPlan {
     pub copies: Rate,
     pub history: Rate,
     pub lavinmq: Rate,
+    pub streams: Rate,
+    pub deduplication: Rate,
 }
 
 pub(super) fn text(word: &str) -> Value {
@@ -73,6 +75,8 @@ impl ExtensionPlan {
             copies: dice.rate(),
             history: dice.rate(),
             lavinmq: dice.rate(),
+            streams: dice.rare_but_high_rate(),
+            deduplication: dice.rare_but_high_rate(),
         }
     }
 
@@ -198,6 +202,10 @@ impl Binding {
 }
 
 impl TopologyPlan {
+    pub fn is_stream(&self, queue: &str) -> bool {
+        self.queues.iter().any(|it| it.queue == queue && it.args.has("x-queue-type", "stream"))
+    }
+
     pub fn draw(dice: &mut Dice<'_>, has_storage: bool, extensions: ExtensionPlan) -> Self {
         let (exclusive, auto_delete) = (dice.low_rate(), dice.rate());
         let queues = (1..=dice.pick(&[1, 1, 2, 3, 5])).map(|number| DeclareQueue {

@@ -1,7 +1,7 @@
 //! Moves that declare, bind and delete.
 
 use super::plan::{Binding, KINDS};
-use super::{Actor, Dice, Generator, invalid};
+use super::{Actor, Dice, Generator, invalid, keys, stream_fields};
 use crate::scenario::op::*;
 use crate::scenario::{NARROW, ODD, Table, Value};
 
@@ -9,6 +9,21 @@ const BUILT_IN: [&str; 5] = ["amq.direct", "amq.fanout", "amq.topic", "amq.heade
 
 /// Declares most of the plan, so that the first moves have something to work on.
 pub(super) fn prepare(g: &mut Generator<'_>) {
+    let Generator { dice, topology: plan, extensions, .. } = g;
+    for declare in &mut plan.queues {
+        if dice.at(extensions.streams) {
+            stream_fields::declare(dice, declare);
+        }
+        if dice.at(extensions.deduplication) && !dice.one_in(4) {
+            keys::add_arguments(dice, &mut declare.args);
+        }
+    }
+    for declare in &mut plan.exchanges {
+        if dice.at(extensions.deduplication) {
+            keys::extend_exchange(dice, declare);
+        }
+    }
+
     let queues = g.topology.queues.iter().cloned().map(Op::from);
     let exchanges = g.topology.exchanges.iter().cloned().map(Op::from);
     for declare in queues.chain(exchanges).collect::<Vec<_>>() {
@@ -84,7 +99,7 @@ pub(super) fn declare_queue(g: &mut Generator<'_>) {
     let mut declare = g.dice.pick(&g.topology.queues);
     declare.no_wait = g.no_wait();
     declare.passive = g.dice.one_in(4);
-    if g.dice.one_in(8) && !declare.args.has("x-queue-type", "quorum") {
+    if g.dice.one_in(8) && declare.args.0.iter().all(|it| it.0 != "x-queue-type") {
         // The broker ignores it, so it makes no declaration inequivalent.
         declare.args.0.push(("x-queue-mode".into(), Value::Text("lazy".into())));
     }
@@ -186,9 +201,16 @@ pub(super) fn unbind(g: &mut Generator<'_>) {
     }
 }
 
+/// Whether to leave out a step that a stream would refuse, as is the rule.
+pub(super) fn refuses_as_stream(g: &mut Generator<'_>, queue: &str) -> bool {
+    g.topology.is_stream(queue) && !g.dice.one_in(10)
+}
+
 pub(super) fn purge(g: &mut Generator<'_>) {
-    let purge = Purge { queue: queue_name(g), no_wait: g.no_wait() };
-    g.add_for_anyone(purge);
+    let (actor, purge) = (g.actor(), Purge { queue: queue_name(g), no_wait: g.no_wait() });
+    if !refuses_as_stream(g, &purge.queue) {
+        g.add(actor, purge);
+    }
 }
 
 /// Declares `queue` as planned, if it is in the plan.

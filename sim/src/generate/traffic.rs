@@ -1,6 +1,6 @@
 //! Moves that publish, consume and settle.
 
-use super::{Actor, Generator, messages, topology};
+use super::{Actor, Generator, messages, streams, topology};
 use crate::scenario::op::*;
 
 pub(super) fn receiver(g: &mut Generator<'_>) -> Actor {
@@ -41,7 +41,9 @@ pub(super) fn consume(g: &mut Generator<'_>) {
     if g.dice.one_in(4) {
         topology::redeclare(g, actor, &queue);
     }
-    if g.dice.one_in(3) {
+    if topology::refuses_as_stream(g, &queue) {
+        return streams::read_from(g, actor, queue);
+    } else if g.dice.one_in(3) {
         set_qos(g, actor);
     }
     let Generator { dice, traffic: plan, .. } = g;
@@ -62,8 +64,10 @@ pub(super) fn consume(g: &mut Generator<'_>) {
 pub(super) fn get(g: &mut Generator<'_>) {
     let actor = if g.dice.one_in(2) { receiver(g) } else { g.actor() };
     let get = Get { queue: topology::queue_name(g), no_ack: g.dice.at(g.traffic.no_ack) };
-    g.traffic.receivers.push(actor);
-    g.add(actor, get);
+    if !topology::refuses_as_stream(g, &get.queue) {
+        g.traffic.receivers.push(actor);
+        g.add(actor, get);
+    }
 }
 
 /// Which delivery to settle: a position, a tag that may be wrong, and whether earlier ones too.

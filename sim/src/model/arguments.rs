@@ -6,10 +6,13 @@ use leveret_core::wire::{OwnedTable, QueueDeclare, Table, Value};
 
 use super::answer::{AmqpResult, require};
 use super::code::*;
+use super::deduplication::{self, Rules};
 use super::values::{equal, integer};
 
 pub(super) const HASHING: &str = "x-consistent-hash";
 pub(super) const KINDS: [&str; 5] = ["direct", "fanout", "topic", "headers", HASHING];
+pub(super) const DEDUPLICATING: &str = deduplication::FLAG;
+pub(super) const QUEUE_TYPES: [&str; 3] = ["classic", "quorum", "stream"];
 pub(super) const DELAYING: &str = "x-delayed-message";
 pub(crate) const TEN_YEARS_MS: i64 = 10 * 365 * 24 * 3600 * 1000;
 
@@ -22,6 +25,7 @@ enum Allowed {
     Words(&'static [&'static str]),
     Name,
     Flag,
+    Age,
     Nothing,
 }
 
@@ -50,17 +54,44 @@ const DEFINING: &[(&str, Allowed)] = &[
 ];
 const INCIDENTAL: &[(&str, Allowed)] = &[
     ("x-consumer-timeout", Between(0, i64::MAX)),
-    ("x-max-age", Nothing),
     ("x-queue-mode", Words(&["default", "lazy"])),
-    ("x-queue-type", Words(&["classic", "quorum"])),
-    ("x-stream-filter-size-bytes", Nothing),
-    ("x-stream-max-segment-size-bytes", Nothing),
+    ("x-queue-type", Words(&QUEUE_TYPES)),
+];
+
+/// Only a stream may have these. A redeclaration must repeat the first two.
+const OF_STREAMS: &[(&str, Allowed)] = &[
+    ("x-max-age", Age),
+    ("x-stream-max-segment-size-bytes", Between(0, 3_000_000_000)),
+    ("x-stream-filter-size-bytes", Between(16, 255)),
+];
+
+/// The starts of the arguments that no stream may have, and of those that only LavinMQ's may.
+const NOT_OF_STREAMS: &[&str] = &[
+    "x-dead-letter-",
+    "x-delayed-retry-",
+    "x-delivery-limit",
+    "x-expires",
+    "x-max-priority",
+    "x-overflow",
+    "x-single-active-consumer",
+];
+const NOT_OF_RABBITMQS_STREAMS: &[&str] = &[
+    "x-max-in-memory-bytes",
+    "x-max-in-memory-length",
+    "x-max-length",
+    "x-message-ttl",
+    "x-queue-mode",
+    "x-queue-version",
+    "x-quorum-initial-group-size",
 ];
 const OF_CONSUMERS: &[(&str, Allowed)] = &[
     ("x-consumer-timeout", DURATION),
     ("x-priority", Between(i64::MIN, i64::MAX)),
+    ("x-stream-filter", Nothing),
+    ("x-stream-match-unfiltered", Nothing),
     ("x-stream-offset", Nothing),
 ];
+const OF_READERS: &[(&str, Allowed)] = &[("x-consumer-timeout", DURATION), ("x-priority", Nothing)];
 const OF_EXCHANGES: &[(&str, Allowed)] = &[("alternate-exchange", Name)];
 const OF_DELAYING: &[(&str, Allowed)] = &[("x-delayed-type", Words(&KINDS))];
 const OF_HASHING: &[(&str, Allowed)] = &[
@@ -109,8 +140,28 @@ const OTHER_KEYS: &[&str] = &[
     "x-cache-persistence",
     "x-cache-size",
     "x-cache-ttl",
+    "x-deduplication-header",
+    "x-deduplication-property",
     "x-message-deduplication",
 ];
+
+/// The milliseconds in an age such as `7D`.
+pub fn age_ms(value: Value<'_>) -> Option<u64> {
+    let text = value.as_str()?;
+    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let day = 24 * 3600;
+    let units = [("Y", 365 * day), ("M", 30 * day), ("D", day), ("h", 3600), ("m", 60), ("s", 1)];
+    let (_, seconds) = units.into_iter().find(|it| it.0 == unit)?;
+    let count: u64 = digits.parse().ok().filter(|&it| it > 0 && !digits.starts_with('+'))?;
+    Some(count.saturating_mul(seconds * 1000).min(TEN_YEARS_MS as u64))
+}
+
+fn is_lacking_in_streams(key: &[u8]) -> bool {
+    let starts = ["dead-letter-", "delayed-retry-"];
+    let others = ["expires", "max-length", "message-ttl", "overflow"];
+    starts.iter().any(|it| key.starts_with(it.as_bytes()))
+        || [&others, QUORUM_KEYS, CLASSIC_KEYS].concat().iter().any(|it| it.as_bytes() == key)
+}
 
 pub fn is_policy_key(key: &[u8]) -> bool {
     let is_argument = |name: &str| {
@@ -126,6 +177,7 @@ pub fn is_skipped(definition: Table<'_>, target: &str) -> bool {
     let lacking = match target {
         "classic_queues" => QUORUM_KEYS,
         "quorum_queues" => CLASSIC_KEYS,
+        "streams" => return definition.iter().any(|it| is_lacking_in_streams(it.0)),
         _ => return false,
     };
     definition.get(ALL_TYPES) != Some(Value::Bool(true))
@@ -140,8 +192,10 @@ pub(crate) struct Arguments<'a> {
     policies: [Table<'a>; 2],
     /// The policies' retry settings contradict the arguments, so they are ignored.
     has_retry_clash: bool,
-    /// The declaration names no type, and the vhost's default is quorum.
-    is_quorum_by_default: bool,
+    /// The vhost's default type, if the declaration names none and that is not classic.
+    default_type: Option<&'static str>,
+    /// The arguments of deduplication count without its flag: in a policy, or by an exchange's type.
+    implies_deduplication: bool,
     /// The vhost follows LavinMQ's rules.
     pub is_lavinmq: bool,
 }
@@ -158,12 +212,19 @@ impl<'a> Arguments<'a> {
 
     /// The value in effect. Of several limits the lowest holds, where -1 is none. For anything
     /// else, an argument beats an operator policy, which beats a policy.
-    fn get(self, name: &str) -> Option<Value<'a>> {
-        let key = name.strip_prefix("x-").unwrap_or(name);
+    pub(super) fn get(self, name: &str) -> Option<Value<'a>> {
+        let key = name.strip_prefix("x-").filter(|_| !OTHER_KEYS.contains(&name)).unwrap_or(name);
         let counts = !(self.has_retry_clash && key.starts_with("delayed-retry-"));
+        let counts = counts
+            && !(self.is_stream() && key != "max-length" && is_lacking_in_streams(key.as_bytes()));
         let by_policy = self.policies.into_iter().filter(|_| counts).filter_map(|it| it.get(key));
-        let mut values = self.own.get(name).into_iter().chain(by_policy);
+        let is_overruled = matches!(key, "max-age" | "max-length-bytes")
+            && !self.is_lavinmq
+            && by_policy.clone().count() > 0
+            && self.is_stream();
+        let mut values = self.own.get(name).filter(|_| !is_overruled).into_iter().chain(by_policy);
         match key {
+            "max-age" => values.min_by_key(|it| age_ms(*it)),
             "message-ttl" | "expires" | "max-length" | "max-length-bytes" | "delivery-limit" => {
                 values.min_by_key(|it| integer(*it).map(i64::cast_unsigned))
             }
@@ -190,9 +251,12 @@ impl<'a> Arguments<'a> {
             Between(min, _) if is_time(name) => (name, Between(min, i64::MAX)),
             _ => (name, allowed),
         });
-        let it = Self { policies: [definition; 2], ..Self::default() };
-        let others = [(ALL_TYPES, Flag), ("x-consumer-timeout", Between(0, i64::MAX))];
-        it.check(&Vec::from_iter(rules.chain(others)))?.check(OF_EXCHANGES)?;
+        let it = Self { policies: [definition; 2], implies_deduplication: true, ..Self::default() };
+        let others =
+            [(ALL_TYPES, Flag), ("x-max-age", Age), ("x-consumer-timeout", Between(0, i64::MAX))];
+        it.check(&Vec::from_iter(rules.chain(others)))?
+            .check(OF_EXCHANGES)?
+            .check_deduplication()?;
         require(it.retry_fits(), PRECONDITION_FAILED, CLASH).map(|()| it)
     }
 
@@ -209,6 +273,7 @@ impl<'a> Arguments<'a> {
         let is_allowed = |&(name, allowed): &(&str, Allowed)| match (self.get(name), allowed) {
             (None, _) | (Some(Value::Bool(_)), Flag) => true,
             (Some(Value::String(text)), Name) => text.len() < 256,
+            (Some(it), Age) => age_ms(it).is_some(),
             (Some(it), Words(words)) => it.as_str().is_some_and(|word| words.contains(&word)),
             (Some(it), Between(min, max)) => integer(it).is_some_and(|n| min <= n && n <= max),
             _ => false,
@@ -218,31 +283,65 @@ impl<'a> Arguments<'a> {
 
     pub fn of_queue(
         declare: QueueDeclare<'a>,
-        prefers_quorum: bool,
+        default_type: Option<&str>,
         is_lavinmq: bool,
     ) -> AmqpResult<Self> {
         let is_permanent = declare.durable && !declare.exclusive && !declare.auto_delete;
         let mut it = Self::of(declare.arguments).check(DEFINING)?.check(INCIDENTAL)?;
-        it.is_quorum_by_default =
-            prefers_quorum && is_permanent && !declare.queue.is_empty() && !it.has("x-queue-type");
+        it.default_type = (QUEUE_TYPES[1..].iter().copied()).find(|&kind| {
+            Some(kind) == default_type
+                && is_permanent
+                && !declare.queue.is_empty()
+                && !it.has("x-queue-type")
+        });
+        it.check(OF_STREAMS)?.check_deduplication()?;
         let has_any = |names: &[&str]| names.iter().any(|name| it.has(name));
         let may_be_quorum = is_permanent
             && !declare.queue.is_empty()
             && !has_any(&["x-max-priority", "x-queue-mode", "x-queue-version"]);
+        let is_foreign =
+            |(name, _): (&[u8], _)| NOT_OF_STREAMS.iter().any(|it| name.starts_with(it.as_bytes()));
+        let may_be_stream = is_permanent
+            && !declare.queue.is_empty()
+            && !it.own.iter().any(is_foreign)
+            && (is_lavinmq || !has_any(NOT_OF_RABBITMQS_STREAMS));
         let fits = it.retry_fits()
+            && if it.is_stream() {
+                may_be_stream
+            } else {
+                !OF_STREAMS.iter().any(|(name, _)| it.has(name))
+            }
             && (may_be_quorum || !it.is_quorum() || is_lavinmq)
             && (it.has("x-dead-letter-exchange") || !it.has("x-dead-letter-routing-key"));
         require(fits, PRECONDITION_FAILED, CLASH).map(|()| it)
     }
 
-    pub fn of_consumer(table: Table<'a>) -> AmqpResult<Self> {
-        Self::of(table).check(OF_CONSUMERS)
+    fn check_deduplication(self) -> AmqpResult<Self> {
+        let is_valid = !self.check(&[(deduplication::FLAG, Flag)])?.deduplicates()
+            || Rules::of(self).is_some();
+        require(is_valid, PRECONDITION_FAILED, WRONG).map(|()| self)
+    }
+
+    fn deduplicates(self) -> bool {
+        self.implies_deduplication || self.get(deduplication::FLAG) == Some(Value::Bool(true))
+    }
+
+    /// Arguments and policies that are invalid together turn it off.
+    pub fn deduplication(self) -> Option<Rules<'a>> {
+        self.deduplicates().then(|| Rules::of(self))?
+    }
+
+    pub fn of_consumer(table: Table<'a>, is_reader: bool) -> AmqpResult<Self> {
+        Self::of(table).check(if is_reader { OF_READERS } else { OF_CONSUMERS })
     }
 
     /// Also returns the type by which the exchange routes.
     pub fn of_exchange(mut kind: &'a str, table: Table<'a>) -> AmqpResult<(Self, &'a str)> {
-        let it = Self::of(table).check(OF_EXCHANGES)?;
-        if kind == DELAYING {
+        let it = Self { implies_deduplication: kind == DEDUPLICATING, ..Self::of(table) };
+        it.check(OF_EXCHANGES)?.check_deduplication()?;
+        if kind == DEDUPLICATING {
+            kind = "fanout";
+        } else if kind == DELAYING {
             kind = it.check(OF_DELAYING)?.text("x-delayed-type").unwrap_or_default();
         }
         require(KINDS.contains(&kind), PRECONDITION_FAILED, "the type is unknown")?;
@@ -261,12 +360,15 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn define_same_queue(self, other: Self) -> bool {
-        self.is_quorum() == other.is_quorum()
-            && DEFINING.iter().all(|(name, _)| self.agree_on(other, name))
+        self.queue_type() == other.queue_type()
+            && self.agree_on(other, deduplication::FLAG)
+            && DEFINING.iter().chain(&OF_STREAMS[..2]).all(|(name, _)| self.agree_on(other, name))
     }
 
     pub fn define_same_exchange(self, other: Self) -> bool {
-        self.agree_on(other, "alternate-exchange") && self.agree_on(other, "x-delayed-type")
+        ["alternate-exchange", "x-delayed-type", deduplication::FLAG]
+            .iter()
+            .all(|name| self.agree_on(other, name))
     }
 
     pub fn is_empty(self) -> bool {
@@ -275,6 +377,11 @@ impl<'a> Arguments<'a> {
 
     pub fn has_policy(self) -> bool {
         self.policies.iter().any(|it| !it.is_empty())
+    }
+
+    /// The argument itself, whatever policies say.
+    pub(super) fn own(self, name: &str) -> Option<Value<'a>> {
+        self.own.get(name)
     }
 
     pub fn has(self, name: &str) -> bool {
@@ -294,19 +401,36 @@ impl<'a> Arguments<'a> {
         self.integer(name)?.try_into().ok()
     }
 
+    pub fn queue_type(self) -> &'static str {
+        let named = self.own.get("x-queue-type").and_then(|it| it.as_str());
+        let known = QUEUE_TYPES.into_iter().find(|&it| Some(it) == named);
+        self.default_type.or(known).unwrap_or("classic")
+    }
+
     pub fn is_quorum(self) -> bool {
-        self.is_quorum_by_default || self.text("x-queue-type") == Some("quorum")
+        self.queue_type() == "quorum"
+    }
+
+    pub fn is_stream(self) -> bool {
+        self.queue_type() == "stream"
+    }
+
+    pub fn max_age_ms(self) -> Option<u64> {
+        age_ms(self.get("x-max-age")?)
     }
 
     /// The values of a policy's `apply-to` that cover such a queue.
     pub fn policy_targets(self) -> [&'static str; 2] {
-        ["queues", if self.is_quorum() { "quorum_queues" } else { "classic_queues" }]
+        match self.queue_type() {
+            "stream" => ["queues", "streams"],
+            "quorum" => ["queues", "quorum_queues"],
+            _ => ["queues", "classic_queues"],
+        }
     }
 
     /// The arguments of the declaration, as management shows them.
     pub fn declared(self) -> OwnedTable {
-        let default =
-            self.is_quorum_by_default.then(|| (&b"x-queue-type"[..], Value::text("quorum")));
+        let default = self.default_type.map(|kind| (&b"x-queue-type"[..], Value::text(kind)));
         self.own.iter().chain(default).collect()
     }
 

@@ -27,6 +27,11 @@ impl Clocks {
         (self.wall_ms() + self.advanced_ms) / 1000
     }
 
+    /// How far the time that clients know is ahead of the queues' clock.
+    pub fn unix_lead_ms(&self) -> i128 {
+        i128::from(self.wall_ms() + self.advanced_ms) - i128::from(self.queue_ms())
+    }
+
     /// A new process sets the queues' clock by the wall clock, until it has read its disk.
     pub fn start(&mut self, offset_ms: u64) {
         let (now_ms, offset_ms) = (self.now_ms, offset_ms as i64);

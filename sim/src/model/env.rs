@@ -40,6 +40,8 @@ pub(crate) struct Env<'a> {
     /// With the settings that have changed since the process started.
     pub config: &'a Config,
     pub clocks: Clocks,
+    /// The index of the current event in the history.
+    pub event: usize,
     pub hints: Hints,
     pub hazards: Hazards,
     pub is_shutting_down: bool,
@@ -52,6 +54,7 @@ impl<'a> Env<'a> {
             recording,
             config: &recording.config,
             clocks,
+            event: 0,
             hints,
             hazards,
             is_shutting_down: false,

@@ -31,6 +31,7 @@ pub(crate) const OPERATIONS: &[Feature] = &[
 const ARRIVING: &[Feature] = &[Enqueue];
 const RECEIVING: &[Feature] = &[Deliver, Ack, Requeue, Reject];
 const LATER: &[Feature] = OPERATIONS.split_at(1).1;
+const IN_STREAMS: &[Feature] = &[Enqueue, Deliver, Trim, Inspect, Restart];
 
 features! {
     /// A message enters a queue.
@@ -45,7 +46,7 @@ features! {
     Reject in &[Reject],
     /// Its time is up.
     Expire in &[Expire],
-    /// A length limit drops it.
+    /// A length limit or retention drops it.
     Trim in &[Trim],
     /// Its back-off ends.
     Retry in &[Retry],
@@ -76,6 +77,8 @@ features! {
     Alternate in ARRIVING,
     /// It went from one exchange to another by a binding.
     ExchangeBinding in ARRIVING,
+    /// It passed an exchange that deduplicates.
+    DeduplicatingExchange in ARRIVING,
     /// Its publisher waits for a confirm.
     Confirms in ARRIVING,
     /// It is mandatory.
@@ -130,6 +133,14 @@ features! {
     DeliveryLimit in OPERATIONS,
     /// Its queue has delayed retries.
     BackOff in OPERATIONS,
+    /// Its queue deduplicates.
+    Deduplication in OPERATIONS,
+    /// Its queue is paused.
+    Paused in OPERATIONS,
+    /// Its queue is a stream.
+    Stream in IN_STREAMS,
+    /// That stream limits the age of its messages.
+    MaxAge in IN_STREAMS,
     /// A policy applies to its queue.
     Policy in OPERATIONS,
     /// Its vhost has LavinMQ's rules.
@@ -147,6 +158,10 @@ features! {
     ConsumerPriority in RECEIVING,
     /// Its consumer has a timeout for acks.
     AckTimeout in RECEIVING,
+    /// Its reader has a filter.
+    Filter in &[Deliver],
+    /// The stream stores its reader's offset.
+    Tracking in &[Deliver],
 }
 
 /// Features that could take part in the same operation, and yet exclude each other.
@@ -156,6 +171,31 @@ const CLASHES: &[(Feature, &[Feature])] = &[
     (Exclusive, &[Restart, Recovered, Inspect, Move]),
     (RejectPublish, &[Trim]),
     (Quorum, &[SharedPrefetch]),
+    (Paused, &[Deliver, NoAck, Filter, Tracking]),
+    (Stream, NOT_IN_STREAMS),
+    (MaxAge, NOT_IN_STREAMS),
+    (Filter, NOT_IN_STREAMS),
+    (Tracking, NOT_IN_STREAMS),
+];
+
+const NOT_IN_STREAMS: &[Feature] = &[
+    Redelivered,
+    Exclusive,
+    AutoDelete,
+    Quorum,
+    MessageTtl,
+    Expires,
+    RejectPublish,
+    DeadLetterExchange,
+    AtLeastOnce,
+    MaxPriority,
+    SingleActive,
+    DeliveryLimit,
+    BackOff,
+    Get,
+    NoAck,
+    SharedPrefetch,
+    ConsumerPriority,
 ];
 
 /// A set of features.

@@ -62,6 +62,10 @@ hazards! {
     Churn,
     /// A publisher's connection is lost while it is blocked.
     BlockedConnectionDies,
+    /// A reader of a stream goes on after retention has dropped what it was to read next.
+    RetentionOvertakesReader,
+    /// A message is dropped for a key that came before a restart.
+    RetryAfterRestart,
 }
 
 /// The hazards, and the pairs of features, that a run has met. A checker may note one too.

@@ -21,9 +21,11 @@ mod answer;
 mod arguments;
 mod clocks;
 pub(crate) mod code;
+mod deduplication;
 mod engine;
 mod env;
 mod features;
+mod filter;
 mod hazards;
 mod ids;
 mod journal;
@@ -40,9 +42,10 @@ use crate::recording::{Conn, JournalEnd, Recording};
 use admin::Admin;
 pub(crate) use admin::{AdminRequest, ExpectedAnswer, host_view, trace_route};
 pub(crate) use answer::{ClientRequest, Expected, Refusal, waits_for_sync};
-pub(crate) use arguments::{Arguments, TEN_YEARS_MS, is_policy_key};
+pub(crate) use arguments::{Arguments, TEN_YEARS_MS, age_ms, is_policy_key};
+pub(crate) use deduplication::{Cache, Memory};
 use engine::Engine;
-pub(crate) use engine::{HashChoice, Loss, Message, Queue, Snapshot, Stage, State};
+pub(crate) use engine::{Decision, Gate, HashChoice, Loss, Message, Queue, Snapshot, Stage, State};
 use env::Env;
 pub(crate) use env::{Hints, LoggedFault};
 pub use features::{Feature, Pair};
@@ -55,7 +58,7 @@ pub(crate) use reply_to::REPLY_TO;
 use session::Sessions;
 pub(crate) use session::{
     Channel, Connection, Consumer, DeliveryTarget, FaultPoint, HOLD_MS, InjectedFault, Mode, Phase,
-    Receiver,
+    Reader, Receiver,
 };
 
 #[derive(Debug)]
@@ -105,7 +108,7 @@ impl<'a> Model<'a> {
         let Self { admin, sessions, engine, env, .. } = self;
         env.hazards.note(Hazard::ExclusiveBindingAtRestart, engine.has_exclusive_binding());
         sessions.end_all(engine, env);
-        engine.exit(is_clean);
+        engine.exit(is_clean, env.clock_ms());
         admin.forget_requests();
         (env.is_shutting_down, env.config) = (false, &env.recording.config);
     }
@@ -113,7 +116,7 @@ impl<'a> Model<'a> {
     /// The broker crashes on purpose, and recovers within its process.
     pub fn crash(&mut self) {
         self.sessions.crash(&mut self.engine, &self.env);
-        self.engine.crash();
+        self.engine.crash(self.env.clock_ms());
         self.admin.crash();
     }
 

@@ -170,7 +170,10 @@ impl Timeline<'_, '_> {
             }
             What::Queue(ref it) => {
                 let words = match it.event {
-                    QueueEvent::Poll => return,
+                    QueueEvent::Poll | QueueEvent::Unique => return,
+                    QueueEvent::Duplicate => "drops a duplicate",
+                    QueueEvent::Commit(end) => &format!("shows its readers all below offset {end}"),
+                    QueueEvent::TrimTo(first) => &format!("drops all below offset {first}"),
                     QueueEvent::Take => "hands a message to an operator",
                     QueueEvent::Show(_) => "shows a message to an operator",
                     QueueEvent::Expire => "lets a message expire",
@@ -185,6 +188,11 @@ impl Timeline<'_, '_> {
                 self.push(Kind::Note, None, format!("{:?} {words}", it.queue));
                 return;
             }
+            What::Deduplicated(ref exchange, true) => {
+                self.push(Kind::Note, None, format!("exchange {exchange:?} drops a duplicate"));
+                return;
+            }
+            What::KeysEvicted => (Kind::Note, None, "a key is forgotten for lack of memory"),
             What::Answered(_, ref answer) => {
                 let text = match &**answer {
                     Ok(Answer::Messages(all)) => format!("{} messages", all.len()),

@@ -14,7 +14,7 @@ mod text;
 mod value;
 
 pub(crate) use op::{Op, Scope, StepKind};
-pub(crate) use settings::{MAX_CLOCK_MS, Settings, VHOSTS, password_hash};
+pub(crate) use settings::{MAX_CLOCK_MS, Settings, VHOSTS, WALL_START_MS, password_hash};
 pub use step::Scenario;
 pub(crate) use step::{ClientId, Step};
 pub use text::ParseError;

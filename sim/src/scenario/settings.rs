@@ -12,6 +12,9 @@ use super::value::{Field, Table, Value, record};
 pub(crate) const VHOSTS: [&str; 2] = ["/", "other"];
 const USERS: [&str; 2] = ["guest", "other"];
 
+/// The wall clock at the start of a run that sets no other: 2030-01-01.
+pub(crate) const WALL_START_MS: u64 = 1_893_456_000_000;
+
 /// The latest time at which a clock may start.
 pub(crate) const MAX_CLOCK_MS: u64 = 1 << 53;
 
@@ -137,6 +140,7 @@ settings! {
     max_queues: u32 = 0..=u32::MAX,
     max_exchanges: u32 = 0..=u32::MAX,
     max_bindings: u32 = 0..=u32::MAX,
+    max_stream_offsets: u32 = 1..=u32::MAX,
     handshake_timeout_ms: u32 = 10..=u32::MAX,
     close_timeout_ms: u32 = 10..=u32::MAX,
     output_high_water_bytes: u32 = 1..=u32::MAX,

@@ -74,7 +74,12 @@ impl Step {
     pub fn is_read_only(&self) -> bool {
         matches!(
             self.op,
-            Op::AdminView(_) | Op::ListQueues(_) | Op::Trace(_) | Op::Browse(_) | Op::AdminToken(_)
+            Op::AdminView(_)
+                | Op::ListQueues(_)
+                | Op::Trace(_)
+                | Op::Browse(_)
+                | Op::BrowseStream(_)
+                | Op::AdminToken(_)
         )
     }
 

@@ -99,6 +99,9 @@ impl Narrator {
                     continue;
                 }
                 Stage::RolledBack => "is rolled back with its transaction".into(),
+                _ if let Some(gate) = &message.dropped_at => {
+                    format!("is dropped as a duplicate by {gate}")
+                }
                 _ if message.queues.is_empty() && message.mandatory => {
                     format!("is returned: {} lead to no queue", route())
                 }
@@ -250,5 +253,6 @@ fn why(reason: Discard) -> &'static str {
         Discard::QueueDeleted => "the queue is deleted",
         Discard::Purged => "the queue is purged",
         Discard::Damaged => "the disk has damaged it",
+        Discard::Duplicate => "an earlier message has had its key",
     }
 }

@@ -63,6 +63,8 @@ pub const COST_FACTOR: f64 = 2.0;
 /// In steps or allocator calls, so that a cost near zero may double.
 pub const COST_SLACK: f64 = 2.0;
 pub const PAGE_READS_PER_100_RELEASES: u64 = 40;
+/// For a reader's first message, with the lists of pages on the way and what is read ahead.
+pub const PAGE_READS_PER_SEEK: u64 = 64;
 
 // Disk.
 

@@ -13,7 +13,7 @@ use super::plan::Plan;
 use super::process::Process;
 use crate::violation::{Verdict, broken};
 
-const WALL_CLOCK_START_MS: u64 = 1_700_000_000_000;
+pub(super) const WALL_CLOCK_START_MS: u64 = 1_700_000_000_000;
 /// An idle host looks this often at clients that act by the clock.
 const IDLE_MS: u64 = 50;
 /// A socket takes this many times the size of a read in one write.

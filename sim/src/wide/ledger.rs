@@ -73,6 +73,8 @@ pub(super) struct Ledger {
     pub now_ms: u32,
     messages: Vec<Message>,
     queues: Vec<Queue>,
+    /// The message at each offset of the stream, as far as it has been read.
+    stream: Vec<Option<u32>>,
     expected_body: Vec<u8>,
 }
 
@@ -111,6 +113,47 @@ impl Ledger {
         self.messages[message as usize].confirmed_ms = Some(self.now_ms);
     }
 
+    pub fn confirmed_count(&self) -> u64 {
+        self.messages.iter().filter(|it| it.confirmed_ms.is_some()).count() as u64
+    }
+
+    pub fn last_confirmed_before(&self, message: u32) -> Option<u32> {
+        (0..message).rfind(|&it| self.messages[it as usize].confirmed_ms.is_some())
+    }
+
+    /// The earliest and the latest time at which a message may have entered its queues.
+    pub fn arrival_ms(&self, message: u32) -> (u32, u32) {
+        let it = &self.messages[message as usize];
+        (it.sent_ms, it.confirmed_ms.unwrap_or(u32::MAX))
+    }
+
+    fn expect_intact(&mut self, number: u32, body: &[u8]) -> Verdict {
+        let size_bytes = self.messages[number as usize].body_bytes as usize;
+        body::write(number, size_bytes, &mut self.expected_body);
+        if body != self.expected_body {
+            broken!("ledger", "A message arrives intact", "m{number} has changed");
+        }
+        Ok(())
+    }
+
+    /// Returns the number of the message.
+    pub fn read_from_stream(&mut self, offset: u64, body: &[u8]) -> Verdict<u32> {
+        self.stream.resize(self.messages.len(), None);
+        let number = body::number(body).filter(|&it| u64::from(it) < self.messages());
+        let known = self.stream.get_mut(offset as usize).zip(number);
+        let Some(number) = known
+            .and_then(|(known, number)| (*known.get_or_insert(number) == number).then_some(number))
+        else {
+            broken!(
+                "ledger",
+                "An offset means the same message for ever",
+                "{offset} brought {number:?}"
+            );
+        };
+        self.deliveries += 1;
+        self.expect_intact(number, body).map(|()| number)
+    }
+
     pub fn deliver(&mut self, queue: u32, body: &[u8], is_redelivered: bool) -> Verdict<Delivery> {
         let found =
             body::number(body).zip(self.queues.get(queue as usize)).and_then(|(number, it)| {
@@ -120,11 +163,7 @@ impl Ledger {
             let promise = "A queue delivers only what was sent to it";
             broken!("ledger", promise, "q{queue} delivered message {:?}", body::number(body));
         };
-        let size_bytes = self.messages[number as usize].body_bytes as usize;
-        body::write(number, size_bytes, &mut self.expected_body);
-        if body != self.expected_body {
-            broken!("ledger", "A message arrives intact", "m{number} from q{queue} has changed");
-        }
+        self.expect_intact(number, body)?;
         let Queue { entries, owed, .. } = &mut self.queues[queue as usize];
         let entry = &mut entries[index];
         match entry.state {

@@ -23,6 +23,7 @@ mod plan;
 mod process;
 mod shapes;
 mod stages;
+mod stream_ledger;
 mod workload;
 mod world;
 

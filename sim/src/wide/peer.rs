@@ -11,6 +11,7 @@ use super::body;
 use super::host::Host;
 use super::ledger::{Delivery, Ledger};
 use super::plan::VHOST;
+use super::stream_ledger::Reader;
 use crate::violation::{Verdict, broken};
 
 /// The channel that every peer opens.
@@ -81,6 +82,9 @@ pub(super) struct Peer {
     pub client: Client,
     pub then: Then,
     pub reading: Reading,
+    /// Its deliveries come from the stream, and are acked together.
+    pub reader: Option<Reader>,
+    unacked_tag: Option<u64>,
     /// Whether the broker is free to close the connection.
     pub may_be_closed: bool,
     /// How many publishes wait for a confirm or a commit.
@@ -112,6 +116,8 @@ impl Peer {
             client,
             then: Then::Hold,
             reading: Reading::Fast,
+            reader: None,
+            unacked_tag: None,
             may_be_closed: false,
             unconfirmed_count: 0,
             awaited_replies: 0,
@@ -164,6 +170,9 @@ impl Peer {
 
     /// Acks all that is held, with one multiple ack.
     pub fn ack_together(&mut self, ledger: &mut Ledger) {
+        if let Some(delivery_tag) = self.unacked_tag.take() {
+            self.send(BasicAck { delivery_tag, multiple: true });
+        }
         if let Some(&(_, delivery_tag, _)) = self.held.last() {
             self.send(BasicAck { delivery_tag, multiple: true });
             self.held.drain(..).for_each(|(_, _, delivery)| ledger.ack(delivery));
@@ -222,6 +231,10 @@ impl Peer {
                 let Method::BasicDeliver(deliver) = message.method else {
                     broken!("replies", "Nothing comes unasked", "a client got {}", message.method);
                 };
+                if let Some(reader) = &mut self.reader {
+                    self.unacked_tag = Some(deliver.delivery_tag);
+                    return reader.receive(message.properties, message.body, ledger).map(|()| true);
+                }
                 let queue = deliver.consumer_tag.split('.').next().and_then(|it| it.parse().ok());
                 let delivery =
                     ledger.deliver(queue.unwrap_or(u32::MAX), message.body, deliver.redelivered)?;

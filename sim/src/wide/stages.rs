@@ -72,6 +72,14 @@ pub(super) fn empty(world: &mut World, queues: Range<u32>) -> Verdict {
     finish(world)
 }
 
+/// For a queue whose messages the ledger does not count.
+pub(super) fn delete(world: &mut World, queue: u32) -> Verdict {
+    let peer = world.connect()?;
+    world.peer(peer).send(QueueDelete { queue: &queue_name(queue), ..Default::default() });
+    world.sync(peer)?;
+    finish(world)
+}
+
 pub(super) fn drain(world: &mut World, queues: Range<u32>, then: Then) -> Verdict {
     let qos = BasicQos { prefetch_count: world.plan.prefetch, ..Default::default() };
     if let Some(acks) = world.restart_point(Stage::Draining, world.ledger.owed) {

@@ -6,10 +6,20 @@ use std::collections::BTreeSet;
 
 use crate::recording::{Recording, What};
 use crate::scenario::op::*;
-use crate::scenario::{ClientId, Step, VHOSTS};
+use crate::scenario::{ClientId, Step, Table, VHOSTS, Value};
 
 /// The vhost that a repair makes, and the start of the names of the queues that it makes.
 const RECOVERED: &str = "leveret.recovered";
+
+fn makes_streams(op: &Op) -> bool {
+    match op {
+        Op::DeclareQueue(DeclareQueue { args, .. }) | Op::PutQueue(PutQueue { args, .. }) => {
+            args.0.contains(&("x-queue-type".into(), Value::Text("stream".into())))
+        }
+        Op::PutVhost(it) => it.queue_type.as_deref() == Some("stream"),
+        _ => false,
+    }
+}
 
 pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step> {
     let own_vhosts = &recording.config.vhosts;
@@ -25,10 +35,14 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
             .map(String::as_str)
             .find(|&it| vhost.as_deref().unwrap_or(VHOSTS[0]) == it)
     };
-    let mut limits = Vec::new();
+    let (mut limits, mut resumes, mut has_streams) = (Vec::new(), Vec::new(), false);
     vhosts.extend(known(&None));
     for step in &recording.steps {
+        has_streams |= makes_streams(&step.op);
         match &step.op {
+            Op::PauseQueue(op) if !op.resume => {
+                resumes.push(PauseQueue { by: None, resume: true, ..op.clone() })
+            }
             Op::PutQueue(op) => {
                 vhosts.extend(known(&op.vhost));
                 queues.insert(&*op.queue);
@@ -76,6 +90,7 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
     let recovered: Vec<_> = ids.map(|id| format!("{RECOVERED}.{}", first_id + id as u64)).collect();
     queues.extend(recovered.iter().map(String::as_str));
     let mut ops: Vec<_> = limits.into_iter().map(Op::from).collect();
+    ops.extend(resumes.into_iter().map(Op::from));
     let auditor = recording.config.users.first().map_or("guest", |it| &it.name);
     let connect = |vhost: &str| {
         let (vhost, user) = (Some(vhost.into()), Some(auditor.into()));
@@ -106,6 +121,21 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
     for vhost in vhosts {
         ops.push(connect(vhost));
         for &queue in &queues {
+            // Each queue refuses one of the two ways to consume.
+            if has_streams {
+                let args = Table(vec![("x-stream-offset".into(), Value::Text("first".into()))]);
+                ops.push(Qos { count: 50, ..Default::default() }.into());
+                ops.push(
+                    Consume {
+                        queue: queue.into(),
+                        args,
+                        then: Reaction::Ack,
+                        ..Default::default()
+                    }
+                    .into(),
+                );
+                ops.extend(recording.config.storage.as_ref().map(|_| Wait { ms: read_ms }.into()));
+            }
             ops.push(Consume { queue: queue.into(), no_ack: true, ..Default::default() }.into());
             ops.extend(recording.config.storage.as_ref().map(|_| Wait { ms: read_ms }.into()));
             ops.push(DeleteQueue { queue: queue.into(), ..Default::default() }.into());

@@ -358,6 +358,10 @@ impl<'a> Host<'a> {
             Action::Trace(TraceEvent::Request(id)) => {
                 self.record(What::RequestRun(self.recording.request_index(id)))
             }
+            Action::Trace(TraceEvent::Deduplicated { exchange, is_duplicate }) => {
+                self.record(What::Deduplicated(exchange.into(), is_duplicate))
+            }
+            Action::Trace(TraceEvent::KeysEvicted) => self.record(What::KeysEvicted),
             Action::Trace(TraceEvent::RequestEnd) => self.record(What::RequestEnded),
             Action::Trace(TraceEvent::Clock(ms)) => self.record(What::ClockResumed(ms)),
             Action::Trace(TraceEvent::Skip(ms)) => self.record(What::ClockAdvanced(ms)),

@@ -7,7 +7,9 @@ use leveret_core::{Config, ConnectionId};
 use super::context::Names;
 use super::encode;
 use crate::recording::{Conn, Recording, What};
-use crate::scenario::op::{AdminView, GetSettlement, LimitedResource, Reconfigure, View};
+use crate::scenario::op::{
+    AdminView, GetSettlement, LimitedResource, Reconfigure, StreamStart, View,
+};
 use crate::scenario::{Fields, Op, VHOSTS, Value, password_hash};
 
 #[derive(Debug, Default)]
@@ -318,6 +320,19 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
                 false => Request::Browse { vhost, queue, skip, count, max_body_bytes },
             }
         }
+        Op::BrowseStream(it) => {
+            let from = match it.from {
+                StreamStart::First => StreamOffset::First,
+                StreamStart::Last => StreamOffset::Last(it.at),
+                StreamStart::Next => StreamOffset::Next,
+                StreamStart::Offset => StreamOffset::Offset(it.at),
+                StreamStart::Time => StreamOffset::Time { unix_ms: it.at },
+                StreamStart::Age => StreamOffset::Age { ms: it.at },
+            };
+            let (count, max_body_bytes) = (it.count as usize, body_limit(it.max_body));
+            Request::BrowseStream { vhost, queue: it.queue, from, count, max_body_bytes }
+        }
+        Op::PauseQueue(it) => Request::Pause { vhost, queue: it.queue, is_paused: !it.resume },
         Op::Move(it) => {
             let to = it.to.map_or(MoveTarget::Origin, MoveTarget::Queue);
             Request::Move { vhost, queue: it.queue, to, count: it.count }

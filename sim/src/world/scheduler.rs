@@ -6,9 +6,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use leveret_core::Now;
 
 use crate::recording::Conn;
-
-/// The wall clock at the start of a run that sets no other: 2030-01-01.
-const WALL_START_MS: u64 = 1_893_456_000_000;
+use crate::scenario::WALL_START_MS;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Job {

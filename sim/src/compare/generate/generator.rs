@@ -3,6 +3,8 @@
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
+pub(super) type Action = fn(&mut Generator);
+
 #[derive(Default, Clone, Copy)]
 pub(super) struct Features {
     pub quorum: bool,
@@ -65,6 +67,16 @@ impl Generator {
     /// A field of a step, or nothing.
     pub fn maybe(&mut self, percent: u32, fields: &[&str]) -> String {
         if self.chance(percent) { self.pick(fields).into() } else { String::new() }
+    }
+
+    /// Takes some of the actions. Each comes with its weight, and whether the scenario has it.
+    pub fn act(&mut self, actions: &[(Action, usize, bool)]) {
+        let actions: Vec<_> = (actions.iter().filter(|it| it.2))
+            .flat_map(|&(it, weight, _)| std::iter::repeat_n(it, weight))
+            .collect();
+        for _ in 0..self.pick(&[6, 12, 18, 26]) {
+            self.pick(&actions)(self);
+        }
     }
 
     pub fn queue(&mut self) -> Queue {

@@ -6,6 +6,7 @@
 
 mod generator;
 mod setup;
+mod streams;
 mod traffic;
 
 use rand::SeedableRng;
@@ -43,8 +44,12 @@ pub fn generate(seed: u64, mode: Mode) -> Scenario {
     };
     // LavinMQ delivers a direct reply before its transaction is committed.
     g.uses.replies &= !(g.is_lavinmq && g.uses.transactions);
-    setup::write(&mut g);
-    traffic::write(&mut g);
+    if mode == Mode::Same && seed % 5 == 4 {
+        streams::write(&mut g);
+    } else {
+        setup::write(&mut g);
+        traffic::write(&mut g);
+    }
     g.text.parse().unwrap_or_else(|error| panic!("{error} in\n{}", g.text))
 }
 

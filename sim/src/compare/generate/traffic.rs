@@ -1,10 +1,8 @@
 //! What a scenario's clients do. `a1` publishes and `a2` changes the topology. `b1` and `c1` take
 //! from `q1`, and so on, and `b9` takes from `dead`.
 
-use super::generator::{Generator, table};
+use super::generator::{Action, Generator, table};
 use super::setup;
-
-type Action = fn(&mut Generator);
 
 pub(super) fn write(g: &mut Generator) {
     let uses = g.uses;
@@ -24,18 +22,14 @@ pub(super) fn write(g: &mut Generator) {
         (make_mistake, 2, uses.mistakes),
         (name_dead_letter_exchange, 2, g.is_lavinmq && uses.dead_letters),
     ];
-    let actions: Vec<_> = (actions.iter().filter(|it| it.2))
-        .flat_map(|&(it, weight, _)| std::iter::repeat_n(it, weight))
-        .collect();
+
     if uses.transactions {
         g.add("a1 tx.select");
         g.add("b1 tx.select");
     } else if uses.confirms {
         g.add("a1 confirm.select");
     }
-    for _ in 0..g.pick(&[6, 12, 18, 26]) {
-        g.pick(&actions)(g);
-    }
+    g.act(&actions);
     if uses.transactions {
         g.add("a1 tx.commit");
     }

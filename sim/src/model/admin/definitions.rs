@@ -2,11 +2,11 @@
 
 use leveret_core::manage::RefusalKind::{Denied, Invalid};
 use leveret_core::manage::*;
-use leveret_core::wire::{ExchangeDeclare, QueueDeclare, Value};
+use leveret_core::wire::{ExchangeDeclare, QueueDeclare};
 
 use super::rights::{AdminResult, Operator, ensure, shared_queue};
 use super::settings;
-use crate::model::arguments::{DELAYING, KINDS};
+use crate::model::arguments::{DEDUPLICATING, DELAYING, KINDS};
 use crate::model::engine::{Binding, Declarer, Engine, Right, Target, exchange_name};
 use crate::model::env::Env;
 
@@ -184,16 +184,15 @@ fn import_one<'a>(
             return Ok(true);
         }
         Definition::Exchange(ExchangeSpec { vhost, name, kind, .. }) => {
-            let is_known = kind == DELAYING || KINDS.contains(&&**kind);
+            let is_known = kind == DELAYING || kind == DEDUPLICATING || KINDS.contains(&&**kind);
             let exists = is_exchange(vhost, name);
             let is_absent = !exists && (name.starts_with("amq.") || !is_known);
             (exists, is_absent.then_some((&**vhost, false, &**name)))
         }
-        Definition::Queue(QueueSpec { vhost, name, arguments, .. }) => {
+        Definition::Queue(QueueSpec { vhost, name, .. }) => {
             let old = engine.topology().find_queue(vhost, name);
-            let is_absent = name.starts_with("amq.")
-                || arguments.view().get("x-queue-type") == Some(Value::text("stream"))
-                || old.is_some_and(|id| engine.queue(id).owner.is_some());
+            let is_absent =
+                name.starts_with("amq.") || old.is_some_and(|id| engine.queue(id).owner.is_some());
             (old.is_some(), is_absent.then_some((&**vhost, true, &**name)))
         }
         Definition::Binding(BindingSpec { vhost, source, destination, to_queue, .. }) => {

@@ -11,7 +11,7 @@ use crate::history::Content;
 use crate::model::engine::{Declarer, Engine, Message, Outcome, Right, State, User};
 use crate::model::env::Env;
 use crate::model::ids::{MessageId, QueueId};
-use crate::model::session::{Phase, Sessions};
+use crate::model::session::{Phase, Sessions, locate};
 
 /// A copy that a request has taken or looked at, as it was then.
 #[derive(Debug)]
@@ -25,6 +25,7 @@ pub(crate) struct SeenCopy {
     pub ready: usize,
     pub due_in_ms: Option<u64>,
     pub held_as: Option<Discard>,
+    pub place: Option<StreamPlace>,
 }
 
 #[derive(Debug)]
@@ -38,6 +39,10 @@ pub(crate) struct AdminRequest<'a> {
     /// The queue that a move names as its target.
     target: Option<QueueId>,
     pub seen: Vec<SeenCopy>,
+    /// Where it begins to look at a stream.
+    pub first_offset: Option<u64>,
+    /// It pauses a queue that is paused, or resumes one that is not.
+    pub changes_nothing: bool,
     /// When the core began it and last worked on it.
     pub began_ms: u64,
     pub last_run_ms: u64,
@@ -63,6 +68,7 @@ fn changes_stored_state(request: &Request) -> bool {
             | Request::DeleteExchange { .. }
             | Request::DeleteQueue { .. }
             | Request::Unbind(_)
+            | Request::Pause { .. }
             | Request::Purge { .. }
             | Request::Move { .. }
             | Request::Get { then: Settlement::Ack | Settlement::Reject, .. }
@@ -93,6 +99,8 @@ impl<'a> AdminRequest<'a> {
             queue: None,
             target: None,
             seen: Vec::new(),
+            first_offset: None,
+            changes_nothing: false,
             began_ms: env.now_ms(),
             last_run_ms: env.now_ms(),
             advanced_ms: 0,
@@ -113,6 +121,12 @@ impl<'a> AdminRequest<'a> {
         if is_unavailable && env.is_shutting_down {
             self.expected = Err(Unavailable);
         }
+    }
+
+    /// The position of the message of a stream that it must be shown next.
+    pub fn next_in_stream(&self, engine: &Engine<'_>) -> Option<usize> {
+        let after = self.seen.last().and_then(|it| it.place).map(|it| it.offset + 1);
+        engine.queue(self.queue?).readable_from(after.or(self.first_offset)?).next()
     }
 
     fn reads_due_messages(&self, engine: &Engine<'a>, env: &Env<'a>) -> bool {
@@ -179,11 +193,11 @@ impl<'a> AdminRequest<'a> {
             }
             Request::DeleteSetting(key) => settings::delete(operator, key, sessions, engine, env)?,
             Request::Purge { vhost, queue, count: Some(_) } => {
-                self.queue = Some(operator.readable_queue(vhost, queue, engine)?);
+                self.queue = Some(operator.removable_from(vhost, queue, engine)?);
                 Answer::Count(0)
             }
             Request::Purge { vhost, queue, count: None } => {
-                Answer::Count(engine.purge(operator.readable_queue(vhost, queue, engine)?) as u64)
+                Answer::Count(engine.purge(operator.removable_from(vhost, queue, engine)?) as u64)
             }
             Request::DeleteQueue { vhost, name, if_unused, if_empty } => {
                 operator.may(Right::Configure, vhost, name, engine)?;
@@ -210,8 +224,30 @@ impl<'a> AdminRequest<'a> {
                     Message::new(vhost, exchange.as_bytes(), routing_key, properties, content);
                 self.publish(message, engine, env)?
             }
-            Request::Get { vhost, queue, .. } | Request::Browse { vhost, queue, .. } => {
-                self.queue = Some(operator.readable_queue(vhost, queue, engine)?);
+            Request::Pause { vhost, queue, is_paused } => {
+                operator.may(Right::Configure, vhost, queue, engine)?;
+                let id = engine.topology().find_queue(vhost, queue).ok_or(NotFound)?;
+                self.changes_nothing = engine.queue(id).is_paused == *is_paused;
+                engine.set_paused(id, *is_paused);
+                Answer::Done
+            }
+            Request::Get { vhost, queue, .. } => {
+                self.queue = Some(operator.removable_from(vhost, queue, engine)?);
+                return Ok(ExpectedAnswer::Messages);
+            }
+            Request::Browse { vhost, queue, skip, .. } => {
+                let queue = engine
+                    .queue(*self.queue.insert(operator.readable_queue(vhost, queue, engine)?));
+                self.first_offset = queue.stream.as_ref().map(|it| {
+                    queue.nth_ready(*skip as usize).map_or(it.end, |at| queue.offset_of(at))
+                });
+                return Ok(ExpectedAnswer::Messages);
+            }
+            Request::BrowseStream { vhost, queue, from, .. } => {
+                let queue = engine
+                    .queue(*self.queue.insert(operator.readable_queue(vhost, queue, engine)?));
+                ensure(queue.stream.is_some(), Invalid)?;
+                self.first_offset = Some(locate(*from, queue, env));
                 return Ok(ExpectedAnswer::Messages);
             }
             Request::BrowseDelayed { vhost, exchange, .. } => {
@@ -220,7 +256,7 @@ impl<'a> AdminRequest<'a> {
                 return Ok(ExpectedAnswer::Messages);
             }
             Request::Move { vhost, queue, to, .. } => {
-                let source = operator.readable_queue(vhost, queue, engine)?;
+                let source = operator.removable_from(vhost, queue, engine)?;
                 operator.may(Right::Write, vhost, "", engine)?;
                 if let MoveTarget::Queue(name) = to {
                     ensure(name != queue, Invalid)?;
@@ -273,7 +309,15 @@ impl<'a> AdminRequest<'a> {
             message: copy.message,
             is_redelivered: copy.returns > 0,
             may_be_redelivered: was_delivered || has_survived_crash,
-            ready: if is_get { queue.ready_count() } else { queue.shown_count() },
+            place: queue.stream.as_ref().map(|_| StreamPlace {
+                offset: queue.offset_of(position),
+                arrived_at_ms: (i128::from(copy.entered_ms) + env.clocks.unix_lead_ms()) as u64,
+            }),
+            ready: match queue.stream {
+                Some(_) => (queue.committed_end() - queue.offset_of(position)) as usize,
+                None if is_get => queue.ready_count(),
+                None => queue.shown_count(),
+            },
             held_as: if let State::HeldDeadLetter(reason) = copy.state {
                 Some(reason)
             } else {

@@ -99,6 +99,17 @@ impl<'a> Operator<'a> {
         self.may(Right::Read, vhost, name, engine)?;
         shared_queue(vhost, name, engine)
     }
+
+    /// A queue from which messages can be taken, which a stream is not.
+    pub fn removable_from(
+        self,
+        vhost: &'a str,
+        name: &str,
+        engine: &Engine<'_>,
+    ) -> AdminResult<QueueId> {
+        let id = self.readable_queue(vhost, name, engine)?;
+        ensure(engine.queue(id).stream.is_none(), Invalid).map(|()| id)
+    }
 }
 
 /// Finds a queue that is not exclusive to a connection.

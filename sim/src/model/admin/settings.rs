@@ -4,7 +4,7 @@ use leveret_core::manage::RefusalKind::{Conflict, Invalid, NotFound};
 use leveret_core::manage::{Answer, Setting, SettingKey};
 
 use super::rights::{AdminResult, Operator, ensure};
-use crate::model::arguments::Arguments;
+use crate::model::arguments::{Arguments, QUEUE_TYPES};
 use crate::model::engine::{Engine, owners};
 use crate::model::env::Env;
 use crate::model::patterns;
@@ -18,7 +18,7 @@ fn is_valid(setting: &Setting) -> bool {
     match setting {
         Setting::Vhost(it) => {
             let kind = it.default_queue_type.as_deref();
-            !it.name.is_empty() && matches!(kind, None | Some("classic" | "quorum"))
+            !it.name.is_empty() && kind.is_none_or(|it| QUEUE_TYPES.contains(&it))
         }
         Setting::User(it) => !it.name.is_empty(),
         Setting::Permission(it) => are_patterns(&[&it.configure, &it.write, &it.read]),

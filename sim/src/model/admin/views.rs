@@ -83,6 +83,11 @@ fn sum<'q, 'a: 'q>(queues: impl Iterator<Item = &'q Queue<'a>>) -> Traffic {
     }
 }
 
+fn with_duplicates(mut discards: Discards, count: u64) -> Discards {
+    discards.count_dropped(Discard::Duplicate, count);
+    discards
+}
+
 pub(super) fn default_binding(queue: &Queue<'_>) -> BindingSpec {
     BindingSpec {
         vhost: queue.vhost.into(),
@@ -282,7 +287,10 @@ impl<'a> Viewer<'_, 'a> {
             },
             shortage: self.engine.stats.shortage(),
             traffic: sum(self.engine.queues().iter().filter(|it| sees_all && !it.is_delay_queue)),
-            discards: self.sum_discards(|_, _| sees_all),
+            discards: with_duplicates(
+                self.sum_discards(|_, _| sees_all),
+                if sees_all { self.engine.stats.all_duplicates } else { 0 },
+            ),
             memory_limit_bytes: config.memory_limit_bytes,
             disk_free_limit_bytes: config.storage.as_ref().map(|it| it.free_limit_bytes),
             ..Default::default()
@@ -312,6 +320,8 @@ impl<'a> Viewer<'_, 'a> {
         let open = || self.sessions.open_connections().filter(|it| it.vhost == name);
         let queues = || self.engine.live_queues().filter(|it| it.vhost == name);
         let ready: usize = queues().map(Queue::ready_count).sum();
+        let exchanges = self.engine.topology()[name].exchanges.keys();
+        let duplicates = exchanges.map(|it| self.engine.stats.duplicates_at(name, it.clone()));
         VhostReport {
             name: name.into(),
             connections: open().count(),
@@ -331,7 +341,10 @@ impl<'a> Viewer<'_, 'a> {
                 .map(|it| self.delayed_in(it))
                 .sum(),
             traffic: sum(queues()),
-            discards: self.sum_discards(|it, is_live| is_live && it.vhost == name),
+            discards: with_duplicates(
+                self.sum_discards(|it, is_live| is_live && it.vhost == name),
+                duplicates.sum(),
+            ),
         }
     }
 
@@ -367,10 +380,11 @@ impl<'a> Viewer<'_, 'a> {
                 policies: self.policy_report(vhost, &["exchanges"], name),
                 published: self.engine.stats.published_to(vhost, name.clone()),
                 delayed_messages: self.delayed_in(it),
-                discards: it
-                    .delay_queue
-                    .map(|id| self.engine.queue(id).discards)
-                    .unwrap_or_default(),
+                discards: with_duplicates(
+                    it.delay_queue.map(|id| self.engine.queue(id).discards).unwrap_or_default(),
+                    self.engine.stats.duplicates_at(vhost, name.clone()),
+                ),
+                deduplication_keys: self.engine.exchange_rules(vhost, name).map(|_| 0),
             });
         named.chain([ExchangeReport { spec, ..Default::default() }]).collect()
     }
@@ -384,7 +398,14 @@ impl<'a> Viewer<'_, 'a> {
                 auto_delete: it.auto_delete,
                 arguments: it.arguments.declared(),
             },
-            kind: if it.arguments.is_quorum() { "quorum" } else { "classic" },
+            kind: it.arguments.queue_type(),
+            is_paused: it.is_paused,
+            stream: it.stream.as_ref().map(|stream| StreamReport {
+                first_offset: it.first_offset(),
+                next_offset: stream.committed_end,
+                stored_offsets: stream.stored_offsets().len(),
+            }),
+            deduplication_keys: it.arguments.deduplication().map(|_| 0),
             owner: it.owner.map(|conn| self.env.recording.connection_id(conn)),
             policies: self.policy_report(it.vhost, &it.arguments.policy_targets(), &it.name),
             delivery_limit: it.arguments.delivery_limit(),
@@ -463,6 +484,7 @@ impl<'a> Viewer<'_, 'a> {
             prefetch: it.prefetch,
             unacked_messages: it.unacked as u64,
             timeout_ms: it.timeout_ms.filter(|_| !is_direct),
+            stream: None,
             arguments: match it.arguments.as_bytes().len() {
                 ..=ConsumerReport::MAX_ARGUMENT_BYTES => it.arguments.to_owned(),
                 _ => Default::default(),

@@ -221,7 +221,9 @@ impl<'a> Access<'a> {
     pub fn policies(&self, vhost: &str, kinds: &[&str], name: &str) -> [Option<&'a PolicySpec>; 2] {
         let is_typeless = self.is_lavinmq(vhost) && kinds.contains(&"queues");
         let fits = |it: &PolicySpec| match &*it.apply_to {
-            "all" | "queues" | "classic_queues" | "quorum_queues" if is_typeless => true,
+            "all" | "queues" if is_typeless => true,
+            "streams" if is_typeless => kinds.contains(&"streams"),
+            "classic_queues" | "quorum_queues" if is_typeless => !kinds.contains(&"streams"),
             to => {
                 (to == "all" || kinds.contains(&to))
                     && !kinds.iter().any(|kind| is_skipped(it.definition.view(), kind))

@@ -7,6 +7,7 @@ use leveret_core::{Chooser, Config};
 use super::Engine;
 use super::access::{Access, Principal};
 use super::queue::Queue;
+use super::stream::Stream;
 use super::topology::{
     Binding, Exchange, NO_ROOM, Name, RESERVED, Target, Topology, exchange_name,
 };
@@ -55,13 +56,24 @@ impl<'a> Engine<'a> {
         let has_room = self.topology.exchange_count() < env.config().max_exchanges;
         require(has_room, PRECONDITION_FAILED, NO_ROOM)?;
         self.stats.forget_exchange(vhost, name.clone());
+        self.duplicates.exchange_caches.remove(&(vhost, name.clone()));
         let delay_queue = (kind == DELAYING).then(|| {
             let mut queue = Queue::new(vhost, name.clone());
             (queue.durable, queue.is_delay_queue) = (durable, true);
             self.add_queue(queue, env)
         });
-        let exchange =
-            Exchange { kind, routes_as, delay_queue, internal, durable, auto_delete, arguments };
+        self.declared_exchanges += 1;
+        let serial = self.declared_exchanges;
+        let exchange = Exchange {
+            kind,
+            serial,
+            routes_as,
+            delay_queue,
+            internal,
+            durable,
+            auto_delete,
+            arguments,
+        };
         self.topology.add_exchange(vhost, name, exchange);
         Ok(true)
     }
@@ -120,9 +132,9 @@ impl<'a> Engine<'a> {
         let old = self.topology.find_queue(vhost, &name);
         let onward = it.arguments.get("x-dead-letter-exchange");
         self.access.may_declare(principal, &name, old.is_none(), onward)?;
-        let prefers_quorum = self.access.default_queue_type(vhost) == Some("quorum")
-            && old.is_none_or(|id| self.queues[id].arguments.is_quorum());
-        let arguments = Arguments::of_queue(it, prefers_quorum, self.access.is_lavinmq(vhost))?;
+        let default_type = (self.access.default_queue_type(vhost))
+            .filter(|&kind| old.is_none_or(|id| self.queues[id].arguments.queue_type() == kind));
+        let arguments = Arguments::of_queue(it, default_type, self.access.is_lavinmq(vhost))?;
         let Some(id) = self.find_queue_for(by, vhost, &name)? else {
             if by != Declarer::Import {
                 let count = || self.named_queues(vhost).count();
@@ -132,6 +144,8 @@ impl<'a> Engine<'a> {
             let mut queue = Queue::new(vhost, name);
             (queue.durable, queue.auto_delete) = (it.durable, it.auto_delete);
             queue.arguments = arguments;
+            queue.stream =
+                arguments.is_stream().then(|| Stream::new(env.config().counter_starts.positions));
             if let (Declarer::Connection(conn), true) = (by, it.exclusive) {
                 queue.owner = Some(conn);
             }
@@ -213,6 +227,7 @@ impl<'a> Engine<'a> {
         }
         self.topology.remove_vhost(name);
         self.stats.forget_vhost(name);
+        self.duplicates.exchange_caches.retain(|it, _| it.0 != name);
     }
 
     /// Goes back to the vhosts and settings of a new broker. All connections have ended by now.

@@ -6,11 +6,13 @@ use leveret_core::wire::Properties;
 
 use super::Engine;
 use super::dead_letter;
+use super::duplicates::Passage;
 use super::message::{Message, Stage, expiration_ms};
 use super::queue::{Loss, MessageCopy, State};
 use super::routing::{HashChoice, Router};
 use crate::history::Content;
 use crate::model::env::Env;
+use crate::model::features::{Feature, Features};
 use crate::model::hazards::Hazard;
 use crate::model::ids::{ConsumerId, MessageId, QueueId};
 
@@ -36,11 +38,22 @@ impl<'a> Engine<'a> {
         env: &Env<'a>,
     ) -> Vec<QueueId> {
         let (vhost, access) = (&self.topology[message.vhost], &*self.access);
-        let router = Router { vhost, access, queues: &self.queues, hints: &env.hints };
-        let (queues, met) =
-            router.route(exchange, message, &mut self.stats, &mut self.hash_choices);
-        message.arrival = met;
-        queues
+        let router =
+            Router { vhost, access, queues: &self.queues, hints: Some(&env.hints), closed: &[] };
+        let route = router.route(exchange, message);
+        self.hash_choices.extend(route.hash_choices);
+        route
+            .exchanges
+            .iter()
+            .for_each(|it| self.stats.count_published_to(message.vhost, it.clone()));
+        message.gates = Vec::from_iter(
+            route.exchanges.into_iter().map(|name| (name.clone(), vhost.exchanges[&name].serial)),
+        );
+        message.routed_from = message.gates.first().cloned();
+        message.gates.retain(|it| self.exchange_rules(message.vhost, &it.0).is_some());
+        message.arrival = route.features
+            | Features::of([(Feature::DeduplicatingExchange, !message.gates.is_empty())]);
+        route.queues
     }
 
     pub fn take_hash_choices(&mut self) -> Vec<HashChoice> {
@@ -60,7 +73,8 @@ impl<'a> Engine<'a> {
         let content = Content { properties: properties.into(), ..Content::default() };
         let exchange = EVENT_EXCHANGE.as_bytes();
         let mut message = Message::new(vhost, exchange, key.as_bytes(), properties, content);
-        message.queues = self.route(exchange, &mut message, env);
+        (message.queues, message.may_be_duplicate) =
+            (self.route(exchange, &mut message, env), false);
         let id = self.add_message(message);
         self.enqueue(id, env);
     }
@@ -76,64 +90,96 @@ impl<'a> Engine<'a> {
 
     /// Puts a message into its queues. Returns how many of them refused it.
     pub fn enqueue(&mut self, id: MessageId, env: &Env<'a>) -> usize {
-        let (clock_ms, message) = (env.clock_ms(), &self.messages[id]);
-        let (properties, body_bytes) = (message.properties(), message.content.body.len());
-        let (mut is_stored, mut refusals) = (false, 0);
-        for &target in &message.queues {
+        let exchange_keys = self.pass_exchanges(id, env);
+        let (targets, mut is_duplicate_on_disk) = (self.messages[id].queues.clone(), false);
+        for &target in &targets {
             if !self.is_live(target) {
                 continue;
             }
-            let queue = &mut self.queues[target];
-            let (arguments, is_refused) = (queue.arguments, queue.refuses(body_bytes));
-            refusals += usize::from(is_refused);
-            if queue.refuses_without_dead_letter(body_bytes) {
-                queue.count_dropped(Discard::Refused, 1);
-                continue;
-            }
-            let (wait_ms, rank) = if queue.is_delay_queue {
-                (Some(message.delay_ms()), clock_ms + message.delay_ms())
-            } else {
-                let own_ms = properties.expiration.and_then(expiration_ms);
-                let ttl_ms = own_ms.into_iter().chain(arguments.time_ms("x-message-ttl")).min();
-                (ttl_ms, 255 - arguments.level(properties.priority.unwrap_or(0)))
-            };
-            let waits_for_consumers =
-                arguments.is_lavinmq && wait_ms == Some(0) && !queue.is_delay_queue;
-            let is_on_disk = queue.is_stored(env.config());
-            let is_persistent = properties.delivery_mode == Some(Properties::PERSISTENT)
-                || message.must_persist
-                || (arguments.is_quorum() || arguments.is_lavinmq) && is_on_disk
-                || queue.is_delay_queue;
-            is_stored |= is_persistent && is_on_disk && !is_refused;
-            let lane = match queue.is_delay_queue {
-                true => queue.delay_lane(message.delay_ms(), rank, env.config()),
-                false => 0,
-            };
-            let position = queue.push(MessageCopy {
-                lane,
-                message: id,
-                state: State::Ready,
-                deliveries: 0,
-                returns: 0,
-                has_inherited_returns: false,
-                entered_ms: clock_ms,
-                deadline_ms: wait_ms.map(|ms| if waits_for_consumers { 0 } else { clock_ms + ms }),
-                tried_ms: 0,
-                has_survived_crash: false,
-                is_persistent,
-                rank,
-                body_bytes,
-            });
-            if is_refused {
-                queue.discard(position, Discard::MaxLength);
-            } else {
-                queue.count(|it| &mut it.enqueued);
+            let (passage, is_on_disk) =
+                (self.pass_queue(id, target, env), self.queues[target].is_stored(env.config()));
+            if let Passage::Duplicate = passage {
+                self.queues[target].count_dropped(Discard::Duplicate, 1);
+                is_duplicate_on_disk |= is_on_disk;
+            } else if !self.add_copy(id, target, env) {
+                self.messages[id].refusals += 1;
+            } else if let Passage::Unique(key) = passage {
+                key.add_to(&mut self.queues[target].keys, is_on_disk, env);
             }
         }
+
+        let has_target = targets.iter().any(|&it| self.is_live(it));
         let message = &mut self.messages[id];
-        (message.stage, message.is_stored, message.refusals) =
-            (Stage::Published, is_stored, refusals);
-        refusals
+        message.stage = Stage::Published;
+        for (name, key) in exchange_keys.into_iter().filter(|_| has_target && message.refusals == 0)
+        {
+            let is_stored = self.topology[message.vhost].exchanges[&name].durable
+                && (message.is_stored || is_duplicate_on_disk);
+            key.add_to(
+                self.duplicates.exchange_caches.entry((message.vhost, name)).or_default(),
+                is_stored,
+                env,
+            );
+        }
+        message.refusals
+    }
+
+    /// Returns whether the queue has accepted the message.
+    fn add_copy(&mut self, id: MessageId, target: QueueId, env: &Env<'a>) -> bool {
+        let (clock_ms, message, queue) =
+            (env.clock_ms(), &self.messages[id], &mut self.queues[target]);
+        let (properties, body_bytes) = (message.properties(), message.content.body.len());
+        let (arguments, is_refused) = (queue.arguments, queue.refuses(body_bytes));
+        if queue.refuses_without_dead_letter(body_bytes) {
+            queue.count_dropped(Discard::Refused, 1);
+            return false;
+        }
+
+        let (wait_ms, (rank, entered_ms)) = if let Some(stream) = &mut queue.stream {
+            (None, stream.append(clock_ms, env.has_storage()))
+        } else if queue.is_delay_queue {
+            (Some(message.delay_ms()), (clock_ms + message.delay_ms(), clock_ms))
+        } else {
+            let own_ms = properties.expiration.and_then(expiration_ms);
+            let ttl_ms = own_ms.into_iter().chain(arguments.time_ms("x-message-ttl")).min();
+            (ttl_ms, (255 - arguments.level(properties.priority.unwrap_or(0)), clock_ms))
+        };
+        let waits_for_consumers =
+            arguments.is_lavinmq && wait_ms == Some(0) && !queue.is_delay_queue;
+        let is_on_disk = queue.is_stored(env.config());
+        let stores_all = arguments.queue_type() != "classic"
+            || arguments.is_lavinmq
+            || arguments.deduplication().is_some();
+        let is_persistent = properties.delivery_mode == Some(Properties::PERSISTENT)
+            || message.must_persist
+            || stores_all && is_on_disk
+            || queue.is_delay_queue;
+        let lane = match queue.is_delay_queue {
+            true => queue.delay_lane(message.delay_ms(), rank, env.config()),
+            false => 0,
+        };
+        let position = queue.push(MessageCopy {
+            lane,
+            message: id,
+            state: State::Ready,
+            deliveries: 0,
+            returns: 0,
+            has_inherited_returns: false,
+            entered_ms,
+            deadline_ms: wait_ms.map(|ms| if waits_for_consumers { 0 } else { clock_ms + ms }),
+            tried_ms: 0,
+            has_survived_crash: false,
+            is_persistent,
+            rank,
+            body_bytes,
+        });
+        if is_refused {
+            queue.discard(position, Discard::MaxLength);
+        } else {
+            queue.count(|it| &mut it.enqueued);
+        }
+        self.messages[id].is_stored |= is_persistent && is_on_disk && !is_refused;
+        !is_refused
     }
 
     /// The message that `content` claims to be, and the position of its copy in `queue`.
@@ -144,7 +190,10 @@ impl<'a> Engine<'a> {
     ) -> (Option<MessageId>, Option<usize>) {
         let (queue, id) = (&self.queues[queue], content.id().unwrap_or_default());
         let is_it = |&position: &usize| self.messages[queue.copy(position).message].id == id;
-        let position = queue.head().into_iter().chain((0..queue.copies().len()).rev()).find(is_it);
+        let position = match queue.stream {
+            Some(_) => content.stream_offset().and_then(|offset| queue.at_offset(offset)),
+            None => queue.head().into_iter().chain((0..queue.copies().len()).rev()).find(is_it),
+        };
         let message = position.map(|position| queue.copy(position).message);
         (message.or_else(|| self.messages.iter().rposition(|it| it.id == id)), position)
     }
@@ -185,6 +234,8 @@ impl<'a> Engine<'a> {
     pub fn settle(&mut self, id: QueueId, position: usize, outcome: Outcome, env: &Env<'a>) {
         let queue = &mut self.queues[id];
         match outcome {
+            Outcome::Ack if queue.stream.is_some() => queue.count(|it| &mut it.acked),
+            _ if queue.stream.is_some() => {}
             Outcome::Ack => queue.acknowledge(position),
             Outcome::Reject => queue.discard(position, Discard::Rejected),
             Outcome::Release => queue.release(position),
@@ -254,6 +305,9 @@ impl<'a> Engine<'a> {
             QueueEvent::Poll => queue.used_ms = clock_ms,
             QueueEvent::Take | QueueEvent::Show(_) => unreachable!("{event:?} is an operator's"),
             QueueEvent::DeleteExclusive => unreachable!("that is the end of a connection"),
+            QueueEvent::Duplicate | QueueEvent::Unique => unreachable!("the model has foreseen it"),
+            QueueEvent::Commit(end) => self.stream_mut(id).committed_end = end,
+            QueueEvent::TrimTo(offset) => queue.trim_to(offset),
             QueueEvent::DeleteUnused => {
                 let count = queue.undelivered_count();
                 self.stats.note_loss(queue, Discard::QueueExpired, count, None, &env.clocks);
@@ -305,6 +359,7 @@ impl<'a> Engine<'a> {
         let must_arrive = queue.arguments.text("x-dead-letter-strategy") == Some("at-least-once");
         let is_lavinmq = queue.arguments.is_lavinmq;
         let reached = self.route(&exchange, &mut message, env);
+        message.gates.retain(|it| it.0.as_bytes() != exchange);
         let is_no_cycle =
             |&to: &QueueId| death.is_none() || !message.would_cycle(&self.queues[to], is_lavinmq);
         message.queues = reached.iter().copied().filter(is_no_cycle).collect();
@@ -313,7 +368,7 @@ impl<'a> Engine<'a> {
 
         let body_bytes = message.content.body.len();
         let accepts = |&&to: &&QueueId| !self.queues[to].refuses_without_dead_letter(body_bytes);
-        let accepted = message.queues.iter().filter(accepts).count();
+        let mut accepted = message.queues.iter().filter(accepts).count();
         if let Some(reason) = death.filter(|_| must_arrive && (accepted == 0 || accepted < targets))
         {
             self.queues[id].failed_route = Some([message.exchange, key]);
@@ -323,9 +378,10 @@ impl<'a> Engine<'a> {
             Hazard::DeadLetterPassesHeldOne,
             accepted > 0 && self.queues[id].held_dead_letters().any(|it| it != position),
         );
-        if targets > 0 {
+        if targets > 0 || !message.gates.is_empty() && message.may_be_duplicate {
             let message = self.add_message(message);
             self.enqueue(message, env);
+            accepted += usize::from(self.messages[message].dropped_at.is_some());
         }
         let losses = [
             (Discard::Cycle, targets < reached.len()),

@@ -6,11 +6,13 @@ use leveret_core::manage::Discard;
 use leveret_core::wire::{OwnedArray, OwnedTable, Properties, Table, Value};
 
 use super::access::User;
+use super::duplicates::Gate;
 use super::queue::Queue;
+use super::topology::Name;
 use crate::history::Content;
 use crate::model::arguments::TEN_YEARS_MS;
 use crate::model::features::Features;
-use crate::model::ids::QueueId;
+use crate::model::ids::{MessageId, QueueId};
 use crate::model::values::{float, integer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +55,14 @@ pub(crate) struct Message<'a> {
     pub(super) route_author: Option<User<'a>>,
     /// Where the bindings sent it when it was published.
     pub queues: Vec<QueueId>,
+    /// The exchange at which that routing began, and those on its way that deduplicate, with serials.
+    pub(super) routed_from: Option<(Name<'a>, usize)>,
+    pub(super) gates: Vec<(Name<'a>, usize)>,
+    /// It comes from a publisher, directly or after a delay.
+    pub(super) may_be_duplicate: bool,
+    /// Where it was last dropped as a duplicate, and the latest stored message whose key it had.
+    pub dropped_at: Option<Gate>,
+    pub stored_original: Option<MessageId>,
     /// The features that it has met on its way there.
     pub arrival: Features,
 }
@@ -140,6 +150,11 @@ impl<'a> Message<'a> {
             refusals: 0,
             deaths: Vec::new(),
             queues: Vec::new(),
+            routed_from: None,
+            gates: Vec::new(),
+            may_be_duplicate: true,
+            dropped_at: None,
+            stored_original: None,
             arrival: Features::default(),
         }
     }
@@ -224,6 +239,10 @@ impl<'a> Message<'a> {
             must_persist: false,
             is_stored: false,
             refusals: 0,
+            gates: Vec::new(),
+            may_be_duplicate: false,
+            dropped_at: None,
+            stored_original: None,
             arrival: Features::default(),
             ..self.clone()
         }
@@ -249,10 +268,18 @@ impl<'a> Message<'a> {
         Some((&last.queue, Self { exchange: first.exchange, key: first.key, ..self.successor() }))
     }
 
+    /// The message as a stream delivers it.
+    pub fn with_offset(&self, offset: u64) -> Self {
+        let header = OwnedTable::new().with("x-stream-offset", Value::I64(offset as i64));
+        let mut next = self.clone();
+        next.edit_headers(|name| name == b"x-stream-offset", header.view());
+        next
+    }
+
     /// The message as a delayed exchange releases it.
     pub(super) fn released(&self) -> Self {
         let negated = OwnedTable::new().with("x-delay", Value::I64(-(self.delay_ms() as i64)));
-        let mut next = self.successor();
+        let mut next = Self { may_be_duplicate: self.may_be_duplicate, ..self.successor() };
         next.edit_headers(|name| name == b"x-delay", negated.view());
         next
     }

@@ -6,12 +6,14 @@
 mod access;
 mod dead_letter;
 mod declare;
+mod duplicates;
 mod flow;
 mod message;
 mod queue;
 mod routing;
 mod snapshot;
 mod stats;
+mod stream;
 mod topology;
 
 use std::rc::Rc;
@@ -26,6 +28,8 @@ use super::reply_to::is_address;
 pub(super) use access::{Access, Principal, Right, User, owners};
 pub(super) use dead_letter::accept_route_headers;
 pub(super) use declare::Declarer;
+use duplicates::Duplicates;
+pub(crate) use duplicates::{Decision, Gate};
 pub(super) use flow::Outcome;
 pub(super) use message::expiration_ms;
 pub(crate) use message::{Message, Stage};
@@ -34,6 +38,7 @@ pub(crate) use routing::HashChoice;
 pub(super) use routing::{matches, next_exchange};
 pub(crate) use snapshot::Snapshot;
 use stats::Stats;
+use stream::Stream;
 use topology::Topology;
 pub(super) use topology::{
     Binding, Exchange, NO_QUEUE, Name, RESERVED, Target, clean, exchange_name,
@@ -53,6 +58,10 @@ pub(crate) struct Engine<'a> {
     held_back: Vec<(QueueId, queue::Version)>,
     /// When the broker last recovered, on the queues' clock.
     started_ms: u64,
+    /// The furthest that that clock had come at the end of any broker.
+    latest_ms: u64,
+    declared_exchanges: usize,
+    pub duplicates: Duplicates<'a>,
     pub stats: Stats<'a>,
 }
 
@@ -66,6 +75,9 @@ impl<'a> Engine<'a> {
             hash_choices: Vec::new(),
             held_back: Vec::new(),
             started_ms: 0,
+            latest_ms: 0,
+            declared_exchanges: 0,
+            duplicates: Duplicates::default(),
             stats: Stats::new(config.counter_starts, config.max_incidents),
         }
     }
@@ -94,6 +106,14 @@ impl<'a> Engine<'a> {
 
     pub fn queue(&self, id: QueueId) -> &Queue<'a> {
         &self.queues[id]
+    }
+
+    pub fn stream_mut(&mut self, id: QueueId) -> &mut Stream {
+        self.queues[id].stream.as_mut().expect("only a stream has readers")
+    }
+
+    pub fn set_paused(&mut self, id: QueueId, is_paused: bool) {
+        self.queues[id].is_paused = is_paused;
     }
 
     /// Every queue that there has ever been, deleted ones included.
@@ -195,7 +215,8 @@ impl<'a> Engine<'a> {
     }
 
     /// The process has ended, after its connections.
-    pub fn exit(&mut self, is_clean: bool) {
+    pub fn exit(&mut self, is_clean: bool, clock_ms: u64) {
+        self.latest_ms = self.latest_ms.max(clock_ms);
         if !is_clean {
             self.queues.iter_mut().for_each(Queue::forget_deliveries);
         }
@@ -212,7 +233,7 @@ impl<'a> Engine<'a> {
     pub fn hold_records(&mut self, before: Vec<queue::Version>) {
         let all = before.into_iter().enumerate();
         self.held_back =
-            all.filter(|&(id, version)| self.queues[id].version() != version).collect();
+            all.filter(|(id, version)| self.queues[*id].version() != *version).collect();
     }
 
     pub fn release_records(&mut self) {
@@ -220,7 +241,8 @@ impl<'a> Engine<'a> {
     }
 
     /// The broker has crashed on purpose, within its process.
-    pub fn crash(&mut self) {
+    pub fn crash(&mut self, clock_ms: u64) {
+        self.latest_ms = self.latest_ms.max(clock_ms);
         self.queues.iter_mut().for_each(Queue::forget_deliveries);
         self.stats.forget_queues_and_exchanges();
     }

@@ -6,7 +6,9 @@ use std::collections::{BTreeSet, VecDeque};
 use leveret_core::Config;
 use leveret_core::manage::{Discard, Discards, Traffic};
 
+use super::stream::Stream;
 use crate::model::arguments::Arguments;
+use crate::model::deduplication::Cache;
 use crate::model::ids::{ChannelId, ConsumerId, MessageId};
 use crate::model::reply_to::{REPLY_TO, is_address};
 use crate::recording::Conn;
@@ -80,11 +82,14 @@ pub(crate) struct Loss {
     pub route: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-/// A point in a queue's history, given by the lengths of its logs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// A point in a queue's history: the lengths of its logs, and what has no log.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Version {
     changes: usize,
     ttl_changes: usize,
+    pub is_paused: bool,
+    pub stream: Option<Stream>,
+    keys: Cache,
 }
 
 #[derive(Debug, Default)]
@@ -109,6 +114,9 @@ pub(crate) struct Queue<'a> {
     pub durable: bool,
     pub auto_delete: bool,
     pub deleted: bool,
+    pub is_paused: bool,
+    pub stream: Option<Stream>,
+    pub keys: Cache,
     pub losses: Vec<Loss>,
     /// In order of arrival. An index into this is a position.
     copies: Vec<MessageCopy>,
@@ -155,7 +163,8 @@ impl<'a> Queue<'a> {
 
     /// Whether one more message of this size keeps it within its length limits.
     pub fn has_room_for(&self, body_bytes: usize) -> bool {
-        !self.arguments.is_too_much(self.ready.len() + 1, self.ready_bytes + body_bytes)
+        self.stream.is_some()
+            || !self.arguments.is_too_much(self.ready.len() + 1, self.ready_bytes + body_bytes)
     }
 
     /// Counts traffic, unless the queue is gone.
@@ -195,6 +204,11 @@ impl<'a> Queue<'a> {
             }
             false => self.ready.iter().nth(nth).map(|&(_, position)| position),
         }
+    }
+
+    /// The positions of the ready copies of this rank or a later one.
+    pub(super) fn ready_from(&self, rank: u64) -> impl Iterator<Item = usize> {
+        self.ready.range((rank, 0)..).map(|&(_, position)| position)
     }
 
     /// The lane for a new delayed message, as `docs/storage.md` describes it.
@@ -266,7 +280,8 @@ impl<'a> Queue<'a> {
     }
 
     pub fn must_trim(&self) -> bool {
-        self.arguments.is_too_much(self.ready.len(), self.ready_bytes)
+        self.stream.is_none()
+            && self.arguments.is_too_much(self.ready.len(), self.ready_bytes)
             && self.arguments.overflow() == "drop-head"
     }
 
@@ -309,11 +324,17 @@ impl<'a> Queue<'a> {
 
     /// The present point in the queue's history, for [`as_of`](Self::as_of).
     pub(super) fn version(&self) -> Version {
-        Version { changes: self.log.len(), ttl_changes: self.ttl_changes.len() }
+        Version {
+            changes: self.log.len(),
+            ttl_changes: self.ttl_changes.len(),
+            is_paused: self.is_paused,
+            stream: self.stream.clone(),
+            keys: self.keys.clone(),
+        }
     }
 
     /// The copies that a restart from `version` finds, in the order of their last changes.
-    pub(super) fn as_of(&self, version: Version) -> Vec<Change> {
+    pub(super) fn as_of(&self, version: &Version) -> Vec<Change> {
         let mut is_seen = vec![false; self.copies.len()];
         let latest = (self.log[..version.changes].iter().rev())
             .filter(|it| !std::mem::replace(&mut is_seen[it.position], true))
@@ -333,6 +354,10 @@ impl<'a> Queue<'a> {
     /// left since.
     pub(super) fn restart(&mut self, version: Version, survivors: &[Change], clock_ms: u64) {
         self.ttl_changes.truncate(version.ttl_changes);
+        (self.is_paused, self.keys) = (version.is_paused, version.keys);
+        if let Some(stream) = version.stream {
+            self.stream.insert(stream).commit_all();
+        }
         for position in 0..self.copies.len() {
             if !self.copies[position].state.is_gone() {
                 self.set_state(position, State::DROPPED_BY_RESTART);
@@ -371,8 +396,10 @@ impl<'a> Queue<'a> {
         counter: fn(&mut Traffic) -> &mut u64,
     ) {
         self.count(counter);
-        self.copies[position].deliveries += 1;
-        self.set_state(position, state);
+        if self.stream.is_none() {
+            self.copies[position].deliveries += 1;
+            self.set_state(position, state);
+        }
     }
 
     /// `retry_type` is the `x-delayed-retry-type` that the requeue counts as, if any.

@@ -6,8 +6,8 @@ use leveret_core::wire::{Table, Value};
 use super::access::Access;
 use super::message::Message;
 use super::queue::Queue;
-use super::stats::Stats;
-use super::topology::{Binding, Exchange, Target, Vhost, weight};
+
+use super::topology::{Binding, Exchange, Name, Target, Vhost, weight};
 use crate::model::arguments::{Arguments, HASHING};
 use crate::model::env::Hints;
 use crate::model::features::{Feature, Features};
@@ -26,28 +26,52 @@ pub(crate) struct HashChoice {
     pub winner: Option<String>,
 }
 
+impl HashChoice {
+    /// Of several bindings to one destination, the heaviest counts.
+    pub fn weight(&self, destination: &str) -> Option<u32> {
+        self.candidates.iter().filter(|(name, _)| name == destination).map(|it| it.1).max()
+    }
+
+    /// The destination with the lowest score wins. This is the core's formula, in floating point.
+    pub fn score(&self, destination: &str) -> f64 {
+        let [name, value] =
+            [destination, &self.value].map(|it| u64::from(crc32fast::hash(it.as_bytes())));
+        let mut bits = name << 32 | value;
+        for (shift, factor) in [(30, 0xBF58_476D_1CE4_E5B9), (27, 0x94D0_49BB_1331_11EB), (31, 1)] {
+            bits = (bits ^ bits >> shift).wrapping_mul(factor);
+        }
+        (64.0 - ((bits | 1) as f64).log2())
+            / f64::from(self.weight(destination).unwrap_or_default())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Route<'a> {
+    pub queues: Vec<QueueId>,
+    /// Those that the message has passed.
+    pub exchanges: Vec<Name<'a>>,
+    pub features: Features,
+    pub hash_choices: Vec<HashChoice>,
+}
+
 /// What routing within one vhost reads.
 pub(super) struct Router<'r, 'a> {
     pub vhost: &'r Vhost<'a>,
     pub access: &'r Access<'a>,
     pub queues: &'r [Queue<'a>],
-    pub hints: &'r Hints,
+    /// Without them, an exchange that hashes goes by the formula.
+    pub hints: Option<&'r Hints>,
+    /// The exchanges that pass nothing on.
+    pub closed: &'r [Name<'a>],
 }
 
 impl<'a> Router<'_, 'a> {
-    /// Counts the message at each exchange that it reaches, and adds to `hash_choices`. Also returns
-    /// the features that it has met.
-    pub fn route(
-        &self,
-        first: &[u8],
-        message: &Message<'a>,
-        stats: &mut Stats<'a>,
-        hash_choices: &mut Vec<HashChoice>,
-    ) -> (Vec<QueueId>, Features) {
+    pub fn route(&self, first: &[u8], message: &Message<'a>) -> Route<'a> {
+        let Route { mut queues, mut exchanges, features: mut met, mut hash_choices } =
+            Route::default();
         let (vhost, headers) = (self.vhost, message.headers());
         let keys = message.keys();
-        let (mut reached, mut queues) = (Vec::from_iter(str::from_utf8(first)), Vec::new());
-        let (mut visited, mut met) = (0, Features::default());
+        let (mut reached, mut visited) = (Vec::from_iter(str::from_utf8(first)), 0);
         let mut deferred_alternates = Vec::new();
         while let Some(name) =
             next_exchange(&mut reached, visited, &mut deferred_alternates, queues.is_empty())
@@ -58,7 +82,10 @@ impl<'a> Router<'_, 'a> {
                 queues.extend(names.filter_map(|name| vhost.queues.get(name)));
             }
             let Some((key, exchange)) = vhost.exchanges.get_key_value(name) else { continue };
-            stats.count_published_to(message.vhost, key.clone());
+            if self.closed.contains(key) {
+                continue;
+            }
+            exchanges.push(key.clone());
             met = met | Features::of([(Feature::Delayed, exchange.delay_queue.is_some())]);
             if let Some(queue) = exchange.delay_queue.filter(|_| message.delay_ms() > 0) {
                 queues.push(queue);
@@ -107,7 +134,7 @@ impl<'a> Router<'_, 'a> {
         }
         queues.sort_unstable();
         queues.dedup();
-        (queues, met)
+        Route { queues, exchanges, features: met, hash_choices }
     }
 
     fn hash_choice(
@@ -130,12 +157,13 @@ impl<'a> Router<'_, 'a> {
         let candidates = (bindings.iter())
             .map(|it| (it.target.name(self.queues).into(), weight(&it.key).unwrap_or_default()))
             .collect();
-        HashChoice {
-            exchange: name.into(),
-            value,
-            candidates,
-            winner: self.hints.choice(&Chooser::Hash(name.into())).map(Into::into),
-        }
+        let choice = HashChoice { exchange: name.into(), value, candidates, winner: None };
+        let winner = match self.hints {
+            Some(hints) => hints.choice(&Chooser::Hash(name.into())),
+            None => (choice.candidates.iter().map(|it| &*it.0))
+                .min_by(|a, b| choice.score(a).total_cmp(&choice.score(b))),
+        };
+        HashChoice { winner: winner.map(Into::into), ..choice }
     }
 }
 

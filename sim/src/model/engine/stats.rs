@@ -23,6 +23,9 @@ pub(crate) struct Stats<'a> {
     is_redelivery_count_unknown: bool,
     /// How many messages have reached each exchange, by its vhost and name.
     published: BTreeMap<(&'a str, Name<'a>), u64>,
+    /// How many duplicates each has dropped, and how many all exchanges have.
+    duplicates: BTreeMap<(&'a str, Name<'a>), u64>,
+    pub all_duplicates: u64,
     /// The incidents of clients, oldest first.
     client_incidents: Vec<(Conn, Incident)>,
     /// Those that concern no connection.
@@ -56,6 +59,10 @@ impl<'a> Stats<'a> {
 
     pub fn published_to(&self, vhost: &'a str, exchange: Name<'a>) -> u64 {
         self.published.get(&(vhost, exchange)).copied().unwrap_or(0)
+    }
+
+    pub fn duplicates_at(&self, vhost: &'a str, exchange: Name<'a>) -> u64 {
+        self.duplicates.get(&(vhost, exchange)).copied().unwrap_or(0)
     }
 
     pub fn incidents(&self) -> impl Iterator<Item = &Incident> {
@@ -102,11 +109,18 @@ impl<'a> Stats<'a> {
         *self.published.entry((vhost, exchange)).or_default() += 1;
     }
 
+    pub(super) fn count_duplicate(&mut self, vhost: &'a str, exchange: Name<'a>) {
+        *self.duplicates.entry((vhost, exchange)).or_default() += 1;
+        self.all_duplicates += 1;
+    }
+
     pub(super) fn forget_exchange(&mut self, vhost: &'a str, exchange: Name<'a>) {
+        self.duplicates.remove(&(vhost, exchange.clone()));
         self.published.remove(&(vhost, exchange));
     }
 
     pub(super) fn forget_vhost(&mut self, vhost: &str) {
+        self.duplicates.retain(|it, _| it.0 != vhost);
         self.published.retain(|it, _| it.0 != vhost);
         self.other_incidents.retain(|it| it.vhost != vhost);
         self.client_incidents.retain(|it| it.1.vhost != vhost);
@@ -115,6 +129,7 @@ impl<'a> Stats<'a> {
     /// A crash on purpose loses these, and keeps what was counted about connections.
     pub(super) fn forget_queues_and_exchanges(&mut self) {
         self.published.clear();
+        (self.duplicates, self.all_duplicates) = Default::default();
         self.other_incidents.clear();
         self.queue_churn = self.starts.queue_churn();
     }

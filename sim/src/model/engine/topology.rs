@@ -10,10 +10,12 @@ use leveret_core::Config;
 use leveret_core::manage::EVENT_EXCHANGE;
 use leveret_core::wire::{Table, Value};
 
+use super::access::Access;
 use super::queue::Queue;
 use crate::model::answer::{AmqpResult, Refusal, require};
 use crate::model::arguments::{Arguments, HASHING};
 use crate::model::code::*;
+use crate::model::deduplication::Rules;
 use crate::model::ids::QueueId;
 
 pub(super) type Vhosts<'a> = BTreeMap<&'a str, Vhost<'a>>;
@@ -29,6 +31,8 @@ pub(crate) const RESERVED: &str = "names that start with amq. are the broker's";
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Exchange<'a> {
     pub kind: &'a str,
+    /// It tells an exchange from an earlier one of the same name.
+    pub serial: usize,
     /// The type by which it routes: its own, or for a delayed exchange its `x-delayed-type`.
     pub routes_as: &'a str,
     pub delay_queue: Option<QueueId>,
@@ -36,6 +40,17 @@ pub(crate) struct Exchange<'a> {
     pub durable: bool,
     pub auto_delete: bool,
     pub arguments: Arguments<'a>,
+}
+
+impl<'a> Exchange<'a> {
+    pub(super) fn deduplication(
+        &self,
+        access: &Access<'a>,
+        vhost: &str,
+        name: &str,
+    ) -> Option<Rules<'a>> {
+        access.with_policies(self.arguments, vhost, &["exchanges"], name).deduplication()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -225,6 +225,11 @@ impl<'a> Channel<'a> {
         env: &Env<'a>,
     ) -> AmqpResult<Expected<'a>> {
         let queue = self.require_queue(it.queue, Right::Read, engine)?;
+        require(
+            engine.queue(queue).stream.is_none(),
+            NOT_IMPLEMENTED,
+            "a stream cannot be purged",
+        )?;
         let mut copies = engine.queue(queue).copies().iter();
         let has_requeued = copies.any(|copy| copy.state == State::Ready && copy.returns > 0);
         env.hazards.note(Hazard::PurgeOfRequeued, has_requeued);

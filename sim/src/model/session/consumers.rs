@@ -9,6 +9,7 @@ use leveret_core::wire::*;
 
 use super::channel::Channel;
 use super::publisher::Mode;
+use super::reader::Reader;
 use crate::model::answer::{AmqpResult, Expected, Peek, Reply, reply, require};
 use crate::model::arguments::Arguments;
 use crate::model::code::*;
@@ -40,6 +41,8 @@ pub(crate) struct Consumer<'a> {
     /// How many `queue.delete-ok` must come on its channel before its cancel.
     pub cancel_follows_deletes: usize,
     pub arguments: Table<'a>,
+    /// If its queue is a stream.
+    pub reader: Option<Reader<'a>>,
     takes_direct_replies: bool,
 }
 
@@ -200,6 +203,7 @@ impl<'a> Consumers<'a> {
         env: &Env<'a>,
     ) -> AmqpResult<Expected<'a>> {
         let queue = channel.require_queue(get.queue, Right::Read, engine)?;
+        require(engine.queue(queue).stream.is_none(), NOT_IMPLEMENTED, "a stream has no get")?;
         engine.touch_queue(queue, env);
         let is_refused = env.hints.is_at_memory_limit
             && !get.no_ack
@@ -225,19 +229,21 @@ impl<'a> Consumers<'a> {
         require(!existing.contains_key(tag), NOT_ALLOWED, "the tag is in use")?;
         let has_room = existing.len() < env.config().max_consumers_per_channel;
         require(has_room, NOT_ALLOWED, "the channel has all the consumers that it may")?;
-        let (queue, arguments) = match consume.queue {
+        let (queue, arguments, mut reader) = match consume.queue {
             REPLY_TO => {
-                (self.open_reply_queue(channel, no_ack, engine, env)?, Arguments::default())
+                (self.open_reply_queue(channel, no_ack, engine, env)?, Arguments::default(), None)
             }
-            _ => self.admit(channel, consume, engine)?,
+            _ => self.admit(channel, consume, engine, env)?,
         };
+        reader.iter_mut().for_each(|it| it.start(tag, engine, env));
         let (id, receiver) = (self.all.len(), &mut self.receivers[channel.id]);
         self.all.push(Consumer {
             channel: channel.id,
             tag,
             queue,
             no_ack,
-            exclusive,
+            exclusive: exclusive && reader.is_none(),
+            reader,
             priority: arguments.integer("x-priority").unwrap_or(0),
             timeout_ms: ack_timeout_ms(arguments, engine.queue(queue), env),
             prefetch: receiver.consumer_prefetch,
@@ -279,16 +285,33 @@ impl<'a> Consumers<'a> {
         channel: &Channel<'a>,
         consume: BasicConsume<'a>,
         engine: &Engine<'a>,
-    ) -> AmqpResult<(QueueId, Arguments<'a>)> {
+        env: &Env<'a>,
+    ) -> AmqpResult<(QueueId, Arguments<'a>, Option<Reader<'a>>)> {
         let id = channel.require_queue(consume.queue, Right::Read, engine)?;
-        let (queue, arguments) = (engine.queue(id), Arguments::of_consumer(consume.arguments)?);
-        let fits = !queue.arguments.is_quorum() || self.receivers[channel.id].shared_prefetch == 0;
+        let (queue, receiver) = (engine.queue(id), &self.receivers[channel.id]);
+        let arguments = Arguments::of_consumer(consume.arguments, queue.stream.is_some())?;
+        if queue.stream.is_some() {
+            let reader = Reader::new(id, consume, engine, env)?;
+            require(
+                receiver.consumer_prefetch > 0,
+                PRECONDITION_FAILED,
+                "a reader has no prefetch",
+            )?;
+            require(!consume.no_ack, NOT_IMPLEMENTED, "a reader does not acknowledge")?;
+            require(
+                receiver.shared_prefetch == 0,
+                NOT_IMPLEMENTED,
+                "a reader shares its prefetch",
+            )?;
+            return Ok((id, arguments, Some(reader)));
+        }
+        let fits = !queue.arguments.is_quorum() || receiver.shared_prefetch == 0;
         require(fits, NOT_IMPLEMENTED, "a quorum queue knows no shared prefetch")?;
         let is_alone = queue.consumers.is_empty() && !queue.arguments.is_single_active();
         let may_join = (is_alone || !consume.exclusive)
             && queue.consumers.iter().all(|&other| !self.all[other].exclusive);
         require(may_join, ACCESS_REFUSED, "an exclusive consumer must be the only one")?;
-        Ok((id, arguments))
+        Ok((id, arguments, None))
     }
 
     /// An outranked consumer stays active until it has settled all its deliveries.
@@ -407,8 +430,12 @@ impl<'a> Consumers<'a> {
             (env.now_ms(), timeout_ms.map(|ms| env.now_ms().saturating_add(ms)));
         receiver.unacked.insert(tag, Unacked { queue, position, consumer, since_ms, deadline_ms });
         if let Some(id) = consumer {
-            self.all[id].unacked += 1;
+            let Consumer { unacked, reader, tag, .. } = &mut self.all[id];
+            *unacked += 1;
             receiver.shared_unacked += 1;
+            if let Some(reader) = reader {
+                reader.receive(tag, engine.queue(queue).offset_of(position), engine, env);
+            }
         }
     }
 
@@ -583,6 +610,9 @@ impl<'a> Consumers<'a> {
         let Unacked { queue, position, consumer, .. } = unacked;
         if let Some(id) = consumer {
             self.all[id].unacked -= 1;
+            if let Consumer { reader: Some(reader), tag, .. } = &mut self.all[id] {
+                reader.settle(tag, (engine.queue(queue).offset_of(position), outcome), engine, env);
+            }
             let same_tag = self.receivers[channel].consumers.get(self.all[id].tag);
             let is_rejected = matches!(outcome, Outcome::Reject | Outcome::Requeue(Some(_)));
             let is_cancelled = same_tag.is_none() && !engine.queue(queue).deleted;

@@ -10,6 +10,7 @@ mod consumers;
 mod frames;
 mod handshake;
 mod publisher;
+mod reader;
 mod token;
 
 use leveret_core::manage::{Client, Discard, IncidentKind};
@@ -27,6 +28,7 @@ pub(crate) use connection::{Connection, Phase};
 use consumers::Consumers;
 pub(crate) use consumers::{Consumer, DeliveryTarget, Receiver};
 pub(crate) use publisher::Mode;
+pub(crate) use reader::{Reader, locate};
 
 /// The most memory that the broker may count for an unfinished message, beyond twice its size.
 const MESSAGE_OVERHEAD_BYTES: usize = 512;

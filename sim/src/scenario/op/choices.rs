@@ -81,6 +81,18 @@ choice! {
 }
 
 choice! {
+    /// Where an operator begins to read a stream.
+    StreamStart {
+        "first" First,
+        "last" Last,
+        "next" Next,
+        "offset" Offset,
+        "time" Time,
+        "age" Age,
+    }
+}
+
+choice! {
     /// What an operator asks to see.
     View {
         "overview" Overview,

@@ -113,6 +113,22 @@ ops! {
         by: Option<String>, vhost: Option<String>, queue: String, skip: u64, count: u64,
         max_body: Option<u64>, delayed: bool,
     }
+    /// `at` is a number of messages, an offset, or Unix time or an age in milliseconds.
+    World Plain "admin.browse-stream" BrowseStream {
+        by: Option<String>,
+        vhost: Option<String>,
+        queue: String,
+        from: StreamStart,
+        at: u64,
+        count: u64,
+        max_body: Option<u64>,
+    }
+    World Plain "admin.pause" PauseQueue {
+        by: Option<String>,
+        vhost: Option<String>,
+        queue: String,
+        resume: bool,
+    }
     /// Without `to`, dead letters go back to where they died.
     World Plain "admin.move" Move {
         by: Option<String>, vhost: Option<String>, queue: String, to: Option<String>, count: u64,

@@ -5,8 +5,10 @@ mod blocked;
 mod costs;
 mod definitions;
 mod fanouts;
+mod keys;
 mod readers;
 mod shape;
+mod streams;
 mod teardown;
 mod waiting;
 
@@ -69,13 +71,17 @@ pub static SHAPES: &[Shape] = &[
         .same_size_at_all_scales(),
     Shape::new("gone-publishers", 100, "publishers", FULL, blocked::gone_publishers),
     Shape::new("hung-disk", 20, "publishers", FULL, blocked::hung_disk).adjusted(persistent),
+    Shape::new("deep-stream", 16_000_000, "messages", SMALL, streams::deep).adjusted(classic),
+    Shape::new("stream-retention", 12_000_000, "messages", SMALL, streams::retention)
+        .adjusted(classic),
+    Shape::new("key-flood", 3_000_000, "keys", SMALL, keys::flood).adjusted(persistent),
 ];
 
 fn persistent(plan: &mut Plan) {
     plan.is_persistent = true;
 }
 
-/// Quorum queues refuse a global prefetch.
+/// Quorum queues refuse a global prefetch, and a stream names its own type.
 fn classic(plan: &mut Plan) {
     plan.is_quorum = false;
 }
