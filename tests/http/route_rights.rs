@@ -125,6 +125,8 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("PUT DELETE", "/api/queues/{vhost}/{queue}", Permission),
     ("GET", "/api/queues/{vhost}/{queue}/bindings", Sight),
     ("DELETE", "/api/queues/{vhost}/{queue}/contents", Permission),
+    ("PUT", "/api/queues/{vhost}/{queue}/pause", Permission),
+    ("PUT", "/api/queues/{vhost}/{queue}/resume", Permission),
     ("POST", "/api/queues/{vhost}/{queue}/get", Permission),
     ("GET", "/api/queues/{vhost}/{queue}/messages", Permission),
     ("POST", "/api/queues/{vhost}/{queue}/move", Permission),
@@ -282,7 +284,7 @@ impl Fixture {
     }
 
     fn state(&self) -> [Value; 3] {
-        ["definitions", "queues?columns=messages,consumers", "connections?columns=name"]
+        ["definitions", "queues?columns=messages,consumers,state", "connections?columns=name"]
             .map(|path| self.guest.get(path))
     }
 

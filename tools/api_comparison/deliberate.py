@@ -44,8 +44,7 @@ DELIBERATE: dict[str, list[str]] = {
         status(r"\w+ queues/quorum/\S*replicas/\S+", ANY, ANY, 404),
         status(rf"\w+ ({QUEUE}/actions|connections/:connection/sessions)", ANY, ANY, 404),
     ],
-    "Streams, `x-local-random`, the firehose": [
-        status(f"PUT ({QUEUE}|vhosts/:vhost)", ".*'stream'.*", 201, 400),
+    "`x-local-random`, the firehose": [
         status(f"PUT {EXCHANGE}", "type='x-local-random'", 201, 400),
         finding(f"GET ({EXCHANGES})", ANY, r"value of \S+(internal|_count) .*"),
     ],
@@ -85,6 +84,7 @@ DELIBERATE: dict[str, list[str]] = {
         keys("added", f"consumers.*|{QUEUE}|channels/:channel", "messages_unacknowledged"),
         keys("added", EXCHANGES, "effective_policy_definition messages_delayed"),
         keys("added", QUEUES, "messages_in_back_off messages_dlx"),
+        keys("added", QUEUES, "first_offset next_offset stored_offsets"),
     ],
     "A field with nothing to show": [
         keys("added", ANY, f"message_stats publish_in {TRAFFIC}"),

@@ -208,7 +208,7 @@ pub(super) fn consumer(node: &NodeInfo, consumer: &ConsumerReport) -> Value {
     channel["number"] = consumer.channel.into();
     channel["user"] = json!(consumer.user);
     let arguments = to_json(consumer.arguments.view());
-    json!({
+    let mut answer = json!({
         "consumer_tag": consumer.tag, "channel_details": channel, "arguments": arguments,
         "queue": {"vhost": consumer.vhost, "name": consumer.queue},
         "ack_required": !consumer.no_ack, "exclusive": consumer.exclusive,
@@ -216,5 +216,11 @@ pub(super) fn consumer(node: &NodeInfo, consumer: &ConsumerReport) -> Value {
         "activity_status": if consumer.is_active { "up" } else { "waiting" },
         "prefetch_count": consumer.prefetch, "consumer_timeout": consumer.timeout_ms.unwrap_or(0),
         "messages_unacknowledged": consumer.unacked_messages,
-    })
+    });
+    if let Some(progress) = &consumer.stream {
+        // The names are those that RabbitMQ gives the consumers of its stream protocol.
+        answer["offset"] = progress.offset.into();
+        answer["offset_lag"] = progress.lag.into();
+    }
+    answer
 }

@@ -18,3 +18,10 @@ pub(super) fn add(answer: &mut Value, columns: &Columns, discards: &Discards) {
     });
     placeholders::extend(answer, fields);
 }
+
+/// How many keys a queue or an exchange remembers, if it drops duplicates.
+pub(super) fn add_keys(answer: &mut Value, columns: &Columns, keys: Option<usize>) {
+    if let Some(keys) = keys {
+        placeholders::extend(answer, object!(columns, {"deduplication_keys": keys,}));
+    }
+}

@@ -61,7 +61,8 @@ pub(super) async fn get(
 
 fn renderer(api: &Arc<Api>) -> impl Fn(&ExchangeReport, &Columns) -> Value + use<> {
     let rates = api.samples.objects();
-    move |ExchangeReport { spec, policies, published, delayed_messages, discards }, columns| {
+    move |exchange, columns| {
+        let ExchangeReport { spec, policies, published, delayed_messages, .. } = exchange;
         let subject = Subject::Exchange(&spec.vhost, &spec.name);
         let mut answer = object!(columns, {
             "vhost": spec.vhost,
@@ -77,7 +78,8 @@ fn renderer(api: &Arc<Api>) -> impl Fn(&ExchangeReport, &Columns) -> Value + use
             "messages_delayed": delayed_messages,
             "message_stats": rates.stats(subject, &[("publish_in", *published)]),
         });
-        discards::add(&mut answer, columns, discards);
+        discards::add(&mut answer, columns, &exchange.discards);
+        discards::add_keys(&mut answer, columns, exchange.deduplication_keys);
         answer
     }
 }

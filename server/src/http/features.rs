@@ -8,7 +8,7 @@ use super::error::{Error, Result};
 use super::list::View;
 
 /// Those of RabbitMQ 4.2. NServiceBus and others refuse to start unless the ones that they know are
-/// enabled, even if they use no streams.
+/// enabled.
 const FEATURE_FLAGS: [&str; 28] = [
     "classic_mirrored_queue_version",
     "classic_queue_type_delivery_support",
@@ -40,13 +40,14 @@ const FEATURE_FLAGS: [&str; 28] = [
     "virtual_host_metadata",
 ];
 
-const EXCHANGE_TYPES: [(&str, &str); 6] = [
+const EXCHANGE_TYPES: [(&str, &str); 7] = [
     ("direct", "Routes by the whole routing key"),
     ("fanout", "Routes to every binding"),
     ("headers", "Routes by headers"),
     ("topic", "Routes by patterns over the words of the routing key"),
     ("x-consistent-hash", "Spreads routing keys over its bindings"),
     ("x-delayed-message", "Holds each message for its x-delay"),
+    ("x-message-deduplication", "Drops duplicates, and routes the rest to every binding"),
 ];
 
 pub(super) fn exchange_types() -> Value {

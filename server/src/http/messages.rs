@@ -16,6 +16,7 @@ use super::body::{self, JsonBody};
 use super::caller::Caller;
 use super::error::{Error, JsonResult, Result};
 use super::exchanges::ExchangePath;
+use super::stream_start::StreamStart;
 use crate::definitions::lenient::{self, ShortString};
 use crate::definitions::table;
 
@@ -220,8 +221,16 @@ pub(super) async fn browse(
     caller: Caller,
     Path((vhost, queue)): QueuePath,
     Query(Browse { skip, count, truncate: max_body_bytes, encoding }): Query<Browse>,
+    Query(start): Query<StreamStart>,
 ) -> Result<Json<Vec<Value>>> {
-    show(&caller, Request::Browse { vhost, queue, skip, count, max_body_bytes }, encoding).await
+    let request = match start.parse()? {
+        None => Request::Browse { vhost, queue, skip, count, max_body_bytes },
+        Some(from) if skip == 0 => {
+            Request::BrowseStream { vhost, queue, from, count, max_body_bytes }
+        }
+        Some(_) => return Err(Error::invalid("`skip` cannot go with `from` or `from_time`")),
+    };
+    show(&caller, request, encoding).await
 }
 
 pub(super) async fn browse_delayed(
@@ -255,6 +264,10 @@ fn render(message: &MessageReport, encoding: Encoding) -> Value {
     answer["payload"] = payload.into();
     if let Some(due_in_ms) = message.due_in_ms {
         answer["due_in_ms"] = due_in_ms.into();
+    }
+    if let Some(place) = &message.stream {
+        answer["offset"] = place.offset.into();
+        answer["arrived_at"] = place.arrived_at_ms.into();
     }
     if let Some(reason) = message.held_as {
         answer["held"] = reason.name().into();

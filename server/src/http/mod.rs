@@ -53,6 +53,7 @@ mod routes;
 mod sampler;
 mod samples;
 mod scope;
+mod stream_start;
 mod task_slot;
 mod test_controls;
 mod transport;

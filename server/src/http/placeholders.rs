@@ -102,27 +102,28 @@ pub(super) fn channel(answer: &mut Value, columns: &Columns) {
     extend(answer, fields);
 }
 
-/// Every node is a member of every quorum queue, and `node` leads them all.
+/// Every node is a member of every quorum queue and stream, and `node` leads them all.
 pub(super) fn queue(
     answer: &mut Value,
     columns: &Columns,
-    is_quorum: bool,
+    kind: &str,
     node: &str,
     members: &[Member],
 ) {
     process(answer, columns);
     extend(answer, object!(columns, {"memory": 0, "internal": false, "internal_owner": false,}));
-    let of_type = if is_quorum {
-        object!(columns, {
-            "leader": node,
-            "members": Vec::from_iter(members.iter().map(|it| &it.name)),
-            "online": Vec::from_iter(members.iter().filter(|it| it.is_up).map(|it| &it.name)),
-            "open_files": json!({node: 0}),
-        })
-    } else {
-        object!(columns, {"storage_version": 2,})
+    let of_type = match kind {
+        "quorum" => object!(columns, {"open_files": json!({node: 0}),}),
+        "stream" => object!(columns, {"segments": 0,}),
+        _ => return extend(answer, object!(columns, {"storage_version": 2,})),
     };
     extend(answer, of_type);
+    let replicas = object!(columns, {
+        "leader": node,
+        "members": Vec::from_iter(members.iter().map(|it| &it.name)),
+        "online": Vec::from_iter(members.iter().filter(|it| it.is_up).map(|it| &it.name)),
+    });
+    extend(answer, replicas);
 }
 
 pub(super) fn quorum_member(member: &Member, node: &NodeInfo) -> Value {

@@ -49,7 +49,9 @@ async fn check_rights(caller: &Caller, route: &str, path: &RawPathParams) -> Res
     let exchange = |name: &str| ExchangeName::new(part(name)).0;
     let vhost = part("vhost");
     let need = match route.split('/').collect::<Vec<_>>()[..] {
-        ["queues", "{vhost}", "{queue}"] => Need::ConfigureQueue(part("queue")),
+        ["queues", "{vhost}", "{queue}"] | ["queues", "{vhost}", "{queue}", "pause" | "resume"] => {
+            Need::ConfigureQueue(part("queue"))
+        }
         ["queues", "{vhost}", "{queue}", "contents" | "get" | "move" | "revive"] => {
             Need::ReadQueue(part("queue"))
         }

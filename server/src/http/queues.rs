@@ -126,7 +126,7 @@ fn renderer(
             "exclusive": queue.owner.is_some(),
             "arguments": to_json(spec.arguments.view()),
             "node": node,
-            "state": "running",
+            "state": if queue.is_paused { "paused" } else { "running" },
             "policy": policies.policy,
             "operator_policy": policies.operator_policy,
             "effective_policy_definition": to_json(policies.effective_definition.view()),
@@ -146,8 +146,18 @@ fn renderer(
             let name = api.node.connection_name(id, peer);
             answer["owner_pid_details"] = connections::details(&name, peer);
         }
+        if let Some(stream) = &queue.stream {
+            let fields = object!(columns, {
+                "first_offset": stream.first_offset,
+                "next_offset": stream.next_offset,
+                "stored_offsets": stream.stored_offsets,
+                "readers": json!({node: queue.consumers}),
+            });
+            placeholders::extend(&mut answer, fields);
+        }
         discards::add(&mut answer, columns, &queue.discards);
-        placeholders::queue(&mut answer, columns, is_quorum, node, &members);
+        discards::add_keys(&mut answer, columns, queue.deduplication_keys);
+        placeholders::queue(&mut answer, columns, queue.kind, node, &members);
         answer
     }
 }
@@ -192,4 +202,18 @@ pub(super) async fn purge(
     DeleteOptions { count, .. }: DeleteOptions,
 ) -> Result<StatusCode> {
     caller.change(Request::Purge { vhost, queue, count }).await
+}
+
+pub(super) async fn pause(
+    caller: Caller,
+    Path((vhost, queue)): Path<(String, String)>,
+) -> Result<StatusCode> {
+    caller.change(Request::Pause { vhost, queue, is_paused: true }).await
+}
+
+pub(super) async fn resume(
+    caller: Caller,
+    Path((vhost, queue)): Path<(String, String)>,
+) -> Result<StatusCode> {
+    caller.change(Request::Pause { vhost, queue, is_paused: false }).await
 }

@@ -94,6 +94,8 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/queues/{vhost}/{queue}", get(queues::get).put(queues::put).delete(queues::delete))
         .route("/api/queues/{vhost}/{queue}/bindings", get(bindings::to_queue))
         .route("/api/queues/{vhost}/{queue}/contents", delete(queues::purge))
+        .route("/api/queues/{vhost}/{queue}/pause", put(queues::pause))
+        .route("/api/queues/{vhost}/{queue}/resume", put(queues::resume))
         .route("/api/queues/{vhost}/{queue}/get", post(messages::get))
         .route("/api/queues/{vhost}/{queue}/messages", get(messages::browse))
         .route("/api/queues/{vhost}/{queue}/unacked", get(queues::unacked))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use leveret_core::manage::{Discard, Discards, ExchangeReport, QueueReport};
 
-use super::series::{Family, family};
+use super::series::{Family, family, of_queues};
 use super::text::{Labels, Page};
 
 /// The `family` that asks for these at `/metrics/detailed`.
@@ -55,7 +55,9 @@ pub(super) fn write_totals(page: &mut Page, discards: &Discards) {
 
 /// Whether an exchange has series here.
 pub(super) fn concerns(exchange: &ExchangeReport) -> bool {
-    exchange.spec.kind == "x-delayed-message" || exchange.discards != Discards::default()
+    exchange.spec.kind == "x-delayed-message"
+        || exchange.deduplication_keys.is_some()
+        || exchange.discards != Discards::default()
 }
 
 pub(super) fn each(
@@ -66,7 +68,8 @@ pub(super) fn each(
         [("vhost", &queue.spec.vhost), ("queue", &queue.spec.name)]
     }
     let held = "At-least-once dead letters that no queue has taken yet.";
-    let delayed = "Delayed messages that are gone without having reached a queue.";
+    let of_exchange =
+        "Duplicates, and delayed messages that are gone without having reached a queue.";
     [
         family("leveret_queue_messages_dropped_total", DROPPED, queues, |page, name, it| {
             by_reason(page, name, &labels(it), dropped(&it.discards));
@@ -79,12 +82,15 @@ pub(super) fn each(
                 by_reason(page, name, &labels(it), dead_lettered(&it.discards));
             },
         ),
-        family("leveret_queue_dead_letters_held", held, queues, |page, name, it| {
-            page.sample(name, &labels(it), it.held_messages);
-        }),
-        family("leveret_exchange_messages_dropped_total", delayed, exchanges, |page, name, it| {
-            let labels = [("vhost", &*it.spec.vhost), ("exchange", &it.spec.name)];
-            by_reason(page, name, &labels, dropped(&it.discards));
-        }),
+        of_queues("leveret_queue_dead_letters_held", held, queues, |it| Some(it.held_messages)),
+        family(
+            "leveret_exchange_messages_dropped_total",
+            of_exchange,
+            exchanges,
+            |page, name, it| {
+                let labels = [("vhost", &*it.spec.vhost), ("exchange", &it.spec.name)];
+                by_reason(page, name, &labels, dropped(&it.discards));
+            },
+        ),
     ]
 }

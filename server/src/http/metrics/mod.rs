@@ -3,10 +3,12 @@
 mod broker;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod deduplication;
 mod discards;
 mod process;
 mod queues;
 mod series;
+mod streams;
 mod text;
 
 use std::iter;
@@ -15,9 +17,10 @@ use std::sync::Arc;
 use axum::extract::Query;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use leveret_core::manage::{ExchangeReport, Overview, QueueReport, Request, Scope};
+use leveret_core::manage::{ConsumerReport, ExchangeReport, Overview, QueueReport, Request, Scope};
 
 use self::series::Family;
+use self::streams::Lags;
 use self::text::Page;
 use super::caller::Caller;
 use super::error::Result;
@@ -39,12 +42,15 @@ pub(super) async fn per_object(caller: Caller) -> Result {
     let mut page = identified(&caller, "per-object").await?;
     let (all, exchanges) =
         (queues_in(&caller, |_| true).await?, exchanges_in(&caller, |_| true).await?);
+    let lags = lags_in(&caller, &all, |_| true).await?;
     // After the lists, so that it is within their turn: it visits every queue too.
     let overview: Overview = caller.ask(Request::Overview).await?;
     write_totals(&mut page, &overview, &caller.api.node);
     let mut families = queues::each("rabbitmq", &all, |_| true);
     families.extend(discards::each(&all, &exchanges));
-    send(page, families, held_bytes(&all, &exchanges))
+    families.extend(deduplication::keys(&all, &exchanges));
+    families.extend(streams::each(&all, &lags));
+    send(page, families, held_bytes(&all, &exchanges, &lags))
 }
 
 /// Only the groups and vhosts that `family` and `vhost` name. Both may be repeated.
@@ -53,13 +59,23 @@ pub(super) async fn detailed(caller: Caller, Query(query): Query<Vec<(String, St
     let asks_for = |key: &str, value: &str| query.iter().any(|it| it.0 == key && it.1 == value);
     let has_vhosts = query.iter().any(|(key, _)| key == "vhost");
     let wants = |vhost: &str| !has_vhosts || asks_for("vhost", vhost);
-    let (all, mut exchanges) = (queues_in(&caller, wants).await?, Arc::default());
-    let mut families = queues::each("rabbitmq_detailed", &all, |group| asks_for("family", group));
-    if asks_for("family", discards::GROUP) {
+    let wants_group = |group: &str| asks_for("family", group);
+    let all = queues_in(&caller, wants).await?;
+    let (mut exchanges, mut lags) = Default::default();
+    if wants_group(discards::GROUP) || wants_group(deduplication::EXCHANGE_GROUP) {
         exchanges = exchanges_in(&caller, wants).await?;
-        families.extend(discards::each(&all, &exchanges));
     }
-    send(page, families, held_bytes(&all, &exchanges))
+    let mut families = queues::each("rabbitmq_detailed", &all, wants_group);
+    families.extend(deduplication::as_in_lavinmq(&all, &exchanges, wants_group));
+    if wants_group(discards::GROUP) {
+        families.extend(discards::each(&all, &exchanges));
+        families.extend(deduplication::keys(&all, &exchanges));
+    }
+    if wants_group(streams::GROUP) {
+        lags = lags_in(&caller, &all, wants).await?;
+        families.extend(streams::each(&all, &lags));
+    }
+    send(page, families, held_bytes(&all, &exchanges, &lags))
 }
 
 /// All that a member without a broker has.
@@ -110,10 +126,25 @@ async fn exchanges_in(
     Ok(all.into())
 }
 
-fn held_bytes(queues: &[QueueReport], exchanges: &[ExchangeReport]) -> usize {
+/// Consumers are listed only if one of `queues` is a stream that has some.
+async fn lags_in(
+    caller: &Caller,
+    queues: &[QueueReport],
+    wants_vhost: impl Fn(&str) -> bool,
+) -> Result<Arc<Vec<Lags>>> {
+    if !queues.iter().any(|it| it.stream.is_some() && it.consumers > 0) {
+        return Ok(Arc::default());
+    }
+    let all: Vec<ConsumerReport> = caller.ask(Request::Consumers(Scope::default())).await?;
+    Ok(Lags::of_each_stream(all.into_iter().filter(|it| wants_vhost(&it.vhost))).into())
+}
+
+fn held_bytes(queues: &[QueueReport], exchanges: &[ExchangeReport], lags: &[Lags]) -> usize {
     let names = (queues.iter().map(|it| it.spec.vhost.len() + it.spec.name.len()))
         .chain(exchanges.iter().map(|it| it.spec.vhost.len() + it.spec.name.len()));
-    size_of_val(queues) + size_of_val(exchanges) + names.sum::<usize>()
+    size_of_val(queues)
+        + size_of_val(exchanges)
+        + names.chain(lags.iter().map(Lags::held_bytes)).sum::<usize>()
 }
 
 /// RabbitMQ's dashboards join every series with `rabbitmq_identity_info`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leveret_core::manage::{Overview, QueueReport};
 
-use super::series::{Family, family};
+use super::series::{Family, of_queues};
 use super::text::Page;
 
 /// Each `family` that asks for a metric at `/metrics/detailed`.
@@ -72,10 +72,11 @@ pub(super) fn each(
     let all = METRICS.iter().chain([&READY_BYTES]);
     let wanted = all.filter(|it| it.groups.iter().any(|it| wants_group(it)));
     let families = wanted.map(|&Metric { name, help, value, .. }| {
-        family(format!("{prefix}_queue_{name}"), help, queues, move |page, name, queue| {
-            let labels = [("vhost", &*queue.spec.vhost), ("queue", &queue.spec.name)];
-            page.sample(name, &labels, value(queue));
-        })
+        of_queues(format!("{prefix}_queue_{name}"), help, queues, move |it| Some(value(it)))
     });
-    families.collect()
+    let paused = wants_group("queue_metrics").then(|| {
+        let help = "1 while deliveries are paused, and absent otherwise.";
+        of_queues("leveret_queue_paused", help, queues, |it| it.is_paused.then_some(1))
+    });
+    families.chain(paused).collect()
 }

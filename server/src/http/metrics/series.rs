@@ -4,6 +4,8 @@
 use std::iter;
 use std::sync::Arc;
 
+use leveret_core::manage::{ExchangeReport, QueueReport};
+
 use super::text::Page;
 use crate::http::answers::CHUNK_BYTES;
 
@@ -30,4 +32,32 @@ pub(super) fn family<T: Send + Sync + 'static>(
         (!page.0.is_empty()).then_some(page)
     });
     Box::new(iter::once(head).chain(samples))
+}
+
+/// A family with a series for each queue that has a `value`.
+pub(super) fn of_queues(
+    name: impl Into<String>,
+    help: &str,
+    queues: &Arc<Vec<QueueReport>>,
+    value: impl Fn(&QueueReport) -> Option<u64> + Send + 'static,
+) -> Family {
+    family(name, help, queues, move |page, name, it| {
+        if let Some(value) = value(it) {
+            page.sample(name, &[("vhost", &it.spec.vhost), ("queue", &it.spec.name)], value);
+        }
+    })
+}
+
+/// Likewise for exchanges.
+pub(super) fn of_exchanges(
+    name: &str,
+    help: &str,
+    exchanges: &Arc<Vec<ExchangeReport>>,
+    value: fn(&ExchangeReport) -> Option<u64>,
+) -> Family {
+    family(name, help, exchanges, move |page, name, it| {
+        if let Some(value) = value(it) {
+            page.sample(name, &[("vhost", &it.spec.vhost), ("exchange", &it.spec.name)], value);
+        }
+    })
 }

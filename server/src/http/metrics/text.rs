@@ -14,6 +14,8 @@ impl Page {
             Some("total") => "counter",
             // One of RabbitMQ's names ends so, which a gauge's may not.
             Some("count") => "untyped",
+            // LavinMQ's counters of duplicates end so, which a counter's name may not.
+            Some("deduplication") => "untyped",
             _ => "gauge",
         };
         self.typed_family(name, kind, help);
