@@ -1,6 +1,7 @@
 //! `leveret connections`, `channels` and `consumers`
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::api::route;
 use super::session::Listing;
@@ -69,6 +70,7 @@ pub(crate) enum ConsumerVerb {
 impl Run for ConsumerVerb {
     fn run(self, session: &Session) -> Result<()> {
         let Self::List(listing) = self;
-        session.list(session.all("consumers"), CONSUMER_COLUMNS, listing)
+        let (all, of_streams) = (session.all("consumers"), "offset offset_lag");
+        session.list_with(all, CONSUMER_COLUMNS, (of_streams, Value::is_number), listing)
     }
 }

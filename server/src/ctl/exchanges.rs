@@ -17,10 +17,11 @@ pub(crate) enum Verb {
     /// Create a durable exchange, unless the same one exists
     Declare {
         name: String,
-        /// direct, fanout, topic, headers, x-consistent-hash or x-delayed-message
+        /// direct, fanout, topic, headers, x-consistent-hash, x-delayed-message or
+        /// x-message-deduplication
         #[arg(value_name = "TYPE")]
         kind: String,
-        /// Such as alternate-exchange=unrouted
+        /// Such as alternate-exchange=unrouted or x-message-deduplication=true
         #[arg(value_name = "KEY=VALUE", value_parser = input::pair)]
         arguments: Vec<Pair>,
         /// Do not keep it across a restart
@@ -66,7 +67,9 @@ impl Run for Verb {
             Self::Delete { name, if_unused } => {
                 api.delete(exchange(&name).with("if-unused", if_unused))
             }
-            Self::Delayed { name, window } => window.show(session, exchange(&name).and("delayed")),
+            Self::Delayed { name, window } => {
+                window.show(session, exchange(&name).and("delayed"), None)
+            }
         }
     }
 }

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use super::api::Route;
 use super::failure::Exit;
 use super::input::{self, Pair};
-use super::text::{cell, items, labelled};
+use super::stream::{START_HELP, Start};
+use super::text::{cell, items, labelled, precise_time};
 use super::{Run, Session};
 
 #[derive(Debug, clap::Args)]
@@ -95,13 +96,16 @@ impl Run for Publish {
 #[derive(Debug, clap::Args)]
 pub(crate) struct Peek {
     queue: String,
+    #[arg(long, value_name = "PLACE", help = START_HELP, value_parser = Start::parse)]
+    #[arg(allow_hyphen_values = true, conflicts_with = "skip")]
+    from: Option<Start>,
     #[command(flatten)]
     window: Window,
 }
 
 impl Run for Peek {
     fn run(self, session: &Session) -> Result<()> {
-        self.window.show(session, session.object("queues", &self.queue).and("messages"))
+        self.window.show(session, session.object("queues", &self.queue).and("messages"), self.from)
     }
 }
 
@@ -119,12 +123,21 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    pub(super) fn show(self, session: &Session, messages: Route) -> Result<()> {
+    pub(super) fn show(
+        self,
+        session: &Session,
+        messages: Route,
+        from: Option<Start>,
+    ) -> Result<()> {
         let Self { count, skip, truncate } = self;
         // One answer holds at most 10,000 messages or 16 MiB.
         let mut found = Vec::new();
         while let missing @ 1.. = count.saturating_sub(found.len() as u64) {
-            let route = messages.clone().with("skip", skip.saturating_add(found.len() as u64));
+            // Retention shifts the places in a stream, and not its offsets.
+            let route = match Start::after(&found).or(from.clone()) {
+                Some(start) => start.add_to(messages.clone()),
+                None => messages.clone().with("skip", skip.saturating_add(found.len() as u64)),
+            };
             let page = session.api.get(route.with("count", missing).with("truncate", truncate))?;
             if items(&page).is_empty() {
                 break;
@@ -141,10 +154,11 @@ impl Window {
 
 fn describe(place: u64, message: &Value, truncate: u64) -> String {
     let due = message["due_in_ms"].as_u64().map(Duration::from_millis);
-    let mut facts = vec![
-        ("message", place.to_string()),
-        ("due in", due.map(|it| humantime::format_duration(it).to_string()).unwrap_or_default()),
-    ];
+    let mut facts = match &message["offset"] {
+        Value::Null => vec![("message", place.to_string())],
+        offset => vec![("offset", cell(offset)), ("arrived", precise_time(&message["arrived_at"]))],
+    };
+    facts.extend(due.map(|it| ("due in", humantime::format_duration(it).to_string())));
     facts.push(("held dead letter", cell(&message["held"])));
     facts.extend(["exchange", "routing_key", "redelivered"].map(|key| (key, cell(&message[key]))));
     let properties = message["properties"].as_object().into_iter().flatten();

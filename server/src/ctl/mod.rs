@@ -25,6 +25,7 @@ mod queues;
 mod recording;
 mod session;
 mod status;
+mod stream;
 mod test_controls;
 mod text;
 mod users;
@@ -44,7 +45,7 @@ use session::{Options, Run, Session};
 pub(crate) enum Command {
     /// Show a running broker's version, totals, rates and resources
     Status(Call<status::Status>),
-    /// List, declare, purge and delete queues, and move their messages
+    /// List, declare, pause, purge and delete queues, and move their messages
     Queues(Call<Verbs<queues::Verb>>),
     /// List, declare and delete exchanges, and show delayed messages
     Exchanges(Call<Verbs<exchanges::Verb>>),
@@ -70,7 +71,7 @@ pub(crate) enum Command {
     Definitions(Call<Verbs<definitions::Verb>>),
     /// Publish a message
     Publish(Call<messages::Publish>),
-    /// Take messages out of a queue and print their bodies
+    /// Take messages out of a queue, or read a stream, and print their bodies
     Consume(Call<consume::Consume>),
     /// Show a queue's messages, changing nothing
     Peek(Call<messages::Peek>),

@@ -28,7 +28,7 @@ pub(crate) enum Verb {
         definition: Vec<Pair>,
         /// What it applies to [default: all, or queues for an operator policy]
         #[arg(long, value_name = "KIND")]
-        #[arg(value_parser = ["all", "exchanges", "queues", "classic_queues", "quorum_queues"])]
+        #[arg(value_parser = ["all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"])]
         apply_to: Option<String>,
         /// Of the policies that match, only the one with the highest priority applies
         #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]

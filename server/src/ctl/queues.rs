@@ -20,7 +20,7 @@ pub(crate) enum Verb {
     /// Create a durable queue, unless the same one exists
     Declare {
         name: String,
-        /// Such as x-message-ttl=60000 or x-queue-type=quorum
+        /// Such as x-message-ttl=60000, x-queue-type=stream or x-message-deduplication=true
         #[arg(value_name = "KEY=VALUE", value_parser = input::pair)]
         arguments: Vec<Pair>,
         /// Do not keep it across a restart
@@ -40,6 +40,10 @@ pub(crate) enum Verb {
         #[arg(long)]
         if_unused: bool,
     },
+    /// Stop delivering from a queue, which still takes messages
+    Pause { name: String },
+    /// Deliver from a paused queue again
+    Resume { name: String },
     /// Drop all messages but those that consumers hold
     Purge { name: String },
     /// Move ready messages and held dead letters to another queue, losing none
@@ -87,7 +91,10 @@ impl Run for Verb {
     fn run(self, session: &Session) -> Result<()> {
         let (api, queue) = (&session.api, |name: &str| session.object("queues", name));
         match self {
-            Self::List(listing) => session.list(session.all("queues"), COLUMNS, listing),
+            Self::List(listing) => {
+                let is_unusual = |state: &Value| state.is_string() && state != "running";
+                session.list_with(session.all("queues"), COLUMNS, ("state", is_unusual), listing)
+            }
             Self::Show { name } => session.show(&api.get(queue(&name))?, text::fields),
             Self::Declare { name, arguments, transient, auto_delete } => {
                 let arguments = input::object(arguments);
@@ -97,6 +104,8 @@ impl Run for Verb {
             Self::Delete { name, if_empty, if_unused } => {
                 api.delete(queue(&name).with("if-empty", if_empty).with("if-unused", if_unused))
             }
+            Self::Pause { name } => api.put(queue(&name).and("pause"), json!({})),
+            Self::Resume { name } => api.put(queue(&name).and("resume"), json!({})),
             Self::Purge { name } => api.delete(queue(&name).and("contents")),
             Self::Move { from, to, batch } => batch.send(session, &from, "move", json!({"to": to})),
             Self::Revive { name, batch } => batch.send(session, &name, "revive", json!({})),

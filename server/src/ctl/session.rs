@@ -121,6 +121,17 @@ impl Session {
 
     /// Prints a list, by default with and ordered by the `usual` fields, which are separated by spaces.
     pub(super) fn list(&self, route: Route, usual: &str, listing: Listing) -> Result<()> {
+        self.list_with(route, usual, ("", |_| false), listing)
+    }
+
+    /// The same, and after the `usual` fields those of the `occasional` ones that matter in some item.
+    pub(super) fn list_with(
+        &self,
+        route: Route,
+        usual: &str,
+        (occasional, matters): (&str, fn(&Value) -> bool),
+        listing: Listing,
+    ) -> Result<()> {
         let Value::Array(mut items) = self.api.get(route)? else {
             anyhow::bail!("the API did not answer with a list");
         };
@@ -138,6 +149,8 @@ impl Session {
         let mut columns: Vec<_> = listing.columns.iter().map(String::as_str).collect();
         if columns.is_empty() {
             columns = usual;
+            let is_shown = |path: &&str| items.iter().any(|it| matters(text::field(it, path)));
+            columns.extend(occasional.split_whitespace().filter(is_shown));
         } else if self.wants_json {
             for item in &mut items {
                 *item = columns.iter().map(|&it| (it, text::field(item, it).clone())).collect();

@@ -22,7 +22,7 @@ pub(crate) enum Verb {
         #[arg(long, value_name = "TEXT")]
         description: Option<String>,
         /// The type of a queue that is declared without one
-        #[arg(long, value_name = "TYPE", value_parser = ["classic", "quorum"])]
+        #[arg(long, value_name = "TYPE", value_parser = ["classic", "quorum", "stream"])]
         default_queue_type: Option<String>,
     },
     /// Protect a vhost from deletion
