@@ -72,15 +72,14 @@ fn an_exports_binding_in_a_vhost_that_exists_nowhere_is_refused() {
 fn what_was_imported_is_counted() {
     let server = Server::start();
     let guest = Api::guest(&server);
-    let report = guest.post("definitions", fixture("rabbitmq-4.2"));
-    // The file also has a stream, and its binding.
+    let report = guest.post("definitions?report=true", fixture("rabbitmq-4.2"));
     let counts = json!({
         "vhosts": 3, "users": 3, "permissions": 5, "topic_permissions": 1, "limits": 2,
-        "policies": 1, "operator_policies": 1, "global_parameters": 3, "exchanges": 3, "queues": 3,
-        "bindings": 4,
+        "policies": 1, "operator_policies": 1, "global_parameters": 3, "exchanges": 3, "queues": 4,
+        "bindings": 5,
     });
     assert_eq!(report["imported"], counts);
-    server.log_line("user \"guest\" imported 29 definitions: 4 bindings, 3 exchanges");
+    server.log_line("user \"guest\" imported 31 definitions: 5 bindings, 3 exchanges");
     let reply = guest.send("POST /api/definitions", r#"{"queues": [{"vhost": "/", "name": "q"}]}"#);
     assert_eq!(reply.status, 204);
     assert!(reply.head.contains("leveret-imported: 1 definition: 1 queue"), "{reply:?}");

@@ -58,7 +58,7 @@ fn permission(pattern: &str) -> Value {
 
 /// Each of `expected` is all the parts of one sentence, and there are no others.
 #[track_caller]
-fn assert_sentences(sentences: &Value, expected: &[&[&str]]) {
+pub fn assert_sentences(sentences: &Value, expected: &[&[&str]]) {
     let sentences: Vec<_> =
         sentences.as_array().unwrap().iter().filter_map(Value::as_str).collect();
     for parts in expected {

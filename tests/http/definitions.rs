@@ -21,6 +21,25 @@ fn contents(mut export: Value) -> Value {
     export
 }
 
+/// The contents of what version 0.1 made of RabbitMQ's export, and the stream that it left out.
+fn with_stream(export: &str) -> Value {
+    let mut all = contents(export.parse().unwrap());
+    let stream = json!({
+        "vhost": "shop", "name": "log", "durable": true, "auto_delete": false,
+        "arguments": {"x-queue-type": "stream"},
+    });
+    let binding = json!({
+        "vhost": "shop", "source": "events", "destination": "log", "destination_type": "queue",
+        "routing_key": "#", "arguments": {},
+    });
+    for (list, entry) in [("queues", stream), ("bindings", binding)] {
+        let list = all[list].as_array_mut().unwrap();
+        list.push(entry);
+        list.sort_by_key(Value::to_string);
+    }
+    all
+}
+
 fn after_import(file: &[u8]) -> Value {
     let server = Server::start();
     let reply = Api::guest(&server).send("POST /api/definitions", file);
@@ -31,10 +50,9 @@ fn after_import(file: &[u8]) -> Value {
 #[test]
 fn an_export_of_rabbitmq_loads_at_the_start_and_its_passwords_work() {
     let server = Server::with_args(&["--definitions", &format!("{FIXTURES}/rabbitmq-4.2.json")]);
-    assert!(server.start_log.contains("stream"), "{}", server.start_log);
     assert_eq!(connect(&server, "app", "app's password", "shop").depth("orders"), 0);
     let export = Api::user(&server, "Зоя", "пароль").get("definitions");
-    assert_eq!(contents(export), contents(fixture("leveret-0.1").parse().unwrap()));
+    assert_eq!(contents(export), with_stream(&fixture("leveret-0.1")));
 }
 
 /// It leaves out internal exchanges, but not their bindings.
@@ -53,7 +71,7 @@ fn an_export_by_rabbitmqctl_is_whole_once_its_internal_exchange_is_declared() {
     // It also writes an object in a parameter as pairs, and a parameter is kept as it comes.
     let expected =
         fixture("leveret-0.1").replace(r#"{"team":"payments"}"#, r#"[["team","payments"]]"#);
-    assert_eq!(contents(guest.get("definitions")), contents(expected.parse().unwrap()));
+    assert_eq!(contents(guest.get("definitions")), with_stream(&expected));
 }
 
 #[test]

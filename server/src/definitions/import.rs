@@ -11,7 +11,9 @@ use super::file::{self, Entry, File};
 use super::lenient::{self, ShortString};
 use super::lists::{self, List, quote};
 use super::password_hash::HashError;
-use super::{Limited, OPERATOR_POLICY, Parsed, VHOST_LIMITS, exact, lavinmq, read, syntax};
+use super::{
+    Limited, OPERATOR_POLICY, Parsed, VHOST_LIMITS, deduplication, exact, lavinmq, read, syntax,
+};
 
 const MAX_ENTRIES: usize = 1_000_000;
 /// How many of an entry's unknown keys are named.
@@ -194,12 +196,7 @@ impl Import<'_> {
         self.report_unknown_keys(&lists::METADATA, &entry.value["metadata"], what);
         self.limits(Limited::Vhost, &name, &vhost.limits)?;
         self.parsed.vhost_flags.insert(name.clone(), vhost.vhost_flags());
-        let mut spec = vhost.spec(name);
-        if spec.default_queue_type.take_if(|kind| kind == "stream").is_some() {
-            let name = &spec.name;
-            self.skip(format!("the default queue type of vhost {name:?}: Leveret has no streams"));
-        }
-        self.setting(Setting::Vhost(spec));
+        self.setting(Setting::Vhost(vhost.spec(name)));
         Ok(())
     }
 
@@ -335,6 +332,8 @@ impl Import<'_> {
         } else if file.get("leveret_version").is_some() && file.get("leveret_format").is_none() {
             parsed.definitions.iter_mut().for_each(syntax::mark_as_rust);
             keep_effect_of_policies(&mut parsed);
+        } else if parsed.is_export && file.get("leveret_version").is_none() {
+            deduplication::note_lasting_keys(&mut parsed);
         }
         Ok(parsed)
     }

@@ -11,8 +11,8 @@ use leveret_core::Pattern;
 use leveret_core::manage::*;
 use leveret_core::wire::{OwnedTable, Value};
 
-use super::Parsed;
 use super::remarks::Remarks;
+use super::{Parsed, deduplication};
 
 const QUEUE_TYPE: &str = "x-queue-type";
 const STREAM_ARGUMENTS: [&str; 3] =
@@ -100,8 +100,9 @@ fn queue(it: &mut QueueSpec, notes: &mut Remarks) {
     let what = format!("queue {:?} in vhost {:?}", it.name, it.vhost);
     let mut note = |sentence: &str| notes.push(format!("{what}: {sentence}"));
     let kind = get(QUEUE_TYPE).map(|it| it.as_str().unwrap_or_default());
+    translate_deduplication(&mut it.arguments, &mut note);
     if kind == Some("stream") {
-        return;
+        return stream(&mut it.arguments, &mut note);
     }
     match kind {
         None | Some("classic") => {}
@@ -123,11 +124,7 @@ fn queue(it: &mut QueueSpec, notes: &mut Remarks) {
     let invalid = invalid.into_iter().filter(|(key, allowed)| !is_one_of(key, allowed));
     let foreign = STREAM_ARGUMENTS.into_iter().filter(|key| get(key).is_some());
     for key in foreign.chain(invalid.map(|(key, _)| key)) {
-        replace(&mut it.arguments, key, None);
-        note(&format!(
-            "{key} is left out, since LavinMQ ignores it and Leveret refuses it; a client that \
-             declares the queue must leave it out too"
-        ));
+        leave_out(&mut it.arguments, key, &mut note);
     }
     if get("x-dead-letter-exchange").is_some()
         && (get("x-max-length").is_some() || get("x-max-length-bytes").is_some())
@@ -137,8 +134,47 @@ fn queue(it: &mut QueueSpec, notes: &mut Remarks) {
     for key in IGNORED_ARGUMENTS.into_iter().filter(|key| get(key).is_some()) {
         note(&format!("{key} takes effect, where LavinMQ ignores it"));
     }
-    if get("x-message-deduplication") == Some(Value::Bool(true)) {
-        note("it keeps duplicates, since Leveret has no x-message-deduplication");
+}
+
+fn leave_out(arguments: &mut OwnedTable, key: &str, note: &mut impl FnMut(&str)) {
+    replace(arguments, key, None);
+    note(&format!(
+        "{key} is left out, since LavinMQ ignores it and Leveret refuses it; a client that declares \
+         it must leave that out too"
+    ));
+}
+
+fn stream(arguments: &mut OwnedTable, note: &mut impl FnMut(&str)) {
+    let keys = arguments.view().iter().map(|(key, _)| String::from_utf8_lossy(key).into_owned());
+    let is_refused =
+        |it: &String| it == "x-dead-letter-strategy" || it.starts_with("x-delayed-retry-");
+    for key in Vec::from_iter(keys.filter(is_refused)) {
+        leave_out(arguments, &key, note);
+    }
+    note("a message that a consumer requeues is not delivered again, as in RabbitMQ's streams");
+}
+
+fn translate_deduplication(arguments: &mut OwnedTable, note: &mut impl FnMut(&str)) {
+    if !matches!(arguments.view().get(deduplication::FLAG), None | Some(Value::Bool(_))) {
+        leave_out(arguments, deduplication::FLAG, note);
+    }
+    if !deduplication::is_on(arguments.view()) {
+        return;
+    }
+    for key in ["x-cache-size", "x-cache-ttl"] {
+        if arguments.view().get(key).is_some_and(|it| it.as_integer() < Some(1)) {
+            replace(arguments, key, None);
+            note(&format!("{key} is left out, since it must be 1 or more here"));
+        }
+    }
+    match ["x-cache-size", "x-cache-ttl"].map(|key| arguments.view().get(key).is_some()) {
+        [true, _] => {}
+        [false, true] => {
+            note("it tells duplicates by all keys within x-cache-ttl, and not by the last 128")
+        }
+        [false, false] => {
+            note("it tells duplicates by the keys of ten minutes, and not by the last 128")
+        }
     }
 }
 
@@ -162,9 +198,7 @@ fn exchange(it: &mut ExchangeSpec, notes: &mut Remarks) {
         }
         note("each value still goes to one queue, but not to the same one as in LavinMQ");
     }
-    if get("x-message-deduplication") == Some(Value::Bool(true)) {
-        note("it routes duplicates, since Leveret has no x-message-deduplication");
-    }
+    translate_deduplication(&mut it.arguments, &mut note);
 }
 
 fn routes_by_hash(it: &ExchangeSpec) -> bool {

@@ -1,5 +1,6 @@
 //! Definitions as JSON, in RabbitMQ's form: whole files, and the single objects of the HTTP API.
 
+mod deduplication;
 mod exact;
 mod existing;
 mod export;

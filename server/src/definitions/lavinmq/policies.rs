@@ -23,6 +23,10 @@ const COMMON_KEYS: [&str; 7] = [
     "overflow",
 ];
 
+/// LavinMQ takes back-off and deduplication from arguments alone.
+const IGNORED_PREFIXES: [&str; 4] =
+    ["delayed-retry-", "x-message-deduplication", "x-deduplication-", "x-cache-"];
+
 /// Why a key must be dropped, if it must. LavinMQ stores any value and ignores one that it cannot
 /// use. To read `"5000"` as a number would discard messages that LavinMQ keeps.
 fn reason_to_drop(key: &str, value: Value) -> Option<&'static str> {
@@ -30,6 +34,7 @@ fn reason_to_drop(key: &str, value: Value) -> Option<&'static str> {
     let is_usable = match key {
         "max-length" | "max-length-bytes" | "delivery-limit" | "message-ttl" => number >= Some(0),
         "expires" => number >= Some(1),
+        "max-age" => value.as_str().and_then(parse_age_ms).is_some(),
         "overflow" => matches!(value.as_str(), Some("drop-head" | "reject-publish")),
         "dead-letter-exchange" | "dead-letter-routing-key" | "alternate-exchange" => {
             value.as_str().is_some_and(|it| it.len() <= 255)
@@ -40,7 +45,9 @@ fn reason_to_drop(key: &str, value: Value) -> Option<&'static str> {
         "consumer-timeout" | "dead-letter-strategy" | "all-queue-types" => {
             return Some("LavinMQ ignores that key");
         }
-        _ if key.starts_with("delayed-retry-") => return Some("LavinMQ ignores that key"),
+        _ if IGNORED_PREFIXES.iter().any(|it| key.starts_with(it)) => {
+            return Some("LavinMQ ignores that key");
+        }
         _ => true,
     };
     (!is_usable).then_some("a value of that type or size has no effect in LavinMQ")
