@@ -11,6 +11,7 @@ use leveret_core::wire::{
 };
 
 use crate::harness::{Authority, Client, Server, body, leveret, wait_until};
+use crate::http::Api;
 
 struct Brokers {
     from: Client,
@@ -40,9 +41,13 @@ impl Brokers {
         Self { addresses: self.addresses.map(hide_extension), ..self }
     }
 
+    fn target_api(&self) -> String {
+        format!("http://{}", self.servers[1].http_address())
+    }
+
     /// Runs a command of `leveret` against the target's API.
     fn at_target(&self, line: &str) -> String {
-        let api = format!("--api=http://{}", self.servers[1].http_address());
+        let api = format!("--api={}", self.target_api());
         let output = leveret(&line.split(' ').collect::<Vec<_>>()).arg(api).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
@@ -426,4 +431,66 @@ fn an_exchanges_name_is_kept_only_for_a_user_who_may_publish_there() {
     let got = brokers.to.call(BasicGet { queue: "q", ..Default::default() });
     let Method::BasicGetOk(got) = got else { panic!("{got:?}") };
     assert!(got.exchange.starts_with(b"leveret.shovel.") && got.routing_key == b"key", "{got:?}");
+}
+
+fn declare_stream(client: &mut Client) {
+    let table = OwnedTable::new().with("x-queue-type", Value::text("stream"));
+    let arguments = table.view();
+    client.call(QueueDeclare { queue: "log", durable: true, arguments, ..Default::default() });
+}
+
+#[test]
+fn a_stream_is_copied_once_and_a_second_run_needs_an_offset() {
+    let mut brokers = Brokers::with(&["q"]);
+    [&mut brokers.from, &mut brokers.to].into_iter().for_each(declare_stream);
+    assert!(brokers.shovel(&["--queue", "log"]).ends_with(" 0  log\n"));
+    brokers.fill("log", &bodies(300)[..250]);
+    brokers.fill("q", &bodies(5));
+    let output = brokers.command(&["--queue", "log", "q", "--prefetch", "64"]).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains("--offset \"log=250\""), "{output:?}");
+    assert_eq!([brokers.from.depth("log"), brokers.to.depth("q")], [250, 5]);
+
+    brokers.fill("log", &bodies(300)[250..]);
+    let error = error_of(&mut brokers.command(&["--queue", "log"]));
+    assert!(error.contains("250 messages already"), "{error}");
+    // Without the extension, the end of the stream is found as at another broker.
+    let brokers = brokers.without_extension();
+    let report = brokers.shovel(&[
+        "--queue",
+        "log",
+        "--offset",
+        "log=250",
+        "--json",
+        "--to-api",
+        &brokers.target_api(),
+    ]);
+    assert!(report.contains(r#"{"moved":50,"name":"log","next_offset":300}"#), "{report}");
+    let copies = brokers.at_target("consume log --all --no-newline");
+    assert!(copies.as_bytes() == bodies(300).concat());
+}
+
+#[test]
+fn a_copy_of_a_stream_that_the_target_refuses_goes_on_where_it_stopped() {
+    let mut brokers = Brokers::with(&[]);
+    declare_stream(&mut brokers.from);
+    declare(&mut brokers.to, "log", &refusing_after(30));
+    brokers.fill("log", &bodies(50));
+    let error = error_of(&mut brokers.command(&["--queue", "log"]));
+    assert!(error.contains("refused") && error.contains("--offset \"log=30\""), "{error}");
+    let first = brokers.to.drain("log");
+    brokers.shovel(&["--queue", "log", "--offset", "log=30"]);
+    assert_eq!([first, brokers.to.drain("log")].concat(), bodies(50));
+}
+
+#[test]
+fn a_paused_queue_is_not_taken_for_empty() {
+    let mut brokers = Brokers::with(&[]);
+    // It is read with `basic.get`, which a paused queue answers as an empty one does.
+    brokers.from.call(QueueDeclare { queue: "q", auto_delete: true, ..Default::default() });
+    brokers.to.declare("q");
+    brokers.fill("q", &bodies(1));
+    Api::guest(&brokers.servers[0]).put("queues/%2F/q/pause", serde_json::json!({}));
+    let error = error_of(&mut brokers.command(&["--queue", "q", "--timeout", "1"]));
+    assert!(error.contains("may be paused"), "{error}");
 }

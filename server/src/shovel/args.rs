@@ -36,6 +36,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", value_parser = name)]
     pub(super) to_queue: Option<String>,
 
+    /// Copy this stream from an offset instead of from its first message; may be repeated
+    #[arg(long = "offset", value_name = "STREAM=N", value_parser = offset)]
+    pub(super) offsets: Vec<(String, u64)>,
+
     /// Go on moving new messages until Ctrl-C, instead of ending with the backlog
     #[arg(long)]
     pub(super) follow: bool,
@@ -55,6 +59,12 @@ pub(crate) struct Args {
     pub(super) json: bool,
 }
 
+impl Args {
+    pub(super) fn offset_of(&self, stream: &str) -> Option<u64> {
+        self.offsets.iter().find(|it| it.0 == stream).map(|it| it.1)
+    }
+}
+
 impl std::fmt::Debug for Args {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Args").field("queues", &self.queues).finish_non_exhaustive()
@@ -64,4 +74,9 @@ impl std::fmt::Debug for Args {
 fn name(text: &str) -> Result<String, &'static str> {
     let valid = (1..=u8::MAX.into()).contains(&text.len());
     valid.then(|| text.to_owned()).ok_or("a queue's name has 1 to 255 bytes")
+}
+
+fn offset(text: &str) -> Result<(String, u64), &'static str> {
+    let (stream, offset) = text.rsplit_once('=').ok_or("give STREAM=N, such as events=0")?;
+    Ok((name(stream)?, offset.parse().or(Err("an offset is a number from 0"))?))
 }

@@ -20,12 +20,22 @@ pub(super) struct Limits {
 }
 
 impl Limits {
+    /// A stream takes all that comes, and its retention is meant to remove the oldest.
+    const OF_STREAM: Self =
+        Self { max_length: None, max_bytes: None, has_ttl: false, is_complete: true };
+
     pub fn declared(queue: &Declared) -> Self {
+        if queue.is_stream() {
+            return Self::OF_STREAM;
+        }
         Self::read(|key| queue.integer(&format!("x-{key}")), false)
     }
 
     /// From the queue as the HTTP API shows it.
     pub fn listed(queue: &Value) -> Self {
+        if queue["type"] == "stream" || queue["arguments"]["x-queue-type"] == "stream" {
+            return Self::OF_STREAM;
+        }
         let (arguments, policy) = (&queue["arguments"], &queue["effective_policy_definition"]);
         let lowest = |key: &str| {
             [&arguments[format!("x-{key}")], &policy[key]]

@@ -22,10 +22,10 @@ pub(super) struct Declared {
 
 impl Declared {
     /// `queue` must exist, or this would create it. Each wrong try is an error in the broker's log,
-    /// so no arguments are sought where the shovel's extension makes them irrelevant.
+    /// so only the type is sought where the shovel's extension makes the rest irrelevant.
     pub fn find(connection: &mut Connection, queue: &str) -> Result<Self> {
         let (mut found, mut durable, mut auto_delete) = (Self::default(), true, false);
-        if connection.is_rabbitmq {
+        if connection.is_rabbitmq || connection.has_extension {
             // Otherwise the vhost's default type would match unnoticed.
             found.arguments.push("x-queue-type", Value::text("classic"));
         }
@@ -56,10 +56,14 @@ impl Declared {
                 Some((name, value)) if name.starts_with("x-") => {
                     // Arguments are compared last, so the flags are right.
                     found.auto_delete = Some(auto_delete);
-                    if connection.has_extension || arguments.get(name) == value {
+                    if arguments.get(name) == value {
                         break;
                     }
                     found.arguments = arguments.replacing(name, value);
+                    // Leveret compares the type before other arguments.
+                    if connection.has_extension {
+                        break;
+                    }
                 }
                 _ => break,
             }
@@ -69,6 +73,10 @@ impl Declared {
 
     pub fn integer(&self, name: &str) -> Option<u64> {
         self.arguments.view().get(name)?.as_integer()?.try_into().ok()
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.arguments.view().get("x-queue-type") == Some(Value::text("stream"))
     }
 
     pub fn is_known_as_classic(&self) -> bool {

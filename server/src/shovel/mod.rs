@@ -15,6 +15,7 @@ mod exchanges;
 mod put_back;
 mod reader;
 mod source;
+mod stream;
 mod target;
 mod transfer;
 
@@ -33,6 +34,7 @@ use declared::Declared;
 use put_back::PutBack;
 use reader::SourceQueue;
 use source::Source;
+use stream::StreamCopy;
 use target::Target;
 use transfer::{Transfer, TransferOptions};
 
@@ -50,6 +52,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     for queue in &args.queues {
         ensure!(named.insert(queue), "--queue {queue:?} is given twice");
     }
+    let mut with_offset = BTreeSet::new();
+    for (stream, _) in &args.offsets {
+        ensure!(named.contains(stream), "--offset names {stream:?}, which is no --queue");
+        ensure!(with_offset.insert(stream), "--offset is given twice for {stream:?}");
+    }
     let destinations: Vec<_> =
         args.queues.iter().map(|it| args.to_queue.as_ref().unwrap_or(it).clone()).collect();
     ensure!(
@@ -57,9 +64,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         "that would move a queue into itself; give another --to, or --to-queue"
     );
 
-    let target = open_target(&to, &destinations, args).context("the target")?;
+    let (target, depths) = open_target(&to, &destinations, args).context("the target")?;
     let interrupt = Interrupt::catch()?;
-    let (mut source, backlog) = open_source(&from, args).context("the source")?;
+    let (mut source, backlog) = open_source(&from, args, &depths).context("the source")?;
     let progress = progress_bar(backlog);
     let outcome = Transfer::new(&mut source, target, Vec::new())?.run(&TransferOptions {
         timeout: args.timeout,
@@ -88,7 +95,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     result.and(print(args, &moved))
 }
 
-fn open_target(broker: &Remote, queues: &[String], args: &Args) -> Result<Target> {
+/// Also returns how many messages each of the queues has.
+fn open_target(broker: &Remote, queues: &[String], args: &Args) -> Result<(Target, Vec<u64>)> {
     let api = args.to_api.as_ref().map(|url| {
         let (user, password) = broker.login().context("--to-api needs a password in --to")?;
         let mut api = Api::new(url, broker.authorities())?;
@@ -102,8 +110,9 @@ fn open_target(broker: &Remote, queues: &[String], args: &Args) -> Result<Target
         "a policy there could limit a queue's length and drop messages, which AMQP does not show; \
          give --to-api URL, or --assume-no-policy"
     );
-    connection.depths(queues).context("each queue must exist; import the definitions first")?;
-    Target::new(connection, queues, |connection: &mut Connection, queue| {
+    let depths =
+        connection.depths(queues).context("each queue must exist; import the definitions first")?;
+    let target = Target::new(connection, queues, |connection: &mut Connection, queue| {
         Ok(match &api {
             _ if connection.has_extension => None,
             Some(api) => {
@@ -114,20 +123,42 @@ fn open_target(broker: &Remote, queues: &[String], args: &Args) -> Result<Target
             }
             None => Capacity::new(Limits::declared(&Declared::find(connection, queue)?)),
         })
-    })
+    })?;
+    Ok((target, depths))
 }
 
 /// Also returns how many messages there are to move, unless it follows.
-fn open_source(broker: &Remote, args: &Args) -> Result<(Source, Option<u64>)> {
+fn open_source(
+    broker: &Remote,
+    args: &Args,
+    target_depths: &[u64],
+) -> Result<(Source, Option<u64>)> {
     let mut connection = broker.connect(args.timeout)?;
     let depths = connection.depths(&args.queues)?;
-    let mut queues = Vec::new();
-    for (name, &depth) in args.queues.iter().zip(&depths) {
-        queues
-            .push((SourceQueue::examine(&mut connection, name)?, (!args.follow).then_some(depth)));
+    let (mut queues, mut backlog) = (Vec::new(), 0);
+    for ((name, depth), &at_target) in args.queues.iter().zip(depths).zip(target_depths) {
+        let (declared, start) = (Declared::find(&mut connection, name)?, args.offset_of(name));
+        // Only RabbitMQ and Leveret tell a queue's type, and only to a user who may configure it.
+        if !declared.is_stream() && start.is_none() {
+            let queue = SourceQueue::queue(name, &declared, &connection);
+            queues.push((queue, (!args.follow).then_some(depth)));
+            backlog += depth;
+            continue;
+        }
+        ensure!(
+            start.is_some() || at_target == 0,
+            "{name:?} is a stream, and the target has {at_target} messages already, which may be \
+             copies from an earlier run; give the --offset that it printed, or --offset {:?} to \
+             copy all",
+            format!("{name}=0")
+        );
+        let find_end = || stream::find_end(broker.connect(args.timeout)?, name, args.timeout);
+        let copy = StreamCopy::new(start.unwrap_or(0), (!args.follow).then(find_end).transpose()?);
+        let left = copy.left();
+        queues.push((SourceQueue::stream(name, copy), left.filter(|&left| left == 0)));
+        backlog += left.unwrap_or(0).min(depth);
     }
-    let backlog = (!args.follow).then(|| depths.iter().sum());
-    Ok((Source::start(connection, queues, args.prefetch)?, backlog))
+    Ok((Source::start(connection, queues, args.prefetch)?, (!args.follow).then_some(backlog)))
 }
 
 fn progress_bar(backlog: Option<u64>) -> ProgressBar {
@@ -138,16 +169,26 @@ fn progress_bar(backlog: Option<u64>) -> ProgressBar {
     bar.with_style(ProgressStyle::with_template(template).expect("a valid template"))
 }
 
-fn print(args: &Args, moved: &[u64]) -> Result<()> {
+fn print(args: &Args, moved: &[(SourceQueue, u64)]) -> Result<()> {
     let mut out = stdout().lock();
-    let rows = args.queues.iter().zip(moved);
     if args.json {
-        let queues: Vec<_> = rows.map(|(name, n)| json!({ "name": name, "moved": n })).collect();
-        return Ok(writeln!(out, "{}", json!({ "version": 1, "queues": queues }))?);
+        let queues = moved.iter().map(|(queue, count)| {
+            let mut row = json!({ "name": queue.name, "moved": count });
+            if let Some(stream) = &queue.stream {
+                row["next_offset"] = stream.next_offset().into();
+            }
+            row
+        });
+        return Ok(writeln!(out, "{}", json!({ "version": 1, "queues": Vec::from_iter(queues) }))?);
     }
     writeln!(out, "{:>12}  queue", "moved")?;
-    for (name, count) in rows {
-        writeln!(out, "{count:>12}  {}", name.escape_debug())?;
+    for (queue, count) in moved {
+        writeln!(out, "{count:>12}  {}", queue.name.escape_debug())?;
+    }
+    for (queue, count) in moved {
+        if let Some(stream) = &queue.stream {
+            eprintln!("{}", stream.describe(&queue.name, *count));
+        }
     }
     Ok(())
 }

@@ -29,6 +29,14 @@ impl PutBack<'_> {
         if unmoved.is_empty() {
             return source.close();
         }
+        if unmoved.iter().any(has_deduplication_key) {
+            eprintln!(
+                "warning: {} messages go back unacked, which counts if their queue has a delivery \
+                 limit. The source might drop copies of them as duplicates",
+                unmoved.len()
+            );
+            return source.close();
+        }
         let indices: BTreeSet<_> = unmoved.iter().map(|it| it.queue).collect();
         let names: Vec<_> = indices.iter().map(|&it| source.queue(it).name.clone()).collect();
         source.connection.set_blocking()?;
@@ -119,4 +127,9 @@ impl PutBack<'_> {
 
 fn user_id(delivery: &Delivery) -> Option<&[u8]> {
     Properties::decode(&delivery.properties).ok()?.user_id
+}
+
+fn has_deduplication_key(delivery: &Delivery) -> bool {
+    let headers = Properties::decode(&delivery.properties).ok().and_then(|it| it.headers);
+    headers.is_some_and(|it| it.get("x-deduplication-header").is_some())
 }

@@ -3,6 +3,7 @@
 use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume};
 
 use super::declared::Declared;
+use super::stream::StreamCopy;
 use crate::client::Connection;
 
 /// The most `basic.get` of one queue that await their answers.
@@ -16,18 +17,28 @@ pub(super) struct SourceQueue {
     may_auto_delete: bool,
     /// A message that goes back unacked may count towards a delivery limit.
     pub may_count_returns: bool,
+    pub stream: Option<StreamCopy>,
 }
 
 impl SourceQueue {
-    pub fn examine(connection: &mut Connection, name: &str) -> anyhow::Result<Self> {
-        let declared = Declared::find(connection, name)?;
+    pub fn stream(name: &str, copy: StreamCopy) -> Self {
+        Self {
+            name: name.into(),
+            may_auto_delete: false,
+            may_count_returns: false,
+            stream: Some(copy),
+        }
+    }
+
+    pub fn queue(name: &str, declared: &Declared, connection: &Connection) -> Self {
         // A policy can give any other queue a limit, and AMQP does not show policies.
         let has_no_limit = connection.is_rabbitmq && declared.is_known_as_classic();
-        Ok(Self {
+        Self {
             name: name.into(),
             may_auto_delete: declared.auto_delete != Some(false),
             may_count_returns: !connection.has_extension && !has_no_limit,
-        })
+            stream: None,
+        }
     }
 }
 
@@ -46,7 +57,7 @@ pub(super) struct QueueReader {
     pub queue: SourceQueue,
     consumer_tag: String,
     state: State,
-    /// How many messages to take in all, or `None` to wait for new ones.
+    /// How many messages to take in all, or `None` to wait for new ones or for the end of a stream.
     wanted: Option<u64>,
     taken: u64,
     /// How many the broker may have delivered by now: the prefetch, and one for each ack.
@@ -72,8 +83,10 @@ impl QueueReader {
         } else if queue.may_auto_delete {
             State::Getting { unanswered: 0, ready: 1 }
         } else {
-            let (queue, consumer_tag) = (&*queue.name, &*consumer_tag);
-            connection.send(BasicConsume { queue, consumer_tag, ..Default::default() });
+            let arguments = queue.stream.as_ref().map(StreamCopy::consumer_arguments);
+            let arguments = arguments.unwrap_or_default();
+            let (queue, consumer_tag, arguments) = (&*queue.name, &*consumer_tag, arguments.view());
+            connection.send(BasicConsume { queue, consumer_tag, arguments, ..Default::default() });
             State::Consuming
         };
         Self {
@@ -109,7 +122,8 @@ impl QueueReader {
             State::Getting { unanswered, .. } => self.taken + unanswered,
             State::Cancelling | State::Over => return false,
         };
-        let leaves_some = self.wanted.is_some_and(|wanted| last < wanted);
+        let leaves_some = self.wanted.is_some_and(|wanted| last < wanted)
+            || self.left_in_stream().is_some_and(|left| left > 0);
         self.wanted = Some(self.wanted.map_or(last, |wanted| wanted.min(last)));
         self.is_stopping = true;
         self.end_if_complete(connection);
@@ -140,9 +154,31 @@ impl QueueReader {
         }
     }
 
+    /// A `basic.get` brought nothing. Returns whether to ask for the depth, since a paused queue
+    /// answers as an empty one does.
+    pub fn note_empty(&mut self, connection: &mut Connection) -> bool {
+        self.note_get(0);
+        if self.is_stopping {
+            self.note_depth(0, connection);
+        }
+        self.wanted.is_some() && matches!(self.state, State::Getting { unanswered: 0, .. })
+    }
+
+    /// Returns whether the message is one to move.
+    pub fn admits(&mut self, delivery_tag: u64, properties: &[u8]) -> anyhow::Result<bool> {
+        self.queue.stream.as_mut().map_or(Ok(true), |it| it.take(delivery_tag, properties))
+    }
+
     pub fn note_delivery(&mut self, connection: &mut Connection) {
         self.taken += 1;
+        if self.left_in_stream() == Some(0) {
+            self.wanted = Some(self.taken);
+        }
         self.end_if_complete(connection);
+    }
+
+    fn left_in_stream(&self) -> Option<u64> {
+        self.queue.stream.as_ref()?.left()
     }
 
     /// Expiry or another consumer may have had part of the backlog.
@@ -162,6 +198,9 @@ impl QueueReader {
 
     pub fn acknowledge(&mut self, delivery_tag: u64, connection: &mut Connection) {
         self.moved += 1;
+        if let Some(stream) = &mut self.queue.stream {
+            stream.note_moved(delivery_tag);
+        }
         let has_consumer = matches!(self.state, State::Consuming | State::Cancelling);
         if has_consumer && self.wanted.is_some_and(|wanted| self.credit >= wanted) {
             self.withheld.push(delivery_tag);

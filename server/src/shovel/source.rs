@@ -88,8 +88,9 @@ impl Source {
         self.readers.iter().find(|it| !it.is_over()).map(|it| &*it.queue.name)
     }
 
-    pub fn moved(&self) -> Vec<u64> {
-        self.readers.iter().map(|it| it.moved).collect()
+    /// Each queue, with how many of its messages have arrived.
+    pub fn moved(&self) -> Vec<(SourceQueue, u64)> {
+        self.readers.iter().map(|it| (it.queue.clone(), it.moved)).collect()
     }
 
     /// Takes no more than is on its way already. Returns whether that leaves any of the backlog.
@@ -114,8 +115,7 @@ impl Source {
         for (index, reader) in self.readers.iter_mut().enumerate() {
             reader.tick();
             if reader.needs_probe() && !self.asked.contains(&index) {
-                let queue = &reader.queue.name;
-                self.connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
+                ask_depth(&mut self.connection, &reader.queue.name);
                 self.asked.push_back(index);
             }
         }
@@ -133,8 +133,9 @@ impl Source {
             let index = tag.parse().ok().filter(|&index: &usize| index < count);
             index.context("the broker named a consumer tag that was never used")
         };
-        let mut answered =
-            || asked.pop_front().context("the broker answered a request that was never sent");
+        let answered = |asked: &mut VecDeque<usize>| {
+            asked.pop_front().context("the broker answered a request that was never sent")
+        };
         connection.read()?;
         while let Some(incoming) = connection.poll()? {
             match incoming {
@@ -147,23 +148,27 @@ impl Source {
                             it.routing_key,
                         ),
                         Method::BasicGetOk(it) => {
-                            let index = answered()?;
+                            let index = answered(asked)?;
                             // The count may be stale, so only `basic.get-empty` ends the asking.
                             readers[index].note_get(it.message_count.max(1).into());
                             (index, it.delivery_tag, it.exchange, it.routing_key)
                         }
                         _ => return Err(incoming.unexpected()),
                     };
-                    take(Delivery::new(index, tag, exchange, routing_key, message));
+                    if readers[index].admits(tag, message.properties)? {
+                        take(Delivery::new(index, tag, exchange, routing_key, message));
+                    }
                     readers[index].note_delivery(connection);
                 }
                 Incoming::Method(Method::BasicGetEmpty(_)) => {
-                    let reader = &mut readers[answered()?];
-                    reader.note_get(0);
-                    reader.note_depth(0, connection);
+                    let index = answered(asked)?;
+                    if readers[index].note_empty(connection) {
+                        ask_depth(connection, &readers[index].queue.name);
+                        asked.push_back(index);
+                    }
                 }
                 Incoming::Method(Method::QueueDeclareOk(it)) => {
-                    readers[answered()?].note_depth(it.message_count.into(), connection);
+                    readers[answered(asked)?].note_depth(it.message_count.into(), connection);
                 }
                 Incoming::Method(Method::BasicConsumeOk(_)) => {}
                 Incoming::Method(Method::BasicCancelOk(it)) => {
@@ -194,4 +199,8 @@ impl Source {
         }
         self.connection.close()
     }
+}
+
+fn ask_depth(connection: &mut Connection, queue: &str) {
+    connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
 }

@@ -198,8 +198,9 @@ impl<'a> Transfer<'a> {
         if self.target.has_unanswered_requests() {
             self.target.give_up(stall("it does not answer"));
         } else if let Some(queue) = self.source.unfinished().filter(|_| !self.is_stopping) {
-            let cause =
-                format!("nothing comes from {queue:?}; another consumer may be the active one");
+            let cause = format!(
+                "nothing comes from {queue:?}; it may be paused, or another consumer may be the active one"
+            );
             self.source.failure = Some(stall(&cause));
         } else {
             bail!(stall("it does not answer"));
