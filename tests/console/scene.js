@@ -9,6 +9,8 @@ export const LISTS = [
   ...["definitions", "audit", "vhosts/%2F", "users/guest", "exchanges/%2F/amq.default"],
 ];
 
+const HISTORY = { "x-queue-type": "stream", "x-max-age": "7D", "x-message-deduplication": true };
+
 const order = (id) => JSON.stringify({ id, items: [{ sku: "tea-250", count: 2 }], total: 18.5 });
 
 /** Returns the addresses of the pages that it adds, and a function that sends a burst of orders. */
@@ -28,6 +30,7 @@ export async function buildShop(broker, { withOddNames }) {
     ["invoices.dead", "failed", ""],
     ["orders.unrouted", "unrouted", ""],
     ["emails", "reminders", "email"],
+    ["history", "orders", "#.paid", { arguments: HISTORY }],
   ]) {
     await shop.assertQueue(queue, options);
     await shop.bindQueue(queue, exchange, key);
@@ -71,6 +74,11 @@ export async function buildShop(broker, { withOddNames }) {
   const billing = await broker.channel({ name: "billing" });
   await billing.prefetch(10);
   await billing.consume("invoices", () => {}, { consumerTag: "invoicer" });
+  await billing.consume("history", () => {}, {
+    consumerTag: "auditor",
+    arguments: { "x-stream-offset": "first" },
+  });
+  await broker.api("PUT", "queues/%2F/analytics/pause");
   await (await broker.channel({ name: "reports" })).checkQueue("reports").catch(() => {});
 
   const { name } = (await broker.get("connections")).find(
@@ -78,6 +86,7 @@ export async function buildShop(broker, { withOddNames }) {
   );
   const pages = [
     ...["queues/%2F/invoices", "queues/%2F/invoices.dead/messages", "queues/%2F/refunds/messages"],
+    ...["queues/%2F/history", "queues/%2F/history/messages?from=-2", "queues/%2F/analytics"],
     ...["exchanges/%2F/orders", "exchanges/%2F/reminders/delayed", "policies/%2F/bounded"],
     ...["routes?exchange=orders&key=eu.paid", "routes?exchange=orders&key=us.new"],
     ...[path("connections", name), path("channels", `${name} (1)`), "users/billing"],

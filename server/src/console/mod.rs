@@ -27,11 +27,11 @@ const FILES: &[(&str, &str)] = embed! {
     "page.js" "renewal.js" "routes.js" "session.js" "shell.js" "sign-in.js" "style.css" "table.js"
     "topology.js" "widgets.js"
     "views/audit.js" "views/bindings.js" "views/channels.js" "views/cluster.js"
-    "views/connections.js" "views/consumers.js" "views/definitions.js" "views/diagnosis.js"
-    "views/discards.js" "views/exchange.js" "views/exchanges.js" "views/incidents.js"
+    "views/connections.js" "views/consumers.js" "views/deduplication.js" "views/definitions.js"
+    "views/diagnosis.js" "views/discards.js" "views/exchange.js" "views/exchanges.js" "views/incidents.js"
     "views/limits.js" "views/lockout.js" "views/messages.js" "views/overview.js"
     "views/permissions.js" "views/policies.js" "views/publish.js" "views/queue.js" "views/queues.js"
-    "views/trace.js" "views/users.js" "views/vhosts.js"
+    "views/stream.js" "views/trace.js" "views/users.js" "views/vhosts.js"
 };
 
 /// Serves the page at `/` and its parts under `/console/`. None of them needs a login.

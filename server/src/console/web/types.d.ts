@@ -56,6 +56,8 @@ export interface Resource extends Discards {
   operator_policy?: string | null;
   effective_policy_definition?: Table;
   message_stats?: MessageStats;
+  /** Only if it drops duplicates. */
+  deduplication_keys?: number;
 }
 
 export interface Exchange extends Resource {
@@ -64,6 +66,7 @@ export interface Exchange extends Resource {
 }
 
 export interface Queue extends Resource {
+  state: "running" | "paused";
   exclusive: boolean;
   owner_pid_details?: { name: string };
   consumers: number;
@@ -73,6 +76,10 @@ export interface Queue extends Resource {
   messages_in_back_off?: number;
   messages_dlx?: number;
   message_bytes_ready?: number;
+  /** These three are a stream's. */
+  first_offset?: number;
+  next_offset?: number;
+  stored_offsets?: number;
   consumer_details?: Consumer[];
 }
 
@@ -128,6 +135,9 @@ export interface Consumer {
   exclusive: boolean;
   active: boolean;
   prefetch_count: number;
+  /** In a stream, the next message that it gets, and how many follow from there. */
+  offset?: number;
+  offset_lag?: number;
 }
 
 /** A setting has this when it is read with `?etag=true`. */
@@ -184,6 +194,9 @@ export interface Message {
   payload_bytes: number;
   due_in_ms?: number;
   held?: string;
+  /** These two are those of a message in a stream. */
+  offset?: number;
+  arrived_at?: number;
 }
 
 export interface Client {

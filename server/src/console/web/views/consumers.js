@@ -42,13 +42,33 @@ const COLUMNS = [
   { label: "Prefetch", sort: "prefetch_count", style: "number minor", cell: prefetch },
 ];
 
+/** @type {Column<Consumer>[]} */
+const STREAM_COLUMNS = [
+  {
+    label: "Offset",
+    sort: "offset",
+    style: "number minor",
+    cell: ({ offset }) => offset !== undefined && count(offset),
+  },
+  {
+    label: "Lag",
+    sort: "offset_lag",
+    style: "number",
+    cell: ({ offset_lag }) => offset_lag !== undefined && count(offset_lag),
+  },
+];
+
+/** @param {Consumer[]} consumers */
+const columnsFor = (consumers) =>
+  consumers.some(({ offset }) => offset !== undefined) ? [...COLUMNS, ...STREAM_COLUMNS] : COLUMNS;
+
 /**
  * @param {Consumer[] | undefined} consumers
  * @param {"Queue" | "Channel"} known the column that is the same in all
  * @param {string} all
  */
 export function consumerTable(consumers, known, all) {
-  const columns = COLUMNS.filter(({ label }) => label !== known);
+  const columns = columnsFor(consumers ?? []).filter(({ label }) => label !== known);
   return table(columns, consumers ?? [], "There are no consumers.", all);
 }
 
@@ -62,7 +82,7 @@ export async function consumerList(page) {
       page,
       {
         noun: "consumers",
-        columns: COLUMNS,
+        columns: columnsFor(consumers),
         vhost: ({ queue }) => queue.vhost,
         words: ({ consumer_tag, queue, channel_details: { name, user } }) => [
           consumer_tag,

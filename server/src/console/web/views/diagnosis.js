@@ -8,6 +8,8 @@ import { badge, code, connectionLink } from "../widgets.js";
 
 /** @type {Record<string, [label: string, tone: string] | undefined>} */
 const VERDICTS = {
+  paused: ["Paused", "warn"],
+  caught_up: ["Caught up", "good"],
   empty: ["Empty", ""],
   flowing: ["Flowing", "good"],
   no_consumers: ["No consumers", "warn"],
@@ -26,9 +28,13 @@ const styleOf = ({ code }) => VERDICTS[code] ?? [code, "warn"];
 /** @param {Diagnosis} diagnosis */
 export const verdict = (diagnosis) => badge(...styleOf(diagnosis));
 
-/** @param {Diagnosis} diagnosis */
-export function diagnosisNote(diagnosis) {
-  const [label, tone] = styleOf(diagnosis);
+/**
+ * @param {Diagnosis} diagnosis
+ * @param {boolean} needsConsumers false for a stream, which is meant to keep its messages
+ */
+export function diagnosisNote(diagnosis, needsConsumers) {
+  const [label, usualTone] = styleOf(diagnosis);
+  const tone = diagnosis.code === "no_consumers" && !needsConsumers ? "" : usualTone;
   const oldest = diagnosis.oldest_unacked;
   return h(
     "section",

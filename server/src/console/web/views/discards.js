@@ -20,6 +20,7 @@ const REASONS = new Map([
   ["queue_deleted", "In a queue that was deleted"],
   ["purged", "Purged"],
   ["damaged", "Damaged on disk"],
+  ["duplicate", "A duplicate of an earlier message"],
 ]);
 
 /** @param {string} reason */

@@ -9,6 +9,7 @@ import * as loss from "../loss.js";
 import { button, card, empty, exchangeLabel, facts, heading, link } from "../widgets.js";
 import { quoted, section, settings, tabs, tiles } from "../widgets.js";
 import { addBinding, bindingTable } from "./bindings.js";
+import { keysTile } from "./deduplication.js";
 import { discardSection } from "./discards.js";
 import { DELAYED, exchangeFeatures } from "./exchanges.js";
 import { browse } from "./messages.js";
@@ -42,6 +43,7 @@ export async function exchangeDetail(page, vhost, id) {
       ["In", rate(exchange.message_stats?.publish_in_details)],
       ["Bindings", count(outgoing.length)],
       exchange.type === DELAYED && ["Delayed", count(exchange.messages_delayed)],
+      keysTile(exchange),
     ]),
     discardSection(exchange),
     section("Bindings", bindingTable(outgoing, "From", all), bind),

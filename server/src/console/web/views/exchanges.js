@@ -7,6 +7,8 @@ import { count, rate } from "../format.js";
 import { go } from "../location.js";
 import { list } from "../table.js";
 import { badge, badges, button, exchangeLabel, exchangeLink, heading } from "../widgets.js";
+import { DEDUPLICATE_LABEL, DEDUPLICATES, DEDUPLICATION_KEYS } from "./deduplication.js";
+import { deduplicationBadge } from "./deduplication.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
@@ -23,6 +25,7 @@ export const exchangeFeatures = (exchange) => [
     exchange.internal && "internal",
     "alternate-exchange" in { ...exchange.arguments, ...exchange.effective_policy_definition } &&
       "alternate",
+    deduplicationBadge(exchange),
   ]),
   !!exchange.messages_delayed && badge(`${count(exchange.messages_delayed)} delayed`, "warn"),
 ];
@@ -77,10 +80,11 @@ function addExchange(vhosts, chosen) {
   const autoDelete = check("Auto-delete: goes with its last binding");
   const internal = check("Internal: only other exchanges can send to it");
   const delayed = check("Delayed: holds a message for its x-delay header");
-  const table = pairs("Arguments", { "alternate-exchange": "text" });
+  const deduplicates = check(DEDUPLICATE_LABEL);
+  const table = pairs("Arguments", { "alternate-exchange": "text", ...DEDUPLICATION_KEYS });
   ask({
     title: "Add an exchange",
-    fields: [name, vhost, type, durable, autoDelete, internal, delayed, table],
+    fields: [name, vhost, type, durable, autoDelete, internal, delayed, deduplicates, table],
     verb: "Add exchange",
     async run() {
       await request("PUT", path("exchanges", vhost.value(), name.value()), {
@@ -88,7 +92,11 @@ function addExchange(vhosts, chosen) {
         durable: durable.value(),
         auto_delete: autoDelete.value(),
         internal: internal.value(),
-        arguments: { ...(delayed.value() && { "x-delayed-type": type.value() }), ...table.value() },
+        arguments: {
+          ...(delayed.value() && { "x-delayed-type": type.value() }),
+          ...(deduplicates.value() && { [DEDUPLICATES]: true }),
+          ...table.value(),
+        },
       });
       go(["exchanges", vhost.value(), name.value()]);
       return "The exchange is declared.";

@@ -14,9 +14,12 @@ import { facts, link, muted, name } from "../widgets.js";
 /** @import { Page } from "../page.js" */
 /** @import { Message, Table } from "../types.js" */
 
-/** @typedef {{ vhost: string, target: string, position: number, readAt: number }} Origin */
+/**
+ * A message of a stream goes by its offset, and not by its `position`.
+ * @typedef {{ vhost: string, target: string, position: number, readAt: number }} Origin
+ */
 
-const PAGE_SIZE = 20;
+export const PAGE_SIZE = 20;
 const SHOWN_BYTES = 32 * 1024;
 
 const CAUSES = new Map([
@@ -34,13 +37,27 @@ const formats = new WeakMap();
 
 /**
  * @param {string} target
- * @param {number} skip
- * @param {number} count
- * @param {number} truncate
+ * @param {Record<string, string | number>} start the parameter that says where to start
  * @returns {Promise<Message[]>}
  */
-const read = (target, skip, count, truncate) =>
-  request("GET", `${target}?skip=${skip}&count=${count}&truncate=${truncate}&encoding=base64`);
+export function read(target, start, count = PAGE_SIZE, truncate = SHOWN_BYTES) {
+  const given = Object.entries({ ...start, count, truncate, encoding: "base64" });
+  const query = new URLSearchParams(given.map(([key, value]) => [key, String(value)]));
+  return request("GET", `${target}?${query}`);
+}
+
+/**
+ * @param {number} readAt
+ * @param {Child} actions
+ */
+export const toolbar = (readAt, actions) =>
+  h(
+    "div",
+    { class: "toolbar" },
+    actions,
+    button("Refresh", reload),
+    muted(`As of ${time(readAt)}. Looking changes nothing.`),
+  );
 
 /**
  * The messages stay put while they are read, whatever happens in the queue.
@@ -54,7 +71,7 @@ const read = (target, skip, count, truncate) =>
 export async function browse(page, { vhost, target, none, actions }) {
   const skip = Math.max(0, Number.parseInt(page.query.skip) || 0);
   const { value: messages, at: readAt } = await page.snapshot(`${target} ${skip}`, () =>
-    read(target, skip, PAGE_SIZE, SHOWN_BYTES),
+    read(target, { skip }),
   );
   const end = skip + messages.length;
   const behind = messages.at(-1)?.message_count ?? 0;
@@ -65,13 +82,7 @@ export async function browse(page, { vhost, target, none, actions }) {
     scrollTo(0, 0);
   }
   return [
-    h(
-      "div",
-      { class: "toolbar" },
-      actions?.(messages),
-      button("Refresh", reload),
-      muted(`As of ${time(readAt)}. Looking changes nothing.`),
-    ),
+    toolbar(readAt, actions?.(messages)),
     messages.length
       ? messages.map((message, index) =>
           show(message, { vhost, target, position: skip + index, readAt }),
@@ -116,10 +127,12 @@ function deathLine(vhost, { reason, queue, count: times, time: at }) {
  * @param {Message} message
  * @param {Origin} origin
  */
-function show(message, origin) {
+export function show(message, origin) {
   const { headers, ...properties } = message.properties;
   const dueAt = message.due_in_ms === undefined ? undefined : origin.readAt + message.due_in_ms;
-  const number = `Message ${count(origin.position + 1)}`;
+  const { offset, arrived_at } = message;
+  const number =
+    offset === undefined ? `Message ${count(origin.position + 1)}` : `Offset ${count(offset)}`;
   const summary = [
     Object.keys(headers ?? {}).length > 0 && "Headers",
     Object.keys(properties).length > 0 && "Properties",
@@ -133,6 +146,7 @@ function show(message, origin) {
       h("h2", {}, number),
       h("span", {}, muted("to "), exchangeLink(origin.vhost, message.exchange)),
       h("span", {}, muted("with key "), code(message.routing_key)),
+      arrived_at !== undefined && h("span", {}, muted("arrived "), moment(arrived_at)),
       properties.delivery_mode === 2 && badge("persistent"),
       message.redelivered && badge("redelivered", "warn"),
       message.held && badge(`held dead letter: ${message.held}`, "bad"),
@@ -197,17 +211,21 @@ function body(message, origin) {
  * @param {Origin} origin
  */
 async function saveBody(message, { target, position }) {
+  const { offset } = message;
   let content = decodeBase64(message.payload);
   if (content.length < message.payload_bytes) {
-    const [found] = await read(target, position, 1, message.payload_bytes);
+    /** @type {Record<string, number>} */
+    const start = offset === undefined ? { skip: position } : { from: offset };
+    const [found] = await read(target, start, 1, message.payload_bytes);
     const whole = decodeBase64(found?.payload ?? "");
     const isSame =
       found?.payload_bytes === message.payload_bytes &&
+      found.offset === offset &&
       content.every((byte, index) => byte === whole[index]);
     if (!isSame) throw new Error("That message has moved on. Refresh, and try again.");
     if (whole.length < message.payload_bytes)
       throw new Error("That body is too large to download.");
     content = whole;
   }
-  download(`message-${position + 1}.bin`, content);
+  download(`message-${offset ?? position + 1}.bin`, content);
 }

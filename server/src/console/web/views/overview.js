@@ -9,13 +9,16 @@ import { table } from "../table.js";
 import { heading, link, muted, section, tiles } from "../widgets.js";
 import { verdict } from "./diagnosis.js";
 import { discardSection } from "./discards.js";
+import { isStream } from "./queues.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
 /** @import { Diagnosis, Overview, Paged, Queue } from "../types.js" */
 
 const HISTORY_S = 600;
-const FULLEST = "queues?page=1&page_size=5&sort=messages&sort_reverse=true";
+const MOST_QUEUES = 5;
+/** It asks for more than are shown, since streams are meant to be full and are left out. */
+const FULLEST = "queues?page=1&page_size=200&sort=messages&sort_reverse=true";
 
 /** @type {Column<Queue & { diagnosis?: Diagnosis }>[]} */
 const COLUMNS = [
@@ -54,9 +57,10 @@ export async function overview(page) {
 /** @param {Page} page */
 async function fullestQueues(page) {
   /** @type {Paged<Queue>} */
-  const { items } = await page.get(`${FULLEST}&columns=vhost,name,messages`);
+  const { items } = await page.get(`${FULLEST}&columns=vhost,name,type,messages`);
   const diagnosed = items
-    .filter(({ messages }) => messages > 0)
+    .filter((queue) => queue.messages > 0 && !isStream(queue))
+    .slice(0, MOST_QUEUES)
     .map(async (queue) => {
       try {
         const diagnosis = await page.get(path("queues", queue.vhost, queue.name, "diagnosis"));

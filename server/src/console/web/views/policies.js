@@ -7,6 +7,7 @@ import { go } from "../location.js";
 import { list, table } from "../table.js";
 import { badge, button, card, code, entries, facts, heading, link } from "../widgets.js";
 import { quoted, section } from "../widgets.js";
+import { DEDUPLICATION_KEYS } from "./deduplication.js";
 import { QUEUE_KEYS } from "./queues.js";
 
 /** @import { Page } from "../page.js" */
@@ -15,7 +16,7 @@ import { QUEUE_KEYS } from "./queues.js";
 
 /** @typedef {Policy & { isOperator: boolean }} AnyPolicy */
 
-const TARGETS = ["queues", "exchanges", "all", "classic_queues", "quorum_queues"];
+const TARGETS = ["queues", "exchanges", "all", "classic_queues", "quorum_queues", "streams"];
 
 /** @param {boolean} isOperator */
 const listOf = (isOperator) => (isOperator ? "operator-policies" : "policies");
@@ -131,12 +132,16 @@ function edit(page, vhosts, old) {
   const applyTo = choice("Applies to", targets, old?.["apply-to"]);
   const priority = integer("Priority", { required: true, value: old?.priority ?? 0 });
   const operator = check("Operator policy: caps what others may set", old?.isOperator);
-  const keys = /** @type {const} */ ({ ...QUEUE_KEYS, "alternate-exchange": "text" });
+  const keys = /** @type {const} */ ({
+    ...QUEUE_KEYS,
+    ...DEDUPLICATION_KEYS,
+    "alternate-exchange": "text",
+  });
   const definition = pairs("Definition", keys, old?.definition ?? { "": "" });
   const identity = old ? [] : [name, vhost, page.may("administrator") && operator];
   ask({
     title: old ? "Change this policy" : "Add a policy",
-    text: "It takes effect at once. A lower length limit drops the messages that exceed it.",
+    text: "It takes effect at once. A lower limit on length or age drops the messages that exceed it.",
     fields: [...identity, pattern, applyTo, priority, definition],
     verb: old ? "Save" : "Add policy",
     async run() {

@@ -5,7 +5,12 @@ import { ask } from "../dialog.js";
 import { check, choice, lines, pairs, text } from "../fields.js";
 import { exchangeLabel, quoted } from "../widgets.js";
 
-export const HEADERS = /** @type {const} */ ({ "x-delay": "number" });
+export const HEADERS = /** @type {const} */ ({
+  "x-delay": "number",
+  "x-deduplication-header": "text",
+  "x-cache-ttl": "number",
+  "x-stream-filter-value": "text",
+});
 
 const PROPERTIES = /** @type {const} */ ({
   content_type: "text",

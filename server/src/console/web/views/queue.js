@@ -7,18 +7,21 @@ import { integer, text } from "../fields.js";
 import { bytes, count, plural } from "../format.js";
 import { go, href, setQuery } from "../location.js";
 import * as loss from "../loss.js";
-import { button, card, facts, heading, link, quoted } from "../widgets.js";
+import { badge, button, card, facts, heading, link, quoted } from "../widgets.js";
 import { section, settings, tabs, tiles } from "../widgets.js";
 import { addBinding, bindingTable } from "./bindings.js";
 import { consumerTable } from "./consumers.js";
+import { keysTile } from "./deduplication.js";
 import { diagnosisNote } from "./diagnosis.js";
 import { discardSection } from "./discards.js";
 import { browse, deaths } from "./messages.js";
 import { publish } from "./publish.js";
-import { queueFeatures } from "./queues.js";
+import { isStream, queueFeatures } from "./queues.js";
+import { browseStream, retention, streamTiles } from "./stream.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Binding, Diagnosis, Queue } from "../types.js" */
+/** @import { Entries } from "../widgets.js" */
 
 const MOST_SAMPLES = 300;
 
@@ -48,14 +51,11 @@ export async function queueDetail(page, vhost, name) {
   const among = (/** @type {string} */ list) => href([list], { vhost, q: name });
   return [
     queueHeading(queue),
-    diagnosisNote(diagnosis),
+    diagnosisNote(diagnosis, !isStream(queue)),
     tiles([
-      ["Ready", count(queue.messages_ready)],
-      ["Unacked", count(queue.messages_unacknowledged)],
-      !!queue.messages_in_back_off && ["In back-off", count(queue.messages_in_back_off)],
-      !!queue.messages_dlx && ["Held dead letters", count(queue.messages_dlx)],
-      ["Size of ready", bytes(queue.message_bytes_ready ?? 0)],
+      ...(isStream(queue) ? streamTiles(queue) : queueTiles(queue)),
       ["Consumers", count(queue.consumers)],
+      keysTile(queue),
     ]),
     section("Since you opened this page", trafficCharts(page.samples)),
     discardSection(queue),
@@ -67,10 +67,28 @@ export async function queueDetail(page, vhost, name) {
     ),
     section(
       "Settings",
-      card(facts([["Type", [`${queue.type} `, queueFeatures(queue)]], ...settings(queue)])),
+      card(
+        facts([
+          ["Type", [`${queue.type} `, queueFeatures(queue)]],
+          isStream(queue) && ["Retention", retention(queue)],
+          ...settings(queue),
+        ]),
+      ),
     ),
   ];
 }
+
+/**
+ * @param {Queue} queue
+ * @returns {Entries}
+ */
+const queueTiles = (queue) => [
+  ["Ready", count(queue.messages_ready)],
+  ["Unacked", count(queue.messages_unacknowledged)],
+  !!queue.messages_in_back_off && ["In back-off", count(queue.messages_in_back_off)],
+  !!queue.messages_dlx && ["Held dead letters", count(queue.messages_dlx)],
+  ["Size of ready", bytes(queue.message_bytes_ready ?? 0)],
+];
 
 /**
  * @param {Page} page
@@ -81,6 +99,9 @@ export async function queueMessages(page, vhost, name) {
   const target = path("queues", vhost, name);
   /** @type {Queue} */
   const queue = await page.get(target);
+  if (isStream(queue)) {
+    return [queueHeading(queue), await browseStream(page, queue, `${target}/messages`)];
+  }
   const unacked = queue.messages_unacknowledged;
   return [
     queueHeading(queue),
@@ -104,19 +125,58 @@ const visible = ({ messages_ready, messages_dlx = 0 }) => messages_ready + messa
 /** @param {Queue} queue */
 function queueHeading(queue) {
   const { vhost, name } = queue;
+  const isPaused = queue.state === "paused";
   const actions = [
     button("Publish", () => publish(vhost, "", name)),
-    button("Move", () => move(queue)),
-    button("Purge", () => purge(queue), "danger"),
+    isPaused
+      ? button("Resume", () => resume(queue), "primary")
+      : button("Pause", () => pause(queue)),
+    !isStream(queue) && [
+      button("Move", () => move(queue)),
+      button("Purge", () => purge(queue), "danger"),
+    ],
     button("Delete", () => remove(queue), "danger"),
   ];
   return [
-    heading(name, actions, ["Queue in ", link(["vhosts", vhost])]),
+    heading(name, actions, [
+      isStream(queue) ? "Stream in " : "Queue in ",
+      link(["vhosts", vhost]),
+      isPaused && [" ", badge("paused", "warn")],
+    ]),
     tabs([
       ["Status", ["queues", vhost, name]],
       [`Messages (${count(visible(queue))})`, ["queues", vhost, name, "messages"]],
     ]),
   ];
+}
+
+/** @param {Queue} queue */
+function pause({ vhost, name }) {
+  ask({
+    title: "Pause deliveries?",
+    text: [
+      quoted(name),
+      " delivers nothing until it is resumed, even after a restart. It still takes messages, and its limits on time and length still apply.",
+    ],
+    verb: "Pause",
+    async run() {
+      await request("PUT", path("queues", vhost, name, "pause"));
+      return "Deliveries are paused.";
+    },
+  });
+}
+
+/** @param {Queue} queue */
+function resume({ vhost, name }) {
+  ask({
+    title: "Resume deliveries?",
+    text: ["The consumers of ", quoted(name), " get messages again at once."],
+    verb: "Resume",
+    async run() {
+      await request("PUT", path("queues", vhost, name, "resume"));
+      return "Deliveries are resumed.";
+    },
+  });
 }
 
 const howMany = () => integer("How many", { min: 1, placeholder: "all that are ready" });

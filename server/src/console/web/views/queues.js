@@ -7,10 +7,14 @@ import { count, rate } from "../format.js";
 import { go } from "../location.js";
 import { listQuery, PAGE_SIZE, pagedList } from "../table.js";
 import { badge, badges, button, heading, link } from "../widgets.js";
+import { DEDUPLICATE_LABEL, DEDUPLICATES, DEDUPLICATION_KEYS } from "./deduplication.js";
+import { deduplicationBadge } from "./deduplication.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { List } from "../table.js" */
 /** @import { Paged, Queue } from "../types.js" */
+
+export const QUEUE_TYPES = ["classic", "quorum", "stream"];
 
 /** What a policy can set. With `x-` before it, each is also an argument. */
 export const QUEUE_KEYS = /** @type {const} */ ({
@@ -18,6 +22,7 @@ export const QUEUE_KEYS = /** @type {const} */ ({
   expires: "number",
   "max-length": "number",
   "max-length-bytes": "number",
+  "max-age": "text",
   overflow: "text",
   "dead-letter-exchange": "text",
   "dead-letter-routing-key": "text",
@@ -34,7 +39,11 @@ const ARGUMENTS = /** @type {const} */ ({
   ...Object.fromEntries(Object.entries(QUEUE_KEYS).map(([key, type]) => [`x-${key}`, type])),
   "x-max-priority": "number",
   "x-single-active-consumer": "JSON",
+  ...DEDUPLICATION_KEYS,
 });
+
+/** @param {Queue} queue */
+export const isStream = ({ type }) => type === "stream";
 
 /** @param {Queue} queue */
 export function queueFeatures(queue) {
@@ -46,9 +55,10 @@ export function queueFeatures(queue) {
     queue.exclusive && "exclusive",
     queue.auto_delete && "auto-delete",
     has("message-ttl") && "TTL",
-    (has("max-length") || has("max-length-bytes")) && "limit",
+    (has("max-length") || has("max-length-bytes") || has("max-age")) && "limit",
     has("dead-letter-exchange") && "DLX",
     has("max-priority") && "priority",
+    deduplicationBadge(queue),
   ]);
 }
 
@@ -57,7 +67,14 @@ const LIST = {
   noun: "queues",
   vhost: ({ vhost }) => vhost,
   columns: [
-    { label: "Name", sort: "name", cell: ({ vhost, name }) => link(["queues", vhost, name]) },
+    {
+      label: "Name",
+      sort: "name",
+      cell: ({ vhost, name, state }) => [
+        link(["queues", vhost, name]),
+        state === "paused" && [" ", badge("paused", "warn")],
+      ],
+    },
     { label: "Features", style: "minor", cell: queueFeatures },
     {
       label: "Ready",
@@ -75,8 +92,10 @@ const LIST = {
       label: "Consumers",
       sort: "consumers",
       style: "number",
-      cell: ({ consumers, messages_ready }) =>
-        messages_ready && !consumers ? badge("none", "warn") : count(consumers),
+      cell: (queue) =>
+        queue.messages_ready && !queue.consumers && !isStream(queue)
+          ? badge("none", "warn")
+          : count(queue.consumers),
     },
     {
       label: "In",
@@ -122,13 +141,14 @@ export async function queueList(page) {
 function addQueue(vhosts, chosen) {
   const name = text("Name", { required: true });
   const vhost = choice("Vhost", vhosts, chosen);
-  const type = choice("Type", ["default", "classic", "quorum"]);
+  const type = choice("Type", ["default", ...QUEUE_TYPES]);
   const durable = check("Durable: survives a restart", true);
   const autoDelete = check("Auto-delete: goes with its last consumer");
+  const deduplicates = check(DEDUPLICATE_LABEL);
   const table = pairs("Arguments", ARGUMENTS);
   ask({
     title: "Add a queue",
-    fields: [name, vhost, type, durable, autoDelete, table],
+    fields: [name, vhost, type, durable, autoDelete, deduplicates, table],
     verb: "Add queue",
     async run() {
       await request("PUT", path("queues", vhost.value(), name.value()), {
@@ -136,6 +156,7 @@ function addQueue(vhosts, chosen) {
         auto_delete: autoDelete.value(),
         arguments: {
           ...(type.value() !== "default" && { "x-queue-type": type.value() }),
+          ...(deduplicates.value() && { [DEDUPLICATES]: true }),
           ...table.value(),
         },
       });

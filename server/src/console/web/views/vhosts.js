@@ -12,6 +12,7 @@ import { badges, button, card, facts, heading, link, muted, name } from "../widg
 import { quoted, section, tiles } from "../widgets.js";
 import { limitSection } from "./limits.js";
 import { permissionSection } from "./permissions.js";
+import { QUEUE_TYPES } from "./queues.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
@@ -106,14 +107,15 @@ export async function vhostDetail(page, id) {
 }
 
 /** @param {Vhost} [vhost] */
-const queueType = (vhost) => (vhost?.default_queue_type === "quorum" ? "quorum" : "classic");
+const queueType = (vhost) =>
+  QUEUE_TYPES.find((type) => type === vhost?.default_queue_type) ?? "classic";
 
 /** @param {Vhost} [old] */
 function edit(old) {
   const name = text("Name", { required: true });
   const description = text("Description", { value: old?.description });
   const tags = text("Tags, with commas between", { value: old?.tags?.join(", ") });
-  const type = choice("Default queue type", ["classic", "quorum"], queueType(old));
+  const type = choice("Default queue type", QUEUE_TYPES, queueType(old));
   const isProtected = check("Protect it from deletion", old?.protected_from_deletion);
   const lavinmq = check("Follow LavinMQ's rules where they differ", old?.lavinmq_rules);
   ask({
