@@ -169,12 +169,14 @@ groups:
           summary: "{{ $labels.instance }} sees the leader change often, and clients reconnect each time."
 
   # These need /metrics/per-object. The totals of /metrics have the same names, and no queue.
+  # A stream is meant to keep its messages, so only the lag of its consumers counts.
   - name: leveret-queues
     rules:
       - alert: LeveretQueueWithoutConsumer
         expr: >-
           rabbitmq_queue_messages_ready{job="leveret", queue!=""} > 0
           and rabbitmq_queue_consumers{job="leveret"} == 0
+          unless leveret_stream_next_offset{job="leveret"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -184,6 +186,7 @@ groups:
         expr: >-
           rabbitmq_queue_messages_ready{job="leveret", queue!=""} > 1000
           and deriv(rabbitmq_queue_messages_ready{job="leveret"}[10m]) > 0
+          unless leveret_stream_next_offset{job="leveret"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -195,3 +198,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "No queue takes the dead letters of {{ $labels.queue }} of vhost {{ $labels.vhost }}."
+
+      - alert: LeveretStreamLagGrowing
+        expr: >-
+          leveret_stream_consumer_lag{job="leveret"} > 1000
+          and deriv(leveret_stream_consumer_lag{job="leveret"}[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer_tag }} falls behind in {{ $labels.queue }} of vhost {{ $labels.vhost }}."
+
+      - alert: LeveretQueueLeftPaused
+        expr: leveret_queue_paused{job="leveret"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} of vhost {{ $labels.vhost }} is paused. Run leveret queues resume."

@@ -341,3 +341,41 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: leveret, instance: a}
             exp_annotations: {summary: "a sees the leader change often, and clients reconnect each time."}
+
+  # The stream grows and has no consumer, which is no trouble.
+  - name: A stream is no backlog
+    interval: 1m
+    input_series:
+      - {series: 'rabbitmq_queue_messages_ready{job="leveret", vhost="/", queue="log"}', values: 2000+100x30}
+      - {series: 'rabbitmq_queue_consumers{job="leveret", vhost="/", queue="log"}', values: 0x30}
+      - {series: 'leveret_stream_next_offset{job="leveret", vhost="/", queue="log"}', values: 2000+100x30}
+    alert_rule_test:
+      - {alertname: LeveretQueueWithoutConsumer, eval_time: 30m, exp_alerts: []}
+      - {alertname: LeveretBacklogGrowing, eval_time: 30m, exp_alerts: []}
+
+  # Consumer b is further behind, and catching up.
+  - name: LeveretStreamLagGrowing
+    interval: 1m
+    input_series:
+      - {series: 'leveret_stream_consumer_lag{job="leveret", vhost="/", queue="log", consumer_tag="a"}', values: 2000+100x20}
+      - {series: 'leveret_stream_consumer_lag{job="leveret", vhost="/", queue="log", consumer_tag="b"}', values: 90000-100x20}
+    alert_rule_test:
+      - {alertname: LeveretStreamLagGrowing, eval_time: 15m, exp_alerts: []}
+      - alertname: LeveretStreamLagGrowing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: leveret, vhost: /, queue: log, consumer_tag: a}
+            exp_annotations: {summary: "a falls behind in log of vhost /."}
+
+  - name: LeveretQueueLeftPaused
+    interval: 1m
+    input_series:
+      - {series: 'leveret_queue_paused{job="leveret", vhost="/", queue="a"}', values: 1x60}
+      - {series: 'leveret_queue_paused{job="leveret", vhost="/", queue="b"}', values: 1x50 stale}
+    alert_rule_test:
+      - {alertname: LeveretQueueLeftPaused, eval_time: 59m, exp_alerts: []}
+      - alertname: LeveretQueueLeftPaused
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: leveret, vhost: /, queue: a}
+            exp_annotations: {summary: "a of vhost / is paused. Run leveret queues resume."}

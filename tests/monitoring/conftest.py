@@ -1,5 +1,6 @@
 """A Prometheus with the shipped settings and rules, which scrapes a broker that has traffic."""
 
+import base64
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ import pika
 import pytest
 
 SHIPPED = Path(__file__).resolve().parents[2] / "packaging/monitoring"
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Prometheus:
@@ -21,12 +23,11 @@ class Prometheus:
         self.address = address
         self.target = target
         self.channel = channel
-        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def get(self, path, **parameters):
         url = f"http://{self.address}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"
         try:
-            with self.opener.open(url, timeout=10) as answer:
+            with OPENER.open(url, timeout=10) as answer:
                 return json.load(answer)["data"]
         except urllib.error.HTTPError as error:
             if error.code == 503:
@@ -65,10 +66,18 @@ def declare_queues(channel):
     channel.queue_declare("full", durable=True, arguments={"x-max-length": 1})
     nowhere = {"x-message-ttl": 0, "x-dead-letter-exchange": "amq.direct"}
     channel.queue_declare("losing", durable=True, arguments=nowhere)
+    channel.queue_declare("log", durable=True, arguments={"x-queue-type": "stream"})
+    channel.queue_declare("unread", durable=True, arguments={"x-queue-type": "stream"})
+    channel.basic_qos(prefetch_count=1)
+    channel.basic_consume("log", lambda *_: None)
+    channel.queue_declare("paused", durable=True)
+    url = f"{os.environ['HTTP_URL']}/api/queues/%2F/paused/pause"
+    login = {"Authorization": f"Basic {base64.b64encode(b'guest:guest').decode()}"}
+    OPENER.open(urllib.request.Request(url, headers=login, method="PUT"), timeout=10).close()
 
 
 def make_traffic(channel):
-    for key in ["read", "full", "losing", "unroutable"]:
+    for key in ["read", "full", "losing", "unroutable", "log", "unread"]:
         channel.basic_publish("", key, b"body", pika.BasicProperties(delivery_mode=2))
     channel.basic_ack(channel.basic_get("read")[0].delivery_tag)
 

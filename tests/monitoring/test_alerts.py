@@ -31,6 +31,7 @@ def test_the_traffic_raises_its_alerts_and_no_other_that_fires(prometheus):
         ("LeveretMessagesDropped", "firing", "maxlen"),
         ("LeveretMessagesUnroutable", "firing", None),
         ("LeveretQueueWithoutConsumer", "pending", "full"),
+        ("LeveretQueueLeftPaused", "pending", "paused"),
     }
 
     def raised():
@@ -39,6 +40,7 @@ def test_the_traffic_raises_its_alerts_and_no_other_that_fires(prometheus):
 
     assert prometheus.settled(lambda: wanted - raised()) == set()
     assert {it for it in raised() if it[1] == "firing"} <= wanted
+    assert [it for it in raised() if it[2] == "unread"] == []
 
 
 def test_every_rule_has_a_case_in_which_it_fires(prometheus):
