@@ -25,5 +25,6 @@ mod recording;
 mod restart;
 mod shovel;
 mod shutdown;
+mod streams;
 mod tls;
 mod upgrade;
