@@ -101,6 +101,7 @@ marks! {
     StreamOffsetEvicted,
     StreamReaderWaitedForRead,
     StreamSeekWaitedForRead,
+    StreamTrimReplayedOnDisk,
     StreamTrimmedUnread,
     SweptHard,
     TokenExpired,

@@ -18,7 +18,6 @@ use crate::ids::{QueueId, VhostId};
 use crate::rules::Rules;
 use crate::session::Sessions;
 use crate::topology::is_exchange_type;
-use crate::wire::Value;
 
 pub(super) fn import(
     definitions: &[Definition],
@@ -28,11 +27,7 @@ pub(super) fn import(
 ) -> Result<Answer> {
     let topology = cx.engine.topology();
     // A binding to something that is left out is left out too, even if it exists.
-    let may_skip_bindings = topology.unbinds() == unbinds
-        && !definitions
-            .iter()
-            .zip(&findings)
-            .any(|it| matches!(it, (Definition::Queue(spec), Finding::Nothing) if is_stream(spec)));
+    let may_skip_bindings = topology.unbinds() == unbinds;
     let new_rules = BTreeMap::from_iter(definitions.iter().filter_map(|it| match it {
         Definition::Setting(Setting::Vhost(it)) => Some((&it.name, Rules::of(it.lavinmq_rules))),
         _ => None,
@@ -72,10 +67,6 @@ pub(super) fn import(
 
 /// A definition with its position in the request.
 type Change<'a> = (usize, &'a Definition, Finding);
-
-fn is_stream(spec: &QueueSpec) -> bool {
-    spec.arguments.view().get("x-queue-type") == Some(Value::text("stream"))
-}
 
 /// Each comes after what it needs.
 fn rank(definition: &Definition) -> u8 {
@@ -195,8 +186,6 @@ impl<'a> Import<'a> {
         let existing = self.engine.topology().find_any_queue(vhost, &spec.name);
         if spec.name.starts_with("amq.") {
             return self.leave_out((vhost, true, &spec.name), "the prefix 'amq.' is reserved");
-        } else if is_stream(spec) {
-            return self.leave_out((vhost, true, &spec.name), "streams are not implemented");
         } else if existing
             .is_some_and(|id| self.engine.topology().queue(id).definition.owner.is_some())
         {

@@ -9,7 +9,6 @@ use super::publish::{self, Receipt, Terms};
 use super::queues::Queues;
 use crate::deduplication::Owner;
 use crate::host::TraceEvent;
-use crate::host::manage::Discard;
 use crate::ids::{Destination, ExchangeId, QueueId};
 use crate::log::Log;
 use crate::marks::Mark;
@@ -67,7 +66,6 @@ fn enqueue_unless_known(
     }
     for id in knowing {
         topology.count_duplicate(id);
-        queues.history.discards.count_dropped(Discard::Duplicate, 1);
         // The confirm of a duplicate promises that the original is safe.
         receipt.is_logged |= topology.exchange(id).definition.durable;
     }

@@ -27,6 +27,7 @@ pub(crate) fn diagnose(
     let queue = cx.engine.queue(id);
     let (ready, in_back_off) = (queue.ready_messages(), queue.back_off_messages());
     let held = explain_held(queue);
+    let also_held = held.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
     let oldest_unacked = oldest_unacked(sessions, id, cx.now.monotonic_ms);
     let oldest =
         oldest_unacked.as_ref().map_or(String::new(), |Holder { client, age_ms, .. }| {
@@ -38,14 +39,14 @@ pub(crate) fn diagnose(
         });
     let (code, sentence) = if queue.is_paused() {
         let cause = "The queue is paused, and delivers nothing until it is resumed.";
-        ("paused", format!("{cause} {} ready.{oldest}", messages_are(ready)))
+        ("paused", format!("{cause} {} ready.{oldest}{also_held}", messages_are(ready)))
     } else if queue.is_stream() {
         let (code, sentence) = explain_stream(sessions, id, may_see, cx);
         (code, sentence + &oldest)
     } else if ready > 0 {
         let (code, cause) = explain_wait(sessions, id, may_see, cx);
-        let held = held.map(|it| format!(" {it}")).unwrap_or_default();
-        (code, format!("{} ready, {cause}.{oldest}{held}", messages_are(ready)))
+
+        (code, format!("{} ready, {cause}.{oldest}{also_held}", messages_are(ready)))
     } else if let Some(held) = held {
         ("dead_letters_held", format!("{held}{oldest}"))
     } else if let Some(ends_ms) = queue.back_off_ends_ms() {

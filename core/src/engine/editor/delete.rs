@@ -84,6 +84,7 @@ impl Editor<'_> {
             self.note(kind, |it| describe::exchange("exchange.deleted", it, id));
             let exchange = self.topology.remove_exchange(id);
             self.queues.keys.remove(Destination::Exchange(id), self.log);
+            self.queues.history.discards.count_dropped(Discard::Duplicate, exchange.duplicates);
             if exchange.definition.durable {
                 let (vhost, name) =
                     (&*self.topology.vhost(exchange.vhost).name, &*exchange.definition.name);

@@ -5,6 +5,7 @@ use core::ops::Range;
 
 use super::Backlog;
 use super::slots::MessageInfo;
+use crate::marks::Mark;
 use crate::queue::delivery::Position;
 use crate::queue::env::Env;
 use crate::steps;
@@ -93,6 +94,7 @@ impl Backlog {
                 messages.for_each(|(_, message)| gone += MessageInfo::of(message).amount());
             } else {
                 // Only a replay comes here. The page is counted afresh when it is read.
+                Mark::StreamTrimReplayedOnDisk.hit();
                 let bytes = body_bytes.expect("it is given for a page on disk");
                 let tally = Tally { count: page.slots.ready_before(end) as u64, bytes };
                 gone = Amount { all: tally, persistent: tally };
