@@ -1,6 +1,6 @@
 //! Moves that publish duplicates, and that turn deduplication on and off.
 
-use super::keys::{KEY_HEADER, add_arguments};
+use super::keys::{FLAG, KEY_HEADER, add_arguments};
 use super::{Generator, storage, topology};
 use crate::scenario::op::*;
 use crate::scenario::{Table, Value};
@@ -34,6 +34,20 @@ pub(super) fn retry(g: &mut Generator<'_>) {
             _ => storage::crash(g),
         }
     }
+}
+
+/// More keys than a cache or memory has room for, while checkpoints are taken.
+pub(super) fn flood(g: &mut Generator<'_>) {
+    if !g.is_first("flood of keys") {
+        return;
+    }
+    let (actor, queue, mut args) = (g.actor(), String::from("once"), Table::default());
+    args.put(FLAG, Value::Bool(true));
+    args.put("x-deduplication-property", Value::Text("message-id".into()));
+    args.put("x-cache-size", g.dice.maybe(2, &[8, 20]).map(Value::Int));
+    g.add(actor, DeclareQueue { queue: queue.clone(), durable: true, args, ..Default::default() });
+    let count = g.dice.maybe(1, &[30, 60, 60, 300]);
+    g.add(actor, Publish { key: queue, count, size: 1, ..Default::default() });
 }
 
 pub(super) fn set_policy(g: &mut Generator<'_>) {

@@ -104,6 +104,7 @@ const EXTENSION_MOVES: &[(Move, usize, bool)] = &[
 const STREAM_MOVES: &[(Move, usize, bool)] = &[
     (streams::read, 4, true),
     (streams::fill, 3, true),
+    (streams::deep, 2, false),
     (streams::resume, 2, false),
     (streams::browse, 3, false),
     (streams::view, 2, false),
@@ -111,8 +112,11 @@ const STREAM_MOVES: &[(Move, usize, bool)] = &[
 ];
 
 /// The moves of a scenario with deduplication, besides those.
-const DEDUPLICATION_MOVES: &[(Move, usize, bool)] =
-    &[(deduplication::retry, 2, true), (deduplication::set_policy, 1, false)];
+const DEDUPLICATION_MOVES: &[(Move, usize, bool)] = &[
+    (deduplication::retry, 2, true),
+    (deduplication::flood, 1, false),
+    (deduplication::set_policy, 1, false),
+];
 
 /// The moves of a scenario in which queues are paused, besides those.
 const PAUSE_MOVES: &[(Move, usize, bool)] = &[(operators::pause, 3, true)];

@@ -28,7 +28,8 @@ fn filter_item(dice: &mut Dice<'_>) -> Value {
         0 => table = topology::headers(dice),
         1 => {
             let edges = [("min_lat", 0), ("max_lat", 10), ("min_lon", -5), ("max_lon", 5)];
-            let edges = edges.map(|(name, degrees)| (name.into(), Value::Narrow("f64", degrees)));
+            let edges = edges
+                .map(|(name, degrees)| (name.into(), Value::Literal(format!("{degrees}.0f64"))));
             table.put("geo-bbox", Value::Table(Table(edges.into())));
         }
         _ => return text(dice.pick(&FILTER_VALUES)),
@@ -153,8 +154,40 @@ pub(super) fn fill(g: &mut Generator<'_>) {
     }
 }
 
+/// Enough of a stream for stored lists, which is trimmed, damaged, restarted and read there.
+pub(super) fn deep(g: &mut Generator<'_>) {
+    if !g.has_storage || !g.is_first("deep stream") {
+        return;
+    }
+    let (actor, queue, mut args) = (g.actor(), String::from("q.deep"), Table::default());
+    args.put("x-queue-type", text("stream"));
+    args.put("x-max-length-bytes", g.dice.maybe(2, &[1000, 3000]).map(Value::Int));
+    args.put("x-max-age", g.dice.maybe(2, &["3s", "8s"]).map(text));
+    g.add(actor, DeclareQueue { queue: queue.clone(), durable: true, args, ..Default::default() });
+    for _ in 0..g.dice.pick(&[3, 5, 8]) {
+        let (count, size) = (g.dice.maybe(1, &[2, 15, 40]), g.dice.pick(&[1, 30, 200]));
+        g.add(actor, Publish { key: queue.clone(), count, size, ..Default::default() });
+        let ms = g.dice.pick(&[30, 30, 600, 1100, 6000]);
+        g.add(actor, Wait { ms });
+        match g.dice.below(12) {
+            0..3 => read_from(g, actor, queue.clone()),
+            3 | 4 => browse_in(g, queue.clone()),
+            5 | 6 => storage::crash(g),
+            7 => storage::restart(g),
+            8 => reconfigure(g),
+            9 => storage::damage(g),
+            _ => {}
+        }
+    }
+}
+
 pub(super) fn browse(g: &mut Generator<'_>) {
-    let (by, queue) = (g.dice.maybe(6, &["other", "guest"]).map(String::from), stream_name(g));
+    let queue = stream_name(g);
+    browse_in(g, queue);
+}
+
+fn browse_in(g: &mut Generator<'_>, queue: String) {
+    let by = g.dice.maybe(6, &["other", "guest"]).map(String::from);
     let (count, max_body) = (g.dice.pick(&[0, 1, 3, 100]), g.dice.maybe(4, &[0, 10]));
     let mut it = BrowseStream { by, queue, count, max_body, ..Default::default() };
     (it.from, it.at) = match g.dice.pick(StreamStart::ALL) {

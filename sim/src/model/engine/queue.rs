@@ -290,6 +290,7 @@ impl<'a> Queue<'a> {
         let (one, bytes) = if self.arguments.is_quorum() { (0, 0) } else { (1, body_bytes) };
         self.arguments.is_too_much(self.ready.len() + one, self.ready_bytes + bytes)
             && self.arguments.overflow() != "drop-head"
+            && self.stream.is_none()
     }
 
     /// Whether it refuses a message and does not dead-letter it either.

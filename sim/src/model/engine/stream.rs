@@ -8,6 +8,8 @@ use super::queue::{Queue, State};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Stream {
+    /// Retention has dropped the offsets below this.
+    pub start: u64,
     /// The offset that the next message gets.
     pub end: u64,
     /// Readers see the offsets below this.
@@ -27,7 +29,12 @@ pub(crate) struct StoredOffset {
 
 impl Stream {
     pub(super) fn new(first_offset: u64) -> Self {
-        Self { end: first_offset, committed_end: first_offset, ..Self::default() }
+        Self {
+            start: first_offset,
+            end: first_offset,
+            committed_end: first_offset,
+            ..Self::default()
+        }
     }
 
     /// Returns the offset and the arrival time of a new message.
@@ -96,10 +103,11 @@ impl Queue<'_> {
         self.ready_from(offset).take_while(|&at| self.offset_of(at) < self.committed_end())
     }
 
-    /// The offset of the oldest message, or if there is none, that of the next.
+    /// The offset of the oldest committed message, or if there is none, that of the next.
     pub fn first_offset(&self) -> u64 {
-        let end = self.stream.as_ref().map_or(0, |it| it.end);
-        self.head().map_or(end, |position| self.offset_of(position))
+        self.readable_from(0)
+            .next()
+            .map_or(self.committed_end(), |position| self.offset_of(position))
     }
 
     /// The offset of the first committed message that arrived at this time or later, or the
@@ -128,6 +136,7 @@ impl Queue<'_> {
     }
 
     pub(super) fn trim_to(&mut self, offset: u64) {
+        self.stream.iter_mut().for_each(|it| it.start = offset);
         while let Some(head) = self.head().filter(|&it| self.offset_of(it) < offset) {
             self.set_state(head, State::Gone("dropped by retention"));
         }

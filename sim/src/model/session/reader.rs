@@ -33,9 +33,10 @@ pub(crate) struct Reader<'a> {
 
 /// The offset at which a consumer or an operator begins to read.
 pub(crate) fn locate(from: StreamOffset, queue: &Queue<'_>, env: &Env<'_>) -> u64 {
+    let start = queue.stream.as_ref().map_or(0, |it| it.start);
     match from {
-        StreamOffset::First => 0,
-        StreamOffset::Last(count) => queue.committed_end().saturating_sub(count),
+        StreamOffset::First => start,
+        StreamOffset::Last(count) => queue.committed_end().saturating_sub(count).max(start),
         StreamOffset::Next => queue.committed_end(),
         StreamOffset::Offset(offset) => offset,
         StreamOffset::Time { unix_ms } => {
