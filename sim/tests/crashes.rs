@@ -60,10 +60,21 @@ const ONWARD: &str = "
     wait ms=80
     admin.move queue=q to=r count=2";
 
+/// A stream that is trimmed under a tracked reader, and a publisher that retries.
+const STREAM: &str = "
+    a1 queue.declare queue=s durable args={x-queue-type=stream, x-max-length-bytes=400, x-message-deduplication=true}
+    a1 confirm.select
+    a1 publish key=s size=150 headers={x-deduplication-header=k} &
+    a1 publish key=s count=3 size=100
+    a1 publish key=s size=150 headers={x-deduplication-header=k}
+    b1 qos count=2
+    b1 consume queue=s tag=c then=ack args={x-stream-offset=first, x-stream-automatic-offset-tracking=true}
+    admin.pause queue=s";
+
 /// Runs each scenario with `faults(n)` in front, for each `n` at which the first fault happens.
 /// `sign` is what the trace then shows. Returns all the traces.
 fn sweep(sign: &str, faults: impl Fn(u16) -> String + Sync) -> String {
-    let traces = map_in_parallel(&[CONFIRMS, TRANSACTIONS, COMPACTION, ONWARD], |steps| {
+    let traces = map_in_parallel(&[CONFIRMS, TRANSACTIONS, COMPACTION, ONWARD, STREAM], |steps| {
         let mut traces = String::new();
         for request in 1.. {
             let faults = faults(request);

@@ -4,7 +4,7 @@ use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::refusals::{Result, denied, not_found};
+use super::refusals::{Result, denied, invalid, not_found};
 use crate::access::{Bearer, Grant, Principal, Right};
 use crate::engine::Engine;
 use crate::host::manage::{Actor, Need, SettingKey};
@@ -153,7 +153,12 @@ impl Rights {
         engine: &mut Engine,
     ) -> Result<QueueId> {
         let id = self.readable_queue(vhost, name, engine)?;
-        engine.check_not_stream(id, what)?;
+        if engine.queue(id).is_stream() {
+            let stream = engine.topology().queue_resource(id);
+            return Err(invalid(format_args!(
+                "{stream} is a stream, so {what} cannot remove its messages"
+            )));
+        }
         Ok(id)
     }
 

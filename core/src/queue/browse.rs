@@ -6,7 +6,7 @@ use core::ops::Range;
 use super::backlog::{Backlog, State};
 use super::delivery::{Delivery, Position};
 use super::env::Env;
-use super::kind::stream::Start;
+use super::kind::stream::{Start, index};
 use super::reason::Reason;
 use crate::host::QueueEvent;
 use crate::host::manage::Discard;
@@ -44,7 +44,7 @@ impl Cursor {
         self.from = match self.start {
             None => self.from,
             Some(Start::Offset(offset)) => offset.min(end),
-            Some(Start::Time { ms, end }) => match backlog.seek_time(ms, end, env) {
+            Some(Start::Time { ms, end }) => match index::seek_time(backlog, ms, end, env) {
                 Ok(offset) => offset,
                 Err(_) => return Browsed::Reading,
             },

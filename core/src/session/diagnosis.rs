@@ -160,11 +160,14 @@ fn explain_stream(
     lags.sort_by_key(|&(lag, _)| Reverse(lag));
     let (mut first_code, mut sentence) = (None, start + ".");
     for &(lag, id) in lags.iter().take(MAX_LAGS) {
-        let (block, client) = consumer_block(sessions, &sessions.shared.consumers[id], cx);
+        let consumer = &sessions.shared.consumers[id];
+        let (block, client) = consumer_block(sessions, consumer, cx);
         let (code, state) = block.map_or(("flowing", "is reading on"), explain_block);
         first_code.get_or_insert(code);
+        let tag =
+            if may_see(&client.user) { format!(" '{}'", consumer.tag) } else { String::new() };
         let client = describe(&client, may_see);
-        sentence += &format!(" The consumer at {client} is {lag} behind, and {state}.");
+        sentence += &format!(" The consumer{tag} at {client} is {lag} behind, and {state}.");
     }
     if let Some(more @ 1..) = lags.len().checked_sub(MAX_LAGS) {
         sentence += &format!(" {more} more lag no further.");

@@ -342,7 +342,7 @@ impl<'h, 'a> Judge<'h, 'a> {
     /// Shows what the broker has chosen while it routed and enqueued messages.
     fn show_choices(&mut self) -> Verdict {
         let engine = &mut self.model.engine;
-        let (hashes, decisions) = (engine.take_hash_choices(), engine.take_decisions());
+        let (hashes, decisions) = (engine.take_hash_choices(), engine.duplicates.take_decisions());
         hashes.iter().try_for_each(|it| self.show(Seen::HashChoice(it)))?;
         decisions.iter().try_for_each(|it| self.show(Seen::Decision(it)))
     }

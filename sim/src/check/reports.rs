@@ -92,7 +92,8 @@ impl Reports {
                     if model.env.may_hold_dead_letters() {
                         it.published = it.published.max(actual.published);
                     }
-                    let cache = model.engine.exchange_cache(&it.spec.vhost, &it.spec.name);
+                    let cache =
+                        model.engine.duplicates.exchange_cache(&it.spec.vhost, &it.spec.name);
                     fill_keys(model, &cache, &mut it.deduplication_keys, actual.deduplication_keys);
                 }
             }

@@ -7,14 +7,13 @@ use leveret_core::wire::{OwnedTable, QueueDeclare, Table, Value};
 use super::answer::{AmqpResult, require};
 use super::code::*;
 use super::deduplication::{self, Rules};
-use super::values::{equal, integer};
+use super::values::{TEN_YEARS_MS, equal, integer};
 
 pub(super) const HASHING: &str = "x-consistent-hash";
 pub(super) const KINDS: [&str; 5] = ["direct", "fanout", "topic", "headers", HASHING];
 pub(super) const DEDUPLICATING: &str = deduplication::FLAG;
 pub(super) const QUEUE_TYPES: [&str; 3] = ["classic", "quorum", "stream"];
 pub(super) const DELAYING: &str = "x-delayed-message";
-pub(crate) const TEN_YEARS_MS: i64 = 10 * 365 * 24 * 3600 * 1000;
 
 const WRONG: &str = "an argument has a value that it may not";
 const CLASH: &str = "the arguments do not go together";
@@ -212,7 +211,7 @@ impl<'a> Arguments<'a> {
 
     /// The value in effect. Of several limits the lowest holds, where -1 is none. For anything
     /// else, an argument beats an operator policy, which beats a policy.
-    pub(super) fn get(self, name: &str) -> Option<Value<'a>> {
+    fn get(self, name: &str) -> Option<Value<'a>> {
         let key = name.strip_prefix("x-").filter(|_| !OTHER_KEYS.contains(&name)).unwrap_or(name);
         let counts = !(self.has_retry_clash && key.starts_with("delayed-retry-"));
         let counts = counts
@@ -318,8 +317,15 @@ impl<'a> Arguments<'a> {
 
     fn check_deduplication(self) -> AmqpResult<Self> {
         let is_valid = !self.check(&[(deduplication::FLAG, Flag)])?.deduplicates()
-            || Rules::of(self).is_some();
+            || self.deduplication_rules().is_some();
         require(is_valid, PRECONDITION_FAILED, WRONG).map(|()| self)
+    }
+
+    fn deduplication_rules(self) -> Option<Rules<'a>> {
+        // A policy may have this key, which is then not read.
+        Rules::of(
+            |name| if name == "x-cache-persistence" { self.own.get(name) } else { self.get(name) },
+        )
     }
 
     fn deduplicates(self) -> bool {
@@ -328,7 +334,7 @@ impl<'a> Arguments<'a> {
 
     /// Arguments and policies that are invalid together turn it off.
     pub fn deduplication(self) -> Option<Rules<'a>> {
-        self.deduplicates().then(|| Rules::of(self))?
+        self.deduplicates().then(|| self.deduplication_rules())?
     }
 
     pub fn of_consumer(table: Table<'a>, is_reader: bool) -> AmqpResult<Self> {
@@ -377,11 +383,6 @@ impl<'a> Arguments<'a> {
 
     pub fn has_policy(self) -> bool {
         self.policies.iter().any(|it| !it.is_empty())
-    }
-
-    /// The argument itself, whatever policies say.
-    pub(super) fn own(self, name: &str) -> Option<Value<'a>> {
-        self.own.get(name)
     }
 
     pub fn has(self, name: &str) -> bool {

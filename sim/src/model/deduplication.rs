@@ -3,17 +3,33 @@
 //! The broker has some freedom: expired keys may count towards a cache's size until they are swept,
 //! and memory may run short. So a key is known, doubtful or forgotten.
 
+use std::fmt;
 use std::rc::Rc;
 
 use leveret_core::wire::{Properties, Value};
 
-use super::arguments::{Arguments, TEN_YEARS_MS};
 use super::ids::MessageId;
-use super::values::integer;
+use super::values::{TEN_YEARS_MS, integer};
 
 pub(super) const FLAG: &str = "x-message-deduplication";
 const KEY_HEADER: &str = "x-deduplication-header";
 const DEFAULT_TTL_MS: u64 = 600_000;
+
+/// What deduplicates. One message stays in one vhost, so a name is enough.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Gate {
+    Queue(String),
+    Exchange(String),
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Queue(name) => write!(f, "queue {name:?}"),
+            Self::Exchange(name) => write!(f, "exchange {name:?}"),
+        }
+    }
+}
 
 /// How a queue or an exchange deduplicates.
 #[derive(Debug, Clone, Copy)]
@@ -33,16 +49,16 @@ fn positive(value: Value<'_>) -> Option<u64> {
 
 impl<'a> Rules<'a> {
     /// `None` if one of the arguments is invalid. It does not ask whether deduplication is on.
-    pub(super) fn of(arguments: Arguments<'a>) -> Option<Self> {
-        let number = |name| arguments.get(name).map_or(Some(None), |it| positive(it).map(Some));
+    pub(super) fn of(argument: impl Fn(&str) -> Option<Value<'a>>) -> Option<Self> {
+        let number = |name| argument(name).map_or(Some(None), |it| positive(it).map(Some));
         let (size, ttl_ms) = (number("x-cache-size")?, number("x-cache-ttl")?);
-        let header = match (arguments.get(KEY_HEADER), arguments.get("x-deduplication-property")) {
+        let header = match (argument(KEY_HEADER), argument("x-deduplication-property")) {
             (None, None) => Some(KEY_HEADER.as_bytes()),
             (Some(Value::String(name)), None) if name.len() < 256 => Some(name),
             (None, Some(Value::String(b"message-id" | b"message_id"))) => None,
             _ => return None,
         };
-        let is_kept_somewhere = (arguments.own("x-cache-persistence"))
+        let is_kept_somewhere = argument("x-cache-persistence")
             .is_none_or(|it| matches!(it.as_str(), Some("memory" | "disk")));
         let ttl_ms = ttl_ms.or(size.is_none().then_some(DEFAULT_TTL_MS));
         (is_kept_somewhere && ttl_ms <= Some(TEN_YEARS_MS as u64)).then_some(Self {

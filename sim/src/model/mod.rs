@@ -42,10 +42,10 @@ use crate::recording::{Conn, JournalEnd, Recording};
 use admin::Admin;
 pub(crate) use admin::{AdminRequest, ExpectedAnswer, host_view, trace_route};
 pub(crate) use answer::{ClientRequest, Expected, Refusal, waits_for_sync};
-pub(crate) use arguments::{Arguments, TEN_YEARS_MS, age_ms, is_policy_key};
-pub(crate) use deduplication::{Cache, Memory};
+pub(crate) use arguments::{Arguments, age_ms, is_policy_key};
+pub(crate) use deduplication::{Cache, Gate, Memory};
 use engine::Engine;
-pub(crate) use engine::{Decision, Gate, HashChoice, Loss, Message, Queue, Snapshot, Stage, State};
+pub(crate) use engine::{Decision, HashChoice, Loss, Message, Queue, Snapshot, Stage, State};
 use env::Env;
 pub(crate) use env::{Hints, LoggedFault};
 pub use features::{Feature, Pair};
@@ -60,6 +60,8 @@ pub(crate) use session::{
     Channel, Connection, Consumer, DeliveryTarget, FaultPoint, HOLD_MS, InjectedFault, Mode, Phase,
     Reader, Receiver,
 };
+
+pub(crate) use values::TEN_YEARS_MS;
 
 #[derive(Debug)]
 pub(crate) struct Model<'a> {

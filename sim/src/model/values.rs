@@ -2,6 +2,9 @@
 
 use leveret_core::wire::Value;
 
+/// The longest time that an argument or a header may give.
+pub(crate) const TEN_YEARS_MS: i64 = 10 * 365 * 24 * 3600 * 1000;
+
 /// The number in an integer of any width.
 pub(super) fn integer(value: Value<'_>) -> Option<i64> {
     match value {

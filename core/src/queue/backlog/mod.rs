@@ -9,7 +9,7 @@
 
 mod content;
 mod lanes;
-mod ordered;
+
 mod packing;
 mod page;
 mod page_index;

@@ -286,7 +286,17 @@ impl Backlog {
         Some(self.lists.entry(key).or_insert(Box::new(list)))
     }
 
-    pub(super) fn remove_list(&mut self, key: PageKey) -> Box<PageList> {
+    /// Forgets the first entry of the list with this key.
+    pub fn drop_first_entry(&mut self, key: u64, env: &mut Env) {
+        let list = self.remove_list(key);
+        let (entry, size_bytes) = Entry::all_in(list.bytes()).next().expect("a list has entries");
+        env.log.lists.discard(&entry, self.stored_id.is_some());
+        self.add_list(&list.bytes()[size_bytes..], env)
+            .into_iter()
+            .for_each(|it| it.grace = list.grace);
+    }
+
+    fn remove_list(&mut self, key: PageKey) -> Box<PageList> {
         let list = self.lists.remove(&key).expect("the list exists");
         self.reindex(key, list.totals(), Totals::NONE);
         list

@@ -6,9 +6,9 @@ use leveret_core::wire::Properties;
 
 use super::Engine;
 use super::dead_letter;
-use super::duplicates::Passage;
+use super::gates::{Passage, pass_exchanges, pass_queue};
 use super::message::{Message, Stage, expiration_ms};
-use super::queue::{Loss, MessageCopy, State};
+use super::queue::{Loss, MessageCopy, Queue, State};
 use super::routing::{HashChoice, Router};
 use crate::history::Content;
 use crate::model::env::Env;
@@ -90,14 +90,28 @@ impl<'a> Engine<'a> {
 
     /// Puts a message into its queues. Returns how many of them refused it.
     pub fn enqueue(&mut self, id: MessageId, env: &Env<'a>) -> usize {
-        let exchange_keys = self.pass_exchanges(id, env);
+        self.enqueue_if(id, |_| true, env)
+    }
+
+    /// Unless each of its queues `fits`, the message enters none.
+    pub fn enqueue_if(
+        &mut self,
+        id: MessageId,
+        fits: impl Fn(&Queue<'_>) -> bool,
+        env: &Env<'a>,
+    ) -> usize {
+        let exchange_keys = pass_exchanges(self, id, env);
+        if !self.messages[id].queues.iter().all(|&it| fits(&self.queues[it])) {
+            self.refuse(id);
+            return 1;
+        }
         let (targets, mut is_duplicate_on_disk) = (self.messages[id].queues.clone(), false);
         for &target in &targets {
             if !self.is_live(target) {
                 continue;
             }
             let (passage, is_on_disk) =
-                (self.pass_queue(id, target, env), self.queues[target].is_stored(env.config()));
+                (pass_queue(self, id, target, env), self.queues[target].is_stored(env.config()));
             if let Passage::Duplicate = passage {
                 self.queues[target].count_dropped(Discard::Duplicate, 1);
                 is_duplicate_on_disk |= is_on_disk;

@@ -6,14 +6,15 @@ use leveret_core::manage::Discard;
 use leveret_core::wire::{OwnedArray, OwnedTable, Properties, Table, Value};
 
 use super::access::User;
-use super::duplicates::Gate;
+
 use super::queue::Queue;
 use super::topology::Name;
 use crate::history::Content;
-use crate::model::arguments::TEN_YEARS_MS;
+
+use crate::model::deduplication::Gate;
 use crate::model::features::Features;
 use crate::model::ids::{MessageId, QueueId};
-use crate::model::values::{float, integer};
+use crate::model::values::{TEN_YEARS_MS, float, integer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {

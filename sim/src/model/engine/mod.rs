@@ -8,12 +8,14 @@ mod dead_letter;
 mod declare;
 mod duplicates;
 mod flow;
+mod gates;
 mod message;
 mod queue;
 mod routing;
 mod snapshot;
 mod stats;
 mod stream;
+mod stream_log;
 mod topology;
 
 use std::rc::Rc;
@@ -22,14 +24,15 @@ use leveret_core::Config;
 use leveret_core::manage::{Setting, SettingKey};
 
 use super::answer::AmqpResult;
+use super::deduplication::{Cache, Rules};
 use super::env::Env;
 use super::ids::QueueId;
 use super::reply_to::is_address;
 pub(super) use access::{Access, Principal, Right, User, owners};
 pub(super) use dead_letter::accept_route_headers;
 pub(super) use declare::Declarer;
+pub(crate) use duplicates::Decision;
 use duplicates::Duplicates;
-pub(crate) use duplicates::{Decision, Gate};
 pub(super) use flow::Outcome;
 pub(super) use message::expiration_ms;
 pub(crate) use message::{Message, Stage};
@@ -106,6 +109,20 @@ impl<'a> Engine<'a> {
 
     pub fn queue(&self, id: QueueId) -> &Queue<'a> {
         &self.queues[id]
+    }
+
+    /// How an exchange deduplicates, if it exists and does.
+    pub fn exchange_rules(&self, vhost: &str, name: &str) -> Option<Rules<'a>> {
+        self.topology[vhost].exchanges.get(name)?.deduplication(&self.access, vhost, name)
+    }
+
+    /// The caches of the queues and the exchanges that exist.
+    pub fn caches(&self) -> impl Iterator<Item = &Cache> {
+        let exists = |(vhost, name): &(&str, Name<'_>)| {
+            self.topology.has_vhost(vhost) && self.topology[*vhost].exchanges.contains_key(name)
+        };
+        let of_exchanges = self.duplicates.exchange_caches.iter().filter(move |it| exists(it.0));
+        self.live_queues().map(|it| &it.keys).chain(of_exchanges.map(|it| it.1))
     }
 
     pub fn stream_mut(&mut self, id: QueueId) -> &mut Stream {

@@ -264,11 +264,15 @@ impl<'a> Publisher<'a> {
             return Ok(());
         } else if confirms {
             self.to_confirm.push(id);
-            // A shovel's message is refused whole, so that no queue drops another to make room.
-            let is_too_much_for_shovel = connection.is_shovel()
-                && !queues().all(|it| it.has_room_for(message.content.body.len()));
-            if fault == Some(Fault::Nack) || is_too_much_for_shovel {
+            if fault == Some(Fault::Nack) {
                 engine.refuse(id);
+                return Ok(());
+            } else if connection.is_shovel() && !message.queues.is_empty() {
+                // Its message is refused whole, so that no queue drops another to make room.
+                let body_bytes = message.content.body.len();
+                if engine.enqueue_if(id, |it| it.has_room_for(body_bytes), env) == 0 {
+                    engine.stats.count(|it| &mut it.confirmed);
+                }
                 return Ok(());
             }
             engine.stats.count(|it| &mut it.confirmed);

@@ -8,6 +8,7 @@
 mod area;
 mod commits;
 mod filter;
+pub(in crate::queue) mod index;
 mod offsets;
 mod readers;
 mod subscription;
@@ -123,7 +124,7 @@ impl Stream {
             *budget = budget.saturating_sub(trim::STEP_COST);
             match self.trimming(backlog).next_cut(env.now_ms) {
                 Ok(end) => {
-                    backlog.drop_before(end, None, env);
+                    index::drop_before(backlog, end, None, env);
                     self.first = end;
                 }
                 Err(position) => backlog.want(position, env),
@@ -240,7 +241,7 @@ impl Stream {
 
     /// Forgets the messages before `end`. `body_bytes` is their size.
     pub fn replay_trim(&mut self, end: u64, body_bytes: u64, backlog: &mut Backlog, env: &mut Env) {
-        backlog.drop_before(end, Some(body_bytes), env);
+        index::drop_before(backlog, end, Some(body_bytes), env);
         self.first = self.first.max(end);
     }
 

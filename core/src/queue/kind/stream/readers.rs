@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::filter::Filter;
+use super::index;
 use super::offsets::StoredOffsets;
 use crate::ids::ConsumerId;
 use crate::marks::Mark;
@@ -155,7 +156,7 @@ impl Reader {
     ) -> Turn {
         if let Some((ms, end)) = self.seek {
             *budget = budget.saturating_sub(SEEK_COST);
-            match stream.backlog.seek_time(ms, end, env) {
+            match index::seek_time(stream.backlog, ms, end, env) {
                 Ok(offset) => (self.next, self.seek) = (offset, None),
                 Err(Position(wanted)) => {
                     Mark::StreamSeekWaitedForRead.hit();

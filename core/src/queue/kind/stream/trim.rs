@@ -1,6 +1,7 @@
 //! Finding how much of a stream's start its retention leaves no room for. Whole pages and lists go
 //! unread, and only the page in which the kept messages begin is needed in memory.
 
+use super::index;
 use crate::marks::Mark;
 use crate::queue::backlog::{Backlog, MessageInfo};
 use crate::queue::delivery::Position;
@@ -42,10 +43,11 @@ impl Trim<'_> {
     pub fn next_cut(&self, now_ms: u64) -> Result<u64, Position> {
         let retention = self.retention.expect("a cut is due");
         let is_too_old = |ms| retention.expiry_ms(ms).is_some_and(|ms| ms <= now_ms);
-        let (offsets, tally) = self.backlog.first_run().expect("a cut is due");
+        let (offsets, tally) = index::first_run(self.backlog).expect("a cut is due");
         let rest = self.committed.saturating_sub(tally);
         let next = self.backlog.first_ready_from(offsets.end);
-        let latest_ms = next.map_or(self.last_arrival_ms, |it| self.backlog.arrival_bound_ms(it));
+        let latest_ms =
+            next.map_or(self.last_arrival_ms, |it| index::arrival_bound_ms(self.backlog, it));
         let is_surplus = rest.count >= retention.max.count || rest.bytes > retention.max.bytes;
         if offsets.end <= self.end && ((rest.count > 0 && is_surplus) || is_too_old(latest_ms)) {
             Mark::StreamTrimmedUnread.hit();
