@@ -113,11 +113,8 @@ impl Disk {
         self.files().map(|(_, file)| file.len() as u64).sum()
     }
 
-    /// A deleted part of the log counts while a power cut could bring it back.
     pub fn is_damaged(&self) -> bool {
-        let durable = self.durable_names.iter().filter(|it| it.0.kind() == FileKind::Log);
-        let mut inodes = self.names.iter().chain(durable).map(|it| it.1);
-        inodes.any(|it| self.files[it].is_corrupt() || self.unsound.contains(it))
+        self.names.values().any(|it| self.files[it].is_corrupt() || self.unsound.contains(it))
     }
 
     /// When the last of the faults that pass will have passed.

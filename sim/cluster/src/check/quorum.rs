@@ -28,7 +28,9 @@ struct Write {
 #[derive(Default)]
 pub(crate) struct Quorum {
     unanswered: BTreeMap<(BrokerId, RequestId), Write>,
-    last_answered: Option<Write>,
+    last_answered: Option<(BrokerId, Write)>,
+    /// The machines whose last write to the log fell short. A start would drop all of that batch.
+    torn: Set,
     /// How much of each file of a machine's log has been searched.
     searched: BTreeMap<(usize, FileName), usize>,
 }
@@ -43,7 +45,17 @@ impl Quorum {
         }
     }
 
+    pub fn wrote_log(&mut self, machine: usize, is_whole: bool) {
+        match is_whole {
+            true => self.torn = self.torn.without(machine),
+            false => self.torn.insert(machine),
+        }
+    }
+
     pub fn synced(&mut self, machine: usize, disk: &Disk) {
+        if self.torn.contains(machine) {
+            return;
+        }
         let logs = disk.durable_files().rev().filter(|it| it.0.kind() == FileKind::Log);
         // A segment is synced before the next is begun.
         for (file, bytes) in logs.take(2) {
@@ -51,7 +63,8 @@ impl Quorum {
             let start = if searched > bytes.len() { 0 } else { searched };
             let new = &bytes[start.saturating_sub(SAMPLE_BYTES)..];
             if start < bytes.len() {
-                for write in self.unanswered.values_mut().chain(&mut self.last_answered) {
+                let answered = self.last_answered.as_mut().map(|it| &mut it.1);
+                for write in self.unanswered.values_mut().chain(answered) {
                     if !write.holders.contains(machine)
                         && memmem::find(new, &write.sample).is_some()
                     {
@@ -84,7 +97,10 @@ impl Quorum {
             voters(),
             write.holders
         );
-        self.last_answered = Some(write);
+        // A leader that was frozen may answer after its successor has.
+        if self.last_answered.as_ref().is_none_or(|it| it.0 <= key.0) {
+            self.last_answered = Some((key.0, write));
+        }
         Ok(())
     }
 
@@ -93,7 +109,7 @@ impl Quorum {
     }
 
     pub fn has_all_answered(&self, machine: usize) -> bool {
-        self.last_answered.as_ref().is_some_and(|it| it.holders.contains(machine))
+        self.last_answered.as_ref().is_some_and(|it| it.1.holders.contains(machine))
     }
 }
 

@@ -152,8 +152,14 @@ impl Machine {
                 }
                 _ => cx.trace(me, format_args!("done: {request}")),
             }
-            if matches!(request, DiskRequest::Sync(_) | DiskRequest::SyncDirectory) {
-                cx.checks.quorum.synced(me, &self.hardware.disk);
+            match request {
+                DiskRequest::Write { file, .. } if file.kind() == FileKind::Log => {
+                    cx.checks.quorum.wrote_log(me, reply == DiskReply::Done)
+                }
+                DiskRequest::Sync(_) | DiskRequest::SyncDirectory => {
+                    cx.checks.quorum.synced(me, &self.hardware.disk)
+                }
+                _ => {}
             }
             let mark =
                 if is_failing { Some(Mark::DiskFailed) } else { disk_mark(&request, &reply) };

@@ -222,7 +222,7 @@ impl Member {
                     cx.checks.history.excuse_clock();
                 }
                 // A node that was frozen or slow may learn of its win after a later one.
-                if cx.term < *term {
+                if cx.term <= *term {
                     if cx.leader != me && cx.has_served {
                         cx.mark(me, Mark::Failover);
                     }
