@@ -57,6 +57,9 @@ words! {
         Calm "calm",
         Redelivered "redelivered",
         UnconfirmedSurvived "unconfirmed-survived",
+        OffsetInherited "offset-inherited",
+        KeyInherited "key-inherited",
+        PauseInherited "pause-inherited",
     }
 }
 

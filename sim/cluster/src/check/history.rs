@@ -1,25 +1,21 @@
 //! What clients saw of their messages. It knows which broker each connection reached, and nothing else
-//! of the cluster.
+//! of the cluster. Offsets, keys and pauses have checkers of their own, which it feeds.
 
 use std::collections::BTreeMap;
 
 use leveret_core::ConnectionId;
 
-use super::BrokerId;
+use super::deduplication::{Arrival, Keys};
+use super::pausing::Pausing;
+use super::stream::Stream;
+use super::{BrokerId, MessageId, Session};
+use crate::marks::Mark;
 use crate::scenario::step::{Queue, Route};
 use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "history";
 /// A broker takes a smaller step of its wall clock for noise.
 const CLOCK_NOISE_MS: u64 = 25;
-
-pub(crate) type MessageId = u32;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Session {
-    pub connection: ConnectionId,
-    pub broker: BrokerId,
-}
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Sent {
@@ -30,6 +26,8 @@ pub(crate) struct Sent {
     pub is_persistent: bool,
     /// The true time before which its TTL or delay cannot have run out.
     pub due_ms: u64,
+    /// The message that it repeats, on a route that deduplicates.
+    pub repeats: Option<MessageId>,
 }
 
 /// One message in one queue.
@@ -45,6 +43,7 @@ struct Copy {
 
 struct Message {
     sent: Sent,
+    key: Option<MessageId>,
     /// It has been confirmed, or has outlived its broker.
     is_stored: bool,
     transaction: Option<usize>,
@@ -61,6 +60,7 @@ pub(crate) struct Delivery<'a> {
     pub queue: Queue,
     pub body: &'a [u8],
     pub is_redelivered: bool,
+    pub offset: Option<u64>,
     pub now_ms: u64,
 }
 
@@ -73,8 +73,11 @@ pub(crate) struct History {
     latest: BTreeMap<(ConnectionId, ConnectionId, u8), MessageId>,
     /// The messages before this one may come early.
     first_timed: usize,
+    keys: Keys,
+    pub stream: Stream,
+    pub pausing: Pausing,
     pub confirmed_count: u64,
-    pub has_kept_unconfirmed: bool,
+    has_kept_unconfirmed: bool,
     pub last_delivery_ms: u64,
 }
 
@@ -90,28 +93,36 @@ pub(crate) fn body(id: MessageId, bytes: u32) -> Vec<u8> {
     body
 }
 
-fn queues(route: Route) -> &'static [Queue] {
-    match route {
-        Route::Plain => &[Queue::Plain],
-        Route::Quorum => &[Queue::Quorum],
-        Route::Ranked => &[Queue::Ranked],
-        Route::Fanout => &[Queue::Plain, Queue::Quorum, Queue::Ranked],
-        Route::Expiring => &[Queue::Dead],
-        Route::Delayed => &[Queue::Late],
-    }
-}
-
 impl History {
+    fn next_id(&self) -> MessageId {
+        self.messages.len() as MessageId
+    }
+
     pub fn publish(&mut self, sent: Sent) -> MessageId {
-        let copies = Default::default();
-        self.messages.push(Message { sent, is_stored: false, transaction: None, copies });
-        self.messages.len() as MessageId - 1
+        let (id, copies) = (self.next_id(), Default::default());
+        let key = sent.repeats.map_or(sent.route.deduplicates().then_some(id), |it| self.key(it));
+        self.messages.push(Message { sent, key, is_stored: false, transaction: None, copies });
+        id
+    }
+
+    /// What the message is deduplicated by.
+    pub fn key(&self, id: MessageId) -> Option<MessageId> {
+        self.messages[id as usize].key
     }
 
     pub fn confirm(&mut self, id: MessageId) {
-        let message = &mut self.messages[id as usize];
-        message.is_stored = message.sent.is_persistent;
-        self.confirmed_count += u64::from(message.is_stored);
+        let next_id = self.next_id();
+        let Message { sent, key, is_stored, .. } = &mut self.messages[id as usize];
+        match *key {
+            Some(key) => self.keys.confirm(key, sent.session.broker, next_id),
+            None => *is_stored = sent.is_persistent,
+        }
+        self.confirmed_count += u64::from(sent.is_persistent);
+    }
+
+    /// A request to pause or resume a queue has been answered.
+    pub fn pause_answered(&mut self, number: usize) {
+        self.pausing.answer(number, self.next_id());
     }
 
     fn copy(&mut self, id: MessageId, queue: Queue) -> &mut Copy {
@@ -120,6 +131,7 @@ impl History {
 
     pub fn consume(&mut self, session: Session, queue: Queue) {
         *self.consumer_counts.entry((session.broker, queue)).or_default() += 1;
+        self.pausing.consume(session, queue);
     }
 
     pub fn send_ack(&mut self, id: MessageId, queue: Queue) {
@@ -157,6 +169,7 @@ impl History {
         for copy in self.messages.iter_mut().flat_map(|it| &mut it.copies) {
             copy.is_ack_stored |= copy.ack_taken_by == Some(broker);
         }
+        self.stream.stopped_cleanly(broker);
     }
 
     /// A broker has only a wrong wall clock to tell how long it was down.
@@ -166,7 +179,12 @@ impl History {
 
     /// An operator has gone on from a survivor that lacked the latest changes.
     pub fn excuse_losses(&mut self) {
-        self.transactions.iter_mut().for_each(|it| it.acks.clear());
+        for Transaction { publishes, acks } in &mut self.transactions {
+            acks.clear();
+            publishes.retain(|&id| self.messages[id as usize].key.is_none());
+        }
+        (self.keys, self.stream) = Default::default();
+        self.pausing.excuse_losses();
         for message in &mut self.messages {
             message.is_stored = false;
             message.copies.iter_mut().for_each(|it| it.is_ack_stored = false);
@@ -178,18 +196,29 @@ impl History {
         let id = delivery.body.first_chunk().map_or(MessageId::MAX, |it| u32::from_le_bytes(*it));
         let name = queue.word();
         let is_known = self.messages.get(id as usize).is_some_and(|it| {
-            queues(it.sent.route).contains(&queue) && delivery.body == body(id, it.sent.bytes)
+            it.sent.route.queues().contains(&queue) && delivery.body == body(id, it.sent.bytes)
         });
         require!(
             is_known,
             "No message is invented or altered",
             "{name} has one that poses as m{id}"
         );
-        let Message { sent, is_stored, transaction, .. } = self.messages[id as usize];
-        if sent.session.broker != session.broker {
+        self.pausing.deliver(session, queue, id)?;
+        let Message { sent, key, is_stored, transaction, .. } = self.messages[id as usize];
+        let (has_outlived, is_stream) =
+            (sent.session.broker != session.broker, queue == Queue::Stream);
+        if is_stream {
+            self.stream.deliver(session, id, delivery.offset)?;
+        }
+        let is_on_disk = has_outlived || is_stream;
+        if let Some(key) = key {
+            self.keys
+                .deliver(key, Arrival { id, broker: session.broker, is_stored: is_on_disk })?;
+        }
+        if is_on_disk {
             require!(sent.is_persistent, "A transient message goes with its broker", "m{id} stays");
-            // So it is on disk, and the rest of its transaction with it.
-            self.has_kept_unconfirmed |= !is_stored;
+            self.has_kept_unconfirmed |= has_outlived && !is_stored && key.is_none();
+            // The rest of its transaction is there with it.
             self.messages[id as usize].is_stored = true;
             transaction.into_iter().for_each(|it| self.committed(it));
         }
@@ -201,7 +230,7 @@ impl History {
         );
         let copy = *self.copy(id, queue);
         require!(
-            !copy.is_ack_stored && copy.ack_taken_by != Some(session.broker),
+            is_stream || (!copy.is_ack_stored && copy.ack_taken_by != Some(session.broker)),
             "An ack holds through a commit and a clean handover",
             "m{id} has come back in {name}"
         );
@@ -227,7 +256,7 @@ impl History {
     /// Holds once every queue has been drained.
     pub fn check_all_delivered(&self) -> Verdict {
         for (id, message) in self.messages.iter().enumerate().filter(|it| it.1.is_stored) {
-            for &queue in queues(message.sent.route) {
+            for &queue in message.sent.route.queues() {
                 require!(
                     message.copies[queue as usize].is_acked,
                     "A confirmed message, and all of its transaction, stays until it is acked",
@@ -236,6 +265,20 @@ impl History {
                 );
             }
         }
-        Ok(())
+        self.stream.check_all_read()?;
+        self.keys.check_all_delivered(|id| {
+            self.messages[id as usize].copies.iter().any(|it| it.is_acked)
+        })
+    }
+
+    /// Those that only clients can tell.
+    pub fn marks(&self) -> impl Iterator<Item = Mark> {
+        let marks = [
+            (self.has_kept_unconfirmed, Mark::UnconfirmedSurvived),
+            (self.stream.has_inherited_offset, Mark::OffsetInherited),
+            (self.keys.has_inherited_key, Mark::KeyInherited),
+            (self.pausing.has_inherited_pause, Mark::PauseInherited),
+        ];
+        marks.into_iter().filter(|it| it.0).map(|it| it.1)
     }
 }

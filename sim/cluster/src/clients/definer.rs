@@ -138,10 +138,6 @@ impl Job for Auditor {
         self.before.is_none().then_some(0)
     }
 
-    fn handle_event(&mut self, _: Event, _: &mut Scene) -> Verdict {
-        Ok(())
-    }
-
     fn handle_answer(&mut self, answer: Result<Answer, Refusal>, scene: &mut Scene) -> Verdict {
         let (Ok(Answer::Definitions(all)), Some(before)) = (answer, &self.before) else {
             return Ok(());

@@ -3,8 +3,9 @@
 use leveret_core::client::{Client, Event};
 use leveret_core::manage::{Answer, Refusal, Request};
 
+use crate::check::Session;
 use crate::check::definitions::Definitions;
-use crate::check::history::{History, Session};
+use crate::check::history::History;
 use crate::violation::Verdict;
 
 /// The channel that every client opens.
@@ -25,7 +26,9 @@ pub(crate) trait Job {
     fn act(&mut self, amqp: &mut Client, scene: &mut Scene) -> Option<Request>;
     /// When to act again, if nothing arrives before.
     fn deadline(&self) -> Option<u64>;
-    fn handle_event(&mut self, event: Event, scene: &mut Scene) -> Verdict;
+    fn handle_event(&mut self, _: Event, _: &mut Scene) -> Verdict {
+        Ok(())
+    }
     fn handle_answer(&mut self, _: Result<Answer, Refusal>, _: &mut Scene) -> Verdict {
         Ok(())
     }

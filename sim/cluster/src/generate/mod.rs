@@ -2,6 +2,7 @@
 
 mod dice;
 mod disks;
+mod features;
 mod moves;
 mod operations;
 mod outages;
@@ -45,6 +46,7 @@ pub fn generate(seed: u64) -> Scenario {
         (0..2).for_each(|_| steps.extend(parts::interruption(FOUNDING, dice)));
     }
     steps.push(Await::default().into());
+    let serving = steps.len();
     steps.extend([traffic::trickle(dice), traffic::any(dice), traffic::any(dice)]);
     steps.push(Wait { ms: dice.about(&[100, 900, 1_400]) }.into());
     let moves: Vec<_> = (0..dice.pick(&[1, 2, 3, 8])).map(|_| dice.pick(moves::MOVES)).collect();
@@ -62,6 +64,11 @@ pub fn generate(seed: u64) -> Scenario {
         steps.push(
             Convert { node, cut_after: dice.about(&[0, 20, 80]), luck: dice.below(100) }.into(),
         );
+    }
+    for _ in 0..dice.pick(&[0, 0, 0, 1, 2]) {
+        let anywhere = dice.below(steps.len() as u32) as usize;
+        let place = dice.pick(&[0, serving, serving, anywhere]);
+        steps.splice(place..place, features::any(dice));
     }
     steps.retain(|it| *it != Wait { ms: 0 }.into());
     Scenario { settings, steps }

@@ -4,7 +4,7 @@ use super::dice::Dice;
 use crate::scenario::nodes::Who;
 use crate::scenario::step::*;
 
-fn via(dice: &mut Dice) -> Who {
+pub(super) fn via(dice: &mut Dice) -> Who {
     dice.pick(&[Who::Leader, Who::Next, Who::Second])
 }
 
@@ -12,7 +12,7 @@ fn via(dice: &mut Dice) -> Who {
 pub(super) fn trickle(dice: &mut Dice) -> Step {
     let (every_ms, burst) = (dice.about(&[30, 150, 400]), dice.pick(&[1, 1, 2, 5]));
     let publish = Publish {
-        to: dice.pick(Route::ALL),
+        to: dice.pick(Route::COMMON),
         via: via(dice),
         count: burst * dice.about(&[6, 15, 30]),
         every_ms,
@@ -31,7 +31,7 @@ pub(super) fn flood(dice: &mut Dice) -> Step {
         false => (dice.about(&[15, 50]), dice.about(&[200, 1_200])),
     };
     let publish = Publish {
-        to: dice.pick(Route::ALL),
+        to: dice.pick(Route::COMMON),
         via: via(dice),
         count,
         every_ms: dice.pick(&[0, 0, 5]),
@@ -43,24 +43,24 @@ pub(super) fn flood(dice: &mut Dice) -> Step {
     publish.into()
 }
 
-fn consumer(dice: &mut Dice) -> Step {
-    let consume = Consume {
-        from: dice.pick(Queue::ALL),
+pub(super) fn consumer(dice: &mut Dice) -> Consume {
+    Consume {
+        from: dice.pick(Queue::COMMON),
         via: via(dice),
         count: dice.pick(&[5, 40, 100_000]),
         prefetch: dice.pick(&[3, 10, 100]),
         hold_ms: dice.pick(&[0, 0, 40, 500]),
         nack: dice.pick(&[0, 0, 3]),
         tx: dice.one_in(4),
-    };
-    consume.into()
+        start: Start::First,
+    }
 }
 
 pub(super) fn any(dice: &mut Dice) -> Step {
     match dice.below(8) {
         0..3 => trickle(dice),
         3..5 => flood(dice),
-        5..7 => consumer(dice),
+        5..7 => consumer(dice).into(),
         _ => {
             Define { via: via(dice), count: dice.about(&[4, 16]), every_ms: dice.about(&[20, 500]) }
                 .into()

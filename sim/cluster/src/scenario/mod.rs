@@ -8,7 +8,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use settings::Settings;
-use step::Step;
+use step::{Consume, Pause, Queue, Step};
 
 const FORMAT: &str = "leveret-cluster-scenario";
 const VERSION: &str = "1";
@@ -18,6 +18,22 @@ const VERSION: &str = "1";
 pub struct Scenario {
     pub settings: Settings,
     pub steps: Vec<Step>,
+}
+
+impl Scenario {
+    /// The queues of its run that can have consumers.
+    pub(crate) fn queues(&self) -> Vec<Queue> {
+        let is_used = |queue: &Queue| {
+            self.steps.iter().any(|step| match step {
+                Step::Publish(step) => step.to.queues().contains(queue),
+                Step::Consume(Consume { from: it, .. }) | Step::Pause(Pause { queue: it, .. }) => {
+                    it == queue
+                }
+                _ => false,
+            })
+        };
+        Queue::ALL.iter().copied().filter(|it| Queue::COMMON.contains(it) || is_used(it)).collect()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

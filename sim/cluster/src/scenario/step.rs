@@ -21,12 +21,69 @@ words! {
         Expiring "expiring",
         /// To a delayed exchange, and from there to `late`.
         Delayed "delayed",
+        Stream "stream",
+        /// With this and the next two, a message has a key, and is sent again until it is confirmed.
+        /// Here the stream drops duplicates.
+        StreamOnce "stream-once",
+        /// To `unique`, which drops duplicates.
+        QueueOnce "queue-once",
+        /// To an exchange that drops duplicates, and from there to `unique`.
+        ExchangeOnce "exchange-once",
+    }
+}
+
+impl Route {
+    /// Those that every run has.
+    pub(crate) const COMMON: &[Self] = Self::ALL.split_at(Self::Stream as usize).0;
+
+    /// Where its messages can be consumed.
+    pub(crate) fn queues(self) -> &'static [Queue] {
+        match self {
+            Self::Plain => &[Queue::Plain],
+            Self::Quorum => &[Queue::Quorum],
+            Self::Ranked => &[Queue::Ranked],
+            Self::Fanout => &[Queue::Plain, Queue::Quorum, Queue::Ranked],
+            Self::Expiring => &[Queue::Dead],
+            Self::Delayed => &[Queue::Late],
+            Self::Stream | Self::StreamOnce => &[Queue::Stream],
+            Self::QueueOnce | Self::ExchangeOnce => &[Queue::Unique],
+        }
+    }
+
+    pub(crate) fn deduplicates(self) -> bool {
+        matches!(self, Self::StreamOnce | Self::QueueOnce | Self::ExchangeOnce)
     }
 }
 
 words! {
     /// The queues that can have consumers.
-    Queue { Plain "plain", Quorum "quorum", Ranked "ranked", Dead "dead", Late "late", }
+    Queue {
+        Plain "plain",
+        Quorum "quorum",
+        Ranked "ranked",
+        Dead "dead",
+        Late "late",
+        Stream "stream",
+        Unique "unique",
+    }
+}
+
+impl Queue {
+    /// Those that every run has. The others exist only if a step uses them.
+    pub(crate) const COMMON: &[Self] = Self::ALL.split_at(Self::Stream as usize).0;
+}
+
+words! {
+    /// Where a consumer of the stream begins, each time that it connects.
+    Start {
+        First "first",
+        Last "last",
+        Next "next",
+        /// After the last offset that it got.
+        Own "own",
+        /// At the offset that the broker has stored. All such consumers share one tag.
+        Tracked "tracked",
+    }
 }
 
 words! {
@@ -111,7 +168,7 @@ steps! {
         burst: u32 = 1; 1..=1_000,
         bytes: u32 = 8; 4..=1 << 20,
         transient: bool = false,
-        /// Each burst is a transaction, whose messages take the routes in turn.
+        /// Each burst is a transaction, whose messages take the common routes in turn.
         tx: bool = false,
     }
     /// A client that consumes, and reconnects, until it has acked `count` messages.
@@ -126,6 +183,16 @@ steps! {
         nack: u32 = 0,
         /// It acks in transactions, each with a publish.
         tx: bool = false,
+        start: Start = Start::First,
+    }
+    /// A client that pauses and resumes a queue in turn, until `count` requests are answered.
+    "pause" Pause {
+        queue: Queue = Queue::Plain,
+        via: Who = Who::Leader,
+        count: u32 = 1; 1..=1_000,
+        every_ms: u32 = 0; 0..=MAX_MS,
+        /// It begins with a resume.
+        resume: bool = false,
     }
     /// A client that makes and deletes queues, users and policies.
     "define" Define {

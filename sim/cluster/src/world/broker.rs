@@ -150,7 +150,7 @@ impl HostedBroker {
                 return Ok(Some(Need::Disk { id, request, wall_ms: self.now.wall_ms }));
             }
             Action::Ready if self.imports => {
-                let request = Box::new(Request::Import(clients::definitions()));
+                let request = Box::new(Request::Import(clients::definitions(&cx.queues)));
                 let import = Input::Manage { id: IMPORT, actor: Actor::Host, from: None, request };
                 self.broker.handle(self.now, import);
             }

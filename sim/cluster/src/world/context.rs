@@ -20,6 +20,7 @@ use crate::check::quorum::Quorum;
 use crate::check::tenure::Tenure;
 use crate::marks::{Mark, Marks};
 use crate::scenario::settings::Settings;
+use crate::scenario::step::Queue;
 use crate::set::Set;
 
 /// What a machine has to tell the rest of the world.
@@ -46,6 +47,7 @@ pub(super) struct Checks {
 
 pub(super) struct Context {
     pub settings: Settings,
+    pub queues: Vec<Queue>,
     pub scheduler: Scheduler,
     pub network: Network,
     pub checks: Checks,
@@ -67,7 +69,7 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn new(settings: Settings, detail: Detail) -> Self {
+    pub fn new(settings: Settings, queues: Vec<Queue>, detail: Detail) -> Self {
         Self {
             scheduler: Scheduler::default(),
             network: Network::new(settings.link_ms, settings.luck.into()),
@@ -93,6 +95,7 @@ impl Context {
             broker_count: 0,
             digest: 0,
             settings,
+            queues,
         }
     }
 

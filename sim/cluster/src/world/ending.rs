@@ -10,8 +10,8 @@ use super::operator::members;
 use super::sessions::Sessions;
 use crate::check::healing::check_settled;
 use crate::check::replicas;
-use crate::clients::{Auditor, Consumer, Publisher};
-use crate::scenario::step::{Consume, Publish, Queue};
+use crate::clients::{Auditor, Consumer, Pauser, Publisher};
+use crate::scenario::step::{Consume, Pause, Publish};
 use crate::violation::Verdict;
 
 /// For how long no message may come before the queues count as empty.
@@ -20,20 +20,24 @@ const QUIET_MS: u64 = 150;
 pub(super) struct Ending {
     began_ms: u64,
     /// The clients that must finish.
-    probes: [usize; 2],
+    probes: Vec<usize>,
     data_bytes: u64,
 }
 
 impl Ending {
     pub fn begin(sessions: &mut Sessions, machines: &[Machine], cx: &Context) -> Self {
         let via = cx.leader;
-        for &from in Queue::ALL {
+        for &from in &cx.queues {
             sessions.add(Consumer::new(Consume { from, prefetch: 500, ..Consume::default() }), via);
         }
-        let probes = [
+        let mut probes = vec![
             sessions.add(Publisher::new(Publish::default()), via),
             sessions.add(Auditor::new(true), via),
         ];
+        for queue in cx.checks.history.pausing.maybe_paused() {
+            let resume = Pause { queue, resume: true, ..Pause::default() };
+            probes.push(sessions.add(Pauser::new(resume), via));
+        }
         let data_bytes = machines.iter().map(|it| it.hardware.disk.used_bytes()).max().unwrap_or(0);
         Self { began_ms: cx.now_ms(), probes, data_bytes }
     }

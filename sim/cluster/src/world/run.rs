@@ -16,7 +16,7 @@ use super::timeline::Detail;
 use super::{faults, health};
 use crate::check::quorum;
 use crate::clients::Auditor;
-use crate::marks::{Mark, Marks};
+use crate::marks::Marks;
 use crate::scenario::Scenario;
 use crate::set::Set;
 use crate::violation::{Verdict, Violation, catch_panic, require};
@@ -50,9 +50,7 @@ pub fn run(scenario: &Scenario, detail: Detail) -> Outcome {
     let mut world = World::new(scenario, detail);
     let violation = catch_panic(|| world.run()).err();
     let mut cx = world.parts.cx;
-    if cx.checks.history.has_kept_unconfirmed {
-        cx.marks.insert(Mark::UnconfirmedSurvived);
-    }
+    cx.checks.history.marks().for_each(|it| cx.marks.insert(it));
     Outcome {
         violation,
         digest: cx.digest,
@@ -65,8 +63,8 @@ pub fn run(scenario: &Scenario, detail: Detail) -> Outcome {
 }
 
 impl<'a> World<'a> {
-    fn new(Scenario { settings, steps }: &'a Scenario, detail: Detail) -> Self {
-        let mut cx = Context::new(settings.clone(), detail);
+    fn new(scenario @ Scenario { settings, steps }: &'a Scenario, detail: Detail) -> Self {
+        let mut cx = Context::new(settings.clone(), scenario.queues(), detail);
         let all: Set = (0..settings.nodes as usize).collect();
         let machines = all.iter().map(|index| {
             let peers = if settings.single && index == 0 { Set::default() } else { all };

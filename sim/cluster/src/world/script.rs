@@ -12,7 +12,7 @@ use super::machine::{Machine, Membership};
 use super::operator::{Operator, can_spare, members};
 use super::scheduler::Wake;
 use super::sessions::Sessions;
-use crate::clients::{Consumer, Definer, Publisher};
+use crate::clients::{Consumer, Definer, Pauser, Publisher};
 use crate::marks::Mark;
 use crate::scenario::nodes::{MAX_MACHINES, Who};
 use crate::scenario::step::*;
@@ -91,6 +91,9 @@ fn take(step: &Step, parts: &mut Parts) -> Verdict {
         }
         Step::Consume(step) => {
             _ = sessions.add(Consumer::new(step.clone()), one(step.via).unwrap_or(0))
+        }
+        Step::Pause(step) => {
+            _ = sessions.add(Pauser::new(step.clone()), one(step.via).unwrap_or(0))
         }
         Step::Define(step) => {
             _ = sessions.add(Definer::new(step.clone()), one(step.via).unwrap_or(0))
