@@ -212,7 +212,8 @@ fn a_stuck_client_is_found_and_closed() {
     let name = format!("{peer} -> {}", shell.server.address());
     assert_eq!(shell.rows("connections list -p /"), [format!("/ {name} guest running 1")]);
     assert_eq!(shell.rows("channels list -p /"), [format!("/ {name} (1) guest 1 1 1")]);
-    assert!(shell.rows("consumers list")[0].ends_with(&format!("{name} (1) 1 true")));
+    let consumer = &shell.rows("consumers list")[0];
+    assert!(consumer.starts_with("/ ") && consumer.ends_with(&format!("{name} (1) 1 true")));
 
     assert!(shell.command("connections close --reason über").arg(name).status().unwrap().success());
     let Method::ConnectionClose(close) = client.method() else { panic!("it is still open") };

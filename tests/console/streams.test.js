@@ -65,7 +65,7 @@ scenario("a queue that deduplicates is paused and resumed", async (ui, broker) =
   assert.equal(await channel.get(name), false);
   await ui.see(/^Paused$/, ui.region("Diagnosis"));
   await ui.see(/^1$/, ui.row("A duplicate of an earlier message"));
-  await ui.see("Deduplication keys");
+  await ui.see("Remembered keys");
 
   await ui.visit("queues");
   await ui.see("paused", ui.row(name));

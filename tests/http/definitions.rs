@@ -71,7 +71,7 @@ fn an_export_by_rabbitmqctl_is_whole_once_its_internal_exchange_is_declared() {
     // It also writes an object in a parameter as pairs, and a parameter is kept as it comes.
     let expected =
         fixture("leveret-0.1").replace(r#"{"team":"payments"}"#, r#"[["team","payments"]]"#);
-    assert_eq!(contents(guest.get("definitions")), with_stream(&expected));
+    assert_eq!(contents(guest.get("definitions")), contents(expected.parse().unwrap()));
 }
 
 #[test]

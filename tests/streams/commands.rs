@@ -37,7 +37,7 @@ fn consume_and_peek_read_a_stream_from_anywhere_and_remove_nothing() {
     let mut reader = read_log(&shell.server, "reader", 1, &from_offset(0));
     delivery(&mut reader);
     assert!(shell.rows("consumers list")[0].ends_with("true 1 3"));
-    assert!(shell.run("diagnose log").contains("reader"));
+    assert!(shell.run("diagnose log").contains("'reader'"));
 }
 
 #[test]

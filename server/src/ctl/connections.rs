@@ -11,7 +11,7 @@ const CONNECTION_COLUMNS: &str = "vhost name user state channels user_provided_n
 const CHANNEL_COLUMNS: &str =
     "vhost name user consumer_count prefetch_count messages_unacknowledged";
 const CONSUMER_COLUMNS: &str =
-    "vhost queue.name consumer_tag channel_details.name prefetch_count active";
+    "queue.vhost queue.name consumer_tag channel_details.name prefetch_count active";
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Verb {

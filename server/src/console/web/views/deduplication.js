@@ -25,4 +25,4 @@ export const deduplicationBadge = ({ deduplication_keys }) =>
  * @returns {[string, string] | false}
  */
 export const keysTile = ({ deduplication_keys: keys }) =>
-  keys !== undefined && ["Deduplication keys", count(keys)];
+  keys !== undefined && ["Remembered keys", count(keys)];
