@@ -99,6 +99,65 @@ fn populate_format_3(server: &Server) {
     assert_eq!(client.depth("listed"), 0);
 }
 
+/// What format 3 has for streams, deduplication and pausing. It leaves the paused stream `name` with
+/// offsets 1 to 3, the offset 2 for the tag `c`, and the keys of 0 to 3 there and in an exchange.
+fn populate_stream(server: &Server, name: &str) {
+    let mut client = Client::confirming(server.address(), "dead");
+    let keys = OwnedTable::new()
+        .with("x-message-deduplication", Value::Bool(true))
+        .with("x-deduplication-property", Value::text("message-id"))
+        .with("x-cache-size", Value::I32(9));
+    let limited = (keys.clone())
+        .with("x-queue-type", Value::text("stream"))
+        .with("x-max-length-bytes", Value::I32(3 * 16));
+    let (exchange, queue, durable) = (name, name, true);
+    let arguments = keys.view();
+    client.call(ExchangeDeclare {
+        exchange,
+        kind: "fanout",
+        durable,
+        arguments,
+        ..Default::default()
+    });
+    client.call(QueueDeclare { queue, durable, arguments: limited.view(), ..Default::default() });
+    client.call(QueueBind { queue, exchange, ..Default::default() });
+    (0..4).for_each(|number| publish_with_id(&mut client, exchange, queue, number));
+    client.await_confirms(4);
+    read_stream(&mut client, name);
+    (1..4).for_each(|number| assert_eq!(client.message("basic.deliver"), body(number, 16)));
+    client.send(BasicAck { delivery_tag: 1, multiple: false });
+    client.call(ConnectionClose { code: 200, ..Default::default() });
+    Api::guest(server).put(&format!("queues/%2F/{name}/pause"), json!({}));
+}
+
+fn publish_with_id(client: &mut Client, exchange: &str, key: &str, number: u64) {
+    let id = number.to_string();
+    let properties = Properties { message_id: Some(id.as_bytes()), ..properties() };
+    client.publish_with(exchange, key, &body(number, 16), properties);
+}
+
+fn read_stream(client: &mut Client, queue: &str) {
+    let arguments = OwnedTable::new()
+        .with("x-stream-offset", Value::text("first"))
+        .with("x-stream-automatic-offset-tracking", Value::Bool(true));
+    let arguments = arguments.view();
+    client.call(BasicQos { prefetch_count: 9, ..Default::default() });
+    client.call(BasicConsume { queue, consumer_tag: "c", arguments, ..Default::default() });
+}
+
+fn verify_stream(server: &Server, name: &str) {
+    let (mut client, api) = (Client::confirming(server.address(), "dead"), Api::guest(server));
+    client.call(QueueBind { queue: "dead", exchange: name, ..Default::default() });
+    publish_with_id(&mut client, name, "", 0);
+    publish_with_id(&mut client, "", name, 1);
+    client.await_confirms(2);
+    assert_eq!((client.depth("dead"), client.depth(name)), (0, 3));
+    assert_eq!(api.get(&format!("queues/%2F/{name}"))["state"], "paused");
+    read_stream(&mut client, name);
+    api.put(&format!("queues/%2F/{name}/resume"), json!({}));
+    (2..4).for_each(|number| assert_eq!(client.message("basic.deliver"), body(number, 16)));
+}
+
 fn listed_body(number: u64) -> Vec<u8> {
     body(number, 8 + number as usize % 2)
 }
@@ -106,7 +165,7 @@ fn listed_body(number: u64) -> Vec<u8> {
 fn verify_format_3(data: &Data) {
     let pages = data.files("").into_keys().filter(|name| name.ends_with(".pages"));
     assert_eq!(pages.count(), 2, "the list has its mirror in a file of its own");
-    verify_format_2(data, "1114 messages in 10 queues");
+    verify_format_2(data, "1120 messages in 12 queues");
     let server = data.serve();
     let mut client = Client::open(server.address());
     assert_eq!(client.drain("wide-0"), [body(1, SHARED)]);
@@ -116,6 +175,8 @@ fn verify_format_3(data: &Data) {
     for number in 0..LISTED {
         assert_eq!(client.message("basic.deliver"), listed_body(number));
     }
+    verify_stream(&server, "checkpointed-stream");
+    verify_stream(&server, "journalled-stream");
 }
 
 fn verify_format_2(data: &Data, found: &str) {
@@ -253,6 +314,7 @@ fn written_today_it_reads_the_same() {
     populate(Client::confirming(server.address(), "checkpointed"), "checkpointed", LARGE);
     populate_format_2(&server);
     populate_format_3(&server);
+    populate_stream(&server, "checkpointed-stream");
     // This much makes queues page out, and a checkpoint soon follows to give it back.
     let mut client = Client::confirming(server.address(), "gone");
     client.publish_persistent("gone", &body(0, 6_000_000));
@@ -261,6 +323,7 @@ fn written_today_it_reads_the_same() {
     drop(client);
     wait_until("there is a checkpoint", || data.size_bytes() < 200_000);
     populate(Client::confirming(server.address(), "journalled"), "journalled", 100);
+    populate_stream(&server, "journalled-stream");
     server.stop();
 
     let files = data.files("");

@@ -16,7 +16,8 @@ const DEFAULT_BACKLOG_MESSAGES: u64 = 50_000;
 const DEFAULT_BACKLOG_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, clap::Args)]
-#[command(group = clap::ArgGroup::new("phase").args(["fill", "drain"]))]
+#[command(group = clap::ArgGroup::new("phase").args(["fill", "drain", "replay"]))]
+#[command(group = clap::ArgGroup::new("reading").args(["drain", "replay"]))]
 pub struct Args {
     /// The broker, such as amqp://guest:guest@localhost:5672/. The password may instead be in
     /// LEVERET_PASSWORD. For TLS: amqps://USER@HOST/VHOST?cacertfile=ca.pem
@@ -24,7 +25,7 @@ pub struct Args {
     pub(super) url: String,
 
     /// Publishing connections
-    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "drain")]
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "reading")]
     #[arg(value_parser = value_parser!(u32).range(1..=MAX_COUNT))]
     pub(super) producers: u32,
 
@@ -42,8 +43,8 @@ pub struct Args {
     #[arg(value_parser = value_parser!(u32).range(1..=MAX_COUNT))]
     pub(super) queues: u32,
 
-    /// The queues' x-queue-type, such as classic or quorum
-    #[arg(long, value_name = "TYPE", conflicts_with = "drain")]
+    /// The queues' x-queue-type, such as quorum; each consumer of a stream reads all of it
+    #[arg(long, value_name = "TYPE", conflicts_with = "reading")]
     pub(super) queue_type: Option<String>,
 
     /// Publish through an exchange of this type [default: the default exchange]
@@ -61,30 +62,30 @@ pub struct Args {
     keys: Option<u32>,
 
     /// The size of a body, 16 or more
-    #[arg(long, value_name = "BYTES", default_value_t = 16, conflicts_with = "drain")]
+    #[arg(long, value_name = "BYTES", default_value_t = 16, conflicts_with = "reading")]
     #[arg(value_parser = value_parser!(u32).range(STAMP_BYTES as i64..=MAX_SIZE_BYTES))]
     pub(super) size: u32,
 
     /// How long to publish
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
-    #[arg(conflicts_with_all = ["messages", "drain"])]
+    #[arg(conflicts_with_all = ["messages", "reading"])]
     pub(super) duration: Duration,
 
-    /// Publish this many messages in all; with --drain, the number that must be there
+    /// Publish this many messages in all; with --drain or --replay, the number that must be there
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub(super) messages: Option<u64>,
 
     /// Offer this many messages a second in all, and measure latency [default: as many as it takes]
-    #[arg(long, value_name = "N", conflicts_with = "drain")]
+    #[arg(long, value_name = "N", conflicts_with = "reading")]
     #[arg(value_parser = value_parser!(u64).range(1..=1_000_000_000))]
     pub(super) rate: Option<u64>,
 
     /// Mark the messages persistent
-    #[arg(long, conflicts_with = "drain")]
+    #[arg(long, conflicts_with = "reading")]
     pub(super) persistent: bool,
 
     /// Use publisher confirms, with at most N unconfirmed for each producer
-    #[arg(long, value_name = "N", conflicts_with = "drain")]
+    #[arg(long, value_name = "N", conflicts_with = "reading")]
     #[arg(value_parser = value_parser!(u64).range(1..))]
     confirm: Option<u64>,
 
@@ -110,6 +111,15 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = name)]
     pub(super) drain: Option<String>,
 
+    /// Only read the stream that --fill NAME left, with each consumer, and leave it
+    #[arg(long, value_name = "NAME", value_parser = name, requires = "messages")]
+    pub(super) replay: Option<String>,
+
+    /// The offset at which a replay begins; any but 0 needs a stream that one producer filled
+    #[arg(long, value_name = "OFFSET", default_value_t = 0, requires = "replay")]
+    #[arg(value_parser = value_parser!(u64).range(..i64::MAX as u64))]
+    pub(super) from: u64,
+
     /// Give up when the broker makes no progress for this long
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
     pub(super) timeout: Duration,
@@ -125,6 +135,7 @@ pub(super) enum Mode {
     Flow,
     Fill,
     Drain,
+    Replay,
 }
 
 impl Args {
@@ -140,15 +151,42 @@ impl Args {
         ensure!(bindings == queues || !self.is_fanout(), "a fanout has one binding for each queue");
         let is_topic = self.exchange == Some(Exchange::Topic);
         ensure!(keys == bindings || is_topic, "--keys needs --exchange topic");
+        if self.is_stream() {
+            ensure!(queues == 1, "a run has one stream, not --queues {queues}");
+            ensure!(
+                prefetch > 0 || self.mode() == Mode::Fill,
+                "a stream needs a --prefetch above 0"
+            );
+        }
+        let from = self.from;
+        ensure!(
+            self.messages.is_none_or(|it| from < it),
+            "--from {from} leaves no message to read"
+        );
         Ok(())
     }
 
     pub(super) fn mode(&self) -> Mode {
-        match (&self.fill, &self.drain) {
-            (Some(_), _) => Mode::Fill,
-            (_, Some(_)) => Mode::Drain,
+        match (&self.fill, &self.drain, &self.replay) {
+            (Some(_), ..) => Mode::Fill,
+            (_, Some(_), _) => Mode::Drain,
+            (.., Some(_)) => Mode::Replay,
             _ => Mode::Flow,
         }
+    }
+
+    pub(super) fn publishes(&self) -> bool {
+        matches!(self.mode(), Mode::Flow | Mode::Fill)
+    }
+
+    pub(super) fn is_stream(&self) -> bool {
+        self.replay.is_some() || self.queue_type.as_deref() == Some("stream")
+    }
+
+    /// How many sequences of messages arrive independently: one for each queue, or for each consumer of
+    /// a stream.
+    pub(super) fn sources(&self) -> u32 {
+        if self.is_stream() { self.consumers } else { self.queues }
     }
 
     pub(super) fn backlog(&self) -> u64 {
@@ -180,9 +218,9 @@ impl Args {
         self.exchange == Some(Exchange::Fanout)
     }
 
-    /// How many queues each message enters.
+    /// How often each message is delivered.
     pub(super) fn copies(&self) -> u64 {
-        if self.is_fanout() { self.queues.into() } else { 1 }
+        if self.is_fanout() || self.is_stream() { self.sources().into() } else { 1 }
     }
 
     /// To a producer, all the queues of a fanout are one.
@@ -195,9 +233,8 @@ impl Args {
 
     /// For each connection, which producer and which consumer it carries.
     pub(super) fn roles(&self) -> impl Iterator<Item = (Option<u32>, Option<u32>)> {
-        let unless = |mode, count| if self.mode() == mode { 0 } else { count };
-        let producers = unless(Mode::Drain, self.producers);
-        let consumers = unless(Mode::Fill, self.consumers);
+        let producers = if self.publishes() { self.producers } else { 0 };
+        let consumers = if self.mode() == Mode::Fill { 0 } else { self.consumers };
         let first_consumer = if self.share_connections { 0 } else { producers };
         (0..producers.max(first_consumer + consumers)).map(move |index| {
             let consumer = index.checked_sub(first_consumer).filter(|&it| it < consumers);

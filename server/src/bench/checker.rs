@@ -10,8 +10,10 @@ use super::sequence_set::SequenceSet;
 
 /// All that has arrived, through any consumer.
 pub(super) struct Checker {
-    /// By queue, then by producer.
+    /// By queue or reader of a stream, then by producer.
     seen: Vec<Vec<SequenceSet>>,
+    /// The first sequence number that is to arrive. Those in `seen` count from there.
+    first: u64,
     pub messages: u64,
     pub body_bytes: u64,
     /// When each message was due, at a fixed rate.
@@ -34,8 +36,14 @@ impl Subscription {
 }
 
 impl Checker {
-    pub fn new(queues: u32) -> Self {
-        Self { seen: vec![Vec::new(); queues as usize], messages: 0, body_bytes: 0, schedule: None }
+    pub fn new(queues: u32, first: u64) -> Self {
+        Self {
+            seen: vec![Vec::new(); queues as usize],
+            first,
+            messages: 0,
+            body_bytes: 0,
+            schedule: None,
+        }
     }
 
     #[inline]
@@ -50,7 +58,8 @@ impl Checker {
         }
         let stamp = Stamp { queue, ..stamp };
         let seen = slot(&mut self.seen[queue as usize], stamp.producer);
-        ensure!(seen.insert(stamp.sequence), "{} arrived twice", describe(stamp));
+        ensure!(stamp.sequence >= self.first, "{} is from before the offset", describe(stamp));
+        ensure!(seen.insert(stamp.sequence - self.first), "{} arrived twice", describe(stamp));
         let next = slot(&mut subscription.next, stamp.producer);
         ensure!(stamp.sequence >= *next, "{} arrived after number {}", describe(stamp), *next - 1);
         *next = stamp.sequence + 1;
@@ -63,7 +72,7 @@ impl Checker {
     pub fn check_for_gaps(&self) -> Result<()> {
         for (queue, producers) in (0..).zip(&self.seen) {
             for (producer, seen) in (0..).zip(producers) {
-                if let Some(sequence) = seen.gap() {
+                if let Some(sequence) = seen.gap().map(|it| it + self.first) {
                     bail!("{} never arrived", describe(Stamp { queue, producer, sequence }));
                 }
             }
@@ -92,7 +101,7 @@ mod tests {
 
     /// Checks deliveries from one queue, given as (consumer, producer, sequence).
     fn check(deliveries: &[(usize, u32, u64)]) -> Result<u64, String> {
-        let mut checker = Checker::new(1);
+        let mut checker = Checker::new(1, 0);
         let mut consumers = [Subscription::new(0, 0), Subscription::new(0, 0)];
         let recorded = deliveries.iter().try_for_each(|&(consumer, producer, sequence)| {
             let mut body = Vec::new();
@@ -128,7 +137,7 @@ mod tests {
 
     #[test]
     fn a_foreign_body_is_noticed() {
-        let error = Checker::new(1).record(&mut Subscription::new(0, 0), &[0; 16]).unwrap_err();
+        let error = Checker::new(1, 0).record(&mut Subscription::new(0, 0), &[0; 16]).unwrap_err();
         assert!(error.to_string().contains("damaged"), "{error}");
     }
 }

@@ -1,7 +1,9 @@
 //! Consuming: checking each body, and acknowledging it.
 
 use anyhow::{Context, Result, bail, ensure};
-use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume, BasicQos, Method};
+use leveret_core::wire::{
+    BasicAck, BasicCancel, BasicConsume, BasicQos, Method, OwnedTable, Value,
+};
 
 use super::args::Args;
 use super::assignment::Assignment;
@@ -55,15 +57,21 @@ impl Consumer {
             connection.send(BasicQos { prefetch_count, ..Default::default() });
             connection.expect("basic.qos-ok")?;
         }
-        let mut subscriptions = Vec::new();
+        let (mut subscriptions, mut arguments) = (Vec::new(), OwnedTable::new());
+        if args.is_stream() {
+            arguments.push("x-stream-offset", Value::I64(args.from.cast_signed()));
+        }
         for (queue, _) in (Assignment { clients: args.consumers, queues: args.queues }).of(index) {
             connection.send(BasicConsume {
                 queue: &topology.queues[queue as usize],
                 consumer_tag: &subscriptions.len().to_string(),
                 no_ack: args.prefetch.is_none(),
+                arguments: arguments.view(),
                 ..Default::default()
             });
-            subscriptions.push(Subscription::new(queue, queue % args.producer_assignment().queues));
+            let source = if args.is_stream() { index } else { queue };
+            subscriptions
+                .push(Subscription::new(source, queue % args.producer_assignment().queues));
         }
         Ok(Self {
             unanswered: subscriptions.len(),

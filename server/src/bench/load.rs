@@ -91,7 +91,7 @@ impl<'a> Load<'a> {
             events: Events::with_capacity(clients.len()),
             clients,
             next_client: 0,
-            checker: Checker::new(args.queues),
+            checker: Checker::new(args.sources(), args.from),
             waiting,
             bar: ProgressBar::hidden(),
         })
@@ -112,7 +112,7 @@ impl<'a> Load<'a> {
             args.rate.map(|it| Schedule::new(it, args.producer_assignment(), started));
         let blocked = self.drive(interrupt, |progress| {
             let publishing = match args.total() {
-                _ if args.mode() == Mode::Drain => false,
+                _ if !args.publishes() => false,
                 Some(messages) => progress.offered < messages,
                 None => started.elapsed() < args.duration,
             };
@@ -138,7 +138,7 @@ impl<'a> Load<'a> {
 
         let body_bytes = match args.mode() {
             Mode::Fill => offered * u64::from(args.size),
-            Mode::Flow | Mode::Drain => self.checker.body_bytes,
+            Mode::Flow | Mode::Drain | Mode::Replay => self.checker.body_bytes,
         };
         Ok(Report {
             version: Report::VERSION,

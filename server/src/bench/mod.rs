@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result<()> {
     let measured =
         connect().and_then(|connection| topology.declare(connection, args)).and_then(|waiting| {
             let report = Load::new(args, &topology, waiting, connect)?.run(&interrupt)?;
-            if args.mode() != Mode::Fill {
+            if args.mode() != Mode::Fill && !args.is_stream() {
                 topology.check_empty(connect()?)?;
             }
             Ok(report)
@@ -48,6 +48,7 @@ pub fn run(args: &Args) -> Result<()> {
         Mode::Flow => false,
         Mode::Fill => measured.is_ok(),
         Mode::Drain => measured.is_err(),
+        Mode::Replay => true,
     };
     let deleted = if keep { Ok(()) } else { topology.delete(connect) };
     if let (Err(_), Err(error)) = (&measured, &deleted) {

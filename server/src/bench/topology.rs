@@ -25,7 +25,10 @@ pub(super) struct Topology {
 impl Topology {
     pub fn new(args: &Args) -> Self {
         let unique = || format!("{:08x}", RandomState::new().hash_one(()) as u32);
-        let name = args.fill.clone().or(args.drain.clone()).unwrap_or_else(unique);
+        let name = [&args.fill, &args.drain, &args.replay]
+            .into_iter()
+            .find_map(Clone::clone)
+            .unwrap_or_else(unique);
         let prefix = format!("bench-{name}");
         Self {
             exchange: args.exchange.map(|_| prefix.clone()).unwrap_or_default(),
@@ -42,6 +45,10 @@ impl Topology {
                 connection.depths(&self.queues).context("cannot find the queues to drain")?;
             self.owned = self.queues.len();
             depths.iter().sum()
+        } else if let Some(messages) = args.messages.filter(|_| args.mode() == Mode::Replay) {
+            // RabbitMQ's count of a stream's messages is seconds behind.
+            connection.depths(&self.queues).context("cannot find the stream to replay")?;
+            messages - args.from
         } else {
             self.declare_queues(&mut connection, args).context("cannot declare the queues")?;
             self.bind(&mut connection, args).context("cannot bind the queues")?;
