@@ -1,13 +1,15 @@
 //! The keys of one queue or exchange, in the order in which they came.
 //!
 //! They are in trees, which unlike hash tables never move all their entries at once, and give memory back
-//! as they shrink.
+//! as they shrink. The index compares hashes, so that a search touches only the key that it finds.
 
+use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet};
-use alloc::rc::Rc;
+use core::hash::BuildHasher;
 use core::ops::Range;
 
 use super::Key;
+use crate::hash::HashSeed;
 use crate::memory::{Charge, Meter};
 use crate::store::NEVER;
 
@@ -16,7 +18,7 @@ const OVERHEAD_BYTES: usize = 200;
 
 #[derive(Debug)]
 pub(super) struct Entry {
-    pub bytes: Rc<[u8]>,
+    pub bytes: Box<[u8]>,
     pub expires_ms: u64,
     /// It is in the journal, as its message is.
     pub is_stored: bool,
@@ -24,8 +26,11 @@ pub(super) struct Entry {
 
 #[derive(Debug)]
 pub(super) struct Cache {
-    serials: BTreeMap<Rc<[u8]>, u64>,
+    /// By serial number.
     entries: BTreeMap<u64, Entry>,
+    /// The hash and the serial number of each.
+    index: BTreeSet<(u64, u64)>,
+    seed: HashSeed,
     /// Those that expire before an older one. Any other is the oldest by then.
     early: BTreeSet<(u64, u64)>,
     latest_expiry_ms: u64,
@@ -35,10 +40,11 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    pub fn new(meter: &Meter) -> Self {
+    pub fn new(meter: &Meter, seed: &HashSeed) -> Self {
         Self {
-            serials: BTreeMap::new(),
             entries: BTreeMap::new(),
+            index: BTreeSet::new(),
+            seed: seed.clone(),
             early: BTreeSet::new(),
             latest_expiry_ms: 0,
             next_serial: 0,
@@ -65,7 +71,13 @@ impl Cache {
     }
 
     pub fn contains(&self, key: &[u8], now_ms: u64) -> bool {
-        self.serials.get(key).is_some_and(|serial| self.entries[serial].expires_ms > now_ms)
+        self.find(key).is_some_and(|serial| self.entries[&serial].expires_ms > now_ms)
+    }
+
+    fn find(&self, key: &[u8]) -> Option<u64> {
+        let hash = self.seed.hash_one(key);
+        let alike = self.index.range((hash, 0)..).take_while(|it| it.0 == hash);
+        alike.map(|it| it.1).find(|serial| *self.entries[serial].bytes == *key)
     }
 
     /// Takes the place of the same key, if that has expired and is still there.
@@ -73,9 +85,10 @@ impl Cache {
         let serial = self.next_serial;
         self.next_serial += 1;
         self.resize(self.size_bytes + OVERHEAD_BYTES + bytes.len());
-        if let Some(old) = self.serials.insert(bytes.clone(), serial) {
-            self.remove_entry(old);
+        if let Some(old) = self.find(&bytes) {
+            self.remove(old);
         }
+        self.index.insert((self.seed.hash_one(&*bytes), serial));
         if expires_ms < self.latest_expiry_ms {
             self.early.insert((expires_ms, serial));
         }
@@ -104,13 +117,8 @@ impl Cache {
     }
 
     fn remove(&mut self, serial: u64) -> Entry {
-        let entry = self.remove_entry(serial);
-        self.serials.remove(&entry.bytes);
-        entry
-    }
-
-    fn remove_entry(&mut self, serial: u64) -> Entry {
         let entry = self.entries.remove(&serial).expect("each key has an entry");
+        self.index.remove(&(self.seed.hash_one(&*entry.bytes), serial));
         self.early.remove(&(entry.expires_ms, serial));
         self.resize(self.size_bytes - OVERHEAD_BYTES - entry.bytes.len());
         entry

@@ -7,6 +7,7 @@ use core::ops::Range;
 
 use super::Key;
 use super::cache::{Cache, Entry};
+use crate::hash::HashSeed;
 use crate::host::TraceEvent;
 use crate::ids::Destination;
 use crate::log::Log;
@@ -105,11 +106,12 @@ pub(crate) struct KeyCaches {
     missing_in_snapshot: Vec<Destination>,
     meter: Meter,
     max_bytes: usize,
+    seed: HashSeed,
     trace: Trace,
 }
 
 impl KeyCaches {
-    pub fn new(meter: &Meter, memory_limit_bytes: usize, trace: Trace) -> Self {
+    pub fn new(meter: &Meter, memory_limit_bytes: usize, seed: HashSeed, trace: Trace) -> Self {
         Self {
             slots: BTreeMap::new(),
             by_size: BTreeSet::new(),
@@ -118,6 +120,7 @@ impl KeyCaches {
             missing_in_snapshot: Vec::new(),
             meter: meter.part(),
             max_bytes: memory_limit_bytes / SHARE_DIVISOR,
+            seed,
             trace,
         }
     }
@@ -146,7 +149,7 @@ impl KeyCaches {
     ) {
         let (used_bytes, max_keys) = (self.meter.used_bytes(), key.max_keys);
         let slot = self.slots.entry(id).or_insert_with(|| {
-            let (cache, alarm) = (Cache::new(&self.meter), Alarm::default());
+            let (cache, alarm) = (Cache::new(&self.meter, &self.seed), Alarm::default());
             Box::new(Slot {
                 cache,
                 owner: owner(),

@@ -8,7 +8,6 @@ mod tests;
 
 use alloc::boxed::Box;
 
-use alloc::rc::Rc;
 use core::ops::RangeInclusive;
 
 use crate::arguments::{Arguments, MAX_DURATION_MS};
@@ -47,7 +46,7 @@ pub(crate) struct Deduplication {
 pub(crate) struct Key {
     /// A letter for its type, and its value. It is kept whole, since a collision of hashes would
     /// lose a message.
-    pub bytes: Rc<[u8]>,
+    pub bytes: Box<[u8]>,
     /// By the clock of queues.
     pub expires_ms: u64,
     /// How many keys its cache may have.
@@ -88,8 +87,7 @@ impl Deduplication {
             KeySource::Header(name) => headers.get(name)?,
             KeySource::MessageId => Value::String(properties.message_id?),
         };
-        let tagged =
-            |tag: u8, bytes: &[u8]| [tag].into_iter().chain(bytes.iter().copied()).collect();
+        let tagged = |tag: u8, bytes: &[u8]| [&[tag], bytes].concat().into();
         let bytes = match (value, value.as_integer()) {
             (Value::Void | Value::String([]) | Value::Bytes([]), _) => return None,
             (Value::String(bytes) | Value::Bytes(bytes), _) => tagged(b's', bytes),

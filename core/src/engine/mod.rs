@@ -131,7 +131,8 @@ impl Engine {
         clock: Clock,
         trace: Trace,
     ) -> Self {
-        let topology = Topology::new(config, HashSeed::with_seed(random.number()));
+        let seed = HashSeed::with_seed(random.number());
+        let topology = Topology::new(config, seed.clone());
         let salt = Salt(random.number());
         let memory = Memory::new(meter, config);
         let mut engine = Self {
@@ -140,7 +141,7 @@ impl Engine {
             log: Log::without_disk(),
             page_in: PageIn::new(&memory.meter),
             page_out: PageOut::new(config),
-            queues: Queues::new(memory, clock, config.counter_starts, trace.clone()),
+            queues: Queues::new(memory, clock, config.counter_starts, seed, trace.clone()),
             paused: PausedQueues::default(),
             notices: Notices::new(config.max_incidents),
             changes: Changes::new(config),

@@ -28,7 +28,7 @@ const MAX_COPIED_DIVISOR: usize = 4;
 const NEW_PAGE_COST: usize = 4;
 const BYTES_PER_COST: usize = 256;
 /// What looking up and remembering a key counts for.
-pub(super) const KEY_COST: usize = 4;
+pub(super) const KEY_COST: usize = 12;
 
 /// What happens when one of a message's queues is at its length limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

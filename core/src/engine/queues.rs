@@ -14,6 +14,7 @@ use super::scheduler::Scheduler;
 use super::wait::Wait;
 use crate::clock::Clock;
 use crate::deduplication::KeyCaches;
+use crate::hash::HashSeed;
 use crate::host::CounterStarts;
 use crate::host::manage::{Discard, Discards, QueueChurn, Traffic};
 use crate::ids::{ConsumerId, Destination, QueueId};
@@ -94,14 +95,20 @@ pub(super) enum Change {
 }
 
 impl Queues {
-    pub fn new(memory: Memory, clock: Clock, starts: CounterStarts, trace: Trace) -> Self {
+    pub fn new(
+        memory: Memory,
+        clock: Clock,
+        starts: CounterStarts,
+        seed: HashSeed,
+        trace: Trace,
+    ) -> Self {
         Self {
             scheduler: Scheduler::default(),
             history: History { churn: starts.queue_churn(), ..History::default() },
             starts,
             policy_version: 0,
             shared_page: OpenSharedPage::default(),
-            keys: KeyCaches::new(&memory.meter, memory.limit_bytes, trace.clone()),
+            keys: KeyCaches::new(&memory.meter, memory.limit_bytes, seed, trace.clone()),
             trace,
             slots: SecondaryMap::new(),
             unswept: VecDeque::new(),

@@ -45,7 +45,6 @@ pub(crate) fn diagnose(
         (code, sentence + &oldest)
     } else if ready > 0 {
         let (code, cause) = explain_wait(sessions, id, may_see, cx);
-
         (code, format!("{} ready, {cause}.{oldest}{also_held}", messages_are(ready)))
     } else if let Some(held) = held {
         ("dead_letters_held", format!("{held}{oldest}"))

@@ -9,7 +9,6 @@
 
 mod content;
 mod lanes;
-
 mod packing;
 mod page;
 mod page_index;
