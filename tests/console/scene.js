@@ -78,7 +78,7 @@ export async function buildShop(broker, { withOddNames }) {
     consumerTag: "auditor",
     arguments: { "x-stream-offset": "first" },
   });
-  await broker.api("PUT", "queues/%2F/analytics/pause");
+  await broker.api("PUT", "queues/%2F/emails/pause");
   await (await broker.channel({ name: "reports" })).checkQueue("reports").catch(() => {});
 
   const { name } = (await broker.get("connections")).find(
@@ -86,7 +86,7 @@ export async function buildShop(broker, { withOddNames }) {
   );
   const pages = [
     ...["queues/%2F/invoices", "queues/%2F/invoices.dead/messages", "queues/%2F/refunds/messages"],
-    ...["queues/%2F/history", "queues/%2F/history/messages?from=-2", "queues/%2F/analytics"],
+    ...["queues/%2F/history", "queues/%2F/history/messages?from=-2", "queues/%2F/emails"],
     ...["exchanges/%2F/orders", "exchanges/%2F/reminders/delayed", "policies/%2F/bounded"],
     ...["routes?exchange=orders&key=eu.paid", "routes?exchange=orders&key=us.new"],
     ...[path("connections", name), path("channels", `${name} (1)`), "users/billing"],
