@@ -14,6 +14,9 @@ use crate::disk::Job;
 use crate::state::{Change, Files};
 use crate::{Action, Run};
 
+/// After so many, the broker gets the last answer as it is.
+const MAX_REREADS: u32 = 4;
+
 #[derive(Debug)]
 struct Request {
     id: RequestId,
@@ -22,14 +25,18 @@ struct Request {
     /// The last entry that had been proposed when it came.
     index: u64,
     stage: Stage,
+    rereads: u32,
 }
 
 #[derive(Debug)]
 enum Stage {
     New,
-    /// A read has gone wrong, and the file is verified or repaired before the next.
+    /// A read has gone wrong, and is repeated.
     Failed,
-    Repairing,
+    /// These two hold the count of repairs before that. The file is verified after the read, since it
+    /// may be damaged again at any time, even while it is being copied.
+    Rereading(u64),
+    Verifying(u64, DiskReply),
     /// A truncation needs the checksum of what remains.
     Measuring(Checksum),
 }
@@ -77,7 +84,8 @@ impl BrokerDisk {
     pub fn add(&mut self, id: RequestId, request: DiskRequest, wall_ms: u64) {
         let stage =
             if let DiskRequest::Reread { .. } = request { Stage::Failed } else { Stage::New };
-        self.waiting.push_back(Request { id, request, wall_ms, index: self.proposed_index, stage });
+        let index = self.proposed_index;
+        self.waiting.push_back(Request { id, request, wall_ms, index, stage, rereads: 0 });
     }
 
     pub fn has_waiting(&self) -> bool {
@@ -97,6 +105,11 @@ impl BrokerDisk {
                 if is_read && (is_short || matches!(reply, DiskReply::Failed(_))) =>
             {
                 *stage = Stage::Failed
+            }
+            &mut Stage::Rereading(repairs) => {
+                let file = request.request.file().and_then(|it| self.files.by_name(it));
+                file.into_iter().for_each(|it| parts.replica.suspect(it.id));
+                request.stage = Stage::Verifying(repairs, reply);
             }
             Stage::Measuring(checksum) => {
                 if !checksum.add_reply(&reply) {
@@ -217,14 +230,18 @@ impl BrokerDisk {
                     _ if len == 0 => Step::Reply(DiskReply::Data(Bytes::new())),
                     _ if !has_applied(offset + len as u64) => Step::Wait,
                     Stage::New => Step::Disk(DiskRequest::Read { file: name, offset, len }),
+                    _ if parts.replica.is_suspect(file.id) => Step::Wait,
+                    Stage::Verifying(repairs, ref reply)
+                        if request.rereads == MAX_REREADS
+                            || (repairs == parts.replica.repair_count()
+                                && matches!(reply, DiskReply::Data(it) if it.len() == len)) =>
+                    {
+                        Step::Reply(reply.clone())
+                    }
                     _ => {
-                        if let Stage::Failed = mem::replace(&mut request.stage, Stage::Repairing) {
-                            parts.replica.suspect(file.id);
-                        }
-                        match parts.replica.is_suspect(file.id) {
-                            true => Step::Wait,
-                            false => Step::Disk(DiskRequest::Reread { file: name, offset, len }),
-                        }
+                        request.rereads += 1;
+                        request.stage = Stage::Rereading(parts.replica.repair_count());
+                        Step::Disk(DiskRequest::Reread { file: name, offset, len })
                     }
                 }
             }
