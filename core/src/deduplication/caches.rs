@@ -23,6 +23,7 @@ use crate::wire::LongBytes;
 const SHARE_DIVISOR: usize = 8;
 /// An expired key is never found, so its removal can wait this long for others.
 const SWEEP_INTERVAL_MS: u64 = 1000;
+const REPORT_INTERVAL_MS: u64 = 60_000;
 /// What removing a key, or adding it to a snapshot, counts for in a budget.
 const KEY_COST: usize = 2;
 /// A cache with more keys than this is freed in slices.
@@ -36,17 +37,18 @@ pub(crate) enum Owner {
 }
 
 impl Owner {
-    fn record<'a>(&'a self, bytes: &'a [u8], expires_ms: u64, max_keys: Option<u64>) -> Record<'a> {
-        let key = StoredKey {
-            bytes: LongBytes(bytes),
-            expires_ms: Var(expires_ms.wrapping_add(1)),
-            max_keys: Var(max_keys.unwrap_or(0)),
-        };
+    fn record<'a>(&'a self, key: StoredKey<'a>) -> Record<'a> {
         match self {
             &Self::Queue(queue) => Record::QueueKey { queue, key },
             Self::Exchange { vhost, name } => Record::ExchangeKey { vhost, exchange: name, key },
         }
     }
+}
+
+/// A key as a checkpoint has it.
+fn stored(bytes: &[u8], expires_ms: u64) -> StoredKey<'_> {
+    let (bytes, expires_ms) = (LongBytes(bytes), Var(expires_ms.wrapping_add(1)));
+    StoredKey { bytes, seen_ms: Var(0), expires_ms, max_keys: Var(0) }
 }
 
 #[derive(Debug)]
@@ -80,7 +82,7 @@ impl Slot {
             }
             steps::count(1);
             add_to_snapshot(self.owner.as_ref(), entry, log);
-            *budget = budget.saturating_sub(KEY_COST + entry.bytes.len() / 256);
+            *budget = budget.saturating_sub(KEY_COST);
             self.missing_in_snapshot.start = serial + 1;
         }
         self.missing_in_snapshot = 0..0;
@@ -90,7 +92,7 @@ impl Slot {
 
 fn add_to_snapshot(owner: Option<&Owner>, entry: &Entry, log: &mut Log) {
     if let (Some(owner), Some(store)) = (owner.filter(|_| entry.is_stored), log.store_mut()) {
-        store.add_to_snapshot(owner.record(&entry.bytes, entry.expires_ms, None));
+        store.add_to_snapshot(owner.record(stored(&entry.bytes, entry.expires_ms)));
     }
 }
 
@@ -106,6 +108,8 @@ pub(crate) struct KeyCaches {
     missing_in_snapshot: Vec<Destination>,
     meter: Meter,
     max_bytes: usize,
+    unreported_evictions: u64,
+    next_report_ms: u64,
     seed: HashSeed,
     trace: Trace,
 }
@@ -120,6 +124,8 @@ impl KeyCaches {
             missing_in_snapshot: Vec::new(),
             meter: meter.part(),
             max_bytes: memory_limit_bytes / SHARE_DIVISOR,
+            unreported_evictions: 0,
+            next_report_ms: 0,
             seed,
             trace,
         }
@@ -147,7 +153,7 @@ impl KeyCaches {
         is_stored: bool,
         log: &mut Log,
     ) {
-        let (used_bytes, max_keys) = (self.meter.used_bytes(), key.max_keys);
+        let (used_bytes, max_keys, now_ms) = (self.meter.used_bytes(), key.max_keys, key.seen_ms);
         let slot = self.slots.entry(id).or_insert_with(|| {
             let (cache, alarm) = (Cache::new(&self.meter, &self.seed), Alarm::default());
             Box::new(Slot {
@@ -159,16 +165,23 @@ impl KeyCaches {
             })
         });
         if let Some(owner) = slot.owner.as_ref().filter(|_| is_stored) {
-            log.append(owner.record(&key.bytes, key.expires_ms, max_keys));
+            let (seen_ms, max_keys) = (Var(now_ms), Var(max_keys.unwrap_or(0)));
+            log.append(owner.record(StoredKey {
+                seen_ms,
+                max_keys,
+                ..stored(&key.bytes, key.expires_ms)
+            }));
         }
         slot.cache.insert(key, is_stored);
         while max_keys.is_some_and(|max| slot.cache.len() as u64 > max) {
-            slot.evict_oldest(log);
+            if !slot.cache.remove_expired(now_ms) {
+                slot.evict_oldest(log);
+            }
         }
         self.follow_change(id);
         // What a lowered limit leaves over is for the sweep.
         while self.meter.used_bytes() > self.max_bytes.max(used_bytes) {
-            self.free_one(log);
+            self.free_one(now_ms, log);
         }
     }
 
@@ -205,9 +218,9 @@ impl KeyCaches {
         }
     }
 
-    /// Frees a key that nobody has any more, or else the oldest of the largest cache. So a flood in one
-    /// queue costs the others nothing.
-    fn free_one(&mut self, log: &mut Log) {
+    /// Frees a key that nobody has any more or that has expired, or else the oldest of the largest cache.
+    /// So a flood in one queue costs only that one.
+    fn free_one(&mut self, now_ms: u64, log: &mut Log) {
         if let Some(cache) = self.abandoned.last_mut() {
             steps::count(1);
             if cache.remove_oldest().is_none() {
@@ -216,11 +229,34 @@ impl KeyCaches {
             }
             return;
         }
+        if let Some(id) = self.timers.due(now_ms.min(NEVER / 2) + SWEEP_INTERVAL_MS) {
+            return self.expire_one(id, now_ms);
+        }
         Mark::KeyEvictedForMemory.hit();
+        self.unreported_evictions += 1;
         self.trace.emit(|| TraceEvent::KeysEvicted);
         let &(_, id) = self.by_size.last().expect("some cache takes the memory");
         self.slots.get_mut(&id).expect("the cache exists").evict_oldest(log);
         self.follow_change(id);
+    }
+
+    /// Removes an expired key from a cache whose timer is due, or else sets that anew.
+    fn expire_one(&mut self, id: Destination, now_ms: u64) {
+        steps::count(1);
+        let slot = self.slots.get_mut(&id).expect("a timer has a cache");
+        if !slot.cache.remove_expired(now_ms) {
+            self.timers.clear(id, &mut slot.alarm);
+        }
+        self.follow_change(id);
+    }
+
+    /// How many keys have been forgotten early, if it is time to tell.
+    #[inline]
+    pub fn take_evictions(&mut self, now_ms: u64) -> Option<u64> {
+        (self.unreported_evictions > 0 && self.next_report_ms <= now_ms).then(|| {
+            self.next_report_ms = now_ms + REPORT_INTERVAL_MS;
+            core::mem::take(&mut self.unreported_evictions)
+        })
     }
 
     #[inline]
@@ -240,19 +276,11 @@ impl KeyCaches {
         while *budget > 0
             && let Some(id) = self.timers.due(now_ms)
         {
-            let slot = self.slots.get_mut(&id).expect("a timer has a cache");
-            while slot.cache.remove_expired(now_ms) && *budget > KEY_COST {
-                steps::count(1);
-                *budget -= KEY_COST;
-            }
+            self.expire_one(id, now_ms);
             *budget = budget.saturating_sub(KEY_COST);
-            if slot.cache.next_expiry_ms() > now_ms {
-                self.timers.clear(id, &mut slot.alarm);
-            }
-            self.follow_change(id);
         }
         while *budget > 0 && self.has_surplus() {
-            self.free_one(log);
+            self.free_one(now_ms, log);
             *budget = budget.saturating_sub(KEY_COST);
         }
     }

@@ -10,6 +10,8 @@ use alloc::boxed::Box;
 
 use core::ops::RangeInclusive;
 
+use sha2::{Digest, Sha256};
+
 use crate::arguments::{Arguments, MAX_DURATION_MS};
 use crate::exception::Result;
 use crate::message::Message;
@@ -26,6 +28,8 @@ const KEY_PROPERTY: &str = "x-deduplication-property";
 const TTL: &str = "x-cache-ttl";
 /// For a cache without a size. A publisher's retries end long before.
 const DEFAULT_TTL_MS: u64 = 10 * 60 * 1000;
+/// A longer key is kept as its SHA-256, so that all keys cost about the same.
+const MAX_KEY_BYTES: usize = 64;
 const TTLS_MS: RangeInclusive<i64> = 1..=MAX_DURATION_MS;
 
 #[derive(Debug)]
@@ -44,10 +48,10 @@ pub(crate) struct Deduplication {
 /// A message's key, and the terms on which it is remembered.
 #[derive(Debug, Clone)]
 pub(crate) struct Key {
-    /// A letter for its type, and its value. It is kept whole, since a collision of hashes would
-    /// lose a message.
+    /// A letter for its type, and its value or a digest of that.
     pub bytes: Box<[u8]>,
-    /// By the clock of queues.
+    /// Both by the clock of queues.
+    pub seen_ms: u64,
     pub expires_ms: u64,
     /// How many keys its cache may have.
     pub max_keys: Option<u64>,
@@ -87,7 +91,10 @@ impl Deduplication {
             KeySource::Header(name) => headers.get(name)?,
             KeySource::MessageId => Value::String(properties.message_id?),
         };
-        let tagged = |tag: u8, bytes: &[u8]| [&[tag], bytes].concat().into();
+        let tagged = |tag: u8, bytes: &[u8]| match bytes.len() {
+            ..=MAX_KEY_BYTES => [&[tag], bytes].concat().into(),
+            _ => [&[tag.to_ascii_uppercase()], &Sha256::digest(bytes)[..]].concat().into(),
+        };
         let bytes = match (value, value.as_integer()) {
             (Value::Void | Value::String([]) | Value::Bytes([]), _) => return None,
             (Value::String(bytes) | Value::Bytes(bytes), _) => tagged(b's', bytes),
@@ -96,7 +103,7 @@ impl Deduplication {
         };
         let ttl_ms = headers.get(TTL).and_then(|it| number(it, TTLS_MS)).or(self.ttl_ms);
         let expires_ms = ttl_ms.map_or(NEVER, |ms| now_ms + ms);
-        Some(Key { bytes, expires_ms, max_keys: self.max_keys })
+        Some(Key { bytes, seen_ms: now_ms, expires_ms, max_keys: self.max_keys })
     }
 }
 

@@ -4,6 +4,7 @@ use alloc::format;
 use alloc::string::ToString;
 
 use super::DEDUPLICATION;
+use crate::Event;
 use crate::testing::{TestBroker, TestClient};
 use crate::wire::Value::{Bool, I64};
 use crate::wire::*;
@@ -94,6 +95,32 @@ fn a_size_keeps_the_newest_keys() {
 }
 
 #[test]
+fn expired_keys_do_not_displace_a_live_one_in_a_replay() {
+    let broker = TestBroker::new();
+    let client = queue(&broker, &[("x-cache-size", I64(2))]);
+    send(&client, "", ["a"]);
+    for key in 0..3 {
+        let headers = OwnedTable::new().with("x-deduplication-header", I64(key));
+        let headers = headers.with("x-cache-ttl", I64(10));
+        let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
+        client.publish_with("", "q", properties, "brief");
+        broker.advance(10);
+    }
+    broker.crash();
+    let client = confirming(&broker);
+    send(&client, "", ["a"]);
+    assert_eq!(client.drain("q"), ["a", "brief", "brief", "brief"]);
+}
+
+#[test]
+fn long_keys_are_told_apart_by_their_last_byte() {
+    let broker = TestBroker::new();
+    let client = queue(&broker, &[]);
+    send(&client, "", ["a", "b", "a"].map(|last| "k".repeat(5000) + last));
+    assert_eq!(client.depth("q"), 2);
+}
+
+#[test]
 fn the_message_id_can_be_the_key() {
     let broker = TestBroker::new();
     let client = queue(&broker, &[("x-deduplication-property", Value::text("message-id"))]);
@@ -152,6 +179,8 @@ fn a_flood_of_keys_stays_within_its_share_and_spares_other_caches() {
     assert!(broker.usage().memory_bytes < 1 << 18, "{:?}", broker.usage());
     send(&client, "x", ["a"]);
     assert_eq!(client.drain("other"), ["a"]);
+    let warnings = broker.events().into_iter().filter(|it| matches!(it, Event::KeysEvicted { .. }));
+    assert_eq!(warnings.count(), 1);
     broker.advance(602_000);
     assert_eq!(broker.usage().memory_bytes, 0);
 }

@@ -397,6 +397,7 @@ impl Replayer<'_> {
     fn add_key(&mut self, id: Destination, owner: Option<Owner>, stored: StoredKey) {
         let key = Key {
             bytes: stored.bytes.0.into(),
+            seen_ms: stored.seen_ms.0,
             expires_ms: stored.expires_ms.0.wrapping_sub(1),
             max_keys: Some(stored.max_keys.0).filter(|&max| max > 0),
         };

@@ -13,7 +13,7 @@ use super::wait::Wait;
 use crate::blob::{Blob, Extent};
 use crate::clock::Clock;
 use crate::host::manage::BackupFile;
-use crate::host::{Action, DiskReply, Failure, RequestId};
+use crate::host::{Action, DiskReply, Event, Failure, RequestId};
 use crate::ids::SessionId;
 use crate::marks::Mark;
 use crate::queue::Queue;
@@ -87,6 +87,9 @@ impl Engine {
         if self.log.is_serving() {
             let queue_ms = self.queues.now_ms();
             self.queues.keys.sweep(queue_ms, &mut self.budget.keys, &mut self.log);
+            if let Some(count) = self.queues.keys.take_evictions(queue_ms) {
+                self.notices.log(Event::KeysEvicted { count });
+            }
         }
         self.page_out.has_changed |= self.queues.is_changed();
         if self.may_page_out() {

@@ -85,6 +85,10 @@ pub enum Event {
     /// More events waited for the event exchange than there was room for.
     #[non_exhaustive]
     EventsDropped { count: u64 },
+    /// Keys of deduplication have been forgotten before their time, for lack of memory. It is told at
+    /// most once a minute.
+    #[non_exhaustive]
+    KeysEvicted { count: u64 },
     /// One of the [logged connections](crate::Config::logged_connections) has received or sent a method.
     #[non_exhaustive]
     Method { connection: ConnectionId, peer: SocketAddr, channel: u16, is_sent: bool, text: String },
@@ -279,6 +283,11 @@ impl fmt::Display for Event {
             Self::EventsDropped { count } => {
                 write!(f, "{count} events were dropped, since too many waited to be published")
             }
+            Self::KeysEvicted { count } => write!(
+                f,
+                "{count} deduplication keys were forgotten early, so their duplicates pass; \
+                 keys get an eighth of the memory limit, so raise that or lower x-cache-ttl"
+            ),
             Self::Method { peer, channel, is_sent, text, .. } => {
                 let direction = if *is_sent { "to" } else { "from" };
                 write!(f, "{direction} channel {channel} of connection {peer}: {text}")

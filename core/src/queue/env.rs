@@ -34,6 +34,8 @@ pub(crate) struct Memory {
     pub meter: Meter,
     /// The part that lists of pages take.
     pub list_meter: Meter,
+    /// The large filters of streams' consumers. They are no part of `meter`, since no paging frees them.
+    pub filter_meter: Meter,
     pub limit_bytes: usize,
     pub page_bytes: usize,
     /// Where in its lane the first page of a queue begins.
@@ -47,6 +49,7 @@ impl Memory {
     pub fn new(meter: Meter, config: &Config) -> Self {
         Self {
             list_meter: meter.part(),
+            filter_meter: Meter::default(),
             meter,
             limit_bytes: config.memory_limit_bytes,
             page_bytes: config.page_bytes,

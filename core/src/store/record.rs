@@ -130,12 +130,14 @@ stored_struct!(StoredPage<'a> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct StoredKey<'a> {
     pub bytes: LongBytes<'a>,
+    /// When it was added, or 0 in a checkpoint. Keys that had expired by then make room first.
+    pub seen_ms: Var,
     /// One more than the time at which it expires, or 0 for never.
     pub expires_ms: Var,
     /// The size to which it cuts its cache, or 0 for none.
     pub max_keys: Var,
 }
-stored_struct!(StoredKey<'a> { bytes, expires_ms, max_keys });
+stored_struct!(StoredKey<'a> { bytes, seen_ms, expires_ms, max_keys });
 
 macro_rules! records {
     ($($(#[$doc:meta])* $tag:literal $name:ident { $($field:ident: $kind:ty),* })*) => {

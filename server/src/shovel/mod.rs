@@ -72,6 +72,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         timeout: args.timeout,
         follows: args.follow,
         waits_while_blocked: true,
+        check: |_| Ok(()),
         interrupt: Some(&interrupt),
         progress: &progress,
     });

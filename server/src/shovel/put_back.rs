@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use leveret_core::wire::Properties;
 
@@ -27,14 +27,6 @@ impl PutBack<'_> {
     /// Closes the source, and warns of whatever could not be left as it was.
     pub fn run(&self, mut source: Source, unmoved: Vec<Delivery>) -> Result<()> {
         if unmoved.is_empty() {
-            return source.close();
-        }
-        if unmoved.iter().any(has_deduplication_key) {
-            eprintln!(
-                "warning: {} messages go back unacked, which counts if their queue has a delivery \
-                 limit. The source might drop copies of them as duplicates",
-                unmoved.len()
-            );
             return source.close();
         }
         let indices: BTreeSet<_> = unmoved.iter().map(|it| it.queue).collect();
@@ -119,6 +111,7 @@ impl PutBack<'_> {
             timeout: self.args.timeout,
             follows: false,
             waits_while_blocked: false,
+            check: check_is_no_duplicate,
             interrupt,
             progress: &ProgressBar::hidden(),
         })
@@ -129,7 +122,10 @@ fn user_id(delivery: &Delivery) -> Option<&[u8]> {
     Properties::decode(&delivery.properties).ok()?.user_id
 }
 
-fn has_deduplication_key(delivery: &Delivery) -> bool {
+/// A source that deduplicates would confirm the copy and drop it, and the original would then be acked.
+fn check_is_no_duplicate(delivery: &Delivery) -> Result<()> {
     let headers = Properties::decode(&delivery.properties).ok().and_then(|it| it.headers);
-    headers.is_some_and(|it| it.get("x-deduplication-header").is_some())
+    let has_key = headers.is_some_and(|it| it.get("x-deduplication-header").is_some());
+    ensure!(!has_key, "it might drop one with an x-deduplication-header as a duplicate");
+    Ok(())
 }

@@ -25,6 +25,8 @@ pub(super) struct TransferOptions<'a> {
     pub follows: bool,
     /// A target that blocks publishers is no failure.
     pub waits_while_blocked: bool,
+    /// The transfer stops at a message for which this fails.
+    pub check: fn(&Delivery) -> Result<()>,
     pub interrupt: Option<&'a Interrupt>,
     pub progress: &'a ProgressBar,
 }
@@ -90,7 +92,7 @@ impl<'a> Transfer<'a> {
         let (mut progressed_at, mut ticked_at) = (Instant::now(), Instant::now());
         let mut is_cut_short = false;
         loop {
-            self.publish();
+            self.publish(options);
             let has_failed = self.target.failure.is_some() || self.source.failure.is_some();
             let is_interrupted = options.interrupt.is_some_and(Interrupt::is_raised);
             if (has_failed || is_interrupted) && !self.is_stopping {
@@ -127,8 +129,13 @@ impl<'a> Transfer<'a> {
         }
     }
 
-    fn publish(&mut self) {
+    fn publish(&mut self, options: &TransferOptions) {
         while let Some(delivery) = self.waiting.pop_front() {
+            if let Err(error) = (options.check)(&delivery) {
+                self.source.failure.get_or_insert(error);
+                self.waiting.push_front(delivery);
+                break;
+            }
             if let Some(delivery) = self.target.offer(delivery) {
                 self.waiting.push_front(delivery);
                 break;
@@ -199,7 +206,8 @@ impl<'a> Transfer<'a> {
             self.target.give_up(stall("it does not answer"));
         } else if let Some(queue) = self.source.unfinished().filter(|_| !self.is_stopping) {
             let cause = format!(
-                "nothing comes from {queue:?}; it may be paused, or another consumer may be the active one"
+                "nothing comes from {queue:?}; it may be paused, another consumer may be the active one, \
+                 or a stream's retention may have removed the rest"
             );
             self.source.failure = Some(stall(&cause));
         } else {

@@ -9,15 +9,20 @@ use alloc::vec::Vec;
 use super::area::{Area, Point};
 use crate::arguments::Arguments;
 use crate::exception::Result;
+use crate::memory::Charge;
 use crate::message::Message;
+use crate::queue::env::Memory;
 use crate::rules::Rules;
 use crate::wire::{Table, Value};
 
 const FILTER: &str = "x-stream-filter";
 const VALUE_HEADER: &str = "x-stream-filter-value";
 const MAX_CONDITIONS: usize = 256;
-/// Testing so many bytes of headers against one condition counts for 1 in a budget.
-const BYTES_PER_COST: usize = 512;
+/// So many bytes of headers count for 1 in a budget.
+const BYTES_PER_COST: usize = 128;
+/// Larger filters together may take only this share of the memory limit, on top of it.
+const SMALL_BYTES: usize = 1024;
+const SHARE_DIVISOR: usize = 16;
 
 #[derive(Debug)]
 enum Condition {
@@ -37,10 +42,11 @@ pub(super) struct Filter {
     admits_unfiltered: bool,
     /// How many conditions and points of polygons it has.
     weight: usize,
+    _charge: Charge,
 }
 
 impl Filter {
-    pub fn parse(arguments: Arguments, rules: Rules) -> Result<Option<Self>> {
+    pub fn parse(arguments: Arguments, rules: Rules, memory: &Memory) -> Result<Option<Self>> {
         let admits_unfiltered = arguments.flag("x-stream-match-unfiltered")?;
         let needs_all =
             arguments.choice("x-filter-match-type", &[("all", true), ("any", false)])?;
@@ -49,40 +55,84 @@ impl Filter {
         let mut items = parser.items;
         items.retain(|it| !it.is_empty());
         let weight = items.iter().flatten().map(Condition::weight).sum();
+        let size_bytes: usize = items.iter().flatten().map(Condition::size_bytes).sum();
+        let charged_bytes = if size_bytes > SMALL_BYTES { size_bytes } else { 0 };
+        let free_bytes =
+            (memory.limit_bytes / SHARE_DIVISOR).saturating_sub(memory.filter_meter.used_bytes());
+        if charged_bytes > free_bytes {
+            let why = format_args!(
+                "it takes {size_bytes} bytes, and filters of over {SMALL_BYTES} have {free_bytes} left \
+                 of their share of the memory limit"
+            );
+            return Err(arguments.invalid(FILTER, why));
+        }
+        let _charge = memory.filter_meter.charge(charged_bytes);
         let alternatives = match needs_all.or(rules.filter_needs_all_items().then_some(true)) {
             None => items,
             Some(true) => [items.into_iter().flatten().collect()].into(),
             Some(false) => items.into_iter().flatten().map(|it| [it].into()).collect(),
         };
-        Ok((weight > 0).then_some(Self { alternatives, admits_unfiltered, weight }))
+        Ok((weight > 0).then_some(Self { alternatives, admits_unfiltered, weight, _charge }))
     }
 
     /// Counts the work off `budget`.
     pub fn admits(&self, message: Message, budget: &mut usize) -> bool {
         let headers = message.properties().headers.unwrap_or_default();
-        let cost = self.weight * (headers.as_bytes().len() + 32) / BYTES_PER_COST;
-        *budget = budget.saturating_sub(cost);
-        let values = headers.get(VALUE_HEADER);
-        (self.admits_unfiltered && values.is_none())
-            || self.alternatives.iter().any(|all| all.iter().all(|it| it.holds(values, headers)))
+        *budget =
+            budget.saturating_sub((self.weight * 32 + headers.as_bytes().len()) / BYTES_PER_COST);
+        let subject = Subject::of(headers);
+        (self.admits_unfiltered && subject.header(VALUE_HEADER.as_bytes()).is_none())
+            || self.alternatives.iter().any(|all| all.iter().all(|it| subject.meets(it)))
     }
 }
 
 impl Condition {
-    fn holds(&self, values: Option<Value>, headers: Table) -> bool {
-        match self {
-            Self::Value(wanted) => {
-                matches!(values, Some(Value::String(all)) if pieces(all).any(|it| *it == **wanted))
-            }
-            Self::Header { name, text } => {
-                headers.get(name).is_some_and(|it| *as_text(it) == **text)
-            }
-            Self::Within(area) => Point::of_headers(headers).is_some_and(|it| area.contains(it)),
-        }
-    }
-
     fn weight(&self) -> usize {
         if let Self::Within(area) = self { area.point_count() } else { 1 }
+    }
+
+    fn size_bytes(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Value(text) => text.len(),
+                Self::Header { name, text } => name.len() + text.len(),
+                Self::Within(area) => area.point_count() * size_of::<Point>(),
+            }
+    }
+}
+
+/// A message's headers, sorted once, so that many conditions do not each search them.
+struct Subject<'a> {
+    headers: Vec<(&'a [u8], Value<'a>)>,
+    values: Vec<&'a [u8]>,
+    place: Option<Point>,
+}
+
+impl<'a> Subject<'a> {
+    fn of(table: Table<'a>) -> Self {
+        let mut headers: Vec<_> = table.iter().collect();
+        headers.sort_by_key(|&(name, _)| name);
+        let mut values = match table.get(VALUE_HEADER) {
+            Some(Value::String(all)) => pieces(all).collect(),
+            _ => Vec::new(),
+        };
+        values.sort_unstable();
+        Self { headers, values, place: Point::of_headers(table) }
+    }
+
+    fn header(&self, name: &[u8]) -> Option<Value<'a>> {
+        let first = self.headers.get(self.headers.partition_point(|it| it.0 < name))?;
+        (first.0 == name).then_some(first.1)
+    }
+
+    fn meets(&self, condition: &Condition) -> bool {
+        match condition {
+            Condition::Value(wanted) => self.values.binary_search(&&**wanted).is_ok(),
+            Condition::Header { name, text } => {
+                self.header(name).and_then(as_text).is_some_and(|it| *it == **text)
+            }
+            Condition::Within(area) => self.place.is_some_and(|it| area.contains(it)),
+        }
     }
 }
 
@@ -90,10 +140,12 @@ fn pieces(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 
-fn as_text(value: Value<'_>) -> Cow<'_, [u8]> {
+/// Arrays and tables have none.
+fn as_text(value: Value<'_>) -> Option<Cow<'_, [u8]>> {
     match value {
-        Value::String(bytes) | Value::Bytes(bytes) => bytes.into(),
-        other => other.to_string().into_bytes().into(),
+        Value::String(bytes) | Value::Bytes(bytes) => Some(bytes.into()),
+        Value::Array(_) | Value::Table(_) => None,
+        other => Some(other.to_string().into_bytes().into()),
     }
 }
 
@@ -128,12 +180,20 @@ impl Parser<'_> {
     }
 
     fn add_entry(&mut self, name: &[u8], value: Value) -> Result {
-        if name == FILTER.as_bytes() {
-            return self.add_values(&as_text(value));
-        }
         let area = Area::parse(name, value).map_err(|why| self.arguments.invalid(FILTER, why))?;
-        let header = || Condition::Header { name: name.into(), text: as_text(value).into() };
-        self.push(area.map_or_else(header, Condition::Within))
+        match (area, as_text(value)) {
+            (Some(area), _) => self.push(Condition::Within(area)),
+            (_, Some(text)) if name == FILTER.as_bytes() => self.add_values(&text),
+            (_, Some(text)) => {
+                self.push(Condition::Header { name: name.into(), text: text.into() })
+            }
+            (_, None) => {
+                let (name, kind) = (name.escape_ascii(), value.type_name());
+                let why =
+                    format_args!("expected a plain value for the header '{name}', got {kind}");
+                Err(self.arguments.invalid(FILTER, why))
+            }
+        }
     }
 
     fn add_values(&mut self, text: &[u8]) -> Result {

@@ -6,6 +6,7 @@ use super::filter::Filter;
 use crate::arguments::{AGE_SYNTAX, Arguments, parse_age_ms};
 use crate::exception::Result;
 use crate::host::manage::StreamOffset;
+use crate::queue::env::Memory;
 use crate::rules::Rules;
 use crate::wire::Value;
 
@@ -25,10 +26,10 @@ impl Subscription {
     pub const ARGUMENTS: [&str; 3] = [OFFSET, "x-stream-filter", "x-stream-match-unfiltered"];
 
     /// `tag` is empty if the broker is to choose one.
-    pub fn parse(arguments: Arguments, tag: &str, rules: Rules) -> Result<Self> {
+    pub fn parse(arguments: Arguments, tag: &str, rules: Rules, memory: &Memory) -> Result<Self> {
         let allowed = format_args!("first, last, next, an integer, a timestamp, or {AGE_SYNTAX}");
         let offset = arguments.read(OFFSET, allowed, |value| parse_offset(value, rules))?;
-        let filter = Filter::parse(arguments, rules)?;
+        let filter = Filter::parse(arguments, rules, memory)?;
         let resumes = rules.stream_consumers_resume();
         let is_tracked = match arguments.has(TRACKING) {
             true => arguments.flag(TRACKING)?,

@@ -211,6 +211,21 @@ fn filters_select_by_value_header_and_place() {
 }
 
 #[test]
+fn large_filters_have_a_share_of_the_memory_limit() {
+    let broker = TestBroker::with(|config, _| config.memory_limit_bytes = 1 << 20);
+    let client = broker.connect();
+    client.declare("s", &[STREAM]);
+    let text = "x".repeat(40_000);
+    let large = [("x-stream-filter", Value::text(&text))];
+    let first = reader(&broker, "c", 1, &large);
+    let arguments = table(&large);
+    client.send(BasicConsume { queue: "s", arguments: arguments.view(), ..Default::default() });
+    assert!(client.expect("channel.close").method().to_string().contains("memory limit"));
+    first.disconnect();
+    reader(&broker, "c", 1, &large);
+}
+
+#[test]
 fn the_offset_joins_the_other_properties_and_replaces_a_published_one() {
     let (broker, client) = stream(&[]);
     let headers = table(&[("x-stream-offset", I64(77)), ("own", Bool(true))]);

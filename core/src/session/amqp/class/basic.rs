@@ -247,7 +247,8 @@ impl ChannelContext<'_> {
     fn subscribe(&self, consume: BasicConsume, arguments: Arguments) -> Result<Subscription> {
         arguments.refuse(&["x-priority"], "a stream")?;
         let rules = self.cx.engine.topology().vhost(self.state.principal.vhost).rules;
-        let subscription = Subscription::parse(arguments, consume.consumer_tag, rules)?;
+        let subscription =
+            Subscription::parse(arguments, consume.consumer_tag, rules, self.cx.engine.memory())?;
         let subject = arguments.subject;
         if self.channel.consumer_prefetch == 0 {
             raise!(PreconditionFailed, "consumer prefetch count is not set for stream {subject}");
