@@ -81,5 +81,29 @@ pub fn conversations() -> Vec<Script> {
                 .then(ExchangeDelete { exchange, ..Default::default() }),
         );
     }
+    scripts.push(stream());
     scripts
+}
+
+/// A stream that deduplicates, and a reader with a filter and a stored offset.
+fn stream() -> Script {
+    let (queue, on) = ("s", Value::Bool(true));
+    let of_stream = OwnedTable::new()
+        .with("x-queue-type", Value::text("stream"))
+        .with("x-max-age", Value::text("1s"))
+        .with("x-message-deduplication", on);
+    let of_reader = OwnedTable::new()
+        .with("x-stream-offset", Value::text("first"))
+        .with("x-stream-filter", Value::text("a,b"))
+        .with("x-stream-automatic-offset-tracking", on);
+    let headers = OwnedTable::new()
+        .with("x-stream-filter-value", Value::text("a,b"))
+        .with("x-deduplication-header", Value::text("k"));
+    let properties = Properties { headers: Some(headers.view()), ..persistent() };
+    let arguments = of_stream.view();
+    Script::of(QueueDeclare { queue, durable: true, arguments, ..Default::default() })
+        .publish("", b"s", properties, b"once")
+        .publish("", b"s", properties, b"again")
+        .then(BasicQos { prefetch_count: 1, ..Default::default() })
+        .then(BasicConsume { queue, arguments: of_reader.view(), ..Default::default() })
 }

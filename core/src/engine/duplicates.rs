@@ -66,8 +66,9 @@ fn enqueue_unless_known(
     }
     for id in knowing {
         topology.count_duplicate(id);
-        // The confirm of a duplicate promises that the original is safe.
-        receipt.is_logged |= topology.exchange(id).definition.durable;
+        // Its confirm promises that the original is safe, which may be in a durable queue even if
+        // this exchange is not durable.
+        receipt.is_logged |= log.has_disk();
     }
     receipt.cost += passage.deduplicating.len() * publish::KEY_COST;
     receipt

@@ -154,7 +154,7 @@ impl Republisher<'_> {
             routing_key: copy.view().routing_key().into(),
         };
         let cycle = has_cycle.then(|| failure(Discard::Cycle));
-        let untaken = match (matched, refusals) {
+        let mut untaken = match (matched, refusals) {
             (0, _) => Some(failure(Discard::NoRoute)),
             // One that must arrive goes to all of its queues or to none, so that none gets it twice.
             (_, 1..) if at_least_once || !is_taken => Some(failure(Discard::TargetFull)),
@@ -173,7 +173,10 @@ impl Republisher<'_> {
             let mut passage = route.passage();
             passage.iter_mut().for_each(|it| it.deduplicating.retain(|&id| id != it.start));
             let (parts, targets) = ((&mut **topology, &mut **queues, &mut **log), &route.queues);
-            duplicates::enqueue(parts, &mut copy, passage.as_ref(), targets, Terms::PUBLISHED);
+            let receipt =
+                duplicates::enqueue(parts, &mut copy, passage.as_ref(), targets, Terms::PUBLISHED);
+            // A duplicate never got as far as the full queue.
+            untaken.take_if(|it| it.cause == Discard::TargetFull && receipt.is_accepted());
         }
         queues.change(id, log, |queue, env| {
             for RoutingFailure { cause, exchange, routing_key } in cycle.into_iter().chain(untaken)

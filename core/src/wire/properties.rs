@@ -58,11 +58,8 @@ impl<'a> Properties<'a> {
     pub const PERSISTENT: u8 = 2;
     pub(super) const HAS_HEADERS: u16 = 1 << 13;
 
-    /// The flags of encoded properties, the bytes up to the headers, those, and the bytes after them.
     #[inline]
-    pub(super) fn split_at_headers(
-        bytes: &'a [u8],
-    ) -> Result<(u16, &'a [u8], Table<'a>, &'a [u8]), DecodeError> {
+    pub(super) fn split_at_headers(bytes: &'a [u8]) -> Result<AroundHeaders<'a>, DecodeError> {
         let mut reader = Reader::new(bytes);
         let flags: u16 = reader.read()?;
         let fields = reader.rest();
@@ -75,3 +72,6 @@ impl<'a> Properties<'a> {
         Ok((flags, before, headers, reader.rest()))
     }
 }
+
+/// The flags of encoded properties, the bytes up to the headers, those, and the bytes after them.
+pub(super) type AroundHeaders<'a> = (u16, &'a [u8], Table<'a>, &'a [u8]);

@@ -43,6 +43,58 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
     row("Back-off, `x-delayed-retry-*`", NotCompared),
     row("`x-delayed-message`", NotCompared),
     row("`x-consistent-hash`", NotCompared),
+    row("`x-message-deduplication`", NotCompared),
+    row("Chunks of a stream", NotCompared),
+    row("LavinMQ's arguments for a stream's consumer", NotCompared),
+    row(
+        "Counts of a stream",
+        Ignore(
+            makes_streams,
+            &[
+                ("queue", "ready"),
+                ("queue", "consumers"),
+                ("queue.declare-ok", "message_count"),
+                ("queue.declare-ok", "consumer_count"),
+                ("queue.delete-ok", "message_count"),
+            ],
+        ),
+    ),
+    row(
+        "Properties in a stream",
+        Avoid(
+            |it| {
+                has_stream(it)
+                    && ["delivery_mode", "cluster_id", "d.c"]
+                        .iter()
+                        .any(|field| it.fields().contains(field))
+            },
+            |op| {
+                if let Op::Publish(it) = op {
+                    (it.persistent, it.described) = (true, false);
+                    it.headers.iter_mut().for_each(|it| {
+                        it.0.retain(|it| !matches!(it.1, Value::Table(_) | Value::List(_)))
+                    });
+                }
+            },
+        ),
+    ),
+    row(
+        "Retention in a stream",
+        Avoid(|it| has_stream(it) && it.shows("basic.deliver"), lift_length_limits),
+    ),
+    row(
+        "Bad arguments of a stream's consumer",
+        Avoid(
+            |it| has_stream(it) && it.shows("code=406") && it.shows("on=60.20"),
+            |op| {
+                if let Op::Consume(it) = op
+                    && it.tag.is_empty()
+                {
+                    it.args.0.clear();
+                }
+            },
+        ),
+    ),
     row("Clusters", NotCompared),
     row("A commit to a deleted queue", Avoid(|it| it.shows("code=506"), remove_transactions)),
     row(
@@ -367,13 +419,15 @@ fn is_refused_declare(difference: &Difference) -> bool {
 }
 
 fn makes_quorum_queues(op: &Op) -> bool {
-    match op {
-        Op::DeclareQueue(it) => {
-            it.args.0.contains(&("x-queue-type".into(), Value::Text("quorum".into())))
-        }
-        Op::PutVhost(it) => it.queue_type.as_deref() == Some("quorum"),
-        _ => false,
-    }
+    op.names_queue_type("quorum")
+}
+
+fn makes_streams(op: &Op) -> bool {
+    op.names_queue_type("stream")
+}
+
+fn has_stream(difference: &Difference) -> bool {
+    has_step(&difference.scenario, makes_streams)
 }
 
 fn has_quorum_queue(difference: &Difference) -> bool {

@@ -139,6 +139,11 @@ impl Line {
 /// Puts lines into an order that does not depend on how their sequences were interleaved.
 pub(super) fn sort(lines: &mut [Line]) {
     lines.sort_by(|a, b| (&a.who, &a.sequence).cmp(&(&b.who, &b.sequence)));
+    // The consumers of a deleted queue are cancelled in no particular order.
+    let are_cancels = |a: &Line, b: &Line| {
+        a.who == b.who && [a, b].iter().all(|it| it.words[0] == "basic.cancel")
+    };
+    lines.chunk_by_mut(are_cancels).for_each(|run| run.sort_by(|a, b| a.words.cmp(&b.words)));
 }
 
 /// Brokers write the `x-` headers, so times and the widths of integers do not count in those.

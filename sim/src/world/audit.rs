@@ -11,16 +11,6 @@ use crate::scenario::{ClientId, Step, Table, VHOSTS, Value};
 /// The vhost that a repair makes, and the start of the names of the queues that it makes.
 const RECOVERED: &str = "leveret.recovered";
 
-fn makes_streams(op: &Op) -> bool {
-    match op {
-        Op::DeclareQueue(DeclareQueue { args, .. }) | Op::PutQueue(PutQueue { args, .. }) => {
-            args.0.contains(&("x-queue-type".into(), Value::Text("stream".into())))
-        }
-        Op::PutVhost(it) => it.queue_type.as_deref() == Some("stream"),
-        _ => false,
-    }
-}
-
 pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step> {
     let own_vhosts = &recording.config.vhosts;
     let mut vhosts = BTreeSet::from_iter(own_vhosts.first().map(String::as_str));
@@ -38,7 +28,7 @@ pub(super) fn steps(recording: &Recording, is_model_abandoned: bool) -> Vec<Step
     let (mut limits, mut resumes, mut has_streams) = (Vec::new(), Vec::new(), false);
     vhosts.extend(known(&None));
     for step in &recording.steps {
-        has_streams |= makes_streams(&step.op);
+        has_streams |= step.op.names_queue_type("stream");
         match &step.op {
             Op::PauseQueue(op) if !op.resume => {
                 resumes.push(PauseQueue { by: None, resume: true, ..op.clone() })

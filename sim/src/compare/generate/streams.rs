@@ -38,7 +38,10 @@ fn declare(g: &mut Generator) {
     let arguments = [
         if is_default { "" } else { "x-queue-type=stream" }.into(),
         g.maybe(25, &["x-max-age=1D", "x-max-age=90m"]),
-        g.maybe(25, &["x-max-length-bytes=1000000", "x-max-length-bytes=20"]),
+        g.maybe(
+            25,
+            &["x-max-length-bytes=1000000", "x-max-length-bytes=1000000", "x-max-length-bytes=20"],
+        ),
         g.maybe(15, &["x-stream-max-segment-size-bytes=1000000"]),
         g.maybe(15, &["x-stream-filter-size-bytes=64"]),
     ];
@@ -54,7 +57,7 @@ fn publish(g: &mut Generator) {
     let fields = [
         g.pick(&["key=s", "exchange=x key=k1"]).into(),
         g.maybe(70, &["size=4", "size=12"]),
-        g.maybe(30, &["persistent"]),
+        g.maybe(97, &["persistent"]),
         g.maybe(15, &["mandatory", "priority=5", "expiration=600000", "described"]),
         g.maybe(20, &["count=2", "count=3"]),
     ];
@@ -108,7 +111,7 @@ fn stop_reading(g: &mut Generator) {
 }
 
 fn dead_letter(g: &mut Generator) {
-    g.add("a1 publish key=q1");
+    g.add("a1 publish key=q1 persistent");
     g.add("d1 get queue=q1");
     g.add("d1 reject");
 }

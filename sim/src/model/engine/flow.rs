@@ -394,8 +394,8 @@ impl<'a> Engine<'a> {
         );
         if targets > 0 || !message.gates.is_empty() && message.may_be_duplicate {
             let message = self.add_message(message);
-            self.enqueue(message, env);
-            accepted += usize::from(self.messages[message].dropped_at.is_some());
+            let refusals = self.enqueue(message, env);
+            accepted += usize::from(self.messages[message].dropped_at.is_some() && refusals == 0);
         }
         let losses = [
             (Discard::Cycle, targets < reached.len()),

@@ -56,10 +56,13 @@ fn pass<'a>(
     if !is_dropped {
         return Passage::Unique(NewKey { entry: Entry::new(&key, id, event, env.clock_ms()), key });
     }
+    let stored = found.filter(|it| !it.has_survived_restart).and_then(|it| {
+        let original = &engine.messages[it.original];
+        if original.is_stored { Some(it.original) } else { original.stored_original }
+    });
     let message = &mut engine.messages[id];
-    message.dropped_at = Some(gate);
-    message.stored_original =
-        message.stored_original.max(found.filter(|it| it.is_stored).map(|it| it.original));
+    (message.dropped_at, message.stored_original) =
+        (Some(gate), message.stored_original.max(stored));
     Passage::Duplicate
 }
 

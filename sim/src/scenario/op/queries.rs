@@ -3,7 +3,8 @@
 use leveret_core::DiskReply;
 
 use super::choices::DiskFault;
-use super::table::{Ack, Disk, Nack, Op, Reject};
+use super::table::{Ack, DeclareQueue, Disk, Nack, Op, PutQueue, Reject};
+use crate::scenario::value::Value;
 
 impl Op {
     pub fn needs_storage(&self) -> bool {
@@ -18,6 +19,18 @@ impl Op {
                 | Self::DiskError(_)
                 | Self::Damage(_)
         )
+    }
+
+    /// Whether it declares a queue of this type, or makes that a vhost's default.
+    pub fn names_queue_type(&self, kind: &str) -> bool {
+        match self {
+            Self::DeclareQueue(DeclareQueue { args, .. })
+            | Self::PutQueue(PutQueue { args, .. }) => {
+                args.0.contains(&("x-queue-type".into(), Value::Text(kind.into())))
+            }
+            Self::PutVhost(it) => it.queue_type.as_deref() == Some(kind),
+            _ => false,
+        }
     }
 
     /// How an ack, a nack or a reject names its delivery.
