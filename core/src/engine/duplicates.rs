@@ -54,7 +54,10 @@ fn enqueue_unless_known(
     if !knowing.is_empty() && topology.has_exchange(passage.start) {
         Mark::DuplicateAtExchange.hit();
         let rest = Route::avoiding(&knowing, passage.start, topology, draft.view());
-        targets.retain(|id| rest.queues.binary_search(id).is_ok());
+        // A queue that was unbound during a transaction may have been reached another way.
+        let all = Route::avoiding(&[], passage.start, topology, draft.view());
+        let reaches = |route: &Route, id| route.queues.binary_search(&id).is_ok();
+        targets.retain(|&id| reaches(&rest, id) || !reaches(&all, id));
         new_keys.retain(|(id, _)| rest.deduplicating.contains(id));
     }
     let mut receipt = publish::enqueue(queues, log, draft, &targets, terms);

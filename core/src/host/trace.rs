@@ -76,6 +76,8 @@ pub enum QueueEvent {
     Commit(u64),
     /// All messages of a stream below this offset are gone now.
     TrimTo(u64),
+    /// A tracked consumer's search by time has ended at `offset`. Its tag has this CRC-32.
+    StoreStart { tag_checksum: u32, offset: u64 },
     /// It knows the key of the message that is to enter it, and drops that.
     Duplicate,
     /// It does not know that key.

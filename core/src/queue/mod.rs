@@ -228,7 +228,7 @@ impl Queue {
     ) {
         if let Some(stream) = self.kind.stream_mut() {
             let subscription = subscription.expect("a stream's consumer has one");
-            stream.add_reader(id, subscription, clock, self.backlog.stored_id, env);
+            stream.add_reader(id, subscription, clock, &mut self.backlog, env);
         }
         self.consumers.add(id, options, self.is_single_active());
         if self.replaces_active_consumer() {

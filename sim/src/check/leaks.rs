@@ -33,7 +33,7 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
             }
         }
 
-        Seen::Emptied { usage, fresh } if *fresh != without_keys(usage.clone(), model) => {
+        Seen::Emptied { usage, fresh } if *fresh != without_keys(*usage, model) => {
             broken!(NAME, "An emptied broker holds no more than a new one", "it has {usage:?}");
         }
         _ => {}

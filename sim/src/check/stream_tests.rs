@@ -90,6 +90,16 @@ fn streams_catches_a_reader_that_does_not_resume() {
 }
 
 #[test]
+fn streams_catches_a_start_that_is_not_stored() {
+    let is_start = |what: &What| is_event(what, |it| matches!(it, QueueEvent::StoreStart { .. }));
+    let steps = format!(
+        "{STREAM}; {READ} args={{x-stream-offset=\"1s\", x-stream-automatic-offset-tracking=true}}"
+    );
+    let cause = "streams: A tracked reader's place is kept before its first delivery";
+    assert_caught(&steps, cause, |h| h.events.to_mut().retain(|it| !is_start(&it.what)));
+}
+
+#[test]
 fn streams_and_syncs_catch_a_commit_that_is_early_or_missing() {
     let is_commit = |what: &What| is_event(what, |it| matches!(it, QueueEvent::Commit(_)));
     let forget = |h: &mut History<'_>| h.events.to_mut().retain(|it| !is_commit(&it.what));

@@ -15,6 +15,7 @@ use crate::recording::What;
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "streams";
+const STARTS_AS_ASKED: &str = "A reader starts where it has asked to";
 const SAME_MESSAGE: &str = "An offset means the same message for ever";
 
 #[derive(Default)]
@@ -38,6 +39,17 @@ impl Checker<'_> for Streams {
             }
             Seen::QueueEvent { queue, event: QueueEvent::TrimTo(offset) } => {
                 return check_trim(model, model.queue(queue), offset);
+            }
+            Seen::QueueEvent { queue, event: QueueEvent::StoreStart { tag_checksum, offset } } => {
+                let first_from = |offset| model.queue(queue).readable_from(offset).next();
+                let mut readers = model.seekers(queue, tag_checksum);
+                if !readers.any(|(_, it)| first_from(it.next) == first_from(offset)) {
+                    broken!(
+                        NAME,
+                        STARTS_AS_ASKED,
+                        "offset {offset} was stored as the start of one"
+                    );
+                }
             }
             Seen::Output(&Output { channel: Some(id), item, .. })
                 if let Some(Method::BasicAck(ack)) = item.method() =>
@@ -63,7 +75,8 @@ impl Checker<'_> for Streams {
             Seen::Event(What::Died(_) | What::Crashed) => self.uncommitted.clear(),
             Seen::Idle(usage) => {
                 self.check_commits(model)?;
-                for (_, queue) in streams(model).filter(|_| !reads_may_wait(model, usage)) {
+                for (id, queue) in streams(model).filter(|_| !reads_may_wait(model, usage)) {
+                    check_stored_starts(model, id)?;
                     if let Some(&first) = queue.beyond_retention(model.clock_ms()).first() {
                         let promise = (NAME, "A stream keeps no more than its retention allows");
                         let fate = format!("stays in {:?}", queue.name);
@@ -119,9 +132,24 @@ fn check_delivery(model: &Model<'_>, delivery: &Delivery<'_, '_>, reader: &Reade
         _ if !reader.filter.admits(message.headers()) => "A filter lets through only what matches",
         Reader { has_had_delivery: true, .. } => "A reader gets each message once, in order",
         Reader { has_resumed: true, .. } => "A tracked reader resumes where it left off",
-        _ => "A reader starts where it has asked to",
+        _ => STARTS_AS_ASKED,
     };
     broken!(NAME, promise, "{} at {offset}, where {due:?} was due", what())
+}
+
+fn check_stored_starts(model: &Model<'_>, id: QueueId) -> Verdict {
+    let queue = model.queue(id);
+    // A paused stream reads nothing, and a full one may have displaced the tag.
+    let max = model.config().max_stream_offsets;
+    if let Some(stream) =
+        queue.stream.as_ref().filter(|it| !queue.is_paused && it.stored_offsets().len() < max)
+        && let Some((tag, _)) =
+            model.tracked_readers(id).find(|it| stream.stored_offset(it.0).is_none())
+    {
+        let promise = "A tracked reader's place is kept before its first delivery";
+        broken!(NAME, promise, "{:?} has none for {tag:?}", queue.name);
+    }
+    Ok(())
 }
 
 fn check_trim(model: &Model<'_>, queue: &Queue<'_>, offset: u64) -> Verdict {

@@ -82,12 +82,34 @@ impl<'a> Model<'a> {
 
     /// Follows a queue event that the checkers have accepted.
     pub fn follow_queue_event(&mut self, id: QueueId, event: QueueEvent) {
+        if let QueueEvent::StoreStart { tag_checksum, offset } = event {
+            let tag = self.seekers(id, tag_checksum).next().expect("it was accepted").0;
+            let max = self.config().max_stream_offsets;
+            return self.engine.stream_mut(id).store_offset(tag, offset, max);
+        }
         let Self { admin, engine, env, .. } = self;
         match event {
             QueueEvent::Take => admin.take_head(id, engine, env),
             QueueEvent::Show(nth) => admin.show(id, nth as usize, engine, env),
             _ => engine.follow_queue_event(id, event, env),
         }
+    }
+
+    /// A stream's tracked readers, with their tags.
+    pub fn tracked_readers(&self, id: QueueId) -> impl Iterator<Item = (&'a str, &Reader<'a>)> {
+        let consumers = self.queue(id).consumers.iter().map(|&it| self.consumer(it));
+        consumers.filter_map(|it| Some((it.tag, it.reader.as_ref().filter(|it| it.is_tracked)?)))
+    }
+
+    /// Those that may be searching for a time, and whose tag has this checksum.
+    pub fn seekers(
+        &self,
+        id: QueueId,
+        tag_checksum: u32,
+    ) -> impl Iterator<Item = (&'a str, &Reader<'a>)> {
+        self.tracked_readers(id).filter(move |(tag, reader)| {
+            reader.may_be_seeking() && crc32fast::hash(tag.as_bytes()) == tag_checksum
+        })
     }
 
     /// The core begins or continues a management request.

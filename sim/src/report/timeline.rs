@@ -174,6 +174,9 @@ impl Timeline<'_, '_> {
                     QueueEvent::Duplicate => "drops a duplicate",
                     QueueEvent::Commit(end) => &format!("shows its readers all below offset {end}"),
                     QueueEvent::TrimTo(first) => &format!("drops all below offset {first}"),
+                    QueueEvent::StoreStart { offset, .. } => {
+                        &format!("starts a tag at offset {offset}")
+                    }
                     QueueEvent::Take => "hands a message to an operator",
                     QueueEvent::Show(_) => "shows a message to an operator",
                     QueueEvent::Expire => "lets a message expire",

@@ -320,6 +320,7 @@ impl<'a> Engine<'a> {
             QueueEvent::Take | QueueEvent::Show(_) => unreachable!("{event:?} is an operator's"),
             QueueEvent::DeleteExclusive => unreachable!("that is the end of a connection"),
             QueueEvent::Duplicate | QueueEvent::Unique => unreachable!("the model has foreseen it"),
+            QueueEvent::StoreStart { .. } => unreachable!("that is a consumer's"),
             QueueEvent::Commit(end) => self.stream_mut(id).committed_end = end,
             QueueEvent::TrimTo(offset) => queue.trim_to(offset),
             QueueEvent::DeleteUnused => {

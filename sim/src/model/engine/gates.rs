@@ -112,9 +112,12 @@ pub(super) fn pass_exchanges<'a>(
     if let Some(start) = start.filter(|_| !closed.is_empty()) {
         let (vhost, access) = (&engine.topology[vhost], &*engine.access);
         let router = Router { vhost, access, queues: &engine.queues, hints: None, closed: &closed };
+        let open = Router { vhost, access, queues: &engine.queues, hints: None, closed: &[] };
         let message = &mut engine.messages[id];
         let route = router.route(start.as_bytes(), message);
-        message.queues.retain(|it| route.queues.contains(it));
+        // Nothing says how a transaction's message reached a queue that was unbound since.
+        let still_bound = open.route(start.as_bytes(), message).queues;
+        message.queues.retain(|it| route.queues.contains(it) || !still_bound.contains(it));
         keys.retain(|it| route.exchanges.contains(&it.0));
     }
     keys

@@ -100,7 +100,7 @@ impl<'a> Reader<'a> {
         {
             (self.next, self.has_resumed, self.starts_at_time) = (offset, true, false);
         } else if !self.starts_at_time {
-            self.store(tag, self.next, engine, env);
+            self.store(tag, self.next.min(engine.queue(self.queue).committed_end()), engine, env);
         }
     }
 

@@ -174,14 +174,24 @@ impl Stream {
         id: ConsumerId,
         Subscription { offset, filter, tracked_tag }: Subscription,
         clock: &Clock,
-        queue: Option<StoredId>,
+        backlog: &mut Backlog,
         env: &mut Env,
     ) {
         let mut start = self.locate(offset, clock);
         if let Some(tag) = &tracked_tag {
-            let requested = if let Start::Offset(offset) = start { Some(offset) } else { None };
-            let resumed = self.offsets.follow(id, tag, requested, queue, env);
+            // Beyond the end, a mistaken offset would leave the tag without messages for good.
+            let requested = match start {
+                Start::Offset(offset) => Some(offset.min(self.commits.end())),
+                Start::Time { .. } => None,
+            };
+            let resumed = self.offsets.follow(id, tag, requested, backlog.stored_id, env);
             start = resumed.map_or(start, Start::Offset);
+            if let Start::Time { ms, end } = start
+                && let Ok(offset) = index::seek_time(backlog, ms, end, env)
+            {
+                self.offsets.note_start(id, offset, backlog.stored_id, env);
+                start = Start::Offset(offset);
+            }
         }
         self.readers.add(id, start, filter);
     }

@@ -7,6 +7,7 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::rc::Rc;
 use core::ops::Range;
 
+use crate::host::QueueEvent;
 use crate::ids::ConsumerId;
 use crate::marks::Mark;
 use crate::queue::delivery::Outcome;
@@ -67,6 +68,22 @@ impl StoredOffsets {
         let follower = Follower { tag, unsettled, returned: None, end: None, is_cancelled: false };
         self.followers.insert(id, follower);
         stored
+    }
+
+    /// A search by time has ended. Made again later, it would pass over what has come since.
+    pub fn note_start(
+        &mut self,
+        id: ConsumerId,
+        offset: u64,
+        queue: Option<StoredId>,
+        env: &mut Env,
+    ) {
+        let Some(tag) = self.followers.get(&id).map(|it| it.tag.clone()) else { return };
+        env.trace.emit(|| QueueEvent::StoreStart {
+            tag_checksum: crc32fast::hash(tag.as_bytes()),
+            offset,
+        });
+        self.raise(&tag, offset, queue, env);
     }
 
     pub fn note_delivered(

@@ -157,7 +157,10 @@ impl Reader {
         if let Some((ms, end)) = self.seek {
             *budget = budget.saturating_sub(SEEK_COST);
             match index::seek_time(stream.backlog, ms, end, env) {
-                Ok(offset) => (self.next, self.seek) = (offset, None),
+                Ok(offset) => {
+                    (self.next, self.seek) = (offset, None);
+                    stream.offsets.note_start(id, offset, stream.backlog.stored_id, env);
+                }
                 Err(Position(wanted)) => {
                     Mark::StreamSeekWaitedForRead.hit();
                     self.next = wanted;
