@@ -34,10 +34,11 @@ fn number(table: Table<'_>, name: &str) -> Option<f64> {
     table.get(name).and_then(|it| float(it).or(integer(it).map(|n| n as f64)))
 }
 
-fn as_text(value: Value<'_>) -> Vec<u8> {
+fn as_text(value: Value<'_>) -> Option<Vec<u8>> {
     match value {
-        Value::String(bytes) | Value::Bytes(bytes) => bytes.into(),
-        other => other.to_string().into(),
+        Value::String(bytes) | Value::Bytes(bytes) => Some(bytes.into()),
+        Value::Array(_) | Value::Table(_) => None,
+        other => Some(other.to_string().into()),
     }
 }
 
@@ -57,7 +58,9 @@ fn conditions(item: Value<'_>) -> Option<Vec<Condition<'_>>> {
                     ["min_lat", "max_lat", "min_lon", "max_lon"].map(|name| number(it, name));
                 all.push(Condition::Within([edges[0]?, edges[1]?, edges[2]?, edges[3]?]));
             }
-            (b"x-stream-filter" | b"geo-bbox", _) => return None,
+            (b"x-stream-filter" | b"geo-bbox", _) | (_, Value::Array(_) | Value::Table(_)) => {
+                return None;
+            }
             (name, value) => all.push(Condition::Header(name, value)),
         }
     }
@@ -70,7 +73,7 @@ impl Condition<'_> {
             Self::Piece(wanted) => {
                 matches!(headers.get(VALUE_HEADER), Some(Value::String(it)) if pieces(it).any(|it| it == wanted))
             }
-            Self::Header(name, value) => headers.get(name).map(as_text) == Some(as_text(value)),
+            Self::Header(name, value) => headers.get(name).and_then(as_text) == as_text(value),
             Self::Within([south, north, west, east]) => {
                 number(headers, "x-geo-lat").is_some_and(|it| (south..=north).contains(&it))
                     && number(headers, "x-geo-lon").is_some_and(|it| (west..=east).contains(&it))
