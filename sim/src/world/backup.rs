@@ -81,6 +81,8 @@ fn start(
             Some(Action::Log(Event::Recovered { queues, messages, .. })) => {
                 (found.queues, found.messages) = (queues, messages)
             }
+            // A replay may have more keys than there is room for. That is no fault of the backup.
+            Some(Action::Log(Event::KeysEvicted { .. })) => {}
             Some(Action::Log(event)) if event.is_warning() => return Err(event.to_string()),
             Some(Action::Failed(failure)) => return Err(failure.to_string()),
             Some(Action::Ready | Action::Stopped) => is_done = true,
