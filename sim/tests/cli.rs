@@ -1,10 +1,16 @@
 //! The binary, as a user runs it.
 
+use std::alloc::System;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use leveret_sim::wide::CountingAllocator;
 use leveret_sim::{Scenario, recordings, run};
+
+/// As in the binary. A seed that checks the heap takes more inputs with it.
+#[global_allocator]
+static ALLOCATOR: CountingAllocator<System> = CountingAllocator(System);
 
 /// The exit status, the output and the errors.
 fn sim(arguments: &[&str]) -> (i32, String, String) {

@@ -185,13 +185,16 @@ fn syncs_catches_a_duplicate_that_is_confirmed_before_its_original_is_safe() {
 fn pausing_catches_a_delivery_and_a_get() {
     for take in ["a1 consume queue=q", "a1 get queue=q", "admin.get queue=q count=1"] {
         let mut recording = record(&format!(
-            "a1 queue.declare queue=q; a1 publish key=q; admin.pause queue=q resume; {take}"
+            "a1 queue.declare queue=q; a1 publish key=q; admin.pause queue=q; \
+             admin.pause queue=q resume; {take}"
         ));
-        let (_, Request::Pause { is_paused, .. }) = &mut recording.requests[0] else { panic!() };
+        let (_, Request::Pause { is_paused, .. }) = &mut recording.requests[1] else { panic!() };
         *is_paused = true;
         let mut history = History::of(&recording);
-        // Without this, the audit log would be missed first.
-        history.events.to_mut().retain(|it| !matches!(it.what, What::Idle(_)));
+        // Without this, the audit log would be faulted first.
+        history.drop_events(
+            |it| matches!(it, What::Log(log) if format!("{log:?}").contains("queue.resumed")),
+        );
         assert_eq!(
             judge(&history).unwrap_err().cause(),
             "pausing: A paused queue delivers nothing"

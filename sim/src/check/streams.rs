@@ -22,6 +22,9 @@ const SAME_MESSAGE: &str = "An offset means the same message for ever";
 pub(super) struct Streams {
     /// The ends of streams at idle moments, each with the time by which it must be committed.
     uncommitted: VecDeque<(u64, QueueId, u64)>,
+    /// The committed ends when a broker last served clients. One that dies in its recovery shows nothing.
+    shown: Vec<(QueueId, u64)>,
+    is_recovering: bool,
 }
 
 fn streams<'m, 'a>(model: &'m Model<'a>) -> impl Iterator<Item = (QueueId, &'m Queue<'a>)> {
@@ -59,19 +62,17 @@ impl Checker<'_> for Streams {
                 return confirmed.map_or(Ok(()), |&message| check_confirm(model, message));
             }
             Seen::Recovering(snapshot) => {
-                for (id, queue) in streams(model) {
-                    if let Some(end) =
-                        snapshot.stream_end(id).filter(|&it| it < queue.committed_end())
-                    {
-                        broken!(
-                            NAME,
-                            SAME_MESSAGE,
-                            "a restart took {end} of {:?} back",
-                            queue.name
-                        );
+                if !std::mem::replace(&mut self.is_recovering, true) {
+                    self.shown = streams(model).map(|(id, it)| (id, it.committed_end())).collect();
+                }
+                for &(id, shown) in &self.shown {
+                    if let Some(end) = snapshot.stream_end(id).filter(|&it| it < shown) {
+                        let name = &model.queue(id).name;
+                        broken!(NAME, SAME_MESSAGE, "a restart took {end} of {name:?} back");
                     }
                 }
             }
+            Seen::Event(What::Ready) => self.is_recovering = false,
             Seen::Event(What::Died(_) | What::Crashed) => self.uncommitted.clear(),
             Seen::Idle(usage) => {
                 self.check_commits(model)?;
