@@ -379,6 +379,7 @@ impl Queue {
 
     /// Does what must come before a get. Says whether the next message, if any, can go now.
     pub fn prepare_get(&mut self, budget: &mut usize, env: &mut Env) -> bool {
+        env.trace.emit(|| QueueEvent::Poll);
         self.renew_lease(env);
         self.is_paused() || self.parts().prepare_get(budget, env)
     }

@@ -22,7 +22,8 @@ const FIXED_DISK_BYTES: usize = 7168;
 const SETTING_BYTES: usize = 512;
 /// For a binding, in the checkpoint and in its mirror.
 const BINDING_BYTES: usize = 64;
-/// For a page that a restart has made void, in a stored list that also has a live one.
+/// For a page that a restart has made void, in a stored list that also has a live one, and for one
+/// of a stream.
 const LISTED_BYTES: usize = 256;
 
 /// How long a checkpoint may take once it is due.
@@ -146,6 +147,16 @@ fn check_paged_out(model: &Model<'_>, used: usize, fixed_bytes: usize) -> Verdic
     Ok(())
 }
 
+/// About how many pages streams have. Reading one writes its lists anew, twice each, which with tiny
+/// pages leaves more dead bytes than the messages account for.
+fn stream_pages(model: &Model<'_>) -> usize {
+    let page_bytes = model.config().page_bytes.max(1);
+    let streams = model.engine.all_queues().filter(|it| it.stream.is_some());
+    let kept = streams.flat_map(Queue::copies).filter(|copy| !copy.state.is_gone());
+    kept.map(|it| model.message(it.message).size_bytes().clamp(1, page_bytes)).sum::<usize>()
+        / page_bytes
+}
+
 /// The broker keeps a file while it estimates half of it to be live, and estimates a page by its
 /// number of messages.
 fn check_disk(model: &Model<'_>, gauges: &Gauges, has_restarted: bool) -> Verdict {
@@ -166,6 +177,7 @@ fn check_disk(model: &Model<'_>, gauges: &Gauges, has_restarted: bool) -> Verdic
         model.engine.live_queues().flat_map(|it| &it.stream).flat_map(|it| it.stored_offsets());
     let fixed_bytes = FIXED_DISK_BYTES
         + deduplication::key_bytes(model)
+        + LISTED_BYTES * stream_pages(model)
         + SETTING_BYTES * stored_offsets.count()
         + SETTING_BYTES * model.engine.access().count_added(config)
         + BINDING_BYTES * model.engine.topology().binding_count()

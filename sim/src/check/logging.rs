@@ -157,6 +157,11 @@ impl Logging {
                 self.has_corruption = true;
                 true
             }
+            // One that now waits for memory is reported only if paging out does not soon free it.
+            Event::DiskAnswers { .. } => {
+                self.blocked.clear();
+                true
+            }
             Event::Unblocked => model.engine.stats.shortage().is_some(),
             _ => true,
         }

@@ -3,7 +3,6 @@
 
 use alloc::boxed::Box;
 
-use crate::host::QueueEvent;
 use crate::marks::Mark;
 use crate::queue::backlog::{AT_ONCE, Backlog, Incoming, MessageInfo};
 use crate::queue::consumers::Consumers;
@@ -167,7 +166,6 @@ impl ClassicParts<'_> {
 
     /// Does what must come before a get. Says whether the next message, if any, can go now.
     pub fn prepare_get(&mut self, budget: &mut usize, env: &mut Env) -> bool {
-        env.trace.emit(|| QueueEvent::Poll);
         self.end_back_offs(budget, env)
             && self.trim(budget, env)
             && expiry::drop_expired(&mut self.queue, budget, env)

@@ -200,7 +200,7 @@ impl<'a> AdminRequest<'a> {
                 Answer::Count(engine.purge(operator.removable_from(vhost, queue, engine)?) as u64)
             }
             Request::DeleteQueue { vhost, name, if_unused, if_empty } => {
-                operator.may(Right::Configure, vhost, name, engine)?;
+                operator.may_use_queue(Right::Configure, vhost, name, engine)?;
                 let id = engine.topology().find_queue(vhost, name).ok_or(NotFound)?;
                 engine.may_delete_queue(id, *if_unused, *if_empty)?;
                 Answer::Count(sessions.delete_queue(id, engine) as u64)
@@ -225,7 +225,7 @@ impl<'a> AdminRequest<'a> {
                 self.publish(message, engine, env)?
             }
             Request::Pause { vhost, queue, is_paused } => {
-                operator.may(Right::Configure, vhost, queue, engine)?;
+                operator.may_use_queue(Right::Configure, vhost, queue, engine)?;
                 let id = engine.topology().find_queue(vhost, queue).ok_or(NotFound)?;
                 self.changes_nothing = engine.queue(id).is_paused == *is_paused;
                 engine.set_paused(id, *is_paused);

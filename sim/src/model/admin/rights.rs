@@ -64,14 +64,26 @@ impl<'a> Operator<'a> {
         Ok(engine.access().may(self.enter(vhost, engine)?, right, name)?)
     }
 
+    /// Only an operator can ask about a queue with the empty name.
+    pub fn may_use_queue(
+        self,
+        right: Right,
+        vhost: &'a str,
+        name: &str,
+        engine: &Engine<'_>,
+    ) -> AdminResult<()> {
+        Ok(engine.access().may_use_name(self.enter(vhost, engine)?, right, name.as_bytes())?)
+    }
+
     pub fn authorize(self, vhost: &'a str, need: &Need, engine: &Engine<'_>) -> AdminResult<()> {
-        let (right, name) = match need {
-            Need::Policymaker => return self.may_make_policies(vhost, engine),
-            Need::ConfigureQueue(name) | Need::ConfigureExchange(name) => (Right::Configure, name),
-            Need::WriteQueue(name) | Need::WriteExchange(name) => (Right::Write, name),
-            Need::ReadQueue(name) => (Right::Read, name),
-        };
-        self.may(right, vhost, name, engine)
+        match need {
+            Need::Policymaker => self.may_make_policies(vhost, engine),
+            Need::ConfigureExchange(name) => self.may(Right::Configure, vhost, name, engine),
+            Need::WriteExchange(name) => self.may(Right::Write, vhost, name, engine),
+            Need::ConfigureQueue(name) => self.may_use_queue(Right::Configure, vhost, name, engine),
+            Need::WriteQueue(name) => self.may_use_queue(Right::Write, vhost, name, engine),
+            Need::ReadQueue(name) => self.may_use_queue(Right::Read, vhost, name, engine),
+        }
     }
 
     pub fn may_change(self, key: &SettingKey, engine: &Engine<'_>) -> AdminResult<()> {
@@ -96,7 +108,7 @@ impl<'a> Operator<'a> {
         name: &str,
         engine: &Engine<'_>,
     ) -> AdminResult<QueueId> {
-        self.may(Right::Read, vhost, name, engine)?;
+        self.may_use_queue(Right::Read, vhost, name, engine)?;
         shared_queue(vhost, name, engine)
     }
 

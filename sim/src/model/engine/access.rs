@@ -293,6 +293,15 @@ impl Access<'_> {
         name: impl AsRef<[u8]>,
     ) -> AmqpResult<()> {
         let name = if name.as_ref().is_empty() { b"amq.default" } else { name.as_ref() };
+        self.may_use_name(principal, right, name)
+    }
+
+    pub fn may_use_name(
+        &self,
+        principal: Principal<'_>,
+        right: Right,
+        name: &[u8],
+    ) -> AmqpResult<()> {
         let user = match principal.user {
             User::Host => return Ok(()),
             User::Named(user) => user,
