@@ -36,7 +36,10 @@ fn confirmed_messages_outlive_the_leader_and_a_minority_serves_nobody() {
     let mut client = Client::open(nodes[leader].address());
     nodes.take(if leader == other { follower } else { other }).crash();
     assert_eq!(client.rest(), b"");
-    Api::guest(&nodes[leader]).send("GET /api/overview", "").assert_error(503, "no majority");
+    // A request that meets the leader as it steps down is only told to try again.
+    let overview = || Api::guest(&nodes[leader]).send("GET /api/overview", "");
+    wait_until("it has stepped down", || !overview().json().to_string().contains("stepped down"));
+    overview().assert_error(503, "no majority");
     assert!(!nodes.is_ready(leader) && nodes.status(leader)["leader"].is_null());
     let mut refused = Client::connect(nodes[leader].address());
     assert_eq!(refused.rest(), b"");
