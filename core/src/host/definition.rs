@@ -51,7 +51,7 @@ pub struct VhostSpec {
     pub default_queue_type: Option<String>,
     /// It cannot be deleted.
     pub is_protected: bool,
-    /// Kept for tools that set it. Nothing is traced.
+    /// All of its exchanges and queues are traced.
     pub tracing: bool,
     /// Where LavinMQ and RabbitMQ differ, it behaves as LavinMQ does.
     pub lavinmq_rules: bool,
@@ -149,6 +149,14 @@ pub struct PolicySpec {
     pub priority: i64,
     /// Keys such as `max-length`. Those that mean nothing here are kept and ignored.
     pub definition: OwnedTable,
+}
+
+/// The policies that apply to an exchange or a queue.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PolicyReport {
+    pub policy: Option<String>,
+    pub operator_policy: Option<String>,
+    pub effective_definition: OwnedTable,
 }
 
 /// A value that is kept for others to read. A global one has an empty vhost and component, and one

@@ -6,12 +6,14 @@ use core::net::SocketAddr;
 
 use super::definition::BindingSpec;
 use super::discards::Discard;
+use super::preview::Overflow;
+use crate::wire::OwnedTable;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Diagnosis {
     /// For programs: `empty`, `flowing`, `no_consumers`, `prefetch_full`, `consumer_not_reading`,
-    /// `single_active_consumer`, `back_off`, `dead_letters_held`, `unacked`, `memory`, `paused`, or for a
-    /// stream `caught_up`.
+    /// `single_active_consumer`, `back_off`, `dead_letters_held`, `unacked`, `memory`, `paused`, `full`,
+    /// `consumer_blocked`, `consumer_slow`, `consumer_not_acking`, or for a stream `caught_up`.
     pub code: &'static str,
     /// For people.
     pub sentence: String,
@@ -46,6 +48,32 @@ pub struct RouteReport {
     /// A delayed exchange that would hold the message first.
     pub delayed_in: Option<String>,
     pub queues: Vec<String>,
+    /// Those among them that are at their length limit.
+    pub full_queues: Vec<(String, Overflow)>,
+    /// The first exchange is internal, so a client's publish to it would be refused.
+    pub is_internal: bool,
+}
+
+/// What a queue did with a published message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Arrival {
+    Taken,
+    /// The queue was full, so its oldest message goes unless a consumer takes one at once.
+    TakenOverLimit,
+    /// The name is that of a delayed exchange.
+    Delayed,
+    /// The queue was full. With `reject-publish-dlx` it dead-letters the message.
+    Refused,
+    Duplicate,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct IncidentReport {
+    /// Newest first.
+    pub incidents: Vec<Incident>,
+    /// The list is complete from this time on, by the wall clock: the broker started then, or has
+    /// forgotten an older incident of these vhosts to make room.
+    pub since_ms: u64,
 }
 
 /// Something that went wrong for a client, or a loss of messages that nobody asked for.
@@ -53,12 +81,22 @@ pub struct RouteReport {
 pub struct Incident {
     /// When it last happened, in milliseconds since the Unix epoch.
     pub at_ms: u64,
-    /// How many times in a row, or how many messages.
+    /// When it first happened.
+    pub first_at_ms: u64,
+    /// How many times, or how many messages.
     pub count: u64,
     pub vhost: String,
-    /// `None` if no AMQP client had a part in it.
+    /// `None` if no AMQP client had a part in it. Repeats by the same user, from the same host and
+    /// under the same connection name count together, and this is the latest.
     pub client: Option<Client>,
     pub kind: IncidentKind,
+    /// Of the latest unroutable message. `None` if they take more than [`Self::MAX_HEADER_BYTES`], or
+    /// if the asker neither sent it nor may read from its exchange.
+    pub headers: Option<OwnedTable>,
+}
+
+impl Incident {
+    pub const MAX_HEADER_BYTES: usize = 2048;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -17,12 +17,15 @@ mod event;
 mod fault;
 mod ids;
 mod input;
+mod preview;
 mod report;
 mod request;
+mod search;
 mod secret;
 mod stream;
 mod token;
 mod trace;
+mod tracing;
 mod usage;
 
 pub use action::Action;
@@ -45,9 +48,12 @@ pub mod manage {
     pub use super::diagnosis::*;
     pub use super::discards::*;
     pub use super::fault::*;
+    pub use super::preview::*;
     pub use super::report::*;
     pub use super::request::*;
+    pub use super::search::*;
     pub use super::stream::*;
     pub use super::token::*;
+    pub use super::tracing::*;
     pub use crate::arguments::parse_age_ms;
 }

@@ -5,9 +5,10 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 
-use super::definition::{ExchangeSpec, QueueSpec};
+use super::definition::{ExchangeSpec, PolicyReport, QueueSpec};
 use super::discards::Discards;
-use super::stream::{StreamPlace, StreamProgress, StreamReport};
+use super::preview::QueueTerms;
+use super::stream::{StreamProgress, StreamReport};
 use super::{ConnectionId, Shortage};
 use crate::wire::OwnedTable;
 
@@ -91,14 +92,6 @@ pub struct VhostReport {
     pub discards: Discards,
 }
 
-/// The policies that apply to an exchange or a queue.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct PolicyReport {
-    pub policy: Option<String>,
-    pub operator_policy: Option<String>,
-    pub effective_definition: OwnedTable,
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ExchangeReport {
     pub spec: ExchangeSpec,
@@ -124,6 +117,9 @@ pub struct QueueReport {
     /// The connection of an exclusive queue.
     pub owner: Option<ConnectionId>,
     pub policies: PolicyReport,
+    pub terms: QueueTerms,
+    /// It is at its length limit, so a new message is refused or pushes the oldest out.
+    pub is_full: bool,
     pub delivery_limit: Option<u64>,
     pub consumers: usize,
     pub ready_messages: u64,
@@ -210,25 +206,6 @@ pub struct UnackedReport {
     /// `None` after `basic.get`, or if the consumer was cancelled.
     pub consumer_tag: Option<String>,
     pub age_ms: u64,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct MessageReport {
-    pub exchange: Vec<u8>,
-    pub routing_key: Vec<u8>,
-    /// For [`Properties::decode`](crate::wire::Properties::decode).
-    pub properties: Vec<u8>,
-    /// Cut to the size that was asked for.
-    pub body: Vec<u8>,
-    pub body_bytes: usize,
-    pub redelivered: bool,
-    /// How many more could be shown or got after it.
-    pub remaining: u64,
-    /// For a delayed message, how long until it is released.
-    pub due_in_ms: Option<u64>,
-    /// For a held dead letter, why it died.
-    pub held_as: Option<super::discards::Discard>,
-    pub stream: Option<StreamPlace>,
 }
 
 impl core::ops::AddAssign for Traffic {

@@ -15,12 +15,15 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use super::config::LiveSettings;
-use super::definition::{BindingSpec, Definition, Setting, SettingKey, UserSpec};
-use super::diagnosis::{Diagnosis, Incident, RouteReport};
+use super::definition::{BindingSpec, Definition, PolicySpec, Setting, SettingKey, UserSpec};
+use super::diagnosis::{Arrival, Diagnosis, IncidentReport, RouteReport};
 use super::fault::Fault;
+use super::preview::PolicyEffect;
 use super::report::*;
+use super::search::*;
 use super::stream::StreamOffset;
 use super::token::Token;
+use super::tracing::LifeReport;
 use super::{ConnectionId, FileName};
 use crate::wire::OwnedTable;
 
@@ -107,8 +110,18 @@ pub enum Request {
         routing_key: Vec<u8>,
         headers: OwnedTable,
     },
-    /// [`Answer::Incidents`], newest first.
+    /// [`Answer::Incidents`].
     Incidents { vhost: Option<String> },
+    /// [`Answer::Life`]: the traced steps of the messages that have this `message-id` or
+    /// `correlation-id`, in the exchanges and queues that the actor may read.
+    Life {
+        vhost: String,
+        #[serde(with = "serde_bytes")]
+        id: Vec<u8>,
+    },
+    /// [`Answer::PolicyEffects`]: what putting this policy would do, or else deleting the one of its
+    /// name. It is refused as that change would be, and changes nothing.
+    PreviewPolicy { policy: PolicySpec, is_deletion: bool },
 
     /// [`Answer::Put`].
     Put(Definition),
@@ -143,6 +156,10 @@ pub enum Request {
         #[serde(with = "serde_bytes")]
         body: Vec<u8>,
     },
+    /// [`Answer::PublishedMany`]: publishes from the first on, until one is refused or the input's
+    /// budget is spent. With `into`, each enters that queue as a moved message would, and its exchange and
+    /// key are only kept to be shown.
+    PublishMany { vhost: String, into: Option<String>, messages: Vec<NewMessage> },
     /// [`Answer::Messages`]: takes messages as a consumer would, and then settles them.
     Get { vhost: String, queue: String, count: usize, then: Settlement, max_body_bytes: usize },
     /// [`Answer::Messages`]: shows ready messages and then held dead letters, from the `skip`th on.
@@ -164,10 +181,21 @@ pub enum Request {
         count: usize,
         max_body_bytes: usize,
     },
-    /// [`Answer::Count`]: moves up to `count` of the messages that browsing shows now, apart from
+    /// [`Answer::Removed`]: moves up to `count` of the messages that browsing shows now, apart from
     /// expired ones. A message that its target does not take stays where it is; with one target for
     /// all, the move ends there.
     Move { vhost: String, queue: String, to: MoveTarget, count: u64 },
+    /// [`Answer::Found`]: shows the matches in any state, and ends once it has `count` of them. With a
+    /// `count` of 0 it only counts. It changes nothing.
+    Search {
+        vhost: String,
+        source: Source,
+        selection: Selection,
+        count: usize,
+        max_body_bytes: usize,
+    },
+    /// [`Answer::Removed`]: moves up to `count` of the matches, or without `to` deletes them.
+    Remove { vhost: String, queue: String, selection: Selection, to: Option<MoveTarget>, count: u64 },
 
     /// [`Answer::Backup`]: the files that hold all that is committed now. None is deleted before the
     /// `EndBackup` with this `id`, which the host chooses.
@@ -215,12 +243,16 @@ pub enum Settlement {
     Requeue,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum MoveTarget {
-    /// Another queue of the same vhost.
-    Queue(String),
-    /// For each dead letter, the queue in which it last died.
-    Origin,
+/// Its parts are as in [`Request::Publish`].
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewMessage {
+    pub exchange: String,
+    #[serde(with = "serde_bytes")]
+    pub routing_key: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub properties: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub body: Vec<u8>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -239,6 +271,17 @@ pub enum Answer {
     Published {
         routed: bool,
         accepted: bool,
+        /// What each queue did with it, by name.
+        queues: Vec<(String, Arrival)>,
+    },
+    PublishedMany {
+        /// How many are done with, from the first on.
+        count: usize,
+        /// How many of those matched no queue.
+        unroutable: usize,
+        /// Why the next was not published. Without one, the rest can be sent at once. If a full queue
+        /// refused it, that is a [`RefusalKind::Conflict`], and it names the queues that took it.
+        refusal: Option<Refusal>,
     },
     User(UserSpec),
     Overview(Overview),
@@ -252,7 +295,12 @@ pub enum Answer {
     Definitions(Vec<Definition>),
     Diagnosis(Diagnosis),
     Route(RouteReport),
-    Incidents(Vec<Incident>),
+    Incidents(IncidentReport),
+    Life(LifeReport),
+    /// Queues first, each in the order of their names.
+    PolicyEffects(Vec<PolicyEffect>),
+    Found(SearchReport),
+    Removed(RemovalReport),
     /// Fewer than were asked for, if their bodies together would be too large to hold.
     Messages(Vec<MessageReport>),
     Backup(Vec<BackupFile>),
