@@ -5,6 +5,8 @@ import { renewIfDue } from "./renewal.js";
 import { authorization } from "./session.js";
 
 const READ_TIMEOUT_MS = 30_000;
+/** The reasons for a 503 that may come when the broker has begun on the request. */
+const INTERRUPTED = /outcome is unknown|has crashed|is stopping|has stopped/;
 
 /** The only target that needs no login. */
 export const LOGIN_METHODS = "auth";
@@ -47,6 +49,17 @@ export class ExpiryError extends ApiError {
   }
 }
 
+/** A request to change something has left, and nothing says whether it was carried out. */
+export class UnknownOutcome extends ApiError {
+  /**
+   * @param {number} status
+   * @param {string} cause
+   */
+  constructor(status, cause) {
+    super(status, `${cause}, so the outcome is unknown. Look before you try again.`);
+  }
+}
+
 /**
  * A path under /api/, each of whose parts is one segment whatever it contains.
  * @param {string[]} parts
@@ -73,20 +86,26 @@ export const scoped = (list, vhost) => (vhost ? path(list, vhost) : list);
 export const exchangeId = (name) => name || "amq.default";
 
 /**
- * @param {string} method
- * @param {string} target
- * @param {object} [body] a Blob goes as it is, and anything else as JSON
- * @param {Record<string, string>} [headers]
- * @returns {Promise<string>}
+ * @typedef {object} Request
+ * @property {string} method
+ * @property {object} [body] a Blob goes as it is, and anything else as JSON
+ * @property {Record<string, string>} [headers]
+ * @property {boolean} [changes] whether it may change something; by default, unless it is a GET
  */
-export async function send(method, target, body, headers) {
+
+/**
+ * @param {string} target
+ * @param {Request} request
+ * @returns {Promise<Blob>}
+ */
+export async function call(target, { method, body, headers, changes = method !== "GET" }) {
   const expiry = await renewIfDue();
   if (expiry) throw new ExpiryError(expiry);
   // A view that reads in several steps may outlast its login.
   if (!authorization() && target !== LOGIN_METHODS) {
     throw new ExpiryError("Your login is no longer valid.");
   }
-  let response, text;
+  let response, answer;
   try {
     response = await fetch(`api/${target}`, {
       method,
@@ -98,28 +117,77 @@ export async function send(method, target, body, headers) {
       },
       body: body instanceof Blob ? body : JSON.stringify(body),
       cache: "no-store",
-      signal: method === "GET" ? AbortSignal.timeout(READ_TIMEOUT_MS) : null,
+      signal: changes ? null : AbortSignal.timeout(READ_TIMEOUT_MS),
     });
-    text = await response.text();
+    answer = new Blob([await response.arrayBuffer()]);
   } catch {
+    // A browser does not tell a request that never left from an answer that was lost.
+    if (changes) throw new UnknownOutcome(0, "No answer came from the broker");
     throw new ApiError(0, "The broker cannot be reached.");
   }
-  if (response.ok) return text;
-  // The answer may come from a proxy in front of the broker.
-  const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
-  const reason = isJson && JSON.parse(text).reason;
-  throw new ApiError(response.status, reason || `The request failed (HTTP ${response.status}).`);
+  if (response.ok) return answer;
+  throw refusal(response.status, await answer.text(), changes);
+}
+
+/**
+ * @param {number} status
+ * @param {string} text
+ * @param {boolean} changes
+ */
+function refusal(status, text, changes) {
+  let reason;
+  try {
+    reason = JSON.parse(text).reason;
+  } catch {
+    // The answer comes from a proxy in front of the broker.
+  }
+  const failed = `The request failed (HTTP ${status})`;
+  if (changes && status >= 500 && (!reason || INTERRUPTED.test(reason))) {
+    const cause = reason?.replace(/, so the outcome is unknown.*/s, "");
+    return new UnknownOutcome(status, cause ? cause[0].toUpperCase() + cause.slice(1) : failed);
+  }
+  return new ApiError(status, reason || `${failed}.`);
 }
 
 /**
  * @param {string} method
  * @param {string} target
  * @param {object} [body]
+ * @param {Record<string, string>} [headers]
+ */
+export const send = async (method, target, body, headers) =>
+  (await call(target, { method, body, headers })).text();
+
+/**
+ * @param {string} target
+ * @param {Request} request
  * @returns {Promise<any>}
  */
-export async function request(method, target, body) {
-  return JSON.parse((await send(method, target, body)) || "null");
+async function callForJson(target, request) {
+  const text = await (await call(target, request)).text();
+  try {
+    return JSON.parse(text || "null");
+  } catch {
+    const cause = "Something other than the broker has answered";
+    if (request.changes ?? request.method !== "GET") throw new UnknownOutcome(0, cause);
+    throw new ApiError(0, `${cause}.`);
+  }
 }
+
+/**
+ * @param {string} method
+ * @param {string} target
+ * @param {object} [body]
+ */
+export const request = (method, target, body) => callForJson(target, { method, body });
+
+/**
+ * A POST that changes nothing, such as a search or a preview.
+ * @param {string} target
+ * @param {object} body
+ */
+export const query = (target, body) =>
+  callForJson(target, { method: "POST", body, changes: false });
 
 /**
  * Creates what must not exist yet. A bare PUT would silently replace it.

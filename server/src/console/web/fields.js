@@ -1,6 +1,7 @@
 // The fields of a form. Each has a node to show, and a way to read what was entered.
 
 import { h } from "./dom.js";
+import { reason } from "./format.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
 /** @import { Table } from "./types.js" */
@@ -58,8 +59,8 @@ export function integer(label, attributes) {
  * @param {string} label
  * @returns {Field<string>}
  */
-export function lines(label) {
-  const area = h("textarea", { ...VERBATIM, rows: 5 });
+export function lines(label, initial = "", rows = 5) {
+  const area = h("textarea", { ...VERBATIM, rows }, initial);
   return { node: labelled(label, area), value: () => area.value };
 }
 
@@ -91,25 +92,34 @@ export function check(label, checked = false) {
 }
 
 /**
- * An AMQP table, a row to an entry.
+ * What a form has to say about the rows of a table. Each gives a sentence, or nothing.
+ * @typedef {object} Advice
+ * @property {(key: string) => string | false | undefined} [hint] is shown under the row
+ * @property {(key: string, value: unknown) => string | false | undefined} [refuse] stops the form
+ */
+
+/**
+ * An AMQP table, a row to an entry. Reading it throws an error that names the first bad row.
  * @param {string} label
  * @param {Record<string, "text" | "number" | "JSON">} known keys to suggest, with their types
  * @param {Table} initial
+ * @param {Advice} advice
  * @returns {Field<Table>}
  */
-export function pairs(label, known = {}, initial = {}) {
+export function pairs(label, known = {}, initial = {}, { hint, refuse } = {}) {
   const list = suggestions(Object.keys(known));
   const rows = h("div");
-  /** @type {Set<() => [string, unknown]>} */
-  const readers = new Set();
+  /** @type {Set<Record<"name" | "entry" | "type", { value: string }>>} */
+  const controls = new Set();
 
   /**
    * @param {string} key
    * @param {unknown} value
    */
   function addRow(key, value) {
-    const kind = typeof value === "string" ? "text" : typeof value === "number" ? "number" : "JSON";
-    const shown = typeof value === "string" ? value : JSON.stringify(value);
+    // An input drops line breaks, which JSON keeps.
+    const isText = typeof value === "string" && !/[\r\n]/.test(value);
+    const kind = isText ? "text" : typeof value === "number" ? "number" : "JSON";
     const name = h("input", { ...VERBATIM, "aria-label": "Key", placeholder: "key", value: key });
     const entry = h("input", { ...VERBATIM, "aria-label": "Value", placeholder: "value" });
     const type = h(
@@ -117,32 +127,58 @@ export function pairs(label, known = {}, initial = {}) {
       { "aria-label": "Value type" },
       options(["text", "number", "JSON"], kind),
     );
-    entry.value = shown;
+    const note = h("p", { class: "hint warn", "aria-live": "polite" });
+    const advise = () => (note.textContent = (name.value && hint?.(name.value)) || "");
+    entry.value = isText ? value : JSON.stringify(value);
     name.setAttribute("list", list.id);
     name.oninput = () => {
       if (Object.hasOwn(known, name.value)) type.value = known[name.value];
+      advise();
     };
-    /** @returns {[string, unknown]} */
-    const read = () => [name.value, parse(name.value, entry.value, type.value)];
+    // Enter picks a suggestion here, and must not send a form whose row has no value yet.
+    name.onkeydown = (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault();
+      entry.focus();
+    };
+    const own = { name, entry, type };
     const onclick = () => {
-      readers.delete(read);
+      controls.delete(own);
       row.remove();
+      rows.dispatchEvent(new Event("input", { bubbles: true }));
       add.focus();
     };
     const remove = h("button", { type: "button", "aria-label": "Remove", onclick }, "×");
-    const row = h("div", { class: "pair" }, name, entry, type, remove);
-    readers.add(read);
+    const row = h("div", { class: "pair" }, name, entry, type, remove, note);
+    controls.add(own);
     rows.append(row);
+    advise();
     return name;
+  }
+
+  function value() {
+    /** @type {Map<string, unknown>} */
+    const table = new Map();
+    for (const [index, { name, entry, type }] of [...controls].entries()) {
+      const key = name.value;
+      if (!key && !entry.value) continue;
+      try {
+        if (!key) throw new Error(`The value “${entry.value}” has no key.`);
+        if (table.has(key)) throw new Error(`The key “${key}” is there twice.`);
+        table.set(key, parse(key, entry.value, type.value));
+        const objection = refuse?.(key, table.get(key));
+        if (objection) throw new Error(objection);
+      } catch (cause) {
+        throw new Error(`${label}, row ${index + 1}: ${reason(cause)}`, { cause });
+      }
+    }
+    return Object.fromEntries(table);
   }
 
   const onclick = () => addRow("", "").focus();
   const add = h("button", { type: "button", class: "small", onclick }, "Add");
   for (const [key, value] of Object.entries(initial)) addRow(key, value);
-  return {
-    node: h("fieldset", {}, h("legend", {}, label), rows, add, list),
-    value: () => Object.fromEntries([...readers].map((read) => read()).filter(([key]) => key)),
-  };
+  return { node: h("fieldset", {}, h("legend", {}, label), rows, add, list), value };
 }
 
 /**
@@ -153,17 +189,52 @@ export function pairs(label, known = {}, initial = {}) {
  */
 function parse(key, entered, type) {
   if (type === "text") return entered;
-  let value;
+  const subject = `The value of “${key}”`;
+  let [value, isExact, keys] = [undefined, true, 0];
   try {
-    value = JSON.parse(entered);
+    value = JSON.parse(entered, (_, part) => {
+      if (typeof part === "number" && Math.abs(part) > Number.MAX_SAFE_INTEGER) isExact = false;
+      if (part && typeof part === "object" && !Array.isArray(part))
+        keys += Object.keys(part).length;
+      return part;
+    });
   } catch {
     // Reported below, with the key.
   }
   if (value === undefined || (type === "number" && typeof value !== "number")) {
-    throw new Error(`The value of “${key}” is not ${type === "JSON" ? "JSON" : "a number"}.`);
+    throw new Error(`${subject} is not ${type === "JSON" ? "JSON" : "a number"}.`);
   }
-  if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
-    throw new Error(`The value of “${key}” is too large for a browser to send exactly.`);
+  if (!isExact) throw new Error(`${subject} is too large for a browser to send exactly.`);
+  // Outside strings, each colon follows a key.
+  if (entered.replace(/"(?:[^"\\]|\\.)*"|[^:]/g, "").length > keys) {
+    throw new Error(`${subject} has a key twice.`);
   }
   return value;
+}
+
+/**
+ * The known key that a mistyped one is most like, if any is within two letters of it.
+ * @param {string} key
+ * @param {string[]} known
+ */
+export function nearest(key, known) {
+  const distances = known.map((other) => editDistance(key.toLowerCase(), other));
+  const least = Math.min(...distances);
+  return least <= 2 ? known[distances.indexOf(least)] : undefined;
+}
+
+/**
+ * @param {string} a
+ * @param {string} b
+ */
+function editDistance(a, b) {
+  let above = Array.from({ length: b.length + 1 }, (_, index) => index);
+  for (let i = 0; i < a.length; i++) {
+    const row = [i + 1];
+    for (let j = 0; j < b.length; j++) {
+      row.push(Math.min(row[j] + 1, above[j + 1] + 1, above[j] + (a[i] === b[j] ? 0 : 1)));
+    }
+    above = row;
+  }
+  return above[b.length];
 }

@@ -7,7 +7,7 @@ import { quoted } from "./widgets.js";
 /** @import { Child } from "./dom.js" */
 /** @import { Binding, Connection, Consumer, Exchange, Queue } from "./types.js" */
 
-/** @typedef {{ messages: number, sentences: Child[] }} Loss */
+/** @typedef {import("./dialog.js").Effect} Loss */
 
 /** @typedef {[label: string, count: (queue: Queue) => number]} Kind */
 

@@ -1,6 +1,6 @@
 // Shows where a message would go, on the graph of its vhost.
 
-import { exchangeId, path, request } from "../api.js";
+import { exchangeId, path, query, request } from "../api.js";
 import { h } from "../dom.js";
 import { choice, pairs, text } from "../fields.js";
 import { count, plural, reason, time } from "../format.js";
@@ -40,7 +40,7 @@ export async function tracer(page) {
       if (exchange === undefined) return { graph: topology(contents) };
       const target = path("exchanges", vhost, id, "trace");
       /** @type {Trace} */
-      const trace = await request("POST", target, { routing_key: key, headers });
+      const trace = await query(target, { routing_key: key, headers });
       return { trace, graph: topology(contents, { exchange, trace }) };
     },
   );
