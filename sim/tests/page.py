@@ -51,7 +51,7 @@ def measure(simulator: str, folder: Path) -> Any:
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync dump-dom window-size=1280,800"
     flags += " no-sandbox" if os.geteuid() == 0 else ""
-    command = ["chromium", *(f"--{flag}" for flag in flags.split())]
+    command = ["chromium-headless-shell", *(f"--{flag}" for flag in flags.split())]
     command += [f"--user-data-dir={folder / 'profile'}", page.as_uri()]
     dom = subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
     title = re.search("<title>(.*?)</title>", dom)

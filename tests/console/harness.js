@@ -13,8 +13,10 @@ import amqp from "amqplib";
 import { chromium } from "playwright-core";
 
 const inRepository = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
-const { LEVERET = inRepository("target/debug/leveret"), CHROMIUM = "/usr/bin/chromium" } =
-  process.env;
+const {
+  LEVERET = inRepository("target/debug/leveret"),
+  CHROMIUM = "/usr/bin/chromium-headless-shell",
+} = process.env;
 
 /** A name with markup, slashes, percent signs, what ends a path, and other scripts. */
 export const odd = (word) =>
@@ -206,6 +208,11 @@ export class Visitor {
       await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
     }, `#/${address}`);
     await this.page.locator("main:not([aria-busy]) h1").waitFor();
+  }
+
+  /** Has the view read everything now, for a test that is not about its doing so by itself. */
+  refresh() {
+    return this.page.evaluate(() => dispatchEvent(new Event("datachange")));
   }
 
   /** Waits for a visible text, or with `false` for there to be none. */
