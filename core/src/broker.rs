@@ -75,7 +75,7 @@ impl Broker {
     fn with_trace(config: Config, seed: [u8; 32], trace: Trace) -> Self {
         let cx = Context::new(config.clamped(), seed, trace);
         Self {
-            sessions: Sessions::new(cx.engine.memory(), cx.config.max_incidents),
+            sessions: Sessions::new(cx.engine.memory()),
             admin: Admin::default(),
             cx,
             stage: Stage::Serving,
@@ -182,7 +182,8 @@ impl Broker {
         }
     }
 
-    /// Gives queues, management requests and events their turns. Says whether there were events.
+    /// Gives queues, management requests and events their turns. Says whether there were events, or
+    /// copies for a trace exchange.
     #[inline]
     fn work(&mut self) -> bool {
         self.cx.engine.advance_unfinished();
@@ -196,7 +197,9 @@ impl Broker {
             self.sessions.set_requests_wait(false);
         }
         let mut has_published = false;
-        while self.cx.engine.can_publish_event() && self.cx.engine.publish_events() {
+        while (self.cx.engine.can_publish_event() && self.cx.engine.publish_events())
+            || (self.cx.engine.can_publish_copy() && self.cx.engine.publish_copies())
+        {
             has_published = true;
             self.sessions.pump(&mut self.cx);
         }

@@ -91,6 +91,7 @@ mod testing;
 mod time;
 mod topology;
 mod trace;
+mod tracing;
 #[doc(hidden)]
 pub mod wire;
 

@@ -208,6 +208,12 @@ impl Grant {
         result
     }
 
+    /// Whether the user could bind to this exchange with this key, and so get such messages.
+    pub fn may_read_key(&self, exchange: &[u8], key: &[u8]) -> bool {
+        self.exchange(Right::Read, exchange).is_ok()
+            && (!self.rules.limit_keys(exchange) || self.topic(Right::Read, exchange, key).is_ok())
+    }
+
     /// Whether a message may carry this `user_id`.
     pub fn user_id(&self, claimed: &[u8]) -> Result {
         if claimed != self.user.as_bytes() && !self.may_impersonate {

@@ -4,7 +4,7 @@ use alloc::string::{String, ToString};
 
 use super::job::Submission;
 use crate::engine::{Author, ChangeKind};
-use crate::host::manage::{Actor, Change, MoveTarget, Request, Settlement, TestControl};
+use crate::host::manage::{Actor, Change, MoveTarget, Request, Selection, Settlement, TestControl};
 use crate::session::Sessions;
 
 /// An import may declare a million queues, and a test suite resets all the time.
@@ -23,6 +23,13 @@ pub(super) fn summary(it: &Submission, sessions: &Sessions) -> Option<Change> {
         let change = Change::new(action).text("vhost", vhost).text("name", queue);
         if at_most == u64::MAX { change } else { change.count("at_most", at_most) }
     };
+    let of_move = |vhost: &str, queue: &str, to: &MoveTarget, at_most| {
+        let change = of_queue("queue.messages.moved", vhost, queue, at_most);
+        if let MoveTarget::Queue(to) = to { change.text("to", to) } else { change }
+    };
+    let at_most = |count: u64, Selection { ids, .. }: &Selection| {
+        ids.as_ref().map_or(count, |ids| count.min(ids.len() as u64))
+    };
     Some(match &*it.request {
         Request::Import(all) => {
             Change::new("definitions.imported").count("count", all.len() as u64)
@@ -34,10 +41,13 @@ pub(super) fn summary(it: &Submission, sessions: &Sessions) -> Option<Change> {
         Request::Get {
             vhost, queue, count, then: Settlement::Ack | Settlement::Reject, ..
         } => of_queue("queue.messages.taken", vhost, queue, *count as u64),
-        Request::Move { vhost, queue, to, count } => {
-            let change = of_queue("queue.messages.moved", vhost, queue, *count);
-            if let MoveTarget::Queue(to) = to { change.text("to", to) } else { change }
+        Request::Remove { vhost, queue, to: None, count, selection } => {
+            of_queue("queue.messages.deleted", vhost, queue, at_most(*count, selection))
         }
+        Request::Remove { vhost, queue, to: Some(to), count, selection } => {
+            of_move(vhost, queue, to, at_most(*count, selection))
+        }
+        Request::Move { vhost, queue, to, count } => of_move(vhost, queue, to, *count),
         // The host closes connections only to drain, which has an entry of its own.
         Request::CloseConnection { connection, reason } if it.actor != Actor::Host => {
             let (peer, user) = sessions.find_client(*connection)?;

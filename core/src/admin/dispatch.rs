@@ -2,19 +2,21 @@
 
 use alloc::vec::Vec;
 
+use super::batch::Batch;
 use super::job::Step;
 use super::preparation::Prepared;
+use super::publish::Publisher;
 use super::refusals::{Result, denied, not_found};
 use super::rights::Rights;
 use super::{
-    backup, definitions, import, listing, messages, overview, publish, purge, settings,
-    test_controls, transfer,
+    backup, definitions, import, life, listing, messages, overview, preview, publish, purge,
+    removal, search, settings, test_controls,
 };
 use crate::access::{Bearer, Right};
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::host::ConnectionId;
-use crate::host::manage::{Actor, Answer, Definition, Request, UserSpec};
+use crate::host::manage::{Actor, Answer, Definition, NewMessage, Request, Source, UserSpec};
 use crate::ids::{QueueId, VhostId};
 use crate::session::{Sessions, diagnose};
 use crate::topology::{Topology, not_default};
@@ -69,8 +71,10 @@ pub(super) fn dispatch(
             &headers,
             engine,
         ),
-        Request::Incidents { vhost } => {
-            overview::incidents(rights, vhost.as_deref(), sessions, engine)
+        Request::Incidents { vhost } => overview::incidents(rights, vhost.as_deref(), engine),
+        Request::Life { vhost, id } => life::start(rights, &vhost, id, engine),
+        Request::PreviewPolicy { policy, is_deletion } => {
+            preview::start(rights, policy, is_deletion, engine)
         }
 
         Request::Put(definition) => {
@@ -141,38 +145,49 @@ pub(super) fn dispatch(
         }
 
         Request::Publish { vhost, exchange, routing_key, properties, body } => {
-            let principal = rights.principal(&vhost, engine)?;
-            let draft =
-                publish::accept(&principal, &exchange, &routing_key, &properties, &body, cx)?;
-            publish::publish(&principal, draft, sessions, cx)
+            let message = NewMessage { exchange, routing_key, properties, body };
+            Publisher::new(rights, &vhost, sessions, cx)?.publish_one(&message)
         }
-        Request::Get { vhost, queue, count, then, max_body_bytes } => Ok(messages::get(
-            rights.consumable_queue(&vhost, &queue, "a get", engine)?,
-            then,
-            count,
-            max_body_bytes,
-        )),
-        Request::Browse { vhost, queue, skip, count, max_body_bytes } => Ok(messages::browse(
-            rights.readable_queue(&vhost, &queue, engine)?,
-            skip,
-            count,
-            max_body_bytes,
-        )),
+        Request::PublishMany { vhost, into, messages } => {
+            Publisher::new(rights, &vhost, sessions, cx)?.publish_many(into.as_deref(), &messages)
+        }
+        Request::Get { vhost, queue, count, then, max_body_bytes } => {
+            let id = rights.consumable_queue(&vhost, &queue, "a get", engine)?;
+            let batch = Batch::new(id, count, max_body_bytes, engine);
+            Ok(messages::get(id, then, rights.party(), batch))
+        }
+        Request::Browse { vhost, queue, skip, count, max_body_bytes } => {
+            let id = rights.readable_queue(&vhost, &queue, engine)?;
+            Ok(messages::browse(id, skip, Batch::new(id, count, max_body_bytes, engine)))
+        }
         Request::BrowseStream { vhost, queue, from, count, max_body_bytes } => {
             let id = rights.readable_queue(&vhost, &queue, engine)?;
-            messages::browse_stream(id, from, count, max_body_bytes, engine)
+            messages::browse_stream(id, from, Batch::new(id, count, max_body_bytes, engine), engine)
         }
-        Request::BrowseDelayed { vhost, exchange, skip, count, max_body_bytes } => {
-            let (principal, topology) = (rights.principal(&vhost, engine)?, engine.topology());
-            principal.grant.exchange(Right::Read, &exchange)?;
-            let id = topology.exchange_named(principal.vhost, exchange.as_bytes())?;
-            Ok(match topology.exchange(id).delay_queue {
-                Some(id) => messages::browse(id, skip, count, max_body_bytes),
-                None => Step::Done(Answer::Messages([].into())),
-            })
+        Request::BrowseDelayed { vhost, exchange, skip, count, max_body_bytes } => Ok(match rights
+            .readable_delay_queue(
+            &vhost, &exchange, engine,
+        )? {
+            Some(id) => messages::browse(id, skip, Batch::new(id, count, max_body_bytes, engine)),
+            None => Step::Done(Answer::Messages([].into())),
+        }),
+        Request::Search { vhost, source, selection, count, max_body_bytes } => {
+            let id = match source {
+                Source::Queue(name) => Some(rights.readable_queue(&vhost, &name, engine)?),
+                Source::DelayedExchange(name) => {
+                    rights.readable_delay_queue(&vhost, &name, engine)?
+                }
+            };
+            match id {
+                Some(id) => search::start(id, selection, (count, max_body_bytes), cx),
+                None => Ok(Step::Done(Answer::Found(Default::default()))),
+            }
         }
         Request::Move { vhost, queue, to, count } => {
-            transfer::start(rights, &vhost, &queue, to, count, engine)
+            removal::start(rights, (&vhost, &queue), None, (Some(to), count), cx)
+        }
+        Request::Remove { vhost, queue, selection, to, count } => {
+            removal::start(rights, (&vhost, &queue), Some(selection), (to, count), cx)
         }
         Request::BeginBackup { id } => backup::begin(rights, id, engine),
         Request::EndBackup { id } => backup::end(rights, id, engine),

@@ -34,8 +34,13 @@ impl HeldPublishes {
     /// Keeps a publish that must wait, and gives back any other request. Those that wait may take
     /// half the memory limit. Beyond that a publish goes on, and is refused if there is no room.
     pub fn hold(&mut self, it: Submission, engine: &Engine) -> Option<Submission> {
-        let Request::Publish { properties, body, .. } = &*it.request else { return Some(it) };
-        let size_bytes = properties.len() + body.len();
+        let size_bytes = match &*it.request {
+            Request::Publish { properties, body, .. } => properties.len() + body.len(),
+            Request::PublishMany { messages, .. } => {
+                messages.iter().map(|it| it.properties.len() + it.body.len()).sum()
+            }
+            _ => return Some(it),
+        };
         if (self.waiting.is_empty() && !must_wait(size_bytes, engine))
             || self.waiting.len() == MAX_HELD
             || self.size_bytes + size_bytes > engine.memory().limit_bytes / 2

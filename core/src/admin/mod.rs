@@ -2,24 +2,30 @@
 
 mod audit;
 mod backup;
+mod batch;
 mod definitions;
 mod dispatch;
+mod filter;
 mod held;
 mod import;
 mod job;
+mod life;
 mod listing;
 mod messages;
 mod overview;
 mod preparation;
+mod preview;
 mod publish;
 mod purge;
 mod refusals;
+mod removal;
 mod rights;
+mod search;
+mod selection;
 mod settings;
 mod test_controls;
 #[cfg(test)]
 mod tests;
-mod transfer;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;

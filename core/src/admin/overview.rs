@@ -1,7 +1,7 @@
 //! The broker's totals and its latest incidents, as far as a user may see them.
 
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
-use core::cmp::Reverse;
 
 use super::job::Step;
 use super::refusals::Result;
@@ -38,18 +38,20 @@ pub(super) fn overview(rights: &Rights, sessions: &Sessions, cx: &Context) -> Ov
     }
 }
 
-pub(super) fn incidents(
-    rights: &Rights,
-    vhost: Option<&str>,
-    sessions: &Sessions,
-    engine: &Engine,
-) -> Result<Step> {
+pub(super) fn incidents(rights: &Rights, vhost: Option<&str>, engine: &mut Engine) -> Result<Step> {
     let scope = rights.scope(vhost, engine)?;
-    let is_wanted =
-        |name: &str| engine.topology().find_vhost(name).is_some_and(|id| scope.contains(&id));
-    let mut found = sessions.incidents(is_wanted);
-    found.retain(|it| it.client.iter().all(|it| rights.sees_connections_of(&it.user)));
-    found.extend(engine.losses(is_wanted));
-    found.sort_by_key(|it| Reverse(it.at_ms));
-    Ok(Step::Done(Answer::Incidents(found)))
+    let names: BTreeSet<_> =
+        scope.iter().map(|&id| engine.topology().vhost(id).name.clone()).collect();
+    let mut report = engine.incidents().report(|name| names.contains(name));
+    report.incidents.retain(|it| it.client.iter().all(|it| rights.sees_connections_of(&it.user)));
+    for incident in &mut report.incidents {
+        let Some((exchange, key)) = incident.kind.unroutable() else { continue };
+        let is_own =
+            incident.client.as_ref().is_some_and(|it| Some(&it.user) == rights.user.as_ref());
+        let principal = rights.principal(&incident.vhost, engine);
+        if !is_own && !principal.is_ok_and(|it| it.grant.may_read_key(exchange, key)) {
+            incident.headers = None;
+        }
+    }
+    Ok(Step::Done(Answer::Incidents(report)))
 }

@@ -1,17 +1,25 @@
-//! Publishing a message for an operator, or saying where it would go.
+//! Publishing messages for an operator, or saying where one would go.
+
+use alloc::string::String;
+use alloc::vec::Vec;
 
 use super::definitions::{check_short, check_table};
 use super::job::Step;
-use super::refusals::{Result, invalid, unavailable};
-use crate::access::Principal;
+use super::refusals::{Result, conflict, invalid, unavailable};
+use super::rights::Rights;
+use crate::access::{Principal, Right};
 use crate::context::Context;
-use crate::engine::{Engine, WhenFull, check_properties, check_size};
-use crate::host::manage::Answer;
-use crate::ids::VhostId;
-use crate::message::Draft;
+use crate::engine::{Engine, Publication, Receipt, WhenFull, check_properties, check_size};
+use crate::host::manage::{Answer, Arrival, Discard, NewMessage, Overflow};
+use crate::ids::{QueueId, VhostId};
+use crate::message::{Draft, Message};
+use crate::queue::{Admission, Queue};
 use crate::session::Sessions;
 use crate::topology::Route;
 use crate::wire::{OwnedTable, Properties};
+
+/// A request takes no more messages, however small they are.
+const MAX_MESSAGES: usize = 10_000;
 
 fn draft(
     exchange: &str,
@@ -38,54 +46,170 @@ pub(super) fn explain(
     Ok(Step::Done(Answer::Route(engine.explain_route(vhost, draft.view())?)))
 }
 
-/// Makes the checks of every publish, and those that a frame's limits would have made.
-pub(super) fn accept(
-    principal: &Principal,
-    exchange: &str,
-    routing_key: &[u8],
-    properties: &[u8],
-    body: &[u8],
-    cx: &Context,
-) -> Result<Draft> {
-    check_size(body.len() as u64, 0, &cx.config)?;
-    if properties.len() > cx.config.frame_max_bytes as usize {
-        return Err(invalid(format_args!(
-            "properties may take at most {} bytes",
-            cx.config.frame_max_bytes
-        )));
-    }
-    let properties = Properties::decode(properties).map_err(invalid)?;
-    check_properties(principal, &properties)?;
-    let draft = draft(exchange, routing_key, &properties, body)?;
-    cx.engine.authorize_publish(principal, draft.view())?;
-    Ok(draft)
+/// One request's publishes.
+pub(super) struct Publisher<'a> {
+    rights: &'a Rights,
+    vhost: &'a str,
+    principal: Principal,
+    sessions: &'a Sessions,
+    cx: &'a mut Context,
+    /// One of them must be committed before the answer.
+    is_logged: bool,
 }
 
-pub(super) fn publish(
-    principal: &Principal,
-    mut draft: Draft,
-    sessions: &Sessions,
-    cx: &mut Context,
-) -> Result<Step> {
-    let size_bytes = draft.view().raw_properties().len() + draft.view().body().len();
-    let block = cx.engine.publish_block(size_bytes, false);
-    if let Some(shortage) =
-        sessions.shortage(&cx.engine).or(block.and_then(|it| it.shortage(false)))
-    {
-        return Err(unavailable(format_args!("publishers are blocked: {shortage}")));
-    } else if block.is_some() {
-        return Err(unavailable("too many publishes wait for the disk"));
+impl<'a> Publisher<'a> {
+    pub fn new(
+        rights: &'a Rights,
+        vhost: &'a str,
+        sessions: &'a Sessions,
+        cx: &'a mut Context,
+    ) -> Result<Self> {
+        let principal = rights.principal(vhost, &mut cx.engine)?;
+        Ok(Self { rights, vhost, principal, sessions, cx, is_logged: false })
     }
-    let (engine, mut route) = (&mut cx.engine, Route::default());
-    engine.route(principal, &mut draft, &mut route)?;
-    let routed = !route.queues.is_empty();
-    if !routed {
-        engine.note_unroutable_request(principal.vhost, draft.view());
+
+    pub fn publish_one(mut self, message: &NewMessage) -> Result<Step> {
+        let arrivals = self.publish(message)?;
+        let queues = self.named(&arrivals);
+        let accepted = queues.iter().all(|it| it.1 != Arrival::Refused);
+        Ok(self.answer(Answer::Published { routed: !queues.is_empty(), accepted, queues }))
     }
-    let receipt =
-        engine.enqueue(&mut draft, (&route.queues, route.passage().as_ref()), WhenFull::Overflow);
-    cx.totals.published += 1;
-    cx.totals.unroutable_returned += u64::from(!routed);
-    let answer = Answer::Published { routed, accepted: receipt.is_accepted() };
-    Ok(if receipt.is_logged { Step::Durable(answer) } else { Step::Done(answer) })
+
+    pub fn publish_many(mut self, into: Option<&str>, messages: &[NewMessage]) -> Result<Step> {
+        let into = into.map(|name| self.queue_to_load(name)).transpose()?;
+        let (mut count, mut unroutable, mut refusal) = (0, 0, None);
+        for message in messages.iter().take(MAX_MESSAGES) {
+            let outcome = match into {
+                Some(id) => self.load(id, message).map(|()| true),
+                None => self.publish(message).and_then(|it| self.check_arrivals(&it)),
+            };
+            match outcome {
+                Ok(routed) => (count, unroutable) = (count + 1, unroutable + usize::from(!routed)),
+                Err(cause) => refusal = Some(cause),
+            }
+            if refusal.is_some() || self.cx.engine.budget.sessions == 0 || self.must_yield() {
+                break;
+            }
+        }
+        Ok(self.answer(Answer::PublishedMany { count, unroutable, refusal }))
+    }
+
+    /// Whether the next publish would have to wait, which only a new request can.
+    fn must_yield(&self) -> bool {
+        self.cx.engine.publish_block(0, false).is_some()
+    }
+
+    fn answer(self, answer: Answer) -> Step {
+        if self.is_logged { Step::Durable(answer) } else { Step::Done(answer) }
+    }
+
+    /// Makes the checks of every publish, and those that a frame's limits would have made.
+    fn accept(&self, message: &NewMessage, keeps_any_user_id: bool) -> Result<Draft> {
+        let NewMessage { exchange, routing_key, properties, body } = message;
+        let Context { config, engine, .. } = &*self.cx;
+        check_size(body.len() as u64, 0, config)?;
+        if properties.len() > config.frame_max_bytes as usize {
+            let max = config.frame_max_bytes;
+            return Err(invalid(format_args!("properties may take at most {max} bytes")));
+        }
+        let size_bytes = properties.len() + body.len();
+        let properties = Properties::decode(properties).map_err(invalid)?;
+        let user_id = properties.user_id.filter(|_| !keeps_any_user_id);
+        check_properties(&self.principal, &Properties { user_id, ..properties })?;
+        let draft = draft(exchange, routing_key, &properties, body)?;
+        engine.authorize_publish(&self.principal, draft.view())?;
+        let block = engine.publish_block(size_bytes, false);
+        match self.sessions.shortage(engine).or(block.and_then(|it| it.shortage(false))) {
+            Some(shortage) => Err(unavailable(format_args!("publishers are blocked: {shortage}"))),
+            None if block.is_some() => Err(unavailable("too many publishes wait for the disk")),
+            None => Ok(draft),
+        }
+    }
+
+    fn publish(&mut self, message: &NewMessage) -> Result<Vec<(QueueId, Arrival)>> {
+        let (mut draft, mut route) = (self.accept(message, false)?, Route::default());
+        let Context { engine, totals, .. } = &mut *self.cx;
+        engine.route(&self.principal, &mut draft, &mut route)?;
+        let (vhost, message, targets) = (self.principal.vhost, draft.view(), &*route.queues);
+        if targets.is_empty() {
+            engine.incidents().note_unroutable(self.vhost, None, message, true);
+        }
+        let publication = Publication { vhost, message, targets, in_transaction: false };
+        engine.note_published(publication, || self.rights.party());
+        let before: Vec<_> =
+            targets.iter().map(|&id| Before::of(engine.queue(id), message)).collect();
+        let receipt =
+            engine.enqueue(&mut draft, (targets, route.passage().as_ref()), WhenFull::Overflow);
+        totals.published += 1;
+        totals.unroutable_returned += u64::from(targets.is_empty());
+        self.is_logged |= receipt.is_logged;
+        let arrivals = targets.iter().zip(before);
+        Ok(arrivals.map(|(&id, it)| (id, it.arrival(engine.queue(id), receipt))).collect())
+    }
+
+    fn named(&self, arrivals: &[(QueueId, Arrival)]) -> Vec<(String, Arrival)> {
+        let name = |id| String::from(&*self.cx.engine.topology().queue(id).definition.name);
+        let mut named: Vec<_> = arrivals.iter().map(|&(id, it)| (name(id), it)).collect();
+        named.sort_by(|a, b| a.0.cmp(&b.0));
+        named
+    }
+
+    /// Says whether the message was routed, unless a queue has refused it.
+    fn check_arrivals(&self, arrivals: &[(QueueId, Arrival)]) -> Result<bool> {
+        if arrivals.iter().all(|it| it.1 != Arrival::Refused) {
+            return Ok(!arrivals.is_empty());
+        }
+        Err(conflict(Arrival::explain_refusal(&self.named(arrivals))))
+    }
+
+    /// It takes what a move would.
+    fn queue_to_load(&self, name: &str) -> Result<QueueId> {
+        self.principal.grant.exchange(Right::Write, "")?;
+        Ok(self.cx.engine.topology().queue_named(&self.principal, name)?)
+    }
+
+    /// An administrator could make itself an impersonator, and so keeps the `user_id` of an export.
+    fn load(&mut self, id: QueueId, message: &NewMessage) -> Result<()> {
+        let mut draft = self.accept(message, self.rights.need_administrator().is_ok())?;
+        let engine = &mut self.cx.engine;
+        if !engine.enqueue_moved(&mut draft, id) {
+            return Err(conflict(format_args!("{} is full", engine.topology().queue_resource(id))));
+        }
+        self.is_logged |= engine.queue(id).is_stored();
+        Ok(())
+    }
+}
+
+/// A queue just before a publish. What it has made of the message shows in its counts.
+struct Before {
+    enqueued: u64,
+    duplicates: u64,
+    has_room: bool,
+    admission: Admission,
+}
+
+impl Before {
+    fn of(queue: &Queue, message: Message) -> Self {
+        Self {
+            enqueued: queue.counts.traffic.enqueued,
+            duplicates: queue.counts.dropped(Discard::Duplicate),
+            has_room: queue.has_room_for(message),
+            admission: queue.admission(message),
+        }
+    }
+
+    fn arrival(self, queue: &Queue, receipt: Receipt) -> Arrival {
+        if queue.counts.traffic.enqueued == self.enqueued {
+            let is_refused = self.admission != Admission::Accept
+                && !receipt.is_accepted()
+                && queue.counts.dropped(Discard::Duplicate) == self.duplicates;
+            if is_refused { Arrival::Refused } else { Arrival::Duplicate }
+        } else if queue.is_delay_queue() {
+            Arrival::Delayed
+        } else if !self.has_room && queue.terms().overflow == Overflow::DropHead {
+            Arrival::TakenOverLimit
+        } else {
+            Arrival::Taken
+        }
+    }
 }

@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use super::job::{Job, JobContext, SLICE, Step};
 use super::refusals::Result;
 use crate::engine::{Engine, Wait};
-use crate::host::manage::{Answer, Discard};
+use crate::host::manage::Answer;
 use crate::ids::QueueId;
 use crate::queue::{Browsed, Cursor};
 
@@ -30,10 +30,8 @@ impl Job for Purge {
             if self.purged == slice_end {
                 return Ok(Step::Wait(Wait::Tick));
             }
-            match engine.browse(self.queue, &mut self.cursor, |it| it.delivery.position) {
-                Browsed::Found(position) => {
-                    engine.remove_browsed(self.queue, position, Some(Discard::Purged))
-                }
+            match engine.browser(self.queue).browse(&mut self.cursor, |it| it.delivery.position) {
+                Browsed::Found(position) => engine.browser(self.queue).purge(position, None),
                 Browsed::Reading => return Ok(Step::Wait(Wait::Read(self.queue))),
                 Browsed::End => break,
             }

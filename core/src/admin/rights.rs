@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use super::refusals::{Result, denied, invalid, not_found};
 use crate::access::{Bearer, Grant, Principal, Right};
 use crate::engine::Engine;
-use crate::host::manage::{Actor, Need, SettingKey};
+use crate::host::manage::{Actor, Need, Party, SettingKey};
 use crate::ids::{QueueId, VhostId};
 
 #[derive(Debug)]
@@ -48,6 +48,10 @@ impl Rights {
         Ok(Self { user: Some(name), bearer, is_administrator, is_policymaker, is_monitor })
     }
 
+    pub fn party(&self) -> Party {
+        Party::Operator(self.user.clone())
+    }
+
     pub fn need_administrator(&self) -> Result<()> {
         if self.is_administrator { Ok(()) } else { Err(denied("Not administrator user")) }
     }
@@ -79,6 +83,10 @@ impl Rights {
 
     pub fn sees_connection(&self, user: &str, vhost: &str) -> bool {
         self.is_monitor || self.owns_connection(user, vhost)
+    }
+
+    pub fn sees_all_connections(&self) -> bool {
+        self.is_monitor
     }
 
     /// Within a vhost that may be seen.
@@ -142,6 +150,19 @@ impl Rights {
         let principal = self.principal(vhost, engine)?;
         principal.grant.queue(Right::Read, name)?;
         Ok(engine.topology().queue_named(&principal, name)?)
+    }
+
+    /// Where the messages wait of a delayed exchange that the user may read. Any other has no such queue.
+    pub fn readable_delay_queue(
+        &self,
+        vhost: &str,
+        exchange: &str,
+        engine: &mut Engine,
+    ) -> Result<Option<QueueId>> {
+        let (principal, topology) = (self.principal(vhost, engine)?, engine.topology());
+        principal.grant.exchange(Right::Read, exchange)?;
+        let id = topology.exchange_named(principal.vhost, exchange.as_bytes())?;
+        Ok(topology.exchange(id).delay_queue)
     }
 
     /// A queue from which the user may take messages by `what`.

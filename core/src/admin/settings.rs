@@ -148,7 +148,6 @@ pub(super) fn remove(key: &SettingKey, sessions: &mut Sessions, cx: &mut Context
             let reason =
                 format!("broker forced connection closure with reason 'vhost '{name}' is down'");
             sessions.close_where(|_, vhost| vhost == name, &reason, cx);
-            sessions.forget_incidents_in(name);
         }
         _ => {}
     }

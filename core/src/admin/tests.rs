@@ -144,7 +144,8 @@ fn a_publish_waits_while_the_disk_is_behind() {
     let broker = behind(10);
     assert!(broker.usage().ready_messages <= 2);
     broker.disk(|disk| disk.holds_syncs = false);
-    let published = Some(Ok(Answer::Published { routed: true, accepted: true }));
+    let queues = vec![("q".into(), Arrival::Taken)];
+    let published = Some(Ok(Answer::Published { routed: true, accepted: true, queues }));
     assert!((0..10).all(|id| broker.answer(id) == published));
     assert_eq!(broker.usage().ready_messages, 10);
 }

@@ -9,6 +9,8 @@ pub(crate) struct Budget {
     pub sessions: usize,
     /// For preparing management requests, and for paging output.
     pub requests: usize,
+    /// For the trace exchange. It keeps up with an input's publishes and deliveries together.
+    pub(super) copies: usize,
     /// For what requests have left unfinished.
     pub(super) unfinished: usize,
     /// For paging out.
@@ -27,6 +29,7 @@ impl Budget {
         Self {
             sessions: units,
             requests: units,
+            copies: units.saturating_mul(8),
             unfinished: units,
             paging: units,
             snapshot: units / 2,

@@ -128,6 +128,18 @@ pub(super) fn is_cycle(letter: Message, queue: &str, rules: Rules) -> bool {
         .any(|entry| entry.get("queue") == Some(Value::text(queue)))
 }
 
+/// Where and why a message in `queue` last died. `None` also if it has been sent back there, or if a
+/// timer has brought it back for another try.
+pub(crate) fn last_death<'a>(message: Message<'a>, queue: &str) -> Option<(&'a str, &'a str)> {
+    let text = |entry: Table<'a>, key| str::from_utf8(entry.get(key)?.as_short_string()?).ok();
+    let mut all = deaths(message);
+    let last = all.next()?;
+    let (died_in, reason) = (text(last, "queue")?, text(last, "reason")?);
+    let is_retry =
+        reason == Discard::Expired.name() && all.any(|it| text(it, "queue") == Some(queue));
+    (died_in != queue && !is_retry).then_some((died_in, reason))
+}
+
 /// The queue in which a dead letter last died, and the message as it came to that queue.
 pub(crate) fn origin(message: Message<'_>) -> Option<(&str, Draft)> {
     let last = deaths(message).next()?;
@@ -135,5 +147,5 @@ pub(crate) fn origin(message: Message<'_>) -> Option<(&str, Draft)> {
     let [exchange, key] =
         [last.get("exchange"), keys.iter().next()].map(|it| it?.as_short_string());
     let draft = message.revised(exchange?, key?, &message.properties(), message.annotations());
-    Some((last.get("queue")?.as_str()?, draft))
+    Some((str::from_utf8(last.get("queue")?.as_short_string()?).ok()?, draft))
 }

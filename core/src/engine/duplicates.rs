@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 
 use super::publish::{self, Receipt, Terms};
 use super::queues::Queues;
+use super::traced;
 use crate::deduplication::Owner;
 use crate::host::TraceEvent;
 use crate::ids::{Destination, ExchangeId, QueueId};
@@ -48,6 +49,9 @@ fn enqueue_unless_known(
             is_duplicate,
         });
         if is_duplicate { knowing.push(id) } else { new_keys.push((id, key)) }
+    }
+    for &id in &knowing {
+        traced::note_duplicate(id, draft.view(), targets, (topology, queues));
     }
     let mut targets = targets.to_vec();
     // Once the first exchange is gone, a transaction's message keeps all of its queues.

@@ -5,6 +5,7 @@
 //! that is given just the parts which it touches.
 
 mod backpressure;
+mod browser;
 mod budget;
 mod changes;
 mod commit;
@@ -12,6 +13,7 @@ mod death;
 mod describe;
 mod duplicates;
 mod editor;
+mod incidents;
 mod message_route;
 mod notices;
 mod page_in;
@@ -32,6 +34,7 @@ mod scan;
 mod scheduler;
 mod snapshot;
 mod storage;
+mod traced;
 mod unfinished;
 mod wait;
 
@@ -47,7 +50,7 @@ use crate::clock::Clock;
 use crate::exception::{Result, raise};
 use crate::hash::HashSeed;
 use crate::host::manage::{
-    Change, Discard, ExchangeReport, Incident, QueueReport, RouteReport, VhostReport,
+    Change, Discard, ExchangeReport, Party, QueueReport, RouteReport, VhostReport,
 };
 use crate::host::{Config, TraceEvent, Usage};
 use crate::ids::{ConsumerId, ExchangeId, QueueId, VhostId};
@@ -55,24 +58,25 @@ use crate::log::{Log, LogIndex};
 use crate::marks::Mark;
 use crate::memory::Meter;
 use crate::message::{Draft, Message};
-use crate::queue::{
-    Browsed, ConsumerOptions, Cursor, Found, Memory, Position, Queue, Settled, Subscription,
-};
+use crate::queue::{ConsumerOptions, Memory, Queue, Settled, Subscription};
 use crate::random::Random;
 use crate::store::{HeldRecords, Recovery, Salt, Store};
 use crate::tally::Tally;
 use crate::time::Now;
-use crate::topology::{Passage, Route, Topology, explain_route};
+use crate::topology::{Passage, Route, Topology};
 use crate::trace::Trace;
+use crate::tracing::Tracer;
 pub(crate) use backpressure::PublishBlock;
+pub(crate) use browser::Browser;
 pub(crate) use budget::{Budget, spend};
 use changes::Changes;
 pub(crate) use changes::{Author, ChangeKind};
 use commit::Commit;
 pub(crate) use commit::Routed;
-pub(crate) use death::origin;
+pub(crate) use death::{last_death, origin};
 use editor::Added;
 pub(crate) use editor::{CompiledSetting, Editor};
+pub(crate) use incidents::{Incidents, Sender};
 use notices::Notices;
 use page_in::PageIn;
 pub(crate) use page_in::ReadsUnderWay;
@@ -84,6 +88,7 @@ use queues::{History, Queues};
 use recovery::Recovering;
 use returns::Returns;
 use snapshot::MissingDefinitions;
+pub(crate) use traced::Publication;
 pub(crate) use unfinished::CommitId;
 use unfinished::Unfinished;
 pub(crate) use wait::Wait;
@@ -171,7 +176,9 @@ impl Engine {
     #[inline]
     pub fn set_time(&mut self, now: Now, is_tick: bool) {
         self.queues.change_clock(|clock| clock.set(now));
-        (self.notices.wall_ms, self.changes.wall_ms) = (now.wall_ms, now.wall_ms);
+        self.changes.wall_ms = now.wall_ms;
+        self.notices.incidents.set_time(now.wall_ms);
+        self.queues.tracer.set_time(now.wall_ms);
         match (&mut self.recovering, self.log.store_mut()) {
             (Some(it), _) => it.files.set_time(now.monotonic_ms, is_tick),
             (_, Some(store)) => store.set_time(now.monotonic_ms, is_tick),
@@ -192,6 +199,17 @@ impl Engine {
     #[inline]
     pub fn note(&mut self, kind: ChangeKind, describe: impl FnOnce(&Topology) -> Change) {
         self.changes.note(kind, &self.topology, describe);
+    }
+
+    #[inline]
+    pub fn incidents(&mut self) -> &mut Incidents {
+        &mut self.notices.incidents
+    }
+
+    /// For looking at a queue's messages, and removing those that were shown.
+    pub fn browser(&mut self, id: QueueId) -> Browser<'_> {
+        let Self { topology, queues, log, unfinished, budget, .. } = self;
+        Browser { id, topology, queues, log, unfinished, budget }
     }
 
     /// For declaring, binding, deleting, and changing settings.
@@ -255,6 +273,12 @@ impl Engine {
         self.queues.clock()
     }
 
+    /// By that clock.
+    #[inline]
+    pub fn now_ms(&self) -> u64 {
+        self.queues.now_ms()
+    }
+
     pub fn queue(&self, id: QueueId) -> &Queue {
         self.queues.get(id).expect("the queue exists")
     }
@@ -284,14 +308,13 @@ impl Engine {
         reports::queue(&self.topology, &self.queues, id)
     }
 
-    /// The latest losses of messages in the vhosts that `is_wanted` accepts, newest first.
-    pub fn losses(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Incident> {
-        self.notices.losses(is_wanted)
+    pub fn tracer(&self) -> &Tracer {
+        &self.queues.tracer
     }
 
     /// Where a message would go, and by which bindings.
     pub fn explain_route(&mut self, vhost: VhostId, message: Message) -> Result<RouteReport> {
-        explain_route(&mut self.topology, vhost, message)
+        reports::route(&mut self.topology, &self.queues, vhost, message)
     }
 }
 
@@ -347,8 +370,7 @@ impl Engine {
 
     /// Puts a message from another queue into `target`, and says whether that had room for it.
     pub fn enqueue_moved(&mut self, draft: &mut Draft, target: QueueId) -> bool {
-        let terms = Terms { when_full: WhenFull::Refuse, is_new: false };
-        self.enqueue_on(terms, draft, &[target], None).is_accepted()
+        self.enqueue_on(Terms::MOVED, draft, &[target], None).is_accepted()
     }
 
     #[inline]
@@ -378,9 +400,13 @@ impl Engine {
         self.log.commit()
     }
 
-    /// No client hears that a message published over HTTP was dropped, so that is a loss.
-    pub fn note_unroutable_request(&mut self, vhost: VhostId, message: Message) {
-        self.notices.note_unroutable_request(&self.topology.vhost(vhost).name, message);
+    /// Tells the tracer of a publish that has just been routed, if that is traced.
+    #[inline]
+    pub fn note_published(&mut self, publication: Publication, by: impl FnOnce() -> Party) {
+        if self.topology.vhost(publication.vhost).may_trace() {
+            let parts = (&mut self.topology, &self.queues);
+            traced::note_published(publication, by, parts, self.unfinished.policies.is_idle());
+        }
     }
 }
 
@@ -450,6 +476,9 @@ impl Engine {
         }
         self.finish_for(&[id]);
         let lost = self.queues.change(id, &mut self.log, |queue, env| {
+            if let Some(tracer) = env.tracer.filter(|_| !queue.is_stream()) {
+                traced::note_settled(tracer, settled);
+            }
             let before = queue.dropped_by_default_limit();
             queue.settle(settled, env);
             queue.dropped_by_default_limit() - before
@@ -472,28 +501,6 @@ impl Engine {
             describe::queue("queue.purged", it, id).count("messages", count)
         });
         count
-    }
-
-    /// Shows `look` the message at a cursor, and moves the cursor on.
-    pub fn browse<T>(
-        &mut self,
-        id: QueueId,
-        cursor: &mut Cursor,
-        look: impl FnOnce(Found) -> T,
-    ) -> Browsed<T> {
-        self.finish_for(&[id]);
-        let browsed =
-            self.queues.inspect(id, &mut self.log, |it, env| it.browse(cursor, look, env));
-        browsed.unwrap_or(Browsed::End)
-    }
-
-    /// Removes a message that [`browse`](Self::browse) has just shown. Unless it has been copied
-    /// elsewhere, there is a `reason`.
-    pub fn remove_browsed(&mut self, id: QueueId, position: Position, reason: Option<Discard>) {
-        self.queues.change(id, &mut self.log, |queue, env| {
-            reason.into_iter().for_each(|it| queue.counts.add_dropped(it, 1));
-            queue.remove_browsed(position, env);
-        });
     }
 }
 

@@ -55,10 +55,12 @@ impl PolicyChanges {
         let entry = topology.queue(id);
         let (vhost, definition) = (topology.vhost(entry.vhost), &entry.definition);
         let mut changes = self.concerned[self.concerned.len() - missed..].iter();
-        let is_concerned = !entry.is_delay_queue
-            && !definition.is_reply_queue()
-            && changes.any(|it| it.0 == entry.vhost && it.1.matches(definition.name.as_bytes()));
-        if !is_concerned {
+        let is_concerned =
+            changes.any(|it| it.0 == entry.vhost && it.1.matches(definition.name.as_bytes()));
+        if is_concerned {
+            queues.choose_tracing(id, topology);
+        }
+        if !is_concerned || entry.is_delay_queue || definition.is_reply_queue() {
             return 1 + missed;
         }
         let own = vhost.own_features(definition).expect("they were checked at declare");

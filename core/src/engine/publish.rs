@@ -9,7 +9,7 @@ use super::queues::Queues;
 use crate::access::Principal;
 use crate::deduplication::{Key, Owner};
 use crate::exception::{Exception, Result, raise};
-use crate::host::manage::Discard;
+use crate::host::manage::{Discard, LifeEvent};
 use crate::host::{Config, QueueEvent};
 use crate::ids::{Destination, QueueId};
 use crate::log::Log;
@@ -50,6 +50,7 @@ pub(super) struct Terms {
 
 impl Terms {
     pub const PUBLISHED: Self = Self { when_full: WhenFull::Overflow, is_new: true };
+    pub const MOVED: Self = Self { when_full: WhenFull::Refuse, is_new: false };
     pub const BY_BROKER: Self = Self { when_full: WhenFull::Overflow, is_new: false };
 }
 
@@ -135,6 +136,9 @@ pub(super) fn enqueue(
     if when_full == WhenFull::Refuse {
         receipt.refusals = existing().filter(|it| !it.has_room_for(draft.view())).count();
         if !receipt.is_accepted() {
+            for &id in targets.iter().filter(|_| is_new) {
+                trace_untaken(id, draft.view(), Discard::Refused, queues);
+            }
             return receipt;
         }
     }
@@ -179,6 +183,7 @@ fn admit(
         let deduplication = queues.get(id).and_then(Queue::deduplication).filter(|_| is_new);
         let key = deduplication.and_then(|it| it.key_of(message, queues.now_ms()));
         if key.as_ref().is_some_and(|key| drop_if_duplicate(id, key, queues, log, receipt)) {
+            trace_untaken(id, message, Discard::Duplicate, queues);
             continue;
         }
         let refusals = receipt.refusals;
@@ -187,6 +192,9 @@ fn admit(
             receipt.refusals += usize::from(admission != Admission::Accept);
             if admission == Admission::Refuse {
                 queue.counts.add_dropped(Discard::Refused, 1);
+                if let Some(tracer) = env.tracer {
+                    tracer.note(None, message, || LifeEvent::Dropped { reason: Discard::Refused });
+                }
                 return false;
             }
             if queue.is_stored() && message.is_persistent() && !mem::replace(&mut has_record, true)
@@ -205,6 +213,13 @@ fn admit(
         }
     }
     receipt.is_logged |= has_record;
+}
+
+#[cold]
+fn trace_untaken(id: QueueId, message: Message, reason: Discard, queues: &Queues) {
+    if let Some(tracer) = queues.tracer_of(id) {
+        tracer.note(None, message, || LifeEvent::Dropped { reason });
+    }
 }
 
 /// Says whether the queue knows the key.

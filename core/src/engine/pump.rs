@@ -3,15 +3,17 @@
 use super::changes::PendingEvent;
 use super::publish::{self, Terms};
 use super::republish::Republisher;
+use super::traced::{Deliveries, TracedReceivers};
 use super::wait::Wait;
 use super::{Engine, spend};
-use crate::host::manage::{Discard, EVENT_EXCHANGE};
-use crate::host::{QueueEvent, TraceEvent};
-use crate::ids::{ConsumerId, QueueId};
+use crate::host::manage::{Discard, EVENT_EXCHANGE, Party, TRACE_EXCHANGE};
+use crate::host::{Event, QueueEvent, TraceEvent};
+use crate::ids::{ConsumerId, QueueId, VhostId};
 use crate::marks::Mark;
 use crate::message::Draft;
 use crate::queue::{AckMode, Delivery, Receivers};
 use crate::steps;
+use crate::tracing::PendingCopy;
 
 /// How many messages one queue moves before the next has its turn.
 const TURN_MESSAGES: usize = 256;
@@ -32,16 +34,45 @@ impl Engine {
     pub fn wants_tick(&self) -> bool {
         (self.queues.has_work() || self.has_unfinished()) && self.log.is_serving()
             || self.can_publish_event()
+            || self.can_publish_copy()
     }
 
-    /// Events wait as publishers do, and for what may have locked their queues.
     #[inline]
     pub fn can_publish_event(&self) -> bool {
-        self.changes.next_event().is_some_and(|event| {
-            self.log.is_serving()
-                && !self.is_busy()
-                && self.publish_block(event.size_bytes(), false).is_none()
-        })
+        self.changes.next_event().is_some_and(|event| self.can_publish(event.size_bytes()))
+    }
+
+    #[inline]
+    pub fn can_publish_copy(&self) -> bool {
+        self.queues.tracer.next_copy_bytes().is_some_and(|size_bytes| self.can_publish(size_bytes))
+    }
+
+    /// The broker's own messages wait as publishers do, and for what may have locked their queues.
+    fn can_publish(&self, size_bytes: usize) -> bool {
+        self.log.is_serving() && !self.is_busy() && self.publish_block(size_bytes, false).is_none()
+    }
+
+    /// Publishes copies to the trace exchanges until a queue must have its turn, or the budget is
+    /// spent. Says whether there were any.
+    pub fn publish_copies(&mut self) -> bool {
+        let mut has_published = false;
+        while self.budget.copies > 0 && !self.has_urgent_work() && self.can_publish_copy() {
+            let (PendingCopy { vhost, draft }, dropped) =
+                self.queues.tracer.take_copy().expect("one is ready");
+            if dropped > 0 {
+                self.notices.log(Event::TraceCopiesDropped { count: dropped });
+            }
+            self.trace.emit(|| TraceEvent::TraceCopy {
+                vhost: (*self.topology.vhost(vhost).name).into(),
+                routing_key: draft.view().routing_key().into(),
+                properties: draft.view().raw_properties().into(),
+                body: draft.view().body().into(),
+            });
+            let cost = self.publish_own(TRACE_EXCHANGE, vhost, draft);
+            spend(&mut self.budget.copies, cost);
+            has_published = true;
+        }
+        has_published
     }
 
     /// Publishes events until a queue must have its turn, or the budget is spent. Says whether there
@@ -60,12 +91,16 @@ impl Engine {
         let Some(vhost) = self.changes.listened_vhost(&self.topology) else { return };
         let (routing_key, properties) = (event.routing_key, event.properties());
         self.trace.emit(|| TraceEvent::Event { routing_key, properties: properties.encode() });
-        let exchange = EVENT_EXCHANGE.as_bytes();
-        let mut draft = Draft::of(exchange, routing_key.as_bytes(), &properties, &[]);
-        let Self { topology, queues, log, route, trace, budget, .. } = self;
-        route.find_from(exchange, topology, vhost, draft.view(), trace);
-        let receipt = publish::enqueue(queues, log, &mut draft, &route.queues, Terms::BY_BROKER);
-        spend(&mut budget.requests, receipt.cost);
+        let draft = Draft::of(EVENT_EXCHANGE.as_bytes(), routing_key.as_bytes(), &properties, &[]);
+        let cost = self.publish_own(EVENT_EXCHANGE, vhost, draft);
+        spend(&mut self.budget.requests, cost);
+    }
+
+    /// Returns the cost.
+    fn publish_own(&mut self, exchange: &str, vhost: VhostId, mut draft: Draft) -> usize {
+        let Self { topology, queues, log, route, trace, .. } = self;
+        route.find_from(exchange.as_bytes(), topology, vhost, draft.view(), trace);
+        publish::enqueue(queues, log, &mut draft, &route.queues, Terms::BY_BROKER).cost
     }
 
     /// Whether queues must have their turns before the next publish.
@@ -131,6 +166,8 @@ impl Engine {
         }
         let republishes = queue.dead_letters().is_some();
         let (mut own_left, mut republished) = (limit, 0);
+        let deliveries = Deliveries::of(id, &self.topology, &self.queues);
+        let receivers = &mut TracedReceivers { receivers, deliveries };
         self.queues.change_unscheduled(id, &mut self.log, |queue, env| {
             queue.pump(receivers, &mut own_left, env)
         });
@@ -220,18 +257,34 @@ impl Engine {
     }
 
     /// Gives the next message to `receive`, and says whether there was one.
-    pub fn get(&mut self, id: QueueId, receive: impl FnOnce(Delivery) -> AckMode) -> bool {
+    pub fn get(
+        &mut self,
+        id: QueueId,
+        by: impl FnOnce() -> Party,
+        receive: impl FnOnce(Delivery) -> AckMode,
+    ) -> bool {
+        let deliveries = Deliveries::of(id, &self.topology, &self.queues).map(|it| (it, by()));
+        let receive = |delivery: Delivery| {
+            let ack_mode = receive(delivery);
+            deliveries.into_iter().for_each(|(it, by)| it.note(delivery, by, None, ack_mode));
+            ack_mode
+        };
         self.queues.change(id, &mut self.log, |queue, env| queue.get(receive, env)) == Some(true)
     }
 
     /// A get for a management request. No frame shows it, so the trace does.
-    pub fn take(&mut self, id: QueueId, receive: impl FnOnce(Delivery) -> AckMode) -> bool {
+    pub fn take(
+        &mut self,
+        id: QueueId,
+        by: &Party,
+        receive: impl FnOnce(Delivery) -> AckMode,
+    ) -> bool {
         if self.queue(id).ready_messages() > 0 && !self.queue(id).is_paused() {
             self.queues.change_unscheduled(id, &mut self.log, |_, env| {
                 env.trace.emit(|| QueueEvent::Take)
             });
         }
-        self.get(id, receive)
+        self.get(id, || by.clone(), receive)
     }
 
     /// Moves the queues' clock on by `limit_ms`, or only to their next deadline. Returns how far, or

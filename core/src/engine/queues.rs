@@ -4,6 +4,7 @@
 //! wake-up or a timer.
 
 use alloc::collections::{BTreeSet, VecDeque};
+use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::mem;
 
@@ -16,13 +17,15 @@ use crate::clock::Clock;
 use crate::deduplication::KeyCaches;
 use crate::hash::HashSeed;
 use crate::host::CounterStarts;
-use crate::host::manage::{Discard, Discards, QueueChurn, Traffic};
+use crate::host::manage::{Discard, Discards, LifeEvent, Place, QueueChurn, Traffic};
 use crate::ids::{ConsumerId, Destination, QueueId};
 use crate::log::Log;
 use crate::marks::Mark;
 use crate::queue::{Env, Memory, OpenSharedPage, PageRequest, Queue};
 use crate::store::NEVER;
+use crate::topology::Topology;
 use crate::trace::{QueueTrace, Trace};
+use crate::tracing::{QueueTracer, Tracer};
 
 /// What adding a queue to a snapshot counts for in a budget, and how many bytes count for one more.
 const SNAPSHOT_COST: usize = 4;
@@ -32,6 +35,7 @@ const BYTES_PER_COST: usize = 256;
 struct Slot {
     queue: Queue,
     trace: QueueTrace,
+    tracer: Option<Rc<QueueTracer>>,
     /// The last change of policies that it has caught up with.
     policy_version: u64,
     paging: Paging,
@@ -64,6 +68,7 @@ pub(super) struct Queues {
     /// The keys by which queues and exchanges know duplicates.
     pub keys: KeyCaches,
     pub trace: Trace,
+    pub tracer: Tracer,
     slots: SecondaryMap<QueueId, Slot>,
     /// The queues in which a sweep may find something to do. Some may be deleted.
     unswept: VecDeque<QueueId>,
@@ -102,7 +107,10 @@ impl Queues {
         seed: HashSeed,
         trace: Trace,
     ) -> Self {
+        let tracer = Tracer::default();
+        tracer.set_memory_limit(memory.limit_bytes);
         Self {
+            tracer,
             scheduler: Scheduler::default(),
             history: History { churn: starts.queue_churn(), ..History::default() },
             starts,
@@ -138,11 +146,27 @@ impl Queues {
 
     pub fn insert(&mut self, id: QueueId, mut queue: Queue, trace: QueueTrace) {
         queue.counts.traffic = self.starts.traffic();
-        self.slots.insert(
-            id,
-            Slot { queue, trace, policy_version: self.policy_version, paging: Paging::default() },
-        );
+        let (policy_version, paging) = (self.policy_version, Paging::default());
+        self.slots.insert(id, Slot { queue, trace, tracer: None, policy_version, paging });
         self.scheduler.add(id);
+    }
+
+    /// Set if the queue exists and is traced.
+    #[inline]
+    pub fn tracer_of(&self, id: QueueId) -> Option<&Rc<QueueTracer>> {
+        self.slots.get(id)?.tracer.as_ref()
+    }
+
+    /// Begins or ends the tracing of a queue, as its vhost and its policies now say.
+    pub fn choose_tracing(&mut self, id: QueueId, topology: &Topology) {
+        let (tracer, entry) = (&mut self.slots[id].tracer, topology.queue(id));
+        if !topology.is_queue_traced(id) {
+            tracer.take().into_iter().for_each(|it| it.stop());
+        } else if tracer.is_none() {
+            let place = if entry.is_delay_queue { Place::DelayedExchange } else { Place::Queue };
+            let place = place((*entry.definition.name).into());
+            *tracer = Some(Rc::new(self.tracer.for_queue(id, entry.vhost, place)));
+        }
     }
 
     /// Its messages are counted as dropped for `reason`. A replay has none, since it only repeats
@@ -150,8 +174,10 @@ impl Queues {
     pub fn remove(&mut self, id: QueueId, reason: Option<Discard>, log: &mut Log) {
         let count = self.get(id).expect("the queue exists").undelivered_messages();
         self.change_unscheduled(id, log, Queue::discard_lists);
-        let Slot { queue, .. } = self.slots.remove(id).expect("the queue exists");
+        let Slot { queue, tracer, .. } = self.slots.remove(id).expect("the queue exists");
         if let Some(reason) = reason {
+            let dropped = |_| Some(LifeEvent::Dropped { reason });
+            tracer.into_iter().for_each(|it| it.note_each(0..u64::MAX, dropped));
             self.history.discards += queue.counts.discards();
             self.history.discards.count_dropped(reason, count);
         }
@@ -192,7 +218,8 @@ impl Queues {
     ) -> Option<T> {
         let Self { slots, unswept, missing_in_snapshot, memory, page_requests, now_ms, .. } = self;
         let (slot, now_ms) = (slots.get_mut(id)?, *now_ms);
-        let env = Env { id, now_ms, log, memory, page_requests, trace: &slot.trace };
+        let (trace, tracer) = (&slot.trace, slot.tracer.as_deref());
+        let env = Env { id, now_ms, log, memory, page_requests, trace, tracer };
         let result = apply(&mut slot.queue, &mut slot.paging, unswept, missing_in_snapshot, env, f);
         self.change = Change::Contents;
         self.scheduler.plan(id, now_ms, || slot.queue.next_work_ms(now_ms));
@@ -223,7 +250,8 @@ impl Queues {
     ) -> Option<T> {
         let Self { slots, unswept, missing_in_snapshot, memory, page_requests, now_ms, .. } = self;
         let slot = slots.get_mut(id)?;
-        let env = Env { id, now_ms: *now_ms, log, memory, page_requests, trace: &slot.trace };
+        let (trace, tracer) = (&slot.trace, slot.tracer.as_deref());
+        let env = Env { id, now_ms: *now_ms, log, memory, page_requests, trace, tracer };
         Some(apply(&mut slot.queue, &mut slot.paging, unswept, missing_in_snapshot, env, f))
     }
 
@@ -234,8 +262,9 @@ impl Queues {
         mut f: impl FnMut(&mut Queue, &mut Env),
     ) {
         let Self { slots, memory, page_requests, now_ms, .. } = self;
-        for (id, Slot { queue, trace, .. }) in slots {
-            f(queue, &mut Env { id, now_ms: *now_ms, log, memory, page_requests, trace });
+        for (id, Slot { queue, trace, tracer, .. }) in slots {
+            let tracer = tracer.as_deref();
+            f(queue, &mut Env { id, now_ms: *now_ms, log, memory, page_requests, trace, tracer });
         }
     }
 
@@ -350,6 +379,7 @@ impl Queues {
     pub fn set_memory_limit(&mut self, limit_bytes: usize) {
         self.memory.limit_bytes = limit_bytes;
         self.keys.set_memory_limit(limit_bytes);
+        self.tracer.set_memory_limit(limit_bytes);
     }
 
     #[inline]

@@ -3,17 +3,21 @@
 use slotmap::SecondaryMap;
 
 use super::queues::Queues;
+use crate::exception::Result;
 use crate::host::Usage;
 use crate::host::manage::{
-    Discard, Discards, ExchangeReport, ExchangeSpec, QueueReport, QueueSpec, VhostReport,
+    Discard, Discards, ExchangeReport, ExchangeSpec, QueueReport, QueueSpec, RouteReport,
+    VhostReport,
 };
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
+use crate::message::Message;
 use crate::queue::Queue;
-use crate::topology::Topology;
+use crate::topology::{Topology, explain_route};
 
 pub(super) fn count(topology: &Topology, queues: &Queues, usage: &mut Usage) {
     usage.exchanges = topology.exchanges().len();
     usage.timers += queues.scheduler.timer_count();
+    usage.trace_bytes = queues.tracer.used_bytes();
     usage.bindings = topology.binding_count();
     for (_, queue) in queues.iter() {
         if queue.is_delay_queue() {
@@ -100,6 +104,8 @@ pub(super) fn queue(topology: &Topology, queues: &Queues, id: QueueId) -> Option
             .map(|_| queues.keys.key_count(Destination::Queue(id))),
         owner: it.owner,
         policies: vhost.queue_policies(&it.name, entry.queue_type),
+        terms: queue.terms(),
+        is_full: queue.is_full(),
         delivery_limit: queue.delivery_limit(),
         consumers: queue.consumer_count(),
         ready_messages: queue.ready_messages(),
@@ -110,4 +116,19 @@ pub(super) fn queue(topology: &Topology, queues: &Queues, id: QueueId) -> Option
         traffic: queue.counts.traffic,
         discards: queue.counts.discards(),
     })
+}
+
+pub(super) fn route(
+    topology: &mut Topology,
+    queues: &Queues,
+    vhost: VhostId,
+    message: Message,
+) -> Result<RouteReport> {
+    let mut report = explain_route(topology, vhost, message)?;
+    let full = report.queues.iter().filter_map(|name| {
+        let queue = queues.get(topology.find_any_queue(vhost, name)?)?;
+        queue.is_full().then(|| (name.clone(), queue.terms().overflow))
+    });
+    report.full_queues = full.collect();
+    Ok(report)
 }

@@ -9,9 +9,10 @@ use super::notices::Notices;
 use super::paused::PausedQueues;
 use super::publish::{self, Terms};
 use super::queues::Queues;
+use super::traced;
 use super::unfinished::Unfinished;
 use crate::access::Settings;
-use crate::host::manage::Discard;
+use crate::host::manage::{Discard, LifeEvent};
 use crate::ids::QueueId;
 use crate::log::Log;
 use crate::marks::Mark;
@@ -120,8 +121,10 @@ impl Republisher<'_> {
             env.trace.emit(|| queue.next_dead_letter_event())
         });
         let Some(mut copy) = copy else {
+            let reason = death.expect("only a dead letter can lack a route");
+            note_step(id, queues, || LifeEvent::Dropped { reason });
             queues.change(id, log, |queue, env| {
-                queue.counts.add_dropped(death.expect("only a dead letter can lack a route"), 1);
+                queue.counts.add_dropped(reason, 1);
                 queue.finish_dead_letter(env);
             });
             return true;
@@ -163,9 +166,17 @@ impl Republisher<'_> {
         if at_least_once
             && let Some(failure) = untaken.clone().or(cycle.clone().filter(|_| !is_taken))
         {
+            note_step(id, queues, || LifeEvent::Held { cause: failure.cause });
             queues.inspect(id, log, |queue, env| queue.hold_dead_letter(failure, env));
             return true;
         }
+        note_step(id, queues, || {
+            let route = traced::routing(topology, exchange, copy.view(), &route.queues);
+            match death {
+                Some(reason) => LifeEvent::DeadLettered { reason, route },
+                None => LifeEvent::Released { route },
+            }
+        });
         if death.is_some() || copy.view().annotations().recent_deaths > 0 {
             publish::enqueue(queues, log, &mut copy, &route.queues, Terms::BY_BROKER);
         } else {
@@ -177,6 +188,9 @@ impl Republisher<'_> {
                 duplicates::enqueue(parts, &mut copy, passage.as_ref(), targets, Terms::PUBLISHED);
             // A duplicate never got as far as the full queue.
             untaken.take_if(|it| it.cause == Discard::TargetFull && receipt.is_accepted());
+        }
+        for failure in cycle.iter().chain(&untaken) {
+            note_step(id, queues, || LifeEvent::Dropped { reason: failure.cause });
         }
         queues.change(id, log, |queue, env| {
             for RoutingFailure { cause, exchange, routing_key } in cycle.into_iter().chain(untaken)
@@ -191,6 +205,13 @@ impl Republisher<'_> {
             queue.finish_dead_letter(env);
         });
         true
+    }
+}
+
+/// Notes what becomes of the message that a queue is republishing, if that is traced.
+fn note_step(id: QueueId, queues: &Queues, event: impl FnOnce() -> LifeEvent) {
+    if let Some((tracer, queue)) = queues.tracer_of(id).zip(queues.get(id)) {
+        queue.trace_dead_letter(event(), tracer);
     }
 }
 

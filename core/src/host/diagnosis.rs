@@ -1,5 +1,6 @@
 //! Answers to "why is my message not moving?"
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::SocketAddr;
@@ -67,6 +68,24 @@ pub enum Arrival {
     Duplicate,
 }
 
+impl Arrival {
+    /// Names the queues that have refused a message, and those that a retry would give it twice.
+    pub fn explain_refusal(queues: &[(String, Self)]) -> String {
+        const MAX_NAMED: usize = 10;
+        let list = |is_wanted: fn(Self) -> bool| {
+            let mut wanted = queues.iter().filter(|it| is_wanted(it.1));
+            let mut names: Vec<_> =
+                wanted.by_ref().take(MAX_NAMED).map(|it| format!("'{}'", it.0)).collect();
+            names.extend(Some(wanted.count()).filter(|&it| it > 0).map(|it| format!("{it} more")));
+            names.join(", ")
+        };
+        let refused = list(|it| it == Self::Refused);
+        let taken = list(|it| !matches!(it, Self::Refused | Self::Duplicate));
+        let taken = if taken.is_empty() { "no queue" } else { &taken };
+        format!("a queue is full and refused the message: {refused}; {taken} took it")
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct IncidentReport {
     /// Newest first.
@@ -122,4 +141,15 @@ pub enum IncidentKind {
         reason: Discard,
         route: Option<(Vec<u8>, Vec<u8>)>,
     },
+}
+
+impl IncidentKind {
+    /// The exchange and the key of a message that matched no queue.
+    pub fn unroutable(&self) -> Option<(&[u8], &[u8])> {
+        match self {
+            Self::Unroutable { exchange, routing_key, .. }
+            | Self::UnroutableRequest { exchange, routing_key } => Some((exchange, routing_key)),
+            Self::ChannelError { .. } | Self::Dropped { .. } => None,
+        }
+    }
 }

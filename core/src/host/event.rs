@@ -85,6 +85,9 @@ pub enum Event {
     /// More events waited for the event exchange than there was room for.
     #[non_exhaustive]
     EventsDropped { count: u64 },
+    /// More copies waited for `amq.rabbitmq.trace` than there was room for.
+    #[non_exhaustive]
+    TraceCopiesDropped { count: u64 },
     /// Keys of deduplication have been forgotten before their time, for lack of memory. It is told at
     /// most once a minute.
     #[non_exhaustive]
@@ -283,6 +286,11 @@ impl fmt::Display for Event {
             Self::EventsDropped { count } => {
                 write!(f, "{count} events were dropped, since too many waited to be published")
             }
+            Self::TraceCopiesDropped { count } => write!(
+                f,
+                "{count} copies for amq.rabbitmq.trace were dropped, since too many waited to be \
+                 published"
+            ),
             Self::KeysEvicted { count } => write!(
                 f,
                 "{count} deduplication keys were forgotten early, so their duplicates pass; \

@@ -195,7 +195,13 @@ pub enum Request {
         max_body_bytes: usize,
     },
     /// [`Answer::Removed`]: moves up to `count` of the matches, or without `to` deletes them.
-    Remove { vhost: String, queue: String, selection: Selection, to: Option<MoveTarget>, count: u64 },
+    Remove {
+        vhost: String,
+        queue: String,
+        selection: Selection,
+        to: Option<MoveTarget>,
+        count: u64,
+    },
 
     /// [`Answer::Backup`]: the files that hold all that is committed now. None is deleted before the
     /// `EndBackup` with this `id`, which the host chooses.

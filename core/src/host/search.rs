@@ -129,6 +129,12 @@ pub struct Death {
     pub reason: String,
 }
 
+impl From<(&str, &str)> for Death {
+    fn from((queue, reason): (&str, &str)) -> Self {
+        Self { queue: queue.into(), reason: reason.into() }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct MessageReport {
     pub id: MessageId,

@@ -26,6 +26,8 @@ pub enum TraceEvent {
     Choice { chooser: Chooser, name: String },
     /// An event is published to the event exchange now.
     Event { routing_key: &'static str, properties: Vec<u8> },
+    /// The copy of a publish or a delivery is published to the vhost's trace exchange now.
+    TraceCopy { vhost: String, routing_key: Vec<u8>, properties: Vec<u8>, body: Vec<u8> },
     /// An exchange has looked up the key of the message that enters its queues now.
     Deduplicated { exchange: String, is_duplicate: bool },
     /// The largest cache of keys loses its oldest, for lack of memory.
@@ -72,6 +74,8 @@ pub enum QueueEvent {
     /// It shows a management request the message that has so many ahead of it. Held dead letters
     /// come after ready messages.
     Show(u64),
+    /// It shows a search or a removal the message that has so many, in any state, ahead of it.
+    ShowAt { ahead: u64 },
     /// All messages of a stream below this offset are committed now.
     Commit(u64),
     /// All messages of a stream below this offset are gone now.

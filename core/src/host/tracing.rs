@@ -50,27 +50,53 @@ pub enum Place {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum LifeEvent {
     /// In a transaction it enters its queues only at the commit, if there is one.
-    Published { by: Box<Party>, route: Box<Routing>, in_transaction: bool },
+    Published {
+        by: Box<Party>,
+        route: Box<Routing>,
+        in_transaction: bool,
+    },
     Enqueued,
-    /// There is no `consumer_tag` for a get. With `no_ack` it has left the queue.
-    Delivered { to: Box<Party>, consumer_tag: Option<Box<str>>, redelivered: bool, no_ack: bool },
+    /// There is no `consumer_tag` for a get, and it is empty if its client is hidden. With `no_ack` the
+    /// message has left the queue.
+    Delivered {
+        to: Box<Party>,
+        consumer_tag: Option<Box<str>>,
+        redelivered: bool,
+        no_ack: bool,
+    },
     Acked,
     /// By a nack or a reject, without requeue.
     Rejected,
     /// By a nack or a reject, or else `is_abandoned`: its channel closed or recovered.
-    Requeued { is_abandoned: bool },
-    DeadLettered { reason: Discard, route: Box<Routing> },
+    Requeued {
+        is_abandoned: bool,
+    },
+    DeadLettered {
+        reason: Discard,
+        route: Box<Routing>,
+    },
     /// No queue has taken it as an at-least-once dead letter. Only the first try is noted.
-    Held { cause: Discard },
+    Held {
+        cause: Discard,
+    },
     /// Its delay is over.
-    Released { route: Box<Routing> },
+    Released {
+        route: Box<Routing>,
+    },
     /// By an operator, to this queue.
-    Moved { by: Box<Party>, to: Box<str> },
+    Moved {
+        by: Box<Party>,
+        to: Box<str>,
+    },
     /// By an operator who chose it.
-    Deleted { by: Box<Party> },
+    Deleted {
+        by: Box<Party>,
+    },
     /// By a stream's retention.
     Trimmed,
-    Dropped { reason: Discard },
+    Dropped {
+        reason: Discard,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -4,12 +4,12 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::backlog::{Backlog, State};
-use super::delivery::{Delivery, Position};
+use super::delivery::Position;
 use super::env::Env;
+use super::found::{Browsed, Found};
 use super::kind::stream::{Start, index};
 use super::reason::Reason;
 use crate::host::QueueEvent;
-use crate::host::manage::Discard;
 
 /// A place among those messages, which keeps its meaning while the queue changes.
 #[derive(Debug, Default)]
@@ -55,17 +55,13 @@ impl Cursor {
             Browsed::Reading => return Browsed::Reading,
             _ => return Browsed::End,
         };
-        let Some(Delivery { message, .. }) = backlog.delivery(position) else {
+        let Some(found) = Found::in_stream(backlog, position) else {
             backlog.want(position, env);
             return Browsed::Reading;
         };
         env.trace.emit(|| QueueEvent::Show(ready_before(backlog, position)));
         self.from += 1;
-        let arrived_ms = Some(backlog.deadline(position));
-        Browsed::Found(look(Found {
-            arrived_ms,
-            ..Delivery::from_stream(position, message).into()
-        }))
+        Browsed::Found(look(found))
     }
 
     /// Shows `look` the next message, and moves on. `may_hold` says that the queue dead-letters.
@@ -81,7 +77,7 @@ impl Cursor {
             Browsed::Reading => return Browsed::Reading,
             Browsed::End => return Browsed::End,
         };
-        let Some(delivery) = backlog.delivery(position) else {
+        let Some(found) = Found::in_queue(backlog, position, env.now_ms) else {
             backlog.want(position, env);
             return Browsed::Reading;
         };
@@ -94,16 +90,8 @@ impl Cursor {
         if may_hold && reason.is_none() {
             self.note_shown(position);
         }
-        let is_delay_queue = backlog.is_delayed;
         self.from += 1;
-        let left_ms = backlog.deadline(position).saturating_sub(env.now_ms);
-        Browsed::Found(look(Found {
-            delivery,
-            due_in_ms: is_delay_queue.then_some(left_ms),
-            held_as: reason.and_then(Reason::death),
-            is_expired: left_ms == 0 && reason.is_none() && !is_delay_queue,
-            arrived_ms: None,
-        }))
+        Browsed::Found(look(found))
     }
 
     fn note_shown(&mut self, Position(position): Position) {
@@ -189,32 +177,4 @@ fn ready_before(backlog: &Backlog, position: Position) -> u64 {
     let near = (0..(position.0 - key) as usize).filter(|&at| page.slots.state(at) == State::Ready);
     let earlier = backlog.ready_pages.range(..key).map(|&key| backlog.totals_of(key).ready.count);
     earlier.sum::<u64>() + near.count() as u64
-}
-
-#[derive(Debug)]
-pub(crate) enum Browsed<T> {
-    Found(T),
-    /// The message is on its way from the disk.
-    Reading,
-    End,
-}
-
-/// A message that browsing has come to.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Found<'a> {
-    pub delivery: Delivery<'a>,
-    /// How long a delayed message has yet to wait.
-    pub due_in_ms: Option<u64>,
-    /// Why a held dead letter died.
-    pub held_as: Option<Discard>,
-    /// Its time is up, and it only waits for those ahead of it to leave.
-    pub is_expired: bool,
-    /// When it entered its stream, by the clock of queues.
-    pub arrived_ms: Option<u64>,
-}
-
-impl<'a> From<Delivery<'a>> for Found<'a> {
-    fn from(delivery: Delivery<'a>) -> Self {
-        Self { delivery, due_in_ms: None, held_as: None, is_expired: false, arrived_ms: None }
-    }
 }

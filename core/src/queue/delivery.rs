@@ -1,5 +1,6 @@
 //! A message's place in its queue, its way to a receiver, and how that ends.
 
+use crate::host::manage::Party;
 use crate::ids::ConsumerId;
 use crate::message::Message;
 
@@ -34,6 +35,9 @@ pub(crate) trait Receivers {
     fn has_room(&mut self, consumer: ConsumerId, is_ranked: bool) -> bool;
 
     fn deliver(&mut self, consumer: ConsumerId, delivery: Delivery) -> AckMode;
+
+    /// Its client and its tag, for tracing.
+    fn describe(&self, consumer: ConsumerId) -> (Party, &str);
 }
 
 /// Whether the receiver of a message will settle it.

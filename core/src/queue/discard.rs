@@ -7,6 +7,7 @@ use super::env::Env;
 use super::feature::dead_letter::DeadLetters;
 use super::reason::Reason;
 use crate::host::QueueEvent;
+use crate::host::manage::LifeEvent;
 
 /// What dropping a message counts for in a budget. No full socket ever ends a run of drops, so
 /// only short slices keep them from stalling other clients.
@@ -28,7 +29,12 @@ impl Discarder<'_> {
         if let Some(dead_letters) = &mut self.dead_letters {
             dead_letters.add(position, reason, self.backlog, env);
         } else {
-            self.counts.add_dropped(reason.death().expect("a delay queue republishes"), 1);
+            let reason = reason.death().expect("a delay queue republishes");
+            self.counts.add_dropped(reason, 1);
+            if let Some(tracer) = env.tracer {
+                let message = self.backlog.delivery(position).map(|it| it.message);
+                tracer.note_at(position.0, message, LifeEvent::Dropped { reason });
+            }
             self.backlog.settle(position, env);
         }
     }

@@ -10,6 +10,7 @@ use crate::log::Log;
 use crate::memory::Meter;
 use crate::store::Store;
 use crate::trace::QueueTrace;
+use crate::tracing::QueueTracer;
 
 /// The most pages from the head on that are kept in memory for consumers, if they are of normal size.
 const WINDOW_PAGES: usize = 8;
@@ -103,4 +104,6 @@ pub(crate) struct Env<'a> {
     pub memory: &'a Memory,
     pub page_requests: &'a mut Vec<PageRequest>,
     pub trace: &'a QueueTrace,
+    /// Set if its messages are traced.
+    pub tracer: Option<&'a QueueTracer>,
 }

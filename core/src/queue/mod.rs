@@ -8,6 +8,7 @@ mod delivery;
 mod discard;
 mod env;
 mod feature;
+mod found;
 mod kind;
 mod paging;
 mod queue_type;
@@ -15,20 +16,24 @@ mod reason;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use alloc::boxed::Box;
 
 use crate::clock::Clock;
 use crate::deduplication::Deduplication;
 use crate::host::QueueEvent;
-use crate::host::manage::{Discard, StreamOffset, StreamProgress, StreamReport};
+use crate::host::manage::{
+    Discard, LifeEvent, QueueTerms, Spans, StreamOffset, StreamProgress, StreamReport,
+};
 use crate::ids::ConsumerId;
 use crate::message::Message;
 use crate::store::{NEVER, Record, StoredId};
 use crate::tally::Tally;
+use crate::tracing::QueueTracer;
 use backlog::{Backlog, MessageInfo, State};
 pub(crate) use backlog::{Incoming, OpenSharedPage, SharedMessage};
-pub(crate) use browse::{Browsed, Cursor, Found};
+pub(crate) use browse::Cursor;
 pub(crate) use consumers::ConsumerOptions;
 use consumers::Consumers;
 pub(crate) use counts::Counts;
@@ -39,6 +44,7 @@ pub(crate) use feature::held::RoutingFailure;
 pub(crate) use feature::limit::Admission;
 use feature::retry;
 pub(crate) use feature::{Features, SIGNIFICANT_ARGUMENTS};
+pub(crate) use found::{Browsed, Found};
 use kind::QueueKind;
 use kind::classic::{Classic, ClassicParts};
 use kind::stream::Stream;
@@ -47,6 +53,7 @@ pub(crate) use paging::{Arrival, Pressure, Scanned};
 pub(crate) use queue_type::QueueType;
 pub(crate) use reason::Reason;
 pub(crate) use stored::Replayed;
+pub(crate) use walk::Walk;
 
 #[derive(Debug)]
 pub(crate) struct Queue {
@@ -117,6 +124,17 @@ impl Queue {
     #[inline]
     pub fn has_length_limit(&self) -> bool {
         self.kind.features().is_some_and(|it| it.limit.is_some())
+    }
+
+    pub fn terms(&self) -> QueueTerms {
+        self.kind.features().map(Features::terms).unwrap_or_default()
+    }
+
+    /// Whether it is at its length limit.
+    pub fn is_full(&self) -> bool {
+        let limit = self.kind.features().and_then(|it| it.limit.as_ref());
+        let has_consumers = self.consumers.len() > 0;
+        limit.is_some_and(|it| it.is_reached(self.backlog.ready, self.queue_type(), has_consumers))
     }
 
     pub fn consumer_timeout_ms(&self) -> Option<u64> {
@@ -418,6 +436,27 @@ impl Queue {
         cursor.visit(&mut self.backlog, may_hold, look, env)
     }
 
+    /// The positions of all that it holds now, for a [`Walk`].
+    pub fn spans(&self) -> Spans {
+        let end = self.kind.stream().map_or(u64::MAX, |it| it.readable(&self.backlog).end);
+        walk::spans_of(&self.backlog, end)
+    }
+
+    pub fn walk<T>(
+        &mut self,
+        walk: &mut Walk,
+        look: impl FnOnce(Found) -> T,
+        env: &mut Env,
+    ) -> Browsed<T> {
+        let readable = self.kind.stream().map(|it| it.readable(&self.backlog));
+        walk.visit(&mut self.backlog, readable, look, env)
+    }
+
+    /// A message that is in memory.
+    pub fn message_at(&self, position: Position) -> Option<Message<'_>> {
+        Some(self.backlog.delivery(position)?.message)
+    }
+
     /// Removes a message that has just been browsed.
     pub fn remove_browsed(&mut self, position: Position, env: &mut Env) {
         let (key, page) = self.backlog.page(position);
@@ -435,7 +474,17 @@ impl Queue {
     pub fn purge(&mut self, env: &mut Env) -> u64 {
         let count = self.backlog.purge(env);
         self.counts.add_dropped(Discard::Purged, count);
+        self.trace_missing(Discard::Purged, env);
         count
+    }
+
+    /// Tells the tracer why those of the messages that it follows are gone that the queue now lacks.
+    fn trace_missing(&self, reason: Discard, env: &Env) {
+        let is_gone = |position| walk::first_from(&self.backlog, position) != Some(position);
+        if let Some(tracer) = env.tracer {
+            tracer
+                .note_each(0..u64::MAX, |it| is_gone(it).then_some(LifeEvent::Dropped { reason }));
+        }
     }
 
     /// Gives up what it has on disk, before it is deleted.
@@ -483,6 +532,18 @@ impl Queue {
         let dead_letters = self.kind.dead_letters_mut()?;
         let (position, reason) = dead_letters.fetch_next(&mut self.backlog, env)?;
         Some((self.backlog.delivery(position)?.message, reason, dead_letters))
+    }
+
+    /// Tells the tracer what becomes of the message that [`next_dead_letter`](Self::next_dead_letter)
+    /// gave. Of the tries of a held one, only the first and the last are news.
+    pub fn trace_dead_letter(&self, event: LifeEvent, tracer: &QueueTracer) {
+        let next = self.dead_letters().and_then(|it| it.next(&self.backlog));
+        let (position, _) = next.expect("there is one");
+        let (key, page) = self.backlog.page(position);
+        let is_held = matches!(page.slots.state((position.0 - key) as usize), State::Held(_));
+        if !(is_held && matches!(event, LifeEvent::Held { .. })) {
+            tracer.note_at(position.0, self.message_at(position), event);
+        }
     }
 
     /// Forgets the message that [`next_dead_letter`](Self::next_dead_letter) gave.

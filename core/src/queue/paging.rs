@@ -10,6 +10,7 @@ use super::delivery::Position;
 use super::env::{Env, PageKey};
 use super::kind::QueueKind;
 use crate::blob::Extent;
+use crate::host::manage::Discard;
 use crate::steps;
 use crate::store::{EntryKind, PageRead, WriteFor};
 
@@ -197,6 +198,14 @@ impl Queue {
     /// Takes the result of reading the extent of a page or list. A page moves if that is damaged or its
     /// file is being emptied, and stays in memory only if it was wanted there.
     pub fn page_arrived(&mut self, key: PageKey, read: &PageRead, env: &mut Env) -> Arrival {
+        let arrival = self.load(key, read, env);
+        if arrival.lost > 0 {
+            self.trace_missing(Discard::Damaged, env);
+        }
+        arrival
+    }
+
+    fn load(&mut self, key: PageKey, read: &PageRead, env: &mut Env) -> Arrival {
         steps::count(1);
         if let QueueKind::Stream(stream) = &mut self.kind {
             stream.end_reads(self.backlog.span_of(key), &mut self.consumers);

@@ -34,6 +34,8 @@ pub(super) struct Consumer {
     pub timeout_ms: Option<u64>,
     /// The connection's count of deliveries when this consumer had its last.
     pub served_at: u64,
+    /// When it last acked or rejected, by the clock of queues.
+    pub settled_at_ms: Option<u64>,
     /// Only to be shown.
     pub arguments: OwnedTable,
 }

@@ -203,6 +203,9 @@ impl Consumers {
         let Some(id) = run.consumer else { return };
         shared.unacked -= run.count;
         let Some(consumer) = self.slots.get_mut(id) else { return };
+        if !outcome.is_return() {
+            consumer.settled_at_ms = Some(engine.now_ms());
+        }
         let falls_to_few =
             (Self::FEW_UNACKED..Self::FEW_UNACKED + run.count).contains(&consumer.prefetch.unacked);
         if consumer.prefetch.is_full()

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::net::SocketAddr;
 
 use crate::access::{Bearer, Settings};
+use crate::engine::Sender;
 use crate::host::manage::{Client, Token};
 use crate::time::Now;
 use crate::wire::OwnedTable;
@@ -44,7 +45,7 @@ impl TokenLogin {
     }
 }
 
-/// The handshake fills this in. An incident keeps it after the connection has gone.
+/// The handshake fills this in.
 #[derive(Debug, Clone)]
 pub(super) struct Login {
     pub peer: SocketAddr,
@@ -93,12 +94,12 @@ impl Login {
             || self.connection_name() == Some(word)
     }
 
+    pub fn sender(&self, channel: u16) -> Sender<'_> {
+        let name = self.connection_name().unwrap_or_default();
+        Sender { peer: self.peer, user: &self.user, name, channel }
+    }
+
     pub fn client(&self, channel: u16) -> Client {
-        Client {
-            peer: self.peer,
-            user: (*self.user).into(),
-            name: self.connection_name().unwrap_or_default().into(),
-            channel,
-        }
+        self.sender(channel).to_client()
     }
 }

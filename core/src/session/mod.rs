@@ -15,7 +15,6 @@ mod consumers;
 mod diagnosis;
 mod gate;
 mod inbox;
-mod incidents;
 mod input;
 mod login;
 mod output;
@@ -102,6 +101,8 @@ impl Session {
         fn cancel_consumer(self: &mut Self, id: ConsumerId, consumers: &mut Consumers, cx: &mut Context);
         /// Whether the peer wants to hear that it is blocked, and has not yet.
         fn wants_blocked_notice(self: &Self) -> bool;
+        /// Whether it waits at the gate, so that its acks are not read.
+        fn waits_to_publish(self: &Self) -> bool;
         fn send_blocked(self: &mut Self, shortage: Shortage);
         /// Takes back such a notice, unless it waits at the gate.
         fn send_unblocked(self: &mut Self);

@@ -2,6 +2,7 @@
 
 use super::consumers::{Consumers, OutputLimit};
 use super::table::SessionTable;
+use crate::host::manage::Party;
 use crate::host::{Config, TraceEvent};
 use crate::ids::ConsumerId;
 use crate::memory::Meter;
@@ -48,5 +49,11 @@ impl Receivers for SessionReceivers<'_> {
             self.consumers.add_unacked();
         }
         ack_mode
+    }
+
+    fn describe(&self, id: ConsumerId) -> (Party, &str) {
+        let consumer = &self.consumers[id];
+        let login = self.table.session(consumer.session).login();
+        (Party::Client(login.client(consumer.channel)), &consumer.tag)
     }
 }

@@ -10,7 +10,7 @@ use super::consumers::Unacked;
 use super::sessions::Sessions;
 use super::table::Peer;
 use crate::engine::Engine;
-use crate::host::manage::{ConnectionReport, ConsumerReport, Incident, UnackedReport, VhostReport};
+use crate::host::manage::{ConnectionReport, ConsumerReport, UnackedReport, VhostReport};
 use crate::host::{ConnectionId, Shortage, Usage};
 use crate::ids::{ConsumerId, QueueId, SessionId, VhostId};
 
@@ -30,11 +30,6 @@ impl Sessions {
     /// How long publishers have been blocked, in all.
     pub fn blocked_ms(&self, now_ms: u64) -> u64 {
         self.shared.gate.blocked_ms(now_ms)
-    }
-
-    /// Those in the vhosts that `is_wanted` accepts, newest first.
-    pub fn incidents(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Incident> {
-        self.shared.incidents.report(is_wanted)
     }
 
     /// The peer, if it has opened a vhost and is not closing.

@@ -32,10 +32,10 @@ pub(super) fn forced(reason: &str) -> Exception {
 }
 
 impl Sessions {
-    pub fn new(memory: &Memory, max_incidents: usize) -> Self {
+    pub fn new(memory: &Memory) -> Self {
         Self {
             table: SessionTable::default(),
-            shared: Shared::new(memory, max_incidents),
+            shared: Shared::new(memory),
             buffers: memory.meter.part(),
             meter: memory.meter.clone(),
             told_of_slow_disk: Vec::new(),
@@ -250,9 +250,5 @@ impl Sessions {
             self.table.touch(id).session.cut(&mut self.shared, cx);
         }
         self.finish_cleanups(cx);
-    }
-
-    pub fn forget_incidents_in(&mut self, vhost: &str) {
-        self.shared.incidents.forget(|it| it == vhost);
     }
 }

@@ -3,7 +3,6 @@
 use super::connection_counts::ConnectionCounts;
 use super::consumers::Consumers;
 use super::gate::Gate;
-use super::incidents::Incidents;
 use super::waiters::Waiters;
 use crate::memory::Meter;
 use crate::message::Draft;
@@ -16,7 +15,6 @@ pub(super) struct Shared {
     pub gate: Gate,
     pub waiters: Waiters,
     pub counts: ConnectionCounts,
-    pub incidents: Incidents,
     /// The part of the memory that half-received messages and open transactions take.
     pub reserved: Meter,
     /// Management requests wait for work in slices to end, so no more may begin.
@@ -27,13 +25,12 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(memory: &Memory, max_incidents: usize) -> Self {
+    pub fn new(memory: &Memory) -> Self {
         Self {
             consumers: Consumers::new(memory),
             gate: Gate::default(),
             waiters: Waiters::default(),
             counts: ConnectionCounts::default(),
-            incidents: Incidents::new(max_incidents),
             reserved: memory.meter.part(),
             requests_wait: false,
             route: Route::default(),

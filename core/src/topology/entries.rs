@@ -19,7 +19,8 @@ pub(crate) struct Exchange {
     /// Where a message goes that no binding matches.
     pub(super) alternate: Option<Box<[u8]>>,
     pub(super) deduplication: Option<Box<Deduplication>>,
-    /// The version of the vhost whose policies those two follow.
+    pub(super) is_traced: bool,
+    /// The version of the vhost whose policies those three follow.
     pub(super) vhost_version: Option<u64>,
     /// Where messages with a delay wait, in an exchange of the delayed type.
     pub delay_queue: Option<QueueId>,

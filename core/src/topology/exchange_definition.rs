@@ -8,17 +8,18 @@ use super::resource::Resource;
 use crate::arguments::Arguments;
 use crate::deduplication::DEDUPLICATION;
 use crate::exception::{Result, raise};
-use crate::host::manage::EVENT_EXCHANGE;
+use crate::host::manage::{EVENT_EXCHANGE, TRACE_EXCHANGE};
 use crate::routing::ExchangeKind;
 use crate::rules::Rules;
 use crate::wire::{OwnedTable, Value};
 
-const BUILT_IN: [(&str, ExchangeKind); 5] = [
+const BUILT_IN: [(&str, ExchangeKind); 6] = [
     ("amq.direct", ExchangeKind::Direct),
     ("amq.fanout", ExchangeKind::Fanout),
     ("amq.topic", ExchangeKind::Topic),
     ("amq.match", ExchangeKind::Headers),
     ("amq.headers", ExchangeKind::Headers),
+    (TRACE_EXCHANGE, ExchangeKind::Topic),
 ];
 
 /// The arguments that a redeclaration must repeat. Any other is kept and ignored.
@@ -57,7 +58,7 @@ impl ExchangeDefinition {
             kind: kind.name().into(),
             durable: true,
             auto_delete: false,
-            internal: false,
+            internal: name == TRACE_EXCHANGE,
             arguments: OwnedTable::new(),
         })
     }

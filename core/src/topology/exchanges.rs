@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 
 use super::entries::Exchange;
 use super::exchange_definition::ExchangeDefinition;
+use super::policies::Target;
 use super::policy_keys::ALTERNATE_EXCHANGE;
 use super::{Topology, check_room};
 use crate::arguments::Arguments;
@@ -74,6 +75,7 @@ impl Topology {
             delay_queue: None,
             published: 0,
             deduplication: None,
+            is_traced: false,
             duplicates: 0,
         })
     }
@@ -86,7 +88,13 @@ impl Topology {
         if exchange.vhost_version.replace(vhost.version) != Some(vhost.version) {
             exchange.alternate = vhost.alternate_of(&exchange.definition);
             exchange.deduplication = vhost.deduplication_of(&exchange.definition);
+            exchange.is_traced = vhost.traces(Target::Exchange, &exchange.definition.name);
         }
+    }
+
+    pub fn is_exchange_traced(&mut self, id: ExchangeId) -> bool {
+        self.apply_policies(id);
+        self.exchanges[id].is_traced
     }
 
     /// `None` also if the exchange is gone.

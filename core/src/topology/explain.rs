@@ -21,8 +21,9 @@ pub(crate) fn explain_route(
         (RouteReport::default(), BTreeSet::new(), VecDeque::new());
     let mut by_name = message.exchange().is_empty();
     if !by_name {
-        pending
-            .push_back(Destination::Exchange(topology.exchange_named(vhost, message.exchange())?));
+        let id = topology.exchange_named(vhost, message.exchange())?;
+        report.is_internal = topology.exchanges[id].definition.internal;
+        pending.push_back(Destination::Exchange(id));
     }
     let by_default_exchange = |topology: &Topology| {
         let mut found = Vec::new();

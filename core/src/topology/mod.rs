@@ -8,6 +8,7 @@ mod explain;
 mod pairs;
 mod policies;
 mod policy_keys;
+mod preview;
 mod queue_definition;
 mod queues;
 mod resource;
@@ -35,6 +36,7 @@ pub(crate) use explain::explain_route;
 use pairs::Pairs;
 pub(crate) use policies::{Policy, check_policy};
 pub use policy_keys::{keep_for_all_types, remove_unknown_policy_keys};
+pub(crate) use preview::preview_policy;
 pub(crate) use queue_definition::{QueueDefinition, REPLY_PREFIX};
 pub(crate) use route::{Passage, Route};
 use vhost::Vhost;
@@ -127,6 +129,14 @@ impl Topology {
         is_changed
     }
 
+    /// Says whether that is a change, after which the vhost's queues must choose their tracing anew.
+    pub fn set_traced(&mut self, vhost: VhostId, is_traced: bool) -> bool {
+        let vhost = &mut self.vhosts[vhost];
+        let is_changed = core::mem::replace(&mut vhost.is_traced, is_traced) != is_traced;
+        vhost.version += u64::from(is_changed);
+        is_changed
+    }
+
     /// Refuses a new policy that is one too many.
     pub fn check_room_for_policy(&self, spec: &PolicySpec) -> Result<(), String> {
         self.find_vhost(&spec.vhost).map_or(Ok(()), |id| self.vhosts[id].policies.check_room())
@@ -140,8 +150,10 @@ impl Topology {
         spec: &PolicySpec,
         new: Option<Policy>,
     ) -> Vec<Pattern> {
-        let Vhost { policies, version, .. } = &mut self.vhosts[vhost];
+        let Vhost { policies, version, tracing_policies, .. } = &mut self.vhosts[vhost];
         let old = policies.remove(spec);
+        *tracing_policies -= usize::from(old.as_deref().is_some_and(Policy::is_tracing));
+        *tracing_policies += usize::from(new.as_ref().is_some_and(Policy::is_tracing));
         let old = old.iter().filter(|old| new.as_ref().is_none_or(|new| !new.has_pattern_of(old)));
         let patterns = old.map(|it| &**it).chain(&new).map(|it| it.pattern.clone()).collect();
         new.into_iter().for_each(|new| policies.insert(new));

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::cmp::Reverse;
 
 use super::policy_keys::{
-    self, ALL_QUEUE_TYPES, ALTERNATE_EXCHANGE, Effect, OVERFLOW, is_aimed_at,
+    self, ALL_QUEUE_TYPES, ALTERNATE_EXCHANGE, Effect, OVERFLOW, TRACING, is_aimed_at,
 };
 use crate::access::Pattern;
 use crate::arguments::{Arguments, MAX_DURATION_MS, parse_age_ms};
@@ -50,6 +50,7 @@ pub(crate) fn check_policy(spec: &PolicySpec) -> Result<(), String> {
     let arguments = Arguments { table: arguments.view(), subject };
     keys.short_string(ALTERNATE_EXCHANGE)
         .and_then(|_| keys.flag(ALL_QUEUE_TYPES))
+        .and_then(|_| keys.flag(TRACING))
         .and_then(|_| keys.age_ms("max-age"))
         .and_then(|_| Deduplication::parse(arguments, true))
         .and_then(|_| Features::parse(arguments, Rules::default()))
@@ -63,7 +64,7 @@ impl Policy {
     }
 
     /// A queue skips a policy that has a key which its type lacks, so that the next one applies.
-    fn applies_to(&self, target: Target, name: &str, rules: Rules) -> bool {
+    pub(super) fn applies_to(&self, target: Target, name: &str, rules: Rules) -> bool {
         let (apply_to, definition) = (&*self.spec.apply_to, self.spec.definition.view());
         let fits = || match target {
             Target::Exchange => matches!(apply_to, "all" | "exchanges"),
@@ -100,6 +101,14 @@ impl Policy {
         (&self.spec.pattern, self.spec.syntax) == (&other.spec.pattern, other.spec.syntax)
     }
 
+    pub(super) fn is_tracing(&self) -> bool {
+        policy_keys::is_tracing(self.spec.definition.view())
+    }
+
+    fn has_key_of(&self, spec: &PolicySpec) -> bool {
+        (&self.spec.name, self.spec.is_operator) == (&spec.name, spec.is_operator)
+    }
+
     fn rank(&self) -> (Reverse<i64>, &str) {
         (Reverse(self.spec.priority), &self.spec.name)
     }
@@ -127,11 +136,27 @@ impl Policies {
     }
 
     pub fn remove(&mut self, spec: &PolicySpec) -> Option<Box<Policy>> {
-        self.0
-            .extract_if(.., |it| {
-                (&it.spec.name, it.spec.is_operator) == (&spec.name, spec.is_operator)
-            })
-            .next()
+        self.0.extract_if(.., |it| it.has_key_of(spec)).next()
+    }
+
+    /// What would apply if `new` took the place of the policy that has the name in `spec`.
+    pub fn applied_after<'a>(
+        &'a self,
+        (spec, new): (&PolicySpec, Option<&'a Policy>),
+        target: Target,
+        name: &str,
+        rules: Rules,
+    ) -> Applied<'a> {
+        let fits = |it: &&Policy| {
+            it.spec.is_operator == spec.is_operator && it.applies_to(target, name, rules)
+        };
+        let other = self.iter().filter(|it| !it.has_key_of(spec)).find(fits);
+        let strongest = other.into_iter().chain(new.filter(fits)).min_by_key(|it| it.rank());
+        let (strongest, now) = (strongest.map(|it| &it.spec), self.applied(target, name, rules));
+        match spec.is_operator {
+            true => Applied { operator: strongest, ..now },
+            false => Applied { own: strongest, ..now },
+        }
     }
 
     pub fn applied(&self, target: Target, name: &str, rules: Rules) -> Applied<'_> {
@@ -153,6 +178,10 @@ pub(super) struct Applied<'a> {
 }
 
 impl<'a> Applied<'a> {
+    pub fn of_kind(self, is_operator: bool) -> Option<&'a PolicySpec> {
+        if is_operator { self.operator } else { self.own }
+    }
+
     /// The operator's first.
     fn definitions(self) -> [Table<'a>; 2] {
         [self.operator, self.own].map(|it| it.map(|it| it.definition.view()).unwrap_or_default())

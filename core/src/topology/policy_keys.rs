@@ -14,6 +14,8 @@ pub(super) const OVERFLOW: &str = "overflow";
 /// When true, a policy works alike on classic and quorum queues: neither skips it, and an argument beats
 /// its `overflow`.
 pub(super) const ALL_QUEUE_TYPES: &str = "all-queue-types";
+/// When true, the messages of its queues and exchanges are traced.
+pub(super) const TRACING: &str = "tracing";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Effect {
@@ -50,6 +52,7 @@ const KEYS: &[(&str, Effect, &[QueueType])] = &[
     ("delayed-retry-multiplier", Argument, &[Stream]),
     (ALTERNATE_EXCHANGE, Other, &[]),
     (ALL_QUEUE_TYPES, Other, &[]),
+    (TRACING, Other, &[]),
     ("max-in-memory-length", Other, &[Classic, Stream]),
     ("max-in-memory-bytes", Other, &[Classic, Stream]),
     ("target-group-size", Other, &[Classic, Stream]),
@@ -109,6 +112,10 @@ pub(super) fn is_foreign(definition: Table, kind: QueueType) -> bool {
 
 pub(super) fn is_for_all_types(definition: Table) -> bool {
     definition.get(ALL_QUEUE_TYPES) == Some(Value::Bool(true))
+}
+
+pub(super) fn is_tracing(definition: Table) -> bool {
+    definition.get(TRACING) == Some(Value::Bool(true))
 }
 
 /// A sentence for each key that no broker knows.

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use super::entries::QueueEntry;
+use super::policies::Target;
 use super::queue_definition::{QueueDefinition, REPLY_PREFIX};
 use super::resource::Resource;
 use super::vhost::Vhost;
@@ -55,6 +56,13 @@ impl Topology {
 
     pub fn queue_ids(&self) -> impl Iterator<Item = QueueId> {
         self.queues.keys()
+    }
+
+    /// The hidden queue of a delayed exchange goes by that exchange's policies.
+    pub fn is_queue_traced(&self, id: QueueId) -> bool {
+        let QueueEntry { vhost, definition, queue_type, is_delay_queue, .. } = &self.queues[id];
+        let target = if *is_delay_queue { Target::Exchange } else { Target::Queue(*queue_type) };
+        self.vhosts[*vhost].traces(target, &definition.name)
     }
 
     pub fn is_in_deleted_vhost(&self, id: QueueId) -> bool {

@@ -3,8 +3,8 @@
 use alloc::boxed::Box;
 
 use super::exchange_definition::ExchangeDefinition;
-use super::policies::{self, Policies, Target};
-use super::policy_keys::ALTERNATE_EXCHANGE;
+use super::policies::{self, Applied, Policies, Target};
+use super::policy_keys::{self, ALTERNATE_EXCHANGE};
 use super::queue_definition::QueueDefinition;
 use super::resource::Resource;
 use crate::arguments::Arguments;
@@ -22,6 +22,10 @@ use crate::wire::{OwnedTable, Table, Value};
 pub(crate) struct Vhost {
     pub name: Box<str>,
     pub rules: Rules,
+    /// All of its exchanges and queues are.
+    pub is_traced: bool,
+    /// How many of its policies turn tracing on.
+    pub(super) tracing_policies: usize,
     pub(super) exchanges: HashMap<Box<[u8]>, ExchangeId>,
     pub(super) queues: HashMap<Box<[u8]>, QueueId>,
     /// How many of `queues` are behind direct reply-to.
@@ -38,6 +42,8 @@ impl Vhost {
         Self {
             name: name.into(),
             rules,
+            is_traced: false,
+            tracing_policies: 0,
             exchanges: HashMap::with_hasher(seed.clone()),
             queues: HashMap::with_hasher(seed.clone()),
             reply_queues: 0,
@@ -45,6 +51,17 @@ impl Vhost {
             version: 0,
             is_deleted: false,
         }
+    }
+
+    /// Whether anything in it can be traced.
+    #[inline]
+    pub fn may_trace(&self) -> bool {
+        self.is_traced || self.tracing_policies > 0
+    }
+
+    pub(super) fn traces(&self, target: Target, name: &str) -> bool {
+        let applied = || self.policies.applied(target, name, self.rules).definition();
+        self.is_traced || (self.tracing_policies > 0 && policy_keys::is_tracing(applied().view()))
     }
 
     pub fn policy_count(&self) -> usize {
@@ -85,8 +102,17 @@ impl Vhost {
         definition: &QueueDefinition,
         own: Option<Box<Features>>,
     ) -> Option<Box<Features>> {
+        let target = Target::Queue(Features::queue_type_of(&own));
+        self.under(self.policies.applied(target, &definition.name, self.rules), definition, own)
+    }
+
+    pub(super) fn under(
+        &self,
+        policies: Applied,
+        definition: &QueueDefinition,
+        own: Option<Box<Features>>,
+    ) -> Option<Box<Features>> {
         let (queue_type, rules) = (Features::queue_type_of(&own), self.rules);
-        let policies = self.policies.applied(Target::Queue(queue_type), &definition.name, rules);
         let (applied, deciding) =
             (policies.definition(), policies.deciding_keys(queue_type, rules));
         if applied.view().is_empty() || definition.is_reply_queue() {

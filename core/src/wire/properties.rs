@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::field::{DecodeError, Field, Reader};
-use super::table::Table;
+use super::table::{Table, Value};
 
 macro_rules! properties {
     ($($bit:literal $name:ident: $field:ty,)*) => {
@@ -57,6 +57,25 @@ impl<'a> Properties<'a> {
     /// The `delivery_mode` of a message that must survive a restart.
     pub const PERSISTENT: u8 = 2;
     pub(super) const HAS_HEADERS: u16 = 1 << 13;
+
+    /// All but the headers, by the names that the HTTP API gives them.
+    pub fn named(&self) -> [(&'static str, Option<Value<'a>>); 13] {
+        [
+            ("content_type", self.content_type.map(Value::String)),
+            ("content_encoding", self.content_encoding.map(Value::String)),
+            ("delivery_mode", self.delivery_mode.map(Value::U8)),
+            ("priority", self.priority.map(Value::U8)),
+            ("correlation_id", self.correlation_id.map(Value::String)),
+            ("reply_to", self.reply_to.map(Value::String)),
+            ("expiration", self.expiration.map(Value::String)),
+            ("message_id", self.message_id.map(Value::String)),
+            ("timestamp", self.timestamp.map(Value::Timestamp)),
+            ("type", self.kind.map(Value::String)),
+            ("user_id", self.user_id.map(Value::String)),
+            ("app_id", self.app_id.map(Value::String)),
+            ("cluster_id", self.cluster_id.map(Value::String)),
+        ]
+    }
 
     #[inline]
     pub(super) fn split_at_headers(bytes: &'a [u8]) -> Result<AroundHeaders<'a>, DecodeError> {

@@ -243,6 +243,7 @@ impl Editor<'_> {
         let trace = self.trace.for_queue(vhost, &entry.definition.name, entry.is_delay_queue);
         let id = self.topology.add_queue(entry);
         self.queues.insert(id, queue, trace);
+        self.queues.choose_tracing(id, self.topology);
         records::queue(self.topology, id).into_iter().for_each(|it| self.log.append_topology(it));
         id
     }

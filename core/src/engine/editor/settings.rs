@@ -10,7 +10,7 @@ use crate::engine::changes::ChangeKind;
 use crate::engine::describe;
 use crate::engine::unfinished::DeletedVhost;
 use crate::host::Event;
-use crate::host::manage::{Discard, PolicySpec, Setting, SettingKey};
+use crate::host::manage::{Discard, PolicySpec, Setting, SettingKey, VhostSpec};
 use crate::ids::Destination;
 use crate::rules::Rules;
 use crate::store::{HeldRecords, Record};
@@ -79,7 +79,7 @@ impl Editor<'_> {
         self.settings.check_usable(&setting)?;
         let key = setting.key();
         match &setting {
-            Setting::Vhost(spec) => self.put_vhost(&spec.name, Rules::of(spec.lavinmq_rules)),
+            Setting::Vhost(spec) => self.put_vhost(spec),
             // Only a policy is costly to put again.
             Setting::Policy(_) if self.settings.get(&key) == Some(&setting) => return Ok(false),
             Setting::Policy(spec) => self.replace_policy(spec, policy),
@@ -115,13 +115,13 @@ impl Editor<'_> {
         true
     }
 
-    fn put_vhost(&mut self, name: &str, rules: Rules) {
-        match self.topology.find_vhost(name) {
-            None => _ = self.topology.add_vhost(name, rules),
-            Some(vhost) if self.topology.set_rules(vhost, rules) => {
-                self.unfinished.policies.add(vhost, Pattern::EVERYTHING, self.queues)
-            }
-            Some(_) => {}
+    fn put_vhost(&mut self, VhostSpec { name, lavinmq_rules, tracing, .. }: &VhostSpec) {
+        let (old, rules) = (self.topology.find_vhost(name), Rules::of(*lavinmq_rules));
+        let vhost = old.unwrap_or_else(|| self.topology.add_vhost(name, rules));
+        let is_changed =
+            self.topology.set_rules(vhost, rules) | self.topology.set_traced(vhost, *tracing);
+        if is_changed && old.is_some() {
+            self.unfinished.policies.add(vhost, Pattern::EVERYTHING, self.queues);
         }
     }
 
@@ -134,7 +134,8 @@ impl Editor<'_> {
         let queues = queues.filter(|(_, it)| !it.is_delay_queue || self.log.is_replaying());
         let contents = exchanges.chain(queues.map(|(id, _)| Destination::Queue(id))).collect();
         self.unfinished.deleted_vhosts.push(DeletedVhost { id, contents });
-        self.notices.forget_vhost(name);
+        self.notices.incidents.forget_vhost(name);
+        self.queues.tracer.forget_vhost(id);
         if self.log.is_replaying() {
             self.empty_deleted_vhosts(&mut { usize::MAX });
         }

@@ -27,6 +27,7 @@ use core::ops::Range;
 
 use super::delivery::{AckMode, Delivery, Position};
 use super::env::{Env, Memory, PageKey};
+use crate::host::manage::LifeEvent;
 use crate::steps;
 use crate::store::{LANE_SHIFT, NEVER, Record, StoredEntry, StoredId, Var};
 use crate::tally::Tally;
@@ -95,6 +96,9 @@ impl Backlog {
                 env.log.append(Record::Enqueue { queue, position: Var(position), deadline_ms });
             }
             _ => self.lanes.has_unlogged_tail = true,
+        }
+        if let Some(tracer) = env.tracer {
+            tracer.note(Some(position), incoming.message, || LifeEvent::Enqueued);
         }
         self.push_at(position, incoming, deadline, env.memory);
         Position(position)

@@ -5,7 +5,7 @@ use crate::exception::Result;
 
 #[derive(Debug)]
 pub(crate) struct Lease {
-    duration_ms: u64,
+    pub(super) duration_ms: u64,
     /// It runs only while the queue has no consumer.
     pub ends_ms: u64,
 }

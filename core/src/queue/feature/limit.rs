@@ -2,6 +2,7 @@
 
 use crate::arguments::Arguments;
 use crate::exception::Result;
+use crate::host::manage::Overflow;
 use crate::marks::Mark;
 use crate::queue::discard::{DROP_COST, Discarder};
 use crate::queue::env::Env;
@@ -18,17 +19,10 @@ pub(crate) enum Admission {
     RefuseAndDeadLetter,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Overflow {
-    DropHead,
-    RejectPublish,
-    RejectPublishAndDeadLetter,
-}
-
 #[derive(Debug)]
 pub(crate) struct LengthLimit {
-    max: Tally,
-    overflow: Overflow,
+    pub(super) max: Tally,
+    pub(super) overflow: Overflow,
     /// Dropping was begun and not finished, so what is over the limit must not be delivered.
     is_trimming: bool,
 }
@@ -61,6 +55,17 @@ impl LengthLimit {
 
     pub fn would_refuse(&self, ready: Tally) -> bool {
         self.overflow != Overflow::DropHead && self.is_exceeded_by(ready)
+    }
+
+    /// Whether one more message, of the mean size, would be refused or push another out.
+    pub fn is_reached(&self, mut ready: Tally, queue_type: QueueType, has_consumers: bool) -> bool {
+        let drops_head = self.overflow == Overflow::DropHead;
+        // A limit of zero still feeds consumers.
+        let is_passing_on = drops_head && ready.count == 0 && has_consumers;
+        if drops_head || queue_type == QueueType::Classic {
+            ready += Tally { count: 1, bytes: ready.bytes / ready.count.max(1) };
+        }
+        self.is_exceeded_by(ready) && !is_passing_on
     }
 
     pub fn is_trimming(&self) -> bool {

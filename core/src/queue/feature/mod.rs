@@ -15,6 +15,7 @@ use super::queue_type::QueueType;
 use crate::arguments::{Arguments, MAX_DURATION_MS};
 use crate::deduplication::{DEDUPLICATION, Deduplication};
 use crate::exception::Result;
+use crate::host::manage::QueueTerms;
 use crate::rules::Rules;
 use dead_letter::DeadLetters;
 use lease::Lease;
@@ -115,6 +116,26 @@ impl Features {
 
     pub fn queue_type_of(features: &Option<Box<Self>>) -> QueueType {
         features.as_ref().map(|it| it.queue_type).unwrap_or_default()
+    }
+
+    pub fn terms(&self) -> QueueTerms {
+        let max = self.limit.as_ref().map(|it| it.max).or(self.retention.map(|it| it.max));
+        let limit = |it: Option<u64>| it.filter(|&max| max < u64::MAX);
+        let dead_letters = self.dead_letters.as_ref();
+        QueueTerms {
+            message_ttl_ms: self.message_ttl_ms,
+            expires_ms: self.lease.as_ref().map(|it| it.duration_ms),
+            max_length: limit(max.map(|it| it.count)),
+            max_length_bytes: limit(max.map(|it| it.bytes)),
+            max_age_ms: self.retention.and_then(|it| it.max_age_ms),
+            overflow: self.limit.as_ref().map(|it| it.overflow).unwrap_or_default(),
+            dead_letter_exchange: dead_letters
+                .and_then(|it| it.exchange.as_deref())
+                .map(Into::into),
+            dead_letter_routing_key: (dead_letters.and_then(|it| it.routing_key.as_deref()))
+                .map(Into::into),
+            at_least_once: dead_letters.is_some_and(|it| it.at_least_once),
+        }
     }
 
     /// The lane for a message of this priority. Lane 0 goes first.

@@ -34,6 +34,9 @@ pub(super) fn is_only_for_replay(input: &Input) -> bool {
                 | Browse { .. }
                 | BrowseStream { .. }
                 | BrowseDelayed { .. }
+                | Search { .. }
+                | Life { .. }
+                | PreviewPolicy { .. }
         ),
         _ => false,
     }

@@ -381,9 +381,8 @@ impl Connection {
         match self.channels.get_mut(number) {
             Some(channel) if exception.spares_connection() => {
                 channel.fail(&exception, cause, &mut self.state, &mut shared.consumers, cx);
-                shared
-                    .incidents
-                    .note_error((&self.state.login, number, cx.now.wall_ms), &exception);
+                let login = &self.state.login;
+                cx.engine.incidents().note_error(&login.vhost, login.sender(number), &exception);
                 let (connection, peer) = (self.state.id, self.state.login.peer);
                 let Exception { text, at_memory_limit, .. } = exception;
                 cx.actions.log(Event::ChannelClosed {

@@ -17,6 +17,10 @@ impl Connection {
         self.phase == Phase::Open
     }
 
+    pub fn waits_to_publish(&self) -> bool {
+        self.publish_wait.is_waiting
+    }
+
     pub fn login(&self) -> &Login {
         &self.state.login
     }

@@ -22,7 +22,7 @@ use core::ops::Range;
 
 use crate::clock::Clock;
 use crate::host::QueueEvent;
-use crate::host::manage::{StreamOffset, StreamProgress, StreamReport};
+use crate::host::manage::{LifeEvent, StreamOffset, StreamProgress, StreamReport};
 use crate::ids::ConsumerId;
 use crate::queue::backlog::{Backlog, Incoming, MessageInfo};
 use crate::queue::consumers::Consumers;
@@ -132,6 +132,9 @@ impl Stream {
         }
         if self.first > old_first {
             env.trace.emit(|| QueueEvent::TrimTo(self.first));
+            if let Some(tracer) = env.tracer {
+                tracer.note_each(0..self.first, |_| Some(LifeEvent::Trimmed));
+            }
             if let Some(queue) = backlog.stored_id {
                 let body_bytes = Var(old_bytes - backlog.ready.bytes);
                 let entry = StoredEntry { queue, position: Var(self.first - 1), body_bytes };

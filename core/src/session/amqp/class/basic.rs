@@ -7,9 +7,9 @@ use core::ops::RangeInclusive;
 use super::{ChannelContext, wire_count};
 use crate::access::{Principal, Right};
 use crate::arguments::Arguments;
-use crate::engine::{Engine, Wait, WhenFull, spend};
+use crate::engine::{Engine, Publication, Wait, WhenFull, spend};
 use crate::exception::{Exception, Result, raise};
-use crate::host::manage::ConsumerReport;
+use crate::host::manage::{ConsumerReport, Party};
 use crate::host::{Chooser, TraceEvent};
 use crate::ids::QueueId;
 use crate::marks::Mark;
@@ -84,9 +84,16 @@ impl ChannelContext<'_> {
             mandatory &= !reply_to::is_direct_reply(draft.view());
             cx.totals.unroutable_returned += u64::from(mandatory);
             cx.totals.unroutable_dropped += u64::from(!mandatory);
-            let origin = (&state.login, channel.number, cx.now.wall_ms);
-            shared.incidents.note_unroutable(origin, draft.view(), mandatory);
+            let (vhost, sender) = (&state.login.vhost, Some(state.login.sender(channel.number)));
+            cx.engine.incidents().note_unroutable(vhost, sender, draft.view(), mandatory);
         }
+        let publication = Publication {
+            vhost: state.principal.vhost,
+            message: draft.view(),
+            targets: &shared.route.queues,
+            in_transaction: matches!(channel.mode, Mode::Transaction(_)),
+        };
+        cx.engine.note_published(publication, || Party::Client(state.login.client(channel.number)));
         mandatory
     }
 
@@ -201,6 +208,7 @@ impl ChannelContext<'_> {
             prefetch: Prefetch { limit: self.channel.consumer_prefetch, unacked: 0 },
             timeout_ms,
             served_at: 0,
+            settled_at_ms: None,
             arguments: Some(consume.arguments)
                 .filter(|it| it.as_bytes().len() <= ConsumerReport::MAX_ARGUMENT_BYTES)
                 .unwrap_or_default()
@@ -295,7 +303,9 @@ impl ChannelContext<'_> {
         let (timeout_ms, now_ms) =
             (self.ack_timeout_ms(queue, None).filter(|_| !get.no_ack), self.cx.now.monotonic_ms);
         let Self { channel, state, cx, .. } = self;
-        let found = cx.engine.get(queue, |delivery| {
+        let (login, number) = (state.login.clone(), channel.number);
+        let by = || Party::Client(login.client(number));
+        let found = cx.engine.get(queue, by, |delivery| {
             let Delivery { position, message, redelivered, .. } = delivery;
             let unacked = Unacked { queue, position, count: 1, consumer: None, since_ms: now_ms };
             let get_ok = BasicGetOk {
