@@ -1,6 +1,6 @@
 //! Vhosts, exchanges and queues as management shows them.
 
-use slotmap::SecondaryMap;
+use slotmap::{Key, SecondaryMap};
 
 use super::queues::Queues;
 use crate::exception::Result;
@@ -17,6 +17,7 @@ use crate::topology::{Topology, explain_route};
 pub(super) fn count(topology: &Topology, queues: &Queues, usage: &mut Usage) {
     usage.exchanges = topology.exchanges().len();
     usage.timers += queues.scheduler.timer_count();
+    usage.pending_copies = queues.tracer.pending_copies();
     usage.trace_bytes = queues.tracer.used_bytes();
     usage.bindings = topology.binding_count();
     for (_, queue) in queues.iter() {
@@ -96,6 +97,7 @@ pub(super) fn queue(topology: &Topology, queues: &Queues, id: QueueId) -> Option
             auto_delete: it.auto_delete,
             arguments: it.arguments.clone(),
         },
+        instance: id.data().as_ffi(),
         kind: entry.queue_type.name(),
         is_paused: queue.is_paused(),
         stream: queue.stream_report(),

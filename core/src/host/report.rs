@@ -108,6 +108,8 @@ pub struct ExchangeReport {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct QueueReport {
     pub spec: QueueSpec,
+    /// It differs from that of any earlier queue since the broker started, whatever their names.
+    pub instance: u64,
     /// `classic`, `quorum` or `stream`.
     pub kind: &'static str,
     pub is_paused: bool,

@@ -75,7 +75,7 @@ pub enum QueueEvent {
     /// come after ready messages.
     Show(u64),
     /// It shows a search or a removal the message that has so many, in any state, ahead of it.
-    ShowAt { ahead: u64 },
+    ShowAt { ahead: u64, position: u64 },
     /// All messages of a stream below this offset are committed now.
     Commit(u64),
     /// All messages of a stream below this offset are gone now.

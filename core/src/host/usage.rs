@@ -23,6 +23,8 @@ pub struct Usage {
     pub delayed_messages: u64,
     /// Events that wait to be published to the event exchange.
     pub pending_events: usize,
+    /// Copies that wait to be published to trace exchanges.
+    pub pending_copies: usize,
     /// Memory that message tracing takes, on top of `memory_bytes`.
     pub trace_bytes: usize,
     /// Timers that are set.

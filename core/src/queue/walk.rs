@@ -74,7 +74,10 @@ impl Walk {
                 backlog.read_ahead_from(page_end, env.memory.window_pages_among(1), env);
             }
             span.start += 1;
-            env.trace.emit(|| QueueEvent::ShowAt { ahead: count_before(backlog, position) });
+            env.trace.emit(|| QueueEvent::ShowAt {
+                ahead: count_before(backlog, position),
+                position: at,
+            });
             let found = match readable {
                 Some(_) => Found::in_stream(backlog, position),
                 None => Found::in_queue(backlog, position, env.now_ms),

@@ -118,6 +118,10 @@ impl Firehose {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.pending.len()
+    }
+
     #[inline]
     pub fn next(&self) -> Option<&PendingCopy> {
         self.pending.front()

@@ -81,6 +81,10 @@ impl Tracer {
         self.0.borrow_mut().firehose.add(copy);
     }
 
+    pub fn pending_copies(&self) -> usize {
+        self.0.borrow().firehose.count()
+    }
+
     /// The size of the next copy to publish, if one waits.
     #[inline]
     pub fn next_copy_bytes(&self) -> Option<usize> {
