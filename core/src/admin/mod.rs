@@ -21,6 +21,8 @@ mod refusals;
 mod removal;
 mod rights;
 mod search;
+#[cfg(test)]
+mod search_tests;
 mod selection;
 mod settings;
 mod test_controls;

@@ -83,7 +83,7 @@ pub struct Config {
     /// A channel is closed when a delivery stays unacknowledged for this long, unless its queue
     /// or consumer has a timeout of its own.
     pub consumer_timeout_ms: Option<u64>,
-    /// How many incidents of each kind are kept, so that a flood of one does not hide another.
+    /// How many incidents of each kind are kept for each vhost, so that a flood of one hides no other.
     #[doc(hidden)]
     pub max_incidents: usize,
     /// The most consumer tags for which one stream keeps an offset; at least 1.

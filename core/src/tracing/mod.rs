@@ -5,6 +5,8 @@
 
 mod firehose;
 mod lives;
+#[cfg(test)]
+mod tests;
 mod tracer;
 
 pub(crate) use firehose::{Envelope, PendingCopy};
