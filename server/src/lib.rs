@@ -61,6 +61,8 @@ mod name_service;
 mod node;
 #[cfg(feature = "cli")]
 mod oauth;
+#[cfg(feature = "definitions")]
+mod parse_error;
 mod password;
 #[cfg(feature = "cli")]
 mod progress;

@@ -1,13 +1,14 @@
 //! `leveret diagnose`, `trace` and `incidents`
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::failure::Exit;
 use super::input::{self, Pair};
-use super::text::{cell, items, labelled, table_of};
+use super::text::{cell, items, labelled, table_of, time};
 use super::{Run, Session};
 
 #[derive(Debug, clap::Args)]
@@ -64,10 +65,18 @@ impl Run for Trace {
         let route = session.object("exchanges", &self.exchange).and("trace");
         let trace = session.api.post(route, message)?;
         session.show(&trace, describe_route)?;
-        if items(&trace["queues"]).is_empty() {
-            return Err(Exit::ConditionNotMet.because("no queue would get the message"));
-        }
-        Ok(())
+        let refusing =
+            items(&trace["full_queues"]).iter().filter(|it| it["overflow"] != "drop-head");
+        let obstacle = if trace["internal"] == true {
+            "the exchange is internal, so a publish to it would be refused"
+        } else if items(&trace["queues"]).is_empty() {
+            "no queue would get the message"
+        } else if refusing.count() > 0 {
+            "a full queue would refuse the message"
+        } else {
+            return Ok(());
+        };
+        Err(Exit::ConditionNotMet.because(obstacle))
     }
 }
 
@@ -81,7 +90,12 @@ fn describe_route(trace: &Value) -> String {
                 .map(|key| cell(&it[key]));
         ("binding", format!("{from} -> {kind} {to}, by {key} {arguments}"))
     });
-    let queues = items(&trace["queues"]).iter().map(|it| ("queue", cell(it)));
+    let full = items(&trace["full_queues"]).iter();
+    let full: HashMap<_, _> = full.map(|it| (it["queue"].as_str(), &it["sentence"])).collect();
+    let queues = items(&trace["queues"]).iter().map(|it| match full.get(&it.as_str()) {
+        Some(sentence) => ("FULL queue", format!("{}  {}", cell(it), cell(sentence))),
+        None => ("queue", cell(it)),
+    });
     let delay = [("delayed in", cell(&trace["delayed_in"]))];
     labelled(delay.into_iter().chain(alternates).chain(bindings).chain(queues))
 }
@@ -91,15 +105,16 @@ pub(crate) struct Incidents {}
 
 impl Run for Incidents {
     fn run(self, session: &Session) -> Result<()> {
-        session.show(&session.api.get(session.all("incidents"))?, |incidents| {
+        let report = session.api.get(session.all("incidents").with("report", true))?;
+        session.show(&report["incidents"], |incidents| {
             let rows: Vec<_> = items(incidents).iter().map(incident_row).collect();
-            table_of(&rows, &["time", "vhost", "count", "client", "incident"])
+            let table = table_of(&rows, &["time", "vhost", "count", "first", "client", "incident"]);
+            format!("{table}The list goes back to {}.\n", time(&report["since"]))
         })
     }
 }
 
 fn incident_row(incident: &Value) -> Value {
-    let at = UNIX_EPOCH + Duration::from_millis(incident["at"].as_u64().unwrap_or(0));
     let [exchange, key, code, text] =
         ["exchange", "routing_key", "code", "text"].map(|it| cell(&incident[it]));
     let outcome = if incident["returned"] == true { "returned" } else { "dropped" };
@@ -120,7 +135,8 @@ fn incident_row(incident: &Value) -> Value {
         _ => format!("{code} {text}"),
     };
     json!({
-        "time": humantime::format_rfc3339_seconds(at).to_string(),
+        "time": time(&incident["at"]),
+        "first": time(&incident["first_at"]),
         "vhost": incident["vhost"],
         "count": incident["count"],
         "client": client(&incident["client"]),

@@ -14,6 +14,7 @@ mod download;
 mod drain;
 mod exchanges;
 mod failure;
+mod history;
 mod input;
 mod limits;
 mod messages;
@@ -77,6 +78,8 @@ pub(crate) enum Command {
     Peek(Call<messages::Peek>),
     /// Say why a queue's messages are or are not moving
     Diagnose(Call<diagnosis::Diagnose>),
+    /// Show the depth and rates of a queue, a vhost or the broker over the last hour
+    History(Call<history::History>),
     /// Show where a message would go, publishing nothing
     Trace(Call<diagnosis::Trace>),
     /// List recent unroutable publishes, dropped messages and channel errors
@@ -119,6 +122,7 @@ impl Command {
             Self::Consume(call) => call.run(),
             Self::Peek(call) => call.run(),
             Self::Diagnose(call) => call.run(),
+            Self::History(call) => call.run(),
             Self::Trace(call) => call.run(),
             Self::Incidents(call) => call.run(),
             Self::Audit(call) => call.run(),

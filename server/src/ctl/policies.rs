@@ -1,10 +1,12 @@
 //! `leveret policies`
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::api::Route;
 use super::input::{self, Pair};
 use super::session::Listing;
+use super::text::{cell, items};
 use super::{Run, Session};
 
 const COLUMNS: &str = "vhost name pattern apply-to priority definition";
@@ -18,12 +20,12 @@ pub(crate) enum Verb {
         #[command(flatten)]
         kind: Kind,
     },
-    /// Add or replace a policy, which applies at once
+    /// Add or replace a policy, and warn of what it drops or displaces
     Set {
         name: String,
         /// A regular expression for the names that it applies to
         pattern: String,
-        /// Such as max-length=10000 or dead-letter-exchange=failed
+        /// Such as max-length=10000, dead-letter-exchange=failed or tracing=true
         #[arg(value_name = "KEY=VALUE", value_parser = input::pair, required = true)]
         definition: Vec<Pair>,
         /// What it applies to [default: all, or queues for an operator policy]
@@ -35,12 +37,16 @@ pub(crate) enum Verb {
         priority: i32,
         #[command(flatten)]
         kind: Kind,
+        #[command(flatten)]
+        mode: Mode,
     },
     /// Delete a policy
     Delete {
         name: String,
         #[command(flatten)]
         kind: Kind,
+        #[command(flatten)]
+        mode: Mode,
     },
 }
 
@@ -57,13 +63,52 @@ impl Kind {
     }
 }
 
+#[derive(Debug, clap::Args)]
+pub(crate) struct Mode {
+    /// Say what it would do to queues and their messages, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Mode {
+    /// Makes the change and prints the warnings of its preview, or only prints the whole preview.
+    fn apply(
+        self,
+        session: &Session,
+        (preview, body): (Route, Value),
+        change: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let preview = session.api.post(preview, body);
+        if self.dry_run {
+            return session.show(&preview?, |it| remarks(it, |_| true) + "Nothing was changed.\n");
+        }
+        change()?;
+        // RabbitMQ has no previews.
+        match preview {
+            Ok(preview) => session.show(&preview, |it| remarks(it, is_warning)),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+fn is_warning(remark: &&Value) -> bool {
+    remark["warning"] == true
+}
+
+fn remarks(preview: &Value, is_wanted: fn(&&Value) -> bool) -> String {
+    let lines = items(&preview["remarks"]).iter().filter(is_wanted).map(|it| {
+        format!("{}{}\n", if is_warning(&it) { "warning: " } else { "" }, cell(&it["sentence"]))
+    });
+    lines.collect()
+}
+
 impl Run for Verb {
     fn run(self, session: &Session) -> Result<()> {
         match self {
             Self::List { listing, kind } => {
                 session.list(session.all(kind.name()), COLUMNS, listing)
             }
-            Self::Set { name, pattern, definition, apply_to, priority, kind } => {
+            Self::Set { name, pattern, definition, apply_to, priority, kind, mode } => {
                 let everything = if kind.operator { "queues" } else { "all" };
                 let body = json!({
                     "pattern": pattern,
@@ -71,9 +116,15 @@ impl Run for Verb {
                     "apply-to": apply_to.as_deref().unwrap_or(everything),
                     "priority": priority,
                 });
-                session.api.put(session.object(kind.name(), &name), body)
+                let policy = session.object(kind.name(), &name);
+                let preview = (policy.clone().and("preview"), body.clone());
+                mode.apply(session, preview, || session.api.put(policy, body))
             }
-            Self::Delete { name, kind } => session.api.delete(session.object(kind.name(), &name)),
+            Self::Delete { name, kind, mode } => {
+                let policy = session.object(kind.name(), &name);
+                let preview = (policy.clone().and("preview").with("delete", true), json!({}));
+                mode.apply(session, preview, || session.api.delete(policy))
+            }
         }
     }
 }

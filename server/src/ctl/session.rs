@@ -111,6 +111,10 @@ impl Session {
 
     /// `/api/KIND`, or `/api/KIND/VHOST`
     pub(super) fn all(&self, kind: &str) -> Route {
+        // `/api/queues/detailed` is a route of its own.
+        if kind == "queues" && self.scope.as_deref() == Some("detailed") {
+            return self.all_under_vhost(kind);
+        }
         self.scope.iter().fold(route(&[kind]), |route, vhost| route.and(vhost))
     }
 

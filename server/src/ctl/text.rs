@@ -49,6 +49,13 @@ pub(super) fn precise_time(ms: &Value) -> String {
     humantime::format_rfc3339_millis(std::time::UNIX_EPOCH + since_epoch).to_string()
 }
 
+/// The same, to the second.
+pub(super) fn time(ms: &Value) -> String {
+    let mut text = precise_time(ms);
+    text.replace_range(text.len() - ".000Z".len().., "Z");
+    text
+}
+
 pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

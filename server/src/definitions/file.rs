@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::parse_error;
+
 const MAX_FIELDS: usize = 1_000;
 
 /// UTF-8 with or without a byte-order mark, or the UTF-16 that PowerShell's `>` writes.
@@ -54,7 +56,7 @@ impl<'a> File<'a> {
         let mut reader = serde_json::Deserializer::from_str(text);
         let empty = Self { text, fields: Vec::new(), repeated: Vec::new() };
         let file = reader.deserialize_map(empty).and_then(|file| reader.end().map(|()| file));
-        file.map_err(|error| error.to_string())
+        file.map_err(|error| parse_error::of_json(&error))
     }
 
     pub fn get(&self, key: &str) -> Option<&'a RawValue> {
@@ -99,7 +101,8 @@ impl<'a> Visitor<'a> for File<'a> {
 impl Entry {
     pub fn parse(text: &RawValue) -> Result<Self, String> {
         let mut repeated = Vec::new();
-        let value = Tree(&mut repeated).deserialize(text).map_err(|it| it.to_string())?;
+        let value =
+            Tree(&mut repeated).deserialize(text).map_err(|it| parse_error::of_json(&it))?;
         if !value.is_object() {
             return Err("it must be an object".into());
         }
@@ -108,7 +111,7 @@ impl Entry {
 
     /// Some of its fields.
     pub fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T, String> {
-        serde_path_to_error::deserialize(&self.value).map_err(|error| error.to_string())
+        serde_path_to_error::deserialize(&self.value).map_err(parse_error::of_field)
     }
 }
 

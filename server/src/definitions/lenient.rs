@@ -7,6 +7,8 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::parse_error;
+
 /// A boolean or a number, in quotes or not.
 pub(crate) fn scalar<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<T, D::Error> {
     let value = Value::deserialize(from)?;
@@ -45,7 +47,8 @@ pub(crate) fn object<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
             .into_iter()
             .collect(),
     };
-    T::deserialize(Value::Object(object)).map_err(Error::custom)
+    serde_path_to_error::deserialize(Value::Object(object))
+        .map_err(|it| Error::custom(parse_error::of_field(it)))
 }
 
 /// A list of words, or one string of them with commas between.

@@ -72,7 +72,7 @@ impl Api {
             node,
             #[cfg(feature = "tls")]
             tls: options.tls,
-            samples: Samples::default(),
+            samples: Samples::new(options.memory_limit_bytes),
             answers: Answers::new(options.memory_limit_bytes),
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
             loopback_users: options.loopback_users,

@@ -40,11 +40,11 @@ pub(super) fn render(binding: &BindingSpec) -> Value {
 }
 
 /// As RabbitMQ makes it: the routing key, escaped as in a form, and after a `~` the digest of any
-/// arguments. Never empty.
+/// arguments. Never empty, and never `.` or `..`, which a browser takes out of a path.
 fn properties_key(binding: &BindingSpec) -> String {
     let key = percent_encode(&binding.routing_key, ESCAPED).to_string().replace("%20", "+");
     let digest = digest(binding);
-    let has_tilde = key.is_empty() || !digest.is_empty();
+    let has_tilde = matches!(&*key, "" | "." | "..") || !digest.is_empty();
     format!("{key}{}{digest}", if has_tilde { "~" } else { "" })
 }
 

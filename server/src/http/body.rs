@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::Api;
 use super::error::{Error, Result};
+use crate::parse_error;
 
 pub(super) const SMALL_BYTES: usize = 1024 * 1024;
 const SMALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,8 +42,9 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     }
     crate::json::check_size(json).map_err(Error::invalid)?;
     let mut reader = serde_json::Deserializer::from_slice(json);
-    let value = serde_path_to_error::deserialize(&mut reader).map_err(Error::invalid)?;
-    reader.end().map_err(Error::invalid)?;
+    let value = serde_path_to_error::deserialize(&mut reader)
+        .map_err(|it| Error::invalid(parse_error::of_field(it)))?;
+    reader.end().map_err(|it| Error::invalid(parse_error::of_json(&it)))?;
     Ok(value)
 }
 

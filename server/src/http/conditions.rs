@@ -40,7 +40,7 @@ impl<S: Sync> FromRequestParts<S> for Etags {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        Ok(Query::try_from_uri(&parts.uri).map_err(Error::invalid)?.0)
+        Ok(Query::try_from_uri(&parts.uri)?.0)
     }
 }
 

@@ -1,10 +1,12 @@
 //! Connections, their channels, and consumers.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
+use leveret_core::ConnectionId;
 use leveret_core::manage::{ConnectionReport, ConsumerReport, Request, Scope};
 use serde_json::{Value, json};
 
@@ -87,7 +89,7 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
         let (tls, properties) = (tls.as_deref(), connection.client_properties.view());
         let mut answer = object!(columns, {
             "name": api.node.connection_name(connection.id, connection.peer),
-            "user_provided_name": properties.get("connection_name").and_then(|it| it.as_str()),
+            "user_provided_name": given_name(connection),
             "node": via.as_deref().unwrap_or(&api.node.name),
             "type": "network",
             "protocol": "AMQP 0-9-1",
@@ -150,9 +152,10 @@ pub(super) async fn channel(caller: Caller, Path(name): Path<String>, view: View
     let scope = Scope { vhost: Some(connection.vhost.clone()), name: None };
     let mut consumers: Vec<ConsumerReport> = caller.ask(Request::Consumers(scope)).await?;
     consumers.retain(|it| (it.connection, it.channel) == (connection.id, number));
+    let directory = Directory::new(std::slice::from_ref(&connection));
     let mut answer = channel_renderer(&caller.api)(&(connection.into(), index), &view.columns);
     answer["consumer_details"] =
-        consumers.iter().map(|it| consumer(&caller.api.node, it)).collect();
+        consumers.iter().map(|it| consumer(&caller.api.node, &directory, it)).collect();
     placeholders::extend(&mut answer, json!({"publishes": [], "deliveries": []}));
     view.one(answer)
 }
@@ -170,7 +173,7 @@ fn channel_renderer(api: &Arc<Api>) -> impl Fn(&Channel, &Columns) -> Value + us
             "state": "running",
             "user": connection.user,
             "vhost": connection.vhost,
-            "connection_details": details(&name, connection.peer),
+            "connection_details": details(&name, connection.peer, given_name(connection)),
             "confirm": channel.confirms,
             "transactional": channel.transactional,
             "consumer_count": channel.consumers,
@@ -191,18 +194,70 @@ fn channel_renderer(api: &Arc<Api>) -> impl Fn(&Channel, &Columns) -> Value + us
     }
 }
 
-pub(super) fn details(name: &str, peer: SocketAddr) -> Value {
-    json!({"name": name, "peer_host": peer.ip(), "peer_port": peer.port()})
+/// The name that a client has given its connection.
+fn given_name(connection: &ConnectionReport) -> Option<&str> {
+    connection.client_properties.view().get("connection_name")?.as_str()
+}
+
+fn details(name: &str, peer: SocketAddr, given_name: Option<&str>) -> Value {
+    json!({"name": name, "peer_host": peer.ip(), "peer_port": peer.port(), "user_provided_name": given_name})
+}
+
+/// The connections that the caller may see, for the answers that refer to them.
+#[derive(Default)]
+pub(super) struct Directory(HashMap<ConnectionId, Known>);
+
+struct Known {
+    peer: SocketAddr,
+    user: String,
+    given_name: Option<String>,
+    /// The channels that have a `global` prefetch, with that.
+    shared_prefetches: Vec<(u16, u16)>,
+}
+
+impl Directory {
+    pub async fn read(caller: &Caller, vhost: Option<String>) -> Result<Self> {
+        Ok(Self::new(&all(caller, vhost.map(Path)).await?))
+    }
+
+    fn new(connections: &[ConnectionReport]) -> Self {
+        let known = |it: &ConnectionReport| {
+            let shared = it.channels.iter().map(|it| (it.number, it.shared_prefetch));
+            Known {
+                peer: it.peer,
+                user: it.user.clone(),
+                given_name: given_name(it).map(Into::into),
+                shared_prefetches: shared.filter(|&(_, count)| count > 0).collect(),
+            }
+        };
+        Self(connections.iter().map(|it| (it.id, known(it))).collect())
+    }
+
+    /// For an exclusive queue.
+    pub fn owner(&self, node: &NodeInfo, id: ConnectionId) -> Option<Value> {
+        let Known { peer, user, given_name, .. } = self.0.get(&id)?;
+        let mut owner = details(&node.connection_name(id, *peer), *peer, given_name.as_deref());
+        owner["user"] = json!(user);
+        Some(owner)
+    }
 }
 
 pub(super) async fn consumers(caller: Caller, vhost: MaybeVhost, view: View) -> Result {
-    let consumers = caller.ask(Request::Consumers(in_vhost(vhost))).await?;
-    view.list(consumers, move |it, _| consumer(&caller.api.node, it))
+    let scope = in_vhost(vhost);
+    let consumers = caller.ask(Request::Consumers(scope.clone())).await?;
+    let directory = Directory::read(&caller, scope.vhost).await?;
+    view.list(consumers, move |it, _| consumer(&caller.api.node, &directory, it))
 }
 
-pub(super) fn consumer(node: &NodeInfo, consumer: &ConsumerReport) -> Value {
+pub(super) fn consumer(node: &NodeInfo, directory: &Directory, consumer: &ConsumerReport) -> Value {
     let connection = node.connection_name(consumer.connection, consumer.peer);
-    let mut channel = details(&format!("{connection} ({})", consumer.channel), consumer.peer);
+    let known = directory.0.get(&consumer.connection);
+    let given_name = known.and_then(|it| it.given_name.as_deref());
+    let mut channel =
+        details(&format!("{connection} ({})", consumer.channel), consumer.peer, given_name);
+    let shared =
+        known.and_then(|it| it.shared_prefetches.iter().find(|it| it.0 == consumer.channel));
+    channel["global_prefetch_count"] = shared.map_or(0, |it| it.1).into();
     channel["connection_name"] = connection.into();
     channel["node"] = json!(node.name);
     channel["number"] = consumer.channel.into();

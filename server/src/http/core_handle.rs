@@ -100,7 +100,8 @@ answers! {
     Definitions(Vec<Definition>),
     Diagnosis(Diagnosis),
     Route(RouteReport),
-    Incidents(Vec<Incident>),
+    Incidents(IncidentReport),
+    PolicyEffects(Vec<PolicyEffect>),
     Messages(Vec<MessageReport>),
     Backup(Vec<BackupFile>),
 }

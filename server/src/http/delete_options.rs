@@ -31,7 +31,7 @@ impl<S: Sync> FromRequest<S> for DeleteOptions {
     type Rejection = Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let Query(query) = Query::<Self>::try_from_uri(request.uri()).map_err(Error::invalid)?;
+        let Query(query) = Query::<Self>::try_from_uri(request.uri())?;
         let route = request.extensions().get::<MatchedPath>().expect("it is routed").clone();
         let JsonBody::<Map<_, _>>(body) = JsonBody::from_request(request, state).await?;
         let keys = body.keys().filter(|it| !PATH_KEYS.contains(&it.as_str()));

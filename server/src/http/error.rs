@@ -1,12 +1,15 @@
 //! Refusals, as RabbitMQ's status codes and JSON.
 
 use axum::Json;
+use axum::extract::rejection::QueryRejection;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use leveret_core::TooManySteps;
 use leveret_core::manage::{Refusal, RefusalKind};
 use serde_json::{Value, json};
 use tracing::warn;
+
+use crate::parse_error;
 
 pub(super) type Result<T = Response> = std::result::Result<T, Error>;
 pub(super) type JsonResult = Result<Json<Value>>;
@@ -58,6 +61,12 @@ impl From<Refusal> for Error {
             warn!("an HTTP request is refused: {:?}", refusal.reason);
         }
         Self::new(status, refusal.reason)
+    }
+}
+
+impl From<QueryRejection> for Error {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::invalid(parse_error::of_url(&rejection.body_text()))
     }
 }
 

@@ -15,6 +15,7 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 
 use super::error::Error;
+use crate::parse_error;
 
 const MAX_REJECTION_BYTES: usize = 4096;
 /// What the console sends as `X-Requested-With`.
@@ -91,7 +92,7 @@ async fn errors_as_json(response: Response) -> Response {
         Ok("") | Err(_) => head.status.canonical_reason().unwrap_or_default(),
         Ok(text) => text,
     };
-    let mut response = Error::new(head.status, reason).into_response();
+    let mut response = Error::new(head.status, parse_error::of_url(reason)).into_response();
     response.headers_mut().extend(head.headers.get(ALLOW).map(|methods| (ALLOW, methods.clone())));
     response
 }

@@ -73,6 +73,7 @@ fn renderer(api: &Arc<Api>) -> impl Fn(&ExchangeReport, &Columns) -> Value + use
             "internal": spec.internal,
             "arguments": to_json(spec.arguments.view()),
             "policy": policies.policy,
+            "operator_policy": policies.operator_policy,
             "effective_policy_definition": to_json(policies.effective_definition.view()),
             "user_who_performed_action": "",
             "messages_delayed": delayed_messages,

@@ -10,6 +10,10 @@ fn known_parameters(method: &Method, route: &str) -> &'static [&'static str] {
         ("DELETE", "queues/{vhost}/{queue}") => &["if-empty", "if-unused"],
         ("DELETE", "queues/{vhost}/{queue}/contents") => &["count"],
         ("DELETE", "exchanges/{vhost}/{exchange}") => &["if-unused"],
+        (
+            "POST",
+            "policies/{vhost}/{name}/preview" | "operator-policies/{vhost}/{name}/preview",
+        ) => &["delete"],
         ("POST", "definitions" | "definitions/{vhost}" | "all-configuration") => &["report"],
         _ => &[],
     }

@@ -17,6 +17,7 @@ use tracing::warn;
 
 use super::answers::{self, CHUNK_BYTES};
 use super::error::{Error, JsonResult, Result};
+use super::ranges::Ranges;
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 500;
@@ -38,23 +39,29 @@ macro_rules! object {
 }
 pub(super) use object;
 
-/// Dotted paths to the fields that are wanted. With none, all are.
+/// The fields that are wanted.
 #[derive(Default)]
-pub(super) struct Columns(Vec<Vec<String>>);
+pub(super) struct Columns {
+    /// Dotted paths. With none, all fields are.
+    paths: Vec<Vec<String>>,
+    /// `None` if no history is, as while a list is filtered or sorted.
+    pub ranges: Option<Ranges>,
+}
 
 impl Columns {
     fn parse(text: &str) -> Self {
         let paths = text.split(',').map(str::trim).filter(|path| !path.is_empty());
-        Self(paths.map(|path| path.split('.').map(str::to_owned).collect()).collect())
+        let paths = paths.map(|path| path.split('.').map(str::to_owned).collect()).collect();
+        Self { paths, ranges: None }
     }
 
     pub fn wants(&self, field: &str) -> bool {
-        self.0.is_empty() || self.0.iter().any(|path| path[0] == field)
+        self.paths.is_empty() || self.paths.iter().any(|path| path[0] == field)
     }
 
     fn select(&self, mut item: Value) -> Value {
-        if !self.0.is_empty() {
-            keep(&mut item, &self.0.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        if !self.paths.is_empty() {
+            keep(&mut item, &self.paths.iter().map(Vec::as_slice).collect::<Vec<_>>());
         }
         item
     }
@@ -137,14 +144,14 @@ impl<S: Sync> FromRequestParts<S> for View {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let Query(query) = Query::<Parameters>::try_from_uri(&parts.uri).map_err(Error::invalid)?;
+        let Query(query) = Query::<Parameters>::try_from_uri(&parts.uri)?;
         let page_size = query.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
         if query.page.is_some_and(|page| page == 0 || !(1..=MAX_PAGE_SIZE).contains(&page_size)) {
             let reason = format!("page starts at 1, and page_size is from 1 to {MAX_PAGE_SIZE}");
             return Err(Error::invalid(reason));
         }
         let (columns, sort) = (Columns::parse(&query.columns), Columns::parse(&query.sort));
-        if columns.0.len() > MAX_COLUMNS {
+        if columns.paths.len() > MAX_COLUMNS {
             return Err(Error::invalid(format!("there may be {MAX_COLUMNS} columns at most")));
         }
         let filter = if query.name.is_empty() {
@@ -161,6 +168,12 @@ impl<S: Sync> FromRequestParts<S> for View {
 }
 
 impl View {
+    /// For what has a history.
+    pub fn with(mut self, ranges: Ranges) -> Self {
+        self.columns.ranges = Some(ranges).filter(|it| !it.are_empty());
+        self
+    }
+
     pub fn one(&self, item: Value) -> JsonResult {
         Ok(Json(self.columns.select(item)))
     }
@@ -181,7 +194,7 @@ impl View {
             let name = Columns::parse("name");
             filter.apply(&mut items, |it| render(it, &name)["name"].take())?;
         }
-        if let Some(path) = self.sort.0.first() {
+        if let Some(path) = self.sort.paths.first() {
             items.sort_by_cached_key(|item| {
                 let item = render(item, &self.sort);
                 SortKey::of(path.iter().fold(&item, |value, key| &value[key]))
@@ -194,6 +207,7 @@ impl View {
             Some(page) => (cut_page(&mut items, page, self.page_size, total_count)?, "]}"),
             None => ("[".into(), "]"),
         };
+        self.columns.ranges.map_or(Ok(()), |it| it.check_list(items.len()))?;
         items.shrink_to_fit();
         let held_bytes = estimate_bytes(&items, &render);
         let (mut items, columns) = (items.into_iter().enumerate(), self.columns);

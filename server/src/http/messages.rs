@@ -120,7 +120,7 @@ pub(super) async fn publish(
     let (routing_key, properties) = (routing_key.0.into_bytes(), properties.encode());
     let request = Request::Publish { vhost, exchange: exchange.0, routing_key, properties, body };
     match caller.ask(request).await? {
-        Answer::Published { routed, accepted: true } => Ok(Json(json!({"routed": routed}))),
+        Answer::Published { routed, accepted: true, .. } => Ok(Json(json!({"routed": routed}))),
         _ => Err(Error::invalid("a queue is full and refused the message")),
     }
 }
@@ -346,6 +346,9 @@ async fn transfer(
     count: Option<u64>,
 ) -> JsonResult {
     let count = count.unwrap_or(u64::MAX);
-    let moved: u64 = caller.ask(Request::Move { vhost, queue, to, count }).await?;
-    Ok(Json(json!({"moved": moved})))
+    let Answer::Removed(removed) = caller.ask(Request::Move { vhost, queue, to, count }).await?
+    else {
+        unreachable!("a move has this answer")
+    };
+    Ok(Json(json!({"moved": removed.count})))
 }

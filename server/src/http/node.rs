@@ -160,7 +160,7 @@ pub(super) async fn version(State(api): State<Arc<Api>>) -> Json<String> {
     Json(api.node.rabbitmq_version.clone())
 }
 
-/// Forgets the history of rates. Counters belong to the core, and go on.
+/// Forgets the history of depths and rates. Counters belong to the core, and go on.
 pub(super) async fn reset_statistics(
     caller: Caller,
     node: Option<Path<String>>,

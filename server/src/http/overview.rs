@@ -7,22 +7,34 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::caller::Caller;
-use super::error::JsonResult;
+use super::error::{Error, JsonResult};
 use super::list::{Columns, View};
 use super::node;
 use super::node_info::NodeInfo;
+use super::past::Past;
+use super::ranges::Ranges;
 use super::rates::{self, Figure, Rates, Subject};
 use super::{discards, features, placeholders};
 use crate::host_stats::Protocol;
 
 #[derive(Deserialize)]
 pub(super) struct Parameters {
-    #[serde(default)]
-    history: u64,
+    /// Narrows the counts and the history to this one.
+    vhost: Option<String>,
 }
 
-pub(super) async fn get(caller: Caller, Query(query): Query<Parameters>, view: View) -> JsonResult {
-    let overview: Overview = caller.ask(Request::Overview).await?;
+pub(super) async fn get(
+    caller: Caller,
+    Query(query): Query<Parameters>,
+    ranges: Ranges,
+    view: View,
+) -> JsonResult {
+    let mut overview: Overview = caller.ask(Request::Overview).await?;
+    if let Some(name) = &query.vhost {
+        overview.vhosts.retain(|it| it.name == *name);
+        overview.vhosts.first().ok_or_else(|| Error::no("vhost", name))?;
+    }
+    let is_whole = caller.is_monitor() && query.vhost.is_none();
     let cluster_name = node::cluster_name(&caller.api).await?;
     let (node, samples) = (&caller.api.node, &caller.api.samples);
     let (vhosts, rates) = (&overview.vhosts[..], samples.totals());
@@ -52,24 +64,28 @@ pub(super) async fn get(caller: Caller, Query(query): Query<Parameters>, view: V
             json!({"resource": resource(shortage), "reason": shortage.to_string()})
         }),
         "draining": node.host_stats.is_draining(),
-        "history": samples.history().last(query.history, (!caller.is_monitor()).then_some(vhosts)),
     });
     // The broker's counts include the queues that are gone, which belong to no vhost.
     let mut discarded = overview.discards;
-    if !caller.is_monitor() {
+    if !is_whole {
         discarded = Discards::default();
         vhosts.iter().for_each(|vhost| discarded += vhost.discards);
     }
     discards::add(&mut answer["leveret"], &Columns::default(), &discarded);
-    if caller.is_monitor() {
+    let past = if is_whole {
         answer["message_stats"] = rates.stats(Subject::Broker, &rates::broker(&overview));
         answer["churn_rates"] = rates.stats(Subject::Broker, &rates::churn(&overview));
-        answer["listeners"] = listeners(node);
+        Past::new(&rates, &ranges, [(Subject::Broker, rates::totals(&overview))])
     } else {
         // Some tools need these fields, though such a user may not see what is in them.
         let no_churn = rates::churn(&Overview::default());
-        answer["churn_rates"] = Rates::default().stats(Subject::Broker, &no_churn);
-        answer["listeners"] = json!([]);
+        answer["churn_rates"] = Rates::new(0).stats(Subject::Broker, &no_churn);
+        Past::new(&rates, &ranges, vhosts.iter().map(rates::vhost))
+    };
+    answer["listeners"] = if caller.is_monitor() { listeners(node) } else { json!([]) };
+    answer["leveret"]["history"] = past.history();
+    for figures in ["message_stats", "queue_totals", "churn_rates"] {
+        past.add_samples(&mut answer[figures]);
     }
     placeholders::overview(&mut answer);
     view.one(answer)

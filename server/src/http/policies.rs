@@ -1,16 +1,19 @@
 //! Policies and operator policies.
 
-use axum::extract::{Extension, Path};
+use axum::Json;
+use axum::extract::{Extension, FromRequest, Path, Query, Request as HttpRequest};
 use axum::http::StatusCode;
-use leveret_core::manage::{Answer, Need, Request, Setting, SettingKey, SettingKind};
+use leveret_core::manage::*;
+use serde::Deserialize;
 
 use super::body::JsonBody;
 use super::caller::Caller;
 use super::conditions::{self, Conditions, Etags};
-use super::error::{Error, Result};
+use super::error::{Error, JsonResult, Result};
 use super::list::View;
+use super::policy_effects::Preview;
 use super::scope::MaybeVhost;
-use crate::definitions::read;
+use crate::definitions::{read, syntax};
 
 /// Which of the two kinds a route is about.
 #[derive(Clone, Copy)]
@@ -55,6 +58,36 @@ pub(super) async fn put(
         .ask::<Answer>(Request::Authorize { vhost: vhost.clone(), need: Need::Policymaker })
         .await?;
     conditions.put(&caller, policy.setting(vhost, name, is_operator)).await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Change {
+    delete: bool,
+}
+
+/// What a PUT of the same body would do, or with `delete=true` a DELETE.
+pub(super) async fn preview(
+    caller: Caller,
+    Extension(Kind { is_operator }): Extension<Kind>,
+    Path((vhost, name)): Path<(String, String)>,
+    Query(Change { delete: is_deletion }): Query<Change>,
+    request: HttpRequest,
+) -> JsonResult {
+    let key = SettingKey::Policy { vhost: vhost.clone(), is_operator, name: name.clone() };
+    let old = caller.ask::<Vec<Setting>>(Request::Setting(key)).await?.pop();
+    let setting = if is_deletion {
+        old.ok_or_else(|| Error::no_such("policy", &name, &vhost))?
+    } else {
+        let JsonBody::<read::Policy>(policy) = JsonBody::from_request(request, &()).await?;
+        let mut new = policy.setting(vhost, name, is_operator);
+        syntax::inherit(&mut new, old.as_ref());
+        new
+    };
+    let Setting::Policy(policy) = setting else { unreachable!("the key is a policy's") };
+    let effects: Vec<PolicyEffect> =
+        caller.ask(Request::PreviewPolicy { policy: policy.clone(), is_deletion }).await?;
+    Ok(Json(Preview::render(&policy, is_deletion, &effects)))
 }
 
 pub(super) async fn delete(

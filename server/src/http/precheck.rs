@@ -36,8 +36,7 @@ pub(super) async fn check(
                 ))
             })?;
         }
-        let Query::<Vec<(String, String)>>(query) =
-            Query::try_from_uri(request.uri()).map_err(Error::invalid)?;
+        let Query::<Vec<(String, String)>>(query) = Query::try_from_uri(request.uri())?;
         check_parameters(request.method(), route, query.iter().map(|(name, _)| &**name))?;
     }
     Ok(next.run(request).await)

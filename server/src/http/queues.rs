@@ -1,23 +1,23 @@
 //! Queues.
 
 use std::collections::{HashMap, HashSet};
-use std::net::SocketAddr;
-use std::slice;
 use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use leveret_core::ConnectionId;
 use leveret_core::manage::{
-    ConnectionReport, ConsumerReport, Definition, QueueReport, Request, Scope, UnackedReport,
+    ConsumerReport, Definition, QueueReport, QueueTerms, Request, Scope, UnackedReport,
 };
 use serde_json::{Value, json};
 
 use super::body::JsonBody;
 use super::caller::Caller;
+use super::connections::Directory;
 use super::delete_options::DeleteOptions;
 use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View, object};
+use super::past::Past;
+use super::ranges::Ranges;
 use super::rates::{self, Subject};
 use super::scope::{MaybeVhost, in_vhost, only};
 use super::{Api, connections, discards, placeholders};
@@ -37,13 +37,13 @@ pub(super) async fn find(caller: &Caller, vhost: &str, name: &str) -> Result<Que
     found.ok_or_else(|| Error::no_such("queue", name, vhost))
 }
 
-pub(super) async fn list(caller: Caller, vhost: MaybeVhost, view: View) -> Result {
+pub(super) async fn list(caller: Caller, vhost: MaybeVhost, ranges: Ranges, view: View) -> Result {
     let queues = sorted(&caller, in_vhost(vhost)).await?;
     let render = renderer(&caller.api, owners(&caller, &queues).await?);
-    view.list(queues, render)
+    view.with(ranges).list(queues, render)
 }
 
-pub(super) async fn list_detailed(caller: Caller, view: View) -> Result {
+pub(super) async fn list_detailed(caller: Caller, ranges: Ranges, view: View) -> Result {
     let queues = sorted(&caller, Scope::default()).await?;
     // Only those that the details name, so that a page does not hold every consumer.
     let mut consumers = HashMap::<_, Vec<_>>::new();
@@ -55,7 +55,7 @@ pub(super) async fn list_detailed(caller: Caller, view: View) -> Result {
         }
     }
     let render = renderer(&caller.api, owners(&caller, &queues).await?);
-    view.list(queues, move |queue, columns| {
+    view.with(ranges).list(queues, move |queue, columns| {
         let key = (queue.spec.vhost.clone(), queue.spec.name.clone());
         let mut answer = render(queue, columns);
         add_details(&mut answer, queue, consumers.get(&key).map_or(&[], |it| it));
@@ -71,17 +71,24 @@ fn has_single_active_consumer(queue: &QueueReport) -> bool {
 pub(super) async fn get(
     caller: Caller,
     Path((vhost, name)): Path<(String, String)>,
+    ranges: Ranges,
     view: View,
 ) -> JsonResult {
-    let queue = find(&caller, &vhost, &name).await?;
+    let (queue, view) = (find(&caller, &vhost, &name).await?, view.with(ranges));
     let consumers: Vec<ConsumerReport> =
         caller.ask(Request::Consumers(only(&vhost, &name))).await?;
 
-    let owners = owners(&caller, slice::from_ref(&queue)).await?;
-    let mut answer = renderer(&caller.api, owners)(&queue, &view.columns);
+    let has_consumers = !consumers.is_empty() && view.columns.wants("consumer_details");
+    let directory = match has_consumers || queue.owner.is_some() {
+        true => Directory::read(&caller, Some(vhost)).await?,
+        false => Directory::default(),
+    };
+    let details =
+        consumers.iter().map(|it| connections::consumer(&caller.api.node, &directory, it));
+    let details = details.collect();
+    let mut answer = renderer(&caller.api, directory)(&queue, &view.columns);
     add_details(&mut answer, &queue, &consumers);
-    answer["consumer_details"] =
-        consumers.iter().map(|it| connections::consumer(&caller.api.node, it)).collect();
+    answer["consumer_details"] = details;
     placeholders::extend(&mut answer, json!({"incoming": [], "deliveries": []}));
     view.one(answer)
 }
@@ -96,27 +103,20 @@ fn add_details(answer: &mut Value, queue: &QueueReport, consumers: &[ConsumerRep
 }
 
 /// The connections that the caller may see, if any of the queues is exclusive to one.
-async fn owners(
-    caller: &Caller,
-    queues: &[QueueReport],
-) -> Result<HashMap<ConnectionId, SocketAddr>> {
+async fn owners(caller: &Caller, queues: &[QueueReport]) -> Result<Directory> {
     if queues.iter().all(|queue| queue.owner.is_none()) {
-        return Ok(HashMap::new());
+        return Ok(Directory::default());
     }
-    let visible: Vec<ConnectionReport> = caller.ask(Request::Connections(Scope::default())).await?;
-    Ok(visible.iter().map(|it| (it.id, it.peer)).collect())
+    Directory::read(caller, None).await
 }
 
-fn renderer(
-    api: &Arc<Api>,
-    owners: HashMap<ConnectionId, SocketAddr>,
-) -> impl Fn(&QueueReport, &Columns) -> Value + use<> {
+fn renderer(api: &Arc<Api>, owners: Directory) -> impl Fn(&QueueReport, &Columns) -> Value + use<> {
     let (api, rates, members) = (api.clone(), api.samples.objects(), api.node.members());
     move |queue, columns| {
         let node = &api.node.name;
         let QueueReport { spec, policies, .. } = queue;
         let is_quorum = queue.kind == "quorum";
-        let subject = Subject::Queue(&spec.vhost, &spec.name);
+        let subject = Subject::of_queue(queue);
         let mut answer = object!(columns, {
             "vhost": spec.vhost,
             "name": spec.name,
@@ -134,17 +134,23 @@ fn renderer(
                 None if is_quorum => json!("unlimited"),
                 limit => json!(limit),
             },
+            "terms": terms(&queue.terms),
+            "full": queue.is_full,
             "consumers": queue.consumers,
             "message_bytes_ready": queue.ready_bytes,
+            "messages_awaiting_ack": queue.unacked_messages.saturating_sub(queue.back_off_messages + queue.held_messages),
             "messages_in_back_off": queue.back_off_messages,
             "messages_dlx": queue.held_messages,
             "message_stats": rates.stats(subject, &rates::traffic(&queue.traffic)),
         });
         let depth = rates::depth(queue.ready_messages, queue.unacked_messages);
         rates.add(&mut answer, columns, subject, &depth);
-        if let Some((&id, &peer)) = queue.owner.and_then(|it| owners.get_key_value(&it)) {
-            let name = api.node.connection_name(id, peer);
-            answer["owner_pid_details"] = connections::details(&name, peer);
+        if let Some(ranges) = &columns.ranges {
+            Past::new(&rates, ranges, [(subject, rates::queue(queue))])
+                .add_to(&mut answer, columns);
+        }
+        if let Some(owner) = queue.owner.and_then(|id| owners.owner(&api.node, id)) {
+            answer["owner_pid_details"] = owner;
         }
         if let Some(stream) = &queue.stream {
             let fields = object!(columns, {
@@ -160,6 +166,17 @@ fn renderer(
         placeholders::queue(&mut answer, columns, queue.kind, node, &members);
         answer
     }
+}
+
+fn terms(terms: &QueueTerms) -> Value {
+    json!({
+        "message_ttl": terms.message_ttl_ms, "expires": terms.expires_ms,
+        "max_length": terms.max_length, "max_length_bytes": terms.max_length_bytes,
+        "max_age": terms.max_age_ms, "overflow": terms.overflow.name(),
+        "dead_letter_exchange": terms.dead_letter_exchange.as_deref().map(String::from_utf8_lossy),
+        "dead_letter_routing_key": terms.dead_letter_routing_key.as_deref().map(String::from_utf8_lossy),
+        "at_least_once": terms.at_least_once,
+    })
 }
 
 /// LavinMQ's list of the deliveries that wait for an ack.

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use leveret_core::ConnectionId;
-use leveret_core::manage::{ChannelReport, ConnectionReport, Overview, Traffic};
+use leveret_core::manage::*;
 use serde_json::{Map, Value, json};
 
+use super::history::{History, Reading};
 use super::list::Columns;
 use crate::host_stats::HostStats;
 
@@ -19,10 +21,47 @@ pub(super) type Figure = (&'static str, u64);
 pub(super) enum Subject<'a> {
     Broker,
     Vhost(&'a str),
-    Queue(&'a str, &'a str),
+    /// With what tells it from an earlier queue of the same name.
+    Queue(&'a str, &'a str, u64),
     Exchange(&'a str, &'a str),
     Connection(ConnectionId),
     Channel(ConnectionId, u16),
+}
+
+impl<'a> Subject<'a> {
+    pub fn of_queue(queue: &'a QueueReport) -> Self {
+        Self::Queue(&queue.spec.vhost, &queue.spec.name, queue.instance)
+    }
+
+    fn has_history(self) -> bool {
+        matches!(self, Self::Broker | Self::Vhost(_) | Self::Queue(..))
+    }
+}
+
+/// The figure of the messages that a queue has refused or pushed out because it was full.
+pub(super) const OVERFLOWED: &str = "overflowed";
+
+/// All that is sampled of a queue.
+pub(super) fn queue(queue: &QueueReport) -> Vec<Figure> {
+    let QueueReport { discards, ready_messages, unacked_messages, .. } = queue;
+    let overflowed = discards.dropped(Discard::MaxLength)
+        + discards.dead_lettered(Discard::MaxLength)
+        + discards.dropped(Discard::Refused);
+    let depth = depth(*ready_messages, *unacked_messages);
+    [&traffic(&queue.traffic)[..], &depth, &[(OVERFLOWED, overflowed)]].concat()
+}
+
+/// All that is sampled of a vhost.
+pub(super) fn vhost(vhost: &VhostReport) -> (Subject<'_>, Vec<Figure>) {
+    let depth = depth(vhost.ready_messages, vhost.unacked_messages);
+    (Subject::Vhost(&vhost.name), [&traffic(&vhost.traffic)[..], &depth].concat())
+}
+
+/// All that is sampled of the broker's core.
+pub(super) fn totals(overview: &Overview) -> Vec<Figure> {
+    let (ready, unacked) = (overview.vhosts.iter())
+        .fold((0, 0), |sum, it| (sum.0 + it.ready_messages, sum.1 + it.unacked_messages));
+    [&broker(overview)[..], &churn(overview), &depth(ready, unacked)].concat()
 }
 
 pub(super) fn traffic(traffic: &Traffic) -> [Figure; 8] {
@@ -81,6 +120,14 @@ pub(super) fn depth(ready: u64, unacked: u64) -> [Figure; 3] {
     [("messages", ready + unacked), ("messages_ready", ready), ("messages_unacknowledged", unacked)]
 }
 
+pub(super) fn is_depth(name: &str) -> bool {
+    name.starts_with("messages")
+}
+
+pub(super) fn tenths(rate: f64) -> f64 {
+    (rate * 10.0).round() / 10.0
+}
+
 pub(super) fn octets(connection: &ConnectionReport) -> [Figure; 2] {
     [("recv_oct", connection.received_bytes), ("send_oct", connection.sent_bytes)]
 }
@@ -91,38 +138,89 @@ pub(super) fn channel(channel: &ChannelReport) -> [Figure; 2] {
 
 /// One sample of many figures, each under a hash of its subject and name. Zeros are not stored, so
 /// idle objects cost nothing.
-#[derive(Default)]
 pub(super) struct Rates {
     hasher: RandomState,
     taken: Option<Instant>,
     counts: HashMap<u64, u64>,
     per_second: HashMap<u64, f64>,
+    /// All samples share it. Its times count from `origin`.
+    history: Arc<Mutex<History>>,
+    origin: Instant,
 }
 
 impl Rates {
+    pub fn new(history_bytes: usize) -> Self {
+        Self {
+            hasher: RandomState::new(),
+            taken: None,
+            counts: HashMap::new(),
+            per_second: HashMap::new(),
+            history: Arc::new(Mutex::new(History::new(history_bytes))),
+            origin: Instant::now(),
+        }
+    }
+
     /// The sample that follows this one.
     pub fn next<'a>(
         &self,
         now: Instant,
         figures: impl IntoIterator<Item = (Subject<'a>, Figure)>,
     ) -> Self {
-        let mut next = Self { hasher: self.hasher.clone(), taken: Some(now), ..Self::default() };
-        for (subject, (name, count)) in figures {
-            let key = self.hasher.hash_one((subject, name));
-            if count > 0 {
-                next.counts.insert(key, count);
+        let (mut counts, mut per_second) = (HashMap::new(), HashMap::new());
+        let elapsed = self.taken.filter(|&then| then < now).map(|then| (now - then).as_secs_f64());
+        let readings = figures.into_iter().filter_map(|(subject, figure)| {
+            let reading @ Reading { key, before, value } = self.reading(subject, figure);
+            if value > 0 {
+                counts.insert(key, value);
             }
-            let before = match self.counts.get(&key) {
-                Some(&before) if before <= count || name.starts_with("messages") => before,
-                // The object is new, or has taken the place of one with the same name.
+            let before = match subject {
+                _ if before <= value || is_depth(figure.0) => before,
+                // It has lost the counts of a queue that was deleted.
+                Subject::Vhost(_) => value,
+                // It has taken the place of one with the same name.
                 _ => 0,
             };
-            if let Some(then) = self.taken.filter(|&then| count != before && then < now) {
-                let rate = (count as f64 - before as f64) / (now - then).as_secs_f64();
-                next.per_second.insert(key, (rate * 10.0).round() / 10.0);
+            if let Some(seconds) = elapsed.filter(|_| value != before) {
+                per_second.insert(key, tenths((value as f64 - before as f64) / seconds));
             }
-        }
-        next
+            subject.has_history().then_some(reading)
+        });
+        self.history().record(self.clock_ms(now), readings);
+        let (hasher, history) = (self.hasher.clone(), self.history.clone());
+        Self { hasher, taken: Some(now), counts, per_second, history, origin: self.origin }
+    }
+
+    fn reading(&self, subject: Subject, (name, value): Figure) -> Reading {
+        let key = self.hasher.hash_one((subject, name));
+        Reading { key, before: self.counts.get(&key).copied().unwrap_or(0), value }
+    }
+
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn clock_ms(&self, now: Instant) -> u64 {
+        (now - self.origin).as_millis() as u64
+    }
+
+    pub fn forget_history(&self) {
+        self.history().clear();
+    }
+
+    /// How far back the history of a figure goes.
+    pub fn known_ms(&self, now: Instant, subject: Subject, name: &str) -> u64 {
+        self.history().known_ms(self.hasher.hash_one((subject, name)), self.clock_ms(now))
+    }
+
+    /// What a figure was at each of these ages, given what it is `now`.
+    pub fn values(
+        &self,
+        now: Instant,
+        subject: Subject,
+        figure: Figure,
+        ages_ms: &[u64],
+    ) -> Vec<f64> {
+        self.history().values(self.clock_ms(now), self.reading(subject, figure), ages_ms).collect()
     }
 
     pub fn of(&self, subject: Subject, name: &str) -> f64 {
@@ -166,8 +264,8 @@ mod tests {
     use super::*;
 
     fn rates_after(samples: &[(u64, u64)]) -> (f64, f64) {
-        let (start, queue) = (Instant::now(), Subject::Queue("/", "q"));
-        let rates = samples.iter().zip(0..).fold(Rates::default(), |rates, (&(acks, depth), n)| {
+        let (start, queue) = (Instant::now(), Subject::Queue("/", "q", 1));
+        let rates = samples.iter().zip(0..).fold(Rates::new(0), |rates, (&(acks, depth), n)| {
             let figures = [(queue, ("ack", acks)), (queue, ("messages", depth))];
             rates.next(start + Duration::from_secs(2 * n), figures)
         });

@@ -10,9 +10,10 @@ use leveret_core::manage::SettingKind;
 #[cfg(feature = "cluster")]
 use super::member::commands;
 use super::{
-    Api, audit, backup, bindings, cluster, connections, definitions, diagnosis, drain, exchanges,
-    features, health, limits, login, memory, messages, metrics, node, overview, parameters,
-    permissions, policies, precheck, queues, recording, test_controls, users, vhosts,
+    Api, audit, backup, bindings, cluster, connections, dead_letter_sources, definitions,
+    diagnosis, drain, exchanges, features, health, limits, login, memory, messages, metrics, node,
+    overview, parameters, permissions, policies, precheck, queues, recording, test_controls, users,
+    vhosts,
 };
 use crate::definitions::Limited;
 
@@ -102,6 +103,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/queues/{vhost}/{queue}/move", post(messages::move_to_queue))
         .route("/api/queues/{vhost}/{queue}/revive", post(messages::revive))
         .route("/api/queues/{vhost}/{queue}/diagnosis", get(diagnosis::queue))
+        .route("/api/queues/{vhost}/{queue}/dead-letter-sources", get(dead_letter_sources::list))
         .route("/api/incidents", get(diagnosis::incidents))
         .route("/api/incidents/{vhost}", get(diagnosis::incidents))
 
@@ -114,6 +116,7 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/vhosts/{vhost}", get(vhosts::get).put(vhosts::put).delete(vhosts::delete))
         .route("/api/vhosts/{vhost}/deletion/protection", post(vhosts::protect).delete(vhosts::protect))
         .route("/api/vhosts/{vhost}/connections", get(connections::list))
+        .route("/api/vhosts/{vhost}/queues", get(queues::list))
         .route("/api/vhosts/{vhost}/channels", get(connections::channels))
         .route("/api/vhosts/{vhost}/permissions", get(permissions::list).layer(plain))
         .route("/api/vhosts/{vhost}/topic-permissions", get(permissions::list).layer(topic))
@@ -141,9 +144,11 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/policies", get(policies::list).layer(policy))
         .route("/api/policies/{vhost}", get(policies::list).layer(policy))
         .route("/api/policies/{vhost}/{name}", one_policy().layer(policy))
+        .route("/api/policies/{vhost}/{name}/preview", post(policies::preview).layer(policy))
         .route("/api/operator-policies", get(policies::list).layer(operator))
         .route("/api/operator-policies/{vhost}", get(policies::list).layer(operator))
         .route("/api/operator-policies/{vhost}/{name}", one_policy().layer(operator))
+        .route("/api/operator-policies/{vhost}/{name}/preview", post(policies::preview).layer(operator))
 
         .route("/api/parameters", get(parameters::list))
         .route("/api/parameters/{component}", get(parameters::list))

@@ -1,7 +1,7 @@
 //! Asks the core for its counters at intervals, so that rates are there when someone wants them.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use leveret_core::manage::*;
 use tokio::task::AbortHandle;
@@ -9,10 +9,10 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::Api;
 use super::error::Result;
-use super::history;
 use super::rates::{self, Figure, Subject};
 use super::turn::Turn;
 
+const TOTALS_PERIOD: Duration = Duration::from_secs(2);
 const OBJECTS_PERIOD: Duration = Duration::from_secs(5);
 /// The period grows with the number of objects, which keeps sampling a small share of the work.
 const PERIOD_PER_OBJECT: Duration = Duration::from_micros(500);
@@ -21,7 +21,7 @@ const PERIOD_PER_OBJECT: Duration = Duration::from_micros(500);
 pub(super) fn spawn(api: &Arc<Api>) -> [AbortHandle; 2] {
     let (for_totals, for_objects) = (api.clone(), api.clone());
     let totals = tokio::spawn(async move {
-        let mut ticks = interval(history::PERIOD);
+        let mut ticks = interval(TOTALS_PERIOD);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
@@ -46,17 +46,10 @@ fn about<'a>(
 
 async fn sample_totals(api: &Api) -> Result<()> {
     let overview: Overview = api.core.ask(Actor::Host, Request::Overview).await?;
-    let of_broker = rates::broker(&overview).into_iter().chain(rates::churn(&overview));
-    let of_broker = of_broker.chain(rates::syncs(&api.node.host_stats));
-    let of_vhosts = overview.vhosts.iter().flat_map(|vhost| {
-        let depth = rates::depth(vhost.ready_messages, vhost.unacked_messages);
-        about(Subject::Vhost(&vhost.name), rates::traffic(&vhost.traffic).into_iter().chain(depth))
-    });
+    let of_broker = rates::totals(&overview).into_iter().chain(rates::syncs(&api.node.host_stats));
+    let of_vhosts = overview.vhosts.iter().map(rates::vhost).flat_map(|(it, all)| about(it, all));
     let figures = about(Subject::Broker, of_broker).chain(of_vhosts);
-    let rates = api.samples.totals().next(Instant::now(), figures);
-    let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-    api.samples.history.send_modify(|history| history.record(at_ms, &overview, &rates));
-    api.samples.totals.send_replace(rates.into());
+    api.samples.totals.send_replace(api.samples.totals().next(Instant::now(), figures).into());
     Ok(())
 }
 
@@ -71,11 +64,7 @@ async fn sample_objects(api: &Api) -> Result<usize> {
     let connections: Vec<ConnectionReport> =
         core.ask_in(turn.clone(), Actor::Host, Request::Connections(all())).await?;
 
-    let of_queues = queues.iter().flat_map(|queue| {
-        let depth = rates::depth(queue.ready_messages, queue.unacked_messages);
-        let figures = rates::traffic(&queue.traffic).into_iter().chain(depth);
-        about(Subject::Queue(&queue.spec.vhost, &queue.spec.name), figures)
-    });
+    let of_queues = queues.iter().flat_map(|it| about(Subject::of_queue(it), rates::queue(it)));
     let of_exchanges = exchanges.iter().map(|ExchangeReport { spec, published, .. }| {
         (Subject::Exchange(&spec.vhost, &spec.name), ("publish_in", *published))
     });

@@ -4,17 +4,25 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::history::History;
 use super::rates::Rates;
 
-#[derive(Default)]
+/// History takes a sixteenth of the memory limit, within these bounds, on top of that limit.
+const MIN_HISTORY_BYTES: usize = 1024 * 1024;
+const MAX_HISTORY_BYTES: usize = 32 * 1024 * 1024;
+
 pub(super) struct Samples {
     pub totals: watch::Sender<Arc<Rates>>,
     pub objects: watch::Sender<Arc<Rates>>,
-    pub history: watch::Sender<History>,
 }
 
 impl Samples {
+    pub fn new(memory_limit_bytes: usize) -> Self {
+        let bytes = (memory_limit_bytes / 16).clamp(MIN_HISTORY_BYTES, MAX_HISTORY_BYTES);
+        let [totals, objects] =
+            [bytes / 4, bytes / 4 * 3].map(|it| watch::Sender::new(Arc::new(Rates::new(it))));
+        Self { totals, objects }
+    }
+
     /// Of the broker and its vhosts.
     pub fn totals(&self) -> Arc<Rates> {
         self.totals.borrow().clone()
@@ -26,10 +34,7 @@ impl Samples {
     }
 
     pub fn forget_history(&self) {
-        self.history.send_replace(History::default());
-    }
-
-    pub fn history(&self) -> watch::Ref<'_, History> {
-        self.history.borrow()
+        self.totals().forget_history();
+        self.objects().forget_history();
     }
 }

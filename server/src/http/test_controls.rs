@@ -32,7 +32,9 @@ pub(super) struct Reset {
 pub(super) async fn reset(caller: Caller, JsonBody(reset): JsonBody<Reset>) -> Result<StatusCode> {
     let initial = &caller.api.initial_definitions;
     let definitions = if reset.empty { definitions::logins(initial) } else { initial.clone() };
-    caller.change(Request::Test(TestControl::Reset { definitions })).await
+    let status = caller.change(Request::Test(TestControl::Reset { definitions })).await?;
+    caller.api.samples.forget_history();
+    Ok(status)
 }
 
 #[derive(Deserialize)]

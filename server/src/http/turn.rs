@@ -41,7 +41,7 @@ impl Turn {
             Request::Queues(scope) | Request::Exchanges(scope) | Request::Consumers(scope) => {
                 matches!(scope, Scope { name: None, .. })
             }
-            Request::Bindings(_) | Request::Connections(_) => true,
+            Request::Bindings(_) | Request::Connections(_) | Request::PreviewPolicy { .. } => true,
             Request::Export { .. } | Request::Unacked { .. } => true,
             _ => false,
         }
