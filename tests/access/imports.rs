@@ -46,6 +46,26 @@ fn a_vhost_refuses_the_export_of_a_whole_broker() {
 }
 
 #[test]
+fn a_preview_names_what_would_be_replaced_and_changes_nothing() {
+    let server = Server::start();
+    let guest = Api::guest(&server);
+    guest.put("vhost-limits/%2F/max-queues", json!({"value": 100}));
+    let before = guest.get("definitions");
+    let file = json!({
+        "vhosts": [{"name": "new"}],
+        "users": [{"name": "guest", "password": "other", "tags": "administrator"}],
+        "parameters": [{
+            "vhost": "/", "component": "vhost-limits", "name": "limits", "value": {"max-queues": 5},
+        }],
+    });
+    let preview = guest.post("definitions-preview", file);
+    let expected: [&[&str]; 2] = [&["guest", "password"], &["max-queues goes from 100 to 5"]];
+    assert_sentences(&preview["changes"], &expected);
+    assert_eq!(guest.get("definitions"), before);
+    assert_eq!(guest.post("definitions-preview", before)["changes"], json!([]));
+}
+
+#[test]
 fn a_file_with_no_definitions_is_refused_unless_it_is_an_export() {
     let server = Server::start();
     let guest = Api::guest(&server);

@@ -191,6 +191,8 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("POST DELETE", "/api/drain", Administrator),
     ("GET POST", "/api/definitions", Administrator),
     ("GET POST", "/api/definitions/{vhost}", Administrator),
+    ("POST", "/api/definitions-preview", Administrator),
+    ("POST", "/api/definitions-preview/{vhost}", Administrator),
     ("GET POST", "/api/all-configuration", Administrator),
     ("POST", "/api/test/clock", Administrator),
     ("POST", "/api/test/wait", Administrator),

@@ -28,6 +28,9 @@ pub(crate) enum Verb {
     Import {
         /// An export from Leveret, RabbitMQ or LavinMQ; - is standard input
         file: PathBuf,
+        /// Change nothing, and say which settings would be replaced and which messages dropped
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Say what an import into a new broker would leave out, and exit with status 6 if anything. This
     /// needs no broker
@@ -54,10 +57,14 @@ impl Run for Verb {
                     .and_then(|mut it| it.write_all(export.as_bytes()))
                     .with_context(|| format!("cannot write {}", file.display()))
             }
-            Self::Import { file } => {
-                let route = route.with("report", true);
+            Self::Import { file, dry_run } => {
+                let route = match dry_run {
+                    true => session.all("definitions-preview"),
+                    false => route.with("report", true),
+                };
                 let answer = session.api.send(Method::POST, route, input::read(&file)?)?;
-                session.show(&answer, |it| describe(it, ["skipped", "imported"]))
+                let skipped = if dry_run { "would skip" } else { "skipped" };
+                session.show(&answer, |it| describe(it, [skipped, "imported"]))
             }
             Self::Check { file, event_exchange } => {
                 let report =
@@ -95,7 +102,8 @@ fn describe(report: &Value, [skipped, imported]: [&str; 2]) -> String {
         let counts = counts.iter().map(|(kind, count)| (&**kind, count.as_u64().unwrap_or(0)));
         format!("{imported} {}\n", cell(&summary(counts).into()))
     });
-    let lines = [("skipped", skipped), ("notes", "note")].into_iter().flat_map(|(list, label)| {
+    let lists = [("changes", "would change"), ("skipped", skipped), ("notes", "note")];
+    let lines = lists.into_iter().flat_map(|(list, label)| {
         items(&report[list]).iter().map(move |sentence| format!("{label}: {}\n", cell(sentence)))
     });
     lines.chain(imported).collect()

@@ -1,5 +1,6 @@
 //! Definitions as JSON, in RabbitMQ's form: whole files, and the single objects of the HTTP API.
 
+mod changes;
 mod deduplication;
 mod exact;
 mod existing;
@@ -26,6 +27,7 @@ use std::path::Path;
 use anyhow::Context;
 use leveret_core::manage::{Definition, Setting};
 
+pub(crate) use self::changes::Changes;
 pub(crate) use self::export::{export, parameters};
 pub(crate) use self::import::parse;
 pub(crate) use self::limits::Limited;

@@ -63,6 +63,7 @@ pub(super) async fn get(
         "blocked": overview.shortage.map(|shortage| {
             json!({"resource": resource(shortage), "reason": shortage.to_string()})
         }),
+        "in_memory": node.host_stats.data_dir.is_none(),
         "draining": node.host_stats.is_draining(),
     });
     // The broker's counts include the queues that are gone, which belong to no vhost.

@@ -160,6 +160,8 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/definitions", get(definitions::export).post(definitions::import))
         .route("/api/all-configuration", get(definitions::export).post(definitions::import))
         .route("/api/definitions/{vhost}", get(definitions::export).post(definitions::import))
+        .route("/api/definitions-preview", post(definitions::preview))
+        .route("/api/definitions-preview/{vhost}", post(definitions::preview))
 
         .route("/api/audit", get(audit::list))
         .route("/api/backup", get(backup::get))
