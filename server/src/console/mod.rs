@@ -28,9 +28,11 @@ const FILES: &[(&str, &str)] = embed! {
     "topology.js" "widgets.js"
     "views/audit.js" "views/bindings.js" "views/channels.js" "views/cluster.js"
     "views/connections.js" "views/consumers.js" "views/deduplication.js" "views/definitions.js"
-    "views/diagnosis.js" "views/discards.js" "views/exchange.js" "views/exchanges.js" "views/incidents.js"
+    "views/diagnosis.js" "views/discards.js" "views/exchange.js" "views/exchanges.js"
+    "views/history.js" "views/incidents.js"
     "views/limits.js" "views/lockout.js" "views/messages.js" "views/overview.js"
-    "views/permissions.js" "views/policies.js" "views/publish.js" "views/queue.js" "views/queues.js"
+    "views/permissions.js" "views/policies.js" "views/policy-preview.js"
+    "views/publish.js" "views/queue.js" "views/queues.js"
     "views/stream.js" "views/trace.js" "views/users.js" "views/vhosts.js"
 };
 

@@ -69,6 +69,8 @@ export function path(...parts) {
   const dots = parts.find((part) => part === "." || part === "..");
   if (dots)
     throw new Error(`A browser cannot put the name “${dots}” in a URL. Use an AMQP client.`);
+  // `queues/detailed` is a route of its own, which lists all vhosts.
+  if (parts.length === 2 && parts.join("/") === "queues/detailed") return "vhosts/detailed/queues";
   return parts.map(encodeURIComponent).join("/");
 }
 

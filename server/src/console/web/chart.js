@@ -9,8 +9,6 @@ import { compact, count, perSecond, time } from "./format.js";
 
 const [WIDTH, HEIGHT] = [1000, 100];
 const SHORTEST_SPAN_MS = 60_000;
-/** Samples further apart than this are not joined: nothing is known of the time between. */
-const GAP_MS = 15_000;
 
 /** @type {{ title: string, fraction: number } | undefined} */
 let pointer;
@@ -35,6 +33,38 @@ export function trafficCharts(samples) {
     h("figure", { class: "card chart" }, chart("Depth", depths, samples, count)),
   );
 }
+
+/**
+ * The depth alone, small enough for a row of a table.
+ * @param {Sample[]} samples oldest first
+ */
+export function sparkline(samples) {
+  const depths = samples.map(({ ready, unacked }) => ready + unacked);
+  const [start, end, top] = [samples[0].at, samples[samples.length - 1].at, Math.max(1, ...depths)];
+  const points = samples.map(({ at }, index) => {
+    const x = WIDTH * (1 - (end - at) / Math.max(end - start, 1));
+    return `${x.toFixed(1)} ${(HEIGHT * (1 - depths[index] / top)).toFixed(1)}`;
+  });
+  const label = `From ${count(depths[0])} at ${time(start)} to ${count(depths.at(-1))} now`;
+  return svg(
+    "svg",
+    { ...frame(label), class: "sparkline" },
+    svg("title", {}, label),
+    svg("path", { class: "rule", d: `M0 ${HEIGHT}H${WIDTH}` }),
+    svg("path", { class: "curve ready", d: line(points) }),
+  );
+}
+
+/** @param {string[]} points */
+const line = (points) => (points.length ? `M${points.join("L")}h0` : "");
+
+/** @param {string} label */
+const frame = (label) => ({
+  viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
+  preserveAspectRatio: "none",
+  role: "img",
+  "aria-label": label,
+});
 
 /**
  * The next round number whose half is round too.
@@ -64,12 +94,8 @@ function chart(title, series, samples, format) {
   const curves = series.map(([key]) => {
     const point = (/** @type {Sample} */ sample) =>
       `${x(sample)} ${(HEIGHT * (1 - sample[key] / top)).toFixed(1)}`;
-    const steps = samples.map((sample, index) => {
-      const isJoined = index > 0 && sample.at - samples[index - 1].at < GAP_MS;
-      return isJoined ? `L${point(sample)}` : `M${point(sample)}h0`;
-    });
     return [
-      svg("path", { class: `curve ${key}`, d: steps.join("") }),
+      svg("path", { class: `curve ${key}`, d: line(samples.map(point)) }),
       read && svg("path", { class: `dot ${key}`, d: `M${point(read)}h0` }),
     ];
   });
@@ -92,10 +118,7 @@ function chart(title, series, samples, format) {
     svg(
       "svg",
       {
-        viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
-        preserveAspectRatio: "none",
-        role: "img",
-        "aria-label": `${title} from ${time(end - span)} to ${time(end)}`,
+        ...frame(`${title} from ${time(end - span)} to ${time(end)}`),
         onpointermove: follow,
         onpointerleave: follow,
       },

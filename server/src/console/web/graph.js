@@ -4,7 +4,7 @@ import { exchangeId } from "./api.js";
 import { h, svg } from "./dom.js";
 import { count } from "./format.js";
 import { layOut } from "./layout.js";
-import { href } from "./location.js";
+import { here, href } from "./location.js";
 import { exchangeLabel } from "./widgets.js";
 
 /** @import { Slot } from "./layout.js" */
@@ -44,8 +44,10 @@ function shorten(text) {
 const title = ({ name }) => shorten(exchangeLabel(name));
 
 /** @param {Vertex} vertex */
-const subtitle = ({ kind, type }) =>
-  type ? `${type.replace(/^x-|-message$/g, "")} ${kind}` : `missing ${kind}`;
+function subtitle({ kind, type, trouble }) {
+  if (trouble) return kind === "queue" ? "full queue" : "internal exchange";
+  return type ? `${type.replace(/^x-|-message$/g, "")} ${kind}` : `missing ${kind}`;
+}
 
 /** @param {Edge} edge */
 const caption = ({ labels }) =>
@@ -84,7 +86,8 @@ export function drawGraph(vhost, graph) {
     h(
       "figcaption",
       {},
-      graph.vertices.some(({ isReached }) => isReached) && key("taken", "The message’s way"),
+      graph.vertices.some(({ isReached, trouble }) => isReached && !trouble) &&
+        key("taken", "The message’s way"),
       key("binding", "Binding"),
       key("alternate", "Alternate exchange"),
       key("dead-letter", "Dead letters"),
@@ -99,13 +102,13 @@ export function drawGraph(vhost, graph) {
  * @param {Slot} slot
  */
 function drawVertex(vhost, vertex, { x, y, width, height }) {
-  const { kind, name, type, isReached } = vertex;
+  const { kind, name, type, isReached, trouble } = vertex;
   const middle = x + width / 2;
   return svg(
     "a",
     {
-      href: href([`${kind}s`, vhost, exchangeId(name)]),
-      class: `vertex ${isReached ? "taken" : ""} ${type ? "" : "missing"}`,
+      href: href([`${kind}s`, vhost, exchangeId(name)], { vhost: here().query.vhost }),
+      class: `vertex ${isReached ? "taken" : ""} ${type ? "" : "missing"} ${trouble ?? ""}`,
     },
     svg("title", {}, exchangeLabel(name)),
     svg("rect", { x, y: y - height / 2, width, height, rx: kind === "queue" ? 4 : height / 2 }),
@@ -133,7 +136,7 @@ function drawEdge({ edge, slots, label, isReversed }) {
   const middle = label.x + label.width / 2;
   return svg(
     "g",
-    { class: `edge ${edge.kind} ${edge.isTaken ? "taken" : ""}` },
+    { class: `edge ${edge.kind} ${edge.isTaken ? `taken ${edge.to.trouble ?? ""}` : ""}` },
     svg("title", {}, edge.labels.slice(0, 20).join("\n")),
     svg("path", { class: "line", d: start + steps.join("") }),
     svg("path", { class: "arrow", d: arrow }),

@@ -3,7 +3,7 @@
 import { request } from "./api.js";
 import { here } from "./location.js";
 
-/** @import { Sample, User, Vhost } from "./types.js" */
+/** @import { User, Vhost } from "./types.js" */
 
 /** An answer is reused for this long, so that sorting and searching need not ask again. */
 const REUSE_MS = 1500;
@@ -11,12 +11,6 @@ const REUSE_MS = 1500;
 export class Page {
   /** @type {Map<string, { answer: Promise<any>, expires: number }>} */
   #reads = new Map();
-
-  /**
-   * For a chart of which the broker keeps no history.
-   * @type {Sample[]}
-   */
-  samples = [];
 
   /** @param {User} user */
   constructor(user) {

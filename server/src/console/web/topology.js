@@ -8,6 +8,7 @@
  * @property {string} name
  * @property {string} [type] absent if something points here but it does not exist
  * @property {boolean} isReached by the traced message
+ * @property {"overflows" | "refuses"} [trouble] what it would do with that message
  *
  * @typedef {object} Edge
  * @property {Vertex} from
@@ -68,6 +69,9 @@ export function topology({ exchanges, queues, bindings }, traced) {
     return found;
   }
 
+  // An internal exchange refuses the publish, so the message goes nowhere.
+  const isSent = !traced?.trace.internal;
+
   /**
    * @param {Edge["kind"]} kind
    * @param {Vertex} from
@@ -81,8 +85,8 @@ export function topology({ exchanges, queues, bindings }, traced) {
     exits.set(from, targets.set(to, parallel));
     const edge = parallel.find((edge) => edge.kind === kind);
     if (edge) edge.labels.push(label);
-    else parallel.push({ from, to, kind, labels: [label], isTaken });
-    to.isReached ||= isTaken;
+    else parallel.push({ from, to, kind, labels: [label], isTaken: isTaken && isSent });
+    to.isReached ||= isTaken && isSent;
   }
 
   const matched = new Set(traced?.trace.bindings.map(identity));
@@ -108,6 +112,11 @@ export function topology({ exchanges, queues, bindings }, traced) {
     const to = exchange === "" && key ? vertex("queue", key) : vertex("exchange", exchange);
     connect("dead-letter", from, to, "dead letters");
   }
+
+  for (const { queue, overflow } of traced?.trace.full_queues ?? []) {
+    vertex("queue", queue).trouble = overflow === "drop-head" ? "overflows" : "refuses";
+  }
+  if (traced?.trace.internal) vertex("exchange", traced.exchange).trouble = "refuses";
 
   const edgesFrom = (/** @type {Vertex} */ from) => [...(exits.get(from)?.values() ?? [])].flat();
   const start = traced && Object.assign(vertex("exchange", traced.exchange), { isReached: true });

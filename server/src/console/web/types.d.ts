@@ -67,6 +67,7 @@ export interface Exchange extends Resource {
 
 export interface Queue extends Resource {
   state: "running" | "paused";
+  full: boolean;
   exclusive: boolean;
   owner_pid_details?: { name: string };
   consumers: number;
@@ -184,6 +185,11 @@ export interface Policy extends Tagged {
   definition: Table;
 }
 
+export interface PolicyPreview {
+  messages_over_limit: number;
+  remarks: { warning: boolean; sentence: string }[];
+}
+
 export interface Message {
   exchange: string;
   routing_key: string;
@@ -210,23 +216,35 @@ export interface Client {
 export interface Diagnosis {
   code: string;
   sentence: string;
+  /** Of a full queue, in messages a second. */
+  loss_rate?: number | null;
   oldest_unacked: { age_ms: number; consumer_tag: string | null; client: Client } | null;
 }
 
 export interface Trace {
   queues: string[];
+  full_queues: { queue: string; overflow: string; sentence: string }[];
+  internal: boolean;
   bindings: Binding[];
   alternates: { exchange: string; alternate: string }[];
   delayed_in: string | null;
 }
 
-export type Incident = { at: number; count: number; vhost: string; client: Client | null } & (
+export type Incident = {
+  at: number;
+  first_at: number;
+  count: number;
+  vhost: string;
+  client: Client | null;
+} & (
   | {
       kind: "unroutable";
       exchange: string;
       routing_key: string;
       returned: boolean;
       protocol?: "http";
+      /** In the exact form, or null if they were not kept. */
+      headers: Table | null;
     }
   | {
       kind: "dropped";

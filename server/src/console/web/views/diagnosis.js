@@ -1,7 +1,7 @@
 // The broker's answer to why a queue's messages are or are not moving.
 
 import { h } from "../dom.js";
-import { duration } from "../format.js";
+import { duration, perSecond } from "../format.js";
 import { badge, code, connectionLink } from "../widgets.js";
 
 /** @import { Diagnosis } from "../types.js" */
@@ -13,6 +13,10 @@ const VERDICTS = {
   empty: ["Empty", ""],
   flowing: ["Flowing", "good"],
   no_consumers: ["No consumers", "warn"],
+  full: ["Full", "bad"],
+  consumer_blocked: ["Consumer blocked", "bad"],
+  consumer_slow: ["Consumers are slow", "warn"],
+  consumer_not_acking: ["Consumer not acking", "bad"],
   prefetch_full: ["Prefetch full", "warn"],
   consumer_not_reading: ["Consumer not reading", "bad"],
   single_active_consumer: ["Single active consumer", "warn"],
@@ -23,7 +27,13 @@ const VERDICTS = {
 };
 
 /** @param {Diagnosis} diagnosis */
-const styleOf = ({ code }) => VERDICTS[code] ?? [code, "warn"];
+function styleOf({ code, loss_rate }) {
+  const [label, tone] = VERDICTS[code] ?? [code, "warn"];
+  return /** @type {const} */ ([
+    loss_rate ? `${label}, losing ${perSecond(loss_rate)}` : label,
+    tone,
+  ]);
+}
 
 /** @param {Diagnosis} diagnosis */
 export const verdict = (diagnosis) => badge(...styleOf(diagnosis));

@@ -1,44 +1,60 @@
 // The first page: traffic, resources, and why the fullest queues are full.
 
-import { ApiError, path } from "../api.js";
-import { trafficCharts } from "../chart.js";
+import { ApiError, path, scoped } from "../api.js";
+import { sparkline } from "../chart.js";
 import { h } from "../dom.js";
 import { bytes, count, duration } from "../format.js";
 import { href } from "../location.js";
-import { table } from "../table.js";
-import { heading, link, muted, section, tiles } from "../widgets.js";
+import { table, vhostFilter } from "../table.js";
+import { heading, link, muted, name, section, tiles } from "../widgets.js";
 import { verdict } from "./diagnosis.js";
 import { discardSection } from "./discards.js";
+import { historyCharts, historyRange } from "./history.js";
 import { isStream } from "./queues.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
-/** @import { Diagnosis, Overview, Paged, Queue } from "../types.js" */
+/** @import { Diagnosis, Overview, Paged, Queue, Sample } from "../types.js" */
 
-const HISTORY_S = 600;
+/** @typedef {Queue & { diagnosis?: Diagnosis, history?: Sample[] }} Row */
+
 const MOST_QUEUES = 5;
-/** It asks for more than are shown, since streams are meant to be full and are left out. */
-const FULLEST = "queues?page=1&page_size=200&sort=messages&sort_reverse=true";
+/** More than are shown, since streams are meant to be full and are left out. */
+const RANKING = "page=1&page_size=200&sort_reverse=true&columns=vhost,name,type,messages,full";
+const SPARKLINE_POINTS = 60;
 
-/** @type {Column<Queue & { diagnosis?: Diagnosis }>[]} */
+/** @type {Column<Row>[]} */
 const COLUMNS = [
-  { label: "Queue", cell: ({ vhost, name }) => link(["queues", vhost, name]) },
+  {
+    label: "Queue",
+    cell: (queue) => [
+      link(["queues", queue.vhost, queue.name]),
+      h("div", {}, muted(["in ", name(queue.vhost)])),
+    ],
+  },
   { label: "Messages", style: "number", cell: ({ messages }) => count(messages) },
-  { label: "State", cell: ({ diagnosis }) => diagnosis && verdict(diagnosis) },
+  { label: "History", cell: ({ history }) => history && sparkline(history) },
+  { label: "State", style: "state", cell: ({ diagnosis }) => diagnosis && verdict(diagnosis) },
   { label: "Why", style: "prose minor", cell: ({ diagnosis }) => diagnosis?.sentence },
 ];
 
 /** @param {Page} page */
 export async function overview(page) {
-  const [answer, queues] = await Promise.all([
-    page.get(`overview?history=${HISTORY_S}`),
+  const { vhost } = page;
+  const only = vhost && `&vhost=${encodeURIComponent(vhost)}`;
+  const [answer, queues, vhosts] = await Promise.all([
+    page.get(`overview?history=${historyRange(page)}${only}`),
     fullestQueues(page),
+    page.vhosts(),
   ]);
   const { leveret: broker, object_totals, queue_totals } = /** @type {Overview} */ (answer);
   const total = (/** @type {keyof typeof object_totals} */ list) =>
-    h("a", { href: href([list]) }, count(object_totals[list]));
+    h("a", { href: href([list], { vhost }) }, count(object_totals[list]));
   return [
-    heading("Overview", muted(`Version ${broker.version}, up ${duration(broker.uptime_ms)}`)),
+    heading("Overview", [
+      muted(`Version ${broker.version}, up ${duration(broker.uptime_ms)}`),
+      (vhosts.length > 1 || !!vhost) && vhostFilter(vhosts, vhost),
+    ]),
     tiles([
       ["Ready", count(queue_totals.messages_ready)],
       ["Unacked", count(queue_totals.messages_unacknowledged)],
@@ -47,31 +63,59 @@ export async function overview(page) {
       ["Connections", total("connections")],
       ["Channels", total("channels")],
     ]),
-    trafficCharts(broker.history),
+    historyCharts(page, broker.history),
     h("div", { class: "columns" }, memory(broker), disk(broker)),
-    section("Fullest queues", table(COLUMNS, queues, "No messages are waiting.")),
+    section(
+      "Fullest queues",
+      table(COLUMNS, queues, "No messages are waiting."),
+      h("a", { href: href(["queues"], { vhost, sort: "-messages" }) }, "All by depth"),
+    ),
     discardSection(broker),
   ];
 }
 
-/** @param {Page} page */
+/**
+ * The deepest queues, and then those at their length limit, which may be short.
+ * @param {Page} page
+ */
 async function fullestQueues(page) {
-  /** @type {Paged<Queue>} */
-  const { items } = await page.get(`${FULLEST}&columns=vhost,name,type,messages`);
-  const diagnosed = items
-    .filter((queue) => queue.messages > 0 && !isStream(queue))
-    .slice(0, MOST_QUEUES)
-    .map(async (queue) => {
-      try {
-        const diagnosis = await page.get(path("queues", queue.vhost, queue.name, "diagnosis"));
-        return { ...queue, diagnosis };
-      } catch (error) {
-        if (error instanceof ApiError && error.isOutage) throw error;
-        // It has just gone, or is not this user's to diagnose.
-        return queue;
-      }
-    });
-  return Promise.all(diagnosed);
+  /** @type {(field: string) => Promise<Paged<Queue>>} */
+  const rankedBy = (field) => page.get(`${scoped("queues", page.vhost)}?${RANKING}&sort=${field}`);
+  const byDepth = await rankedBy("messages");
+  const byLimit = byDepth.page_count > 1 ? await rankedBy("full") : byDepth;
+  const deep = byDepth.items
+    .filter((one) => one.messages > 0 && !isStream(one))
+    .slice(0, MOST_QUEUES);
+  /** @param {Queue} queue */
+  const isListed = ({ vhost, name }) =>
+    deep.some((one) => one.vhost === vhost && one.name === name);
+  const full = byLimit.items
+    .filter((one) => one.full && !isStream(one) && !isListed(one))
+    .sort((a, b) => b.messages - a.messages)
+    .slice(0, MOST_QUEUES);
+  return Promise.all([...deep, ...full].map((queue) => examine(page, queue)));
+}
+
+/**
+ * @param {Page} page
+ * @param {Queue} queue
+ * @returns {Promise<Row>}
+ */
+async function examine(page, queue) {
+  const seconds = historyRange(page);
+  const range = `history=${seconds}&history_step=${Math.ceil(seconds / SPARKLINE_POINTS)}`;
+  try {
+    const target = path("queues", queue.vhost, queue.name);
+    const [diagnosis, { history }] = await Promise.all([
+      page.get(`${target}/diagnosis`),
+      page.get(`${target}?columns=history&${range}`),
+    ]);
+    return { ...queue, diagnosis, history };
+  } catch (error) {
+    if (error instanceof ApiError && error.isOutage) throw error;
+    // It has just gone, or is not this user's to diagnose.
+    return queue;
+  }
 }
 
 /** @param {Overview["leveret"]} broker */

@@ -4,10 +4,11 @@ import { create, path, replace, request, scoped, tagged } from "../api.js";
 import { ask } from "../dialog.js";
 import { check, choice, integer, pairs, text } from "../fields.js";
 import { go } from "../location.js";
-import { list, table } from "../table.js";
-import { badge, button, card, code, entries, facts, heading, link } from "../widgets.js";
+import { list } from "../table.js";
+import { badge, button, card, code, empty, entries, facts, heading, link } from "../widgets.js";
 import { quoted, section } from "../widgets.js";
 import { DEDUPLICATION_KEYS } from "./deduplication.js";
+import { effectOf, outcomeOf, readPreview } from "./policy-preview.js";
 import { QUEUE_KEYS } from "./queues.js";
 
 /** @import { Page } from "../page.js" */
@@ -83,9 +84,9 @@ async function detail(page, vhost, name, isOperator) {
   const matching = ["exchanges", "queues"].map(async (kind) => {
     /** @type {Resource[]} */
     const all = await page.get(`${path(kind, vhost)}?columns=name,${field}`);
-    return all.filter((one) => one[field] === name).map((one) => [kind, vhost, one.name]);
+    return all.filter((one) => one[field] === name).map(({ name }) => ({ kind, name }));
   });
-  const [found, ...addresses] = await Promise.all([
+  const [found, ...objects] = await Promise.all([
     page.get(tagged(path(listOf(isOperator), vhost, name))),
     ...matching,
   ]);
@@ -95,11 +96,15 @@ async function detail(page, vhost, name, isOperator) {
     button("Change", () => edit(page, [vhost], policy)),
     button("Delete", () => remove(policy), "danger"),
   ];
-  /** @type {Column<string[]>[]} */
+  /** @type {Column<{ kind: string, name: string }>[]} */
   const columns = [
-    { label: "Name", cell: (parts) => link(parts) },
-    { label: "Kind", cell: ([kind]) => kind.slice(0, -1) },
+    { label: "Name", sort: "name", cell: ({ kind, name }) => link([kind, vhost, name]) },
+    { label: "Kind", sort: "kind", cell: ({ kind }) => kind.slice(0, -1) },
   ];
+  const spec = { noun: "queues or exchanges", columns };
+  const inForce = objects.flat().length
+    ? await list(page, { ...spec, words: ({ kind, name }) => [kind, name] }, objects.flat())
+    : empty("Nothing matches, or another policy wins.");
   const rule = facts([
     ["Pattern", code(policy.pattern)],
     ["Applies to", policy["apply-to"]],
@@ -112,10 +117,7 @@ async function detail(page, vhost, name, isOperator) {
       link(["vhosts", vhost]),
     ]),
     section("Rule", card(rule)),
-    section(
-      "In force on",
-      table(columns, addresses.flat(), "Nothing matches, or a policy of higher priority wins."),
-    ),
+    section("In force on", inForce),
   ];
 }
 
@@ -136,44 +138,55 @@ function edit(page, vhosts, old) {
     ...QUEUE_KEYS,
     ...DEDUPLICATION_KEYS,
     "alternate-exchange": "text",
+    "all-queue-types": "JSON",
+    tracing: "JSON",
   });
   const definition = pairs("Definition", keys, old?.definition ?? { "": "" });
   const identity = old ? [] : [name, vhost, page.may("administrator") && operator];
+  function read() {
+    const key = old ?? { vhost: vhost.value(), name: name.value(), isOperator: operator.value() };
+    const body = {
+      pattern: pattern.value(),
+      "apply-to": applyTo.value(),
+      priority: priority.value(),
+      definition: definition.value(),
+    };
+    return { key, body, target: path(listOf(key.isOperator), key.vhost, key.name) };
+  }
   ask({
     title: old ? "Change this policy" : "Add a policy",
-    text: "It takes effect at once. A lower limit on length or age drops the messages that exceed it.",
+    text: "Before it is saved, you see what it would do.",
     fields: [...identity, pattern, applyTo, priority, definition],
-    verb: old ? "Save" : "Add policy",
+    verb: "Preview",
+    async preview() {
+      const { target, body } = read();
+      return effectOf(await readPreview(target, body), old ? "Save" : "Add policy");
+    },
     async run() {
-      const key = old ?? { vhost: vhost.value(), name: name.value(), isOperator: operator.value() };
-      const body = {
-        pattern: pattern.value(),
-        "apply-to": applyTo.value(),
-        priority: priority.value(),
-        definition: definition.value(),
-      };
-      if (old) await replace(path(listOf(old.isOperator), old.vhost, old.name), old, body);
+      const { key, target, body } = read();
+      const preview = await readPreview(target, body);
+      if (old) await replace(target, old, body);
       else await create(listOf(key.isOperator), { vhost: key.vhost, name: key.name }, body);
       go(address(key));
-      return "The policy is saved.";
+      return outcomeOf("The policy is saved.", preview);
     },
   });
 }
 
 /** @param {AnyPolicy} policy */
 function remove({ vhost, name, isOperator }) {
+  const target = path(listOf(isOperator), vhost, name);
   ask({
     title: "Delete this policy?",
-    text: [
-      quoted(name),
-      " stops applying at once. The next policy that matches takes over, limits and all.",
-    ],
+    text: [quoted(name), " goes from the vhost ", quoted(vhost), "."],
+    loss: async () => effectOf(await readPreview(target)),
     verb: "Delete",
     destroys: true,
     async run() {
-      await request("DELETE", path(listOf(isOperator), vhost, name));
+      const preview = await readPreview(target);
+      await request("DELETE", target);
       go(["policies"]);
-      return "The policy is deleted.";
+      return outcomeOf("The policy is deleted.", preview);
     },
   });
 }

@@ -1,7 +1,6 @@
 // One queue: its state, its messages, and what can be done to it.
 
 import { path, request } from "../api.js";
-import { trafficCharts } from "../chart.js";
 import { ask } from "../dialog.js";
 import { integer, text } from "../fields.js";
 import { bytes, count, plural } from "../format.js";
@@ -14,6 +13,7 @@ import { consumerTable } from "./consumers.js";
 import { keysTile } from "./deduplication.js";
 import { diagnosisNote } from "./diagnosis.js";
 import { discardSection } from "./discards.js";
+import { historySection } from "./history.js";
 import { browse, deaths } from "./messages.js";
 import { publish } from "./publish.js";
 import { isStream, queueFeatures } from "./queues.js";
@@ -23,8 +23,6 @@ import { browseStream, retention, streamTiles } from "./stream.js";
 /** @import { Binding, Diagnosis, Queue } from "../types.js" */
 /** @import { Entries } from "../widgets.js" */
 
-const MOST_SAMPLES = 300;
-
 /**
  * @param {Page} page
  * @param {string} vhost
@@ -32,21 +30,13 @@ const MOST_SAMPLES = 300;
  */
 export async function queueDetail(page, vhost, name) {
   const target = path("queues", vhost, name);
-  /** @type {[Queue, Diagnosis, Binding[]]} */
-  const [queue, diagnosis, bindings] = await Promise.all([
+  /** @type {[Queue, Diagnosis, Binding[], HTMLElement]} */
+  const [queue, diagnosis, bindings, history] = await Promise.all([
     page.get(target),
     page.get(`${target}/diagnosis`),
     page.get(`${target}/bindings`),
+    historySection(page, target),
   ]);
-  const stats = queue.message_stats;
-  page.samples = page.samples.slice(1 - MOST_SAMPLES).concat({
-    at: Date.now(),
-    publish: stats?.publish_details?.rate ?? 0,
-    deliver: stats?.deliver_get_details?.rate ?? 0,
-    ack: stats?.ack_details?.rate ?? 0,
-    ready: queue.messages_ready,
-    unacked: queue.messages_unacknowledged,
-  });
   const bind = () => addBinding([vhost], { vhost, destination: name, destination_type: "queue" });
   const among = (/** @type {string} */ list) => href([list], { vhost, q: name });
   return [
@@ -57,7 +47,7 @@ export async function queueDetail(page, vhost, name) {
       ["Consumers", count(queue.consumers)],
       keysTile(queue),
     ]),
-    section("Since you opened this page", trafficCharts(page.samples)),
+    history,
     discardSection(queue),
     section("Consumers", consumerTable(queue.consumer_details, "Queue", among("consumers"))),
     section(

@@ -1,6 +1,6 @@
 // Shows where a message would go, on the graph of its vhost.
 
-import { exchangeId, path, query, request } from "../api.js";
+import { ApiError, exchangeId, path, query, request } from "../api.js";
 import { h } from "../dom.js";
 import { choice, pairs, text } from "../fields.js";
 import { count, plural, reason, time } from "../format.js";
@@ -8,7 +8,8 @@ import { drawGraph } from "../graph.js";
 import { go, reload, setQuery } from "../location.js";
 import { PAGE_SIZE, table } from "../table.js";
 import { topology } from "../topology.js";
-import { button, empty, exchangeLink, heading, link, muted, section } from "../widgets.js";
+import { button, empty, exchangeLabel, exchangeLink, heading, link } from "../widgets.js";
+import { muted, section } from "../widgets.js";
 import { BINDING_COLUMNS } from "./bindings.js";
 import { HEADERS } from "./publish.js";
 
@@ -22,8 +23,8 @@ export async function tracer(page) {
   const vhosts = await page.vhosts();
   const vhost = page.vhost || vhosts[0];
   if (!vhost) return [heading("Routes"), empty("You have access to no vhost.")];
-  const { exchange: id, key = "", headers: json = "{}" } = page.query;
-  const headers = JSON.parse(json);
+  const { exchange: id, key = "", headers: json = "{}", partial } = page.query;
+  const headers = parseHeaders(json);
 
   const { value: contents, at } = await page.snapshot(vhost, async () => {
     const [exchanges, queues, bindings] = await Promise.all([
@@ -33,25 +34,28 @@ export async function tracer(page) {
     ]);
     return { exchanges: /** @type {Exchange[]} */ (exchanges), queues, bindings };
   });
-  const { value: result } = await page.snapshot(
-    JSON.stringify([vhost, id, key, json]),
-    async () => {
-      const exchange = contents.exchanges.find(({ name }) => exchangeId(name) === id)?.name;
-      if (exchange === undefined) return { graph: topology(contents) };
-      const target = path("exchanges", vhost, id, "trace");
-      /** @type {Trace} */
-      const trace = await query(target, { routing_key: key, headers });
-      return { trace, graph: topology(contents, { exchange, trace }) };
-    },
+  const { value: result } = await page.snapshot(JSON.stringify([vhost, id, key, json]), () =>
+    follow(vhost, contents.exchanges, { id, key, headers }).then((result) => ({
+      ...result,
+      graph: topology(contents, result.traced),
+    })),
   );
-  const { trace, graph } = result;
-  const exchanges = contents.exchanges.map(({ name }) => exchangeId(name));
+  const { graph, traced, refusal } = result;
+  const trace = traced?.trace;
+  const exchanges = contents.exchanges.map(({ name }) => exchangeLabel(name));
+  // Headers come as a list of pairs if an object cannot hold them. Of a repeated key, the first counts.
+  const rows = Array.isArray(headers) ? Object.fromEntries(headers.toReversed()) : headers;
   return [
     heading("Routes", muted("See where a message would go. Nothing is published.")),
-    form(page, { vhosts, exchanges, vhost, id, key, headers }),
-    trace
-      ? outcome(vhost, trace)
-      : !!id && h("p", { class: "note bad", role: "alert" }, "This vhost has no such exchange."),
+    form(page, { vhosts, exchanges, vhost, id, key, headers: rows ?? {} }),
+    !!partial &&
+      h(
+        "p",
+        { class: "note warn" },
+        "The message’s headers were not kept. If they decide its way, add them above.",
+      ),
+    trace && outcome(vhost, trace),
+    refusal && h("p", { class: "note bad", role: "alert" }, refusal),
     section(
       "Topology",
       graph.vertices.length ? drawGraph(vhost, graph) : empty("This vhost has no bindings."),
@@ -59,6 +63,45 @@ export async function tracer(page) {
     ),
     trace && section("Matching bindings", table(BINDING_COLUMNS, trace.bindings, "None match.")),
   ];
+}
+
+/**
+ * @param {string} json
+ * @returns {Table | undefined}
+ */
+function parseHeaders(json) {
+  try {
+    const headers = JSON.parse(json);
+    const isTable =
+      headers instanceof Object && (!Array.isArray(headers) || headers.every(Array.isArray));
+    return isTable ? headers : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * A refusal is a result too, so that the form stays for another try.
+ * @param {string} vhost
+ * @param {Exchange[]} exchanges
+ * @param {{ id?: string, key: string, headers?: Table }} message
+ * @returns {Promise<{ traced?: { exchange: string, trace: Trace }, refusal?: string }>}
+ */
+async function follow(vhost, exchanges, { id, key, headers }) {
+  if (!id) return {};
+  if (!headers) return { refusal: "The headers in this page’s address are damaged." };
+  const found =
+    exchanges.find(({ name }) => exchangeId(name) === id) ??
+    exchanges.find(({ name }) => exchangeLabel(name) === id);
+  if (!found) return { refusal: "This vhost has no such exchange." };
+  try {
+    const target = path("exchanges", vhost, exchangeId(found.name), "trace");
+    const trace = await query(target, { routing_key: key, headers, exact: true });
+    return { traced: { exchange: found.name, trace } };
+  } catch (error) {
+    if (error instanceof ApiError && (error.isOutage || error.isLoginFailure)) throw error;
+    return { refusal: `The route cannot be traced. ${reason(error)}` };
+  }
 }
 
 /** @type {WeakMap<Page, HTMLElement>} */
@@ -86,10 +129,10 @@ function form(page, given) {
       const json = JSON.stringify(headers.value());
       page.forget();
       setQuery({
-        vhost: vhost.value(),
         exchange: exchange.value(),
         key: key.value(),
         headers: json === "{}" ? "" : json,
+        partial: "",
       });
     } catch (error) {
       alert.textContent = reason(error);
@@ -107,18 +150,38 @@ function form(page, given) {
  * @param {string} vhost
  * @param {Trace} trace
  */
-function outcome(vhost, { queues, alternates, delayed_in }) {
-  const links = queues
+function outcome(vhost, { queues, full_queues, internal, alternates, delayed_in }) {
+  const refusing = full_queues.filter(({ overflow }) => overflow !== "drop-head");
+  const refusers = new Set(refusing.map(({ queue }) => queue));
+  const takers = queues.filter((queue) => !refusers.has(queue));
+  const links = takers
     .slice(0, PAGE_SIZE)
     .map((queue, index) => [index > 0 && ", ", link(["queues", vhost, queue])]);
-  const rest = queues.length - links.length;
+  const rest = takers.length - links.length;
+  const reach = `${takers.length ? plural(takers.length, "queue") : "No queue"} would get it`;
+  const title = internal
+    ? "A publish would be refused"
+    : reach + (full_queues.length ? `; ${count(full_queues.length)} full` : "");
+  const tone = internal || !takers.length ? "bad" : full_queues.length ? "warn" : "good";
   return h(
     "section",
-    { class: `note ${queues.length ? "good" : "bad"}`, "aria-label": "Outcome" },
-    h("h2", {}, `${queues.length ? plural(queues.length, "queue") : "No queue"} would get it`),
-    queues.length
-      ? h("p", {}, links, rest > 0 && ` and ${count(rest)} more`)
-      : h("p", {}, "It would be dropped, or returned if it were published as mandatory."),
+    { class: `note ${tone}`, "aria-label": "Outcome" },
+    h("h2", {}, title),
+    internal &&
+      h(
+        "p",
+        {},
+        `The exchange is internal, so only another exchange can send to it. That way, ${reach.toLowerCase()}.`,
+      ),
+    takers.length > 0 && h("p", {}, links, rest > 0 && ` and ${count(rest)} more`),
+    !queues.length &&
+      !internal &&
+      h("p", {}, "It would be dropped, or returned if it were published as mandatory."),
+    full_queues
+      .slice(0, PAGE_SIZE)
+      .map(({ queue, sentence }) =>
+        h("p", {}, link(["queues", vhost, queue]), ` is full. ${sentence}`),
+      ),
     delayed_in !== null &&
       h("p", {}, "It would first wait in ", exchangeLink(vhost, delayed_in), "."),
     alternates.map(({ exchange, alternate }) =>
