@@ -41,6 +41,9 @@ pub(super) fn summary(it: &Submission, sessions: &Sessions) -> Option<Change> {
         Request::Get {
             vhost, queue, count, then: Settlement::Ack | Settlement::Reject, ..
         } => of_queue("queue.messages.taken", vhost, queue, *count as u64),
+        Request::Ack { vhost, queue, ids } => {
+            of_queue("queue.messages.taken", vhost, queue, ids.len() as u64)
+        }
         Request::Remove { vhost, queue, to: None, count, selection } => {
             of_queue("queue.messages.deleted", vhost, queue, at_most(*count, selection))
         }

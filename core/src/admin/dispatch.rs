@@ -189,6 +189,7 @@ pub(super) fn dispatch(
         Request::Remove { vhost, queue, selection, to, count } => {
             removal::start(rights, (&vhost, &queue), Some(selection), (to, count), cx)
         }
+        Request::Ack { vhost, queue, ids } => removal::ack(rights, (&vhost, &queue), ids, cx),
         Request::BeginBackup { id } => backup::begin(rights, id, engine),
         Request::EndBackup { id } => backup::end(rights, id, engine),
         Request::Reconfigure(_) if rights.user.is_some() => Err(denied("only the host may")),

@@ -1,4 +1,4 @@
-//! Moving messages to another queue, sending dead letters back, and deleting chosen ones.
+//! Moving messages to another queue, sending dead letters back, and deleting or acking chosen ones.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::engine::{Engine, Wait, origin, spend};
 use crate::host::Shortage;
 use crate::host::manage::{
-    Answer, MessageState, MoveTarget, Obstacle, Party, RemovalReport, Selection,
+    Answer, MessageId, MessageState, MoveTarget, Obstacle, Party, RemovalReport, Selection,
 };
 use crate::ids::{QueueId, VhostId};
 use crate::message::Draft;
@@ -51,6 +51,8 @@ struct Removal {
     selected: Selected,
     /// `None` to delete.
     target: Option<Target>,
+    /// What it deletes has been consumed.
+    is_ack: bool,
     by: Party,
     /// How many more may leave.
     left: u64,
@@ -87,16 +89,21 @@ pub(super) fn start(
         Some(selection) => Selected::new(source, selection, cx)?,
         None => Selected::browsing(source, &cx.engine),
     };
-    Ok(Step::Start(Box::new(Removal {
-        vhost: principal.vhost,
-        selected,
-        target,
-        by: rights.party(),
-        left: count,
-        count: 0,
-        targets: BTreeMap::new(),
-        skipped: BTreeMap::new(),
-    })))
+    let removal = Removal::new(principal.vhost, selected, rights.party());
+    Ok(Step::Start(Box::new(Removal { target, left: count, ..removal })))
+}
+
+pub(super) fn ack(
+    rights: &Rights,
+    (vhost, queue): (&str, &str),
+    ids: Vec<MessageId>,
+    cx: &mut Context,
+) -> Result<Step> {
+    let source = rights.consumable_queue(vhost, queue, "an ack", &mut cx.engine)?;
+    let selected = Selected::new(source, Selection { ids: Some(ids), ..Selection::default() }, cx)?;
+    cx.engine.renew_lease(source);
+    let removal = Removal::new(cx.engine.topology().queue(source).vhost, selected, rights.party());
+    Ok(Step::Start(Box::new(Removal { is_ack: true, ..removal })))
 }
 
 fn prepare(found: Found, queue: &str, target: Option<&Target>) -> Outcome<Leaving> {
@@ -120,10 +127,20 @@ fn prepare(found: Found, queue: &str, target: Option<&Target>) -> Outcome<Leavin
 }
 
 impl Removal {
+    /// One that deletes all that is selected.
+    fn new(vhost: VhostId, selected: Selected, by: Party) -> Self {
+        let (targets, skipped) = Default::default();
+        let (target, is_ack, left, count) = (None, false, u64::MAX, 0);
+        Self { vhost, selected, target, is_ack, by, left, count, targets, skipped }
+    }
+
     fn remove(&mut self, leaving: Leaving, engine: &mut Engine) -> Outcome<()> {
         let (Leaving { position, copy }, source) = (leaving, self.selected.queue);
         let Some((copy, origin)) = copy else {
-            engine.browser(source).purge(position, Some(&self.by));
+            match self.is_ack {
+                true => engine.browser(source).ack(position, &self.by),
+                false => engine.browser(source).purge(position, Some(&self.by)),
+            }
             return Ok(());
         };
         let pages = copy.memory_bytes() / engine.memory().page_bytes;

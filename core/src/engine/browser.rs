@@ -3,12 +3,13 @@
 use super::budget::{Budget, spend};
 use super::publish::{self, Terms};
 use super::queues::Queues;
+use super::traced::Deliveries;
 use super::unfinished::Unfinished;
 use crate::host::manage::{Discard, LifeEvent, Party};
 use crate::ids::QueueId;
 use crate::log::Log;
 use crate::message::Draft;
-use crate::queue::{Browsed, Cursor, Env, Found, Position, Queue, Walk};
+use crate::queue::{AckMode, Browsed, Cursor, Env, Found, Position, Queue, Walk};
 use crate::topology::Topology;
 
 /// What that touches. Its queue may be gone.
@@ -50,6 +51,21 @@ impl Browser<'_> {
         });
     }
 
+    /// Removes the message that has just been shown, as a get and an ack by `by` would.
+    pub fn ack(self, position: Position, by: &Party) {
+        if let Some(deliveries) = Deliveries::of(self.id, self.topology, self.queues)
+            && let Some(delivery) = self.queues.get(self.id).and_then(|it| it.delivery_at(position))
+        {
+            deliveries.note(delivery, by.clone(), None, AckMode::Manual);
+        }
+        self.note(position, || LifeEvent::Acked);
+        self.queues.change(self.id, self.log, |queue, env| {
+            queue.counts.traffic.got += 1;
+            queue.counts.traffic.acked += 1;
+            queue.remove_browsed(position, env);
+        });
+    }
+
     /// Puts `copy` into `target` in place of the message that has just been shown. Says whether there
     /// was room. Both happen within one input, so a crash keeps both or neither.
     pub fn move_to(self, target: QueueId, position: Position, mut copy: Draft, by: &Party) -> bool {
@@ -70,7 +86,7 @@ impl Browser<'_> {
     fn note(&self, position: Position, event: impl FnOnce() -> LifeEvent) {
         if let Some((tracer, queue)) = self.queues.tracer_of(self.id).zip(self.queues.get(self.id))
         {
-            tracer.note_at(position.0, queue.message_at(position), event());
+            tracer.note_at(position.0, queue.delivery_at(position).map(|it| it.message), event());
         }
     }
 }

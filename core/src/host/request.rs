@@ -202,6 +202,8 @@ pub enum Request {
         to: Option<MoveTarget>,
         count: u64,
     },
+    /// [`Answer::Removed`]: deletes messages that the actor has browsed, and counts them as got and acked.
+    Ack { vhost: String, queue: String, ids: Vec<MessageId> },
 
     /// [`Answer::Backup`]: the files that hold all that is committed now. None is deleted before the
     /// `EndBackup` with this `id`, which the host chooses.

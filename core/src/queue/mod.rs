@@ -453,8 +453,8 @@ impl Queue {
     }
 
     /// A message that is in memory.
-    pub fn message_at(&self, position: Position) -> Option<Message<'_>> {
-        Some(self.backlog.delivery(position)?.message)
+    pub fn delivery_at(&self, position: Position) -> Option<Delivery<'_>> {
+        self.backlog.delivery(position)
     }
 
     /// Removes a message that has just been browsed.
@@ -542,7 +542,7 @@ impl Queue {
         let (key, page) = self.backlog.page(position);
         let is_held = matches!(page.slots.state((position.0 - key) as usize), State::Held(_));
         if !(is_held && matches!(event, LifeEvent::Held { .. })) {
-            tracer.note_at(position.0, self.message_at(position), event);
+            tracer.note_at(position.0, self.delivery_at(position).map(|it| it.message), event);
         }
     }
 
