@@ -56,6 +56,8 @@ mod json;
 mod login;
 #[cfg(feature = "cli")]
 mod manual;
+#[cfg(feature = "http")]
+mod message_json;
 #[cfg(feature = "cli")]
 mod name_service;
 mod node;

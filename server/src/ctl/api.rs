@@ -116,6 +116,10 @@ impl Api {
         self.send(Method::POST, route, body.to_string().into())
     }
 
+    pub fn post_unparsed(&self, route: Route, body: Vec<u8>) -> Result<Vec<u8>> {
+        self.read(self.start(Request::builder().method(Method::POST), route, body)?)
+    }
+
     pub fn delete(&self, route: Route) -> Result<()> {
         self.send(Method::DELETE, route, Vec::new()).map(drop)
     }
@@ -186,7 +190,8 @@ impl Api {
                 Exit::NotFound.because(format!("not found: {}", route.segments.join(" > ")))
             }
             404 => Exit::NotFound.because(reason),
-            503 => Exit::Unavailable.because(reason),
+            // A proxy answers 502 or 504 in the broker's place.
+            502..=504 => Exit::Unavailable.because(reason),
             _ => anyhow!(reason),
         }
     }

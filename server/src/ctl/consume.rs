@@ -1,25 +1,32 @@
 //! `leveret consume`
 //!
-//! The API cannot hold a message while it is printed. So the first message is looked at, printed,
-//! and only then taken. Beside another consumer that would print the other's messages too, and
+//! The API cannot hold a message while it is printed. So the first messages are looked at, printed,
+//! and only then acked. Beside another consumer that would print the other's messages too, and
 //! RabbitMQ has no way to look. There a message is taken first, and published again if need be.
 //! A stream is only ever looked at.
 
 use std::io::{self, IsTerminal, Write};
-use std::thread;
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
-use super::api::Route;
+use super::api::{Api, Route};
 use super::failure::Exit;
+use super::interruption::Interruption;
 use super::output::Output;
 use super::stream::{START_HELP, Start, StreamReader};
 use super::text::{self, items, printable};
 use super::{Run, Session, input};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// So many messages at most, and those of so long, are printed and not yet acked.
+const MAX_BATCH: u64 = 4_000;
+const MAX_BATCH_TIME: Duration = Duration::from_millis(100);
+
+static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Consume {
@@ -67,17 +74,19 @@ impl Consume {
 
     /// Returns how many it has printed.
     fn take_messages(&self, session: &Session, route: Route, queue: &Value) -> Result<u64> {
-        let first = route.clone().and("messages").with("count", 1).with("truncate", 0);
-        let is_alone = queue["consumers"] == 0 && queue["state"] != "paused";
+        let first = route.clone().and("messages").with("count", 0);
         let mut consumer = Consumer {
             args: self,
             session,
             output: Output::new()?,
-            looks_first: is_alone && session.api.get(first).is_ok(),
+            interruption: Interruption::catch()?,
+            looks_first: queue["consumers"] == 0 && session.api.get(first).is_ok(),
+            batch: 1,
             drops_duplicates: queue["deduplication_keys"].is_number(),
             printed: 0,
         };
         while self.missing(consumer.printed) > 0 {
+            consumer.interruption.end_if_raised();
             consumer.output.check().map_err(print_error)?;
             match consumer.next()? {
                 true => {}
@@ -123,7 +132,7 @@ impl Consume {
             true => input::base64(payload.as_bytes())?,
             false => payload.into(),
         };
-        if io::stdout().is_terminal() && !wants_json {
+        if *IS_TERMINAL && !wants_json {
             bytes = printable(&String::from_utf8_lossy(&bytes)).into_bytes();
         }
         if !(self.no_newline || wants_json) {
@@ -137,7 +146,10 @@ struct Consumer<'a> {
     args: &'a Consume,
     session: &'a Session,
     output: Output,
+    interruption: Interruption,
     looks_first: bool,
+    /// How many to look at next. It grows while the reader keeps up.
+    batch: u64,
     /// The queue would take a message that is put back for a duplicate.
     drops_duplicates: bool,
     printed: u64,
@@ -150,28 +162,78 @@ impl Consumer<'_> {
 
     /// Returns whether there was a message.
     fn next(&mut self) -> Result<bool> {
-        let mut seen = None;
         if self.looks_first {
-            let first = self.queue().and("messages").with("count", 1).with("truncate", u32::MAX);
-            let answer = self.session.api.get(first)?;
-            // Held dead letters are listed last, and cannot be consumed.
-            seen = items(&answer).first().filter(|it| it["held"].is_null()).cloned();
-            let Some(message) = &seen else { return Ok(false) };
-            self.print(message).map_err(print_error)?;
+            let messages = self.look()?;
+            let Some(first) = messages.first() else { return Ok(false) };
+            let queue = self.session.api.get(self.queue())?;
+            if queue["state"] == "paused" {
+                return Ok(false);
+            }
+            // An older broker shows no ids.
+            self.looks_first = queue["consumers"] == 0 && first["id"].is_string();
+            if self.looks_first {
+                return self.print_and_ack(&messages).map(|()| true);
+            }
         }
         let request = json!({"count": 1, "ackmode": "ack_requeue_false", "encoding": "auto"});
         let answer = self.session.api.post(self.queue().and("get"), request)?;
-        let taken = items(&answer).first();
-        if seen.as_ref().zip(taken).is_some_and(|(seen, taken)| is_same(seen, taken)) {
-            return Ok(true);
-        }
-        self.looks_first = false;
-        let Some(message) = taken else { return Ok(seen.is_some()) };
-        self.print(message).map(|()| true).map_err(|error| self.put_back(message, &error))
+        let Some(message) = items(&answer).first() else { return Ok(false) };
+        self.print(message, || {}).map(|()| true).map_err(|error| self.put_back(message, &error))
     }
 
-    fn print(&mut self, message: &Value) -> Result<()> {
-        self.output.deliver(&self.args.format(message, self.session.wants_json)?)?;
+    /// The next messages that a consumer would get.
+    fn look(&self) -> Result<Vec<Value>> {
+        let (mut skip, mut count) = (0, self.batch.min(self.args.missing(self.printed)));
+        loop {
+            let route = self.queue().and("messages").with("skip", skip).with("count", count);
+            let Value::Array(mut messages) =
+                self.session.api.get(route.with("truncate", u32::MAX))?
+            else {
+                bail!("the API did not answer with a list");
+            };
+            // Held dead letters are listed last, and cannot be consumed.
+            messages.retain(|it| it["held"].is_null());
+            let shown = messages.len();
+            messages.retain(|it| it["state"] != "expired");
+            if shown == 0 || !messages.is_empty() {
+                messages.truncate(self.args.missing(self.printed).min(MAX_BATCH) as usize);
+                return Ok(messages);
+            }
+            (skip, count) = (skip + shown, MAX_BATCH.min(count * 2));
+        }
+    }
+
+    /// It stops early if the reader is slow, since what was looked at grows stale.
+    fn print_and_ack(&mut self, messages: &[Value]) -> Result<()> {
+        let (api, route) = (&self.session.api, self.queue().and("ack"));
+        let mut printed = Printed { api, route, ids: Vec::new(), were_all_there: Ok(true) };
+        let (interruption, began, before) =
+            (self.interruption.clone(), Instant::now(), self.printed);
+        let mut outcome = Ok(());
+        for message in messages {
+            outcome = self.print(message, || {
+                printed.ack();
+                interruption.end_if_raised();
+            });
+            if outcome.is_ok() {
+                printed.ids.push(&message["id"]);
+            }
+            let is_over = began.elapsed() > MAX_BATCH_TIME || interruption.is_raised();
+            if is_over || outcome.is_err() || !matches!(printed.were_all_there, Ok(true)) {
+                break;
+            }
+        }
+        printed.ack();
+        // If not, someone else takes messages too, perhaps with gets.
+        self.looks_first =
+            printed.were_all_there.context("printed messages may still be queued")?;
+        self.batch = (2 * (self.printed - before)).clamp(1, MAX_BATCH);
+        outcome.map_err(print_error)
+    }
+
+    fn print(&mut self, message: &Value, before_long_wait: impl FnMut()) -> Result<()> {
+        let bytes = self.args.format(message, self.session.wants_json)?;
+        self.output.deliver(&bytes, before_long_wait)?;
         self.printed += 1;
         Ok(())
     }
@@ -199,19 +261,24 @@ impl Consumer<'_> {
     }
 }
 
-fn print_error(cause: impl std::fmt::Display) -> anyhow::Error {
-    anyhow!("cannot print, so the rest stays in the queue: {cause}")
+/// The messages that have been printed, and are still in the queue.
+struct Printed<'a> {
+    api: &'a Api,
+    route: Route,
+    ids: Vec<&'a Value>,
+    were_all_there: Result<bool>,
 }
 
-/// A delivery may add a count to the headers that a look does not show.
-fn is_same(seen: &Value, taken: &Value) -> bool {
-    let properties = |message: &Value| {
-        let mut properties = message["properties"].as_object().cloned().unwrap_or_default();
-        let headers = properties.remove("headers");
-        let mut headers = headers.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
-        headers.remove("x-delivery-count");
-        (properties, headers)
-    };
-    ["payload", "exchange", "routing_key"].iter().all(|key| seen[key] == taken[key])
-        && properties(seen) == properties(taken)
+impl Printed<'_> {
+    fn ack(&mut self) {
+        let ids = mem::take(&mut self.ids);
+        if let (false, Ok(so_far)) = (ids.is_empty(), &self.were_all_there) {
+            let answer = self.api.post(self.route.clone(), json!({"ids": ids}));
+            self.were_all_there = answer.map(|it| *so_far && it["acked"] == ids.len());
+        }
+    }
+}
+
+fn print_error(cause: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!("cannot print, so the rest stays in the queue: {cause}")
 }

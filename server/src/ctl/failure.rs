@@ -28,6 +28,11 @@ impl Exit {
         Failure { exit: self, message: message.into() }.into()
     }
 
+    /// Whether a change may have been made in spite of this error.
+    pub fn is_outcome_unknown(error: &anyhow::Error) -> bool {
+        Self::of(error) == Some(Self::Unavailable)
+    }
+
     pub fn of(error: &anyhow::Error) -> Option<Self> {
         error.downcast_ref::<Failure>().map(|failure| failure.exit)
     }

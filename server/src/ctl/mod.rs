@@ -4,6 +4,7 @@ mod api;
 mod audit;
 mod backup;
 mod bindings;
+mod bulk;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod connections;
@@ -13,18 +14,29 @@ mod diagnosis;
 mod download;
 mod drain;
 mod exchanges;
+mod export;
 mod failure;
 mod history;
+mod import;
 mod input;
+mod interruption;
+mod life;
 mod limits;
+mod lines;
 mod messages;
 mod new_file;
 mod output;
 mod permissions;
 mod policies;
+mod publish;
 mod queues;
 mod recording;
+mod removal;
+mod removal_plan;
+mod search;
+mod selection;
 mod session;
+mod slices;
 mod status;
 mod stream;
 mod test_controls;
@@ -46,7 +58,7 @@ use session::{Options, Run, Session};
 pub(crate) enum Command {
     /// Show a running broker's version, totals, rates and resources
     Status(Call<status::Status>),
-    /// List, declare, pause, purge and delete queues, and move their messages
+    /// List, declare, pause, purge and delete queues, and search, move, export and import their messages
     Queues(Call<Verbs<queues::Verb>>),
     /// List, declare and delete exchanges, and show delayed messages
     Exchanges(Call<Verbs<exchanges::Verb>>),
@@ -71,7 +83,7 @@ pub(crate) enum Command {
     /// Export, import or check topology, users and policies, in RabbitMQ's format
     Definitions(Call<Verbs<definitions::Verb>>),
     /// Publish a message
-    Publish(Call<messages::Publish>),
+    Publish(Call<publish::Publish>),
     /// Take messages out of a queue, or read a stream, and print their bodies
     Consume(Call<consume::Consume>),
     /// Show a queue's messages, changing nothing
@@ -82,6 +94,8 @@ pub(crate) enum Command {
     History(Call<history::History>),
     /// Show where a message would go, publishing nothing
     Trace(Call<diagnosis::Trace>),
+    /// Show what became of a message, where tracing is on
+    Life(Call<life::Life>),
     /// List recent unroutable publishes, dropped messages and channel errors
     Incidents(Call<diagnosis::Incidents>),
     /// List the latest changes, with who made each and from where
@@ -124,6 +138,7 @@ impl Command {
             Self::Diagnose(call) => call.run(),
             Self::History(call) => call.run(),
             Self::Trace(call) => call.run(),
+            Self::Life(call) => call.run(),
             Self::Incidents(call) => call.run(),
             Self::Audit(call) => call.run(),
             #[cfg(feature = "cluster")]

@@ -5,11 +5,13 @@ use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The pause between two looks at a pipe grows from the first to the second.
 const MIN_PAUSE: Duration = Duration::from_micros(200);
 const MAX_PAUSE: Duration = Duration::from_millis(50);
+/// What an empty pipe takes at once.
+const PIPE_BYTES: usize = 64 * 1024;
 
 pub(super) struct Output {
     file: File,
@@ -32,11 +34,24 @@ impl Output {
     }
 
     /// Writes, and waits until a pipe's reader has taken it. A write alone succeeds even if the
-    /// reader, such as `head`, is about to leave.
-    pub fn deliver(&mut self, bytes: &[u8]) -> io::Result<()> {
+    /// reader, such as `head`, is about to leave. It calls `before_long_wait` whenever the reader is slow,
+    /// or the write itself may wait for it.
+    pub fn deliver(&mut self, bytes: &[u8], mut before_long_wait: impl FnMut()) -> io::Result<()> {
+        if self.is_pipe && bytes.len() > PIPE_BYTES {
+            before_long_wait();
+        }
         self.file.write_all(bytes)?;
-        let mut pause = MIN_PAUSE;
+        let (written_at, mut pause) = (Instant::now(), MIN_PAUSE);
         loop {
+            if !self.has_unread()? {
+                return Ok(());
+            } else if written_at.elapsed() < MIN_PAUSE {
+                // A reader that keeps up takes a few microseconds, and the shortest sleep is longer.
+                thread::yield_now();
+                continue;
+            } else if written_at.elapsed() > MAX_PAUSE {
+                before_long_wait();
+            }
             // In this order, so that a reader that takes all and then leaves is no failure.
             let reader = self.check();
             if !self.has_unread()? {

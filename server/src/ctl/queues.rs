@@ -3,10 +3,14 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::export::Export;
+use super::import::Import;
 use super::input::{self, Pair};
+use super::removal::Chosen;
+use super::removal_plan::Action;
+use super::search::{Deaths, Search};
 use super::session::Listing;
-use super::text::{self, cell};
-use super::{Run, Session};
+use super::{Run, Session, text};
 
 const COLUMNS: &str =
     "vhost name type durable messages_ready messages_unacknowledged consumers policy";
@@ -46,45 +50,33 @@ pub(crate) enum Verb {
     Resume { name: String },
     /// Drop all messages but those that consumers hold
     Purge { name: String },
-    /// Move ready messages and held dead letters to another queue, losing none
+    /// Find messages by body, header, property, cause of death or state, changing nothing
+    Search(Search),
+    /// Count dead letters by the queue in which they died and the reason
+    Deaths(Deaths),
+    /// Move ready messages and held dead letters, or chosen messages, to another queue, losing none
     Move {
         from: String,
         to: String,
         #[command(flatten)]
-        batch: Batch,
+        chosen: Chosen,
     },
     /// Send dead letters back to the queues in which they died
     Revive {
         name: String,
         #[command(flatten)]
-        batch: Batch,
+        chosen: Chosen,
     },
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Batch {
-    /// At most this many [default: all that are ready now]
-    #[arg(long, short = 'n', value_name = "N")]
-    count: Option<u64>,
-}
-
-impl Batch {
-    fn send(self, session: &Session, queue: &str, how: &str, mut body: Value) -> Result<()> {
-        if let Some(count) = self.count {
-            body["count"] = count.into();
-        }
-        let answer = session.api.post(session.object("queues", queue).and(how), body)?;
-        session.show(&answer, |it| format!("moved {}\n", cell(&it["moved"])))?;
-        if self.count.is_none_or(|count| answer["moved"] != count) {
-            let queue = session.api.get(session.object("queues", queue))?;
-            let left: u64 =
-                ["messages_ready", "messages_dlx"].iter().filter_map(|it| queue[it].as_u64()).sum();
-            if left != 0 {
-                eprintln!("{left} remain: they came later, or no queue had room for them");
-            }
-        }
-        Ok(())
-    }
+    /// Delete chosen messages
+    Discard {
+        name: String,
+        #[command(flatten)]
+        chosen: Chosen,
+    },
+    /// Print all messages or chosen ones as JSON Lines, exactly, and take none
+    Export(Export),
+    /// Load messages that were exported
+    Import(Import),
 }
 
 impl Run for Verb {
@@ -107,8 +99,13 @@ impl Run for Verb {
             Self::Pause { name } => api.put(queue(&name).and("pause"), json!({})),
             Self::Resume { name } => api.put(queue(&name).and("resume"), json!({})),
             Self::Purge { name } => api.delete(queue(&name).and("contents")),
-            Self::Move { from, to, batch } => batch.send(session, &from, "move", json!({"to": to})),
-            Self::Revive { name, batch } => batch.send(session, &name, "revive", json!({})),
+            Self::Search(search) => search.run(session),
+            Self::Deaths(deaths) => deaths.run(session),
+            Self::Move { from, to, chosen } => chosen.remove(session, from, Action::Move { to }),
+            Self::Revive { name, chosen } => chosen.remove(session, name, Action::Revive),
+            Self::Discard { name, chosen } => chosen.remove(session, name, Action::Discard),
+            Self::Export(export) => export.run(session),
+            Self::Import(import) => import.run(session),
         }
     }
 }

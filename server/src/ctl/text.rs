@@ -25,7 +25,14 @@ pub(super) fn printable(text: &str) -> String {
 
 /// JSON that ends in a newline, with the same characters escaped.
 pub(super) fn json(value: &Value, is_indented: bool) -> String {
-    let plain = if is_indented { format!("{value:#}\n") } else { format!("{value}\n") };
+    escape_json(if is_indented { format!("{value:#}\n") } else { format!("{value}\n") })
+}
+
+/// JSON has escapes already for the characters before the space.
+pub(super) fn escape_json(plain: String) -> String {
+    if plain.is_ascii() && !plain.contains('\u{7f}') {
+        return plain;
+    }
     let mut escaped = String::new();
     for character in plain.chars() {
         match is_terminal_control(character) && character != '\n' {
@@ -34,6 +41,15 @@ pub(super) fn json(value: &Value, is_indented: bool) -> String {
         }
     }
     escaped
+}
+
+pub(super) fn warn(text: &str) {
+    eprintln!("warning: {}", printable(text));
+}
+
+/// Such as "1 message".
+pub(super) fn messages(count: u64) -> String {
+    format!("{count} {}", if count == 1 { "message" } else { "messages" })
 }
 
 /// The value at a dotted path, or `null`.

@@ -35,6 +35,10 @@ pub(crate) enum Verb {
         #[arg(value_parser = ["rabbitmq", "lavinmq"])]
         rules: String,
     },
+    /// Record what becomes of a vhost's messages, for `leveret life` and amq.rabbitmq.trace
+    TraceOn { name: String },
+    /// Stop that, except where a policy has tracing=true
+    TraceOff { name: String },
     /// Delete a vhost with all that is in it, and close its connections
     Delete { name: String },
 }
@@ -49,13 +53,10 @@ impl Run for Verb {
             Self::Protect { name } => session.api.post(protection(&name), json!({})).map(drop),
             Self::Unprotect { name } => session.api.delete(protection(&name)),
             Self::SetRules { name, rules } => {
-                let old = session.api.get(route(&["vhosts", &name]).with("etag", true))?;
-                let kept =
-                    ["description", "tags", "default_queue_type"].map(|it| (it, old[it].clone()));
-                let mut body: Value = kept.into_iter().filter(|it| !it.1.is_null()).collect();
-                body["lavinmq_rules"] = (rules == "lavinmq").into();
-                session.api.replace(route(&["vhosts", &name]), &old, body)
+                set_flag(session, &name, "lavinmq_rules", rules == "lavinmq")
             }
+            Self::TraceOn { name } => set_flag(session, &name, "tracing", true),
+            Self::TraceOff { name } => set_flag(session, &name, "tracing", false),
             Self::List(listing) => session.list(route(&["vhosts"]), COLUMNS, listing),
             Self::Add { name, description, default_queue_type } => {
                 let fields =
@@ -66,4 +67,12 @@ impl Run for Verb {
             Self::Delete { name } => session.api.delete(route(&["vhosts", &name])),
         }
     }
+}
+
+fn set_flag(session: &Session, name: &str, flag: &str, is_on: bool) -> Result<()> {
+    let old = session.api.get(route(&["vhosts", name]).with("etag", true))?;
+    let kept = ["description", "tags", "default_queue_type"].map(|it| (it, old[it].clone()));
+    let mut body: Value = kept.into_iter().filter(|it| !it.1.is_null()).collect();
+    body[flag] = is_on.into();
+    session.api.replace(route(&["vhosts", name]), &old, body)
 }

@@ -14,7 +14,7 @@ use crate::parse_error;
 const MAX_FIELDS: usize = 1_000;
 
 /// UTF-8 with or without a byte-order mark, or the UTF-16 that PowerShell's `>` writes.
-pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
         let units = units.as_chunks().0.iter().copied().map(unit);
         let text: Result<String, _> = char::decode_utf16(units).collect();

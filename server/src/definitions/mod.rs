@@ -29,6 +29,7 @@ use leveret_core::manage::{Definition, Setting};
 
 pub(crate) use self::changes::Changes;
 pub(crate) use self::export::{export, parameters};
+pub(crate) use self::file::decode;
 pub(crate) use self::import::parse;
 pub(crate) use self::limits::Limited;
 pub(crate) use self::lists::{OPERATOR_POLICY, VHOST_LIMITS};

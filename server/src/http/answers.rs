@@ -5,7 +5,7 @@
 //! made again when there is, so a request that waits holds nothing.
 
 use std::convert::Infallible;
-use std::iter;
+use std::{iter, mem};
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
@@ -17,7 +17,7 @@ use futures_util::{StreamExt, stream};
 
 use super::hangup::Hangup;
 use super::room::{Room, Share, Ticket};
-use super::turn::Turn;
+use super::turn::{Turn, WeakTurn};
 
 /// About how much of an answer is handed to its connection at a time.
 pub(super) const CHUNK_BYTES: usize = 32 * 1024;
@@ -60,11 +60,24 @@ impl Answers {
     pub async fn make(&self, request: Request, next: Next) -> Response {
         let (head, mut body) = request.into_parts();
         let hangup = head.extensions.get::<Hangup>().cloned().unwrap_or_default();
+        let attempt = move |turn| {
+            let mut request = Request::from_parts(head.clone(), mem::take(&mut body));
+            request.extensions_mut().insert(turn);
+            next.clone().run(request)
+        };
+        self.make_with(&hangup, attempt).await
+    }
+
+    /// The same for a route that is no `GET` only because it has a body.
+    pub async fn make_with<F: Future<Output = Response>>(
+        &self,
+        hangup: &Hangup,
+        mut attempt: impl FnMut(WeakTurn) -> F,
+    ) -> Response {
         let (ticket, mut share) = (Ticket::default(), None);
         loop {
-            let (mut request, turn) = (Request::from_parts(head.clone(), body), Turn::new(ticket));
-            request.extensions_mut().insert(turn.downgrade());
-            let response = next.clone().run(request).await;
+            let turn = Turn::new(ticket);
+            let response = attempt(turn.downgrade()).await;
             let bytes = match response.extensions().get() {
                 Some(&HeldBytes(bytes)) => bytes,
                 None => response.body().size_hint().lower() as usize,
@@ -73,11 +86,11 @@ impl Answers {
                 return response;
             }
             let room = if bytes <= SHORT_BYTES { &self.short } else { &self.long };
-            if let Some(share) = share.or_else(|| room.try_take(ticket, bytes, &hangup)) {
+            if let Some(share) = share.or_else(|| room.try_take(ticket, bytes, hangup)) {
                 return holding(response, share);
             }
             drop((response, turn));
-            (share, body) = (Some(room.take(ticket, bytes, &hangup).await), Body::empty());
+            share = Some(room.take(ticket, bytes, hangup).await);
         }
     }
 }

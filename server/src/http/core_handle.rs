@@ -103,6 +103,9 @@ answers! {
     Incidents(IncidentReport),
     PolicyEffects(Vec<PolicyEffect>),
     Messages(Vec<MessageReport>),
+    Found(SearchReport),
+    Removed(RemovalReport),
+    Life(LifeReport),
     Backup(Vec<BackupFile>),
 }
 

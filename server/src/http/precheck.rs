@@ -51,11 +51,22 @@ async fn check_rights(caller: &Caller, route: &str, path: &RawPathParams) -> Res
         ["queues", "{vhost}", "{queue}"] | ["queues", "{vhost}", "{queue}", "pause" | "resume"] => {
             Need::ConfigureQueue(part("queue"))
         }
-        ["queues", "{vhost}", "{queue}", "contents" | "get" | "move" | "revive"] => {
+        ["queues", "{vhost}", "{queue}", "contents" | "get" | "move" | "revive"]
+        | ["queues", "{vhost}", "{queue}", "search" | "discard" | "ack"] => {
             Need::ReadQueue(part("queue"))
         }
+        ["queues", "{vhost}", "{queue}", "import"] => Need::WriteExchange(String::new()),
         ["exchanges", _, _] => Need::ConfigureExchange(exchange("exchange")),
-        ["exchanges", _, _, "publish"] => Need::WriteExchange(exchange("exchange")),
+        ["exchanges", _, _, "publish" | "publish-many"] => {
+            Need::WriteExchange(exchange("exchange"))
+        }
+        ["exchanges", _, _, "delayed", "search"] => {
+            // It needs the same permission, and shows nothing.
+            let exchange = exchange("exchange");
+            let request =
+                Request::BrowseDelayed { vhost, exchange, skip: 0, count: 0, max_body_bytes: 0 };
+            return caller.ask::<Answer>(request).await.map(drop);
+        }
         ["exchanges", _, _, "trace"] => {
             // It changes nothing, so whoever may see the exchange may ask.
             let request = Request::Exchanges(only(&vhost, &exchange("exchange")));
