@@ -84,7 +84,10 @@ scenario("connections, channels and consumers", async (ui, broker) => {
 
   await ui.visit("consumers");
   await ui.see(/^7$/, ui.row(consumerTag));
-  await ui.row(consumerTag).getByRole("link", { name: "127.0.0.1" }).click();
+  await ui
+    .row(consumerTag)
+    .getByRole("link", { name: `${name} (1)` })
+    .click();
   await ui.title("Channel 1");
   await ui.see(queue, ui.region("Consumers"));
   await ui.visit("channels?sort=-consumer_count");
@@ -126,7 +129,7 @@ scenario("vhosts, users, permissions and limits", async (ui, broker) => {
   assert.deepEqual((await whoami.json()).tags, ["policymaker"]);
 
   await ui.press("Grant");
-  await ui.submit({ Vhost: vhost, Configure: "" }, "saved");
+  await ui.submit({ Vhost: vhost, Write: ".*", Read: ".*" }, "saved");
   await ui.visit("permissions");
   await ui.press("Change", ui.row(user));
   await ui.submit({ Read: "^<b>" }, "saved");

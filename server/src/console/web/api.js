@@ -71,7 +71,11 @@ export function path(...parts) {
     throw new Error(`A browser cannot put the name “${dots}” in a URL. Use an AMQP client.`);
   // `queues/detailed` is a route of its own, which lists all vhosts.
   if (parts.length === 2 && parts.join("/") === "queues/detailed") return "vhosts/detailed/queues";
-  return parts.map(encodeURIComponent).join("/");
+  // So are these two, unless a letter is escaped.
+  return parts
+    .map(encodeURIComponent)
+    .join("/")
+    .replace(/^users\/(without-permissions|bulk-delete)$/, (route) => route.replace("-", "%2D"));
 }
 
 /**

@@ -12,6 +12,7 @@ import { reload } from "./location.js";
  * What a change would do.
  * @typedef {object} Effect
  * @property {number} messages how many it puts at risk; any but 0 makes it a warning
+ * @property {boolean} [warns] it is a warning even so
  * @property {Child[]} sentences
  * @property {Child} [details] such as a table
  * @property {string} [verb] for the button that agrees to it
@@ -68,6 +69,9 @@ export const progress = (text, fraction) => [h("progress", { value: fraction }),
 /** @param {Child[]} sentences */
 const paragraphs = (sentences) => sentences.map((sentence) => sentence && h("p", {}, sentence));
 
+/** @param {Effect} effect */
+const isWarning = ({ messages, warns }) => messages !== 0 || !!warns;
+
 /** @param {Form} form */
 export const ask = (form) => new Dialog(form).open();
 
@@ -89,7 +93,7 @@ class Dialog {
   #job = new AbortController();
   #hasPreview = false;
   /**
-   * Until the first loss is on screen: whether it finds that no message would go.
+   * Until the first loss is on screen: whether it is no warning.
    * @type {Promise<boolean> | undefined}
    */
   #counting;
@@ -187,7 +191,7 @@ class Dialog {
     this.#counting = undefined;
     this.#enter("asking");
     this.#showEffect(effect, read);
-    return effect.messages === 0;
+    return !isWarning(effect);
   }
 
   /**
@@ -204,7 +208,7 @@ class Dialog {
       this.#enter("asking");
       this.#showEffect(effect, read);
       this.#effect.scrollIntoView({ block: "nearest" });
-      if (effect.messages) this.#cancel.focus();
+      if (isWarning(effect)) this.#cancel.focus();
     } catch (error) {
       if (job.signal.aborted) return false;
       this.#enter("asking");
@@ -218,9 +222,10 @@ class Dialog {
    * @param {Effect} effect
    * @param {(job: Job) => Promise<Effect>} read
    */
-  #showEffect({ messages, sentences, details, verb, isFixed }, read) {
+  #showEffect(effect, read) {
+    const { sentences, details, verb, isFixed } = effect;
     patch(this.#effect, [paragraphs(sentences), details]);
-    this.#effect.className = messages ? "note warn" : this.#hasPreview ? "note" : "";
+    this.#effect.className = isWarning(effect) ? "note warn" : this.#hasPreview ? "note" : "";
     this.#effect.hidden = !sentences.some(Boolean);
     this.#submit.textContent = verb ?? (this.#hasPreview ? "Confirm" : this.#form.verb);
     if (!isFixed) this.#reread(read);

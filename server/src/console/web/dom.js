@@ -61,6 +61,7 @@ function nodes(child) {
  */
 export function patch(parent, children) {
   const fresh = nodes(children);
+  if (fresh.length && fresh.every((node) => keyOf(node) !== undefined)) align(parent, fresh);
   const old = [...parent.childNodes];
   for (const extra of old.slice(fresh.length)) extra.remove();
   fresh.forEach((node, index) => {
@@ -73,6 +74,30 @@ export function patch(parent, children) {
     else if (current instanceof Element && node instanceof Element) patchElement(current, node);
     else if (current.nodeValue !== node.nodeValue) current.nodeValue = node.nodeValue;
   });
+}
+
+/** @param {Node} node */
+const keyOf = (node) => (node instanceof HTMLElement ? node.dataset.key : undefined);
+
+/**
+ * Puts each child where the fresh one with its `data-key` is. So the focus stays with a row that
+ * moves, and does not pass to the row that takes the place of one that has gone.
+ * @param {Element} parent
+ * @param {Node[]} fresh
+ */
+function align(parent, fresh) {
+  const focused = document.activeElement;
+  const spare = Map.groupBy([...parent.childNodes], keyOf);
+  const wanted = fresh.map((node) => spare.get(keyOf(node))?.shift() ?? node);
+  for (const gone of [...spare.values()].flat()) gone.remove();
+  wanted.forEach((node, index) => {
+    const there = parent.childNodes[index] ?? null;
+    if (there !== node) parent.insertBefore(node, there);
+  });
+  // Moving an element takes the focus from it.
+  if (focused instanceof HTMLElement && focused !== document.activeElement) {
+    focused.focus({ preventScroll: true });
+  }
 }
 
 /**

@@ -69,7 +69,9 @@ export function lines(label, initial = "", rows = 5) {
  * @param {string | undefined} chosen
  */
 export const options = (values, chosen) =>
-  values.map((value) => h("option", { value, selected: value === chosen }, value));
+  values.map((value) =>
+    h("option", { value, "data-key": value, selected: value === chosen }, value),
+  );
 
 /**
  * @param {string} label

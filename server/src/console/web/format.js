@@ -1,6 +1,6 @@
 // Numbers, sizes and times as people read them.
 
-/** @import { Rate } from "./types.js" */
+/** @import { Rate, Table } from "./types.js" */
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const TENTHS = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
@@ -65,5 +65,31 @@ export function moment(at) {
 export const field = (value) =>
   typeof value === "string" && value !== "" ? value : JSON.stringify(value);
 
+/**
+ * The same, with quotes around text that would look like another value, such as "1" beside 1.
+ * @param {unknown} value
+ */
+export function literal(value) {
+  const isPlain =
+    typeof value === "string" && !/^\s|\s$|^["[{]|^(-?\d[\d.e+-]*|true|false|null)$/.test(value);
+  return isPlain ? field(value) : JSON.stringify(value);
+}
+
+/**
+ * The entries of an AMQP table as `entries` shows them, to search in and compare.
+ * @param {Table} table
+ */
+export const entryTexts = (table) =>
+  Object.entries(table).map(([key, value]) => `${key}: ${literal(value)}`);
+
+/** The broker words this as AMQP clients know it, with the protocol's names for types. */
+const BAD_ARGUMENT = /^invalid arg '(.+?)' for .*?: expected (.+?), got (\w+) '(.*)'$/s;
+
 /** @param {unknown} error */
-export const reason = (error) => (error instanceof Error ? error.message : String(error));
+export function reason(error) {
+  const text = error instanceof Error ? error.message : String(error);
+  return text.replace(BAD_ARGUMENT, (_, key, expected, type, value) => {
+    const given = type === "longstr" ? `the text “${value}”` : value;
+    return `The value of “${key}” must be ${expected}, and not ${given}.`;
+  });
+}

@@ -1,9 +1,10 @@
 // Keeps the view of the current address on screen and up to date, for as long as a login lasts.
 
 import { ApiError } from "./api.js";
+import { toast } from "./dialog.js";
 import { h } from "./dom.js";
 import { reason } from "./format.js";
-import { here } from "./location.js";
+import { here, setQuery } from "./location.js";
 import { Page } from "./page.js";
 import { render } from "./routes.js";
 import { authorization } from "./session.js";
@@ -79,12 +80,17 @@ export class Live {
     const warn = () => this.shell.showOutage(page, "The broker is not answering.");
     clearTimeout(this.#timer);
     this.#timer = setTimeout(warn, STALE_MS);
-    const [overview, view] = await Promise.allSettled([
+    const [overview, view, isFilterStale] = await Promise.allSettled([
       readState(page),
       render(page, here().parts),
+      lacksVhost(page),
     ]);
     if (turn !== this.#turn) return;
     clearTimeout(this.#timer);
+    if (isFilterStale.status === "fulfilled" && isFilterStale.value) {
+      toast(`The vhost “${page.vhost}” is gone, or closed to you. The filter is cleared.`);
+      return setQuery({ vhost: "", page: 0 });
+    }
 
     const errors = [overview, view]
       .map((result) => result.status === "rejected" && result.reason)
@@ -99,7 +105,7 @@ export class Live {
     }
     const content = view.status === "fulfilled" ? view.value : failure(view.reason);
     this.shell.show(page, content, this.#isPaused);
-    if (overview.status === "fulfilled") this.shell.showState(overview.value?.leveret);
+    if (overview.status === "fulfilled") this.shell.showState(overview.value);
     const rest = Math.max(PERIOD_MS, WAIT_FACTOR * (performance.now() - started));
     this.#timer = setTimeout(() => this.#tick(), Math.min(rest, LONGEST_PERIOD_MS));
   }
@@ -111,15 +117,25 @@ export class Live {
  * @param {Page} page
  */
 function readState(page) {
-  const state = page.get("overview?columns=leveret");
+  const state = page.broker();
   if (here().parts[0] !== "cluster") return state;
   const unlessOutage = state.catch((error) => {
     if (!(error instanceof ApiError && error.isOutage)) throw error;
+    return undefined;
   });
   return Promise.race([
     unlessOutage,
     new Promise((resolve) => setTimeout(resolve, LEADER_WAIT_MS)),
   ]);
+}
+
+/**
+ * Whether the address names a vhost that the user cannot see. The Cluster page has no use for one.
+ * @param {Page} page
+ */
+async function lacksVhost(page) {
+  const { vhost } = page;
+  return !!vhost && here().parts[0] !== "cluster" && !(await page.vhosts()).includes(vhost);
 }
 
 /** @param {unknown} error */

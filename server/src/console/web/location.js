@@ -31,6 +31,21 @@ export function go(parts, query) {
   location.hash = href(parts, query);
 }
 
+let lastVhost = "";
+
+/**
+ * The vhost to which lists are narrowed, or "". The page of one object has none in its address,
+ * and keeps that of the list before it.
+ */
+export function chosenVhost() {
+  const { parts, query } = here();
+  if (parts.length < 2 || query.vhost) lastVhost = query.vhost ?? "";
+  return lastVhost;
+}
+
+/** @param {string} list */
+export const goToList = (list) => go([list], { vhost: chosenVhost() });
+
 /**
  * Changes how the current view is shown, without adding to the history.
  * @param {Query} changes

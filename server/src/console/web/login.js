@@ -1,11 +1,21 @@
 // The login page: a password, and single sign-on if the broker offers it.
 
-import { h } from "./dom.js";
+import { h, patch } from "./dom.js";
 import { text } from "./fields.js";
 import { reason } from "./format.js";
 import { logIn } from "./session.js";
 import { beginSignIn, loginMethods } from "./sign-in.js";
 import { button } from "./widgets.js";
+
+/** @import { Child } from "./dom.js" */
+
+const leftover = h("div", { class: "leftover" });
+
+/**
+ * For the outcome of a change that has ended the login. It stays until the next login.
+ * @param {Child} content
+ */
+export const showAtLogin = (content) => patch(leftover, content);
 
 /**
  * @param {() => Promise<void>} enter tries the login that the session has
@@ -42,5 +52,5 @@ export function loginPage(enter, notice) {
     h("button", { class: "primary" }, "Log in"),
     other,
   );
-  return h("main", { class: "login" }, form);
+  return h("main", { class: "login" }, form, leftover);
 }

@@ -4,7 +4,7 @@ import { ApiError, ExpiryError, request } from "./api.js";
 import { toast } from "./dialog.js";
 import { reason } from "./format.js";
 import { Live } from "./live.js";
-import { loginPage } from "./login.js";
+import { loginPage, showAtLogin } from "./login.js";
 import { renewIfDue } from "./renewal.js";
 import * as session from "./session.js";
 import { finishSignIn } from "./sign-in.js";
@@ -39,6 +39,7 @@ async function enter() {
     session.forget();
     throw new Error(why);
   });
+  showAtLogin([]);
   live?.stop();
   live = new Live(user, {
     logOut() {

@@ -3,7 +3,7 @@
 import { request } from "./api.js";
 import { here } from "./location.js";
 
-/** @import { User, Vhost } from "./types.js" */
+/** @import { Overview, User, Vhost } from "./types.js" */
 
 /** An answer is reused for this long, so that sorting and searching need not ask again. */
 const REUSE_MS = 1500;
@@ -58,6 +58,11 @@ export class Page {
     /** @type {Vhost[]} */
     const vhosts = await this.get("vhosts?columns=name");
     return vhosts.map(({ name }) => name);
+  }
+
+  /** @returns {Promise<Overview["leveret"]>} */
+  async broker() {
+    return (await this.get("overview?columns=leveret")).leveret;
   }
 
   forget() {

@@ -2,7 +2,7 @@
 
 import { h, patch } from "./dom.js";
 import { bytes, time } from "./format.js";
-import { here, href } from "./location.js";
+import { chosenVhost, here, href } from "./location.js";
 import { MENU } from "./routes.js";
 import { button, code } from "./widgets.js";
 
@@ -11,11 +11,13 @@ import { button, code } from "./widgets.js";
 /** @import { Overview } from "./types.js" */
 
 export class Shell {
+  #brand = h("a", { class: "brand" }, h("img", { src: "console/icon.svg", alt: "" }), "Leveret");
   #menu = h("nav", { "aria-label": "Main" });
   #freshness = h("span", { class: "freshness" });
   #blocked = h("div", { class: "banner bad", role: "alert", hidden: true });
   #draining = h("div", { class: "banner warn", role: "alert", hidden: true });
   #outage = h("div", { class: "banner warn", role: "alert", hidden: true });
+  #inMemory = h("p", { class: "hint warn", hidden: true }, "In memory: a restart keeps nothing.");
   #main = h("main", { tabindex: -1 });
   #toggle = h("button", { class: "toggle", onclick: () => this.#openMenu() }, "Menu");
   /** @type {Page | undefined} */
@@ -36,18 +38,14 @@ export class Shell {
       h(
         "aside",
         {},
-        h(
-          "a",
-          { class: "brand", href: "#/" },
-          h("img", { src: "console/icon.svg", alt: "" }),
-          "Leveret",
-        ),
+        this.#brand,
         this.#freshness,
         this.#toggle,
         this.#menu,
         h(
           "footer",
           {},
+          this.#inMemory,
           h(
             "label",
             { class: "check" },
@@ -111,6 +109,7 @@ export class Shell {
   showState(broker) {
     this.#blocked.hidden = this.#draining.hidden = true;
     if (!broker) return;
+    this.#inMemory.hidden = !broker.in_memory;
     this.#showBlocked(broker);
     this.#showDraining(broker);
   }
@@ -161,11 +160,13 @@ export class Shell {
   /** @param {Page} page */
   #drawMenu(page) {
     const [section = ""] = here().parts;
+    const query = { vhost: chosenVhost() };
+    this.#brand.href = href([], query);
     const groups = MENU.map((group) =>
       group
         .filter(([, , tag]) => !tag || page.may(tag))
         .map(([part, label]) => {
-          const target = href([part], { vhost: page.vhost });
+          const target = href([part], query);
           return h("a", { href: target, "aria-current": part === section && "page" }, label);
         }),
     );

@@ -16,6 +16,8 @@ import { empty, name } from "./widgets.js";
  * @property {string} label
  * @property {(item: T) => Child} cell
  * @property {string} [sort] the field to sort by, which may be dotted
+ * @property {(item: T) => unknown} [sortBy] what to sort by, where that is not the field
+ * @property {(item: T) => unknown} [key] tells rows apart, where their first links do not
  * @property {string} [style] "number", "prose", "buttons", and "minor" for what phones leave out
  */
 
@@ -45,19 +47,38 @@ export function listQuery({ query }, { columns, order }) {
 }
 
 /**
+ * Gives a column a second line on a phone, for what its minor columns would have shown.
+ * @template T
+ * @param {Column<T>} column
+ * @param {(item: T) => Child} aside
+ * @returns {Column<T>}
+ */
+export const withAside = (column, aside) => ({
+  ...column,
+  cell: (item) => [column.cell(item), h("div", { class: "aside" }, aside(item))],
+});
+
+/**
+ * @template T
+ * @param {Column<T>[]} columns
+ * @param {T} item
+ */
+function row(columns, item) {
+  const cells = columns.map(({ cell, style }) => h("td", { class: style }, cell(item)));
+  const element = h("tr", {}, cells);
+  const key = columns.find(({ key }) => key)?.key?.(item);
+  element.dataset.key = JSON.stringify(key ?? element.querySelector("a")?.hash ?? "");
+  return element;
+}
+
+/**
  * @template T
  * @param {Column<T>[]} columns
  * @param {T[]} items
  * @param {(column: Column<T>) => HTMLElement} head
  */
 function grid(columns, items, head) {
-  const rows = items.map((item) =>
-    h(
-      "tr",
-      {},
-      columns.map(({ cell, style }) => h("td", { class: style }, cell(item))),
-    ),
-  );
+  const rows = items.map((item) => row(columns, item));
   const header = h("thead", {}, h("tr", {}, columns.map(head)));
   return h("div", { class: "table" }, h("table", {}, header, h("tbody", {}, rows)));
 }
@@ -99,8 +120,10 @@ export function list(page, spec, all) {
   );
   if (sort) {
     const keys = sort.split(".");
-    const keyOf = (/** @type {any} */ item) =>
-      sort === "vhost" ? spec.vhost?.(item) : keys.reduce((value, key) => value?.[key], item);
+    const keyOf =
+      (sort === "vhost" && spec.vhost) ||
+      spec.columns.find((column) => column.sort === sort)?.sortBy ||
+      ((/** @type {any} */ item) => keys.reduce((value, key) => value?.[key], item));
     found.sort((a, b) => compare(keyOf(a), keyOf(b)) * (reverse ? -1 : 1));
   }
   const pages = Math.ceil(found.length / PAGE_SIZE);
@@ -137,17 +160,8 @@ export async function pagedList(page, spec, paged) {
   const shown = [...columns];
   if (vhost && vhosts.length > 1 && !page.vhost) {
     const cell = (/** @type {T} */ item) => name(vhost(item));
-    // A phone has no room for the column, and shows the vhost in the first one.
-    const both = (/** @type {T} */ item) => [
-      columns[0].cell(item),
-      h("div", { class: "aside" }, "in ", cell(item)),
-    ];
-    shown.splice(
-      0,
-      1,
-      { ...columns[0], cell: both },
-      { label: "Vhost", sort: "vhost", style: "minor", cell },
-    );
+    const first = withAside(columns[0], (item) => ["in ", cell(item)]);
+    shown.splice(0, 1, first, { label: "Vhost", sort: "vhost", style: "minor", cell });
   }
 
   /** @param {Column<T>} column */
@@ -209,7 +223,7 @@ function searchBox(label, value) {
 export function vhostFilter(vhosts, chosen) {
   const onchange = (/** @type {{ target: HTMLSelectElement }} */ { target }) =>
     setQuery({ vhost: target.value, page: 0 });
-  const all = h("option", { value: "" }, "All vhosts");
+  const all = h("option", { value: "", "data-key": "" }, "All vhosts");
   return h("select", { "aria-label": "Vhost", onchange }, all, options(vhosts, chosen));
 }
 

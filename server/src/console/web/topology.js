@@ -1,5 +1,7 @@
 // The ways that messages can take through a vhost, as a graph.
 
+import { literal } from "./format.js";
+
 /** @import { Binding, Exchange, Queue, Resource, Trace } from "./types.js" */
 
 /**
@@ -36,7 +38,7 @@ function setting(resource, argument, key) {
 /** @param {Binding} binding */
 function describe({ routing_key, arguments: table }) {
   const conditions = Object.entries(table).filter(([key]) => key !== "x-match");
-  return routing_key || conditions.map(([key, value]) => `${key}=${value}`).join(" ");
+  return routing_key || conditions.map(([key, value]) => `${key}=${literal(value)}`).join(" ");
 }
 
 /** @param {Binding} binding */

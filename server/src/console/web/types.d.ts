@@ -40,6 +40,7 @@ export interface Overview {
     disk_free_limit_bytes: number | null;
     blocked: { resource: "memory" | "disk"; reason: string } | null;
     draining: boolean;
+    in_memory: boolean;
     history: Sample[];
   };
 }
@@ -73,7 +74,9 @@ export interface Queue extends Resource {
   consumers: number;
   messages: number;
   messages_ready: number;
+  /** All that are not ready, and of those, the ones that a client holds. */
   messages_unacknowledged: number;
+  messages_awaiting_ack: number;
   messages_in_back_off?: number;
   messages_dlx?: number;
   message_bytes_ready?: number;
@@ -94,7 +97,13 @@ export interface Binding {
   properties_key: string;
 }
 
-export interface Connection {
+/** How a channel or a consumer refers to its connection. */
+interface Named {
+  /** What the program calls the connection. */
+  user_provided_name?: string | null;
+}
+
+export interface Connection extends Named {
   name: string;
   vhost: string;
   user: string;
@@ -121,9 +130,10 @@ export interface Channel {
   transactional: boolean;
   consumer_count: number;
   prefetch_count: number;
+  global_prefetch_count: number;
   messages_unacknowledged: number;
   messages_unconfirmed: number;
-  connection_details: { name: string };
+  connection_details: Named & { name: string };
   message_stats?: MessageStats;
   consumer_details?: Consumer[];
 }
@@ -131,7 +141,13 @@ export interface Channel {
 export interface Consumer {
   consumer_tag: string;
   queue: { vhost: string; name: string };
-  channel_details: { name: string; user: string; connection_name: string };
+  channel_details: Named & {
+    name: string;
+    number: number;
+    user: string;
+    connection_name: string;
+    global_prefetch_count?: number;
+  };
   ack_required: boolean;
   exclusive: boolean;
   active: boolean;
@@ -153,8 +169,9 @@ export interface Vhost extends Tagged {
   default_queue_type?: string;
   protected_from_deletion?: boolean;
   lavinmq_rules?: boolean;
+  tracing?: boolean;
+  messages?: number;
   messages_ready?: number;
-  messages_unacknowledged?: number;
 }
 
 export interface User extends Tagged {

@@ -2,7 +2,7 @@
 
 import { exchangeId } from "./api.js";
 import { h } from "./dom.js";
-import { field } from "./format.js";
+import { count, literal } from "./format.js";
 import { here, href } from "./location.js";
 
 /** @import { Child, Children } from "./dom.js" */
@@ -16,6 +16,15 @@ export const name = (text) => h("bdi", {}, text);
 
 /** @param {string} text */
 export const quoted = (text) => h("strong", {}, name(text));
+
+/**
+ * The first few of their names, and how many more there are.
+ * @param {{ name: string }[]} items
+ */
+export const quotedList = (items, most = 5) => [
+  items.slice(0, most).map(({ name }, index) => [index > 0 && ", ", quoted(name)]),
+  items.length > most && ` and ${count(items.length - most)} more`,
+];
 
 /** @param {string} text */
 export const code = (text) => (text === "" ? muted("(empty)") : h("code", {}, text));
@@ -146,7 +155,7 @@ export const empty = (text) => h("p", { class: "empty" }, text);
  */
 export function entries(table) {
   const lines = Object.entries(table ?? {}).map(([key, value]) =>
-    h("div", { class: "entry" }, muted([name(key), ": "]), name(field(value))),
+    h("div", { class: "entry" }, muted([name(key), ": "]), name(literal(value))),
   );
   return lines.length ? lines : muted("none");
 }

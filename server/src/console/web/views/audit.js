@@ -1,7 +1,7 @@
 // Who has changed what, and from where.
 
 import { h } from "../dom.js";
-import { field, moment } from "../format.js";
+import { entryTexts, moment } from "../format.js";
 import { list } from "../table.js";
 import { badge, entries, heading, muted, name } from "../widgets.js";
 
@@ -30,10 +30,7 @@ const COLUMNS = [
 ];
 
 /** @param {AuditEntry} entry */
-const words = ({ user, from, action, details }) => [
-  ...[user, from, action],
-  ...Object.entries(details).map(([key, value]) => `${key}: ${field(value)}`),
-];
+const words = ({ user, from, action, details }) => [user, from, action, ...entryTexts(details)];
 
 /** @param {Page} page */
 export async function auditList(page) {

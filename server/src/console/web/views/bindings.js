@@ -3,6 +3,7 @@
 import { path, request, scoped } from "../api.js";
 import { ask } from "../dialog.js";
 import { choice, pairs, text } from "../fields.js";
+import { entryTexts } from "../format.js";
 import * as loss from "../loss.js";
 import { list, table } from "../table.js";
 import { badge, button, code, entries, exchangeLink, heading, link, quoted } from "../widgets.js";
@@ -11,12 +12,23 @@ import { badge, button, code, entries, exchangeLink, heading, link, quoted } fro
 /** @import { Column } from "../table.js" */
 /** @import { Binding } from "../types.js" */
 
+/** @param {Binding} binding */
+const identity = ({ vhost, source, destination_type, destination, properties_key }) =>
+  JSON.stringify([vhost, source, destination_type, destination, properties_key]);
+
+/**
+ * What tells the bindings between two ends apart, whatever the order of their arguments.
+ * @param {Pick<Binding, "routing_key" | "arguments">} binding
+ */
+const rule = (binding) => [binding.routing_key, ...entryTexts(binding.arguments).sort()];
+
 /** @type {Column<Binding>[]} */
 export const BINDING_COLUMNS = [
   { label: "From", sort: "source", cell: ({ vhost, source }) => exchangeLink(vhost, source) },
   {
     label: "Routing key",
     sort: "routing_key",
+    sortBy: rule,
     cell: (binding) => [
       code(binding.routing_key),
       Object.keys(binding.arguments).length > 0 && entries(binding.arguments),
@@ -38,6 +50,7 @@ const COLUMNS = [
   {
     label: "Actions",
     style: "buttons",
+    key: identity,
     cell: (binding) => binding.source && button("Unbind", () => unbind(binding), "small danger"),
   },
 ];
@@ -68,7 +81,7 @@ export async function bindingList(page) {
         noun: "bindings",
         columns: COLUMNS,
         vhost: ({ vhost }) => vhost,
-        words: ({ source, destination, routing_key }) => [source, destination, routing_key],
+        words: (binding) => [binding.source, binding.destination, ...rule(binding)],
       },
       // Those of the default exchange would only repeat the list of queues.
       bindings.filter(({ source }) => source),
@@ -102,27 +115,30 @@ export function addBinding(vhosts, given) {
     verb: "Add binding",
     async run() {
       const target = between(vhost.value(), source.value(), type.value(), destination.value());
-      await request("POST", target, { routing_key: key.value(), arguments: table.value() });
+      const binding = { routing_key: key.value(), arguments: table.value() };
+      /** @type {Binding[]} */
+      const others = await request("GET", target);
+      if (others.some((other) => JSON.stringify(rule(other)) === JSON.stringify(rule(binding)))) {
+        throw new Error("That binding exists already. Nothing was changed.");
+      }
+      await request("POST", target, binding);
       return "The binding is added.";
     },
   });
 }
 
 /** @param {Binding} binding */
-function unbind({ vhost, source, destination_type, destination, routing_key, properties_key }) {
-  /** @param {Binding} other */
-  const isThis = (other) =>
-    other.source === source &&
-    other.destination_type === destination_type &&
-    other.destination === destination &&
-    other.properties_key === properties_key;
+function unbind(binding) {
+  const { vhost, source, destination_type, destination, routing_key, properties_key } = binding;
+  const hasArguments = Object.keys(binding.arguments).length > 0;
   ask({
     title: "Remove this binding?",
     text: [
-      [quoted(source), " no longer sends to ", quoted(destination)],
-      [" by the key ", code(routing_key), "."],
+      [quoted(source), " in ", quoted(vhost), " no longer sends to ", quoted(destination)],
+      [" by the key ", code(routing_key)],
+      hasArguments ? [" and these arguments:", entries(binding.arguments)] : ".",
     ],
-    loss: () => loss.ofUnbinding(vhost, isThis),
+    loss: () => loss.ofUnbinding(vhost, (other) => identity(other) === identity(binding)),
     verb: "Unbind",
     destroys: true,
     async run() {

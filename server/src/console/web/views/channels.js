@@ -5,7 +5,7 @@ import { count, rate } from "../format.js";
 import { href } from "../location.js";
 import { list } from "../table.js";
 import { badges, card, facts, heading, link, name, section, tiles } from "../widgets.js";
-import { consumerTable, prefetch } from "./consumers.js";
+import { channelLabel, channelLink, consumerTable, prefetch } from "./consumers.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
@@ -15,12 +15,19 @@ import { consumerTable, prefetch } from "./consumers.js";
 const mode = ({ confirm, transactional }) =>
   confirm ? "confirms" : transactional ? "transactions" : undefined;
 
+/** @param {Channel} channel */
+const named = ({ name, number, connection_details }) => ({ ...connection_details, name, number });
+
+/** @param {Channel} channel */
+const limits = (channel) => prefetch(channel.prefetch_count, channel.global_prefetch_count);
+
 /** @type {Column<Channel>[]} */
 export const CHANNEL_COLUMNS = [
   {
     label: "Channel",
     sort: "name",
-    cell: (channel) => [link(["channels", channel.name]), " ", badges([mode(channel)])],
+    sortBy: (channel) => channelLabel(named(channel)),
+    cell: (channel) => channelLink(named(channel), [" ", badges([mode(channel)])]),
   },
   { label: "User", sort: "user", style: "minor", cell: ({ user }) => name(user) },
   {
@@ -29,7 +36,13 @@ export const CHANNEL_COLUMNS = [
     style: "number minor",
     cell: (channel) => count(channel.consumer_count),
   },
-  { label: "Prefetch", sort: "prefetch_count", style: "number minor", cell: prefetch },
+  {
+    label: "Prefetch",
+    sort: "prefetch_count",
+    sortBy: (channel) => channel.prefetch_count || channel.global_prefetch_count,
+    style: "number minor",
+    cell: limits,
+  },
   {
     label: "Unacked",
     sort: "messages_unacknowledged",
@@ -56,7 +69,7 @@ export async function channelList(page) {
         noun: "channels",
         columns: CHANNEL_COLUMNS,
         vhost: ({ vhost }) => vhost,
-        words: ({ name, user }) => [name, user],
+        words: (channel) => [channel.name, channelLabel(named(channel)), channel.user],
       },
       channels,
     ),
@@ -70,11 +83,12 @@ export async function channelList(page) {
 export async function channelDetail(page, id) {
   /** @type {Channel} */
   const channel = await page.get(path("channels", id));
+  const connection = channel.connection_details;
   const all = href(["consumers"], { q: id });
   return [
     heading(`Channel ${channel.number}`, undefined, [
       "On the connection ",
-      link(["connections", channel.connection_details.name]),
+      link(["connections", connection.name], connection.user_provided_name || connection.name),
     ]),
     tiles([
       ["Unacked", count(channel.messages_unacknowledged)],
@@ -90,7 +104,7 @@ export async function channelDetail(page, id) {
           ["Vhost", link(["vhosts", channel.vhost])],
           ["User", name(channel.user)],
           ["Publishes with", mode(channel) ?? "neither confirms nor transactions"],
-          ["Prefetch", prefetch(channel)],
+          ["Prefetch", limits(channel)],
         ]),
       ),
     ),

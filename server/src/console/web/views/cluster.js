@@ -4,16 +4,19 @@ import { ApiError, path, request } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
 import { text } from "../fields.js";
-import { count } from "../format.js";
+import { count, plural } from "../format.js";
 import { table } from "../table.js";
 import { badge, button, code, empty, heading, muted, name, quoted } from "../widgets.js";
 import { section, tiles } from "../widgets.js";
+import { closing } from "./closing.js";
 
+/** @import { Effect } from "../dialog.js" */
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
-/** @import { Cluster, Member } from "../types.js" */
+/** @import { Cluster, Member, Queue } from "../types.js" */
 
 const ROLES = { leader: "Leader", follower: "Follower", learner: "Learner" };
+const NO_MARGIN = "If one more voter goes down, the cluster stops serving.";
 
 /** @param {Member} member */
 const votes = ({ role }) => role !== "learner";
@@ -68,8 +71,7 @@ function warning({ unavailable }, up, voters) {
   }
   // A leader takes a moment to step down.
   if (2 * up <= voters) return h("p", { class: "note bad" }, "No majority of the voters is up.");
-  const advice = "If one more voter goes down, the cluster stops serving.";
-  return 2 * (up - 1) <= voters && h("p", { class: "note warn" }, advice);
+  return 2 * (up - 1) <= voters && h("p", { class: "note warn" }, NO_MARGIN);
 }
 
 /**
@@ -91,6 +93,7 @@ function columns(cluster, mayChange) {
   return [
     {
       label: "Name",
+      key: (member) => member.name,
       cell: (member) => [
         [name(member.name), member.name === cluster.name && muted(" (this node)")],
         h("div", { class: "aside" }, ROLES[member.role]),
@@ -107,6 +110,30 @@ function columns(cluster, mayChange) {
   ];
 }
 
+/** The broker does not count the transient messages of a durable queue. */
+async function restart() {
+  /** @type {[Effect, Queue[]]} */
+  const [{ messages, sentences }, queues] = await Promise.all([
+    closing(() => true),
+    request("GET", "queues?columns=durable,exclusive,messages"),
+  ]);
+  const transient = queues.filter(({ durable, exclusive }) => !durable && !exclusive);
+  const lost = transient.reduce((total, queue) => total + queue.messages, 0);
+  const sentence = `${plural(transient.length, "transient queue")} would go, with ${plural(lost, "message")}.`;
+  return { messages: messages + lost, sentences: [...sentences, transient.length > 0 && sentence] };
+}
+
+/** @param {string} name */
+async function removal(name) {
+  /** @type {Cluster} */
+  const { members } = await request("GET", "cluster");
+  const voters = members.filter((member) => votes(member) && member.name !== name);
+  const up = voters.filter(({ up }) => up).length;
+  const isFragile = 2 * (up - 1) <= voters.length;
+  const left = `That leaves ${plural(voters.length, "voter")}, with ${up} up.`;
+  return { messages: 0, warns: isFragile, sentences: [left, isFragile && NO_MARGIN] };
+}
+
 /** @param {Member} member */
 function handOver({ name }) {
   ask({
@@ -115,6 +142,7 @@ function handOver({ name }) {
       [quoted(name), " becomes the leader. To clients this is a restart: all connections close, "],
       "and transient messages and exclusive queues are lost.",
     ],
+    loss: restart,
     verb: "Hand over",
     destroys: true,
     async run() {
@@ -149,6 +177,7 @@ function remove({ name }) {
       [quoted(name), " no longer votes or gets a copy of the data. "],
       "A node that has only lost its disk need not be removed, since it joins again by itself.",
     ],
+    loss: () => removal(name),
     verb: "Remove",
     destroys: true,
     async run() {

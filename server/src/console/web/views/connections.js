@@ -5,13 +5,13 @@ import { ask } from "../dialog.js";
 import { h } from "../dom.js";
 import { text } from "../fields.js";
 import { bytes, count, field, moment } from "../format.js";
-import { go, href } from "../location.js";
-import * as loss from "../loss.js";
+import { goToList, href } from "../location.js";
 import { octets } from "../session.js";
 import { list, table } from "../table.js";
 import { badge, button, card, entries, facts, heading, link, muted } from "../widgets.js";
 import { name, quoted, section, tiles } from "../widgets.js";
 import { CHANNEL_COLUMNS } from "./channels.js";
+import { closing } from "./closing.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
@@ -19,16 +19,10 @@ import { CHANNEL_COLUMNS } from "./channels.js";
 
 const FIELDS =
   "name,vhost,user,state,ssl,channels,connected_at,recv_oct,send_oct," +
-  "client_properties.connection_name,client_properties.product";
+  "user_provided_name,client_properties.product";
 
-/**
- * What the program calls itself, if anything.
- * @param {Connection} connection
- */
-function givenName({ client_properties }) {
-  const given = client_properties?.connection_name;
-  return given ? field(given) : undefined;
-}
+/** @param {Connection} connection */
+const shownName = ({ user_provided_name, name }) => user_provided_name || name;
 
 /** @param {Connection} connection */
 const state = ({ state }) => badge(state, state === "running" ? "good" : "bad");
@@ -38,10 +32,11 @@ const COLUMNS = [
   {
     label: "Connection",
     sort: "name",
+    sortBy: shownName,
     cell: (connection) => [
-      link(["connections", connection.name], givenName(connection)),
+      link(["connections", connection.name], shownName(connection)),
       connection.ssl && [" ", badge("TLS")],
-      givenName(connection) && h("div", {}, muted(connection.name)),
+      connection.user_provided_name && h("div", {}, muted(connection.name)),
     ],
   },
   { label: "User", sort: "user", cell: ({ user }) => name(user) },
@@ -69,7 +64,13 @@ export async function connectionList(page) {
         noun: "connections",
         columns: COLUMNS,
         vhost: ({ vhost }) => vhost,
-        words: (c) => [c.name, c.user, c.state, givenName(c), field(c.client_properties?.product)],
+        words: (c) => [
+          c.name,
+          c.user,
+          c.state,
+          c.user_provided_name,
+          field(c.client_properties?.product),
+        ],
       },
       connections,
     ),
@@ -86,10 +87,11 @@ export async function connectionDetail(page, id) {
     page.get(path("connections", id)),
     page.get(path("connections", id, "channels")),
   ]);
+  const mayClose = page.may("administrator") || connection.user === page.user.name;
   return [
     heading(
-      givenName(connection) ?? id,
-      button("Close connection", () => close(connection), "danger"),
+      shownName(connection),
+      mayClose && button("Close connection", () => close(connection), "danger"),
       ["Connection to ", link(["vhosts", connection.vhost])],
     ),
     tiles([
@@ -126,17 +128,17 @@ function close(connection) {
   ask({
     title: "Close this connection?",
     text: [
-      quoted(givenName(connection) ?? connection.name),
+      quoted(shownName(connection)),
       " is closed, and the messages that it has not acknowledged are requeued.",
     ],
-    loss: () => loss.ofConnections(({ name }) => name === connection.name),
+    loss: () => closing(({ name }) => name === connection.name),
     fields: [reason],
     verb: "Close connection",
     destroys: true,
     async run() {
       const headers = { "X-Reason": octets(reason.value()) };
       await send("DELETE", path("connections", connection.name), undefined, headers);
-      go(["connections"]);
+      goToList("connections");
       return "The connection is closed.";
     },
   });

@@ -1,23 +1,46 @@
 // Consumers, as a list of their own and on the pages of their queues and channels.
 
 import { scoped } from "../api.js";
+import { h } from "../dom.js";
 import { count } from "../format.js";
 import { list, table } from "../table.js";
 import { badge, badges, heading, link, muted, name } from "../widgets.js";
 
+/** @import { Child } from "../dom.js" */
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
 /** @import { Consumer } from "../types.js" */
 
-/** @param {{ prefetch_count: number }} limited */
-export const prefetch = ({ prefetch_count }) =>
-  prefetch_count ? count(prefetch_count) : muted("no limit");
+/** @typedef {{ name: string, number: number, user_provided_name?: string | null }} NamedChannel */
+
+/** @param {NamedChannel} channel */
+export const channelLabel = ({ name, number, user_provided_name: given }) =>
+  given ? `${given} (${number})` : name;
+
+/**
+ * @param {NamedChannel} channel
+ * @param {Child} [beside]
+ */
+export const channelLink = (channel, beside) => [
+  [link(["channels", channel.name], channelLabel(channel)), beside],
+  channel.user_provided_name && h("div", {}, muted(channel.name)),
+];
+
+/**
+ * @param {number} own
+ * @param {number} [shared] by all consumers of a channel, which AMQP calls `global`
+ */
+export function prefetch(own, shared) {
+  if (!shared) return own ? count(own) : muted("no limit");
+  return [own > 0 && h("div", {}, count(own)), `${count(shared)}, shared`];
+}
 
 /** @type {Column<Consumer>[]} */
 const COLUMNS = [
   {
     label: "Tag",
     sort: "consumer_tag",
+    key: ({ consumer_tag, channel_details }) => [consumer_tag, channel_details.name],
     cell: ({ consumer_tag, ack_required, exclusive, active }) => [
       [name(consumer_tag), " ", badges([!ack_required && "no acks", exclusive && "exclusive"])],
       !active && badge("waiting", "warn"),
@@ -31,7 +54,8 @@ const COLUMNS = [
   {
     label: "Channel",
     sort: "channel_details.name",
-    cell: ({ channel_details }) => link(["channels", channel_details.name]),
+    sortBy: ({ channel_details }) => channelLabel(channel_details),
+    cell: ({ channel_details }) => channelLink(channel_details),
   },
   {
     label: "User",
@@ -39,7 +63,13 @@ const COLUMNS = [
     style: "minor",
     cell: ({ channel_details }) => name(channel_details.user),
   },
-  { label: "Prefetch", sort: "prefetch_count", style: "number minor", cell: prefetch },
+  {
+    label: "Prefetch",
+    sort: "prefetch_count",
+    sortBy: (it) => it.prefetch_count || it.channel_details.global_prefetch_count,
+    style: "number minor",
+    cell: (it) => prefetch(it.prefetch_count, it.channel_details.global_prefetch_count),
+  },
 ];
 
 /** @type {Column<Consumer>[]} */
@@ -84,11 +114,9 @@ export async function consumerList(page) {
         noun: "consumers",
         columns: columnsFor(consumers),
         vhost: ({ queue }) => queue.vhost,
-        words: ({ consumer_tag, queue, channel_details: { name, user } }) => [
-          consumer_tag,
-          queue.name,
-          name,
-          user,
+        words: ({ consumer_tag, queue, channel_details: channel }) => [
+          ...[consumer_tag, queue.name],
+          ...[channel.name, channelLabel(channel), channel.user],
         ],
       },
       consumers,

@@ -3,18 +3,19 @@
 import { exchangeId, path, request } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
-import { count, rate } from "../format.js";
-import { go, href } from "../location.js";
+import { count, plural, rate } from "../format.js";
+import { goToList, href } from "../location.js";
 import * as loss from "../loss.js";
 import { button, card, empty, exchangeLabel, facts, heading, link } from "../widgets.js";
-import { quoted, section, settings, tabs, tiles } from "../widgets.js";
+import { quoted, quotedList, section, settings, tabs, tiles } from "../widgets.js";
 import { addBinding, bindingTable } from "./bindings.js";
 import { keysTile } from "./deduplication.js";
 import { discardSection } from "./discards.js";
-import { DELAYED, exchangeFeatures } from "./exchanges.js";
+import { alternateOf, DELAYED, exchangeFeatures } from "./exchanges.js";
 import { browse } from "./messages.js";
 import { publish } from "./publish.js";
 
+/** @import { Effect } from "../dialog.js" */
 /** @import { Page } from "../page.js" */
 /** @import { Binding, Exchange } from "../types.js" */
 
@@ -35,6 +36,7 @@ export async function exchangeDetail(page, vhost, id) {
     page.get(`${target}/bindings/source`),
     page.get(`${target}/bindings/destination`),
   ]);
+  const features = exchangeFeatures(exchange, (await page.broker()).in_memory);
   const all = href(["bindings"], { vhost, q: id });
   const bind = button("Add binding", () => addBinding([vhost], { vhost, source: id }));
   return [
@@ -50,9 +52,7 @@ export async function exchangeDetail(page, vhost, id) {
     incoming.length > 0 && section("Fed by", bindingTable(incoming, "To", all)),
     section(
       "Settings",
-      card(
-        facts([["Type", [`${exchange.type} `, exchangeFeatures(exchange)]], ...settings(exchange)]),
-      ),
+      card(facts([["Type", [`${exchange.type} `, features]], ...settings(exchange)])),
     ),
   ];
 }
@@ -89,17 +89,46 @@ function exchangeHeading(exchange) {
   ];
 }
 
+/**
+ * What goes with an exchange, and the exchanges that are left without their alternate.
+ * @param {string} vhost
+ * @param {string} name
+ * @returns {Promise<Effect>}
+ */
+async function deletion(vhost, name) {
+  /** @type {[Effect, Exchange[], Binding[]]} */
+  const [lost, exchanges, bindings] = await Promise.all([
+    loss.ofExchange(vhost, name),
+    request(
+      "GET",
+      `${path("exchanges", vhost)}?columns=name,arguments,effective_policy_definition`,
+    ),
+    request("GET", `${path("exchanges", vhost, name, "bindings", "source")}?columns=source`),
+  ]);
+  const senders = exchanges.filter((exchange) => alternateOf(exchange) === name);
+  const sentences = [
+    bindings.length > 0 && `It has now ${plural(bindings.length, "binding")}.`,
+    ...lost.sentences,
+    senders.length > 0 && [
+      "What matches no binding of ",
+      quotedList(senders),
+      " will be unroutable.",
+    ],
+  ];
+  return { ...lost, warns: lost.warns || senders.length > 0, sentences };
+}
+
 /** @param {Exchange} exchange */
 function remove({ vhost, name }) {
   ask({
     title: "Delete this exchange?",
-    text: [quoted(name), " goes for good, with its bindings."],
-    loss: () => loss.ofExchange(vhost, name),
+    text: [quoted(name), " in ", quoted(vhost), " goes for good, with its bindings."],
+    loss: () => deletion(vhost, name),
     verb: "Delete",
     destroys: true,
     async run() {
       await request("DELETE", path("exchanges", vhost, name));
-      go(["exchanges"]);
+      goToList("exchanges");
       return "The exchange is deleted.";
     },
   });

@@ -1,45 +1,73 @@
 // Permissions and topic permissions, as lists and on the pages of users and vhosts.
 
-import { create, path, replace, request, tagged } from "../api.js";
-import { ask } from "../dialog.js";
-import { choice, text } from "../fields.js";
+import { path, tagged } from "../api.js";
+import { h } from "../dom.js";
 import { href } from "../location.js";
-import * as loss from "../loss.js";
-import { list, table } from "../table.js";
-import { button, code, exchangeLink, heading, link, muted } from "../widgets.js";
-import { quoted, section, tabs } from "../widgets.js";
+import { list, table, withAside } from "../table.js";
+import { badge, button, code, exchangeLink, heading, link, muted } from "../widgets.js";
+import { section, tabs } from "../widgets.js";
+import { routingType } from "./exchanges.js";
+import { editPermission, EXCHANGE_FIELDS, revoke } from "./granting.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
-/** @import { Permission, User } from "../types.js" */
+/** @import { Exchange, Permission, User } from "../types.js" */
+/** @import { Choices, Kind } from "./granting.js" */
 
-/** @typedef {"permissions" | "topic-permissions"} Kind */
-/** @typedef {{ users: string[], vhosts: string[] }} Choices */
+/** @typedef {Permission & { isIdle?: boolean }} Row an idle one names no topic exchange */
+
+/** @type {Column<Row>[]} */
+const OWNERS = [
+  { label: "User", sort: "user", cell: ({ user }) => link(["users", user]) },
+  { label: "Vhost", sort: "vhost", cell: ({ vhost }) => link(["vhosts", vhost]) },
+];
+
+/** @type {Column<Row>} */
+const EXCHANGE = {
+  label: "Exchange",
+  cell: ({ vhost, exchange = "", isIdle }) => [
+    exchangeLink(vhost, exchange),
+    isIdle && [" ", badge("restricts nothing", "warn")],
+  ],
+};
 
 /** @param {string} [pattern] */
 const allowed = (pattern) => (pattern ? code(pattern) : muted("nothing"));
 
-/**
- * @param {Kind} kind
- * @returns {Column<Permission>[]}
- */
-const columns = (kind) => [
-  { label: "User", sort: "user", cell: ({ user }) => link(["users", user]) },
-  { label: "Vhost", sort: "vhost", cell: ({ vhost }) => link(["vhosts", vhost]) },
-  kind === "permissions"
-    ? { label: "Configure", style: "minor", cell: ({ configure }) => allowed(configure) }
-    : { label: "Exchange", cell: ({ vhost, exchange = "" }) => exchangeLink(vhost, exchange) },
+/** @type {Column<Row>[]} */
+const PATTERNS = [
+  { label: "Configure", style: "minor", cell: ({ configure }) => allowed(configure) },
   { label: "Write", style: "minor", cell: ({ write }) => allowed(write) },
   { label: "Read", style: "minor", cell: ({ read }) => allowed(read) },
-  {
-    label: "Actions",
-    style: "buttons",
-    cell: (permission) => [
-      button("Change", () => edit(kind, permission), "small"),
-      button("Revoke", () => revoke(kind, permission), "small danger"),
-    ],
-  },
 ];
+
+/**
+ * @param {Kind} kind
+ * @param {"user" | "vhost"} [owner] the one that is the same in all
+ * @returns {Column<Row>[]}
+ */
+function columns(kind, owner) {
+  const isTopic = kind === "topic-permissions";
+  const [first, ...others] = OWNERS.filter(({ sort }) => sort !== owner);
+  const patterns = PATTERNS.slice(isTopic ? 1 : 0);
+  return [
+    withAside(first, (row) =>
+      patterns.map(({ label, cell }) => h("div", {}, label, " ", cell(row))),
+    ),
+    ...others,
+    ...(isTopic ? [EXCHANGE] : []),
+    ...patterns,
+    {
+      label: "Actions",
+      style: "buttons",
+      key: ({ user, vhost, exchange }) => [user, vhost, exchange],
+      cell: (permission) => [
+        button("Change", () => editPermission(kind, permission), "small"),
+        button("Revoke", () => revoke(kind, permission), "small danger"),
+      ],
+    },
+  ];
+}
 
 /**
  * @param {Page} page
@@ -49,6 +77,25 @@ async function choices(page) {
   /** @type {[User[], string[]]} */
   const [users, vhosts] = await Promise.all([page.get("users?columns=name"), page.vhosts()]);
   return { users: users.map(({ name }) => name), vhosts };
+}
+
+/**
+ * @param {Page} page
+ * @param {string} target
+ * @returns {Promise<Row[]>}
+ */
+async function rows(page, target) {
+  /** @type {Permission[]} */
+  const permissions = await page.get(tagged(target));
+  if (permissions.every(({ exchange }) => exchange === undefined)) return permissions;
+  /** @type {Exchange[]} */
+  const exchanges = await page.get(`exchanges?columns=${EXCHANGE_FIELDS}`);
+  const topics = exchanges.filter((exchange) => routingType(exchange) === "topic");
+  const known = new Set(topics.map(({ vhost, name }) => JSON.stringify([vhost, name])));
+  return permissions.map((it) => ({
+    ...it,
+    isIdle: !known.has(JSON.stringify([it.vhost, it.exchange])),
+  }));
 }
 
 /** @param {Page} page */
@@ -62,12 +109,11 @@ export const topicPermissionList = (page) => listOf(page, "topic-permissions");
  * @param {Kind} kind
  */
 async function listOf(page, kind) {
-  /** @type {[Permission[], Choices]} */
-  const [permissions, among] = await Promise.all([page.get(tagged(kind)), choices(page)]);
+  const [permissions, among] = await Promise.all([rows(page, kind), choices(page)]);
   return [
     heading(
       "Permissions",
-      button("Grant", () => edit(kind, {}, among), "primary"),
+      button("Grant", () => editPermission(kind, {}, among), "primary"),
     ),
     tabs([
       ["On exchanges and queues", ["permissions"]],
@@ -90,78 +136,30 @@ async function listOf(page, kind) {
  * @param {"user" | "vhost"} owner
  * @param {string} name
  */
-export async function permissionSection(page, owner, name) {
-  /** @type {[Permission[], Choices]} */
-  const [permissions, among] = await Promise.all([
-    page.get(tagged(path(`${owner}s`, name, "permissions"))),
+export async function permissionSections(page, owner, name) {
+  const [plain, topic, among] = await Promise.all([
+    rows(page, path(`${owner}s`, name, "permissions")),
+    rows(page, path(`${owner}s`, name, "topic-permissions")),
     choices(page),
   ]);
-  const shown = columns("permissions").filter(({ sort }) => sort !== owner);
+  const grant = (/** @type {Kind} */ kind) => () => editPermission(kind, { [owner]: name }, among);
+  const all = (/** @type {string[]} */ ...tab) => href(["permissions", ...tab], { q: name });
   const none = owner === "user" ? "This user can use no vhost." : "No user can use this vhost.";
-  return section(
-    "Permissions",
-    table(shown, permissions, none, href(["permissions"], { q: name })),
-    button("Grant", () => edit("permissions", { [owner]: name }, among)),
-  );
-}
-
-/**
- * @param {Kind} kind
- * @param {Partial<Permission>} given
- * @param {Choices} [among] for a new one
- */
-function edit(kind, given, among) {
-  const isTopic = kind === "topic-permissions";
-  const user = choice("User", among?.users ?? [String(given.user)], given.user);
-  const vhost = choice("Vhost", among?.vhosts ?? [String(given.vhost)], given.vhost);
-  const exchange = text("Exchange", { required: true, readonly: !among, value: given.exchange });
-  const configure = text("Configure", { value: given.configure ?? ".*" });
-  const write = text("Write", { value: given.write ?? ".*" });
-  const read = text("Read", { value: given.read ?? ".*" });
-  ask({
-    title: among ? "Grant a permission" : "Change this permission",
-    text: isTopic
-      ? "Write and read are regular expressions over routing keys."
-      : "Each is a regular expression over names. An empty one allows nothing.",
-    fields: [user, vhost, isTopic ? exchange : configure, write, read],
-    verb: among ? "Grant" : "Save",
-    async run() {
-      const key = { vhost: vhost.value(), user: user.value() };
-      const body = {
-        ...(isTopic ? { exchange: exchange.value() } : { configure: configure.value() }),
-        write: write.value(),
-        read: read.value(),
-      };
-      if (among) await create(kind, key, body, isTopic ? { exchange: exchange.value() } : {});
-      else await replace(path(kind, key.vhost, key.user), given, body);
-      return "The permission is saved.";
-    },
-  });
-}
-
-/**
- * @param {Kind} kind
- * @param {Permission} permission
- */
-function revoke(kind, { user, vhost, exchange }) {
-  ask({
-    title: "Revoke this permission?",
-    text:
-      exchange === undefined
-        ? [quoted(user), " can no longer use the vhost ", quoted(vhost), "."]
-        : [quoted(user), " is no longer held to certain routing keys on ", quoted(exchange), "."],
-    loss:
-      exchange === undefined
-        ? () => loss.ofConnections((one) => one.user === user && one.vhost === vhost)
-        : undefined,
-    verb: "Revoke",
-    destroys: true,
-    async run() {
-      await request(
-        "DELETE",
-        path(kind, vhost, user, ...(exchange === undefined ? [] : [exchange])),
-      );
-      return "The permission is revoked.";
-    },
-  });
+  return [
+    section(
+      "Permissions",
+      table(columns("permissions", owner), plain, none, all()),
+      button("Grant", grant("permissions")),
+    ),
+    section(
+      "Topic permissions",
+      table(
+        columns("topic-permissions", owner),
+        topic,
+        "No routing key is restricted.",
+        all("topic"),
+      ),
+      button("Restrict keys", grant("topic-permissions")),
+    ),
+  ];
 }

@@ -3,7 +3,7 @@
 import { create, path, replace, request, scoped, tagged } from "../api.js";
 import { ask } from "../dialog.js";
 import { check, choice, integer, pairs, text } from "../fields.js";
-import { go } from "../location.js";
+import { go, goToList } from "../location.js";
 import { list } from "../table.js";
 import { badge, button, card, code, empty, entries, facts, heading, link } from "../widgets.js";
 import { quoted, section } from "../widgets.js";
@@ -185,7 +185,7 @@ function remove({ vhost, name, isOperator }) {
     async run() {
       const preview = await readPreview(target);
       await request("DELETE", target);
-      go(["policies"]);
+      goToList("policies");
       return outcomeOf("The policy is deleted.", preview);
     },
   });

@@ -4,7 +4,7 @@ import { path, request } from "../api.js";
 import { ask } from "../dialog.js";
 import { integer, text } from "../fields.js";
 import { bytes, count, plural } from "../format.js";
-import { go, href, setQuery } from "../location.js";
+import { goToList, href, setQuery } from "../location.js";
 import * as loss from "../loss.js";
 import { badge, button, card, facts, heading, link, quoted } from "../widgets.js";
 import { section, settings, tabs, tiles } from "../widgets.js";
@@ -59,7 +59,7 @@ export async function queueDetail(page, vhost, name) {
       "Settings",
       card(
         facts([
-          ["Type", [`${queue.type} `, queueFeatures(queue)]],
+          ["Type", [`${queue.type} `, queueFeatures(queue, (await page.broker()).in_memory)]],
           isStream(queue) && ["Retention", retention(queue)],
           ...settings(queue),
         ]),
@@ -239,7 +239,7 @@ function remove({ vhost, name }) {
     destroys: true,
     async run() {
       await request("DELETE", path("queues", vhost, name));
-      go(["queues"]);
+      goToList("queues");
       return "The queue is deleted.";
     },
   });

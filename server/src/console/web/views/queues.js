@@ -1,17 +1,18 @@
 // The list of queues. The broker searches, sorts and pages it, because it can be very long.
 
-import { ApiError, path, request, scoped } from "../api.js";
+import { ApiError, scoped } from "../api.js";
 import { ask } from "../dialog.js";
-import { check, choice, pairs, text } from "../fields.js";
+import { check, choice, text } from "../fields.js";
 import { count, rate } from "../format.js";
 import { go } from "../location.js";
 import { listQuery, PAGE_SIZE, pagedList } from "../table.js";
 import { badge, badges, button, heading, link } from "../widgets.js";
+import { argumentsField, declareNew, durableBadge, durableField } from "./declaring.js";
 import { DEDUPLICATE_LABEL, DEDUPLICATES, DEDUPLICATION_KEYS } from "./deduplication.js";
 import { deduplicationBadge } from "./deduplication.js";
 
 /** @import { Page } from "../page.js" */
-/** @import { List } from "../table.js" */
+/** @import { Column, List } from "../table.js" */
 /** @import { Paged, Queue } from "../types.js" */
 
 export const QUEUE_TYPES = ["classic", "quorum", "stream"];
@@ -37,6 +38,7 @@ export const QUEUE_KEYS = /** @type {const} */ ({
 
 const ARGUMENTS = /** @type {const} */ ({
   ...Object.fromEntries(Object.entries(QUEUE_KEYS).map(([key, type]) => [`x-${key}`, type])),
+  "x-queue-type": "text",
   "x-max-priority": "number",
   "x-single-active-consumer": "JSON",
   ...DEDUPLICATION_KEYS,
@@ -45,13 +47,16 @@ const ARGUMENTS = /** @type {const} */ ({
 /** @param {Queue} queue */
 export const isStream = ({ type }) => type === "stream";
 
-/** @param {Queue} queue */
-export function queueFeatures(queue) {
+/**
+ * @param {Queue} queue
+ * @param {boolean} inMemory
+ */
+export function queueFeatures(queue, inMemory) {
   const has = (/** @type {string} */ key) =>
     `x-${key}` in queue.arguments || key in (queue.effective_policy_definition ?? {});
   return badges([
     queue.type !== "classic" && queue.type,
-    queue.durable && "durable",
+    durableBadge(queue, inMemory),
     queue.exclusive && "exclusive",
     queue.auto_delete && "auto-delete",
     has("message-ttl") && "TTL",
@@ -62,59 +67,70 @@ export function queueFeatures(queue) {
   ]);
 }
 
-/** @type {List<Queue>} */
-const LIST = {
-  noun: "queues",
-  vhost: ({ vhost }) => vhost,
-  columns: [
-    {
-      label: "Name",
-      sort: "name",
-      cell: ({ vhost, name, state }) => [
-        link(["queues", vhost, name]),
-        state === "paused" && [" ", badge("paused", "warn")],
-      ],
-    },
-    { label: "Features", style: "minor", cell: queueFeatures },
-    {
-      label: "Ready",
-      sort: "messages_ready",
-      style: "number",
-      cell: (queue) => count(queue.messages_ready),
-    },
-    {
-      label: "Unacked",
-      sort: "messages_unacknowledged",
-      style: "number minor",
-      cell: (queue) => count(queue.messages_unacknowledged),
-    },
-    {
-      label: "Consumers",
-      sort: "consumers",
-      style: "number",
-      cell: (queue) =>
-        queue.messages_ready && !queue.consumers && !isStream(queue)
-          ? badge("none", "warn")
-          : count(queue.consumers),
-    },
-    {
-      label: "In",
-      sort: "message_stats.publish_details.rate",
-      style: "number minor",
-      cell: (queue) => rate(queue.message_stats?.publish_details),
-    },
-    {
-      label: "Out",
-      sort: "message_stats.deliver_get_details.rate",
-      style: "number minor",
-      cell: (queue) => rate(queue.message_stats?.deliver_get_details),
-    },
-  ],
-};
+/**
+ * What the list's figures do not tell.
+ * @param {Queue} queue
+ */
+const marks = ({ state, full, messages_in_back_off: backOff, messages_dlx: held }) => [
+  state === "paused" && [" ", badge("paused", "warn")],
+  full && [" ", badge("full", "bad")],
+  !!backOff && [" ", badge(`${count(backOff)} in back-off`)],
+  !!held && [" ", badge(`${count(held)} held`, "warn")],
+];
+
+/**
+ * @param {boolean} inMemory
+ * @returns {Column<Queue>[]}
+ */
+const columns = (inMemory) => [
+  {
+    label: "Name",
+    sort: "name",
+    cell: (queue) => [link(["queues", queue.vhost, queue.name]), marks(queue)],
+  },
+  { label: "Features", style: "minor", cell: (queue) => queueFeatures(queue, inMemory) },
+  { label: "Total", sort: "messages", style: "number", cell: (queue) => count(queue.messages) },
+  {
+    label: "Ready",
+    sort: "messages_ready",
+    style: "number minor",
+    cell: (queue) => count(queue.messages_ready),
+  },
+  {
+    label: "Unacked",
+    sort: "messages_awaiting_ack",
+    style: "number minor",
+    cell: (queue) => count(queue.messages_awaiting_ack),
+  },
+  {
+    label: "Consumers",
+    sort: "consumers",
+    style: "number",
+    cell: (queue) =>
+      queue.messages_ready && !queue.consumers && !isStream(queue)
+        ? badge("none", "warn")
+        : count(queue.consumers),
+  },
+  {
+    label: "In",
+    sort: "message_stats.publish_details.rate",
+    style: "number minor",
+    cell: (queue) => rate(queue.message_stats?.publish_details),
+  },
+  {
+    label: "Out",
+    sort: "message_stats.deliver_get_details.rate",
+    style: "number minor",
+    cell: (queue) => rate(queue.message_stats?.deliver_get_details),
+  },
+];
 
 /** @param {Page} page */
 export async function queueList(page) {
-  const { search, sort, reverse, number } = listQuery(page, LIST);
+  const [vhosts, { in_memory: inMemory }] = await Promise.all([page.vhosts(), page.broker()]);
+  /** @type {List<Queue>} */
+  const spec = { noun: "queues", vhost: ({ vhost }) => vhost, columns: columns(inMemory) };
+  const { search, sort, reverse, number } = listQuery(page, spec);
   const query = new URLSearchParams({
     page_size: String(PAGE_SIZE),
     ...(search && { name: search }),
@@ -129,29 +145,29 @@ export async function queueList(page) {
     if (error instanceof ApiError && error.status === 400 && number > 1) return read(1);
     throw error;
   });
-  const vhosts = await page.vhosts();
-  const add = button("Add queue", () => addQueue(vhosts, page.vhost), "primary");
-  return [heading("Queues", add), await pagedList(page, LIST, paged)];
+  const add = button("Add queue", () => addQueue(vhosts, page.vhost, inMemory), "primary");
+  return [heading("Queues", add), await pagedList(page, spec, paged)];
 }
 
 /**
  * @param {string[]} vhosts
  * @param {string} chosen
+ * @param {boolean} inMemory
  */
-function addQueue(vhosts, chosen) {
+function addQueue(vhosts, chosen, inMemory) {
   const name = text("Name", { required: true });
   const vhost = choice("Vhost", vhosts, chosen);
   const type = choice("Type", ["default", ...QUEUE_TYPES]);
-  const durable = check("Durable: survives a restart", true);
+  const durable = durableField(inMemory);
   const autoDelete = check("Auto-delete: goes with its last consumer");
   const deduplicates = check(DEDUPLICATE_LABEL);
-  const table = pairs("Arguments", ARGUMENTS);
+  const table = argumentsField(ARGUMENTS);
   ask({
     title: "Add a queue",
     fields: [name, vhost, type, durable, autoDelete, deduplicates, table],
     verb: "Add queue",
     async run() {
-      await request("PUT", path("queues", vhost.value(), name.value()), {
+      await declareNew("queue", vhost.value(), name.value(), {
         durable: durable.value(),
         auto_delete: autoDelete.value(),
         arguments: {

@@ -2,15 +2,17 @@
 
 import { create, path, replace, request, tagged } from "../api.js";
 import { ask } from "../dialog.js";
+import { h } from "../dom.js";
 import { check, text } from "../fields.js";
-import { go } from "../location.js";
-import * as loss from "../loss.js";
+import { plural } from "../format.js";
+import { go, goToList, href } from "../location.js";
 import { logIn } from "../session.js";
 import { list } from "../table.js";
 import { badges, button, card, facts, heading, link, muted, quoted, section } from "../widgets.js";
+import { closing, openConnections } from "./closing.js";
 import { limitSection } from "./limits.js";
 import { lockoutGuard } from "./lockout.js";
-import { permissionSection } from "./permissions.js";
+import { permissionSections } from "./permissions.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
@@ -76,7 +78,7 @@ export async function userDetail(page, name) {
   return [
     heading(name, actions, "User"),
     section("Account", card(account)),
-    await Promise.all([permissionSection(page, "user", name), limitSection(page, "user", name)]),
+    await Promise.all([permissionSections(page, "user", name), limitSection(page, "user", name)]),
   ];
 }
 
@@ -100,6 +102,10 @@ function edit(page, old) {
   if (guard) administrator.node.onchange = guard.refresh;
   ask({
     title: old ? "Change this user" : "Add a user",
+    text: old && [
+      isOwn(page, old.name) && "This is your own account. ",
+      "A new password is for new logins: connections that are open stay open.",
+    ],
     fields: [!old && name, password, ...boxes, guard ?? false],
     verb: old ? "Save" : "Add user",
     async run() {
@@ -110,11 +116,16 @@ function edit(page, old) {
           ? { password: password.value() }
           : { password_hash: old?.password_hash ?? "", hashing_algorithm: old?.hashing_algorithm }),
       };
+      const open = password.value() ? await openConnections(({ user }) => user === old?.name) : [];
       if (old) await replace(path("users", old.name), old, body);
       else await create("users", { name: name.value() }, body);
       if (old && isOwn(page, old.name) && password.value()) logIn(old.name, password.value());
       go(["users", old?.name ?? name.value()]);
-      return "The user is saved.";
+      if (!open.length) return "The user is saved.";
+      const label = plural(open.length, "connection");
+      const them = h("a", { href: href(["connections"], { q: old?.name }) }, label);
+      const left = ["Still open under the old password, until you close them: ", them, "."];
+      return { tone: "warn", sentences: ["The user is saved.", left] };
     },
   });
 }
@@ -132,13 +143,13 @@ function remove(page, { name }) {
       isOwn(page, name) && " This is your own account.",
     ],
     fields: [guard],
-    loss: () => loss.ofConnections(({ user }) => user === name),
+    loss: () => closing(({ user }) => user === name),
     verb: "Delete",
     destroys: true,
     async run() {
       await guard.check();
       await request("DELETE", path("users", name));
-      go(["users"]);
+      goToList("users");
       return "The user is deleted.";
     },
   });

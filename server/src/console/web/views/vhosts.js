@@ -4,14 +4,15 @@ import { create, path, replace, request, tagged } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
 import { check, choice, text } from "../fields.js";
-import { count } from "../format.js";
+import { count, plural, reason } from "../format.js";
 import { go, href } from "../location.js";
 import * as loss from "../loss.js";
 import { list } from "../table.js";
 import { badges, button, card, facts, heading, link, muted, name } from "../widgets.js";
 import { quoted, section, tiles } from "../widgets.js";
+import { openConnections } from "./closing.js";
 import { limitSection } from "./limits.js";
-import { permissionSection } from "./permissions.js";
+import { permissionSections } from "./permissions.js";
 import { QUEUE_TYPES } from "./queues.js";
 
 /** @import { Page } from "../page.js" */
@@ -23,23 +24,23 @@ const COLUMNS = [
   {
     label: "Name",
     sort: "name",
-    cell: ({ name, tags = [], protected_from_deletion, lavinmq_rules }) => [
+    cell: ({ name, tags = [], protected_from_deletion, lavinmq_rules, tracing }) => [
       [link(["vhosts", name]), " "],
-      badges([protected_from_deletion && "protected", lavinmq_rules && "LavinMQ's rules", ...tags]),
+      badges([
+        protected_from_deletion && "protected",
+        lavinmq_rules && "LavinMQ's rules",
+        tracing && "tracing",
+        ...tags,
+      ]),
     ],
   },
   { label: "Description", style: "minor", cell: ({ description = "" }) => name(description) },
+  { label: "Total", sort: "messages", style: "number", cell: (vhost) => count(vhost.messages) },
   {
     label: "Ready",
     sort: "messages_ready",
     style: "number",
     cell: (vhost) => count(vhost.messages_ready),
-  },
-  {
-    label: "Unacked",
-    sort: "messages_unacknowledged",
-    style: "number",
-    cell: (vhost) => count(vhost.messages_unacknowledged),
   },
 ];
 
@@ -82,11 +83,12 @@ export async function vhostDetail(page, id) {
       h("a", { href: href([label.toLowerCase()], { vhost: id }) }, label),
     ],
   );
+  const lookUp = h("a", { href: href(["tracing"], { vhost: id }) }, "look up a message");
   return [
     heading(id, actions, "Vhost"),
     tiles([
+      ["Total", count(vhost.messages)],
       ["Ready", count(vhost.messages_ready)],
-      ["Unacked", count(vhost.messages_unacknowledged)],
     ]),
     section(
       "Settings",
@@ -98,11 +100,12 @@ export async function vhostDetail(page, id) {
           ["Default queue type", queueType(vhost)],
           ["Protected from deletion", vhost.protected_from_deletion ? "yes" : "no"],
           ["Follows the rules of", vhost.lavinmq_rules ? "LavinMQ" : "RabbitMQ"],
+          ["Tracing", vhost.tracing ? ["on: ", lookUp] : "off, unless a policy turns it on"],
         ]),
       ),
     ),
     isAdministrator &&
-      (await Promise.all([permissionSection(page, "vhost", id), limitSection(page, "vhost", id)])),
+      (await Promise.all([permissionSections(page, "vhost", id), limitSection(page, "vhost", id)])),
   ];
 }
 
@@ -118,9 +121,10 @@ function edit(old) {
   const type = choice("Default queue type", QUEUE_TYPES, queueType(old));
   const isProtected = check("Protect it from deletion", old?.protected_from_deletion);
   const lavinmq = check("Follow LavinMQ's rules where they differ", old?.lavinmq_rules);
+  const tracing = check("Tracing: notes what becomes of each message with an id", old?.tracing);
   ask({
     title: old ? "Change this vhost" : "Add a vhost",
-    fields: [!old && name, description, tags, type, isProtected, lavinmq],
+    fields: [!old && name, description, tags, type, isProtected, lavinmq, tracing],
     verb: old ? "Save" : "Add vhost",
     async run() {
       const body = {
@@ -129,17 +133,33 @@ function edit(old) {
         default_queue_type: type.value(),
         protected_from_deletion: isProtected.value(),
         lavinmq_rules: lavinmq.value(),
+        tracing: tracing.value(),
       };
       if (old) await replace(path("vhosts", old.name), old, body);
       else await create("vhosts", { name: name.value() }, body);
       // A PUT can only turn the protection on.
       if (old?.protected_from_deletion && !isProtected.value()) {
-        await request("DELETE", path("vhosts", old.name, "deletion", "protection"));
+        try {
+          await request("DELETE", path("vhosts", old.name, "deletion", "protection"));
+        } catch (error) {
+          const saved = "The rest is saved, but lifting the protection has met a fault.";
+          return { tone: "warn", sentences: [saved, reason(error)] };
+        }
       }
       go(["vhosts", old?.name ?? name.value()]);
       return "The vhost is saved.";
     },
   });
+}
+
+/** @param {string} name */
+async function deletion(name) {
+  const [{ messages, sentences }, { length }] = await Promise.all([
+    loss.ofVhost(name),
+    openConnections(({ vhost }) => vhost === name),
+  ]);
+  const closes = length > 0 && `This closes ${plural(length, "connection")}.`;
+  return { messages, sentences: [...sentences, closes] };
 }
 
 /** @param {Vhost} vhost */
@@ -148,7 +168,7 @@ function remove({ name }) {
   ask({
     title: "Delete this vhost?",
     text: [quoted(name), " goes for good, with all its queues, exchanges, policies and messages."],
-    loss: () => loss.ofVhost(name),
+    loss: () => deletion(name),
     fields: [typed],
     verb: "Delete",
     destroys: true,
