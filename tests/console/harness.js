@@ -24,12 +24,14 @@ export const odd = (word) =>
 
 export const path = (...parts) => parts.map(encodeURIComponent).join("/");
 
+export const newDirectory = (within = tmpdir()) => mkdtemp(join(within, "leveret-console-"));
+
 export class Broker {
   #connections = [];
 
   static async start(...flags) {
     const broker = new Broker();
-    broker.directory = await mkdtemp(join(tmpdir(), "leveret-console-"));
+    broker.directory = await newDirectory();
     await broker.launch("--http-listen", "127.0.0.1:0", ...flags);
     return broker;
   }
@@ -275,7 +277,7 @@ let browser;
 
 /** A test that starts logged in, unless `anonymous`. One that sets the time needs `movableClock`. */
 export function scenario(name, body, options = {}) {
-  const { flags = [], anonymous = false, movableClock, start = Broker.start } = options;
+  const { flags = [], anonymous = false, start = Broker.start, ...ofBrowser } = options;
   if (!browser) {
     browser = launchBrowser();
     after(async () => (await browser).close());
@@ -283,7 +285,7 @@ export function scenario(name, body, options = {}) {
   test(name, async (t) => {
     const broker = await start(...flags);
     t.after(() => broker.stop());
-    const ui = await Visitor.open(await browser, broker, { movableClock });
+    const ui = await Visitor.open(await browser, broker, ofBrowser);
     try {
       if (!anonymous) await ui.logIn();
       await body(ui, broker, t);

@@ -2,23 +2,13 @@
 
 import assert from "node:assert/strict";
 import { generateKeyPairSync, randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { createServer } from "node:http";
 import Provider from "oidc-provider";
 import MemoryAdapter from "oidc-provider/lib/adapters/memory_adapter.js";
+import { serve } from "./proxy.js";
 
 /** It makes the provider issue a JWT, and not an opaque token. */
 export const RESOURCE = "urn:example:broker";
 export const LIFETIME_S = 600;
-
-/** Serves `handler` on a free port of loopback. */
-export async function serve(handler) {
-  // Closing an idle connection would race with the client's next request on it.
-  const server = createServer({ keepAliveTimeout: 0 }, handler).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const stop = () => server.close().closeAllConnections();
-  return { url: `http://127.0.0.1:${server.address().port}`, stop };
-}
 
 export function newKey(type = "ec") {
   const pair = generateKeyPairSync(type, { namedCurve: "P-256", modulusLength: 2048 });

@@ -2,10 +2,10 @@
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { request } from "node:http";
 import { after } from "node:test";
 import { odd, scenario } from "./harness.js";
-import { Issuer, LIFETIME_S, RESOURCE, serve } from "./issuer.js";
+import { Issuer, LIFETIME_S, RESOURCE } from "./issuer.js";
+import { proxyTo } from "./proxy.js";
 
 const BUTTON = "Use single sign-on";
 const DUE_MS = (LIFETIME_S - 50) * 1000;
@@ -32,18 +32,6 @@ function withIssuer(issuer, name, body) {
 async function introduce(broker, issuer) {
   const token = await issuer.token("rabbitmq.tag:management");
   assert.equal((await broker.asBearer(token, "GET", "whoami")).status, 200);
-}
-
-/** Serves the broker under /mq/. */
-function proxyTo(broker) {
-  return serve((from, to) => {
-    const { method, headers, url } = from;
-    if (!url.startsWith("/mq/")) return to.writeHead(404).end();
-    const onward = request(broker.ready.http_url + url.slice(3), { method, headers }, (answer) =>
-      answer.pipe(to.writeHead(answer.statusCode, answer.headers)),
-    );
-    from.pipe(onward).on("error", () => to.destroy());
-  });
 }
 
 /** A change of local storage reaches another tab in its own time. */
