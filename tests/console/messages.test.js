@@ -66,7 +66,9 @@ scenario("publish, move and purge", async (ui, broker) => {
   await send(channel, "", from, ["third"]);
 
   await ui.press("Move");
-  await ui.submit({ "To queue": to, "How many": "2" }, "Moved 2 messages.");
+  await ui.submit({ "To queue": to, "How many": "2" });
+  await ui.see(`This moves 2 messages to ${to}.`, ui.dialog);
+  await ui.submit({}, "Moved 2 messages");
   await ui.see("third", message(ui, 1));
   const [first, second, ...rest] = await drain(channel, to);
   assert.equal(first.content.toString(), odd("body"));
@@ -80,7 +82,7 @@ scenario("publish, move and purge", async (ui, broker) => {
   assert.equal((await channel.checkQueue(from)).messageCount, 1);
   await ui.press("Purge");
   await ui.submit({}, "purged");
-  await ui.see("No messages are ready.");
+  await ui.see("The queue is empty.");
 });
 
 scenario("dead letters say why they died, and go back", async (ui, broker) => {
@@ -100,7 +102,8 @@ scenario("dead letters say why they died, and go back", async (ui, broker) => {
   await ui.see(`Expired in ${work}`);
   await ui.see("Pushed out by the length limit of short");
   await drain(channel, "short");
-  await ui.press("Send back");
+  await ui.press("Send back all");
+  await ui.see(`This sends back 3 messages: 2 to ${work}, 1 to short.`, ui.dialog);
   await ui.submit({}, "Sent back 3 messages.");
   assert.deepEqual(bodies(await drain(channel, work)), ["rejected", "expired"]);
   assert.deepEqual(bodies(await drain(channel, "short")), ["pushed out"]);

@@ -27,9 +27,11 @@ export function renderings(bytes, isCut) {
  * @param {Uint8Array} bytes
  * @param {boolean} stream
  */
-function asText(bytes, stream) {
+export function asText(bytes, stream) {
   try {
-    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes, { stream });
+    const text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes, {
+      stream,
+    });
     return /[^\P{Cc}\t\n\r]/u.test(text) ? undefined : text;
   } catch {
     return undefined;
@@ -39,7 +41,7 @@ function asText(bytes, stream) {
 /** @param {string} text */
 function isJson(text) {
   try {
-    return typeof JSON.parse(text) === "object";
+    return typeof JSON.parse(text.trim()) === "object";
   } catch {
     return false;
   }
@@ -67,15 +69,18 @@ function indent(json) {
   });
 }
 
+/** @param {Iterable<number>} bytes */
+export const hexDigits = (bytes) =>
+  Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join(" ");
+
 /** @param {Uint8Array} bytes */
 function hex(bytes) {
   const rows = [];
   for (let offset = 0; offset < bytes.length; offset += HEX_ROW_BYTES) {
     const row = [...bytes.subarray(offset, offset + HEX_ROW_BYTES)];
-    const digits = row.map((byte) => byte.toString(16).padStart(2, "0")).join(" ");
     const ascii = String.fromCharCode(...row).replace(/[^ -~]/g, ".");
     const address = offset.toString(16).padStart(6, "0");
-    rows.push(`${address}  ${digits.padEnd(HEX_ROW_BYTES * 3)} ${ascii}`);
+    rows.push(`${address}  ${hexDigits(row).padEnd(HEX_ROW_BYTES * 3)} ${ascii}`);
   }
   return rows.join("\n");
 }

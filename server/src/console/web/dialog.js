@@ -86,7 +86,7 @@ class Dialog {
   #effect = h("div", { "aria-live": "polite", hidden: true });
   #alert = h("div", { role: "alert", hidden: true });
   #progress = h("div", { class: "progress" });
-  #stop = h("button", { type: "button", hidden: true, onclick: () => this.#job.abort() }, "Stop");
+  #stop = h("button", { type: "button", hidden: true, onclick: () => this.#stopped() }, "Stop");
   /** @type {"asking" | "reading" | "running" | "hung" | "done"} */
   #state = "asking";
   /** Of the reading or the change that is under way. */
@@ -262,7 +262,7 @@ class Dialog {
   /** @param {Outcome} outcome */
   #finish(outcome) {
     this.#enter("done");
-    reload();
+    if (!this.#form.onlyReads) reload();
     if (typeof outcome === "string") {
       this.#element.close();
       toast(outcome);
@@ -308,6 +308,12 @@ class Dialog {
     if (state !== "running") this.#stop.hidden = true;
     clearTimeout(this.#hungTimer);
     if (state === "running") this.#hungTimer = setTimeout(() => this.#hang(), HUNG_MS);
+  }
+
+  #stopped() {
+    this.#job.abort();
+    this.#stop.hidden = true;
+    patch(this.#progress, progress("Stopping after this slice…"));
   }
 
   #hang() {

@@ -112,6 +112,9 @@ function patchElement(current, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (current.getAttribute(name) !== value) current.setAttribute(name, value);
   }
+  // Once a box has been clicked, its attribute no longer decides.
+  if (current.matches("[type=checkbox]"))
+    Reflect.set(current, "checked", fresh.matches(":checked"));
   for (const name of HANDLERS) Reflect.set(current, name, Reflect.get(fresh, name));
   patch(current, [...fresh.childNodes]);
 }

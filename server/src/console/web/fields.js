@@ -94,10 +94,17 @@ export function check(label, checked = false) {
 }
 
 /**
- * What a form has to say about the rows of a table. Each gives a sentence, or nothing.
+ * Types of value besides JSON's, by name. `write` and `read` give nothing for what is not of the type.
+ * @typedef {Record<string, { expected: string, write: (value: unknown) => string | undefined,
+ *   read: (text: string) => unknown }>} ValueTypes
+ */
+
+/**
+ * What a form knows about the rows of a table. `hint` and `refuse` give a sentence, or nothing.
  * @typedef {object} Advice
  * @property {(key: string) => string | false | undefined} [hint] is shown under the row
  * @property {(key: string, value: unknown) => string | false | undefined} [refuse] stops the form
+ * @property {ValueTypes} [types]
  */
 
 /**
@@ -108,7 +115,7 @@ export function check(label, checked = false) {
  * @param {Advice} advice
  * @returns {Field<Table>}
  */
-export function pairs(label, known = {}, initial = {}, { hint, refuse } = {}) {
+export function pairs(label, known = {}, initial = {}, { hint, refuse, types = {} } = {}) {
   const list = suggestions(Object.keys(known));
   const rows = h("div");
   /** @type {Set<Record<"name" | "entry" | "type", { value: string }>>} */
@@ -119,19 +126,17 @@ export function pairs(label, known = {}, initial = {}, { hint, refuse } = {}) {
    * @param {unknown} value
    */
   function addRow(key, value) {
-    // An input drops line breaks, which JSON keeps.
-    const isText = typeof value === "string" && !/[\r\n]/.test(value);
-    const kind = isText ? "text" : typeof value === "number" ? "number" : "JSON";
+    const [kind, shown] = write(value, types);
     const name = h("input", { ...VERBATIM, "aria-label": "Key", placeholder: "key", value: key });
     const entry = h("input", { ...VERBATIM, "aria-label": "Value", placeholder: "value" });
     const type = h(
       "select",
       { "aria-label": "Value type" },
-      options(["text", "number", "JSON"], kind),
+      options(["text", "number", "JSON", ...Object.keys(types)], kind),
     );
     const note = h("p", { class: "hint warn", "aria-live": "polite" });
     const advise = () => (note.textContent = (name.value && hint?.(name.value)) || "");
-    entry.value = isText ? value : JSON.stringify(value);
+    entry.value = shown;
     name.setAttribute("list", list.id);
     name.oninput = () => {
       if (Object.hasOwn(known, name.value)) type.value = known[name.value];
@@ -167,7 +172,7 @@ export function pairs(label, known = {}, initial = {}, { hint, refuse } = {}) {
       try {
         if (!key) throw new Error(`The value “${entry.value}” has no key.`);
         if (table.has(key)) throw new Error(`The key “${key}” is there twice.`);
-        table.set(key, parse(key, entry.value, type.value));
+        table.set(key, parse(key, entry.value, type.value, types));
         const objection = refuse?.(key, table.get(key));
         if (objection) throw new Error(objection);
       } catch (cause) {
@@ -184,14 +189,35 @@ export function pairs(label, known = {}, initial = {}, { hint, refuse } = {}) {
 }
 
 /**
+ * @param {unknown} value
+ * @param {ValueTypes} types
+ * @returns {[type: string, text: string]}
+ */
+function write(value, types) {
+  for (const [name, type] of Object.entries(types)) {
+    const text = type.write(value);
+    if (text !== undefined) return [name, text];
+  }
+  // An input drops line breaks, which JSON keeps.
+  if (typeof value === "string" && !/[\r\n]/.test(value)) return ["text", value];
+  return [typeof value === "number" ? "number" : "JSON", JSON.stringify(value)];
+}
+
+/**
  * @param {string} key
  * @param {string} entered
  * @param {string} type
+ * @param {ValueTypes} types
  * @returns {unknown}
  */
-function parse(key, entered, type) {
+function parse(key, entered, type, types) {
   if (type === "text") return entered;
   const subject = `The value of “${key}”`;
+  if (type in types) {
+    const value = types[type].read(entered);
+    if (value === undefined) throw new Error(`${subject} is not ${types[type].expected}.`);
+    return value;
+  }
   let [value, isExact, keys] = [undefined, true, 0];
   try {
     value = JSON.parse(entered, (_, part) => {

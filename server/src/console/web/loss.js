@@ -5,7 +5,7 @@ import { count, plural } from "./format.js";
 import { quoted } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Binding, Connection, Consumer, Exchange, Queue } from "./types.js" */
+/** @import { Binding, Connection, Consumer, DeadLetterSource, Exchange, Queue } from "./types.js" */
 
 /** @typedef {import("./dialog.js").Effect} Loss */
 
@@ -17,16 +17,10 @@ const WAITING = [
   ["in back-off", (queue) => queue.messages_in_back_off ?? 0],
   ["held as dead letters", (queue) => queue.messages_dlx ?? 0],
 ];
-/**
- * The API counts as unacked all that is not ready.
- * @type {Kind[]}
- */
-const ALL = [
-  ...WAITING,
-  ["unacked", (queue) => queue.messages - sum(WAITING.map(([, count]) => count(queue)))],
-];
+/** @type {Kind[]} */
+const ALL = [...WAITING, ["unacked", (queue) => queue.messages_awaiting_ack]];
 const QUEUE_COLUMNS =
-  "vhost,name,auto_delete,owner_pid_details,messages,messages_ready,messages_in_back_off,messages_dlx";
+  "vhost,name,auto_delete,owner_pid_details,messages_awaiting_ack,messages_ready,messages_in_back_off,messages_dlx";
 const MOST_SENTENCES = 6;
 
 /** @param {string} target */
@@ -41,7 +35,7 @@ function combine(losses) {
   const messages = sum(losses.map((loss) => loss.messages));
   const more = sentences.splice(MOST_SENTENCES).length;
   if (more) sentences.push(`And ${count(more)} more, with ${plural(messages, "message")} in all.`);
-  return { messages, sentences };
+  return { messages, warns: losses.some((loss) => loss.warns), sentences };
 }
 
 /**
@@ -120,13 +114,28 @@ export async function ofPurge(vhost, name) {
  * @param {string} name
  */
 export async function ofQueue(vhost, name) {
-  /** @type {[Queue, Loss]} */
-  const [queue, exchanges] = await Promise.all([
+  /** @type {[Queue, Loss, DeadLetterSource[]]} */
+  const [queue, exchanges, sources] = await Promise.all([
     get(path("queues", vhost, name)),
     ofDestinations(vhost, "queue", [name]),
+    get(path("queues", vhost, name, "dead-letter-sources")),
   ]);
   const start = `It has now ${plural(queue.consumers, "consumer")} and `;
-  return combine([ofQueues(start, [queue], ALL), exchanges]);
+  const others = sources.filter((source) => source.queue !== name);
+  return combine([ofQueues(start, [queue], ALL), exchanges, ...others.map(ofDeadLetters)]);
+}
+
+/**
+ * @param {Omit<DeadLetterSource, "exchange">} source a queue whose dead letters lose a destination
+ * @returns {Loss}
+ */
+function ofDeadLetters({ queue, is_only_route, at_least_once }) {
+  const fate = at_least_once ? "pile up in it" : "be dropped";
+  const end = is_only_route
+    ? `, and nowhere else, so they will ${fate}.`
+    : `. Those that reach no other queue will ${fate}.`;
+  const sentence = [quoted(queue), ` sends its dead letters here${end}`];
+  return { messages: 0, warns: true, sentences: [sentence] };
 }
 
 /**
@@ -134,13 +143,17 @@ export async function ofQueue(vhost, name) {
  * @param {string} name
  */
 export async function ofExchange(vhost, name) {
-  /** @type {[Exchange, Loss]} */
-  const [{ messages_delayed: messages = 0 }, others] = await Promise.all([
+  /** @type {[Exchange, Loss, Queue[]]} */
+  const [{ messages_delayed: messages = 0 }, others, queues] = await Promise.all([
     get(path("exchanges", vhost, name)),
     ofDestinations(vhost, "exchange", [name]),
+    get(`${path("queues", vhost)}?columns=name,terms`),
   ]);
   const sentences = messages ? [`It has now ${plural(messages, "delayed message")}.`] : [];
-  return combine([{ messages, sentences }, others]);
+  const sources = queues
+    .filter(({ terms }) => terms.dead_letter_exchange === name)
+    .map(({ name, terms }) => ofDeadLetters({ ...terms, queue: name, is_only_route: true }));
+  return combine([{ messages, sentences }, others, ...sources]);
 }
 
 /** @param {string} vhost */

@@ -17,6 +17,7 @@ import { operatorPolicyDetail, policyDetail, policyList } from "./views/policies
 import { queueDetail, queueMessages } from "./views/queue.js";
 import { queueList } from "./views/queues.js";
 import { tracer } from "./views/trace.js";
+import { tracing } from "./views/tracing.js";
 import { userDetail, userList } from "./views/users.js";
 import { vhostDetail, vhostList } from "./views/vhosts.js";
 import { heading } from "./widgets.js";
@@ -40,6 +41,7 @@ const ROUTES = [
   ["exchanges/*/*/delayed", delayedMessages],
   ["bindings", bindingList],
   ["routes", tracer],
+  ["tracing", tracing],
   ["incidents", incidentList],
   ["cluster", clusterPage],
   ["connections", connectionList],
@@ -68,6 +70,7 @@ export const MENU = [
   [
     ["", "Overview"],
     ["routes", "Routes"],
+    ["tracing", "Tracing"],
     ["incidents", "Incidents"],
     ["cluster", "Cluster"],
   ],

@@ -66,11 +66,20 @@ export interface Exchange extends Resource {
   messages_delayed?: number;
 }
 
+/** What is in force, by arguments and policies together. Times are in milliseconds. */
+interface Terms extends Record<"message_ttl" | "expires" | "max_age", number | null> {
+  max_length: number | null;
+  max_length_bytes: number | null;
+  dead_letter_exchange: string | null;
+  at_least_once: boolean;
+}
+
 export interface Queue extends Resource {
   state: "running" | "paused";
   full: boolean;
   exclusive: boolean;
-  owner_pid_details?: { name: string };
+  owner_pid_details?: Named & { name: string };
+  terms: Terms;
   consumers: number;
   messages: number;
   messages_ready: number;
@@ -207,19 +216,128 @@ export interface PolicyPreview {
   remarks: { warning: boolean; sentence: string }[];
 }
 
+/** A value in the exact form that plain JSON cannot hold. */
+export type Typed =
+  | { type: "table"; value: ExactTable }
+  | { type: "bytes" | "string"; base64: string }
+  | { type: `${"i" | "u" | "f"}${number}` | "decimal" | "timestamp"; value: string };
+
+export type ExactTable = Table | [key: string | Typed, value: unknown][];
+
+export type State = "ready" | "expired" | "unacked" | "back_off" | "held" | "delayed";
+
+export interface Death {
+  queue: string;
+  reason: string;
+}
+
+/** In the exact form. */
 export interface Message {
+  id: string;
+  state: State;
+  death: Death | null;
   exchange: string;
-  routing_key: string;
+  routing_key: string | Typed;
   redelivered: boolean;
-  message_count: number;
-  properties: Table & { headers?: Table };
+  properties: Table & { headers?: ExactTable };
   payload: string;
+  payload_encoding: string;
   payload_bytes: number;
   due_in_ms?: number;
   held?: string;
   /** These two are those of a message in a stream. */
   offset?: number;
   arrived_at?: number;
+}
+
+export interface Filter {
+  text?: string;
+  body?: string;
+  ignore_case?: boolean;
+  routing_key?: string;
+  properties?: Record<string, string | null>;
+  headers?: Record<string, string | null>;
+  died_in?: string;
+  died_of?: string;
+  states?: string[];
+}
+
+export interface Selection {
+  filter?: Filter;
+  ids?: string[];
+  within?: string;
+}
+
+export interface Group {
+  death: Death | null;
+  state: State;
+  count: number;
+  bytes: number;
+}
+
+/** The answer to one request of a search. */
+export interface Slice {
+  messages: Message[];
+  groups: Group[];
+  seen: number;
+  total: number;
+  all: string;
+  next: string | null;
+}
+
+export interface Obstacle {
+  cause:
+    | "gone"
+    | "unacked"
+    | "expired"
+    | "not_dead"
+    | "target_full"
+    | "target_missing"
+    | "source_deleted"
+    | "disk_full";
+  queue?: string;
+}
+
+export interface Removed {
+  moved?: number;
+  deleted?: number;
+  targets: { queue: string; count: number }[];
+  skipped: (Obstacle & { count: number })[];
+  stopped_by: Obstacle | null;
+  next: string | null;
+}
+
+export interface Published {
+  routed: boolean;
+  queues: { name: string; outcome: string }[];
+  sentence: string;
+}
+
+export interface DeadLetterSource {
+  queue: string;
+  exchange: string;
+  is_only_route: boolean;
+  at_least_once: boolean;
+}
+
+/** It happened either at an exchange or at a queue. */
+export interface Step {
+  at: number;
+  event: string;
+  sentence: string;
+  message_id: string | null;
+  correlation_id: string | null;
+  exchange?: string;
+  queue?: string;
+  position: string | null;
+  route?: { queue_count: number };
+}
+
+export interface Life {
+  tracing: boolean;
+  since: number;
+  cut: boolean;
+  steps: Step[];
 }
 
 export interface Client {

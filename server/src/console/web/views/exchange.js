@@ -66,7 +66,7 @@ export async function delayedMessages(page, vhost, id) {
   const target = path("exchanges", vhost, id);
   return [
     exchangeHeading(await page.get(target)),
-    await browse(page, { vhost, target: `${target}/delayed`, none: "No messages are delayed." }),
+    await browse(page, { kind: "delayed", vhost, name: id }),
   ];
 }
 

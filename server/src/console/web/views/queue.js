@@ -2,10 +2,11 @@
 
 import { path, request } from "../api.js";
 import { ask } from "../dialog.js";
-import { integer, text } from "../fields.js";
-import { bytes, count, plural } from "../format.js";
-import { goToList, href, setQuery } from "../location.js";
+import { h } from "../dom.js";
+import { bytes, count } from "../format.js";
+import { goToList, href } from "../location.js";
 import * as loss from "../loss.js";
+import { readSlice, total } from "../search.js";
 import { badge, button, card, facts, heading, link, quoted } from "../widgets.js";
 import { section, settings, tabs, tiles } from "../widgets.js";
 import { addBinding, bindingTable } from "./bindings.js";
@@ -14,14 +15,19 @@ import { keysTile } from "./deduplication.js";
 import { diagnosisNote } from "./diagnosis.js";
 import { discardSection } from "./discards.js";
 import { historySection } from "./history.js";
-import { browse, deaths } from "./messages.js";
+import { browse } from "./messages.js";
 import { publish } from "./publish.js";
 import { isStream, queueFeatures } from "./queues.js";
+import { move } from "./removal.js";
 import { browseStream, retention, streamTiles } from "./stream.js";
 
 /** @import { Page } from "../page.js" */
-/** @import { Binding, Diagnosis, Queue } from "../types.js" */
+/** @import { Source } from "../search.js" */
+/** @import { Binding, Diagnosis, Queue, State } from "../types.js" */
 /** @import { Entries } from "../widgets.js" */
+
+const SMALL = { messages: 10_000, bytes: 8 * 1024 * 1024 };
+const RECOUNT_MS = 10_000;
 
 /**
  * @param {Page} page
@@ -43,7 +49,9 @@ export async function queueDetail(page, vhost, name) {
     queueHeading(queue),
     diagnosisNote(diagnosis, !isStream(queue)),
     tiles([
-      ...(isStream(queue) ? streamTiles(queue) : queueTiles(queue)),
+      ...(isStream(queue)
+        ? streamTiles(queue)
+        : queueTiles(queue, await countExpired(page, queue))),
       ["Consumers", count(queue.consumers)],
       keysTile(queue),
     ]),
@@ -70,15 +78,60 @@ export async function queueDetail(page, vhost, name) {
 
 /**
  * @param {Queue} queue
+ * @returns {Source}
+ */
+const sourceOf = (queue) => ({
+  kind: isStream(queue) ? "stream" : "queue",
+  vhost: queue.vhost,
+  name: queue.name,
+});
+
+/**
+ * The broker counts expired messages as ready until they reach the head, and only a search tells
+ * them apart. That is done for a small queue, and not at each refresh.
+ * @param {Page} page
+ * @param {Queue} queue
+ */
+async function countExpired(page, queue) {
+  const { messages, messages_ready, message_bytes_ready = 0 } = queue;
+  const isSmall = messages <= SMALL.messages && message_bytes_ready <= SMALL.bytes;
+  if (!messages_ready || !isSmall || isStream(queue)) return 0;
+  const { value } = await page.snapshot(`expired ${Math.floor(Date.now() / RECOUNT_MS)}`, () =>
+    readSlice(sourceOf(queue), { filter: { states: ["expired"] }, count: 0 }).then(
+      ({ groups }) => total(groups),
+      // The user may lack the right to read it.
+      () => 0,
+    ),
+  );
+  return Math.min(value, messages_ready);
+}
+
+/**
+ * @param {Queue} queue
+ * @param {number} expired
  * @returns {Entries}
  */
-const queueTiles = (queue) => [
-  ["Ready", count(queue.messages_ready)],
-  ["Unacked", count(queue.messages_unacknowledged)],
-  !!queue.messages_in_back_off && ["In back-off", count(queue.messages_in_back_off)],
-  !!queue.messages_dlx && ["Held dead letters", count(queue.messages_dlx)],
-  ["Size of ready", bytes(queue.message_bytes_ready ?? 0)],
-];
+function queueTiles(queue, expired) {
+  /** @type {(label: string, state: State, number?: number) => Entries[number]} */
+  const tile = (label, state, number) => {
+    const address = href(["queues", queue.vhost, queue.name, "messages"], { state });
+    return !!number && [label, h("a", { href: address }, count(number))];
+  };
+  return [
+    ["Ready", count(queue.messages_ready - expired)],
+    tile("Expired", "expired", expired),
+    ["Unacked", count(queue.messages_awaiting_ack)],
+    tile("In back-off", "back_off", queue.messages_in_back_off),
+    tile("Held dead letters", "held", queue.messages_dlx),
+    ["Size of ready", bytes(queue.message_bytes_ready ?? 0)],
+  ];
+}
+
+/** @param {Queue} queue an exclusive one */
+function owner({ owner_pid_details: connection }) {
+  if (!connection) return "a connection that you may not see";
+  return link(["connections", connection.name], connection.user_provided_name || connection.name);
+}
 
 /**
  * @param {Page} page
@@ -86,31 +139,12 @@ const queueTiles = (queue) => [
  * @param {string} name
  */
 export async function queueMessages(page, vhost, name) {
-  const target = path("queues", vhost, name);
   /** @type {Queue} */
-  const queue = await page.get(target);
-  if (isStream(queue)) {
-    return [queueHeading(queue), await browseStream(page, queue, `${target}/messages`)];
-  }
-  const unacked = queue.messages_unacknowledged;
-  return [
-    queueHeading(queue),
-    await browse(page, {
-      vhost,
-      target: `${target}/messages`,
-      none: `No messages are ready.${unacked ? ` The ${count(unacked)} unacked cannot be shown.` : ""}`,
-      actions: (messages) =>
-        messages.some((message) => deaths(message).length) &&
-        button("Send back", () => revive(queue), "primary"),
-    }),
-  ];
+  const queue = await page.get(path("queues", vhost, name));
+  const source = sourceOf(queue);
+  const byOffset = isStream(queue) ? () => browseStream(page, source, queue) : undefined;
+  return [queueHeading(queue), await browse(page, source, byOffset)];
 }
-
-/**
- * How many can be looked at and moved.
- * @param {Queue} queue
- */
-const visible = ({ messages_ready, messages_dlx = 0 }) => messages_ready + messages_dlx;
 
 /** @param {Queue} queue */
 function queueHeading(queue) {
@@ -122,7 +156,7 @@ function queueHeading(queue) {
       ? button("Resume", () => resume(queue), "primary")
       : button("Pause", () => pause(queue)),
     !isStream(queue) && [
-      button("Move", () => move(queue)),
+      button("Move", () => move(sourceOf(queue), {})),
       button("Purge", () => purge(queue), "danger"),
     ],
     button("Delete", () => remove(queue), "danger"),
@@ -131,11 +165,12 @@ function queueHeading(queue) {
     heading(name, actions, [
       isStream(queue) ? "Stream in " : "Queue in ",
       link(["vhosts", vhost]),
+      queue.exclusive && [", exclusive to ", owner(queue)],
       isPaused && [" ", badge("paused", "warn")],
     ]),
     tabs([
       ["Status", ["queues", vhost, name]],
-      [`Messages (${count(visible(queue))})`, ["queues", vhost, name, "messages"]],
+      [`Messages (${count(queue.messages)})`, ["queues", vhost, name, "messages"]],
     ]),
   ];
 }
@@ -146,7 +181,7 @@ function pause({ vhost, name }) {
     title: "Pause deliveries?",
     text: [
       quoted(name),
-      " delivers nothing until it is resumed, even after a restart. It still takes messages, and its limits on time and length still apply.",
+      " delivers nothing until someone resumes it. It still takes messages, and its limits on time and length still apply.",
     ],
     verb: "Pause",
     async run() {
@@ -169,56 +204,17 @@ function resume({ vhost, name }) {
   });
 }
 
-const howMany = () => integer("How many", { min: 1, placeholder: "all that are ready" });
-
-/**
- * @param {Queue} queue
- * @param {"move" | "revive"} action
- * @param {{ count: number | undefined, to?: string }} body
- * @param {string} verb
- */
-async function transfer({ vhost, name }, action, body, verb) {
-  const { moved } = await request("POST", path("queues", vhost, name, action), body);
-  const left = visible(await request("GET", path("queues", vhost, name)));
-  setQuery({ skip: 0 });
-  const done = `${verb} ${plural(moved, "message")}.`;
-  if (moved === body.count || !left) return done;
-  return `${done} ${count(left)} remain: they came later, or the first of them was not taken.`;
-}
-
-/** @param {Queue} queue */
-function move(queue) {
-  const [to, limit] = [text("To queue", { required: true }), howMany()];
-  ask({
-    title: "Move messages",
-    text: ["Takes messages from the front of ", quoted(queue.name), " to another queue."],
-    fields: [to, limit],
-    verb: "Move",
-    run: () => transfer(queue, "move", { to: to.value(), count: limit.value() }, "Moved"),
-  });
-}
-
-/** @param {Queue} queue */
-function revive(queue) {
-  const limit = howMany();
-  ask({
-    title: "Send dead letters back",
-    text: [
-      "From the front of ",
-      quoted(queue.name),
-      ", each goes to the queue where it last died.",
-    ],
-    fields: [limit],
-    verb: "Send back",
-    run: () => transfer(queue, "revive", { count: limit.value() }, "Sent back"),
-  });
-}
-
 /** @param {Queue} queue */
 function purge({ vhost, name }) {
   ask({
     title: "Purge this queue?",
-    text: ["All in ", quoted(name), " is lost, except what consumers hold unacked."],
+    text: [
+      "All in ",
+      quoted(name),
+      " in the vhost ",
+      quoted(vhost),
+      " is lost, except what consumers hold unacked.",
+    ],
     loss: () => loss.ofPurge(vhost, name),
     verb: "Purge",
     destroys: true,
@@ -233,7 +229,12 @@ function purge({ vhost, name }) {
 function remove({ vhost, name }) {
   ask({
     title: "Delete this queue?",
-    text: [quoted(name), " goes for good, with its bindings and messages."],
+    text: [
+      quoted(name),
+      " in the vhost ",
+      quoted(vhost),
+      " goes for good, with its bindings and messages.",
+    ],
     loss: () => loss.ofQueue(vhost, name),
     verb: "Delete",
     destroys: true,
