@@ -23,7 +23,7 @@ export const channelLabel = ({ name, number, user_provided_name: given }) =>
  */
 export const channelLink = (channel, beside) => [
   [link(["channels", channel.name], channelLabel(channel)), beside],
-  channel.user_provided_name && h("div", {}, muted(channel.name)),
+  channel.user_provided_name && h("div", { class: "minor" }, muted(channel.name.split(" -> ")[0])),
 ];
 
 /**

@@ -22,7 +22,7 @@ const NO_EFFECT = { messages: 0, sentences: [] };
 /**
  * @param {Kind} kind
  * @param {Partial<Permission>} given
- * @param {Choices} [among] for a new one, which starts with nobody chosen and nothing allowed
+ * @param {Choices} [among] for a new one, which starts with nobody chosen and gives no right
  */
 export function editPermission(kind, given, among) {
   const isTopic = kind === "topic-permissions";
@@ -30,8 +30,10 @@ export function editPermission(kind, given, among) {
   const vhost = choice("Vhost", among ? ["", ...among.vhosts] : [String(given.vhost)], given.vhost);
   const exchange = text("Exchange", { required: true, readonly: !among, value: given.exchange });
   const configure = pattern("Configure", given.configure);
-  const write = pattern("Write", given.write);
-  const read = pattern("Read", given.read);
+  // A topic permission only takes away, so the one that changes nothing allows every key.
+  const initial = isTopic ? ".*" : "";
+  const write = pattern("Write", given.write ?? initial);
+  const read = pattern("Read", given.read ?? initial);
   ask({
     title: among ? "Grant a permission" : "Change this permission",
     text: [

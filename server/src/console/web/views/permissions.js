@@ -52,7 +52,7 @@ function columns(kind, owner) {
   const patterns = PATTERNS.slice(isTopic ? 1 : 0);
   return [
     withAside(first, (row) =>
-      patterns.map(({ label, cell }) => h("div", {}, label, " ", cell(row))),
+      patterns.map(({ label, cell }) => h("div", {}, `${label}: `, cell(row))),
     ),
     ...others,
     ...(isTopic ? [EXCHANGE] : []),
