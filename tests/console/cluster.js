@@ -1,11 +1,10 @@
 // Three nodes on loopback. The first of them is the broker that a test talks to.
 
 import { randomBytes, randomInt } from "node:crypto";
-import { mkdtemp, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { Broker } from "./harness.js";
+import { Broker, newDirectory } from "./harness.js";
 
 const NAMES = ["node-a", "node-b", "node-c"];
 
@@ -20,7 +19,7 @@ export class Cluster extends Broker {
     const secret = randomBytes(32).toString("hex");
     const nodes = [cluster, ...cluster.others];
     for (const [index, node] of nodes.entries()) {
-      node.directory = await mkdtemp(join(tmpdir(), "leveret-console-"));
+      node.directory = await newDirectory();
       await writeFile(join(node.directory, "secret"), secret, { mode: 0o600 });
       await node.launch(
         ...["--http-listen", "127.0.0.1:0", "--node-name", NAMES[index]],
@@ -33,6 +32,15 @@ export class Cluster extends Broker {
       while (!(await fetch(check)).ok) await setTimeout(50);
     }
     return cluster;
+  }
+
+  async handOverTo(name) {
+    for (;;) {
+      const { leader, members } = await this.get("cluster");
+      if (leader === name) return;
+      const isReady = members.find((member) => member.name === name).caught_up;
+      await (isReady ? this.api("POST", "cluster/handover", { to: name }) : setTimeout(50));
+    }
   }
 
   async stop() {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { Cluster } from "./cluster.js";
-import { scenario } from "./harness.js";
+import { scenario, send } from "./harness.js";
 
 const onCluster = { start: Cluster.start };
 const member = (ui, name) => ui.row(new RegExp(`^${name}`));
@@ -18,11 +18,16 @@ scenario(
   "an administrator hands over, and adds and removes a member",
   async (ui, cluster) => {
     ui.expectFailure("503|40[09].*/api/cluster/members");
+    const channel = await cluster.channel();
+    await channel.assertQueue("brief", { durable: false });
+    await send(channel, "", "brief", ["a", "b"]);
     await ui.visit("cluster");
     await ui.see("3 of 3");
     const { name } = (await cluster.get("cluster")).members.find(({ role }) => role !== "leader");
     await ui.press("Hand over", member(ui, name));
     await ui.see("all connections close", ui.dialog);
+    await ui.see("This closes 1 connection.", ui.dialog);
+    await ui.see("1 transient queue would go, with 2 messages.", ui.dialog);
     await ui.submit({}, `${name} leads now.`);
     await ui.see("Leader", member(ui, name));
     assert.equal((await cluster.get("cluster")).leader, name);
@@ -36,6 +41,7 @@ scenario(
     await ui.page.setViewportSize({ width: 360, height: 700 });
     assert.equal(await ui.page.evaluate(() => document.documentElement.scrollWidth), 360);
     await ui.press("Remove", member(ui, "node-d"));
+    await ui.see("That leaves 3 voters", ui.dialog);
     await ui.submit({}, "The member is removed.");
     await ui.see("node-d", ui.main, false);
   },
