@@ -44,9 +44,8 @@ DELIBERATE: dict[str, list[str]] = {
         status(r"\w+ queues/quorum/\S*replicas/\S+", ANY, ANY, 404),
         status(rf"\w+ ({QUEUE}/actions|connections/:connection/sessions)", ANY, ANY, 404),
     ],
-    "`x-local-random`, the firehose": [
+    "`x-local-random`": [
         status(f"PUT {EXCHANGE}", "type='x-local-random'", 201, 400),
-        finding(f"GET ({EXCHANGES})", ANY, r"value of \S+(internal|_count) .*"),
     ],
     "Requests that crash a handler": [status(ANY, ANY, 500, "20[014]|40[014]")],
     "`reason`": [finding(ANY, ANY, r"type of \.reason list, here string")],
@@ -84,6 +83,7 @@ DELIBERATE: dict[str, list[str]] = {
         keys("added", f"consumers.*|{QUEUE}|channels/:channel", "messages_unacknowledged"),
         keys("added", EXCHANGES, "effective_policy_definition messages_delayed"),
         keys("added", QUEUES, "messages_in_back_off messages_dlx"),
+        finding(f"POST {QUEUE}/get", ANY, r"added \S*\.(id|state|death)"),
         keys("added", QUEUES, "first_offset next_offset stored_offsets"),
     ],
     "A field with nothing to show": [

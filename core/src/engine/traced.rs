@@ -130,8 +130,8 @@ impl<'a> Deliveries<'a> {
         if message.exchange() != TRACE_EXCHANGE.as_bytes()
             && let Some(envelope) = envelope(self.topology, entry.vhost, &to)
         {
-            let name = &entry.definition.name;
-            let copy = || PendingCopy::of_delivery(message, name, redelivered, &envelope);
+            let (name, added) = (&entry.definition.name, delivery.added_header());
+            let copy = || PendingCopy::of_delivery((message, added), name, redelivered, &envelope);
             self.tracer.tracer.add_copy(copy);
         }
         self.tracer.note(Some(position.0), message, || LifeEvent::Delivered {

@@ -26,6 +26,16 @@ impl<'a> Delivery<'a> {
     pub fn from_stream(position: Position, message: Message<'a>) -> Self {
         Self { position, message, redelivered: false, count: 0, is_from_stream: true }
     }
+
+    /// The header that its receiver gets besides the message's own.
+    #[inline(always)]
+    pub fn added_header(&self) -> Option<(&'static str, i64)> {
+        match (self.is_from_stream, self.count) {
+            (false, 0) => None,
+            (false, count) => Some(("x-delivery-count", count.into())),
+            (true, _) => Some(("x-stream-offset", self.position.0.cast_signed())),
+        }
+    }
 }
 
 /// The consumers' side of a delivery. The sessions implement it.

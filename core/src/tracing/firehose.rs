@@ -15,6 +15,9 @@ use crate::wire::{OwnedArray, OwnedTable, Properties, Table, Value};
 const MAX_HEADER_BYTES: usize = 120 * 1024;
 const MAX_KEY_BYTES: usize = 255;
 
+/// A message, and the header that its delivery adds.
+type Original<'a> = (Message<'a>, Option<(&'static str, i64)>);
+
 /// What a copy says besides the message.
 #[derive(Debug)]
 pub(crate) struct Envelope<'a> {
@@ -37,30 +40,30 @@ impl PendingCopy {
     ) -> Self {
         let queues: OwnedArray = queues.map(Value::text).collect();
         let key = [b"publish.", message.exchange()].concat();
-        Self::new(key, ("routed_queues", Value::Array(queues.view())), message, envelope)
+        Self::new(key, ("routed_queues", Value::Array(queues.view())), (message, None), envelope)
     }
 
     pub fn of_delivery(
-        message: Message,
+        original: Original,
         queue: &str,
         redelivered: bool,
         envelope: &Envelope,
     ) -> Self {
         let key = [b"deliver.", queue.as_bytes()].concat();
-        Self::new(key, ("redelivered", Value::I32(redelivered.into())), message, envelope)
+        Self::new(key, ("redelivered", Value::I32(redelivered.into())), original, envelope)
     }
 
-    fn new(mut key: Vec<u8>, own: (&str, Value), message: Message, envelope: &Envelope) -> Self {
+    fn new(mut key: Vec<u8>, own: (&str, Value), original: Original, envelope: &Envelope) -> Self {
         key.truncate(MAX_KEY_BYTES);
-        let whole = headers(message, envelope, true).with(own.0, own.1);
+        let whole = headers(original, envelope, true).with(own.0, own.1);
         let bytes = whole.view().as_bytes();
         // The original's headers may be nested as deep as any can be.
         let headers = match bytes.len() <= MAX_HEADER_BYTES && Table::parse(bytes).is_ok() {
             true => whole,
-            false => headers(message, envelope, false),
+            false => headers(original, envelope, false),
         };
         let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
-        let draft = Draft::of(TRACE_EXCHANGE.as_bytes(), &key, &properties, message.body());
+        let draft = Draft::of(TRACE_EXCHANGE.as_bytes(), &key, &properties, original.0.body());
         Self { vhost: envelope.vhost, draft }
     }
 
@@ -69,11 +72,18 @@ impl PendingCopy {
     }
 }
 
-fn headers(message: Message, envelope: &Envelope, is_whole: bool) -> OwnedTable {
+fn headers((message, added): Original, envelope: &Envelope, is_whole: bool) -> OwnedTable {
     let original = message.properties();
-    let shown = original.headers.filter(|_| is_whole).map(|it| it.replacing(BCC_HEADER, None));
+    let mut shown = original.headers.filter(|_| is_whole).map(|it| it.replacing(BCC_HEADER, None));
+    if let Some((name, number)) = added {
+        shown = Some(shown.unwrap_or_default().view().replacing(name, Some(Value::I64(number))));
+    }
     let named = original.named().into_iter().filter_map(|(name, value)| match value? {
         Value::U8(number) => Some((name, Value::I32(number.into()))),
+        value @ Value::Timestamp(seconds) => {
+            let (short, long) = (seconds.try_into().map(Value::I32), seconds.try_into());
+            Some((name, short.or(long.map(Value::I64)).unwrap_or(value)))
+        }
         value => Some((name, value)),
     });
     let properties: OwnedTable =

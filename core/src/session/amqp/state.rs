@@ -242,11 +242,9 @@ impl ConnectionState {
     /// Sends the content of a delivery, with its count if it has one.
     #[inline(always)]
     pub fn send_delivered(&mut self, channel: u16, delivery: Delivery) {
-        let Delivery { message, position, count, is_from_stream, .. } = delivery;
-        let (name, number) = match (is_from_stream, count) {
-            (false, 0) => return self.send_content(channel, message),
-            (false, _) => ("x-delivery-count", count.into()),
-            (true, _) => ("x-stream-offset", position.0.cast_signed()),
+        let message = delivery.message;
+        let Some((name, number)) = delivery.added_header() else {
+            return self.send_content(channel, message);
         };
         let header = ContentHeader::basic(message.body().len() as u64, message.raw_properties());
         header.write_with_number(self.output.frames(), channel, name, number);
