@@ -190,6 +190,7 @@ impl Api {
                 Exit::NotFound.because(format!("not found: {}", route.segments.join(" > ")))
             }
             404 => Exit::NotFound.because(reason),
+            405 => anyhow!("this broker is RabbitMQ or an older Leveret, and cannot do that"),
             // A proxy answers 502 or 504 in the broker's place.
             502..=504 => Exit::Unavailable.because(reason),
             _ => anyhow!(reason),

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::api::{Api, Route};
 use super::failure::Exit;
 use super::interruption::Interruption;
-use super::output::Output;
+use super::output::{Output, PIPE_BYTES};
 use super::stream::{START_HELP, Start, StreamReader};
 use super::text::{self, items, printable};
 use super::{Run, Session, input};
@@ -25,6 +25,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// So many messages at most, and those of so long, are printed and not yet acked.
 const MAX_BATCH: u64 = 4_000;
 const MAX_BATCH_TIME: Duration = Duration::from_millis(100);
+/// So many go into a pipe one at a time, which is slow, but lets `head` take just those that it prints.
+const SINGLE_MESSAGES: u64 = 1_000;
 
 static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 
@@ -178,7 +180,7 @@ impl Consumer<'_> {
         let request = json!({"count": 1, "ackmode": "ack_requeue_false", "encoding": "auto"});
         let answer = self.session.api.post(self.queue().and("get"), request)?;
         let Some(message) = items(&answer).first() else { return Ok(false) };
-        self.print(message, || {}).map(|()| true).map_err(|error| self.put_back(message, &error))
+        self.print(message).map(|()| true).map_err(|error| self.put_back(message, &error))
     }
 
     /// The next messages that a consumer would get.
@@ -203,37 +205,65 @@ impl Consumer<'_> {
         }
     }
 
-    /// It stops early if the reader is slow, since what was looked at grows stale.
     fn print_and_ack(&mut self, messages: &[Value]) -> Result<()> {
         let (api, route) = (&self.session.api, self.queue().and("ack"));
         let mut printed = Printed { api, route, ids: Vec::new(), were_all_there: Ok(true) };
-        let (interruption, began, before) =
-            (self.interruption.clone(), Instant::now(), self.printed);
-        let mut outcome = Ok(());
-        for message in messages {
-            outcome = self.print(message, || {
-                printed.ack();
-                interruption.end_if_raised();
-            });
-            if outcome.is_ok() {
-                printed.ids.push(&message["id"]);
-            }
-            let is_over = began.elapsed() > MAX_BATCH_TIME || interruption.is_raised();
-            if is_over || outcome.is_err() || !matches!(printed.were_all_there, Ok(true)) {
-                break;
-            }
-        }
+        let (began, before) = (Instant::now(), self.printed);
+        let outcome = self.print_batch(messages, &mut printed);
+        let (count, is_slow) = (self.printed - before, began.elapsed() > MAX_BATCH_TIME);
+        self.batch = if is_slow { count / 2 } else { count * 2 }.clamp(1, MAX_BATCH);
         printed.ack();
         // If not, someone else takes messages too, perhaps with gets.
         self.looks_first =
             printed.were_all_there.context("printed messages may still be queued")?;
-        self.batch = (2 * (self.printed - before)).clamp(1, MAX_BATCH);
+        self.interruption.end_if_raised();
         outcome.map_err(print_error)
     }
 
-    fn print(&mut self, message: &Value, before_long_wait: impl FnMut()) -> Result<()> {
-        let bytes = self.args.format(message, self.session.wants_json)?;
-        self.output.deliver(&bytes, before_long_wait)?;
+    /// It stops early if the reader is slow, since what was looked at grows stale.
+    ///
+    /// A reader such as `head` takes all that is in a pipe, and may use only a part. So several messages
+    /// that are written together count as printed only once it has come back for more.
+    fn print_batch<'a>(&mut self, mut rest: &'a [Value], printed: &mut Printed<'a>) -> Result<()> {
+        let (began, mut in_doubt) = (Instant::now(), &rest[..0]);
+        while !rest.is_empty() {
+            let is_over = began.elapsed() > MAX_BATCH_TIME
+                || self.interruption.is_raised()
+                || !matches!(printed.were_all_there, Ok(true));
+            if is_over && in_doubt.is_empty() {
+                break;
+            }
+            let may_join = self.output.is_pipe && self.printed >= SINGLE_MESSAGES && !is_over;
+            let (bytes, count) = self.join(&rest[..if may_join { rest.len() } else { 1 }])?;
+            self.output.deliver(&bytes, || {
+                printed.ack();
+                self.interruption.end_if_raised();
+            })?;
+            let written = rest.split_off(..count).unwrap_or_default();
+            let (sure, unsure) = written.split_at(usize::from(count == 1));
+            let used = mem::replace(&mut in_doubt, unsure);
+            printed.ids.extend(used.iter().chain(sure).map(|it| &it["id"]));
+            self.printed += (used.len() + sure.len()) as u64;
+        }
+        Ok(())
+    }
+
+    /// The text of as many as a pipe takes at once, and their number. The last one always goes alone.
+    fn join(&self, messages: &[Value]) -> Result<(Vec<u8>, usize)> {
+        let (mut bytes, mut count) = (Vec::new(), 0);
+        for message in &messages[..messages.len().max(2) - 1] {
+            let text = self.args.format(message, self.session.wants_json)?;
+            if count > 0 && bytes.len() + text.len() > PIPE_BYTES {
+                break;
+            }
+            bytes.extend(text);
+            count += 1;
+        }
+        Ok((bytes, count))
+    }
+
+    fn print(&mut self, message: &Value) -> Result<()> {
+        self.output.deliver(&self.args.format(message, self.session.wants_json)?, || {})?;
         self.printed += 1;
         Ok(())
     }

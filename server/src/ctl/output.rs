@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 const MIN_PAUSE: Duration = Duration::from_micros(200);
 const MAX_PAUSE: Duration = Duration::from_millis(50);
 /// What an empty pipe takes at once.
-const PIPE_BYTES: usize = 64 * 1024;
+pub(super) const PIPE_BYTES: usize = 64 * 1024;
 
 pub(super) struct Output {
     file: File,
-    is_pipe: bool,
+    pub is_pipe: bool,
 }
 
 impl Output {
@@ -43,21 +43,15 @@ impl Output {
         self.file.write_all(bytes)?;
         let (written_at, mut pause) = (Instant::now(), MIN_PAUSE);
         loop {
-            if !self.has_unread()? {
-                return Ok(());
-            } else if written_at.elapsed() < MIN_PAUSE {
-                // A reader that keeps up takes a few microseconds, and the shortest sleep is longer.
-                thread::yield_now();
-                continue;
-            } else if written_at.elapsed() > MAX_PAUSE {
-                before_long_wait();
-            }
             // In this order, so that a reader that takes all and then leaves is no failure.
             let reader = self.check();
             if !self.has_unread()? {
                 return Ok(());
             }
             reader?;
+            if written_at.elapsed() > MAX_PAUSE {
+                before_long_wait();
+            }
             thread::sleep(pause);
             pause = MAX_PAUSE.min(pause + pause / 4);
         }

@@ -127,7 +127,10 @@ impl Publish {
         loop {
             let Some((number, line)) = lines.next()? else { return Ok(()) };
             if number > self.skip {
-                let takes_many = self.publish(session, line);
+                let takes_many = self.publish(session, line).map_err(|error| {
+                    let is_unknown = Exit::is_outcome_unknown(&error);
+                    if is_unknown { error.context("its outcome is unknown") } else { error }
+                });
                 let takes_many = takes_many.map_err(|error| sender.stopped(number, &error))?;
                 sender.sent += 1;
                 if takes_many {

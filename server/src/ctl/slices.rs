@@ -20,12 +20,21 @@ pub(super) struct Slices<'a> {
     /// The token for the messages that were there at the first request.
     pub all: Option<String>,
     pub is_done: bool,
+    seen: u64,
 }
 
 impl<'a> Slices<'a> {
     /// `doing` is such as "searching".
     pub fn new(api: &'a Api, route: Route, request: Value, doing: &'static str) -> Self {
-        Self { api, route, request, bar: progress::of_messages(doing), all: None, is_done: false }
+        Self {
+            api,
+            route,
+            request,
+            bar: progress::of_messages(doing),
+            all: None,
+            is_done: false,
+            seen: 0,
+        }
     }
 
     /// Returns the answer for the next slice, which has at most `count` matches.
@@ -45,7 +54,8 @@ impl<'a> Slices<'a> {
             self.bar.set_length(place.total);
             self.all = place.all;
         }
-        self.bar.inc(place.seen);
+        self.seen += place.seen;
+        self.bar.set_position(self.seen);
         self.is_done = place.next.is_none();
         self.request["within"] = place.next.into();
         Ok(answer)
@@ -58,7 +68,7 @@ impl<'a> Slices<'a> {
     /// Such as "after looking at 300 of 1000 messages".
     pub fn how_far(&self) -> String {
         let total = self.bar.length().map(|it| format!(" of {it}")).unwrap_or_default();
-        format!("after looking at {}{total} messages", self.bar.position())
+        format!("after looking at {}{total} messages", self.seen)
     }
 
     /// Counts the matches of a search, to its end or until `is_enough`.
