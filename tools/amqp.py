@@ -62,6 +62,7 @@ def message(
     persistent: bool = False,
     priority: int | None = None,
     headers: Table | None = None,
+    message_id: str | None = None,
 ) -> bytes:
     """The frames that publish `size` zero bytes."""
     properties = {
@@ -69,6 +70,7 @@ def message(
         0x1000: b"\2" * persistent,
         0x0800: b"" if priority is None else bytes([priority]),
         0x0100: b"" if expiration_ms is None else short(str(expiration_ms)),
+        0x0080: b"" if message_id is None else short(message_id),
     }
     flags = sum(flag for flag, value in properties.items() if value)
     header = frame(2, 1, struct.pack(">HHQH", 60, 0, size, flags) + b"".join(properties.values()))

@@ -42,10 +42,12 @@ def status_mib(pid: int, field: str) -> float:
     return int(words[words.index(f"{field}:") + 1]) / 1024
 
 
-def bench(address: str, workload: list[str], certificate: Path | None = None) -> Report:
+def bench(
+    address: str, workload: list[str], certificate: Path | None = None, program: Path = LEVERET
+) -> Report:
     """With a certificate to trust, it speaks TLS."""
     url = f"amqps://{address}?cacertfile={certificate}" if certificate else f"amqp://{address}"
-    command = [str(LEVERET), "bench", "--json", "--url", url, *workload]
+    command = [str(program), "bench", "--json", "--url", url, *workload]
     result = subprocess.run(command, stdout=subprocess.PIPE)
     if result.returncode:
         sys.exit(result.returncode)  # It has already said why.
