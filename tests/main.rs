@@ -18,6 +18,7 @@ mod io_threads;
 mod manage;
 #[cfg(feature = "cluster")]
 mod member;
+mod messages;
 mod patterns;
 mod platform;
 mod readiness;

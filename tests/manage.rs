@@ -347,7 +347,11 @@ fn a_move_that_stops_early_says_how_many_remain() {
     let shell = Shell::start();
     shell.run_all(&["queues declare from", "queues declare to x-max-length=1"]);
     shell.pipe("publish from --lines", b"1\n2\n3\n");
-    shell.fails("queues move from to", 0, "2 remain");
+    shell.fails(
+        "queues move from to",
+        0,
+        "2 remain. The rest was not moved, because the queue 'to' is full.",
+    );
 }
 
 /// Starts a broker as the package or the image would, with `home` for /var/lib/leveret.
@@ -426,13 +430,13 @@ fn moved_dead_letters_wait_again_and_expired_messages_stay_dead() {
         "publish work again",
     ]);
     shell.run("test advance 61s");
-    assert_eq!(shell.run("queues move dead wait"), "moved 1\n");
+    shell.fails("queues move dead wait", 0, "In 'wait' a message is dead-lettered after 1m.");
     shell.run("test advance 61s");
     assert_eq!(shell.run("consume work --all"), "again\n");
 
     shell.run_all(&["publish dead lasting", "publish dead brief -P expiration=60000"]);
     shell.run("test advance 61s");
-    assert_eq!(shell.run("queues move dead work"), "moved 1\n");
+    assert_eq!(shell.feed("queues move dead work", b"").stdout, b"moved 1\n");
     assert_eq!(shell.run("consume work --all") + &shell.run("consume dead --all"), "lasting\n");
 }
 

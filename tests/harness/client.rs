@@ -108,8 +108,14 @@ impl Client {
         );
     }
 
-    pub fn publish_with(&mut self, exchange: &str, key: &str, body: &[u8], properties: Properties) {
-        let (exchange, routing_key) = (exchange.as_bytes(), key.as_bytes());
+    pub fn publish_with(
+        &mut self,
+        exchange: &str,
+        key: impl AsRef<[u8]>,
+        body: &[u8],
+        properties: Properties,
+    ) {
+        let (exchange, routing_key) = (exchange.as_bytes(), key.as_ref());
         let method = BasicPublish { exchange, routing_key, mandatory: true, ..Default::default() };
         self.socket.client.publish(CHANNEL, method, &properties.encode(), body);
     }

@@ -31,6 +31,7 @@ fn browsing_shows_every_property_and_disturbs_nothing() {
     client.depth("q");
 
     let first = json!({
+        "id": guest.get("queues/%2F/q/messages")[0]["id"], "state": "ready", "death": null,
         "exchange": "", "routing_key": "q", "redelivered": false, "message_count": 1,
         "properties": properties, "payload": "añb", "payload_encoding": "string", "payload_bytes": 4,
     });

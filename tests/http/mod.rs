@@ -8,6 +8,7 @@ mod lists;
 mod locality;
 mod messages;
 mod route_rights;
+mod search;
 mod tools;
 
 use std::io::{Read, Write};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use leveret_core::wire::{self, OwnedTable, Properties};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -21,6 +22,8 @@ enum Needs {
     Tag,
     /// Any permission in the vhost, or the `monitoring` tag.
     Sight,
+    /// Any permission in the vhost.
+    Member,
     /// The permission on the exchange or queue.
     Permission,
     /// The connection is the user's own, or the user has the `monitoring` tag.
@@ -36,12 +39,12 @@ enum Needs {
 const USERS: [(&str, &str, &str, &str, &[Needs]); 7] = [
     ("untagged", "", VHOST, ".*", &[]),
     ("outsider", "management,policymaker", "/", ".*", &[Tag]),
-    ("powerless", "management", VHOST, "", &[Tag, Sight]),
-    ("member", "management", VHOST, ".*", &[Tag, Sight, Permission, Connection, OwnConnection]),
-    ("policymaker", "policymaker", VHOST, "", &[Tag, Sight, Policymaker]),
+    ("powerless", "management", VHOST, "", &[Tag, Sight, Member]),
+    ("member", "management", VHOST, ".*", &[Tag, Sight, Member, Permission, Connection, OwnConnection]),
+    ("policymaker", "policymaker", VHOST, "", &[Tag, Sight, Member, Policymaker]),
     ("monitor", "monitoring", "/", "", &[Tag, Sight, Connection, Monitor]),
     ("root", "administrator", VHOST, ".*",
-        &[Tag, Sight, Permission, Connection, OwnConnection, Policymaker, Monitor, Administrator]),
+        &[Tag, Sight, Member, Permission, Connection, OwnConnection, Policymaker, Monitor, Administrator]),
 ];
 
 /// One body with the fields of all routes that ignore those they do not know.
@@ -116,7 +119,10 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("GET", "/api/exchanges/{vhost}/{exchange}/bindings/source", Sight),
     ("GET", "/api/exchanges/{vhost}/{exchange}/bindings/destination", Sight),
     ("POST", "/api/exchanges/{vhost}/{exchange}/publish", Permission),
+    ("POST", "/api/exchanges/{vhost}/{exchange}/publish-many", Permission),
     ("GET", "/api/exchanges/{vhost}/{exchange}/delayed", Permission),
+    ("POST", "/api/exchanges/{vhost}/{exchange}/delayed/search", Permission),
+    ("GET", "/api/exchanges/{vhost}/{exchange}/delayed/{id}/body", Permission),
     ("POST", "/api/exchanges/{vhost}/{exchange}/trace", Sight),
     ("GET", "/api/queues", Tag),
     ("GET", "/api/queues/detailed", Tag),
@@ -129,7 +135,13 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("PUT", "/api/queues/{vhost}/{queue}/resume", Permission),
     ("POST", "/api/queues/{vhost}/{queue}/get", Permission),
     ("GET", "/api/queues/{vhost}/{queue}/messages", Permission),
+    ("GET", "/api/queues/{vhost}/{queue}/messages/{id}/body", Permission),
+    ("POST", "/api/queues/{vhost}/{queue}/search", Permission),
+    ("POST", "/api/queues/{vhost}/{queue}/import", Permission),
+    ("GET", "/api/traces/{vhost}/messages", Member),
     ("POST", "/api/queues/{vhost}/{queue}/move", Permission),
+    ("POST", "/api/queues/{vhost}/{queue}/discard", Permission),
+    ("POST", "/api/queues/{vhost}/{queue}/ack", Permission),
     ("POST", "/api/queues/{vhost}/{queue}/revive", Permission),
     ("GET", "/api/queues/{vhost}/{queue}/diagnosis", Sight),
     ("GET", "/api/queues/{vhost}/{queue}/unacked", Sight),
@@ -207,10 +219,12 @@ fn body_for(route: &str) -> &'static str {
     match route.rsplit('/').next().unwrap() {
         "{queue}" => DURABLE,
         "move" => r#"{"to": "watched"}"#,
+        "discard" | "ack" => r#"{"ids": ["0-00000000"]}"#,
+        "import" | "publish-many" => r#"{"routing_key": "k", "payload": ""}"#,
         "clock" => r#"{"advance_ms": 1}"#,
         "wait" => r#"{"vhost": "private", "queue": "q", "depth": 1, "timeout_ms": 0}"#,
         "fault" => r#"{"fault": "nack", "queue": "elsewhere"}"#,
-        "contents" | "revive" | "reset" | "drain" => "{}",
+        "contents" | "revive" | "search" | "reset" | "drain" => "{}",
         _ if route.starts_with("/api/definitions") || route.ends_with("configuration") => {
             r#"{"queues": [{"vhost": "/", "name": "n"}]}"#
         }
@@ -240,7 +254,10 @@ fn definitions() -> Value {
             {"vhost": VHOST, "component": "operator_policy", "name": "n", "value": policy},
         ],
         "global_parameters": [{"name": "n", "value": "a parameter's secret"}],
-        "exchanges": [{"vhost": VHOST, "name": "x", "durable": true}],
+        "exchanges": [{"vhost": VHOST, "name": "x", "durable": true}, {
+            "vhost": VHOST, "name": "later", "type": "x-delayed-message",
+            "arguments": {"x-delayed-type": "direct"},
+        }],
         "queues": [
             {"vhost": VHOST, "name": "q", "durable": true}, {"vhost": VHOST, "name": "watched"},
             {"vhost": VHOST, "name": "quorum", "durable": true, "type": "quorum"},
@@ -278,6 +295,9 @@ impl Fixture {
         client.publish("nowhere", b"");
         client.message("basic.return");
         client.publish("q", b"");
+        let delay = OwnedTable::new().with("x-delay", wire::Value::I32(3_600_000));
+        let delayed = Properties { headers: Some(delay.view()), ..Properties::default() };
+        client.publish_with("later", "k", b"", delayed);
         client.consume("watched", false);
         client
     }
@@ -298,6 +318,11 @@ impl Fixture {
         let (peer, local) = (self.client.stream().local_addr().unwrap(), self.server.address());
         let fill = |part: &str| match part {
             "{queue}" if route.contains("/quorum/") => "quorum".into(),
+            "{exchange}" if route.contains("/delayed") => "later".into(),
+            "{id}" => {
+                let list = self.path(route.trim_end_matches("/{id}/body"));
+                self.guest.get(&list["/api/".len()..])[0]["id"].as_str().unwrap().into()
+            }
             "{vhost}" => VHOST.into(),
             "{user}" => "member".into(),
             "{queue}" | "{destination}" | "{kind}" => "q".into(),
@@ -320,7 +345,8 @@ impl Fixture {
             true => utf8_percent_encode(&fill(part), NON_ALPHANUMERIC).to_string(),
             false => part.to_owned(),
         });
-        parts.collect::<Vec<_>>().join("/")
+        let query = if route.starts_with("/api/traces/") { "?id=n" } else { "" };
+        parts.collect::<Vec<_>>().join("/") + query
     }
 }
 

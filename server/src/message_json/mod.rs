@@ -7,6 +7,8 @@ mod line;
 pub(crate) mod nearest;
 pub(crate) mod obstacle;
 mod read;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub(crate) use self::line::{Encoding, Line, Payload, read_line, write_line};
