@@ -19,6 +19,7 @@ mod manage;
 #[cfg(feature = "cluster")]
 mod member;
 mod messages;
+mod operations;
 mod patterns;
 mod platform;
 mod readiness;

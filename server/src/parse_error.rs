@@ -37,7 +37,8 @@ const FINDINGS: [(&str, &str); 6] = [
 /// Such as `count: expected a whole number, not a list`.
 pub(crate) fn of_field(error: serde_path_to_error::Error<serde_json::Error>) -> String {
     let (path, cause) = (error.path().to_string(), of_json(error.inner()));
-    if path == "." || !error.inner().is_data() { cause } else { format!("{path}: {cause}") }
+    let is_named = path == "." || cause.contains(&format!("field '{path}'"));
+    if is_named || !error.inner().is_data() { cause } else { format!("{path}: {cause}") }
 }
 
 pub(crate) fn of_json(error: &serde_json::Error) -> String {

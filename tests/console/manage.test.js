@@ -175,10 +175,14 @@ scenario("policies", async (ui, broker) => {
       Value: "5",
     });
     await ui.dialog.getByRole("alert").waitFor();
-    await ui.submit({ Pattern: "^queue" }, "saved");
+    await ui.submit({ Pattern: "^queue" });
+    await ui.see("It applies to the queue", ui.dialog);
+    await ui.submit({}, "saved");
     await ui.see(queue, ui.region("In force on"));
     await ui.press("Change");
-    await ui.submit({ Definition: { "message-ttl": "1000" } }, "saved");
+    await ui.submit({ Definition: { "message-ttl": "1000" } });
+    await ui.see("New messages expire after 1 s", ui.dialog);
+    await ui.submit({}, "saved");
     const { effective_policy_definition } = await broker.get("queues", "/", queue);
     assert.deepEqual(effective_policy_definition, { "max-length": 5, "message-ttl": 1000 });
     await ui.press("Delete");

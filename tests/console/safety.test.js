@@ -131,6 +131,7 @@ for (const [what, address, target, first, second, typed] of [
       await broker.api(method, target, body);
       const theirs = await broker.api("GET", target);
       await ui.submit(typed);
+      if (what === "policy") await ui.press("Save", ui.dialog);
       await ui.see("Someone else has changed or deleted this", ui.dialog);
       await ui.press("Cancel", ui.dialog);
       assert.deepEqual(await broker.api("GET", target), theirs);

@@ -50,7 +50,8 @@ DELIBERATE: dict[str, list[str]] = {
     "Requests that crash a handler": [status(ANY, ANY, 500, "20[014]|40[014]")],
     "`reason`": [finding(ANY, ANY, r"type of \.reason list, here string")],
     "Figures that are not counted": [
-        keys("missing", ANY, "samples avg avg_rate idle_since get_empty"),
+        keys("missing", ANY, "idle_since get_empty"),
+        keys("missing", f"nodes.*|{EXCHANGES}|{CONNECTIONS}|{CHANNELS}", "samples avg avg_rate"),
         keys("missing", "overview", "disk_reads disk_writes"),
         keys("missing", "nodes|nodes/:node", r"io_(read|write|seek|reopen)_\w+"),
         keys("missing", f"overview|{VHOSTS}", "confirm return_unroutable drop_unroutable"),
@@ -82,8 +83,10 @@ DELIBERATE: dict[str, list[str]] = {
         keys("added", CHANNELS, "global_prefetch_count"),
         keys("added", f"consumers.*|{QUEUE}|channels/:channel", "messages_unacknowledged"),
         keys("added", EXCHANGES, "effective_policy_definition messages_delayed"),
-        keys("added", QUEUES, "messages_in_back_off messages_dlx"),
         finding(f"POST {QUEUE}/get", ANY, r"added \S*\.(id|state|death)"),
+        keys("added", QUEUES, "messages_in_back_off messages_dlx messages_awaiting_ack"),
+        keys("added", QUEUES, "terms full user user_provided_name global_prefetch_count"),
+        keys("added", f"consumers.*|{CHANNELS}", "user_provided_name global_prefetch_count"),
         keys("added", QUEUES, "first_offset next_offset stored_offsets"),
     ],
     "A field with nothing to show": [

@@ -255,9 +255,10 @@ pub(super) fn consumer(node: &NodeInfo, directory: &Directory, consumer: &Consum
     let given_name = known.and_then(|it| it.given_name.as_deref());
     let mut channel =
         details(&format!("{connection} ({})", consumer.channel), consumer.peer, given_name);
-    let shared =
-        known.and_then(|it| it.shared_prefetches.iter().find(|it| it.0 == consumer.channel));
-    channel["global_prefetch_count"] = shared.map_or(0, |it| it.1).into();
+    if let Some(known) = known {
+        let shared = known.shared_prefetches.iter().find(|it| it.0 == consumer.channel);
+        channel["global_prefetch_count"] = shared.map_or(0, |it| it.1).into();
+    }
     channel["connection_name"] = connection.into();
     channel["node"] = json!(node.name);
     channel["number"] = consumer.channel.into();

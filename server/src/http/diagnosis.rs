@@ -9,11 +9,12 @@ use axum::response::IntoResponse;
 use leveret_core::manage::*;
 use leveret_core::wire::OwnedTable;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::body::JsonBody;
 use super::caller::Caller;
-use super::error::{JsonResult, Result};
+use super::error::{Error, JsonResult, Result};
 use super::exchanges::ExchangePath;
 use super::list::View;
 use super::past::Past;
@@ -23,6 +24,8 @@ use super::scope::MaybeVhost;
 use super::{bindings, queues};
 use crate::definitions::lenient::ShortString;
 use crate::definitions::table;
+use crate::message_json::{self, ExactTable};
+use crate::parse_error;
 
 /// Over how long the rate of a full queue's losses is taken.
 const LOSS_SPAN_MS: u64 = 10_000;
@@ -78,23 +81,39 @@ fn loss(caller: &Caller, queue: &QueueReport) -> (Option<f64>, String) {
         _ => "refused",
     };
     let amount = if rate > 0.0 { format!("{rate:.1} messages a second") } else { "none".into() };
-    (Some(rate), format!(" In the last {} s it has {verb} {amount}.", span_ms.div_ceil(1000)))
+    (
+        Some(rate),
+        format!(" In the last {} s the queue has {verb} {amount}.", span_ms.div_ceil(1000)),
+    )
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Trace {
     routing_key: ShortString,
-    #[serde(deserialize_with = "table::deserialize")]
-    headers: OwnedTable,
+    headers: Option<Box<RawValue>>,
+    /// The headers are in the exact form.
+    exact: bool,
+}
+
+impl Trace {
+    fn headers(&self) -> Result<OwnedTable> {
+        let table = match self.headers.as_deref() {
+            None => Ok(OwnedTable::new()),
+            Some(json) if self.exact => message_json::deserialize_table(json),
+            Some(json) => table::deserialize(json),
+        };
+        table.map_err(|it| Error::invalid(format!("headers: {}", parse_error::of_json(&it))))
+    }
 }
 
 pub(super) async fn trace(
     caller: Caller,
     Path((vhost, exchange)): ExchangePath,
-    JsonBody(Trace { routing_key, headers }): JsonBody<Trace>,
+    JsonBody(message): JsonBody<Trace>,
 ) -> JsonResult {
-    let (exchange, routing_key) = (exchange.0, routing_key.0.into_bytes());
+    let headers = message.headers()?;
+    let (exchange, routing_key) = (exchange.0, message.routing_key.0.into_bytes());
     let route: RouteReport =
         caller.ask(Request::Trace { vhost, exchange, routing_key, headers }).await?;
     let alternates = (route.alternates.iter())
@@ -148,7 +167,7 @@ fn incident(incident: &Incident, names: &Names) -> Value {
         json!({
             "kind": "unroutable", "returned": returned,
             "exchange": String::from_utf8_lossy(exchange), "routing_key": String::from_utf8_lossy(key),
-            "headers": incident.headers.as_ref().map(|it| table::to_json(it.view())),
+            "headers": incident.headers.as_ref().map(|it| ExactTable(it.view())),
         })
     };
     let mut answer = match &incident.kind {

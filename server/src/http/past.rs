@@ -43,16 +43,17 @@ impl<'a> Past<'a> {
         sums
     }
 
-    /// The rate of a counter over the `span_ms` before each age, or as much of that as is known.
+    /// The rate of a counter over the `span_ms` before each age, or else over the first that is known.
     fn rates(&self, name: &str, ages_ms: &[u64], span_ms: u64) -> Vec<f64> {
         let known_ms = self.known_ms(name);
         let starts_ms: Vec<_> = ages_ms.iter().map(|it| (it + span_ms).min(known_ms)).collect();
-        let (starts, ends) = (self.values(name, &starts_ms), self.values(name, ages_ms));
-        let rate = |index: usize| match starts_ms[index].saturating_sub(ages_ms[index]) {
+        let ends_ms: Vec<_> = starts_ms.iter().map(|it| it.saturating_sub(span_ms)).collect();
+        let (starts, ends) = (self.values(name, &starts_ms), self.values(name, &ends_ms));
+        let rate = |(start, end): (f64, f64)| match span_ms.min(known_ms) {
             0 => 0.0,
-            ms => tenths((ends[index] - starts[index]).max(0.0) * 1000.0 / ms as f64),
+            ms => tenths((end - start).max(0.0) * 1000.0 / ms as f64),
         };
-        (0..ages_ms.len()).map(rate).collect()
+        starts.into_iter().zip(ends).map(rate).collect()
     }
 
     /// The rate of a counter up to now, and over how long: `span_ms`, unless less is known.
@@ -106,7 +107,7 @@ impl<'a> Past<'a> {
         }
     }
 
-    /// Depths and rates together, oldest first. The last point is the present.
+    /// Depths and rates together, from the start of the range or of what is known to the present.
     pub fn history(&self) -> Value {
         const NAMES: [&str; 5] =
             ["publish", "deliver_get", "ack", "messages_ready", "messages_unacknowledged"];
@@ -115,6 +116,7 @@ impl<'a> Past<'a> {
         let known_ms = NAMES.iter().map(|it| self.known_ms(it)).min().unwrap_or(0);
         let times = range.times(now_ms - now_ms % range.step_ms, now_ms.saturating_sub(known_ms));
         let mut ages_ms: Vec<_> = [now_ms].into_iter().chain(times).map(|it| now_ms - it).collect();
+        ages_ms.extend((known_ms < range.age_ms).then_some(known_ms));
         ages_ms.dedup();
         let [publish, deliver, ack, ready, unacked] =
             NAMES.map(|name| match rates::is_depth(name) {

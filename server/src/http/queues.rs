@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use axum::extract::Path;
+use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use leveret_core::manage::{
     ConsumerReport, Definition, QueueReport, QueueTerms, Request, Scope, UnackedReport,
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::body::JsonBody;
@@ -68,9 +69,17 @@ fn has_single_active_consumer(queue: &QueueReport) -> bool {
         == Some(leveret_core::wire::Value::Bool(true))
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Extras {
+    /// More about the consumers' connections. It takes a look at all of the vhost's.
+    connections: bool,
+}
+
 pub(super) async fn get(
     caller: Caller,
     Path((vhost, name)): Path<(String, String)>,
+    Query(extras): Query<Extras>,
     ranges: Ranges,
     view: View,
 ) -> JsonResult {
@@ -78,8 +87,7 @@ pub(super) async fn get(
     let consumers: Vec<ConsumerReport> =
         caller.ask(Request::Consumers(only(&vhost, &name))).await?;
 
-    let has_consumers = !consumers.is_empty() && view.columns.wants("consumer_details");
-    let directory = match has_consumers || queue.owner.is_some() {
+    let directory = match (extras.connections && !consumers.is_empty()) || queue.owner.is_some() {
         true => Directory::read(&caller, Some(vhost)).await?,
         false => Directory::default(),
     };
