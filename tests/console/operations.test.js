@@ -90,13 +90,16 @@ scenario("the fullest queues, their history, and what holds them up", async (ui,
   await ui.refresh();
   await ui.see(/^Full, losing [\d.]+\/s$/, ui.row("short"));
   assert.deepEqual(
-    (await ranking()).map((text) => text.replace(/\s+/g, " ")),
+    (await ranking()).map((text) => text.trim().replace(/\s+/g, " ")),
     ["greedy in /", "theirs in detailed", "slow in /", "stuck in /", "fifth in /", "short in /"],
   );
   await ui.see("'hoarder'", ui.row("greedy"));
   await ui.see(/do not keep up.*'plodder'/, ui.row("Consumers are slow"));
   await ui.see(/'s1'.*'s2'.*'s3'/, ui.row("Prefetch full"));
-  await ui.row("fifth").getByRole("img", { name: /^From \d at .* to 45 now$/ }).waitFor();
+  await ui
+    .row("fifth")
+    .getByRole("img", { name: /^From \d at .* to 45 now$/ })
+    .waitFor();
 
   await ui.press("1 min");
   await ui.follow("fifth");

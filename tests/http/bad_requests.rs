@@ -41,7 +41,7 @@ fn each_mistake_is_named_and_changes_nothing() {
         ("PUT /api/queues/%2F/n", r#"{"arguments": {"x-max-length": "1"}}"#, 400, "x-max-length"),
         ("PUT /api/queues/%2F/n", &json!({"arguments": {&long: 1}}).to_string(), 400, "255 bytes"),
         ("PUT /api/queues/%2F/n", &nested(40), 400, "32 deep"),
-        ("PUT /api/queues/%2F/n", &nested(4000), 400, "recursion"),
+        ("PUT /api/queues/%2F/n", &nested(4000), 400, "nests too deep"),
         ("PUT /api/queues/%2F/q", r#"{"durable": true}"#, 400, "inequivalent arg 'durable'"),
         (&format!("PUT /api/queues/%2F/{long}"), "", 400, "255 bytes"),
         (&format!("PUT /api/vhosts/{long}"), "", 400, "255 bytes"),

@@ -120,6 +120,13 @@ impl Api {
         self.read(self.start(Request::builder().method(Method::POST), route, body)?)
     }
 
+    /// For a request whose refusal is not the last word. A server that refuses without reading the body
+    /// may hang up, so the next request must not use this connection.
+    pub fn try_post(&self, route: Route, body: Value) -> Result<Value> {
+        let request = Request::builder().method(Method::POST).header("connection", "close");
+        self.exchange(request, route, body.to_string().into())
+    }
+
     pub fn delete(&self, route: Route) -> Result<()> {
         self.send(Method::DELETE, route, Vec::new()).map(drop)
     }

@@ -78,7 +78,7 @@ impl Mode {
         (preview, body): (Route, Value),
         change: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let preview = session.api.post(preview, body);
+        let preview = session.api.try_post(preview, body);
         if self.dry_run {
             return session.show(&preview?, |it| remarks(it, |_| true) + "Nothing was changed.\n");
         }

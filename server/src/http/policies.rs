@@ -1,12 +1,13 @@
 //! Policies and operator policies.
 
 use axum::Json;
-use axum::extract::{Extension, FromRequest, Path, Query, Request as HttpRequest};
+use axum::extract::{Extension, Path, Query};
 use axum::http::StatusCode;
 use leveret_core::manage::*;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use super::body::JsonBody;
+use super::body::{self, JsonBody};
 use super::caller::Caller;
 use super::conditions::{self, Conditions, Etags};
 use super::error::{Error, JsonResult, Result};
@@ -72,14 +73,14 @@ pub(super) async fn preview(
     Extension(Kind { is_operator }): Extension<Kind>,
     Path((vhost, name)): Path<(String, String)>,
     Query(Change { delete: is_deletion }): Query<Change>,
-    request: HttpRequest,
+    JsonBody(json): JsonBody<Box<RawValue>>,
 ) -> JsonResult {
     let key = SettingKey::Policy { vhost: vhost.clone(), is_operator, name: name.clone() };
     let old = caller.ask::<Vec<Setting>>(Request::Setting(key)).await?.pop();
     let setting = if is_deletion {
         old.ok_or_else(|| Error::no_such("policy", &name, &vhost))?
     } else {
-        let JsonBody::<read::Policy>(policy) = JsonBody::from_request(request, &()).await?;
+        let policy: read::Policy = body::parse(json.get().as_bytes())?;
         let mut new = policy.setting(vhost, name, is_operator);
         syntax::inherit(&mut new, old.as_ref());
         new

@@ -240,9 +240,11 @@ impl<'a> Preview<'a> {
                 .filter(|_| it.after.dead_letter_exchange.is_none())
         });
         for (exchange, queues) in ended {
+            let may_hold = queues.iter().any(|it| it.1.before.at_least_once);
+            let held = if may_hold { " Any held dead letters become ready again." } else { "" };
             let (exchange, queues) = (String::from_utf8_lossy(exchange), names(&queues));
             let sentence = format!(
-                "Messages that die are dropped, and no longer sent to '{exchange}', in {queues}."
+                "Messages that die are dropped, and no longer sent to '{exchange}', in {queues}.{held}"
             );
             self.say("ends_dead_lettering", true, sentence);
         }

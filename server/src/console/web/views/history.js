@@ -39,7 +39,7 @@ export function historyCharts(page, samples) {
   });
   return section("History", trafficCharts(samples), [
     isShort && muted(`Known since ${moment(start)}`),
-    choices,
+    h("div", { class: "actions", role: "group", "aria-label": "Range" }, choices),
   ]);
 }
 

@@ -5,7 +5,7 @@ import { sparkline } from "../chart.js";
 import { h } from "../dom.js";
 import { bytes, count, duration } from "../format.js";
 import { href } from "../location.js";
-import { table, vhostFilter } from "../table.js";
+import { table, vhostFilter, withAside } from "../table.js";
 import { heading, link, muted, name, section, tiles } from "../widgets.js";
 import { verdict } from "./diagnosis.js";
 import { discardSection } from "./discards.js";
@@ -23,18 +23,24 @@ const MOST_QUEUES = 5;
 const RANKING = "page=1&page_size=200&sort_reverse=true&columns=vhost,name,type,messages,full";
 const SPARKLINE_POINTS = 60;
 
+/** @param {Row} row */
+const state = ({ diagnosis }) => diagnosis && verdict(diagnosis);
+
 /** @type {Column<Row>[]} */
 const COLUMNS = [
-  {
-    label: "Queue",
-    cell: (queue) => [
-      link(["queues", queue.vhost, queue.name]),
-      h("div", {}, muted(["in ", name(queue.vhost)])),
-    ],
-  },
+  withAside(
+    {
+      label: "Queue",
+      cell: (queue) => [
+        link(["queues", queue.vhost, queue.name]),
+        h("div", {}, muted(["in ", name(queue.vhost)])),
+      ],
+    },
+    state,
+  ),
   { label: "Messages", style: "number", cell: ({ messages }) => count(messages) },
   { label: "History", cell: ({ history }) => history && sparkline(history) },
-  { label: "State", style: "state", cell: ({ diagnosis }) => diagnosis && verdict(diagnosis) },
+  { label: "State", style: "minor", cell: state },
   { label: "Why", style: "prose minor", cell: ({ diagnosis }) => diagnosis?.sentence },
 ];
 

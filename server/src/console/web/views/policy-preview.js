@@ -1,7 +1,7 @@
 // What a change of policy would do, as the broker words it.
 
 import { query } from "../api.js";
-import { h } from "../dom.js";
+import { muted } from "../widgets.js";
 
 /** @import { Effect, Outcome } from "../dialog.js" */
 /** @import { PolicyPreview } from "../types.js" */
@@ -20,11 +20,12 @@ export const readPreview = (target, body) =>
  * @returns {Effect}
  */
 export function effectOf({ remarks, messages_over_limit }, verb) {
-  const lines = remarks.map(({ warning, sentence }) =>
-    warning ? h("strong", {}, sentence) : sentence,
+  const isWarning = remarks.some(({ warning }) => warning);
+  const lines = remarks.map((one) =>
+    isWarning && !one.warning ? muted(one.sentence) : one.sentence,
   );
   return {
-    messages: messages_over_limit || Number(remarks.some(({ warning }) => warning)),
+    messages: messages_over_limit || Number(isWarning),
     sentences: lines,
     verb,
   };

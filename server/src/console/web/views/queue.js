@@ -38,7 +38,7 @@ export async function queueDetail(page, vhost, name) {
   const target = path("queues", vhost, name);
   /** @type {[Queue, Diagnosis, Binding[], HTMLElement]} */
   const [queue, diagnosis, bindings, history] = await Promise.all([
-    page.get(target),
+    page.get(`${target}?connections=true`),
     page.get(`${target}/diagnosis`),
     page.get(`${target}/bindings`),
     historySection(page, target),

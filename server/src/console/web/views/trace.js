@@ -161,7 +161,7 @@ function outcome(vhost, { queues, full_queues, internal, alternates, delayed_in 
   const reach = `${takers.length ? plural(takers.length, "queue") : "No queue"} would get it`;
   const title = internal
     ? "A publish would be refused"
-    : reach + (full_queues.length ? `; ${count(full_queues.length)} full` : "");
+    : reach + (takers.length && full_queues.length ? ", but a queue on its way is full" : "");
   const tone = internal || !takers.length ? "bad" : full_queues.length ? "warn" : "good";
   return h(
     "section",
