@@ -60,7 +60,7 @@ scenario("whatever takes delayed messages along says so", async (ui, broker) => 
   const told = [`${later} is deleted too, with 7 delayed messages.`];
 
   await ui.visit(path("vhosts", vhost));
-  await warns(ui, "Delete", ["1 queue and 7 messages (7 delayed)"]);
+  await warns(ui, "Delete", ["1 queue and 7 messages (7 delayed)", "closes 1 connection"]);
   await ui.visit(path("exchanges", vhost, later));
   await warns(ui, "Unbind", told);
   await warns(ui, "Delete", ["now 7 delayed messages"]);
@@ -187,6 +187,7 @@ scenario("a vhost is protected from deletion, and given LavinMQ's rules", async 
   await ui.see(/^LavinMQ$/);
   ui.expectFailure("412");
   await ui.press("Delete");
+  await ui.see("It is protected, so the broker will refuse this.", ui.dialog);
   await ui.submit({ "Type its name to confirm": "v" });
   await ui.see(/protected/, ui.dialog.getByRole("alert"));
   await ui.press("Cancel", ui.dialog);

@@ -154,12 +154,14 @@ function edit(old) {
 
 /** @param {string} name */
 async function deletion(name) {
-  const [{ messages, sentences }, { length }] = await Promise.all([
+  const [vhost, { messages, sentences }, { length }] = await Promise.all([
+    request("GET", path("vhosts", name)),
     loss.ofVhost(name),
     openConnections(({ vhost }) => vhost === name),
   ]);
   const closes = length > 0 && `This closes ${plural(length, "connection")}.`;
-  return { messages, sentences: [...sentences, closes] };
+  const bar = vhost.protected_from_deletion && "It is protected, so the broker will refuse this.";
+  return { messages, sentences: [bar, ...sentences, closes] };
 }
 
 /** @param {Vhost} vhost */
