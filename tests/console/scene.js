@@ -7,6 +7,7 @@ export const LISTS = [
   ...["", "routes", "incidents", "queues", "exchanges", "bindings", "connections", "channels"],
   ...["consumers", "vhosts", "policies", "users", "permissions", "permissions/topic"],
   ...["definitions", "audit", "vhosts/%2F", "users/guest", "exchanges/%2F/amq.default"],
+  "tracing",
 ];
 
 const HISTORY = { "x-queue-type": "stream", "x-max-age": "7D", "x-message-deduplication": true };
@@ -56,7 +57,10 @@ export async function buildShop(broker, { withOddNames }) {
       Array.from({ length }, () => order(id++)),
       options,
     );
-  await burst(30);
+  await broker.api("PUT", "vhosts/%2F", { tracing: true });
+  const ids = { messageId: "order-999", correlationId: "basket-17" };
+  await send(shop, "orders", "eu.paid", [order(999)], { ...options, ...ids });
+  await burst(29);
   for (let i = 0; i < 2; i++) shop.reject(await shop.get("invoices"), false);
   await send(shop, "", "invoices.dead", [
     Buffer.from("89504e470d0a1a0a0000000d4948445200000100", "hex"),
@@ -87,6 +91,7 @@ export async function buildShop(broker, { withOddNames }) {
   const pages = [
     ...["queues/%2F/invoices", "queues/%2F/invoices.dead/messages", "queues/%2F/refunds/messages"],
     ...["queues/%2F/history", "queues/%2F/history/messages?from=-2", "queues/%2F/emails"],
+    ...["queues/%2F/invoices/messages?q=tea&header=region%3Deu", "tracing?id=order-999"],
     ...["exchanges/%2F/orders", "exchanges/%2F/reminders/delayed", "policies/%2F/bounded"],
     ...["routes?exchange=orders&key=eu.paid", "routes?exchange=orders&key=us.new"],
     ...[path("connections", name), path("channels", `${name} (1)`), "users/billing"],

@@ -17,20 +17,43 @@ async function traffic({ burst }, seconds) {
   }
 }
 
+async function shootAsItIs(ui, prefix, name, fullPage) {
+  for (const [size, viewport] of Object.entries(SIZES)) {
+    await ui.page.setViewportSize(viewport);
+    for (const colorScheme of ["light", "dark"]) {
+      await ui.page.emulateMedia({ colorScheme });
+      await ui.page.screenshot({ path: `${prefix}-${size}-${colorScheme}-${name}.png`, fullPage });
+    }
+  }
+}
+
 async function shoot(ui, prefix, addresses) {
   for (const [index, address] of addresses.entries()) {
     await ui.visit(address);
     const name = `${String(index).padStart(2, "0")}-${address.split(/\W/)[0] || "overview"}`;
-    for (const [size, viewport] of Object.entries(SIZES)) {
-      await ui.page.setViewportSize(viewport);
-      for (const colorScheme of ["light", "dark"]) {
-        await ui.page.emulateMedia({ colorScheme });
-        await ui.page.screenshot({
-          path: `${prefix}-${size}-${colorScheme}-${name}.png`,
-          fullPage: true,
-        });
-      }
-    }
+    await shootAsItIs(ui, prefix, name, true);
+  }
+}
+
+/** The dialogs that act on chosen messages. */
+async function shootMessageDialogs(ui, prefix) {
+  await ui.visit("queues/%2F/invoices.dead/messages");
+  const first = ui.main.getByRole("article").first();
+  await first.getByRole("checkbox").check();
+  await ui.see("1 chosen");
+  await shootAsItIs(ui, prefix, "chosen");
+  for (const [verb, ready, values] of [
+    ["Send back chosen", "This sends back"],
+    ["Move chosen", "This moves", { "To queue": "emails" }],
+    ["Download chosen", "of bodies"],
+    ["Delete chosen", "This deletes"],
+    ["Edit", "is deleted from", { "Delete the original": true }],
+  ]) {
+    await ui.press(verb, verb === "Edit" ? first : ui.main);
+    if (values) await ui.submit(values);
+    await ui.see(ready, ui.dialog);
+    await shootAsItIs(ui, prefix, verb.split(" ")[0].toLowerCase());
+    await ui.press("Cancel", ui.dialog);
   }
 }
 
@@ -66,6 +89,7 @@ try {
     const shop = await buildShop(broker, { withOddNames: true });
     await traffic(shop, 15);
     await shoot(ui, `${target}/busy`, [...LISTS, ...shop.pages]);
+    await shootMessageDialogs(ui, `${target}/dialog`);
   }
 } finally {
   await Promise.all([browser.close(), broker.stop()]);

@@ -1,6 +1,7 @@
 // Finding one message, acting on it, and learning what became of it.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { bodies, drain, odd, path, scenario, send } from "./harness.js";
 
@@ -90,8 +91,12 @@ scenario("one of 300 dead letters takes a search and two clicks", async (ui, bro
   assert.equal(await ui.main.getByRole("checkbox", { checked: true }).count(), 0);
   assert.equal(await depth(channel, dead), 295);
 
+  await ui.press("Send back", ui.row(work));
+  await ui.see("This sends back 284 messages", ui.dialog);
+  await ui.submit({ "How many": "4" }, "Sent back 4 messages");
+  await ui.see("1–20 of 291");
   await ui.follow("Show", ui.row("short"));
-  await ui.see("10 of 295 messages match");
+  await ui.see("10 of 291 messages match");
   await channel.deleteQueue("short");
   ui.expectFailure("404");
   await ui.press("Send back all matches");
@@ -121,12 +126,8 @@ scenario("a download and an edit keep every type and byte", async (ui, broker) =
   await ui.see("binary: <bytes ff 00>");
   await ui.press("Download all");
   const file = await saved(ui, "2 messages");
-  const loaded = await fetch(`${broker.ready.http_url}/api/queues/%2F/copy/import`, {
-    method: "POST",
-    headers: { Authorization: `Basic ${btoa("guest:guest")}`, "Content-Type": "application/json" },
-    body: file,
-  });
-  assert.equal((await loaded.json()).published, 2);
+  const load = ["queues", "import", "copy", "-", "--api", broker.ready.http_url];
+  execFileSync(broker.process.spawnfile, load, { input: file });
   assert.deepEqual(await exact("copy"), before);
 
   await ui.press("Edit", card(ui, "Message 1"));
@@ -260,8 +261,13 @@ scenario("a message's state and its life are shown, to those who may read", asyn
   await ui.fill({ "Message-id or correlation-id": "talk" }, ui.main);
   await ui.press("Look up");
   await ui.see(`message-id ${id}`, life);
-  await ui.visit("tracing?id=nobody");
-  await ui.see("No step is known");
+  await ui.follow("Look for it there");
+  await ui.see("dies", card(ui, "Match 1"));
+  // A corrected dead letter goes to where it died.
+  await ui.press("Edit");
+  await ui.submit({ Body: "lives" }, "The copy is published to “q”.");
+  const { fields, content } = (await drain(channel, "q")).at(-1);
+  assert.deepEqual([fields.routingKey, String(content)], ["q", "lives"]);
 
   await channel.assertQueue("own", { exclusive: true });
   await ui.visit("queues/%2F/own");

@@ -346,5 +346,5 @@ class Dialog {
  */
 const uncounted = (error) => ({
   messages: Infinity,
-  sentences: [`What would be lost cannot be counted. ${reason(error)}`],
+  sentences: [`The effect of this cannot be read. ${reason(error)}`],
 });

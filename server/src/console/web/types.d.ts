@@ -330,6 +330,7 @@ export interface Step {
   exchange?: string;
   queue?: string;
   position: string | null;
+  no_ack?: boolean;
   route?: { queue_count: number };
 }
 

@@ -9,7 +9,7 @@ import { EXACT_TYPES, plain, plainTable } from "../exact.js";
 import { check, choice, lines, pairs, text } from "../fields.js";
 import { bytes, reason } from "../format.js";
 import { readSlice } from "../search.js";
-import { quoted } from "../widgets.js";
+import { exchangeLabel, quoted } from "../widgets.js";
 import { line, MOVED_ON } from "./export.js";
 import { HEADER_ADVICE, HEADERS, ofPublishing, payloadOf, persistence } from "./publish.js";
 import { PROPERTIES, PROPERTY_ADVICE, publishTo } from "./publish.js";
@@ -80,7 +80,10 @@ function editor(source, message) {
         const why = original ? "A consumer holds the original" : "The original has moved on";
         throw new Error(`${why}, so it cannot be deleted, and a copy may be a duplicate.`);
       }
-      const loss = ["The original is deleted from ", quoted(source.name), " for good."];
+      const loss = [
+        ["The copy goes to ", quoted(queue ?? exchangeLabel(exchange)), ". "],
+        ["The original is deleted from ", quoted(source.name), " for good."],
+      ];
       return { messages: 1, sentences: [...effect.sentences, loss], verb: "Publish and delete" };
     },
     async run() {
@@ -198,7 +201,12 @@ function propertyFields(message) {
   const rest = pairs("Properties", PROPERTIES, others, advice);
   const mode = () => (persistent.value() ? 2 : wasPersistent ? 1 : delivery_mode);
   return {
-    node: h("div", { class: "fields" }, persistent.node, headers.node, rest.node),
+    node: h(
+      "details",
+      {},
+      h("summary", {}, "Headers and properties"),
+      h("div", { class: "fields" }, persistent.node, headers.node, rest.node),
+    ),
     value: () => ({
       ...rest.value(),
       delivery_mode: mode(),

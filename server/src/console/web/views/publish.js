@@ -3,7 +3,6 @@
 import { exchangeId, path, query, request } from "../api.js";
 import { readBroker } from "../arrival.js";
 import { ask } from "../dialog.js";
-import { h } from "../dom.js";
 import { plain, rowsOf } from "../exact.js";
 import { check, choice, lines, nearest, pairs, text } from "../fields.js";
 import { count } from "../format.js";
@@ -75,14 +74,13 @@ export const HEADER_ADVICE = {
 /** @param {boolean} checked */
 export function persistence(checked) {
   const { node, value } = check("Persistent", checked);
-  const meaning = h("span", { class: "muted" });
-  node.append(meaning);
   readBroker().then(
-    ({ in_memory }) => {
-      meaning.textContent = in_memory
-        ? "This broker runs in memory, so a restart still loses it."
-        : "It survives a restart in a durable queue.";
-    },
+    ({ in_memory }) =>
+      node.append(
+        in_memory
+          ? ": this broker runs in memory, so a restart still loses it"
+          : ": survives a restart in a durable queue",
+      ),
     // The box works without its explanation.
     () => {},
   );

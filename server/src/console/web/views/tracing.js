@@ -12,6 +12,10 @@ import { name, quoted, section } from "../widgets.js";
 /** @import { Page } from "../page.js" */
 /** @import { Life, Step, Vhost } from "../types.js" */
 
+const IDS = /** @type {const} */ (["message_id", "correlation_id"]);
+/** After these, a message is still in its queue. */
+const STAYS = ["enqueued", "delivered", "requeued", "held"];
+
 /** @type {Record<string, string | undefined>} */
 const TONES = {
   acked: "good",
@@ -97,7 +101,11 @@ function coverage(page, vhost, isOn, { tracing, since }) {
       ? ["Tracing is on by policy", ["It notes only what happens in the ", byPolicy, "."]]
       : [
           "Tracing is off",
-          ["An administrator can turn it on for the vhost. It is also on for the ", byPolicy, "."],
+          [
+            "An administrator can turn it on for the vhost. Or it can be on for only the ",
+            byPolicy,
+            ".",
+          ],
         ];
   return h(
     "section",
@@ -120,7 +128,11 @@ function coverage(page, vhost, isOn, { tracing, since }) {
  */
 function steps(vhost, id, { steps, cut }) {
   if (!steps.length) return empty(["No step is known of a message with the id ", quoted(id), "."]);
-  const items = steps.map((step, index) => item(vhost, id, step, steps[index - 1]));
+  const copies = Map.groupBy(steps, ({ queue, position }) => JSON.stringify([queue, position]));
+  const lastSteps = new Set([...copies.values()].map((own) => own.at(-1)));
+  const items = steps.map((step, index) =>
+    item(vhost, id, step, steps[index - 1], lastSteps.has(step)),
+  );
   return section("Its life", [
     cut && h("p", { class: "note warn" }, "There are more steps than these, which are the latest."),
     h("ol", { class: "card steps" }, items),
@@ -131,24 +143,24 @@ function steps(vhost, id, { steps, cut }) {
  * @param {string} vhost
  * @param {string} id
  * @param {Step} step
- * @param {Step} [before]
+ * @param {Step | undefined} before
+ * @param {boolean} isLast of its copy of the message
  */
-function item(vhost, id, step, before) {
+function item(vhost, id, step, before, isLast) {
   const { at, event, queue, exchange = "", position, sentence } = step;
   const isUnroutable = step.route?.queue_count === 0;
-  /** @type {[string, string | null][]} */
-  const ids = [
-    ["message-id", step.message_id],
-    ["correlation-id", step.correlation_id],
-  ];
-  const others = ids.map(
-    ([label, other]) =>
-      !!other &&
-      other !== id && [
-        `, ${label} `,
-        h("a", { href: href(["tracing"], { vhost, id: other }) }, name(other)),
-      ],
+  const otherIds = IDS.filter((key) => step[key] !== id && step[key] !== before?.[key]).map(
+    (key) => {
+      const other = step[key];
+      const address = href(["tracing"], { vhost, id: other ?? "" });
+      return !!other && [`, ${key.replace("_", "-")} `, h("a", { href: address }, name(other))];
+    },
   );
+  const own = IDS.find((key) => step[key]) ?? IDS[0];
+  const search = href(["queues", vhost, queue ?? "", "messages"], {
+    property: `${own}=${step[own]}`,
+  });
+  const mayBeThere = isLast && queue !== undefined && STAYS.includes(event) && !step.no_ack;
   const gap = before && at > before.at && ` +${duration(at - before.at)}`;
   return h(
     "li",
@@ -166,7 +178,8 @@ function item(vhost, id, step, before) {
           ? ["Exchange ", exchangeLink(vhost, exchange)]
           : ["Queue ", link(["queues", vhost, queue])],
         position !== null && `, position ${position}`,
-        others,
+        otherIds,
+        mayBeThere && [". ", h("a", { href: search }, "Look for it there")],
       ),
     ),
   );
