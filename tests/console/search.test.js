@@ -9,6 +9,11 @@ const card = (ui, name) => ui.page.getByRole("article", { name, exact: true });
 const choose = (ui, name) => card(ui, name).getByRole("checkbox").check();
 const depth = async (channel, queue) => (await channel.checkQueue(queue)).messageCount;
 
+/** A dead letter enters its queue a moment after its death. */
+async function reaches(channel, queue, count) {
+  while ((await depth(channel, queue)) < count);
+}
+
 async function search(ui, words) {
   await ui.page.getByRole("searchbox").fill(words);
   await ui.page.keyboard.press("Enter");
@@ -35,7 +40,7 @@ scenario("one of 300 dead letters takes a search and two clicks", async (ui, bro
     const [queue, ttl] = id < 290 ? [work, { expiration: "0" }] : ["short"];
     channel.publish("", queue, Buffer.from(`{"Order":${1000 + id}}`), { ...options, ...ttl });
   }
-  await channel.waitForConfirms();
+  await reaches(channel, dead, 300);
   const address = path("queues", "/", dead, "messages");
 
   await ui.visit(address);
@@ -149,7 +154,7 @@ scenario("a download and an edit keep every type and byte", async (ui, broker) =
   await channel.purgeQueue("q");
   const twins = ["a", "b"].map((end) => "x".repeat(40_000) + end);
   await send(channel, "", "q", twins);
-  await ui.press("Refresh");
+  await ui.visit("queues/%2F/q/messages");
   await ui.see("The first 32 KiB", card(ui, "Message 2"));
   await channel.get("q", { noAck: true });
   ui.expectFailure("404");
@@ -241,6 +246,7 @@ scenario("a message's state and its life are shown, to those who may read", asyn
   channel.reject(await channel.get("q"), false);
   channel.nack(await channel.get("q"));
   await channel.get("q");
+  await reaches(channel, "dead", 1);
 
   await ui.visit("queues/%2F/q");
   const figures = await ui.main.locator(".tiles").innerText();

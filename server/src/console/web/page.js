@@ -12,6 +12,9 @@ export class Page {
   /** @type {Map<string, { answer: Promise<any>, expires: number }>} */
   #reads = new Map();
 
+  /** @type {HTMLElement | undefined} */
+  #form;
+
   /** @param {User} user */
   constructor(user) {
     this.user = user;
@@ -63,6 +66,14 @@ export class Page {
   /** @returns {Promise<Overview["leveret"]>} */
   async broker() {
     return (await this.get("overview?columns=leveret")).leveret;
+  }
+
+  /**
+   * A view's form is made once for a visit, since it holds what is being typed.
+   * @param {() => HTMLElement} make
+   */
+  form(make) {
+    return (this.#form ??= make());
   }
 
   forget() {

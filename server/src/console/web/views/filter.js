@@ -62,25 +62,11 @@ function optional(label, usual, chosen = ANY) {
   return { node, value: () => (value() === ANY ? "" : value()) };
 }
 
-/** @type {WeakMap<Page, HTMLElement>} */
-const forms = new WeakMap();
-
-/**
- * The form is made once for a visit, since it holds what is being typed.
- * @param {Page} page
- * @param {Source} source
- */
-export function searchForm(page, source) {
-  const form = forms.get(page) ?? makeForm(page, source);
-  forms.set(page, form);
-  return form;
-}
-
 /**
  * @param {Page} page
  * @param {Source} source
  */
-function makeForm(page, { kind }) {
+export function searchForm(page, { kind }) {
   const { query } = page;
   const words = h("input", {
     ...VERBATIM,

@@ -37,7 +37,7 @@ addEventListener("hashchange", () => current?.stop());
  * @param {() => Promise<Child>} [unfiltered] draws the messages in another way while nothing is sought
  */
 export async function browse(page, source, unfiltered) {
-  const form = searchForm(page, source);
+  const form = page.form(() => searchForm(page, source));
   try {
     const filter = filterOf(page.query);
     if (!filter && unfiltered) {

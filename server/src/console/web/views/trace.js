@@ -47,7 +47,7 @@ export async function tracer(page) {
   const rows = Array.isArray(headers) ? Object.fromEntries(headers.toReversed()) : headers;
   return [
     heading("Routes", muted("See where a message would go. Nothing is published.")),
-    form(page, { vhosts, exchanges, vhost, id, key, headers: rows ?? {} }),
+    page.form(() => form(page, { vhosts, exchanges, vhost, id, key, headers: rows ?? {} })),
     !!partial &&
       h(
         "p",
@@ -104,17 +104,11 @@ async function follow(vhost, exchanges, { id, key, headers }) {
   }
 }
 
-/** @type {WeakMap<Page, HTMLElement>} */
-const forms = new WeakMap();
-
 /**
- * The form is made once for a visit, since it holds what is being typed.
  * @param {Page} page
  * @param {{ vhosts: string[], exchanges: string[], vhost: string, id?: string, key: string, headers: Table }} given
  */
 function form(page, given) {
-  const made = forms.get(page);
-  if (made) return made;
   const vhost = choice("Vhost", given.vhosts, given.vhost);
   const exchange = text("Exchange", { required: true, value: given.id }, given.exchanges);
   const key = text("Routing key", { value: given.key });
@@ -141,9 +135,7 @@ function form(page, given) {
   }
   const submit = h("button", { class: "primary" }, "Trace");
   const row = h("div", { class: "inline" }, vhost.node, exchange.node, key.node, submit);
-  const element = h("form", { class: "card", onsubmit }, row, headers.node, alert);
-  forms.set(page, element);
-  return element;
+  return h("form", { class: "card", onsubmit }, row, headers.node, alert);
 }
 
 /**

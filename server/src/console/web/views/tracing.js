@@ -38,7 +38,7 @@ export async function tracing(page) {
   const isOn = !!vhosts.find(({ name }) => name === vhost)?.tracing;
   const label = `Turn tracing ${isOn ? "off" : "on"}`;
   const toggle = page.may("administrator") && button(label, () => switchTracing(vhost, !isOn));
-  const top = [heading(title, toggle), form(page, vhosts, vhost)];
+  const top = [heading(title, toggle), page.form(() => form(page, vhosts, vhost))];
   try {
     /** @type {Life} */
     const life = await page.get(
@@ -51,18 +51,12 @@ export async function tracing(page) {
   }
 }
 
-/** @type {WeakMap<Page, HTMLElement>} */
-const forms = new WeakMap();
-
 /**
- * The form is made once for a visit, since it holds what is being typed.
  * @param {Page} page
  * @param {Vhost[]} vhosts
  * @param {string} chosen
  */
 function form(page, vhosts, chosen) {
-  const made = forms.get(page);
-  if (made) return made;
   const names = vhosts.map(({ name }) => name);
   const vhost = choice("Vhost", names, chosen);
   const id = text("Message-id or correlation-id", { required: true, value: page.query.id });
@@ -75,9 +69,7 @@ function form(page, vhosts, chosen) {
   }
   const submit = h("button", { class: "primary" }, "Look up");
   const row = h("div", { class: "inline" }, vhost.node, id.node, submit);
-  const element = h("form", { class: "card", onsubmit }, row);
-  forms.set(page, element);
-  return element;
+  return h("form", { class: "card", onsubmit }, row);
 }
 
 /**
