@@ -1,6 +1,13 @@
 //! Progress bars, which show only if standard error is a terminal.
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::io::{self, IsTerminal};
+use std::thread;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+/// Work on messages that takes less shows no bar.
+const QUIET_TIME: Duration = Duration::from_millis(500);
 
 pub(crate) fn of_bytes(total: Option<u64>) -> ProgressBar {
     let (bar, template) = match total {
@@ -13,11 +20,22 @@ pub(crate) fn of_bytes(total: Option<u64>) -> ProgressBar {
     bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
 }
 
-/// `doing` is such as "searching". The total may be set later.
+/// `doing` is such as "searching". The total may be set later. Its clock runs while a request is under way.
 pub(crate) fn of_messages(doing: &'static str) -> ProgressBar {
     let template = "{prefix} {wide_bar} {human_pos} messages, {elapsed}";
-    ProgressBar::no_length()
+    let bar = ProgressBar::hidden()
         .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
         .with_prefix(doing)
-        .with_finish(ProgressFinish::AndClear)
+        .with_finish(ProgressFinish::AndClear);
+    if io::stderr().is_terminal() {
+        let weak = bar.downgrade();
+        thread::spawn(move || {
+            thread::sleep(QUIET_TIME);
+            if let Some(bar) = weak.upgrade().filter(|it| !it.is_finished()) {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+                bar.enable_steady_tick(QUIET_TIME);
+            }
+        });
+    }
+    bar
 }

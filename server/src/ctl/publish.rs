@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use base64::prelude::*;
+use indicatif::ProgressBar;
 use leveret_core::manage::NewMessage;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -121,7 +122,11 @@ impl Publish {
     /// The first line goes alone. Its answer shows whether the broker takes many at once.
     fn publish_lines(&self, session: &Session) -> Result<()> {
         let route = session.object("exchanges", &self.exchange).and("publish-many");
-        let (api, bar) = (&session.api, progress::of_messages("publishing"));
+        // A bar would be drawn over what the user types.
+        let is_typed = io::stdin().is_terminal();
+        let bar =
+            if is_typed { ProgressBar::hidden() } else { progress::of_messages("publishing") };
+        let api = &session.api;
         let mut sender = Sender { api, route, skipped: self.skip, sent: 0, hint: "".into(), bar };
         let mut lines = Lines::new(io::stdin());
         loop {

@@ -151,14 +151,20 @@ pub(crate) fn read_line(line: &[u8]) -> Result<Option<NewMessage>, String> {
     } else if !text.starts_with('{') || text == "{" {
         return Err("each line must be one whole JSON object, as `jq -c` writes them".into());
     }
-    serde_json::from_str::<Line>(text).map_err(describe)?.into_message().map(Some)
+    serde_json::from_str::<Line>(text)
+        .map_err(|error| describe(text, &error))?
+        .into_message()
+        .map(Some)
 }
 
 /// The parser has seen only one line, so its own line number would mislead.
-fn describe(error: serde_json::Error) -> String {
-    let cause = parse_error::of_json(&error);
+fn describe(line: &str, error: &serde_json::Error) -> String {
+    // To follow the path to each field would slow down the lines that are right.
+    let again = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(line));
+    let cause = again.map_or_else(parse_error::of_field, |_: Line| parse_error::of_json(error));
     match cause.split_once("; it can be 'exchange'") {
         _ if error.is_eof() => "it ends in the middle of a message".into(),
+        _ if line.contains('\r') => "its lines end in a bare CR; save it with LF or CRLF".into(),
         Some((unknown, _)) => format!(
             "{unknown}; a message has exchange, routing_key, properties, payload and payload_encoding"
         ),

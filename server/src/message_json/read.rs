@@ -217,9 +217,10 @@ fn float<T: FromStr + Copy>(json: &RawValue, is_infinite: fn(T) -> bool) -> Resu
     Ok(value)
 }
 
-/// In quotes or not.
+/// In quotes or not. Some languages write every number with a point.
 fn number<T: FromStr>(json: &RawValue, what: impl fmt::Display) -> Result<T> {
-    unquoted(json).parse().map_err(|_| expected(what, json))
+    let text = unquoted(json);
+    text.strip_suffix(".0").unwrap_or(text).parse().map_err(|_| expected(what, json))
 }
 
 fn unquoted(json: &RawValue) -> &str {

@@ -127,6 +127,11 @@ fn the_form_is_plain_wherever_that_loses_nothing() {
 }
 
 #[test]
+fn a_whole_property_may_have_a_point() {
+    assert_eq!(with_properties(r#"{"priority": 2.0}"#), with_properties(r#"{"priority": 2}"#));
+}
+
+#[test]
 fn headers_that_were_edited_outrank_their_bytes() {
     let headers = Some(Table::parse(b"\x01nL\0\0\0\0\0\0\0\x07").unwrap());
     let properties = Properties { headers, ..Properties::default() }.encode();
@@ -174,6 +179,8 @@ fn a_bad_line_is_explained() {
         (&br#"{"payload": "ab"#[..], "ends in the middle"),
         (b"[", "one whole JSON object"),
         (br#"{"payload": ""} {"payload": ""}"#, "at column 17: there is more"),
+        (b"{\"payload\": \"\"}\r{\"payload\": \"\"}", "bare CR"),
+        (br#"{"payload": null}"#, "payload: expected text"),
         (br#"{"body": ""}"#, "no field 'body'; a message has"),
         (br#"{"payload": "?", "payload_encoding": "base64"}"#, "not base64"),
         (br#"{"payload": "ab", "payload_bytes": 9}"#, "cut to 2 of its 9 bytes"),
