@@ -62,6 +62,8 @@ fn a_move_foretells_what_its_target_does() {
     let warnings = "warning: 'to' is transient, so a restart loses its messages.\n\
         warning: In 'to' a message is dropped after 5s.\n";
     assert_eq!([output.stdout, output.stderr], [plan.as_bytes(), warnings.as_bytes()]);
+    shell.run("queues declare log x-queue-type=stream");
+    shell.fails("queues move log q --dry-run", 1, "is a stream");
     shell.fails("queues move q none", 5, "none");
     assert_eq!(shell.json("queues show q")["messages"], 5);
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde_json::json;
@@ -54,10 +54,13 @@ impl Run for Import {
 
         // While nothing else uses the queue, its depth less this is how many of the file went in.
         let base = queue["messages"].as_i64().unwrap_or(0) - self.skip as i64;
-        let change = if base < 0 { "plus" } else { "minus" };
+        let change = match base {
+            0 => String::new(),
+            ..0 => format!(" plus {}", -base),
+            _ => format!(" minus {base}"),
+        };
         let hint = format!(
-            ". If nothing else has used the queue, the exact number to skip is its depth {change} {}",
-            base.abs()
+            ". If nothing else has used the queue, the number to skip is its depth{change}"
         );
         let bar = progress::of_messages("importing");
         left.inspect(|count| bar.set_length(*count));
@@ -71,7 +74,7 @@ impl Run for Import {
 impl Import {
     /// Unless the input can be read only once, checks all of it and counts its messages.
     fn open(&self) -> Result<(Lines, Option<u64>)> {
-        let file = match self.file == PathBuf::from("-") {
+        let file = match self.file == Path::new("-") {
             true => io::stdin().as_fd().try_clone_to_owned().map(File::from),
             false => File::open(&self.file),
         };

@@ -36,13 +36,15 @@ impl Chosen {
             "give a condition or --id; `leveret queues purge` deletes all"
         );
         let (interruption, source) = (Interruption::catch()?, session.object("queues", &queue));
+        let shown = session.api.get(source.clone())?;
+        ensure!(shown["type"] != "stream", "'{queue}' is a stream, so no message can leave it");
         let removal = Removal { queue, action, at_most: self.count, takes_back_off: is_chosen };
 
         interruption.set_report("nothing was changed".into());
         let search = source.clone().and("search");
         let mut search = Slices::new(&session.api, search, request.clone(), "counting");
         let groups = search.count(&interruption, |it| removal.has_enough(it))?;
-        let plan = removal.plan(session, &groups)?;
+        let plan = removal.plan(session, &groups, shown["durable"] == true)?;
         interruption.end_if_raised();
         plan.warnings.iter().for_each(|it| warn(it));
         let sentences: String = plan.sentences.iter().map(|it| printable(it) + "\n").collect();

@@ -76,7 +76,8 @@ impl Removal {
         self.at_most.is_some_and(|most| most > 0 && self.count(groups) >= most)
     }
 
-    pub fn plan(&self, session: &Session, groups: &Groups) -> Result<Plan> {
+    /// `is_durable` is about the source.
+    pub fn plan(&self, session: &Session, groups: &Groups, is_durable: bool) -> Result<Plan> {
         let (queue, matched) = (&self.queue, self.count(groups));
         let count = matched.min(self.at_most.unwrap_or(u64::MAX));
         let (mut targets, mut staying) = (BTreeMap::<&str, u64>::new(), BTreeMap::<_, u64>::new());
@@ -110,11 +111,8 @@ impl Removal {
         }
         let stays = staying.iter().map(|(why, count)| format!("Left in place as {why}: {count}."));
         plan.sentences.extend(stays);
-        if !targets.is_empty() {
-            let is_durable = session.api.get(session.object("queues", queue))?["durable"] == true;
-            for (name, taken) in targets.into_iter().take(MAX_TARGETS_READ) {
-                self.add_target(&mut plan, session, (name, taken.min(count)), is_durable)?;
-            }
+        for (name, taken) in targets.into_iter().take(MAX_TARGETS_READ) {
+            self.add_target(&mut plan, session, (name, taken.min(count)), is_durable)?;
         }
         Ok(plan)
     }
