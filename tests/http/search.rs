@@ -126,7 +126,7 @@ fn a_bad_or_oversized_selection_is_refused_and_deletes_nothing() {
         (json!({"filter": {"txet": "a"}}), "txet"),
         (json!({"id": ["0-00000000"]}), "id"),
         (json!({"ids": ["m1"]}), "a message_id is a property"),
-        (json!({"within": "s5-9.0-3"}), "an earlier answer"),
+        (json!({"within": "1s5-9.0-3"}), "an earlier answer"),
         (json!({"filter": {"states": ["dead"]}}), "back_off"),
         (json!({"filter": {"properties": {"message-id": "m1"}}}), "message_id"),
         (json!({"filter": {"headers": {"n": [1]}}}), "a string, a number"),
@@ -134,7 +134,7 @@ fn a_bad_or_oversized_selection_is_refused_and_deletes_nothing() {
         (json!({"filter": {"text": "a".repeat(4097)}}), "4096"),
         (json!({"filter": {"headers": headers}}), "32"),
         (json!({"ids": vec!["0-00000000"; 10_001]}), "10000"),
-        (json!({"within": format!("s{}", "0-0.".repeat(10_001))}), "earlier answer"),
+        (json!({"within": format!("1s{}", "0-0.".repeat(10_001))}), "earlier answer"),
     ] {
         guest.send("POST /api/queues/%2F/dead/discard", body.to_string()).assert_error(400, says);
     }

@@ -12,7 +12,7 @@ use crate::host::manage::{
     Answer, Overflow, PolicyEffect, PolicySpec, QueueEffect, QueueTerms, Setting,
 };
 use crate::ids::{Destination, QueueId};
-use crate::queue::Queue;
+use crate::queue::{Features, Queue};
 use crate::topology::{Policy, preview_policy};
 
 /// So many policies of the vhost count for one more object in a slice.
@@ -71,7 +71,7 @@ impl Job for Preview {
             }
             let found = preview_policy(topology, (&self.spec, self.new.as_ref()), to);
             self.effects.extend(found.map(|(effect, features)| {
-                let after = features.map(|it| it.terms()).unwrap_or_default();
+                let after = features.as_deref();
                 PolicyEffect { queue: queue.map(|id| effect_on(id, after, engine)), ..effect }
             }));
         }
@@ -85,12 +85,14 @@ impl Job for Preview {
     }
 }
 
-fn effect_on(id: QueueId, after: QueueTerms, engine: &Engine) -> QueueEffect {
+fn effect_on(id: QueueId, features: Option<&Features>, engine: &Engine) -> QueueEffect {
+    let after = features.map(Features::terms).unwrap_or_default();
     let (queue, topology) = (engine.queue(id), engine.topology());
     let is_missing = |name: &[u8]| {
         !name.is_empty() && topology.find_exchange(topology.queue(id).vhost, name).is_none()
     };
     let (over_limit, is_estimate) = over_limit(queue, &after);
+    let refuses = |terms: &QueueTerms, is_full| is_full && terms.overflow != Overflow::DropHead;
     QueueEffect {
         before: queue.terms(),
         is_stream: queue.is_stream(),
@@ -99,6 +101,8 @@ fn effect_on(id: QueueId, after: QueueTerms, engine: &Engine) -> QueueEffect {
         all_messages: queue.all_messages(),
         over_limit,
         is_estimate,
+        begins_to_refuse: refuses(&after, queue.is_full_with(features))
+            && !refuses(&queue.terms(), queue.is_full()),
         lacks_dead_letter_exchange: after.dead_letter_exchange.as_deref().is_some_and(is_missing),
         after,
     }

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use super::definitions::{check_short, check_table};
 use super::job::Step;
-use super::refusals::{Result, conflict, invalid, unavailable};
+use super::refusals::{Result, conflict, denied, invalid, unavailable};
 use super::rights::Rights;
 use crate::access::{Principal, Right};
 use crate::context::Context;
@@ -168,13 +168,23 @@ impl<'a> Publisher<'a> {
         Ok(self.cx.engine.topology().queue_named(&self.principal, name)?)
     }
 
-    /// An administrator could make itself an impersonator, and so keeps the `user_id` of an export.
+    /// Only an administrator, who could arrange either, keeps another's `user_id` or an internal exchange.
     fn load(&mut self, id: QueueId, message: &NewMessage) -> Result<()> {
-        let mut draft = self.accept(message, self.rights.need_administrator().is_ok())?;
-        let engine = &mut self.cx.engine;
-        if !engine.enqueue_moved(&mut draft, id) {
-            return Err(conflict(format_args!("{} is full", engine.topology().queue_resource(id))));
+        let is_administrator = self.rights.need_administrator().is_ok();
+        let mut draft = self.accept(message, is_administrator)?;
+        let (engine, vhost, name) = (&mut self.cx.engine, self.principal.vhost, &message.exchange);
+        let (topology, message) = (engine.topology(), draft.view());
+        let exchange = topology.find_exchange(vhost, message.exchange());
+        if !is_administrator && exchange.is_some_and(|it| topology.exchange(it).definition.internal)
+        {
+            let exchange = topology.vhost(vhost).resource("exchange", name);
+            return Err(denied(format_args!("cannot publish to internal {exchange}")));
+        } else if !engine.queue(id).has_room_for(message) {
+            return Err(conflict(format_args!("{} is full", topology.queue_resource(id))));
         }
+        let publication = Publication { vhost, message, targets: &[id], in_transaction: false };
+        engine.note_published(publication, || self.rights.party());
+        assert!(engine.enqueue_moved(&mut draft, id), "a queue with room takes a message");
         self.is_logged |= engine.queue(id).is_stored();
         Ok(())
     }

@@ -176,8 +176,13 @@ fn one_dead_letter_goes_back_and_is_alive_there() {
 fn an_id_survives_a_restart_and_names_nothing_in_a_new_queue() {
     let (broker, client) = start(&[]);
     client.publish("q", ["old"]);
-    let id = search(&broker, "q", Selection::default()).messages[0].id;
+    let SearchReport { messages, progress, .. } = search(&broker, "q", Selection::default());
+    let id = messages[0].id;
+    broker.advance(1);
     broker.restart();
+    let (within, epoch) = (Some(progress.all), Some(progress.epoch));
+    let stale = try_search(&broker, "q", Selection { within, epoch, ..Selection::default() });
+    assert_eq!(stale.unwrap_err().kind, RefusalKind::Conflict);
     assert_eq!(bodies(&search(&broker, "q", with_ids([id]))), ["old"]);
 
     let (vhost, name) = ("/".into(), "q".into());

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::filter::{Filter, id_of};
-use super::refusals::{Result, invalid};
+use super::refusals::{Result, conflict, invalid};
 use crate::context::Context;
 use crate::engine::{Engine, Wait, spend};
 use crate::host::manage::{MessageId, Progress, Selection, Spans};
@@ -50,7 +50,7 @@ pub(super) struct Selected {
 
 impl Selected {
     pub fn new(queue: QueueId, selection: Selection, cx: &Context) -> Result<Self> {
-        let Selection { filter, mut ids, within } = selection;
+        let Selection { filter, mut ids, within, epoch } = selection;
         let max = Selection::MAX_LEN;
         if ids.as_ref().is_some_and(|it| it.len() > max) {
             return Err(invalid(format_args!("a request may name at most {max} messages")));
@@ -58,6 +58,13 @@ impl Selected {
             return Err(invalid("`within` is not from an earlier answer"));
         }
         let mut selected = Self::browsing(queue, &cx.engine);
+        selected.progress.epoch = cx.engine.epoch_of(queue);
+        if epoch.is_some_and(|it| it != selected.progress.epoch) {
+            return Err(conflict(format_args!(
+                "the broker has restarted or '{}' was declared anew since that search; search again",
+                selected.name
+            )));
+        }
         if let Some(ids) = &mut ids {
             ids.retain(|id| within.as_ref().is_none_or(|it| covers(it, id.position)));
             ids.sort_unstable();

@@ -128,6 +128,13 @@ pub(super) fn is_cycle(letter: Message, queue: &str, rules: Rules) -> bool {
         .any(|entry| entry.get("queue") == Some(Value::text(queue)))
 }
 
+/// Whether it came by this exchange, now or before a death that this broker has recorded.
+pub(super) fn was_published_to(message: Message, exchange: &str) -> bool {
+    let mut own_deaths = deaths(message).filter(|_| !message.has_published_deaths());
+    message.exchange() == exchange.as_bytes()
+        || own_deaths.any(|it| it.get("exchange") == Some(Value::text(exchange)))
+}
+
 /// Where and why a message in `queue` last died. `None` also if it has been sent back there, or if a
 /// timer has brought it back for another try.
 pub(crate) fn last_death<'a>(message: Message<'a>, queue: &str) -> Option<(&'a str, &'a str)> {

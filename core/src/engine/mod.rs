@@ -43,7 +43,7 @@ use alloc::collections::BTreeSet;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 
-use slotmap::SecondaryMap;
+use slotmap::{Key, SecondaryMap};
 
 use crate::access::{Grant, Principal, Settings, first_settings};
 use crate::clock::Clock;
@@ -281,6 +281,12 @@ impl Engine {
 
     pub fn queue(&self, id: QueueId) -> &Queue {
         self.queues.get(id).expect("the queue exists")
+    }
+
+    /// A number that no other queue has, nor this one after a restart.
+    pub fn epoch_of(&self, id: QueueId) -> u64 {
+        // The factor spreads the times of starts, which differ little, as the ids of queues do.
+        self.notices.incidents.started_ms().wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ id.data().as_ffi()
     }
 
     pub fn history(&self) -> History {

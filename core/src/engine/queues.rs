@@ -23,7 +23,7 @@ use crate::log::Log;
 use crate::marks::Mark;
 use crate::queue::{Env, Memory, OpenSharedPage, PageRequest, Queue};
 use crate::store::NEVER;
-use crate::topology::Topology;
+use crate::topology::{Topology, Tracing};
 use crate::trace::{QueueTrace, Trace};
 use crate::tracing::{QueueTracer, Tracer};
 
@@ -35,6 +35,8 @@ const BYTES_PER_COST: usize = 256;
 struct Slot {
     queue: Queue,
     trace: QueueTrace,
+    tracing: Tracing,
+    /// Set unless that is off.
     tracer: Option<Rc<QueueTracer>>,
     /// The last change of policies that it has caught up with.
     policy_version: u64,
@@ -147,8 +149,13 @@ impl Queues {
     pub fn insert(&mut self, id: QueueId, mut queue: Queue, trace: QueueTrace) {
         queue.counts.traffic = self.starts.traffic();
         let (policy_version, paging) = (self.policy_version, Paging::default());
-        self.slots.insert(id, Slot { queue, trace, tracer: None, policy_version, paging });
+        let (tracing, tracer) = (Tracing::Off, None);
+        self.slots.insert(id, Slot { queue, trace, tracing, tracer, policy_version, paging });
         self.scheduler.add(id);
+    }
+
+    pub fn tracing(&self, id: QueueId) -> Tracing {
+        self.slots.get(id).map_or(Tracing::Off, |it| it.tracing)
     }
 
     /// Set if the queue exists and is traced.
@@ -159,8 +166,9 @@ impl Queues {
 
     /// Begins or ends the tracing of a queue, as its vhost and its policies now say.
     pub fn choose_tracing(&mut self, id: QueueId, topology: &Topology) {
-        let (tracer, entry) = (&mut self.slots[id].tracer, topology.queue(id));
-        if !topology.is_queue_traced(id) {
+        let (Slot { tracing, tracer, .. }, entry) = (&mut self.slots[id], topology.queue(id));
+        *tracing = topology.queue_tracing(id);
+        if *tracing == Tracing::Off {
             tracer.take().into_iter().for_each(|it| it.stop());
         } else if tracer.is_none() {
             let place = if entry.is_delay_queue { Place::DelayedExchange } else { Place::Queue };

@@ -6,12 +6,13 @@ use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use super::death::was_published_to;
 use super::queues::Queues;
 use crate::host::manage::{Discard, LifeEvent, Party, Routing, TRACE_EXCHANGE};
 use crate::ids::{ConsumerId, ExchangeId, QueueId, VhostId};
 use crate::message::Message;
 use crate::queue::{AckMode, Delivery, Outcome, Receivers, Return, Settled};
-use crate::topology::Topology;
+use crate::topology::{Topology, Tracing};
 use crate::tracing::{Envelope, PendingCopy, QueueTracer};
 
 pub(super) fn routing(
@@ -62,19 +63,23 @@ pub(super) fn note_published(
     are_policies_applied: bool,
 ) {
     let exchange = topology.find_exchange(vhost, message.exchange());
-    let is_exchange_traced = exchange.is_some_and(|id| topology.is_exchange_traced(id));
-    let is_queue_traced = |&id: &QueueId| match are_policies_applied {
-        true => queues.tracer_of(id).is_some(),
-        false => topology.is_queue_traced(id),
+    let of_exchange = match exchange {
+        Some(id) => topology.exchange_tracing(id),
+        None if topology.vhost(vhost).is_traced => Tracing::StepsAndCopies,
+        None => Tracing::Off,
     };
-    if !(topology.vhost(vhost).is_traced
-        || is_exchange_traced
-        || targets.iter().any(is_queue_traced))
-    {
+    let of_queues = targets.iter().map(|&id| match are_policies_applied {
+        true => queues.tracing(id),
+        false => topology.queue_tracing(id),
+    });
+    let tracing = of_queues.fold(of_exchange, Ord::max);
+    if tracing == Tracing::Off {
         return;
     }
     let (party, name) = (party(), String::from_utf8_lossy(message.exchange()));
-    if let Some(envelope) = envelope(topology, vhost, &party) {
+    if tracing == Tracing::StepsAndCopies
+        && let Some(envelope) = envelope(topology, vhost, &party)
+    {
         let names = queue_names(topology, targets);
         queues.tracer.add_copy(|| PendingCopy::of_publish(message, names, &envelope));
     }
@@ -91,7 +96,8 @@ pub(super) fn note_duplicate(
     targets: &[QueueId],
     (topology, queues): (&mut Topology, &Queues),
 ) {
-    if topology.is_exchange_traced(id) || targets.iter().any(|&id| queues.tracer_of(id).is_some()) {
+    let of_queues = targets.iter().map(|&id| queues.tracing(id));
+    if of_queues.fold(topology.exchange_tracing(id), Ord::max) > Tracing::Off {
         let exchange = topology.exchange(id);
         let (place, reason) = ((exchange.vhost, &*exchange.definition.name), Discard::Duplicate);
         queues.tracer.note_at_exchange(place, message, || LifeEvent::Dropped { reason });
@@ -114,12 +120,18 @@ pub(super) struct Deliveries<'a> {
     topology: &'a Topology,
     id: QueueId,
     tracer: Rc<QueueTracer>,
+    tracing: Tracing,
 }
 
 impl<'a> Deliveries<'a> {
     #[inline]
     pub fn of(id: QueueId, topology: &'a Topology, queues: &Queues) -> Option<Self> {
-        Some(Self { topology, id, tracer: queues.tracer_of(id)?.clone() })
+        Some(Self {
+            topology,
+            id,
+            tracer: queues.tracer_of(id)?.clone(),
+            tracing: queues.tracing(id),
+        })
     }
 
     #[cold]
@@ -127,8 +139,9 @@ impl<'a> Deliveries<'a> {
         let Delivery { position, message, redelivered, .. } = delivery;
         let entry = self.topology.queue(self.id);
         // The copy of a copy's delivery would be delivered too, without end.
-        if message.exchange() != TRACE_EXCHANGE.as_bytes()
+        if self.tracing == Tracing::StepsAndCopies
             && let Some(envelope) = envelope(self.topology, entry.vhost, &to)
+            && !was_published_to(message, TRACE_EXCHANGE)
         {
             let (name, added) = (&entry.definition.name, delivery.added_header());
             let copy = || PendingCopy::of_delivery((message, added), name, redelivered, &envelope);

@@ -78,6 +78,8 @@ pub struct QueueEffect {
     pub over_limit: u64,
     /// A limit in bytes decides that, so it is reckoned from the mean size.
     pub is_estimate: bool,
+    /// It would be at a length limit that refuses publishes, and is not now.
+    pub begins_to_refuse: bool,
     /// Its dead-letter exchange would be one that does not exist.
     pub lacks_dead_letter_exchange: bool,
 }

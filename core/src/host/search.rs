@@ -70,6 +70,8 @@ pub struct Selection {
     pub ids: Option<Vec<MessageId>>,
     /// From an earlier answer's [`Progress`]. `None` is all that the queue holds now.
     pub within: Option<Spans>,
+    /// From the same answer. With another than the queue has now, the request is refused.
+    pub epoch: Option<u64>,
 }
 
 impl Selection {
@@ -84,6 +86,9 @@ pub struct Progress {
     pub all: Spans,
     /// What it has not come to: the `within` of the next request. Empty at the end.
     pub rest: Spans,
+    /// Those positions keep their meaning while this stays the same. A restart or a queue that is declared
+    /// anew gives them to other messages.
+    pub epoch: u64,
     /// How many messages it has looked at.
     pub seen: u64,
     /// How many the queue had when it began.

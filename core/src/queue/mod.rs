@@ -132,7 +132,12 @@ impl Queue {
 
     /// Whether it is at its length limit.
     pub fn is_full(&self) -> bool {
-        let limit = self.kind.features().and_then(|it| it.limit.as_ref());
+        self.is_full_with(self.kind.features())
+    }
+
+    /// Whether it would be with these features.
+    pub fn is_full_with(&self, features: Option<&Features>) -> bool {
+        let limit = features.and_then(|it| it.limit.as_ref());
         let has_consumers = self.consumers.len() > 0;
         limit.is_some_and(|it| it.is_reached(self.backlog.ready, self.queue_type(), has_consumers))
     }

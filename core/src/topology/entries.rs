@@ -19,7 +19,7 @@ pub(crate) struct Exchange {
     /// Where a message goes that no binding matches.
     pub(super) alternate: Option<Box<[u8]>>,
     pub(super) deduplication: Option<Box<Deduplication>>,
-    pub(super) is_traced: bool,
+    pub(super) tracing: Tracing,
     /// The version of the vhost whose policies those three follow.
     pub(super) vhost_version: Option<u64>,
     /// Where messages with a delay wait, in an exchange of the delayed type.
@@ -40,4 +40,13 @@ pub(crate) struct QueueEntry {
     pub is_delay_queue: bool,
     /// Set if the queue survives a restart.
     pub stored_id: Option<StoredId>,
+}
+
+/// How the messages of an exchange or a queue are traced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tracing {
+    Off,
+    Steps,
+    /// Copies go to the trace exchange. They reveal bodies, so only an administrator can ask for this.
+    StepsAndCopies,
 }

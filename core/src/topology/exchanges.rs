@@ -4,6 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::entries::Exchange;
+use super::entries::Tracing;
 use super::exchange_definition::ExchangeDefinition;
 use super::policies::Target;
 use super::policy_keys::ALTERNATE_EXCHANGE;
@@ -75,7 +76,7 @@ impl Topology {
             delay_queue: None,
             published: 0,
             deduplication: None,
-            is_traced: false,
+            tracing: Tracing::Off,
             duplicates: 0,
         })
     }
@@ -88,13 +89,13 @@ impl Topology {
         if exchange.vhost_version.replace(vhost.version) != Some(vhost.version) {
             exchange.alternate = vhost.alternate_of(&exchange.definition);
             exchange.deduplication = vhost.deduplication_of(&exchange.definition);
-            exchange.is_traced = vhost.traces(Target::Exchange, &exchange.definition.name);
+            exchange.tracing = vhost.tracing(Target::Exchange, &exchange.definition.name);
         }
     }
 
-    pub fn is_exchange_traced(&mut self, id: ExchangeId) -> bool {
+    pub fn exchange_tracing(&mut self, id: ExchangeId) -> Tracing {
         self.apply_policies(id);
-        self.exchanges[id].is_traced
+        self.exchanges[id].tracing
     }
 
     /// `None` also if the exchange is gone.

@@ -30,7 +30,7 @@ use crate::host::{Config, ConnectionId};
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::rules::Rules;
 use crate::store::{StoredId, Var};
-pub(crate) use entries::{Exchange, QueueEntry};
+pub(crate) use entries::{Exchange, QueueEntry, Tracing};
 pub(crate) use exchange_definition::{ExchangeDefinition, is_exchange_type, not_default};
 pub(crate) use explain::explain_route;
 use pairs::Pairs;

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use super::entries::QueueEntry;
+use super::entries::Tracing;
 use super::policies::Target;
 use super::queue_definition::{QueueDefinition, REPLY_PREFIX};
 use super::resource::Resource;
@@ -59,10 +60,10 @@ impl Topology {
     }
 
     /// The hidden queue of a delayed exchange goes by that exchange's policies.
-    pub fn is_queue_traced(&self, id: QueueId) -> bool {
+    pub fn queue_tracing(&self, id: QueueId) -> Tracing {
         let QueueEntry { vhost, definition, queue_type, is_delay_queue, .. } = &self.queues[id];
         let target = if *is_delay_queue { Target::Exchange } else { Target::Queue(*queue_type) };
-        self.vhosts[*vhost].traces(target, &definition.name)
+        self.vhosts[*vhost].tracing(target, &definition.name)
     }
 
     pub fn is_in_deleted_vhost(&self, id: QueueId) -> bool {

@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 
+use super::entries::Tracing;
 use super::exchange_definition::ExchangeDefinition;
 use super::policies::{self, Applied, Policies, Target};
 use super::policy_keys::{self, ALTERNATE_EXCHANGE};
@@ -59,9 +60,16 @@ impl Vhost {
         self.is_traced || self.tracing_policies > 0
     }
 
-    pub(super) fn traces(&self, target: Target, name: &str) -> bool {
-        let applied = || self.policies.applied(target, name, self.rules).definition();
-        self.is_traced || (self.tracing_policies > 0 && policy_keys::is_tracing(applied().view()))
+    pub(super) fn tracing(&self, target: Target, name: &str) -> Tracing {
+        if self.is_traced || self.tracing_policies == 0 {
+            return if self.is_traced { Tracing::StepsAndCopies } else { Tracing::Off };
+        }
+        let applied = self.policies.applied(target, name, self.rules);
+        match applied.of_kind(true) {
+            Some(it) if policy_keys::is_tracing(it.definition.view()) => Tracing::StepsAndCopies,
+            _ if policy_keys::is_tracing(applied.definition().view()) => Tracing::Steps,
+            _ => Tracing::Off,
+        }
     }
 
     pub fn policy_count(&self) -> usize {

@@ -21,6 +21,11 @@ fn publish(client: &TestClient, queue: &str, id: &str) {
     client.publish_with("", queue, properties, id);
 }
 
+fn listen(client: &TestClient, queue: &str) {
+    let (exchange, routing_key) = (TRACE_EXCHANGE, b"#");
+    client.call(QueueBind { queue, exchange, routing_key, ..QueueBind::default() });
+}
+
 fn life(broker: &TestBroker, id: &str) -> LifeReport {
     let answer = broker.ask(Request::Life { vhost: "/".into(), id: id.into() });
     let Answer::Life(report) = answer else { panic!("{answer:?}") };
@@ -82,7 +87,10 @@ fn a_policy_traces_only_its_queues_and_still_does_after_a_restart() {
     put(&broker, Setting::Policy(policy));
     publish(&client, "other", "unseen");
     assert_eq!(broker.usage().trace_bytes, 0);
+    client.declare("log", &[]);
+    listen(&client, "log");
     publish(&client, "traced", "m");
+    assert_eq!(client.depth("log"), 0, "a policymaker must not get at bodies");
     assert_eq!(story(&broker, "m"), [":Published", "traced:Enqueued"]);
 
     broker.restart();
@@ -124,13 +132,12 @@ fn the_trace_exchange_gets_one_copy_of_each_publish_and_delivery() {
     let broker = TestBroker::new();
     let client = broker.connect();
     client.declare("q", &[]);
-    client.declare("log", &[]);
-    client.call(QueueBind {
-        queue: "log",
-        exchange: TRACE_EXCHANGE,
-        routing_key: b"#",
-        ..QueueBind::default()
-    });
+    let route = [
+        ("x-dead-letter-exchange", Value::text("")),
+        ("x-dead-letter-routing-key", Value::text("q")),
+    ];
+    client.declare("log", &route);
+    listen(&client, "log");
     client.consume("log", 0);
     trace_vhost(&broker, true);
     client.publish("q", ["a"]);
@@ -140,4 +147,8 @@ fn the_trace_exchange_gets_one_copy_of_each_publish_and_delivery() {
     assert_eq!(published.header("user"), Some(Value::text("guest")));
     assert!(published.header("routed_queues").is_some());
     assert_eq!(delivered.header("redelivered"), Some(Value::I32(0)));
+
+    client.reject(published);
+    assert_eq!(client.drain("q"), ["a"]);
+    assert_eq!(client.delivered(), [""; 0], "a dead copy is not copied either");
 }

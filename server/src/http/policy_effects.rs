@@ -146,13 +146,7 @@ impl<'a> Preview<'a> {
                 format!("It {verb} {about}{count} at once, oldest first, from {from}.{then}");
             self.say(code, true, sentence);
         }
-        let refuses = |terms: &QueueTerms, ready| {
-            terms.overflow != Overflow::DropHead && terms.max_length.is_some_and(|it| ready >= it)
-        };
-        let full = self.queues_by(|it| {
-            (refuses(&it.after, it.ready_messages) && !refuses(&it.before, it.ready_messages))
-                .then_some(())
-        });
+        let full = self.queues_by(|it| it.begins_to_refuse.then_some(()));
         for queues in full.values() {
             let queues = names(queues);
             let sentence = format!("Publishes are refused at once, for lack of room in {queues}.");

@@ -92,7 +92,7 @@ pub(crate) async fn ack(
     Ok(Json(render(caller.ask(Request::Ack { vhost, queue, ids }).await?, "acked")))
 }
 
-fn is_narrowed(Selection { filter, ids, within }: &Selection) -> bool {
+fn is_narrowed(Selection { filter, ids, within, .. }: &Selection) -> bool {
     let no_condition = MessageFilter { ignore_case: filter.ignore_case, ..Default::default() };
     ids.is_some() || within.is_some() || *filter != no_condition
 }
@@ -110,6 +110,6 @@ fn render(report: RemovalReport, done: &str) -> Value {
         "targets": targets.collect::<Value>(),
         "skipped": skipped.collect::<Value>(),
         "stopped_by": stopped_by.map(|it| obstacle::stopped_by(&it, done)),
-        "seen": progress.seen, "total": progress.total, "next": Token::next(progress.rest),
+        "seen": progress.seen, "total": progress.total, "next": Token::next(&progress),
     })
 }

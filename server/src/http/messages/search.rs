@@ -95,8 +95,8 @@ async fn find(caller: &Caller, request: Request, form: Form) -> Result {
         matched: groups.iter().map(|it| it.count).sum(),
         seen: progress.seen,
         total: progress.total,
-        all: Token(progress.all),
-        next: Token::next(progress.rest),
+        all: Token::all(&progress),
+        next: Token::next(&progress),
     };
     Ok(Json(found).into_response())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::extract::Path;
-use leveret_core::manage::{MessageFilter, MessageId, MessageState, Selection, Spans};
+use leveret_core::manage::{MessageFilter, MessageId, MessageState, Progress, Selection, Spans};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -39,23 +39,30 @@ impl TryFrom<String> for Id {
     }
 }
 
-/// Ranges of positions, such as `s0-2f.100-11a`.
+/// An epoch and ranges of positions, such as `9c41s0-2f.100-11a`.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Token(pub Spans);
+pub(super) struct Token {
+    epoch: u64,
+    spans: Spans,
+}
 
 impl Token {
+    pub fn all(progress: &Progress) -> Self {
+        Self { epoch: progress.epoch, spans: progress.all.clone() }
+    }
+
     /// `None` at the end.
-    pub fn next(rest: Spans) -> Option<Self> {
-        (!rest.is_empty()).then_some(Self(rest))
+    pub fn next(Progress { epoch, rest, .. }: &Progress) -> Option<Self> {
+        (!rest.is_empty()).then(|| Self { epoch: *epoch, spans: rest.clone() })
     }
 }
 
 impl Serialize for Token {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let spans: Vec<_> =
-            self.0.iter().map(|it| format!("{:x}-{:x}", it.start, it.end)).collect();
-        to.collect_str(&format_args!("s{}", spans.join(".")))
+            self.spans.iter().map(|it| format!("{:x}-{:x}", it.start, it.end)).collect();
+        to.collect_str(&format_args!("{:x}s{}", self.epoch, spans.join(".")))
     }
 }
 
@@ -63,16 +70,15 @@ impl TryFrom<String> for Token {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let position = |text| u64::from_str_radix(text, 16).ok();
+        let number = |text| u64::from_str_radix(text, 16).ok();
         let span =
-            |text| str::split_once(text, '-').and_then(|it| Some(position(it.0)?..position(it.1)?));
-        let spans = text.strip_prefix('s').map(|it| it.split_terminator('.'));
-        let spans = spans.and_then(|it| it.map(span).collect::<Option<Spans>>());
-        let is_in_order = |it: &Spans| it.iter().flat_map(|it| [it.start, it.end]).is_sorted();
-        spans
-            .filter(is_in_order)
-            .map(Self)
-            .ok_or("give the `next` or the `all` of an earlier answer")
+            |text| str::split_once(text, '-').and_then(|it| Some(number(it.0)?..number(it.1)?));
+        let token = text.split_once('s').and_then(|(epoch, spans)| {
+            let spans = spans.split_terminator('.').map(span).collect::<Option<_>>()?;
+            Some(Self { epoch: number(epoch)?, spans })
+        });
+        let is_in_order = |it: &Self| it.spans.iter().flat_map(|it| [it.start, it.end]).is_sorted();
+        token.filter(is_in_order).ok_or("give the `next` or the `all` of an earlier answer")
     }
 }
 
@@ -150,5 +156,6 @@ pub(super) fn selection(
         states: it.states.into_iter().map(|state| state.0).collect(),
     };
     let ids = ids.map(|ids| ids.into_iter().map(|id| id.0).collect());
-    Some(Selection { filter, ids, within: within.map(|token| token.0) })
+    let (epoch, within) = within.map(|token| (token.epoch, token.spans)).unzip();
+    Some(Selection { filter, ids, within, epoch })
 }

@@ -13,6 +13,7 @@ import { code } from "../widgets.js";
 
 export const MOVED_ON = "That message has moved on.";
 const BATCH = 1000;
+const ALIVE = ["ready", "unacked", "back_off", "held", "delayed"];
 
 /**
  * @param {Source} source
@@ -21,11 +22,16 @@ const BATCH = 1000;
 export async function saveBody(source, { id, payload, payload_bytes }) {
   const [name, shown] = [`message-${id}.bin`, decodeBase64(payload)];
   if (shown.length === payload_bytes) return download(name, shown);
-  const list = targetOf(source) + (source.kind === "delayed" ? "" : "/messages");
+  const list =
+    targetOf(source) + (source.kind === "delayed" ? "" : "/messages");
   try {
     download(name, await call(`${list}/${path(id)}/body`, { method: "GET" }));
   } catch (error) {
-    toast(error instanceof ApiError && error.status === 404 ? MOVED_ON : reason(error));
+    toast(
+      error instanceof ApiError && error.status === 404
+        ? MOVED_ON
+        : reason(error),
+    );
   }
 }
 
@@ -33,14 +39,25 @@ export async function saveBody(source, { id, payload, payload_bytes }) {
  * A line of the file that `leveret queues export` writes.
  * @param {Omit<Message, "id" | "state" | "death" | "redelivered" | "payload_bytes">} message
  */
-export const line = ({ exchange, routing_key, properties, payload, payload_encoding }) =>
+export const line = ({
+  exchange,
+  routing_key,
+  properties,
+  payload,
+  payload_encoding,
+}) =>
   `${JSON.stringify({ exchange, routing_key, properties, payload, payload_encoding })}\n`;
 
 /**
  * @param {Source} source
- * @param {Selection} selection
+ * @param {Selection} chosen
  */
-export function saveMessages(source, selection) {
+export function saveMessages(source, chosen) {
+  // An import would revive expired ones, so they are saved only if they were asked for.
+  const isExplicit = chosen.ids || chosen.filter?.states?.length;
+  const selection = isExplicit
+    ? chosen
+    : { ...chosen, filter: { ...chosen.filter, states: ALIVE } };
   ask({
     title: "Download messages",
     text: [
@@ -56,7 +73,12 @@ export function saveMessages(source, selection) {
     verb: "Download",
     onlyReads: true,
     async run(job) {
-      const request = { ...selection, count: BATCH, truncate: WHOLE, encoding: "auto" };
+      const request = {
+        ...selection,
+        count: BATCH,
+        truncate: WHOLE,
+        encoding: "auto",
+      };
       // A browser may keep a Blob on disk, and a string only in memory.
       const parts = [];
       let saved = 0;
@@ -69,7 +91,10 @@ export function saveMessages(source, selection) {
       const done = `Downloaded ${plural(saved, "message")}.`;
       const gone = (selection.ids?.length ?? saved) - saved;
       if (!gone) return done;
-      return { tone: "warn", sentences: [done, `${plural(gone, "message")} had moved on.`] };
+      return {
+        tone: "warn",
+        sentences: [done, `${plural(gone, "message")} had moved on.`],
+      };
     },
   });
 }
