@@ -83,7 +83,7 @@ DELIBERATE: dict[str, list[str]] = {
         keys("added", CHANNELS, "global_prefetch_count"),
         keys("added", f"consumers.*|{QUEUE}|channels/:channel", "messages_unacknowledged"),
         keys("added", EXCHANGES, "effective_policy_definition messages_delayed"),
-        finding(f"POST {QUEUE}/get", ANY, r"added \S*\.(id|state|death)"),
+        finding(f"POST ({QUEUE}/get|{EXCHANGE}/publish)", ANY, r"added \S*\.(id|state|death)"),
         keys("added", QUEUES, "messages_in_back_off messages_dlx messages_awaiting_ack"),
         keys("added", QUEUES, "terms full user user_provided_name global_prefetch_count"),
         keys("added", f"consumers.*|{CHANNELS}", "user_provided_name global_prefetch_count"),
@@ -94,6 +94,7 @@ DELIBERATE: dict[str, list[str]] = {
         keys("added", "overview", r"node consumers messages\w* listeners contexts"),
         keys("added", f"{QUEUES}|{EXCHANGES}", r"\w*policy delivery_limit \w+_consumer_tag"),
         keys("added", CONNECTIONS, "user_provided_name"),
+        finding(f"GET {QUEUE}", "samples", r"added \S+\.avg(_rate)?"),
         finding(f"GET ({QUEUES})", ANY, r"type of \S+(policy|delivery_limit) \w+, here \S*null\S*"),
         finding(f"GET ({QUEUES})", ANY, r"value of \S+delivery_limit none such, here null"),
         finding(
