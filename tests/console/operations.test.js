@@ -27,6 +27,12 @@ scenario("a policy's dialogs say what it would do before anything is saved", asy
   };
   const depth = async () => (await broker.get("queues", "/", "jobs")).messages;
 
+  await ui.visit("policies/%2F/old");
+  await ui.press("Change");
+  await ui.submit({ Value: "3600000" });
+  await says(/expire after 1 h .* The 10 messages there already will still expire as before/);
+  await ui.press("Cancel", ui.dialog);
+
   await ui.visit("policies");
   await ui.press("Add policy");
   assert.equal(await ui.dialog.locator("option[value=tracing]").count(), 1);
@@ -78,6 +84,7 @@ scenario("the fullest queues, their history, and what holds them up", async (ui,
   await fill(channel, "fifth", 5);
   await fill(channel, "sixth", 4);
   await fill(channel, "short", 2, { "x-max-length": 2 });
+  await fill(channel, "shut", 1, { "x-max-length": 1, "x-overflow": "reject-publish" });
   const vhost = await broker.addVhost("detailed");
   await fill(await broker.channel({ vhost }), "theirs", 80);
 
@@ -87,11 +94,21 @@ scenario("the fullest queues, their history, and what holds them up", async (ui,
   await ui.see("Consumer not acking", ui.row("greedy"));
   await send(channel, "", "short", numbers(100));
   await send(channel, "", "fifth", numbers(40));
+  await assert.rejects(send(channel, "", "shut", numbers(100)));
   await ui.refresh();
   await ui.see(/^Full, losing [\d.]+\/s$/, ui.row("short"));
+  await ui.see(/has refused [\d.]+ messages a second/, ui.row("shut"));
   assert.deepEqual(
     (await ranking()).map((text) => text.trim().replace(/\s+/g, " ")),
-    ["greedy in /", "theirs in detailed", "slow in /", "stuck in /", "fifth in /", "short in /"],
+    [
+      "greedy in /",
+      "theirs in detailed",
+      "slow in /",
+      "stuck in /",
+      "fifth in /",
+      "short in /",
+      "shut in /",
+    ],
   );
   await ui.see("'hoarder'", ui.row("greedy"));
   await ui.see(/do not keep up.*'plodder'/, ui.row("Consumers are slow"));
@@ -189,4 +206,12 @@ scenario("incidents add up, and lead to routes that do not mislead", async (ui, 
   await ui.title("Routes");
   await ui.visit("routes?exchange=amq.direct&headers=%7B");
   await ui.see("The headers in this page’s address are damaged.");
+
+  await ui.visit("incidents?vhost=shop");
+  const reach = await ui.main.getByText(/^The list goes back to/).innerText();
+  ui.expectFailure("ERR_|503");
+  await broker.kill();
+  await broker.launch("--http-listen", new URL(broker.ready.http_url).host);
+  await ui.see("There are no incidents.");
+  assert.notEqual(await ui.main.getByText(/^The list goes back to/).innerText(), reach);
 });
