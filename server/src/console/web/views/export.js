@@ -22,16 +22,11 @@ const ALIVE = ["ready", "unacked", "back_off", "held", "delayed"];
 export async function saveBody(source, { id, payload, payload_bytes }) {
   const [name, shown] = [`message-${id}.bin`, decodeBase64(payload)];
   if (shown.length === payload_bytes) return download(name, shown);
-  const list =
-    targetOf(source) + (source.kind === "delayed" ? "" : "/messages");
+  const list = targetOf(source) + (source.kind === "delayed" ? "" : "/messages");
   try {
     download(name, await call(`${list}/${path(id)}/body`, { method: "GET" }));
   } catch (error) {
-    toast(
-      error instanceof ApiError && error.status === 404
-        ? MOVED_ON
-        : reason(error),
-    );
+    toast(error instanceof ApiError && error.status === 404 ? MOVED_ON : reason(error));
   }
 }
 
@@ -39,13 +34,7 @@ export async function saveBody(source, { id, payload, payload_bytes }) {
  * A line of the file that `leveret queues export` writes.
  * @param {Omit<Message, "id" | "state" | "death" | "redelivered" | "payload_bytes">} message
  */
-export const line = ({
-  exchange,
-  routing_key,
-  properties,
-  payload,
-  payload_encoding,
-}) =>
+export const line = ({ exchange, routing_key, properties, payload, payload_encoding }) =>
   `${JSON.stringify({ exchange, routing_key, properties, payload, payload_encoding })}\n`;
 
 /**
@@ -73,12 +62,7 @@ export function saveMessages(source, chosen) {
     verb: "Download",
     onlyReads: true,
     async run(job) {
-      const request = {
-        ...selection,
-        count: BATCH,
-        truncate: WHOLE,
-        encoding: "auto",
-      };
+      const request = { ...selection, count: BATCH, truncate: WHOLE, encoding: "auto" };
       // A browser may keep a Blob on disk, and a string only in memory.
       const parts = [];
       let saved = 0;
@@ -91,10 +75,7 @@ export function saveMessages(source, chosen) {
       const done = `Downloaded ${plural(saved, "message")}.`;
       const gone = (selection.ids?.length ?? saved) - saved;
       if (!gone) return done;
-      return {
-        tone: "warn",
-        sentences: [done, `${plural(gone, "message")} had moved on.`],
-      };
+      return { tone: "warn", sentences: [done, `${plural(gone, "message")} had moved on.`] };
     },
   });
 }

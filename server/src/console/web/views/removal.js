@@ -45,11 +45,7 @@ function destinations(targets) {
   const named = targets
     .toSorted((a, b) => b[1] - a[1])
     .slice(0, MOST_NAMES)
-    .map(([queue, number], index) => [
-      index ? ", " : ": ",
-      `${count(number)} to `,
-      quoted(queue),
-    ]);
+    .map(([queue, number], index) => [index ? ", " : ": ", `${count(number)} to `, quoted(queue)]);
   const more = targets.length - named.length;
   return [named, more > 0 && `, and the rest to ${plural(more, "more queue")}`];
 }
@@ -95,8 +91,7 @@ class Removal {
   async #survey(job, limit) {
     /** @param {Group[]} groups */
     const free = (groups) => groups.filter((group) => !this.#obstacle(group));
-    const isEnough = (/** @type {Tally} */ { groups }) =>
-      total(free(groups)) >= limit;
+    const isEnough = (/** @type {Tally} */ { groups }) => total(free(groups)) >= limit;
     const tally = await survey(this.#source, this.#selection, job, isEnough);
     return { tally, going: free(tally.groups) };
   }
@@ -109,26 +104,17 @@ class Removal {
   async effect(job, { to, limit = Infinity } = {}) {
     const { tally, going } = await this.#survey(job, limit);
     const { ids, filter } = this.#selection;
-    this.#mayGrow =
-      !!filter?.states?.length ||
-      tally.groups.some((it) => it.state === "unacked");
+    this.#mayGrow = !!filter?.states?.length || tally.groups.some((it) => it.state === "unacked");
     // What comes after the user has seen the count must not go too.
     if (!ids) this.#selection = { ...this.#selection, within: tally.all };
     const number = (this.#expected = Math.min(total(going), limit));
-    const held = [
-      ...Map.groupBy(tally.groups, (group) => this.#obstacle(group)),
-    ];
+    const held = [...Map.groupBy(tally.groups, (group) => this.#obstacle(group))];
     /** @type {[Obstacle["cause"] | undefined, number][]} */
     const left = held.map(([cause, groups]) => [cause, total(groups)]);
-    if (ids && ids.length > tally.matched)
-      left.push(["gone", ids.length - tally.matched]);
+    if (ids && ids.length > tally.matched) left.push(["gone", ids.length - tally.matched]);
     const passed = left.map(
       ([cause, number]) =>
-        cause && [
-          `${count(number)} would be left out, because `,
-          because({ cause }, number),
-          ".",
-        ],
+        cause && [`${count(number)} would be left out, because `, because({ cause }, number), "."],
     );
     const { sentences, ...effect } = await this.#whereTo(going, number, to);
     const all = [...sentences, ...(number < limit ? passed : [])];
@@ -145,35 +131,17 @@ class Removal {
   async #whereTo(going, number, to) {
     const [what, size] = [plural(number, "message"), totalBytes(going)];
     if (this.#action === "discard") {
-      return {
-        messages: number,
-        sentences: [`This deletes ${what} (${bytes(size)}).`],
-      };
+      return { messages: number, sentences: [`This deletes ${what} (${bytes(size)}).`] };
     }
     const byQueue = Map.groupBy(going, ({ death }) => death?.queue ?? "");
     /** @type {[string, number][]} */
-    const targets = to
-      ? [[to, number]]
-      : [...byQueue].map(([name, own]) => [name, total(own)]);
+    const targets = to ? [[to, number]] : [...byQueue].map(([name, own]) => [name, total(own)]);
     const { vhost } = this.#source;
-    const { missing, ...effect } = await ofArrivals(
-      vhost,
-      new Map(targets),
-      size / total(going),
-    );
-    if (to && missing.length)
-      throw new Error(`This vhost has no queue “${to}”.`);
-    const first = [
-      `This ${to ? "moves" : "sends back"} ${what}`,
-      destinations(targets),
-      ".",
-    ];
+    const { missing, ...effect } = await ofArrivals(vhost, new Map(targets), size / total(going));
+    if (to && missing.length) throw new Error(`This vhost has no queue “${to}”.`);
+    const first = [`This ${to ? "moves" : "sends back"} ${what}`, destinations(targets), "."];
     if (!number) return { messages: 0, sentences: [first] };
-    return {
-      ...effect,
-      sentences: [first, ...effect.sentences],
-      verb: to && `Move ${what}`,
-    };
+    return { ...effect, sentences: [first, ...effect.sentences], verb: to && `Move ${what}` };
   }
 
   /**
@@ -183,10 +151,7 @@ class Removal {
    */
   async run(job, { to, limit = Infinity } = {}) {
     if (this.#mayGrow && !this.#selection.ids) {
-      const number = Math.min(
-        total((await this.#survey(job, limit)).going),
-        limit,
-      );
+      const number = Math.min(total((await this.#survey(job, limit)).going), limit);
       if (number > this.#expected) {
         throw new Error(
           `Nothing was done, because that would now be ${plural(number, "message")}.`,
@@ -197,12 +162,7 @@ class Removal {
     const target = `${targetOf(this.#source)}/${this.#action}`;
     const report = new Report(DONE[this.#action]);
     for (let { within } = this.#selection; ;) {
-      const body = {
-        ...this.#selection,
-        within,
-        to,
-        count: Math.min(limit - report.done, BATCH),
-      };
+      const body = { ...this.#selection, within, to, count: Math.min(limit - report.done, BATCH) };
       /** @type {Removed} */
       let slice;
       try {
@@ -212,16 +172,11 @@ class Removal {
         return report.outcome(`As for the rest: ${reason(error)}`);
       }
       report.add(slice);
-      if (slice.stopped_by)
-        return report.outcome(report.rest(slice.stopped_by));
+      if (slice.stopped_by) return report.outcome(report.rest(slice.stopped_by));
       if (slice.next === null || report.done >= limit) return report.outcome();
-      if (job.signal.aborted)
-        return report.outcome("You stopped it, so the rest is still here.");
+      if (job.signal.aborted) return report.outcome("You stopped it, so the rest is still here.");
       const expected = Math.min(this.#expected, limit);
-      job.report(
-        `${count(report.done)} of ${count(expected)}`,
-        report.done / (expected || 1),
-      );
+      job.report(`${count(report.done)} of ${count(expected)}`, report.done / (expected || 1));
       within = slice.next;
     }
   }
@@ -250,11 +205,7 @@ class Report {
 
   /** @param {Obstacle} obstacle */
   rest(obstacle) {
-    return [
-      `The rest was not ${this.#verb.toLowerCase()}, because `,
-      because(obstacle, 0),
-      ".",
-    ];
+    return [`The rest was not ${this.#verb.toLowerCase()}, because `, because(obstacle, 0), "."];
   }
 
   /**
@@ -264,29 +215,17 @@ class Report {
   outcome(end) {
     const byQueue = [...Map.groupBy(this.#targets, ({ queue }) => queue)];
     const did = `${this.#verb} ${plural(this.done, "message")}`;
-    const alike = Map.groupBy(
-      this.#skipped,
-      ({ cause, queue }) => `${cause} ${queue}`,
-    );
+    const alike = Map.groupBy(this.#skipped, ({ cause, queue }) => `${cause} ${queue}`);
     const skipped = [...alike.values()].map((same) => {
       const number = total(same);
       const not = `${count(number)} ${number === 1 ? "was" : "were"} not`;
-      return [
-        `${not} ${this.#verb.toLowerCase()}, because `,
-        because(same[0], number),
-        ".",
-      ];
+      return [`${not} ${this.#verb.toLowerCase()}, because `, because(same[0], number), "."];
     });
     if (!end && !skipped.length) {
       return byQueue.length === 1 ? `${did} to “${byQueue[0][0]}”.` : `${did}.`;
     }
-    const where = destinations(
-      byQueue.map(([queue, own]) => [queue, total(own)]),
-    );
-    return {
-      tone: this.done ? "warn" : "bad",
-      sentences: [[did, where, "."], ...skipped, end],
-    };
+    const where = destinations(byQueue.map(([queue, own]) => [queue, total(own)]));
+    return { tone: this.done ? "warn" : "bad", sentences: [[did, where, "."], ...skipped, end] };
   }
 }
 
@@ -294,30 +233,21 @@ class Report {
  * Nothing for messages that the user has chosen one by one.
  * @param {Selection} selection
  */
-const howMany = ({ ids }) =>
-  !ids && integer("How many", { min: 1, placeholder: "all of them" });
+const howMany = ({ ids }) => !ids && integer("How many", { min: 1, placeholder: "all of them" });
 
 /**
  * @param {Source} source
  * @param {Selection} selection
  */
 export function sendBack(source, selection) {
-  const [removal, limit] = [
-    new Removal(source, "revive", selection),
-    howMany(selection),
-  ];
+  const [removal, limit] = [new Removal(source, "revive", selection), howMany(selection)];
   ask({
     title: "Send dead letters back",
-    text: [
-      "Each leaves ",
-      quoted(source.name),
-      " for the queue where it last died.",
-    ],
+    text: ["Each leaves ", quoted(source.name), " for the queue where it last died."],
     loss: (job) => removal.effect(job),
     fields: [limit],
     verb: "Send back",
-    run: (job) =>
-      removal.run(job, { limit: limit ? limit.value() : undefined }),
+    run: (job) => removal.run(job, { limit: limit ? limit.value() : undefined }),
   });
 }
 
@@ -326,27 +256,16 @@ export function sendBack(source, selection) {
  * @param {Selection} selection
  */
 export function move(source, selection) {
-  const [to, limit] = [
-    text("To queue", { required: true }),
-    howMany(selection),
-  ];
+  const [to, limit] = [text("To queue", { required: true }), howMany(selection)];
   const removal = new Removal(source, "move", selection);
-  const options = () => ({
-    to: to.value(),
-    limit: limit ? limit.value() : undefined,
-  });
+  const options = () => ({ to: to.value(), limit: limit ? limit.value() : undefined });
   ask({
     title: "Move messages",
-    text: [
-      "They leave ",
-      quoted(source.name),
-      " in their order, for another queue of its vhost.",
-    ],
+    text: ["They leave ", quoted(source.name), " in their order, for another queue of its vhost."],
     fields: [to, limit],
     verb: "Move",
     async preview(job) {
-      if (to.value() === source.name)
-        throw new Error("The messages are in that queue already.");
+      if (to.value() === source.name) throw new Error("The messages are in that queue already.");
       return removal.effect(job, options());
     },
     run: (job) => removal.run(job, options()),
@@ -362,12 +281,7 @@ export function discard(source, selection) {
   ask({
     title: "Delete these messages?",
     text: [
-      [
-        "They leave ",
-        quoted(source.name),
-        " in the vhost ",
-        quoted(source.vhost),
-      ],
+      ["They leave ", quoted(source.name), " in the vhost ", quoted(source.vhost)],
       " for good, and are not dead-lettered.",
     ],
     loss: (job) => removal.effect(job),
@@ -385,13 +299,9 @@ export function discard(source, selection) {
  */
 export async function discardOne(source, id) {
   /** @type {Removed} */
-  const { skipped, stopped_by } = await request(
-    "POST",
-    `${targetOf(source)}/discard`,
-    {
-      ids: [id],
-    },
-  );
+  const { skipped, stopped_by } = await request("POST", `${targetOf(source)}/discard`, {
+    ids: [id],
+  });
   const obstacle = skipped[0] ?? stopped_by;
   return obstacle && because(obstacle, 1);
 }
