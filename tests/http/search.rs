@@ -98,7 +98,7 @@ fn a_removal_says_why_messages_stay_and_is_audited() {
     guest.call("DELETE /api/queues/%2F/odd", json!({}));
     let moved = guest.post("queues/%2F/dead/move", json!({"to": "small"}));
     assert_eq!([&moved["moved"], &moved["stopped_by"]["queue"]], [&json!(1), &json!("small")]);
-    let revived = guest.post("queues/%2F/dead/revive", json!({"filter": {}}));
+    let revived = guest.post("queues/%2F/dead/revive", json!({"filter": {"died_of": "rejected"}}));
     let sentence = "3 messages were not moved, because the queue 'odd' does not exist.";
     assert_eq!(
         [&revived["moved"], &revived["skipped"][0]["sentence"]],
@@ -137,6 +137,10 @@ fn a_bad_or_oversized_selection_is_refused_and_deletes_nothing() {
         (json!({"within": format!("1s{}", "0-0.".repeat(10_001))}), "earlier answer"),
     ] {
         guest.send("POST /api/queues/%2F/dead/discard", body.to_string()).assert_error(400, says);
+    }
+    for (body, says) in [(r#"{"ids": null}"#, "ids"), (r#"{"filter": {"text": ""}}"#, "condition")]
+    {
+        guest.send("POST /api/queues/%2F/dead/revive", body).assert_error(400, says);
     }
     assert_eq!(guest.post("queues/%2F/dead/discard", json!({"ids": []}))["deleted"], 0);
     assert_eq!(guest.get("queues/%2F/dead")["messages"], 6);

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::relay::{Fate, losing, relay};
 use super::{numbers, with_numbers};
-use crate::harness::{Shell, wait_until};
+use crate::harness::{Client, Shell, wait_until};
 
 #[test]
 fn many_messages_take_few_requests_and_count_as_consumed() {
@@ -80,6 +80,27 @@ fn consume_says_if_it_cannot_tell_whether_printed_messages_are_gone() {
 }
 
 #[test]
+fn consume_fails_if_another_consumer_has_got_what_it_printed() {
+    let shell = with_numbers(3);
+    let mut client = Client::open(shell.server.address());
+    let option = relay(&shell, move |request| {
+        if request.ends_with("/ack") {
+            client.drain("q");
+        }
+        Fate::Passed
+    });
+    shell.fails(&format!("consume q --all {option}"), 6, "1 message also went to another consumer");
+}
+
+#[test]
+fn a_delay_that_is_no_number_is_refused() {
+    let shell = with_numbers(0);
+    shell.run("exchanges declare later x-delayed-message x-delayed-type=fanout");
+    shell.fails("publish -e later k x -H x-delay=5s", 1, "give milliseconds");
+    shell.run("publish q x -H x-delay=5s");
+}
+
+#[test]
 fn lines_are_published_as_they_come_and_an_interruption_counts_them() {
     let shell = with_numbers(0);
     let mut command = shell.command("publish q --lines");
@@ -104,7 +125,11 @@ fn a_full_queue_stops_the_lines_and_names_those_that_took_the_last() {
     let output = shell.feed("publish -e amq.fanout k --lines --skip 1", numbers(0..9).as_bytes());
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(said.contains("line 4") && said.contains("'q' took it"), "{said}");
-    assert!(said.ends_with("2 messages went in; go on with --skip 3\n"), "{said}");
+    assert!(
+        said.contains("2 messages went in; go on with --skip 3, which repeats")
+            && said.contains("--skip 4"),
+        "{said}"
+    );
     shell.fails("publish -e amq.fanout k x", 1, "Refused by 'small', which is full. Taken by 'q'.");
     assert_eq!(shell.rows("publish q x --details"), ["q taken"]);
 }

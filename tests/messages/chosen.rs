@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 
+use leveret_core::wire::{BasicGet, BasicRecover};
 use serde_json::json;
 
 use super::relay::{Fate, losing, relay};
@@ -46,7 +47,10 @@ fn one_dead_letter_among_many_is_found_and_sent_back() {
 fn a_condition_that_is_missing_or_empty_deletes_nothing() {
     let shell = with_numbers(3);
     shell.fails("queues discard q", 1, "give a condition");
-    shell.fails("queues discard q -i -n 1", 1, "give a condition");
+    shell.fails("queues discard q -n 1", 1, "give a condition");
+    shell.fails("queues move q other -i", 1, "-i needs --text");
+    shell.fails("queues discard q -e  -k ", 1, "conditions are empty");
+    shell.fails("queues discard q -t --dry-run", 2, "--text");
     shell.fails("queues discard q --text ", 2, "--text");
     shell.fails("queues discard q -H a=1 -H a=2", 1, "given twice");
     shell.fails("queues discard q --id 1", 1, "is not the id");
@@ -66,6 +70,35 @@ fn a_move_foretells_what_its_target_does() {
     shell.fails("queues move log q --dry-run", 1, "is a stream");
     shell.fails("queues move q none", 5, "none");
     assert_eq!(shell.json("queues show q")["messages"], 5);
+}
+
+#[test]
+fn a_removal_takes_no_more_than_it_has_counted() {
+    let shell = with_numbers(3);
+    let mut client = Client::open(shell.server.address());
+    for _ in 0..2 {
+        client.send(BasicGet { queue: "q", ..Default::default() });
+        client.message("basic.get-ok");
+    }
+    let option = relay(&shell, move |request| {
+        if request.ends_with("/discard") {
+            client.call(BasicRecover { requeue: true });
+        }
+        Fate::Passed
+    });
+    shell.fails(&format!("queues discard q -k q {option}"), 6, "2 messages were not deleted");
+    assert_eq!(shell.json("queues show q")["messages"], 2);
+}
+
+#[test]
+fn deleting_a_dead_letter_queue_warns_of_its_sources() {
+    let shell = Shell::start();
+    shell.run_all(&["queues declare dead", &format!("queues declare work {TO_DEAD}")]);
+    shell.fails(
+        "queues delete dead",
+        0,
+        "'work' sends dead letters to 'dead'. Without that queue, they are dropped.",
+    );
 }
 
 #[test]

@@ -120,6 +120,8 @@ fn a_bad_line_stops_a_file_before_any_is_loaded_and_a_pipe_there() {
     let (_file, path) = file_of(&lines);
     shell.run("queues purge q");
     shell.fails(&format!("queues import q {path}"), 1, "nothing was imported: line 4: it ends");
+    let (_file, path) = file_of(r#"{"payload": "", "properties": {"expiration": "5s"}}"#);
+    shell.fails(&format!("queues import q {path} --dry-run"), 1, "line 1: properties: expiration");
     assert_eq!(shell.run("consume q --all"), "");
     let said = shell.feed("queues import q -", lines.as_bytes()).stderr;
     let expected = "error: stopped at line 4: it ends in the middle of a message; 2 messages went \

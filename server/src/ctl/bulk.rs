@@ -35,9 +35,16 @@ struct Batch {
     places: Vec<(usize, u64)>,
 }
 
+/// A queue has refused a message, which others may have taken.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Refused(pub String);
+
 pub(super) struct Sender<'a> {
     pub api: &'a Api,
     pub route: Route,
+    /// Whether a message can reach several queues.
+    pub is_routed: bool,
     /// How many messages of the input were passed over, and how many went in after those.
     pub skipped: u64,
     pub sent: u64,
@@ -138,6 +145,7 @@ impl Sender<'_> {
                 Some("blocked") => Exit::Unavailable.because(why),
                 Some("denied") => Exit::Denied.because(why),
                 Some("not_found") => Exit::NotFound.because(why),
+                Some("full") if self.is_routed => Refused(why.into()).into(),
                 _ => anyhow!("{why}"),
             };
             return Err(self.stopped(next, &error));
@@ -146,7 +154,14 @@ impl Sender<'_> {
     }
 
     pub fn stopped(&self, line: u64, cause: &Error) -> Error {
-        let text = format!("stopped at line {line}: {cause:#}; {}", self.how_far());
+        let mut text = format!("stopped at line {line}: {cause:#}; {}", self.how_far());
+        if cause.is::<Refused>() {
+            let next = self.skipped + self.sent + 1;
+            text += &format!(
+                ", which repeats that line in any queue that took it, or with --skip {next}, \
+                 which leaves it out of the full one"
+            );
+        }
         Exit::of(cause).map_or_else(|| anyhow!("{text}"), |exit| exit.because(&text))
     }
 

@@ -18,12 +18,12 @@ use super::failure::Exit;
 use super::interruption::Interruption;
 use super::output::{Output, PIPE_BYTES};
 use super::stream::{START_HELP, Start, StreamReader};
-use super::text::{self, items, printable};
+use super::text::{self, items, printable, warn};
 use super::{Run, Session, input};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// So many messages at most, and those of so long, are printed and not yet acked.
-const MAX_BATCH: u64 = 4_000;
+const MAX_BATCH: u64 = 2_000;
 const MAX_BATCH_TIME: Duration = Duration::from_millis(100);
 /// So many go into a pipe one at a time, which is slow, but lets `head` take just those that it prints.
 const SINGLE_MESSAGES: u64 = 1_000;
@@ -86,6 +86,7 @@ impl Consume {
             batch: 1,
             drops_duplicates: queue["deduplication_keys"].is_number(),
             printed: 0,
+            doubled: 0,
         };
         while self.missing(consumer.printed) > 0 {
             consumer.interruption.end_if_raised();
@@ -99,6 +100,10 @@ impl Consume {
                 }
                 false => break,
             }
+        }
+        if consumer.doubled > 0 {
+            let why = format!("{} may have been handled twice", text::messages(consumer.doubled));
+            return Err(Exit::ConditionNotMet.because(why));
         }
         Ok(consumer.printed)
     }
@@ -155,6 +160,8 @@ struct Consumer<'a> {
     /// The queue would take a message that is put back for a duplicate.
     drops_duplicates: bool,
     printed: u64,
+    /// How many of those were no longer there to be acked.
+    doubled: u64,
 }
 
 impl Consumer<'_> {
@@ -207,15 +214,21 @@ impl Consumer<'_> {
 
     fn print_and_ack(&mut self, messages: &[Value]) -> Result<()> {
         let (api, route) = (&self.session.api, self.queue().and("ack"));
-        let mut printed = Printed { api, route, ids: Vec::new(), were_all_there: Ok(true) };
+        let mut printed = Printed { api, route, ids: Vec::new(), missed: Ok(0) };
         let (began, before) = (Instant::now(), self.printed);
         let outcome = self.print_batch(messages, &mut printed);
         let (count, is_slow) = (self.printed - before, began.elapsed() > MAX_BATCH_TIME);
         self.batch = if is_slow { count / 2 } else { count * 2 }.clamp(1, MAX_BATCH);
         printed.ack();
-        // If not, someone else takes messages too, perhaps with gets.
-        self.looks_first =
-            printed.were_all_there.context("printed messages may still be queued")?;
+        self.doubled = printed.missed.context("printed messages may still be queued")?;
+        if self.doubled > 0 {
+            // Someone else takes messages too, perhaps with gets.
+            self.looks_first = false;
+            let count = text::messages(self.doubled);
+            warn(&format!(
+                "of those printed, {count} also went to another consumer or left the queue"
+            ));
+        }
         self.interruption.end_if_raised();
         outcome.map_err(print_error)
     }
@@ -229,7 +242,7 @@ impl Consumer<'_> {
         while !rest.is_empty() {
             let is_over = began.elapsed() > MAX_BATCH_TIME
                 || self.interruption.is_raised()
-                || !matches!(printed.were_all_there, Ok(true));
+                || !matches!(printed.missed, Ok(0));
             if is_over && in_doubt.is_empty() {
                 break;
             }
@@ -296,15 +309,17 @@ struct Printed<'a> {
     api: &'a Api,
     route: Route,
     ids: Vec<&'a Value>,
-    were_all_there: Result<bool>,
+    /// How many were not there to be acked.
+    missed: Result<u64>,
 }
 
 impl Printed<'_> {
     fn ack(&mut self) {
         let ids = mem::take(&mut self.ids);
-        if let (false, Ok(so_far)) = (ids.is_empty(), &self.were_all_there) {
+        if let (false, Ok(so_far)) = (ids.is_empty(), &self.missed) {
             let answer = self.api.post(self.route.clone(), json!({"ids": ids}));
-            self.were_all_there = answer.map(|it| *so_far && it["acked"] == ids.len());
+            let acked = answer.map(|it| it["acked"].as_u64().unwrap_or(0));
+            self.missed = acked.map(|acked| so_far + (ids.len() as u64).saturating_sub(acked));
         }
     }
 }

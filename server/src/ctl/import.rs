@@ -6,6 +6,8 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
+use leveret_core::manage::NewMessage;
+use leveret_core::wire::Properties;
 use serde_json::json;
 
 use super::bulk::Sender;
@@ -65,7 +67,8 @@ impl Run for Import {
         let bar = progress::of_messages("importing");
         left.inspect(|count| bar.set_length(*count));
         let route = route.and("import");
-        let mut sender = Sender { api: &session.api, route, skipped, sent: 0, hint, bar };
+        let mut sender =
+            Sender { api: &session.api, route, is_routed: false, skipped, sent: 0, hint, bar };
         sender.send(lines, encode)?;
         session.show(&json!({"imported": sender.sent}), |_| format!("imported {}\n", sender.sent))
     }
@@ -106,11 +109,20 @@ impl Import {
 fn check(mut lines: Lines) -> Result<u64> {
     let bar = progress::of_messages("checking");
     while let Some((number, line)) = lines.next().context("cannot read the file")? {
-        let message = read_line(line);
+        let message = read_line(line).and_then(|it| it.map(check_expiration).transpose());
         ensure!(message.is_ok(), "nothing was imported: line {number}: {}", message.unwrap_err());
-        bar.inc(matches!(message, Ok(Some(_))).into());
+        bar.inc(matches!(message, Ok(Some(()))).into());
     }
     Ok(bar.position())
+}
+
+/// It is the likeliest of the broker's own refusals in a file that was edited.
+fn check_expiration(message: NewMessage) -> Result<(), String> {
+    let expiration = Properties::decode(&message.properties).unwrap_or_default().expiration;
+    match expiration.map(String::from_utf8_lossy).filter(|it| it.parse::<u64>().is_err()) {
+        Some(text) => Err(format!("properties: expiration: expected milliseconds, not {text:?}")),
+        None => Ok(()),
+    }
 }
 
 fn encode(line: &[u8], json: &mut Vec<u8>) -> Result<()> {

@@ -6,18 +6,18 @@ use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use base64::prelude::*;
 use indicatif::ProgressBar;
 use leveret_core::manage::NewMessage;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::bulk::Sender;
+use super::bulk::{Refused, Sender};
 use super::failure::Exit;
 use super::input::{self, Pair};
 use super::lines::Lines;
-use super::text::{items, table_of, warn};
+use super::text::{items, table_of};
 use super::{Run, Session};
 use crate::message_json::nearest::GivenProperties;
 use crate::message_json::{Encoding, write_line};
@@ -74,8 +74,14 @@ fn property(text: &str) -> Result<Pair, String> {
 impl Run for Publish {
     fn run(self, session: &Session) -> Result<()> {
         let delay = self.headers.iter().find(|(key, _)| key == "x-delay").map(|it| &it.1);
-        if delay.and_then(Value::as_str).is_some_and(|it| it.parse::<i64>().is_err()) {
-            warn("x-delay is no number of milliseconds, so it delays nothing");
+        let is_number =
+            |it: &&Value| it.is_number() || it.as_str().is_some_and(|it| it.parse::<i64>().is_ok());
+        if let Some(delay) = delay.filter(|it| !is_number(it)) {
+            let exchange = session.api.get(session.object("exchanges", &self.exchange))?;
+            ensure!(
+                exchange["type"] != "x-delayed-message",
+                "x-delay is {delay}, which would not delay it; give milliseconds, such as 5000"
+            );
         }
         match &self.body {
             Some(body) => self.publish(session, body.as_bytes()).map(drop),
@@ -114,7 +120,7 @@ impl Publish {
         if answer["routed"] != true {
             return Err(Exit::ConditionNotMet.because("no queue took the message"));
         } else if has("refused") {
-            bail!("{}", sentence.unwrap_or_default());
+            bail!(Refused(sentence.unwrap_or_default().into()));
         }
         Ok(sentence.is_some())
     }
@@ -127,7 +133,15 @@ impl Publish {
         let bar =
             if is_typed { ProgressBar::hidden() } else { progress::of_messages("publishing") };
         let api = &session.api;
-        let mut sender = Sender { api, route, skipped: self.skip, sent: 0, hint: "".into(), bar };
+        let mut sender = Sender {
+            api,
+            route,
+            is_routed: true,
+            skipped: self.skip,
+            sent: 0,
+            hint: "".into(),
+            bar,
+        };
         let mut lines = Lines::new(io::stdin());
         loop {
             let Some((number, line)) = lines.next()? else { return Ok(()) };

@@ -94,6 +94,9 @@ impl Run for Verb {
                 api.put(queue(&name), body)
             }
             Self::Delete { name, if_empty, if_unused } => {
+                // RabbitMQ has no such route, and the deletion reports any other failure.
+                let sources = api.get(queue(&name).and("dead-letter-sources")).unwrap_or_default();
+                text::items(&sources).iter().for_each(|it| warn_of_dead_letters(&name, it));
                 api.delete(queue(&name).with("if-empty", if_empty).with("if-unused", if_unused))
             }
             Self::Pause { name } => api.put(queue(&name).and("pause"), json!({})),
@@ -108,4 +111,14 @@ impl Run for Verb {
             Self::Import(import) => import.run(session),
         }
     }
+}
+
+fn warn_of_dead_letters(queue: &str, source: &Value) {
+    let fate = match (source["is_only_route"] == true, source["at_least_once"] == true) {
+        (false, _) => "they reach only its other queues",
+        (true, true) => "it holds them",
+        (true, false) => "they are dropped",
+    };
+    let source = source["queue"].as_str().unwrap_or_default();
+    text::warn(&format!("'{source}' sends dead letters to '{queue}'. Without that queue, {fate}."));
 }

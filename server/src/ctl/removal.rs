@@ -35,6 +35,10 @@ impl Chosen {
             is_chosen || !matches!(action, Action::Discard),
             "give a condition or --id; `leveret queues purge` deletes all"
         );
+        ensure!(
+            !self.conditions.has_only_empty_values()?,
+            "the only conditions are empty; if that is meant, add one such as --state ready"
+        );
         let (interruption, source) = (Interruption::catch()?, session.object("queues", &queue));
         let shown = session.api.get(source.clone())?;
         ensure!(shown["type"] != "stream", "'{queue}' is a stream, so no message can leave it");
@@ -54,8 +58,11 @@ impl Chosen {
             eprint!("{sentences}");
         }
 
+        let mut most = self.count.unwrap_or(u64::MAX);
         if request["ids"].is_null() {
             request["within"] = search.all.into();
+            // Messages that were unacked then may be ready now.
+            most = plan.count;
         }
         if !is_chosen {
             request["filter"] = json!({"states": ["ready", "expired", "unacked", "held"]});
@@ -66,9 +73,12 @@ impl Chosen {
         let (verb, done) = removal.action.names();
         let mut slices = Slices::new(&session.api, source.and(verb), request, "working");
         let mut outcome = Outcome { done, ..Outcome::default() };
-        let result = outcome.gather(&mut slices, self.count.unwrap_or(u64::MAX), &interruption);
+        let result = outcome.gather(&mut slices, most, &interruption);
         slices.bar.finish_and_clear();
         result?;
+        if Some(outcome.count) != self.count {
+            outcome.add_unreached(&plan);
+        }
         let some_stay = outcome.report(session, &plan)?;
         interruption.set_report("the rest stays".into());
         interruption.end_if_raised();
@@ -123,6 +133,14 @@ impl Outcome {
         self.stopped_by = answer["stopped_by"].clone();
     }
 
+    /// It ends with the last message that was to go, and so may not have come to those that were to stay.
+    fn add_unreached(&mut self, plan: &Plan) {
+        for (cause, count) in &plan.staying {
+            let skipped = self.skipped.entry((cause.to_string(), None)).or_default();
+            *skipped = (*skipped).max(*count);
+        }
+    }
+
     /// Returns whether any message stays that was to go.
     fn report(&self, session: &Session, plan: &Plan) -> Result<bool> {
         let Self { done, count, stopped_by, .. } = self;
@@ -137,9 +155,6 @@ impl Outcome {
         session.show(&answer, |_| format!("{done} {count}\n"))?;
         let sentence = |it: &Value| printable(it["sentence"].as_str().unwrap_or_default());
         items(&answer["skipped"]).iter().for_each(|it| eprintln!("{}", sentence(it)));
-        if plan.back_off > 0 {
-            eprintln!("In back-off, and left without --state back_off: {}.", plan.back_off);
-        }
         if !stopped_by.is_null() {
             eprintln!("{} remain. {}", plan.count.saturating_sub(*count), sentence(stopped_by));
         }

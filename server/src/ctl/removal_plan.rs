@@ -42,7 +42,8 @@ pub(super) struct Removal {
 #[derive(Default)]
 pub(super) struct Plan {
     pub count: u64,
-    pub back_off: u64,
+    /// How many would stay, by the API's name of the cause.
+    pub staying: BTreeMap<&'static str, u64>,
     /// What will happen.
     pub sentences: Vec<String>,
     /// How the messages could then be lost.
@@ -61,9 +62,9 @@ impl Removal {
         let died_elsewhere = death.as_ref().is_some_and(|(queue, _)| *queue != self.queue);
         match (&self.action, &**state) {
             (_, "unacked") => Some("unacked"),
-            (_, "back_off") if !self.takes_back_off => Some("in back-off"),
+            (_, "back_off") if !self.takes_back_off => Some("back_off"),
             (Action::Move { .. } | Action::Revive, "expired") => Some("expired"),
-            (Action::Revive, _) if !died_elsewhere => Some("not dead"),
+            (Action::Revive, _) if !died_elsewhere => Some("not_dead"),
             _ => None,
         }
     }
@@ -91,7 +92,6 @@ impl Removal {
             }
         }
         let mut plan = Plan { count, ..Plan::default() };
-        plan.back_off = staying.get("in back-off").copied().unwrap_or(0);
         let chosen = messages(count);
         plan.sentences.push(match &self.action {
             Action::Move { to } => {
@@ -111,6 +111,7 @@ impl Removal {
         }
         let stays = staying.iter().map(|(why, count)| format!("Left in place as {why}: {count}."));
         plan.sentences.extend(stays);
+        plan.staying = staying;
         for (name, taken) in targets.into_iter().take(MAX_TARGETS_READ) {
             self.add_target(&mut plan, session, (name, taken.min(count)), is_durable)?;
         }

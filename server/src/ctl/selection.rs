@@ -12,10 +12,10 @@ type Condition = (String, Option<String>);
 #[command(next_help_heading = "Which messages (all conditions must hold)", next_display_order = 50)]
 pub(crate) struct Conditions {
     /// Occurs in the body, the routing key, or the value of a property or a header
-    #[arg(long, short, value_parser = NotEmpty::new(), allow_hyphen_values = true)]
+    #[arg(long, short, value_parser = NotEmpty::new())]
     text: Option<String>,
     /// Occurs in the body
-    #[arg(long, value_name = "TEXT", value_parser = NotEmpty::new(), allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", value_parser = NotEmpty::new())]
     body: Option<String>,
     /// Let --text and --body match ASCII letters in either case
     #[arg(long, short)]
@@ -71,10 +71,18 @@ impl Conditions {
             ("properties", object(&self.properties)?),
         ];
         let mut filter = given(filter);
-        if self.ignore_case && filter != json!({}) {
+        if self.ignore_case {
+            ensure!(self.text.is_some() || self.body.is_some(), "-i needs --text or --body");
             filter["ignore_case"] = true.into();
         }
         Ok(given([("filter", filter), ("ids", json!(self.ids))]))
+    }
+
+    /// An empty key or exchange is valid, but it may come from a variable that is not set.
+    pub(super) fn has_only_empty_values(&self) -> Result<bool> {
+        let request = self.request()?;
+        let filter = request["filter"].as_object();
+        Ok(self.ids.is_empty() && filter.is_some_and(|it| it.values().all(|value| value == "")))
     }
 
     pub(super) fn names_ids_or_states(&self) -> bool {

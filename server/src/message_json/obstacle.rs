@@ -37,6 +37,7 @@ fn explain(cause: &str, queue: Option<&str>, is_one: bool, outcome: &str) -> Val
         "gone" => format!("{they_have} left the queue already"),
         "unacked" => format!("a consumer holds {them} unacked"),
         "expired" => format!("{they_have} expired"),
+        "back_off" => format!("only --state back_off takes {them} out of a back-off"),
         "not_dead" => format!("{they_have} not died in another queue"),
         "target_full" => format!("the queue '{name}' is full"),
         "target_missing" => format!("the queue '{name}' does not exist"),

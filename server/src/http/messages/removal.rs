@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::Path;
 use leveret_core::manage::{MessageFilter, MoveTarget, RemovalReport, Request, Selection};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::selection::{Filter, Id, QueuePath, Token, selection};
@@ -21,8 +21,14 @@ pub(crate) struct Removal {
     #[serde(default, deserialize_with = "lenient::optional")]
     count: Option<u64>,
     filter: Option<Filter>,
+    #[serde(default, deserialize_with = "not_null")]
     ids: Option<Vec<Id>>,
     within: Option<Token>,
+}
+
+/// A list that a script has failed to make must not stand for all messages.
+fn not_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Id>>, D::Error> {
+    Vec::deserialize(from).map(Some)
 }
 
 pub(crate) async fn move_to_queue(
@@ -53,6 +59,9 @@ async fn transfer(
 ) -> JsonResult {
     let count = count.unwrap_or(u64::MAX);
     if let Some(selection) = selection(filter, ids, within) {
+        if !is_narrowed(&selection) {
+            return Err(Error::invalid("the filter has no condition; leave it out to take all"));
+        }
         let request = Request::Remove { vhost, queue, selection, to: Some(to), count };
         return Ok(Json(render(caller.ask(request).await?, "moved")));
     }
