@@ -115,7 +115,8 @@ impl Conversion {
 }
 
 fn apply(mut applier: Box<Applier>, log: Box<Log>, cx: &mut Context) -> Stage {
-    applier.apply(&log.entries, log.entries.last_index(), cx);
+    let last = log.entries.last_index();
+    applier.apply(&log.entries, last, last, cx);
     if !applier.is_busy() {
         applier.sync(cx);
     }

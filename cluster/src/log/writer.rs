@@ -54,6 +54,9 @@ pub(crate) struct Writer {
     last_index: u64,
     /// The index of `synced` in the batches that are durable.
     durable_synced_index: u64,
+    /// The commit index in the batches up to the one in flight, and in those that are durable.
+    started_commit: u64,
+    stored_commit: u64,
     /// Batches are numbered from 1.
     batches_started: u64,
     batches_written: u64,
@@ -113,6 +116,8 @@ impl Writer {
             synced: synced.clone(),
             last_index,
             durable_synced_index: synced.index,
+            started_commit: vote.commit,
+            stored_commit: vote.commit,
             batches_started: 0,
             batches_written: 0,
             // The last process may have ended before it wrote one.
@@ -163,6 +168,16 @@ impl Writer {
     pub fn note_commit(&mut self) -> u64 {
         self.is_due = true;
         self.last_batch()
+    }
+
+    /// The commit index that a restart would find.
+    pub fn stored_commit(&self) -> u64 {
+        self.stored_commit
+    }
+
+    /// Sees to it that the stored commit index reaches this entry, which is committed.
+    pub fn store_commit(&mut self, index: u64) {
+        self.is_due |= self.started_commit < index;
     }
 
     /// The batch with which all so far will be durable.
@@ -246,13 +261,15 @@ impl Writer {
             }
             Record::Synced(state) | Record::Converted(state) => self.synced = state,
             Record::Copied(state) => (self.last_index, self.synced) = (state.index, state),
-            Record::Start { .. } | Record::Vote(_) => {}
+            Record::Vote(vote) => self.started_commit = vote.commit,
+            Record::Start { .. } => {}
         }
     }
 
     pub fn handle_written(&mut self, cx: &mut Context) {
         (self.batches_written, self.durable_synced_index) =
             (self.batches_started, self.synced.index);
+        self.stored_commit = self.started_commit;
         if !self.cleanup.is_empty() {
             cx.start(Job::DeleteLog, mem::take(&mut self.cleanup));
         }

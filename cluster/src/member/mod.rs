@@ -342,10 +342,14 @@ impl Member {
         let window_bytes = cx.config.window_bytes;
         let (applied, durable, written) =
             (self.state().index, self.consensus.durable_index(), self.consensus.written_index());
-        // A log that ran ahead of the files would grow without bound. A vote must not wait for them, though.
+        let awaited_commit = self.replica.awaited_commit();
+        self.consensus.writer.store_commit(awaited_commit);
+        // A log that ran ahead of the files would grow without bound. A vote must not wait for them, though,
+        // and nor must what they wait for.
         let may_write = self.consensus.entries().bytes_between(applied.min(durable), durable)
             <= 4 * window_bytes
             || self.consensus.is_vote_unwritten()
+            || self.consensus.writer.stored_commit() < awaited_commit
             || self.replica.is_copying()
             || self.is_stopping;
         let (entries, writer) = self.consensus.log_mut();

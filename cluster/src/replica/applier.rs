@@ -4,6 +4,10 @@
 //! part of what was done since, and those entries are applied again. That is harmless, because a file only
 //! grows. An entry for a file that is missing is skipped: either a later entry deletes the file, or a
 //! [check](Applier::check) finds it missing.
+//!
+//! An entry that removes or replaces a file waits until the log on disk says that it is committed. Otherwise
+//! a restart could leave the node with a state whose files it cannot give to a member that copies them, and
+//! that member may be the one that it needs to commit the entry again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -127,13 +131,24 @@ impl Applier {
         (self.state, self.needs_check, self.clock) = (state, true, None);
     }
 
-    /// Applies entries up to `last`, until one needs the disk.
-    pub fn apply(&mut self, entries: &Entries, last: u64, cx: &mut Context) {
+    /// Applies entries up to `last`, until one needs the disk. Returns the index of one that has to wait for
+    /// a later `stored_commit`.
+    pub fn apply(
+        &mut self,
+        entries: &Entries,
+        last: u64,
+        stored_commit: u64,
+        cx: &mut Context,
+    ) -> Option<u64> {
         while self.state.index < last && !self.is_busy() {
             let first = self.state.index + 1;
             let requests = match entries.get(first).change {
+                ref change if stored_commit < first && self.displaces_file(change) => {
+                    return Some(first);
+                }
                 Change::Append { file, .. } if self.is_present(file) => {
-                    return self.append(file, entries, last, cx);
+                    self.append(file, entries, last, cx);
+                    break;
                 }
                 Change::Create(file) => vec![Create(file)],
                 Change::Truncate { file, len, .. } if self.is_present(file) => {
@@ -154,6 +169,16 @@ impl Applier {
                 true => self.advance(entries, first),
                 false => self.start(Work::Changing(first), requests, cx),
             }
+        }
+        None
+    }
+
+    /// Whether the state has a file that would no longer be found under its name.
+    fn displaces_file(&self, change: &Change) -> bool {
+        match *change {
+            Change::Create(file) => self.state.files.by_name(file).is_some(),
+            Change::Truncate { .. } | Change::Rename { .. } | Change::Delete(_) => true,
+            _ => false,
         }
     }
 

@@ -50,6 +50,8 @@ pub(crate) struct Replica {
     due_index: u64,
     applied_ms: u64,
     synced_index: u64,
+    /// The latest entry that has had to wait until the log on disk says that it is committed.
+    awaited_commit: u64,
     check_ms: u64,
     transfer: Option<Transfer>,
     catch_up: Option<CatchUp>,
@@ -67,6 +69,7 @@ impl Replica {
             applier: Applier::new(synced, listing),
             due_index: 0,
             applied_ms: 0,
+            awaited_commit: 0,
             check_ms: 0,
             transfer: None,
             catch_up: None,
@@ -84,6 +87,10 @@ impl Replica {
 
     pub fn wall_ms(&self, now_ms: u64) -> Option<u64> {
         self.applier.wall_ms(now_ms)
+    }
+
+    pub fn awaited_commit(&self) -> u64 {
+        self.awaited_commit
     }
 
     pub fn repair_count(&self) -> u64 {
@@ -254,8 +261,10 @@ impl Replica {
         } else if self.applier.needs_check() && outlook.is_current && self.check_ms <= cx.now_ms {
             self.check_ms = cx.now_ms + CHECK_MS;
             self.applier.check(cx);
-        } else {
-            self.applier.apply(entries, self.due_index, cx);
+        } else if let Some(index) =
+            self.applier.apply(entries, self.due_index, consensus.writer.stored_commit(), cx)
+        {
+            self.awaited_commit = index;
         }
     }
 
