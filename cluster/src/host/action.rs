@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use leveret_core::{DiskReply, DiskRequest, RequestId};
 
-use super::{Event, Failure, LinkId, Refusal, Run};
+use super::{Event, Failure, InheritedClock, LinkId, Refusal, Run};
 
 /// Something that the host must do.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,9 +25,9 @@ pub enum Action {
     /// It recovers at once, but may answer nobody before the first [`Lease`](Self::Lease).
     StartBroker {
         run: Run,
-        /// The wall clock of the last leader, as it would read now. Until the broker is ready, its wall
-        /// clock must go on from this, so that a difference between two machines expires nothing.
-        wall_ms: Option<u64>,
+        /// Until the broker is ready, its wall clock must go on from [this](InheritedClock::wall_ms), so that
+        /// a difference between two machines expires nothing.
+        clock: InheritedClock,
         /// No broker has become ready in this cluster yet, so this is the time to import definitions.
         is_first: bool,
     },

@@ -250,12 +250,9 @@ impl Tenure {
 
     fn start_broker(&mut self, Parts { replica, cx, .. }: &mut Parts) {
         let (run, state) = (cx.next_run(), replica.state());
-        cx.act(Action::StartBroker {
-            run,
-            wall_ms: replica.wall_ms(cx.now_ms),
-            is_first: !state.has_started,
-        });
-        let clock = JournalClock::new(replica.wall_ms(cx.now_ms), cx.now_ms);
+        let clock = replica.inherited_clock(cx.now_ms);
+        cx.act(Action::StartBroker { run, clock, is_first: !state.has_started });
+        let clock = JournalClock::new(clock.reading_ms(), cx.now_ms);
         let disk = BrokerDisk::new(run, state.files.clone(), clock);
         self.stage = Stage::Running(Box::new(Broker {
             disk,

@@ -241,7 +241,7 @@ impl Member {
         }
         self.consensus.tick(cx);
         self.senders.tick(&mut self.consensus, peers, cx.now_ms);
-        self.replica.tick(peers, cx);
+        self.replica.tick(&self.consensus, peers, cx);
         self.lead(peers, cx, Tenure::tick);
         self.take_outputs(peers, cx);
         self.ask_to_join(peers, cx);
@@ -377,7 +377,7 @@ impl Member {
             is_caught_up: self.pace.is_caught_up(cx.now_ms) && self.replica.is_whole(),
             is_copying: self.replica.is_copying(),
             may_lead: self.may_lead(cx),
-            wall_ms: self.replica.wall_ms(cx.now_ms),
+            clock: self.replica.clock_report(cx.now_ms),
             ..hello
         }
     }

@@ -57,8 +57,18 @@ pub(crate) struct Hello {
     pub is_copying: bool,
     /// It is not stopping, and its disk answers.
     pub may_lead: bool,
-    /// What the last broker's wall clock would read now, going by the entries that it has applied.
-    pub wall_ms: Option<u64>,
+    pub clock: Option<ClockReport>,
+}
+
+/// What the last broker's wall clock would read now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ClockReport {
+    /// The least, whichever of the entries from `first_index` to `last_index` the log ends with.
+    pub wall_ms: u64,
+    pub first_index: u64,
+    pub is_first_applied: bool,
+    pub last_index: u64,
+    pub last_term: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

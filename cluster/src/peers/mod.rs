@@ -14,7 +14,9 @@ use std::mem;
 
 use bytes::Bytes;
 use dialer::Dialer;
-pub(crate) use message::{Fetch, Hello, Lane, Message, NoChunk, RaftMessage, Standing};
+pub(crate) use message::{
+    ClockReport, Fetch, Hello, Lane, Message, NoChunk, RaftMessage, Standing,
+};
 use raft::eraftpb::MessageType;
 
 use crate::context::Context;
@@ -215,6 +217,12 @@ impl Peers {
     /// Those of the other nodes that are up.
     pub fn hellos(&self) -> impl Iterator<Item = &Hello> {
         self.up.values().map(|it| &it.hello)
+    }
+
+    /// Those of this cluster's members that are up, each with when it was heard.
+    pub fn clock_reports(&self) -> impl Iterator<Item = (ClockReport, u64)> {
+        let members = self.up.values().filter(|it| it.hello.standing == self.own.standing);
+        members.filter_map(|it| Some((it.hello.clock?, it.heard_ms)))
     }
 
     /// The node that answers at an address, which may be this one.

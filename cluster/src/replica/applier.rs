@@ -18,6 +18,7 @@ use leveret_core::DiskRequest::{
 };
 use leveret_core::{DiskReply, FileKind, FileName};
 
+use super::clock::Clock;
 use crate::StoredFile;
 use crate::context::Context;
 use crate::disk::Job;
@@ -53,10 +54,7 @@ pub(crate) struct Applier {
     replaced: BTreeMap<FileName, StoredFile>,
     /// The files have not been compared with `state` since they may have come to differ.
     needs_check: bool,
-    /// The broker's wall clock in the last batch of its journal, and when that arrived.
-    clock: Option<(u64, u64)>,
-    /// No entry after this one has added to the journal.
-    clock_index: u64,
+    pub(super) clock: Clock,
 }
 
 pub(crate) fn is_broker_file(file: FileName) -> bool {
@@ -66,14 +64,13 @@ pub(crate) fn is_broker_file(file: FileName) -> bool {
 impl Applier {
     pub fn new(state: State, listing: &[(FileName, u64)]) -> Self {
         Self {
-            clock_index: state.index,
+            clock: Clock::new(&state),
             state,
             work: None,
             present: listing.iter().map(|it| it.0).filter(|&it| is_broker_file(it)).collect(),
             unsynced: BTreeSet::new(),
             replaced: BTreeMap::new(),
             needs_check: true,
-            clock: None,
         }
     }
 
@@ -93,19 +90,12 @@ impl Applier {
         self.needs_check = true;
     }
 
-    /// What the last broker's wall clock would read now. It errs towards the past, so nothing expires early.
-    pub fn wall_ms(&self, now_ms: u64) -> Option<u64> {
-        self.clock.map(|(wall_ms, arrived_ms)| wall_ms.saturating_add(now_ms - arrived_ms))
+    pub fn learn_clock(&mut self, peers: &Peers, now_ms: u64) {
+        self.clock.learn(&self.state, peers.clock_reports(), now_ms);
     }
 
-    /// After a restart or a copy the clock is unknown, and an idle broker sends no batch that would tell it.
-    /// A peer with the same journal can.
-    pub fn learn_clock(&mut self, peers: &Peers) {
-        let same_journal = self.clock_index..=self.state.index;
-        self.clock = self.clock.or_else(|| {
-            let mut alike = peers.hellos().filter(|it| same_journal.contains(&it.applied_index));
-            alike.find_map(|it| Some((it.wall_ms?, peers.get(it.node)?.heard_ms)))
-        });
+    pub fn renew_clock_report(&mut self, entries: &Entries, now_ms: u64) {
+        self.clock.renew_report(&self.state, entries, now_ms);
     }
 
     pub fn is_present(&self, name: FileName) -> bool {
@@ -127,8 +117,8 @@ impl Applier {
     pub fn adopt(&mut self, state: State) {
         assert!(!self.is_busy());
         self.replaced.clear();
-        self.clock_index = state.index;
-        (self.state, self.needs_check, self.clock) = (state, true, None);
+        self.clock.adopt(&state);
+        (self.state, self.needs_check) = (state, true);
     }
 
     /// Applies entries up to `last`, until one needs the disk. Returns the index of one that has to wait for
@@ -221,20 +211,16 @@ impl Applier {
                     self.present.insert(file);
                     self.unsynced.insert(file);
                 }
-                Change::Append { file, wall_ms, .. } => {
-                    self.unsynced.insert(file);
-                    if file.kind() == FileKind::Journal {
-                        self.clock = entry.arrived_ms.map(|arrived_ms| (wall_ms, arrived_ms));
-                        self.clock_index = index;
-                    }
+                Change::Append { file, .. } | Change::Truncate { file, .. } => {
+                    _ = self.unsynced.insert(file)
                 }
-                Change::Truncate { file, .. } => _ = self.unsynced.insert(file),
                 Change::Rename { from, to } if self.present.remove(&from) => {
                     _ = self.present.insert(to)
                 }
                 Change::Delete(file) => _ = self.present.remove(&file),
                 _ => {}
             }
+            self.clock.apply(index, entry);
             self.state.apply(entry.term, &entry.change);
         }
         // A file that was copied for a later state may be longer than this one says, or another file.

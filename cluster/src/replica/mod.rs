@@ -3,6 +3,7 @@
 mod applier;
 mod backlog;
 mod catch_up;
+mod clock;
 mod scrub;
 mod source;
 mod transfer;
@@ -23,9 +24,9 @@ use crate::context::Context;
 use crate::disk::Job;
 use crate::log::Damage;
 use crate::membership::{Membership, NodeId};
-use crate::peers::{Fetch, NoChunk, Peers, RaftMessage};
+use crate::peers::{ClockReport, Fetch, NoChunk, Peers, RaftMessage};
 use crate::state::State;
-use crate::{Event, LinkId, StoredFile};
+use crate::{Event, InheritedClock, LinkId, StoredFile};
 
 /// The files are synced after so many entries, and after so long without any if that frees a segment.
 const SYNC_ENTRIES: u64 = 65_536;
@@ -85,8 +86,12 @@ impl Replica {
         self.applier.state()
     }
 
-    pub fn wall_ms(&self, now_ms: u64) -> Option<u64> {
-        self.applier.wall_ms(now_ms)
+    pub fn inherited_clock(&self, now_ms: u64) -> InheritedClock {
+        self.applier.clock.inherited(now_ms)
+    }
+
+    pub fn clock_report(&self, now_ms: u64) -> Option<ClockReport> {
+        self.applier.clock.report(now_ms)
     }
 
     pub fn awaited_commit(&self) -> u64 {
@@ -150,7 +155,8 @@ impl Replica {
         self.end_transfer(outcome, peers, cx);
     }
 
-    pub fn tick(&mut self, peers: &Peers, cx: &mut Context) {
+    pub fn tick(&mut self, consensus: &Consensus, peers: &Peers, cx: &mut Context) {
+        self.applier.renew_clock_report(consensus.entries(), cx.now_ms);
         let outcome = self.transfer.as_mut().and_then(|it| it.tick(peers, cx));
         self.end_transfer(outcome, peers, cx);
         if self.is_whole() {
@@ -215,7 +221,7 @@ impl Replica {
         peers: &Peers,
         cx: &mut Context,
     ) -> Option<(NodeId, RaftMessage)> {
-        self.applier.learn_clock(peers);
+        self.applier.learn_clock(peers, cx.now_ms);
         self.catch_up.take_if(|it| it.message.term < consensus.term());
         self.source.serve(self.applier.state(), self.catch_up.is_some(), peers, cx);
         while self.transfer.is_none() && !self.applier.is_busy() {

@@ -197,8 +197,8 @@ impl Driver {
                 Action::Send { link, parts } => self.links.send(link, parts),
                 Action::Close(link) => self.links.close(link),
                 Action::Disk { id, request } => self.disk.ask(id, request),
-                Action::StartBroker { run, wall_ms, is_first } => {
-                    self.start_run(run, wall_ms, is_first)
+                Action::StartBroker { run, clock, is_first } => {
+                    self.start_run(run, clock.wall_ms(self.clock.now().wall_ms), is_first)
                 }
                 Action::Reply { run, id, reply } => {
                     _ = self.current(run).map(|it| it.reply(id, reply))

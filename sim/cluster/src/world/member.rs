@@ -129,15 +129,13 @@ impl Member {
                 let due_ms = hardware.disk.submit(now_ms, id, request, Asker::Node);
                 cx.scheduler.at(due_ms, Wake::Disk(me));
             }
-            (Action::StartBroker { run, wall_ms, is_first }, previous) => {
+            (Action::StartBroker { run, clock, is_first }, previous) => {
                 assert!(previous.is_none(), "a node starts a broker while it has one");
-                cx.log(
-                    me,
-                    format_args!("starts a broker, with {wall_ms:?} and is_first={is_first}"),
-                );
+                cx.log(me, format_args!("starts a broker, with {clock:?} and is_first={is_first}"));
                 let status = self.node.status();
                 cx.checks.tenure.start(is_first, status.term)?;
                 (self.run, self.voters) = ((run, status.term), voters(&status));
+                let wall_ms = clock.wall_ms(hardware.now(now_ms).wall_ms);
                 let started = broker.insert(HostedBroker::new(wall_ms, is_first, hardware, cx));
                 cx.checks.disk.start(started.id, status.term);
                 cx.mark(me, Mark::BrokerStarted);
