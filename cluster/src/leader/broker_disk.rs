@@ -57,7 +57,7 @@ pub(super) struct BrokerDisk {
     /// The first and the last entry that it has proposed.
     first_index: Option<u64>,
     proposed_index: u64,
-    clock: JournalClock,
+    pub clock: JournalClock,
     waiting: VecDeque<Request>,
     on_disk: BTreeMap<RequestId, Request>,
     /// Each with the index whose commit answers it.

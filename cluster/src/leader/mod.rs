@@ -284,6 +284,7 @@ impl Broker {
             parts.cx.act(Action::Lease { run, until_ms });
         }
         if should_stop && !std::mem::replace(&mut self.is_stopping, true) {
+            self.disk.clock.note_stopping();
             parts.cx.act(Action::StopBroker(run));
         }
     }
