@@ -18,7 +18,7 @@ pub enum Event {
     Members(String),
     #[error("the cluster's feature level is now {0}")]
     Level(u32),
-    #[error("nobody is served here: {0}")]
+    #[error("nobody is served here: {}", .0.for_log())]
     Unavailable(Unavailable),
     #[error("giving up the lead, since the disk is full or does not answer")]
     DiskHangs,

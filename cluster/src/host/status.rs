@@ -49,11 +49,14 @@ pub enum Role {
     Learner,
 }
 
+/// The text is shown to clients that have not logged in, so it has no addresses.
 #[derive(Debug, Clone, PartialEq, Eq, Error)]
 pub enum Unavailable {
     #[error("the node is reading its log")]
     Starting,
-    #[error("the cluster is founded once every listed peer answers, and {} has not", .0.join(", "))]
+    #[error(
+        "the cluster is founded once every listed peer answers, and the log says which has not"
+    )]
     AwaitingPeers(Vec<String>),
     #[error("none of the listed peers is this node")]
     NotListed,
@@ -73,6 +76,18 @@ pub enum Unavailable {
     Electing,
     #[error("the node is stopping")]
     Stopping,
+}
+
+impl Unavailable {
+    pub(super) fn for_log(&self) -> String {
+        match self {
+            Self::AwaitingPeers(silent) => format!(
+                "the cluster is founded once every listed peer answers, and {} has not",
+                silent.join(", ")
+            ),
+            other => other.to_string(),
+        }
+    }
 }
 
 /// One of the broker's files, as every member has it at some index of the log.
