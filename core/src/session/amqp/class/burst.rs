@@ -137,13 +137,13 @@ impl ChannelContext<'_> {
             } else {
                 let Some(mandatory) = self.start_draft(draft, publish) else { break };
                 self.advance(input, frames, 3);
+                self.state.reserved_ms = self.cx.now.monotonic_ms;
                 self.cx.engine.route(&self.state.principal, draft, &mut self.shared.route)?;
                 let is_worth_keeping = repeats && self.shared.route.is_repeatable();
                 envelope = is_worth_keeping.then(|| Envelope { draft: draft.clone(), mandatory });
                 mandatory
             };
             draft.extend_body(publish.body);
-            self.state.reserved_ms = self.cx.now.monotonic_ms;
             let mandatory = self.count_publish(draft, mandatory);
             self.enqueue(draft, mandatory);
             if self.must_end_burst() {
