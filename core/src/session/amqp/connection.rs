@@ -9,7 +9,7 @@ use super::channels::Channels;
 use super::handshake::{self, Awaited, Step};
 use super::heartbeat::Heartbeat;
 use super::method_log::MethodLog;
-use super::publish_wait::PublishWait;
+use super::publish_wait::{PublishWait, send_shortage_notice, wants_shortage_notice};
 use super::state::{ConnectionState, PendingFault};
 use super::{delivery, revocation, token};
 use crate::context::Context;
@@ -214,11 +214,11 @@ impl Connection {
     }
 
     pub fn wants_blocked_notice(&self) -> bool {
-        self.publish_wait.wants_notice(&self.state)
+        wants_shortage_notice(&self.state)
     }
 
     pub fn send_blocked(&mut self, shortage: Shortage) {
-        self.publish_wait.send_blocked(shortage, &mut self.state);
+        send_shortage_notice(shortage, &mut self.state);
     }
 
     pub fn send_unblocked(&mut self) {

@@ -1,6 +1,7 @@
 //! Injecting the faults that [`Chaos`](crate::chaos::Chaos) chooses for publishes and acks.
 
 use super::channel::{Channel, Mode};
+use super::publish_wait::end_shortage_notice;
 use super::state::{ConnectionState, PendingFault};
 use crate::context::Context;
 use crate::host::Event;
@@ -49,6 +50,7 @@ pub(super) fn draw_for_publish(
     match (fault, &mut channel.mode) {
         (Fault::Nack, Mode::Confirm(confirms)) => confirms.record(Default::default(), false),
         (Fault::Block, _) if state.capabilities.connection_blocked => {
+            end_shortage_notice(state);
             state.send(0, ConnectionBlocked { reason: "chaos" })
         }
         _ => {}

@@ -4,7 +4,7 @@ use alloc::string::ToString;
 use core::mem;
 
 use super::channels::Channels;
-use super::state::ConnectionState;
+use super::state::{ConnectionState, PendingFault};
 use crate::context::Context;
 use crate::engine::check_size;
 use crate::host::Shortage;
@@ -19,8 +19,6 @@ const PROBE_INTERVAL_MS: u64 = 5_000;
 #[derive(Debug, Default)]
 pub(super) struct PublishWait {
     pub is_waiting: bool,
-    /// The client has been sent `connection.blocked`.
-    is_told: bool,
     /// When it began to wait.
     since_ms: u64,
     allowance: Allowance,
@@ -63,9 +61,9 @@ impl PublishWait {
         self.allowance = Allowance::default();
     }
 
-    pub fn send_unblocked(&mut self, state: &mut ConnectionState) {
-        if !self.is_waiting && mem::take(&mut self.is_told) {
-            state.send(0, ConnectionUnblocked {});
+    pub fn send_unblocked(&self, state: &mut ConnectionState) {
+        if !self.is_waiting {
+            end_shortage_notice(state);
         }
     }
 
@@ -75,16 +73,25 @@ impl PublishWait {
     }
 
     /// One that only waits for a slow disk's confirm is told so without coming to the gate.
-    pub fn is_blocked(&self) -> bool {
-        self.is_waiting || self.is_told
+    pub fn is_blocked(&self, state: &ConnectionState) -> bool {
+        self.is_waiting || state.is_told_of_shortage
     }
+}
 
-    pub fn wants_notice(&self, state: &ConnectionState) -> bool {
-        state.capabilities.connection_blocked && !self.is_told
-    }
+/// `connection.blocked` and `unblocked` take turns, so a shortage is told only after a fault's block.
+pub(super) fn wants_shortage_notice(state: &ConnectionState) -> bool {
+    state.capabilities.connection_blocked
+        && !state.is_told_of_shortage
+        && !matches!(state.fault, Some(PendingFault::Block { .. }))
+}
 
-    pub fn send_blocked(&mut self, shortage: Shortage, state: &mut ConnectionState) {
-        self.is_told = true;
-        state.send(0, ConnectionBlocked { reason: &shortage.to_string() });
+pub(super) fn send_shortage_notice(shortage: Shortage, state: &mut ConnectionState) {
+    state.is_told_of_shortage = true;
+    state.send(0, ConnectionBlocked { reason: &shortage.to_string() });
+}
+
+pub(super) fn end_shortage_notice(state: &mut ConnectionState) {
+    if mem::take(&mut state.is_told_of_shortage) {
+        state.send(0, ConnectionUnblocked {});
     }
 }

@@ -41,7 +41,7 @@ impl Connection {
             mechanism: state.login.mechanism,
             client_properties: state.login.client_properties.clone(),
             connected_at_ms: state.login.connected_at_ms,
-            is_blocked: self.publish_wait.is_blocked(),
+            is_blocked: self.publish_wait.is_blocked(&self.state),
             channel_max: state.channel_max,
             frame_max_bytes: state.frame_max_bytes,
             heartbeat_s: state.heartbeat.interval_s(),

@@ -96,6 +96,8 @@ pub(super) struct ConnectionState {
     /// No unacked delivery is overdue before this time.
     pub ack_check_ms: Option<u64>,
     pub fault: Option<PendingFault>,
+    /// The client has been sent `connection.blocked` for a shortage, and not for a fault.
+    pub is_told_of_shortage: bool,
     pub cleanup: Cleanup,
     /// The commit that goes on in slices, and its channel.
     pub commit: Option<(CommitId, u16)>,
@@ -131,6 +133,7 @@ impl ConnectionState {
             reserved_ms: 0,
             ack_check_ms: None,
             fault: None,
+            is_told_of_shortage: false,
             cleanup: Cleanup::default(),
             commit: None,
             has_hung_up: false,
