@@ -18,7 +18,8 @@ enum Node {
     Either(Vec<Node>),
     Capture(usize, Box<Node>),
     Captured(usize),
-    Repeat(Box<Node>, usize, usize),
+    /// The least and the most times, and whether it is lazy.
+    Repeat(Box<Node>, (usize, usize), bool),
     /// Keeps the first way in which it matches.
     Atomic(Box<Node>),
     Ahead(Box<Node>, bool),
@@ -83,21 +84,30 @@ impl Search<'_> {
                 let text = self.captures.borrow()[*group].clone().map(|range| &self.name[range]);
                 text.is_some_and(|it| self.name[at..].starts_with(it) && rest(at + it.len()))
             }
-            &Node::Repeat(ref inner, least, most) => self.repeats(inner, (least, most), at, rest),
-            Node::Atomic(inner) => {
-                let first_end = Cell::new(None);
-                self.fits(inner, at, &|end| first_end.replace(Some(end)).is_none());
-                first_end.get().is_some_and(rest)
+            &Node::Repeat(ref inner, counts, is_lazy) => {
+                self.repeats(inner, counts, is_lazy, at, rest)
             }
-            Node::Ahead(inner, is_wanted) => {
-                self.fits(inner, at, &|_| true) == *is_wanted && rest(at)
-            }
+            Node::Atomic(inner) => self.fits_first_way(inner, at, rest),
+            Node::Ahead(inner, true) => self.fits_first_way(inner, at, &|_| rest(at)),
+            Node::Ahead(inner, false) => !self.fits(inner, at, &|_| true) && rest(at),
             Node::Behind(inner, is_wanted) => {
                 (0..=at).any(|start| self.fits(inner, start, &|end| end == at)) == *is_wanted
                     && rest(at)
             }
             Node::Place(holds) => holds(self.name, at) && rest(at),
         }
+    }
+
+    /// Goes on from the first way in which `node` matches, with what that has captured.
+    fn fits_first_way(&self, node: &Node, at: usize, rest: Rest<'_>) -> bool {
+        let first = Cell::new(None);
+        self.fits(node, at, &|end| first.replace(Some((end, self.captures.clone()))).is_none());
+        first.into_inner().is_some_and(|(end, captures)| {
+            self.captures.swap(&captures);
+            let fits = rest(end);
+            self.captures.swap(&captures);
+            fits
+        })
     }
 
     fn all_fit(&self, all: &[Node], at: usize, rest: Rest<'_>) -> bool {
@@ -109,14 +119,16 @@ impl Search<'_> {
         &self,
         node: &Node,
         (least, most): (usize, usize),
+        is_lazy: bool,
         at: usize,
         rest: Rest<'_>,
     ) -> bool {
         let again = |end| match end == at {
             true => rest(end),
-            false => self.repeats(node, (least.saturating_sub(1), most - 1), end, rest),
+            false => self.repeats(node, (least.saturating_sub(1), most - 1), is_lazy, end, rest),
         };
-        most > 0 && self.fits(node, at, &again) || least == 0 && rest(at)
+        let stops = || least == 0 && rest(at);
+        is_lazy && stops() || most > 0 && self.fits(node, at, &again) || !is_lazy && stops()
     }
 }
 
@@ -220,14 +232,10 @@ impl<'a> Parser<'a> {
                         Node::Byte(_) | Node::Either(_) | Node::Capture(..) | Node::Captured(_)
                     )
                 })?;
-                let node = Node::Repeat(last.into(), least, most);
+                let is_lazy = self.eat("?");
+                let node = Node::Repeat(last.into(), (least, most), is_lazy);
                 (least <= most).then_some(())?;
-                // Whether it is lazy changes which match is found, and not whether one is.
-                all.push(if !self.eat("?") && self.eat("+") {
-                    Node::Atomic(node.into())
-                } else {
-                    node
-                });
+                all.push(if !is_lazy && self.eat("+") { Node::Atomic(node.into()) } else { node });
             } else {
                 all.push(self.atom()?);
             }
@@ -412,6 +420,9 @@ mod tests {
             (r"^[\w-.]+(?<!\Q1\E)$", "a-b.2", "a1"),
             (r"^(a|b)\1$", "bb", "ab"),
             (r"^a*+a|b{2,3}", "abb", "aab"),
+            (r"^(?:ab+?)*+$", "abab", "abb"),
+            (r"^(a|b)++-\1$", "ab-b", "ab-a"),
+            (r"^(?=(a+?))\1b", "ab", "aab"),
             (r"(?i)[^a-c]\x41", "da", "Ba"),
         ] {
             let regex = Regex::parse(pattern, PatternSyntax::Pcre).unwrap();
