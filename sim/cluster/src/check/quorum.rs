@@ -56,9 +56,12 @@ impl Quorum {
         if self.torn.contains(machine) {
             return;
         }
-        let logs = disk.durable_files().rev().filter(|it| it.0.kind() == FileKind::Log);
+        let logs = || disk.durable_files().rev().filter(|it| it.0.kind() == FileKind::Log);
+        // A torn segment is deleted, and the next has its name.
+        let newest = logs().next().map(|it| it.0);
+        self.searched.retain(|&(it, file), _| it != machine || Some(file) <= newest);
         // A segment is synced before the next is begun.
-        for (file, bytes) in logs.take(2) {
+        for (file, bytes) in logs().take(2) {
             let searched = self.searched.insert((machine, file), bytes.len()).unwrap_or(0);
             let start = if searched > bytes.len() { 0 } else { searched };
             let new = &bytes[start.saturating_sub(SAMPLE_BYTES)..];
