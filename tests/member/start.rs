@@ -44,7 +44,9 @@ fn wrong_secret_is_logged_once_and_all_generate_the_same_first_password() {
         log += &nodes[0].log_until("failed: WrongSecret").join("\n");
     }
     assert_eq!(log.matches("has another secret").count(), 1, "{log}");
-    assert!(nodes.status(0)["unavailable"].as_str().unwrap().contains("every listed peer"));
+    let status = nodes.status(0);
+    assert!(status["unavailable"].as_str().unwrap().contains("every listed peer"));
+    assert!(!status.to_string().contains("127."), "{status}");
 
     nodes.take(2).crash();
     nodes.data[2] = Data::default();
