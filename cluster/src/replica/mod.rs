@@ -3,6 +3,7 @@
 mod applier;
 mod backlog;
 mod catch_up;
+mod clock;
 mod scrub;
 mod source;
 mod transfer;
@@ -23,9 +24,9 @@ use crate::context::Context;
 use crate::disk::Job;
 use crate::log::Damage;
 use crate::membership::{Membership, NodeId};
-use crate::peers::{Fetch, NoChunk, Peers, RaftMessage};
+use crate::peers::{ClockReport, Fetch, NoChunk, Peers, RaftMessage};
 use crate::state::State;
-use crate::{Event, LinkId, StoredFile};
+use crate::{Event, InheritedClock, LinkId, StoredFile};
 
 /// The files are synced after so many entries, and after so long without any if that frees a segment.
 const SYNC_ENTRIES: u64 = 65_536;
@@ -50,6 +51,8 @@ pub(crate) struct Replica {
     due_index: u64,
     applied_ms: u64,
     synced_index: u64,
+    /// The latest entry that has had to wait until the log on disk says that it is committed.
+    awaited_commit: u64,
     check_ms: u64,
     transfer: Option<Transfer>,
     catch_up: Option<CatchUp>,
@@ -67,6 +70,7 @@ impl Replica {
             applier: Applier::new(synced, listing),
             due_index: 0,
             applied_ms: 0,
+            awaited_commit: 0,
             check_ms: 0,
             transfer: None,
             catch_up: None,
@@ -82,8 +86,16 @@ impl Replica {
         self.applier.state()
     }
 
-    pub fn wall_ms(&self, now_ms: u64) -> Option<u64> {
-        self.applier.wall_ms(now_ms)
+    pub fn inherited_clock(&self, now_ms: u64) -> InheritedClock {
+        self.applier.clock.inherited(now_ms)
+    }
+
+    pub fn clock_report(&self, now_ms: u64) -> Option<ClockReport> {
+        self.applier.clock.report(now_ms)
+    }
+
+    pub fn awaited_commit(&self) -> u64 {
+        self.awaited_commit
     }
 
     pub fn repair_count(&self) -> u64 {
@@ -143,7 +155,8 @@ impl Replica {
         self.end_transfer(outcome, peers, cx);
     }
 
-    pub fn tick(&mut self, peers: &Peers, cx: &mut Context) {
+    pub fn tick(&mut self, consensus: &Consensus, peers: &Peers, cx: &mut Context) {
+        self.applier.renew_clock_report(consensus.entries(), cx.now_ms);
         let outcome = self.transfer.as_mut().and_then(|it| it.tick(peers, cx));
         self.end_transfer(outcome, peers, cx);
         if self.is_whole() {
@@ -208,7 +221,7 @@ impl Replica {
         peers: &Peers,
         cx: &mut Context,
     ) -> Option<(NodeId, RaftMessage)> {
-        self.applier.learn_clock(peers);
+        self.applier.learn_clock(peers, cx.now_ms);
         self.catch_up.take_if(|it| it.message.term < consensus.term());
         self.source.serve(self.applier.state(), self.catch_up.is_some(), peers, cx);
         while self.transfer.is_none() && !self.applier.is_busy() {
@@ -254,8 +267,10 @@ impl Replica {
         } else if self.applier.needs_check() && outlook.is_current && self.check_ms <= cx.now_ms {
             self.check_ms = cx.now_ms + CHECK_MS;
             self.applier.check(cx);
-        } else {
-            self.applier.apply(entries, self.due_index, cx);
+        } else if let Some(index) =
+            self.applier.apply(entries, self.due_index, consensus.writer.stored_commit(), cx)
+        {
+            self.awaited_commit = index;
         }
     }
 
