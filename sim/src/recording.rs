@@ -44,6 +44,7 @@ pub(crate) struct Recording {
     pub tokens: Vec<Token>,
     /// The routing key and the properties of each event for the event exchange.
     pub published_events: Vec<(&'static str, Vec<u8>)>,
+    pub trace_copies: Vec<TraceCopy>,
     pub events: Vec<Event>,
     /// How many inputs the core handled.
     pub inputs: u64,
@@ -51,6 +52,15 @@ pub(crate) struct Recording {
     pub steps_end: Option<usize>,
     /// For each step that settled an outstanding delivery, the best way to name that.
     pub settled: BTreeMap<usize, Settled>,
+}
+
+/// The copy of a publish or a delivery, for the firehose.
+#[derive(Debug)]
+pub(crate) struct TraceCopy {
+    pub vhost: String,
+    pub routing_key: Vec<u8>,
+    pub properties: Vec<u8>,
+    pub body: Vec<u8>,
 }
 
 /// All the bytes of one connection.
@@ -244,10 +254,14 @@ pub(crate) enum What {
     KeysEvicted,
     /// The core publishes the event with this index.
     EventPublished(usize),
+    /// The core publishes the copy with this index to the firehose.
+    TraceCopied(usize),
     /// The core has picked a name for the last frame or queue event.
     Choice(Box<Choice>),
     /// The core begins or continues a management request.
     RequestRun(usize),
+    /// That request takes up the next of its messages.
+    MessageTaken,
     /// That request has done all that it will, though its answer may wait for a sync.
     RequestEnded,
     /// That request advances the queues' clock by this many milliseconds.
@@ -301,6 +315,8 @@ impl What {
                 | Deduplicated(..)
                 | KeysEvicted
                 | EventPublished(_)
+                | TraceCopied(_)
+                | MessageTaken
                 | Choice(_)
                 | RequestRun(_)
                 | RequestEnded

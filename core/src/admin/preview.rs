@@ -26,7 +26,6 @@ pub(super) fn start(
 ) -> Result<Step> {
     let (setting, topology) = (Setting::Policy(spec.clone()), engine.topology());
     rights.check_change(&setting.key(), engine)?;
-    let vhost = rights.visible_vhost(&spec.vhost, engine)?;
     let exists = engine.settings().get(&setting.key()).is_some();
     let new = match (is_deletion, exists) {
         (true, true) => None,
@@ -40,6 +39,7 @@ pub(super) fn start(
             compiled.policy
         }
     };
+    let vhost = rights.visible_vhost(&spec.vhost, engine).map_err(invalid)?;
     let cost = 1 + topology.vhost(vhost).policy_count() / POLICIES_PER_COST;
     let untried = topology.named_in(vhost).collect();
     Ok(Step::Start(Box::new(Preview { spec, new, cost, untried, effects: Vec::new() })))

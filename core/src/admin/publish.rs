@@ -10,8 +10,10 @@ use super::rights::Rights;
 use crate::access::{Principal, Right};
 use crate::context::Context;
 use crate::engine::{Engine, Publication, Receipt, WhenFull, check_properties, check_size};
+use crate::host::TraceEvent;
 use crate::host::manage::{Answer, Arrival, Discard, NewMessage, Overflow};
 use crate::ids::{QueueId, VhostId};
+use crate::marks::Mark;
 use crate::message::{Draft, Message};
 use crate::queue::{Admission, Queue};
 use crate::session::Sessions;
@@ -69,7 +71,7 @@ impl<'a> Publisher<'a> {
     }
 
     pub fn publish_one(mut self, message: &NewMessage) -> Result<Step> {
-        let arrivals = self.publish(message)?;
+        let arrivals = self.publish(self.accept(message, false)?)?;
         let queues = self.named(&arrivals);
         let accepted = queues.iter().all(|it| it.1 != Arrival::Refused);
         Ok(self.answer(Answer::Published { routed: !queues.is_empty(), accepted, queues }))
@@ -77,17 +79,27 @@ impl<'a> Publisher<'a> {
 
     pub fn publish_many(mut self, into: Option<&str>, messages: &[NewMessage]) -> Result<Step> {
         let into = into.map(|name| self.queue_to_load(name)).transpose()?;
+        // Only an administrator, who could arrange either, loads another's `user_id` or an internal exchange.
+        let may_load_any = into.is_some() && self.rights.need_administrator().is_ok();
         let (mut count, mut unroutable, mut refusal) = (0, 0, None);
         for message in messages.iter().take(MAX_MESSAGES) {
-            let outcome = match into {
-                Some(id) => self.load(id, message).map(|()| true),
-                None => self.publish(message).and_then(|it| self.check_arrivals(&it)),
-            };
+            let outcome = self.accept(message, may_load_any).and_then(|draft| {
+                self.cx.trace.emit(|| TraceEvent::NextMessage);
+                match into {
+                    Some(id) => {
+                        self.load(id, draft, &message.exchange, may_load_any).map(|()| true)
+                    }
+                    None => self.publish(draft).and_then(|it| self.check_arrivals(&it)),
+                }
+            });
             match outcome {
                 Ok(routed) => (count, unroutable) = (count + 1, unroutable + usize::from(!routed)),
                 Err(cause) => refusal = Some(cause),
             }
-            if refusal.is_some() || self.cx.engine.budget.sessions == 0 || self.must_yield() {
+            if refusal.is_some() {
+                break;
+            } else if self.cx.engine.budget.sessions == 0 || self.must_yield() {
+                Mark::BatchYielded.hit();
                 break;
             }
         }
@@ -126,8 +138,8 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    fn publish(&mut self, message: &NewMessage) -> Result<Vec<(QueueId, Arrival)>> {
-        let (mut draft, mut route) = (self.accept(message, false)?, Route::default());
+    fn publish(&mut self, mut draft: Draft) -> Result<Vec<(QueueId, Arrival)>> {
+        let mut route = Route::default();
         let Context { engine, totals, .. } = &mut *self.cx;
         engine.route(&self.principal, &mut draft, &mut route)?;
         let (vhost, message, targets) = (self.principal.vhost, draft.view(), &*route.queues);
@@ -168,15 +180,17 @@ impl<'a> Publisher<'a> {
         Ok(self.cx.engine.topology().queue_named(&self.principal, name)?)
     }
 
-    /// Only an administrator, who could arrange either, keeps another's `user_id` or an internal exchange.
-    fn load(&mut self, id: QueueId, message: &NewMessage) -> Result<()> {
-        let is_administrator = self.rights.need_administrator().is_ok();
-        let mut draft = self.accept(message, is_administrator)?;
-        let (engine, vhost, name) = (&mut self.cx.engine, self.principal.vhost, &message.exchange);
+    fn load(
+        &mut self,
+        id: QueueId,
+        mut draft: Draft,
+        name: &str,
+        may_load_any: bool,
+    ) -> Result<()> {
+        let (engine, vhost) = (&mut self.cx.engine, self.principal.vhost);
         let (topology, message) = (engine.topology(), draft.view());
         let exchange = topology.find_exchange(vhost, message.exchange());
-        if !is_administrator && exchange.is_some_and(|it| topology.exchange(it).definition.internal)
-        {
+        if !may_load_any && exchange.is_some_and(|it| topology.exchange(it).definition.internal) {
             let exchange = topology.vhost(vhost).resource("exchange", name);
             return Err(denied(format_args!("cannot publish to internal {exchange}")));
         } else if !engine.queue(id).has_room_for(message) {

@@ -19,6 +19,7 @@ use crate::host::manage::{
     Answer, MessageId, MessageState, MoveTarget, Obstacle, Party, RemovalReport, Selection,
 };
 use crate::ids::{QueueId, VhostId};
+use crate::marks::Mark;
 use crate::message::Draft;
 use crate::queue::{Found, Position};
 
@@ -162,7 +163,10 @@ impl Removal {
 
     fn finish(&mut self, stopped_by: Option<Obstacle>) -> Result<Step> {
         let (progress, gone) = self.selected.finish();
-        self.skipped.extend((gone > 0).then_some((Obstacle::Gone, gone as u64)));
+        if gone > 0 {
+            Mark::ChosenMessageGone.hit();
+            self.skipped.insert(Obstacle::Gone, gone as u64);
+        }
         let mut targets: Vec<_> = mem::take(&mut self.targets).into_values().collect();
         targets.sort_unstable();
         let (count, skipped) = (self.count, mem::take(&mut self.skipped).into_iter().collect());
@@ -177,6 +181,7 @@ impl Job for Removal {
         if !cx.engine.has_queue(self.selected.queue) {
             return self.finish(Some(Obstacle::SourceDeleted));
         } else if is_move && cx.sessions.shortage(cx.engine) == Some(Shortage::Disk) {
+            Mark::MoveStoppedForDisk.hit();
             return self.finish(Some(Obstacle::DiskFull));
         }
         self.selected.slice = SLICE;
@@ -196,6 +201,7 @@ impl Job for Removal {
                 Err(it @ (Obstacle::TargetFull(_) | Obstacle::TargetMissing(_)))
                     if matches!(self.target, Some(Target::Queue(..))) =>
                 {
+                    Mark::MoveStoppedAtTarget.hit();
                     self.selected.step_back();
                     return self.finish(Some(it));
                 }

@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::engine::{Engine, Wait, spend};
 use crate::host::manage::{MessageId, Progress, Selection, Spans};
 use crate::ids::QueueId;
+use crate::marks::Mark;
 use crate::queue::{Browsed, Cursor, Found, Walk};
 
 /// A request looks at no more messages than queues move in so many inputs, and at no more bytes.
@@ -155,6 +156,9 @@ impl Selected {
     pub fn finish(&mut self) -> (Progress, usize) {
         if let Order::Positions(walk) = &self.order {
             self.progress.rest = walk.rest();
+            if self.is_over() {
+                Mark::SearchReachedLimit.hit();
+            }
         }
         let is_passed = |id: &&MessageId| !covers(&self.progress.rest, id.position);
         let passed = self.ids.iter().flatten().filter(is_passed).count();

@@ -11,6 +11,7 @@ use core::net::SocketAddr;
 
 use crate::exception::Exception;
 use crate::host::manage::{Client, Incident, IncidentKind, IncidentReport};
+use crate::marks::Mark;
 use crate::message::Message;
 
 /// A [`Client`] that is borrowed, since some programs publish to nobody all day.
@@ -146,6 +147,7 @@ impl Incidents {
         let mut incident = if let Some(old) = repeated.and_then(|at| list.remove(at)) {
             Incident { at_ms, count: old.count + count, ..old }
         } else if let Some(mut old) = list.pop_front_if(|_| is_full) {
+            Mark::IncidentForgotten.hit();
             *forgotten_ms = old.at_ms.max(*forgotten_ms);
             let client =
                 mem::take(&mut old.client).filter(|it| sender.is_some_and(|s| s.is_like(it)));

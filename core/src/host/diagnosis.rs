@@ -110,7 +110,7 @@ pub struct Incident {
     pub client: Option<Client>,
     pub kind: IncidentKind,
     /// Of the latest unroutable message. `None` if they take more than [`Self::MAX_HEADER_BYTES`], or
-    /// if the asker neither sent it nor may read from its exchange.
+    /// if the asker is not its client's user and may not read from its exchange with its key.
     pub headers: Option<OwnedTable>,
 }
 

@@ -120,7 +120,7 @@ pub struct QueueReport {
     pub owner: Option<ConnectionId>,
     pub policies: PolicyReport,
     pub terms: QueueTerms,
-    /// It is at its length limit, so a new message is refused or pushes the oldest out.
+    /// It is at its length limit, so a new message of the mean size is refused or pushes the oldest out.
     pub is_full: bool,
     pub delivery_limit: Option<u64>,
     pub consumers: usize,

@@ -34,6 +34,8 @@ pub enum TraceEvent {
     KeysEvicted,
     /// A management request is begun or continued.
     Request(RequestId),
+    /// That request has accepted the next of its many messages, and routes or enqueues it now.
+    NextMessage,
     /// That request has done all that it will. Its answer may yet wait for a sync.
     RequestEnd,
     /// The commit in the last frame goes on in slices, and its records are held back.

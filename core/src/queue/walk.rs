@@ -12,6 +12,7 @@ use super::env::Env;
 use super::found::{Browsed, Found};
 use crate::host::QueueEvent;
 use crate::host::manage::Spans;
+use crate::marks::Mark;
 use crate::steps;
 
 #[derive(Debug)]
@@ -54,6 +55,7 @@ impl Walk {
             span.start = at;
             let position = Position(at);
             let Some((key, page)) = backlog.find_page(position) else {
+                Mark::SearchOpenedList.hit();
                 if !backlog.open_or_want(at, env) {
                     return Browsed::Reading;
                 }
@@ -66,6 +68,7 @@ impl Walk {
                     span.start += 1;
                     continue;
                 }
+                Mark::SearchWaitedForRead.hit();
                 backlog.want(position, env);
                 return Browsed::Reading;
             }

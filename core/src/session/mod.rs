@@ -131,6 +131,8 @@ impl Session {
         fn report(self: &Self) -> ConnectionReport;
         fn count_into(self: &Self, reports: &mut SecondaryMap<VhostId, VhostReport>);
         fn consumer_ids(self: &Self) -> Vec<ConsumerId>;
+        /// The limit of the consumer's channel. Zero is none.
+        fn shared_prefetch(self: &Self, consumer: &Consumer) -> u16;
         fn consumer_block(self: &Self, consumer: &Consumer, consumers: &Consumers, output_limit_bytes: usize) -> Option<ConsumerBlock>;
     }
 

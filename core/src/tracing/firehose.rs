@@ -7,6 +7,7 @@ use core::{iter, mem};
 
 use crate::host::manage::{Party, TRACE_EXCHANGE};
 use crate::ids::VhostId;
+use crate::marks::Mark;
 use crate::message::{BCC_HEADER, CC_HEADER, Draft, Message};
 use crate::wire::{OwnedArray, OwnedTable, Properties, Table, Value};
 
@@ -124,6 +125,7 @@ impl Firehose {
             self.used_bytes += copy.size_bytes();
             self.pending.push_back(copy);
         } else {
+            Mark::TraceCopyDropped.hit();
             self.dropped += 1;
         }
     }

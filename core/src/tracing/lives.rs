@@ -8,6 +8,7 @@ use core::ops::Range;
 
 use crate::host::manage::{LifeEvent, LifeStep, Party, Place, Routing};
 use crate::ids::{QueueId, VhostId};
+use crate::marks::Mark;
 use crate::message::Message;
 
 /// What an allocation takes beyond its contents, with a reference count.
@@ -145,6 +146,7 @@ impl Lives {
     }
 
     fn forget_oldest(&mut self) {
+        Mark::TraceStepForgotten.hit();
         let entry = self.entries.pop_front().expect("it takes memory");
         self.used_bytes -= entry.size_bytes();
         self.forgotten_ms = self.forgotten_ms.max(entry.at_ms);

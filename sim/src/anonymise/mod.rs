@@ -119,7 +119,7 @@ impl Renamer {
             }
             _ => {}
         }
-        let is_user = matches!(op, Op::PutUser(_));
+        let (is_user, is_select) = (matches!(op, Op::PutUser(_)), matches!(op, Op::Select(_)));
         let mut fields = op.fields();
         let text =
             |wanted: &[&str]| match fields.iter().find(|it| wanted.contains(&it.0))?.1.get()? {
@@ -139,6 +139,10 @@ impl Renamer {
             }
             let renamed = match (*name, &value) {
                 ("pattern" | "configure" | "write" | "read", _) => continue,
+                ("shown" | "positions" | "spans", _) => continue,
+                ("properties" | "headers", Value::Table(table)) if is_select => {
+                    self.names.conditions(table)
+                }
                 ("scopes", Value::List(all)) => Value::List(
                     all.iter().flat_map(|it| self.rewrite_scope(it)).map(Value::Text).collect(),
                 ),

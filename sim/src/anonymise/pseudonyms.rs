@@ -91,6 +91,18 @@ impl Pseudonyms {
         Value::Table(Table(table.0.iter().map(entry).collect()))
     }
 
+    /// The conditions of a search. A property that the broker reads keeps its number.
+    pub fn conditions(&mut self, table: &Table) -> Value {
+        let entry = |it: &(String, Value)| match (&*it.0, &it.1) {
+            ("delivery_mode" | "priority" | "expiration", Value::Int(_)) => it.clone(),
+            ("delivery_mode" | "priority" | "expiration", Value::Text(n)) if is_digits(n) => {
+                it.clone()
+            }
+            _ => self.header(it),
+        };
+        Value::Table(Table(table.0.iter().map(entry).collect()))
+    }
+
     fn header(&mut self, (key, value): &(String, Value)) -> (String, Value) {
         let is_number = match value {
             Value::Literal(word) => word.ends_with("f32") || word.ends_with("f64"),

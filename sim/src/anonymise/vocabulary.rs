@@ -13,7 +13,8 @@ const WORDS: &str = "
     x-priority x-stream-offset x-delivery-count first last next x-stream-filter x-stream-filter-value
     x-stream-match-unfiltered x-filter-match-type x-stream-automatic-offset-tracking geo-bbox min_lat
     max_lat min_lon max_lon x-geo-lat x-geo-lon message-id memory disk paused resumed
-   
+    publish deliver content_type content_encoding delivery_mode priority reply_to expiration type user_id
+    app_id cluster_id
     x-death queue reason count time exchange routing-keys original-expiration
     rejected expired maxlen delivery_limit
     x-first-death-queue x-first-death-reason x-first-death-exchange

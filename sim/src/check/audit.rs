@@ -123,7 +123,13 @@ impl Audit {
             Request::DeleteExchange { name, .. } => {
                 self.owed.push(("exchange.deleted", Some(("name", name.clone()))))
             }
-            Request::Move { queue, .. } => {
+            Request::Remove { queue, to: None, .. } => {
+                self.owed.push(("queue.messages.deleted", Some(("name", queue.clone()))))
+            }
+            Request::Ack { queue, .. } => {
+                self.owed.push(("queue.messages.taken", Some(("name", queue.clone()))))
+            }
+            Request::Move { queue, .. } | Request::Remove { queue, .. } => {
                 self.owed.push(("queue.messages.moved", Some(("name", queue.clone()))))
             }
             Request::CloseConnection { .. } if self.author.0.is_some() => {

@@ -75,6 +75,9 @@ impl Checker<'_> for Heap {
                 (self.heap_bytes, self.idle) = (gauges.heap_bytes, None)
             }
             Seen::Idle(usage) => {
+                // Traced steps outlast their messages, so they must be all that they are counted as.
+                self.heap_bytes =
+                    self.heap_bytes.map(|it| it.saturating_sub(usage.trace_bytes as u64));
                 self.idle = Some((model.now_ms(), usage.memory_bytes));
                 self.most_connections = self.most_connections.max(usage.connections);
             }

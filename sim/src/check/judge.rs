@@ -67,6 +67,7 @@ pub(crate) fn judge_and_watch(
             violation.event = index;
             violation
         })?;
+        judge.model.end_event();
         watch(index, &judge.model);
     }
     Ok(judge.model.env.hazards)
@@ -176,6 +177,17 @@ impl<'h, 'a> Judge<'h, 'a> {
             }
             What::EventPublished(index) => {
                 engine.publish_event(index, env);
+                return self.show_choices();
+            }
+            What::TraceCopied(index) => {
+                let copy = &env.recording.trace_copies[index];
+                self.show(Seen::TraceCopy(copy))?;
+                self.model.engine.publish_trace_copy(copy, &self.model.env);
+                return self.show_choices();
+            }
+            What::MessageTaken => {
+                self.show(Seen::NextMessage)?;
+                self.model.admin.publish_next(&mut self.model.engine, &self.model.env);
                 return self.show_choices();
             }
             What::RequestEnded => return self.finish_admin_request(),

@@ -33,7 +33,7 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
             }
         }
 
-        Seen::Emptied { usage, fresh } if *fresh != without_keys(*usage, model) => {
+        Seen::Emptied { usage, fresh } if *fresh != without_lasting(*usage, model) => {
             broken!(NAME, "An emptied broker holds no more than a new one", "it has {usage:?}");
         }
         _ => {}
@@ -41,8 +41,10 @@ pub(super) fn check(model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
     Ok(())
 }
 
-/// A policy can give keys to a built-in exchange, which cannot be deleted.
-fn without_keys(mut usage: Usage, model: &Model<'_>) -> Usage {
+/// A policy can give keys to a built-in exchange, which cannot be deleted. `lives` judges the steps of
+/// traced messages, which outlast them.
+fn without_lasting(mut usage: Usage, model: &Model<'_>) -> Usage {
     usage.memory_bytes = usage.memory_bytes.saturating_sub(deduplication::key_bytes(model));
+    usage.trace_bytes = 0;
     usage
 }

@@ -7,7 +7,7 @@ use leveret_core::QueueEvent;
 use leveret_core::manage::*;
 
 use super::{Checker, Seen, reads_may_wait};
-use crate::model::{AdminRequest, ExpectedAnswer, Model, Phase};
+use crate::model::{AdminRequest, ExpectedAnswer, Model, Phase, SeenCopy};
 use crate::recording::What;
 use crate::violation::{Verdict, broken};
 
@@ -76,6 +76,13 @@ impl Checker<'_> for Management {
                     );
                 }
             }
+            Seen::NextMessage => {
+                let next =
+                    model.admin.current().and_then(|it| it.next_message(&model.engine, &model.env));
+                if !matches!(next, Some(Ok(_))) {
+                    broken!(NAME, "A batch ends at its first refusal", "one went on to {next:?}");
+                }
+            }
             Seen::AdminFinished(call) => return check_work(model, call),
             Seen::AdminAnswer { call, answer, .. } => return check_answer(model, call, answer),
             _ => {}
@@ -90,7 +97,7 @@ fn next_nth(call: &AdminRequest<'_>) -> usize {
         (Request::Browse { skip, .. } | Request::BrowseDelayed { skip, .. }, _) => {
             *skip as usize + call.seen.len()
         }
-        (_, Ok(ExpectedAnswer::Exact(Answer::Count(moved)))) => call.seen.len() - *moved as usize,
+        (_, Ok(ExpectedAnswer::Removed(removal))) => call.seen.len() - removal.count as usize,
         _ => 0,
     }
 }
@@ -133,10 +140,12 @@ fn check_work(model: &Model<'_>, call: &AdminRequest<'_>) -> Verdict {
             call.ready.min(count as usize)
         }
         Request::Purge { count: Some(count), .. } => seen.min(count as usize),
-        Request::Move { count, .. } => match call.expected {
-            Ok(ExpectedAnswer::Exact(Answer::Count(moved))) if moved > count => count as usize,
-            Ok(ExpectedAnswer::Exact(Answer::Count(moved))) if moved < count && is_plain => {
-                call.ready.min(seen.max(1))
+        Request::Move { count, .. } => match &call.expected {
+            Ok(ExpectedAnswer::Removed(it)) if it.count > count => count as usize,
+            Ok(ExpectedAnswer::Removed(it))
+                if it.count < count && it.stopped_by.is_none() && is_plain =>
+            {
+                call.ready
             }
             _ => seen.min(call.ready),
         },
@@ -173,9 +182,25 @@ fn check_answer(
             Ok(ExpectedAnswer::Report(_) | ExpectedAnswer::Diagnosis(..) | ExpectedAnswer::Route),
             Ok(_),
         ) => return Ok(()),
-        (Ok(ExpectedAnswer::Backup), Ok(Answer::Backup(_))) => return Ok(()),
+        (Ok(ExpectedAnswer::Backup), Ok(Answer::Backup(_)))
+        | (Ok(ExpectedAnswer::Life(_)), Ok(Answer::Life(_)))
+        | (Ok(ExpectedAnswer::Found), Ok(Answer::Found(_)))
+        | (Ok(ExpectedAnswer::Removed(_)), Ok(Answer::Removed(_))) => return Ok(()),
         (Ok(ExpectedAnswer::Exact(expected)), Ok(answer)) => {
             ("An answer tells what was done", expected == answer)
+        }
+        (
+            Ok(ExpectedAnswer::Batch(it)),
+            Ok(Answer::PublishedMany { count, unroutable, refusal }),
+        ) => {
+            let kind = refusal.as_ref().map(|it| it.kind);
+            let has_waited = kind == Some(RefusalKind::Unavailable) && model.env.may_block();
+            let is_empty = matches!(call, Some(AdminRequest { request: Request::PublishMany { messages, .. }, .. }) if messages.is_empty());
+            let fits = (it.count, it.unroutable) == (*count, *unroutable)
+                && (it.refusal == kind
+                    || it.refusal.is_none() && (has_waited || it.next_refusal == kind))
+                && (*count > 0 || kind.is_some() || is_empty);
+            ("A batch says how many are published, and why the next is not", fits)
         }
         (Ok(ExpectedAnswer::Skipped(names)), Ok(Answer::Imported { skipped, left_out })) => {
             let is_named = |((_, name), text): (&(usize, String), &String)| {
@@ -189,7 +214,7 @@ fn check_answer(
         (Ok(ExpectedAnswer::Messages), Ok(Answer::Messages(reports))) => {
             let fits = call.is_some_and(|call| {
                 call.seen.len() == reports.len()
-                    && reports.iter().enumerate().all(|(nth, it)| is_shown(model, call, nth, it))
+                    && reports.iter().enumerate().all(|(nth, it)| is_listed(model, call, nth, it))
             });
             ("An operator sees messages as they are", fits)
         }
@@ -201,7 +226,7 @@ fn check_answer(
     Ok(())
 }
 
-fn is_shown(model: &Model<'_>, call: &AdminRequest<'_>, nth: usize, it: &MessageReport) -> bool {
+fn is_listed(model: &Model<'_>, call: &AdminRequest<'_>, nth: usize, it: &MessageReport) -> bool {
     let (passed, max_body_bytes) = match *call.request {
         Request::Browse { skip, max_body_bytes, .. }
         | Request::BrowseDelayed { skip, max_body_bytes, .. } => {
@@ -214,13 +239,23 @@ fn is_shown(model: &Model<'_>, call: &AdminRequest<'_>, nth: usize, it: &Message
     };
     let seen = &call.seen[nth];
     let passed = if seen.place.is_some() { 0 } else { passed };
+    is_shown(model, seen, max_body_bytes, it)
+        && seen.ready.saturating_sub(passed + 1) as u64 == it.remaining
+}
+
+pub(super) fn is_shown(
+    model: &Model<'_>,
+    seen: &SeenCopy,
+    max_body_bytes: usize,
+    it: &MessageReport,
+) -> bool {
     let message = model.message(seen.message);
     let body = &message.content.body;
     (message.exchange, message.key, &body[..body.len().min(max_body_bytes)])
         == (&*it.exchange, &*it.routing_key, &*it.body)
-        && (body.len(), seen.ready.saturating_sub(passed + 1) as u64, seen.due_in_ms)
-            == (it.body_bytes, it.remaining, it.due_in_ms)
+        && (body.len(), seen.due_in_ms) == (it.body_bytes, it.due_in_ms)
         && (seen.held_as, seen.place) == (it.held_as, it.stream)
+        && (seen.state, &seen.death) == (it.state, &it.death)
         && message.difference(&it.properties, 0).is_none()
         && (seen.is_redelivered..=seen.may_be_redelivered).contains(&it.redelivered)
 }

@@ -30,6 +30,7 @@ mod expiry;
 #[cfg(test)]
 mod extension_tests;
 mod fairness;
+mod firehose;
 mod flight;
 mod handshake;
 mod hashing;
@@ -40,6 +41,7 @@ mod isolation;
 mod judge;
 mod leaks;
 mod liveness;
+mod lives;
 mod logging;
 mod management;
 #[cfg(test)]
@@ -52,6 +54,7 @@ mod pairs;
 mod pausing;
 mod prefetch;
 mod protocol;
+mod removal;
 mod replay;
 mod replies;
 #[cfg(test)]
@@ -61,6 +64,9 @@ mod republishing;
 mod retries;
 mod routing;
 mod salvage;
+mod search;
+#[cfg(test)]
+mod search_tests;
 mod seen;
 mod slow_disk;
 #[cfg(test)]
@@ -72,6 +78,8 @@ mod syncs;
 #[cfg(test)]
 mod tests;
 mod timeouts;
+#[cfg(test)]
+mod tracing_tests;
 mod transactions;
 
 use helpers::{about, entry, is_answer, is_for_shortage, may_be_held, reads_may_wait, reason_of};
@@ -91,7 +99,11 @@ fn checkers<'a>() -> Vec<Box<dyn Checker<'a> + 'a>> {
         Box::new(isolation::check),
         Box::new(pausing::check),
         Box::new(management::Management::default()),
+        Box::new(search::check),
+        Box::new(removal::check),
         Box::new(reports::Reports::default()),
+        Box::new(lives::Lives::default()),
+        Box::new(firehose::Firehose::default()),
         Box::new(diagnosis::check),
         Box::new(controls::check),
         Box::new(chaos::Chaos::default()),

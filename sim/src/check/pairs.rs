@@ -162,6 +162,9 @@ fn subject(model: &Model<'_>, id: QueueId, event: QueueEvent) -> Option<(Feature
             };
             (operation, queue.nth_shown(nth as usize))
         }
+        QueueEvent::ShowAt { ahead, .. } => {
+            (Inspect, queue.searchable().get(ahead as usize).copied())
+        }
         _ => return None,
     };
     Some((operation, position?))

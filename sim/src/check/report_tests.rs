@@ -33,7 +33,7 @@ fn reports_catches_any_wrong_detail() {
             Answer::Bindings(all) => all[0].routing_key.push(b'x'),
             Answer::Connections(all) => all[0].sent_bytes += 1,
             Answer::Consumers(all) => all[0].is_active = false,
-            Answer::Incidents(all) => all[0].count += 1,
+            Answer::Incidents(it) => it.incidents[0].count += 1,
             Answer::Definitions(all) => drop(all.pop()),
             Answer::Route(it) => it.queues.clear(),
             _ => {}
@@ -51,6 +51,20 @@ fn diagnosis_catches_a_wrong_cause_and_a_wrong_holder() {
     assert_answer_caught(request, "diagnosis: A diagnosis names the oldest holder", |answer| {
         let Answer::Diagnosis(it) = answer else { return };
         it.oldest_unacked.as_mut().unwrap().age_ms = 0;
+    });
+}
+
+#[test]
+fn diagnosis_catches_a_slow_consumer_that_is_called_stuck_or_is_not_named() {
+    let request = "a1 ack; admin.view what=diagnosis name=q";
+    assert_answer_caught(request, "diagnosis: A diagnosis is true", |answer| {
+        let Answer::Diagnosis(it) = answer else { return };
+        it.code = "prefetch_full";
+    });
+    let cause = "diagnosis: A diagnosis names those to blame, and the losses";
+    assert_answer_caught(request, cause, |answer| {
+        let Answer::Diagnosis(it) = answer else { return };
+        it.sentence = it.sentence.replace("amq.ctag", "another");
     });
 }
 

@@ -1,5 +1,6 @@
 //! Listings, counters, incidents, exports and traces show exactly what is there and may be seen.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use leveret_core::Shortage;
@@ -7,7 +8,10 @@ use leveret_core::manage::*;
 use leveret_core::wire::{Method, OwnedTable};
 
 use super::{Checker, Output, Seen, entry, is_for_shortage};
-use crate::model::{AdminRequest, Cache, Consumer, ExpectedAnswer, Mode, Model, trace_route};
+use crate::model::{
+    AdminRequest, Cache, Consumer, ExpectedAnswer, Mode, Model, QueueId, trace_route,
+};
+use crate::recording::What;
 use crate::violation::{Verdict, broken};
 
 const NAME: &str = "reports";
@@ -19,12 +23,15 @@ pub(super) struct Reports {
     outputs: Vec<(usize, bool)>,
     /// For each channel, the last publish that has had its outcome.
     confirmed: Vec<u64>,
+    /// The queue that each `instance` has stood for since the broker started.
+    instances: BTreeMap<u64, QueueId>,
 }
 
 impl Checker<'_> for Reports {
     fn check(&mut self, model: &Model<'_>, seen: &Seen<'_, '_>) -> Verdict {
         match *seen {
             Seen::Output(output) => self.follow_output(output),
+            Seen::Event(What::Died(_) | What::Crashed) => self.instances.clear(),
             Seen::AdminAnswer { call: Some(call), answer: Ok(answer), .. } => {
                 return self.compare(model, call, answer);
             }
@@ -103,6 +110,8 @@ impl Reports {
                     if let Some((actual, id)) = actual
                         .zip(model.engine.topology().find_queue(&it.spec.vhost, &it.spec.name))
                     {
+                        self.follow_instance(id, actual)?;
+                        it.instance = actual.instance;
                         fill_keys(
                             model,
                             &model.queue(id).keys,
@@ -112,10 +121,20 @@ impl Reports {
                     }
                 }
             }
+            (Answer::PolicyEffects(expected), Answer::PolicyEffects(actual)) => {
+                let queues = expected.iter_mut().zip(actual);
+                for (it, actual) in
+                    queues.filter_map(|it| it.0.queue.as_mut().zip(it.1.queue.as_ref()))
+                {
+                    fill_estimate(it, actual);
+                }
+            }
             (Answer::Consumers(expected), Answer::Consumers(actual)) => {
                 expected.iter_mut().for_each(|it| fill_progress(model, it, actual))
             }
-            (_, Answer::Incidents(actual)) if !actual.is_sorted_by(|a, b| a.at_ms >= b.at_ms) => {
+            (_, Answer::Incidents(actual))
+                if !actual.incidents.is_sorted_by(|a, b| a.at_ms >= b.at_ms) =>
+            {
                 broken!(NAME, "The newest incident comes first", "they are {actual:?}");
             }
             _ => {}
@@ -139,6 +158,15 @@ impl Reports {
                 actual.len(),
                 expected.len()
             );
+        }
+        Ok(())
+    }
+
+    fn follow_instance(&mut self, id: QueueId, report: &QueueReport) -> Verdict {
+        let known = *self.instances.entry(report.instance).or_insert(id);
+        if known != id || self.instances.values().filter(|&&it| it == id).count() > 1 {
+            let promise = "A queue has one instance, which tells it from its namesakes";
+            broken!(NAME, promise, "{:?} has {}", report.spec.name, report.instance);
         }
         Ok(())
     }
@@ -182,6 +210,15 @@ fn fill_keys(
     let evicted_at = model.engine.duplicates.foresight.evicted_at(model.env.event);
     let (least, most) = cache.count(model.clock_ms(), evicted_at);
     *expected = expected.map(|_| actual.unwrap_or(0).clamp(least, most));
+}
+
+/// Only a limit in bytes that is exceeded excuses an estimate, which is never none or more than all.
+fn fill_estimate(expected: &mut QueueEffect, actual: &QueueEffect) {
+    expected.is_estimate &= actual.is_estimate;
+    if expected.is_estimate {
+        let least = expected.over_limit.min(1);
+        expected.over_limit = actual.over_limit.clamp(least, expected.ready_messages);
+    }
 }
 
 fn fill_progress(model: &Model<'_>, expected: &mut ConsumerReport, all: &[ConsumerReport]) {
@@ -259,6 +296,11 @@ fn sort_items(answer: &mut Answer) -> Vec<String> {
             all.iter_mut().for_each(|it| sort(&mut it.policies.effective_definition));
             sorted(all)
         }
+        Answer::PolicyEffects(all) => {
+            let reports = all.iter_mut().flat_map(|it| [&mut it.before, &mut it.after]);
+            reports.for_each(|it| sort(&mut it.effective_definition));
+            all.iter().map(|it| format!("{it:?}")).collect()
+        }
         Answer::Bindings(all) => {
             all.sort_by_key(encoded_arguments);
             sorted(all)
@@ -272,7 +314,9 @@ fn sort_items(answer: &mut Answer) -> Vec<String> {
             });
             sorted(all)
         }
-        Answer::Incidents(all) => sorted(all),
+        Answer::Incidents(it) => {
+            [sorted(&mut it.incidents), vec![format!("since {}", it.since_ms)]].concat()
+        }
         Answer::Route(it) => {
             // A key that a message has twice may be named twice.
             it.bindings.sort_by_key(encoded_arguments);

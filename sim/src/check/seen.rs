@@ -9,7 +9,7 @@ use crate::model::{
     AdminRequest, ChannelId, ClientRequest, Decision, DeliveryTarget, FaultPoint, HashChoice,
     MessageId, Model, QueueId, Snapshot,
 };
-use crate::recording::{Conn, Gauges, What};
+use crate::recording::{Conn, Gauges, TraceCopy, What};
 use crate::violation::Verdict;
 
 pub(super) trait Checker<'a> {
@@ -43,6 +43,10 @@ pub(super) enum Seen<'s, 'a> {
         queue: QueueId,
         event: QueueEvent,
     },
+    /// The broker publishes a copy to the firehose. The model has not followed it yet.
+    TraceCopy(&'a TraceCopy),
+    /// The current request takes up the next of its messages. Nor has it followed that.
+    NextMessage,
     /// A message has passed an exchange that hashes.
     HashChoice(&'s HashChoice),
     /// A queue or an exchange has dropped a message with a key, or has let it pass.

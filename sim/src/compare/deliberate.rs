@@ -38,6 +38,7 @@ pub(super) const DELIBERATE: &[Deliberate] = &[
     row("Acknowledgement timeout", NotCompared),
     row("A revoked permission", NotCompared),
     row("`amq.rabbitmq.event`", NotCompared),
+    row("`amq.rabbitmq.trace`", NotCompared),
     row("The PROXY protocol", NotCompared),
     row("The capability `leveret.shovel`", NotCompared),
     row("Back-off, `x-delayed-retry-*`", NotCompared),

@@ -7,14 +7,14 @@ use anyhow::Result;
 use super::client::{Client, Shared};
 use super::observation::{self, Line};
 use super::vhost::{Vhost, is_client_named};
-use crate::scenario::op::{CloseChannel, Connect, PutPolicy, PutVhost};
+use crate::scenario::op::{CloseChannel, Connect, PutVhost};
 use crate::scenario::{ClientId, Op, Scope, Step, StepKind};
 
 /// Faults need the simulator, and a comparison has one user and one vhost.
 pub(super) fn can_play(step: &Step) -> bool {
     match &step.op {
         Op::Wait(_) | Op::Close(_) => true,
-        Op::PutPolicy(PutPolicy { by, vhost, .. }) => by.is_none() && vhost.is_none(),
+        Op::PutPolicy(it) => it.by.is_none() && it.vhost.is_none() && !it.preview,
         Op::PutVhost(it) => {
             *it == PutVhost { queue_type: it.queue_type.clone(), ..PutVhost::default() }
         }

@@ -1,5 +1,7 @@
 //! A tape as an ordinary scenario, which leaves the timing of sockets and disk to the world.
 
+use std::collections::BTreeSet;
+
 use leveret_core::StartMode;
 
 use super::builder::{Builder, Conversation};
@@ -38,6 +40,17 @@ pub(super) fn scenario(tape: &Tape, conversations: &[Conversation]) -> Scenario 
         plain.builder.wait_until(tape.events.last().map_or(0, |it| it.at_ms));
     }
     plain.builder.scenario
+}
+
+/// The searches that showed the chosen messages are left out, so no step can name those by their ids.
+fn choose_by_spans(select: &mut Select) {
+    let Some(positions) = select.positions.take() else { return };
+    let is_within = |at: &u64| {
+        let spans = select.spans.as_ref();
+        spans.is_none_or(|ends| ends.chunks_exact(2).any(|it| (it[0]..it[1]).contains(at)))
+    };
+    let chosen = BTreeSet::from_iter(positions.into_iter().filter(is_within));
+    select.spans = Some(chosen.into_iter().flat_map(|at| [at, at.saturating_add(1)]).collect());
 }
 
 struct Plain<'a> {
@@ -106,7 +119,14 @@ impl Plain<'_> {
     fn add_request(&mut self, at_ms: u64, request: &Management) {
         let mut steps = Vec::from_iter(self.builder.steps_of(request));
         let is_unnoticed = |it: &Step| it.is_read_only() || matches!(it.op, Op::PutParameter(_));
-        steps.retain(|it| !is_unnoticed(it) || matches!(it.op, Op::AdminToken(_)));
+        steps.retain(|it| !is_unnoticed(it) || matches!(it.op, Op::AdminToken(_) | Op::Select(_)));
+        for step in &mut steps {
+            if let Op::Select(select) = &mut step.op {
+                choose_by_spans(select);
+            } else if let Op::AdminAck(AdminAck { by, vhost, queue }) = step.op.clone() {
+                step.op = Remove { by, vhost, queue, ..Remove::default() }.into();
+            }
+        }
         if !steps.iter().all(is_unnoticed)
             && !matches!(&steps[..], [_, Step { op: Op::Import(Import { reset: false, .. }), .. }])
         {

@@ -5,11 +5,11 @@ use leveret_core::wire::Properties;
 
 use super::methods::text;
 use super::tape::Management;
-use crate::scenario::definitions::{limited_resource, put, put_binding, vhost_field};
+use crate::scenario::definitions::{limited_resource, put, put_binding, put_policy, vhost_field};
 use crate::scenario::op::{self, *};
 use crate::scenario::{Fields, Table, Value};
 
-/// The last of the steps makes the request, and those before it gather its definitions.
+/// The last of the steps makes the request, and those before it gather its parts.
 pub(super) fn ops(it: &Management) -> Vec<Op> {
     let mut ops = match &it.request {
         Request::Import(all) => import(all, Import::default()),
@@ -23,6 +23,31 @@ pub(super) fn ops(it: &Management) -> Vec<Op> {
                 &Vec::from_iter(new.iter().cloned().map(Definition::Setting)),
                 Import::default(),
             );
+        }
+        // No step can name an epoch that is over.
+        Request::Remove { selection: Selection { epoch: Some(_), .. }, .. }
+        | Request::Search { selection: Selection { epoch: Some(_), .. }, .. }
+            if it.is_refused =>
+        {
+            vec![view(View::Oneself, None, None)]
+        }
+        Request::Search { selection, .. } | Request::Remove { selection, .. } => {
+            vec![select(selection).into(), single(it.request.clone())]
+        }
+        Request::Ack { vhost, queue, ids } => {
+            let select = select(&Selection { ids: Some(ids.clone()), ..Selection::default() });
+            vec![
+                select.into(),
+                AdminAck { by: None, vhost: vhost_field(vhost), queue: queue.clone() }.into(),
+            ]
+        }
+        Request::PublishMany { vhost, into, messages } => {
+            let kept = messages.iter().map(|it| {
+                let message = publish(vhost, &it.routing_key, &it.properties, it.body.len());
+                AdminPublish { exchange: it.exchange.clone(), keep: true, ..message }.into()
+            });
+            let last = PublishMany { by: None, vhost: vhost_field(vhost), to: into.clone() };
+            kept.chain([last.into()]).collect()
         }
         request => vec![single(request.clone())],
     };
@@ -42,6 +67,30 @@ pub(super) fn ops(it: &Management) -> Vec<Op> {
 
 fn import(all: &[Definition], import: Import) -> Vec<Op> {
     [Draft {}.into()].into_iter().chain(all.iter().map(put)).chain([import.into()]).collect()
+}
+
+/// An id loses its checksum, which is that of a body that no step has.
+fn select(Selection { filter, ids, within, .. }: &Selection) -> Select {
+    let condition = |name: &String, value: Option<&String>| {
+        (text(name), value.map_or(Value::Void, |it| Value::Text(text(it))))
+    };
+    Select {
+        text: text(&filter.text),
+        body: text(&filter.body),
+        ignore_case: filter.ignore_case,
+        exchange: filter.exchange.clone(),
+        key: filter.routing_key.clone(),
+        properties: Table(
+            filter.properties.iter().map(|it| condition(&it.0, Some(&it.1))).collect(),
+        ),
+        headers: Table(filter.headers.iter().map(|it| condition(&it.0, it.1.as_ref())).collect()),
+        died_in: filter.died_in.clone(),
+        died_of: filter.died_of.clone(),
+        states: filter.states.iter().map(|&it| it.into()).collect(),
+        positions: ids.as_ref().map(|all| all.iter().map(|it| it.position).collect()),
+        spans: within.as_ref().map(|all| all.iter().flat_map(|it| [it.start, it.end]).collect()),
+        ..Select::default()
+    }
 }
 
 fn view(what: View, vhost: Option<String>, name: Option<String>) -> Op {
@@ -111,6 +160,22 @@ pub(super) fn single(request: Request) -> Op {
             let to = if let MoveTarget::Queue(name) = to { Some(name) } else { None };
             Move { by, vhost: at(vhost), queue, to, count }.into()
         }
+        Request::Search { vhost, source, count, max_body_bytes, .. } => {
+            let delayed = matches!(source, Source::DelayedExchange(_));
+            let (Source::Queue(queue) | Source::DelayedExchange(queue)) = source;
+            let (count, max_body) = (count as u64, limit(max_body_bytes));
+            Search { by, vhost: at(vhost), queue, count, max_body, delayed }.into()
+        }
+        Request::Remove { vhost, queue, to, count, .. } => {
+            let (back, count) =
+                (to == Some(MoveTarget::Origin), (count < u64::MAX).then_some(count));
+            let to = if let Some(MoveTarget::Queue(name)) = to { Some(name) } else { None };
+            Remove { by, vhost: at(vhost), queue, to, back, count }.into()
+        }
+        Request::Life { vhost, id } => Life { by, vhost: at(vhost), id: text(id) }.into(),
+        Request::PreviewPolicy { policy, is_deletion: remove } => {
+            PutPolicy { preview: true, remove, ..put_policy(policy) }.into()
+        }
         Request::Test(TestControl::AdvanceClock { by_ms: ms }) => Advance { by, ms }.into(),
         Request::Test(TestControl::AwaitDepth { vhost, queue, depth, timeout_ms: ms }) => {
             AwaitDepth { by, vhost: at(vhost), queue, depth, ms }.into()
@@ -179,6 +244,7 @@ pub(super) fn publish(vhost: &str, key: &[u8], properties: &[u8], size: usize) -
         id: Some(text(it.message_id.unwrap_or_default())),
         correlation_id: it.correlation_id.map(text),
         reply_to: it.reply_to.map(text),
+        user_id: it.user_id.map(text),
         priority: it.priority,
         expiration: it.expiration.map(text),
         headers: it.headers.map(Table::of_wire),

@@ -1,7 +1,7 @@
 //! Moves that leave much on the disk, and then change, damage or read it there.
 
 use super::plan::{Actor, text};
-use super::{Generator, storage};
+use super::{Generator, searches, storage};
 use crate::scenario::op::*;
 use crate::scenario::{Table, Value};
 
@@ -25,8 +25,8 @@ pub(super) fn deep_backlog(g: &mut Generator<'_>) {
     }
     set_policy(g, actor);
     publish(g, actor);
-    let changes: [fn(&mut Generator<'_>, Actor); 8] =
-        [publish, set_policy, set_policy, refuse_all, refuse_all, take_some, look, harm];
+    let changes: [fn(&mut Generator<'_>, Actor); 9] =
+        [publish, set_policy, set_policy, refuse_all, refuse_all, take_some, look, search, harm];
     for _ in 0..g.dice.pick(&[3, 5, 8]) {
         g.dice.pick(&changes)(g, actor);
         let ms = g.dice.pick(&[30, 30, 600, 1100, 6000]);
@@ -90,6 +90,10 @@ fn take_some(g: &mut Generator<'_>, actor: Actor) {
 fn look(g: &mut Generator<'_>, actor: Actor) {
     let (skip, count) = (g.dice.below(40) as u64, g.dice.pick(&[1, 3, 100]));
     g.add(actor, Browse { queue: QUEUE.into(), skip, count, ..Default::default() });
+}
+
+fn search(g: &mut Generator<'_>, _: Actor) {
+    searches::search_in(g, QUEUE);
 }
 
 fn harm(g: &mut Generator<'_>, _: Actor) {

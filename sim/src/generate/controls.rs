@@ -3,7 +3,7 @@
 use super::{Dice, Generator, operators, topology};
 use crate::scenario::op::*;
 use crate::scenario::{Settings, Value};
-use leveret_core::manage::Fault;
+use leveret_core::manage::{Fault, TRACE_EXCHANGE};
 
 pub(super) fn draw_settings(dice: &mut Dice<'_>, settings: &mut Settings) {
     settings.test_controls = dice.one_in(6);
@@ -36,16 +36,20 @@ pub(super) fn inject(g: &mut Generator<'_>) {
 
 /// The world cannot tell whether damage came before or after a crash within the process, so a
 /// scenario never has both. And it tells by their ids which messages the damage has touched, and
-/// an event has none.
+/// an event or a copy for the firehose has none.
 pub(super) fn simplify_if_damaged(g: &mut Generator<'_>, settings: &mut Settings) {
     if g.steps.iter().any(|step| matches!(step.op, Op::Damage(_))) {
         g.steps
             .retain(|step| !matches!(step.op, Op::Inject(Inject { fault: ChaosFault::Crash, .. })));
         settings.chaos.0.retain(|(name, _)| name != Fault::Crash.name());
         settings.event_vhost = None;
+        g.steps
+            .retain(|step| !matches!(&step.op, Op::BindQueue(it) if it.exchange == TRACE_EXCHANGE));
         for step in &mut g.steps {
-            if let Op::Publish(publish) = &mut step.op {
-                (publish.no_id, publish.id) = (false, None);
+            match &mut step.op {
+                Op::Publish(publish) => (publish.no_id, publish.id) = (false, None),
+                Op::AdminPublish(publish) => publish.id = None,
+                _ => {}
             }
         }
     }

@@ -101,11 +101,13 @@ impl Edges {
             }
             _ if !rate.is_ever() => {}
             Op::AdminPurge(AdminPurge { count: Some(count), .. })
+            | Op::Remove(Remove { count: Some(count), .. })
             | Op::Move(Move { count, .. }) => any(count),
             Op::AdminGet(it) => it.max_body.iter_mut().chain([&mut it.count]).for_each(any),
             Op::Browse(it) => {
                 it.max_body.iter_mut().chain([&mut it.skip, &mut it.count]).for_each(any)
             }
+            Op::Search(it) => it.max_body.iter_mut().chain([&mut it.count]).for_each(any),
             Op::BrowseStream(it) => it.max_body.iter_mut().chain([&mut it.count]).for_each(any),
             Op::AwaitDepth(it) => [&mut it.depth, &mut it.ms].into_iter().for_each(any),
             Op::Advance(it) => it.ms = raise(it.ms, 1 << 32),

@@ -23,11 +23,13 @@ mod patterns;
 mod plan;
 mod platform;
 mod repeats;
+mod searches;
 mod slices;
 mod storage;
 mod stream_fields;
 mod streams;
 mod topology;
+mod tracing;
 mod traffic;
 mod views;
 
@@ -129,6 +131,7 @@ const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
     (operators::set_policy, 4, false),
     (operators::handle_messages, 6, true),
     (operators::publish_many, 1, false),
+    (operators::publish_batch, 3, false),
     (patterns::probe, 3, false),
     (operators::limit, 2, false),
     (operators::set_other_setting, 2, false),
@@ -140,8 +143,24 @@ const OPERATOR_MOVES: &[(Move, usize, bool)] = &[
 const VIEW_MOVES: &[(Move, usize, bool)] = &[
     (views::view, 6, true),
     (views::diagnose, 3, false),
+    (views::diagnose_consumer, 1, false),
     (views::trace, 3, false),
     (views::view_unconfirmed, 1, false),
+];
+
+/// The moves of a scenario in which an operator searches queues, besides those.
+const SEARCH_MOVES: &[(Move, usize, bool)] = &[
+    (searches::search, 3, true),
+    (searches::search_delayed, 2, false),
+    (searches::dead_letters, 1, false),
+];
+
+/// The moves of a scenario with tracing, besides those.
+const TRACING_MOVES: &[(Move, usize, bool)] = &[
+    (tracing::look_up, 6, true),
+    (tracing::publish, 4, true),
+    (tracing::switch, 2, false),
+    (tracing::listen, 1, false),
 ];
 
 /// The moves of a scenario with test controls, besides those.
@@ -198,6 +217,7 @@ fn generate(mut g: Generator<'_>) -> Scenario {
     g.has_small_pages = settings.page_bytes.is_some() && settings.memory_limit_bytes.is_some();
     g.edges = Edges::draw(&mut g.dice, &mut settings);
     let (has_operators, repeats) = (g.has_operators, g.dice.one_in(40));
+    let is_traced = g.dice.one_in(if has_operators { 3 } else { 10 });
     let sets = [
         (has_operators, OPERATOR_MOVES),
         (has_operators || g.dice.one_in(3), VIEW_MOVES),
@@ -211,6 +231,8 @@ fn generate(mut g: Generator<'_>) -> Scenario {
         (g.extensions.streams.is_ever(), STREAM_MOVES),
         (g.extensions.deduplication.is_ever(), DEDUPLICATION_MOVES),
         (g.dice.one_in(if has_operators { 3 } else { 12 }), PAUSE_MOVES),
+        (g.dice.one_in(if has_operators { 3 } else { 10 }), SEARCH_MOVES),
+        (is_traced, TRACING_MOVES),
         (g.edges.are_used(), EDGE_MOVES),
         (g.has_extensions && g.dice.one_in(2), PAIR_MOVES),
     ];
@@ -224,6 +246,9 @@ fn generate(mut g: Generator<'_>) -> Scenario {
         operators::prepare(&mut g);
     }
     topology::prepare(&mut g);
+    if is_traced && !g.dice.one_in(4) {
+        tracing::switch_on(&mut g);
+    }
     while !g.dice.is_spent() && g.steps.len() < MAX_STEPS {
         moves[g.dice.weighted(&weights)].0(&mut g);
     }
@@ -261,7 +286,7 @@ fn draw_settings(g: &mut Generator<'_>) -> Settings {
     // The model does not count what an import adds against these limits.
     if !g.has_operators && dice.one_in(12) {
         settings.max_queues = dice.maybe(2, &[1, 2, 4]);
-        settings.max_exchanges = dice.maybe(2, &[11, 12]);
+        settings.max_exchanges = dice.maybe(2, &[13, 14]);
         settings.max_bindings = dice.maybe(2, &[1, 3]);
     }
     controls::draw_settings(dice, &mut settings);

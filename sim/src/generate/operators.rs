@@ -1,6 +1,6 @@
 //! Moves that manage the broker while clients use it.
 
-use super::{Dice, Generator, topology, traffic};
+use super::{Dice, Generator, messages, topology, traffic};
 use crate::model::patterns::{BEHIND, BROKEN, ESCAPED, NESTED};
 use crate::scenario::op::*;
 use crate::scenario::{ClientId, Op, Table, VHOSTS, Value};
@@ -146,6 +146,7 @@ pub(super) fn set_other_setting(g: &mut Generator<'_>) {
                 remove: false,
                 protected: dice.one_in(3),
                 lavinmq: dice.one_in(3),
+                tracing: dice.one_in(4),
             }
             .into()
         }
@@ -184,6 +185,8 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
         ("max-age", Value::Text("1D".into())),
         ("queue-mode", Value::Text("lazy".into())),
         ("ha-mode", Value::Text("all".into())),
+        ("tracing", Value::Bool(true)),
+        ("tracing", Value::Int(1)),
         ("mesage-ttl", Value::Int(5)),
     ];
     args.0.extend(dice.maybe(5, &rare).map(|(key, value)| (key.into(), value)));
@@ -208,7 +211,11 @@ pub(super) fn set_policy(g: &mut Generator<'_>) {
         operator: dice.one_in(4),
         args,
         remove: dice.one_in(3),
+        preview: false,
     };
+    if dice.one_in(2) {
+        g.add_for_anyone(PutPolicy { preview: true, ..policy.clone() });
+    }
     g.add_for_anyone(policy);
 }
 
@@ -229,6 +236,32 @@ pub(super) fn publish_many(g: &mut Generator<'_>) {
         });
         g.pipeline_last();
     }
+}
+
+/// Publishes messages of several kinds in one request, by their routes or into one queue.
+pub(super) fn publish_batch(g: &mut Generator<'_>) {
+    for _ in 0..g.dice.pick(&[0, 1, 2, 2, 4]) {
+        let ((exchange, key), mut like) = (topology::route(g), Publish::default());
+        messages::extend_publish(g, &mut like);
+        let Publish { headers, expiration, priority, id, .. } = like;
+        let publish = AdminPublish {
+            exchange,
+            key,
+            headers,
+            expiration,
+            priority,
+            id,
+            size: g.dice.pick(&[0, 16, 16, 300, 5000]),
+            count: g.dice.maybe(3, &[3, 10]),
+            persistent: !g.dice.one_in(4),
+            user_id: g.dice.maybe(8, &[USER, "guest"]).map(String::from),
+            keep: true,
+            ..Default::default()
+        };
+        g.add_plainly(publish);
+    }
+    let (by, to) = (by(&mut g.dice), g.dice.one_in(2).then(|| topology::queue_name(g)));
+    g.add_for_anyone(PublishMany { by, vhost: None, to });
 }
 
 pub(super) fn handle_messages(g: &mut Generator<'_>) {

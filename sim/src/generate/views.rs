@@ -50,6 +50,33 @@ pub(super) fn diagnose(g: &mut Generator<'_>) {
     g.add_for_anyone(AdminView { by, what, vhost: None, name });
 }
 
+/// Looks at a consumer that is slow, stuck, or blocked as a publisher.
+pub(super) fn diagnose_consumer(g: &mut Generator<'_>) {
+    let (actor, queue) = (g.actor(), topology::planned_queue(g));
+    let (count, global) = (g.dice.pick(&[0, 0, 1, 2, 10]), g.dice.one_in(4));
+    let publish = Publish { key: queue.clone(), count: Some(3), ..Default::default() };
+    g.traffic.receivers.push(actor);
+    g.add(actor, Qos { count, global, ..Default::default() });
+    g.add(actor, Consume { queue: queue.clone(), ..Default::default() });
+    g.add(actor, publish.clone());
+    if g.dice.one_in(2) {
+        g.add(actor, Ack::default());
+    }
+    let is_short = g.has_storage && g.dice.one_in(4);
+    if is_short {
+        g.add(actor, DiskSpace { free: Some(500) });
+        g.add(actor, Wait { ms: 2000 });
+        g.add(actor, Publish { persistent: true, ..publish });
+    }
+    let ms = g.dice.pick(&[0, 4999, 5000, 5000, 29_999, 30_000]);
+    g.add(actor, Wait { ms });
+    let by = operators::rarely_by(g);
+    g.add(actor, AdminView { by, what: View::Diagnosis, vhost: None, name: Some(queue) });
+    if is_short {
+        g.add(actor, DiskSpace { free: None });
+    }
+}
+
 pub(super) fn trace(g: &mut Generator<'_>) {
     let (by, (exchange, key)) = (operators::rarely_by(g), topology::route(g));
     let mut like = Publish { headers: Some(topology::headers(&mut g.dice)), ..Default::default() };

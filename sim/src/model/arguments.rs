@@ -136,6 +136,7 @@ const OTHER_KEYS: &[&str] = &[
     "routing-key",
     "shards-per-node",
     "stream-filter-size-bytes",
+    "tracing",
     "x-cache-persistence",
     "x-cache-size",
     "x-cache-ttl",
@@ -181,6 +182,15 @@ pub fn is_skipped(definition: Table<'_>, target: &str) -> bool {
     };
     definition.get(ALL_TYPES) != Some(Value::Bool(true))
         && lacking.iter().chain(STREAM_KEYS).any(|key| definition.get(key).is_some())
+}
+
+/// How much is traced. Only a vhost's flag and an operator policy feed the firehose.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tracing {
+    #[default]
+    Off,
+    Steps,
+    StepsAndCopies,
 }
 
 /// Valid arguments, together with the policies that apply.
@@ -251,8 +261,12 @@ impl<'a> Arguments<'a> {
             _ => (name, allowed),
         });
         let it = Self { policies: [definition; 2], implies_deduplication: true, ..Self::default() };
-        let others =
-            [(ALL_TYPES, Flag), ("x-max-age", Age), ("x-consumer-timeout", Between(0, i64::MAX))];
+        let others = [
+            (ALL_TYPES, Flag),
+            ("tracing", Flag),
+            ("x-max-age", Age),
+            ("x-consumer-timeout", Between(0, i64::MAX)),
+        ];
         it.check(&Vec::from_iter(rules.chain(others)))?
             .check(OF_EXCHANGES)?
             .check_deduplication()?;
@@ -465,6 +479,15 @@ impl<'a> Arguments<'a> {
     /// The `x-match` of an exchange's bindings that name none.
     pub fn default_match(self) -> &'static str {
         if self.is_lavinmq && self.text("x-match") == Some("any") { "any" } else { "all" }
+    }
+
+    /// Only policies can ask for it.
+    pub fn tracing(self) -> Tracing {
+        match self.policies.map(|it| it.get("tracing")) {
+            [Some(Value::Bool(true)), _] => Tracing::StepsAndCopies,
+            [None, Some(Value::Bool(true))] => Tracing::Steps,
+            _ => Tracing::Off,
+        }
     }
 
     pub fn is_single_active(self) -> bool {

@@ -6,6 +6,8 @@ pub(crate) struct Clocks {
     /// Of the clock by which messages expire. Only a restart or a test control changes it.
     pub queue_offset_ms: i64,
     pub wall_offset_ms: i64,
+    /// When the broker started or last crashed on purpose, by the wall clock.
+    pub started_wall_ms: u64,
     /// How far test controls have advanced the queues' clock since the process started.
     advanced_ms: u64,
     /// How far the wall clock has stepped during a shutdown, when the journal may be closed
@@ -39,6 +41,7 @@ impl Clocks {
             now_ms,
             queue_offset_ms: offset_ms,
             wall_offset_ms: offset_ms,
+            started_wall_ms: now_ms.saturating_add_signed(offset_ms),
             ..Self::default()
         };
     }

@@ -40,12 +40,18 @@ use leveret_core::{Config, QueueEvent};
 
 use crate::recording::{Conn, JournalEnd, Recording};
 use admin::Admin;
-pub(crate) use admin::{AdminRequest, ExpectedAnswer, host_view, trace_route};
+pub(crate) use admin::{
+    AdminRequest, Destination, ExpectedAnswer, ExpectedLife, Removal, SeenCopy, host_view,
+    property_texts, trace_route,
+};
 pub(crate) use answer::{ClientRequest, Expected, Refusal, waits_for_sync};
 pub(crate) use arguments::{Arguments, age_ms, is_policy_key};
 pub(crate) use deduplication::{Cache, Gate, Memory};
 use engine::Engine;
-pub(crate) use engine::{Decision, HashChoice, Loss, Message, Queue, Snapshot, Stage, State};
+pub(crate) use engine::{Copied, Passage, Step};
+pub(crate) use engine::{
+    Decision, HashChoice, Loss, Message, Queue, Snapshot, Stage, State, is_alike, is_full,
+};
 use env::Env;
 pub(crate) use env::{Hints, LoggedFault};
 pub use features::{Feature, Pair};
@@ -91,6 +97,9 @@ impl<'a> Model<'a> {
         match event {
             QueueEvent::Take => admin.take_head(id, engine, env),
             QueueEvent::Show(nth) => admin.show(id, nth as usize, engine, env),
+            QueueEvent::ShowAt { ahead, position } => {
+                admin.look(id, (ahead as usize, position), engine, env)
+            }
             _ => engine.follow_queue_event(id, event, env),
         }
     }
@@ -121,6 +130,11 @@ impl<'a> Model<'a> {
         }
     }
 
+    /// The model has followed all of an event.
+    pub fn end_event(&mut self) {
+        engine::lives::note_losses(&mut self.engine, &self.env);
+    }
+
     /// The current management request moves the queues' clock on.
     pub fn advance_clock(&mut self, ms: u64) {
         self.env.clocks.advance(ms);
@@ -142,6 +156,7 @@ impl<'a> Model<'a> {
         self.sessions.crash(&mut self.engine, &self.env);
         self.engine.crash(self.env.clock_ms());
         self.admin.crash();
+        self.env.clocks.started_wall_ms = self.env.clocks.wall_ms();
     }
 
     /// Goes back to `snapshot`, which the journal up to `end` holds.

@@ -178,7 +178,9 @@ impl Timeline<'_, '_> {
                         &format!("starts a tag at offset {offset}")
                     }
                     QueueEvent::Take => "hands a message to an operator",
-                    QueueEvent::Show(_) => "shows a message to an operator",
+                    QueueEvent::Show(_) | QueueEvent::ShowAt { .. } => {
+                        "shows a message to an operator"
+                    }
                     QueueEvent::Expire => "lets a message expire",
                     QueueEvent::Trim => "drops a message for its length limit",
                     QueueEvent::Retry => "ends a back-off",

@@ -1,6 +1,8 @@
 //! Definitions as the steps that put them.
 
-use leveret_core::manage::{BindingSpec, Definition, LimitKind, PatternSyntax, Setting};
+use leveret_core::manage::{
+    BindingSpec, Definition, LimitKind, PatternSyntax, PolicySpec, Setting,
+};
 
 use super::op::*;
 use super::{Step, Table, VHOSTS};
@@ -53,6 +55,19 @@ pub(crate) fn put_binding(it: &BindingSpec) -> PutBinding {
     }
 }
 
+pub(crate) fn put_policy(it: PolicySpec) -> PutPolicy {
+    PutPolicy {
+        vhost: vhost_field(&it.vhost),
+        name: it.name,
+        pattern: it.pattern,
+        apply_to: Some(it.apply_to).filter(|it| it != "all"),
+        priority: it.priority,
+        operator: it.is_operator,
+        args: Table::of_wire(it.definition.view()),
+        ..Default::default()
+    }
+}
+
 pub(crate) fn limited_resource(kind: LimitKind) -> LimitedResource {
     match kind {
         LimitKind::VhostConnections => LimitedResource::Connections,
@@ -70,6 +85,7 @@ fn put_setting(setting: Setting) -> Op {
             queue_type: it.default_queue_type,
             protected: it.is_protected,
             lavinmq: it.lavinmq_rules,
+            tracing: it.tracing,
             ..Default::default()
         }),
         Setting::User(it) => Op::from(PutUser {
@@ -102,16 +118,7 @@ fn put_setting(setting: Setting) -> Op {
             value: it.value,
             ..Default::default()
         }),
-        Setting::Policy(it) => Op::from(PutPolicy {
-            vhost: vhost_field(&it.vhost),
-            name: it.name,
-            pattern: it.pattern,
-            apply_to: Some(it.apply_to).filter(|it| it != "all"),
-            priority: it.priority,
-            operator: it.is_operator,
-            args: Table::of_wire(it.definition.view()),
-            ..Default::default()
-        }),
+        Setting::Policy(it) => put_policy(it).into(),
         Setting::Parameter(it) => Op::from(PutParameter {
             vhost: vhost_field(&it.vhost),
             name: it.name,

@@ -51,6 +51,10 @@ fn wrong_field(op: &Op) -> Option<String> {
             count => (u64::from(*size) * u64::from(count) > MAX_PUBLISH_BYTES)
                 .then(|| format!("size times count of at most {MAX_PUBLISH_BYTES}")),
         },
+        Op::Remove(it) if it.to.is_some() && it.back => Some("only one of to and back".into()),
+        Op::Select(it) if it.spans.as_ref().is_some_and(|it| it.len() % 2 == 1) => {
+            Some("a start and an end for each span".into())
+        }
         Op::DeclareQueue(it) => alias(&it.alias),
         Op::Consume(it) => alias(&it.alias).or_else(|| alias(&it.reply_alias)),
         Op::Connect(Connect { token: None, scopes, .. })

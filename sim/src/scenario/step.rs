@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::op::{Op, Scope};
+use super::op::{Op, PutPolicy, Scope};
 use super::settings::Settings;
 
 /// All that decides a run. `Display` gives the text form, and `str::parse` reads it.
@@ -80,6 +80,10 @@ impl Step {
                 | Op::Browse(_)
                 | Op::BrowseStream(_)
                 | Op::AdminToken(_)
+                | Op::Select(_)
+                | Op::Search(_)
+                | Op::Life(_)
+                | Op::PutPolicy(PutPolicy { preview: true, .. })
         )
     }
 

@@ -17,7 +17,7 @@ use super::socket::Socket;
 use super::watchdog::Watchdog;
 use crate::history::frame_end;
 use crate::recording::{
-    Choice, Conn, Event, Gauges, OPERATOR_ADDRESS, QueueTrace, Recording, Streams, What,
+    Choice, Conn, Event, Gauges, OPERATOR_ADDRESS, QueueTrace, Recording, Streams, TraceCopy, What,
 };
 use crate::scenario::op::{Connect, Link};
 use crate::scenario::{ClientId, Settings, secret};
@@ -380,6 +380,17 @@ impl<'a> Host<'a> {
                 self.record(What::EventPublished(self.recording.published_events.len()));
                 self.recording.published_events.push((routing_key, properties));
             }
+            Action::Trace(TraceEvent::TraceCopy { vhost, routing_key, properties, body }) => {
+                self.watchdog.note_progress();
+                self.record(What::TraceCopied(self.recording.trace_copies.len()));
+                self.recording.trace_copies.push(TraceCopy {
+                    vhost,
+                    routing_key,
+                    properties,
+                    body,
+                });
+            }
+            Action::Trace(TraceEvent::NextMessage) => self.record(What::MessageTaken),
             Action::Answer { id, answer } => {
                 let index = self.recording.request_index(id);
                 if let Ok(answer) = &*answer {

@@ -21,6 +21,7 @@ mod recorded;
 mod rounds;
 mod scheduler;
 mod script;
+mod selection;
 pub(crate) mod session;
 mod socket;
 mod state;

@@ -1,14 +1,17 @@
 //! Turns steps into management requests, and hands those to the core.
 
+use std::mem::take;
+
 use leveret_core::manage::*;
 use leveret_core::wire::Properties;
 use leveret_core::{Config, ConnectionId};
 
 use super::context::Names;
 use super::encode;
+use super::selection::selection;
 use crate::recording::{Conn, Recording, What};
 use crate::scenario::op::{
-    AdminView, GetSettlement, LimitedResource, Reconfigure, StreamStart, View,
+    AdminPublish, AdminView, GetSettlement, LimitedResource, Reconfigure, Select, StreamStart, View,
 };
 use crate::scenario::{Fields, Op, VHOSTS, Value, password_hash};
 
@@ -18,6 +21,10 @@ pub(super) struct Operator {
     draft: Option<Vec<Definition>>,
     /// The scopes of the token for the next user's request.
     scopes: Option<Vec<String>>,
+    /// For the next search or removal.
+    select: Select,
+    /// For the next `admin.publish-many`.
+    kept: Vec<NewMessage>,
 }
 
 impl Operator {
@@ -53,6 +60,35 @@ impl Operator {
             Op::AdminToken(it) => {
                 self.scopes = Some(it.scopes);
                 return None;
+            }
+            Op::Select(it) => {
+                self.select = it;
+                return None;
+            }
+            Op::AdminPublish(it) if it.keep => {
+                self.kept.push(message(it, names));
+                return None;
+            }
+            Op::PublishMany(it) => {
+                Request::PublishMany { vhost, into: it.to, messages: take(&mut self.kept) }
+            }
+            Op::Search(it) => Request::Search {
+                vhost,
+                source: if it.delayed { Source::DelayedExchange } else { Source::Queue }(it.queue),
+                selection: selection(take(&mut self.select), recording),
+                count: it.count as usize,
+                max_body_bytes: body_limit(it.max_body),
+            },
+            Op::Remove(it) => Request::Remove {
+                vhost,
+                queue: it.queue,
+                selection: selection(take(&mut self.select), recording),
+                to: it.to.map(MoveTarget::Queue).or(it.back.then_some(MoveTarget::Origin)),
+                count: it.count.unwrap_or(u64::MAX),
+            },
+            Op::AdminAck(it) => {
+                let ids = selection(take(&mut self.select), recording).ids.unwrap_or_default();
+                Request::Ack { vhost, queue: it.queue, ids }
             }
             Op::Reconfigure(it) => Request::Reconfigure(live_settings(it, &recording.config)),
             Op::Import(it) if it.save => {
@@ -148,8 +184,34 @@ fn view(AdminView { what, vhost, name, .. }: AdminView) -> Request {
     Request::Settings { kind, vhost }
 }
 
+fn body_limit(bytes: Option<u64>) -> usize {
+    bytes.map_or(usize::MAX, |it| it as usize)
+}
+
+fn message(it: AdminPublish, names: &mut Names) -> NewMessage {
+    let serial = names.next_message();
+    let id = it.id.unwrap_or_else(|| format!("m{serial}"));
+    let headers = it.headers.map(|headers| headers.encode());
+    let properties = Properties {
+        message_id: Some(id.as_bytes()).filter(|id| !id.is_empty()),
+        delivery_mode: it.persistent.then_some(Properties::PERSISTENT),
+        correlation_id: it.correlation_id.as_deref().map(str::as_bytes),
+        reply_to: it.reply_to.as_deref().map(str::as_bytes),
+        user_id: it.user_id.as_deref().map(str::as_bytes),
+        priority: it.priority,
+        expiration: it.expiration.as_deref().map(str::as_bytes),
+        headers: headers.as_ref().map(|headers| headers.view()),
+        ..Default::default()
+    };
+    NewMessage {
+        exchange: it.exchange,
+        routing_key: it.key.into(),
+        properties: properties.encode(),
+        body: encode::body(&id, it.size),
+    }
+}
+
 fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut Names) -> Request {
-    let body_limit = |bytes: Option<u64>| bytes.map_or(usize::MAX, |it| it as usize);
     match op {
         Op::PutUser(it) => {
             let password = (!it.no_password).then(password_hash);
@@ -169,7 +231,7 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
                 default_queue_type,
                 is_protected: it.protected,
                 lavinmq_rules: it.lavinmq,
-                ..Default::default()
+                tracing: it.tracing,
             };
             set(Setting::Vhost(spec), it.remove)
         }
@@ -207,7 +269,10 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
                 priority: it.priority,
                 definition: it.args.encode(),
             };
-            set(Setting::Policy(policy), it.remove)
+            match it.preview {
+                true => Request::PreviewPolicy { policy, is_deletion: it.remove },
+                false => set(Setting::Policy(policy), it.remove),
+            }
         }
         Op::PutLimit(it) => {
             let kind = match it.of {
@@ -280,27 +345,10 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
             Request::DeleteQueue { vhost, name: it.queue, if_unused, if_empty }
         }
         Op::AdminPublish(it) => {
-            let serial = names.next_message();
-            let id = it.id.unwrap_or_else(|| format!("m{serial}"));
-            let headers = it.headers.map(|headers| headers.encode());
-            let properties = Properties {
-                message_id: Some(id.as_bytes()).filter(|id| !id.is_empty()),
-                delivery_mode: it.persistent.then_some(Properties::PERSISTENT),
-                correlation_id: it.correlation_id.as_deref().map(str::as_bytes),
-                reply_to: it.reply_to.as_deref().map(str::as_bytes),
-                priority: it.priority,
-                expiration: it.expiration.as_deref().map(str::as_bytes),
-                headers: headers.as_ref().map(|headers| headers.view()),
-                ..Default::default()
-            };
-            Request::Publish {
-                vhost,
-                exchange: it.exchange,
-                routing_key: it.key.into(),
-                properties: properties.encode(),
-                body: encode::body(&id, it.size),
-            }
+            let NewMessage { exchange, routing_key, properties, body } = message(it, names);
+            Request::Publish { vhost, exchange, routing_key, properties, body }
         }
+        Op::Life(it) => Request::Life { vhost, id: it.id.into() },
         Op::AdminGet(it) => {
             let then = match it.then {
                 GetSettlement::Requeue => Settlement::Requeue,

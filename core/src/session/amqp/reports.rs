@@ -70,6 +70,11 @@ impl Connection {
         delivery::block(consumer, channel, &self.state, consumers, output_limit_bytes)
     }
 
+    pub fn shared_prefetch(&self, consumer: &Consumer) -> u16 {
+        let channel = self.channels.get(consumer.channel).expect(HAS_CHANNEL);
+        channel.prefetch.limit
+    }
+
     pub fn unacked_from(&self, queue: QueueId) -> impl Iterator<Item = (u16, u64, &Unacked)> {
         self.channels
             .iter()

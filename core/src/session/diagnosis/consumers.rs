@@ -9,6 +9,7 @@ use super::words::{MaySee, describe, messages_are, span};
 use crate::context::Context;
 use crate::host::manage::{Client, Holder};
 use crate::ids::{ConsumerId, QueueId};
+use crate::marks::Mark;
 use crate::queue::Queue;
 use crate::session::consumers::{Consumer, ConsumerBlock};
 use crate::session::sessions::Sessions;
@@ -102,12 +103,16 @@ impl<'a> Consumers<'a> {
         let is_blocked =
             |it: &&Consumer| self.sessions.table.session(it.session).waits_to_publish();
         let all: Vec<_> = self.holders().filter(is_blocked).map(|it| (it, ())).collect();
+        if all.is_empty() {
+            return None;
+        }
+        Mark::ConsumerFoundBlocked.hit();
         let named = self.name_each(&all, |it, ()| format!("holds {}", it.prefetch.unacked));
         let sentence = format!(
             "Acks cannot arrive from a consumer whose connection also publishes, since publishers are \
              blocked: {shortage}.{named} End the shortage, and consume on a connection of its own."
         );
-        (!all.is_empty()).then_some(("consumer_blocked", sentence))
+        Some(("consumer_blocked", sentence))
     }
 
     /// What keeps ready messages from the consumers, as the end of a sentence and perhaps more.
@@ -139,6 +144,7 @@ impl<'a> Consumers<'a> {
                 ),
             ),
             (_, "prefetch_full") if is_working => {
+                Mark::ConsumerFoundSlow.hit();
                 ("consumer_slow", with_holders("and consumers are working, but do not keep up"))
             }
             (_, "prefetch_full") => {
@@ -183,8 +189,12 @@ impl<'a> Consumers<'a> {
         let (client, consumer_tag) = (login.client(channel), self.sessions.consumer_tag(&run));
         let age_ms = self.cx.now.monotonic_ms - run.since_ms;
         let consumer = run.consumer.and_then(|id| self.sessions.shared.consumers.get(id));
+        let takes_all = |it: &Consumer| {
+            it.prefetch.limit == 0
+                && self.sessions.table.session(it.session).shared_prefetch(it) == 0
+        };
         let never_acks = age_ms >= SUSPECT_MS
-            && consumer.is_some_and(|it| it.prefetch.limit == 0 && it.settled_at_ms.is_none());
+            && consumer.is_some_and(|it| takes_all(it) && it.settled_at_ms.is_none());
         Some((Holder { client, consumer_tag, age_ms }, never_acks))
     }
 }

@@ -10,6 +10,7 @@ use super::sessions::Sessions;
 use crate::context::Context;
 use crate::host::manage::{Diagnosis, Discard, Holder, Overflow};
 use crate::ids::QueueId;
+use crate::marks::Mark;
 use crate::queue::Queue;
 use consumers::{Consumers, Finding};
 use words::{describe, messages_are, span};
@@ -67,6 +68,7 @@ fn explain(queue: &Queue, consumers: Consumers, never_acks: Option<bool>) -> Fin
             format!("{count} in back-off after a requeue, and the next returns in {wait}."),
         )
     } else if never_acks == Some(true) {
+        Mark::ConsumerFoundNotAcking.hit();
         let cause = "with a consumer that takes all that comes, and seems never to acknowledge.";
         ("consumer_not_acking", format!("{unacked} {cause}{}", consumers.describe_holders()))
     } else if never_acks.is_some() {

@@ -3,15 +3,20 @@
 mod backups;
 mod controls;
 mod definitions;
+mod filter;
+mod preview;
+mod publishing;
+mod removal;
 mod request;
 mod rights;
 mod settings;
 mod tracing;
 mod views;
+mod walk;
 
 use std::collections::BTreeMap;
 
-use leveret_core::manage::RefusalKind::{Interrupted, Unavailable};
+use leveret_core::manage::RefusalKind::{Conflict, Interrupted, Unavailable};
 use leveret_core::manage::{Answer, Fault, Refusal, Request, TestControl};
 
 use super::engine::Engine;
@@ -19,9 +24,12 @@ use super::env::Env;
 use super::ids::QueueId;
 use super::session::Sessions;
 use backups::Backups;
-pub(crate) use request::AdminRequest;
+pub(crate) use filter::property_texts;
+pub(crate) use removal::{Destination, Removal};
+pub(crate) use request::{AdminRequest, SeenCopy};
 pub(crate) use tracing::trace_route;
-pub(crate) use views::{ExpectedAnswer, host_view};
+pub(crate) use views::{ExpectedAnswer, ExpectedLife, host_view};
+use walk::Bookmarks;
 
 const ACCEPTED: &str = "the checkers refuse a queue event that no request has asked for";
 
@@ -34,6 +42,7 @@ pub(crate) struct Admin<'a> {
     /// The answers that the core is going to give, which say how it decides where it has a choice.
     answers: BTreeMap<usize, &'a Result<Answer, Refusal>>,
     backups: Backups,
+    pub bookmarks: Bookmarks,
 }
 
 fn is_unavailable(answer: &Result<Answer, Refusal>) -> bool {
@@ -43,6 +52,11 @@ fn is_unavailable(answer: &Result<Answer, Refusal>) -> bool {
 impl<'a> Admin<'a> {
     pub fn foresee_answer(&mut self, index: usize, answer: &'a Result<Answer, Refusal>) {
         self.answers.insert(index, answer);
+    }
+
+    /// The answer that a request is going to get, unless its broker ends before.
+    pub fn answer_to(&self, index: usize) -> Option<&'a Result<Answer, Refusal>> {
+        self.answers.get(&index).copied()
     }
 
     pub fn pending(&self) -> &BTreeMap<usize, AdminRequest<'a>> {
@@ -68,7 +82,7 @@ impl<'a> Admin<'a> {
         match self.pending.get_mut(&index) {
             Some(request) => request.resume(is_unavailable, engine, env),
             None => {
-                let request = AdminRequest::begin(
+                let mut request = AdminRequest::begin(
                     index,
                     is_unavailable,
                     &mut self.backups,
@@ -76,6 +90,16 @@ impl<'a> Admin<'a> {
                     engine,
                     env,
                 );
+                if let Some((queue, selection)) = request.queue.zip(request.selection.as_ref()) {
+                    request.extent = self.bookmarks.extent(queue, selection, engine);
+                    let is_refused =
+                        matches!(self.answer_to(index), Some(Err(it)) if it.kind == Conflict);
+                    let is_stale =
+                        |it| self.bookmarks.is_stale(it, queue, env).unwrap_or(is_refused);
+                    if selection.epoch.is_some_and(is_stale) {
+                        request.expected = Err(Conflict);
+                    }
+                }
                 self.pending.insert(index, request);
             }
         }
@@ -96,10 +120,29 @@ impl<'a> Admin<'a> {
         }
     }
 
+    /// The current request looks at the live message that has `ahead` others before it, and that the
+    /// broker has `at` this position.
+    pub fn look(
+        &mut self,
+        queue: QueueId,
+        (ahead, at): (usize, u64),
+        engine: &mut Engine<'a>,
+        env: &Env<'a>,
+    ) {
+        let position = engine.queue(queue).searchable()[ahead];
+        let request = self.pending.get_mut(&self.current).expect(ACCEPTED);
+        request.look((queue, position), at, &self.bookmarks, engine, env);
+    }
+
     fn see(&mut self, queue: QueueId, position: usize, engine: &mut Engine<'a>, env: &Env<'a>) {
         let answer = self.answers.get(&self.current).and_then(|it| it.as_ref().ok());
         let request = self.pending.get_mut(&self.current).expect(ACCEPTED);
         request.see(queue, position, answer, engine, env);
+    }
+
+    /// The current request takes up the next of its messages.
+    pub fn publish_next(&mut self, engine: &mut Engine<'a>, env: &Env<'a>) {
+        self.pending.entry(self.current).and_modify(|it| it.publish_next(engine, env));
     }
 
     /// The current request has moved the queues' clock on.
@@ -109,7 +152,11 @@ impl<'a> Admin<'a> {
 
     /// Ends the work of the current request. The connections that it closes have ended by now.
     pub fn finish(&mut self, engine: &mut Engine<'a>, env: &Env<'a>) {
-        self.pending.entry(self.current).and_modify(|it| it.finish(engine, env));
+        let Some(request) = self.pending.get_mut(&self.current) else { return };
+        if let Some(Ok(answer)) = self.answers.get(&self.current) {
+            request.note_bookmarks(answer, &mut self.bookmarks, env);
+        }
+        request.finish(engine, env);
     }
 
     /// `None` for a request that the core has answered without beginning it.
@@ -119,12 +166,14 @@ impl<'a> Admin<'a> {
 
     pub fn forget_requests(&mut self) {
         self.pending.clear();
+        self.bookmarks.note_restart();
         self.backups = Backups::default();
     }
 
     /// A crash on purpose fails every request but those that ask for a crash.
     pub fn crash(&mut self) {
         self.backups = Backups::default();
+        self.bookmarks.note_restart();
         for it in self.pending.values_mut() {
             if !matches!(it.request, Request::Test(TestControl::Inject { fault: Fault::Crash, .. }))
             {

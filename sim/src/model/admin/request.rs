@@ -4,11 +4,13 @@ use leveret_core::manage::RefusalKind::{Denied, Invalid, NotFound, Unavailable};
 use leveret_core::manage::*;
 
 use super::backups::Backups;
-use super::rights::{AdminResult, Operator, ensure, shared_queue};
+use super::publishing::{self, Batch};
+use super::removal::{Destination, Removal};
+use super::rights::{AdminResult, Operator, ensure};
 use super::views::{ExpectedAnswer, Viewer};
-use super::{controls, definitions, settings};
-use crate::history::Content;
-use crate::model::engine::{Declarer, Engine, Message, Outcome, Right, State, User};
+use super::walk::{Bookmarks, Extent};
+use super::{controls, definitions, filter, settings};
+use crate::model::engine::{Declarer, Engine, Message, Outcome, Right, State, User, lives};
 use crate::model::env::Env;
 use crate::model::ids::{MessageId, QueueId};
 use crate::model::session::{Phase, Sessions, locate};
@@ -18,12 +20,19 @@ use crate::model::session::{Phase, Sessions, locate};
 pub(crate) struct SeenCopy {
     pub position: usize,
     pub message: MessageId,
+    /// Where the broker has it, if a search or a removal has looked at it.
+    pub at: Option<u64>,
+    /// The request has no ids, or has its id. It is a match if the filter admits it too.
+    pub is_named: bool,
+    pub is_match: bool,
     /// It must, or it may, be reported as redelivered.
     pub is_redelivered: bool,
     pub may_be_redelivered: bool,
     /// How many messages there were to take or to look at.
     pub ready: usize,
     pub due_in_ms: Option<u64>,
+    pub state: MessageState,
+    pub death: Option<Death>,
     pub held_as: Option<Discard>,
     pub place: Option<StreamPlace>,
 }
@@ -33,12 +42,14 @@ pub(crate) struct AdminRequest<'a> {
     /// Its index in the recording.
     pub index: usize,
     pub request: &'a Request,
+    operator: Operator<'a>,
     pub expected: AdminResult<ExpectedAnswer>,
     /// The queue whose messages it takes or looks at.
     pub queue: Option<QueueId>,
-    /// The queue that a move names as its target.
-    target: Option<QueueId>,
     pub seen: Vec<SeenCopy>,
+    /// What a search or a removal is about.
+    pub selection: Option<Selection>,
+    pub extent: Extent,
     /// Where it begins to look at a stream.
     pub first_offset: Option<u64>,
     /// It pauses a queue that is paused, or resumes one that is not.
@@ -50,6 +61,8 @@ pub(crate) struct AdminRequest<'a> {
     pub advanced_ms: u64,
     /// How many messages there were to look at when it began.
     pub ready: usize,
+    /// How many the queue had then, in any state.
+    pub total: usize,
     /// It has waited, so its queue may have changed in the meantime.
     pub has_waited: bool,
     /// It has browsed delayed messages while some were due, so it may or may not have seen those.
@@ -71,9 +84,23 @@ fn changes_stored_state(request: &Request) -> bool {
             | Request::Pause { .. }
             | Request::Purge { .. }
             | Request::Move { .. }
+            | Request::Remove { .. }
+            | Request::Ack { .. }
             | Request::Get { then: Settlement::Ack | Settlement::Reject, .. }
             | Request::Test(TestControl::Reset { .. })
     )
+}
+
+fn selection(request: &Request) -> Option<Selection> {
+    match request {
+        Request::Search { selection, .. } | Request::Remove { selection, .. } => {
+            Some(selection.clone())
+        }
+        Request::Ack { ids, .. } => {
+            Some(Selection { ids: Some(ids.clone()), ..Selection::default() })
+        }
+        _ => None,
+    }
 }
 
 impl<'a> AdminRequest<'a> {
@@ -95,22 +122,26 @@ impl<'a> AdminRequest<'a> {
         let mut it = Self {
             index,
             request,
+            operator: Operator(user),
             expected: Ok(ExpectedAnswer::Messages),
             queue: None,
-            target: None,
             seen: Vec::new(),
+            selection: selection(request),
+            extent: Extent::default(),
             first_offset: None,
             changes_nothing: false,
             began_ms: env.now_ms(),
             last_run_ms: env.now_ms(),
             advanced_ms: 0,
             ready: 0,
+            total: 0,
             has_waited: false,
             is_unpredictable: false,
             waits_for_sync: changes_stored_state(request),
         };
-        it.expected = it.carry_out(Operator(user), is_unavailable, backups, sessions, engine, env);
+        it.expected = it.carry_out(is_unavailable, backups, sessions, engine, env);
         it.ready = it.queue.map_or(0, |id| engine.queue(id).shown_count());
+        it.total = it.queue.map_or(0, |id| engine.queue(id).live_count());
         it.is_unpredictable = it.reads_due_messages(engine, env);
         it
     }
@@ -120,6 +151,39 @@ impl<'a> AdminRequest<'a> {
         self.is_unpredictable |= self.reads_due_messages(engine, env);
         if is_unavailable && env.is_shutting_down {
             self.expected = Err(Unavailable);
+        } else if self.expected == Ok(ExpectedAnswer::Found)
+            && self.queue.is_some_and(|id| !engine.is_live(id))
+        {
+            self.expected = Err(NotFound);
+        }
+    }
+
+    pub fn matches(&self) -> impl Iterator<Item = &SeenCopy> {
+        self.seen.iter().filter(|it| it.is_match)
+    }
+
+    /// All that it has seen, but for a message at which a move has had to stop.
+    pub fn dealt_with(&self) -> &[SeenCopy] {
+        let has_stopped =
+            matches!(&self.expected, Ok(ExpectedAnswer::Removed(it)) if it.stopped_by.is_some());
+        &self.seen[..self.seen.len() - usize::from(has_stopped)]
+    }
+
+    pub(super) fn note_bookmarks(&self, answer: &Answer, bookmarks: &mut Bookmarks, env: &Env<'_>) {
+        let Some(queue) = self.queue.filter(|_| !self.is_unpredictable) else { return };
+        let (shown, progress) = match answer {
+            Answer::Messages(all) => (&all[..], None),
+            Answer::Found(it) => (&it.messages[..], Some(&it.progress)),
+            Answer::Removed(it) => (&[][..], self.selection.as_ref().map(|_| &it.progress)),
+            _ => return,
+        };
+        for (seen, report) in self.matches().zip(shown) {
+            bookmarks.note_id((queue, seen.position), seen.message, report.id);
+        }
+        if let Some(progress) = progress {
+            let done = self.dealt_with().iter().map(|it| it.position);
+            bookmarks.note_epoch(progress.epoch, queue, env);
+            bookmarks.note_progress(queue, progress, &self.extent, done);
         }
     }
 
@@ -131,19 +195,21 @@ impl<'a> AdminRequest<'a> {
 
     fn reads_due_messages(&self, engine: &Engine<'a>, env: &Env<'a>) -> bool {
         let queue = self.queue.map(|id| engine.queue(id));
-        queue.is_some_and(|it| it.is_delay_queue && it.next_to_republish(env.clock_ms()).is_some())
+        self.selection.is_none()
+            && queue.is_some_and(|it| {
+                it.is_delay_queue && it.next_to_republish(env.clock_ms()).is_some()
+            })
     }
 
     fn carry_out(
         &mut self,
-        operator: Operator<'a>,
         is_unavailable: bool,
         backups: &mut Backups,
         sessions: &mut Sessions<'a>,
         engine: &mut Engine<'a>,
         env: &Env<'a>,
     ) -> AdminResult<ExpectedAnswer> {
-        let request = self.request;
+        let (request, operator) = (self.request, self.operator);
         if *request == Request::WhoAmI {
             return Ok(ExpectedAnswer::Exact(Answer::User(
                 operator.account(engine).ok_or(NotFound)?,
@@ -214,15 +280,16 @@ impl<'a> AdminRequest<'a> {
                 Answer::Done
             }
             Request::Publish { vhost, exchange, routing_key, properties, body } => {
-                let (principal, config) = (operator.enter(vhost, engine)?, env.config());
-                let max_bytes = config.max_message_bytes.min(config.memory_limit_bytes / 2);
-                ensure(body.len() <= max_bytes, Invalid)?;
-                engine.may_route(principal, Right::Write, exchange.as_bytes(), &[routing_key])?;
+                let parts = (&**exchange, &**routing_key, &**properties, &**body);
+                let message = publishing::accept(operator, (vhost, parts), false, engine, env)?;
                 ensure(!is_unavailable || !env.may_block(), Unavailable)?;
-                let content = Content { properties: properties.into(), body: body.into() };
-                let message =
-                    Message::new(vhost, exchange.as_bytes(), routing_key, properties, content);
-                self.publish(message, engine, env)?
+                let id = publishing::publish(operator, message, engine, env)?;
+                self.waits_for_sync = engine.messages()[id].is_stored;
+                publishing::receipt(id, engine)
+            }
+            Request::PublishMany { vhost, into, .. } => {
+                return Batch::new(operator, (vhost, into.as_deref()), engine)
+                    .map(ExpectedAnswer::Batch);
             }
             Request::Pause { vhost, queue, is_paused } => {
                 operator.may_use_queue(Right::Configure, vhost, queue, engine)?;
@@ -251,64 +318,78 @@ impl<'a> AdminRequest<'a> {
                 return Ok(ExpectedAnswer::Messages);
             }
             Request::BrowseDelayed { vhost, exchange, .. } => {
-                operator.may(Right::Read, vhost, exchange, engine)?;
-                self.queue = engine.topology()[vhost].require_exchange(exchange)?.delay_queue;
+                self.queue = operator.delayed_in(vhost, exchange, engine)?;
                 return Ok(ExpectedAnswer::Messages);
             }
             Request::Move { vhost, queue, to, .. } => {
                 let source = operator.removable_from(vhost, queue, engine)?;
-                operator.may(Right::Write, vhost, "", engine)?;
-                if let MoveTarget::Queue(name) = to {
-                    ensure(name != queue, Invalid)?;
-                    self.target = Some(shared_queue(vhost, name, engine)?);
-                }
+                let to = match operator.destination(vhost, queue, to, engine)? {
+                    Destination::Origin => Destination::AnyOrigin,
+                    other => other,
+                };
                 self.queue = Some(source);
-                Answer::Count(0)
+                return Ok(ExpectedAnswer::Removed(Removal::new(to)));
+            }
+            Request::Search { vhost, source, selection, .. } => {
+                self.queue = match source {
+                    Source::Queue(name) => Some(operator.readable_queue(vhost, name, engine)?),
+                    Source::DelayedExchange(name) => operator.delayed_in(vhost, name, engine)?,
+                };
+                return filter::check(selection).map(|()| ExpectedAnswer::Found);
+            }
+            Request::Remove { vhost, queue, selection, to, .. } => {
+                let source = operator.removable_from(vhost, queue, engine)?;
+                let to = to.as_ref().map(|it| operator.destination(vhost, queue, it, engine));
+                let to = to.unwrap_or(Ok(Destination::Nowhere))?;
+                self.queue = Some(source);
+                filter::check(selection)?;
+                return Ok(ExpectedAnswer::Removed(Removal::new(to)));
+            }
+            Request::Ack { vhost, queue, .. } => {
+                let source = operator.removable_from(vhost, queue, engine)?;
+                self.selection.iter().try_for_each(filter::check)?;
+                engine.touch_queue(*self.queue.insert(source), env);
+                return Ok(ExpectedAnswer::Removed(Removal::new(Destination::Consumer)));
             }
             view => return Viewer { operator, sessions, engine, env }.answer(view),
         }))
     }
 
-    fn publish(
-        &mut self,
-        mut message: Message<'a>,
-        engine: &mut Engine<'a>,
+    /// The next of many messages, unless none is left or one has been refused.
+    pub fn next_message(
+        &self,
+        engine: &Engine<'a>,
         env: &Env<'a>,
-    ) -> AdminResult<Answer> {
-        engine.topology()[message.vhost].admit_publish(message.exchange)?;
-        message.queues = engine.route(message.exchange, &mut message, env);
-        engine.stats.count(|it| &mut it.published);
-        let routed = !message.queues.is_empty();
-        if !routed {
-            let (exchange, routing_key) = (message.exchange.into(), message.key.into());
-            let kind = IncidentKind::UnroutableRequest { exchange, routing_key };
-            engine.stats.note_incident(message.vhost, 1, kind, &env.clocks);
-            engine.stats.count(|it| &mut it.unroutable_returned);
-        }
-        let id = engine.add_message(message);
-        let accepted = engine.enqueue(id, env) == 0;
-        self.waits_for_sync = engine.messages()[id].is_stored;
-        Ok(Answer::Published { routed, accepted })
+    ) -> Option<AdminResult<Message<'a>>> {
+        let Ok(ExpectedAnswer::Batch(batch)) = &self.expected else { return None };
+        batch.accept_next(self.operator, self.request, engine, env)
     }
 
-    /// Takes or looks at a copy. `answer` is what the core is going to say, if it succeeds.
-    pub(super) fn see(
-        &mut self,
-        id: QueueId,
-        position: usize,
-        answer: Option<&Answer>,
-        engine: &mut Engine<'a>,
+    pub(super) fn publish_next(&mut self, engine: &mut Engine<'a>, env: &Env<'a>) {
+        if let (Some(Ok(next)), Ok(ExpectedAnswer::Batch(batch))) =
+            (self.next_message(engine, env), &mut self.expected)
+        {
+            self.waits_for_sync |= batch.publish(self.operator, next, engine, env);
+        }
+    }
+
+    fn describe(
+        &self,
+        (id, position): (QueueId, usize),
+        engine: &Engine<'a>,
         env: &Env<'a>,
-    ) {
+    ) -> SeenCopy {
         let (queue, is_get) = (engine.queue(id), matches!(self.request, Request::Get { .. }));
         let copy = queue.copy(position);
-        let (was_delivered, has_survived_crash) = (copy.deliveries > 0, copy.has_survived_crash);
         let due_ms = copy.deadline_ms.filter(|_| queue.is_delay_queue);
-        self.seen.push(SeenCopy {
+        SeenCopy {
             position,
             message: copy.message,
+            at: None,
+            is_named: true,
+            is_match: true,
             is_redelivered: copy.returns > 0,
-            may_be_redelivered: was_delivered || has_survived_crash,
+            may_be_redelivered: copy.deliveries > 0 || copy.has_survived_crash,
             place: queue.stream.as_ref().map(|_| StreamPlace {
                 offset: queue.offset_of(position),
                 arrived_at_ms: (i128::from(copy.entered_ms) + env.clocks.unix_lead_ms()) as u64,
@@ -318,15 +399,56 @@ impl<'a> AdminRequest<'a> {
                 None if is_get => queue.ready_count(),
                 None => queue.shown_count(),
             },
+            state: queue.shown_state(position, env.clock_ms()),
+            death: engine.death_of(id, position),
             held_as: if let State::HeldDeadLetter(reason) = copy.state {
                 Some(reason)
             } else {
                 None
             },
             due_in_ms: due_ms.map(|ms| ms.saturating_sub(env.clock_ms())),
+        }
+    }
+
+    /// Looks at a copy that the broker has `at` this position, and removes it if that is asked for.
+    pub(super) fn look(
+        &mut self,
+        copy: (QueueId, usize),
+        at: u64,
+        bookmarks: &Bookmarks,
+        engine: &mut Engine<'a>,
+        env: &Env<'a>,
+    ) {
+        let Some(Selection { filter, ids, .. }) = &self.selection else { return };
+        let seen = self.describe(copy, engine, env);
+        let is_named = ids.as_ref().is_none_or(|all| {
+            all.iter().any(|it| {
+                it.position == at && bookmarks.is_checksum_of(it.checksum, seen.message, engine)
+            })
         });
-        let is_removed = match self.request {
-            Request::Get { .. } => {
+        let message = &engine.messages()[seen.message];
+        let is_match =
+            is_named && filter::matches(filter, message, seen.state, seen.death.as_ref());
+        self.seen.push(SeenCopy { at: Some(at), is_named, is_match, ..seen });
+        if is_match && let Ok(ExpectedAnswer::Removed(removal)) = &mut self.expected {
+            removal.remove(copy, Party::Operator(self.operator.name()), engine, env);
+        }
+    }
+
+    /// Takes or is shown a copy. `answer` is what the core is going to say, if it succeeds.
+    pub(super) fn see(
+        &mut self,
+        id: QueueId,
+        position: usize,
+        answer: Option<&Answer>,
+        engine: &mut Engine<'a>,
+        env: &Env<'a>,
+    ) {
+        self.seen.push(self.describe((id, position), engine, env));
+        let copy = engine.queue(id).copy(position);
+        let (was_delivered, has_survived_crash) = (copy.deliveries > 0, copy.has_survived_crash);
+        match (self.request, &mut self.expected) {
+            (Request::Get { .. }, _) => {
                 // After a crash, only the broker can say whether this counts as a redelivery.
                 let redelivered = if let Some(Answer::Messages(reports)) = answer {
                     reports.get(self.seen.len() - 1).is_some_and(|it| it.redelivered)
@@ -336,22 +458,32 @@ impl<'a> AdminRequest<'a> {
                     }
                     was_delivered
                 };
-                return engine
-                    .deliver((id, position), State::WithOperator, redelivered, |it| &mut it.got);
+                let to = || Party::Operator(self.operator.name());
+                let handover = lives::Handover {
+                    consumer_tag: None,
+                    redelivered: Some(redelivered),
+                    no_ack: false,
+                };
+                lives::note_delivery(engine, (id, position), to, handover, env);
+                engine.deliver((id, position), State::WithOperator, redelivered, |it| &mut it.got);
             }
-            Request::Move { .. } => engine.move_copy(id, position, self.target, env),
-            Request::Purge { .. } => {
+            (_, Ok(ExpectedAnswer::Removed(removal))) => {
+                removal.remove((id, position), Party::Operator(self.operator.name()), engine, env)
+            }
+            (Request::Purge { .. }, Ok(ExpectedAnswer::Exact(Answer::Count(count)))) => {
                 engine.purge_one(id, position);
-                true
+                *count += 1;
             }
-            _ => return,
-        };
-        if let Ok(ExpectedAnswer::Exact(Answer::Count(count))) = &mut self.expected {
-            *count += u64::from(is_removed);
+            _ => {}
         }
     }
 
     pub(super) fn finish(&mut self, engine: &mut Engine<'a>, env: &Env<'a>) {
+        if let (Some(next), Ok(ExpectedAnswer::Batch(batch))) =
+            (self.next_message(engine, env), &mut self.expected)
+        {
+            batch.next_refusal = next.err();
+        }
         let has_failed = self.expected.is_err();
         match (self.request, self.queue) {
             (Request::Get { then, .. }, Some(id)) => {

@@ -1,8 +1,9 @@
 //! What the maker of a management request may do, by its tags and permissions.
 
 use leveret_core::manage::RefusalKind::{self, Denied, Invalid, NotFound};
-use leveret_core::manage::{Need, SettingKey, UserSpec};
+use leveret_core::manage::{MoveTarget, Need, SettingKey, UserSpec};
 
+use super::removal::Destination;
 use crate::model::engine::{Engine, Principal, Right, User, owners};
 use crate::model::ids::QueueId;
 use crate::model::session::Connection;
@@ -19,6 +20,11 @@ pub(super) struct Operator<'a>(pub User<'a>);
 
 impl<'a> Operator<'a> {
     pub const HOST: Self = Self(User::Host);
+
+    /// `None` for the host.
+    pub fn name(self) -> Option<String> {
+        self.0.name().map(|it| String::from_utf8_lossy(it).into())
+    }
 
     /// The host and an administrator have every tag.
     pub fn has_tag(self, tag: &str, engine: &Engine<'_>) -> bool {
@@ -112,6 +118,17 @@ impl<'a> Operator<'a> {
         shared_queue(vhost, name, engine)
     }
 
+    /// Where the messages of an exchange wait, if it is a delayed one.
+    pub fn delayed_in(
+        self,
+        vhost: &'a str,
+        exchange: &str,
+        engine: &Engine<'_>,
+    ) -> AdminResult<Option<QueueId>> {
+        self.may(Right::Read, vhost, exchange, engine)?;
+        Ok(engine.topology()[vhost].require_exchange(exchange)?.delay_queue)
+    }
+
     /// A queue from which messages can be taken, which a stream is not.
     pub fn removable_from(
         self,
@@ -121,6 +138,20 @@ impl<'a> Operator<'a> {
     ) -> AdminResult<QueueId> {
         let id = self.readable_queue(vhost, name, engine)?;
         ensure(engine.queue(id).stream.is_none(), Invalid).map(|()| id)
+    }
+
+    /// Where it may move the messages of the queue `source`.
+    pub fn destination(
+        self,
+        vhost: &'a str,
+        source: &str,
+        to: &MoveTarget,
+        engine: &Engine<'_>,
+    ) -> AdminResult<Destination> {
+        self.may(Right::Write, vhost, "", engine)?;
+        let MoveTarget::Queue(name) = to else { return Ok(Destination::Origin) };
+        ensure(name != source, Invalid)?;
+        shared_queue(vhost, name, engine).map(Destination::Queue)
     }
 }
 

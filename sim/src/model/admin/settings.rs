@@ -13,7 +13,7 @@ use crate::model::session::Sessions;
 const POLICY_TARGETS: [&str; 6] =
     ["all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams"];
 
-fn is_valid(setting: &Setting) -> bool {
+pub(super) fn is_valid(setting: &Setting) -> bool {
     let are_patterns = |all: &[&String]| all.iter().all(|it| patterns::is_valid(it));
     match setting {
         Setting::Vhost(it) => {

@@ -6,7 +6,7 @@ use leveret_core::wire::{Properties, Table};
 use super::views::{binding_spec, default_binding};
 use crate::history::Content;
 use crate::model::arguments::HASHING;
-use crate::model::engine::{Engine, Message, Target, matches, next_exchange};
+use crate::model::engine::{Engine, Message, Target, is_full, matches, next_exchange, terms};
 
 /// The route of a message, as if any delay were over. An exchange that hashes chooses as in the
 /// broker's `actual` report, if that names one of its destinations.
@@ -75,5 +75,11 @@ pub(crate) fn trace_route(
     report.queues = to_queues.map(|it| it.destination.clone()).collect();
     report.queues.sort();
     report.queues.dedup();
+    let queues = report.queues.iter().filter_map(|it| engine.topology().find_queue(vhost, it));
+    let full = queues.map(|id| engine.queue(id)).filter(|it| is_full(it));
+    report.full_queues =
+        full.map(|it| (it.name.to_string(), terms(it.arguments).overflow)).collect();
+    report.is_internal =
+        engine.topology()[vhost].exchanges.get(first).is_some_and(|it| it.internal);
     report
 }

@@ -1,12 +1,18 @@
 //! What an operator must be shown: listings, the overview, incidents and exports.
 
+use std::collections::BTreeMap;
+
 use leveret_core::manage::RefusalKind::{Denied, NotFound};
 use leveret_core::manage::*;
-use leveret_core::wire::{Table, Value};
+use leveret_core::wire::{Properties, Value};
 
+use super::preview::{policy_report, preview};
+use super::publishing::Batch;
+use super::removal::Removal;
 use super::rights::{AdminResult, Operator, ensure, shared_queue};
-use crate::model::arguments::Arguments;
-use crate::model::engine::{Binding, Engine, Exchange, Queue, Target, owners};
+use crate::model::engine::{
+    Binding, Engine, Exchange, Principal, Queue, Right, Step, Target, is_full, owners, terms,
+};
 use crate::model::env::Env;
 use crate::model::ids::{ChannelId, ConsumerId, QueueId};
 use crate::model::reply_to::is_address;
@@ -33,6 +39,21 @@ pub(crate) enum ExpectedAnswer {
     Backup,
     /// The messages that the request has seen.
     Messages,
+    /// The matches among those.
+    Found,
+    Removed(Removal),
+    Batch(Batch),
+    Life(ExpectedLife),
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct ExpectedLife {
+    /// Those that the operator may see and as it may, by their indexes among all.
+    pub steps: BTreeMap<usize, Step>,
+    /// How many there were of all messages.
+    pub all_steps: usize,
+    pub started_ms: u64,
+    pub is_tracing: bool,
 }
 
 /// What one operator can see of the broker.
@@ -83,6 +104,13 @@ fn sum<'q, 'a: 'q>(queues: impl Iterator<Item = &'q Queue<'a>>) -> Traffic {
     }
 }
 
+fn user_of(party: &Party) -> Option<&str> {
+    match party {
+        Party::Client(Client { user, .. }) | Party::Operator(Some(user)) => Some(user),
+        Party::Operator(None) | Party::Hidden => None,
+    }
+}
+
 fn with_duplicates(mut discards: Discards, count: u64) -> Discards {
     discards.count_dropped(Discard::Duplicate, count);
     discards
@@ -117,6 +145,16 @@ impl<'a> Viewer<'_, 'a> {
 
     fn sees_connections_of(&self, user: &[u8]) -> bool {
         self.operator.has_tag("monitoring", self.engine) || self.operator.0.name() == Some(user)
+    }
+
+    fn is(&self, user: &str) -> bool {
+        self.operator.0.name() == Some(user.as_bytes())
+    }
+
+    /// Whether it could have bound a queue that gets a message with this key.
+    fn may_listen(&self, vhost: &str, exchange: &[u8], key: &[u8]) -> bool {
+        let principal = Principal { user: self.operator.0, vhost };
+        self.engine.access().may_use_keys(principal, Right::Read, exchange, &[key]).is_ok()
     }
 
     /// The named vhost, or all that the user may see.
@@ -156,23 +194,18 @@ impl<'a> Viewer<'_, 'a> {
                 Answer::Definitions(settings.chain(vhosts.flat_map(|it| self.export(it))).collect())
             }
             Request::Incidents { vhost } => {
-                let vhosts = self.visible_vhosts(vhost.as_deref())?;
-                let is_visible = |it: &&Incident| {
-                    it.client.iter().all(|it| self.sees_connections_of(it.user.as_bytes()))
-                };
-                let all = self.engine.stats.incidents().filter(is_visible).cloned();
-                Answer::Incidents(all.filter(|it| vhosts.contains(&&*it.vhost)).collect())
+                Answer::Incidents(self.incidents(&self.visible_vhosts(vhost.as_deref())?))
             }
+            Request::PreviewPolicy { policy, is_deletion } => {
+                Answer::PolicyEffects(preview(self.operator, policy, *is_deletion, self.engine)?)
+            }
+            Request::Life { vhost, id } => return self.life(vhost, id).map(ExpectedAnswer::Life),
             Request::Diagnose { vhost, queue } => {
                 self.visible_vhosts(Some(vhost))?;
-                let only_user = self
-                    .operator
-                    .0
-                    .name()
-                    .filter(|_| !self.operator.has_tag("monitoring", self.engine));
+                let sees_all = self.operator.has_tag("monitoring", self.engine);
                 return Ok(ExpectedAnswer::Diagnosis(
                     self.engine.topology().find_queue(vhost, queue).ok_or(NotFound)?,
-                    only_user.map(|it| String::from_utf8_lossy(it).into()),
+                    self.operator.name().filter(|_| !sees_all),
                 ));
             }
             Request::Unacked { vhost, queue } => {
@@ -207,6 +240,78 @@ impl<'a> Viewer<'_, 'a> {
             other => unreachable!("{other:?} is no view"),
         };
         Ok(ExpectedAnswer::Report(answer.into()))
+    }
+
+    fn incidents(&self, vhosts: &[&'a str]) -> IncidentReport {
+        let all = &self.engine.stats.incidents;
+        let shown = |incident: &Incident| {
+            let vhost = vhosts.iter().find(|it| **it == incident.vhost)?;
+            let is_own = incident.client.as_ref().is_some_and(|it| self.is(&it.user));
+            let may_see_headers = match &incident.kind {
+                IncidentKind::Unroutable { exchange, routing_key, .. }
+                | IncidentKind::UnroutableRequest { exchange, routing_key } => {
+                    is_own || self.may_listen(vhost, exchange, routing_key)
+                }
+                _ => false,
+            };
+            let headers = incident.headers.clone().filter(|_| may_see_headers);
+            (incident.client.iter().all(|it| self.sees_connections_of(it.user.as_bytes())))
+                .then(|| Incident { headers, ..incident.clone() })
+        };
+        let forgotten_ms = vhosts.iter().filter_map(|it| all.forgotten_ms(it));
+        IncidentReport {
+            incidents: all.all().iter().filter_map(shown).collect(),
+            since_ms: forgotten_ms.fold(self.env.clocks.started_wall_ms, u64::max),
+        }
+    }
+
+    fn life(&self, vhost: &str, id: &[u8]) -> AdminResult<ExpectedLife> {
+        let (engine, all) = (self.engine, self.engine.lives.steps());
+        let vhost = engine.topology().vhost_names().find(|it| *it == vhost).ok_or(NotFound)?;
+        self.operator.enter(vhost, engine)?;
+        let shown = |(index, step): (usize, &Option<Step>)| {
+            let mut step = step
+                .as_ref()
+                .filter(|it| {
+                    let message = &engine.messages()[it.message];
+                    let Properties { message_id, correlation_id, .. } = message.properties();
+                    message.vhost == vhost && [message_id, correlation_id].contains(&Some(id))
+                })?
+                .clone();
+            let may_see = match (&step.event, &step.place) {
+                (LifeEvent::Published { by, route, .. }, _) => {
+                    user_of(by).is_some_and(|it| self.is(it))
+                        || self.may_listen(vhost, &route.exchange, &route.routing_key)
+                }
+                (_, Place::Exchange(name) | Place::Queue(name) | Place::DelayedExchange(name)) => {
+                    self.operator.may(Right::Read, vhost, name, engine).is_ok()
+                }
+            };
+            self.hide_party(&mut step.event);
+            may_see.then_some((index, step))
+        };
+        Ok(ExpectedLife {
+            steps: all.iter().enumerate().filter_map(shown).collect(),
+            all_steps: all.len(),
+            started_ms: self.env.clocks.started_wall_ms,
+            is_tracing: engine.access().has_tracing(vhost),
+        })
+    }
+
+    fn hide_party(&self, event: &mut LifeEvent) {
+        let (party, tag) = match event {
+            LifeEvent::Delivered { to, consumer_tag, .. } => (to, consumer_tag.as_mut()),
+            LifeEvent::Published { by, .. }
+            | LifeEvent::Moved { by, .. }
+            | LifeEvent::Deleted { by } => (by, None),
+            _ => return,
+        };
+        if !self.operator.has_tag("monitoring", self.engine)
+            && !user_of(party).is_some_and(|it| self.is(it))
+        {
+            **party = Party::Hidden;
+            tag.into_iter().for_each(|it| *it = Box::default());
+        }
     }
 
     fn list(&self, request: &Request, vhosts: &[&'a str], name: Option<&str>) -> Answer {
@@ -352,17 +457,6 @@ impl<'a> Viewer<'_, 'a> {
         exchange.delay_queue.map_or(0, |id| self.engine.queue(id).ready_count() as u64)
     }
 
-    fn policy_report(&self, vhost: &str, kinds: &[&str], name: &str) -> PolicyReport {
-        let found = self.engine.access().policies(vhost, kinds, name);
-        let [operator_policy, policy] = found.map(|it| it.map(|it| it.name.clone()));
-        let definitions = found.map(|it| it.map_or(Table::default(), |it| it.definition.view()));
-        PolicyReport {
-            policy,
-            operator_policy,
-            effective_definition: Arguments::merge(definitions),
-        }
-    }
-
     fn exchange_reports(&self, vhost: &'a str) -> Vec<ExchangeReport> {
         let kind = "direct".into();
         let spec = ExchangeSpec { vhost: vhost.into(), kind, durable: true, ..Default::default() };
@@ -377,7 +471,7 @@ impl<'a> Viewer<'_, 'a> {
                     internal: it.internal,
                     arguments: it.arguments.declared(),
                 },
-                policies: self.policy_report(vhost, &["exchanges"], name),
+                policies: policy_report(self.engine.access(), vhost, &["exchanges"], name),
                 published: self.engine.stats.published_to(vhost, name.clone()),
                 delayed_messages: self.delayed_in(it),
                 discards: with_duplicates(
@@ -407,7 +501,15 @@ impl<'a> Viewer<'_, 'a> {
             }),
             deduplication_keys: it.arguments.deduplication().map(|_| 0),
             owner: it.owner.map(|conn| self.env.recording.connection_id(conn)),
-            policies: self.policy_report(it.vhost, &it.arguments.policy_targets(), &it.name),
+            policies: policy_report(
+                self.engine.access(),
+                it.vhost,
+                &it.arguments.policy_targets(),
+                &it.name,
+            ),
+            terms: terms(it.arguments),
+            is_full: is_full(it),
+            instance: 0,
             delivery_limit: it.arguments.delivery_limit(),
             consumers: it.consumers.len(),
             ready_messages: it.ready_count() as u64,

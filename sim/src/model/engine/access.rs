@@ -9,7 +9,7 @@ use leveret_core::wire::{Table, Value};
 
 use super::queue::Queue;
 use crate::model::answer::{AmqpResult, NOT_PERMITTED, require};
-use crate::model::arguments::{Arguments, is_skipped};
+use crate::model::arguments::{Arguments, Tracing, is_skipped};
 use crate::model::code::{NOT_ALLOWED, PRECONDITION_FAILED};
 use crate::model::patterns::{allows, fill_in, matches};
 use crate::model::reply_to::is_address;
@@ -78,6 +78,14 @@ pub(crate) fn owners(key: &SettingKey) -> (Option<&str>, Option<&str>) {
         | SettingKey::Limit { owner: vhost, .. }
         | SettingKey::Policy { vhost, .. }
         | SettingKey::Parameter { vhost, .. } => (None, Some(vhost)),
+    }
+}
+
+pub(super) fn switches_tracing_on(setting: &Setting) -> bool {
+    match setting {
+        Setting::Vhost(it) => it.tracing,
+        Setting::Policy(it) => it.definition.view().get("tracing") == Some(Value::Bool(true)),
+        _ => false,
     }
 }
 
@@ -156,6 +164,27 @@ impl<'a> Access<'a> {
         find!(self, Vhost(it) if it.name == vhost).is_some_and(|it| it.lavinmq_rules)
     }
 
+    /// Of a queue or an exchange that has these arguments, with its policies.
+    fn tracing(&self, vhost: &str, arguments: Arguments<'_>) -> Tracing {
+        match find!(self, Vhost(it) if it.name == vhost).is_some_and(|it| it.tracing) {
+            true => Tracing::StepsAndCopies,
+            false => arguments.tracing(),
+        }
+    }
+
+    /// No policy applies to the default exchange.
+    pub(super) fn exchange_tracing(&self, vhost: &str, name: &str) -> Tracing {
+        let none = Arguments::default();
+        let arguments =
+            (!name.is_empty()).then(|| self.with_policies(none, vhost, &["exchanges"], name));
+        self.tracing(vhost, arguments.unwrap_or(none))
+    }
+
+    /// Whether a vhost is traced, or has a policy that traces.
+    pub fn has_tracing(&self, vhost: &str) -> bool {
+        self.settings().any(|(key, it)| owners(key).1 == Some(vhost) && switches_tracing_on(it))
+    }
+
     /// Refuses one more of something if its owner has a limit and `count` has reached it.
     pub fn limit(
         &self,
@@ -183,7 +212,7 @@ impl<'a> Access<'a> {
     }
 
     /// Returns whether the setting is new.
-    pub(super) fn put(&mut self, setting: &'a Setting) -> bool {
+    pub fn put(&mut self, setting: &'a Setting) -> bool {
         let is_new = !self.remove(&setting.key());
         self.settings.insert(setting.key(), Cow::Borrowed(setting));
         if let Setting::Policy(policy) = setting {
@@ -200,7 +229,7 @@ impl<'a> Access<'a> {
     }
 
     /// Also removes all that belongs to a user or a vhost. Returns whether the setting existed.
-    pub(super) fn remove_with_dependents(&mut self, key: &SettingKey) -> bool {
+    pub fn remove_with_dependents(&mut self, key: &SettingKey) -> bool {
         let has_existed = self.remove(key);
         if has_existed && matches!(key, SettingKey::Vhost { .. } | SettingKey::User { .. }) {
             self.remove_dependents(owners(key));
@@ -219,8 +248,18 @@ impl<'a> Access<'a> {
     /// The operator policy and the policy that apply. `kinds` are the values of `apply-to` that
     /// cover the queue or exchange.
     pub fn policies(&self, vhost: &str, kinds: &[&str], name: &str) -> [Option<&'a PolicySpec>; 2] {
-        let is_typeless = self.is_lavinmq(vhost) && kinds.contains(&"queues");
-        let fits = |it: &PolicySpec| match &*it.apply_to {
+        [true, false].map(|is_operator| {
+            self.policies.iter().copied().find(|it| {
+                (&*it.vhost, it.is_operator) == (vhost, is_operator)
+                    && self.policy_fits(it, kinds, name)
+            })
+        })
+    }
+
+    /// Whether a policy would apply to a queue or an exchange of its vhost, if there were no other.
+    pub fn policy_fits(&self, it: &PolicySpec, kinds: &[&str], name: &str) -> bool {
+        let is_typeless = self.is_lavinmq(&it.vhost) && kinds.contains(&"queues");
+        let is_aimed = match &*it.apply_to {
             "all" | "queues" if is_typeless => true,
             "streams" if is_typeless => kinds.contains(&"streams"),
             "classic_queues" | "quorum_queues" if is_typeless => !kinds.contains(&"streams"),
@@ -229,13 +268,7 @@ impl<'a> Access<'a> {
                     && !kinds.iter().any(|kind| is_skipped(it.definition.view(), kind))
             }
         };
-        [true, false].map(|is_operator| {
-            self.policies.iter().copied().find(|it| {
-                (&*it.vhost, it.is_operator) == (vhost, is_operator)
-                    && fits(it)
-                    && matches(&it.pattern, it.syntax, name.as_bytes())
-            })
-        })
+        is_aimed && matches(&it.pattern, it.syntax, name.as_bytes())
     }
 
     /// Combines some arguments with the policies that apply.
@@ -262,6 +295,10 @@ impl<'a> Access<'a> {
                 clock_ms,
             );
         }
+        queue.tracing = match queue.is_delay_queue {
+            true => self.exchange_tracing(queue.vhost, &queue.name),
+            false => self.tracing(queue.vhost, queue.arguments),
+        };
     }
 }
 
@@ -318,7 +355,7 @@ impl Access<'_> {
 
     /// Checks the permission for an exchange and any topic permission for `keys`, whatever the
     /// type of the exchange.
-    pub(super) fn may_use_keys(
+    pub fn may_use_keys(
         &self,
         principal: Principal<'_>,
         right: Right,

@@ -227,6 +227,7 @@ impl<'a> Engine<'a> {
         }
         self.topology.remove_vhost(name);
         self.stats.forget_vhost(name);
+        self.lives.forget_vhost(name, &self.messages);
         self.duplicates.exchange_caches.retain(|it, _| it.0 != name);
     }
 

@@ -1,20 +1,23 @@
 //! Moves messages into queues, out to consumers, and on as dead letters.
 
 use leveret_core::QueueEvent;
-use leveret_core::manage::{Discard, EVENT_EXCHANGE, Traffic};
+use leveret_core::manage::{
+    Arrival, Death, Discard, EVENT_EXCHANGE, LifeEvent, Obstacle, Party, TRACE_EXCHANGE, Traffic,
+};
 use leveret_core::wire::Properties;
 
 use super::Engine;
-use super::dead_letter;
 use super::gates::{Passage, pass_exchanges, pass_queue};
 use super::message::{Message, Stage, expiration_ms};
 use super::queue::{Loss, MessageCopy, Queue, State};
 use super::routing::{HashChoice, Router};
+use super::{dead_letter, lives};
 use crate::history::Content;
 use crate::model::env::Env;
 use crate::model::features::{Feature, Features};
 use crate::model::hazards::Hazard;
 use crate::model::ids::{ConsumerId, MessageId, QueueId};
+use crate::recording::TraceCopy;
 
 const ACCEPTED: &str = "the checkers refuse a queue event that is not due";
 
@@ -49,6 +52,7 @@ impl<'a> Engine<'a> {
         message.gates = Vec::from_iter(
             route.exchanges.into_iter().map(|name| (name.clone(), vhost.exchanges[&name].serial)),
         );
+        message.is_routed = !route.queues.is_empty();
         message.routed_from = message.gates.first().cloned();
         message.gates.retain(|it| self.exchange_rules(message.vhost, &it.0).is_some());
         message.arrival = route.features
@@ -72,9 +76,19 @@ impl<'a> Engine<'a> {
         let vhost = env.config().event_vhost.as_deref().unwrap_or_default();
         let content = Content { properties: properties.into(), ..Content::default() };
         let exchange = EVENT_EXCHANGE.as_bytes();
-        let mut message = Message::new(vhost, exchange, key.as_bytes(), properties, content);
+        self.publish_own(Message::new(vhost, exchange, key.as_bytes(), properties, content), env);
+    }
+
+    /// Publishes a copy for the firehose, which the checkers have accepted.
+    pub fn publish_trace_copy(&mut self, it: &'a TraceCopy, env: &Env<'a>) {
+        let content = Content { properties: (&it.properties).into(), body: (&it.body).into() };
+        let (exchange, key) = (TRACE_EXCHANGE.as_bytes(), &it.routing_key);
+        self.publish_own(Message::new(&it.vhost, exchange, key, &it.properties, content), env);
+    }
+
+    fn publish_own(&mut self, mut message: Message<'a>, env: &Env<'a>) {
         (message.queues, message.may_be_duplicate) =
-            (self.route(exchange, &mut message, env), false);
+            (self.route(message.exchange, &mut message, env), false);
         let id = self.add_message(message);
         self.enqueue(id, env);
     }
@@ -112,10 +126,16 @@ impl<'a> Engine<'a> {
             }
             let (passage, is_on_disk) =
                 (pass_queue(self, id, target, env), self.queues[target].is_stored(env.config()));
-            if let Passage::Duplicate = passage {
+            let arrival = match passage {
+                Passage::Duplicate => Arrival::Duplicate,
+                _ => self.add_copy(id, target, env),
+            };
+            self.messages[id].arrivals.push((target, arrival));
+            if arrival == Arrival::Duplicate {
                 self.queues[target].count_dropped(Discard::Duplicate, 1);
+                lives::note_refusal(self, (id, target), Discard::Duplicate, env);
                 is_duplicate_on_disk |= is_on_disk;
-            } else if !self.add_copy(id, target, env) {
+            } else if arrival == Arrival::Refused {
                 self.messages[id].refusals += 1;
             } else if let Passage::Unique(key) = passage {
                 key.add_to(&mut self.queues[target].keys, is_on_disk, env);
@@ -138,15 +158,15 @@ impl<'a> Engine<'a> {
         message.refusals
     }
 
-    /// Returns whether the queue has accepted the message.
-    fn add_copy(&mut self, id: MessageId, target: QueueId, env: &Env<'a>) -> bool {
+    fn add_copy(&mut self, id: MessageId, target: QueueId, env: &Env<'a>) -> Arrival {
         let (clock_ms, message, queue) =
             (env.clock_ms(), &self.messages[id], &mut self.queues[target]);
         let (properties, body_bytes) = (message.properties(), message.content.body.len());
         let (arguments, is_refused) = (queue.arguments, queue.refuses(body_bytes));
         if queue.refuses_without_dead_letter(body_bytes) {
             queue.count_dropped(Discard::Refused, 1);
-            return false;
+            lives::note_refusal(self, (id, target), Discard::Refused, env);
+            return Arrival::Refused;
         }
 
         let (wait_ms, (rank, entered_ms)) = if let Some(stream) = &mut queue.stream {
@@ -193,7 +213,13 @@ impl<'a> Engine<'a> {
             queue.count(|it| &mut it.enqueued);
         }
         self.messages[id].is_stored |= is_persistent && is_on_disk && !is_refused;
-        !is_refused
+        lives::note(self, (target, position), |_| LifeEvent::Enqueued, env);
+        match &self.queues[target] {
+            _ if is_refused => Arrival::Refused,
+            queue if queue.is_delay_queue => Arrival::Delayed,
+            queue if queue.must_trim() => Arrival::TakenOverLimit,
+            _ => Arrival::Taken,
+        }
     }
 
     /// The message that `content` claims to be, and the position of its copy in `queue`.
@@ -246,6 +272,15 @@ impl<'a> Engine<'a> {
     }
 
     pub fn settle(&mut self, id: QueueId, position: usize, outcome: Outcome, env: &Env<'a>) {
+        let event = match outcome {
+            Outcome::Ack => LifeEvent::Acked,
+            Outcome::Reject => LifeEvent::Rejected,
+            Outcome::Requeue(Some(_)) => LifeEvent::Requeued { is_abandoned: false },
+            Outcome::Requeue(None) | Outcome::Release => LifeEvent::Requeued { is_abandoned: true },
+        };
+        if self.queues[id].stream.is_none() {
+            lives::note(self, (id, position), |_| event, env);
+        }
         let queue = &mut self.queues[id];
         match outcome {
             Outcome::Ack if queue.stream.is_some() => queue.count(|it| &mut it.acked),
@@ -260,7 +295,13 @@ impl<'a> Engine<'a> {
                     && !queue.deleted
                     && !queue.arguments.has("x-delivery-limit")
                 {
-                    self.stats.note_loss(queue, Discard::DeliveryLimit, 1, None, &env.clocks);
+                    self.stats.incidents.note_loss(
+                        queue,
+                        Discard::DeliveryLimit,
+                        1,
+                        None,
+                        &env.clocks,
+                    );
                 }
             }
         }
@@ -278,38 +319,55 @@ impl<'a> Engine<'a> {
     }
 
     /// Moves a copy to `target`, or without one, back to the queue that dead-lettered it. Returns
-    /// false if the copy has expired or the target would have to refuse or drop something.
+    /// the queue that has taken it, which none does that would have to refuse or drop something.
     pub fn move_copy(
         &mut self,
-        id: QueueId,
-        position: usize,
+        (id, position): (QueueId, usize),
         target: Option<QueueId>,
+        by: Party,
         env: &Env<'a>,
-    ) -> bool {
+    ) -> Result<QueueId, Obstacle> {
         let copy = self.queues[id].copy(position);
-        let deadline_ms = self.queues[id].expiry_ms(position);
-        if copy.state == State::Ready && deadline_ms.is_some_and(|ms| ms <= env.clock_ms()) {
-            return false;
-        }
         let old = &self.messages[copy.message];
-        let moved = match (target, old.origin()) {
-            (Some(target), _) => {
-                Some((target, Message { must_persist: copy.is_persistent, ..old.successor() }))
+        let (target, message) = match target {
+            Some(target) => {
+                (target, Message { must_persist: copy.is_persistent, ..old.successor() })
             }
-            (None, Some((origin, message))) => {
-                self.topology.find_queue(old.vhost, origin).map(|it| (it, message))
+            None => {
+                let elsewhere = old.origin().filter(|it| it.0 != self.queues[id].name);
+                let (origin, message) = elsewhere.ok_or(Obstacle::NotDead)?;
+                let found = self.topology.find_queue(old.vhost, origin);
+                (found.ok_or_else(|| Obstacle::TargetMissing(origin.into()))?, message)
             }
-            (None, None) => None,
         };
-        let has_room = |&(to, _): &(QueueId, _)| {
-            to != id && self.is_live(to) && self.queues[to].has_room_for(copy.body_bytes)
-        };
-        let Some((target, message)) = moved.filter(has_room) else { return false };
+        let name = self.queues[target].name.to_string();
+        if !self.is_live(target) {
+            return Err(Obstacle::TargetMissing(name));
+        } else if !self.queues[target].has_room_for(copy.body_bytes) {
+            return Err(Obstacle::TargetFull(name));
+        }
         let message = Message { queues: vec![target], old_deaths: message.deaths.len(), ..message };
         let message = self.add_message(message);
+        lives::note(
+            self,
+            (id, position),
+            |_| LifeEvent::Moved { by: by.into(), to: name.into() },
+            env,
+        );
         self.enqueue(message, env);
         self.queues[id].set_state(position, State::Gone("moved"));
-        true
+        Ok(target)
+    }
+
+    /// Where and why a copy has last died, as operators are shown.
+    pub fn death_of(&self, id: QueueId, position: usize) -> Option<Death> {
+        let (queue, copy) = (&self.queues[id], self.queues[id].copy(position));
+        match copy.state {
+            State::HeldDeadLetter(reason) => {
+                Some(Death { queue: queue.name.to_string(), reason: reason.name().into() })
+            }
+            _ => self.messages[copy.message].death_seen_from(&queue.name),
+        }
     }
 
     /// Follows what a queue does by itself. The core says when, and the model to which message.
@@ -317,15 +375,27 @@ impl<'a> Engine<'a> {
         let (clock_ms, queue) = (env.clock_ms(), &mut self.queues[id]);
         match event {
             QueueEvent::Poll => queue.used_ms = clock_ms,
-            QueueEvent::Take | QueueEvent::Show(_) => unreachable!("{event:?} is an operator's"),
+            QueueEvent::Take | QueueEvent::Show(_) | QueueEvent::ShowAt { .. } => {
+                unreachable!("{event:?} is an operator's")
+            }
             QueueEvent::DeleteExclusive => unreachable!("that is the end of a connection"),
             QueueEvent::Duplicate | QueueEvent::Unique => unreachable!("the model has foreseen it"),
             QueueEvent::StoreStart { .. } => unreachable!("that is a consumer's"),
             QueueEvent::Commit(end) => self.stream_mut(id).committed_end = end,
-            QueueEvent::TrimTo(offset) => queue.trim_to(offset),
+            QueueEvent::TrimTo(offset) => {
+                for position in queue.trim_to(offset) {
+                    lives::note(self, (id, position), |_| LifeEvent::Trimmed, env);
+                }
+            }
             QueueEvent::DeleteUnused => {
                 let count = queue.undelivered_count();
-                self.stats.note_loss(queue, Discard::QueueExpired, count, None, &env.clocks);
+                self.stats.incidents.note_loss(
+                    queue,
+                    Discard::QueueExpired,
+                    count,
+                    None,
+                    &env.clocks,
+                );
                 self.remove_queue(id, Discard::QueueExpired);
             }
             QueueEvent::RepublishHeld(nth) => {
@@ -386,6 +456,14 @@ impl<'a> Engine<'a> {
         let mut accepted = message.queues.iter().filter(accepts).count();
         if let Some(reason) = death.filter(|_| must_arrive && (accepted == 0 || accepted < targets))
         {
+            if matches!(self.queues[id].copy(position).state, State::DeadLetter(_)) {
+                let cause = match (reached.len(), targets) {
+                    (0, _) => Discard::NoRoute,
+                    (_, 0) => Discard::Cycle,
+                    _ => Discard::TargetFull,
+                };
+                lives::note(self, (id, position), |_| LifeEvent::Held { cause }, env);
+            }
             self.queues[id].failed_route = Some([message.exchange, key]);
             return self.queues[id].hold(position, reason, env.clock_ms());
         }
@@ -393,6 +471,14 @@ impl<'a> Engine<'a> {
             Hazard::DeadLetterPassesHeldOne,
             accepted > 0 && self.queues[id].held_dead_letters().any(|it| it != position),
         );
+        let event = |engine: &Engine<'_>| {
+            let route = lives::routing(engine, &exchange, &message);
+            match death {
+                Some(reason) => LifeEvent::DeadLettered { reason, route },
+                None => LifeEvent::Released { route },
+            }
+        };
+        lives::note(self, (id, position), event, env);
         if targets > 0 || !message.gates.is_empty() && message.may_be_duplicate {
             let message = self.add_message(message);
             let refusals = self.enqueue(message, env);
@@ -407,7 +493,7 @@ impl<'a> Engine<'a> {
         for (reason, _) in losses.into_iter().filter(|it| it.1) {
             queue.count_dropped(reason, 1);
             let route = Some((exchange.clone(), key.into()));
-            self.stats.note_loss(queue, reason, 1, route.clone(), &env.clocks);
+            self.stats.incidents.note_loss(queue, reason, 1, route.clone(), &env.clocks);
             queue.losses.push(Loss { position, reason, route });
         }
         if let Some(reason) = death.filter(|_| accepted > 0) {
@@ -434,7 +520,7 @@ impl<'a> Engine<'a> {
     pub fn lose(&mut self, id: QueueId, positions: &[usize], count: usize, env: &Env<'a>) {
         let queue = &mut self.queues[id];
         queue.count_dropped(Discard::Damaged, count);
-        self.stats.note_loss(queue, Discard::Damaged, count, None, &env.clocks);
+        self.stats.incidents.note_loss(queue, Discard::Damaged, count, None, &env.clocks);
         for &position in positions {
             queue.losses.push(Loss { position, reason: Discard::Damaged, route: None });
             queue.set_state(position, State::Gone("lost to corruption"));

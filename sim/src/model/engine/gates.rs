@@ -1,7 +1,10 @@
 //! Takes a message through the exchanges and the queues that deduplicate.
 
+use leveret_core::manage::Arrival;
+
 use super::Engine;
 use super::duplicates::{Decision, Duplicates};
+use super::lives;
 use super::routing::Router;
 use super::topology::Name;
 use crate::model::deduplication::{Cache, Entry, Gate, Key, Memory, Rules};
@@ -105,6 +108,7 @@ pub(super) fn pass_exchanges<'a>(
             Passage::Unique(key) => keys.push((name, key)),
             Passage::Duplicate => {
                 engine.stats.count_duplicate(vhost, name.clone());
+                lives::note_duplicate(engine, id, &name, env);
                 closed.push(name);
             }
         }
@@ -117,7 +121,10 @@ pub(super) fn pass_exchanges<'a>(
         let route = router.route(start.as_bytes(), message);
         // Nothing says how a transaction's message reached a queue that was unbound since.
         let still_bound = open.route(start.as_bytes(), message).queues;
-        message.queues.retain(|it| route.queues.contains(it) || !still_bound.contains(it));
+        let cut_off = message
+            .queues
+            .extract_if(.., |it| !route.queues.contains(it) && still_bound.contains(it));
+        message.arrivals.extend(cut_off.map(|it| (it, Arrival::Duplicate)));
         keys.retain(|it| route.exchanges.contains(&it.0));
     }
     keys

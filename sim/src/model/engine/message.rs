@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use leveret_core::manage::Discard;
+use leveret_core::manage::{self, Arrival, Discard};
 use leveret_core::wire::{OwnedArray, OwnedTable, Properties, Table, Value};
 
 use super::access::User;
@@ -39,6 +39,8 @@ pub(crate) struct Message<'a> {
     /// Whether any queue has stored it, and how many have refused it.
     pub is_stored: bool,
     pub refusals: usize,
+    /// What each of its queues has done with it.
+    pub arrivals: Vec<(QueueId, Arrival)>,
     /// Each time that it was dead-lettered, oldest first.
     pub deaths: Vec<Death<'a>>,
     /// How many of `deaths` came before an operator last moved it.
@@ -56,11 +58,13 @@ pub(crate) struct Message<'a> {
     pub(super) route_author: Option<User<'a>>,
     /// Where the bindings sent it when it was published.
     pub queues: Vec<QueueId>,
+    /// There were any, before exchanges that deduplicate had their say.
+    pub is_routed: bool,
     /// The exchange at which that routing began, and those on its way that deduplicate, with serials.
     pub(super) routed_from: Option<(Name<'a>, usize)>,
     pub(super) gates: Vec<(Name<'a>, usize)>,
     /// It comes from a publisher, directly or after a delay.
-    pub(super) may_be_duplicate: bool,
+    pub may_be_duplicate: bool,
     /// Where it was last dropped as a duplicate, and the latest stored message whose key it had.
     pub dropped_at: Option<Gate>,
     pub stored_original: Option<MessageId>,
@@ -100,7 +104,7 @@ fn listed<'t>(headers: Table<'t>, name: &str) -> Vec<&'t [u8]> {
 }
 
 /// Equality, whatever the order within tables.
-fn is_alike(a: Value<'_>, b: Value<'_>) -> bool {
+pub(crate) fn is_alike(a: Value<'_>, b: Value<'_>) -> bool {
     match (a, b) {
         (Value::Table(a), Value::Table(b)) => {
             a.iter().count() == b.iter().count()
@@ -149,8 +153,10 @@ impl<'a> Message<'a> {
             must_persist: false,
             is_stored: false,
             refusals: 0,
+            arrivals: Vec::new(),
             deaths: Vec::new(),
             queues: Vec::new(),
+            is_routed: false,
             routed_from: None,
             gates: Vec::new(),
             may_be_duplicate: true,
@@ -234,12 +240,26 @@ impl<'a> Message<'a> {
         self.content.properties = properties.encode().into();
     }
 
+    /// Whether it has this exchange, or had it when it died.
+    pub(super) fn has_come_by(&self, exchange: &str) -> bool {
+        let mut all = self.deaths.iter().map(|it| it.exchange).chain([self.exchange]);
+        all.any(|it| it == exchange.as_bytes())
+    }
+
+    /// Takes out `BCC`, once the message is routed.
+    pub fn hide_blind_copies(&mut self) {
+        if self.headers().get("BCC").is_some() {
+            self.edit_headers(|name| name == b"BCC", Table::default());
+        }
+    }
+
     pub(super) fn successor(&self) -> Self {
         Self {
             mandatory: false,
             must_persist: false,
             is_stored: false,
             refusals: 0,
+            arrivals: Vec::new(),
             gates: Vec::new(),
             may_be_duplicate: false,
             dropped_at: None,
@@ -267,6 +287,21 @@ impl<'a> Message<'a> {
         let first =
             self.deaths.iter().find(|it| (&it.queue, it.reason) == (&last.queue, last.reason))?;
         Some((&last.queue, Self { exchange: first.exchange, key: first.key, ..self.successor() }))
+    }
+
+    /// The first entry of `x-death`, unless the message is back in a queue in which it has died: at
+    /// once, or after its time has run out in another.
+    pub(super) fn death_seen_from(&self, here: &str) -> Option<manage::Death> {
+        let Some(Value::Array(entries)) = self.headers().get("x-death") else { return None };
+        let text = |entry: Value<'_>, name| match entry {
+            Value::Table(entry) => entry.get(name)?.as_str().map(String::from),
+            _ => None,
+        };
+        let first = entries.iter().next()?;
+        let (queue, reason) = (text(first, "queue")?, text(first, "reason")?);
+        let has_died_here = entries.iter().any(|it| text(it, "queue").is_some_and(|it| it == here));
+        let is_back = queue == here || reason == "expired" && has_died_here;
+        (!is_back).then_some(manage::Death { queue, reason })
     }
 
     /// The message as a stream delivers it.

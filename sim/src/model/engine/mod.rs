@@ -9,6 +9,8 @@ mod declare;
 mod duplicates;
 mod flow;
 mod gates;
+mod incidents;
+pub(super) mod lives;
 mod message;
 mod queue;
 mod routing;
@@ -16,7 +18,9 @@ mod snapshot;
 mod stats;
 mod stream;
 mod stream_log;
+mod terms;
 mod topology;
+mod traced;
 
 use std::rc::Rc;
 
@@ -35,17 +39,20 @@ pub(crate) use duplicates::Decision;
 use duplicates::Duplicates;
 pub(super) use flow::Outcome;
 pub(super) use message::expiration_ms;
-pub(crate) use message::{Message, Stage};
+pub(crate) use message::{Message, Stage, is_alike};
 pub(crate) use queue::{Loss, Queue, State};
 pub(crate) use routing::HashChoice;
 pub(super) use routing::{matches, next_exchange};
 pub(crate) use snapshot::Snapshot;
 use stats::Stats;
 use stream::Stream;
+pub(crate) use terms::{is_full, is_refusing, terms};
 use topology::Topology;
 pub(super) use topology::{
     Binding, Exchange, NO_QUEUE, Name, RESERVED, Target, clean, exchange_name,
 };
+use traced::Lives;
+pub(crate) use traced::{Copied, Passage, Step};
 
 #[derive(Debug)]
 pub(crate) struct Engine<'a> {
@@ -65,6 +72,7 @@ pub(crate) struct Engine<'a> {
     latest_ms: u64,
     declared_exchanges: usize,
     pub duplicates: Duplicates<'a>,
+    pub lives: Lives,
     pub stats: Stats<'a>,
 }
 
@@ -81,6 +89,7 @@ impl<'a> Engine<'a> {
             latest_ms: 0,
             declared_exchanges: 0,
             duplicates: Duplicates::default(),
+            lives: Lives::default(),
             stats: Stats::new(config.counter_starts, config.max_incidents),
         }
     }
@@ -202,6 +211,7 @@ impl<'a> Engine<'a> {
 
     /// Returns whether the setting is new. Queues follow it once policies are applied.
     pub fn put_setting(&mut self, setting: &'a Setting) -> bool {
+        self.lives.was_ever_on |= access::switches_tracing_on(setting);
         Rc::make_mut(&mut self.access).put(setting)
     }
 
@@ -238,6 +248,7 @@ impl<'a> Engine<'a> {
             self.queues.iter_mut().for_each(Queue::forget_deliveries);
         }
         self.stats.reset();
+        self.lives.forget_all();
         self.release_records();
     }
 
@@ -261,6 +272,7 @@ impl<'a> Engine<'a> {
     pub fn crash(&mut self, clock_ms: u64) {
         self.latest_ms = self.latest_ms.max(clock_ms);
         self.queues.iter_mut().for_each(Queue::forget_deliveries);
+        self.lives.forget_all();
         self.stats.forget_queues_and_exchanges();
     }
 }

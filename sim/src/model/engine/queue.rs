@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 
 use leveret_core::Config;
-use leveret_core::manage::{Discard, Discards, Traffic};
+use leveret_core::manage::{Discard, Discards, MessageState, Traffic};
 
 use super::stream::Stream;
-use crate::model::arguments::Arguments;
+use crate::model::arguments::{Arguments, Tracing};
 use crate::model::deduplication::Cache;
 use crate::model::ids::{ChannelId, ConsumerId, MessageId};
 use crate::model::reply_to::{REPLY_TO, is_address};
@@ -82,6 +82,16 @@ pub(crate) struct Loss {
     pub route: Option<(Vec<u8>, Vec<u8>)>,
 }
 
+/// What has gone with a queue.
+#[derive(Debug)]
+pub(super) struct Deletion {
+    pub reason: Discard,
+    /// The positions of all its copies then, unacked ones included.
+    pub copies: Vec<usize>,
+    /// How many of its losses had come before.
+    pub earlier_losses: usize,
+}
+
 /// A point in a queue's history: the lengths of its logs, and what has no log.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Version {
@@ -115,9 +125,11 @@ pub(crate) struct Queue<'a> {
     pub auto_delete: bool,
     pub deleted: bool,
     pub is_paused: bool,
+    pub(super) tracing: Tracing,
     pub stream: Option<Stream>,
     pub keys: Cache,
     pub losses: Vec<Loss>,
+    pub(super) deletion: Option<Deletion>,
     /// In order of arrival. An index into this is a position.
     copies: Vec<MessageCopy>,
     log: Vec<Change>,
@@ -229,6 +241,42 @@ impl<'a> Queue<'a> {
         self.nth_ready(nth).or_else(|| self.held_dead_letters().nth(nth - self.ready.len()))
     }
 
+    /// Searches go by this order.
+    pub fn search_order(&self, position: usize) -> (u64, usize) {
+        let copy = &self.copies[position];
+        (if self.is_delay_queue { copy.lane } else { copy.rank }, position)
+    }
+
+    /// The positions of the copies that a search can find, in its order.
+    pub fn searchable(&self) -> Vec<usize> {
+        let mut all = Vec::from_iter((0..self.copies.len()).filter(|&at| {
+            let copy = &self.copies[at];
+            !copy.state.is_gone()
+                && self.stream.as_ref().is_none_or(|it| copy.rank < it.committed_end)
+        }));
+        all.sort_by_key(|&at| self.search_order(at));
+        all
+    }
+
+    /// The sizes of the bodies that count against its length limits, from the head on.
+    pub fn limited_sizes(&self) -> Vec<usize> {
+        self.ready_from(0).map(|at| self.copies[at].body_bytes).collect()
+    }
+
+    /// The state of a live copy, as operators are shown.
+    pub fn shown_state(&self, position: usize, clock_ms: u64) -> MessageState {
+        match self.copies[position].state {
+            State::Ready if self.is_delay_queue => MessageState::Delayed,
+            State::Ready if self.expiry_ms(position).is_some_and(|ms| ms <= clock_ms) => {
+                MessageState::Expired
+            }
+            State::Ready => MessageState::Ready,
+            State::BackOff(_) => MessageState::BackOff,
+            State::HeldDeadLetter(_) => MessageState::Held,
+            _ => MessageState::Unacked,
+        }
+    }
+
     pub fn shown_count(&self) -> usize {
         self.ready.len() + self.held_dead_letters.len()
     }
@@ -285,11 +333,15 @@ impl<'a> Queue<'a> {
             && self.arguments.overflow() == "drop-head"
     }
 
-    /// A quorum queue refuses only once it is over its limit.
     pub(super) fn refuses(&self, body_bytes: usize) -> bool {
-        let (one, bytes) = if self.arguments.is_quorum() { (0, 0) } else { (1, body_bytes) };
-        self.arguments.is_too_much(self.ready.len() + one, self.ready_bytes + bytes)
-            && self.arguments.overflow() != "drop-head"
+        self.refuses_under(self.arguments, body_bytes)
+    }
+
+    /// A quorum queue refuses only once it is over its limit.
+    pub(super) fn refuses_under(&self, arguments: Arguments<'_>, body_bytes: usize) -> bool {
+        let (one, bytes) = if arguments.is_quorum() { (0, 0) } else { (1, body_bytes) };
+        arguments.is_too_much(self.ready.len() + one, self.ready_bytes + bytes)
+            && arguments.overflow() != "drop-head"
             && self.stream.is_none()
     }
 
@@ -369,7 +421,7 @@ impl<'a> Queue<'a> {
             (copy.returns, copy.has_inherited_returns) = (returns, returns > 0);
             self.set_state(position, state);
         }
-        (self.used_ms, self.failed_route) = (clock_ms, None);
+        (self.used_ms, self.failed_route, self.deletion) = (clock_ms, None, None);
         (self.traffic, self.discards) = Default::default();
     }
 
@@ -520,6 +572,11 @@ impl<'a> Queue<'a> {
     /// Counts the copies that go with the queue.
     pub(super) fn count_deletion(&mut self, reason: Discard) {
         self.count_dropped(reason, self.undelivered_count());
+        if !self.deleted {
+            let copies = (0..self.copies.len()).filter(|&at| !self.copies[at].state.is_gone());
+            let (copies, earlier_losses) = (copies.collect(), self.losses.len());
+            self.deletion = Some(Deletion { reason, copies, earlier_losses });
+        }
         let is_here = |it: &MessageCopy| !matches!(it.state, State::Gone(_) | State::Unacked(_));
         let lost = self.copies.iter().enumerate().filter(|it| !self.deleted && is_here(it.1));
         self.losses.extend(lost.map(|(position, _)| Loss { position, reason, route: None }));

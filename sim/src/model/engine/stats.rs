@@ -1,15 +1,12 @@
 //! The counters and incidents that a broker keeps for its operators, since its start.
 
 use std::collections::BTreeMap;
-use std::mem::discriminant;
 
-use leveret_core::manage::{Client, Discard, Incident, IncidentKind, QueueChurn, Totals};
+use leveret_core::manage::{QueueChurn, Totals};
 use leveret_core::{CounterStarts, Shortage};
 
-use super::queue::Queue;
+use super::incidents::Incidents;
 use super::topology::Name;
-use crate::model::clocks::Clocks;
-use crate::recording::Conn;
 
 #[derive(Debug, Default)]
 pub(crate) struct Stats<'a> {
@@ -26,10 +23,7 @@ pub(crate) struct Stats<'a> {
     /// How many duplicates each has dropped, and how many all exchanges have.
     duplicates: BTreeMap<(&'a str, Name<'a>), u64>,
     pub all_duplicates: u64,
-    /// The incidents of clients, oldest first.
-    client_incidents: Vec<(Conn, Incident)>,
-    /// Those that concern no connection.
-    other_incidents: Vec<Incident>,
+    pub incidents: Incidents,
 }
 
 impl<'a> Stats<'a> {
@@ -37,6 +31,7 @@ impl<'a> Stats<'a> {
         Self {
             starts,
             max_incidents,
+            incidents: Incidents::new(max_incidents),
             totals: starts.totals(),
             queue_churn: starts.queue_churn(),
             ..Self::default()
@@ -63,10 +58,6 @@ impl<'a> Stats<'a> {
 
     pub fn duplicates_at(&self, vhost: &'a str, exchange: Name<'a>) -> u64 {
         self.duplicates.get(&(vhost, exchange)).copied().unwrap_or(0)
-    }
-
-    pub fn incidents(&self) -> impl Iterator<Item = &Incident> {
-        self.client_incidents.iter().map(|it| &it.1).chain(&self.other_incidents)
     }
 
     pub fn shortage(&self) -> Option<Shortage> {
@@ -122,66 +113,14 @@ impl<'a> Stats<'a> {
     pub(super) fn forget_vhost(&mut self, vhost: &str) {
         self.duplicates.retain(|it, _| it.0 != vhost);
         self.published.retain(|it, _| it.0 != vhost);
-        self.other_incidents.retain(|it| it.vhost != vhost);
-        self.client_incidents.retain(|it| it.1.vhost != vhost);
+        self.incidents.forget_vhost(vhost);
     }
 
     /// A crash on purpose loses these, and keeps what was counted about connections.
     pub(super) fn forget_queues_and_exchanges(&mut self) {
         self.published.clear();
         (self.duplicates, self.all_duplicates) = Default::default();
-        self.other_incidents.clear();
+        self.incidents = Incidents::new(self.max_incidents);
         self.queue_churn = self.starts.queue_churn();
-    }
-
-    /// An incident that repeats the last of its kind only adds to that one's count.
-    pub fn note_client_incident(
-        &mut self,
-        (conn, client): (Conn, Client),
-        vhost: &str,
-        kind: IncidentKind,
-        clocks: &Clocks,
-    ) {
-        let (at_ms, vhost, client) = (clocks.wall_ms(), vhost.into(), Some(client));
-        let (all, sort) = (&mut self.client_incidents, discriminant(&kind));
-        let is_same_sort = |it: &(Conn, Incident)| discriminant(&it.1.kind) == sort;
-        match all.iter_mut().rfind(|it| is_same_sort(it)) {
-            Some((by, last)) if (*by, &last.client, &last.kind) == (conn, &client, &kind) => {
-                (last.at_ms, last.count) = (at_ms, last.count + 1);
-            }
-            _ => all.push((conn, Incident { at_ms, count: 1, vhost, client, kind })),
-        }
-        drop_oldest_if_full(all, self.max_incidents, is_same_sort);
-    }
-
-    /// An incident that repeats any earlier one replaces it, and takes over its count.
-    pub fn note_incident(&mut self, vhost: &str, count: u64, kind: IncidentKind, clocks: &Clocks) {
-        let (at_ms, all, sort) = (clocks.wall_ms(), &mut self.other_incidents, discriminant(&kind));
-        let same = all.extract_if(.., |it| it.vhost == vhost && it.kind == kind);
-        let count = count + same.map(|it| it.count).sum::<u64>();
-        all.push(Incident { at_ms, count, vhost: vhost.into(), client: None, kind });
-        drop_oldest_if_full(all, self.max_incidents, |it| discriminant(&it.kind) == sort);
-    }
-
-    /// `route` is the exchange and the key of a dead letter or a delayed message.
-    pub(super) fn note_loss(
-        &mut self,
-        queue: &Queue<'_>,
-        reason: Discard,
-        count: usize,
-        route: Option<(Vec<u8>, Vec<u8>)>,
-        clocks: &Clocks,
-    ) {
-        if count > 0 {
-            let (name, is_delayed_exchange) = (queue.name.to_string(), queue.is_delay_queue);
-            let kind = IncidentKind::Dropped { queue: name, is_delayed_exchange, reason, route };
-            self.note_incident(queue.vhost, count as u64, kind, clocks);
-        }
-    }
-}
-
-fn drop_oldest_if_full<T>(all: &mut Vec<T>, max: usize, is_same_sort: impl Fn(&T) -> bool) {
-    if all.iter().filter(|it| is_same_sort(it)).count() > max {
-        all.remove(all.iter().position(is_same_sort).expect("there are many"));
     }
 }

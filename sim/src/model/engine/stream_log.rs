@@ -57,10 +57,11 @@ impl Queue<'_> {
         all
     }
 
-    pub(super) fn trim_to(&mut self, offset: u64) {
+    /// Returns the positions of the messages that are dropped.
+    pub(super) fn trim_to(&mut self, offset: u64) -> Vec<usize> {
         self.stream.iter_mut().for_each(|it| it.start = offset);
-        while let Some(head) = self.head().filter(|&it| self.offset_of(it) < offset) {
-            self.set_state(head, State::Gone("dropped by retention"));
-        }
+        let all = Vec::from_iter(self.ready_from(0).take_while(|&it| self.offset_of(it) < offset));
+        all.iter().for_each(|&it| self.set_state(it, State::Gone("dropped by retention")));
+        all
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Index;
 use std::rc::Rc;
 
 use leveret_core::Config;
-use leveret_core::manage::EVENT_EXCHANGE;
+use leveret_core::manage::{EVENT_EXCHANGE, TRACE_EXCHANGE};
 use leveret_core::wire::{Table, Value};
 
 use super::access::Access;
@@ -105,11 +105,10 @@ impl<'a> Vhost<'a> {
             (name.into(), Exchange { kind, routes_as: kind, durable: true, ..Exchange::default() })
         });
         let mut exchanges = BTreeMap::from(exchanges);
+        let internal = Exchange { internal: true, ..exchanges["amq.topic"] };
+        exchanges.insert(TRACE_EXCHANGE.into(), internal);
         if config.event_vhost.as_deref() == Some(name) {
-            exchanges.insert(
-                EVENT_EXCHANGE.into(),
-                Exchange { internal: true, ..exchanges["amq.topic"] },
-            );
+            exchanges.insert(EVENT_EXCHANGE.into(), internal);
         }
         Self { exchanges, queues: BTreeMap::new(), bindings: Vec::new() }
     }

@@ -225,11 +225,11 @@ impl<'a> Connection<'a> {
     pub(super) fn note_incident(
         &self,
         channel: u16,
-        kind: IncidentKind,
+        (kind, headers): (IncidentKind, Option<Table<'_>>),
         engine: &mut Engine<'a>,
         env: &Env<'a>,
     ) {
-        let client = (self.id, self.client(channel));
-        engine.stats.note_client_incident(client, self.vhost, kind, &env.clocks);
+        let client = Some(self.client(channel));
+        engine.stats.incidents.note(self.vhost, (kind, 1), client, headers, &env.clocks);
     }
 }

@@ -36,6 +36,8 @@ pub(crate) struct Consumer<'a> {
     pub timeout_ms: Option<u64>,
     pub prefetch: u16,
     pub unacked: usize,
+    /// When it has last acked a delivery or rejected one for good, on the queues' clock.
+    pub answered_ms: Option<u64>,
     /// It is the single active consumer, and gets no more since one of higher priority has come.
     pub is_outranked: bool,
     /// How many `queue.delete-ok` must come on its channel before its cancel.
@@ -248,6 +250,7 @@ impl<'a> Consumers<'a> {
             timeout_ms: ack_timeout_ms(arguments, engine.queue(queue), env),
             prefetch: receiver.consumer_prefetch,
             unacked: 0,
+            answered_ms: None,
             is_outranked: false,
             cancel_follows_deletes: 0,
             arguments: consume.arguments,
@@ -610,6 +613,9 @@ impl<'a> Consumers<'a> {
         let Unacked { queue, position, consumer, .. } = unacked;
         if let Some(id) = consumer {
             self.all[id].unacked -= 1;
+            if matches!(outcome, Outcome::Ack | Outcome::Reject) {
+                self.all[id].answered_ms = Some(env.clock_ms());
+            }
             if let Consumer { reader: Some(reader), tag, .. } = &mut self.all[id] {
                 reader.settle(tag, (engine.queue(queue).offset_of(position), outcome), engine, env);
             }

@@ -13,11 +13,11 @@ mod publisher;
 mod reader;
 mod token;
 
-use leveret_core::manage::{Client, Discard, IncidentKind};
+use leveret_core::manage::{Client, Discard, IncidentKind, Party};
 
 use super::answer::{AmqpResult, ClientRequest, Expected, NOT_PERMITTED, Refusal};
 use super::code::*;
-use super::engine::Engine;
+use super::engine::{Engine, lives};
 use super::env::Env;
 use super::hazards::Hazard;
 use super::ids::{ChannelId, ConsumerId, QueueId};
@@ -171,6 +171,11 @@ impl<'a> Sessions<'a> {
         engine: &mut Engine<'a>,
         env: &Env<'a>,
     ) {
+        let consumer_tag = target.consumer.map(|id| self.consumers[id].tag);
+        let handover =
+            lives::Handover { consumer_tag, redelivered: Some(redelivered), no_ack: target.no_ack };
+        let to = || Party::Client(self.client(target.channel));
+        lives::note_delivery(engine, (target.queue, position), to, handover, env);
         self.consumers.deliver(target, position, (tag, redelivered), engine, env);
     }
 
@@ -262,7 +267,7 @@ impl<'a> Sessions<'a> {
         if let Some(&id) = connection.channels.get(&number) {
             let text = text[..text.floor_char_boundary(MAX_REPLY_TEXT_BYTES)].into();
             let kind = IncidentKind::ChannelError { code: self.channels[id].error_code, text };
-            connection.note_incident(number, kind, engine, env);
+            connection.note_incident(number, (kind, None), engine, env);
         }
     }
 

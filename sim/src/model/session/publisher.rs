@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use leveret_core::manage::{Fault, IncidentKind};
+use leveret_core::manage::{Fault, IncidentKind, Party};
 use leveret_core::wire::*;
 
 use super::connection::Connection;
@@ -11,7 +11,7 @@ use crate::history::Content;
 use crate::model::answer::{AmqpResult, Refusal, require};
 use crate::model::code::*;
 use crate::model::engine::{
-    Access, Engine, Message, Principal, Right, User, accept_route_headers, expiration_ms,
+    Access, Engine, Message, Principal, Right, User, accept_route_headers, expiration_ms, lives,
 };
 use crate::model::env::Env;
 use crate::model::features::{Feature, Features};
@@ -232,9 +232,6 @@ impl<'a> Publisher<'a> {
             ]);
         let keys = (self.mode == Mode::Transaction)
             .then(|| message.keys().into_iter().map(Vec::from).collect());
-        if message.headers().get("BCC").is_some() {
-            message.edit_headers(|name| name == b"BCC", Table::default());
-        }
         self.published += 1;
         engine.stats.count(|it| &mut it.published);
         if message.queues.is_empty() {
@@ -245,10 +242,13 @@ impl<'a> Publisher<'a> {
                 false => engine.stats.count(|it| &mut it.unroutable_dropped),
             }
             let kind = IncidentKind::Unroutable { exchange, routing_key, returned };
-            connection.note_incident(number, kind, engine, env);
+            connection.note_incident(number, (kind, Some(message.headers())), engine, env);
         }
 
+        message.hide_blind_copies();
         let (id, confirms) = (engine.add_message(message), self.mode == Mode::Confirm);
+        let by = || Party::Client(connection.client(number));
+        lives::note_publish(engine, id, by, self.mode == Mode::Transaction, env);
         let message = &engine.messages()[id];
         let queues = || message.queues.iter().map(|&it| engine.queue(it));
         let fault = connection.chaos.at_publish(channel, id, queues(), confirms, env);

@@ -1,6 +1,6 @@
 //! The fields of steps that take one of a few words.
 
-use leveret_core::manage::Fault;
+use leveret_core::manage::{Fault, MessageState};
 
 use crate::scenario::value::{Value, choice};
 
@@ -89,6 +89,39 @@ choice! {
         "offset" Offset,
         "time" Time,
         "age" Age,
+    }
+}
+
+choice! {
+    /// The state of a message, as operators are shown it.
+    ShownState {
+        "ready" Ready,
+        "expired" Expired,
+        "unacked" Unacked,
+        "back-off" BackOff,
+        "held" Held,
+        "delayed" Delayed,
+    }
+}
+
+impl From<ShownState> for MessageState {
+    fn from(state: ShownState) -> Self {
+        Self::ALL[state as usize]
+    }
+}
+
+impl From<MessageState> for ShownState {
+    fn from(state: MessageState) -> Self {
+        Self::ALL[state as usize]
+    }
+}
+
+choice! {
+    /// The whole queue, all that the last search or removal set out to look at, or what it has left.
+    Within {
+        "queue" Queue,
+        "all" All,
+        "rest" Rest,
     }
 }
 

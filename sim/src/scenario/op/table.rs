@@ -39,7 +39,7 @@ ops! {
     }
     World Plain "admin.vhost" PutVhost {
         by: Option<String>, vhost: Option<String>, queue_type: Option<String>, remove: bool,
-        protected: bool, lavinmq: bool,
+        protected: bool, lavinmq: bool, tracing: bool,
     }
     /// With an `exchange`, a topic permission.
     World Plain "admin.permit" Permit {
@@ -51,6 +51,8 @@ ops! {
     World Plain "admin.policy" PutPolicy {
         by: Option<String>, vhost: Option<String>, name: String, pattern: String,
         apply_to: Option<String>, priority: i64, operator: bool, args: Table, remove: bool,
+        /// It only asks what the change would do.
+        preview: bool,
     }
     /// The `owner` is a vhost or a user.
     World Plain "admin.limit" PutLimit {
@@ -102,7 +104,13 @@ ops! {
         by: Option<String>, vhost: Option<String>, exchange: String, key: String, size: u32,
         persistent: bool, id: Option<String>, priority: Option<u8>, expiration: Option<String>,
         correlation_id: Option<String>, reply_to: Option<String>, headers: Option<Table>,
-        count: Option<u32>,
+        count: Option<u32>, user_id: Option<String>,
+        /// The message is kept for the next `admin.publish-many`.
+        keep: bool,
+    }
+    /// With `to`, the messages enter that queue, whatever their exchanges and keys.
+    World Plain "admin.publish-many" PublishMany {
+        by: Option<String>, vhost: Option<String>, to: Option<String>,
     }
     World Plain "admin.get" AdminGet {
         by: Option<String>, vhost: Option<String>, queue: String, count: u64, then: GetSettlement,
@@ -133,6 +141,32 @@ ops! {
     World Plain "admin.move" Move {
         by: Option<String>, vhost: Option<String>, queue: String, to: Option<String>, count: u64,
     }
+    /// Says which messages the next search or removal is about.
+    World Plain "admin.select" Select {
+        text: String, body: String, ignore_case: bool, exchange: Option<String>, key: Option<String>,
+        /// A header that is `void` may have any value.
+        properties: Table, headers: Table,
+        died_in: Option<String>, died_of: Option<String>, states: Vec<ShownState>,
+        /// Messages by their places in the last answer that showed any, counting round and round, or
+        /// by the positions with which they were last shown.
+        shown: Option<Vec<u32>>, positions: Option<Vec<u64>>,
+        /// A part of what the last search or removal was about, or the starts and ends of spans.
+        within: Within, spans: Option<Vec<u64>>,
+    }
+    /// With `delayed`, the `queue` is a delayed exchange.
+    World Plain "admin.search" Search {
+        by: Option<String>, vhost: Option<String>, queue: String, count: u64, max_body: Option<u64>,
+        delayed: bool,
+    }
+    /// Moves messages `to` a queue or `back` to where they died, or else deletes them.
+    World Plain "admin.remove" Remove {
+        by: Option<String>, vhost: Option<String>, queue: String, to: Option<String>, back: bool,
+        count: Option<u64>,
+    }
+    /// Deletes the messages that are selected by their ids, as consumed.
+    World Plain "admin.ack" AdminAck { by: Option<String>, vhost: Option<String>, queue: String }
+    /// Asks what has become of the messages with this `message-id` or `correlation-id`.
+    World Plain "admin.life" Life { by: Option<String>, vhost: Option<String>, id: String }
     /// The next request that is `by` a user comes with a token, which has these scopes.
     World Plain "admin.token" AdminToken { scopes: Vec<String> }
     /// Begins a backup. With `end`, copies its files, restores them elsewhere, and ends it.
