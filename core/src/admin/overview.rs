@@ -9,6 +9,7 @@ use super::rights::Rights;
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::host::manage::{Answer, Overview, Totals};
+use crate::message::BCC_HEADER;
 use crate::session::Sessions;
 
 /// The totals are only for a user who sees every vhost.
@@ -48,9 +49,11 @@ pub(super) fn incidents(rights: &Rights, vhost: Option<&str>, engine: &mut Engin
         let Some((exchange, key)) = incident.kind.unroutable() else { continue };
         let is_own =
             incident.client.as_ref().is_some_and(|it| Some(&it.user) == rights.user.as_ref());
-        let principal = rights.principal(&incident.vhost, engine);
-        if !is_own && !principal.is_ok_and(|it| it.grant.may_read_key(exchange, key)) {
-            incident.headers = None;
+        if !is_own {
+            let principal = rights.principal(&incident.vhost, engine);
+            let may_read = principal.is_ok_and(|it| it.grant.may_read_key(exchange, key));
+            let headers = incident.headers.take().filter(|_| may_read);
+            incident.headers = headers.map(|it| it.view().replacing(BCC_HEADER, None));
         }
     }
     Ok(Step::Done(Answer::Incidents(report)))

@@ -110,7 +110,8 @@ pub struct Incident {
     pub client: Option<Client>,
     pub kind: IncidentKind,
     /// Of the latest unroutable message. `None` if they take more than [`Self::MAX_HEADER_BYTES`], or
-    /// if the asker is not its client's user and may not read from its exchange with its key.
+    /// if the asker is not its client's user and may not read from its exchange with its key. Only that
+    /// user sees `BCC`.
     pub headers: Option<OwnedTable>,
 }
 

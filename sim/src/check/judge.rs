@@ -249,7 +249,10 @@ impl<'h, 'a> Judge<'h, 'a> {
             What::ModelAbandoned(_) => self.knowledge = self.knowledge.min(Knowledge::Messages),
             _ if process.mode == Some(StartMode::Check) => {}
             What::ClockResumed(clock_ms) => env.clocks.resume(*clock_ms),
-            What::Disk(done) => process.damaged_messages = &done.damaged_messages,
+            What::Disk(done) => {
+                process.damaged_messages = &done.damaged_messages;
+                engine.note_damaged(&done.damaged_messages);
+            }
             What::Journal(end) if !std::mem::replace(&mut process.has_recovered, true) => {
                 return self.recover(*end);
             }

@@ -88,7 +88,10 @@ fn check_none_missed(
     let is_new = |&&it: &&usize| {
         last.is_none_or(|last| queue.search_order(it) > queue.search_order(last.position))
     };
-    match passed.iter().rev().take_while(is_new).find(|it| call.extent.due.contains(it)) {
+    let is_due = |&&it: &&usize| {
+        call.extent.due.contains(&it) && !model.engine.is_only_with_consumer(id, it)
+    };
+    match passed.iter().rev().take_while(is_new).find(is_due) {
         Some(&missed) => about(COMPLETE, model, queue.copy(missed).message, "was passed over"),
         None => Ok(()),
     }

@@ -255,6 +255,8 @@ impl<'a> Viewer<'_, 'a> {
                 _ => false,
             };
             let headers = incident.headers.clone().filter(|_| may_see_headers);
+            let headers =
+                headers.map(|it| if is_own { it } else { it.view().replacing("BCC", None) });
             (incident.client.iter().all(|it| self.sees_connections_of(it.user.as_bytes())))
                 .then(|| Incident { headers, ..incident.clone() })
         };

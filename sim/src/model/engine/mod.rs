@@ -22,6 +22,7 @@ mod terms;
 mod topology;
 mod traced;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use leveret_core::Config;
@@ -71,6 +72,8 @@ pub(crate) struct Engine<'a> {
     /// The furthest that that clock had come at the end of any broker.
     latest_ms: u64,
     declared_exchanges: usize,
+    /// The messages that a read from the disk has found damaged.
+    damaged: BTreeSet<usize>,
     pub duplicates: Duplicates<'a>,
     pub lives: Lives,
     pub stats: Stats<'a>,
@@ -88,6 +91,7 @@ impl<'a> Engine<'a> {
             started_ms: 0,
             latest_ms: 0,
             declared_exchanges: 0,
+            damaged: BTreeSet::new(),
             duplicates: Duplicates::default(),
             lives: Lives::default(),
             stats: Stats::new(config.counter_starts, config.max_incidents),
