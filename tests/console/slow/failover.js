@@ -41,8 +41,9 @@ scenario(
   async (ui, cluster) => {
     const sent = await prepare(ui, cluster, "node-b", 6000);
     await before(ui, "**/move", 2, () => cluster.others[0].kill());
+    // The next leader refuses to go on from a search that the lost one has answered.
+    ui.expectFailure("412.*/move");
     await move(ui);
-    // The rest waits for the next leader, unless it has left for the lost one by then.
     const told = await ui.page.getByText(/Moved [\d,]+ messages/).textContent();
     const moved = Number(/[\d,]+/.exec(told)[0].replace(",", ""));
     if (await ui.dialog.count()) await ui.press("Close", ui.dialog);

@@ -3,9 +3,9 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readFile } from "node:fs/promises";
-import { Broker, newDirectory, odd, path, scenario } from "./harness.js";
-import { proxyTo } from "./proxy.js";
-import { LISTS } from "./scene.js";
+import { Broker, newDirectory, odd, path, scenario } from "../harness.js";
+import { proxyTo } from "../proxy.js";
+import { LISTS } from "../scene.js";
 
 /** Makes each kind of request: changes, reads, a search, a download and an upload. */
 async function work(ui, broker, vhost) {
@@ -82,6 +82,8 @@ scenario(
     await ui.tryLogin("guest", "guest");
     await ui.page.getByRole("alert").waitFor();
     await ui.logIn("ann", "secret");
+    // Tracing opens on the first vhost, in which this administrator has no permissions.
+    ui.expectFailure("401.*traces/%2F");
     for (const address of LISTS.filter((address) => !address.includes("%2F"))) {
       await ui.visit(address);
     }
