@@ -516,17 +516,17 @@ impl<'a> Engine<'a> {
         are_distinct.then(|| found.into_iter().map(|(position, _)| position).collect())
     }
 
-    /// `bytes` are the messages that a read has found damaged, as they were written.
     pub fn note_damaged(&mut self, bytes: &[u8]) {
-        let all = self.messages.iter().enumerate().filter(|_| !bytes.is_empty());
-        self.damaged.extend(all.filter(|(_, it)| it.occurs_in(bytes)).map(|(index, _)| index));
+        if !bytes.is_empty() && !self.damaged.contains(bytes) {
+            self.damaged.insert(bytes.into());
+        }
     }
 
     /// Whether a copy is unacked and damaged, so that only its consumer can still show it.
     pub fn is_only_with_consumer(&self, queue: QueueId, position: usize) -> bool {
         let copy = self.queues[queue].copy(position);
         matches!(copy.state, State::Unacked(_) | State::WithOperator)
-            && self.damaged.contains(&copy.message)
+            && self.damaged.iter().any(|it| self.messages[copy.message].occurs_in(it))
     }
 
     /// Drops the copies of a damaged page. `count` is what the log says, and has been checked.

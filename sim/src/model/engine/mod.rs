@@ -72,8 +72,8 @@ pub(crate) struct Engine<'a> {
     /// The furthest that that clock had come at the end of any broker.
     latest_ms: u64,
     declared_exchanges: usize,
-    /// The messages that a read from the disk has found damaged.
-    damaged: BTreeSet<usize>,
+    /// The messages that reads from the disk have found damaged, as they were written.
+    damaged: BTreeSet<Vec<u8>>,
     pub duplicates: Duplicates<'a>,
     pub lives: Lives,
     pub stats: Stats<'a>,
