@@ -74,6 +74,7 @@ impl Lives {
         for step in &mut self.steps {
             step.take_if(|it| messages[it.message].vhost == vhost);
         }
+        self.last_steps.retain(|_, step| self.steps[*step].is_some());
         self.copied.iter_mut().for_each(|it| it.is_void |= messages[it.message].vhost == vhost);
     }
 }
