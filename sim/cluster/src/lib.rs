@@ -6,25 +6,34 @@
 
 #![forbid(unsafe_code)]
 
-mod campaign;
 mod check;
 mod clients;
-mod disk;
-mod field;
 mod generate;
 mod marks;
 mod replay;
 mod scenario;
 mod set;
-mod shrink;
-mod violation;
 mod world;
 
-pub use campaign::{Campaign, Summary};
 pub use generate::generate;
-pub use marks::{Mark, Marks};
+use leveret_sim_kit::{Detail, Outcome, Simulator};
+pub use marks::Mark;
 pub use replay::{ReplayError, replay};
-pub use scenario::{ParseError, Scenario};
-pub use shrink::shrink;
-pub use violation::Violation;
-pub use world::{Detail, Outcome, run};
+pub use scenario::Scenario;
+pub use world::run;
+
+pub struct ClusterSimulator;
+
+impl Simulator for ClusterSimulator {
+    type Settings = scenario::settings::Settings;
+    type Step = scenario::step::Step;
+    type Mark = Mark;
+
+    fn generate(seed: u64) -> Scenario {
+        generate(seed)
+    }
+
+    fn run(scenario: &Scenario, detail: Detail) -> Outcome<Mark> {
+        run(scenario, detail)
+    }
+}

@@ -1,6 +1,6 @@
 //! Events that a step can wait for, and that a campaign counts, so that its blind spots show.
 
-use crate::field::words;
+use leveret_sim_kit::words;
 
 words! {
     Mark {
@@ -63,16 +63,4 @@ words! {
     }
 }
 
-/// A set of marks.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Marks(u64);
-
-impl Marks {
-    pub(crate) fn insert(&mut self, mark: Mark) {
-        self.0 |= 1 << mark as u32;
-    }
-
-    pub fn contains(self, mark: Mark) -> bool {
-        self.0 & 1 << mark as u32 != 0
-    }
-}
+pub type Marks = leveret_sim_kit::Marks<Mark>;

@@ -1,9 +1,10 @@
 //! Fixed seeds, the kept scenarios, and the command line.
 
-use std::fs;
 use std::process::Command;
 
-use leveret_cluster_sim::{Campaign, Detail, Mark, Scenario, generate, run};
+use leveret_cluster_sim::{ClusterSimulator, Mark, generate, run};
+use leveret_sim_kit::Detail;
+use leveret_sim_kit::testing::{assert_scenarios_pass, assert_scenarios_print, assert_seeds_pass};
 
 /// The exit status, and what it printed on either stream.
 fn simulator(arguments: &[&str]) -> (Option<i32>, String) {
@@ -14,32 +15,19 @@ fn simulator(arguments: &[&str]) -> (Option<i32>, String) {
 
 #[test]
 fn fixed_seeds_pass_and_reach_the_common_marks() {
-    let campaign = Campaign { seeds: 0..40, time_limit: None, jobs: 2, stops_at_failure: false };
-    let summary = campaign.run(|_, _| {});
-    assert!(summary.failures.is_empty(), "{summary}");
-    for mark in
-        [Mark::Failover, Mark::UnansweredKept, Mark::Copying, Mark::LogDeleted, Mark::HandedOver]
-    {
-        assert!(summary.marks[&mark] > 0, "{summary}");
-    }
+    let marks =
+        [Mark::Failover, Mark::UnansweredKept, Mark::Copying, Mark::LogDeleted, Mark::HandedOver];
+    assert_seeds_pass::<ClusterSimulator>(40, &marks);
 }
 
 #[test]
 fn kept_scenarios_pass() {
-    let entries = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap();
-    let paths: Vec<_> = entries.map(|it| it.unwrap().path()).collect();
-    assert!(!paths.is_empty());
-    for path in paths {
-        let scenario: Scenario = fs::read_to_string(&path).unwrap().parse().unwrap();
-        assert_eq!(run(&scenario, Detail::None).violation, None, "{}", path.display());
-    }
+    assert_scenarios_pass::<ClusterSimulator>(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios"));
 }
 
 #[test]
 fn a_scenario_survives_being_printed_and_read() {
-    for scenario in (0..2_000).map(generate) {
-        assert_eq!(scenario.to_string().parse(), Ok(scenario));
-    }
+    assert_scenarios_print::<ClusterSimulator>(2_000);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What the single node's simulator and the cluster's share.
+//! What all of the simulators share.
 
 mod file;
 mod panic;

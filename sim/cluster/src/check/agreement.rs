@@ -4,8 +4,7 @@
 use std::collections::BTreeMap;
 
 use leveret_cluster::StoredFile;
-
-use crate::violation::{Verdict, require};
+use leveret_sim_kit::{Verdict, require};
 
 const CHECKER: &str = "agreement";
 

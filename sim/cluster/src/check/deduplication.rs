@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use leveret_sim_kit::{Verdict, require};
+
 use super::{BrokerId, MessageId};
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "deduplication";
 const PROMISE: &str = "A message that is sent again with its key is there exactly once";

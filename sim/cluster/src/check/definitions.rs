@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::violation::{Verdict, require};
+use leveret_sim_kit::{Verdict, require};
 
 const CHECKER: &str = "definitions";
 

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use leveret_core::{DiskReply, DiskRequest, FileKind, FileName, RequestId};
+use leveret_sim_kit::disk::Disk;
+use leveret_sim_kit::{Verdict, require};
 
 use super::BrokerId;
-use crate::disk::Disk;
 use crate::marks::Mark;
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "disk";
 

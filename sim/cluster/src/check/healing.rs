@@ -1,9 +1,9 @@
 //! A sound majority serves, a cluster without faults keeps its leader, and what a node holds is bounded.
 
 use leveret_cluster::{Refusal, Status};
+use leveret_sim_kit::{Verdict, require};
 
 use crate::scenario::settings::Settings;
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "healing";
 

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use leveret_core::ConnectionId;
+use leveret_sim_kit::{Verdict, require};
 
 use super::deduplication::{Arrival, Keys};
 use super::pausing::Pausing;
@@ -11,7 +12,6 @@ use super::stream::Stream;
 use super::{BrokerId, MessageId, Session};
 use crate::marks::Mark;
 use crate::scenario::step::{Queue, Route};
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "history";
 /// A broker takes a smaller step of its wall clock for noise.

@@ -4,8 +4,7 @@
 //! repairs itself from the others.
 
 use leveret_cluster::{Event, Failure};
-
-use crate::violation::{Verdict, Violation, require};
+use leveret_sim_kit::{Verdict, Violation, require};
 
 const CHECKER: &str = "integrity";
 

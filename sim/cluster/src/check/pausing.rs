@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 
 use leveret_core::ConnectionId;
+use leveret_sim_kit::{Verdict, require};
 
 use super::{BrokerId, MessageId, Session};
 use crate::scenario::step::Queue;
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "pausing";
 

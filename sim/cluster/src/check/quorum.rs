@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 
 use leveret_cluster::{Action, Config, Input, Node, Unavailable};
 use leveret_core::{DiskRequest, FileKind, FileName, RequestId};
+use leveret_sim_kit::disk::Disk;
+use leveret_sim_kit::{Verdict, require};
 use memchr::memmem;
 
 use super::BrokerId;
-use crate::disk::Disk;
 use crate::set::{Set, name};
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "quorum";
 /// A batch of the journal begins with so many bytes, whose checksum no other has.

@@ -2,8 +2,7 @@
 
 use leveret_cluster::Config;
 use leveret_cluster::recording::{Recorder, Replay};
-
-use crate::violation::{Verdict, require};
+use leveret_sim_kit::{Verdict, require};
 
 const CHECKER: &str = "replay";
 

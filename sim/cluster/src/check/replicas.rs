@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use leveret_cluster::StoredFile;
 use leveret_core::{FileKind, FileName};
-
-use crate::disk::Disk;
-use crate::violation::{Verdict, require};
+use leveret_sim_kit::disk::Disk;
+use leveret_sim_kit::{Verdict, require};
 
 const CHECKER: &str = "replicas";
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_core::ConnectionId;
+use leveret_sim_kit::{Verdict, require};
 
 use super::{BrokerId, MessageId, Session};
 use crate::scenario::step::Start;
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "stream";
 

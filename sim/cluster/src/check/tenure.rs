@@ -1,8 +1,9 @@
 //! One broker serves at a time, and only the first imports definitions.
 
+use leveret_sim_kit::{Verdict, require};
+
 use super::BrokerId;
 use crate::set::name;
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "tenure";
 

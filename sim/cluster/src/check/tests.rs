@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use leveret_core::{ConnectionId, DiskReply, DiskRequest, FileKind, RequestId};
+use leveret_sim_kit::Verdict;
+use leveret_sim_kit::disk::Disk;
 
 use super::agreement::Agreement;
 use super::definitions::{Definitions, State};
@@ -12,10 +14,8 @@ use super::history::{Delivery, History, Sent, Transaction, body};
 use super::pausing::Asked;
 use super::tenure::Tenure;
 use super::{BrokerId, MessageId, Session};
-use crate::disk::Disk;
 use crate::scenario::settings::Settings;
 use crate::scenario::step::{Queue, Route, Start};
-use crate::violation::Verdict;
 
 #[track_caller]
 fn assert_breaks<T: std::fmt::Debug>(verdict: Verdict<T>, promise: &str) {

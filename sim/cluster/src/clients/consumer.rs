@@ -8,13 +8,13 @@ use leveret_core::wire::{
     BasicAck, BasicConsume, BasicNack, BasicQos, Method, OwnedTable, Properties, TxCommit,
     TxSelect, Value,
 };
+use leveret_sim_kit::Verdict;
 
 use super::job::{CHANNEL, Job, Scene};
 use super::topology::{Letter, publish};
 use crate::check::MessageId;
 use crate::check::history::{Delivery, Transaction};
 use crate::scenario::step::{Consume, Queue, Route, Start};
-use crate::violation::Verdict;
 
 const OFFSET: &str = "x-stream-offset";
 

@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use leveret_core::client::{Client, Event};
 use leveret_core::manage::*;
 use leveret_core::wire::{Method, OwnedTable, QueueDeclare, QueueDelete, Value};
+use leveret_sim_kit::Verdict;
 
 use super::job::{CHANNEL, Job, Scene};
 use super::topology::VHOST;
 use crate::check::definitions::{Definitions, State};
 use crate::scenario::step::Define;
-use crate::violation::Verdict;
 
 /// A definer deletes its oldest once it has so many.
 const KEPT: usize = 2;

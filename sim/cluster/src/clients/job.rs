@@ -2,11 +2,11 @@
 
 use leveret_core::client::{Client, Event};
 use leveret_core::manage::{Answer, Refusal, Request};
+use leveret_sim_kit::Verdict;
 
 use crate::check::Session;
 use crate::check::definitions::Definitions;
 use crate::check::history::History;
-use crate::violation::Verdict;
 
 /// The channel that every client opens.
 pub(crate) const CHANNEL: u16 = 1;

@@ -2,12 +2,12 @@
 
 use leveret_core::client::Client;
 use leveret_core::manage::{Answer, Refusal, Request};
+use leveret_sim_kit::Verdict;
 
 use super::job::{Job, Scene};
 use super::topology::VHOST;
 use crate::check::pausing::Asked;
 use crate::scenario::step::Pause;
-use crate::violation::Verdict;
 
 pub(crate) struct Pauser {
     step: Pause,

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use leveret_core::client::{Client, Event};
 use leveret_core::manage::Request;
 use leveret_core::wire::{BasicAck, BasicNack, ConfirmSelect, Method, TxCommit, TxSelect};
+use leveret_sim_kit::Verdict;
 
 use super::job::{CHANNEL, Job, Scene};
 use super::topology::{Letter, publish};
 use crate::check::MessageId;
 use crate::check::history::Transaction;
 use crate::scenario::step::{Publish, Route};
-use crate::violation::Verdict;
 
 const MAX_UNCONFIRMED: usize = 64;
 

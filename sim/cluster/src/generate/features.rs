@@ -1,6 +1,7 @@
 //! Draws the clients of the stream, of deduplication and of pausing, each with those that would see it fail.
 
-use super::dice::Dice;
+use leveret_sim_kit::Dice;
+
 use super::traffic::via;
 use crate::scenario::step::*;
 

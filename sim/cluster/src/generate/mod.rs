@@ -1,6 +1,5 @@
 //! Turns a seed into a scenario. Each seed draws its own sizes and its own few kinds of fault.
 
-mod dice;
 mod disks;
 mod features;
 mod moves;
@@ -9,7 +8,7 @@ mod outages;
 mod parts;
 mod traffic;
 
-use dice::Dice;
+use leveret_sim_kit::Dice;
 
 use crate::marks::Mark;
 use crate::scenario::Scenario;

@@ -1,6 +1,7 @@
 //! The list of moves. A move is a few steps that belong together.
 
-use super::dice::Dice;
+use leveret_sim_kit::Dice;
+
 use super::disks::*;
 use super::operations::*;
 use super::outages::*;

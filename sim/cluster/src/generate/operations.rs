@@ -1,6 +1,7 @@
 //! Moves that an operator makes.
 
-use super::dice::Dice;
+use leveret_sim_kit::Dice;
+
 use super::parts::*;
 use super::traffic;
 use crate::marks::Mark;

@@ -1,6 +1,7 @@
 //! Moves that cut nodes off, stop them, or set their clocks.
 
-use super::dice::Dice;
+use leveret_sim_kit::Dice;
+
 use super::parts::*;
 use super::traffic;
 use crate::scenario::nodes::{Nodes, Who};

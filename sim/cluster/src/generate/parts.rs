@@ -1,6 +1,7 @@
 //! What the moves are made of: victims, moments and sudden faults.
 
-use super::dice::Dice;
+use leveret_sim_kit::Dice;
+
 use crate::marks::Mark;
 use crate::scenario::nodes::{Nodes, Who};
 use crate::scenario::step::*;

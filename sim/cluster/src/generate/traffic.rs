@@ -1,6 +1,7 @@
 //! Draws clients. They are light, since a seed's time goes into its commits.
 
-use super::dice::Dice;
+use leveret_sim_kit::Dice;
+
 use crate::scenario::nodes::Who;
 use crate::scenario::step::*;
 

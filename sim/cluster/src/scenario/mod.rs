@@ -4,86 +4,32 @@ pub(crate) mod nodes;
 pub(crate) mod settings;
 pub(crate) mod step;
 
-use std::fmt;
-use std::str::FromStr;
-
+use leveret_sim_kit::ScenarioSettings;
 use settings::Settings;
 use step::{Consume, Pause, Queue, Step};
 
-const FORMAT: &str = "leveret-cluster-scenario";
-const VERSION: &str = "1";
+pub type Scenario = leveret_sim_kit::Scenario<Settings, Step>;
 
-/// All that decides a run.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Scenario {
-    pub settings: Settings,
-    pub steps: Vec<Step>,
-}
+impl ScenarioSettings for Settings {
+    const FORMAT: &str = "leveret-cluster-scenario";
 
-impl Scenario {
-    /// The queues of its run that can have consumers.
-    pub(crate) fn queues(&self) -> Vec<Queue> {
-        let is_used = |queue: &Queue| {
-            self.steps.iter().any(|step| match step {
-                Step::Publish(step) => step.to.queues().contains(queue),
-                Step::Consume(Consume { from: it, .. }) | Step::Pause(Pause { queue: it, .. }) => {
-                    it == queue
-                }
-                _ => false,
-            })
-        };
-        Queue::ALL.iter().copied().filter(|it| Queue::COMMON.contains(it) || is_used(it)).collect()
+    fn set_luck(&mut self, luck: u32) {
+        self.luck = luck;
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {cause}")]
-pub struct ParseError {
-    pub line: usize,
-    pub cause: String,
-}
-
-impl FromStr for Scenario {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        let lines =
-            (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|it| it.split('\r')));
-        let mut lines = lines.filter_map(|(line, text)| {
-            let mut words = text.split('#').next()?.split_whitespace();
-            Some((line, words.next()?, words))
-        });
-        let first = lines.next().map(|(line, word, rest)| (line, word, rest.collect::<Vec<_>>()));
-        match first.unwrap_or((1, "", Vec::new())) {
-            (_, FORMAT, rest) if rest == [VERSION] => {}
-            (line, FORMAT, rest) => {
-                let cause =
-                    format!("this release reads version {VERSION}, not {:?}", rest.join(" "));
-                return Err(ParseError { line, cause });
+/// The queues of a run that can have consumers.
+pub(crate) fn queues(steps: &[Step]) -> Vec<Queue> {
+    let is_used = |queue: &Queue| {
+        steps.iter().any(|step| match step {
+            Step::Publish(step) => step.to.queues().contains(queue),
+            Step::Consume(Consume { from: it, .. }) | Step::Pause(Pause { queue: it, .. }) => {
+                it == queue
             }
-            (line, ..) => {
-                let cause = format!("a scenario begins with \"{FORMAT} {VERSION}\"");
-                return Err(ParseError { line, cause });
-            }
-        }
-        let mut scenario = Self::default();
-        for (line, word, mut pairs) in lines {
-            let outcome = match word {
-                "set" => pairs.try_for_each(|pair| scenario.settings.set(pair)),
-                _ => Step::parse(word, pairs).map(|step| scenario.steps.push(step)),
-            };
-            outcome.map_err(|cause| ParseError { line, cause })?;
-        }
-        Ok(scenario)
-    }
-}
-
-impl fmt::Display for Scenario {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{FORMAT} {VERSION}")?;
-        self.settings.pairs().chunks(5).try_for_each(|it| writeln!(f, "set {}", it.join(" ")))?;
-        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))
-    }
+            _ => false,
+        })
+    };
+    Queue::ALL.iter().copied().filter(|it| Queue::COMMON.contains(it) || is_used(it)).collect()
 }
 
 #[cfg(test)]
@@ -91,7 +37,7 @@ mod tests {
     use super::*;
 
     fn error(steps: &str) -> String {
-        format!("{FORMAT} 1\n{steps}").parse::<Scenario>().unwrap_err().to_string()
+        format!("{} 1\n{steps}", Settings::FORMAT).parse::<Scenario>().unwrap_err().to_string()
     }
 
     #[test]

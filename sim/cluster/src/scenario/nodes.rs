@@ -1,6 +1,6 @@
 //! How a step names nodes.
 
-use crate::field::{Field, words};
+use leveret_sim_kit::{Field, words};
 
 words! {
     /// Roles are looked up when the step is taken.

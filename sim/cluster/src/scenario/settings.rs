@@ -1,6 +1,6 @@
 //! What stays the same through a run.
 
-use crate::field::{Field, record};
+use leveret_sim_kit::record;
 
 const MAX_BYTES: u32 = 1 << 30;
 

@@ -1,10 +1,10 @@
 //! The steps of a scenario. Only `wait` and `await` take time: clients go on by themselves, and each
 //! fault ends by itself.
 
-use std::fmt;
+pub use leveret_sim_kit::disk::{DamageKind, Target};
+use leveret_sim_kit::{steps, words};
 
 use super::nodes::{Nodes, Who};
-use crate::field::{Field, record, words};
 use crate::marks::Mark;
 
 const MAX_MS: u32 = 600_000;
@@ -84,69 +84,6 @@ words! {
         /// At the offset that the broker has stored. All such consumers share one tag.
         Tracked "tracked",
     }
-}
-
-words! {
-    DamageKind {
-        Flip "flip",
-        Unreadable "unreadable",
-        /// This and the next happen while the node is down.
-        CutShort "cut-short",
-        Missing "missing",
-    }
-}
-
-words! {
-    Target {
-        /// Any of the broker's files.
-        Data "data",
-        Pages "pages",
-        Log "log",
-    }
-}
-
-macro_rules! steps {
-    ($($(#[$doc:meta])* $word:literal $name:ident { $($fields:tt)* })*) => {
-        $(record! { $(#[$doc])* $name { $($fields)* } })*
-
-        #[derive(Debug, Clone, PartialEq, Eq)]
-        pub enum Step { $($name($name),)* }
-
-        $(impl From<$name> for Step {
-            fn from(step: $name) -> Self {
-                Self::$name(step)
-            }
-        })*
-
-        impl Step {
-            pub(crate) fn parse<'a>(
-                word: &str,
-                mut pairs: impl Iterator<Item = &'a str>,
-            ) -> Result<Self, String> {
-                match word {
-                    $($word => {
-                        let mut step = $name::default();
-                        pairs.try_for_each(|pair| step.set(pair)).map(|()| step.into())
-                    })*
-                    _ => Err(format!("there is no step {word:?}, only {}", [$($word),*].join(", "))),
-                }
-            }
-
-            pub(crate) fn simpler(&self) -> Vec<Self> {
-                match self {
-                    $(Self::$name(step) => step.simpler().into_iter().map(Self::$name).collect(),)*
-                }
-            }
-        }
-
-        impl fmt::Display for Step {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let (word, pairs) = match self { $(Self::$name(step) => ($word, step.pairs()),)* };
-                f.write_str(word)?;
-                pairs.iter().try_for_each(|pair| write!(f, " {pair}"))
-            }
-        }
-    };
 }
 
 steps! {

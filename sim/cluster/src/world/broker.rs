@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_core::manage::{Actor, Request};
 use leveret_core::{Action, Broker, ConnectionId, DiskRequest, Failure, Input, Now, RequestId};
+use leveret_sim_kit::Verdict;
 use rand::RngExt;
 
 use super::context::{Context, Notice};
@@ -12,7 +13,6 @@ use super::hardware::Hardware;
 use crate::check::{BrokerId, integrity};
 use crate::clients;
 use crate::marks::Mark;
-use crate::violation::Verdict;
 
 /// The id of the host's own request. Those of clients are their connections' ids, which begin at 1.
 const IMPORT: RequestId = RequestId(0);

@@ -6,10 +6,11 @@ use std::fmt::Arguments;
 use leveret_cluster::Refusal;
 use leveret_core::manage;
 use leveret_core::{ConnectionId, RequestId};
+use leveret_sim_kit::Detail;
 
 use super::network::Network;
 use super::scheduler::{Scheduler, Wake};
-use super::timeline::{Detail, Timeline};
+use super::timeline::Timeline;
 use crate::check::BrokerId;
 use crate::check::agreement::Agreement;
 use crate::check::definitions::Definitions;

@@ -1,14 +1,14 @@
 //! An operator goes on from one survivor.
 
 use leveret_cluster::{Action, Conversion, Failure};
+use leveret_sim_kit::disk::Disk;
+use leveret_sim_kit::{Verdict, require};
 
 use super::context::Context;
 use super::machine::{Machine, Membership};
-use crate::disk::Disk;
 use crate::marks::Mark;
 use crate::scenario::step::Convert;
 use crate::set::Set;
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "conversion";
 

@@ -2,6 +2,7 @@
 
 use leveret_cluster::Status;
 use leveret_core::FileKind;
+use leveret_sim_kit::Verdict;
 
 use super::context::Context;
 use super::health::has_caught_up;
@@ -12,7 +13,6 @@ use crate::check::healing::check_settled;
 use crate::check::replicas;
 use crate::clients::{Auditor, Consumer, Pauser, Publisher};
 use crate::scenario::step::{Consume, Pause, Publish};
-use crate::violation::Verdict;
 
 /// For how long no message may come before the queues count as empty.
 const QUIET_MS: u64 = 150;

@@ -1,6 +1,8 @@
 //! What each fault of a scenario does. Data is destroyed only as far as the promises cover that.
 
 use leveret_cluster::Input;
+use leveret_sim_kit::Verdict;
+use leveret_sim_kit::disk::Disk;
 use rand::RngExt;
 
 use super::context::Context;
@@ -9,12 +11,10 @@ use super::operator::{can_spare, members};
 use super::process::Item;
 use super::scheduler::Wake;
 use super::timeline::Lane;
-use crate::disk::Disk;
 use crate::marks::Mark;
 use crate::scenario::nodes::{Nodes, Who};
 use crate::scenario::step::*;
 use crate::set::Set;
-use crate::violation::Verdict;
 
 pub(super) fn resolve(who: Who, machines: &[Machine], cx: &Context) -> Set {
     let all = members(machines);
@@ -172,7 +172,9 @@ fn hit(step: &Step, is_calm: bool, machine: &mut Machine, cx: &mut Context) -> V
             if matches!(damage.kind, DamageKind::CutShort | DamageKind::Missing) {
                 machine.end(0, cx);
             }
-            if let Some(what) = machine.hardware.disk.damage(damage) {
+            if let Some(what) =
+                machine.hardware.disk.damage(damage.kind, damage.file, damage.nth, damage.at)
+            {
                 cx.log(me, format_args!("{what}"));
                 note_loss(machine, true, cx);
                 cx.mark(me, Mark::Damaged);

@@ -1,10 +1,10 @@
 //! The parts of a machine that outlive its processes.
 
 use leveret_core::Now;
+use leveret_sim_kit::disk::Disk;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::disk::Disk;
 use crate::scenario::settings::Settings;
 use crate::set::name;
 

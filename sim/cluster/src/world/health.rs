@@ -2,6 +2,7 @@
 //! to serve.
 
 use leveret_cluster::{Role, Status};
+use leveret_sim_kit::Verdict;
 
 use super::context::Context;
 use super::machine::{Machine, Membership};
@@ -10,7 +11,6 @@ use crate::check::healing::Health;
 use crate::check::{agreement, replicas};
 use crate::marks::Mark;
 use crate::set::{Set, machine_named};
-use crate::violation::Verdict;
 
 /// A node has healed once it has seemed so for this many polls, which lets a change of members end.
 const WELL_POLLS: u32 = 4;

@@ -2,6 +2,8 @@
 
 use leveret_cluster::{Input, Status};
 use leveret_core::{DiskReply, DiskRequest, FileKind};
+use leveret_sim_kit::Verdict;
+use leveret_sim_kit::disk::Pending;
 use rand::RngExt;
 
 use super::broker::HostedBroker;
@@ -12,10 +14,8 @@ use super::process::{Item, Process};
 use super::scheduler::Wake;
 use super::timeline::Lane;
 use crate::check::{BrokerId, integrity};
-use crate::disk::Pending;
 use crate::marks::Mark;
 use crate::set::Set;
-use crate::violation::Verdict;
 
 /// How long the supervisor waits after a failure.
 const RESTART_MS: u32 = 100;

@@ -2,6 +2,8 @@
 
 use leveret_cluster::{Action, Event, Failure, Input, Node, Role, Run, Status};
 use leveret_core::{DiskReply, DiskRequest, FileKind, RequestId};
+use leveret_sim_kit::Verdict;
+use leveret_sim_kit::disk::Asker;
 use rand::RngExt;
 
 use super::broker::HostedBroker;
@@ -10,10 +12,8 @@ use super::hardware::Hardware;
 use super::scheduler::Wake;
 use crate::check::integrity;
 use crate::check::replay::Shadow;
-use crate::disk::Asker;
 use crate::marks::Mark;
 use crate::set::{Set, machine_named};
-use crate::violation::Verdict;
 
 /// Why a process ends by itself.
 pub(super) enum Exit {

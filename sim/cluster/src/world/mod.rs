@@ -18,5 +18,4 @@ mod script;
 mod sessions;
 mod timeline;
 
-pub use run::{Outcome, run};
-pub use timeline::Detail;
+pub use run::run;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use leveret_cluster::{Command, Input, Refusal};
 use leveret_core::RequestId;
+use leveret_sim_kit::Verdict;
 
 use super::context::Context;
 use super::machine::{Machine, Membership};
@@ -11,7 +12,6 @@ use super::process::Item;
 use crate::check::{BrokerId, healing};
 use crate::marks::Mark;
 use crate::set::{Set, machine_named, name};
-use crate::violation::Verdict;
 
 /// How soon the operator asks again for a change of members.
 const RETRY_MS: u64 = 400;

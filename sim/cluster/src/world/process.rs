@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use leveret_cluster::{Input, LinkId};
 use leveret_core::ConnectionId;
+use leveret_sim_kit::Verdict;
+use leveret_sim_kit::disk::Asker;
 
 use super::broker::{HostedBroker, Need};
 use super::context::Context;
@@ -12,9 +14,7 @@ use super::hardware::Hardware;
 use super::member::{Exit, Member, end_broker};
 use super::scheduler::Wake;
 use crate::check::BrokerId;
-use crate::disk::Asker;
 use crate::marks::Mark;
-use crate::violation::Verdict;
 
 /// An input that waits for the process.
 pub(super) enum Item {

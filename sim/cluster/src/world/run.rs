@@ -1,6 +1,7 @@
 //! The loop of one run.
 
 use leveret_cluster::{Input, LEVEL};
+use leveret_sim_kit::{Detail, Outcome, Verdict, catch_panic, require};
 
 use super::context::{Context, Notice};
 use super::ending::Ending;
@@ -12,32 +13,18 @@ use super::process::Item;
 use super::scheduler::Wake;
 use super::script::{Parts, Script};
 use super::sessions::Sessions;
-use super::timeline::Detail;
 use super::{faults, health};
 use crate::check::quorum;
 use crate::clients::Auditor;
-use crate::marks::Marks;
-use crate::scenario::Scenario;
+use crate::marks::Mark;
+use crate::scenario::{Scenario, queues};
 use crate::set::Set;
-use crate::violation::{Verdict, Violation, catch_panic, require};
 
 const CHECKER: &str = "healing";
 const POLL_MS: u64 = 100;
 /// More than this many events in one millisecond, or in one run, are a livelock.
 const MAX_EVENTS_AT_ONCE: u64 = 200_000;
 const MAX_EVENTS: u64 = 20_000_000;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Outcome {
-    pub violation: Option<Violation>,
-    /// Of all that nodes sent to each other and brokers to clients, and of when.
-    pub digest: u64,
-    pub marks: Marks,
-    pub simulated_ms: u64,
-    pub events: u64,
-    pub confirmed_messages: u64,
-    pub timeline: String,
-}
 
 struct World<'a> {
     parts: Parts,
@@ -46,7 +33,7 @@ struct World<'a> {
     events: u64,
 }
 
-pub fn run(scenario: &Scenario, detail: Detail) -> Outcome {
+pub fn run(scenario: &Scenario, detail: Detail) -> Outcome<Mark> {
     let mut world = World::new(scenario, detail);
     let violation = catch_panic(|| world.run()).err();
     let mut cx = world.parts.cx;
@@ -63,8 +50,8 @@ pub fn run(scenario: &Scenario, detail: Detail) -> Outcome {
 }
 
 impl<'a> World<'a> {
-    fn new(scenario @ Scenario { settings, steps }: &'a Scenario, detail: Detail) -> Self {
-        let mut cx = Context::new(settings.clone(), scenario.queues(), detail);
+    fn new(Scenario { settings, steps }: &'a Scenario, detail: Detail) -> Self {
+        let mut cx = Context::new(settings.clone(), queues(steps), detail);
         let all: Set = (0..settings.nodes as usize).collect();
         let machines = all.iter().map(|index| {
             let peers = if settings.single && index == 0 { Set::default() } else { all };

@@ -3,6 +3,7 @@
 use std::slice;
 
 use leveret_cluster::Command;
+use leveret_sim_kit::Verdict;
 
 use super::context::Context;
 use super::conversion::convert;
@@ -17,7 +18,6 @@ use crate::marks::Mark;
 use crate::scenario::nodes::{MAX_MACHINES, Who};
 use crate::scenario::step::*;
 use crate::set::{Set, name};
-use crate::violation::Verdict;
 
 /// More than any node takes to heal in a calm cluster.
 const HEALING_MS: u64 = 120_000;

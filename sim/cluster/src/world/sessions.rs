@@ -6,6 +6,7 @@ use leveret_core::client::{self, Event, Options};
 use leveret_core::manage::{Actor, Answer, Refusal};
 use leveret_core::wire::{ChannelOpen, Method};
 use leveret_core::{ConnectionId, Input, RequestId};
+use leveret_sim_kit::{Verdict, require};
 
 use super::context::Context;
 use super::machine::Machine;
@@ -14,7 +15,6 @@ use super::scheduler::Wake;
 use crate::check::{BrokerId, Session};
 use crate::clients::{CHANNEL, Job, Scene};
 use crate::marks::Mark;
-use crate::violation::{Verdict, require};
 
 const CHECKER: &str = "history";
 

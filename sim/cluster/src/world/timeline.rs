@@ -2,18 +2,10 @@
 
 use std::fmt::{Arguments, Write};
 
+use leveret_sim_kit::Detail;
+
 use crate::scenario::nodes::MAX_MACHINES;
 use crate::set::name;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Detail {
-    #[default]
-    None,
-    /// Steps, faults, and what nodes and brokers log.
-    Events,
-    /// Also each disk request, link and client.
-    All,
-}
 
 #[derive(Clone, Copy, Default)]
 pub(super) enum Lane {

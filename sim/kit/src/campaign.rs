@@ -6,10 +6,9 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::generate::generate;
-use crate::marks::Mark;
+use crate::field::Word;
+use crate::simulator::{Detail, Outcome, Simulator};
 use crate::violation::Violation;
-use crate::world::{Detail, Outcome, run};
 
 /// One seed in so many runs twice, and must do the same.
 const REPEAT_ODDS: u64 = 100;
@@ -23,8 +22,8 @@ pub struct Campaign {
     pub stops_at_failure: bool,
 }
 
-#[derive(Debug, Default)]
-pub struct Summary {
+#[derive(Debug)]
+pub struct Summary<Mark> {
     pub seeds: u64,
     /// By promise, and then by seed.
     pub failures: BTreeMap<String, BTreeMap<u64, Violation>>,
@@ -37,10 +36,10 @@ pub struct Summary {
     elapsed: Duration,
 }
 
-fn run_seed(seed: u64) -> Outcome {
-    let scenario = generate(seed);
-    let mut outcome = run(&scenario, Detail::None);
-    if seed.is_multiple_of(REPEAT_ODDS) && run(&scenario, Detail::None) != outcome {
+fn run_seed<S: Simulator>(seed: u64) -> Outcome<S::Mark> {
+    let scenario = S::generate(seed);
+    let mut outcome = S::run(&scenario, Detail::None);
+    if seed.is_multiple_of(REPEAT_ODDS) && S::run(&scenario, Detail::None) != outcome {
         let (promise, detail) = ("A seed decides its run".into(), "two runs differ".into());
         outcome.violation = Some(Violation { checker: "determinism", promise, detail });
     }
@@ -49,9 +48,11 @@ fn run_seed(seed: u64) -> Outcome {
 
 impl Campaign {
     /// `on_failure` hears of the first seed that breaks each promise.
-    pub fn run(&self, on_failure: impl Fn(u64, &Violation) + Sync) -> Summary {
-        let (start, shared) =
-            (Instant::now(), Mutex::new((self.seeds.clone(), Summary::default())));
+    pub fn run<S: Simulator>(
+        &self,
+        on_failure: impl Fn(u64, &Violation) + Sync,
+    ) -> Summary<S::Mark> {
+        let (start, shared) = (Instant::now(), Mutex::new((self.seeds.clone(), Summary::new())));
         let lock = || shared.lock().expect("no thread panics with the lock");
         let next_seed = || {
             let (seeds, summary) = &mut *lock();
@@ -63,23 +64,36 @@ impl Campaign {
             for _ in 0..self.jobs.max(1) {
                 scope.spawn(|| {
                     while let Some(seed) = next_seed() {
-                        let outcome = run_seed(seed);
+                        let outcome = run_seed::<S>(seed);
                         lock().1.add(seed, outcome, &on_failure);
                     }
                 });
             }
         });
-        Summary { elapsed: start.elapsed(), ..std::mem::take(&mut lock().1) }
+        let (_, summary) = shared.into_inner().expect("no thread panics with the lock");
+        Summary { elapsed: start.elapsed(), ..summary }
     }
 }
 
-impl Summary {
-    fn add(&mut self, seed: u64, outcome: Outcome, on_failure: impl Fn(u64, &Violation)) {
+impl<Mark: Word> Summary<Mark> {
+    fn new() -> Self {
+        Self {
+            seeds: 0,
+            failures: BTreeMap::new(),
+            marks: BTreeMap::new(),
+            digest: 0,
+            simulated_ms: 0,
+            confirmed_messages: 0,
+            elapsed: Duration::ZERO,
+        }
+    }
+
+    fn add(&mut self, seed: u64, outcome: Outcome<Mark>, on_failure: impl Fn(u64, &Violation)) {
         self.seeds += 1;
         self.digest = self.digest.wrapping_add(outcome.digest);
         self.simulated_ms += outcome.simulated_ms;
         self.confirmed_messages += outcome.confirmed_messages;
-        for &mark in Mark::ALL {
+        for &mark in Mark::VALUES {
             *self.marks.entry(mark).or_default() += u64::from(outcome.marks.contains(mark));
         }
         if let Some(violation) = outcome.violation {
@@ -92,11 +106,11 @@ impl Summary {
     }
 }
 
-impl fmt::Display for Summary {
+impl<Mark: Word> fmt::Display for Summary<Mark> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Seeds that reached each mark:")?;
         for row in Vec::from_iter(&self.marks).chunks(3) {
-            row.iter().try_for_each(|(mark, count)| write!(f, "{count:8} {:21}", mark.word()))?;
+            row.iter().try_for_each(|(mark, count)| write!(f, "{count:8} {:21}", mark.text()))?;
             writeln!(f)?;
         }
         for (promise, seeds) in &self.failures {

@@ -13,13 +13,32 @@ use leveret_sim_file::File;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::scenario::step::{Damage, DamageKind, Target};
+use crate::words;
 
 const PLENTY_BYTES: u64 = 1 << 40;
 /// How many bytes in a row become unreadable. Files are small here, and so are their sectors.
 const SECTOR_BYTES: usize = 24;
 
 type Inode = u64;
+
+words! {
+    DamageKind {
+        Flip "flip",
+        Unreadable "unreadable",
+        /// This and the next happen while the node is down.
+        CutShort "cut-short",
+        Missing "missing",
+    }
+}
+
+words! {
+    Target {
+        /// Any of the broker's files.
+        Data "data",
+        Pages "pages",
+        Log "log",
+    }
+}
 
 /// A name that goes, and one that comes.
 struct NameChange {
@@ -29,7 +48,7 @@ struct NameChange {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Asker {
+pub enum Asker {
     Node,
     /// That of a single node. Its host must keep the reads of a file in order too.
     Broker,
@@ -43,14 +62,14 @@ impl Asker {
     }
 }
 
-pub(crate) struct Pending {
+pub struct Pending {
     pub id: RequestId,
     pub request: DiskRequest,
     /// The number of the last change of names that was done when this was asked for.
     names_done: u64,
 }
 
-pub(crate) struct Disk {
+pub struct Disk {
     pub hung_until_ms: u64,
     /// Until when requests take longer, and by up to how much.
     pub slow: (u64, u64),
@@ -283,7 +302,7 @@ impl Disk {
     }
 
     /// Says what it did. The end of the log is spared, since damage there passes for a torn write.
-    pub fn damage(&mut self, &Damage { kind, file, nth, at, .. }: &Damage) -> Option<String> {
+    pub fn damage(&mut self, kind: DamageKind, file: Target, nth: u32, at: u32) -> Option<String> {
         let logs = || self.durable_files().filter(|it| it.0.kind() == FileKind::Log);
         let is_used = |name| self.names.get(name).is_some_and(|it| self.files[it].is_used());
         let logs: Vec<_> = logs().map(|it| it.0).collect();

@@ -1,6 +1,8 @@
 //! The values of a scenario's fields. Each can be read, printed and made simpler.
 
-pub(crate) trait Field: Clone + PartialEq {
+use std::fmt::Debug;
+
+pub trait Field: Clone + PartialEq {
     /// A flag has no `text`.
     fn parse(text: Option<&str>) -> Result<Self, String>;
     fn print(&self) -> Option<String>;
@@ -34,7 +36,25 @@ impl Field for bool {
     }
 }
 
+/// What [`words!`](crate::words) declares.
+pub trait Word: Copy + Ord + Debug + Send + 'static {
+    const VALUES: &[Self];
+
+    fn index(self) -> usize;
+    fn text(self) -> &'static str;
+}
+
+/// What [`record!`](crate::record) declares.
+pub trait Record: Debug + Clone + Default + Eq {
+    /// Takes one `name=value`.
+    fn set(&mut self, pair: &str) -> Result<(), String>;
+    fn pairs(&self) -> Vec<String>;
+    /// Copies with one field at its default, or nearer to zero.
+    fn simpler(&self) -> Vec<Self>;
+}
+
 /// An enum whose values are words.
+#[macro_export]
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident $word:literal,)* }) => {
         $(#[$doc])*
@@ -49,7 +69,19 @@ macro_rules! words {
             }
         }
 
-        impl $crate::field::Field for $name {
+        impl $crate::Word for $name {
+            const VALUES: &[Self] = Self::ALL;
+
+            fn index(self) -> usize {
+                self as usize
+            }
+
+            fn text(self) -> &'static str {
+                self.word()
+            }
+        }
+
+        impl $crate::Field for $name {
             fn parse(text: Option<&str>) -> Result<Self, String> {
                 let found = Self::ALL.iter().find(|it| Some(it.word()) == text);
                 found.copied().ok_or_else(|| format!("is one of {}", [$($word),*].join(", ")))
@@ -63,6 +95,7 @@ macro_rules! words {
 }
 
 /// A struct that is written as `name=value` pairs, leaving out the defaults.
+#[macro_export]
 macro_rules! record {
     ($(#[$doc:meta])* $name:ident {
         $($(#[$note:meta])* $field:ident: $type:ty = $default:expr $(; $range:expr)?,)*
@@ -77,13 +110,13 @@ macro_rules! record {
             }
         }
 
-        impl $name {
-            pub(crate) fn set(&mut self, pair: &str) -> Result<(), String> {
+        impl $crate::Record for $name {
+            fn set(&mut self, pair: &str) -> Result<(), String> {
                 let (key, text) = pair.split_once('=').map_or((pair, None), |it| (it.0, Some(it.1)));
                 let known = [$(stringify!($field)),*].join(", ").replace('_', "-");
                 match key.replace('-', "_").as_str() {
                     $(stringify!($field) => {
-                        self.$field = Field::parse(text).map_err(|it| format!("{key} {it}"))?;
+                        self.$field = $crate::Field::parse(text).map_err(|it| format!("{key} {it}"))?;
                         $(if !$range.contains(&self.$field) {
                             return Err(format!("{key} is from {} to {}", $range.start(), $range.end()));
                         })?
@@ -93,20 +126,20 @@ macro_rules! record {
                 }
             }
 
-            pub(crate) fn pairs(&self) -> Vec<String> {
+            fn pairs(&self) -> Vec<String> {
                 let (mut pairs, default) = (Vec::new(), Self::default());
                 $(if self.$field != default.$field {
                     let key = stringify!($field).replace('_', "-");
-                    pairs.push(self.$field.print().map_or(key.clone(), |it| format!("{key}={it}")));
+                    let text = $crate::Field::print(&self.$field);
+                    pairs.push(text.map_or(key.clone(), |it| format!("{key}={it}")));
                 })*
                 pairs
             }
 
-            /// Copies with one field at its default, or nearer to zero.
-            pub(crate) fn simpler(&self) -> Vec<Self> {
+            fn simpler(&self) -> Vec<Self> {
                 let (mut copies, default) = (Vec::new(), Self::default());
                 $(if self.$field != default.$field {
-                    let values = [default.$field].into_iter().chain(self.$field.simpler());
+                    let values = [default.$field].into_iter().chain($crate::Field::simpler(&self.$field));
                     for value in values $(.filter(|it| $range.contains(it)))? {
                         let mut copy = self.clone();
                         copy.$field = value;
@@ -118,5 +151,3 @@ macro_rules! record {
         }
     };
 }
-
-pub(crate) use {record, words};

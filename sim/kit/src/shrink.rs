@@ -1,23 +1,24 @@
 //! Finds a smaller scenario that breaks the same promise.
 
-use crate::scenario::Scenario;
+use crate::field::Record;
+use crate::scenario::{Scenario, ScenarioSettings, ScenarioStep};
+use crate::simulator::{Detail, ScenarioOf, Simulator};
 use crate::violation::Violation;
-use crate::world::{Detail, run};
 
 const MAX_RUNS: u32 = 3_000;
 /// Fewer steps change the timing of all the rest, so a smaller scenario gets several chances.
 const LUCKS: u32 = 4;
 
-struct Shrinker {
-    best: Scenario,
+struct Shrinker<S: Simulator> {
+    best: ScenarioOf<S>,
     violation: Violation,
     runs: u32,
 }
 
 /// Returns `None` if the scenario passes.
-pub fn shrink(scenario: &Scenario) -> Option<(Scenario, Violation)> {
-    let violation = run(scenario, Detail::None).violation?;
-    let mut shrinker = Shrinker { best: scenario.clone(), violation, runs: 0 };
+pub fn shrink<S: Simulator>(scenario: &ScenarioOf<S>) -> Option<(ScenarioOf<S>, Violation)> {
+    let violation = S::run(scenario, Detail::None).violation?;
+    let mut shrinker = Shrinker::<S> { best: scenario.clone(), violation, runs: 0 };
     loop {
         let before = shrinker.best.clone();
         shrinker.drop_steps();
@@ -28,16 +29,16 @@ pub fn shrink(scenario: &Scenario) -> Option<(Scenario, Violation)> {
     }
 }
 
-impl Shrinker {
-    fn attempt(&mut self, mut scenario: Scenario, lucks: u32) -> bool {
+impl<S: Simulator> Shrinker<S> {
+    fn attempt(&mut self, mut scenario: ScenarioOf<S>, lucks: u32) -> bool {
         for luck in 0..lucks.min(MAX_RUNS.saturating_sub(self.runs)) {
             self.runs += 1;
-            let violation = run(&scenario, Detail::None).violation;
+            let violation = S::run(&scenario, Detail::None).violation;
             if let Some(violation) = violation.filter(|it| it.promise == self.violation.promise) {
                 (self.best, self.violation) = (scenario, violation);
                 return true;
             }
-            scenario.settings.luck = luck + 1;
+            scenario.settings.set_luck(luck + 1);
         }
         false
     }
@@ -75,7 +76,7 @@ impl Shrinker {
         });
     }
 
-    fn improve(&mut self, candidates: impl Fn(&Scenario) -> Vec<Scenario>) {
+    fn improve(&mut self, candidates: impl Fn(&ScenarioOf<S>) -> Vec<ScenarioOf<S>>) {
         while candidates(&self.best).into_iter().any(|it| self.attempt(it, 1)) {}
     }
 }

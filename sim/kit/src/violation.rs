@@ -11,13 +11,14 @@ pub struct Violation {
     pub detail: String,
 }
 
-pub(crate) type Verdict<T = ()> = Result<T, Violation>;
+pub type Verdict<T = ()> = Result<T, Violation>;
 
 /// Returns a violation of the `CHECKER` in scope, unless the condition holds.
+#[macro_export]
 macro_rules! require {
     ($holds:expr, $promise:expr, $($detail:tt)*) => {
         if !$holds {
-            return Err($crate::violation::Violation {
+            return Err($crate::Violation {
                 checker: CHECKER,
                 promise: $promise.into(),
                 detail: format!($($detail)*),
@@ -26,9 +27,7 @@ macro_rules! require {
     };
 }
 
-pub(crate) use require;
-
-pub(crate) fn catch_panic(work: impl FnOnce() -> Verdict) -> Verdict {
+pub fn catch_panic(work: impl FnOnce() -> Verdict) -> Verdict {
     let broken = |Panic { promise, detail }| Violation { checker: "panic", promise, detail };
     Panic::catch(work).map_err(broken)?
 }
