@@ -1,5 +1,5 @@
-//! The public face of the core. It hands inputs to sessions, management and the engine, and holds
-//! no rules.
+//! The public face of the core. It hands inputs to sessions, links, management and the engine, and
+//! holds no rules.
 
 use core::mem;
 
@@ -7,6 +7,7 @@ use crate::admin::{Admin, Submission};
 use crate::context::Context;
 use crate::engine::{Budget, Wait};
 use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage};
+use crate::links::Links;
 use crate::session::{Proof, Sessions};
 use crate::stale_replies::StaleReplies;
 use crate::time::Now;
@@ -30,16 +31,18 @@ enum Writer {
     Operators,
     /// Dead letters, delayed messages and moves.
     Background,
+    Links,
 }
 
 impl Writer {
-    const COUNT: usize = 3;
+    const COUNT: usize = 4;
 
     fn next(self) -> Self {
         match self {
             Self::Publishers => Self::Operators,
             Self::Operators => Self::Background,
-            Self::Background => Self::Publishers,
+            Self::Background => Self::Links,
+            Self::Links => Self::Publishers,
         }
     }
 }
@@ -51,6 +54,7 @@ impl Writer {
 #[derive(Debug)]
 pub struct Broker {
     sessions: Sessions,
+    links: Links,
     admin: Admin,
     cx: Context,
     stage: Stage,
@@ -76,6 +80,7 @@ impl Broker {
         let cx = Context::new(config.clamped(), seed, trace);
         Self {
             sessions: Sessions::new(cx.engine.memory()),
+            links: Links::default(),
             admin: Admin::default(),
             cx,
             stage: Stage::Serving,
@@ -102,6 +107,7 @@ impl Broker {
         let share = if matches!(input, Input::Disk { .. }) { REPLIES_PER_SLICE } else { 1 };
         self.cx.budget = self.cx.config.slice_messages.div_ceil(share);
         self.cx.engine.budget = Budget::for_deliveries(self.cx.budget);
+        self.links.set_budget(self.cx.budget);
         let outcome = self.dispatch(input).and_then(|()| self.finish_input());
         if let Some(last) = outcome.map_or_else(
             |failure| Some(Action::Failed(failure)),
@@ -113,11 +119,23 @@ impl Broker {
     }
 
     fn dispatch(&mut self, input: Input) -> Result<(), Failure> {
-        let Self { sessions, admin, cx, .. } = self;
+        let Self { sessions, links, admin, cx, .. } = self;
         match input {
             Input::Opened { connection, peer } => {
-                sessions.open(connection, peer, self.stage == Stage::Serving, cx)
+                sessions.open(connection, peer, self.stage == Stage::Serving, cx);
             }
+            Input::Connected { id, connection } => links.handle_connected(id, connection, cx),
+            Input::ConnectFailed { id, cause } => links.handle_answer(id, Err(cause)),
+            Input::LinkPasswordChecked { id, valid } => {
+                links.handle_answer(id, valid.then_some(()).ok_or("wrong name or password"))
+            }
+            Input::Received { connection, bytes } if links.owns(connection) => {
+                links.handle_received(connection, bytes, cx)
+            }
+            Input::Written { connection, count } if links.owns(connection) => {
+                links.handle_written(connection, count)
+            }
+            Input::Lost { connection } if links.owns(connection) => links.handle_lost(connection),
             Input::Received { connection, bytes } => {
                 sessions.handle_received(connection, bytes, cx)
             }
@@ -141,11 +159,13 @@ impl Broker {
             Input::Tick => {
                 admin.handle_tick();
                 sessions.handle_tick(cx);
+                links.handle_tick(cx.now.monotonic_ms);
             }
             Input::Shutdown if self.stage == Stage::Serving => {
                 self.stage = Stage::Stopping;
                 admin.shut_down(cx);
                 sessions.shut_down(cx);
+                links.shut_down();
             }
             Input::Shutdown => {}
         }
@@ -167,11 +187,16 @@ impl Broker {
                 self.crash();
             }
             self.sessions.flush(&mut self.cx);
+            if self.links.run(&mut self.sessions, &mut self.cx) {
+                self.sessions.resume_woken(&mut self.cx);
+                continue;
+            }
             let is_over = self.is_over();
             if is_over {
                 self.cx.engine.stop()?;
             }
-            let publishers_wait = self.sessions.publishers_wait_for_memory(&self.cx.engine);
+            let publishers_wait = self.sessions.publishers_wait_for_memory(&self.cx.engine)
+                || self.links.wait_for_memory(&self.cx.engine);
             let has_arrived = self.cx.engine.maintain(publishers_wait, self.cx.now.monotonic_ms);
             self.cx.engine.trace_journal();
             let has_resumed =
@@ -190,7 +215,7 @@ impl Broker {
         self.cx.engine.wake_queues();
         self.sessions.pump(&mut self.cx);
         if !self.admin.is_idle() {
-            self.admin.run(&mut self.sessions, &mut self.cx);
+            self.admin.run(&mut self.sessions, &mut self.links, &mut self.cx);
             self.cx.engine.advance_unfinished();
             self.sessions.pump(&mut self.cx);
         } else {
@@ -214,8 +239,11 @@ impl Broker {
         for _ in 0..Writer::COUNT {
             let has_written = match writer {
                 Writer::Publishers => self.sessions.admit_publishers(&mut self.cx),
-                Writer::Operators => self.admin.release_publishes(&mut self.sessions, &mut self.cx),
+                Writer::Operators => {
+                    self.admin.release_publishes(&mut self.sessions, &mut self.links, &mut self.cx)
+                }
                 Writer::Background => self.resume_background_work(),
+                Writer::Links => self.links.admit(&mut self.sessions, &mut self.cx),
             };
             writer = writer.next();
             if has_written && !has_resumed {
@@ -251,6 +279,7 @@ impl Broker {
         let cx = &mut self.cx;
         cx.trace.crash();
         self.sessions.cut_all(cx);
+        self.links.handle_crash(&mut self.sessions, cx);
         self.admin.handle_crash(cx);
         cx.engine.restart(&cx.config, &mut cx.random);
         cx.engine.set_time(cx.now, false);
@@ -263,6 +292,7 @@ impl Broker {
         let only_inspects = config.storage.as_ref().is_some_and(|it| it.mode != StartMode::Serve);
         (self.stage == Stage::Stopping || (only_inspects && engine.is_past_inspection()))
             && self.sessions.is_empty()
+            && self.links.have_stopped()
             && !(engine.has_unfinished() && engine.log().is_serving())
             && !engine.has_untried_dead_letters()
     }
@@ -278,14 +308,14 @@ impl Broker {
     /// What waits to be written to a connection, as slices for a vectored write. None is empty.
     /// More may follow later, with another [`Action::Write`].
     pub fn output(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
-        self.sessions.output(connection)
+        self.sessions.output(connection).chain(self.links.output(connection))
     }
 
     /// As [`output`](Self::output), with what has been paged out. Only a traced broker knows that.
     #[cfg(feature = "trace")]
     #[doc(hidden)]
     pub fn whole_output(&self, connection: ConnectionId) -> impl Iterator<Item = &[u8]> {
-        self.sessions.whole_output(connection)
+        self.sessions.whole_output(connection).chain(self.links.output(connection))
     }
 
     /// When the core next needs an [`Input::Tick`], in monotonic milliseconds. While work is left
@@ -294,19 +324,26 @@ impl Broker {
         let Context { engine, now, .. } = &self.cx;
         if self.stage == Stage::Stopped {
             return None;
-        } else if engine.wants_tick() || self.sessions.wants_tick(engine) || self.admin.wants_tick()
+        } else if engine.wants_tick()
+            || self.sessions.wants_tick(engine)
+            || self.admin.wants_tick()
+            || self.links.want_tick(&self.cx)
         {
             return Some(now.monotonic_ms);
         }
         let admin_ms =
             self.admin.deadline_ms(now.monotonic_ms).filter(|_| engine.log().is_serving());
-        [self.sessions.deadline_ms(), engine.deadline_ms(), admin_ms].into_iter().flatten().min()
+        [self.sessions.deadline_ms(), self.links.deadline_ms(), engine.deadline_ms(), admin_ms]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// The sizes of the core's tables. This walks every exchange and queue.
     pub fn usage(&self) -> Usage {
         let mut usage = Usage::default();
         self.sessions.count(&mut usage);
+        self.links.count(&mut usage);
         self.cx.engine.count(&mut usage);
         usage
     }

@@ -8,6 +8,7 @@ slotmap::new_key_type! {
     pub(crate) struct QueueId;
     pub(crate) struct ConsumerId;
     pub(crate) struct SessionId;
+    pub(crate) struct LinkId;
 }
 
 /// Where a binding leads.

@@ -62,6 +62,7 @@ mod exception;
 mod hash;
 mod host;
 mod ids;
+mod links;
 mod log;
 #[cfg(not(feature = "marks"))]
 mod marks;
@@ -101,6 +102,8 @@ pub use broker::Broker;
 /// The buffer of disk requests and replies, from version 1 of the `bytes` crate.
 pub use bytes::Bytes;
 pub use host::*;
+#[doc(hidden)]
+pub use links::check_link;
 pub use time::Now;
 #[doc(hidden)]
 pub use topology::{keep_for_all_types, remove_unknown_policy_keys};

@@ -7,7 +7,7 @@ mod right;
 mod scopes;
 mod stored;
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::format;
 use alloc::rc::{Rc, Weak};
 use alloc::string::String;
@@ -37,6 +37,10 @@ pub(crate) struct Settings {
     /// By user and vhost, compiled on first use and for as long as they are used.
     grants: BTreeMap<(String, String), Weak<Grant>>,
     recent_grants: VecDeque<Rc<Grant>>,
+    /// Counts the changes.
+    version: u64,
+    /// Set once someone follows them: the settings that have changed since the last look.
+    pub changed: Option<BTreeSet<SettingKey>>,
 }
 
 impl Settings {
@@ -65,6 +69,37 @@ impl Settings {
             return None;
         };
         Some(vhost)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn parameter(&self, key: &SettingKey) -> Option<&ParameterSpec> {
+        if let Setting::Parameter(it) = self.get(key)? { Some(it) } else { None }
+    }
+
+    /// The name and the link of each parameter of this component that has one.
+    pub fn links(&self, vhost: &str, component: &str) -> impl Iterator<Item = (&str, &LinkSpec)> {
+        let rest = self.all.range(SettingKey::parameter(vhost, component, "")..);
+        let parameters = rest.map_while(move |(_, setting)| match &**setting {
+            Setting::Parameter(it) if it.vhost == vhost && it.component == component => Some(it),
+            _ => None,
+        });
+        parameters.filter_map(|it| Some((&*it.name, it.link.as_ref()?)))
+    }
+
+    /// Returns the changed setting. This counts as no change, since nothing follows from it.
+    pub fn set_progress(&mut self, key: &SettingKey, progress: LinkProgress) -> Option<&Setting> {
+        let setting = Rc::make_mut(self.all.get_mut(key)?);
+        let Setting::Parameter(parameter) = setting else { return None };
+        parameter.link.as_mut()?.progress = Some(progress);
+        Some(setting)
+    }
+
+    pub fn broker_name(&self) -> &str {
+        let stored = self.parameter(&broker_name_key());
+        stored.and_then(|it| str::from_utf8(it.value.expose()).ok()).unwrap_or("leveret")
     }
 
     /// The limit, if there is one and `count` has reached it.
@@ -172,7 +207,7 @@ impl Settings {
     pub fn put(&mut self, setting: Setting) -> Option<Setting> {
         let key = setting.key();
         if self.get(&key) != Some(&setting) {
-            self.forget_grants(&key);
+            self.note_change(&key);
         }
         self.all.insert(key, Rc::new(setting)).map(Rc::unwrap_or_clone)
     }
@@ -180,7 +215,7 @@ impl Settings {
     /// A vhost or a user takes its settings along.
     pub fn remove(&mut self, key: &SettingKey) -> Option<Setting> {
         let removed = self.all.remove(key)?;
-        self.forget_grants(key);
+        self.note_change(key);
         match key {
             SettingKey::Vhost { name } => {
                 self.all.retain(|key, _| key.vhost() != Some(name));
@@ -192,7 +227,11 @@ impl Settings {
         Some(Rc::unwrap_or_clone(removed))
     }
 
-    fn forget_grants(&mut self, key: &SettingKey) {
+    fn note_change(&mut self, key: &SettingKey) {
+        self.version += 1;
+        if let Some(changed) = &mut self.changed {
+            changed.insert(key.clone());
+        }
         if let Some(changed) = key.user() {
             let own = (changed.into(), String::new())..(format!("{changed}\0"), String::new());
             self.grants.extract_if(own, |_, _| true).for_each(drop);

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use percent_encoding::percent_decode_str;
 
 use super::right::Right;
-use crate::host::manage::Token;
+use crate::host::manage::{LinkUser, Token};
 use crate::steps;
 
 /// Stands for the vhost's name in the name or the key of a scope.
@@ -85,6 +85,15 @@ pub(crate) struct Bearer {
 }
 
 impl Bearer {
+    /// `None` unless the user of a link came with a token. A link outlasts that.
+    pub fn of_link(LinkUser { name, scopes }: &LinkUser) -> Option<Self> {
+        Some(Self::new(Token {
+            user: name.clone(),
+            scopes: scopes.clone()?,
+            expires_at_ms: u64::MAX,
+        }))
+    }
+
     pub fn new(token: Token) -> Self {
         let permissions = token.scopes.iter().filter_map(|it| Permission::parse(it)).collect();
         Self { token, permissions }

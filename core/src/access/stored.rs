@@ -60,6 +60,7 @@ macro_rules! stored {
 stored! {
     String: |it| Value::text(it), |value| value.as_str().map(String::from);
     i64: |it| Value::I64(*it), |Value::I64(it)| Some(it);
+    u64: |it| Value::I64(it.cast_signed()), |Value::I64(it)| Some(it.cast_unsigned());
     Secret: |it| Value::Bytes(it.expose()), |Value::Bytes(it)| Some(it.to_vec().into());
     // As bytes, so that a table nested as deep as is allowed still fits inside another.
     OwnedTable: |it| Value::Bytes(it.view().as_bytes()),
@@ -70,6 +71,12 @@ stored! {
         |value| LIMIT_KINDS.into_iter().find(|it| value.as_str() == Some(it.0)).map(|it| it.1);
     PasswordHash: |it| Value::Table(fields!(it: algorithm, bytes).view()),
         |Value::Table(it)| Some(from_fields!(it => PasswordHash: algorithm, bytes));
+    LinkSpec: |it| Value::Table(fields!(it: definition, author, is_paused, progress).view()),
+        |Value::Table(it)| Some(from_fields!(it => LinkSpec: definition, author, is_paused, progress));
+    LinkUser: |it| Value::Table(fields!(it: name, scopes).view()),
+        |Value::Table(it)| Some(from_fields!(it => LinkUser: name, scopes));
+    LinkProgress: |it| Value::Table(fields!(it: source, moved, next_offset).view()),
+        |Value::Table(it)| Some(from_fields!(it => LinkProgress: source, moved, next_offset));
 }
 
 /// A flag is false in the records that were written before it existed.
@@ -132,5 +139,5 @@ settings! {
     "topic-permission" TopicPermission(TopicPermissionSpec: user, vhost, exchange, write, read, syntax)
     "limit" Limit(LimitSpec: kind, owner, value)
     "policy" Policy(PolicySpec: vhost, name, is_operator, pattern, syntax, apply_to, priority, definition)
-    "parameter" Parameter(ParameterSpec: vhost, component, name, value)
+    "parameter" Parameter(ParameterSpec: vhost, component, name, value, link)
 }

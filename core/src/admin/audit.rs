@@ -4,14 +4,16 @@ use alloc::string::{String, ToString};
 
 use super::job::Submission;
 use crate::engine::{Author, ChangeKind};
-use crate::host::manage::{Actor, Change, MoveTarget, Request, Selection, Settlement, TestControl};
+use crate::host::manage::{
+    Actor, Change, LinkControl, MoveTarget, Request, Selection, Settlement, TestControl,
+};
 use crate::session::Sessions;
 
 /// An import may declare a million queues, and a test suite resets all the time.
 pub(super) fn author(Submission { actor, from, request, .. }: &Submission) -> Author {
     let audited = match **request {
         Request::Import(_) => ChangeKind::Setting,
-        Request::Test(_) => ChangeKind::Request,
+        Request::Test(_) | Request::ControlLink { .. } => ChangeKind::Request,
         _ => ChangeKind::Topology,
     };
     Author { user: actor.user().map(String::from), from: *from, audited }
@@ -51,6 +53,14 @@ pub(super) fn summary(it: &Submission, sessions: &Sessions) -> Option<Change> {
             of_move(vhost, queue, to, at_most(*count, selection))
         }
         Request::Move { vhost, queue, to, count } => of_move(vhost, queue, to, *count),
+        Request::ControlLink { vhost, component, name, control } => {
+            let action = match control {
+                LinkControl::Pause => "link.paused",
+                LinkControl::Resume => "link.resumed",
+                LinkControl::Restart { .. } => "link.restarted",
+            };
+            Change::new(action).text("vhost", vhost).text("component", component).text("name", name)
+        }
         // The host closes connections only to drain, which has an entry of its own.
         Request::CloseConnection { connection, reason } if it.actor != Actor::Host => {
             let (peer, user) = sessions.find_client(*connection)?;

@@ -9,15 +9,18 @@ use super::publish::Publisher;
 use super::refusals::{Result, denied, not_found};
 use super::rights::Rights;
 use super::{
-    backup, definitions, import, life, listing, messages, overview, preview, publish, purge,
+    backup, definitions, import, life, links, listing, messages, overview, preview, publish, purge,
     removal, search, settings, test_controls,
 };
 use crate::access::{Bearer, Right};
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::host::ConnectionId;
-use crate::host::manage::{Actor, Answer, Definition, NewMessage, Request, Source, UserSpec};
+use crate::host::manage::{
+    Actor, Answer, Definition, NewMessage, Request, SettingKey, Source, UserSpec,
+};
 use crate::ids::{QueueId, VhostId};
+use crate::links::Links;
 use crate::session::{Sessions, diagnose};
 use crate::topology::{Topology, not_default};
 
@@ -28,6 +31,7 @@ pub(super) fn dispatch(
     prepared: Prepared,
     leftovers: &mut Vec<Vec<Definition>>,
     sessions: &mut Sessions,
+    all_links: &mut Links,
     cx: &mut Context,
 ) -> Result<Step> {
     let engine = &mut cx.engine;
@@ -51,10 +55,13 @@ pub(super) fn dispatch(
         Request::Bindings(scope) => listing::bindings(rights, &scope, engine),
         Request::Connections(scope) => listing::connections(rights, &scope, sessions, engine),
         Request::Consumers(scope) => listing::consumers(rights, &scope, sessions, engine),
+        Request::Links { vhost } => links::list(rights, vhost.as_deref(), all_links, cx),
         Request::Export { vhost } => listing::export(rights, vhost, engine),
         Request::Diagnose { vhost, queue } => {
             let id = any_queue(engine.topology(), rights.visible_vhost(&vhost, engine)?, &queue)?;
-            Ok(Step::Done(Answer::Diagnosis(diagnose(sessions, id, &may_see, cx))))
+            let mut diagnosis = diagnose(sessions, id, &may_see, cx);
+            links::add_to_diagnosis(&mut diagnosis, id, rights, all_links, cx);
+            Ok(Step::Done(Answer::Diagnosis(diagnosis)))
         }
         Request::Unacked { vhost, queue } => {
             let id = any_queue(engine.topology(), rights.visible_vhost(&vhost, engine)?, &queue)?;
@@ -139,6 +146,10 @@ pub(super) fn dispatch(
             let id = any_queue(engine.topology(), principal.vhost, &queue)?;
             engine.edit().pause(id, is_paused);
             Ok(Step::Durable(Answer::Done))
+        }
+        Request::ControlLink { vhost, component, name, control } => {
+            let key = SettingKey::Parameter { vhost, component, name };
+            links::control(rights, &key, control, all_links, cx)
         }
         Request::CloseConnection { connection, reason } => {
             close_connection(rights, connection, &reason, sessions, cx)

@@ -7,9 +7,9 @@ use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::definitions;
 use super::preparation::{Finding, Prepared};
 use super::refusals::{Result, invalid};
+use super::{definitions, links};
 use crate::access::{Grant, Principal};
 use crate::context::Context;
 use crate::engine::Engine;
@@ -125,11 +125,14 @@ impl<'a> Import<'a> {
         let (mut skipped, mut left_out) = (Vec::new(), Vec::new());
         for (position, definition, finding) in changes {
             let outcome = match definition {
-                Definition::Setting(_) => {
+                Definition::Setting(setting) => {
                     let Finding::Setting(compiled) = finding else {
                         unreachable!("it is prepared")
                     };
-                    let put = compiled.and_then(|it| import.engine.edit().put_setting(it));
+                    let put = compiled.and_then(|mut it| {
+                        links::prepare_import(setting, &mut it, import.engine);
+                        import.engine.edit().put_setting(it)
+                    });
                     put.map(|_| None).map_err(invalid)
                 }
                 Definition::Exchange(it) => import.exchange(it),

@@ -10,6 +10,7 @@ mod held;
 mod import;
 mod job;
 mod life;
+mod links;
 mod listing;
 mod messages;
 mod overview;
@@ -38,6 +39,7 @@ use crate::context::Context;
 use crate::engine::{ChangeKind, Wait};
 use crate::host::manage::{Answer, Definition, RefusalKind};
 use crate::host::{Action, RequestId, TraceEvent};
+use crate::links::Links;
 use crate::log::LogIndex;
 use crate::session::Sessions;
 use held::HeldPublishes;
@@ -141,7 +143,7 @@ impl Admin {
     }
 
     /// Takes every request as far as it can go.
-    pub fn run(&mut self, sessions: &mut Sessions, cx: &mut Context) {
+    pub fn run(&mut self, sessions: &mut Sessions, links: &mut Links, cx: &mut Context) {
         for unvisited in (0..self.running.len()).rev() {
             let it = self.running.pop_front().expect("each is visited once");
             if matches!(it.state, JobState::Waiting(_)) {
@@ -155,15 +157,15 @@ impl Admin {
                 self.advance(it.id, Ok(Step::Start(it.job)), has_visited, sessions, cx);
             }
         }
-        self.prepare(sessions, cx);
+        self.prepare(sessions, links, cx);
         while may_run(sessions, cx)
             && let Some(it) = self.inbox.pop_front()
         {
             if Preparation::is_needed(&it, &cx.engine) {
                 self.preparing.push_back((it, None));
-                self.prepare(sessions, cx);
+                self.prepare(sessions, links, cx);
             } else if let Some(it) = self.held.hold(it, &cx.engine) {
-                self.start(it, Prepared::default(), sessions, cx);
+                self.start(it, Prepared::default(), sessions, links, cx);
             }
         }
         sessions.set_requests_wait(self.has_runnable() && !may_run(sessions, cx));
@@ -185,7 +187,7 @@ impl Admin {
     }
 
     /// Prepares requests as far as the budget goes, and starts those that are ready.
-    fn prepare(&mut self, sessions: &mut Sessions, cx: &mut Context) {
+    fn prepare(&mut self, sessions: &mut Sessions, links: &mut Links, cx: &mut Context) {
         while may_run(sessions, cx)
             && let Some((it, preparation)) = self.preparing.front_mut()
         {
@@ -196,18 +198,23 @@ impl Admin {
             let Some((it, Some(preparation))) = self.preparing.pop_front_if(|_| is_complete) else {
                 return;
             };
-            self.start(it, preparation.prepared, sessions, cx);
+            self.start(it, preparation.prepared, sessions, links, cx);
         }
     }
 
     /// Starts the publishes that have waited for the disk. Says whether there were any.
     #[inline]
-    pub fn release_publishes(&mut self, sessions: &mut Sessions, cx: &mut Context) -> bool {
+    pub fn release_publishes(
+        &mut self,
+        sessions: &mut Sessions,
+        links: &mut Links,
+        cx: &mut Context,
+    ) -> bool {
         let before = self.held.len();
         while may_run(sessions, cx)
             && let Some(it) = self.held.release(&cx.engine)
         {
-            self.start(it, Prepared::default(), sessions, cx);
+            self.start(it, Prepared::default(), sessions, links, cx);
         }
         self.held.len() < before
     }
@@ -217,6 +224,7 @@ impl Admin {
         it: Submission,
         prepared: Prepared,
         sessions: &mut Sessions,
+        links: &mut Links,
         cx: &mut Context,
     ) {
         let has_visited = !self.running.is_empty();
@@ -224,8 +232,15 @@ impl Admin {
         cx.trace.emit(|| TraceEvent::Request(it.id));
         cx.engine.changes.begin(audit::author(&it));
         let summary = audit::summary(&it, sessions);
-        let step =
-            dispatch::dispatch(it.actor, *it.request, prepared, &mut self.leftovers, sessions, cx);
+        let step = dispatch::dispatch(
+            it.actor,
+            *it.request,
+            prepared,
+            &mut self.leftovers,
+            sessions,
+            links,
+            cx,
+        );
         if let Some(change) = summary.filter(|_| step.is_ok()) {
             cx.engine.note(ChangeKind::Request, |_| change);
         }

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use super::refusals::{Result, denied, invalid, not_found};
 use crate::access::{Bearer, Grant, Principal, Right};
 use crate::engine::Engine;
-use crate::host::manage::{Actor, Need, Party, SettingKey};
+use crate::host::manage::{Actor, LinkUser, Need, Party, SettingKey};
 use crate::ids::{QueueId, VhostId};
 
 #[derive(Debug)]
@@ -83,6 +83,16 @@ impl Rights {
 
     pub fn sees_connection(&self, user: &str, vhost: &str) -> bool {
         self.is_monitor || self.owns_connection(user, vhost)
+    }
+
+    pub fn sees_links_of(&self, vhost: &str, engine: &Engine) -> bool {
+        self.is_monitor || self.need_policymaker(vhost, engine).is_ok()
+    }
+
+    /// `None` for the host.
+    pub fn link_user(&self) -> Option<LinkUser> {
+        let scopes = self.bearer.as_ref().map(|it| it.token.scopes.clone());
+        Some(LinkUser { name: self.user.clone()?, scopes })
     }
 
     pub fn sees_all_connections(&self) -> bool {

@@ -4,6 +4,7 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use super::job::Step;
+use super::links;
 use super::preparation::Prepared;
 use super::refusals::{Result, conflict, invalid, not_found};
 use super::rights::Rights;
@@ -49,7 +50,9 @@ fn apply(
             }
             _ => None,
         };
-        is_new = compiled.and_then(|it| engine.edit().put_setting(it)).map_err(invalid)?;
+        let mut compiled = compiled.map_err(invalid)?;
+        links::prepare_put(rights, setting, &mut compiled, engine)?;
+        is_new = engine.edit().put_setting(compiled).map_err(invalid)?;
         engine.edit().install_settings(permission.filter(|_| is_new));
     }
     Ok(is_new)

@@ -52,6 +52,17 @@ impl Content {
         self.expecting != Expecting::Method
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.head.capacity() + self.body.capacity()
+    }
+
+    /// Forgets the last message, if that was large.
+    pub fn shrink(&mut self, spare_bytes: usize) {
+        if !self.is_incomplete() && self.memory_bytes() > spare_bytes {
+            *self = Self::default();
+        }
+    }
+
     #[inline]
     pub fn begin(&mut self, method_frame: &[u8]) {
         self.head.clear();

@@ -75,6 +75,21 @@ impl Input {
         Some(found)
     }
 
+    pub fn unread_bytes(&self) -> usize {
+        self.unread.len()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.buffer.capacity()
+    }
+
+    pub fn shrink(&mut self, spare_bytes: usize) {
+        if self.buffer.capacity() > 2 * self.unread.len() + spare_bytes {
+            self.buffer = self.buffer[self.unread.clone()].to_vec();
+            self.unread = 0..self.buffer.len();
+        }
+    }
+
     fn move_to_front(&mut self) {
         if self.unread.start > 0 {
             self.buffer.copy_within(self.unread.clone(), 0);

@@ -23,6 +23,7 @@ mod tests;
 use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 use core::ops::Range;
 
 use content::Content;
@@ -31,7 +32,7 @@ pub use error::Error;
 use heartbeat::HeartbeatTimer;
 pub use heartbeat::Heartbeats;
 use input::Input;
-pub use options::{Credentials, Options};
+pub use options::{Credentials, Options, greeting};
 use output::Output;
 pub use output::PreparedPublish;
 
@@ -95,6 +96,12 @@ pub struct Client {
     blocked: Option<String>,
 }
 
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
 impl Client {
     /// Begins the handshake, which is over when `connection.open-ok` arrives.
     pub fn new(options: Options, now_ms: u64) -> Self {
@@ -121,6 +128,11 @@ impl Client {
         client.options.write_start_ok(client.output.buffer());
         client.tune(ConnectionTune::default());
         client
+    }
+
+    /// For a connection on which the [`greeting`] has been sent.
+    pub fn greeted(options: Options, now_ms: u64) -> Self {
+        Self { stage: Stage::AwaitingTune, output: Output::default(), ..Self::new(options, now_ms) }
     }
 
     /// Takes bytes from the broker, cut anywhere.
@@ -159,8 +171,8 @@ impl Client {
 
     /// Sends a heartbeat if one is due. An early or late call is harmless.
     pub fn handle_timeout(&mut self, now_ms: u64) -> Result<(), Error> {
-        if self.stage != Stage::Closed && self.heartbeat.fire(now_ms)? && self.stage == Stage::Tuned
-        {
+        let is_due = self.stage != Stage::Closed && self.heartbeat.fire(now_ms)?;
+        if is_due && self.stage == Stage::Tuned && self.poll_transmit().is_empty() {
             write_heartbeat(self.output.buffer());
         }
         Ok(())
@@ -195,6 +207,26 @@ impl Client {
     pub fn poll_similar_delivery(&mut self, channel: u16) -> Option<(u64, &[u8])> {
         let content = self.contents.get(usize::from(channel)).filter(|_| self.found.is_none())?;
         self.input.take_with(|bytes| content.match_delivery(bytes))
+    }
+
+    /// How much has arrived that no event has come of yet.
+    pub fn unread_bytes(&self) -> usize {
+        self.input.unread_bytes()
+    }
+
+    /// The size of its buffers.
+    pub fn memory_bytes(&self) -> usize {
+        let contents: usize = self.contents.iter().map(Content::memory_bytes).sum();
+        self.input.memory_bytes() + self.output.memory_bytes() + contents
+    }
+
+    /// Frees what its buffers have beyond their contents, unless that is less than `spare_bytes`.
+    pub fn shrink(&mut self, spare_bytes: usize) {
+        if self.found.is_none() {
+            self.input.shrink(spare_bytes);
+            self.contents.iter_mut().for_each(|it| it.shrink(spare_bytes));
+        }
+        self.output.shrink(spare_bytes);
     }
 
     /// Why the broker has asked not to be published to, if it has.
@@ -233,6 +265,11 @@ impl Client {
         let method = method.into();
         let channel = if method.id().class == ConnectionClose::ID.class { 0 } else { channel };
         method.write(self.output.buffer(), channel);
+    }
+
+    /// Sends whole frames that were encoded earlier.
+    pub fn send_frames(&mut self, frames: &[u8]) {
+        self.output.buffer().extend_from_slice(frames);
     }
 
     /// `properties` is as [`Properties::encode`](crate::wire::Properties::encode) gives it.

@@ -7,7 +7,7 @@ use alloc::{format, vec};
 use super::heartbeat::Heartbeats;
 use crate::wire::{
     ConnectionOpen, ConnectionStartOk, ConnectionTune, ConnectionTuneOk, LongBytes, OwnedTable,
-    Value,
+    PROTOCOL_HEADER, Table, Value,
 };
 
 /// The protocol allows no lower limit on frames.
@@ -30,6 +30,19 @@ impl Credentials {
     pub fn external() -> Self {
         Self { mechanism: "EXTERNAL", response: Vec::new() }
     }
+
+    fn write_start_ok(&self, client_properties: Table, out: &mut Vec<u8>) {
+        let (mechanism, response) = (self.mechanism, LongBytes(&self.response));
+        ConnectionStartOk { client_properties, mechanism, response, locale: "en_US" }.write(out, 0);
+    }
+}
+
+/// The first bytes of a connection, up to and with the login. Whoever has the password sends them, and
+/// [`Client::greeted`](super::Client::greeted) goes on from there.
+pub fn greeting(client_properties: Table, credentials: &Credentials) -> Vec<u8> {
+    let mut bytes = PROTOCOL_HEADER.to_vec();
+    credentials.write_start_ok(client_properties, &mut bytes);
+    bytes
 }
 
 /// The default is `guest` in the vhost `/`, with one channel and no heartbeats.
@@ -40,6 +53,8 @@ pub struct Options {
     pub vhost: String,
     /// The name that the broker shows for this program.
     pub product: &'static str,
+    /// And for this connection, unless it is empty.
+    pub connection_name: String,
     pub capabilities: Vec<&'static str>,
     /// The highest channel number. The broker's limit holds if it is lower.
     pub channel_max: u16,
@@ -59,6 +74,7 @@ impl Default for Options {
             credentials: Credentials::plain("guest", "guest"),
             vhost: "/".into(),
             product: "leveret",
+            connection_name: String::new(),
             capabilities: vec![
                 "authentication_failure_close",
                 "connection.blocked",
@@ -95,19 +111,20 @@ impl Options {
         }
     }
 
-    pub(super) fn write_start_ok(&self, out: &mut Vec<u8>) {
+    pub fn client_properties(&self) -> OwnedTable {
         let capabilities: OwnedTable =
             self.capabilities.iter().map(|name| (name, Value::Bool(true))).collect();
-        let properties = OwnedTable::new()
+        let mut properties = OwnedTable::new()
             .with("product", Value::text(self.product))
             .with("capabilities", Value::Table(capabilities.view()));
-        ConnectionStartOk {
-            client_properties: properties.view(),
-            mechanism: self.credentials.mechanism,
-            response: LongBytes(&self.credentials.response),
-            locale: "en_US",
+        if !self.connection_name.is_empty() {
+            properties.push("connection_name", Value::text(&self.connection_name));
         }
-        .write(out, 0);
+        properties
+    }
+
+    pub(super) fn write_start_ok(&self, out: &mut Vec<u8>) {
+        self.credentials.write_start_ok(self.client_properties().view(), out);
     }
 
     pub(super) fn write_tune_ok_and_open(&self, agreed: ConnectionTune, out: &mut Vec<u8>) {

@@ -49,6 +49,16 @@ impl Output {
         &self.bytes[self.written..]
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    pub fn shrink(&mut self, spare_bytes: usize) {
+        if self.bytes.capacity() > 4 * self.unwritten().len() + spare_bytes {
+            *self = Self { bytes: self.unwritten().to_vec(), written: 0 };
+        }
+    }
+
     pub fn mark_written(&mut self, count: usize) {
         self.written += count;
         let left = self.unwritten().len();

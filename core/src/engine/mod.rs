@@ -37,6 +37,7 @@ mod storage;
 mod traced;
 mod unfinished;
 mod wait;
+mod watch;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeSet;
@@ -92,6 +93,7 @@ pub(crate) use traced::Publication;
 pub(crate) use unfinished::CommitId;
 use unfinished::Unfinished;
 pub(crate) use wait::Wait;
+use watch::Watch;
 
 #[derive(Debug)]
 pub(crate) struct Engine {
@@ -210,6 +212,10 @@ impl Engine {
     pub fn browser(&mut self, id: QueueId) -> Browser<'_> {
         let Self { topology, queues, log, unfinished, budget, .. } = self;
         Browser { id, topology, queues, log, unfinished, budget }
+    }
+
+    pub fn watch(&mut self) -> Watch<'_> {
+        Watch { settings: &mut self.settings, topology: &mut self.topology, log: &mut self.log }
     }
 
     /// For declaring, binding, deleting, and changing settings.

@@ -35,6 +35,8 @@ pub(super) const KEY_COST: usize = 12;
 pub(crate) enum WhenFull {
     /// Each queue does as its `x-overflow` says.
     Overflow,
+    /// The same, but if one refuses the message then none gets it, so that it can be sent again.
+    AllOrNone,
     /// No queue gets the message, and none drops another for it. The caller still has it.
     Refuse,
 }
@@ -133,8 +135,12 @@ pub(super) fn enqueue(
 ) -> Receipt {
     let mut receipt = Receipt::default();
     let existing = || targets.iter().filter_map(|&id| queues.get(id));
-    if when_full == WhenFull::Refuse {
-        receipt.refusals = existing().filter(|it| !it.has_room_for(draft.view())).count();
+    if when_full != WhenFull::Overflow {
+        let refuses = |queue: &&Queue| match when_full {
+            WhenFull::Refuse => !queue.has_room_for(draft.view()),
+            _ => queue.admission(draft.view()) != Admission::Accept,
+        };
+        receipt.refusals = existing().filter(refuses).count();
         if !receipt.is_accepted() {
             for &id in targets.iter().filter(|_| is_new) {
                 trace_untaken(id, draft.view(), Discard::Refused, queues);

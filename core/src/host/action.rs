@@ -7,6 +7,7 @@ use core::net::SocketAddr;
 use super::definition::PasswordHash;
 use super::request::{Answer, Refusal};
 use super::{ConnectionId, DiskRequest, Event, Failure, RequestId, Secret, TraceEvent};
+use crate::wire::OwnedTable;
 
 /// Something that the host must do.
 ///
@@ -40,6 +41,21 @@ pub enum Action {
         #[doc(hidden)]
         hash: Option<PasswordHash>,
     },
+    /// Open a connection for a link, write its [`greeting`](crate::client::greeting), and answer with
+    /// [`Input::Connected`](crate::Input::Connected) or `ConnectFailed`.
+    #[doc(hidden)]
+    Connect {
+        id: RequestId,
+        /// As the host has sealed it.
+        uri: Secret,
+        client_properties: OwnedTable,
+        /// Nobody else may use the host's files, or its place on the network to log in as `guest`.
+        by_administrator: bool,
+    },
+    /// Check the password in a link's URI that names no host, and answer with
+    /// [`Input::LinkPasswordChecked`](crate::Input::LinkPasswordChecked).
+    #[doc(hidden)]
+    CheckLinkPassword { id: RequestId, uri: Secret, hash: Option<PasswordHash> },
     /// Carry out a request in the data directory, and answer with
     /// [`Input::Disk`](crate::Input::Disk).
     Disk { id: RequestId, request: DiskRequest },

@@ -95,6 +95,9 @@ pub struct Config {
     pub logged_connections: Vec<String>,
     /// How to use the disk, or `None` to keep everything in memory.
     pub storage: Option<StorageConfig>,
+    /// Whether shovels and federation run. The host must then answer their actions.
+    #[doc(hidden)]
+    pub runs_links: bool,
     /// Whether management requests may move the clock, reset the broker and inject faults.
     #[doc(hidden)]
     pub test_controls: bool,
@@ -254,6 +257,7 @@ impl Default for Config {
             event_vhost: None,
             logged_connections: Vec::new(),
             storage: None,
+            runs_links: false,
             test_controls: false,
             chaos: None,
             counter_starts: CounterStarts::default(),

@@ -7,6 +7,7 @@ use core::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Secret;
+use super::link::LinkSpec;
 use crate::wire::OwnedTable;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,6 +170,27 @@ pub struct ParameterSpec {
     pub name: String,
     /// Opaque to the core, and hidden from `Debug` because parameters often hold passwords.
     pub value: Secret,
+    /// Set if it defines a shovel or federation, which is not run without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<LinkSpec>,
+}
+
+const BROKER_COMPONENT: &str = "broker";
+const BROKER_NAME: &str = "name";
+
+/// The name by which federation tells this broker from others. Two brokers with the same name take each
+/// other's messages for loops.
+pub fn broker_name(text: &str) -> Setting {
+    Setting::Parameter(ParameterSpec {
+        component: BROKER_COMPONENT.into(),
+        name: BROKER_NAME.into(),
+        value: Secret(text.into()),
+        ..ParameterSpec::default()
+    })
+}
+
+pub fn broker_name_key() -> SettingKey {
+    SettingKey::parameter("", BROKER_COMPONENT, BROKER_NAME)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -228,6 +250,10 @@ impl Setting {
 }
 
 impl SettingKey {
+    pub fn parameter(vhost: &str, component: &str, name: &str) -> Self {
+        Self::Parameter { vhost: vhost.into(), component: component.into(), name: name.into() }
+    }
+
     /// The vhost that the setting belongs to, and is deleted with.
     pub fn vhost(&self) -> Option<&str> {
         match self {

@@ -14,7 +14,7 @@ use crate::wire::OwnedTable;
 pub struct Diagnosis {
     /// For programs: `empty`, `flowing`, `no_consumers`, `prefetch_full`, `consumer_not_reading`,
     /// `single_active_consumer`, `back_off`, `dead_letters_held`, `unacked`, `memory`, `paused`, `full`,
-    /// `consumer_blocked`, `consumer_slow`, `consumer_not_acking`, or for a stream `caught_up`.
+    /// `consumer_blocked`, `consumer_slow`, `consumer_not_acking`, `link_down`, or for a stream `caught_up`.
     pub code: &'static str,
     /// For people.
     pub sentence: String,

@@ -7,6 +7,7 @@ use core::net::SocketAddr;
 
 use super::change::AuditEntry;
 use super::fault::Fault;
+use super::link::{LinkName, LinkNews};
 use super::{ConnectionId, FileName};
 
 /// Something that an operator may want to know. `Display` gives one line, with the peer's text
@@ -92,6 +93,12 @@ pub enum Event {
     /// most once a minute.
     #[non_exhaustive]
     KeysEvicted { count: u64 },
+    /// A shovel or a federation link has started, failed or ended.
+    #[doc(hidden)]
+    Link { link: Box<LinkName>, news: LinkNews },
+    /// A parameter's links do not run, since nobody has resumed them after their import.
+    #[doc(hidden)]
+    LinksImported { vhost: String, component: String, name: String },
     /// One of the [logged connections](crate::Config::logged_connections) has received or sent a method.
     #[non_exhaustive]
     Method { connection: ConnectionId, peer: SocketAddr, channel: u16, is_sent: bool, text: String },
@@ -192,6 +199,7 @@ impl Event {
                 | Self::Unblocked
                 | Self::Audit(_)
                 | Self::Method { .. }
+                | Self::Link { news: LinkNews::Running | LinkNews::Finished, .. }
                 | Self::DiskAnswers { .. }
                 | Self::ConnectionClosed { reason: CloseReason::Requested, .. }
         )
@@ -300,6 +308,12 @@ impl fmt::Display for Event {
                 let direction = if *is_sent { "to" } else { "from" };
                 write!(f, "{direction} channel {channel} of connection {peer}: {text}")
             }
+            Self::Link { link, news } => write!(f, "{link} {news}"),
+            Self::LinksImported { vhost, component, name } => write!(
+                f,
+                "{component} {name:?} in vhost {vhost:?} is paused, as all imported links are; \
+                 `leveret links resume` runs it"
+            ),
             Self::Unblocked => f.write_str("publishers are unblocked"),
         }
     }

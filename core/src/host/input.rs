@@ -38,6 +38,15 @@ pub enum Input<'a> {
     /// The connection has completed a TLS handshake with a verified client certificate that names
     /// this user, who may then log in with `EXTERNAL`. It must come before any bytes.
     Identified { connection: ConnectionId, user: &'a str },
+    /// The answer to [`Action::Connect`](crate::Action::Connect). It must come before any bytes.
+    #[doc(hidden)]
+    Connected { id: RequestId, connection: ConnectionId },
+    /// The other answer. It is shown to operators, so it must not hold a password.
+    #[doc(hidden)]
+    ConnectFailed { id: RequestId, cause: &'a str },
+    /// The answer to [`Action::CheckLinkPassword`](crate::Action::CheckLinkPassword).
+    #[doc(hidden)]
+    LinkPasswordChecked { id: RequestId, valid: bool },
     /// A management request, which gets one [`Action::Answer`](crate::Action::Answer) with this
     /// `id`, unless the broker stops first.
     #[doc(hidden)]

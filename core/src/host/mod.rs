@@ -17,6 +17,7 @@ mod event;
 mod fault;
 mod ids;
 mod input;
+mod link;
 mod preview;
 mod report;
 mod request;
@@ -48,6 +49,7 @@ pub mod manage {
     pub use super::diagnosis::*;
     pub use super::discards::*;
     pub use super::fault::*;
+    pub use super::link::*;
     pub use super::preview::*;
     pub use super::report::*;
     pub use super::request::*;

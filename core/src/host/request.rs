@@ -18,6 +18,7 @@ use super::config::LiveSettings;
 use super::definition::{BindingSpec, Definition, PolicySpec, Setting, SettingKey, UserSpec};
 use super::diagnosis::{Arrival, Diagnosis, IncidentReport, RouteReport};
 use super::fault::Fault;
+use super::link::{LinkControl, LinkReport};
 use super::preview::PolicyEffect;
 use super::report::*;
 use super::search::*;
@@ -95,6 +96,8 @@ pub enum Request {
     Connections(Scope),
     /// [`Answer::Consumers`].
     Consumers(Scope),
+    /// [`Answer::Links`], in the order of their names, for monitors and the policymakers of their vhosts.
+    Links { vhost: Option<String> },
     /// [`Answer::Definitions`]: all but exclusive queues, built-in exchanges and default bindings.
     Export { vhost: Option<String> },
     /// [`Answer::Diagnosis`]: why a queue's messages are or are not moving.
@@ -142,6 +145,8 @@ pub enum Request {
     Purge { vhost: String, queue: String, count: Option<u64> },
     /// [`Answer::Done`]: stops a queue's deliveries, or lets them go on.
     Pause { vhost: String, queue: String, is_paused: bool },
+    /// [`Answer::Done`]: acts on the links that a parameter defines.
+    ControlLink { vhost: String, component: String, name: String, control: LinkControl },
     /// [`Answer::Done`].
     CloseConnection { connection: ConnectionId, reason: String },
 
@@ -299,6 +304,7 @@ pub enum Answer {
     Bindings(Vec<BindingSpec>),
     Connections(Vec<ConnectionReport>),
     Consumers(Vec<ConsumerReport>),
+    Links(Vec<LinkReport>),
     Unacked(Vec<UnackedReport>),
     Definitions(Vec<Definition>),
     Diagnosis(Diagnosis),

@@ -27,6 +27,10 @@ pub struct Usage {
     pub pending_copies: usize,
     /// Memory that message tracing takes, on top of `memory_bytes`.
     pub trace_bytes: usize,
+    /// Shovels and federation links, in any state.
+    pub links: usize,
+    /// Memory that they take for messages, on top of `memory_bytes`.
+    pub link_bytes: usize,
     /// Timers that are set.
     pub timers: usize,
     /// Memory held by messages, whole or half received, and by connections' buffers.

@@ -64,6 +64,9 @@ impl Passwords {
                 None => return Some(vec![BLANK; bytes.len()]),
             },
             Input::Opened { connection, .. } => self.streams.insert(connection, Stream::default()),
+            Input::Connected { connection, .. } => self
+                .streams
+                .insert(connection, Stream { stage: Stage::Frames, ..Stream::default() }),
             Input::Lost { connection } => self.streams.remove(&connection),
             _ => None,
         };

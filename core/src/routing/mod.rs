@@ -5,6 +5,7 @@
 mod consistent_hash;
 mod direct;
 mod headers;
+mod hops;
 mod rule;
 mod subsets;
 mod targets;
@@ -23,6 +24,7 @@ use crate::steps;
 use consistent_hash::{ConsistentHash, HashInput};
 use direct::Direct;
 use headers::Headers;
+pub(crate) use hops::{HopLimit, RECEIVED_FROM, UPSTREAM_TYPE, has_visited};
 pub(crate) use rule::Rule;
 use topic::Topic;
 
@@ -33,9 +35,11 @@ pub(crate) enum ExchangeKind {
     Topic,
     Headers,
     ConsistentHash,
+    Upstream,
 }
 
 impl ExchangeKind {
+    /// Those that are meant for users.
     pub const ALL: [Self; 5] =
         [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash];
 
@@ -50,6 +54,7 @@ impl ExchangeKind {
             Self::Topic => "topic",
             Self::Headers => "headers",
             Self::ConsistentHash => "x-consistent-hash",
+            Self::Upstream => UPSTREAM_TYPE,
         }
     }
 }
@@ -68,6 +73,7 @@ enum Index<D> {
     Topic(Topic<D>),
     Headers(Headers<D>),
     ConsistentHash(ConsistentHash<D>),
+    Upstream(HopLimit),
 }
 
 impl<D: Ord + Copy> Router<D> {
@@ -81,6 +87,7 @@ impl<D: Ord + Copy> Router<D> {
             ExchangeKind::ConsistentHash => {
                 Index::ConsistentHash(ConsistentHash::new(HashInput::parse(arguments)?))
             }
+            ExchangeKind::Upstream => Index::Upstream(HopLimit::parse(arguments)?),
         };
         Ok(Self { rules: BTreeMap::new(), index })
     }
@@ -157,7 +164,7 @@ impl<D: Ord + Copy> Router<D> {
             Index::Direct(direct) => direct.insert(&rule.key, destination),
             Index::Topic(topic) => topic.insert(&rule.key, destination),
             Index::Headers(headers) => headers.insert(rule, destination),
-            Index::Fanout | Index::ConsistentHash(_) => {}
+            Index::Fanout | Index::ConsistentHash(_) | Index::Upstream(_) => {}
         }
         Ok(true)
     }
@@ -191,7 +198,7 @@ impl<D: Ord + Copy> Router<D> {
                 hash.update_weight(destination, self.rules.get(&destination).into_iter().flatten())
             }
             Index::Headers(headers) => headers.remove(rule, destination),
-            Index::Fanout => {}
+            Index::Fanout | Index::Upstream(_) => {}
         }
     }
 
@@ -202,7 +209,7 @@ impl<D: Ord + Copy> Router<D> {
             Index::Direct(_) => Index::Direct(Direct::new(seed)),
             Index::Topic(_) => Index::Topic(Topic::new(seed)),
             Index::Headers(it) => Index::Headers(Headers::new(it.any_by_default, seed)),
-            Index::Fanout | Index::ConsistentHash(_) => return true,
+            Index::Fanout | Index::ConsistentHash(_) | Index::Upstream(_) => return true,
         };
         let (mut single, mut found) = (Router { rules: BTreeMap::new(), index }, Vec::new());
         single.trim_topic_keys(matches!(&self.index, Index::Topic(it) if it.trims_keys));
@@ -218,7 +225,9 @@ impl<D: Ord + Copy> Router<D> {
             Index::Direct(direct) => {
                 by_each_key(message, found, |key, found| direct.route(key, found))
             }
-            Index::Fanout => {
+            Index::Upstream(it) if !it.allows(message.properties().headers.unwrap_or_default()) => {
+            }
+            Index::Fanout | Index::Upstream(_) => {
                 steps::count(self.rules.len());
                 found.extend(self.rules.keys())
             }

@@ -10,9 +10,10 @@ use crate::host::checkpoint::{ConnectionState, ConsumerState};
 use crate::ids::ConsumerId;
 use crate::topology::Topology;
 
-/// Those of the open connections.
+/// Those of the open connections of clients.
 pub(crate) fn connection_ids(sessions: &Sessions) -> Vec<ConnectionId> {
-    sessions.open_peers().map(|(_, it)| it.connection).collect()
+    let clients = sessions.open_peers().filter(|(_, it)| !it.session.login().is_local);
+    clients.map(|(_, it)| it.connection).collect()
 }
 
 /// `None` unless it is open. Its consumers are left out, and its passwords are not blanked yet.
@@ -33,7 +34,7 @@ pub(crate) fn consumer(
     topology: &Topology,
 ) -> Option<(ConnectionId, u16, ConsumerState)> {
     let it = sessions.shared.consumers.get(id)?;
-    let peer = sessions.table.get(it.session)?;
+    let peer = sessions.table.get(it.session).filter(|it| !it.session.login().is_local)?;
     let Session::Amqp(connection) = &peer.session;
     let state = ConsumerState {
         tag: (*it.tag).into(),

@@ -18,6 +18,10 @@ impl Prefetch {
     pub fn is_full(self) -> bool {
         self.limit > 0 && self.unacked >= self.limit.into()
     }
+
+    pub fn room(self) -> u64 {
+        if self.limit == 0 { u64::MAX } else { u64::from(self.limit).saturating_sub(self.unacked) }
+    }
 }
 
 #[derive(Debug)]

@@ -1,6 +1,7 @@
 //! Every session's consumers, and what can hold one back: its own prefetch, its channel's, its
 //! connection's unwritten output, and the broker's memory.
 
+use alloc::collections::BTreeSet;
 use core::ops::{Index, IndexMut};
 
 use slotmap::SlotMap;
@@ -91,6 +92,9 @@ pub(super) struct Consumers {
     unacked_charge: Charge,
     waiting_for_memory: WaitList,
     pub partly_woken: PartlyWoken,
+    /// Federated queues, which move to `changed` when their consumers may have more room or less.
+    pub watched: BTreeSet<QueueId>,
+    pub changed: BTreeSet<QueueId>,
 }
 
 impl Consumers {
@@ -107,6 +111,15 @@ impl Consumers {
             unacked_charge: memory.meter.charge(0),
             waiting_for_memory: WaitList::default(),
             partly_woken: PartlyWoken::default(),
+            watched: BTreeSet::new(),
+            changed: BTreeSet::new(),
+        }
+    }
+
+    #[inline]
+    fn note_change(&mut self, queue: QueueId) {
+        if !self.watched.is_empty() && self.watched.remove(&queue) {
+            self.changed.insert(queue);
         }
     }
 
@@ -144,6 +157,7 @@ impl Consumers {
         activity::note_consumer("consumer.created", &consumer, engine);
         let (queue, options) = (consumer.queue, consumer.options);
         let id = self.slots.insert(consumer);
+        self.note_change(queue);
         engine.add_consumer(queue, id, (options, subscription));
         self.replace_active(queue, engine);
         id
@@ -153,6 +167,7 @@ impl Consumers {
     pub fn remove(&mut self, id: ConsumerId, engine: &mut Engine) -> Consumer {
         steps::count(1);
         let consumer = self.slots.remove(id).expect("the consumer exists");
+        self.note_change(consumer.queue);
         self.waiting_for_memory.remove(id, &consumer);
         activity::note_consumer("consumer.deleted", &consumer, engine);
         engine.edit().remove_consumer(consumer.queue, id);
@@ -198,6 +213,7 @@ impl Consumers {
     ) {
         let Unacked { position: first, count, consumer, .. } = run;
         engine.settle(run.queue, Settled { first, count, consumer, outcome });
+        self.note_change(run.queue);
         self.unacked -= run.count as usize;
         self.unacked_charge.set(self.unacked * Self::UNACKED_BYTES);
         let Some(id) = run.consumer else { return };

@@ -23,14 +23,16 @@ impl Sessions {
         peer: SocketAddr,
         is_serving: bool,
         cx: &mut Context,
-    ) {
+    ) -> SessionId {
         let reserved = self.shared.reserved.part();
         let new = |id| Session::Amqp(amqp::Connection::new(id, connection, peer, reserved, cx));
-        let peer = self.table.insert(connection, &self.buffers, new);
+        let id = self.table.insert(connection, &self.buffers, new);
+        let peer = self.table.touch(id);
         peer.session.choose_logging(&cx.config);
         if !is_serving {
             peer.session.close(forced(SHUTDOWN), &mut self.shared, cx);
         }
+        id
     }
 
     /// Handles frames where they lie. Only a frame that is cut in two, or held back, is copied.
@@ -124,10 +126,13 @@ impl Sessions {
         self.shared.waiters.end_wait(wait);
     }
 
+    /// Links close their own sessions, once they have acked what they have moved.
     pub fn shut_down(&mut self, cx: &mut Context) {
         for id in self.table.ids() {
-            self.table.touch(id).session.close(forced(SHUTDOWN), &mut self.shared, cx);
-            self.resume(id, cx);
+            if !self.table.session(id).login().is_local {
+                self.table.touch(id).session.close(forced(SHUTDOWN), &mut self.shared, cx);
+                self.resume(id, cx);
+            }
         }
     }
 

@@ -26,8 +26,8 @@ pub(crate) enum Proof {
 #[derive(Debug)]
 pub(super) struct TokenLogin {
     pub bearer: Bearer,
-    /// On the monotonic clock.
-    pub deadline_ms: u64,
+    /// On the monotonic clock. A link's has none.
+    pub deadline_ms: Option<u64>,
     /// The host is checking a new token. Later frames wait for that, since it decides their rights.
     pub is_renewing: bool,
 }
@@ -40,7 +40,7 @@ impl TokenLogin {
         } else if !(1..=255).contains(&token.user.len()) {
             return Err("its user's name must have from 1 to 255 bytes");
         }
-        let deadline_ms = now.monotonic_ms.saturating_add(left_ms);
+        let deadline_ms = Some(now.monotonic_ms.saturating_add(left_ms));
         Ok(Self { bearer: Bearer::new(token), deadline_ms, is_renewing: false })
     }
 }
@@ -49,6 +49,8 @@ impl TokenLogin {
 #[derive(Debug, Clone)]
 pub(super) struct Login {
     pub peer: SocketAddr,
+    /// It is a link of this broker, which has proved who it is already.
+    pub is_local: bool,
     pub connected_at_ms: u64,
     /// The spellings of the name in the client's certificate, the best first.
     pub certified_names: Vec<Box<str>>,
@@ -62,6 +64,7 @@ impl Login {
     pub fn new(peer: SocketAddr, connected_at_ms: u64) -> Self {
         Self {
             peer,
+            is_local: false,
             connected_at_ms,
             certified_names: Vec::new(),
             mechanism: "",

@@ -16,6 +16,7 @@ mod diagnosis;
 mod gate;
 mod inbox;
 mod input;
+pub(crate) mod local;
 mod login;
 mod output;
 mod paged_output;
@@ -83,7 +84,7 @@ impl Session {
         /// Notes that the peer has gone, so that its last frames wait for nothing that it would do.
         fn note_hang_up(self: &mut Self, cx: &Context);
         /// Sends the confirms and replies whose changes are committed.
-        fn send_due_replies(self: &mut Self, shared: &mut Shared, cx: &Context);
+        fn send_due_replies(self: &mut Self, shared: &mut Shared, cx: &mut Context);
         fn output(self: &Self) -> &Output;
         fn output_mut(self: &mut Self) -> &mut Output;
         /// Whether it has consumers, deliveries or queues left to end, which `handle_input` goes on with.
@@ -133,6 +134,8 @@ impl Session {
         fn consumer_ids(self: &Self) -> Vec<ConsumerId>;
         /// The limit of the consumer's channel. Zero is none.
         fn shared_prefetch(self: &Self, consumer: &Consumer) -> u16;
+        /// How many more deliveries the consumer would take now.
+        fn room_of(self: &Self, consumer: &Consumer, consumers: &Consumers, output_limit_bytes: usize) -> u64;
         fn consumer_block(self: &Self, consumer: &Consumer, consumers: &Consumers, output_limit_bytes: usize) -> Option<ConsumerBlock>;
     }
 

@@ -45,7 +45,7 @@ impl Peer {
         self.session.send_due_replies(shared, cx);
         self.charge_buffers();
         let id = self.connection;
-        if self.is_lost {
+        if self.is_lost || self.session.login().is_local {
             return;
         }
         if self.session.output().is_writable() && !mem::replace(&mut self.is_writing, true) {
@@ -71,6 +71,9 @@ pub(super) struct SessionTable {
     timers: Timers<SessionId>,
     /// The sessions that the current input has changed.
     touched: Vec<SessionId>,
+    /// How many sessions links have opened, and those of which they are yet to hear.
+    pub local_count: u64,
+    pub changed_locals: Vec<ConnectionId>,
 }
 
 impl SessionTable {
@@ -135,7 +138,7 @@ impl SessionTable {
         connection: ConnectionId,
         meter: &Meter,
         session: impl FnOnce(SessionId) -> Session,
-    ) -> &mut Peer {
+    ) -> SessionId {
         let id = self.peers.insert_with_key(|id| Peer {
             connection,
             session: session(id),
@@ -149,7 +152,7 @@ impl SessionTable {
             buffers: meter.charge(0),
         });
         assert!(self.ids.insert(connection, id).is_none(), "the host used {connection:?} twice");
-        self.touch(id)
+        id
     }
 
     pub fn remove(&mut self, id: SessionId) -> ConnectionId {
@@ -178,12 +181,14 @@ impl SessionTable {
             let id = self.touched[index];
             let Some(peer) = self.peers.get_mut(id) else { continue };
             peer.is_touched = false;
+            let is_local = peer.session.login().is_local;
+            self.changed_locals.extend(is_local.then_some(peer.connection));
             if peer.session.is_cleaning_up() {
                 shared.waiters.wait_for_turn(id);
             } else if peer.session.is_finished() {
                 let is_lost = peer.is_lost;
                 let connection = self.remove(id);
-                if !is_lost {
+                if !is_lost && !is_local {
                     cx.actions.push(Action::Close(connection));
                 }
                 continue;

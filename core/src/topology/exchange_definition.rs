@@ -9,7 +9,7 @@ use crate::arguments::Arguments;
 use crate::deduplication::DEDUPLICATION;
 use crate::exception::{Result, raise};
 use crate::host::manage::{EVENT_EXCHANGE, TRACE_EXCHANGE};
-use crate::routing::ExchangeKind;
+use crate::routing::{ExchangeKind, UPSTREAM_TYPE};
 use crate::rules::Rules;
 use crate::wire::{OwnedTable, Value};
 
@@ -28,7 +28,8 @@ const SIGNIFICANT_ARGUMENTS: &[&str] = &[ALTERNATE_EXCHANGE, "x-delayed-type", D
 const DELAYED_TYPE: &str = "x-delayed-message";
 
 pub(crate) fn is_exchange_type(name: &str) -> bool {
-    name == DELAYED_TYPE || name == DEDUPLICATION || ExchangeKind::named(name).is_some()
+    [DELAYED_TYPE, DEDUPLICATION, UPSTREAM_TYPE].contains(&name)
+        || ExchangeKind::named(name).is_some()
 }
 
 /// The default exchange takes publishes and nothing else.
@@ -101,6 +102,8 @@ impl ExchangeDefinition {
             return arguments.choice("x-delayed-type", &kinds)?.ok_or_else(missing);
         } else if self.is_of_deduplicating_type() {
             return Ok(ExchangeKind::Fanout);
+        } else if *self.kind == *UPSTREAM_TYPE {
+            return Ok(ExchangeKind::Upstream);
         }
         let Some(kind) = ExchangeKind::named(&self.kind) else {
             raise!(PreconditionFailed, "unknown exchange type '{}'", self.kind);

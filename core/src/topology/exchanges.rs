@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use super::entries::Exchange;
 use super::entries::Tracing;
 use super::exchange_definition::ExchangeDefinition;
+use super::news::News;
 use super::policies::Target;
 use super::policy_keys::ALTERNATE_EXCHANGE;
 use super::{Topology, check_room};
@@ -132,6 +133,7 @@ impl Topology {
 
     pub fn add_exchange(&mut self, exchange: Exchange) -> ExchangeId {
         let (vhost, name) = (exchange.vhost, exchange.definition.name.as_bytes().into());
+        self.news.extend(self.vhosts[vhost].news_of(false, &exchange.definition.name));
         let id = self.exchanges.insert(exchange);
         self.vhosts[vhost].exchanges.insert(name, id);
         id
@@ -144,6 +146,7 @@ impl Topology {
     /// Removes an exchange and the bindings from it. Those to it stay, for `unbind_all`.
     pub fn remove_exchange(&mut self, id: ExchangeId) -> Exchange {
         let exchange = self.exchanges.remove(id).expect("an exchange is removed once");
+        self.news.extend(self.vhosts[exchange.vhost].news_of(false, &exchange.definition.name));
         let names = &mut self.vhosts[exchange.vhost].exchanges;
         names.remove(exchange.definition.name.as_bytes());
         hash::shrink(names);
@@ -212,6 +215,7 @@ impl Topology {
         if is_new {
             self.binding_count += 1;
             self.sources.insert(destination, source);
+            self.news.extend(self.has_news(source).then(|| News::Bound(source, rule.clone())));
         }
         Ok(is_new)
     }
@@ -225,13 +229,24 @@ impl Topology {
         if !router.leads_to(destination) {
             self.sources.remove(destination, source);
         }
+        if was_bound && self.has_news(source) {
+            self.news.push(News::Unbound(source, rule.clone()));
+        }
         was_bound
+    }
+
+    fn has_news(&self, id: ExchangeId) -> bool {
+        self.vhosts[self.exchanges[id].vhost].is_federated
     }
 
     /// Removes every binding to `destination`, and returns the exchanges that they came from.
     pub fn unbind_all(&mut self, destination: Destination) -> Vec<ExchangeId> {
         let sources: Vec<_> = self.sources.all(destination).collect();
         for &source in &sources {
+            if self.has_news(source) {
+                let rules = self.exchanges[source].router.rules_to(destination);
+                self.news.extend(rules.map(|it| News::Unbound(source, it.clone())));
+            }
             self.sources.remove(destination, source);
             self.binding_count -= self.exchanges[source].router.unbind_all(destination);
         }

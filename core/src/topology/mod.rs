@@ -5,6 +5,7 @@ mod equivalence;
 mod exchange_definition;
 mod exchanges;
 mod explain;
+mod news;
 mod pairs;
 mod policies;
 mod policy_keys;
@@ -33,6 +34,7 @@ use crate::store::{StoredId, Var};
 pub(crate) use entries::{Exchange, QueueEntry, Tracing};
 pub(crate) use exchange_definition::{ExchangeDefinition, is_exchange_type, not_default};
 pub(crate) use explain::explain_route;
+pub(crate) use news::News;
 use pairs::Pairs;
 pub(crate) use policies::{Policy, check_policy};
 pub use policy_keys::{keep_for_all_types, remove_unknown_policy_keys};
@@ -61,6 +63,8 @@ pub(crate) struct Topology {
     binding_count: usize,
     unbinds: u64,
     next_stored_id: StoredId,
+    /// What has happened in the vhosts with federation, until it is taken.
+    pub news: Vec<News>,
     limits: Limits,
     seed: HashSeed,
 }
@@ -79,6 +83,7 @@ impl Topology {
             binding_count: 0,
             unbinds: 0,
             next_stored_id: Var(config.counter_starts.queue_ids),
+            news: Vec::new(),
             limits,
             seed,
         }
@@ -135,6 +140,11 @@ impl Topology {
         let is_changed = core::mem::replace(&mut vhost.is_traced, is_traced) != is_traced;
         vhost.version += u64::from(is_changed);
         is_changed
+    }
+
+    /// Begins or ends the news of a vhost.
+    pub fn set_federated(&mut self, vhost: VhostId, is_federated: bool) {
+        self.vhosts[vhost].is_federated = is_federated;
     }
 
     /// Refuses a new policy that is one too many.

@@ -170,6 +170,7 @@ impl Topology {
             let vhost = &mut self.vhosts[*vhost];
             vhost.reply_queues += usize::from(definition.is_reply_queue());
             vhost.queues.insert(definition.name.as_bytes().into(), id);
+            self.news.extend(vhost.news_of(true, &definition.name));
         }
         if let Some(owner) = definition.owner {
             self.exclusive_queues.insert(owner, id);
@@ -186,6 +187,7 @@ impl Topology {
             vhost.reply_queues -= usize::from(definition.is_reply_queue());
             vhost.queues.remove(definition.name.as_bytes());
             hash::shrink(&mut vhost.queues);
+            self.news.extend(vhost.news_of(true, &definition.name));
         }
         if let Some(owner) = definition.owner {
             self.exclusive_queues.remove(owner, id);

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 
 use super::entries::Tracing;
 use super::exchange_definition::ExchangeDefinition;
+use super::news::News;
 use super::policies::{self, Applied, Policies, Target};
 use super::policy_keys::{self, ALTERNATE_EXCHANGE};
 use super::queue_definition::QueueDefinition;
@@ -36,6 +37,8 @@ pub(crate) struct Vhost {
     pub(super) version: u64,
     /// It has lost its name, and is being emptied.
     pub(super) is_deleted: bool,
+    /// It has upstreams, so its changes are news.
+    pub(super) is_federated: bool,
 }
 
 impl Vhost {
@@ -51,7 +54,16 @@ impl Vhost {
             policies: Policies::default(),
             version: 0,
             is_deleted: false,
+            is_federated: false,
         }
+    }
+
+    pub(super) fn news_of(&self, is_queue: bool, name: &str) -> Option<News> {
+        self.is_federated.then(|| News::Named {
+            vhost: self.name.clone(),
+            is_queue,
+            name: name.into(),
+        })
     }
 
     /// Whether anything in it can be traced.

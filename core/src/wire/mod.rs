@@ -26,3 +26,6 @@ pub(crate) use frame::{FRAME_HEADER_BYTES, write_frame_header};
 pub use method::*;
 pub use properties::Properties;
 pub use table::{Array, OwnedArray, OwnedTable, Table, Value};
+
+/// The capability by which a broker's link says that it is one.
+pub const LINK_CAPABILITY: &str = "leveret.link";

@@ -24,6 +24,11 @@ macro_rules! properties {
                 reader.finish().map(|()| properties)
             }
 
+            /// These, and those of `other` that these lack.
+            pub fn or(self, other: Self) -> Self {
+                Self { $($name: self.$name.or(other.$name),)* }
+            }
+
             pub fn encode(&self) -> Vec<u8> {
                 let mut out = Vec::new();
                 (0u16 $(| u16::from(self.$name.is_some()) << $bit)*).encode(&mut out);

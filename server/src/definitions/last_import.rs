@@ -33,7 +33,7 @@ pub(crate) fn empty_record() -> Setting {
 
 fn part(number: usize, value: Vec<u8>) -> Setting {
     let (component, name, value) = (COMPONENT.into(), number.to_string(), value.into());
-    Setting::Parameter(ParameterSpec { vhost: String::new(), component, name, value })
+    Setting::Parameter(ParameterSpec { vhost: String::new(), component, name, value, link: None })
 }
 
 #[derive(Default)]

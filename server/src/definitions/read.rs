@@ -229,7 +229,7 @@ pub(crate) struct Parameter {
 impl Parameter {
     pub fn setting(self, vhost: String, component: String, name: String) -> Setting {
         let value = self.value.to_string().into_bytes().into();
-        Setting::Parameter(ParameterSpec { vhost, component, name, value })
+        Setting::Parameter(ParameterSpec { vhost, component, name, value, link: None })
     }
 }
 

@@ -70,7 +70,7 @@ fn fields(setting: &Setting) -> Value {
             "apply-to": policy.apply_to, "priority": policy.priority,
             "definition": to_json(policy.definition.view()),
         }),
-        Setting::Parameter(ParameterSpec { vhost, component, name, value }) => {
+        Setting::Parameter(ParameterSpec { vhost, component, name, value, .. }) => {
             let value: Value = serde_json::from_slice(value.expose()).unwrap_or_default();
             if vhost.is_empty() {
                 json!({"name": name, "value": value})

@@ -287,7 +287,10 @@ fn request(op: Op, vhost: String, connection: Option<ConnectionId>, names: &mut 
         Op::PutParameter(it) => {
             let component = if vhost.is_empty() { "" } else { "notes" }.into();
             let (name, value) = (it.name, it.value.into_bytes().into());
-            set(Setting::Parameter(ParameterSpec { vhost, component, name, value }), it.remove)
+            set(
+                Setting::Parameter(ParameterSpec { vhost, component, name, value, link: None }),
+                it.remove,
+            )
         }
         Op::PutExchange(it) if it.remove => {
             Request::DeleteExchange { vhost, name: it.exchange, if_unused: it.if_unused }

@@ -10,7 +10,7 @@ use crate::engine::changes::ChangeKind;
 use crate::engine::describe;
 use crate::engine::unfinished::DeletedVhost;
 use crate::host::Event;
-use crate::host::manage::{Discard, PolicySpec, Setting, SettingKey, VhostSpec};
+use crate::host::manage::{Discard, LinkSpec, PolicySpec, Setting, SettingKey, VhostSpec};
 use crate::ids::Destination;
 use crate::rules::Rules;
 use crate::store::{HeldRecords, Record};
@@ -33,6 +33,10 @@ impl CompiledSetting {
             check_policy(spec)?;
         }
         Self::of_stored(setting)
+    }
+
+    pub fn link_mut(&mut self) -> Option<&mut LinkSpec> {
+        if let Setting::Parameter(it) = &mut self.setting { it.link.as_mut() } else { None }
     }
 
     /// The checks on requests may have been looser when it was stored.

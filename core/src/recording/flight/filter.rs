@@ -26,6 +26,7 @@ pub(super) fn is_only_for_replay(input: &Input) -> bool {
                 | Bindings(_)
                 | Connections(_)
                 | Consumers(_)
+                | Links { .. }
                 | Export { .. }
                 | Diagnose { .. }
                 | Unacked { .. }

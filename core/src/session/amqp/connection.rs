@@ -17,6 +17,7 @@ use crate::exception::{Exception, ReplyCode};
 use crate::host::manage::LimitKind;
 use crate::host::{CloseReason, Config, ConnectionId, Event, Shortage, TraceEvent};
 use crate::ids::{ConsumerId, SessionId};
+use crate::log::LogIndex;
 use crate::marks::Mark;
 use crate::memory::Meter;
 use crate::queue::{AckMode, Delivery};
@@ -203,14 +204,31 @@ impl Connection {
     }
 
     #[inline]
-    pub fn send_due_replies(&mut self, shared: &mut Shared, cx: &Context) {
+    pub fn send_due_replies(&mut self, shared: &mut Shared, cx: &mut Context) {
         if matches!(self.state.fault, Some(PendingFault::HoldReplies { .. })) {
             return;
         }
         self.channels.send_due_replies(self.state.committed(&cx.engine), &mut self.state);
-        if let Some(index) = self.channels.next_reply_index().filter(|_| !self.state.has_hung_up) {
+        let mut next = self.channels.next_reply_index();
+        if self.state.uncommitted_acks.is_some() {
+            next = next.into_iter().chain(self.follow_acks(&shared.consumers, cx)).min();
+        }
+        if let Some(index) = next.filter(|_| !self.state.has_hung_up) {
             shared.waiters.wait_for_commit(self.state.session, index);
         }
+    }
+
+    /// Gives a link the room of its committed acks. Returns the index that the next ones wait for.
+    fn follow_acks(&mut self, consumers: &Consumers, cx: &mut Context) -> Option<LogIndex> {
+        let acks = self.state.uncommitted_acks.as_mut().filter(|_| self.phase == Phase::Open)?;
+        if self.state.cleanup.is_idle() {
+            acks.commit(&mut cx.engine);
+        }
+        if acks.release(cx.engine.log().committed()) {
+            let ids = self.channels.iter().flat_map(|it| it.consumers.values());
+            ids.for_each(|&id| cx.engine.wake(consumers[id].queue, id));
+        }
+        acks.next_index()
     }
 
     pub fn wants_blocked_notice(&self) -> bool {
@@ -238,7 +256,7 @@ impl Connection {
         let phase = (self.phase != Phase::Open).then_some(self.phase_deadline_ms);
         let fault = self.state.fault.and_then(PendingFault::deadline_ms);
         let probe = self.publish_wait.probe_ms(&self.state);
-        let token = self.state.token.as_ref().map(|it| it.deadline_ms);
+        let token = self.state.token.as_ref().and_then(|it| it.deadline_ms);
         [phase, probe, token, self.state.heartbeat.deadline_ms(), self.state.ack_check_ms, fault]
             .into_iter()
             .flatten()
@@ -259,7 +277,13 @@ impl Connection {
         } else if heartbeat.peer_is_silent(now_ms) {
             Mark::HeartbeatsMissed.hit();
             self.end(CloseReason::MissedHeartbeats, Phase::Dead, shared, cx);
-        } else if self.state.token.as_ref().is_some_and(|it| it.deadline_ms <= now_ms) {
+        } else if self
+            .state
+            .token
+            .as_ref()
+            .and_then(|it| it.deadline_ms)
+            .is_some_and(|ms| ms <= now_ms)
+        {
             Mark::TokenExpired.hit();
             self.close(ReplyCode::ConnectionForced.because("token expired"), shared, cx);
             return true;

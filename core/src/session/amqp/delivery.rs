@@ -4,7 +4,9 @@ use super::channel::Channel;
 use super::state::ConnectionState;
 use crate::ids::ConsumerId;
 use crate::queue::{AckMode, Delivery};
-use crate::session::consumers::{Consumer, ConsumerBlock, Consumers, OutputLimit, Unacked};
+use crate::session::consumers::{
+    Consumer, ConsumerBlock, Consumers, OutputLimit, Prefetch, Unacked,
+};
 use crate::wire::BasicDeliver;
 
 /// What keeps a consumer from taking a delivery, if anything.
@@ -16,7 +18,10 @@ pub(super) fn block(
     consumers: &Consumers,
     output_limit_bytes: usize,
 ) -> Option<ConsumerBlock> {
-    if consumer.prefetch.is_full() {
+    let uncommitted = state.uncommitted_acks.as_ref().map_or(0, |it| it.count());
+    if (Prefetch { unacked: consumer.prefetch.unacked + uncommitted, ..consumer.prefetch })
+        .is_full()
+    {
         Some(ConsumerBlock::OwnPrefetch)
     } else if channel.prefetch.is_full() && channel.reply_queue != Some(consumer.queue) {
         // As in RabbitMQ, this holds back even a consumer whose deliveries do not count.

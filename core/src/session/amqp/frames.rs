@@ -61,7 +61,7 @@ impl Connection {
                         return Stop::NeedsBytes;
                     };
                     (*input, self.parsed_bytes) = (rest, header.len() as u64);
-                    let step = handshake::greet(header, &mut self.state, &cx.config);
+                    let step = handshake::greet(header, &mut self.state, cx);
                     self.continue_handshake(step, shared, cx);
                     continue;
                 }

@@ -37,11 +37,11 @@ const CAPABILITIES: &[&str] = &[
 ];
 
 /// Clients pick their behaviour by `product` and `version`, so those say RabbitMQ.
-fn server_properties(config: &Config) -> OwnedTable {
+fn server_properties(Context { config, engine, .. }: &Context) -> OwnedTable {
     let capabilities: OwnedTable = CAPABILITIES.iter().map(|it| (it, Value::Bool(true))).collect();
     OwnedTable::new()
         .with("capabilities", Value::Table(capabilities.view()))
-        .with("cluster_name", Value::text("leveret"))
+        .with("cluster_name", Value::text(engine.settings().broker_name()))
         .with("platform", Value::text(concat!("Leveret ", env!("CARGO_PKG_VERSION"))))
         .with("product", Value::text("RabbitMQ"))
         .with("version", Value::text(&config.reported_version))
@@ -83,12 +83,12 @@ pub(super) fn handle_method(
     }
 }
 
-pub(super) fn greet(header: &[u8; 8], state: &mut ConnectionState, config: &Config) -> Step {
+pub(super) fn greet(header: &[u8; 8], state: &mut ConnectionState, cx: &Context) -> Step {
     if header != PROTOCOL_HEADER && header != PROTOCOL_HEADER_0_9 {
         state.output.frames().extend_from_slice(PROTOCOL_HEADER);
         return Step::Refuse { reason: CloseReason::WrongProtocol, has_sent_close: false };
     }
-    let properties = server_properties(config);
+    let properties = server_properties(cx);
     let start = ConnectionStart {
         version_major: 0,
         version_minor: 9,
@@ -112,7 +112,9 @@ fn log_in(
     let login = Rc::make_mut(&mut state.login);
     (login.mechanism, login.client_properties) =
         (mechanism.name(), start_ok.client_properties.to_owned());
-    if mechanism == Mechanism::External {
+    if login.is_local {
+        return Ok(offer_tuning(state, cx));
+    } else if mechanism == Mechanism::External {
         let certified = login.certified_user(cx.engine.settings());
         login.user = certified.clone().unwrap_or_default();
         return Ok(match (certified, cx.engine.settings().user(&login.user)) {
@@ -161,9 +163,12 @@ pub(super) fn handle_proof(proof: Proof, state: &mut ConnectionState, cx: &mut C
 /// Goes on with a client that has proved who it is.
 fn offer_tuning(state: &mut ConnectionState, cx: &mut Context) -> Step {
     let user = &*state.login.user;
-    let is_remote = !state.login.peer.ip().to_canonical().is_loopback();
-    if is_remote && cx.config.loopback_users.iter().any(|name| name == user) {
-        return refuse(format!("user '{user}' can only connect via localhost"), state, cx);
+    if !state.login.is_local && cx.config.loopback_users.iter().any(|name| name == user) {
+        if state.capabilities.link {
+            return refuse(format!("a link cannot log in as user '{user}'"), state, cx);
+        } else if !state.login.peer.ip().to_canonical().is_loopback() {
+            return refuse(format!("user '{user}' can only connect via localhost"), state, cx);
+        }
     }
     activity::note_login(&state.login, None, &mut cx.engine);
     let Config { channel_max, frame_max_bytes: frame_max, heartbeat_s, .. } = cx.config;

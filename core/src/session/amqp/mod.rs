@@ -15,6 +15,7 @@ mod faults;
 mod frames;
 mod handshake;
 mod heartbeat;
+pub(super) mod local;
 mod method_log;
 mod publish_wait;
 mod reply_to;
@@ -25,6 +26,7 @@ mod state;
 mod token;
 mod transaction;
 mod unacked;
+mod uncommitted_acks;
 
 #[cfg(feature = "recording")]
 pub(super) use checkpoint::{checkpoint, has_consumer};

@@ -70,6 +70,23 @@ impl Connection {
         delivery::block(consumer, channel, &self.state, consumers, output_limit_bytes)
     }
 
+    pub fn room_of(&self, consumer: &Consumer, all: &Consumers, output_limit_bytes: usize) -> u64 {
+        let channel = self.channels.get(consumer.channel).filter(|_| !self.is_cleaning_up());
+        match channel {
+            Some(it)
+                if delivery::block(consumer, it, &self.state, all, output_limit_bytes)
+                    .is_none() =>
+            {
+                if consumer.no_ack {
+                    u64::MAX
+                } else {
+                    consumer.prefetch.room().min(it.prefetch.room())
+                }
+            }
+            _ => 0,
+        }
+    }
+
     pub fn shared_prefetch(&self, consumer: &Consumer) -> u16 {
         let channel = self.channels.get(consumer.channel).expect(HAS_CHANNEL);
         channel.prefetch.limit

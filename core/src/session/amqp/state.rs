@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::rc::Rc;
 
 use super::heartbeat::Heartbeat;
+use super::uncommitted_acks::UncommittedAcks;
 use crate::access::{Grant, Principal, Settings};
 use crate::engine::CommitId;
 use crate::engine::Engine;
@@ -34,6 +35,9 @@ pub(super) struct Capabilities {
     /// The client moves messages between brokers. No queue drops a message to take one of its
     /// publishes: it gets a nack instead, and leaves that message at the source.
     pub shovel: bool,
+    /// The client is another broker's link. It never counts as local, all queues take its publish or
+    /// none does, and its acks give it room only once they are committed.
+    pub link: bool,
 }
 
 impl Capabilities {
@@ -47,6 +51,7 @@ impl Capabilities {
             consumer_cancel_notify: has("consumer_cancel_notify"),
             connection_blocked: has("connection.blocked"),
             shovel: has(SHOVEL_CAPABILITY),
+            link: has(LINK_CAPABILITY),
         }
     }
 }
@@ -99,6 +104,8 @@ pub(super) struct ConnectionState {
     /// The client has been sent `connection.blocked` for a shortage, and not for a fault.
     pub is_told_of_shortage: bool,
     pub cleanup: Cleanup,
+    /// Set once a link has acked.
+    pub uncommitted_acks: Option<Box<UncommittedAcks>>,
     /// The commit that goes on in slices, and its channel.
     pub commit: Option<(CommitId, u16)>,
     /// The peer has gone, so its last frames cannot wait for it to read its replies.
@@ -135,6 +142,7 @@ impl ConnectionState {
             fault: None,
             is_told_of_shortage: false,
             cleanup: Cleanup::default(),
+            uncommitted_acks: None,
             commit: None,
             has_hung_up: false,
             committed_at_hang_up: LogIndex::default(),
@@ -173,9 +181,16 @@ impl ConnectionState {
         if self.has_hung_up { self.committed_at_hang_up } else { engine.log().committed() }
     }
 
+    #[inline]
+    pub fn note_acks(&mut self, count: u64) {
+        if self.capabilities.link {
+            self.uncommitted_acks.get_or_insert_default().add(count);
+        }
+    }
+
     /// What becomes of the deliveries that the client leaves unsettled.
     pub fn outcome_of_unsettled(&self) -> Outcome {
-        if self.capabilities.shovel {
+        if self.capabilities.shovel || self.capabilities.link {
             Outcome::Release
         } else {
             Outcome::Requeue(Return::Abandoned)

@@ -109,6 +109,8 @@ impl ChannelContext<'_> {
         } else if state.capabilities.shovel && matches!(channel.mode, Mode::Confirm(_)) {
             when_full = WhenFull::Refuse;
             restore_exchange(draft, &state.principal, &cx.engine);
+        } else if state.capabilities.link && matches!(channel.mode, Mode::Confirm(_)) {
+            when_full = WhenFull::AllOrNone;
         }
         let receipt =
             cx.engine.enqueue(draft, (queues, shared.route.passage().as_ref()), when_full);
@@ -355,14 +357,15 @@ impl ChannelContext<'_> {
     #[inline]
     pub(super) fn settle(&mut self, tags: RangeInclusive<u64>, outcome: Outcome) {
         let Self { channel, state, shared, cx } = self;
+        let before = channel.unacked.len();
         if channel.unacked.has_more_than(cx.config.slice_messages as u64, &tags) {
             channel.settle_in_slices(tags, outcome, state, &mut cx.engine);
             channel.wake_consumers(&mut shared.consumers, &mut cx.engine);
         } else {
-            let before = channel.unacked.len();
             channel.settle(tags, outcome, &mut shared.consumers, &mut cx.engine);
             spend(&mut cx.engine.budget.sessions, (before - channel.unacked.len()) as usize);
         }
+        state.note_acks(before - channel.unacked.len());
     }
 
     pub(super) fn recover(&mut self, requeue: bool) -> Result {

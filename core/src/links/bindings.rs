@@ -1,0 +1,121 @@
+//! The bindings of a federated exchange, which its link copies upstream.
+
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::format;
+use alloc::string::String;
+
+use super::context::LinkContext;
+use super::plan::{FederatedExchange, Plan};
+use super::rewrite::prepend;
+use crate::log::LogIndex;
+use crate::routing::{Rule, has_visited};
+use crate::wire::{ExchangeBind, ExchangeUnbind, Method, OwnedTable, Value};
+
+/// The argument with a table for each link that a binding has come over, the latest first.
+const BOUND_FROM: &str = "x-bound-from";
+
+#[derive(Debug, Default)]
+pub(super) struct Bindings {
+    /// How many destinations are bound by each rule.
+    counts: BTreeMap<Rule, usize>,
+    /// A crash could bring these back, so they still count until their removal is committed.
+    leaving: VecDeque<(LogIndex, Rule)>,
+    /// The rules about which the upstream is wrong.
+    changed: BTreeSet<Rule>,
+}
+
+impl Bindings {
+    pub fn add(&mut self, rule: &Rule) {
+        let count = self.counts.entry(rule.clone()).or_default();
+        *count += 1;
+        if *count == 1 {
+            self.note_change(rule.clone());
+        }
+    }
+
+    pub fn remove(&mut self, rule: &Rule, index: LogIndex) {
+        self.leaving.push_back((index, rule.clone()));
+    }
+
+    pub fn follow_log(&mut self, lx: &mut LinkContext) {
+        while let Some((_, rule)) = self.leaving.pop_front_if(|(index, _)| lx.is_committed(*index))
+        {
+            let count = self.counts.get_mut(&rule).expect("it was added");
+            *count -= 1;
+            if *count == 0 {
+                self.counts.remove(&rule);
+                self.note_change(rule);
+            }
+        }
+    }
+
+    fn note_change(&mut self, rule: Rule) {
+        if !self.changed.remove(&rule) {
+            self.changed.insert(rule);
+        }
+    }
+
+    /// For an upstream that starts afresh.
+    pub fn take_all(&mut self) -> impl Iterator<Item = &Rule> {
+        self.changed.clear();
+        self.counts.keys()
+    }
+
+    /// A rule, and whether it is bound now.
+    pub fn pop_change(&mut self) -> Option<(Rule, bool)> {
+        let rule = self.changed.pop_first()?;
+        let is_bound = self.counts.contains_key(&rule);
+        Some((rule, is_bound))
+    }
+}
+
+/// How bindings travel over one connection.
+pub(super) struct Propagation<'a> {
+    pub plan: &'a Plan,
+    pub exchange: &'a FederatedExchange,
+    pub upstream_name: &'a str,
+    pub upstream_vhost: &'a str,
+}
+
+impl Propagation<'_> {
+    /// The exchange upstream to which the copies lead.
+    pub fn own_exchange(&self) -> String {
+        format!("{} A", self.plan.source_queue.name)
+    }
+
+    /// Binds or unbinds the copy of a rule, if it has one. Neither has a reply.
+    pub fn send(&self, rule: &Rule, is_bound: bool, destination: &str, send: impl FnOnce(Method)) {
+        let Some(arguments) = self.arguments(rule) else { return };
+        let (source, routing_key) = (&*self.exchange.upstream.name, &*rule.key);
+        let (ticket, no_wait, arguments) = (0, true, arguments.view());
+        send(match is_bound {
+            true => {
+                ExchangeBind { ticket, destination, source, routing_key, no_wait, arguments }.into()
+            }
+            false => {
+                ExchangeUnbind { ticket, destination, source, routing_key, no_wait, arguments }
+                    .into()
+            }
+        })
+    }
+
+    /// A binding goes as far upstream as a message could come from, and to no broker twice. Each link notes
+    /// how many hops a message may have made once it has crossed that link.
+    fn arguments(&self, rule: &Rule) -> Option<OwnedTable> {
+        let mut hops = self.exchange.hop_limit.max_hops.cast_signed();
+        if let Some(Value::Array(path)) = rule.arguments.view().get(BOUND_FROM) {
+            if has_visited(path, self.upstream_name.as_bytes(), self.upstream_vhost.as_bytes()) {
+                return None;
+            } else if let Some(Value::Table(last)) = path.iter().next() {
+                hops = hops.min(last.get("hops")?.as_integer()?.saturating_sub(1));
+            }
+        }
+        let name = &self.plan.name;
+        let entry = OwnedTable::new()
+            .with("cluster-name", Value::text(&self.plan.broker_name))
+            .with("vhost", Value::text(&name.vhost))
+            .with("exchange", Value::text(&format!("{}:{} A", name.vhost, name.subject)))
+            .with("hops", Value::I16(hops as i16));
+        (hops > 0).then(|| prepend(rule.arguments.view(), BOUND_FROM, &entry, |_| true))
+    }
+}
