@@ -15,6 +15,7 @@ mod flight;
 pub mod harness;
 mod http;
 mod io_threads;
+mod links;
 mod manage;
 #[cfg(feature = "cluster")]
 mod member;

@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: The job leveret has no target, so no other alert can fire.
 
+      - alert: LeveretLinkDown
+        expr: sum without (state) (leveret_links{job="leveret", state=~"starting|down|blocked"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A shovel or federation link of {{ $labels.instance }} moves nothing. Run leveret links list."
+
       - alert: LeveretRestarting
         expr: resets(rabbitmq_erlang_uptime_seconds{job="leveret"}[30m]) >= 3
         labels: {severity: warning}

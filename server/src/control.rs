@@ -136,19 +136,14 @@ impl RequestQueue {
         self.queue = mpsc::channel().1;
     }
 
-    /// Makes the input for a request of the host's own, which does not wait in the queue. Also
-    /// returns where its outcome will arrive.
-    pub fn submit_own(&mut self, request: Request) -> (Input<'static>, mpsc::Receiver<Outcome>) {
-        let (sender, receiver) = mpsc::channel();
-        let reply = Reply(Some(Box::new(move |outcome| drop(sender.send(outcome)))));
-        (
-            self.register(QueuedRequest {
-                asker: Actor::Host.into(),
-                request: request.into(),
-                reply,
-            }),
-            receiver,
-        )
+    /// Makes the input for a request of the host's own, which does not wait in the queue.
+    pub fn submit_own(
+        &mut self,
+        request: Request,
+        then: impl FnOnce(Outcome) + Send + 'static,
+    ) -> Input<'static> {
+        let (asker, reply) = (Actor::Host.into(), Reply(Some(Box::new(then))));
+        self.register(QueuedRequest { asker, request: request.into(), reply })
     }
 
     fn register(

@@ -33,6 +33,8 @@ struct Running {
     stopper: Stopper,
     control: Control,
     host_stats: Arc<HostStats>,
+    #[cfg(feature = "http")]
+    sealer: Arc<crate::links::Sealer>,
 }
 
 /// Options for a [`Broker`].
@@ -97,6 +99,7 @@ impl Builder {
     fn plan(self) -> anyhow::Result<Plan> {
         let mut config = Config::default();
         config.test_controls = true;
+        config.runs_links = cfg!(feature = "http");
         config.storage = self.data_dir.is_some().then(StorageConfig::default);
         let chaos = self.chaos_seed.map(|seed| chaos::config(seed, &[], self.data_dir.is_some()));
         config.chaos = chaos.transpose()?;
@@ -150,7 +153,11 @@ impl Broker {
 
     /// Closes every connection, and goes back to what a new broker has, definitions included.
     pub fn reset(&self) -> Result<(), Error> {
-        self.ask(TestControl::Reset { definitions: self.definitions.clone() }).map(drop)
+        let definitions = self.definitions.clone();
+        #[cfg(feature = "http")]
+        let definitions =
+            self.running.sealer.seal_all(definitions).map_err(|it| Error(it.into()))?;
+        self.ask(TestControl::Reset { definitions }).map(drop)
     }
 
     /// Blocks until `queue` in the vhost `/` has exactly `depth` ready messages, and fails if that
@@ -183,6 +190,8 @@ impl Broker {
                             stopper,
                             control,
                             host_stats: node.host_stats.clone(),
+                            #[cfg(feature = "http")]
+                            sealer: node.sealer.clone(),
                         }));
                         node.run().unwrap_or_else(|error| panic!("the broker failed: {error:#}"));
                     }

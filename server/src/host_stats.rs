@@ -167,6 +167,12 @@ impl HostStats {
         self.started.elapsed()
     }
 
+    /// As the API names a single node.
+    #[cfg(feature = "http")]
+    pub fn node_name(&self) -> String {
+        format!("leveret@{}", sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into()))
+    }
+
     pub fn is_draining(&self) -> bool {
         self.is_draining.load(Ordering::Relaxed)
     }

@@ -10,9 +10,9 @@
 //!
 //! | feature | adds |
 //! | --- | --- |
-//! | `http` | the HTTP API, the console and files of definitions |
+//! | `http` | the HTTP API, the console, files of definitions, and links between its own vhosts |
 //! | `tls` | TLS listeners, which only the program offers |
-//! | `cli` | the `leveret` program, with both of those |
+//! | `cli` | the `leveret` program, with both of those, and links to other brokers |
 //! | `cluster` | the program's Raft cluster |
 //!
 //! All are on by default. For [`Broker`] alone, depend on this crate with
@@ -53,6 +53,8 @@ mod http;
 mod inspect;
 #[cfg(feature = "definitions")]
 mod json;
+#[cfg(feature = "http")]
+mod links;
 mod login;
 #[cfg(feature = "cli")]
 mod manual;
@@ -81,6 +83,8 @@ mod settings;
 mod shovel;
 #[cfg(feature = "cluster")]
 mod survivor;
+#[cfg(feature = "cli")]
+mod task_thread;
 #[cfg(feature = "tls")]
 mod tls;
 

@@ -21,7 +21,8 @@ use crate::proxy::Proxies;
 use {
     crate::definitions::{self, Report, last_import},
     crate::http,
-    leveret_core::manage::{Answer, Setting, VhostSpec},
+    crate::links::{self, BrokerName, Sealer},
+    leveret_core::manage::{Answer, Setting, SettingKind, VhostSpec},
     std::collections::BTreeMap,
     tracing::{info, warn},
 };
@@ -50,6 +51,8 @@ pub(crate) struct Plan {
     pub tls: Option<Arc<crate::tls::Tls>>,
     #[cfg(feature = "http")]
     pub definitions: Option<definitions::Parsed>,
+    #[cfg(feature = "http")]
+    pub links: links::Options,
     /// Given for a member of a cluster.
     #[cfg(feature = "cluster")]
     pub cluster: Option<crate::cluster::Options>,
@@ -79,6 +82,8 @@ impl Plan {
             tls: None,
             #[cfg(feature = "http")]
             definitions: None,
+            #[cfg(feature = "http")]
+            links: links::Options::default(),
             #[cfg(feature = "cluster")]
             cluster: None,
         }
@@ -110,12 +115,29 @@ impl Plan {
             self.max_connections,
         ));
         host_stats.set_max_message_bytes(self.config.max_message_bytes);
-        Ok(Resources { listeners, directory, host_stats })
+        Ok(Resources {
+            #[cfg(feature = "http")]
+            sealer: Sealer::load(directory.clone(), self.links.shared_key)?.into(),
+            #[cfg(feature = "http")]
+            broker_name: (self.config.runs_links)
+                .then(|| BrokerName::new(self.links.broker_name.as_deref(), &host_stats))
+                .transpose()?,
+            listeners,
+            directory,
+            host_stats,
+        })
     }
 
     pub fn host_options(&self, listeners: Vec<Listener>, resources: &Resources) -> HostOptions {
+        let config = self.config.clone();
+        #[cfg(feature = "http")]
+        let config = {
+            let mut config = config;
+            config.settings.extend(resources.broker_name.iter().map(BrokerName::setting));
+            config
+        };
         HostOptions {
-            config: self.config.clone(),
+            config,
             directory: resources.directory.clone(),
             listeners,
             proxies: self.proxies.clone(),
@@ -127,6 +149,10 @@ impl Plan {
             flight: self.flight.clone(),
             #[cfg(feature = "tls")]
             tls: self.tls.clone(),
+            #[cfg(feature = "http")]
+            links: self.links.clone(),
+            #[cfg(feature = "http")]
+            sealer: resources.sealer.clone(),
         }
     }
 
@@ -159,13 +185,14 @@ impl Plan {
             memory_limit_bytes: self.config.memory_limit_bytes,
             reported_version: self.config.reported_version.clone(),
             definitions: self.definitions(),
+            sealer: resources.sealer.clone(),
             flight: host.flight_control(),
             #[cfg(feature = "cluster")]
             run: None,
         }
     }
 
-    /// What a reset goes back to.
+    /// What a reset goes back to. The passwords of links are still to be sealed.
     pub fn definitions(&self) -> Vec<Definition> {
         #[cfg(feature = "http")]
         if let Some(parsed) = self.definitions.as_ref().filter(|_| self.config.test_controls) {
@@ -185,6 +212,11 @@ pub(crate) struct Resources {
     listeners: Vec<Listener>,
     pub directory: Option<Arc<DataDirectory>>,
     pub host_stats: Arc<HostStats>,
+    #[cfg(feature = "http")]
+    sealer: Arc<Sealer>,
+    /// Given if the broker runs links.
+    #[cfg(feature = "http")]
+    broker_name: Option<BrokerName>,
 }
 
 impl Resources {
@@ -203,6 +235,10 @@ pub(crate) struct Node {
     definitions: Option<definitions::Parsed>,
     directory: Option<Arc<DataDirectory>>,
     pub host_stats: Arc<HostStats>,
+    #[cfg(feature = "http")]
+    pub sealer: Arc<Sealer>,
+    #[cfg(feature = "http")]
+    broker_name: Option<BrokerName>,
 }
 
 impl Node {
@@ -227,6 +263,10 @@ impl Node {
             host,
             directory: resources.directory,
             host_stats: resources.host_stats,
+            #[cfg(feature = "http")]
+            sealer: resources.sealer,
+            #[cfg(feature = "http")]
+            broker_name: resources.broker_name,
         })
     }
 
@@ -235,9 +275,17 @@ impl Node {
     pub fn of_leader(
         host: Host,
         definitions: Option<definitions::Parsed>,
-        host_stats: Arc<HostStats>,
+        resources: &Resources,
     ) -> Self {
-        Self { host, _http: None, definitions, directory: None, host_stats }
+        Self {
+            host,
+            _http: None,
+            definitions,
+            directory: None,
+            host_stats: resources.host_stats.clone(),
+            sealer: resources.sealer.clone(),
+            broker_name: resources.broker_name.clone(),
+        }
     }
 
     /// Closes every client's socket, which is quicker than to free the broker.
@@ -258,10 +306,31 @@ impl Node {
     pub fn prepare(&mut self) -> anyhow::Result<bool> {
         self.host.recover().map_err(|error| self.explain(error))?;
         #[cfg(feature = "http")]
+        self.update_links()?;
+        #[cfg(feature = "http")]
         self.import_own_definitions()?;
         // Before anyone is told that the broker is ready.
         self.host.control().note_started();
         Ok(!self.host.is_stopping())
+    }
+
+    /// Gives the broker its name, and brings stored links up to date. It does not wait for the disk, so
+    /// a broker whose disk is full still starts.
+    #[cfg(feature = "http")]
+    fn update_links(&mut self) -> anyhow::Result<()> {
+        let Some(name) = self.broker_name.take() else { return Ok(()) };
+        let request = Request::Settings { kind: SettingKind::Parameter, vhost: None };
+        let Some(Ok(Answer::Settings(stored))) = self.call(request)? else { return Ok(()) };
+        for setting in name.update(&stored).into_iter().chain(links::upgrades(stored, &self.sealer))
+        {
+            let key = setting.key();
+            self.host.ask(Request::Put(Definition::Setting(setting)), move |outcome| {
+                if let Err(refusal) = outcome {
+                    warn!("cannot bring the {key} up to date: {refusal}");
+                }
+            });
+        }
+        Ok(())
     }
 
     #[cfg(feature = "http")]
@@ -285,14 +354,16 @@ impl Node {
         &mut self,
         prepare: impl FnOnce(&[Definition]) -> (Vec<Definition>, Report),
     ) -> anyhow::Result<Option<(BTreeMap<&'static str, u64>, Report)>> {
-        let Some(Ok(Answer::Definitions(existing))) = self.call(Request::Export { vhost: None })?
+        let Some(Ok(Answer::Definitions(mut existing))) =
+            self.call(Request::Export { vhost: None })?
         else {
             anyhow::ensure!(self.host.is_stopping(), "cannot read the broker's definitions");
             return Ok(None);
         };
+        self.sealer.open_all(&mut existing);
         let (all, mut report) = prepare(&existing);
         drop(existing);
-        let outcome = self.call(Request::Import(all))?;
+        let outcome = self.call(Request::Import(self.sealer.seal_all(all)?))?;
         let Some(outcome) = outcome.filter(|_| !self.host.is_stopping()) else { return Ok(None) };
         Ok(Some((report.complete(outcome?), report)))
     }

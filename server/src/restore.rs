@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use leveret_core::FileName;
 
 use crate::backup::{Description, Unreadable, read};
 use crate::disk::DataDirectory;
@@ -77,7 +76,7 @@ pub(crate) fn run(Args { file, data_dir }: &Args) -> Result<()> {
 /// The files so far.
 struct Unpacked<'a> {
     directory: &'a DataDirectory,
-    names: BTreeSet<FileName>,
+    names: BTreeSet<String>,
     open: Option<File>,
 }
 
@@ -96,17 +95,17 @@ impl<'a> Unpacked<'a> {
         Ok(description)
     }
 
-    fn append(&mut self, file: FileName, bytes: &[u8]) -> io::Result<()> {
-        if !self.names.contains(&file) {
+    fn append(&mut self, file: &str, bytes: &[u8]) -> io::Result<()> {
+        if !self.names.contains(file) {
             let new = self.directory.create_file(file)?;
-            self.names.insert(file);
+            self.names.insert(file.into());
             self.open.replace(new).map(|last| last.sync_all()).transpose()?;
         }
         self.open.as_mut().expect("a file's pieces come together").write_all(bytes)
     }
 
     fn remove(self) -> io::Result<()> {
-        self.names.iter().try_for_each(|&file| self.directory.remove_file(file))?;
+        self.names.iter().try_for_each(|file| self.directory.remove_file(file))?;
         self.directory.set_incomplete(false)
     }
 }

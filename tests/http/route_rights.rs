@@ -30,6 +30,8 @@ enum Needs {
     Connection,
     OwnConnection,
     Policymaker,
+    /// That, or the `monitoring` tag.
+    Link,
     Monitor,
     Administrator,
 }
@@ -41,10 +43,10 @@ const USERS: [(&str, &str, &str, &str, &[Needs]); 7] = [
     ("outsider", "management,policymaker", "/", ".*", &[Tag]),
     ("powerless", "management", VHOST, "", &[Tag, Sight, Member]),
     ("member", "management", VHOST, ".*", &[Tag, Sight, Member, Permission, Connection, OwnConnection]),
-    ("policymaker", "policymaker", VHOST, "", &[Tag, Sight, Member, Policymaker]),
-    ("monitor", "monitoring", "/", "", &[Tag, Sight, Connection, Monitor]),
+    ("policymaker", "policymaker", VHOST, "", &[Tag, Sight, Member, Policymaker, Link]),
+    ("monitor", "monitoring", "/", "", &[Tag, Sight, Connection, Monitor, Link]),
     ("root", "administrator", VHOST, ".*",
-        &[Tag, Sight, Member, Permission, Connection, OwnConnection, Policymaker, Monitor, Administrator]),
+        &[Tag, Sight, Member, Permission, Connection, OwnConnection, Policymaker, Monitor, Link, Administrator]),
 ];
 
 /// One body with the fields of all routes that ignore those they do not know.
@@ -196,6 +198,23 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("GET PUT DELETE", "/api/parameters/{component}/{vhost}/{name}", Policymaker),
     ("GET", "/api/global-parameters", Administrator),
     ("GET PUT DELETE", "/api/global-parameters/{name}", Administrator),
+    ("GET", "/api/links", Tag),
+    ("GET", "/api/links/{vhost}", Sight),
+    ("PUT", "/api/links/{component}/{vhost}/{name}/pause", Policymaker),
+    ("PUT", "/api/links/{component}/{vhost}/{name}/resume", Policymaker),
+    ("PUT", "/api/links/{component}/{vhost}/{name}/restart", Policymaker),
+    ("GET", "/api/shovels", Tag),
+    ("GET", "/api/shovels/{vhost}", Sight),
+    ("GET", "/api/shovels/vhost/{vhost}/{name}", Link),
+    ("DELETE", "/api/shovels/vhost/{vhost}/{name}", Policymaker),
+    ("DELETE", "/api/shovels/vhost/{vhost}/{name}/restart", Policymaker),
+    ("PUT", "/api/shovels/{vhost}/{name}/pause", Policymaker),
+    ("PUT", "/api/shovels/{vhost}/{name}/resume", Policymaker),
+    ("GET", "/api/federation-links", Tag),
+    ("GET", "/api/federation-links/{vhost}", Sight),
+    ("GET", "/api/federation-links/state/down", Tag),
+    ("GET", "/api/federation-links/{vhost}/state/down", Sight),
+    ("DELETE", "/api/federation-links/vhost/{vhost}/{id}/{node}/restart", Policymaker),
     ("GET", "/api/recording", Administrator),
     ("GET", "/api/audit", Administrator),
     ("GET", "/api/backup", Administrator),
@@ -243,14 +262,22 @@ fn definitions() -> Value {
         })
         .collect();
     let policy = json!({"vhost": VHOST, "name": "n", "pattern": "^$", "definition": {}});
+    let federation = json!({
+        "vhost": VHOST, "name": "f", "pattern": "^x$", "definition": {"federation-upstream": "n"},
+    });
+    let shovel = json!({
+        "src-uri": "amqp://nobody:x@", "src-queue": "linked", "dest-uri": "amqp://", "dest-queue": "q",
+    });
     json!({
         "vhosts": [{"name": VHOST, "limits": {"max-connections": 99}}],
-        "users": users, "permissions": permissions, "policies": [policy],
+        "users": users, "permissions": permissions, "policies": [policy, federation],
         "topic_permissions": [
             {"user": "member", "vhost": VHOST, "exchange": "x", "write": "", "read": ""},
         ],
         "parameters": [
             {"vhost": VHOST, "component": "c", "name": "n", "value": "a parameter's secret"},
+            {"vhost": VHOST, "component": "shovel", "name": "n", "value": shovel},
+            {"vhost": VHOST, "component": "federation-upstream", "name": "n", "value": {"uri": "amqp://"}},
             {"vhost": VHOST, "component": "operator_policy", "name": "n", "value": policy},
         ],
         "global_parameters": [{"name": "n", "value": "a parameter's secret"}],
@@ -319,6 +346,10 @@ impl Fixture {
         let fill = |part: &str| match part {
             "{queue}" if route.contains("/quorum/") => "quorum".into(),
             "{exchange}" if route.contains("/delayed") => "later".into(),
+            "{component}" if route.starts_with("/api/links") => "shovel".into(),
+            "{id}" if route.starts_with("/api/federation") => {
+                self.guest.get("federation-links")[0]["id"].as_str().unwrap().into()
+            }
             "{id}" => {
                 let list = self.path(route.trim_end_matches("/{id}/body"));
                 self.guest.get(&list["/api/".len()..])[0]["id"].as_str().unwrap().into()
@@ -422,12 +453,16 @@ fn every_route_serves_those_with_the_right_and_shows_no_more_than_that() {
     for (method, route, needs) in operations() {
         for (name, .., has) in USERS.into_iter().filter(|user| user.4.contains(&needs)) {
             let request = format!("{method} {}", scene.path(route));
+            if route == "/api/shovels/{vhost}/{name}/pause" {
+                scene.guest.put("shovels/private/n/resume", json!({}));
+            }
             let body = if method == "DELETE" { "" } else { body_for(route) };
             let reply = Api::user(&scene.server, name, name).send(&request, body);
             let context = format!("{request} as {name}: {reply:?}");
             assert!(reply.status < 300, "{context}");
             assert!(has.contains(&Sight) || !reply.body.contains(VHOST), "{context}");
             assert!(has.contains(&Policymaker) || !reply.body.contains("secret"), "{context}");
+            assert!(has.contains(&Link) || !reply.body.contains("linked"), "{context}");
             assert!(has.contains(&Administrator) || !reply.body.contains("password"), "{context}");
             if method != "GET" {
                 scene.restore();

@@ -3,5 +3,6 @@
 mod api;
 mod clients;
 mod failover;
+mod links;
 mod nodes;
 mod start;

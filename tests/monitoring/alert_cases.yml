@@ -28,6 +28,21 @@ tests:
           - exp_labels: {severity: critical, job: leveret}
             exp_annotations: {summary: "The job leveret has no target, so no other alert can fire."}
 
+  - name: LeveretLinkDown
+    interval: 1m
+    input_series:
+      - {series: 'leveret_links{job="leveret", instance="a", state="down"}', values: 1x4 0 1x5}
+      - {series: 'leveret_links{job="leveret", instance="a", state="starting"}', values: 0x4 1 0x5}
+      - {series: 'leveret_links{job="leveret", instance="b", state="down"}', values: 1x4 0x6}
+      - {series: 'leveret_links{job="leveret", instance="b", state="paused"}', values: 1x11}
+    alert_rule_test:
+      - {alertname: LeveretLinkDown, eval_time: 9m, exp_alerts: []}
+      - alertname: LeveretLinkDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: leveret, instance: a}
+            exp_annotations: {summary: "A shovel or federation link of a moves nothing. Run leveret links list."}
+
   - name: LeveretRestarting
     interval: 1m
     input_series:

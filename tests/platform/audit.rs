@@ -12,7 +12,7 @@ fn changes_are_logged_and_listed_with_their_author_and_no_secret() {
     shell.pipe("users add ann administrator", b"swordfish");
     let ann = Api::user(&shell.server, "ann", "swordfish");
     ann.put("vhosts/a%0Ab%1B", json!({}));
-    ann.put("parameters/shovel/%2F/s", json!({"value": {"src-uri": "amqp://u:hunter2@host"}}));
+    ann.put("parameters/federation-upstream/%2F/s", json!({"value": {"uri": "amqp://u:hunter2@"}}));
     ann.call("DELETE /api/vhosts/a%0Ab%1B", json!({}));
     ann.put("users/ann", json!({"password": "marlin", "tags": "administrator"}));
     let mut client = Client::open(shell.server.address());

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::read::{Unreadable, read};
 pub(crate) use self::write::Backup;
 
-const FORMAT: u32 = 1;
+/// Format 2 has added the keys of links.
+const FORMAT: u32 = 2;
 const DESCRIPTION: &str = "leveret-backup.json";
 /// A line for each entry before it, with its CRC-32 and its name.
 const CHECKSUMS: &str = "checksums";

@@ -7,6 +7,7 @@ use anyhow::Result;
 use leveret_core::FileName;
 
 use super::*;
+use crate::links::KEY_FILE;
 
 const MAX_DESCRIPTION_BYTES: u64 = 64 * 1024;
 
@@ -31,7 +32,7 @@ pub(crate) enum Unreadable {
 /// taken is sound only if this succeeds.
 pub(crate) fn read(
     source: impl Read,
-    mut take: impl FnMut(FileName, &[u8]) -> Result<()>,
+    mut take: impl FnMut(&str, &[u8]) -> Result<()>,
 ) -> Result<Description> {
     let mut archive = Archive { source, place: "at its start".into(), checksums: String::new() };
     let description = archive.description()?;
@@ -42,11 +43,16 @@ pub(crate) fn read(
             archive.end(len)?;
             return Ok(description);
         }
-        let file = FileName::parse(&name).filter(|&it| seen.insert(it));
+        let file = file_name(&name).filter(|it| seen.insert(it.clone()));
         let file = file.ok_or_else(|| archive.damaged())?;
-        take(file, &[])?;
-        archive.contents(&name, len, |bytes| take(file, bytes))?;
+        take(&file, &[])?;
+        archive.contents(&name, len, |bytes| take(&file, bytes))?;
     }
+}
+
+/// `None` if no data directory has a file for this entry.
+fn file_name(entry: &str) -> Option<String> {
+    (entry == KEY_FILE).then(|| entry.into()).or(FileName::parse(entry).map(|it| it.to_string()))
 }
 
 struct Archive<R> {
@@ -160,7 +166,7 @@ impl<R: Read> Archive<R> {
 fn parse_header(block: &[u8; BLOCK_BYTES]) -> Option<(String, u64)> {
     let found = tar::Header::from_byte_slice(block);
     let name = String::from_utf8(found.path_bytes().into()).ok()?;
-    let is_known = [DESCRIPTION, CHECKSUMS].contains(&&*name) || FileName::parse(&name).is_some();
+    let is_known = [DESCRIPTION, CHECKSUMS].contains(&&*name) || file_name(&name).is_some();
     let len = found.entry_size().ok().filter(|_| is_known)?;
     (header(&name, len, found.mtime().ok()?).as_bytes() == block).then_some((name, len))
 }

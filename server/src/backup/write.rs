@@ -9,6 +9,7 @@ use leveret_core::manage::BackupFile;
 
 use super::*;
 use crate::disk::DataDirectory;
+use crate::links::KEY_FILE;
 
 pub(crate) struct Backup {
     directory: Arc<DataDirectory>,
@@ -16,13 +17,18 @@ pub(crate) struct Backup {
     files: Vec<(BackupFile, u64)>,
     /// Open, since the core may delete it. Without it, its mirror serves for both.
     checkpoint: Option<File>,
-    description: Vec<u8>,
+    /// The entries before the files: the description, and perhaps the keys of links.
+    in_memory: Vec<(&'static str, Vec<u8>)>,
     created_at: u64,
 }
 
 impl Backup {
     /// Measures the files, and reads none.
-    pub fn new(directory: Arc<DataDirectory>, files: Vec<BackupFile>) -> io::Result<Self> {
+    pub fn new(
+        directory: Arc<DataDirectory>,
+        files: Vec<BackupFile>,
+        key_file: Option<Vec<u8>>,
+    ) -> io::Result<Self> {
         let copied = files.iter().find(|it| it.name != it.source);
         let checkpoint = copied.and_then(|it| directory.open_file(it.name).ok());
         let measure = |it: BackupFile| {
@@ -33,7 +39,9 @@ impl Backup {
         let created_at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let version = env!("CARGO_PKG_VERSION").into();
         let description = serde_json::to_vec(&Description { format: FORMAT, version, created_at })?;
-        Ok(Self { directory, files, checkpoint, description, created_at })
+        let mut in_memory = vec![(DESCRIPTION, description)];
+        in_memory.extend(key_file.map(|bytes| (KEY_FILE, bytes)));
+        Ok(Self { directory, files, checkpoint, in_memory, created_at })
     }
 
     pub fn file_count(&self) -> usize {
@@ -43,8 +51,8 @@ impl Backup {
     /// Of all that [`write`](Self::write) gives.
     pub fn size_bytes(&self) -> u64 {
         let files = self.files.iter().map(|(it, len)| (it.name.to_string(), *len));
-        let entries =
-            Vec::from_iter(files.chain([(DESCRIPTION.into(), self.description.len() as u64)]));
+        let others = self.in_memory.iter().map(|(name, it)| (name.to_string(), it.len() as u64));
+        let entries = Vec::from_iter(files.chain(others));
         let checksums = entries.iter().map(|(name, _)| checksum_line(name, 0).len() as u64).sum();
         let sizes = entries.iter().map(|(_, len)| *len).chain([checksums]);
         sizes.map(|len| (BLOCK_BYTES + padding(len).len()) as u64 + len).sum::<u64>()
@@ -68,8 +76,10 @@ impl Backup {
             }
             send(padding(len).into()).map(|()| checksum_line(name, checksum.finalize()))
         };
-        let mut checksums =
-            entry(DESCRIPTION, self.description.len() as u64, &mut &self.description[..])?;
+        let mut checksums = String::new();
+        for (name, bytes) in &self.in_memory {
+            checksums += &entry(name, bytes.len() as u64, &mut &bytes[..])?;
+        }
         for &(file, len) in &self.files {
             let opened = open(file, &self.directory, self.checkpoint.as_ref());
             let line = opened.and_then(|mut it| entry(&file.name.to_string(), len, &mut it));

@@ -19,8 +19,8 @@ pub(crate) use connection::{CHANNEL, Connection, Incoming, Refusal};
 pub(crate) use interrupt::Interrupt;
 pub use socket::SocketClient;
 use stream::Stream;
-use tls::Tls;
-use url::Url;
+pub(crate) use tls::Tls;
+pub(crate) use url::{TlsOptions, Url};
 
 const MAX_SECONDS: f64 = 1e7;
 
@@ -48,6 +48,9 @@ impl Remote {
                     bail!("{:?} has no password; set {variable}", url.user)
                 }
             });
+        }
+        if url.tls.as_ref().is_some_and(|it| !it.verifies_server) {
+            eprintln!("warning: with verify=verify_none, anyone can pose as the broker");
         }
         Ok(Self { tls: url.tls.as_ref().map(Tls::new).transpose()?, url, product, extension: None })
     }

@@ -1,5 +1,6 @@
 //! Whom a client trusts, and how it proves who it is.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,11 +11,14 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{
     ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme,
 };
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 use super::url::TlsOptions;
 use crate::tls;
 
-pub(super) struct Tls {
+pub(crate) struct Tls {
     config: Arc<ClientConfig>,
     server_name: ServerName<'static>,
 }
@@ -30,7 +34,6 @@ impl Tls {
             ensure!(!roots.is_empty(), "no certificate authority is known; add ?cacertfile=FILE");
             builder.with_root_certificates(roots)
         } else {
-            eprintln!("warning: with verify=verify_none, anyone can pose as the broker");
             let verifier = AnyServer(tls::provider().signature_verification_algorithms);
             builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
         };
@@ -52,6 +55,11 @@ impl Tls {
 
     pub fn session(&self) -> Result<ClientConnection, rustls::Error> {
         ClientConnection::new(Arc::clone(&self.config), self.server_name.clone())
+    }
+
+    /// The handshake, for a caller that can await it.
+    pub async fn connect(self, tcp: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+        TlsConnector::from(self.config).connect(self.server_name, tcp).await
     }
 }
 

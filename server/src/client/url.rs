@@ -13,7 +13,7 @@ const PARAMETERS: &str = "auth_mechanism, cacertfile, certfile, channel_max, con
     verify";
 
 /// Not `Debug`, because it holds a password.
-pub(super) struct Url {
+pub(crate) struct Url {
     /// `HOST:PORT`
     pub address: String,
     pub user: String,
@@ -26,13 +26,13 @@ pub(super) struct Url {
 }
 
 #[derive(Default)]
-pub(super) struct Tuning {
+pub(crate) struct Tuning {
     pub heartbeat: Option<Duration>,
     pub connect_timeout: Option<Duration>,
     pub frame_max: Option<u32>,
 }
 
-pub(super) struct TlsOptions {
+pub(crate) struct TlsOptions {
     /// The name that the server's certificate must have.
     pub server_name: String,
     pub sends_server_name: bool,

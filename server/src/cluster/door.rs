@@ -18,11 +18,11 @@ use tracing::warn;
 use super::handle::{Cluster, Destination};
 use super::listening::Listening;
 use super::relay::relay;
-use super::task_thread::TaskThread;
 use super::transport::Purpose;
 use crate::host::{Client, KEEPALIVE, Listener, Origin};
 use crate::host_stats::Protocol;
 use crate::proxy::{self, Proxies};
+use crate::task_thread::TaskThread;
 use crate::tls::{Session, Tls};
 
 /// How long a client waits for a leader.

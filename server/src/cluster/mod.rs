@@ -23,7 +23,6 @@ mod relay;
 mod route;
 mod run;
 mod secret;
-mod task_thread;
 mod transport;
 
 use std::sync::{Arc, mpsc};
@@ -40,13 +39,13 @@ use self::inbox::Inbox;
 pub(crate) use self::port::HttpStreams;
 pub(crate) use self::run::{RunHandle, Start};
 pub(crate) use self::secret::Secret;
-pub(crate) use self::task_thread::TaskThread;
 pub(crate) use self::transport::Purpose;
 use self::transport::Transport;
 use crate::disk::DataDirectory;
 pub(crate) use crate::host::Origin;
 use crate::host::{Listener, RecordingOptions};
 use crate::host_stats::HostStats;
+use crate::task_thread::TaskThread;
 
 /// For links and for handshakes on the cluster's port.
 pub(crate) const MAX_DESCRIPTORS: u64 = 64 + port::MAX_HANDSHAKES as u64;

@@ -20,7 +20,7 @@ use crate::node::{Node, Plan};
 pub(crate) enum Verb {
     /// Write the definitions of the broker, or of one vhost, as JSON
     Export {
-        /// A new file is readable by you alone, since it holds password hashes
+        /// A new file is readable by you alone, since it holds password hashes and the passwords of links
         #[arg(default_value = "-")]
         file: PathBuf,
     },

@@ -23,8 +23,10 @@ mod interruption;
 mod life;
 mod limits;
 mod lines;
+mod links;
 mod messages;
 mod new_file;
+mod new_link;
 mod output;
 mod permissions;
 mod policies;
@@ -78,6 +80,8 @@ pub(crate) enum Command {
     Permissions(Call<Verbs<permissions::Verb>>),
     /// List, set and delete policies
     Policies(Call<Verbs<policies::Verb>>),
+    /// List, add, pause, resume and delete shovels and federation upstreams
+    Links(Call<Verbs<links::Verb>>),
     /// List, set and delete the limits of vhosts and users
     Limits(Call<Verbs<limits::Verb>>),
     /// Export, import or check topology, users and policies, in RabbitMQ's format
@@ -130,6 +134,7 @@ impl Command {
             Self::Vhosts(call) => call.run(),
             Self::Permissions(call) => call.run(),
             Self::Policies(call) => call.run(),
+            Self::Links(call) => call.run(),
             Self::Limits(call) => call.run(),
             Self::Definitions(call) => call.run(),
             Self::Publish(call) => call.run(),

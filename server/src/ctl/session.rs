@@ -133,12 +133,23 @@ impl Session {
         &self,
         route: Route,
         usual: &str,
+        occasional: (&str, fn(&Value) -> bool),
+        listing: Listing,
+    ) -> Result<()> {
+        let Value::Array(items) = self.api.get(route)? else {
+            anyhow::bail!("the API did not answer with a list");
+        };
+        self.show_list(items, usual, occasional, listing)
+    }
+
+    /// The same for items that have been fetched.
+    pub(super) fn show_list(
+        &self,
+        mut items: Vec<Value>,
+        usual: &str,
         (occasional, matters): (&str, fn(&Value) -> bool),
         listing: Listing,
     ) -> Result<()> {
-        let Value::Array(mut items) = self.api.get(route)? else {
-            anyhow::bail!("the API did not answer with a list");
-        };
         let usual: Vec<_> = usual.split(' ').collect();
         items.sort_by_cached_key(|item| -> Vec<_> {
             usual.iter().map(|path| text::cell(text::field(item, path))).collect()

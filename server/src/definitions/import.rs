@@ -249,15 +249,7 @@ impl Import<'_> {
                 let policy = read::Policy::deserialize(value).map_err(|it| it.to_string())?;
                 self.setting(policy.setting(vhost, name, true));
             }
-            _ => {
-                if component == "shovel" || component.starts_with("federation") {
-                    self.skip(format!(
-                        "{component:?} {name:?} in vhost {vhost:?} is stored, but will not run: \
-                         Leveret has no such plugin"
-                    ));
-                }
-                self.setting(read::Parameter { value }.setting(vhost, component, name));
-            }
+            _ => self.setting(read::Parameter { value }.setting(vhost, component, name)),
         }
         Ok(())
     }

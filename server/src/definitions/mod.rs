@@ -7,10 +7,13 @@ mod existing;
 mod export;
 mod file;
 mod import;
+mod imported_links;
 pub(crate) mod last_import;
 mod lavinmq;
 pub(crate) mod lenient;
 mod limits;
+pub(crate) mod link;
+pub(crate) mod link_uri;
 mod lists;
 mod parsed;
 mod password_hash;
@@ -42,10 +45,11 @@ impl Parsed {
     }
 
     /// What to import into a broker whose export is `existing`, and the report to complete with
-    /// its answer.
+    /// its answer. In both, the passwords of links are in the clear.
     pub fn prepare(mut self, existing: &[Definition]) -> (Vec<Definition>, Report) {
         lavinmq::note_rules(&mut self);
         existing::adapt(&mut self, existing);
+        imported_links::note(&mut self, existing);
         let report = Report::new(&self.definitions, self.skipped, self.notes);
         (self.definitions, report)
     }

@@ -228,8 +228,13 @@ pub(crate) struct Parameter {
 
 impl Parameter {
     pub fn setting(self, vhost: String, component: String, name: String) -> Setting {
+        Setting::Parameter(self.spec(vhost, component, name))
+    }
+
+    /// One that defines a link must be sealed before the core gets it.
+    pub fn spec(self, vhost: String, component: String, name: String) -> ParameterSpec {
         let value = self.value.to_string().into_bytes().into();
-        Setting::Parameter(ParameterSpec { vhost, component, name, value, link: None })
+        ParameterSpec { vhost, component, name, value, link: None }
     }
 }
 

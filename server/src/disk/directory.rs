@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::{DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
 
@@ -114,13 +114,32 @@ impl DataDirectory {
 
     /// Fails if it exists.
     #[cfg(feature = "cli")]
-    pub fn create_file(&self, file: FileName) -> io::Result<File> {
-        self.folder.create_new(&file.to_string())
+    pub fn create_file(&self, name: &str) -> io::Result<File> {
+        self.folder.create_new(name)
     }
 
     #[cfg(feature = "cli")]
-    pub fn remove_file(&self, file: FileName) -> io::Result<()> {
-        self.folder.remove(&file.to_string())
+    pub fn remove_file(&self, name: &str) -> io::Result<()> {
+        self.folder.remove(name)
+    }
+
+    /// All of a file that the host keeps beside the core's.
+    #[cfg(feature = "http")]
+    pub fn read_own(&self, name: &str) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.folder.open(name, OFlags::RDONLY)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Writes such a file, for its owner alone to read. A power cut leaves the old or the new.
+    #[cfg(feature = "http")]
+    pub fn replace_own(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let temporary = format!("{name}.new");
+        let mut file = self.folder.create(&temporary)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        self.folder.rename(&temporary, name)?;
+        self.folder.sync()
     }
 
     /// While it is, no process opens the directory. That holds through a power cut, and the names of

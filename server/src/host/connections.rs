@@ -12,7 +12,7 @@ use super::handshakes::Handshakes;
 use super::io_threads::IoThreads;
 use super::pool::Pool;
 use super::sockets::Sockets;
-use super::stream::{Stream, StreamCount};
+use super::stream::{Place, Stream, StreamCount};
 use crate::host_stats::{HostStats, Protocol, SocketInfo};
 
 /// Why a new client was turned away.
@@ -72,10 +72,14 @@ impl Connections {
 
     /// Gives a socket that has just been accepted its place within the limit.
     pub fn admit(&self, tcp: TcpStream) -> Result<Stream, Refusal> {
+        Ok(Stream::plain(tcp, self.take_place()?))
+    }
+
+    pub fn take_place(&self) -> Result<Place, Refusal> {
         if self.streams.get() >= self.host_stats.max_connections {
             return Err(Refusal::Full(self.host_stats.max_connections));
         }
-        Ok(Stream::plain(tcp, &self.streams))
+        Ok(self.streams.take_place())
     }
 
     pub fn open(
@@ -93,23 +97,24 @@ impl Connections {
             }
             _ => self.place(id, stream, registry)?,
         }
-        Ok(self.note_opened(SocketInfo { local, tls: None, via: None }))
+        Ok(self.note_opened(Some(SocketInfo { local, tls: None, via: None })))
     }
 
-    /// For a client whose handshakes another thread has done.
+    /// For a socket whose handshakes another thread has done. A link's has no `socket_info`, since it
+    /// is no client.
     pub fn adopt(
         &mut self,
         stream: Stream,
-        socket_info: SocketInfo,
+        socket_info: Option<SocketInfo>,
         registry: &Registry,
     ) -> io::Result<ConnectionId> {
         self.place(ConnectionId(self.next_id), stream, registry)?;
         Ok(self.note_opened(socket_info))
     }
 
-    fn note_opened(&mut self, socket_info: SocketInfo) -> ConnectionId {
+    fn note_opened(&mut self, socket_info: Option<SocketInfo>) -> ConnectionId {
         let id = ConnectionId(self.next_id);
-        self.host_stats.note_opened(id, socket_info);
+        socket_info.into_iter().for_each(|it| self.host_stats.note_opened(id, it));
         self.next_id += 1;
         self.count += 1;
         id

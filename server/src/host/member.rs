@@ -68,7 +68,7 @@ impl Host {
         stream.tls = session;
         stream.lease = self.membership.as_ref().map(|it| it.lease.clone());
         let socket_info = SocketInfo { local, tls: tls.map(Box::new), via: via.map(Into::into) };
-        let connection = self.connections.adopt(stream, socket_info, self.poll.registry())?;
+        let connection = self.connections.adopt(stream, Some(socket_info), self.poll.registry())?;
         self.handle(Input::Opened { connection, peer });
         users.iter().for_each(|user| self.handle(Input::Identified { connection, user }));
         Ok(())

@@ -9,12 +9,16 @@
 mod acceptor;
 mod clock;
 mod connections;
+#[cfg(feature = "http")]
+mod dialler;
 mod flight;
 #[cfg(feature = "tls")]
 mod handshakes;
 mod io_threads;
 #[cfg(feature = "cluster")]
 mod lease;
+#[cfg(feature = "http")]
+mod links;
 mod listener;
 mod liveness;
 mod lull;
@@ -41,7 +45,7 @@ mod verdicts;
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use leveret_core::manage::Request;
@@ -52,6 +56,8 @@ use tracing::{debug, info, warn};
 use self::acceptor::Acceptor;
 pub(crate) use self::clock::Clock;
 use self::connections::Connections;
+#[cfg(feature = "http")]
+use self::dialler::{Call, Dialler};
 use self::flight::Flight;
 #[cfg(feature = "http")]
 pub(crate) use self::flight::FlightControl;
@@ -72,7 +78,7 @@ use self::socket::READ_BYTES;
 use self::sockets::{EVENTS_PER_TURN, WAKER};
 pub(crate) use self::stopper::Stopper;
 use self::storage::Storage;
-use self::verdicts::Verdicts;
+use self::verdicts::{Asker, Verdicts};
 #[cfg(feature = "cluster")]
 pub(crate) use self::{
     liveness::KEEPALIVE,
@@ -130,6 +136,10 @@ pub(crate) struct HostOptions {
     pub flight: Option<FlightOptions>,
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<crate::tls::Tls>>,
+    #[cfg(feature = "http")]
+    pub links: crate::links::Options,
+    #[cfg(feature = "http")]
+    pub sealer: Arc<crate::links::Sealer>,
 }
 
 /// A broker with its sockets and its disk. It stays on the thread that made it.
@@ -140,6 +150,8 @@ pub(crate) struct Host {
     acceptor: Acceptor,
     proxied: Proxied,
     connections: Connections,
+    #[cfg(feature = "http")]
+    dialler: Dialler,
     verdicts: Verdicts,
     lull: Lull,
     on_lull: fn(),
@@ -188,6 +200,8 @@ impl Host {
             acceptor: Acceptor::new(parts.listeners, poll.registry(), LISTENERS)?,
             proxied: Proxied::new(parts.proxies),
             connections,
+            #[cfg(feature = "http")]
+            dialler: Dialler::new(parts.links, parts.sealer, waker.clone()),
             verdicts: Verdicts::new(parts.logins, waker.clone()),
             lull: Lull::default(),
             on_lull: parts.on_lull,
@@ -228,13 +242,19 @@ impl Host {
         self.run_until(|host| host.phase != Phase::Recovering)
     }
 
+    /// Gives the core a request at once. `then` is called in whichever turn brings the answer.
+    pub fn ask(&mut self, request: Request, then: impl FnOnce(Outcome) + Send + 'static) {
+        let input = self.requests.submit_own(request, then);
+        self.handle(input);
+    }
+
     /// Runs until the core has answered, or until the host is told to stop.
     pub fn call(&mut self, request: Request) -> Result<Option<Outcome>, HostError> {
         if self.is_stopping() {
             return Ok(None);
         }
-        let (input, receiver) = self.requests.submit_own(request);
-        self.handle(input);
+        let (sender, receiver) = mpsc::channel();
+        self.ask(request, move |outcome| drop(sender.send(outcome)));
         let mut outcome = None;
         self.run_until(|host| {
             outcome = receiver.try_recv().ok();
@@ -250,6 +270,8 @@ impl Host {
             #[cfg(feature = "cluster")]
             self.begin_leading();
             self.take_requests();
+            #[cfg(feature = "http")]
+            self.take_dialled();
         }
         // The next leader waits for this one, so no socket lingers.
         #[cfg(feature = "cluster")]
@@ -322,6 +344,8 @@ impl Host {
             #[cfg(feature = "cluster")]
             self.take_notices();
             self.take_requests();
+            #[cfg(feature = "http")]
+            self.take_dialled();
         }
         #[cfg(feature = "tls")]
         while let Some((connection, users)) = self.connections.take_handshake(self.poll.registry())
@@ -457,9 +481,19 @@ impl Host {
                 }
                 Action::CheckPassword { connection, peer, user, password, hash, .. } => {
                     let (secret, hash) = (password.expose(), hash.as_ref());
-                    self.verdicts
-                        .ask(connection, Attempt { from: peer.ip(), user: &user, secret, hash });
+                    let attempt = Attempt { from: peer.ip(), user: &user, secret, hash };
+                    self.verdicts.ask(Asker::Client(connection), attempt);
                     has_logins = true;
+                }
+                #[cfg(feature = "http")]
+                Action::CheckLinkPassword { id, uri, hash, .. } => {
+                    self.check_link_password(id, &uri, hash.as_ref());
+                    has_logins = true;
+                }
+                #[cfg(feature = "http")]
+                Action::Connect { id, uri, client_properties, by_administrator, .. } => {
+                    let call = Call { id, uri, client_properties, by_administrator };
+                    self.dialler.begin(&call, self.connections.take_place());
                 }
                 Action::Disk { id, request } => {
                     let storage = self.storage.as_ref().expect("only storage asks for a disk");

@@ -19,11 +19,20 @@ impl StreamCount {
     pub fn get(&self) -> usize {
         Arc::strong_count(&self.0) - 1
     }
+
+    pub fn take_place(&self) -> Place {
+        Place { _counted: self.0.clone() }
+    }
+}
+
+/// Counts as one stream until it is dropped.
+pub(super) struct Place {
+    _counted: Arc<()>,
 }
 
 pub(super) struct Stream {
     /// Dropped before the socket, so that a peer which has seen that close finds its place free.
-    _counted: Arc<()>,
+    _place: Place,
     pub tcp: TcpStream,
     #[cfg(feature = "tls")]
     pub tls: Option<Box<Session>>,
@@ -40,9 +49,9 @@ impl Stream {
         true
     }
 
-    pub fn plain(tcp: TcpStream, count: &StreamCount) -> Self {
+    pub fn plain(tcp: TcpStream, place: Place) -> Self {
         Self {
-            _counted: count.0.clone(),
+            _place: place,
             tcp,
             #[cfg(feature = "tls")]
             tls: None,

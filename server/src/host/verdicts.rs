@@ -6,19 +6,26 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
-use leveret_core::{ConnectionId, Input};
+use leveret_core::{ConnectionId, Input, RequestId};
 use mio::Waker;
 
 use crate::login::{Attempt, Logins, Verdict};
 
-type Reached = (ConnectionId, Verdict, Duration);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Asker {
+    Client(ConnectionId),
+    /// One whose URI has a user of this broker.
+    Link(RequestId),
+}
+
+type Reached = (Asker, Verdict, Duration);
 
 pub(super) struct Verdicts {
     logins: Logins,
     sender: Sender<Reached>,
     reached: Receiver<Reached>,
     waker: Arc<Waker>,
-    delayed: BTreeMap<(u64, ConnectionId), Verdict>,
+    delayed: BTreeMap<(u64, Asker), Verdict>,
 }
 
 impl Verdicts {
@@ -28,12 +35,11 @@ impl Verdicts {
     }
 
     /// The verdict on a password can be taken at once. One on a token wakes the loop.
-    pub fn ask(&self, connection: ConnectionId, attempt: Attempt) {
-        let (sender, waker, asker) =
+    pub fn ask(&self, asker: Asker, attempt: Attempt) {
+        let (sender, waker, thread) =
             (self.sender.clone(), self.waker.clone(), thread::current().id());
         self.logins.check(attempt, move |verdict, delay| {
-            if sender.send((connection, verdict, delay)).is_ok() && thread::current().id() != asker
-            {
+            if sender.send((asker, verdict, delay)).is_ok() && thread::current().id() != thread {
                 waker.wake().expect("the waker is open for as long as it is held");
             }
         });
@@ -44,14 +50,23 @@ impl Verdicts {
     }
 
     pub fn take_due(&mut self, now_ms: u64) -> Option<Input<'static>> {
-        for (connection, verdict, delay) in self.reached.try_iter() {
-            self.delayed.insert((now_ms + delay.as_millis() as u64, connection), verdict);
+        for (asker, verdict, delay) in self.reached.try_iter() {
+            self.delayed.insert((now_ms + delay.as_millis() as u64, asker), verdict);
         }
         let first = self.delayed.first_entry().filter(|it| it.key().0 <= now_ms)?;
-        let ((_, connection), verdict) = first.remove_entry();
-        Some(match verdict {
-            Verdict::Password { valid } => Input::PasswordChecked { connection, valid },
-            Verdict::Token(outcome) => Input::TokenChecked { connection, outcome: outcome.into() },
+        let ((_, asker), verdict) = first.remove_entry();
+        Some(match (asker, verdict) {
+            (Asker::Client(connection), Verdict::Password { valid }) => {
+                Input::PasswordChecked { connection, valid }
+            }
+            (Asker::Client(connection), Verdict::Token(outcome)) => {
+                Input::TokenChecked { connection, outcome: outcome.into() }
+            }
+            // A link outlasts any token.
+            (Asker::Link(id), verdict) => Input::LinkPasswordChecked {
+                id,
+                valid: matches!(verdict, Verdict::Password { valid: true }),
+            },
         })
     }
 }

@@ -15,6 +15,7 @@ use crate::control::Control;
 use crate::disk::DataDirectory;
 use crate::host::FlightControl;
 use crate::host_stats::HostStats;
+use crate::links::Sealer;
 use crate::login::Logins;
 
 /// How many large bodies of requests may be in memory. Further ones wait unread.
@@ -35,6 +36,7 @@ pub(crate) struct Options {
     pub reported_version: String,
     /// What the test control `reset` goes back to.
     pub definitions: Vec<Definition>,
+    pub sealer: Arc<Sealer>,
     /// `None` if the flight recorder is off.
     pub flight: Option<FlightControl>,
     /// Given if the broker is that of a cluster's leader.
@@ -57,6 +59,7 @@ pub(super) struct Api {
     /// What closes the connections during a drain.
     pub drain: TaskSlot,
     pub initial_definitions: Vec<Definition>,
+    pub sealer: Arc<Sealer>,
     pub flight: Option<FlightControl>,
     /// For one at a time, since it keeps in memory what the recorder drops while it is being sent.
     pub recordings: Room,
@@ -80,6 +83,7 @@ impl Api {
             directory: options.directory,
             drain: Default::default(),
             initial_definitions: options.definitions,
+            sealer: options.sealer,
             flight: options.flight,
             recordings: Room::new(1),
         })

@@ -1,7 +1,6 @@
 //! Streaming a backup. A thread of its own reads the files, so neither the loop nor this one waits.
 
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
@@ -21,7 +20,6 @@ use super::error::{Error, Result};
 use super::hangup::Hangup;
 use crate::backup::Backup;
 use crate::control::Control;
-use crate::disk::DataDirectory;
 
 /// How many pieces may be read ahead of the client.
 const PIECES_AHEAD: usize = 4;
@@ -52,15 +50,15 @@ pub(super) async fn get(caller: Caller, Extension(hangup): Extension<Hangup>) ->
     }
     let directory =
         caller.api.directory.clone().expect("only a broker with a directory has backups");
+    // After the files are chosen, so that it has the key of every password in them.
+    let key_file = caller.api.sealer.key_file();
     let ((measured, measures), (sender, mut pieces)) =
         (oneshot::channel(), mpsc::channel(PIECES_AHEAD));
     let thread = thread::Builder::new().name("backup".into()).spawn(move || {
-        copy(directory, files, &hold, measured, &sender);
+        copy(Backup::new(directory, files, key_file), &hold, measured, &sender);
     });
-    let failed =
-        |error: io::Error| Error::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
-    thread.map_err(failed)?;
-    let (bytes, files) = measures.await.expect("the thread answers").map_err(failed)?;
+    thread.map_err(Error::internal)?;
+    let (bytes, files) = measures.await.expect("the thread answers").map_err(Error::internal)?;
     let headers = [
         (CONTENT_TYPE.as_str(), "application/x-tar".into()),
         (CONTENT_DISPOSITION.as_str(), "attachment; filename=\"leveret-backup.tar\"".into()),
@@ -75,13 +73,12 @@ pub(super) async fn get(caller: Caller, Extension(hangup): Extension<Hangup>) ->
 
 /// `measured` gets the backup's size and its number of files, and `pieces` then its bytes.
 fn copy(
-    directory: Arc<DataDirectory>,
-    files: Vec<BackupFile>,
+    backup: io::Result<Backup>,
     hold: &Hold,
     measured: oneshot::Sender<io::Result<(u64, usize)>>,
     pieces: &mpsc::Sender<io::Result<Vec<u8>>>,
 ) {
-    let backup = match Backup::new(directory, files) {
+    let backup = match backup {
         Ok(backup) => backup,
         Err(error) => return drop(measured.send(Err(error))),
     };

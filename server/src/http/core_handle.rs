@@ -106,6 +106,7 @@ answers! {
     Found(SearchReport),
     Removed(RemovalReport),
     Life(LifeReport),
+    Links(Vec<LinkReport>),
     Backup(Vec<BackupFile>),
 }
 

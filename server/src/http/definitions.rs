@@ -24,9 +24,16 @@ const MAX_PREVIEWED_POLICIES: usize = 100;
 
 pub(super) async fn export(caller: Caller, vhost: MaybeVhost) -> Result {
     let (is_one_vhost, vhost) = (vhost.is_some(), vhost.map(|Path(vhost)| vhost));
-    let all: Vec<Definition> = caller.ask(Request::Export { vhost }).await?;
+    let all = with_passwords(&caller, vhost).await?;
     let text = definitions::export(&all, is_one_vhost, &caller.api.node.rabbitmq_version);
     Ok(([(CONTENT_TYPE, "application/json")], text).into_response())
+}
+
+/// The broker's definitions, with the real passwords of links. Only an administrator gets them.
+async fn with_passwords(caller: &Caller, vhost: Option<String>) -> Result<Vec<Definition>> {
+    let mut all: Vec<Definition> = caller.ask(Request::Export { vhost }).await?;
+    caller.api.sealer.open_all(&mut all);
+    Ok(all)
 }
 
 #[derive(Default, Deserialize)]
@@ -46,6 +53,7 @@ pub(super) async fn import(
     let (parsed, existing, _permit) = read(&caller, vhost, headers, body).await?;
     let (all, mut report) = parsed.prepare(&existing);
     drop(existing);
+    let all = caller.api.sealer.seal_all(all).map_err(Error::internal)?;
     let answer = caller.ask(Request::Import(all)).await.map_err(Error::missing_is_invalid)?;
     let imported = report.complete(answer);
     let summary = definitions::summary(imported.clone());
@@ -107,7 +115,7 @@ async fn read(
     let file = file_in(headers, body).await?;
     let parsed = definitions::parse(&file, vhost.as_deref()).map_err(Error::invalid)?;
     drop(file);
-    Ok((parsed, caller.ask(Request::Export { vhost }).await?, permit))
+    Ok((parsed, with_passwords(caller, vhost).await?, permit))
 }
 
 /// The body, or if that is a form as `curl -F file=@…` sends it, the field `file`.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::http::StatusCode;
+use leveret_core::ConnectionId;
 use leveret_core::manage::{Actor, Answer, Change, ConnectionReport, Request, Scope};
 use serde::Deserialize;
 use serde_json::json;
@@ -65,7 +66,9 @@ async fn close_all(api: Arc<Api>, over: Duration) {
         let open = api
             .core
             .ask::<Vec<ConnectionReport>>(Actor::Host, Request::Connections(Scope::default()));
-        let ids = Vec::from_iter(open.await.into_iter().flatten().map(|it| it.id));
+        // Links are no clients, and go on emptying queues.
+        let ids = open.await.into_iter().flatten().map(|it| it.id);
+        let ids = Vec::from_iter(ids.filter(|&it| it < ConnectionId::FIRST_LOCAL));
         let (start, count) = (Instant::now(), ids.len() as f64);
         for (nth, connection) in ids.into_iter().enumerate() {
             sleep_until(start + end.saturating_duration_since(start).mul_f64(nth as f64 / count))

@@ -33,6 +33,11 @@ impl Error {
         Self::new(StatusCode::UNAUTHORIZED, reason)
     }
 
+    /// For a failure of the broker's own disk.
+    pub fn internal(error: std::io::Error) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    }
+
     /// Such as "no user 'ann'".
     pub fn no(kind: &str, name: &str) -> Self {
         Self::new(StatusCode::NOT_FOUND, format!("no {kind} '{name}'"))

@@ -25,11 +25,13 @@ mod error;
 mod every_request;
 mod exchanges;
 mod features;
+mod federation;
 mod hangup;
 mod health;
 mod history;
 mod known_parameters;
 mod limits;
+mod links;
 mod list;
 mod locality;
 mod login;
@@ -58,6 +60,7 @@ mod sampler;
 mod samples;
 mod scope;
 mod series;
+mod shovels;
 mod stream_start;
 mod task_slot;
 mod test_controls;
@@ -151,6 +154,7 @@ mod tests {
             memory_limit_bytes: 0,
             reported_version: String::new(),
             definitions: Vec::new(),
+            sealer: Default::default(),
             flight: None,
             #[cfg(feature = "cluster")]
             run: None,

@@ -8,8 +8,8 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::Shortage;
-use leveret_core::manage::{Actor, Overview, Request, Setting, SettingKind};
+use leveret_core::manage::{Actor, Overview, Request, Setting, SettingKey, broker_name_key};
+use leveret_core::{Secret, Shortage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -40,15 +40,21 @@ pub(super) fn has_tls(protocol: Protocol) -> bool {
     matches!(protocol, Protocol::Amqps | Protocol::Https)
 }
 
+/// The value of a parameter that belongs to no vhost.
+async fn parameter(api: &Api, key: SettingKey) -> Result<Option<Secret>> {
+    let mut found: Vec<Setting> = api.core.ask(Actor::Host, Request::Setting(key)).await?;
+    Ok(if let Some(Setting::Parameter(it)) = found.pop() { Some(it.value) } else { None })
+}
+
+/// What federation knows this broker by.
+pub(super) async fn broker_name(api: &Api) -> Result<Option<String>> {
+    let value = parameter(api, broker_name_key()).await?;
+    Ok(value.map(|it| String::from_utf8_lossy(it.expose()).into()))
+}
+
 pub(super) async fn cluster_name(api: &Api) -> Result<String> {
-    let request = Request::Settings { kind: SettingKind::Parameter, vhost: None };
-    let parameters: Vec<Setting> = api.core.ask(Actor::Host, request).await?;
-    let name = parameters.iter().find_map(|setting| match setting {
-        Setting::Parameter(it) if it.vhost.is_empty() && it.name == CLUSTER_NAME => {
-            serde_json::from_slice(it.value.expose()).ok()
-        }
-        _ => None,
-    });
+    let value = parameter(api, SettingKey::parameter("", "", CLUSTER_NAME)).await?;
+    let name = value.and_then(|it| serde_json::from_slice(it.expose()).ok());
     // The leader's name would change at every failover.
     let first = || api.node.members().into_iter().next().map(|it| it.name);
     Ok(name.or_else(first).unwrap_or_default())

@@ -32,9 +32,8 @@ pub(super) struct Member {
 
 impl NodeInfo {
     pub fn new(host_stats: Arc<HostStats>, rabbitmq_version: String) -> Self {
-        let host = sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into());
         Self {
-            name: format!("leveret@{host}"),
+            name: host_stats.node_name(),
             rabbitmq_version,
             host_stats,
             #[cfg(feature = "cluster")]

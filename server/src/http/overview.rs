@@ -36,6 +36,7 @@ pub(super) async fn get(
     }
     let is_whole = caller.is_monitor() && query.vhost.is_none();
     let cluster_name = node::cluster_name(&caller.api).await?;
+    let broker_name = node::broker_name(&caller.api).await?;
     let (node, samples) = (&caller.api.node, &caller.api.samples);
     let (vhosts, rates) = (&overview.vhosts[..], samples.totals());
     let count = |of: fn(&VhostReport) -> usize| vhosts.iter().map(of).sum::<usize>();
@@ -63,6 +64,7 @@ pub(super) async fn get(
         "blocked": overview.shortage.map(|shortage| {
             json!({"resource": resource(shortage), "reason": shortage.to_string()})
         }),
+        "broker_name": broker_name,
         "in_memory": node.host_stats.data_dir.is_none(),
         "draining": node.host_stats.is_draining(),
     });

@@ -4,13 +4,16 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use leveret_core::manage::{ParameterSpec, Setting, SettingKey, SettingKind};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::body::JsonBody;
 use super::caller::Caller;
+use super::conditions::Conditions;
 use super::error::{Error, JsonResult, Result};
 use super::list::View;
-use crate::definitions::{self, Limited, OPERATOR_POLICY, VHOST_LIMITS, lenient, read, write};
+use crate::definitions::{
+    self, Limited, OPERATOR_POLICY, VHOST_LIMITS, lenient, link, read, write,
+};
 
 /// The parts that a route lacks are empty, as those of a global parameter are.
 #[derive(Default, Deserialize)]
@@ -47,9 +50,26 @@ async fn of_vhosts(caller: &Caller, path: &PathParts) -> Result<Vec<Value>> {
         settings.extend(caller.settings(SettingKind::Policy, vhost.clone()).await?);
         settings.extend(caller.settings(SettingKind::Limit, vhost).await?);
     }
-    let mut all = definitions::parameters(settings);
+    let (mut all, mut others) = (Vec::new(), Vec::new());
+    for setting in settings {
+        match setting {
+            Setting::Parameter(it) if link::is_link(&it) => all.push(of_link(it)),
+            other => others.push(other),
+        }
+    }
+    all.extend(definitions::parameters(others));
     all.retain(|it| path.component.is_empty() || it["component"] == path.component);
     Ok(all)
+}
+
+/// It has no password, not even a sealed one.
+pub(super) fn of_link(mut parameter: ParameterSpec) -> Value {
+    link::hide_passwords(&mut parameter);
+    let link = parameter.link.take();
+    let mut shown = write::setting(&Setting::Parameter(parameter));
+    shown["paused"] = link.as_ref().is_none_or(|it| it.is_paused).into();
+    shown["author"] = json!(link.and_then(|it| it.author).map(|it| it.name));
+    shown
 }
 
 async fn global(caller: &Caller) -> Result<Vec<Value>> {
@@ -81,6 +101,7 @@ pub(super) async fn get(caller: Caller, Path(path): Path<PathParts>, view: View)
 pub(super) async fn put(
     caller: Caller,
     Path(path): Path<PathParts>,
+    conditions: Conditions,
     JsonBody(parameter): JsonBody<read::Parameter>,
 ) -> Result<StatusCode> {
     let PathParts { component, vhost, name } = path.checked()?;
@@ -95,8 +116,26 @@ pub(super) async fn put(
             let policy = read::Policy::deserialize(parameter.value).map_err(Error::invalid)?;
             caller.put(policy.setting(vhost, name, true)).await
         }
-        _ => caller.put(parameter.setting(vhost, component, name)).await,
+        _ => {
+            let key = SettingKey::parameter(&vhost, &component, &name);
+            let new = parameter.spec(vhost, component, name);
+            let make = |old: Option<&Setting>| Ok(vec![sealed(&caller, new.clone(), old)?]);
+            conditions.change(&caller, key, make).await
+        }
     }
+}
+
+/// A link's parameter may have `****` for a password that `old` has.
+fn sealed(caller: &Caller, mut new: ParameterSpec, old: Option<&Setting>) -> Result<Setting> {
+    if link::is_link(&new) {
+        if let Some(Setting::Parameter(mut old)) = old.cloned() {
+            caller.api.sealer.open(&mut old);
+            link::keep_passwords(&mut new, &old);
+        }
+        link::check(&new).map_err(Error::invalid)?;
+        caller.api.sealer.seal(&mut new).map_err(Error::internal)?;
+    }
+    Ok(Setting::Parameter(new))
 }
 
 pub(super) async fn delete(caller: Caller, Path(path): Path<PathParts>) -> Result<StatusCode> {

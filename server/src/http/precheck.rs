@@ -74,7 +74,9 @@ async fn check_rights(caller: &Caller, route: &str, path: &RawPathParams) -> Res
         }
         ["bindings", ..] if part("kind").starts_with('q') => Need::WriteQueue(part("destination")),
         ["bindings", ..] => Need::WriteExchange(exchange("destination")),
-        ["policies" | "parameters", ..] => Need::Policymaker,
+        ["policies" | "parameters" | "links" | "shovels" | "federation-links", ..] => {
+            Need::Policymaker
+        }
         // These read no body, and depend on whose connection it is.
         ["connections", ..] => return Ok(()),
         _ => return caller.must_be_administrator(),

@@ -26,11 +26,18 @@ pub(super) enum Subject<'a> {
     Exchange(&'a str, &'a str),
     Connection(ConnectionId),
     Channel(ConnectionId, u16),
+    /// Its vhost, its kind, its shovel or resource, and its upstream.
+    Link(&'a str, u8, &'a str, &'a str),
 }
 
 impl<'a> Subject<'a> {
     pub fn of_queue(queue: &'a QueueReport) -> Self {
         Self::Queue(&queue.spec.vhost, &queue.spec.name, queue.instance)
+    }
+
+    pub fn of_link(link: &'a LinkReport) -> Self {
+        let LinkName { vhost, kind, subject, upstream } = &link.name;
+        Self::Link(vhost, *kind as u8, subject, upstream)
     }
 
     fn has_history(self) -> bool {
@@ -134,6 +141,10 @@ pub(super) fn octets(connection: &ConnectionReport) -> [Figure; 2] {
 
 pub(super) fn channel(channel: &ChannelReport) -> [Figure; 2] {
     [("publish", channel.published), ("deliver_get", channel.delivered)]
+}
+
+pub(super) fn link(link: &LinkReport) -> [Figure; 1] {
+    [("moved", link.moved)]
 }
 
 /// One sample of many figures, each under a hash of its subject and name. Zeros are not stored, so

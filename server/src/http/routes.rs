@@ -11,9 +11,9 @@ use leveret_core::manage::SettingKind;
 use super::member::commands;
 use super::{
     Api, audit, backup, bindings, cluster, connections, dead_letter_sources, definitions,
-    diagnosis, drain, exchanges, features, health, limits, login, memory, messages, metrics, node,
-    overview, parameters, permissions, policies, precheck, queues, recording, test_controls, users,
-    vhosts,
+    diagnosis, drain, exchanges, features, federation, health, limits, links, login, memory,
+    messages, metrics, node, overview, parameters, permissions, policies, precheck, queues,
+    recording, shovels, test_controls, users, vhosts,
 };
 use crate::definitions::Limited;
 
@@ -165,6 +165,23 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/parameters/{component}/{vhost}/{name}", one_parameter())
         .route("/api/global-parameters", get(parameters::list_global))
         .route("/api/global-parameters/{name}", one_parameter())
+
+        .route("/api/links", get(links::list))
+        .route("/api/links/{vhost}", get(links::list))
+        .route("/api/links/{component}/{vhost}/{name}/pause", put(links::pause))
+        .route("/api/links/{component}/{vhost}/{name}/resume", put(links::resume))
+        .route("/api/links/{component}/{vhost}/{name}/restart", put(links::restart))
+        .route("/api/shovels", get(shovels::list))
+        .route("/api/shovels/{vhost}", get(shovels::list))
+        .route("/api/shovels/vhost/{vhost}/{name}", get(shovels::get).delete(shovels::delete))
+        .route("/api/shovels/vhost/{vhost}/{name}/restart", delete(shovels::restart))
+        .route("/api/shovels/{vhost}/{name}/pause", put(shovels::pause))
+        .route("/api/shovels/{vhost}/{name}/resume", put(shovels::resume))
+        .route("/api/federation-links", get(federation::list))
+        .route("/api/federation-links/{vhost}", get(federation::list))
+        .route("/api/federation-links/state/down", get(federation::list_down))
+        .route("/api/federation-links/{vhost}/state/down", get(federation::list_down))
+        .route("/api/federation-links/vhost/{vhost}/{id}/{node}/restart", delete(federation::restart))
 
         .route("/api/definitions", get(definitions::export).post(definitions::import))
         .route("/api/all-configuration", get(definitions::export).post(definitions::import))

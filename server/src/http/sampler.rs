@@ -63,6 +63,8 @@ async fn sample_objects(api: &Api) -> Result<usize> {
         core.ask_in(turn.clone(), Actor::Host, Request::Exchanges(all())).await?;
     let connections: Vec<ConnectionReport> =
         core.ask_in(turn.clone(), Actor::Host, Request::Connections(all())).await?;
+    let links: Vec<LinkReport> =
+        core.ask_in(turn.clone(), Actor::Host, Request::Links { vhost: None }).await?;
 
     let of_queues = queues.iter().flat_map(|it| about(Subject::of_queue(it), rates::queue(it)));
     let of_exchanges = exchanges.iter().map(|ExchangeReport { spec, published, .. }| {
@@ -74,9 +76,10 @@ async fn sample_objects(api: &Api) -> Result<usize> {
         });
         about(Subject::Connection(connection.id), rates::octets(connection)).chain(of_channels)
     });
-    let figures = of_queues.chain(of_exchanges).chain(of_connections);
+    let of_links = links.iter().flat_map(|it| about(Subject::of_link(it), rates::link(it)));
+    let figures = of_queues.chain(of_exchanges).chain(of_connections).chain(of_links);
     api.samples.objects.send_replace(api.samples.objects().next(Instant::now(), figures).into());
 
     let channels: usize = connections.iter().map(|connection| connection.channels.len()).sum();
-    Ok(queues.len() + exchanges.len() + connections.len() + channels)
+    Ok(queues.len() + exchanges.len() + connections.len() + channels + links.len())
 }

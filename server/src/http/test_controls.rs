@@ -32,6 +32,7 @@ pub(super) struct Reset {
 pub(super) async fn reset(caller: Caller, JsonBody(reset): JsonBody<Reset>) -> Result<StatusCode> {
     let initial = &caller.api.initial_definitions;
     let definitions = if reset.empty { definitions::logins(initial) } else { initial.clone() };
+    let definitions = caller.api.sealer.seal_all(definitions).map_err(Error::internal)?;
     let status = caller.change(Request::Test(TestControl::Reset { definitions })).await?;
     caller.api.samples.forget_history();
     Ok(status)

@@ -42,7 +42,7 @@ impl Turn {
                 matches!(scope, Scope { name: None, .. })
             }
             Request::Bindings(_) | Request::Connections(_) | Request::PreviewPolicy { .. } => true,
-            Request::Export { .. } | Request::Unacked { .. } => true,
+            Request::Export { .. } | Request::Unacked { .. } | Request::Links { .. } => true,
             _ => false,
         }
     }

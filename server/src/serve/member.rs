@@ -123,7 +123,7 @@ fn lead(
     http: &MemberServer,
     Start { run, seat, is_first }: Start,
 ) -> anyhow::Result<()> {
-    let (began, host_stats) = (Instant::now(), &resources.host_stats);
+    let began = Instant::now();
     let mut current = shared.current();
     let mut options = plan.host_options(Vec::new(), resources);
     if let Some(live) = current.live.clone() {
@@ -137,7 +137,7 @@ fn lead(
     options.run = Some(run.clone());
     let api = http.mount(options, host.control());
     let definitions = plan.definitions.as_ref().filter(|_| is_first).cloned();
-    let mut node = Node::of_leader(host, definitions, host_stats.clone());
+    let mut node = Node::of_leader(host, definitions, resources);
     let outcome = node.prepare().and_then(|is_ready| {
         if is_ready {
             announce::logins(&plan.config, &mut node)?;

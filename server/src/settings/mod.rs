@@ -27,6 +27,7 @@ pub(crate) use self::sources::{Args, Resolved};
 use self::values::MemoryLimit;
 use crate::chaos;
 use crate::host::Endpoint;
+use crate::links::HostPattern;
 use crate::tls::NameField;
 
 pub(crate) const DEFAULT_DATA_DIR: &str = "./leveret-data";
@@ -45,6 +46,7 @@ pub(crate) const LIVE_KEYS: [&str; 7] = [
 const LISTENERS: &str = "Listeners";
 const STORAGE: &str = "Storage and memory";
 const ACCESS: &str = "Users and definitions";
+const LINKS: &str = "Shovels and federation";
 const TLS: &str = "TLS";
 const PROTOCOL: &str = "Protocol";
 const LOG: &str = "Log";
@@ -161,6 +163,16 @@ pub(crate) struct Settings {
 
     #[command(flatten)]
     oauth: OauthSettings,
+
+    /// The only hosts that links may connect to, by name, *.DOMAIN, address or network. A link-local
+    /// address is allowed only if it is listed, and * stands for all others [default: *]
+    #[arg(long, help_heading = LINKS, value_name = "HOST", value_delimiter = ',', value_parser = values::host_pattern)]
+    link_hosts: Vec<HostPattern>,
+
+    /// What federation knows this broker or cluster by. No other may have the same [default: the one that
+    /// is stored, or else leveret@HOST- and six characters]
+    #[arg(long, help_heading = LINKS, value_name = "NAME", value_parser = values::name)]
+    broker_name: Option<String>,
 
     /// The broker's certificate and then its intermediates, in PEM; read again on SIGHUP
     #[arg(long, help_heading = TLS, value_name = "FILE")]

@@ -13,6 +13,7 @@ use super::values::{MemoryLimit, SMALLEST_MEMORY_LIMIT, saturate};
 use super::{LogLevel, Settings};
 use crate::host::{Endpoint, FlightOptions, IoThreads, RecordingOptions};
 use crate::host_stats::Protocol;
+use crate::links::AllowedHosts;
 use crate::login::Logins;
 use crate::node::Plan;
 use crate::proxy::Proxies;
@@ -67,6 +68,9 @@ impl Settings {
         });
         plan.tls = self.tls()?.map(Arc::new);
         plan.definitions = self.definitions.as_deref().map(definitions::load).transpose()?;
+        plan.config.runs_links = true;
+        plan.links.broker_name = self.broker_name.clone();
+        plan.links.allowed_hosts = AllowedHosts(self.link_hosts[..].into());
         #[cfg(feature = "cluster")]
         self.plan_member(&mut plan)?;
         plan.config.users.clear();
@@ -95,6 +99,7 @@ impl Settings {
         );
         storage.journal_bytes = MEMBER_JOURNAL_BYTES;
         plan.endpoints.push((Protocol::Cluster, endpoint));
+        plan.links.shared_key = Some(options.secret.derive("link passwords"));
         plan.cluster = Some(options);
         Ok(())
     }

@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ipnet::IpNet;
 
+use crate::links::HostPattern;
 use crate::tls::NameField;
 
 /// Under this, the program itself would be too much of what is resident.
@@ -114,6 +115,12 @@ pub(super) fn network(text: &str) -> Result<IpNet, String> {
     (text.trim().parse().ok())
         .or_else(|| Some(text.trim().parse::<IpAddr>().ok()?.to_canonical().into()))
         .ok_or_else(|| "give an address or a network, such as 10.0.0.7 or 10.0.0.0/24".into())
+}
+
+pub(super) fn host_pattern(text: &str) -> Result<HostPattern, String> {
+    (network(text).map(HostPattern::Network).ok().or_else(|| HostPattern::name(text))).ok_or_else(|| {
+        "give a host with no port, such as peer.example.com, *.example.com, 10.0.0.7 or 10.0.0.0/24".into()
+    })
 }
 
 pub(super) fn name_field() -> impl TypedValueParser<Value = NameField> {

@@ -7,7 +7,9 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::sync::Arc;
 
 use mio::net::TcpStream;
-use rustls::{CertificateError, ProtocolVersion, ServerConfig, ServerConnection};
+use rustls::{
+    CertificateError, CommonState, Connection, ProtocolVersion, ServerConfig, ServerConnection,
+};
 use tracing::warn;
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
@@ -34,7 +36,7 @@ pub(crate) enum Progress {
 }
 
 pub(crate) struct Session {
-    connection: ServerConnection,
+    connection: Connection,
     user_from: NameField,
     has_failed: bool,
 }
@@ -44,13 +46,13 @@ impl Session {
         config: Arc<ServerConfig>,
         user_from: NameField,
     ) -> Result<Self, rustls::Error> {
-        let connection = ServerConnection::new(config)?;
+        let connection = ServerConnection::new(config)?.into();
         Ok(Self { connection, user_from, has_failed: false })
     }
 
     /// Goes on with a connection whose handshake is complete.
-    pub fn established(connection: ServerConnection) -> Self {
-        Self { connection, user_from: NameField::None, has_failed: false }
+    pub fn established(connection: impl Into<Connection>) -> Self {
+        Self { connection: connection.into(), user_from: NameField::None, has_failed: false }
     }
 
     /// `source` reads from `stream`.
@@ -133,7 +135,7 @@ impl Session {
 }
 
 impl Handshake {
-    pub(super) fn of(connection: &ServerConnection, user_from: NameField) -> Option<Self> {
+    pub(super) fn of(connection: &CommonState, user_from: NameField) -> Option<Self> {
         let first = connection.peer_certificates().and_then(<[_]>::first);
         let certificate = first.and_then(|der| Certificate::from_der(der).ok());
         let signed = certificate.as_ref().map(Certificate::tbs_certificate);

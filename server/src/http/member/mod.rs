@@ -27,10 +27,11 @@ use super::api::{Api, Options};
 use super::health::{self, Via};
 use super::transport::{self, Acceptor, Listener, MAX_CONNECTIONS, Routes};
 use super::{routes, sampler};
-use crate::cluster::{Cluster, Destination, HttpStreams, Origin, Purpose, TaskThread};
+use crate::cluster::{Cluster, Destination, HttpStreams, Origin, Purpose};
 use crate::control::Control;
 use crate::host_stats::HostStats;
 use crate::login::Logins;
+use crate::task_thread::TaskThread;
 
 /// How long a request waits for a leader. It holds one of few connections meanwhile.
 const MAX_WAIT: Duration = Duration::from_secs(5);

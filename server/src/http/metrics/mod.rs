@@ -5,6 +5,7 @@ mod broker;
 mod cluster;
 mod deduplication;
 mod discards;
+mod links;
 mod process;
 mod queues;
 mod series;
@@ -17,7 +18,9 @@ use std::sync::Arc;
 use axum::extract::Query;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use leveret_core::manage::{ConsumerReport, ExchangeReport, Overview, QueueReport, Request, Scope};
+use leveret_core::manage::{
+    ConsumerReport, ExchangeReport, LinkReport, Overview, QueueReport, Request, Scope,
+};
 
 use self::series::Family;
 use self::streams::Lags;
@@ -35,6 +38,7 @@ pub(super) async fn aggregated(caller: Caller) -> Result {
     let overview: Overview = caller.ask(Request::Overview).await?;
     write_totals(&mut page, &overview, &caller.api.node);
     queues::write_totals(&mut page, &overview);
+    links::write_totals(&mut page, &links_in(&caller, |_| true).await?);
     Ok(([(CONTENT_TYPE, TEXT_FORMAT)], page.0).into_response())
 }
 
@@ -43,14 +47,17 @@ pub(super) async fn per_object(caller: Caller) -> Result {
     let (all, exchanges) =
         (queues_in(&caller, |_| true).await?, exchanges_in(&caller, |_| true).await?);
     let lags = lags_in(&caller, &all, |_| true).await?;
+    let links = links_in(&caller, |_| true).await?;
     // After the lists, so that it is within their turn: it visits every queue too.
     let overview: Overview = caller.ask(Request::Overview).await?;
     write_totals(&mut page, &overview, &caller.api.node);
+    links::write_totals(&mut page, &links);
     let mut families = queues::each("rabbitmq", &all, |_| true);
     families.extend(discards::each(&all, &exchanges));
     families.extend(deduplication::keys(&all, &exchanges));
     families.extend(streams::each(&all, &lags));
-    send(page, families, held_bytes(&all, &exchanges, &lags))
+    families.extend(links::each(&links));
+    send(page, families, held_bytes(&all, &exchanges, &lags) + links::held_bytes(&links))
 }
 
 /// Only the groups and vhosts that `family` and `vhost` name. Both may be repeated.
@@ -61,7 +68,7 @@ pub(super) async fn detailed(caller: Caller, Query(query): Query<Vec<(String, St
     let wants = |vhost: &str| !has_vhosts || asks_for("vhost", vhost);
     let wants_group = |group: &str| asks_for("family", group);
     let all = queues_in(&caller, wants).await?;
-    let (mut exchanges, mut lags) = Default::default();
+    let (mut exchanges, mut lags, mut links) = Default::default();
     if wants_group(discards::GROUP) || wants_group(deduplication::EXCHANGE_GROUP) {
         exchanges = exchanges_in(&caller, wants).await?;
     }
@@ -75,7 +82,11 @@ pub(super) async fn detailed(caller: Caller, Query(query): Query<Vec<(String, St
         lags = lags_in(&caller, &all, wants).await?;
         families.extend(streams::each(&all, &lags));
     }
-    send(page, families, held_bytes(&all, &exchanges, &lags))
+    if wants_group(links::GROUP) {
+        links = links_in(&caller, wants).await?;
+        families.extend(links::each(&links));
+    }
+    send(page, families, held_bytes(&all, &exchanges, &lags) + links::held_bytes(&links))
 }
 
 /// All that a member without a broker has.
@@ -123,6 +134,15 @@ async fn exchanges_in(
         (exchange.spec.arguments, exchange.policies) = Default::default();
     }
     all.shrink_to_fit();
+    Ok(all.into())
+}
+
+async fn links_in(
+    caller: &Caller,
+    wants_vhost: impl Fn(&str) -> bool,
+) -> Result<Arc<Vec<LinkReport>>> {
+    let mut all: Vec<LinkReport> = caller.ask(Request::Links { vhost: None }).await?;
+    all.retain(|it| wants_vhost(&it.name.vhost));
     Ok(all.into())
 }
 
