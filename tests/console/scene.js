@@ -7,7 +7,7 @@ export const LISTS = [
   ...["", "routes", "incidents", "queues", "exchanges", "bindings", "connections", "channels"],
   ...["consumers", "vhosts", "policies", "users", "permissions", "permissions/topic"],
   ...["definitions", "audit", "vhosts/%2F", "users/guest", "exchanges/%2F/amq.default"],
-  "tracing",
+  ...["tracing", "links"],
 ];
 
 const HISTORY = { "x-queue-type": "stream", "x-max-age": "7D", "x-message-deduplication": true };
@@ -108,4 +108,33 @@ export async function buildShop(broker, { withOddNames }) {
     pages.push(path("exchanges", vhost, exchange), `routes?vhost=${path(vhost)}`);
   }
   return { pages, burst };
+}
+
+/** Links the shop to a peer, in every state. Returns the addresses of the pages that show that. */
+export async function linkShop(broker, peer) {
+  const far = await peer.channel();
+  await far.assertExchange("orders", "topic");
+  await far.assertQueue("returns");
+  await send(far, "", "returns", [1, 2, 3].map(order));
+  const put = (component, name, value) =>
+    broker.api("PUT", path("parameters", component, "/", name), { value });
+  const shovel = (queue, uri) => ({
+    ...{ "src-uri": "amqp://", "src-queue": queue },
+    ...{ "dest-uri": uri, "dest-queue": queue },
+  });
+  await put("shovel", "to-reports", shovel("analytics", peer.uri));
+  await put("shovel", odd("stray"), shovel("orders.unrouted", `amqp://nobody:wrong@${peer.host}`));
+  await put("federation-upstream", "east", { uri: peer.uri });
+  await put("federation-upstream", "west", { uri: [peer.uri, peer.uri], "max-hops": 2 });
+  const definition = { "federation-upstream": "east" };
+  await broker.api("PUT", "policies/%2F/east", { pattern: "^(orders|shipping)$", definition });
+  const value = { ...shovel("refunds", "amqp://"), "src-uri": peer.uri, "src-queue": "returns" };
+  await broker.api("POST", "definitions", {
+    parameters: [{ component: "shovel", vhost: "/", name: "returns", value }],
+  });
+  return [
+    ...["", "links", "routes", "queues/%2F/orders.unrouted", "exchanges/%2F/orders"],
+    ...["to-reports", odd("stray"), "returns"].map((name) => path("links", "/", name, "shovel")),
+    ...["links/%2F/east/upstream", "links/%2F/west/upstream"],
+  ];
 }

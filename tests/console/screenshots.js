@@ -4,7 +4,8 @@
 import { setTimeout } from "node:timers/promises";
 import { Cluster } from "./cluster.js";
 import { Broker, launchBrowser, Visitor } from "./harness.js";
-import { buildShop, LISTS } from "./scene.js";
+import { startPeer } from "./peer.js";
+import { buildShop, linkShop, LISTS } from "./scene.js";
 
 const SIZES = { wide: { width: 1280, height: 800 }, narrow: { width: 375, height: 700 } };
 
@@ -57,6 +58,30 @@ async function shootMessageDialogs(ui, prefix) {
   }
 }
 
+async function shootLinks(ui, broker, shop, prefix) {
+  const peer = await startPeer();
+  try {
+    const pages = await linkShop(broker, peer);
+    await traffic(shop, 6);
+    await shoot(ui, prefix, pages);
+    for (const [address, verb, ready] of [
+      ["links", "Add shovel", "Take from"],
+      ["links", "Add upstream", "Password"],
+      ["links/%2F/west/upstream", "Add policy", "Pattern"],
+      ["links/%2F/returns/shovel", "Resume", "It was imported"],
+      ["links/%2F/east/upstream", "Delete", "durable queue"],
+    ]) {
+      await ui.visit(address);
+      await ui.press(verb);
+      await ui.see(ready, ui.dialog);
+      await shootAsItIs(ui, prefix, verb.toLowerCase().replace(" ", "-"));
+      await ui.press("Cancel", ui.dialog);
+    }
+  } finally {
+    await peer.stop();
+  }
+}
+
 async function shootCluster(browser, prefix) {
   const cluster = await Cluster.start();
   try {
@@ -90,6 +115,7 @@ try {
     await traffic(shop, 15);
     await shoot(ui, `${target}/busy`, [...LISTS, ...shop.pages]);
     await shootMessageDialogs(ui, `${target}/dialog`);
+    await shootLinks(ui, broker, shop, `${target}/linked`);
   }
 } finally {
   await Promise.all([browser.close(), broker.stop()]);

@@ -23,18 +23,19 @@ macro_rules! embed {
 
 const FILES: &[(&str, &str)] = embed! {
     "api.js" "arrival.js" "body.js" "chart.js" "dialog.js" "dom.js" "exact.js" "fields.js"
-    "format.js" "graph.js" "icon.svg" "index.html" "issuer.js" "layout.js" "live.js" "location.js"
-    "login.js" "loss.js" "main.js" "page.js" "renewal.js" "routes.js" "search.js" "session.js"
-    "shell.js" "sign-in.js" "style.css" "table.js" "topology.js" "widgets.js"
+    "format.js" "graph.js" "icon.svg" "index.html" "issuer.js" "layout.js" "links.js" "live.js"
+    "location.js" "login.js" "loss.js" "main.js" "page.js" "renewal.js" "routes.js" "search.js"
+    "session.js" "shell.js" "sign-in.js" "style.css" "table.js" "topology.js" "widgets.js"
     "views/audit.js" "views/bindings.js" "views/channels.js" "views/closing.js" "views/cluster.js"
     "views/connections.js" "views/consumers.js" "views/declaring.js" "views/deduplication.js"
     "views/definitions.js" "views/diagnosis.js" "views/discards.js" "views/edit.js"
     "views/exchange.js" "views/exchanges.js" "views/export.js" "views/filter.js" "views/granting.js"
-    "views/history.js" "views/incidents.js" "views/limits.js" "views/lockout.js" "views/message.js"
-    "views/messages.js" "views/overview.js" "views/permissions.js" "views/policies.js"
-    "views/policy-preview.js" "views/publish.js" "views/queue.js" "views/queues.js"
-    "views/removal.js" "views/stream.js" "views/trace.js" "views/tracing.js" "views/users.js"
-    "views/vhosts.js"
+    "views/history.js" "views/incidents.js" "views/limits.js" "views/link-controls.js"
+    "views/link-forms.js" "views/link-status.js" "views/links.js" "views/lockout.js"
+    "views/message.js" "views/messages.js" "views/overview.js" "views/permissions.js"
+    "views/policies.js" "views/policy-preview.js" "views/publish.js" "views/queue.js"
+    "views/queues.js" "views/removal.js" "views/stream.js" "views/trace.js" "views/tracing.js"
+    "views/users.js" "views/vhosts.js"
 };
 
 /// Serves the page at `/` and its parts under `/console/`. None of them needs a login.

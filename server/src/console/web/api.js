@@ -1,5 +1,6 @@
 // Requests to the HTTP API.
 
+import { capitalised } from "./format.js";
 import { reload } from "./location.js";
 import { renewIfDue } from "./renewal.js";
 import { authorization } from "./session.js";
@@ -150,7 +151,7 @@ function refusal(status, text, changes) {
   const failed = `The request failed (HTTP ${status})`;
   if (changes && status >= 500 && (!reason || INTERRUPTED.test(reason))) {
     const cause = reason?.replace(/, so the outcome is unknown.*/s, "");
-    return new UnknownOutcome(status, cause ? cause[0].toUpperCase() + cause.slice(1) : failed);
+    return new UnknownOutcome(status, cause ? capitalised(cause) : failed);
   }
   return new ApiError(status, reason || `${failed}.`);
 }

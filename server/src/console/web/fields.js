@@ -94,6 +94,52 @@ export function check(label, checked = false) {
 }
 
 /**
+ * Fields side by side, where there is room.
+ * @param {{ node: HTMLElement }[]} fields
+ */
+export const inline = (fields) => ({
+  node: h(
+    "div",
+    { class: "inline" },
+    fields.map(({ node }) => node),
+  ),
+});
+
+/**
+ * Fields that belong together. With a label they have a frame.
+ * @param {string} label
+ * @param {{ node: HTMLElement }[]} fields
+ */
+export function group(label, fields) {
+  const nodes = h(
+    "div",
+    { class: "fields" },
+    fields.map(({ node }) => node),
+  );
+  return { node: label ? h("fieldset", { class: "group" }, h("legend", {}, label), nodes) : nodes };
+}
+
+/**
+ * Shows fields only for some values of a choice.
+ * @param {Field<string>} choice
+ * @param {(chosen: string) => boolean} applies
+ * @param {{ node: HTMLElement }[]} fields
+ */
+export function showWhile(choice, applies, fields) {
+  function update() {
+    for (const { node } of fields) {
+      node.hidden = !applies(choice.value());
+      // A required field would stop the form even while it is hidden.
+      for (const control of node.querySelectorAll("input, select")) {
+        control.toggleAttribute("disabled", node.hidden);
+      }
+    }
+  }
+  choice.node.addEventListener("change", update);
+  update();
+}
+
+/**
  * Types of value besides JSON's, by name. `write` and `read` give nothing for what is not of the type.
  * @typedef {Record<string, { expected: string, write: (value: unknown) => string | undefined,
  *   read: (text: string) => unknown }>} ValueTypes

@@ -4,6 +4,7 @@ import { exchangeId } from "./api.js";
 import { h, svg } from "./dom.js";
 import { count } from "./format.js";
 import { layOut } from "./layout.js";
+import { addressOf, hostOf, keyOf, kindOf, toneOf } from "./links.js";
 import { here, href } from "./location.js";
 import { exchangeLabel } from "./widgets.js";
 
@@ -41,17 +42,24 @@ function shorten(text) {
 }
 
 /** @param {Vertex} vertex */
-const title = ({ name }) => shorten(exchangeLabel(name));
+const fullTitle = ({ name, isAny }) => (isAny ? "(that of each message)" : exchangeLabel(name));
 
 /** @param {Vertex} vertex */
-function subtitle({ kind, type, trouble }) {
+const title = (vertex) => shorten(fullTitle(vertex));
+
+/** @param {Vertex} vertex */
+function subtitle({ kind, type, trouble, end }) {
+  if (end)
+    return `${kind} ${end.local ? `in vhost ${shorten(end.vhost)}` : `at ${shorten(hostOf(end))}`}`;
   if (trouble) return kind === "queue" ? "full queue" : "internal exchange";
   return type ? `${type.replace(/^x-|-message$/g, "")} ${kind}` : `missing ${kind}`;
 }
 
 /** @param {Edge} edge */
-const caption = ({ labels }) =>
-  shorten(labels[0]) + (labels.length > 1 ? ` +${count(labels.length - 1)}` : "");
+function caption({ labels, link }) {
+  if (link) return `${shorten(link.name)}: ${link.state}`;
+  return shorten(labels[0]) + (labels.length > 1 ? ` +${count(labels.length - 1)}` : "");
+}
 
 /**
  * @param {string} vhost
@@ -91,6 +99,7 @@ export function drawGraph(vhost, graph) {
       key("binding", "Binding"),
       key("alternate", "Alternate exchange"),
       key("dead-letter", "Dead letters"),
+      graph.edges.some(({ link }) => link) && key("link", "Shovel or federation"),
       graph.omitted > 0 && h("span", {}, `${count(graph.omitted)} more are not drawn.`),
     ),
   );
@@ -102,15 +111,18 @@ export function drawGraph(vhost, graph) {
  * @param {Slot} slot
  */
 function drawVertex(vhost, vertex, { x, y, width, height }) {
-  const { kind, name, type, isReached, trouble } = vertex;
+  const { kind, name, type, isReached, trouble, end, isAny } = vertex;
   const middle = x + width / 2;
+  const hasPage = !end || (end.local && !isAny);
+  const address = [`${kind}s`, end?.vhost ?? vhost, exchangeId(name)];
+  const standing = end ? "elsewhere" : type ? "" : "missing";
   return svg(
-    "a",
+    hasPage ? "a" : "g",
     {
-      href: href([`${kind}s`, vhost, exchangeId(name)], { vhost: here().query.vhost }),
-      class: `vertex ${isReached ? "taken" : ""} ${type ? "" : "missing"} ${trouble ?? ""}`,
+      href: hasPage && href(address, { vhost: here().query.vhost }),
+      class: `vertex ${isReached ? "taken" : ""} ${standing} ${trouble ?? ""}`,
     },
-    svg("title", {}, exchangeLabel(name)),
+    svg("title", {}, fullTitle(vertex), end && !end.local && ` at ${end.uri}`),
     svg("rect", { x, y: y - height / 2, width, height, rx: kind === "queue" ? 4 : height / 2 }),
     svg("text", { x: middle, y: y - 2, class: "name" }, title(vertex)),
     svg("text", { x: middle, y: y + 13 }, subtitle(vertex)),
@@ -134,10 +146,15 @@ function drawEdge({ edge, slots, label, isReversed }) {
   const text = caption(edge);
   const width = measure(text, SMALL_FONT) + PADDING / 2;
   const middle = label.x + label.width / 2;
+  const { link } = edge;
+  const way = edge.isTaken ? `taken ${edge.to.trouble ?? ""}` : "";
+  // Green is for the message's way, so a link has a tone only while it moves nothing.
+  const tone = link && link.state !== "running" ? `stopped ${toneOf(link.state)}` : way;
+  const lines = link ? [`${link.name} (${kindOf(link)})`, link.reason ?? link.state] : edge.labels;
   return svg(
-    "g",
-    { class: `edge ${edge.kind} ${edge.isTaken ? `taken ${edge.to.trouble ?? ""}` : ""}` },
-    svg("title", {}, edge.labels.slice(0, 20).join("\n")),
+    link ? "a" : "g",
+    { class: `edge ${edge.kind} ${tone}`, href: link && href(addressOf(keyOf(link))) },
+    svg("title", {}, lines.slice(0, 20).join("\n")),
     svg("path", { class: "line", d: start + steps.join("") }),
     svg("path", { class: "arrow", d: arrow }),
     text && [

@@ -1,6 +1,7 @@
 // Which view each address shows, and the menu.
 
 import { h } from "./dom.js";
+import { LINK_TAGS } from "./links.js";
 import { auditList } from "./views/audit.js";
 import { bindingList } from "./views/bindings.js";
 import { channelDetail, channelList } from "./views/channels.js";
@@ -11,6 +12,7 @@ import { definitions } from "./views/definitions.js";
 import { delayedMessages, exchangeDetail } from "./views/exchange.js";
 import { exchangeList } from "./views/exchanges.js";
 import { incidentList } from "./views/incidents.js";
+import { linkList, setDetail, shovelDetail, upstreamDetail } from "./views/links.js";
 import { overview } from "./views/overview.js";
 import { permissionList, topicPermissionList } from "./views/permissions.js";
 import { operatorPolicyDetail, policyDetail, policyList } from "./views/policies.js";
@@ -40,6 +42,10 @@ const ROUTES = [
   ["exchanges/*/*", exchangeDetail],
   ["exchanges/*/*/delayed", delayedMessages],
   ["bindings", bindingList],
+  ["links", linkList],
+  ["links/*/*/shovel", shovelDetail],
+  ["links/*/*/upstream", upstreamDetail],
+  ["links/*/*/set", setDetail],
   ["routes", tracer],
   ["tracing", tracing],
   ["incidents", incidentList],
@@ -63,8 +69,8 @@ const ROUTES = [
 ];
 
 /**
- * Groups of entries: the first part of the address, the label, and the tag that a user needs.
- * @type {[string, string, string?][][]}
+ * Groups of entries: the first part of the address, the label, and the tags of which a user needs one.
+ * @type {[string, string, ...string[]][][]}
  */
 export const MENU = [
   [
@@ -78,6 +84,7 @@ export const MENU = [
     ["queues", "Queues"],
     ["exchanges", "Exchanges"],
     ["bindings", "Bindings"],
+    ["links", "Links", ...LINK_TAGS],
   ],
   [
     ["connections", "Connections"],

@@ -164,7 +164,7 @@ export class Shell {
     this.#brand.href = href([], query);
     const groups = MENU.map((group) =>
       group
-        .filter(([, , tag]) => !tag || page.may(tag))
+        .filter(([, , ...tags]) => !tags.length || tags.some((tag) => page.may(tag)))
         .map(([part, label]) => {
           const target = href([part], query);
           return h("a", { href: target, "aria-current": part === section && "page" }, label);

@@ -1,23 +1,27 @@
 // The ways that messages can take through a vhost, as a graph.
 
 import { literal } from "./format.js";
+import { isValid, resourceOf } from "./links.js";
 
-/** @import { Binding, Exchange, Queue, Resource, Trace } from "./types.js" */
+/** @import { Binding, Exchange, Link, LinkEnd, Queue, Resource, Trace } from "./types.js" */
 
 /**
  * @typedef {object} Vertex
  * @property {"exchange" | "queue"} kind
  * @property {string} name
  * @property {string} [type] absent if something points here but it does not exist
+ * @property {LinkEnd} [end] of a link, if this is on another broker or in another vhost
+ * @property {boolean} [isAny] it stands for whichever exchange a shovelled message was first sent to
  * @property {boolean} isReached by the traced message
  * @property {"overflows" | "refuses"} [trouble] what it would do with that message
  *
  * @typedef {object} Edge
  * @property {Vertex} from
  * @property {Vertex} to
- * @property {"binding" | "alternate" | "dead-letter"} kind
+ * @property {"binding" | "alternate" | "dead-letter" | "link"} kind
  * @property {string[]} labels one for each binding, those that match first
  * @property {boolean} isTaken by the traced message
+ * @property {Link} [link]
  *
  * @typedef {{ vertices: Vertex[], edges: Edge[], omitted: number }} Graph
  */
@@ -51,11 +55,11 @@ const identity = (binding) =>
   ]);
 
 /**
- * @param {{ exchanges: Exchange[], queues: Queue[], bindings: Binding[] }} vhost
+ * @param {{ name: string, exchanges: Exchange[], queues: Queue[], bindings: Binding[], links: Link[] }} vhost
  * @param {{ exchange: string, trace: Trace }} [traced] limits the graph to what lies downstream
  * @returns {Graph}
  */
-export function topology({ exchanges, queues, bindings }, traced) {
+export function topology({ name: vhost, exchanges, queues, bindings, links }, traced) {
   /** @type {Map<string, Vertex>} */
   const vertices = new Map();
   /** @type {Map<Vertex, Map<Vertex, Edge[]>>} */
@@ -64,11 +68,40 @@ export function topology({ exchanges, queues, bindings }, traced) {
   /**
    * @param {Vertex["kind"]} kind
    * @param {string} name
+   * @param {unknown} [place] tells it from one of that name in this vhost
    */
-  function vertex(kind, name) {
-    const found = vertices.get(`${kind} ${name}`) ?? { kind, name, isReached: false };
-    vertices.set(`${kind} ${name}`, found);
+  function vertex(kind, name, place) {
+    const id = JSON.stringify([kind, name, place]);
+    const found = vertices.get(id) ?? { kind, name, isReached: false };
+    vertices.set(id, found);
     return found;
+  }
+
+  const isHere = (/** @type {LinkEnd} */ end) => end.local && end.vhost === vhost;
+
+  /** @param {LinkEnd} end */
+  function endVertex(end) {
+    const resource = resourceOf(end);
+    if (resource && isHere(end)) {
+      // A link's own queue is drawn with its binding, so the link starts there.
+      const own = queues.find(({ name }) => name === end.queue);
+      return own ? vertex("queue", own.name) : vertex(resource.kind, resource.name);
+    }
+    const { kind, name } = resource ?? /** @type {const} */ ({ kind: "exchange", name: "" });
+    const place = [end.local ? "" : end.uri, end.vhost, !resource];
+    return Object.assign(vertex(kind, name, place), { end, isAny: !resource });
+  }
+
+  /**
+   * @param {Vertex} from
+   * @param {Vertex} to
+   */
+  function edgesBetween(from, to) {
+    const targets = exits.get(from) ?? new Map();
+    /** @type {Edge[]} */
+    const parallel = targets.get(to) ?? [];
+    exits.set(from, targets.set(to, parallel));
+    return parallel;
   }
 
   // An internal exchange refuses the publish, so the message goes nowhere.
@@ -81,10 +114,7 @@ export function topology({ exchanges, queues, bindings }, traced) {
    * @param {string} label
    */
   function connect(kind, from, to, label, isTaken = false) {
-    const targets = exits.get(from) ?? new Map();
-    /** @type {Edge[]} */
-    const parallel = targets.get(to) ?? [];
-    exits.set(from, targets.set(to, parallel));
+    const parallel = edgesBetween(from, to);
     const edge = parallel.find((edge) => edge.kind === kind);
     if (edge) edge.labels.push(label);
     else parallel.push({ from, to, kind, labels: [label], isTaken: isTaken && isSent });
@@ -113,6 +143,18 @@ export function topology({ exchanges, queues, bindings }, traced) {
     if (exchange === undefined) continue;
     const to = exchange === "" && key ? vertex("queue", key) : vertex("exchange", exchange);
     connect("dead-letter", from, to, "dead letters");
+  }
+  for (const link of links.filter(isValid)) {
+    if (link.vhost !== vhost && !isHere(link.source) && !isHere(link.destination)) continue;
+    const [from, to] = [link.source, link.destination].map(endVertex);
+    edgesBetween(from, to).push({
+      from,
+      to,
+      kind: "link",
+      labels: [link.name],
+      isTaken: false,
+      link,
+    });
   }
 
   for (const { queue, overflow } of traced?.trace.full_queues ?? []) {

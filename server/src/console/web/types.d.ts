@@ -216,6 +216,49 @@ export interface PolicyPreview {
   remarks: { warning: boolean; sentence: string }[];
 }
 
+export interface LinkEnd {
+  /** Without a login. */
+  uri: string;
+  local: boolean;
+  vhost: string;
+  queue: string | null;
+  exchange: string | null;
+  routing_key: string | null;
+}
+
+/** A shovel, or what an upstream does for one federated exchange or queue, its `resource`. */
+export interface Link {
+  vhost: string;
+  type: "shovel" | "exchange" | "queue";
+  name: string;
+  resource: string | null;
+  component: string;
+  parameter: string;
+  state: "starting" | "running" | "blocked" | "down" | "paused";
+  reason: string | null;
+  retry_in_ms: number | null;
+  last_error: { at: number; text: string } | null;
+  author: string | null;
+  source: LinkEnd;
+  destination: LinkEnd;
+  moved: number;
+  moved_details: Rate;
+  in_flight: number;
+  looped: number;
+  backlog: number | null;
+  remaining: number | null;
+}
+
+/** The definition of a shovel or an upstream, with its passwords masked. */
+export interface LinkParameter {
+  component: string;
+  vhost: string;
+  name: string;
+  value: Table;
+  paused: boolean;
+  author: string | null;
+}
+
 /** A value in the exact form that plain JSON cannot hold. */
 export type Typed =
   | { type: "table"; value: ExactTable }

@@ -3,7 +3,7 @@
 import { ApiError, query, request, scoped, send } from "../api.js";
 import { ask, toast } from "../dialog.js";
 import { download, h } from "../dom.js";
-import { count, plural, reason } from "../format.js";
+import { capitalised, count, plural, reason } from "../format.js";
 import { showAtLogin } from "../login.js";
 import { forget } from "../session.js";
 import { vhostFilter } from "../table.js";
@@ -74,10 +74,7 @@ const outcome = ({ imported, changes, skipped, notes }) => [
  * @param {[string, number]} entry a list of the file, and how many of it were imported
  * @returns {[string, string]}
  */
-const tile = ([list, number]) => [
-  list[0].toUpperCase() + list.slice(1).replaceAll("_", " "),
-  count(number),
-];
+const tile = ([list, number]) => [capitalised(list.replaceAll("_", " ")), count(number)];
 
 /**
  * @param {string} label

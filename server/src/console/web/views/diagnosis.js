@@ -2,9 +2,10 @@
 
 import { h } from "../dom.js";
 import { duration, perSecond } from "../format.js";
+import { kindOf, linkTo } from "../links.js";
 import { badge, code, connectionLink } from "../widgets.js";
 
-/** @import { Diagnosis } from "../types.js" */
+/** @import { Diagnosis, Link } from "../types.js" */
 
 /** @type {Record<string, [label: string, tone: string] | undefined>} */
 const VERDICTS = {
@@ -23,6 +24,7 @@ const VERDICTS = {
   back_off: ["In back-off", "warn"],
   dead_letters_held: ["Dead letters held", "bad"],
   unacked: ["Waiting for acks", ""],
+  link_down: ["Link down", "bad"],
   memory: ["Short of memory", "bad"],
 };
 
@@ -41,16 +43,28 @@ export const verdict = (diagnosis) => badge(...styleOf(diagnosis));
 /**
  * @param {Diagnosis} diagnosis
  * @param {boolean} needsConsumers false for a stream, which is meant to keep its messages
+ * @param {Link[]} links those that feed or drain the queue
  */
-export function diagnosisNote(diagnosis, needsConsumers) {
+export function diagnosisNote(diagnosis, needsConsumers, links) {
   const [label, usualTone] = styleOf(diagnosis);
   const tone = diagnosis.code === "no_consumers" && !needsConsumers ? "" : usualTone;
   const oldest = diagnosis.oldest_unacked;
+  const stopped = links.filter(
+    ({ state }) => diagnosis.code === "link_down" && state !== "running",
+  );
   return h(
     "section",
     { class: `note ${tone}`, "aria-label": "Diagnosis" },
     h("h2", {}, label),
     h("p", {}, diagnosis.sentence),
+    stopped.length > 0 &&
+      h(
+        "p",
+        {},
+        "See ",
+        stopped.map((link, index) => [index > 0 && ", ", linkTo(link), ` (${kindOf(link)})`]),
+        ".",
+      ),
     oldest &&
       h(
         "p",

@@ -4,6 +4,7 @@ import { exchangeId, path, request } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
 import { count, plural, rate } from "../format.js";
+import { linksAt, readLinks } from "../links.js";
 import { goToList, href } from "../location.js";
 import * as loss from "../loss.js";
 import { button, card, empty, exchangeLabel, facts, heading, link } from "../widgets.js";
@@ -12,12 +13,13 @@ import { addBinding, bindingTable } from "./bindings.js";
 import { keysTile } from "./deduplication.js";
 import { discardSection } from "./discards.js";
 import { alternateOf, DELAYED, exchangeFeatures } from "./exchanges.js";
+import { linkSection } from "./link-status.js";
 import { browse } from "./messages.js";
 import { publish } from "./publish.js";
 
 /** @import { Effect } from "../dialog.js" */
 /** @import { Page } from "../page.js" */
-/** @import { Binding, Exchange } from "../types.js" */
+/** @import { Binding, Exchange, Link } from "../types.js" */
 
 /**
  * @param {Page} page
@@ -28,13 +30,19 @@ export async function exchangeDetail(page, vhost, id) {
   const target = path("exchanges", vhost, id);
   if (id === exchangeId("")) {
     const text = "It sends each message to the queue whose name is the routing key.";
-    return [exchangeHeading(await page.get(target)), empty(text)];
+    const [exchange, links] = await Promise.all([page.get(target), readLinks(page)]);
+    return [
+      exchangeHeading(exchange),
+      empty(text),
+      linkSection(linksAt(links, "exchange", exchange)),
+    ];
   }
-  /** @type {[Exchange, Binding[], Binding[]]} */
-  const [exchange, outgoing, incoming] = await Promise.all([
+  /** @type {[Exchange, Binding[], Binding[], Link[]]} */
+  const [exchange, outgoing, incoming, links] = await Promise.all([
     page.get(target),
     page.get(`${target}/bindings/source`),
     page.get(`${target}/bindings/destination`),
+    readLinks(page),
   ]);
   const features = exchangeFeatures(exchange, (await page.broker()).in_memory);
   const all = href(["bindings"], { vhost, q: id });
@@ -50,6 +58,7 @@ export async function exchangeDetail(page, vhost, id) {
     discardSection(exchange),
     section("Bindings", bindingTable(outgoing, "From", all), bind),
     incoming.length > 0 && section("Fed by", bindingTable(incoming, "To", all)),
+    linkSection(linksAt(links, "exchange", exchange)),
     section(
       "Settings",
       card(facts([["Type", [`${exchange.type} `, features]], ...settings(exchange)])),

@@ -4,12 +4,14 @@ import { ApiError, path, scoped } from "../api.js";
 import { sparkline } from "../chart.js";
 import { h } from "../dom.js";
 import { bytes, count, duration } from "../format.js";
+import { readLinks } from "../links.js";
 import { href } from "../location.js";
 import { table, vhostFilter, withAside } from "../table.js";
 import { heading, link, muted, name, section, tiles } from "../widgets.js";
 import { verdict } from "./diagnosis.js";
 import { discardSection } from "./discards.js";
 import { historyCharts, historyRange } from "./history.js";
+import { downNote } from "./link-status.js";
 import { isStream } from "./queues.js";
 
 /** @import { Page } from "../page.js" */
@@ -48,10 +50,11 @@ const COLUMNS = [
 export async function overview(page) {
   const { vhost } = page;
   const only = vhost && `&vhost=${encodeURIComponent(vhost)}`;
-  const [answer, queues, vhosts] = await Promise.all([
+  const [answer, queues, vhosts, links] = await Promise.all([
     page.get(`overview?history=${historyRange(page)}${only}`),
     fullestQueues(page),
     page.vhosts(),
+    readLinks(page, vhost),
   ]);
   const { leveret: broker, object_totals, queue_totals } = /** @type {Overview} */ (answer);
   const total = (/** @type {keyof typeof object_totals} */ list) =>
@@ -61,6 +64,7 @@ export async function overview(page) {
       muted(`Version ${broker.version}, up ${duration(broker.uptime_ms)}`),
       (vhosts.length > 1 || !!vhost) && vhostFilter(vhosts, vhost),
     ]),
+    downNote(links, vhost),
     tiles([
       ["Ready", count(queue_totals.messages_ready)],
       ["Unacked", count(queue_totals.messages_unacknowledged)],

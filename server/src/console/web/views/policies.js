@@ -17,6 +17,11 @@ import { QUEUE_KEYS } from "./queues.js";
 
 /** @typedef {Policy & { isOperator: boolean }} AnyPolicy */
 
+/**
+ * How another page fills in the form for a new policy. `about` explains what is left to enter.
+ * @typedef {Pick<Policy, "vhost" | "name" | "apply-to" | "definition"> & { about: string }} Draft
+ */
+
 const TARGETS = ["queues", "exchanges", "all", "classic_queues", "quorum_queues", "streams"];
 
 /** @param {boolean} isOperator */
@@ -123,15 +128,28 @@ async function detail(page, vhost, name, isOperator) {
 
 /**
  * @param {Page} page
+ * @param {Draft} draft
+ */
+export const addPolicy = (page, draft) => edit(page, [draft.vhost], undefined, draft);
+
+/**
+ * @param {Page} page
  * @param {string[]} vhosts
  * @param {AnyPolicy} [old]
+ * @param {Draft} [draft]
  */
-function edit(page, vhosts, old) {
-  const name = text("Name", { required: true, value: old?.name });
+function edit(page, vhosts, old, draft) {
+  const given = old ?? draft;
+  const name = text("Name", { required: true, value: given?.name });
   const vhost = choice("Vhost", vhosts, page.vhost);
-  const pattern = text("Pattern", { value: old?.pattern, placeholder: "^orders\\." });
+  const pattern = text("Pattern", {
+    value: old?.pattern,
+    placeholder: "^orders\\.",
+    autofocus: !!draft,
+    required: !!draft,
+  });
   const targets = [...new Set(TARGETS.concat(old?.["apply-to"] ?? []))];
-  const applyTo = choice("Applies to", targets, old?.["apply-to"]);
+  const applyTo = choice("Applies to", targets, given?.["apply-to"]);
   const priority = integer("Priority", { required: true, value: old?.priority ?? 0 });
   const operator = check("Operator policy: caps what others may set", old?.isOperator);
   const keys = /** @type {const} */ ({
@@ -140,9 +158,12 @@ function edit(page, vhosts, old) {
     "alternate-exchange": "text",
     "all-queue-types": "JSON",
     tracing: "JSON",
+    "federation-upstream": "text",
+    "federation-upstream-set": "text",
+    "federation-upstream-pattern": "text",
   });
-  const definition = pairs("Definition", keys, old?.definition ?? { "": "" });
-  const identity = old ? [] : [name, vhost, page.may("administrator") && operator];
+  const definition = pairs("Definition", keys, given?.definition ?? { "": "" });
+  const identity = old ? [] : [name, vhost, !draft && page.may("administrator") && operator];
   function read() {
     const key = old ?? { vhost: vhost.value(), name: name.value(), isOperator: operator.value() };
     const body = {
@@ -155,7 +176,7 @@ function edit(page, vhosts, old) {
   }
   ask({
     title: old ? "Change this policy" : "Add a policy",
-    text: "Before it is saved, you see what it would do.",
+    text: [draft && `${draft.about} `, "Before it is saved, you see what it would do."],
     fields: [...identity, pattern, applyTo, priority, definition],
     verb: "Preview",
     async preview() {
@@ -167,7 +188,7 @@ function edit(page, vhosts, old) {
       const preview = await readPreview(target, body);
       if (old) await replace(target, old, body);
       else await create(listOf(key.isOperator), { vhost: key.vhost, name: key.name }, body);
-      go(address(key));
+      if (!draft) go(address(key));
       return outcomeOf("The policy is saved.", preview);
     },
   });

@@ -4,6 +4,7 @@ import { path, request } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
 import { bytes, count } from "../format.js";
+import { linksOfQueue, readLinks } from "../links.js";
 import { goToList, href } from "../location.js";
 import * as loss from "../loss.js";
 import { readSlice, total } from "../search.js";
@@ -15,6 +16,7 @@ import { keysTile } from "./deduplication.js";
 import { diagnosisNote } from "./diagnosis.js";
 import { discardSection } from "./discards.js";
 import { historySection } from "./history.js";
+import { linkSection } from "./link-status.js";
 import { browse } from "./messages.js";
 import { publish } from "./publish.js";
 import { isStream, queueFeatures } from "./queues.js";
@@ -23,7 +25,7 @@ import { browseStream, retention, streamTiles } from "./stream.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Source } from "../search.js" */
-/** @import { Binding, Diagnosis, Queue, State } from "../types.js" */
+/** @import { Binding, Diagnosis, Link, Queue, State } from "../types.js" */
 /** @import { Entries } from "../widgets.js" */
 
 const SMALL = { messages: 10_000, bytes: 8 * 1024 * 1024 };
@@ -36,18 +38,20 @@ const RECOUNT_MS = 10_000;
  */
 export async function queueDetail(page, vhost, name) {
   const target = path("queues", vhost, name);
-  /** @type {[Queue, Diagnosis, Binding[], HTMLElement]} */
-  const [queue, diagnosis, bindings, history] = await Promise.all([
+  /** @type {[Queue, Diagnosis, Binding[], HTMLElement, Link[]]} */
+  const [queue, diagnosis, bindings, history, all] = await Promise.all([
     page.get(`${target}?connections=true`),
     page.get(`${target}/diagnosis`),
     page.get(`${target}/bindings`),
     historySection(page, target),
+    readLinks(page),
   ]);
+  const links = linksOfQueue(all, queue, bindings);
   const bind = () => addBinding([vhost], { vhost, destination: name, destination_type: "queue" });
   const among = (/** @type {string} */ list) => href([list], { vhost, q: name });
   return [
     queueHeading(queue),
-    diagnosisNote(diagnosis, !isStream(queue)),
+    diagnosisNote(diagnosis, !isStream(queue), links),
     tiles([
       ...(isStream(queue)
         ? streamTiles(queue)
@@ -58,6 +62,7 @@ export async function queueDetail(page, vhost, name) {
     history,
     discardSection(queue),
     section("Consumers", consumerTable(queue.consumer_details, "Queue", among("consumers"))),
+    linkSection(links),
     section(
       "Bindings",
       bindingTable(bindings, "To", among("bindings")),

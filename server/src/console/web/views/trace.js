@@ -5,6 +5,7 @@ import { h } from "../dom.js";
 import { choice, pairs, text } from "../fields.js";
 import { count, plural, reason, time } from "../format.js";
 import { drawGraph } from "../graph.js";
+import { readLinks } from "../links.js";
 import { go, reload, setQuery } from "../location.js";
 import { PAGE_SIZE, table } from "../table.js";
 import { topology } from "../topology.js";
@@ -27,12 +28,19 @@ export async function tracer(page) {
   const headers = parseHeaders(json);
 
   const { value: contents, at } = await page.snapshot(vhost, async () => {
-    const [exchanges, queues, bindings] = await Promise.all([
+    const [exchanges, queues, bindings, links] = await Promise.all([
       request("GET", path("exchanges", vhost)),
       request("GET", `${path("queues", vhost)}?columns=${QUEUE_FIELDS}`),
       request("GET", path("bindings", vhost)),
+      readLinks(page),
     ]);
-    return { exchanges: /** @type {Exchange[]} */ (exchanges), queues, bindings };
+    return {
+      name: vhost,
+      exchanges: /** @type {Exchange[]} */ (exchanges),
+      queues,
+      bindings,
+      links,
+    };
   });
   const { value: result } = await page.snapshot(JSON.stringify([vhost, id, key, json]), () =>
     follow(vhost, contents.exchanges, { id, key, headers }).then((result) => ({
@@ -58,7 +66,9 @@ export async function tracer(page) {
     refusal && h("p", { class: "note bad", role: "alert" }, refusal),
     section(
       "Topology",
-      graph.vertices.length ? drawGraph(vhost, graph) : empty("This vhost has no bindings."),
+      graph.vertices.length
+        ? drawGraph(vhost, graph)
+        : empty("This vhost has no bindings and no links."),
       [muted(`As of ${time(at)}`), button("Refresh", reload)],
     ),
     trace && section("Matching bindings", table(BINDING_COLUMNS, trace.bindings, "None match.")),
