@@ -86,7 +86,7 @@ impl Settings {
             Setting::Parameter(it) if it.vhost == vhost && it.component == component => Some(it),
             _ => None,
         });
-        parameters.filter_map(|it| Some((&*it.name, it.link.as_ref()?)))
+        parameters.filter_map(|it| Some((&*it.name, it.link.as_deref()?)))
     }
 
     /// Returns the changed setting. This counts as no change, since nothing follows from it.

@@ -1,6 +1,7 @@
 //! A setting as the field table that its record holds. Fields have names, so one can be added
 //! without a new format.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -71,8 +72,8 @@ stored! {
         |value| LIMIT_KINDS.into_iter().find(|it| value.as_str() == Some(it.0)).map(|it| it.1);
     PasswordHash: |it| Value::Table(fields!(it: algorithm, bytes).view()),
         |Value::Table(it)| Some(from_fields!(it => PasswordHash: algorithm, bytes));
-    LinkSpec: |it| Value::Table(fields!(it: definition, author, is_paused, progress).view()),
-        |Value::Table(it)| Some(from_fields!(it => LinkSpec: definition, author, is_paused, progress));
+    Box<LinkSpec>: |it| Value::Table(fields!(it: definition, author, is_paused, progress).view()),
+        |Value::Table(it)| Some(from_fields!(it => LinkSpec: definition, author, is_paused, progress).into());
     LinkUser: |it| Value::Table(fields!(it: name, scopes).view()),
         |Value::Table(it)| Some(from_fields!(it => LinkUser: name, scopes));
     LinkProgress: |it| Value::Table(fields!(it: source, moved, next_offset).view()),

@@ -60,6 +60,8 @@ pub struct Options {
     pub channel_max: u16,
     /// The largest frame. The broker's limit holds if it is lower.
     pub frame_max_bytes: u32,
+    /// How much larger a frame from the broker may be. Its own headers can make a message's properties so.
+    pub extra_frame_bytes: usize,
     pub heartbeats: Heartbeats,
     /// The largest body to accept. Each channel keeps a buffer for its largest so far.
     pub max_body_bytes: u64,
@@ -82,6 +84,7 @@ impl Default for Options {
             ],
             channel_max: 1,
             frame_max_bytes: DEFAULT_FRAME_MAX_BYTES,
+            extra_frame_bytes: 0,
             heartbeats: Heartbeats::Off,
             // No broker takes a larger message.
             max_body_bytes: 2 << 30,
@@ -94,7 +97,7 @@ impl Options {
     /// The largest payload to accept. A broker's first frames come before it knows the limit.
     #[inline]
     pub(super) fn frame_limit(&self) -> usize {
-        self.frame_max_bytes.max(DEFAULT_FRAME_MAX_BYTES) as usize
+        self.frame_max_bytes.max(DEFAULT_FRAME_MAX_BYTES) as usize + self.extra_frame_bytes
     }
 
     /// A zero in the broker's `offer` means that it has no limit.

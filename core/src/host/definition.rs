@@ -1,5 +1,6 @@
 //! What an operator defines, as plain data.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
@@ -172,7 +173,7 @@ pub struct ParameterSpec {
     pub value: Secret,
     /// Set if it defines a shovel or federation, which is not run without it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub link: Option<LinkSpec>,
+    pub link: Option<Box<LinkSpec>>,
 }
 
 const BROKER_COMPONENT: &str = "broker";

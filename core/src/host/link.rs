@@ -116,7 +116,7 @@ impl LinkState {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LinkReport {
     pub name: LinkName,
-    /// The parameter that has its URI, and by which it is paused.
+    /// The parameter by which it is paused and resumed.
     pub component: &'static str,
     pub parameter: String,
     pub author: Option<String>,
@@ -184,7 +184,10 @@ impl fmt::Display for LinkNews {
                 "is deleted, but not its queue {queue:?} at {uri:?}, which grows until it is deleted there"
             ),
             Self::NotStarted { max_links } => {
-                write!(f, "is not started, since the broker has {max_links} links already")
+                write!(
+                    f,
+                    "is not started, since the vhost has {max_links} federation links already"
+                )
             }
         }
     }

@@ -2,11 +2,10 @@
 
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::format;
-use alloc::string::String;
 
 use super::context::LinkContext;
 use super::plan::{FederatedExchange, Plan};
-use super::rewrite::prepend;
+use super::rewrite::{MAX_HISTORY, prepend};
 use crate::log::LogIndex;
 use crate::routing::{Rule, has_visited};
 use crate::wire::{ExchangeBind, ExchangeUnbind, Method, OwnedTable, Value};
@@ -78,11 +77,6 @@ pub(super) struct Propagation<'a> {
 }
 
 impl Propagation<'_> {
-    /// The exchange upstream to which the copies lead.
-    pub fn own_exchange(&self) -> String {
-        format!("{} A", self.plan.source_queue.name)
-    }
-
     /// Binds or unbinds the copy of a rule, if it has one. Neither has a reply.
     pub fn send(&self, rule: &Rule, is_bound: bool, destination: &str, send: impl FnOnce(Method)) {
         let Some(arguments) = self.arguments(rule) else { return };
@@ -103,12 +97,19 @@ impl Propagation<'_> {
     /// how many hops a message may have made once it has crossed that link.
     fn arguments(&self, rule: &Rule) -> Option<OwnedTable> {
         let mut hops = self.exchange.hop_limit.max_hops.cast_signed();
-        if let Some(Value::Array(path)) = rule.arguments.view().get(BOUND_FROM) {
-            if has_visited(path, self.upstream_name.as_bytes(), self.upstream_vhost.as_bytes()) {
+        let mut paths =
+            rule.arguments.view().iter().filter(|(key, _)| *key == BOUND_FROM.as_bytes());
+        if let Some((_, path)) = paths.next() {
+            // A path that no link has written could give two rules the same copy.
+            let Value::Array(path) = path else { return None };
+            let Value::Table(last) = path.iter().next()? else { return None };
+            if paths.next().is_some()
+                || path.iter().count() >= MAX_HISTORY
+                || has_visited(path, self.upstream_name.as_bytes(), self.upstream_vhost.as_bytes())
+            {
                 return None;
-            } else if let Some(Value::Table(last)) = path.iter().next() {
-                hops = hops.min(last.get("hops")?.as_integer()?.saturating_sub(1));
             }
+            hops = hops.min(last.get("hops")?.as_integer()?.saturating_sub(1));
         }
         let name = &self.plan.name;
         let entry = OwnedTable::new()

@@ -12,7 +12,10 @@ use crate::host::manage::LinkUser;
 use crate::host::{Action, Config, ConnectionId, RequestId};
 use crate::wire::LINK_CAPABILITY;
 
+const EXTRA_FRAME_BYTES: usize = 64 << 10;
 const ANSWER_TIMEOUT_MS: u64 = 60_000;
+/// A connection that has been ready for this long has ended the failures before it.
+const LASTING_MS: u64 = 5_000;
 /// The delay doubles this many times, and by no more than `MAX_ADDED_DELAY_MS` in all.
 const MAX_DOUBLINGS: usize = 2;
 const MAX_ADDED_DELAY_MS: u64 = 30_000;
@@ -159,7 +162,7 @@ impl Dialer {
     ) -> String {
         let (now_ms, delay_ms) = (lx.now_ms(), plan.terms.reconnect_delay_ms);
         if let Stage::In { ready_since_ms: Some(since_ms) } = self.stage
-            && now_ms - since_ms >= delay_ms.unwrap_or(0)
+            && now_ms - since_ms >= LASTING_MS
         {
             self.failures = 0;
         }
@@ -204,6 +207,7 @@ pub(super) fn options(address: &Address, plan: &Plan, config: &Config) -> Option
         vhost: address.vhost.clone(),
         connection_name: plan.name.to_string(),
         max_body_bytes: config.max_message_bytes as u64,
+        extra_frame_bytes: EXTRA_FRAME_BYTES,
         reports_notices: true,
         ..Options::default()
     };

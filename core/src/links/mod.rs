@@ -34,6 +34,8 @@ mod transfer;
 mod upstreams;
 mod window;
 
+use alloc::collections::BTreeSet;
+
 use crate::context::Context;
 use crate::engine::{Engine, spend};
 use crate::host::manage::{LinkName, LinkReport, ParameterSpec};
@@ -179,8 +181,10 @@ impl Links {
                 cx,
             };
             link.advance(self.is_stopping, &mut lx);
-            if link.is_over() {
-                self.table.remove(id);
+            if link.is_over()
+                && let Some(vhost) = self.table.remove(id)
+            {
+                self.planner.review_all([vhost].into(), BTreeSet::new(), &mut self.table, cx);
             }
             spend(&mut self.budget, 1);
             // A link may have deleted itself, or a queue that another feeds.

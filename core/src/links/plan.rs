@@ -16,7 +16,7 @@ pub(super) const PURPOSE: &str = "x-internal-purpose";
 /// It leaves room for the suffix of an exchange.
 const MAX_OWN_NAME_BYTES: usize = 250;
 
-/// One upstream may feed an exchange from several of its own, and a shovel that is given another source
+/// One upstream may feed an exchange from several of its own, and a link that is given another queue
 /// must clean up the old one. So the queue at the source is part of the key.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LinkKey {
@@ -123,6 +123,11 @@ impl QueuePlan {
         let arguments = arguments.with(PURPOSE, Value::text(purpose));
         Self { name, arguments, is_predeclared: false }
     }
+
+    /// The exchange in front of such a queue, to which the link's bindings lead.
+    pub fn own_exchange(&self) -> String {
+        format!("{} A", self.name)
+    }
 }
 
 impl Plan {
@@ -132,6 +137,15 @@ impl Plan {
             Role::Shovel(_) => None,
             Role::Exchange(FederatedExchange { id, .. }) => Some(Destination::Exchange(id)),
             Role::Queue { id, .. } => Some(Destination::Queue(id)),
+        }
+    }
+
+    /// Set if it reads through a queue of its own.
+    pub fn source_exchange(&self) -> Option<&str> {
+        match &self.role {
+            Role::Shovel(it) => it.binding.as_ref().map(|(exchange, _)| &**exchange),
+            Role::Exchange(it) => Some(&it.upstream.name),
+            Role::Queue { .. } => None,
         }
     }
 

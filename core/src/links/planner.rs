@@ -91,6 +91,17 @@ impl Planner {
                 _ => {}
             }
         }
+        self.review_all(vhosts, subjects, table, cx);
+    }
+
+    /// For all links of these vhosts, and those of these shovels, exchanges and queues.
+    pub fn review_all(
+        &mut self,
+        vhosts: BTreeSet<String>,
+        mut subjects: BTreeSet<LinkName>,
+        table: &mut LinkTable,
+        cx: &mut Context,
+    ) {
         for vhost in vhosts {
             subjects.extend(table.subjects_in(&vhost));
             self.reload(&vhost, &mut subjects, cx);
@@ -157,7 +168,6 @@ fn note_import(key: &SettingKey, cx: &mut Context) {
         cx.engine.settings().parameter(key)
         && link.is_paused
         && link.author.is_none()
-        && component != UPSTREAM_SET
     {
         let (vhost, component, name) = (vhost.clone(), component.clone(), name.clone());
         cx.actions.log(Event::LinksImported { vhost, component, name });

@@ -7,12 +7,14 @@ use core::iter;
 use super::address::Address;
 use super::plan::{Plan, Role, Shovel};
 use super::shovel::STREAM_OFFSET;
-use crate::message::Draft;
+use crate::message::{BCC_HEADER, CC_HEADER, Draft};
 use crate::routing::RECEIVED_FROM;
 use crate::wire::{BasicDeliver, OwnedArray, OwnedTable, Properties, Table, Value};
 
 /// A message that circles through shovels must not outgrow its frame.
-const MAX_HISTORY: usize = 255;
+pub(super) const MAX_HISTORY: usize = 255;
+/// A shovel adds no headers that would leave the other properties no room in a frame.
+const MAX_HEADER_BYTES: usize = 124 << 10;
 
 /// Puts `entry` first in the array under `key`, followed by the earlier entries that are to be kept.
 pub(super) fn prepend(
@@ -50,7 +52,9 @@ impl Rewriter<'_> {
         body: &[u8],
     ) -> Result<Rewritten, String> {
         let original = Properties::decode(raw).map_err(|it| it.to_string())?;
-        let (mut properties, old) = (original, original.headers.unwrap_or_default());
+        let rerouted = original.headers.and_then(|it| self.without_other_routes(it));
+        let kept = rerouted.as_ref().map(OwnedTable::view).or(original.headers);
+        let (mut properties, old) = (original, kept.unwrap_or_default());
         let (mut offset, mut keeps_user_id) = (None, true);
         let headers = match &self.plan.role {
             Role::Shovel(it) => {
@@ -60,7 +64,7 @@ impl Rewriter<'_> {
                 if self.plan.consumer_arguments.view().get(STREAM_OFFSET).is_some() {
                     offset = old.get(STREAM_OFFSET).and_then(|it| it.as_integer()?.try_into().ok());
                 }
-                self.shovelled(it, old)
+                self.shovelled(it, old).filter(|it| it.view().as_bytes().len() <= MAX_HEADER_BYTES)
             }
             Role::Exchange(it) if !it.hop_limit.allows(old) => {
                 return Ok(Rewritten { draft: None, offset });
@@ -78,7 +82,7 @@ impl Rewriter<'_> {
                 Some(self.pulled(delivery, old))
             }
         };
-        properties.headers = headers.as_ref().map(OwnedTable::view).or(original.headers);
+        properties.headers = headers.as_ref().map(OwnedTable::view).or(kept);
         properties.user_id = properties.user_id.filter(|_| keeps_user_id);
         let raw = if properties == original { Cow::from(raw) } else { properties.encode().into() };
         let mut draft = Draft::default();
@@ -89,6 +93,16 @@ impl Rewriter<'_> {
         draft.set_properties(&properties, &raw, body.len());
         draft.extend_body(body);
         Ok(Rewritten { draft: Some(draft), offset })
+    }
+
+    /// Where the link chooses the routing key, a message may not add its own. `None` if it adds none.
+    fn without_other_routes(&self, headers: Table) -> Option<OwnedTable> {
+        let is_cc = |key: &[u8]| key == CC_HEADER.as_bytes() && self.plan.routing_key.is_some();
+        let is_bcc = |key: &[u8]| key == BCC_HEADER.as_bytes();
+        headers.iter().any(|(key, _)| is_cc(key) || is_bcc(key)).then(|| {
+            let visible = headers.iter().filter(|(key, _)| !is_bcc(key));
+            visible.map(|(key, it)| (if is_cc(key) { b"x-original-cc" } else { key }, it)).collect()
+        })
     }
 
     fn hop(&self, kind: &str, name: &str, delivery: BasicDeliver) -> OwnedTable {
@@ -102,10 +116,7 @@ impl Rewriter<'_> {
     fn pulled(&self, delivery: BasicDeliver, old: Table) -> OwnedTable {
         let hop = self.hop("queue", &self.plan.source_queue.name, delivery);
         let is_same = |value: &Value| matches!(value, Value::Table(it) if ["uri", "queue"].iter().all(|key| it.get(key) == hop.view().get(key)));
-        // It is published by the name of its queue, and `CC` would name others.
-        let renamed =
-            old.iter().map(|(key, it)| (if key == b"CC" { b"x-original-cc" } else { key }, it));
-        let (mut headers, mut visits) = (OwnedTable::from_iter(renamed), 0);
+        let (mut headers, mut visits) = (old.to_owned(), 0);
         if let Some(Value::Array(hops)) = old.get(RECEIVED_FROM) {
             if let Some(Value::Table(it)) = hops.iter().find(is_same) {
                 visits = it.get("visit-count").and_then(|it| it.as_integer()).unwrap_or(0);

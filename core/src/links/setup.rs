@@ -5,7 +5,7 @@ use alloc::format;
 use super::bindings::{Bindings, Propagation};
 use super::plan::{FederatedExchange, PURPOSE, Plan, QueuePlan, Role, Shovel};
 use super::script::Script;
-use crate::routing::UPSTREAM_TYPE;
+use crate::routing::{HopLimit, UPSTREAM_TYPE};
 use crate::wire::*;
 
 pub(super) fn probe_queue(queue: &str) -> QueueDeclare<'_> {
@@ -41,69 +41,82 @@ pub(super) fn target(plan: &Plan) -> Script {
 
 /// For any but an exchange link.
 pub(super) fn source(plan: &Plan) -> Script {
-    let mut script = Script::new();
-    let queue = &*plan.source_queue.name;
-    if let Role::Shovel(Shovel { binding: Some((exchange, key)), .. }) = &plan.role {
-        script.call(probe_exchange(exchange));
-        ensure_queue(&plan.source_queue, &mut script);
-        script.call(QueueBind {
-            queue,
-            exchange,
-            routing_key: key.as_bytes(),
+    let (mut script, queue) = (Script::new(), &plan.source_queue);
+    let Role::Shovel(Shovel { binding: Some((source, key)), .. }) = &plan.role else {
+        ensure_queue(queue, &mut script);
+        return script;
+    };
+    script.call(probe_exchange(source));
+    bind_own_queue(queue, None, &mut script, |destination, script| {
+        let routing_key = key.as_bytes();
+        script.send(ExchangeBind {
+            destination,
+            source,
+            routing_key,
+            no_wait: true,
             ..Default::default()
         });
-    } else {
-        ensure_queue(&plan.source_queue, &mut script);
-    }
+    });
+    script
+}
+
+/// `is_plain` is for an upstream that lacks the type of exchange which checks hops.
+pub(super) fn upstream(
+    propagation: &Propagation,
+    bindings: &mut Bindings,
+    is_plain: bool,
+) -> Script {
+    let (mut script, FederatedExchange { upstream, hop_limit, .. }) =
+        (Script::new(), propagation.exchange);
+    let declare = ExchangeDeclare {
+        exchange: &upstream.name,
+        kind: &upstream.kind,
+        durable: upstream.durable,
+        auto_delete: upstream.auto_delete,
+        arguments: upstream.arguments.view(),
+        ..Default::default()
+    };
+    script.ensure(probe_exchange(&upstream.name), declare);
+    let (queue, hop_limit) = (&propagation.plan.source_queue, (!is_plain).then_some(hop_limit));
+    bind_own_queue(queue, hop_limit, &mut script, |destination, script| {
+        for rule in bindings.take_all() {
+            propagation.send(rule, true, destination, |method| script.send(method));
+        }
+    });
     script
 }
 
 /// Bindings lead to an exchange of the link's own, and that to its queue. AMQP cannot list them, so the
 /// only way to be rid of stale ones is to replace the exchange. A second one has all bindings meanwhile,
 /// so no message is missed, wherever this is cut short.
-///
-/// `is_plain` is for an upstream that lacks the type of exchange which checks hops.
-pub(super) fn upstream(
-    it: &FederatedExchange,
-    propagation: &Propagation,
-    bindings: &mut Bindings,
-    is_plain: bool,
-) -> Script {
-    let (mut script, queue) = (Script::new(), &propagation.plan.source_queue);
-    let declare = ExchangeDeclare {
-        exchange: &it.upstream.name,
-        kind: &it.upstream.kind,
-        durable: it.upstream.durable,
-        auto_delete: it.upstream.auto_delete,
-        arguments: it.upstream.arguments.view(),
-        ..Default::default()
-    };
-    script.ensure(probe_exchange(&it.upstream.name), declare);
-    ensure_queue(queue, &mut script);
-    let (lasting, interim) = (propagation.own_exchange(), format!("{} B", queue.name));
-    for (exchange, checks_hops) in [(&*interim, false), (&*lasting, !is_plain)] {
+fn bind_own_queue(
+    queue: &QueuePlan,
+    hop_limit: Option<&HopLimit>,
+    script: &mut Script,
+    mut bind_all: impl FnMut(&str, &mut Script),
+) {
+    ensure_queue(queue, script);
+    let (lasting, interim) = (queue.own_exchange(), format!("{} B", queue.name));
+    for (exchange, hop_limit) in [(&*interim, None), (&*lasting, hop_limit)] {
         if exchange == lasting {
             script.call(ExchangeDelete { exchange, ..Default::default() });
         }
-        let arguments = if checks_hops { it.hop_limit.to_arguments() } else { OwnedTable::new() };
-        let arguments = arguments.with(PURPOSE, Value::text("federation"));
+        let arguments = hop_limit.map(HopLimit::to_arguments).unwrap_or_default();
+        let arguments = arguments.view().replacing(PURPOSE, queue.arguments.view().get(PURPOSE));
         let declare = ExchangeDeclare {
             exchange,
-            kind: if checks_hops { UPSTREAM_TYPE } else { "fanout" },
+            kind: if hop_limit.is_some() { UPSTREAM_TYPE } else { "fanout" },
             durable: true,
             auto_delete: true,
             internal: true,
             arguments: arguments.view(),
             ..Default::default()
         };
-        script.call(declare).is_optional = checks_hops;
+        script.call(declare).is_optional = hop_limit.is_some();
         script.call(QueueBind { queue: &queue.name, exchange, ..Default::default() });
-        for rule in bindings.take_all() {
-            propagation.send(rule, true, exchange, |method| script.send(method));
-        }
+        bind_all(exchange, script);
         // Its reply says that those have taken effect.
         script.call(probe_exchange(exchange));
     }
     script.call(ExchangeDelete { exchange: &interim, ..Default::default() });
-    script
 }

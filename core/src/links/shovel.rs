@@ -62,8 +62,11 @@ pub(super) fn plan(name: LinkName, link: &LinkSpec, broker_name: &str) -> Result
     let delete_after = delete_after(fields, terms.ack_mode)?;
     let (source_queue, binding) = source(fields, &name, broker_name)?;
     let consumer_arguments = fields.table("src-consumer-args")?;
-    let has_progress = matches!(delete_after, DeleteAfter::Count(_))
-        || consumer_arguments.view().get(STREAM_OFFSET).is_some();
+    let is_stream = consumer_arguments.view().get(STREAM_OFFSET).is_some();
+    if is_stream && delete_after == DeleteAfter::QueueLength {
+        return Err("a stream's length does not say how many messages are left; give a number instead of queue-length".into());
+    }
+    let has_progress = is_stream || matches!(delete_after, DeleteAfter::Count(_));
     let progress_source = has_progress.then(|| {
         let mut hasher = crc32fast::Hasher::new();
         sources.iter().for_each(|it| hasher.update(it.shown.as_bytes()));
@@ -128,7 +131,7 @@ fn source(
         (Some(queue), None) => Ok((queue, None)),
         (None, Some(exchange)) => {
             let key = fields.text("src-exchange-key")?.unwrap_or_default();
-            let name = format!("shovel: {exchange}:{key} -> {broker_name}:{vhost}:{subject}");
+            let name = format!("shovel: {broker_name}:{vhost}:{subject}");
             let queue = QueuePlan::own(name, "shovel", fields.table("src-queue-args")?);
             Ok((queue, Some((exchange, key))))
         }

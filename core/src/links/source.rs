@@ -92,14 +92,12 @@ impl Reader for Intake<'_> {
                     ..
                 }),
                 _,
-            ) => {
-                if self.wanted > 0 {
-                    self.window.push(
-                        delivery.delivery_tag,
-                        self.rewriter.rewrite(delivery, properties, body)?,
-                    );
-                    (self.wanted, it.unacked) = (self.wanted - 1, it.unacked + 1);
-                }
+            ) if self.wanted > 0 => {
+                self.window.push(
+                    delivery.delivery_tag,
+                    self.rewriter.rewrite(delivery, properties, body)?,
+                );
+                (self.wanted, it.unacked) = (self.wanted - 1, it.unacked + 1);
             }
             (Event::Method { method, .. }, consumer) => match (method, consumer) {
                 (Method::QueueDeclareOk(queue), _) => {
@@ -203,7 +201,7 @@ impl Source {
         };
         if connection.wants_script() {
             let script = match &propagation {
-                Some(it) => setup::upstream(it.exchange, it, bindings, self.is_plain),
+                Some(it) => setup::upstream(it, bindings, self.is_plain),
                 None => setup::source(plan),
             };
             connection.run(script, lx);
@@ -215,17 +213,18 @@ impl Source {
             while connection.has_room(lx)
                 && let Some((rule, is_bound)) = bindings.pop_change()
             {
-                it.send(&rule, is_bound, &it.own_exchange(), |method| connection.send(method, lx));
+                it.send(&rule, is_bound, &plan.source_queue.own_exchange(), |method| {
+                    connection.send(method, lx)
+                });
                 lx.run_again();
             }
         }
         if self.subscription.probe_ms.take_if(|ms| lx.is_past(*ms)).is_some() {
-            let exchanges = propagation
-                .iter()
-                .flat_map(|it| [it.exchange.upstream.name.clone(), it.own_exchange()]);
-            for name in exchanges.chain(plan.shovel().and_then(|it| Some(it.binding.clone()?.0))) {
-                connection
-                    .send(ExchangeDeclare { no_wait: true, ..setup::probe_exchange(&name) }, lx);
+            if let Some(source) = plan.source_exchange() {
+                for name in [source, &plan.source_queue.own_exchange()] {
+                    connection
+                        .send(ExchangeDeclare { no_wait: true, ..setup::probe_exchange(name) }, lx);
+                }
             }
             connection.send(setup::probe_queue(&plan.source_queue.name), lx);
         }
@@ -263,6 +262,14 @@ impl Source {
             local::ack(lx.sessions, connection.id, CHANNEL, delivery_tag, lx.cx);
         } else {
             connection.send(BasicAck { delivery_tag, multiple: true }, lx);
+        }
+    }
+
+    pub fn ack_each(&self, tags: impl Iterator<Item = u64>, lx: &mut LinkContext) {
+        if let Some(connection) = self.ready() {
+            tags.for_each(|delivery_tag| {
+                connection.send(BasicAck { delivery_tag, multiple: false }, lx)
+            });
         }
     }
 

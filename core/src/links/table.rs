@@ -3,6 +3,7 @@
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::mem;
 use core::ops::Bound;
 
 use slotmap::SlotMap;
@@ -16,7 +17,16 @@ use crate::host::Event;
 use crate::host::manage::{LinkKind, LinkName, LinkNews};
 use crate::ids::{Destination, ExchangeId, LinkId, QueueId};
 
-const MAX_LINKS: usize = 10_000;
+/// In one vhost. Clients make them by declaring queues.
+const MAX_FEDERATION_LINKS: usize = 10_000;
+/// Those that were refused are made once there are no more than this, so not after each deletion.
+const FEW_FEDERATION_LINKS: usize = MAX_FEDERATION_LINKS / 10 * 9;
+
+#[derive(Debug, Default)]
+struct FederationCount {
+    links: usize,
+    has_refused: bool,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct LinkTable {
@@ -24,8 +34,7 @@ pub(super) struct LinkTable {
     ids: BTreeMap<LinkKey, LinkId>,
     feeding: BTreeMap<Destination, BTreeSet<LinkId>>,
     pub schedule: Schedule,
-    /// The log has been told that there are too many.
-    has_overflowed: bool,
+    counts: BTreeMap<String, FederationCount>,
 }
 
 impl LinkTable {
@@ -64,8 +73,15 @@ impl LinkTable {
         let own = self.from(of.clone()).take_while(|(key, _)| is_its(&key.name));
         let mut unwanted = BTreeSet::from_iter(own.map(|(_, &id)| id));
         for (name, order) in orders {
-            let source_queue =
-                order.plan.as_ref().map_or(String::new(), |it| it.source_queue.name.clone());
+            let source_queue = match &order.plan {
+                Ok(plan) => plan.source_queue.name.clone(),
+                // A mistake in a definition stops a link, and must not delete its queue.
+                Err(_) => {
+                    let mut keys = unwanted.iter().map(|&id| &self.links[id].key);
+                    keys.find(|it| it.name == name)
+                        .map_or(String::new(), |it| it.source_queue.clone())
+                }
+            };
             if let Some(id) = self.find_or_add(LinkKey { name, source_queue }, cx) {
                 unwanted.remove(&id);
                 self.set_order(id, Some(order), cx);
@@ -77,12 +93,16 @@ impl LinkTable {
     fn find_or_add(&mut self, key: LinkKey, cx: &mut Context) -> Option<LinkId> {
         if let Some(&id) = self.ids.get(&key) {
             return Some(id);
-        } else if self.links.len() >= MAX_LINKS {
-            if !core::mem::replace(&mut self.has_overflowed, true) {
-                let news = LinkNews::NotStarted { max_links: MAX_LINKS };
-                cx.actions.log(Event::Link { link: key.name.into(), news });
+        } else if key.name.kind != LinkKind::Shovel {
+            let count = self.counts.entry(key.name.vhost.clone()).or_default();
+            if count.links == MAX_FEDERATION_LINKS {
+                if !mem::replace(&mut count.has_refused, true) {
+                    let news = LinkNews::NotStarted { max_links: MAX_FEDERATION_LINKS };
+                    cx.actions.log(Event::Link { link: key.name.into(), news });
+                }
+                return None;
             }
-            return None;
+            count.links += 1;
         }
         let id = self.links.insert(Link::new(key.clone()));
         self.ids.insert(key, id);
@@ -107,12 +127,19 @@ impl LinkTable {
         self.schedule.wake([id]);
     }
 
-    /// It must have no order left.
-    pub fn remove(&mut self, id: LinkId) {
+    /// It must have no order left. Returns its vhost if that has room again for links that were refused.
+    pub fn remove(&mut self, id: LinkId) -> Option<String> {
         let link = self.links.remove(id).expect("the link exists");
         self.ids.remove(&link.key);
         self.schedule.remove(id);
-        self.has_overflowed = false;
+        let LinkName { vhost, kind, .. } = link.key.name;
+        let count = self.counts.get_mut(&vhost).filter(|_| kind != LinkKind::Shovel)?;
+        count.links -= 1;
+        let has_room = count.links <= FEW_FEDERATION_LINKS && mem::take(&mut count.has_refused);
+        if count.links == 0 {
+            self.counts.remove(&vhost);
+        }
+        has_room.then_some(vhost)
     }
 
     /// For each link that feeds this exchange.

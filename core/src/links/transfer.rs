@@ -87,7 +87,7 @@ impl Transfer {
             self.fail_target(&cause, history, lx);
         }
         self.settle(plan, history, lx);
-        if let Err(cause) = self.read_source(plan, bindings, lx) {
+        if let Err(cause) = self.read_source(plan, lx) {
             self.fail_source(&cause, history, lx);
         }
         self.settle(plan, history, lx);
@@ -101,7 +101,11 @@ impl Transfer {
         let room = self.room(plan, lx);
         self.source.ack(plan, room, lx);
         match self.stage {
-            Stage::Running => self.keep_running(plan, room, history, lx),
+            Stage::Running => {
+                // After the acks, since what this sends may close a local session's channel.
+                self.source.maintain(plan, bindings, lx);
+                self.keep_running(plan, room, history, lx);
+            }
             Stage::Draining { until_ms } => self.drain(plan, until_ms, deleted_at, lx),
             Stage::Closing => {}
         }
@@ -116,12 +120,7 @@ impl Transfer {
         self.target.read(plan, &mut self.window, lx)
     }
 
-    fn read_source(
-        &mut self,
-        plan: &Plan,
-        bindings: &mut Bindings,
-        lx: &mut LinkContext,
-    ) -> Result<(), String> {
+    fn read_source(&mut self, plan: &Plan, lx: &mut LinkContext) -> Result<(), String> {
         let wanted = match self.stage {
             Stage::Running => self
                 .progress
@@ -135,7 +134,6 @@ impl Transfer {
         }
         self.source.read(plan, self.target.address(plan), wanted, &mut self.window, lx)?;
         if self.stage == Stage::Running {
-            self.source.maintain(plan, bindings, lx);
             self.progress.note_source(self.source.backlog(), self.window.unsettled_offset(), lx);
         }
         let next = self.window.next().map(|(number, _)| number);
@@ -247,6 +245,7 @@ impl Transfer {
         if !must_wait || lx.is_past(until_ms) {
             let queue =
                 (is_deleted && plan.owns_source_queue()).then_some(&*plan.source_queue.name);
+            self.source.ack_each(self.window.stragglers(), lx);
             self.has_cleaned_up = self.source.close(queue, lx);
             self.target.close(&mut self.window, lx);
             self.stage = Stage::Closing;

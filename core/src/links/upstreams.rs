@@ -45,7 +45,7 @@ const MAX_HOPS: u64 = 255;
 #[derive(Debug)]
 pub(super) struct Upstream {
     pub name: String,
-    /// The parameter that gives the URI, whose author and pause count.
+    /// The parameter by which it is paused and resumed: its own, unless only its set is paused.
     component: &'static str,
     parameter: String,
     author: Option<LinkUser>,
@@ -129,21 +129,15 @@ fn merged(member: Table, upstream: &OwnedTable) -> OwnedTable {
 }
 
 impl Upstream {
-    fn new(
-        name: &str,
-        parameter: (&'static str, &str, &LinkSpec),
-        table: Table,
-        vhost: &str,
-    ) -> Rc<Self> {
-        let (component, parameter, link) = parameter;
-        Rc::new(Self {
+    fn new(name: &str, link: &LinkSpec, definition: Table, vhost: &str) -> Self {
+        Self {
             name: name.into(),
-            component,
-            parameter: parameter.into(),
+            component: UPSTREAM,
+            parameter: name.into(),
             author: link.author.clone(),
             is_paused: link.is_paused,
-            definition: Definition::parse(Fields(table), vhost),
-        })
+            definition: Definition::parse(Fields(definition), vhost),
+        }
     }
 
     pub fn order(
@@ -242,20 +236,23 @@ impl Upstreams {
     pub fn of(vhost: &str, settings: &Settings) -> Option<Self> {
         let links = BTreeMap::from_iter(settings.links(vhost, UPSTREAM));
         let all = links.iter().map(|(&name, &link)| {
-            (
-                name.into(),
-                Upstream::new(name, (UPSTREAM, name, link), link.definition.view(), vhost),
-            )
+            (name.into(), Rc::new(Upstream::new(name, link, link.definition.view(), vhost)))
         });
         let sets = settings.links(vhost, UPSTREAM_SET).map(|(set_name, set)| {
             let members = members(set.definition.view()).unwrap_or_default();
             let upstreams = members.into_iter().filter_map(|(name, member)| {
                 let link = *links.get(name)?;
-                let parameter = match Fields(member).get("uri") {
-                    Some(_) => (UPSTREAM_SET, set_name, set),
-                    None => (UPSTREAM, name, link),
-                };
-                Some(Upstream::new(name, parameter, merged(member, &link.definition).view(), vhost))
+                let table = merged(member, &link.definition);
+                let mut upstream = Upstream::new(name, link, table.view(), vhost);
+                // Whoever changes an upstream does not get the rights of its author.
+                if member.iter().any(|(key, _)| key != b"upstream") {
+                    upstream.author.clone_from(&set.author);
+                    if set.is_paused && !link.is_paused {
+                        (upstream.component, upstream.parameter) = (UPSTREAM_SET, set_name.into());
+                        upstream.is_paused = true;
+                    }
+                }
+                Some(Rc::new(upstream))
             });
             (set_name.into(), upstreams.collect())
         });

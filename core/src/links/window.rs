@@ -173,6 +173,12 @@ impl Window {
         batch.map(|it| Batch { index, ..it })
     }
 
+    /// The tags of those that are done, and wait behind one that is not.
+    pub fn stragglers(&self) -> impl Iterator<Item = u64> {
+        let unsettled = self.held.range((self.unsettled - self.first) as usize..);
+        unsettled.filter(|it| it.is_done()).map(|it| it.tag)
+    }
+
     fn drop_done(&mut self) {
         while self.first < self.unsettled && self.held.pop_front_if(|it| it.is_done()).is_some() {
             self.first += 1;

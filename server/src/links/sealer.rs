@@ -57,7 +57,8 @@ impl Sealer {
             });
         }
         // An import stores even what is invalid.
-        parameter.link = Some(LinkSpec::new(link::definition(parameter).unwrap_or_default()));
+        parameter.link =
+            Some(LinkSpec::new(link::definition(parameter).unwrap_or_default()).into());
         Ok(())
     }
 

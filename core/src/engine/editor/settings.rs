@@ -36,7 +36,7 @@ impl CompiledSetting {
     }
 
     pub fn link_mut(&mut self) -> Option<&mut LinkSpec> {
-        if let Setting::Parameter(it) = &mut self.setting { it.link.as_mut() } else { None }
+        if let Setting::Parameter(it) = &mut self.setting { it.link.as_deref_mut() } else { None }
     }
 
     /// The checks on requests may have been looser when it was stored.
