@@ -4,10 +4,13 @@ import assert from "node:assert/strict";
 import { bodies, drain, odd, path, scenario, send } from "./harness.js";
 import { startPeer } from "./peer.js";
 
-/** A link changes by itself, so this reads again more often than the page would. */
+/**
+ * A link changes by itself, so this reads again sooner than the page would. A reading ends the one
+ * before it, so after a few the page is left to its own pace.
+ */
 async function soon(ui, text, within) {
-  const timer = setInterval(() => ui.refresh().catch(() => {}), 200);
-  await ui.see(text, within).finally(() => clearInterval(timer));
+  const timers = [200, 600, 1400].map((ms) => setTimeout(() => ui.refresh().catch(() => {}), ms));
+  await ui.see(text, within).finally(() => timers.forEach(clearTimeout));
 }
 
 /** Neither the page nor what it has left in its fields holds the password. */
@@ -111,12 +114,14 @@ scenario("an upstream gets its policy, and imported links wait", async (ui, brok
   await ui.submit({}, "The policy is saved.");
   await soon(ui, "Running", ui.row("news"));
   await assertNoPassword(ui);
-  await ui.follow("news");
-  await ui.follow(upstream, ui.region("Links"));
-  await ui.title(upstream);
-  await ui.press("Delete");
-  await ui.see(/its durable queue federation: news.* is deleted/, ui.dialog);
-  await ui.press("Cancel", ui.dialog);
+  // Deleting either the exchange or the upstream discards the link's queue.
+  for (const name of ["news", upstream]) {
+    await ui.follow(name, ui.region("Links"));
+    await ui.title(name);
+    await ui.press("Delete");
+    await ui.see(/Its durable queue federation: news.* is deleted/, ui.dialog);
+    await ui.press("Cancel", ui.dialog);
+  }
 
   const ends = {
     "src-uri": peer.uri,
@@ -158,6 +163,10 @@ scenario("an upstream gets its policy, and imported links wait", async (ui, brok
   }
   await become("management");
   await ui.see("Only users with the tag", ui.main);
+  await ui.visit("exchanges/%2F/news");
+  await ui.press("Delete");
+  await ui.see("Counting…", ui.dialog, false);
+  assert.doesNotMatch(await ui.dialog.innerText(), /cannot be read|federation/);
   await ui.visit("queues/%2F/trial");
   await ui.title("trial");
   assert.equal(await ui.page.getByText("Links", { exact: true }).count(), 0);

@@ -116,6 +116,7 @@ export async function linkShop(broker, peer) {
   await far.assertExchange("orders", "topic");
   await far.assertQueue("returns");
   await send(far, "", "returns", [1, 2, 3].map(order));
+  await send(await broker.channel(), "unrouted", "", [4, 5].map(order));
   const put = (component, name, value) =>
     broker.api("PUT", path("parameters", component, "/", name), { value });
   const shovel = (queue, uri) => ({

@@ -13,7 +13,7 @@ import { badge, code, exchangeLabel, link, muted, name, quoted } from "./widgets
 
 export const SHOVEL = "shovel";
 export const UPSTREAM = "federation-upstream";
-/** A set that gives a member a URI of its own is what defines that member's links. */
+/** A set that overrides a member's settings defines that member's links. */
 export const UPSTREAM_SET = "federation-upstream-set";
 export const LINK_TAGS = ["monitoring", "policymaker"];
 
@@ -51,6 +51,15 @@ export const keyOf = ({ component, vhost, parameter }) => ({ component, vhost, n
 export const isSame = (a, b) =>
   a.component === b.component && a.vhost === b.vhost && a.name === b.name;
 
+/**
+ * A link of an upstream may be defined by a set, of which that upstream is a member.
+ * @param {Link} link
+ * @param {LinkKey} key
+ */
+export const belongsTo = (link, key) =>
+  isSame(keyOf(link), key) ||
+  (link.type !== "shovel" && isSame({ ...link, component: UPSTREAM }, key));
+
 /** @param {LinkKey} key */
 export const nounOf = ({ component }) =>
   ({ [SHOVEL]: "shovel", [UPSTREAM]: "upstream" })[component] ?? "set";
@@ -71,7 +80,7 @@ export const toneOf = (state) => STATES[state][1];
 export const stateBadge = (state) => badge(...STATES[state]);
 
 /**
- * Whoever puts or resumes a link becomes its author, so a paused one without an author was imported.
+ * An imported link has no author until it is first resumed.
  * @param {Link} link
  */
 export const isImported = ({ state, author }) => state === "paused" && author === null;

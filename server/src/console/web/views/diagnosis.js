@@ -49,9 +49,8 @@ export function diagnosisNote(diagnosis, needsConsumers, links) {
   const [label, usualTone] = styleOf(diagnosis);
   const tone = diagnosis.code === "no_consumers" && !needsConsumers ? "" : usualTone;
   const oldest = diagnosis.oldest_unacked;
-  const stopped = links.filter(
-    ({ state }) => diagnosis.code === "link_down" && state !== "running",
-  );
+  // The sentence names these, whether or not one of them is the verdict.
+  const stopped = links.filter(({ state }) => state !== "running" && state !== "starting");
   return h(
     "section",
     { class: `note ${tone}`, "aria-label": "Diagnosis" },

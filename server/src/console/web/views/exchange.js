@@ -13,6 +13,7 @@ import { addBinding, bindingTable } from "./bindings.js";
 import { keysTile } from "./deduplication.js";
 import { discardSection } from "./discards.js";
 import { alternateOf, DELAYED, exchangeFeatures } from "./exchanges.js";
+import { ofFederation } from "./link-controls.js";
 import { linkSection } from "./link-status.js";
 import { browse } from "./messages.js";
 import { publish } from "./publish.js";
@@ -105,9 +106,10 @@ function exchangeHeading(exchange) {
  * @returns {Promise<Effect>}
  */
 async function deletion(vhost, name) {
-  /** @type {[Effect, Exchange[], Binding[]]} */
-  const [lost, exchanges, bindings] = await Promise.all([
+  /** @type {[Effect, Effect, Exchange[], Binding[]]} */
+  const [lost, federation, exchanges, bindings] = await Promise.all([
     loss.ofExchange(vhost, name),
+    ofFederation(vhost, name),
     request(
       "GET",
       `${path("exchanges", vhost)}?columns=name,arguments,effective_policy_definition`,
@@ -118,13 +120,14 @@ async function deletion(vhost, name) {
   const sentences = [
     bindings.length > 0 && `It has now ${plural(bindings.length, "binding")}.`,
     ...lost.sentences,
+    ...federation.sentences,
     senders.length > 0 && [
       "What matches no binding of ",
       quotedList(senders),
       " will be unroutable.",
     ],
   ];
-  return { ...lost, warns: lost.warns || senders.length > 0, sentences };
+  return { ...lost, warns: lost.warns || federation.warns || senders.length > 0, sentences };
 }
 
 /** @param {Exchange} exchange */

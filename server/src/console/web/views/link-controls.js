@@ -3,16 +3,8 @@
 import { path, request } from "../api.js";
 import { ask } from "../dialog.js";
 import { count, plural } from "../format.js";
-import {
-  describeEnd,
-  isImported,
-  isSame,
-  isValid,
-  keyOf,
-  nounOf,
-  placeOf,
-  SHOVEL,
-} from "../links.js";
+import { belongsTo, describeEnd, isImported, isValid, nounOf } from "../links.js";
+import { placeOf, SHOVEL, UPSTREAM } from "../links.js";
 import { goToList } from "../location.js";
 import { button, quoted, quotedList } from "../widgets.js";
 
@@ -43,7 +35,7 @@ async function readAfresh(key) {
     request("GET", parameterPath(key)),
     request("GET", path("links", key.vhost)),
   ]);
-  return [parameter, links.filter((link) => isSame(keyOf(link), key))];
+  return [parameter, links.filter((link) => belongsTo(link, key))];
 }
 
 /**
@@ -117,7 +109,7 @@ async function resumption(key) {
     ];
   const warns = links.some(isImported) || (parameter.paused && !parameter.author);
   const origin =
-    "It was imported, and has not run here yet. Make sure that this is the broker that should get these messages.";
+    "It was imported, and has not run since. Make sure that this is the broker that should get these messages.";
   return { messages: 0, warns, sentences: [...firstFew(links, taking), idle, warns && origin] };
 }
 
@@ -153,15 +145,39 @@ export function restart(key) {
  * @param {Link} link
  * @param {boolean} isKept by the upstream's own setting
  */
-function fateOfQueue({ source, state, backlog }, isKept) {
+function fateOfQueue(link, isKept) {
+  const { source, state, backlog } = link;
   const queue = ["durable queue ", source.queue !== null && quoted(source.queue), placeOf(source)];
-  const messages = backlog === null ? "the messages" : `the ${plural(backlog, "message")}`;
-  const discarded = ["its ", queue, ` is deleted, with ${messages} that it holds.`];
+  const messages = backlog === null ? "all that is" : plural(backlog, "message");
+  const discarded = [queue, ` is deleted, with ${messages} in it.`];
   const stays = "and goes on filling until you delete it there.";
   if (isKept) return ["By its resource-cleanup-mode, its ", queue, ` stays, ${stays}`];
+  if (isImported(link))
+    return ["If it ran here before it was imported, its ", queue, ` stays, ${stays}`];
   if (state === "paused") return ["It is not connected, so its ", queue, ` stays, ${stays}`];
-  if (state === "running" || state === "blocked") return ["At its source, ", discarded];
-  return ["If it is connected to its source, ", discarded, ` If not, that queue stays, ${stays}`];
+  if (state === "running" || state === "blocked") return ["Its ", discarded];
+  return [
+    "If it is connected to its source, its ",
+    discarded,
+    ` If not, that queue stays, ${stays}`,
+  ];
+}
+
+/** @param {LinkParameter} upstream */
+const keepsQueues = ({ value }) => value?.["resource-cleanup-mode"] === "never";
+
+/**
+ * @param {Link[]} links that are about to end
+ * @param {(link: Link) => boolean} isKept
+ * @returns {Effect}
+ */
+function ofOwnQueues(links, isKept) {
+  const owners = links.filter(({ source }) => source.exchange !== null);
+  return {
+    messages: owners.reduce((total, { backlog }) => total + (backlog ?? 0), 0),
+    warns: owners.length > 0,
+    sentences: firstFew(owners, (link) => fateOfQueue(link, isKept(link))),
+  };
 }
 
 /**
@@ -175,18 +191,36 @@ async function deletion(key) {
     readAfresh(key),
     isShovel ? [] : request("GET", path("policies", key.vhost)),
   ]);
-  const withQueue = links.filter((link) => link.source.exchange !== null && !isImported(link));
-  const keepsQueues = parameter.value?.["resource-cleanup-mode"] === "never";
+  const queues = ofOwnQueues(links, () => keepsQueues(parameter));
   const naming = policies.filter(({ definition }) => definition[key.component] === key.name);
   const sentences = [
     !isShovel && links.length > 0 && `This ends ${plural(links.length, "link")}.`,
-    ...firstFew(withQueue, (link) => fateOfQueue(link, keepsQueues)),
+    ...queues.sentences,
     links.some(({ source }) => source.exchange === null && source.queue !== null) &&
       "What it has not yet taken from a queue stays in that queue.",
     naming.length > 0 && ["Policies that name it stay: ", quotedList(naming), "."],
   ];
-  const messages = withQueue.reduce((total, link) => total + (link.backlog ?? 0), 0);
-  return { messages, warns: withQueue.length > 0, sentences };
+  return { ...queues, sentences };
+}
+
+/**
+ * What ends with an exchange if it is federated. A user who may not see links is told nothing.
+ * @param {string} vhost
+ * @param {string} exchange
+ * @returns {Promise<Effect>}
+ */
+export async function ofFederation(vhost, exchange) {
+  /** @type {Link[]} */
+  const all = await request("GET", path("links", vhost));
+  const links = all.filter(({ type, resource }) => type === "exchange" && resource === exchange);
+  if (!links.length) return { messages: 0, sentences: [] };
+  /** @type {LinkParameter[]} */
+  const upstreams = await request("GET", path("parameters", UPSTREAM));
+  const queues = ofOwnQueues(links, (link) =>
+    upstreams.some((one) => belongsTo(link, one) && keepsQueues(one)),
+  );
+  const ending = ["Its federation from ", quotedList(links), " ends."];
+  return { ...queues, sentences: [ending, ...queues.sentences] };
 }
 
 /** @param {LinkKey} key */

@@ -1,7 +1,7 @@
 // How links are doing, as their own pages and those of other things show it.
 
 import { h } from "../dom.js";
-import { count, duration, moment, rate } from "../format.js";
+import { capitalised, count, duration, moment, rate } from "../format.js";
 import { describeEnd, isImported, kindOf, linkTo, stateBadge } from "../links.js";
 import { href } from "../location.js";
 import { table } from "../table.js";
@@ -20,7 +20,7 @@ const URGENCY = ["down", "blocked", "paused", "starting", "running"];
  */
 export const cause = ({ reason, retry_in_ms: retry }) =>
   reason !== null && [
-    name(reason),
+    name(capitalised(reason)),
     retry !== null && muted(retry < 1000 ? " (trying again)" : ` (next try in ${duration(retry)})`),
   ];
 
@@ -43,9 +43,9 @@ function state(link) {
   const isNews = error && !reason?.includes(error.text);
   return [
     stateBadge(link.state),
-    " ",
-    cause(link),
+    reason !== null && h("div", {}, cause(link)),
     isNews && h("div", { class: "muted" }, "Last error at ", lastError(link)),
+    h("div", { class: "aside" }, `${rate(link.moved_details)}, backlog `, backlog(link)),
   ];
 }
 
@@ -76,7 +76,7 @@ export const LINK_COLUMNS = [
     style: "number minor",
     cell: (link) => rate(link.moved_details),
   },
-  { label: "Backlog", sort: "backlog", style: "number", cell: backlog },
+  { label: "Backlog", sort: "backlog", style: "number minor", cell: backlog },
 ];
 
 /**

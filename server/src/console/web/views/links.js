@@ -3,8 +3,9 @@
 import { ApiError } from "../api.js";
 import { h } from "../dom.js";
 import { capitalised, count, rate } from "../format.js";
-import { addressOf, describeEnd, isSame, keyOf, kindOf, maySeeLinks, nounOf } from "../links.js";
-import { readLinks, SHOVEL, stateBadge, toneOf, UPSTREAM, UPSTREAM_SET } from "../links.js";
+import { addressOf, belongsTo, describeEnd, isImported, isSame, isValid } from "../links.js";
+import { keyOf, kindOf, maySeeLinks, nounOf, readLinks, SHOVEL } from "../links.js";
+import { stateBadge, toneOf, UPSTREAM, UPSTREAM_SET } from "../links.js";
 import { list, table } from "../table.js";
 import { badge, button, card, empty, entries, facts, heading, link, muted } from "../widgets.js";
 import { name, section, tiles } from "../widgets.js";
@@ -54,7 +55,7 @@ export async function linkList(page) {
   ]);
   const unused = upstreams
     .filter(({ vhost }) => !page.vhost || vhost === page.vhost)
-    .filter((upstream) => !links.some((link) => isSame(keyOf(link), upstream)));
+    .filter((upstream) => !links.some((link) => belongsTo(link, upstream)));
   const mayChange = page.may("policymaker");
   const actions = mayChange && [
     button("Add shovel", () => addShovel(page, vhosts), "primary"),
@@ -62,7 +63,7 @@ export async function linkList(page) {
   ];
   const columns = mayChange ? [...LINK_COLUMNS, ACTIONS] : LINK_COLUMNS;
   const about =
-    "A shovel moves messages between two places. Federation fetches them from an upstream broker, for the exchanges and queues that a policy names.";
+    "A shovel moves messages from one place to another. Federation fetches them from an upstream, as a policy says.";
   return [
     heading("Links", actions),
     h("p", { class: "muted" }, about),
@@ -127,7 +128,7 @@ async function detail(page, key) {
     readLinks(page, key.vhost),
     readParameters(page, key.component),
   ]);
-  const links = all.filter((link) => isSame(keyOf(link), key));
+  const links = all.filter((link) => belongsTo(link, key));
   const parameter = parameters.find((one) => isSame(one, key));
   if (!parameter && !links.length) throw new ApiError(404, "There is no such link.");
   const isShovel = key.component === SHOVEL;
@@ -139,7 +140,7 @@ async function detail(page, key) {
   ];
   const author = parameter?.author ?? links[0]?.author;
   const settings = facts([
-    ["Runs for", author ? name(author) : muted("nobody yet")],
+    ["Author", author ? name(author) : muted("none until it is resumed")],
     !!parameter && ["Definition", definition(parameter)],
   ]);
   return [
@@ -160,13 +161,16 @@ const definition = ({ value }) => entries(typeof value === "object" ? value : { 
 /** @param {Link} link */
 function shovelStatus(link) {
   const { state, source, destination, vhost, remaining } = link;
+  // The note on imports has said it already.
+  const isExplained = isImported(link) && isValid(link);
   return [
-    h(
-      "section",
-      { class: `note ${toneOf(state)}`, "aria-label": "State" },
-      h("h2", {}, capitalised(state)),
-      link.reason !== null && h("p", {}, cause(link)),
-    ),
+    !isExplained &&
+      h(
+        "section",
+        { class: `note ${toneOf(state)}`, "aria-label": "State" },
+        h("h2", {}, capitalised(state)),
+        link.reason !== null && h("p", {}, cause(link)),
+      ),
     tiles([
       ["Rate", rate(link.moved_details)],
       ["Backlog", backlog(link)],
