@@ -90,7 +90,7 @@ fn the_forms_of_older_rabbitmq_and_of_lavinmq_import_with_a_report() {
     let guest = Api::guest(&server);
     let report = guest.post("definitions", fixture("other-forms").parse().unwrap());
     let skipped = report["skipped"].as_array().unwrap();
-    let expected = ["\"bcrypt\"", "\"shovel\"", "\"quues\"", "x-random", "'dice' was left out"];
+    let expected = ["\"bcrypt\"", "\"quues\"", "cannot run", "x-random", "'dice' was left out"];
     assert_eq!(skipped.len(), expected.len(), "{skipped:#?}");
     for (sentence, word) in skipped.iter().zip(expected) {
         assert!(sentence.as_str().unwrap().contains(word), "{sentence} lacks {word}");

@@ -164,6 +164,8 @@ fn guest_on_this_machine_is_only_for_an_administrators_link() {
         put_shovel(&policymaker, name, uri, "amqp://");
         assert!(await_error(&api, name).contains("may log in as guest"), "{name}");
     }
+    put_shovel(&policymaker, "cut", format!("amqp://guest%00guest:x@{address}"), "amqp://");
+    assert!(await_error(&api, "cut").contains("%00"));
     assert!(has_no_caller(&mock));
 
     // A Leveret takes no link for a client on its own machine.

@@ -23,7 +23,7 @@ fn imported_link_is_paused_until_it_is_resumed_and_a_repeat_changes_nothing() {
         |command, file: &str| String::from_utf8(shell.pipe(command, file.as_bytes())).unwrap();
     for command in ["definitions check -", "definitions import - --dry-run", "definitions import -"]
     {
-        assert!(said(command, &file).contains("is paused"), "{command}");
+        assert!(said(command, &file).contains("`leveret links resume -p / s`"), "{command}");
     }
     assert!(await_state(&api, "s", "paused")["author"].is_null());
     assert_eq!(Api::guest(&other).get("overview")["churn_rates"]["connection_created"], 0);

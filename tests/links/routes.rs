@@ -90,10 +90,7 @@ fn link_has_the_rights_of_its_author() {
     let server = Server::start();
     let (api, policymaker) = (Api::guest(&server), add_user(&server, "pat", "policymaker"));
     api.put("vhosts/private", json!({}));
-    let reply = policymaker
-        .send("PUT /api/parameters/shovel/%2F/s", shovel("amqp:///private", "amqp://").to_string());
-    if reply.status < 300 {
-        assert!(await_error(&api, "s").contains("pat"));
-    }
+    put_shovel(&policymaker, "s", "amqp:///private", "amqp://");
+    assert!(await_error(&api, "s").contains("pat"));
     assert_eq!(api.get("queues/private"), json!([]));
 }

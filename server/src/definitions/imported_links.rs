@@ -23,15 +23,20 @@ pub(super) fn note(parsed: &mut Parsed, existing: &[Definition]) {
         let ParameterSpec { vhost, component, name, .. } = &*new;
         let what = format!("{component} {name:?} in vhost {vhost:?}");
         match link::check(new) {
-            Err(cause) => {
-                let cause = cause.escape_debug().to_string().replace("\\'", "'");
-                parsed.skipped.push(format!("{what} is stored, but cannot run: {cause}"));
-            }
+            Err(cause) => parsed.skipped.push(format!("{what} is stored, but cannot run: {cause}")),
             Ok(()) if goes_on_running || !link::can_be_paused(new) => {}
             Ok(()) => parsed.notes.push(format!(
                 "{what} is paused, so that trying these definitions moves no message; start it \
-                 with `leveret links resume --vhost {vhost:?} {name:?}`"
+                 with `leveret links resume -p {} {}`",
+                word(vhost, "VHOST"),
+                word(name, "NAME"),
             )),
         }
     }
+}
+
+/// People paste the command, so it has no name that a shell would act on.
+fn word<'a>(name: &'a str, placeholder: &'a str) -> &'a str {
+    let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || "/._-:@".contains(it));
+    if is_plain && !name.starts_with('-') { name } else { placeholder }
 }

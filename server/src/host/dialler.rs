@@ -3,27 +3,28 @@
 //! One thread runs all attempts side by side, so a dead peer holds back only its own links. The first
 //! attempt starts it.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
+use leveret_core::manage::PasswordHash;
 use leveret_core::wire::OwnedTable;
 use leveret_core::{RequestId, Secret};
 use mio::Waker;
+use tracing::warn;
 
 use super::connections::Refusal;
-use super::stream::Place;
+use super::stream::{Place, Stream};
+use super::verdicts::{Asker, Verdicts};
 use crate::definitions::link_uri::LinkUri;
 use crate::links::{Options, Sealer};
+use crate::login::Attempt;
 #[cfg(feature = "cli")]
 use crate::{
-    links::{Dial, Lookups},
+    links::{Dial, Dialled, Lookups},
     task_thread::TaskThread,
+    tls::Session,
 };
-
-#[cfg(feature = "cli")]
-pub(super) type Dialled = crate::links::Dialled;
-#[cfg(not(feature = "cli"))]
-pub(super) enum Dialled {}
 
 /// What the core asks for.
 pub(super) struct Call {
@@ -33,7 +34,7 @@ pub(super) struct Call {
     pub by_administrator: bool,
 }
 
-pub(super) type Outcome = (RequestId, Result<Dialled, String>);
+pub(super) type Outcome = (RequestId, anyhow::Result<Stream>);
 
 /// Dropping it ends the attempts.
 pub(super) struct Dialler {
@@ -72,8 +73,24 @@ impl Dialler {
         self.outcomes.try_recv().ok()
     }
 
-    /// The user and the password of a URI for this broker.
-    pub fn login(&self, uri: &Secret) -> Result<(String, String), String> {
+    /// For a URI that names a user of this broker. All links count as one address, so their authors can
+    /// guess passwords no faster than a client.
+    pub fn check_password(
+        &self,
+        id: RequestId,
+        uri: &Secret,
+        hash: Option<&PasswordHash>,
+        verdicts: &Verdicts,
+    ) {
+        let (user, password) = self.login(uri).unwrap_or_else(|cause| {
+            warn!("a link cannot log in to this broker: {cause}");
+            Default::default()
+        });
+        let (from, secret) = (Ipv4Addr::UNSPECIFIED.into(), password.as_bytes());
+        verdicts.ask(Asker::Link(id), Attempt { from, user: &user, secret, hash });
+    }
+
+    fn login(&self, uri: &Secret) -> Result<(String, String), String> {
         let uri = String::from_utf8_lossy(uri.expose());
         let uri = LinkUri::parse(&uri)?;
         Ok((uri.user().into(), self.sealer.login_password(&uri)?.unwrap_or_default()))
@@ -90,9 +107,11 @@ impl Dialler {
         };
         let lookups = lookups.clone();
         thread.handle().spawn(async move {
-            let outcome = dial.run(&allowed, &lookups).await;
-            drop(place);
-            report(outcome);
+            report(dial.run(&allowed, &lookups).await.map(|Dialled { tcp, tls }| {
+                let mut stream = Stream::plain(mio::net::TcpStream::from_std(tcp), place);
+                stream.tls = tls.map(|it| Session::established(it).into());
+                stream
+            }));
         });
         Ok(())
     }
@@ -102,10 +121,10 @@ impl Dialler {
         anyhow::bail!("without its feature `cli`, this build of Leveret links only its own vhosts")
     }
 
-    fn reporter(&self, id: RequestId) -> impl FnOnce(anyhow::Result<Dialled>) + Send + use<> {
+    fn reporter(&self, id: RequestId) -> impl FnOnce(anyhow::Result<Stream>) + Send + use<> {
         let (sender, waker) = (self.sender.clone(), self.waker.clone());
         move |outcome| {
-            if sender.send((id, outcome.map_err(|it| format!("{it:#}")))).is_ok() {
+            if sender.send((id, outcome)).is_ok() {
                 waker.wake().expect("the waker is open for as long as it is held");
             }
         }

@@ -66,7 +66,7 @@ impl Host {
         let local = local.map_or_else(|| tcp.local_addr(), Ok)?;
         let mut stream = self.connections.admit(TcpStream::from_std(tcp))?;
         stream.tls = session;
-        stream.lease = self.membership.as_ref().map(|it| it.lease.clone());
+        let stream = stream.with_lease(self.membership.as_ref().map(|it| it.lease.clone()));
         let socket_info = SocketInfo { local, tls: tls.map(Box::new), via: via.map(Into::into) };
         let connection = self.connections.adopt(stream, Some(socket_info), self.poll.registry())?;
         self.handle(Input::Opened { connection, peer });

@@ -17,8 +17,6 @@ mod handshakes;
 mod io_threads;
 #[cfg(feature = "cluster")]
 mod lease;
-#[cfg(feature = "http")]
-mod links;
 mod listener;
 mod liveness;
 mod lull;
@@ -450,6 +448,22 @@ impl Host {
         }
     }
 
+    /// Only for a broker that serves. In a cluster it has no lease before that, and a write would wait.
+    #[cfg(feature = "http")]
+    fn take_dialled(&mut self) {
+        while let Some((id, outcome)) = self.dialler.take_outcome() {
+            let adopted = outcome.and_then(|stream| {
+                #[cfg(feature = "cluster")]
+                let stream = stream.with_lease(self.membership.as_ref().map(|it| it.lease.clone()));
+                Ok(self.connections.adopt(stream, None, self.poll.registry())?)
+            });
+            match adopted.map_err(|error| format!("{error:#}")) {
+                Ok(connection) => self.handle(Input::Connected { id, connection }),
+                Err(cause) => self.handle(Input::ConnectFailed { id, cause: &cause }),
+            }
+        }
+    }
+
     fn give_verdicts(&mut self, now_ms: u64) {
         while let Some(verdict) = self.verdicts.take_due(now_ms) {
             self.handle(verdict);
@@ -487,7 +501,7 @@ impl Host {
                 }
                 #[cfg(feature = "http")]
                 Action::CheckLinkPassword { id, uri, hash, .. } => {
-                    self.check_link_password(id, &uri, hash.as_ref());
+                    self.dialler.check_password(id, &uri, hash.as_ref(), &self.verdicts);
                     has_logins = true;
                 }
                 #[cfg(feature = "http")]

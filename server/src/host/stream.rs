@@ -60,6 +60,11 @@ impl Stream {
         }
     }
 
+    #[cfg(feature = "cluster")]
+    pub fn with_lease(self, lease: Option<Lease>) -> Self {
+        Self { lease, ..self }
+    }
+
     /// Clears `readable` when it finds the socket empty, and reads from that only while it is set.
     pub fn read(&mut self, buffer: &mut [u8], readable: &mut bool) -> io::Result<usize> {
         let mut source = Source { tcp: &self.tcp, readable };

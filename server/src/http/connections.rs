@@ -91,7 +91,7 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
             "name": api.node.connection_name(connection.id, connection.peer),
             "user_provided_name": given_name(connection),
             "node": via.as_deref().unwrap_or(&api.node.name),
-            "type": "network",
+            "type": if connection.id < ConnectionId::FIRST_LOCAL { "network" } else { "direct" },
             "protocol": "AMQP 0-9-1",
             "state": if connection.is_blocked { "blocked" } else { "running" },
             "user": connection.user,

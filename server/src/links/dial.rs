@@ -65,6 +65,10 @@ impl Dial {
         let password = sealer.login_password(&link_uri).map_err(anyhow::Error::msg)?;
         let credentials = match password.or((user == GUEST).then(|| GUEST.into())) {
             _ if external => Credentials::external(),
+            // PLAIN ends a name at that byte, so the peer would see another user than is checked here.
+            Some(password) if user.contains('\0') || password.contains('\0') => {
+                bail!("the user or the password has %00")
+            }
             Some(password) => Credentials::plain(&user, &password),
             None => bail!("the URI has a user and no password"),
         };
