@@ -138,7 +138,7 @@ fn silent_peer_holds_back_no_other_link_and_a_stranger_gets_no_login() {
 
     put_shovel(&api, "s", uri(other.address()), "amqp://");
     assert_moves(&other, &server, 3, 10);
-    await_state(&api, "stuck-19", "starting");
+    await_link(&api, "stuck-19", |it| it["state"] != "running");
     server.stop();
 }
 

@@ -48,6 +48,7 @@ fn password_is_in_an_export_and_nowhere_else_and_the_recording_replays() {
             "recording",
         ] {
             let reply = api.send(&format!("GET /api/{path}"), "");
+            assert_eq!(reply.status, 200, "{path}");
             assert!(path == "recording" || !reply.body.contains("sealed"), "{reply:?}");
             seen.push(reply.body.into());
         }

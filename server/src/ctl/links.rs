@@ -25,7 +25,7 @@ pub(crate) enum Verb {
     AddUpstream(NewUpstream),
     /// Finish what is in flight, and disconnect until it is resumed
     Pause(Several),
-    /// Start what is paused, as all imported links are. It then has your rights
+    /// Start what is paused, as all imported links are. One without an author gets your rights
     Resume(Several),
     /// Disconnect, and connect again at once
     Restart(One),

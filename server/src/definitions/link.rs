@@ -31,10 +31,10 @@ fn value_of(parameter: &ParameterSpec) -> Value {
     serde_json::from_slice(parameter.value.expose()).unwrap_or_default()
 }
 
-/// A set without a URI only groups upstreams, so it makes no difference whether it is paused.
+/// A set that overrides no key only groups upstreams, so it makes no difference whether it is paused.
 pub(crate) fn can_be_paused(parameter: &ParameterSpec) -> bool {
-    let has_uri = |members: &Vec<Value>| members.iter().any(|it| !it["uri"].is_null());
-    value_of(parameter).as_array().is_none_or(has_uri)
+    let overrides = |member: &Value| member.as_object().is_some_and(|keys| keys.len() > 1);
+    value_of(parameter).as_array().is_none_or(|members| members.iter().any(overrides))
 }
 
 pub(crate) fn passwords(parameter: &ParameterSpec) -> Vec<Found> {
