@@ -25,7 +25,7 @@ impl HostPattern {
         let rest = name.strip_prefix("*.").unwrap_or(&name);
         // What has only digits is a mistyped address.
         let is_name = rest.split('.').all(is_label) && rest.contains(char::is_alphabetic);
-        (is_name || name == "*").then_some(Self::Name(name))
+        (is_name || text.trim() == "*").then_some(Self::Name(name))
     }
 
     fn matches(&self, host: &str, address: IpAddr) -> bool {
