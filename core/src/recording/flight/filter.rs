@@ -71,7 +71,7 @@ pub(super) fn may_hold_password(setting: &Setting) -> bool {
     !vhost.is_empty() || component.is_empty()
 }
 
-/// The input with the values of such parameters emptied, if it has any.
+/// The input with the values and the links of such parameters emptied, if it has any.
 pub(super) fn without_parameters(input: &Input) -> Option<Input<'static>> {
     let Input::Manage { id, actor, from, request } = input else { return None };
     let is_secret =
@@ -80,7 +80,7 @@ pub(super) fn without_parameters(input: &Input) -> Option<Input<'static>> {
         if may_hold_password(setting)
             && let Setting::Parameter(it) = setting
         {
-            it.value = Secret::default();
+            (it.value, it.link) = (Secret::default(), None);
         }
     };
     let emptied = |definition: &Definition| {

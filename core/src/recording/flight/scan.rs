@@ -153,7 +153,7 @@ fn without_secret(setting: &Setting) -> Setting {
     let mut setting = setting.clone();
     match &mut setting {
         Setting::User(it) => it.password.iter_mut().for_each(|it| it.bytes = Secret::default()),
-        Setting::Parameter(it) => it.value = Secret::default(),
+        Setting::Parameter(it) => (it.value, it.link) = (Secret::default(), None),
         _ => {}
     }
     setting
