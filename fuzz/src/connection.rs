@@ -41,10 +41,9 @@ pub fn check(input: &[u8]) {
     }
 
     host.set_reading(!has(LATE_READER));
-    let (mut rest, mut sizes) = (&bytes[..], sizes.iter().cycle());
-    while !rest.is_empty() && host.is_connected {
-        let size = sizes.next().filter(|&&size| size > 0).map_or(usize::MAX, |&size| size.into());
-        host.send(rest.split_off(..size.min(rest.len())).expect("the size is in range"));
+    let mut pieces = pieces(&bytes, sizes);
+    while let Some(piece) = pieces.next().filter(|_| host.is_connected) {
+        host.send(piece);
         host.wait(if has(SLOW_SENDER) { 700 } else { 0 });
     }
     host.set_reading(true);
@@ -102,7 +101,15 @@ fn declared_queue(method: Method<'_>) -> Option<&str> {
     }
 }
 
-fn reframe(bytes: &[u8]) -> Vec<u8> {
+/// Cuts `bytes` by each of `sizes` in turn. A size of 0 is all the rest.
+pub(crate) fn pieces<'a>(mut bytes: &'a [u8], sizes: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    sizes.iter().cycle().map_while(move |&size| {
+        let size = if size == 0 { bytes.len() } else { bytes.len().min(size.into()) };
+        bytes.split_off(..size).filter(|it| !it.is_empty())
+    })
+}
+
+pub(crate) fn reframe(bytes: &[u8]) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     let start = if bytes.starts_with(PROTOCOL_HEADER) { PROTOCOL_HEADER.len() } else { 0 };
     let mut rest = &mut bytes[start..];

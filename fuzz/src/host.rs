@@ -66,7 +66,11 @@ impl Host {
                 ..Default::default()
             }),
         ];
-        let request = Request::Import(settings.map(Definition::Setting).into()).into();
+        self.manage(Request::Import(settings.map(Definition::Setting).into()));
+    }
+
+    pub fn manage(&mut self, request: Request) {
+        let request = request.into();
         self.handle(Input::Manage { id: RequestId(0), actor: Actor::Host, from: None, request });
     }
 
@@ -154,6 +158,14 @@ impl Host {
             Action::CheckPassword { connection, password, .. } => {
                 let valid = password.expose() == b"guest";
                 return Some(Input::PasswordChecked { connection, valid });
+            }
+            // A link gets one connection, unless a client has had one.
+            Action::Connect { id, .. } if self.connection.0 == 0 => {
+                (self.connection.0, self.is_connected) = (1, true);
+                return Some(Input::Connected { id, connection: self.connection });
+            }
+            Action::Connect { id, .. } => {
+                return Some(Input::ConnectFailed { id, cause: "connection refused" });
             }
             Action::Log(event) => {
                 let line = event.to_string();

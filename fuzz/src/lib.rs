@@ -9,6 +9,7 @@ pub mod codec;
 pub mod connection;
 mod disk;
 mod host;
+pub mod link;
 pub mod matchers;
 mod output;
 pub mod recovery;
@@ -31,9 +32,10 @@ pub struct Target {
 }
 
 /// Every target but `scenario`, which the simulator seeds, checks and replays.
-pub const TARGETS: [Target; 4] = [
+pub const TARGETS: [Target; 5] = [
     Target { name: "codec", check: codec::check, seeds: codec::seeds },
     Target { name: "connection", check: connection::check, seeds: connection::seeds },
+    Target { name: "link", check: link::check, seeds: link::seeds },
     Target { name: "matchers", check: matchers::check, seeds: matchers::seeds },
     Target { name: "recovery", check: recovery::check, seeds: recovery::seeds },
 ];

@@ -18,6 +18,7 @@ use crate::scenario::op::UpdateSecret;
 
 /// The two clocks are read one after the other, so their difference varies by this much.
 const CLOCK_JITTER_MS: u64 = 5;
+const LINKS_NOTE: &str = "the broker ran shovels or federation, which the scenario leaves out with all that they moved";
 
 /// Why recordings give no scenario.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -265,6 +266,9 @@ impl Reader {
         what.into_iter().for_each(|what| self.push(what));
         if let Some(witness) = witness {
             witness.handle(now, input, &mut self.tape, &mut self.directory);
+            if witness.has_seen_links() {
+                self.note(LINKS_NOTE);
+            }
         }
     }
 
@@ -309,6 +313,10 @@ impl Reader {
                     self.directory.note_listing(files, &mut self.tape);
                 }
                 What::Disk(self.directory.answer(id, reply, self.at_ms, &mut self.tape).into())
+            }
+            Input::Connected { .. } | Input::ConnectFailed { .. } => {
+                self.note(LINKS_NOTE);
+                return None;
             }
             Input::Tick => What::Tick,
             Input::Shutdown => What::Shutdown,

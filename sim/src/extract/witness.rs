@@ -43,13 +43,14 @@ pub(super) struct Witness {
     last_frame: Option<ConnectionId>,
     /// The event of each management request that has no answer yet.
     requests: BTreeMap<RequestId, usize>,
+    has_seen_links: bool,
 }
 
 impl Witness {
     pub fn new(header: &Header, tape: &mut Tape, directory: &mut Directory) -> Self {
-        let (digest, sockets, last_frame, requests) = Default::default();
+        let (digest, sockets, last_frame, requests, has_seen_links) = Default::default();
         let broker = Broker::traced(header.config.clone(), header.seed);
-        let mut it = Self { broker, digest, state: State::Running, sockets, last_frame, requests };
+        let mut it = Self { broker, digest, state: State::Running, sockets, last_frame, requests, has_seen_links };
         it.drain(tape, directory);
         it
     }
@@ -60,6 +61,10 @@ impl Witness {
 
     pub fn has_panicked(&self) -> bool {
         self.state == State::Panicked
+    }
+
+    pub fn has_seen_links(&self) -> bool {
+        self.has_seen_links
     }
 
     pub fn has_diverged(&self) -> bool {
@@ -188,6 +193,7 @@ impl Witness {
                             !text.starts_with("CONNECTION_FORCED");
                     }
                 }
+                Action::Log(Event::Link { .. }) => self.has_seen_links = true,
                 Action::Trace(event) => self.follow_trace(event, tape),
                 _ => {}
             }

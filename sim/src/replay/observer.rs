@@ -119,6 +119,10 @@ impl Observer {
                     damaged_messages: Vec::new(),
                 }))
             }
+            Input::Connected { .. } => What::Remark("a link has connected".into()),
+            Input::ConnectFailed { cause, .. } => {
+                What::Remark(format!("a link cannot connect: {cause:?}"))
+            }
             Input::Tick => What::Tick,
             Input::Shutdown => What::Shutdown,
             _ => return None,
@@ -128,8 +132,9 @@ impl Observer {
     fn describe_action(&mut self, action: Action) -> Option<What> {
         Some(match action {
             Action::Trace(TraceEvent::Frame(id)) => What::FrameTaken(self.conn(id)?),
+            // The timeline has no lane for a connection that a link has made.
             Action::Write(id) => {
-                self.writing.insert(id);
+                self.writing.extend(self.conn(id).map(|_| id));
                 return None;
             }
             Action::Disk { id, request } => {

@@ -1,25 +1,33 @@
 use leveret_core::recording::{self, BlockHead, Recorder, Unreadable};
-use leveret_core::wire::PROTOCOL_HEADER;
+use leveret_core::manage::{LinkSpec, ParameterSpec, SHOVEL, Setting};
+use leveret_core::wire::{ConnectionStart, ConnectionTune, PROTOCOL_HEADER, Value};
 use leveret_core::{Config, ConnectionId, DiskReply, RequestId, StorageConfig};
 
 use super::*;
+use crate::extract::{Extraction, Likeness};
 
 /// The file of a broker that starts a handshake. `claim` changes what its header says. With `last`,
 /// which is recorded and never handled, it has storage.
 fn file(claim: impl FnOnce(&mut Config), last: Option<Input>) -> Vec<u8> {
     let mut config = Config::default();
     config.storage = last.is_some().then(StorageConfig::default);
-    let mut broker = Broker::new(config.clone(), [3; 32]);
+    let broker = Broker::new(config.clone(), [3; 32]);
     claim(&mut config);
-    let (mut recorder, header) = Recorder::new(&config, [3; 32]);
-    let (connection, now) = (ConnectionId(9), Now { monotonic_ms: 5, wall_ms: 1 << 40 });
-    let mut payloads = vec![header];
-    std::iter::from_fn(|| broker.poll_action()).for_each(|it| recorder.note_action(&it));
-    for input in [
+    let connection = ConnectionId(9);
+    let inputs = [
         Input::Opened { connection, peer: "127.0.0.1:7".parse().unwrap() },
         Input::Received { connection, bytes: PROTOCOL_HEADER },
         Input::Written { connection, count: 40 },
-    ] {
+    ];
+    record(broker, &config, inputs.into(), last)
+}
+
+fn record(mut broker: Broker, config: &Config, inputs: Vec<Input>, last: Option<Input>) -> Vec<u8> {
+    let (mut recorder, header) = Recorder::new(config, [3; 32]);
+    let now = Now { monotonic_ms: 5, wall_ms: 1 << 40 };
+    let mut payloads = vec![header];
+    std::iter::from_fn(|| broker.poll_action()).for_each(|it| recorder.note_action(&it));
+    for input in inputs {
         recorder.note_input(&broker, now, &input);
         broker.handle(now, input);
         std::iter::from_fn(|| broker.poll_action()).for_each(|it| recorder.note_action(&it));
@@ -38,6 +46,33 @@ fn replay_agrees_with_or_without_a_trace() {
     assert_eq!((&traced.outcome.violation, traced.ending), (&None, Some(Ending::Stopped)));
     assert_eq!((plain.digest, plain.outcome.inputs()), (traced.digest, 3));
     assert!(traced.outcome.trace().contains("a <- connection.start"));
+}
+
+#[test]
+fn links_replay_and_an_extraction_says_that_it_leaves_them_out() {
+    let texts = [("src-uri", "amqp://far"), ("src-queue", "q"), ("dest-uri", "amqp://far")];
+    let link = Some(LinkSpec::new(texts.map(|(key, it)| (key, Value::text(it))).into_iter().collect()));
+    let (vhost, component) = ("/".into(), SHOVEL.into());
+    let shovel = ParameterSpec { vhost, component, name: "s".into(), link, ..Default::default() };
+    let mut config = Config::default();
+    (config.runs_links, config.settings) = (true, vec![Setting::Parameter(shovel)]);
+    let (connection, mut tune) = (ConnectionId(9), Vec::new());
+    ConnectionStart::default().write(&mut tune, 0);
+    ConnectionTune::default().write(&mut tune, 0);
+    let inputs = vec![
+        Input::Tick,
+        Input::Connected { id: RequestId(1), connection },
+        Input::ConnectFailed { id: RequestId(2), cause: "refused" },
+        Input::Received { connection, bytes: &tune },
+        Input::Written { connection, count: 20 },
+    ];
+    let file = record(Broker::new(config.clone(), [3; 32]), &config, inputs, None);
+    let outcome = replay(&file[..], true).unwrap().outcome;
+    assert_eq!(outcome.violation, None);
+    assert!(outcome.trace().contains("a link has connected"), "{}", outcome.trace());
+    let extraction = Extraction::of(&[file]).unwrap();
+    assert!(matches!(extraction.notes(), [note] if note.contains("shovels or federation")));
+    assert_eq!(extraction.best().1, Likeness::Same);
 }
 
 #[test]
