@@ -52,9 +52,9 @@ pub fn check(input: &[u8]) {
     host.set_reading(!has(SLOW));
     let mut pieces = pieces(&bytes, sizes);
     while let Some(piece) = pieces.next().filter(|_| host.is_connected) {
-            host.send(piece);
-            host.wait(if has(SLOW) { 700 } else { 0 });
-            assert!(host.usage().link_bytes < MAX_LINK_BYTES, "a link holds bounded memory");
+        host.send(piece);
+        host.wait(if has(SLOW) { 700 } else { 0 });
+        assert!(host.usage().link_bytes < MAX_LINK_BYTES, "a link holds bounded memory");
     }
     host.set_reading(true);
     if has(SILENT_END) {
@@ -79,8 +79,12 @@ fn definition(options: u8) -> OwnedTable {
     let peer = format!("amqp://peer?frame_max={FRAME_MAX}");
     let (peer, here, queue) = (Value::text(&peer), Value::text("amqp://"), Value::text(QUEUE));
     let mut table = OwnedTable::from_iter(match options & ROLE {
-        SOURCE => vec![("src-uri", peer), ("dest-uri", here), ("src-queue", queue), ("dest-queue", queue)],
-        TARGET => vec![("src-uri", here), ("dest-uri", peer), ("src-queue", queue), ("dest-queue", queue)],
+        SOURCE => {
+            vec![("src-uri", peer), ("dest-uri", here), ("src-queue", queue), ("dest-queue", queue)]
+        }
+        TARGET => {
+            vec![("src-uri", here), ("dest-uri", peer), ("src-queue", queue), ("dest-queue", queue)]
+        }
         _ => vec![("uri", peer), ("max-hops", Value::I64(2))],
     });
     if options & NO_ACK != 0 {
@@ -107,8 +111,19 @@ fn start_link(options: u8, host: &mut Host) -> SettingKey {
     let (source, destination) = ("amq.fanout".into(), QUEUE.into());
     host.manage(Request::Import(vec![
         Definition::Setting(Setting::Policy(policy)),
-        Definition::Queue(QueueSpec { vhost: vhost(), name: QUEUE.into(), durable: true, ..Default::default() }),
-        Definition::Binding(BindingSpec { vhost: vhost(), source, destination, to_queue: true, ..Default::default() }),
+        Definition::Queue(QueueSpec {
+            vhost: vhost(),
+            name: QUEUE.into(),
+            durable: true,
+            ..Default::default()
+        }),
+        Definition::Binding(BindingSpec {
+            vhost: vhost(),
+            source,
+            destination,
+            to_queue: true,
+            ..Default::default()
+        }),
     ]));
     for _ in (0..PUBLISHED_MESSAGES).filter(|_| role == TARGET) {
         let (exchange, routing_key, body) = (String::new(), QUEUE.into(), b"body".into());
@@ -120,7 +135,7 @@ fn start_link(options: u8, host: &mut Host) -> SettingKey {
         vhost: vhost(),
         component: if role <= TARGET { SHOVEL } else { UPSTREAM }.into(),
         name: "link".into(),
-        link: Some(LinkSpec { author, ..LinkSpec::new(definition(options)) }),
+        link: Some(LinkSpec { author, ..LinkSpec::new(definition(options)) }.into()),
         ..Default::default()
     });
     let key = parameter.key();
@@ -154,7 +169,9 @@ fn answer_setup(host: &mut Host) {
         host.wait(0);
         let asked = std::mem::take(&mut host.received);
         let methods = output::frames(&asked).filter(|it| it.kind == FrameKind::Method);
-        answers = written(&Vec::from_iter(methods.filter_map(|it| answer(Method::decode(it.payload).ok()?))));
+        answers = written(&Vec::from_iter(
+            methods.filter_map(|it| answer(Method::decode(it.payload).ok()?)),
+        ));
     }
 }
 
@@ -184,13 +201,17 @@ fn conversations() -> Vec<Vec<u8>> {
         .with("cluster-name", Value::text("far"))
         .with("vhost", Value::text("/"))
         .with("visit-count", Value::I64(1));
-    let (hops, keys) = (OwnedArray::from_iter([Value::Table(hop.view())]), OwnedArray::from_iter([Value::text(QUEUE)]));
+    let (hops, keys) = (
+        OwnedArray::from_iter([Value::Table(hop.view())]),
+        OwnedArray::from_iter([Value::text(QUEUE)]),
+    );
     let headers = OwnedTable::new()
         .with("x-received-from", Value::Array(hops.view()))
         .with("x-stream-offset", Value::I64(7))
         .with("CC", Value::Array(keys.view()));
     let (expiration, user_id) = (Some(&b"1000"[..]), Some(&b"guest"[..]));
-    let rich = Properties { headers: Some(headers.view()), expiration, user_id, ..Default::default() };
+    let rich =
+        Properties { headers: Some(headers.view()), expiration, user_id, ..Default::default() };
     let deliveries = (1..=4).flat_map(|delivery_tag| {
         let deliver = BasicDeliver { delivery_tag, routing_key: b"key", ..Default::default() };
         with_content(deliver, &if delivery_tag > 2 { rich } else { Properties::default() })
@@ -198,9 +219,16 @@ fn conversations() -> Vec<Vec<u8>> {
     let ack = |delivery_tag, multiple| BasicAck { delivery_tag, multiple }.into();
     vec![
         deliveries.collect(),
-        written(&[ack(2, false), BasicNack { delivery_tag: 3, ..Default::default() }.into(), ack(0, true)]),
+        written(&[
+            ack(2, false),
+            BasicNack { delivery_tag: 3, ..Default::default() }.into(),
+            ack(0, true),
+        ]),
         with_content(BasicReturn { code: 312, ..Default::default() }, &rich),
-        written(&[ConnectionBlocked { reason: "low on memory" }.into(), BasicCancel::default().into()]),
+        written(&[
+            ConnectionBlocked { reason: "low on memory" }.into(),
+            BasicCancel::default().into(),
+        ]),
         written(&[ChannelClose { code: 404, text: b"no\nqueue", ..Default::default() }.into()]),
         written(&[ConnectionClose { code: 320, ..Default::default() }.into()]),
     ]
@@ -213,7 +241,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
         [REFRAMED, 100, 0, 0, 0],
     ];
     let mut seeds = Vec::new();
-    for (role, bytes) in (0..=ROLE).flat_map(|role| conversations().into_iter().map(move |it| (role, it))) {
+    for (role, bytes) in
+        (0..=ROLE).flat_map(|role| conversations().into_iter().map(move |it| (role, it)))
+    {
         seeds.extend(variants.map(|[options, sizes @ ..]| {
             let start = if options & SET_UP == 0 { handshake() } else { Vec::new() };
             [&[role | options][..], &sizes, &start, &bytes].concat()

@@ -142,7 +142,7 @@ fn parameter(site: Site, component: &str, name: String, table: OwnedTable) -> Se
         component: component.into(),
         name,
         value: table.view().as_bytes().to_vec().into(),
-        link: Some(LinkSpec::new(table)),
+        link: Some(LinkSpec::new(table).into()),
     })
 }
 

@@ -1,7 +1,7 @@
 //! A flow's places, the links between them, and the names of its parts.
 
 use crate::scenario::site::{Node, Site};
-use crate::scenario::step::{FlowSpec, Kind, Login, Shape, Source, Step, Target};
+use crate::scenario::step::{AckMode, FlowSpec, Kind, Login, Shape, Source, Step, Target};
 
 /// 0 for `a`, 1 for `b`, and 2 for `c`.
 pub(crate) type Place = usize;
@@ -51,8 +51,11 @@ pub(crate) struct Flow {
 }
 
 impl Flow {
-    /// `None` for a federation of a vhost with itself.
+    /// `None` for a federation of a vhost with itself, and for a shovel that is invalid.
     pub fn new(index: usize, spec: &FlowSpec) -> Option<Self> {
+        if spec.source == Source::Stream && (spec.queue_length || spec.ack == AckMode::NoAck) {
+            return None;
+        }
         let pairs: &[_] = match spec.shape {
             Shape::Pair => &[(0, 1)],
             Shape::Both => &[(0, 1), (1, 0)],

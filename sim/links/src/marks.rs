@@ -17,8 +17,6 @@ words! {
         LinkHeldBack "link-held-back",
         Blocked "blocked",
         Down "down",
-        InFlightAtFault "in-flight-at-fault",
-        InFlightAtStop "in-flight-at-stop",
         Shovelled "shovelled",
         ShovelledLocally "shovelled-locally",
         StreamCopied "stream-copied",

@@ -6,7 +6,8 @@ use leveret_sim_kit::testing::{assert_scenarios_pass, assert_scenarios_print, as
 #[test]
 fn fixed_seeds_pass_and_reach_the_common_marks() {
     use Mark::*;
-    let marks = [ShovelledLocally, StreamCopied, TwoHops, Pulled, Duplicate, DeletedItself, Replayed];
+    let marks =
+        [ShovelledLocally, StreamCopied, TwoHops, Pulled, Duplicate, DeletedItself, Replayed];
     assert_seeds_pass::<LinkSimulator>(100, &marks);
 }
 

@@ -18,7 +18,8 @@ use crate::scenario::op::UpdateSecret;
 
 /// The two clocks are read one after the other, so their difference varies by this much.
 const CLOCK_JITTER_MS: u64 = 5;
-const LINKS_NOTE: &str = "the broker ran shovels or federation, which the scenario leaves out with all that they moved";
+const LINKS_NOTE: &str =
+    "the broker ran shovels or federation, which the scenario leaves out with all that they moved";
 
 /// Why recordings give no scenario.
 #[derive(Debug, Clone, thiserror::Error)]

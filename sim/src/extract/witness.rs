@@ -50,7 +50,15 @@ impl Witness {
     pub fn new(header: &Header, tape: &mut Tape, directory: &mut Directory) -> Self {
         let (digest, sockets, last_frame, requests, has_seen_links) = Default::default();
         let broker = Broker::traced(header.config.clone(), header.seed);
-        let mut it = Self { broker, digest, state: State::Running, sockets, last_frame, requests, has_seen_links };
+        let mut it = Self {
+            broker,
+            digest,
+            state: State::Running,
+            sockets,
+            last_frame,
+            requests,
+            has_seen_links,
+        };
         it.drain(tape, directory);
         it
     }

@@ -1,5 +1,5 @@
-use leveret_core::recording::{self, BlockHead, Recorder, Unreadable};
 use leveret_core::manage::{LinkSpec, ParameterSpec, SHOVEL, Setting};
+use leveret_core::recording::{self, BlockHead, Recorder, Unreadable};
 use leveret_core::wire::{ConnectionStart, ConnectionTune, PROTOCOL_HEADER, Value};
 use leveret_core::{Config, ConnectionId, DiskReply, RequestId, StorageConfig};
 
@@ -51,7 +51,9 @@ fn replay_agrees_with_or_without_a_trace() {
 #[test]
 fn links_replay_and_an_extraction_says_that_it_leaves_them_out() {
     let texts = [("src-uri", "amqp://far"), ("src-queue", "q"), ("dest-uri", "amqp://far")];
-    let link = Some(LinkSpec::new(texts.map(|(key, it)| (key, Value::text(it))).into_iter().collect()));
+    let link = Some(
+        LinkSpec::new(texts.map(|(key, it)| (key, Value::text(it))).into_iter().collect()).into(),
+    );
     let (vhost, component) = ("/".into(), SHOVEL.into());
     let shovel = ParameterSpec { vhost, component, name: "s".into(), link, ..Default::default() };
     let mut config = Config::default();

@@ -4,7 +4,7 @@ use leveret_sim_kit::{Marks, Verdict};
 
 use super::flow_checks::FlowChecks;
 use super::reports::Socket;
-use super::seen::{Change, View};
+use super::seen::View;
 use crate::flow::{Flow, Port};
 use crate::marks::Mark;
 use crate::scenario::settings::Settings;
@@ -35,13 +35,6 @@ impl<'a> Checks<'a> {
         self.flows[port.flow].bars.check_dial(port.link)
     }
 
-    pub fn note_order(&mut self, flow: usize, change: Change, now_ms: u64) {
-        if matches!(change, Change::Link { .. }) && self.flows[flow].has_messages_in_flight() {
-            self.marks.insert(Mark::InFlightAtStop);
-        }
-        self.flows[flow].note_order(change, now_ms);
-    }
-
     pub fn note_views(
         &mut self,
         views: &[View],
@@ -60,17 +53,14 @@ impl<'a> Checks<'a> {
         self.flows.iter_mut().for_each(|it| it.duplicates.note_session_end(session));
     }
 
-    pub fn note_exit(&mut self, node: Node, now_ms: u64) {
+    pub fn note_exit(&mut self, node: Node, next_session: usize, now_ms: u64) {
         for it in self.flows.iter_mut().filter(|it| it.flow.uses(node)) {
-            it.duplicates.note_exit(node);
+            it.duplicates.note_exit(node, next_session);
             it.faults.exit_ms = Some(now_ms);
         }
     }
 
     pub fn note_fault_at(&mut self, node: Node, until_ms: u64) {
-        if self.flows.iter().any(|it| it.flow.uses(node) && it.has_messages_in_flight()) {
-            self.marks.insert(Mark::InFlightAtFault);
-        }
         self.flows.iter_mut().for_each(|it| it.faults.note_fault_at(node, until_ms));
     }
 
@@ -83,9 +73,9 @@ impl<'a> Checks<'a> {
     }
 
     /// The broker closes its clients at once, so their last acks may not count.
-    pub fn note_shutdown(&mut self, node: Node, now_ms: u64, until_ms: u64) {
+    pub fn note_shutdown(&mut self, node: Node, next_session: usize, now_ms: u64, until_ms: u64) {
         for it in &mut self.flows {
-            it.duplicates.note_exit(node);
+            it.duplicates.note_exit(node, next_session);
             it.faults.note_shutdown(node, now_ms, until_ms);
         }
     }

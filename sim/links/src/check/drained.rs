@@ -46,7 +46,7 @@ pub(crate) fn backlog(flow: &Flow, place: Place, views: &[View]) -> Option<Strin
 
 /// Likewise for the queues that its links have made.
 fn own_backlog(flow: &Flow, views: &[View]) -> Option<String> {
-    let name = format!(": {}.x", flow.name);
+    let name = format!(":{}", flow.name);
     let mut queues = views.iter().flat_map(|it| it.queues.iter().flatten());
     let queue = queues
         .find(|it| it.spec.name.contains(&name) && it.ready_messages + it.unacked_messages > 0)?;
@@ -57,10 +57,11 @@ fn missing(checks: &FlowChecks, (id, message): (MessageId, &Message)) -> Option<
     let (flow, faults, sent) = (checks.flow, &checks.faults, message.sent);
     let needs_no_confirm =
         flow.spec.ack != AckMode::OnConfirm && !(flow.is_shovel() && flow.is_local(0));
+    let is_stopped_while_refused = faults.has_stops && flow.has_bounded_target();
     let is_excused = !message.is_confirmed
         || checks.excused_until_ms.is_some_and(|ms| sent.sent_ms <= ms)
         || (sent.is_transient && faults.exit_ms.is_some_and(|ms| sent.sent_ms <= ms))
-        || (needs_no_confirm && !faults.are_none());
+        || (needs_no_confirm && (!faults.are_none() || is_stopped_while_refused));
     let is_owed_to = |place: Place| match flow.spec.kind {
         _ if !flow.starts_at_exchange() => true,
         _ if flow.deletes_itself() => false,

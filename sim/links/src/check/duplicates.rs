@@ -1,13 +1,14 @@
 //! A link repeats at most its prefetch for each fault, and a local link nothing.
 //!
 //! A consumer may also get a message again for reasons of its own: it has left without an ack, or its broker
-//! has ended since. Each such delivery excuses one later one.
+//! has ended since. Each such delivery excuses one later one. That need not be marked as redelivered, since
+//! a link may have moved it meanwhile, or a crash undone the move.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::flow::Place;
 use crate::message::MessageId;
-use crate::scenario::site::Node;
+use crate::scenario::site::{MACHINES, Node};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ReceiptId(usize);
@@ -42,20 +43,21 @@ pub(crate) struct Duplicates {
     copies: BTreeMap<(MessageId, Route), Vec<usize>>,
     counts: BTreeMap<Route, u64>,
     sessions: BTreeSet<usize>,
+    /// For each broker, the sessions before this were with a process that has ended or is ending.
+    ended_before: [usize; MACHINES],
+    pub(super) has_lost_consumer: bool,
 }
 
 impl Duplicates {
-    /// Unless it `may_be_redelivery`, nothing excuses it.
     pub(super) fn add(
         &mut self,
         (id, route): (MessageId, &Route),
         (node, session): (Node, usize),
-        may_be_redelivery: bool,
     ) -> (ReceiptId, Arrival) {
         let earlier = self.copies.entry((id, route.clone())).or_default();
         let is_excuse =
             |&it: &usize| self.receipts[it].may_return && !self.receipts[it].has_returned;
-        let arrival = match earlier.iter().copied().find(is_excuse).filter(|_| may_be_redelivery) {
+        let arrival = match earlier.iter().copied().find(is_excuse) {
             _ if earlier.is_empty() => Arrival::First,
             Some(excuse) => {
                 self.receipts[excuse].has_returned = true;
@@ -68,7 +70,8 @@ impl Duplicates {
             }
         };
         earlier.push(self.receipts.len());
-        let (is_acked, may_return, has_returned) = Default::default();
+        let (is_acked, has_returned) = (false, false);
+        let may_return = session < self.ended_before[node.index()];
         self.receipts.push(Receipt { session, node, is_acked, may_return, has_returned });
         self.sessions.insert(session);
         (ReceiptId(self.receipts.len() - 1), arrival)
@@ -89,6 +92,7 @@ impl Duplicates {
 
     pub(super) fn note_session_end(&mut self, session: usize) {
         if self.sessions.contains(&session) {
+            self.has_lost_consumer = true;
             let unacked =
                 self.receipts.iter_mut().filter(|it| it.session == session && !it.is_acked);
             unacked.for_each(|it| it.may_return = true);
@@ -96,7 +100,8 @@ impl Duplicates {
     }
 
     /// Acks that are on their way or not on disk are lost.
-    pub(super) fn note_exit(&mut self, node: Node) {
+    pub(super) fn note_exit(&mut self, node: Node, next_session: usize) {
+        self.ended_before[node.index()] = next_session;
         self.receipts.iter_mut().filter(|it| it.node == node).for_each(|it| it.may_return = true);
     }
 }

@@ -60,10 +60,6 @@ impl<'a> FlowChecks<'a> {
         }
     }
 
-    pub(super) fn has_messages_in_flight(&self) -> bool {
-        self.reported.iter().any(|it| it.in_flight > 0)
-    }
-
     /// Whether it is a shovel that has deleted itself.
     pub fn has_ended(&self, views: &[View]) -> bool {
         self.flow.deletes_itself()
@@ -71,14 +67,20 @@ impl<'a> FlowChecks<'a> {
             && link_report(self.flow, 0, views).is_some_and(|it| it.is_none())
     }
 
-    pub(super) fn note_order(&mut self, change: Change, now_ms: u64) {
+    pub fn has_new_stream(&self) -> bool {
+        self.flow.has_source(Source::Stream) && self.excused_until_ms.is_some()
+    }
+
+    pub fn note_order(&mut self, change: Change, now_ms: u64) {
         self.bars.note_order(change);
         self.bindings.note_order(change);
         self.unsettled_ms = now_ms;
         let links = 0..self.flow.links.len();
         match change {
             Change::Link { link, operation } if operation != Operation::Resume => {
-                self.faults.note_stop(link, now_ms);
+                if self.bars.links[link].standing == Standing::Running {
+                    self.faults.note_stop(link, now_ms);
+                }
                 self.puts += u64::from(matches!(
                     operation,
                     Operation::Put | Operation::Change | Operation::Import
@@ -123,7 +125,7 @@ impl<'a> FlowChecks<'a> {
         marks_of(flow, &links).for_each(|it| marks.insert(it));
 
         let is_queue = flow.spec.kind == Kind::Queue;
-        // A message that moves is one copy wherever it is, and a link clears its mark as redelivered.
+        // A message that moves is one copy wherever it is.
         let route =
             match is_queue || (flow.is_shovel() && place < 2 && !flow.has_source(Source::Stream)) {
                 true => Route { place: 1, links: (0..flow.links.len()).collect() },
@@ -131,8 +133,7 @@ impl<'a> FlowChecks<'a> {
             };
         let consumer = (flow.queue_site(place).node(), delivery.session);
         let is_redelivered = delivery.method.redelivered;
-        let (receipt, arrival) =
-            self.duplicates.add((id, &route), consumer, is_queue || is_redelivered);
+        let (receipt, arrival) = self.duplicates.add((id, &route), consumer);
         match arrival {
             Arrival::First if !is_redelivered && self.keeps_order() => {
                 self.order.check(flow, id, (sent.session, delivery.session), &links)?;
@@ -146,7 +147,7 @@ impl<'a> FlowChecks<'a> {
 
     /// A refused message is overtaken, and so is one that returns to a queue with several consumers.
     fn keeps_order(&self) -> bool {
-        let has_returns = || self.faults.has_stops || self.duplicates.return_count() > 0;
+        let has_returns = || self.faults.has_stops || self.duplicates.has_lost_consumer;
         self.faults.are_none()
             && !self.flow.has_bounded_target()
             && !(self.flow.spec.kind == Kind::Queue && (self.flow.links.len() > 1 || has_returns()))

@@ -18,17 +18,19 @@ pub(crate) struct Shadow {
     flight: FlightRecorder,
     broker: Broker,
     digest: Digest,
+    /// It has started with an empty disk. A recovery may read a deleted link, with its sealed password.
+    is_first: bool,
 }
 
 impl Shadow {
-    pub fn new(config: &Config, seed: [u8; 32]) -> Self {
+    pub fn new(config: &Config, seed: [u8; 32], is_first: bool) -> Self {
         let (recorder, header) = Recorder::new(config, seed);
         let header = Header::parse(&header).expect("a new recording opens");
         let (flight, broker) = (
             FlightRecorder::new(config, seed, FLIGHT_BYTES),
             Broker::new(header.config, header.seed),
         );
-        Self { recorder, flight, broker, digest: Digest::default() }
+        Self { recorder, flight, broker, digest: Digest::default(), is_first }
     }
 
     pub fn note_input(&mut self, broker: &Broker, now: Now, input: &Input) {
@@ -54,7 +56,7 @@ impl Shadow {
             .map(|it| Vec::from_iter(it.into_pieces()).concat())
             .unwrap_or_default();
         require!(
-            !file.windows(SEAL.len()).any(|it| it == SEAL.as_bytes()),
+            !self.is_first || !file.windows(SEAL.len()).any(|it| it == SEAL.as_bytes()),
             "A flight recording has no password, sealed or not",
             "one has"
         );

@@ -31,7 +31,6 @@ pub(super) struct Observation<'a> {
 pub(super) struct Reported {
     pub at_ms: u64,
     pub moved: u64,
-    pub in_flight: u64,
 }
 
 impl Reported {
@@ -76,8 +75,7 @@ impl Reported {
                 self.moved
             );
         }
-        let before =
-            std::mem::replace(self, Self { at_ms: now_ms, moved, in_flight: report.in_flight });
+        let before = std::mem::replace(self, Self { at_ms: now_ms, moved });
         Ok(moved.saturating_sub(before.moved))
     }
 }

@@ -63,13 +63,17 @@ impl Application for Consumer<'_> {
         else {
             return Ok(());
         };
+        // What comes after its last goes back when it closes.
+        if self.left == 0 && !self.step.no_ack {
+            return Ok(());
+        }
         let (place, session) = (self.place, turn.session);
         let delivery = Delivery { place, session, method, properties, body };
         let checks = &mut turn.checks.flows[self.flow.index];
         let receipt = checks.note_delivery(&delivery, &mut turn.checks.marks)?;
         if self.step.no_ack {
             checks.duplicates.note_ack(receipt);
-        } else if self.left > 0 {
+        } else {
             self.held.push_back((turn.now_ms, method.delivery_tag, receipt));
         }
         self.left = self.left.saturating_sub(1);

@@ -31,11 +31,16 @@ pub(super) fn spec(flow: u32, nodes: &[Node], dice: &mut Dice) -> FlowSpec {
         let [a, b, c] = [(); 3].map(|()| dice.pick(&sites));
         let ends = dice.one_in(5) && common.ack != AckMode::NoAck;
         let queue_length = ends && dice.one_in(3);
+        let source = match dice.pick(Source::ALL) {
+            Source::Stream if queue_length || common.ack == AckMode::NoAck => Source::Queue,
+            _ if dice.one_in(3) => Source::Queue,
+            other => other,
+        };
         return FlowSpec {
             a,
             b,
             c: dice.pick(&[a, b, c]),
-            source: if dice.one_in(3) { Source::Queue } else { dice.pick(Source::ALL) },
+            source,
             target: seldom(2, Target::ALL, dice),
             delete_after: if ends && !queue_length { dice.about(&[2, 10, 40]) } else { 0 },
             queue_length,

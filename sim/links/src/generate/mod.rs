@@ -36,7 +36,7 @@ pub(crate) fn generate(seed: u64) -> Scenario {
                 steps.extend(dice.pick(&troubles)(flow, dice));
             }
         }
-        steps.push(Wait { ms: dice.about(&[5, 100, 400, 1_500]) }.into());
+        steps.push(Wait { ms: dice.about(&[5, 100, 400, 3_000, 3_000]) }.into());
     }
     Scenario { settings, steps }
 }

@@ -18,7 +18,7 @@ use crate::scenario::site::Node;
 
 /// What a machine has for the operator.
 pub(super) enum Notice {
-    Answer(Node, RequestId, Result<Answer, Refusal>),
+    Answer(Node, RequestId, Box<Result<Answer, Refusal>>),
     Ready(Node),
 }
 

@@ -37,7 +37,7 @@ pub(super) fn apply(step: &Step, machines: &mut [Machine], cx: &mut Context) -> 
             crash(&mut machines[node.index()], Exit::PowerCut { luck }, ms, cx)?;
         }
         Step::Terminate(Terminate { node, ms }) if machines[node.index()].is_serving() => {
-            cx.checks.note_shutdown(node, now_ms, until(ms));
+            cx.checks.note_shutdown(node, cx.network.ends.len(), now_ms, until(ms));
             machines[node.index()].shut_down(ms.into(), cx)?;
         }
         Step::DiskSlow(DiskSlow { node, by_ms, ms }) => {

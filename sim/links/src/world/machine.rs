@@ -125,7 +125,10 @@ impl Machine {
         let config = cx.settings.broker_config(self.node);
         let seed = [0; 32].map(|_| cx.dice.below(256) as u8);
         self.process = Some(Process {
-            shadow: cx.settings.record.then(|| Shadow::new(&config, seed)),
+            shadow: cx
+                .settings
+                .record
+                .then(|| Shadow::new(&config, seed, self.disk.used_bytes() == 0)),
             broker: Broker::new(config, seed),
             tasks: Vec::new(),
             tick_ms: u64::MAX,
@@ -160,7 +163,7 @@ impl Machine {
                 false => cx.network.close(end, &mut cx.scheduler),
             }
         }
-        cx.checks.note_exit(self.node, now_ms);
+        cx.checks.note_exit(self.node, cx.network.ends.len(), now_ms);
         self.start_ms = now_ms.checked_add(down_ms);
         self.start_ms.iter().for_each(|&ms| cx.scheduler.at(ms, Wake::Machine(self.node)));
         let Some(shadow) = process.shadow else { return Ok(()) };
@@ -323,9 +326,7 @@ impl Machine {
                 let due_ms = self.disk.submit(now_ms, id, request, Asker::Broker);
                 cx.scheduler.at(due_ms, Wake::Disk(node));
             }
-            Action::Answer { id, answer } => {
-                cx.notices.push_back(Notice::Answer(node, id, *answer))
-            }
+            Action::Answer { id, answer } => cx.notices.push_back(Notice::Answer(node, id, answer)),
             Action::Ready => {
                 process.is_ready = true;
                 cx.notices.push_back(Notice::Ready(node));

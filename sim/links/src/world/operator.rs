@@ -71,7 +71,7 @@ impl Operator {
             Some(Order { flow, actor, request, change, .. }) => {
                 cx.log(Some(node), format_args!("{} is asked: {change:?}", cx.flows[*flow].name));
                 let now_ms = cx.now_ms();
-                cx.checks.note_order(*flow, *change, now_ms);
+                cx.checks.flows[*flow].note_order(*change, now_ms);
                 self.ask(Purpose::Order, (actor.clone(), request.clone()), machine, cx)
             }
             None => Ok(()),

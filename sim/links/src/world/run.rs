@@ -85,7 +85,7 @@ impl World<'_> {
                 match notice {
                     Notice::Ready(node) => operator.note_ready(node, cx),
                     Notice::Answer(node, id, answer) => {
-                        operator.handle_answer((id, answer), &mut machines[node.index()], cx)?;
+                        operator.handle_answer((id, *answer), &mut machines[node.index()], cx)?;
                     }
                 }
             }

@@ -15,6 +15,8 @@ use crate::scenario::step::{Consume, Publish};
 
 const CHECKER: &str = "clients";
 const RECONNECT_MS: u64 = 100;
+/// A broker takes all that it is given at once, so this must be a small part of the lowest memory limit.
+const MAX_READ_BYTES: usize = 8 << 10;
 
 struct Connection {
     end: usize,
@@ -105,7 +107,9 @@ impl<'a> Sessions<'a> {
                 client.close();
             }
             if let bytes @ [_, ..] = client.poll_transmit() {
-                cx.network.send(*end, bytes.to_vec(), &mut cx.scheduler);
+                for piece in bytes.chunks(MAX_READ_BYTES) {
+                    cx.network.send(*end, piece.to_vec(), &mut cx.scheduler);
+                }
                 client.handle_written(bytes.len());
             }
         }
