@@ -76,8 +76,8 @@ stored! {
         |Value::Table(it)| Some(from_fields!(it => LinkSpec: definition, author, is_paused, progress).into());
     LinkUser: |it| Value::Table(fields!(it: name, scopes).view()),
         |Value::Table(it)| Some(from_fields!(it => LinkUser: name, scopes));
-    LinkProgress: |it| Value::Table(fields!(it: source, moved, next_offset).view()),
-        |Value::Table(it)| Some(from_fields!(it => LinkProgress: source, moved, next_offset));
+    LinkProgress: |it| Value::Table(fields!(it: source, moved, next_offset, last_checksum).view()),
+        |Value::Table(it)| Some(from_fields!(it => LinkProgress: source, moved, next_offset, last_checksum));
 }
 
 /// A flag is false in the records that were written before it existed.

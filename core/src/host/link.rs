@@ -49,6 +49,8 @@ pub struct LinkProgress {
     pub source: u64,
     pub moved: u64,
     pub next_offset: Option<u64>,
+    /// Of the message before that, if it has moved one. It tells the stream from a later one of its name.
+    pub last_checksum: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

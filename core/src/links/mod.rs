@@ -9,6 +9,7 @@
 
 mod address;
 mod bindings;
+mod bookmark;
 mod connection;
 mod context;
 mod dialer;

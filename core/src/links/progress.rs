@@ -1,6 +1,7 @@
 //! How far a shovel has come in a stream, or towards its `delete-after`. It is stored with the shovel, so a
 //! restart goes on from there.
 
+use super::bookmark::Bookmark;
 use super::context::LinkContext;
 use super::plan::{DeleteAfter, Plan};
 use super::window::Batch;
@@ -42,8 +43,18 @@ impl Progress {
         self.remaining() == Some(0)
     }
 
-    pub fn next_offset(&self) -> Option<u64> {
-        self.made.next_offset
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let checksum = self.made.last_checksum;
+        Some(Bookmark {
+            offset: self.made.next_offset?.saturating_sub(checksum.is_some().into()),
+            checksum,
+        })
+    }
+
+    /// All of a new stream is later than what has been moved, wherever the shovel was told to begin.
+    pub fn start_over(&mut self, lx: &mut LinkContext) {
+        (self.made.next_offset, self.made.last_checksum) = (Some(0), None);
+        self.store(lx);
     }
 
     /// `offset` is that of the first message in flight. If the link started from "next", that is where it
@@ -67,7 +78,10 @@ impl Progress {
     /// Returns the index at which a restart will know of it.
     pub fn add(&mut self, batch: &Batch, lx: &mut LinkContext) -> LogIndex {
         self.made.moved += batch.moved;
-        self.made.next_offset = batch.last_offset.map(|it| it + 1).or(self.made.next_offset);
+        if let Some(last) = batch.last_in_stream {
+            (self.made.next_offset, self.made.last_checksum) =
+                (Some(last.offset + 1), Some(last.checksum));
+        }
         self.store(lx)
     }
 

@@ -5,6 +5,7 @@ use alloc::string::{String, ToString};
 use core::iter;
 
 use super::address::Address;
+use super::bookmark::StreamEntry;
 use super::plan::{Plan, Role, Shovel};
 use super::shovel::STREAM_OFFSET;
 use crate::message::{BCC_HEADER, CC_HEADER, Draft};
@@ -40,8 +41,7 @@ pub(super) struct Rewriter<'a> {
 pub(super) struct Rewritten {
     /// `None` if it is to go no further.
     pub draft: Option<Draft>,
-    /// Its place in a stream.
-    pub offset: Option<u64>,
+    pub in_stream: Option<StreamEntry>,
 }
 
 impl Rewriter<'_> {
@@ -55,19 +55,19 @@ impl Rewriter<'_> {
         let rerouted = original.headers.and_then(|it| self.without_other_routes(it));
         let kept = rerouted.as_ref().map(OwnedTable::view).or(original.headers);
         let (mut properties, old) = (original, kept.unwrap_or_default());
-        let (mut offset, mut keeps_user_id) = (None, true);
+        let (mut in_stream, mut keeps_user_id) = (None, true);
         let headers = match &self.plan.role {
             Role::Shovel(it) => {
                 if let Some(bytes) = &it.properties {
                     properties = Properties::decode(bytes).expect("they are encoded").or(original);
                 }
                 if self.plan.consumer_arguments.view().get(STREAM_OFFSET).is_some() {
-                    offset = old.get(STREAM_OFFSET).and_then(|it| it.as_integer()?.try_into().ok());
+                    in_stream = StreamEntry::of(&original, body);
                 }
                 self.shovelled(it, old).filter(|it| it.view().as_bytes().len() <= MAX_HEADER_BYTES)
             }
             Role::Exchange(it) if !it.hop_limit.allows(old) => {
-                return Ok(Rewritten { draft: None, offset });
+                return Ok(Rewritten { draft: None, in_stream });
             }
             Role::Exchange(it) => {
                 keeps_user_id = it.trusts_user_id;
@@ -92,7 +92,7 @@ impl Rewriter<'_> {
         );
         draft.set_properties(&properties, &raw, body.len());
         draft.extend_body(body);
-        Ok(Rewritten { draft: Some(draft), offset })
+        Ok(Rewritten { draft: Some(draft), in_stream })
     }
 
     /// Where the link chooses the routing key, a message may not add its own. `None` if it adds none.

@@ -65,6 +65,8 @@ pub(super) fn plan(name: LinkName, link: &LinkSpec, broker_name: &str) -> Result
     let is_stream = consumer_arguments.view().get(STREAM_OFFSET).is_some();
     if is_stream && delete_after == DeleteAfter::QueueLength {
         return Err("a stream's length does not say how many messages are left; give a number instead of queue-length".into());
+    } else if is_stream && terms.ack_mode == AckMode::NoAck {
+        return Err("a stream cannot be read with 'no-ack'".into());
     }
     let has_progress = is_stream || matches!(delete_after, DeleteAfter::Count(_));
     let progress_source = has_progress.then(|| {

@@ -5,11 +5,12 @@ use alloc::string::String;
 
 use super::address::Address;
 use super::bindings::{Bindings, Propagation};
+use super::bookmark::{Bookmark, Resumption};
 use super::connection::{Connection, Reader};
 use super::context::LinkContext;
 use super::dialer::Dialer;
 use super::plan::{AckMode, Plan, Role};
-use super::rewrite::Rewriter;
+use super::rewrite::{Rewriter, Rewritten};
 use super::script::CHANNEL;
 use super::setup;
 use super::shovel::STREAM_OFFSET;
@@ -54,6 +55,9 @@ struct Subscription {
     backlog: Option<u64>,
     /// `None` while a probe is under way.
     probe_ms: Option<u64>,
+    /// Until the first delivery from a stream.
+    bookmark: Option<Bookmark>,
+    has_found_new_stream: bool,
 }
 
 #[derive(Debug, Default)]
@@ -76,6 +80,29 @@ struct Intake<'a> {
     now_ms: u64,
 }
 
+impl Intake<'_> {
+    fn take_delivery(&mut self, tag: u64, rewritten: Rewritten) -> Result<(), String> {
+        let it = &mut *self.subscription;
+        it.unacked += 1;
+        match it.bookmark.take().zip(rewritten.in_stream).map(|(mark, first)| mark.compare(first)) {
+            Some(Resumption::Moved) => {
+                it.acks.push_back(Ack { index: LogIndex::default(), tag, count: 1 })
+            }
+            Some(Resumption::OfNewStream) => {
+                it.has_found_new_stream = true;
+                return Err(
+                    "the stream has been declared anew, and is now read from its start".into()
+                );
+            }
+            _ => {
+                self.window.push(tag, rewritten);
+                self.wanted -= 1;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Reader for Intake<'_> {
     fn has_room(&self) -> bool {
         self.wanted == 0 || self.window.size_bytes() <= self.share_bytes
@@ -93,11 +120,8 @@ impl Reader for Intake<'_> {
                 }),
                 _,
             ) if self.wanted > 0 => {
-                self.window.push(
-                    delivery.delivery_tag,
-                    self.rewriter.rewrite(delivery, properties, body)?,
-                );
-                (self.wanted, it.unacked) = (self.wanted - 1, it.unacked + 1);
+                let rewritten = self.rewriter.rewrite(delivery, properties, body)?;
+                self.take_delivery(delivery.delivery_tag, rewritten)?;
             }
             (Event::Method { method, .. }, consumer) => match (method, consumer) {
                 (Method::QueueDeclareOk(queue), _) => {
@@ -150,6 +174,10 @@ impl Source {
 
     pub fn backlog(&self) -> Option<u64> {
         self.ready().and(self.subscription.backlog)
+    }
+
+    pub fn has_found_new_stream(&self) -> bool {
+        self.subscription.has_found_new_stream
     }
 
     pub fn owes_acks(&self) -> bool {
@@ -278,13 +306,13 @@ impl Source {
         &mut self,
         plan: &Plan,
         prefetch: u64,
-        offset: Option<u64>,
+        bookmark: Option<Bookmark>,
         lx: &mut LinkContext,
     ) {
         let is_due = prefetch > 0 && !self.is_consuming() && self.subscription.unacked == 0;
         let Some(connection) = self.ready().filter(|_| is_due) else { return };
         let mut arguments = plan.consumer_arguments.clone();
-        if let Some(offset) = offset {
+        if let Some(Bookmark { offset, .. }) = bookmark {
             arguments =
                 arguments.view().replacing(STREAM_OFFSET, Some(Value::I64(offset.cast_signed())));
         }
@@ -298,6 +326,7 @@ impl Source {
         };
         connection.send(consume, lx);
         self.subscription.consumer = Consumer::Starting { prefetch };
+        self.subscription.bookmark = bookmark;
     }
 
     pub fn cancel(&mut self, plan: &Plan, lx: &mut LinkContext) {

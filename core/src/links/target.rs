@@ -147,6 +147,7 @@ impl Target {
     /// Sends what it can. With `only_settled`, it leaves out those that the source will deliver again.
     pub fn send(
         &mut self,
+        plan: &Plan,
         window: &mut Window,
         only_settled: bool,
         lx: &mut LinkContext,
@@ -154,6 +155,8 @@ impl Target {
         if !self.is_ready() || self.pace.retry.is_some_and(|(at_ms, _)| !lx.is_past(at_ms)) {
             return Ok(());
         }
+        // A lost target gets all of those again, and the source's prefetch holds only until a message is acked.
+        let max_unconfirmed = self.pace.max_unconfirmed.min(plan.terms.prefetch.into());
         for _ in 0..TURN_MESSAGES {
             let first_unsettled = window.first_unsettled();
             let next =
@@ -172,8 +175,7 @@ impl Target {
                     Outcome::Waiting => break,
                 },
                 End::Remote(it) => {
-                    let has_room =
-                        it.unconfirmed() < self.pace.max_unconfirmed && it.connection.has_room(lx);
+                    let has_room = it.unconfirmed() < max_unconfirmed && it.connection.has_room(lx);
                     if !has_room || !lx.spend_on(draft.view().record().len()) {
                         break;
                     }

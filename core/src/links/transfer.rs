@@ -92,7 +92,8 @@ impl Transfer {
         }
         self.settle(plan, history, lx);
         if self.stage != Stage::Closing
-            && let Err(cause) = self.target.send(&mut self.window, self.stage != Stage::Running, lx)
+            && let Err(cause) =
+                self.target.send(plan, &mut self.window, self.stage != Stage::Running, lx)
         {
             self.settle(plan, history, lx);
             self.fail_target(&cause, history, lx);
@@ -159,6 +160,9 @@ impl Transfer {
         self.settle(&self.plan.clone(), history, lx);
         self.window.abandon();
         self.progress.note_source_lost();
+        if self.source.has_found_new_stream() {
+            self.progress.start_over(lx);
+        }
         match self.stage {
             Stage::Running => self
                 .source
@@ -219,7 +223,7 @@ impl Transfer {
         } else if self.target.is_ready() {
             let limits = [room, self.progress.remaining()].into_iter().flatten();
             let prefetch = limits.fold(plan.terms.prefetch.into(), u64::min);
-            self.source.consume(plan, prefetch, self.progress.next_offset(), lx);
+            self.source.consume(plan, prefetch, self.progress.bookmark(), lx);
             if self.source.is_running() {
                 history.note_running(lx);
             }

@@ -166,7 +166,7 @@ impl Upstream {
         topology: &Topology,
     ) -> Plan {
         let (LinkName { vhost, subject, .. }, trusts_user_id) = (&name, it.trusts_user_id);
-        let mut consumer_arguments = OwnedTable::new();
+        let (mut consumer_arguments, mut terms) = (OwnedTable::new(), it.terms);
         let (source_queue, exchange, routing_key, role) = match to {
             Destination::Exchange(id) => {
                 let own = &topology.exchange(id).definition;
@@ -194,6 +194,10 @@ impl Upstream {
             Destination::Queue(id) => {
                 // The upstream's own consumers come first.
                 consumer_arguments.push("x-priority", Value::I64(-1));
+                if terms.ack_mode == AckMode::NoAck {
+                    // Only a prefetch can keep it to the room that there is.
+                    terms.ack_mode = AckMode::OnPublish;
+                }
                 let queue = QueuePlan {
                     name: it.queue.clone().unwrap_or_else(|| subject.clone()),
                     arguments: topology.queue(id).definition.arguments.clone(),
@@ -207,7 +211,7 @@ impl Upstream {
         Plan {
             broker_name: broker_name.into(),
             author: self.author.clone(),
-            terms: it.terms,
+            terms,
             sources: it.addresses.clone(),
             source_queue,
             consumer_tag: tag[..tag.floor_char_boundary(u8::MAX.into())].into(),

@@ -6,6 +6,7 @@
 use alloc::collections::VecDeque;
 use core::mem;
 
+use super::bookmark::StreamEntry;
 use super::plan::AckMode;
 use super::rewrite::Rewritten;
 use crate::log::LogIndex;
@@ -26,7 +27,7 @@ enum State {
 struct Held {
     state: State,
     tag: u64,
-    offset: Option<u64>,
+    in_stream: Option<StreamEntry>,
     /// Empty once it will not be sent again.
     draft: Draft,
     size_bytes: usize,
@@ -44,7 +45,7 @@ pub(super) struct Batch {
     pub last_tag: u64,
     pub moved: u64,
     pub looped: u64,
-    pub last_offset: Option<u64>,
+    pub last_in_stream: Option<StreamEntry>,
     /// Not before this is committed.
     pub index: LogIndex,
 }
@@ -94,19 +95,19 @@ impl Window {
 
     /// The offset in a stream of the first that has not been in a batch.
     pub fn unsettled_offset(&self) -> Option<u64> {
-        self.held.get((self.unsettled - self.first) as usize)?.offset
+        self.held.get((self.unsettled - self.first) as usize)?.in_stream.map(|it| it.offset)
     }
 
     fn get_mut(&mut self, number: u64) -> Option<&mut Held> {
         self.held.get_mut(number.checked_sub(self.first)? as usize)
     }
 
-    pub fn push(&mut self, tag: u64, Rewritten { draft, offset }: Rewritten) {
+    pub fn push(&mut self, tag: u64, Rewritten { draft, in_stream }: Rewritten) {
         let state = if draft.is_some() { State::Unsent } else { State::Looped };
         let draft = draft.unwrap_or_default();
         let size_bytes = draft.memory_bytes();
         self.size_bytes += size_bytes;
-        self.held.push_back(Held { state, tag, offset, draft, size_bytes });
+        self.held.push_back(Held { state, tag, in_stream, draft, size_bytes });
     }
 
     /// The number and the message of the next to send.
@@ -164,7 +165,8 @@ impl Window {
                 || (mode, it.state) == (AckMode::OnPublish, State::Sent))
         {
             let batch: &mut Batch = batch.get_or_insert_default();
-            (batch.last_tag, batch.last_offset) = (it.tag, it.offset.or(batch.last_offset));
+            (batch.last_tag, batch.last_in_stream) =
+                (it.tag, it.in_stream.or(batch.last_in_stream));
             *(if it.state == State::Looped { &mut batch.looped } else { &mut batch.moved }) += 1;
             self.unsettled += 1;
         }

@@ -194,6 +194,12 @@ impl Consumers {
         self.waiting_for_memory.add(id, &self.slots[id]);
     }
 
+    /// Its channel and its session must have taken it off their own lists.
+    pub fn wake_from_any_wait(&mut self, id: ConsumerId, engine: &mut Engine) {
+        self.waiting_for_memory.remove(id, &self.slots[id]);
+        engine.wake(self.slots[id].queue, id);
+    }
+
     /// Counts a delivery or a get that must be acked.
     #[inline]
     pub fn add_unacked(&mut self) {

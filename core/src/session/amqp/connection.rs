@@ -211,7 +211,7 @@ impl Connection {
         self.channels.send_due_replies(self.state.committed(&cx.engine), &mut self.state);
         let mut next = self.channels.next_reply_index();
         if self.state.uncommitted_acks.is_some() {
-            next = next.into_iter().chain(self.follow_acks(&shared.consumers, cx)).min();
+            next = next.into_iter().chain(self.follow_acks(&mut shared.consumers, cx)).min();
         }
         if let Some(index) = next.filter(|_| !self.state.has_hung_up) {
             shared.waiters.wait_for_commit(self.state.session, index);
@@ -219,14 +219,20 @@ impl Connection {
     }
 
     /// Gives a link the room of its committed acks. Returns the index that the next ones wait for.
-    fn follow_acks(&mut self, consumers: &Consumers, cx: &mut Context) -> Option<LogIndex> {
+    fn follow_acks(&mut self, consumers: &mut Consumers, cx: &mut Context) -> Option<LogIndex> {
         let acks = self.state.uncommitted_acks.as_mut().filter(|_| self.phase == Phase::Open)?;
         if self.state.cleanup.is_idle() {
             acks.commit(&mut cx.engine);
         }
         if acks.release(cx.engine.log().committed()) {
-            let ids = self.channels.iter().flat_map(|it| it.consumers.values());
-            ids.for_each(|&id| cx.engine.wake(consumers[id].queue, id));
+            for channel in self.channels.iter_mut() {
+                for &id in channel.consumers.values() {
+                    // It may wait for other room as well, and says so again if it still does.
+                    channel.waiting.remove(id, &consumers[id]);
+                    self.state.waiting.remove(id, &consumers[id]);
+                    consumers.wake_from_any_wait(id, &mut cx.engine);
+                }
+            }
         }
         acks.next_index()
     }

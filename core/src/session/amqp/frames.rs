@@ -56,6 +56,15 @@ impl Connection {
                 return Stop::Stalled;
             }
             match self.phase {
+                // Federation goes by the name in the greeting, which is among what is being recovered.
+                Phase::Handshake(Awaited::ProtocolHeader)
+                    if cx.config.runs_links
+                        && !cx.engine.log().is_serving()
+                        && !input.is_empty() =>
+                {
+                    shared.waiters.wait(self.state.session, Wait::Recovery);
+                    return Stop::Stalled;
+                }
                 Phase::Handshake(Awaited::ProtocolHeader) => {
                     let Some((header, rest)) = input.split_first_chunk() else {
                         return Stop::NeedsBytes;
