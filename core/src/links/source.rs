@@ -17,6 +17,7 @@ use super::shovel::STREAM_OFFSET;
 use super::window::Window;
 use crate::client::{Event, Message};
 use crate::log::LogIndex;
+use crate::queue;
 use crate::session::local;
 use crate::wire::*;
 
@@ -285,8 +286,11 @@ impl Source {
             return;
         }
         if connection.is_local() {
-            // A cancel must come first.
+            // A cancel must come first, and as a frame it may have to wait for its session's turn.
             connection.flush(lx);
+            if self.subscription.consumer == Consumer::Cancelling {
+                local::cancel(lx.sessions, connection.id, CHANNEL, consumer_tag(plan), lx.cx);
+            }
             local::ack(lx.sessions, connection.id, CHANNEL, delivery_tag, lx.cx);
         } else {
             connection.send(BasicAck { delivery_tag, multiple: true }, lx);
@@ -315,6 +319,7 @@ impl Source {
         if let Some(Bookmark { offset, .. }) = bookmark {
             arguments =
                 arguments.view().replacing(STREAM_OFFSET, Some(Value::I64(offset.cast_signed())));
+            arguments.push(queue::Subscription::HAS_SEEN_OFFSET, Value::Bool(true));
         }
         connection.send(BasicQos { prefetch_count: prefetch as u16, ..Default::default() }, lx);
         let consume = BasicConsume {

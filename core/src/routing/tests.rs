@@ -84,7 +84,7 @@ fn naive_matches(kind: ExchangeKind, binding: &Binding, key: &str, headers: &Fie
     }
     match kind {
         ExchangeKind::Direct => binding.key == key,
-        ExchangeKind::Fanout => true,
+        ExchangeKind::Fanout | ExchangeKind::Upstream => true,
         ExchangeKind::ConsistentHash => unreachable!("it has a test of its own"),
         ExchangeKind::Topic => topic_matches(&words(&binding.key), &words(key)),
         ExchangeKind::Headers => {

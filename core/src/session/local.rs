@@ -58,6 +58,25 @@ pub(crate) fn ack(
     }
 }
 
+/// Ends a consumer at once. The link still sends the frame, for its reply.
+pub(crate) fn cancel(
+    sessions: &mut Sessions,
+    id: ConnectionId,
+    channel: u16,
+    tag: &str,
+    cx: &mut Context,
+) {
+    if let Some(id) = sessions.table.id(id) {
+        let Session::Amqp(connection) = &mut sessions.table.touch(id).session;
+        amqp::local::cancel(
+            connection,
+            (channel, tag),
+            &mut sessions.shared.consumers,
+            &mut cx.engine,
+        );
+    }
+}
+
 /// Has [`take_changed_queues`] give the queue once, when a consumer next comes, goes or settles.
 pub(crate) fn watch_queue(sessions: &mut Sessions, id: QueueId) {
     sessions.shared.consumers.watched.insert(id);

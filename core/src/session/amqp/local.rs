@@ -36,3 +36,14 @@ pub(in crate::session) fn ack(
         connection.state.note_acks(before - channel.unacked.len());
     }
 }
+
+pub(in crate::session) fn cancel(
+    connection: &mut Connection,
+    (channel, tag): (u16, &str),
+    consumers: &mut Consumers,
+    engine: &mut Engine,
+) {
+    if let Some(channel) = connection.channels.get_mut(channel) {
+        channel.cancel(tag, &mut connection.state, consumers, engine);
+    }
+}

@@ -67,10 +67,6 @@ impl<'a> FlowChecks<'a> {
             && link_report(self.flow, 0, views).is_some_and(|it| it.is_none())
     }
 
-    pub fn has_new_stream(&self) -> bool {
-        self.flow.has_source(Source::Stream) && self.excused_until_ms.is_some()
-    }
-
     pub fn note_order(&mut self, change: Change, now_ms: u64) {
         self.bars.note_order(change);
         self.bindings.note_order(change);

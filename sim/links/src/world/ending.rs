@@ -10,7 +10,7 @@ use crate::flow::{Flow, Place};
 use crate::marks::Mark;
 use crate::scenario::settings::Outage;
 use crate::scenario::site::Node;
-use crate::scenario::step::{Consume, Kind, Operation, Publish};
+use crate::scenario::step::{Consume, Kind, Operation};
 
 const CHECKER: &str = "healing";
 /// A broker waits a minute for a host that never answers, and a peer as long for a lost handshake.
@@ -165,16 +165,10 @@ impl Ending {
                 next_consumers(flow, &self.drained[flow.index], checks.has_ended(views), views)
             }
         };
-        // A shovel notices that its stream is a new one only at a delivery.
-        let needs_message = lack.is_none() && checks.has_new_stream();
         lack = lack.or_else(|| drained::lack(checks, views, cx.now_ms()));
-        let needs_message = needs_message && lack.is_some();
         let is_half_open = flow.can_log_in() && cx.network.has_half_open(flow.index);
         lack = lack.or_else(|| is_half_open.then(|| "a connection is half open".into()));
         let flow = &cx.flows[flow.index];
-        if needs_message {
-            sessions.publish(flow, 0, &Publish::default(), cx);
-        }
         for place in places {
             if !self.drained[flow.index].contains(&place) {
                 self.drained[flow.index].push(place);

@@ -175,12 +175,13 @@ impl Stream {
     pub fn add_reader(
         &mut self,
         id: ConsumerId,
-        Subscription { offset, filter, tracked_tag }: Subscription,
+        Subscription { offset, has_seen_offset, filter, tracked_tag }: Subscription,
         clock: &Clock,
         backlog: &mut Backlog,
         env: &mut Env,
     ) {
-        let mut start = self.locate(offset, clock);
+        let is_new = matches!(offset, StreamOffset::Offset(it) if has_seen_offset && it >= self.commits.end());
+        let mut start = self.locate(if is_new { StreamOffset::First } else { offset }, clock);
         if let Some(tag) = &tracked_tag {
             // Beyond the end, a mistaken offset would leave the tag without messages for good.
             let requested = match start {

@@ -16,6 +16,8 @@ const TRACKING: &str = "x-stream-automatic-offset-tracking";
 #[derive(Debug)]
 pub(crate) struct Subscription {
     pub(super) offset: StreamOffset,
+    /// The consumer has seen `offset`. If the stream has not come so far, it is a new one.
+    pub(super) has_seen_offset: bool,
     pub(super) filter: Option<Filter>,
     /// The tag under which the stream keeps the consumer's offset.
     pub(super) tracked_tag: Option<Box<str>>,
@@ -24,6 +26,8 @@ pub(crate) struct Subscription {
 impl Subscription {
     /// Those that a queue of another type refuses.
     pub const ARGUMENTS: [&str; 3] = [OFFSET, "x-stream-filter", "x-stream-match-unfiltered"];
+    /// A shovel's argument, with which it gets a stream that was declared anew from its start.
+    pub const HAS_SEEN_OFFSET: &str = "x-leveret-offset-seen";
 
     /// `tag` is empty if the broker is to choose one.
     pub fn parse(arguments: Arguments, tag: &str, rules: Rules, memory: &Memory) -> Result<Self> {
@@ -38,6 +42,7 @@ impl Subscription {
         let default = if resumes { StreamOffset::First } else { StreamOffset::Next };
         Ok(Self {
             offset: offset.unwrap_or(default),
+            has_seen_offset: arguments.flag(Self::HAS_SEEN_OFFSET)?,
             filter,
             tracked_tag: is_tracked.then(|| tag.into()),
         })
