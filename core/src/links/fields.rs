@@ -28,14 +28,12 @@ impl<'a> Fields<'a> {
     /// Other brokers ignore unknown keys, and tools send some. But a misspelt `dest-queue` would send
     /// messages elsewhere.
     pub fn refuse_typos(self, known: &[&str]) -> Result<()> {
-        for (key, _) in self.0.iter() {
-            let key = String::from_utf8_lossy(key);
+        let keys = self.0.iter().map(|(key, _)| String::from_utf8_lossy(key));
+        for key in keys.filter(|it| !known.contains(&&**it)) {
             let typed = key.to_lowercase().replace('_', "-").replace("source-", "src-");
             let typed = typed.replace("destination-", "dest-");
             let distances = known.iter().map(|it| (strsim::damerau_levenshtein(&typed, it), it));
-            if let Some((..=MAX_TYPO_DISTANCE, nearest)) = distances.min()
-                && !known.contains(&&*key)
-            {
+            if let Some((..=MAX_TYPO_DISTANCE, nearest)) = distances.min() {
                 return Err(format!(
                     "'{}' is not a key; the nearest is '{nearest}'",
                     key.escape_debug()
