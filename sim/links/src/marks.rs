@@ -4,10 +4,12 @@ use leveret_sim_kit::words;
 
 words! {
     Mark {
-        /// The first seven are moments for a fault.
+        /// The first eight are moments for a fault.
         Dialed "dialed",
         Connected "connected",
         LinkBytes "link-bytes",
+        /// The bytes that a link or its peer has got start with a message.
+        LinkMessage "link-message",
         Written "written",
         Synced "synced",
         Answered "answered",

@@ -43,9 +43,9 @@ pub(crate) fn generate(seed: u64) -> Scenario {
 
 fn moment(dice: &mut Dice) -> Step {
     match dice.one_in(3) {
-        true => Wait { ms: dice.about(&[2, 20, 100]) }.into(),
+        true => Wait { ms: dice.about(&[2, 5, 20, 100]) }.into(),
         false => {
-            Await { mark: dice.pick(Mark::MOMENTS), skip: dice.about(&[0, 3, 10, 30]), ms: 200 }
+            Await { mark: dice.pick(Mark::MOMENTS), skip: dice.about(&[0, 0, 3, 10, 30]), ms: 200 }
                 .into()
         }
     }
@@ -63,7 +63,7 @@ fn settings(dice: &mut Dice) -> Settings {
         slice: either(default.slice, &[1, 1, 2, 5, 20]),
         frame_bytes: either(default.frame_bytes, &[4_096]),
         output_bytes: either(default.output_bytes, &[1, 500, 5_000]),
-        memory_bytes: either(default.memory_bytes, &[100_000, 200_000, 1_000_000]),
+        memory_bytes: either(default.memory_bytes, &[100_000, 100_000, 300_000]),
         journal_bytes: either(default.journal_bytes, &[2_000, 10_000]),
         page_bytes: either(default.page_bytes, &[1, 200, 1_000]),
         page_file_bytes: either(default.page_file_bytes, &[2_000]),

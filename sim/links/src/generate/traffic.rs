@@ -3,6 +3,7 @@
 use leveret_sim_kit::Dice;
 
 use crate::flow::Flow;
+use crate::marks::Mark;
 use crate::scenario::step::*;
 
 pub(super) fn place(flow: &Flow, dice: &mut Dice) -> u32 {
@@ -25,7 +26,7 @@ pub(super) fn opening(flow: &Flow, dice: &mut Dice) -> Vec<Step> {
 }
 
 pub(super) fn round(flow: &Flow, dice: &mut Dice) -> Vec<Step> {
-    let mut steps = vec![publish(flow, dice)];
+    let mut steps = if dice.one_in(3) { backlog(flow, dice) } else { vec![publish(flow, dice)] };
     if dice.one_in(if flow.spec.kind == Kind::Queue { 2 } else { 5 }) {
         steps.push(consume(flow, dice));
     }
@@ -35,20 +36,39 @@ pub(super) fn round(flow: &Flow, dice: &mut Dice) -> Vec<Step> {
     steps
 }
 
+/// Lets the links loose on messages that are on disk, so that the next fault finds them at full speed.
+fn backlog(flow: &Flow, dice: &mut Dice) -> Vec<Step> {
+    let operate = |op| Operate { op, flow: flow.spec.flow, nth: 0 }.into();
+    let publish = Publish {
+        flow: flow.spec.flow,
+        count: dice.about(&[20, 50]),
+        burst: 50,
+        ..Publish::default()
+    };
+    vec![
+        operate(Operation::Pause),
+        Wait { ms: 30 }.into(),
+        publish.into(),
+        Wait { ms: 60 }.into(),
+        operate(Operation::Resume),
+        Await { mark: Mark::LinkMessage, skip: 0, ms: 200 }.into(),
+    ]
+}
+
 fn bind(flow: &Flow, unbind: bool, dice: &mut Dice) -> Step {
     Bind { flow: flow.spec.flow, at: place(flow, dice), key: dice.below(KEYS as u32), unbind }
         .into()
 }
 
 fn publish(flow: &Flow, dice: &mut Dice) -> Step {
-    let is_flood = dice.one_in(60);
+    let is_large = dice.one_in(30);
     let step = Publish {
         flow: flow.spec.flow,
         at: if flow.is_shovel() || dice.one_in(2) { 0 } else { place(flow, dice) },
-        count: if is_flood { 60 } else { dice.about(&[3, 10, 20, 40]) },
+        count: if is_large { 6 } else { dice.about(&[3, 10, 20, 40]) },
         burst: dice.pick(&[1, 3, 10, 50]),
         every_ms: dice.pick(&[0, 2, 10, 40]),
-        bytes: if is_flood { 9_000 } else { dice.pick(&[0, 8, 8, 8, 100, 100, 700]) },
+        bytes: if is_large { 9_000 } else { dice.pick(&[0, 8, 8, 8, 100, 100, 700]) },
         transient: dice.one_in(12),
     };
     step.into()

@@ -13,7 +13,10 @@ type Trouble = fn(&Flow, &mut Dice) -> Vec<Step>;
 pub(super) const TROUBLES: &[Trouble] = &[
     crash,
     crash,
-    crash,
+    stall_and_crash,
+    stall_and_crash,
+    stall_and_crash,
+    flood,
     terminate,
     terminate,
     cut,
@@ -70,6 +73,30 @@ fn crash(flow: &Flow, dice: &mut Dice) -> Vec<Step> {
         true => lasting(Kill { node, ms }, ms, dice),
         false => lasting(PowerCut { node, luck, ms }, ms, dice),
     }
+}
+
+/// Much is then done and not on disk, or sent and not received.
+fn stall_and_crash(flow: &Flow, dice: &mut Dice) -> Vec<Step> {
+    let (node, ms) = (node(flow, dice), dice.about(&[20, 150]));
+    let stall = if dice.one_in(4) {
+        Delay { node, by_ms: ms, ms }.into()
+    } else {
+        DiskHang { node, ms: ms + 1 }.into()
+    };
+    vec![stall, Wait { ms }.into(), PowerCut { node, luck: 0, ms: 10 }.into()]
+}
+
+/// More than a small memory limit lets links hold, for a target that takes nothing.
+fn flood(flow: &Flow, dice: &mut Dice) -> Vec<Step> {
+    if flow.spec.prefetch < 100 && flow.spec.ack != AckMode::NoAck {
+        return disk(flow, dice);
+    }
+    let publish = Publish { flow: flow.spec.flow, count: 60, bytes: 9_000, ..Publish::default() };
+    vec![
+        DiskHang { node: flow.node(1), ms: 1_000 }.into(),
+        publish.into(),
+        Wait { ms: 1_000 }.into(),
+    ]
 }
 
 fn terminate(flow: &Flow, dice: &mut Dice) -> Vec<Step> {

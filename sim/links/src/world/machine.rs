@@ -201,6 +201,9 @@ impl Machine {
                 Packet::Bytes(bytes) => {
                     if cx.network.ends[end].port.is_some() {
                         cx.mark(Mark::LinkBytes);
+                        if starts_with_message(&bytes) {
+                            cx.mark(Mark::LinkMessage);
+                        }
                     }
                     self.handle(Input::Received { connection, bytes: &bytes }, cx)?;
                 }
@@ -362,6 +365,12 @@ impl Process {
         self.tasks.push((cx.now_ms() + after_ms, task));
         cx.scheduler.after(after_ms, Wake::Machine(node));
     }
+}
+
+fn starts_with_message(bytes: &[u8]) -> bool {
+    let frame = Frame::parse(bytes, bytes.len()).ok().flatten();
+    let method = frame.and_then(|it| Method::decode(it.payload).ok());
+    matches!(method, Some(Method::BasicDeliver(_) | Method::BasicPublish(_)))
 }
 
 /// The methods in `bytes`, if those start at a frame.
