@@ -5,6 +5,7 @@ use crate::wire::{Array, OwnedTable, Table, Value};
 const BLIND_COPIES: &str = "bcc";
 const RECENT_DEATHS: &str = "deaths";
 const PUBLISHER: &str = "user";
+const MQTT: &str = "mqtt";
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Annotations<'a> {
@@ -16,6 +17,8 @@ pub(crate) struct Annotations<'a> {
     pub recent_deaths: usize,
     /// Who published a message that names its own dead-letter route. Empty for the host.
     pub publisher: Option<&'a str>,
+    /// The encoded origin of a message that was published over MQTT.
+    pub mqtt: &'a [u8],
 }
 
 impl<'a> Annotations<'a> {
@@ -29,6 +32,7 @@ impl<'a> Annotations<'a> {
             },
             recent_deaths: recent_deaths.unwrap_or(0),
             publisher: table.get(PUBLISHER).and_then(|it| it.as_str()),
+            mqtt: if let Some(Value::Bytes(it)) = table.get(MQTT) { it } else { &[] },
         }
     }
 
@@ -43,6 +47,7 @@ impl<'a> Annotations<'a> {
                 (self.recent_deaths > 0).then_some(Value::U32(self.recent_deaths as u32)),
             ),
             (PUBLISHER, self.publisher.map(Value::text)),
+            (MQTT, (!self.mqtt.is_empty()).then_some(Value::Bytes(self.mqtt))),
         ];
         entries.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }

@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::engine::{Budget, Wait};
 use crate::host::{Action, Config, ConnectionId, Failure, Input, StartMode, Usage};
 use crate::links::Links;
-use crate::session::{Proof, Sessions};
+use crate::session::{Proof, Protocol, Sessions};
 use crate::stale_replies::StaleReplies;
 use crate::time::Now;
 use crate::trace::Trace;
@@ -122,7 +122,10 @@ impl Broker {
         let Self { sessions, links, admin, cx, .. } = self;
         match input {
             Input::Opened { connection, peer } => {
-                sessions.open(connection, peer, self.stage == Stage::Serving, cx);
+                sessions.open(Protocol::Amqp, connection, peer, self.stage == Stage::Serving, cx);
+            }
+            Input::MqttOpened { connection, peer } => {
+                sessions.open(Protocol::Mqtt, connection, peer, self.stage == Stage::Serving, cx);
             }
             Input::Connected { id, connection } => links.handle_connected(id, connection, cx),
             Input::ConnectFailed { id, cause } => links.handle_answer(id, Err(cause)),
@@ -212,6 +215,7 @@ impl Broker {
     #[inline]
     fn work(&mut self) -> bool {
         self.cx.engine.advance_unfinished();
+        self.sessions.run_mqtt_timers(&mut self.cx);
         self.cx.engine.wake_queues();
         self.sessions.pump(&mut self.cx);
         if !self.admin.is_idle() {
@@ -333,10 +337,15 @@ impl Broker {
         }
         let admin_ms =
             self.admin.deadline_ms(now.monotonic_ms).filter(|_| engine.log().is_serving());
-        [self.sessions.deadline_ms(), self.links.deadline_ms(), engine.deadline_ms(), admin_ms]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.sessions.deadline_ms(engine),
+            self.links.deadline_ms(),
+            engine.deadline_ms(),
+            admin_ms,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// The sizes of the core's tables. This walks every exchange and queue.

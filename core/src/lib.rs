@@ -71,6 +71,7 @@ mod marks;
 pub mod marks;
 mod memory;
 mod message;
+mod mqtt;
 mod queue;
 mod random;
 #[cfg(feature = "recording")]

@@ -15,6 +15,8 @@ use crate::marks::Mark;
 use crate::message::Message;
 use crate::wire::{Table, Value};
 
+pub(super) const CLIENT_ID: &str = "{client_id}";
+
 /// A pattern for each [`Right`].
 #[derive(Debug)]
 pub(super) struct Patterns([Pattern; 3]);
@@ -26,9 +28,12 @@ impl Patterns {
         Ok(Self([configure?, write?, read?]))
     }
 
-    pub fn of_topic(it: &TopicPermissionSpec) -> Result<Self, String> {
+    pub fn of_topic(it: &TopicPermissionSpec, client_id: Option<&str>) -> Result<Self, String> {
         let [write, read] = [&it.write, &it.read].map(|text| {
-            let text = text.replace("{username}", &pattern::escape(it.syntax, &it.user));
+            let mut text = text.replace("{username}", &pattern::escape(it.syntax, &it.user));
+            if let Some(id) = client_id {
+                text = text.replace(CLIENT_ID, &pattern::escape(it.syntax, id));
+            }
             Pattern::of_permission(
                 it.syntax,
                 &text.replace("{vhost}", &pattern::escape(it.syntax, &it.vhost)),

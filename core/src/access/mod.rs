@@ -17,7 +17,7 @@ use crate::host::Config;
 use crate::host::manage::*;
 use crate::wire::Table;
 pub(crate) use grant::Grant;
-use grant::{Patterns, Rules};
+use grant::{CLIENT_ID, Patterns, Rules};
 pub use pattern::{Pattern, TooManySteps};
 pub(crate) use principal::Principal;
 pub(crate) use right::Right;
@@ -121,35 +121,53 @@ impl Settings {
         if let Some(grant) = self.grants.get(&pair).and_then(Weak::upgrade) {
             return grant;
         }
-        let may_impersonate =
-            self.user(user).is_some_and(|it| it.tags.iter().any(|tag| tag == "impersonator"));
-        let (mut names, mut topics) = (Patterns::default(), BTreeMap::new());
-        let (user, vhost) = pair.clone();
-        if let Some(Setting::Permission(it)) =
-            self.get(&SettingKey::Permission { user: user.clone(), vhost: vhost.clone() })
-        {
-            names = Patterns::of_permission(it).unwrap_or_default();
-        }
-        for (_, setting) in
-            self.all.range(SettingKey::TopicPermission { user, vhost, exchange: String::new() }..)
-        {
-            match &**setting {
-                Setting::TopicPermission(it) if (&it.user, &it.vhost) == (&pair.0, &pair.1) => {
-                    topics.insert(
-                        it.exchange.as_bytes().into(),
-                        Patterns::of_topic(it).unwrap_or_default(),
-                    );
-                }
-                _ => break,
-            }
-        }
-        let (user, vhost, rules) =
-            ((*pair.0).into(), (*pair.1).into(), Rules::Stored { names, topics });
-        let grant = Rc::new(Grant { user, vhost, rules, may_impersonate });
+        let grant = Rc::new(self.compile_grant(user, vhost, None));
         self.grants.insert(pair, Rc::downgrade(&grant));
         self.recent_grants.truncate(RECENT_GRANTS - 1);
         self.recent_grants.push_front(grant.clone());
         grant
+    }
+
+    /// It is the user's usual one, unless a topic permission names the client's id.
+    pub fn client_grant(&mut self, user: &str, vhost: &str, client_id: &str) -> Rc<Grant> {
+        let names_id =
+            |it: &TopicPermissionSpec| it.read.contains(CLIENT_ID) || it.write.contains(CLIENT_ID);
+        let is_its_own = self.topic_permissions(user, vhost).any(names_id);
+        match is_its_own {
+            true => Rc::new(self.compile_grant(user, vhost, Some(client_id))),
+            false => self.grant(user, vhost),
+        }
+    }
+
+    fn topic_permissions(
+        &self,
+        user: &str,
+        vhost: &str,
+    ) -> impl Iterator<Item = &TopicPermissionSpec> {
+        let first = SettingKey::TopicPermission {
+            user: user.into(),
+            vhost: vhost.into(),
+            exchange: String::new(),
+        };
+        self.all.range(first..).map_while(move |(_, setting)| match &**setting {
+            Setting::TopicPermission(it) if it.user == user && it.vhost == vhost => Some(it),
+            _ => None,
+        })
+    }
+
+    fn compile_grant(&self, user: &str, vhost: &str, client_id: Option<&str>) -> Grant {
+        let may_impersonate =
+            self.user(user).is_some_and(|it| it.tags.iter().any(|tag| tag == "impersonator"));
+        let names =
+            match self.get(&SettingKey::Permission { user: user.into(), vhost: vhost.into() }) {
+                Some(Setting::Permission(it)) => Patterns::of_permission(it).unwrap_or_default(),
+                _ => Patterns::default(),
+            };
+        let topics = self.topic_permissions(user, vhost).map(|it| {
+            (it.exchange.as_bytes().into(), Patterns::of_topic(it, client_id).unwrap_or_default())
+        });
+        let rules = Rules::Stored { names, topics: topics.collect() };
+        Grant { user: user.into(), vhost: vhost.into(), rules, may_impersonate }
     }
 
     /// The rules that a request must meet, apart from a policy's contents. What is stored is exempt.
@@ -243,7 +261,7 @@ impl Settings {
 pub(crate) fn check_patterns(setting: &Setting) -> Result<(), String> {
     match setting {
         Setting::Permission(it) => Patterns::of_permission(it).map(drop),
-        Setting::TopicPermission(it) => Patterns::of_topic(it).map(drop),
+        Setting::TopicPermission(it) => Patterns::of_topic(it, None).map(drop),
         _ => Ok(()),
     }
 }

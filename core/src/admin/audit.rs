@@ -53,6 +53,9 @@ pub(super) fn summary(it: &Submission, sessions: &Sessions) -> Option<Change> {
             of_move(vhost, queue, to, at_most(*count, selection))
         }
         Request::Move { vhost, queue, to, count } => of_move(vhost, queue, to, *count),
+        Request::DeleteMqttSession { vhost, client_id } => {
+            Change::new("session.deleted").text("vhost", vhost).text("client_id", client_id)
+        }
         Request::ControlLink { vhost, component, name, control } => {
             let action = match control {
                 LinkControl::Pause => "link.paused",

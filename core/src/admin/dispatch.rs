@@ -9,8 +9,8 @@ use super::publish::Publisher;
 use super::refusals::{Result, denied, not_found};
 use super::rights::Rights;
 use super::{
-    backup, definitions, import, life, links, listing, messages, overview, preview, publish, purge,
-    removal, search, settings, test_controls,
+    backup, definitions, import, life, links, listing, messages, mqtt, overview, preview, publish,
+    purge, removal, search, settings, test_controls,
 };
 use crate::access::{Bearer, Right};
 use crate::context::Context;
@@ -55,6 +55,8 @@ pub(super) fn dispatch(
         Request::Bindings(scope) => listing::bindings(rights, &scope, engine),
         Request::Connections(scope) => listing::connections(rights, &scope, sessions, engine),
         Request::Consumers(scope) => listing::consumers(rights, &scope, sessions, engine),
+        Request::MqttSessions(scope) => mqtt::sessions(rights, &scope, sessions, engine),
+        Request::MqttCounts => mqtt::counts(rights, sessions, engine),
         Request::Links { vhost } => links::list(rights, vhost.as_deref(), all_links, cx),
         Request::Export { vhost } => listing::export(rights, vhost, engine),
         Request::Diagnose { vhost, queue } => {
@@ -146,6 +148,9 @@ pub(super) fn dispatch(
             let id = any_queue(engine.topology(), principal.vhost, &queue)?;
             engine.edit().pause(id, is_paused);
             Ok(Step::Durable(Answer::Done))
+        }
+        Request::DeleteMqttSession { vhost, client_id } => {
+            mqtt::delete(rights, &vhost, &client_id, sessions, cx)
         }
         Request::ControlLink { vhost, component, name, control } => {
             let key = SettingKey::Parameter { vhost, component, name };

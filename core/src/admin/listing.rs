@@ -51,7 +51,7 @@ impl<Id, T, Show: FnMut(&JobContext, Id, &mut Vec<T>)> Job for Listing<Id, T, Sh
     }
 }
 
-fn list<Id: 'static, T: 'static>(
+pub(super) fn list<Id: 'static, T: 'static>(
     answer: fn(Vec<T>) -> Answer,
     mut found: Vec<T>,
     ids: Vec<Id>,
@@ -264,8 +264,9 @@ impl Export {
 
 /// `None` if the queue is exclusive or has gone.
 fn exported_queue(engine: &Engine, id: QueueId) -> Option<QueueSpec> {
-    let QueueReport { mut spec, kind, .. } =
-        engine.queue_report(id).filter(|it| it.owner.is_none())?;
+    let QueueReport { mut spec, kind, .. } = engine.queue_report(id).filter(|it| {
+        it.owner.is_none() && !engine.topology().queue(id).definition.is_of_session()
+    })?;
     // Left unsaid, the type would be the vhost's default after an import.
     let vhost = engine.settings().vhost(&spec.vhost);
     let default = vhost.and_then(|it| it.default_queue_type.as_deref());

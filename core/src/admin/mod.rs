@@ -13,6 +13,7 @@ mod life;
 mod links;
 mod listing;
 mod messages;
+mod mqtt;
 mod overview;
 mod preparation;
 mod preview;

@@ -36,6 +36,7 @@ mod snapshot;
 mod storage;
 mod traced;
 mod unfinished;
+mod values;
 mod wait;
 mod watch;
 
@@ -92,6 +93,8 @@ use snapshot::MissingDefinitions;
 pub(crate) use traced::Publication;
 pub(crate) use unfinished::CommitId;
 use unfinished::Unfinished;
+use values::ValueWriter;
+pub(crate) use values::{ValueKind, Values};
 pub(crate) use wait::Wait;
 use watch::Watch;
 
@@ -99,6 +102,7 @@ use watch::Watch;
 pub(crate) struct Engine {
     settings: Settings,
     topology: Topology,
+    values: Values,
     queues: Queues,
     log: Log,
     page_in: PageIn,
@@ -146,6 +150,7 @@ impl Engine {
             settings: Settings::default(),
             topology,
             log: Log::without_disk(),
+            values: Values::new(&memory.meter),
             page_in: PageIn::new(&memory.meter),
             page_out: PageOut::new(config),
             queues: Queues::new(memory, clock, config.counter_starts, seed, trace.clone()),
@@ -214,6 +219,14 @@ impl Engine {
         Browser { id, topology, queues, log, unfinished, budget }
     }
 
+    pub fn values(&self) -> &Values {
+        &self.values
+    }
+
+    pub fn edit_values(&mut self) -> ValueWriter<'_> {
+        ValueWriter { values: &mut self.values, topology: &self.topology, log: &mut self.log }
+    }
+
     pub fn watch(&mut self) -> Watch<'_> {
         Watch { settings: &mut self.settings, topology: &mut self.topology, log: &mut self.log }
     }
@@ -223,6 +236,7 @@ impl Engine {
         let Self {
             settings,
             topology,
+            values,
             queues,
             log,
             notices,
@@ -236,6 +250,7 @@ impl Engine {
         Editor {
             settings,
             topology,
+            values,
             queues,
             log,
             notices,
@@ -257,6 +272,11 @@ impl Engine {
     /// What a user may do in a vhost now.
     pub fn grant(&mut self, user: &str, vhost: &str) -> Rc<Grant> {
         self.settings.grant(user, vhost)
+    }
+
+    /// The same, for topic permissions that may name an MQTT client's id.
+    pub fn client_grant(&mut self, user: &str, vhost: &str, client_id: &str) -> Rc<Grant> {
+        self.settings.client_grant(user, vhost, client_id)
     }
 
     #[inline]

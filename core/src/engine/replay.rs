@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::duplicates;
 use super::editor::Editor;
 use super::queues::Queues;
+use super::values::ValueKind;
 use crate::access::{decode_setting, is_of_format_1};
 use crate::blob::{Blob, Extent};
 use crate::clock::Reading;
@@ -344,6 +345,15 @@ impl Replayer<'_> {
             Record::Pause { queue, is_paused } => {
                 let id = self.state.live_queue(queue)?;
                 self.change(id, |queue, env| queue.set_paused(is_paused, env))?;
+            }
+            Record::Value { vhost, kind, key, value } => {
+                let (vhost, kind) = (self.vhost(vhost)?, ValueKind::of_stored(kind)?);
+                self.editor.values.set(vhost, kind, key.0, Some(value.0));
+            }
+            Record::DeleteValue { vhost, kind, key } => {
+                let (vhost, kind) =
+                    (editor.topology.find_vhost(vhost)?, ValueKind::of_stored(kind)?);
+                editor.values.set(vhost, kind, key.0, None);
             }
             Record::ListedBytes { file, bytes, .. } => {
                 editor.log.lists.replay_needed(file.0, bytes.0)

@@ -10,6 +10,7 @@ use alloc::vec;
 
 use super::budget::spend;
 use super::records;
+use super::values::{SharedValue, Values};
 use crate::access::{Settings, encode_setting};
 use crate::host::manage::Setting;
 use crate::ids::Destination;
@@ -20,26 +21,29 @@ use crate::topology::Topology;
 
 /// What a record counts for in a budget.
 const RECORD_COST: usize = 4;
+const BYTES_PER_COST: usize = 256;
 
 /// What the snapshot under way still lacks.
 #[derive(Debug, Default)]
 pub(super) struct MissingDefinitions {
     settings: vec::IntoIter<Rc<Setting>>,
+    values: vec::IntoIter<SharedValue>,
     destinations: BTreeSet<Destination>,
 }
 
 impl MissingDefinitions {
-    pub fn all(settings: &Settings, topology: &Topology) -> Self {
+    pub fn all(settings: &Settings, values: &Values, topology: &Topology) -> Self {
         let exchanges = topology.exchanges().map(|(id, _)| Destination::Exchange(id));
         let queues = topology.queue_ids().map(Destination::Queue);
         Self {
             settings: settings.shared().into_iter(),
+            values: values.shared(topology).into_iter(),
             destinations: queues.chain(exchanges).collect(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.settings.len() == 0 && self.destinations.is_empty()
+        self.settings.len() == 0 && self.values.len() == 0 && self.destinations.is_empty()
     }
 
     /// Must come before a change to an exchange or queue, or to the bindings to it.
@@ -63,6 +67,13 @@ impl MissingDefinitions {
             steps::count(1);
             store.add_to_snapshot(Record::Setting { fields: encode_setting(&setting).view() });
             spend(budget, 4 * RECORD_COST);
+        }
+        while *budget > 0
+            && let Some(value) = self.values.next()
+        {
+            steps::count(1);
+            store.add_to_snapshot(value.record());
+            spend(budget, RECORD_COST + value.size_bytes() / BYTES_PER_COST);
         }
         while *budget > 0
             && let Some(destination) = self.destinations.pop_first()

@@ -127,14 +127,14 @@ impl Engine {
 
     /// Begins a checkpoint's snapshot if that is due, and adds to it as far as the budget goes.
     fn take_snapshot(&mut self, now_ms: u64) {
-        let Self { settings, topology, queues, log, missing, budget, .. } = self;
+        let Self { settings, values, topology, queues, log, missing, budget, .. } = self;
         if log.store().is_some_and(Store::wants_snapshot) && self.unfinished.is_idle() {
             queues.begin_snapshot(log);
             let (store, lists) = log.store_and_lists().expect("there is a store");
             store.begin_snapshot(lists);
             store.add_to_snapshot(records::clock(queues.clock().reading()));
             store.add_to_snapshot(Record::NextQueueId { id: topology.next_stored_id() });
-            *missing = MissingDefinitions::all(settings, topology);
+            *missing = MissingDefinitions::all(settings, values, topology);
         }
         let Some(store) = log.store_mut().filter(|it| it.is_taking_snapshot()) else { return };
         missing.advance(topology, store, &mut budget.snapshot);

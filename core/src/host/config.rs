@@ -36,6 +36,8 @@ pub struct Config {
     pub settings: Vec<Setting>,
     /// Users who may log in only from a loopback address.
     pub loopback_users: Vec<String>,
+    /// Whom an MQTT client without a user name or a certificate counts as. Without one it is refused.
+    pub mqtt_anonymous_user: Option<String>,
     /// The RabbitMQ version that the handshake reports. Some clients choose behaviour by it.
     pub reported_version: String,
     /// The highest channel number offered to clients.
@@ -233,6 +235,7 @@ impl Default for Config {
             }],
             settings: Vec::new(),
             loopback_users: vec!["guest".into()],
+            mqtt_anonymous_user: None,
             reported_version: "4.2.5".into(),
             channel_max: 2047,
             frame_max_bytes: 128 * KIB as u32,

@@ -168,7 +168,7 @@ impl fmt::Display for Shortage {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CloseReason {
-    /// The client sent `connection.close`.
+    /// The client sent `connection.close`, or MQTT's DISCONNECT.
     Requested,
     /// The socket closed without a `connection.close`.
     Lost,

@@ -20,6 +20,12 @@ pub enum Input<'a> {
         #[serde(with = "address")]
         peer: SocketAddr,
     },
+    /// A client connected that is to speak MQTT.
+    MqttOpened {
+        connection: ConnectionId,
+        #[serde(with = "address")]
+        peer: SocketAddr,
+    },
     /// Bytes arrived, cut anywhere. The core takes all of them, even while it has reading paused.
     Received {
         connection: ConnectionId,

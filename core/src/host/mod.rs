@@ -18,6 +18,7 @@ mod fault;
 mod ids;
 mod input;
 mod link;
+mod mqtt;
 mod preview;
 mod report;
 mod request;
@@ -50,6 +51,7 @@ pub mod manage {
     pub use super::discards::*;
     pub use super::fault::*;
     pub use super::link::*;
+    pub use super::mqtt::*;
     pub use super::preview::*;
     pub use super::report::*;
     pub use super::request::*;

@@ -142,6 +142,9 @@ pub struct ConnectionReport {
     pub peer: SocketAddr,
     pub user: String,
     pub vhost: String,
+    /// Such as `AMQP 0-9-1` or `MQTT 3.1.1`. An MQTT client has its `client_id` among its properties, one
+    /// channel, and its keep-alive as its heartbeat.
+    pub protocol: &'static str,
     pub mechanism: &'static str,
     pub client_properties: OwnedTable,
     /// Milliseconds since the Unix epoch.

@@ -19,6 +19,7 @@ use super::definition::{BindingSpec, Definition, PolicySpec, Setting, SettingKey
 use super::diagnosis::{Arrival, Diagnosis, IncidentReport, RouteReport};
 use super::fault::Fault;
 use super::link::{LinkControl, LinkReport};
+use super::mqtt::{MqttCounts, MqttSessionReport};
 use super::preview::PolicyEffect;
 use super::report::*;
 use super::search::*;
@@ -96,6 +97,10 @@ pub enum Request {
     Connections(Scope),
     /// [`Answer::Consumers`].
     Consumers(Scope),
+    /// [`Answer::MqttSessions`], of the users whose connections the actor may see. The scope's name is a client id.
+    MqttSessions(Scope),
+    /// [`Answer::MqttCounts`], for each vhost that has any.
+    MqttCounts,
     /// [`Answer::Links`], in the order of their names, for monitors and the policymakers of their vhosts.
     Links { vhost: Option<String> },
     /// [`Answer::Definitions`]: all but exclusive queues, built-in exchanges and default bindings.
@@ -145,6 +150,8 @@ pub enum Request {
     Purge { vhost: String, queue: String, count: Option<u64> },
     /// [`Answer::Done`]: stops a queue's deliveries, or lets them go on.
     Pause { vhost: String, queue: String, is_paused: bool },
+    /// [`Answer::Done`]: ends a session and its connection, for an administrator or the session's user.
+    DeleteMqttSession { vhost: String, client_id: String },
     /// [`Answer::Done`]: acts on the links that a parameter defines.
     ControlLink { vhost: String, component: String, name: String, control: LinkControl },
     /// [`Answer::Done`].
@@ -304,6 +311,8 @@ pub enum Answer {
     Bindings(Vec<BindingSpec>),
     Connections(Vec<ConnectionReport>),
     Consumers(Vec<ConsumerReport>),
+    MqttSessions(Vec<MqttSessionReport>),
+    MqttCounts(Vec<MqttCounts>),
     Links(Vec<LinkReport>),
     Unacked(Vec<UnackedReport>),
     Definitions(Vec<Definition>),

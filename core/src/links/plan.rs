@@ -9,10 +9,9 @@ use super::address::Address;
 use crate::host::manage::{ExchangeSpec, LinkName, LinkUser};
 use crate::ids::{Destination, ExchangeId, QueueId};
 use crate::routing::HopLimit;
+use crate::topology::PURPOSE;
 use crate::wire::{OwnedTable, Value};
 
-/// RabbitMQ's mark on the queues and exchanges that links make. They are never federated themselves.
-pub(super) const PURPOSE: &str = "x-internal-purpose";
 /// It leaves room for the suffix of an exchange.
 const MAX_OWN_NAME_BYTES: usize = 250;
 

@@ -3,9 +3,10 @@
 use alloc::format;
 
 use super::bindings::{Bindings, Propagation};
-use super::plan::{FederatedExchange, PURPOSE, Plan, QueuePlan, Role, Shovel};
+use super::plan::{FederatedExchange, Plan, QueuePlan, Role, Shovel};
 use super::script::Script;
 use crate::routing::{HopLimit, UPSTREAM_TYPE};
+use crate::topology::PURPOSE;
 use crate::wire::*;
 
 pub(super) fn probe_queue(queue: &str) -> QueueDeclare<'_> {

@@ -15,7 +15,7 @@ use crate::host::manage::{ExchangeSpec, LinkName, LinkSpec, LinkUser, UPSTREAM, 
 use crate::ids::Destination;
 use crate::queue::QueueType;
 use crate::routing::HopLimit;
-use crate::topology::Topology;
+use crate::topology::{PURPOSE, Topology};
 use crate::wire::{OwnedTable, Table, Value};
 
 const KEYS: &[&str] = &[

@@ -70,6 +70,19 @@ impl Draft {
         self.record.extend_from_slice(raw);
     }
 
+    /// As [`set_properties`](Self::set_properties), with annotations.
+    #[inline]
+    pub fn set_annotated(
+        &mut self,
+        annotations: Annotations,
+        properties: &Properties,
+        body_bytes: usize,
+    ) {
+        let (raw, flag) = join_properties(annotations, &properties.encode());
+        self.set_properties(properties, &raw, body_bytes);
+        self.record[0] |= flag;
+    }
+
     #[inline]
     pub fn extend_body(&mut self, part: &[u8]) {
         self.record.extend_from_slice(part);

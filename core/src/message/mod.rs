@@ -8,6 +8,7 @@
 //! The length of the properties includes the annotations.
 
 mod draft;
+pub(crate) mod origin;
 
 use crate::annotations::Annotations;
 use crate::arguments::MAX_DURATION_MS;
@@ -145,6 +146,11 @@ impl<'a> Message<'a> {
     #[inline]
     pub fn has_dead_letter_route(self) -> bool {
         self.record[0] & HAS_DEAD_LETTER_ROUTE != 0
+    }
+
+    #[inline]
+    pub fn has_annotations(self) -> bool {
+        self.record[0] & HAS_ANNOTATIONS != 0
     }
 
     pub fn annotations(self) -> Annotations<'a> {

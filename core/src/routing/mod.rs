@@ -7,12 +7,15 @@ mod direct;
 mod headers;
 mod hops;
 mod rule;
+mod subscribers;
+pub(crate) mod subscription;
 mod subsets;
 mod targets;
 #[cfg(test)]
 mod tests;
 mod topic;
 
+use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
@@ -26,6 +29,8 @@ use direct::Direct;
 use headers::Headers;
 pub(crate) use hops::{HopLimit, RECEIVED_FROM, UPSTREAM_TYPE, has_visited};
 pub(crate) use rule::Rule;
+use subscribers::Subscribers;
+use subscription::Subscription;
 use topic::Topic;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,9 +66,11 @@ impl ExchangeKind {
 
 /// The bindings whose source is one exchange.
 #[derive(Debug)]
-pub(crate) struct Router<D> {
+pub(crate) struct Router<D: Copy> {
     rules: BTreeMap<D, BTreeSet<Rule>>,
     index: Index<D>,
+    /// Those bindings of a topic exchange that are MQTT subscriptions.
+    subscribers: Option<Box<Subscribers<D>>>,
 }
 
 #[derive(Debug)]
@@ -89,7 +96,7 @@ impl<D: Ord + Copy> Router<D> {
             }
             ExchangeKind::Upstream => Index::Upstream(HopLimit::parse(arguments)?),
         };
-        Ok(Self { rules: BTreeMap::new(), index })
+        Ok(Self { rules: BTreeMap::new(), index, subscribers: None })
     }
 
     /// Sets the `x-match` of the bindings that name none, in a headers exchange.
@@ -114,6 +121,18 @@ impl<D: Ord + Copy> Router<D> {
 
     pub fn is_hashing(&self) -> bool {
         matches!(self.index, Index::ConsistentHash(_))
+    }
+
+    /// Whether a message goes the same way each time.
+    #[inline]
+    pub fn is_repeatable(&self) -> bool {
+        !self.is_hashing() && !self.subscribers.as_ref().is_some_and(|it| it.takes_turns())
+    }
+
+    /// For the queue of an MQTT session.
+    pub fn set_offline(&mut self, destination: D, is_offline: bool) {
+        let offline = &mut self.subscribers.get_or_insert_default().offline;
+        _ = if is_offline { offline.insert(destination) } else { offline.remove(&destination) };
     }
 
     pub fn leads_to(&self, destination: D) -> bool {
@@ -162,7 +181,10 @@ impl<D: Ord + Copy> Router<D> {
         }
         match &mut self.index {
             Index::Direct(direct) => direct.insert(&rule.key, destination),
-            Index::Topic(topic) => topic.insert(&rule.key, destination),
+            Index::Topic(topic) => match Subscription::of(rule) {
+                Some(it) => self.subscribers.get_or_insert_default().insert(it, destination),
+                None => topic.insert(&rule.key, destination),
+            },
             Index::Headers(headers) => headers.insert(rule, destination),
             Index::Fanout | Index::ConsistentHash(_) | Index::Upstream(_) => {}
         }
@@ -186,6 +208,7 @@ impl<D: Ord + Copy> Router<D> {
     pub fn unbind_all(&mut self, destination: D) -> usize {
         let rules = self.rules.remove(&destination).unwrap_or_default();
         steps::count(rules.len());
+        self.subscribers.iter_mut().for_each(|it| _ = it.offline.remove(&destination));
         rules.iter().for_each(|rule| self.unindex(destination, rule));
         rules.len()
     }
@@ -193,7 +216,10 @@ impl<D: Ord + Copy> Router<D> {
     fn unindex(&mut self, destination: D, rule: &Rule) {
         match &mut self.index {
             Index::Direct(direct) => direct.remove(&rule.key, destination),
-            Index::Topic(topic) => topic.remove(&rule.key, destination),
+            Index::Topic(topic) => match (Subscription::of(rule), &mut self.subscribers) {
+                (Some(it), Some(subscribers)) => subscribers.remove(it, destination),
+                _ => topic.remove(&rule.key, destination),
+            },
             Index::ConsistentHash(hash) => {
                 hash.update_weight(destination, self.rules.get(&destination).into_iter().flatten())
             }
@@ -211,7 +237,8 @@ impl<D: Ord + Copy> Router<D> {
             Index::Headers(it) => Index::Headers(Headers::new(it.any_by_default, seed)),
             Index::Fanout | Index::ConsistentHash(_) | Index::Upstream(_) => return true,
         };
-        let (mut single, mut found) = (Router { rules: BTreeMap::new(), index }, Vec::new());
+        let (mut single, mut found) =
+            (Router { rules: BTreeMap::new(), index, subscribers: None }, Vec::new());
         single.trim_topic_keys(matches!(&self.index, Index::Topic(it) if it.trims_keys));
         single.bind((), "", rule).expect("it is bound already");
         single.route(message, &mut found);
@@ -232,7 +259,8 @@ impl<D: Ord + Copy> Router<D> {
                 found.extend(self.rules.keys())
             }
             Index::Topic(topic) => {
-                by_each_key(message, found, |key, found| topic.route(key, found))
+                by_each_key(message, found, |key, found| topic.route(key, found));
+                self.subscribers.iter().for_each(|it| it.route(message, found));
             }
             Index::ConsistentHash(hash) => found.extend(hash.route(message)),
             Index::Headers(headers) => {

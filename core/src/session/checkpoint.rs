@@ -2,7 +2,6 @@
 
 use alloc::vec::Vec;
 
-use super::Session;
 use super::amqp;
 use super::sessions::Sessions;
 use crate::host::ConnectionId;
@@ -10,9 +9,11 @@ use crate::host::checkpoint::{ConnectionState, ConsumerState};
 use crate::ids::ConsumerId;
 use crate::topology::Topology;
 
-/// Those of the open connections of clients.
+/// Those of the open connections of AMQP clients.
 pub(crate) fn connection_ids(sessions: &Sessions) -> Vec<ConnectionId> {
-    let clients = sessions.open_peers().filter(|(_, it)| !it.session.login().is_local);
+    let clients = sessions
+        .open_peers()
+        .filter(|(_, it)| it.session.as_amqp().is_some() && !it.session.login().is_local);
     clients.map(|(_, it)| it.connection).collect()
 }
 
@@ -23,7 +24,7 @@ pub(crate) fn connection(
     topology: &Topology,
 ) -> Option<ConnectionState> {
     let peer = sessions.table.get(sessions.table.id(id)?).filter(|it| it.session.is_open())?;
-    let Session::Amqp(connection) = &peer.session;
+    let connection = peer.session.as_amqp()?;
     Some(amqp::checkpoint(connection, peer.inbox.bytes(), &sessions.shared.consumers, topology))
 }
 
@@ -35,7 +36,7 @@ pub(crate) fn consumer(
 ) -> Option<(ConnectionId, u16, ConsumerState)> {
     let it = sessions.shared.consumers.get(id)?;
     let peer = sessions.table.get(it.session).filter(|it| !it.session.login().is_local)?;
-    let Session::Amqp(connection) = &peer.session;
+    let connection = peer.session.as_amqp()?;
     let state = ConsumerState {
         tag: (*it.tag).into(),
         queue: topology.shown_queue_name(it.queue)?.into(),

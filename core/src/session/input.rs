@@ -6,7 +6,7 @@ use super::inbox::Stop;
 use super::sessions::{Sessions, forced};
 use super::shared::Shared;
 use super::table::Peer;
-use super::{Proof, Session, amqp};
+use super::{Proof, Protocol, Session, amqp, mqtt};
 use crate::context::Context;
 use crate::engine::Wait;
 use crate::host::ConnectionId;
@@ -19,13 +19,21 @@ impl Sessions {
     /// Unless the broker `is_serving`, the session is closed at once.
     pub fn open(
         &mut self,
+        protocol: Protocol,
         connection: ConnectionId,
         peer: SocketAddr,
         is_serving: bool,
         cx: &mut Context,
     ) -> SessionId {
         let reserved = self.shared.reserved.part();
-        let new = |id| Session::Amqp(amqp::Connection::new(id, connection, peer, reserved, cx));
+        let new = |id| match protocol {
+            Protocol::Amqp => {
+                Session::Amqp(amqp::Connection::new(id, connection, peer, reserved, cx))
+            }
+            Protocol::Mqtt => {
+                Session::Mqtt(mqtt::Connection::new(id, connection, peer, reserved, cx).into())
+            }
+        };
         let id = self.table.insert(connection, &self.buffers, new);
         let peer = self.table.touch(id);
         peer.session.choose_logging(&cx.config);
@@ -128,6 +136,7 @@ impl Sessions {
 
     /// Links close their own sessions, once they have acked what they have moved.
     pub fn shut_down(&mut self, cx: &mut Context) {
+        self.shared.mqtt.is_stopping = true;
         for id in self.table.ids() {
             if !self.table.session(id).login().is_local {
                 self.table.touch(id).session.close(forced(SHUTDOWN), &mut self.shared, cx);

@@ -7,11 +7,13 @@ use core::mem;
 use core::net::Ipv4Addr;
 
 use super::sessions::Sessions;
-use super::{Session, amqp};
+use super::{Protocol, amqp};
 use crate::context::Context;
 use crate::host::ConnectionId;
 use crate::host::manage::LinkUser;
 use crate::ids::{ConsumerId, QueueId};
+
+const IS_AMQP: &str = "a link speaks AMQP";
 
 /// Opens a session that is logged in as `user`, whatever its handshake says.
 pub(crate) fn open(sessions: &mut Sessions, user: &LinkUser, cx: &mut Context) -> ConnectionId {
@@ -20,8 +22,8 @@ pub(crate) fn open(sessions: &mut Sessions, user: &LinkUser, cx: &mut Context) -
     let id = ConnectionId(ConnectionId::FIRST_LOCAL.0 + number);
     // Connections are named by their addresses.
     let address = Ipv4Addr::from_bits((number >> u16::BITS) as u32 & 0x00FF_FFFF);
-    let peer = sessions.open(id, (address, number as u16).into(), true, cx);
-    let Session::Amqp(connection) = sessions.table.session_mut(peer);
+    let peer = sessions.open(Protocol::Amqp, id, (address, number as u16).into(), true, cx);
+    let connection = sessions.table.session_mut(peer).as_amqp_mut().expect(IS_AMQP);
     amqp::local::vouch_for(user, connection);
     id
 }
@@ -38,7 +40,7 @@ pub(crate) fn take_changed(sessions: &mut Sessions) -> Vec<ConnectionId> {
 
 pub(crate) fn is_unacked(sessions: &Sessions, id: ConnectionId, channel: u16, tag: u64) -> bool {
     sessions.table.id(id).is_some_and(|id| {
-        let Session::Amqp(connection) = sessions.table.session(id);
+        let connection = sessions.table.session(id).as_amqp().expect(IS_AMQP);
         amqp::local::is_unacked(connection, channel, tag)
     })
 }
@@ -52,7 +54,7 @@ pub(crate) fn ack(
     cx: &mut Context,
 ) {
     if let Some(id) = sessions.table.id(id) {
-        let Session::Amqp(connection) = &mut sessions.table.touch(id).session;
+        let connection = sessions.table.touch(id).session.as_amqp_mut().expect(IS_AMQP);
         let consumers = &mut sessions.shared.consumers;
         amqp::local::ack(connection, (channel, tag), consumers, &mut cx.engine);
     }

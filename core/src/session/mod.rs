@@ -18,6 +18,8 @@ mod inbox;
 mod input;
 pub(crate) mod local;
 mod login;
+mod mqtt;
+pub(crate) mod mqtt_sessions;
 mod output;
 mod paged_output;
 mod receivers;
@@ -28,6 +30,7 @@ mod table;
 mod wait_lists;
 mod waiters;
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use slotmap::SecondaryMap;
@@ -49,8 +52,10 @@ use shared::Shared;
 
 /// One peer's protocol state. Its methods are all that the rest of the broker asks of a protocol.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost each AMQP frame a pointer")]
 enum Session {
     Amqp(amqp::Connection),
+    Mqtt(Box<mqtt::Connection>),
 }
 
 /// Declares methods of [`Session`] that call the method of the same name in each protocol.
@@ -61,6 +66,7 @@ macro_rules! for_each_protocol {
         fn $name($self: $receiver $(, $argument: $type)*) $(-> $result)? {
             match $self {
                 Self::Amqp(it) => it.$name($($argument),*),
+                Self::Mqtt(it) => it.$name($($argument),*),
             }
         })*
     };
@@ -140,17 +146,34 @@ impl Session {
     }
 
     /// The channel and tag of each unacked delivery from `queue`, with the run that it is in. Within
-    /// a channel, the oldest comes first.
-    fn unacked_from(&self, queue: QueueId) -> impl Iterator<Item = (u16, u64, &Unacked)> {
+    /// an AMQP channel, the oldest comes first.
+    fn unacked_from(&self, queue: QueueId) -> Box<dyn Iterator<Item = (u16, u64, &Unacked)> + '_> {
         match self {
-            Self::Amqp(it) => it.unacked_from(queue),
+            Self::Amqp(it) => Box::new(it.unacked_from(queue)),
+            Self::Mqtt(it) => Box::new(it.unacked_from(queue)),
         }
     }
 
     /// The oldest unacked deliveries from `queue` on each channel.
-    fn oldest_unacked(&self, queue: QueueId) -> impl Iterator<Item = (u16, Unacked)> {
+    fn oldest_unacked(&self, queue: QueueId) -> Vec<(u16, Unacked)> {
         match self {
-            Self::Amqp(it) => it.oldest_unacked(queue),
+            Self::Amqp(it) => it.oldest_unacked(queue).collect(),
+            Self::Mqtt(it) => it.oldest_unacked(queue).collect(),
         }
     }
+
+    fn as_amqp(&self) -> Option<&amqp::Connection> {
+        if let Self::Amqp(it) = self { Some(it) } else { None }
+    }
+
+    fn as_amqp_mut(&mut self) -> Option<&mut amqp::Connection> {
+        if let Self::Amqp(it) = self { Some(it) } else { None }
+    }
+}
+
+/// What a listener's clients speak.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Protocol {
+    Amqp,
+    Mqtt,
 }

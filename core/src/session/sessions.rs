@@ -3,10 +3,10 @@
 use alloc::vec::Vec;
 use core::mem;
 
-use super::paged_output;
 use super::receivers::SessionReceivers;
 use super::shared::Shared;
 use super::table::SessionTable;
+use super::{Session, paged_output};
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::exception::{Exception, ReplyCode};
@@ -80,16 +80,33 @@ impl Sessions {
             | (cx.engine.take_wish_for_output() && paged_output::page_out(&mut self.table, cx))
     }
 
-    pub fn deadline_ms(&self) -> Option<u64> {
-        self.table.deadline_ms().into_iter().chain(self.shared.gate.deadline_ms()).min()
+    pub fn deadline_ms(&self, engine: &Engine) -> Option<u64> {
+        let Shared { gate, mqtt, .. } = &self.shared;
+        [self.table.deadline_ms(), gate.deadline_ms(), mqtt.deadline_ms(engine)]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Publishes the wills that are due, and ends the sessions and retained messages that have expired.
+    #[inline]
+    pub fn run_mqtt_timers(&mut self, cx: &mut Context) {
+        self.shared.mqtt.run(cx);
     }
 
     pub fn publishers_wait_for_memory(&self, engine: &Engine) -> bool {
         self.shared.gate.waits_for_memory(engine)
     }
 
-    /// Cancels the consumers of deleted queues, then lets queues deliver as far as the budget goes.
+    /// Closes the connections that are taken over and cancels the consumers of deleted queues. Then it lets
+    /// queues deliver as far as the budget goes.
     pub fn pump(&mut self, cx: &mut Context) {
+        while let Some(id) = self.shared.mqtt.evicted.pop() {
+            if let Session::Mqtt(it) = &mut self.table.touch(id).session {
+                it.make_way(&mut self.shared, cx);
+            }
+            self.shared.waiters.interrupt(id);
+        }
         loop {
             while let Some(id) = cx.engine.pop_orphan() {
                 if self.shared.consumers.get(id).is_some() {
@@ -250,5 +267,6 @@ impl Sessions {
             self.table.touch(id).session.cut(&mut self.shared, cx);
         }
         self.finish_cleanups(cx);
+        self.shared.mqtt = Default::default();
     }
 }

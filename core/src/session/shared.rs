@@ -3,6 +3,7 @@
 use super::connection_counts::ConnectionCounts;
 use super::consumers::Consumers;
 use super::gate::Gate;
+use super::mqtt::Registry;
 use super::waiters::Waiters;
 use crate::memory::Meter;
 use crate::message::Draft;
@@ -15,6 +16,7 @@ pub(super) struct Shared {
     pub gate: Gate,
     pub waiters: Waiters,
     pub counts: ConnectionCounts,
+    pub mqtt: Registry,
     /// The part of the memory that half-received messages and open transactions take.
     pub reserved: Meter,
     /// Management requests wait for work in slices to end, so no more may begin.
@@ -31,6 +33,7 @@ impl Shared {
             gate: Gate::default(),
             waiters: Waiters::default(),
             counts: ConnectionCounts::default(),
+            mqtt: Registry::default(),
             reserved: memory.meter.part(),
             requests_wait: false,
             route: Route::default(),

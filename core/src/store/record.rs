@@ -243,6 +243,9 @@ records! {
     40 QueueKey { queue: StoredId, key: StoredKey<'a> }
     41 ExchangeKey { vhost: &'a str, exchange: &'a str, key: StoredKey<'a> }
     42 Pause { queue: StoredId, is_paused: bool }
+    /// A retained message, or a part of an MQTT session.
+    43 Value { vhost: &'a str, kind: u8, key: LongBytes<'a>, value: LongBytes<'a> }
+    44 DeleteValue { vhost: &'a str, kind: u8, key: LongBytes<'a> }
 }
 
 impl<'a> Record<'a> {

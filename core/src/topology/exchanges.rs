@@ -139,6 +139,12 @@ impl Topology {
         id
     }
 
+    /// A queue without bindings is not marked, since nothing would remove the mark with it.
+    pub fn set_offline(&mut self, source: ExchangeId, queue: QueueId, is_offline: bool) {
+        let (router, queue) = (&mut self.exchanges[source].router, Destination::Queue(queue));
+        router.set_offline(queue, is_offline && router.leads_to(queue));
+    }
+
     pub fn set_delay_queue(&mut self, id: ExchangeId, queue: Option<QueueId>) {
         self.exchanges[id].delay_queue = queue;
     }

@@ -39,7 +39,7 @@ use pairs::Pairs;
 pub(crate) use policies::{Policy, check_policy};
 pub use policy_keys::{keep_for_all_types, remove_unknown_policy_keys};
 pub(crate) use preview::preview_policy;
-pub(crate) use queue_definition::{QueueDefinition, REPLY_PREFIX};
+pub(crate) use queue_definition::{PURPOSE, QueueDefinition, REPLY_PREFIX, SESSION_PURPOSE};
 pub(crate) use route::{Passage, Route};
 use vhost::Vhost;
 

@@ -10,10 +10,14 @@ use crate::exception::{Result, raise};
 use crate::host::ConnectionId;
 use crate::queue::{QueueType, SIGNIFICANT_ARGUMENTS};
 use crate::rules::Rules;
-use crate::wire::OwnedTable;
+use crate::wire::{OwnedTable, Value};
 
 /// The start of the names of the queues behind direct reply-to. Clients can only publish to them.
 pub(crate) const REPLY_PREFIX: &str = "amq.rabbitmq.reply-to.";
+
+/// RabbitMQ's mark on the queues and exchanges that a broker makes for itself. They are never federated.
+pub(crate) const PURPOSE: &str = "x-internal-purpose";
+pub(crate) const SESSION_PURPOSE: &str = "mqtt";
 
 const SEGMENT_SIZE: &str = "x-stream-max-segment-size-bytes";
 const FILTER_SIZE: &str = "x-stream-filter-size-bytes";
@@ -55,6 +59,11 @@ pub(crate) struct QueueDefinition {
 }
 
 impl QueueDefinition {
+    /// Whether it is that of a persistent MQTT session.
+    pub fn is_of_session(&self) -> bool {
+        self.arguments.view().get(PURPOSE) == Some(Value::text(SESSION_PURPOSE))
+    }
+
     pub fn is_reply_queue(&self) -> bool {
         self.name.starts_with(REPLY_PREFIX)
     }

@@ -181,7 +181,7 @@ impl Route {
         self.exchange = first;
         self.is_repeatable = later.is_empty()
             && self.deduplicating.is_empty()
-            && first.is_none_or(|id| !topology.exchanges[id].router.is_hashing());
+            && first.is_none_or(|id| topology.exchanges[id].router.is_repeatable());
         if self.queues.len() > 1 {
             self.queues.sort_unstable();
             self.queues.dedup();

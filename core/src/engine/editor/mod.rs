@@ -12,6 +12,7 @@ use super::notices::Notices;
 use super::queues::Queues;
 use super::snapshot::MissingDefinitions;
 use super::unfinished::Unfinished;
+use super::values::Values;
 use super::{describe, records};
 use crate::access::{Principal, Right, Settings};
 use crate::exception::Result;
@@ -30,6 +31,7 @@ pub(crate) use settings::CompiledSetting;
 pub(crate) struct Editor<'a> {
     pub(super) settings: &'a mut Settings,
     pub(super) topology: &'a mut Topology,
+    pub(super) values: &'a mut Values,
     pub(super) queues: &'a mut Queues,
     pub(super) log: &'a mut Log,
     pub(super) notices: &'a mut Notices,
@@ -258,6 +260,11 @@ impl Editor<'_> {
             let action = if is_paused { "queue.paused" } else { "queue.resumed" };
             self.note(ChangeKind::Loss, |it| describe::queue(action, it, id));
         }
+    }
+
+    /// Says whether the MQTT session that a queue belongs to lacks a connection.
+    pub fn set_offline(&mut self, source: ExchangeId, queue: QueueId, is_offline: bool) {
+        self.topology.set_offline(source, queue, is_offline);
     }
 
     /// Says whether the binding is new.

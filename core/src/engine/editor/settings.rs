@@ -140,6 +140,7 @@ impl Editor<'_> {
         self.unfinished.deleted_vhosts.push(DeletedVhost { id, contents });
         self.notices.incidents.forget_vhost(name);
         self.queues.tracer.forget_vhost(id);
+        self.values.forget_vhost(id);
         if self.log.is_replaying() {
             self.empty_deleted_vhosts(&mut { usize::MAX });
         }

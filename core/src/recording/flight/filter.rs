@@ -26,6 +26,8 @@ pub(super) fn is_only_for_replay(input: &Input) -> bool {
                 | Bindings(_)
                 | Connections(_)
                 | Consumers(_)
+                | MqttSessions(_)
+                | MqttCounts
                 | Links { .. }
                 | Export { .. }
                 | Diagnose { .. }

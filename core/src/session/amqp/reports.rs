@@ -42,6 +42,7 @@ impl Connection {
             peer: state.login.peer,
             user: (*state.login.user).into(),
             vhost: (*state.login.vhost).into(),
+            protocol: "AMQP 0-9-1",
             mechanism: state.login.mechanism,
             client_properties: state.login.client_properties.clone(),
             connected_at_ms: state.login.connected_at_ms,

@@ -182,7 +182,7 @@ impl<'a> Consumers<'a> {
     /// seems never to ack.
     pub fn oldest_unacked(self) -> Option<(Holder, bool)> {
         let firsts = self.sessions.open_peers().flat_map(|(_, peer)| {
-            let runs = peer.session.oldest_unacked(self.id);
+            let runs = peer.session.oldest_unacked(self.id).into_iter();
             runs.map(|(channel, run)| (peer.session.login(), channel, run))
         });
         let (login, channel, run) = firsts.min_by_key(|(.., run)| run.since_ms)?;

@@ -534,6 +534,7 @@ impl<'a> Viewer<'_, 'a> {
     fn connection_report(&self, conn: Conn) -> ConnectionReport {
         let it = self.sessions.connection(conn);
         ConnectionReport {
+            protocol: "AMQP 0-9-1",
             id: self.env.recording.connection_id(conn),
             peer: it.streams.peer,
             user: it.user_name(),

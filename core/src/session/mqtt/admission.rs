@@ -1,0 +1,167 @@
+//! From a client that has proved who it is to its session, new or resumed.
+
+use alloc::collections::VecDeque;
+use alloc::rc::Rc;
+use alloc::vec::Vec;
+
+use super::client::Client;
+use super::handshake::Request;
+use super::peer::{MAX_PACKET_BYTES, Peer};
+use super::publisher::{self, MAX_TOPIC_ALIASES, Publisher};
+use super::publishing::fault_of;
+use super::record::{self, ClientKey, Record};
+use super::subscriber::{self, Subscriber};
+use super::window::Window;
+use crate::access::{Grant, Principal, Right};
+use crate::context::Context;
+use crate::engine::Engine;
+use crate::host::manage::LimitKind;
+use crate::host::{Config, Event};
+use crate::mqtt::{Property, PropertyValue, Reason, Result, write};
+use crate::session::activity;
+use crate::session::shared::Shared;
+
+/// The largest packet that a client may send.
+pub(super) fn max_packet_bytes(config: &Config) -> usize {
+    config.max_message_bytes.min(config.memory_limit_bytes / 2).min(MAX_PACKET_BYTES)
+}
+
+/// `None` if another connection has the client id, and has been told to make way.
+pub(super) fn open(
+    request: &mut Request,
+    peer: &mut Peer,
+    shared: &mut Shared,
+    cx: &mut Context,
+) -> Result<Option<Client>> {
+    shared.mqtt.load(cx);
+    let principal = principal(request, peer, &mut cx.engine)?;
+    let key = ClientKey { vhost: principal.vhost, id: request.client_id.clone() };
+    request
+        .will
+        .iter()
+        .try_for_each(|it| publisher::check_will(&it.topic, &principal, &cx.engine))?;
+    let other = shared.mqtt.online.get(&key).copied();
+    if other.is_none() {
+        shared.mqtt.catch_up(&key, cx);
+    }
+    let old = Record::load(&key, &cx.engine).filter(|it| it.is_persistent);
+    check_succession(&key, old.as_ref(), request.is_clean, &principal, &cx.engine)?;
+    if let Some(other) = other {
+        shared.mqtt.evicted.push(other);
+        return Ok(None);
+    }
+    for kind in [LimitKind::VhostConnections, LimitKind::UserConnections] {
+        if let Some(limit) = shared.counts.reached_limit(kind, &peer.login, cx.engine.settings()) {
+            return Err(Reason::QuotaExceeded
+                .because(format_args!("connection limit ({limit}) is reached")));
+        }
+    }
+    let is_resumed = old.is_some() && !request.is_clean;
+    let record = Record {
+        user: (*peer.login.user).into(),
+        is_persistent: is_resumed || request.expiry_s > 0,
+        expiry_s: request.expiry_s,
+        has_queue: is_resumed && key.stored_queue(&cx.engine).is_some(),
+        left_at_ms: None,
+        will: request.will.take(),
+    };
+    // A device that comes back as it was must not be locked out by others.
+    let size_of = |it: &Record| it.encode().map_or(0, |table| table.view().as_bytes().len());
+    if size_of(&record) > old.as_ref().map_or(0, size_of) {
+        record::check_room(key.id.len() + size_of(&record), &cx.engine)?;
+    }
+    let mut client = Client {
+        principal,
+        token: request.token.take(),
+        is_persistent: record.is_persistent,
+        keep_alive_s: request.keep_alive_s,
+        publisher: Publisher::default(),
+        subscriber: Subscriber::new(Window::new(record.is_persistent, request.max_in_flight)),
+        replays: VecDeque::new(),
+        key: key.clone(),
+    };
+    if let Some(queue) = key.stored_queue(&cx.engine).filter(|_| is_resumed) {
+        client.subscriber.attach(queue, &key, peer, &mut shared.consumers, &mut cx.engine)?;
+        client.subscriber.revoke(&key, &client.principal, &mut cx.engine);
+    }
+    let has_ended_one = !is_resumed && shared.mqtt.end_session(&key, cx);
+    shared.mqtt.enter(&key, peer.session, &mut cx.engine);
+    record.store(&key, &mut cx.engine);
+    let out = peer.outbox.after_commit(record.is_persistent || has_ended_one);
+    write::connack(
+        peer.version,
+        is_resumed,
+        Reason::Success,
+        &properties(request, &cx.config),
+        out,
+    );
+    if is_resumed {
+        client.publisher = Publisher::resume(&key, &cx.engine);
+        client.subscriber.window.resume(&key, peer, &cx.engine);
+    }
+    client.subscriber.clock_offset_ms = cx.engine.now_ms().wrapping_sub(cx.now.monotonic_ms);
+    note_opened(peer, shared, cx);
+    Ok(Some(client))
+}
+
+fn principal(request: &Request, peer: &Peer, engine: &mut Engine) -> Result<Principal> {
+    let (user, vhost) = (&*peer.login.user, &*peer.login.vhost);
+    let is_admitted = match &request.token {
+        Some(token) => token.bearer.is_admitted(vhost),
+        None => engine.settings().admits(user, vhost),
+    };
+    let Some(id) = engine.topology().find_vhost(vhost).filter(|_| is_admitted) else {
+        return Err(Reason::NotAuthorized
+            .because(format_args!("access to vhost '{vhost}' refused for user '{user}'")));
+    };
+    let grant = match &request.token {
+        Some(token) => Rc::new(Grant::of_bearer(&token.bearer, vhost)),
+        None => engine.client_grant(user, vhost, &request.client_id),
+    };
+    Ok(Principal::new(id, grant, Some(peer.id)))
+}
+
+/// A session's messages go only to a user who may read them. Another user needs the right to all of its
+/// subscriptions to resume it, and the right to delete its queue to end it.
+fn check_succession(
+    key: &ClientKey,
+    old: Option<&Record>,
+    is_clean: bool,
+    principal: &Principal,
+    engine: &Engine,
+) -> Result {
+    let (Some(queue), name) = (key.stored_queue(engine), key.queue_name()) else { return Ok(()) };
+    let is_own = old.is_some_and(|it| it.user == principal.user());
+    let outcome = match (is_own, is_clean || old.is_none()) {
+        (true, true) => Ok(()),
+        (true, false) => principal.grant.queue(Right::Read, &name),
+        (false, true) => principal.grant.queue(Right::Configure, &name),
+        (false, false) => principal.grant.queue(Right::Read, &name).and_then(|()| {
+            subscriber::bound_to(queue, engine)
+                .try_for_each(|it| subscriber::check(it, &name, principal))
+        }),
+    };
+    outcome.map_err(fault_of)
+}
+
+fn properties(request: &Request, config: &Config) -> Vec<u8> {
+    let mut out = Vec::new();
+    Property::TopicAliasMaximum.write(PropertyValue::Number(MAX_TOPIC_ALIASES.into()), &mut out);
+    Property::MaximumPacketSize
+        .write(PropertyValue::Number(max_packet_bytes(config).max(1) as u32), &mut out);
+    if request.is_id_assigned {
+        Property::AssignedClientId
+            .write(PropertyValue::Bytes(request.client_id.as_bytes()), &mut out);
+    }
+    out
+}
+
+fn note_opened(peer: &Peer, shared: &mut Shared, cx: &mut Context) {
+    let login = &peer.login;
+    shared.counts.add(LimitKind::VhostConnections, login);
+    shared.counts.add(LimitKind::UserConnections, login);
+    cx.totals.connections_opened += 1;
+    activity::note_connection("connection.created", login, &mut cx.engine);
+    let (user, vhost) = ((*login.user).into(), (*login.vhost).into());
+    cx.actions.log(Event::ConnectionOpened { connection: peer.id, peer: login.peer, user, vhost });
+}

@@ -1,0 +1,195 @@
+//! Which client ids are connected, and what becomes of the others: their wills, and the end of their
+//! sessions.
+
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::rc::Rc;
+use alloc::vec::Vec;
+use core::net::Ipv4Addr;
+use core::ops::Bound;
+
+use super::peer::CHANNEL;
+use super::publishing::Publishing;
+use super::record::{ClientKey, Record, Will};
+use super::translate;
+use crate::access::{Grant, Principal};
+use crate::context::Context;
+use crate::engine::{Engine, Sender, ValueKind, spend};
+use crate::ids::{ExchangeId, SessionId, VhostId};
+use crate::message::Draft;
+use crate::message::origin::Origin;
+use crate::mqtt::topic;
+
+/// What a will or the end of a session counts for in a budget.
+const CLIENT_COST: usize = 16;
+
+pub(super) fn exchange(vhost: VhostId, engine: &Engine) -> ExchangeId {
+    engine.topology().find_exchange(vhost, topic::EXCHANGE.as_bytes()).expect("every vhost has it")
+}
+
+#[derive(Debug, Default)]
+pub(in crate::session) struct Registry {
+    pub online: BTreeMap<ClientKey, SessionId>,
+    /// Connections whose client id another wants.
+    pub evicted: Vec<SessionId>,
+    /// By the clock of queues.
+    timers: BTreeSet<(u64, ClientKey)>,
+    pub(super) publishing: Publishing,
+    has_loaded: bool,
+    /// The wills of the connections that a shutdown closes are for the next start.
+    pub is_stopping: bool,
+}
+
+impl Registry {
+    /// Those that are connected, and those that have a record.
+    pub fn clients(&self, vhost: VhostId, engine: &Engine) -> BTreeSet<ClientKey> {
+        let stored = engine.values().from(vhost, ValueKind::Client, Bound::Unbounded);
+        let stored = stored
+            .filter_map(|(id, _)| Some(ClientKey { vhost, id: str::from_utf8(id).ok()?.into() }));
+        stored.chain(self.online_in(vhost).cloned()).collect()
+    }
+
+    pub fn online_in(&self, vhost: VhostId) -> impl Iterator<Item = &ClientKey> {
+        let rest = self.online.range(ClientKey { vhost, id: "".into() }..).map(|(key, _)| key);
+        rest.take_while(move |it| it.vhost == vhost)
+    }
+
+    /// In monotonic time.
+    #[inline]
+    pub fn deadline_ms(&self, engine: &Engine) -> Option<u64> {
+        let next_ms =
+            [self.timers.first().map(|&(ms, _)| ms), self.publishing.retained.next_expiry_ms()];
+        let next_ms = next_ms.into_iter().flatten().min()?;
+        (!self.is_stopping && engine.log().is_serving()).then(|| engine.clock().wake_ms(next_ms))
+    }
+
+    /// Does what is due, as far as the budget goes.
+    #[inline]
+    pub fn run(&mut self, cx: &mut Context) {
+        if !self.has_loaded && cx.engine.log().is_serving() {
+            self.load(cx);
+        }
+        while self.deadline_ms(&cx.engine).is_some_and(|ms| ms <= cx.now.monotonic_ms)
+            && cx.engine.budget.requests > 0
+        {
+            spend(&mut cx.engine.budget.requests, CLIENT_COST);
+            if !self.publishing.retained.expire_one(&mut cx.engine)
+                && let Some((_, key)) =
+                    self.timers.first().filter(|it| it.0 <= cx.engine.now_ms()).cloned()
+            {
+                self.timers.pop_first();
+                self.catch_up(&key, cx);
+            }
+        }
+    }
+
+    /// The clients that were connected when the broker stopped have left by now.
+    #[cold]
+    pub(super) fn load(&mut self, cx: &mut Context) {
+        if core::mem::replace(&mut self.has_loaded, true) {
+            return;
+        }
+        for vhost in Vec::from_iter(cx.engine.topology().vhosts().map(|(_, id)| id)) {
+            self.publishing.retained.load(vhost, &cx.engine);
+            self.clients(vhost, &cx.engine).iter().for_each(|key| self.leave(key, &mut cx.engine));
+        }
+    }
+
+    /// Its pending will is dropped.
+    pub(super) fn enter(&mut self, key: &ClientKey, session: SessionId, engine: &mut Engine) {
+        self.clear_timer(key, engine);
+        self.online.insert(key.clone(), session);
+        set_offline(key, false, engine);
+    }
+
+    pub(super) fn leave(&mut self, key: &ClientKey, engine: &mut Engine) {
+        self.online.remove(key);
+        let Some(mut record) = Record::load(key, engine) else { return };
+        if record.left_at_ms.is_none() {
+            record.left_at_ms = Some(engine.now_ms());
+            record.store(key, engine);
+        }
+        self.timers.extend(record.due_ms().map(|ms| (ms, key.clone())));
+        set_offline(key, true, engine);
+    }
+
+    fn clear_timer(&mut self, key: &ClientKey, engine: &Engine) {
+        if let Some(ms) = Record::load(key, engine).and_then(|it| it.due_ms()) {
+            self.timers.remove(&(ms, key.clone()));
+        }
+    }
+
+    /// Does what is due for a client that is not connected.
+    pub(super) fn catch_up(&mut self, key: &ClientKey, cx: &mut Context) {
+        let Some(mut record) = Record::load(key, &cx.engine) else { return };
+        let is_due = |due_ms: Option<u64>| due_ms.is_some_and(|ms| ms <= cx.engine.now_ms());
+        if is_due(record.expires_at_ms())
+            || (record.has_queue && key.stored_queue(&cx.engine).is_none())
+        {
+            self.end_session(key, cx);
+        } else if is_due(record.will_due_ms()) {
+            self.clear_timer(key, &cx.engine);
+            let will = record.will.take().expect("it is due");
+            record.store(key, &mut cx.engine);
+            self.timers.extend(record.due_ms().map(|ms| (ms, key.clone())));
+            self.publish_will(key, &record.user, &will, cx);
+        }
+    }
+
+    /// For a client that is not connected. A pending will is published. Says whether there was a persistent session.
+    pub fn end_session(&mut self, key: &ClientKey, cx: &mut Context) -> bool {
+        self.clear_timer(key, &cx.engine);
+        let (record, queue) =
+            (Record::load(key, &cx.engine).unwrap_or_default(), key.stored_queue(&cx.engine));
+        Record::default().store(key, &mut cx.engine);
+        if let Some(id) = queue {
+            cx.engine.edit().delete_queue(id, false, false).expect("it sets no condition");
+        }
+        for kind in [ValueKind::Received, ValueKind::Sent] {
+            for (id, _) in key.packets(kind, &cx.engine) {
+                key.set_packet(kind, id, None, &mut cx.engine);
+            }
+        }
+        record.will.iter().for_each(|will| self.publish_will(key, &record.user, will, cx));
+        record.is_persistent || queue.is_some()
+    }
+
+    /// The client's right to it was checked while that was connected.
+    fn publish_will(&mut self, key: &ClientKey, user: &str, will: &Will, cx: &mut Context) {
+        let now_ms = cx.engine.now_ms();
+        let (properties, expires_ms) = translate::forwarded(will.properties(), now_ms);
+        let (topic, publisher, properties) =
+            (will.topic.as_bytes(), key.id.as_bytes(), &*properties);
+        let origin = Origin {
+            qos: will.qos,
+            retain: will.retain,
+            expires_ms,
+            replay: None,
+            topic,
+            publisher,
+            properties,
+        };
+        let principal = Principal::new(key.vhost, Rc::new(Grant::unlimited()), None);
+        let sender = || Sender {
+            peer: (Ipv4Addr::UNSPECIFIED, 0).into(),
+            user,
+            name: &key.id,
+            channel: CHANNEL,
+        };
+        // With no room to retain it, it is still published.
+        for origin in [origin, Origin { retain: false, ..origin }] {
+            let mut draft = Draft::default();
+            translate::start_draft(&origin, will.payload.len(), now_ms, &mut draft);
+            draft.extend_body(&will.payload);
+            if self.publishing.publish(&mut draft, false, &principal, sender, cx).is_ok() {
+                return;
+            }
+        }
+    }
+}
+
+fn set_offline(key: &ClientKey, is_offline: bool, engine: &mut Engine) {
+    if let Some(queue) = key.stored_queue(engine) {
+        let exchange = exchange(key.vhost, engine);
+        engine.edit().set_offline(exchange, queue, is_offline);
+    }
+}

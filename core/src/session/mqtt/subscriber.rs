@@ -1,0 +1,329 @@
+//! A client's subscriptions, their queue, and the terms on which each message is delivered.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::mem;
+
+use super::peer::{CHANNEL, Peer};
+use super::publishing::fault_of;
+use super::record::{ClientKey, Record};
+use super::registry::exchange;
+use super::translate;
+use super::window::{self, Settlement, Window};
+use crate::access::{Principal, Right};
+use crate::engine::Engine;
+use crate::exception;
+use crate::ids::{ConsumerId, Destination, QueueId};
+use crate::message::origin::{Origin, as_mqtt};
+use crate::mqtt::write::PublishHead;
+use crate::mqtt::{Filters, Property, PropertyValue, Reason, Result, Version, topic};
+use crate::queue::{AckMode, ConsumerOptions, Delivery, Outcome, QueueType};
+use crate::routing::subscription::{Options, Subscription};
+use crate::session::consumers::{Consumer, Consumers, Prefetch, Unacked};
+use crate::topology::{PURPOSE, QueueDefinition, SESSION_PURPOSE};
+use crate::wire::{OwnedTable, Value};
+
+const MAX_SUBSCRIPTIONS: usize = 10_000;
+
+/// Whether the user may have a subscription.
+pub(super) fn check(it: Subscription, queue: &str, principal: &Principal) -> exception::Result {
+    principal.grant.queue(Right::Read, queue)?;
+    principal.grant.binding(topic::EXCHANGE, true, queue, &it.to_rule().key, || true)
+}
+
+/// Those that are bound to a session's queue.
+pub(super) fn bound_to(queue: QueueId, engine: &Engine) -> impl Iterator<Item = Subscription<'_>> {
+    let topology = engine.topology();
+    let router = &topology.exchange(exchange(topology.queue(queue).vhost, engine)).router;
+    router.rules_to(Destination::Queue(queue)).filter_map(Subscription::of)
+}
+
+/// How a message is sent, by all subscriptions that match it.
+#[derive(Debug, Default)]
+struct Terms {
+    qos: u8,
+    retain: bool,
+    ids: Vec<u32>,
+}
+
+#[derive(Debug)]
+pub(super) struct Subscriber {
+    /// It has them from its first subscription on.
+    pub consumer: Option<(QueueId, ConsumerId)>,
+    /// By the filter proper. Those of several groups may have the same.
+    subscriptions: Filters<Vec<(Box<str>, Options)>>,
+    count: usize,
+    no_local_count: usize,
+    pub window: Window,
+    /// Its queue has found it without room.
+    pub is_parked: bool,
+    /// From monotonic time to the clock of queues.
+    pub clock_offset_ms: u64,
+    pub delivered: u64,
+}
+
+impl Subscriber {
+    pub fn new(window: Window) -> Self {
+        let (consumer, subscriptions) = Default::default();
+        Self {
+            consumer,
+            subscriptions,
+            count: 0,
+            no_local_count: 0,
+            window,
+            is_parked: false,
+            clock_offset_ms: 0,
+            delivered: 0,
+        }
+    }
+
+    #[inline]
+    pub fn has_no_local(&self) -> bool {
+        self.no_local_count > 0
+    }
+
+    /// Begins to consume, with the subscriptions that the queue has.
+    pub fn attach(
+        &mut self,
+        queue: QueueId,
+        key: &ClientKey,
+        peer: &Peer,
+        consumers: &mut Consumers,
+        engine: &mut Engine,
+    ) -> Result {
+        engine.check_consumer(queue, true).map_err(fault_of)?;
+        bound_to(queue, engine).for_each(|it| _ = self.remember(it.text, Some(it.options)));
+        let consumer = Consumer {
+            session: peer.session,
+            channel: CHANNEL,
+            tag: key.id[..key.id.floor_char_boundary(u8::MAX.into())].into(),
+            queue,
+            no_ack: false,
+            options: ConsumerOptions {
+                exclusive: true,
+                priority: 0,
+                serial: consumers.next_serial(),
+            },
+            can_be_outranked: false,
+            prefetch: Prefetch { limit: self.window.max_in_flight, unacked: 0 },
+            timeout_ms: None,
+            served_at: 0,
+            settled_at_ms: None,
+            arguments: OwnedTable::new(),
+        };
+        self.consumer = Some((queue, consumers.add(consumer, None, engine)));
+        Ok(())
+    }
+
+    /// Declares the session's queue, unless it has one.
+    pub fn ensure_queue(
+        &mut self,
+        key: &ClientKey,
+        is_persistent: bool,
+        principal: &Principal,
+        peer: &Peer,
+        consumers: &mut Consumers,
+        engine: &mut Engine,
+    ) -> Result<QueueId> {
+        if let Some((queue, _)) = self.consumer {
+            return Ok(queue);
+        }
+        let name = key.queue_name();
+        if engine.topology().find_any_queue(key.vhost, &name).is_some() {
+            return Err(Reason::NotAuthorized
+                .because(format_args!("the queue '{name}' is not that of an MQTT session")));
+        }
+        let mut definition = QueueDefinition {
+            name: name.into(),
+            durable: is_persistent,
+            ..QueueDefinition::default()
+        };
+        if is_persistent {
+            definition.arguments.push(PURPOSE, Value::text(SESSION_PURPOSE));
+            definition.arguments.push("x-queue-type", Value::text(QueueType::Classic.name()));
+        } else {
+            definition.owner = Some(peer.id);
+        }
+        let queue = engine.edit().declare_queue(principal, definition).map_err(fault_of)?;
+        if is_persistent {
+            Record::update(key, engine, |it| it.has_queue = true);
+        }
+        self.attach(queue, key, peer, consumers, engine).map(|()| queue)
+    }
+
+    /// Returns the options that it had before.
+    fn remember(&mut self, text: &str, new: Option<Options>) -> Option<Options> {
+        let (_, filter) = topic::split_filter(text)?;
+        let same = self
+            .subscriptions
+            .0
+            .entry(filter.as_bytes().into())
+            .or_insert_with(|| Vec::with_capacity(1));
+        let old = same.extract_if(.., |(it, _)| **it == *text).next().map(|(_, options)| options);
+        same.extend(new.map(|it| (text.into(), it)));
+        if same.is_empty() {
+            self.subscriptions.0.remove(filter.as_bytes());
+        }
+        let no_local = |it: Option<Options>| usize::from(it.is_some_and(|it| it.no_local));
+        self.count = self.count + usize::from(new.is_some()) - usize::from(old.is_some());
+        self.no_local_count = self.no_local_count + no_local(new) - no_local(old);
+        old
+    }
+
+    /// Says whether it is new. The session must have a queue.
+    pub fn subscribe(
+        &mut self,
+        it: Subscription,
+        queue: QueueId,
+        engine: &mut Engine,
+    ) -> Result<bool> {
+        let source = exchange(engine.topology().queue(queue).vhost, engine);
+        let old = self.remember(it.text, Some(it.options));
+        let outcome = match self.count <= MAX_SUBSCRIPTIONS || old.is_some() {
+            true => engine
+                .edit()
+                .bind(source, Destination::Queue(queue), &it.to_rule())
+                .map_err(fault_of),
+            false => Err(Reason::QuotaExceeded
+                .because(format_args!("a session may have {MAX_SUBSCRIPTIONS} subscriptions"))),
+        };
+        outcome.inspect_err(|_| _ = self.remember(it.text, old))?;
+        if let Some(options) = old.filter(|&old| old != it.options) {
+            engine.edit().unbind(
+                source,
+                Destination::Queue(queue),
+                &Subscription { options, ..it }.to_rule(),
+            );
+        }
+        Ok(old.is_none())
+    }
+
+    /// Says whether there was one.
+    pub fn unsubscribe(&mut self, text: &str, engine: &mut Engine) -> bool {
+        let (Some(options), Some((queue, _))) = (self.remember(text, None), self.consumer) else {
+            return false;
+        };
+        let source = exchange(engine.topology().queue(queue).vhost, engine);
+        engine.edit().unbind(
+            source,
+            Destination::Queue(queue),
+            &Subscription { text, options }.to_rule(),
+        );
+        true
+    }
+
+    /// Ends the subscriptions that the user may no longer have.
+    pub fn revoke(&mut self, key: &ClientKey, principal: &Principal, engine: &mut Engine) {
+        let (queue, all) = (key.queue_name(), self.subscriptions.0.values().flatten());
+        let is_refused = |(text, options): &&(Box<str>, Options)| {
+            check(Subscription { text, options: *options }, &queue, principal).is_err()
+        };
+        for (text, _) in Vec::from_iter(all.filter(is_refused).cloned()) {
+            self.unsubscribe(&text, engine);
+        }
+    }
+
+    /// `None` if only no-local subscriptions match the client's own message. One that no subscription matches
+    /// any more is still sent, at QoS 0.
+    #[inline]
+    fn terms(
+        &self,
+        topic: &[u8],
+        qos: u8,
+        origin: Option<Origin>,
+        key: &ClientKey,
+    ) -> Option<Terms> {
+        let origin = origin.unwrap_or_default();
+        if let Some(id) = origin.replay {
+            return Some(Terms { qos, retain: true, ids: Vec::from_iter((id > 0).then_some(id)) });
+        }
+        let (mut terms, mut is_unwanted) = (None::<Terms>, false);
+        self.subscriptions.each_match(topic, |same| {
+            for (_, options) in same {
+                if options.no_local && origin.publisher == key.id.as_bytes() {
+                    is_unwanted = true;
+                    continue;
+                }
+                let terms = terms.get_or_insert_default();
+                terms.qos = terms.qos.max(options.qos.min(qos));
+                terms.retain |= options.retain_as_published && origin.retain;
+                terms.ids.extend(options.id);
+            }
+        });
+        terms.or((!is_unwanted).then(Terms::default))
+    }
+
+    /// A message that the client cannot be sent counts as delivered.
+    #[inline]
+    pub fn deliver(
+        &mut self,
+        delivery: Delivery,
+        unacked: Unacked,
+        key: &ClientKey,
+        is_persistent: bool,
+        peer: &mut Peer,
+    ) -> AckMode {
+        let Delivery { position, message, redelivered, .. } = delivery;
+        let (origin, earlier_qos) = (Origin::of(message), self.window.earlier_qos(position, peer));
+        let Some((topic, qos)) = as_mqtt(message, origin) else { return AckMode::NoAck };
+        let terms = self.terms(&topic, qos, origin, key).or(earlier_qos.map(|_| Terms::default()));
+        let Some(Terms { qos, retain, ids }) = terms else { return AckMode::NoAck };
+        let mut properties = Vec::new();
+        if peer.version == Version::V5 {
+            let now_ms = unacked.since_ms.wrapping_add(self.clock_offset_ms);
+            translate::write_properties(message, origin, now_ms, &mut properties);
+            ids.iter().for_each(|&id| {
+                Property::SubscriptionId.write(PropertyValue::Number(id), &mut properties)
+            });
+        }
+        let qos = earlier_qos.unwrap_or(qos);
+        let head = PublishHead {
+            // A crash leaves it open whether one of QoS 1 has been sent.
+            is_duplicate: earlier_qos.is_some() || (qos == 1 && redelivered),
+            qos,
+            retain,
+            topic: &topic,
+            id: window::id_at(position),
+            properties: (peer.version == Version::V5).then_some(&properties),
+            payload_bytes: message.body().len(),
+        };
+        if head.size_bytes() > peer.max_packet_bytes {
+            earlier_qos.into_iter().for_each(|_| self.window.give_up(position, peer));
+            return AckMode::NoAck;
+        } else if qos == 0 || self.window.add(unacked, qos) {
+            head.write(peer.outbox.after_commit(qos == 2 && is_persistent));
+            peer.outbox.finish_delivery(message, head.size_bytes());
+            self.delivered += 1;
+        }
+        if qos == 0 { AckMode::NoAck } else { AckMode::Manual }
+    }
+
+    pub fn settle(
+        &mut self,
+        all: impl IntoIterator<Item = Settlement>,
+        consumers: &mut Consumers,
+        engine: &mut Engine,
+    ) {
+        for (delivery, outcome) in all {
+            consumers.settle(delivery, outcome, &mut Prefetch { limit: 0, unacked: 1 }, engine);
+        }
+        consumers.wake_if_memory_allows(engine);
+        self.wake(engine);
+    }
+
+    /// Notes that it may have room again.
+    #[inline]
+    pub fn wake(&mut self, engine: &mut Engine) {
+        if let Some((queue, id)) = self.consumer.filter(|_| mem::take(&mut self.is_parked)) {
+            engine.wake(queue, id);
+        }
+    }
+
+    pub fn detach(&mut self, key: &ClientKey, consumers: &mut Consumers, engine: &mut Engine) {
+        if let Some((_, id)) = self.consumer.take() {
+            consumers.remove(id, engine);
+        }
+        let deliveries = self.window.close(key, engine);
+        self.settle(deliveries.into_iter().map(|it| (it, Outcome::Release)), consumers, engine);
+    }
+}
