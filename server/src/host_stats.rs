@@ -13,8 +13,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use leveret_core::ConnectionId;
 use leveret_core::manage::Fault;
+use leveret_core::{ConnectionId, Input};
 
 use crate::audit::AuditLog;
 
@@ -30,10 +30,10 @@ pub(crate) struct HostStats {
     pub listeners: Vec<BoundAddress>,
     /// `None` for a broker that runs in memory.
     pub data_dir: Option<PathBuf>,
-    /// The most AMQP connections that the limit on open files allows.
+    /// The most AMQP and MQTT connections that the limit on open files allows.
     pub max_connections: usize,
     pub audit: AuditLog,
-    /// New AMQP clients are turned away.
+    /// New AMQP and MQTT clients are turned away.
     is_draining: AtomicBool,
     max_message_bytes: AtomicUsize,
     sockets: Mutex<HashMap<ConnectionId, SocketInfo>>,
@@ -65,6 +65,8 @@ impl BoundAddress {
 pub(crate) enum Protocol {
     Amqp,
     Amqps,
+    Mqtt,
+    Mqtts,
     Http,
     Https,
     /// HTTP with only the metrics, and no login.
@@ -76,6 +78,20 @@ pub(crate) enum Protocol {
 impl Protocol {
     pub fn is_http(self) -> bool {
         matches!(self, Self::Http | Self::Https | Self::Metrics)
+    }
+
+    /// Whether it has TLS with the broker's certificate.
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::Amqps | Self::Mqtts | Self::Https)
+    }
+
+    /// `None` unless its clients are the core's.
+    pub fn dialect(self) -> Option<Dialect> {
+        match self {
+            Self::Amqp | Self::Amqps => Some(Dialect::Amqp),
+            Self::Mqtt | Self::Mqtts => Some(Dialect::Mqtt),
+            Self::Http | Self::Https | Self::Metrics | Self::Cluster => None,
+        }
     }
 
     /// Whether clients log in with it.
@@ -91,6 +107,8 @@ impl Protocol {
         match self {
             Self::Amqp => "amqp",
             Self::Amqps => "amqps",
+            Self::Mqtt => "mqtt",
+            Self::Mqtts => "mqtts",
             Self::Http | Self::Metrics => "http",
             Self::Https => "https",
             Self::Cluster => "cluster",
@@ -98,7 +116,24 @@ impl Protocol {
     }
 }
 
-/// The host's end of one AMQP connection.
+/// What a client speaks to the core, whatever carries its bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Amqp,
+    Mqtt,
+}
+
+impl Dialect {
+    /// Tells the core of such a client.
+    pub fn opened(self, connection: ConnectionId, peer: SocketAddr) -> Input<'static> {
+        match self {
+            Self::Amqp => Input::Opened { connection, peer },
+            Self::Mqtt => Input::MqttOpened { connection, peer },
+        }
+    }
+}
+
+/// The host's end of one client's connection.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct SocketInfo {
     pub local: SocketAddr,

@@ -33,9 +33,9 @@ pub(crate) struct Plan {
     pub endpoints: Vec<(Protocol, Endpoint)>,
     /// Given exactly if `config` has storage.
     pub data_dir: Option<PathBuf>,
-    /// AMQP clients beyond this many are refused.
+    /// AMQP and MQTT clients beyond this many are refused.
     pub max_connections: usize,
-    /// Those that AMQP clients come through, and those that HTTP clients do.
+    /// Those that AMQP and MQTT clients come through, and those that HTTP clients do.
     pub proxies: Proxies,
     pub http_proxies: Proxies,
     pub logins: Logins,

@@ -69,7 +69,7 @@ pub(crate) fn cancel(
     cx: &mut Context,
 ) {
     if let Some(id) = sessions.table.id(id) {
-        let Session::Amqp(connection) = &mut sessions.table.touch(id).session;
+        let connection = sessions.table.touch(id).session.as_amqp_mut().expect(IS_AMQP);
         amqp::local::cancel(
             connection,
             (channel, tag),

@@ -1,4 +1,4 @@
-//! The AMQP listeners of a member, which stay open whoever leads.
+//! The AMQP and MQTT listeners of a member, which stay open whoever leads.
 //!
 //! A client's PROXY header and TLS end here. Then its socket goes to this node's broker, with no thread
 //! in between, or its bytes are relayed to the leader.
@@ -18,9 +18,8 @@ use tracing::warn;
 use super::handle::{Cluster, Destination};
 use super::listening::Listening;
 use super::relay::relay;
-use super::transport::Purpose;
 use crate::host::{Client, KEEPALIVE, Listener, Origin};
-use crate::host_stats::Protocol;
+use crate::host_stats::Dialect;
 use crate::proxy::{self, Proxies};
 use crate::task_thread::TaskThread;
 use crate::tls::{Session, Tls};
@@ -60,8 +59,9 @@ impl Door {
         let listeners = std::mem::take(&mut options.listeners);
         let options = Arc::new(options);
         for listener in listeners {
-            let tls = options.tls.clone().filter(|_| listener.protocol == Protocol::Amqps);
-            tokio::spawn(accept(Listening::new(listener)?, tls, options.clone()));
+            let tls = options.tls.clone().filter(|_| listener.protocol.has_tls());
+            let dialect = listener.protocol.dialect().expect("the others have been taken");
+            tokio::spawn(accept(Listening::new(listener)?, dialect, tls, options.clone()));
         }
         Ok(Self { cluster: options.cluster.clone(), _thread: thread })
     }
@@ -76,7 +76,12 @@ impl Drop for Door {
     }
 }
 
-async fn accept(listening: Listening, tls: Option<Arc<Tls>>, options: Arc<DoorOptions>) {
+async fn accept(
+    listening: Listening,
+    dialect: Dialect,
+    tls: Option<Arc<Tls>>,
+    options: Arc<DoorOptions>,
+) {
     loop {
         let (tcp, mut peer) = listening.accept().await;
         if options.cluster.relay_descriptors() >= options.max_connections {
@@ -89,7 +94,7 @@ async fn accept(listening: Listening, tls: Option<Arc<Tls>>, options: Arc<DoorOp
         let (place, tls, options) =
             (options.cluster.take_relay_place(), tls.clone(), options.clone());
         tokio::spawn(async move {
-            match receive(tcp, &mut peer, tls.as_deref(), &options).await {
+            match receive(tcp, &mut peer, dialect, tls.as_deref(), &options).await {
                 // The others are those of a client that has hung up, as a health check does.
                 Err(error) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::Other) => {
                     warn!("connection {peer} refused: {error}");
@@ -105,6 +110,7 @@ async fn accept(listening: Listening, tls: Option<Arc<Tls>>, options: Arc<DoorOp
 async fn receive(
     mut tcp: TcpStream,
     peer: &mut SocketAddr,
+    dialect: Dialect,
     tls: Option<&Tls>,
     options: &DoorOptions,
 ) -> io::Result<()> {
@@ -127,17 +133,17 @@ async fn receive(
             Visitor::Secure(stream.into())
         }
     };
-    let destination = Box::pin(options.cluster.reach_leader(Purpose::Amqp, &origin, MAX_WAIT));
+    let destination = Box::pin(options.cluster.reach_leader(dialect.into(), &origin, MAX_WAIT));
     match (destination.await.map_err(io::Error::other)?, visitor) {
         (Destination::Leader(upstream), Visitor::Plain(tcp)) => relay(tcp, upstream).await,
         (Destination::Leader(upstream), Visitor::Secure(stream)) => relay(stream, upstream).await,
         (Destination::Here(entrance), Visitor::Plain(tcp)) => {
-            entrance.admit(Client { tcp: tcp.into_std()?, tls: None, origin });
+            entrance.admit(Client { dialect, tcp: tcp.into_std()?, tls: None, origin });
         }
         (Destination::Here(entrance), Visitor::Secure(stream)) => {
             let (tcp, tls) = stream.into_inner();
             let tls = Some(Session::established(tls).into());
-            entrance.admit(Client { tcp: tcp.into_std()?, tls, origin });
+            entrance.admit(Client { dialect, tcp: tcp.into_std()?, tls, origin });
         }
     }
     Ok(())

@@ -5,7 +5,7 @@
 //! | --- | --- |
 //! | `cluster` | [Drives the node](driver), and reads and writes its links. Nothing here waits or takes long, so no heartbeat is late. |
 //! | `peers` | Looks up names, connects, [accepts other nodes](port), and does those handshakes. |
-//! | `door` | [Accepts AMQP clients](door). It hands their sockets to this node's broker, or [relays](relay) them to the leader. |
+//! | `door` | [Accepts AMQP and MQTT clients](door). It hands their sockets to this node's broker, or [relays](relay) them to the leader. |
 //! | main | Runs a broker for each [`Start`]. |
 
 mod complaints;

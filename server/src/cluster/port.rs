@@ -19,6 +19,7 @@ use super::listening::Listening;
 use super::preamble;
 use super::transport::{Accepted, Fault, Purpose};
 use crate::host::{Client, Listener, Origin};
+use crate::host_stats::Dialect;
 use crate::tls::Session;
 
 /// How many sockets may be open that have not proved who they are.
@@ -93,7 +94,8 @@ impl Port {
         } else {
             let (tcp, tls) = stream.into_inner();
             let tls = Some(Session::established(tls).into());
-            entrance.admit(Client { tcp: tcp.into_std()?, tls, origin });
+            let dialect = if purpose == Purpose::Mqtt { Dialect::Mqtt } else { Dialect::Amqp };
+            entrance.admit(Client { dialect, tcp: tcp.into_std()?, tls, origin });
         }
         Ok(())
     }

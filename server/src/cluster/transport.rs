@@ -24,6 +24,7 @@ use tokio::time::timeout;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
 use super::secret::Secret;
+use crate::host_stats::Dialect;
 
 /// What comes before the 32 bytes of an Ed25519 key in PKCS #8 (RFC 8410).
 const PKCS8_HEAD: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
@@ -40,16 +41,28 @@ pub(crate) enum Purpose {
     /// A client that a follower passes on.
     Amqp,
     Http,
+    /// A release that has no MQTT refuses this in the handshake, so it never answers one in AMQP.
+    Mqtt,
+}
+
+impl From<Dialect> for Purpose {
+    fn from(dialect: Dialect) -> Self {
+        match dialect {
+            Dialect::Amqp => Self::Amqp,
+            Dialect::Mqtt => Self::Mqtt,
+        }
+    }
 }
 
 impl Purpose {
-    const ALL: [Self; 3] = [Self::Link, Self::Amqp, Self::Http];
+    const ALL: [Self; 4] = [Self::Link, Self::Amqp, Self::Http, Self::Mqtt];
 
     fn protocol(self) -> &'static [u8] {
         match self {
             Self::Link => b"leveret-link",
             Self::Amqp => b"leveret-amqp",
             Self::Http => b"leveret-http",
+            Self::Mqtt => b"leveret-mqtt",
         }
     }
 }
@@ -61,6 +74,8 @@ pub(super) enum Fault {
     WrongSecret,
     #[error("does not speak the cluster's protocol; it must be a node's --cluster-listen")]
     OtherProtocol,
+    #[error("runs an older release, which does not serve this protocol")]
+    OlderRelease,
     #[error("cannot be looked up: {0}")]
     Lookup(io::Error),
     #[error("cannot be reached: {0}")]
@@ -128,7 +143,16 @@ impl Transport {
         let tcp = connect(address).await?;
         tcp.set_nodelay(true)?;
         let name = ServerName::from(tcp.peer_addr()?.ip());
-        self.connectors[purpose as usize].connect(name, tcp).await.map_err(Fault::of_handshake)
+        let outcome = self.connectors[purpose as usize].connect(name, tcp).await;
+        outcome.map_err(|error| match error.get_ref().and_then(|it| it.downcast_ref()) {
+            // Only a leader is asked for MQTT, and that is known to be a node.
+            Some(Error::AlertReceived(AlertDescription::NoApplicationProtocol))
+                if purpose == Purpose::Mqtt =>
+            {
+                Fault::OlderRelease
+            }
+            _ => Fault::of_handshake(error),
+        })
     }
 
     /// The caller bounds the time.

@@ -60,7 +60,7 @@ impl Connections {
         })
     }
 
-    /// For a broker with an AMQPS listener.
+    /// For a broker with a TLS listener for AMQP or MQTT.
     #[cfg(feature = "tls")]
     pub fn with_tls(self, tls: Arc<crate::tls::Tls>, waker: &Arc<Waker>) -> io::Result<Self> {
         Ok(Self { handshakes: Some(Handshakes::start(tls, waker.clone())?), ..self })
@@ -91,7 +91,7 @@ impl Connections {
         let (id, local) = (ConnectionId(self.next_id), stream.tcp.local_addr()?);
         match protocol {
             #[cfg(feature = "tls")]
-            Protocol::Amqps => {
+            Protocol::Amqps | Protocol::Mqtts => {
                 let handshakes = self.handshakes.as_mut();
                 handshakes.expect("a TLS listener comes with certificates").begin(id, stream);
             }

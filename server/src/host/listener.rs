@@ -90,6 +90,8 @@ fn explain(cause: &io::Error, protocol: Protocol) -> String {
     let flag = match protocol {
         Protocol::Amqp => "--listen",
         Protocol::Amqps => "--tls-listen",
+        Protocol::Mqtt => "--mqtt-listen",
+        Protocol::Mqtts => "--mqtt-tls-listen",
         Protocol::Http => "--http-listen",
         Protocol::Https => "--https-listen",
         Protocol::Metrics => "--metrics-listen",
@@ -107,11 +109,6 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    #[cfg(feature = "tls")]
-    pub(super) fn is_amqps(&self) -> bool {
-        self.protocol == Protocol::Amqps
-    }
-
     fn bind(address: SocketAddr, protocol: Protocol) -> io::Result<Self> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         // A restart must not wait for the last run's connections to leave TIME_WAIT.

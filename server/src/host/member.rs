@@ -61,7 +61,8 @@ impl Host {
         }
     }
 
-    fn adopt(&mut self, Client { tcp, tls: session, origin }: Client) -> Result<(), Refusal> {
+    fn adopt(&mut self, client: Client) -> Result<(), Refusal> {
+        let Client { dialect, tcp, tls: session, origin } = client;
         let Origin { peer, local, tls, users, via } = origin;
         let local = local.map_or_else(|| tcp.local_addr(), Ok)?;
         let mut stream = self.connections.admit(TcpStream::from_std(tcp))?;
@@ -69,7 +70,7 @@ impl Host {
         let stream = stream.with_lease(self.membership.as_ref().map(|it| it.lease.clone()));
         let socket_info = SocketInfo { local, tls: tls.map(Box::new), via: via.map(Into::into) };
         let connection = self.connections.adopt(stream, Some(socket_info), self.poll.registry())?;
-        self.handle(Input::Opened { connection, peer });
+        self.handle(dialect.opened(connection, peer));
         users.iter().for_each(|user| self.handle(Input::Identified { connection, user }));
         Ok(())
     }

@@ -184,7 +184,7 @@ impl Host {
         let connections = Connections::new(parts.io_threads, limit_bytes, host_stats, &waker)?;
         #[cfg(feature = "tls")]
         let connections = match parts.tls {
-            Some(tls) if parts.listeners.iter().any(Listener::is_amqps) => {
+            Some(tls) if parts.listeners.iter().any(|it| it.protocol.has_tls()) => {
                 connections.with_tls(tls, &waker)?
             }
             _ => connections,
@@ -441,8 +441,9 @@ impl Host {
                 debug!("connection {peer} refused: the broker is draining");
                 continue;
             }
+            let dialect = protocol.dialect().expect("the loop has only the core's listeners");
             match self.connections.open(stream, protocol, self.poll.registry()) {
-                Ok(connection) => self.handle(Input::Opened { connection, peer }),
+                Ok(connection) => self.handle(dialect.opened(connection, peer)),
                 Err(error) => warn!("connection {peer} refused: {error}"),
             }
         }

@@ -17,7 +17,7 @@ use super::lease::Lease;
 use super::sockets::WAKER;
 use super::stopper::Stopper;
 use super::storage::{Ask, Storage};
-use crate::host_stats::TlsDetails;
+use crate::host_stats::{Dialect, TlsDetails};
 use crate::tls::Session;
 
 /// Who a client is, as the node that it has connected to saw it. Followers send this to the leader, so
@@ -25,7 +25,7 @@ use crate::tls::Session;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub peer: SocketAddr,
-    /// Where it has connected. Only AMQP clients are listed with that.
+    /// Where it has connected. Only AMQP and MQTT clients are listed with that.
     pub local: Option<SocketAddr>,
     pub tls: Option<TlsDetails>,
     /// The spellings of the name in a verified certificate, best first.
@@ -40,8 +40,9 @@ impl Origin {
     }
 }
 
-/// An AMQP client whose next byte is the first of that protocol.
+/// A client whose next byte is the first of its protocol.
 pub(crate) struct Client {
+    pub dialect: Dialect,
     pub tcp: TcpStream,
     /// With the client itself, or with the follower that passes it on.
     pub tls: Option<Box<Session>>,

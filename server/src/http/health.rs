@@ -140,7 +140,7 @@ pub(super) async fn certificate_expiration(
         return serving().await;
     };
     let node = &caller.api.node;
-    let secured = node.host_stats.listeners.iter().filter(|it| node::has_tls(it.protocol));
+    let secured = node.host_stats.listeners.iter().filter(|it| it.protocol.has_tls());
     let expired = secured.map(|it| {
         json!({
             "node": node.name, "protocol": node::protocol_name(it.protocol),

@@ -30,14 +30,11 @@ const CLUSTER_NAME: &str = "cluster_name";
 pub(super) fn protocol_name(protocol: Protocol) -> &'static str {
     match protocol {
         Protocol::Amqps => "amqp/ssl",
+        Protocol::Mqtts => "mqtt/ssl",
         Protocol::Metrics => "http/prometheus",
         Protocol::Cluster => "clustering",
         _ => protocol.scheme(),
     }
-}
-
-pub(super) fn has_tls(protocol: Protocol) -> bool {
-    matches!(protocol, Protocol::Amqps | Protocol::Https)
 }
 
 /// The value of a parameter that belongs to no vhost.

@@ -120,7 +120,7 @@ fn listeners(node: &NodeInfo) -> Value {
         json!({
             "node": node.name, "protocol": node::protocol_name(listener.protocol),
             "ip_address": listener.address.ip(), "port": listener.address.port(),
-            "tls": node::has_tls(listener.protocol) || listener.protocol == Protocol::Cluster,
+            "tls": listener.protocol.has_tls() || listener.protocol == Protocol::Cluster,
             "socket_opts": {},
         })
     });

@@ -28,6 +28,8 @@ pub(super) fn start(config: &Config, host_stats: &HostStats) {
         match protocol {
             Protocol::Amqp => info!("listening on {address}"),
             Protocol::Amqps => info!("listening for TLS on {address}"),
+            Protocol::Mqtt => info!("listening for MQTT on {address}"),
+            Protocol::Mqtts => info!("listening for MQTT over TLS on {address}"),
             Protocol::Metrics => info!("metrics, with no login, at http://{address}/metrics"),
             Protocol::Cluster => info!("listening for other nodes on {address}"),
             _ => info!("console and API at {}://{address}", protocol.scheme()),
@@ -35,6 +37,9 @@ pub(super) fn start(config: &Config, host_stats: &HostStats) {
     }
     for user in config.users.iter().filter(|it| it.password.is_none()) {
         warn!("the user {:?} has no password; set default_password to give it one", user.name);
+    }
+    if let Some(user) = &config.mqtt_anonymous_user {
+        info!("MQTT clients without a user name log in as {user:?}");
     }
     if let Some(chaos) = &config.chaos {
         let rates: Vec<_> = chaos.one_in.iter().map(|(fault, n)| format!("{fault}={n}")).collect();

@@ -63,6 +63,14 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
     tls_listen: Vec<Endpoint>,
 
+    /// Where to accept MQTT clients, usually on port 1883 [default: nowhere]
+    #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
+    mqtt_listen: Vec<Endpoint>,
+
+    /// Where to accept MQTT clients over TLS, usually on port 8883
+    #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
+    mqtt_tls_listen: Vec<Endpoint>,
+
     /// Where to serve the API, metrics and console [default: port 15672 of loopback, or a free port
     /// if AMQP has only free ports; none if --https-listen is given]
     #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
@@ -85,7 +93,8 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = LISTENERS)]
     all_interfaces: bool,
 
-    /// AMQP connections from these addresses or networks must start with a PROXY header, version 1 or 2
+    /// AMQP and MQTT connections from these addresses or networks must start with a PROXY header,
+    /// version 1 or 2
     #[arg(long, help_heading = LISTENERS, value_name = "CIDR", value_delimiter = ',', value_parser = values::network)]
     proxy_protocol_from: Vec<IpNet>,
 
@@ -93,7 +102,7 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = LISTENERS)]
     http_proxy_protocol: bool,
 
-    /// Threads that read, write and encrypt for AMQP clients; with 0 the event loop does [default:
+    /// Threads that read, write and encrypt for clients; with 0 the event loop does [default:
     /// none on one or two cores, or else one fewer than the cores and at most 8]
     #[arg(long, help_heading = LISTENERS, value_name = "COUNT")]
     #[arg(value_parser = value_parser!(u8).range(..=64))]
@@ -147,6 +156,11 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = ACCESS)]
     allow_remote_guest: bool,
 
+    /// The user whose rights an MQTT client gets if it has no user name and no certificate [default:
+    /// none, so it is refused]
+    #[arg(long, help_heading = ACCESS, value_name = "NAME", value_parser = values::name)]
+    mqtt_anonymous_user: Option<String>,
+
     /// The longest that a login waits at an address where many have failed; 0s for no wait
     #[arg(long, help_heading = ACCESS, value_name = "TIME", value_parser = values::delay)]
     #[arg(default_value = "2s")]
@@ -182,12 +196,12 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = TLS, value_name = "FILE")]
     tls_key: Option<PathBuf>,
 
-    /// Ask AMQP clients for a certificate signed by an authority in this PEM file, and offer those
-    /// who have one the EXTERNAL login
+    /// Ask AMQP and MQTT clients for a certificate signed by an authority in this PEM file, and let
+    /// those who have one log in with it
     #[arg(long, help_heading = TLS, value_name = "FILE")]
     tls_client_ca: Option<PathBuf>,
 
-    /// Refuse AMQP clients that show no certificate
+    /// Refuse AMQP and MQTT clients that show no certificate
     #[arg(long, help_heading = TLS)]
     tls_require_client_cert: bool,
 

@@ -109,6 +109,8 @@ impl Settings {
         for (protocol, given) in [
             (Protocol::Amqp, &self.listen),
             (Protocol::Amqps, &self.tls_listen),
+            (Protocol::Mqtt, &self.mqtt_listen),
+            (Protocol::Mqtts, &self.mqtt_tls_listen),
             (Protocol::Http, &self.http_listen),
             (Protocol::Https, &self.https_listen),
         ] {
@@ -127,11 +129,10 @@ impl Settings {
         {
             // A user who asks for a free port wants to run beside other brokers.
             let is_free = endpoints.iter().flat_map(|it| it.1.addresses()).all(|it| it.port() == 0);
-            let has_tls = !self.tls_listen.is_empty() || !self.https_listen.is_empty();
             let endpoint = if is_free {
                 Endpoint::free()
             } else {
-                on(self.all_interfaces && !has_tls, HTTP_PORT)
+                on(self.all_interfaces && !self.has_tls_listener(), HTTP_PORT)
             };
             endpoints.push((Protocol::Http, endpoint));
         }
@@ -183,6 +184,7 @@ impl Settings {
         if self.allow_remote_guest {
             config.loopback_users.clear();
         }
+        config.mqtt_anonymous_user = self.mqtt_anonymous_user.clone();
         config.reported_version = self.reported_version.clone();
         config.channel_max = self.channel_max;
         config.frame_max_bytes = self.frame_max;
@@ -202,11 +204,18 @@ impl Settings {
         Ok(config.with_live_settings(self.live_settings()?))
     }
 
+    fn has_tls_listener(&self) -> bool {
+        [&self.tls_listen, &self.mqtt_tls_listen, &self.https_listen]
+            .iter()
+            .any(|it| !it.is_empty())
+    }
+
     fn tls(&self) -> anyhow::Result<Option<Tls>> {
-        if self.tls_listen.is_empty() && self.https_listen.is_empty() {
+        if !self.has_tls_listener() {
             ensure!(
                 self.tls_cert.is_none() && self.tls_key.is_none() && self.tls_client_ca.is_none(),
-                "certificates are given, but no listener uses them; add --tls-listen or --https-listen"
+                "certificates are given, but no listener uses them; add --tls-listen, \
+                 --mqtt-tls-listen or --https-listen"
             );
         }
         ensure!(
@@ -221,7 +230,7 @@ impl Settings {
                 require_client_cert: self.tls_require_client_cert,
                 user_from: self.tls_user_from,
             })?)),
-            _ if self.tls_listen.is_empty() && self.https_listen.is_empty() => Ok(None),
+            _ if !self.has_tls_listener() => Ok(None),
             _ => bail!("a TLS listener needs both --tls-cert and --tls-key"),
         }
     }
@@ -252,6 +261,7 @@ mod tests {
             ("--listen 127.0.0.1:0", "amqp 0, http 0"),
             ("--listen 127.0.0.1:0,127.0.0.1:7", "amqp 0, amqp 7, http 15672"),
             ("--tls-listen 127.0.0.1:7 --https-listen 127.0.0.1:8", "amqps 7, https 8"),
+            ("--mqtt-listen 127.0.0.1:7", "amqp 5672, mqtt 7, http 15672"),
             ("--no-http", "amqp 5672"),
         ] {
             let endpoints = settings(flags).endpoints().into_iter().map(|(protocol, endpoint)| {
