@@ -14,6 +14,7 @@ mod digest;
 mod encoding;
 pub mod flight;
 mod format_1;
+mod mqtt_stream;
 mod passwords;
 mod shortened;
 #[cfg(test)]
@@ -65,7 +66,8 @@ pub enum Entry<'a> {
     End(Ending),
     /// The first entry of a flight recording that does not reach back to the broker's start, in a
     /// block of its own. The inputs that follow may lack read-only management requests, and the
-    /// disk's `Done`, `Files` and `Data`. Their body frames may have zeros after the first 32 bytes.
+    /// disk's `Done`, `Files` and `Data`. Their body frames and MQTT payloads may have zeros after the
+    /// first 32 bytes.
     Checkpoint(Box<Checkpoint>),
 }
 

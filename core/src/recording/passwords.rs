@@ -10,21 +10,23 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use super::mqtt_stream::{MqttStream, Run};
+use super::shortened::KEPT_BODY_BYTES;
 use crate::wire::{FRAME_HEADER_BYTES, FRAME_OVERHEAD_BYTES, FrameKind, PROTOCOL_HEADER};
 use crate::{Action, Config, ConnectionId, Input};
 
 const BLANK: u8 = b'*';
 /// The start of a frame with a method on channel 0.
 const CONNECTION_METHOD: [u8; 3] = [1, 0, 0];
-/// So much of each body frame is always kept, so that a person can tell what the message was.
-const KEPT_BODY_BYTES: usize = 32;
 
 #[derive(Debug)]
 pub(super) struct Passwords {
     streams: BTreeMap<ConnectionId, Stream>,
+    mqtt_streams: BTreeMap<ConnectionId, MqttStream>,
     max_frame_bytes: usize,
 }
 
+/// That of an AMQP peer.
 #[derive(Debug, Default)]
 struct Stream {
     stage: Stage,
@@ -48,7 +50,8 @@ enum Stage {
 impl Passwords {
     pub fn new(config: &Config) -> Self {
         let max_frame_bytes = config.frame_max_bytes.max(config.login_frame_max_bytes) as usize;
-        Self { streams: BTreeMap::new(), max_frame_bytes: max_frame_bytes.max(4096) }
+        let (streams, mqtt_streams) = Default::default();
+        Self { streams, mqtt_streams, max_frame_bytes: max_frame_bytes.max(4096) }
     }
 
     /// Returns the bytes of an [`Input::Received`] with their passwords blanked, if they have any.
@@ -59,25 +62,56 @@ impl Passwords {
         on_body: impl FnMut(Range<usize>),
     ) -> Option<Vec<u8>> {
         match *input {
-            Input::Received { connection, bytes } => match self.streams.get_mut(&connection) {
-                Some(stream) => return stream.blank(bytes, self.max_frame_bytes, on_body),
-                None => return Some(vec![BLANK; bytes.len()]),
-            },
-            Input::Opened { connection, .. } => self.streams.insert(connection, Stream::default()),
-            Input::Connected { connection, .. } => self
-                .streams
-                .insert(connection, Stream { stage: Stage::Frames, ..Stream::default() }),
-            Input::Lost { connection } => self.streams.remove(&connection),
-            _ => None,
-        };
+            Input::Received { connection, bytes } => {
+                return if let Some(stream) = self.streams.get_mut(&connection) {
+                    stream.blank(bytes, self.max_frame_bytes, on_body)
+                } else if let Some(stream) = self.mqtt_streams.get_mut(&connection) {
+                    blank_mqtt(stream, bytes, on_body)
+                } else {
+                    Some(vec![BLANK; bytes.len()])
+                };
+            }
+            Input::Opened { connection, .. } => {
+                self.streams.insert(connection, Stream::default());
+            }
+            Input::MqttOpened { connection, .. } => {
+                self.mqtt_streams.insert(connection, MqttStream::default());
+            }
+            Input::Connected { connection, .. } => {
+                self.streams
+                    .insert(connection, Stream { stage: Stage::Frames, ..Stream::default() });
+            }
+            Input::Lost { connection } => self.forget(connection),
+            _ => {}
+        }
         None
     }
 
     pub fn note_action(&mut self, action: &Action) {
         if let Action::Close(connection) = action {
-            self.streams.remove(connection);
+            self.forget(*connection);
         }
     }
+
+    fn forget(&mut self, connection: ConnectionId) {
+        self.streams.remove(&connection);
+        self.mqtt_streams.remove(&connection);
+    }
+}
+
+/// A copy of `bytes` without their secrets, if they have any.
+fn blank_mqtt(
+    stream: &mut MqttStream,
+    bytes: &[u8],
+    mut on_body: impl FnMut(Range<usize>),
+) -> Option<Vec<u8>> {
+    let mut copy = None;
+    stream.scan(bytes, |run, range| match run {
+        Run::Secret => copy.get_or_insert_with(|| bytes.to_vec())[range].fill(BLANK),
+        Run::Spare => on_body(range),
+        Run::Plain => {}
+    });
+    copy
 }
 
 /// For bytes from the middle of a connection, which start at a frame.

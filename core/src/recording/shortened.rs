@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::encoding::{InputEntry, encode};
 use crate::{ConnectionId, Input, Now};
 
+/// So much of each body frame or MQTT payload is always kept, so that a person can tell what the
+/// message was.
+pub(super) const KEPT_BODY_BYTES: usize = 32;
 /// A block ends with the entry that makes it this long, counting what was left out.
 pub(super) const BLOCK_BYTES: usize = 4 << 20;
 /// A longer input is stored whole, which bounds what a block expands to.

@@ -34,9 +34,57 @@ fn logins(secret: &str) -> Vec<Vec<u8>> {
     ]
 }
 
-fn blanked(bytes: Vec<u8>, piece_bytes: usize) -> Vec<u8> {
+fn mqtt_string(text: &str) -> Vec<u8> {
+    [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat()
+}
+
+/// Its length takes two bytes, whether or not it needs them.
+fn mqtt_packet(first: u8, parts: &[&[u8]]) -> Vec<u8> {
+    let rest = parts.concat();
+    [&[first, rest.len() as u8 | 0x80, (rest.len() >> 7) as u8], &rest[..]].concat()
+}
+
+/// The same as [`logins`] for an MQTT listener.
+fn mqtt_logins(secret: &str) -> Vec<Vec<u8>> {
+    let [mqtt, old, id, user, password] = ["MQTT", "MQIsdp", "id", "me", secret].map(mqtt_string);
+    let connect = |parts: &[&[u8]]| {
+        let publish = mqtt_packet(0x32, &[&id, &[0, 1, 0], &[7; 200]]);
+        [mqtt_packet(0x10, parts), publish, vec![0xC0, 0]].concat()
+    };
+    let properties = [&[0x11, 0, 0, 0, 0x16, 0x26][..], &id, &id, &[0x16], &password].concat();
+    let properties = [&[properties.len() as u8], &properties[..]].concat();
+    let usual = connect(&[&mqtt, &[4, 0xC2, 0, 9], &id, &user, &password]);
+    vec![
+        connect(&[&old, &[3, 0xC6, 0, 9], &id, &id, &id, &user, &password]),
+        connect(&[
+            &mqtt,
+            &[5, 0xC6, 0, 9],
+            &properties,
+            &id,
+            &[2, 1, 1],
+            &id,
+            &id,
+            &user,
+            &password,
+        ]),
+        connect(&[&mqtt, &[5, 0x42, 0, 9, 0], &id, &password]),
+        // The rest are refused: no flag announces it, an id is too long, and there is no such version.
+        connect(&[&mqtt, &[4, 0x82, 0, 9], &id, &user, secret.as_bytes()]),
+        mqtt_packet(0x10, &[&mqtt, &[4, 0xC2, 0, 9, 1, 0], secret.as_bytes()]),
+        mqtt_packet(0x10, &[&mqtt, &[6], secret.as_bytes()]),
+        [&usual[..], &mqtt_packet(0x10, &[secret.as_bytes()])].concat(),
+        [&usual[..], &mqtt_packet(0xF0, &[secret.as_bytes()])].concat(),
+        [b"G", secret.as_bytes()].concat(),
+    ]
+}
+
+fn mqtt_opened() -> Input<'static> {
+    Input::MqttOpened { connection: CONNECTION, peer: ([127, 0, 0, 1], 7).into() }
+}
+
+fn blanked(opened: &Input, bytes: Vec<u8>, piece_bytes: usize) -> Vec<u8> {
     let mut passwords = Passwords::new(&Config { frame_max_bytes: 4096, ..Config::default() });
-    passwords.note_input(&inputs()[0], drop);
+    passwords.note_input(opened, drop);
     let blank = |bytes| {
         let blanked =
             passwords.note_input(&Input::Received { connection: CONNECTION, bytes }, drop);
@@ -47,9 +95,33 @@ fn blanked(bytes: Vec<u8>, piece_bytes: usize) -> Vec<u8> {
 
 #[test]
 fn passwords_and_nothing_else_are_blanked_however_the_bytes_are_cut() {
-    for (sent, expected) in logins("sword\0fish").into_iter().zip(logins("**********")) {
+    let protocols: [(_, fn(&str) -> _); 2] =
+        [(inputs().remove(0), logins), (mqtt_opened(), mqtt_logins)];
+    for (opened, logins) in protocols {
+        for (sent, expected) in logins("sword\0fish").into_iter().zip(logins("**********")) {
+            for piece_bytes in 1..=sent.len() {
+                let found = blanked(&opened, sent.clone(), piece_bytes);
+                assert_eq!(found, expected, "in pieces of {piece_bytes}");
+            }
+        }
+    }
+}
+
+#[test]
+fn mqtt_payloads_may_be_left_out_after_their_start_however_the_bytes_are_cut() {
+    // Before version 5, the byte that counts the properties belongs to the payload.
+    for (login, spare_bytes) in [(0, 201 - 32), (1, 200 - 32)] {
+        let sent = mqtt_logins("swordfish").remove(login);
+        let end = sent.len() - 2;
         for piece_bytes in 1..=sent.len() {
-            assert_eq!(blanked(sent.clone(), piece_bytes), expected, "in pieces of {piece_bytes}");
+            let (mut passwords, mut spare) = (Passwords::new(&Config::default()), Vec::new());
+            passwords.note_input(&mqtt_opened(), drop);
+            for (nth, bytes) in sent.chunks(piece_bytes).enumerate() {
+                let input = Input::Received { connection: CONNECTION, bytes };
+                passwords
+                    .note_input(&input, |it| spare.extend(it.map(|at| nth * piece_bytes + at)));
+            }
+            assert_eq!(spare, Vec::from_iter(end - spare_bytes..end));
         }
     }
 }
@@ -180,11 +252,14 @@ proptest! {
 
     #[test]
     fn blanking_damaged_logins_does_not_depend_on_the_cuts(
-        login in 0..3_usize, at: prop::sample::Index, byte: u8, piece_bytes in 1..20_usize,
+        login in 0..3_usize, is_mqtt: bool, at: prop::sample::Index, byte: u8, piece_bytes in 1..20_usize,
     ) {
-        let mut sent = logins("swordfish").remove(login);
+        let (opened, mut sent) = match is_mqtt {
+            true => (mqtt_opened(), mqtt_logins("swordfish").remove(login)),
+            false => (inputs().remove(0), logins("swordfish").remove(login)),
+        };
         *at.get_mut(&mut sent) = byte;
-        prop_assert_eq!(blanked(sent.clone(), piece_bytes), blanked(sent, usize::MAX));
+        prop_assert_eq!(blanked(&opened, sent.clone(), piece_bytes), blanked(&opened, sent, usize::MAX));
     }
 
     #[test]
