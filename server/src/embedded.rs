@@ -14,7 +14,7 @@ use leveret_core::{Config, StorageConfig};
 use crate::chaos;
 use crate::control::Control;
 use crate::host::{Endpoint, Stopper};
-use crate::host_stats::{HostStats, Protocol};
+use crate::host_stats::{BoundAddress, HostStats, Protocol};
 use crate::node::{Node, Plan};
 
 /// A broker on a free port of 127.0.0.1, with the user `guest` and the vhost `/`.
@@ -49,6 +49,7 @@ struct Running {
 pub struct Builder {
     data_dir: Option<PathBuf>,
     chaos_seed: Option<u64>,
+    mqtt: bool,
     #[cfg(feature = "http")]
     http: bool,
     #[cfg(feature = "http")]
@@ -71,6 +72,13 @@ impl Builder {
     /// Cuts connections, redelivers, refuses publishes and more, as `leveret --chaos SEED` does.
     pub fn chaos(mut self, seed: u64) -> Self {
         self.chaos_seed = Some(seed);
+        self
+    }
+
+    /// Also accepts MQTT clients, at [`Broker::mqtt_address`]. They log in as any other, such as with
+    /// `guest` and `guest`.
+    pub fn mqtt(mut self) -> Self {
+        self.mqtt = true;
         self
     }
 
@@ -105,6 +113,7 @@ impl Builder {
         config.chaos = chaos.transpose()?;
         let mut plan = Plan::new(config, vec![(Protocol::Amqp, Endpoint::free())]);
         plan.data_dir = self.data_dir;
+        plan.endpoints.extend(self.mqtt.then(|| (Protocol::Mqtt, Endpoint::free())));
         #[cfg(feature = "http")]
         {
             plan.endpoints.extend(self.http.then(|| (Protocol::Http, Endpoint::free())));
@@ -139,10 +148,19 @@ impl Broker {
         self.running.host_stats.listeners[0].address
     }
 
+    /// Where it accepts MQTT clients, if [`Builder::mqtt`] was used.
+    pub fn mqtt_address(&self) -> Option<SocketAddr> {
+        self.listener(Protocol::Mqtt).map(|it| it.address)
+    }
+
     /// Such as `http://127.0.0.1:40124`, if [`Builder::http`] was used.
     #[cfg(feature = "http")]
     pub fn http_url(&self) -> Option<String> {
-        self.running.host_stats.listeners.get(1).map(|listening| listening.url())
+        self.listener(Protocol::Http).map(BoundAddress::url)
+    }
+
+    fn listener(&self, protocol: Protocol) -> Option<&BoundAddress> {
+        self.running.host_stats.listeners.iter().find(|it| it.protocol == protocol)
     }
 
     /// Moves the clock of TTLs, delays, retries and queue expiry, and not that of heartbeats.

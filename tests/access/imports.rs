@@ -273,7 +273,7 @@ fn what_lavinmq_exports_of_mqtt_and_of_delays_by_policy_is_left_out_and_named() 
     let report = Api::guest(&server).post("definitions", file);
     assert_sentences(
         &report["skipped"],
-        &[&["mqtt.device", "no MQTT"], &["delayed-message"], &["mqtt.default", "no MQTT"]],
+        &[&["mqtt.device", "not imported"], &["delayed-message"], &["mqtt.default", "amq.topic"]],
     );
     assert_eq!(column(&Api::guest(&server).get("queues"), "name"), json!(["q"]));
 }

@@ -17,7 +17,14 @@ use super::{ConnectionId, FileName};
 pub enum Event {
     /// A client logged in and opened a vhost.
     #[non_exhaustive]
-    ConnectionOpened { connection: ConnectionId, peer: SocketAddr, user: String, vhost: String },
+    ConnectionOpened {
+        connection: ConnectionId,
+        peer: SocketAddr,
+        user: String,
+        vhost: String,
+        /// That of an MQTT client.
+        client_id: Option<String>,
+    },
     /// A connection ended. Each connection gets exactly one of these.
     #[non_exhaustive]
     ConnectionClosed { connection: ConnectionId, peer: SocketAddr, reason: CloseReason },
@@ -209,8 +216,9 @@ impl Event {
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::ConnectionOpened { peer, user, vhost, .. } => {
-                write!(f, "connection {peer} opened: user {user:?}, vhost {vhost:?}")
+            Self::ConnectionOpened { peer, user, vhost, client_id, .. } => {
+                write!(f, "connection {peer} opened: user {user:?}, vhost {vhost:?}")?;
+                client_id.iter().try_for_each(|id| write!(f, ", MQTT client {id:?}"))
             }
             Self::ConnectionClosed { peer, reason, .. } => {
                 write!(f, "connection {peer} closed: {reason}")

@@ -35,7 +35,9 @@ impl Run for Verb {
     fn run(self, session: &Session) -> Result<()> {
         match self {
             Self::List(listing) => {
-                session.list(session.all_under_vhost("connections"), CONNECTION_COLUMNS, listing)
+                let is_other = |it: &Value| it.as_str().is_some_and(|it| it != "AMQP 0-9-1");
+                let all = session.all_under_vhost("connections");
+                session.list_with(all, CONNECTION_COLUMNS, ("protocol", is_other), listing)
             }
             Self::Close { name, of_user, reason } => {
                 let connections = match of_user {

@@ -25,6 +25,7 @@ mod limits;
 mod lines;
 mod links;
 mod messages;
+mod mqtt_sessions;
 mod new_file;
 mod new_link;
 mod output;
@@ -72,6 +73,8 @@ pub(crate) enum Command {
     Channels(Call<Verbs<connections::ChannelVerb>>),
     /// List consumers
     Consumers(Call<Verbs<connections::ConsumerVerb>>),
+    /// List and delete MQTT sessions
+    MqttSessions(Call<Verbs<mqtt_sessions::Verb>>),
     /// List, add, change and delete users
     Users(Call<Verbs<users::Verb>>),
     /// List, add, protect and delete vhosts
@@ -130,6 +133,7 @@ impl Command {
             Self::Connections(call) => call.run(),
             Self::Channels(call) => call.run(),
             Self::Consumers(call) => call.run(),
+            Self::MqttSessions(call) => call.run(),
             Self::Users(call) => call.run(),
             Self::Vhosts(call) => call.run(),
             Self::Permissions(call) => call.run(),

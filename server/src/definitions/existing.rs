@@ -119,7 +119,7 @@ fn missing_end(
     })?;
     let advice = match (is_queue, &**name) {
         (true, _) => "as LavinMQ's leave out exclusive queues",
-        (false, "mqtt.default") => "and Leveret has no MQTT",
+        (false, "mqtt.default") => "and here MQTT goes through amq.topic",
         (false, _) => "as exports leave out internal ones; declare it, and import again",
     };
     Some(format!(

@@ -27,7 +27,9 @@ pub(super) fn translate(parsed: &mut Parsed, into: Option<&str>) {
         match definition {
             Definition::Queue(it) if it.arguments.view().get(QUEUE_TYPE) == text("mqtt") => {
                 let QueueSpec { name, vhost, .. } = it;
-                skipped.push(format!("queue {name:?} in vhost {vhost:?}: Leveret has no MQTT"));
+                skipped.push(format!(
+                    "queue {name:?} in vhost {vhost:?}: MQTT sessions are not imported"
+                ));
                 return false;
             }
             Definition::Queue(it) => {

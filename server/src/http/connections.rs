@@ -92,7 +92,8 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
             "user_provided_name": given_name(connection),
             "node": via.as_deref().unwrap_or(&api.node.name),
             "type": if connection.id < ConnectionId::FIRST_LOCAL { "network" } else { "direct" },
-            "protocol": "AMQP 0-9-1",
+            // RabbitMQ writes every version with dashes.
+            "protocol": connection.protocol.replace('.', "-"),
             "state": if connection.is_blocked { "blocked" } else { "running" },
             "user": connection.user,
             "vhost": connection.vhost,
@@ -116,6 +117,9 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
             "user_who_performed_action": connection.user,
             "garbage_collection": placeholders::garbage_collection(),
         });
+        if connection.protocol.starts_with("MQTT") && columns.wants("client_id") {
+            answer["client_id"] = json!(properties.get("client_id").and_then(|it| it.as_str()));
+        }
         placeholders::process(&mut answer, columns);
         let subject = Subject::Connection(connection.id);
         rates.add(&mut answer, columns, subject, &rates::octets(connection));
@@ -231,6 +235,10 @@ impl Directory {
             }
         };
         Self(connections.iter().map(|it| (it.id, known(it))).collect())
+    }
+
+    pub fn name(&self, node: &NodeInfo, id: ConnectionId) -> Option<String> {
+        Some(node.connection_name(id, self.0.get(&id)?.peer))
     }
 
     /// For an exclusive queue.

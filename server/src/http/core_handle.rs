@@ -96,6 +96,8 @@ answers! {
     Bindings(Vec<BindingSpec>),
     Connections(Vec<ConnectionReport>),
     Consumers(Vec<ConsumerReport>),
+    MqttSessions(Vec<MqttSessionReport>),
+    MqttCounts(Vec<MqttCounts>),
     Unacked(Vec<UnackedReport>),
     Definitions(Vec<Definition>),
     Diagnosis(Diagnosis),

@@ -1,4 +1,4 @@
-//! Drain mode: new AMQP clients are turned away, and the others are closed one after the other.
+//! Drain mode: new AMQP and MQTT clients are turned away, and the others are closed one after the other.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -183,6 +183,7 @@ pub(super) async fn protocol_listener(caller: Caller, Path(wanted): Path<String>
             active.contains("amqp")
         }
         "amqps" | "amqp+tls" | "amqp/tls" => active.contains("amqp/ssl"),
+        "mqtts" | "mqtt+tls" | "mqtt/tls" => active.contains("mqtt/ssl"),
         "http1" | "http1.1" | "http_api" | "management" | "management_ui" | "ui" => {
             active.contains("http")
         }

@@ -40,6 +40,7 @@ mod member;
 mod memory;
 mod messages;
 mod metrics;
+mod mqtt;
 mod node;
 mod node_info;
 mod overview;

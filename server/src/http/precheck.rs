@@ -77,8 +77,8 @@ async fn check_rights(caller: &Caller, route: &str, path: &RawPathParams) -> Res
         ["policies" | "parameters" | "links" | "shovels" | "federation-links", ..] => {
             Need::Policymaker
         }
-        // These read no body, and depend on whose connection it is.
-        ["connections", ..] => return Ok(()),
+        // These read no body, and depend on whose connection or session it is.
+        ["connections" | "mqtt", ..] => return Ok(()),
         _ => return caller.must_be_administrator(),
     };
     caller.ask::<Answer>(Request::Authorize { vhost, need }).await.map(drop)

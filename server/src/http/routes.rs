@@ -12,7 +12,7 @@ use super::member::commands;
 use super::{
     Api, audit, backup, bindings, cluster, connections, dead_letter_sources, definitions,
     diagnosis, drain, exchanges, features, federation, health, limits, links, login, memory,
-    messages, metrics, node, overview, parameters, permissions, policies, precheck, queues,
+    messages, metrics, mqtt, node, overview, parameters, permissions, policies, precheck, queues,
     recording, shovels, test_controls, users, vhosts,
 };
 use crate::definitions::Limited;
@@ -79,6 +79,9 @@ pub(super) fn router(api: &Arc<Api>) -> Router {
         .route("/api/channels/{channel}", get(connections::channel))
         .route("/api/consumers", get(connections::consumers))
         .route("/api/consumers/{vhost}", get(connections::consumers))
+        .route("/api/mqtt/sessions", get(mqtt::list))
+        .route("/api/mqtt/sessions/{vhost}", get(mqtt::list))
+        .route("/api/mqtt/sessions/{vhost}/{client_id}", get(mqtt::get).delete(mqtt::delete))
 
         .route("/api/exchanges", get(exchanges::list))
         .route("/api/exchanges/{vhost}", get(exchanges::list))

@@ -38,7 +38,10 @@ impl Turn {
 
     pub fn is_needed_for(request: &Request) -> bool {
         match request {
-            Request::Queues(scope) | Request::Exchanges(scope) | Request::Consumers(scope) => {
+            Request::Queues(scope)
+            | Request::Exchanges(scope)
+            | Request::Consumers(scope)
+            | Request::MqttSessions(scope) => {
                 matches!(scope, Scope { name: None, .. })
             }
             Request::Bindings(_) | Request::Connections(_) | Request::PreviewPolicy { .. } => true,

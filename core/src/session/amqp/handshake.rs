@@ -238,6 +238,7 @@ fn open(
     state.send(0, ConnectionOpenOk::default());
     activity::note_connection("connection.created", &state.login, &mut cx.engine);
     cx.actions.log(Event::ConnectionOpened {
+        client_id: None,
         connection: state.id,
         peer: state.login.peer,
         user: (*state.login.user).into(),

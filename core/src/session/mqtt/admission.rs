@@ -100,7 +100,7 @@ pub(super) fn open(
         client.subscriber.window.resume(&key, peer, &cx.engine);
     }
     client.subscriber.clock_offset_ms = cx.engine.now_ms().wrapping_sub(cx.now.monotonic_ms);
-    note_opened(peer, shared, cx);
+    note_opened(&key.id, peer, shared, cx);
     Ok(Some(client))
 }
 
@@ -156,12 +156,13 @@ fn properties(request: &Request, config: &Config) -> Vec<u8> {
     out
 }
 
-fn note_opened(peer: &Peer, shared: &mut Shared, cx: &mut Context) {
+fn note_opened(client_id: &str, peer: &Peer, shared: &mut Shared, cx: &mut Context) {
     let login = &peer.login;
     shared.counts.add(LimitKind::VhostConnections, login);
     shared.counts.add(LimitKind::UserConnections, login);
     cx.totals.connections_opened += 1;
     activity::note_connection("connection.created", login, &mut cx.engine);
     let (user, vhost) = ((*login.user).into(), (*login.vhost).into());
-    cx.actions.log(Event::ConnectionOpened { connection: peer.id, peer: login.peer, user, vhost });
+    let (connection, peer, client_id) = (peer.id, login.peer, Some(client_id.into()));
+    cx.actions.log(Event::ConnectionOpened { connection, peer, user, vhost, client_id });
 }

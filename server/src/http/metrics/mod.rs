@@ -6,6 +6,7 @@ mod cluster;
 mod deduplication;
 mod discards;
 mod links;
+mod mqtt;
 mod process;
 mod queues;
 mod series;
@@ -19,7 +20,7 @@ use axum::extract::Query;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use leveret_core::manage::{
-    ConsumerReport, ExchangeReport, LinkReport, Overview, QueueReport, Request, Scope,
+    ConsumerReport, ExchangeReport, LinkReport, MqttCounts, Overview, QueueReport, Request, Scope,
 };
 
 use self::series::Family;
@@ -39,6 +40,7 @@ pub(super) async fn aggregated(caller: Caller) -> Result {
     write_totals(&mut page, &overview, &caller.api.node);
     queues::write_totals(&mut page, &overview);
     links::write_totals(&mut page, &links_in(&caller, |_| true).await?);
+    mqtt::write_totals(&mut page, &mqtt_in(&caller, |_| true).await?);
     Ok(([(CONTENT_TYPE, TEXT_FORMAT)], page.0).into_response())
 }
 
@@ -52,6 +54,7 @@ pub(super) async fn per_object(caller: Caller) -> Result {
     let overview: Overview = caller.ask(Request::Overview).await?;
     write_totals(&mut page, &overview, &caller.api.node);
     links::write_totals(&mut page, &links);
+    mqtt::write_each(&mut page, &mqtt_in(&caller, |_| true).await?);
     let mut families = queues::each("rabbitmq", &all, |_| true);
     families.extend(discards::each(&all, &exchanges));
     families.extend(deduplication::keys(&all, &exchanges));
@@ -62,7 +65,7 @@ pub(super) async fn per_object(caller: Caller) -> Result {
 
 /// Only the groups and vhosts that `family` and `vhost` name. Both may be repeated.
 pub(super) async fn detailed(caller: Caller, Query(query): Query<Vec<(String, String)>>) -> Result {
-    let page = identified(&caller, "detailed").await?;
+    let mut page = identified(&caller, "detailed").await?;
     let asks_for = |key: &str, value: &str| query.iter().any(|it| it.0 == key && it.1 == value);
     let has_vhosts = query.iter().any(|(key, _)| key == "vhost");
     let wants = |vhost: &str| !has_vhosts || asks_for("vhost", vhost);
@@ -81,6 +84,9 @@ pub(super) async fn detailed(caller: Caller, Query(query): Query<Vec<(String, St
     if wants_group(streams::GROUP) {
         lags = lags_in(&caller, &all, wants).await?;
         families.extend(streams::each(&all, &lags));
+    }
+    if wants_group(mqtt::GROUP) {
+        mqtt::write_each(&mut page, &mqtt_in(&caller, wants).await?);
     }
     if wants_group(links::GROUP) {
         links = links_in(&caller, wants).await?;
@@ -144,6 +150,12 @@ async fn links_in(
     let mut all: Vec<LinkReport> = caller.ask(Request::Links { vhost: None }).await?;
     all.retain(|it| wants_vhost(&it.name.vhost));
     Ok(all.into())
+}
+
+async fn mqtt_in(caller: &Caller, wants_vhost: impl Fn(&str) -> bool) -> Result<Vec<MqttCounts>> {
+    let mut all: Vec<MqttCounts> = caller.ask(Request::MqttCounts).await?;
+    all.retain(|it| wants_vhost(&it.vhost));
+    Ok(all)
 }
 
 /// Consumers are listed only if one of `queues` is a stream that has some.

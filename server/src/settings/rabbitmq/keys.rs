@@ -129,6 +129,15 @@ pub(super) fn find(&Line { key, value, .. }: &Line, all: &[Line]) -> Match {
         (["listeners", "tcp" | "ssl"], "none") => Match::Implied,
         (["listeners", "tcp", _], _) => set("listen", &endpoint(value)),
         (["listeners", "ssl", _], _) => set("tls_listen", &endpoint(value)),
+        (["mqtt", "listeners", "tcp" | "ssl"], "none") | (["mqtt", "allow_anonymous"], "false") => {
+            Match::Implied
+        }
+        (["mqtt", "listeners", "tcp", _], _) => set("mqtt_listen", &endpoint(value)),
+        (["mqtt", "listeners", "ssl", _], _) => set("mqtt_tls_listen", &endpoint(value)),
+        (["mqtt", "allow_anonymous"], _) => Match::None("name a user in mqtt_anonymous_user"),
+        (["mqtt", "exchange"], "amq.topic") | (["mqtt", "vhost"], "/") => Match::Implied,
+        (["mqtt", "exchange"], _) => Match::None("MQTT always uses amq.topic"),
+        (["mqtt", "vhost"], _) => Match::None("clients name their vhost, as in VHOST:USER"),
         (["handshake_timeout"], _) => ms("handshake_timeout"),
         (["consumer_timeout"], _) => ms("consumer_timeout"),
         (["vm_memory_high_watermark", "relative"], _) => match value.parse::<f64>() {
