@@ -128,12 +128,13 @@ impl Settings {
         grant
     }
 
-    /// It is the user's usual one, unless a topic permission names the client's id.
+    /// It is the user's usual one, unless a topic permission names the client's id. An id with a wildcard
+    /// fills nothing in, or it would stand for all other ids.
     pub fn client_grant(&mut self, user: &str, vhost: &str, client_id: &str) -> Rc<Grant> {
         let names_id =
             |it: &TopicPermissionSpec| it.read.contains(CLIENT_ID) || it.write.contains(CLIENT_ID);
         let is_its_own = self.topic_permissions(user, vhost).any(names_id);
-        match is_its_own {
+        match is_its_own && !client_id.contains(['#', '+', '*']) {
             true => Rc::new(self.compile_grant(user, vhost, Some(client_id))),
             false => self.grant(user, vhost),
         }

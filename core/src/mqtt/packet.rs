@@ -226,19 +226,27 @@ fn topic_filter<'a>(reader: &mut Reader<'a>) -> Result<&'a str> {
 }
 
 impl<'a> Connect<'a> {
+    const PROPERTIES: &'static [Property] = &[
+        Property::SessionExpiry,
+        Property::ReceiveMaximum,
+        Property::MaximumPacketSize,
+        Property::TopicAliasMaximum,
+        Property::RequestResponseInformation,
+        Property::RequestProblemInformation,
+        Property::AuthenticationMethod,
+        Property::AuthenticationData,
+    ];
+
+    /// The largest packet that the client takes. It is read apart, since the refusal of a wrong CONNECT must
+    /// fit too. `reader` is past the version.
+    pub fn max_packet_bytes(mut reader: Reader, version: Version) -> Option<usize> {
+        let _flags_and_keep_alive = reader.take(3).ok()?;
+        let properties = version.properties(&mut reader, &[Self::PROPERTIES]).ok()?;
+        properties.number(Property::MaximumPacketSize).map(|it| it as usize)
+    }
+
     /// `reader` is past the version.
     pub fn parse(mut reader: Reader<'a>, version: Version) -> Result<Self> {
-        use Property::*;
-        const ALLOWED: &[Property] = &[
-            SessionExpiry,
-            ReceiveMaximum,
-            MaximumPacketSize,
-            TopicAliasMaximum,
-            RequestResponseInformation,
-            RequestProblemInformation,
-            AuthenticationMethod,
-            AuthenticationData,
-        ];
         let flags = reader.byte()?;
         let [reserved, is_clean, has_will, _, _, retain, has_password, has_user] =
             core::array::from_fn(|bit| flags >> bit & 1 == 1);
@@ -251,7 +259,7 @@ impl<'a> Connect<'a> {
             return Err(malformed("there is a password without a user name"));
         }
         let (keep_alive_s, properties) =
-            (reader.short()?, version.properties(&mut reader, &[ALLOWED])?);
+            (reader.short()?, version.properties(&mut reader, &[Self::PROPERTIES])?);
         let client_id = reader.text()?;
         let will = has_will.then(|| -> Result<_> {
             let properties = version.properties(&mut reader, &Will::PROPERTIES)?;
@@ -270,11 +278,11 @@ impl<'a> Connect<'a> {
         let user = is_there(has_user, &reader).then(|| reader.text()).transpose()?;
         let password = is_there(has_password, &reader).then(|| reader.binary()).transpose()?;
         reader.finish()?;
-        if properties.bytes(AuthenticationMethod).is_some() {
+        if properties.bytes(Property::AuthenticationMethod).is_some() {
             return Err(
                 Reason::BadAuthenticationMethod.because("there is no enhanced authentication")
             );
-        } else if properties.bytes(AuthenticationData).is_some() {
+        } else if properties.bytes(Property::AuthenticationData).is_some() {
             return Err(
                 Reason::ProtocolError.because("there is authentication data without a method")
             );

@@ -64,10 +64,12 @@ pub(crate) fn literal_prefix(filter: &[u8]) -> &[u8] {
     }
 }
 
-/// The routing key of a topic, or the binding key of a filter, as far as it fits.
+/// The routing key of a topic, or the binding key of a filter, as far as whole characters fit.
 #[inline]
 pub(crate) fn to_key(text: &[u8]) -> impl Iterator<Item = u8> {
-    text.iter().take(u8::MAX.into()).map(|&byte| match byte {
+    let is_boundary = |&at: &usize| text.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);
+    let end = (0..=text.len().min(u8::MAX.into())).rfind(is_boundary).unwrap_or(0);
+    text[..end].iter().map(|&byte| match byte {
         b'/' => b'.',
         b'+' => b'*',
         other => other,

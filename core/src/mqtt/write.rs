@@ -20,6 +20,12 @@ fn packet(kind: Kind, before: &[u8], properties: Option<&[u8]>, after: &[u8], ou
     out.extend_from_slice(after);
 }
 
+/// Of a CONNACK, SUBACK or UNSUBACK of version 5.
+pub(crate) fn answer_bytes(properties: &[u8], code_count: usize) -> usize {
+    let rest_bytes = 2 + variable_bytes(properties.len()) + properties.len() + code_count;
+    1 + variable_bytes(rest_bytes) + rest_bytes
+}
+
 /// It writes nothing where the version has no code for the reason.
 pub(crate) fn connack(
     version: Version,

@@ -26,6 +26,15 @@ pub(super) fn max_packet_bytes(config: &Config) -> usize {
     config.max_message_bytes.min(config.memory_limit_bytes / 2).min(MAX_PACKET_BYTES)
 }
 
+/// Refuses a request whose answer the client would not take, since it would wait for that forever.
+pub(super) fn check_answer_fits(properties: &[u8], code_count: usize, peer: &Peer) -> Result {
+    match write::answer_bytes(properties, code_count) <= peer.max_packet_bytes {
+        true => Ok(()),
+        false => Err(Reason::PacketTooLarge
+            .because("the answer would exceed the client's maximum packet size")),
+    }
+}
+
 /// `None` if another connection has the client id, and has been told to make way.
 pub(super) fn open(
     request: &mut Request,
@@ -40,6 +49,8 @@ pub(super) fn open(
         .will
         .iter()
         .try_for_each(|it| publisher::check_will(&it.topic, &principal, &cx.engine))?;
+    let properties = properties(request, &cx.config);
+    check_answer_fits(&properties, 0, peer)?;
     let other = shared.mqtt.online.get(&key).copied();
     if other.is_none() {
         shared.mqtt.catch_up(&key, cx);
@@ -88,13 +99,7 @@ pub(super) fn open(
     shared.mqtt.enter(&key, peer.session, &mut cx.engine);
     record.store(&key, &mut cx.engine);
     let out = peer.outbox.after_commit(record.is_persistent || has_ended_one);
-    write::connack(
-        peer.version,
-        is_resumed,
-        Reason::Success,
-        &properties(request, &cx.config),
-        out,
-    );
+    write::connack(peer.version, is_resumed, Reason::Success, &properties, out);
     if is_resumed {
         client.publisher = Publisher::resume(&key, &cx.engine);
         client.subscriber.window.resume(&key, peer, &cx.engine);

@@ -258,6 +258,7 @@ impl Connection {
             delivery,
             unacked,
             &client.key,
+            &client.principal,
             client.is_persistent,
             &mut self.peer,
         );

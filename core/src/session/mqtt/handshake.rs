@@ -15,7 +15,6 @@ use crate::session::login::TokenLogin;
 use crate::session::{Proof, activity};
 use crate::wire::{OwnedTable, Value};
 
-const DEFAULT_VHOST: &str = "/";
 /// A name that is refused may be a token, so the log and events get too little of it to use.
 const MAX_REFUSED_NAME_BYTES: usize = 64;
 const MAX_CLIENT_ID_BYTES: usize = 1024;
@@ -47,11 +46,11 @@ pub(super) fn handle_connect(
     cx: &mut Context,
 ) -> Result<(Request, Login)> {
     peer.version = Version::read(&mut reader)?;
+    if let Some(max_bytes) = Connect::max_packet_bytes(reader, peer.version) {
+        peer.max_packet_bytes = peer.max_packet_bytes.min(max_bytes);
+    }
     let connect = Connect::parse(reader, peer.version)?;
     let number = |property| connect.properties.number(property);
-    peer.max_packet_bytes = number(Property::MaximumPacketSize)
-        .map_or(usize::MAX, |it| it as usize)
-        .min(peer.max_packet_bytes);
     let client_id = match (connect.client_id, peer.version, connect.is_clean) {
         ("", Version::V5, _) | ("", Version::V3_1_1, true) => cx.random.unique_name("auto-").into(),
         ("", ..) => return Err(Reason::ClientIdNotValid.because("this client must give an id")),
@@ -85,10 +84,11 @@ pub(super) fn handle_connect(
 fn log_in(connect: Connect, peer: &mut Peer, cx: &mut Context) -> Login {
     let (login, settings, name) =
         (&mut peer.login, cx.engine.settings(), connect.user.unwrap_or_default());
+    let default_vhost = cx.config.vhosts.first().map_or("/", String::as_str);
     let (vhost, user) = name
         .rsplit_once(':')
         .filter(|_| settings.user(name).is_none())
-        .unwrap_or((DEFAULT_VHOST, name));
+        .unwrap_or((default_vhost, name));
     (login.vhost, login.user) = (vhost.into(), user.into());
     let password = connect.password.filter(|it| !it.is_empty());
     if let Some(password) = password {

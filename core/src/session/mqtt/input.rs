@@ -124,8 +124,14 @@ impl Connection {
             Packet::Ack { kind, id, is_refusal } => {
                 client.handle_ack(kind, id, is_refusal, peer, shared, cx)?
             }
-            Packet::Subscribe(it) => client.subscribe(it, peer, shared, cx),
-            Packet::Unsubscribe(it) => client.unsubscribe(it, peer, cx),
+            Packet::Subscribe(it) => {
+                admission::check_answer_fits(&[], it.filters.len(), peer)?;
+                client.subscribe(it, peer, shared, cx)
+            }
+            Packet::Unsubscribe(it) => {
+                admission::check_answer_fits(&[], it.filters.len(), peer)?;
+                client.unsubscribe(it, peer, cx)
+            }
             Packet::Ping => write::pingresp(peer.outbox.next()),
             Packet::Disconnect { keeps_will, session_expiry_s } => {
                 client.disconnect(keeps_will, session_expiry_s, cx)?;

@@ -224,7 +224,7 @@ impl Subscriber {
     }
 
     /// `None` if only no-local subscriptions match the client's own message. One that no subscription matches
-    /// any more is still sent, at QoS 0.
+    /// any more is still sent, at QoS 0, if the user `may_read` it.
     #[inline]
     fn terms(
         &self,
@@ -232,11 +232,9 @@ impl Subscriber {
         qos: u8,
         origin: Option<Origin>,
         key: &ClientKey,
+        may_read: impl Fn() -> bool,
     ) -> Option<Terms> {
         let origin = origin.unwrap_or_default();
-        if let Some(id) = origin.replay {
-            return Some(Terms { qos, retain: true, ids: Vec::from_iter((id > 0).then_some(id)) });
-        }
         let (mut terms, mut is_unwanted) = (None::<Terms>, false);
         self.subscriptions.each_match(topic, |same| {
             for (_, options) in same {
@@ -250,7 +248,13 @@ impl Subscriber {
                 terms.ids.extend(options.id);
             }
         });
-        terms.or((!is_unwanted).then(Terms::default))
+        if terms.is_none() && (is_unwanted || !may_read()) {
+            return None;
+        }
+        Some(match origin.replay {
+            Some(id) => Terms { qos, retain: true, ids: Vec::from_iter((id > 0).then_some(id)) },
+            None => terms.unwrap_or_default(),
+        })
     }
 
     /// A message that the client cannot be sent counts as delivered.
@@ -260,13 +264,18 @@ impl Subscriber {
         delivery: Delivery,
         unacked: Unacked,
         key: &ClientKey,
+        principal: &Principal,
         is_persistent: bool,
         peer: &mut Peer,
     ) -> AckMode {
         let Delivery { position, message, redelivered, .. } = delivery;
         let (origin, earlier_qos) = (Origin::of(message), self.window.earlier_qos(position, peer));
         let Some((topic, qos)) = as_mqtt(message, origin) else { return AckMode::NoAck };
-        let terms = self.terms(&topic, qos, origin, key).or(earlier_qos.map(|_| Terms::default()));
+        let may_read =
+            || principal.grant.may_read_key(topic::EXCHANGE.as_bytes(), message.routing_key());
+        let terms = self
+            .terms(&topic, qos, origin, key, may_read)
+            .or(earlier_qos.map(|_| Terms::default()));
         let Some(Terms { qos, retain, ids }) = terms else { return AckMode::NoAck };
         let mut properties = Vec::new();
         if peer.version == Version::V5 {

@@ -1,5 +1,7 @@
 //! A message's properties between MQTT and AMQP, as RabbitMQ has them.
 
+use alloc::borrow::Cow;
+use alloc::collections::BTreeMap;
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
@@ -34,33 +36,34 @@ pub(super) fn forwarded(properties: Properties, now_ms: u64) -> (Vec<u8>, Option
 #[inline]
 pub(super) fn start_draft(origin: &Origin, payload_bytes: usize, now_ms: u64, draft: &mut Draft) {
     let is_short = |bytes: &[u8]| bytes.len() <= u8::MAX.into();
-    let (mut headers, mut properties) = (OwnedTable::new(), wire::Properties::default());
+    let is_id = |bytes| is_short(bytes) && str::from_utf8(bytes).is_ok() && !bytes.contains(&0);
+    let (mut headers, mut properties) = (BTreeMap::new(), wire::Properties::default());
     for (property, value) in origin.properties().iter() {
         match (property, value) {
             (Property::ContentType, PropertyValue::Bytes(it)) if is_short(it) => {
                 properties.content_type = Some(it)
             }
-            (Property::CorrelationData, PropertyValue::Bytes(it))
-                if is_short(it) && as_text(it).is_some() =>
-            {
+            (Property::CorrelationData, PropertyValue::Bytes(it)) if is_id(it) => {
                 properties.correlation_id = Some(it)
             }
             (Property::CorrelationData, PropertyValue::Bytes(it)) => {
-                headers.push(CORRELATION_ID, Value::String(it))
+                headers.insert(CORRELATION_ID.as_bytes(), Cow::from(it));
             }
             (Property::ResponseTopic, PropertyValue::Bytes(it)) => {
-                headers.push(REPLY_TO_TOPIC, Value::String(&Vec::from_iter(topic::to_key(it))))
+                headers.insert(REPLY_TO_TOPIC.as_bytes(), topic::to_key(it).collect());
             }
             // Those two would be taken for routing keys.
             (_, PropertyValue::Pair(name, value))
                 if is_short(name)
                     && ![CC_HEADER, BCC_HEADER].map(str::as_bytes).contains(&name) =>
             {
-                headers.push(name, Value::String(value))
+                // AMQP clients disagree on which value of a repeated name counts.
+                headers.entry(name).or_insert(value.into());
             }
             _ => {}
         }
     }
+    let headers = OwnedTable::from_iter(headers.iter().map(|(name, it)| (name, Value::String(it))));
     let expiration = origin
         .expires_ms
         .map(|ms| ms.saturating_sub(now_ms).min(MAX_DURATION_MS as u64).to_string());
@@ -98,7 +101,7 @@ pub(super) fn write_properties(
     }
 }
 
-/// What MQTT cannot say is left out, and so are the headers that brokers read.
+/// What MQTT cannot say is left out.
 fn write_amqp_properties(properties: wire::Properties, out: &mut Vec<u8>) {
     let headers = properties.headers.unwrap_or_default();
     let header = |name| match headers.get(name)? {
@@ -114,14 +117,12 @@ fn write_amqp_properties(properties: wire::Properties, out: &mut Vec<u8>) {
     for (property, bytes) in fields {
         bytes.into_iter().for_each(|it| property.write(PropertyValue::Bytes(it), out));
     }
-    for (name, value) in headers.iter().filter(|(name, _)| !name.starts_with(b"x-")) {
+    let translated = [REPLY_TO_TOPIC, CORRELATION_ID].map(str::as_bytes);
+    for (name, value) in headers.iter().filter(|(name, _)| !translated.contains(name)) {
         let text = match value {
             Value::String(it) => it.into(),
-            Value::Array(_)
-            | Value::Table(_)
-            | Value::Bytes(_)
-            | Value::Void
-            | Value::Decimal { .. } => continue,
+            Value::Void => Vec::new(),
+            Value::Array(_) | Value::Table(_) | Value::Bytes(_) | Value::Decimal { .. } => continue,
             other => other.to_string().into_bytes(),
         };
         if as_text(name).is_some() && as_text(&text).is_some() {
