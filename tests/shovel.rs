@@ -1,16 +1,15 @@
 //! `leveret shovel` between two brokers.
 
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::fs;
+use std::net::SocketAddr;
 use std::process::{Command, Stdio};
-use std::{fs, thread};
 
 use leveret_core::wire::{
     BasicGet, BasicReject, Method, OwnedArray, OwnedTable, Properties, QueueBind, QueueDeclare,
     QueueDelete, Value,
 };
 
-use crate::harness::{Authority, Client, Server, body, leveret, wait_until};
+use crate::harness::{Authority, Client, Server, body, hide_extension, leveret, wait_until};
 use crate::http::Api;
 
 struct Brokers {
@@ -74,33 +73,6 @@ impl Brokers {
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }
-}
-
-/// A relay that misspells the extension's name in each side's handshake.
-fn hide_extension(broker: SocketAddr) -> SocketAddr {
-    fn relay(mut from: TcpStream, mut to: TcpStream) -> io::Result<()> {
-        const NAME: &[u8] = b"\x0eleveret.shovel";
-        to.set_nodelay(true)?;
-        let mut buffer = vec![0; 1 << 16];
-        while let count @ 1.. = from.read(&mut buffer).unwrap_or(0) {
-            if let Some(at) = buffer[..count].windows(NAME.len()).position(|it| it == NAME) {
-                buffer[at + 1] = b'_';
-            }
-            to.write_all(&buffer[..count])?;
-        }
-        to.shutdown(Shutdown::Both)
-    }
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let server = TcpStream::connect(broker).unwrap();
-            let copies = (client.try_clone().unwrap(), server.try_clone().unwrap());
-            thread::spawn(move || relay(copies.0, copies.1));
-            thread::spawn(move || relay(server, client));
-        }
-    });
-    address
 }
 
 fn declare(client: &mut Client, queue: &str, arguments: &[(&str, Value)]) {

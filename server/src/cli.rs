@@ -4,7 +4,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{bench, ctl, inspect, manual, recover_admin, restore, serve, settings, shovel};
+use crate::{
+    bench, ctl, inspect, manual, migrate, recover_admin, restore, serve, settings, shovel,
+};
 
 /// An AMQP 0-9-1 message broker that RabbitMQ's clients use unchanged.
 ///
@@ -34,6 +36,8 @@ enum Command {
     RecoverAdmin(recover_admin::Args),
     /// Measure any AMQP 0-9-1 broker, checking every message
     Bench(bench::Args),
+    /// Bring the definitions and messages of a running RabbitMQ or LavinMQ to Leveret
+    Migrate(migrate::Args),
     /// Move messages from one AMQP 0-9-1 broker to another, losing none
     Shovel(shovel::Args),
     /// Write man pages
@@ -62,6 +66,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Restore(args)) => restore::run(&args),
         Some(Command::RecoverAdmin(args)) => recover_admin::run(&args),
         Some(Command::Bench(args)) => bench::run(&args),
+        Some(Command::Migrate(args)) => return Ok(ctl::exit_code(migrate::run(&args))),
         Some(Command::Shovel(args)) => shovel::run(&args),
         Some(Command::Manual(args)) => manual::write(&args, Cli::command()),
         None => serve::run(&cli.serve),

@@ -61,6 +61,8 @@ mod manual;
 #[cfg(feature = "http")]
 mod message_json;
 #[cfg(feature = "cli")]
+mod migrate;
+#[cfg(feature = "cli")]
 mod name_service;
 mod node;
 #[cfg(feature = "cli")]

@@ -3,6 +3,7 @@
 mod authority;
 mod client;
 mod data;
+mod relay;
 mod server;
 mod shell;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub use authority::{Authority, Identity};
 pub use client::{Client, login};
 pub use data::{Data, body};
+pub use relay::{hide_extension, relay, replace};
 pub use server::{BINARY, Server, failure, feed, leveret, wait_until};
 pub use shell::Shell;
 

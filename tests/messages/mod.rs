@@ -4,7 +4,7 @@ mod bulk;
 mod chosen;
 mod export;
 mod firehose;
-mod relay;
+pub mod relay;
 
 use crate::harness::Shell;
 

@@ -13,6 +13,7 @@ pub enum Fate {
     /// The broker acts on it, and the client gets nothing.
     AnswerLost,
     Answered(u16, &'static str),
+    AnsweredWith(serde_json::Value),
 }
 
 /// Returns the option that sends a command through it. `decide` gets such as `POST /api/…`, before the broker.
@@ -25,6 +26,7 @@ pub fn relay(shell: &Shell, mut decide: impl FnMut(&str) -> Fate + Send + 'stati
             let (request, body) = read_request(&stream);
             let (status, body) = match decide(&request) {
                 Fate::Answered(status, body) => (status, body.to_owned()),
+                Fate::AnsweredWith(json) => (200, json.to_string()),
                 fate => match (api.send(&request, body), fate) {
                     (_, Fate::AnswerLost) => continue,
                     (reply, _) => (reply.status, reply.body),

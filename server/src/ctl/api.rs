@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::*;
@@ -148,6 +148,13 @@ impl Api {
             .and_then(|it| serde_json::from_slice(it.as_bytes()).ok())
             .with_context(|| format!("the answer from {} is not the API's", self.url))?;
         Ok((summary, body.into_reader()))
+    }
+
+    /// The server's time, rounded down to a second, if its answers have one.
+    pub fn clock(&self) -> Result<Option<SystemTime>> {
+        let response = self.start(Request::builder(), route(&["whoami"]), Vec::new())?;
+        let date = response.headers().get("date").and_then(|it| it.to_str().ok());
+        Ok(date.and_then(|it| httpdate::parse_http_date(it).ok()))
     }
 
     /// An answer without a body is `null`.

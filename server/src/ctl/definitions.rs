@@ -85,7 +85,7 @@ impl Run for Verb {
 }
 
 /// Imports into a broker in this process, and reports as the API would.
-fn try_import(file: &[u8], vhost: Option<&str>, has_events: bool) -> Result<Value> {
+pub(crate) fn try_import(file: &[u8], vhost: Option<&str>, has_events: bool) -> Result<Value> {
     let parsed = definitions::parse(file, vhost).map_err(anyhow::Error::msg)?;
     let mut config = Config::default();
     config.event_vhost = config.vhosts.first().filter(|_| has_events).cloned();

@@ -7,7 +7,7 @@ use super::text::printable;
 
 /// Any other error exits with 1, and clap exits with 2 for a bad command line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Exit {
+pub(crate) enum Exit {
     /// No broker answered, or it is starting, stopping or short of resources.
     Unavailable = 3,
     Denied = 4,
@@ -38,7 +38,7 @@ impl Exit {
     }
 }
 
-pub(super) fn exit_code(result: anyhow::Result<()>) -> ExitCode {
+pub(crate) fn exit_code(result: anyhow::Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     // A reader such as `head` has seen enough.
     if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) {

@@ -42,7 +42,7 @@ mod slices;
 mod status;
 mod stream;
 mod test_controls;
-mod text;
+pub(crate) mod text;
 mod users;
 mod vhosts;
 
@@ -53,6 +53,8 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 
 pub(crate) use api::{Api, route};
+pub(crate) use definitions::try_import;
+pub(crate) use failure::{Exit, exit_code};
 pub(crate) use input::new_password;
 use session::{Options, Run, Session};
 

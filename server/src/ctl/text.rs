@@ -12,7 +12,7 @@ fn is_terminal_control(character: char) -> bool {
 }
 
 /// One line, with escapes for what a terminal would obey.
-pub(super) fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let mut line = String::new();
     for character in text.chars() {
         match is_terminal_control(character) {
@@ -24,7 +24,7 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 /// JSON that ends in a newline, with the same characters escaped.
-pub(super) fn json(value: &Value, is_indented: bool) -> String {
+pub(crate) fn json(value: &Value, is_indented: bool) -> String {
     escape_json(if is_indented { format!("{value:#}\n") } else { format!("{value}\n") })
 }
 
@@ -43,12 +43,12 @@ pub(super) fn escape_json(plain: String) -> String {
     escaped
 }
 
-pub(super) fn warn(text: &str) {
+pub(crate) fn warn(text: &str) {
     eprintln!("warning: {}", printable(text));
 }
 
 /// Such as "1 message".
-pub(super) fn messages(count: u64) -> String {
+pub(crate) fn messages(count: u64) -> String {
     format!("{count} {}", if count == 1 { "message" } else { "messages" })
 }
 
@@ -72,7 +72,7 @@ pub(super) fn time(ms: &Value) -> String {
     text
 }
 
-pub(super) fn items(list: &Value) -> &[Value] {
+pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -97,7 +97,7 @@ pub(super) fn cell(value: &Value) -> String {
 }
 
 /// A row for each item, under a heading for each path. Numbers are aligned to the right.
-pub(super) fn table_of(items: &[Value], paths: &[&str]) -> String {
+pub(crate) fn table_of(items: &[Value], paths: &[&str]) -> String {
     let mut rows = vec![paths.iter().map(|path| printable(path).to_uppercase()).collect()];
     rows.extend(items.iter().map(|item| paths.iter().map(|it| cell(field(item, it))).collect()));
     align(&rows, |column| items.iter().any(|item| field(item, paths[column]).is_number()))

@@ -19,6 +19,11 @@ pub(crate) struct Args {
     #[arg(long, value_name = "URL")]
     pub(super) to: String,
 
+    /// The HTTP API of a LavinMQ, such as http://old:15672, to move the delayed messages in a queue
+    /// amq.delayed-EXCHANGE
+    #[arg(long, value_name = "URL")]
+    pub(super) from_api: Option<String>,
+
     /// The HTTP API of a target that is not Leveret, such as http://new:15672, from which to read
     /// the length limits that policies set
     #[arg(long, value_name = "URL")]

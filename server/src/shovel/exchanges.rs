@@ -5,11 +5,19 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use leveret_core::wire::{ExchangeDeclare, ExchangeDelete, Properties, QueueBind};
 
+use super::delayed;
 use super::source::Delivery;
 use crate::client::Connection;
 
+/// How the names of the temporary exchanges start. `label` has no dot.
+pub(crate) fn prefix_for(label: &str) -> String {
+    format!("leveret.shovel.{label}")
+}
+
 pub(super) struct TargetExchanges {
     queue: String,
+    /// Set if the queue stands for a delayed exchange, which then gets all messages.
+    delayed_exchange: Option<String>,
     prefix: String,
     /// Leveret shows consumers what follows the prefix as a message's exchange.
     keeps_exchanges: bool,
@@ -18,10 +26,11 @@ pub(super) struct TargetExchanges {
 }
 
 impl TargetExchanges {
-    pub fn new(queue: &str, connection: &Connection) -> Result<Self> {
+    pub fn new(queue: &str, label: &str, connection: &Connection) -> Result<Self> {
         Ok(Self {
             queue: queue.into(),
-            prefix: format!("leveret.shovel.{:016x}", getrandom::u64()?),
+            delayed_exchange: delayed::exchange_of(queue).map(String::from),
+            prefix: format!("{}{:016x}", prefix_for(label), getrandom::u64()?),
             keeps_exchanges: connection.has_extension,
             open: BTreeSet::new(),
         })
@@ -29,6 +38,9 @@ impl TargetExchanges {
 
     /// The exchange to publish a message to.
     pub fn choose(&self, delivery: &Delivery, properties: &Properties) -> String {
+        if let Some(exchange) = &self.delayed_exchange {
+            return exchange.clone();
+        }
         // The default exchange would send a copy to each queue that these headers name.
         let has_more_keys =
             properties.headers.is_some_and(|it| it.get("CC").is_some() || it.get("BCC").is_some());
@@ -45,8 +57,13 @@ impl TargetExchanges {
         }
     }
 
+    /// RabbitMQ's delayed exchange returns every mandatory message, though it keeps it.
+    pub fn may_be_mandatory(&self) -> bool {
+        self.delayed_exchange.is_none()
+    }
+
     pub fn is_open(&self, exchange: &str) -> bool {
-        self.open.contains(exchange)
+        self.delayed_exchange.is_some() || self.open.contains(exchange)
     }
 
     /// Waits for no answer. A refusal closes the channel before the message that follows.

@@ -5,12 +5,12 @@
 //! so the rest of the queue is moved behind it in the same way.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use leveret_core::wire::Properties;
 
-use super::Args;
 use super::reader::SourceQueue;
 use super::source::{Delivery, Source};
 use super::target::Target;
@@ -19,7 +19,8 @@ use crate::client::{Interrupt, Remote};
 
 pub(super) struct PutBack<'a> {
     pub broker: &'a Remote,
-    pub args: &'a Args,
+    pub timeout: Duration,
+    pub prefetch: u16,
     pub interrupt: &'a Interrupt,
 }
 
@@ -62,7 +63,12 @@ impl PutBack<'_> {
         while !unmoved.is_empty() {
             let outcome = match self.own_queues(&source.names()) {
                 Ok(target) => self.transfer(&mut source, target, unmoved, None)?,
-                Err(error) => Outcome { result: Err(error), unmoved, is_first_refused: false },
+                Err(error) => Outcome {
+                    result: Err(error),
+                    unmoved,
+                    is_first_refused: false,
+                    is_all_answered: true,
+                },
             };
             unmoved = outcome.unmoved;
             let (Some(first), Err(error)) = (unmoved.first(), outcome.result) else { break };
@@ -88,16 +94,16 @@ impl PutBack<'_> {
     fn move_behind(&self, queue: SourceQueue, count: u64) -> Result<()> {
         eprintln!("restoring the order of {count} messages in {:?} at the source", queue.name);
         let target = self.own_queues(std::slice::from_ref(&queue.name))?;
-        let connection = self.broker.connect(self.args.timeout)?;
-        let mut source = Source::start(connection, vec![(queue, Some(count))], self.args.prefetch)?;
+        let connection = self.broker.connect(self.timeout)?;
+        let mut source = Source::start(connection, vec![(queue, Some(count))], self.prefetch)?;
         let outcome = self.transfer(&mut source, target, Vec::new(), Some(self.interrupt))?;
         self.copy_and_close(source, outcome.unmoved)?;
         outcome.result
     }
 
     fn own_queues(&self, names: &[String]) -> Result<Target> {
-        let connection = self.broker.connect(self.args.timeout).context("cannot connect again")?;
-        Target::new(connection, names, |_, _| Ok(None))
+        let connection = self.broker.connect(self.timeout).context("cannot connect again")?;
+        Target::new(connection, names, "", |_, _| Ok(None))
     }
 
     fn transfer(
@@ -108,7 +114,7 @@ impl PutBack<'_> {
         interrupt: Option<&Interrupt>,
     ) -> Result<Outcome> {
         Transfer::new(source, target, taken)?.run(&TransferOptions {
-            timeout: self.args.timeout,
+            timeout: self.timeout,
             follows: false,
             waits_while_blocked: false,
             check: check_is_no_duplicate,

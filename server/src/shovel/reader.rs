@@ -1,44 +1,52 @@
 //! One queue at the source: how its messages are taken, and when that is over.
 
+use std::rc::Rc;
+
 use leveret_core::wire::{BasicAck, BasicCancel, BasicConsume};
 
-use super::declared::Declared;
 use super::stream::StreamCopy;
 use crate::client::Connection;
 
 /// The most `basic.get` of one queue that await their answers.
 const PIPELINED_GETS: u64 = 256;
 
+/// From a message's exchange, routing key and properties, the properties that it gets instead, if any.
+pub(crate) type Revise = Rc<dyn Fn(&[u8], &[u8], &[u8]) -> Option<Vec<u8>>>;
+
 /// What must be known of a queue before anything is taken from it.
 #[derive(Clone)]
-pub(super) struct SourceQueue {
+pub(crate) struct SourceQueue {
     pub name: String,
     /// Cancelling its last consumer may delete it, so it is read with `basic.get`.
     may_auto_delete: bool,
     /// A message that goes back unacked may count towards a delivery limit.
     pub may_count_returns: bool,
     pub stream: Option<StreamCopy>,
+    /// It lets a message that waits for its time wait only for the rest.
+    pub revise: Option<Revise>,
 }
 
 impl SourceQueue {
-    pub fn stream(name: &str, copy: StreamCopy) -> Self {
-        Self {
-            name: name.into(),
-            may_auto_delete: false,
-            may_count_returns: false,
-            stream: Some(copy),
-        }
+    /// One that can be consumed, and left, without harm.
+    pub(super) fn plain(name: &str) -> Self {
+        let name = name.into();
+        Self { name, may_auto_delete: false, may_count_returns: false, stream: None, revise: None }
     }
 
-    pub fn queue(name: &str, declared: &Declared, connection: &Connection) -> Self {
+    pub fn stream(name: &str, copy: StreamCopy) -> Self {
+        Self { stream: Some(copy), ..Self::plain(name) }
+    }
+
+    pub fn queue(
+        name: &str,
+        may_auto_delete: bool,
+        is_classic: bool,
+        connection: &Connection,
+    ) -> Self {
         // A policy can give any other queue a limit, and AMQP does not show policies.
-        let has_no_limit = connection.is_rabbitmq && declared.is_known_as_classic();
-        Self {
-            name: name.into(),
-            may_auto_delete: declared.auto_delete != Some(false),
-            may_count_returns: !connection.has_extension && !has_no_limit,
-            stream: None,
-        }
+        let has_no_limit = connection.is_rabbitmq && is_classic;
+        let may_count_returns = !connection.has_extension && !has_no_limit;
+        Self { may_auto_delete, may_count_returns, ..Self::plain(name) }
     }
 }
 

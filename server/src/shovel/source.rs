@@ -42,7 +42,7 @@ impl Delivery {
     }
 }
 
-pub(super) struct Source {
+pub(crate) struct Source {
     pub connection: Connection,
     readers: Vec<QueueReader>,
     /// The queue of each `basic.get` and `queue.declare` that awaits its answer.
@@ -121,12 +121,12 @@ impl Source {
         }
     }
 
-    pub fn acknowledge(&mut self, delivery: &Delivery) {
+    pub(super) fn acknowledge(&mut self, delivery: &Delivery) {
         self.readers[delivery.queue].acknowledge(delivery.tag, &mut self.connection);
     }
 
     /// Reads once, and gives each whole message to `take`.
-    pub fn receive(&mut self, mut take: impl FnMut(Delivery)) -> Result<()> {
+    pub(super) fn receive(&mut self, mut take: impl FnMut(Delivery)) -> Result<()> {
         let Self { connection, readers, asked, failure } = self;
         let count = readers.len();
         let index_of = |tag: &str| {
@@ -156,7 +156,13 @@ impl Source {
                         _ => return Err(incoming.unexpected()),
                     };
                     if readers[index].admits(tag, message.properties)? {
-                        take(Delivery::new(index, tag, exchange, routing_key, message));
+                        let mut delivery =
+                            Delivery::new(index, tag, exchange, routing_key, message);
+                        if let Some(revise) = &readers[index].queue.revise {
+                            let revised = revise(exchange, routing_key, message.properties);
+                            delivery.properties = revised.unwrap_or(delivery.properties);
+                        }
+                        take(delivery);
                     }
                     readers[index].note_delivery(connection);
                 }

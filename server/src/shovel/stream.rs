@@ -11,17 +11,18 @@ use leveret_core::wire::{
     BasicAck, BasicConsume, BasicQos, Method, OwnedTable, Properties, QueueDeclare, Value,
 };
 
-use crate::client::{Connection, Incoming};
+use crate::client::{Connection, Incoming, Remote};
 
-const OFFSET: &str = "x-stream-offset";
+pub(crate) const OFFSET: &str = "x-stream-offset";
 /// A broker that has sent nothing for so long, while it answers, has sent all that it has.
 const QUIET: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const PROBE_PREFETCH: u16 = 1000;
+const STREAMS_PER_CONNECTION: usize = 50;
 
 /// What has been copied of one stream.
 #[derive(Clone)]
-pub(super) struct StreamCopy {
+pub(crate) struct StreamCopy {
     /// Behind the last message that was taken.
     next: u64,
     /// Behind the last message to take, unless the shovel follows.
@@ -101,68 +102,105 @@ fn offset_of(properties: &[u8]) -> Result<u64> {
     })
 }
 
-/// The offset behind the last message of a stream, or 0 if it has none.
+/// For each stream, the offset behind its last message, or 0 if it has none.
 ///
 /// AMQP has no method that asks, and RabbitMQ's count of messages is some seconds old. So this reads
 /// from `last`, which is one message in Leveret and many in other brokers, until the stream is quiet.
 /// If it never is, the first message for a consumer of `next` marks the end.
-pub(super) fn find_end(mut connection: Connection, queue: &str, timeout: Duration) -> Result<u64> {
+pub(crate) fn find_ends(
+    broker: &Remote,
+    streams: &[String],
+    timeout: Duration,
+) -> Result<Vec<u64>> {
+    let mut ends = Vec::new();
+    for some in streams.chunks(STREAMS_PER_CONNECTION) {
+        let mut connection = broker.connect(timeout)?;
+        ends.extend(probe(&mut connection, some, timeout)?);
+        connection.close()?;
+    }
+    Ok(ends)
+}
+
+/// The search for one stream's end.
+struct Search {
+    end: u64,
+    heard_at: Instant,
+    is_over: bool,
+}
+
+fn probe(connection: &mut Connection, streams: &[String], timeout: Duration) -> Result<Vec<u64>> {
     connection.send(BasicQos { prefetch_count: PROBE_PREFETCH, ..Default::default() });
-    for consumer_tag in ["next", "last"] {
-        let arguments = OwnedTable::new().with(OFFSET, Value::text(consumer_tag));
-        let arguments = arguments.view();
-        connection.send(BasicConsume { queue, consumer_tag, arguments, ..Default::default() });
+    let mut searches = Vec::new();
+    for (index, queue) in streams.iter().enumerate() {
+        for start in ["next", "last"] {
+            let arguments = OwnedTable::new().with(OFFSET, Value::text(start));
+            let (consumer_tag, arguments) = (&*format!("{start} {index}"), arguments.view());
+            connection.send(BasicConsume { queue, consumer_tag, arguments, ..Default::default() });
+        }
+        searches.push(Search { end: 0, heard_at: Instant::now(), is_over: false });
     }
     let is_exact = connection.has_extension;
-    let (mut end, mut heard_at) = (0, Instant::now());
     loop {
-        let (depth, deliveries) = round_trip(&mut connection, queue)?;
-        for Sighting { offset, is_new } in deliveries {
-            if is_new || is_exact {
-                return connection.close().map(|()| offset + u64::from(!is_new));
+        let (depths, deliveries) = round_trip(connection, streams)?;
+        for Sighting { stream, offset, is_new } in deliveries {
+            if let Some(search) = searches.get_mut(stream).filter(|it| !it.is_over) {
+                let end = offset + u64::from(!is_new);
+                *search = Search { end, heard_at: Instant::now(), is_over: is_new || is_exact };
             }
-            (end, heard_at) = (offset + 1, Instant::now());
         }
-        let is_owed_one = depth > 0 && end == 0;
-        if !is_owed_one && (is_exact || heard_at.elapsed() >= QUIET) {
-            return connection.close().map(|()| end);
+        for ((search, depth), queue) in searches.iter_mut().zip(depths).zip(streams) {
+            let is_owed_one = depth > 0 && search.end == 0;
+            search.is_over |= !is_owed_one && (is_exact || search.heard_at.elapsed() >= QUIET);
+            ensure!(
+                search.is_over || !is_owed_one || search.heard_at.elapsed() < timeout,
+                "nothing comes from {queue:?} for {timeout:?} (see --timeout); is it paused?"
+            );
         }
-        ensure!(
-            !is_owed_one || heard_at.elapsed() < timeout,
-            "nothing comes from {queue:?} for {timeout:?} (see --timeout); is it paused?"
-        );
+        if searches.iter().all(|it| it.is_over) {
+            return Ok(searches.iter().map(|it| it.end).collect());
+        }
         thread::sleep(POLL_INTERVAL);
     }
 }
 
 struct Sighting {
+    stream: usize,
     offset: u64,
     /// It came for the consumer of `next`.
     is_new: bool,
 }
 
-/// Returns the stream's depth, and what was delivered before that answer.
-fn round_trip(connection: &mut Connection, queue: &str) -> Result<(u32, Vec<Sighting>)> {
-    connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
+/// Returns the streams' depths, and what was delivered before those answers.
+fn round_trip(
+    connection: &mut Connection,
+    streams: &[String],
+) -> Result<(Vec<u32>, Vec<Sighting>)> {
+    for queue in streams {
+        connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
+    }
     connection.flush()?;
-    let mut deliveries = Vec::new();
-    loop {
+    let (mut depths, mut deliveries) = (Vec::new(), Vec::new());
+    while depths.len() < streams.len() {
         match connection.poll()? {
-            None => connection.read()?,
-            Some(Incoming::Method(Method::QueueDeclareOk(it))) => {
-                return Ok((it.message_count, deliveries));
+            None => {
+                ensure!(connection.is_readable(), "the broker did not answer within --timeout");
+                connection.read()?;
             }
+            Some(Incoming::Method(Method::QueueDeclareOk(it))) => depths.push(it.message_count),
             Some(Incoming::Method(Method::BasicQosOk(_) | Method::BasicConsumeOk(_))) => {}
             Some(Incoming::Message(Message {
                 method: Method::BasicDeliver(it),
                 properties,
                 ..
             })) => {
-                let (delivery_tag, is_new) = (it.delivery_tag, it.consumer_tag == "next");
-                deliveries.push(Sighting { offset: offset_of(properties)?, is_new });
+                let (start, index) = it.consumer_tag.split_once(' ').unwrap_or_default();
+                let stream = index.parse().context("the broker named an unknown consumer tag")?;
+                let (delivery_tag, is_new) = (it.delivery_tag, start == "next");
+                deliveries.push(Sighting { stream, offset: offset_of(properties)?, is_new });
                 connection.send(BasicAck { delivery_tag, multiple: false });
             }
             Some(other) => return Err(other.unexpected()),
         }
     }
+    Ok((depths, deliveries))
 }

@@ -38,27 +38,35 @@ enum DepthCheck {
     Answered(usize),
 }
 
-pub(super) struct Target {
+pub(crate) struct Target {
     pub connection: Connection,
     channel: Channel,
     destinations: Vec<Destination>,
     /// For each source queue, an index into `destinations`.
     routes: Vec<usize>,
     accepted: AcceptedSoFar,
+    /// No exchange will be refused, so a new one need not wait for the confirms before it.
+    has_all_rights: bool,
     depth_check: Option<DepthCheck>,
     published: u64,
     unconfirmed: BTreeMap<u64, Delivery>,
     /// What was published and has not arrived, as far as is known.
-    pub refused: Vec<Delivery>,
+    pub(super) refused: Vec<Delivery>,
     /// Why nothing more is published. Those on their way may still be worth waiting for.
     pub failure: Option<Error>,
 }
 
 impl Target {
+    /// A Leveret, and a user who may do anything there. `label` marks the temporary exchanges.
+    pub fn with_all_rights(connection: Connection, queues: &[String], label: &str) -> Result<Self> {
+        Ok(Self { has_all_rights: true, ..Self::new(connection, queues, label, |_, _| Ok(None))? })
+    }
+
     /// `queues` has the destination of each source queue.
-    pub fn new(
+    pub(super) fn new(
         mut connection: Connection,
         queues: &[String],
+        label: &str,
         mut capacity_of: impl FnMut(&mut Connection, &str) -> Result<Option<Capacity>>,
     ) -> Result<Self> {
         let (mut destinations, mut routes) = (Vec::<Destination>::new(), Vec::new());
@@ -67,7 +75,7 @@ impl Target {
             routes.push(known.unwrap_or(destinations.len()));
             if known.is_none() {
                 let (capacity, queue) = (capacity_of(&mut connection, queue)?, queue.clone());
-                let exchanges = TargetExchanges::new(&queue, &connection)?;
+                let exchanges = TargetExchanges::new(&queue, label, &connection)?;
                 destinations.push(Destination { queue, capacity, exchanges, is_gone: false });
             }
         }
@@ -79,6 +87,7 @@ impl Target {
             destinations,
             routes,
             accepted: AcceptedSoFar::default(),
+            has_all_rights: false,
             depth_check: None,
             published: 0,
             unconfirmed: BTreeMap::new(),
@@ -101,7 +110,7 @@ impl Target {
     }
 
     /// Publishes a message, or gives it back if it must wait.
-    pub fn offer(&mut self, delivery: Delivery) -> Option<Delivery> {
+    pub(super) fn offer(&mut self, delivery: Delivery) -> Option<Delivery> {
         if self.failure.is_some() || matches!(self.depth_check, Some(DepthCheck::Asked(_))) {
             return Some(delivery);
         }
@@ -111,7 +120,7 @@ impl Target {
         let (index, body_bytes) = (self.routes[delivery.queue], delivery.body.len() as u64);
         let destination = &mut self.destinations[index];
         let exchange = destination.exchanges.choose(&delivery, &properties);
-        let is_usual = destination.exchanges.is_open(&exchange)
+        let is_usual = (self.has_all_rights || destination.exchanges.is_open(&exchange))
             && decoded.is_some()
             && self.accepted.covers(&delivery, &properties);
         let lacks_capacity =
@@ -136,7 +145,7 @@ impl Target {
         let method = BasicPublish {
             exchange: exchange.as_bytes(),
             routing_key: &delivery.routing_key,
-            mandatory: true,
+            mandatory: destination.exchanges.may_be_mandatory(),
             ..Default::default()
         };
         self.connection.client().publish(CHANNEL, method, &delivery.properties, &delivery.body);
@@ -152,7 +161,7 @@ impl Target {
     }
 
     /// Reads once, and gives `arrived` each message that is now the target's to keep.
-    pub fn receive(&mut self, mut arrived: impl FnMut(Delivery)) -> Result<()> {
+    pub(super) fn receive(&mut self, mut arrived: impl FnMut(Delivery)) -> Result<()> {
         self.connection.read()?;
         while let Some(incoming) = self.connection.poll()? {
             let (tag, multiple, is_taken) = match (incoming, self.depth_check) {

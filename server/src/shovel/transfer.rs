@@ -38,7 +38,14 @@ pub(super) struct Outcome {
     pub unmoved: Vec<Delivery>,
     /// The target refused the first of them, and might take others.
     pub is_first_refused: bool,
+    /// The target answered every publish, so no message is in both brokers.
+    pub is_all_answered: bool,
 }
+
+/// Ctrl-C ended a transfer before the end of the backlog, and nothing else went wrong.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub(crate) struct Interrupted;
 
 pub(super) struct Transfer<'a> {
     source: &'a mut Source,
@@ -74,6 +81,7 @@ impl<'a> Transfer<'a> {
         let Self { source, mut target, waiting, .. } = self;
         let mut unmoved: Vec<_> = target.refused.drain(..).chain(waiting).collect();
         let (failure, is_first_refused) = (target.failure.take(), target.has_closed_channel());
+        let is_all_answered = target.is_open();
         let closed = target.close(failure.is_none() && moved.is_ok());
         let is_cut_short = moved.context("the source")?;
         unmoved.retain(|it| source.queue(it.queue).may_count_returns);
@@ -81,10 +89,10 @@ impl<'a> Transfer<'a> {
         let result = match (failure.or(closed.err()), source.failure.take()) {
             (Some(error), _) => Err(error.context("the target")),
             (_, Some(error)) => Err(error.context("the source")),
-            _ if is_cut_short => Err(anyhow!("interrupted")),
+            _ if is_cut_short => Err(Interrupted.into()),
             _ => Ok(()),
         };
-        Ok(Outcome { result, unmoved, is_first_refused })
+        Ok(Outcome { result, unmoved, is_first_refused, is_all_answered })
     }
 
     /// Returns whether it stopped before the end of the backlog.
