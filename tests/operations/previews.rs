@@ -100,6 +100,16 @@ fn a_preview_names_expiry_a_missing_exchange_and_rivals() {
 }
 
 #[test]
+fn a_preview_warns_of_the_end_of_a_federation() {
+    let (shell, _) = start();
+    shell.run("policies set f ^amq.topic federation-upstream=up --apply-to exchanges");
+    let warning = "warning: It ends or changes the federation of the exchange 'amq.topic'.";
+    for change in ["delete f", "set other ^amq.topic alternate-exchange=x --priority 1"] {
+        assert_says(&shell.run(&format!("policies {change} --dry-run")), &[warning]);
+    }
+}
+
+#[test]
 fn a_queue_knows_whose_dead_letters_can_reach_it() {
     let (shell, guest) = start();
     shell.run_all(&[

@@ -140,6 +140,7 @@ pub(super) fn add_to_diagnosis(
         diagnosis.sentence += &match rights.sees_links_of(&link.name.vhost, engine) {
             true => {
                 let reason = link.reason.map_or(String::new(), |it| format!(": {it}"));
+                let reason = reason.trim_end_matches('.');
                 format!(" The {}, which {job} this queue, is {state}{reason}.", link.name)
             }
             false => format!(" A link that {job} this queue is {state}."),

@@ -1,7 +1,7 @@
 //! What the core needs of a link's URI. The host reads the rest.
 
 use alloc::format;
-use alloc::string::{String, ToString};
+use alloc::string::String;
 
 use fluent_uri::Uri;
 use percent_encoding::percent_decode_str;
@@ -33,7 +33,10 @@ impl Address {
         if text.len() > MAX_URI_BYTES {
             return Err(format!("it has more than {MAX_URI_BYTES} bytes"));
         }
-        let uri = Uri::parse(text).map_err(|it| it.to_string())?;
+        // The parser's own message gives a position, which is wrong once the password is sealed.
+        let uri = Uri::parse(text).map_err(
+            |_| "it is not amqp://USER:PASSWORD@HOST/VHOST, with special characters %-escaped",
+        )?;
         let scheme = uri.scheme().as_str().to_ascii_lowercase();
         let authority = uri.authority().filter(|_| ["amqp", "amqps"].contains(&&*scheme));
         let authority = authority.ok_or("it does not start with amqp:// or amqps://")?;

@@ -19,16 +19,18 @@ pub(super) struct Bindings {
     counts: BTreeMap<Rule, usize>,
     /// A crash could bring these back, so they still count until their removal is committed.
     leaving: VecDeque<(LogIndex, Rule)>,
-    /// The rules about which the upstream is wrong.
-    changed: BTreeSet<Rule>,
+    /// The rules that the upstream lacks.
+    added: BTreeSet<Rule>,
+    /// Those that it should no longer have.
+    removed: BTreeSet<Rule>,
 }
 
 impl Bindings {
     pub fn add(&mut self, rule: &Rule) {
         let count = self.counts.entry(rule.clone()).or_default();
         *count += 1;
-        if *count == 1 {
-            self.note_change(rule.clone());
+        if *count == 1 && !self.removed.remove(rule) {
+            self.added.insert(rule.clone());
         }
     }
 
@@ -43,28 +45,24 @@ impl Bindings {
             *count -= 1;
             if *count == 0 {
                 self.counts.remove(&rule);
-                self.note_change(rule);
+                if !self.added.remove(&rule) {
+                    self.removed.insert(rule);
+                }
             }
-        }
-    }
-
-    fn note_change(&mut self, rule: Rule) {
-        if !self.changed.remove(&rule) {
-            self.changed.insert(rule);
         }
     }
 
     /// For an upstream that starts afresh.
     pub fn take_all(&mut self) -> impl Iterator<Item = &Rule> {
-        self.changed.clear();
+        self.added.clear();
+        self.removed.clear();
         self.counts.keys()
     }
 
-    /// A rule, and whether it is bound now.
+    /// A rule, and whether it is bound now. New ones come first, since one may replace another.
     pub fn pop_change(&mut self) -> Option<(Rule, bool)> {
-        let rule = self.changed.pop_first()?;
-        let is_bound = self.counts.contains_key(&rule);
-        Some((rule, is_bound))
+        let added = self.added.pop_first().map(|it| (it, true));
+        added.or_else(|| self.removed.pop_first().map(|it| (it, false)))
     }
 }
 
@@ -79,7 +77,7 @@ pub(super) struct Propagation<'a> {
 impl Propagation<'_> {
     /// Binds or unbinds the copy of a rule, if it has one. Neither has a reply.
     pub fn send(&self, rule: &Rule, is_bound: bool, destination: &str, send: impl FnOnce(Method)) {
-        let Some(arguments) = self.arguments(rule) else { return };
+        let Some(arguments) = self.arguments(rule, destination) else { return };
         let (source, routing_key) = (&*self.exchange.upstream.name, &*rule.key);
         let (ticket, no_wait, arguments) = (0, true, arguments.view());
         send(match is_bound {
@@ -95,7 +93,10 @@ impl Propagation<'_> {
 
     /// A binding goes as far upstream as a message could come from, and to no broker twice. Each link notes
     /// how many hops a message may have made once it has crossed that link.
-    fn arguments(&self, rule: &Rule) -> Option<OwnedTable> {
+    ///
+    /// The copies for the link's two exchanges differ, because a RabbitMQ that passes equal ones further on
+    /// unbinds both when either goes.
+    fn arguments(&self, rule: &Rule, destination: &str) -> Option<OwnedTable> {
         let mut hops = self.exchange.hop_limit.max_hops.cast_signed();
         let mut paths =
             rule.arguments.view().iter().filter(|(key, _)| *key == BOUND_FROM.as_bytes());
@@ -112,10 +113,11 @@ impl Propagation<'_> {
             hops = hops.min(last.get("hops")?.as_integer()?.saturating_sub(1));
         }
         let name = &self.plan.name;
+        let suffix = destination.rsplit(' ').next()?;
         let entry = OwnedTable::new()
             .with("cluster-name", Value::text(&self.plan.broker_name))
             .with("vhost", Value::text(&name.vhost))
-            .with("exchange", Value::text(&format!("{}:{} A", name.vhost, name.subject)))
+            .with("exchange", Value::text(&format!("{}:{} {suffix}", name.vhost, name.subject)))
             .with("hops", Value::I16(hops as i16));
         (hops > 0).then(|| prepend(rule.arguments.view(), BOUND_FROM, &entry, |_| true))
     }

@@ -31,6 +31,7 @@ impl<'a> Preview<'a> {
         preview.expiry();
         preview.ttl();
         preview.dead_letters();
+        preview.federation();
 
         let reached = effects.iter().filter(|it| preview.is_in_force(&it.after));
         let queues = reached.clone().filter(|it| it.queue.is_some()).count();
@@ -241,6 +242,25 @@ impl<'a> Preview<'a> {
                 "Messages that die are dropped, and no longer sent to '{exchange}', in {queues}.{held}"
             );
             self.say("ends_dead_lettering", true, sentence);
+        }
+    }
+
+    fn federation(&mut self) {
+        let loses_upstream = |it: &&PolicyEffect| {
+            let [before, after] = [&it.before, &it.after].map(|it| it.effective_definition.view());
+            ["federation-upstream", "federation-upstream-set", "federation-upstream-pattern"]
+                .iter()
+                .any(|key| before.get(key).is_some() && before.get(key) != after.get(key))
+        };
+        let exchanges = self.effects.iter().filter(|it| it.queue.is_none());
+        let exchanges: Vec<_> = exchanges.filter(loses_upstream).collect();
+        if !exchanges.is_empty() {
+            let sentence = format!(
+                "It ends or changes the federation of {}. Each link that ends deletes its queue at \
+                 the upstream, with the messages that have not come over.",
+                objects(&exchanges)
+            );
+            self.say("ends_federation", true, sentence);
         }
     }
 }

@@ -411,6 +411,10 @@ impl Connection {
         match self.channels.get_mut(number) {
             Some(channel) if exception.spares_connection() => {
                 channel.fail(&exception, cause, &mut self.state, &mut shared.consumers, cx);
+                // A link reports its own failures, and expects a 404 for what it then declares.
+                if self.state.id >= ConnectionId::FIRST_LOCAL {
+                    return;
+                }
                 let login = &self.state.login;
                 cx.engine.incidents().note_error(&login.vhost, login.sender(number), &exception);
                 let (connection, peer) = (self.state.id, self.state.login.peer);
