@@ -64,6 +64,11 @@ impl<'a> Checks<'a> {
         self.flows.iter_mut().for_each(|it| it.faults.note_fault_at(node, until_ms));
     }
 
+    pub fn note_crash(&mut self, node: Node, until_ms: u64) {
+        self.note_fault_at(node, until_ms);
+        self.flows.iter_mut().for_each(|it| it.faults.note_crash(node));
+    }
+
     pub fn note_slowness(&mut self, node: Node, until_ms: u64) {
         self.flows.iter_mut().for_each(|it| it.faults.note_slowness(node, until_ms));
     }

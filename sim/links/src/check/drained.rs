@@ -96,8 +96,15 @@ pub(crate) fn check_count(checks: &FlowChecks) -> Verdict {
     let may_have_lost = checks.excused_until_ms.is_some()
         || !checks.faults.are_none()
         || checks.faults.exit_ms.is_some();
+    // A crash may undo a move that a consumer has seen, and then lose the message if that was not safe.
+    let safe = checks.messages.all.iter().filter(|it| it.is_confirmed && !it.sent.is_transient);
+    let kept = if checks.faults.exit_ms.is_some() {
+        safe.filter(|it| it.is_seen[1]).count() as u64
+    } else {
+        moved
+    };
     require!(
-        moved <= limit * checks.puts + repeats
+        kept <= limit * checks.puts + repeats
             && (moved >= limit || !has_left_some || may_have_lost),
         "A shovel ends after its delete-after",
         "{} has moved {moved} messages, for {limit}",

@@ -6,6 +6,7 @@
 
 use crate::flow::Flow;
 use crate::scenario::site::Node;
+use crate::scenario::step::{AckMode, Kind};
 
 /// How long a link may need to notice that a fault is over: heartbeats, or the broker's next look at its disk.
 const AFTERMATH_MS: u64 = 2_000;
@@ -15,6 +16,8 @@ pub(super) struct LinkFaults {
     pub count: u64,
     /// When the last trouble at one of its brokers ends, or has ended.
     trouble_ms: Option<u64>,
+    /// No prefetch holds for a consumer without acks, so a source that crashes may repeat all that it has sent.
+    is_unbounded: bool,
 }
 
 pub(super) struct Faults<'a> {
@@ -64,6 +67,14 @@ impl<'a> Faults<'a> {
         self.links_at(node).into_iter().for_each(|it| self.add(it, until_ms));
     }
 
+    pub fn note_crash(&mut self, node: Node) {
+        let flow = self.flow;
+        let has_no_prefetch = flow.spec.ack == AckMode::NoAck && flow.spec.kind != Kind::Queue;
+        for (faults, link) in self.links.iter_mut().zip(&flow.links) {
+            faults.is_unbounded |= has_no_prefetch && flow.node(link.from) == node;
+        }
+    }
+
     pub fn note_slowness(&mut self, node: Node, until_ms: u64) {
         self.links_at(node).into_iter().for_each(|it| self.note_trouble(it, until_ms));
     }
@@ -99,6 +110,8 @@ impl<'a> Faults<'a> {
     /// How many duplicates these links may have made between them.
     pub fn allowance(&self, links: impl IntoIterator<Item = usize>) -> u64 {
         let remote = links.into_iter().filter(|&it| !self.flow.is_local(it));
-        remote.map(|it| self.links[it].count * u64::from(self.flow.spec.prefetch)).sum()
+        let each =
+            |it: &LinkFaults| if it.is_unbounded { u32::MAX } else { self.flow.spec.prefetch };
+        remote.map(|it| self.links[it].count * u64::from(each(&self.links[it]))).sum()
     }
 }

@@ -146,6 +146,7 @@ impl<'a> FlowChecks<'a> {
         let has_returns = || self.faults.has_stops || self.duplicates.has_lost_consumer;
         self.faults.are_none()
             && !self.flow.has_bounded_target()
+            && !self.may_copy_stream_again()
             && !(self.flow.spec.kind == Kind::Queue && (self.flow.links.len() > 1 || has_returns()))
     }
 
@@ -160,10 +161,8 @@ impl<'a> FlowChecks<'a> {
         if count == allowance {
             marks.insert(Mark::FullPrefetchRepeated);
         }
-        // A stream keeps its messages, so a new shovel copies them again, and its reader never needs to.
-        if flow.has_source(Source::Stream)
-            && (route.place == 0 || (self.puts > 1 && self.may_have_been_deleted()))
-        {
+        // Each connection of a stream's own reader begins at the first message.
+        if route.place == 0 && flow.has_source(Source::Stream) || self.may_copy_stream_again() {
             return Ok(());
         }
         let promise = match allowance {
@@ -182,8 +181,10 @@ impl<'a> FlowChecks<'a> {
         Ok(())
     }
 
-    fn may_have_been_deleted(&self) -> bool {
-        self.flow.deletes_itself() || self.bars.has_seen_deletion
+    /// A stream keeps its messages, so a shovel that is deleted and made again begins anew.
+    fn may_copy_stream_again(&self) -> bool {
+        let may_have_been_deleted = self.flow.deletes_itself() || self.bars.has_seen_deletion;
+        self.flow.has_source(Source::Stream) && self.puts > 1 && may_have_been_deleted
     }
 
     pub(super) fn note_views(

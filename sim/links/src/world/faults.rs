@@ -57,7 +57,7 @@ pub(super) fn apply(step: &Step, machines: &mut [Machine], cx: &mut Context) -> 
 
 fn crash(machine: &mut Machine, exit: Exit, down_ms: u32, cx: &mut Context) -> Verdict {
     if machine.broker().is_some() {
-        cx.checks.note_fault_at(machine.node, cx.scheduler.now_ms + u64::from(down_ms));
+        cx.checks.note_crash(machine.node, cx.scheduler.now_ms + u64::from(down_ms));
     }
     machine.exit(exit, down_ms.into(), cx)
 }

@@ -351,7 +351,7 @@ impl Machine {
                     "{node:?} fails: {failure}"
                 );
                 cx.log(Some(node), format_args!("fails: {failure}"));
-                cx.checks.note_fault_at(node, now_ms + RESTART_MS);
+                cx.checks.note_crash(node, now_ms + RESTART_MS);
                 self.exit(Exit::Killed, RESTART_MS, cx)?;
             }
             _ => {}
