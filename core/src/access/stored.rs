@@ -76,8 +76,29 @@ stored! {
         |Value::Table(it)| Some(from_fields!(it => LinkSpec: definition, author, is_paused, progress).into());
     LinkUser: |it| Value::Table(fields!(it: name, scopes).view()),
         |Value::Table(it)| Some(from_fields!(it => LinkUser: name, scopes));
-    LinkProgress: |it| Value::Table(fields!(it: source, moved, next_offset, last_checksum).view()),
-        |Value::Table(it)| Some(from_fields!(it => LinkProgress: source, moved, next_offset, last_checksum));
+    LinkProgress: |it| Value::Table(fields!(it: source, moved, next_offset, last_checksum, moved_ahead).view()),
+        |Value::Table(it)| Some(from_fields!(it => LinkProgress: source, moved, next_offset, last_checksum, moved_ahead));
+}
+
+impl Stored for Vec<StreamEntry> {
+    fn push_to(&self, table: &mut OwnedTable, name: &str) {
+        let entries = Vec::from_iter(self.iter().map(|it| fields!(it: offset, checksum)));
+        let entries: OwnedArray = entries.iter().map(|it| Value::Table(it.view())).collect();
+        if !self.is_empty() {
+            table.push(name, Value::Array(entries.view()));
+        }
+    }
+
+    fn from_value(value: Option<Value>) -> Option<Self> {
+        let Value::Array(entries) = value.unwrap_or(Value::Array(Default::default())) else {
+            return None;
+        };
+        let entry = |value| match value {
+            Value::Table(it) => Some(from_fields!(it => StreamEntry: offset, checksum)),
+            _ => None,
+        };
+        entries.iter().map(entry).collect()
+    }
 }
 
 /// A flag is false in the records that were written before it existed.

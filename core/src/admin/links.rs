@@ -31,7 +31,7 @@ pub(super) fn prepare_put(
         (setting, compiled.link_mut(), rights.link_user())
     {
         check_link(&parameter.component, link.definition.view()).map_err(invalid)?;
-        let progress = stored(setting, engine).and_then(|(_, old)| old.progress);
+        let progress = stored(setting, engine).and_then(|(_, old)| old.progress.clone());
         (link.author, link.is_paused, link.progress) = (author, false, progress);
     }
     Ok(())
@@ -48,7 +48,7 @@ pub(super) fn prepare_import(setting: &Setting, compiled: &mut CompiledSetting, 
             link.clone_from(old)
         }
         old => {
-            let progress = old.and_then(|(_, old)| old.progress);
+            let progress = old.and_then(|(_, old)| old.progress.clone());
             (link.author, link.is_paused, link.progress) = (None, true, progress);
         }
     }

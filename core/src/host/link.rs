@@ -43,7 +43,8 @@ pub struct LinkUser {
 }
 
 /// How far a shovel has come that reads a stream, or ends after a number of messages.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct LinkProgress {
     /// A checksum of the source to which this applies.
     pub source: u64,
@@ -51,6 +52,15 @@ pub struct LinkProgress {
     pub next_offset: Option<u64>,
     /// Of the message before that, if it has moved one. It tells the stream from a later one of its name.
     pub last_checksum: Option<u64>,
+    /// Later ones that the target had taken at a stop, while it refused the one at `next_offset`.
+    pub moved_ahead: Vec<StreamEntry>,
+}
+
+/// One message of a stream.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StreamEntry {
+    pub offset: u64,
+    pub checksum: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

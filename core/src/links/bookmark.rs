@@ -4,23 +4,16 @@
 //! a shovel asks for the last message that it has moved once more, and compares it.
 
 use super::shovel::STREAM_OFFSET;
+use crate::host::manage::StreamEntry;
 use crate::wire::Properties;
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct StreamEntry {
-    pub offset: u64,
-    pub checksum: u64,
-}
-
-impl StreamEntry {
-    /// The checksum leaves out the headers, to which a broker may add.
-    pub fn of(properties: &Properties, body: &[u8]) -> Option<Self> {
-        let offset = properties.headers?.get(STREAM_OFFSET)?.as_integer()?.try_into().ok()?;
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(properties.message_id.unwrap_or_default());
-        hasher.update(body);
-        Some(Self { offset, checksum: hasher.finalize().into() })
-    }
+/// The checksum leaves out the headers, to which a broker may add.
+pub(super) fn entry_of(properties: &Properties, body: &[u8]) -> Option<StreamEntry> {
+    let offset = properties.headers?.get(STREAM_OFFSET)?.as_integer()?.try_into().ok()?;
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(properties.message_id.unwrap_or_default());
+    hasher.update(body);
+    Some(StreamEntry { offset, checksum: hasher.finalize().into() })
 }
 
 #[derive(Debug, Clone, Copy)]

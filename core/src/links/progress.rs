@@ -6,7 +6,7 @@ use super::context::LinkContext;
 use super::plan::{DeleteAfter, Plan};
 use super::window::Batch;
 use crate::access::Settings;
-use crate::host::manage::{LinkProgress, SHOVEL, SettingKey};
+use crate::host::manage::{LinkProgress, SHOVEL, SettingKey, StreamEntry};
 use crate::log::LogIndex;
 
 #[derive(Debug)]
@@ -23,7 +23,7 @@ impl Progress {
     pub fn load(plan: &Plan, settings: &Settings) -> Self {
         let key = SettingKey::parameter(&plan.name.vhost, SHOVEL, &plan.name.subject);
         let source = plan.shovel().and_then(|it| it.progress_source);
-        let stored = settings.parameter(&key).and_then(|it| it.link.as_ref()?.progress);
+        let stored = settings.parameter(&key).and_then(|it| it.link.as_ref()?.progress.clone());
         let fresh = LinkProgress { source: source.unwrap_or(0), ..LinkProgress::default() };
         let delete_after = plan.delete_after();
         Self {
@@ -54,6 +54,7 @@ impl Progress {
     /// All of a new stream is later than what has been moved, wherever the shovel was told to begin.
     pub fn start_over(&mut self, lx: &mut LinkContext) {
         (self.made.next_offset, self.made.last_checksum) = (Some(0), None);
+        self.made.moved_ahead.clear();
         self.store(lx);
     }
 
@@ -81,8 +82,33 @@ impl Progress {
         if let Some(last) = batch.last_in_stream {
             (self.made.next_offset, self.made.last_checksum) =
                 (Some(last.offset + 1), Some(last.checksum));
+            self.made.moved_ahead.retain(|it| it.offset > last.offset);
         }
         self.store(lx)
+    }
+
+    /// In the order of their offsets.
+    pub fn moved_ahead(&self) -> &[StreamEntry] {
+        &self.made.moved_ahead
+    }
+
+    /// For those that are acked at a stop, behind one that the target has refused. A stream gives them again
+    /// all the same, and they count then.
+    pub fn add_stragglers(
+        &mut self,
+        all: impl Iterator<Item = Option<StreamEntry>>,
+        lx: &mut LinkContext,
+    ) {
+        let before = self.made.clone();
+        for entry in all {
+            self.made.moved += u64::from(entry.is_none());
+            self.made.moved_ahead.extend(entry);
+        }
+        self.made.moved_ahead.sort_unstable();
+        self.made.moved_ahead.dedup();
+        if self.made != before {
+            self.store(lx);
+        }
     }
 
     fn store(&self, lx: &mut LinkContext) -> LogIndex {
@@ -92,7 +118,7 @@ impl Progress {
         // A count starts when it is set.
         let moved =
             if matches!(self.delete_after, DeleteAfter::Count(_)) { self.made.moved } else { 0 };
-        lx.cx.engine.watch().store_progress(&self.key, LinkProgress { moved, ..self.made });
+        lx.cx.engine.watch().store_progress(&self.key, LinkProgress { moved, ..self.made.clone() });
         lx.cx.engine.commit()
     }
 

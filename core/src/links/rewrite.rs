@@ -5,9 +5,10 @@ use alloc::string::{String, ToString};
 use core::iter;
 
 use super::address::Address;
-use super::bookmark::StreamEntry;
+use super::bookmark;
 use super::plan::{Plan, Role, Shovel};
 use super::shovel::STREAM_OFFSET;
+use crate::host::manage::StreamEntry;
 use crate::message::{BCC_HEADER, CC_HEADER, Draft};
 use crate::routing::RECEIVED_FROM;
 use crate::wire::{BasicDeliver, OwnedArray, OwnedTable, Properties, Table, Value};
@@ -62,7 +63,7 @@ impl Rewriter<'_> {
                     properties = Properties::decode(bytes).expect("they are encoded").or(original);
                 }
                 if self.plan.consumer_arguments.view().get(STREAM_OFFSET).is_some() {
-                    in_stream = StreamEntry::of(&original, body);
+                    in_stream = bookmark::entry_of(&original, body);
                 }
                 self.shovelled(it, old).filter(|it| it.view().as_bytes().len() <= MAX_HEADER_BYTES)
             }

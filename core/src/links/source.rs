@@ -16,6 +16,7 @@ use super::setup;
 use super::shovel::STREAM_OFFSET;
 use super::window::Window;
 use crate::client::{Event, Message};
+use crate::host::manage::StreamEntry;
 use crate::log::LogIndex;
 use crate::queue;
 use crate::session::local;
@@ -77,6 +78,7 @@ struct Intake<'a> {
     rewriter: Rewriter<'a>,
     /// Those beyond this many are left to return to their queue.
     wanted: u64,
+    moved_ahead: &'a [StreamEntry],
     share_bytes: usize,
     now_ms: u64,
 }
@@ -96,7 +98,13 @@ impl Intake<'_> {
                 );
             }
             _ => {
-                self.window.push(tag, rewritten);
+                match rewritten
+                    .in_stream
+                    .is_some_and(|it| self.moved_ahead.binary_search(&it).is_ok())
+                {
+                    true => self.window.push_moved(tag, rewritten),
+                    false => self.window.push(tag, rewritten),
+                }
                 self.wanted -= 1;
             }
         }
@@ -194,12 +202,12 @@ impl Source {
         Ok(())
     }
 
-    /// Takes up to `wanted` deliveries into the window.
+    /// Takes up to `wanted` deliveries into the window. Those that were `moved_ahead` are not sent again.
     pub fn read(
         &mut self,
         plan: &Plan,
         target: &Address,
-        wanted: u64,
+        (wanted, moved_ahead): (u64, &[StreamEntry]),
         window: &mut Window,
         lx: &mut LinkContext,
     ) -> Result<(), String> {
@@ -211,6 +219,7 @@ impl Source {
             window,
             rewriter: Rewriter { plan, source, source_name, target, wall_ms: lx.cx.now.wall_ms },
             wanted,
+            moved_ahead,
             share_bytes: lx.share_bytes,
             now_ms: lx.now_ms(),
         };

@@ -133,6 +133,7 @@ impl Transfer {
         if self.stage == Stage::Running && !self.progress.is_complete() {
             self.source.connect(plan, lx)?;
         }
+        let wanted = (wanted, self.progress.moved_ahead());
         self.source.read(plan, self.target.address(plan), wanted, &mut self.window, lx)?;
         if self.stage == Stage::Running {
             self.progress.note_source(self.source.backlog(), self.window.unsettled_offset(), lx);
@@ -249,7 +250,8 @@ impl Transfer {
         if !must_wait || lx.is_past(until_ms) {
             let queue =
                 (is_deleted && plan.owns_source_queue()).then_some(&*plan.source_queue.name);
-            self.source.ack_each(self.window.stragglers(), lx);
+            self.progress.add_stragglers(self.window.stragglers().map(|(_, entry)| entry), lx);
+            self.source.ack_each(self.window.stragglers().map(|(tag, _)| tag), lx);
             self.has_cleaned_up = self.source.close(queue, lx);
             self.target.close(&mut self.window, lx);
             self.stage = Stage::Closing;

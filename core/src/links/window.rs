@@ -6,9 +6,9 @@
 use alloc::collections::VecDeque;
 use core::mem;
 
-use super::bookmark::StreamEntry;
 use super::plan::AckMode;
 use super::rewrite::Rewritten;
+use crate::host::manage::StreamEntry;
 use crate::log::LogIndex;
 use crate::message::Draft;
 
@@ -110,6 +110,12 @@ impl Window {
         self.held.push_back(Held { state, tag, in_stream, draft, size_bytes });
     }
 
+    /// For one that an earlier run has moved.
+    pub fn push_moved(&mut self, tag: u64, rewritten: Rewritten) {
+        self.push(tag, rewritten);
+        self.finish(self.end() - 1, State::Confirmed);
+    }
+
     /// The number and the message of the next to send.
     pub fn next(&mut self) -> Option<(u64, &mut Draft)> {
         self.unsent = self.unsent.max(self.first);
@@ -175,10 +181,10 @@ impl Window {
         batch.map(|it| Batch { index, ..it })
     }
 
-    /// The tags of those that are done, and wait behind one that is not.
-    pub fn stragglers(&self) -> impl Iterator<Item = u64> {
+    /// Those that are done, and wait behind one that is not: their tags, and their places in a stream.
+    pub fn stragglers(&self) -> impl Iterator<Item = (u64, Option<StreamEntry>)> {
         let unsettled = self.held.range((self.unsettled - self.first) as usize..);
-        unsettled.filter(|it| it.is_done()).map(|it| it.tag)
+        unsettled.filter(|it| it.is_done()).map(|it| (it.tag, it.in_stream))
     }
 
     fn drop_done(&mut self) {

@@ -69,8 +69,9 @@ impl<'a> Checks<'a> {
         self.flows.iter_mut().for_each(|it| it.faults.note_crash(node));
     }
 
-    pub fn note_slowness(&mut self, node: Node, until_ms: u64) {
-        self.flows.iter_mut().for_each(|it| it.faults.note_slowness(node, until_ms));
+    /// From one time until another.
+    pub fn note_slowness(&mut self, node: Node, span_ms: (u64, u64)) {
+        self.flows.iter_mut().for_each(|it| it.faults.note_slowness(node, span_ms));
     }
 
     pub fn note_network_fault(&mut self, is_hit: impl Fn(Node, Node) -> bool, until_ms: u64) {

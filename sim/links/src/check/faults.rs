@@ -16,6 +16,8 @@ pub(super) struct LinkFaults {
     pub count: u64,
     /// When the last trouble at one of its brokers ends, or has ended.
     trouble_ms: Option<u64>,
+    /// When it was last stopped without trouble. Trouble that begins soon after may still meet that stop.
+    stop_ms: Option<u64>,
     /// No prefetch holds for a consumer without acks, so a source that crashes may repeat all that it has sent.
     is_unbounded: bool,
 }
@@ -75,8 +77,12 @@ impl<'a> Faults<'a> {
         }
     }
 
-    pub fn note_slowness(&mut self, node: Node, until_ms: u64) {
-        self.links_at(node).into_iter().for_each(|it| self.note_trouble(it, until_ms));
+    pub fn note_slowness(&mut self, node: Node, (now_ms, until_ms): (u64, u64)) {
+        for link in self.links_at(node) {
+            let it = &mut self.links[link];
+            it.count += u64::from(it.stop_ms.take().is_some_and(|ms| now_ms < ms + AFTERMATH_MS));
+            self.note_trouble(link, until_ms);
+        }
     }
 
     /// `is_hit` is given the two ends of a connection.
@@ -90,7 +96,10 @@ impl<'a> Faults<'a> {
 
     pub fn note_stop(&mut self, link: usize, now_ms: u64) {
         let it = &mut self.links[link];
-        it.count += u64::from(it.trouble_ms.is_some_and(|ms| now_ms < ms + AFTERMATH_MS));
+        match it.trouble_ms.is_some_and(|ms| now_ms < ms + AFTERMATH_MS) {
+            true => it.count += 1,
+            false => it.stop_ms = Some(now_ms),
+        }
         self.has_stops = true;
     }
 

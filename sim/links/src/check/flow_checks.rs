@@ -77,6 +77,7 @@ impl<'a> FlowChecks<'a> {
                 if self.bars.links[link].standing == Standing::Running {
                     self.faults.note_stop(link, now_ms);
                 }
+                // One that still exists goes on with its count, but it may have deleted itself unnoticed.
                 self.puts += u64::from(matches!(
                     operation,
                     Operation::Put | Operation::Change | Operation::Import

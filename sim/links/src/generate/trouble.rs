@@ -9,7 +9,7 @@ use crate::scenario::step::*;
 
 type Trouble = fn(&Flow, &mut Dice) -> Vec<Step>;
 
-/// Those that stand twice are drawn more often.
+/// Those that stand more than once are drawn more often.
 pub(super) const TROUBLES: &[Trouble] = &[
     crash,
     crash,
@@ -32,6 +32,7 @@ pub(super) const TROUBLES: &[Trouble] = &[
     redefine,
     redefine,
     delete,
+    revoke,
     revoke,
     delete_queue,
     close,
@@ -58,10 +59,10 @@ fn with_undo(
     dice: &mut Dice,
 ) -> Vec<Step> {
     let mut steps = vec![step.into()];
-    if !dice.one_in(4) {
+    if !dice.one_in(5) {
         let traffic =
             Publish { flow: flow.spec.flow, count: 3, every_ms: 30, ..Publish::default() };
-        steps.extend(dice.one_in(2).then(|| traffic.into()));
+        steps.extend((!dice.one_in(4)).then(|| traffic.into()));
         steps.extend([Wait { ms: duration_ms(dice) / 2 }.into(), undo.into()]);
     }
     steps
@@ -77,7 +78,8 @@ fn crash(flow: &Flow, dice: &mut Dice) -> Vec<Step> {
 
 /// Much is then done and not on disk, or sent and not received.
 fn stall_and_crash(flow: &Flow, dice: &mut Dice) -> Vec<Step> {
-    let (node, ms) = (node(flow, dice), dice.about(&[20, 150]));
+    let node = if dice.one_in(2) { flow.node(0) } else { node(flow, dice) };
+    let ms = dice.about(&[20, 150]);
     let stall = if dice.one_in(4) {
         Delay { node, by_ms: ms, ms }.into()
     } else {

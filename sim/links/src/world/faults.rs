@@ -16,7 +16,7 @@ pub(super) fn apply(step: &Step, machines: &mut [Machine], cx: &mut Context) -> 
         Step::Cut(Cut { node, to, one_way, ms }) => cut((node, to), one_way, until(ms), cx),
         Step::Delay(Delay { node, by_ms, ms }) => {
             cx.network.hosts[node.index()].delay = (until(ms), by_ms.into());
-            cx.checks.note_slowness(node, until(ms + by_ms));
+            cx.checks.note_slowness(node, (now_ms, until(ms + by_ms)));
         }
         Step::Reset(Reset { node, odds, one_sided }) => {
             cx.checks.note_network_fault(|a, b| a == node || b == node, now_ms);
@@ -42,13 +42,13 @@ pub(super) fn apply(step: &Step, machines: &mut [Machine], cx: &mut Context) -> 
         }
         Step::DiskSlow(DiskSlow { node, by_ms, ms }) => {
             machines[node.index()].disk.slow = (until(ms), by_ms.into());
-            cx.checks.note_slowness(node, until(ms + by_ms));
+            cx.checks.note_slowness(node, (now_ms, until(ms + by_ms)));
         }
         Step::DiskHang(DiskHang { node, ms }) => hang(&mut machines[node.index()], until(ms), cx),
         Step::DiskFull(DiskFull { node, free, ms }) => {
             let disk = &mut machines[node.index()].disk;
             disk.full = (until(ms), disk.used_bytes() + u64::from(free));
-            cx.checks.note_slowness(node, until(ms));
+            cx.checks.note_slowness(node, (now_ms, until(ms)));
         }
         _ => {}
     }
@@ -73,7 +73,7 @@ pub(super) fn cut((from, to): (Node, Node), is_one_way: bool, until_ms: u64, cx:
 
 pub(super) fn hang(machine: &mut Machine, until_ms: u64, cx: &mut Context) {
     machine.disk.hung_until_ms = until_ms;
-    cx.checks.note_slowness(machine.node, until_ms);
+    cx.checks.note_slowness(machine.node, (cx.scheduler.now_ms, until_ms));
     cx.scheduler.at(until_ms, Wake::Disk(machine.node));
 }
 

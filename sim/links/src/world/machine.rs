@@ -23,6 +23,8 @@ const CHECKER: &str = "host";
 const WALL_CLOCK_START_MS: u64 = 1_700_000_000_000;
 /// How long a broker that a full disk has stopped stays down.
 const RESTART_MS: u64 = 500;
+/// A broker measures the free space once a second, and so may find out late that there is some again.
+const MEASURE_MS: u64 = 1_500;
 
 /// What the host owes its broker.
 enum Task {
@@ -346,7 +348,7 @@ impl Machine {
             }
             Action::Failed(failure) => {
                 require!(
-                    now_ms < self.disk.full.0 + RESTART_MS,
+                    now_ms < self.disk.full.0 + MEASURE_MS,
                     "Only a full disk stops a broker",
                     "{node:?} fails: {failure}"
                 );
