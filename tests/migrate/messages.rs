@@ -190,3 +190,19 @@ fn a_message_in_a_retry_ladder_waits_for_the_rest_of_its_time_and_no_less() {
         assert_eq!(count(&brokers.new_api, "work", "messages"), due, "{seconds}");
     }
 }
+
+#[test]
+fn a_backlog_whose_keys_repeat_arrives_whole_in_a_queue_that_deduplicates() {
+    let brokers = Brokers::start();
+    brokers.fill("jobs", json!({}), 0);
+    let headers = OwnedTable::new().with("x-deduplication-header", Value::text("hourly"));
+    let mut client = brokers.client();
+    for _ in 0..3 {
+        let properties = Properties { headers: Some(headers.view()), ..Default::default() };
+        client.publish_with("", "jobs", b"job", properties);
+    }
+    client.depth("jobs");
+    let policy = json!({"pattern": "jobs", "definition": {"x-message-deduplication": true}});
+    brokers.old_api.put("policies/%2F/once", policy);
+    assert_eq!(line(&brokers.migrate(&[], 0), "jobs", "moved in_leveret"), json!([3, 3]));
+}

@@ -25,7 +25,7 @@ pub(super) fn enqueue(
     targets: &[QueueId],
     terms: Terms,
 ) -> Receipt {
-    match passage {
+    match passage.filter(|_| terms.is_new) {
         None => publish::enqueue(queues, log, draft, targets, terms),
         Some(it) => enqueue_unless_known((topology, queues, log), draft, it, targets, terms),
     }

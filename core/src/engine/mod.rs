@@ -377,7 +377,7 @@ impl Engine {
         (targets, passage): (&[QueueId], Option<&Passage>),
         when_full: WhenFull,
     ) -> Receipt {
-        self.enqueue_on(Terms { when_full, is_new: true }, draft, targets, passage)
+        self.enqueue_on(Terms::published(when_full), draft, targets, passage)
     }
 
     /// Puts a message from another queue into `target`, and says whether that had room for it.

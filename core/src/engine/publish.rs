@@ -48,12 +48,20 @@ pub(super) struct Terms {
     /// Whether it can be a duplicate. One that has been in a queue cannot: it may be on its way back
     /// there, for another try.
     pub is_new: bool,
+    /// Whether a client sent it, so that a refusal is a step in its life.
+    is_published: bool,
 }
 
 impl Terms {
-    pub const PUBLISHED: Self = Self { when_full: WhenFull::Overflow, is_new: true };
-    pub const MOVED: Self = Self { when_full: WhenFull::Refuse, is_new: false };
-    pub const BY_BROKER: Self = Self { when_full: WhenFull::Overflow, is_new: false };
+    pub const PUBLISHED: Self = Self::published(WhenFull::Overflow);
+    pub const MOVED: Self = Self { when_full: WhenFull::Refuse, ..Self::BY_BROKER };
+    pub const BY_BROKER: Self = Self { is_new: false, is_published: false, ..Self::PUBLISHED };
+
+    /// Only `leveret shovel` asks for `Refuse`. Its source has taken each message as no duplicate, perhaps
+    /// hours apart, and here they arrive together.
+    pub const fn published(when_full: WhenFull) -> Self {
+        Self { when_full, is_new: !matches!(when_full, WhenFull::Refuse), is_published: true }
+    }
 }
 
 /// What became of a message in its queues.
@@ -131,7 +139,7 @@ pub(super) fn enqueue(
     log: &mut Log,
     draft: &mut Draft,
     targets: &[QueueId],
-    Terms { when_full, is_new }: Terms,
+    Terms { when_full, is_new, is_published }: Terms,
 ) -> Receipt {
     let mut receipt = Receipt::default();
     let existing = || targets.iter().filter_map(|&id| queues.get(id));
@@ -142,7 +150,7 @@ pub(super) fn enqueue(
         };
         receipt.refusals = existing().filter(refuses).count();
         if !receipt.is_accepted() {
-            for &id in targets.iter().filter(|_| is_new) {
+            for &id in targets.iter().filter(|_| is_published) {
                 trace_untaken(id, draft.view(), Discard::Refused, queues);
             }
             return receipt;

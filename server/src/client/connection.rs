@@ -60,6 +60,7 @@ fn refusal(code: u16, text: &[u8], is_channel_only: bool) -> Error {
 pub(crate) struct Connection {
     socket: SocketClient,
     pub is_rabbitmq: bool,
+    pub cluster_name: Option<String>,
     /// Whether the broker has the capability that [`Remote`](super::Remote) asked for.
     pub has_extension: bool,
 }
@@ -67,11 +68,14 @@ pub(crate) struct Connection {
 impl Connection {
     /// Waits for the handshake, and opens the channel.
     pub(super) fn open(socket: SocketClient, extension: Option<&str>) -> Result<Self> {
-        let mut this = Self { socket, is_rabbitmq: false, has_extension: false };
-        (this.is_rabbitmq, this.has_extension) = this.reply(|method| {
+        let mut this =
+            Self { socket, is_rabbitmq: false, cluster_name: None, has_extension: false };
+        (this.is_rabbitmq, this.cluster_name, this.has_extension) = this.reply(|method| {
             let Method::ConnectionStart(start) = method else { return None };
             let server = start.server_properties;
-            Some((is_rabbitmq(server), extension.is_some_and(|name| offers(server, name))))
+            let cluster_name = server.get("cluster_name").and_then(|it| it.as_str());
+            let has_extension = extension.is_some_and(|name| offers(server, name));
+            Some((is_rabbitmq(server), cluster_name.map(String::from), has_extension))
         })?;
         this.expect("connection.tune")?;
         this.expect("connection.open-ok")?;

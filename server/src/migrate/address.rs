@@ -3,6 +3,7 @@
 
 use std::env;
 use std::io::{IsTerminal, stdin};
+use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
 use fluent_uri::Uri;
@@ -27,6 +28,11 @@ pub(super) struct Address {
 }
 
 impl Address {
+    pub fn is_local(&self) -> bool {
+        self.host == "localhost"
+            || self.host.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback())
+    }
+
     /// It also takes what a browser shows for a page of the console, and the URL of the API itself.
     pub fn parse(text: &str) -> Result<Self> {
         const FORM: &str = "it is not a management URL, such as http://USER@HOST:15672";

@@ -1,6 +1,5 @@
 //! A broker at either end: its HTTP API, and the AMQP port that belongs to that.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -154,8 +153,6 @@ impl Broker {
     /// Whoever gave an https URL does not expect the password to cross a network in the clear.
     fn listeners(&self) -> Vec<AmqpAddress> {
         let Address { host, is_secure: wants_tls, .. } = &self.address;
-        let is_local = host == "localhost"
-            || host.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback());
         let mut found = Vec::new();
         for listener in items(&self.overview["listeners"]) {
             let Some(port) = listener["port"].as_u64() else { continue };
@@ -164,7 +161,7 @@ impl Broker {
                 Some("amqp") => self.product == Product::LavinMq && port == USUAL_TLS_PORT,
                 _ => continue,
             };
-            if is_secure || !wants_tls || is_local {
+            if is_secure || !wants_tls || self.address.is_local() {
                 let is_elsewhere = listener["node"] != self.overview["node"];
                 found.push((is_secure != *wants_tls, is_elsewhere, port, is_secure));
             }
@@ -194,7 +191,9 @@ impl Broker {
     /// A mapped port, as of a container, can put another broker at the port that this one lists.
     pub fn connect(&self, vhost: &str) -> Result<Connection> {
         let connection = self.remote(vhost)?.connect(self.timeout)?;
-        if connection.is_rabbitmq != (self.product == Product::RabbitMq)
+        let listed_name = self.overview["cluster_name"].as_str();
+        if (connection.is_rabbitmq && connection.cluster_name.as_deref() != listed_name)
+            || connection.is_rabbitmq != (self.product == Product::RabbitMq)
             || connection.has_extension != (self.product == Product::Leveret)
         {
             bail!("the broker at {} is not {}", self.amqp.authority, self.describe());

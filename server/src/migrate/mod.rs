@@ -85,6 +85,7 @@ fn migrate(args: &Args) -> Result<()> {
         ledger,
         ends: Default::default(),
         problems: BTreeMap::new(),
+        returns: BTreeMap::new(),
         prefetch: args.prefetch,
         interrupt: &interrupt,
         progress: &progress,
@@ -114,9 +115,11 @@ fn open(args: &Args) -> Result<(Source, Broker)> {
     source.find_amqp(args.from_amqp.as_deref(), "--from-amqp").context("the source")?;
 
     let login = to.login(&["LEVERET_TO_PASSWORD", "LEVERET_API_PASSWORD"]).context("--to")?;
-    // An earlier run may have replaced the first, and has then brought the second.
-    let mut leveret =
-        Broker::open(to, &[&login, &old_login], ca_file, timeout).context("Leveret")?;
+    // An earlier run may have replaced the first, and has then brought the second. That is tried only
+    // for the same user, and only where it crosses no network in the clear.
+    let may_try_old = old_login.user == login.user && (to.is_secure || to.is_local());
+    let logins = &[&login, &old_login][..1 + usize::from(may_try_old)];
+    let mut leveret = Broker::open(to, logins, ca_file, timeout).context("Leveret")?;
     ensure!(
         leveret.product == Product::Leveret,
         "--to must be Leveret, and is {}",

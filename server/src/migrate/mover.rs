@@ -19,6 +19,10 @@ use crate::ctl::{Exit, route};
 use crate::shovel::delayed::{self, DelayedQueue};
 use crate::shovel::{self, Interrupted, Job, Moved, SourceQueue, StreamCopy, Target};
 
+/// How often a run lets a queue's messages go back unacked, which uses up their delivery limit. It is
+/// more than once, so that following outlasts a restart of either broker.
+const MAX_RETURNS: u8 = 3;
+
 /// A vhost's queues in Leveret, by name.
 pub(super) type Targets = BTreeMap<String, Queue>;
 
@@ -35,6 +39,7 @@ pub(super) struct Mover<'a> {
     pub ledger: Ledger,
     pub ends: Ends,
     pub problems: BTreeMap<Key, Problem>,
+    pub returns: BTreeMap<Key, u8>,
     pub prefetch: u16,
     pub interrupt: &'a Interrupt,
     pub progress: &'a ProgressBar,
@@ -98,7 +103,17 @@ impl Mover<'_> {
         self.ledger.get(&stream.key())?.next_offset
     }
 
+    fn has_too_many_returns(&self, queue: &Queue) -> bool {
+        self.returns.get(&queue.key()).is_some_and(|&it| it >= MAX_RETURNS)
+    }
+
     fn obstacle_at_source(&mut self, queue: &Queue) -> Result<Option<String>> {
+        if self.has_too_many_returns(queue) {
+            return Ok(Some(format!(
+                "messages went back unacked {MAX_RETURNS} times, which uses up their delivery \
+                 limit; fix the cause, and run this again"
+            )));
+        }
         if queue.is_stream()
             && self.ends.of(queue).is_some_and(|end| end > 0 && Some(end) < self.next_offset(queue))
         {
@@ -188,9 +203,12 @@ impl Mover<'_> {
         while let Some(batch) = batches.pop().filter(|_| !self.interrupt.is_raised()) {
             let mut queues: Vec<_> = batch.iter().map(|it| it.queue.clone()).collect();
             let Err(error) = self.move_batch(&mut queues, ladders)? else { continue };
-            // Halving finds the queue that is to blame, and lets the others go on.
+            // Halving finds the queue that is to blame, and lets the others go on. Where each try counts
+            // against messages, there is only one more, for each queue alone.
+            let do_tries_count = queues.iter().any(|it| self.returns.get(&it.key()) > Some(&0));
             match batch.split_at(batch.len() / 2) {
                 ([], _) => self.note_failure(&queues[0], &error),
+                _ if do_tries_count => batches.extend(batch.chunks(1).rev().map(<[_]>::to_vec)),
                 (first, second) => batches.extend([second.to_vec(), first.to_vec()]),
             }
         }
@@ -202,7 +220,8 @@ impl Mover<'_> {
         let vhost = queues[0].vhost.clone();
         self.source.count(&mut queues.iter_mut().collect::<Vec<_>>()).context("the source")?;
         let targets = queue::of_vhost(&self.account.leveret, &vhost)?;
-        let moving: Vec<_> = queues.iter().filter(|it| self.left_in(it) > 0).collect();
+        let may_move = |it: &&Queue| self.left_in(it) > 0 && !self.has_too_many_returns(it);
+        let moving: Vec<_> = queues.iter().filter(may_move).collect();
         if moving.is_empty() {
             return Ok(Ok(()));
         }
@@ -241,8 +260,11 @@ impl Mover<'_> {
         let (interrupt, progress, broker) = (self.interrupt, self.progress, &self.source.broker);
         let (from, timeout) = (&broker.remote(&vhost)?, broker.timeout);
         let job = Job { from, timeout, prefetch, follows: false, interrupt, progress };
-        let Moved { queues: moved, result, is_exact } =
+        let Moved { queues: moved, result, is_exact, has_returned } =
             job.run(shovel::Source::start(connection, readers, prefetch)?, target);
+        for (queue, (reader, _)) in moving.iter().zip(&moved).filter(|_| has_returned) {
+            *self.returns.entry(queue.key()).or_default() += u8::from(reader.may_count_returns);
+        }
         if is_exact {
             for (queue, (reader, count)) in moving.iter().zip(moved) {
                 let row = self.ledger.change(queue.key());

@@ -72,6 +72,9 @@ pub(super) fn risks(
     if let Some(names) = name_some(backlogs().filter(|it| it.expires_ms.is_some())) {
         report.warn(format!("unless a client uses them in time, x-expires deletes these in Leveret with their messages: {names}"));
     }
+    if let Some(names) = name_some(backlogs().filter(|it| it.delayed_exchange().is_some())) {
+        report.warn(format!("a delay counts from the message's timestamp, so one that was published with an older timestamp comes early: {names}"));
+    }
     let waiting = backlogs().filter(|it| it.ttl_ms.is_some() || it.delayed_exchange().is_some());
     let count = waiting.clone().map(|it| it.ready).sum();
     if let Some(names) = name_some(waiting) {

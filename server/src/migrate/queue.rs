@@ -143,6 +143,11 @@ impl Queue {
         matches!(&*self.state, "down" | "crashed" | "stopped" | "minority" | "closed" | "error")
     }
 
+    /// Its counts then say 0, whatever it holds.
+    pub fn is_depth_unknown(&self) -> bool {
+        self.is_down() || self.refusal.as_ref().is_some_and(|it| !it.contains("no queue"))
+    }
+
     pub fn can_be_counted(&self) -> bool {
         !self.is_exclusive && !self.is_down() && self.kind != "mqtt"
     }

@@ -66,7 +66,8 @@ impl Table {
     pub fn leave(&mut self, queue: &Queue, ready: u64, cause: Option<String>) {
         let held = (queue.held > 0 && !queue.is_stream()).then_some(queue.held);
         let held_cause = held.map(|count| format!("{count} unacked, or held as dead letters"));
-        let causes: Vec<_> = cause.filter(|_| ready > 0).into_iter().chain(held_cause).collect();
+        let cause = cause.filter(|_| ready > 0 || queue.is_depth_unknown());
+        let causes: Vec<_> = cause.into_iter().chain(held_cause).collect();
         let line = self.line(queue.key());
         line.left = ready + held.unwrap_or(0);
         line.problem = (!causes.is_empty()).then(|| causes.join("; "));

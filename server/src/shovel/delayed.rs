@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use leveret_core::wire::{ExchangeDeclare, OwnedTable, Properties, Value};
 use serde_json::json;
 
@@ -106,7 +106,7 @@ impl DelayedQueue<'_> {
         ensure!(taken <= arrived, "{}", describe_stranded(taken - arrived));
         let exchange = exchange_of(name).expect("it is the queue of a delayed exchange");
         let cause = match (waiting, clients) {
-            (0, 0) => return redeclare(api, vhost, exchange),
+            (0, 0) => return redeclare(api, vhost, exchange, || Ok(self.counts()? == (0, taken))),
             (0, _) => "clients are connected to the vhost",
             _ => "others still wait there",
         };
@@ -126,7 +126,12 @@ pub(crate) fn describe_stranded(count: u64) -> String {
     )
 }
 
-fn redeclare(api: &Api, vhost: &str, name: &str) -> Result<()> {
+fn redeclare(
+    api: &Api,
+    vhost: &str,
+    name: &str,
+    is_unchanged: impl Fn() -> Result<bool>,
+) -> Result<()> {
     let path = || route(&["exchanges", vhost, name]);
     let exchange = api.get(path())?;
     let mut bindings = Vec::new();
@@ -149,8 +154,11 @@ fn redeclare(api: &Api, vhost: &str, name: &str) -> Result<()> {
     };
     // This changes nothing, and fails without the rights that the second time needs.
     declare().with_context(|| format!("cannot declare the exchange {name:?}"))?;
+    ensure!(is_unchanged()?, "messages have come to {name:?} meanwhile; run this again");
     api.delete(path())?;
-    declare().with_context(|| format!("the exchange {name:?} was deleted, and is not all back"))
+    // As text, so that a 404 does not pass for a queue that is gone.
+    declare()
+        .map_err(|it| anyhow!("the exchange {name:?} was deleted, and is not all back: {it:#}"))
 }
 
 #[cfg(test)]

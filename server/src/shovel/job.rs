@@ -27,6 +27,8 @@ pub(crate) struct Moved {
     pub result: Result<()>,
     /// The counts are certain, and no message is in both brokers.
     pub is_exact: bool,
+    /// Messages may have gone back unacked.
+    pub has_returned: bool,
 }
 
 impl Job<'_> {
@@ -48,17 +50,18 @@ impl Job<'_> {
             Err(error) => {
                 // If the source is only slow, the last acks still prevent duplicates.
                 _ = source.close();
-                return Moved { queues, result: Err(error), is_exact: false };
+                return Moved { queues, result: Err(error), is_exact: false, has_returned: true };
             }
         };
         let put_back = PutBack { broker, timeout, prefetch, interrupt };
         let closed = put_back.run(source, outcome.unmoved).context("the source");
         let is_exact = outcome.is_all_answered && closed.is_ok();
-        let result = match (outcome.result, closed) {
+        let has_returned = *closed.as_ref().unwrap_or(&true);
+        let result = match (outcome.result, closed.map(drop)) {
             (Ok(()), closed) => closed,
             (Err(error), Ok(())) => Err(error.context("the rest is still at the source")),
             (Err(error), Err(also)) => Err(anyhow!("{error:#}; and then {also:#}")),
         };
-        Moved { queues, result, is_exact }
+        Moved { queues, result, is_exact, has_returned }
     }
 }

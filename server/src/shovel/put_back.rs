@@ -25,10 +25,11 @@ pub(super) struct PutBack<'a> {
 }
 
 impl PutBack<'_> {
-    /// Closes the source, and warns of whatever could not be left as it was.
-    pub fn run(&self, mut source: Source, unmoved: Vec<Delivery>) -> Result<()> {
+    /// Closes the source, and warns of whatever could not be left as it was. Says whether some went
+    /// back unacked.
+    pub fn run(&self, mut source: Source, unmoved: Vec<Delivery>) -> Result<bool> {
         if unmoved.is_empty() {
-            return source.close();
+            return source.close().map(|()| false);
         }
         let indices: BTreeSet<_> = unmoved.iter().map(|it| it.queue).collect();
         let names: Vec<_> = indices.iter().map(|&it| source.queue(it).name.clone()).collect();
@@ -50,7 +51,7 @@ impl PutBack<'_> {
                 eprintln!("warning: the order in {name:?} may have changed: {why}");
             }
         }
-        Ok(())
+        Ok(!returned.is_empty())
     }
 
     /// Returns the queues to which some went back unacked after all.

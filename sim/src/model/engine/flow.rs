@@ -107,8 +107,17 @@ impl<'a> Engine<'a> {
         self.enqueue_if(id, |_| true, env)
     }
 
+    /// It is no duplicate now, though it can be one behind a delayed exchange.
+    pub fn enqueue_shovelled(&mut self, id: MessageId, env: &Env<'a>) -> usize {
+        let body_bytes = self.messages[id].content.body.len();
+        self.messages[id].may_be_duplicate = false;
+        let refusals = self.enqueue_if(id, |it| it.has_room_for(body_bytes), env);
+        self.messages[id].may_be_duplicate = true;
+        refusals
+    }
+
     /// Unless each of its queues `fits`, the message enters none.
-    pub fn enqueue_if(
+    fn enqueue_if(
         &mut self,
         id: MessageId,
         fits: impl Fn(&Queue<'_>) -> bool,

@@ -269,8 +269,7 @@ impl<'a> Publisher<'a> {
                 return Ok(());
             } else if connection.is_shovel() && !message.queues.is_empty() {
                 // Its message is refused whole, so that no queue drops another to make room.
-                let body_bytes = message.content.body.len();
-                if engine.enqueue_if(id, |it| it.has_room_for(body_bytes), env) == 0 {
+                if engine.enqueue_shovelled(id, env) == 0 {
                     engine.stats.count(|it| &mut it.confirmed);
                 }
                 return Ok(());
