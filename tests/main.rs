@@ -31,3 +31,4 @@ mod shutdown;
 mod streams;
 mod tls;
 mod upgrade;
+mod websocket;

@@ -21,6 +21,7 @@ use rustls::{
 use crate::harness::{
     Authority, BINARY, Client, Identity, Server, TIMEOUT, body, failure, wait_until,
 };
+use crate::websocket::Socket;
 
 fn serve(authority: &Authority, more: &[&str]) -> Server {
     let (cert, key) = (authority.path("cert.pem"), authority.path("key.pem"));
@@ -99,6 +100,15 @@ async fn messages_larger_than_every_buffer_pass_whole() {
     }
     connection.close(200, "done".into()).await.unwrap();
     server.log_line("asked to close");
+}
+
+#[test]
+fn https_takes_websockets() {
+    let authority = Authority::named("ca");
+    let server = serve(&authority, &["--mqtt-websocket"]);
+    let config = trusting(&authority, rustls::ALL_VERSIONS).with_no_client_auth();
+    let stream = open(&server, "https", config.into()).unwrap();
+    Socket::over(stream, "/mqtt", &[]).unwrap().echo_over_mqtt();
 }
 
 #[test]

@@ -150,6 +150,7 @@ impl Broker {
             Input::TokenChecked { connection, outcome } => {
                 sessions.handle_proof(connection, Proof::Token(*outcome), cx)
             }
+            Input::Forwarded { connection } => sessions.note_forwarded(connection),
             Input::Identified { connection, user } => sessions.handle_certificate(connection, user),
             Input::Manage { id, actor, from, request } => {
                 admin.submit(Submission { id, actor, from, request }, &mut cx.actions)

@@ -118,6 +118,7 @@ impl Protocol {
 
 /// What a client speaks to the core, whatever carries its bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "http", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Dialect {
     Amqp,
     Mqtt,
@@ -140,10 +141,11 @@ pub(crate) struct SocketInfo {
     pub tls: Option<Box<TlsDetails>>,
     /// The follower that passes the client on. The other fields are then about that one's socket.
     pub via: Option<Box<str>>,
+    pub is_websocket: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "http", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct TlsDetails {
     /// `tlsv1.2` or `tlsv1.3`.
     pub protocol: Cow<'static, str>,

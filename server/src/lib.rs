@@ -10,7 +10,7 @@
 //!
 //! | feature | adds |
 //! | --- | --- |
-//! | `http` | the HTTP API, the console, files of definitions, and links between its own vhosts |
+//! | `http` | the HTTP API, the console, WebSocket, files of definitions, and links between its own vhosts |
 //! | `tls` | TLS listeners, which only the program offers |
 //! | `cli` | the `leveret` program, with both of those, and links to other brokers |
 //! | `cluster` | the program's Raft cluster |
@@ -87,6 +87,8 @@ mod survivor;
 mod task_thread;
 #[cfg(feature = "tls")]
 mod tls;
+#[cfg(feature = "http")]
+mod websocket;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

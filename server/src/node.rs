@@ -53,6 +53,8 @@ pub(crate) struct Plan {
     pub definitions: Option<definitions::Parsed>,
     #[cfg(feature = "http")]
     pub links: links::Options,
+    #[cfg(feature = "http")]
+    pub websocket: http::websocket::Options,
     /// Given for a member of a cluster.
     #[cfg(feature = "cluster")]
     pub cluster: Option<crate::cluster::Options>,
@@ -84,6 +86,8 @@ impl Plan {
             definitions: None,
             #[cfg(feature = "http")]
             links: links::Options::default(),
+            #[cfg(feature = "http")]
+            websocket: Default::default(),
             #[cfg(feature = "cluster")]
             cluster: None,
         }
@@ -254,7 +258,16 @@ impl Node {
             _http: (!listeners.is_empty())
                 .then(|| {
                     let options = plan.http_options(&host, &resources);
-                    http::start(listeners, options, host.control(), resources.host_stats.clone())
+                    let (websocket, host_stats) =
+                        (plan.websocket.clone(), resources.host_stats.clone());
+                    http::start(
+                        listeners,
+                        options,
+                        websocket,
+                        host.control(),
+                        host.entrance(),
+                        host_stats,
+                    )
                 })
                 .transpose()
                 .context("cannot start HTTP")?,

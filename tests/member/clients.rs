@@ -12,6 +12,7 @@ use super::failover::bodies;
 use super::nodes::{NAMES, Nodes};
 use crate::harness::{Authority, Client, Server, wait_until};
 use crate::http::{Api, Reply, column};
+use crate::websocket::{Socket, assert_early_frames_count};
 
 const REMOTE: &[u8] = b"PROXY TCP4 192.0.2.7 10.0.0.1 4000 5672\r\n";
 const LOCAL: &[u8] = b"PROXY TCP6 ::1 ::1 4001 5672\r\n";
@@ -90,4 +91,17 @@ fn follower_passes_on_all_that_a_client_sent_before_it_hung_up() {
     let api = Api::guest(&nodes[leader]);
     wait_until("the leader has closed it", || api.get("connections") == json!([]));
     assert!(Client::open(nodes[follower].address()).drain("q") == bodies(3, SIZE));
+}
+
+#[test]
+fn every_member_takes_websockets() {
+    let nodes = Nodes::running(&["--mqtt-websocket"]);
+    let [leader, follower, _] = nodes.settled();
+    for server in [&nodes[leader], &nodes[follower]] {
+        Socket::open(server, "/mqtt", &[]).unwrap().echo_over_mqtt();
+        assert!(Socket::open(server, "/ws", &[]).unwrap().admits_guest_to_amqp());
+        let proxied = Socket::open(server, "/ws", &[("via", "1.1 proxy")]);
+        assert!(!proxied.unwrap().admits_guest_to_amqp());
+        assert_early_frames_count(server);
+    }
 }

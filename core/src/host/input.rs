@@ -44,6 +44,9 @@ pub enum Input<'a> {
     /// The connection has completed a TLS handshake with a verified client certificate that names
     /// this user, who may then log in with `EXTERNAL`. It must come before any bytes.
     Identified { connection: ConnectionId, user: &'a str },
+    /// The client is not on this machine, whatever its address: a proxy or a page of another site
+    /// stands in between. It must come before any bytes.
+    Forwarded { connection: ConnectionId },
     /// The answer to [`Action::Connect`](crate::Action::Connect). It must come before any bytes.
     #[doc(hidden)]
     Connected { id: RequestId, connection: ConnectionId },

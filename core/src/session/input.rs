@@ -98,6 +98,11 @@ impl Sessions {
         self.table.touch(id).session.handle_certificate(user);
     }
 
+    pub fn note_forwarded(&mut self, connection: ConnectionId) {
+        let Some(id) = self.table.id(connection) else { return };
+        self.table.touch(id).session.note_forwarded();
+    }
+
     pub fn handle_tick(&mut self, cx: &mut Context) {
         while let Some(id) = self.table.pop_due(cx.now.monotonic_ms) {
             let peer = self.table.touch(id);

@@ -51,6 +51,8 @@ pub(super) struct Login {
     pub peer: SocketAddr,
     /// It is a link of this broker, which has proved who it is already.
     pub is_local: bool,
+    /// It is on another machine, by its address or by the host's word.
+    pub is_remote: bool,
     pub connected_at_ms: u64,
     /// The spellings of the name in the client's certificate, the best first.
     pub certified_names: Vec<Box<str>>,
@@ -65,6 +67,7 @@ impl Login {
         Self {
             peer,
             is_local: false,
+            is_remote: !peer.ip().to_canonical().is_loopback(),
             connected_at_ms,
             certified_names: Vec::new(),
             mechanism: "",

@@ -81,6 +81,7 @@ impl Session {
         fn handle_written(self: &mut Self, count: usize, consumers: &mut Consumers, cx: &mut Context);
         fn handle_proof(self: &mut Self, proof: Proof, shared: &mut Shared, cx: &mut Context);
         fn handle_certificate(self: &mut Self, user: &str);
+        fn note_forwarded(self: &mut Self);
         /// Says whether input that was held back may go on.
         fn handle_timer(self: &mut Self, is_paused: bool, shared: &mut Shared, cx: &mut Context) -> bool;
         /// Begins or ends the logging of its methods, as the configuration now says.

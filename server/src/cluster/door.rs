@@ -18,11 +18,11 @@ use tracing::warn;
 use super::handle::{Cluster, Destination};
 use super::listening::Listening;
 use super::relay::relay;
-use crate::host::{Client, KEEPALIVE, Listener, Origin};
+use crate::host::{Client, KEEPALIVE, Listener, Origin, TaskStream};
 use crate::host_stats::Dialect;
 use crate::proxy::{self, Proxies};
 use crate::task_thread::TaskThread;
-use crate::tls::{Session, Tls};
+use crate::tls::Tls;
 
 /// How long a client waits for a leader.
 const MAX_WAIT: Duration = Duration::from_secs(10);
@@ -84,15 +84,14 @@ async fn accept(
 ) {
     loop {
         let (tcp, mut peer) = listening.accept().await;
-        if options.cluster.relay_descriptors() >= options.max_connections {
-            warn!(
-                "connection {peer} refused: the limit on open files allows no more; raise it with \
-                 `ulimit -n`"
-            );
-            continue;
-        }
-        let (place, tls, options) =
-            (options.cluster.take_relay_place(), tls.clone(), options.clone());
+        let place = match options.cluster.take_relay_place(options.max_connections) {
+            Ok(place) => place,
+            Err(cause) => {
+                warn!("connection {peer} refused: {cause}");
+                continue;
+            }
+        };
+        let (tls, options) = (tls.clone(), options.clone());
         tokio::spawn(async move {
             match receive(tcp, &mut peer, dialect, tls.as_deref(), &options).await {
                 // The others are those of a client that has hung up, as a health check does.
@@ -137,13 +136,12 @@ async fn receive(
     match (destination.await.map_err(io::Error::other)?, visitor) {
         (Destination::Leader(upstream), Visitor::Plain(tcp)) => relay(tcp, upstream).await,
         (Destination::Leader(upstream), Visitor::Secure(stream)) => relay(stream, upstream).await,
-        (Destination::Here(entrance), Visitor::Plain(tcp)) => {
-            entrance.admit(Client { dialect, tcp: tcp.into_std()?, tls: None, origin });
-        }
-        (Destination::Here(entrance), Visitor::Secure(stream)) => {
-            let (tcp, tls) = stream.into_inner();
-            let tls = Some(Session::established(tls).into());
-            entrance.admit(Client { dialect, tcp: tcp.into_std()?, tls, origin });
+        (Destination::Here(entrance), visitor) => {
+            let socket = match visitor {
+                Visitor::Plain(tcp) => tcp.detach()?,
+                Visitor::Secure(stream) => stream.detach()?,
+            };
+            entrance.admit(Client { dialect, socket, origin, early: Vec::new() });
         }
     }
     Ok(())

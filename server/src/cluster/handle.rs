@@ -15,6 +15,8 @@ use super::route::{Leader, Route, Tenure};
 use super::transport::{Dialed, Fault, Purpose, Transport};
 use crate::host::{Entrance, Origin};
 
+/// How long an HTTP request waits for a leader. It holds one of few connections meanwhile.
+pub(crate) const MAX_HTTP_WAIT: Duration = Duration::from_secs(5);
 /// The pause after the leader has not taken a client. A change of leader ends it.
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -122,9 +124,15 @@ impl Cluster {
         self.0.relay_descriptors.load(Ordering::Relaxed)
     }
 
-    pub(super) fn take_relay_place(&self) -> RelayPlace {
+    pub(super) fn take_relay_place(
+        &self,
+        max_descriptors: usize,
+    ) -> Result<RelayPlace, &'static str> {
+        if self.relay_descriptors() >= max_descriptors {
+            return Err("the limit on open files allows no more; raise it with `ulimit -n`");
+        }
         self.0.relay_descriptors.fetch_add(DESCRIPTORS_PER_RELAY, Ordering::Relaxed);
-        RelayPlace(self.clone())
+        Ok(RelayPlace(self.clone()))
     }
 
     pub fn shut_down(&self) {

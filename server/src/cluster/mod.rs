@@ -34,9 +34,10 @@ use leveret_cluster::{Config, Failure};
 
 pub(crate) use self::door::{Door, DoorOptions};
 use self::driver::{Driver, DriverOptions};
-pub(crate) use self::handle::{Cluster, Destination, Upstream};
+pub(crate) use self::handle::{Cluster, Destination, MAX_HTTP_WAIT, Upstream};
 use self::inbox::Inbox;
 pub(crate) use self::port::HttpStreams;
+pub(crate) use self::relay::Relay;
 pub(crate) use self::run::{RunHandle, Start};
 pub(crate) use self::secret::Secret;
 pub(crate) use self::transport::Purpose;

@@ -18,9 +18,8 @@ use super::link::Secured;
 use super::listening::Listening;
 use super::preamble;
 use super::transport::{Accepted, Fault, Purpose};
-use crate::host::{Client, Listener, Origin};
+use crate::host::{Client, Listener, Origin, TaskStream};
 use crate::host_stats::Dialect;
-use crate::tls::Session;
 
 /// How many sockets may be open that have not proved who they are.
 pub(super) const MAX_HANDSHAKES: usize = 256;
@@ -92,10 +91,9 @@ impl Port {
         if let Some(place) = place {
             place.send((stream, origin));
         } else {
-            let (tcp, tls) = stream.into_inner();
-            let tls = Some(Session::established(tls).into());
-            let dialect = if purpose == Purpose::Mqtt { Dialect::Mqtt } else { Dialect::Amqp };
-            entrance.admit(Client { dialect, tcp: tcp.into_std()?, tls, origin });
+            let bare = if purpose == Purpose::Mqtt { Dialect::Mqtt } else { Dialect::Amqp };
+            let (dialect, socket) = (origin.websocket.unwrap_or(bare), stream.detach()?);
+            entrance.admit(Client { dialect, socket, origin, early: Vec::new() });
         }
         Ok(())
     }

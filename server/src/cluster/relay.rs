@@ -3,14 +3,17 @@
 //! Each direction reads again only once it has written all that it has, so TCP's back-pressure passes
 //! through. So does the end of either side's output, behind its last bytes.
 
+use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 use tokio::time::{sleep, timeout};
 
-use super::handle::Upstream;
+use super::handle::{Cluster, RelayPlace, Upstream};
+use crate::host::{KEEPALIVE, TaskStream};
 
 /// A buffer grows while reads fill it, and is given back when its side falls silent.
 const MIN_BUFFER_BYTES: usize = 1024;
@@ -19,6 +22,31 @@ const SILENCE: Duration = Duration::from_secs(1);
 /// How long a client has to hang up once the leader has. Closing a socket with unread input would
 /// reset it, and lose the frame that says why.
 const LINGER: Duration = Duration::from_secs(2);
+
+/// The way to the leader for a client that has not come through the door, as a WebSocket has not.
+pub(crate) struct Relay {
+    upstream: Box<Upstream>,
+    _place: RelayPlace,
+}
+
+impl Relay {
+    pub fn new(
+        cluster: &Cluster,
+        upstream: Box<Upstream>,
+        max_descriptors: usize,
+    ) -> Result<Self, &'static str> {
+        Ok(Self { upstream, _place: cluster.take_relay_place(max_descriptors)? })
+    }
+
+    /// `early` is what has been read from the client already.
+    pub async fn run(mut self, client: impl TaskStream, early: Vec<u8>) -> io::Result<()> {
+        SockRef::from(client.tcp()).set_tcp_keepalive(&KEEPALIVE)?;
+        self.upstream.stream.write_all(&early).await?;
+        self.upstream.stream.flush().await?;
+        relay(client, self.upstream).await;
+        Ok(())
+    }
+}
 
 pub(super) async fn relay(client: impl AsyncRead + AsyncWrite, upstream: Box<Upstream>) {
     let Upstream { stream, mut tenure } = *upstream;

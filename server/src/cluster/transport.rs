@@ -43,6 +43,8 @@ pub(crate) enum Purpose {
     Http,
     /// A release that has no MQTT refuses this in the handshake, so it never answers one in AMQP.
     Mqtt,
+    /// Either protocol within frames, which such a release refuses too.
+    WebSocket,
 }
 
 impl From<Dialect> for Purpose {
@@ -55,7 +57,7 @@ impl From<Dialect> for Purpose {
 }
 
 impl Purpose {
-    const ALL: [Self; 4] = [Self::Link, Self::Amqp, Self::Http, Self::Mqtt];
+    const ALL: [Self; 5] = [Self::Link, Self::Amqp, Self::Http, Self::Mqtt, Self::WebSocket];
 
     fn protocol(self) -> &'static [u8] {
         match self {
@@ -63,6 +65,7 @@ impl Purpose {
             Self::Amqp => b"leveret-amqp",
             Self::Http => b"leveret-http",
             Self::Mqtt => b"leveret-mqtt",
+            Self::WebSocket => b"leveret-websocket",
         }
     }
 }
@@ -145,9 +148,9 @@ impl Transport {
         let name = ServerName::from(tcp.peer_addr()?.ip());
         let outcome = self.connectors[purpose as usize].connect(name, tcp).await;
         outcome.map_err(|error| match error.get_ref().and_then(|it| it.downcast_ref()) {
-            // Only a leader is asked for MQTT, and that is known to be a node.
+            // Only a leader is asked for these, and that is known to be a node.
             Some(Error::AlertReceived(AlertDescription::NoApplicationProtocol))
-                if purpose == Purpose::Mqtt =>
+                if matches!(purpose, Purpose::Mqtt | Purpose::WebSocket) =>
             {
                 Fault::OlderRelease
             }

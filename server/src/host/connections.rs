@@ -7,6 +7,8 @@ use leveret_core::ConnectionId;
 use mio::net::TcpStream;
 use mio::{Registry, Waker};
 
+#[cfg(feature = "http")]
+use super::entrance::{Detached, Origin};
 #[cfg(feature = "tls")]
 use super::handshakes::Handshakes;
 use super::io_threads::IoThreads;
@@ -14,6 +16,8 @@ use super::pool::Pool;
 use super::sockets::Sockets;
 use super::stream::{Place, Stream, StreamCount};
 use crate::host_stats::{HostStats, Protocol, SocketInfo};
+#[cfg(feature = "http")]
+use crate::websocket::WebSocket;
 
 /// Why a new client was turned away.
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +79,28 @@ impl Connections {
         Ok(Stream::plain(tcp, self.take_place()?))
     }
 
+    /// The same for one that another thread has accepted.
+    #[cfg(feature = "http")]
+    pub fn admit_detached(
+        &self,
+        socket: Detached,
+        origin: &Origin,
+    ) -> Result<(Stream, SocketInfo), Refusal> {
+        let socket_info = SocketInfo {
+            local: origin.local.map_or_else(|| socket.tcp.local_addr(), Ok)?,
+            tls: origin.tls.clone().map(Box::new),
+            via: origin.via.as_deref().map(Into::into),
+            is_websocket: origin.websocket.is_some(),
+        };
+        let mut stream = self.admit(TcpStream::from_std(socket.tcp))?;
+        #[cfg(feature = "tls")]
+        {
+            stream.tls = socket.tls;
+        }
+        stream.websocket = origin.websocket.map(|_| WebSocket::new(origin.peer).into());
+        Ok((stream, socket_info))
+    }
+
     pub fn take_place(&self) -> Result<Place, Refusal> {
         if self.streams.get() >= self.host_stats.max_connections {
             return Err(Refusal::Full(self.host_stats.max_connections));
@@ -97,7 +123,7 @@ impl Connections {
             }
             _ => self.place(id, stream, registry)?,
         }
-        Ok(self.note_opened(Some(SocketInfo { local, tls: None, via: None })))
+        Ok(self.note_opened(Some(SocketInfo { local, tls: None, via: None, is_websocket: false })))
     }
 
     /// For a socket whose handshakes another thread has done. A link's has no `socket_info`, since it
@@ -139,7 +165,8 @@ impl Connections {
         let users = outcome.and_then(|(stream, handshake)| {
             let (local, tls) = (stream.tcp.local_addr().ok()?, Some(handshake.details.into()));
             self.place(id, stream, registry).ok()?;
-            self.host_stats.note_opened(id, SocketInfo { local, tls, via: None });
+            self.host_stats
+                .note_opened(id, SocketInfo { local, tls, via: None, is_websocket: false });
             Some(handshake.users)
         });
         if users.is_none() {

@@ -11,6 +11,8 @@ mod clock;
 mod connections;
 #[cfg(feature = "http")]
 mod dialler;
+#[cfg(feature = "http")]
+mod entrance;
 mod flight;
 #[cfg(feature = "tls")]
 mod handshakes;
@@ -56,6 +58,10 @@ pub(crate) use self::clock::Clock;
 use self::connections::Connections;
 #[cfg(feature = "http")]
 use self::dialler::{Call, Dialler};
+#[cfg(feature = "http")]
+use self::entrance::Notice;
+#[cfg(feature = "http")]
+pub(crate) use self::entrance::{Client, Entrance, Notices, Origin, TaskStream};
 use self::flight::Flight;
 #[cfg(feature = "http")]
 pub(crate) use self::flight::FlightControl;
@@ -80,7 +86,7 @@ use self::verdicts::{Asker, Verdicts};
 #[cfg(feature = "cluster")]
 pub(crate) use self::{
     liveness::KEEPALIVE,
-    seat::{Client, Entrance, Origin, Seat, SeatControl},
+    seat::{Seat, SeatControl},
 };
 use crate::control::{Control, Outcome, RequestQueue};
 use crate::disk::DataDirectory;
@@ -150,6 +156,8 @@ pub(crate) struct Host {
     connections: Connections,
     #[cfg(feature = "http")]
     dialler: Dialler,
+    #[cfg(feature = "http")]
+    notices: Notices,
     verdicts: Verdicts,
     lull: Lull,
     on_lull: fn(),
@@ -200,6 +208,8 @@ impl Host {
             connections,
             #[cfg(feature = "http")]
             dialler: Dialler::new(parts.links, parts.sealer, waker.clone()),
+            #[cfg(feature = "http")]
+            notices: Notices::new(waker.clone()),
             verdicts: Verdicts::new(parts.logins, waker.clone()),
             lull: Lull::default(),
             on_lull: parts.on_lull,
@@ -222,6 +232,11 @@ impl Host {
 
     pub fn control(&self) -> Control {
         self.requests.control()
+    }
+
+    #[cfg(feature = "http")]
+    pub fn entrance(&self) -> Entrance {
+        self.notices.entrance.clone()
     }
 
     /// `None` if the flight recorder is off.
@@ -267,6 +282,8 @@ impl Host {
             self.phase = Phase::Serving;
             #[cfg(feature = "cluster")]
             self.begin_leading();
+            #[cfg(feature = "http")]
+            self.take_notices();
             self.take_requests();
             #[cfg(feature = "http")]
             self.take_dialled();
@@ -339,7 +356,7 @@ impl Host {
         }
         if self.phase == Phase::Serving {
             self.accept();
-            #[cfg(feature = "cluster")]
+            #[cfg(feature = "http")]
             self.take_notices();
             self.take_requests();
             #[cfg(feature = "http")]
@@ -446,6 +463,57 @@ impl Host {
                 Ok(connection) => self.handle(dialect.opened(connection, peer)),
                 Err(error) => warn!("connection {peer} refused: {error}"),
             }
+        }
+    }
+
+    #[cfg(feature = "http")]
+    fn take_notices(&mut self) {
+        for _ in 0..ACCEPTS_PER_TURN {
+            match self.notices.receiver.try_recv() {
+                Err(_) => return,
+                Ok(Notice::MemberDown(name)) => self.drop_clients_of(&name),
+                Ok(Notice::Client(client)) => self.adopt(*client),
+            }
+        }
+        self.notices.entrance.wake();
+    }
+
+    #[cfg(feature = "http")]
+    fn adopt(&mut self, Client { dialect, socket, origin, mut early }: Client) {
+        let peer = origin.peer;
+        if self.host_stats.is_draining() {
+            return debug!("connection {peer} refused: the broker is draining");
+        }
+        let adopted =
+            self.connections.admit_detached(socket, &origin).and_then(|(mut stream, info)| {
+                let count = stream.decode(&mut early);
+                early.truncate(count);
+                #[cfg(feature = "cluster")]
+                let stream = stream.with_lease(self.membership.as_ref().map(|it| it.lease.clone()));
+                Ok(self.connections.adopt(stream, Some(info), self.poll.registry())?)
+            });
+        let connection = match adopted {
+            Ok(connection) => connection,
+            Err(refusal) => return warn!("connection {peer} refused: {refusal}"),
+        };
+        self.handle(dialect.opened(connection, peer));
+        if origin.is_remote {
+            self.handle(Input::Forwarded { connection });
+        }
+        origin.users.iter().for_each(|user| self.handle(Input::Identified { connection, user }));
+        if !early.is_empty() {
+            self.handle(Input::Received { connection, bytes: &early });
+        }
+    }
+
+    /// A machine that dies closes no socket, and its clients would keep their unacked messages and
+    /// exclusive queues for minutes.
+    #[cfg(feature = "http")]
+    fn drop_clients_of(&mut self, name: &str) {
+        for connection in self.host_stats.connections_via(name) {
+            self.connections.own.remove(connection);
+            self.connections.pool.remove(connection);
+            self.handle(Input::Lost { connection });
         }
     }
 

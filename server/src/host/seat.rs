@@ -4,84 +4,18 @@
 //! being built.
 
 use std::io;
-use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Sender};
 
 use leveret_core::{DiskReply, RequestId};
 use mio::{Poll, Waker};
-use serde::{Deserialize, Serialize};
 
 use super::clock::Clock;
+use super::entrance::{Entrance, Notices};
 use super::lease::Lease;
 use super::sockets::WAKER;
 use super::stopper::Stopper;
 use super::storage::{Ask, Storage};
-use crate::host_stats::{Dialect, TlsDetails};
-use crate::tls::Session;
-
-/// Who a client is, as the node that it has connected to saw it. Followers send this to the leader, so
-/// a new field needs a default.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    pub peer: SocketAddr,
-    /// Where it has connected. Only AMQP and MQTT clients are listed with that.
-    pub local: Option<SocketAddr>,
-    pub tls: Option<TlsDetails>,
-    /// The spellings of the name in a verified certificate, best first.
-    pub users: Vec<String>,
-    /// That node, unless it is the leader.
-    pub via: Option<String>,
-}
-
-impl Origin {
-    pub fn new(peer: SocketAddr) -> Self {
-        Self { peer, local: None, tls: None, users: Vec::new(), via: None }
-    }
-}
-
-/// A client whose next byte is the first of its protocol.
-pub(crate) struct Client {
-    pub dialect: Dialect,
-    pub tcp: TcpStream,
-    /// With the client itself, or with the follower that passes it on.
-    pub tls: Option<Box<Session>>,
-    pub origin: Origin,
-}
-
-pub(super) enum Notice {
-    Client(Box<Client>),
-    /// The clients that this member has passed on are out of reach.
-    MemberDown(String),
-}
-
-/// Lets clients in to one broker, from any thread.
-#[derive(Clone)]
-pub(crate) struct Entrance {
-    notices: Sender<Notice>,
-    waker: Arc<Waker>,
-}
-
-impl Entrance {
-    /// If the broker has gone, the client's socket is closed.
-    pub fn admit(&self, client: Client) {
-        self.send(Notice::Client(client.into()));
-    }
-
-    pub fn note_member_down(&self, name: String) {
-        self.send(Notice::MemberDown(name));
-    }
-
-    fn send(&self, notice: Notice) {
-        if self.notices.send(notice).is_ok() {
-            self.wake();
-        }
-    }
-
-    pub(super) fn wake(&self) {
-        self.waker.wake().expect("the waker is open for as long as it is held");
-    }
-}
 
 /// The broker's end.
 pub(crate) struct Seat {
@@ -90,14 +24,13 @@ pub(crate) struct Seat {
     pub(super) stopper: Stopper,
     pub(super) clock: Clock,
     pub(super) storage: Storage,
+    pub(super) notices: Notices,
     pub(super) membership: Membership,
 }
 
 /// What a host keeps of its seat.
 pub(super) struct Membership {
     pub lease: Lease,
-    pub notices: Receiver<Notice>,
-    pub waker: Arc<Waker>,
     /// Until then, only the host itself asks the core.
     pub has_begun_leading: bool,
 }
@@ -120,18 +53,17 @@ impl Seat {
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
         let (lease, stopper) = (Lease::new(clock), Stopper::new(waker.clone()));
-        let ((reply, replies), (notify, notices)) = (mpsc::channel(), mpsc::channel());
+        let ((reply, replies), notices) = (mpsc::channel(), Notices::new(waker.clone()));
         let control = SeatControl {
             lease: lease.clone(),
             stopper: stopper.clone(),
-            entrance: Entrance { notices: notify, waker: waker.clone() },
+            entrance: notices.entrance.clone(),
             replies: reply,
         };
         clock.set_wall(wall_ms);
-        let membership =
-            Membership { lease, notices, waker: waker.clone(), has_begun_leading: false };
+        let membership = Membership { lease, has_begun_leading: false };
         let storage = Storage { ask, replies };
-        Ok((Self { poll, waker, stopper, clock, storage, membership }, control))
+        Ok((Self { poll, waker, stopper, clock, storage, notices, membership }, control))
     }
 }
 

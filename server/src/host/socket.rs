@@ -94,6 +94,10 @@ impl Socket {
                 Err(error) if error.kind() == ErrorKind::WouldBlock && !self.hung_up => break,
                 Ok(0) | Err(_) if filled == 0 => {
                     self.has_ended = true;
+                    if self.stream.has_last_frame() {
+                        // The socket is dropped next, so the close frame gets one try.
+                        self.attempt(Stream::finish);
+                    }
                     return Received::End;
                 }
                 Ok(0) | Err(_) => {
@@ -102,10 +106,12 @@ impl Socket {
                 }
             }
         }
-        if filled == 0 || self.lingering {
-            Received::Nothing
-        } else {
-            Received::Bytes(&buffer[..filled])
+        if self.lingering {
+            return Received::Nothing;
+        }
+        match self.stream.decode(&mut buffer[..filled]) {
+            0 => Received::Nothing,
+            count => Received::Bytes(&buffer[..count]),
         }
     }
 

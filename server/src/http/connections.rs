@@ -83,6 +83,7 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
     let (api, rates) = (api.clone(), api.samples.objects());
     move |connection, columns| {
         let socket_info = api.node.host_stats.socket_info(connection.id);
+        let is_websocket = socket_info.as_ref().is_some_and(|it| it.is_websocket);
         let via = socket_info.as_ref().and_then(|it| it.via.clone());
         let (local, tls) =
             (socket_info.as_ref().map(|it| it.local), socket_info.and_then(|it| it.tls));
@@ -104,6 +105,7 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
             "port": local.map(|it| it.port()),
             "peer_host": connection.peer.ip(),
             "peer_port": connection.peer.port(),
+            "websocket": is_websocket,
             "ssl": tls.is_some(),
             "ssl_protocol": tls.map(|it| &it.protocol),
             "ssl_cipher": tls.map(|it| &it.cipher),

@@ -70,14 +70,14 @@ pub(super) fn check(peer: SocketAddr, request: &Request) -> Result<(), Remote> {
 }
 
 /// Of a URL, or of a host with a port. What is neither is given whole.
-fn host_in(value: &HeaderValue) -> String {
+pub(super) fn host_in(value: &HeaderValue) -> String {
     let text = String::from_utf8_lossy(value.as_bytes());
     let rest = text.split_once("://").map_or(&*text, |(_, rest)| rest);
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
     authority.parse::<Authority>().map_or_else(|_| text.to_string(), |it| it.host().into())
 }
 
-fn is_loopback(host: &str) -> bool {
+pub(super) fn is_loopback(host: &str) -> bool {
     if let Ok(ip) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
         // A client that dials 0.0.0.0 reaches its own machine.
         return ip.to_canonical().is_loopback() || ip.is_unspecified();

@@ -69,6 +69,7 @@ mod transport;
 mod turn;
 mod users;
 mod vhosts;
+pub(crate) mod websocket;
 mod words;
 
 use std::sync::Arc;
@@ -78,10 +79,13 @@ use tokio::sync::oneshot;
 
 use self::api::Api;
 pub(crate) use self::api::Options;
+use self::core_handle::CoreHandle;
 #[cfg(feature = "cluster")]
 pub(crate) use self::member::MemberServer;
 pub(crate) use self::transport::{Listener, MAX_CONNECTIONS};
+use self::websocket::{Gateway, Target};
 use crate::control::Control;
+use crate::host::Entrance;
 use crate::host_stats::HostStats;
 
 /// Dropping it closes every socket and ends the thread.
@@ -92,7 +96,9 @@ pub(crate) struct Server {
 pub(crate) fn start(
     listeners: Vec<Listener>,
     options: Options,
+    websocket: websocket::Options,
     control: Control,
+    entrance: Entrance,
     host_stats: Arc<HostStats>,
 ) -> io::Result<Server> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -102,10 +108,13 @@ pub(crate) fn start(
     };
     let (stop, stopped) = oneshot::channel();
     let thread = thread::Builder::new().name("http".into()).spawn(move || {
+        let target = Target::Broker(entrance, CoreHandle::new(control.clone()));
+        let gateway = Gateway { options: websocket, target, host_stats: host_stats.clone() };
         let api = Api::new(options, control, host_stats);
         runtime.block_on(async {
             let console = crate::console::router(api.logins.clone());
-            transport::spawn(acceptors, routes::router(&api).merge(console), routes::metrics(&api));
+            let all = routes::router(&api).merge(console);
+            transport::spawn(acceptors, all, routes::metrics(&api), gateway);
             sampler::spawn(&api);
             stopped.await.ok();
         });
@@ -130,13 +139,15 @@ mod tests {
 
     use super::*;
     use crate::control::RequestQueue;
+    use crate::host::Notices;
 
     /// No event loop takes the requests here, as none does during recovery or a shutdown.
     #[test]
     fn a_broker_that_is_starting_or_stopping_answers_503() {
         let poll = mio::Poll::new().unwrap();
-        let mut requests =
-            RequestQueue::new(mio::Waker::new(poll.registry(), mio::Token(0)).unwrap().into());
+        let waker = Arc::new(mio::Waker::new(poll.registry(), mio::Token(0)).unwrap());
+        let (mut requests, entrance) =
+            (RequestQueue::new(waker.clone()), Notices::new(waker).entrance);
         let socket = net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = socket.local_addr().unwrap();
         let listeners = vec![Listener {
@@ -161,7 +172,9 @@ mod tests {
             run: None,
         };
         let host_stats = Arc::new(HostStats::new(Vec::new(), None, 1));
-        let _server = start(listeners, options, requests.control(), host_stats).unwrap();
+        let _server =
+            start(listeners, options, Default::default(), requests.control(), entrance, host_stats)
+                .unwrap();
         let assert_unavailable = |reason: &str| {
             for path in ["health/checks/is-in-service", "health/checks/alarms", "queues"] {
                 let mut stream = net::TcpStream::connect(address).unwrap();

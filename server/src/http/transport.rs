@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +11,6 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
-use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -23,6 +22,8 @@ use tracing::warn;
 
 use super::every_request;
 use super::hangup::Hangup;
+use super::websocket::{self, Gateway, Upgrade};
+use crate::host::TaskStream;
 use crate::proxy::{self, Proxies};
 
 /// Further clients wait in the listener's backlog.
@@ -77,16 +78,28 @@ impl Acceptor {
     }
 }
 
-pub(super) fn spawn<R: Routes>(acceptors: Vec<Acceptor>, all: R, only_metrics: R) {
+pub(super) fn spawn<R: Routes>(
+    acceptors: Vec<Acceptor>,
+    all: R,
+    only_metrics: R,
+    gateway: Gateway,
+) {
+    let gateway = Arc::new(gateway);
     let all = (all, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
     let only_metrics = (only_metrics, Arc::new(Semaphore::new(MAX_METRICS_CONNECTIONS)));
     for acceptor in acceptors {
         let (router, permits) = if acceptor.has_only_metrics { &only_metrics } else { &all };
-        tokio::spawn(accept(acceptor, permits.clone(), router.clone()));
+        let gateway = (!acceptor.has_only_metrics).then(|| gateway.clone());
+        tokio::spawn(accept(acceptor, permits.clone(), router.clone(), gateway));
     }
 }
 
-async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: impl Routes) {
+async fn accept(
+    acceptor: Acceptor,
+    permits: Arc<Semaphore>,
+    router: impl Routes,
+    gateway: Option<Arc<Gateway>>,
+) {
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let (mut stream, mut peer) = match acceptor.socket.accept().await {
             Ok(accepted) => accepted,
@@ -99,7 +112,8 @@ async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: impl Routes
         };
         // It fails only if the client has gone already, which the first read finds too.
         stream.set_nodelay(true).ok();
-        let (router, is_proxied) = (router.clone(), acceptor.proxies.contains(peer));
+        let (router, gateway) = (router.clone(), gateway.clone());
+        let is_proxied = acceptor.proxies.contains(peer);
         #[cfg(feature = "tls")]
         let tls = acceptor.tls.clone();
         tokio::spawn(async move {
@@ -114,7 +128,7 @@ async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: impl Routes
             #[cfg(feature = "tls")]
             if let Some(tls) = tls {
                 match timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => serve(stream, peer, router).await,
+                    Ok(Ok(stream)) => serve_client(stream, peer, router, gateway).await,
                     Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                         warn!("HTTPS handshake with {peer} failed: {error}");
                     }
@@ -122,39 +136,67 @@ async fn accept(acceptor: Acceptor, permits: Arc<Semaphore>, router: impl Routes
                 }
                 return;
             }
-            serve(stream, peer, router).await;
+            serve_client(stream, peer, router, gateway).await;
         });
     }
 }
 
-/// An error here is a client that left, stalled or spoke no HTTP, and concerns no one else.
+async fn serve_client(
+    mut stream: impl TaskStream,
+    peer: SocketAddr,
+    router: impl Routes,
+    gateway: Option<Arc<Gateway>>,
+) {
+    let upgrade = gateway.map(|it| Upgrade::new(it, peer, &stream));
+    if let Some(early) = serve(&mut stream, peer, router, upgrade.as_ref()).await
+        && let Some(Err(error)) = upgrade.map(|it| it.finish(stream, early))
+    {
+        warn!("WebSocket from {peer} refused: {error}");
+    }
+}
+
+/// Returns what has been read behind the last request, if HTTP has ended in good order. If not, the
+/// client has left, stalled or spoken no HTTP, which concerns no one else.
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: SocketAddr,
     router: impl Routes,
-) {
+    upgrade: Option<&Upgrade>,
+) -> Option<Vec<u8>> {
     let hangup = Hangup::default();
     let service = service_fn(|mut request: hyper::Request<_>| {
         request.extensions_mut().insert(hangup.clone());
-        router.clone().answer(peer, request.map(Body::new)).map(Ok::<_, Infallible>)
+        let (router, request) = (router.clone(), request.map(Body::new));
+        async move {
+            Ok::<_, Infallible>(match upgrade.filter(|_| websocket::is_asked_for(&request)) {
+                Some(upgrade) => upgrade.answer(request).await,
+                None => router.answer(peer, request).await,
+            })
+        }
     });
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIMEOUT)
-            .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), service)
-    );
+    let mut connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
     let lifetime = async {
-        if timeout(LIFETIME, &mut connection).await.is_err() {
-            connection.as_mut().graceful_shutdown();
-            while timeout(LIFETIME, &mut connection).await.is_err() && hangup.take_progress() {}
+        if let Ok(outcome) = timeout(LIFETIME, &mut connection).await {
+            return outcome.ok();
+        }
+        Pin::new(&mut connection).graceful_shutdown();
+        loop {
+            match timeout(LIFETIME, &mut connection).await {
+                Err(_) if hangup.take_progress() => {}
+                outcome => return outcome.ok()?.ok(),
+            }
         }
     };
     tokio::select! {
-        () = lifetime => {}
+        outcome = lifetime => outcome?,
         () = hangup.asked() => {
             warn!("HTTP client {peer} was cut off: it read its answer too slowly, and others waited");
+            return None;
         }
     }
+    Some(connection.into_parts().read_buf.to_vec())
 }

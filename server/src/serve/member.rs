@@ -84,7 +84,8 @@ pub(super) fn serve(
             .context("cannot start the cluster's threads")?;
     let cluster = member.cluster.clone();
     let listeners = plan.http_listeners(resources.take_listeners(Protocol::is_http));
-    let http = MemberServer::start(listeners, passed_on, &cluster, &plan.logins, &host_stats)
+    let (logins, websocket) = (&plan.logins, plan.websocket.clone());
+    let http = MemberServer::start(listeners, passed_on, &cluster, logins, websocket, &host_stats)
         .context("cannot start HTTP")?;
     let door = Door::open(DoorOptions {
         listeners: resources.take_listeners(|_| true),

@@ -27,6 +27,7 @@ pub(crate) use self::sources::{Args, Resolved};
 use self::values::MemoryLimit;
 use crate::chaos;
 use crate::host::Endpoint;
+use crate::http::websocket::AllowedOrigin;
 use crate::links::HostPattern;
 use crate::tls::NameField;
 
@@ -70,6 +71,10 @@ pub(crate) struct Settings {
     /// Where to accept MQTT clients over TLS, usually on port 8883
     #[arg(long, help_heading = LISTENERS, value_name = "ADDR:PORT", value_delimiter = ',')]
     mqtt_tls_listen: Vec<Endpoint>,
+
+    /// Accept MQTT clients over WebSocket on the HTTP port, even with no MQTT listener
+    #[arg(long, help_heading = LISTENERS)]
+    mqtt_websocket: bool,
 
     /// Where to serve the API, metrics and console [default: port 15672 of loopback, or a free port
     /// if AMQP has only free ports; none if --https-listen is given]
@@ -160,6 +165,10 @@ pub(crate) struct Settings {
     /// none, so it is refused]
     #[arg(long, help_heading = ACCESS, value_name = "NAME", value_parser = values::name)]
     mqtt_anonymous_user: Option<String>,
+
+    /// The origins of the pages that may open a WebSocket, such as https://app.example.com, or * for all
+    #[arg(long, help_heading = ACCESS, value_name = "LIST", value_delimiter = ',')]
+    websocket_origins: Vec<AllowedOrigin>,
 
     /// The longest that a login waits at an address where many have failed; 0s for no wait
     #[arg(long, help_heading = ACCESS, value_name = "TIME", value_parser = values::delay)]

@@ -48,6 +48,9 @@ impl Settings {
             );
             plan.http_proxies = plan.proxies.clone();
         }
+        plan.websocket.origins = self.websocket_origins.clone();
+        plan.websocket.has_mqtt =
+            self.mqtt_websocket || !self.mqtt_listen.is_empty() || !self.mqtt_tls_listen.is_empty();
         // A login that is right must still be in time.
         plan.logins = Logins::new(self.failed_login_delay.min(self.handshake_timeout / 2));
         plan.io_threads = match self.io_threads {

@@ -135,7 +135,7 @@ impl Session {
 }
 
 impl Handshake {
-    pub(super) fn of(connection: &CommonState, user_from: NameField) -> Option<Self> {
+    pub fn of(connection: &CommonState, user_from: NameField) -> Option<Self> {
         let first = connection.peer_certificates().and_then(<[_]>::first);
         let certificate = first.and_then(|der| Certificate::from_der(der).ok());
         let signed = certificate.as_ref().map(Certificate::tbs_certificate);

@@ -104,6 +104,10 @@ impl Connection {
         }
     }
 
+    pub fn note_forwarded(&mut self) {
+        Rc::make_mut(&mut self.state.login).is_remote = true;
+    }
+
     pub fn handle_proof(&mut self, proof: Proof, shared: &mut Shared, cx: &mut Context) {
         if self.phase == Phase::Handshake(Awaited::PasswordCheck) {
             let step = handshake::handle_proof(proof, &mut self.state, cx);

@@ -166,7 +166,7 @@ fn offer_tuning(state: &mut ConnectionState, cx: &mut Context) -> Step {
     if !state.login.is_local && cx.config.loopback_users.iter().any(|name| name == user) {
         if state.capabilities.link {
             return refuse(format!("a link cannot log in as user '{user}'"), state, cx);
-        } else if !state.login.peer.ip().to_canonical().is_loopback() {
+        } else if state.login.is_remote {
             return refuse(format!("user '{user}' can only connect via localhost"), state, cx);
         }
     }

@@ -79,6 +79,10 @@ impl Connection {
         }
     }
 
+    pub fn note_forwarded(&mut self) {
+        self.peer.login.is_remote = true;
+    }
+
     pub fn handle_proof(&mut self, proof: Proof, shared: &mut Shared, cx: &mut Context) {
         match mem::replace(&mut self.phase, Phase::AwaitingConnect) {
             Phase::CheckingPassword(mut request) => {

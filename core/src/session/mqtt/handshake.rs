@@ -149,8 +149,7 @@ pub(super) fn handle_proof(
 }
 
 fn admit(peer: &mut Peer, cx: &mut Context) -> Login {
-    let is_remote = !peer.login.peer.ip().to_canonical().is_loopback();
-    if is_remote && cx.config.loopback_users.iter().any(|it| **it == *peer.login.user) {
+    if peer.login.is_remote && cx.config.loopback_users.iter().any(|it| **it == *peer.login.user) {
         return refuse(|user| format!("user '{user}' can only connect via localhost"), peer, cx);
     }
     activity::note_login(&peer.login, None, &mut cx.engine);

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | probes, `GET /api/cluster`, the console's files | [this node](own) |
 //! | metrics | this node, with its broker's if it has one |
+//! | a WebSocket | this node, which [passes the socket on](websocket) |
 //! | all others | this node's broker, or else [the leader's](forward) |
 
 pub(super) mod commands;
@@ -26,15 +27,14 @@ use tokio::time::timeout;
 use super::api::{Api, Options};
 use super::health::{self, Via};
 use super::transport::{self, Acceptor, Listener, MAX_CONNECTIONS, Routes};
+use super::websocket::{self, Gateway, Target};
 use super::{routes, sampler};
-use crate::cluster::{Cluster, Destination, HttpStreams, Origin, Purpose};
+use crate::cluster::{Cluster, Destination, HttpStreams, MAX_HTTP_WAIT, Origin, Purpose};
 use crate::control::Control;
 use crate::host_stats::HostStats;
 use crate::login::Logins;
 use crate::task_thread::TaskThread;
 
-/// How long a request waits for a leader. It holds one of few connections meanwhile.
-const MAX_WAIT: Duration = Duration::from_secs(5);
 /// A refusal leaves the body unread. To close then would reset the stream while the follower is still
 /// writing, and it would report that in place of the refusal.
 const LINGER: Duration = Duration::from_secs(2);
@@ -86,6 +86,7 @@ impl MemberServer {
         passed_on: HttpStreams,
         cluster: &Cluster,
         logins: &Logins,
+        websocket: websocket::Options,
         host_stats: &Arc<HostStats>,
     ) -> io::Result<Self> {
         let thread = TaskThread::start("http")?;
@@ -97,7 +98,9 @@ impl MemberServer {
         };
         let shared = Arc::new(Shared { cluster: cluster.clone(), own, broker: Default::default() });
         let front = |source| Front { shared: shared.clone(), source };
-        transport::spawn(acceptors, front(Source::Api), front(Source::MetricsPort));
+        let target = Target::Cluster(cluster.clone());
+        let gateway = Gateway { options: websocket, target, host_stats: host_stats.clone() };
+        transport::spawn(acceptors, front(Source::Api), front(Source::MetricsPort), gateway);
         tokio::spawn(serve_followers(passed_on, shared.clone()));
         Ok(Self { shared, host_stats: host_stats.clone(), thread })
     }
@@ -127,7 +130,7 @@ async fn serve_followers(mut streams: HttpStreams, shared: Arc<Shared>) {
         let source = Source::Follower(Via(via.unwrap_or_default()));
         let front = Front { shared: shared.clone(), source };
         tokio::spawn(async move {
-            transport::serve(&mut stream, peer, front).await;
+            transport::serve(&mut stream, peer, front, None).await;
             _ = timeout(LINGER, copy(&mut stream, &mut sink())).await;
             drop(permit);
         });
@@ -146,7 +149,7 @@ impl Routes for Front {
             Source::Api if own::has(path) => own.all.clone(),
             Source::Api => {
                 let origin = Origin::new(peer);
-                match cluster.reach_leader(Purpose::Http, &origin, MAX_WAIT).await {
+                match cluster.reach_leader(Purpose::Http, &origin, MAX_HTTP_WAIT).await {
                     Ok(Destination::Here(_)) => return self.ask_broker(peer, request).await,
                     Ok(Destination::Leader(upstream)) => {
                         return forward::answer(*upstream, request).await;
