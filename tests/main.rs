@@ -32,3 +32,4 @@ mod shutdown;
 mod streams;
 mod tls;
 mod upgrade;
+mod websocket;
