@@ -149,6 +149,28 @@ def test_another_user_needs_the_rights_to_a_session_to_take_or_end_it(mqtt, brok
     assert mqtt.session(owner.id, login=other.login).payloads() == ["x"]
 
 
+def test_another_user_without_rights_cannot_take_a_client_id(mqtt, broker, account):
+    other = Account(broker, account.vhost)
+    other.permit("", "", "")
+    for owner in [mqtt.connect(login=account.login), mqtt.session(login=account.login)]:
+        for clean in [False, True]:
+            mqtt.attempt(owner.id, clean=clean, login=other.login).expect_refused(NOT_AUTHORIZED)
+        owner.ping()
+
+
+@pytest.mark.parametrize("is_deleted", [True, False])
+def test_deleted_user_leaves_no_delayed_will(mqtt, account, is_deleted):
+    watcher = mqtt.connect(login=account.guest).subscribe("#")
+    client = mqtt.session(
+        login=account.login, will=Will("t", b"gone", properties={"will_delay": 600})
+    )
+    client.disconnect(0x04)
+    if is_deleted:
+        account.api("DELETE", f"users/{account.user}")
+    mqtt.connect(client.id, login=account.guest)
+    assert watcher.payloads() == ([] if is_deleted else ["gone"])
+
+
 def test_deleted_user_is_disconnected(mqtt, account):
     client = mqtt.connect(login=account.login)
     account.api("DELETE", f"users/{account.user}")

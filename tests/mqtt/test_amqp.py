@@ -161,3 +161,18 @@ def test_long_topic_is_cut_to_a_routing_key(mqtt, amqp):
     topic = f"{mqtt.topic}/".ljust(254, "a") + "é/b"
     mqtt.connect().publish(topic)
     assert amqp.get()[0] == topic[:254].replace("/", ".")
+
+
+@only_leveret
+def test_amqp_can_neither_read_nor_forge_a_session_queue(mqtt, amqp):
+    queue = f"mqtt-subscription-{mqtt.session().subscribe(mqtt.topic, 1).id}"
+    forged = {"x-internal-purpose": "mqtt", "x-queue-type": "stream"}
+    for code, attempt in [
+        (405, lambda it: it.basic_get(queue)),
+        (405, lambda it: it.basic_consume(queue, print)),
+        (405, lambda it: it.queue_purge(queue)),
+        (403, lambda it: it.queue_declare(f"{queue}-2", durable=True, arguments=forged)),
+    ]:
+        with pytest.raises(pika.exceptions.ChannelClosedByBroker) as refusal:
+            attempt(amqp.channel.connection.channel())
+        assert refusal.value.reply_code == code

@@ -125,6 +125,15 @@ def test_sessions_take_an_eighth_of_the_memory(own_leveret):
     mqtt.connect().ping()
 
 
+def test_sessions_whose_queues_are_gone_give_their_memory_back(own_leveret):
+    mqtt = own_leveret(*SMALL_MEMORY)
+    will = Will("t", bytes(65_000), properties={"will_delay": 600})
+    for _ in range(100):
+        client = mqtt.session(will=will).subscribe("a")
+        client.disconnect(0x04)
+        mqtt.broker.api("DELETE", f"queues/%2F/mqtt-subscription-{client.id}")
+
+
 def test_full_queue_refuses_a_message_for_all_subscribers(mqtt):
     away, present = mqtt.session().subscribe(mqtt.topic, 1), mqtt.subscriber()
     away.disconnect()

@@ -23,11 +23,12 @@ pub(crate) fn report(
     engine: &Engine,
 ) -> Option<MqttSessionReport> {
     let key = ClientKey { vhost, id };
-    let connection =
-        sessions.shared.mqtt.online.get(&key).and_then(|&id| match sessions.table.session(id) {
+    let connection = sessions.shared.mqtt.online.get(&key).and_then(|it| {
+        match sessions.table.session(it.session) {
             Session::Mqtt(it) => Some(&**it),
             Session::Amqp(_) => None,
-        });
+        }
+    });
     session_report(&key, connection, engine)
 }
 
@@ -46,7 +47,7 @@ pub(crate) fn counts(sessions: &Sessions, vhost: VhostId, engine: &Engine) -> Mq
 
 pub(crate) fn delete(sessions: &mut Sessions, vhost: VhostId, id: Rc<str>, cx: &mut Context) {
     let key = ClientKey { vhost, id };
-    if let Some(&id) = sessions.shared.mqtt.online.get(&key) {
+    if let Some(id) = sessions.shared.mqtt.online.get(&key).map(|it| it.session) {
         sessions.close(id, "an operator has deleted the session", cx);
     }
     sessions.shared.mqtt.end_session(&key, cx);

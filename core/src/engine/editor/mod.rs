@@ -15,7 +15,7 @@ use super::unfinished::Unfinished;
 use super::values::Values;
 use super::{describe, records};
 use crate::access::{Principal, Right, Settings};
-use crate::exception::Result;
+use crate::exception::{Result, raise};
 use crate::host::manage::{Change, Discard, EVENT_EXCHANGE, LimitKind, Setting, SettingKey};
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::log::Log;
@@ -158,9 +158,20 @@ impl Editor<'_> {
         new: QueueDefinition,
     ) -> Result<QueueId> {
         principal.grant.queue(Right::Configure, &new.name)?;
-        if self.topology.find_any_queue(principal.vhost, &new.name).is_none() {
+        if new.is_of_session() {
+            raise!(AccessRefused, "only an MQTT session may have x-internal-purpose 'mqtt'");
+        } else if self.topology.find_any_queue(principal.vhost, &new.name).is_none() {
             principal.grant.new_queue(&new.name, new.arguments.view())?;
         }
+        self.declare_permitted_queue(principal, new)
+    }
+
+    pub fn declare_session_queue(
+        &mut self,
+        principal: &Principal,
+        new: QueueDefinition,
+    ) -> Result<QueueId> {
+        principal.grant.queue(Right::Configure, &new.name)?;
         self.declare_permitted_queue(principal, new)
     }
 

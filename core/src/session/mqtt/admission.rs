@@ -10,6 +10,7 @@ use super::peer::{MAX_PACKET_BYTES, Peer};
 use super::publisher::{self, MAX_TOPIC_ALIASES, Publisher};
 use super::publishing::fault_of;
 use super::record::{self, ClientKey, Record};
+use super::registry::Holder;
 use super::subscriber::{self, Subscriber};
 use super::window::Window;
 use crate::access::{Grant, Principal, Right};
@@ -51,14 +52,17 @@ pub(super) fn open(
         .try_for_each(|it| publisher::check_will(&it.topic, &principal, &cx.engine))?;
     let properties = properties(request, &cx.config);
     check_answer_fits(&properties, 0, peer)?;
-    let other = shared.mqtt.online.get(&key).copied();
-    if other.is_none() {
+    shared.mqtt.sweep(key.vhost, cx);
+    if !shared.mqtt.online.contains_key(&key) {
         shared.mqtt.catch_up(&key, cx);
     }
+    let other = shared.mqtt.online.get(&key);
     let old = Record::load(&key, &cx.engine).filter(|it| it.is_persistent);
-    check_succession(&key, old.as_ref(), request.is_clean, &principal, &cx.engine)?;
+    let holder = other.map(|it| &*it.user).or(old.as_ref().map(|it| &*it.user));
+    let is_own = holder.is_none_or(|it| it == principal.user());
+    check_succession(&key, is_own, request.is_clean, &principal, &cx.engine)?;
     if let Some(other) = other {
-        shared.mqtt.evicted.push(other);
+        shared.mqtt.evicted.push(other.session);
         return Ok(None);
     }
     for kind in [LimitKind::VhostConnections, LimitKind::UserConnections] {
@@ -72,6 +76,7 @@ pub(super) fn open(
         user: (*peer.login.user).into(),
         is_persistent: is_resumed || request.expiry_s > 0,
         expiry_s: request.expiry_s,
+        is_of_token: request.token.is_some(),
         has_queue: is_resumed && key.stored_queue(&cx.engine).is_some(),
         left_at_ms: None,
         will: request.will.take(),
@@ -96,7 +101,8 @@ pub(super) fn open(
         client.subscriber.revoke(&key, &client.principal, &mut cx.engine);
     }
     let has_ended_one = !is_resumed && shared.mqtt.end_session(&key, cx);
-    shared.mqtt.enter(&key, peer.session, &mut cx.engine);
+    let holder = Holder { session: peer.session, user: (*record.user).into() };
+    shared.mqtt.enter(&key, holder, &mut cx.engine);
     record.store(&key, &mut cx.engine);
     let out = peer.outbox.after_commit(record.is_persistent || has_ended_one);
     write::connack(peer.version, is_resumed, Reason::Success, &properties, out);
@@ -127,21 +133,20 @@ fn principal(request: &Request, peer: &Peer, engine: &mut Engine) -> Result<Prin
 }
 
 /// A session's messages go only to a user who may read them. Another user needs the right to all of its
-/// subscriptions to resume it, and the right to delete its queue to end it.
+/// subscriptions to resume it, and otherwise the right to delete its queue, even if it has none.
 fn check_succession(
     key: &ClientKey,
-    old: Option<&Record>,
+    is_own: bool,
     is_clean: bool,
     principal: &Principal,
     engine: &Engine,
 ) -> Result {
-    let (Some(queue), name) = (key.stored_queue(engine), key.queue_name()) else { return Ok(()) };
-    let is_own = old.is_some_and(|it| it.user == principal.user());
-    let outcome = match (is_own, is_clean || old.is_none()) {
-        (true, true) => Ok(()),
-        (true, false) => principal.grant.queue(Right::Read, &name),
-        (false, true) => principal.grant.queue(Right::Configure, &name),
-        (false, false) => principal.grant.queue(Right::Read, &name).and_then(|()| {
+    let name = key.queue_name();
+    let outcome = match (is_own, key.stored_queue(engine).filter(|_| !is_clean)) {
+        (true, None) => Ok(()),
+        (true, Some(_)) => principal.grant.queue(Right::Read, &name),
+        (false, None) => principal.grant.queue(Right::Configure, &name),
+        (false, Some(queue)) => principal.grant.queue(Right::Read, &name).and_then(|()| {
             subscriber::bound_to(queue, engine)
                 .try_for_each(|it| subscriber::check(it, &name, principal))
         }),

@@ -139,6 +139,8 @@ impl Will {
 #[derive(Debug, Default)]
 pub(in crate::session) struct Record {
     pub user: String,
+    /// The user's rights were in a token, which is not kept.
+    pub is_of_token: bool,
     /// Its queue and its packet ids are stored. A later connection may have set its expiry to 0.
     pub is_persistent: bool,
     pub expiry_s: u32,
@@ -157,6 +159,7 @@ impl Record {
         let flag = |name| table.get(name) == Some(Value::Bool(true));
         Some(Self {
             user: table.get("user")?.as_str()?.into(),
+            is_of_token: flag("token"),
             is_persistent: flag("persistent"),
             expiry_s: table.get("expiry")?.as_integer()?.try_into().ok()?,
             has_queue: flag("queue"),
@@ -174,6 +177,7 @@ impl Record {
         let will = self.will.as_ref().map(Will::encode);
         let fields = [
             ("user", Some(Value::text(&self.user))),
+            ("token", self.is_of_token.then_some(Value::Bool(true))),
             ("persistent", Some(Value::Bool(self.is_persistent))),
             ("expiry", Some(Value::U32(self.expiry_s))),
             ("queue", Some(Value::Bool(self.has_queue))),

@@ -1,6 +1,7 @@
 //! Which client ids are connected, and what becomes of the others: their wills, and the end of their
 //! sessions.
 
+use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::rc::Rc;
 use alloc::vec::Vec;
@@ -26,13 +27,22 @@ pub(super) fn exchange(vhost: VhostId, engine: &Engine) -> ExchangeId {
     engine.topology().find_exchange(vhost, topic::EXCHANGE.as_bytes()).expect("every vhost has it")
 }
 
+/// The connection that has a client id.
+#[derive(Debug)]
+pub(in crate::session) struct Holder {
+    pub session: SessionId,
+    pub user: Box<str>,
+}
+
 #[derive(Debug, Default)]
 pub(in crate::session) struct Registry {
-    pub online: BTreeMap<ClientKey, SessionId>,
+    pub online: BTreeMap<ClientKey, Holder>,
     /// Connections whose client id another wants.
     pub evicted: Vec<SessionId>,
     /// By the clock of queues.
     timers: BTreeSet<(u64, ClientKey)>,
+    /// The last client id that [`Self::sweep`] has looked at.
+    swept: BTreeMap<VhostId, Rc<[u8]>>,
     pub(super) publishing: Publishing,
     has_loaded: bool,
     /// The wills of the connections that a shutdown closes are for the next start.
@@ -95,9 +105,9 @@ impl Registry {
     }
 
     /// Its pending will is dropped.
-    pub(super) fn enter(&mut self, key: &ClientKey, session: SessionId, engine: &mut Engine) {
+    pub(super) fn enter(&mut self, key: &ClientKey, holder: Holder, engine: &mut Engine) {
         self.clear_timer(key, engine);
-        self.online.insert(key.clone(), session);
+        self.online.insert(key.clone(), holder);
         set_offline(key, false, engine);
     }
 
@@ -118,6 +128,23 @@ impl Registry {
         }
     }
 
+    /// Ends sessions whose queue has been deleted or has expired, which no timer notices. A connection adds at
+    /// most one record, so looking at two for each keeps up.
+    pub(super) fn sweep(&mut self, vhost: VhostId, cx: &mut Context) {
+        for _ in 0..2 {
+            let last = self.swept.remove(&vhost);
+            let start = last.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+            let next = cx.engine.values().from(vhost, ValueKind::Client, start).next();
+            let Some(id) = next.map(|(id, _)| id.clone()) else { return };
+            if let Ok(key) = str::from_utf8(&id).map(|it| ClientKey { vhost, id: it.into() })
+                && !self.online.contains_key(&key)
+            {
+                self.catch_up(&key, cx);
+            }
+            self.swept.insert(vhost, id);
+        }
+    }
+
     /// Does what is due for a client that is not connected.
     pub(super) fn catch_up(&mut self, key: &ClientKey, cx: &mut Context) {
         let Some(mut record) = Record::load(key, &cx.engine) else { return };
@@ -131,7 +158,7 @@ impl Registry {
             let will = record.will.take().expect("it is due");
             record.store(key, &mut cx.engine);
             self.timers.extend(record.due_ms().map(|ms| (ms, key.clone())));
-            self.publish_will(key, &record.user, &will, cx);
+            self.publish_will(key, &record, &will, cx);
         }
     }
 
@@ -149,12 +176,12 @@ impl Registry {
                 key.set_packet(kind, id, None, &mut cx.engine);
             }
         }
-        record.will.iter().for_each(|will| self.publish_will(key, &record.user, will, cx));
+        record.will.iter().for_each(|will| self.publish_will(key, &record, will, cx));
         record.is_persistent || queue.is_some()
     }
 
-    /// The client's right to it was checked while that was connected.
-    fn publish_will(&mut self, key: &ClientKey, user: &str, will: &Will, cx: &mut Context) {
+    /// Its user must still have the right to it. A token's was checked while the client was connected.
+    fn publish_will(&mut self, key: &ClientKey, record: &Record, will: &Will, cx: &mut Context) {
         let now_ms = cx.engine.now_ms();
         let (properties, expires_ms) = translate::forwarded(will.properties(), now_ms);
         let (topic, publisher, properties) =
@@ -168,7 +195,12 @@ impl Registry {
             publisher,
             properties,
         };
-        let principal = Principal::new(key.vhost, Rc::new(Grant::unlimited()), None);
+        let (user, vhost) = (&*record.user, cx.engine.topology().vhost(key.vhost).name.clone());
+        let grant = match record.is_of_token {
+            true => Rc::new(Grant::unlimited()),
+            false => cx.engine.client_grant(user, &vhost, &key.id),
+        };
+        let principal = Principal::new(key.vhost, grant, None);
         let sender = || Sender {
             peer: (Ipv4Addr::UNSPECIFIED, 0).into(),
             user,

@@ -56,7 +56,10 @@ impl Replay {
             if let Some((message, origin)) =
                 found.filter(|(_, it)| it.expires_ms.is_none_or(|ms| ms > now_ms))
             {
-                if peer.must_wait(value.len(), gate, cx) {
+                // A client that has gone cannot be made to wait.
+                if peer.has_hung_up && cx.engine.publish_block(value.len(), true).is_some() {
+                    return None;
+                } else if peer.must_wait(value.len(), gate, cx) {
                     return Some(Stop::Stalled);
                 }
                 let (qos, replay) =

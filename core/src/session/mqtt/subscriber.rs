@@ -144,7 +144,7 @@ impl Subscriber {
         } else {
             definition.owner = Some(peer.id);
         }
-        let queue = engine.edit().declare_queue(principal, definition).map_err(fault_of)?;
+        let queue = engine.edit().declare_session_queue(principal, definition).map_err(fault_of)?;
         if is_persistent {
             Record::update(key, engine, |it| it.has_queue = true);
         }

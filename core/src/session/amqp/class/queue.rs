@@ -38,7 +38,13 @@ impl ChannelContext<'_> {
     pub(super) fn queue_named(&self, name: &str, right: Right) -> Result<QueueId> {
         let name = self.queue_name(name)?;
         self.state.principal.grant.queue(right, &name)?;
-        self.cx.engine.topology().queue_named(&self.state.principal, &name)
+        let topology = self.cx.engine.topology();
+        let id = topology.queue_named(&self.state.principal, &name)?;
+        // Devices share the right to such queues, and only their topic permissions keep them apart.
+        if right == Right::Read && topology.queue(id).definition.is_of_session() {
+            raise!(ResourceLocked, "{} belongs to an MQTT session", topology.queue_resource(id));
+        }
+        Ok(id)
     }
 
     pub(super) fn declare_queue(&mut self, declare: QueueDeclare) -> Result {
