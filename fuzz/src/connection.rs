@@ -76,7 +76,7 @@ pub fn check(input: &[u8]) {
     host.stop();
 }
 
-fn config(has_tiny_limits: bool, has_storage: bool) -> Config {
+pub(crate) fn config(has_tiny_limits: bool, has_storage: bool) -> Config {
     let mut config = Config::default();
     let mut storage = StorageConfig::default();
     (config.frame_max_bytes, config.max_message_bytes) = (FRAME_MAX, 1 << 20);

@@ -1,7 +1,7 @@
 //! The smallest host that can run a broker: one connection at a time, and a disk in memory.
 
 use std::collections::VecDeque;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use leveret_core::manage::*;
 use leveret_core::{
@@ -75,11 +75,19 @@ impl Host {
     }
 
     pub fn connect(&mut self) {
+        self.open(|connection, peer| Input::Opened { connection, peer });
+    }
+
+    pub fn connect_mqtt(&mut self) {
+        self.open(|connection, peer| Input::MqttOpened { connection, peer });
+    }
+
+    fn open(&mut self, opened: fn(ConnectionId, SocketAddr) -> Input<'static>) {
         self.connection.0 += 1;
         (self.is_connected, self.is_reading) = (true, true);
         self.received.clear();
         let peer = (Ipv4Addr::LOCALHOST, 40_000).into();
-        self.handle(Input::Opened { connection: self.connection, peer });
+        self.handle(opened(self.connection, peer));
     }
 
     pub fn send(&mut self, bytes: &[u8]) {

@@ -11,6 +11,7 @@ mod disk;
 mod host;
 pub mod link;
 pub mod matchers;
+pub mod mqtt;
 mod output;
 pub mod recovery;
 mod samples;
@@ -32,10 +33,11 @@ pub struct Target {
 }
 
 /// Every target but `scenario`, which the simulator seeds, checks and replays.
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: [Target; 6] = [
     Target { name: "codec", check: codec::check, seeds: codec::seeds },
     Target { name: "connection", check: connection::check, seeds: connection::seeds },
     Target { name: "link", check: link::check, seeds: link::seeds },
     Target { name: "matchers", check: matchers::check, seeds: matchers::seeds },
+    Target { name: "mqtt", check: mqtt::check, seeds: mqtt::seeds },
     Target { name: "recovery", check: recovery::check, seeds: recovery::seeds },
 ];
