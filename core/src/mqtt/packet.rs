@@ -132,6 +132,18 @@ impl Header {
     pub fn size_bytes(self) -> usize {
         self.own_bytes + self.rest_bytes
     }
+
+    /// Whether `start` is that of a PUBLISH, and has all that comes before the payload.
+    pub fn reaches_payload(self, start: &[u8], version: Version) -> bool {
+        let mut reader = Reader(&start[self.own_bytes..]);
+        let mut skip_head = || -> Result {
+            reader.binary()?;
+            reader.take(if self.flags >> 1 & 3 > 0 { 2 } else { 0 })?;
+            let properties_bytes = if version == Version::V5 { reader.variable()? } else { 0 };
+            reader.take(properties_bytes as usize).map(drop)
+        };
+        self.kind == Kind::Publish && skip_head().is_ok()
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

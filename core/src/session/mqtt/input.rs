@@ -89,9 +89,12 @@ impl Connection {
             MAX_HEAD_BYTES
         };
         check_size(header, max_bytes)?;
-        let Some(head) = input.get(..header.size_bytes().min(MAX_HEAD_BYTES)) else {
+        let most_bytes = header.size_bytes().min(MAX_HEAD_BYTES);
+        let head = &input[..most_bytes.min(input.len())];
+        // A payload goes into reserved memory as it comes. Half of one in the inbox could never be paged out.
+        if head.len() < most_bytes && !header.reaches_payload(head, peer.version) {
             return Ok(Some(Stop::NeedsBytes));
-        };
+        }
         if cx.engine.budget.sessions == 0 {
             return Ok(Some(Stop::NeedsTurn));
         } else if !is_first && cx.engine.has_urgent_work() {

@@ -9,6 +9,7 @@ use super::peer::Peer;
 use super::publishing::{Published, Publishing, fault_of};
 use super::record::{self, ClientKey};
 use super::translate;
+use super::window::MAX_IN_FLIGHT;
 use crate::access::Principal;
 use crate::context::Context;
 use crate::engine::{Engine, ValueKind, check_size};
@@ -149,11 +150,15 @@ impl Publisher {
         }
         self.published += 1;
         let is_stored = it.qos == 2 && author.is_persistent;
+        // Before version 5 a refusal ends the connection, ahead of the PUBRELs that would make room.
+        let has_own_room = version < Version::V5 && self.received.len() < MAX_IN_FLIGHT.into();
         let outcome = match it.is_reserved_topic {
             true => {
                 Err(Reason::NotAuthorized.because("no client may publish under $SYS or $share"))
             }
-            false if is_stored => record::check_room(author.key.id.len(), &cx.engine),
+            false if is_stored && !has_own_room => {
+                record::check_room(author.key.id.len(), &cx.engine)
+            }
             false => Ok(()),
         };
         let outcome = outcome.and_then(|()| {

@@ -223,8 +223,8 @@ impl Subscriber {
         }
     }
 
-    /// `None` if only no-local subscriptions match the client's own message. One that no subscription matches
-    /// any more is still sent, at QoS 0, if the user `may_read` it.
+    /// A message that no subscription matches any more is still sent, at QoS 0, if the user `may_read` it. The
+    /// client's own is not, since it may have come by a no-local subscription.
     #[inline]
     fn terms(
         &self,
@@ -235,20 +235,16 @@ impl Subscriber {
         may_read: impl Fn() -> bool,
     ) -> Option<Terms> {
         let origin = origin.unwrap_or_default();
-        let (mut terms, mut is_unwanted) = (None::<Terms>, false);
+        let (mut terms, is_own) = (None::<Terms>, origin.publisher == key.id.as_bytes());
         self.subscriptions.each_match(topic, |same| {
-            for (_, options) in same {
-                if options.no_local && origin.publisher == key.id.as_bytes() {
-                    is_unwanted = true;
-                    continue;
-                }
+            for (_, options) in same.iter().filter(|(_, it)| !(it.no_local && is_own)) {
                 let terms = terms.get_or_insert_default();
                 terms.qos = terms.qos.max(options.qos.min(qos));
                 terms.retain |= options.retain_as_published && origin.retain;
                 terms.ids.extend(options.id);
             }
         });
-        if terms.is_none() && (is_unwanted || !may_read()) {
+        if terms.is_none() && (is_own || !may_read()) {
             return None;
         }
         Some(match origin.replay {
@@ -270,11 +266,11 @@ impl Subscriber {
     ) -> AckMode {
         let Delivery { position, message, redelivered, .. } = delivery;
         let (origin, earlier_qos) = (Origin::of(message), self.window.earlier_qos(position, peer));
-        let Some((topic, qos)) = as_mqtt(message, origin) else { return AckMode::NoAck };
+        let Some((topic, published_qos)) = as_mqtt(message, origin) else { return AckMode::NoAck };
         let may_read =
             || principal.grant.may_read_key(topic::EXCHANGE.as_bytes(), message.routing_key());
         let terms = self
-            .terms(&topic, qos, origin, key, may_read)
+            .terms(&topic, published_qos, origin, key, may_read)
             .or(earlier_qos.map(|_| Terms::default()));
         let Some(Terms { qos, retain, ids }) = terms else { return AckMode::NoAck };
         let mut properties = Vec::new();
@@ -300,7 +296,9 @@ impl Subscriber {
             earlier_qos.into_iter().for_each(|_| self.window.give_up(position, peer));
             return AckMode::NoAck;
         } else if qos == 0 || self.window.add(unacked, qos) {
-            head.write(peer.outbox.after_commit(qos == 2 && is_persistent));
+            // A crash must not bring back a message of QoS 2, even if it has been sent at QoS 0.
+            let is_once = published_qos == 2 && qos != 1;
+            head.write(peer.outbox.after_commit(is_once && is_persistent));
             peer.outbox.finish_delivery(message, head.size_bytes());
             self.delivered += 1;
         }
