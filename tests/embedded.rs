@@ -7,6 +7,7 @@ use std::{env, fs};
 use leveret::Broker;
 use leveret_core::wire::QueueDeclare;
 
+use crate::harness::mqtt::Connect;
 use crate::harness::{Client, Data, TIMEOUT, wait_until};
 
 #[test]
@@ -18,6 +19,17 @@ fn brokers_side_by_side_share_nothing() {
         client.publish("q", b"");
         assert_eq!(client.declare("q"), 1);
     }
+}
+
+#[test]
+fn mqtt_is_served_if_asked_for_and_a_reset_ends_its_sessions() {
+    assert_eq!(Broker::start().unwrap().mqtt_address(), None);
+    let broker = Broker::builder().mqtt().start().unwrap();
+    let open = || Connect::new("device").persistent().open(broker.mqtt_address().unwrap());
+    open().disconnect();
+    assert!(open().has_session);
+    broker.reset().unwrap();
+    assert!(!open().has_session);
 }
 
 #[test]

@@ -15,8 +15,10 @@ use leveret_core::{
 };
 use serde_json::json;
 
+use crate::harness::mqtt::LISTEN;
 use crate::harness::{Client, Data, Server, body, wait_until};
 use crate::http::Api;
+use crate::mqtt_host::durability::{leave_state, verify_state};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// A body this large has a page of its own.
@@ -165,8 +167,8 @@ fn listed_body(number: u64) -> Vec<u8> {
 fn verify_format_3(data: &Data) {
     let pages = data.files("").into_keys().filter(|name| name.ends_with(".pages"));
     assert_eq!(pages.count(), 2, "the list has its mirror in a file of its own");
-    verify_format_2(data, "1120 messages in 12 queues");
-    let server = data.serve();
+    verify_format_2(data, "1122 messages in 14 queues");
+    let server = data.serve_with(&[LISTEN]);
     let mut client = Client::open(server.address());
     assert_eq!(client.drain("wide-0"), [body(1, SHARED)]);
     assert_eq!(client.drain("wide-2"), [body(0, SHARED), body(1, SHARED)]);
@@ -177,6 +179,8 @@ fn verify_format_3(data: &Data) {
     }
     verify_stream(&server, "checkpointed-stream");
     verify_stream(&server, "journalled-stream");
+    verify_state(&server, "checkpointed");
+    verify_state(&server, "journalled");
 }
 
 fn verify_format_2(data: &Data, found: &str) {
@@ -310,11 +314,12 @@ fn carry_out(directory: &Path, request: DiskRequest) -> DiskReply {
 #[test]
 fn written_today_it_reads_the_same() {
     let data = Data::default();
-    let server = data.serve_with(&["--memory-limit", "32MiB"]);
+    let server = data.serve_with(&["--memory-limit", "32MiB", LISTEN]);
     populate(Client::confirming(server.address(), "checkpointed"), "checkpointed", LARGE);
     populate_format_2(&server);
     populate_format_3(&server);
     populate_stream(&server, "checkpointed-stream");
+    leave_state(&server, "checkpointed");
     // This much makes queues page out, and a checkpoint soon follows to give it back.
     let mut client = Client::confirming(server.address(), "gone");
     client.publish_persistent("gone", &body(0, 6_000_000));
@@ -324,6 +329,7 @@ fn written_today_it_reads_the_same() {
     wait_until("there is a checkpoint", || data.size_bytes() < 200_000);
     populate(Client::confirming(server.address(), "journalled"), "journalled", 100);
     populate_stream(&server, "journalled-stream");
+    leave_state(&server, "journalled");
     server.stop();
 
     let files = data.files("");

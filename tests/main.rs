@@ -20,6 +20,7 @@ mod manage;
 #[cfg(feature = "cluster")]
 mod member;
 mod messages;
+mod mqtt_host;
 mod operations;
 mod patterns;
 mod platform;

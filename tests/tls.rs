@@ -18,6 +18,7 @@ use rustls::{
     SupportedProtocolVersion,
 };
 
+use crate::harness::mqtt::{Connect, NOT_AUTHORIZED};
 use crate::harness::{
     Authority, BINARY, Client, Identity, Server, TIMEOUT, body, failure, wait_until,
 };
@@ -62,6 +63,17 @@ fn trusting(
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config = ClientConfig::builder_with_provider(provider).with_protocol_versions(versions);
     config.unwrap().with_root_certificates(roots)
+}
+
+fn certified(
+    authority: &Authority,
+    name: &str,
+    versions: &[&'static SupportedProtocolVersion],
+) -> Arc<ClientConfig> {
+    let Identity { cert, key } = authority.issue(name);
+    let chain = vec![CertificateDer::from_pem_slice(cert.as_bytes()).unwrap()];
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
+    trusting(authority, versions).with_client_auth_cert(chain, key).unwrap().into()
 }
 
 fn open(
@@ -144,17 +156,38 @@ async fn required_certificate_must_come_from_the_authority() {
     connect(&server, &authority, Some(authority.issue("anyone")), "").await.unwrap();
 }
 
+#[test]
+fn mqtt_client_logs_in_with_a_password_or_its_certificate() {
+    let authority = Authority::named("ca");
+    let listen = ["--mqtt-tls-listen=127.0.0.1:0", "--io-threads=1"];
+    let server =
+        serve(&authority, &[&listen[..], &["--tls-client-ca", &authority.path("ca.pem")]].concat());
+    let connect = |name: Option<&str>, connect: Connect| {
+        let config = name.map_or_else(
+            || trusting(&authority, rustls::ALL_VERSIONS).with_no_client_auth().into(),
+            |name| certified(&authority, name, rustls::ALL_VERSIONS),
+        );
+        connect.over(open(&server, "mqtts", config).unwrap())
+    };
+    for name in [None, Some("stranger")] {
+        assert_eq!(connect(name, Connect::new("a").anonymous()).err(), Some(NOT_AUTHORIZED));
+    }
+    let mut reader = connect(Some("guest"), Connect::new("reader").anonymous()).unwrap();
+    reader.subscribe("t", 1);
+    assert_eq!(
+        connect(None, Connect::new("writer")).unwrap().publish(0, "t", &body(1, 300_000)),
+        0
+    );
+    assert!(reader.message().payload == body(1, 300_000));
+}
+
 /// Resuming would skip the check of the certificate's dates.
 #[test]
 fn a_session_with_a_client_certificate_is_never_resumed() {
     let authority = Authority::named("ca");
     let server = serve(&authority, &["--tls-client-ca", &authority.path("ca.pem")]);
-    let Identity { cert, key } = authority.issue("guest");
     for version in rustls::ALL_VERSIONS {
-        let chain = vec![CertificateDer::from_pem_slice(cert.as_bytes()).unwrap()];
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
-        let config = trusting(&authority, &[version]).with_client_auth_cert(chain, key);
-        let config = Arc::new(config.unwrap());
+        let config = certified(&authority, "guest", &[version]);
         for _ in 0..2 {
             let mut stream = open(&server, "amqps", config.clone()).unwrap();
             stream.write_all(GET).unwrap();

@@ -3,6 +3,7 @@
 mod authority;
 mod client;
 mod data;
+pub mod mqtt;
 mod server;
 mod shell;
 

@@ -93,7 +93,7 @@ impl Server {
         server
     }
 
-    /// The first listener for `amqp`, `amqps`, `http` or `https`.
+    /// The first listener for `amqp`, `amqps`, `mqtt`, `mqtts`, `http` or `https`.
     pub fn address_for(&self, scheme: &str) -> SocketAddr {
         let url = self.ready[format!("{scheme}_url")].as_str().unwrap();
         url.split_once("://").unwrap().1.parse().unwrap()

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use self::Needs::*;
 use super::{Api, Reply, connect};
+use crate::harness::mqtt::{Connect, LISTEN};
 use crate::harness::{Client, Data, Server, wait_until};
 
 /// The vhost that the routes are tried on. No answer to a user of another may hold this word,
@@ -114,6 +115,10 @@ const ROUTES: &[(&str, &str, Needs)] = &[
     ("GET", "/api/channels/{channel}", Connection),
     ("GET", "/api/consumers", Tag),
     ("GET", "/api/consumers/{vhost}", Sight),
+    ("GET", "/api/mqtt/sessions", Tag),
+    ("GET", "/api/mqtt/sessions/{vhost}", Sight),
+    ("GET", "/api/mqtt/sessions/{vhost}/{client_id}", Connection),
+    ("DELETE", "/api/mqtt/sessions/{vhost}/{client_id}", OwnConnection),
     ("GET", "/api/exchanges", Tag),
     ("GET", "/api/exchanges/{vhost}", Sight),
     ("GET", "/api/exchanges/{vhost}/{exchange}", Sight),
@@ -296,7 +301,8 @@ fn definitions() -> Value {
     })
 }
 
-/// A broker with one of everything: a message, a connection, a consumer and an incident too.
+/// A broker with one of everything: a message, a connection, a consumer, an MQTT session and an
+/// incident too.
 struct Fixture {
     guest: Api,
     client: Client,
@@ -311,6 +317,7 @@ impl Fixture {
             "--test-controls",
             "--flight-recorder=1MiB",
             "--failed-login-delay=0s",
+            LISTEN,
         ]);
         let guest = Api::guest(&server);
         Self { client: Self::populate(&server, &guest), guest, server, _data: data }
@@ -318,6 +325,8 @@ impl Fixture {
 
     fn populate(server: &Server, guest: &Api) -> Client {
         guest.post("definitions", definitions());
+        let device = Connect::new("n").user("private:member", "member").persistent();
+        device.open(server.address_for("mqtt")).disconnect();
         let mut client = connect(server, "member", "member", VHOST);
         client.publish("nowhere", b"");
         client.message("basic.return");
@@ -336,9 +345,14 @@ impl Fixture {
         self.client = Self::populate(&self.server, &self.guest);
     }
 
-    fn state(&self) -> [Value; 3] {
-        ["definitions", "queues?columns=messages,consumers,state", "connections?columns=name"]
-            .map(|path| self.guest.get(path))
+    fn state(&self) -> [Value; 4] {
+        [
+            "definitions",
+            "mqtt/sessions",
+            "queues?columns=messages,consumers,state",
+            "connections?columns=name",
+        ]
+        .map(|path| self.guest.get(path))
     }
 
     fn path(&self, route: &str) -> String {
@@ -359,7 +373,7 @@ impl Fixture {
             "{queue}" | "{destination}" | "{kind}" => "q".into(),
             "{exchange}" | "{source}" => "x".into(),
             "{key}" => "k".into(),
-            "{name}" | "{filter}" | "{password}" | "{pattern}" => "n".into(),
+            "{name}" | "{client_id}" | "{filter}" | "{password}" | "{pattern}" => "n".into(),
             "{count}" => "1".into(),
             "{unit}" => "days".into(),
             "{flag}" => "quorum_queue".into(),

@@ -8,7 +8,7 @@ use leveret_core::wire::{BasicAck, PROTOCOL_HEADER, QueueDeclare};
 use serde_json::json;
 
 use super::nodes::{NAMES, Nodes};
-use crate::harness::{Client, Server, body, wait_until};
+use crate::harness::{Client, Server, body, mqtt, wait_until};
 use crate::http::{Api, column};
 
 pub fn publish(server: &Server, count: u64, size: usize) -> Client {
@@ -24,7 +24,7 @@ pub fn bodies(count: u64, size: usize) -> Vec<Vec<u8>> {
 
 #[test]
 fn confirmed_messages_outlive_the_leader_and_a_minority_serves_nobody() {
-    let mut nodes = Nodes::running(&["--io-threads=1"]);
+    let mut nodes = Nodes::running(&["--io-threads=1", mqtt::LISTEN]);
     let [leader, follower, other] = nodes.settled();
     let mut client = publish(&nodes[follower], 100, 20_000);
     nodes.take(leader).crash();
@@ -44,6 +44,7 @@ fn confirmed_messages_outlive_the_leader_and_a_minority_serves_nobody() {
     let mut refused = Client::connect(nodes[leader].address());
     assert_eq!(refused.rest(), b"");
     assert!(nodes[leader].log_line(&refused.name()).contains("no majority"));
+    assert_eq!(mqtt::socket(nodes[leader].address_for("mqtt")).read(&mut [0]).unwrap(), 0);
 }
 
 #[test]

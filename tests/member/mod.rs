@@ -4,5 +4,6 @@ mod api;
 mod clients;
 mod failover;
 mod links;
+mod mqtt;
 mod nodes;
 mod start;

@@ -13,6 +13,7 @@ use rcgen::{KeyPair, PKCS_ED25519, SigningKey};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::harness::mqtt::{Connect, LISTEN, NO_SUBSCRIBERS, NOT_AUTHORIZED};
 use crate::harness::{Client, Server, failure};
 use crate::http::{Api, connect};
 
@@ -83,6 +84,22 @@ fn token_alone_gives_rights_and_its_recording_replays_without_it() {
     }
     assert_eq!(leveret_sim::replay(&file[..], false).unwrap().outcome.violation, None);
     assert_eq!(Extraction::of(&[file]).unwrap().best().1, Likeness::Same);
+}
+
+#[test]
+fn token_is_the_password_of_an_mqtt_client() {
+    let issuer = Issuer::start();
+    let server = Server::with_args(&[LISTEN, "--oauth-jwks-uri", &issuer.jwks_uri]);
+    let (address, scope) = (server.address_for("mqtt"), "rabbitmq.write:%2F/amq.topic/sensors.*");
+    let mut client = Connect::new("a").user("", &issuer.token("app", scope)).open(address);
+    assert_eq!(client.publish(0, "sensors/1", b""), NO_SUBSCRIBERS);
+    assert_eq!(client.publish(0, "valves/1", b""), NOT_AUTHORIZED);
+    assert_eq!(client.subscribe("sensors/1", 1), NOT_AUTHORIZED);
+    assert_eq!(Api::guest(&server).get("connections")[0]["user"], "app");
+    assert_ne!(
+        Connect::new("b").user("", &Issuer::start().token("app", scope)).outcome(address),
+        0
+    );
 }
 
 #[test]
