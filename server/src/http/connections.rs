@@ -119,9 +119,7 @@ fn connection_renderer(api: &Arc<Api>) -> impl Fn(&ConnectionReport, &Columns) -
             "user_who_performed_action": connection.user,
             "garbage_collection": placeholders::garbage_collection(),
         });
-        if connection.protocol.starts_with("MQTT") && columns.wants("client_id") {
-            answer["client_id"] = json!(properties.get("client_id").and_then(|it| it.as_str()));
-        }
+        add_client_id(&mut answer, columns, connection);
         placeholders::process(&mut answer, columns);
         let subject = Subject::Connection(connection.id);
         rates.add(&mut answer, columns, subject, &rates::octets(connection));
@@ -195,6 +193,7 @@ fn channel_renderer(api: &Arc<Api>) -> impl Fn(&Channel, &Columns) -> Value + us
             let none = object!(columns, {"messages_uncommitted": 0, "acks_uncommitted": 0,});
             placeholders::extend(&mut answer, none);
         }
+        add_client_id(&mut answer, columns, connection);
         placeholders::channel(&mut answer, columns);
         answer
     }
@@ -203,6 +202,18 @@ fn channel_renderer(api: &Arc<Api>) -> impl Fn(&Channel, &Columns) -> Value + us
 /// The name that a client has given its connection.
 fn given_name(connection: &ConnectionReport) -> Option<&str> {
     connection.client_properties.view().get("connection_name")?.as_str()
+}
+
+/// Only an MQTT client has one, whatever an AMQP client puts in its properties.
+fn client_id(connection: &ConnectionReport) -> Option<&str> {
+    let id = connection.client_properties.view().get("client_id")?.as_str();
+    id.filter(|_| connection.protocol.starts_with("MQTT"))
+}
+
+fn add_client_id(answer: &mut Value, columns: &Columns, connection: &ConnectionReport) {
+    if let Some(id) = client_id(connection).filter(|_| columns.wants("client_id")) {
+        answer["client_id"] = id.into();
+    }
 }
 
 fn details(name: &str, peer: SocketAddr, given_name: Option<&str>) -> Value {
@@ -217,6 +228,7 @@ struct Known {
     peer: SocketAddr,
     user: String,
     given_name: Option<String>,
+    client_id: Option<String>,
     /// The channels that have a `global` prefetch, with that.
     shared_prefetches: Vec<(u16, u16)>,
 }
@@ -233,6 +245,7 @@ impl Directory {
                 peer: it.peer,
                 user: it.user.clone(),
                 given_name: given_name(it).map(Into::into),
+                client_id: client_id(it).map(Into::into),
                 shared_prefetches: shared.filter(|&(_, count)| count > 0).collect(),
             }
         };
@@ -268,6 +281,9 @@ pub(super) fn consumer(node: &NodeInfo, directory: &Directory, consumer: &Consum
     if let Some(known) = known {
         let shared = known.shared_prefetches.iter().find(|it| it.0 == consumer.channel);
         channel["global_prefetch_count"] = shared.map_or(0, |it| it.1).into();
+        if let Some(id) = &known.client_id {
+            channel["client_id"] = json!(id);
+        }
     }
     channel["connection_name"] = connection.into();
     channel["node"] = json!(node.name);

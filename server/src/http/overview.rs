@@ -2,12 +2,12 @@
 
 use axum::extract::Query;
 use leveret_core::Shortage;
-use leveret_core::manage::{Discards, Overview, Request, VhostReport};
+use leveret_core::manage::{Discards, MqttCounts, Overview, Request, VhostReport};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::caller::Caller;
-use super::error::{Error, JsonResult};
+use super::error::{Error, JsonResult, Result};
 use super::list::{Columns, View};
 use super::node;
 use super::node_info::NodeInfo;
@@ -37,6 +37,7 @@ pub(super) async fn get(
     let is_whole = caller.is_monitor() && query.vhost.is_none();
     let cluster_name = node::cluster_name(&caller.api).await?;
     let broker_name = node::broker_name(&caller.api).await?;
+    let mqtt = mqtt(&caller, query.vhost.as_deref()).await?;
     let (node, samples) = (&caller.api.node, &caller.api.samples);
     let (vhosts, rates) = (&overview.vhosts[..], samples.totals());
     let count = |of: fn(&VhostReport) -> usize| vhosts.iter().map(of).sum::<usize>();
@@ -67,6 +68,7 @@ pub(super) async fn get(
         "broker_name": broker_name,
         "in_memory": node.host_stats.data_dir.is_none(),
         "draining": node.host_stats.is_draining(),
+        "mqtt": mqtt,
     });
     // The broker's counts include the queues that are gone, which belong to no vhost.
     let mut discarded = overview.discards;
@@ -92,6 +94,17 @@ pub(super) async fn get(
     }
     placeholders::overview(&mut answer);
     view.one(answer)
+}
+
+/// Null unless there is a listener for MQTT, a session or a retained message.
+async fn mqtt(caller: &Caller, vhost: Option<&str>) -> Result<Value> {
+    let counts: Vec<MqttCounts> = caller.ask(Request::MqttCounts).await?;
+    let mut protocols = caller.api.node.host_stats.listeners.iter().map(|it| it.protocol);
+    if counts.is_empty() && !protocols.any(|it| matches!(it, Protocol::Mqtt | Protocol::Mqtts)) {
+        return Ok(Value::Null);
+    }
+    let chosen = counts.iter().filter(|it| vhost.is_none_or(|name| it.vhost == name));
+    Ok(json!({"connections": chosen.map(|it| it.connections).sum::<usize>()}))
 }
 
 pub(super) fn resource(shortage: Shortage) -> &'static str {
