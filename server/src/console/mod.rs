@@ -32,10 +32,10 @@ const FILES: &[(&str, &str)] = embed! {
     "views/exchange.js" "views/exchanges.js" "views/export.js" "views/filter.js" "views/granting.js"
     "views/history.js" "views/incidents.js" "views/limits.js" "views/link-controls.js"
     "views/link-forms.js" "views/link-status.js" "views/links.js" "views/lockout.js"
-    "views/message.js" "views/messages.js" "views/overview.js" "views/permissions.js"
-    "views/policies.js" "views/policy-preview.js" "views/publish.js" "views/queue.js"
-    "views/queues.js" "views/removal.js" "views/stream.js" "views/trace.js" "views/tracing.js"
-    "views/users.js" "views/vhosts.js"
+    "views/message.js" "views/messages.js" "views/mqtt.js" "views/overview.js"
+    "views/permissions.js" "views/policies.js" "views/policy-preview.js" "views/publish.js"
+    "views/queue.js" "views/queues.js" "views/removal.js" "views/stream.js" "views/trace.js"
+    "views/tracing.js" "views/users.js" "views/vhosts.js"
 };
 
 /// Serves the page at `/` and its parts under `/console/`. None of them needs a login.

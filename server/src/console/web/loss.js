@@ -2,10 +2,10 @@
 
 import { path, request } from "./api.js";
 import { count, plural } from "./format.js";
-import { quoted } from "./widgets.js";
+import { code, quoted } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Binding, Connection, Consumer, DeadLetterSource, Exchange, Queue } from "./types.js" */
+/** @import { Binding, Connection, Consumer, DeadLetterSource, Exchange, MqttSession, Queue } from "./types.js" */
 
 /** @typedef {import("./dialog.js").Effect} Loss */
 
@@ -165,6 +165,22 @@ export async function ofVhost(vhost) {
   ]);
   const delayed = sum(exchanges.map((exchange) => exchange.messages_delayed ?? 0));
   return ofQueues(`It has now ${plural(queues.length, "queue")} and `, queues, ALL, delayed);
+}
+
+/**
+ * @param {MqttSession} session
+ * @returns {Loss}
+ */
+export function ofSession({ subscriptions, ready_messages, unacked_messages, connected, will }) {
+  const messages = ready_messages + unacked_messages;
+  const end = unacked_messages ? ` (${count(unacked_messages)} unacked).` : ".";
+  /** @type {Loss["sentences"]} */
+  const sentences = [
+    `This discards ${plural(subscriptions.length, "subscription")} and ${plural(messages, "message")}${end}`,
+  ];
+  if (connected) sentences.push("Its connection is closed.");
+  if (will !== null) sentences.push(["Its will is published to ", code(will), "."]);
+  return { messages, sentences };
 }
 
 /**

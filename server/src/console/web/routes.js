@@ -13,6 +13,7 @@ import { delayedMessages, exchangeDetail } from "./views/exchange.js";
 import { exchangeList } from "./views/exchanges.js";
 import { incidentList } from "./views/incidents.js";
 import { linkList, setDetail, shovelDetail, upstreamDetail } from "./views/links.js";
+import { sessionDetail, sessionList } from "./views/mqtt.js";
 import { overview } from "./views/overview.js";
 import { permissionList, topicPermissionList } from "./views/permissions.js";
 import { operatorPolicyDetail, policyDetail, policyList } from "./views/policies.js";
@@ -55,6 +56,8 @@ const ROUTES = [
   ["channels", channelList],
   ["channels/*", channelDetail],
   ["consumers", consumerList],
+  ["mqtt", sessionList],
+  ["mqtt/*/*", sessionDetail],
   ["vhosts", vhostList],
   ["vhosts/*", vhostDetail],
   ["users", userList],
@@ -90,6 +93,7 @@ export const MENU = [
     ["connections", "Connections"],
     ["channels", "Channels"],
     ["consumers", "Consumers"],
+    ["mqtt", "MQTT sessions"],
   ],
   [
     ["vhosts", "Vhosts"],

@@ -23,6 +23,7 @@ export class Shell {
   /** @type {Page | undefined} */
   #shown;
   #shownAt = 0;
+  #hasMqtt = false;
 
   /**
    * @param {string} user
@@ -103,13 +104,15 @@ export class Shell {
   }
 
   /**
-   * Shows the banners that the broker's state calls for.
+   * Shows the banners and the entries of the menu that the broker's state calls for.
    * @param {Overview["leveret"] | undefined} broker
    */
   showState(broker) {
     this.#blocked.hidden = this.#draining.hidden = true;
     if (!broker) return;
     this.#inMemory.hidden = !broker.in_memory;
+    this.#hasMqtt = !!broker.mqtt;
+    if (this.#shown) this.#drawMenu(this.#shown);
     this.#showBlocked(broker);
     this.#showDraining(broker);
   }
@@ -120,7 +123,7 @@ export class Shell {
     if (!draining) return;
     patch(this.#draining, [
       h("strong", {}, "The broker is draining."),
-      " It refuses new AMQP connections, and closes the others. To end that, run ",
+      " It refuses new connections, and closes the others. To end that, run ",
       [code("leveret drain --cancel"), "."],
     ]);
   }
@@ -165,6 +168,7 @@ export class Shell {
     const groups = MENU.map((group) =>
       group
         .filter(([, , ...tags]) => !tags.length || tags.some((tag) => page.may(tag)))
+        .filter(([part]) => part !== "mqtt" || this.#hasMqtt || part === section)
         .map(([part, label]) => {
           const target = href([part], query);
           return h("a", { href: target, "aria-current": part === section && "page" }, label);

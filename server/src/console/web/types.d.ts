@@ -41,6 +41,8 @@ export interface Overview {
     blocked: { resource: "memory" | "disk"; reason: string } | null;
     draining: boolean;
     in_memory: boolean;
+    /** Null unless it has a listener for MQTT, a session or a retained message. */
+    mqtt: { connections: number } | null;
     history: Sample[];
   };
 }
@@ -117,6 +119,10 @@ export interface Connection extends Named {
   vhost: string;
   user: string;
   state: string;
+  protocol: string;
+  /** Only MQTT has one. */
+  client_id?: string;
+  websocket: boolean;
   ssl: boolean;
   ssl_protocol?: string | null;
   auth_mechanism: string;
@@ -130,7 +136,26 @@ export interface Connection extends Named {
   client_properties: Table;
 }
 
+export interface MqttSession {
+  vhost: string;
+  client_id: string;
+  user: string;
+  connected: boolean;
+  connection: string | null;
+  /** For how long it outlasts its connection, unless for ever. */
+  expiry_s: number | null;
+  expires_in_ms: number | null;
+  queue: string | null;
+  subscriptions: { filter: string; qos: number }[];
+  ready_messages: number;
+  unacked_messages: number;
+  /** Its topic. */
+  will: string | null;
+}
+
 export interface Channel {
+  /** Of an MQTT client, whose one channel only the API has. */
+  client_id?: string;
   name: string;
   number: number;
   vhost: string;
@@ -156,6 +181,8 @@ export interface Consumer {
     user: string;
     connection_name: string;
     global_prefetch_count?: number;
+    /** Of an MQTT client, whose one channel only the API has. */
+    client_id?: string;
   };
   ack_required: boolean;
   exclusive: boolean;

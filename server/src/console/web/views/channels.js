@@ -71,7 +71,7 @@ export async function channelList(page) {
         vhost: ({ vhost }) => vhost,
         words: (channel) => [channel.name, channelLabel(named(channel)), channel.user],
       },
-      channels,
+      channels.filter(({ client_id }) => !client_id),
     ),
   ];
 }

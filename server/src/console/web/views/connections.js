@@ -12,20 +12,25 @@ import { badge, button, card, entries, facts, heading, link, muted } from "../wi
 import { name, quoted, section, tiles } from "../widgets.js";
 import { CHANNEL_COLUMNS } from "./channels.js";
 import { closing } from "./closing.js";
+import { sessionLink } from "./mqtt.js";
 
 /** @import { Page } from "../page.js" */
 /** @import { Column } from "../table.js" */
 /** @import { Channel, Connection } from "../types.js" */
+/** @import { Entries } from "../widgets.js" */
 
 const FIELDS =
   "name,vhost,user,state,ssl,channels,connected_at,recv_oct,send_oct," +
-  "user_provided_name,client_properties.product";
+  "protocol,client_id,websocket,user_provided_name,client_properties.product";
 
 /** @param {Connection} connection */
 const shownName = ({ user_provided_name, name }) => user_provided_name || name;
 
 /** @param {Connection} connection */
 const state = ({ state }) => badge(state, state === "running" ? "good" : "bad");
+
+/** @param {Connection} connection */
+const transport = ({ websocket }) => (websocket ? "over WebSocket" : "");
 
 /** @type {Column<Connection>[]} */
 const COLUMNS = [
@@ -39,9 +44,20 @@ const COLUMNS = [
       connection.user_provided_name && h("div", {}, muted(connection.name)),
     ],
   },
+  {
+    label: "Protocol",
+    sort: "protocol",
+    style: "minor",
+    cell: (c) => [c.protocol, h("div", {}, muted(transport(c)))],
+  },
   { label: "User", sort: "user", cell: ({ user }) => name(user) },
   { label: "State", sort: "state", cell: state },
-  { label: "Channels", sort: "channels", style: "number minor", cell: (c) => count(c.channels) },
+  {
+    label: "Channels",
+    sort: "channels",
+    style: "number minor",
+    cell: (c) => !c.client_id && count(c.channels),
+  },
   { label: "Received", sort: "recv_oct", style: "number minor", cell: (c) => bytes(c.recv_oct) },
   { label: "Sent", sort: "send_oct", style: "number minor", cell: (c) => bytes(c.send_oct) },
   {
@@ -68,6 +84,7 @@ export async function connectionList(page) {
           c.name,
           c.user,
           c.state,
+          `${c.protocol} ${transport(c)}`,
           c.user_provided_name,
           field(c.client_properties?.product),
         ],
@@ -87,40 +104,55 @@ export async function connectionDetail(page, id) {
     page.get(path("connections", id)),
     page.get(path("connections", id, "channels")),
   ]);
+  const { vhost, client_id } = connection;
   const mayClose = page.may("administrator") || connection.user === page.user.name;
   return [
     heading(
       shownName(connection),
       mayClose && button("Close connection", () => close(connection), "danger"),
-      ["Connection to ", link(["vhosts", connection.vhost])],
+      ["Connection to ", link(["vhosts", vhost])],
     ),
     tiles([
-      ["Channels", count(connection.channels)],
+      !client_id && ["Channels", count(connection.channels)],
       ["Received", bytes(connection.recv_oct)],
       ["Sent", bytes(connection.send_oct)],
     ]),
-    section(
-      "Channels",
-      table(CHANNEL_COLUMNS, channels, "No channel is open.", href(["channels"], { q: id })),
-    ),
+    !client_id &&
+      section(
+        "Channels",
+        table(CHANNEL_COLUMNS, channels, "No channel is open.", href(["channels"], { q: id })),
+      ),
     section(
       "Details",
       card(
         facts([
           ["State", state(connection)],
+          ["Protocol", `${connection.protocol} ${transport(connection)}`],
+          !!client_id && ["Session", sessionLink({ vhost, client_id })],
           ["Addresses", id],
           ["User", [name(connection.user), muted(` by ${connection.auth_mechanism}`)]],
           ["Since", moment(connection.connected_at)],
           ["TLS", connection.ssl ? (connection.ssl_protocol ?? "yes") : "no"],
-          ["Heartbeat", connection.timeout ? `${connection.timeout} s` : "off"],
-          ["Largest frame", bytes(connection.frame_max)],
-          ["Most channels", count(connection.channel_max)],
-          ["Client", entries(connection.client_properties)],
+          [
+            client_id ? "Keep-alive" : "Heartbeat",
+            connection.timeout ? `${connection.timeout} s` : "off",
+          ],
+          ...(client_id ? [] : amqpFacts(connection)),
         ]),
       ),
     ),
   ];
 }
+
+/**
+ * @param {Connection} connection
+ * @returns {Entries}
+ */
+const amqpFacts = ({ frame_max, channel_max, client_properties }) => [
+  ["Largest frame", bytes(frame_max)],
+  ["Most channels", count(channel_max)],
+  ["Client", entries(client_properties)],
+];
 
 /** @param {Connection} connection */
 function close(connection) {
@@ -129,7 +161,9 @@ function close(connection) {
     title: "Close this connection?",
     text: [
       quoted(shownName(connection)),
-      " is closed, and the messages that it has not acknowledged are requeued.",
+      connection.client_id
+        ? " is closed, which sets off its will if it has one. A persistent session keeps its messages."
+        : " is closed, and the messages that it has not acknowledged are requeued.",
     ],
     loss: () => closing(({ name }) => name === connection.name),
     fields: [reason],

@@ -55,7 +55,10 @@ const COLUMNS = [
     label: "Channel",
     sort: "channel_details.name",
     sortBy: ({ channel_details }) => channelLabel(channel_details),
-    cell: ({ channel_details }) => channelLink(channel_details),
+    cell: ({ channel_details: it }) =>
+      it.client_id
+        ? [link(["connections", it.connection_name], it.client_id), " ", badge("MQTT")]
+        : channelLink(it),
   },
   {
     label: "User",

@@ -57,8 +57,11 @@ export async function overview(page) {
     readLinks(page, vhost),
   ]);
   const { leveret: broker, object_totals, queue_totals } = /** @type {Overview} */ (answer);
-  const total = (/** @type {keyof typeof object_totals} */ list) =>
-    h("a", { href: href([list], { vhost }) }, count(object_totals[list]));
+  // The API counts a channel for each MQTT connection.
+  const channels = Math.max(0, object_totals.channels - (broker.mqtt?.connections ?? 0));
+  const totals = { ...object_totals, channels };
+  const total = (/** @type {keyof typeof totals} */ list) =>
+    h("a", { href: href([list], { vhost }) }, count(totals[list]));
   return [
     heading("Overview", [
       muted(`Version ${broker.version}, up ${duration(broker.uptime_ms)}`),

@@ -18,6 +18,7 @@ import { discardSection } from "./discards.js";
 import { historySection } from "./history.js";
 import { linkSection } from "./link-status.js";
 import { browse } from "./messages.js";
+import { sessionLink, sessionOfQueue } from "./mqtt.js";
 import { publish } from "./publish.js";
 import { isStream, queueFeatures } from "./queues.js";
 import { move } from "./removal.js";
@@ -50,7 +51,7 @@ export async function queueDetail(page, vhost, name) {
   const bind = () => addBinding([vhost], { vhost, destination: name, destination_type: "queue" });
   const among = (/** @type {string} */ list) => href([list], { vhost, q: name });
   return [
-    queueHeading(queue),
+    await queueHeading(page, queue),
     diagnosisNote(diagnosis, !isStream(queue), links),
     tiles([
       ...(isStream(queue)
@@ -148,11 +149,15 @@ export async function queueMessages(page, vhost, name) {
   const queue = await page.get(path("queues", vhost, name));
   const source = sourceOf(queue);
   const byOffset = isStream(queue) ? () => browseStream(page, source, queue) : undefined;
-  return [queueHeading(queue), await browse(page, source, byOffset)];
+  return [await queueHeading(page, queue), await browse(page, source, byOffset)];
 }
 
-/** @param {Queue} queue */
-function queueHeading(queue) {
+/**
+ * @param {Page} page
+ * @param {Queue} queue
+ */
+async function queueHeading(page, queue) {
+  const session = await sessionOfQueue(page, queue);
   const { vhost, name } = queue;
   const isPaused = queue.state === "paused";
   const actions = [
@@ -170,7 +175,9 @@ function queueHeading(queue) {
     heading(name, actions, [
       isStream(queue) ? "Stream in " : "Queue in ",
       link(["vhosts", vhost]),
-      queue.exclusive && [", exclusive to ", owner(queue)],
+      session
+        ? [", of the MQTT session ", sessionLink(session)]
+        : queue.exclusive && [", exclusive to ", owner(queue)],
       isPaused && [" ", badge("paused", "warn")],
     ]),
     tabs([
