@@ -115,12 +115,16 @@ async fn messages_larger_than_every_buffer_pass_whole() {
 }
 
 #[test]
-fn https_takes_websockets() {
+fn https_takes_websockets_without_a_required_certificate_only_if_told_to() {
     let authority = Authority::named("ca");
-    let server = serve(&authority, &["--mqtt-websocket"]);
-    let config = trusting(&authority, rustls::ALL_VERSIONS).with_no_client_auth();
-    let stream = open(&server, "https", config.into()).unwrap();
-    Socket::over(stream, "/mqtt", &[]).unwrap().echo_over_mqtt();
+    let strict = ["--tls-require-client-cert", "--tls-client-ca", &authority.path("ca.pem")];
+    let config = Arc::new(trusting(&authority, rustls::ALL_VERSIONS).with_no_client_auth());
+    let upgrade = |server: &Server| {
+        Socket::over(open(server, "https", config.clone()).unwrap(), "/mqtt", &[])
+    };
+    assert_eq!(upgrade(&serve(&authority, &strict)).err().unwrap(), "403");
+    let server = serve(&authority, &[&strict[..], &["--mqtt-websocket"]].concat());
+    upgrade(&server).unwrap().echo_over_mqtt();
 }
 
 #[test]

@@ -51,6 +51,8 @@ impl Settings {
         plan.websocket.origins = self.websocket_origins.clone();
         plan.websocket.has_mqtt =
             self.mqtt_websocket || !self.mqtt_listen.is_empty() || !self.mqtt_tls_listen.is_empty();
+        let asks_for_websocket = self.mqtt_websocket || !self.websocket_origins.is_empty();
+        plan.websocket.is_off = self.tls_require_client_cert && !asks_for_websocket;
         // A login that is right must still be in time.
         plan.logins = Logins::new(self.failed_login_delay.min(self.handshake_timeout / 2));
         plan.io_threads = match self.io_threads {

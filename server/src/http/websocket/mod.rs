@@ -28,6 +28,8 @@ use crate::host_stats::{Dialect, HostStats};
 pub(crate) struct Options {
     pub origins: Vec<AllowedOrigin>,
     pub has_mqtt: bool,
+    /// Clients must show a certificate, which they cannot do here.
+    pub is_off: bool,
 }
 
 /// Where this node's clients go.
@@ -79,6 +81,11 @@ impl Upgrade {
 
     async fn accept(&self, request: Request) -> Result {
         let (options, handshake) = (&self.gateway.options, Handshake::read(&request)?);
+        if options.is_off {
+            let reason = "--tls-require-client-cert turns WebSocket off, since this port asks for no \
+                certificate; --websocket-origins or --mqtt-websocket turns it on regardless";
+            return Err(Error::new(StatusCode::FORBIDDEN, reason));
+        }
         origins::check(&options.origins, request.headers())
             .map_err(|reason| Error::new(StatusCode::FORBIDDEN, reason))?;
         let dialect = handshake.dialect;
