@@ -21,6 +21,7 @@ mod manage;
 mod member;
 mod messages;
 mod migrate;
+mod mqtt_host;
 mod operations;
 mod patterns;
 mod platform;
