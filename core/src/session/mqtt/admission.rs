@@ -79,7 +79,8 @@ pub(super) fn open(
     // A device that comes back as it was must not be locked out by others.
     let size_of = |it: &Record| it.encode().map_or(0, |table| table.view().as_bytes().len());
     if size_of(&record) > old.as_ref().map_or(0, size_of) {
-        record::check_room(key.id.len() + size_of(&record), &cx.engine)?;
+        let check = if old.is_some() { record::check_room_to_return } else { record::check_room };
+        check(key.id.len() + size_of(&record), &cx.engine)?;
     }
     let mut client = Client {
         principal,

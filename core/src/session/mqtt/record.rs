@@ -17,6 +17,8 @@ use crate::wire::{OwnedTable, Table, Value};
 const QUEUE_PREFIX: &str = "mqtt-subscription-";
 /// Sessions cannot be paged out, so together they may take only this share of the memory limit.
 const SHARE_DIVISOR: usize = 8;
+/// The most that a packet id adds to its client's id, in its key and its value.
+const PACKET_BYTES: usize = 12;
 pub(super) const NEVER_EXPIRES: u32 = u32::MAX;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,17 +80,39 @@ impl ClientKey {
     }
 }
 
-/// Refuses to store so much more for sessions.
-pub(super) fn check_room(size_bytes: usize, engine: &Engine) -> mqtt::Result {
+fn share_bytes(engine: &Engine) -> usize {
+    engine.memory().limit_bytes / SHARE_DIVISOR
+}
+
+fn free_bytes(engine: &Engine) -> usize {
     let kinds = [ValueKind::Client, ValueKind::Received, ValueKind::Sent];
-    let used_bytes: usize = kinds.iter().map(|&it| engine.values().memory_bytes(it)).sum();
-    match used_bytes + Values::size_of(&[], &[]) + size_bytes
-        <= engine.memory().limit_bytes / SHARE_DIVISOR
-    {
+    share_bytes(engine)
+        .saturating_sub(kinds.map(|it| engine.values().memory_bytes(it)).iter().sum())
+}
+
+fn check_fits(size_bytes: usize, free_bytes: usize) -> mqtt::Result {
+    match Values::size_of(&[], &[]) + size_bytes <= free_bytes {
         true => Ok(()),
         false => Err(Reason::QuotaExceeded
             .because("MQTT sessions have filled their share of the memory limit")),
     }
+}
+
+/// Refuses to store so much more for sessions.
+pub(super) fn check_room(size_bytes: usize, engine: &Engine) -> mqtt::Result {
+    check_fits(size_bytes, free_bytes(engine))
+}
+
+/// For a client that has a session, and may bring a will again. Packet ids do not count, since it must connect
+/// to be rid of its own.
+pub(super) fn check_room_to_return(size_bytes: usize, engine: &Engine) -> mqtt::Result {
+    let used_bytes = engine.values().memory_bytes(ValueKind::Client);
+    check_fits(size_bytes, (2 * share_bytes(engine)).saturating_sub(used_bytes))
+}
+
+/// How many more packet ids of this client fit in the share.
+pub(super) fn free_packet_ids(key: &ClientKey, engine: &Engine) -> usize {
+    free_bytes(engine) / Values::size_of(key.id.as_bytes(), &[0; PACKET_BYTES])
 }
 
 #[derive(Debug, Clone)]

@@ -104,7 +104,8 @@ impl Registry {
     pub(super) fn leave(&mut self, key: &ClientKey, engine: &mut Engine) {
         self.online.remove(key);
         let Some(mut record) = Record::load(key, engine) else { return };
-        if record.left_at_ms.is_none() {
+        // The clock is behind if it was set back while the broker was down.
+        if record.left_at_ms.is_none_or(|ms| ms > engine.now_ms()) {
             record.left_at_ms = Some(engine.now_ms());
             record.store(key, engine);
         }

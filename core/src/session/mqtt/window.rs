@@ -10,7 +10,7 @@ use core::cmp::Reverse;
 use core::mem;
 
 use super::peer::Peer;
-use super::record::ClientKey;
+use super::record::{self, ClientKey};
 use crate::engine::{Engine, ValueKind};
 use crate::mqtt::{Kind, Reason, Result, write};
 use crate::queue::{Outcome, Position};
@@ -18,6 +18,8 @@ use crate::session::consumers::Unacked;
 
 /// A client of version 5 may ask for fewer.
 pub(super) const MAX_IN_FLIGHT: u16 = 256;
+/// So many are sent even when sessions have filled their share of the memory.
+const FEW_IN_FLIGHT: usize = 4;
 
 pub(super) fn id_at(position: Position) -> u16 {
     (position.0 % u64::from(u16::MAX)) as u16 + 1
@@ -44,6 +46,8 @@ struct Sent {
 pub(super) struct Window {
     is_persistent: bool,
     pub max_in_flight: u16,
+    /// Lower while memory is short, since stored ids cannot be paged out.
+    limit: usize,
     sent: BTreeMap<u16, Sent>,
     /// Those of `sent` that an earlier connection left, and that are yet to be sent again. The next is last.
     earlier: Vec<(Position, u16)>,
@@ -59,7 +63,15 @@ pub(super) type Settlement = (Unacked, Outcome);
 impl Window {
     pub fn new(is_persistent: bool, max_in_flight: u16) -> Self {
         let (sent, earlier, blocked, changed) = Default::default();
-        Self { is_persistent, max_in_flight, sent, earlier, blocked, changed }
+        Self {
+            is_persistent,
+            max_in_flight,
+            limit: max_in_flight.into(),
+            sent,
+            earlier,
+            blocked,
+            changed,
+        }
     }
 
     /// Takes up what the session has stored, and releases again what was being released.
@@ -85,11 +97,20 @@ impl Window {
             }
         }
         self.earlier.sort_unstable_by_key(|&it| Reverse(it));
+        self.fit_limit(key, engine);
+    }
+
+    #[inline]
+    fn fit_limit(&mut self, key: &ClientKey, engine: &Engine) {
+        if self.is_persistent {
+            let fitting = self.sent.len() + record::free_packet_ids(key, engine);
+            self.limit = fitting.max(FEW_IN_FLIGHT).min(self.max_in_flight.into());
+        }
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.blocked.is_some() || self.sent.len() - self.earlier.len() >= self.max_in_flight.into()
+        self.blocked.is_some() || self.sent.len() - self.earlier.len() >= self.limit
     }
 
     /// Their tags are their packet ids.
@@ -212,6 +233,7 @@ impl Window {
             });
             key.set_packet(ValueKind::Sent, id, value.as_deref(), engine);
         }
+        self.fit_limit(key, engine);
     }
 
     /// Returns the deliveries that go back to the queue.

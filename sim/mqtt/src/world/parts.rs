@@ -137,7 +137,8 @@ impl<'a> World<'a> {
             Step::DiskFull(DiskFull { ms, free }) => {
                 machine.disk.full =
                     (stall(ms, SPACE_CHECK_MS), machine.disk.used_bytes() + u64::from(free));
-                machine.may_fail_until_ms = machine.may_fail_until_ms.max(machine.disk.full.0);
+                machine.may_fail_until_ms =
+                    machine.may_fail_until_ms.max(machine.disk.full.0 + SPACE_CHECK_MS);
             }
         }
         Ok(())
