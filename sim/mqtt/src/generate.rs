@@ -127,7 +127,7 @@ fn settings(dice: &mut Dice) -> Settings {
         slice: dice.pick(&[1, 3, 20, usual.slice, usual.slice]),
         output_bytes: dice.pick(&[1, 300, usual.output_bytes]),
         memory_bytes: if dice.one_in(6) {
-            dice.about(&[120_000, 300_000])
+            dice.about(&[200_000, 300_000])
         } else {
             usual.memory_bytes
         },
