@@ -99,10 +99,9 @@ impl Connection {
             return Ok(Some(Stop::NeedsTurn));
         } else if !is_first && cx.engine.has_urgent_work() {
             return Ok(Some(Stop::Pump));
-        } else if peer.outbox.reply_bytes() > cx.config.unread_replies_bytes && !peer.has_hung_up {
-            return Ok(Some(Stop::Stalled));
-        } else if header.kind == Kind::Publish
-            && peer.must_wait(header.size_bytes(), &mut shared.gate, cx)
+        } else if (peer.outbox.reply_bytes() > cx.config.unread_replies_bytes && !peer.has_hung_up)
+            || (header.kind == Kind::Publish
+                && peer.must_wait(header.size_bytes(), &mut shared.gate, cx))
         {
             return Ok(Some(Stop::Stalled));
         } else if header.kind == Kind::Publish && peer.has_hung_up && cx.engine.is_beyond_limits() {
