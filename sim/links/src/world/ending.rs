@@ -166,7 +166,9 @@ impl Ending {
             }
         };
         lack = lack.or_else(|| drained::lack(checks, views, cx.now_ms()));
-        let is_half_open = flow.can_log_in() && cx.network.has_half_open(flow.index);
+        // The reports are a millisecond old.
+        let is_half_open =
+            flow.can_log_in() && cx.network.has_half_open(flow.index, cx.now_ms() - 1);
         lack = lack.or_else(|| is_half_open.then(|| "a connection is half open".into()));
         let flow = &cx.flows[flow.index];
         for place in places {

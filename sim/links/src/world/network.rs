@@ -90,12 +90,11 @@ impl Network {
         (0..self.ends.len()).filter(|&it| is_its(&self.ends[it])).collect()
     }
 
-    /// Whether a link's connection is open at one end only, or is about to be.
-    pub fn has_half_open(&self, flow: usize) -> bool {
+    /// Whether a link's connection is open at one end only or is about to be, or has ended since `since_ms`.
+    pub fn has_half_open(&self, flow: usize, since_ms: u64) -> bool {
         let mut own = self.ends.chunks(2).filter(|it| it[0].port.is_some_and(|it| it.flow == flow));
-        own.any(|it| {
-            it[0].is_open != it[1].is_open || it.iter().any(|it| it.is_open && it.is_reset)
-        })
+        let is_ending = |it: &End| if it.is_open { it.is_reset } else { since_ms <= it.active_ms };
+        own.any(|it| it[0].is_open != it[1].is_open || it.iter().any(is_ending))
     }
 
     /// Returns the end of `owner`.
