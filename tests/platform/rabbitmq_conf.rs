@@ -15,6 +15,8 @@ consumer_timeout = 1800000\r
 log.console.level = warning\r
 cluster_formation.peer_discovery_backend = k8s\r
 auth_ldap.dn_lookup_bind.password = hunter2\r
+mqtt.listeners.tcp.default = 1883\r
+mqtt.allow_anonymous = true\r
 ";
 
 fn output(args: &[&str]) -> String {
@@ -31,6 +33,7 @@ fn conversion_is_a_valid_file_that_lists_what_has_no_equivalent() {
     fs::write(&conf, CONF).unwrap();
     let converted = output(&["config", "--from-rabbitmq", &conf]);
     let expected = r#"listen = [":5673"]
+mqtt_listen = [":1883"]
 http_listen = [":15673"]
 memory_limit = "60%"
 disk_free_limit = "2GB"
@@ -40,6 +43,7 @@ log_level = "warn"
 # These have no equivalent:
 #   line 8, cluster_formation.peer_discovery_backend: a cluster is set up with cluster_peers, and its minority always pauses
 #   line 9, auth_ldap.dn_lookup_bind.password: users log in with a password, a certificate or an OAuth 2 token
+#   line 11, mqtt.allow_anonymous: name a user in mqtt_anonymous_user
 "#;
     assert_eq!(converted, expected);
     fs::write(&toml, converted).unwrap();
