@@ -169,6 +169,11 @@ DELIBERATE: dict[str, list[str]] = {
     "Components of parameters": [
         status(r"PUT parameters/\S+", "no such component", 400, 201),
     ],
+    # The comparison runs RabbitMQ without the plugins for links, so it finds none of these.
+    "Passwords in the URIs of [links](links.md)": [],
+    "Imported shovels and upstreams": [],
+    "A shovel's own route": [],
+    "The states of links": [],
 }
 
 

@@ -145,7 +145,8 @@ impl Driver {
                 return Ok(false);
             } else if due_ms.is_some() {
                 self.heartbeat_due_ms = Some(self.now_ms + 1000);
-                if self.is_tuned {
+                // Behind bytes that wait, a heartbeat would only fill the memory.
+                if self.is_tuned && self.due.is_empty() {
                     write_heartbeat(&mut self.due);
                 }
             }
