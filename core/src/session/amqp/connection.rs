@@ -416,7 +416,7 @@ impl Connection {
             Some(channel) if exception.spares_connection() => {
                 channel.fail(&exception, cause, &mut self.state, &mut shared.consumers, cx);
                 // A link reports its own failures, and expects a 404 for what it then declares.
-                if self.state.id >= ConnectionId::FIRST_LOCAL {
+                if self.state.capabilities.link && self.state.id >= ConnectionId::FIRST_LOCAL {
                     return;
                 }
                 let login = &self.state.login;
