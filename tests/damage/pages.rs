@@ -81,6 +81,8 @@ fn damaged_message_that_is_unacked_is_lost_only_if_it_comes_back() {
     client.publish("flood", &body(99, 15 << 20));
     client.await_confirms(2);
     wait_until("the page is written", || locate(&data, ".pages", COUNT - 1).is_some());
+    // The page is read from memory until the disk has answered that write.
+    server.wait_until_asleep();
     for number in [0, 1] {
         flip_bit(&data, ".pages", number);
     }
