@@ -116,8 +116,8 @@ fn open(args: &Args) -> Result<(Source, Broker)> {
 
     let login = to.login(&["LEVERET_TO_PASSWORD", "LEVERET_API_PASSWORD"]).context("--to")?;
     // An earlier run may have replaced the first, and has then brought the second. That is tried only
-    // for the same user, and only where it crosses no network in the clear.
-    let may_try_old = old_login.user == login.user && (to.is_secure || to.is_local());
+    // where it crosses no network in the clear.
+    let may_try_old = to.is_secure || to.is_local();
     let logins = &[&login, &old_login][..1 + usize::from(may_try_old)];
     let mut leveret = Broker::open(to, logins, ca_file, timeout).context("Leveret")?;
     ensure!(
