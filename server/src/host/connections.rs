@@ -50,10 +50,10 @@ impl Connections {
         memory_limit_bytes: usize,
         host_stats: Arc<HostStats>,
         waker: &Arc<Waker>,
-    ) -> io::Result<Self> {
-        Ok(Self {
+    ) -> Self {
+        Self {
             own: Sockets::default(),
-            pool: Pool::start(io_threads.count, memory_limit_bytes, waker)?,
+            pool: Pool::new(io_threads.count, memory_limit_bytes, waker.clone()),
             #[cfg(feature = "tls")]
             handshakes: None,
             io_threads,
@@ -61,7 +61,7 @@ impl Connections {
             streams: StreamCount::default(),
             count: 0,
             next_id: 0,
-        })
+        }
     }
 
     /// For a broker with a TLS listener for AMQP or MQTT.
@@ -148,8 +148,7 @@ impl Connections {
 
     fn place(&mut self, id: ConnectionId, stream: Stream, registry: &Registry) -> io::Result<()> {
         if self.io_threads.take(stream.is_plain(), self.own.len()) {
-            self.pool.add(id, stream);
-            return Ok(());
+            return self.pool.add(id, stream);
         }
         self.own.add(id, stream, registry)
     }

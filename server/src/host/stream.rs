@@ -124,7 +124,11 @@ impl Stream {
         if let Some(session) = &mut self.tls {
             return session.write(&self.tcp, slices);
         }
-        self.tcp.write_vectored(slices)
+        match slices {
+            // The kernel takes a shorter way for `send` than for `writev`.
+            [only] => self.tcp.write(only),
+            _ => self.tcp.write_vectored(slices),
+        }
     }
 
     pub fn needs_flush(&self) -> bool {

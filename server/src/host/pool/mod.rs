@@ -63,6 +63,8 @@ struct Entry {
 #[derive(Default)]
 pub(super) struct Pool {
     threads: Vec<IoThread>,
+    /// For each thread that is yet to start, its way to wake the loop.
+    unstarted: Vec<Arc<Waker>>,
     entries: HashMap<ConnectionId, Entry>,
     /// The connections that have output, and may have room for it.
     ready: Vec<ConnectionId>,
@@ -79,21 +81,28 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// It may have no threads.
-    pub fn start(count: usize, memory_limit_bytes: usize, waker: &Arc<Waker>) -> io::Result<Self> {
+    /// It starts no thread until it gets a socket.
+    pub fn new(max_threads: usize, memory_limit_bytes: usize, waker: Arc<Waker>) -> Self {
         let mut pool = Self::default();
         pool.shared_output_bytes =
             MAX_SHARED_OUTPUT_BYTES.min(memory_limit_bytes / OUTPUT_SHARE_DIVISOR);
-        for number in 1..=count {
+        pool.unstarted = vec![waker; max_threads];
+        pool
+    }
+
+    fn start_threads(&mut self) -> io::Result<()> {
+        while let Some(waker) = self.unstarted.last() {
             let poll = Poll::new()?;
             let wake_worker = wake(Waker::new(poll.registry(), WAKER)?.into());
             let (channel, other_end) = Channel::pair(wake(waker.clone()), wake_worker);
-            let (name, worker) = (format!("io-{number}"), Worker::new(poll, other_end));
+            let (name, worker) =
+                (format!("io-{}", self.threads.len() + 1), Worker::new(poll, other_end));
             let handle = thread::Builder::new().name(name).spawn(|| worker.run())?;
             let handled = HandledInput::default();
-            pool.threads.push(IoThread { channel, handled, connections: 0, handle });
+            self.threads.push(IoThread { channel, handled, connections: 0, handle });
+            self.unstarted.pop();
         }
-        Ok(pool)
+        Ok(())
     }
 
     pub fn thread_count(&self) -> usize {
@@ -101,12 +110,14 @@ impl Pool {
     }
 
     /// Gives a socket to the thread that has the fewest.
-    pub fn add(&mut self, id: ConnectionId, stream: Stream) {
+    pub fn add(&mut self, id: ConnectionId, stream: Stream) -> io::Result<()> {
+        self.start_threads()?;
         let threads = self.threads.iter_mut().enumerate();
         let (index, thread) = threads.min_by_key(|it| it.1.connections).expect("there is a thread");
         thread.connections += 1;
         thread.channel.send(Command::Adopt(id, stream));
         self.entries.insert(id, Entry { thread: index, ..Entry::default() });
+        Ok(())
     }
 
     pub fn set_paused(&mut self, id: ConnectionId, paused: bool) {
