@@ -6,6 +6,7 @@ const BLIND_COPIES: &str = "bcc";
 const RECENT_DEATHS: &str = "deaths";
 const PUBLISHER: &str = "user";
 const MQTT: &str = "mqtt";
+const TURNS: &str = "turns";
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Annotations<'a> {
@@ -19,12 +20,16 @@ pub(crate) struct Annotations<'a> {
     pub publisher: Option<&'a str>,
     /// The encoded origin of a message that was published over MQTT.
     pub mqtt: &'a [u8],
+    /// A checksum for each of MQTT's shared subscriptions that it was routed by, which names the member.
+    /// They are big-endian, and in order.
+    pub turns: &'a [[u8; 4]],
 }
 
 impl<'a> Annotations<'a> {
     pub fn read(table: Table<'a>) -> Self {
         let recent_deaths =
             table.get(RECENT_DEATHS).and_then(|it| it.as_integer()?.try_into().ok());
+        let bytes = |name| if let Some(Value::Bytes(it)) = table.get(name) { it } else { &[] };
         Self {
             blind_copies: match table.get(BLIND_COPIES) {
                 Some(Value::Array(keys)) => keys,
@@ -32,7 +37,8 @@ impl<'a> Annotations<'a> {
             },
             recent_deaths: recent_deaths.unwrap_or(0),
             publisher: table.get(PUBLISHER).and_then(|it| it.as_str()),
-            mqtt: if let Some(Value::Bytes(it)) = table.get(MQTT) { it } else { &[] },
+            mqtt: bytes(MQTT),
+            turns: bytes(TURNS).as_chunks().0,
         }
     }
 
@@ -48,6 +54,7 @@ impl<'a> Annotations<'a> {
             ),
             (PUBLISHER, self.publisher.map(Value::text)),
             (MQTT, (!self.mqtt.is_empty()).then_some(Value::Bytes(self.mqtt))),
+            (TURNS, (!self.turns.is_empty()).then_some(Value::Bytes(self.turns.as_flattened()))),
         ];
         entries.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }

@@ -80,6 +80,7 @@ pub mod recording;
 mod routing;
 mod rules;
 mod session;
+mod small_map;
 mod stale_replies;
 #[cfg(not(feature = "marks"))]
 mod steps;

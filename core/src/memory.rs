@@ -32,6 +32,33 @@ impl Meter {
     }
 }
 
+/// The number of some live values, each of which holds a [`Counted`].
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Count(Rc<Cell<usize>>);
+
+impl Count {
+    #[inline]
+    pub fn get(&self) -> usize {
+        self.0.get()
+    }
+
+    #[inline]
+    pub fn add_one(&self) -> Counted {
+        self.0.update(|it| it + 1);
+        Counted(self.clone())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Counted(Count);
+
+impl Drop for Counted {
+    #[inline]
+    fn drop(&mut self) {
+        (self.0).0.update(|it| it - 1);
+    }
+}
+
 /// Bytes that count for as long as this value lives. It is stored with the buffer that it
 /// counts, so that both are dropped together.
 #[derive(Debug)]

@@ -38,7 +38,6 @@ DEPARTURES = {
     "it closes at the third copy of a publish": [
         "test_id_of_qos_2_is_one_message_until_it_is_released *"
     ],
-    "it acknowledges the publish": ["test_refused_publish_closes_an_old_connection *"],
     "it sends more than the Receive Maximum": [
         "test_receive_maximum_holds_back_messages_and_nothing_else *",
         "test_lower_receive_maximum_holds_for_what_comes_again *",
@@ -48,7 +47,7 @@ DEPARTURES = {
         "test_overlapping_subscriptions_give_one_copy_at_the_higher_level *-levels0",
         "test_overlapping_subscriptions_give_one_copy_at_the_higher_level v5-*",
     ],
-    "an offline member keeps its turn": ["test_connected_members_come_before_offline_ones"],
+    "it drops the message in that member's turn": ["test_offline_member_is_passed_over_for_qos_0"],
     "it sends no PUBREL for the message": [
         "test_exchange_of_qos_2_goes_on_after_its_message_has_expired *"
     ],

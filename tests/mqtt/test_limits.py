@@ -141,3 +141,8 @@ def test_full_queue_refuses_a_message_for_all_subscribers(mqtt):
     mqtt.broker.api("PUT", f"policies/%2F/{away.id}", pattern=away.id, definition=policy)
     assert [present.try_publish(mqtt.topic, it) for it in "ab"] == [0, QUOTA_EXCEEDED]
     assert present.payloads() == mqtt.session(away.id).payloads() == ["a"]
+    old = mqtt.connect(version=V3_1_1)
+    mqtt.session(away.id).disconnect()
+    old.publish(mqtt.topic, "c")
+    old.send(old.write.publish(mqtt.topic, "d", 1))
+    old.expect_closed()

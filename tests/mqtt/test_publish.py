@@ -97,10 +97,11 @@ def test_puback_tells_whether_anyone_subscribes(mqtt):
 
 
 @covers("3.3.5-2")
-def test_refused_publish_closes_an_old_connection(mqtt):
-    client = mqtt.connect()
-    client.send(mqtt.write.publish("$SYS/x", qos=1))
-    client.expect_closed()
+@pytest.mark.parametrize("qos", [1, 2])
+def test_forbidden_publish_of_an_old_version_is_acknowledged_and_dropped(mqtt, qos):
+    client = mqtt.connect().subscribe(f"$SYS/{mqtt.topic}")
+    client.publish(f"$SYS/{mqtt.topic}", qos=qos)
+    assert client.messages() == []
 
 
 @every_version

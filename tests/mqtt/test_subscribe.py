@@ -211,13 +211,45 @@ def test_refused_shared_message_goes_to_no_other_member(served):
     assert member.messages() == other.messages() == []
 
 
-def test_connected_members_come_before_offline_ones(mqtt):
+def test_offline_member_keeps_its_turn(mqtt):
     filter = f"$share/g/{mqtt.topic}"
     away = mqtt.session().subscribe(filter, 1)
     away.disconnect()
     present = mqtt.connect().subscribe(filter, 1)
-    mqtt.publish("a", "b")
-    assert present.payloads() == ["a", "b"]
-    assert present.unsubscribe(filter) == [0]
-    mqtt.publish("c")
-    assert mqtt.session(away.id).payloads() == ["c"]
+    mqtt.publish(*"abcd")
+    assert sorted([present.payloads(), mqtt.session(away.id).payloads()]) == [
+        ["a", "c"],
+        ["b", "d"],
+    ]
+
+
+def test_offline_member_is_passed_over_for_qos_0(mqtt):
+    filter = f"$share/g/{mqtt.topic}"
+    mqtt.session().subscribe(filter, 1).disconnect()
+    present = mqtt.connect().subscribe(filter, 1)
+    mqtt.publish(*"abcd", qos=0)
+    assert present.payloads() == list("abcd")
+
+
+def test_members_other_subscription_does_not_give_it_the_groups_messages(mqtt):
+    members = [
+        mqtt.connect()
+        .subscribe(f"$share/g/{mqtt.topic}", 1, subscription_id=1)
+        .subscribe(mqtt.topic, 0, subscription_id=2)
+        for _ in range(2)
+    ]
+    mqtt.publish(*"abcd")
+    by_group = [
+        [it.payload for it in member.messages() if 1 in it.properties["subscription_id"] or it.qos]
+        for member in members
+    ]
+    assert sorted(by_group) == [[b"a", b"c"], [b"b", b"d"]]
+
+
+def test_no_local_member_gets_its_own_message_only_in_its_turn(mqtt):
+    filter = f"$share/g/{mqtt.topic}"
+    author = mqtt.connect().subscribe(filter, 1).subscribe(mqtt.topic, 1 | NO_LOCAL)
+    other = mqtt.connect().subscribe(filter, 1)
+    for payload in "abcd":
+        author.publish(mqtt.topic, payload)
+    assert sorted([author.payloads(), other.payloads()]) == [["a", "c"], ["b", "d"]]

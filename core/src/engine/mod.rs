@@ -126,26 +126,26 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(config: &Config, random: &mut Random, meter: Meter, trace: Trace) -> Self {
-        Self::start(config, random, meter, Clock::default(), trace)
+        Self::start(config, random, Memory::new(meter, config), Clock::default(), trace)
     }
 
     /// Forgets all that the disk does not hold, and starts to recover. The clock goes on.
     pub fn restart(&mut self, config: &Config, random: &mut Random) {
-        let (meter, clock) = (self.memory().meter.clone(), *self.queues.clock());
-        *self = Self::start(config, random, meter, clock, self.trace.clone());
+        let Memory { meter, unacked_pages, .. } = self.memory().clone();
+        let memory = Memory { unacked_pages, ..Memory::new(meter, config) };
+        *self = Self::start(config, random, memory, *self.queues.clock(), self.trace.clone());
     }
 
     fn start(
         config: &Config,
         random: &mut Random,
-        meter: Meter,
+        memory: Memory,
         clock: Clock,
         trace: Trace,
     ) -> Self {
         let seed = HashSeed::with_seed(random.number());
         let topology = Topology::new(config, seed.clone());
         let salt = Salt(random.number());
-        let memory = Memory::new(meter, config);
         let mut engine = Self {
             settings: Settings::default(),
             topology,

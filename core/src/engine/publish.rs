@@ -129,7 +129,9 @@ pub(super) fn route(
         message_route::accept(principal, draft)?;
     }
     authorize(topology, principal, draft.view())?;
-    route.find(topology, principal.vhost, draft.view(), trace)
+    route.find(topology, principal.vhost, draft.view(), trace)?;
+    route.note_turns(draft);
+    Ok(())
 }
 
 /// Puts a message into each of `targets` that still exists. The draft may be empty afterwards.

@@ -100,6 +100,7 @@ impl Engine {
     fn publish_own(&mut self, exchange: &str, vhost: VhostId, mut draft: Draft) -> usize {
         let Self { topology, queues, log, route, trace, .. } = self;
         route.find_from(exchange.as_bytes(), topology, vhost, draft.view(), trace);
+        route.note_turns(&mut draft);
         publish::enqueue(queues, log, &mut draft, &route.queues, Terms::BY_BROKER).cost
     }
 

@@ -177,6 +177,7 @@ impl Republisher<'_> {
                 None => LifeEvent::Released { route },
             }
         });
+        route.note_turns(&mut copy);
         if death.is_some() || copy.view().annotations().recent_deaths > 0 {
             publish::enqueue(queues, log, &mut copy, &route.queues, Terms::BY_BROKER);
         } else {

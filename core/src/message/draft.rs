@@ -144,6 +144,15 @@ impl Draft {
         self.replace_properties(join_properties(annotations, message.raw_properties()));
     }
 
+    /// They must be in order.
+    #[cold]
+    pub fn set_turns(&mut self, turns: &[u32]) {
+        let (message, turns) =
+            (self.view(), Vec::from_iter(turns.iter().map(|it| it.to_be_bytes())));
+        let annotations = Annotations { turns: &turns, ..message.annotations() };
+        self.replace_properties(join_properties(annotations, message.raw_properties()));
+    }
+
     /// Keeps the `x-death` header, but its entries no longer count in the detection of cycles.
     pub fn forget_recent_deaths(&mut self) {
         let message = self.view();

@@ -1,11 +1,11 @@
 //! A map from topic filters, which finds those that match a topic.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ops::Bound;
 
 use super::topic;
+use crate::small_map::SmallMap;
 use crate::steps;
 
 /// Up to this many are tried one by one.
@@ -13,11 +13,23 @@ const FEW_FILTERS: usize = 8;
 
 /// Filters that begin alike are neighbours in a sorted map, so it is searched level by level like a trie.
 #[derive(Debug)]
-pub(crate) struct Filters<V>(pub BTreeMap<Box<[u8]>, V>);
+pub(crate) struct Filters<V>(pub SmallMap<Box<[u8]>, V>);
 
 impl<V> Default for Filters<V> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(SmallMap::default())
+    }
+}
+
+impl<T> Filters<Vec<T>> {
+    /// Changes the list of one filter, which is kept only while it is not empty.
+    pub fn change<R>(&mut self, filter: &str, change: impl FnOnce(&mut Vec<T>) -> R) -> R {
+        let mut list = self.0.remove(filter.as_bytes()).unwrap_or_else(|| Vec::with_capacity(1));
+        let outcome = change(&mut list);
+        if !list.is_empty() {
+            self.0.insert(filter.as_bytes().into(), list);
+        }
+        outcome
     }
 }
 
@@ -56,8 +68,7 @@ impl<V> Filters<V> {
                 self.0.get(&**prefix).into_iter().for_each(&mut *visit);
             }
             prefix.push(b'/');
-            let next =
-                self.0.range::<[u8], _>((Bound::Included(&**prefix), Bound::Unbounded)).next();
+            let next = self.0.from(Bound::Included(&**prefix)).next();
             if next.is_some_and(|(filter, _)| filter.starts_with(prefix)) {
                 self.descend(prefix, rest, true, visit);
             }
@@ -82,7 +93,8 @@ mod tests {
             filters in prop::collection::btree_set("((a|b|\\$a||\\+)/){0,3}(a|b|\\+|#|\\$a)", 9..40),
             topic in "((a|b|\\$a|)/){0,3}(a|b|\\$a|)",
         ) {
-            let map = Filters(filters.iter().map(|it| (it.as_bytes().into(), it.clone())).collect());
+            let mut map = Filters::default();
+            filters.iter().for_each(|it| _ = map.0.insert(it.as_bytes().into(), it.clone()));
             let mut found = Vec::<String>::new();
             map.each_match(topic.as_bytes(), |it| found.push(it.clone()));
             found.sort();

@@ -34,6 +34,10 @@ pub(crate) fn split_filter(text: &str) -> Option<(Option<&str>, &str)> {
     (is_valid && !filter.is_empty() && has_few_levels(filter.as_bytes())).then_some((group, filter))
 }
 
+pub(crate) fn is_shared(filter: &str) -> bool {
+    filter.starts_with(SHARE_PREFIX)
+}
+
 /// Topics that the broker keeps for itself.
 pub(crate) fn is_reserved(topic: &str) -> bool {
     topic.starts_with('$') && matches!(topic.split('/').next(), Some("$SYS" | "$share"))

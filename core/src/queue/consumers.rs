@@ -5,6 +5,7 @@ use core::cmp::Reverse;
 
 use crate::ids::ConsumerId;
 use crate::marks::Mark;
+use crate::small_map::SmallMap;
 
 /// What a consumer asks of its queue.
 #[derive(Debug, Clone, Copy)]
@@ -32,8 +33,8 @@ enum Status {
 /// channel wakes it, so a delivery never walks past the busy ones.
 #[derive(Debug, Default)]
 pub(super) struct Consumers {
-    statuses: BTreeMap<ConsumerId, Status>,
-    line: BTreeMap<Place, ConsumerId>,
+    statuses: SmallMap<ConsumerId, Status>,
+    line: SmallMap<Place, ConsumerId>,
     standby: BTreeMap<Place, ConsumerId>,
     /// The single active consumer, on a queue that has one.
     active: Option<ConsumerId>,
@@ -57,7 +58,7 @@ impl Consumers {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ConsumerId> + Clone {
-        self.statuses.keys().copied()
+        self.statuses.iter().map(|(&id, _)| id)
     }
 
     pub fn is_in_line(&self, id: ConsumerId) -> bool {
@@ -70,7 +71,7 @@ impl Consumers {
 
     /// The single active consumer, if it is to be replaced once it has settled its deliveries.
     pub fn outranked(&self) -> Option<ConsumerId> {
-        self.active.filter(|id| self.statuses[id] == Status::Outranked)
+        self.active.filter(|id| self.statuses.get(id) == Some(&Status::Outranked))
     }
 
     pub fn admits(&self, exclusive: bool) -> bool {
@@ -105,11 +106,11 @@ impl Consumers {
     /// Stops deliveries to the single active consumer, if its priority is below `new_priority`.
     pub fn outrank_active(&mut self, new_priority: i64) {
         if let Some(active) = self.active
-            && let Status::InLine((Reverse(priority), _)) | Status::Parked(priority) =
-                self.statuses[&active]
+            && let Some(&(Status::InLine((Reverse(priority), _)) | Status::Parked(priority))) =
+                self.statuses.get(&active)
             && priority < new_priority
         {
-            self.line.clear();
+            self.line = SmallMap::default();
             self.statuses.insert(active, Status::Outranked);
         }
     }
@@ -144,7 +145,7 @@ impl Consumers {
 
     #[inline]
     pub fn front(&self) -> Option<ConsumerId> {
-        self.line.first_key_value().filter(|_| !self.is_paused).map(|(_, &id)| id)
+        self.line.first().filter(|_| !self.is_paused).map(|(_, &id)| id)
     }
 
     pub fn park_front(&mut self) {

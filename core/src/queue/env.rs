@@ -7,7 +7,7 @@ use crate::blob::Extent;
 use crate::host::Config;
 use crate::ids::QueueId;
 use crate::log::Log;
-use crate::memory::Meter;
+use crate::memory::{Count, Meter};
 use crate::store::Store;
 use crate::trace::QueueTrace;
 use crate::tracing::QueueTracer;
@@ -37,6 +37,8 @@ pub(crate) struct Memory {
     pub list_meter: Meter,
     /// The large filters of streams' consumers. They are no part of `meter`, since no paging frees them.
     pub filter_meter: Meter,
+    /// The pages with unacked messages. Their messages page out, but they cannot become entries of a list.
+    pub unacked_pages: Count,
     pub limit_bytes: usize,
     pub page_bytes: usize,
     /// Where in its lane the first page of a queue begins.
@@ -51,6 +53,7 @@ impl Memory {
         Self {
             list_meter: meter.part(),
             filter_meter: Meter::default(),
+            unacked_pages: Count::default(),
             meter,
             limit_bytes: config.memory_limit_bytes,
             page_bytes: config.page_bytes,

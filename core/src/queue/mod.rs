@@ -32,7 +32,7 @@ use crate::store::{NEVER, Record, StoredId};
 use crate::tally::Tally;
 use crate::tracing::QueueTracer;
 use backlog::{Backlog, MessageInfo, State};
-pub(crate) use backlog::{Incoming, OpenSharedPage, SharedMessage};
+pub(crate) use backlog::{Incoming, OpenSharedPage, PAGED_OUT_BYTES, SharedMessage};
 pub(crate) use browse::Cursor;
 pub(crate) use consumers::ConsumerOptions;
 use consumers::Consumers;

@@ -23,6 +23,7 @@ use crate::arguments::Arguments;
 use crate::exception::Result;
 use crate::hash::HashSeed;
 use crate::message::Message;
+use crate::small_map::SmallMap;
 use crate::steps;
 use consistent_hash::{ConsistentHash, HashInput};
 use direct::Direct;
@@ -67,7 +68,7 @@ impl ExchangeKind {
 /// The bindings whose source is one exchange.
 #[derive(Debug)]
 pub(crate) struct Router<D: Copy> {
-    rules: BTreeMap<D, BTreeSet<Rule>>,
+    rules: BTreeMap<D, SmallMap<Rule, ()>>,
     index: Index<D>,
     /// Those bindings of a topic exchange that are MQTT subscriptions.
     subscribers: Option<Box<Subscribers<D>>>,
@@ -144,19 +145,19 @@ impl<D: Ord + Copy> Router<D> {
     }
 
     pub fn rules_to(&self, destination: D) -> impl Iterator<Item = &Rule> {
-        self.rules.get(&destination).into_iter().flatten()
+        self.rules.get(&destination).into_iter().flat_map(each_rule)
     }
 
     /// In order, from the one that follows `after`.
     #[cfg(feature = "recording")]
     pub fn rules_after(&self, to: D, after: Option<&Rule>) -> impl Iterator<Item = &Rule> {
         use core::ops::Bound::{Excluded, Unbounded};
-        let range = (after.map_or(Unbounded, Excluded), Unbounded);
-        self.rules.get(&to).map(|rules| rules.range(range)).into_iter().flatten()
+        let rules = self.rules.get(&to).map(|it| it.from(after.map_or(Unbounded, Excluded)));
+        rules.into_iter().flatten().map(|(rule, ())| rule)
     }
 
     pub fn has(&self, destination: D, rule: &Rule) -> bool {
-        self.rules.get(&destination).is_some_and(|rules| rules.contains(rule))
+        self.rules.get(&destination).is_some_and(|rules| rules.get(rule).is_some())
     }
 
     pub fn destinations(&self) -> impl Iterator<Item = D> {
@@ -164,7 +165,7 @@ impl<D: Ord + Copy> Router<D> {
     }
 
     pub fn bindings(&self) -> impl Iterator<Item = (D, &Rule)> {
-        self.rules.iter().flat_map(|(&to, rules)| rules.iter().map(move |rule| (to, rule)))
+        self.rules.iter().flat_map(|(&to, rules)| each_rule(rules).map(move |rule| (to, rule)))
     }
 
     /// Adds a binding to the destination called `name`, and says whether it is new.
@@ -176,13 +177,13 @@ impl<D: Ord + Copy> Router<D> {
             }
             _ => {}
         }
-        if !self.rules.entry(destination).or_default().insert(rule.clone()) {
+        if self.rules.entry(destination).or_default().insert(rule.clone(), ()).is_some() {
             return Ok(false);
         }
         match &mut self.index {
             Index::Direct(direct) => direct.insert(&rule.key, destination),
             Index::Topic(topic) => match Subscription::of(rule) {
-                Some(it) => self.subscribers.get_or_insert_default().insert(it, destination),
+                Some(it) => self.subscribers.get_or_insert_default().insert(it, destination, name),
                 None => topic.insert(&rule.key, destination),
             },
             Index::Headers(headers) => headers.insert(rule, destination),
@@ -194,7 +195,7 @@ impl<D: Ord + Copy> Router<D> {
     /// Removes a binding, and says whether it was there.
     pub fn unbind(&mut self, destination: D, rule: &Rule) -> bool {
         let Some(rules) = self.rules.get_mut(&destination) else { return false };
-        if !rules.remove(rule) {
+        if rules.remove(rule).is_none() {
             return false;
         }
         if rules.is_empty() {
@@ -209,7 +210,7 @@ impl<D: Ord + Copy> Router<D> {
         let rules = self.rules.remove(&destination).unwrap_or_default();
         steps::count(rules.len());
         self.subscribers.iter_mut().for_each(|it| _ = it.offline.remove(&destination));
-        rules.iter().for_each(|rule| self.unindex(destination, rule));
+        each_rule(&rules).for_each(|rule| self.unindex(destination, rule));
         rules.len()
     }
 
@@ -220,9 +221,10 @@ impl<D: Ord + Copy> Router<D> {
                 (Some(it), Some(subscribers)) => subscribers.remove(it, destination),
                 _ => topic.remove(&rule.key, destination),
             },
-            Index::ConsistentHash(hash) => {
-                hash.update_weight(destination, self.rules.get(&destination).into_iter().flatten())
-            }
+            Index::ConsistentHash(hash) => hash.update_weight(
+                destination,
+                self.rules.get(&destination).into_iter().flat_map(each_rule),
+            ),
             Index::Headers(headers) => headers.remove(rule, destination),
             Index::Fanout | Index::Upstream(_) => {}
         }
@@ -241,13 +243,16 @@ impl<D: Ord + Copy> Router<D> {
             (Router { rules: BTreeMap::new(), index, subscribers: None }, Vec::new());
         single.trim_topic_keys(matches!(&self.index, Index::Topic(it) if it.trims_keys));
         single.bind((), "", rule).expect("it is bound already");
-        single.route(message, &mut found);
+        single.route(message, &mut found, None);
         !found.is_empty()
     }
 
     /// Appends the destinations of `message`. One may appear more than once.
+    ///
+    /// `turns` gets the [`turn`](subscription::turn) of each shared subscription. Without it this is a
+    /// trial, which finds all members of those and moves no turn on.
     #[inline]
-    pub fn route(&mut self, message: Message, found: &mut Vec<D>) {
+    pub fn route(&mut self, message: Message, found: &mut Vec<D>, turns: Option<&mut Vec<u32>>) {
         match &mut self.index {
             Index::Direct(direct) => {
                 by_each_key(message, found, |key, found| direct.route(key, found))
@@ -260,7 +265,9 @@ impl<D: Ord + Copy> Router<D> {
             }
             Index::Topic(topic) => {
                 by_each_key(message, found, |key, found| topic.route(key, found));
-                self.subscribers.iter().for_each(|it| it.route(message, found));
+                if let Some(subscribers) = &self.subscribers {
+                    subscribers.route(message, found, turns);
+                }
             }
             Index::ConsistentHash(hash) => found.extend(hash.route(message)),
             Index::Headers(headers) => {
@@ -268,6 +275,10 @@ impl<D: Ord + Copy> Router<D> {
             }
         }
     }
+}
+
+fn each_rule(rules: &SmallMap<Rule, ()>) -> impl Iterator<Item = &Rule> {
+    rules.iter().map(|(rule, ())| rule)
 }
 
 /// Routes by every key of a message. Repeats are dropped whenever the matches have doubled, or a

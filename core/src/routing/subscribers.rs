@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::cell::Cell;
 use core::ops::Bound;
 
-use super::subscription::Subscription;
+use super::subscription::{self, Subscription};
 use crate::message::Message;
 use crate::message::origin::{Origin, as_mqtt};
 use crate::mqtt::Filters;
@@ -16,13 +16,18 @@ use crate::steps;
 /// A destination with its QoS.
 type Member<D> = (D, u8);
 
+#[derive(Debug)]
+struct Membership {
+    bindings: u32,
+    turn: u32,
+}
+
 /// Those with one filter that each get a message, or that share them.
 #[derive(Debug)]
 struct Group<D: Copy> {
     /// Empty unless they share.
     name: Box<str>,
-    /// With the number of bindings.
-    members: BTreeMap<Member<D>, u32>,
+    members: BTreeMap<Member<D>, Membership>,
     last_served: Cell<Option<Member<D>>>,
 }
 
@@ -47,60 +52,60 @@ impl<D: Ord + Copy> Subscribers<D> {
         self.shared_groups > 0
     }
 
-    pub fn insert(&mut self, subscription: Subscription, destination: D) {
+    /// `queue` is the name of the destination.
+    pub fn insert(&mut self, subscription: Subscription, destination: D, queue: &str) {
         let (name, filter) = subscription.parts();
-        let groups =
-            self.filters.0.entry(filter.as_bytes().into()).or_insert_with(|| Vec::with_capacity(1));
-        let at = find(groups, name).unwrap_or_else(|at| {
-            let (members, last_served) = Default::default();
-            groups
-                .insert(at, Group { name: name.unwrap_or_default().into(), members, last_served });
-            self.shared_groups += usize::from(name.is_some());
-            at
+        let turn = subscription::turn(subscription::queue_checksum(queue), subscription.text);
+        self.filters.change(filter, |groups| {
+            let at = find(groups, name).unwrap_or_else(|at| {
+                let (name, (members, last_served)) = (name.unwrap_or_default(), Default::default());
+                groups.insert(at, Group { name: name.into(), members, last_served });
+                self.shared_groups += usize::from(!name.is_empty());
+                at
+            });
+            let member = groups[at].members.entry((destination, subscription.options.qos));
+            member.or_insert(Membership { bindings: 0, turn }).bindings += 1;
         });
-        *groups[at].members.entry((destination, subscription.options.qos)).or_default() += 1;
     }
 
     pub fn remove(&mut self, subscription: Subscription, destination: D) {
         const BOUND: &str = "only a bound subscription is unbound";
         let ((name, filter), member) =
             (subscription.parts(), (destination, subscription.options.qos));
-        let groups = self.filters.0.get_mut(filter.as_bytes()).expect(BOUND);
-        let at = find(groups, name).expect(BOUND);
-        let members = &mut groups[at].members;
-        let count = members.remove(&member).expect(BOUND) - 1;
-        members.extend((count > 0).then_some((member, count)));
-        if members.is_empty() {
-            groups.remove(at);
-            self.shared_groups -= usize::from(name.is_some());
-        }
-        if groups.is_empty() {
-            self.filters.0.remove(filter.as_bytes());
-        }
+        self.filters.change(filter, |groups| {
+            let at = find(groups, name).expect(BOUND);
+            let members = &mut groups[at].members;
+            let membership = members.get_mut(&member).expect(BOUND);
+            membership.bindings -= 1;
+            if membership.bindings == 0 {
+                members.remove(&member);
+            }
+            if members.is_empty() {
+                groups.remove(at);
+                self.shared_groups -= usize::from(name.is_some());
+            }
+        });
     }
 
-    pub fn route(&self, message: Message, found: &mut Vec<D>) {
+    /// As [`Router::route`](super::Router::route).
+    pub fn route(&self, message: Message, found: &mut Vec<D>, mut turns: Option<&mut Vec<u32>>) {
         let parts = (!self.filters.0.is_empty()).then(|| as_mqtt(message, Origin::of(message)));
         let Some((topic, message_qos)) = parts.flatten() else { return };
-        let is_online = |it: &&Member<D>| !self.offline.contains(&it.0);
-        let wants = |it: &&Member<D>| it.1.min(message_qos) > 0 || is_online(it);
+        let wants = |it: &Member<D>| it.1.min(message_qos) > 0 || !self.offline.contains(&it.0);
         self.filters.each_match(&topic, |groups| {
             for Group { name, members, last_served } in groups {
-                if name.is_empty() {
+                let Some(turns) = turns.as_mut().filter(|_| !name.is_empty()) else {
                     steps::count(members.len());
-                    found.extend(members.keys().filter(wants).map(|it| it.0));
+                    found.extend(members.keys().filter(|it| wants(it)).map(|it| it.0));
                     continue;
-                }
+                };
                 let after = last_served.get().map_or(Bound::Unbounded, Bound::Excluded);
-                let in_turn =
-                    members.range((after, Bound::Unbounded)).map(|it| it.0).chain(members.keys());
-                let chosen = in_turn
-                    .clone()
-                    .find(is_online)
-                    .or_else(|| in_turn.clone().find(wants))
-                    .copied();
-                last_served.set(chosen.or(last_served.get()));
-                found.extend(chosen.map(|it| it.0));
+                let mut in_turn = members.range((after, Bound::Unbounded)).chain(members);
+                if let Some((&member, membership)) = in_turn.find(|it| wants(it.0)) {
+                    last_served.set(Some(member));
+                    found.push(member.0);
+                    turns.push(membership.turn);
+                }
             }
         });
     }

@@ -68,3 +68,16 @@ impl<'a> Subscription<'a> {
         Rule::new(&Vec::from_iter(topic::to_key(self.parts().1.as_bytes())), arguments.view())
     }
 }
+
+pub(crate) fn queue_checksum(name: &str) -> u32 {
+    crc32fast::hash(name.as_bytes())
+}
+
+/// Stands for one session's shared subscription, in the messages that come to the session by it. A message
+/// may come by another of its subscriptions too, while it is another member's turn.
+pub(crate) fn turn(queue_checksum: u32, text: &str) -> u32 {
+    let mut checksum = crc32fast::Hasher::new_with_initial(queue_checksum);
+    checksum.update(b"\0");
+    checksum.update(text.as_bytes());
+    checksum.finalize()
+}

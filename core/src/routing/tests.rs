@@ -63,7 +63,7 @@ fn route(router: &mut Router<u8>, key: &str, headers: &Fields) -> BTreeSet<u8> {
     draft.start(b"", key.as_bytes());
     draft.set_properties(&properties, &properties.encode(), 0);
     let mut found = Vec::new();
-    router.route(draft.view(), &mut found);
+    router.route(draft.view(), &mut found, None);
     found.into_iter().collect()
 }
 
@@ -171,7 +171,7 @@ fn many_keys_that_match_the_same_bindings_take_no_more_room_than_a_few() {
     let headers = OwnedTable::default().with("CC", Value::Array(keys.view()));
     let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
     let mut found = Vec::new();
-    router.route(Draft::of(b"x", b"key", &properties, b"").view(), &mut found);
+    router.route(Draft::of(b"x", b"key", &properties, b"").view(), &mut found, None);
     assert!(found.capacity() <= 4096, "{}", found.capacity());
     assert_eq!(found.into_iter().collect::<BTreeSet<_>>().len(), 256);
 }

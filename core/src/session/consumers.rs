@@ -12,8 +12,8 @@ use super::wait_lists::{OutputWaitList, PartlyWoken, PrefetchWaitList, WaitList}
 use crate::engine::Engine;
 use crate::ids::{ConsumerId, QueueId};
 use crate::marks::Mark;
-use crate::memory::Charge;
-use crate::queue::{Memory, Outcome, Position, Settled, Subscription};
+use crate::memory::{Charge, Count};
+use crate::queue::{Memory, Outcome, PAGED_OUT_BYTES, Position, Settled, Subscription};
 use crate::steps;
 
 /// Why a consumer can take no delivery.
@@ -85,10 +85,11 @@ pub(super) struct Consumers {
     slots: SlotMap<ConsumerId, Consumer>,
     /// How many there have been.
     started: u64,
-    /// Unacked deliveries take memory that no paging can free. They get a quarter of the limit, and
-    /// beyond that only receivers with few of them are served.
+    /// Unacked deliveries, and the pages that they are in, take memory that no paging can free. They get a
+    /// quarter of the limit, and beyond that only receivers with few of them are served.
     unacked: usize,
-    max_unacked: usize,
+    unacked_pages: Count,
+    share_bytes: usize,
     unacked_charge: Charge,
     waiting_for_memory: WaitList,
     pub partly_woken: PartlyWoken,
@@ -107,7 +108,8 @@ impl Consumers {
             slots: SlotMap::with_key(),
             started: 0,
             unacked: 0,
-            max_unacked: Self::max_unacked(memory),
+            unacked_pages: memory.unacked_pages.clone(),
+            share_bytes: Self::share_bytes(memory),
             unacked_charge: memory.meter.charge(0),
             waiting_for_memory: WaitList::default(),
             partly_woken: PartlyWoken::default(),
@@ -123,13 +125,20 @@ impl Consumers {
         }
     }
 
-    fn max_unacked(memory: &Memory) -> usize {
-        memory.limit_bytes / 4 / Self::UNACKED_BYTES
+    fn share_bytes(memory: &Memory) -> usize {
+        memory.limit_bytes / 4
+    }
+
+    #[inline]
+    fn is_share_full(&self) -> bool {
+        // A page also counts while a rejected message waits there to become a dead letter.
+        let pages = self.unacked_pages.get().min(self.unacked);
+        self.unacked * Self::UNACKED_BYTES + pages * PAGED_OUT_BYTES >= self.share_bytes
     }
 
     /// Takes up a new memory limit.
     pub fn reconfigure(&mut self, engine: &mut Engine) {
-        self.max_unacked = Self::max_unacked(engine.memory());
+        self.share_bytes = Self::share_bytes(engine.memory());
         self.wake_if_memory_allows(engine);
     }
 
@@ -186,7 +195,7 @@ impl Consumers {
     /// Whether memory forbids more deliveries to a receiver that has `unacked` of them.
     #[inline]
     pub fn is_memory_short_for(&self, unacked: u64) -> bool {
-        self.unacked >= self.max_unacked && unacked >= Self::FEW_UNACKED
+        unacked >= Self::FEW_UNACKED && self.is_share_full()
     }
 
     pub fn wait_for_memory(&mut self, id: ConsumerId) {
@@ -262,7 +271,7 @@ impl Consumers {
     /// Wakes those that wait for memory, if there is some.
     #[inline]
     pub fn wake_if_memory_allows(&mut self, engine: &mut Engine) {
-        if self.unacked < self.max_unacked {
+        if !self.is_share_full() {
             self.waiting_for_memory.wake_all(&self.slots, engine);
         }
     }

@@ -124,6 +124,8 @@ impl Sessions {
                 trace: &cx.trace,
             };
             cx.engine.pump(&mut receivers, &mut cx.budget);
+            // Pages also come free with a dead letter or a deleted queue, which no session settles.
+            self.shared.consumers.wake_if_memory_allows(&mut cx.engine);
             if cx.budget == 0 || !self.shared.consumers.partly_woken.has_due(&cx.engine) {
                 return;
             }

@@ -54,7 +54,7 @@ pub(crate) fn explain_route(
             continue;
         };
         let mut found = Vec::new();
-        topology.exchanges[id].router.route(message, &mut found);
+        topology.exchanges[id].router.route(message, &mut found, None);
         let found = BTreeSet::from_iter(found);
         let exchange = &topology.exchanges[id];
         let name = || String::from(&*exchange.definition.name);

@@ -8,7 +8,7 @@ use crate::exception::{Result, raise};
 use crate::host::{Chooser, TraceEvent};
 use crate::ids::{Destination, ExchangeId, QueueId, VhostId};
 use crate::marks::Mark;
-use crate::message::Message;
+use crate::message::{Draft, Message};
 use crate::trace::Trace;
 
 /// The queues that one message goes to, each once. Reusing a route reuses its buffers.
@@ -17,6 +17,8 @@ pub(crate) struct Route {
     pub queues: Vec<QueueId>,
     /// The exchanges that it has passed and that deduplicate.
     pub deduplicating: Vec<ExchangeId>,
+    /// Of the shared subscriptions that it has come by.
+    turns: Vec<u32>,
     pending: Vec<Destination>,
     /// The exchanges that it may not pass.
     avoided: Vec<ExchangeId>,
@@ -101,6 +103,15 @@ impl Route {
         route
     }
 
+    /// Notes in the message whose turn it has been, in each shared subscription.
+    #[inline]
+    pub fn note_turns(&mut self, draft: &mut Draft) {
+        if !self.turns.is_empty() {
+            self.turns.sort_unstable();
+            draft.set_turns(&self.turns);
+        }
+    }
+
     /// `None` unless it has passed an exchange that deduplicates.
     #[inline]
     pub fn passage(&self) -> Option<Passage> {
@@ -123,6 +134,7 @@ impl Route {
     fn clear(&mut self) {
         self.queues.clear();
         self.deduplicating.clear();
+        self.turns.clear();
         self.pending.clear();
     }
 
@@ -153,7 +165,9 @@ impl Route {
                         if exchange.deduplication.is_some() {
                             self.deduplicating.push(id);
                         }
-                        by_name |= pass_exchange(topology, id, message, &mut self.pending, trace);
+                        let turns = (!self.is_trial).then_some(&mut self.turns);
+                        by_name |=
+                            pass_exchange(topology, id, message, (&mut self.pending, turns), trace);
                     }
                     Destination::Exchange(_) => Mark::ExchangeCycle.hit(),
                 }
@@ -195,7 +209,7 @@ fn pass_exchange(
     topology: &mut Topology,
     id: ExchangeId,
     message: Message,
-    found: &mut Vec<Destination>,
+    (found, turns): (&mut Vec<Destination>, Option<&mut Vec<u32>>),
     trace: &Trace,
 ) -> bool {
     let exchange = &mut topology.exchanges[id];
@@ -204,7 +218,7 @@ fn pass_exchange(
         return false;
     }
     let before = found.len();
-    exchange.router.route(message, found);
+    exchange.router.route(message, found, turns);
     trace.emit_all(|| hash_choices(topology, id, &found[before..]));
     found.len() == before && follow_alternate(topology, id, found)
 }

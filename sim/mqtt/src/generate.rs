@@ -127,7 +127,7 @@ fn settings(dice: &mut Dice) -> Settings {
         slice: dice.pick(&[1, 3, 20, usual.slice, usual.slice]),
         output_bytes: dice.pick(&[1, 300, usual.output_bytes]),
         memory_bytes: if dice.one_in(6) {
-            dice.about(&[200_000, 300_000])
+            dice.about(&[120_000, 300_000])
         } else {
             usual.memory_bytes
         },
@@ -135,6 +135,7 @@ fn settings(dice: &mut Dice) -> Settings {
         page_bytes: dice.pick(&[100, 1_000, usual.page_bytes]),
         page_out_bytes: dice.pick(&[500, usual.page_out_bytes, usual.page_out_bytes]),
         flush_ms: dice.pick(&[0, 25, 200]),
+        first_position: dice.pick(&[0, 0, 65_530]),
     }
 }
 
@@ -226,12 +227,14 @@ impl Generator {
             retain_handling: self.option(&[1, 2]),
             id: self.option(&[1, 2, 200, 268_435_455]),
             unsubscribe: false,
+            forbidden: false,
         }
     }
 
     fn subscribe(&mut self) -> Step {
         let client = self.client();
-        Subscribe { unsubscribe: self.dice.one_in(4), ..self.new_subscribe(client) }.into()
+        let (unsubscribe, forbidden) = (self.dice.one_in(4), self.dice.one_in(12));
+        Subscribe { unsubscribe, forbidden, ..self.new_subscribe(client) }.into()
     }
 
     fn publish(&mut self) -> Step {
@@ -251,6 +254,7 @@ impl Generator {
             expiry_s: self.option(&[1, 3, 1_000]),
             properties: self.has_option(),
             alias: self.option(&[1, 1, 2, 3]),
+            forbidden: self.dice.one_in(20),
         }
         .into()
     }

@@ -4,6 +4,7 @@
 
 use crate::codec::{self, Properties, Value};
 use crate::scenario::{Connect, Disconnect, Subscribe};
+use crate::topics;
 
 /// The time of what has not happened. It leaves room for sums.
 pub const NEVER: u64 = u64::MAX / 4;
@@ -150,6 +151,10 @@ pub struct Message {
 }
 
 impl Message {
+    pub fn is_forbidden(&self) -> bool {
+        self.topic == topics::FORBIDDEN_TOPIC
+    }
+
     pub fn payload(&self, number: usize) -> Vec<u8> {
         let mut payload = if self.bytes == 0 { Vec::new() } else { format!("{number} ").into() };
         payload.resize(payload.len().max(self.bytes), b'a' + (number % 26) as u8);

@@ -19,6 +19,7 @@ words! {
         Redelivered "redelivered",
         WindowFull "window-full",
         Refused "refused",
+        Forbidden "forbidden",
         Alias "alias",
         Owed "owed",
         OwedAfterCrash "owed-after-crash",

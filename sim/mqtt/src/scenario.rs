@@ -33,6 +33,8 @@ record! {
         page_bytes: u32 = 4_000; 1..=65_536,
         page_out_bytes: u32 = 1_000_000; 1..=PLENTY,
         flush_ms: u32 = 25; 0..=200,
+        /// Of each queue. Packet ids follow positions, and wrap at 65,535.
+        first_position: u32 = 0,
     }
 }
 
@@ -58,6 +60,7 @@ impl Settings {
         storage.page_out_bytes = self.page_out_bytes as usize;
         config.storage = Some(storage);
         config.heartbeat_s = 0;
+        config.counter_starts.positions = self.first_position.into();
         config.memory_limit_bytes = self.memory_bytes as usize;
         config.output_high_water_bytes = self.output_bytes as usize;
         (config.page_bytes, config.slice_messages) =
@@ -116,6 +119,8 @@ steps! {
         expiry_s: u32 = 0; 0..=1_000,
         properties: bool = false,
         alias: u32 = 0; 0..=3,
+        /// An MQTT client uses a topic that it may not write to, instead.
+        forbidden: bool = false,
     }
     "subscribe" Subscribe {
         client: u32 = 0; 0..=LAST_CLIENT,
@@ -128,6 +133,8 @@ steps! {
         retain_handling: u32 = 0; 0..=2,
         id: u32 = 0; 0..=268_435_455,
         unsubscribe: bool = false,
+        /// It asks for a filter that it may not read, instead.
+        forbidden: bool = false,
     }
     "wrong-packet" WrongPacket { client: u32 = 0; 0..=LAST_CLIENT, nth: u32 = 0; 0..=wrong::PACKETS - 1, }
     /// A stranger that names the client's id.

@@ -6,6 +6,10 @@ const FILTERS: [&str; 12] =
     ["#", "a/#", "a/+", "a/b", "+/b", "+", "a.b", "$x/#", "+/+/c", "b/", "a", "a/LONG"];
 const CLIENT_IDS: [&str; 6] = ["c0", "c1", "c1/#.é", "LONG3", "LONG4", "auditor"];
 
+/// The user may not write to the first, nor subscribe to the second. Both are like the others.
+pub const FORBIDDEN_TOPIC: &str = "a/secret";
+pub const FORBIDDEN_FILTER: &str = "a/+/#";
+
 pub const LAST_TOPIC: u32 = TOPICS.len() as u32 - 1;
 pub const LAST_FILTER: u32 = FILTERS.len() as u32 - 1;
 /// Between them, these filters match every topic.

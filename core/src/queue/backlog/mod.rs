@@ -34,6 +34,7 @@ use crate::tally::Tally;
 use lanes::Lanes;
 pub(super) use lanes::lane_start;
 pub(crate) use packing::Deadline;
+pub(crate) use page::PAGED_OUT_BYTES;
 pub(super) use page::Page;
 pub(super) use page_list::PageList;
 pub(crate) use shared_page::{Incoming, OpenSharedPage, SharedMessage};
@@ -250,6 +251,7 @@ impl Backlog {
             self.ready_pages.pop_first();
         }
         if ack_mode == AckMode::Manual {
+            page.slots.unacked.get_or_insert_with(|| env.memory.unacked_pages.add_one());
             self.taken += 1;
         } else {
             settle(page, key, index, self.stored_id, env);

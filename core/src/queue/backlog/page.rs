@@ -22,6 +22,8 @@ use crate::wire::Field;
 const MAX_MESSAGES: usize = 1024;
 /// What a page costs in the maps of its queue and in the allocator, roughly.
 const OVERHEAD_BYTES: usize = 112;
+/// The least that a page takes while its messages are on disk.
+pub(crate) const PAGED_OUT_BYTES: usize = size_of::<Page>() + OVERHEAD_BYTES;
 
 #[derive(Debug)]
 pub(crate) struct Page {
@@ -219,7 +221,7 @@ impl Page {
         let selection_bytes = self.selection.as_ref().map_or(0, |it| it.memory_bytes());
         let list_bytes =
             self.slots.memory_bytes() + selection_bytes + self.due_order.capacity() * 2;
-        size_of::<Self>() + OVERHEAD_BYTES + list_bytes
+        PAGED_OUT_BYTES + list_bytes
     }
 }
 

@@ -6,6 +6,7 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
 use crate::marks::Mark;
+use crate::memory::Counted;
 use crate::message::Message;
 use crate::queue::reason::Reason;
 use crate::store::NEVER;
@@ -87,6 +88,8 @@ pub(crate) struct Slots {
     head: usize,
     ready: Tally,
     taken: usize,
+    /// Set from a delivery that must be acked until no message is taken.
+    pub unacked: Option<Counted>,
     set_aside: Option<Box<SetAside>>,
     /// The persistent messages that are not gone.
     persistent: Tally,
@@ -400,6 +403,9 @@ impl Slots {
         );
         slot.state = state;
         self.taken -= 1;
+        if self.taken == 0 {
+            self.unacked = None;
+        }
         *slot
     }
 

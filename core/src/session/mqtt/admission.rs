@@ -101,11 +101,16 @@ pub(super) fn open(
         client.subscriber.attach(queue, &key, peer, &mut shared.consumers, &mut cx.engine)?;
         client.subscriber.revoke(&key, &client.principal, &mut cx.engine);
     }
-    let has_ended_one = !is_resumed && shared.mqtt.end_session(&key, cx);
+    if !is_resumed {
+        shared.mqtt.end_session(&key, cx);
+    }
     let holder = Holder { session: peer.session, user: (*record.user).into() };
     shared.mqtt.enter(&key, holder, &mut cx.engine);
     record.store(&key, &mut cx.engine);
-    let out = peer.outbox.after_commit(record.is_persistent || has_ended_one);
+    let out = match record.is_persistent {
+        true => peer.outbox.after_commit(true),
+        false => peer.outbox.after(shared.mqtt.recent_ends.index_of(&key), &cx.engine),
+    };
     write::connack(peer.version, is_resumed, Reason::Success, &properties, out);
     if is_resumed {
         client.publisher = Publisher::resume(&key, &cx.engine);

@@ -12,6 +12,7 @@ mod outbox;
 mod peer;
 mod publisher;
 mod publishing;
+mod recent_ends;
 mod record;
 mod registry;
 mod replay;

@@ -192,7 +192,11 @@ impl Publisher {
                     (_, Version::V5) => {
                         write::ack(kind, it.id, fault.reason, version, peer.outbox.next())
                     }
-                    // Those versions have no refusal, and an ack would say that the message is safe.
+                    // Those versions have no refusal. Without an ack, a client would send this again forever.
+                    _ if fault.reason == Reason::NotAuthorized => {
+                        write::ack(kind, it.id, Reason::Success, version, peer.outbox.next())
+                    }
+                    // It is sent again on the next connection, when there may be room.
                     _ => return Err(fault),
                 }
             }

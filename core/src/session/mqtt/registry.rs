@@ -10,6 +10,7 @@ use core::ops::Bound;
 
 use super::peer::CHANNEL;
 use super::publishing::Publishing;
+use super::recent_ends::RecentEnds;
 use super::record::{ClientKey, Record, Will};
 use super::translate;
 use crate::access::{Grant, Principal};
@@ -44,6 +45,7 @@ pub(in crate::session) struct Registry {
     /// The last client id that [`Self::sweep`] has looked at.
     swept: BTreeMap<VhostId, Rc<[u8]>>,
     pub(super) publishing: Publishing,
+    pub(super) recent_ends: RecentEnds,
     has_loaded: bool,
     /// The wills of the connections that a shutdown closes are for the next start.
     pub is_stopping: bool,
@@ -163,8 +165,8 @@ impl Registry {
         }
     }
 
-    /// For a client that is not connected. A pending will is published. Says whether there was a persistent session.
-    pub fn end_session(&mut self, key: &ClientKey, cx: &mut Context) -> bool {
+    /// For a client that is not connected. A pending will is published.
+    pub fn end_session(&mut self, key: &ClientKey, cx: &mut Context) {
         self.clear_timer(key, &cx.engine);
         let (record, queue) =
             (Record::load(key, &cx.engine).unwrap_or_default(), key.stored_queue(&cx.engine));
@@ -178,7 +180,9 @@ impl Registry {
             }
         }
         record.will.iter().for_each(|will| self.publish_will(key, &record, will, cx));
-        record.is_persistent || queue.is_some()
+        if record.is_persistent || queue.is_some() {
+            self.recent_ends.add(key, &mut cx.engine);
+        }
     }
 
     /// Its user must still have the right to it. A token's was checked while the client was connected.

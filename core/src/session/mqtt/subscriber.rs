@@ -14,11 +14,12 @@ use crate::access::{Principal, Right};
 use crate::engine::Engine;
 use crate::exception;
 use crate::ids::{ConsumerId, Destination, QueueId};
+use crate::message::Message;
 use crate::message::origin::{Origin, as_mqtt};
 use crate::mqtt::write::PublishHead;
 use crate::mqtt::{Filters, Property, PropertyValue, Reason, Result, Version, topic};
 use crate::queue::{AckMode, ConsumerOptions, Delivery, Outcome, QueueType};
-use crate::routing::subscription::{Options, Subscription};
+use crate::routing::subscription::{self, Options, Subscription};
 use crate::session::consumers::{Consumer, Consumers, Prefetch, Unacked};
 use crate::topology::{PURPOSE, QueueDefinition, SESSION_PURPOSE};
 use crate::wire::{OwnedTable, Value};
@@ -52,6 +53,8 @@ pub(super) struct Subscriber {
     pub consumer: Option<(QueueId, ConsumerId)>,
     /// By the filter proper. Those of several groups may have the same.
     subscriptions: Filters<Vec<(Box<str>, Options)>>,
+    /// Of the name of its queue.
+    queue_checksum: u32,
     count: usize,
     no_local_count: usize,
     pub window: Window,
@@ -68,6 +71,7 @@ impl Subscriber {
         Self {
             consumer,
             subscriptions,
+            queue_checksum: 0,
             count: 0,
             no_local_count: 0,
             window,
@@ -92,6 +96,7 @@ impl Subscriber {
         engine: &mut Engine,
     ) -> Result {
         engine.check_consumer(queue, true).map_err(fault_of)?;
+        self.queue_checksum = subscription::queue_checksum(&key.queue_name());
         bound_to(queue, engine).for_each(|it| _ = self.remember(it.text, Some(it.options)));
         let consumer = Consumer {
             session: peer.session,
@@ -154,16 +159,11 @@ impl Subscriber {
     /// Returns the options that it had before.
     fn remember(&mut self, text: &str, new: Option<Options>) -> Option<Options> {
         let (_, filter) = topic::split_filter(text)?;
-        let same = self
-            .subscriptions
-            .0
-            .entry(filter.as_bytes().into())
-            .or_insert_with(|| Vec::with_capacity(1));
-        let old = same.extract_if(.., |(it, _)| **it == *text).next().map(|(_, options)| options);
-        same.extend(new.map(|it| (text.into(), it)));
-        if same.is_empty() {
-            self.subscriptions.0.remove(filter.as_bytes());
-        }
+        let old = self.subscriptions.change(filter, |same| {
+            let old = same.extract_if(.., |(it, _)| **it == *text).next();
+            same.extend(new.map(|it| (text.into(), it)));
+            old.map(|(_, options)| options)
+        });
         let no_local = |it: Option<Options>| usize::from(it.is_some_and(|it| it.no_local));
         self.count = self.count + usize::from(new.is_some()) - usize::from(old.is_some());
         self.no_local_count = self.no_local_count + no_local(new) - no_local(old);
@@ -214,7 +214,7 @@ impl Subscriber {
 
     /// Ends the subscriptions that the user may no longer have.
     pub fn revoke(&mut self, key: &ClientKey, principal: &Principal, engine: &mut Engine) {
-        let (queue, all) = (key.queue_name(), self.subscriptions.0.values().flatten());
+        let (queue, all) = (key.queue_name(), self.subscriptions.0.iter().flat_map(|it| it.1));
         let is_refused = |(text, options): &&(Box<str>, Options)| {
             check(Subscription { text, options: *options }, &queue, principal).is_err()
         };
@@ -223,13 +223,23 @@ impl Subscriber {
         }
     }
 
+    /// Whether the subscription is shared, and has given the message to another member.
+    #[inline]
+    fn is_out_of_turn(&self, text: &str, message: Message) -> bool {
+        message.has_annotations() && topic::is_shared(text) && {
+            let (turns, own) =
+                (message.annotations().turns, subscription::turn(self.queue_checksum, text));
+            !turns.is_empty() && turns.binary_search(&own.to_be_bytes()).is_err()
+        }
+    }
+
     /// A message that no subscription matches any more is still sent, at QoS 0, if the user `may_read` it. The
     /// client's own is not, since it may have come by a no-local subscription.
     #[inline]
     fn terms(
         &self,
-        topic: &[u8],
-        qos: u8,
+        message: Message,
+        (topic, qos): (&[u8], u8),
         origin: Option<Origin>,
         key: &ClientKey,
         may_read: impl Fn() -> bool,
@@ -237,7 +247,10 @@ impl Subscriber {
         let origin = origin.unwrap_or_default();
         let (mut terms, is_own) = (None::<Terms>, origin.publisher == key.id.as_bytes());
         self.subscriptions.each_match(topic, |same| {
-            for (_, options) in same.iter().filter(|(_, it)| !(it.no_local && is_own)) {
+            for (text, options) in same {
+                if (options.no_local && is_own) || self.is_out_of_turn(text, message) {
+                    continue;
+                }
                 let terms = terms.get_or_insert_default();
                 terms.qos = terms.qos.max(options.qos.min(qos));
                 terms.retain |= options.retain_as_published && origin.retain;
@@ -270,7 +283,7 @@ impl Subscriber {
         let may_read =
             || principal.grant.may_read_key(topic::EXCHANGE.as_bytes(), message.routing_key());
         let terms = self
-            .terms(&topic, published_qos, origin, key, may_read)
+            .terms(message, (&topic, published_qos), origin, key, may_read)
             .or(earlier_qos.map(|_| Terms::default()));
         let Some(Terms { qos, retain, ids }) = terms else { return AckMode::NoAck };
         let mut properties = Vec::new();

@@ -27,6 +27,7 @@ pub(super) fn check(view: &View) -> Verdict {
             "{}",
             what()
         );
+        require!(!message.is_forbidden(), "A forbidden message reaches nobody", "{}", what());
         let is_v5 = view.history.connections[connection].spec().version == V5.into();
         let ids = Vec::from_iter(codec::numbers(&packet.properties, SUBSCRIPTION_ID));
         let is_replay = view.replays(receipt).any(|it| {

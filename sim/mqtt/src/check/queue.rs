@@ -14,7 +14,9 @@ pub(super) fn check(history: &History, now_ms: u64, marks: &mut Marks<Mark>) -> 
     for &(number, at_ms, is_redelivered) in &queue.receipts {
         let message = &history.messages[number];
         require!(
-            message.sent_ms <= at_ms && (message.is_resent || !message.is_refused),
+            message.sent_ms <= at_ms
+                && !message.is_forbidden()
+                && (message.is_resent || !message.is_refused),
             "A queue gets no refused message, and no will that is not due",
             "it gets message {number} at {at_ms} ms"
         );

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use leveret_sim_kit::{Marks, Verdict, require};
 
 use super::view::View;
-use crate::history::{History, Source};
+use crate::codec::{self, SUBSCRIPTION_ID};
+use crate::history::{History, Receipt, Source};
 use crate::marks::Mark;
+use crate::model::subscriptions::Subscription;
 
 const CHECKER: &str = "shared";
 
@@ -35,8 +37,8 @@ pub(super) fn check(views: &[View], history: &History, marks: &mut Marks<Mark>) 
             }
             members.dedup_by_key(|(view, _)| std::ptr::from_ref(*view));
             members.retain(|(view, _)| {
-                view.receipts.get(&number).is_some_and(|all| all.iter().any(|it| view.is_live(it)))
-                    && view.routes(message).all(|it| (it.options.group, it.options.filter) == group)
+                let mut receipts = view.receipts.get(&number).into_iter().flatten();
+                receipts.any(|it| view.is_live(it) && has_come_by(group, it, view))
             });
             require!(
                 members.len() <= 1
@@ -49,4 +51,14 @@ pub(super) fn check(views: &[View], history: &History, marks: &mut Marks<Mark>) 
         }
     }
     Ok(())
+}
+
+/// Whether no other subscription of the session explains the message, or one of its identifiers.
+fn has_come_by(group: (u32, u32), receipt: &Receipt, view: &View) -> bool {
+    let message = &view.history.messages[receipt.message];
+    let is_other = |it: &&Subscription| (it.options.group, it.options.filter) != group;
+    let others = || view.matching(message).filter(is_other);
+    let mut ids = codec::numbers(&receipt.packet.properties, SUBSCRIPTION_ID);
+    !view.routes(message).any(|it| is_other(&it))
+        || ids.any(|id| others().all(|it| it.options.id != id))
 }

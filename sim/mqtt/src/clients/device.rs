@@ -8,8 +8,8 @@ use leveret_sim_kit::{Verdict, require};
 use super::RECONNECT_MS;
 use super::incoming::Incoming;
 use super::line::Line;
-use super::outgoing::Outgoing;
-use crate::codec::{self, PUBREL, Packet, V3_1, V3_1_1, V5};
+use super::outgoing::{NOT_AUTHORIZED, Outgoing};
+use crate::codec::{self, FAILURE, PUBREL, Packet, V3_1, V3_1_1, V5};
 use crate::context::Context;
 use crate::history::{Change, Connection, Message, NEVER, Session, Source};
 use crate::marks::Mark;
@@ -258,12 +258,16 @@ impl Device {
                     match it.step.unsubscribe {
                         true if line.version == V5 => matches!(*codes, [0 | 0x11]),
                         true => codes.is_empty(),
+                        false if it.step.forbidden && line.version == V5 => {
+                            codes == [NOT_AUTHORIZED]
+                        }
+                        false if it.step.forbidden => codes == [FAILURE],
                         false => codes == [it.step.qos as u8],
                     }
                 });
                 require!(
                     is_right,
-                    "Each change of a subscription is granted, in order",
+                    "Each change of a subscription is answered in order, and granted unless it is forbidden",
                     "connection {socket} gets {codes:?} for packet {id}"
                 );
                 cx.mark(Mark::Subscribed);
@@ -377,7 +381,12 @@ impl Device {
                 (false, false, 0, 0);
         }
         step.no_local &= step.group == 0;
-        let (asked_ms, filter) = (cx.now_ms(), topics::filter(step.filter));
+        let filter = if step.forbidden {
+            topics::FORBIDDEN_FILTER.into()
+        } else {
+            topics::filter(step.filter)
+        };
+        let asked_ms = cx.now_ms();
         let text = if step.group > 0 {
             format!("$share/g{}/{filter}", step.group)
         } else {

@@ -14,6 +14,7 @@ use crate::topics;
 
 const CHECKER: &str = "publishes";
 const MAX_IN_FLIGHT: usize = 40;
+pub(super) const NOT_AUTHORIZED: u8 = 0x87;
 const QUOTA_EXCEEDED: u8 = 0x97;
 /// Retained messages of all topics then stay within their share of the memory limit.
 const RETAINED_DIVISOR: u32 = 1_000;
@@ -76,7 +77,11 @@ impl Outgoing {
             if step.retain { cx.settings.memory_bytes / RETAINED_DIVISOR } else { u32::MAX };
         let message = Message {
             source: Source::Client(step.client),
-            topic: topics::topic(step.topic),
+            topic: if step.forbidden {
+                topics::FORBIDDEN_TOPIC.into()
+            } else {
+                topics::topic(step.topic)
+            },
             qos: step.qos as u8,
             retain: step.retain,
             bytes: step.bytes.min(most_bytes) as usize,
@@ -93,7 +98,7 @@ impl Outgoing {
             .find(|&id| self.exchanges.iter().all(|it| it.id != id))
             .expect("few are used");
         let mut packet = codec::Publish { id, ..message.to_packet(number) };
-        if is_v5 && step.alias > 0 {
+        if is_v5 && step.alias > 0 && !step.forbidden {
             packet.properties.push((codec::TOPIC_ALIAS, Value::Number(step.alias)));
             if self.aliases.insert(step.alias, step.topic) == Some(step.topic) {
                 packet.topic.clear();
@@ -126,7 +131,7 @@ impl Outgoing {
             line.socket
         );
         for number in proved.into_iter().flatten() {
-            cx.history.messages[number].acked_ms = cx.now_ms();
+            note_acked(number, cx);
         }
         Ok(())
     }
@@ -147,8 +152,16 @@ impl Outgoing {
             });
         };
         let message = self.exchanges.remove(at).message;
+        let is_told_forbidden = cx.history.messages[message].is_forbidden() && line.version == V5;
         if kind == PUBCOMP {
             cx.mark(Mark::Completed);
+        } else if is_told_forbidden {
+            require!(
+                code == NOT_AUTHORIZED,
+                "A client of version 5 is told that it may not publish to a topic",
+                "message {message} gets {code:#x}"
+            );
+            cx.mark(Mark::Forbidden);
         } else if code >= FAILURE {
             require!(
                 code == QUOTA_EXCEEDED && cx.settings.is_tight(),
@@ -158,7 +171,7 @@ impl Outgoing {
             cx.history.messages[message].is_refused = true;
             cx.mark(Mark::Refused);
         } else {
-            cx.history.messages[message].acked_ms = cx.now_ms();
+            note_acked(message, cx);
             cx.mark(Mark::Acked);
             if kind == PUBREC {
                 self.exchanges.push(Exchange { id, message, awaited: PUBCOMP });
@@ -166,5 +179,12 @@ impl Outgoing {
             }
         }
         Ok(())
+    }
+}
+
+/// An older version acknowledges what is forbidden too, and nobody is owed that.
+fn note_acked(number: usize, cx: &mut Context) {
+    if !cx.history.messages[number].is_forbidden() {
+        cx.history.messages[number].acked_ms = cx.now_ms();
     }
 }

@@ -15,11 +15,14 @@ pub struct Subscription<'a> {
 }
 
 pub fn all_of(session: &Session) -> Vec<Subscription<'_>> {
-    let changes = session.changes.iter().enumerate().filter(|(_, it)| !it.step.unsubscribe);
+    let changes = session
+        .changes
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| !it.step.unsubscribe && !it.step.forbidden);
     let all = changes.map(|(at, change)| {
         let options = &change.step;
-        let is_same =
-            |it: &&Change| (it.step.filter, it.step.group) == (options.filter, options.group);
+        let is_same = |it: &&Change| (&it.filter, it.step.group) == (&change.filter, options.group);
         let later = || session.changes[at + 1..].iter().filter(is_same);
         let last = session.changes[..at].iter().rfind(is_same);
         Subscription {

@@ -4,7 +4,7 @@ use leveret_core::Usage;
 use leveret_core::manage::{Answer, Request};
 use leveret_sim_kit::{Detail, Verdict, require};
 
-use super::parts::{World, delete_queue};
+use super::parts::{REQUEST_ID, World, delete_queue};
 use crate::check;
 use crate::clients::QUEUE;
 use crate::history::SETTLE_MS;
@@ -13,8 +13,6 @@ use crate::topics::{self, AUDITOR, CATCH_ALL, LAST_TOPIC};
 
 const CHECKER: &str = "ending";
 const MAX_SETTLE_MS: u64 = 300_000;
-/// No deletion of a session has this id.
-const REQUEST_ID: u64 = u64::MAX;
 
 pub(super) fn run(world: &mut World) -> Verdict {
     world.cx.log(Detail::Events, format_args!("the script is over"));

@@ -16,6 +16,7 @@ use parts::World;
 pub fn run(scenario: &Scenario, detail: Detail) -> Outcome<Mark> {
     let mut world = World::new(scenario, detail);
     let violation = catch_panic(|| {
+        world.set_permissions()?;
         scenario.steps.iter().try_for_each(|it| world.take_step(it))?;
         ending::run(&mut world)
     });

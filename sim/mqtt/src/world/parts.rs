@@ -1,6 +1,6 @@
 //! The parts of the world, the passing of time, and what each step does.
 
-use leveret_core::manage::Request;
+use leveret_core::manage::{Definition, PatternSyntax, Request, Setting, TopicPermissionSpec};
 use leveret_sim_kit::{Detail, Dice, Verdict, require};
 
 use super::machine::Machine;
@@ -16,6 +16,8 @@ const MAX_EVENTS: u64 = 500_000;
 const AWAIT_MS: u64 = 500;
 /// A broker that has found its disk full looks again this much later at the most.
 const SPACE_CHECK_MS: u64 = 2_000;
+/// No deletion of a session has this id.
+pub(super) const REQUEST_ID: u64 = u64::MAX;
 
 pub(super) struct World<'a> {
     pub cx: Context<'a>,
@@ -44,6 +46,32 @@ impl<'a> World<'a> {
             |client| steps.iter().any(|it| matches!(it, Step::Delete(it) if it.client == client));
         let devices = (0..=AUDITOR).map(|it| Device::new(it, is_deleted(it))).collect();
         Self { machine: Machine::new(&mut cx), cx, devices, amqp: AmqpClient::default(), events: 0 }
+    }
+
+    /// Starts the broker, and waits until it has stored what its user may not do.
+    pub fn set_permissions(&mut self) -> Verdict {
+        let all_but = |text| {
+            let key = topics::key(text).replace('.', r"\.").replace('*', r"\*");
+            format!("^(?!{key}$)")
+        };
+        let permission = Setting::TopicPermission(TopicPermissionSpec {
+            user: "guest".into(),
+            vhost: "/".into(),
+            exchange: "amq.topic".into(),
+            write: all_but(topics::FORBIDDEN_TOPIC),
+            read: all_but(topics::FORBIDDEN_FILTER),
+            syntax: PatternSyntax::default(),
+        });
+        self.wait(1)?;
+        self.machine.manage(
+            REQUEST_ID,
+            Request::Put(Definition::Setting(permission)),
+            &mut self.cx,
+        )?;
+        while self.machine.last_answer.take().is_none() {
+            self.wait(1)?;
+        }
+        Ok(())
     }
 
     /// Lets time pass, or less if an awaited mark comes.

@@ -20,8 +20,8 @@ use crate::model::ids::{ChannelId, ConsumerId, QueueId};
 use crate::model::reply_to::{REPLY_TO, is_address};
 use crate::recording::Conn;
 
-/// The most memory that the broker may count for an unacked delivery.
-const DELIVERY_BYTES: usize = 128;
+/// The most memory that the broker may count for an unacked delivery, with a page of its own.
+const DELIVERY_BYTES: usize = 576;
 /// A receiver with fewer unacked deliveries than this never has to wait for memory.
 const FEW_DELIVERIES: usize = 16;
 
