@@ -60,6 +60,17 @@ words! {
         OffsetInherited "offset-inherited",
         KeyInherited "key-inherited",
         PauseInherited "pause-inherited",
+        MqttAdmitted "mqtt-admitted",
+        MqttAcked "mqtt-acked",
+        MqttDelivered "mqtt-delivered",
+        MqttReleased "mqtt-released",
+        MqttCompleted "mqtt-completed",
+        MqttResumed "mqtt-resumed",
+        MqttResent "mqtt-resent",
+        MqttRepeated "mqtt-repeated",
+        MqttInherited "mqtt-inherited",
+        MqttRetained "mqtt-retained",
+        MqttWill "mqtt-will",
     }
 }
 

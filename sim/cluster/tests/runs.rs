@@ -15,8 +15,15 @@ fn simulator(arguments: &[&str]) -> (Option<i32>, String) {
 
 #[test]
 fn fixed_seeds_pass_and_reach_the_common_marks() {
-    let marks =
-        [Mark::Failover, Mark::UnansweredKept, Mark::Copying, Mark::LogDeleted, Mark::HandedOver];
+    let marks = [
+        Mark::Failover,
+        Mark::UnansweredKept,
+        Mark::Copying,
+        Mark::LogDeleted,
+        Mark::HandedOver,
+        Mark::MqttInherited,
+        Mark::MqttResent,
+    ];
     assert_seeds_pass::<ClusterSimulator>(40, &marks);
 }
 

@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 
 use crate::field::Word;
 
-/// A set of up to 64 marks.
+/// A set of up to 128 marks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Marks<M>(u64, PhantomData<M>);
+pub struct Marks<M>(u128, PhantomData<M>);
 
 impl<M> Default for Marks<M> {
     fn default() -> Self {

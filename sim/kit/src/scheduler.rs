@@ -26,6 +26,10 @@ impl<Wake: Ord> Scheduler<Wake> {
         self.at(self.now_ms + ms, wake);
     }
 
+    pub fn next_ms(&self) -> Option<u64> {
+        self.queue.peek().map(|Reverse((due_ms, ..))| *due_ms)
+    }
+
     pub fn advance(&mut self) -> Wake {
         let Reverse((due_ms, _, wake)) = self.queue.pop().expect("a poll is always due");
         self.now_ms = due_ms;

@@ -14,13 +14,18 @@ mod history;
 mod marks;
 mod model;
 mod network;
-mod scenario;
-mod topics;
+pub mod scenario;
+pub mod topics;
 mod world;
 mod wrong;
 
+pub use check::judge;
+pub use clients::Device;
+pub use context::Context;
+pub use history::{NEVER, SETTLE_MS};
 use leveret_sim_kit::{Detail, Outcome, Simulator};
 pub use marks::Mark;
+pub use network::{Owner, Wake};
 pub use scenario::Scenario;
 
 pub struct MqttSimulator;

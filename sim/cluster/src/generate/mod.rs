@@ -1,5 +1,6 @@
 //! Turns a seed into a scenario. Each seed draws its own sizes and its own few kinds of fault.
 
+mod devices;
 mod disks;
 mod features;
 mod moves;
@@ -68,6 +69,9 @@ pub fn generate(seed: u64) -> Scenario {
         let anywhere = dice.below(steps.len() as u32) as usize;
         let place = dice.pick(&[0, serving, serving, anywhere]);
         steps.splice(place..place, features::any(dice));
+    }
+    if dice.one_in(4) {
+        devices::add(&mut steps, serving, dice);
     }
     steps.retain(|it| *it != Wait { ms: 0 }.into());
     Scenario { settings, steps }

@@ -1,6 +1,7 @@
 //! The steps of a scenario. Only `wait` and `await` take time: clients go on by themselves, and each
 //! fault ends by itself.
 
+use leveret_mqtt_sim::topics::{LAST_FILTER, LAST_TOPIC};
 pub use leveret_sim_kit::disk::{DamageKind, Target};
 use leveret_sim_kit::{steps, words};
 
@@ -137,6 +138,33 @@ steps! {
         count: u32 = 1; 1..=1_000,
         every_ms: u32 = 0; 0..=MAX_MS,
     }
+    /// An MQTT client with an id of its own, which reconnects until the run ends. A run takes the first five.
+    "device" Device {
+        /// The protocol level: 3 is MQTT 3.1, and 4 is 3.1.1.
+        version: u32 = 4; 3..=5,
+        /// Its sessions end with their connections. Otherwise they never expire.
+        clean: bool = false,
+        /// That of its subscription, its messages and its will.
+        qos: u32 = 2; 0..=2,
+        subscribes: bool = false,
+        /// Filters and topics have the numbers that MQTT's simulator gives them. By default, all match.
+        filter: u32 = 0; 0..=LAST_FILTER,
+        /// How long it takes over each ack.
+        hold_ms: u32 = 0; 0..=2_000,
+        /// 0 is no limit.
+        receive_max: u32 = 0; 0..=1_000,
+        topic: u32 = 0; 0..=LAST_TOPIC,
+        /// It publishes so many bursts, with a pause after each. Those of a time without a connection wait.
+        bursts: u32 = 0; 0..=10_000,
+        burst: u32 = 1; 1..=1_000,
+        every_ms: u32 = 100; 0..=MAX_MS,
+        bytes: u32 = 8; 0..=20_000,
+        retain: bool = false,
+        will: bool = false,
+        will_topic: u32 = 0; 0..=LAST_TOPIC,
+    }
+    /// The `nth` device loses its connection with all that it has sent last, and is away for `ms`.
+    "unplug" Unplug { nth: u32 = 0, ms: u32 = 0; 0..=MAX_MS, }
 
     /// No bytes pass between `node` and `from`. With `mute` only those of `node` are held up, and with
     /// `deaf` only those for it.

@@ -38,6 +38,7 @@ pub(super) struct HostedBroker {
     inherited_wall_ms: Option<u64>,
     imports: bool,
     has_served: bool,
+    is_stopping: bool,
     now: Now,
     with_output: BTreeSet<ConnectionId>,
     answers: Vec<Notice>,
@@ -61,6 +62,7 @@ impl HostedBroker {
             inherited_wall_ms: wall_ms.map(|it| it.wrapping_sub(cx.now_ms())),
             imports,
             has_served: false,
+            is_stopping: false,
             now: Now::default(),
             with_output: BTreeSet::new(),
             answers: Vec::new(),
@@ -85,6 +87,7 @@ impl HostedBroker {
         match &input {
             Input::Disk { id, .. } => _ = self.asked_ms.remove(id),
             Input::Lost { connection } => _ = self.with_output.remove(connection),
+            Input::Shutdown => self.is_stopping = true,
             _ => {}
         }
         self.broker.handle(self.now, input);
@@ -173,6 +176,14 @@ impl HostedBroker {
                     }
                     _ => cx.log(hardware.index, format_args!("broker: {event}")),
                 }
+                let is_stopping = self.is_stopping;
+                cx.notices.extend(match event {
+                    ConnectionOpened { connection, .. } => Some(Notice::Admitted(connection)),
+                    ConnectionClosed { connection, .. } => {
+                        Some(Notice::Ended { connection, is_stopping })
+                    }
+                    _ => None,
+                });
                 integrity::check_broker_event(&hardware.name, &event)?;
             }
             Action::Failed(failure) => return Ok(Some(Need::Failed(failure))),

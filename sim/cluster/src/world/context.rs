@@ -30,9 +30,19 @@ pub(super) enum Notice {
     Managed(ConnectionId, Box<Result<manage::Answer, manage::Refusal>>),
     Resumed(ConnectionId),
     Closed(ConnectionId),
+    /// By the broker's log, a client has logged in.
+    Admitted(ConnectionId),
+    /// By the broker's log, a connection has ended. Its last output may be yet to come.
+    Ended {
+        connection: ConnectionId,
+        is_stopping: bool,
+    },
     BrokerEnded(BrokerId),
     Answered(RequestId, Result<(), Refusal>),
-    Elected { machine: usize, term: u64 },
+    Elected {
+        machine: usize,
+        term: u64,
+    },
     Serving,
 }
 
@@ -65,6 +75,8 @@ pub(super) struct Context {
     pub damaged: Set,
     pub has_served: bool,
     pub has_wrong_clock: bool,
+    /// An operator has gone on from a survivor that lacked the latest changes.
+    pub has_lost_changes: bool,
     pub broker_count: usize,
     pub digest: u64,
 }
@@ -93,6 +105,7 @@ impl Context {
             damaged: Set::default(),
             has_served: false,
             has_wrong_clock: false,
+            has_lost_changes: false,
             broker_count: 0,
             digest: 0,
             settings,

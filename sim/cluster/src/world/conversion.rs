@@ -67,6 +67,7 @@ pub(super) fn convert(
     if !cx.checks.quorum.has_all_answered(survivor) {
         cx.checks.history.excuse_losses();
         cx.checks.definitions.excuse_losses();
+        cx.has_lost_changes = true;
     }
     for other in machines.iter_mut().filter(|it| it.hardware.index != survivor) {
         other.membership = Membership::Removed { off_ms: 0 };

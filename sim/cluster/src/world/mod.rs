@@ -3,6 +3,8 @@
 mod broker;
 mod context;
 mod conversion;
+mod device_sockets;
+mod devices;
 mod ending;
 mod faults;
 mod hardware;

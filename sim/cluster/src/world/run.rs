@@ -1,6 +1,6 @@
 //! The loop of one run.
 
-use leveret_cluster::{Input, LEVEL};
+use leveret_cluster::{Input, LEVEL, Status};
 use leveret_sim_kit::{Detail, Outcome, Verdict, catch_panic, require};
 
 use super::context::{Context, Notice};
@@ -61,14 +61,14 @@ impl<'a> World<'a> {
         sessions.add(Auditor::new(false), 0);
         cx.scheduler.at(0, Wake::Script);
         cx.scheduler.at(0, Wake::Poll);
-        let parts = Parts { machines, sessions, operator: Operator::default(), cx };
+        let parts = Parts { machines, sessions, devices: None, operator: Operator::default(), cx };
         Self { parts, script: Script::new(steps), ending: None, events: 0 }
     }
 
     fn run(&mut self) -> Verdict {
         let (mut instant_ms, mut events_before) = (0, 0);
         loop {
-            let Parts { machines, sessions, cx, .. } = &mut self.parts;
+            let Parts { machines, sessions, devices, cx, .. } = &mut self.parts;
             let wake = cx.scheduler.advance();
             if std::mem::replace(&mut instant_ms, cx.now_ms()) != cx.now_ms() {
                 events_before = self.events;
@@ -84,6 +84,7 @@ impl<'a> World<'a> {
                 Wake::Disk(index) => machines[index].wake_disk(cx)?,
                 Wake::Link(end) => deliver(end, machines, cx)?,
                 Wake::Client(index) => sessions.wake(index, machines, cx)?,
+                Wake::Devices => devices.iter_mut().try_for_each(|it| it.wake(machines, cx))?,
                 Wake::Script => self.take_step()?,
                 Wake::Poll if self.poll()? => return Ok(()),
                 Wake::Poll => self.parts.cx.scheduler.after(POLL_MS, Wake::Poll),
@@ -96,10 +97,11 @@ impl<'a> World<'a> {
 
     fn take_step(&mut self) -> Verdict {
         if self.ending.is_none() && self.script.wake(&mut self.parts)? {
-            let Parts { machines, sessions, cx, .. } = &mut self.parts;
+            let Parts { machines, sessions, devices, cx, .. } = &mut self.parts;
             cx.log(None, format_args!("all faults end"));
             faults::end_all(machines, cx);
             sessions.end_all(machines, cx)?;
+            devices.iter_mut().for_each(|it| it.heal(cx));
             self.ending = Some(Ending::begin(sessions, machines, cx));
         }
         Ok(())
@@ -107,25 +109,36 @@ impl<'a> World<'a> {
 
     /// Returns whether the run is over.
     fn poll(&mut self) -> Verdict<bool> {
-        let Parts { machines, sessions, operator, cx } = &mut self.parts;
+        let Parts { machines, sessions, devices, cx, .. } = &mut self.parts;
         let statuses: Vec<_> = machines.iter().map(Machine::status).collect();
         health::poll(machines, &statuses, cx)?;
-        if let Some(ending) = &self.ending
-            && ending.poll(sessions, machines, &statuses, cx)?
-        {
-            return Ok(true);
+        if let Some(ending) = &self.ending {
+            let is_at_rest = ending.poll(sessions, machines, &statuses, cx)?;
+            if devices.as_mut().map_or(Ok(is_at_rest), |it| it.finish(is_at_rest, cx))? {
+                return Ok(true);
+            }
         }
-        sessions.reconnect(&health::leaders(machines, &statuses, cx), machines, cx)?;
+        self.reconnect(&statuses)?;
+        let Parts { machines, operator, cx, .. } = &mut self.parts;
         operator.poll(machines, cx).map(|()| false)
     }
 
+    fn reconnect(&mut self, statuses: &[Option<Status>]) -> Verdict {
+        let Parts { machines, sessions, devices, cx, .. } = &mut self.parts;
+        let leaders = health::leaders(machines, statuses, cx);
+        sessions.reconnect(&leaders, machines, cx)?;
+        devices.iter_mut().try_for_each(|it| it.sockets.follow(&leaders, machines, cx))
+    }
+
     fn note(&mut self, notice: Notice) -> Verdict {
-        let Parts { machines, sessions, operator, cx } = &mut self.parts;
+        let Parts { machines, sessions, devices, operator, cx } = &mut self.parts;
+        devices.iter_mut().for_each(|it| it.sockets.note(&notice, cx));
         match notice {
             Notice::Output(connection, bytes) => sessions.receive(connection, &bytes, cx)?,
             Notice::Managed(connection, answer) => sessions.answer(connection, *answer, cx)?,
             Notice::Resumed(connection) => sessions.resume(connection, cx),
             Notice::Closed(connection) => sessions.close(connection),
+            Notice::Admitted(_) | Notice::Ended { .. } => {}
             Notice::BrokerEnded(broker) => sessions.close_all_of(broker),
             Notice::Answered(id, outcome) => operator.answered((id, outcome), machines, cx)?,
             Notice::Elected { machine, term } => {
@@ -136,7 +149,7 @@ impl<'a> World<'a> {
             }
             Notice::Serving => {
                 let statuses: Vec<_> = machines.iter().map(Machine::status).collect();
-                sessions.reconnect(&health::leaders(machines, &statuses, cx), machines, cx)?;
+                self.reconnect(&statuses)?;
             }
         }
         Ok(())

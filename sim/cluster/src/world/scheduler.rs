@@ -11,6 +11,7 @@ pub(super) enum Wake {
     /// One end of a link.
     Link(usize),
     Client(usize),
+    Devices,
 }
 
 pub(super) type Scheduler = leveret_sim_kit::Scheduler<Wake>;

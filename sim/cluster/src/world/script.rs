@@ -7,6 +7,7 @@ use leveret_sim_kit::Verdict;
 
 use super::context::Context;
 use super::conversion::convert;
+use super::devices::Devices;
 use super::faults::{self, resolve};
 use super::hardware::Hardware;
 use super::machine::{Machine, Membership};
@@ -33,6 +34,8 @@ pub(super) struct Script<'a> {
 pub(super) struct Parts {
     pub machines: Vec<Machine>,
     pub sessions: Sessions,
+    /// From the first step that adds one.
+    pub devices: Option<Devices>,
     pub operator: Operator,
     pub cx: Context,
 }
@@ -62,11 +65,13 @@ impl<'a> Script<'a> {
             }
             Step::Convert(ref step) => {
                 found(&Found::default(), parts)?;
-                let Parts { machines, cx, .. } = parts;
+                let Parts { machines, devices, cx, .. } = parts;
                 if let Some(survivor) = resolve(step.node, machines, cx).iter().next() {
                     parts.operator.note_fault();
                     convert(step, survivor, machines, cx)?;
                 }
+                // Sessions that go back in time keep no promise.
+                devices.take_if(|_| cx.has_lost_changes);
                 return Ok(true);
             }
             Step::LoseEnd(_) => {
@@ -83,7 +88,7 @@ impl<'a> Script<'a> {
 }
 
 fn take(step: &Step, parts: &mut Parts) -> Verdict {
-    let Parts { machines, sessions, operator, cx } = parts;
+    let Parts { machines, sessions, devices, operator, cx } = parts;
     let one = |who| resolve(who, machines, cx).iter().next();
     match step {
         Step::Publish(step) => {
@@ -98,6 +103,8 @@ fn take(step: &Step, parts: &mut Parts) -> Verdict {
         Step::Define(step) => {
             _ = sessions.add(Definer::new(step.clone()), one(step.via).unwrap_or(0))
         }
+        Step::Device(step) => devices.get_or_insert_with(|| Devices::new(cx)).add(step, cx),
+        Step::Unplug(step) => devices.iter_mut().for_each(|it| it.unplug(step, cx)),
         &Step::Handover(Handover { to }) => {
             let to = one(to).filter(|&it| to != Who::All && it != cx.leader).map(name);
             operator.ask(Command::Handover { to }, machines, cx)?;
