@@ -2,7 +2,7 @@
 
 use leveret_sim_kit::Dice;
 
-use super::parts::{blow, span_ms, wait};
+use super::parts::{blow, span_ms, until, wait};
 use crate::marks::Mark;
 use crate::scenario::nodes::Who;
 use crate::scenario::step::*;
@@ -61,8 +61,11 @@ fn fault(device_count: u32, dice: &mut Dice) -> Vec<Step> {
         _ => blow(dice.pick(&[Who::Leader, Who::Leader, Who::All]).into(), dice),
     };
     let mut steps = Vec::new();
-    // The first subscriber's session then has a backlog when the fault comes.
-    steps.extend(dice.one_in(4).then(|| Unplug { nth: 0, ms: dice.about(&[3_000]) }.into()));
+    if dice.one_in(4) {
+        // The first subscriber's session then has a backlog when the fault comes.
+        let away = Unplug { nth: 0, ms: dice.about(&[4_000]) };
+        steps.extend([until(Mark::MqttDelivered, 1_000), away.into(), wait(dice.about(&[700]))]);
+    }
     steps.extend([moment.into(), wait(dice.about(&[0, 0, 2, 10])), fault]);
     steps.push(wait(dice.about(&[20, 1_500])));
     steps
