@@ -51,6 +51,8 @@ pub(super) struct Clock {
     index: u64,
     term: u64,
     known: Option<Reading>,
+    /// What that entry says, or 0 if this process has not applied it.
+    written_ms: u64,
     /// Of the peer whose log went furthest. It may be gone by the time that this node has applied as much.
     furthest: Option<Timed>,
     own: Option<Timed>,
@@ -58,16 +60,26 @@ pub(super) struct Clock {
 
 impl Clock {
     pub fn new(state: &State) -> Self {
-        Self { index: state.index, term: state.term, known: None, furthest: None, own: None }
+        Self {
+            index: state.index,
+            term: state.term,
+            known: None,
+            written_ms: 0,
+            furthest: None,
+            own: None,
+        }
     }
 
     pub fn adopt(&mut self, state: &State) {
-        (self.index, self.term, self.known) = (state.index, state.term, None);
+        (self.index, self.term, self.known, self.written_ms) = (state.index, state.term, None, 0);
     }
 
     pub fn apply(&mut self, index: u64, entry: &Entry) {
         if let Some(known) = Reading::of(entry) {
             (self.index, self.term, self.known) = (index, entry.term, known);
+            if let Change::Append { wall_ms, .. } = entry.change {
+                self.written_ms = wall_ms;
+            }
         }
     }
 
@@ -107,10 +119,13 @@ impl Clock {
         self.own.map(|own| ClockReport { wall_ms: reading(own).wall_ms(now_ms), ..own.0 })
     }
 
+    /// It is never before the journal's last write. A broker would store that as a clock that was set back, and
+    /// a later one with only its own clock would count the difference as time that has passed.
     pub fn inherited(&self, now_ms: u64) -> InheritedClock {
+        let wall_ms = |it: Reading| it.wall_ms(now_ms).max(self.written_ms);
         match (self.known, self.furthest.map(reading)) {
-            (Some(known), _) => InheritedClock::Known(known.wall_ms(now_ms)),
-            (None, Some(other)) => InheritedClock::AtMost(other.wall_ms(now_ms)),
+            (Some(known), _) => InheritedClock::Known(wall_ms(known)),
+            (None, Some(other)) => InheritedClock::AtMost(wall_ms(other)),
             (None, None) => InheritedClock::Unknown,
         }
     }
@@ -196,6 +211,14 @@ mod tests {
         clock.apply(11, &batch(100, None));
         clock.learn(&state(11), [].into_iter(), 50);
         assert_eq!(clock.inherited(50), Known(550));
+    }
+
+    #[test]
+    fn a_report_counts_for_no_less_than_the_last_write() {
+        let mut clock = Clock::new(&state(10));
+        clock.apply(11, &batch(800, None));
+        assert_eq!(hear(&mut clock, 11, peer(8, 9, 2, 500)), AtMost(800));
+        assert_eq!(clock.inherited(400), AtMost(900));
     }
 
     #[test]
