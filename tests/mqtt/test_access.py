@@ -149,6 +149,16 @@ def test_another_user_needs_the_rights_to_a_session_to_take_or_end_it(mqtt, brok
     assert mqtt.session(owner.id, login=other.login).payloads() == ["x"]
 
 
+def test_another_user_gets_no_unfinished_delivery_that_it_may_not_read(mqtt, broker, account):
+    owner = mqtt.session(login=account.login).subscribe("secret/#", 1)
+    mqtt.connect(login=account.guest).publish("secret/a", "x")
+    owner.delivery()
+    owner.unsubscribe("secret/#")
+    other = Account(broker, account.vhost)
+    other.permit_topics(read=r"^\$marker\.")
+    assert mqtt.session(owner.id, login=other.login).messages() == []
+
+
 def test_another_user_without_rights_cannot_take_a_client_id(mqtt, broker, account):
     other = Account(broker, account.vhost)
     other.permit("", "", "")

@@ -73,6 +73,29 @@ def test_subscriptions(mqtt):
     client.subscribe(*pairs[-1])
 
 
+def test_shared_subscriptions(mqtt):
+    pairs = [(f"$share/{it}/{mqtt.topic}", 0) for it in range(257)]
+    codes = mqtt.connect().try_subscribe(*pairs, (mqtt.topic, 0))
+    assert codes == [0] * 256 + [QUOTA_EXCEEDED, 0]
+
+
+def test_bytes_of_filters(mqtt):
+    client, filters = mqtt.connect(), [f"{mqtt.topic}/{it}".ljust(1 << 15, "x") for it in range(33)]
+    assert [client.try_subscribe((it, 0)) for it in filters] == [[0]] * 32 + [[QUOTA_EXCEEDED]]
+    client.unsubscribe(filters[0])
+    client.subscribe(filters[-1])
+
+
+def test_retained_messages_that_take_long_to_find_survive_a_take_over(own_leveret):
+    mqtt = own_leveret(ANONYMOUS)
+    publisher = mqtt.connect()
+    publisher.send(*[mqtt.write.publish(f"r/{it}", "x", retain=True) for it in range(2000)])
+    publisher.ping()
+    client = mqtt.session()
+    client.try_subscribe(*[(f"+/none{it}", 1) for it in range(200)], ("r/0", 1))
+    assert mqtt.session(client.id).message().topic == "r/0"
+
+
 def test_messages_in_flight(mqtt):
     client, publisher = mqtt.subscriber(1), mqtt.connect()
     publisher.send(*[mqtt.write.publish(mqtt.topic, qos=1)] * 256)
@@ -109,6 +132,9 @@ def test_retained_messages_take_an_eighth_of_the_memory(own_leveret):
     old = mqtt.connect()
     old.send(mqtt.write.publish("e", payload, 1, retain=True))
     old.expect_closed()
+    member = mqtt.connect().subscribe("$share/g/e")
+    client.publish("e", payload, qos=0, retain=True)
+    assert len(member.message().payload) == len(payload)
     client.publish("a", "", retain=True)
     client.publish("e", payload, retain=True)
 
@@ -141,8 +167,8 @@ def test_full_queue_refuses_a_message_for_all_subscribers(mqtt):
     mqtt.broker.api("PUT", f"policies/%2F/{away.id}", pattern=away.id, definition=policy)
     assert [present.try_publish(mqtt.topic, it) for it in "ab"] == [0, QUOTA_EXCEEDED]
     assert present.payloads() == mqtt.session(away.id).payloads() == ["a"]
-    old = mqtt.connect(version=V3_1_1)
     mqtt.session(away.id).disconnect()
-    old.publish(mqtt.topic, "c")
-    old.send(old.write.publish(mqtt.topic, "d", 1))
-    old.expect_closed()
+    # An older client is closed, but only after the ack of what was taken.
+    old = mqtt.connect(version=V3_1_1)
+    old.send(*[old.write.publish(mqtt.topic, qos=1, id=it) for it in [1, 2]])
+    assert [(it.kind, it.id) for it in old.until_closed()] == [(Kind.PUBACK, 1)]

@@ -2,7 +2,7 @@
 
 import pytest
 from packets import NO_LOCAL, V5, Kind
-from statements import covers, every_version
+from statements import covers, every_version, only_leveret
 
 # Under the test's own topic: each filter, and the topics that it matches.
 MATCHES = {
@@ -253,3 +253,14 @@ def test_no_local_member_gets_its_own_message_only_in_its_turn(mqtt):
     for payload in "abcd":
         author.publish(mqtt.topic, payload)
     assert sorted([author.payloads(), other.payloads()]) == [["a", "c"], ["b", "d"]]
+
+
+@only_leveret
+def test_backlog_that_is_moved_to_another_member_keeps_its_level(mqtt):
+    gone, heir = (mqtt.session().subscribe(f"$share/g/{mqtt.topic}", 2) for _ in range(2))
+    gone.disconnect()
+    heir.disconnect()
+    mqtt.publish(*"ab", qos=2)
+    path = f"queues/%2F/mqtt-subscription-{gone.id}/move"
+    mqtt.broker.api("POST", path, to=f"mqtt-subscription-{heir.id}")
+    assert [it.qos for it in mqtt.session(heir.id).messages()] == [2, 2]

@@ -22,7 +22,7 @@ impl Trace {
         let log = data.path.with_extension("trace");
         let mut command = Command::new("strace");
         command.args(["--daemonize", "--follow-forks", "--decode-fds=path", "--string-limit=999"]);
-        command.arg("--trace=mkdir,mkdirat,pwritev,fdatasync,fsync,writev");
+        command.arg("--trace=mkdir,mkdirat,pwritev,fdatasync,fsync,sendto,writev");
         command.arg("--inject=fdatasync:delay_enter=20ms").arg("--output").arg(&log);
         let server = Server::spawn(command.arg(BINARY).args(data.serve_args()));
         work(&server);
@@ -63,7 +63,7 @@ impl Trace {
         let write = self.find(0, &["pwritev(", ".journal>", stored]);
         let file = write.text.split(['<', '>']).nth(1).unwrap();
         let sync = self.find(write.returned, &["fdatasync(", file, "= 0"]);
-        let reply = self.find(0, &["writev(", "<socket:", reply]);
+        let reply = self.find(0, &["<socket:", reply]);
         assert!(sync.returned < reply.began, "{} overtook the sync of {stored}", reply.text);
     }
 }
@@ -94,7 +94,7 @@ fn replies_and_confirms_are_written_only_after_their_sync_returns() {
 fn names_are_durable_before_the_first_client_is_served() {
     let data = Data::default();
     let trace = Trace::of(&data, |server| drop(Client::open(server.address())));
-    let served = trace.find(0, &["writev(", "<socket:"]);
+    let served = trace.find(0, &["<socket:"]);
     let made = trace.find(0, &["mkdir", data.name()]);
     let journal = trace.find(0, &["pwritev(", ".journal>"]);
     for (creation, directory) in [(made, data.path.parent().unwrap()), (journal, &data.path)] {

@@ -75,7 +75,7 @@ impl Browser<'_> {
         }
         let to = &self.topology.queue(target).definition.name;
         self.note(position, || LifeEvent::Moved { by: by.clone().into(), to: to.clone() });
-        copy.forget_recent_deaths();
+        copy.forget_past_routes();
         let receipt = publish::enqueue(self.queues, self.log, &mut copy, &[target], Terms::MOVED);
         assert!(receipt.is_accepted(), "a queue with room takes a message");
         spend(&mut self.budget.sessions, receipt.cost);

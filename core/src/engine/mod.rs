@@ -375,7 +375,9 @@ impl Engine {
     /// Checks the principal's right to a new message, and finds its queues.
     #[inline]
     pub fn route(&mut self, principal: &Principal, draft: &mut Draft, route: &mut Route) -> Result {
-        publish::route(&mut self.topology, principal, draft, route, &self.trace)
+        publish::route(&mut self.topology, principal, draft, route, &self.trace)?;
+        spend(&mut self.budget.sessions, route.turns.len());
+        Ok(())
     }
 
     /// Counts a message that differs only in its body from the one for which `route` was just found.

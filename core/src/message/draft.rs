@@ -153,11 +153,12 @@ impl Draft {
         self.replace_properties(join_properties(annotations, message.raw_properties()));
     }
 
-    /// Keeps the `x-death` header, but its entries no longer count in the detection of cycles.
-    pub fn forget_recent_deaths(&mut self) {
-        let message = self.view();
-        if message.annotations().recent_deaths > 0 {
-            let annotations = Annotations { recent_deaths: 0, ..message.annotations() };
+    /// Keeps the `x-death` header, but its entries no longer count in the detection of cycles. Nor is it for
+    /// one member of a shared subscription any more.
+    pub fn forget_past_routes(&mut self) {
+        let (message, old) = (self.view(), self.view().annotations());
+        if old.recent_deaths > 0 || !old.turns.is_empty() {
+            let annotations = Annotations { recent_deaths: 0, turns: &[], ..old };
             self.replace_properties(join_properties(annotations, message.raw_properties()));
         }
     }

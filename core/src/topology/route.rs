@@ -18,7 +18,7 @@ pub(crate) struct Route {
     /// The exchanges that it has passed and that deduplicate.
     pub deduplicating: Vec<ExchangeId>,
     /// Of the shared subscriptions that it has come by.
-    turns: Vec<u32>,
+    pub turns: Vec<u32>,
     pending: Vec<Destination>,
     /// The exchanges that it may not pass.
     avoided: Vec<ExchangeId>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use leveret_core::ConnectionId;
 use mio::net::TcpStream;
 use mio::{Registry, Waker};
+use tracing::warn;
 
 #[cfg(feature = "http")]
 use super::entrance::{Detached, Origin};
@@ -50,10 +51,14 @@ impl Connections {
         memory_limit_bytes: usize,
         host_stats: Arc<HostStats>,
         waker: &Arc<Waker>,
-    ) -> Self {
-        Self {
+    ) -> io::Result<Self> {
+        let mut pool = Pool::new(io_threads.count, memory_limit_bytes, waker.clone());
+        if !io_threads.are_for_a_crowd() {
+            pool.start_threads()?;
+        }
+        Ok(Self {
             own: Sockets::default(),
-            pool: Pool::new(io_threads.count, memory_limit_bytes, waker.clone()),
+            pool,
             #[cfg(feature = "tls")]
             handshakes: None,
             io_threads,
@@ -61,7 +66,7 @@ impl Connections {
             streams: StreamCount::default(),
             count: 0,
             next_id: 0,
-        }
+        })
     }
 
     /// For a broker with a TLS listener for AMQP or MQTT.
@@ -148,7 +153,13 @@ impl Connections {
 
     fn place(&mut self, id: ConnectionId, stream: Stream, registry: &Registry) -> io::Result<()> {
         if self.io_threads.take(stream.is_plain(), self.own.len()) {
-            return self.pool.add(id, stream);
+            self.pool
+                .start_threads()
+                .unwrap_or_else(|it| warn!("cannot start an I/O thread: {it}"));
+            if self.pool.thread_count() > 0 {
+                self.pool.add(id, stream);
+                return Ok(());
+            }
         }
         self.own.add(id, stream, registry)
     }

@@ -44,6 +44,11 @@ impl IoThreads {
         }
     }
 
+    /// Most brokers then never need them, so they start with their first socket.
+    pub(super) fn are_for_a_crowd(self) -> bool {
+        self.own_tls_sockets > 0
+    }
+
     /// Whether a new socket goes to a thread, if the loop has `own_sockets` already.
     pub(super) fn take(self, is_plain: bool, own_sockets: usize) -> bool {
         self.count > 0

@@ -189,7 +189,7 @@ impl Host {
         storage: Option<Storage>,
     ) -> io::Result<Self> {
         let (limit_bytes, host_stats) = (parts.config.memory_limit_bytes, parts.host_stats.clone());
-        let connections = Connections::new(parts.io_threads, limit_bytes, host_stats, &waker);
+        let connections = Connections::new(parts.io_threads, limit_bytes, host_stats, &waker)?;
         #[cfg(feature = "tls")]
         let connections = match parts.tls {
             Some(tls) if parts.listeners.iter().any(|it| it.protocol.has_tls()) => {

@@ -108,7 +108,7 @@ pub(crate) struct Settings {
     http_proxy_protocol: bool,
 
     /// Threads that read, write and encrypt for clients; with 0 the event loop does [default:
-    /// none on one or two cores, or else one fewer than the cores and at most 8]
+    /// one fewer than the cores and at most 8; on two cores, two beyond 1,024 connections]
     #[arg(long, help_heading = LISTENERS, value_name = "COUNT")]
     #[arg(value_parser = value_parser!(u8).range(..=64))]
     io_threads: Option<u8>,

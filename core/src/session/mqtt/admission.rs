@@ -113,6 +113,7 @@ pub(super) fn open(
     };
     write::connack(peer.version, is_resumed, Reason::Success, &properties, out);
     if is_resumed {
+        client.replays = shared.mqtt.unfinished_replays.remove(&key).unwrap_or_default();
         client.publisher = Publisher::resume(&key, &cx.engine);
         client.subscriber.window.resume(&key, peer, &cx.engine);
     }

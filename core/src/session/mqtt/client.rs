@@ -125,6 +125,13 @@ impl Client {
             let incoming = *self.publisher.incoming.take().expect("it is there");
             self.finish_publish(incoming, peer, shared, cx)?;
         }
+        let is_due = |index| index <= cx.engine.log().committed() || peer.has_hung_up;
+        if let Some(refusal) = self.publisher.refusal.take_if(|it| is_due(it.0)) {
+            return Err(refusal.1);
+        } else if let Some(refusal) = &self.publisher.refusal {
+            shared.waiters.wait_for_commit(peer.session, refusal.0);
+            return Ok(Some(Stop::Stalled));
+        }
         while let (Some(replay), Some((queue, _))) =
             (self.replays.front_mut(), self.subscriber.consumer)
         {
@@ -286,6 +293,9 @@ impl Client {
         shared.counts.remove(LimitKind::UserConnections, &peer.login, 1);
         self.subscriber.detach(&self.key, &mut shared.consumers, &mut cx.engine);
         cx.engine.edit().delete_exclusive_queue(peer.id, false);
+        if self.is_persistent && !self.replays.is_empty() {
+            shared.mqtt.unfinished_replays.insert(self.key.clone(), self.replays);
+        }
         shared.mqtt.leave(&self.key, &mut cx.engine);
         activity::note_connection("connection.closed", &peer.login, &mut cx.engine);
     }

@@ -19,6 +19,7 @@ mod replay;
 mod reports;
 mod retained;
 mod subscriber;
+mod totals;
 mod translate;
 mod window;
 

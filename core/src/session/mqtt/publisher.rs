@@ -14,10 +14,11 @@ use crate::access::Principal;
 use crate::context::Context;
 use crate::engine::{Engine, ValueKind, check_size};
 use crate::exception::ReplyCode;
+use crate::log::LogIndex;
 use crate::memory::Charge;
 use crate::message::Draft;
 use crate::message::origin::Origin;
-use crate::mqtt::{Kind, Property, Publish, Reason, Result, Version, topic, write};
+use crate::mqtt::{Fault, Kind, Property, Publish, Reason, Result, Version, topic, write};
 
 /// As in Mosquitto.
 pub(super) const MAX_TOPIC_ALIASES: u16 = 10;
@@ -42,6 +43,9 @@ pub(super) struct Publisher {
     /// The ids of the publishes of QoS 2 that have been taken, and not released.
     received: BTreeSet<u16>,
     pub incoming: Option<Box<Incoming>>,
+    /// The connection ends for this cause, once earlier publishes have their acks at this index. Without
+    /// those, the client would repeat them on each connection.
+    pub refusal: Option<Box<(LogIndex, Fault)>>,
     pub published: u64,
 }
 
@@ -197,7 +201,7 @@ impl Publisher {
                         write::ack(kind, it.id, Reason::Success, version, peer.outbox.next())
                     }
                     // It is sent again on the next connection, when there may be room.
-                    _ => return Err(fault),
+                    _ => self.refusal = Some((cx.engine.commit(), fault).into()),
                 }
             }
         }

@@ -38,7 +38,8 @@ pub(super) struct Publishing {
 }
 
 impl Publishing {
-    /// A message that `will_be_acked` reaches all of its queues or none. The draft may be empty afterwards.
+    /// A message that `will_be_acked` reaches all of its queues or none. Any other reaches them even if it is
+    /// refused as a retained message. The draft may be empty afterwards.
     #[inline]
     pub fn publish<'a>(
         &mut self,
@@ -51,9 +52,15 @@ impl Publishing {
         engine.route(principal, draft, &mut self.route).map_err(fault_of)?;
         let (vhost, message, targets) = (principal.vhost, draft.view(), &*self.route.queues);
         let retained = Origin::of(message).filter(|it| it.retain).map(|it| {
-            Retained::check_room(vhost, it.topic, message, engine).map(|()| Draft::copy_of(message))
+            let mut copy = Draft::copy_of(message);
+            copy.forget_past_routes();
+            Retained::check_room(vhost, it.topic, copy.view(), engine).map(|()| copy)
         });
-        let retained = retained.transpose()?;
+        let (retained, outcome) = match retained.transpose() {
+            Ok(copy) => (copy, Ok(())),
+            Err(fault) if will_be_acked => return Err(fault),
+            Err(fault) => (None, Err(fault)),
+        };
         totals.published += 1;
         totals.unroutable_dropped += u64::from(targets.is_empty() && retained.is_none());
         let publication = Publication { vhost, message, targets, in_transaction: false };
@@ -69,6 +76,6 @@ impl Publishing {
         totals.confirmed += u64::from(will_be_acked);
         let must_commit = will_be_acked && (receipt.is_logged || retained.is_some());
         let index = if must_commit { engine.commit() } else { LogIndex::default() };
-        Ok(Published { index, is_routed: !targets.is_empty() })
+        outcome.map(|()| Published { index, is_routed: !targets.is_empty() })
     }
 }

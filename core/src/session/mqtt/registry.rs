@@ -2,7 +2,7 @@
 //! sessions.
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::net::Ipv4Addr;
@@ -12,6 +12,7 @@ use super::peer::CHANNEL;
 use super::publishing::Publishing;
 use super::recent_ends::RecentEnds;
 use super::record::{ClientKey, Record, Will};
+use super::replay::Replay;
 use super::translate;
 use crate::access::{Grant, Principal};
 use crate::context::Context;
@@ -46,6 +47,8 @@ pub(in crate::session) struct Registry {
     swept: BTreeMap<VhostId, Rc<[u8]>>,
     pub(super) publishing: Publishing,
     pub(super) recent_ends: RecentEnds,
+    /// Of clients that have left between a SUBACK and its last retained message.
+    pub(super) unfinished_replays: BTreeMap<ClientKey, VecDeque<Replay>>,
     has_loaded: bool,
     /// The wills of the connections that a shutdown closes are for the next start.
     pub is_stopping: bool,
@@ -168,6 +171,7 @@ impl Registry {
     /// For a client that is not connected. A pending will is published.
     pub fn end_session(&mut self, key: &ClientKey, cx: &mut Context) {
         self.clear_timer(key, &cx.engine);
+        self.unfinished_replays.remove(key);
         let (record, queue) =
             (Record::load(key, &cx.engine).unwrap_or_default(), key.stored_queue(&cx.engine));
         Record::default().store(key, &mut cx.engine);
@@ -212,15 +216,11 @@ impl Registry {
             name: &key.id,
             channel: CHANNEL,
         };
-        // With no room to retain it, it is still published.
-        for origin in [origin, Origin { retain: false, ..origin }] {
-            let mut draft = Draft::default();
-            translate::start_draft(&origin, will.payload.len(), now_ms, &mut draft);
-            draft.extend_body(&will.payload);
-            if self.publishing.publish(&mut draft, false, &principal, sender, cx).is_ok() {
-                return;
-            }
-        }
+        let mut draft = Draft::default();
+        translate::start_draft(&origin, will.payload.len(), now_ms, &mut draft);
+        draft.extend_body(&will.payload);
+        // Nobody is left to be told of a refusal.
+        _ = self.publishing.publish(&mut draft, false, &principal, sender, cx);
     }
 }
 

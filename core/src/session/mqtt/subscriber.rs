@@ -8,6 +8,7 @@ use super::peer::{CHANNEL, Peer};
 use super::publishing::fault_of;
 use super::record::{ClientKey, Record};
 use super::registry::exchange;
+use super::totals::Totals;
 use super::translate;
 use super::window::{self, Settlement, Window};
 use crate::access::{Principal, Right};
@@ -23,8 +24,6 @@ use crate::routing::subscription::{self, Options, Subscription};
 use crate::session::consumers::{Consumer, Consumers, Prefetch, Unacked};
 use crate::topology::{PURPOSE, QueueDefinition, SESSION_PURPOSE};
 use crate::wire::{OwnedTable, Value};
-
-const MAX_SUBSCRIPTIONS: usize = 10_000;
 
 /// Whether the user may have a subscription.
 pub(super) fn check(it: Subscription, queue: &str, principal: &Principal) -> exception::Result {
@@ -55,8 +54,7 @@ pub(super) struct Subscriber {
     subscriptions: Filters<Vec<(Box<str>, Options)>>,
     /// Of the name of its queue.
     queue_checksum: u32,
-    count: usize,
-    no_local_count: usize,
+    totals: Totals,
     pub window: Window,
     /// Its queue has found it without room.
     pub is_parked: bool,
@@ -72,8 +70,7 @@ impl Subscriber {
             consumer,
             subscriptions,
             queue_checksum: 0,
-            count: 0,
-            no_local_count: 0,
+            totals: Totals::default(),
             window,
             is_parked: false,
             clock_offset_ms: 0,
@@ -83,7 +80,7 @@ impl Subscriber {
 
     #[inline]
     pub fn has_no_local(&self) -> bool {
-        self.no_local_count > 0
+        self.totals.no_local > 0
     }
 
     /// Begins to consume, with the subscriptions that the queue has.
@@ -164,9 +161,7 @@ impl Subscriber {
             same.extend(new.map(|it| (text.into(), it)));
             old.map(|(_, options)| options)
         });
-        let no_local = |it: Option<Options>| usize::from(it.is_some_and(|it| it.no_local));
-        self.count = self.count + usize::from(new.is_some()) - usize::from(old.is_some());
-        self.no_local_count = self.no_local_count + no_local(new) - no_local(old);
+        self.totals.replace(text, old, new);
         old
     }
 
@@ -179,14 +174,10 @@ impl Subscriber {
     ) -> Result<bool> {
         let source = exchange(engine.topology().queue(queue).vhost, engine);
         let old = self.remember(it.text, Some(it.options));
-        let outcome = match self.count <= MAX_SUBSCRIPTIONS || old.is_some() {
-            true => engine
-                .edit()
-                .bind(source, Destination::Queue(queue), &it.to_rule())
-                .map_err(fault_of),
-            false => Err(Reason::QuotaExceeded
-                .because(format_args!("a session may have {MAX_SUBSCRIPTIONS} subscriptions"))),
-        };
+        let has_room = if old.is_some() { Ok(()) } else { self.totals.check() };
+        let outcome = has_room.and_then(|()| {
+            engine.edit().bind(source, Destination::Queue(queue), &it.to_rule()).map_err(fault_of)
+        });
         outcome.inspect_err(|_| _ = self.remember(it.text, old))?;
         if let Some(options) = old.filter(|&old| old != it.options) {
             engine.edit().unbind(
@@ -223,14 +214,11 @@ impl Subscriber {
         }
     }
 
-    /// Whether the subscription is shared, and has given the message to another member.
+    /// Whether the subscription is shared, and has given the message with these `turns` to another member.
     #[inline]
-    fn is_out_of_turn(&self, text: &str, message: Message) -> bool {
-        message.has_annotations() && topic::is_shared(text) && {
-            let (turns, own) =
-                (message.annotations().turns, subscription::turn(self.queue_checksum, text));
-            !turns.is_empty() && turns.binary_search(&own.to_be_bytes()).is_err()
-        }
+    fn is_out_of_turn(&self, text: &str, turns: &[[u8; 4]]) -> bool {
+        let own = || subscription::turn(self.queue_checksum, text).to_be_bytes();
+        !turns.is_empty() && topic::is_shared(text) && turns.binary_search(&own()).is_err()
     }
 
     /// A message that no subscription matches any more is still sent, at QoS 0, if the user `may_read` it. The
@@ -246,9 +234,10 @@ impl Subscriber {
     ) -> Option<Terms> {
         let origin = origin.unwrap_or_default();
         let (mut terms, is_own) = (None::<Terms>, origin.publisher == key.id.as_bytes());
+        let turns = if self.totals.shared > 0 { message.annotations().turns } else { &[] };
         self.subscriptions.each_match(topic, |same| {
             for (text, options) in same {
-                if (options.no_local && is_own) || self.is_out_of_turn(text, message) {
+                if (options.no_local && is_own) || self.is_out_of_turn(text, turns) {
                     continue;
                 }
                 let terms = terms.get_or_insert_default();
@@ -284,8 +273,11 @@ impl Subscriber {
             || principal.grant.may_read_key(topic::EXCHANGE.as_bytes(), message.routing_key());
         let terms = self
             .terms(message, (&topic, published_qos), origin, key, may_read)
-            .or(earlier_qos.map(|_| Terms::default()));
-        let Some(Terms { qos, retain, ids }) = terms else { return AckMode::NoAck };
+            .or(earlier_qos.filter(|_| may_read()).map(|_| Terms::default()));
+        let Some(Terms { qos, retain, ids }) = terms else {
+            earlier_qos.into_iter().for_each(|_| self.window.give_up(position, peer));
+            return AckMode::NoAck;
+        };
         let mut properties = Vec::new();
         if peer.version == Version::V5 {
             let now_ms = unacked.since_ms.wrapping_add(self.clock_offset_ms);

@@ -81,7 +81,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// It starts no thread until it gets a socket.
+    /// It has no threads until they are [started](Self::start_threads).
     pub fn new(max_threads: usize, memory_limit_bytes: usize, waker: Arc<Waker>) -> Self {
         let mut pool = Self::default();
         pool.shared_output_bytes =
@@ -90,17 +90,17 @@ impl Pool {
         pool
     }
 
-    fn start_threads(&mut self) -> io::Result<()> {
-        while let Some(waker) = self.unstarted.last() {
+    /// After a failure it makes do with those that it has.
+    pub fn start_threads(&mut self) -> io::Result<()> {
+        for waker in mem::take(&mut self.unstarted) {
             let poll = Poll::new()?;
             let wake_worker = wake(Waker::new(poll.registry(), WAKER)?.into());
-            let (channel, other_end) = Channel::pair(wake(waker.clone()), wake_worker);
+            let (channel, other_end) = Channel::pair(wake(waker), wake_worker);
             let (name, worker) =
                 (format!("io-{}", self.threads.len() + 1), Worker::new(poll, other_end));
             let handle = thread::Builder::new().name(name).spawn(|| worker.run())?;
             let handled = HandledInput::default();
             self.threads.push(IoThread { channel, handled, connections: 0, handle });
-            self.unstarted.pop();
         }
         Ok(())
     }
@@ -110,14 +110,12 @@ impl Pool {
     }
 
     /// Gives a socket to the thread that has the fewest.
-    pub fn add(&mut self, id: ConnectionId, stream: Stream) -> io::Result<()> {
-        self.start_threads()?;
+    pub fn add(&mut self, id: ConnectionId, stream: Stream) {
         let threads = self.threads.iter_mut().enumerate();
         let (index, thread) = threads.min_by_key(|it| it.1.connections).expect("there is a thread");
         thread.connections += 1;
         thread.channel.send(Command::Adopt(id, stream));
         self.entries.insert(id, Entry { thread: index, ..Entry::default() });
-        Ok(())
     }
 
     pub fn set_paused(&mut self, id: ConnectionId, paused: bool) {

@@ -17,8 +17,12 @@ pub(super) fn check(view: &View) -> Verdict {
         if is_first && !matches!(message.source, Source::Will(_)) {
             let newest = newest.entry(message.source).or_insert(number);
             // Its first copy may have gone nowhere.
+            let is_routed = view.matching(message).any(|it| {
+                let is_sure = it.is_sure(message.sent_ms, receipt.at_ms);
+                is_sure && !it.is_shared() && !it.excludes(message) && it.qos_of(message) > 0
+            });
             require!(
-                *newest <= number || message.is_resent,
+                *newest <= number || (message.is_resent && !is_routed),
                 "A publisher's messages keep their order",
                 "connection {} gets message {number} after {newest}",
                 receipt.connection
