@@ -155,7 +155,7 @@ impl Outgoing {
         let is_told_forbidden = cx.history.messages[message].is_forbidden() && line.version == V5;
         if kind == PUBCOMP {
             cx.mark(Mark::Completed);
-        } else if is_told_forbidden {
+        } else if is_told_forbidden && code != QUOTA_EXCEEDED {
             require!(
                 code == NOT_AUTHORIZED,
                 "A client of version 5 is told that it may not publish to a topic",
